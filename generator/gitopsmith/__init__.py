@@ -1,0 +1,1 @@
+"""Generate a DRY Rancher Fleet or Argo CD repo from one spec."""

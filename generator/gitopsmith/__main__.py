@@ -1,0 +1,3 @@
+from gitopsmith.cli import main
+
+main(prog_name="gitopsmith")

@@ -1,0 +1,45 @@
+"""The command line: parse, call, print."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from gitopsmith.cli.terminal import report
+from gitopsmith.errors import GitopsmithError, suggest
+
+# A command's module is imported only when it runs, which keeps start-up quick.
+_MODULES = {
+    "generate": "generate",
+    "show": "show",
+    "schema": "schema",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            if ctx.resilient_parsing:
+                return None
+            ctx.fail(f"No such command {cmd_name!r}: {suggest(cmd_name, _MODULES)}")
+        module = import_module(f"gitopsmith.cli.{_MODULES[cmd_name]}")
+        commands = (found for found in vars(module).values() if isinstance(found, click.Command))
+        return next(command for command in commands if command.name == cmd_name)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except GitopsmithError as failure:
+            report(failure.problems)
+            ctx.exit(1)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="gitopsmith")
+def main() -> None:
+    """Generate a DRY Rancher Fleet or Argo CD repo from one spec."""

@@ -1,0 +1,35 @@
+"""Results go to stdout and all else to stderr, in colour only on a terminal."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from typing import Any
+
+import click
+
+from gitopsmith.errors import Problem
+
+_COLOURS = {"error": "red", "warning": "yellow"}
+
+
+def paint(text: str, **style: Any) -> str:
+    """Styled text. `click.echo` strips the style again where there is no terminal."""
+    return text if os.environ.get("NO_COLOR") else click.style(text, **style)
+
+
+def say(text: str) -> None:
+    click.echo(text, err=True)
+
+
+def report(problems: Iterable[Problem]) -> None:
+    for problem in problems:
+        label = f"{problem.severity}:"
+        say(str(problem).replace(label, paint(label, fg=_COLOURS[problem.severity], bold=True), 1))
+        say("")
+
+
+def print_json(data: Any) -> None:
+    import json
+
+    click.echo(json.dumps(data, indent=2))

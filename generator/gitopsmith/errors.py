@@ -1,0 +1,151 @@
+"""What went wrong, where, and the way out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+_EXCERPT_WIDTH = 120
+
+
+class File:
+    """The text of a user's file, kept so that a problem can quote it."""
+
+    def __init__(self, name: str, text: str = "") -> None:
+        self.name, self.text = name, text
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return self.text.replace("\r\n", "\n").split("\n")
+
+
+class Place(NamedTuple):
+    """A span on one line. Lines and columns count from 1; line 0 means the whole file."""
+
+    file: File
+    line: int = 0
+    column: int = 1
+    length: int = 1
+
+    def __str__(self) -> str:
+        return f"{self.file.name}:{self.line}:{self.column}" if self.line else self.file.name
+
+    def excerpt(self) -> list[str]:
+        if not 0 < self.line <= len(self.file.lines):
+            return []
+        start = max(0, self.column - _EXCERPT_WIDTH // 2 - 20)
+        text = self.file.lines[self.line - 1][start : start + _EXCERPT_WIDTH]
+        text = "".join(char if char.isprintable() else " " for char in text).rstrip()
+        indent = self.column - 1 - start
+        carets = "^" * max(1, min(self.length, len(text) - indent))
+        return [f"{self.line:>5} | {text}", f"{'':>5} | {' ' * indent}{carets}"]
+
+
+@dataclass(eq=False)
+class Problem:
+    """One error or warning, however many services and clusters it hits."""
+
+    message: str
+    place: Place | None = None
+    help: str = ""
+    severity: Literal["error", "warning"] = "error"
+    kind: str = ""  # names the fault for callers that treat some faults specially
+    services: dict[str, None] = field(default_factory=dict)
+    clusters: dict[str, None] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        where = f"{self.place}: " if self.place else ""
+        lines = [f"{where}{self.severity}: {self.message}"]
+        lines += self.place.excerpt() if self.place else []
+        reach = []
+        if self.services:
+            reach.append(f"in service{'s' * (len(self.services) > 1)} {some(self.services)}")
+        if self.clusters:
+            reach.append(f"on {some(self.clusters)}")
+        if reach:
+            lines.append("  " + ", ".join(reach))
+        if self.help:
+            lines.append(f"  help: {self.help}")
+        return "\n".join(lines)
+
+
+class GitopsmithError(Exception):
+    """Anything that a user can get wrong. Printing it gives the whole report."""
+
+    def __init__(self, *problems: Problem) -> None:
+        super().__init__(*problems)
+        self.problems = problems
+
+    def __str__(self) -> str:
+        return "\n\n".join(map(str, self.problems))
+
+
+def error(message: str, place: Place | None = None, help: str = "") -> GitopsmithError:
+    """An exception that holds one problem: `raise error(...)`."""
+    return GitopsmithError(Problem(message, place, help))
+
+
+class Problems:
+    """Collects a run's problems, each once, so that all of them are reported together."""
+
+    def __init__(self) -> None:
+        self._found: dict[tuple[str, str], Problem] = {}
+
+    def __iter__(self) -> Iterator[Problem]:
+        def position(problem: Problem) -> tuple[bool, str, int, int]:
+            place = problem.place or Place(File(""))
+            return problem.severity == "error", place.file.name, place.line, place.column
+
+        # Errors come last, where a terminal leaves them in view.
+        return iter(sorted(self._found.values(), key=position))
+
+    def add(self, problem: Problem, service: str = "", cluster: str = "") -> None:
+        known = self._found.setdefault((str(problem.place), problem.message), problem)
+        if service:
+            known.services[service] = None
+        if cluster:
+            known.clusters[cluster] = None
+
+    def error(self, message: str, place: Place | None = None, help: str = "", **on: str) -> None:
+        self.add(Problem(message, place, help), **on)
+
+    def warn(self, message: str, place: Place | None = None, help: str = "", **on: str) -> None:
+        self.add(Problem(message, place, help, "warning"), **on)
+
+    def absorb(self, failure: GitopsmithError, service: str = "", cluster: str = "") -> None:
+        for problem in failure.problems:
+            self.add(problem, service, cluster)
+
+    @property
+    def failed(self) -> bool:
+        return any(problem.severity == "error" for problem in self._found.values())
+
+    def raise_errors(self) -> None:
+        if self.failed:
+            raise GitopsmithError(*self)
+
+
+def some(names: Iterable[str], most: int = 3) -> str:
+    """`a`, `a and b`, `a, b and c`, or `a, b and 12 more`."""
+    listed = list(names)
+    if len(listed) > most:
+        listed[most - 1 :] = [f"{len(listed) - most + 1} more"]
+    return " and ".join(filter(None, [", ".join(listed[:-1]), *listed[-1:]]))
+
+
+def nearest(word: str, known: Iterable[str]) -> str | None:
+    from difflib import get_close_matches
+
+    by_lowercase = {name.lower(): name for name in known}
+    found = get_close_matches(word.lower()[:100], by_lowercase, n=1)
+    return by_lowercase[found[0]] if found else None
+
+
+def suggest(word: str, known: Iterable[str], prefix: str = "") -> str:
+    """Help for a name that is not known: the near miss, else what there is."""
+    known = list(known)
+    if match := nearest(word, known):
+        return f"did you mean {prefix}{match}?"
+    return f"there {'is only' if len(known) == 1 else 'are'} {some(known, 24)}" if known else ""

@@ -1,0 +1,176 @@
+"""Every read of a user's file goes through a Source, which keeps it inside the repo."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Literal
+
+from gitopsmith import limits
+from gitopsmith.errors import GitopsmithError, Place, error, nearest
+
+Kind = Literal["file", "folder"]
+
+
+def inside(path: str, place: Place | None = None) -> str:
+    """The normal form of a path that is relative to the repo's root and stays below it."""
+    if "\\" in path or not path.isprintable():
+        raise error(f"{path!r} is not a portable path", place, "separate folders with /")
+    normal = posixpath.normpath(path)
+    steps = normal.lower().split("/")
+    if steps[0] in ("", "..") or ".git" in steps or re.match("[a-z]:", steps[0]):
+        help = "paths are relative to the spec's folder and stay inside it, out of .git"
+        raise error(f"{path} is outside the repo", place, help)
+    return normal
+
+
+def with_unix_newlines(content: bytes) -> bytes:
+    """Undo a CRLF checkout. As for git, a NUL byte marks a binary file."""
+    return content if b"\0" in content else content.replace(b"\r\n", b"\n")
+
+
+class Source(ABC):
+    """A tree of files. Paths are relative to its root, with `/`; `place` is who asked."""
+
+    @abstractmethod
+    def _kind(self, path: str) -> Kind | None: ...
+
+    @abstractmethod
+    def _read(self, path: str, most: int) -> bytes: ...
+
+    @abstractmethod
+    def _list(self, folder: str) -> list[str]: ...
+
+    def kind(self, path: str, place: Place | None = None) -> Kind | None:
+        try:
+            return self._kind(inside(path, place))
+        except OSError as failure:
+            raise _unreadable(path, failure, place) from None
+
+    def names(self, folder: str, place: Place | None = None) -> list[str]:
+        """What lies directly in a folder, sorted."""
+        try:
+            return sorted(name for name in self._list(inside(folder, place)) if name != ".git")
+        except OSError as failure:
+            raise _unreadable(folder, failure, place) from None
+
+    def read(self, path: str, place: Place | None = None) -> bytes:
+        kind = self.kind(path, place)
+        if kind != "file":
+            raise error(f"{path} is not a file", place) if kind else self.missing(path, place)
+        try:
+            content = self._read(inside(path), limits.FILE_SIZE + 1)
+        except OSError as failure:
+            raise _unreadable(path, failure, place) from None
+        if len(content) > limits.FILE_SIZE:
+            message = f"{path} is over the limit of {limits.spell(limits.FILE_SIZE)} for a file"
+            raise error(message, place, "split it into several files")
+        return content
+
+    def walk(self, folder: str, place: Place | None = None) -> list[str]:
+        """Every file below a folder, sorted."""
+        found: list[str] = []
+        pending, seen = [inside(folder, place)], 0
+        while pending:
+            parent = pending.pop()
+            for name in self.names(parent, place):
+                path = posixpath.normpath(f"{parent}/{name}")
+                kind = self.kind(path, place)
+                if kind:
+                    (found if kind == "file" else pending).append(path)
+                if (seen := seen + 1) > limits.FOLDER_FILES:
+                    raise error(f"{folder} is over the limit of {seen - 1:,} files", place)
+        return sorted(found)
+
+    def glob(self, pattern: str, place: Place | None = None) -> list[str]:
+        """The files that match, sorted. `**` crosses folders; wildcards skip hidden names."""
+        steps = re.sub(r"(\*\*/)+", "**/", inside(pattern, place)).split("/")
+        return sorted(set(self._matches(".", steps, place)))
+
+    def _matches(self, at: str, steps: list[str], place: Place | None) -> Iterator[str]:
+        kind = self.kind(at, place)
+        if not steps or kind != "folder":
+            yield from [at] if kind == "file" and steps in ([], ["**"]) else []
+            return
+        step, rest = steps[0], steps[1:]
+        if step == "**":
+            yield from self._matches(at, rest, place)
+            rest = steps
+        for name in self.names(at, place):
+            if fnmatchcase(name, step) and (step[0] == "." or name[0] != "."):
+                yield from self._matches(posixpath.normpath(f"{at}/{name}"), rest, place)
+
+    def missing(self, path: str, place: Place | None) -> GitopsmithError:
+        folder, name = posixpath.split(inside(path))
+        siblings = self.names(folder or ".") if self.kind(folder or ".") == "folder" else []
+        match = nearest(name, siblings)
+        help = f"did you mean {posixpath.join(folder, match)}?" if match else ""
+        return error(f"{path} does not exist", place, help or "paths start at the spec's folder")
+
+
+def _unreadable(path: str, failure: OSError, place: Place | None) -> GitopsmithError:
+    return error(f"cannot read {path}: {failure.strerror}", place)
+
+
+class WorkTree(Source):
+    """A folder on disk. `touched` holds every path that was asked for, present or not."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = Path(os.path.realpath(root))
+        self.touched: set[str] = set()
+
+    def _locate(self, path: str) -> Path:
+        self.touched.add(path)
+        real = Path(os.path.realpath(self.root / path))
+        if not real.is_relative_to(self.root) or ".git" in real.relative_to(self.root).parts:
+            raise PermissionError(0, "a symlink leads outside the repo")
+        parent = os.path.realpath((self.root / path).parent)
+        if path != "." and Path(parent).is_relative_to(real):
+            raise PermissionError(0, "a symlink leads back to a folder above it")
+        return real
+
+    def _kind(self, path: str) -> Kind | None:
+        real = self._locate(path)
+        return "file" if real.is_file() else "folder" if real.is_dir() else None
+
+    def _read(self, path: str, most: int) -> bytes:
+        with self._locate(path).open("rb") as file:
+            return file.read(min(most, os.fstat(file.fileno()).st_size))
+
+    def _list(self, folder: str) -> list[str]:
+        return os.listdir(self._locate(folder))
+
+
+class Memory(Source):
+    """Files held in memory, over another source if there is one."""
+
+    def __init__(self, files: Mapping[str, bytes], beneath: Source | None = None) -> None:
+        self._files, self._beneath = files, beneath
+        self._folders: dict[str, set[str]] = {".": set()}
+        for path in files:
+            while path:
+                path, name = posixpath.split(path)
+                self._folders.setdefault(path or ".", set()).add(name)
+
+    def _kind(self, path: str) -> Kind | None:
+        if path in self._files:
+            return "file"
+        if path in self._folders:
+            return "folder"
+        return self._beneath._kind(path) if self._beneath else None
+
+    def _read(self, path: str, most: int) -> bytes:
+        if self._beneath and path not in self._files:
+            return self._beneath._read(path, most)
+        return self._files[path][:most]
+
+    def _list(self, folder: str) -> list[str]:
+        names = set(self._folders.get(folder, ()))
+        if self._beneath and self._beneath._kind(folder) == "folder":
+            names.update(self._beneath._list(folder))
+        return list(names)

@@ -1,0 +1,209 @@
+"""Read YAML into nodes that know their place.
+
+libyaml's events are composed here, because PyYAML's composer rejects an anchor that is defined
+twice, keeps the last of two equal keys in silence, and types scalars differently from Go.
+"""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import yaml
+
+from gitopsmith import limits
+from gitopsmith.errors import File, GitopsmithError, Place, Problem, Problems, error
+from gitopsmith.yaml.scalars import meaning
+
+_CORE_TAG = "tag:yaml.org,2002:"
+_QUOTE_BRACES = 'YAML reads a bare {{ as a map: put the whole value in quotes, as in "{{ .name }}"'
+
+
+class Node:
+    """A scalar, list or map. An alias is the very node that its anchor names.
+
+    `data` is a scalar as Helm reads it, a `list[Node]`, or a `dict[str, Node]` whose keys are as
+    typed. `keys` holds the nodes of those keys. `text` is a scalar as typed, less its quotes.
+    """
+
+    __slots__ = ("bare", "column", "data", "file", "keys", "length", "line", "text")
+
+    def __init__(self, data: Any, file: File, line: int = 0, column: int = 1) -> None:
+        self.data, self.file, self.line, self.column = data, file, line, column
+        self.text, self.bare, self.length = "", False, 1
+        self.keys: dict[str, Node] = _NO_KEYS
+
+    @property
+    def place(self) -> Place:
+        return Place(self.file, self.line, self.column, self.length)
+
+    def get(self, key: str) -> Node | None:
+        """A map's entry, unless it is absent or null."""
+        found = self.data.get(key) if isinstance(self.data, dict) else None
+        return None if found is None or found.data is None else found
+
+    def plain(self) -> Any:
+        """The same tree as dicts, lists and scalars."""
+        if isinstance(self.data, dict):
+            return {key: node.plain() for key, node in self.data.items()}
+        return [node.plain() for node in self.data] if isinstance(self.data, list) else self.data
+
+
+_NO_KEYS: dict[str, Node] = {}
+
+
+def read_documents(content: bytes, name: str, problems: Problems) -> list[Node]:
+    """The documents of a file, less the empty ones.
+
+    Raises what makes the file unreadable. A duplicate key goes to `problems`, and the last wins.
+    """
+    try:
+        file = File(name, content.decode("utf-8-sig"))
+    except UnicodeDecodeError as failure:
+        line = content.count(b"\n", 0, failure.start) + 1
+        message = f"the file's encoding is not UTF-8 (see line {line})"
+        raise error(message, Place(File(name)), "save it as UTF-8") from None
+    try:
+        return [node for node in _Composer(file, problems).documents() if node.data is not None]
+    except yaml.MarkedYAMLError as failure:
+        raise _syntax_error(file, failure) from None
+    except yaml.reader.ReaderError as failure:
+        line = file.text.encode().count(b"\n", 0, failure.position) + 1
+        help = "save the file with the encoding UTF-8, and write such characters as escapes"
+        raise error(f"not valid YAML: {failure.reason}", Place(file, line), help) from None
+
+
+def read_document(content: bytes, name: str, problems: Problems) -> Node:
+    """The only document of a file. An empty file is an empty map."""
+    documents = read_documents(content, name, problems)
+    if len(documents) > 1:
+        help = "join the documents: only the first would be read"
+        raise error("this file can hold only one YAML document", documents[1].place, help)
+    return documents[0] if documents else Node({}, File(name))
+
+
+def _syntax_error(file: File, failure: yaml.MarkedYAMLError) -> GitopsmithError:
+    mark = failure.problem_mark
+    place = Place(file, mark.line + 1, mark.column + 1) if mark else Place(file)
+    line = "".join(file.lines[place.line - 1 : place.line])
+    message, help = f"not valid YAML: {failure.problem}", "check the indentation and the quotes"
+    if re.match(r"[ -]*\t", line):
+        message, help = "not valid YAML: this line is indented with a tab", "indent with spaces"
+    elif re.match("<{7}|={7}|>{7}", line):
+        help = "resolve the merge conflict"
+    elif re.search(r"(^|[:-]\s)\s*\{\{", line):
+        help = _QUOTE_BRACES
+    elif "<<" in line:
+        help = "put the value in quotes, and end the reference with `| typed` to keep its type"
+    elif failure.context_mark and failure.context:
+        help += f" ({failure.context}, from line {failure.context_mark.line + 1})"
+    return error(message, place, help)
+
+
+class _Composer:
+    def __init__(self, file: File, problems: Problems) -> None:
+        self._file, self._problems = file, problems
+        self._next: Any = yaml.CSafeLoader(file.text).get_event
+        self._anchors: dict[str, tuple[Node, int, int]] = {}  # node, size, height
+        self._size = self._aliased = self._deepest = 0
+
+    def documents(self) -> list[Node]:
+        found = []
+        while (event := self._next()) is not None:
+            if type(event) is yaml.DocumentStartEvent:
+                found.append(self._node(self._next(), 0))
+        return found
+
+    def _node(self, event: Any, depth: int) -> Node:
+        start, kind = event.start_mark, type(event)
+        node = Node(None, self._file, start.line + 1, start.column + 1)
+        if kind is yaml.AliasEvent:
+            return self._alias(event.anchor, node.place, depth)
+        size, deepest = self._size, self._deepest
+        self._size += limits.NODE_SIZE
+        self._deepest = depth
+        if kind is yaml.ScalarEvent:
+            self._scalar(node, event)
+        elif depth >= limits.NESTING:
+            raise _too_deep(node.place)
+        elif event.tag not in (None, "!", f"{_CORE_TAG}map", f"{_CORE_TAG}seq"):
+            raise _unknown_tag(event.tag, node)
+        elif kind is yaml.MappingStartEvent:
+            self._map(node, depth + 1)
+        else:
+            node.data = []
+            while type(item := self._next()) is not yaml.SequenceEndEvent:
+                node.data.append(self._node(item, depth + 1))
+        if event.anchor:
+            self._anchors[event.anchor] = node, self._size - size, self._deepest - depth
+        if deepest > self._deepest:
+            self._deepest = deepest
+        return node
+
+    def _scalar(self, node: Node, event: Any) -> None:
+        node.text = node.data = text = event.value
+        self._size += len(text)
+        end = event.end_mark
+        node.length = end.column + 1 - node.column if end.line + 1 == node.line else len(text)
+        if event.tag is None:
+            node.bare = not event.style
+        elif event.tag.removeprefix(_CORE_TAG) in ("int", "float", "bool", "null"):
+            node.bare = True
+        elif event.tag not in ("!", f"{_CORE_TAG}str"):
+            raise _unknown_tag(event.tag, node)
+        if node.bare:
+            node.data = meaning(text)
+
+    def _alias(self, anchor: str, place: Place, depth: int) -> Node:
+        if anchor not in self._anchors:
+            help = f"define &{anchor} above it, in the same file, or quote the text"
+            raise error(f"the alias *{anchor} has no anchor", place, help)
+        node, size, height = self._anchors[anchor]
+        self._size += size
+        self._aliased += size
+        self._deepest = max(self._deepest, depth + height)
+        if self._aliased > limits.ALIAS_EXPANSION:
+            limit = limits.spell(limits.ALIAS_EXPANSION)
+            raise error(f"aliases expand past the limit of {limit} for a file", place)
+        if self._deepest > limits.NESTING:
+            raise _too_deep(place)
+        return node
+
+    def _map(self, node: Node, depth: int) -> None:
+        node.data, node.keys = {}, {}
+        own: set[str] = set()
+        while type(event := self._next()) is not yaml.MappingEndEvent:
+            key = self._node(event, depth)
+            if isinstance(key.data, dict | list):
+                braces = isinstance(key.data, dict)
+                message = "a bare value cannot start with {{" if braces else "a key must be text"
+                problem = Problem(message, node.place, _QUOTE_BRACES * braces, kind="bare-braces")
+                raise GitopsmithError(problem)
+            value = self._node(self._next(), depth)
+            if key.text == "<<" and key.bare:
+                _inherit(node, value)
+                continue
+            if key.text in own:
+                help = f"it is first set on line {node.keys[key.text].line}; keep one"
+                message = f"duplicate key {key.text}"
+                self._problems.add(Problem(message, key.place, help, kind="duplicate-key"))
+            own.add(key.text)
+            node.data[key.text], node.keys[key.text] = value, key
+
+
+def _inherit(node: Node, parents: Node) -> None:
+    for parent in parents.data if isinstance(parents.data, list) else [parents]:
+        if not isinstance(parent.data, dict):
+            raise error("<<: takes a map, or a list of maps", parent.place)
+        for name, value in parent.data.items():
+            node.data.setdefault(name, value)
+            node.keys.setdefault(name, parent.keys[name])
+
+
+def _too_deep(place: Place) -> GitopsmithError:
+    return error(f"nested past the limit of {limits.NESTING} levels", place)
+
+
+def _unknown_tag(tag: str, node: Node) -> GitopsmithError:
+    message = f"the YAML tag {tag.replace(_CORE_TAG, '!!')} is not supported"
+    return error(message, node.place, "if this is text that starts with !, put it in quotes")

@@ -1,0 +1,112 @@
+"""Write YAML. This is the one place that decides quoting.
+
+A string is left bare only if it is on an allow-list, because YAML libraries leave strings bare
+that Go's tools would retype (`y`, `1e3`, `0X1F`).
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+from gitopsmith.yaml.scalars import spell
+
+_WORD = r"[\w./@+=$:-]*[\w./@+=$-]"
+_BARE = re.compile(rf"(?=[A-Za-z/$]|\.\.?/){_WORD}(?: {_WORD})*", re.ASCII)
+_KEYWORDS = frozenset(["y", "n", "yes", "no", "on", "off", "true", "false", "null"])
+# Helm deletes the text "<no value>" from whatever a chart renders, so it is escaped too.
+_UNPRINTABLE = r"[\x00-\x08\x0b-\x1f\x7f-\xa0\u2028\u2029\ufeff\ufffe\uffff]|<(?=no value>)"
+_NEEDS_ESCAPES = re.compile(rf"[\t\n]|{_UNPRINTABLE}")
+_ESCAPED = re.compile(rf'["\\\t\n]|{_UNPRINTABLE}')
+_ESCAPES = {'"': '\\"', "\\": "\\\\", "\n": "\\n", "\t": "\\t", "\r": "\\r"}
+# Editors strip trailing blanks, and Helm trims the end of each document.
+_UNFIT_FOR_BLOCK = re.compile(rf"\A\s|[^\S\n]$|\n\n\Z|{_UNPRINTABLE}", re.MULTILINE)
+_LONGEST_KEY = 1000  # parsers look only 1024 characters ahead for a key's colon
+
+
+class Verbatim(str):
+    """Text that goes into the YAML as it is: an action of a template, never a user's value."""
+
+    __slots__ = ()
+
+
+def double_quoted(text: str) -> str:
+    def escape(found: re.Match[str]) -> str:
+        return _ESCAPES.get(found[0]) or f"\\u{ord(found[0]):04x}"
+
+    return f'"{_ESCAPED.sub(escape, text)}"'
+
+
+@lru_cache(maxsize=8192)
+def quoted(text: str) -> str:
+    """A string on one line, in the plainest form that every reader takes for that string."""
+    if _BARE.fullmatch(text) and text.lower() not in _KEYWORDS:
+        return text
+    if ('"' in text or "\\" in text) and "'" not in text and not _NEEDS_ESCAPES.search(text):
+        return f"'{text}'"
+    return double_quoted(text)
+
+
+def flow(data: Any) -> str:
+    """Any data on one line, safe inside brackets too."""
+    if isinstance(data, str):
+        return double_quoted(data)
+    if isinstance(data, dict):
+        return "{" + ", ".join(f"{flow(key)}: {flow(item)}" for key, item in data.items()) + "}"
+    if isinstance(data, list):
+        return "[" + ", ".join(map(flow, data)) + "]"
+    text = spell(data)
+    # Some YAML 1.1 readers take an exponent for a number only after a dot.
+    return text.replace("e", ".0e") if isinstance(data, float) and "." not in text else text
+
+
+def dump(data: Any, escape: Callable[[str], str] | None = None) -> str:
+    """Block-style YAML. `escape` guards all but Verbatim text against a template language."""
+    emitter = _Emitter(escape)
+    if data and isinstance(data, dict | list):
+        emitter.collection(data, "", "")
+    else:
+        emitter.lines.append(flow(data))
+    return "\n".join(emitter.lines) + "\n"
+
+
+class _Emitter:
+    def __init__(self, escape: Callable[[str], str] | None) -> None:
+        self.lines: list[str] = []
+        self._escape = escape
+        self._quoted = (lambda text: escape(quoted(text))) if escape else quoted
+
+    def collection(self, data: Any, lead: str, indent: str) -> None:
+        """`lead` starts the first line, which a list's dash may share; `indent` the others."""
+        add, quote, deeper = self.lines.append, self._quoted, indent + "  "
+        is_map = isinstance(data, dict)
+        for entry in data:
+            if not is_map:
+                item, head = entry, f"{lead}-"
+            elif len(key := quote(entry)) < _LONGEST_KEY:
+                item, head = data[entry], f"{lead}{key}:"
+            else:
+                item, head = data[entry], f"{lead}? {key}\n{indent}:"
+            lead = indent
+            if type(item) is str and "\n" not in item:
+                add(f"{head} {quote(item)}")
+            elif isinstance(item, str):
+                add(f"{head} {self._text(item, deeper)}")
+            elif not item or not isinstance(item, dict | list):
+                add(f"{head} {flow(item)}")
+            elif is_map:
+                add(head)
+                self.collection(item, deeper, deeper)
+            else:
+                self.collection(item, f"{head} ", deeper)
+
+    def _text(self, text: str, indent: str) -> str:
+        if isinstance(text, Verbatim):
+            return text.replace("\n", f"\n{indent}")
+        if "\n" not in text or _UNFIT_FOR_BLOCK.search(text):
+            return self._quoted(text)
+        header = "|" if text.endswith("\n") else "|-"
+        lines = (self._escape(text) if self._escape else text).removesuffix("\n").split("\n")
+        return "\n".join([header, *(line and indent + line for line in lines)])

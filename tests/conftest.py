@@ -1,0 +1,12 @@
+"""Puts the programs that scripts/test installs on PATH."""
+
+import os
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+from support import ROOT, SCHEMAS  # noqa: E402
+
+os.environ["PATH"] = os.pathsep.join([str(ROOT / ".tools/lab/bin"), os.environ["PATH"]])
+os.environ["GITOPSMITH_SCHEMAS"] = str(SCHEMAS)

@@ -1,0 +1,51 @@
+"""Run a repo through the Fleet model, or through real Argo CD."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from support import ROOT, schemas
+
+HELM = {3: ROOT / ".tools/lab/bin", 4: ROOT / ".tools/helm4/bin"}
+
+
+def _tool(name, *args, env=None):
+    command = [sys.executable, ROOT / "tests" / "tools" / name, *args]
+    return subprocess.run(command, capture_output=True, text=True, env=env, check=False)
+
+
+def fleet_cluster(name, labels=None, annotations=None, workspace="fleet-default"):
+    """A Cluster. Registration gives real ones a label, and Fleet templates only for those."""
+    labels = {"registered": "yes"} if labels is None else labels
+    metadata = {"name": name, "namespace": workspace, "labels": labels}
+    metadata["annotations"] = annotations or {}
+    return {"apiVersion": "fleet.cattle.io/v1alpha1", "kind": "Cluster", "metadata": metadata}
+
+
+def fleet_model(repo, clusters, *args, helm=4, warnings=False):
+    """{cluster: {bundle: ...}} as modelled. `clusters` holds names or Cluster objects."""
+    clusters = [fleet_cluster(each) if isinstance(each, str) else each for each in clusters]
+    env = os.environ | {"PATH": os.pathsep.join([str(HELM[helm]), os.environ["PATH"]])}
+    with tempfile.TemporaryDirectory() as scratch:
+        inventory = Path(scratch, "clusters.yaml")
+        documents = (json.dumps(cluster, ensure_ascii=False) for cluster in clusters)
+        inventory.write_text("\n---\n".join(documents))
+        done = _tool("fleet-model", repo, "--clusters", inventory, "--manifests", *args, env=env)
+    assert done.returncode == 0, done.stderr
+    assert warnings or not done.stderr, done.stderr
+    return json.loads(done.stdout)
+
+
+def argocd_lab(repo, url, clusters, *args, apply="deploy/bootstrap", errors=False):
+    """The lab's report, plus its `stderr`. `clusters` holds NAME[:label=value,...]."""
+    schemas()
+    registered = [arg for cluster in clusters for arg in ("--cluster", cluster)]
+    flags = ["--repo-url", url, "--apply", apply, "--manifests", "--timeout", "240"]
+    done = _tool("argocd-lab", repo, *flags, *registered, *args)
+    assert done.stdout, done.stderr
+    report = json.loads(done.stdout) | {"stderr": done.stderr}
+    assert errors or done.returncode == 0, (report["errors"], done.stderr)
+    return report
