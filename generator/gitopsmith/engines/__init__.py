@@ -1,0 +1,1 @@
+"""The engines. Each turns an Estate into files, and none knows another."""

@@ -1,0 +1,35 @@
+"""A rule names a kind of fault; a finding is one place that has it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from gitopsmith.errors import Place
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    severity: Literal["error", "warning"]
+    summary: str
+
+    def at(self, place: Place, message: str, mend: str) -> Finding:
+        return Finding(self, place, message, mend)
+
+
+@dataclass(frozen=True)
+class Finding:
+    rule: Rule
+    place: Place
+    message: str  # what will go wrong on the cluster
+    mend: str
+
+
+# Faults that both engines share.
+INVALID_YAML = Rule("invalid-yaml", "error", "A file that the engine must read is not valid YAML.")
+DUPLICATE_KEY = Rule("duplicate-key", "warning", "A key is set twice, and only the last counts.")
+RETYPED_SCALAR = Rule("retyped-scalar", "warning", "A bare scalar loses what was typed, like 1.10.")
+NAME_TOO_LONG = Rule("name-too-long", "error", "A name is over the limit of Helm or Kubernetes.")
+UNPINNED_CHART = Rule("unpinned-chart", "warning", "A chart has no version, or a range of them.")
+MISSING_PATH = Rule("missing-path", "error", "A path names something that is not in the repo.")
