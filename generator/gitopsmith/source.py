@@ -46,6 +46,16 @@ class Source(ABC):
     @abstractmethod
     def _list(self, folder: str) -> list[str]: ...
 
+    def _real(self, path: str) -> str:
+        return path
+
+    def real(self, path: str, place: Place | None = None) -> str:
+        """The path with its symlinks resolved."""
+        try:
+            return self._real(inside(path, place))
+        except OSError as failure:
+            raise _unreadable(path, failure, place) from None
+
     def kind(self, path: str, place: Place | None = None) -> Kind | None:
         try:
             return self._kind(inside(path, place))
@@ -133,6 +143,9 @@ class WorkTree(Source):
         if path != "." and Path(parent).is_relative_to(real):
             raise PermissionError(0, "a symlink leads back to a folder above it")
         return real
+
+    def _real(self, path: str) -> str:
+        return self._locate(path).relative_to(self.root).as_posix()
 
     def _kind(self, path: str) -> Kind | None:
         real = self._locate(path)
