@@ -1,0 +1,171 @@
+"""Reading a repo that may be broken, and the checks that both engines share."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from gitopsmith.errors import File, GitopsmithError, Place, Problem, Problems
+from gitopsmith.lint import rules
+from gitopsmith.lint.rules import Finding
+from gitopsmith.source import Kind, Source
+from gitopsmith.yaml.read import Node, read_documents
+from gitopsmith.yaml.scalars import loses_spelling, spell
+from gitopsmith.yaml.write import double_quoted
+
+RULES = (
+    rules.INVALID_YAML,
+    rules.DUPLICATE_KEY,
+    rules.RETYPED_SCALAR,
+    rules.NAME_TOO_LONG,
+    rules.UNPINNED_CHART,
+    rules.MISSING_PATH,
+)
+RELEASE_LIMIT = 53
+LABEL_LIMIT = 63
+
+_EXACT_VERSION = re.compile(r"=?\s*v?\d+\.\d+\.\d+(-[\w.-]+)?([+_][\w.-]+)?|.*sha256:\w+")
+_MEANT_AS_TYPED = re.compile(r"(?i:yes|no|on|off)|0[oO]?[0-7]{3,4}|-?\d+\.0|0[xX]\w+|\d+(_\d{3})+")
+_HOLDS_TEXT = re.compile(r"(?i).*(tag|version|country|region|locale|lang(uage)?|password)|.*\bid")
+
+
+@dataclass(frozen=True)
+class Parsed:
+    """A YAML file: its documents, or else the `failure` that makes it unreadable."""
+
+    file: File
+    documents: list[Node]
+    failure: Problem | None = None
+    duplicates: tuple[Problem, ...] = ()
+
+
+class Reader:
+    """A repo for a scanner. Nothing here raises, and each file is parsed once."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self._parsed: dict[str, Parsed] = {}
+        self._entries: dict[str, dict[str, Kind | None]] = {}
+
+    def kind(self, path: str) -> Kind | None:
+        """None also for what lies outside the repo."""
+        try:
+            return self.source.kind(path)
+        except GitopsmithError:
+            return None
+
+    def real(self, path: str) -> str:
+        """The path with its symlinks resolved."""
+        try:
+            return self.source.real(path)
+        except GitopsmithError:
+            return path
+
+    def entries(self, folder: str) -> dict[str, Kind | None]:
+        """What lies directly in a folder, sorted by name."""
+        if folder not in self._entries:
+            try:
+                names = self.source.names(folder)
+            except GitopsmithError:
+                names = []
+            self._entries[folder] = {name: self.kind(join(folder, name)) for name in names}
+        return self._entries[folder]
+
+    def files(self, folder: str = ".") -> Iterator[str]:
+        """Every file below a folder. As in Go's walk, a symlink to a folder is not followed."""
+        real = self.real(folder)
+        for name, kind in self.entries(folder).items():
+            path = join(folder, name)
+            if kind == "file":
+                yield path
+            elif kind and self.real(path) == join(real, name):
+                yield from self.files(path)
+
+    def content(self, path: str) -> bytes:
+        """A file's bytes; none if it cannot be read."""
+        try:
+            return self.source.read(path)
+        except GitopsmithError:
+            return b""
+
+    def parse(self, path: str) -> Parsed:
+        """Places name the real file, so that one fault behind many symlinks is one finding."""
+        path = self.real(path)
+        if path not in self._parsed:
+            self._parsed[path] = self._parse(path)
+        return self._parsed[path]
+
+    def _parse(self, path: str) -> Parsed:
+        problems, file = Problems(), File(path)
+        try:
+            content = self.source.read(path)
+            file = File(path, content.decode("utf-8-sig", "replace"))
+            documents = read_documents(content, path, problems)
+        except GitopsmithError as failure:
+            return Parsed(file, [], failure.problems[0])
+        return Parsed(file, documents, None, tuple(problems))
+
+
+def join(*parts: str) -> str:
+    """As Go's filepath.Join: a later part that starts with a slash does not start afresh."""
+    return posixpath.normpath("/".join(filter(None, parts)))
+
+
+def scalars(node: Node | None, key: str = "") -> Iterator[tuple[str, Node]]:
+    """Each scalar value below a node, with the nearest key above it."""
+    if node is None:
+        return
+    if isinstance(node.data, dict):
+        for name, child in node.data.items():
+            yield from scalars(child, name)
+    elif isinstance(node.data, list):
+        for child in node.data:
+            yield from scalars(child, key)
+    else:
+        yield key, node
+
+
+def yaml_faults(parsed: Parsed) -> Iterator[Finding]:
+    """For a file that the engine reads: that it is not YAML, or its duplicate keys."""
+    whole = Place(parsed.file)
+    if failure := parsed.failure:
+        yield rules.INVALID_YAML.at(failure.place or whole, failure.message, failure.help)
+    for each in parsed.duplicates:
+        message = f"{each.message}: the earlier value is dropped"
+        yield rules.DUPLICATE_KEY.at(each.place or whole, message, each.help)
+
+
+def retyped_scalars(values: Node | None) -> Iterator[Finding]:
+    """Values that reach a chart as something other than what was typed.
+
+    `enabled: yes`, `mode: 0644` and `ratio: 1.0` mean what their authors meant, so such forms
+    count only under a key that holds text.
+    """
+    for key, node in scalars(values):
+        if not node.bare or not loses_spelling(node.text, node.data):
+            continue
+        if _HOLDS_TEXT.fullmatch(key) or not _MEANT_AS_TYPED.fullmatch(node.text):
+            yield retyped(node)
+
+
+def retyped(node: Node) -> Finding:
+    message = f"{node.text} is read as {spell(node.data)}"
+    mend = f"if it is text, write {double_quoted(node.text)}"
+    return rules.RETYPED_SCALAR.at(node.place, message, mend)
+
+
+def unpinned_chart(chart: str, version: str, place: Place) -> Iterator[Finding]:
+    """For a chart from a Helm or OCI repository."""
+    if not _EXACT_VERSION.fullmatch(version.strip()):
+        has = f"the version range {version}" if version else "no version"
+        message = f"chart {chart} has {has}, so it can be upgraded with no change to it in git"
+        yield rules.UNPINNED_CHART.at(place, message, "name one exact version, such as 1.2.3")
+
+
+def long_name(what: str, name: str, limit: int, place: Place) -> Iterator[Finding]:
+    """`what` is a noun, such as "release name"."""
+    if len(name) > limit:
+        message = f"the {what} {name} has {len(name)} characters, and is refused above {limit}"
+        yield rules.NAME_TOO_LONG.at(place, message, "shorten it")
