@@ -177,6 +177,9 @@ class Memory(Source):
             return "folder"
         return self._beneath._kind(path) if self._beneath else None
 
+    def _real(self, path: str) -> str:
+        return self._beneath._real(path) if self._beneath and path not in self._files else path
+
     def _read(self, path: str, most: int) -> bytes:
         if self._beneath and path not in self._files:
             return self._beneath._read(path, most)

@@ -14,6 +14,8 @@ from gitopsmith.errors import GitopsmithError, suggest
 _MODULES = {
     "generate": "generate",
     "show": "show",
+    "lint": "lint",
+    "inspect": "inspect",
     "schema": "schema",
 }
 

@@ -22,10 +22,14 @@ def say(text: str) -> None:
     click.echo(text, err=True)
 
 
+def highlighted(problem: Problem) -> str:
+    label = f"{problem.severity}:"
+    return str(problem).replace(label, paint(label, fg=_COLOURS[problem.severity], bold=True), 1)
+
+
 def report(problems: Iterable[Problem]) -> None:
     for problem in problems:
-        label = f"{problem.severity}:"
-        say(str(problem).replace(label, paint(label, fg=_COLOURS[problem.severity], bold=True), 1))
+        say(highlighted(problem))
         say("")
 
 

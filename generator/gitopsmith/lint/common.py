@@ -127,6 +127,16 @@ def scalars(node: Node | None, key: str = "") -> Iterator[tuple[str, Node]]:
         yield key, node
 
 
+def place_in(node: Node, text: str) -> Place:
+    """Where some of a scalar's text stands, which in a block scalar is below its start."""
+    lines = node.file.lines[node.line - 1 : node.line + node.text.count("\n") + 1]
+    for number, line in enumerate(lines, node.line):
+        column = line.find(text, node.column - 1 if number == node.line else 0)
+        if column >= 0:
+            return Place(node.file, number, column + 1, len(text))
+    return node.place
+
+
 def yaml_faults(parsed: Parsed) -> Iterator[Finding]:
     """For a file that the engine reads: that it is not YAML, or its duplicate keys."""
     whole = Place(parsed.file)

@@ -1,0 +1,36 @@
+"""What the commands that read an existing repo share."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+import click
+
+if TYPE_CHECKING:
+    from gitopsmith.inventory import Inventory
+
+repo_argument = click.argument(
+    "folder", metavar="DIR", type=click.Path(exists=True, file_okay=False, path_type=Path)
+)
+clusters_option = click.option(
+    "--clusters",
+    type=click.File("rb"),
+    metavar="FILE",
+    help="Your clusters, as `kubectl get -o yaml` prints them; - reads standard input.",
+)
+
+
+def inventory(clusters: BinaryIO | None) -> Inventory:
+    from gitopsmith.inventory import Inventory, read_inventory
+
+    return (
+        read_inventory(clusters.read(), getattr(clusters, "name", "-")) if clusters else Inventory()
+    )
+
+
+def scans(folder: Path, clusters: BinaryIO | None) -> dict[str, Any]:
+    from gitopsmith.lint.run import scan_all
+    from gitopsmith.source import WorkTree
+
+    return scan_all(WorkTree(folder), inventory(clusters))

@@ -1,0 +1,24 @@
+from __future__ import annotations
+
+from pathlib import Path
+from typing import BinaryIO
+
+import click
+
+from gitopsmith.cli.existing import clusters_option, repo_argument, scans
+from gitopsmith.cli.terminal import print_json
+
+
+@click.command()
+@repo_argument
+@clusters_option
+@click.option("--format", "form", type=click.Choice(["text", "json"]), default="text")
+def inspect(folder: Path, clusters: BinaryIO | None, form: str) -> None:
+    """Describe what any Fleet or Argo CD repo deploys."""
+    from gitopsmith.lint.run import scanner
+
+    found = scans(folder, clusters).items()
+    if form == "json":
+        print_json({engine: scanner(engine).describe(scan) for engine, scan in found})
+    else:
+        click.echo("\n\n".join(scanner(engine).as_text(scan) for engine, scan in found))

@@ -1,0 +1,41 @@
+from __future__ import annotations
+
+from pathlib import Path
+from typing import BinaryIO
+
+import click
+
+from gitopsmith.cli.existing import clusters_option, repo_argument, scans
+from gitopsmith.cli.terminal import highlighted, print_json, say
+from gitopsmith.errors import suggest
+
+
+@click.command()
+@repo_argument
+@clusters_option
+@click.option("--ignore", multiple=True, metavar="RULE", help="Switch a rule off. May be repeated.")
+@click.option("--format", "form", type=click.Choice(["text", "json", "sarif"]), default="text")
+def lint(folder: Path, clusters: BinaryIO | None, ignore: tuple[str, ...], form: str) -> None:
+    """Check any Fleet or Argo CD repo for what will go wrong."""
+    from gitopsmith.lint import formats, run
+
+    ignored = [name.strip() for names in ignore for name in names.split(",")]
+    known = dict.fromkeys(rule.name for rule in run.all_rules())
+    for name in ignored:
+        if name not in known:
+            message = f"no rule is named {name!r}: {suggest(name, known)}"
+            raise click.BadParameter(message, param_hint="--ignore")
+
+    scanned = scans(folder, clusters)
+    findings = run.findings(scanned, ignored)
+    if form == "text":
+        for finding in findings:
+            click.echo(f"{highlighted(formats.as_problem(finding))}\n")
+    else:
+        print_json(formats.as_json(findings) if form == "json" else formats.as_sarif(findings))
+    for scan in scanned.values():
+        for note in getattr(scan, "notes", ()):
+            say(f"note: {note}")
+    say(f"{formats.tally(findings)}.")
+    if findings:
+        raise SystemExit(1)

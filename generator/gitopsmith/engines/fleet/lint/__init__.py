@@ -1,0 +1,27 @@
+"""What will go wrong when Fleet deploys a repo."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from gitopsmith.engines.fleet.lint import manifests, options, order, targets, values
+from gitopsmith.engines.fleet.lint.reach import Reach
+from gitopsmith.engines.fleet.lint.rules import RULES
+from gitopsmith.engines.fleet.scan import Scan
+from gitopsmith.lint.rules import Finding
+
+__all__ = ["RULES", "check"]
+
+
+def check(scan: Scan) -> Iterator[Finding]:
+    """A fault that several bundles or clusters share may come more than once."""
+    reach = Reach(scan)
+    rules = {rule.name: rule for rule in RULES}
+    mistakes = list(scan.mistakes)
+    mistakes += (each for gitrepo in scan.gitrepos + scan.foreign for each in gitrepo.mistakes)
+    mistakes += (each for folder in reach.by_folder for each in folder.mistakes)
+    for mistake in mistakes:
+        assert mistake.place
+        yield rules[mistake.kind].at(mistake.place, mistake.message, mistake.help)
+    for topic in (options, values, manifests, targets, order):
+        yield from topic.check(reach)

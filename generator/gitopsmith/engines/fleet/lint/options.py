@@ -1,0 +1,228 @@
+"""Options in fleet.yaml that Fleet refuses, ignores or cannot follow."""
+
+from __future__ import annotations
+
+import gzip
+import re
+from collections.abc import Iterator
+
+from gitopsmith.engines.fleet.lint import rules
+from gitopsmith.engines.fleet.lint.reach import Reach
+from gitopsmith.engines.fleet.scan import Deployment
+from gitopsmith.engines.fleet.scan.folders import missing
+from gitopsmith.engines.fleet.scan.kustomizations import SPELLINGS, files_of_build, is_remote
+from gitopsmith.engines.fleet.scan.model import Folder
+from gitopsmith.engines.fleet.scan.options import (
+    FOR_ALL_CLUSTERS,
+    NOT_PER_CLUSTER,
+    ONLY_SWITCHED_ON,
+)
+from gitopsmith.engines.fleet.scan.schema import at, is_set, list_at
+from gitopsmith.errors import File, Place, suggest
+from gitopsmith.limits import MIB
+from gitopsmith.lint.common import (
+    LABEL_LIMIT,
+    RELEASE_LIMIT,
+    Reader,
+    join,
+    long_name,
+    unpinned_chart,
+)
+from gitopsmith.lint.rules import MISSING_PATH, UNPINNED_CHART, Finding
+from gitopsmith.yaml.read import Node
+
+_LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+_SUBDOMAIN = rf"{_LABEL}(\.{_LABEL})*"
+_NAMES = {
+    "name": ("bundle name", _SUBDOMAIN, LABEL_LIMIT),
+    "helm.releaseName": ("release name", _SUBDOMAIN, RELEASE_LIMIT),
+    "namespace": ("namespace", _LABEL, LABEL_LIMIT),
+    "defaultNamespace": ("namespace", _LABEL, LABEL_LIMIT),
+}
+_STATES = ("Ready", "NotReady", "Pending", "OutOfSync", "Modified", "WaitApplied", "ErrApplied")
+_TEMPLATE = re.compile(r"\$\{|\{\{")
+
+
+def check(reach: Reach) -> Iterator[Finding]:
+    for bundle in reach.bundles:
+        if (
+            bundle.skipped
+            and bundle.folder.config
+            and not is_set(bundle.folder.options, "helm.chart")
+        ):
+            message = "this bundle carries no file and names no chart, so Fleet skips it"
+            yield rules.EMPTY_BUNDLE.at(bundle.place, message, "add manifests, or helm.chart")
+    for gitrepo in reach.scan.gitrepos:
+        yield from long_name("GitRepo name", gitrepo.name, LABEL_LIMIT, gitrepo.place)
+        if list_at(gitrepo.spec, "bundles") and (paths := gitrepo.spec.get("paths")):
+            message = "Fleet ignores paths, because bundles is set"
+            yield rules.IGNORED_OPTION.at(paths.place, message, "list these under bundles")
+    for folder, deployments in reach.by_folder.items():
+        yield from _top_level(reach.reader, folder)
+        yield from _per_cluster(folder)
+        yield from _size(reach.reader, folder)
+        for block in folder.blocks:
+            yield from _templates(block)
+        for deployment in deployments:
+            yield from _names(deployment)
+            yield from _chart(deployment)
+            yield from _kustomize(deployment)
+            yield from _overlays(deployment)
+
+
+def one_of(node: Node | None, known: tuple[str, ...], what: str) -> Iterator[Finding]:
+    if node and node.data not in known:
+        message = f"Fleet does not know the {what} {node.data}, and refuses the bundle"
+        yield rules.INVALID_VALUE.at(node.place, message, suggest(node.data, known))
+
+
+def _top_level(reader: Reader, folder: Folder) -> Iterator[Finding]:
+    options = folder.options
+    mode = options.get("targetCustomizationMode")
+    yield from one_of(mode, ("FirstMatch", "AllMatches"), "mode")
+    for entry in list_at(options, "dependsOn"):
+        if not (is_set(entry, "name") or entry.get("selector")):
+            message = "a dependency with no name or selector fails the GitRepo"
+            yield rules.INVALID_VALUE.at(entry.place, message, "give it a name or a selector")
+        for state in list_at(entry, "acceptedStates"):
+            yield from one_of(state, _STATES, "state")
+    if "fleet.yml" in folder.files and folder.ignored.get("fleet.yaml"):
+        message = "Fleet ignores fleet.yml, because fleet.yaml is beside it"
+        place = Place(reader.parse(folder.files["fleet.yml"]).file)
+        yield rules.IGNORED_OPTION.at(place, message, "keep one of them")
+
+
+def _templates(block: Node) -> Iterator[Finding]:
+    for path in (*_NAMES, "helm.chart", "helm.repo", "helm.version", "kustomize.dir"):
+        if not (node := at(block, path)) or not node.data:
+            continue
+        if _TEMPLATE.search(node.data):
+            message = f"Fleet runs templates only in helm.values, so {path} is this very text"
+            mend = "write the value out, in a customization for each cluster"
+            yield rules.UNEXPANDED_TEMPLATE.at(node.place, message, mend)
+
+
+def _names(deployment: Deployment) -> Iterator[Finding]:
+    for path, (what, pattern, limit) in _NAMES.items():
+        node = at(deployment.folder.options if path == "name" else deployment.options, path)
+        if not node or not node.data or _TEMPLATE.search(node.data):
+            continue
+        yield from long_name(what, node.data, limit, node.place)
+        if not re.fullmatch(pattern, node.data):
+            message = f"{node.data} is not a valid {what}, so the bundle is refused"
+            mend = "use lowercase letters, digits and inner dashes"
+            yield rules.INVALID_VALUE.at(node.place, message, mend)
+
+
+def _per_cluster(folder: Folder) -> Iterator[Finding]:
+    for options in (each.options for each in folder.customizations):
+        for path in NOT_PER_CLUSTER:
+            node, top = at(options, path), at(folder.options, path)
+            if node and (node.plain() or None) != ((top and top.plain()) or None):
+                message = f"Fleet ignores {path} in a customization"
+                yield rules.IGNORED_OPTION.at(node.place, message, "move it to the top level")
+        for path in ONLY_SWITCHED_ON:
+            if (node := at(options, path)) and not node.data and is_set(folder.options, path):
+                message = f"{path} stays true: a customization can only switch it on"
+                mend = "set it in the customizations that need it, not at the top level"
+                yield rules.IGNORED_OPTION.at(node.place, message, mend)
+        for path in FOR_ALL_CLUSTERS:
+            if (node := options.get(path)) and node.data:
+                message = f"a customization's {path} land on every cluster, matched or not"
+                mend = "move them to the top level, or deploy a Namespace manifest"
+                yield rules.IGNORED_OPTION.at(options.keys[path].place, message, mend)
+
+
+def _size(reader: Reader, folder: Folder) -> Iterator[Finding]:
+    contents = [reader.content(path) for path in folder.files.values()]
+    if sum(map(len, contents)) > MIB and (size := len(gzip.compress(b"".join(contents), 6))) > MIB:
+        message = f"this bundle is {size / MIB:.1f} MiB compressed, and etcd may refuse it"
+        mend = "list what is not deployed in .fleetignore, or split the bundle"
+        place = folder.options.place if folder.config else Place(File(folder.path))
+        yield rules.BUNDLE_TOO_LARGE.at(place, message, mend)
+
+
+def _chart(deployment: Deployment) -> Iterator[Finding]:
+    options, chart = deployment.options, deployment.chart
+    node = at(options, "helm.chart") or at(options, "helm.repo")
+    if not node or not node.data or _TEMPLATE.search(node.data):
+        return
+    version = at(options, "helm.version") or node
+    if not chart:
+        if join(".", node.data).startswith(".."):
+            message = f"{node.data} is outside the bundle, so the chart is not deployed"
+            mend = "copy the chart into the bundle, or depend on it with repository: file://"
+            yield rules.PATH_LEAVES_BUNDLE.at(node.place, message, mend)
+        elif node.data != "." and deployment.reader.kind(deployment.folder.locate(node.data)):
+            message = f"the bundle carries no {join(node.data, 'Chart.yaml')}, so it has no chart"
+            yield MISSING_PATH.at(node.place, message, "name the folder that holds Chart.yaml")
+    elif chart.path:
+        return
+    elif chart.repo and not chart.chart and not chart.repo.startswith("oci://"):
+        message = "helm.repo needs a helm.chart, so the GitRepo fails for all its bundles"
+        yield rules.INVALID_VALUE.at(node.place, message, "name the chart")
+    elif chart.repo.startswith("oci://") and chart.chart not in chart.repo:
+        message = "Fleet takes an OCI helm.repo for the chart itself, and ignores helm.chart"
+        mend = f"remove repo, and write chart: {chart.repo.rstrip('/')}/{chart.chart}"
+        yield rules.INVALID_VALUE.at(node.place, message, mend)
+    elif chart.repo or chart.chart.startswith("oci://"):
+        tag = re.search(r"[:@]([^/@]+)$", node.data)
+        if not _TEMPLATE.search(pin := chart.version or (tag[1] if tag else "")):
+            yield from unpinned_chart(node.data, pin, version.place)
+    elif not is_remote(chart.chart):
+        outcome = "the GitRepo fails for all its bundles"
+        fault = missing(deployment.reader, deployment.folder.locate(node.data), node.place, outcome)
+        yield MISSING_PATH.at(node.place, fault.message, f"{fault.help} (or set helm.repo)")
+    elif re.match(r"git::|git@|.*\.git\b|github\.com/", node.data) and "ref=" not in node.data:
+        message = f"chart {node.data} has no ref, so it can change with no change to this repo"
+        yield UNPINNED_CHART.at(node.place, message, "add ?ref= with a tag or a commit")
+
+
+def _kustomize(deployment: Deployment) -> Iterator[Finding]:
+    folder, reader = deployment.folder, deployment.reader
+    if deployment.kustomization:
+        for name, node in files_of_build(reader, folder, deployment.kustomization)[1]:
+            if name.startswith(".."):
+                yield _outside(node)
+            elif name != "fleet-manifests.yaml" or not deployment.chart:
+                why = f" ({folder.ignored[name]})" if name in folder.ignored else ""
+                message = f"the bundle does not carry {name}{why}, so the kustomize build fails"
+                yield MISSING_PATH.at(node.place, message, "add it, or correct the path")
+    elif (named := at(deployment.options, "kustomize.dir")) and named.data not in ("", "."):
+        if join(".", named.data).startswith(".."):
+            yield _outside(named)
+        elif not _TEMPLATE.search(named.data):
+            others = [name for name in SPELLINGS if join(named.data, name) in folder.files]
+            wanted = join(named.data, SPELLINGS[0])
+            message = f"the bundle carries no {wanted}, so Fleet does not run kustomize"
+            mend = f"rename {others[0]}" if others else "add it, or correct the path"
+            yield MISSING_PATH.at(named.place, message, mend)
+
+
+def _outside(node: Node) -> Finding:
+    message = f"{node.data} is outside the bundle, and kustomize sees only the bundle's files"
+    mend = "put fleet.yaml in a folder above both, and set kustomize.dir"
+    return rules.PATH_LEAVES_BUNDLE.at(node.place, message, mend)
+
+
+def _overlays(deployment: Deployment) -> Iterator[Finding]:
+    files = deployment.folder.files
+    overlays = list_at(deployment.options, "yaml.overlays")
+    if deployment.mode != "raw":
+        for node in overlays:
+            message = f"overlays apply only to raw YAML, and this bundle is {deployment.mode}"
+            yield rules.IGNORED_OPTION.at(node.place, message, "use values or a kustomization")
+        return
+    for node in overlays:
+        if not any(name.startswith(f"overlays/{node.data}/") for name in files):
+            there = {name.split("/")[1] for name in files if re.match("overlays/.+/", name)}
+            message = f"the bundle carries nothing in overlays/{node.data}, so it changes nothing"
+            mend = suggest(node.data, sorted(there)) or "add the folder, or remove the entry"
+            yield MISSING_PATH.at(node.place, message, mend)
+    present = set(files)
+    for name, path, is_patch in deployment.overlay_files():
+        if is_patch and name not in present:
+            message = f"there is no {name} to patch, so the bundle fails"
+            place = Place(deployment.reader.parse(path).file)
+            yield MISSING_PATH.at(place, message, "name the patch after the file that it changes")
+        present.add(name)

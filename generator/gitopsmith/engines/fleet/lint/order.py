@@ -1,0 +1,180 @@
+"""Bundles that wait for ever, and values that are read too early or only once."""
+
+from __future__ import annotations
+
+import re
+from collections import deque
+from collections.abc import Iterator
+from functools import cache
+
+from gitopsmith.engines.fleet.lint import rules
+from gitopsmith.engines.fleet.lint.objects import Object, objects_of
+from gitopsmith.engines.fleet.lint.reach import Reach
+from gitopsmith.engines.fleet.scan import Bundle, Deployment
+from gitopsmith.engines.fleet.scan.model import Dependency, Folder
+from gitopsmith.engines.fleet.scan.names import bundle_name
+from gitopsmith.engines.fleet.scan.schema import list_at, text_at
+from gitopsmith.errors import nearest, some
+from gitopsmith.inventory import Selector
+from gitopsmith.lint.rules import Finding
+
+_REFERENCES = {"configMapKeyRef": "ConfigMap", "secretKeyRef": "Secret"}
+_CONTENT_HASH = re.compile(r"[-._][0-9a-f]{8,}(\.ya?ml)?$")
+
+
+def check(reach: Reach) -> Iterator[Finding]:
+    graph = _Graph(reach)
+    yield from graph.missing() if reach.is_complete else ()
+    yield from graph.cycles()
+    yield from _values_from(reach)
+
+
+class _Graph:
+    def __init__(self, reach: Reach) -> None:
+        self._reach = reach
+        self._bundles = [each for each in reach.bundles if not each.skipped]
+        self._clusters = cache(reach.on_clusters)
+        self._matches = cache(self._find)
+        self._edges = {
+            bundle: [
+                (each, self._matches(bundle.gitrepo.workspace, each.name, each.selector))
+                for each in bundle.folder.depends_on
+            ]
+            for bundle in self._bundles
+        }
+
+    def _find(self, workspace: str, name: str, selector: Selector | None) -> tuple[Bundle, ...]:
+        found = [each for each in self._bundles if each.gitrepo.workspace == workspace]
+        if name:
+            known = [each for each in found if each.name_is_known and each.name == name]
+            guessed = [each for each in found if not each.name_is_known and _may_be(each, name)]
+            found = known or sorted(guessed, key=lambda each: len(each.path))[-1:]
+        return tuple(each for each in found if not selector or selector.matches(each.labels))
+
+    def missing(self) -> Iterator[Finding]:
+        absent: dict[Dependency, dict[str, None]] = {}
+        covered = cache(self._covered)
+        for bundle, edges in self._edges.items():
+            for dependency, matches in edges:
+                if self._may_be_elsewhere(bundle, dependency):
+                    continue
+                if not matches:
+                    yield self._unmatched(dependency)
+                elif (mine := self._clusters(bundle)) and (theirs := covered(matches)) is not None:
+                    lacking = (name for name in mine if name not in theirs)
+                    absent.setdefault(dependency, {}).update(dict.fromkeys(lacking))
+                else:
+                    absent.setdefault(dependency, {}).update(dict.fromkeys(_skips(bundle, matches)))
+        for dependency, clusters in absent.items():
+            if clusters:
+                message = (
+                    f"{dependency} is not deployed on {some(clusters)}, so this waits for ever"
+                )
+                mend = "deploy both there, or neither"
+                yield rules.MISSING_DEPENDENCY.at(dependency.place, message, mend)
+
+    def _covered(self, bundles: tuple[Bundle, ...]) -> set[str] | None:
+        """The clusters that get any of the bundles, if those are known."""
+        found = [self._clusters(each) for each in bundles]
+        return None if None in found else {name for each in found for name in each or ()}
+
+    def _unmatched(self, dependency: Dependency) -> Finding:
+        message = f"no bundle here matches {dependency}, so this waits for ever"
+        names = [each.name for each in self._bundles if each.name_is_known]
+        mend = "correct it, or switch this finding off if another repo has that bundle"
+        if dependency.name and (match := nearest(dependency.name, names)):
+            mend = f"did you mean {match}? It takes a bundle's full name"
+        elif dependency.name:
+            mend = f"a bundle is named GITREPO-PATH unless it sets name; {mend}"
+        return rules.MISSING_DEPENDENCY.at(dependency.place, message, mend)
+
+    def _may_be_elsewhere(self, bundle: Bundle, dependency: Dependency) -> bool:
+        if not bundle.gitrepo.name:
+            keys = [each.key for each in (dependency.selector or Selector()).requirements]
+            unnamed_root = any(x.path == "." and not x.name_is_known for x in self._bundles)
+            if (dependency.name and unnamed_root) or any("cattle.io/" in key for key in keys):
+                return True
+        return any(
+            bundle.gitrepo.workspace in ("", other.workspace)
+            and (not dependency.name or dependency.name.startswith(other.name))
+            for other in self._reach.scan.foreign
+        )
+
+    def cycles(self) -> Iterator[Finding]:
+        waits = {bundle: list(self._waits(bundle)) for bundle in self._bundles}
+        reported: set[Folder] = set()
+        for start in self._bundles:
+            trails = deque((first, [start, other]) for first, other in waits[start])
+            seen = set()
+            while trails and start.folder not in reported:
+                first, trail = trails.popleft()
+                if trail[-1] is start:
+                    reported.update(each.folder for each in trail)
+                    path = " -> ".join(each.folder.path for each in trail)
+                    message = f"these bundles wait for ever: {path}"
+                    yield rules.DEPENDENCY_CYCLE.at(first.place, message, "remove one dependency")
+                elif trail[-1] not in seen:
+                    seen.add(trail[-1])
+                    trails += [(first, [*trail, other]) for _, other in waits[trail[-1]]]
+
+    def _waits(self, bundle: Bundle) -> Iterator[tuple[Dependency, Bundle]]:
+        """Only for bundles that wait in turn, since no other can be part of a cycle."""
+        for dependency, matches in self._edges[bundle]:
+            own = [each for each in matches if each.gitrepo is bundle.gitrepo]
+            for other in (each for each in own or matches if self._edges[each]):
+                mine, theirs = self._clusters(bundle), self._clusters(other)
+                if mine is None or theirs is None or mine.keys() & theirs.keys():
+                    yield dependency, other
+
+
+def _may_be(bundle: Bundle, name: str) -> bool:
+    """Whether some name for its GitRepo would give the bundle this name."""
+    prefixes = (name[:end] for end, char in enumerate(name) if char == "-")
+    return any(bundle_name(prefix, bundle.path) == name for prefix in prefixes)
+
+
+def _skips(bundle: Bundle, matches: tuple[Bundle, ...]) -> Iterator[str]:
+    """Where the only match is switched off, though the bundle, with the same targets, never is."""
+    everywhere = all(each.deploys for each in bundle.folder.customizations)
+    if everywhere and len(matches) == 1 and matches[0].targets == bundle.targets:
+        for each in matches[0].folder.customizations:
+            if not each.deploys and any(target.covers(each.target) for target in bundle.targets):
+                yield f"the clusters of its customization {each.name}"
+
+
+def _values_from(reach: Reach) -> Iterator[Finding]:
+    @cache
+    def makers() -> dict[tuple[str, str], list[tuple[Deployment, Object]]]:
+        found: dict[tuple[str, str], list[tuple[Deployment, Object]]] = {}
+        for deployment in everything:
+            for each in objects_of(deployment):
+                found.setdefault((each.kind, each.name), []).append((deployment, each))
+        return found
+
+    everything = [each for deployments in reach.by_folder.values() for each in deployments]
+    for deployment in everything:
+        options = deployment.options
+        copied = {text_at(each, "name") for each in list_at(options, "downstreamResources")}
+        for entry in list_at(options, "helm.valuesFrom"):
+            for key, reference in entry.data.items():
+                kind, name = _REFERENCES[key], text_at(reference, "name")
+                hashed = any(_CONTENT_HASH.search(x) for x in (name, text_at(reference, "key")))
+                if hashed or not name or name in copied:
+                    continue
+                namespace = text_at(reference, "namespace") or deployment.namespace
+                made = [
+                    (maker.folder, each)
+                    for maker, each in makers().get((kind, name), [])
+                    if not each.node or (each.namespace or maker.namespace) == namespace
+                ]
+                if made and all(folder is deployment.folder for folder, _ in made):
+                    message = (
+                        f"this bundle creates {kind} {name}, so its first install cannot read it"
+                    )
+                    mend = "move the object to a bundle that this one depends on"
+                    yield rules.OWN_VALUES_FROM.at(reference.place, message, mend)
+                elif made:
+                    source = made[0][1].place.file.name
+                    message = f"a change to {kind} {name} in {source} does not redeploy this bundle"
+                    mend = "end the key in a hash of its content, or use valuesFiles"
+                    yield rules.STALE_VALUES_FROM.at(reference.place, message, mend)

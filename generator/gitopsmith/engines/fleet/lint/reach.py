@@ -1,0 +1,65 @@
+"""What each bundle can come to, and on which clusters, as far as that can be known."""
+
+from __future__ import annotations
+
+from gitopsmith.engines.fleet.scan import Bundle, Customization, Deployment, Scan
+from gitopsmith.engines.fleet.scan.model import Folder
+from gitopsmith.engines.fleet.scan.schema import is_set
+from gitopsmith.inventory import Cluster
+
+_DECISIVE = ("kustomize.dir", "helm.chart", "helm.version", "helm.disablePreProcess")
+
+
+class Reach:
+    def __init__(self, scan: Scan) -> None:
+        self.scan, self.reader = scan, scan.reader
+        # A bundle whose fleet.yaml cannot be read has that one fault; all else would be a guess.
+        self.bundles = [
+            x for x in scan.bundles if not (x.folder.config and x.folder.config.failure)
+        ]
+        self.is_complete = len(self.bundles) == len(scan.bundles)
+        self.exported = {bundle: self._exported(bundle) for bundle in self.bundles}
+        self.variants = {bundle: self._variants(bundle) for bundle in self.bundles}
+        self.by_folder: dict[Folder, list[Deployment]] = {x.folder: [] for x in scan.bundles}
+        seen = set()
+        for each in (each for variants in self.variants.values() for each in variants):
+            forced = each.bundle.gitrepo.spec.get("targetNamespace")
+            if (key := (each.folder, each.customizations, forced)) not in seen:
+                seen.add(key)
+                self.by_folder[each.folder].append(each)
+
+    def on_clusters(self, bundle: Bundle) -> dict[str, Deployment] | None:
+        """By cluster name: from the export, else from the targets if they name every cluster."""
+        if self.scan.clusters(bundle.gitrepo):
+            return {cluster.name: each for cluster, each in self.exported[bundle]}
+        named = all(target.cluster_name and target.by_name_only for target in bundle.targets)
+        if not named or not all(x.target.by_name_only for x in bundle.folder.customizations):
+            return None
+        workspace = bundle.gitrepo.workspace
+        clusters = (Cluster("fleet", target.cluster_name, workspace) for target in bundle.targets)
+        return {x.name: each for x in clusters if (each := self.scan.deployment(bundle, x))}
+
+    def _exported(self, bundle: Bundle) -> list[tuple[Cluster, Deployment]]:
+        found = []
+        shared: dict[tuple[Customization, ...], Deployment] = {}
+        for cluster in self.scan.clusters(bundle.gitrepo):
+            if each := self.scan.deployment(bundle, cluster):
+                found.append((cluster, shared.setdefault(each.customizations, each)))
+        return found
+
+    def _variants(self, bundle: Bundle) -> list[Deployment]:
+        choices: list[Customization | None] = list(bundle.folder.customizations)
+        if _goes_uncustomized(bundle):
+            choices.append(None)
+        found = [self.scan.variant(bundle, each) for each in choices]
+        found += [each for _, each in self.exported[bundle]]
+        return list({each.customizations: each for each in found if each}.values())
+
+
+def _goes_uncustomized(bundle: Bundle) -> bool:
+    """Not if each customization supplies, say, the version: the top level is then only a base."""
+    customizations = bundle.folder.customizations
+    if all(any(x.target.covers(target) for x in customizations) for target in bundle.targets):
+        return False
+    deploying = [each.options for each in customizations if each.deploys]
+    return not deploying or not any(all(is_set(x, key) for x in deploying) for key in _DECISIVE)

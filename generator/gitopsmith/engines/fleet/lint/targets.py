@@ -1,0 +1,138 @@
+"""Targets and customizations that match nothing, and names or objects that collide."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Iterator
+
+from gitopsmith.engines.fleet.lint import rules
+from gitopsmith.engines.fleet.lint.objects import Object, objects_of
+from gitopsmith.engines.fleet.lint.options import one_of
+from gitopsmith.engines.fleet.lint.reach import Reach
+from gitopsmith.engines.fleet.scan import Bundle, Deployment, GitRepo
+from gitopsmith.engines.fleet.scan.model import Folder
+from gitopsmith.engines.fleet.scan.schema import is_set, list_at, text_at
+from gitopsmith.engines.fleet.scan.targets import Target
+from gitopsmith.inventory import OPERATORS
+from gitopsmith.lint.rules import Finding
+from gitopsmith.yaml.read import Node
+
+_NO_CRITERIA = "add clusterName or clusterSelector; `clusterSelector: {}` matches all"
+
+
+def check(reach: Reach) -> Iterator[Finding]:
+    for gitrepo in reach.scan.gitrepos:
+        yield from _gitrepo_targets(reach, gitrepo)
+    for folder in reach.by_folder:
+        yield from _unreachable(folder)
+        for key in ("targets", "targetCustomizations", "overrideTargets", "dependsOn"):
+            yield from _selectors(list_at(folder.options, key))
+    for bundle in reach.bundles:
+        yield from _target_names(bundle)
+    yield from _bundle_names(reach)
+    yield from _shared_objects(reach)
+
+
+def _selectors(entries: list[Node]) -> Iterator[Finding]:
+    keys = ("clusterSelector", "clusterGroupSelector", "selector")
+    for each in (x for e in entries for k in keys for x in list_at(e, f"{k}.matchExpressions")):
+        yield from one_of(each.get("operator"), OPERATORS, "operator")
+        operator = text_at(each, "operator")
+        if operator in OPERATORS and is_set(each, "values") != (operator in ("In", "NotIn")):
+            message = f"{operator} {'takes no' if is_set(each, 'values') else 'needs'} values"
+            mend = "In and NotIn take values; Exists and DoesNotExist take none"
+            yield rules.INVALID_VALUE.at(each.place, f"{message}, so the selector fails", mend)
+
+
+def _gitrepo_targets(reach: Reach, gitrepo: GitRepo) -> Iterator[Finding]:
+    entries = list_at(gitrepo.spec, "targets")
+    yield from _selectors(entries)
+    bundles = reach.scan.bundles_of(gitrepo)
+    if all(bundle.folder.options.get("overrideTargets") for bundle in bundles):
+        return
+    for entry in entries:
+        if Target.of(entry).is_empty:
+            message = "this target matches no cluster: a name selects nothing"
+            yield rules.EMPTY_TARGET.at(entry.place, message, _NO_CRITERIA)
+    groups = {(group.namespace, group.name) for group in reach.scan.inventory.groups}
+    exported = gitrepo.name and reach.scan.clusters(gitrepo)
+    if exported and not entries and (gitrepo.workspace, "default") not in groups:
+        message = "with no targets this goes to the group default, which the export does not hold"
+        yield rules.EMPTY_TARGET.at(gitrepo.place, message, "list the targets")
+
+
+def _unreachable(folder: Folder) -> Iterator[Finding]:
+    for index, each in enumerate(folder.customizations):
+        earlier = () if folder.merges_all_matches else folder.customizations[:index]
+        if each.target.is_empty:
+            message = f"{each.name} matches no cluster: a name selects nothing"
+            yield rules.UNREACHABLE_CUSTOMIZATION.at(each.options.place, message, _NO_CRITERIA)
+        elif winner := next((x for x in earlier if x.target.covers(each.target)), None):
+            message = f"{each.name} never wins: {winner.name} matches all its clusters first"
+            mend = f"move it above {winner.name}, and repeat what it needs of that one"
+            yield rules.UNREACHABLE_CUSTOMIZATION.at(each.options.place, message, mend)
+
+
+def _target_names(bundle: Bundle) -> Iterator[Finding]:
+    customizations = bundle.folder.customizations
+    for each in customizations:
+        if not any(layer.values.data for layer in each.layers):
+            continue
+        place = (each.options.get("name") or each.options).place
+        if not re.fullmatch(r"[\w.-]+", each.name, re.ASCII):
+            message = f"{each.name} becomes the key of a Secret, and is refused as one"
+            yield rules.INVALID_VALUE.at(place, message, "use letters, digits, dots and dashes")
+        twins = [x for x in customizations if x.name == each.name and x is not each and x.deploys]
+        # A target's values go to its clusters only where no customization matches them.
+        wider = [x for x in bundle.targets if x.name == each.name and not each.target.covers(x)]
+        uncovered = [x for x in wider if not any(c.target.covers(x) for c in customizations)]
+        if twins or any(_reaches_more(x, each.target) for x in uncovered):
+            other = "another customization" if twins else "one of the bundle's targets"
+            message = f"{other} is named {each.name} too, and Fleet stores values by that name"
+            yield rules.DUPLICATE_TARGET_NAME.at(place, message, "rename one of them")
+
+
+def _reaches_more(target: Target, customization: Target) -> bool:
+    """A name and a selector may well stand for the same cluster, so those are not compared."""
+    return target.covers(customization) or bool(target.cluster_name and customization.cluster_name)
+
+
+def _bundle_names(reach: Reach) -> Iterator[Finding]:
+    first: dict[tuple[str, ...], Bundle] = {}
+    for bundle in reach.bundles:
+        gitrepo = bundle.gitrepo
+        if bundle.skipped or not (gitrepo.name or not is_set(bundle.folder.options, "name")):
+            continue  # with no GitRepo at hand, two folders may be for two installations
+        # GitRepos that lie in different folders are taken to be for different installations.
+        key = posixpath.dirname(gitrepo.place.file.name), gitrepo.workspace, bundle.name
+        other = first.setdefault(key, bundle)
+        if other is not bundle and (other.gitrepo is gitrepo or other.gitrepo.name != gitrepo.name):
+            twin = other.path if other.gitrepo is gitrepo else f"GitRepo {other.gitrepo.name}"
+            message = f"{twin} also makes a bundle named {bundle.name}, and only one survives"
+            yield rules.DUPLICATE_BUNDLE_NAME.at(bundle.place, message, "set another name")
+
+
+def _shared_objects(reach: Reach) -> Iterator[Finding]:
+    owners: dict[tuple[object, ...], tuple[Bundle, Object]] = {}
+    for bundle in reach.bundles:
+        places: dict[object, Deployment] = dict((reach.on_clusters(bundle) or {}).items())
+        if not places and bundle.gitrepo.name and not bundle.folder.customizations:
+            places = {target: each for target in bundle.targets for each in reach.variants[bundle]}
+        for cluster, deployment in places.items():
+            if deployment.mode != "raw" or is_set(deployment.options, "helm.takeOwnership"):
+                continue
+            for each in objects_of(deployment):
+                if not each.node:
+                    continue
+                forced = text_at(deployment.options, "namespace")
+                namespace = forced or each.namespace or deployment.namespace
+                group = text_at(each.node, "apiVersion").rpartition("/")[0]
+                key = bundle.gitrepo, cluster, group, each.kind, namespace, each.name
+                owner, twin = owners.setdefault(key, (bundle, each))
+                if owner is not bundle and each.name:
+                    where = f"{twin.place.file.name}:{twin.place.line}"
+                    message = f"{each.kind} {each.name} is also at {where}: one bundle will fail"
+                    yield rules.DUPLICATE_OBJECT.at(
+                        each.place, message, "deploy it from one bundle"
+                    )

@@ -1,0 +1,165 @@
+"""What a bundle comes to on a cluster: its mode, options, values and files."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import Literal
+
+from gitopsmith.engines.fleet.scan.folders import CONFIG_NAMES
+from gitopsmith.engines.fleet.scan.kustomizations import KUSTOMIZATION, files_of_build
+from gitopsmith.engines.fleet.scan.model import Bundle, Customization, Folder, Layer
+from gitopsmith.engines.fleet.scan.names import release_name
+from gitopsmith.engines.fleet.scan.options import merged_options, merged_values
+from gitopsmith.engines.fleet.scan.schema import list_at, text_at, with_data
+from gitopsmith.lint.common import Reader, join
+from gitopsmith.yaml.read import Node
+
+Mode = Literal["raw", "kustomize", "local-chart", "external-chart", "chart+kustomize"]
+MANIFEST_SUFFIXES = (".yaml", ".yml", ".json")
+
+
+@dataclass(frozen=True)
+class Chart:
+    """A chart in the bundle has a `path` in the repo. Any other is as fleet.yaml names it."""
+
+    path: str | None = None
+    repo: str = ""
+    chart: str = ""
+    version: str = ""
+
+    def __str__(self) -> str:
+        return self.path or " ".join(filter(None, [self.repo, self.chart, self.version]))
+
+
+@dataclass(frozen=True)
+class UsedFile:
+    """A file in effect. `name` is its name in the bundle, which an overlay may have filled."""
+
+    name: str
+    path: str
+    role: Literal["manifest", "template", "chart", "kustomize"]
+    patches: tuple[str, ...] = ()  # the paths of overlays' `_patch` files, in order
+
+
+@dataclass(frozen=True, eq=False)
+class Deployment:
+    """A bundle with the customizations that a cluster gets: none, one, or in AllMatches more."""
+
+    bundle: Bundle
+    customizations: tuple[Customization, ...]
+    reader: Reader
+
+    @property
+    def folder(self) -> Folder:
+        return self.bundle.folder
+
+    @cached_property
+    def options(self) -> Node:
+        return merged_options(self.bundle, self.customizations)
+
+    @property
+    def layers(self) -> list[Layer]:
+        """Lowest first."""
+        return [*self.folder.layers, *(x for each in self.customizations for x in each.layers)]
+
+    @cached_property
+    def values(self) -> Node:
+        """Before `${ }`, `templateValues` and `valuesFrom`. Each value knows where it was set."""
+        empty = with_data(self.folder.options, {})
+
+        def fold(layers: tuple[Layer, ...]) -> Node:
+            return reduce(merged_values, (layer.values for layer in layers), empty)
+
+        # Fleet folds each block's layers first, which matters when one holds a null.
+        custom = reduce(merged_values, (fold(each.layers) for each in self.customizations), empty)
+        return merged_values(fold(self.folder.layers), custom)
+
+    @property
+    def release(self) -> str:
+        return text_at(self.options, "helm.releaseName") or release_name(self.bundle.name)
+
+    @property
+    def namespace(self) -> str:
+        forced = text_at(self.options, "namespace")
+        return forced or text_at(self.options, "defaultNamespace") or "default"
+
+    @cached_property
+    def chart(self) -> Chart | None:
+        repo, chart, version = (
+            text_at(self.options, f"helm.{key}") for key in ("repo", "chart", "version")
+        )
+        if repo or not self.reader.kind(self.folder.locate(chart)):
+            return Chart(None, repo, chart, version)
+        carried = join(".", chart, "Chart.yaml") in self.folder.files
+        return Chart(self.folder.locate(chart)) if carried else None
+
+    @cached_property
+    def kustomization(self) -> str | None:
+        """Its name in the bundle."""
+        name = join(".", text_at(self.options, "kustomize.dir"), KUSTOMIZATION)
+        return name if name in self.folder.files else None
+
+    @property
+    def mode(self) -> Mode:
+        if self.kustomization:
+            return "chart+kustomize" if self.chart else "kustomize"
+        if self.chart:
+            return "local-chart" if self.chart.path else "external-chart"
+        return "raw"
+
+    @property
+    def why(self) -> str:
+        """The reason for the mode."""
+        chart = text_at(self.options, "helm.chart")
+        reasons = []
+        if self.chart and self.chart.path:
+            reasons.append(f"it carries {join('.', chart, 'Chart.yaml')}")
+        elif self.chart:
+            reasons.append("helm.repo is set" if self.chart.repo else "helm.chart is no path here")
+        if self.kustomization:
+            reasons.append(f"it carries {self.kustomization}")
+        wanted = join(".", text_at(self.options, "kustomize.dir"), KUSTOMIZATION)
+        neither = f"it carries neither {join('.', chart, 'Chart.yaml')} nor {wanted}"
+        return ", and ".join(reasons) or neither
+
+    @cached_property
+    def files(self) -> list[UsedFile]:
+        carried = self.folder.files
+        if self.mode == "raw":
+            return list(self._raw_files())
+        used = []
+        if self.chart and self.chart.path:
+            prefix = "" if self.chart.path == "." else f"{self.chart.path}/"
+            used += [UsedFile(n, p, "chart") for n, p in carried.items() if p.startswith(prefix)]
+        if self.kustomization:
+            names, _ = files_of_build(self.reader, self.folder, self.kustomization)
+            used += [UsedFile(name, carried[name], "kustomize") for name in names]
+        return used
+
+    def overlay_files(self) -> Iterator[tuple[str, str, bool]]:
+        """In order: the name that each acts on, its own path, and whether it is a patch."""
+        for overlay in list_at(self.options, "yaml.overlays"):
+            prefix = f"overlays/{overlay.data}/"
+            for name, path in self.folder.files.items():
+                if name.startswith(prefix):
+                    folder, base = posixpath.split(name.removeprefix(prefix))
+                    yield join(folder, base.replace("_patch.", ".", 1)), path, "_patch." in base
+
+    def _raw_files(self) -> Iterator[UsedFile]:
+        paths = {name: [path] for name, path in self.folder.files.items()}
+        for name, path, is_patch in self.overlay_files():
+            if not is_patch:
+                paths[name] = [path]
+            elif name in paths:
+                paths[name].append(path)
+        owned = (posixpath.split(name) for name in paths if "/" in name)
+        others = [f"{folder}/" for folder, base in owned if base in (*CONFIG_NAMES, "Chart.yaml")]
+        left_out = ("overlays/", *others)
+        for name, (path, *patches) in sorted(paths.items()):
+            is_manifest = name.endswith(MANIFEST_SUFFIXES) and name not in CONFIG_NAMES
+            if is_manifest and not name.startswith(left_out):
+                is_template = name.startswith("templates/")
+                yield UsedFile(name, path, "template" if is_template else "manifest", (*patches,))

@@ -1,0 +1,157 @@
+"""Read one bundle's folder: its fleet.yaml, its values files and what it carries."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+
+from gitopsmith.engines.fleet.scan.model import Customization, Folder, Layer
+from gitopsmith.engines.fleet.scan.schema import FLEET_YAML, Decoder, at, is_set, list_at
+from gitopsmith.engines.fleet.scan.targets import Target
+from gitopsmith.errors import File, Place, Problem, nearest
+from gitopsmith.lint.common import Parsed, Reader, join, yaml_faults
+from gitopsmith.yaml.read import Node
+
+CONFIG_NAMES = ("fleet.yaml", "fleet.yml")
+NAMED_LIKE_VALUES_FILE = "it has the base name of a valuesFiles entry"
+
+
+def config_name(reader: Reader, folder: str) -> str | None:
+    return next((name for name in CONFIG_NAMES if reader.entries(folder).get(name)), None)
+
+
+def missing(reader: Reader, path: str, place: Place, outcome: str) -> Problem:
+    folder, name = posixpath.split(path)
+    match = nearest(name, reader.entries(folder or "."))
+    help = f"did you mean {join(folder, match)}?" if match else "add it, or correct the path"
+    return Problem(f"{path} does not exist, so {outcome}", place, help, kind="missing-path")
+
+
+def read_folder(reader: Reader, path: str, options_file: str = "") -> Folder:
+    return _FolderReader(reader, path, options_file).read()
+
+
+class _FolderReader:
+    def __init__(self, reader: Reader, path: str, options_file: str) -> None:
+        self._reader, self._path, self._options_file = reader, path, options_file
+        self._mistakes: list[Problem] = []
+        self._files: dict[str, str] = {}
+        self._ignored: dict[str, str] = {}
+        self._dropped: dict[str, str] = {}
+
+    def read(self) -> Folder:
+        name = self._options_file or config_name(self._reader, self._path)
+        config = self._reader.parse(join(self._path, name)) if name else None
+        decoder = Decoder(FLEET_YAML, any_case=True)
+        options = decoder.decode(self._first(config) if config else Node({}, File(self._path)))
+        self._mistakes += decoder.mistakes
+
+        entries = list_at(options, "targets") + list_at(options, "targetCustomizations")
+        customizations = []
+        for index, entry in enumerate(entries):
+            target = Target.of(entry, f"target{index:03}")
+            layers = tuple(self._layers(entry, target.name, with_files=True))
+            customizations.append(Customization(target, entry, layers))
+        layers = tuple(self._layers(options, None, with_files=reads_values_files(options)))
+
+        listed = [
+            each.data
+            for block in (options, *entries)
+            for each in list_at(block, "helm.valuesFiles")
+        ]
+        self._dropped = dict.fromkeys(map(posixpath.basename, listed), NAMED_LIKE_VALUES_FILE)
+        self._dropped |= dict.fromkeys(listed, "it is a values file")
+        self._dropped |= dict.fromkeys(["fleet.yaml", self._options_file], "it holds the options")
+        self._carry(".", [])
+        return Folder(
+            self._path,
+            config,
+            options,
+            layers,
+            tuple(customizations),
+            self._files,
+            self._ignored,
+            tuple(self._mistakes),
+        )
+
+    def _note(self, kind: str, place: Place, message: str, help: str) -> None:
+        self._mistakes.append(Problem(message, place, help, kind=kind))
+
+    def _first(self, parsed: Parsed) -> Node:
+        for fault in yaml_faults(parsed):
+            self._note(fault.rule.name, fault.place, fault.message, fault.mend)
+        for later in parsed.documents[1:2]:
+            message = "Fleet reads only the first YAML document of this file"
+            self._note("ignored-option", later.place, message, "join the documents")
+        return parsed.documents[0] if parsed.documents else Node({}, parsed.file)
+
+    def _layers(self, block: Node, owner: str | None, *, with_files: bool) -> Iterator[Layer]:
+        if inline := at(block, "helm.values"):
+            yield Layer(inline, None, owner)
+        for entry in list_at(block, "helm.valuesFiles") if with_files else []:
+            path = join(self._path, entry.data)
+            if path.startswith("../"):
+                message = f"{entry.data} is above the folder that was read, so it goes unchecked"
+                self._note("path-leaves-repo", entry.place, message, "start from the repo's root")
+            elif self._reader.kind(path) != "file":
+                outcome = "the GitRepo fails for all its bundles"
+                self._mistakes.append(missing(self._reader, path, entry.place, outcome))
+            elif isinstance((values := self._first(self._reader.parse(path))).data, dict):
+                yield Layer(values, path, owner)
+            else:
+                message = "a values file must be a map, so the GitRepo fails for all its bundles"
+                self._note("wrong-type", values.place, message, "write `key: value` lines")
+
+    def _carry(self, folder: str, patterns: list[str]) -> None:
+        here = join(self._path, folder)
+        entries = self._reader.entries(here)
+        if ".fleetignore" in entries:
+            patterns = [*patterns, *self._patterns(join(here, ".fleetignore"))]
+        for base, kind in entries.items():
+            name, path = join(folder, base), join(here, base)
+            shown = f"{name}/" if kind == "folder" else name
+            real = self._reader.real(path)
+            if name in self._dropped and kind != "folder":
+                self._ignored[name] = self._dropped[name]
+            elif base.startswith("."):
+                self._ignored[shown] = "its name starts with a dot"
+            elif any(_ignores(each, base, kind == "folder" and real == path) for each in patterns):
+                self._ignored[shown] = ".fleetignore lists it"
+            elif kind == "folder" and real == path:
+                self._carry(name, patterns)
+            elif kind == "file" and (self._path == "." or real.startswith(f"{self._path}/")):
+                self._files[name] = path
+            else:
+                leads = "to a folder" if kind == "folder" else "out of the bundle"
+                self._ignored[shown] = f"it is a symlink that leads {leads}"
+                message = f"this symlink leads {leads}, so the GitRepo fails on Fleet 0.16"
+                help = "copy what it names into the bundle, or list it in .fleetignore"
+                self._note("path-leaves-bundle", Place(File(path)), message, help)
+
+    def _patterns(self, path: str) -> Iterator[str]:
+        file = File(path, self._reader.content(path).decode(errors="replace"))
+        for number, line in enumerate(file.lines, 1):
+            if not (pattern := line.rstrip()) or pattern.startswith("#"):
+                continue
+            if pattern.startswith("!") or "/" in pattern.removesuffix("/*"):
+                message = f"{pattern} matches nothing: Fleet compares base names, and has no !"
+                help = "write a base name such as notes.yaml, or NAME/* for a folder"
+                self._note("ignored-option", Place(file, number, 1, len(pattern)), message, help)
+            yield pattern
+
+
+def reads_values_files(options: Node) -> bool:
+    """Whether the top-level `valuesFiles` count. A customization's always do."""
+    return is_set(options, "helm.chart") or is_set(options, "helm.repo")
+
+
+def glob_matches(name: str, pattern: str) -> bool:
+    """As Go's filepath.Match, for one step of a path."""
+    return fnmatchcase(name, pattern.replace("[^", "[!"))
+
+
+def _ignores(pattern: str, base: str, is_folder: bool) -> bool:
+    if "/*" in pattern[1:]:
+        return is_folder and base == pattern.removesuffix("/*")
+    return glob_matches(base, pattern)

@@ -1,0 +1,153 @@
+"""Find the GitRepos in a repo, tell which of them read it, and find their bundles."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Iterator
+
+from gitopsmith.engines.fleet.scan.folders import config_name, glob_matches, missing
+from gitopsmith.engines.fleet.scan.model import GitRepo
+from gitopsmith.engines.fleet.scan.schema import GITREPO_SPEC, Decoder, at, list_at, text_at
+from gitopsmith.engines.fleet.scan.targets import DEFAULT_GROUP, EVERY_CLUSTER, Target
+from gitopsmith.errors import File, Place, Problem
+from gitopsmith.inventory import text_map
+from gitopsmith.lint.common import Reader, join, scalars
+from gitopsmith.yaml.read import Node
+
+UNKNOWN_GITREPO = GitRepo("", "", {}, Node({}, File(".")), (EVERY_CLUSTER,), Place(File(".")))
+
+
+def is_fleet(node: Node, *kinds: str) -> bool:
+    group = text_at(node, "apiVersion").partition("/")[0]
+    return group == "fleet.cattle.io" and text_at(node, "kind") in kinds
+
+
+def read_gitrepos(objects: list[Node]) -> list[GitRepo]:
+    """Each GitRepo once. Patches and templates are not GitRepos yet."""
+    found: dict[str, GitRepo] = {}
+    for node in objects:
+        name, spec = text_at(node, "metadata.name"), node.get("spec")
+        if not (is_fleet(node, "GitRepo") and name and spec and spec.get("repo")):
+            continue
+        if any("{{" in scalar.text for _, scalar in scalars(spec)):
+            continue
+        decoder = Decoder(GITREPO_SPEC, any_case=False)
+        spec = decoder.decode(spec)
+        labels = at(node, "metadata.labels")
+        workspace = text_at(node, "metadata.namespace") or "fleet-default"
+        gitrepo = GitRepo(
+            name,
+            workspace,
+            text_map(labels and labels.plain()),
+            spec,
+            tuple(map(Target.of, list_at(spec, "targets"))) or (DEFAULT_GROUP,),
+            node.place,
+            tuple(decoder.mistakes),
+        )
+        found.setdefault(repr(node.plain()), gitrepo)
+    return list(found.values())
+
+
+def reading_this_repo(reader: Reader, gitrepos: list[GitRepo], has_bundles: bool) -> list[GitRepo]:
+    """A folder does not know its own URL, so this goes by whose paths are here."""
+    ours = {
+        _address(gitrepo)
+        for gitrepo in gitrepos
+        for path in _paths(gitrepo)
+        if path != "." and _expand(reader, path)
+    }
+    if not ours and len(addresses := set(map(_address, gitrepos))) == 1:
+        # A GitRepo that a bundle deploys most likely brings in another repo.
+        by_hand = [each for each in gitrepos if not _in_bundle(reader, each.place.file.name)]
+        if any(has_bundles or "." in _paths(each) for each in by_hand):
+            ours = addresses
+    return [gitrepo for gitrepo in gitrepos if _address(gitrepo) in ours]
+
+
+def bundle_paths(reader: Reader, gitrepo: GitRepo) -> Iterator[tuple[str, str] | Problem]:
+    """Each bundle's folder and the options file named for it, or else what is missing."""
+    if entries := list_at(gitrepo.spec, "bundles"):
+        for entry in entries:
+            base, options = _relative(text_at(entry, "base")), text_at(entry, "options")
+            if reader.kind(join(base, options)) == ("file" if options else "folder"):
+                yield base, options
+            else:
+                yield missing(reader, join(base, options), entry.place, "it makes no bundle")
+        return
+    for path in list_at(gitrepo.spec, "paths") or [Node(".", gitrepo.place.file)]:
+        roots = _expand(reader, pattern := _relative(path.data))
+        if not roots:
+            problem = missing(reader, pattern, path.place, "Fleet deploys nothing from it")
+            if reader.kind(pattern) == "file":
+                problem.message = f"{pattern} is a file, and Fleet reads only folders"
+                problem.help = "name the folder that holds it"
+            yield problem
+        for root in roots:
+            if not config_name(reader, root) and _has_loose_yaml(reader, root):
+                yield root, ""
+            yield from ((folder, "") for folder in _configured(reader, root))
+
+
+def _configured(reader: Reader, root: str) -> Iterator[str]:
+    if config_name(reader, root):
+        yield root
+    if not _is_link(reader, root):  # Fleet reads a linked bundle, but looks no deeper
+        for folder in _subfolders(reader, root):
+            yield from _configured(reader, folder)
+
+
+def _has_loose_yaml(reader: Reader, folder: str) -> bool:
+    entries = reader.entries(folder).items()
+    return any(
+        name.endswith((".yaml", ".yml")) and kind == "file" for name, kind in entries
+    ) or any(
+        not config_name(reader, each) and _has_loose_yaml(reader, each)
+        for each in _subfolders(reader, folder)
+    )
+
+
+def _subfolders(reader: Reader, folder: str) -> list[str]:
+    paths = (
+        join(folder, name) for name, kind in reader.entries(folder).items() if kind == "folder"
+    )
+    return [path for path in paths if not _is_link(reader, path)]
+
+
+def _is_link(reader: Reader, path: str) -> bool:
+    parent, name = posixpath.split(path)
+    return reader.real(path) != join(reader.real(parent or "."), name)
+
+
+def _expand(reader: Reader, pattern: str) -> list[str]:
+    folders = ["."]
+    for step in pattern.split("/") if pattern != "." else []:
+        folders = [
+            join(folder, name)
+            for folder in folders
+            for name, kind in reader.entries(folder).items()
+            if kind == "folder" and glob_matches(name, step)
+        ]
+    return folders
+
+
+def _paths(gitrepo: GitRepo) -> list[str]:
+    bases = [text_at(entry, "base") for entry in list_at(gitrepo.spec, "bundles")]
+    paths = bases or [path.data for path in list_at(gitrepo.spec, "paths")]
+    return list(map(_relative, paths)) or ["."]
+
+
+def _relative(path: str) -> str:
+    return join(".", path)
+
+
+def _address(gitrepo: GitRepo) -> str:
+    """The same for a repo's HTTPS and SSH addresses."""
+    return re.sub(r"^(\w+://)?([^@/]+@)?|(\.git)?/*$", "", gitrepo.url.lower()).replace(":", "/")
+
+
+def _in_bundle(reader: Reader, path: str) -> bool:
+    while path := posixpath.dirname(path):
+        if config_name(reader, path):
+            return True
+    return False

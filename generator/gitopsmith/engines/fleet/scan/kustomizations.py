@@ -1,0 +1,48 @@
+"""The files that a kustomization reads. Fleet builds it over the bundle's files alone."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+
+from gitopsmith.engines.fleet.scan.model import Folder
+from gitopsmith.engines.fleet.scan.schema import list_at
+from gitopsmith.lint.common import Reader, join, scalars
+from gitopsmith.yaml.read import Node
+
+KUSTOMIZATION = "kustomization.yaml"
+SPELLINGS = (KUSTOMIZATION, "kustomization.yml", "Kustomization")
+_REMOTE = re.compile(r".*(://|::)|[\w.-]+@|[\w-]+(\.[\w-]+)+/")
+_NO_PATHS = ("namespace", "namePrefix", "nameSuffix", "name", "kind", "apiVersion", "literals")
+
+
+def is_remote(address: str) -> bool:
+    return bool(_REMOTE.match(address))
+
+
+def files_of_build(
+    reader: Reader, folder: Folder, start: str
+) -> tuple[list[str], list[tuple[str, Node]]]:
+    """The names that the build reads, and the resources that it names but the bundle lacks."""
+    used, lacking, pending = {start}, [], [start]
+    while pending:
+        name = pending.pop()
+        for document in reader.parse(folder.files[name]).documents:
+            needed = [
+                x for key in ("resources", "bases", "components") for x in list_at(document, key)
+            ]
+            for key, node in scalars(document):
+                if key in _NO_PATHS or not node.text:
+                    continue
+                text = node.text.rpartition("=")[2] if key == "files" else node.text
+                named = join(".", posixpath.dirname(name), text)
+                inner = (join(named, spelling) for spelling in SPELLINGS)
+                nested = next((each for each in inner if each in folder.files), None)
+                if named in folder.files:
+                    used.add(named)
+                elif nested and nested not in used and key not in ("value", "path"):
+                    used.add(nested)
+                    pending.append(nested)
+                elif not nested and node in needed and not is_remote(text):
+                    lacking.append((named, node))
+    return sorted(used), lacking

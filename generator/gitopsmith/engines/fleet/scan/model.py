@@ -1,0 +1,122 @@
+"""GitRepos and bundles as Fleet's first stage leaves them, with positions and mistakes.
+
+Every `Node` of options has been through the Decoder: keys are spelt as Fleet spells them, and
+values have the right type.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from gitopsmith.engines.fleet.scan.schema import is_set, list_at, text_at
+from gitopsmith.engines.fleet.scan.targets import Target, selector_at
+from gitopsmith.errors import Place, Problem
+from gitopsmith.inventory import Selector
+from gitopsmith.lint.common import Parsed, join
+from gitopsmith.yaml.read import Node
+
+
+@dataclass(frozen=True)
+class Layer:
+    """One map of Helm values. `file` is its path in the repo, or None for `helm.values`."""
+
+    values: Node
+    file: str | None = None
+    customization: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Customization:
+    target: Target
+    options: Node
+    layers: tuple[Layer, ...]
+
+    @property
+    def name(self) -> str:
+        return self.target.name
+
+    @property
+    def deploys(self) -> bool:
+        return not is_set(self.options, "doNotDeploy")
+
+
+@dataclass(frozen=True)
+class Dependency:
+    name: str
+    selector: Selector | None
+    place: Place
+
+    def __str__(self) -> str:
+        labels = f"the selector {self.selector}" if self.selector else ""
+        return " with ".join(filter(None, [self.name, labels]))
+
+
+@dataclass(frozen=True, eq=False)
+class Folder:
+    """What a bundle's folder holds. Bundles that are symlinks to one folder share it."""
+
+    path: str  # symlinks resolved
+    config: Parsed | None  # its fleet.yaml
+    options: Node  # the whole fleet.yaml
+    layers: tuple[Layer, ...]
+    customizations: tuple[Customization, ...]
+    files: Mapping[str, str]  # what it carries: name in the bundle to path in the repo
+    ignored: Mapping[str, str]  # name to why it is left out
+    mistakes: tuple[Problem, ...]  # each `kind` is the name of a lint rule
+
+    @property
+    def blocks(self) -> list[Node]:
+        """The top-level options, then each customization's."""
+        return [self.options, *(each.options for each in self.customizations)]
+
+    @property
+    def merges_all_matches(self) -> bool:
+        return text_at(self.options, "targetCustomizationMode") == "AllMatches"
+
+    @property
+    def depends_on(self) -> list[Dependency]:
+        found = (
+            Dependency(text_at(each, "name"), selector_at(each, "selector"), each.place)
+            for each in list_at(self.options, "dependsOn")
+        )
+        return [each for each in found if each.name or each.selector]
+
+    def locate(self, name: str) -> str:
+        return join(self.path, name)
+
+
+@dataclass(frozen=True, eq=False)
+class GitRepo:
+    """With no `name`, it stands in for a GitRepo that the repo does not hold."""
+
+    name: str
+    workspace: str
+    labels: Mapping[str, str]
+    spec: Node
+    targets: tuple[Target, ...]
+    place: Place
+    mistakes: tuple[Problem, ...] = ()
+
+    @property
+    def url(self) -> str:
+        return text_at(self.spec, "repo")
+
+
+@dataclass(frozen=True, eq=False)
+class Bundle:
+    name: str
+    path: str  # as the GitRepo reaches it
+    gitrepo: GitRepo
+    folder: Folder
+    targets: tuple[Target, ...]  # its overrideTargets, else the GitRepo's
+    labels: Mapping[str, str]
+    skipped: bool  # Fleet makes no Bundle of a folder with nothing to carry
+
+    @property
+    def place(self) -> Place:
+        return self.folder.options.place if self.folder.config else self.gitrepo.place
+
+    @property
+    def name_is_known(self) -> bool:
+        return bool(self.gitrepo.name) or is_set(self.folder.options, "name")

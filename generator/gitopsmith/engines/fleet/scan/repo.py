@@ -1,0 +1,160 @@
+"""A whole repo as Fleet sees it."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from gitopsmith.engines.fleet.scan.deployments import MANIFEST_SUFFIXES, Deployment
+from gitopsmith.engines.fleet.scan.folders import CONFIG_NAMES, read_folder
+from gitopsmith.engines.fleet.scan.gitrepos import (
+    UNKNOWN_GITREPO,
+    bundle_paths,
+    read_gitrepos,
+    reading_this_repo,
+)
+from gitopsmith.engines.fleet.scan.model import Bundle, Customization, Folder, GitRepo
+from gitopsmith.engines.fleet.scan.names import bundle_name
+from gitopsmith.engines.fleet.scan.schema import list_at, text_at
+from gitopsmith.engines.fleet.scan.targets import DEFAULT_GROUP, Target
+from gitopsmith.errors import Problem, some
+from gitopsmith.inventory import (
+    Cluster,
+    ClusterGroup,
+    Inventory,
+    Selector,
+    inventory_of,
+    objects,
+    text_map,
+)
+from gitopsmith.lint.common import Reader
+from gitopsmith.source import Source
+
+# Fleet makes this group itself, for the management cluster.
+_LOCAL_GROUP = ClusterGroup("default", "fleet-local", {}, Selector())
+
+
+@dataclass
+class Scan:
+    reader: Reader
+    inventory: Inventory
+    gitrepos: list[GitRepo]  # those that read this repo
+    foreign: list[GitRepo]  # those that read another
+    bundles: list[Bundle] = field(default_factory=list)
+    unread: list[str] = field(default_factory=list)  # folders with a fleet.yaml that none reaches
+    mistakes: list[Problem] = field(default_factory=list)  # in the GitRepos' paths
+
+    def __bool__(self) -> bool:
+        return bool(self.gitrepos or self.foreign)
+
+    @property
+    def notes(self) -> list[str]:
+        """What the scan left out."""
+        if not self.unread:
+            return []
+        return [f"no GitRepo in this repo reads {some(self.unread)}; name one as DIR to check it"]
+
+    def clusters(self, gitrepo: GitRepo) -> list[Cluster]:
+        """The exported clusters in the GitRepo's workspace."""
+        exported = self.inventory.of("fleet")
+        return [each for each in exported if gitrepo.workspace in ("", each.namespace)]
+
+    def bundles_of(self, gitrepo: GitRepo) -> list[Bundle]:
+        return [bundle for bundle in self.bundles if bundle.gitrepo is gitrepo]
+
+    def deployments(self, gitrepo: GitRepo, cluster: Cluster) -> list[Deployment]:
+        """All that a GitRepo deploys to a cluster."""
+        found = (self.deployment(bundle, cluster) for bundle in self.bundles_of(gitrepo))
+        return [each for each in found if each]
+
+    def deployment(self, bundle: Bundle, cluster: Cluster) -> Deployment | None:
+        if bundle.skipped or bundle.gitrepo.workspace not in ("", cluster.namespace):
+            return None
+        groups = self.inventory.groups_of(cluster)
+        if not any(target.matches(cluster, groups) for target in bundle.targets):
+            return None
+        folder = bundle.folder
+        matches = [each for each in folder.customizations if each.target.matches(cluster, groups)]
+        return self._customized(bundle, matches)
+
+    def variant(self, bundle: Bundle, customization: Customization | None) -> Deployment | None:
+        """What a cluster gets that matches this customization, and no other that it need not."""
+        matches = [customization] if customization else []
+        if customization and bundle.folder.merges_all_matches:
+            matches = [
+                each
+                for each in bundle.folder.customizations
+                if each is customization or each.target.covers(customization.target)
+            ]
+        return self._customized(bundle, matches)
+
+    def _customized(self, bundle: Bundle, matches: list[Customization]) -> Deployment | None:
+        applied = tuple(matches if bundle.folder.merges_all_matches else matches[:1])
+        deploys = all(each.deploys for each in applied)
+        return Deployment(bundle, applied, self.reader) if deploys else None
+
+
+def scan(source: Source, inventory: Inventory | None = None) -> Scan:
+    """Where the repo holds GitRepos for itself, only their paths are read; else every bundle."""
+    reader = Reader(source)
+    paths = [path for path in reader.files() if path.endswith(MANIFEST_SUFFIXES)]
+    configs = (posixpath.split(path) for path in paths)
+    configured = sorted({folder or "." for folder, name in configs if name in CONFIG_NAMES})
+    declared = [
+        node
+        for path in paths
+        if b"fleet.cattle.io/" in reader.content(path)
+        for node in objects(reader.parse(path).documents)
+    ]
+    gitrepos = read_gitrepos(declared)
+    ours = reading_this_repo(reader, gitrepos, bool(configured))
+    foreign = [each for each in gitrepos if each not in ours]
+    if not ours:  # .github/workflows/fleet.yaml is no bundle
+        configured = [path for path in configured if "/." not in f"/{path}" or path == "."]
+
+    inventory = inventory or Inventory()
+    in_repo = inventory_of(each for each in declared if text_at(each, "kind") == "ClusterGroup")
+    known = (_LOCAL_GROUP, *in_repo.groups, *inventory.groups)
+    groups = {(group.namespace, group.name): group for group in known}
+    inventory = replace(inventory, groups=tuple(groups.values()))
+
+    found = Scan(reader, inventory, ours or ([UNKNOWN_GITREPO] if configured else []), foreign)
+    found.bundles += _bundles(found, configured)
+    read = {bundle.folder.path for bundle in found.bundles}
+    found.unread += [path for path in configured if path not in read]
+    return found
+
+
+def _bundles(found: Scan, configured: list[str]) -> Iterator[Bundle]:
+    reader = found.reader
+    folders: dict[tuple[str, str], Folder] = {}
+    for gitrepo in found.gitrepos:
+        entries = bundle_paths(reader, gitrepo) if gitrepo.name else ((x, "") for x in configured)
+        for entry in dict.fromkeys(entries):
+            if isinstance(entry, Problem):
+                found.mistakes.append(entry)
+                continue
+            path, options_file = entry
+            if (key := (reader.real(path), options_file)) not in folders:
+                folders[key] = read_folder(reader, *key)
+            yield _bundle(reader, gitrepo, folders[key], path, options_file)
+
+
+def _bundle(reader: Reader, gitrepo: GitRepo, folder: Folder, path: str, file: str) -> Bundle:
+    options = folder.options
+    name = text_at(options, "name") or bundle_name(gitrepo.name or "gitrepo", path, file)
+    targets = gitrepo.targets
+    if options.get("overrideTargets"):
+        targets = tuple(map(Target.of, list_at(options, "overrideTargets")))
+        # With no restriction left, Fleet takes the customizations for the targets.
+        targets = targets or tuple(x.target for x in folder.customizations) or (DEFAULT_GROUP,)
+    labels = {**gitrepo.labels, "fleet.cattle.io/repo-name": gitrepo.name}
+    labels |= text_map(own.plain()) if (own := options.get("labels")) else {}
+    labels["fleet.cattle.io/bundle-name"] = name
+    labels["fleet.cattle.io/bundle-namespace"] = gitrepo.workspace
+    downloads = any(
+        text_at(block, "helm.repo") or not reader.kind(folder.locate(text_at(block, "helm.chart")))
+        for block in folder.blocks
+    )
+    return Bundle(name, path, gitrepo, folder, targets, labels, not (folder.files or downloads))

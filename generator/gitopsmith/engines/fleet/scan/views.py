@@ -1,0 +1,146 @@
+"""A scan as data and as text, for `inspect`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+from gitopsmith.engines.fleet.scan.deployments import Deployment
+from gitopsmith.engines.fleet.scan.model import Bundle, GitRepo
+from gitopsmith.engines.fleet.scan.repo import Scan
+from gitopsmith.errors import some
+
+_FILES_SHOWN = 8
+
+
+def describe(scan: Scan) -> dict[str, Any]:
+    return {
+        "gitRepos": [
+            _gitrepo(each) | {"bundles": [_bundle(scan, x) for x in scan.bundles_of(each)]}
+            for each in scan.gitrepos
+        ],
+        "otherGitRepos": [_gitrepo(each) for each in scan.foreign],
+        "unread": scan.unread,
+    }
+
+
+def _gitrepo(gitrepo: GitRepo) -> dict[str, Any]:
+    return {
+        "name": gitrepo.name or None,
+        "workspace": gitrepo.workspace or None,
+        "repo": gitrepo.url or None,
+        "file": gitrepo.place.file.name if gitrepo.name else None,
+    }
+
+
+def _bundle(scan: Scan, bundle: Bundle) -> dict[str, Any]:
+    folder = bundle.folder
+    customizations = [
+        {"name": each.name, "matches": str(each.target), "doNotDeploy": not each.deploys}
+        | (_deployment(variant) if (variant := scan.variant(bundle, each)) else {})
+        for each in folder.customizations
+    ]
+    clusters = {
+        name: {"customizations": [each.name for each in deployment.customizations]}
+        | _deployment(deployment)
+        | {"values": deployment.values.plain()}
+        for name, deployment in _per_cluster(scan, bundle)
+    }
+    return {
+        "name": bundle.name,
+        "path": bundle.path,
+        "skipped": bundle.skipped,
+        **_deployment(Deployment(bundle, (), scan.reader)),
+        "targets": list(map(str, bundle.targets)),
+        "dependsOn": [
+            {"name": each.name or None, "selector": each.selector and str(each.selector)}
+            for each in folder.depends_on
+        ],
+        "carried": list(folder.files),
+        "ignored": dict(folder.ignored),
+        "customizations": customizations,
+        "clusters": clusters,
+    }
+
+
+def _deployment(deployment: Deployment) -> dict[str, Any]:
+    chart = deployment.chart
+    return {
+        "mode": deployment.mode,
+        "why": deployment.why,
+        "release": deployment.release,
+        "namespace": deployment.namespace,
+        "chart": chart and {key: value for key, value in asdict(chart).items() if value},
+        "valuesFiles": [layer.file for layer in deployment.layers if layer.file],
+        "files": _paths(deployment),
+    }
+
+
+def _paths(deployment: Deployment) -> list[str]:
+    paths = (path for each in deployment.files for path in (each.path, *each.patches))
+    return list(dict.fromkeys(paths))
+
+
+def _per_cluster(scan: Scan, bundle: Bundle) -> Iterator[tuple[str, Deployment]]:
+    for cluster in scan.clusters(bundle.gitrepo):
+        if deployment := scan.deployment(bundle, cluster):
+            yield cluster.name, deployment
+
+
+def as_text(scan: Scan) -> str:
+    lines = []
+    for gitrepo in scan.gitrepos:
+        if gitrepo.name:
+            lines += [f"GitRepo {gitrepo.workspace}/{gitrepo.name} ({gitrepo.place.file.name})", ""]
+        else:
+            lines += ['No GitRepo here reads this repo; "gitrepo" stands for its name.', ""]
+        for bundle in scan.bundles_of(gitrepo):
+            lines.append(f"  bundle {bundle.name} ({bundle.path})")
+            lines += [f"    {label:<11}{text}" for label, text in _rows(scan, bundle) if text]
+            lines.append("")
+    lines += [f"GitRepo {x.workspace}/{x.name} reads another repo, {x.url}" for x in scan.foreign]
+    lines += [f"No GitRepo here reads {path}" for path in scan.unread]
+    return "\n".join(lines).rstrip()
+
+
+def _rows(scan: Scan, bundle: Bundle) -> Iterator[tuple[str, str]]:
+    folder, base = bundle.folder, Deployment(bundle, (), scan.reader)
+    if bundle.skipped:
+        yield "skipped", "it carries no file"
+    yield from (facts := _facts(base)).items()
+    yield "targets", "; ".join(map(str, bundle.targets))
+    yield "depends on", "; ".join(map(str, folder.depends_on))
+    variants = {each: scan.variant(bundle, each) for each in folder.customizations}
+    used = {path for each in (base, *variants.values()) if each for path in _paths(each)}
+    unused = [name for name, path in folder.files.items() if path not in used]
+    yield "carries", some(unused, _FILES_SHOWN) + ", unused" * bool(unused)
+    for name, why in folder.ignored.items():
+        yield "ignores", "" if name == "fleet.yaml" else f"{name}: {why}"
+    for each, variant in variants.items():
+        yield "customizes", f"{each.name}, for {each.target}{'' if variant else ': not deployed'}"
+        for label, text in _facts(variant).items() if variant else ():
+            yield "", f"  {label}: {text}" if text != facts[label] else ""
+    clusters: dict[str, list[str]] = {}
+    for name, deployment in _per_cluster(scan, bundle):
+        gets = " + ".join(each.name for each in deployment.customizations)
+        clusters.setdefault(gets or "no customization", []).append(name)
+    for gets, names in clusters.items():
+        yield "on", f"{', '.join(names)}: {gets}"
+    if scan.inventory.of("fleet") and not clusters:
+        yield "on", "none of the exported clusters"
+
+
+def _facts(deployment: Deployment) -> dict[str, str]:
+    prefix = f"{deployment.folder.path}/"
+    files = (path.removeprefix(prefix) for path in _paths(deployment))
+    layers = (
+        layer.file.removeprefix(prefix) if layer.file else "inline" for layer in deployment.layers
+    )
+    return {
+        "mode": f"{deployment.mode}, as {deployment.why}",
+        "release": f"{deployment.release} in namespace {deployment.namespace}",
+        "chart": str(deployment.chart or ""),
+        "values": ", ".join(layers),
+        "uses": some(files, _FILES_SHOWN),
+    }

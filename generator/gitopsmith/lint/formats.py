@@ -1,0 +1,69 @@
+"""Findings for people, for scripts, and for code scanning."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+from urllib.parse import quote
+
+from gitopsmith.errors import Problem
+from gitopsmith.lint.rules import Finding
+
+
+def as_problem(finding: Finding) -> Problem:
+    """A finding prints like every other error."""
+    message = f"{finding.message} [{finding.rule.name}]"
+    return Problem(message, finding.place, finding.mend, finding.rule.severity)
+
+
+def tally(findings: Sequence[Finding]) -> str:
+    severities = [finding.rule.severity for finding in findings]
+    counts = {word: severities.count(word) for word in ("error", "warning") if word in severities}
+    spelt = (f"{count} {word}{'s' * (count > 1)}" for word, count in counts.items())
+    return " and ".join(spelt) or "No findings"
+
+
+def as_json(findings: Sequence[Finding]) -> list[dict[str, Any]]:
+    return [
+        {
+            "rule": each.rule.name,
+            "severity": each.rule.severity,
+            "file": each.place.file.name,
+            "line": each.place.line or 1,
+            "message": each.message,
+            "help": each.mend,
+        }
+        for each in findings
+    ]
+
+
+def as_sarif(findings: Sequence[Finding]) -> dict[str, Any]:
+    from importlib.metadata import version
+
+    rules = [
+        {
+            "id": rule.name,
+            "shortDescription": {"text": rule.summary},
+            "defaultConfiguration": {"level": rule.severity},
+        }
+        for rule in {each.rule.name: each.rule for each in findings}.values()
+    ]
+    driver = {"name": "gitopsmith", "version": version("gitopsmith"), "rules": rules}
+    run = {"tool": {"driver": driver}, "results": list(map(_result, findings))}
+    schema = "https://json.schemastore.org/sarif-2.1.0.json"
+    return {"$schema": schema, "version": "2.1.0", "runs": [run]}
+
+
+def _result(finding: Finding) -> dict[str, Any]:
+    place = finding.place
+    location = {
+        "artifactLocation": {"uri": quote(place.file.name)},
+        "region": {"startLine": place.line or 1, "startColumn": place.column},
+    }
+    text = finding.message + (f"\nhelp: {finding.mend}" if finding.mend else "")
+    return {
+        "ruleId": finding.rule.name,
+        "level": finding.rule.severity,
+        "message": {"text": text},
+        "locations": [{"physicalLocation": location}],
+    }

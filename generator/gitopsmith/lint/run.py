@@ -1,0 +1,75 @@
+"""Scan a repo for each engine, run that engine's rules, and drop what is switched off."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+from gitopsmith.errors import File, error
+from gitopsmith.inventory import Inventory
+from gitopsmith.lint import common
+from gitopsmith.lint.rules import Finding, Rule
+from gitopsmith.source import Source
+
+ENGINES = ("fleet", "argocd")
+_SWITCH = re.compile(r"(?:^|\s)#\s*gitopsmith:\s*ignore(-file)?\s+([\w-]+(?:\s*,\s*[\w-]+)*)")
+
+
+def scanner(engine: str) -> ModuleType:
+    return import_module(f"gitopsmith.engines.{engine}.scan")
+
+
+def _linter(engine: str) -> ModuleType:
+    return import_module(f"gitopsmith.engines.{engine}.lint")
+
+
+def all_rules() -> list[Rule]:
+    """The shared rules, then each engine's. Engines may each have a rule of one name."""
+    own = (rule for engine in ENGINES for rule in _linter(engine).RULES)
+    return list(dict.fromkeys([*common.RULES, *own]))
+
+
+def scan_all(source: Source, inventory: Inventory) -> dict[str, Any]:
+    """The scan of each engine that the repo holds something of."""
+    scans = {engine: scanner(engine).scan(source, inventory) for engine in ENGINES}
+    if not any(scans.values()):
+        message = "found neither Fleet nor Argo CD here"
+        help = "name a folder that holds a fleet.yaml, a GitRepo, an Application or ApplicationSet"
+        raise error(message, help=help)
+    return {engine: scan for engine, scan in scans.items() if scan}
+
+
+def findings(scans: Mapping[str, Any], ignored: Collection[str] = ()) -> list[Finding]:
+    """Each finding once, in the order of the files."""
+    found = (each for engine, scan in scans.items() for each in _linter(engine).check(scan))
+    return select(found, ignored)
+
+
+def select(found: Iterable[Finding], ignored: Collection[str] = ()) -> list[Finding]:
+    kept = {}
+    switches: dict[File, set[tuple[str, int | None]]] = {}
+    for each in found:
+        rule, (file, line, column, _) = each.rule.name, each.place
+        if file not in switches:
+            switches[file] = set(_switches(file))
+        if rule not in ignored and not switches[file] & {(rule, None), (rule, line)}:
+            kept[file.name, line, column, rule, each.message] = each
+    return [kept[key] for key in sorted(kept)]
+
+
+def _switches(file: File) -> Iterator[tuple[str, int | None]]:
+    """Each rule that a comment switches off, and on which line; None is the whole file."""
+    waiting: list[str] = []
+    for number, line in enumerate(file.lines if "gitopsmith:" in file.text else [], 1):
+        if comment := _SWITCH.search(line):
+            names = re.split(r"\s*,\s*", comment[2])
+            if comment[1]:
+                yield from ((name, None) for name in names)
+            else:
+                waiting += names
+        if line.strip() and not line.lstrip().startswith("#"):
+            yield from ((name, number) for name in waiting)
+            waiting = []
