@@ -204,6 +204,11 @@ def _without(mapping: dict[str, Any], *keys: str) -> dict[str, Any]:
     return {key: value for key, value in mapping.items() if key not in keys}
 
 
+def _set(mapping: dict[str, Any], key: str, value: Any) -> dict[str, Any]:
+    mapping[key] = value
+    return mapping
+
+
 def _unset(mapping: dict[str, Any], key: str) -> dict[str, Any]:
     mapping.pop(key, None)
     return mapping
@@ -324,7 +329,7 @@ _SUPPORTED: dict[str, tuple[str, Callable[..., Any]]] = {
     "get": ("ms", lambda mapping, key: mapping.get(key, "")),
     "hasKey": ("ms", operator.contains),
     "dig": ("aaaa*", _dig),
-    "set": ("msa", lambda mapping, key, value: operator.ior(mapping, {key: value})),
+    "set": ("msa", _set),
     "unset": ("ms", _unset),
     "keys": ("m", _keys),
     "pick": ("ms*", lambda mapping, *keys: {key: mapping[key] for key in keys if key in mapping}),

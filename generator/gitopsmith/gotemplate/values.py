@@ -143,5 +143,7 @@ def _format(found: re.Match[str], remaining: Iterator[Any]) -> str:
         return str(found[0] % value)
     if (precision and verb != "s") or (width and (flags == "0" or isinstance(value, dict | list))):
         raise unsupported
-    text = quote(value) if verb == "q" else show(value)[: int(precision) if precision else None]
+    text = (
+        quote(show(value)) if verb == "q" else show(value)[: int(precision) if precision else None]
+    )
     return text.ljust(int(width or 0)) if flags == "-" else text.rjust(int(width or 0))

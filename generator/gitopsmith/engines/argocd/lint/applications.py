@@ -1,0 +1,181 @@
+"""Each Application, written or generated: its names, its sources and its values."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from gitopsmith.engines.argocd.lint import rules
+from gitopsmith.engines.argocd.scan import Application, AppSource, Scan
+from gitopsmith.engines.argocd.scan.helm import BUILD_VARIABLES, VARIABLE
+from gitopsmith.engines.argocd.scan.home import Origin
+from gitopsmith.engines.argocd.scan.nodes import at, entries, items, place_of, text, walk
+from gitopsmith.engines.argocd.scan.sources import chosen_tools, detected_tool
+from gitopsmith.errors import suggest
+from gitopsmith.lint import common
+from gitopsmith.lint.rules import INVALID_YAML, MISSING_PATH, Finding
+
+_FAULTS = {"missing": MISSING_PATH, "yaml": INVALID_YAML, "ref": rules.UNDEFINED_REF}
+_BLOCKS = {"name": rules.INVALID_NAME, "duplicate": rules.DUPLICATE_APPLICATION}
+_UNFILLED = re.compile(r"\{\{|<no value>|\$\{|<[\w-]+>")
+_SWITCHES = (
+    *("ApplyOutOfSyncOnly", "ClientSideApplyMigration", "CreateNamespace", "Delete", "Force"),
+    *("FailOnSharedResource", "Prune", "PruneLast", "Replace", "RespectIgnoreDifferences"),
+    *("ServerSideApply", "SkipDryRunOnMissingResource", "Validate"),
+)
+_SYNC_OPTIONS = (
+    *(f"{name}={value}" for name in _SWITCHES for value in ("true", "false")),
+    *(f"PrunePropagationPolicy={policy}" for policy in ("foreground", "background", "orphan")),
+    *("Prune=confirm", "Delete=confirm"),
+)
+
+
+def check(scan: Scan) -> Iterator[Finding]:
+    sketches = {id(each.sketch) for each in scan.sets}
+    for each in scan.with_sketches:
+        yield from _sync_options(each)
+        if not each.kustomized_by:
+            yield from filled_in(_whole(each, scan, id(each) in sketches))
+            yield from _parameters(each, id(each) in sketches)
+    yield from filled_in(_duplicates(scan))
+
+
+def filled_in(findings: Iterator[Finding]) -> Iterator[Finding]:
+    """Less those about text that still holds a placeholder, and so may well be right later."""
+    return (finding for finding in findings if not _UNFILLED.search(finding.message))
+
+
+def _whole(application: Application, scan: Scan, is_sketch: bool) -> Iterator[Finding]:
+    node = application.node
+    if application.blocked and (application.name or not is_sketch):
+        yield rules.finding(_BLOCKS[application.blocked.kind], application.blocked)
+    for label in entries(node, "metadata", "labels").values():
+        yield from common.long_name("label value", label.text, common.LABEL_LIMIT, label.place)
+    if application.destination.name and application.destination.server:
+        message = "a destination with both a name and a server is refused"
+        yield rules.CONFLICTING_SETTINGS.at(
+            place_of(node, "spec", "destination"), message, "keep one"
+        )
+    if at(node, "spec", "source") and items(node, "spec", "sources"):
+        message = "source is ignored, because there are sources"
+        yield rules.IGNORED_SETTING.at(
+            place_of(node, "spec", "source"), message, "move it into them"
+        )
+    unsure = {"yaml"} if is_sketch else set()
+    unsure |= {"ref"} if any("{{" in source.ref for source in application.sources) else set()
+    for source in application.sources:
+        faults = (fault for fault in source.faults if fault.kind not in unsure)
+        yield from (rules.finding(_FAULTS[fault.kind], fault) for fault in faults)
+        yield from _source(source, scan)
+        if source.kind == "helm":
+            yield from _helm(source, application)
+
+
+def _source(source: AppSource, scan: Scan) -> Iterator[Finding]:
+    node, tools = source.node, chosen_tools(source.node)
+    if len(tools) > 1:
+        message = f"a source with both {tools[0]} and {tools[1]} is refused"
+        yield rules.CONFLICTING_SETTINGS.at(place_of(node, tools[1]), message, "keep one")
+    if source.chart and source.ref:
+        message = "a source with a chart cannot lend its files through a ref"
+        mend = "put the ref on a git source"
+        yield rules.CONFLICTING_SETTINGS.at(place_of(node, "ref"), message, mend)
+    if tools == ["directory"] and source.local:
+        folder = source.path or "."
+        tool = detected_tool(folder, scan.reader)
+        # Whoever picks files with include or exclude may mean to step around the tool.
+        picks = at(node, "directory", "include") or at(node, "directory", "exclude")
+        if tool != "directory" and not picks:
+            message = f"with this block {tool} is not run on {folder}; its files are applied raw"
+            yield rules.DIRECTORY_HIDES_TOOL.at(place_of(node, "directory"), message, "remove it")
+    address = source.repo.rstrip("/")
+    if address.startswith("oci://") and source.chart and not address.endswith(f"/{source.chart}"):
+        message = f"with oci://, the chart is not added to {address}, so it is not found"
+        mend = f"write repoURL: {address.removeprefix('oci://')}"
+        yield rules.OCI_ADDRESS.at(place_of(node, "repoURL"), message, mend)
+
+
+def _helm(source: AppSource, application: Application) -> Iterator[Finding]:
+    node = source.node
+    if source.chart:
+        yield from common.unpinned_chart(
+            source.chart, source.revision, place_of(node, "targetRevision")
+        )
+    named = at(node, "helm", "releaseName")
+    what = "release name" if named else "Application name, and so the release name,"
+    place = named.place if named else application.place
+    yield from common.long_name(what, source.release, common.RELEASE_LIMIT, place)
+    for layer in source.layers:
+        yield from common.retyped_scalars(layer.node)
+    if at(node, "helm", "valuesObject") and text(node, "helm", "values").strip():
+        message = "values is ignored altogether, because there is a valuesObject"
+        yield rules.IGNORED_SETTING.at(place_of(node, "helm", "values"), message, "join the two")
+    for _, mapping in [] if application.keeps_nulls else walk(at(node, "helm", "valuesObject")):
+        for key, value in entries(mapping).items():
+            if value.data is None and value.text:
+                message = f"this null is dropped on the way, so {key} keeps the chart's default"
+                yield rules.DROPPED_NULL.at(
+                    value.place, message, "set it in values or a values file"
+                )
+    borrowed = {entry.text.partition("/")[0] for entry in items(node, "helm", "valueFiles")}
+    ours = Origin.of(source.repo, source.revision)
+    for lender in application.sources:
+        theirs = Origin.of(lender.repo, lender.revision)
+        is_same_repo = (
+            f"${lender.ref}" in borrowed and not source.chart and ours.repo == theirs.repo
+        )
+        if is_same_repo and ours.revision != theirs.revision:
+            message = f"the chart is at {source.revision or 'HEAD'} and its values are at"
+            message += (
+                f" {lender.revision or 'HEAD'} of one repo, which fails unless they are one commit"
+            )
+            place = place_of(node, "targetRevision")
+            yield rules.SPLIT_REVISION.at(place, message, "give both the same revision")
+
+
+def _parameters(application: Application, is_sketch: bool) -> Iterator[Finding]:
+    listed = (items(source.node, "helm", "parameters") for source in application.sources)
+    for value in (each.get("value") for parameters in listed for each in parameters):
+        if not value or (is_sketch and "{{" in value.text):
+            continue
+        # ${NAME} and $NAME in capitals are mostly for envsubst or a plugin, and are left alone.
+        names = (found[2] for found in VARIABLE.finditer(value.text) if found[2])
+        lost = [name for name in names if name != "$" and not name.isupper()]
+        if lost and not lost[0].startswith(BUILD_VARIABLES):
+            message = (
+                "what follows $ in this value is taken for a variable, and replaced by nothing"
+            )
+            yield rules.MANGLED_PARAMETER.at(value.place, message, "write $$, or use valuesObject")
+        elif re.search(r"\\[^,\\]", value.text):
+            message = "Helm's --set drops the backslash in this value"
+            yield rules.MANGLED_PARAMETER.at(value.place, message, "set it in valuesObject")
+
+
+def _sync_options(application: Application) -> Iterator[Finding]:
+    for option in items(application.node, "spec", "syncPolicy", "syncOptions"):
+        if option.text and option.text not in _SYNC_OPTIONS and not _UNFILLED.search(option.text):
+            message = f"{option.text} is not a sync option, and is ignored"
+            yield rules.UNKNOWN_FIELD.at(option.place, message, suggest(option.text, _SYNC_OPTIONS))
+
+
+def _duplicates(scan: Scan) -> Iterator[Finding]:
+    """Only among files that are applied together: one repo may serve several installations."""
+    together: dict[str, set[str]] = {}
+    for parent in scan.applications:
+        for path in (path for source in parent.sources for path in source.files):
+            together.setdefault(path, {path}).add(f"{parent.name} in {parent.node.file.name}")
+    first: dict[tuple[str, str, str], Application] = {}
+    files = {id(made): each.node for each in scan.sets for made in each.applications}
+    for each in scan.applications:
+        if each.blocked or each.kustomized_by or not each.name:
+            continue
+        holder = files.get(id(each), each.node)
+        for group in sorted(together.get(holder.file.name, {holder.file.name})):
+            other = first.setdefault(
+                (group, text(holder, "metadata", "namespace"), each.name), each
+            )
+            if other is not each:
+                message = f"{other.place.file.name}:{other.place.line} also makes the Application"
+                message += f" {each.name}, and only one of them can hold"
+                yield rules.DUPLICATE_APPLICATION.at(each.place, message, "rename one")
+                break

@@ -1,0 +1,62 @@
+"""The files that Argo CD reads: their YAML, and the fields of its own objects."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from gitopsmith.engines.argocd.lint import rules
+from gitopsmith.engines.argocd.scan import Scan
+from gitopsmith.engines.argocd.scan.fields import FLAGS, misfits
+from gitopsmith.errors import Problem
+from gitopsmith.lint import common
+from gitopsmith.lint.rules import Finding
+
+MISFITS = {
+    "placeholder-type": rules.PLACEHOLDER_IN_BOOLEAN,
+    "type": rules.MISTYPED_FIELD,
+    "misplaced": rules.MISPLACED_FIELD,
+    "unknown": rules.UNKNOWN_FIELD,
+}
+_BARE_PLACEHOLDER = re.compile(r"(\w+): *\{\{")
+
+
+def check(scan: Scan) -> Iterator[Finding]:
+    sources = [source for each in scan.with_sketches for source in each.sources]
+    paths = [parsed.file.name for parsed in scan.documents]
+    paths += [path for source in sources for path in source.files if not path.endswith(".jsonnet")]
+    paths += [layer.path for source in sources for layer in source.layers if layer.path]
+    paths += [path for each in scan.sets for path in each.files]
+    for path in dict.fromkeys(paths):
+        yield from _yaml(scan.reader.parse(path))
+    objects = [(each.node, "Application") for each in scan.applications if not each.set_name]
+    objects += [(each.node, "ApplicationSet") for each in scan.sets]
+    for node, kind in objects + [(node, "AppProject") for node in scan.projects]:
+        for problem in misfits(node, kind):
+            if not _is_filled_in_later(problem, kind):
+                yield rules.finding(MISFITS[problem.kind], problem)
+
+
+def _line(problem: Problem) -> str:
+    place = problem.place
+    return "".join(place.file.lines[place.line - 1 : place.line]) if place else ""
+
+
+def _yaml(parsed: common.Parsed) -> Iterator[Finding]:
+    failure = parsed.failure
+    if failure and failure.place and "ApplicationSet" in parsed.file.text:
+        bare = _BARE_PLACEHOLDER.search(_line(failure))
+        if bare and bare[1] in FLAGS:
+            message = f"a bare placeholder is not YAML, and in quotes it is text, but {bare[1]}"
+            message += " must be true or false"
+            yield rules.PLACEHOLDER_IN_BOOLEAN.at(failure.place, message, "set it in templatePatch")
+            return
+    # A tag such as !!binary is beyond our reader, and no fault of the file.
+    if not failure or "the YAML tag" not in failure.message:
+        yield from common.yaml_faults(parsed)
+
+
+def _is_filled_in_later(problem: Problem, kind: str) -> bool:
+    """By envsubst, Terraform or the like, before the object is applied."""
+    is_foreign = problem.kind == "placeholder-type" and kind != "ApplicationSet"
+    return is_foreign or (problem.kind == "type" and "${" in _line(problem))

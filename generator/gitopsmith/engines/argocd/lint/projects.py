@@ -1,0 +1,74 @@
+"""What an AppProject in the repo forbids. A set checks none of it, so it fails only later."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+from gitopsmith.engines.argocd.lint import rules
+from gitopsmith.engines.argocd.lint.applications import filled_in
+from gitopsmith.engines.argocd.scan import Application, Scan, globs
+from gitopsmith.engines.argocd.scan.home import Origin
+from gitopsmith.engines.argocd.scan.model import HUB_NAME, HUB_SERVER
+from gitopsmith.engines.argocd.scan.nodes import items, place_of, text
+from gitopsmith.lint.rules import Finding
+from gitopsmith.yaml.read import Node
+
+
+def check(scan: Scan) -> Iterator[Finding]:
+    names = Counter(text(node, "metadata", "name") for node in scan.projects)
+    known = {
+        name: node
+        for node in scan.projects
+        if names[name := text(node, "metadata", "name")] == 1
+        and node.file.name not in scan.kustomized
+    }
+    servers = {HUB_NAME: HUB_SERVER} | {cluster.name: cluster.server for cluster in scan.clusters}
+    for each in scan.applications:
+        if each.project in known and not each.kustomized_by:
+            yield from filled_in(_sources(each, known[each.project]))
+            yield from filled_in(_destination(each, known[each.project], servers))
+
+
+def _matches(pattern: str, name: str) -> bool:
+    """Wider than Argo CD's own match where in doubt: a denial or a placeholder allows."""
+    if pattern.startswith("!") or "${" in pattern or "{{" in pattern:
+        return True
+    return any(globs.crossing(choice, name) for choice in globs.choices(pattern))
+
+
+def _sources(application: Application, project: Node) -> Iterator[Finding]:
+    allowed = [each.text for each in items(project, "spec", "sourceRepos")]
+    for source in application.sources if allowed else []:
+        repo = Origin.of(source.repo, "").repo
+        if not any(
+            _matches(each, source.repo) or _matches(Origin.of(each, "").repo, repo)
+            for each in allowed
+        ):
+            message = f"the project {application.project} does not allow the repo {source.repo}"
+            mend = f"add it to sourceRepos in {project.file.name}"
+            yield rules.PROJECT_FORBIDS.at(place_of(source.node, "repoURL"), message, mend)
+
+
+def _destination(
+    application: Application, project: Node, servers: dict[str, str]
+) -> Iterator[Finding]:
+    to = application.destination
+    name = to.name or (to.cluster if to.cluster != to.server else "")
+    forms = {"name": name, "server": to.server or servers.get(to.name, "")}
+    entries = items(project, "spec", "destinations")
+    for entry in entries:
+        given = {key: text(entry, key) for key in forms if text(entry, key)}
+        # A rule in one form matches an Application in the other, which may not be known here.
+        cluster = any(not forms[key] or _matches(given[key], forms[key]) for key in given)
+        if cluster and (not to.namespace or _matches(text(entry, "namespace"), to.namespace)):
+            return
+    if entries:
+        message = f"the project {application.project} does not allow"
+        message += (
+            f" the namespace {to.namespace} on {to.cluster}" if to.namespace else f" {to.cluster}"
+        )
+        mend = f"add it to destinations in {project.file.name}"
+        yield rules.PROJECT_FORBIDS.at(
+            place_of(application.node, "spec", "destination"), message, mend
+        )

@@ -1,0 +1,58 @@
+"""The faults that are particular to Argo CD. docs/lint-argocd.md lists them."""
+
+from __future__ import annotations
+
+from gitopsmith.errors import File, Place, Problem
+from gitopsmith.lint.rules import Finding, Rule
+
+PLACEHOLDER_IN_BOOLEAN = Rule(
+    "placeholder-in-boolean", "error", "A placeholder stands for a boolean, number, list or map."
+)
+PLACEHOLDER_STYLE = Rule(
+    "placeholder-style", "error", "A placeholder is not in the style that the set uses."
+)
+FOREIGN_BRACES = Rule(
+    "foreign-braces", "error", "A set runs braces that are meant for Helm, Vault or another tool."
+)
+UNDEFINED_PARAMETER = Rule(
+    "undefined-parameter", "error", "A placeholder names a parameter that a row does not have."
+)
+BROKEN_SET = Rule("broken-set", "error", "A generator or template fails, which freezes the set.")
+UNMATCHED_GENERATOR = Rule(
+    "unmatched-generator", "warning", "A git pattern or a merge override matches nothing."
+)
+MERGE_LEAK = Rule(
+    "merge-leak", "error", "A merge over a matrix changes rows that it does not name."
+)
+UNKNOWN_FIELD = Rule("unknown-field", "warning", "Argo CD has no such field or sync option.")
+MISPLACED_FIELD = Rule("misplaced-field", "error", "A setting is at the wrong level.")
+MISTYPED_FIELD = Rule("mistyped-field", "error", "A field has a value of the wrong type.")
+IGNORED_SETTING = Rule("ignored-setting", "warning", "A setting has no effect where it is.")
+CONFLICTING_SETTINGS = Rule(
+    "conflicting-settings", "error", "Two settings cannot be used together."
+)
+DROPPED_NULL = Rule("dropped-null", "warning", "A null in valuesObject never reaches Helm.")
+MANGLED_PARAMETER = Rule(
+    "mangled-parameter", "warning", "A Helm parameter does not reach the chart as written."
+)
+OCI_ADDRESS = Rule("oci-address", "error", "An OCI chart's address is in a form that fails.")
+UNDEFINED_REF = Rule(
+    "undefined-ref", "error", "A value file starts with a $ref that no source has."
+)
+SPLIT_REVISION = Rule(
+    "split-revision", "warning", "A chart and its values name two revisions of one repo."
+)
+DIRECTORY_HIDES_TOOL = Rule(
+    "directory-hides-tool", "error", "A directory block switches off Helm or kustomize."
+)
+INVALID_NAME = Rule("invalid-name", "error", "Kubernetes refuses an Application's name.")
+DUPLICATE_APPLICATION = Rule("duplicate-application", "error", "Two Applications have one name.")
+PROJECT_FORBIDS = Rule(
+    "project-forbids", "error", "The AppProject does not allow a source or a destination."
+)
+
+OWN = tuple(value for value in list(globals().values()) if isinstance(value, Rule))
+
+
+def finding(rule: Rule, problem: Problem, consequence: str = "") -> Finding:
+    return rule.at(problem.place or Place(File("")), problem.message + consequence, problem.help)

@@ -1,0 +1,24 @@
+"""An existing repo as Argo CD sees it: its Applications, and what each one deploys."""
+
+from gitopsmith.engines.argocd.scan.assemble import scan
+from gitopsmith.engines.argocd.scan.describe import as_text, describe
+from gitopsmith.engines.argocd.scan.model import (
+    Application,
+    ApplicationSet,
+    AppSource,
+    Destination,
+    Scan,
+    ValuesLayer,
+)
+
+__all__ = [
+    "AppSource",
+    "Application",
+    "ApplicationSet",
+    "Destination",
+    "Scan",
+    "ValuesLayer",
+    "as_text",
+    "describe",
+    "scan",
+]

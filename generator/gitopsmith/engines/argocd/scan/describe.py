@@ -1,0 +1,126 @@
+"""A scan for `inspect`: as data, and as text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from gitopsmith.engines.argocd.scan.generators import kinds_of
+from gitopsmith.engines.argocd.scan.model import Application, ApplicationSet, AppSource, Scan
+from gitopsmith.engines.argocd.scan.nodes import items, text
+from gitopsmith.errors import Place, some
+
+
+def describe(scan: Scan) -> dict[str, Any]:
+    return {
+        "repo": scan.repo or None,
+        "clusters": [cluster.name for cluster in scan.clusters],
+        "applications": [_application(each) for each in scan.applications],
+        "applicationSets": [_set(each) for each in scan.sets],
+        "projects": [
+            {"name": text(node, "metadata", "name"), **_where(node.place)} for node in scan.projects
+        ],
+        "unread": [{"file": path, "reason": reason} for path, reason in scan.unread.items()],
+    }
+
+
+def _where(place: Place) -> dict[str, Any]:
+    return {"file": place.file.name, "line": place.line}
+
+
+def _errors(application: Application) -> list[str]:
+    blocked = [application.blocked] if application.blocked else []
+    faults = [fault for source in application.sources for fault in source.faults]
+    return [problem.message for problem in blocked + faults]
+
+
+def _generators(found: ApplicationSet) -> list[str]:
+    return [kind for each in items(found.node, "spec", "generators") for kind in kinds_of(each)]
+
+
+def _application(application: Application) -> dict[str, Any]:
+    destination = application.destination
+    return {
+        "name": application.name,
+        **_where(application.place),
+        "set": application.set_name or None,
+        "project": application.project,
+        "destination": {"cluster": destination.cluster, "namespace": destination.namespace},
+        "syncPolicy": application.sync_policy,
+        "sources": [_source(source) for source in application.sources],
+        "errors": _errors(application),
+        "unknown": application.unknown,
+    }
+
+
+def _source(source: AppSource) -> dict[str, Any]:
+    data: dict[str, Any] = {"kind": source.kind, "repo": source.repo, "revision": source.revision}
+    named = {"chart": source.chart, "path": source.path, "ref": source.ref}
+    data |= {key: value for key, value in named.items() if value}
+    if source.kind == "helm":
+        origins = [layer.path or layer.origin for layer in source.layers]
+        data |= {"release": source.release, "valuesFrom": origins, "values": source.values}
+    return data | ({"files": source.files} if source.kind == "directory" else {})
+
+
+def _set(found: ApplicationSet) -> dict[str, Any]:
+    return {
+        "name": found.name,
+        **_where(found.place),
+        "generators": _generators(found),
+        "applications": [each.name for each in found.applications],
+        "errors": [found.failure.message] if found.failure else [],
+        "unknown": [reason.message for reason in found.unknown],
+    }
+
+
+def as_text(scan: Scan) -> str:
+    counts = [(len(scan.applications), "Application"), (len(scan.sets), "ApplicationSet")]
+    summary = some(f"{count} {noun}{'s' * (count != 1)}" for count, noun in counts)
+    head = [f"Argo CD: {summary}"]
+    head += [f"  this checkout is taken to be {scan.repo}"] if scan.repo else []
+    head += [f"  clusters: {some((each.name for each in scan.clusters), 8)}"] * bool(scan.clusters)
+    blocks = [head]
+    blocks += [list(_application_lines(each)) for each in scan.applications if not each.set_name]
+    blocks += [list(_set_lines(each)) for each in scan.sets]
+    blocks += [[f"Not read: {path}: {reason}" for path, reason in scan.unread.items()]]
+    return "\n\n".join("\n".join(block) for block in blocks if block)
+
+
+def _set_lines(found: ApplicationSet) -> Iterator[str]:
+    yield f"ApplicationSet {found.name}  ({found.place.file.name}:{found.place.line})"
+    yield f"  generators: {', '.join(_generators(found)) or 'none'}"
+    if found.failure:
+        yield f"  error: {found.failure.message} ({found.failure.place})"
+    yield from dict.fromkeys(f"  not expanded: {reason.message}" for reason in found.unknown)
+    if not (found.applications or found.failure or found.unknown):
+        yield "  gives no Applications"
+    for each in found.applications:
+        yield from (f"  {line}" for line in _application_lines(each))
+
+
+def _application_lines(application: Application) -> Iterator[str]:
+    place, destination = application.place, application.destination
+    where = "" if application.set_name else f"  ({place.file.name}:{place.line})"
+    yield f"Application {application.name}{where}"
+    namespace = f", namespace {destination.namespace}" if destination.namespace else ""
+    yield f"  to: {destination.cluster}{namespace}"
+    yield f"  sync: {_sync(application.sync_policy.get('automated'))}"
+    for source in application.sources:
+        what = source.chart or source.path or (f"${source.ref}" if source.ref else ".")
+        origin = "" if source.local else f" from {source.repo} at {source.revision or 'HEAD'}"
+        yield f"  {'source' if source.kind == 'unknown' else source.kind}: {what}{origin}"
+        if source.release:
+            yield f"    release: {source.release}"
+        if source.layers:
+            yield f"    values: {', '.join(each.path or each.origin for each in source.layers)}"
+        if source.files:
+            yield f"    files: {some(source.files, 6)}"
+    yield from (f"  error: {message}" for message in _errors(application))
+    yield from (f"  unknown: {reason}" for reason in application.unknown)
+
+
+def _sync(automated: Any) -> str:
+    if not isinstance(automated, dict) or automated.get("enabled") is False:
+        return "manual"
+    return ", ".join(["automatic", *(key for key in ("prune", "selfHeal") if automated.get(key))])

@@ -1,0 +1,132 @@
+"""Find Argo CD's objects among a repo's files, and tell them from templates and patches."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Iterator
+
+from gitopsmith.engines.argocd.scan.fields import SHAPES
+from gitopsmith.engines.argocd.scan.model import Scan
+from gitopsmith.engines.argocd.scan.nodes import at, entries, items, text
+from gitopsmith.errors import GitopsmithError
+from gitopsmith.inventory import Cluster, inventory_of, objects
+from gitopsmith.lint.common import Parsed, Reader, join
+from gitopsmith.yaml.read import Node
+
+KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
+MANIFEST_SUFFIXES = (".yaml", ".yml", ".json")
+
+_KIND = re.compile(rb"""kind"?: *["']?(Application|ApplicationSet|AppProject)\b""")
+_OTHER_TEMPLATE = re.compile(r"\{%|\.Values\b|^\s*\{\{|\$\{|^\s*%\{|\{\{ *cookiecutter", re.M)
+_SPEC_REFERENCE = re.compile(r"<< *(shared|project|cluster|services?|live)[.\[]")
+_CHANGES = (
+    *("patches", "patchesStrategicMerge", "patchesJson6902", "replacements", "components"),
+    *("transformers", "vars", "namePrefix", "nameSuffix"),
+)
+
+
+def kind_of(node: Node) -> str:
+    kind = text(node, "kind")
+    return kind if kind in SHAPES and text(node, "apiVersion").startswith("argoproj.io/") else ""
+
+
+def discover(scan: Scan, files: list[str]) -> list[Node]:
+    """The whole objects. Notes their files in the scan, and those that cannot be read."""
+    reader, found = scan.reader, []
+    patches = set(_read_kustomizations(scan, files))
+    has_spec = any(posixpath.basename(path) == "gitopsmith.yaml" for path in files)
+    generated = [path.removesuffix(".gitopsmith.lock") for path in files if _is_lock(path)]
+    for path in _mentioning(reader, files, b"argoproj.io/"):
+        if not _KIND.search(reader.content(path)) or path in patches:
+            continue
+        parsed = reader.parse(path)
+        is_input = has_spec and not path.startswith(tuple(generated))
+        if is_input and _SPEC_REFERENCE.search(parsed.file.text):
+            continue
+        if _is_chart_template(reader, path):
+            scan.unread[path] = "it is a Helm template"
+        elif parsed.failure and _OTHER_TEMPLATE.search(parsed.file.text):
+            scan.unread[path] = "it is a template, and not YAML yet"
+        elif parsed.failure:
+            scan.unread[path] = parsed.failure.message
+            scan.documents.append(parsed)
+        elif whole := [node for node in objects(parsed.documents) if _is_whole(node)]:
+            scan.documents.append(parsed)
+            found += whole
+    return found
+
+
+def declared_clusters(reader: Reader, files: list[str]) -> list[Cluster]:
+    """The clusters that Secrets in the repo register."""
+    clusters: dict[str, Cluster] = {}
+    for path in _mentioning(reader, files, b"argocd.argoproj.io/secret-type"):
+        parsed = reader.parse(path)
+        if _is_chart_template(reader, path) or _is_template(parsed):
+            continue
+        try:
+            clusters |= {each.name: each for each in inventory_of(parsed.documents).of("argocd")}
+        except GitopsmithError:
+            continue  # encrypted, or filled in later
+    return list(clusters.values())
+
+
+def _is_lock(path: str) -> bool:
+    return posixpath.basename(path) == ".gitopsmith.lock"
+
+
+def _is_template(parsed: Parsed) -> bool:
+    return bool(re.search(r"\{\{|\$\{|<<|ENC\[", parsed.file.text))
+
+
+def _mentioning(reader: Reader, files: list[str], mark: bytes) -> list[str]:
+    readable = (path for path in files if path.endswith(MANIFEST_SUFFIXES))
+    return list(
+        dict.fromkeys(reader.real(path) for path in readable if mark in reader.content(path))
+    )
+
+
+def _is_whole(node: Node) -> bool:
+    """What lacks the required fields is a patch, which some tool applies to a whole object."""
+    spec = entries(node, "spec")
+    if kind_of(node) == "Application":
+        has_source = spec.keys() & {"source", "sources", "sourceHydrator"}
+        return bool(has_source) and bool(spec.keys() & {"destination", "project"})
+    if kind_of(node) == "ApplicationSet":
+        return "generators" in spec and "template" in spec
+    return kind_of(node) == "AppProject" and at(node, "spec") is not None
+
+
+def _is_chart_template(reader: Reader, path: str) -> bool:
+    steps = path.split("/")
+    charts = ("/".join(steps[:depth]) for depth, step in enumerate(steps) if step == "templates")
+    return any(reader.kind(join(chart, "Chart.yaml")) for chart in charts)
+
+
+def _read_kustomizations(scan: Scan, files: list[str]) -> Iterator[str]:
+    """The files that are used as patches. Notes in the scan those that get patched."""
+    kustomizations = {
+        posixpath.dirname(path) or ".": document
+        for path in files
+        if posixpath.basename(path) in KUSTOMIZATIONS
+        for document in scan.reader.parse(path).documents[:1]
+    }
+    for folder, document in kustomizations.items():
+        for key in _CHANGES[:3]:
+            yield from (
+                join(folder, text(each, "path") or each.text) for each in items(document, key)
+            )
+        if not _may_change_applications(document):
+            continue
+        pending, seen = [folder], set()
+        while pending:
+            path = pending.pop()
+            if path in kustomizations and path not in seen:
+                seen.add(path)
+                lists = (items(kustomizations[path], key) for key in ("resources", "bases"))
+                pending += [join(path, each.text) for listed in lists for each in listed]
+            scan.kustomized.setdefault(path, document.file.name)
+
+
+def _may_change_applications(kustomization: Node) -> bool:
+    return any(change.data for key in _CHANGES if (change := kustomization.get(key)))

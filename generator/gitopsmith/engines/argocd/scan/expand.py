@@ -1,0 +1,145 @@
+"""An ApplicationSet's template, rendered and patched for each row."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+
+from gitopsmith.engines.argocd.scan.fields import is_refused, misfits
+from gitopsmith.engines.argocd.scan.generators import Generators, World, kinds_of
+from gitopsmith.engines.argocd.scan.model import (
+    HUB_NAME,
+    HUB_SERVER,
+    Application,
+    ApplicationSet,
+    Destination,
+    Row,
+)
+from gitopsmith.engines.argocd.scan.nodes import (
+    at,
+    entries,
+    holding,
+    is_true,
+    items,
+    place_of,
+    text,
+    with_entry,
+)
+from gitopsmith.engines.argocd.scan.placeholders import (
+    Filler,
+    Frozen,
+    Unknowable,
+    read_embedded,
+)
+from gitopsmith.errors import Problem
+from gitopsmith.inventory import Cluster
+from gitopsmith.yaml.read import Node
+
+NAME_LIMIT = 253
+_FINALIZER = "resources-finalizer.argocd.argoproj.io"
+_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?")
+
+
+def application(node: Node, clusters: list[Cluster]) -> Application:
+    """An Application, before its sources are looked at."""
+    name, server, namespace = (
+        text(node, "spec", "destination", key) for key in ("name", "server", "namespace")
+    )
+    known = (cluster.name for cluster in clusters if cluster.server == server.rstrip("/"))
+    cluster = name or next(known, HUB_NAME if server == HUB_SERVER else server)
+    found = Application(node, Destination(name, server, namespace, cluster))
+    is_valid = all(map(_LABEL.fullmatch, found.name.split("."))) and len(found.name) <= NAME_LIMIT
+    if not is_valid and not at(node, "metadata", "generateName"):
+        message = f"{found.name or 'nothing'} is not a valid name, so the Application is refused"
+        help = f"use up to {NAME_LIMIT} lowercase letters, digits, - and ."
+        found.blocked = Problem(message, found.place, help, kind="name")
+    return found
+
+
+def expand(node: Node, world: World) -> ApplicationSet:
+    found = ApplicationSet(node)
+    found.failure = next(filter(is_refused, misfits(node, "ApplicationSet")), None)
+    try:
+        for generator in [] if found.failure else items(node, "spec", "generators"):
+            for kind in kinds_of(generator):
+                _generate(found, generator, kind, world)
+    except Frozen as failure:
+        found.failure, found.applications = failure.problems[0], []
+    names = Counter(each.name for each in found.applications)
+    for each in found.applications:
+        if names[each.name] > 1 and not each.blocked:
+            message = f"{names[each.name]} rows give the name {each.name}, and none is created"
+            help = "put a parameter in the name that tells the rows apart"
+            each.blocked = Problem(message, each.place, help, kind="duplicate")
+    return found
+
+
+def _generate(found: ApplicationSet, generator: Node, kind: str, world: World) -> None:
+    template = at(found.node, "spec", "template") or holding(found.node, {})
+    if own := at(generator, kind, "template"):
+        template = _underlaid(own, template)
+    try:
+        rows = Generators(found, world).rows(generator, kind)
+        found.rows += rows
+        for row in rows:
+            made = application(_render(found, template, row), world.clusters)
+            made.set_name, made.parameters = found.name, row
+            found.applications.append(made)
+    except Unknowable as reason:
+        found.unknown += reason.problems
+
+
+def _underlaid(own: Node, base: Node) -> Node:
+    """A generator's template takes from the set's whatever it leaves empty."""
+    if not isinstance(own.data, dict) or not isinstance(base.data, dict):
+        return own if own.data else base
+    data = base.data | {
+        key: _underlaid(child, base.data[key]) if key in base.data else child
+        for key, child in own.data.items()
+    }
+    data |= {key: child for key, child in own.data.items() if key == "valuesObject"}
+    return holding(own, data, base.keys | own.keys)
+
+
+def _render(found: ApplicationSet, template: Node, row: Row) -> Node:
+    filler, node = Filler(found.node), template
+    if row:
+        node = filler.tree(template, row)
+        metadata = at(node, "metadata") or holding(node, {}, {})
+        preserves = is_true(found.node, "spec", "syncPolicy", "preserveResourcesOnDeletion")
+        if not preserves and not items(metadata, "finalizers"):
+            finalizers = holding(metadata, [holding(metadata, _FINALIZER)])
+            node = with_entry(node, "metadata", with_entry(metadata, "finalizers", finalizers))
+    host = at(found.node, "spec", "templatePatch")
+    if not host or not (patch := read_embedded(filler.text(host, row), host)):
+        return node
+    for problem in misfits(patch, "Application"):
+        if is_refused(problem):
+            raise Frozen(problem)
+        found.faults.append(problem)
+    if at(patch, "spec", "project"):
+        message = "a templatePatch cannot set the project, so this is ignored"
+        help = "put a placeholder in the template's project instead"
+        found.faults.append(
+            Problem(message, place_of(patch, "spec", "project"), help, kind="ignored")
+        )
+    merged, project = patched(node, patch), at(node, "spec", "project")
+    if project and (spec := at(merged, "spec")):
+        merged = with_entry(merged, "spec", with_entry(spec, "project", project))
+    return merged
+
+
+def patched(base: Node | None, patch: Node, key: str = "") -> Node:
+    """Maps merge, null deletes, and lists replace, but for the finalizers."""
+    if key == "finalizers":
+        merged = {each.text: each for each in items(patch) + items(base)}
+        return holding(patch, list(merged.values()))
+    if not isinstance(patch.data, dict):
+        return patch
+    data = entries(base).copy()
+    for name, child in patch.data.items():
+        if child.data is None:
+            data.pop(name, None)
+        else:
+            data[name] = patched(data.get(name), child, name)
+    return holding(base or patch, data, (base.keys if base else {}) | patch.keys)

@@ -1,0 +1,260 @@
+"""The rows that a set's generators give."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Callable, Iterator
+from copy import deepcopy
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from gitopsmith.engines.argocd.scan import globs
+from gitopsmith.engines.argocd.scan.home import Ballot
+from gitopsmith.engines.argocd.scan.model import HUB_NAME, HUB_SERVER, ApplicationSet, Row
+from gitopsmith.engines.argocd.scan.nodes import at, entries, is_true, items, place_of, plain, text
+from gitopsmith.engines.argocd.scan.placeholders import (
+    Filler,
+    Unknowable,
+    flatten,
+    frozen,
+    normalize,
+    read_embedded,
+)
+from gitopsmith.errors import Place, Problem
+from gitopsmith.gotemplate import StringMap, decoded
+from gitopsmith.gotemplate.values import to_json
+from gitopsmith.inventory import Cluster, Selector
+from gitopsmith.lint.common import Reader
+from gitopsmith.yaml.read import Node
+
+MAX_ROWS = 50_000  # per generator
+_OUTSIDE = ("clusterDecisionResource", "plugin", "pullRequest", "scmProvider")
+_KINDS = ("list", "clusters", "git", "matrix", "merge", *_OUTSIDE)
+
+
+@dataclass
+class World:
+    """What generators look at."""
+
+    reader: Reader
+    files: list[str]
+    clusters: list[Cluster]
+    is_home: Callable[[str, str], bool] = lambda url, revision: True
+    ballot: Ballot = field(default_factory=Ballot)
+
+    @cached_property
+    def folders(self) -> list[str]:
+        """As git has them, less the hidden ones, which a directory generator passes over."""
+        found = set()
+        for path in self.files:
+            while path := posixpath.dirname(path):
+                found.add(path)
+        return sorted(path for path in found if "/." not in f"/{path}")
+
+
+def kinds_of(generator: Node) -> list[str]:
+    return [kind for kind in _KINDS if generator.get(kind)]
+
+
+class Generators:
+    def __init__(self, application_set: ApplicationSet, world: World) -> None:
+        self._set, self._world = application_set, world
+        self._filler = Filler(application_set.node)
+
+    def rows(self, generator: Node, kind: str, outer: Row | None = None) -> list[Row]:
+        """`outer` is the row of a matrix's first child, which its second child may use."""
+        filled = self._filler.tree(generator, outer, (kind, "values")) if outer else generator
+        if kind in _OUTSIDE:
+            message = f"a {kind} generator asks a service outside the repo"
+            raise Unknowable(Problem(message, place_of(generator, kind)))
+        make = {"list": self._list, "clusters": self._clusters, "git": self._git}
+        make |= {"matrix": self._matrix, "merge": self._merge}
+        selector, rows = Selector.of(plain(generator.get("selector"))), []
+        for count, row in enumerate(make[kind](filled.data[kind])):
+            if count == MAX_ROWS:
+                message = f"this generator is over the limit of {MAX_ROWS:,} rows"
+                raise Unknowable(Problem(message, generator.place))
+            if not selector.requirements or selector.matches(flatten(row)):
+                rows.append(row)
+        return rows
+
+    def _child(self, generator: Node, outer: Row | None = None) -> list[Row]:
+        if len(kinds := kinds_of(generator)) != 1:
+            message = f"this entry holds {len(kinds)} generators"
+            raise frozen(message, generator.place, "give each generator a list entry of its own")
+        return self.rows(generator, kinds[0], outer)
+
+    def _note(self, kind: str, message: str, place: Place, help: str) -> None:
+        self._set.faults.append(Problem(message, place, help, kind=kind))
+
+    def _list(self, generator: Node) -> Iterator[Row]:
+        for element in items(generator, "elements"):
+            row = _row(element, nulls=False)
+            yield row if self._filler.go else _old_style_row(element)
+        if more := generator.get("elementsYaml"):
+            yield from map(_row, items(read_embedded(more.text, more)))
+
+    def _clusters(self, generator: Node) -> Iterator[Row]:
+        if not self._world.clusters:
+            message = "its clusters are not known: pass an export of them with --clusters"
+            raise Unknowable(Problem(message, generator.place, kind="clusters"))
+        selector = Selector.of(plain(generator.get("selector")))
+        chosen = [each for each in self._world.clusters if selector.matches(each.labels)]
+        rows = [self._cluster_row(cluster) for cluster in chosen]
+        if not selector.requirements and all(each.server != HUB_SERVER for each in chosen):
+            hub = {"name": HUB_NAME, "nameNormalized": HUB_NAME, "server": HUB_SERVER}
+            rows.append(hub | {"project": ""})
+        rows = [self._with_values(row, generator) for row in rows]
+        yield from [{"clusters": rows}] if is_true(generator, "flatList") else rows
+
+    def _cluster_row(self, cluster: Cluster) -> Row:
+        row: Row = {"name": cluster.name, "nameNormalized": normalize(cluster.name)}
+        row |= {"server": cluster.server, "project": cluster.project}
+        parts = {"labels": cluster.labels, "annotations": cluster.annotations}
+        row["metadata"] = {key: StringMap(part) for key, part in parts.items() if part}
+        return row if self._filler.go else flatten(row)
+
+    def _with_values(self, row: Row, generator: Node) -> Row:
+        given = entries(generator, "values").items()
+        values = StringMap({key: self._filler.text(node, row) for key, node in given})
+        if not values:
+            return row
+        return row | ({"values": values} if self._filler.go else flatten(values, "values."))
+
+    def _git(self, generator: Node) -> Iterator[Row]:
+        url, revision = text(generator, "repoURL"), text(generator, "revision")
+        of_folders = bool(items(generator, "directories"))
+        patterns = items(generator, "directories" if of_folders else "files")
+        if not patterns:
+            raise frozen("this git generator is empty", generator.place, "add directories or files")
+        if not self._world.is_home(url, revision):
+            message = f"it reads {url} at {revision or 'HEAD'}, which is not this checkout"
+            raise Unknowable(Problem(message, place_of(generator, "repoURL")))
+        chosen: dict[bool, set[str]] = {True: set(), False: set()}
+        for each in patterns:
+            pattern, excludes = text(each, "path"), is_true(each, "exclude")
+            matched = self._matching(pattern, of_folders)
+            chosen[excludes].update(matched)
+            if not excludes:
+                self._world.ballot.add(url, revision, pattern, bool(matched))
+                self._check_match(each, matched, of_folders)
+        for path in sorted(chosen[False] - chosen[True]):
+            where = self._path_parameters(path, of_folders, text(generator, "pathParamPrefix"))
+            for row in [{}] if of_folders else self._file_rows(path, generator):
+                yield self._with_values(row | where, generator)
+
+    def _matching(self, pattern: str, of_folders: bool) -> list[str]:
+        if of_folders:
+            return [path for path in self._world.folders if globs.by_folder(pattern, path)]
+        pattern = posixpath.normpath(pattern)
+        below, files = f"{pattern}/", self._world.files
+        return [path for path in files if globs.crossing(pattern, path) or path.startswith(below)]
+
+    def _check_match(self, entry: Node, matched: list[str], of_folders: bool) -> None:
+        pattern = text(entry, "path")
+        # A pattern that was filled in from a row may well match for some rows only.
+        if matched or pattern not in entry.file.text:
+            return
+        if of_folders or not any(globs.double_star(pattern, path) for path in self._world.files):
+            message = f"{pattern} matches nothing, so it gives no Applications and no error"
+            self._note("no-match", message, place_of(entry, "path"), "correct the path")
+
+    def _path_parameters(self, path: str, is_folder: bool, prefix: str) -> Row:
+        folder = path if is_folder else posixpath.dirname(path) or "."
+        names = {"basename": posixpath.basename(folder)}
+        names |= {} if is_folder else {"filename": posixpath.basename(path)}
+        names |= {f"{key}Normalized": normalize(name) for key, name in names.items()}
+        if self._filler.go:
+            found = {"path": {"path": folder, **names, "segments": folder.split("/")}}
+            return {prefix: found} if prefix else found
+        key = f"{prefix}.path" if prefix else "path"
+        steps = {f"{key}[{depth}]": step for depth, step in enumerate(folder.split("/"))}
+        return {key: folder} | flatten(names, f"{key}.") | steps
+
+    def _file_rows(self, path: str, generator: Node) -> list[Row]:
+        parsed = self._world.reader.parse(path)
+        self._set.files.append(path)
+        if failure := parsed.failure:
+            raise frozen(failure.message, failure.place or generator.place, failure.help, "yaml")
+        if not parsed.documents:
+            return [{}]
+        first = parsed.documents[0]
+        rows = [_row(each) for each in (first.data if isinstance(first.data, list) else [first])]
+        return rows if self._filler.go else [flatten(row) for row in rows]
+
+    def _matrix(self, generator: Node) -> Iterator[Row]:
+        children = items(generator, "generators")
+        if len(children) != 2:
+            message = f"a matrix takes two generators, and this has {len(children)}"
+            raise frozen(message, generator.place, "nest a matrix in it to combine three")
+        for first in self._child(children[0]):
+            for second in self._child(children[1], first):
+                if self._filler.go:
+                    yield _overlay(dict(second), first)
+                    continue
+                for key in first.keys() & second.keys():
+                    if first[key] != second[key]:
+                        message = f"both generators of this matrix give {key}, with other values"
+                        help = "rename one; for git generators, set pathParamPrefix"
+                        raise frozen(message, generator.place, help)
+                yield first | second
+
+    def _merge(self, generator: Node) -> Iterator[Row]:
+        children = items(generator, "generators")
+        keys = [key.text for key in items(generator, "mergeKeys")]
+        if len(children) < 2 or not keys:
+            message = "a merge takes mergeKeys and at least two generators"
+            raise frozen(message, generator.place, "add what is missing")
+        rows, *overrides = (_by_key(self._child(child), keys, child) for child in children)
+        # Rows of a matrix share their nested maps, here as in Argo CD, so an override can leak.
+        intended = {key: deepcopy(row) for key, row in rows.items()}
+        for child, override in zip(children[1:], overrides, strict=True):
+            for key, row in override.items():
+                if key in rows:
+                    _overlay(intended[key], deepcopy(row))
+                    _overlay(rows[key], row)
+                elif at(child, "list") and at(children[0], "list"):
+                    message = f"no row of the first generator has {key}, so its override is dropped"
+                    self._note("no-match", message, child.place, "correct the key, or add the row")
+        for key in (key for key in rows if rows[key] != intended[key]):
+            message = f"an override of a nested key for another row also changes the row {key}"
+            help = "override top-level keys only: the rows of a matrix share their nested maps"
+            self._note("leak", message, generator.place, help)
+        yield from rows.values()
+
+
+def _row(element: Node, nulls: bool = True) -> Row:
+    if not isinstance(element.data, dict):
+        raise frozen("a row must be a map", element.place, "write it as key: value")
+    row: Row = decoded(plain(element, nulls))
+    return row
+
+
+def _old_style_row(element: Node) -> Row:
+    for key, node in entries(element).items():
+        for each in entries(node).values() if key == "values" else [node]:
+            if not isinstance(each.data, str | None):
+                message = f"without goTemplate a row holds only text, and {key} is not text"
+                raise frozen(message, each.place, "put it in quotes, or set goTemplate: true")
+    return flatten(plain(element, nulls=False))
+
+
+def _by_key(rows: list[Row], keys: list[str], generator: Node) -> dict[str, Row]:
+    found: dict[str, Row] = {}
+    for row in rows:
+        key = to_json({name: row.get(name) for name in keys}, raw=True)
+        if found.setdefault(key, row) is not row:
+            help = "use mergeKeys that tell the rows apart; with goTemplate they cannot be nested"
+            raise frozen(f"two rows have the merge key {key}", generator.place, help)
+    return found
+
+
+def _overlay(base: dict[str, Any], top: dict[str, Any]) -> Row:
+    """Merge in place, as the library mergo does."""
+    for key, value in list(top.items()):
+        if isinstance(value, dict) and isinstance(base.get(key), dict) and base[key]:
+            _overlay(base[key], value)
+        else:
+            base[key] = value
+    return base

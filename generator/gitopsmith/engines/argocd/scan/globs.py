@@ -1,0 +1,45 @@
+"""The glob dialects of Argo CD. Matching never backtracks, whatever the pattern."""
+
+from __future__ import annotations
+
+import re
+from fnmatch import fnmatchcase
+
+_CHOICE = re.compile(r"\{([^{}]*)\}")
+_MOST_CHOICES = 256
+
+
+def crossing(pattern: str, path: str) -> bool:
+    """`*` crosses folders, as in git's pathspecs and `directory.exclude`."""
+    return fnmatchcase(path, pattern.replace("[^", "[!"))
+
+
+def by_folder(pattern: str, path: str) -> bool:
+    """`*` stays in one folder, as in Go's path.Match."""
+    steps, names = pattern.split("/"), path.split("/")
+    return len(steps) == len(names) and all(map(crossing, steps, names))
+
+
+def double_star(pattern: str, path: str) -> bool:
+    """`*` stays in one folder, and `**` stands for any number of them."""
+    names, reached = path.split("/"), {0}
+    for step in pattern.split("/"):
+        if step == "**" and reached:
+            reached = set(range(min(reached), len(names) + 1))
+        else:
+            reached = {n + 1 for n in reached if n < len(names) and crossing(step, names[n])}
+    return len(names) in reached
+
+
+def choices(pattern: str) -> list[str]:
+    """`{a,b}.yaml` is `a.yaml` and `b.yaml`."""
+    done: list[str] = []
+    pending = [pattern]
+    while pending and len(done) + len(pending) <= _MOST_CHOICES:
+        pattern = pending.pop()
+        if found := _CHOICE.search(pattern):
+            before, after = pattern[: found.start()], pattern[found.end() :]
+            pending += [before + choice + after for choice in found[1].split(",")]
+        else:
+            done.append(pattern)
+    return done + pending

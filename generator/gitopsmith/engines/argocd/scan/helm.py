@@ -1,0 +1,196 @@
+"""The values that a Helm source gets: its files, then inline values, then parameters."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from typing import Any
+
+from gitopsmith import limits
+from gitopsmith.engines.argocd.scan import globs
+from gitopsmith.engines.argocd.scan.model import Application, AppSource, ValuesLayer
+from gitopsmith.engines.argocd.scan.nodes import at, is_true, items, plain, text
+from gitopsmith.engines.argocd.scan.placeholders import Frozen, read_embedded
+from gitopsmith.errors import Place, Problem, suggest
+from gitopsmith.lint.common import Reader, join
+from gitopsmith.yaml.read import Node
+
+VARIABLE = re.compile(r"\$(?:\{([^}]*)\}|([*#$@!?\-0-9]|[A-Za-z_]\w*))")
+BUILD_VARIABLES = ("ARGOCD_APP_", "KUBE_")
+_WILDCARD = re.compile(r"[*?\[]")
+_STEP = re.compile(r"\[([0-9]{1,4})\]|((?:\\.|[^.\[\\])+)")
+
+
+class HelmValues:
+    """Fills in one source's layers, values, faults and unknowns."""
+
+    def __init__(self, source: AppSource, application: Application, reader: Reader) -> None:
+        self._source, self._application, self._reader = source, application, reader
+        self._helm = at(source.node, "helm")
+
+    def read(self) -> None:
+        self._files()
+        if node := at(self._helm, "valuesObject"):
+            self._add("valuesObject", "", node, self._application.keeps_nulls)
+        elif node := at(self._helm, "values"):
+            try:
+                self._add("values", "", read_embedded(node.text, node))
+            except Frozen as failure:
+                self._source.faults += failure.problems
+        for layer in self._source.layers:
+            self._source.values = _merged(self._source.values, layer.values or {})
+        self._parameters()
+
+    def _fault(self, kind: str, message: str, place: Place, help: str) -> None:
+        self._source.faults.append(Problem(message, place, help, kind=kind))
+
+    def _add(self, origin: str, path: str, node: Node | None, nulls: bool = True) -> None:
+        if node and not isinstance(node.data, dict):
+            self._fault("yaml", "Helm values must be a map", node.place, "write key: value")
+        else:
+            self._source.layers.append(ValuesLayer(origin, path, plain(node, nulls) or {}, node))
+
+    def _expand(self, given: str) -> str:
+        source, application = self._source, self._application
+        known = {
+            "$": "$",
+            "ARGOCD_APP_NAME": application.name,
+            "ARGOCD_APP_NAMESPACE": application.destination.namespace,
+            "ARGOCD_APP_PROJECT_NAME": application.project,
+            "ARGOCD_APP_SOURCE_PATH": text(source.node, "path"),
+            "ARGOCD_APP_SOURCE_REPO_URL": source.repo,
+            "ARGOCD_APP_SOURCE_TARGET_REVISION": source.revision,
+        }
+
+        def value(found: re.Match[str]) -> str:
+            name = found[1] or found[2] or ""
+            if name not in known and name.startswith(BUILD_VARIABLES):
+                source.unknown.append(f"${name} is known only when Argo CD renders the chart")
+                return found[0]
+            return known.get(name, "")
+
+        return VARIABLE.sub(value, given)
+
+    def _locate(self, entry: Node) -> str | None:
+        """The path in this repo that an entry names. Otherwise says why there is none."""
+        source, (first, _, rest) = self._source, entry.text.partition("/")
+        lenders = {f"${each.ref}": each for each in self._application.sources if each.ref}
+        lenders = lenders if items(self._application.node, "spec", "sources") else {}
+        if first in lenders:
+            owner, path = lenders[first], join(".", self._expand(rest))
+        elif first.startswith("$") and not first.lstrip("${").startswith(BUILD_VARIABLES):
+            message = f"no source has `ref: {first[1:]}`, so {entry.text} is not what is read"
+            help = suggest(first, lenders) or "use `sources`, and give the values' repo that ref"
+            self._fault("ref", message, entry.place, help)
+            return None
+        else:
+            owner, given = source, self._expand(entry.text)
+            path = join("." if given.startswith("/") else source.path or ".", given)
+        if owner.local and "://" not in entry.text and not VARIABLE.search(path):
+            return path
+        source.unknown.append(f"the file {entry.text} is not in this checkout")
+        return None
+
+    def _files(self) -> None:
+        located = [(entry, self._locate(entry)) for entry in items(self._helm, "valueFiles")]
+        named, seen = {path for _, path in located}, set()
+        for entry, path in located:
+            if path is None:
+                self._source.layers.append(ValuesLayer(entry.text, "", None))
+                continue
+            found = self._matching(path)
+            if not found and not is_true(self._helm, "ignoreMissingValueFiles"):
+                self._missing(entry, path)
+            for file in found:
+                if file not in seen and (file == path or file not in named):
+                    seen.add(file)
+                    self._file(entry.text, file)
+
+    def _missing(self, entry: Node, path: str) -> None:
+        if self._source.local and self._reader.kind(self._source.path or ".") != "folder":
+            return  # the folder itself is reported
+        folder, name = posixpath.split(path)
+        help = suggest(name, self._reader.entries(folder or "."))
+        message = f"the file {path} is not in the repo, so the chart is not rendered"
+        self._fault("missing", message, entry.place, help or "correct the path")
+
+    def _matching(self, path: str) -> list[str]:
+        if not (wildcard := _WILDCARD.search(path)):
+            return [path] if self._reader.kind(path) == "file" else []
+        files = self._reader.files(posixpath.dirname(path[: wildcard.start()]) or ".")
+        patterns = globs.choices(path)
+        found = (file for file in files if any(globs.double_star(each, file) for each in patterns))
+        # A folder's own files come before those of its subfolders.
+        return sorted(found, key=lambda file: (file.split("/")[:-1], file))
+
+    def _file(self, origin: str, path: str) -> None:
+        parsed = self._reader.parse(path)
+        if failure := parsed.failure:
+            self._fault("yaml", failure.message, failure.place or Place(parsed.file), failure.help)
+            return
+        if len(parsed.documents) > 1:
+            self._source.unknown.append(f"{path} holds several documents")
+        self._add(origin, path, next(iter(parsed.documents), None))
+
+    def _parameters(self) -> None:
+        settings = []
+        for each in sorted(
+            items(self._helm, "parameters"), key=lambda p: is_true(p, "forceString")
+        ):
+            value = _set_value(self._expand(text(each, "value")), is_true(each, "forceString"))
+            settings.append((text(each, "name"), value))
+        for each in items(self._helm, "fileParameters"):
+            if (entry := each.get("path")) and (path := self._locate(entry)):
+                if self._reader.kind(path) != "file":
+                    self._missing(entry, path)
+                settings.append((text(each, "name"), self._reader.parse(path).file.text))
+        layer: dict[str, Any] = {}
+        for name, value in settings:
+            steps = [int(index) if index else _unescape(key) for index, key in _STEP.findall(name)]
+            if 0 < len(steps) < limits.NESTING and isinstance(steps[0], str):
+                layer = _assigned(layer, steps, value)
+                self._source.values = _assigned(self._source.values, steps, value)
+        if layer:
+            self._source.layers.append(ValuesLayer("parameters", "", layer))
+
+
+def _merged(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in top.items():
+        both_maps = isinstance(value, dict) and isinstance(base.get(key), dict)
+        merged[key] = _merged(base[key], value) if both_maps else value
+    return merged
+
+
+def _unescape(given: str) -> str:
+    return re.sub(r"\\(.?)", r"\1", given, flags=re.DOTALL)
+
+
+def _set_value(given: str, as_text: bool) -> Any:
+    """What `--set`, or `--set-string`, makes of a value."""
+    if given.startswith("{") and given.endswith("}"):
+        return [_set_scalar(item, as_text) for item in re.split(r"(?<!\\),", given[1:-1])]
+    return _set_scalar(given, as_text)
+
+
+def _set_scalar(given: str, as_text: bool) -> Any:
+    given = _unescape(given)
+    if as_text:
+        return given
+    if re.fullmatch(r"0|([1-9]|[-+][0-9])[0-9]{0,18}", given) and abs(int(given)) < 2**63:
+        return int(given)
+    return {"true": True, "false": False, "null": None}.get(given.lower(), given)
+
+
+def _assigned(data: Any, steps: list[Any], value: Any) -> Any:
+    """A copy of the data with the value at that path."""
+    if not steps:
+        return value
+    step, rest = steps[0], steps[1:]
+    if isinstance(step, str):
+        mapping = data if isinstance(data, dict) else {}
+        return mapping | {step: _assigned(mapping.get(step), rest, value)}
+    padded = list(data) if isinstance(data, list) else []
+    padded += [None] * (step + 1 - len(padded))
+    padded[step] = _assigned(padded[step], rest, value)
+    return padded

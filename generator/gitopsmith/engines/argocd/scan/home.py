@@ -1,0 +1,51 @@
+"""Which repoURL means the scanned tree. A checkout does not say, so its paths are the evidence."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from typing import NamedTuple
+
+_DEFAULT_BRANCHES = ("", "HEAD", "main", "master")
+
+
+class Origin(NamedTuple):
+    """A repo at a revision, however either is spelt."""
+
+    repo: str
+    revision: str
+
+    @classmethod
+    def of(cls, url: str, revision: str) -> Origin:
+        repo = re.sub(r"^(\w+://)?([^/@]*@)?([^/:]*)(:\d+(?=/))?[:/]*", r"\3/", url.strip().lower())
+        revision = revision.removeprefix("refs/heads/")
+        repo = repo.rstrip("/").removesuffix(".git")
+        return cls(repo, "" if revision in _DEFAULT_BRANCHES else revision)
+
+
+class Ballot:
+    """Counts, for each origin, the paths that are named in it and that the tree has or lacks."""
+
+    def __init__(self) -> None:
+        self._paths: dict[Origin, dict[str, bool]] = defaultdict(dict)
+        self.urls: dict[Origin, str] = {}
+
+    def add(self, url: str, revision: str, path: str, present: bool) -> None:
+        if url and "{{" not in url + path and not url.startswith("oci://"):
+            origin = Origin.of(url, revision)
+            self._paths[origin][path] = present
+            self.urls.setdefault(origin, url)
+
+    def winner(self, repo: str = "") -> Origin | None:
+        """The origin with most paths here, if at least half of its paths are. `repo` settles it."""
+
+        def score(origin: Origin) -> tuple[int, int, bool]:
+            found = self._paths[origin].values()
+            return sum(found), -len(found), not origin.revision
+
+        if repo:
+            named = Origin.of(repo, "")
+            candidates = [origin for origin in self._paths if origin.repo == named.repo]
+            return max(candidates, key=score, default=named)
+        likely = [origin for origin in self._paths if 2 * score(origin)[0] + score(origin)[1] >= 0]
+        return max(likely, key=score, default=None)

@@ -1,0 +1,154 @@
+"""What a scan holds.
+
+`faults` and `failure` are what Argo CD trips over; a Problem's `kind` says which way.
+`unknown` is what the repo alone cannot tell. Whatever has neither is exact.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+from gitopsmith.engines.argocd.scan.nodes import at, items, place_of, plain, text
+from gitopsmith.errors import Place, Problem
+from gitopsmith.inventory import Cluster
+from gitopsmith.lint.common import Parsed, Reader
+from gitopsmith.yaml.read import Node
+
+HUB_NAME, HUB_SERVER = "in-cluster", "https://kubernetes.default.svc"
+
+# `ref` only lends its files to other sources. `unknown` is a folder that is not in this repo.
+SourceKind = Literal["helm", "kustomize", "directory", "plugin", "ref", "unknown"]
+Row = dict[str, Any]
+
+
+class ValuesLayer(NamedTuple):
+    origin: str  # a valueFiles entry as written, or `values`, `valuesObject` or `parameters`
+    path: str  # the file in this repo, if it is one
+    values: dict[str, Any] | None  # None if it cannot be read from here
+    node: Node | None = None
+
+
+@dataclass
+class AppSource:
+    node: Node  # with what an .argocd-source.yaml adds
+    repo: str
+    revision: str  # for a chart, its version
+    chart: str
+    path: str
+    ref: str
+    local: bool  # whether `path` is in the scanned tree
+    kind: SourceKind = "unknown"
+    release: str = ""
+    layers: list[ValuesLayer] = field(default_factory=list)  # lowest first
+    values: dict[str, Any] = field(default_factory=dict)  # the layers merged, without the chart's
+    files: list[str] = field(default_factory=list)  # a directory's manifests
+    faults: list[Problem] = field(default_factory=list)
+    unknown: list[str] = field(default_factory=list)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The block for this kind of source, such as `helm`."""
+        found = plain(at(self.node, self.kind), nulls=False)
+        return found if isinstance(found, dict) else {}
+
+
+class Destination(NamedTuple):
+    name: str
+    server: str
+    namespace: str
+    cluster: str  # the name, or that of the server where it is known, or else the server
+
+
+@dataclass
+class Application:
+    node: Node  # for one that a set makes, the rendered template
+    destination: Destination
+    sources: list[AppSource] = field(default_factory=list)
+    set_name: str = ""
+    parameters: Row = field(default_factory=dict)  # the set's row
+    blocked: Problem | None = None  # why Argo CD does not create it
+    kustomized_by: str = ""  # a kustomization that changes it before Argo CD sees it
+    keeps_nulls: bool = False  # whether a null in `valuesObject` reaches Helm
+
+    @property
+    def name(self) -> str:
+        return text(self.node, "metadata", "name")
+
+    @property
+    def project(self) -> str:
+        return text(self.node, "spec", "project")
+
+    @property
+    def place(self) -> Place:
+        return place_of(self.node, "metadata", "name")
+
+    @cached_property
+    def manifest(self) -> dict[str, Any]:
+        """Its `metadata` and `spec`, as plain data."""
+        return {key: plain(at(self.node, key), nulls=False) for key in ("metadata", "spec")}
+
+    @property
+    def sync_policy(self) -> dict[str, Any]:
+        found = plain(at(self.node, "spec", "syncPolicy"), nulls=False)
+        return found if isinstance(found, dict) else {}
+
+    @property
+    def sync_options(self) -> list[str]:
+        return [option.text for option in items(self.node, "spec", "syncPolicy", "syncOptions")]
+
+    @property
+    def unknown(self) -> list[str]:
+        """Why what it deploys cannot be told in full."""
+        changed = [f"{self.kustomized_by} changes it"] if self.kustomized_by else []
+        if at(self.node, "spec", "sourceHydrator"):
+            changed.append("its manifests come from the source hydrator")
+        return changed + [reason for source in self.sources for reason in source.unknown]
+
+
+@dataclass
+class ApplicationSet:
+    node: Node
+    applications: list[Application] = field(default_factory=list)
+    rows: list[Row] = field(default_factory=list)
+    failure: Problem | None = None  # freezes the whole set
+    faults: list[Problem] = field(default_factory=list)  # silent ones
+    unknown: list[Problem] = field(default_factory=list)  # why Applications may be missing
+    files: list[str] = field(default_factory=list)  # what its git generators read
+    sketch: Application | None = None  # the template as written, if there are no Applications
+    kustomized_by: str = ""
+
+    @property
+    def name(self) -> str:
+        return text(self.node, "metadata", "name")
+
+    @property
+    def place(self) -> Place:
+        return place_of(self.node, "metadata", "name")
+
+
+@dataclass
+class Scan:
+    reader: Reader
+    applications: list[Application] = field(default_factory=list)  # those of the sets too
+    sets: list[ApplicationSet] = field(default_factory=list)
+    projects: list[Node] = field(default_factory=list)
+    documents: list[Parsed] = field(default_factory=list)  # the files that hold all those
+    unread: dict[str, str] = field(default_factory=dict)  # files that may hold more, and why
+    kustomized: dict[str, str] = field(default_factory=dict)  # a file, and what changes it
+    clusters: list[Cluster] = field(default_factory=list)  # none if they are unknown
+    repo: str = ""  # the URL that is taken to mean the scanned tree
+
+    def __bool__(self) -> bool:
+        return bool(self.documents or self.unread)
+
+    @property
+    def with_sketches(self) -> list[Application]:
+        return self.applications + [each.sketch for each in self.sets if each.sketch]
+
+
+def source_nodes(application: Node) -> list[Node]:
+    """`sources` if there are any; only then `source`."""
+    single = at(application, "spec", "source")
+    return items(application, "spec", "sources") or ([single] if single else [])

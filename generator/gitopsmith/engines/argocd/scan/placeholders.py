@@ -1,0 +1,160 @@
+"""Fill in a set's placeholders, in either style."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import yaml
+
+from gitopsmith import gotemplate
+from gitopsmith.engines.argocd.scan.model import Row
+from gitopsmith.engines.argocd.scan.nodes import (
+    Trail,
+    embedded,
+    holding,
+    is_true,
+    items,
+    place_in,
+    plain,
+)
+from gitopsmith.errors import GitopsmithError, Place, Problem, Problems, nearest
+from gitopsmith.gotemplate import Function, TemplateError, Unsupported
+from gitopsmith.yaml.read import Node, read_documents
+from gitopsmith.yaml.scalars import meaning
+
+OLD_STYLE = re.compile(r"\{\{((?:(?!\}\}).)*)(\}\}|\Z)", re.DOTALL)
+
+
+class Frozen(GitopsmithError):
+    """Argo CD fails here, and then creates, changes and deletes nothing for the whole set."""
+
+
+class Unknowable(GitopsmithError):
+    """The repo alone does not tell what Argo CD does here."""
+
+
+def frozen(message: str, place: Place, help: str, kind: str = "broken") -> Frozen:
+    return Frozen(Problem(message, place, help, kind=kind))
+
+
+def normalize(name: str) -> str:
+    return re.sub("[^-a-z0-9.]", "-", name.lower())[:253].strip("-.")
+
+
+def flatten(value: Any, prefix: str = "") -> dict[str, str]:
+    """A row as selectors and old-style placeholders see it: dotted keys, and text."""
+    if not isinstance(value, dict | list):
+        return {prefix[:-1]: gotemplate.show(value)}
+    flat: dict[str, str] = {}
+    for key, child in value.items() if isinstance(value, dict) else enumerate(value):
+        flat |= flatten(child, f"{prefix}{key}.")
+    return flat
+
+
+def read_embedded(text: str, host: Node) -> Node | None:
+    """The first document of the YAML that a string holds, placed on that string's lines."""
+    try:
+        documents = read_documents(text.encode(), host.file.name, Problems())
+    except GitopsmithError as failure:
+        problem = failure.problems[0]
+        line = problem.place.line if problem.place and text == host.text else 0
+        offset = len("".join(text.splitlines(keepends=True)[: line - 1])) if line else -1
+        raise frozen(problem.message, place_in(host, offset), problem.help, "yaml") from None
+    return embedded(documents[0], host) if documents else None
+
+
+def _slugify(*arguments: Any) -> str:
+    *options, name = arguments
+    most, whole_words = options + [50, True][len(options) :]
+    slug = re.sub("[-.]+", "-", normalize(str.lower(name)))
+    if 0 < most < len(slug):
+        cut = slug.rfind("-", 0, most + 1) if whole_words else -1
+        slug = slug[: cut if cut > 0 else most]
+    return slug
+
+
+class _GoDumper(yaml.CSafeDumper):
+    """Lays YAML out as go-yaml does. Both descend from libyaml."""
+
+    def represent_data(self, data: Any) -> Any:
+        if isinstance(data, str):
+            style = "|" if "\n" in data else '"' if meaning(data) != data else None
+            return self.represent_scalar("tag:yaml.org,2002:str", data, style)
+        if isinstance(data, float) and data.is_integer():
+            data = int(data)
+        return super().represent_data(dict(data) if isinstance(data, dict) else data)
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+def _to_yaml(value: Any) -> str:
+    dumped = yaml.dump(value, Dumper=_GoDumper, allow_unicode=True)
+    return dumped.removesuffix("...\n" if dumped.endswith("\n...\n") else "").removesuffix("\n")
+
+
+def _from_yaml(text: str, shape: type) -> Any:
+    try:
+        documents = read_documents(text.encode(), "", Problems())
+    except GitopsmithError as failure:
+        raise TemplateError(failure.problems[0].message) from None
+    data = plain(documents[0]) if documents else shape()
+    if not isinstance(data, shape):
+        raise TemplateError(f"the YAML is not a {'map' if shape is dict else 'list'}")
+    return gotemplate.decoded(data)
+
+
+DIALECT = gotemplate.Dialect(
+    functions={name: each for name, each in gotemplate.SPRIG.items() if name != "getHostByName"}
+    | {
+        "normalize": Function("s", normalize),
+        "slugify": Function("aa*", _slugify),
+        "toYaml": Function("a", _to_yaml),
+        "fromYaml": Function("s", lambda text: _from_yaml(text, dict)),
+        "fromYamlArray": Function("s", lambda text: _from_yaml(text, list)),
+    }
+)
+
+
+class Filler:
+    """One set's way with placeholders."""
+
+    def __init__(self, application_set: Node) -> None:
+        self.go = is_true(application_set, "spec", "goTemplate")
+        options = [each.text for each in items(application_set, "spec", "goTemplateOptions")]
+        self._strict = options[-1:] == ["missingkey=error"]
+
+    def text(self, node: Node, row: Row) -> str:
+        if not self.go:
+            return OLD_STYLE.sub(lambda tag: _old_style_value(tag, row), node.text)
+        try:
+            return gotemplate.render(node.text, row, DIALECT, strict=self._strict)
+        except Unsupported as failure:
+            raise Unknowable(Problem(str(failure), place_in(node, failure.offset))) from None
+        except TemplateError as failure:
+            place = place_in(node, failure.offset)
+            if failure.kind != "key":
+                raise frozen(str(failure), place, "correct the template") from None
+            match = nearest(failure.name, (key.split(".")[-1] for key in flatten(row)))
+            help = f"did you mean {match}?" if match else "give every row this key, or use `dig`"
+            raise frozen(f"a row has no {failure.name}", place, help, "parameter") from None
+
+    def tree(self, node: Node, row: Row, spare: Trail = (), trail: Trail = ()) -> Node:
+        """Each string and key is a template of its own, but for those under `spare`."""
+        if isinstance(node.data, list):
+            return holding(node, [self.tree(item, row, spare, trail) for item in node.data])
+        if not isinstance(node.data, dict):
+            return holding(node, self.text(node, row)) if "{{" in node.text else node
+        data, keys = {}, {}
+        for name, child in node.data.items():
+            key = self.tree(node.keys[name], row)
+            spared = (*trail, name) == spare
+            keys[key.text] = key
+            data[key.text] = child if spared else self.tree(child, row, spare, (*trail, name))
+        return holding(node, data, keys)
+
+
+def _old_style_value(tag: re.Match[str], row: Row) -> str:
+    value = row.get(tag[1].strip())
+    return value if tag[2] and isinstance(value, str) else tag[0]

@@ -1,0 +1,140 @@
+"""Which tool Argo CD picks for a source, and the files that a directory deploys."""
+
+from __future__ import annotations
+
+import posixpath
+
+from gitopsmith.engines.argocd.scan import globs
+from gitopsmith.engines.argocd.scan.discover import KUSTOMIZATIONS, MANIFEST_SUFFIXES
+from gitopsmith.engines.argocd.scan.expand import patched
+from gitopsmith.engines.argocd.scan.generators import World
+from gitopsmith.engines.argocd.scan.helm import HelmValues
+from gitopsmith.engines.argocd.scan.model import Application, AppSource, SourceKind, source_nodes
+from gitopsmith.engines.argocd.scan.nodes import at, entries, is_true, items, place_of, text
+from gitopsmith.errors import Problem
+from gitopsmith.lint.common import Reader, join
+from gitopsmith.yaml.read import Node
+
+_TOOLS: tuple[SourceKind, ...] = ("helm", "kustomize", "directory", "plugin")
+_SKIP_MARK = b"+argocd:skip-file-rendering"
+
+
+def vote(application: Node, world: World) -> None:
+    """Add the paths that an Application names to the evidence for which repo this is."""
+    nodes = source_nodes(application)
+    lenders = {f"${text(node, 'ref')}": node for node in nodes}
+    for node in nodes:
+        named = [] if at(node, "chart") else [(node, text(node, "path"), False)]
+        for file in items(node, "helm", "valueFiles"):
+            ref, _, path = file.text.partition("/")
+            optional = is_true(node, "helm", "ignoreMissingValueFiles") or "*" in path
+            named += [(lenders[ref], path, optional)] if ref in lenders else []
+        for owner, path, optional in named:
+            path = join(".", path)
+            present = bool(world.reader.kind(path))
+            if path != "." and (present or not optional):
+                url, revision = text(owner, "repoURL"), text(owner, "targetRevision")
+                world.ballot.add(url, revision, path, present)
+
+
+def read_sources(application: Application, world: World) -> list[AppSource]:
+    sources = [_source(node, application, world) for node in source_nodes(application.node)]
+    for source in sources:
+        if source.kind == "directory" and source.local:
+            source.files = _manifests(source, world.reader)
+    return sources
+
+
+def read_values(application: Application, world: World) -> None:
+    for source in application.sources:
+        if source.kind == "helm":
+            source.release = text(source.node, "helm", "releaseName") or application.name
+            HelmValues(source, application, world.reader).read()
+
+
+def chosen_tools(source: Node) -> list[SourceKind]:
+    """The tools that a source names. Argo CD drops a block that sets nothing, but `plugin`."""
+    blocks = {tool: source.get(tool) for tool in _TOOLS}
+    return [tool for tool, block in blocks.items() if block and (tool == "plugin" or _sets(block))]
+
+
+def detected_tool(folder: str, reader: Reader) -> SourceKind:
+    names = reader.entries(folder)
+    if any(name in names for name in KUSTOMIZATIONS):
+        return "kustomize"
+    return "helm" if "Chart.yaml" in names else "directory"
+
+
+def _sets(node: Node) -> bool:
+    return any(map(_sets, entries(node).values())) if entries(node) else bool(node.data)
+
+
+def _source(node: Node, application: Application, world: World) -> AppSource:
+    repo, revision, chart, path, ref = (
+        text(node, key) for key in ("repoURL", "targetRevision", "chart", "path", "ref")
+    )
+    local = not chart and world.is_home(repo, revision)
+    source = AppSource(node, repo, revision, chart, path and join(".", path), ref, local)
+    has_content = chart or path or (repo.startswith("oci://") and not ref)
+    if not has_content and items(application.node, "spec", "sources"):
+        source.kind = "ref"
+        return source
+    folder = source.path or "."
+    if local and world.reader.kind(folder) != "folder":
+        message = f"the folder {path} is not in the repo, so nothing is deployed"
+        source.faults.append(Problem(message, place_of(node, "path"), "correct it", kind="missing"))
+        local = False
+    elif not local and not chart:
+        source.unknown.append(
+            f"{folder} is in {repo} at {revision or 'HEAD'}, not in this checkout"
+        )
+    for name in (".argocd-source.yaml", f".argocd-source-{application.name}.yaml"):
+        if local and name in world.reader.entries(folder):
+            for override in world.reader.parse(join(folder, name)).documents[:1]:
+                source.node = patched(source.node, override)
+    if tools := chosen_tools(source.node):
+        source.kind = tools[0]
+    elif chart or local:
+        source.kind = "helm" if chart else detected_tool(folder, world.reader)
+    if source.kind == "plugin":
+        source.unknown.append("a plugin makes its manifests")
+    return source
+
+
+def _manifests(source: AppSource, reader: Reader) -> list[str]:
+    folder, options = source.path or ".", at(source.node, "directory")
+    if is_true(options, "recurse"):
+        files = list(reader.files(folder))
+    else:
+        files = [
+            join(folder, name) for name, kind in reader.entries(folder).items() if kind == "file"
+        ]
+    include = globs.choices(text(options, "include") or "*")
+    exclude = globs.choices(text(options, "exclude"))
+    found = []
+    for path in files:
+        relative = posixpath.relpath(path, folder)
+        if (
+            not path.endswith((*MANIFEST_SUFFIXES, ".jsonnet"))
+            or not any(globs.crossing(pattern, relative) for pattern in include)
+            or any(globs.crossing(pattern, relative) for pattern in exclude)
+        ):
+            continue
+        content = reader.content(path)
+        if _SKIP_MARK in content:
+            continue
+        if path.endswith(".jsonnet"):
+            source.unknown.append(f"{path} is Jsonnet")
+        elif not _holds_objects(path, content, reader):
+            continue
+        found.append(path)
+    return found
+
+
+def _holds_objects(path: str, content: bytes, reader: Reader) -> bool:
+    """Argo CD passes over a file that it cannot decode, unless it looks like a manifest."""
+    quote = b'"' if path.endswith(".json") else b""
+    if all(word + quote + b":" in content for word in (b"apiVersion", b"kind", b"metadata")):
+        return True
+    documents = reader.parse(path).documents
+    return bool(documents) and all(document.get("kind") for document in documents)
