@@ -5,6 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 from gitopsmith.errors import File, GitopsmithError, Place, Problem, Problems
@@ -47,21 +48,25 @@ class Reader:
     def __init__(self, source: Source) -> None:
         self.source = source
         self._parsed: dict[str, Parsed] = {}
+        self._kinds: dict[str, Kind | None] = {}
+        self._real: dict[str, str] = {}
         self._entries: dict[str, dict[str, Kind | None]] = {}
 
     def kind(self, path: str) -> Kind | None:
         """None also for what lies outside the repo."""
-        try:
-            return self.source.kind(path)
-        except GitopsmithError:
-            return None
+        if path not in self._kinds:
+            self._kinds[path] = None
+            with suppress(GitopsmithError):
+                self._kinds[path] = self.source.kind(path)
+        return self._kinds[path]
 
     def real(self, path: str) -> str:
         """The path with its symlinks resolved."""
-        try:
-            return self.source.real(path)
-        except GitopsmithError:
-            return path
+        if path not in self._real:
+            self._real[path] = path
+            with suppress(GitopsmithError):
+                self._real[path] = self.source.real(path)
+        return self._real[path]
 
     def entries(self, folder: str) -> dict[str, Kind | None]:
         """What lies directly in a folder, sorted by name."""
@@ -153,11 +158,21 @@ def retyped_scalars(values: Node | None) -> Iterator[Finding]:
     `enabled: yes`, `mode: 0644` and `ratio: 1.0` mean what their authors meant, so such forms
     count only under a key that holds text.
     """
+    yield from _boolean_keys(values)
     for key, node in scalars(values):
         if not node.bare or not loses_spelling(node.text, node.data):
             continue
         if _HOLDS_TEXT.fullmatch(key) or not _MEANT_AS_TYPED.fullmatch(node.text):
             yield retyped(node)
+
+
+def _boolean_keys(node: Node | None) -> Iterator[Finding]:
+    if node and isinstance(node.data, dict | list):
+        for key in node.keys.values():
+            if isinstance(key.data, bool) and loses_spelling(key.text, key.data):
+                yield retyped(key)
+        for child in node.data.values() if isinstance(node.data, dict) else node.data:
+            yield from _boolean_keys(child)
 
 
 def retyped(node: Node) -> Finding:

@@ -41,10 +41,12 @@ class Reach:
 
     def _exported(self, bundle: Bundle) -> list[tuple[Cluster, Deployment]]:
         found = []
-        shared: dict[tuple[Customization, ...], Deployment] = {}
+        shared: dict[object, Deployment] = {}
         for cluster in self.scan.clusters(bundle.gitrepo):
             if each := self.scan.deployment(bundle, cluster):
-                found.append((cluster, shared.setdefault(each.customizations, each)))
+                found.append(
+                    (cluster, shared.setdefault((each.customizations, each.namesake), each))
+                )
         return found
 
     def _variants(self, bundle: Bundle) -> list[Deployment]:

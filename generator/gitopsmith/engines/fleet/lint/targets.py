@@ -10,7 +10,7 @@ from gitopsmith.engines.fleet.lint import rules
 from gitopsmith.engines.fleet.lint.objects import Object, objects_of
 from gitopsmith.engines.fleet.lint.options import one_of
 from gitopsmith.engines.fleet.lint.reach import Reach
-from gitopsmith.engines.fleet.scan import Bundle, Deployment, GitRepo
+from gitopsmith.engines.fleet.scan import Bundle, Customization, Deployment, GitRepo
 from gitopsmith.engines.fleet.scan.model import Folder
 from gitopsmith.engines.fleet.scan.schema import is_set, list_at, text_at
 from gitopsmith.engines.fleet.scan.targets import Target
@@ -29,7 +29,7 @@ def check(reach: Reach) -> Iterator[Finding]:
         for key in ("targets", "targetCustomizations", "overrideTargets", "dependsOn"):
             yield from _selectors(list_at(folder.options, key))
     for bundle in reach.bundles:
-        yield from _target_names(bundle)
+        yield from _target_names(bundle, {each.namesake for _, each in reach.exported[bundle]})
     yield from _bundle_names(reach)
     yield from _shared_objects(reach)
 
@@ -74,7 +74,8 @@ def _unreachable(folder: Folder) -> Iterator[Finding]:
             yield rules.UNREACHABLE_CUSTOMIZATION.at(each.options.place, message, mend)
 
 
-def _target_names(bundle: Bundle) -> Iterator[Finding]:
+def _target_names(bundle: Bundle, lenders: set[Customization | None]) -> Iterator[Finding]:
+    """`lenders` are known from the export to give their values to a target of their name."""
     customizations = bundle.folder.customizations
     for each in customizations:
         if not any(layer.values.data for layer in each.layers):
@@ -87,7 +88,8 @@ def _target_names(bundle: Bundle) -> Iterator[Finding]:
         # A target's values go to its clusters only where no customization matches them.
         wider = [x for x in bundle.targets if x.name == each.name and not each.target.covers(x)]
         uncovered = [x for x in wider if not any(c.target.covers(x) for c in customizations)]
-        if twins or any(_reaches_more(x, each.target) for x in uncovered):
+        lends = each in lenders and not bundle.folder.merges_all_matches
+        if twins or lends or any(_reaches_more(x, each.target) for x in uncovered):
             other = "another customization" if twins else "one of the bundle's targets"
             message = f"{other} is named {each.name} too, and Fleet stores values by that name"
             yield rules.DUPLICATE_TARGET_NAME.at(place, message, "rename one of them")
@@ -95,7 +97,11 @@ def _target_names(bundle: Bundle) -> Iterator[Finding]:
 
 def _reaches_more(target: Target, customization: Target) -> bool:
     """A name and a selector may well stand for the same cluster, so those are not compared."""
-    return target.covers(customization) or bool(target.cluster_name and customization.cluster_name)
+    return (
+        target.covers(customization)
+        or bool(target.cluster_name and customization.cluster_name)
+        or bool(target.cluster_selector and customization.cluster_selector)
+    )
 
 
 def _bundle_names(reach: Reach) -> Iterator[Finding]:

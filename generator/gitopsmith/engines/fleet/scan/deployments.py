@@ -51,6 +51,7 @@ class Deployment:
     bundle: Bundle
     customizations: tuple[Customization, ...]
     reader: Reader
+    namesake: Customization | None = None  # lends its values to the target that matched
 
     @property
     def folder(self) -> Folder:
@@ -63,7 +64,12 @@ class Deployment:
     @property
     def layers(self) -> list[Layer]:
         """Lowest first."""
-        return [*self.folder.layers, *(x for each in self.customizations for x in each.layers)]
+        return [*self.folder.layers, *(x for each in self._value_owners for x in each.layers)]
+
+    @property
+    def _value_owners(self) -> list[Customization]:
+        owners = (self.folder.values_owner(each.name) or each for each in self.customizations)
+        return [self.namesake, *owners] if self.namesake else list(owners)
 
     @cached_property
     def values(self) -> Node:
@@ -74,7 +80,7 @@ class Deployment:
             return reduce(merged_values, (layer.values for layer in layers), empty)
 
         # Fleet folds each block's layers first, which matters when one holds a null.
-        custom = reduce(merged_values, (fold(each.layers) for each in self.customizations), empty)
+        custom = reduce(merged_values, (fold(each.layers) for each in self._value_owners), empty)
         return merged_values(fold(self.folder.layers), custom)
 
     @property

@@ -82,6 +82,11 @@ class Folder:
         )
         return [each for each in found if each.name or each.selector]
 
+    def values_owner(self, name: str) -> Customization | None:
+        """Fleet stores values by target name, so every target of a name gets the last one's."""
+        named = (each for each in reversed(self.customizations) if each.name == name)
+        return next((each for each in named if any(x.values.data for x in each.layers)), None)
+
     def locate(self, name: str) -> str:
         return join(self.path, name)
 

@@ -72,11 +72,15 @@ class Scan:
         if bundle.skipped or bundle.gitrepo.workspace not in ("", cluster.namespace):
             return None
         groups = self.inventory.groups_of(cluster)
-        if not any(target.matches(cluster, groups) for target in bundle.targets):
+        target = next((each for each in bundle.targets if each.matches(cluster, groups)), None)
+        if not target:
             return None
         folder = bundle.folder
         matches = [each for each in folder.customizations if each.target.matches(cluster, groups)]
-        return self._customized(bundle, matches)
+        found = self._customized(bundle, matches)
+        if found and (folder.merges_all_matches or not matches):
+            return replace(found, namesake=folder.values_owner(target.name))
+        return found
 
     def variant(self, bundle: Bundle, customization: Customization | None) -> Deployment | None:
         """What a cluster gets that matches this customization, and no other that it need not."""

@@ -1,0 +1,101 @@
+"""`lint` and `inspect` as a user runs them."""
+
+import json
+import re
+
+import pytest
+
+from gitopsmith.lint.run import all_rules
+from support import ROOT, run, write
+from support.tools import fleet_cluster
+
+MAP = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\n"
+
+
+def bundle(root, options):
+    return write(root, {"my app/fleet.yaml": options, "my app/map.yaml": MAP})
+
+
+def test_text_gives_the_place_the_rule_and_the_mend(tmp_path):
+    result = run("lint", bundle(tmp_path, "name: a\npause: true"), code=1)
+    assert result.stdout.splitlines() == [
+        "my app/fleet.yaml:2:1: warning: Fleet ignores pause: there is no such key [unknown-key]",
+        "    2 | pause: true",
+        "      | ^^^^^",
+        "  help: did you mean paused?",
+        "",
+    ]
+    assert result.stderr == "1 warning.\n"
+
+
+def test_json_has_the_promised_keys(tmp_path):
+    result = run("lint", bundle(tmp_path, "paused: 1"), "--format", "json", code=1)
+    [finding] = json.loads(result.stdout)
+    expected = {"rule": "wrong-type", "severity": "error", "file": "my app/fleet.yaml", "line": 1}
+    assert finding.items() >= expected.items()
+    assert "paused must be true or false" in finding["message"]
+
+
+def test_sarif_describes_each_rule_and_locates_each_result(tmp_path):
+    result = run("lint", bundle(tmp_path, "\nname: a\npause: 1"), "--format", "sarif", code=1)
+    [sarif] = json.loads(result.stdout)["runs"]
+    assert [rule["id"] for rule in sarif["tool"]["driver"]["rules"]] == ["unknown-key"]
+    assert sarif["results"][0]["locations"][0]["physicalLocation"] == {
+        "artifactLocation": {"uri": "my%20app/fleet.yaml"},
+        "region": {"startLine": 2, "startColumn": 1},
+    }
+
+
+@pytest.mark.parametrize(
+    ("options", "lines"),
+    [
+        ("a: 1  # gitopsmith: ignore unknown-key\nb: 1", [2]),
+        ("# gitopsmith: ignore wrong-type, unknown-key (read by a script)\n# so\na: 1\nb: 1", [4]),
+        ("a: 1\r\nb: 1\r\n# gitopsmith: ignore-file unknown-key\r\n", []),
+        ("a: 1  # gitopsmith: ignore wrong-type", [1]),
+    ],
+)
+def test_a_comment_switches_off_the_rules_that_it_names(tmp_path, options, lines):
+    result = run("lint", bundle(tmp_path, options.encode()), "--format", "json", code=bool(lines))
+    assert [each["line"] for each in json.loads(result.stdout)] == lines
+
+
+def test_a_rule_is_switched_off_by_its_exact_name(tmp_path):
+    bundle(tmp_path, "a: 1")
+    assert run("lint", tmp_path, "--ignore", "unknown-key").stdout == ""
+    misspelt = run("lint", tmp_path, "--ignore", "unknown-keys", code=2)
+    assert "did you mean unknown-key?" in misspelt.stderr
+
+
+@pytest.mark.parametrize("command", ["lint", "inspect"])
+def test_a_folder_with_neither_engine_is_an_error(tmp_path, command):
+    result = run(command, write(tmp_path, {"map.yaml": MAP}), code=1)
+    assert "neither Fleet nor Argo CD" in result.stderr
+
+
+def test_inspect_tells_the_mode_and_each_cluster_s_customization(tmp_path):
+    options = """
+        name: web
+        targetCustomizations:
+          - {name: prod, clusterSelector: {matchLabels: {env: prod}}, kustomize: {dir: prod}}
+    """
+    clusters = [fleet_cluster("eu", {"env": "prod"}), fleet_cluster("dev")]
+    export = json.dumps({"kind": "List", "items": clusters})
+    write(tmp_path, {"clusters.json": export, "my app/.notes": ""})
+    write(bundle(tmp_path, options), {"my app/prod/kustomization.yaml": "resources: []"})
+    command = ["inspect", tmp_path, "--clusters", tmp_path / "clusters.json"]
+
+    text = run(*command).stdout
+    assert "mode       raw, as it carries neither Chart.yaml nor kustomization.yaml" in text
+    assert "ignores    .notes: its name starts with a dot" in text
+    assert "on         eu: prod\n    on         dev: no customization" in text
+
+    [gitrepo] = json.loads(run(*command, "--format", "json").stdout)["fleet"]["gitRepos"]
+    modes = {name: each["mode"] for name, each in gitrepo["bundles"][0]["clusters"].items()}
+    assert modes == {"eu": "kustomize", "dev": "raw"}
+
+
+def test_the_manual_lists_every_rule_as_it_is():
+    page = (ROOT / "docs/lint.md").read_text()
+    rows = re.findall(r"^\| `([a-z-]+)` \| (error|warning) \| (.*) \|$", page, re.MULTILINE)
+    assert sorted(rows) == sorted((x.name, x.severity, x.summary) for x in all_rules())
