@@ -29,6 +29,7 @@ from gitopsmith.engines.argocd.scan.placeholders import (
     Filler,
     Frozen,
     Unknowable,
+    frozen,
     read_embedded,
 )
 from gitopsmith.errors import Problem
@@ -123,10 +124,21 @@ def _render(found: ApplicationSet, template: Node, row: Row) -> Node:
         found.faults.append(
             Problem(message, place_of(patch, "spec", "project"), help, kind="ignored")
         )
+    _check_values_patch(node, patch)
     merged, project = patched(node, patch), at(node, "spec", "project")
     if project and (spec := at(merged, "spec")):
         merged = with_entry(merged, "spec", with_entry(spec, "project", project))
     return merged
+
+
+def _check_values_patch(node: Node, patch: Node) -> None:
+    """A strategic merge needs a schema to go deeper, and `valuesObject` has none."""
+    trail = ("spec", "source", "helm", "valuesObject")
+    for key, value in entries(patch, *trail).items():
+        old = at(node, *trail, key)
+        if old and isinstance(value.data, dict | list) and type(old.data) is type(value.data):
+            message = f"a patch cannot merge into {key}, which the template's valuesObject sets too"
+            raise frozen(message, place_of(patch, *trail, key), "set all of it in the patch")
 
 
 def patched(base: Node | None, patch: Node, key: str = "") -> Node:
