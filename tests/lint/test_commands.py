@@ -7,9 +7,8 @@ import pytest
 
 from gitopsmith.lint.run import all_rules
 from support import ROOT, run, write
+from support.fleet_repos import MAP, gitrepo, two
 from support.tools import fleet_cluster
-
-MAP = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\n"
 
 
 def bundle(root, options):
@@ -65,6 +64,20 @@ def test_a_rule_is_switched_off_by_its_exact_name(tmp_path):
     assert run("lint", tmp_path, "--ignore", "unknown-key").stdout == ""
     misspelt = run("lint", tmp_path, "--ignore", "unknown-keys", code=2)
     assert "did you mean unknown-key?" in misspelt.stderr
+
+
+def test_notes_name_what_was_left_out_or_taken_for_granted(tmp_path):
+    files = {
+        "own.yaml": gitrepo("paths: [link]"),
+        "other.yaml": gitrepo("paths: [x]", "[]", "b", "b"),
+    }
+    write(tmp_path, two("") | files)
+    (tmp_path / "link").symlink_to("a")
+    unread, foreign, linked, tally = run("lint", tmp_path).stderr.splitlines()
+    assert "no GitRepo in this repo reads b;" in unread
+    assert "GitRepo b are not here" in foreign
+    assert linked.endswith("symlink: link")
+    assert tally == "No findings."
 
 
 @pytest.mark.parametrize("command", ["lint", "inspect"])

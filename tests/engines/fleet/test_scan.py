@@ -150,7 +150,11 @@ def scan_of(files):
 
 def test_options_are_replaced_appended_or_switched_on():
     options = """
-        helm: {chart: oci://r/a, atomic: true, maxHistory: 1, valuesFrom: [{secretKeyRef: {name: a}}]}
+        helm:
+          chart: oci://r/a
+          atomic: true
+          maxHistory: 1
+          valuesFrom: [{secretKeyRef: {name: a}}]
         targetCustomizations:
           - clusterName: a
             defaultNamespace: b

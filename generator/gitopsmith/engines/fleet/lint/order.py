@@ -33,7 +33,7 @@ class _Graph:
     def __init__(self, reach: Reach) -> None:
         self._reach = reach
         self._bundles = [each for each in reach.bundles if not each.skipped]
-        self._clusters = cache(reach.on_clusters)
+        self._clusters = reach.on_clusters
         self._matches = cache(self._find)
         self._edges = {
             bundle: [

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cache
+
 from gitopsmith.engines.fleet.scan import Bundle, Customization, Deployment, Scan
 from gitopsmith.engines.fleet.scan.model import Folder
 from gitopsmith.engines.fleet.scan.schema import is_set
@@ -18,6 +20,7 @@ class Reach:
             x for x in scan.bundles if not (x.folder.config and x.folder.config.failure)
         ]
         self.is_complete = len(self.bundles) == len(scan.bundles)
+        self.on_clusters = cache(self._on_clusters)
         self.exported = {bundle: self._exported(bundle) for bundle in self.bundles}
         self.variants = {bundle: self._variants(bundle) for bundle in self.bundles}
         self.by_folder: dict[Folder, list[Deployment]] = {x.folder: [] for x in scan.bundles}
@@ -28,7 +31,7 @@ class Reach:
                 seen.add(key)
                 self.by_folder[each.folder].append(each)
 
-    def on_clusters(self, bundle: Bundle) -> dict[str, Deployment] | None:
+    def _on_clusters(self, bundle: Bundle) -> dict[str, Deployment] | None:
         """By cluster name: from the export, else from the targets if they name every cluster."""
         if self.scan.clusters(bundle.gitrepo):
             return {cluster.name: each for cluster, each in self.exported[bundle]}

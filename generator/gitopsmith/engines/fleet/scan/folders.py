@@ -28,6 +28,10 @@ def missing(reader: Reader, path: str, place: Place, outcome: str) -> Problem:
     return Problem(f"{path} does not exist, so {outcome}", place, help, kind="missing-path")
 
 
+def yaml_mistakes(parsed: Parsed) -> list[Problem]:
+    return [Problem(x.message, x.place, x.mend, kind=x.rule.name) for x in yaml_faults(parsed)]
+
+
 def read_folder(reader: Reader, path: str, options_file: str = "") -> Folder:
     return _FolderReader(reader, path, options_file).read()
 
@@ -79,8 +83,7 @@ class _FolderReader:
         self._mistakes.append(Problem(message, place, help, kind=kind))
 
     def _first(self, parsed: Parsed) -> Node:
-        for fault in yaml_faults(parsed):
-            self._note(fault.rule.name, fault.place, fault.message, fault.mend)
+        self._mistakes += yaml_mistakes(parsed)
         for later in parsed.documents[1:2]:
             message = "Fleet reads only the first YAML document of this file"
             self._note("ignored-option", later.place, message, "join the documents")

@@ -6,21 +6,29 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from gitopsmith.engines.fleet.scan.folders import config_name, glob_matches, missing
+from gitopsmith.engines.fleet.scan.folders import config_name, glob_matches, missing, yaml_mistakes
 from gitopsmith.engines.fleet.scan.model import GitRepo
 from gitopsmith.engines.fleet.scan.schema import GITREPO_SPEC, Decoder, at, list_at, text_at
 from gitopsmith.engines.fleet.scan.targets import DEFAULT_GROUP, EVERY_CLUSTER, Target
 from gitopsmith.errors import File, Place, Problem
 from gitopsmith.inventory import text_map
-from gitopsmith.lint.common import Reader, join, scalars
+from gitopsmith.lint.common import Parsed, Reader, join, scalars
 from gitopsmith.yaml.read import Node
 
+_TEMPLATE = re.compile(r"\{\{|<< *\w+\.")
 UNKNOWN_GITREPO = GitRepo("", "", {}, Node({}, File(".")), (EVERY_CLUSTER,), Place(File(".")))
 
 
 def is_fleet(node: Node, *kinds: str) -> bool:
     group = text_at(node, "apiVersion").partition("/")[0]
     return group == "fleet.cattle.io" and text_at(node, "kind") in kinds
+
+
+def unreadable_gitrepos(files: list[Parsed]) -> Iterator[Problem]:
+    for parsed in files:
+        text = parsed.file.text
+        if re.search("^kind: *GitRepo", text, re.MULTILINE) and not _TEMPLATE.search(text):
+            yield from yaml_mistakes(parsed)
 
 
 def read_gitrepos(objects: list[Node]) -> list[GitRepo]:
@@ -30,7 +38,7 @@ def read_gitrepos(objects: list[Node]) -> list[GitRepo]:
         name, spec = text_at(node, "metadata.name"), node.get("spec")
         if not (is_fleet(node, "GitRepo") and name and spec and spec.get("repo")):
             continue
-        if any("{{" in scalar.text for _, scalar in scalars(spec)):
+        if any(_TEMPLATE.search(scalar.text) for _, scalar in scalars(spec)):
             continue
         decoder = Decoder(GITREPO_SPEC, any_case=False)
         spec = decoder.decode(spec)
@@ -92,7 +100,7 @@ def bundle_paths(reader: Reader, gitrepo: GitRepo) -> Iterator[tuple[str, str] |
 def _configured(reader: Reader, root: str) -> Iterator[str]:
     if config_name(reader, root):
         yield root
-    if not _is_link(reader, root):  # Fleet reads a linked bundle, but looks no deeper
+    if not is_link(reader, root):  # Fleet reads a linked bundle, but looks no deeper
         for folder in _subfolders(reader, root):
             yield from _configured(reader, folder)
 
@@ -111,10 +119,10 @@ def _subfolders(reader: Reader, folder: str) -> list[str]:
     paths = (
         join(folder, name) for name, kind in reader.entries(folder).items() if kind == "folder"
     )
-    return [path for path in paths if not _is_link(reader, path)]
+    return [path for path in paths if not is_link(reader, path)]
 
 
-def _is_link(reader: Reader, path: str) -> bool:
+def is_link(reader: Reader, path: str) -> bool:
     parent, name = posixpath.split(path)
     return reader.real(path) != join(reader.real(parent or "."), name)
 

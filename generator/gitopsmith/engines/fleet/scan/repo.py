@@ -11,8 +11,10 @@ from gitopsmith.engines.fleet.scan.folders import CONFIG_NAMES, read_folder
 from gitopsmith.engines.fleet.scan.gitrepos import (
     UNKNOWN_GITREPO,
     bundle_paths,
+    is_link,
     read_gitrepos,
     reading_this_repo,
+    unreadable_gitrepos,
 )
 from gitopsmith.engines.fleet.scan.model import Bundle, Customization, Folder, GitRepo
 from gitopsmith.engines.fleet.scan.names import bundle_name
@@ -43,17 +45,22 @@ class Scan:
     foreign: list[GitRepo]  # those that read another
     bundles: list[Bundle] = field(default_factory=list)
     unread: list[str] = field(default_factory=list)  # folders with a fleet.yaml that none reaches
-    mistakes: list[Problem] = field(default_factory=list)  # in the GitRepos' paths
+    mistakes: list[Problem] = field(default_factory=list)  # in the GitRepos' files and paths
 
     def __bool__(self) -> bool:
-        return bool(self.gitrepos or self.foreign)
+        return bool(self.gitrepos or self.foreign or self.mistakes)
 
     @property
     def notes(self) -> list[str]:
-        """What the scan left out."""
-        if not self.unread:
-            return []
-        return [f"no GitRepo in this repo reads {some(self.unread)}; name one as DIR to check it"]
+        """What the scan left out or took for granted."""
+        others = [each.name for each in self.foreign]
+        linked = [each.path for each in self.bundles if is_link(self.reader, each.path)]
+        notes = {
+            "no GitRepo in this repo reads {}; name one as DIR to check it": self.unread,
+            "the paths of GitRepo {} are not here, so it is taken to read another repo": others,
+            "Fleet 0.16.1 carries no files for a bundle that is a symlink: {}": linked,
+        }
+        return [text.format(some(names)) for text, names in notes.items() if names]
 
     def clusters(self, gitrepo: GitRepo) -> list[Cluster]:
         """The exported clusters in the GitRepo's workspace."""
@@ -105,12 +112,8 @@ def scan(source: Source, inventory: Inventory | None = None) -> Scan:
     paths = [path for path in reader.files() if path.endswith(MANIFEST_SUFFIXES)]
     configs = (posixpath.split(path) for path in paths)
     configured = sorted({folder or "." for folder, name in configs if name in CONFIG_NAMES})
-    declared = [
-        node
-        for path in paths
-        if b"fleet.cattle.io/" in reader.content(path)
-        for node in objects(reader.parse(path).documents)
-    ]
+    parsed = [reader.parse(path) for path in paths if b"fleet.cattle.io/" in reader.content(path)]
+    declared = [node for each in parsed for node in objects(each.documents)]
     gitrepos = read_gitrepos(declared)
     ours = reading_this_repo(reader, gitrepos, bool(configured))
     foreign = [each for each in gitrepos if each not in ours]
@@ -124,6 +127,7 @@ def scan(source: Source, inventory: Inventory | None = None) -> Scan:
     inventory = replace(inventory, groups=tuple(groups.values()))
 
     found = Scan(reader, inventory, ours or ([UNKNOWN_GITREPO] if configured else []), foreign)
+    found.mistakes += unreadable_gitrepos(parsed)
     found.bundles += _bundles(found, configured)
     read = {bundle.folder.path for bundle in found.bundles}
     found.unread += [path for path in configured if path not in read]

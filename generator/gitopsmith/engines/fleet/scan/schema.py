@@ -150,7 +150,7 @@ class Decoder:
         return kept
 
     def _unknown(self, key: Node, shape: dict[str, Shape], path: str) -> None:
-        line = key.file.lines[key.line - 1]
+        line = "".join(key.file.lines[key.line - 1 : key.line])
         if key.text.startswith(("x-", ".", "_")) or ": &" in line:
             return  # a place for anchors
         message = f"Fleet ignores {_below(path, key.text)}"
