@@ -217,6 +217,9 @@ conflicting-settings | apps/app.yaml | chart: web | chart: web\n      ref: chart
 dropped-null | apps/app.yaml | "1.10" | null
 mangled-parameter | apps/app.yaml | pa$$word | pa$word
 mangled-parameter | apps/app.yaml | pa$$word | DOMAIN\user
+mangled-parameter | apps/app.yaml | pa$$word | "{{ .x }}"
+ignored-setting | apps/app.yaml | web.yaml] | web.yaml, $values/values/web.yaml]
+unknown-field | apps/set.yaml | path: chart | path: chart\n        revision: main # !
 oci-address | apps/clusters.yaml | registry.example.com | oci://registry.example.com
 undefined-ref | apps/app.yaml | $values/ | $value/
 undefined-ref | apps/clusters.yaml | helm: | helm:\n          valueFiles: [$values/a.yaml] # !
@@ -284,6 +287,13 @@ def test_a_typo_under_missingkey_error_freezes_the_set():
     assert "deletes nothing" in found.message
 
 
+def test_a_project_must_spell_an_oci_address_as_the_source_does():
+    app = changed("apps/app.yaml", "https://charts.example.com", "r.example.org/charts")
+    for allowed, expected in [("oci://", ["project-forbids"]), ("", [])]:
+        project = changed("apps/project.yaml", "[", f'["{allowed}r.example.org/*", ')
+        assert [each.rule.name for each in lint(app | project)] == expected
+
+
 def test_rows_with_one_fault_share_one_finding():
     [found] = lint(changed("apps/set.yaml", "path: chart", 'path: "{{ .env }}"'))
     assert found.message.endswith("(and 1 more like it)")
@@ -294,6 +304,7 @@ ACCEPTED = {
     "an anchor defined twice": {"values/web.yaml": "a: &x 1\nb: &x 2\nc: *x\n"},
     "a Helm template": {"chart/templates/a.yaml": APP.replace("web", "{{ .Values.name }}")},
     "a Jinja template": {"ansible/a.yaml": "{% if x %}\n" + APP + "{% endif %}\n"},
+    "a Go template": {"test/a.yaml": APP.replace("name: web", "name: {{ .Name }}")},
     "an envsubst template": {
         "a.yaml": APP.replace("web", "${APP}").replace("prune: true", 'prune: "${PRUNE}"')
     },

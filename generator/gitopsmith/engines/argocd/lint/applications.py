@@ -107,6 +107,7 @@ def _helm(source: AppSource, application: Application) -> Iterator[Finding]:
     yield from common.long_name(what, source.release, common.RELEASE_LIMIT, place)
     for layer in source.layers:
         yield from common.retyped_scalars(layer.node)
+    yield from [] if application.set_name else _repeated_files(source)
     if at(node, "helm", "valuesObject") and text(node, "helm", "values").strip():
         message = "values is ignored altogether, because there is a valuesObject"
         yield rules.IGNORED_SETTING.at(place_of(node, "helm", "values"), message, "join the two")
@@ -133,6 +134,16 @@ def _helm(source: AppSource, application: Application) -> Iterator[Finding]:
             yield rules.SPLIT_REVISION.at(place, message, "give both the same revision")
 
 
+def _repeated_files(source: AppSource) -> Iterator[Finding]:
+    """Not for sets, where two placeholders may well give one name for some row."""
+    seen = set()
+    for entry in items(source.node, "helm", "valueFiles"):
+        if entry.text in seen:
+            message = f"{entry.text} is listed twice, and counts only at its first position"
+            yield rules.IGNORED_SETTING.at(entry.place, message, "list it once")
+        seen.add(entry.text)
+
+
 def _parameters(application: Application, is_sketch: bool) -> Iterator[Finding]:
     listed = (items(source.node, "helm", "parameters") for source in application.sources)
     for value in (each.get("value") for parameters in listed for each in parameters):
@@ -146,6 +157,9 @@ def _parameters(application: Application, is_sketch: bool) -> Iterator[Finding]:
                 "what follows $ in this value is taken for a variable, and replaced by nothing"
             )
             yield rules.MANGLED_PARAMETER.at(value.place, message, "write $$, or use valuesObject")
+        elif value.text.startswith("{{"):
+            message = "Helm's --set takes braces for a list, and fails on these"
+            yield rules.MANGLED_PARAMETER.at(value.place, message, "set it in valuesObject")
         elif re.search(r"\\[^,\\]", value.text):
             message = "Helm's --set drops the backslash in this value"
             yield rules.MANGLED_PARAMETER.at(value.place, message, "set it in valuesObject")

@@ -37,13 +37,17 @@ def _matches(pattern: str, name: str) -> bool:
     return any(globs.crossing(choice, name) for choice in globs.choices(pattern))
 
 
+def _spelling(url: str) -> str:
+    """Case and `.git` make no difference, but `oci://` does."""
+    return "oci://" * url.startswith("oci://") + Origin.of(url, "").repo
+
+
 def _sources(application: Application, project: Node) -> Iterator[Finding]:
     allowed = [each.text for each in items(project, "spec", "sourceRepos")]
     for source in application.sources if allowed else []:
-        repo = Origin.of(source.repo, "").repo
+        repo = _spelling(source.repo)
         if not any(
-            _matches(each, source.repo) or _matches(Origin.of(each, "").repo, repo)
-            for each in allowed
+            _matches(each, source.repo) or _matches(_spelling(each), repo) for each in allowed
         ):
             message = f"the project {application.project} does not allow the repo {source.repo}"
             mend = f"add it to sourceRepos in {project.file.name}"

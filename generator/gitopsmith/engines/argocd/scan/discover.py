@@ -46,7 +46,7 @@ def discover(scan: Scan, files: list[str]) -> list[Node]:
             continue
         if _is_chart_template(reader, path):
             scan.unread[path] = "it is a Helm template"
-        elif parsed.failure and _OTHER_TEMPLATE.search(parsed.file.text):
+        elif parsed.failure and _is_for_another_tool(parsed.file.text):
             scan.unread[path] = "it is a template, and not YAML yet"
         elif parsed.failure:
             scan.unread[path] = parsed.failure.message
@@ -73,6 +73,12 @@ def declared_clusters(reader: Reader, files: list[str]) -> list[Cluster]:
 
 def _is_lock(path: str) -> bool:
     return posixpath.basename(path) == ".gitopsmith.lock"
+
+
+def _is_for_another_tool(content: str) -> bool:
+    """Only a set has placeholders of its own."""
+    has_stray_braces = "{{" in content and "ApplicationSet" not in content
+    return has_stray_braces or bool(_OTHER_TEMPLATE.search(content))
 
 
 def _is_template(parsed: Parsed) -> bool:

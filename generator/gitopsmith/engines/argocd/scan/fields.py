@@ -169,16 +169,21 @@ def _wrong_type(node: Node, wanted: type, name: str) -> Problem:
 
 
 def _stray(key: Node, shape: Shape, trail: Trail, root: Shape) -> Problem:
-    def distance(home: Trail) -> int:
-        shared = next((n for n in range(len(trail), 0, -1) if home[:n] == trail[:n]), 0)
-        return len(home) + len(trail) - 2 * shared
+    def shared(home: Trail) -> int:
+        return next((n for n in range(len(trail), 0, -1) if home[:n] == trail[:n]), 0)
+
+    def is_near(home: Trail) -> bool:
+        """Above, below, beside, or a block of the same name."""
+        in_line = shared(home) == min(len(home), len(trail))
+        return in_line or home[:-1] == trail[:-1] or home[-1:] == trail[-1:]
 
     where = ".".join(trail) or "the top level"
     message = f"{where} has no field {key.text}, so it is dropped, or refused by strict validation"
     match = nearest(key.text, shape)
-    homes = [home for home in _homes(key.text, root, ()) if home[:1] == ("spec",)]
+    homes = [home for home in _homes(key.text, root, ()) if home[:1] == ("spec",) and is_near(home)]
     if homes and (match or "").lower().rstrip("s") != key.text.lower().rstrip("s"):
-        help = f"move it under {'.'.join(min(homes, key=distance))}"
+        closest = min(homes, key=lambda home: len(home) - 2 * shared(home))
+        help = f"move it under {'.'.join(closest)}"
         return Problem(message, key.place, help, kind="misplaced")
     help = f"did you mean {match}?" if match else "remove it"
     return Problem(message, key.place, help, kind="unknown")

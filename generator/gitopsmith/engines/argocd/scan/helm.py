@@ -139,6 +139,8 @@ class HelmValues:
         ):
             value = _set_value(self._expand(text(each, "value")), is_true(each, "forceString"))
             settings.append((text(each, "name"), value))
+            if text(each, "value").startswith("{{"):
+                self._source.unknown.append(f"Helm cannot parse the parameter {text(each, 'name')}")
         for each in items(self._helm, "fileParameters"):
             if (entry := each.get("path")) and (path := self._locate(entry)):
                 if self._reader.kind(path) != "file":
