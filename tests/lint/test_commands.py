@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from gitopsmith.lint.run import all_rules
+from gitopsmith.engines.fleet.lint import RULES
 from support import ROOT, run, write
 from support.fleet_repos import MAP, gitrepo, two
 from support.tools import fleet_cluster
@@ -108,7 +108,7 @@ def test_inspect_tells_the_mode_and_each_cluster_s_customization(tmp_path):
     assert modes == {"eu": "kustomize", "dev": "raw"}
 
 
-def test_the_manual_lists_every_rule_as_it_is():
+def test_the_manual_lists_the_shared_rules_and_fleet_s_as_they_are():
     page = (ROOT / "docs/lint.md").read_text()
     rows = re.findall(r"^\| `([a-z-]+)` \| (error|warning) \| (.*) \|$", page, re.MULTILINE)
-    assert sorted(rows) == sorted((x.name, x.severity, x.summary) for x in all_rules())
+    assert sorted(rows) == sorted((x.name, x.severity, x.summary) for x in RULES)

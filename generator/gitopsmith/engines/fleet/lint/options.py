@@ -11,9 +11,8 @@ from gitopsmith.engines.fleet.lint.reach import Reach
 from gitopsmith.engines.fleet.scan import Deployment
 from gitopsmith.engines.fleet.scan.folders import missing
 from gitopsmith.engines.fleet.scan.kustomizations import SPELLINGS, files_of_build, is_remote
-from gitopsmith.engines.fleet.scan.model import Folder
+from gitopsmith.engines.fleet.scan.model import FOR_ALL_CLUSTERS, Folder
 from gitopsmith.engines.fleet.scan.options import (
-    FOR_ALL_CLUSTERS,
     NOT_PER_CLUSTER,
     ONLY_SWITCHED_ON,
 )

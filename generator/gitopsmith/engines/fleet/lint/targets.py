@@ -121,7 +121,7 @@ def _bundle_names(reach: Reach) -> Iterator[Finding]:
 
 def _shared_objects(reach: Reach) -> Iterator[Finding]:
     owners: dict[tuple[object, ...], tuple[Bundle, Object]] = {}
-    for bundle in reach.bundles:
+    for bundle in (each for each in reach.bundles if each.folder.files):
         places: dict[object, Deployment] = dict((reach.on_clusters(bundle) or {}).items())
         if not places and bundle.gitrepo.name and not bundle.folder.customizations:
             places = {target: each for target in bundle.targets for each in reach.variants[bundle]}

@@ -68,7 +68,7 @@ class Deployment:
 
     @property
     def _value_owners(self) -> list[Customization]:
-        owners = (self.folder.values_owner(each.name) or each for each in self.customizations)
+        owners = (self.folder.value_owners.get(each.name, each) for each in self.customizations)
         return [self.namesake, *owners] if self.namesake else list(owners)
 
     @cached_property

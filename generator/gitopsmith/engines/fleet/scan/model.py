@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from gitopsmith.engines.fleet.scan.schema import is_set, list_at, text_at
 from gitopsmith.engines.fleet.scan.targets import Target, selector_at
@@ -15,6 +16,9 @@ from gitopsmith.errors import Place, Problem
 from gitopsmith.inventory import Selector
 from gitopsmith.lint.common import Parsed, join
 from gitopsmith.yaml.read import Node
+
+# What a customization sets of these reaches every cluster.
+FOR_ALL_CLUSTERS = ("namespaceLabels", "namespaceAnnotations")
 
 
 @dataclass(frozen=True)
@@ -82,10 +86,14 @@ class Folder:
         )
         return [each for each in found if each.name or each.selector]
 
-    def values_owner(self, name: str) -> Customization | None:
+    @cached_property
+    def labelling_namespaces(self) -> list[Customization]:
+        return [x for x in self.customizations if any(map(x.options.get, FOR_ALL_CLUSTERS))]
+
+    @cached_property
+    def value_owners(self) -> dict[str, Customization]:
         """Fleet stores values by target name, so every target of a name gets the last one's."""
-        named = (each for each in reversed(self.customizations) if each.name == name)
-        return next((each for each in named if any(x.values.data for x in each.layers)), None)
+        return {x.name: x for x in self.customizations if any(y.values.data for y in x.layers)}
 
     def locate(self, name: str) -> str:
         return join(self.path, name)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from gitopsmith.engines.fleet.scan.model import Bundle, Customization
+from gitopsmith.engines.fleet.scan.model import FOR_ALL_CLUSTERS, Bundle, Customization
 from gitopsmith.engines.fleet.scan.schema import OPTIONS, at, list_at, with_data
 from gitopsmith.yaml.read import Node
 
@@ -23,7 +23,6 @@ NOT_PER_CLUSTER = (
     *("ignore", "createNamespace", "deleteNamespace", "deleteCRDResources"),
     *("helm.maxHistory", "helm.skipSchemaValidation", "helm.disableDependencyUpdate"),
 )
-FOR_ALL_CLUSTERS = ("namespaceLabels", "namespaceAnnotations")
 # A later entry with the same identity replaces an earlier one.
 _APPENDED = {
     "helm.valuesFrom": ("configMapKeyRef", "secretKeyRef"),
@@ -51,7 +50,7 @@ def merged_options(bundle: Bundle, customizations: Iterable[Customization]) -> N
 
     for each in customizations:
         options = _customized(options, each.options, top)
-    for each in bundle.folder.customizations:
+    for each in bundle.folder.labelling_namespaces:
         for key in FOR_ALL_CLUSTERS:
             options = _extended(options, key, each.options.get(key))
     return _replaced(options, "namespace", spec.get("targetNamespace"))

@@ -86,7 +86,7 @@ class Scan:
         matches = [each for each in folder.customizations if each.target.matches(cluster, groups)]
         found = self._customized(bundle, matches)
         if found and (folder.merges_all_matches or not matches):
-            return replace(found, namesake=folder.values_owner(target.name))
+            return replace(found, namesake=folder.value_owners.get(target.name))
         return found
 
     def variant(self, bundle: Bundle, customization: Customization | None) -> Deployment | None:

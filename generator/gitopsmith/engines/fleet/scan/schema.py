@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Iterator
 from typing import Any
 
@@ -102,8 +101,9 @@ _NOUNS = {str: "text", int: "a whole number", bool: "true or false", dict: "a ma
 
 def with_data(node: Node, data: Any) -> Node:
     """Other data at the same place. Nodes are shared, so none is ever changed."""
-    changed = copy.copy(node)
-    changed.data = data
+    changed = Node(data, node.file, node.line, node.column)
+    changed.text, changed.bare, changed.length = node.text, node.bare, node.length
+    changed.keys = node.keys
     return changed
 
 
