@@ -105,8 +105,6 @@ def _helm(source: AppSource, application: Application) -> Iterator[Finding]:
     what = "release name" if named else "Application name, and so the release name,"
     place = named.place if named else application.place
     yield from common.long_name(what, source.release, common.RELEASE_LIMIT, place)
-    for layer in source.layers:
-        yield from common.retyped_scalars(layer.node)
     yield from [] if application.set_name else _repeated_files(source)
     if at(node, "helm", "valuesObject") and text(node, "helm", "values").strip():
         message = "values is ignored altogether, because there is a valuesObject"

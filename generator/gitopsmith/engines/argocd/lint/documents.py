@@ -29,6 +29,8 @@ def check(scan: Scan) -> Iterator[Finding]:
     paths += [path for each in scan.sets for path in each.files]
     for path in dict.fromkeys(paths):
         yield from _yaml(scan.reader.parse(path))
+    for values in dict.fromkeys(layer.node for source in sources for layer in source.layers):
+        yield from common.retyped_scalars(values)
     objects = [(each.node, "Application") for each in scan.applications if not each.set_name]
     objects += [(each.node, "ApplicationSet") for each in scan.sets]
     for node, kind in objects + [(node, "AppProject") for node in scan.projects]:

@@ -35,13 +35,14 @@ _KINDS = ("list", "clusters", "git", "matrix", "merge", *_OUTSIDE)
 
 @dataclass
 class World:
-    """What generators look at."""
+    """What generators and sources look at."""
 
     reader: Reader
     files: list[str]
     clusters: list[Cluster]
     is_home: Callable[[str, str], bool] = lambda url, revision: True
     ballot: Ballot = field(default_factory=Ballot)
+    values: dict[Node, Any] = field(default_factory=dict)  # of each values file, worked out once
 
     @cached_property
     def folders(self) -> list[str]:

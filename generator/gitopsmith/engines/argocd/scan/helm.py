@@ -8,11 +8,12 @@ from typing import Any
 
 from gitopsmith import limits
 from gitopsmith.engines.argocd.scan import globs
+from gitopsmith.engines.argocd.scan.generators import World
 from gitopsmith.engines.argocd.scan.model import Application, AppSource, ValuesLayer
 from gitopsmith.engines.argocd.scan.nodes import at, is_true, items, plain, text
 from gitopsmith.engines.argocd.scan.placeholders import Frozen, read_embedded
 from gitopsmith.errors import Place, Problem, suggest
-from gitopsmith.lint.common import Reader, join
+from gitopsmith.lint.common import join
 from gitopsmith.yaml.read import Node
 
 VARIABLE = re.compile(r"\$(?:\{([^}]*)\}|([*#$@!?\-0-9]|[A-Za-z_]\w*))")
@@ -24,8 +25,9 @@ _STEP = re.compile(r"\[([0-9]{1,4})\]|((?:\\.|[^.\[\\])+)")
 class HelmValues:
     """Fills in one source's layers, values, faults and unknowns."""
 
-    def __init__(self, source: AppSource, application: Application, reader: Reader) -> None:
-        self._source, self._application, self._reader = source, application, reader
+    def __init__(self, source: AppSource, application: Application, world: World) -> None:
+        self._source, self._application = source, application
+        self._reader, self._known = world.reader, world.values
         self._helm = at(source.node, "helm")
 
     def read(self) -> None:
@@ -47,8 +49,11 @@ class HelmValues:
     def _add(self, origin: str, path: str, node: Node | None, nulls: bool = True) -> None:
         if node and not isinstance(node.data, dict):
             self._fault("yaml", "Helm values must be a map", node.place, "write key: value")
-        else:
-            self._source.layers.append(ValuesLayer(origin, path, plain(node, nulls) or {}, node))
+            return
+        if node and path and node not in self._known:
+            self._known[node] = plain(node)
+        values = self._known[node] if node and path else plain(node, nulls) or {}
+        self._source.layers.append(ValuesLayer(origin, path, values, node))
 
     def _expand(self, given: str) -> str:
         source, application = self._source, self._application

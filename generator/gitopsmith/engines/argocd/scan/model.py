@@ -2,6 +2,7 @@
 
 `faults` and `failure` are what Argo CD trips over; a Problem's `kind` says which way.
 `unknown` is what the repo alone cannot tell. Whatever has neither is exact.
+Applications share the values of a file that they share, so copy before you change any.
 """
 
 from __future__ import annotations

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from copy import copy
 from typing import Any
 
 from gitopsmith.errors import Place
@@ -64,8 +63,8 @@ def whole_line(node: Node, number: int) -> Place:
 
 def holding(node: Node, data: Any, keys: dict[str, Node] | None = None) -> Node:
     """A node in the same place, with other content."""
-    other = copy(node)
-    other.data, other.text, other.bare = data, text_of(data), False
+    other = Node(data, node.file, node.line, node.column)
+    other.text, other.length = text_of(data), node.length
     other.keys = node.keys if keys is None else keys
     return other
 

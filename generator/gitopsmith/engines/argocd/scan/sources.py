@@ -49,7 +49,7 @@ def read_values(application: Application, world: World) -> None:
     for source in application.sources:
         if source.kind == "helm":
             source.release = text(source.node, "helm", "releaseName") or application.name
-            HelmValues(source, application, world.reader).read()
+            HelmValues(source, application, world).read()
 
 
 def chosen_tools(source: Node) -> list[SourceKind]:
