@@ -1,1 +1,63 @@
-"""Generate a DRY Rancher Fleet or Argo CD repo from one spec."""
+"""Generate a DRY Rancher Fleet or Argo CD repo from one spec.
+
+These three names are the public API. All modules of the package are private.
+"""
+
+from __future__ import annotations
+
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from gitopsmith.errors import GitopsmithError, Problems
+
+__all__ = ["GitopsmithError", "generate", "show"]
+
+
+def generate(
+    spec: str | PathLike[str],
+    output: str | PathLike[str] | None = None,
+    *,
+    engine: str | None = None,
+    check: bool = False,
+    force: bool = False,
+    allow_removal: bool = False,
+) -> list[str]:
+    """Do what `gitopsmith generate` does. Returns the paths that changed or, with `check`, would.
+
+    The spec's warnings are issued through the `warnings` module.
+    """
+    from gitopsmith import pipeline
+    from gitopsmith.source import WorkTree
+
+    path, problems = pipeline.find_spec(Path(spec)), Problems()
+    change = pipeline.generate(
+        WorkTree(path.parent),
+        path.name,
+        Path(path.parent if output is None else output),
+        problems,
+        engine=engine,
+        check=check,
+        force=force,
+        allow_removal=allow_removal,
+    )
+    _warn(problems)
+    return [path for _, path in change.listing()]
+
+
+def show(spec: str | PathLike[str]) -> dict[str, dict[str, dict[str, Any]]]:
+    """The data of `gitopsmith show --format json`: each deployment, by cluster and service."""
+    from gitopsmith import pipeline
+    from gitopsmith.views.data import as_data
+
+    problems = Problems()
+    estate = pipeline.resolve_file(pipeline.find_spec(Path(spec)), problems)
+    _warn(problems)
+    return as_data(estate.clusters)
+
+
+def _warn(problems: Problems) -> None:
+    import warnings
+
+    for problem in problems:
+        warnings.warn(str(problem), stacklevel=3)

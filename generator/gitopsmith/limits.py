@@ -14,6 +14,7 @@ REFERENCE_CHAIN = 40
 REFERENCE_RESULT = 8 * MIB  # per reference, filter or text
 REFERENCE_EXPANSION = 128 * MIB  # per run
 DEPLOYMENTS = 250_000
+ESTATE_SIZE = 1024 * MIB  # the values and objects of all deployments
 
 
 def spell(size: int) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from importlib import import_module
 from typing import Any
 
@@ -34,6 +35,8 @@ class _Commands(click.Group):
         return next(command for command in commands if command.name == cmd_name)
 
     def invoke(self, ctx: click.Context) -> Any:
+        # A run makes many small objects and few cycles, so looking for those is a waste.
+        gc.set_threshold(200_000, 50, 100)
         try:
             return super().invoke(ctx)
         except GitopsmithError as failure:

@@ -1,0 +1,38 @@
+"""Write an estate as Argo CD applications. docs/argocd.md says why they look as they do."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from gitopsmith.engines.argocd.write.apps import App, Apps
+from gitopsmith.engines.argocd.write.bootstrap import write_bootstrap, write_project
+from gitopsmith.engines.argocd.write.plain import write_applications
+from gitopsmith.engines.argocd.write.sets import write_set
+from gitopsmith.engines.layers import split
+from gitopsmith.engines.parts import Part, parts_of
+from gitopsmith.engines.tree import Tree
+from gitopsmith.errors import Problems
+from gitopsmith.resolve.estate import Estate
+from gitopsmith.resolve.resolver import group_bits
+
+
+def write(estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problems) -> None:
+    spec = estate.spec
+    layout, bits = spec.project.argocd["layout"], group_bits(spec)
+    apps = Apps(spec, tree, problems)
+    services: dict[str, list[Part]] = {}
+    for part in parts_of(estate, problems):
+        services.setdefault(part.service.name, []).append(part)
+    plain: dict[str, list[App]] = {}
+    for name, parts in services.items():
+        group = [app for part in parts for app in apps.of(part, split(part.installs, bits))]
+        for app in group:
+            tree.record(app.install, f"argocd-{layout}", app.name)
+        if layout == "applications":
+            plain[name] = group
+        else:
+            write_set(spec, group, tree, problems)
+    if layout == "applications":
+        write_applications(estate, plain, tree, problems)
+    write_project(spec.project, apps.repos, tree)
+    write_bootstrap(spec.project, tree, problems)

@@ -1,0 +1,212 @@
+"""What each setting becomes in an Application, whichever layout then writes it."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from gitopsmith.engines.layers import Stack
+from gitopsmith.engines.parts import SUFFIXES, Install, Part
+from gitopsmith.engines.tree import Tree
+from gitopsmith.errors import Problem, Problems
+from gitopsmith.resolve.estate import Settings
+from gitopsmith.resolve.value import add_to
+from gitopsmith.spec.model import Project, Spec
+
+FINALIZER = "resources-finalizer.argocd.argoproj.io"
+CLUSTER_NAME = "{{ .nameNormalized }}"
+
+_LONGEST_NAME = 63  # it becomes a label's value where Argo CD tracks by label
+# Sets cannot order their applications, so one that is too early must try again.
+RETRY = {"limit": 15, "backoff": {"duration": "10s", "factor": 2, "maxDuration": "3m"}}
+# Fields that the spec decides, with the setting that does so.
+_RESERVED = {
+    ("destination",): "`namespace`, or the cluster's `target`",
+    ("source", "helm", "releaseName"): "`release`",
+    ("source", "helm", "values"): "`values`",
+    ("source", "helm", "valuesObject"): "`values`",
+}
+
+
+@dataclass(eq=False, slots=True)
+class App:
+    """`spec` lacks the destination's name. A selector's app has CLUSTER_NAME in its `name`."""
+
+    install: Install
+    name: str
+    spec: dict[str, Any]
+    live: dict[str, Any]
+
+    @property
+    def finalizers(self) -> list[str] | None:
+        return None if self.install.deployment.settings.protect else [FINALIZER]
+
+
+class Apps:
+    """Makes the apps, adds the files that they read, and gathers the `repos` that they use."""
+
+    def __init__(self, spec: Spec, tree: Tree, problems: Problems) -> None:
+        self._project, self._tree, self._problems = spec.project, tree, problems
+        self.repos = {spec.project.repo: None}
+        self._names: dict[str, Install] = {}
+        self._values_source = {**own_repo(spec.project), "ref": "values"}
+
+    def of(self, part: Part, stacks: dict[Install, Stack]) -> list[App]:
+        for name, text in (part.chart or {}).items():
+            self._tree.add(f"charts/{part.name}/{name}", self._tree.template(text), part.origin)
+        known: dict[object, tuple[dict[str, Any], list[Problem]]] = {}
+        prefix, apps = f"$values/{self._project.path}/", []
+        for install in part.installs:
+            deployment, stack = install.deployment, stacks.get(install)
+            settings = deployment.settings
+            key = (
+                settings,
+                bool(settings.argocd) and install.is_main,
+                id(deployment.namespace_labels),
+            )
+            if key not in known:
+                known[key] = self._spec(part, install, key[1]), self._misfits(settings)
+            spec, problems = known[key]
+            for problem in problems:
+                self._problems.add(problem, **deployment.on)
+            if stack and stack.layers:
+                files = [prefix + self._tree.add_values(part, layer) for layer in stack.layers]
+                first = spec["sources"][0]
+                helm = first["helm"] | {"valueFiles": files + first["helm"].get("valueFiles", [])}
+                spec = spec | {"sources": [first | {"helm": helm}, *spec["sources"][1:]]}
+            apps.append(App(install, self._name(install), spec, stack.live if stack else {}))
+        return apps
+
+    def _name(self, install: Install) -> str:
+        deployment = install.deployment
+        cluster, service = deployment.cluster, deployment.service
+        stem, suffix = f"{self._project.name}-{service.name}", SUFFIXES[install.kind]
+        if cluster.target is None:
+            # A kept name gives only the start: each of the selector's clusters needs its own.
+            kept = install.kept_name
+            return f"{kept}-{CLUSTER_NAME}" if kept else f"{stem}-{CLUSTER_NAME}{suffix}"
+        name = install.kept_name or f"{stem}-{cluster.name}{suffix}"
+        first = self._names.setdefault(name, install).deployment
+        if first is not deployment or self._names[name] is not install:
+            fault = f"is taken by {first.service.name} on {first.cluster.name}"
+        elif name == root_name(self._project):
+            fault = "is taken by the root Application"
+        elif len(name) > _LONGEST_NAME:
+            fault = f"is over the limit of {_LONGEST_NAME} characters"
+        else:
+            return name
+        help = f"rename the service or the cluster's entry, or set names.{install.kind}"
+        self._problems.error(f"the Application name {name} {fault}", service.place, help)
+        return name
+
+    def _spec(self, part: Part, install: Install, with_extras: bool) -> dict[str, Any]:
+        settings = install.deployment.settings
+        extras = dict(settings.argocd) if with_extras else {}
+        # Beside `sources`, Argo CD ignores `source`. It is meant for the chart.
+        source = add_to(self._source(part, install), extras.pop("source", None) or {})
+        spec: dict[str, Any] = {
+            "project": self._project.name,
+            "destination": {"namespace": settings.namespace},
+            "sources": [source, self._values_source] if "helm" in source else [source],
+            "syncPolicy": _sync_policy(settings, install.deployment.namespace_labels),
+            "ignoreDifferences": list(map(_ignored, settings.ignore_drift)) or None,
+        }
+        spec = add_to(spec, extras)
+        for each in spec["sources"]:
+            if isinstance(each, dict) and isinstance(each.get("repoURL"), str):
+                self.repos[each["repoURL"]] = None
+        return spec
+
+    def _source(self, part: Part, install: Install) -> dict[str, Any]:
+        settings, project = install.deployment.settings, self._project
+        helm: dict[str, Any] = {"releaseName": install.release}
+        if part.chart:
+            return {**own_repo(project), "path": f"{project.path}/charts/{part.name}", "helm": helm}
+        helm |= {"skipCrds": True} if settings.skip_crds else {}
+        if local := settings.local_chart:
+            self._copy({f"{local.path}/{name}": data for name, data in local.files.items()})
+            self.repos |= dict.fromkeys(repo.removeprefix("oci://") for repo in local.repos)
+            path = f"{project.path}/sources/{local.path}"
+            return {**own_repo(project), "path": path, "helm": helm}
+        if settings.kustomize and not settings.chart:
+            self._copy(settings.kustomize.files)
+            return {
+                **own_repo(project),
+                "path": f"{project.path}/sources/{settings.kustomize.path}",
+            }
+        chart = settings.chart or {}
+        if "git" in chart:
+            place = {"path": chart.get("path", "."), "targetRevision": chart["ref"]}
+            return {"repoURL": chart["git"], **place, "helm": helm}
+        # With a `chart`, an OCI registry is written without its scheme.
+        repo = chart["repo"].removeprefix("oci://")
+        return {
+            "repoURL": repo,
+            "chart": chart["name"],
+            "targetRevision": chart["version"],
+            "helm": helm,
+        }
+
+    def _copy(self, files: dict[str, bytes]) -> None:
+        for path, content in files.items():
+            self._tree.add(f"sources/{path}", content, path)
+
+    def _misfits(self, settings: Settings) -> list[Problem]:
+        """The settings that Argo CD cannot honour."""
+        problems, project, chart = [], self._project, settings.chart or {}
+
+        def refuse(message: str, help: str, *keys: str) -> None:
+            problems.append(Problem(message, settings.value.at(*keys).place, help))
+
+        if settings.values_from:
+            help = "Argo CD renders on the hub: let the pods read the Secret by its name"
+            refuse("valuesFrom works only on Fleet", help, "valuesFrom")
+        if settings.kustomize and chart:
+            help = "use the chart's values, or put whole objects in `manifests`"
+            refuse("kustomize beside a chart works only on Fleet", help, "kustomize")
+        if _same_repo(chart.get("git", ""), project.repo) and chart["ref"] != project.branch:
+            message = "Argo CD cannot read a chart and its values at two revisions of one repo"
+            refuse(message, "use {path: …}, or publish the chart to a repo", "chart", "ref")
+        for keys, setting in _RESERVED.items():
+            if settings.value.at("argocd", *keys) is not settings.value.at("argocd", *keys[:-1]):
+                refuse(f"argocd.{'.'.join(keys)} is generated", f"use {setting}", "argocd", *keys)
+        for key, kind in (("source", dict), ("sources", list)):
+            if not isinstance(settings.argocd.get(key, kind()), kind):
+                wanted = "a map" if kind is dict else "a list"
+                refuse(f"argocd.{key} must be {wanted}", "", "argocd", key)
+        if settings.sync.timeout:
+            message = "Argo CD has no timeout for one application: a sync waits as long as it takes"
+            help = "controller.sync.timeout.seconds sets one for the whole installation"
+            place = settings.value.at("sync", "timeout").place
+            problems.append(Problem(message, place, help, "warning"))
+        return problems
+
+
+def own_repo(project: Project) -> dict[str, str]:
+    return {"repoURL": project.repo, "targetRevision": project.branch}
+
+
+def root_name(project: Project) -> str:
+    return project.root_name or f"{project.name}-root"
+
+
+def _same_repo(one: str, other: str) -> bool:
+    return len({re.sub(r"(\.git)?/*$", "", url.lower(), count=1) for url in (one, other)}) == 1
+
+
+def _sync_policy(settings: Settings, labels: dict[str, str] | None) -> dict[str, Any]:
+    sync, policy = settings.sync, {}
+    if sync.auto:
+        policy["automated"] = {"prune": sync.prune, "selfHeal": sync.self_heal}
+    options = ["CreateNamespace=true"]
+    options += ["ServerSideApply=true"] * sync.server_side
+    options += ["RespectIgnoreDifferences=true"] * bool(settings.ignore_drift)
+    metadata = {"managedNamespaceMetadata": {"labels": labels}} if labels else {}
+    return {**policy, "syncOptions": options, **metadata, "retry": RETRY}
+
+
+def _ignored(drift: dict[str, Any]) -> dict[str, Any]:
+    names: dict[str, Any] = {key: drift[key] for key in ("kind", "name", "namespace") if key in drift}
+    group = drift["apiVersion"].rpartition("/")[0]
+    return {**({"group": group} if group else {}), **names, "jsonPointers": drift["paths"]}

@@ -1,0 +1,64 @@
+"""The root Application, which is applied by hand, and the project of all the others."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from gitopsmith.engines.argocd.write.apps import RETRY, own_repo, root_name
+from gitopsmith.engines.argocd.write.plain import WAVE
+from gitopsmith.engines.tree import Installed, Tree
+from gitopsmith.errors import Problems
+from gitopsmith.resolve.value import add_to
+from gitopsmith.spec.model import Project
+
+_HUB = "in-cluster"
+
+
+def _object(kind: str, name: str, project: Project, spec: dict[str, Any]) -> dict[str, Any]:
+    metadata = {"name": name, "namespace": project.argocd["namespace"]}
+    return {"apiVersion": "argoproj.io/v1alpha1", "kind": kind, "metadata": metadata, "spec": spec}
+
+
+def write_project(project: Project, repos: Iterable[str], tree: Tree) -> None:
+    """It is synced by the root, so that a service with a new source needs no manual step."""
+    extras = project.argocd.get("appProject", {})
+    # Open unless the user narrows them. An app that loses its destination keeps its workloads.
+    open_rules = {
+        "destinations": [{"name": "*", "namespace": "*"}],
+        "clusterResourceWhitelist": [{"group": "*", "kind": "*"}],
+    }
+    generated: dict[str, Any] = {"sourceRepos": list(repos)}
+    generated |= {key: rules for key, rules in open_rules.items() if key not in extras}
+    body = _object("AppProject", project.name, project, add_to(generated, extras))
+    body["metadata"]["annotations"] = {WAVE: "-1"}
+    # No service can have this name.
+    tree.add_yaml("apps/_project.yaml", f"project.argocd.appProject ({project.node.place})", body)
+
+
+def write_bootstrap(project: Project, tree: Tree, problems: Problems) -> None:
+    name, own_project = root_name(project), f"{project.name}-root"
+    hub = {"name": _HUB, "namespace": project.argocd["namespace"]}
+    if project.name == "default":
+        message = "an AppProject of this name would replace Argo CD's own"
+        problems.error(message, (project.node.get("name") or project.node).place, "choose another")
+    rules = {"sourceRepos": [project.repo], "destinations": [hub]}
+    # It has no finalizer: deleting the root by mistake deletes nothing else.
+    root = {
+        "project": own_project,
+        "source": {**own_repo(project), "path": f"{project.path}/apps"},
+        "destination": hub,
+        "syncPolicy": {
+            "automated": {"prune": True, "selfHeal": True},
+            # A set with many rows is too large for the annotation of a client-side apply.
+            "syncOptions": ["ServerSideApply=true"],
+            "retry": RETRY,
+        },
+    }
+    tree.add_yaml(
+        "bootstrap/root.yaml",
+        f"project ({project.node.place})",
+        _object("AppProject", own_project, project, rules),
+        _object("Application", name, project, root),
+    )
+    tree.installed.append(Installed.root("argocd", name, hub["namespace"]))

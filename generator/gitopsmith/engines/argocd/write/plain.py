@@ -1,0 +1,66 @@
+"""The `applications` layout: plain Applications, in sync waves that follow `dependsOn`."""
+
+from __future__ import annotations
+
+from graphlib import TopologicalSorter
+from typing import Any
+
+from gitopsmith.engines.argocd.write.apps import App
+from gitopsmith.engines.parts import waits_for
+from gitopsmith.engines.tree import Tree
+from gitopsmith.errors import Problems
+from gitopsmith.resolve.estate import Estate
+from gitopsmith.resources import TEMPLATES
+
+WAVE = "argocd.argoproj.io/sync-wave"
+HEALTH_CHECK = "argocd-cm.patch.yaml"
+
+
+def write_applications(
+    estate: Estate, services: dict[str, list[App]], tree: Tree, problems: Problems
+) -> None:
+    spec = estate.spec
+    for cluster in spec.clusters.values():
+        if cluster.selector is not None:
+            message = "a selector needs an ApplicationSet, and the layout is `applications`"
+            problems.error(message, cluster.place, "name the clusters, or use the default layout")
+    waves = _waves(estate, [app for apps in services.values() for app in apps])
+    namespace = spec.project.argocd["namespace"]
+    for name, apps in services.items():
+        documents = (_application(app, namespace, waves[app]) for app in apps)
+        origin = f"services.{name} ({spec.services[name].place})"
+        tree.add_yaml(f"apps/{name}.yaml", origin, *documents)
+    # Not in bootstrap/: applying part of argocd-cm would delete the installation's other settings.
+    script = (TEMPLATES / "generated/application-health.lua").read_text()
+    patch = {"data": {"resource.customizations.health.argoproj.io_Application": script}}
+    tree.add_yaml(HEALTH_CHECK, "your own copy of it", patch)
+    tree.manual_steps[HEALTH_CHECK] = (
+        f"kubectl patch configmap argocd-cm -n {namespace} "
+        f"--patch-file {spec.project.path}/{HEALTH_CHECK}"
+    )
+
+
+def _waves(estate: Estate, apps: list[App]) -> dict[App, int]:
+    by_part = {(*app.install.deployment.on.values(), app.install.kind): app for app in apps}
+    graph: dict[App, list[App]] = {}
+    for app in apps:
+        entry = app.install.deployment.cluster.name
+        parts = waits_for(app.install, estate.clusters[entry])
+        graph[app] = list(filter(None, (by_part.get((name, entry, kind)) for name, kind in parts)))
+    waves: dict[App, int] = {}
+    for app in TopologicalSorter(graph).static_order():
+        waves[app] = max((waves[other] + 1 for other in graph[app]), default=0)
+    return waves
+
+
+def _application(app: App, namespace: str, wave: int) -> dict[str, Any]:
+    metadata: dict[str, Any] = {"name": app.name, "namespace": namespace}
+    metadata["annotations"] = {WAVE: str(wave)}
+    metadata |= {"finalizers": app.finalizers} if app.finalizers else {}
+    destination = {"name": app.install.deployment.cluster.target, **app.spec["destination"]}
+    return {
+        "apiVersion": "argoproj.io/v1alpha1",
+        "kind": "Application",
+        "metadata": metadata,
+        "spec": app.spec | {"destination": destination},
+    }

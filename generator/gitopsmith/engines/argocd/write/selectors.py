@@ -1,0 +1,94 @@
+"""Selector entries as cluster generators, and live values as template actions."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from gitopsmith.engines.argocd.write.apps import App
+from gitopsmith.engines.gotext import go_string
+from gitopsmith.resolve.value import Hole, Live, add_to
+from gitopsmith.spec.model import Cluster, Spec
+from gitopsmith.yaml.scalars import spell
+from gitopsmith.yaml.write import Verbatim
+
+# Leaves out the hub's built-in entry, which has no labels to read.
+_REGISTERED = {"matchLabels": {"argocd.argoproj.io/secret-type": "cluster"}}
+
+
+def cluster_generator(spec: Spec, app: App, part: str, template: dict[str, Any]) -> dict[str, Any]:
+    entry = app.install.deployment.cluster
+    values = {"part": part}
+    clusters = {
+        "selector": add_to(_REGISTERED, entry.selector),
+        "values": values,
+        "template": template,
+    }
+    if not (taken := _taken(spec, entry)):
+        return {"clusters": clusters}
+    values["taken"] = taken
+    free = {"key": "values.taken", "operator": "In", "values": ["false"]}
+    return {"clusters": clusters, "selector": {"matchExpressions": [free]}}
+
+
+def _taken(spec: Spec, entry: Cluster) -> str:
+    """A template that says whether a cluster belongs to an entry that outranks this one."""
+    entries = list(spec.clusters.values())
+    earlier = [
+        each.selector for each in entries[: entries.index(entry)] if each.selector is not None
+    ]
+    tests = list(map(_matches, earlier))
+    if targets := dict.fromkeys(each.target for each in entries if each.target):
+        tests.insert(0, f"(has .name {_list(targets)})")
+    if not tests:
+        return ""
+    labels = "{{ $labels := .metadata.labels | toJson | fromJson }}" if earlier else ""
+    return f"{labels}{{{{ or {' '.join(tests)} }}}}"
+
+
+def _list(texts: Any) -> str:
+    return f"(list {' '.join(map(go_string, texts))})"
+
+
+def _matches(selector: dict[str, Any]) -> str:
+    terms = [(key, "In", [text]) for key, text in selector.get("matchLabels", {}).items()]
+    terms += [
+        (t["key"], t["operator"], t.get("values")) for t in selector.get("matchExpressions", ())
+    ]
+    tests = []
+    for key, operator, texts in terms:
+        label = go_string(key)
+        test = (
+            f"(has (index $labels {label}) {_list(texts)})"
+            if texts
+            else f"(hasKey $labels {label})"
+        )
+        tests.append(test if operator in ("In", "Exists") else f"(not {test})")
+    return f"(and {' '.join(tests)})" if len(tests) > 1 else "".join(tests) or "true"
+
+
+def live_values(values: dict[str, Any]) -> Verbatim:
+    """`helm.values`: JSON, as one string. Unlike valuesObject, that keeps nulls."""
+    return Verbatim(f"{{{{ {_expression(values)[1:-1]} | toJson | toJson }}}}")
+
+
+def _expression(data: Any) -> str:
+    if isinstance(data, dict):
+        pairs = (f" {go_string(key)} {_expression(item)}" for key, item in data.items())
+        return f"(dict{''.join(pairs)})"
+    if isinstance(data, list):
+        return f"(list{''.join(f' {_expression(item)}' for item in data)})"
+    if isinstance(data, Live):
+        return f"(print {' '.join(map(_operand, data.parts))})"
+    if isinstance(data, str):
+        return go_string(data)
+    return "nil" if data is None else spell(data)
+
+
+def _operand(part: str | Hole) -> str:
+    if isinstance(part, str):
+        return go_string(part)
+    if part.field == "name":
+        return ".name"
+    # Labels are a map of a type that dig does not take, until they have been through JSON.
+    keys = " ".join(map(go_string, ("metadata", part.field, part.key, part.default)))
+    return f"(dig {keys} (toJson . | fromJson))"

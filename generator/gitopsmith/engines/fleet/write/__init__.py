@@ -1,0 +1,50 @@
+"""Write an estate as Fleet bundles. docs/fleet.md says why they look as they do."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from gitopsmith.engines.fleet.write.bootstrap import write_git_repos
+from gitopsmith.engines.fleet.write.bundles import Bundle, Bundles
+from gitopsmith.engines.fleet.write.factor import factor, nested
+from gitopsmith.engines.fleet.write.options import Options
+from gitopsmith.engines.fleet.write.order import Order
+from gitopsmith.engines.fleet.write.values import ConfigMapValues, InlineValues
+from gitopsmith.engines.layers import split
+from gitopsmith.engines.parts import parts_of
+from gitopsmith.engines.tree import Tree
+from gitopsmith.errors import Problems
+from gitopsmith.resolve.estate import Estate
+from gitopsmith.resolve.resolver import group_bits
+from gitopsmith.resolve.value import add_to
+
+
+def write(estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problems) -> None:
+    spec = estate.spec
+    bundles = Bundles(spec, tree, pins, problems)
+    parts = parts_of(estate, problems)
+    by_part = {part: bundles.group(part) for part in parts}
+    order = Order(estate, bundles, problems)
+    inline = spec.project.fleet["values"] == "inline"
+    values = (InlineValues if inline else ConfigMapValues)(bundles, tree, problems)
+    bits = group_bits(spec)
+
+    def write_bundle(bundle: Bundle) -> None:
+        options = Options(bundle, tree, problems)
+        rows = [options.of(install) for install in bundle.installs]
+        waits_for_values = values.deliver(bundle, rows, stacks)
+        common, own = factor(rows, bundle, problems)
+        depends_on = waits_for_values + order.depends_on(bundle)
+        body = add_to({"dependsOn": depends_on or None}, nested(common))
+        clusters = (install.deployment.cluster for install in bundle.installs)
+        bundles.write(bundle, body, dict(zip(clusters, map(nested, own), strict=True)))
+        for install in bundle.installs:
+            tree.record(install, "fleet", bundle.name)
+
+    for part, group in by_part.items():
+        stacks = split(part.installs, bits)
+        for bundle in group:
+            write_bundle(bundle)
+    values.finish()
+    order.finish()
+    write_git_repos(spec, bundles, tree)

@@ -1,0 +1,155 @@
+"""Which bundle each install belongs to, and where a bundle goes."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from gitopsmith import limits
+from gitopsmith.engines.parts import Install, Part
+from gitopsmith.engines.tree import Tree
+from gitopsmith.errors import Place, Problems
+from gitopsmith.spec.model import Cluster, Spec
+
+_LONGEST_NAME = 63  # it becomes a label's value
+_LARGEST_BUNDLE = limits.MIB
+
+
+@dataclass(eq=False)
+class Bundle:
+    """`part` is None for the bundles that serve the others."""
+
+    name: str
+    workspace: str
+    folder: str
+    owner: str
+    origin: str
+    place: Place
+    part: Part | None = None
+    installs: list[Install] = field(default_factory=list)
+    carried: list[bytes] = field(default_factory=list)
+
+    def carry(self, tree: Tree, path: str, content: bytes, origin: str) -> None:
+        tree.add(f"{self.folder}/{path}", content, origin)
+        self.carried.append(content)
+
+    def carry_chart(self, tree: Tree, files: dict[str, str]) -> None:
+        for name, text in files.items():
+            self.carry(tree, f"chart/{name}", tree.template(text), self.origin)
+
+
+class Bundles:
+    def __init__(self, spec: Spec, tree: Tree, pins: Mapping[str, str], problems: Problems) -> None:
+        self.spec, self.tree, self._problems = spec, tree, problems
+        self.by_name: dict[tuple[str, str], Bundle] = {}
+        self.of: dict[tuple[str, str, str], Bundle] = {}  # by entry, service and kind
+        tree.pins = _lanes(spec.clusters.values(), pins)
+        self.workspaces: dict[str, list[Cluster]] = {}
+        for cluster in spec.clusters.values():
+            self.workspaces.setdefault(cluster.workspace, []).append(cluster)
+
+    def lane(self, cluster: Cluster) -> str:
+        """A bundle reaches a cluster once, so further entries for it need names of their own."""
+        return f"-{cluster.name}" if self.tree.pins.get(cluster.name) == "own" else ""
+
+    def root(self, workspace: str) -> str:
+        is_default = workspace == self.spec.project.fleet["workspace"]
+        return "bundles" if is_default else f"bundles-{workspace}"
+
+    def new(self, name: str, workspace: str, owner: str, origin: str, place: Place) -> Bundle:
+        bundle = Bundle(name, workspace, f"{self.root(workspace)}/{name}", owner, origin, place)
+        first = self.by_name.setdefault((workspace, name), bundle)
+        if first is not bundle:
+            message = f"{owner} and {first.owner} would both have the bundle {name}"
+            self._problems.error(message, place, "rename one of them, or set `names`")
+        if len(name) > _LONGEST_NAME:
+            message = f"the bundle name {name} is over Fleet's limit of {_LONGEST_NAME} characters"
+            self._problems.error(message, place, "shorten the project's or this name")
+        return bundle
+
+    def group(self, part: Part) -> list[Bundle]:
+        service, stem = part.service, f"{self.spec.project.name}-{part.name}"
+        bundles: dict[tuple[str, str], Bundle] = {}
+        reached: set[tuple[str, tuple[str, str]]] = set()
+        for install in part.installs:
+            cluster = install.deployment.cluster
+            name = install.kept_name or stem + self.lane(cluster)
+            bundle = bundles.get((cluster.workspace, name))
+            if bundle is None:
+                owner = f"the service {service.name}"
+                bundle = self.new(name, cluster.workspace, owner, part.origin, service.place)
+                bundle.part = part
+                bundles[cluster.workspace, name] = bundle
+            if (name, cluster.site) in reached:
+                place = install.deployment.settings.value.at("names").place
+                message = f"the bundle {name} cannot reach {cluster.target} twice"
+                self._problems.error(message, place, "give each entry a name of its own")
+            reached.add((name, cluster.site))
+            bundle.installs.append(install)
+            self.of[cluster.name, service.name, part.kind] = bundle
+        return list(bundles.values())
+
+    def write(
+        self, bundle: Bundle, options: dict[str, Any], own: Mapping[Cluster, dict[str, Any]]
+    ) -> None:
+        """`own` has every entry that gets the bundle, with the options that are its alone."""
+        body = {"name": bundle.name, **options}
+        targets = {cluster.site: self._matcher(cluster) for cluster in own}
+        body["overrideTargets"] = list(targets.values())
+        if customizations := self._customizations(bundle, own):
+            body["targetCustomizations"] = customizations
+        path = f"{bundle.folder}/fleet.yaml"
+        self.tree.add_yaml(path, bundle.origin, body)
+        if _stored_size(options, self.tree.files[path], bundle.carried) > _LARGEST_BUNDLE:
+            message = f"the bundle {bundle.name} is over Fleet's limit of about 1 MiB"
+            help = "publish a large chart to a repo, split the service, or use `selector` entries"
+            self._problems.error(message, bundle.place, help)
+
+    def _customizations(
+        self, bundle: Bundle, own: Mapping[Cluster, dict[str, Any]]
+    ) -> list[dict[str, Any]]:
+        """The first match wins. So a selector comes after all the entries that outrank it."""
+        if all(cluster.target for cluster in own):
+            chosen = [cluster for cluster in own if own[cluster]]
+        else:
+            entries = self.workspaces[bundle.workspace]
+            named = {cluster.site: cluster for cluster in (*entries, *own) if cluster.target}
+            selectors = [cluster for cluster in entries if not cluster.target]
+            while selectors[-1] not in own:
+                selectors.pop()
+            chosen = [*named.values(), *selectors]
+        return [
+            {"name": each.name, **self._matcher(each), **own.get(each, {"doNotDeploy": True})}
+            for each in chosen
+        ]
+
+    def _matcher(self, cluster: Cluster) -> dict[str, Any]:
+        if cluster.target is None:
+            return {"clusterSelector": cluster.selector}
+        if label := self.spec.project.fleet.get("targetLabel"):
+            return {"clusterSelector": {"matchLabels": {label: cluster.target}}}
+        return {"clusterName": cluster.target}
+
+
+def _lanes(clusters: Iterable[Cluster], pins: Mapping[str, str]) -> dict[str, str]:
+    """One entry for each cluster uses the `shared` bundles. An entry keeps the lane that it had."""
+    named = [cluster for cluster in clusters if cluster.target]
+    lanes: dict[str, str] = {}
+    taken = set()
+    for cluster in sorted(
+        named, key=lambda each: (each.name not in pins, each.name != each.target)
+    ):
+        is_own = pins.get(cluster.name) == "own" or cluster.site in taken
+        lanes[cluster.name] = "own" if is_own else "shared"
+        taken |= set() if is_own else {cluster.site}
+    return lanes
+
+
+def _stored_size(options: dict[str, Any], fleet_yaml: bytes, carried: list[bytes]) -> int:
+    """Fleet compresses the files of a large bundle one by one. Values are stored apart."""
+    size = 0 if "values" in options.get("helm", ()) else len(fleet_yaml)
+    if size + sum(map(len, carried)) < _LARGEST_BUNDLE * 3 // 4:
+        return size
+    return size + sum(len(zlib.compress(content)) * 4 // 3 + 100 for content in carried)

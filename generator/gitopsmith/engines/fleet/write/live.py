@@ -1,0 +1,66 @@
+"""Fleet's `${ }`: live values as actions, and literal text kept from it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from gitopsmith.engines.gotext import go_string
+from gitopsmith.engines.parts import Install
+from gitopsmith.errors import Problems
+from gitopsmith.resolve.template import UNFIT_FOR_JSON
+from gitopsmith.resolve.value import Hole, Live, Value
+
+_HIDDEN = re.compile(r".*cattle\.io/|kubectl\.kubernetes\.io/")
+_SHOWN_LABELS = ("fleet.cattle.io/", "management.cattle.io/")
+
+
+def templated(data: Any) -> Any:
+    """Values that come out of Fleet's templating as they are, with their holes filled."""
+    if isinstance(data, dict):
+        return {templated(key): templated(item) for key, item in data.items()}
+    if isinstance(data, list):
+        return list(map(templated, data))
+    if isinstance(data, Live) or (isinstance(data, str) and "${" in data):
+        parts = data.parts if isinstance(data, Live) else [data]
+        odd = dict.fromkeys(UNFIT_FOR_JSON.findall(data))
+        mends = (f' | replace {_literal(char)} "\\\\u{ord(char):04x}"' for char in odd)
+        return f"${{ print {' '.join(map(_operand, parts))} | toJson{''.join(mends)} }}"
+    return data
+
+
+def _literal(text: str) -> str:
+    # Fleet writes the values as YAML before it templates them. With no space and no indicator
+    # in an action's strings, that writer neither quotes the action nor folds it in a string.
+    return go_string(text, "A-Za-z0-9_./:@=,+-")
+
+
+def _operand(part: str | Hole) -> str:
+    if isinstance(part, str):
+        return _literal(part)
+    if part.field == "name":
+        return ".ClusterName"
+    return f"(dig {_literal(part.key)} {_literal(part.default)} .Cluster{part.field.title()})"
+
+
+def check_reach(install: Install, values: Value, problems: Problems) -> None:
+    """Warn where Fleet would not fill in a live value."""
+    cluster, on = install.deployment.cluster, install.deployment.on
+    selector = cluster.selector or {}
+    operators = {term["operator"] for term in selector.get("matchExpressions", ())}
+    if not selector.get("matchLabels") and not operators & {"In", "Exists"}:
+        message = "this can match a cluster with no labels, where Fleet fills in no live value"
+        help = "require a label, with matchLabels or Exists"
+        problems.warn(message, (cluster.node.get("selector") or cluster.key).place, help, **on)
+    for hole, leaf in _holes(values):
+        shown = hole.field == "labels" and hole.key.startswith(_SHOWN_LABELS)
+        if _HIDDEN.match(hole.key) and not shown:
+            message = f"Fleet hides {hole.key} from templates, so this value is always its default"
+            problems.warn(message, leaf.place, "copy it to a key of your own", **on)
+
+
+def _holes(values: Value) -> Iterator[tuple[Hole, Value]]:
+    for _, leaf in values.leaves():
+        parts = leaf.data.parts if isinstance(leaf.data, Live) else ()
+        yield from ((part, leaf) for part in parts if isinstance(part, Hole))

@@ -1,0 +1,158 @@
+"""What each setting becomes in fleet.yaml, apart from values and order."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from gitopsmith.engines.fleet.write.bundles import Bundle
+from gitopsmith.engines.fleet.write.factor import Row, flattened
+from gitopsmith.engines.parts import Install
+from gitopsmith.engines.tree import Tree
+from gitopsmith.errors import Problem, Problems, some
+from gitopsmith.resolve.estate import Kustomization, LocalChart, Settings
+from gitopsmith.resolve.value import add_to
+
+# Options that the spec decides, with the setting that does so.
+_RESERVED = {
+    "name": "names",
+    "defaultNamespace": "namespace",
+    "helm.releaseName": "release",
+    "helm.chart": "chart",
+    "helm.repo": "chart",
+    "helm.version": "chart",
+    "helm.valuesFiles": "valuesFiles",
+    "kustomize.dir": "kustomize",
+    "targets": "only",
+    "overrideTargets": "only",
+    "targetCustomizations": "overrides",
+}
+_CRDS = re.compile(r"(charts/[^/]+/)*crds/")
+
+
+class Options:
+    """The options of one bundle's installs. The files that they name are added as needed."""
+
+    def __init__(self, bundle: Bundle, tree: Tree, problems: Problems) -> None:
+        self._bundle, self._tree, self._problems = bundle, tree, problems
+        self._known: dict[tuple[Settings, bool], tuple[Row, list[Problem]]] = {}
+        self._charts: dict[tuple[LocalChart, bool], str] = {}
+        self._kustomizations: set[Kustomization] = set()
+        if bundle.part and bundle.part.chart:
+            bundle.carry_chart(tree, bundle.part.chart)
+
+    def of(self, install: Install) -> Row:
+        deployment = install.deployment
+        settings = deployment.settings
+        key = settings, bool(settings.fleet) and install.is_main
+        if key not in self._known:
+            self._known[key] = self._row(install, key[1]), _misfits(settings)
+        row, problems = self._known[key]
+        for problem in problems:
+            self._problems.add(problem, **deployment.on)
+        labels = deployment.namespace_labels
+        return add_to({"namespaceLabels": labels}, row) if labels else row.copy()
+
+    def _row(self, install: Install, with_extras: bool) -> Row:
+        settings = install.deployment.settings
+        sync = settings.sync
+        source = self._source(settings) if install.kind == "chart" else {"helm.chart": "chart"}
+        row = {
+            "defaultNamespace": settings.namespace,
+            "helm.releaseName": install.release,
+            **source,
+            "helm.timeoutSeconds": sync.timeout,
+            "helm.takeOwnership": sync.take_ownership,
+            "helm.disablePreProcess": install.values is not None,
+            "correctDrift": {"enabled": True} if sync.self_heal else None,
+            "keepResources": settings.protect,
+            "paused": not sync.auto,
+            "diff.comparePatches": list(map(_compare_patch, settings.ignore_drift)),
+        }
+        if install.kind == "chart":
+            row["helm.valuesFrom"] = list(map(_values_from, settings.values_from))
+        row = add_to(row, flattened(settings.fleet)) if with_extras else row
+        # Fleet takes false, 0 and nothing alike, and a customization could not switch back to them.
+        return {key: value for key, value in row.items() if value or key == "helm.maxHistory"}
+
+    def _source(self, settings: Settings) -> Row:
+        chart, row = settings.chart or {}, {}
+        if settings.local_chart:
+            row = {"helm.chart": self._local_chart(settings.local_chart, settings.skip_crds)}
+        elif "git" in chart:
+            path = chart.get("path", ".").strip("/").removeprefix("./")
+            folder = "" if path == "." else f"//{path}"
+            row = {
+                "helm.chart": f"git::{chart['git']}{folder}?ref={chart['ref'].replace('+', '%2B')}"
+            }
+        elif chart.get("repo", "").startswith("oci://"):
+            # Only Fleet 0.16 takes an OCI address as `repo`.
+            address = f"{chart['repo'].rstrip('/')}/{chart['name']}"
+            row = {"helm.chart": address, "helm.version": chart["version"]}
+        elif chart:
+            row = {f"helm.{key}": chart[given] for key, given in _REPO_CHART}
+        if settings.kustomize:
+            row["kustomize.dir"] = self._kustomization(settings.kustomize)
+        return row
+
+    def _local_chart(self, chart: LocalChart, skip_crds: bool) -> str:
+        """A copy in the bundle, since Fleet does not carry a chart that lies outside it."""
+        if (chart, skip_crds) not in self._charts:
+            folder = f"chart-{len(self._charts) + 1}" if self._charts else "chart"
+            self._charts[chart, skip_crds] = folder
+            for name, content in chart.files.items():
+                if not (skip_crds and _CRDS.match(name)):
+                    origin = f"{chart.path}/{name}"
+                    self._bundle.carry(self._tree, f"{folder}/{name}", content, origin)
+        return self._charts[chart, skip_crds]
+
+    def _kustomization(self, kustomization: Kustomization) -> str:
+        if kustomization not in self._kustomizations:
+            self._kustomizations.add(kustomization)
+            for path, content in kustomization.files.items():
+                self._bundle.carry(self._tree, f"kustomize/{path}", content, path)
+        return f"kustomize/{kustomization.path}"
+
+
+_REPO_CHART = (("repo", "repo"), ("chart", "name"), ("version", "version"))
+
+
+def _compare_patch(drift: dict[str, Any]) -> dict[str, Any]:
+    return {"jsonPointers" if key == "paths" else key: value for key, value in drift.items()}
+
+
+def _values_from(source: dict[str, str]) -> dict[str, Any]:
+    kind = "secret" if "secret" in source else "configMap"
+    rest = {key: source[key] for key in ("namespace", "key") if key in source}
+    return {f"{kind}KeyRef": {"name": source[kind], **rest}}
+
+
+def _misfits(settings: Settings) -> list[Problem]:
+    """The settings that Fleet cannot honour, and what happens instead."""
+    problems = []
+
+    def warn(message: str, help: str, *keys: str) -> None:
+        problems.append(Problem(message, settings.value.at(*keys).place, help, "warning"))
+
+    def refuse(message: str, help: str, *keys: str) -> None:
+        problems.append(Problem(message, settings.value.at(*keys).place, help))
+
+    if not settings.sync.prune:
+        message = "Fleet always prunes: an object that leaves this service is deleted"
+        warn(message, "annotate objects with helm.sh/resource-policy: keep", "sync", "prune")
+    if settings.sync.server_side:
+        message = "Fleet has no switch for server-side apply: Helm applies this service its own way"
+        warn(message, "Helm needs none for large CRDs", "sync", "serverSide")
+    if settings.skip_crds and settings.chart and not settings.local_chart:
+        message = "Fleet cannot skip the crds/ of a remote chart: missing CRDs are installed"
+        warn(message, "many charts have a value that turns them off", "skipCrds")
+    for key, source in (("chart", settings.local_chart), ("kustomize", settings.kustomize)):
+        if hidden := [name for name in (source.files if source else ()) if "/." in f"/{name}"]:
+            message = f"Fleet leaves out names that start with a dot: {some(hidden)}"
+            warn(message, "rename what is needed", key)
+    if settings.kustomize and settings.kustomize.remote:
+        message = f"Fleet cannot fetch the remote base {settings.kustomize.remote[0]}"
+        refuse(message, "copy it into this repo", "kustomize")
+    for key in sorted(flattened(settings.fleet).keys() & _RESERVED):
+        refuse(f"fleet.{key} is generated", f"use `{_RESERVED[key]}`", "fleet", *key.split("."))
+    return problems

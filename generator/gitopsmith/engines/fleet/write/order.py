@@ -1,0 +1,87 @@
+"""`dependsOn`. Fleet has one list for all of a bundle's clusters, and each entry must match."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import Any
+
+from gitopsmith.engines.fleet.write.bundles import Bundle, Bundles
+from gitopsmith.engines.object_chart import chart_metadata
+from gitopsmith.engines.parts import Install, waits_for
+from gitopsmith.errors import Problems
+from gitopsmith.resolve.checks import find_cycle
+from gitopsmith.resolve.estate import Estate
+
+_NAME_LABEL = "fleet.cattle.io/bundle-name"
+
+
+class Order:
+    def __init__(self, estate: Estate, bundles: Bundles, problems: Problems) -> None:
+        self._estate, self._bundles, self._problems = estate, bundles, problems
+        self._start = f"{estate.spec.project.name}-start"
+        self._need_start: set[str] = set()
+        self._needs: dict[Bundle, list[Bundle]] = {}
+        self._widened: dict[tuple[str, str], Bundle] = {}  # by site
+
+    def depends_on(self, bundle: Bundle) -> list[dict[str, Any]]:
+        column = [self._needed(install) for install in bundle.installs]
+        needs = self._needs[bundle] = list({each: None for row in column for each in row})
+        everywhere = [each for each in needs if all(each in row for row in column)]
+        entries: list[dict[str, Any]] = [{"name": each.name} for each in everywhere]
+        if somewhere := [each for each in needs if each not in everywhere]:
+            # A selector waits for whatever matches on that cluster, but needs one match at least.
+            anchor = everywhere[0].name if everywhere else self._start
+            self._need_start |= set() if everywhere else {bundle.workspace}
+            names = [anchor, *(each.name for each in somewhere)]
+            term = {"key": _NAME_LABEL, "operator": "In", "values": names}
+            entries.append({"selector": {"matchExpressions": [term]}})
+            self._warn_of_extra_waits(bundle, column, somewhere)
+        return entries
+
+    def _needed(self, install: Install) -> list[Bundle]:
+        entry = install.deployment.cluster.name
+        parts = waits_for(install, self._estate.clusters[entry])
+        return list(filter(None, (self._bundles.of.get((entry, *part)) for part in parts)))
+
+    def _warn_of_extra_waits(
+        self, bundle: Bundle, column: list[list[Bundle]], somewhere: list[Bundle]
+    ) -> None:
+        for other in somewhere:
+            sites = {install.deployment.cluster.site for install in other.installs}
+            for install, row in zip(bundle.installs, column, strict=True):
+                deployment = install.deployment
+                if other not in row and deployment.cluster.site in sites:
+                    message = (
+                        f"Fleet has one dependsOn for all clusters: this waits for {other.owner}"
+                    )
+                    help = "it does so wherever both are deployed"
+                    self._problems.warn(message, bundle.place, help, **deployment.on)
+                    self._widened[deployment.cluster.site] = bundle
+
+    def finish(self) -> None:
+        for site, bundle in self._widened.items():
+            self._refuse_cycle(site, bundle)
+        # A GitRepo without any bundle fails, and would not remove its last one either.
+        used = {workspace for workspace, _ in self._bundles.by_name}
+        for workspace, clusters in self._bundles.workspaces.items():
+            if workspace in self._need_start or workspace not in used:
+                self._write_start(workspace, {cluster: {} for cluster in clusters})
+
+    def _refuse_cycle(self, site: tuple[str, str], culprit: Bundle) -> None:
+        graph: dict[str, list[str]] = defaultdict(list)
+        for bundle, needs in self._needs.items():
+            if any(install.deployment.cluster.site == site for install in bundle.installs):
+                graph[bundle.name] = [each.name for each in needs]
+        if cycle := find_cycle(graph):
+            message = f"all clusters' dependsOn together form a cycle: {' -> '.join(cycle)}"
+            self._problems.error(message, culprit.place, "Fleet cannot vary the order by cluster")
+
+    def _write_start(self, workspace: str, own: dict[Any, dict[str, Any]]) -> None:
+        """An empty release that is on every cluster."""
+        project = self._estate.spec.project
+        bundle = self._bundles.new(
+            self._start, workspace, "the project", "`dependsOn`", project.node.place
+        )
+        bundle.carry_chart(self._bundles.tree, {"Chart.yaml": chart_metadata("start")})
+        helm = {"releaseName": "start", "chart": "chart"}
+        self._bundles.write(bundle, {"defaultNamespace": self._start, "helm": helm}, own)

@@ -1,0 +1,136 @@
+"""Split a part's final values into layers that mirror the spec: base, groups and cluster.
+
+An engine merges these in a grouping of its own, and cannot remove a key. So a layer that several
+clusters read holds only keys that all of them have, and never anything but a map where one of them
+has a map. The cluster's own layer holds the rest. Then every grouping gives the final values.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from gitopsmith.engines.parts import Install
+from gitopsmith.resolve.value import CLUSTER, LIVE, Value
+
+Tree = dict[str, "Tree | Value"]
+
+
+@dataclass(frozen=True, eq=False)
+class ValueLayer:
+    """`name` is `base`, `group-NAME` or `cluster-NAME`, and `data` is never empty."""
+
+    name: str
+    data: dict[str, Any]
+
+    @property
+    def owner(self) -> str:
+        """The group or cluster, or "" for the base."""
+        return self.name.partition("-")[2]
+
+
+class Stack(NamedTuple):
+    """One install's values. No layer sets a path of `live`, whose text has holes."""
+
+    shared: tuple[ValueLayer, ...]
+    own: ValueLayer | None
+    live: dict[str, Any]
+
+    @property
+    def layers(self) -> tuple[ValueLayer, ...]:
+        return (*self.shared, self.own) if self.own else self.shared
+
+
+def split(installs: list[Install], group_bits: dict[str, int]) -> dict[Install, Stack]:
+    finals = {install: install.values for install in installs if install.values is not None}
+    members: dict[str, list[Value]] = {}
+    for install, values in finals.items():
+        for group in ("", *install.deployment.cluster.groups):
+            members.setdefault(group, []).append(values)
+    trees = {group: _common(members[group], group_bits.get(group, 0)) for group in members}
+    layers = {
+        group: ValueLayer(f"group-{group}" if group else "base", _plain(tree))
+        for group, tree in trees.items()
+        if tree
+    }
+    folds: dict[tuple[str, ...], tuple[tuple[ValueLayer, ...], Tree]] = {}
+    stacks = {}
+    for install, values in finals.items():
+        cluster = install.deployment.cluster
+        if cluster.groups not in folds:
+            groups = [group for group in ("", *cluster.groups) if group in layers]
+            below: Tree = {}
+            for group in groups:
+                below = _merged(below, trees[group])
+            folds[cluster.groups] = tuple(layers[group] for group in groups), below
+        shared, below = folds[cluster.groups]
+        own, live = _rest(values.data, below)
+        stacks[install] = Stack(
+            shared, ValueLayer(f"cluster-{cluster.name}", own) if own else None, live
+        )
+    return stacks
+
+
+def _common(maps: list[Value], owners: int) -> Tree:
+    """The leaves with exactly these owners that are safe for all of the maps."""
+    rows = [each.data for each in dict.fromkeys(maps)]
+    tree: Tree = {}
+    for key in rows[0]:
+        try:
+            column = list({row[key]: None for row in rows})
+        except KeyError:
+            continue
+        submaps = [value for value in column if type(value.data) is dict]
+        if any(value.owners & LIVE and type(value.data) is not dict for value in column):
+            continue
+        if len(column) == 1 and column[0].owners == owners == 0:
+            tree[key] = column[0]
+        elif submaps and (subtree := _common(submaps, owners)):
+            tree[key] = subtree
+        else:
+            leaves = [value for value in submaps if not value.data] if submaps else column
+            owned = [value for value in leaves if value.owners == owners]
+            if owned and all(owned[0].same(value) for value in owned):
+                tree[key] = owned[0]
+    return tree
+
+
+def _as_tree(item: Tree | Value | None) -> Tree | None:
+    data = item.data if isinstance(item, Value) else item
+    return data if type(data) is dict else None
+
+
+def _merged(low: Tree, high: Tree) -> Tree:
+    merged = dict(low)
+    for key, item in high.items():
+        below, above = _as_tree(merged.get(key)), _as_tree(item)
+        merged[key] = item if below is None or above is None else _merged(below, above)
+    return merged
+
+
+def _rest(final: dict[str, Value], below: Tree) -> tuple[dict[str, Any], dict[str, Any]]:
+    """What the shared layers miss, and what is live."""
+    own: dict[str, Any] = {}
+    live: dict[str, Any] = {}
+    for key, value in final.items():
+        lower = below.get(key)
+        if lower is value:
+            continue
+        if type(value.data) is dict and value.data:
+            own_part, live_part = _rest(value.data, _as_tree(lower) or {})
+            if own_part:
+                own[key] = own_part
+            if live_part:
+                live[key] = live_part
+        elif value.owners & LIVE:
+            live[key] = value.plain()
+        # A cluster's own value stays even where it changes nothing: then an edit is one line.
+        elif value.owners & CLUSTER or not (isinstance(lower, Value) and lower.same(value)):
+            own[key] = value.plain()
+    return own, live
+
+
+def _plain(tree: Tree) -> dict[str, Any]:
+    return {
+        key: _plain(item) if isinstance(item, dict) else item.plain() for key, item in tree.items()
+    }

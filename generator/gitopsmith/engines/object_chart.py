@@ -1,0 +1,121 @@
+"""Plain objects as one chart for all clusters, with a value wherever the clusters differ.
+
+The chart's files reach every cluster. So an object that is not for all of them travels whole in
+the values of those that get it.
+"""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from typing import Any
+
+from gitopsmith.engines.gotext import escape_braces
+from gitopsmith.errors import error
+from gitopsmith.resolve.estate import Manifest
+from gitopsmith.resolve.template import UNFIT_FOR_JSON
+from gitopsmith.resolve.value import LIVE, Layer, Value
+from gitopsmith.resources import TEMPLATES
+from gitopsmith.yaml.write import Verbatim, dump, flow
+
+FLEET_LABEL_PREFIX = "global.fleet.clusterLabels."  # Fleet replaces a value that starts so
+
+
+def chart_metadata(name: str) -> str:
+    # The version never changes: both engines notice the content.
+    return dump({"apiVersion": "v2", "name": name, "version": "1.0.0"})
+
+
+def object_chart(
+    name: str, clusters: list[tuple[Manifest, ...]]
+) -> tuple[dict[str, str], list[Value]]:
+    """The chart's files, and the values for each cluster."""
+    distinct = list(dict.fromkeys(clusters))
+    chart = _Chart(len(distinct))
+    slots: dict[str, dict[int, Value]] = {}
+    for index, objects in enumerate(distinct):
+        for slot, body in objects:
+            slots.setdefault(slot, {})[index] = body
+    for slot, bodies in slots.items():
+        chart.add(slot, bodies)
+    values = {
+        objects: _values(holes, whole, objects[0].body)
+        for objects, holes, whole in zip(distinct, chart.holes, chart.whole, strict=True)
+    }
+    files = {"Chart.yaml": chart_metadata(name)}
+    files |= {f"templates/{file}.yaml": "---\n".join(docs) for file, docs in chart.files.items()}
+    if any(chart.whole):
+        files["templates/per_cluster.yaml"] = (TEMPLATES / "generated/objects.yaml").read_text()
+    return files, [values[objects] for objects in clusters]
+
+
+def _values(holes: dict[str, Value], whole: dict[str, Value], first: Value) -> Value:
+    layer = Layer(first.layer.label)
+    objects = {"objects": Value(whole, first.node, layer)} if whole else {}
+    return Value(holes | objects, first.node, layer)
+
+
+class _Chart:
+    def __init__(self, clusters: int) -> None:
+        self.files: dict[str, list[str]] = {}
+        self.holes: list[dict[str, Value]] = [{} for _ in range(clusters)]
+        self.whole: list[dict[str, Value]] = [{} for _ in range(clusters)]
+        self._names = {"global", "objects"}
+
+    def add(self, slot: str, bodies: dict[int, Value]) -> None:
+        stem = posixpath.splitext(posixpath.basename(slot.rpartition("#")[0]))[0]
+        file = re.sub("[^a-z0-9]+", "-", stem.lower()).strip("-")[:100] or "objects"
+        column = list(bodies.values())
+        if len(column) == len(self.holes) and not any(body.layer.owners for body in column):
+            template = self._template(column, [column[0].data["kind"].data.lower()], True)
+            self.files.setdefault(file, []).append(dump(template, escape_braces))
+            return
+        name = self._unique(file)
+        for index, body in bodies.items():
+            self.whole[index][name] = _as_text(body, dump) if _is_fragile(body) else body
+
+    def _template(self, column: list[Value], path: list[str], is_root: bool = False) -> Any:
+        first = column[0]
+        if not first.owners and all(not each.owners and first.same(each) for each in column):
+            return first.plain()
+        data = first.data
+        alike = data and all(type(each.data) is type(data) for each in column)
+        if alike and type(data) is list and all(len(each.data) == len(data) for each in column):
+            return [self._template([c.data[i] for c in column], path) for i in range(len(data))]
+        if alike and type(data) is dict and all(c.data.keys() == data.keys() for c in column):
+            return {k: self._template([c.data[k] for c in column], [*path, k]) for k in data}
+        if is_root:
+            raise error("an object's top-level keys must be alike on all clusters", first.place)
+        words = re.findall("[A-Za-z0-9]+", f"{path[0]} {path[-1]}")
+        camel = "".join(word[0].upper() + word[1:] for word in words)[:60]
+        name = self._unique(camel[0].lower() + camel[1:] if camel[:1].isalpha() else f"v{camel}")
+        fragile = any(map(_is_fragile, column))
+        for holes, value in zip(self.holes, column, strict=True):
+            holes[name] = _as_text(value, flow) if fragile else value
+        return Verbatim(f"{{{{ .Values.{name}{'' if fragile else ' | toJson'} }}}}")
+
+    def _unique(self, wanted: str) -> str:
+        name, count = wanted, 1
+        while name in self._names:
+            name = f"{wanted}{(count := count + 1)}"
+        self._names.add(name)
+        return name
+
+
+def _is_fragile(value: Value, in_map: bool = False) -> bool:
+    """Whether Helm's values or its toJson would change it: a null in a map, or odd characters."""
+    data = value.data
+    if isinstance(data, dict):
+        return any(UNFIT_FOR_JSON.search(key) or _is_fragile(data[key], True) for key in data)
+    if isinstance(data, list):
+        return any(map(_is_fragile, data))
+    if isinstance(data, str):
+        return data.startswith(FLEET_LABEL_PREFIX) or bool(UNFIT_FOR_JSON.search(data))
+    return data is None and in_map
+
+
+def _as_text(value: Value, write: Any) -> Value:
+    if value.owners & LIVE:
+        message = "a live value cannot share this object with a null or a control character"
+        raise error(message, value.place, "remove the null, or move the live value")
+    return Value(write(value.plain()), value.node, value.layer, "", (value,))

@@ -1,0 +1,157 @@
+"""A deployment is installed in parts, each a release of its own, since their order matters."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from gitopsmith.engines.object_chart import object_chart
+from gitopsmith.errors import GitopsmithError, Problems
+from gitopsmith.resolve.estate import Deployment, Estate, Manifest
+from gitopsmith.resolve.value import Value
+from gitopsmith.spec.format import RELEASE
+from gitopsmith.spec.model import Service
+
+# Each kind of part in the order of installing, with the suffix of its names. A part keeps its
+# suffix even where it is alone, so that adding another renames nothing.
+SUFFIXES = {
+    "secrets": "-secrets",
+    "manifestsBefore": "-before",
+    "chart": "",  # or a kustomization
+    "manifests": "-manifests",
+}
+_EARLY = ("secrets", "manifestsBefore")
+
+
+@dataclass(eq=False, slots=True)
+class Install:
+    """One part of one deployment. `values` is None for a kustomization."""
+
+    deployment: Deployment
+    kind: str
+    release: str
+    values: Value | None
+
+    @property
+    def kept_name(self) -> str | None:
+        """The name of the bundle or Application, if the spec gives one."""
+        names = self.deployment.settings.names
+        return names[self.kind].get("name") if self.kind in names else None
+
+    @property
+    def is_main(self) -> bool:
+        """Whether the service's `fleet` or `argocd` settings go here."""
+        kinds = kinds_of(self.deployment)
+        return self.kind == ("chart" if "chart" in kinds else kinds[-1])
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """One part of one service on all its clusters. `chart` holds the files of a generated chart."""
+
+    service: Service
+    kind: str
+    installs: list[Install]
+    chart: dict[str, str] | None = None
+
+    @property
+    def name(self) -> str:
+        return self.service.name + SUFFIXES[self.kind]
+
+    @property
+    def origin(self) -> str:
+        """Where in the spec a change to its files belongs."""
+        setting = "" if self.kind == "chart" else f".{self.kind}"
+        return f"services.{self.service.name}{setting} ({self.service.place})"
+
+
+def kinds_of(deployment: Deployment) -> list[str]:
+    settings = deployment.settings
+    present = (
+        settings.external_secret,
+        deployment.manifests_before,
+        settings.chart or settings.kustomize,
+        deployment.manifests,
+    )
+    return [kind for kind, content in zip(SUFFIXES, present, strict=True) if content]
+
+
+def waits_for(install: Install, neighbours: dict[str, Deployment]) -> list[tuple[str, str]]:
+    """The service and kind of each part that must be ready first."""
+    deployment, needed = install.deployment, []
+    for name in filter(neighbours.__contains__, deployment.depends_on):
+        kinds = kinds_of(neighbours[name])
+        needed += [(name, kind) for kind in [k for k in kinds if k not in _EARLY] or kinds]
+    # The early parts do not wait for each other, since either may need the other.
+    if install.kind not in _EARLY:
+        kinds = kinds_of(deployment)
+        needed += [(deployment.service.name, kind) for kind in kinds[: kinds.index(install.kind)]]
+    return needed
+
+
+def parts_of(estate: Estate, problems: Problems) -> list[Part]:
+    parts = []
+    for service in estate.spec.services.values():
+        deployments = estate.deployments_of(service.name)
+        for kind in SUFFIXES:
+            try:
+                part = _part(service, kind, deployments)
+            except GitopsmithError as failure:
+                problems.absorb(failure, service.name)
+                continue
+            parts += [part] if part else []
+    _check_releases(parts, problems)
+    return parts
+
+
+def _part(service: Service, kind: str, deployments: list[Deployment]) -> Part | None:
+    chart = None
+    if kind == "chart":
+        members = [each for each in deployments if each.settings.chart or each.settings.kustomize]
+        values = [each.values if each.settings.chart else None for each in members]
+    else:
+        members = [each for each in deployments if _objects(each, kind)]
+        if members:
+            objects = [_objects(each, kind) for each in members]
+            chart, generated = object_chart(service.name + SUFFIXES[kind], objects)
+            values = list(generated)
+    if not members:
+        return None
+    installs = [
+        Install(member, kind, _release(member, kind), value)
+        for member, value in zip(members, values, strict=True)
+    ]
+    return Part(service, kind, installs, chart)
+
+
+def _objects(deployment: Deployment, kind: str) -> tuple[Manifest, ...]:
+    if kind == "secrets":
+        secret = deployment.settings.external_secret
+        return (secret,) if secret else ()
+    return deployment.manifests if kind == "manifests" else deployment.manifests_before
+
+
+def _release(deployment: Deployment, kind: str) -> str:
+    settings = deployment.settings
+    kept = settings.names[kind].get("release") if kind in settings.names else None
+    return kept or settings.release + SUFFIXES[kind]
+
+
+def _check_releases(parts: list[Part], problems: Problems) -> None:
+    """The resolver has compared the main releases; suffixes can make more clashes."""
+    taken: dict[tuple[object, ...], Part] = {}
+    accepted: set[str] = set()
+    for part in parts:
+        for install in part.installs:
+            deployment, release = install.deployment, install.release
+            key = deployment.cluster.site, deployment.settings.namespace, release
+            if (first := taken.setdefault(key, part)) is not part:
+                fault = f"is taken by {first.service.name}"
+            elif release in accepted or RELEASE.accepts(release):
+                accepted.add(release)
+                continue
+            else:
+                fault = "is over Helm's limit of 53 characters"
+            help = f"change `release`, or set names.{part.kind}.release"
+            problems.error(
+                f"the release {release} {fault}", part.service.place, help, **deployment.on
+            )

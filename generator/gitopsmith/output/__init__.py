@@ -1,0 +1,1 @@
+"""The generated folder on disk. No other code changes it."""

@@ -1,0 +1,115 @@
+"""The stages in order: read, resolve, run an engine, write."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gitopsmith import engines
+from gitopsmith.errors import GitopsmithError, Problems, error
+from gitopsmith.resolve.estate import Estate
+from gitopsmith.resolve.resolver import Resolver
+from gitopsmith.source import Source, WorkTree
+from gitopsmith.spec.load import load
+
+if TYPE_CHECKING:
+    from gitopsmith.output.change import Change
+
+SPEC_NAME = "gitopsmith.yaml"
+
+
+def find_spec(given: Path | None = None) -> Path:
+    """The spec that was asked for, or else the one here or in a parent folder."""
+    if given is not None:
+        path = given / SPEC_NAME if given.is_dir() else given
+        if not path.is_file():
+            raise error(f"{path} does not exist")
+        return path
+    for folder in (Path.cwd(), *Path.cwd().parents):
+        if (folder / SPEC_NAME).is_file():
+            return folder / SPEC_NAME
+    help = "name the spec with -f, or start one with `gitopsmith init`"
+    raise error(f"there is no {SPEC_NAME} here or in a parent folder", help=help)
+
+
+@contextmanager
+def _gathering(problems: Problems) -> Iterator[None]:
+    """An error that ends a stage early is reported together with those found before it."""
+    try:
+        yield
+    except GitopsmithError as failure:
+        problems.absorb(failure)
+    problems.raise_errors()
+
+
+def resolve(
+    source: Source, file_name: str, problems: Problems, engine: str | None = None
+) -> Estate:
+    """Raises all errors together. Warnings are left in `problems`."""
+    with _gathering(problems):
+        return Resolver(load(source, file_name, problems, engine), problems).estate()
+
+
+def resolve_file(spec: Path, problems: Problems, engine: str | None = None) -> Estate:
+    return resolve(WorkTree(spec.parent), spec.name, problems, engine)
+
+
+@contextmanager
+def prepare(
+    source: Source, file_name: str, root: Path, problems: Problems, engine: str | None = None
+) -> Iterator[Change]:
+    """What a run would change under `root`. No other run starts on it until the block ends."""
+    from gitopsmith.output.change import Change, read_lock
+    from gitopsmith.output.folder import Folder, exclusive
+
+    with _file_errors(), _existing(root), exclusive(root):
+        with _gathering(problems):
+            estate = Resolver(load(source, file_name, problems, engine), problems).estate()
+            folder = Folder(root, estate.spec.project.path)
+            lock = read_lock(folder)
+            tree = engines.build(estate, problems, lock.pins)
+        del estate
+        yield Change(folder, tree, lock)
+
+
+def generate(
+    source: Source,
+    file_name: str,
+    root: Path,
+    problems: Problems,
+    *,
+    engine: str | None = None,
+    check: bool = False,
+    force: bool = False,
+    allow_removal: bool = False,
+) -> Change:
+    with prepare(source, file_name, root, problems, engine) as change:
+        if not check:
+            with _gathering(problems):
+                problems.absorb(GitopsmithError(*change.refusals(force, allow_removal)))
+            change.apply()
+    return change
+
+
+@contextmanager
+def _existing(root: Path) -> Iterator[None]:
+    """The root must exist to be locked. If the run then writes nothing, it is removed again."""
+    made = [folder for folder in (root, *root.parents) if not folder.exists()]
+    root.mkdir(parents=True, exist_ok=True)
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            for folder in made:
+                folder.rmdir()
+
+
+@contextmanager
+def _file_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as failure:
+        message = f"cannot write {failure.filename or 'the generated files'}: {failure.strerror}"
+        raise error(message, help="mend that and run it again: nothing is lost") from None

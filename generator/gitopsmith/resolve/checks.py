@@ -1,0 +1,113 @@
+"""Checks across services. They leave the estate sound, so that an engine can add its errors."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
+
+from gitopsmith.errors import Problems, suggest
+from gitopsmith.resolve.estate import Deployment, Estate
+from gitopsmith.resolve.scope import ServiceScope
+from gitopsmith.spec.model import Spec
+
+
+def find_cycle(waits_for: Mapping[str, Sequence[str]]) -> list[str]:
+    """A cycle that starts and ends at its least name, or nothing."""
+    try:
+        TopologicalSorter(waits_for).prepare()
+    except CycleError as failure:
+        cycle: list[str] = failure.args[1][:0:-1]
+        start = cycle.index(min(cycle))
+        return cycle[start:] + cycle[: start + 1]
+    return []
+
+
+def without_chart(
+    spec: Spec, deployment: Deployment, scope: ServiceScope, problems: Problems
+) -> None:
+    settings, service = deployment.settings, deployment.service
+    objects = deployment.manifests or deployment.manifests_before or settings.external_secret
+    if not objects and not settings.kustomize:
+        if not (service.flawed or deployment.cluster.flawed or spec.flawed):
+            help = "give it `chart`, `kustomize`, `manifests` or `secrets`, or `enabled: false`"
+            problems.error("there is nothing to deploy", service.place, help, **deployment.on)
+        return
+    layers = scope.plan.layers
+    # What a service inherits, or had for a chart that a higher layer drops, is no mistake.
+    starts = [
+        at for at, each in enumerate(layers) if each.node is service.node or "chart" in each.options
+    ]
+    for layer in layers[starts[-1] :]:
+        keys = {"valuesFrom"} if scope.values_are_read else {"values", "valuesFiles", "valuesFrom"}
+        for key in sorted(filter(layer.node.get, keys)):
+            help = "manifests and kustomize do not read them: write << shared.… >> in manifests"
+            place = layer.node.keys[key].place
+            problems.warn(f"`{key}` has no effect without a chart", place, help, **deployment.on)
+
+
+def dependencies(
+    spec: Spec, deployments: dict[str, Deployment], failed: set[str], problems: Problems
+) -> None:
+    """Settle what each service on one cluster waits for."""
+    waits_for = {}
+    for name, deployment in deployments.items():
+        if not deployment.settings.dependencies:
+            continue
+        for other, optional, value in deployment.settings.dependencies:
+            if other not in spec.services:
+                help = suggest(other, spec.services)
+                problems.error(f"{other} is not a service", value.place, help, **deployment.on)
+            elif other not in deployments and other not in failed and not optional:
+                help = f"deploy it there too, or write {{name: {other}, optional: true}}"
+                message = f"{other} is not deployed wherever this service is"
+                problems.error(message, value.place, help, **deployment.on)
+        names = (each.name for each in deployment.settings.dependencies)
+        waits_for[name] = tuple(dict.fromkeys(filter(deployments.__contains__, names)))
+    while cycle := find_cycle(waits_for):
+        first = deployments[cycle[0]]
+        place = first.settings.value.at("dependsOn").place
+        problems.error(f"dependsOn forms a cycle: {' -> '.join(cycle)}", place, **first.on)
+        del waits_for[cycle[0]]
+    for name, others in waits_for.items():
+        deployments[name].depends_on = others
+
+
+def across_entries(estate: Estate, problems: Problems) -> None:
+    """Entries may share a cluster, and with it releases and namespaces."""
+    sites: dict[tuple[str, str], list[Deployment]] = defaultdict(list)
+    for name, deployments in estate.clusters.items():
+        sites[estate.spec.clusters[name].site] += deployments.values()
+    for site in sites.values():
+        releases: dict[tuple[str, str], Deployment] = {}
+        labels: dict[str, dict[str, str]] = {}
+        for deployment in site:
+            settings = deployment.settings
+            first = releases.setdefault((settings.namespace, settings.release), deployment)
+            if first is not deployment:
+                _release_clash(first, deployment, problems)
+                del estate.clusters[deployment.cluster.name][deployment.service.name]
+            if settings.namespace_labels:
+                _share_labels(deployment, labels.setdefault(settings.namespace, {}), problems)
+
+
+def _release_clash(first: Deployment, second: Deployment, problems: Problems) -> None:
+    settings = second.settings
+    message = f"the release {settings.release} in the namespace {settings.namespace} is taken"
+    if first.cluster is second.cluster:
+        message += f" by {first.service.name}"
+        help = "give one of them another `release` or `namespace`"
+    else:
+        message += f" by {first.service.name} of {first.cluster.name}, which has the same target"
+        help = "let the namespace differ, as in `namespace: app-<< cluster.name >>`"
+    problems.error(message, second.service.place, help, **second.on)
+
+
+def _share_labels(deployment: Deployment, labels: dict[str, str], problems: Problems) -> None:
+    """Both engines remove the labels that a service does not list, so each lists them all."""
+    for key, text in deployment.settings.namespace_labels.items():
+        if labels.setdefault(key, text) != text:
+            place = deployment.settings.value.at("namespaceLabels", key).place
+            message = f"another service in this namespace sets {key} to {labels[key]!r}"
+            problems.error(message, place, "let them agree", **deployment.on)
+    deployment.namespace_labels = labels

@@ -1,0 +1,108 @@
+"""Turn the nodes of a file into terms, and warn where a scalar does not mean what it shows."""
+
+from __future__ import annotations
+
+import math
+
+from gitopsmith.errors import GitopsmithError, Problems
+from gitopsmith.resolve.template import Template
+from gitopsmith.resolve.terms import Broken, KeyedMapTerm, ListTerm, Term, map_term
+from gitopsmith.resolve.value import Layer, Value
+from gitopsmith.spec.references import has_reference, parse
+from gitopsmith.spec.shape import Data, Record, Shape
+from gitopsmith.yaml.read import Node
+from gitopsmith.yaml.scalars import loses_spelling, spell
+
+
+class Compiler:
+    def __init__(self, problems: Problems) -> None:
+        self._problems = problems
+        self._terms: dict[tuple[Node, Layer, bool], Term] = {}
+
+    def data(self, node: Node, layer: Layer) -> Term:
+        """Values, shared values or objects: scalars and keys mean what they mean to Helm."""
+        return self._term(node, layer, True)
+
+    def setting(self, node: Node, layer: Layer, shape: Shape) -> Term:
+        """A setting. Keys that its shape does not know have been reported, and are left out."""
+        if type(shape) is Data:
+            return self.data(node, layer)
+        if not isinstance(shape, Record) or not isinstance(node.data, dict):
+            return self._term(node, layer, False)
+        if any(map(has_reference, node.data)):
+            return self._term(node, layer, False)
+        known = [key for key in node.data if key in shape.fields]
+        entries = {key: self.setting(node.data[key], layer, shape.fields[key]) for key in known}
+        return map_term(entries, node, layer)
+
+    def _term(self, node: Node, layer: Layer, as_helm: bool) -> Term:
+        data = node.data
+        if isinstance(data, str):
+            return self._text(node, layer, node.bare)
+        if not isinstance(data, dict | list):
+            if as_helm:
+                self._check_scalar(node)
+            return Value(data, node, layer, node.text)
+        key = node, layer, as_helm  # aliases and files meet the same node again
+        if key not in self._terms:
+            compile = self._map if isinstance(data, dict) else self._list
+            self._terms[key] = compile(node, layer, as_helm)
+        return self._terms[key]
+
+    def _list(self, node: Node, layer: Layer, as_helm: bool) -> Term:
+        items = [self._term(item, layer, as_helm) for item in node.data]
+        if all(type(item) is Value for item in items):
+            return Value(items, node, layer)
+        return ListTerm(items, node, layer)
+
+    def _map(self, node: Node, layer: Layer, as_helm: bool) -> Term:
+        entries: dict[str, Term] = {}
+        for typed, child in node.data.items():
+            key = self._key(node.keys[typed]) if as_helm else typed
+            if key in entries:
+                help = "Helm reads an earlier key of this map the same way; put both in quotes"
+                self._problems.error(f"duplicate key {key}", node.keys[typed].place, help)
+            entries[key] = self._term(child, layer, as_helm)
+        if not any(map(has_reference, entries)):
+            return map_term(entries, node, layer)
+        keyed = [
+            (
+                self._text(key, layer, False) if has_reference(name) else Value(name, key, layer),
+                item,
+            )
+            for name, key, item in zip(
+                entries, node.keys.values(), node.data.values(), strict=False
+            )
+        ]
+        return KeyedMapTerm(keyed, node, layer, lambda item, at: self._term(item, at, as_helm))
+
+    def _text(self, node: Node, layer: Layer, bare: bool) -> Term:
+        if not has_reference(node.text):
+            return Value(node.text, node, layer)
+        try:
+            parts = parse(node)
+            if all(isinstance(part, str) for part in parts):
+                return Value("".join(map(str, parts)), node, layer)
+            return Template(parts, node, layer, bare)
+        except GitopsmithError as failure:
+            self._problems.absorb(failure)
+            return Broken(failure)
+
+    def _key(self, node: Node) -> str:
+        if isinstance(node.data, str):
+            return node.data
+        if node.data is None:
+            self._problems.error("a key cannot be null", node.place, "put it in quotes")
+        elif spell(node.data) != node.text:
+            message = f"Helm reads the key {node.text} as {spell(node.data)}"
+            self._problems.warn(message, node.place, f'write "{node.text}" to keep it')
+        return spell(node.data)
+
+    def _check_scalar(self, node: Node) -> None:
+        help = f'write "{node.text}" to keep it as text'
+        if isinstance(node.data, float) and not math.isfinite(node.data):
+            self._problems.error(f"Helm cannot hold the number {node.text}", node.place, help)
+        elif loses_spelling(node.text, node.data):
+            meaning = spell(node.data)
+            message = f"Helm reads {node.text} as {meaning}"
+            self._problems.warn(message, node.place, f"{help}, or {meaning} if that is meant")

@@ -1,0 +1,159 @@
+"""The charts and kustomizations in the user's repo, with everything that they need."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from fnmatch import fnmatchcase
+
+from gitopsmith.errors import File, Place, Problems, error
+from gitopsmith.resolve.estate import Kustomization, LocalChart
+from gitopsmith.source import inside, with_unix_newlines
+from gitopsmith.spec.model import Spec
+from gitopsmith.spec.references import ROOTS
+from gitopsmith.yaml.read import Node, read_document
+
+KUSTOMIZATION_NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
+FLEET_NAMES = ("fleet.yaml", "fleet.yml")
+
+_BASE_LISTS = ("resources", "bases", "components", "generators", "transformers", "validators")
+_REMOTE = re.compile(r"[\w+]+://|git@|git::|(github|gitlab)\.com/")
+_CLUTTER = re.compile(r"(^|/)(\.git\w*|\.DS_Store|\.helmignore|\.fleetignore|\.argocd-source.*)$")
+_REFERENCE = re.compile(rf"(?<!\\)<< *({'|'.join(ROOTS)})\.\w[^\n]*>>".encode())
+_SOPS = re.compile(rb"""^\s*["']?(sops_)?mac["']? *[:=] *["']?ENC\[AES256_GCM,""", re.MULTILINE)
+_SOPS_OPERATOR = re.compile(rb"""kind["']?: *["']?SopsSecret""")
+
+
+def own_path(spec: Spec, path: str, place: Place) -> str:
+    """The normal form of a path to the user's own files, which lie apart from generated ones."""
+    path, generated = inside(path, place), spec.project.path
+    if path == "." or f"{path}/".startswith(f"{generated}/") or generated.startswith(f"{path}/"):
+        help = "keep your own files in a folder beside it, or change project.path"
+        raise error(f"{path} overlaps the generated folder {generated}", place, help)
+    return path
+
+
+def refuse_sops(path: str, content: bytes) -> None:
+    if b"ENC[" in content and _SOPS.search(content) and not _SOPS_OPERATOR.search(content):
+        message = "this file is encrypted with SOPS, which neither Fleet nor Argo CD decrypts"
+        help = "use `secrets` with External Secrets, or a SealedSecret in `manifestsBefore`"
+        raise error(message, Place(File(path)), help)
+
+
+class Folders:
+    def __init__(self, spec: Spec, problems: Problems) -> None:
+        self._spec, self._source, self._problems = spec, spec.source, problems
+
+    def chart(self, path: str, place: Place, users: tuple[str, ...] = ()) -> LocalChart:
+        path = own_path(self._spec, path, place)
+        files = self._files(path, place)
+        if "Chart.yaml" not in files:
+            help = "for plain YAML use `manifests`, and for a kustomization `kustomize`"
+            raise error(f"{path} is not a chart: it has no Chart.yaml", place, help)
+        if path in users:
+            raise error(f"the chart {path} depends on itself", place)
+        metadata = read_document(files["Chart.yaml"], f"{path}/Chart.yaml", Problems())
+        repos: dict[str, None] = {}
+        local = []
+        for dependency in _items(metadata, "dependencies"):
+            name, repo = dependency.get("name"), dependency.get("repository")
+            if not name or not repo or not repo.text or _is_vendored(name.text, files):
+                continue
+            if repo.text.startswith("file://"):
+                local.append((name, repo))
+            else:
+                repos[repo.text] = None
+        for name, repo in local:
+            at = posixpath.join(path, repo.text.removeprefix("file://"))
+            subchart = self.chart(at, repo.place, (*users, path))
+            if repos or subchart.repos:
+                message = "a chart cannot have both file:// and remote dependencies"
+                raise error(message, repo.place, "run `helm dependency build`, and commit charts/")
+            folder = inside(f"charts/{name.text.replace('/', '-')}", name.place)
+            files |= {f"{folder}/{file}": content for file, content in subchart.files.items()}
+        return LocalChart(path, files, tuple(repos))
+
+    def kustomization(self, path: str, place: Place) -> Kustomization:
+        root = own_path(self._spec, path, place)
+        files: dict[str, bytes] = {}
+        remote, pending, seen = [], [(root, place)], {root}
+        while pending:
+            folder, asker = pending.pop()
+            own = self._files(folder, asker)
+            name = next((name for name in KUSTOMIZATION_NAMES if name in own), None)
+            if name is None:
+                raise error(f"{folder} has no kustomization.yaml", asker)
+            files |= {f"{folder}/{file}": content for file, content in own.items()}
+            node = read_document(own[name], f"{folder}/{name}", Problems())
+            if charts := node.get("helmCharts"):
+                message = "neither engine runs helmCharts unless it is set up to"
+                self._problems.warn(message, charts.place, "use the service's `chart`")
+            for item in (item for key in _BASE_LISTS for item in _items(node, key)):
+                if _REMOTE.match(item.text):
+                    remote.append(item.text)
+                elif item.text and "\n" not in item.text:
+                    base = own_path(self._spec, posixpath.join(folder, item.text), item.place)
+                    if self._source.kind(base, item.place) == "file":
+                        files[base] = self._read(base, item.place)
+                    elif base not in seen and not base.endswith("/fleet-manifests.yaml"):
+                        seen.add(base)
+                        pending.append((base, item.place))
+        # Fleet knows only one spelling.
+        for name in KUSTOMIZATION_NAMES[1:]:
+            if f"{root}/{name}" in files:
+                files[f"{root}/kustomization.yaml"] = files.pop(f"{root}/{name}")
+        return Kustomization(root, dict(sorted(files.items())), tuple(remote))
+
+    def _files(self, folder: str, place: Place) -> dict[str, bytes]:
+        kind = self._source.kind(folder, place)
+        if kind != "folder":
+            missing = self._source.missing(folder, place)
+            raise error(f"{folder} is not a folder", place) if kind else missing
+        names = [path[len(folder) + 1 :] for path in self._source.walk(folder, place)]
+        rules = self._source.read(f"{folder}/.helmignore") if ".helmignore" in names else b""
+        ignored = _ignore_rules(rules.decode(errors="replace"))
+        return {
+            name: self._read(f"{folder}/{name}", place)
+            for name in names
+            if posixpath.basename(name) not in FLEET_NAMES or name.startswith("templates/")
+            if not _CLUTTER.search(name) and not _is_ignored(name, ignored)
+        }
+
+    def _read(self, path: str, place: Place) -> bytes:
+        content = with_unix_newlines(self._source.read(path, place))
+        refuse_sops(path, content)
+        if not path.endswith(".md") and (found := _REFERENCE.search(content)):
+            line = content.count(b"\n", 0, found.start()) + 1
+            message = "references are not filled in inside a chart or a kustomization"
+            help = "this text is deployed as it is: pass it in `values`, or use `manifests`"
+            self._problems.warn(message, Place(File(path), line), help)
+        return content
+
+
+def _items(node: Node, key: str) -> list[Node]:
+    found = node.get(key)
+    return found.data if found and isinstance(found.data, list) else []
+
+
+def _is_vendored(name: str, files: dict[str, bytes]) -> bool:
+    pattern = re.compile(rf"charts/{re.escape(name)}(/Chart\.yaml|-v?\d[^/]*\.tgz)")
+    return any(map(pattern.fullmatch, files))
+
+
+def _ignore_rules(text: str) -> list[str]:
+    """Fleet drops .helmignore unread, so it is applied here, for both engines alike."""
+    lines = (line.strip() for line in text.splitlines())
+    return [line for line in lines if line and line[0] not in "#!"]
+
+
+def _is_ignored(name: str, rules: list[str]) -> bool:
+    steps = name.split("/")
+    for rule in rules:
+        candidates = steps[:-1] if rule.endswith("/") else steps
+        wanted = rule.strip("/").split("/")
+        if "/" not in rule.rstrip("/"):
+            if any(fnmatchcase(step, wanted[0]) for step in candidates):
+                return True
+        elif len(candidates) >= len(wanted) and all(map(fnmatchcase, candidates, wanted)):
+            return True
+    return False

@@ -1,0 +1,101 @@
+"""A stack of settings layers, merged as far as that is possible without a cluster."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from gitopsmith.resolve.compile import Compiler
+from gitopsmith.resolve.files import FileList
+from gitopsmith.resolve.terms import MapOnly, MapTerm, Term, map_term, merge
+from gitopsmith.resolve.value import Layer, Value
+from gitopsmith.spec.format import SETTINGS
+from gitopsmith.yaml.read import Node
+
+_FILE_LISTS = ("valuesFiles", "manifests", "manifestsBefore")
+
+
+class InlineValues(NamedTuple):
+    """A layer's `values`."""
+
+    key: str
+    term: Term
+
+
+Piece = FileList | InlineValues
+
+
+class SettingsLayer:
+    """`options` merge with lower layers. `pieces` add to theirs, after `resets` drop some."""
+
+    def __init__(self, node: Node, layer: Layer, compiler: Compiler) -> None:
+        self.node, self.layer = node, layer
+        given = node.data if isinstance(node.data, dict) else {}
+        self.options = {
+            key: compiler.setting(child, layer, SETTINGS.fields[key])
+            for key, child in given.items()
+            if key in SETTINGS.fields and key not in ("values", *_FILE_LISTS)
+        }
+        self.pieces: list[Piece] = []
+        self.resets = set()
+        for key in (*_FILE_LISTS, "values"):
+            if key not in given:
+                continue
+            if given[key].data is None:
+                # A key with all its entries commented out should not drop the lower layers.
+                self.resets |= {key} if given[key].text else set()
+                continue
+            term = compiler.setting(given[key], layer, SETTINGS.fields[key])
+            is_values = key == "values"
+            self.pieces.append(
+                InlineValues(key, MapOnly.of(term, key)) if is_values else FileList(key, term)
+            )
+
+
+@dataclass(eq=False)
+class Plan:
+    layers: tuple[SettingsLayer, ...]
+    options: Value | MapTerm
+    values: tuple[Piece, ...] = ()
+    manifests: tuple[FileList, ...] = ()
+    manifests_before: tuple[FileList, ...] = ()
+    _next: dict[SettingsLayer, Plan] = field(default_factory=dict)
+
+    def then(self, layer: SettingsLayer) -> Plan:
+        """This plan with one more layer on top. Clusters with the same stack share the result."""
+        if layer not in self._next:
+            before = (*self.values, *self.manifests, *self.manifests_before)
+            pieces = [piece for piece in before if piece.key not in layer.resets] + layer.pieces
+            lists = [piece for piece in pieces if isinstance(piece, FileList)]
+            self._next[layer] = replace(
+                self,
+                layers=(*self.layers, layer),
+                options=self._options_with(layer) if layer.options else self.options,
+                values=tuple(piece for piece in pieces if piece.key.startswith("values")),
+                manifests=tuple(piece for piece in lists if piece.key == "manifests"),
+                manifests_before=tuple(piece for piece in lists if piece.key == "manifestsBefore"),
+                _next={},
+            )
+        return self._next[layer]
+
+    def _options_with(self, layer: SettingsLayer) -> Value | MapTerm:
+        options = dict(self.options.data)
+        for key, term in layer.options.items():
+            replaces = _is_another_chart if key == "chart" else None
+            options[key] = merge(options[key], term, replaces) if key in options else term
+        return map_term(options, layer.node, Layer(layer.layer.label))
+
+
+def chart_form(keys: Mapping[str, object]) -> str | None:
+    """`repo`, `git` or `path`. A lone version or ref fits whatever lies below."""
+    if "git" in keys or ("path" in keys and "ref" in keys):
+        return "git"
+    if "repo" in keys or "name" in keys:
+        return "repo"
+    return "path" if "path" in keys else None
+
+
+def _is_another_chart(low: Mapping[str, Term], high: Mapping[str, Term]) -> bool:
+    below, above = chart_form(low), chart_form(high)
+    return bool(below and above and below != above)

@@ -1,0 +1,172 @@
+"""Compile a spec's layers once, then resolve each service on each cluster."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import Any, TypeVar
+
+from gitopsmith import limits
+from gitopsmith.errors import GitopsmithError, Problems
+from gitopsmith.resolve import checks
+from gitopsmith.resolve.compile import Compiler
+from gitopsmith.resolve.estate import Deployment, Estate, Manifest
+from gitopsmith.resolve.files import FileList, Files
+from gitopsmith.resolve.filters import Unfit
+from gitopsmith.resolve.folders import Folders
+from gitopsmith.resolve.plan import Plan, SettingsLayer
+from gitopsmith.resolve.scope import ClusterScope, ServiceScope
+from gitopsmith.resolve.settings import SettingsReader
+from gitopsmith.resolve.terms import MapOnly, Term, merge
+from gitopsmith.resolve.value import CLUSTER, FIRST_GROUP, Layer, Value
+from gitopsmith.spec.model import Spec
+from gitopsmith.spec.references import KeyPath
+
+T = TypeVar("T")
+
+
+def group_bits(spec: Spec) -> dict[str, int]:
+    return {name: FIRST_GROUP << index for index, name in enumerate(spec.groups)}
+
+
+class Resolver:
+    """`shared`, `defaults` and each of `services` map a group or cluster, or "", to its layer."""
+
+    def __init__(self, spec: Spec, problems: Problems) -> None:
+        self.spec, self._problems = spec, problems
+        compiler = Compiler(problems)
+        self.files = Files(spec, compiler, problems)
+        self._settings = SettingsReader(Folders(spec, problems))
+        self._merged: Callable[..., Term] = cache(merge)
+        self.secret_name = cache(_secret_name)
+        self._spent = self._size = 0
+
+        owners = {"": 0, **group_bits(spec), **dict.fromkeys(spec.clusters, CLUSTER)}
+        scopes = [("", "", spec.node)]
+        scopes += [(name, f"groups.{name}.", each.node) for name, each in spec.groups.items()]
+        scopes += [(name, f"clusters.{name}.", each.node) for name, each in spec.clusters.items()]
+        self.shared: dict[str, Term] = {}
+        self.defaults: dict[str, SettingsLayer] = {}
+        for name, prefix, node in scopes:
+            if (shared := node.get("shared")) and isinstance(shared.data, dict):
+                term = compiler.data(shared, Layer(f"{prefix}shared", owners[name]))
+                self.shared[name] = MapOnly.of(term, "shared")
+            if defaults := node.get("defaults"):
+                layer = Layer(f"{prefix}defaults", owners[name])
+                self.defaults[name] = SettingsLayer(defaults, layer, compiler)
+
+        self.services: dict[str, dict[str, SettingsLayer]] = {}
+        self.service_names: dict[str, Value] = {}
+        for service in spec.services.values():
+            own = Layer(f"services.{service.name}")
+            layers = {"": SettingsLayer(service.node, own, compiler)}
+            for name, node in service.overrides.items():
+                layer = Layer(f"{own.label}.overrides.{name}", owners[name])
+                layers[name] = SettingsLayer(node, layer, compiler)
+            self.services[service.name] = layers
+            self.service_names[service.name] = Value(service.name, service.key, own)
+
+        project, layer = spec.project, Layer("project")
+        fields = {"name": project.name, "repo": project.repo, "branch": project.branch}
+        self.project = Value(
+            {
+                k: Value(text, project.node.get(k) or project.node, layer)
+                for k, text in fields.items()
+            },
+            project.node,
+            layer,
+        )
+        self._nothing = Value({}, spec.node, Layer(""))
+        self.empty_plan = Plan((), self._nothing)
+
+    def fold(self, layers: Iterable[Term]) -> Term:
+        """Merge layers one at a time, lowest first."""
+        merged: Term = self._nothing
+        for layer in layers:
+            merged = self._merged(merged, layer)
+        return merged
+
+    def spend(self, size: int) -> None:
+        self._spent += size
+        if self._spent > limits.REFERENCE_EXPANSION:
+            limit = limits.spell(limits.REFERENCE_EXPANSION)
+            raise Unfit(f"all references together expand past the limit of {limit}")
+
+    def estate(self) -> Estate:
+        """Deployments with errors are left out, and the errors go to the problems."""
+        estate = Estate(self.spec)
+        for cluster in self.spec.clusters.values():
+            scope = ClusterScope(self, cluster)
+            estate.clusters[cluster.name] = self._deployments(scope)
+            scope.close()
+            if self._spent > limits.REFERENCE_EXPANSION:
+                self._problems.raise_errors()
+        checks.across_entries(estate, self._problems)
+        return estate
+
+    def _deployments(self, cluster: ClusterScope) -> dict[str, Deployment]:
+        deployments, failed, chartless = {}, set(), []
+        for name, service in self.spec.services.items():
+            scope = cluster.service(name)
+            try:
+                if scope is None or not scope.enabled:
+                    continue
+                deployment = deployments[name] = self._deployment(scope)
+            except GitopsmithError as failure:
+                self._problems.absorb(failure, name, cluster.cluster.name)
+                failed.add(name)
+                continue
+            except RecursionError:
+                message = f"references nest past the limit of {limits.NESTING} levels"
+                self._problems.error(message, service.place)
+                raise GitopsmithError(*self._problems) from None
+            if deployment.settings.chart is None:
+                chartless.append((deployment, scope))
+            self._count(deployment)
+        for deployment, scope in chartless:
+            checks.without_chart(self.spec, deployment, scope, self._problems)
+        checks.dependencies(self.spec, deployments, failed, self._problems)
+        return deployments
+
+    def _deployment(self, scope: ServiceScope) -> Deployment:
+        plan, name = scope.plan, scope.service.name
+        failures: list[GitopsmithError] = []
+
+        def attempt(work: Callable[[], T]) -> Any:
+            try:
+                return work()
+            except GitopsmithError as failure:
+                failures.append(failure)
+
+        def manifests(lists: tuple[FileList, ...]) -> tuple[Manifest, ...]:
+            namespace = scope.lookup(KeyPath(("service", "namespace"))).data
+            return self.files.manifests(lists, scope, namespace)
+
+        project = self.spec.project.name
+        deployment = Deployment(
+            scope.parent.cluster,
+            scope.service,
+            attempt(
+                lambda: self._settings.read(plan.options.evaluate(scope), scope, project, name)
+            ),
+            attempt(lambda: scope.values.evaluate(scope)),
+            attempt(lambda: manifests(plan.manifests)) if plan.manifests else (),
+            attempt(lambda: manifests(plan.manifests_before)) if plan.manifests_before else (),
+        )
+        if failures:
+            raise GitopsmithError(*(problem for each in failures for problem in each.problems))
+        return deployment
+
+    def _count(self, deployment: Deployment) -> None:
+        self._size += deployment.values.size + deployment.settings.value.size
+        for manifest in deployment.manifests + deployment.manifests_before:
+            self._size += manifest.body.size
+        if self._size > limits.ESTATE_SIZE:
+            limit = limits.spell(limits.ESTATE_SIZE)
+            message = f"all deployments together are over the limit of {limit}"
+            self._problems.error(message, deployment.service.place, "use `selector` entries")
+            self._problems.raise_errors()
+
+
+def _secret_name(release: Value) -> Value:
+    return Value(f"{release.data}-secrets", release.node, release.layer, "", release.sources)

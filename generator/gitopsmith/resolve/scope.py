@@ -1,0 +1,229 @@
+"""What references mean for one service on one cluster."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from gitopsmith import limits
+from gitopsmith.errors import GitopsmithError
+from gitopsmith.resolve.files import FileList
+from gitopsmith.resolve.filters import Unfit
+from gitopsmith.resolve.plan import Plan
+from gitopsmith.resolve.terms import Term, Undefined
+from gitopsmith.resolve.value import CLUSTER, LIVE, Hole, Layer, Live, Value
+from gitopsmith.spec.format import SETTINGS
+from gitopsmith.spec.model import Cluster, Service
+from gitopsmith.spec.references import KeyPath
+from gitopsmith.spec.shape import Reading, Shape, describe
+from gitopsmith.yaml.scalars import meaning, spell
+
+if TYPE_CHECKING:
+    from gitopsmith.resolve.resolver import Resolver
+
+Outcome = Value | Undefined | Unfit | GitopsmithError
+_SERVICE_FIELDS = ("name", "namespace", "release", "secret")
+
+
+class ClusterScope:
+    """What all services on a cluster share."""
+
+    def __init__(self, resolver: Resolver, cluster: Cluster) -> None:
+        self.resolver, self.cluster = resolver, cluster
+        self.names = (*cluster.groups, cluster.name)
+        self.shared_layers = [resolver.shared[n] for n in ("", *self.names) if n in resolver.shared]
+        self.shared = resolver.fold(self.shared_layers)
+        self.known: dict[KeyPath, Outcome] = {}
+        self.pending: dict[tuple[str, KeyPath], None] = {}
+        self._defaults = resolver.empty_plan
+        for name in ("", *self.names):
+            if name in resolver.defaults:
+                self._defaults = self._defaults.then(resolver.defaults[name])
+        self._services: dict[str, ServiceScope | None] = {}
+
+    def service(self, name: str) -> ServiceScope | None:
+        """None where `only` or `except` leaves the service out."""
+        if name not in self._services:
+            service = self.resolver.spec.services[name]
+            wanted = service.only is None or not service.only.isdisjoint(self.names)
+            wanted = wanted and service.excluded.isdisjoint(self.names)
+            self._services[name] = ServiceScope(self, service, self._plan(name)) if wanted else None
+        return self._services[name]
+
+    def close(self) -> None:
+        """Scopes point at each other, which would keep them in memory."""
+        self._services.clear()
+
+    def _plan(self, service: str) -> Plan:
+        layers = self.resolver.services[service]
+        plan = self._defaults.then(layers[""])
+        for name in self.names:
+            if name in layers:
+                plan = plan.then(layers[name])
+        return plan
+
+
+class ServiceScope:
+    def __init__(self, parent: ClusterScope, service: Service, plan: Plan) -> None:
+        self.parent, self.service, self.plan = parent, service, plan
+        self.values_are_read = False  # by a reference
+        self._resolver = parent.resolver
+        self._known: dict[KeyPath, Outcome] = {}
+        self._own_lookups = 0
+
+    def spend(self, size: int) -> None:
+        self._resolver.spend(size)
+
+    def lookup(self, path: KeyPath) -> Value:
+        found = self.parent.known.get(path)
+        if found is None:
+            before = self._own_lookups
+            found = self._known.get(path)
+            if found is None:
+                found = self._attempt(path)
+            else:
+                self._own_lookups += 1
+            # What did not depend on this service holds for all others on the cluster.
+            (self.parent.known if self._own_lookups == before else self._known)[path] = found
+        if type(found) is Value:
+            return found
+        assert isinstance(found, Exception)
+        raise found.with_traceback(None)
+
+    @property
+    def enabled(self) -> bool:
+        if "enabled" not in self.plan.options.data:
+            return True
+        found = self._setting(SETTINGS.fields["enabled"], "enabled")
+        return found is None or found.data is True
+
+    def value_layers(self) -> list[Term]:
+        """Each file and each `values`, lowest first."""
+        layers: list[Term] = []
+        for piece in self.plan.values:
+            if type(piece) is FileList:
+                layers += self._resolver.files.values(piece, self)
+            else:
+                layers.append(piece.term)
+        return layers
+
+    @cached_property
+    def values(self) -> Term:
+        return self._resolver.fold(self.value_layers())
+
+    def _attempt(self, path: KeyPath) -> Outcome:
+        pending, key = self.parent.pending, (self.service.name, path)
+        if key in pending:
+            chain = [str(step) for _, step in list(pending)[list(pending).index(key) :]]
+            raise Unfit(f"references form a cycle: {' -> '.join([*chain, str(path)])}")
+        if len(pending) >= limits.REFERENCE_CHAIN:
+            raise Unfit(f"references lead on past the limit of {limits.REFERENCE_CHAIN} steps")
+        pending[key] = None
+        try:
+            return self._find(path)
+        except (Undefined, Unfit, GitopsmithError) as failure:
+            return failure.with_traceback(None)
+        finally:
+            del pending[key]
+
+    def _find(self, path: KeyPath) -> Value:
+        root = path[0]
+        if root == "shared":
+            return self._walk(self.parent.shared, path, 1)
+        if root == "project":
+            return self._walk(self._resolver.project, path, 1)
+        if root == "cluster":
+            return self._walk(self._cluster(path), path, 1)
+        if root == "live":
+            return self._live(path)
+        if root == "service":
+            self._own_lookups += 1
+            return self._field(path, 1, _SERVICE_FIELDS)
+        services = self._resolver.spec.services
+        if len(path) < 2 or path[1] not in services:
+            raise Undefined(1, services, "name a service after `services.`" * (len(path) < 2))
+        other = self.parent.service(path[1])
+        if other is None or not other.enabled:
+            raise Undefined(1, (), f"{path[1]} is not deployed there; `| default(…)` allows that")
+        before = self._own_lookups
+        try:
+            return other._field(path, 2, (*_SERVICE_FIELDS, "values"))
+        finally:
+            self._own_lookups = before
+
+    def _walk(self, term: Term, path: KeyPath, start: int) -> Value:
+        for depth in range(start, len(path)):
+            step, data = path[depth], term.open(self).data
+            if isinstance(data, dict):
+                # `shared.on` finds the key `on`, which Helm has read as `true`.
+                key = step if step in data or not step else spell(meaning(step))
+                if key not in data:
+                    raise Undefined(depth, data)
+                term = data[key]
+            elif isinstance(data, list):
+                index = meaning(step) if step else None
+                if type(index) is not int or not -len(data) <= index < len(data):
+                    help = f"{KeyPath(path[:depth])} is a list of length {len(data)}"
+                    raise Undefined(depth, (), help)
+                term = data[index]
+            else:
+                raise Undefined(depth, (), f"{KeyPath(path[:depth])} is {describe(data)}")
+        return term.evaluate(self)
+
+    def _cluster(self, path: KeyPath) -> Value:
+        cluster = self.parent.cluster
+        layer = Layer(f"clusters.{cluster.name}", CLUSTER)
+        fields = {"name": Value(cluster.name, cluster.key, layer)}
+        if cluster.target:
+            fields["target"] = Value(
+                cluster.target, cluster.node.get("target") or cluster.key, layer
+            )
+        elif path[1:] == ("target",):
+            raise Undefined(1, (), "a selector has no one target: use live.name")
+        return Value(fields, cluster.key, layer)
+
+    def _live(self, path: KeyPath) -> Value:
+        cluster = self.parent.cluster
+        if path[1:] != ("name",) and (len(path) != 3 or path[1] not in ("labels", "annotations")):
+            help = 'use live.name, live.labels.KEY or live.annotations["example.com/key"]'
+            raise Unfit(f"{path} is not a live value", help)
+        if cluster.selector is None:
+            help = "put it in a shared value, and let the named clusters override that"
+            raise Unfit(f"{path} works only on a cluster entry with a `selector`", help)
+        layer = Layer(f"clusters.{cluster.name}", CLUSTER | LIVE)
+        return Value(Live([Hole(*path[1:])]), cluster.key, layer)
+
+    def _field(self, path: KeyPath, depth: int, fields: tuple[str, ...]) -> Value:
+        field = path[depth] if depth < len(path) else None
+        if field not in fields:
+            raise Undefined(depth, fields, f"add one of {', '.join(fields)}" * (field is None))
+        if field == "values":
+            self.values_are_read = True
+            return self._walk(self.values, path, depth + 1)
+        name = self._resolver.service_names[self.service.name]
+        if field == "namespace":
+            found = self._setting(SETTINGS.fields[field], field)
+            name = found or self._resolver.project.data["name"]
+        elif field == "release":
+            name = self._setting(SETTINGS.fields[field], field) or name
+        elif field == "secret":
+            name = self._setting(Shape(), "secrets", "name") or self._default_secret()
+        if not isinstance(name.data, str):
+            name = Value(name.text, name.node, name.layer, "", name.sources)
+        return self._walk(name, path, depth + 1)
+
+    def _default_secret(self) -> Value:
+        release = self.lookup(KeyPath(("service", "release")))
+        return self._resolver.secret_name(release)
+
+    def _setting(self, shape: Shape, *keys: str) -> Value | None:
+        """One setting alone, since the others may refer to it."""
+        try:
+            found = self._walk(self.plan.options, KeyPath(keys), 0)
+        except Undefined:
+            return None
+        reading = Reading()
+        shape.read(found, ".".join(keys), reading)
+        if reading.problems:
+            raise GitopsmithError(*reading.problems)
+        return None if found.data is None else found

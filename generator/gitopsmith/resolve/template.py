@@ -1,0 +1,186 @@
+"""A string with references in it."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from gitopsmith import limits
+from gitopsmith.errors import GitopsmithError, Problem, error, nearest, suggest
+from gitopsmith.resolve.filters import FILTERS, Unfit, check_size, text_of
+from gitopsmith.resolve.terms import Scope, Undefined
+from gitopsmith.resolve.value import LIVE, Layer, Live, Value, build
+from gitopsmith.spec.references import ROOTS, KeyPath, Reference
+from gitopsmith.yaml.read import Node
+from gitopsmith.yaml.scalars import spell
+
+# Go's toJson leaves these as they are, and its YAML reader then refuses or folds them.
+UNFIT_FOR_JSON = re.compile("[\x7f-\x9f\ufeff\ufffe\uffff]")
+
+
+class Template:
+    def __init__(self, parts: list[str | Reference], node: Node, layer: Layer, bare: bool) -> None:
+        self.node, self.layer, self._parts = node, layer, parts
+        self.references = [part for part in parts if isinstance(part, Reference)]
+        alone = len(parts) == 1
+        for reference in self.references:
+            _check(reference, alone)
+        self._typed = alone and (bare or ("typed", ()) in self.references[0].filters)
+        # Each path to look up, its reference, and whether `default` covers it.
+        self._inputs = [
+            (path, reference, path is reference.path and _default(reference) is not None)
+            for reference in self.references
+            for path in _paths(reference)
+        ]
+        self._results: dict[tuple[Value | None, ...], Value] = {}
+        self._problems: dict[tuple[Reference, str], Problem] = {}
+
+    def evaluate(self, scope: Scope) -> Value:
+        inputs: list[Value | None] = []
+        problems: list[Problem] = []
+        for path, reference, optional in self._inputs:
+            try:
+                inputs.append(scope.lookup(path))
+            except Undefined as missing:
+                inputs.append(None)
+                # An argument of `default` is needed only if the path before it is undefined.
+                spare = _default(reference) is path and inputs[-2] is not None
+                if not optional and not spare:
+                    problems.append(self._undefined(reference, path, missing))
+            except Unfit as failure:
+                problems.append(self._unfit(reference, failure))
+            except GitopsmithError as failure:
+                problems += failure.problems
+        if problems:
+            raise GitopsmithError(*dict.fromkeys(problems))
+        key = tuple(inputs)
+        result = self._results.get(key)
+        if result is None:
+            result = self._results[key] = self._combine(key, scope)
+        return result
+
+    open = evaluate
+
+    def _combine(self, inputs: tuple[Value | None, ...], scope: Scope) -> Value:
+        sources = tuple(filter(None, inputs))
+        found = {entry[0]: value for entry, value in zip(self._inputs, inputs, strict=True)}
+        pieces: list[str] = []
+        size, reference = 0, self.references[0]
+        try:
+            for part in self._parts:
+                if isinstance(part, str):
+                    pieces.append(part)
+                    continue
+                reference = part
+                value = self._filtered(part, found, scope) if part.filters else found[part.path]
+                assert value is not None
+                check_size(size := size + value.size)
+                scope.spend(value.size)
+                if self._typed:
+                    return self._adopt(value, sources, 0)
+                pieces.append(text_of(value))
+            return Value(_joined(pieces), self.node, self.layer, "", sources)
+        except Unfit as failure:
+            raise GitopsmithError(self._unfit(reference, failure)) from None
+
+    def _filtered(
+        self, reference: Reference, found: dict[KeyPath, Value | None], scope: Scope
+    ) -> Value | None:
+        def argument(given: Any) -> Any:
+            return found[given] if type(given) is KeyPath else build(given, self.node, self.layer)
+
+        value = found[reference.path]
+        for name, given in reference.filters:
+            arguments = [argument(each) for each in given]
+            if name == "default" and reference.path[0] == "live" and value and arguments[0]:
+                if arguments[0].owners & LIVE:
+                    raise Unfit("the default of a live value cannot be live")
+                hole = value.data.parts[0]._replace(default=text_of(arguments[0]))
+                value = Value(Live([hole]), value.node, value.layer)
+            elif name == "default":
+                value = value or arguments[0]
+            elif name != "typed":
+                assert value is not None
+                if any(each.owners & LIVE for each in (value, *arguments)):
+                    help = "the engine fills it in later, so only `default` can apply"
+                    raise Unfit(f"`{name}` cannot be applied to a live value", help)
+                value = build(FILTERS[name][0](value, *arguments), self.node, self.layer)
+                check_size(value.size)
+                scope.spend(value.size)
+        return value
+
+    def _adopt(self, value: Value, sources: tuple[Value, ...], depth: int) -> Value:
+        """The same data as defined here, with every leaf leading back to its source."""
+        if depth > limits.NESTING:
+            raise Unfit(f"the result is nested past the limit of {limits.NESTING} levels")
+        data = value.data
+        if isinstance(data, dict):
+            data = {key: self._adopt(item, (item,), depth + 1) for key, item in data.items()}
+        elif isinstance(data, list):
+            data = [self._adopt(item, (item,), depth + 1) for item in data]
+        text = spell(data) if isinstance(data, bool) else value.text
+        return Value(data, self.node, self.layer, text, sources)
+
+    def _unfit(self, reference: Reference, failure: Unfit) -> Problem:
+        message, *help = failure.args
+        if (reference, message) not in self._problems:
+            self._problems[reference, message] = Problem(message, reference.place, *help)
+        return self._problems[reference, message]
+
+    def _undefined(self, reference: Reference, path: KeyPath, missing: Undefined) -> Problem:
+        message = f"{path} is not defined"
+        if (reference, message) in self._problems:
+            return self._problems[reference, message]
+        parent, rest = path[: missing.depth], path[missing.depth + 1 :]
+        if missing.help:
+            help = missing.help
+        elif match := nearest(path[missing.depth], missing.known):
+            help = f"did you mean {KeyPath((*parent, match, *rest))}?"
+        elif path[0] == "shared":
+            help = "define it under `shared`, or add `| default(…)`"
+        else:
+            help = suggest(path[missing.depth], missing.known)
+        return self._unfit(reference, Unfit(message, help))
+
+
+def _default(reference: Reference) -> Any:
+    """The argument of `default` if it is a path, else whether there is one: True or None."""
+    if not reference.filters or reference.filters[0][0] != "default":
+        return None
+    fallback = reference.filters[0][1][0]
+    return fallback if type(fallback) is KeyPath else True
+
+
+def _paths(reference: Reference) -> list[KeyPath]:
+    arguments = (argument for _, given in reference.filters for argument in given)
+    return [reference.path, *(path for path in arguments if type(path) is KeyPath)]
+
+
+def _joined(pieces: list[str]) -> str:
+    if Live not in map(type, pieces):
+        return "".join(pieces)
+    text = Live(part for each in pieces for part in (each.parts if type(each) is Live else [each]))
+    if UNFIT_FOR_JSON.search(text):
+        raise Unfit("text around a live value cannot hold control characters")
+    return text
+
+
+def _check(reference: Reference, alone: bool) -> None:
+    root, last = reference.path[0], len(reference.filters) - 1
+    if root not in ROOTS:
+        help = f"{suggest(root, ROOTS)} (write \\<< for a literal <<)"
+        raise error(f"a reference cannot start with {root}", reference.place, help)
+    for index, (name, arguments) in enumerate(reference.filters):
+        if name not in FILTERS:
+            raise error(f"unknown filter {name}", reference.place, suggest(name, FILTERS))
+        _, fewest, most = FILTERS[name]
+        if not fewest <= len(arguments) <= most:
+            count = f"at least {fewest}" if len(arguments) < fewest else f"at most {most}"
+            message = f"`{name}` takes {count} argument{'s' * (not count.endswith(' 1'))}"
+            raise error(message, reference.place)
+        if name == "default" and index:
+            help = "it covers only an undefined path"
+            raise error("`default` must be the first filter", reference.place, help)
+        if name == "typed" and not (alone and index == last):
+            message = "`typed` must be the last filter of a reference that stands alone"
+            raise error(message, reference.place)

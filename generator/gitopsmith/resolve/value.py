@@ -1,0 +1,149 @@
+"""A resolved value, which remembers where it was defined and what it was built from."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from gitopsmith import limits
+from gitopsmith.errors import Place
+from gitopsmith.spec.references import KeyPath, Number
+from gitopsmith.yaml.read import Node
+from gitopsmith.yaml.scalars import spell
+
+# `owners` is a set of bits: what a value depends on, beyond that which all clusters share.
+LIVE = 1
+CLUSTER = 2
+FIRST_GROUP = 4  # and a higher bit for each further group
+
+
+class Layer(NamedTuple):
+    """`label` is the layer's path in the spec, such as `groups.production.shared`."""
+
+    label: str
+    owners: int = 0
+
+
+class Hole(NamedTuple):
+    """Text that the engine fills in: a cluster's `name`, or one of its `labels`/`annotations`."""
+
+    field: str
+    key: str = ""
+    default: str = ""
+
+    def __str__(self) -> str:
+        path = KeyPath(("live", self.field, self.key) if self.key else ("live", self.field))
+        default = f' | default("{self.default}")' if self.default else ""
+        return f"<< {path}{default} >>"
+
+
+class Live(str):
+    """Text with holes. As a string, it shows them as placeholders."""
+
+    parts: tuple[str | Hole, ...]
+
+    def __new__(cls, parts: Iterable[str | Hole]) -> Live:
+        parts = tuple(parts)
+        text = super().__new__(cls, "".join(map(str, parts)))
+        text.parts = parts
+        return text
+
+
+class Value:
+    """`data` is a scalar, a `list[Value]` or a `dict[str, Value]`. Values are never changed.
+
+    `text` is how a number or boolean was typed. `sources` are the values that references led to.
+    """
+
+    __slots__ = ("data", "layer", "node", "owners", "size", "sources", "text")
+
+    def __init__(
+        self, data: Any, node: Node, layer: Layer, text: str = "", sources: tuple[Value, ...] = ()
+    ) -> None:
+        self.data, self.node, self.layer, self.text, self.sources = data, node, layer, text, sources
+        owners, size = layer.owners, limits.NODE_SIZE
+        for source in sources:
+            owners |= source.owners
+        if isinstance(data, str):
+            size += len(data)
+        elif type(data) is dict:
+            size += sum(map(len, data))
+            for item in data.values():
+                owners |= item.owners
+                size += item.size
+        elif type(data) is list:
+            for item in data:
+                owners |= item.owners
+                size += item.size
+        self.owners: int = owners
+        self.size: int = size
+
+    @property
+    def place(self) -> Place:
+        return self.node.place
+
+    def plain(self) -> Any:
+        data = self.data
+        if type(data) is dict:
+            return {key: item.plain() for key, item in data.items()}
+        return [item.plain() for item in data] if type(data) is list else data
+
+    def at(self, *keys: str) -> Value:
+        """The value at a path of maps, or the last one on the way to it."""
+        found = self
+        for key in keys:
+            if type(found.data) is not dict or key not in found.data:
+                break
+            found = found.data[key]
+        return found
+
+    def leaves(self, path: tuple[str, ...] = ()) -> Iterator[tuple[KeyPath, Value]]:
+        """Every scalar, empty list and empty map."""
+        if not self.data or not isinstance(self.data, dict | list):
+            yield KeyPath(path), self
+            return
+        entries = self.data.items() if isinstance(self.data, dict) else enumerate(self.data)
+        for key, item in entries:
+            yield from item.leaves((*path, str(key)))
+
+    def same(self, other: Value) -> bool:
+        """Equal in data and in type: `1` is not `true`."""
+        mine, theirs = self.data, other.data
+        if mine is theirs:
+            return True
+        if type(mine) is not type(theirs):
+            return False
+        if type(mine) is dict:
+            return mine.keys() == theirs.keys() and all(mine[k].same(theirs[k]) for k in mine)
+        if type(mine) is list:
+            return len(mine) == len(theirs) and all(map(Value.same, mine, theirs))
+        return bool(mine.parts == theirs.parts if type(mine) is Live else mine == theirs)
+
+    # A value is also the simplest of terms: see terms.py.
+    def open(self, scope: object) -> Value:
+        return self
+
+    evaluate = open
+
+
+def build(data: Any, node: Node, layer: Layer) -> Value:
+    """Plain data as a Value. Values inside it are kept."""
+    if isinstance(data, Value):
+        return data
+    if isinstance(data, Number):
+        return Value(data.data, node, layer, data.text)
+    if isinstance(data, dict):
+        return Value({key: build(item, node, layer) for key, item in data.items()}, node, layer)
+    if isinstance(data, list):
+        return Value([build(item, node, layer) for item in data], node, layer)
+    return Value(data, node, layer, "" if isinstance(data, str) else spell(data))
+
+
+def add_to(generated: Any, extra: Any) -> Any:
+    """Merge a user's pass-through into what we generate: lists add, and null removes a key."""
+    if isinstance(generated, dict) and isinstance(extra, dict):
+        merged = generated | {key: add_to(generated.get(key), item) for key, item in extra.items()}
+        return {key: item for key, item in merged.items() if item is not None}
+    if isinstance(generated, list) and isinstance(extra, list):
+        return generated + [item for item in extra if item not in generated]
+    return extra

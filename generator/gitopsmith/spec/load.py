@@ -1,0 +1,194 @@
+"""Read a spec and its included files, and check all that can be checked without a cluster."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Iterator
+from typing import Any
+
+from gitopsmith import limits
+from gitopsmith.errors import GitopsmithError, Problems, error, suggest
+from gitopsmith.source import Source
+from gitopsmith.spec import format
+from gitopsmith.spec.model import Cluster, Entry, Project, Service, Spec
+from gitopsmith.spec.references import has_reference
+from gitopsmith.spec.shape import Reading, Record, Shape
+from gitopsmith.yaml.read import Node, read_document
+from gitopsmith.yaml.write import flow
+
+# Stands in for a broken `project`, so that the other errors are found in the same run.
+_STAND_IN: dict[str, Any] = {"name": "project", "repo": "https://example.invalid/repo.git"}
+
+
+def load(source: Source, file_name: str, problems: Problems, engine: str | None = None) -> Spec:
+    """The spec, less what is wrong with it: that goes to `problems`."""
+    if engine not in (None, *format.ENGINES):
+        raise error(f"unknown engine {engine}", help=suggest(str(engine), format.ENGINES))
+    return _Loader(source, problems).spec(file_name, engine)
+
+
+class _Loader:
+    def __init__(self, source: Source, problems: Problems) -> None:
+        self._source, self._problems = source, problems
+
+    def spec(self, file_name: str, engine: str | None) -> Spec:
+        root = read_document(self._source.read(file_name), file_name, self._problems)
+        _check_version(root)
+        self._read(format.ROOT, root)
+        if not isinstance(root.data, dict):
+            raise GitopsmithError(*self._problems)
+        files = [root, *self._included(root)]
+        project = self._project(root, engine)
+        self._layers: dict[str, Entry] = {}
+        groups = {entry.name: entry for entry, _ in self._entries(files, "groups", self._layers)}
+        clusters = {
+            entry.name: self._cluster(entry, data, project, groups)
+            for entry, data in self._entries(files, "clusters", self._layers)
+        }
+        services = {
+            entry.name: self._service(entry) for entry, _ in self._entries(files, "services", {})
+        }
+        if len(clusters) * len(services) > limits.DEPLOYMENTS:
+            message = f"clusters times services is over the limit of {limits.DEPLOYMENTS:,}"
+            raise error(message, root.place, "let a `selector` entry stand for similar clusters")
+        _, flawed = _quietly(format.ROOT.fields["defaults"], root.get("defaults"))
+        return Spec(self._source, root, flawed, project, groups, clusters, services)
+
+    def _read(self, shape: Record, node: Node) -> None:
+        reading = Reading()
+        shape.read(node, "", reading)
+        self._problems.absorb(GitopsmithError(*reading.problems))
+
+    def _included(self, root: Node) -> Iterator[Node]:
+        seen = {root.file.name}
+        for pattern in _scalars(root.get("include")):
+            paths = self._source.glob(pattern.text, pattern.place)
+            if not paths and not any(wildcard in pattern.text for wildcard in "*?["):
+                self._problems.absorb(self._source.missing(pattern.text, pattern.place))
+            elif not paths:
+                self._problems.warn(f"{pattern.text} matches no file", pattern.place)
+            for path in paths:
+                if path in seen:
+                    continue
+                seen.add(path)
+                try:
+                    node = read_document(self._source.read(path), path, self._problems)
+                except GitopsmithError as failure:
+                    self._problems.absorb(failure)
+                    continue
+                self._read(format.INCLUDED, node)
+                yield node
+
+    def _project(self, root: Node, engine: str | None) -> Project:
+        node = root.get("project") or root
+        data = _quietly(format.ROOT.fields["project"], root.get("project"))[0] or _STAND_IN
+        for found in _references(node) if node is not root else ():
+            self._problems.error("`project` cannot hold references", found.place, "write it out")
+        return Project(
+            name=data["name"],
+            repo=data["repo"],
+            branch=data.get("branch", "main"),
+            path=posixpath.normpath(data.get("path", "deploy")),
+            engine=engine or data.get("engine", "fleet"),
+            root_name=data.get("rootName"),
+            credentials=data.get("credentials", {}),
+            fleet={"values": "configmap", "workspace": "fleet-default", **data.get("fleet", {})},
+            argocd={"namespace": "argocd", "layout": "applicationsets", **data.get("argocd", {})},
+            node=node,
+        )
+
+    def _entries(
+        self, files: list[Node], section: str, taken: dict[str, Entry]
+    ) -> Iterator[tuple[Entry, Any]]:
+        shape = format.SECTIONS[section]
+        for file in files:
+            parent = file.get(section)
+            if parent is None or not isinstance(parent.data, dict):
+                continue
+            for name, node in parent.data.items():
+                key = parent.keys[name]
+                if name in taken:
+                    help = f"it is first defined at {taken[name].place}"
+                    help += "; groups and clusters share one set of names" * (section != "services")
+                    self._problems.error(f"{name} is defined twice", key.place, help)
+                    continue
+                data, flawed = _quietly(shape.item, node)
+                taken[name] = Entry(name, key, node, flawed)
+                yield taken[name], data or {}
+
+    def _cluster(
+        self, entry: Entry, data: dict[str, Any], project: Project, groups: dict[str, Entry]
+    ) -> Cluster:
+        selector = data.get("selector")
+        if isinstance(entry.node.data, dict) and "selector" in entry.node.data:
+            self._check_selector(entry, selector, "target" in data)
+        target = None if selector is not None else data.get("target", entry.name)
+        workspace = "fleet-local" if target == "local" else project.fleet["workspace"]
+        return Cluster(
+            **vars(entry),
+            groups=tuple(self._known(_scalars(entry.node.get("groups")), groups, "a group")),
+            target=target,
+            selector=selector,
+            workspace=data.get("workspace", workspace) if project.engine == "fleet" else "",
+        )
+
+    def _check_selector(self, entry: Entry, selector: dict[str, Any] | None, named: bool) -> None:
+        node = entry.node.data["selector"]
+        if named:
+            self._problems.error("a cluster has `target` or `selector`, not both", node.place)
+        if node.data is None:
+            self._problems.error("this selector is empty", node.place, "write {} to match all")
+        labels = node.get("matchLabels")
+        for key, value in labels.data.items() if labels and isinstance(labels.data, dict) else ():
+            if value.data is None:
+                self._problems.error(f"the label {key} has no value", value.place, 'write ""')
+        for term in (selector or {}).get("matchExpressions", ()):
+            if bool(term.get("values")) != (term["operator"] in ("In", "NotIn")):
+                help = "In and NotIn need values; Exists and DoesNotExist take none"
+                self._problems.error(f"{flow(term)} is not a valid requirement", node.place, help)
+
+    def _service(self, entry: Entry) -> Service:
+        def layers(nodes: list[Node]) -> list[str]:
+            return self._known(nodes, self._layers, "a group or a cluster")
+
+        only, overrides = entry.node.get("only"), entry.node.get("overrides")
+        overridden = layers(list(overrides.keys.values())) if overrides else []
+        return Service(
+            **vars(entry),
+            only=frozenset(layers(_scalars(only))) if only else None,
+            excluded=frozenset(layers(_scalars(entry.node.get("except")))),
+            overrides={name: overrides.data[name] for name in overridden if overrides},
+        )
+
+    def _known(self, nodes: list[Node], known: dict[str, Entry], kind: str) -> list[str]:
+        for node in nodes:
+            if node.text not in known:
+                help = suggest(node.text, known) or "define it under `groups` or `clusters`"
+                self._problems.error(f"{node.text} is not {kind}", node.place, help)
+        return list(dict.fromkeys(node.text for node in nodes if node.text in known))
+
+
+def _check_version(root: Node) -> None:
+    version = root.get("version")
+    if version and type(version.data) is int and version.data > format.VERSION:
+        message = f"this spec has format version {version.data}: upgrade gitopsmith"
+        raise error(message, version.place, f"this one reads up to version {format.VERSION}")
+
+
+def _quietly(shape: Shape, node: Node | None) -> tuple[Any, bool]:
+    """A part whose errors have been reported with its file, and whether it has any."""
+    reading = Reading()
+    return node and shape.read(node, "", reading), bool(reading.problems)
+
+
+def _scalars(node: Node | None) -> list[Node]:
+    items = node.data if node and isinstance(node.data, list) else []
+    return [item for item in items if item.text]
+
+
+def _references(node: Node) -> Iterator[Node]:
+    if has_reference(node.data):
+        yield node
+    elif isinstance(node.data, dict | list):
+        for child in node.data.values() if isinstance(node.data, dict) else node.data:
+            yield from _references(child)

@@ -1,0 +1,75 @@
+"""A spec as it was written. Settings and values stay nodes until a cluster resolves them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from gitopsmith.errors import Place
+from gitopsmith.source import Source
+from gitopsmith.yaml.read import Node
+
+
+@dataclass(frozen=True, eq=False)
+class Project:
+    """`credentials`, `fleet` and `argocd` are checked, and have the spec's own keys."""
+
+    name: str
+    repo: str
+    branch: str
+    path: str
+    engine: str
+    root_name: str | None
+    credentials: dict[str, Any]
+    fleet: dict[str, Any]
+    argocd: dict[str, Any]
+    node: Node
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """Something with a name in the spec. `key` is that name's node, and `node` its definition."""
+
+    name: str
+    key: Node
+    node: Node
+    flawed: bool  # it has errors, so what follows from them need not be reported
+
+    @property
+    def place(self) -> Place:
+        return self.key.place
+
+
+@dataclass(frozen=True, eq=False)
+class Cluster(Entry):
+    groups: tuple[str, ...]
+    target: str | None  # None for a selector
+    selector: dict[str, Any] | None
+    workspace: str  # empty where the engine has none
+
+    @property
+    def site(self) -> tuple[str, str]:
+        """Equal for entries that deploy to the same cluster."""
+        return self.workspace, self.target or f"<{self.name}>"
+
+
+@dataclass(frozen=True, eq=False)
+class Service(Entry):
+    only: frozenset[str] | None
+    excluded: frozenset[str]
+    overrides: dict[str, Node]
+
+
+@dataclass(frozen=True, eq=False)
+class Spec:
+    source: Source
+    node: Node
+    flawed: bool  # its top-level settings have errors
+    project: Project
+    groups: dict[str, Entry]
+    clusters: dict[str, Cluster]
+    services: dict[str, Service]
+
+    @property
+    def file_name(self) -> str:
+        return self.node.file.name

@@ -1,0 +1,253 @@
+"""Shapes describe the spec once: for checking files, for reading results, and for editors."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from gitopsmith.errors import Place, Problem, suggest
+from gitopsmith.spec.references import has_reference
+from gitopsmith.yaml.read import Node
+
+_REFERENCE = {"type": "string", "pattern": "<<.*>>"}
+
+
+class Located(Protocol):
+    """A node of a file, or a resolved value."""
+
+    data: Any
+    text: str
+
+    @property
+    def place(self) -> Place: ...
+
+    def plain(self) -> Any: ...
+
+
+@dataclass
+class Reading:
+    """One pass over a tree. In a `partial` one, references and other layers may fill the gaps."""
+
+    partial: bool = False
+    problems: list[Problem] = field(default_factory=list)
+
+    def refuse(self, message: str, place: Place, help: str = "") -> None:
+        self.problems.append(Problem(message, place, help))
+
+
+def describe(data: Any) -> str:
+    if isinstance(data, dict | list):
+        return "a map" if isinstance(data, dict) else "a list"
+    if isinstance(data, str):
+        return "text"
+    return "null" if data is None else "a boolean" if isinstance(data, bool) else "a number"
+
+
+@dataclass(frozen=True)
+class Shape:
+    doc: str = ""
+
+    wanted = "anything"
+
+    def read(self, node: Located, name: str, reading: Reading) -> Any:
+        """The plain data, or None where it is null or wrong."""
+        if node.data is None or (reading.partial and has_reference(node.data)):
+            return None
+        if self.fits(node.data):
+            return self._read(node, name, reading)
+        message = f"{name or 'this'} must be {self.wanted}, not {describe(node.data)}"
+        return reading.refuse(message, node.place, self.doc)
+
+    def fits(self, data: Any) -> bool:
+        return True
+
+    def _read(self, node: Located, name: str, reading: Reading) -> Any:
+        return node.plain()
+
+    def schema(self, partial: bool = False) -> dict[str, Any]:
+        options = [*self._schemas(partial), {"type": "null"}, *[_REFERENCE] * partial]
+        return {"description": self.doc, "anyOf": options} if self.doc else {"anyOf": options}
+
+    def _schemas(self, partial: bool) -> list[dict[str, Any]]:
+        return [{}]
+
+
+class Data(Shape):
+    """A map of anything."""
+
+    wanted = "a map"
+
+    def fits(self, data: Any) -> bool:
+        return isinstance(data, dict)
+
+    def _schemas(self, partial: bool) -> list[dict[str, Any]]:
+        return [{"type": "object"}]
+
+
+class Flag(Shape):
+    wanted = "true or false"
+
+    def fits(self, data: Any) -> bool:
+        return isinstance(data, bool)
+
+    def _schemas(self, partial: bool) -> list[dict[str, Any]]:
+        return [{"type": "boolean"}]
+
+
+class Count(Shape):
+    wanted = "a whole number above 0"
+
+    def fits(self, data: Any) -> bool:
+        return type(data) is int and data > 0
+
+    def _schemas(self, partial: bool) -> list[dict[str, Any]]:
+        return [{"type": "integer", "minimum": 1}]
+
+
+@dataclass(frozen=True)
+class Text(Shape):
+    """Text by nature: a scalar counts as it was typed."""
+
+    pattern: str = r"[^\x00-\x1f]+"
+    rule: str = "it cannot be empty, or hold a line break"
+    choices: tuple[str, ...] = ()
+
+    wanted = "text"
+
+    def fits(self, data: Any) -> bool:
+        return not isinstance(data, dict | list)
+
+    def accepts(self, text: str) -> bool:
+        return text in self.choices if self.choices else bool(re.fullmatch(self.pattern, text))
+
+    def _read(self, node: Located, name: str, reading: Reading) -> Any:
+        text = node.data if isinstance(node.data, str) else node.text
+        if self.accepts(text):
+            return text
+        help = suggest(text, self.choices) or self.rule
+        return reading.refuse(f"{name} cannot be {text[:80]!r}", node.place, help)
+
+    def _schemas(self, partial: bool) -> list[dict[str, Any]]:
+        if self.choices:
+            return [{"enum": list(self.choices)}]
+        return [{"type": ["string", "number", "boolean"], "pattern": f"^({self.pattern})$"}]
+
+
+@dataclass(frozen=True)
+class ListOf(Shape):
+    item: Shape = field(default_factory=Text)
+
+    wanted = "a list"
+
+    def fits(self, data: Any) -> bool:
+        return isinstance(data, list)
+
+    def _read(self, node: Located, name: str, reading: Reading) -> Any:
+        for item in node.data:
+            if item.data is None:
+                reading.refuse(f"{name} has an empty entry", item.place, "fill it in or remove it")
+        items = (self.item.read(item, f"an entry of {name}", reading) for item in node.data)
+        return [item for item in items if item is not None]
+
+    def _schemas(self, partial: bool) -> list[dict[str, Any]]:
+        return [{"type": "array", "items": self.item.schema(partial)}]
+
+
+def _key_place(node: Located, key: str) -> Place:
+    place: Place = (node.keys[key] if isinstance(node, Node) else node.data[key]).place
+    return place
+
+
+def _child(name: str, key: str) -> str:
+    return f"{name}.{key}" if name and " " not in name else key
+
+
+@dataclass(frozen=True)
+class MapOf(Data):
+    item: Shape = field(default_factory=Text)
+    key: Text = field(default_factory=Text)
+
+    def _read(self, node: Located, name: str, reading: Reading) -> Any:
+        found = {}
+        for key, child in node.data.items():
+            if not self.key.accepts(key) and not (reading.partial and has_reference(key)):
+                message = f"{key[:80]!r} cannot be a name in {name}"
+                reading.refuse(message, _key_place(node, key), self.key.rule)
+            elif (item := self.item.read(child, _child(name, key), reading)) is not None:
+                found[key] = item
+        return found
+
+    def _schemas(self, partial: bool) -> list[dict[str, Any]]:
+        return [{"type": "object", "additionalProperties": self.item.schema(partial)}]
+
+
+@dataclass(frozen=True)
+class Record(Data):
+    fields: Mapping[str, Shape] = field(default_factory=dict)
+    required: tuple[str, ...] = ()
+    extensible: bool = False  # takes x-… keys
+
+    def _read(self, node: Located, name: str, reading: Reading) -> Any:
+        found = {}
+        for key, child in node.data.items():
+            if key in self.fields:
+                if (item := self.fields[key].read(child, _child(name, key), reading)) is not None:
+                    found[key] = item
+            elif reading.partial and name and has_reference(key):
+                continue
+            elif not (self.extensible and key.startswith("x-")):
+                help = suggest(key, self.fields)
+                reading.refuse(f"unknown key {key}", _key_place(node, key), help)
+        missing = [] if reading.partial else [key for key in self.required if key not in found]
+        for key in missing:
+            if key not in node.data or node.data[key].data is None:
+                reading.refuse(
+                    f"{name or 'the spec'} needs {key}", node.place, self.fields[key].doc
+                )
+        return None if missing else found
+
+    def _schemas(self, partial: bool) -> list[dict[str, Any]]:
+        schema = {
+            "type": "object",
+            "properties": {key: shape.schema(partial) for key, shape in self.fields.items()},
+            "additionalProperties": False,
+            "patternProperties": {"^x-": {}} if self.extensible else None,
+            "required": list(self.required) if self.required and not partial else None,
+        }
+        return [{key: item for key, item in schema.items() if item is not None}]
+
+
+@dataclass(frozen=True)
+class OneOf(Shape):
+    options: tuple[Shape, ...] = ()
+
+    @property
+    def wanted(self) -> str:  # type: ignore[override]
+        return " or ".join(option.wanted for option in self.options)
+
+    def fits(self, data: Any) -> bool:
+        return any(option.fits(data) for option in self.options)
+
+    def _read(self, node: Located, name: str, reading: Reading) -> Any:
+        shape = next(option for option in self.options if option.fits(node.data))
+        return shape.read(node, name, reading)
+
+    def _schemas(self, partial: bool) -> list[dict[str, Any]]:
+        return [schema for option in self.options for schema in option._schemas(partial)]
+
+
+@dataclass(frozen=True)
+class Layered(Data):
+    """One layer of settings. It is checked here, and read once all layers are merged."""
+
+    record: Record = field(default_factory=Record)
+    definition: str = ""  # its name in the JSON Schema
+
+    def _read(self, node: Located, name: str, reading: Reading) -> Any:
+        self.record.read(node, "", Reading(True, reading.problems))
+        return node
+
+    def _schemas(self, partial: bool) -> list[dict[str, Any]]:
+        return [{"$ref": f"#/definitions/{self.definition}"}]

@@ -1,0 +1,1 @@
+"""Ways to look at an estate before it is pushed."""

@@ -1,0 +1,10 @@
+{{- range .Values.objects }}
+---
+{{- if kindIs "string" . }}
+{{ . }}
+{{- else }}
+{{- range $key, $value := . }}
+{{ toJson $key }}: {{ toJson $value }}
+{{- end }}
+{{- end }}
+{{- end }}
