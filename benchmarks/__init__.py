@@ -1,0 +1,1 @@
+"""Time gitopsmith beside its peers. See docs/performance.md."""
