@@ -19,6 +19,10 @@ from gitopsmith.yaml.write import double_quoted
 RULES = (
     rules.INVALID_YAML,
     rules.DUPLICATE_KEY,
+    rules.UNKNOWN_KEY,
+    rules.MISPLACED_KEY,
+    rules.WRONG_TYPE,
+    rules.IGNORED_OPTION,
     rules.RETYPED_SCALAR,
     rules.NAME_TOO_LONG,
     rules.UNPINNED_CHART,

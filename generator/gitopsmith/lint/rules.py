@@ -29,6 +29,10 @@ class Finding:
 # Faults that both engines share.
 INVALID_YAML = Rule("invalid-yaml", "error", "A file that the engine must read is not valid YAML.")
 DUPLICATE_KEY = Rule("duplicate-key", "warning", "A key is set twice, and only the last counts.")
+UNKNOWN_KEY = Rule("unknown-key", "warning", "The engine does not know a key, and ignores it.")
+MISPLACED_KEY = Rule("misplaced-key", "warning", "A key is at a level where it is ignored.")
+WRONG_TYPE = Rule("wrong-type", "error", "A value has a type that the engine refuses.")
+IGNORED_OPTION = Rule("ignored-option", "warning", "A valid option does not do what it says here.")
 RETYPED_SCALAR = Rule("retyped-scalar", "warning", "A bare scalar loses what was typed, like 1.10.")
 NAME_TOO_LONG = Rule("name-too-long", "error", "A name is over the limit of Helm or Kubernetes.")
 UNPINNED_CHART = Rule("unpinned-chart", "warning", "A chart has no version, or a range of them.")

@@ -198,19 +198,19 @@ broken-set | apps/set.yaml | api-{{ .env }} | api-{{ .env-name }}
 broken-set | apps/old.yaml | size: "1" | size: 1
 unmatched-generator | apps/old.yaml | envs/*.yaml | env/*.yaml
 unmatched-generator | apps/old.yaml | dev, size: "2" | deb, size: "2"
-unknown-field | apps/app.yaml | valueFiles | valuesFiles
-unknown-field | apps/app.yaml | CreateNamespace=true | CreateNamespace=True
-unknown-field | apps/set.yaml | selfHeal | selfheal
-misplaced-field | apps/app.yaml | automated: {prune: true} | prune: true
-misplaced-field | apps/app.yaml | chart: web | chart: web\n      releaseName: web # !
-misplaced-field | apps/set.yaml | {automated: {prune: true}} | {preserveResourcesOnDeletion: true}
-mistyped-field | apps/app.yaml | prune: true | prune: "true"
-mistyped-field | apps/clusters.yaml | version: 1.0.0 | version: 1.0
-mistyped-field | apps/set.yaml | {{ eq .env "prod" }} | '{{ eq .env "prod" }}'
-ignored-setting | apps/app.yaml | helm: | helm:\n        values: "a: 1" # !
-ignored-setting | apps/app.yaml | sources: | source: {repoURL: x}\n  sources:
-ignored-setting | apps/set.yaml | |\n    spec: | |\n    spec:\n      project: other # !
-ignored-setting | apps/old.yaml | spec: | spec:\n  goTemplateOptions: [missingkey=error] # !
+unknown-key | apps/app.yaml | valueFiles | valuesFiles
+unknown-key | apps/app.yaml | CreateNamespace=true | CreateNamespace=True
+unknown-key | apps/set.yaml | selfHeal | selfheal
+misplaced-key | apps/app.yaml | automated: {prune: true} | prune: true
+misplaced-key | apps/app.yaml | chart: web | chart: web\n      releaseName: web # !
+misplaced-key | apps/set.yaml | {automated: {prune: true}} | {preserveResourcesOnDeletion: true}
+wrong-type | apps/app.yaml | prune: true | prune: "true"
+wrong-type | apps/clusters.yaml | version: 1.0.0 | version: 1.0
+wrong-type | apps/set.yaml | {{ eq .env "prod" }} | '{{ eq .env "prod" }}'
+ignored-option | apps/app.yaml | helm: | helm:\n        values: "a: 1" # !
+ignored-option | apps/app.yaml | sources: | source: {repoURL: x}\n  sources:
+ignored-option | apps/set.yaml | |\n    spec: | |\n    spec:\n      project: other # !
+ignored-option | apps/old.yaml | spec: | spec:\n  goTemplateOptions: [missingkey=error] # !
 conflicting-settings | apps/app.yaml | name: dev, | name: dev, server: "https://dev",
 conflicting-settings | apps/app.yaml | chart: web | chart: web\n      plugin: {} # !
 conflicting-settings | apps/app.yaml | chart: web | chart: web\n      ref: chart # !
@@ -218,8 +218,8 @@ dropped-null | apps/app.yaml | "1.10" | null
 mangled-parameter | apps/app.yaml | pa$$word | pa$word
 mangled-parameter | apps/app.yaml | pa$$word | DOMAIN\user
 mangled-parameter | apps/app.yaml | pa$$word | "{{ .x }}"
-ignored-setting | apps/app.yaml | web.yaml] | web.yaml, $values/values/web.yaml]
-unknown-field | apps/set.yaml | path: chart | path: chart\n        revision: main # !
+ignored-option | apps/app.yaml | web.yaml] | web.yaml, $values/values/web.yaml]
+unknown-key | apps/set.yaml | path: chart | path: chart\n        revision: main # !
 oci-address | apps/clusters.yaml | registry.example.com | oci://registry.example.com
 undefined-ref | apps/app.yaml | $values/ | $value/
 undefined-ref | apps/clusters.yaml | helm: | helm:\n          valueFiles: [$values/a.yaml] # !

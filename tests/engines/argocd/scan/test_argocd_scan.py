@@ -168,4 +168,4 @@ def test_no_misshapen_object_makes_the_scan_or_the_lint_raise():
         result = scanned(*objects)
         found |= {each.rule.name for each in check(result)}
         assert as_text(result) and json.dumps(describe(result))
-    assert {"mistyped-field", "broken-set", "missing-path"} <= found
+    assert {"wrong-type", "broken-set", "missing-path"} <= found

@@ -13,7 +13,7 @@ from gitopsmith.engines.argocd.scan.nodes import at, entries, items, place_of, t
 from gitopsmith.engines.argocd.scan.sources import chosen_tools, detected_tool
 from gitopsmith.errors import suggest
 from gitopsmith.lint import common
-from gitopsmith.lint.rules import INVALID_YAML, MISSING_PATH, Finding
+from gitopsmith.lint.rules import IGNORED_OPTION, INVALID_YAML, MISSING_PATH, UNKNOWN_KEY, Finding
 
 _FAULTS = {"missing": MISSING_PATH, "yaml": INVALID_YAML, "ref": rules.UNDEFINED_REF}
 _BLOCKS = {"name": rules.INVALID_NAME, "duplicate": rules.DUPLICATE_APPLICATION}
@@ -58,9 +58,7 @@ def _whole(application: Application, scan: Scan, is_sketch: bool) -> Iterator[Fi
         )
     if at(node, "spec", "source") and items(node, "spec", "sources"):
         message = "source is ignored, because there are sources"
-        yield rules.IGNORED_SETTING.at(
-            place_of(node, "spec", "source"), message, "move it into them"
-        )
+        yield IGNORED_OPTION.at(place_of(node, "spec", "source"), message, "move it into them")
     unsure = {"yaml"} if is_sketch else set()
     unsure |= {"ref"} if any("{{" in source.ref for source in application.sources) else set()
     for source in application.sources:
@@ -108,7 +106,7 @@ def _helm(source: AppSource, application: Application) -> Iterator[Finding]:
     yield from [] if application.set_name else _repeated_files(source)
     if at(node, "helm", "valuesObject") and text(node, "helm", "values").strip():
         message = "values is ignored altogether, because there is a valuesObject"
-        yield rules.IGNORED_SETTING.at(place_of(node, "helm", "values"), message, "join the two")
+        yield IGNORED_OPTION.at(place_of(node, "helm", "values"), message, "join the two")
     for _, mapping in [] if application.keeps_nulls else walk(at(node, "helm", "valuesObject")):
         for key, value in entries(mapping).items():
             if value.data is None and value.text:
@@ -138,7 +136,7 @@ def _repeated_files(source: AppSource) -> Iterator[Finding]:
     for entry in items(source.node, "helm", "valueFiles"):
         if entry.text in seen:
             message = f"{entry.text} is listed twice, and counts only at its first position"
-            yield rules.IGNORED_SETTING.at(entry.place, message, "list it once")
+            yield IGNORED_OPTION.at(entry.place, message, "list it once")
         seen.add(entry.text)
 
 
@@ -167,7 +165,7 @@ def _sync_options(application: Application) -> Iterator[Finding]:
     for option in items(application.node, "spec", "syncPolicy", "syncOptions"):
         if option.text and option.text not in _SYNC_OPTIONS and not _UNFILLED.search(option.text):
             message = f"{option.text} is not a sync option, and is ignored"
-            yield rules.UNKNOWN_FIELD.at(option.place, message, suggest(option.text, _SYNC_OPTIONS))
+            yield UNKNOWN_KEY.at(option.place, message, suggest(option.text, _SYNC_OPTIONS))
 
 
 def _duplicates(scan: Scan) -> Iterator[Finding]:

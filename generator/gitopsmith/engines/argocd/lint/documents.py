@@ -10,13 +10,13 @@ from gitopsmith.engines.argocd.scan import Scan
 from gitopsmith.engines.argocd.scan.fields import FLAGS, misfits
 from gitopsmith.errors import Problem
 from gitopsmith.lint import common
-from gitopsmith.lint.rules import Finding
+from gitopsmith.lint.rules import MISPLACED_KEY, UNKNOWN_KEY, WRONG_TYPE, Finding
 
 MISFITS = {
     "placeholder-type": rules.PLACEHOLDER_IN_BOOLEAN,
-    "type": rules.MISTYPED_FIELD,
-    "misplaced": rules.MISPLACED_FIELD,
-    "unknown": rules.UNKNOWN_FIELD,
+    "type": WRONG_TYPE,
+    "misplaced": MISPLACED_KEY,
+    "unknown": UNKNOWN_KEY,
 }
 _BARE_PLACEHOLDER = re.compile(r"(\w+): *\{\{")
 

@@ -24,10 +24,6 @@ UNMATCHED_GENERATOR = Rule(
 MERGE_LEAK = Rule(
     "merge-leak", "error", "A merge over a matrix changes rows that it does not name."
 )
-UNKNOWN_FIELD = Rule("unknown-field", "warning", "Argo CD has no such field or sync option.")
-MISPLACED_FIELD = Rule("misplaced-field", "error", "A setting is at the wrong level.")
-MISTYPED_FIELD = Rule("mistyped-field", "error", "A field has a value of the wrong type.")
-IGNORED_SETTING = Rule("ignored-setting", "warning", "A setting has no effect where it is.")
 CONFLICTING_SETTINGS = Rule(
     "conflicting-settings", "error", "Two settings cannot be used together."
 )

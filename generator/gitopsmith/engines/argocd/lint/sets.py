@@ -20,7 +20,7 @@ from gitopsmith.engines.argocd.scan.nodes import (
 from gitopsmith.engines.argocd.scan.placeholders import DIALECT, OLD_STYLE, flatten
 from gitopsmith.errors import nearest
 from gitopsmith.lint import common
-from gitopsmith.lint.rules import INVALID_YAML, RETYPED_SCALAR, Finding
+from gitopsmith.lint.rules import IGNORED_OPTION, INVALID_YAML, RETYPED_SCALAR, Finding
 from gitopsmith.yaml.read import Node
 
 _FAULTS = MISFITS | {
@@ -29,7 +29,7 @@ _FAULTS = MISFITS | {
     "yaml": INVALID_YAML,
     "no-match": rules.UNMATCHED_GENERATOR,
     "leak": rules.MERGE_LEAK,
-    "ignored": rules.IGNORED_SETTING,
+    "ignored": IGNORED_OPTION,
 }
 _FREEZES = ", so the set creates, changes and deletes nothing"
 _ESCAPE = 'write each {{ that is not the set\'s own as {{"{{"}}, or move the text to a values file'
@@ -67,7 +67,7 @@ def _outcome(found: ApplicationSet, explained: bool) -> Iterator[Finding]:
     if not go and at(found.node, "spec", "goTemplateOptions"):
         place = place_of(found.node, "spec", "goTemplateOptions")
         message = "goTemplateOptions does nothing without goTemplate"
-        yield rules.IGNORED_SETTING.at(place, message, "add goTemplate: true, or remove it")
+        yield IGNORED_OPTION.at(place, message, "add goTemplate: true, or remove it")
     for trail, node in walk(at(found.node, "spec", "generators")):
         if go and trail[-2:] == ("list", "elements") and isinstance(node.data, dict):
             yield from common.retyped_scalars(node)

@@ -27,7 +27,7 @@ from gitopsmith.lint.common import (
     long_name,
     unpinned_chart,
 )
-from gitopsmith.lint.rules import MISSING_PATH, UNPINNED_CHART, Finding
+from gitopsmith.lint.rules import IGNORED_OPTION, MISSING_PATH, UNPINNED_CHART, Finding
 from gitopsmith.yaml.read import Node
 
 _LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
@@ -55,7 +55,7 @@ def check(reach: Reach) -> Iterator[Finding]:
         yield from long_name("GitRepo name", gitrepo.name, LABEL_LIMIT, gitrepo.place)
         if list_at(gitrepo.spec, "bundles") and (paths := gitrepo.spec.get("paths")):
             message = "Fleet ignores paths, because bundles is set"
-            yield rules.IGNORED_OPTION.at(paths.place, message, "list these under bundles")
+            yield IGNORED_OPTION.at(paths.place, message, "list these under bundles")
     for folder, deployments in reach.by_folder.items():
         yield from _top_level(reach.reader, folder)
         yield from _per_cluster(folder)
@@ -88,7 +88,7 @@ def _top_level(reader: Reader, folder: Folder) -> Iterator[Finding]:
     if "fleet.yml" in folder.files and folder.ignored.get("fleet.yaml"):
         message = "Fleet ignores fleet.yml, because fleet.yaml is beside it"
         place = Place(reader.parse(folder.files["fleet.yml"]).file)
-        yield rules.IGNORED_OPTION.at(place, message, "keep one of them")
+        yield IGNORED_OPTION.at(place, message, "keep one of them")
 
 
 def _templates(block: Node) -> Iterator[Finding]:
@@ -119,17 +119,17 @@ def _per_cluster(folder: Folder) -> Iterator[Finding]:
             node, top = at(options, path), at(folder.options, path)
             if node and (node.plain() or None) != ((top and top.plain()) or None):
                 message = f"Fleet ignores {path} in a customization"
-                yield rules.IGNORED_OPTION.at(node.place, message, "move it to the top level")
+                yield IGNORED_OPTION.at(node.place, message, "move it to the top level")
         for path in ONLY_SWITCHED_ON:
             if (node := at(options, path)) and not node.data and is_set(folder.options, path):
                 message = f"{path} stays true: a customization can only switch it on"
                 mend = "set it in the customizations that need it, not at the top level"
-                yield rules.IGNORED_OPTION.at(node.place, message, mend)
+                yield IGNORED_OPTION.at(node.place, message, mend)
         for path in FOR_ALL_CLUSTERS:
             if (node := options.get(path)) and node.data:
                 message = f"a customization's {path} land on every cluster, matched or not"
                 mend = "move them to the top level, or deploy a Namespace manifest"
-                yield rules.IGNORED_OPTION.at(options.keys[path].place, message, mend)
+                yield IGNORED_OPTION.at(options.keys[path].place, message, mend)
 
 
 def _size(reader: Reader, folder: Folder) -> Iterator[Finding]:
@@ -210,7 +210,7 @@ def _overlays(deployment: Deployment) -> Iterator[Finding]:
     if deployment.mode != "raw":
         for node in overlays:
             message = f"overlays apply only to raw YAML, and this bundle is {deployment.mode}"
-            yield rules.IGNORED_OPTION.at(node.place, message, "use values or a kustomization")
+            yield IGNORED_OPTION.at(node.place, message, "use values or a kustomization")
         return
     for node in overlays:
         if not any(name.startswith(f"overlays/{node.data}/") for name in files):

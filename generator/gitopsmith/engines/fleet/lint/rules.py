@@ -12,11 +12,7 @@ FAILING_TEMPLATE = Rule(
 UNEXPANDED_TEMPLATE = Rule(
     "unexpanded-template", "warning", "A template about the cluster is where Fleet never runs it."
 )
-UNKNOWN_KEY = Rule("unknown-key", "warning", "Fleet does not know a key, and ignores it.")
-MISPLACED_KEY = Rule("misplaced-key", "warning", "A key is at a level where Fleet ignores it.")
-WRONG_TYPE = Rule("wrong-type", "error", "A value has a type that Fleet refuses.")
 INVALID_VALUE = Rule("invalid-value", "error", "A name, operator or state is not a valid one.")
-IGNORED_OPTION = Rule("ignored-option", "warning", "A valid option does not do what it says here.")
 IGNORED_VALUES = Rule("ignored-values", "warning", "Values or a values file never reach a chart.")
 OVERRIDDEN_VALUE = Rule("overridden-value", "warning", "An inline value loses to a values file.")
 DROPPED_FILE = Rule(

@@ -18,7 +18,7 @@ from gitopsmith.engines.fleet.scan.schema import at, is_set, list_at
 from gitopsmith.errors import some, suggest
 from gitopsmith.inventory import Cluster
 from gitopsmith.lint.common import Reader, place_in, retyped_scalars, scalars
-from gitopsmith.lint.rules import RETYPED_SCALAR, Finding
+from gitopsmith.lint.rules import IGNORED_OPTION, RETYPED_SCALAR, Finding
 from gitopsmith.yaml.read import Node
 from gitopsmith.yaml.scalars import loses_spelling, meaning, spell
 
@@ -160,7 +160,7 @@ def _templates(deployment: Deployment) -> Iterator[Finding]:
     if is_set(options, "helm.disablePreProcess"):
         if (discarded := at(options, "helm.templateValues")) and discarded.data:
             message = "disablePreProcess discards templateValues"
-            yield rules.IGNORED_OPTION.at(discarded.place, message, "keep one of them")
+            yield IGNORED_OPTION.at(discarded.place, message, "keep one of them")
         return
     for node in _texts(deployment.values):
         if found := _WRONG_BRACES.search(node.text):
