@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import posixpath
 import re
+from collections.abc import Callable
 from typing import Any
 
 from gitopsmith.engines.gotext import escape_braces
@@ -67,7 +68,7 @@ class _Chart:
         file = re.sub("[^a-z0-9]+", "-", stem.lower()).strip("-")[:100] or "objects"
         column = list(bodies.values())
         if len(column) == len(self.holes) and not any(body.layer.owners for body in column):
-            template = self._template(column, [column[0].data["kind"].data.lower()], True)
+            template = self._template(column, [column[0].data["kind"].data], True)
             self.files.setdefault(file, []).append(dump(template, escape_braces))
             return
         name = self._unique(file)
@@ -86,9 +87,7 @@ class _Chart:
             return {k: self._template([c.data[k] for c in column], [*path, k]) for k in data}
         if is_root:
             raise error("an object's top-level keys must be alike on all clusters", first.place)
-        words = re.findall("[A-Za-z0-9]+", f"{path[0]} {path[-1]}")
-        camel = "".join(word[0].upper() + word[1:] for word in words)[:60]
-        name = self._unique(camel[0].lower() + camel[1:] if camel[:1].isalpha() else f"v{camel}")
+        name = self._unique(_camel_case(f"{path[0]} {path[-1]}"))
         fragile = any(map(_is_fragile, column))
         for holes, value in zip(self.holes, column, strict=True):
             holes[name] = _as_text(value, flow) if fragile else value
@@ -100,6 +99,12 @@ class _Chart:
             name = f"{wanted}{(count := count + 1)}"
         self._names.add(name)
         return name
+
+
+def _camel_case(text: str) -> str:
+    """`HTTPRoute hostnames` gives `httpRouteHostnames`."""
+    first, *rest = re.findall("[A-Z]+(?![a-z])|[A-Z]?[a-z][a-z0-9]*", text) or ["value"]
+    return "".join([first.lower(), *map(str.capitalize, rest)])[:60]
 
 
 def _is_fragile(value: Value, in_map: bool = False) -> bool:
@@ -114,7 +119,7 @@ def _is_fragile(value: Value, in_map: bool = False) -> bool:
     return data is None and in_map
 
 
-def _as_text(value: Value, write: Any) -> Value:
+def _as_text(value: Value, write: Callable[[Any], str]) -> Value:
     if value.owners & LIVE:
         message = "a live value cannot share this object with a null or a control character"
         raise error(message, value.place, "remove the null, or move the live value")

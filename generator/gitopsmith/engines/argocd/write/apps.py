@@ -112,7 +112,7 @@ class Apps:
             "syncPolicy": _sync_policy(settings, install.deployment.namespace_labels),
             "ignoreDifferences": list(map(_ignored, settings.ignore_drift)) or None,
         }
-        spec = add_to(spec, extras)
+        spec = dict(add_to(spec, extras))
         for each in spec["sources"]:
             if isinstance(each, dict) and isinstance(each.get("repoURL"), str):
                 self.repos[each["repoURL"]] = None
@@ -207,6 +207,6 @@ def _sync_policy(settings: Settings, labels: dict[str, str] | None) -> dict[str,
 
 
 def _ignored(drift: dict[str, Any]) -> dict[str, Any]:
-    names: dict[str, Any] = {key: drift[key] for key in ("kind", "name", "namespace") if key in drift}
+    names = {key: value for key, value in drift.items() if key not in ("apiVersion", "paths")}
     group = drift["apiVersion"].rpartition("/")[0]
     return {**({"group": group} if group else {}), **names, "jsonPointers": drift["paths"]}

@@ -1,0 +1,282 @@
+"""The generated repo, judged by what the Fleet model makes of it."""
+
+import json
+
+import jsonschema
+import pytest
+import yaml
+
+from support import CASE_NAMES, copy_case, edit, run, schemas, tree, write
+from support.cases import SHOPS, TARGETS, wanted, wanted_in_shops
+from support.deployed import assert_deploys, echoed, exactly, on_fleet
+from support.random_specs import CLUSTERS, random_spec
+from support.tools import fleet_cluster, fleet_model
+
+MODES = pytest.mark.parametrize("mode", ["configmap", "inline"])
+
+
+def generated(name, mode, tmp_path):
+    repo = copy_case(name, tmp_path)
+    edit(repo / "gitopsmith.yaml", "project:\n", f"project:\n  fleet: {{values: {mode}}}\n")
+    run("generate", "-f", repo, "--engine", "fleet")
+    return repo
+
+
+def assert_valid(repo):
+    bundle_schema = json.loads((schemas() / "fleet/fleet.yaml.schema.json").read_text())
+    validator = jsonschema.validators.validator_for(bundle_schema)(bundle_schema)
+    for path in repo.glob("deploy/**/fleet.yaml"):
+        validator.validate(yaml.safe_load(path.read_text()))
+    crd = yaml.safe_load((schemas() / "fleet/gitrepo.crd.yaml").read_text())
+    git_repo = yaml.safe_load((repo / "deploy/bootstrap/gitrepo.yaml").read_text())
+    schema = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+    jsonschema.validate(git_repo, schema)
+    assert git_repo["spec"].keys() <= schema["properties"]["spec"]["properties"].keys()
+
+
+def waits(releases, release):
+    """The bundles that a release waits for, directly or not."""
+    by_name = {each.name: each for each in releases.values()}
+    direct = [by_name[name] for name in release.raw["dependsOn"] if name in by_name]
+    return {name for each in direct for name in (each.name, *waits(releases, each))}
+
+
+def assert_ordered(releases, services):
+    def parts(service):
+        keys = [
+            (service["namespace"], service["release"] + end)
+            for end in ("-secrets", "", "-manifests")
+        ]
+        return [releases[key] for key in keys if key in releases]
+
+    def everything_before(service):
+        others = [services[name] for name in service["dependsOn"]]
+        return {
+            name
+            for other in others
+            for part in parts(other)
+            for name in (part.name, *everything_before(other))
+        }
+
+    for service in services.values():
+        before = everything_before(service)
+        for part in parts(service):
+            assert waits(releases, part) == before, part.name
+            before = before | {part.name}
+
+
+@MODES
+@pytest.mark.parametrize("name", CASE_NAMES)
+def test_each_case_deploys_exactly_what_is_expected_in_order(name, mode, tmp_path):
+    repo = generated(name, mode, tmp_path)
+    expected = wanted(name, repo)
+    clusters = {TARGETS.get(entry, entry) for entry in expected}
+    deployed = on_fleet(repo, [*clusters, "stranger"])
+    assert_deploys(deployed, expected, TARGETS)
+    assert_valid(repo)
+    for entry, services in expected.items():
+        releases = deployed[TARGETS.get(entry, entry)]
+        assert_ordered(releases, services)
+        for service in services.values():
+            chart, found = service["chart"], releases[service["namespace"], service["release"]]
+            if chart.get("repo", "").startswith("https"):
+                assert found.raw["chart"] == chart
+
+
+def test_a_cluster_gets_one_config_map_with_only_its_own_values(tmp_path):
+    result = fleet_model(generated("iot", "configmap", tmp_path), ["dev", "prod-us", "stranger"])
+    assert result["stranger"] == {}
+    (own,) = [bundle for name, bundle in result["dev"].items() if "-values-" in name]
+    (config_map,) = own["manifests"]
+    assert config_map["metadata"]["name"] == "sensors-values"
+    everything = json.dumps(result["dev"])
+    assert "dev.example.com" in everything
+    assert not any(text in everything for text in ("11883", "prod-", "us-east-1", "500m"))
+
+
+@MODES
+def test_git_oci_and_kustomize_sources_and_their_settings(mode, tmp_path):
+    repo = generated("sources", mode, tmp_path)
+    assert_valid(repo)
+    dev, prod = on_fleet(repo, ["dev", "prod"]).values()
+    git, oci = prod["sources", "from-git"], prod["sources", "from-oci"]
+    address = "git::https://git.example.com/acme/upstream.git//charts/tool?ref=v1.0.0"
+    assert (git.raw["chart"]["name"], git.values) == (address, {"greeting": "{{ hello }} prod"})
+    address = "oci://registry.example.com/charts/cache"
+    assert oci.raw["chart"] == {"repo": None, "name": address, "version": "1.2.3"}
+    assert oci.values == {"size": "007", "replicas": 3}
+    for releases, name in ((dev, "settings"), (prod, "prod-settings")):
+        (found,) = releases["sources", "plain"].objects
+        assert (found["metadata"]["name"], found["data"]) == (
+            name,
+            {"template": "{{ .kept }} ${KEPT}"},
+        )
+    for releases, has_crds in ((dev, True), (prod, False)):
+        bundle = releases["mixed", "mixed"].raw
+        assert (repo / bundle["path"] / bundle["chart"]["name"] / "crds").exists() == has_crds
+    options = yaml.safe_load((repo / "deploy/bundles/sources-mixed/fleet.yaml").read_text())
+    assert options["namespaceLabels"] == {"team": "platform", "version": "1.10"}
+    assert options["helm"]["atomic"] is True
+    assert options["diff"]["comparePatches"][0]["jsonPointers"] == ["/spec/replicas"]
+    kept = [each["name"] for each in options["targetCustomizations"] if each.get("keepResources")]
+    assert (kept, options.get("keepResources")) == (["prod"], None)
+
+
+@MODES
+def test_selectors_fan_out_and_live_values_stay_text(mode, tmp_path):
+    repo = generated("selectors", mode, tmp_path)
+    assert_valid(repo)
+    owners = {"shop-2": 'a: b #c "d" ${e} {{ f }}\nü'}
+    clusters = [
+        fleet_cluster(name, labels, {"example.com/owner": owners[name]} if name in owners else {})
+        for name, (labels, _) in SHOPS.items()
+    ]
+    deployed = on_fleet(repo, clusters)
+    assert_deploys(deployed, wanted_in_shops(repo, owners))
+    assert deployed["shop-2"]["shops", "till"].values["store"] == "007"
+
+
+@pytest.mark.parametrize("helm", [3, 4])
+@MODES
+@pytest.mark.parametrize("seed", range(3))
+def test_random_specs_come_back_as_they_went_in(seed, mode, helm, tmp_path):
+    expected = random_spec(seed + 100 * helm, tmp_path, fleet={"values": mode})
+    run("generate", "-f", tmp_path)
+    deployed = on_fleet(tmp_path, CLUSTERS, helm=helm)
+    assert_deploys(deployed, expected)
+    for releases in deployed.values():
+        for release in releases.values():
+            if (values := echoed(release.objects)) is not None:
+                assert exactly(without_nulls(values)) == exactly(without_nulls(release.values))
+
+
+def without_nulls(data):
+    """To Helm, a null in a map is a key to delete."""
+    if not isinstance(data, dict):
+        return data
+    return {key: without_nulls(item) for key, item in data.items() if item is not None}
+
+
+@MODES
+def test_changing_an_override_adds_at_most_three_lines_and_redeploys_only_that(mode, tmp_path):
+    repo, clusters = generated("iot", mode, tmp_path), ["dev", "prod-eu", "prod-us"]
+    files, before = tree(repo / "deploy"), on_fleet(repo, clusters)
+    edit(repo / "gitopsmith.yaml", "memory: 2Gi", "memory: 3Gi")
+    run("generate", "-f", repo)
+    added = {
+        path: set(content.splitlines()) - set(files[path].splitlines())
+        for path, content in tree(repo / "deploy").items()
+        if content != files[path] and path != ".gitopsmith.lock"
+    }
+    assert 1 <= sum(map(len, added.values())) <= 3
+    assert all("backend" in path or "values-prod-us" in path for path in added)
+    after = on_fleet(repo, clusters)
+    changed = [(c, key[1]) for c in clusters for key in after[c] if after[c][key] != before[c][key]]
+    assert changed == [("prod-us", "backend")]
+
+
+@MODES
+def test_a_shared_value_is_written_once(mode, tmp_path):
+    files = tree(generated("iot", mode, tmp_path) / "deploy")
+    assert sum(content.count(b"ghcr.io/acme/backend") for content in files.values()) == 1
+
+
+SMALL = """
+version: 1
+project: {name: p, repo: "https://git.example.com/p.git", fleet: {values: %s}}
+defaults: {chart: {repo: "https://charts.example.com", name: app, version: 1.0.0}}
+clusters: {a: , b: }
+services:
+"""
+
+
+def small(tmp_path, services, mode="configmap", files=None):
+    return write(tmp_path, {"gitopsmith.yaml": SMALL % mode + services, **(files or {})})
+
+
+@MODES
+def test_a_dependency_that_only_some_clusters_have_is_waited_for_there(mode, tmp_path):
+    services = "  db: {only: [a]}\n  app: {dependsOn: [{name: db, optional: true}]}"
+    run("generate", "-f", small(tmp_path, services, mode))
+    a, b = on_fleet(tmp_path, ["a", "b"]).values()
+    assert (waits(a, a["p", "app"]), waits(b, b["p", "app"])) == ({"p-db"}, set())
+
+
+@MODES
+def test_each_cluster_may_have_another_form_of_source(mode, tmp_path):
+    services = """
+  app:
+    values: {x: 1}
+    overrides:
+      b: {chart: {repo: "oci://registry.example.com/c"}, values: {y: 2}}
+    """.replace("y:", "z:")
+    run("generate", "-f", small(tmp_path, services, mode))
+    a, b = (releases["p", "app"] for releases in on_fleet(tmp_path, ["a", "b"]).values())
+    assert (a.raw["chart"]["repo"], a.values) == ("https://charts.example.com", {"x": 1})
+    assert (b.raw["chart"]["repo"], b.values) == (None, {"x": 1, "z": 2})
+
+
+def test_a_repo_without_services_still_has_a_bundle(tmp_path):
+    run("generate", "-f", small(tmp_path, "", "inline"))
+    assert list(fleet_model(tmp_path, ["a"])["a"]) == ["p-start"]
+
+
+@pytest.mark.parametrize(
+    ("services", "message"),
+    [
+        ("  app: {sync: {prune: false}}", "Fleet always prunes"),
+        ("  app: {sync: {serverSide: true}}", "no switch for server-side apply"),
+        ("  app: {skipCrds: true}", "missing CRDs are installed"),
+        ("  app: {overrides: {b: {sync: {auto: false}}}}", "changes are applied here too"),
+        ("  app: {overrides: {b: {namespaceLabels: {k: v}}}}", "those that differ are not set"),
+        ("  db:\n  app: {overrides: {b: {dependsOn: [db]}}}", "waits for the service db"),
+    ],
+)
+def test_a_setting_that_fleet_cannot_honour_warns(services, message, tmp_path):
+    assert message in run("generate", "-f", small(tmp_path, services)).stderr
+
+
+@pytest.mark.parametrize(
+    ("services", "mode", "message"),
+    [
+        (f"  {'a' * 62}: {{release: a}}", "inline", "over Fleet's limit of 63"),
+        (f"  {'a' * 50}: {{secrets: {{store: s, keys: {{k: v}}}}}}", "inline", "limit of 53"),
+        ("  values-a:", "configmap", "would both have the bundle p-values-a"),
+        ("  a: {secrets: {store: s, keys: {k: v}}}\n  a-secrets:", "inline", "is taken by a"),
+        (f"  app: {{values: {{k: {'x' * 1_100_000}}}}}", "configmap", "1 MiB for a ConfigMap"),
+        (f"  app: {{values: {{k: {'x' * 600_000}<< cluster.name >>}}}}", "inline", "Fleet's 1 MiB"),
+        ("  app: {values: {k: global.fleet.clusterLabels.x}}", "inline", "a cluster's label"),
+        ("  app: {fleet: {helm: {releaseName: x}}}", "inline", "use `release`"),
+        ("  app: {overrides: {b: {fleet: {deleteNamespace: true}}}}", "inline", "cannot vary"),
+        (
+            "  x: {overrides: {a: {dependsOn: [z]}}}\n  z: {overrides: {b: {dependsOn: [x]}}}",
+            "inline",
+            "together form a cycle",
+        ),
+    ],
+    ids=lambda value: value[:24],
+)
+def test_what_fleet_would_refuse_later_is_refused_now(services, mode, message, tmp_path):
+    assert message in run("generate", "-f", small(tmp_path, services, mode), code=1).stderr
+    assert not (tmp_path / "deploy").exists()
+
+
+def test_a_bundle_that_is_too_large_even_when_compressed_is_refused(tmp_path):
+    import random
+
+    chart = {"c/Chart.yaml": "name: c", "c/files/blob": random.Random(0).randbytes(900_000)}
+    spec = small(tmp_path, "  app: {chart: {path: c}}", files=chart)
+    assert "limit of about 1 MiB" in run("generate", "-f", spec, code=1).stderr
+    write(tmp_path, {"c/files/blob": b"x" * 2_000_000})
+    run("generate", "-f", spec)
+
+
+def test_live_values_warn_where_fleet_would_not_fill_them_in(tmp_path):
+    spec = small(
+        tmp_path,
+        "  app: {values: {k: << live.labels.x >>, h: '<< live.labels[\"cattle.io/x\"] >>'}}",
+    )
+    edit(spec / "gitopsmith.yaml", "{a: , b: }", "{all: {selector: {}}}")
+    warnings = run("generate", "-f", spec).stderr
+    assert "can match a cluster with no labels" in warnings
+    assert "Fleet hides cattle.io/x" in warnings
