@@ -16,7 +16,7 @@ from gitopsmith.yaml.read import Node, read_document
 KUSTOMIZATION_NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 FLEET_NAMES = ("fleet.yaml", "fleet.yml")
 
-_BASE_LISTS = ("resources", "bases", "components", "generators", "transformers", "validators")
+BASE_LISTS = ("resources", "bases", "components", "generators", "transformers", "validators")
 _REMOTE = re.compile(r"[\w+]+://|git@|git::|(github|gitlab)\.com/")
 _CLUTTER = re.compile(r"(^|/)(\.git\w*|\.DS_Store|\.helmignore|\.fleetignore|\.argocd-source.*)$")
 _REFERENCE = re.compile(rf"(?<!\\)<< *({'|'.join(ROOTS)})\.\w[^\n]*>>".encode())
@@ -55,9 +55,9 @@ class Folders:
         metadata = read_document(files["Chart.yaml"], f"{path}/Chart.yaml", Problems())
         repos: dict[str, None] = {}
         local = []
-        for dependency in _items(metadata, "dependencies"):
+        for dependency in items(metadata, "dependencies"):
             name, repo = dependency.get("name"), dependency.get("repository")
-            if not name or not repo or not repo.text or _is_vendored(name.text, files):
+            if not name or not repo or not repo.text or is_vendored(name.text, files):
                 continue
             if repo.text.startswith("file://"):
                 local.append((name, repo))
@@ -88,7 +88,7 @@ class Folders:
             if charts := node.get("helmCharts"):
                 message = "neither engine runs helmCharts unless it is set up to"
                 self._problems.warn(message, charts.place, "use the service's `chart`")
-            for item in (item for key in _BASE_LISTS for item in _items(node, key)):
+            for item in (item for key in BASE_LISTS for item in items(node, key)):
                 if _REMOTE.match(item.text):
                     remote.append(item.text)
                 elif item.text and "\n" not in item.text:
@@ -130,12 +130,12 @@ class Folders:
         return content
 
 
-def _items(node: Node, key: str) -> list[Node]:
+def items(node: Node, key: str) -> list[Node]:
     found = node.get(key)
     return found.data if found and isinstance(found.data, list) else []
 
 
-def _is_vendored(name: str, files: dict[str, bytes]) -> bool:
+def is_vendored(name: str, files: dict[str, bytes]) -> bool:
     pattern = re.compile(rf"charts/{re.escape(name)}(/Chart\.yaml|-v?\d[^/]*\.tgz)")
     return any(map(pattern.fullmatch, files))
 
