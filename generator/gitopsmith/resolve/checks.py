@@ -46,6 +46,16 @@ def without_chart(
             problems.warn(f"`{key}` has no effect without a chart", place, help, **deployment.on)
 
 
+def external_secret(deployment: Deployment, problems: Problems) -> None:
+    secret = deployment.settings.external_secret
+    spec = secret.body.data["spec"].data if secret else {}
+    if secret and not any(spec[key].data for key in ("data", "dataFrom") if key in spec):
+        message = "External Secrets refuses an ExternalSecret that fetches nothing"
+        help = "add `keys` or spec.dataFrom, or set `spec` only on services that have them"
+        place = deployment.settings.value.at("secrets", "spec").place
+        problems.warn(message, place, help, **deployment.on)
+
+
 def dependencies(
     spec: Spec, deployments: dict[str, Deployment], failed: set[str], problems: Problems
 ) -> None:

@@ -122,6 +122,8 @@ class Resolver:
                 raise GitopsmithError(*self._problems) from None
             if deployment.settings.chart is None:
                 chartless.append((deployment, scope))
+            if deployment.settings.external_secret:
+                checks.external_secret(deployment, self._problems)
             self._count(deployment)
         for deployment, scope in chartless:
             checks.without_chart(self.spec, deployment, scope, self._problems)

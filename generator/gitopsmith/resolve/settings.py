@@ -59,9 +59,12 @@ class SettingsReader:
             key, place = ("kustomize", kustomize), value.at("kustomize").place
             kustomization = attempt(self._once, key, self._folders.kustomization, kustomize, place)
         for index, source in enumerate(data.get("valuesFrom", ())):
+            place = value.at("valuesFrom").data[index].place
             if ("secret" in source) == ("configMap" in source):
-                place = value.at("valuesFrom").data[index].place
                 reading.refuse("an entry of valuesFrom needs `secret` or `configMap`", place)
+            elif source in data["valuesFrom"][:index]:
+                # Fleet reads the repeat on some clusters, and drops it on others.
+                reading.refuse("valuesFrom lists this entry twice", place, "keep the later one")
         settings = Settings(
             value=value,
             namespace=data.get("namespace", project),
@@ -153,12 +156,24 @@ def _external_secret(secrets: dict[str, Any], settings: Value, scope: Scope) -> 
         spec["data"] = [{"secretKey": key, "remoteRef": remote(key, keys[key])} for key in keys]
     if secrets.get("spec"):
         spec = add_to(spec, _unwrapped(value.at("spec")))
-    if keys and "secretStoreRef" not in spec:
+    if "secretStoreRef" not in spec and _needs_store(spec):
         help = "set secrets.store to a ClusterSecretStore, here or in `defaults`"
         raise error("these secrets have no store", value.at("keys").place, help)
+    target = spec.get("target")
+    other = target.get("name") if isinstance(target, dict) else None
+    if isinstance(other, Value) and not other.same(name):
+        message = f"<< service.secret >> would name {name.data}, and not this Secret"
+        raise error(message, other.place, "use secrets.name")
     api = text("apiVersion") if "apiVersion" in secrets else "external-secrets.io/v1"
     body = {"apiVersion": api, "kind": "ExternalSecret", "metadata": {"name": name}, "spec": spec}
     return Manifest("external-secret#0", build(body, value.node, Layer(value.layer.label)))
+
+
+def _needs_store(spec: dict[str, Any]) -> bool:
+    """An entry with a `sourceRef` names a store or a generator of its own."""
+    lists = (spec[key] for key in ("data", "dataFrom") if isinstance(spec.get(key), list))
+    entries = (entry for each in lists for entry in each if isinstance(entry, dict))
+    return any("sourceRef" not in entry for entry in entries)
 
 
 def _unwrapped(value: Value) -> Any:

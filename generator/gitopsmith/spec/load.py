@@ -84,6 +84,9 @@ class _Loader:
         data = _quietly(format.ROOT.fields["project"], root.get("project"))[0] or _STAND_IN
         for found in _references(node) if node is not root else ():
             self._problems.error("`project` cannot hold references", found.place, "write it out")
+        charts = (node.get("credentials") or node).get("charts")
+        if charts and (repos := charts.get("repos")) and repos.data == []:
+            self._problems.error("no repo would get these credentials", repos.place, "list its URL")
         return Project(
             name=data["name"],
             repo=data["repo"],
@@ -123,6 +126,11 @@ class _Loader:
         if isinstance(entry.node.data, dict) and "selector" in entry.node.data:
             self._check_selector(entry, selector, "target" in data)
         target = None if selector is not None else data.get("target", entry.name)
+        by_label = project.engine == "fleet" and project.fleet.get("targetLabel")
+        if target and by_label and not format.LABEL_VALUE.accepts(target):
+            message = f"{target} cannot be a value of the label {by_label}"
+            place = (entry.node.get("target") or entry.key).place
+            self._problems.error(message, place, format.LABEL_VALUE.rule)
         workspace = "fleet-local" if target == "local" else project.fleet["workspace"]
         return Cluster(
             **vars(entry),

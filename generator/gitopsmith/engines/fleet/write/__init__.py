@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from gitopsmith.engines.fleet.write.bootstrap import write_git_repos
+from gitopsmith.engines.fleet.write.bootstrap import check_credentials, write_git_repos
 from gitopsmith.engines.fleet.write.bundles import Bundle, Bundles
 from gitopsmith.engines.fleet.write.factor import factor, nested
 from gitopsmith.engines.fleet.write.options import Options
@@ -47,4 +47,5 @@ def write(estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problem
             write_bundle(bundle)
     values.finish()
     order.finish()
+    check_credentials(estate, problems)
     write_git_repos(spec, bundles, tree)

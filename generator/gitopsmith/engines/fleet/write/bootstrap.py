@@ -7,6 +7,8 @@ from typing import Any
 
 from gitopsmith.engines.fleet.write.bundles import Bundles
 from gitopsmith.engines.tree import Installed, Tree
+from gitopsmith.errors import Problems
+from gitopsmith.resolve.estate import Estate
 from gitopsmith.resolve.value import add_to
 from gitopsmith.spec.model import Project, Spec
 
@@ -46,8 +48,35 @@ def _credentials(project: Project) -> dict[str, Any]:
     if git := project.credentials.get("git"):
         fields["clientSecretName"] = git
     if charts := project.credentials.get("charts"):
-        # Anchored at both ends, so that example.com.evil.test and charts-other get nothing.
-        repos = "|".join(re.escape(repo.rstrip("/")) for repo in charts["repos"])
         fields["helmSecretName"] = charts["secret"]
-        fields["helmRepoURLRegex"] = f"^(git::)?({repos})([/?].*)?$"
+        fields["helmRepoURLRegex"] = _url_pattern(charts["repos"])
     return fields
+
+
+def _url_pattern(repos: list[str]) -> str:
+    """Anchored at both ends, so that example.com.other.test and charts-other get nothing."""
+
+    def either_spelling(repo: str) -> str:
+        # After a bare host, `.git` would make it another host.
+        stem, suffix = repo.removesuffix(".git"), r"(\.git)?"
+        has_path = "/" in repo.rpartition("://")[2]
+        return re.escape(stem) + suffix if has_path else re.escape(repo)
+
+    choices = "|".join(either_spelling(repo.rstrip("/")) for repo in repos)
+    return f"^(git::)?({choices})([/?].*)?$"
+
+
+def check_credentials(estate: Estate, problems: Problems) -> None:
+    """Warn of private charts that Fleet would ask for without logging in."""
+    charts = estate.spec.project.credentials.get("charts")
+    if not charts:
+        return
+    is_private = re.compile(_url_pattern(charts["repos"])).match
+    for deployment in (each for all in estate.clusters.values() for each in all.values()):
+        chart = deployment.settings.local_chart
+        for repo in filter(is_private, chart.repos if chart else ()):
+            message = f"Fleet sends no credentials for a chart's dependency, here from {repo}"
+            help = "run `helm dependency build`, and commit charts/"
+            problems.warn(
+                message, deployment.settings.value.at("chart").place, help, **deployment.on
+            )

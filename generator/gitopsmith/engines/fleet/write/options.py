@@ -72,6 +72,8 @@ class Options:
         if install.kind == "chart":
             row["helm.valuesFrom"] = list(map(_values_from, settings.values_from))
         row = add_to(row, flattened(settings.fleet)) if with_extras else row
+        if isinstance(patches := row.get("diff.comparePatches"), list):
+            row["diff.comparePatches"] = _one_per_object(patches)
         # Fleet takes false, 0 and nothing alike, and a customization could not switch back to them.
         return {key: value for key, value in row.items() if value or key == "helm.maxHistory"}
 
@@ -121,6 +123,16 @@ def _compare_patch(drift: dict[str, Any]) -> dict[str, Any]:
     return {"jsonPointers" if key == "paths" else key: value for key, value in drift.items()}
 
 
+def _one_per_object(patches: list[Any]) -> list[Any]:
+    """Fleet 0.16 keeps only one of a customization's patches for an object."""
+    merged: dict[str, Any] = {}
+    for patch in patches:
+        keys = ("apiVersion", "kind", "namespace", "name")
+        identity = repr(list(map(patch.get, keys)) if isinstance(patch, dict) else patch)
+        merged[identity] = add_to(merged.get(identity), patch)
+    return list(merged.values())
+
+
 def _values_from(source: dict[str, str]) -> dict[str, Any]:
     kind = "secret" if "secret" in source else "configMap"
     rest = {key: source[key] for key in ("namespace", "key") if key in source}
@@ -146,6 +158,11 @@ def _misfits(settings: Settings) -> list[Problem]:
     if settings.skip_crds and settings.chart and not settings.local_chart:
         message = "Fleet cannot skip the crds/ of a remote chart: missing CRDs are installed"
         warn(message, "many charts have a value that turns them off", "skipCrds")
+    extras = flattened(settings.fleet)
+    if extras.get("helm.templateValues") and extras.get("helm.disablePreProcess") is not False:
+        message = "Fleet discards templateValues, since its templating is switched off"
+        help = "use `values` with references, or set fleet.helm.disablePreProcess: false"
+        warn(message, help, "fleet", "helm", "templateValues")
     for key, source in (("chart", settings.local_chart), ("kustomize", settings.kustomize)):
         if hidden := [name for name in (source.files if source else ()) if "/." in f"/{name}"]:
             message = f"Fleet leaves out names that start with a dot: {some(hidden)}"
@@ -153,6 +170,6 @@ def _misfits(settings: Settings) -> list[Problem]:
     if settings.kustomize and settings.kustomize.remote:
         message = f"Fleet cannot fetch the remote base {settings.kustomize.remote[0]}"
         refuse(message, "copy it into this repo", "kustomize")
-    for key in sorted(flattened(settings.fleet).keys() & _RESERVED):
+    for key in sorted(extras.keys() & _RESERVED):
         refuse(f"fleet.{key} is generated", f"use `{_RESERVED[key]}`", "fleet", *key.split("."))
     return problems
