@@ -1,21 +1,22 @@
 """Where each setting of a deployment comes from.
 
-for key, leaf in Trees(spec).of(deployment).leaves():
-    print(key, leaf.data, [origin.location for origin in origins(leaf)])
+`Trees(estate).of(deployment).leaves()` gives each key and leaf, and `origins(leaf)` its lines.
 """
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
-from gitopsmith.resolve.estate import Deployment, Manifest, Settings
+from gitopsmith.resolve.estate import Deployment, Estate, Manifest, Settings
 from gitopsmith.resolve.value import Layer, Value, build
-from gitopsmith.spec.model import Service, Spec
+from gitopsmith.spec.model import Service
 from gitopsmith.spec.references import has_reference
 
 DEFAULT = Layer("default")  # what nobody has set
+OBJECT_LISTS = ("manifests", "manifestsBefore")
 
 
 class Origin(NamedTuple):
@@ -73,8 +74,9 @@ def sources(value: Value) -> Iterator[Value]:
 class Trees:
     """Deployments as Values in the shape of `show --format json`, with every default filled in."""
 
-    def __init__(self, spec: Spec) -> None:
-        self._project = spec.project
+    def __init__(self, estate: Estate) -> None:
+        self._estate, self._project = estate, estate.spec.project
+        self._labels = cache(self._labels_by_namespace)
         self._settings = cache(self._of_settings)
 
     def of(self, deployment: Deployment) -> Value:
@@ -94,9 +96,20 @@ class Trees:
             data["manifests"] = objects(deployment.manifests)
         if deployment.manifests_before:
             data["manifestsBefore"] = objects(deployment.manifests_before)
-        if labels := deployment.namespace_labels:
-            data["namespaceLabels"] = _located(labels, data["namespaceLabels"])
+        if deployment.namespace_labels:
+            own = data["namespaceLabels"]
+            labels = self._labels(deployment.cluster.site)[settings.namespace] | own.data
+            data["namespaceLabels"] = Value(labels, own.node, own.layer)
         return Value(data, key, DEFAULT)
+
+    def _labels_by_namespace(self, site: tuple[str, str]) -> dict[str, dict[str, Value]]:
+        """A service lists the labels that others give its namespace too."""
+        labels: dict[str, dict[str, Value]] = {}
+        for name, cluster in self._estate.spec.clusters.items():
+            for each in self._estate.clusters[name].values() if cluster.site == site else ():
+                given = self._settings(each.settings, each.service)["namespaceLabels"]
+                labels.setdefault(each.settings.namespace, {}).update(given.data)
+        return labels
 
     def _of_settings(self, settings: Settings, service: Service) -> dict[str, Value]:
         sync, secret = settings.sync, settings.external_secret
@@ -147,3 +160,30 @@ def _located(data: Any, given: Value, unset: Value | None = None) -> Value:
     else:
         data = build(data, given.node, given.layer).data
     return Value(data, given.node, given.layer, given.text, given.sources)
+
+
+def by_name(objects: Value) -> Value:
+    """A list of objects as a map, with keys such as `Deployment/api`.
+
+    A namespace or an API group joins the key only where two objects would share it.
+    """
+
+    def key(body: Value, exact: bool) -> str:
+        def text(*keys: str) -> str:
+            found = body.at(*keys)
+            return found.data if isinstance(found.data, str) else found.text
+
+        kind, name = text("kind"), text("metadata", "name")
+        if not exact:
+            return f"{kind}/{name}"
+        kind = ".".join(filter(None, [kind, text("apiVersion").rpartition("/")[0]]))
+        return "/".join(filter(None, [kind, text("metadata", "namespace"), name]))
+
+    counts = Counter(key(body, False) for body in objects.data)
+    named: dict[str, Value] = {}
+    for body in objects.data:
+        name = key(body, counts[key(body, False)] > 1)
+        while name in named:  # a chart may render one object twice
+            name += "+"
+        named[name] = body
+    return Value(named, objects.node, objects.layer)
