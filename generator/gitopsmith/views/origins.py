@@ -63,8 +63,8 @@ def origins(value: Value) -> list[Origin]:
 
 
 def sources(value: Value) -> Iterator[Value]:
-    """What a value's references led to, less the steps that stay on the same spot."""
-    for source in value.sources:
+    """The leaves that a value's references led to, less the steps that stay on the same spot."""
+    for source in (leaf for whole in value.sources for _, leaf in whole.leaves()):
         if source.node is value.node and source.layer.label == value.layer.label:
             yield from sources(source)
         else:

@@ -1,0 +1,183 @@
+"""A diff for people: for a terminal, and for a comment on a pull request."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from difflib import unified_diff
+from functools import cache
+from typing import NamedTuple
+
+from gitopsmith.resolve.value import Value
+from gitopsmith.views.diff import Diff, Difference, Field
+from gitopsmith.views.words import ClusterNames, chart_name, count, printable
+from gitopsmith.yaml.write import dump, flow
+
+COMMENT_SIZE = 60_000  # GitHub takes 65,536 characters; the rest is for a bot's own words
+_LINE = 100
+_LONGEST_COMPARED = 5_000  # lines; difflib takes quadratic time
+_LABELS = {
+    "removed": "REMOVED",
+    "renamed": "RENAMED",
+    "uninstalls": "CHANGED WITH A REMOVAL:",
+    "added": "added",
+    "changed": "changed",
+}
+_MOST_LINES, _LONGEST_LINE = 200, 500  # of one block in Markdown
+
+
+class Section(NamedTuple):
+    """A change that is the same on several clusters. Each line starts with `-`, `+` or a space."""
+
+    kind: str
+    subject: str
+    clusters: list[str]
+    lines: list[str]
+
+
+def as_text(diff: Diff, revision: str) -> list[tuple[str, str]]:
+    """Each line with its kind: that of a Section, `-`, `+` or nothing."""
+    names = ClusterNames(diff.new.spec)
+    lines: list[tuple[str, str]] = []
+    for section in _sections(diff):
+        where = f" on {names(section.clusters)}" if section.clusters else ""
+        lines.append((section.kind, f"{_LABELS[section.kind]} {section.subject}{where}"))
+        lines += [(line[0].strip(), printable(line)) for line in section.lines]
+        lines.append(("", ""))
+    if diff.removals:
+        lines.append(("removed", "This change UNINSTALLS:"))
+        lines += [("-", printable(f"- {line}")) for line in diff.removals]
+        lines.append(("", ""))
+    return [*lines, ("", _summary(diff, revision))]
+
+
+def as_markdown(diff: Diff, revision: str) -> str:
+    """The gravest comes first, so that what a size limit cuts off is the least of it."""
+    names = ClusterNames(diff.new.spec, most=20)
+    blocks = ["### gitopsmith diff", _summary(diff, _code(revision[:_LINE]))]
+    if diff.removals:
+        blocks.append("> [!CAUTION]\n> This change **uninstalls**:")
+        blocks.append(_fenced([f"- {line}" for line in diff.removals]))
+    room, left_out = COMMENT_SIZE - sum(len(block.encode()) + 2 for block in blocks) - 200, 0
+    for section in _sections(diff):
+        where = f" on {_code(names(section.clusters))}" if section.clusters else ""
+        block = f"**{_LABELS[section.kind]}** {_code(section.subject)}{where}"
+        block += f"\n\n{_fenced(section.lines)}" if section.lines else ""
+        if (size := len(block.encode()) + 2) <= room:
+            blocks.append(block)
+            room -= size
+        else:
+            left_out += 1
+    if left_out:
+        blocks.append(f"**Left out for size: {count(left_out, 'change')}.** Run `gitopsmith diff`.")
+    return "\n\n".join(blocks)
+
+
+def _code(text: str) -> str:
+    ticks = _ticks(text, 1)
+    space = " " * (len(ticks) > 1)
+    return f"{ticks}{space}{printable(text)}{space}{ticks}"
+
+
+def _ticks(text: str, fewest: int) -> str:
+    return "`" * max([fewest, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _fenced(lines: list[str]) -> str:
+    shown, room = [], COMMENT_SIZE // 4
+    for line in map(printable, lines[:_MOST_LINES]):
+        line = line if len(line) <= _LONGEST_LINE else f"{line[:_LONGEST_LINE]} ..."
+        if (room := room - len(line.encode()) - 1) < 0:
+            break
+        shown.append(line)
+    if rest := len(lines) - len(shown):
+        shown.append(f"  ... and {count(rest, 'more line')}")
+    body = "\n".join(shown)
+    return f"{_ticks(body, 3)}diff\n{body}\n{_ticks(body, 3)}"
+
+
+def _summary(diff: Diff, revision: str) -> str:
+    deployments = [each for each in diff.differences if each.cluster]
+    if not deployments:
+        only = "Only the project changes" if diff.differences else "No deployment changes"
+        return f"{only} against {revision}."
+    changes = [each.change for each in deployments]
+    tally = (f"{changes.count(kind):,} {kind}" for kind in ("added", "changed", "removed"))
+    clusters = count(len({each.cluster for each in deployments}), "cluster")
+    return f"Against {revision}: {', '.join(tally)}, on {clusters}."
+
+
+def _sections(diff: Diff) -> list[Section]:
+    """Each piece of a service's change is given once, with all the clusters that get it."""
+    lines_of = cache(_lines)
+    successors = {each.renamed_to for each in diff.differences}
+    reach: dict[tuple[str, str, tuple[str, ...]], list[str]] = {}
+    for each in diff.differences:
+        kind, subject = _heading(each)
+        pieces = list(map(lines_of, each.fields))
+        if kind == "added" and each.new and each.new not in successors:
+            chart = each.new.settings.chart or {}
+            what = f"{chart_name(each.new)} {chart.get('version') or chart.get('ref', '')}".strip()
+            pieces.insert(0, (f"+ {what or 'manifests'}, in {each.new.settings.namespace}",))
+        elif kind != "added":
+            pieces = pieces or [()]
+        for piece in pieces:
+            reach.setdefault((kind, subject, piece), []).extend(filter(None, [each.cluster]))
+    sections: dict[tuple[str, ...], Section] = {}
+    for (kind, subject, piece), clusters in reach.items():
+        key = kind, subject, *clusters
+        sections.setdefault(key, Section(kind, subject, clusters, [])).lines.extend(piece)
+    services = {name: at for at, name in enumerate(diff.new.spec.services)}
+    return sorted(
+        sections.values(),
+        key=lambda each: (
+            list(_LABELS).index(each.kind),
+            services.get(each.subject, -1),
+            -len(each.clusters),
+        ),
+    )
+
+
+def _heading(difference: Difference) -> tuple[str, str]:
+    subject = difference.service or "the project"
+    if difference.renamed_to:
+        return "renamed", f"{subject} to {difference.renamed_to.service.name}"
+    if difference.change == "changed" and difference.uninstalls:
+        return "uninstalls", subject
+    return difference.change, subject
+
+
+def _lines(field: Field) -> tuple[str, ...]:
+    key, old, new = field
+    sides = [flow(value.plain()) for value in (old, new) if value]
+    line = f"{' ' if old and new else '+' if new else '-'} {key}: {' -> '.join(sides)}"
+    blocks = _block(old), _block(new)
+    if len(line) <= _LINE and "\\n" not in line:
+        return (line,)
+    if not (old and new):
+        return (f"{line[0]} {key}:", *(f"{line[0]}   {each}" for each in blocks[0] + blocks[1]))
+    changes = list(_changed_lines(*blocks))
+    # Text may differ only in what its lines do not show: its type, or its last line break.
+    return (f"  {key}:", *changes) if changes else (line,)
+
+
+def _block(value: Value | None) -> list[str]:
+    if value is None:
+        return []
+    is_text = isinstance(value.data, str) and "\n" in value.data
+    return (value.data if is_text else dump(value.plain())).removesuffix("\n").split("\n")
+
+
+def _changed_lines(old: list[str], new: list[str]) -> Iterator[str]:
+    start = 0
+    while start < min(len(old), len(new)) and old[start] == new[start]:
+        start += 1
+    end = 0
+    while start + end < min(len(old), len(new)) and old[-1 - end] == new[-1 - end]:
+        end += 1
+    old, new = (side[max(0, start - 2) : len(side) - max(0, end - 2)] for side in (old, new))
+    if len(old) + len(new) > _LONGEST_COMPARED:
+        lines = [f"-{line}" for line in old] + [f"+{line}" for line in new]
+    else:
+        lines = list(unified_diff(old, new, n=2, lineterm=""))[3:]
+    return ("    ..." if line[0] == "@" else f"{line[0]}   {line[1:]}" for line in lines)
