@@ -1,0 +1,4 @@
+apiVersion: v2
+name: app
+description: One container, with its Service, HTTPRoute and ConfigMap.
+version: 0.1.0
