@@ -15,6 +15,11 @@ from gitopsmith.errors import GitopsmithError, suggest
 _MODULES = {
     "generate": "generate",
     "show": "show",
+    "diff": "diff",
+    "render": "render",
+    "init": "init",
+    "update": "init",
+    "eject": "eject",
     "lint": "lint",
     "inspect": "inspect",
     "schema": "schema",

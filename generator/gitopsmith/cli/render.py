@@ -1,0 +1,100 @@
+"""`gitopsmith render`."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+
+import click
+
+from gitopsmith.cli.options import load_estate, reads_spec
+from gitopsmith.cli.terminal import report, say
+from gitopsmith.errors import Problems
+
+
+def _pairs(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    for text in given:
+        if text.find("=") < 1:
+            raise click.BadParameter(f"write {text!r} as KEY=VALUE")
+    return {key: value for key, _, value in (text.partition("=") for text in given)}
+
+
+@click.command()
+@reads_spec
+@click.argument("service", required=False)
+@click.option("--cluster", metavar="C", required=True, help="The cluster's entry in the spec.")
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="Write DIR/SERVICE.yaml for each service, instead of printing.",
+)
+@click.option("--name", metavar="NAME", help="For a selector entry: the cluster's name.")
+@click.option(
+    "--label",
+    "labels",
+    metavar="KEY=VALUE",
+    multiple=True,
+    callback=_pairs,
+    help="For a selector entry: one of the cluster's labels.",
+)
+@click.option(
+    "--annotation",
+    "annotations",
+    metavar="KEY=VALUE",
+    multiple=True,
+    callback=_pairs,
+    help="For a selector entry: one of the cluster's annotations.",
+)
+@click.option("--kube-version", metavar="VERSION", help="The Kubernetes version that charts see.")
+@click.option(
+    "--api-versions", metavar="API,...", multiple=True, help="More APIs for charts to see."
+)
+def render(
+    spec: Path | None,
+    engine: str | None,
+    service: str | None,
+    cluster: str,
+    output: Path | None,
+    name: str | None,
+    labels: dict[str, str],
+    annotations: dict[str, str],
+    kube_version: str | None,
+    api_versions: tuple[str, ...],
+) -> None:
+    """Print the Kubernetes objects that a cluster gets."""
+    from gitopsmith.views.data import select
+    from gitopsmith.views.order import waves
+    from gitopsmith.views.render import render_all
+    from gitopsmith.views.render.files import as_yaml, save
+    from gitopsmith.views.render.live import live_cluster, unfilled
+
+    estate, problems = load_estate(spec, engine), Problems()
+    chosen = select(estate, service, cluster)[cluster]
+    live = live_cluster(estate.spec, estate.spec.clusters[cluster], name, labels, annotations)
+    order = waves({key: each.depends_on for key, each in chosen.items()})
+    deployments = [chosen[key] for wave in order for key in wave]
+    for deployment in deployments:
+        for problem in unfilled(deployment, live):
+            problems.add(problem, **deployment.on)
+    flags = [f"--api-versions={each}" for each in api_versions]
+    flags += [f"--kube-version={kube_version}"] if kube_version else []
+    with click.progressbar(
+        length=len(deployments), label="Rendering", file=sys.stderr, hidden=not sys.stderr.isatty()
+    ) as bar:
+        rendered = render_all(
+            estate,
+            deployments,
+            problems,
+            live=live,
+            helm_flags=flags,
+            on_done=lambda: bar.update(1),
+        )
+    report(problems)
+    texts = {each.service.name: as_yaml(each, objects) for each, objects in rendered.items()}
+    if output is None:
+        click.echo("---\n".join(texts.values()), nl=False)
+    else:
+        save(output, cluster, texts, is_whole=service is None)
+        say(f"Rendered {sum(map(len, rendered.values()))} objects for {cluster} into {output}")

@@ -1,0 +1,90 @@
+"""Any form of chart, made whole on disk for `helm template`."""
+
+from __future__ import annotations
+
+import posixpath
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple, cast
+
+from gitopsmith.errors import Place, Problems, error
+from gitopsmith.resolve.estate import LocalChart, Settings
+from gitopsmith.resolve.folders import Folders, is_vendored, items
+from gitopsmith.source import WorkTree
+from gitopsmith.spec.format import SETTINGS
+from gitopsmith.spec.model import Spec
+from gitopsmith.spec.shape import Record, Text
+from gitopsmith.views.render.downloads import Downloads
+from gitopsmith.views.render.programs import lay_out
+from gitopsmith.views.render.schemas import outside_references
+from gitopsmith.views.render.work import Work
+from gitopsmith.yaml.read import Node, read_document
+
+_ADDRESS = cast("dict[str, Text]", cast(Record, SETTINGS.fields["chart"]).fields)
+
+
+class Chart(NamedTuple):
+    """`outside` is the first thing that its values schema refers to beyond itself, if any."""
+
+    path: Path
+    outside: str
+
+
+class Charts:
+    def __init__(self, spec: Spec, work: Work) -> None:
+        self._spec, self._work, self._downloads = spec, work, Downloads(work)
+
+    def of(self, settings: Settings) -> Chart:
+        chart, place = settings.chart or {}, settings.value.at("chart").place
+        once = self._work.once
+        if settings.local_chart:
+            return once(self._local, settings.local_chart, place=place)
+        if "git" in chart:
+            return once(self._git, chart["git"], chart["ref"], chart.get("path", "."), place=place)
+        return once(self._published, chart["repo"], chart["name"], chart["version"], place=place)
+
+    def _published(self, repo: str, name: str, version: str, place: Place) -> Chart:
+        archive = self._downloads.archive(repo, name, version, place)
+        return _chart(archive, {"charts/chart.tgz": archive.read_bytes()}, place)
+
+    def _git(self, url: str, ref: str, path: str, place: Place) -> Chart:
+        """Read like a chart of the user's own, so that it stays inside its repo too."""
+        source = WorkTree(self._downloads.checkout(url, ref, place))
+        folder = posixpath.join("repo", path)
+        if source.kind(f"{folder}/Chart.yaml", place) != "file":
+            raise error(f"{url} has no chart in {path} at {ref}", place, "check `path` and `ref`")
+        spec = replace(self._spec, source=source, project=replace(self._spec.project, path="-"))
+        return self._local(Folders(spec, Problems()).chart(folder, place), place)
+
+    def _local(self, chart: LocalChart, place: Place) -> Chart:
+        files = dict(chart.files)
+        # Fleet resolves a range anew, where Argo CD follows the lock.
+        locked = _dependencies(chart, "Chart.lock") if self._spec.project.engine != "fleet" else []
+        for entry in locked or _dependencies(chart, "Chart.yaml"):
+            repo, name, version = (_text(entry, key) for key in ("repository", "name", "version"))
+            if repo in chart.repos and not is_vendored(name, chart.files):
+                _check_dependency(entry, {"repo": repo, "name": name, "version": version or "*"})
+                archive = self._downloads.archive(repo, name, version or "*", entry.place)
+                files[f"charts/{archive.name}"] = archive.read_bytes()
+        return _chart(lay_out(self._work.folder(), files), files, place)
+
+
+def _chart(path: Path, files: dict[str, bytes], place: Place) -> Chart:
+    return Chart(path, next(iter(outside_references(files.items(), place)), ""))
+
+
+def _dependencies(chart: LocalChart, file: str) -> list[Node]:
+    document = read_document(chart.files.get(file, b""), f"{chart.path}/{file}", Problems())
+    return items(document, "dependencies")
+
+
+def _text(entry: Node, key: str) -> str:
+    found = entry.get(key)
+    return found.text if found else ""
+
+
+def _check_dependency(entry: Node, chart: dict[str, str]) -> None:
+    """A dependency is held to the rules for a chart in the spec: it reaches helm the same way."""
+    for key, text in chart.items():
+        if not (shape := _ADDRESS[key]).accepts(text):
+            raise error(f"cannot fetch a dependency with the {key} {text}", entry.place, shape.rule)

@@ -1,0 +1,81 @@
+"""One real cluster of a selector entry, and its live values."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from gitopsmith.engines.parts import objects_of
+from gitopsmith.errors import Problem, error
+from gitopsmith.inventory import Selector
+from gitopsmith.resolve.estate import Deployment
+from gitopsmith.resolve.value import LIVE, Hole, Live
+from gitopsmith.spec.model import Cluster, Spec
+
+_PLAIN_PARTS = ("secrets", "manifestsBefore", "manifests")
+
+
+@dataclass(frozen=True)
+class LiveCluster:
+    """With no `name`, live.name stays a placeholder."""
+
+    name: str | None = None
+    labels: Mapping[str, str] = field(default_factory=dict)
+    annotations: Mapping[str, str] = field(default_factory=dict)
+
+    def fill(self, data: Any) -> Any:
+        if isinstance(data, dict):
+            return {key: self.fill(item) for key, item in data.items()}
+        if isinstance(data, list):
+            return list(map(self.fill, data))
+        return "".join(map(self._text, data.parts)) if isinstance(data, Live) else data
+
+    def _text(self, part: str | Hole) -> str:
+        if isinstance(part, str):
+            return part
+        if part.field == "name":
+            return self.name or str(part)
+        known = self.labels if part.field == "labels" else self.annotations
+        return known.get(part.key, part.default)
+
+
+def live_cluster(
+    spec: Spec,
+    entry: Cluster,
+    name: str | None,
+    labels: dict[str, str],
+    annotations: dict[str, str],
+) -> LiveCluster | None:
+    """The cluster that a user describes, which must be one that belongs to the entry."""
+    if name is None and not labels and not annotations:
+        return None
+    if entry.selector is None:
+        help = "--name, --label and --annotation describe a cluster of a `selector` entry"
+        raise error(f"{entry.name} has no live values", help=help)
+    labels = entry.selector.get("matchLabels", {}) | labels
+    for requirement in Selector.of(entry.selector).requirements:
+        if not requirement.holds(labels.get(requirement.key)):
+            message = f"a cluster with these labels is not one of {entry.name}"
+            raise error(message, entry.place, f"its selector requires {requirement}")
+    entries = [each for each in spec.clusters.values() if each.workspace == entry.workspace]
+    known_as = {name, labels.get(spec.project.fleet.get("targetLabel", ""))}
+    owners = [each for each in entries if each.target and each.target in known_as]
+    selectors = (each for each in entries if each.selector is not None)
+    owners += [each for each in selectors if Selector.of(each.selector).matches(labels)]
+    if (owner := owners[0]) is not entry:
+        message = f"this cluster belongs to {owner.name}, so it gets nothing from {entry.name}"
+        raise error(message, owner.place, f"render it with --cluster {owner.name}")
+    return LiveCluster(name, labels, annotations)
+
+
+def unfilled(deployment: Deployment, live: LiveCluster | None) -> Iterator[Problem]:
+    """A warning for each live value that stays a placeholder."""
+    bodies = (each.body for kind in _PLAIN_PARTS for each in objects_of(deployment, kind))
+    for value in (deployment.values, *bodies):
+        for _, leaf in value.leaves() if value.owners & LIVE else ():
+            parts = leaf.data.parts if isinstance(leaf.data, Live) else ()
+            for hole in (part for part in parts if isinstance(part, Hole)):
+                if live is None or (hole.field == "name" and not live.name):
+                    help = "describe a cluster with --name, --label and --annotation"
+                    yield Problem(f"{hole} stays a placeholder", None, help, "warning")

@@ -1,0 +1,101 @@
+"""One deployment's objects. Deployments that agree share one run of helm or kustomize."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from gitopsmith.engines.parts import kinds_of, objects_of
+from gitopsmith.errors import GitopsmithError, Place, Problem, Problems, error
+from gitopsmith.inventory import objects
+from gitopsmith.resolve.estate import Deployment, Kustomization, Settings
+from gitopsmith.resolve.value import Value
+from gitopsmith.spec.model import Spec
+from gitopsmith.views.render import kustomize
+from gitopsmith.views.render.caveats import caveats, installs_crds, skips_schema
+from gitopsmith.views.render.charts import Chart, Charts
+from gitopsmith.views.render.live import LiveCluster
+from gitopsmith.views.render.programs import lay_out, run
+from gitopsmith.views.render.work import Work
+from gitopsmith.yaml.read import read_documents
+from gitopsmith.yaml.write import dump
+
+Object = dict[str, Any]
+
+
+class Renderer:
+    def __init__(
+        self, spec: Spec, work: Work, live: LiveCluster | None, helm_flags: Sequence[str]
+    ) -> None:
+        self._engine, self._work, self._charts = spec.project.engine, work, Charts(spec, work)
+        self._live, self._helm_flags = live, helm_flags
+
+    def render(self, deployment: Deployment) -> tuple[list[Object], list[Problem]]:
+        """Errors are returned among the problems, so that the other deployments go on."""
+        problems = list(caveats(deployment.settings, self._engine))
+        try:
+            return list(self._objects(deployment, problems)), problems
+        except GitopsmithError as failure:
+            return [], [*problems, *failure.problems]
+
+    def _objects(self, deployment: Deployment, problems: list[Problem]) -> Iterator[Object]:
+        settings = deployment.settings
+        for kind in kinds_of(deployment):
+            if kind != "chart":
+                yield from (self._plain(each.body) for each in objects_of(deployment, kind))
+            elif settings.chart:
+                yield from self._chart(deployment, problems)
+            else:
+                yield from self._kustomized(settings, None)
+
+    def _plain(self, value: Value) -> Any:
+        return self._live.fill(value.plain()) if self._live else value.plain()
+
+    def _chart(self, deployment: Deployment, problems: list[Problem]) -> list[Object]:
+        settings = deployment.settings
+        chart, place = self._charts.of(settings), settings.value.at("chart").place
+        flags = [f"--namespace={settings.namespace}", "--skip-tests", *self._helm_flags]
+        if chart.outside:
+            message = f"the values are not checked: the chart's schema refers to {chart.outside}"
+            problems.append(Problem(message, place, "render reads only the chart", "warning"))
+        if chart.outside or skips_schema(settings, self._engine):
+            flags.append("--skip-schema-validation")
+        values = dump(self._plain(deployment.values))
+
+        def template(*more: str) -> list[Object]:
+            arguments = chart, settings.release, values, (*flags, *more)
+            return self._work.once(self._template, *arguments, place=place)
+
+        whole = template("--include-crds") if installs_crds(settings, self._engine) else template()
+        if not settings.kustomize:
+            return whole
+        # Helm installs crds/ by itself, so Fleet's kustomize never sees them.
+        templated = template()
+        crds = [each for each in whole if each["kind"] == "CustomResourceDefinition"]
+        output = "---\n".join(map(dump, templated)).encode()
+        return [each for each in crds if each not in templated] + self._kustomized(settings, output)
+
+    def _template(
+        self, chart: Chart, release: str, values: str, flags: tuple[str, ...], place: Place
+    ) -> list[Object]:
+        folder = lay_out(self._work.folder(), {"values.yaml": values.encode()})
+        command = ["helm", "template", *flags, "--values=values.yaml", "--", release]
+        output = run([*command, str(chart.path)], folder, "helm cannot render this chart", place)
+        return _read(output, place)
+
+    def _kustomized(self, settings: Settings, chart: bytes | None) -> list[Object]:
+        place = settings.value.at("kustomize").place
+        return self._work.once(self._build, settings.kustomize, chart, place=place)
+
+    def _build(self, source: Kustomization, chart: bytes | None, place: Place) -> list[Object]:
+        return _read(kustomize.build(source, chart, self._work.folder(), place), place)
+
+
+def _read(output: bytes, place: Place) -> list[Object]:
+    documents = read_documents(output, "the rendered objects", Problems())
+    found = [node.plain() for node in objects(documents) if node.data]
+    for each in found:
+        if not isinstance(each.get("kind"), str):
+            start = dump(each).partition("\n")[0]
+            raise error(f"this renders a document with no kind, which starts with {start}", place)
+    return found
