@@ -53,14 +53,18 @@ def check_reach(install: Install, values: Value, problems: Problems) -> None:
         message = "this can match a cluster with no labels, where Fleet fills in no live value"
         help = "require a label, with matchLabels or Exists"
         problems.warn(message, (cluster.node.get("selector") or cluster.key).place, help, **on)
-    for hole, leaf in _holes(values):
-        shown = hole.field == "labels" and hole.key.startswith(_SHOWN_LABELS)
-        if _HIDDEN.match(hole.key) and not shown:
+    for hole, leaf in holes_in(values):
+        if is_hidden(hole.field, hole.key):
             message = f"Fleet hides {hole.key} from templates, so this value is always its default"
             problems.warn(message, leaf.place, "copy it to a key of your own", **on)
 
 
-def _holes(values: Value) -> Iterator[tuple[Hole, Value]]:
+def is_hidden(field: str, key: str) -> bool:
+    """Whether Fleet keeps one of a cluster's `labels` or `annotations` from templates."""
+    return bool(_HIDDEN.match(key)) and not (field == "labels" and key.startswith(_SHOWN_LABELS))
+
+
+def holes_in(values: Value) -> Iterator[tuple[Hole, Value]]:
     for _, leaf in values.leaves():
         parts = leaf.data.parts if isinstance(leaf.data, Live) else ()
         yield from ((part, leaf) for part in parts if isinstance(part, Hole))
