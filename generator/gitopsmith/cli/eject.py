@@ -1,0 +1,35 @@
+"""`gitopsmith eject`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from gitopsmith.cli.init import print_plan
+from gitopsmith.cli.options import reads_spec
+from gitopsmith.cli.terminal import report, say
+from gitopsmith.errors import Problems
+
+
+@click.command()
+@reads_spec
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="As for generate.",
+)
+def eject(spec: Path | None, engine: str | None, output: Path | None) -> None:
+    """Leave a tree to keep by hand, with the same services."""
+    from gitopsmith import pipeline
+    from gitopsmith.scaffold import eject as scaffolding
+
+    path, problems = pipeline.find_spec(spec), Problems()
+    change, plan = scaffolding.eject(path, output or path.parent, problems, engine)
+    report(problems)
+    print_plan(plan)
+    name = change.folder.name
+    say(f"{name}/ is yours to edit now. It needs neither {path.name} nor the files that it names.")
+    say(f"After you push, run: {change.tree.manual_steps['bootstrap/']}")

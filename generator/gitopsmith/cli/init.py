@@ -1,0 +1,81 @@
+"""`gitopsmith init` and `gitopsmith update`."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from gitopsmith.cli.terminal import paint, report, say
+from gitopsmith.errors import Problems
+
+if TYPE_CHECKING:
+    from gitopsmith.scaffold.plan import Plan
+
+
+def _pairs(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    for pair in given:
+        if "=" not in pair:
+            raise click.BadParameter(f"write {pair!r} as KEY=VALUE")
+    return dict(pair.split("=", 1) for pair in given)
+
+
+_takes_answers = click.option(
+    "--data",
+    multiple=True,
+    metavar="KEY=VALUE",
+    callback=_pairs,
+    help="An answer: name, repo, branch, private_repo, private_charts, engine, match_by, "
+    "clusters, blocks, ci or install.",
+)
+
+
+@click.command()
+@click.argument(
+    "folder", default=".", metavar="[DIR]", type=click.Path(file_okay=False, path_type=Path)
+)
+@click.option("--defaults", is_flag=True, help="Ask nothing: take the default answers.")
+@_takes_answers
+def init(folder: Path, defaults: bool, data: dict[str, str]) -> None:
+    """Start a GitOps repo from a few questions."""
+    from gitopsmith.scaffold.answers import typed
+    from gitopsmith.scaffold.start import start
+
+    has_terminal = sys.stdin.isatty() and sys.stdout.isatty()
+    if not (has_terminal or defaults or data):
+        raise click.UsageError("there is no terminal to ask on: give --defaults or --data")
+    problems = Problems()
+    plan = start(folder, typed(data), has_terminal and not defaults, problems)
+    report(problems)
+    print_plan(plan)
+    readme = folder / plan.kept.get("README.md", "README.md")
+    say(f"Generated {folder / 'deploy'}/. The next steps are in {readme}")
+
+
+@click.command()
+@_takes_answers
+def update(data: dict[str, str]) -> None:
+    """Bring the files around the spec up to date."""
+    from gitopsmith import pipeline
+    from gitopsmith.scaffold import update as scaffolding
+    from gitopsmith.scaffold.answers import typed
+
+    problems = Problems()
+    plan = scaffolding.update(pipeline.find_spec().parent, typed(data), problems)
+    report(problems)
+    print_plan(plan)
+    if plan.kept:
+        raise SystemExit(1)
+    if not (plan.written or plan.removed):
+        say("The scaffolding is up to date")
+
+
+def print_plan(plan: Plan) -> None:
+    for path in sorted(plan.written):
+        click.echo(f"{paint('write ', fg='green')} {path}")
+    for path in plan.removed:
+        click.echo(f"{paint('remove', fg='red')} {path}")
+    for theirs, ours in plan.kept.items():
+        say(f"Kept your {theirs}: take what you want from {ours}, then delete that")

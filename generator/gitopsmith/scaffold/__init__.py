@@ -1,0 +1,1 @@
+"""The files around a spec: starting a repo, keeping those files current, and leaving."""

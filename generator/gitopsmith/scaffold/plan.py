@@ -1,0 +1,65 @@
+"""Changes to the files around a spec: all are decided before any is made."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from gitopsmith.errors import error
+from gitopsmith.scaffold.starter import Files
+from gitopsmith.source import WorkTree
+
+# Renovate reads one of these, so ours could hide the user's or be hidden by it.
+_RENOVATE = [
+    *(f"{folder}renovate.json" for folder in ("", ".github/", ".gitlab/")),
+    *(f"{folder}renovate.json5" for folder in ("", ".github/", ".gitlab/")),
+    *(f".renovaterc{suffix}" for suffix in ("", ".json", ".json5")),
+]
+
+
+@dataclass
+class Plan:
+    """`kept` has the user's files that ours would have replaced, each with where ours goes."""
+
+    repo: WorkTree
+    written: Files = field(default_factory=dict)
+    removed: list[str] = field(default_factory=list)
+    kept: dict[str, str] = field(default_factory=dict)
+
+    def read(self, path: str) -> bytes | None:
+        return self.repo.read(path) if self.repo.kind(path) else None
+
+    def write(self, path: str, content: bytes) -> None:
+        if self.read(path) != content:
+            self.written[path] = content
+
+    def create(self, path: str, content: bytes) -> None:
+        if self.read(path) not in (None, content):
+            raise error(f"{path} is in the way", help="move it; nothing was written")
+        self.write(path, content)
+
+    def offer(self, path: str, content: bytes) -> None:
+        """Create a file, unless the user has one for the same job."""
+        for theirs in _RENOVATE if path in _RENOVATE else [path]:
+            if self.read(theirs) not in (None, content):
+                self.put_beside(theirs, path, content)
+                return
+        self.write(path, content)
+
+    def put_beside(self, theirs: str, path: str, content: bytes) -> None:
+        self.kept[theirs] = f"{path}.new"
+        self.create(self.kept[theirs], content)
+
+    def apply(self) -> None:
+        root = self.repo.root
+        try:
+            for path in self.removed:
+                (root / path).unlink()
+                with suppress(OSError):  # it stops at the first folder that is not empty
+                    while path := path.rpartition("/")[0]:
+                        (root / path).rmdir()
+            for path, content in self.written.items():
+                (root / path).parent.mkdir(parents=True, exist_ok=True)
+                (root / path).write_bytes(content)
+        except OSError as failure:
+            raise error(f"cannot write {failure.filename}: {failure.strerror}") from None

@@ -1,0 +1,53 @@
+"""Start a repo."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from gitopsmith import pipeline
+from gitopsmith.errors import File, GitopsmithError, Place, Problems, error
+from gitopsmith.pipeline import SPEC_NAME
+from gitopsmith.scaffold import starter
+from gitopsmith.scaffold.answers import suggested
+from gitopsmith.scaffold.plan import Plan
+from gitopsmith.source import Memory, WorkTree
+
+_PLACEHOLDER = b"repo: https://git.example.com/"
+
+
+def start(folder: Path, answers: Mapping[str, Any], ask: bool, problems: Problems) -> Plan:
+    """Write the starter and generate from it. If anything is refused, nothing is written."""
+    plan = Plan(WorkTree(folder))
+    root = plan.repo.root
+    if plan.repo.kind(SPEC_NAME):
+        help = "`gitopsmith update` brings the files around it up to date"
+        raise error(f"{folder / SPEC_NAME} exists already", help=help)
+    new = starter.render(starter.VERSION, answers, suggested(root), ask=ask, folder_name=root.name)
+    for path, content in new.scaffolding.items():
+        plan.offer(path, content)
+    for path, content in (new.records | new.spec).items():
+        plan.create(path, content)
+    with pipeline.prepare(Memory(new.spec, plan.repo), SPEC_NAME, root, problems) as change:
+        if change.before.files:
+            raise error(f"{change.folder.name}/ was generated from another spec", help="move it")
+        for problem in change.in_the_way:
+            problem.help = "move it; nothing was written"
+        if change.in_the_way:
+            raise GitopsmithError(*change.in_the_way)
+        plan.apply()
+        change.apply()
+    _warn(new.spec[SPEC_NAME], root, problems)
+    return plan
+
+
+def _warn(spec: bytes, root: Path, problems: Problems) -> None:
+    place = Place(File(SPEC_NAME))
+    if _PLACEHOLDER in spec:
+        help = "set it, then run `gitopsmith generate` and `gitopsmith update --data repo=URL`"
+        problems.warn("project.repo is only an example", place, help)
+    top = next((each for each in (root, *root.parents) if (each / ".git").exists()), root)
+    if top != root:
+        help = "give it a repo of its own: engines and CI look for these files at the top"
+        problems.warn(f"this folder is inside the git repo {top}", place, help)

@@ -1,0 +1,81 @@
+"""Run the starter template through copier. Nothing here writes to the user's repo."""
+
+from __future__ import annotations
+
+import json
+import re
+import shutil
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from gitopsmith.errors import error
+from gitopsmith.pipeline import SPEC_NAME
+from gitopsmith.resources import TEMPLATES
+from gitopsmith.spec.format import json_schema
+
+# Every released version stays in templates/starter/: `update` renders it to find the user's edits.
+VERSION = 1
+
+ANSWERS = ".gitopsmith/answers.yml"
+SCHEMA = ".gitopsmith/schema.json"
+_SPEC_AND_ITS_FILES = (SPEC_NAME, "charts/", "manifests/")
+
+Files = dict[str, bytes]
+
+
+@dataclass(frozen=True)
+class Starter:
+    spec: Files  # the user's own from the start
+    scaffolding: Files  # the user's edits and ours are merged
+    records: Files  # ours
+
+
+def questions() -> dict[str, dict[str, Any]]:
+    config = yaml.safe_load(_config(VERSION).read_bytes())
+    return {key: question for key, question in config.items() if not key.startswith("_")}
+
+
+def render(
+    version: int,
+    answers: Mapping[str, Any],
+    suggestions: Mapping[str, Any] | None = None,
+    *,
+    ask: bool = False,
+    folder_name: str = "gitops",
+) -> Starter:
+    """A question that `answers` leaves open is asked, or else takes its suggestion or default."""
+    import copier
+
+    with tempfile.TemporaryDirectory() as scratch:
+        # Laid out like this project's repo, so that one template serves `copier copy` too.
+        template, result = Path(scratch, "template"), Path(scratch, "result", folder_name)
+        shutil.copytree(TEMPLATES, template / "templates")
+        shutil.copy(_config(version), template)
+        try:
+            copier.run_copy(
+                str(template),
+                result,
+                dict(answers),
+                user_defaults=dict(suggestions or {}),
+                defaults=not ask,
+                quiet=True,
+            )
+        except ValueError as failure:
+            if not (found := re.fullmatch(r".*? for (?:question )?'(\w+)': (.*)", str(failure))):
+                raise
+            raise error(f"the answer for {found[1]} is not valid", help=found[2]) from None
+        paths = sorted(path for path in result.rglob("*") if path.is_file())
+        files = {path.relative_to(result).as_posix(): path.read_bytes() for path in paths}
+    schema = json.dumps(json_schema(), indent=2) + "\n"
+    records = {SCHEMA: schema.encode(), ANSWERS: files.pop(ANSWERS)}
+    spec = {path: files.pop(path) for path in list(files) if path.startswith(_SPEC_AND_ITS_FILES)}
+    return Starter(spec, files, records)
+
+
+def _config(version: int) -> Path:
+    return TEMPLATES / "starter" / f"v{version}" / "copier.yml"

@@ -1,0 +1,56 @@
+"""Bring the scaffolding up to date, by a three-way merge as `copier update` does.
+
+That command needs the template's git history. Here the old version comes with the package.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from gitopsmith.errors import Problems, some
+from gitopsmith.pipeline import SPEC_NAME
+from gitopsmith.scaffold import starter
+from gitopsmith.scaffold.answers import stored
+from gitopsmith.scaffold.merge import as_written, merge
+from gitopsmith.scaffold.plan import Plan
+from gitopsmith.source import WorkTree
+
+
+def update(root: Path, changed: Mapping[str, Any], problems: Problems) -> Plan:
+    """Where edits conflict, the user's file stays as it is, and the merge goes beside it."""
+    plan = Plan(WorkTree(root))
+    version, answers = stored(plan.repo)
+    old = starter.render(version, answers)
+    new = starter.render(starter.VERSION, answers | dict(changed))
+    for path, content in new.scaffolding.items():
+        if path not in old.scaffolding:
+            plan.offer(path, content)
+        elif (found := plan.read(path)) is not None:  # what the user has deleted stays deleted
+            merged = merge(old.scaffolding[path], found, content)
+            if merged.is_clean:
+                plan.write(path, merged.content)
+            else:
+                plan.put_beside(path, path, merged.content)
+    obsolete = {path: old.scaffolding[path] for path in old.scaffolding.keys() - new.scaffolding}
+    if edited := retire(obsolete, plan):
+        problems.warn(f"no longer part of the starter, but kept for your edits: {some(edited)}")
+    # These go last, so that a run that is cut short can be repeated.
+    for path, content in new.records.items():
+        if as_written(plan.read(path) or b"") != content:
+            plan.write(path, content)
+    if changed and new.spec != starter.render(starter.VERSION, answers).spec:
+        help = "if you have not yet, make that change there too"
+        problems.warn(f"the new answers do not change {SPEC_NAME}", help=help)
+    plan.apply()
+    return plan
+
+
+def retire(files: starter.Files, plan: Plan) -> list[str]:
+    """Remove those that are still as we wrote them. Returns those that the user has edited."""
+    edited = []
+    for path, content in sorted(files.items()):
+        if (found := plan.read(path)) is not None:
+            (plan.removed if as_written(found) == content else edited).append(path)
+    return edited
