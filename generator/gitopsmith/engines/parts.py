@@ -32,10 +32,14 @@ class Install:
     values: Value | None
 
     @property
+    def name_pattern(self) -> str:
+        """A kept name as written: `*` in it stands for the cluster's name."""
+        return self.deployment.settings.names.get(self.kind, {}).get("name", "")
+
+    @property
     def kept_name(self) -> str | None:
         """The name of the bundle or Application, if the spec gives one."""
-        names = self.deployment.settings.names
-        return names[self.kind].get("name") if self.kind in names else None
+        return self.name_pattern.replace("*", self.deployment.cluster.name) or None
 
     @property
     def is_main(self) -> bool:

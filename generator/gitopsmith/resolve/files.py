@@ -18,6 +18,8 @@ from gitopsmith.spec.model import Spec
 from gitopsmith.spec.shape import Reading
 from gitopsmith.yaml.read import Node, read_document, read_documents
 
+_HOOKS = ("argocd.argoproj.io/hook", "helm.sh/hook")
+
 
 class FileList(NamedTuple):
     """A layer's `valuesFiles`, `manifests` or `manifestsBefore`."""
@@ -168,6 +170,8 @@ def identify(body: Value, namespace: str) -> tuple[str, ...]:
         return found.data
 
     api, kind, name = text("apiVersion"), text("kind"), text("metadata", "name")
+    if not name and any(text("metadata", "annotations", key) for key in _HOOKS):
+        name = text("metadata", "generateName")  # a hook is made afresh for each run
     if not (api and kind and name and "metadata" in body.data):
         help = "every document needs apiVersion, kind and metadata.name"
         raise error("this is not a Kubernetes object", body.place, help)

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 
 from gitopsmith.errors import File, Place, Problems, error
 from gitopsmith.resolve.estate import Kustomization, LocalChart
-from gitopsmith.source import inside, with_unix_newlines
+from gitopsmith.source import Source, inside, with_unix_newlines
 from gitopsmith.spec.model import Spec
 from gitopsmith.spec.references import ROOTS
 from gitopsmith.yaml.read import Node, read_document
@@ -40,12 +40,17 @@ def refuse_sops(path: str, content: bytes) -> None:
         raise error(message, Place(File(path)), help)
 
 
-class Folders:
-    def __init__(self, spec: Spec, problems: Problems) -> None:
-        self._spec, self._source, self._problems = spec, spec.source, problems
+class RepoFolders:
+    """The folders of any repo, with or without a spec."""
+
+    def __init__(self, source: Source, problems: Problems) -> None:
+        self._source, self._problems = source, problems
+
+    def _own(self, path: str, place: Place) -> str:
+        return inside(path, place)
 
     def chart(self, path: str, place: Place, users: tuple[str, ...] = ()) -> LocalChart:
-        path = own_path(self._spec, path, place)
+        path = self._own(path, place)
         files = self._files(path, place)
         if "Chart.yaml" not in files:
             help = "for plain YAML use `manifests`, and for a kustomization `kustomize`"
@@ -74,7 +79,7 @@ class Folders:
         return LocalChart(path, files, tuple(repos))
 
     def kustomization(self, path: str, place: Place) -> Kustomization:
-        root = own_path(self._spec, path, place)
+        root = self._own(path, place)
         files: dict[str, bytes] = {}
         remote, pending, seen = [], [(root, place)], {root}
         while pending:
@@ -92,7 +97,7 @@ class Folders:
                 if _REMOTE.match(item.text):
                     remote.append(item.text)
                 elif item.text and "\n" not in item.text:
-                    base = own_path(self._spec, posixpath.join(folder, item.text), item.place)
+                    base = self._own(posixpath.join(folder, item.text), item.place)
                     if self._source.kind(base, item.place) == "file":
                         files[base] = self._read(base, item.place)
                     elif base not in seen and not base.endswith("/fleet-manifests.yaml"):
@@ -128,6 +133,17 @@ class Folders:
             help = "this text is deployed as it is: pass it in `values`, or use `manifests`"
             self._problems.warn(message, Place(File(path), line), help)
         return content
+
+
+class Folders(RepoFolders):
+    """The folders that a spec may name."""
+
+    def __init__(self, spec: Spec, problems: Problems) -> None:
+        super().__init__(spec.source, problems)
+        self._spec = spec
+
+    def _own(self, path: str, place: Place) -> str:
+        return own_path(self._spec, path, place)
 
 
 def items(node: Node, key: str) -> list[Node]:

@@ -127,7 +127,10 @@ _DEPENDENCY = OneOf(
         Record("", {"name": Text(), "optional": Flag("Only where it is deployed.")}, ("name",)),
     ),
 )
-_KEPT_NAME = OneOf("", (OBJECT_NAME, Record("", {"name": OBJECT_NAME, "release": RELEASE})))
+_NAME_PATTERN = Text(
+    "", OBJECT_NAME.pattern.replace("a-z", "*a-z"), f"{OBJECT_NAME.rule}; * is the cluster's name"
+)
+_KEPT_NAME = OneOf("", (_NAME_PATTERN, Record("", {"name": _NAME_PATTERN, "release": RELEASE})))
 
 SETTINGS = Record(
     fields={

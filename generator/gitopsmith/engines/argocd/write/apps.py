@@ -23,6 +23,8 @@ RETRY = {"limit": 15, "backoff": {"duration": "10s", "factor": 2, "maxDuration":
 # Fields that the spec decides, with the setting that does so.
 _RESERVED = {
     ("destination",): "`namespace`, or the cluster's `target`",
+    ("metadata", "name"): "`names`",
+    ("metadata", "namespace"): "`project.argocd.namespace`",
     ("source", "helm", "releaseName"): "`release`",
     ("source", "helm", "values"): "`values`",
     ("source", "helm", "valuesObject"): "`values`",
@@ -39,8 +41,20 @@ class App:
     live: dict[str, Any]
 
     @property
-    def finalizers(self) -> list[str] | None:
-        return None if self.install.deployment.settings.protect else [FINALIZER]
+    def metadata(self) -> dict[str, Any]:
+        """Its finalizers, labels and annotations."""
+        settings = self.install.deployment.settings
+        generated = {} if settings.protect else {"finalizers": [FINALIZER]}
+        extras = settings.argocd.get("metadata")
+        if not isinstance(extras, dict) or not self.install.is_main:
+            return generated
+        return dict(add_to({}, generated | extras))
+
+    @property
+    def cluster_name(self) -> str | None:
+        """Empty where the target is a server's URL, which is then in `spec`."""
+        target = self.install.deployment.cluster.target
+        return "" if is_server(target) else target
 
 
 class Apps:
@@ -75,6 +89,8 @@ class Apps:
                 first = spec["sources"][0]
                 helm = first["helm"] | {"valueFiles": files + first["helm"].get("valueFiles", [])}
                 spec = spec | {"sources": [first | {"helm": helm}, *spec["sources"][1:]]}
+            if is_server(server := deployment.cluster.target):
+                spec = spec | {"destination": {"server": server, **spec["destination"]}}
             apps.append(App(install, self._name(install), spec, stack.live if stack else {}))
         return apps
 
@@ -83,16 +99,16 @@ class Apps:
         cluster, service = deployment.cluster, deployment.service
         stem, suffix = f"{self._project.name}-{service.name}", SUFFIXES[install.kind]
         if cluster.target is None:
-            # A kept name gives only the start: each of the selector's clusters needs its own.
-            kept = install.kept_name
-            return f"{kept}-{CLUSTER_NAME}" if kept else f"{stem}-{CLUSTER_NAME}{suffix}"
+            # Each of the selector's clusters needs a name of its own.
+            kept = install.name_pattern or f"{stem}-*{suffix}"
+            return (kept if "*" in kept else f"{kept}-*").replace("*", CLUSTER_NAME)
         name = install.kept_name or f"{stem}-{cluster.name}{suffix}"
         first = self._names.setdefault(name, install).deployment
         if first is not deployment or self._names[name] is not install:
             fault = f"is taken by {first.service.name} on {first.cluster.name}"
         elif name == root_name(self._project):
             fault = "is taken by the root Application"
-        elif len(name) > _LONGEST_NAME:
+        elif len(name) > _LONGEST_NAME and not install.kept_name:
             fault = f"is over the limit of {_LONGEST_NAME} characters"
         else:
             return name
@@ -103,6 +119,7 @@ class Apps:
     def _spec(self, part: Part, install: Install, with_extras: bool) -> dict[str, Any]:
         settings = install.deployment.settings
         extras = dict(settings.argocd) if with_extras else {}
+        extras.pop("metadata", None)
         # Beside `sources`, Argo CD ignores `source`. It is meant for the chart.
         source = add_to(self._source(part, install), extras.pop("source", None) or {})
         spec: dict[str, Any] = {
@@ -113,6 +130,7 @@ class Apps:
             "ignoreDifferences": list(map(_ignored, settings.ignore_drift)) or None,
         }
         spec = dict(add_to(spec, extras))
+        _keep_last_options(spec.get("syncPolicy"))
         for each in spec["sources"]:
             if isinstance(each, dict) and isinstance(each.get("repoURL"), str):
                 self.repos[each["repoURL"]] = None
@@ -171,7 +189,7 @@ class Apps:
         for keys, setting in _RESERVED.items():
             if settings.value.at("argocd", *keys) is not settings.value.at("argocd", *keys[:-1]):
                 refuse(f"argocd.{'.'.join(keys)} is generated", f"use {setting}", "argocd", *keys)
-        for key, kind in (("source", dict), ("sources", list)):
+        for key, kind in (("metadata", dict), ("source", dict), ("sources", list)):
             if not isinstance(settings.argocd.get(key, kind()), kind):
                 wanted = "a map" if kind is dict else "a list"
                 refuse(f"argocd.{key} must be {wanted}", "", "argocd", key)
@@ -189,6 +207,17 @@ def own_repo(project: Project) -> dict[str, str]:
 
 def root_name(project: Project) -> str:
     return project.root_name or f"{project.name}-root"
+
+
+def is_server(target: str | None) -> bool:
+    return "://" in (target or "")
+
+
+def _keep_last_options(policy: Any) -> None:
+    """A user's `CreateNamespace=false` takes the place of the generated option."""
+    if isinstance(policy, dict) and isinstance(options := policy.get("syncOptions"), list):
+        by_name = {str(option).partition("=")[0]: option for option in options}
+        policy["syncOptions"] = list(by_name.values())
 
 
 def _same_repo(one: str, other: str) -> bool:

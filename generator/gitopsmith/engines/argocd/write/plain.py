@@ -10,6 +10,7 @@ from gitopsmith.engines.parts import waits_for
 from gitopsmith.engines.tree import Tree
 from gitopsmith.errors import Problems
 from gitopsmith.resolve.estate import Estate
+from gitopsmith.resolve.value import add_to
 from gitopsmith.resources import TEMPLATES
 
 WAVE = "argocd.argoproj.io/sync-wave"
@@ -56,11 +57,10 @@ def _waves(estate: Estate, apps: list[App]) -> dict[App, int]:
 def _application(app: App, namespace: str, wave: int) -> dict[str, Any]:
     metadata: dict[str, Any] = {"name": app.name, "namespace": namespace}
     metadata["annotations"] = {WAVE: str(wave)}
-    metadata |= {"finalizers": app.finalizers} if app.finalizers else {}
-    destination = {"name": app.install.deployment.cluster.target, **app.spec["destination"]}
+    destination = ({"name": app.cluster_name} if app.cluster_name else {}) | app.spec["destination"]
     return {
         "apiVersion": "argoproj.io/v1alpha1",
         "kind": "Application",
-        "metadata": metadata,
+        "metadata": add_to(metadata, app.metadata),
         "spec": app.spec | {"destination": destination},
     }

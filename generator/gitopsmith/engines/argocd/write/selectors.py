@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from gitopsmith.engines.argocd.write.apps import App
+from gitopsmith.engines.argocd.write.apps import App, is_server
 from gitopsmith.engines.gotext import go_string
 from gitopsmith.resolve.value import Hole, Live, add_to
 from gitopsmith.spec.model import Cluster, Spec
@@ -37,8 +37,10 @@ def _taken(spec: Spec, entry: Cluster) -> str:
         each.selector for each in entries[: entries.index(entry)] if each.selector is not None
     ]
     tests = list(map(_matches, earlier))
-    if targets := dict.fromkeys(each.target for each in entries if each.target):
-        tests.insert(0, f"(has .name {_list(targets)})")
+    targets = dict.fromkeys(each.target for each in entries if each.target)
+    for field in ("server", "name"):
+        if named := [each for each in targets if is_server(each) == (field == "server")]:
+            tests.insert(0, f"(has .{field} {_list(named)})")
     if not tests:
         return ""
     labels = "{{ $labels := .metadata.labels | toJson | fromJson }}" if earlier else ""

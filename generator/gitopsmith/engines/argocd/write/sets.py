@@ -69,7 +69,7 @@ def _template(name: str, cluster: str, project: str) -> dict[str, Any]:
 
 
 def _row(app: App, shape: str, with_project: bool) -> dict[str, Any]:
-    row = {"name": app.name, "cluster": app.install.deployment.cluster.target, "part": shape}
+    row = {"name": app.name, "cluster": app.cluster_name, "part": shape}
     return row | {"project": app.spec.get("project")} if with_project else row
 
 
@@ -94,8 +94,8 @@ def _patch(apps: list[App], rows: list[dict[str, Any]]) -> str:
         helm = first["helm"] | {"values": live_values(apps[0].live)}
         specs = [specs[0] | {"sources": [first | {"helm": helm}, *others]}]
     holes = _Holes(rows)
-    finalizers = holes.shape([app.finalizers for app in apps], ("finalizers",))
-    patch = {"metadata": {"finalizers": finalizers}} if finalizers else {}
+    metadata = holes.shape([app.metadata for app in apps], ("metadata",))
+    patch = {"metadata": metadata} if metadata else {}
     keys = {key: None for spec in specs for key in spec if key != "project"}
     patch["spec"] = {key: holes.shape([spec.get(key) for spec in specs], (key,)) for key in keys}
     return dump(patch, escape_braces)
