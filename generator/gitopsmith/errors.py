@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal, NamedTuple
 
+from gitopsmith import limits, meter
+
 _EXCERPT_WIDTH = 120
+_LONGEST_GUESS = 100
 
 
 class File:
@@ -92,6 +95,7 @@ class Problems:
 
     def __init__(self) -> None:
         self._found: dict[tuple[str, str], Problem] = {}
+        self._errors = 0
 
     def __iter__(self) -> Iterator[Problem]:
         def position(problem: Problem) -> tuple[bool, str, int, int]:
@@ -102,7 +106,13 @@ class Problems:
         return iter(sorted(self._found.values(), key=position))
 
     def add(self, problem: Problem, service: str = "", cluster: str = "") -> None:
+        count = len(self._found)
         known = self._found.setdefault((str(problem.place), problem.message), problem)
+        is_new = len(self._found) > count
+        meter.charge(100 if is_new else 5, problem.place)
+        self._errors += is_new and problem.severity == "error"
+        if self._errors >= limits.ERRORS:
+            meter.stop(f"stopped at the limit of {limits.ERRORS:,} errors", "mend these first")
         if service:
             known.services[service] = None
         if cluster:
@@ -120,7 +130,7 @@ class Problems:
 
     @property
     def failed(self) -> bool:
-        return any(problem.severity == "error" for problem in self._found.values())
+        return self._errors > 0
 
     def raise_errors(self) -> None:
         if self.failed:
@@ -136,10 +146,18 @@ def some(names: Iterable[str], most: int = 3) -> str:
 
 
 def nearest(word: str, known: Iterable[str]) -> str | None:
+    names = tuple(known)
+    meter.charge(len(names) // 8)
+    return _nearest(word[:_LONGEST_GUESS].lower(), names)
+
+
+@lru_cache(maxsize=16)  # one typo may be met on every cluster
+def _nearest(word: str, known: tuple[str, ...]) -> str | None:
     from difflib import get_close_matches
 
-    by_lowercase = {name.lower(): name for name in known}
-    found = get_close_matches(word.lower()[:100], by_lowercase, n=1)
+    by_lowercase = {name.lower(): name for name in known if len(name) <= _LONGEST_GUESS}
+    meter.charge(sum(map(len, by_lowercase)) * (2 + len(word) // 4))
+    found = get_close_matches(word, by_lowercase, n=1)
     return by_lowercase[found[0]] if found else None
 
 

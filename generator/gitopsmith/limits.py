@@ -7,14 +7,21 @@ MIB = 1024 * 1024
 NODE_SIZE = 64
 
 FILE_SIZE = 8 * MIB
+FILE_DATA = 64 * MIB  # what one file holds, once it is read
 FOLDER_FILES = 10_000
-NESTING = 100
+NESTING = 100  # of data, and of folders
 ALIAS_EXPANSION = 32 * MIB  # per file
-REFERENCE_CHAIN = 40
+REFERENCE_CHAIN = 40  # also of charts that depend on each other
 REFERENCE_RESULT = 8 * MIB  # per reference, filter or text
 REFERENCE_EXPANSION = 128 * MIB  # per run
+SETTING_LENGTH = 2_048  # a name, path or address
+GROUPS = 2_000
 DEPLOYMENTS = 250_000
 ESTATE_SIZE = 1024 * MIB  # the values and objects of all deployments
+OUTPUT_SIZE = 512 * MIB
+OUTPUT_FILES = 500_000
+ERRORS = 1_000
+WORK = 30_000_000  # steps: see meter.py
 
 
 def spell(size: int) -> str:

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gitopsmith import engines
+from gitopsmith import engines, meter
 from gitopsmith.errors import GitopsmithError, Problems, error
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.resolve.resolver import Resolver
@@ -38,7 +38,8 @@ def find_spec(given: Path | None = None) -> Path:
 def _gathering(problems: Problems) -> Iterator[None]:
     """An error that ends a stage early is reported together with those found before it."""
     try:
-        yield
+        with meter.running():
+            yield
     except GitopsmithError as failure:
         problems.absorb(failure)
     problems.raise_errors()

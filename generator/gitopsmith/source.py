@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Literal
 
-from gitopsmith import limits
+from gitopsmith import limits, meter
 from gitopsmith.errors import GitopsmithError, Place, error, nearest
 
 Kind = Literal["file", "folder"]
@@ -26,6 +26,10 @@ def inside(path: str, place: Place | None = None) -> str:
     if steps[0] in ("", "..") or ".git" in steps or re.match("[a-z]:", steps[0]):
         help = "paths are relative to the spec's folder and stay inside it, out of .git"
         raise error(f"{path} is outside the repo", place, help)
+    if len(steps) > limits.NESTING:
+        raise error(f"{path[:80]}… is nested past the limit of {limits.NESTING} folders", place)
+    # Every visit to a file starts here, and looks at each folder on the way.
+    meter.charge(25 + len(steps) * (8 + len(steps) // 8) + len(path) // 16, place)
     return normal
 
 
@@ -65,9 +69,11 @@ class Source(ABC):
     def names(self, folder: str, place: Place | None = None) -> list[str]:
         """What lies directly in a folder, sorted."""
         try:
-            return sorted(name for name in self._list(inside(folder, place)) if name != ".git")
+            names = self._list(inside(folder, place))
         except OSError as failure:
             raise _unreadable(folder, failure, place) from None
+        meter.charge(4 * len(names))
+        return sorted(name for name in names if name != ".git")
 
     def read(self, path: str, place: Place | None = None) -> bytes:
         kind = self.kind(path, place)
@@ -80,6 +86,7 @@ class Source(ABC):
         if len(content) > limits.FILE_SIZE:
             message = f"{path} is over the limit of {limits.spell(limits.FILE_SIZE)} for a file"
             raise error(message, place, "split it into several files")
+        meter.charge(len(content) // 16)
         return content
 
     def walk(self, folder: str, place: Place | None = None) -> list[str]:
@@ -136,10 +143,14 @@ class WorkTree(Source):
 
     def _locate(self, path: str) -> Path:
         self.touched.add(path)
-        real = Path(os.path.realpath(self.root / path))
-        if not real.is_relative_to(self.root) or ".git" in real.relative_to(self.root).parts:
+        given = self.root / path
+        if (resolved := os.path.realpath(given)) == str(given):
+            return given
+        real = Path(resolved)
+        steps = real.parts[len(self.root.parts) :]
+        if not real.is_relative_to(self.root) or ".git" in map(str.lower, steps):
             raise PermissionError(0, "a symlink leads outside the repo")
-        parent = os.path.realpath((self.root / path).parent)
+        parent = os.path.realpath(given.parent)
         if path != "." and Path(parent).is_relative_to(real):
             raise PermissionError(0, "a symlink leads back to a folder above it")
         return real

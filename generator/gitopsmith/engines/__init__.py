@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from gitopsmith import meter
+
 if TYPE_CHECKING:
     from gitopsmith.engines.tree import Tree
     from gitopsmith.errors import Problems
@@ -23,5 +25,6 @@ def build(
     tree = Tree(notice if header else "")
     tree.manual_steps["bootstrap/"] = f"kubectl apply -f {spec.project.path}/bootstrap/"
     engine = import_module(f"gitopsmith.engines.{spec.project.engine}.write")
-    engine.write(estate, tree, pins or {}, problems)
+    with meter.running():
+        engine.write(estate, tree, pins or {}, problems)
     return tree

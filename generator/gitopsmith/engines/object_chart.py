@@ -62,6 +62,7 @@ class _Chart:
         self.holes: list[dict[str, Value]] = [{} for _ in range(clusters)]
         self.whole: list[dict[str, Value]] = [{} for _ in range(clusters)]
         self._names = {"global", "objects"}
+        self._counts: dict[str, int] = {}
 
     def add(self, slot: str, bodies: dict[int, Value]) -> None:
         stem = posixpath.splitext(posixpath.basename(slot.rpartition("#")[0]))[0]
@@ -94,9 +95,10 @@ class _Chart:
         return Verbatim(f"{{{{ .Values.{name}{'' if fragile else ' | toJson'} }}}}")
 
     def _unique(self, wanted: str) -> str:
-        name, count = wanted, 1
+        name = wanted
         while name in self._names:
-            name = f"{wanted}{(count := count + 1)}"
+            self._counts[wanted] = self._counts.get(wanted, 1) + 1
+            name = f"{wanted}{self._counts[wanted]}"
         self._names.add(name)
         return name
 

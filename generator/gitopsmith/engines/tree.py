@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from gitopsmith import limits, meter
 from gitopsmith.engines.gotext import escape_braces
 from gitopsmith.engines.layers import ValueLayer
 from gitopsmith.engines.parts import Install, Part
@@ -47,8 +48,15 @@ class Tree:
     origins: dict[str, str] = field(default_factory=dict)
     installed: list[Installed] = field(default_factory=list)
     manual_steps: dict[str, str] = field(default_factory=dict)  # to run when that path changes
+    _size: int = 0
 
     def add(self, path: str, content: bytes, origin: str) -> None:
+        meter.charge(5)
+        if path not in self.files:
+            self._size += len(content)
+            if self._size > limits.OUTPUT_SIZE or len(self.files) >= limits.OUTPUT_FILES:
+                limit = f"{limits.spell(limits.OUTPUT_SIZE)} or {limits.OUTPUT_FILES:,} files"
+                meter.stop(f"the output is over the limit of {limit}", f"it ends in {origin}")
         self.files[path], self.origins[path] = content, origin
 
     def add_yaml(self, path: str, origin: str, *documents: Any) -> None:

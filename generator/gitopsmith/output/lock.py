@@ -6,6 +6,7 @@ import hashlib
 import re
 from dataclasses import dataclass, field
 
+from gitopsmith import limits
 from gitopsmith.engines.tree import Installed, Tree
 from gitopsmith.errors import File, Place, error
 from gitopsmith.source import with_unix_newlines
@@ -17,6 +18,8 @@ _HEADER = "# What gitopsmith generated. Commit it; after a conflict, run generat
 _CONFLICT = re.compile(r"<{7}|={7}|>{7}|\|{7}")
 # Nothing in a lock file may lead out of the generated folder, whoever wrote it.
 _UNSAFE_PATH = re.compile(r"(^|/)(\.{0,2}|\.git)(/|$)|[\\\x00-\x1f]|^[a-z]:", re.IGNORECASE)
+_DEEPEST = 3 * limits.NESTING  # a chart's folder, the charts that it holds, and their files
+_MOST_DIGESTS = 100
 
 
 def digest(content: bytes) -> str:
@@ -69,9 +72,9 @@ class Lock:
     def _add(self, kind: str, rest: str) -> bool:
         if kind == "file":
             path, _, found = rest.rpartition(" ")
-            if _UNSAFE_PATH.search(path):
+            if _UNSAFE_PATH.search(path) or path.count("/") > _DEEPEST:
                 return False
-            self.files[path] = (*self.files.get(path, ()), found)
+            self.files[path] = (*self.files.get(path, ())[-_MOST_DIGESTS:], found)
         elif kind == "install" and len(words := rest.split(" ", 7)) == 8:
             service, entry, protection, *identity = words
             self.installed.append(Installed(service, entry, protection == "protected", *identity))

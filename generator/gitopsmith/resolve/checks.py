@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 
+from gitopsmith import meter
 from gitopsmith.errors import Problems, suggest
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.scope import ServiceScope
@@ -64,6 +65,7 @@ def dependencies(
     for name, deployment in deployments.items():
         if not deployment.settings.dependencies:
             continue
+        meter.charge(2 * len(deployment.settings.dependencies), deployment.service)
         for other, optional, value in deployment.settings.dependencies:
             if other not in spec.services:
                 help = suggest(other, spec.services)
@@ -75,6 +77,7 @@ def dependencies(
         names = (each.name for each in deployment.settings.dependencies)
         waits_for[name] = tuple(dict.fromkeys(filter(deployments.__contains__, names)))
     while cycle := find_cycle(waits_for):
+        meter.charge(sum(4 + len(others) for others in waits_for.values()))
         first = deployments[cycle[0]]
         place = first.settings.value.at("dependsOn").place
         problems.error(f"dependsOn forms a cycle: {' -> '.join(cycle)}", place, **first.on)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from gitopsmith import meter
 from gitopsmith.errors import GitopsmithError, Problems
 from gitopsmith.resolve.template import Template
 from gitopsmith.resolve.terms import Broken, KeyedMapTerm, ListTerm, Term, map_term
@@ -45,6 +46,7 @@ class Compiler:
             return Value(data, node, layer, node.text)
         key = node, layer, as_helm  # aliases and files meet the same node again
         if key not in self._terms:
+            meter.charge(10 * len(data), node)
             compile = self._map if isinstance(data, dict) else self._list
             self._terms[key] = compile(node, layer, as_helm)
         return self._terms[key]
@@ -77,6 +79,7 @@ class Compiler:
         return KeyedMapTerm(keyed, node, layer, lambda item, at: self._term(item, at, as_helm))
 
     def _text(self, node: Node, layer: Layer, bare: bool) -> Term:
+        meter.charge(len(node.text) // 256)
         if not has_reference(node.text):
             return Value(node.text, node, layer)
         try:

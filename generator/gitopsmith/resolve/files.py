@@ -6,6 +6,7 @@ import posixpath
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from gitopsmith import meter
 from gitopsmith.errors import GitopsmithError, Place, Problems, error
 from gitopsmith.resolve.compile import Compiler
 from gitopsmith.resolve.estate import Manifest
@@ -41,7 +42,9 @@ class Files:
 
     def values(self, files: FileList, scope: Scope) -> list[Term]:
         listed = files.term.evaluate(scope)
-        return self._once(listed, self._value_terms, files.key, listed)
+        terms = self._once(listed, self._value_terms, files.key, listed)
+        meter.charge(len(terms), listed)
+        return terms
 
     def manifests(
         self, lists: tuple[FileList, ...], scope: Scope, namespace: str
@@ -51,6 +54,7 @@ class Files:
         for files in lists:
             listed = files.term.evaluate(scope)
             slots += self._once(listed, self._object_terms, files.key, listed)
+            meter.charge(len(slots), listed)
         bodies = evaluate_all((term for _, term in slots), scope)
         return self._once((bodies, namespace), _replaced, slots, bodies, namespace)
 
@@ -101,6 +105,7 @@ class Files:
                 except GitopsmithError as failure:
                     slots.append(("", Broken(failure)))
                     continue
+                meter.charge(10 * len(nodes), entry.place)
                 terms = (self._compiler.data(node, entry.layer) for node in nodes)
                 slots += [(f"{path}#{index}", term) for index, term in enumerate(terms)]
         return slots
@@ -139,6 +144,7 @@ def _replaced(
     slots: list[tuple[str, Term]], bodies: tuple[Value, ...], namespace: str
 ) -> tuple[Manifest, ...]:
     objects: dict[tuple[str, ...], Manifest] = {}
+    meter.charge(15 * len(slots))
     taken: set[str] = set()
     problems = Problems()
     for (slot, _), body in zip(slots, bodies, strict=True):

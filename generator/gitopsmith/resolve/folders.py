@@ -6,6 +6,7 @@ import posixpath
 import re
 from fnmatch import fnmatchcase
 
+from gitopsmith import limits, meter
 from gitopsmith.errors import File, Place, Problems, error
 from gitopsmith.resolve.estate import Kustomization, LocalChart
 from gitopsmith.source import Source, inside, with_unix_newlines
@@ -19,8 +20,8 @@ FLEET_NAMES = ("fleet.yaml", "fleet.yml")
 BASE_LISTS = ("resources", "bases", "components", "generators", "transformers", "validators")
 _REMOTE = re.compile(r"[\w+]+://|git@|git::|(github|gitlab)\.com/")
 _CLUTTER = re.compile(r"(^|/)(\.git\w*|\.DS_Store|\.helmignore|\.fleetignore|\.argocd-source.*)$")
-_REFERENCE = re.compile(rf"(?<!\\)<< *({'|'.join(ROOTS)})\.\w[^\n]*>>".encode())
-_SOPS = re.compile(rb"""^\s*["']?(sops_)?mac["']? *[:=] *["']?ENC\[AES256_GCM,""", re.MULTILINE)
+_REFERENCE = re.compile(rf"(?<!\\)<< *({'|'.join(ROOTS)})\.\w[^\n<]*>>".encode())
+_SOPS = re.compile(rb"""^[ \t]*["']?(sops_)?mac["']? *[:=] *["']?ENC\[AES256_GCM,""", re.MULTILINE)
 _SOPS_OPERATOR = re.compile(rb"""kind["']?: *["']?SopsSecret""")
 
 
@@ -57,6 +58,8 @@ class RepoFolders:
             raise error(f"{path} is not a chart: it has no Chart.yaml", place, help)
         if path in users:
             raise error(f"the chart {path} depends on itself", place)
+        if len(users) > limits.REFERENCE_CHAIN:
+            raise error(f"charts depend on charts past the limit of {len(users) - 1} steps", place)
         metadata = read_document(files["Chart.yaml"], f"{path}/Chart.yaml", Problems())
         repos: dict[str, None] = {}
         local = []
@@ -75,6 +78,9 @@ class RepoFolders:
                 message = "a chart cannot have both file:// and remote dependencies"
                 raise error(message, repo.place, "run `helm dependency build`, and commit charts/")
             folder = inside(f"charts/{name.text.replace('/', '-')}", name.place)
+            if not folder.startswith("charts/"):
+                raise error(f"{name.text} cannot be the name of a chart", name.place)
+            meter.charge(len(subchart.files) * (10 + len(folder) // 4))
             files |= {f"{folder}/{file}": content for file, content in subchart.files.items()}
         return LocalChart(path, files, tuple(repos))
 
@@ -152,6 +158,7 @@ def items(node: Node, key: str) -> list[Node]:
 
 
 def is_vendored(name: str, files: dict[str, bytes]) -> bool:
+    meter.charge(200 + len(files) + len(name))
     pattern = re.compile(rf"charts/{re.escape(name)}(/Chart\.yaml|-v?\d[^/]*\.tgz)")
     return any(map(pattern.fullmatch, files))
 
@@ -165,6 +172,7 @@ def _ignore_rules(text: str) -> list[str]:
 def _is_ignored(name: str, rules: list[str]) -> bool:
     steps = name.split("/")
     for rule in rules:
+        meter.charge(len(rule) + 2 * len(steps))
         candidates = steps[:-1] if rule.endswith("/") else steps
         wanted = rule.strip("/").split("/")
         if "/" not in rule.rstrip("/"):

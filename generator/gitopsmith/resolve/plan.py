@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from gitopsmith import meter
 from gitopsmith.resolve.compile import Compiler
 from gitopsmith.resolve.files import FileList
 from gitopsmith.resolve.terms import MapOnly, MapTerm, Term, map_term, merge
@@ -66,6 +67,7 @@ class Plan:
         """This plan with one more layer on top. Clusters with the same stack share the result."""
         if layer not in self._next:
             before = (*self.values, *self.manifests, *self.manifests_before)
+            meter.charge(30 + len(before) + len(self.layers), layer.node)
             pieces = [piece for piece in before if piece.key not in layer.resets] + layer.pieces
             lists = [piece for piece in pieces if isinstance(piece, FileList)]
             self._next[layer] = replace(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from gitopsmith import limits
+from gitopsmith import limits, meter
 from gitopsmith.errors import GitopsmithError
 from gitopsmith.resolve.files import FileList
 from gitopsmith.resolve.filters import Unfit
@@ -31,6 +31,7 @@ class ClusterScope:
     def __init__(self, resolver: Resolver, cluster: Cluster) -> None:
         self.resolver, self.cluster = resolver, cluster
         self.names = (*cluster.groups, cluster.name)
+        meter.charge(len(self.names) * len(resolver.services), cluster)
         self.shared_layers = [resolver.shared[n] for n in ("", *self.names) if n in resolver.shared]
         self.shared = resolver.fold(self.shared_layers)
         self.known: dict[KeyPath, Outcome] = {}
@@ -118,6 +119,7 @@ class ServiceScope:
             raise Unfit(f"references form a cycle: {' -> '.join([*chain, str(path)])}")
         if len(pending) >= limits.REFERENCE_CHAIN:
             raise Unfit(f"references lead on past the limit of {limits.REFERENCE_CHAIN} steps")
+        meter.charge(5 + len(path))
         pending[key] = None
         try:
             return self._find(path)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from gitopsmith import meter
 from gitopsmith.errors import GitopsmithError, Problem, error, some
 from gitopsmith.resolve.estate import Dependency, Manifest, Settings, Sync
 from gitopsmith.resolve.folders import Folders
@@ -35,6 +36,7 @@ class SettingsReader:
         return self._once((value, service), self._read, value, scope, project, service)
 
     def _read(self, value: Value, scope: Scope, project: str, service: str) -> Settings:
+        meter.charge(value.size // 32, value)
         reading = Reading()
         data = SETTINGS.read(value, "", reading)
         if value.owners & LIVE:
@@ -59,6 +61,7 @@ class SettingsReader:
             key, place = ("kustomize", kustomize), value.at("kustomize").place
             kustomization = attempt(self._once, key, self._folders.kustomization, kustomize, place)
         for index, source in enumerate(data.get("valuesFrom", ())):
+            meter.charge(index // 4)
             place = value.at("valuesFrom").data[index].place
             if ("secret" in source) == ("configMap" in source):
                 reading.refuse("an entry of valuesFrom needs `secret` or `configMap`", place)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from gitopsmith import limits
+from gitopsmith import limits, meter
 from gitopsmith.errors import GitopsmithError, Problem, error, nearest, suggest
 from gitopsmith.resolve.filters import FILTERS, Unfit, check_size, text_of
 from gitopsmith.resolve.terms import Scope, Undefined
@@ -32,10 +32,13 @@ class Template:
             for reference in self.references
             for path in _paths(reference)
         ]
+        self._length = sum(len(reference.text) for reference in self.references)
+        self._literal = sum(len(part) for part in parts if isinstance(part, str))
         self._results: dict[tuple[Value | None, ...], Value] = {}
         self._problems: dict[tuple[Reference, str], Problem] = {}
 
     def evaluate(self, scope: Scope) -> Value:
+        meter.charge(len(self._inputs) + self._length // 32, self.node)
         inputs: list[Value | None] = []
         problems: list[Problem] = []
         for path, reference, optional in self._inputs:
@@ -52,6 +55,7 @@ class Template:
             except GitopsmithError as failure:
                 problems += failure.problems
         if problems:
+            meter.charge(len(problems))
             raise GitopsmithError(*dict.fromkeys(problems))
         key = tuple(inputs)
         result = self._results.get(key)
@@ -62,6 +66,7 @@ class Template:
     open = evaluate
 
     def _combine(self, inputs: tuple[Value | None, ...], scope: Scope) -> Value:
+        meter.charge(10 + self._length // 2 + self._literal // 16, self.node)
         sources = tuple(filter(None, inputs))
         found = {entry[0]: value for entry, value in zip(self._inputs, inputs, strict=True)}
         pieces: list[str] = []
@@ -87,7 +92,11 @@ class Template:
         self, reference: Reference, found: dict[KeyPath, Value | None], scope: Scope
     ) -> Value | None:
         def argument(given: Any) -> Any:
-            return found[given] if type(given) is KeyPath else build(given, self.node, self.layer)
+            if type(given) is KeyPath:
+                return found[given]
+            built = build(given, self.node, self.layer)
+            meter.charge(built.size // 16)
+            return built
 
         value = found[reference.path]
         for name, given in reference.filters:
@@ -104,6 +113,7 @@ class Template:
                 if any(each.owners & LIVE for each in (value, *arguments)):
                     help = "the engine fills it in later, so only `default` can apply"
                     raise Unfit(f"`{name}` cannot be applied to a live value", help)
+                meter.charge(sum(each.size for each in (value, *arguments)) // 64)
                 value = build(FILTERS[name][0](value, *arguments), self.node, self.layer)
                 check_size(value.size)
                 scope.spend(value.size)

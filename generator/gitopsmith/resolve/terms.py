@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from typing import Protocol
 
+from gitopsmith import meter
 from gitopsmith.errors import GitopsmithError, Problem, error
 from gitopsmith.resolve.value import LIVE, Layer, Value
 from gitopsmith.spec.references import KeyPath
@@ -45,6 +46,7 @@ def evaluate_all(terms: Iterable[Term], scope: Scope) -> tuple[Value, ...]:
             values.append(term.evaluate(scope))
         except GitopsmithError as failure:
             problems.update(dict.fromkeys(failure.problems))
+            meter.charge(20 + len(failure.problems))
     if problems:
         raise GitopsmithError(*problems)
     return tuple(values)
@@ -56,6 +58,7 @@ class ListTerm:
         self._results: dict[tuple[Value, ...], Value] = {}
 
     def evaluate(self, scope: Scope) -> Value:
+        meter.charge(len(self.items), self.node)
         items = evaluate_all(self.items, scope)
         if items not in self._results:
             self._results[items] = Value(list(items), self.node, self.layer)
@@ -74,9 +77,11 @@ class MapTerm:
         return self
 
     def evaluate(self, scope: Scope) -> Value:
+        meter.charge(1 + len(self._open), self.node)
         values = evaluate_all(self._open.values(), scope)
         result = self._results.get(values)
         if result is None:
+            meter.charge(10 + len(self.data) * 2)
             data = self.data.copy()
             data.update(zip(self._open, values, strict=True))
             result = self._results[values] = Value(data, self.node, self.layer)
@@ -103,8 +108,10 @@ class KeyedMapTerm:
         self._results: dict[tuple[Value, ...], Value | MapTerm] = {}
 
     def open(self, scope: Scope) -> Value | MapTerm:
+        meter.charge(len(self.entries), self.node)
         keys = evaluate_all((key for key, _ in self.entries), scope)
         if keys not in self._results:
+            meter.charge(20 * len(keys))
             data: dict[str, Term] = {}
             for key, (_, node) in zip(keys, self.entries, strict=True):
                 if key.owners & LIVE:
@@ -164,6 +171,7 @@ class Overlay:
         self._results: dict[tuple[Term, Term], Term] = {}
 
     def open(self, scope: Scope) -> Value | MapTerm:
+        meter.charge(2)
         high = self._high.open(scope)
         if not is_map(high):
             return high
@@ -192,6 +200,7 @@ def merge(low: Term, high: Term, replaces: Replaces | None = None) -> Term:
         return Overlay(low, high, replaces)
     if replaces and replaces(low.data, high.data):
         return high
+    meter.charge(10 + 2 * (len(low.data) + len(high.data)), high.node)
     data = dict(low.data)
     for key, term in high.data.items():
         data[key] = merge(data[key], term) if key in data else term

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from gitopsmith import limits
+from gitopsmith import limits, meter
 from gitopsmith.errors import Place
 from gitopsmith.spec.references import KeyPath, Number
 from gitopsmith.yaml.read import Node
@@ -145,5 +145,6 @@ def add_to(generated: Any, extra: Any) -> Any:
         merged = generated | {key: add_to(generated.get(key), item) for key, item in extra.items()}
         return {key: item for key, item in merged.items() if item is not None}
     if isinstance(generated, list) and isinstance(extra, list):
+        meter.charge(len(generated) * len(extra) // 4)
         return generated + [item for item in extra if item not in generated]
     return extra

@@ -41,6 +41,9 @@ class _Loader:
         project = self._project(root, engine)
         self._layers: dict[str, Entry] = {}
         groups = {entry.name: entry for entry, _ in self._entries(files, "groups", self._layers)}
+        if len(groups) > limits.GROUPS:
+            message = f"there are more groups than the limit of {limits.GROUPS:,}"
+            raise error(message, list(groups.values())[limits.GROUPS].place)
         clusters = {
             entry.name: self._cluster(entry, data, project, groups)
             for entry, data in self._entries(files, "clusters", self._layers)

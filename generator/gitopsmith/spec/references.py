@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from gitopsmith import limits
+from gitopsmith import limits, meter
 from gitopsmith.errors import Place, error
 from gitopsmith.yaml.read import Node
 from gitopsmith.yaml.scalars import meaning
@@ -102,6 +102,7 @@ def _locate(node: Node, piece: str) -> Place:
     """Where a piece of a scalar stands, which may be many lines into it."""
     lines, start = node.file.lines, node.column - 1
     for number in range(max(node.line, 1), min(node.line + len(node.text), len(lines)) + 1):
+        meter.charge(1 + len(lines[number - 1]) // 1024)
         if (column := lines[number - 1].find(piece, start)) >= 0:
             return Place(node.file, number, column + 1, len(piece))
         if '"' in piece and not node.bare and "<<" in lines[number - 1]:
@@ -124,6 +125,7 @@ class _Parser:
         return Reference(path, tuple(filters), self._node, self._text[self._start : self.at])
 
     def _take(self, pattern: str) -> str:
+        meter.charge(6, self._node)
         found = re.compile(rf"[ \t]*({pattern})").match(self._text, self.at)
         self.at = found.end() if found else self.at
         return found[1] if found else ""
@@ -142,6 +144,7 @@ class _Parser:
         while found := _STEP.match(self._text, self.at):
             steps.append(_step(found))
             self.at = found.end()
+        meter.charge(4 * len(steps))
         return KeyPath(steps)
 
     def _items(self, closing: str, depth: int) -> list[Any]:

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from gitopsmith import limits, meter
 from gitopsmith.errors import Place, Problem, suggest
 from gitopsmith.spec.references import has_reference
 from gitopsmith.yaml.read import Node
@@ -34,6 +35,7 @@ class Reading:
     problems: list[Problem] = field(default_factory=list)
 
     def refuse(self, message: str, place: Place, help: str = "") -> None:
+        meter.charge(20, place)
         self.problems.append(Problem(message, place, help))
 
 
@@ -120,13 +122,18 @@ class Text(Shape):
         return not isinstance(data, dict | list)
 
     def accepts(self, text: str) -> bool:
-        return text in self.choices if self.choices else bool(re.fullmatch(self.pattern, text))
+        if self.choices:
+            return text in self.choices
+        # The patterns may take a time that grows with the square of the length.
+        return len(text) <= limits.SETTING_LENGTH and bool(re.fullmatch(self.pattern, text))
 
     def _read(self, node: Located, name: str, reading: Reading) -> Any:
         text = node.data if isinstance(node.data, str) else node.text
         if self.accepts(text):
             return text
         help = suggest(text, self.choices) or self.rule
+        if len(text) > limits.SETTING_LENGTH:
+            help = f"it is over the limit of {limits.SETTING_LENGTH:,} characters for a setting"
         return reading.refuse(f"{name} cannot be {text[:80]!r}", node.place, help)
 
     def _schemas(self, partial: bool) -> list[dict[str, Any]]:

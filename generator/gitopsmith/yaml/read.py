@@ -11,7 +11,7 @@ from typing import Any
 
 import yaml
 
-from gitopsmith import limits
+from gitopsmith import limits, meter
 from gitopsmith.errors import File, GitopsmithError, Place, Problem, Problems, error
 from gitopsmith.yaml.scalars import meaning
 
@@ -112,6 +112,7 @@ class _Composer:
         while (event := self._next()) is not None:
             if type(event) is yaml.DocumentStartEvent:
                 found.append(self._node(self._next(), 0))
+        meter.charge(self._size // 8, Place(self._file))
         return found
 
     def _node(self, event: Any, depth: int) -> Node:
@@ -121,6 +122,9 @@ class _Composer:
             return self._alias(event.anchor, node.place, depth)
         size, deepest = self._size, self._deepest
         self._size += limits.NODE_SIZE
+        if size > limits.FILE_DATA:
+            message = f"the data is over the limit of {limits.spell(limits.FILE_DATA)} for a file"
+            raise error(message, node.place, "split it into several files")
         self._deepest = depth
         if kind is yaml.ScalarEvent:
             self._scalar(node, event)

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
+from gitopsmith import meter
 from gitopsmith.yaml.scalars import spell
 
 _WORD = r"[\w./@+=$:-]*[\w./@+=$-]"
@@ -69,7 +70,9 @@ def dump(data: Any, escape: Callable[[str], str] | None = None) -> str:
         emitter.collection(data, "", "")
     else:
         emitter.lines.append(flow(data))
-    return "\n".join(emitter.lines) + "\n"
+    text = "\n".join(emitter.lines) + "\n"
+    meter.charge(len(text) // 16)
+    return text
 
 
 class _Emitter:
@@ -105,7 +108,9 @@ class _Emitter:
     def _text(self, text: str, indent: str) -> str:
         if isinstance(text, Verbatim):
             return text.replace("\n", f"\n{indent}")
-        if "\n" not in text or _UNFIT_FOR_BLOCK.search(text):
+        # Indenting very many short lines very deeply would multiply their size.
+        swells = text.count("\n") * len(indent) > 8 * len(text) + 256
+        if "\n" not in text or swells or _UNFIT_FOR_BLOCK.search(text):
             return self._quoted(text)
         header = "|" if text.endswith("\n") else "|-"
         lines = (self._escape(text) if self._escape else text).removesuffix("\n").split("\n")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from gitopsmith import meter
 from gitopsmith.engines.argocd.write.apps import App, is_server
 from gitopsmith.engines.gotext import go_string
 from gitopsmith.resolve.value import Hole, Live, add_to
@@ -37,6 +38,7 @@ def _taken(spec: Spec, entry: Cluster) -> str:
         each.selector for each in entries[: entries.index(entry)] if each.selector is not None
     ]
     tests = list(map(_matches, earlier))
+    meter.charge(2 * len(entries) + sum(map(len, tests)), entry)
     targets = dict.fromkeys(each.target for each in entries if each.target)
     for field in ("server", "name"):
         if named := [each for each in targets if is_server(each) == (field == "server")]:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from gitopsmith import limits
+from gitopsmith import limits, meter
 from gitopsmith.engines.argocd.write.apps import App
 from gitopsmith.engines.argocd.write.selectors import cluster_generator, live_values
 from gitopsmith.engines.gotext import escape_braces
@@ -130,6 +130,7 @@ class _Holes:
             return [self.shape(list(each), path * 2) for each in zip(*column, strict=True)]
         name = re.sub(r"\W|^(?=\d)|^$", "_", path[-1], flags=re.ASCII)
         while name in self._taken:
+            meter.charge(1 + len(name) // 64)
             name += "_"
         self._taken.add(name)
         for row, item in zip(self._rows, column, strict=True):

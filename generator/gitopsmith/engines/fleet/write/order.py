@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from typing import Any
 
+from gitopsmith import meter
 from gitopsmith.engines.fleet.write.bundles import Bundle, Bundles
 from gitopsmith.engines.object_chart import chart_metadata
 from gitopsmith.engines.parts import Install, waits_for
@@ -26,6 +26,7 @@ class Order:
     def depends_on(self, bundle: Bundle) -> list[dict[str, Any]]:
         column = [self._needed(install) for install in bundle.installs]
         needs = self._needs[bundle] = list({each: None for row in column for each in row})
+        meter.charge(len(needs) * len(column) * (1 + len(needs) // 16), bundle)
         everywhere = [each for each in needs if all(each in row for row in column)]
         entries: list[dict[str, Any]] = [{"name": each.name} for each in everywhere]
         if somewhere := [each for each in needs if each not in everywhere]:
@@ -59,19 +60,20 @@ class Order:
                     self._widened[deployment.cluster.site] = bundle
 
     def finish(self) -> None:
+        graphs: dict[tuple[str, str], dict[str, list[str]]] = {site: {} for site in self._widened}
+        for bundle, needs in self._needs.items() if graphs else ():
+            names = [each.name for each in needs]
+            for install in bundle.installs:
+                graphs.get(install.deployment.cluster.site, {})[bundle.name] = names
         for site, bundle in self._widened.items():
-            self._refuse_cycle(site, bundle)
+            self._refuse_cycle(graphs[site], bundle)
         # A GitRepo without any bundle fails, and would not remove its last one either.
         used = {workspace for workspace, _ in self._bundles.by_name}
         for workspace, clusters in self._bundles.workspaces.items():
             if workspace in self._need_start or workspace not in used:
                 self._write_start(workspace, {cluster: {} for cluster in clusters})
 
-    def _refuse_cycle(self, site: tuple[str, str], culprit: Bundle) -> None:
-        graph: dict[str, list[str]] = defaultdict(list)
-        for bundle, needs in self._needs.items():
-            if any(install.deployment.cluster.site == site for install in bundle.installs):
-                graph[bundle.name] = [each.name for each in needs]
+    def _refuse_cycle(self, graph: dict[str, list[str]], culprit: Bundle) -> None:
         if cycle := find_cycle(graph):
             message = f"all clusters' dependsOn together form a cycle: {' -> '.join(cycle)}"
             self._problems.error(message, culprit.place, "Fleet cannot vary the order by cluster")

@@ -1,0 +1,64 @@
+"""Count the work of a run, and end the run at the limit.
+
+Inputs that are each within their limits can still multiply: a large map merged on every cluster,
+a glob through symlinks, one mistake on thousands of deployments. So whatever repeats under a
+spec's control is charged here. A step stands for about half a microsecond, or 16 bytes that are
+kept. Steps are counted, not timed, so a spec passes or fails alike on every machine.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from gitopsmith import limits
+
+
+class _Meter:
+    __slots__ = ("at", "left")
+
+    def __init__(self) -> None:
+        self.left = limits.WORK
+        self.at: Any = None
+
+
+class _Overrun(Exception):
+    """Not a GitopsmithError, because the stages note those and carry on."""
+
+
+_current: ContextVar[_Meter | None] = ContextVar("meter", default=None)
+
+
+@contextmanager
+def running() -> Iterator[None]:
+    """Meter a block, as part of the block around it if there is one."""
+    meter = _current.get() or _Meter()
+    token = _current.set(meter)
+    try:
+        yield
+    except _Overrun as overrun:
+        from gitopsmith.errors import error  # which charges work itself
+
+        message, help = overrun.args
+        raise error(message, getattr(meter.at, "place", meter.at), help) from None
+    finally:
+        _current.reset(token)
+
+
+def charge(steps: int, at: Any = None) -> None:
+    """`at` is the Place that asks for the work, or something with a `place`."""
+    if meter := _current.get():
+        meter.left -= steps
+        if at is not None:
+            meter.at = at
+        if meter.left < 0:
+            help = "look for something large that repeats, use `selector` entries, or split it"
+            stop(f"this spec is over the limit of {limits.WORK:,} steps of work", help)
+
+
+def stop(message: str, help: str) -> None:
+    """End the metered block, if there is one, with an error."""
+    if _current.get():
+        raise _Overrun(message, help)
