@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from gitopsmith.errors import Place, error
-from gitopsmith.views.render.programs import run
+from gitopsmith.views.render.programs import quote, run
 from gitopsmith.views.render.work import Work
 
 # To Helm, anything short of three numbers is a range: 1.2 means 1.2.x.
@@ -92,7 +92,10 @@ class Downloads:
         folder = self._work.folder()
         command = ["helm", "repo", "update", f"--repository-cache={folder}", "--", alias]
         help = "check its address and its login, and add it again with `helm repo add`"
-        run(command, folder, f"cannot read the Helm repo {alias}", place, help)
+        failure = f"cannot read the Helm repo {alias}"
+        said = run(command, folder, failure, place, help)
+        if not (folder / f"{alias}-index.yaml").exists():  # Helm 3 exits with 0 even so
+            raise error(f"{failure}:\n{quote(said)}", place, help)
         return folder
 
     def _checkout(self, url: str, ref: str, place: Place) -> Path:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from gitopsmith.engines.fleet.write.live import holes_in, is_hidden
 from gitopsmith.engines.parts import objects_of
 from gitopsmith.errors import Problem, error
 from gitopsmith.inventory import Selector
@@ -66,6 +67,9 @@ def live_cluster(
     if (owner := owners[0]) is not entry:
         message = f"this cluster belongs to {owner.name}, so it gets nothing from {entry.name}"
         raise error(message, owner.place, f"render it with --cluster {owner.name}")
+    if spec.project.engine == "fleet":
+        labels = {key: labels[key] for key in labels if not is_hidden("labels", key)}
+        annotations = {k: annotations[k] for k in annotations if not is_hidden("annotations", k)}
     return LiveCluster(name, labels, annotations)
 
 
@@ -73,9 +77,7 @@ def unfilled(deployment: Deployment, live: LiveCluster | None) -> Iterator[Probl
     """A warning for each live value that stays a placeholder."""
     bodies = (each.body for kind in _PLAIN_PARTS for each in objects_of(deployment, kind))
     for value in (deployment.values, *bodies):
-        for _, leaf in value.leaves() if value.owners & LIVE else ():
-            parts = leaf.data.parts if isinstance(leaf.data, Live) else ()
-            for hole in (part for part in parts if isinstance(part, Hole)):
-                if live is None or (hole.field == "name" and not live.name):
-                    help = "describe a cluster with --name, --label and --annotation"
-                    yield Problem(f"{hole} stays a placeholder", None, help, "warning")
+        for hole, _ in holes_in(value) if value.owners & LIVE else ():
+            if live is None or (hole.field == "name" and not live.name):
+                help = "describe a cluster with --name, --label and --annotation"
+                yield Problem(f"{hole} stays a placeholder", None, help, "warning")

@@ -53,15 +53,16 @@ def run(command: list[str], folder: Path, failure: str, place: Place, help: str 
     except subprocess.TimeoutExpired:
         raise error(f"{failure}: {program} ran past the limit of {SECONDS} s", place) from None
     if done.returncode:
-        raise error(f"{failure}:\n{_complaint(done.stderr)}", place, help)
+        raise error(f"{failure}:\n{quote(done.stdout + done.stderr)}", place, help)
     if len(done.stdout) > OUTPUT_SIZE:
         limit = limits.spell(OUTPUT_SIZE)
         raise error(f"{failure}: {program}'s output is over the limit of {limit}", place)
     return done.stdout
 
 
-def _complaint(stderr: bytes) -> str:
-    lines = stderr.decode(errors="replace").splitlines()
+def quote(output: bytes) -> str:
+    """The end of a program's output, set in for a message."""
+    lines = output.decode(errors="replace").splitlines()
     said = [line for line in lines if line.strip() and not line.startswith("Use --debug")]
     return textwrap.indent("\n".join(said[-40:]), "    ")
 
