@@ -1,0 +1,100 @@
+"""Our commands. Their output is read back as each engine would, without gitopsmith's code."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Callable, Iterable
+from functools import cache
+from pathlib import Path
+
+import yaml
+
+from benchmarks.tool import STDOUT, Tool, read_yaml
+from benchmarks.workload import Results, Values, Workload, spec
+
+_PROGRAM = str(Path(sys.executable).with_name("gitopsmith"))
+_CLUSTER, _SERVICE = "c0000", "s000"  # what `explain` is asked about
+
+
+def tools() -> list[Tool]:
+    """`generate` on each engine comes first."""
+    engines = {"Fleet": ("fleet", _on_fleet), "Argo CD": ("argocd", _on_argocd)}
+    generate = [
+        Tool(f"`generate`, {name}", [_PROGRAM, "generate", "--engine", engine], _files, read)
+        for name, (engine, read) in engines.items()
+    ]
+    check = [
+        tool._replace(
+            name=tool.name.replace("generate", "generate --check"),
+            command=[*tool.command, "--check"],
+            before=tool.command,
+        )
+        for tool in generate
+    ]
+    show = Tool("`show --format json`", [_PROGRAM, "show", "--format", "json"], _files, _shown)
+    question = [_SERVICE, "values.ingress", "--cluster", _CLUSTER, "--format", "json"]
+    explain = Tool("`explain`", [_PROGRAM, "explain", *question], _files, _explained, None, _answer)
+    return [*generate, *check, show, explain]
+
+
+def _files(work: Workload) -> dict[str, str]:
+    return {"gitopsmith.yaml": spec(work)}
+
+
+def _fold(layers: Iterable[Values]) -> Values:
+    merged: Values = {}
+    for layer in layers:
+        for key, item in layer.items():
+            merged[key] = _fold([merged.get(key, {}), item]) if isinstance(item, dict) else item
+    return merged
+
+
+def _on_fleet(root: Path) -> Results:
+    """A service's bundle names keys of the ConfigMap that each cluster's own bundle installs."""
+    read: Callable[[Path], Values] = cache(read_yaml)
+    parse = cache(lambda text: yaml.load(text, yaml.CSafeLoader))
+    config_maps = {}
+    for path in root.glob("deploy/bundles/estate-values-*/fleet.yaml"):
+        bundle = read_yaml(path)
+        files = (read((path.parent / name).resolve()) for name in bundle["helm"]["valuesFiles"])
+        (target,) = bundle["overrideTargets"]
+        config_maps[target["clusterName"]] = _fold([bundle["helm"]["values"], *files])["data"]
+    results = {}
+    for path in root.glob("deploy/bundles/estate-s*/fleet.yaml"):
+        bundle = read_yaml(path)
+        own = {each["clusterName"]: each["helm"] for each in bundle["targetCustomizations"]}
+        for cluster in (target["clusterName"] for target in bundle["overrideTargets"]):
+            sources = bundle["helm"]["valuesFrom"] + own[cluster]["valuesFrom"]
+            texts = (config_maps[cluster][each["configMapKeyRef"]["key"]] for each in sources)
+            results[cluster, bundle["helm"]["releaseName"]] = _fold(map(parse, texts))
+    return results
+
+
+def _on_argocd(root: Path) -> Results:
+    """Each row of a service's ApplicationSet lists its files of values."""
+    read: Callable[[Path], Values] = cache(read_yaml)
+    results = {}
+    for path in root.glob("deploy/apps/s*.yaml"):
+        (generator,) = read_yaml(path)["spec"]["generators"]
+        for row in generator["list"]["elements"]:
+            files = (root / name.removeprefix("$values/") for name in row["valueFiles"])
+            results[row["cluster"], path.stem] = _fold(map(read, files))
+    return results
+
+
+def _shown(root: Path) -> Results:
+    return {
+        (cluster, service): deployment["values"]
+        for cluster, services in json.loads((root / STDOUT).read_bytes()).items()
+        for service, deployment in services.items()
+    }
+
+
+def _explained(root: Path) -> Results:
+    return {(_CLUSTER, _SERVICE): json.loads((root / STDOUT).read_bytes())["value"]}
+
+
+def _answer(work: Workload) -> Results:
+    pair, values = next(work.expected())
+    return {pair: values["ingress"]}
