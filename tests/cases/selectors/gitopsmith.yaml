@@ -7,7 +7,7 @@ project:
 
 shared:
   store: << live.labels.store >>
-  owner: << live.annotations["example.com/owner"] | default("no one: yet") >>
+  owner: '<< live.annotations["example.com/owner"] | default("no one: yet") >>'
   host: << live.name >>
 
 defaults:

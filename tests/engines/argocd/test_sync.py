@@ -1,0 +1,116 @@
+"""Real syncs on an empty cluster, then a second commit."""
+
+import shutil
+
+from support import edit, run, write
+from support.deployed import ECHO
+from support.tools import argocd_lab
+
+URL = "https://git.example.com/p.git"
+SPEC = f"""
+version: 1
+project: {{name: p, repo: "{URL}", engine: argocd, argocd: {{layout: applicationsets}}}}
+defaults:
+  chart: {{path: echo}}
+  argocd: {{syncPolicy: {{retry: {{backoff: {{duration: 1s}}}}}}}}
+clusters: {{dev: }}
+services:
+"""
+# Stands in for the operator's own CRD.
+CRD = """
+    apiVersion: apiextensions.k8s.io/v1
+    kind: CustomResourceDefinition
+    metadata: {name: externalsecrets.external-secrets.io}
+    spec:
+      group: external-secrets.io
+      scope: Namespaced
+      names: {kind: ExternalSecret, plural: externalsecrets}
+      versions:
+        - name: v1
+          served: true
+          storage: true
+          schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}
+"""
+HELPERS = """
+    set -eu
+    eventually() {
+      for _ in $(seq 150); do eval "$1" >/dev/null 2>&1 && return; sleep 1; done
+      echo "never true: $1"; kubectl get applications -n argocd; exit 1
+    }
+    get() { kubectl get -n p "$@"; }
+    refresh() { kubectl annotate -n argocd --overwrite applications "$@" argocd.argoproj.io/refresh=hard; }
+    push_next() { rm -r deploy; mv next deploy; git add -A; git commit -qm next; refresh --all; }
+    # From here on, only the generated policy syncs.
+    kubectl annotate -n argocd applications --all argocd.argoproj.io/skip-reconcile-
+"""
+
+
+def sync_twice(repo, change, script):
+    """The script sees the first commit synced, and can `push_next`."""
+    shutil.copytree(ECHO, repo / "echo")
+    run("generate", "-f", repo)
+    shutil.copytree(repo / "deploy", repo / "first")
+    change(repo / "gitopsmith.yaml")
+    run("generate", "-f", repo, "--allow-removal")
+    (repo / "deploy").rename(repo / "next")
+    (repo / "first").rename(repo / "deploy")
+    write(repo, {"check.sh": HELPERS + script + "    echo all checks passed\n"})
+    report = argocd_lab(repo, URL, ["dev"], "--sync", "in-cluster", "--exec", "bash check.sh")
+    assert "all checks passed" in report["stderr"]
+
+
+def test_parts_land_a_change_arrives_and_only_what_is_protected_stays(tmp_path):
+    leaving = "  gone: {values: {a: 1}}\n  kept: {protect: true}\n"
+    services = """\
+  operator: {chart: null, manifests: crd.yaml}
+  app:
+    dependsOn: [operator]
+    manifests: extra.yaml
+    secrets: {store: vault, keys: {token: /<< cluster.name >>/token}}
+    values: {tag: first}
+"""
+    extra = "{apiVersion: v1, kind: ConfigMap, metadata: {name: extra}, data: {a: '{{ b }}'}}"
+    write(
+        tmp_path,
+        {"gitopsmith.yaml": SPEC + services + leaving, "crd.yaml": CRD, "extra.yaml": extra},
+    )
+
+    def change(spec):
+        edit(spec, leaving, "")
+        edit(spec, "first", "second")
+
+    script = """
+    eventually 'get configmap app-echo -o yaml | grep first'
+    eventually 'get configmap extra -o yaml | grep -F "{{ b }}"'
+    eventually 'get externalsecret app-secrets -o yaml | grep /dev/token'
+    eventually 'get configmap gone-echo kept-echo'
+    push_next
+    eventually 'get configmap app-echo -o yaml | grep second'
+    eventually '! get configmap gone-echo'
+    eventually '! kubectl get -n argocd application p-kept-dev'
+    get configmap kept-echo
+"""
+    sync_twice(tmp_path, change, script)
+
+
+def test_waves_wait_for_a_dependency_to_be_healthy(tmp_path):
+    claim = """
+        apiVersion: v1
+        kind: PersistentVolumeClaim
+        metadata: {name: data}
+        spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}
+    """
+    spec = SPEC.replace("applicationsets", "applications") + "  first:\n"
+    write(tmp_path, {"gitopsmith.yaml": spec, "claim.yaml": claim})
+    more = "  first:\n  db: {chart: null, manifests: claim.yaml}\n  app: {dependsOn: [db]}\n"
+    script = """
+    kubectl patch configmap argocd-cm -n argocd --patch-file deploy/argocd-cm.patch.yaml
+    eventually 'get configmap first-echo'
+    push_next
+    eventually 'get pvc data'
+    sleep 8
+    if kubectl get -n argocd application p-app-dev; then echo "it did not wait"; exit 1; fi
+    kubectl patch -n p pvc data --subresource=status -p '{"status": {"phase": "Bound"}}'
+    eventually 'get configmap app-echo'
+"""
+    sync_twice(tmp_path, lambda spec: edit(spec, "  first:\n", more), script)

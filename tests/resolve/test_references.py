@@ -1,0 +1,167 @@
+import pytest
+
+from support.deployed import exactly
+from support.specs import errors, resolved, warnings
+
+SHARED = """
+shared:
+  port: 1883
+  tag: 1.10
+  flag: yes
+  word: Hello
+  nothing: null
+  hosts: [a, b]
+  map: {"a.b/c": 1, on: 2}
+  looks: \\<< shared.port >>
+  image: acme/<< service.name >>
+services:
+  other: {namespace: ns-<< cluster.name >>, values: {deep: {port: << shared.port >>}}}
+  app:
+    values:
+      x: %s
+"""
+
+
+@pytest.mark.parametrize(
+    ("written", "value"),
+    [
+        ("<< shared.port >>", 1883),
+        ("<<shared.port>>", 1883),
+        ('"<< shared.port >>"', "1883"),
+        ('"<< shared.port | typed >>"', 1883),
+        ("|-\n        << shared.port >>", "1883"),
+        ("v<< shared.tag >>-<< shared.flag >>", "v1.10-true"),
+        ("<< shared.nothing >>", None),
+        ("<< shared.hosts >>", ["a", "b"]),
+        ("<< shared.hosts[0] >><< shared.hosts.1 >><< shared.hosts[-1] >>", "abb"),
+        ('<< shared.map["a.b/c"] >>', 1),
+        ("<< shared.map.on >>", 2),
+        ("<< shared.looks >>", "<< shared.port >>"),
+        ("\\\\<< shared.port >>", "\\1883"),
+        (
+            "cat <<EOF >> log; 1 << 3 >> 1; << shared >>",
+            "cat <<EOF >> log; 1 << 3 >> 1; << shared >>",
+        ),
+        ("{<< shared.word >>: 1}", {"Hello": 1}),
+        ("<< project.name >>/<< project.branch >>/<< cluster.target >>", "p/main/a"),
+        ("<< service.namespace >>/<< service.release >>/<< service.secret >>", "p/app/app-secrets"),
+        ("<< shared.image >>", "acme/app"),
+        ("<< services.other.namespace >>", "ns-a"),
+        ("<< services.other.values.deep >>", {"port": 1883}),
+        ("<< shared.absent | default(8) >>", 8),
+        ("<< shared.absent | default(1.10) | string >>", "1.10"),
+        ("<< shared.absent | default(shared.hosts) >>", ["a", "b"]),
+        ("<< shared.port | default(shared.absent) >>", 1883),
+        ("<< shared.nothing | default(8) >>", None),
+        ("<< shared.absent.deeper | default([]) >>", []),
+        ("<< shared.flag | string | upper >>", "TRUE"),
+        ("<< shared.port | string | int >>", 1883),
+        ('<< shared.word | lower | replace("l", ">>") >>', "he>>>>o"),
+        (
+            '<< shared.hosts | concat([true, 1.10], shared.hosts) | join("/") >>',
+            "a/b/true/1.10/a/b",
+        ),
+        ("<< shared.map | to_json >>", '{"a.b/c":1,"true":2}'),
+        ("<< shared.hosts | to_yaml | indent(2) >>", "- a\n  - b"),
+        ("<< shared.word | b64encode >>", "SGVsbG8="),
+        ('<< shared.word | split("l") | last >>', "o"),
+        ("<< shared.hosts | first | trim | length >>", 1),
+        ("<< shared.port | sha256 | length >>", 64),
+    ],
+)
+def test_a_reference_gives(written, value):
+    assert exactly(resolved(SHARED % written)["a"]["app"]["values"]["x"]) == exactly(value)
+
+
+@pytest.mark.parametrize(
+    ("written", "message"),
+    [
+        ("<< shared.prot >>", "did you mean shared.port?"),
+        ("<< shard.port >>", "did you mean shared?"),
+        ("<< shared.port.x >>", "shared.port is a number"),
+        ("<< shared.hosts[2] >>", "a list of length 2"),
+        ("a << shared.map >>", "a map cannot be part of text"),
+        ('"<< shared.nothing >>"', "`| to_json`"),
+        ("<< shared.tag | int >>", "1.10 is not an integer"),
+        ("<< shared.flag | int >>", "is not an integer"),
+        ("<< shared.port | uper >>", "did you mean upper?"),
+        ("<< shared.port | random >>", "unknown filter random"),
+        ("<< shared.port | replace >>", "at least 2 arguments"),
+        ("<< shared.absent | upper | default(1) >>", "must be the first filter"),
+        ("a << shared.port | typed >>", "stands alone"),
+        ("<< shared.port", "not complete"),
+        ("<< shared.port.__class__ >>", "is not defined"),
+        ("<< shared.absent | default(word) >>", "put word in quotes"),
+        ("<< services.app.values.x >>", "cycle: services.app.values.x -> services.app.values.x"),
+        ("<< services.othr.release >>", "did you mean services.other.release?"),
+        ("<< live.name >>", "only on a cluster entry with a `selector`"),
+        ("{{ .Values.x }}", "put the whole value in quotes"),
+        ("{Hello: 1, << shared.word >>: 2}", "duplicate key Hello"),
+    ],
+)
+def test_a_wrong_reference_is_explained(written, message):
+    assert message in errors(SHARED % written)
+
+
+def test_a_shared_value_is_built_from_the_clusters_final_ones():
+    found = resolved("""
+        shared: {mqtt: {port: 1, url: "x:<< shared.mqtt.port >>"}, name: << service.name >>}
+        clusters: {a: , b: {shared: {mqtt: {port: 2}}}}
+        services:
+          one: &same {values: {url: << shared.mqtt.url >>, name: << shared.name >>}}
+          two: *same
+    """)
+    assert {(c, s): tuple(found[c][s]["values"].values()) for c in found for s in found[c]} == {
+        ("a", "one"): ("x:1", "one"),
+        ("a", "two"): ("x:1", "two"),
+        ("b", "one"): ("x:2", "one"),
+        ("b", "two"): ("x:2", "two"),
+    }
+
+
+def test_a_service_that_is_elsewhere_is_undefined_here():
+    spec = "clusters: {a: , b: }\nservices: {db: {only: [a]}, app: {values: {x: '%s'}}}"
+    assert "db is not deployed there" in errors(spec % "<< services.db.release >>")
+    found = resolved(spec % '<< services.db.release | default("none") >>')
+    assert [found[each]["app"]["values"]["x"] for each in "ab"] == ["db", "none"]
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("values: {x: << live.name | upper >>}", "only `default` can apply"),
+        ("values: {<< live.name >>: 1}", "a key cannot hold a live value"),
+        ("values: {x: << live.labels.a.b >>}", "is not a live value"),
+        ("values: {x: << cluster.target >>}", "use live.name"),
+        ("namespace: << live.name >>", "namespace cannot hold a live value"),
+        ("valuesFiles: [<< live.name >>.yaml]", "a path cannot hold a live value"),
+    ],
+)
+def test_live_values_are_refused_where_no_engine_could_fill_them(setting, message):
+    assert message in errors(
+        f"clusters: {{a: {{selector: {{}}}}}}\nservices: {{app: {{{setting}}}}}"
+    )
+
+
+@pytest.mark.parametrize(
+    ("typed", "meaning"),
+    [
+        ("1.10", "1.1"),
+        ("007", "7"),
+        ("NO", "false"),
+        ("1234e56", "1.234e+59"),
+        ("9007199254740993", "9007"),
+    ],
+)
+def test_a_scalar_that_loses_what_was_typed_warns_with_the_quoted_form(typed, meaning):
+    found = warnings(f"services: {{app: {{values: {{x: {typed}}}}}}}")
+    assert f"Helm reads {typed} as {meaning}" in found
+    assert f'write "{typed}"' in found
+
+
+def test_text_fields_take_what_was_typed_without_a_warning():
+    spec = "services: {app: {chart: {version: 1.10}, release: 007, namespaceLabels: {on: no}}}"
+    found = resolved(spec)["a"]["app"]
+    assert (found["chart"]["version"], found["release"]) == ("1.10", "007")
+    assert found["namespaceLabels"] == {"on": "no"}
+    assert not warnings(spec)

@@ -1,0 +1,38 @@
+"""Small specs, written in a test and resolved in memory."""
+
+import textwrap
+
+import pytest
+
+from gitopsmith import GitopsmithError, pipeline
+from gitopsmith.errors import Problems
+from gitopsmith.source import Memory
+from gitopsmith.views.data import as_data
+
+_HEAD = 'version: 1\nproject: {name: p, repo: "https://git.example.com/p.git"}\n'
+_DEFAULTS = {
+    "clusters": "{a: }",
+    "defaults": '{chart: {repo: "https://charts.example.com", name: app, version: 1.0.0}}',
+    "services": "{app: }",
+}
+
+
+def resolved(body, files=None, problems=None):
+    """As `show` gives it. The project is `p`; by default the cluster `a` gets the service `app`."""
+    body = textwrap.dedent(body).lstrip("\n")
+    rest = (f"{key}: {text}\n" for key, text in _DEFAULTS.items() if f"\n{key}:" not in f"\n{body}")
+    files = {"gitopsmith.yaml": f"{body}\n{_HEAD}{''.join(rest)}", **(files or {})}
+    source = Memory({name: textwrap.dedent(text).encode() for name, text in files.items()})
+    estate = pipeline.resolve(source, "gitopsmith.yaml", problems or Problems())
+    return as_data(estate.clusters)
+
+
+def errors(body, files=None):
+    with pytest.raises(GitopsmithError) as failure:
+        resolved(body, files)
+    return str(failure.value)
+
+
+def warnings(body, files=None):
+    resolved(body, files, problems := Problems())
+    return "\n".join(map(str, problems))
