@@ -1,0 +1,2 @@
+commonAnnotations:
+  example.com/patched: "true"
