@@ -33,7 +33,7 @@ def stack(low, high, files=None):
 
 REPO = {"repo": "https://c.example.com", "name": "app", "version": "1"}
 GIT = {"git": "https://g.example.com/c.git", "path": "sub", "ref": "v1"}
-THING = "{apiVersion: v1, kind: Thing, metadata: {name: %s}, n: %s}".replace("n: %s", "v: %s")
+THING = "{apiVersion: v1, kind: Thing, metadata: {name: %s}, v: %s}"
 
 
 @pytest.mark.parametrize(
@@ -73,7 +73,7 @@ def test_a_map_then_null_then_a_map_leaves_the_last():
 def test_a_later_object_replaces_its_namesake_in_place():
     files = {
         "low/b.yaml": f"{THING % ('b', 1)}\n---\n{THING % ('c', 1)}",
-        "low/a/deep.json": '{"apiVersion": "v1", "kind": "Thing", "metadata": {"name": "a"}, "v": 1}',
+        "low/a/deep.json": '{"apiVersion":"v1","kind":"Thing","metadata":{"name":"a"},"v":1}',
         "low/fleet.yaml": "helm: {}",
         "low/README.md": "notes",
         "high.yaml": THING % ("b, namespace: p", 2),

@@ -38,8 +38,10 @@ HELPERS = """
       echo "never true: $1"; kubectl get applications -n argocd; exit 1
     }
     get() { kubectl get -n p "$@"; }
-    refresh() { kubectl annotate -n argocd --overwrite applications "$@" argocd.argoproj.io/refresh=hard; }
-    push_next() { rm -r deploy; mv next deploy; git add -A; git commit -qm next; refresh --all; }
+    push_next() {
+      rm -r deploy; mv next deploy; git add -A; git commit -qm next
+      kubectl annotate -n argocd --overwrite applications --all argocd.argoproj.io/refresh=hard
+    }
     # From here on, only the generated policy syncs.
     kubectl annotate -n argocd applications --all argocd.argoproj.io/skip-reconcile-
 """

@@ -1,6 +1,7 @@
 """The generated repo, judged by what the Fleet model makes of it."""
 
 import json
+import random
 
 import jsonschema
 import pytest
@@ -208,8 +209,8 @@ def test_each_cluster_may_have_another_form_of_source(mode, tmp_path):
   app:
     values: {x: 1}
     overrides:
-      b: {chart: {repo: "oci://registry.example.com/c"}, values: {y: 2}}
-    """.replace("y:", "z:")
+      b: {chart: {repo: "oci://registry.example.com/c"}, values: {z: 2}}
+    """
     run("generate", "-f", small(tmp_path, services, mode))
     a, b = (releases["p", "app"] for releases in on_fleet(tmp_path, ["a", "b"]).values())
     assert (a.raw["chart"]["repo"], a.values) == ("https://charts.example.com", {"x": 1})
@@ -262,8 +263,6 @@ def test_what_fleet_would_refuse_later_is_refused_now(services, mode, message, t
 
 
 def test_a_bundle_that_is_too_large_even_when_compressed_is_refused(tmp_path):
-    import random
-
     chart = {"c/Chart.yaml": "name: c", "c/files/blob": random.Random(0).randbytes(900_000)}
     spec = small(tmp_path, "  app: {chart: {path: c}}", files=chart)
     assert "limit of about 1 MiB" in run("generate", "-f", spec, code=1).stderr
