@@ -21,7 +21,7 @@ BASE_LISTS = ("resources", "bases", "components", "generators", "transformers", 
 _REMOTE = re.compile(r"[\w+]+://|git@|git::|(github|gitlab)\.com/")
 _CLUTTER = re.compile(r"(^|/)(\.git\w*|\.DS_Store|\.helmignore|\.fleetignore|\.argocd-source.*)$")
 _REFERENCE = re.compile(rf"(?<!\\)<< *({'|'.join(ROOTS)})\.\w[^\n<]*>>".encode())
-_SOPS = re.compile(rb"""^[ \t]*["']?(sops_)?mac["']? *[:=] *["']?ENC\[AES256_GCM,""", re.MULTILINE)
+_SOPS = re.compile(rb"""\b(sops_)?mac["']? *[:=] *["']?ENC\[AES256_GCM,""")
 _SOPS_OPERATOR = re.compile(rb"""kind["']?: *["']?SopsSecret""")
 
 
