@@ -53,10 +53,14 @@ class Files:
         slots: list[tuple[str, Term]] = []
         for files in lists:
             listed = files.term.evaluate(scope)
-            slots += self._once(listed, self._object_terms, files.key, listed)
+            slots += self.objects(files.key, listed)
             meter.charge(len(slots), listed)
         bodies = evaluate_all((term for _, term in slots), scope)
         return self._once((bodies, namespace), _replaced, slots, bodies, namespace)
+
+    def objects(self, key: str, listed: Value) -> list[tuple[str, Term]]:
+        """Each object of one list with its slot, before any replaces another."""
+        return self._once(listed, self._object_terms, key, listed)
 
     def _entries(self, key: str, listed: Value) -> Iterator[_Entry | Broken]:
         reading = Reading()
