@@ -15,13 +15,19 @@ from gitopsmith.errors import GitopsmithError, suggest
 _MODULES = {
     "generate": "generate",
     "show": "show",
+    "explain": "explain",
     "diff": "diff",
     "render": "render",
+    "report": "report",
     "init": "init",
     "update": "init",
     "eject": "eject",
+    "add": "edit",
+    "set": "edit",
+    "promote": "edit",
     "lint": "lint",
     "inspect": "inspect",
+    "import": "adopt",
     "schema": "schema",
 }
 

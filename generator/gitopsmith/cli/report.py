@@ -1,0 +1,37 @@
+"""`gitopsmith report`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from gitopsmith.cli.options import load_estate, reads_spec
+from gitopsmith.cli.terminal import say
+from gitopsmith.errors import error
+
+
+@click.command()
+@reads_spec
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE.html",
+    required=True,
+    help="The page to write.",
+)
+def report(spec: Path | None, engine: str | None, output: Path) -> None:
+    """Put the estate on one HTML page, to share."""
+    from gitopsmith.views.report import page
+
+    # Elsewhere, -o names a folder and -f the spec: a slip must not cost the user a file.
+    if output.suffix.lower() not in (".html", ".htm"):
+        raise click.BadParameter("the page's name must end in .html", param_hint="-o")
+    text = page(load_estate(spec, engine))
+    try:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        output.write_text(text, encoding="utf-8", newline="\n")
+    except OSError as failure:
+        raise error(f"cannot write {output}: {failure.strerror}") from None
+    say(f"Wrote {output}")

@@ -1,0 +1,147 @@
+// What the keyboard, the pointer and the address do.
+
+const graph = byId("graph");
+const graphNodes = [...graph.querySelectorAll("[data-service]")];
+const edges = [...graph.querySelectorAll(".edge")];
+const rowOf = (name) => services.findIndex((service) => service.name === name);
+let query = search("");
+let chosen = null; // the row and the column in the panel
+let opener = null; // where the focus returns to
+
+function filter() {
+  query = search(byId("search").value);
+  const onlySkew = byId("only-skew").checked;
+  const count = drawMatrix((row, column, cell) => {
+    if (onlySkew && services[row].versions.length < 2) return false;
+    return query.isEmpty || (cell !== null && query.cell(row, column, cell));
+  });
+  const found = `${count.toLocaleString("en")} deployment${count === 1 ? "" : "s"}`;
+  byId("found").textContent = query.isEmpty && !onlySkew ? "" : found;
+  for (const node of graphNodes) {
+    node.classList.toggle("faded", !matrix.querySelector(`[data-row="${rowOf(node.dataset.service)}"]`));
+  }
+  choose(chosen);
+}
+
+/** Shows a deployment in the panel, or closes that for null. The address then links to it. */
+function choose(place) {
+  chosen = place;
+  details.hidden = !place;
+  matrix.querySelector("[aria-selected]")?.removeAttribute("aria-selected");
+  if (place) {
+    cellAt(...place)?.setAttribute("aria-selected", true);
+    drawDetails(...place, query.leaf);
+  }
+  trace(null);
+  const hash = place ? `#${services[place[0]].name}/${clusters[place[1]].name}` : "#";
+  if (hash !== (location.hash || "#")) history.replaceState(null, "", hash);
+}
+
+const isDeployed = ([row, column]) => Boolean(services[row]?.cells[column]);
+
+function openFrom(control, place) {
+  if (!isDeployed(place)) return;
+  opener = control;
+  choose(place);
+  control.scrollIntoView({ block: "nearest", inline: "nearest" });
+}
+
+function followAddress() {
+  const [service, cluster] = location.hash.slice(1).split("/");
+  const place = [rowOf(service), clusters.findIndex(({ name }) => name === cluster)];
+  choose(isDeployed(place) ? place : null);
+}
+
+function closeDetails() {
+  choose(null);
+  (opener?.isConnected ? opener : matrix.querySelector("[tabindex]"))?.focus();
+}
+
+/** Lights all that a service waits for, and all that waits for it. */
+function trace(pointed) {
+  const name = pointed ?? services[chosen?.[0]]?.name;
+  const lit = new Set();
+  for (const [near, far] of [["from", "to"], ["to", "from"]]) {
+    const reached = new Set([name]);
+    for (const service of reached) {
+      for (const edge of edges.filter(({ dataset }) => dataset[near] === service)) {
+        lit.add(edge).add(edge.dataset[far]);
+        reached.add(edge.dataset[far]);
+      }
+    }
+  }
+  for (const edge of edges) edge.classList.toggle("lit", lit.has(edge));
+  for (const node of graphNodes) {
+    node.classList.toggle("lit", lit.has(node.dataset.service));
+    node.classList.toggle("current", node.dataset.service === name);
+  }
+}
+
+function openService(node) {
+  const row = rowOf(node.dataset.service);
+  const same = [row, chosen?.[1]];
+  openFrom(node, isDeployed(same) ? same : [row, services[row].cells.findIndex(Boolean)]);
+}
+
+/** Calls `handle` with the element inside `parent` that an event hit. */
+function on(parent, types, selector, handle) {
+  for (const type of types.split(" ")) {
+    parent.addEventListener(type, (event) => {
+      const target = event.target.closest(selector);
+      if (target) handle(target, event);
+    });
+  }
+}
+
+on(matrix, "click", "td", (cell) => {
+  focusCell(cell);
+  openFrom(cell, placeOf(cell));
+});
+on(matrix, "pointerover focusin", "td", (cell) => (byId("pointed").textContent = cell.ariaLabel));
+matrix.addEventListener("pointerleave", () => (byId("pointed").textContent = ""));
+on(matrix, "keydown", "td", (cell, event) => {
+  const next = event.altKey || event.metaKey ? null : neighbour(cell, event.key);
+  if (!next) return;
+  event.preventDefault();
+  focusCell(next);
+  if (chosen) openFrom(next, placeOf(next));
+});
+on(graph, "click", "[data-service]", openService);
+on(graph, "pointerover focusin", "[data-service]", (node) => trace(node.dataset.service));
+on(graph, "pointerout focusout", "[data-service]", () => trace(null));
+on(document, "keydown", "td, [data-service]", (control, event) => {
+  if (event.key !== "Enter" && event.key !== " ") return;
+  event.preventDefault();
+  control.dispatchEvent(new MouseEvent("click", { bubbles: true }));
+  if (opener === control) details.focus();
+});
+document.addEventListener("keydown", (event) => {
+  if (event.key === "Escape" && chosen) {
+    event.preventDefault();
+    closeDetails();
+  } else if (event.key === "/" && event.target !== byId("search")) {
+    event.preventDefault();
+    byId("search").focus();
+    byId("search").select();
+  }
+});
+byId("search").addEventListener("keydown", (event) => {
+  const first = matrix.querySelector("td:not(.faded, .absent)");
+  if (!first || !["Enter", "ArrowDown"].includes(event.key)) return;
+  event.preventDefault();
+  focusCell(first);
+});
+byId("search").addEventListener("input", filter);
+byId("only-skew").addEventListener("change", filter);
+byId("only-varying").addEventListener("change", () => choose(chosen));
+byId("cluster").addEventListener("change", ({ target }) => choose([chosen[0], Number(target.value)]));
+byId("close").addEventListener("click", closeDetails);
+byId("theme").addEventListener("click", () => {
+  const { style } = document.documentElement;
+  const isDark = style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  style.colorScheme = isDark ? "light" : "dark";
+});
+addEventListener("hashchange", followAddress);
+
+followAddress();
+filter();
