@@ -62,7 +62,7 @@ class Destination(NamedTuple):
     cluster: str  # the name, or that of the server where it is known, or else the server
 
 
-@dataclass
+@dataclass(eq=False)
 class Application:
     node: Node  # for one that a set makes, the rendered template
     destination: Destination
@@ -108,7 +108,7 @@ class Application:
         return changed + [reason for source in self.sources for reason in source.unknown]
 
 
-@dataclass
+@dataclass(eq=False)
 class ApplicationSet:
     node: Node
     applications: list[Application] = field(default_factory=list)

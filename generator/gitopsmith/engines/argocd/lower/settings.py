@@ -1,0 +1,115 @@
+"""One Application as a unit: the spec's settings where they say the same, and `argocd` else."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from gitopsmith.adopt.model import Data, Unit
+from gitopsmith.engines.argocd.lower import content
+from gitopsmith.engines.argocd.lower.family import Family
+from gitopsmith.engines.argocd.scan import Application, AppSource
+from gitopsmith.engines.argocd.scan.home import Origin
+from gitopsmith.engines.argocd.scan.nodes import plain
+from gitopsmith.engines.argocd.write.apps import FINALIZER, RETRY
+from gitopsmith.errors import Problems, error
+from gitopsmith.lint.common import Reader, join
+from gitopsmith.resolve.folders import is_vendored, items
+from gitopsmith.yaml.read import read_document
+
+_CREATES, _SERVER_SIDE = "CreateNamespace=true", "ServerSideApply=true"
+
+
+def unit_of(application: Application, family: Family) -> Unit:
+    """It has no service or entry yet. Raises where a spec cannot say the same."""
+    if why := content.obstacle(application):
+        raise error(why)
+    main, *others = content.content_sources(application)
+    unit = Unit(application.name, "", "", {"namespace": content.namespace_of(application)})
+    _add_content(unit, main, family)
+    settings, spec = unit.settings, application.manifest["spec"]
+    metadata, source = content.own_metadata(application), content.tool_options(main)
+    if source.get("helm", {}).pop("skipCrds", False):
+        settings["skipCrds"] = True
+    finalizers = metadata.get("finalizers", [])
+    if not any(each.startswith(FINALIZER) for each in finalizers):
+        settings["protect"] = True
+    elif finalizers == [FINALIZER]:
+        del metadata["finalizers"]
+    sync, policy = _sync(application)
+    extras = {key: spec[key] for key in spec if key not in ("source", "sources", "destination")}
+    extras |= {
+        "metadata": metadata,
+        "source": {tool: options for tool, options in source.items() if options},
+        "sources": [plain(each.node, nulls=False) for each in others],
+        "syncPolicy": policy,
+    }
+    settings |= {"sync": sync} if sync else {}
+    settings["argocd"] = {key: item for key, item in extras.items() if item not in ({}, [])}
+    return unit
+
+
+def _add_content(unit: Unit, source: AppSource, family: Family) -> None:
+    reader, place = family.scan.reader, source.node.place
+    if source.kind == "directory":
+        unit.objects = content.plain_objects(source, reader)
+        unit.files = {path: reader.content(path) for path in source.files}
+        if not unit.objects:
+            raise error(f"{source.path} holds no manifests")
+        return
+    if source.local and source.path in ("", "."):
+        raise error("its source is the repo's root: move that to a folder, and import again")
+    if source.kind == "kustomize":
+        unit.settings["kustomize"] = source.path
+        unit.files = family.folders.kustomization(source.path, place).files
+        for component in source.options.get("components", ()):
+            if not any(path.startswith(join(source.path, component) + "/") for path in unit.files):
+                raise error(f"only the Application names {component}: list it in the kustomization")
+        return
+    unit.settings["release"], unit.values = source.release, source.values
+    if source.local:
+        family.folders.chart(source.path, place)  # refuses what `generate` would
+        unit.settings["chart"], unit.files = {"path": source.path}, _chart(source.path, reader)
+    elif Origin.of(source.repo, "") == Origin.of(family.scan.repo, ""):
+        raise error(f"its chart is at {source.revision} of this repo, and a spec has one branch")
+    else:
+        unit.settings["chart"] = content.remote_chart(source)
+
+
+def _chart(folder: str, reader: Reader) -> dict[str, bytes]:
+    """A chart and those that it takes from the repo, each in its own place."""
+    source = reader.source
+    own = {path.removeprefix(f"{folder}/"): source.read(path) for path in source.walk(folder)}
+    files = {f"{folder}/{name}": data for name, data in own.items()}
+    for each in items(read_document(own["Chart.yaml"], folder, Problems()), "dependencies"):
+        name, repo = each.get("name"), each.get("repository")
+        if name and repo and repo.text.startswith("file://") and not is_vendored(name.text, own):
+            files |= _chart(join(folder, repo.text.removeprefix("file://")), reader)
+    return files
+
+
+def _sync(application: Application) -> tuple[Data, Data]:
+    """The `sync` setting, and what turns the policy generated from it into the old one."""
+    policy, sync = dict(application.sync_policy), {}
+    automated = policy.pop("automated", None)
+    if automated is None or not automated.get("enabled", True):
+        sync["auto"] = False
+    else:
+        sync |= {} if automated.get("prune") else {"prune": False}
+        sync |= {"selfHeal": True} if automated.get("selfHeal") else {}
+        policy |= {"automated": {"allowEmpty": True}} if automated.get("allowEmpty") else {}
+    options = policy.pop("syncOptions", [])
+    sync |= {"serverSide": True} if _SERVER_SIDE in options else {}
+    extra = [each for each in options if each not in (_CREATES, _SERVER_SIDE)]
+    if not {_CREATES, "CreateNamespace=false"} & set(options):
+        extra.append("CreateNamespace=false")
+    policy |= {"syncOptions": extra} if extra else {}
+    if (retry := policy.pop("retry", None)) != RETRY:
+        policy["retry"] = _replacing(RETRY, retry)
+    return sync, policy
+
+
+def _replacing(generated: Any, wanted: Any) -> Any:
+    """A pass-through merges, so it needs a null for each generated key that is not wanted."""
+    if not isinstance(generated, dict) or not isinstance(wanted, dict):
+        return wanted
+    return wanted | {key: _replacing(generated[key], wanted.get(key)) for key in generated}
