@@ -90,12 +90,12 @@ class Plan:
 
 
 def chart_form(keys: Mapping[str, object]) -> str | None:
-    """`repo`, `git` or `path`. A lone version or ref fits whatever lies below."""
+    """`repo`, `git`, `url` or `path`. A lone version or ref fits whatever lies below."""
     if "git" in keys or ("path" in keys and "ref" in keys):
         return "git"
     if "repo" in keys or "name" in keys:
         return "repo"
-    return "path" if "path" in keys else None
+    return next((form for form in ("url", "path") if form in keys), None)
 
 
 def _is_another_chart(low: Mapping[str, Term], high: Mapping[str, Term]) -> bool:

@@ -24,6 +24,7 @@ _CHART_KEYS = {
     "repo": (("repo", "name", "version"), ()),
     "git": (("git", "ref"), ("path",)),
     "path": (("path",), ()),
+    "url": (("url",), ()),
 }
 _SECRET_NAME = KeyPath(("service", "secret"))
 

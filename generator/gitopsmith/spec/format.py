@@ -73,6 +73,11 @@ _CHART = Record(
         "git": _a(_GIT_URL, "A git repository that holds the chart."),
         "path": Text("The chart's folder."),
         "ref": _a(_GIT_REF, "A branch, tag or commit of `git`."),
+        "url": Text(
+            "A packed chart to download. Fleet only.",
+            rf"https?://{_ADDRESS}",
+            f"it starts with https://, {_NO_PASSWORD}",
+        ),
     },
 )
 _SECRETS = Record(

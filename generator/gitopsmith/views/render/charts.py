@@ -39,6 +39,8 @@ class Charts:
         once = self._work.once
         if settings.local_chart:
             return once(self._local, settings.local_chart, place=place)
+        if "url" in chart:
+            return once(self._published, "", chart["url"], "*", place=place)
         if "git" in chart:
             return once(self._git, chart["git"], chart["ref"], chart.get("path", "."), place=place)
         return once(self._published, chart["repo"], chart["name"], chart["version"], place=place)

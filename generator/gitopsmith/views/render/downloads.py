@@ -57,7 +57,9 @@ class Downloads:
 
     def _archive(self, repo: str, name: str, version: str, place: Place) -> Path:
         def pull(into: Path) -> None:
-            failure = f"cannot fetch {name} {version} from {repo}"
+            failure = (
+                f"cannot fetch {name} {version} from {repo}" if repo else f"cannot fetch {name}"
+            )
             login = "registry login" if repo.startswith("oci://") else "repo add"
             help = f"check the name and the version; for a private repo, run `helm {login}` first"
             command = ["helm", "pull", f"--version={version}", f"--destination={into}"]
@@ -72,6 +74,8 @@ class Downloads:
         raise error(f"{folder} has lost its chart", place, "delete that folder")
 
     def _address(self, repo: str, name: str, place: Place) -> list[str]:
+        if not repo:  # the name is the archive's own URL
+            return ["--", name]
         if repo.startswith("oci://"):
             return ["--", f"{repo}/{name}"]
         # Helm sends a repo's login only if the repo is called by the name that it was added under.

@@ -154,6 +154,8 @@ class Apps:
                 "path": f"{project.path}/sources/{settings.kustomize.path}",
             }
         chart = settings.chart or {}
+        if "url" in chart:
+            return {"repoURL": chart["url"], "helm": helm}  # refused as a misfit
         if "git" in chart:
             place = {"path": chart.get("path", "."), "targetRevision": chart["ref"]}
             return {"repoURL": chart["git"], **place, "helm": helm}
@@ -180,6 +182,9 @@ class Apps:
         if settings.values_from:
             help = "Argo CD renders on the hub: let the pods read the Secret by its name"
             refuse("valuesFrom works only on Fleet", help, "valuesFrom")
+        if "url" in chart:
+            help = "publish it to a repo, or unpack it here and use {path: …}"
+            refuse("a chart by `url` works only on Fleet", help, "chart", "url")
         if settings.kustomize and chart:
             help = "use the chart's values, or put whole objects in `manifests`"
             refuse("kustomize beside a chart works only on Fleet", help, "kustomize")

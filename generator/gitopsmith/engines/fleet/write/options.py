@@ -27,6 +27,7 @@ _RESERVED = {
     "overrideTargets": "only",
     "targetCustomizations": "overrides",
 }
+_SET_WHEN_FALSE = ("helm.maxHistory", "createNamespace")
 _CRDS = re.compile(r"(charts/[^/]+/)*crds/")
 
 
@@ -75,12 +76,14 @@ class Options:
         if isinstance(patches := row.get("diff.comparePatches"), list):
             row["diff.comparePatches"] = _one_per_object(patches)
         # Fleet takes false, 0 and nothing alike, and a customization could not switch back to them.
-        return {key: value for key, value in row.items() if value or key == "helm.maxHistory"}
+        return {key: value for key, value in row.items() if value or key in _SET_WHEN_FALSE}
 
     def _source(self, settings: Settings) -> Row:
         chart, row = settings.chart or {}, {}
         if settings.local_chart:
             row = {"helm.chart": self._local_chart(settings.local_chart, settings.skip_crds)}
+        elif "url" in chart:
+            row = {"helm.chart": chart["url"]}
         elif "git" in chart:
             path = chart.get("path", ".").strip("/").removeprefix("./")
             folder = "" if path == "." else f"//{path}"
