@@ -104,6 +104,7 @@ class ClusterGroup:
 class Inventory:
     clusters: tuple[Cluster, ...] = ()
     groups: tuple[ClusterGroup, ...] = ()
+    gitrepos: tuple[Node, ...] = ()  # for a repo that does not hold its own
 
     def of(self, engine: str) -> list[Cluster]:
         """One engine's clusters. With none, its clusters are unknown."""
@@ -120,13 +121,13 @@ class Inventory:
 
 
 def read_inventory(content: bytes, name: str) -> Inventory:
-    """The clusters of an export, which must hold at least one."""
+    """The clusters of an export, which must hold at least one, or a GitRepo."""
     try:
         inventory = inventory_of(read_documents(content, name, Problems()))
     except GitopsmithError as failure:
         unquoted = (replace(each, place=_unquoted(each.place)) for each in failure.problems)
         raise GitopsmithError(*unquoted) from None
-    if not inventory.clusters:
+    if not inventory.clusters and not inventory.gitrepos:
         raise error(
             f"{name} holds no Fleet Cluster and no Argo CD cluster Secret", help=EXPORT_HELP
         )
@@ -136,7 +137,7 @@ def read_inventory(content: bytes, name: str) -> Inventory:
 def inventory_of(documents: Iterable[Node]) -> Inventory:
     """The clusters and groups among some Kubernetes objects. Other kinds are passed over."""
     clusters: dict[tuple[str, str, str], Cluster] = {}
-    groups = []
+    groups, gitrepos = [], []
     for node in objects(documents):
         data = node.plain()
         metadata, spec = _map(data.get("metadata")), _map(data.get("spec"))
@@ -146,6 +147,8 @@ def inventory_of(documents: Iterable[Node]) -> Inventory:
         annotations.pop(_LAST_APPLIED, None)
         is_fleet = str(data.get("apiVersion")).startswith("fleet.cattle.io/")
         workspace = namespace or "fleet-default"
+        if is_fleet and data.get("kind") == "GitRepo":
+            gitrepos.append(node)
         if is_fleet and data.get("kind") == "ClusterGroup":
             selector = None if spec.get("selector") is None else Selector.of(spec["selector"])
             groups.append(ClusterGroup(name, workspace, labels, selector))
@@ -162,7 +165,7 @@ def inventory_of(documents: Iterable[Node]) -> Inventory:
         if not name:
             raise error("this cluster has no name", node.place, EXPORT_HELP)
         clusters[cluster.engine, cluster.namespace, name] = cluster
-    return Inventory(tuple(clusters.values()), tuple(groups))
+    return Inventory(tuple(clusters.values()), tuple(groups), tuple(gitrepos))
 
 
 def objects(documents: Iterable[Node]) -> Iterator[Node]:

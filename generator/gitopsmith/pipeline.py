@@ -65,7 +65,7 @@ def prepare(
     from gitopsmith.output.change import Change, read_lock
     from gitopsmith.output.folder import Folder, exclusive
 
-    with _file_errors(), _existing(root), exclusive(root):
+    with file_errors(), _existing(root), exclusive(root):
         with _gathering(problems):
             estate = Resolver(load(source, file_name, problems, engine), problems).estate()
             folder = Folder(root, estate.spec.project.path)
@@ -108,7 +108,7 @@ def _existing(root: Path) -> Iterator[None]:
 
 
 @contextmanager
-def _file_errors() -> Iterator[None]:
+def file_errors() -> Iterator[None]:
     try:
         yield
     except OSError as failure:

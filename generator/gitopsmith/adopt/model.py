@@ -46,7 +46,15 @@ class Unit:
     settings: Data
     values: Data = field(default_factory=dict)
     objects: list[Data] = field(default_factory=list)  # plain manifests
-    files: dict[str, bytes] = field(default_factory=dict)  # of a chart or kustomization, by path
+    # By path: a chart's or a kustomization's, or those that hold the objects, for their comments.
+    files: dict[str, bytes] = field(default_factory=dict)
+
+
+def by_service(units: list[Unit]) -> dict[str, list[Unit]]:
+    services: dict[str, list[Unit]] = {}
+    for each in units:
+        services.setdefault(each.service, []).append(each)
+    return services
 
 
 class Skipped(NamedTuple):
@@ -70,6 +78,9 @@ class Lowered:
     skipped: list[Skipped] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # what was taken for granted
     steps: list[str] = field(default_factory=list)  # to switch over, once the new repo is pushed
+    precautions: list[str] = field(default_factory=list)  # steps to take before it is pushed
+    # By a unit's name: what to add to `project` so that it keeps running if it is not imported.
+    fallbacks: dict[str, Data] = field(default_factory=dict)
 
 
 @dataclass

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from gitopsmith.engines.fleet.lint import rules
-from gitopsmith.engines.fleet.lint.objects import is_object, objects_of, raw_objects
+from gitopsmith.engines.fleet.lint.objects import objects_of
 from gitopsmith.engines.fleet.lint.reach import Reach
 from gitopsmith.engines.fleet.scan import Deployment
 from gitopsmith.engines.fleet.scan.deployments import MANIFEST_SUFFIXES
@@ -17,6 +17,7 @@ from gitopsmith.engines.fleet.scan.folders import CONFIG_NAMES
 from gitopsmith.engines.fleet.scan.gitrepos import is_fleet
 from gitopsmith.engines.fleet.scan.kustomizations import SPELLINGS, files_of_build
 from gitopsmith.engines.fleet.scan.model import Folder
+from gitopsmith.engines.fleet.scan.raw import is_object, raw_objects
 from gitopsmith.engines.fleet.scan.schema import at, text_at
 from gitopsmith.errors import Place
 from gitopsmith.lint.common import Parsed, Reader, place_in, scalars, yaml_faults

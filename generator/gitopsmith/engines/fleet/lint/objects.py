@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gitopsmith.engines.fleet.scan import Deployment
+from gitopsmith.engines.fleet.scan.raw import raw_objects
 from gitopsmith.engines.fleet.scan.schema import text_at
 from gitopsmith.errors import File, Place
-from gitopsmith.inventory import objects
-from gitopsmith.lint.common import Parsed, join
+from gitopsmith.lint.common import join
 from gitopsmith.yaml.read import Node
 
 _KIND = re.compile(r"""^kind: *["']?(\w+)""", re.MULTILINE)
@@ -25,16 +25,6 @@ class Object(NamedTuple):
     place: Place
     node: Node | None  # None for a chart's template
     certain: bool = True  # no condition or patch can remove it
-
-
-def is_object(node: Node) -> bool:
-    return bool(text_at(node, "apiVersion") and text_at(node, "kind"))
-
-
-def raw_objects(parsed: Parsed) -> list[Node]:
-    """Fleet skips a whole file if one of its documents has no kind."""
-    whole = all(each.get("kind") for each in parsed.documents)
-    return list(filter(is_object, objects(parsed.documents))) if whole else []
 
 
 def objects_of(deployment: Deployment) -> Iterator[Object]:

@@ -6,7 +6,6 @@ import posixpath
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
 
 from gitopsmith import gotemplate
 from gitopsmith.engines.fleet.lint import rules
@@ -15,6 +14,7 @@ from gitopsmith.engines.fleet.scan import Deployment, Layer
 from gitopsmith.engines.fleet.scan.folders import reads_values_files
 from gitopsmith.engines.fleet.scan.model import Folder
 from gitopsmith.engines.fleet.scan.schema import at, is_set, list_at
+from gitopsmith.engines.fleet.scan.templates import DIALECT, context, render
 from gitopsmith.errors import some, suggest
 from gitopsmith.inventory import Cluster
 from gitopsmith.lint.common import Reader, place_in, retyped_scalars, scalars
@@ -22,7 +22,6 @@ from gitopsmith.lint.rules import IGNORED_OPTION, RETYPED_SCALAR, Finding
 from gitopsmith.yaml.read import Node
 from gitopsmith.yaml.scalars import loses_spelling, meaning, spell
 
-_DIALECT = gotemplate.Dialect("${", "}")
 _ESCAPE = "if it is not meant for Fleet, write ${`${`} for ${, or set helm.disablePreProcess"
 _STOPS = "so Fleet stops updating this bundle on all clusters"
 _WRONG_BRACES = re.compile(r"\{\{-?\s*\.Cluster(Name|Namespace|Labels|Annotations|Values)\b")
@@ -129,30 +128,10 @@ def _failure(text: str, cluster: Cluster | None = None) -> gotemplate.TemplateEr
     """Why the text does not parse or, given a cluster, run."""
     try:
         with suppress(gotemplate.Unsupported):
-            _render(text, cluster) if cluster else gotemplate.parse(text, _DIALECT)
+            render(text, cluster) if cluster else gotemplate.parse(text, DIALECT)
     except gotemplate.TemplateError as failure:
         return failure
     return None
-
-
-def _render(text: str, cluster: Cluster) -> str:
-    return gotemplate.render(text, _context(cluster), _DIALECT, strict=True)
-
-
-def _context(cluster: Cluster) -> dict[str, Any]:
-    def visible(key: str) -> bool:
-        return "cattle.io/" not in key and not key.startswith("kubectl.kubernetes.io/")
-
-    own = ("fleet.cattle.io/", "management.cattle.io/")
-    return {
-        "ClusterName": cluster.name,
-        "ClusterNamespace": cluster.namespace,
-        "ClusterLabels": {
-            k: v for k, v in cluster.labels.items() if visible(k) or k.startswith(own)
-        },
-        "ClusterAnnotations": {k: v for k, v in cluster.annotations.items() if visible(k)},
-        "ClusterValues": gotemplate.decoded(cluster.template_values),
-    }
 
 
 def _templates(deployment: Deployment) -> Iterator[Finding]:
@@ -181,7 +160,7 @@ def _fails_anywhere(node: Node) -> Finding | None:
     failure = _failure(node.text, _ANY_CLUSTER)
     if failure and failure.kind == "key" and re.search(rf"[\s({{]\.{failure.name}\b", node.text):
         message = f"Fleet's templates have no .{failure.name}, {_STOPS}"
-        mend = suggest(failure.name, _context(_ANY_CLUSTER), ".")
+        mend = suggest(failure.name, context(_ANY_CLUSTER), ".")
         return rules.FAILING_TEMPLATE.at(place_in(node, f".{failure.name}"), message, mend)
     return None
 
@@ -201,7 +180,7 @@ def _templates_on_clusters(reach: Reach) -> Iterator[Finding]:
 
 def _on_cluster(node: Node, cluster: Cluster) -> Finding | None:
     place = place_in(node, "${")
-    if not _context(cluster)["ClusterLabels"]:
+    if not context(cluster)["ClusterLabels"]:
         message = "the chart gets this as text: Fleet skips templates for a cluster with no labels"
         return rules.UNEXPANDED_TEMPLATE.at(place, message, "give the cluster a label")
     if failure := _failure(node.text, cluster):
@@ -210,7 +189,7 @@ def _on_cluster(node: Node, cluster: Cluster) -> Finding | None:
         return rules.FAILING_TEMPLATE.at(place, f"this template fails ({failure}), {_STOPS}", mend)
     with suppress(gotemplate.Unsupported):
         is_whole = re.fullmatch(r"\$\{[^}|]*\.Cluster(Labels|Annotations)[^}|]*\}", node.text)
-        if is_whole and loses_spelling(text := _render(node.text, cluster), meaning(text)):
+        if is_whole and loses_spelling(text := render(node.text, cluster), meaning(text)):
             message = f"this gives {text}, which is read as {spell(meaning(text))}, quoted or not"
             return RETYPED_SCALAR.at(place, message, "end the template with | quote")
     return None

@@ -49,7 +49,11 @@ class Customization:
 class Dependency:
     name: str
     selector: Selector | None
-    place: Place
+    node: Node
+
+    @property
+    def place(self) -> Place:
+        return self.node.place
 
     def __str__(self) -> str:
         labels = f"the selector {self.selector}" if self.selector else ""
@@ -81,7 +85,7 @@ class Folder:
     @property
     def depends_on(self) -> list[Dependency]:
         found = (
-            Dependency(text_at(each, "name"), selector_at(each, "selector"), each.place)
+            Dependency(text_at(each, "name"), selector_at(each, "selector"), each)
             for each in list_at(self.options, "dependsOn")
         )
         return [each for each in found if each.name or each.selector]
@@ -110,6 +114,10 @@ class GitRepo:
     targets: tuple[Target, ...]
     place: Place
     mistakes: tuple[Problem, ...] = ()
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.workspace}/{self.name}"
 
     @property
     def url(self) -> str:

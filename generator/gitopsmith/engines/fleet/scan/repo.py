@@ -106,21 +106,28 @@ class Scan:
         return Deployment(bundle, applied, self.reader) if deploys else None
 
 
-def scan(source: Source, inventory: Inventory | None = None) -> Scan:
-    """Where the repo holds GitRepos for itself, only their paths are read; else every bundle."""
-    reader = Reader(source)
+def scan(source: Source, inventory: Inventory | None = None, only: str | None = None) -> Scan:
+    """Where there are GitRepos for this repo, only their paths are read; else every bundle.
+
+    `only` picks GitRepos: NAME, WORKSPACE/NAME, or the file that holds them.
+    """
+    reader, inventory = Reader(source), inventory or Inventory()
     paths = [path for path in reader.files() if path.endswith(MANIFEST_SUFFIXES)]
     configs = (posixpath.split(path) for path in paths)
     configured = sorted({folder or "." for folder, name in configs if name in CONFIG_NAMES})
     parsed = [reader.parse(path) for path in paths if b"fleet.cattle.io/" in reader.content(path)]
     declared = [node for each in parsed for node in objects(each.documents)]
-    gitrepos = read_gitrepos(declared)
-    ours = reading_this_repo(reader, gitrepos, bool(configured))
+    gitrepos = read_gitrepos(list(inventory.gitrepos))
+    exported = {each.full_name for each in gitrepos}
+    gitrepos += [each for each in read_gitrepos(declared) if each.full_name not in exported]
+    if only:
+        ours = [x for x in gitrepos if only in (x.name, x.full_name, x.place.file.name)]
+    else:
+        ours = reading_this_repo(reader, gitrepos, bool(configured))
     foreign = [each for each in gitrepos if each not in ours]
     if not ours:  # .github/workflows/fleet.yaml is no bundle
         configured = [path for path in configured if "/." not in f"/{path}" or path == "."]
 
-    inventory = inventory or Inventory()
     in_repo = inventory_of(each for each in declared if text_at(each, "kind") == "ClusterGroup")
     known = (_LOCAL_GROUP, *in_repo.groups, *inventory.groups)
     groups = {(group.namespace, group.name): group for group in known}

@@ -203,3 +203,12 @@ def list_at(node: Node | None, path: str) -> list[Node]:
 def is_set(node: Node | None, path: str) -> bool:
     found = at(node, path)
     return bool(found and found.data)
+
+
+def as_helm(node: Node) -> Any:
+    """Plain data whose keys are spelt as Go spells them: a bare `on` is `true`."""
+    if isinstance(node.data, list):
+        return list(map(as_helm, node.data))
+    if not isinstance(node.data, dict):
+        return node.data
+    return {spell(node.keys[key].data): as_helm(child) for key, child in node.data.items()}

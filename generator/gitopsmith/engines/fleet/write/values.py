@@ -22,7 +22,7 @@ from gitopsmith.spec.model import Cluster
 from gitopsmith.yaml.write import dump
 
 _LARGEST_OBJECT = limits.MIB  # a ConfigMap, or the Secret that holds all values of a bundle
-_LABEL = "gitopsmith/values"
+VALUES_LABEL = "gitopsmith/values"
 
 
 class _Delivery:
@@ -38,15 +38,15 @@ class _Delivery:
         extra = row.get("helm.values", {})
         if row.pop("helm.disablePreProcess", False):
             extra = templated(extra)
-        row["helm.values"] = _over(extra, templated(values))
+        row["helm.values"] = merged(extra, templated(values))
         if install.values.owners & LIVE:
             check_reach(install, install.values, self._problems)
 
 
-def _over(low: Any, high: Any) -> Any:
+def merged(low: Any, high: Any) -> Any:
     if not isinstance(low, dict) or not isinstance(high, dict):
         return high
-    return low | {key: _over(low.get(key), item) for key, item in high.items()}
+    return low | {key: merged(low.get(key), item) for key, item in high.items()}
 
 
 class InlineValues(_Delivery):
@@ -121,7 +121,7 @@ class ConfigMapValues(_Delivery):
                 ]
                 row["helm.valuesFrom"] = refs + row.get("helm.valuesFrom", [])
                 waits = True
-        return [{"selector": {"matchLabels": {_LABEL: self._project}}}] * waits
+        return [{"selector": {"matchLabels": {VALUES_LABEL: self._project}}}] * waits
 
     def _config_map(self, cluster: Cluster) -> str:
         return self._namespace + self._bundles.lane(cluster)
@@ -165,7 +165,7 @@ class ConfigMapValues(_Delivery):
             helm = {"releaseName": release, "chart": "chart", "disablePreProcess": True}
             values = {"name": self._config_map(cluster), "data": self._own[cluster]}
             helm = add_to(helm, {"valuesFiles": self._files[cluster] or None, "values": values})
-            labels = {_LABEL: self._project}
+            labels = {VALUES_LABEL: self._project}
             options = {"labels": labels, "defaultNamespace": self._namespace, "helm": helm}
             self._bundles.write(bundle, options, {cluster: {}})
             self._check(cluster, release)

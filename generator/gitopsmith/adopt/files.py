@@ -1,0 +1,104 @@
+"""The files beside the spec. They get folders of their own, so that the old ones can go."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from gitopsmith.adopt.model import Data, Unit
+from gitopsmith.adopt.names import slug, unused
+from gitopsmith.adopt.text import escaped, fingerprint
+from gitopsmith.errors import GitopsmithError, Problems
+from gitopsmith.lint.common import join
+from gitopsmith.source import Source
+from gitopsmith.yaml.read import read_documents
+from gitopsmith.yaml.write import dump
+
+
+class Files:
+    """No path is one of the old repo's, so the new files can be copied over it."""
+
+    def __init__(self, old: Source) -> None:
+        self.content: dict[str, bytes] = {}
+        self._old = old
+        self._charts: dict[frozenset[tuple[str, bytes]], str] = {}
+        self._folders: dict[str, str] = {}
+
+    def folder(self, name: str) -> str:
+        """A top-level folder."""
+        if name not in self._folders:
+            taken = self._old.names(".")
+            self._folders[name] = unused(f"imported-{name}" if name in taken else name, taken)
+        return self._folders[name]
+
+    def carried(self, units: list[Unit]) -> list[Unit]:
+        """The units, with their charts and kustomizations moved here."""
+        built = [each for each in units if "kustomize" in each.settings]
+        roots = [posixpath.dirname(each.settings["kustomize"]) for each in built]
+        folders = [posixpath.dirname(path) for each in built for path in each.files]
+        common = posixpath.commonpath([*roots, *folders]) if built else ""
+
+        def moved(path: str) -> str:
+            return join(self.folder("kustomize"), posixpath.relpath(path, common or "."))
+
+        result = []
+        for each in units:
+            settings = dict(each.settings)
+            if settings.get("chart", {}).keys() == {"path"}:
+                settings["chart"] = {"path": self._chart(each)}
+            if "kustomize" in settings:
+                settings["kustomize"] = moved(settings["kustomize"])
+                self.content |= {moved(path): data for path, data in each.files.items()}
+            result.append(replace(each, settings=settings))
+        return result
+
+    def _chart(self, unit: Unit) -> str:
+        """Copies of a chart become one."""
+        names = {posixpath.relpath(x, unit.settings["chart"]["path"]): x for x in unit.files}
+        files = {name: unit.files[path] for name, path in names.items() if name[:3] != "../"}
+        if (key := frozenset(files.items())) not in self._charts:
+            name = unit.service
+            with suppress(GitopsmithError, LookupError, TypeError):
+                name = _documents(files["Chart.yaml"])[0]["name"]
+            folder = unused(f"{self.folder('charts')}/{slug(str(name))}", self._charts.values())
+            self._charts[key] = folder
+            self.content |= {f"{folder}/{name}": data for name, data in files.items()}
+        return self._charts[key]
+
+    def values(self, name: str, text: str) -> str:
+        path = f"{self.folder('values')}/{name}.yaml"
+        self.content[path] = text.encode()
+        return path
+
+    def manifests(self, name: str, objects: list[Data], originals: dict[str, bytes]) -> str:
+        """A file of the old repo is kept, comments and all, if all its objects belong here."""
+        folder = f"{self.folder('manifests')}/{name}"
+        stems: list[str] = []
+        for stem, content in _files_of(objects, originals):
+            stems.append(unused(slug(stem), [*stems, "fleet", "kustomization"]))
+            self.content[f"{folder}/{stems[-1]}.yaml"] = content
+        return folder
+
+
+def _files_of(objects: list[Data], originals: dict[str, bytes]) -> Iterator[tuple[str, bytes]]:
+    left = {fingerprint(each): each for each in objects}
+    for path, content in originals.items():
+        with suppress(GitopsmithError):
+            documents = _documents(content)
+            held = set(map(fingerprint, documents))
+            if held and held <= left.keys() and escaped(documents) == documents:
+                left = {key: each for key, each in left.items() if key not in held}
+                yield posixpath.splitext(posixpath.basename(path))[0], content
+    for each in left.values():
+        metadata = each.get("metadata")
+        name = metadata.get("name", "") if isinstance(metadata, dict) else ""
+        yield f"{name}-{each.get('kind')}", dump(escaped(each)).encode()
+
+
+def _documents(content: bytes) -> list[Data]:
+    """Raises for a duplicate key too, which the engines let pass and a spec does not."""
+    documents = read_documents(content, "", problems := Problems())
+    problems.raise_errors()
+    return [each.plain() for each in documents]

@@ -1,0 +1,169 @@
+"""One GitRepo as a spec, and the way to switch it over."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import replace
+from shlex import quote
+
+from gitopsmith.adopt.model import Data, Lowered, Skipped
+from gitopsmith.adopt.names import slug
+from gitopsmith.engines.fleet.lower.copies import join_copies
+from gitopsmith.engines.fleet.lower.entries import members
+from gitopsmith.engines.fleet.lower.installed import Site
+from gitopsmith.engines.fleet.lower.units import add_order, service_names, unit
+from gitopsmith.engines.fleet.scan import GitRepo, Scan, scan
+from gitopsmith.engines.fleet.scan.schema import list_at, text_at
+from gitopsmith.engines.fleet.write.values import VALUES_LABEL
+from gitopsmith.errors import GitopsmithError, error, some
+from gitopsmith.inventory import Inventory
+from gitopsmith.lint.common import join
+from gitopsmith.source import Source
+
+# The spec says these in its own way. The last two become `protect` and `sync.selfHeal`.
+_REPLACED = (
+    *("repo", "branch", "revision", "paths", "bundles", "targets", "clientSecretName"),
+    *("keepResources", "correctDrift"),
+)
+_STEPS = [
+    "Replace the GitRepo in place, or in the file that you deploy it from. Never delete it:\n"
+    "kubectl replace -f deploy/bootstrap/",
+    "When every bundle is Ready, delete the old folders, but none that the spec still lists.",
+]
+_ADD_GITREPO = "pass --clusters with the output of `kubectl get gitrepos -A -o yaml` in it"
+
+
+def lower(source: Source, inventory: Inventory, root: str | None) -> Lowered:
+    found = scan(source, inventory, root)
+    gitrepo = _the_one(found, root)
+    project = _project(found, gitrepo)
+    listed = members(found, project["fleet"].get("workspace", "fleet-default"))
+    if not listed:
+        help = "check its paths and targets with `gitopsmith inspect`"
+        raise error(f"the GitRepo {gitrepo.name} deploys nothing to any cluster", help=help)
+    inventory = replace(inventory, clusters=tuple(each.cluster for each in listed))
+    lowered = Lowered(project, inventory, [each.entry for each in listed])
+    sites = {each.entry.name: Site(found, each.cluster) for each in listed}
+
+    services = service_names(found.bundles, project["name"])
+    reasons: dict[str, str] = {}
+    for member, site in zip(listed, sites.values(), strict=True):
+        for name, seen in site.services.items():
+            try:
+                lowered.units.append(unit(site, member, seen, services[name]))
+            except GitopsmithError as failure:
+                reasons.setdefault(name, failure.problems[0].message)
+    reached = {name for site in sites.values() for name in site.deployments}
+    for bundle in found.bundles:
+        if bundle.name not in reached and not bundle.skipped:
+            reasons[bundle.name] = "it reaches no cluster"
+    lowered.fallbacks = _fallbacks(found)
+    lowered.units = [each for each in lowered.units if each.name not in reasons]
+    lowered.skipped = [Skipped(*each) for each in reasons.items()]
+    add_order(lowered.units, sites)
+    join_copies(lowered)
+    lowered.notes = _notes(found, list(sites.values()), listed[0].is_stand_in)
+    lowered.precautions, lowered.steps = _precautions(found), _STEPS
+    return lowered
+
+
+def _the_one(found: Scan, root: str | None) -> GitRepo:
+    """GitRepos that differ only in their workspace and in what goes where count as one."""
+    first = next(iter(found.gitrepos), None)
+    if first is None or not first.name:
+        others = some(sorted({each.name for each in found.foreign}), 24)
+        message = f"there is no GitRepo {root or 'for this repo'}"
+        raise error(message, help=f"--gitrepo can name {others}" if others else _ADD_GITREPO)
+    shapes = {(x.name, x.url, text_at(x.spec, "branch"), repr(_kept(x))) for x in found.gitrepos}
+    if len(shapes) > 1 or len({each.workspace for each in found.gitrepos}) < len(found.gitrepos):
+        names = sorted({each.name for each in found.gitrepos})
+        if len(names) == 1:
+            files = {each.place.file.name for each in found.gitrepos}
+            names = sorted(files if len(files) > 1 else {x.full_name for x in found.gitrepos})
+        message = f"a spec stands for one GitRepo, and there are {len(found.gitrepos)}"
+        raise error(message, help=f"choose one with --gitrepo: {', '.join(names)}")
+    return first
+
+
+def _kept(gitrepo: GitRepo) -> Data:
+    return {key: item for key, item in gitrepo.spec.plain().items() if key not in _REPLACED}
+
+
+def _project(found: Scan, gitrepo: GitRepo) -> Data:
+    # A repo that gitopsmith generated keeps its way of delivering values, under the same names.
+    generated = next(
+        (x.labels[VALUES_LABEL] for x in found.bundles if VALUES_LABEL in x.labels), ""
+    )
+    project: Data = {"name": generated or slug(gitrepo.name), "repo": gitrepo.url}
+    if (branch := text_at(gitrepo.spec, "branch") or "master") != "main":
+        project["branch"] = branch
+    if project["name"] != gitrepo.name:
+        project["rootName"] = gitrepo.name
+    if secret := text_at(gitrepo.spec, "clientSecretName"):
+        project["credentials"] = {"git": secret}
+    fleet: Data = {"values": "configmap" if generated else "inline"}
+    workspaces = {each.workspace for each in found.gitrepos} - {"fleet-local"}
+    if workspaces and "fleet-default" not in workspaces:
+        fleet["workspace"] = min(workspaces)
+    if kept := _kept(gitrepo):
+        fleet["gitRepo"] = kept
+    return project | {"fleet": fleet}
+
+
+def _fallbacks(found: Scan) -> dict[str, Data]:
+    """The new GitRepo can go on reading an old folder, unless that would read others too.
+
+    The old targets reach only such folders, since each generated bundle names its own.
+    """
+    gitrepo, *others = found.gitrepos
+    if others or list_at(gitrepo.spec, "bundles"):
+        return {}
+    targets = [each.plain() for each in list_at(gitrepo.spec, "targets")]
+    spec = {key: x.plain() for key in _REPLACED[-2:] if (x := gitrepo.spec.get(key))}
+    spec["targets"] = targets or [{"name": "default", "clusterGroup": "default"}]
+    paths = [each.path for each in found.bundles]
+    return {
+        bundle.name: {"fleet": {"gitRepo": {"paths": [bundle.path], **spec}}}
+        for bundle in found.bundles
+        if bundle.path != "." and not any(path.startswith(f"{bundle.path}/") for path in paths)
+    }
+
+
+def _notes(found: Scan, sites: list[Site], are_stand_ins: bool) -> list[str]:
+    applied = {x for site in sites for y in site.deployments.values() for x in y.customizations}
+    idle = {
+        each.name: None
+        for bundle in found.bundles
+        for each in bundle.folder.customizations
+        if each not in applied and each.deploys
+    }
+    notes = {
+        "these folders have a fleet.yaml, but this GitRepo does not read them: {}": found.unread,
+        "these customizations apply to none of the clusters, and are left out: {}": idle,
+        "these bundles install nothing on some clusters, and are left out there: {}": {
+            name: None for site in sites for name in site.empty
+        },
+        "the GitRepo is pinned to {}, and the new one follows the branch": {
+            text: None for each in found.gitrepos if (text := text_at(each.spec, "revision"))
+        },
+    }
+    lines = [text.format(some(names)) for text, names in notes.items() if names]
+    lines += [f"{each.place}: {each.message}" for each in found.mistakes]
+    if not are_stand_ins:
+        lines.append("the spec names each cluster, so a new one gets nothing until you add it")
+    return lines
+
+
+def _precautions(found: Scan) -> list[str]:
+    steps = []
+    for gitrepo in found.gitrepos:
+        paths = [join(".", each.data) for each in list_at(gitrepo.spec, "paths")] or ["."]
+        reads_root = any(path == "." or "*" in path.split("/")[0] for path in paths)
+        if reads_root and not list_at(gitrepo.spec, "bundles"):
+            patch = quote(json.dumps({"spec": {"revision": "COMMIT"}}))
+            names = f"{quote(gitrepo.name)} -n {quote(gitrepo.workspace)}"
+            steps.append(
+                "The GitRepo reads the whole repo, so first pin it to the commit that it is at:\n"
+                f"kubectl patch gitrepo {names} --type merge -p {patch}"
+            )
+    return steps

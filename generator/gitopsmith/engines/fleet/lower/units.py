@@ -1,0 +1,127 @@
+"""A bundle on a cluster, in the spec's keys."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from gitopsmith.adopt.model import Data, Observed, Unit
+from gitopsmith.adopt.names import slug, unused
+from gitopsmith.engines.fleet.lower.entries import Member
+from gitopsmith.engines.fleet.lower.installed import HOOKS, Site
+from gitopsmith.engines.fleet.lower.live import live_values
+from gitopsmith.engines.fleet.lower.sources import chart_files, content, kustomize_files
+from gitopsmith.engines.fleet.scan import Bundle
+from gitopsmith.engines.fleet.scan.schema import is_set, list_at
+from gitopsmith.engines.fleet.write.factor import Row, nested
+from gitopsmith.errors import error
+from gitopsmith.lint.common import join
+
+# Options that the GitRepo goes on setting for all its bundles, with its key for each.
+_KEPT_BY_GITREPO = {"namespace": "targetNamespace", "deleteNamespace": "deleteNamespace"}
+_DRIFT_KEYS = {"apiVersion", "kind", "jsonPointers"}
+
+
+def service_names(bundles: list[Bundle], project: str) -> dict[str, str]:
+    """By bundle: the name that it gives itself, or as much of its path as tells it apart."""
+    steps = {
+        each.name: [each.name.removeprefix(f"{project}-")]
+        if is_set(each.folder.options, "name") or list_at(each.gitrepo.spec, "bundles")
+        else join(project, each.path).split("/")
+        for each in bundles
+    }
+    endings = Counter(tuple(path[at:]) for path in steps.values() for at in range(len(path)))
+    names: dict[str, str] = {}
+    for bundle, path in steps.items():
+        at = next((at for at in reversed(range(len(path))) if endings[(*path[at:],)] == 1), 0)
+        names[bundle] = unused(slug("-".join(path[at:])), names.values())
+    return names
+
+
+def unit(site: Site, member: Member, seen: Observed, service: str) -> Unit:
+    """All but its `dependsOn`. Raises GitopsmithError if it cannot be imported."""
+    deployment = site.deployments[seen.name]
+    chart, values = deployment.chart, seen.values
+    if chart and member.is_stand_in:
+        inline = live_values(deployment, "selector" in member.entry.keys)
+        values = site.with_stored(deployment, inline)
+    if seen.unknown:
+        raise error(seen.unknown)
+    settings: Data = {"namespace": seen.namespace, "release": seen.release}
+    files: dict[str, bytes] = {}
+    if chart:
+        settings["chart"] = seen.chart or {"path": chart.path}
+    if chart and chart.path:
+        carried = chart_files(deployment, chart.path)
+        files |= {join(chart.path, name): carried[name] for name in carried}
+    if deployment.kustomization:
+        settings["kustomize"], carried = kustomize_files(deployment)
+        files |= carried
+    if seen.objects:
+        files = {each.path: content(deployment.reader, each.path) for each in deployment.files}
+
+    row = {key: item for key, item in seen.options.items() if key not in (HOOKS, "dependsOn")}
+    gitrepo = deployment.bundle.gitrepo.spec
+    for option, key in _KEPT_BY_GITREPO.items():
+        if is_set(gitrepo, key):
+            row.pop(option, None)
+    # In a spec, the services of a namespace share its labels.
+    neighbours = (each for each in site.services.values() if each.namespace == seen.namespace)
+    labels = row.get("namespaceLabels")
+    if labels and all(each.options.get("namespaceLabels") == labels for each in neighbours):
+        settings["namespaceLabels"] = row.pop("namespaceLabels")
+    settings |= _settings(row)
+    return Unit(seen.name, service, member.entry.name, settings, values, seen.objects, files)
+
+
+def _settings(row: Row) -> Data:
+    """Each option that has a setting becomes it, and the rest go to `fleet`."""
+    sync: Data = {}
+    if row.pop("paused", False):
+        sync["auto"] = False
+    if row.get("correctDrift") == {"enabled": True}:
+        sync["selfHeal"] = bool(row.pop("correctDrift"))
+    for option, key in (("timeoutSeconds", "timeout"), ("takeOwnership", "takeOwnership")):
+        if f"helm.{option}" in row:
+            sync[key] = row.pop(f"helm.{option}")
+    patches = row.get("diff.comparePatches", [])
+    fit = all(each.keys() - {"name", "namespace"} == _DRIFT_KEYS for each in patches)
+    settings = {
+        "valuesFrom": list(map(_values_from, row.pop("helm.valuesFrom", ()))),
+        "sync": sync,
+        "protect": row.pop("keepResources", False),
+        "ignoreDrift": list(map(_drift, row.pop("diff.comparePatches", ()) if fit else ())),
+        "fleet": nested(row),
+    }
+    return {key: value for key, value in settings.items() if value}
+
+
+def _values_from(source: Data) -> Data:
+    [(kind, at)] = source.items()
+    rest = {key: at[key] for key in ("key", "namespace") if key in at}
+    return {kind.removesuffix("KeyRef"): at.get("name"), **rest}
+
+
+def _drift(patch: Data) -> Data:
+    return {"paths" if key == "jsonPointers" else key: value for key, value in patch.items()}
+
+
+def add_order(units: list[Unit], sites: dict[str, Site]) -> None:
+    """Set `dependsOn`. An entry that names more than imported services stays Fleet's own."""
+    services = {each.name: each.service for each in units}
+    for each in units:
+        site = sites[each.entry]
+        folder = site.deployments[each.name].folder
+        reached = [other for other in sites.values() if each.name in other.services]
+        needed: list[str] = []
+        kept: list[Data] = []
+        for dependency in folder.depends_on:
+            node = dependency.node
+            if is_set(node, "acceptedStates") or not all(x.matches(dependency) for x in reached):
+                kept.append(node.plain())
+            else:
+                needed += filter(site.services.__contains__, site.matches(dependency))
+        kept += [{"name": name} for name in needed if name not in services]
+        if names := [services[name] for name in dict.fromkeys(needed) if name in services]:
+            each.settings["dependsOn"] = names
+        if kept:
+            each.settings.setdefault("fleet", {})["dependsOn"] = kept

@@ -1,0 +1,86 @@
+"""What a cluster makes of a bundle's values (internal/cmd/controller/target/builder.go)."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from gitopsmith import gotemplate
+from gitopsmith.engines.fleet.scan.deployments import Deployment
+from gitopsmith.engines.fleet.scan.schema import as_helm, at, is_set
+from gitopsmith.engines.object_chart import FLEET_LABEL_PREFIX
+from gitopsmith.errors import Problems, error
+from gitopsmith.inventory import Cluster, text_of
+from gitopsmith.yaml.read import read_documents
+
+DIALECT = gotemplate.Dialect("${", "}")
+# Fleet writes the values as YAML before it runs them. These come out quoted, or as a block.
+_STAYS_TEXT = re.compile(
+    r"""\A([\s#,\[\]{}&*!|>'"%@`]|[-?:]\s|---|\.\.\.)|: |\s#|[\s:]\Z|[\x00-\x1f]"""
+)
+
+
+def context(cluster: Cluster) -> dict[str, Any]:
+    def visible(key: str) -> bool:
+        return "cattle.io/" not in key and not key.startswith("kubectl.kubernetes.io/")
+
+    own = ("fleet.cattle.io/", "management.cattle.io/")
+    return {
+        "ClusterName": cluster.name,
+        "ClusterNamespace": cluster.namespace,
+        "ClusterLabels": {
+            k: v for k, v in cluster.labels.items() if visible(k) or k.startswith(own)
+        },
+        "ClusterAnnotations": {k: v for k, v in cluster.annotations.items() if visible(k)},
+        "ClusterValues": gotemplate.decoded(cluster.template_values),
+    }
+
+
+def render(text: str, cluster: Cluster) -> str:
+    return gotemplate.render(text, context(cluster), DIALECT, strict=True)
+
+
+def values_on(deployment: Deployment, cluster: Cluster) -> dict[str, Any]:
+    """The values before `valuesFrom`. Raises GitopsmithError where they cannot be told."""
+    if not (labels := context(cluster)["ClusterLabels"]):
+        return dict(as_helm(deployment.values))
+    values = dict(_labelled(as_helm(deployment.values), labels))
+    if is_set(deployment.options, "helm.disablePreProcess"):
+        return values
+    extra = at(deployment.options, "helm.templateValues")
+    templates = extra.plain() if extra else {}
+    try:
+        return dict(_templated(values, cluster)) | {
+            key: _parsed(render(text, cluster)) for key, text in templates.items()
+        }
+    except gotemplate.Failure as failure:
+        raise error(f"a ${{ }} in its values cannot be run: {failure}") from None
+
+
+def _labelled(data: Any, labels: dict[str, str]) -> Any:
+    if isinstance(data, list):
+        return [_labelled(item, labels) for item in data]
+    if not isinstance(data, dict):
+        return data
+    return {
+        key: labels.get(item.removeprefix(FLEET_LABEL_PREFIX), "")
+        if isinstance(item, str) and item.startswith(FLEET_LABEL_PREFIX)
+        else _labelled(item, labels)
+        for key, item in data.items()
+    }
+
+
+def _templated(data: Any, cluster: Cluster) -> Any:
+    if isinstance(data, list):
+        return [_templated(item, cluster) for item in data]
+    if isinstance(data, dict):
+        return {text_of(_templated(k, cluster)): _templated(v, cluster) for k, v in data.items()}
+    if not isinstance(data, str) or "${" not in data:
+        return data
+    text = render(data, cluster)
+    return text if _STAYS_TEXT.search(data) else _parsed(f"value: {text}")["value"]
+
+
+def _parsed(text: str) -> Any:
+    documents = read_documents(text.encode(), "the result of a ${ }", Problems())
+    return as_helm(documents[0]) if documents else None
