@@ -6,6 +6,7 @@ import argparse
 import os
 import platform
 from collections.abc import Iterator
+from typing import Any
 
 from benchmarks import ours, peers
 from benchmarks.tool import Measure, Tool, compare
@@ -16,7 +17,7 @@ Measures = dict[Workload, dict[str, Measure]]
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    sizes = {"nargs": "*", "type": _workload, "metavar": "CLUSTERSxSERVICES"}
+    sizes: dict[str, Any] = {"nargs": "*", "type": _workload, "metavar": "CLUSTERSxSERVICES"}
     parser.add_argument("--sizes", **sizes, help="for all tools; default: 3x10 20x50 100x100")
     parser.add_argument("--large", **sizes, help="for gitopsmith alone; default: 1000x100")
     parser.add_argument("--runs", type=int, default=3, help="of which the median counts")
