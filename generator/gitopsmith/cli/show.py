@@ -6,24 +6,33 @@ from pathlib import Path
 
 import click
 
-from gitopsmith.cli.options import load_estate, reads_spec
-from gitopsmith.cli.terminal import print_json
+from gitopsmith.cli.options import complete_cluster, complete_service, load_estate, reads_spec
+from gitopsmith.cli.terminal import paint, print_json
 
 
 @click.command()
 @reads_spec
-@click.argument("service", required=False)
-@click.option("--cluster", metavar="C", help="Only this cluster.")
-@click.option("--format", type=click.Choice(["text", "json"]), default="text")
+@click.argument("service", required=False, shell_complete=complete_service)
+@click.option("--cluster", metavar="C", shell_complete=complete_cluster, help="Only this cluster.")
+@click.option("--format", "form", type=click.Choice(["text", "json"]), default="text")
 def show(
-    spec: Path | None, engine: str | None, service: str | None, cluster: str | None, format: str
+    spec: Path | None, engine: str | None, service: str | None, cluster: str | None, form: str
 ) -> None:
-    """Show what each cluster gets."""
-    from gitopsmith.views.data import as_data, select
-    from gitopsmith.yaml.write import dump
+    """Show what each cluster gets. With a service and a cluster: the final values."""
+    from shutil import get_terminal_size
 
-    data = as_data(select(load_estate(spec, engine), service, cluster))
-    if format == "json":
-        print_json(data)
+    from gitopsmith.views import show as views
+    from gitopsmith.views.data import as_data, select
+
+    estate = load_estate(spec, engine)
+    chosen = select(estate, service, cluster)
+    if form == "json":
+        print_json(as_data(chosen, shared=True))
+    elif service and cluster:
+        click.echo(views.details(chosen[cluster][service]), nl=False)
     else:
-        click.echo(dump(data), nl=False)
+        if service or cluster:
+            head, *rows = views.overview(estate.spec, chosen, by_service=not service)
+        else:
+            head, *rows = views.matrix(estate, get_terminal_size((120, 0)).columns)
+        click.echo("\n".join([paint(head, bold=True), *rows]))

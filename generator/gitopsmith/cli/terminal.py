@@ -11,6 +11,7 @@ import click
 from gitopsmith.errors import Problem
 
 _COLOURS = {"error": "red", "warning": "yellow"}
+_LONGEST_INDENTED = 100_000
 
 
 def paint(text: str, **style: Any) -> str:
@@ -34,6 +35,8 @@ def report(problems: Iterable[Problem]) -> None:
 
 
 def print_json(data: Any) -> None:
+    """Indented, unless it is too long for anyone to read: before Python 3.14 that is slow."""
     import json
 
-    click.echo(json.dumps(data, indent=2))
+    text = json.dumps(data, separators=(",", ":"), check_circular=False)
+    print(json.dumps(data, indent=2) if len(text) < _LONGEST_INDENTED else text, flush=True)

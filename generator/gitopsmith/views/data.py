@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from gitopsmith.errors import error, some, suggest
 from gitopsmith.resolve.estate import Deployment, Estate
+from gitopsmith.resolve.value import Value
+from gitopsmith.spec.model import Cluster, Service
 
 Selection = dict[str, dict[str, Deployment]]
 
@@ -23,20 +26,44 @@ def select(estate: Estate, service: str | None = None, cluster: str | None = Non
     chosen = {name: {service: all[service]} for name, all in chosen.items() if service in all}
     if cluster is not None and not chosen:
         elsewhere = some(each.cluster.name for each in estate.deployments_of(service))
-        raise error(
-            f"{service} is not deployed on {cluster}", help=f"it is on {elsewhere or 'none'}"
-        )
+        reason = _why_not(spec.services[service], spec.clusters[cluster])
+        message = f"{service} is not deployed on {cluster}: {reason}"
+        raise error(message, help=f"it is on {elsewhere or 'none'}")
     return chosen
 
 
-def as_data(selection: Selection) -> dict[str, dict[str, dict[str, Any]]]:
+def _why_not(service: Service, cluster: Cluster) -> str:
+    names = (*cluster.groups, cluster.name)
+    if service.only is not None and service.only.isdisjoint(names):
+        return f"`only` leaves it out, at {service.node.keys['only'].place}"
+    if not service.excluded.isdisjoint(names):
+        return f"`except` leaves it out, at {service.node.keys['except'].place}"
+    return "`enabled` is false there"
+
+
+def as_data(selection: Selection, shared: bool = False) -> dict[str, dict[str, dict[str, Any]]]:
+    """With `shared`, equal parts are one object: far quicker, but not for a caller to change."""
+    plain = _Plain().__getitem__ if shared else Value.plain
     return {
-        cluster: {name: deployment_data(each) for name, each in deployments.items()}
+        cluster: {name: deployment_data(each, plain) for name, each in deployments.items()}
         for cluster, deployments in selection.items()
     }
 
 
-def deployment_data(deployment: Deployment) -> dict[str, Any]:
+class _Plain(dict[Value, Any]):
+    def __missing__(self, value: Value) -> Any:
+        data = value.data
+        if type(data) is dict:
+            data = {key: self[item] for key, item in data.items()}
+        elif type(data) is list:
+            data = [self[item] for item in data]
+        self[value] = data
+        return data
+
+
+def deployment_data(
+    deployment: Deployment, plain: Callable[[Value], Any] = Value.plain
+) -> dict[str, Any]:
     """The keys that every deployment has, then the settings that are not at their defaults."""
     settings = deployment.settings
     sync = settings.sync
@@ -45,8 +72,8 @@ def deployment_data(deployment: Deployment) -> dict[str, Any]:
         "release": settings.release,
         "chart": settings.chart and dict(settings.chart),
         "dependsOn": list(deployment.depends_on),
-        "values": deployment.values.plain(),
-        "manifests": [manifest.body.plain() for manifest in deployment.manifests],
+        "values": plain(deployment.values),
+        "manifests": [plain(manifest.body) for manifest in deployment.manifests],
         "sync": {"auto": sync.auto, "prune": sync.prune, "selfHeal": sync.self_heal},
     }
     for key, value in (
@@ -57,8 +84,8 @@ def deployment_data(deployment: Deployment) -> dict[str, Any]:
         if value:
             data["sync"][key] = value
     optional = {
-        "manifestsBefore": [manifest.body.plain() for manifest in deployment.manifests_before],
-        "externalSecret": settings.external_secret and settings.external_secret.body.plain(),
+        "manifestsBefore": [plain(manifest.body) for manifest in deployment.manifests_before],
+        "externalSecret": settings.external_secret and plain(settings.external_secret.body),
         "kustomize": settings.kustomize and settings.kustomize.path,
         "valuesFrom": settings.values_from,
         "skipCrds": settings.skip_crds,

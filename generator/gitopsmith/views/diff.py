@@ -58,6 +58,10 @@ class Difference:
             return "changed"
         return "added" if self.new else "removed"
 
+    @property
+    def matters(self) -> bool:
+        return bool(self.fields or self.uninstalls) or self.change != "changed"
+
     def as_data(self) -> dict[str, Any]:
         data = {"cluster": self.cluster, "service": self.service, "change": self.change}
         new_name = self.renamed_to and self.renamed_to.service.name
@@ -108,7 +112,7 @@ def compare(old: Side | None, new: Side) -> Diff:
             if each.old and each.successor:
                 each.fields = comparer.fields(each.old, each.successor)
         found += here
-    found = [each for each in found if each.fields or each.uninstalls or each.change != "changed"]
+    found = [each for each in found if each.matters]
     return Diff(old.estate, new.estate, found, removed(old.installed, new.installed))
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from gitopsmith import engines, pipeline
@@ -17,16 +18,22 @@ def old_side(source: Source, file_name: str, revision: str, engine: str | None) 
     """None where the revision has no spec. Its warnings are history, and are left out."""
     if source.kind(file_name) is None:
         return None
-    try:
+    with blamed_on(revision):
         estate = pipeline.resolve(source, file_name, Problems(), engine)
         return Side(estate, engines.build(estate, Problems(), _pins(estate)).installed)
+
+
+@contextmanager
+def blamed_on(revision: str) -> Iterator[None]:
+    """An error in an old file must not send anyone looking through today's."""
+    try:
+        yield
     except GitopsmithError as failure:
         errors = (each for each in failure.problems if each.severity == "error")
         marked = (replace(each, message=f"at {revision}: {each.message}") for each in errors)
-        help = "compare with a commit in which it is valid"
-        raise GitopsmithError(
-            *marked, Problem(f"the spec at {revision} is not valid", help=help)
-        ) from None
+        help = "name a commit without these errors"
+        summary = Problem(f"cannot compare with {revision}", help=help)
+        raise GitopsmithError(*marked, summary) from None
 
 
 def new_side(source: Source, file_name: str, problems: Problems, engine: str | None) -> Side:

@@ -47,6 +47,11 @@ class Origin(NamedTuple):
         node = self.value.node
         return node.text if has_reference(node.data) else None
 
+    def as_data(self) -> dict[str, Any]:
+        data = {"file": self.file, "line": self.line, "layer": self.layer}
+        template = {"template": self.template} if self.template else {}
+        return {**data, "value": self.value.plain(), **template}
+
 
 def origins(value: Value) -> list[Origin]:
     """The definition that won, then each one that its references lead to, depth first."""
@@ -173,7 +178,7 @@ def by_name(objects: Value) -> Value:
             found = body.at(*keys)
             return found.data if isinstance(found.data, str) else found.text
 
-        kind, name = text("kind"), text("metadata", "name")
+        kind, name = text("kind"), text("metadata", "name") or text("metadata", "generateName")
         if not exact:
             return f"{kind}/{name}"
         kind = ".".join(filter(None, [kind, text("apiVersion").rpartition("/")[0]]))

@@ -9,7 +9,7 @@ from gitopsmith.errors import some
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.spec.model import Spec
 
-_WIDEST_COLUMN = 60
+_WIDEST_COLUMN = 80
 _NAMED_IN_FULL = 4
 
 
@@ -37,7 +37,7 @@ def chart_name(deployment: Deployment) -> str:
     """What a deployment is made from, less its version."""
     settings = deployment.settings
     if chart := settings.chart:
-        return chart.get("name") or chart.get("path") or chart["git"]
+        return chart.get("name") or chart.get("path") or chart.get("url") or chart["git"]
     return settings.kustomize.path if settings.kustomize else ""
 
 
@@ -46,9 +46,9 @@ class ClusterNames:
 
     def __init__(self, spec: Spec, most: int | None = None) -> None:
         self._most = most
-        self._sets = {"": list(spec.clusters)} | {name: [] for name in spec.groups}
+        self._sets: dict[str, list[str]] = {name: [] for name in ("", *spec.groups)}
         for cluster in spec.clusters.values():
-            for group in cluster.groups:
+            for group in ("", *cluster.groups):
                 self._sets[group].append(cluster.name)
 
     def __call__(self, names: Collection[str]) -> str:

@@ -1,0 +1,90 @@
+"""`gitopsmith explain`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from gitopsmith.cli.options import complete_cluster, complete_service, load_estate, reads_spec
+from gitopsmith.cli.terminal import print_json, say
+from gitopsmith.errors import error, some
+
+if TYPE_CHECKING:
+    from gitopsmith.resolve.estate import Estate
+
+
+@click.command()
+@reads_spec
+@click.argument("service", shell_complete=complete_service)
+@click.argument("key", required=False)
+@click.option(
+    "--cluster",
+    metavar="C",
+    shell_complete=complete_cluster,
+    help="Needed for a service that is on several.",
+)
+@click.option("--format", "form", type=click.Choice(["text", "json"]), default="text")
+def explain(
+    spec: Path | None,
+    engine: str | None,
+    service: str,
+    key: str | None,
+    cluster: str | None,
+    form: str,
+) -> None:
+    """Say where a value comes from, or who uses a shared one.
+
+    \b
+    gitopsmith explain api values.image.tag --cluster prod
+    gitopsmith explain api --cluster prod
+    gitopsmith explain shared.mqtt.port
+    """
+    is_shared = service.startswith(("shared.", "shared["))
+    if is_shared and key:
+        raise click.UsageError(f"{service} is a key already, so leave out {key}")
+    estate = load_estate(spec, engine)
+    if is_shared:
+        _shared(estate, service, cluster, form)
+    else:
+        _service(estate, service, key, cluster, form)
+
+
+def _shared(estate: Estate, key: str, cluster: str | None, form: str) -> None:
+    from gitopsmith.spec.references import parse_path
+    from gitopsmith.views import explain_text
+    from gitopsmith.views.data import select
+    from gitopsmith.views.users import usage
+
+    found = usage(estate, parse_path(key), list(select(estate, None, cluster)))
+    if form == "json":
+        print_json(found.as_data())
+    else:
+        click.echo("\n".join(explain_text.users(found, estate.spec)))
+
+
+def _service(estate: Estate, service: str, key: str | None, cluster: str | None, form: str) -> None:
+    from gitopsmith.spec.references import parse_path
+    from gitopsmith.views import explain_text
+    from gitopsmith.views.data import select
+    from gitopsmith.views.explain import Explainer
+
+    chosen = select(estate, service, cluster)
+    if not chosen:
+        raise error(f"{service} is not deployed on any cluster")
+    if len(chosen) > 1:
+        raise click.UsageError(f"say which with --cluster: {service} is on {some(chosen, 12)}")
+    [deployments] = chosen.values()
+    explainer = Explainer(estate, deployments[service])
+    whole = explainer.explain(parse_path(key)) if key else None
+    if form == "json" and whole:
+        print_json(whole.as_data(explainer.parts(whole)))
+    elif form == "json":
+        print_json({str(each.key): each.as_data() for each in explainer.everything()})
+    elif whole:
+        click.echo("\n".join(explain_text.one_key(whole, explainer.parts(whole))))
+    else:
+        click.echo("\n".join(explain_text.listing(explainer.everything())))
+    for note in explain_text.notes(explainer.deployment, whole):
+        say(note)

@@ -1,0 +1,246 @@
+"""Why a key of one deployment has its value: what won, what it refers to, and what lost."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cache
+from itertools import takewhile
+from typing import Any, NamedTuple
+
+from gitopsmith.errors import GitopsmithError, Place, Problems, error, nearest, some
+from gitopsmith.resolve.estate import Deployment, Estate
+from gitopsmith.resolve.filters import Unfit
+from gitopsmith.resolve.resolver import Resolver
+from gitopsmith.resolve.scope import ClusterScope, ServiceScope
+from gitopsmith.resolve.terms import Undefined
+from gitopsmith.resolve.value import Layer, Value
+from gitopsmith.spec.references import KeyPath
+from gitopsmith.spec.shape import describe
+from gitopsmith.views.definitions import (
+    Stack,
+    children,
+    definitions,
+    objects_like,
+    paths_in,
+    spot,
+    stack_of,
+)
+from gitopsmith.views.origins import DEFAULT, OBJECT_LISTS, Origin, Trees, by_name, origins
+from gitopsmith.yaml.read import Node, read_document
+
+_Address = tuple[KeyPath, ServiceScope]  # a path, and whose it is
+
+
+class Step(NamedTuple):
+    """`key` is the path of a reference; it is empty where a filter hides that."""
+
+    origin: Origin
+    key: KeyPath
+    overridden: list[Value]
+
+    def as_data(self) -> dict[str, Any]:
+        data = self.origin.as_data()
+        if self.origin.depth:
+            data |= {"key": str(self.key), "overridden": _overridden_data(self.overridden)}
+        return data
+
+
+class Explanation(NamedTuple):
+    key: KeyPath
+    value: Value
+    steps: list[Step]  # the first is the definition that won
+
+    def as_data(self, parts: Sequence[Explanation] = ()) -> dict[str, Any]:
+        """The leaves of a map or a list may each come from another layer."""
+        return {
+            "value": self.value.plain(),
+            "origins": [step.as_data() for step in self.steps],
+            "overridden": _overridden_data(self.steps[0].overridden),
+        } | ({"leaves": {str(each.key): each.as_data() for each in parts}} if parts else {})
+
+
+def _overridden_data(values: list[Value]) -> list[dict[str, Any]]:
+    return [Origin(value).as_data() for value in values]
+
+
+class Explainer:
+    def __init__(self, estate: Estate, deployment: Deployment) -> None:
+        self.deployment = deployment
+        cluster = ClusterScope(Resolver(estate.spec, Problems()), deployment.cluster)
+        scope = cluster.service(deployment.service.name)
+        assert scope
+        self._scope = scope
+        self._stack, self._objects_like = cache(stack_of), cache(objects_like)
+        self._reachable = cache(_reachable)
+        tree = Trees(estate).of(deployment)
+        named = {key: by_name(tree.data[key]) for key in OBJECT_LISTS if tree.data[key].data}
+        self._tree = Value(tree.data | named, tree.node, DEFAULT)
+        # These settings only lead to others, so they can be asked for but are not listed.
+        given = deployment.settings.value.data
+        files = [term.evaluate(scope) for key, term in scope.plan.values if key == "valuesFiles"]
+        paths = [path for each in files for path in _items(each)]
+        self._inputs = {
+            "enabled": Value(True, tree.node, DEFAULT),
+            "secrets": Value({}, tree.node, DEFAULT),
+            "valuesFiles": Value(paths, *_at(files[-1] if files else tree)),
+        } | {key: given[key] for key in ("enabled", "secrets") if key in given and given[key].data}
+
+    def everything(self) -> list[Explanation]:
+        return [self._explain(key, leaf) for key, leaf in self._tree.leaves()]
+
+    def explain(self, key: KeyPath) -> Explanation:
+        return self._explain(*self._find(key))
+
+    def parts(self, whole: Explanation) -> list[Explanation]:
+        """Each leaf of a map or a list."""
+        leaves = whole.value.leaves(whole.key)
+        return [self._explain(key, leaf) for key, leaf in leaves if leaf is not whole.value]
+
+    def _find(self, key: KeyPath) -> tuple[KeyPath, Value]:
+        found = Value(self._tree.data | self._inputs, *_at(self._tree))
+        steps: list[str] = []
+        for step in key:
+            entries = children(found)
+            if len(steps) == 1 and steps[0] in OBJECT_LISTS:  # `show` numbers the objects
+                step = {str(at): name for at, name in enumerate(entries)}.get(step, step)
+            if step not in entries:
+                raise self._not_set(key, KeyPath(steps), found)
+            found = entries[step]
+            steps.append(step)
+        return KeyPath(steps), found
+
+    def _explain(self, key: KeyPath, value: Value) -> Explanation:
+        steps: list[Step] = []
+        trail: list[tuple[Value, _Address | None]] = []
+        for origin in origins(value):
+            del trail[origin.depth :]
+            if trail:
+                address = self._follow(*trail[-1], origin.value)
+                lost = self._lost_in_reference(address, origin.value) if address else []
+            else:
+                address, lost = (key, self._scope), self._lost(key, value)
+            trail.append((origin.value, address and (address[0], _owner(*address))))
+            steps.append(Step(origin, address[0] if address else KeyPath(), lost))
+        return Explanation(key, value, steps)
+
+    def _follow(self, value: Value, address: _Address | None, source: Value) -> _Address | None:
+        """The path by which one of a value's references has reached this source."""
+        if address is None:
+            return None
+        key, scope = address
+        found = self._reachable(value.node, scope).get(spot(source), [])
+        paths = [path for path, leaf in found if leaf.same(source)]
+        # The leaves of a map that is itself a reference all lie on one spot.
+        paths.sort(key=lambda path: list(map(str.__ne__, path[::-1], key[::-1])))
+        return (paths[0], scope) if paths else None
+
+    def _lost(self, key: KeyPath, value: Value) -> list[Value]:
+        root, path = key[0], key[1:]
+        if root == "externalSecret":
+            inputs = self._inputs["secrets"].leaves(("secrets",))
+            given = next((path for path, leaf in inputs if spot(leaf) == spot(value)), None)
+            return self._lost(given, value) if given else []
+        if root in OBJECT_LISTS and path:
+            body = self._tree.at(*key[:2])
+            return _losers(self._objects_like(body, root, self._scope), path[1:], self._scope)
+        if root in (*OBJECT_LISTS, "valuesFiles"):  # every layer's count
+            return []
+        return _losers(self._stack(root, self._scope), path, self._scope, value)
+
+    def _lost_in_reference(self, address: _Address, value: Value) -> list[Value]:
+        path, scope = address[0], _owner(*address)
+        if path[0] in ("service", "services"):
+            path = KeyPath(path[1 if path[0] == "service" else 2 :])
+        elif path[0] != "shared":
+            return []
+        if path[0] == "secret":
+            path = KeyPath(("secrets", "name"))
+        return _losers(self._stack(path[0], scope), path[1:], scope, value)
+
+    def _not_set(self, key: KeyPath, reached: KeyPath, last: Value) -> GitopsmithError:
+        on = f"{self.deployment.service.name} on {self.deployment.cluster.name}"
+        lines = [f"{key} is not set for {on}"]
+        place = None
+        if not isinstance(last.data, dict) and last.layer != DEFAULT:
+            place = last.place
+            size = f" of length {len(last.data)}" if isinstance(last.data, list) else ""
+            lines[0] += f": {reached} is {describe(last.data)}{size}"
+        lines.append(f"  searched, highest first: {', '.join(self._searched(key[0]))}")
+        if default := self._chart_default(key):
+            lines.append(f"  the chart's own default is at {default.file.name}:{default.line}")
+        match = self._nearest(key, reached, last)
+        there = f"{reached or 'a service'} has {some(children(last), 24) or 'no keys'}"
+        return error("\n".join(lines), place, f"did you mean {match}?" if match else there)
+
+    def _nearest(self, key: KeyPath, reached: KeyPath, last: Value) -> KeyPath | None:
+        """A key that ends the same way, one whose name holds the dots, or a misspelt step."""
+        known = {path[: at + 1]: None for path, _ in self._tree.leaves() for at in range(len(path))}
+        typed = ".".join(key)
+        for path in sorted(known, key=len):
+            if f".{'.'.join(path)}".endswith(f".{typed}"):
+                return KeyPath(path)
+        if step := nearest(key[len(reached)], children(last)):
+            whole = (*reached, step, *key[len(reached) + 1 :])
+            return KeyPath(whole if whole in known else (*reached, step))
+        return next((KeyPath(p) for p in known if (p[0], p[-1]) == (key[0], key[-1])), None)
+
+    def _searched(self, root: str) -> Iterator[str]:
+        for each in reversed(self._scope.plan.layers):
+            stack = self._stack(root, self._scope)
+            nodes = (getattr(term, "node", None) for layer, term in stack if layer == each.layer)
+            files = [node.file.name for node in nodes if node and node.file is not each.node.file]
+            yield each.layer.label + f" (with {some(files, len(files))})" * bool(files)
+
+    def _chart_default(self, key: KeyPath) -> Place | None:
+        chart = self.deployment.settings.local_chart
+        if key[0] != "values" or not chart or "values.yaml" not in chart.files:
+            return None
+        with suppress(GitopsmithError, KeyError):
+            name = f"{chart.path}/values.yaml"
+            node, place = read_document(chart.files["values.yaml"], name, Problems()), None
+            for step in key[1:]:
+                place, node = node.keys[step].place, node.data[step]
+            return place
+        return None
+
+
+def _losers(
+    stack: Stack, path: tuple[str, ...], scope: ServiceScope, winner: Value | None = None
+) -> list[Value]:
+    """Without a `winner`, the top of the stack has won whole. Maps that merge do not lose."""
+    if winner is None:
+        return list(definitions(stack[:-1], path, scope))
+    found = list(definitions(stack, path, scope))
+    at = next((at for at, each in enumerate(found) if _holds(each, winner)), None)
+    if at is None:
+        return found
+    merges = isinstance(winner.data, dict)
+    merged = list(takewhile(lambda each: merges and isinstance(each.data, dict), found[at + 1 :]))
+    return found[:at] + found[at + 1 + len(merged) :]
+
+
+def _holds(value: Value, part: Value) -> bool:
+    return spot(value) == spot(part) or any(_holds(v, part) for v in children(value).values())
+
+
+def _reachable(node: Node, scope: ServiceScope) -> dict[Any, list[tuple[KeyPath, Value]]]:
+    """Every leaf that the references of a scalar lead to, by its spot."""
+    found: dict[Any, list[tuple[KeyPath, Value]]] = {}
+    for reference in paths_in(node):
+        with suppress(Undefined, Unfit, GitopsmithError):
+            for path, leaf in scope.lookup(reference).leaves(reference):
+                found.setdefault(spot(leaf), []).append((path, leaf))
+    return found
+
+
+def _owner(path: KeyPath, scope: ServiceScope) -> ServiceScope:
+    return (path[0] == "services" and scope.parent.service(path[1])) or scope
+
+
+def _items(value: Value) -> list[Value]:
+    return value.data if isinstance(value.data, list) else [value]
+
+
+def _at(value: Value) -> tuple[Node, Layer]:
+    return value.node, value.layer

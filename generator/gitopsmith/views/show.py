@@ -1,0 +1,114 @@
+"""Deployments for a terminal: the narrower the choice, the more is said of each."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+
+from gitopsmith.errors import Problems
+from gitopsmith.resolve.estate import Deployment, Estate, LocalChart
+from gitopsmith.resolve.value import Value
+from gitopsmith.spec.model import Spec
+from gitopsmith.views.data import Selection, deployment_data
+from gitopsmith.views.origins import DEFAULT, OBJECT_LISTS, by_name
+from gitopsmith.views.words import ClusterNames, chart_name, columns, count
+from gitopsmith.yaml.read import read_document
+from gitopsmith.yaml.write import dump, flow
+
+_ABSENT = "-"
+_MOST_NAMES = 6
+
+
+def matrix(estate: Estate, width: int) -> list[str]:
+    """Services by clusters. Clusters that agree share a column; too many columns become rows."""
+    spec, version = estate.spec, _versions()
+    folded: dict[tuple[str, ...], list[str]] = {}
+    for cluster, here in estate.clusters.items():
+        column = tuple([version(here[s]) if s in here else _ABSENT for s in spec.services])
+        folded.setdefault(column, []).append(cluster)
+    names = ClusterNames(spec, _MOST_NAMES)
+    heads = [each[0] + f" +{len(each) - 1}" * (len(each) > 1) for each in folded.values()]
+    rows = [["SERVICE", *heads], *map(list, zip(spec.services, *folded, strict=True))]
+    if sum(max(map(len, column)) + 2 for column in zip(*rows, strict=True)) - 2 <= width:
+        groups = zip(heads, folded.values(), strict=True)
+        legend = [f"{head}: {names(each)}" for head, each in groups if len(each) > 1]
+        lines = columns(rows) + [""] * bool(legend) + legend
+    else:
+        lines = columns(_by_version(spec, folded, names))
+    deployments = count(sum(map(len, estate.clusters.values())), "deployment")
+    totals = f"{count(len(spec.services), 'service')} on {count(len(spec.clusters), 'cluster')}"
+    return [*lines, "", f"{totals}: {deployments}."]
+
+
+def _by_version(
+    spec: Spec, folded: dict[tuple[str, ...], list[str]], names: ClusterNames
+) -> list[list[str]]:
+    rows = [["SERVICE", "VERSION", "CLUSTERS"]]
+    order = {name: at for at, name in enumerate(spec.clusters)}
+    for at, service in enumerate(spec.services):
+        reach: dict[str, list[str]] = {}
+        for column, clusters in folded.items():
+            if column[at] != _ABSENT:
+                reach.setdefault(column[at], []).extend(clusters)
+        ranked = sorted(reach.items(), key=lambda each: -len(each[1])) or [(_ABSENT, [])]
+        for index, (version, clusters) in enumerate(ranked):
+            where = names(sorted(clusters, key=order.__getitem__))
+            rows.append(["" if index else service, version, where])
+    return rows
+
+
+def overview(spec: Spec, selection: Selection, by_service: bool) -> list[str]:
+    """One row for each service of a cluster, or for each set of a service's clusters that agree."""
+    version, names = _versions(), ClusterNames(spec, _MOST_NAMES)
+    folded: dict[tuple[str, ...], list[str]] = {}
+    for cluster, deployments in selection.items():
+        for service, each in deployments.items():
+            settings = each.settings
+            cells = settings.namespace, settings.release, chart_name(each) or _ABSENT, version(each)
+            folded.setdefault((service, *cells, ", ".join(each.depends_on)), []).append(cluster)
+    head = ["NAMESPACE", "RELEASE", "CHART", "VERSION", "WAITS FOR"]
+    rows = [[row[0] if by_service else names(on), *row[1:]] for row, on in folded.items()]
+    return columns([["SERVICE" if by_service else "CLUSTERS", *head], *rows])
+
+
+def details(deployment: Deployment) -> str:
+    """The final values, fit for `helm -f`, under the other settings as a comment.
+
+    Without a chart there are no values, and the objects take their place.
+    """
+    data = deployment_data(deployment)
+    values = data.pop("values")
+    secret = [data["externalSecret"]] if "externalSecret" in data else []
+    objects = [*secret, *data.get("manifestsBefore", ()), *data["manifests"]]
+    lists = deployment.manifests, deployment.manifests_before
+    for key, manifests in zip(OBJECT_LISTS, lists, strict=True):
+        bodies = Value([each.body for each in manifests], deployment.service.key, DEFAULT)
+        data[key] = list(by_name(bodies).data)
+    settings = dump({key: item for key, item in data.items() if item}).removesuffix("\n")
+    lines = [f"{deployment.service.name} on {deployment.cluster.name}", *settings.split("\n")]
+    documents = [values] if deployment.settings.chart or not objects else objects
+    comment = "".join(f"# {line}".rstrip() + "\n" for line in lines)
+    return f"{comment}\n" + "---\n".join(map(dump, documents))
+
+
+def _versions() -> Callable[[Deployment], str]:
+    """A chart's version, and beside it the tag of its image if the values give one."""
+    local = cache(_local_version)
+
+    def version(deployment: Deployment) -> str:
+        settings = deployment.settings
+        if not settings.chart:
+            return "kustomize" if settings.kustomize else "manifests"
+        chart = settings.chart.get("version") or settings.chart.get("ref")
+        chart = chart or local(settings.local_chart)
+        image = deployment.values.data.get("image")
+        tag = image.data.get("tag") if image and type(image.data) is dict else None
+        text = tag and (tag.data if isinstance(tag.data, str) else tag.data and flow(tag.plain()))
+        return f"{chart} ({text})" if text else chart
+
+    return version
+
+
+def _local_version(chart: LocalChart) -> str:
+    found = read_document(chart.files["Chart.yaml"], chart.path, Problems()).get("version")
+    return found.text if found else "local"

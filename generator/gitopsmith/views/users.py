@@ -1,0 +1,202 @@
+"""Who depends on a shared value, directly or through any chain of references."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+from typing import Any, NamedTuple
+
+from gitopsmith.errors import GitopsmithError, Problems, error, nearest, some
+from gitopsmith.resolve.estate import Deployment, Estate
+from gitopsmith.resolve.files import FileList
+from gitopsmith.resolve.filters import Unfit
+from gitopsmith.resolve.plan import SettingsLayer
+from gitopsmith.resolve.resolver import Resolver
+from gitopsmith.resolve.scope import ClusterScope, ServiceScope
+from gitopsmith.resolve.terms import Undefined
+from gitopsmith.resolve.value import Value, build
+from gitopsmith.spec.format import SETTINGS
+from gitopsmith.spec.model import Spec
+from gitopsmith.spec.references import KeyPath
+from gitopsmith.views.definitions import children, paths_in, shared_layer
+from gitopsmith.views.origins import DEFAULT, OBJECT_LISTS, Origin, by_name
+from gitopsmith.yaml.read import Node
+
+Keys = tuple[str, ...]
+# References here choose what is deployed, and leave no trace in the values.
+_CHOOSERS = ("enabled", "valuesFiles", *OBJECT_LISTS)
+
+
+class Usage(NamedTuple):
+    """`users` holds the keys that depend on it, by cluster and service."""
+
+    key: KeyPath
+    definitions: list[Origin]
+    users: dict[str, dict[str, Keys]]
+
+    def as_data(self) -> dict[str, Any]:
+        return {
+            "definitions": [each.as_data() for each in self.definitions],
+            "users": self.users,
+        }
+
+
+def usage(estate: Estate, key: KeyPath, clusters: list[str]) -> Usage:
+    spec = estate.spec
+    finder = _Finder(estate, key)
+    users = {name: found for name in clusters if (found := finder.on(name))}
+    groups = {group for name in clusters for group in spec.clusters[name].groups}
+    scopes = ["", *filter(groups.__contains__, spec.groups), *clusters]
+    definitions = list(_definitions(spec, key, scopes))
+    if not users and not definitions:
+        raise _undefined(spec, key, scopes)
+    return Usage(key, definitions, users)
+
+
+def _shared(spec: Spec, scopes: list[str]) -> Iterator[tuple[str, Node]]:
+    for name in scopes:
+        entry = spec.groups.get(name) or spec.clusters.get(name) or spec
+        if node := entry.node.get("shared"):
+            yield name, node
+
+
+def _definitions(spec: Spec, key: KeyPath, scopes: list[str]) -> Iterator[Origin]:
+    """As they were typed. A reference on the way to the key may stand for a map that has it."""
+    for name, node in _shared(spec, scopes):
+        rest = list(key[1:])
+        while rest and rest[0] in children(node):
+            node = children(node)[rest.pop(0)]
+        if not rest or (node.bare and node.text.startswith("<<") and node.text.endswith(">>")):
+            yield Origin(build(node.plain(), node, shared_layer(spec, name)))
+
+
+def _undefined(spec: Spec, key: KeyPath, scopes: list[str]) -> GitopsmithError:
+    def paths(node: Node, path: Keys) -> Iterator[str]:
+        for step, child in children(node).items():
+            yield str(KeyPath((*path, step)))
+            yield from paths(child, (*path, step))
+
+    layers = dict(_shared(spec, scopes))
+    match = nearest(str(key), {p for node in layers.values() for p in paths(node, ("shared",))})
+    searched = some((shared_layer(spec, name).label for name in layers), 12)
+    message = f"{key} is not defined" + f"\n  searched: {searched}" * bool(searched)
+    return error(message, help=f"did you mean {match}?" if match else "")
+
+
+class _Finder:
+    """Clusters share most of their values, so each is searched once."""
+
+    def __init__(self, estate: Estate, key: KeyPath) -> None:
+        self._estate, self._key = estate, key
+        self._resolver = Resolver(estate.spec, Problems())
+        self._wanted: dict[Node, set[Any]] = {}
+        self._paths, self._depends = cache(self._paths_below), cache(self._leads_to_key)
+        self._names_key, self._in_keys = cache(self._refers_to_key), cache(self._paths_in_keys)
+        self._choices, self._keys = cache(self._choices_of), cache(_keys)
+        defaults = list(self._resolver.defaults.values())
+        self._choosy = {
+            name
+            for name, layers in self._resolver.services.items()
+            if any(map(self._may_choose, (*layers.values(), *defaults)))
+        }
+        for cluster in estate.spec.clusters.values():
+            self._want(ClusterScope(self._resolver, cluster))
+
+    def on(self, cluster: str) -> dict[str, Keys]:
+        deployments = self._estate.clusters[cluster]
+        scope = ClusterScope(self._resolver, self._estate.spec.clusters[cluster])
+        found = {}
+        for name in self._estate.spec.services:
+            deployment = deployments.get(name)
+            keys = self._in_deployment(deployment) if deployment else ()
+            if name in self._choosy and (service := scope.service(name)):
+                keys = tuple(dict.fromkeys((*keys, *self._chosen(service, deployment))))
+            if keys:
+                found[name] = keys
+        return found
+
+    def _want(self, cluster: ClusterScope) -> None:
+        """Note the key's leaves, to know them when they come inside a map that holds them."""
+        for scope in filter(
+            None, map(cluster.service, self._estate.clusters[cluster.cluster.name])
+        ):
+            with suppress(Undefined, Unfit, GitopsmithError):
+                for _, leaf in scope.lookup(self._key).leaves():
+                    self._wanted.setdefault(leaf.node, set()).add(_signature(leaf))
+            if self._key in cluster.known:  # then it is the same for all services
+                break
+
+    def _in_deployment(self, deployment: Deployment) -> Keys:
+        keys = self._keys((), self._paths(deployment.settings.value))
+        keys += self._keys(("values",), self._paths(deployment.values))
+        if secret := deployment.settings.external_secret:
+            keys += self._keys(("externalSecret",), self._paths(secret.body.at("metadata")))
+        lists = deployment.manifests, deployment.manifests_before
+        for root, manifests in zip(OBJECT_LISTS, lists, strict=True):
+            if any(self._paths(each.body) for each in manifests):
+                objects = Value([each.body for each in manifests], manifests[0].body.node, DEFAULT)
+                keys += self._keys((root,), self._paths_below(by_name(objects)))
+        return keys
+
+    def _paths_below(self, value: Value) -> tuple[Keys, ...]:
+        if not value.data or not isinstance(value.data, dict | list):
+            return ((),) * self._depends(value)
+        below = self._paths
+        return tuple([(key, *p) for key, item in children(value).items() for p in below(item)])
+
+    def _leads_to_key(self, value: Value) -> bool:
+        if value.node in self._wanted and _signature(value) in self._wanted[value.node]:
+            return True
+        parts = (*value.sources, *children(value).values())
+        return self._names_key(value.node) or any(map(self._depends, parts))
+
+    def _refers_to_key(self, node: Node) -> bool:
+        """Also where the key is undefined, and a `default` stands in."""
+        texts = (node, *node.keys.values())
+        return any(path[: len(self._key)] == self._key for t in texts for path in paths_in(t))
+
+    def _may_choose(self, layer: SettingsLayer) -> bool:
+        return bool(self._choices(layer)) or any(type(p) is FileList for p in layer.pieces)
+
+    def _choices_of(self, layer: SettingsLayer) -> list[tuple[str, KeyPath]]:
+        """The references in a layer's paths, in its `enabled` and in the keys of its maps."""
+        return [
+            (key, path)
+            for key, node in children(layer.node).items()
+            if key in SETTINGS.fields
+            for path in (_paths_anywhere(node) if key in _CHOOSERS else self._in_keys(node))
+        ]
+
+    def _paths_in_keys(self, node: Node) -> list[KeyPath]:
+        own = [path for key in node.keys.values() for path in paths_in(key)]
+        nested = (child for child in children(node).values() if type(child.data) in (dict, list))
+        return own + [path for child in nested for path in self._in_keys(child)]
+
+    def _chosen(self, scope: ServiceScope, deployment: Deployment | None) -> Iterator[str]:
+        choices = [choice for layer in scope.plan.layers for choice in self._choices(layer)]
+        if deployment is None:
+            choices = [(key, path) for key, path in choices if key == "enabled"]
+        else:
+            files = [("values", getattr(term, "node", None)) for term in scope.value_layers()]
+            files += [("manifests", each.body.node) for each in deployment.manifests]
+            files += [("manifestsBefore", each.body.node) for each in deployment.manifests_before]
+            choices += [(key, path) for key, node in files if node for path in self._in_keys(node)]
+        for key, path in choices:
+            with suppress(Undefined, Unfit, GitopsmithError):
+                if path[: len(self._key)] == self._key or self._depends(scope.lookup(path)):
+                    yield key
+
+
+def _keys(root: Keys, paths: tuple[Keys, ...]) -> Keys:
+    return tuple(str(KeyPath((*root, *path))) for path in paths)
+
+
+def _paths_anywhere(node: Node) -> list[KeyPath]:
+    return paths_in(node) + [p for item in children(node).values() for p in _paths_anywhere(item)]
+
+
+def _signature(value: Value) -> tuple[Node, ...]:
+    """Tells apart the leaves of a map that is a reference, which all have that one node."""
+    sources = [each for each in value.sources if each.layer.label.endswith("shared")]
+    return (value.node, *(_signature(sources[0]) if sources else ()))
