@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from gitopsmith.cli.terminal import report
+from gitopsmith.cli import terminal
 from gitopsmith.errors import GitopsmithError, suggest
 
 # A command's module is imported only when it runs, which keeps start-up quick.
@@ -51,7 +51,7 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except GitopsmithError as failure:
-            report(failure.problems)
+            terminal.report(failure.problems)
             ctx.exit(1)
 
 
