@@ -11,6 +11,7 @@ from gitopsmith import limits, meter
 
 _EXCERPT_WIDTH = 120
 _LONGEST_GUESS = 100
+_VISIBLE = {code: f"\\x{code:02x}" for code in (*range(9), *range(11, 32), *range(127, 160))}
 
 
 class File:
@@ -71,7 +72,8 @@ class Problem:
             lines.append("  " + ", ".join(reach))
         if self.help:
             lines.append(f"  help: {self.help}")
-        return "\n".join(lines)
+        # A message may quote a spec, which must not be able to drive the terminal.
+        return "\n".join(lines).translate(_VISIBLE)
 
 
 class GitopsmithError(Exception):

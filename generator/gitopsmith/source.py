@@ -28,6 +28,9 @@ def inside(path: str, place: Place | None = None) -> str:
         raise error(f"{path} is outside the repo", place, help)
     if len(steps) > limits.NESTING:
         raise error(f"{path[:80]}… is nested past the limit of {limits.NESTING} folders", place)
+    if len(path) > limits.SETTING_LENGTH:
+        limit = f"{limits.SETTING_LENGTH:,} characters"
+        raise error(f"the path {path[:80]}… is over the limit of {limit}", place)
     # Every visit to a file starts here, and looks at each folder on the way.
     meter.charge(25 + len(steps) * (8 + len(steps) // 8) + len(path) // 16, place)
     return normal
@@ -36,6 +39,11 @@ def inside(path: str, place: Place | None = None) -> str:
 def with_unix_newlines(content: bytes) -> bytes:
     """Undo a CRLF checkout. As for git, a NUL byte marks a binary file."""
     return content if b"\0" in content else content.replace(b"\r\n", b"\n")
+
+
+def with_final_newline(content: bytes) -> bytes:
+    """Without one, a block of text at the end of a file would lose its last line break."""
+    return content if content.endswith(b"\n") else content + b"\n"
 
 
 class Source(ABC):
@@ -107,6 +115,7 @@ class Source(ABC):
     def glob(self, pattern: str, place: Place | None = None) -> list[str]:
         """The files that match, sorted. `**` crosses folders; wildcards skip hidden names."""
         steps = re.sub(r"(\*\*/)+", "**/", inside(pattern, place)).split("/")
+        meter.charge(10 * len(pattern))
         return sorted(set(self._matches(".", steps, place)))
 
     def _matches(self, at: str, steps: list[str], place: Place | None) -> Iterator[str]:
@@ -147,6 +156,7 @@ class WorkTree(Source):
         if (resolved := os.path.realpath(given)) == str(given):
             return given
         real = Path(resolved)
+        meter.charge(100 + 40 * path.count("/"))
         steps = real.parts[len(self.root.parts) :]
         if not real.is_relative_to(self.root) or ".git" in map(str.lower, steps):
             raise PermissionError(0, "a symlink leads outside the repo")

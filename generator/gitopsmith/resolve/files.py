@@ -14,6 +14,7 @@ from gitopsmith.resolve.folders import FLEET_NAMES, KUSTOMIZATION_NAMES, own_pat
 from gitopsmith.resolve.memo import Memo
 from gitopsmith.resolve.terms import Broken, MapOnly, Scope, Term, evaluate_all
 from gitopsmith.resolve.value import LIVE, Layer, Value
+from gitopsmith.source import with_final_newline
 from gitopsmith.spec.format import FILES
 from gitopsmith.spec.model import Spec
 from gitopsmith.spec.shape import Reading
@@ -141,7 +142,7 @@ class Files:
     def _read(self, path: str, place: Place) -> bytes:
         content = self._source.read(path, place)
         refuse_sops(path, content)
-        return content
+        return with_final_newline(content)
 
 
 def _replaced(

@@ -165,6 +165,7 @@ def is_vendored(name: str, files: dict[str, bytes]) -> bool:
 
 def _ignore_rules(text: str) -> list[str]:
     """Fleet drops .helmignore unread, so it is applied here, for both engines alike."""
+    meter.charge(10 * len(text))
     lines = (line.strip() for line in text.splitlines())
     return [line for line in lines if line and line[0] not in "#!"]
 
@@ -172,7 +173,8 @@ def _ignore_rules(text: str) -> list[str]:
 def _is_ignored(name: str, rules: list[str]) -> bool:
     steps = name.split("/")
     for rule in rules:
-        meter.charge(len(rule) + 2 * len(steps))
+        # The more rules there are, the fewer stay compiled.
+        meter.charge((len(rule) + 2 * len(steps)) * (1 + len(rules) // 1000))
         candidates = steps[:-1] if rule.endswith("/") else steps
         wanted = rule.strip("/").split("/")
         if "/" not in rule.rstrip("/"):

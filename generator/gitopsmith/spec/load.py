@@ -8,7 +8,7 @@ from typing import Any
 
 from gitopsmith import limits
 from gitopsmith.errors import GitopsmithError, Problems, error, suggest
-from gitopsmith.source import Source
+from gitopsmith.source import Source, with_final_newline
 from gitopsmith.spec import format
 from gitopsmith.spec.model import Cluster, Entry, Project, Service, Spec
 from gitopsmith.spec.references import has_reference
@@ -32,7 +32,7 @@ class _Loader:
         self._source, self._problems = source, problems
 
     def spec(self, file_name: str, engine: str | None) -> Spec:
-        root = read_document(self._source.read(file_name), file_name, self._problems)
+        root = self._document(file_name)
         _check_version(root)
         self._read(format.ROOT, root)
         if not isinstance(root.data, dict):
@@ -57,6 +57,9 @@ class _Loader:
         _, flawed = _quietly(format.ROOT.fields["defaults"], root.get("defaults"))
         return Spec(self._source, root, flawed, project, groups, clusters, services)
 
+    def _document(self, path: str) -> Node:
+        return read_document(with_final_newline(self._source.read(path)), path, self._problems)
+
     def _read(self, shape: Record, node: Node) -> None:
         reading = Reading()
         shape.read(node, "", reading)
@@ -75,7 +78,7 @@ class _Loader:
                     continue
                 seen.add(path)
                 try:
-                    node = read_document(self._source.read(path), path, self._problems)
+                    node = self._document(path)
                 except GitopsmithError as failure:
                     self._problems.absorb(failure)
                     continue

@@ -15,6 +15,8 @@ from gitopsmith import limits, meter
 from gitopsmith.errors import File, GitopsmithError, Place, Problem, Problems, error
 from gitopsmith.yaml.scalars import meaning
 
+NO_BREAK_SPACE = "\xa0"  # text from a web page may have it, and YAML takes it for a letter
+
 _CORE_TAG = "tag:yaml.org,2002:"
 _QUOTE_BRACES = 'YAML reads a bare {{ as a map: put the whole value in quotes, as in "{{ .name }}"'
 
@@ -85,12 +87,16 @@ def read_document(content: bytes, name: str, problems: Problems) -> Node:
 def _syntax_error(file: File, failure: yaml.MarkedYAMLError) -> GitopsmithError:
     mark = failure.problem_mark
     place = Place(file, mark.line + 1, mark.column + 1) if mark else Place(file)
+    if "nesting depth" in str(failure.problem):  # libyaml looks ahead, so it may get there first
+        return _too_deep(place)
     line = "".join(file.lines[place.line - 1 : place.line])
     message, help = f"not valid YAML: {failure.problem}", "check the indentation and the quotes"
     if re.match(r"[ -]*\t", line):
         message, help = "not valid YAML: this line is indented with a tab", "indent with spaces"
-    elif re.match("<{7}|={7}|>{7}", line):
+    elif re.search(r"(?m)^(<{7}|>{7})( |\r?$)", file.text):
         help = "resolve the merge conflict"
+    elif NO_BREAK_SPACE in line:
+        help = "this line holds a no-break space: replace it with a plain one"
     elif re.search(r"(^|[:-]\s)\s*\{\{", line):
         help = _QUOTE_BRACES
     elif "<<" in line:
@@ -184,6 +190,9 @@ class _Composer:
                 problem = Problem(message, node.place, _QUOTE_BRACES * braces, kind="bare-braces")
                 raise GitopsmithError(problem)
             value = self._node(self._next(), depth)
+            if key.bare and key.text.startswith(NO_BREAK_SPACE):
+                message = "this line is indented with a no-break space"
+                raise error(message, key.place, "indent with plain spaces, or quote the key")
             if key.text == "<<" and key.bare:
                 _inherit(node, value)
                 continue

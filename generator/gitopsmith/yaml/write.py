@@ -71,7 +71,7 @@ def dump(data: Any, escape: Callable[[str], str] | None = None) -> str:
     else:
         emitter.lines.append(flow(data))
     text = "\n".join(emitter.lines) + "\n"
-    meter.charge(len(text) // 16)
+    meter.charge(len(text) // 16 + 2 * len(emitter.lines))
     return text
 
 
