@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import gc
+import time
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from gitopsmith.cli.options import reads_spec
+from gitopsmith.cli.options import reads_spec, writes_repo
 from gitopsmith.cli.terminal import paint, report, say
-from gitopsmith.errors import Problems
+from gitopsmith.errors import GitopsmithError, Problems
 
 if TYPE_CHECKING:
     from gitopsmith.output.change import Change
+    from gitopsmith.source import WorkTree
 
 _COLOURS = {"add": "green", "update": "yellow", "remove": "red"}
 _LISTED = 20
@@ -20,55 +24,57 @@ _LISTED = 20
 
 @click.command()
 @reads_spec
-@click.option(
-    "-o",
-    "--output",
-    type=click.Path(file_okay=False, path_type=Path),
-    metavar="DIR",
-    help="The GitOps repo's root. Default: the spec's folder.",
-)
+@writes_repo
 @click.option("--check", is_flag=True, help="Write nothing; exit 1 if anything is out of date.")
-@click.option("--force", is_flag=True, help="Overwrite generated files that were edited by hand.")
-@click.option("--allow-removal", is_flag=True, help="Accept a change that uninstalls something.")
-def generate(
-    spec: Path | None,
-    engine: str | None,
-    output: Path | None,
-    check: bool,
-    force: bool,
-    allow_removal: bool,
-) -> None:
+@click.option("--watch", is_flag=True, help="Keep running, and regenerate on every change.")
+def generate(spec: Path | None, output: Path | None, watch: bool, **options: Any) -> None:
     """Write the GitOps repo that the spec describes."""
-    from gitopsmith import pipeline
+    from gitopsmith.pipeline import find_spec
     from gitopsmith.source import WorkTree
 
-    path, problems = pipeline.find_spec(spec), Problems()
-    change = pipeline.generate(
-        WorkTree(path.parent),
-        path.name,
-        output or path.parent,
-        problems,
-        engine=engine,
-        check=check,
-        force=force,
-        allow_removal=allow_removal,
-    )
+    if watch and options["check"]:
+        raise click.UsageError("--watch writes and --check does not: choose one")
+    path = find_spec(spec)
+    if watch:
+        _watch(path, output or path.parent, options)
+    else:
+        _run(WorkTree(path.parent), path.name, output or path.parent, options)
+
+
+def _run(source: WorkTree, file_name: str, root: Path, options: dict[str, Any]) -> None:
+    from gitopsmith import pipeline
+
+    problems = Problems()
+    change = pipeline.generate(source, file_name, root, problems, **options)
     report(problems)
-    if check and not change.is_empty:
+    if options["check"] and not change.is_empty:
         _list(change, most=None)
-        report(change.refusals(force, allow_removal))
+        report(change.refusals(options["force"], options["allow_removal"]))
         say(f"{change.folder.name}/ is out of date: run gitopsmith generate")
         raise SystemExit(1)
     print_change(change)
 
 
-def print_change(change: Change) -> None:
+def _watch(spec: Path, root: Path, options: dict[str, Any]) -> None:
+    from gitopsmith.watch import runs
+
+    with suppress(KeyboardInterrupt):
+        for source in runs(spec.parent):
+            try:
+                _run(source, spec.name, root, options)
+            except GitopsmithError as failure:
+                report(failure.problems)
+            gc.collect()  # the collector's thresholds are set for a single run
+            say(paint(f"{time.strftime('%X')} watching for changes; Ctrl-C stops", dim=True))
+
+
+def print_change(change: Change, listed: bool = True) -> None:
     """What a run has written, and the manual step if it needs one."""
     name = change.folder.name
     if change.is_empty:
         say(f"{name}/ is up to date")
         return
-    if change.before.files:
+    if listed and change.before.files:
         _list(change, _LISTED)
     for line in change.removals:
         say(f"{paint('uninstalls', fg='red', bold=True)} {line}")

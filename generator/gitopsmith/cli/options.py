@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -9,12 +10,14 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from gitopsmith.cli.terminal import report
-from gitopsmith.errors import Problems
+from gitopsmith.errors import GitopsmithError, Problems
 
 if TYPE_CHECKING:
     from gitopsmith.resolve.estate import Estate
 
 Command = TypeVar("Command", bound=Callable[..., Any])
+
+_NAME = re.compile(r"[\w.-]+")
 
 
 def reads_spec(command: Command) -> Command:
@@ -30,6 +33,50 @@ def reads_spec(command: Command) -> Command:
         metavar="SPEC",
         help="The spec. Default: gitopsmith.yaml, here or in a parent folder.",
     )(command)
+
+
+def writes_repo(command: Command) -> Command:
+    """Adds the arguments `output`, `force` and `allow_removal`."""
+    command = click.option(
+        "--allow-removal", is_flag=True, help="Accept a change that uninstalls something."
+    )(command)
+    command = click.option(
+        "--force", is_flag=True, help="Overwrite generated files that were edited by hand."
+    )(command)
+    return click.option(
+        "-o",
+        "--output",
+        type=click.Path(file_okay=False, path_type=Path),
+        metavar="DIR",
+        help="The GitOps repo's root. Default: the spec's folder.",
+    )(command)
+
+
+def _completer(*sections: str) -> Callable[[click.Context, click.Parameter, str], list[str]]:
+    """A `shell_complete` callback. It resolves nothing, and says nothing about a broken spec."""
+
+    def complete(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
+        from gitopsmith.pipeline import find_spec
+        from gitopsmith.source import WorkTree
+        from gitopsmith.spec.load import load
+
+        given = ctx.params.get("spec")
+        try:
+            path = find_spec(given.expanduser() if isinstance(given, Path) else None)
+            spec = load(WorkTree(path.parent), path.name, Problems())
+        except GitopsmithError:
+            return []
+        names = (name for section in sections for name in getattr(spec, section))
+        # A shell may expand what it is offered, and these names have not been checked.
+        return [name for name in names if name.startswith(typed) and _NAME.fullmatch(name)]
+
+    return complete
+
+
+complete_service = _completer("services")
+complete_cluster = _completer("clusters")
+complete_group = _completer("groups")
+complete_layer = _completer("groups", "clusters")
 
 
 def load_estate(spec: Path | None, engine: str | None) -> Estate:

@@ -6,6 +6,7 @@ import math
 
 from gitopsmith import meter
 from gitopsmith.errors import GitopsmithError, Problems
+from gitopsmith.resolve.leaks import Leaks
 from gitopsmith.resolve.template import Template
 from gitopsmith.resolve.terms import Broken, KeyedMapTerm, ListTerm, Term, map_term
 from gitopsmith.resolve.value import Layer, Value
@@ -17,11 +18,12 @@ from gitopsmith.yaml.scalars import loses_spelling, spell
 
 class Compiler:
     def __init__(self, problems: Problems) -> None:
-        self._problems = problems
+        self._problems, self._leaks = problems, Leaks(problems)
         self._terms: dict[tuple[Node, Layer, bool], Term] = {}
 
     def data(self, node: Node, layer: Layer) -> Term:
         """Values, shared values or objects: scalars and keys mean what they mean to Helm."""
+        self._leaks.check(node)
         return self._term(node, layer, True)
 
     def setting(self, node: Node, layer: Layer, shape: Shape) -> Term:

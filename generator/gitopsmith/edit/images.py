@@ -1,0 +1,35 @@
+"""Tell which Helm values say what version of an image runs."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from gitopsmith.edit.patch import child
+
+_IMAGE = re.compile(r"(.*[_.-])?images?|.*Images?")
+_VERSION_KEY = re.compile(r".*image[_-]?(tag|digest)", re.IGNORECASE)
+_REFERENCE = re.compile(r"([\w.-]++(?::[0-9]+(?=/))?[\w./-]*+)((?::\w[\w.+-]*)?(?:@\w+:\w+)?)")
+_NAMING_KEYS = ("repository", "registry", "image")
+
+
+def is_image_version(path: Sequence[str], parents: Iterable[Any]) -> bool:
+    """`image.tag`, `images.api.digest`, `imageTag`, or a `tag` beside a `repository`."""
+    if path[-1] not in ("tag", "digest"):
+        return bool(_VERSION_KEY.fullmatch(path[-1]))
+    if any(map(_IMAGE.fullmatch, path[-2:-1])) or tuple(path[-3:-2]) == ("images",):
+        return True
+    return any(map(names_an_image, parents))
+
+
+def names_an_image(parent: Any) -> bool:
+    found = (child(parent, key) for key in _NAMING_KEYS)
+    return any(each and isinstance(each.data, str) for each in found)
+
+
+def split_image(path: Sequence[str], data: Any) -> tuple[str, str] | None:
+    """`image: acme/api:1.2` as `acme/api` and `:1.2`."""
+    is_image = _IMAGE.fullmatch(path[-1]) or path[-2:-1] == ("images",)
+    found = is_image and isinstance(data, str) and _REFERENCE.fullmatch(data)
+    return (found[1], found[2]) if found else None

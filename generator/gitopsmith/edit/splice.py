@@ -1,0 +1,182 @@
+"""Change values in a YAML file, and leave every other character as it is."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from gitopsmith.edit.fragments import (
+    Fragment,
+    as_spec_text,
+    block,
+    fits_a_line,
+    fragment,
+    inline,
+    spell_key,
+    spell_text,
+)
+from gitopsmith.edit.patch import ABSENT, EMPTY, Patch, check_takes, patched
+from gitopsmith.edit.spans import Span, after_colon, locate
+from gitopsmith.errors import File, Problems
+from gitopsmith.yaml.read import Node, read_document
+from gitopsmith.yaml.write import dump
+
+
+def splice(content: bytes, name: str, patch: Patch) -> bytes:
+    root = read_document(content, name, Problems())
+    return _Splicer(File(name, content.decode())).apply(root, patch).encode()
+
+
+class _Splicer:
+    """Walks a file's spans beside its nodes, which know what aliases and merge keys stand for."""
+
+    def __init__(self, file: File) -> None:
+        self._text, self._root = file.text, locate(file)
+        self._newline = "\r\n" if "\r\n" in file.text else "\n"
+        self._cuts: list[tuple[int, int, str]] = []
+        steps = (
+            value.children[0].column - key.column
+            for key, value in self._root.entries
+            if value.kind == "map" and not value.style
+        )
+        self._step = next(steps, 2)
+
+    def apply(self, root: Node, patch: Patch) -> str:
+        self._map(self._root, root, patch)
+        pieces, at = [], 0
+        for start, end, text in sorted(self._cuts, key=lambda cut: cut[:2]):
+            pieces += [self._text[at:start], text.replace("\n", self._newline)]
+            at = max(at, end)
+        return "".join(pieces) + self._text[at:]
+
+    def _change(self, key: Span | None, span: Span, node: Node, new: Any, in_flow: bool) -> None:
+        """`key` is None for an item of a list."""
+        in_brackets = in_flow or key is None
+        if not isinstance(new, Patch):
+            if isinstance(new, str) and span.kind == "scalar":
+                self._retext(key, span, node, as_spec_text(new), in_flow)
+            elif type(new) is not type(node.data) or new != node.data:
+                self._replace(key, span, fragment(new, in_brackets or bool(span.style)), in_flow)
+            return
+        check_takes(node, new)
+        if span.kind == "list":
+            for index, item in new.items():
+                self._change(
+                    None, span.children[int(index)], node.data[int(index)], item, bool(span.style)
+                )
+        elif span.kind == "map" and node.data and patched(node, new):
+            self._map(span, node, new)
+        elif span.kind == "alias" and isinstance(node.data, dict) and ABSENT not in new.values():
+            own = _inherited(node, new, in_brackets)
+            self._replace(key, span, {"<<": f"*{span.anchor}", **own}, in_flow)
+        else:
+            self._replace(key, span, fragment(patched(node, new), in_brackets), in_flow)
+
+    def _map(self, span: Span, node: Node, patch: Patch) -> None:
+        in_flow, rest, gone = bool(span.style), Patch(patch), []
+        for index, (key, value) in enumerate(span.entries):
+            if key.text not in rest or (key.text == "<<" and not key.style):
+                continue
+            if (new := rest.pop(key.text)) is ABSENT:
+                gone.append(index)
+            else:
+                self._change(key, value, node.data[key.text], new, in_flow)
+        for index in gone:
+            self._remove(span, index, gone)
+        if added := _inherited(node, rest, in_flow):
+            self._append(span, added, follows=len(gone) < len(span.entries))
+
+    def _retext(self, key: Span | None, span: Span, node: Node, text: str, in_flow: bool) -> None:
+        if text == (node.data if node.bare else node.text):
+            return
+        header, *lines = dump([text]).removeprefix("- ").removesuffix("\n").split("\n")
+        old = re.search(r"\n( +)\S", self._text[span.start : span.end])
+        if span.is_block_scalar and lines and old and span.end < len(self._text):
+            body = "".join(f"\n{line and old[1] + line[2:]}" for line in lines)
+            self._cut(span.start, span.end, _anchor(span) + header + self._remark(span) + body)
+        else:
+            self._replace(key, span, spell_text(text, span.style), in_flow)
+
+    def _replace(self, key: Span | None, span: Span, piece: Fragment, in_flow: bool) -> None:
+        was_in_brackets = span.style == "flow" and span.children
+        is_inline = in_flow or key is None or was_in_brackets or fits_a_line(piece)
+        head = _anchor(span) + (inline(piece) if is_inline else "")
+        if key is None or (
+            span.start < span.end and is_inline and (span.style or span.last is span)
+        ):
+            self._cut(span.start, span.end, head + self._remark(span))
+            return
+        comment = self._match(r"([ \t]+#[^\r\n]*)?", after_colon(key, self._text))
+        kept = comment[0] if comment.end() <= span.start else self._remark(span)
+        self._cut(key.end, span.end, f": {head}".rstrip() + kept)
+        if not is_inline:
+            self._add_lines(self._line_end(span.end), key.column + self._step, piece)
+
+    def _append(self, span: Span, entries: dict[str, Fragment], follows: bool) -> None:
+        if span.style:
+            at = span.children[-1].end if span.children else span.end - 1
+            self._cut(at, at, ", " * follows + inline(entries)[1:-1])
+            return
+        key, last = span.entries[-1][0], span.last
+        if last.is_block_scalar and last.end == len(self._text):
+            # A line after it would add a line break to its text.
+            lead = "".join(f"{line}\n{' ' * key.column}" for line in block(entries, self._step))
+            self._cut(key.start, key.start, lead)
+            return
+        end = self._entry_end(key, span.end)
+        previous = span.entries[-2][1].end if len(span.entries) > 1 else key.start
+        is_spaced = re.search(r"\n[ \t\r]*\n", self._text[previous : key.start])
+        if is_spaced and not last.is_block_scalar and not all(map(fits_a_line, entries.values())):
+            self._cut(end, end, "\n")
+        self._add_lines(end, key.column, entries)
+
+    def _remove(self, span: Span, index: int, gone: list[int]) -> None:
+        entries = span.entries
+        key, value = entries[index]
+        is_followed = any(later not in gone for later in range(index + 1, len(entries)))
+        line_start = self._text.rfind("\n", 0, key.start)
+        if not span.style and line_start >= 0 and self._text[line_start : key.start].isspace():
+            self._cut(line_start + 1 - len(self._newline), self._entry_end(key, value.end), "")
+        elif is_followed:
+            self._cut(key.start, entries[index + 1][0].start, "")
+        else:
+            self._cut(entries[index - 1][1].end if index else key.start, value.end, "")
+
+    def _add_lines(self, at: int, column: int, piece: Fragment) -> None:
+        self._cut(at, at, "".join(f"\n{' ' * column}{line}" for line in block(piece, self._step)))
+
+    def _cut(self, start: int, end: int, text: str) -> None:
+        self._cuts.append((start, end, text))
+
+    def _entry_end(self, key: Span, value_end: int) -> int:
+        """Comments that are indented deeper than a key belong to its entry."""
+        deeper = rf"((\r?\n)+ {{{key.column + 1},}}#[^\r\n]*)*"
+        return self._match(deeper, self._line_end(value_end)).end()
+
+    def _match(self, pattern: str, at: int) -> re.Match[str]:
+        found = re.compile(pattern).match(self._text, at)
+        assert found, "each of these patterns matches empty text too"
+        return found
+
+    def _line_end(self, at: int) -> int:
+        return self._match(r"[^\r\n]*", at).end()
+
+    def _remark(self, span: Span) -> str:
+        """The comment on a block scalar's first line, which lies inside its span."""
+        found = re.search(r"[ \t]+#.*", self._text[span.start : self._line_end(span.start)])
+        return found[0] if found and span.is_block_scalar else ""
+
+
+def _anchor(span: Span) -> str:
+    return f"&{span.anchor} " if span.anchor and span.kind != "alias" else ""
+
+
+def _inherited(node: Node, patch: Patch, in_flow: bool) -> dict[str, Fragment]:
+    """Entries for a map to have of its own. Merge keys are shallow, so each is written whole."""
+    return {
+        spell_key(node.keys.get(key, key), in_flow): (
+            "" if new is EMPTY else fragment(patched(node.data.get(key), new), in_flow)
+        )
+        for key, new in patch.items()
+        if new is not ABSENT
+    }

@@ -1,0 +1,113 @@
+"""What one deployment must take from another to run the same versions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from gitopsmith.edit.images import is_image_version, names_an_image, split_image
+from gitopsmith.edit.keys import plain, value_at
+from gitopsmith.edit.patch import child
+from gitopsmith.errors import Problems, error
+from gitopsmith.resolve.estate import Deployment
+from gitopsmith.resolve.plan import chart_form
+from gitopsmith.resolve.value import LIVE, Value
+from gitopsmith.spec.references import KeyPath
+
+Versions = dict[KeyPath, Any]
+
+
+class Comparison:
+    """`new` values are those of the model, and `old` ones those of its copy."""
+
+    def __init__(self, model: Deployment, copy: Deployment, warnings: Problems) -> None:
+        self._model, self._copy, self._warnings = model, copy, warnings
+        self._origin = model.cluster.name
+        self._found: Versions = {}
+
+    def versions(self, keys: Sequence[KeyPath]) -> Versions:
+        """By the copy's own paths. ABSENT stands for a key that must go."""
+        self._chart()
+        self._images(self._model.values, self._copy.values, ("values",))
+        for path in keys:
+            if new := value_at(self._model, path):
+                self._whole(new, value_at(self._copy, path), path)
+        return self._found
+
+    def _chart(self) -> None:
+        new, old = self._model.settings.chart or {}, self._copy.settings.chart or {}
+        # The repo may be each environment's own mirror.
+        is_same = chart_form(new) == chart_form(old) and new.get("name") == old.get("name")
+        for key in ("version", "ref"):
+            if key in new and is_same:
+                self._found[KeyPath(("chart", key))] = new[key]
+            elif key in new or key in old:
+                chart = self._copy.settings.value.at("chart")
+                self._leave(["chart"], chart, f"{self._origin} has another one")
+
+    def _images(self, new: Value | None, old: Value | None, path: tuple[str, ...]) -> None:
+        if not (new and old) and names_an_image(new or old):
+            return  # an image that only one side runs belongs to that environment
+        for step, ours, theirs in _pairs(new, old):
+            at, either = KeyPath((*path, step)), ours or theirs
+            if either and isinstance(either.data, dict | list):
+                self._images(ours, theirs, at)
+            elif not is_image_version(at, [new, old]):
+                self._image_reference(ours, theirs, at)
+            elif ours and self._is_of_its_cluster(ours):
+                self._leave(at, ours, f"it is made from the name or labels of {self._origin}")
+            elif ours:
+                self._found[at] = ours.plain()
+            elif theirs and theirs.data and (child(new, "tag") or child(new, "digest")):
+                self._found[at] = plain(None)  # an old digest would outrank the new tag
+            elif theirs and theirs.data:
+                self._leave(at, theirs, f"{self._origin} does not set it")
+
+    def _image_reference(self, new: Value | None, old: Value | None, path: KeyPath) -> None:
+        ours, theirs = split_image(path, plain(new)), split_image(path, plain(old))
+        if not (new and old and ours and theirs) or ours[1] == theirs[1]:
+            return
+        if ours[0].rpartition("/")[2] != theirs[0].rpartition("/")[2]:
+            self._leave(path, old, f"{self._origin} runs another image")
+        elif self._origin in ours[1] and self._is_of_its_cluster(new):
+            self._leave(path, new, f"it is made from the name or labels of {self._origin}")
+        else:
+            self._found[path] = theirs[0] + ours[1]
+
+    def _whole(self, new: Value | None, old: Value | None, path: KeyPath) -> None:
+        if new and old and isinstance(new.data, dict) and isinstance(old.data, dict):
+            for step, ours, theirs in _pairs(new, old):
+                self._whole(ours, theirs, KeyPath((*path, step)))
+        elif new and new.owners & LIVE:
+            raise error(f"{path} holds a live value", new.place, "copy it by hand")
+        elif not any(path[:depth] in self._found for depth in range(1, len(path))):
+            inside = [each for each in self._found if each[: len(path)] == path]
+            for each in inside:
+                del self._found[each]
+            self._found[path] = plain(new)
+
+    def _is_of_its_cluster(self, value: Value) -> bool:
+        own = value.layer.label == f"clusters.{self._origin}"
+        return own or any(map(self._is_of_its_cluster, value.sources))
+
+    def _leave(self, path: Sequence[str], value: Value, reason: str) -> None:
+        help = "use `gitopsmith set` if it should change"
+        self._warnings.warn(f"{KeyPath(path)} stays: {reason}", value.place, help, **self._copy.on)
+
+
+def _pairs(new: Value | None, old: Value | None) -> Iterator[tuple[str, Any, Any]]:
+    """The entries of two maps, or the items that two lists have in common, by name or by place."""
+    ours: Any = new.data if new else {}
+    theirs: Any = old.data if old else {}
+    if isinstance(ours, dict) and isinstance(theirs, dict):
+        yield from ((key, ours.get(key), theirs.get(key)) for key in ours | theirs)
+    elif isinstance(ours, list) and isinstance(theirs, list):
+        named = {_identity(item, index): item for index, item in enumerate(ours)}
+        for index, item in enumerate(theirs):
+            if counterpart := named.get(_identity(item, index)):
+                yield str(index), counterpart, item
+
+
+def _identity(item: Value, index: int) -> str | int:
+    name = child(item, "name")
+    return name.data if name and isinstance(name.data, str) else index

@@ -1,0 +1,141 @@
+import pytest
+
+from support import copy_case
+from support.editing import Repo
+
+PROMOTE = "promote", "--from", "staging", "--to", "production"
+
+
+def two_sides(root, staging, production, more=""):
+    text = f"""
+    services:
+      api:
+        overrides:
+          staging: {staging}
+          production: {production}
+          {more}
+    """
+    return Repo(root, text)
+
+
+def test_a_promotion_changes_one_line_and_prints_it(tmp_path):
+    repo = Repo(copy_case("two-envs", tmp_path))
+    result = repo.edit(*PROMOTE)
+    assert repo.diff == {
+        "teams/core.yaml": [
+            '-           image: {tag: "9.10"}',
+            '+           image: {tag: "9.12.0"}',
+        ]
+    }
+    assert result.stdout == 'api on production: values.image.tag: "9.10" -> "9.12.0"\n'
+    assert not repo.edit(*PROMOTE).stdout
+    assert repo.diff == {}
+    repo.edit(*PROMOTE, "api", "--key", "values.commit")
+    assert repo.gets("api")["production"]["commit"] == "3167e41"
+
+
+@pytest.mark.parametrize(
+    ("staging", "production", "wanted"),
+    [
+        ("image: {tag: b}, replicas: 1", "replicas: 9", {"image": {"tag": "b"}, "replicas": 9}),
+        (
+            "a: {repository: s/a, tag: b}, log: {tag: staging}",
+            "a: {repository: p/a, tag: a}, log: {tag: prod}",
+            {"a": {"repository": "p/a", "tag": "b"}, "log": {"tag": "prod"}},
+        ),
+        ("image: {tag: b}", "image: {tag: a, digest: old}", {"image": {"tag": "b"}}),
+        ("image: {digest: new}", "image: {tag: a}", {"image": {"digest": "new"}}),
+        ("imageTag: b", "imageTag: a", {"imageTag": "b"}),
+        ("debug: {image: {repository: d, tag: b}}", "a: 1", {"a": 1}),
+        ("image: 's.io:5000/api:2'", "image: 'p.io/api:1'", {"image": "p.io/api:2"}),
+        (
+            "pods: [{name: debug, image: 'd:9'}, {name: a, image: 'a:2', n1: 1}]",
+            "pods: [{name: a, image: 'a:1', n1: 2}]",
+            {"pods": [{"name": "a", "image": "a:2", "n1": 2}]},
+        ),
+    ],
+)
+def test_image_versions_move_and_the_environment_stays(tmp_path, staging, production, wanted):
+    repo = two_sides(tmp_path, f"{{values: {{{staging}}}}}", f"{{values: {{{production}}}}}")
+    before = repo.gets("api")["staging"]
+    repo.edit(*PROMOTE)
+    assert repo.gets("api") == {"staging": before, "prod-eu": wanted, "prod-us": wanted}
+
+
+def test_a_charts_version_moves_but_not_its_mirror(tmp_path):
+    repo = two_sides(tmp_path, "{chart: {version: 1.10, repo: 'https://s.example.com'}}", "")
+    repo.edit(*PROMOTE)
+    wanted = {"repo": "https://charts.example.com", "name": "app", "version": "1.10"}
+    assert repo.gets("api", "chart")["prod-us"] == wanted
+
+
+def test_a_git_ref_moves(tmp_path):
+    chart = "{chart: {git: 'https://git.example.com/c.git', ref: %s}}"
+    repo = two_sides(tmp_path, chart % "v2", chart % "v1")
+    repo.edit(*PROMOTE)
+    assert repo.gets("api", "chart")["prod-eu"]["ref"] == "v2"
+
+
+@pytest.mark.parametrize(
+    ("staging", "production", "said"),
+    [
+        ("{chart: {name: other, version: 7.0.0}}", "", "chart stays"),
+        ("{values: {image: {tag: << cluster.name >>}}}", "", "made from the name"),
+        ("", "{values: {image: {tag: a}}}", "staging does not set it"),
+        ("{values: {image: 'valkey:8'}}", "{values: {image: 'redis:7'}}", "another image"),
+    ],
+)
+def test_what_cannot_move_is_named(tmp_path, staging, production, said):
+    repo = two_sides(tmp_path, staging, production)
+    assert said in repo.edit(*PROMOTE).stderr
+    assert repo.diff == {}
+
+
+def test_an_image_keeps_its_references(tmp_path):
+    side = "{values: {image: '<< cluster.name >>.io/api:%s'}}"
+    repo = two_sides(tmp_path, side % 2, side % 1)
+    repo.edit(*PROMOTE)
+    assert repo.gets("api")["prod-eu"] == {"image": "prod-eu.io/api:2"}
+    assert repo.diff["gitopsmith.yaml"][1:] == [f"+       production: {side % 2}"]
+
+
+def test_a_cluster_with_its_own_tag_is_promoted_too(tmp_path):
+    side = "{values: {image: {tag: %s}}}"
+    repo = two_sides(tmp_path, side % "c", side % "b", "prod-eu: " + side % "a")
+    said = repo.refuses("promote", "--from", "production", "--to", "staging")
+    assert "prod-eu and prod-us differ in values.image.tag" in said
+    repo.edit(*PROMOTE)
+    assert [each["image"]["tag"] for each in repo.gets("api").values()] == ["c"] * 3
+
+
+def test_a_key_is_copied_whole(tmp_path):
+    repo = two_sides(
+        tmp_path, "{values: {f: {a: '1', c: [1]}, g: 1}}", "{values: {f: {a: 1, b: 2}, g: 2}}"
+    )
+    repo.edit(*PROMOTE, "--key", "values.f")
+    assert repo.gets("api")["prod-us"] == {"f": {"a": "1", "c": [1]}, "g": 2}
+
+
+def test_an_alias_does_not_promote_another_service_past_its_staging(tmp_path):
+    text = """
+    services:
+      api: {overrides: {staging: {values: {imageTag: b}}, production: {values: {imageTag: &t a}}}}
+      web:
+        values: {imageTag: *t}
+        overrides: {staging: {values: {imageTag: a}, chart: {version: 2.0.0}}}
+    """
+    assert "in service web" in Repo(tmp_path, text).refuses(*PROMOTE)
+
+
+@pytest.mark.parametrize(
+    ("args", "said"),
+    [
+        (["--from", "eu", "--to", "production"], "prod-eu is on both sides"),
+        (["--from", "stagin", "--to", "eu"], "did you mean staging?"),
+        (["--from", "", "--to", "eu"], "is empty"),
+        (["api", "--from", "staging", "--to", "eu"], "api is not on both"),
+        (["--from", "staging", "--to", "prod-us", "--key", "values.no"], "not set on staging"),
+    ],
+)
+def test_a_bad_promotion_writes_nothing(tmp_path, args, said):
+    assert said in Repo(tmp_path, "services: {api: {except: [eu]}}").refuses("promote", *args)
