@@ -62,7 +62,9 @@ class Files:
             name = unit.service
             with suppress(GitopsmithError, LookupError, TypeError):
                 name = _documents(files["Chart.yaml"])[0]["name"]
-            folder = unused(f"{self.folder('charts')}/{slug(str(name))}", self._charts.values())
+            folder, taken = f"{self.folder('charts')}/{slug(str(name))}", self._charts.values()
+            if folder in taken:
+                folder = unused(f"{self.folder('charts')}/{unit.service}", taken)
             self._charts[key] = folder
             self.content |= {f"{folder}/{name}": data for name, data in files.items()}
         return self._charts[key]

@@ -63,5 +63,6 @@ def _cluster(cluster: Cluster, name: str, engine: str) -> Cluster:
     workspace = "fleet-local" if name == "local" else "fleet-default"
     namespace = workspace if engine == "fleet" else "argocd"
     labels = dict(cluster.labels) or {"stand-in": "sample"}
+    labels |= {"argocd.argoproj.io/secret-type": "cluster"} if engine == "argocd" else {}
     server = "https://kubernetes.default.svc" if name == "in-cluster" else f"https://{name}"
     return Cluster(cast(Any, engine), name, namespace, labels, cluster.annotations, server=server)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from gitopsmith.adopt.model import Data, Observed, Unit
+from gitopsmith.adopt.model import Data, Observed, Unit, Written
 from gitopsmith.adopt.names import slug, unused
 from gitopsmith.engines.fleet.lower.entries import Member
 from gitopsmith.engines.fleet.lower.installed import HOOKS, Site
@@ -64,6 +64,8 @@ def unit(site: Site, member: Member, seen: Observed, service: str) -> Unit:
     for option, key in _KEPT_BY_GITREPO.items():
         if is_set(gitrepo, key):
             row.pop(option, None)
+    if "namespace" in row:  # it is forced on every object
+        row["namespace"] = Written("<< service.namespace >>")
     # In a spec, the services of a namespace share its labels.
     neighbours = (each for each in site.services.values() if each.namespace == seen.namespace)
     labels = row.get("namespaceLabels")
