@@ -37,7 +37,7 @@ _AMBIGUOUS_KEY = re.compile(r"secret$|secret_?key$|(^|_)existing")
 _NAME = re.compile(r"(?:(?:[A-Za-z]++(?:[0-9]{1,2}[a-z]?)?|[0-9]{1,4})(?:[._/-]|$))++")
 _PLACEHOLDER = re.compile(
     r"\$[{(]|\{\{|%[{(]|^\$[A-Z_][A-Z0-9_]*$|^\$__|^<.*>$|^%\w+%$|^__\w+__$|^[A-Z]+(_[A-Z0-9]+)+$"
-    r"|^\.{0,2}(?:/[\w.-]++){2,}$|^(ENC\[|\$2[aby]\$|\$argon2|ref\+)|^\w+://|(.)\4{4}|\.\.\.|…"
+    r"|^\.{0,2}(?:/[\w.-]++){2,}$|^(ENC\[|\$2[aby]\$|\$argon2|ref\+)|^\w+://|(?P<same>.)(?P=same){4}|\.\.\.|…"
     r"|(?i:^(vault|env|file|arn|secret):|change.?(me|it|this)|replace|example|placeholder|dummy"
     r"|redacted|todo|your[ _-]|^(password|secret|required|optional|disabled|enabled|default)$)"
 )
