@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from gitopsmith.cli.options import load_estate, reads_spec
+from gitopsmith.cli.options import complete_cluster, complete_service, load_estate, reads_spec
 from gitopsmith.cli.terminal import report, say
 from gitopsmith.errors import Problems
 
@@ -21,8 +21,14 @@ def _pairs(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -
 
 @click.command()
 @reads_spec
-@click.argument("service", required=False)
-@click.option("--cluster", metavar="C", required=True, help="The cluster's entry in the spec.")
+@click.argument("service", required=False, shell_complete=complete_service)
+@click.option(
+    "--cluster",
+    metavar="C",
+    required=True,
+    shell_complete=complete_cluster,
+    help="The cluster's entry in the spec.",
+)
 @click.option(
     "-o",
     "--output",
