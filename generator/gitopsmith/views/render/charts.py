@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import posixpath
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, cast
 
 from gitopsmith.errors import Place, Problems, error
 from gitopsmith.resolve.estate import LocalChart, Settings
-from gitopsmith.resolve.folders import Folders, is_vendored, items
+from gitopsmith.resolve.folders import RepoFolders, is_vendored, items
 from gitopsmith.source import WorkTree
 from gitopsmith.spec.format import SETTINGS
-from gitopsmith.spec.model import Spec
 from gitopsmith.spec.shape import Record, Text
 from gitopsmith.views.render.downloads import Downloads
 from gitopsmith.views.render.programs import lay_out
@@ -20,6 +17,7 @@ from gitopsmith.views.render.schemas import outside_references
 from gitopsmith.views.render.work import Work
 from gitopsmith.yaml.read import Node, read_document
 
+_LISTS, _LOCKS = ("Chart.yaml", "requirements.yaml"), ("Chart.lock", "requirements.lock")
 _ADDRESS = cast("dict[str, Text]", cast(Record, SETTINGS.fields["chart"]).fields)
 
 
@@ -31,8 +29,8 @@ class Chart(NamedTuple):
 
 
 class Charts:
-    def __init__(self, spec: Spec, work: Work) -> None:
-        self._spec, self._work, self._downloads = spec, work, Downloads(work)
+    def __init__(self, engine: str, work: Work) -> None:
+        self._engine, self._work, self._downloads = engine, work, Downloads(work)
 
     def of(self, settings: Settings) -> Chart:
         chart, place = settings.chart or {}, settings.value.at("chart").place
@@ -52,22 +50,21 @@ class Charts:
     def _git(self, url: str, ref: str, path: str, place: Place) -> Chart:
         """Read like a chart of the user's own, so that it stays inside its repo too."""
         source = WorkTree(self._downloads.checkout(url, ref, place))
-        folder = posixpath.join("repo", path)
-        if source.kind(f"{folder}/Chart.yaml", place) != "file":
+        if source.kind(f"{path}/Chart.yaml", place) != "file":
             raise error(f"{url} has no chart in {path} at {ref}", place, "check `path` and `ref`")
-        spec = replace(self._spec, source=source, project=replace(self._spec.project, path="-"))
-        return self._local(Folders(spec, Problems()).chart(folder, place), place)
+        return self._local(RepoFolders(source, Problems()).chart(path, place), place)
 
     def _local(self, chart: LocalChart, place: Place) -> Chart:
         files = dict(chart.files)
         # Fleet resolves a range anew, where Argo CD follows the lock.
-        locked = _dependencies(chart, "Chart.lock") if self._spec.project.engine != "fleet" else []
-        for entry in locked or _dependencies(chart, "Chart.yaml"):
+        lists = _LISTS if self._engine == "fleet" else (*_LOCKS, *_LISTS)
+        entries = next(filter(None, (_dependencies(chart, file) for file in lists)), [])
+        for index, entry in enumerate(entries):
             repo, name, version = (_text(entry, key) for key in ("repository", "name", "version"))
-            if repo in chart.repos and not is_vendored(name, chart.files):
+            if repo and not repo.startswith("file://") and not is_vendored(name, chart.files):
                 _check_dependency(entry, {"repo": repo, "name": name, "version": version or "*"})
                 archive = self._downloads.archive(repo, name, version or "*", entry.place)
-                files[f"charts/{archive.name}"] = archive.read_bytes()
+                files[f"charts/fetched-{index}.tgz"] = archive.read_bytes()
         return _chart(lay_out(self._work.folder(), files), files, place)
 
 
