@@ -11,7 +11,7 @@ from gitopsmith.resolve.template import Template
 from gitopsmith.resolve.terms import Broken, KeyedMapTerm, ListTerm, Term, map_term
 from gitopsmith.resolve.value import Layer, Value
 from gitopsmith.spec.references import has_reference, parse
-from gitopsmith.spec.shape import Data, Record, Shape
+from gitopsmith.spec.shape import Data, PassThrough, Record, Shape
 from gitopsmith.yaml.read import Node
 from gitopsmith.yaml.scalars import loses_spelling, spell
 
@@ -28,7 +28,7 @@ class Compiler:
 
     def setting(self, node: Node, layer: Layer, shape: Shape) -> Term:
         """A setting. Keys that its shape does not know have been reported, and are left out."""
-        if type(shape) is Data:
+        if type(shape) in (Data, PassThrough):
             return self.data(node, layer)
         if not isinstance(shape, Record) or not isinstance(node.data, dict):
             return self._term(node, layer, False)

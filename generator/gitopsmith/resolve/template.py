@@ -51,8 +51,10 @@ class Template:
                 if not optional and not spare:
                     problems.append(self._undefined(reference, path, missing))
             except Unfit as failure:
+                inputs.append(None)
                 problems.append(self._unfit(reference, failure))
             except GitopsmithError as failure:
+                inputs.append(None)
                 problems += failure.problems
         if problems:
             meter.charge(len(problems))

@@ -116,6 +116,9 @@ class KeyedMapTerm:
             for key, (_, node) in zip(keys, self.entries, strict=True):
                 if key.owners & LIVE:
                     raise error("a key cannot hold a live value", key.place)
+                if not isinstance(key.data, str):
+                    message = f"a key must be text, not {describe(key.data)}"
+                    raise error(message, key.place, "leave out `| typed`")
                 if key.data in data:
                     raise error(f"duplicate key {key.data}", key.place, "another key gives it too")
                 data[key.data] = self._compile(node, Layer(self.layer.label, key.owners))

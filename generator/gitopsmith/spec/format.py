@@ -13,6 +13,7 @@ from gitopsmith.spec.shape import (
     ListOf,
     MapOf,
     OneOf,
+    PassThrough,
     Record,
     Shape,
     Text,
@@ -137,6 +138,36 @@ _NAME_PATTERN = Text(
 )
 _KEPT_NAME = OneOf("", (_NAME_PATTERN, Record("", {"name": _NAME_PATTERN, "release": RELEASE})))
 
+_LIST, _SCALAR = ListOf("", Shape()), Text("", "(?s).*")
+_HELM = {
+    **dict.fromkeys(("repo", "chart", "version"), _SCALAR),
+    **dict.fromkeys(("valuesFrom", "valuesFiles"), _LIST),
+    "values": Data(),
+}
+_FLEET = PassThrough(
+    "Merged into the options of the main bundle.",
+    {
+        "helm": PassThrough("", _HELM),
+        "kustomize": Data(),
+        "diff": PassThrough("", {"comparePatches": _LIST}),
+        "yaml": PassThrough("", {"overlays": _LIST}),
+        "dependsOn": _LIST,
+        "downstreamResources": _LIST,
+        "namespaceLabels": MapOf("", _SCALAR),
+    },
+)
+_ARGOCD = PassThrough(
+    "Merged into the spec of the main Application.",
+    {
+        "metadata": PassThrough("", dict.fromkeys(("labels", "annotations"), Data())),
+        "project": _SCALAR,
+        "destination": Data(),
+        "source": PassThrough("", {"helm": PassThrough("", {"valueFiles": _LIST})}, ("helm",)),
+        "sources": ListOf("", Data()),
+    },
+    ("destination", "sources"),
+)
+
 SETTINGS = Record(
     fields={
         "chart": _CHART,
@@ -160,8 +191,8 @@ SETTINGS = Record(
             "Names of bundles or Applications that exist already, by part.",
             dict.fromkeys(("chart", "manifests", "manifestsBefore", "secrets"), _KEPT_NAME),
         ),
-        "fleet": Data("Merged into the options of the main bundle."),
-        "argocd": Data("Merged into the spec of the main Application."),
+        "fleet": _FLEET,
+        "argocd": _ARGOCD,
     },
     extensible=True,
 )

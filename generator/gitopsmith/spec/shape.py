@@ -227,6 +227,22 @@ class Record(Data):
 
 
 @dataclass(frozen=True)
+class PassThrough(Data):
+    """An engine's own options, kept as they are. `fields` are those that we merge ours with."""
+
+    fields: Mapping[str, Shape] = field(default_factory=dict)
+    never_null: tuple[str, ...] = ()
+
+    def _read(self, node: Located, name: str, reading: Reading) -> Any:
+        for key, child in node.data.items():
+            if key in self.never_null and child.data is None and not reading.partial:
+                reading.refuse(f"{_child(name, key)} cannot be null", child.place, "leave it out")
+            elif key in self.fields:
+                self.fields[key].read(child, _child(name, key), reading)
+        return node.plain()
+
+
+@dataclass(frozen=True)
 class OneOf(Shape):
     options: tuple[Shape, ...] = ()
 

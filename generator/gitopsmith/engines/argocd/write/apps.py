@@ -192,12 +192,10 @@ class Apps:
             message = "Argo CD cannot read a chart and its values at two revisions of one repo"
             refuse(message, "use {path: …}, or publish the chart to a repo", "chart", "ref")
         for keys, setting in _RESERVED.items():
+            if keys == ("destination",) and settings.argocd.get(keys[0]) == {"namespace": None}:
+                continue  # an Application may do without a namespace
             if settings.value.at("argocd", *keys) is not settings.value.at("argocd", *keys[:-1]):
                 refuse(f"argocd.{'.'.join(keys)} is generated", f"use {setting}", "argocd", *keys)
-        for key, kind in (("metadata", dict), ("source", dict), ("sources", list)):
-            if not isinstance(settings.argocd.get(key, kind()), kind):
-                wanted = "a map" if kind is dict else "a list"
-                refuse(f"argocd.{key} must be {wanted}", "", "argocd", key)
         if settings.sync.timeout:
             message = "Argo CD has no timeout for one application: a sync waits as long as it takes"
             help = "controller.sync.timeout.seconds sets one for the whole installation"
