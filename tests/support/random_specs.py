@@ -14,9 +14,10 @@ PIECES = [
     "y", "no", "On", "null", "~", "1.10", "007", "0x1F", "1e3", "1_000", "12:30", ".inf", "-", "=",
     "{{", "}}", "{{{", "{{- ", "{{ .Values.x }}", "${", "${HOME}", "$$", "$(X)", "%{", "`", "\\",
     "'", '"', ": ", " #", "\n", "\n\n", "\n---\n", "\r\n", "\t", " ", "  ", "*a", "&a", "!t", "@",
-    "|", ">", "? ", "[", "]", ",", "<no value>", "ü", "東", "🚀", "\x7f", "\x85", "\xa0", "\u2028",
-    "\ufeff", "\x1b", "word", "long text that goes on " * 6,
+    "|", ">", "? ", "[", "]", ",", "<no value>", "ü", "東", "🚀", "\xa0", "\u2028", "\x1b", "word",
+    "long text that goes on " * 6,
 ]
+CONTROLS = ["\x7f", "\x85", "\ufeff"]  # Argo CD cannot deploy these
 # fmt: on
 _KEYS = ["a", "b", "c", "d"]
 _SCALARS = [0, 1, -1, 12345678, 2**53, 0.5, 1e-7, True, False, None]
@@ -24,8 +25,12 @@ GROUPS = ["g1", "g2", "g3"]
 CLUSTERS = ["c1", "c2", "c3", "c4"]
 
 
+class Dice(random.Random):
+    pieces = PIECES + CONTROLS
+
+
 def awkward(rng):
-    return "".join(rng.choices(PIECES, k=rng.randint(0, 4)))
+    return "".join(rng.choices(rng.pieces, k=rng.randint(0, 4)))
 
 
 def as_yaml(data):
@@ -68,7 +73,9 @@ def _fill(data, shared):
 
 def random_spec(seed, root, services=3, **project):
     """Write a spec under root. Returns what each cluster must get, in the shape of `show`."""
-    rng, name, files = random.Random(seed), f"random{seed}", {}
+    rng, name, files = Dice(seed), f"random{seed}", {}
+    if project.get("engine") == "argocd":
+        rng.pieces = PIECES
 
     def settings():
         layer = {"values": _map(rng, 3, True)} if rng.random() < 0.8 else {}

@@ -11,7 +11,7 @@ from gitopsmith.errors import Problems
 from gitopsmith.yaml.read import read_document
 from gitopsmith.yaml.write import dump
 from support.deployed import ECHO, echoed, exactly
-from support.random_specs import awkward
+from support.random_specs import Dice, awkward
 from support.tools import HELM
 
 BOTH = pytest.mark.parametrize("helm", [3, 4])
@@ -28,7 +28,7 @@ def number_like(rng):
 
 
 def strings():
-    rng = random.Random(0)
+    rng = Dice(0)
     return sorted({make(rng) for make in (awkward, number_like) for _ in range(2500)})
 
 

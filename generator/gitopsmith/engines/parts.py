@@ -131,7 +131,9 @@ def objects_of(deployment: Deployment, kind: str) -> tuple[Manifest, ...]:
     if kind == "secrets":
         secret = deployment.settings.external_secret
         return (secret,) if secret else ()
-    return deployment.manifests if kind == "manifests" else deployment.manifests_before
+    if kind == "manifestsBefore":
+        return deployment.manifests_before
+    return deployment.manifests if kind == "manifests" else ()
 
 
 def _release(deployment: Deployment, kind: str) -> str:

@@ -12,7 +12,7 @@ from gitopsmith.errors import Problems
 from gitopsmith.resolve.value import add_to
 from gitopsmith.spec.model import Project
 
-_HUB = "in-cluster"
+_HUB = "https://kubernetes.default.svc"  # a cluster Secret can give it any name
 
 
 def _object(kind: str, name: str, project: Project, spec: dict[str, Any]) -> dict[str, Any]:
@@ -38,7 +38,7 @@ def write_project(project: Project, repos: Iterable[str], tree: Tree) -> None:
 
 def write_bootstrap(project: Project, tree: Tree, problems: Problems) -> None:
     name, own_project = root_name(project), f"{project.name}-root"
-    hub = {"name": _HUB, "namespace": project.argocd["namespace"]}
+    hub = {"server": _HUB, "namespace": project.argocd["namespace"]}
     if project.name == "default":
         message = "an AppProject of this name would replace Argo CD's own"
         problems.error(message, (project.node.get("name") or project.node).place, "choose another")
