@@ -9,7 +9,8 @@ from typing import Any
 from gitopsmith.edit.assignments import parse_all, setting_shape
 from gitopsmith.edit.draft import Draft
 from gitopsmith.edit.effects import check_meant, compare
-from gitopsmith.edit.patch import EMPTY, Patch, descend
+from gitopsmith.edit.fragments import EMPTY
+from gitopsmith.edit.patch import Patch, descend
 from gitopsmith.errors import Problems, error, some, suggest
 from gitopsmith.resources import TEMPLATES
 from gitopsmith.source import WorkTree, inside

@@ -11,6 +11,8 @@ from gitopsmith.yaml.write import double_quoted, flow, quoted
 
 Fragment: TypeAlias = "str | list[Fragment] | dict[str, Fragment]"
 
+EMPTY: Any = object()  # nothing after the key
+
 _VERSION = re.compile(r"[0-9]+\.[0-9]+\.[0-9][\w.+-]*", re.ASCII)
 
 
@@ -35,6 +37,8 @@ def spell_text(text: str, style: str = "") -> str:
 
 def fragment(data: Any, in_flow: bool = False) -> Fragment:
     """Plain data. Nodes in it are copied as they were typed, references and all."""
+    if data is EMPTY:
+        return ""
     if isinstance(data, Node):
         return _copy(data, in_flow)
     if isinstance(data, dict):

@@ -11,7 +11,6 @@ from gitopsmith.spec.shape import describe
 from gitopsmith.yaml.read import Node
 
 ABSENT: Any = object()  # no such key
-EMPTY: Any = object()  # a key with nothing after it
 
 
 class Patch(dict[str, Any]):

@@ -15,7 +15,7 @@ from gitopsmith.edit.fragments import (
     spell_key,
     spell_text,
 )
-from gitopsmith.edit.patch import ABSENT, EMPTY, Patch, check_takes, patched
+from gitopsmith.edit.patch import ABSENT, Patch, check_takes, patched
 from gitopsmith.edit.spans import Span, after_colon, locate
 from gitopsmith.errors import File, Problems
 from gitopsmith.yaml.read import Node, read_document
@@ -175,7 +175,7 @@ def _inherited(node: Node, patch: Patch, in_flow: bool) -> dict[str, Fragment]:
     """Entries for a map to have of its own. Merge keys are shallow, so each is written whole."""
     return {
         spell_key(node.keys.get(key, key), in_flow): (
-            "" if new is EMPTY else fragment(patched(node.data.get(key), new), in_flow)
+            fragment(patched(node.data.get(key), new), in_flow)
         )
         for key, new in patch.items()
         if new is not ABSENT

@@ -39,6 +39,7 @@ _PLACEHOLDER = re.compile(
     r"\$[{(]|\{\{|%[{(]|^\$[A-Z_][A-Z0-9_]*$|^\$__|^<.*>$|^%\w+%$|^__\w+__$|^[A-Z]+(_[A-Z0-9]+)+$"
     r"|^\.{0,2}(?:/[\w.-]++){2,}$|^(ENC\[|\$2[aby]\$|\$argon2|ref\+)|^\w+://|(?P<same>.)(?P=same){4}|\.\.\.|…"
     r"|(?i:^(vault|env|file|arn|secret):|change.?(me|it|this)|replace|example|placeholder|dummy"
+    r"|\bxxx\b|^(my|fake)[_-]"
     r"|redacted|todo|your[ _-]|^(password|secret|required|optional|disabled|enabled|default)$)"
 )
 
@@ -58,7 +59,8 @@ def looks_secret(key: str, text: str) -> str | None:
     words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|[.-]", "_", key).lower()
     if not _SECRET_KEY.search(words) or not _is_real(text) or has_reference(text):
         return None
-    if "\n" in text.strip() or (_AMBIGUOUS_KEY.search(words) and _NAME.fullmatch(text)):
+    may_be_name = _AMBIGUOUS_KEY.search(words) or (words.endswith("token") and "-" in text)
+    if "\n" in text.strip() or (may_be_name and _NAME.fullmatch(text)):
         return None
     return "a password or token"
 
