@@ -83,7 +83,7 @@ class Tree:
                 cluster.name,
                 settings.protect,
                 engine,
-                name,
+                name.replace(" ", ""),  # it may be a template, and spaces part the lock's fields
                 settings.namespace,
                 install.release,
                 f"{cluster.workspace}/{where}" if cluster.workspace else where,
