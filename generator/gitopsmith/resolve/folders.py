@@ -120,7 +120,7 @@ class RepoFolders:
         if kind != "folder":
             missing = self._source.missing(folder, place)
             raise error(f"{folder} is not a folder", place) if kind else missing
-        names = [path[len(folder) + 1 :] for path in self._source.walk(folder, place)]
+        names = [path.removeprefix(f"{folder}/") for path in self._source.walk(folder, place)]
         rules = self._source.read(f"{folder}/.helmignore") if ".helmignore" in names else b""
         ignored = _ignore_rules(rules.decode(errors="replace"))
         return {
