@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import cache
-
-from gitopsmith.errors import Problems
-from gitopsmith.resolve.estate import Deployment, Estate, LocalChart
+from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.value import Value
 from gitopsmith.spec.model import Spec
 from gitopsmith.views.data import Selection, deployment_data
 from gitopsmith.views.origins import DEFAULT, OBJECT_LISTS, by_name
+from gitopsmith.views.versions import version_of
 from gitopsmith.views.words import ClusterNames, chart_name, columns, count
-from gitopsmith.yaml.read import read_document
-from gitopsmith.yaml.write import dump, flow
+from gitopsmith.yaml.write import dump
 
 _ABSENT = "-"
 _MOST_NAMES = 6
@@ -21,10 +17,10 @@ _MOST_NAMES = 6
 
 def matrix(estate: Estate, width: int) -> list[str]:
     """Services by clusters. Clusters that agree share a column; too many columns become rows."""
-    spec, version = estate.spec, _versions()
+    spec = estate.spec
     folded: dict[tuple[str, ...], list[str]] = {}
     for cluster, here in estate.clusters.items():
-        column = tuple([version(here[s]) if s in here else _ABSENT for s in spec.services])
+        column = tuple([str(version_of(here[s])) if s in here else _ABSENT for s in spec.services])
         folded.setdefault(column, []).append(cluster)
     names = ClusterNames(spec, _MOST_NAMES)
     heads = [each[0] + f" +{len(each) - 1}" * (len(each) > 1) for each in folded.values()]
@@ -59,12 +55,17 @@ def _by_version(
 
 def overview(spec: Spec, selection: Selection, by_service: bool) -> list[str]:
     """One row for each service of a cluster, or for each set of a service's clusters that agree."""
-    version, names = _versions(), ClusterNames(spec, _MOST_NAMES)
+    names = ClusterNames(spec, _MOST_NAMES)
     folded: dict[tuple[str, ...], list[str]] = {}
     for cluster, deployments in selection.items():
         for service, each in deployments.items():
             settings = each.settings
-            cells = settings.namespace, settings.release, chart_name(each) or _ABSENT, version(each)
+            cells = (
+                settings.namespace,
+                settings.release,
+                chart_name(each) or _ABSENT,
+                str(version_of(each)),
+            )
             folded.setdefault((service, *cells, ", ".join(each.depends_on)), []).append(cluster)
     head = ["NAMESPACE", "RELEASE", "CHART", "VERSION", "WAITS FOR"]
     rows = [[row[0] if by_service else names(on), *row[1:]] for row, on in folded.items()]
@@ -89,26 +90,3 @@ def details(deployment: Deployment) -> str:
     documents = [values] if deployment.settings.chart or not objects else objects
     comment = "".join(f"# {line}".rstrip() + "\n" for line in lines)
     return f"{comment}\n" + "---\n".join(map(dump, documents))
-
-
-def _versions() -> Callable[[Deployment], str]:
-    """A chart's version, and beside it the tag of its image if the values give one."""
-    local = cache(_local_version)
-
-    def version(deployment: Deployment) -> str:
-        settings = deployment.settings
-        if not settings.chart:
-            return "kustomize" if settings.kustomize else "manifests"
-        chart = settings.chart.get("version") or settings.chart.get("ref")
-        chart = chart or local(settings.local_chart)
-        image = deployment.values.data.get("image")
-        tag = image.data.get("tag") if image and type(image.data) is dict else None
-        text = tag and (tag.data if isinstance(tag.data, str) else tag.data and flow(tag.plain()))
-        return f"{chart} ({text})" if text else chart
-
-    return version
-
-
-def _local_version(chart: LocalChart) -> str:
-    found = read_document(chart.files["Chart.yaml"], chart.path, Problems()).get("version")
-    return found.text if found else "local"
