@@ -2,7 +2,7 @@
 
 const details = byId("details");
 const MOST_OPEN_LEAVES = 300;
-const MOST_SOURCES = 20;
+const MOST_LISTED = 20;
 // The settings with a section of their own, apart from "Settings".
 const SECTIONS = new Map([
   [".values", "Values"],
@@ -20,13 +20,16 @@ function drawDetails(row, column, isMatch) {
     ...clusters.flatMap((each, index) => (cells[index] ? new Option(each.name, index) : [])),
   );
   byId("cluster").value = column;
-  const chip = (version, index) =>
-    element("span", `chip ${rankClass(index)}`, `${versionText(version)} on ${version.count}`, index === rank && " (here)");
-  const about = [groups.length && `in ${groups.join(", ")}`, reach].filter(Boolean).join(" · ");
-  byId("about").replaceChildren(...versions.map(chip), about);
+  const chip = (version, index) => {
+    const others = counted(version.count - (index === rank), "other");
+    const where = index !== rank ? `on ${others}` : version.count > 1 ? `here and on ${others}` : "only here";
+    return element("span", `chip ${rankClass(index)}`, `${versionText(version)} ${where}`);
+  };
+  const about = [groups.length && `Groups: ${groups.join(", ")}`, reach].filter(Boolean).join(" · ");
+  byId("about").replaceChildren(element("small", "", about), ...versions.map(chip).filter((_, index) => index < MOST_LISTED || index === rank));
 
   const peers = cells.filter(Boolean).map(([, peer]) => itemsOf(peer));
-  const sections = new Map([...SECTIONS.values()].toSpliced(1, 0, "Settings").map((title) => [title, []]));
+  const sections = new Map(["Values", "Settings", ...SECTIONS.values()].map((title) => [title, []]));
   for (const [step, id] of itemsOf(root)) {
     const leaves = leavesOf(id, peers.map((items) => items.get(step)), SECTIONS.has(step) ? "" : step);
     for (const leaf of leaves) {
@@ -64,7 +67,7 @@ function originList(ids, seen) {
   const list = element("ul", "origins");
   for (const id of ids) {
     if (seen.has(id)) continue;
-    if (seen.size > MOST_SOURCES) {
+    if (seen.size > MOST_LISTED) {
       list.append(element("li", "", "and more: see gitopsmith explain"));
       break;
     }

@@ -36,6 +36,7 @@ function* leavesOf(id, peers, path = "") {
 }
 
 const versionText = ({ chart, image }) => (image ? `${chart} · ${image}` : chart);
+const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 const holds = (text, word) => text.toLowerCase().includes(word);
 
 /** A test for whether a word is in a node's text, its references or its file, or in those below. */

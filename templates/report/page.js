@@ -15,8 +15,7 @@ function filter() {
     if (onlySkew && services[row].versions.length < 2) return false;
     return query.isEmpty || (cell !== null && query.cell(row, column, cell));
   });
-  const found = `${count.toLocaleString("en")} deployment${count === 1 ? "" : "s"}`;
-  byId("found").textContent = query.isEmpty && !onlySkew ? "" : found;
+  byId("found").textContent = query.isEmpty && !onlySkew ? "" : counted(count, "deployment");
   for (const node of graphNodes) {
     node.classList.toggle("faded", !matrix.querySelector(`[data-row="${rowOf(node.dataset.service)}"]`));
   }

@@ -80,6 +80,20 @@ def test_a_private_chart_needs_only_the_users_helm_login(each_helm, server, publ
     assert "401" in render(root, code=1).stderr
 
 
+def test_a_chart_at_a_url_is_fetched_each_time(server, publish, root):
+    repo(root, {"web": {"chart": {"url": f"{server.helm_repo}/app-1.0.0.tgz"}}})
+    for size in (1, 2):
+        publish("1.0.0", files={"values.yaml": f"size: {size}"})
+        assert echoed(objects(render(root))) == {"size": size}
+
+
+def test_an_old_chart_lists_its_dependencies_in_a_file_of_their_own(server, publish, root):
+    publish("2.0.0", "db")
+    needs = {"dependencies": [{"name": "db", "version": "2.0.0", "repository": server.helm_repo}]}
+    server.commit(chart("app", apiVersion="v1") | {"app/requirements.yaml": json.dumps(needs)})
+    assert names(render(repo(root, from_git(server, "main")))) == ["web-db", "web-app"]
+
+
 def test_services_that_share_a_chart_share_its_download(server, publish, root):
     publish("1.0.0")
     services = {name: remote(server.helm_repo, "1.x")["web"] for name in "abcde"}

@@ -37,7 +37,7 @@ def render_all(
             tempfile.TemporaryDirectory(prefix="gitopsmith-") as scratch,
             ThreadPoolExecutor(max(4, os.cpu_count() or 1)) as pool,
         ):
-            renderer = Renderer(estate.spec, Work(Path(scratch)), live, helm_flags)
+            renderer = Renderer(estate.spec.project.engine, Work(Path(scratch)), live, helm_flags)
             results = pool.map(renderer.render, deployments)
             for deployment, (objects, found) in zip(deployments, results, strict=True):
                 rendered[deployment] = objects

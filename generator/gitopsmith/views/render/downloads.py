@@ -52,14 +52,12 @@ class Downloads:
         return self._work.once(self._archive, repo.rstrip("/"), name, version, place=place)
 
     def checkout(self, url: str, ref: str, place: Place) -> Path:
-        """A folder that holds only `repo/`: the files of a git repository."""
+        """The files of a git repository."""
         return self._work.once(self._checkout, url, ref, place=place)
 
     def _archive(self, repo: str, name: str, version: str, place: Place) -> Path:
         def pull(into: Path) -> None:
-            failure = (
-                f"cannot fetch {name} {version} from {repo}" if repo else f"cannot fetch {name}"
-            )
+            failure = f"cannot fetch {name}" + f" {version} from {repo}" * bool(repo)
             login = "registry login" if repo.startswith("oci://") else "repo add"
             help = f"check the name and the version; for a private repo, run `helm {login}` first"
             command = ["helm", "pull", f"--version={version}", f"--destination={into}"]
@@ -111,14 +109,13 @@ class Downloads:
             return run([*command, *arguments], store, failure, place).decode(errors="replace")
 
         def check_out(into: Path) -> None:
-            (into / "repo").mkdir()
             git("init", "--quiet", "--bare")
             # A server hands out one commit only by its whole name.
             if _COMMIT.fullmatch(commit):
                 git("fetch", "--quiet", "--depth=1", "--", url, commit)
             else:
                 git("fetch", "--quiet", "--tags", "--", url, "refs/heads/*:refs/heads/*")
-            git(f"--work-tree={into / 'repo'}", "checkout", "--quiet", commit, "--", ".")
+            git(f"--work-tree={into}", "checkout", "--quiet", commit, "--", ".")
 
         commit = ref if _COMMIT.fullmatch(ref) else _named(ref, git("ls-remote", "--", url, ref))
         if not _SHORT_COMMIT.fullmatch(commit):

@@ -10,7 +10,6 @@ from gitopsmith.errors import GitopsmithError, Place, Problem, Problems, error
 from gitopsmith.inventory import objects
 from gitopsmith.resolve.estate import Deployment, Kustomization, Settings
 from gitopsmith.resolve.value import Value
-from gitopsmith.spec.model import Spec
 from gitopsmith.views.render import kustomize
 from gitopsmith.views.render.caveats import caveats, installs_crds, skips_schema
 from gitopsmith.views.render.charts import Chart, Charts
@@ -25,9 +24,9 @@ Object = dict[str, Any]
 
 class Renderer:
     def __init__(
-        self, spec: Spec, work: Work, live: LiveCluster | None, helm_flags: Sequence[str]
+        self, engine: str, work: Work, live: LiveCluster | None, helm_flags: Sequence[str]
     ) -> None:
-        self._engine, self._work, self._charts = spec.project.engine, work, Charts(spec, work)
+        self._engine, self._work, self._charts = engine, work, Charts(engine, work)
         self._live, self._helm_flags = live, helm_flags
 
     def render(self, deployment: Deployment) -> tuple[list[Object], list[Problem]]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import json
+import posixpath
 import re
 import tarfile
 import zlib
@@ -39,7 +40,7 @@ def outside_references(files: Iterable[tuple[str, bytes]], place: Place) -> list
 
 def _schemas(files: Iterable[tuple[str, bytes]], depth: int) -> Iterator[bytes]:
     for name, content in files:
-        path = "/" + re.sub(r"[\\/]+(\.[\\/]*)*$", "", name).replace("\\", "/")
+        path = posixpath.normpath("/" + name.replace("\\", "/"))
         if path.endswith(f"/{_SCHEMA}"):
             yield content
         elif path.endswith(_ARCHIVE) and "/charts/" in path:

@@ -7,14 +7,13 @@ from collections.abc import Hashable
 from functools import cache
 from typing import Any
 
-from gitopsmith.errors import Problems
 from gitopsmith.inventory import Selector
-from gitopsmith.resolve.estate import Deployment, Estate, LocalChart
+from gitopsmith.resolve.estate import Estate
 from gitopsmith.resolve.value import Value
 from gitopsmith.spec.model import Cluster
 from gitopsmith.spec.references import KeyPath
-from gitopsmith.views.origins import DEFAULT, Origin, Trees, sources
-from gitopsmith.yaml.read import read_document
+from gitopsmith.views.origins import DEFAULT, OBJECT_LISTS, Origin, Trees, by_name, sources
+from gitopsmith.views.versions import version_of
 from gitopsmith.yaml.scalars import meaning
 from gitopsmith.yaml.write import double_quoted, flow
 
@@ -24,10 +23,12 @@ def page_data(estate: Estate) -> dict[str, Any]:
     trees, store, services = Trees(estate), _Store(), []
     for name in estate.spec.services:
         on = {each.cluster.name: each for each in estate.deployments_of(name)}
-        version_on = {cluster: _version(each) for cluster, each in on.items()}
+        version_on = {cluster: version_of(each) for cluster, each in on.items()}
         counted = Counter(version_on.values()).most_common()
         rank = {version: index for index, (version, _) in enumerate(counted)}
-        cells = {c: (rank[version_on[c]], store.add(trees.of(each))) for c, each in on.items()}
+        cells = {
+            c: (rank[version_on[c]], store.add(_named(trees.of(each)))) for c, each in on.items()
+        }
         versions = [{"chart": chart, "image": image, "count": n} for (chart, image), n in counted]
         row = list(map(cells.get, estate.spec.clusters))
         services.append({"name": name, "versions": versions, "cells": row})
@@ -48,25 +49,11 @@ def _cluster(cluster: Cluster) -> dict[str, Any]:
     return {"name": cluster.name, "groups": cluster.groups, "reach": reach}
 
 
-def _version(deployment: Deployment) -> tuple[str, str]:
-    """The chart's version, and `image.tag`, which is where most charts take an app's version."""
-    settings, chart = deployment.settings, deployment.settings.chart or {}
-    if settings.local_chart:
-        version = _own_version(settings.local_chart)
-    else:
-        plain = "kustomize" if settings.kustomize else "manifests"
-        version = chart.get("version") or chart.get("ref") or plain
-    image = deployment.values.at("image")
-    tag = image.at("tag")
-    if image is deployment.values or tag is image or isinstance(tag.data, dict | list | None):
-        return version, ""
-    return version, tag.data if isinstance(tag.data, str) else flow(tag.data)
-
-
-@cache
-def _own_version(chart: LocalChart) -> str:
-    version = read_document(chart.files["Chart.yaml"], chart.path, Problems()).get("version")
-    return version.text if version else chart.path
+def _named(tree: Value) -> Value:
+    """Objects go by name, since their order may differ between clusters."""
+    lists = (key for key in OBJECT_LISTS if tree.data[key].data)
+    named = {key: by_name(tree.data[key]) for key in lists}
+    return Value(tree.data | named, tree.node, tree.layer) if named else tree
 
 
 class _Table(dict[Hashable, int]):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass, field
 from graphlib import CycleError
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from statistics import fmean
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from gitopsmith.views.order import waves
 
 _BOX_HEIGHT, _ROW_GAP, _COLUMN_GAP, _MARGIN = 28, 10, 72, 8
 _LETTER, _PADDING = 7.3, 28  # for a 12px monospaced font
+_SWEEPS = 4  # each moves every box level with its neighbours, which untangles the edges
 
 
 @dataclass(eq=False)
@@ -22,7 +23,8 @@ class Box:
 
     service: str
     height: int
-    after: list[Box] = field(default_factory=list)
+    left: list[Box] = field(default_factory=list)
+    right: list[Box] = field(default_factory=list)
     x: int = 0
     y: int = 0  # of its middle
     width: int = 0
@@ -60,8 +62,9 @@ def draw(estate: Estate) -> Graph:
         start, end = wave_of[need], wave_of[service]
         gaps = (column.setdefault(need, Box(need, 0)) for column in columns[start + 1 : end])
         routes[need, service] = route = [columns[start][need], *gaps, columns[end][service]]
-        for earlier, later in pairwise(route) if start < end else ():
-            later.after.append(earlier)
+        for earlier, later in pairwise(route):
+            earlier.right.append(later)
+            later.left.append(earlier)
     width, height = _place([list(column.values()) for column in columns])
     edges = [
         Edge(need, service, _path(route), pairs[need, service] == reach[service])
@@ -83,26 +86,43 @@ def _waves(needs: dict[str, list[str]]) -> list[list[str]]:
 
 
 def _place(columns: list[list[Box]]) -> tuple[int, int]:
-    """Each box goes level with what it waits for, as nearly as its neighbours allow."""
     x = _MARGIN
     for column in columns:
-        wanted = {box: fmean(each.y for each in box.after or [box]) for box in column}
         width = round(max(len(box.service) for box in column if box.height) * _LETTER) + _PADDING
-        bottom = min(wanted.values()) - _BOX_HEIGHT - _ROW_GAP
-        for box in sorted(column, key=wanted.__getitem__):
-            box.x, box.width = x, width
-            box.y = round(max(wanted[box], bottom + _ROW_GAP + box.height / 2))
-            bottom = box.y + box.height / 2
-        drift = round(fmean(box.y - wanted[box] for box in column))
         for box in column:
-            box.y -= drift
+            box.x, box.width = x, width
         x += width + _COLUMN_GAP
+    for _ in range(_SWEEPS):
+        for column in columns:
+            _level({box: fmean(each.y for each in box.left or [box]) for box in column})
+        for column in reversed(columns):
+            _level({box: fmean(each.y for each in box.left + box.right) for box in column})
     boxes = [box for column in columns for box in column]
     top = min((box.y for box in boxes), default=0) - _BOX_HEIGHT // 2 - _MARGIN
     for box in boxes:
         box.y -= top
     lowest = max((box.y for box in boxes), default=0)
     return x - _COLUMN_GAP + _MARGIN, lowest + _BOX_HEIGHT // 2 + _MARGIN
+
+
+def _level(wanted: dict[Box, float]) -> None:
+    """Stack a column's boxes as near to the heights that they want as they fit."""
+    boxes = sorted(wanted, key=wanted.__getitem__)
+    gaps = ((above.height + below.height) / 2 + _ROW_GAP for above, below in pairwise(boxes))
+    offsets = dict(zip(boxes, accumulate(gaps, initial=0.0), strict=True))
+
+    def start(run: list[Box]) -> float:
+        return fmean(wanted[box] - offsets[box] for box in run)
+
+    runs: list[list[Box]] = []  # of boxes that touch, and so move as one
+    for box in boxes:
+        runs.append([box])
+        while len(runs) > 1 and start(runs[-2]) > start(runs[-1]):
+            runs[-2:] = [runs[-2] + runs[-1]]
+    for run in runs:
+        top = start(run)
+        for box in run:
+            box.y = round(top + offsets[box])
 
 
 def _path(route: list[Box]) -> str:
