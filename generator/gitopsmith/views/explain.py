@@ -186,10 +186,10 @@ class Explainer:
         return next((KeyPath(p) for p in known if (p[0], p[-1]) == (key[0], key[-1])), None)
 
     def _searched(self, root: str) -> Iterator[str]:
+        stack = self._stack(root, self._scope)
         for each in reversed(self._scope.plan.layers):
-            stack = self._stack(root, self._scope)
-            nodes = (getattr(term, "node", None) for layer, term in stack if layer == each.layer)
-            files = [node.file.name for node in nodes if node and node.file is not each.node.file]
+            given = definitions([pair for pair in stack if pair[0] == each.layer], (), self._scope)
+            files = [top.node.file.name for top in given if top.node.file is not each.node.file]
             yield each.layer.label + f" (with {some(files, len(files))})" * bool(files)
 
     def _chart_default(self, key: KeyPath) -> Place | None:

@@ -178,10 +178,10 @@ class _Finder:
         if deployment is None:
             choices = [(key, path) for key, path in choices if key == "enabled"]
         else:
-            files = [("values", getattr(term, "node", None)) for term in scope.value_layers()]
+            files = [("values", term.open(scope).node) for term in scope.value_layers()]
             files += [("manifests", each.body.node) for each in deployment.manifests]
             files += [("manifestsBefore", each.body.node) for each in deployment.manifests_before]
-            choices += [(key, path) for key, node in files if node for path in self._in_keys(node)]
+            choices += [(key, path) for key, node in files for path in self._in_keys(node)]
         for key, path in choices:
             with suppress(Undefined, Unfit, GitopsmithError):
                 if path[: len(self._key)] == self._key or self._depends(scope.lookup(path)):
