@@ -8,14 +8,20 @@ from typing import Any, cast
 from gitopsmith.adopt.model import Data, Entry, Lowered, Unit
 from gitopsmith.inventory import Cluster, Inventory
 
-TITLES = {"fleet": "Fleet", "argocd": "Argo CD"}
+_LET_GO = {
+    "fleet": "Set keepResources: true on the GitRepo, wait until it is Ready, and then delete it.",
+    "argocd": "Delete the roots, the sets and then the Applications, but not what they made:\n"
+    "argocd app delete --cascade=false NAME\n"
+    "kubectl delete applicationsets.argoproj.io --cascade=orphan NAME",
+}
+_TITLES = {"fleet": "Fleet", "argocd": "Argo CD"}
 _HUBS = {"fleet": "local", "argocd": "in-cluster"}
 _HARMLESS = ("labels", "annotations", "metadata", "project")  # of the bundle or Application itself
 
 
 def migrated(lowered: Lowered, old: str, new: str) -> tuple[Lowered, dict[str, str]]:
     """Also gives each cluster's new name by its old one."""
-    names = {each.name: each.name for each in lowered.inventory.clusters}
+    names = {_HUBS[old]: _HUBS[new]}
     entries = []
     for entry in lowered.entries:
         keys: Data = {"selector": entry.keys["selector"]} if "selector" in entry.keys else {}
@@ -23,22 +29,21 @@ def migrated(lowered: Lowered, old: str, new: str) -> tuple[Lowered, dict[str, s
             target = entry.keys.get("target", entry.name)
             # A server's URL and Rancher's c-xxxxx mean nothing to the other engine.
             is_internal = "://" in target or target.startswith("c-")
-            renamed = _HUBS[new] if target == _HUBS[old] else entry.name if is_internal else target
-            names[target] = renamed = (
-                names[target] if names.get(target, target) != target else renamed
-            )
-            keys = {"target": renamed} if renamed != entry.name else {}
+            target = names.setdefault(target, entry.name if is_internal else target)
+            keys = {"target": target} if target != entry.name else {}
         entries.append(Entry(entry.name, keys, entry.labels))
-    clusters = tuple(_cluster(each, names[each.name], new) for each in lowered.inventory.clusters)
+    clusters = (_cluster(x, names.get(x.name, x.name), new) for x in lowered.inventory.clusters)
     project = {x: lowered.project[x] for x in ("name", "repo", "branch") if x in lowered.project}
-    steps = [
-        f"Register each cluster with {TITLES[new]}, under the name or labels that the spec gives.",
-        f"Stop {TITLES[old]} from managing the services, and keep their objects: see adopting.md.",
-        "kubectl apply -f deploy/bootstrap/",
-    ]
-    units = [_unit(each, old, new) for each in lowered.units]
-    result = Lowered(project | {"engine": new}, Inventory(clusters), entries, units)
-    return replace(result, skipped=lowered.skipped, notes=lowered.notes, steps=steps), names
+    register = f"Register each cluster with {_TITLES[new]}, under the spec's name or labels."
+    return Lowered(
+        project | {"engine": new},
+        Inventory(tuple(clusters)),
+        entries,
+        [_unit(each, old, new) for each in lowered.units],
+        notes=lowered.notes,
+        precautions=[register, _LET_GO[old]],
+        steps=[f"Start {_TITLES[new]} on the repo:\nkubectl apply -f deploy/bootstrap/"],
+    ), names
 
 
 def left_behind(unit: Unit, old: str) -> list[str]:

@@ -15,6 +15,7 @@ from gitopsmith.engines.argocd.scan.model import HUB_NAME, HUB_SERVER
 from gitopsmith.engines.argocd.scan.nodes import text
 from gitopsmith.errors import GitopsmithError, error, some
 from gitopsmith.inventory import Cluster, Inventory
+from gitopsmith.output.lock import LOCK
 from gitopsmith.source import Source
 
 Selectors = dict[str, tuple[Entry, Cluster]]
@@ -143,9 +144,7 @@ def _hand_over(lowered: Lowered, imported: list[Application], family: Family) ->
     if (name := old.name if old else fresh) != default:
         settings["rootName"] = name
     parents = [each for each in retired if isinstance(each, Application)]
-    if old:
-        lowered.fallbacks = {x.name: {"rootName": fresh} for x in imported if not x.set_name}
-    elif parents:
+    if parents and not old:
         lowered.notes.append(
             f"the new root is {fresh}: under an old root's name, it could prune what that one made"
         )
@@ -154,7 +153,13 @@ def _hand_over(lowered: Lowered, imported: list[Application], family: Family) ->
         if names := [f"{text(x, 'kind')} {text(x, 'metadata', 'name')}" for x in left]:
             why = f"it also deploys {some(names, 12)}: these stay as they are, with no root"
             lowered.skipped.append(Skipped(parent.name, why))
-    lowered.steps = switch.steps(settings, retired, imported)
+    # Whatever is left out keeps running, as long as the new root does not take it for its own.
+    lowered.fallbacks = {each.name: {} for each in (*lowered.skipped, *lowered.units)}
+    if old:
+        lowered.fallbacks |= {x.name: {"rootName": fresh} for x in imported if not x.set_name}
+    overwrites = bool(family.scan.reader.kind(f"deploy/{LOCK}"))
+    lowered.precautions = switch.precautions(settings, retired, imported, overwrites)
+    lowered.steps = switch.steps(settings)
 
 
 def _assumptions(

@@ -50,7 +50,7 @@ def obstacle(application: Application) -> str:
 
 
 def namespace_of(application: Application) -> str:
-    """Without one, only objects that name theirs or need none can be deployed."""
+    """Under none, or `*`, only objects that name their own or need none can be deployed."""
     given = application.destination.namespace
     return given if DNS_LABEL.accepts(given) else "default"
 

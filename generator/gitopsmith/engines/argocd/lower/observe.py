@@ -44,8 +44,7 @@ def _observed(application: Application, family: Family) -> Observed:
     found.namespace = content.namespace_of(application)
     try:
         if main.kind == "helm":
-            # Even without a namespace, a chart is told one.
-            found.namespace = application.destination.namespace
+            found.namespace = application.destination.namespace  # which a chart can print
             found.release, found.values = main.release, main.values
             found.chart = {} if main.local else content.remote_chart(main)
             if main.local:

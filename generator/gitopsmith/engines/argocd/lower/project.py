@@ -51,8 +51,6 @@ def project_of(scan: Scan, imported: list[Application], namespace: str) -> Data:
         )
     project: Data = {"name": name, "repo": scan.repo or _UNKNOWN_REPO}
     project |= {} if branch == "main" else {"branch": branch}
-    if not scan.reader.kind("deploy/.gitopsmith.lock") and scan.reader.kind("deploy"):
-        project["path"] = unused("deploy", scan.reader.entries("."))
     return project | {"engine": "argocd"} | ({"argocd": argocd} if argocd else {})
 
 

@@ -39,6 +39,7 @@ def unit_of(application: Application, family: Family) -> Unit:
     extras = {key: spec[key] for key in spec if key not in ("source", "sources", "destination")}
     extras |= {
         "metadata": metadata,
+        "destination": {} if application.destination.namespace else {"namespace": None},
         "source": {tool: options for tool, options in source.items() if options},
         "sources": [plain(each.node, nulls=False) for each in others],
         "syncPolicy": policy,

@@ -23,34 +23,40 @@ _DISARM = {"metadata": {"finalizers": None}, **_PAUSE, "operation": None}
 _NO_ORDER = {"spec": {"strategy": {"deletionOrder": None}}}
 
 
-def steps(project: Data, retired: list[Member], imported: list[Application]) -> list[str]:
+def precautions(
+    project: Data, retired: list[Member], imported: list[Application], overwrites: bool
+) -> list[str]:
     """`retired` are the old sets and parents, each before those that it makes."""
-    argocd, path = project.get("argocd", {}), project.get("path", "deploy")
-    kubectl = f"kubectl -n {shlex.quote(argocd.get('namespace', 'argocd'))}"
+    namespace = project.get("argocd", {}).get("namespace", "argocd")
+    kubectl = f"kubectl -n {shlex.quote(namespace)}"
     found = [
-        "Push nothing yet. If anything outside this repo applies these Applications or sets (a "
-        "root, Terraform, a Helm release), make it let go of them without deleting them."
+        "If something outside this repo applies the Applications or sets, such as another root "
+        "or Terraform, make it let go of them without deleting them."
     ]
     if others := sorted({each.project for each in imported} - {"default", project["name"]}):
         found.append(f"See that sourceRepos allows {project['repo']} in {some(others, 20)}.")
     if retired:
         what = "Delete the old roots and sets in this way, which leaves all that they made running:"
         found.append(_step(what, *_retiring(kubectl, retired)))
-    if syncing := [each.name for each in imported if "automated" in each.sync_policy]:
-        what = "Pause the Applications while their files move. The new repo resumes them:"
-        found.append(_step(what, _patch(kubectl, _APPLICATIONS, syncing, _PAUSE)))
-    found.append(
-        f"Push the new files to {project['repo']}, at {project.get('branch', 'main')}. "
-        "Keep the old files of what was not imported."
-    )
-    start = [f"kubectl apply -f {path}/bootstrap/"]
-    if argocd.get("layout") == "applications":
+    if overwrites:
+        what = "Pause the Applications, since the files that they read are about to change:"
+        names = [each.name for each in imported]
+        found.append(_step(what, _patch(kubectl, _APPLICATIONS, names, _PAUSE)))
+    return found
+
+
+def steps(project: Data) -> list[str]:
+    start = ["kubectl apply -f deploy/bootstrap/"]
+    if project.get("argocd", {}).get("layout") == "applications":
         # An apply would leave the old `source` and `server` beside the new fields.
         start[:0] = [
-            f"kubectl apply -f {path}/apps/_project.yaml",
-            f"kubectl replace -f {path}/apps/",
+            "kubectl apply -f deploy/apps/_project.yaml",
+            "kubectl replace -f deploy/apps/",
         ]
-    return [*found, _step("Start the new root, which takes the Applications over:", *start)]
+    return [
+        _step("Start the new root, which takes the Applications over:", *start),
+        "Once they are all Synced, delete the old files of what was imported.",
+    ]
 
 
 def _retiring(kubectl: str, retired: list[Member]) -> list[str]:
@@ -78,4 +84,4 @@ def _patch(kubectl: str, kind: str, names: list[str], patch: Data) -> str:
 
 
 def _step(what: str, *commands: str) -> str:
-    return "\n  ".join([what, *commands])
+    return "\n".join([what, *commands])
