@@ -42,6 +42,12 @@ def test_a_block_of_text_at_the_end_of_a_file_keeps_its_last_newline(tmp_path, s
     assert f'"b": "text{end}"'.replace("\n", "\\n") in show(tmp_path)
 
 
+@pytest.mark.parametrize("blank", ["\xa0", "\u202f", "\u3000"])
+def test_a_reference_may_be_spaced_with_what_looks_like_a_space(tmp_path, blank):
+    reference = "<< cluster.name | upper >>".replace(" ", blank)
+    assert '"b": "C0"' in show(lay_out(tmp_path, WITH_FILE | {"v": f"b: {reference}"}))
+
+
 def show(root, code=0):
     return run("show", "-f", root, "--format", "json", code=code).output
 
@@ -77,6 +83,9 @@ def test_a_checkout_with_crlf_is_up_to_date(tmp_path):
         (b"a: 1\n---\nb: 1\n", "only one YAML document"),
         (b"<<<<<<< HEAD\na: 1\n=======\na: 2\n>>>>>>> other\n", "merge conflict"),
         ("a:\n\xa0\xa0b: 1\n".encode(), "no-break space"),
+        ("a:\n  b:\xa0c\n".encode(), "no-break space"),
+        ("a:\xa01\nb: 2\n".encode(), "no-break space"),
+        (b"```yaml\na: 1\n```\n", "Markdown fence"),
     ],
 )
 def test_a_file_that_cannot_be_read_gets_a_message_with_the_cause(tmp_path, name, content, cause):

@@ -13,12 +13,13 @@ from gitopsmith.yaml.scalars import meaning
 
 ROOTS = ("shared", "project", "cluster", "service", "services", "live")
 
+_BLANK = r"[ \t\xa0\u202f\u3000]"  # also those that look like a space
 _OPENING = re.compile(
-    rf"(?<!\\)(\\*+)<<(?=[ \t]*+(?:[A-Za-z_][\w-]*+\.[\w\[]|(?:{'|'.join(ROOTS)})[.\[]))"
+    rf"(?<!\\)(\\*+)<<(?={_BLANK}*+(?:[A-Za-z_][\w-]*+\.[\w\[]|(?:{'|'.join(ROOTS)})[.\[]))"
 )
 _STRING = r""""(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'"""
 _NAME = r"\w[\w-]*"
-_STEP = re.compile(rf"\.({_NAME})|\[[ \t]*(-?[0-9]{{1,9}}|{_STRING})[ \t]*\]")
+_STEP = re.compile(rf"\.({_NAME})|\[{_BLANK}*(-?[0-9]{{1,9}}|{_STRING}){_BLANK}*\]")
 _CONSTANTS = {"true": True, "false": False, "none": None, "null": None}
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "\\": "\\", '"': '"', "'": "'"}
 
@@ -126,7 +127,7 @@ class _Parser:
 
     def _take(self, pattern: str) -> str:
         meter.charge(6, self._node)
-        found = re.compile(rf"[ \t]*({pattern})").match(self._text, self.at)
+        found = re.compile(rf"{_BLANK}*({pattern})").match(self._text, self.at)
         self.at = found.end() if found else self.at
         return found[1] if found else ""
 

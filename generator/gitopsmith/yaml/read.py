@@ -15,9 +15,9 @@ from gitopsmith import limits, meter
 from gitopsmith.errors import File, GitopsmithError, Place, Problem, Problems, error
 from gitopsmith.yaml.scalars import meaning
 
-NO_BREAK_SPACE = "\xa0"  # text from a web page may have it, and YAML takes it for a letter
-
 _CORE_TAG = "tag:yaml.org,2002:"
+# Text from a web page may have these in its indents or after a key. To YAML they are letters.
+_NO_BREAK_SPACE = re.compile(r"^[ -]*([\w./-]+:)?\xa0", re.MULTILINE)
 _QUOTE_BRACES = 'YAML reads a bare {{ as a map: put the whole value in quotes, as in "{{ .name }}"'
 
 
@@ -95,8 +95,11 @@ def _syntax_error(file: File, failure: yaml.MarkedYAMLError) -> GitopsmithError:
         message, help = "not valid YAML: this line is indented with a tab", "indent with spaces"
     elif re.search(r"(?m)^(<{7}|>{7})( |\r?$)", file.text):
         help = "resolve the merge conflict"
-    elif NO_BREAK_SPACE in line:
-        help = "this line holds a no-break space: replace it with a plain one"
+    elif found := _NO_BREAK_SPACE.search(file.text):
+        number = file.text.count("\n", 0, found.start()) + 1
+        help = f"line {number} has a no-break space: replace it with a plain one"
+    elif line.startswith("```"):
+        help = "remove the Markdown fence"
     elif re.search(r"(^|[:-]\s)\s*\{\{", line):
         help = _QUOTE_BRACES
     elif "<<" in line:
@@ -162,6 +165,9 @@ class _Composer:
         elif event.tag not in ("!", f"{_CORE_TAG}str"):
             raise _unknown_tag(event.tag, node)
         if node.bare:
+            if "\xa0" in text and _NO_BREAK_SPACE.match(text):
+                message = "YAML does not take this no-break space for a space"
+                raise error(message, node.place, "replace it with a plain one, or use quotes")
             node.data = meaning(text)
 
     def _alias(self, anchor: str, place: Place, depth: int) -> Node:
@@ -190,9 +196,6 @@ class _Composer:
                 problem = Problem(message, node.place, _QUOTE_BRACES * braces, kind="bare-braces")
                 raise GitopsmithError(problem)
             value = self._node(self._next(), depth)
-            if key.bare and key.text.startswith(NO_BREAK_SPACE):
-                message = "this line is indented with a no-break space"
-                raise error(message, key.place, "indent with plain spaces, or quote the key")
             if key.text == "<<" and key.bare:
                 _inherit(node, value)
                 continue
