@@ -76,7 +76,7 @@ class Tree:
     def record(self, install: Install, engine: str, name: str) -> None:
         deployment = install.deployment
         cluster, settings = deployment.cluster, deployment.settings
-        where = cluster.target or flow(_sorted(cluster.selector))
+        where = cluster.target or flow(unordered(cluster.selector))
         self.installed.append(
             Installed(
                 deployment.service.name,
@@ -98,8 +98,8 @@ def origin_of(part: Part, layer: ValueLayer) -> str:
     return f"services.{part.service.name}{override}.values ({part.service.place})"
 
 
-def _sorted(data: Any) -> Any:
+def unordered(data: Any) -> Any:
     """Reordering a selector does not change what it selects."""
     if isinstance(data, dict):
-        return {key: _sorted(data[key]) for key in sorted(data)}
-    return sorted(map(_sorted, data), key=flow) if isinstance(data, list) else data
+        return {key: unordered(data[key]) for key in sorted(data)}
+    return sorted(map(unordered, data), key=flow) if isinstance(data, list) else data

@@ -5,15 +5,15 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, Literal, NamedTuple
 
-from gitopsmith.engines.tree import Installed
+from gitopsmith.engines.tree import Installed, unordered
 from gitopsmith.output.removals import removed
 from gitopsmith.resolve.estate import Deployment, Estate, Settings
 from gitopsmith.resolve.value import Value, build
 from gitopsmith.spec.format import ENGINES
-from gitopsmith.spec.model import Cluster, Spec
+from gitopsmith.spec.model import Cluster, Service, Spec
 from gitopsmith.spec.references import KeyPath
 from gitopsmith.views.origins import DEFAULT, OBJECT_LISTS, Trees, by_name
 
@@ -185,7 +185,7 @@ class _Comparer:
             data = {
                 "name": cluster.name,
                 "target": cluster.target,
-                "selector": cluster.selector and _unordered(cluster.selector),
+                "selector": cluster.selector and unordered(cluster.selector),
                 "workspace": cluster.workspace if old.workspace and new.workspace else None,
             }
             return build({"cluster": data}, cluster.key, DEFAULT)
@@ -200,12 +200,6 @@ def _comparable(trees: Trees, deployment: Deployment, engine: str) -> Value:
     data["dependsOn"] = build(sorted(deployment.depends_on), tree.node, DEFAULT)
     data |= {other: Value({}, tree.node, DEFAULT) for other in ENGINES if other != engine}
     return Value(data, tree.node, DEFAULT)
-
-
-def _unordered(data: Any) -> Any:
-    if isinstance(data, dict):
-        return {key: _unordered(data[key]) for key in sorted(data)}
-    return sorted(map(_unordered, data), key=repr) if isinstance(data, list) else data
 
 
 def _files(old: Settings, new: Settings) -> list[Field]:
@@ -257,7 +251,7 @@ def _paired(old: Spec, new: Spec) -> list[tuple[str, str]]:
     """Each entry's old and new name, or "". A new name for the same cluster is no new cluster."""
 
     def address(cluster: Cluster) -> str:
-        return repr((cluster.workspace, cluster.target, _unordered(cluster.selector)))
+        return repr((cluster.workspace, cluster.target, unordered(cluster.selector)))
 
     gone = {name: address(each) for name, each in old.clusters.items() if name not in new.clusters}
     pairs = []
@@ -300,5 +294,10 @@ def _is_renamed(old: Deployment, new: Deployment) -> bool:
     return (
         (was.namespace, was.release) == (now.namespace, now.release)
         or (bool(was.chart) and was.chart == now.chart and old.values.same(new.values))
-        or old.service.node.plain() == new.service.node.plain()
+        or _as_typed(old.service) == _as_typed(new.service)
     )
+
+
+@lru_cache(maxsize=1024)
+def _as_typed(service: Service) -> Any:
+    return service.node.plain()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from itertools import takewhile
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from gitopsmith.resolve.resolver import Resolver
 from gitopsmith.resolve.scope import ClusterScope, ServiceScope
 from gitopsmith.resolve.terms import Undefined
 from gitopsmith.resolve.value import Layer, Value
+from gitopsmith.spec.model import Cluster, Spec
 from gitopsmith.spec.references import KeyPath
 from gitopsmith.spec.shape import describe
 from gitopsmith.views.definitions import (
@@ -67,7 +69,7 @@ def _overridden_data(values: list[Value]) -> list[dict[str, Any]]:
 class Explainer:
     def __init__(self, estate: Estate, deployment: Deployment) -> None:
         self.deployment = deployment
-        cluster = ClusterScope(Resolver(estate.spec, Problems()), deployment.cluster)
+        cluster = _scope_of(estate.spec, deployment.cluster)
         scope = cluster.service(deployment.service.name)
         assert scope
         self._scope = scope
@@ -203,6 +205,17 @@ class Explainer:
                 place, node = node.keys[step].place, node.data[step]
             return place
         return None
+
+
+def _scope_of(spec: Spec, cluster: Cluster) -> ClusterScope:
+    """The estate keeps no layers, so they are compiled again: only those of this cluster."""
+    names = (*cluster.groups, cluster.name)
+    services = {
+        name: replace(each, overrides={n: each.overrides[n] for n in names if n in each.overrides})
+        for name, each in spec.services.items()
+    }
+    narrowed = replace(spec, clusters={cluster.name: cluster}, services=services)
+    return ClusterScope(Resolver(narrowed, Problems()), cluster)
 
 
 def _losers(

@@ -44,7 +44,7 @@ def test_explain_gives_every_value_and_names_every_reference(tmp_path, seed):
     for service, wanted in random_spec(seed, tmp_path)["c1"].items():
         leaves = {}
         for key, found in data(tmp_path, "explain", service, "--cluster", "c1").items():
-            if key.startswith("values"):
+            if parse_path(key)[0] == "values":
                 leaves[parse_path(key)] = json.dumps(found["value"])
                 assert all(each["key"].startswith("shared.") for each in found["origins"][1:])
                 assert found["origins"][0] not in found["overridden"]
