@@ -38,7 +38,8 @@ def factor(project: Data, entries: list[Entry], units: list[Unit], old: Source) 
     for path, column in lift_shared(services).items():
         _spread(scopes, groups, ("shared", *path), column, list(column))
     for path, column in lift_defaults(services).items():
-        _spread(scopes, groups, ("defaults", *path), column, list(column))
+        among = list(column) if path[0] == "names" else list({each.entry for each in units})
+        _spread(scopes, groups, ("defaults", *path), column, among)
 
     bodies = {}
     for name, service in services.items():

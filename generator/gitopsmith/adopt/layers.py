@@ -74,7 +74,7 @@ class Groups:
         """The layers that give a column to a service whose entries are `among`."""
         sets = agreeing(column)
         merges = any(isinstance(value, dict) for value in column.values())
-        is_usual = len(sets) == 1 or (not merges and len(sets[0]) > len(column) / 2)
+        is_usual = len(sets) <= 1 or (not merges and len(sets[0]) > len(column) / 2)
         if len(column) == len(among) and is_usual:
             yield BASE, column[sets.pop(0)[0]]
         for members in sets:
@@ -82,6 +82,8 @@ class Groups:
 
     def cover(self, members: list[str], among: Collection[str]) -> list[str]:
         """Groups and entries that stand for just these members, of the entries `among`."""
+        if len(members) < 2:
+            return members
         left, names = set(members), []
         candidates = self._by_name(members) | self._labelled
         reach = {group: group.intersection(among) for group in candidates}

@@ -39,21 +39,30 @@ def lift_cluster_names(services: dict[str, Service]) -> None:
 
 def lift_shared(services: dict[str, Service]) -> dict[Path, Column]:
     """Words that vary alike in two services, and addresses that three services have."""
-    users: dict[tuple[str, str], list[tuple[Service, Path]]] = defaultdict(list)
-    for service in services.values():
-        for path, column in service.columns.items():
-            are_words = all(isinstance(x, str) and _WORD.fullmatch(x) for x in column.values())
-            if path[0] == "values" and are_words and len(path) > 1:
-                users[_name(path), fingerprint(column)].append((service, path))
+    leaves = [
+        (service, path, column)
+        for service in services.values()
+        for path, column in service.columns.items()
+        if path[0] == "values" and path[1:] and _name(path)
+        if all(isinstance(word, str) and _WORD.fullmatch(word) for word in column.values())
+    ]
+    # A service that is on fewer entries joins the widest column that it agrees with.
+    alike: dict[str, list[list[tuple[Service, Path, Column]]]] = defaultdict(list)
+    for leaf in sorted(leaves, key=lambda each: -len(each[2])):
+        known = alike[_name(leaf[1])]
+        if wider := next((x for x in known if leaf[2].items() <= x[0][2].items()), None):
+            wider.append(leaf)
+        else:
+            known.append([leaf])
     shared: dict[Path, Column] = {}
-    for (name, _), places in users.items():
-        column = places[0][0].columns[places[0][1]]
-        word, count = next(iter(column.values())), len({id(service) for service, _ in places})
-        is_address = _ADDRESS.search(word) and not _FILE_NAME.search(word)
-        if name and (count > 1 if len(agreeing(column)) > 1 else count > 2 and is_address):
+    for name, users in ((name, users) for name, known in alike.items() for users in known):
+        widest = users[0][2]
+        varying = {id(service) for service, _, column in users if len(set(column.values())) > 1}
+        is_address = all(_ADDRESS.search(x) and not _FILE_NAME.search(x) for x in widest.values())
+        if len(varying) > 1 or (is_address and len({id(each[0]) for each in users}) > 2):
             key = unused(name, [path[0] for path in shared])
-            shared[key,] = column
-            for service, path in places:
+            shared[key,] = widest
+            for service, path, column in users:
                 service.columns[path] = dict.fromkeys(column, f"<< shared.{key} >>")
     return shared
 
@@ -64,28 +73,30 @@ def _name(path: Path) -> str:
 
 
 def lift_defaults(services: dict[str, Service]) -> dict[Path, Column]:
-    """Settings that every service has, and most of them alike."""
+    """Settings that every service of an entry has, and most of them alike."""
     defaults = {}
     for path in {path: None for each in services.values() for path in each.columns}:
         if path[0] not in _INHERITED:
             continue
-        having = {name: each for name, each in services.items() if path in each.columns}
+        having = {name: each.columns.get(path, {}) for name, each in services.items()}
         # Names are kept by part, and do nothing for a service without that part.
-        is_everywhere = len(having) == len(services) and all(
-            len(each.columns[path]) == len(each.entries) for each in having.values()
-        )
-        if not is_everywhere and path[0] != "names":
-            continue
-        plain = {name: each.columns[path] for name, each in having.items()}
+        gaps = (x for name in having for x in services[name].entries if x not in having[name])
+        lacking = set() if path[0] == "names" else set(gaps)
+        plain = {
+            name: {entry: value for entry, value in column.items() if entry not in lacking}
+            for name, column in having.items()
+            if column.keys() - lacking
+        }
         general = {
             name: {x: referring(value, name, "service.name") for x, value in column.items()}
             for name, column in plain.items()
         }
         usual, followers = max(_usual(plain), _usual(general), key=lambda each: len(each[1]))
-        if len(followers) > max(1, len(having) / 2):
+        if len(followers) > max(1, len(plain) / 2):
             defaults[path] = usual
             for name in followers:
-                del services[name].columns[path]
+                rest = {entry: value for entry, value in having[name].items() if entry in lacking}
+                services[name].columns[path] = rest
     if set(defaults.get(_RELEASE, {}).values()) <= {"<< service.name >>"}:  # it goes without saying
         defaults.pop(_RELEASE, None)
         for name, each in services.items():

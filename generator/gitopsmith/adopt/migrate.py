@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 from typing import Any, cast
 
-from gitopsmith.adopt.model import Data, Entry, Lowered, Unit
+from gitopsmith.adopt.model import Data, Entry, Lowered, Observed, Unit
 from gitopsmith.inventory import Cluster, Inventory
 
 _LET_GO = {
@@ -53,6 +54,12 @@ def left_behind(unit: Unit, old: str) -> list[str]:
         if key not in _HARMLESS:
             keys += [f"{key}.{inner}" for inner in value] if isinstance(value, dict) else [key]
     return [f"{old}.{key} does not carry over" for key in keys]
+
+
+def lost_order(old: Observed) -> list[str]:
+    """Argo CD orders by rank, which does not say what a service needs."""
+    is_ranked = re.search("sync-wave|RollingSync", repr(old.options))
+    return ["its place in the order does not carry over: write dependsOn"] if is_ranked else []
 
 
 def _unit(unit: Unit, old: str, new: str) -> Unit:

@@ -55,7 +55,10 @@ def _differences(old: Observed, new: Observed) -> list[str]:
     if unknown := old.unknown or new.unknown:
         return [f"it cannot be compared: {unknown}"]
     if old.objects and new.chart == {}:
-        objects = list(_rendered(new))
+        try:
+            objects = list(_rendered(new))
+        except gotemplate.Failure as failure:
+            return [f"it cannot be compared: {failure}"]
         release = new.release if old.release else ""
         new = replace(new, chart=None, files={}, values={}, objects=objects, release=release)
     return list(_changes(_facts(old), _facts(new), ()))

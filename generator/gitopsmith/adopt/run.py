@@ -61,7 +61,7 @@ def adopt(source: Source, inventory: Inventory, root: str | None, engine: str | 
             break
         except GitopsmithError as failure:
             errors = (each for each in failure.problems if each.severity == "error")
-            blamed = {service: each.message for each in errors for service in each.services}
+            blamed = {service: _reason(each) for each in errors for service in each.services}
             if not blamed.keys() - failed.keys():
                 raise
             failed |= blamed
@@ -74,7 +74,7 @@ def adopt(source: Source, inventory: Inventory, root: str | None, engine: str | 
     verdicts: dict[str, Verdict] = defaultdict(Verdict)
     for seen, differences in compare([x for x in before if x.name not in refused], after):
         verdict = verdicts[services.get(seen.name, seen.name)]
-        for difference in differences:
+        for difference in differences + (migrate.lost_order(seen) if new is not old else []):
             verdict.differences.setdefault(difference, []).append(seen.cluster)
     for each in old.units if new is not old else ():
         for difference in migrate.left_behind(each, old_engine):
@@ -105,6 +105,11 @@ def _lowered(source: Source, inventory: Inventory, root: str | None) -> tuple[st
         help = "name the GitRepo or the root Application with --gitrepo"
         raise error("this repo holds both Fleet and Argo CD", help=help)
     return found.popitem()
+
+
+def _reason(problem: Problem) -> str:
+    file = problem.place.file.name if problem.place else pipeline.SPEC_NAME
+    return problem.message if file == pipeline.SPEC_NAME else f"{file}: {problem.message}"
 
 
 def _without(unit: Unit, failed: dict[str, str]) -> Unit:

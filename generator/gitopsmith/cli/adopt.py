@@ -81,6 +81,8 @@ def _print(adoption: Adoption, spec: Path) -> None:
     click.echo(f"\n{spec}: {', '.join(f'{states.count(each)} {each}' for each in _COLOURS)}")
 
     steps = adoption.steps
+    if "different" in states:
+        steps = ["Mend each difference in the spec, or make sure that it does no harm.", *steps]
     if lost := [name for name, x in adoption.verdicts.items() if x.refusal and not x.stays]:
         steps = [f"Add {some(lost)} to the spec, or switching over may uninstall them.", *steps]
     click.echo("\nTo switch over:")

@@ -54,11 +54,10 @@ def _join(lowered: Lowered, split: bool) -> bool:
     apart = any((name, places[unit][1]) not in taken for unit in needs for name in needs[unit])
     if apart or len(taken) < len(places) or added.keys() & entries.keys():
         return False
+    emptied = {each.entry for each in lowered.units} - {entry for _, entry in taken}
     for each in lowered.units:
         each.service, each.entry = places[id(each)]
         each.settings |= {"dependsOn": needs[id(each)]} if needs[id(each)] else {}
-    used = {each.entry for each in lowered.units}
-    emptied = {x.name for x in entries.values() if added and "selector" not in x.keys} - used
     lowered.entries = [*added.values(), *(x for x in lowered.entries if x.name not in emptied)]
     return True
 

@@ -31,7 +31,7 @@ class Member:
 
 
 def members(found: Scan, default_workspace: str) -> list[Member]:
-    """Every cluster that gets something, and each selector that shadows a wider one."""
+    """Every cluster that gets something, and each entry that keeps one from a wider selector."""
     listed: list[Member] = []
     exported = found.inventory.of("fleet")
     for workspace in dict.fromkeys(each.workspace for each in found.gitrepos):
@@ -39,7 +39,7 @@ def members(found: Scan, default_workspace: str) -> list[Member]:
         candidates = map(_exported, real) if exported else _stand_ins(found, workspace)
         for member in candidates:
             entry, cluster = member.entry, member.cluster
-            if "selector" in entry.keys or _is_reached(found, cluster):
+            if member.is_stand_in or _is_reached(found, cluster):
                 entry.name = unused(entry.name, {each.entry.name for each in listed})
                 if "selector" in entry.keys:
                     member = replace(member, cluster=replace(cluster, name=entry.name))

@@ -30,6 +30,10 @@ _STEPS = [
     "kubectl replace -f deploy/bootstrap/",
     "When every bundle is Ready, delete the old folders, but none that the spec still lists.",
 ]
+_LIVE_IS_TEXT = (
+    "a live value is always text, where a bare ${ } made a number of a label such as 3: "
+    "if that matters, pass --clusters"
+)
 _ADD_GITREPO = "pass --clusters with the output of `kubectl get gitrepos -A -o yaml` in it"
 
 
@@ -63,6 +67,8 @@ def lower(source: Source, inventory: Inventory, root: str | None) -> Lowered:
     add_order(lowered.units, sites)
     join_copies(lowered)
     lowered.notes = _notes(found, list(sites.values()), listed[0].is_stand_in)
+    if any("<< live." in repr(each.values) for each in lowered.units):
+        lowered.notes.append(_LIVE_IS_TEXT)
     lowered.precautions, lowered.steps = _precautions(found), _STEPS
     return lowered
 
@@ -146,6 +152,14 @@ def _notes(found: Scan, sites: list[Site], are_stand_ins: bool) -> list[str]:
         "the GitRepo is pinned to {}, and the new one follows the branch": {
             text: None for each in found.gitrepos if (text := text_at(each.spec, "revision"))
         },
+        "the Secret {} lists bundles by path: add those of the generated ones": {
+            text: None
+            for x in found.gitrepos
+            if (text := text_at(x.spec, "helmSecretNameForPaths"))
+        },
+        "the bundles of values ({}) are made anew, named after the new entries": [
+            each.name for each in found.bundles if VALUES_LABEL in each.labels
+        ],
     }
     lines = [text.format(some(names)) for text, names in notes.items() if names]
     lines += [f"{each.place}: {each.message}" for each in found.mistakes]

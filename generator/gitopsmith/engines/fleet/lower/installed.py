@@ -135,7 +135,7 @@ def _options(deployment: Deployment) -> Row:
     top = deployment.folder.options.plain()
     row = flattened(deployment.options.plain()) | {key: top.get(key) for key in _OF_THE_BUNDLE}
     labels = deployment.bundle.labels.items()
-    row["labels"] = {key: text for key, text in labels if not key.startswith("fleet.cattle.io/")}
+    row["labels"] = {key: text for key, text in labels if "cattle.io/" not in key}
     row["dependsOn"] = [each for each in top.get("dependsOn", ()) if each.get("acceptedStates")]
     row["correctDrift"] = {key: True for key, on in row.get("correctDrift", {}).items() if on}
     return {key: item for key, item in row.items() if key not in (*_SEEN, "helm.valuesFrom")}

@@ -1,0 +1,337 @@
+"""Importing Fleet repos, judged by what the Fleet model makes of the old one and the new one."""
+
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
+
+import pytest
+import yaml
+
+from support import CASE_NAMES, copy_case, edit, expected, run, tree, write
+from support.cases import TARGETS
+from support.deployed import ECHO, echoed, exactly, in_order, on_fleet, package_echo, shown
+from support.fleet_repos import KUSTOMIZATION, MAP, OTHER, PROD, REMOTE, customized, gitrepo
+from support.tools import fleet_cluster
+
+CLUSTERS = [
+    fleet_cluster("dev", {"env": "dev", "size": "1"}),
+    fleet_cluster("prod-eu", {"env": "prod", "region": "eu", "size": "3"}),
+    fleet_cluster("prod-us", {"env": "prod", "region": "us", "size": "3"}),
+]
+DEV = "clusterSelector: {matchLabels: {env: dev}}"
+POD = """
+    apiVersion: apps/v1
+    kind: Deployment
+    metadata: {name: web}
+    spec:
+      replicas: 1
+      paused: true
+      template:
+        spec:
+          containers:
+            - {name: web, image: "web:1", env: [{name: A, value: a}, {name: B, value: b}]}
+            - {name: proxy, image: "proxy:1"}
+"""
+
+
+def echo(folder):
+    return {f"{folder}/{name}": content for name, content in tree(ECHO).items()}
+
+
+def repo(paths="[apps]", **options):
+    return {"gitrepo.yaml": gitrepo(f"paths: {paths}", **options)}
+
+
+class Import:
+    def __init__(self, tmp_path, files, *args, clusters=(), code=0):
+        self.old, self.new = write(tmp_path / "old", files), tmp_path / "new"
+        if clusters:
+            export = tmp_path / "clusters.yaml"
+            export.write_text(yaml.safe_dump({"kind": "List", "items": clusters}))
+            args = (*args, "--clusters", export)
+        before = tree(self.old)
+        result = run("import", self.old, "-o", self.new, *args, code=code)
+        assert tree(self.old) == before
+        self.report, self.stderr = result.stdout, result.stderr
+
+    @property
+    def spec(self):
+        return yaml.safe_load((self.new / "gitopsmith.yaml").read_text())
+
+    def assert_deploys_the_same(self, clusters=CLUSTERS):
+        """Follows the printed steps: the new files join the old, and the GitRepo is replaced."""
+        before = on_fleet(self.old, clusters, warnings=True)
+        assert not tree(self.new).keys() & tree(self.old).keys()
+        write(self.old, tree(self.new))
+        run("generate", "-f", self.old)
+        new_gitrepo = next(self.old.glob("deploy*/bootstrap/*.yaml"))
+        assert_same(before, on_fleet(self.old, clusters, "--gitrepo", new_gitrepo, warnings=True))
+        return before
+
+
+def assert_same(before, after):
+    assert any(before.values())
+    assert {x: before[x].keys() for x in before} == {x: after[x].keys() for x in after}
+    for cluster, releases in before.items():
+        services = {each.name for each in releases.values()}
+        for key, old in releases.items():
+            new = after[cluster][key]
+            assert new.name == old.name
+            assert set(new.raw["dependsOn"]) & services == set(old.raw["dependsOn"]) & services
+            assert in_order(new.objects or []) == in_order(old.objects or [])
+            assert old.raw["mode"] == "raw" or exactly(new.values) == exactly(old.values)
+            assert old.objects is not None or new.raw["chart"] == old.raw["chart"]
+
+
+@pytest.mark.parametrize("mode", ["configmap", "inline"])
+@pytest.mark.parametrize("name", CASE_NAMES)
+def test_a_generated_repo_imports_and_generates_the_same_again(name, mode, tmp_path):
+    case, first, second = copy_case(name, tmp_path), tmp_path / "first", tmp_path / "second"
+    edit(case / "gitopsmith.yaml", "project:\n", f"project:\n  fleet: {{values: {mode}}}\n")
+    run("generate", "-f", case, "-o", first, "--engine", "fleet")
+    run("import", first, "-o", second)
+    run("generate", "-f", second)
+    clusters = {TARGETS.get(entry, entry) for entry in expected(name)}
+    assert_same(on_fleet(first, clusters), on_fleet(second, clusters))
+
+
+def test_every_mode_keeps_its_names_order_and_content(tmp_path):
+    patch = "spec: {replicas: 3, paused: null, template: {spec: {containers: [%s]}}}"
+    files = {
+        "apps/db/fleet.yaml": "labels: {tier: data}\ndefaultNamespace: data\n" + REMOTE,
+        "apps/web/fleet.yaml": "namespace: web\n"
+        + "dependsOn: [{selector: {matchLabels: {tier: data}}}]\n"
+        + customized(PROD + ", yaml: {overlays: [big]}"),
+        "apps/web/pod.yaml": POD,
+        "apps/web/map.yaml": "# Ask Operations first.\n" + MAP,
+        "apps/web/overlays/big/pod_patch.yaml": patch
+        % "{name: proxy, image: 'proxy:2'}, {name: web, env: [{name: C, value: c}]}",
+        "apps/built/fleet.yaml": "kustomize: {dir: base}\n"
+        + customized(PROD + ", kustomize: {dir: prod}"),
+        "apps/built/base/kustomization.yaml": KUSTOMIZATION + "resources: [map.yaml]",
+        "apps/built/base/map.yaml": OTHER,
+        "apps/built/prod/kustomization.yaml": KUSTOMIZATION
+        + "resources: [../base]\nnamePrefix: p-",
+        "apps/packed/fleet.yaml": "helm: {chart: 'https://example.com/app-1.0.0.tgz'}",
+        "apps/own/fleet.yaml": "helm: {chart: chart, values: {on: 1, a: '<< shared.x >>'}}",
+        **echo("apps/own/chart"),
+    }
+    done = Import(tmp_path, repo() | files)
+    assert "5 identical, 0 different, 0 not imported" in done.report
+    assert done.spec["services"]["web"]["dependsOn"] == ["db"]
+    assert b"# Ask Operations" in tree(done.new)["manifests/web/base/map.yaml"]
+    done.assert_deploys_the_same()
+
+
+def test_options_become_settings_where_the_spec_has_them(tmp_path):
+    options = """
+        paused: true
+        createNamespace: false
+        namespaceLabels: {team: a}
+        diff: {comparePatches: [{apiVersion: v1, kind: Service, jsonPointers: [/spec/x]}]}
+        helm:
+          chart: oci://registry.example.com/charts/app
+          timeoutSeconds: 30
+          atomic: true
+          valuesFrom: [{secretKeyRef: {name: keys}}]
+    """
+    own = "paths: [apps]\n  keepResources: true\n  pollingInterval: 1m\n  clientSecretName: git"
+    spec = Import(tmp_path, {"gitrepo.yaml": gitrepo(own), "apps/a/fleet.yaml": options}).spec
+    assert spec["project"]["credentials"] == {"git": "git"}
+    assert spec["project"]["fleet"]["gitRepo"] == {"pollingInterval": "1m"}
+    assert spec["services"]["a"] == {
+        "namespace": "default",
+        "release": "shop-apps-a",
+        "chart": {"repo": "oci://registry.example.com/charts", "name": "app", "version": "*"},
+        "sync": {"auto": False, "timeout": 30},
+        "protect": True,
+        "namespaceLabels": {"team": "a"},
+        "ignoreDrift": [{"apiVersion": "v1", "kind": "Service", "paths": ["/spec/x"]}],
+        "names": {"chart": "shop-apps-a"},
+        "fleet": {"createNamespace": False, "helm": {"atomic": True}},
+        "valuesFrom": [{"secret": "keys"}],
+    }
+
+
+TEMPLATED = """  values:
+    host: web.${ .ClusterName }.example.com
+    size: ${ get .ClusterLabels "size" | quote }
+    env: global.fleet.clusterLabels.env
+    script: echo ${`${`}HOME}
+"""
+
+
+def test_selectors_that_do_not_overlap_become_entries_with_live_values(tmp_path):
+    eu = "clusterSelector: {matchLabels: {env: prod, region: eu}}"
+    changes = customized(
+        "clusterSelector: {matchLabels: {env: lab}}, doNotDeploy: true",
+        eu + ", helm: {values: {a: 1}}",
+        PROD + ", helm: {values: {a: 2}}",
+    )
+    done = Import(tmp_path, repo() | {"apps/a/fleet.yaml": REMOTE + TEMPLATED + changes})
+    assert list(done.spec["clusters"]) == ["prod-eu", "lab", "prod", "others"]
+    assert "a live value is always text" in done.stderr
+    before = done.assert_deploys_the_same([*CLUSTERS, fleet_cluster("x", {"env": "lab"})])
+    assert before["x"] == {}
+
+
+def test_a_cluster_that_is_left_out_by_name_stays_out_of_a_wider_selector(tmp_path):
+    files = {"apps/a/fleet.yaml": REMOTE + customized("clusterName: dev, doNotDeploy: true")}
+    assert Import(tmp_path, repo() | files).assert_deploys_the_same()["dev"] == {}
+
+
+@pytest.mark.parametrize(
+    "other", ["clusterSelector: {matchLabels: {region: eu}}", "clusterName: dev", "clusterGroup: x"]
+)
+def test_targets_that_may_overlap_need_the_clusters(other, tmp_path):
+    files = {"apps/a/fleet.yaml": REMOTE + customized(PROD, other)}
+    done = Import(tmp_path, repo() | files, code=1)
+    assert "pass --clusters" in done.stderr
+    assert not done.new.exists()
+
+
+def test_with_the_clusters_templates_are_run_and_keep_their_types(tmp_path):
+    more = """    count: ${ .ClusterLabels.size }
+    note: "size: ${ .ClusterLabels.size }"
+  templateValues:
+    zones: '${ if eq .ClusterLabels.env "prod" }[a, b]${ else }[a]${ end }'
+"""
+    files = {"apps/a/fleet.yaml": REMOTE + TEMPLATED + more}
+    done = Import(tmp_path, repo() | files, clusters=CLUSTERS)
+    assert done.spec["services"]["a"]["values"]["host"] == "web.<< cluster.name >>.example.com"
+    assert shown(done.new)["dev"]["a"]["values"]["count"] == 1
+    done.assert_deploys_the_same()
+
+
+@pytest.mark.parametrize("one_cluster", [False, True])
+def test_copied_folders_become_one_service(one_cluster, tmp_path):
+    files = {}
+    for env, replicas in (("dev", 1), ("prod", 3)):
+        target = "clusterName: main" if one_cluster else {"dev": DEV, "prod": PROD}[env]
+        for name, more in (("db", ""), ("web", f"dependsOn: [{{name: shop-apps-{env}-db}}]\n")):
+            files |= echo(f"apps/{env}/{name}") | {
+                f"apps/{env}/{name}/fleet.yaml": f"overrideTargets: [{{{target}}}]\n{more}"
+                f"defaultNamespace: {name}-{env}\nhelm: {{values: {{replicas: {replicas}}}}}"
+            }
+    done = Import(tmp_path, repo() | files)
+    assert [*done.spec["clusters"], *done.spec["services"]] == ["dev", "prod", "db", "web"]
+    assert done.spec["services"]["web"]["overrides"]["prod"] == {"values": {"replicas": 3}}
+    assert [path.name for path in (done.new / "charts").iterdir()] == ["echo"]
+    done.assert_deploys_the_same([*CLUSTERS, fleet_cluster("main")])
+
+
+def test_what_is_not_imported_says_why_and_goes_on_running(tmp_path):
+    files = {
+        "apps/a/fleet.yaml": REMOTE + "dependsOn: [{name: shop-apps-b}]",
+        "apps/b/fleet.yaml": REMOTE + "  values: {a: '${ .ClusterName | upper }'}",
+        "apps/c/fleet.yaml": REMOTE.replace("1.2.3", "'1;2'"),
+    }
+    done = Import(tmp_path, repo(targets=f"[{{{PROD}}}]") | files, code=1)
+    assert "1 identical, 0 different, 2 not imported" in done.report
+    assert "its values depend on ${ .ClusterName | upper }: pass --clusters" in done.report
+    assert done.report.count("it goes on running from its old folder") == 2
+    assert len(done.assert_deploys_the_same()["prod-eu"]) == 3
+
+
+def test_what_cannot_go_on_running_is_the_first_step(tmp_path):
+    files = {"fleet.yaml": "imageScans: [{image: a}]", "map.yaml": MAP, "b/fleet.yaml": REMOTE}
+    report = Import(tmp_path, repo("[.]") | files, code=1).report
+    assert "1. Add shop to the spec, or switching over may uninstall" in report
+    assert "kubectl patch gitrepo shop -n fleet-default" in report
+
+
+def test_a_hook_that_was_a_plain_object_is_a_difference(tmp_path):
+    hook = MAP.replace("settings}", "settings, annotations: {helm.sh/hook: pre-install}}")
+    done = Import(tmp_path, repo() | {"apps/a/fleet.yaml": "", "apps/a/x.yaml": hook}, code=1)
+    assert "different     a\n" in done.report
+    assert "Helm hooks" in done.report
+    assert done.spec["services"].keys() == {"a"}
+
+
+def test_a_chart_keeps_its_file_dependency_and_takes_no_path_of_the_old_repo(tmp_path):
+    dependency = "{name: echo, version: '*', repository: 'file://../../charts/echo'}"
+    files = echo("charts/echo") | {
+        "deploy/notes.txt": "ours",
+        "apps/a/fleet.yaml": "helm: {values: {echo: {a: 1}}}",
+        "apps/a/Chart.yaml": "apiVersion: v2\nname: a\nversion: 1.0.0\n"
+        + f"dependencies: [{dependency}]",
+    }
+    done = Import(tmp_path, repo() | files)
+    assert "kubectl replace -f deploy-2/bootstrap/" in done.report
+    done.assert_deploys_the_same()
+
+
+def test_a_spec_stands_for_one_gitrepo(tmp_path):
+    files = {"a/fleet.yaml": REMOTE, "b/fleet.yaml": REMOTE}
+    files |= {f"{x}.yaml": gitrepo(f"paths: [{x}]", name=f"team.{x}") for x in "ab"}
+    assert "--gitrepo: team.a, team.b" in Import(tmp_path, files, code=1).stderr
+    assert "can name team.a and team.b" in Import(tmp_path, files, "--gitrepo", "c", code=1).stderr
+    spec = Import(tmp_path, files, "--gitrepo", "team.b").spec
+    assert (spec["project"]["rootName"], list(spec["services"])) == ("team.b", ["b"])
+
+
+def test_the_gitrepo_may_come_from_the_export(tmp_path):
+    files = {"a/fleet.yaml": REMOTE}
+    assert "kubectl get gitrepos" in Import(tmp_path, files, code=1).stderr
+    spec = Import(tmp_path, files, clusters=[yaml.safe_load(gitrepo())]).spec
+    assert spec["services"]["a"]["names"] == {"chart": "shop-a"}
+
+
+def test_the_new_folder_must_be_empty_and_outside_the_old(tmp_path):
+    old = write(tmp_path / "old", repo() | {"apps/a/fleet.yaml": REMOTE})
+    assert "is never changed" in run("import", old, "-o", old / "new", code=1).stderr
+    assert "is not empty" in run("import", old, "-o", tmp_path, code=1).stderr
+
+
+def test_a_migration_names_what_does_not_carry_over(tmp_path):
+    files = {
+        "apps/a/fleet.yaml": REMOTE + "  atomic: true\n  values: {a: 1}",
+        "apps/b/fleet.yaml": REMOTE + "  valuesFrom: [{secretKeyRef: {name: keys}}]",
+        "apps/c/fleet.yaml": "",
+        "apps/c/map.yaml": MAP,
+    }
+    done = Import(tmp_path, repo() | files, "--engine", "argocd", clusters=CLUSTERS, code=1)
+    assert "1 identical, 1 different, 1 not imported" in done.report
+    assert "fleet.helm.atomic does not carry over" in done.report
+    assert "valuesFrom works only on Fleet" in done.report
+    assert done.spec["project"]["engine"] == "argocd"
+    assert shown(done.new)["dev"]["a"]["values"] == {"a": 1}
+
+
+def test_a_chart_by_url_renders_and_is_refused_on_argo_cd(tmp_path):
+    handler = partial(SimpleHTTPRequestHandler, directory=package_echo(tmp_path, "app", "1.0.0"))
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/app-1.0.0.tgz"
+        files = {"apps/a/fleet.yaml": f"helm: {{chart: '{url}', values: {{a: 1}}}}"}
+        new = Import(tmp_path, repo() | files).new
+        rendered = run("render", "-f", new, "--cluster", "all").stdout
+        server.shutdown()
+    assert echoed(filter(None, yaml.safe_load_all(rendered))) == {"a": 1}
+    assert "works only on Fleet" in run("generate", "-f", new, "--engine", "argocd", code=1).stderr
+
+
+def test_a_migration_reports_a_sync_wave(tmp_path):
+    application = """
+        apiVersion: argoproj.io/v1alpha1
+        kind: Application
+        metadata: {name: a, annotations: {argocd.argoproj.io/sync-wave: "2"}}
+        spec:
+          project: default
+          destination: {name: dev, namespace: apps}
+          source: {repoURL: "https://git.example.com/shop", path: a, targetRevision: main}
+    """
+    done = Import(tmp_path, {"app.yaml": application, "a/map.yaml": MAP}, "--engine=fleet", code=1)
+    assert "its place in the order does not carry over" in done.report
+
+
+def test_a_migration_from_argo_cd_deploys_the_same_values_on_fleet(tmp_path):
+    case, first, second = copy_case("iot", tmp_path), tmp_path / "first", tmp_path / "second"
+    run("generate", "-f", case, "-o", first, "--engine", "argocd")
+    run("import", first, "-o", second, "--engine", "fleet")
+    run("generate", "-f", second)
+    deployed = on_fleet(second, list(expected("iot")))
+    for cluster, services in expected("iot").items():
+        for each in services.values():
+            found = deployed[cluster][each["namespace"], each["release"]]
+            assert exactly(found.values) == exactly(each["values"])
