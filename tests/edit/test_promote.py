@@ -108,6 +108,15 @@ def test_a_cluster_with_its_own_tag_is_promoted_too(tmp_path):
     assert [each["image"]["tag"] for each in repo.gets("api").values()] == ["c"] * 3
 
 
+def test_a_group_may_differ_in_all_but_its_versions(tmp_path):
+    ours = "{values: {image: '<< cluster.name >>.io/api:2', host: << cluster.name >>}}"
+    repo = two_sides(tmp_path, "{values: {image: 'api:1'}}", ours)
+    back = "promote", "--from", "production", "--to", "staging"
+    assert "differ in values.host" in repo.refuses(*back, "--key", "values.host")
+    repo.edit(*back)
+    assert repo.gets("api")["staging"] == {"image": "api:2"}
+
+
 def test_a_key_is_copied_whole(tmp_path):
     repo = two_sides(
         tmp_path, "{values: {f: {a: '1', c: [1]}, g: 1}}", "{values: {f: {a: 1, b: 2}, g: 2}}"

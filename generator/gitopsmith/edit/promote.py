@@ -12,7 +12,7 @@ from gitopsmith.edit.images import split_image
 from gitopsmith.edit.keys import plain, value_at
 from gitopsmith.edit.patch import ABSENT
 from gitopsmith.edit.settle import Wish, members, outranks, service_named, settle
-from gitopsmith.edit.versions import Comparison, Versions
+from gitopsmith.edit.versions import Comparison, Versions, fingerprint
 from gitopsmith.errors import Problems, error
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.resolve.value import Value
@@ -53,7 +53,7 @@ def _wishes(
     keys: list[KeyPath],
     warnings: Problems,
 ) -> Iterator[Wish]:
-    distinct = list({(each.values, each.settings): each for each in models}.values())
+    distinct = list({fingerprint(each, keys): each for each in models}.values())
     wanted = {each: _agreed(distinct, each, keys, warnings) for each in copies}
     for path in dict.fromkeys(path for versions in wanted.values() for path in versions):
         now = {each: value_at(each, path) for each in copies}

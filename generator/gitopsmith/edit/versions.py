@@ -7,7 +7,7 @@ from typing import Any
 
 from gitopsmith.edit.images import is_image_version, names_an_image, split_image
 from gitopsmith.edit.keys import plain, value_at
-from gitopsmith.edit.patch import child
+from gitopsmith.edit.patch import child, descend
 from gitopsmith.errors import Problems, error
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.resolve.plan import chart_form
@@ -93,6 +93,19 @@ class Comparison:
     def _leave(self, path: Sequence[str], value: Value, reason: str) -> None:
         help = "use `gitopsmith set` if it should change"
         self._warnings.warn(f"{KeyPath(path)} stays: {reason}", value.place, help, **self._copy.on)
+
+
+def fingerprint(model: Deployment, keys: Sequence[KeyPath]) -> str:
+    """Equal for deployments that have the same to give, so that only one need be compared."""
+    chart = {key: text for key, text in (model.settings.chart or {}).items() if key != "repo"}
+    pins = [chart, *(plain(value_at(model, path)) for path in keys)]
+    for path, leaf in model.values.leaves():
+        if path and path[-1].lower().endswith(("tag", "digest")):
+            parent = descend(model.values, path[:-1])
+            pins += [(path, leaf.data)] * is_image_version(path, [parent])
+        elif path and (image := split_image(path, leaf.data)):
+            pins.append((path, image[0].rpartition("/")[2], image[1]))
+    return repr(pins)
 
 
 def _pairs(new: Value | None, old: Value | None) -> Iterator[tuple[str, Any, Any]]:

@@ -104,7 +104,7 @@ class Leaks:
             # A file without lines, so that the message quotes none.
             file = File(node.file.name)
             file.lines = []
-            message = f"{keys[-1].text if keys else 'this'} looks like {what}, and would be in git"
+            message = f"{name or 'this value'} looks like {what}, and would be in git"
             self._problems.warn(message, Place(file, node.line, node.column), _HELP)
 
     def _check_map(self, node: Node, keys: tuple[Node, ...], name: str) -> None:
