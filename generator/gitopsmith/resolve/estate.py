@@ -72,6 +72,10 @@ class Settings:
     fleet: dict[str, Any]
     argocd: dict[str, Any]
 
+    @property
+    def drops_helm(self) -> bool:
+        return (self.argocd.get("source") or {}).get("helm", {}) is None
+
 
 @dataclass(eq=False, slots=True)
 class Deployment:

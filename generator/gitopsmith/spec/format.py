@@ -162,7 +162,7 @@ _ARGOCD = PassThrough(
         "metadata": PassThrough("", dict.fromkeys(("labels", "annotations"), Data())),
         "project": _SCALAR,
         "destination": Data(),
-        "source": PassThrough("", {"helm": PassThrough("", {"valueFiles": _LIST})}, ("helm",)),
+        "source": PassThrough("", {"helm": PassThrough("", {"valueFiles": _LIST})}),
         "sources": ListOf("", Data()),
     },
     ("destination", "sources"),

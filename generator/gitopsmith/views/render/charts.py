@@ -40,17 +40,25 @@ class Charts:
         if "url" in chart:
             return once(self._published, "", chart["url"], "*", place=place)
         if "git" in chart:
-            return once(self._git, chart["git"], chart["ref"], chart.get("path", "."), place=place)
+            address = chart["git"], chart["ref"], chart.get("path", ".")
+            # Fleet deploys a folder of plain YAML too, and so does Argo CD without a `helm` block.
+            may_be_plain = self._engine == "fleet" or settings.drops_helm
+            return once(self._git, *address, may_be_plain, place=place)
         return once(self._published, chart["repo"], chart["name"], chart["version"], place=place)
 
     def _published(self, repo: str, name: str, version: str, place: Place) -> Chart:
         archive = self._downloads.archive(repo, name, version, place)
         return _chart(archive, {"charts/chart.tgz": archive.read_bytes()}, place)
 
-    def _git(self, url: str, ref: str, path: str, place: Place) -> Chart:
+    def _git(self, url: str, ref: str, path: str, may_be_plain: bool, place: Place) -> Chart:
         """Read like a chart of the user's own, so that it stays inside its repo too."""
         source = WorkTree(self._downloads.checkout(url, ref, place))
         if source.kind(f"{path}/Chart.yaml", place) != "file":
+            if may_be_plain and (names := source.glob(f"{path}/**/*.yaml", place)):
+                # Helm passes what is in crds/ through as it is.
+                files = {f"crds/{name}": source.read(name) for name in names}
+                files["Chart.yaml"] = b"{apiVersion: v2, name: plain, version: 1.0.0}"
+                return Chart(lay_out(self._work.folder(), files), "")
             raise error(f"{url} has no chart in {path} at {ref}", place, "check `path` and `ref`")
         return self._local(RepoFolders(source, Problems()).chart(path, place), place)
 
