@@ -60,7 +60,7 @@ def external_secret(deployment: Deployment, problems: Problems) -> None:
 def without_helm(deployment: Deployment, problems: Problems) -> None:
     """`helm: null` makes Argo CD read a git folder as plain YAML, where no value would arrive."""
     settings = deployment.settings
-    if settings.drops_helm and (deployment.values.data or "git" not in (settings.chart or ())):
+    if deployment.values.data or "git" not in (settings.chart or ()):
         help = "that is only for a git folder of plain YAML, which takes no values"
         place = settings.value.at("argocd", "source", "helm").place
         problems.error("argocd.source.helm cannot be null", place, help, **deployment.on)

@@ -124,6 +124,7 @@ class Resolver:
                 chartless.append((deployment, scope))
             if deployment.settings.external_secret:
                 checks.external_secret(deployment, self._problems)
+            if deployment.settings.drops_helm:
                 checks.without_helm(deployment, self._problems)
             self._count(deployment)
         for deployment, scope in chartless:
