@@ -17,6 +17,8 @@ from gitopsmith.source import Source
 from gitopsmith.yaml.read import read_document
 from gitopsmith.yaml.scalars import meaning
 
+_TYPES: dict[str, type] = {"str": str, "bool": bool}
+
 
 def typed(given: Mapping[str, str]) -> dict[str, Any]:
     """Answers as they were typed after --data."""
@@ -50,8 +52,9 @@ def stored(repo: Source) -> tuple[int, dict[str, Any]]:
     if version.data > starter.VERSION:
         message = f"these answers have format version {version.data}: upgrade gitopsmith"
         raise error(message, version.place)
-    for key, node in root.data.items():
-        if node.data is None or isinstance(node.data, dict):
+    for key, question in starter.questions(version.data).items():
+        wanted = list if question.get("multiselect") else _TYPES[question["type"]]
+        if (node := root.get(key)) and not isinstance(node.data, wanted):
             raise error(f"{key} has no valid answer", node.place, "restore this file from git")
     return version.data, {key: item for key, item in root.plain().items() if key != "_version"}
 

@@ -15,7 +15,7 @@ from gitopsmith.output.lock import LOCK, digest
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.scaffold import starter
 from gitopsmith.scaffold.answers import stored
-from gitopsmith.scaffold.merge import as_written, merge
+from gitopsmith.scaffold.merge import as_written, merge, merge_keys
 from gitopsmith.scaffold.plan import Plan
 from gitopsmith.scaffold.update import retire
 from gitopsmith.source import WorkTree
@@ -79,11 +79,16 @@ def _carry_edits(pending: Change, tree: Tree, problems: Problems) -> starter.Fil
             problems.warn("this file was deleted by hand, and stays deleted", place)
         elif old is None or digest(old) not in digests:
             problems.error("this file was edited, and the spec has changed too", place, _WAY_OUT)
-        elif new is not None and (merged := merge(bare(old), bare(found), new)).is_clean:
-            edited[path] = merged.content
+        elif new is not None and (merged := _merged(bare(old), bare(found), new)) is not None:
+            edited[path] = merged
         else:
             problems.error("the edits to this file do not fit its ejected form", place, _WAY_OUT)
     return edited
+
+
+def _merged(old: bytes, edited: bytes, new: bytes) -> bytes | None:
+    by_line = merge(old, edited, new)
+    return by_line.content if by_line.is_clean else merge_keys(old, edited, new)
 
 
 def _retire_scaffolding(repo: WorkTree, problems: Problems) -> Plan:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import PurePosixPath
 
-from gitopsmith.errors import error
+from gitopsmith.errors import GitopsmithError, error
 from gitopsmith.scaffold.starter import Files
 from gitopsmith.source import WorkTree
 
@@ -30,12 +31,15 @@ class Plan:
         return self.repo.read(path) if self.repo.kind(path) else None
 
     def write(self, path: str, content: bytes) -> None:
+        for parent in map(str, PurePosixPath(path).parents):
+            if self.repo.kind(parent) == "file":
+                raise _in_the_way(parent)
         if self.read(path) != content:
             self.written[path] = content
 
     def create(self, path: str, content: bytes) -> None:
         if self.read(path) not in (None, content):
-            raise error(f"{path} is in the way", help="move it; nothing was written")
+            raise _in_the_way(path)
         self.write(path, content)
 
     def offer(self, path: str, content: bytes) -> None:
@@ -63,3 +67,7 @@ class Plan:
                 (root / path).write_bytes(content)
         except OSError as failure:
             raise error(f"cannot write {failure.filename}: {failure.strerror}") from None
+
+
+def _in_the_way(path: str) -> GitopsmithError:
+    return error(f"{path} is in the way", help="move it; nothing was written")

@@ -35,8 +35,8 @@ class Starter:
     records: Files  # ours
 
 
-def questions() -> dict[str, dict[str, Any]]:
-    config = yaml.safe_load(_config(VERSION).read_bytes())
+def questions(version: int = VERSION) -> dict[str, dict[str, Any]]:
+    config = yaml.safe_load(_config(version).read_bytes())
     return {key: question for key, question in config.items() if not key.startswith("_")}
 
 

@@ -49,7 +49,7 @@ def update(root: Path, changed: Mapping[str, Any], problems: Problems) -> Plan:
 
 def retire(files: starter.Files, plan: Plan) -> list[str]:
     """Remove those that are still as we wrote them. Returns those that the user has edited."""
-    edited = []
+    edited: list[str] = []
     for path, content in sorted(files.items()):
         if (found := plan.read(path)) is not None:
             (plan.removed if as_written(found) == content else edited).append(path)
