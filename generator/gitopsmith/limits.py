@@ -22,6 +22,7 @@ OUTPUT_SIZE = 512 * MIB
 OUTPUT_FILES = 500_000
 ERRORS = 1_000
 WORK = 30_000_000  # steps: see meter.py
+WORK_PER_DEPLOYMENT = 250  # further steps, so that a large estate is not refused for its size
 
 
 def spell(size: int) -> str:

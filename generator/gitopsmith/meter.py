@@ -54,8 +54,9 @@ def charge(steps: int, at: Any = None) -> None:
         if at is not None:
             meter.at = at
         if meter.left < 0:
-            help = "look for something large that repeats, use `selector` entries, or split it"
-            stop(f"this spec is over the limit of {limits.WORK:,} steps of work", help)
+            help = "look for something large that repeats, use `selector` entries, or split the spec"
+            limit = f"{limits.WORK:,} steps of work, plus {limits.WORK_PER_DEPLOYMENT} a deployment"
+            stop(f"this spec is over the limit of {limit}", help)
 
 
 def stop(message: str, help: str) -> None:

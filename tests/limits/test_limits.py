@@ -138,7 +138,7 @@ def test_input_past_a_limit_is_refused_with_the_place_and_the_limit(tmp_path, me
 
 def test_every_limit_is_tested_and_documented():
     names = set(filter(str.isupper, vars(limits))) - {"MIB", "NODE_SIZE"}
-    assert names == PAST.keys()
+    assert names == {*PAST, "WORK_PER_DEPLOYMENT"}
     page = (ROOT / "docs/limits.md").read_text()
     for size in (getattr(limits, name) for name in names):
         assert f"| {limits.spell(size) if size % limits.MIB == 0 else f'{size:,}'}" in page
@@ -153,3 +153,8 @@ def test_input_just_within_the_limits_is_generated(tmp_path):
     )
     capped(tmp_path, files | {"v": "#" * 8 * 2**20}, code=0)
     assert "- " * 96 + "x" in (tmp_path / "deploy/values/s0/base.yaml").read_text()
+
+
+def test_each_deployment_allows_more_work(tmp_path):
+    files = spec(clusters(100), services("values: {a: << cluster.name >>}", 30))
+    capped(tmp_path, files, work=100_000, code=0)

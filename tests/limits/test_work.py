@@ -129,6 +129,7 @@ def test_the_errors_found_before_the_stop_are_reported(tmp_path):
         "<< a" * 300_000,
         "\\" * 10**6 + "<<",
         "1" * 10**6 + "x",
+        "-" * 10**6 + "x\xa0y",
         "ab " * 300_000 + "!",
     ],
     ids=lambda text: repr(text[:8]),

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Any, TypeVar
 
-from gitopsmith import limits
+from gitopsmith import limits, meter
 from gitopsmith.errors import GitopsmithError, Problems
 from gitopsmith.resolve import checks
 from gitopsmith.resolve.compile import Compiler
@@ -162,6 +162,7 @@ class Resolver:
         return deployment
 
     def _count(self, deployment: Deployment) -> None:
+        meter.charge(-limits.WORK_PER_DEPLOYMENT)
         self._size += deployment.values.size + deployment.settings.value.size
         for manifest in deployment.manifests + deployment.manifests_before:
             self._size += manifest.body.size

@@ -17,7 +17,7 @@ from gitopsmith.yaml.scalars import meaning
 
 _CORE_TAG = "tag:yaml.org,2002:"
 # Text from a web page may have these in its indents or after a key. To YAML they are letters.
-_NO_BREAK_SPACE = re.compile(r"^[ -]*([\w./-]+:)?\xa0", re.MULTILINE)
+_NO_BREAK_SPACE = re.compile(r"^[ -]*+([\w./-]++:)?\xa0", re.MULTILINE)
 _QUOTE_BRACES = 'YAML reads a bare {{ as a map: put the whole value in quotes, as in "{{ .name }}"'
 
 
