@@ -80,7 +80,12 @@ def lift_defaults(services: dict[str, Service]) -> dict[Path, Column]:
             continue
         having = {name: each.columns.get(path, {}) for name, each in services.items()}
         # Names are kept by part, and do nothing for a service without that part.
-        gaps = (x for name in having for x in services[name].entries if x not in having[name])
+        gaps = (
+            entry
+            for name, each in services.items()
+            for entry in each.entries
+            if entry not in having[name] and not _replaces_null(each, entry, path, having)
+        )
         lacking = set() if path[0] == "names" else set(gaps)
         plain = {
             name: {entry: value for entry, value in column.items() if entry not in lacking}
@@ -103,6 +108,13 @@ def lift_defaults(services: dict[str, Service]) -> dict[Path, Column]:
             if set(each.columns.get(_RELEASE, {}).values()) == {name}:
                 del each.columns[_RELEASE]
     return defaults
+
+
+def _replaces_null(service: Service, entry: str, path: Path, having: dict[str, Column]) -> bool:
+    """Whether it has a map where the others have null, and so would not inherit that."""
+    return all(value is None for column in having.values() for value in column.values()) and any(
+        inner[: len(path)] == path and entry in column for inner, column in service.columns.items()
+    )
 
 
 def _usual(by_service: dict[str, Column]) -> tuple[Column, list[str]]:

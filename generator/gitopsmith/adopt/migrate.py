@@ -17,6 +17,7 @@ _LET_GO = {
 }
 _TITLES = {"fleet": "Fleet", "argocd": "Argo CD"}
 _HUBS = {"fleet": "local", "argocd": "in-cluster"}
+_ABSENCES = (None, ["CreateNamespace=false"])  # they only take back a generated option
 _HARMLESS = ("labels", "annotations", "metadata", "project")  # of the bundle or Application itself
 
 
@@ -35,13 +36,16 @@ def migrated(lowered: Lowered, old: str, new: str) -> tuple[Lowered, dict[str, s
         entries.append(Entry(entry.name, keys, entry.labels))
     clusters = (_cluster(x, names.get(x.name, x.name), new) for x in lowered.inventory.clusters)
     project = {x: lowered.project[x] for x in ("name", "repo", "branch") if x in lowered.project}
+    if project.get("branch") == "HEAD":  # Fleet would take it for a branch's name
+        del project["branch"]
     register = f"Register each cluster with {_TITLES[new]}, under the spec's name or labels."
+    lost = lowered.project.get("fleet", {}).get("gitRepo", ())
     return Lowered(
         project | {"engine": new},
         Inventory(tuple(clusters)),
         entries,
         [_unit(each, old, new) for each in lowered.units],
-        notes=lowered.notes,
+        notes=lowered.notes + [f"the GitRepo's {key} does not carry over" for key in lost],
         precautions=[register, _LET_GO[old]],
         steps=[f"Start {_TITLES[new]} on the repo:\nkubectl apply -f deploy/bootstrap/"],
     ), names
@@ -52,7 +56,8 @@ def left_behind(unit: Unit, old: str) -> list[str]:
     keys = []
     for key, value in unit.settings.get(old, {}).items():
         if key not in _HARMLESS:
-            keys += [f"{key}.{inner}" for inner in value] if isinstance(value, dict) else [key]
+            inner = value.items() if isinstance(value, dict) else ()
+            keys += [f"{key}.{x}" for x, item in inner if item not in _ABSENCES] if inner else [key]
     return [f"{old}.{key} does not carry over" for key in keys]
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from gitopsmith.adopt.model import Entry, Lowered, Skipped, Unit
 from gitopsmith.adopt.names import slug, unused
 from gitopsmith.engines.argocd.lower import clusters, content, naming, project, switch
-from gitopsmith.engines.argocd.lower.family import Family
+from gitopsmith.engines.argocd.lower.family import Family, Member
 from gitopsmith.engines.argocd.lower.settings import unit_of
 from gitopsmith.engines.argocd.scan import Application, ApplicationSet, Scan, scan
 from gitopsmith.engines.argocd.scan.model import HUB_NAME, HUB_SERVER
@@ -33,6 +33,11 @@ def lower(source: Source, inventory: Inventory, root: str | None) -> Lowered:
         raise error("no Application can be imported", help="; ".join(reasons[:3]))
     lowered = Lowered(project.project_of(family.scan, imported, namespace), Inventory())
     lowered.units, lowered.skipped = units, skipped
+    for unit in units:
+        extras = unit.settings.pop("argocd")
+        if extras.get("project") == lowered.project["name"]:
+            del extras["project"]
+        unit.settings |= {"argocd": extras} if extras else {}
     _place(lowered, imported, family.scan, selectors)
     _hand_over(lowered, imported, family)
     lowered.notes += _assumptions(family, imported, selectors, bool(inventory.of("argocd")))
@@ -100,13 +105,17 @@ def _place(
 ) -> None:
     """Give each unit its service and its entry."""
     known = {cluster.name: cluster for cluster in found.clusters}
-    places = naming.place([(each.name, each.destination.cluster) for each in imported])
+    places = naming.place(imported)
     entries = {(name, ""): entry for name, (entry, _) in selectors.items()}
     taken = {entry.name for entry in entries.values()}
     releases: dict[tuple[str, str], set[str]] = defaultdict(set)
     for unit, place in zip(lowered.units, places, strict=True):
         releases[place.cluster, unit.settings["namespace"]].add(unit.settings.get("release", ""))
+    # A service's set must not take the name, and so the place, of a set that stays.
+    staying = {each.name for each in found.sets} - {each.set_name for each in imported}
     for unit, (service, cluster, environment) in zip(lowered.units, places, strict=True):
+        if f"{lowered.project['name']}-{service}" in staying:
+            service = unused(service, {each.service for each in places})
         if cluster in selectors:
             # A cluster gets only one selector's services, so the entry cannot be split.
             service, environment = "-".join(filter(None, (service, environment))), ""
@@ -134,9 +143,8 @@ def _place(
 def _hand_over(lowered: Lowered, imported: list[Application], family: Family) -> None:
     """Name the new root, and say how to switch to it and what that leaves without an owner."""
     templated = [each for each in family.templated if each in family.members]
-    retired = list(
-        dict.fromkeys([*family.ancestors(templated), *templated, *family.ancestors(imported)])
-    )
+    retired: list[Member] = [*family.ancestors(templated), *templated]
+    retired += [each for each in family.ancestors(imported) if each not in retired]
     settings = lowered.project
     default = f"{settings['name']}-root"
     fresh = unused(default, {each.name for each in family.scan.applications})

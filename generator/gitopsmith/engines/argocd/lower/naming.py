@@ -7,6 +7,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from gitopsmith.adopt.names import slug, unused
+from gitopsmith.engines.argocd.scan import Application
 
 _ENVIRONMENT = re.compile(
     r"(?<![^-])(dev|development|test|testing|qa|uat|stage|staging|preprod|prod|production|sandbox)"
@@ -22,10 +23,14 @@ class Placed(NamedTuple):
     environment: str
 
 
-def place(applications: list[tuple[str, str]]) -> list[Placed]:
-    """For each name and cluster. No two of the results are equal."""
-    clusters = [cluster for _, cluster in applications]
-    names = [_without(_words(name), _words(cluster)) for name, cluster in applications]
+def place(applications: list[Application]) -> list[Placed]:
+    """No two of the results are equal."""
+    clusters = [each.destination.cluster for each in applications]
+    joint = _joint_names(applications)
+    names = [
+        joint.get(each) or _without(_words(each.name), _words(each.destination.cluster))
+        for each in applications
+    ]
     split = [_split(name) for name in names]
     seen: dict[tuple[str, str], set[str]] = defaultdict(set)
     for (stem, environment), cluster in zip(split, clusters, strict=True):
@@ -46,6 +51,23 @@ def place(applications: list[tuple[str, str]]) -> list[Placed]:
         taken[entry].add(service := unused(slug(stem), taken[entry]))
         placed.append(Placed(service, *entry))
     return placed
+
+
+def _joint_names(applications: list[Application]) -> dict[Application, str]:
+    """Where a set puts one chart or folder on several clusters: the words that all names have."""
+    alike = defaultdict(list)
+    for each in applications:
+        if each.set_name:
+            alike[each.set_name, *(one.chart or one.path for one in each.sources)].append(each)
+    joint: dict[Application, str] = {}
+    for group in alike.values():
+        if len({each.destination.cluster for each in group}) == len(group) > 1:
+            names = [
+                _without(_words(x.name), _words(x.destination.cluster)).split("-") for x in group
+            ]
+            common = (word for word in names[0] if all(word in name for name in names))
+            joint |= dict.fromkeys(group, "-".join(common))
+    return joint
 
 
 def _words(name: str) -> str:

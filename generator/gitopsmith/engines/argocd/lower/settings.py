@@ -11,10 +11,8 @@ from gitopsmith.engines.argocd.scan import Application, AppSource
 from gitopsmith.engines.argocd.scan.home import Origin
 from gitopsmith.engines.argocd.scan.nodes import plain
 from gitopsmith.engines.argocd.write.apps import FINALIZER, RETRY
-from gitopsmith.errors import Problems, error
-from gitopsmith.lint.common import Reader, join
-from gitopsmith.resolve.folders import is_vendored, items
-from gitopsmith.yaml.read import read_document
+from gitopsmith.errors import error
+from gitopsmith.lint.common import join
 
 _CREATES, _SERVER_SIDE = "CreateNamespace=true", "ServerSideApply=true"
 
@@ -68,24 +66,13 @@ def _add_content(unit: Unit, source: AppSource, family: Family) -> None:
         return
     unit.settings["release"], unit.values = source.release, source.values
     if source.local:
-        family.folders.chart(source.path, place)  # refuses what `generate` would
-        unit.settings["chart"], unit.files = {"path": source.path}, _chart(source.path, reader)
+        files = family.folders.chart(source.path, place).files
+        unit.files = {f"{source.path}/{name}": data for name, data in files.items()}
+        unit.settings["chart"] = {"path": source.path}
     elif Origin.of(source.repo, "") == Origin.of(family.scan.repo, ""):
         raise error(f"its chart is at {source.revision} of this repo, and a spec has one branch")
     else:
         unit.settings["chart"] = content.remote_chart(source)
-
-
-def _chart(folder: str, reader: Reader) -> dict[str, bytes]:
-    """A chart and those that it takes from the repo, each in its own place."""
-    source = reader.source
-    own = {path.removeprefix(f"{folder}/"): source.read(path) for path in source.walk(folder)}
-    files = {f"{folder}/{name}": data for name, data in own.items()}
-    for each in items(read_document(own["Chart.yaml"], folder, Problems()), "dependencies"):
-        name, repo = each.get("name"), each.get("repository")
-        if name and repo and repo.text.startswith("file://") and not is_vendored(name.text, own):
-            files |= _chart(join(folder, repo.text.removeprefix("file://")), reader)
-    return files
 
 
 def _sync(application: Application) -> tuple[Data, Data]:

@@ -1,0 +1,371 @@
+"""What `import` makes of Argo CD repos."""
+
+import copy
+import json
+
+import pytest
+import yaml
+
+from gitopsmith.engines.argocd.lower import observe
+from gitopsmith.engines.argocd.scan import scan
+from gitopsmith.inventory import Cluster, Inventory
+from gitopsmith.resolve.value import add_to
+from gitopsmith.source import WorkTree
+from support import run, write
+
+URL = "https://git.example.com/shop.git"
+HUB = "https://kubernetes.default.svc"
+FINALIZER = "resources-finalizer.argocd.argoproj.io"
+REGISTERED = {"argocd.argoproj.io/secret-type": "cluster"}
+CHART = {"repoURL": "https://charts.example.com", "chart": "web", "targetRevision": "1.0.0"}
+MAP = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}"
+AUTO = {"automated": {"prune": True}}
+
+
+def own(path, **more):
+    return {"repoURL": URL, "targetRevision": "main", "path": path, **more}
+
+
+def app(name="web", source=CHART, cluster="dev", metadata=None, **spec):
+    base = {"project": "default", "destination": {"name": cluster, "namespace": "shop"}}
+    return {
+        "apiVersion": "argoproj.io/v1alpha1",
+        "kind": "Application",
+        "metadata": {"name": name, **(metadata or {})},
+        "spec": add_to(base | {"source": source}, spec),
+    }
+
+
+def app_set(generators, template, name="set", **spec):
+    template = {key: template[key] for key in ("metadata", "spec")}
+    spec |= {"generators": generators, "template": template}
+    return app(name) | {"kind": "ApplicationSet", "spec": spec}
+
+
+def root(name="top", path="apps", policy=AUTO):
+    destination = {"namespace": "argocd"}
+    return app(name, own(path), "in-cluster", syncPolicy=policy, destination=destination)
+
+
+def helm(**options):
+    return CHART | {"helm": {"releaseName": "web", **options}}
+
+
+def export(**clusters):
+    return [
+        Cluster("argocd", name, labels=labels | REGISTERED, server=f"https://{name}.example.com")
+        for name, labels in clusters.items()
+    ]
+
+
+@pytest.fixture
+def adopt(tmp_path):
+    """Imports and generates. Gives the output; `.spec`, `.old` and `.new` have the rest."""
+
+    def adopt(*objects, files=None, clusters=(), args=(), code=0):
+        laid = {f"apps/{at}.yaml": json.dumps(each) for at, each in enumerate(objects)}
+        for path, content in (files or {}).items():
+            laid[path] = content if isinstance(content, str) else json.dumps(content)
+        adopt.old, adopt.new = write(tmp_path / "old", laid), tmp_path / "new"
+        if clusters:
+            secrets = (
+                {
+                    "kind": "Secret",
+                    "metadata": {"labels": each.labels},
+                    "stringData": {"name": each.name, "server": each.server},
+                }
+                for each in clusters
+            )
+            write(tmp_path, {"clusters.yaml": "\n---\n".join(map(json.dumps, secrets))})
+            args = [*args, "--clusters", tmp_path / "clusters.yaml"]
+        output = run("import", adopt.old, "-o", adopt.new, *args, code=code).output
+        if adopt.new.exists():
+            adopt.spec = yaml.safe_load((adopt.new / "gitopsmith.yaml").read_text())
+            run("generate", "-f", adopt.new)
+        return output
+
+    return adopt
+
+
+def applications(repo, clusters=()):
+    found = scan(WorkTree(repo), Inventory(tuple(clusters))).applications
+    return {each.name: each for each in found if each.destination.namespace != "argocd"}
+
+
+RICH = app(
+    "web",
+    helm(skipCrds=True, passCredentials=True, values="a: {b: null}"),
+    metadata={
+        "finalizers": [f"{FINALIZER}/background"],
+        "labels": {"team": "{{ not a template"},
+        "annotations": {"argocd.argoproj.io/sync-wave": "-2"},
+    },
+    project="team",
+    revisionHistoryLimit=0,
+    ignoreDifferences=[{"kind": "Secret", "jqPathExpressions": [".data"]}],
+    syncPolicy={
+        "automated": {"prune": False, "selfHeal": True, "allowEmpty": True},
+        "syncOptions": ["CreateNamespace=true", "ServerSideApply=true", "PruneLast=true"],
+        "retry": {"limit": 3},
+        "managedNamespaceMetadata": {"labels": {"a": "b"}},
+    },
+)
+
+
+@pytest.mark.parametrize("beside_a_set", [False, True])
+def test_an_application_comes_back_with_all_its_fields(adopt, beside_a_set):
+    other = app_set([{"list": {"elements": [{"n": "db"}]}}], app("{{n}}"))
+    bare = app("web-prod", helm(), "prod")
+    adopt(RICH, bare, *[other] * beside_a_set)
+    new = applications(adopt.new)
+    assert bool(new["web"].set_name) == beside_a_set
+    metadata, spec = new["web"].manifest["metadata"], copy.deepcopy(new["web"].manifest["spec"])
+    assert {key: metadata[key] for key in RICH["metadata"]} == RICH["metadata"]
+    assert spec.pop("sources")[0]["helm"].items() >= {("skipCrds", True), ("passCredentials", True)}
+    assert spec == {key: item for key, item in RICH["spec"].items() if key != "source"}
+    assert new["web"].sources[0].values == {"a": {"b": None}}
+    assert new["web-prod"].sync_policy == {"syncOptions": ["CreateNamespace=false"]}
+    assert not new["web-prod"].manifest["metadata"].keys() & {"finalizers", "labels"}
+
+
+def test_a_release_that_came_from_the_name_keeps_it(adopt):
+    adopt(app("shop-web-dev"), app("shop-web-prod", cluster="prod"), app("shop-db-dev"))
+    assert list(adopt.spec["services"]) == ["db", "web"]
+    assert all(name == x.sources[0].release for name, x in applications(adopt.new).items())
+
+
+def test_a_large_number_stays_a_parameter(adopt):
+    parameters = [{"name": "id", "value": "123456789012"}, {"name": "size", "value": "3"}]
+    adopt(app(source=helm(parameters=parameters)))
+    [source, _] = applications(adopt.new)["web"].sources
+    assert source.options["parameters"] == parameters[:1]
+    assert source.values == {"id": 123456789012, "size": 3}
+
+
+@pytest.mark.parametrize("in_a_set", [False, True])
+def test_an_unknown_server_and_a_missing_namespace_are_kept(adopt, in_a_set):
+    destination = {"name": None, "namespace": None, "server": "https://10.0.0.1:6443"}
+    far = app("far", destination=destination)
+    adopt(app_set([{"list": {"elements": [{"a": "b"}]}}], far) if in_a_set else far, app())
+    new = applications(adopt.new)
+    assert new["far"].destination[:3] == ("", "https://10.0.0.1:6443", "")
+    assert new["web"].destination[:3] == ("dev", "", "shop")
+
+
+@pytest.mark.parametrize(
+    ("source", "chart"),
+    [
+        (CHART | {"repoURL": "r.example.com/c"}, {"repo": "oci://r.example.com/c", "name": "web"}),
+        (
+            {"repoURL": "oci://r.example.com/c/web", "path": ".", "targetRevision": "1.0.0"},
+            {"repo": "oci://r.example.com/c", "name": "web"},
+        ),
+        (
+            {"repoURL": "https://git.example.com/up.git", "path": "c", "targetRevision": "v1"},
+            {"git": "https://git.example.com/up.git", "path": "c", "ref": "v1"},
+        ),
+    ],
+)
+def test_a_remote_chart_is_named_in_the_form_of_a_spec(adopt, source, chart):
+    adopt(app(source=source | {"helm": {"releaseName": "web"}}), root())
+    assert adopt.spec["services"]["web"]["chart"].items() >= chart.items()
+
+
+def test_environments_on_one_cluster_become_entries_of_one_service(adopt):
+    template = app(
+        "{{.path.basename}}-{{.env}}",
+        own("{{.path.path}}", helm={"valueFiles": ["{{.env}}.yaml"]}),
+        destination={"namespace": "{{.env}}"},
+    )
+    folders = {"git": {"repoURL": URL, "revision": "main", "directories": [{"path": "charts/*"}]}}
+    rows = {"list": {"elements": [{"env": "qa"}, {"env": "prod-eu"}]}}
+    files = {
+        f"charts/{chart}/{name}.yaml": content
+        for chart in ("api", "test-runner")
+        for name, content in [("Chart", f"name: {chart}"), ("qa", "n1: 1"), ("prod-eu", "n1: 3")]
+    }
+    generators = [{"matrix": {"generators": [folders, rows]}}]
+    adopt(app_set(generators, template, goTemplate=True), files=files)
+    assert adopt.spec["clusters"] == {"qa": {"target": "dev"}, "prod-eu": {"target": "dev"}}
+    assert list(adopt.spec["services"]) == ["api", "test-runner"]
+    assert applications(adopt.new)["test-runner-prod-eu"].sources[0].values == {"n1": 3}
+
+
+def selecting(name, labels, template=None):
+    template = template or app(f"{{{{name}}}}-{name}", helm(releaseName=name), "{{name}}")
+    return app_set([{"clusters": {"selector": {"matchLabels": labels}}}], template, name)
+
+
+def test_nested_selectors_stay_selectors_and_serve_clusters_that_were_never_seen(adopt):
+    live = helm(valuesObject={"host": "{{name}}.example.com", "tier": "{{values.tier}}"})
+    tiers = [
+        {"clusters": {"values": {"tier": "low"}}},
+        {"clusters": {"selector": {"matchLabels": {"env": "prod"}}, "values": {"tier": "high"}}},
+    ]
+    merged = [{"merge": {"mergeKeys": ["server"], "generators": tiers}}]
+    by_server = {"name": None, "server": "{{server}}"}
+    adopt(
+        app_set(merged, app("web-{{name}}", live, destination=by_server)),
+        selecting("pager", {"env": "prod", "region": "eu"}),
+        selecting("debug", {"env": "dev"}),
+    )
+    selectors = [each.get("selector") for each in adopt.spec["clusters"].values()]
+    assert selectors[:2] == [None, {"matchLabels": {"env": "prod", "region": "eu"}}]
+    assert selectors[-1] == {}
+    real = export(a={"env": "prod", "region": "eu"}, b={"env": "prod"}, c={"env": "dev"}, d={})
+    old, new = (observe(WorkTree(x), Inventory(tuple(real)), None) for x in (adopt.old, adopt.new))
+    assert len(old) == 7
+    assert {each.name: each for each in new} == {each.name: each for each in old}
+
+
+@pytest.mark.parametrize(
+    "objects",
+    [
+        [selecting("a", {"env": "prod"}), selecting("b", {"region": "eu"})],
+        [selecting("a", {}, app("{{name}}-a", cluster="{{name}}"))],  # the release has its name
+        [
+            selecting(
+                "a", {}, app("{{name}}", helm(values="e: x{{metadata.labels.env}}"), "{{name}}")
+            )
+        ],
+        [selecting("a", {}, app("{{name}}", helm(values="at: '{{server}}'"), "{{name}}"))],
+        [selecting("a", {"env": "prod"}), app(cluster="b")],  # b may match too
+    ],
+)
+def test_what_selectors_cannot_say_needs_an_export(adopt, tmp_path, objects):
+    assert "--clusters" in adopt(*objects, code=1)
+    if adopt.new.exists():
+        adopt.new.rename(tmp_path / "partial")
+    real = export(a={"env": "prod", "region": "eu"}, b={"env": "prod"})
+    adopt(*objects, clusters=real)
+    assert not any("selector" in each for each in adopt.spec["clusters"].values())
+    assert applications(adopt.new, real).keys() == applications(adopt.old, real).keys()
+
+
+@pytest.mark.parametrize(
+    ("broken", "why"),
+    [
+        (app("x", own("raw", plugin={"name": "p"})), "a plugin makes"),
+        (app("x", own("nowhere")), "is not in the repo"),
+        (app("x", own("empty")), "holds no manifests"),
+        (app("x", own("raw") | {"repoURL": "https://git.example.com/up.git"}), "not in this"),
+        (app("x", own("c", targetRevision="v1", helm={"version": "v3"})), "one branch"),
+        (app("x", helm(valueFiles=["prod.yaml"])), "prod.yaml is not in this checkout"),
+        (app("x", None, sources=[CHART, own("raw")]), "a second source"),
+        (app("x", helm()), "has the same release"),
+        (app("x", metadata={"namespace": "other"}), "in the namespace other"),
+        (app("x", syncPolicy={"automated": True}), "automated"),
+        (app("x", metadata={"labels": ["a"]}), "labels"),
+        (app_set([{"pullRequest": {"github": {}}}], app(), "x"), "a service outside the repo"),
+        (app_set([{"list": {"elements": []}}], app(), "x"), "makes no Application"),
+    ],
+)
+def test_what_a_spec_cannot_say_is_reported_and_left_running(adopt, broken, why):
+    files = {"raw/a.yaml": MAP, "empty/README.md": "", "root.yaml": root()}
+    output = adopt(app(), app("raw", own("raw")), broken, files=files, code=1)
+    assert why in output.partition("not imported  x\n")[2].splitlines()[0]
+    assert list(applications(adopt.new)) == ["raw", "web"]
+    assert "rootName" not in adopt.spec["project"]  # or the new root would prune it
+    assert "may uninstall" not in output
+
+
+def test_what_only_a_set_can_do_shows_as_a_difference(adopt):
+    strategy = {"type": "RollingSync", "deletionOrder": "Reverse"}
+    output = adopt(
+        app_set([{"list": {"elements": [{"a": "b"}]}}], app(), strategy=strategy), code=1
+    )
+    assert "options.ApplicationSet is gone" in output
+    assert output.index('"deletionOrder":null') < output.index("--cascade=orphan set")
+
+
+@pytest.mark.parametrize(
+    ("policy", "more", "name"),
+    [
+        (AUTO, {}, "top"),
+        ({"automated": {}}, {}, None),
+        (AUTO, {"apps/map.yaml": MAP}, None),
+    ],
+)
+def test_the_root_keeps_its_name_only_if_it_has_nothing_to_prune(adopt, policy, more, name):
+    output = adopt(app(), root(policy=policy), files=more, code=len(more))
+    assert adopt.spec["project"].get("rootName") == name
+    assert ("it also deploys ConfigMap a" in output) == bool(more)
+
+
+def test_the_spec_takes_over_the_project_and_opens_nothing(adopt):
+    rules = {
+        "sourceRepos": [CHART["repoURL"]],
+        "destinations": [{"name": "dev", "namespace": "s*"}],
+    }
+    team = app("team") | {"kind": "AppProject", "spec": rules}
+    output = adopt(team, app(project="team"), app("db", project="data"), root())
+    written = yaml.safe_load((adopt.new / "deploy/apps/_project.yaml").read_text())
+    assert written["metadata"]["name"] == "team"
+    assert written["spec"]["destinations"] == rules["destinations"]
+    assert not written["spec"]["clusterResourceWhitelist"]
+    assert f"sourceRepos allows {URL} in data." in output
+    projects = {name: each.project for name, each in applications(adopt.new).items()}
+    assert projects == {"web": "team", "db": "data"}
+
+
+def test_one_root_of_several_can_be_chosen(adopt):
+    files = {"other/db.yaml": app("db"), "roots/a.yaml": root(), "roots/b.yaml": root("b", "other")}
+    assert "there are top and b" in adopt(app(), files=files, args=["--gitrepo", "zzz"], code=1)
+    adopt(app(), files=files, args=["--gitrepo", "b"])
+    assert (adopt.spec["project"]["rootName"], list(applications(adopt.new))) == ("b", ["db"])
+
+
+def test_hooks_with_generated_names_and_charts_with_local_dependencies_are_carried(adopt):
+    hook = "{apiVersion: batch/v1, kind: Job, metadata: {generateName: %s, annotations: {%s: x}}}"
+    files = {
+        "raw/a.yaml": hook % ("a-", "argocd.argoproj.io/hook"),
+        "raw/b.yaml": hook % ("b-", "helm.sh/hook"),
+        "web/Chart.yaml": "{name: web, dependencies: [{name: lib, repository: 'file://../lib'}]}",
+        "lib/Chart.yaml": "name: lib",
+    }
+    output = adopt(app("raw", own("raw")), app("web", own("web")), files=files)
+    assert "2 identical" in output
+    assert list(adopt.new.glob("deploy/sources/**/charts/lib/Chart.yaml"))
+
+
+def test_what_a_set_spreads_over_clusters_is_one_service_whatever_the_rows_are_called(adopt):
+    rows = [{"team": "red", "to": "one"}, {"team": "blue", "to": "two"}]
+    adopt(app_set([{"list": {"elements": rows}}], app("{{team}}-guestbook", helm(), "{{to}}")))
+    assert list(adopt.spec["services"]) == ["guestbook"]
+    assert list(applications(adopt.new)) == ["red-guestbook", "blue-guestbook"]
+
+
+def test_having_no_retry_is_said_once_even_if_one_service_has_its_own(adopt):
+    adopt(app("a"), app("b"), app("c", syncPolicy={"retry": {"limit": 2}}))
+    assert adopt.spec["defaults"]["argocd"]["syncPolicy"]["retry"] is None
+    retries = [each.sync_policy.get("retry") for each in applications(adopt.new).values()]
+    assert retries == [None, None, {"limit": 2}]
+
+
+def test_selectors_carry_over_to_fleet_and_head_does_not(adopt):
+    raw = app("{{name}}-raw", own("raw", targetRevision="HEAD"), "{{name}}")
+    raw_set = selecting("raw", {"env": "prod"}, raw)
+    adopt(raw_set, files={"raw/a.yaml": MAP}, args=["--engine", "fleet"])
+    assert adopt.spec["clusters"] == {"prod": {"selector": {"matchLabels": {"env": "prod"}}}}
+    assert "branch" not in adopt.spec["project"]
+
+
+def test_a_set_that_stays_is_not_overwritten_by_a_new_one(adopt):
+    previews = app_set([{"pullRequest": {"github": {}}}], app("pr"), "shop-web")
+    web = app_set([{"list": {"elements": [{"a": "b"}]}}], app("web", own("raw")))
+    output = adopt(previews, web, files={"raw/a.yaml": MAP}, code=1)
+    assert applications(adopt.new)["web"].set_name == "shop-web-2"
+    assert "--cascade=orphan set\n" in output
+
+
+def test_a_chart_of_applications_is_retired_once_its_output_is_imported(adopt):
+    files = {
+        "apps/Chart.yaml": "name: apps",
+        "apps/templates/a.yaml": "apiVersion: argoproj.io/v1alpha1\nkind: Application\n{{ .x }}",
+        "root.yaml": root(),
+        "rendered.yaml": app(),
+    }
+    output = adopt(files=files, code=1)
+    assert "delete applications.argoproj.io top" in output
+    assert "rootName" not in adopt.spec["project"]
+    assert list(applications(adopt.new)) == ["web"]

@@ -1,0 +1,44 @@
+"""Generate, import, and generate again."""
+
+import shutil
+
+import pytest
+
+from gitopsmith.engines.argocd.scan import scan
+from gitopsmith.source import WorkTree
+from support import CASE_NAMES, copy_case, edit, run
+from support.deployed import exactly
+
+
+def round_trip(case, layout, tmp_path):
+    """The first generated repo, without its spec, and the second."""
+    repo, old, new = copy_case(case, tmp_path), tmp_path / f"{case}-old", tmp_path / f"{case}-new"
+    edit(repo / "gitopsmith.yaml", "\nproject:\n", f"\nproject:\n  argocd: {{layout: {layout}}}\n")
+    run("generate", "-f", repo, "--engine", "argocd")
+    shutil.copytree(repo / "deploy", old / "deploy")
+    run("import", old, "-o", new)
+    run("generate", "-f", new)
+    return old, new
+
+
+def deployed(repo):
+    """Each Application whole, with values and chart files in place of their paths."""
+    found = {}
+    for each in scan(WorkTree(repo)).applications:
+        manifest, source = each.manifest, each.sources[0]
+        if source.kind == "helm":
+            written = manifest["spec"]["sources"][0]
+            written["helm"]["valueFiles"] = source.values
+            if source.local:
+                files = sorted(x for x in (repo / source.path).rglob("*") if x.is_file())
+                written["path"] = [(x.name, x.read_text()) for x in files]
+        found[each.name] = exactly([manifest, each.set_name != ""])
+    return found
+
+
+@pytest.mark.parametrize("layout", ["applicationsets", "applications"])
+@pytest.mark.parametrize("case", CASE_NAMES)
+def test_an_imported_case_has_the_same_applications_and_root(case, layout, tmp_path):
+    old, new = map(deployed, round_trip(case, layout, tmp_path))
+    assert len(old) > 4
+    assert new == old
