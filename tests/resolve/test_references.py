@@ -165,3 +165,8 @@ def test_text_fields_take_what_was_typed_without_a_warning():
     assert (found["chart"]["version"], found["release"]) == ("1.10", "007")
     assert found["namespaceLabels"] == {"on": "no"}
     assert not warnings(spec)
+
+
+def test_a_character_that_no_engine_deploys_warns():
+    found = warnings('services: {app: {values: {"k\\x7f": "a\\x85", fine: "\\e\\t\\n"}}}')
+    assert [each[:4] for each in found.split("holds U+")[1:]] == ["007F", "0085"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 
 from gitopsmith import meter
 from gitopsmith.errors import GitopsmithError, Problems
@@ -14,6 +15,9 @@ from gitopsmith.spec.references import has_reference, parse
 from gitopsmith.spec.shape import Data, PassThrough, Record, Shape
 from gitopsmith.yaml.read import Node
 from gitopsmith.yaml.scalars import loses_spelling, spell
+
+# Both engines turn each object into JSON, which leaves these bare, and then read that as YAML.
+_UNDEPLOYABLE = re.compile("[\x7f-\x9f\ufffe\uffff]")
 
 
 class Compiler:
@@ -41,6 +45,8 @@ class Compiler:
     def _term(self, node: Node, layer: Layer, as_helm: bool) -> Term:
         data = node.data
         if isinstance(data, str):
+            if not data.isprintable():
+                self._check_characters(node)
             return self._text(node, layer, node.bare)
         if not isinstance(data, dict | list):
             if as_helm:
@@ -95,6 +101,8 @@ class Compiler:
 
     def _key(self, node: Node) -> str:
         if isinstance(node.data, str):
+            if not node.data.isprintable():
+                self._check_characters(node)
             return node.data
         if node.data is None:
             self._problems.error("a key cannot be null", node.place, "put it in quotes")
@@ -102,6 +110,12 @@ class Compiler:
             message = f"Helm reads the key {node.text} as {spell(node.data)}"
             self._problems.warn(message, node.place, f'write "{node.text}" to keep it')
         return spell(node.data)
+
+    def _check_characters(self, node: Node) -> None:
+        if found := _UNDEPLOYABLE.search(node.text):
+            message = f"neither engine can deploy an object that holds U+{ord(found[0]):04X}"
+            help = "the install fails, or it becomes a space: remove it, or use base64"
+            self._problems.warn(message, node.place, help)
 
     def _check_scalar(self, node: Node) -> None:
         help = f'write "{node.text}" to keep it as text'

@@ -192,7 +192,6 @@ def small(tmp_path, services, project=""):
         (f"  {'a' * 60}: {{release: a}}", "over the limit of 63"),
         ("  x:\n  x-b:", "p-x-b-a is taken by x on b-a"),
         ('  x: {chart: {git: "https://git.example.com/p", path: c, ref: v1}}', "two revisions"),
-        ('  x: {secrets: {store: s, keys: {k: "\\x85"}}}', "an object that holds U+0085"),
         ("  x: {argocd: {destination: {namespace: n}}}", "argocd.destination is generated"),
     ],
 )

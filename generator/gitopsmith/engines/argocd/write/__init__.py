@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from itertools import islice
 
 from gitopsmith.engines.argocd.write.apps import App, Apps
 from gitopsmith.engines.argocd.write.bootstrap import write_bootstrap, write_project
-from gitopsmith.engines.argocd.write.characters import check_characters
 from gitopsmith.engines.argocd.write.plain import write_applications
 from gitopsmith.engines.argocd.write.sets import write_set
 from gitopsmith.engines.layers import split
@@ -27,10 +25,7 @@ def write(estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problem
         services.setdefault(part.service.name, []).append(part)
     plain: dict[str, list[App]] = {}
     for name, parts in services.items():
-        before = len(tree.files)
         group = [app for part in parts for app in apps.of(part, split(part.installs, bits))]
-        written = islice(reversed(tree.files.values()), len(tree.files) - before)
-        check_characters(parts, written, problems)
         for app in group:
             tree.record(app.install, f"argocd-{layout}", app.name)
         if layout == "applications":
