@@ -90,7 +90,7 @@ def _results(folder: Path, pattern: str) -> Results:
 
 
 def _helmfile_files(work: Workload) -> dict[str, str]:
-    """One template lists every release, since a process for each cluster is far slower."""
+    """One template lists every release, so that helmfile starts only once."""
     clusters = {
         name: {"environment": environment, "shared": own_shared(name)}
         for name, environment in work.clusters.items()

@@ -54,7 +54,7 @@ def charge(steps: int, at: Any = None) -> None:
         if at is not None:
             meter.at = at
         if meter.left < 0:
-            help = "look for something large that repeats, use `selector` entries, or split the spec"
+            help = "look for something large that repeats, or use `selector` entries"
             limit = f"{limits.WORK:,} steps of work, plus {limits.WORK_PER_DEPLOYMENT} a deployment"
             stop(f"this spec is over the limit of {limit}", help)
 
