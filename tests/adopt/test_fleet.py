@@ -229,14 +229,14 @@ def test_what_is_not_imported_says_why_and_goes_on_running(tmp_path):
     done = Import(tmp_path, repo(targets=f"[{{{PROD}}}]") | files, code=1)
     assert "1 identical, 0 different, 2 not imported" in done.report
     assert "its values depend on ${ .ClusterName | upper }: pass --clusters" in done.report
-    assert done.report.count("it goes on running from its old folder") == 2
+    assert done.report.count("the switch leaves its workloads running") == 2
     assert len(done.assert_deploys_the_same()["prod-eu"]) == 3
 
 
 def test_what_cannot_go_on_running_is_the_first_step(tmp_path):
     files = {"fleet.yaml": "imageScans: [{image: a}]", "map.yaml": MAP, "b/fleet.yaml": REMOTE}
     report = Import(tmp_path, repo("[.]") | files, code=1).report
-    assert "1. Add shop to the spec, or switching over may uninstall" in report
+    assert "1. Add shop to the spec: the switch may uninstall" in report
     assert "kubectl patch gitrepo shop -n fleet-default" in report
 
 
@@ -290,8 +290,10 @@ def test_a_migration_names_what_does_not_carry_over(tmp_path):
         "apps/c/fleet.yaml": "",
         "apps/c/map.yaml": MAP,
     }
-    done = Import(tmp_path, repo() | files, "--engine", "argocd", clusters=CLUSTERS, code=1)
-    assert "1 identical, 1 different, 1 not imported" in done.report
+    files |= repo("[apps]\n  serviceAccount: shop")
+    done = Import(tmp_path, files, "--engine", "argocd", clusters=CLUSTERS, code=1)
+    assert "the GitRepo's serviceAccount does not carry over" in done.stderr
+    assert "0 identical, 2 different, 1 not imported" in done.report
     assert "fleet.helm.atomic does not carry over" in done.report
     assert "valuesFrom works only on Fleet" in done.report
     assert done.spec["project"]["engine"] == "argocd"

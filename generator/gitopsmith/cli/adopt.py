@@ -74,7 +74,7 @@ def _print(adoption: Adoption, spec: Path) -> None:
         click.echo(f"{paint(f'{state:12}', fg=_COLOURS[state])}  {printable(name)}")
         details = [f"{text} (on {some(where)})" for text, where in verdict.differences.items()]
         details += [verdict.refusal] if verdict.refusal else []
-        details += ["it goes on running from its old folder"] if verdict.stays else []
+        details += ["the switch leaves its workloads running"] if verdict.stays else []
         for line in details:
             click.echo(printable(f"{'':16}{line}"))
     states = list(map(_state, adoption.verdicts.values()))
@@ -84,7 +84,7 @@ def _print(adoption: Adoption, spec: Path) -> None:
     if "different" in states:
         steps = ["Mend each difference in the spec, or make sure that it does no harm.", *steps]
     if lost := [name for name, x in adoption.verdicts.items() if x.refusal and not x.stays]:
-        steps = [f"Add {some(lost)} to the spec, or switching over may uninstall them.", *steps]
+        steps = [f"Add {some(lost)} to the spec: the switch may uninstall what it lacks.", *steps]
     click.echo("\nTo switch over:")
     for number, step in enumerate(steps, 1):
         click.echo(f"{number:3}. " + "\n       ".join(map(printable, step.split("\n"))))

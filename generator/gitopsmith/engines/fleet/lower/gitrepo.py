@@ -13,6 +13,7 @@ from gitopsmith.engines.fleet.lower.entries import members
 from gitopsmith.engines.fleet.lower.installed import Site
 from gitopsmith.engines.fleet.lower.units import add_order, service_names, unit
 from gitopsmith.engines.fleet.scan import GitRepo, Scan, scan
+from gitopsmith.engines.fleet.scan.gitrepos import is_link
 from gitopsmith.engines.fleet.scan.schema import list_at, text_at
 from gitopsmith.engines.fleet.write.values import VALUES_LABEL
 from gitopsmith.errors import GitopsmithError, error, some
@@ -159,6 +160,9 @@ def _notes(found: Scan, sites: list[Site], are_stand_ins: bool) -> list[str]:
         },
         "the bundles of values ({}) are made anew, named after the new entries": [
             each.name for each in found.bundles if VALUES_LABEL in each.labels
+        ],
+        "these bundles are symlinks, whose files Fleet 0.16.1 drops and the spec keeps: {}": [
+            each.path for each in found.bundles if is_link(found.reader, each.path)
         ],
     }
     lines = [text.format(some(names)) for text, names in notes.items() if names]
