@@ -261,6 +261,16 @@ def test_a_chart_keeps_its_file_dependency_and_takes_no_path_of_the_old_repo(tmp
     done.assert_deploys_the_same()
 
 
+def test_a_chart_and_the_kustomization_over_it_are_kept_apart(tmp_path):
+    files = echo("apps/a/chart") | {
+        "apps/a/fleet.yaml": "helm: {chart: chart}\nkustomize: {dir: patch}",
+        "apps/a/patch/kustomization.yaml": KUSTOMIZATION + "namePrefix: x-",
+    }
+    done = Import(tmp_path, repo() | files)
+    assert list(tree(done.new / "kustomize")) == ["patch/kustomization.yaml"]
+    done.assert_deploys_the_same()
+
+
 def test_a_spec_stands_for_one_gitrepo(tmp_path):
     files = {"a/fleet.yaml": REMOTE, "b/fleet.yaml": REMOTE}
     files |= {f"{x}.yaml": gitrepo(f"paths: [{x}]", name=f"team.{x}") for x in "ab"}

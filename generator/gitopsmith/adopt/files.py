@@ -37,7 +37,7 @@ class Files:
         """The units, with their charts and kustomizations moved here."""
         built = [each for each in units if "kustomize" in each.settings]
         roots = [posixpath.dirname(each.settings["kustomize"]) for each in built]
-        folders = [posixpath.dirname(path) for each in built for path in each.files]
+        folders = [posixpath.dirname(path) for each in built for path in _built_from(each)]
         common = posixpath.commonpath([*roots, *folders]) if built else ""
 
         def moved(path: str) -> str:
@@ -50,7 +50,7 @@ class Files:
                 settings["chart"] = {"path": self._chart(each)}
             if "kustomize" in settings:
                 settings["kustomize"] = moved(settings["kustomize"])
-                self.content |= {moved(path): data for path, data in each.files.items()}
+                self.content |= {moved(path): each.files[path] for path in _built_from(each)}
             result.append(replace(each, settings=settings))
         return result
 
@@ -82,6 +82,15 @@ class Files:
             stems.append(unused(slug(stem), [*stems, "fleet", "kustomization"]))
             self.content[f"{folder}/{stems[-1]}.yaml"] = content
         return folder
+
+
+def _built_from(unit: Unit) -> list[str]:
+    """A kustomization's files, without those of a chart that lies beside it."""
+    chart = unit.settings.get("chart", {})
+    beside = f"{chart['path']}/" if chart.keys() == {"path"} else None
+    if beside is None or f"{unit.settings['kustomize']}/".startswith(beside):
+        return list(unit.files)
+    return [path for path in unit.files if not path.startswith(beside)]
 
 
 def _files_of(objects: list[Data], originals: dict[str, bytes]) -> Iterator[tuple[str, bytes]]:

@@ -150,6 +150,9 @@ def _notes(found: Scan, sites: list[Site], are_stand_ins: bool) -> list[str]:
         "these bundles install nothing on some clusters, and are left out there: {}": {
             name: None for site in sites for name in site.empty
         },
+        "Fleet makes no bundle of these folders, which carry no file: {}": [
+            each.path for each in found.bundles if each.skipped
+        ],
         "the GitRepo is pinned to {}, and the new one follows the branch": {
             text: None for each in found.gitrepos if (text := text_at(each.spec, "revision"))
         },
