@@ -145,8 +145,9 @@ def test_a_large_number_stays_a_parameter(adopt):
 @pytest.mark.parametrize("in_a_set", [False, True])
 def test_an_unknown_server_and_a_missing_namespace_are_kept(adopt, in_a_set):
     destination = {"name": None, "namespace": None, "server": "https://10.0.0.1:6443"}
-    far = app("far", destination=destination)
-    adopt(app_set([{"list": {"elements": [{"a": "b"}]}}], far) if in_a_set else far, app())
+    far = app("far", own("raw"), destination=destination, metadata={"finalizers": [None]})
+    far = app_set([{"list": {"elements": [{"a": "b"}]}}], far) if in_a_set else far
+    adopt(far, app(), files={"raw/a.yaml": MAP})
     new = applications(adopt.new)
     assert new["far"].destination[:3] == ("", "https://10.0.0.1:6443", "")
     assert new["web"].destination[:3] == ("dev", "", "shop")
@@ -255,6 +256,8 @@ def test_what_selectors_cannot_say_needs_an_export(adopt, tmp_path, objects):
         (app("x", helm()), "has the same release"),
         (app("x", metadata={"namespace": "other"}), "in the namespace other"),
         (app("x", syncPolicy={"automated": True}), "automated"),
+        (app("x", cluster=""), "the server of a cluster"),
+        (app("x", project=None), "needs a project"),
         (app("x", metadata={"labels": ["a"]}), "labels"),
         (app_set([{"pullRequest": {"github": {}}}], app(), "x"), "a service outside the repo"),
         (app_set([{"list": {"elements": []}}], app(), "x"), "makes no Application"),
@@ -283,6 +286,8 @@ def test_what_only_a_set_can_do_shows_as_a_difference(adopt):
     [
         (AUTO, {}, "top"),
         ({"automated": {}}, {}, None),
+        ({"automated": ["prune"]}, {}, None),
+        ({"automated": {"prune": True, "enabled": False}}, {}, None),
         (AUTO, {"apps/map.yaml": MAP}, None),
     ],
 )

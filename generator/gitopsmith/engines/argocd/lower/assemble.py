@@ -162,7 +162,8 @@ def _hand_over(lowered: Lowered, imported: list[Application], family: Family) ->
             why = f"it also deploys {some(names, 12)}: these stay as they are, with no root"
             lowered.skipped.append(Skipped(parent.name, why))
     # Whatever is left out keeps running, as long as the new root does not take it for its own.
-    lowered.fallbacks = {each.name: {} for each in (*lowered.skipped, *lowered.units)}
+    lowered.fallbacks = {each.name: {} for each in lowered.skipped}
+    lowered.fallbacks |= {each.name: {} for each in lowered.units}
     if old:
         lowered.fallbacks |= {x.name: {"rootName": fresh} for x in imported if not x.set_name}
     overwrites = bool(family.scan.reader.kind(f"deploy/{LOCK}"))

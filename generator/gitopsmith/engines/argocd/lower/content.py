@@ -25,6 +25,7 @@ _MARKS = (
     OLD_PATHS,
 )
 _WAVE = "argocd.argoproj.io/sync-wave"
+_CLUSTER = re.compile(r"\w[^\x00-\x1f<>]*")
 _LARGE_NUMBER = re.compile(r"-?[1-9][0-9]{6,18}")
 
 
@@ -39,6 +40,8 @@ def obstacle(application: Application) -> str:
     problems += [fault for each in application.sources for fault in each.faults]
     if problem := next(filter(None, problems), None):
         return problem.message
+    if not application.project or not _CLUSTER.fullmatch(application.destination.cluster):
+        return "it needs a project, and the name or the server of a cluster"
     # A chart in another git repo is deployed by its address, so its content need not be known.
     by_address = [each for each in sources[1:] if not each.local]
     by_address += [each for each in sources[:1] if each.kind == "helm" and not each.local]
@@ -89,7 +92,8 @@ def own_metadata(application: Application) -> Data:
         for key, item in given.get("annotations", {}).items()
         if key not in _MARKS and (key, item) != (_WAVE, "0")
     }
-    found = {key: given.get(key) for key in ("labels", "finalizers")} | {"annotations": annotations}
+    finalizers = list(filter(None, given.get("finalizers", ())))
+    found = {"labels": given.get("labels"), "annotations": annotations, "finalizers": finalizers}
     return {key: item for key, item in found.items() if item}
 
 

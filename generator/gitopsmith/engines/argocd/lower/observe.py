@@ -41,10 +41,11 @@ def _observed(application: Application, family: Family) -> Observed:
     if made_by := family.set_of(application):
         powers = {keys[-1]: plain(at(made_by.node, "spec", *keys)) for keys in _SET_POWERS}
         found.options |= _set({"ApplicationSet": powers})
-    found.namespace = content.namespace_of(application)
+    found.namespace = application.destination.namespace
+    if found.namespace and main.kind != "helm":  # a chart can print even `*`
+        found.namespace = content.namespace_of(application)
     try:
         if main.kind == "helm":
-            found.namespace = application.destination.namespace  # which a chart can print
             found.release, found.values = main.release, main.values
             found.chart = {} if main.local else content.remote_chart(main)
             if main.local:

@@ -10,7 +10,7 @@ from gitopsmith.engines.argocd.lower.family import Family, Member
 from gitopsmith.engines.argocd.scan import Application, Scan
 from gitopsmith.engines.argocd.scan.discover import kind_of
 from gitopsmith.engines.argocd.scan.home import Origin
-from gitopsmith.engines.argocd.scan.nodes import at, plain, text
+from gitopsmith.engines.argocd.scan.nodes import at, entries, is_true, plain, text
 from gitopsmith.spec.format import DNS_LABEL, RELEASE
 from gitopsmith.yaml.read import Node
 
@@ -60,7 +60,8 @@ def _own_project(scan: Scan, imported: list[Application]) -> Node | None:
     for name, _ in members.most_common():
         found = [node for node in scan.projects if text(node, "metadata", "name") == name]
         is_free = name != "default" and DNS_LABEL.accepts(name) and f"{name}-root" not in members
-        if is_free and len(found) == 1 and found[0].file.name not in scan.kustomized:
+        is_whole = len(found) == 1 and entries(found[0], "spec")
+        if is_free and is_whole and found[0].file.name not in scan.kustomized:
             return found[0]
     return None
 
@@ -89,8 +90,8 @@ def kept_root(
         return None
     # Without pruning, it may own more on the cluster than the repo shows.
     [root], as_plain = tops, project.get("argocd", {}).get("layout") == "applications"
-    automated = root.sync_policy.get("automated", {})
-    if not automated.get("prune") or not automated.get("enabled", True) or root.unknown:
+    automated = at(root.node, "spec", "syncPolicy", "automated")
+    if not is_true(automated, "prune") or text(automated, "enabled") == "false" or root.unknown:
         return None
     if len(root.sources) > 1 or root.sources[0].kind != "directory":
         return None
