@@ -113,9 +113,9 @@ def _part(service: Service, kind: str, deployments: list[Deployment]) -> Part | 
         members = [each for each in deployments if each.settings.chart or each.settings.kustomize]
         values = [each.values if each.settings.chart else None for each in members]
     else:
-        members = [each for each in deployments if _objects(each, kind)]
+        members = [each for each in deployments if objects_of(each, kind)]
         if members:
-            objects = [_objects(each, kind) for each in members]
+            objects = [objects_of(each, kind) for each in members]
             chart, generated = object_chart(service.name + SUFFIXES[kind], objects)
             values = list(generated)
     if not members:
@@ -127,7 +127,7 @@ def _part(service: Service, kind: str, deployments: list[Deployment]) -> Part | 
     return Part(service, kind, installs, chart)
 
 
-def _objects(deployment: Deployment, kind: str) -> tuple[Manifest, ...]:
+def objects_of(deployment: Deployment, kind: str) -> tuple[Manifest, ...]:
     if kind == "secrets":
         secret = deployment.settings.external_secret
         return (secret,) if secret else ()
