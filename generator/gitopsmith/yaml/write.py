@@ -24,6 +24,7 @@ _ESCAPED = re.compile(rf'["\\\t\n]|{_UNPRINTABLE}')
 _ESCAPES = {'"': '\\"', "\\": "\\\\", "\n": "\\n", "\t": "\\t", "\r": "\\r"}
 # Editors strip trailing blanks, and Helm trims the end of each document.
 _UNFIT_FOR_BLOCK = re.compile(rf"\A\s|[^\S\n]$|\n\n\Z|{_UNPRINTABLE}", re.MULTILINE)
+_COLLECTIONS = (dict, list)
 _LONGEST_KEY = 1000  # parsers look only 1024 characters ahead for a key's colon
 
 
@@ -66,7 +67,7 @@ def flow(data: Any) -> str:
 def dump(data: Any, escape: Callable[[str], str] | None = None) -> str:
     """Block-style YAML. `escape` guards all but Verbatim text against a template language."""
     emitter = _Emitter(escape)
-    if data and isinstance(data, dict | list):
+    if data and isinstance(data, _COLLECTIONS):
         emitter.collection(data, "", "")
     else:
         emitter.lines.append(flow(data))
@@ -84,26 +85,30 @@ class _Emitter:
     def collection(self, data: Any, lead: str, indent: str) -> None:
         """`lead` starts the first line, which a list's dash may share; `indent` the others."""
         add, quote, deeper = self.lines.append, self._quoted, indent + "  "
-        is_map = isinstance(data, dict)
-        for entry in data:
-            if not is_map:
-                item, head = entry, f"{lead}-"
-            elif len(key := quote(entry)) < _LONGEST_KEY:
-                item, head = data[entry], f"{lead}{key}:"
-            else:
-                item, head = data[entry], f"{lead}? {key}\n{indent}:"
-            lead = indent
+        if isinstance(data, list):
+            for item in data:
+                if item and isinstance(item, _COLLECTIONS):
+                    self.collection(item, f"{lead}- ", deeper)
+                else:
+                    add(f"{lead}- {self._scalar(item, deeper)}")
+                lead = indent
+            return
+        for name, item in data.items():
+            if len(key := quote(name)) >= _LONGEST_KEY:
+                key = f"? {key}\n{indent}"
             if type(item) is str and "\n" not in item:
-                add(f"{head} {quote(item)}")
-            elif isinstance(item, str):
-                add(f"{head} {self._text(item, deeper)}")
-            elif not item or not isinstance(item, dict | list):
-                add(f"{head} {flow(item)}")
-            elif is_map:
-                add(head)
+                add(f"{lead}{key}: {quote(item)}")
+            elif item and isinstance(item, _COLLECTIONS):
+                add(f"{lead}{key}:")
                 self.collection(item, deeper, deeper)
             else:
-                self.collection(item, f"{head} ", deeper)
+                add(f"{lead}{key}: {self._scalar(item, deeper)}")
+            lead = indent
+
+    def _scalar(self, item: Any, indent: str) -> str:
+        if type(item) is str and "\n" not in item:
+            return self._quoted(item)
+        return self._text(item, indent) if isinstance(item, str) else flow(item)
 
     def _text(self, text: str, indent: str) -> str:
         if isinstance(text, Verbatim):
