@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 
 from gitopsmith import meter
-from gitopsmith.errors import Problems, suggest
+from gitopsmith.errors import Problems, error, suggest
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.scope import ServiceScope
 from gitopsmith.spec.model import Spec
@@ -57,13 +57,13 @@ def external_secret(deployment: Deployment, problems: Problems) -> None:
         problems.warn(message, place, help, **deployment.on)
 
 
-def without_helm(deployment: Deployment, problems: Problems) -> None:
+def without_helm(deployment: Deployment) -> None:
     """`helm: null` makes Argo CD read a git folder as plain YAML, where no value would arrive."""
     settings = deployment.settings
     if deployment.values.data or "git" not in (settings.chart or ()):
         help = "that is only for a git folder of plain YAML, which takes no values"
         place = settings.value.at("argocd", "source", "helm").place
-        problems.error("argocd.source.helm cannot be null", place, help, **deployment.on)
+        raise error("argocd.source.helm cannot be null", place, help)
 
 
 def dependencies(

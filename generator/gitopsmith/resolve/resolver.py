@@ -111,7 +111,10 @@ class Resolver:
             try:
                 if scope is None or not scope.enabled:
                     continue
-                deployment = deployments[name] = self._deployment(scope)
+                deployment = self._deployment(scope)
+                if deployment.settings.drops_helm:
+                    checks.without_helm(deployment)
+                deployments[name] = deployment
             except GitopsmithError as failure:
                 self._problems.absorb(failure, name, cluster.cluster.name)
                 failed.add(name)
@@ -124,8 +127,6 @@ class Resolver:
                 chartless.append((deployment, scope))
             if deployment.settings.external_secret:
                 checks.external_secret(deployment, self._problems)
-            if deployment.settings.drops_helm:
-                checks.without_helm(deployment, self._problems)
             self._count(deployment)
         for deployment, scope in chartless:
             checks.without_chart(self.spec, deployment, scope, self._problems)
