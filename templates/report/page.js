@@ -70,6 +70,8 @@ function trace(pointed) {
     }
   }
   for (const edge of edges) edge.classList.toggle("lit", lit.has(edge));
+  // Edges share stretches, so the lit ones are drawn last.
+  graph.querySelector("g")?.before(...edges.filter((edge) => lit.has(edge)));
   for (const node of graphNodes) {
     node.classList.toggle("lit", lit.has(node.dataset.service));
     node.classList.toggle("current", node.dataset.service === name);

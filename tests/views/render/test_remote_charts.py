@@ -140,6 +140,12 @@ def test_a_wrong_ref_or_path_is_named(server, root, ref, path, message):
     assert message in render(repo(root, from_git(server, ref, path)), code=1).stderr
 
 
+def test_a_git_folder_of_plain_objects_is_read_in_every_spelling(server, root):
+    files = {f"app/a.{ending}": config_map(ending) for ending in ("json", "md", "yaml", "yml")}
+    server.commit(files)
+    assert names(render(repo(root, from_git(server, "main")))) == ["json", "yaml", "yml"]
+
+
 def test_a_git_chart_brings_its_sibling_charts(server, root):
     needs = [{"name": "base", "version": "1.0.0", "repository": "file://../base"}]
     server.commit(chart("app", dependencies=needs) | chart("base", "base"))

@@ -8,13 +8,14 @@ from gitopsmith.errors import Problems
 from gitopsmith.views.render import render_all
 from support import CASE_NAMES, copy_case, run
 from support.deployed import in_order, on_argocd, on_fleet
+from support.rendering import CRD, chart, config_map, repo
 from support.tools import fleet_cluster
 
 
 def generated(name, folder, engine):
-    repo = copy_case(name, folder)
-    run("generate", "-f", repo, "--engine", engine)
-    return repo, pipeline.resolve_file(repo / "gitopsmith.yaml", Problems(), engine)
+    root = copy_case(name, folder)
+    run("generate", "-f", root, "--engine", engine)
+    return root, pipeline.resolve_file(root / "gitopsmith.yaml", Problems(), engine)
 
 
 def targets(*estates):
@@ -35,15 +36,34 @@ def assert_renders_as_deployed(estate, deployed):
 
 @pytest.mark.parametrize("name", CASE_NAMES)
 def test_render_gives_what_the_fleet_model_deploys(name, tmp_path):
-    repo, estate = generated(name, tmp_path, "fleet")
+    root, estate = generated(name, tmp_path, "fleet")
     sites = {each.site for each in estate.spec.clusters.values()}
     clusters = [fleet_cluster(target, workspace=workspace) for workspace, target in sites]
-    assert_renders_as_deployed(estate, on_fleet(repo, clusters, helm=3))
+    assert_renders_as_deployed(estate, on_fleet(root, clusters, helm=3))
+
+
+def test_render_agrees_with_the_fleet_model_on_kustomize_crds_and_early_manifests(tmp_path):
+    local = {"chart": {"path": "app"}}
+    services = {
+        "crds": local | {"manifestsBefore": "base/a.yaml"},
+        "patched": local | {"skipCrds": True, "kustomize": "patch"},
+        "built": {"kustomize": "overlay"},
+    }
+    files = chart("app") | {
+        "app/crds/a.yaml": CRD,
+        "base/a.yaml": config_map("a", id="007"),
+        "base/kustomization.yaml": "resources: [a.yaml]",
+        "overlay/kustomization.yaml": "{namePrefix: built-, resources: [../base]}",
+        "patch/kustomization.yaml": "{nameSuffix: -patched, resources: [../base]}",
+    }
+    run("generate", "-f", repo(tmp_path, services, files))
+    estate = pipeline.resolve_file(tmp_path / "gitopsmith.yaml", Problems())
+    assert_renders_as_deployed(estate, on_fleet(tmp_path, ["dev"], helm=3))
 
 
 def test_render_gives_what_argocd_deploys(tmp_path):
     estates = dict(generated(name, tmp_path, "argocd") for name in CASE_NAMES)
-    repos = {estate.spec.project.repo: repo for repo, estate in estates.items()}
+    repos = {estate.spec.project.repo: root for root, estate in estates.items()}
     deployed = on_argocd(repos, targets(*estates.values()))
     for estate in estates.values():
         assert_renders_as_deployed(estate, deployed[estate.spec.project.name])

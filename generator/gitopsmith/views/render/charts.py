@@ -54,7 +54,8 @@ class Charts:
         """Read like a chart of the user's own, so that it stays inside its repo too."""
         source = WorkTree(self._downloads.checkout(url, ref, place))
         if source.kind(f"{path}/Chart.yaml", place) != "file":
-            if may_be_plain and (names := source.glob(f"{path}/**/*.yaml", place)):
+            found = source.glob(f"{path}/**/*", place) if may_be_plain else []
+            if names := [name for name in found if name.endswith((".yaml", ".yml", ".json"))]:
                 # Helm passes what is in crds/ through as it is.
                 files = {f"crds/{name}": source.read(name) for name in names}
                 files["Chart.yaml"] = b"{apiVersion: v2, name: plain, version: 1.0.0}"

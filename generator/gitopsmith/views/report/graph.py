@@ -97,6 +97,9 @@ def _place(columns: list[list[Box]]) -> tuple[int, int]:
             _level({box: fmean(each.y for each in box.left or [box]) for box in column})
         for column in reversed(columns):
             _level({box: fmean(each.y for each in box.left + box.right) for box in column})
+    # An edge that is off by a pixel or two looks like a flaw, so the last column follows the rest.
+    for column in columns[-1:]:
+        _level({box: fmean(each.y for each in box.left or [box]) for box in column})
     boxes = [box for column in columns for box in column]
     top = min((box.y for box in boxes), default=0) - _BOX_HEIGHT // 2 - _MARGIN
     for box in boxes:
