@@ -54,7 +54,7 @@ def stored(repo: Source) -> tuple[int, dict[str, Any]]:
         raise error(message, version.place)
     for key, question in starter.questions(version.data).items():
         wanted = list if question.get("multiselect") else _TYPES[question["type"]]
-        if (node := root.get(key)) and not isinstance(node.data, wanted):
+        if (node := root.data.get(key)) and not isinstance(node.data, wanted):
             raise error(f"{key} has no valid answer", node.place, "restore this file from git")
     return version.data, {key: item for key, item in root.plain().items() if key != "_version"}
 

@@ -52,7 +52,8 @@ def _merge_file(sides: dict[str, bytes]) -> Merged:
 
 def merge_keys(old: bytes, edited: bytes, new: bytes) -> bytes | None:
     """For a YAML map whose edits lie next to the changed lines. None if any would be lost."""
-    from ruamel.yaml import YAML, YAMLError
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
 
     yaml, output = YAML(), io.BytesIO()
     yaml.preserve_quotes, yaml.width = True, 1_000_000
