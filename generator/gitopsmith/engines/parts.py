@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import compress
 
 from gitopsmith.engines.object_chart import object_chart
 from gitopsmith.errors import GitopsmithError, Problems
@@ -39,6 +40,8 @@ class Install:
     @property
     def kept_name(self) -> str | None:
         """The name of the bundle or Application, if the spec gives one."""
+        if not self.deployment.settings.names:
+            return None
         return self.name_pattern.replace("*", self.deployment.cluster.name) or None
 
     @property
@@ -76,7 +79,7 @@ def kinds_of(deployment: Deployment) -> list[str]:
         settings.chart or settings.kustomize,
         deployment.manifests,
     )
-    return [kind for kind, content in zip(SUFFIXES, present, strict=True) if content]
+    return list(compress(SUFFIXES, present))
 
 
 def waits_for(install: Install, neighbours: dict[str, Deployment]) -> list[tuple[str, str]]:

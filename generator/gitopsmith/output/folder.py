@@ -29,6 +29,16 @@ def exclusive(root: Path) -> Iterator[None]:
         os.close(handle)
 
 
+def _create(path: str, content: bytes) -> None:
+    """Half the system calls of `open`, which shows at ten thousand files."""
+    handle = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0), 0o666)
+    try:
+        while content:
+            content = content[os.write(handle, content) :]
+    finally:
+        os.close(handle)
+
+
 class Folder:
     """Paths are relative to the generated folder, with `/`."""
 
@@ -70,8 +80,7 @@ class Folder:
                 if (parent := target.rpartition("/")[0]) not in made:
                     os.makedirs(parent, exist_ok=True)
                     made.add(parent)
-                with open(scratch, "xb") as file:
-                    file.write(content)
+                _create(scratch, content)
                 os.replace(scratch, target)
         finally:
             self._discard(_SCRATCH)

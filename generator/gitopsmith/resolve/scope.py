@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 from gitopsmith import limits, meter
@@ -71,6 +70,7 @@ class ServiceScope:
         self._resolver = parent.resolver
         self._known: dict[KeyPath, Outcome] = {}
         self._own_lookups = 0
+        self._values: Term | None = None
 
     def spend(self, size: int) -> None:
         self._resolver.spend(size)
@@ -108,9 +108,11 @@ class ServiceScope:
                 layers.append(piece.term)
         return layers
 
-    @cached_property
+    @property
     def values(self) -> Term:
-        return self._resolver.fold(self.value_layers())
+        if self._values is None:
+            self._values = self._resolver.fold(self.value_layers())
+        return self._values
 
     def _attempt(self, path: KeyPath) -> Outcome:
         pending, key = self.parent.pending, (self.service.name, path)

@@ -33,12 +33,28 @@ class Template:
             for path in _paths(reference)
         ]
         self._length = sum(len(reference.text) for reference in self.references)
+        self._paths = [path for path, _, _ in self._inputs]
+        self._cost = len(self._inputs) + self._length // 32
         self._literal = sum(len(part) for part in parts if isinstance(part, str))
         self._results: dict[tuple[Value | None, ...], Value] = {}
         self._problems: dict[tuple[Reference, str], Problem] = {}
 
     def evaluate(self, scope: Scope) -> Value:
-        meter.charge(len(self._inputs) + self._length // 32, self.node)
+        meter.charge(self._cost, self.node)
+        inputs: tuple[Value | None, ...]
+        try:
+            inputs = tuple(map(scope.lookup, self._paths))
+        except (Undefined, Unfit, GitopsmithError):
+            inputs = self._look_up_each(scope)
+        result = self._results.get(inputs)
+        if result is None:
+            result = self._results[inputs] = self._combine(inputs, scope)
+        return result
+
+    open = evaluate
+
+    def _look_up_each(self, scope: Scope) -> tuple[Value | None, ...]:
+        """None for a path that `default` covers. All other failures are raised together."""
         inputs: list[Value | None] = []
         problems: list[Problem] = []
         for path, reference, optional in self._inputs:
@@ -59,18 +75,12 @@ class Template:
         if problems:
             meter.charge(len(problems))
             raise GitopsmithError(*dict.fromkeys(problems))
-        key = tuple(inputs)
-        result = self._results.get(key)
-        if result is None:
-            result = self._results[key] = self._combine(key, scope)
-        return result
-
-    open = evaluate
+        return tuple(inputs)
 
     def _combine(self, inputs: tuple[Value | None, ...], scope: Scope) -> Value:
         meter.charge(10 + self._length // 2 + self._literal // 16, self.node)
         sources = tuple(filter(None, inputs))
-        found = {entry[0]: value for entry, value in zip(self._inputs, inputs, strict=True)}
+        found = dict(zip(self._paths, inputs, strict=True))
         pieces: list[str] = []
         size, reference = 0, self.references[0]
         try:
