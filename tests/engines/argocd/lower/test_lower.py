@@ -97,8 +97,8 @@ RICH = app(
     helm(skipCrds=True, passCredentials=True, values="a: {b: null}"),
     metadata={
         "finalizers": [f"{FINALIZER}/background"],
-        "labels": {"team": "{{ not a template"},
-        "annotations": {"argocd.argoproj.io/sync-wave": "-2"},
+        "labels": {"team": "web"},
+        "annotations": {"argocd.argoproj.io/sync-wave": "-2", "note": "{{ not a template"},
     },
     project="team",
     revisionHistoryLimit=0,
