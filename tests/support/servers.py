@@ -38,11 +38,11 @@ def packed(folder, name):
 class ChartServer:
     """`requests` lists the paths that were asked for. `login`, as "user:password", is demanded."""
 
-    def __init__(self, folder, login=None):
+    def __init__(self, folder, login=None, port=0):
         self.login, self.requests = login, []
         self._folder, self._pages, self._index = folder, {"/v2/": b"{}"}, {}
         folder.mkdir(parents=True, exist_ok=True)
-        self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._http = ThreadingHTTPServer(("127.0.0.1", port), _Handler)
         self._http.owner = self
         self._http.socket = self._tls().wrap_socket(self._http.socket, server_side=True)
         self.host = f"127.0.0.1:{self._http.server_port}"
@@ -103,7 +103,7 @@ class ChartServer:
     def _tls(self):
         key, certificate = self._folder / "key.pem", self._folder / "cert.pem"
         command = "openssl req -x509 -nodes -days 2 -newkey ec -pkeyopt ec_paramgen_curve:P-256"
-        command += " -subj /CN=127.0.0.1 -addext subjectAltName=IP:127.0.0.1"
+        command += " -subj /CN=127.0.0.1 -addext subjectAltName=IP:127.0.0.1,DNS:localhost"
         outputs = ["-keyout", key, "-out", certificate]
         subprocess.run([*command.split(), *outputs], check=True, capture_output=True)
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)

@@ -47,5 +47,5 @@ def argocd_lab(repo, url, clusters, *args, apply="deploy/bootstrap", errors=Fals
     done = _tool("argocd-lab", repo, *flags, *registered, *args)
     assert done.stdout, done.stderr
     report = json.loads(done.stdout) | {"stderr": done.stderr}
-    assert errors or done.returncode == 0, (report["errors"], done.stderr)
+    assert errors or done.returncode == 0, "\n".join([*report["errors"], done.stderr])
     return report
