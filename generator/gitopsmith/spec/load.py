@@ -167,6 +167,13 @@ class _Loader:
 
         only, overrides = entry.node.get("only"), entry.node.get("overrides")
         overridden = layers(list(overrides.keys.values())) if overrides else []
+        # These decide which layers there are, before any reference has a value.
+        structure = {key: entry.node.get(key) for key in ("only", "except", "overrides")}
+        structure |= {f"overrides.{name}": overrides.data[name] for name in overridden if overrides}
+        for name, node in structure.items():
+            if node and has_reference(node.data):
+                help = "write it out, or share it through a YAML anchor"
+                self._problems.error(f"{name} cannot be a reference", node.place, help)
         return Service(
             **vars(entry),
             only=frozenset(layers(_scalars(only))) if only else None,

@@ -239,6 +239,9 @@ class PassThrough(Data):
                 reading.refuse(f"{_child(name, key)} cannot be null", child.place, "leave it out")
             elif key in self.fields:
                 self.fields[key].read(child, _child(name, key), reading)
+            elif "." in key and not has_reference(key):
+                help = "nest it: the engine reads no key with a dot here"
+                reading.refuse(f"unknown key {key}", _key_place(node, key), help)
         return node.plain()
 
 
