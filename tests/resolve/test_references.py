@@ -131,6 +131,7 @@ def test_a_service_that_is_elsewhere_is_undefined_here():
     [
         ("values: {x: << live.name | upper >>}", "only `default` can apply"),
         ("values: {<< live.name >>: 1}", "a key cannot hold a live value"),
+        ("values: {x: << live.labels.a | default(shared.b) >>}", "shared.b is not defined"),
         ("values: {x: << live.labels.a.b >>}", "is not a live value"),
         ("values: {x: << cluster.target >>}", "use live.name"),
         ("namespace: << live.name >>", "namespace cannot hold a live value"),

@@ -62,9 +62,9 @@ class Template:
                 inputs.append(scope.lookup(path))
             except Undefined as missing:
                 inputs.append(None)
-                # An argument of `default` is needed only if the path before it is undefined.
+                # An argument of `default` is needed only if the path before it may be undefined.
                 spare = _default(reference) is path and inputs[-2] is not None
-                if not optional and not spare:
+                if not optional and (not spare or reference.path[0] == "live"):
                     problems.append(self._undefined(reference, path, missing))
             except Unfit as failure:
                 inputs.append(None)
