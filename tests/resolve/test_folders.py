@@ -54,3 +54,16 @@ def test_a_reference_inside_a_chart_warns():
     files = {"c/Chart.yaml": "name: c", "c/values.yaml": "a: 1\nb: << shared.port >>"}
     found = warnings("services: {app: {chart: {path: c}}}", files)
     assert "c/values.yaml:2:1: warning: references are not filled in" in found
+
+
+def test_a_kustomization_may_be_both_a_root_and_a_base(tmp_path):
+    service = "{kustomize: base}, other: {kustomize: overlay}"
+    files = {
+        "gitopsmith.yaml": SPEC.replace("{chart: {path: charts/app}}", service),
+        "base/kustomization.yml": "configMapGenerator: [{name: made}]",
+        "overlay/kustomization.yaml": "resources: [../base]",
+    }
+    run("generate", "-f", write(tmp_path, files), "--engine", "argocd")
+    for folder in ("base", "overlay"):
+        command = ["kustomize", "build", tmp_path / "deploy/sources" / folder]
+        assert "name: made" in subprocess.check_output(command, text=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 from fnmatch import fnmatchcase
+from itertools import product
 
 from gitopsmith import limits, meter
 from gitopsmith.errors import File, Place, Problems, error
@@ -109,10 +110,10 @@ class RepoFolders:
                     elif base not in seen and not base.endswith("/fleet-manifests.yaml"):
                         seen.add(base)
                         pending.append((base, item.place))
-        # Fleet knows only one spelling.
-        for name in KUSTOMIZATION_NAMES[1:]:
-            if f"{root}/{name}" in files:
-                files[f"{root}/kustomization.yaml"] = files.pop(f"{root}/{name}")
+        # Fleet knows only one spelling. One cluster's base may be another's root, in one copy.
+        for folder, name in product(seen, KUSTOMIZATION_NAMES[1:]):
+            if f"{folder}/{name}" in files:
+                files[f"{folder}/kustomization.yaml"] = files.pop(f"{folder}/{name}")
         return Kustomization(root, dict(sorted(files.items())), tuple(remote))
 
     def _files(self, folder: str, place: Place) -> dict[str, bytes]:
