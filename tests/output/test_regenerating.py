@@ -135,6 +135,7 @@ def test_a_deleted_file_is_restored(repo):
         ("engine: fleet", "engine: argocd", "changes from fleet to argocd"),
         ("engine: fleet", "rootName: other", "the GitRepo sensors in fleet-default"),
         ("  dev:\n", "  dev:\n    target: c-x7\n", "from fleet-default/dev to fleet-default/c-x7"),
+        ("engine: fleet", "fleet: {targetLabel: site}", "to fleet-default/site=dev"),
         ("    manifests: manifests/emqx\n", "", "emqx (release emqx-manifests in sensors)"),
     ],
 )
@@ -153,6 +154,16 @@ def test_a_new_argo_cd_layout_or_home_is_a_removal(new, tmp_path):
     run("generate", "-f", repo := copy_case("two-envs", tmp_path))
     change(repo, "project:\n", f"project:\n{new}")
     assert "would uninstall" in refused(repo)
+
+
+@pytest.mark.parametrize(("layout", "code"), [("applicationsets", 1), ("applications", 0)])
+def test_an_application_that_keeps_its_name_goes_with_a_renamed_set(layout, code, tmp_path):
+    repo = copy_case("iot", tmp_path)
+    change(repo, "engine: fleet", f"engine: argocd\n  argocd: {{layout: {layout}}}")
+    run("generate", "-f", repo)
+    kept = "release: embedded\n    names: {chart: sensors-embedded-*}"
+    change(repo, "  embedded:", f"  renamed:\n    {kept}")
+    assert ("would uninstall" in run("generate", "-f", repo, code=code).stderr) == bool(code)
 
 
 @pytest.mark.parametrize("engine", ["fleet", "argocd"])

@@ -2,8 +2,8 @@ import json
 
 import jsonschema
 import pytest
-
 import yaml
+
 from support import CASES, ROOT, copy_case, edit, run, write
 from support.specs import errors, resolved
 

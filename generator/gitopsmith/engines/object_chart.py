@@ -68,15 +68,18 @@ class _Chart:
         stem = posixpath.splitext(posixpath.basename(slot.rpartition("#")[0]))[0]
         file = re.sub("[^a-z0-9]+", "-", stem.lower()).strip("-")[:100] or "objects"
         column = list(bodies.values())
-        if len(column) == len(self.holes) and not any(body.layer.owners for body in column):
-            template = self._template(column, [column[0].data["kind"].data], True)
+        keys = column[0].data.keys()
+        is_shared = all(not body.layer.owners and body.data.keys() == keys for body in column)
+        if is_shared and len(column) == len(self.holes):
+            template = self._template(column, [column[0].data["kind"].data])
+            file += "-objects" * (file == "fleet")  # a fleet.yaml would start a bundle
             self.files.setdefault(file, []).append(dump(template, escape_braces))
             return
         name = self._unique(file)
         for index, body in bodies.items():
             self.whole[index][name] = _as_text(body, dump) if _is_fragile(body) else body
 
-    def _template(self, column: list[Value], path: list[str], is_root: bool = False) -> Any:
+    def _template(self, column: list[Value], path: list[str]) -> Any:
         first = column[0]
         if not first.owners and all(not each.owners and first.same(each) for each in column):
             return first.plain()
@@ -86,8 +89,6 @@ class _Chart:
             return [self._template([c.data[i] for c in column], path) for i in range(len(data))]
         if alike and type(data) is dict and all(c.data.keys() == data.keys() for c in column):
             return {k: self._template([c.data[k] for c in column], [*path, k]) for k in data}
-        if is_root:
-            raise error("an object's top-level keys must be alike on all clusters", first.place)
         name = self._unique(_camel_case(f"{path[0]} {path[-1]}"))
         fragile = any(map(_is_fragile, column))
         for holes, value in zip(self.holes, column, strict=True):

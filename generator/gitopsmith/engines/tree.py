@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from gitopsmith import limits, meter
 from gitopsmith.engines.gotext import escape_braces
 from gitopsmith.engines.layers import ValueLayer
-from gitopsmith.engines.parts import Install, Part
+from gitopsmith.engines.parts import SUFFIXES, Install, Part
 from gitopsmith.yaml.write import dump, flow
 
 
@@ -68,15 +68,19 @@ class Tree:
 
     def add_values(self, part: Part, layer: ValueLayer, data: Any = None) -> str:
         """A file for a layer. It is never named values.yaml, which Fleet would drop from charts."""
-        path = f"values/{part.name}/{layer.name}.yaml"
+        # Not the part's name, which another service may have: `vault` and `vault-secrets`.
+        folder = part.service.name + SUFFIXES[part.kind].replace("-", "/")
+        path = f"values/{folder}/{layer.name}.yaml"
         if path not in self.files:
             self.add_yaml(path, origin_of(part, layer), layer.data if data is None else data)
         return path
 
-    def record(self, install: Install, engine: str, name: str) -> None:
+    def record(self, install: Install, engine: str, name: str, label: str | None = None) -> None:
+        """`label` is the cluster label that holds the target, if it is not matched by name."""
         deployment = install.deployment
         cluster, settings = deployment.cluster, deployment.settings
         where = cluster.target or flow(unordered(cluster.selector))
+        where = f"{label}={where}" if label and cluster.target else where
         self.installed.append(
             Installed(
                 deployment.service.name,

@@ -211,6 +211,27 @@ def test_destinations_stay_open_unless_the_user_narrows_them(tmp_path):
     assert narrow["sourceRepos"][1:] == ["https://charts.example.com", "more"]
 
 
+def rows(repo):
+    generators = yaml.safe_load((repo / "deploy/apps/x.yaml").read_text())["spec"]["generators"]
+    return {row["cluster"]: row for each in generators for row in each["list"]["elements"]}
+
+
+def test_a_null_project_is_the_generated_one_again(tmp_path):
+    services = "  x: {argocd: {project: other}, overrides: {a: {argocd: {project: null}}}}"
+    run("generate", "-f", small(tmp_path, services))
+    assert [row["project"] for row in rows(tmp_path).values()] == ["p", "other"]
+
+
+def test_one_cluster_may_read_a_git_folder_as_plain_yaml(tmp_path):
+    services = """
+  x:
+    chart: {git: "https://git.example.com/other.git", ref: v1}
+    overrides: {a: {argocd: {source: {helm: null}}}}
+    """
+    run("generate", "-f", small(tmp_path, services))
+    assert [row["part"] for row in rows(tmp_path).values()] == ["chart+1", "chart"]
+
+
 def test_neither_engine_imports_the_other():
     for engine, other in (("fleet", "argocd"), ("argocd", "fleet")):
         paths = list((ROOT / "generator/gitopsmith/engines" / engine).rglob("*.py"))

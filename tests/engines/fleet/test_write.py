@@ -9,7 +9,7 @@ import yaml
 
 from support import CASE_NAMES, copy_case, edit, run, schemas, tree, write
 from support.cases import SHOPS, TARGETS, wanted, wanted_in_shops
-from support.deployed import assert_deploys, echoed, exactly, on_fleet
+from support.deployed import assert_deploys, echoed, exactly, on_fleet, shown
 from support.random_specs import CLUSTERS, random_spec
 from support.tools import fleet_cluster, fleet_model
 
@@ -248,6 +248,7 @@ def test_a_setting_that_fleet_cannot_honour_warns(services, message, tmp_path):
         (f"  app: {{values: {{k: {'x' * 600_000}<< cluster.name >>}}}}", "inline", "Fleet's 1 MiB"),
         ("  app: {values: {k: global.fleet.clusterLabels.x}}", "inline", "a cluster's label"),
         ("  app: {fleet: {helm: {releaseName: x}}}", "inline", "use `release`"),
+        ("  app: {fleet: {namespace: other}}", "inline", "would move the release out of p"),
         ("  app: {overrides: {b: {fleet: {deleteNamespace: true}}}}", "inline", "cannot vary"),
         (
             "  x: {overrides: {a: {dependsOn: [z]}}}\n  z: {overrides: {b: {dependsOn: [x]}}}",
@@ -279,3 +280,28 @@ def test_live_values_warn_where_fleet_would_not_fill_them_in(tmp_path):
     warnings = run("generate", "-f", spec).stderr
     assert "can match a cluster with no labels" in warnings
     assert "Fleet hides cattle.io/x" in warnings
+
+
+def test_a_part_and_a_service_of_the_same_name_keep_their_own_values(tmp_path):
+    services = """
+  vault: {secrets: {store: s, keys: {k: << cluster.name >>}}}
+  vault-secrets: {namespace: other, names: {chart: operator}, values: {k: << cluster.name >>}}
+    """
+    run("generate", "-f", small(tmp_path, services, "inline"))
+    assert_deploys(on_fleet(tmp_path, ["a", "b"]), shown(tmp_path))
+
+
+def test_an_object_may_have_any_file_name_and_other_keys_on_each_cluster(tmp_path):
+    config_map = "{apiVersion: v1, kind: ConfigMap, metadata: {name: %s}}"
+    files = {"m/fleet.json": config_map % "plain", "m/whole.yaml": "<< shared.object >>"}
+    services = f"  app: {{manifests: m}}\nshared: {{object: {config_map % 'whole'}}}"
+    spec = small(tmp_path, services, files=files)
+    edit(spec / "gitopsmith.yaml", "b: }", "b: {shared: {object: {data: {k: v}}}}}")
+    run("generate", "-f", spec)
+    assert_deploys(on_fleet(tmp_path, ["a", "b"]), shown(tmp_path))
+
+
+def test_a_template_that_fleet_would_take_for_a_bundle_is_refused(tmp_path):
+    files = {"c/Chart.yaml": "name: c", "c/templates/fleet.yaml": "{{ .Values.x }}"}
+    spec = small(tmp_path, "  app: {chart: {path: c}}", files=files)
+    assert "templates/fleet.yaml for a bundle" in run("generate", "-f", spec, code=1).stderr

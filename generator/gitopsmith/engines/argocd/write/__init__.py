@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from gitopsmith.engines.argocd.write.apps import App, Apps
 from gitopsmith.engines.argocd.write.bootstrap import write_bootstrap, write_project
 from gitopsmith.engines.argocd.write.plain import write_applications
-from gitopsmith.engines.argocd.write.sets import write_set
+from gitopsmith.engines.argocd.write.sets import set_name, write_set
 from gitopsmith.engines.layers import split
 from gitopsmith.engines.parts import Part, parts_of
 from gitopsmith.engines.tree import Tree
@@ -26,8 +26,10 @@ def write(estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problem
     plain: dict[str, list[App]] = {}
     for name, parts in services.items():
         group = [app for part in parts for app in apps.of(part, split(part.installs, bits))]
+        # An Application goes with the set that owns it, even if another set then makes its name.
+        owner = "" if layout == "applications" else f"{set_name(spec.project, name)}/"
         for app in group:
-            tree.record(app.install, f"argocd-{layout}", app.name)
+            tree.record(app.install, f"argocd-{layout}", owner + app.name)
         if layout == "applications":
             plain[name] = group
         else:

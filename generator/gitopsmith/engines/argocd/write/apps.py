@@ -123,13 +123,12 @@ class Apps:
         # Beside `sources`, Argo CD ignores `source`. It is meant for the chart.
         source = add_to(self._source(part, install), extras.pop("source", None) or {})
         spec: dict[str, Any] = {
-            "project": self._project.name,
             "destination": {"namespace": settings.namespace},
             "sources": [source, self._values_source] if "helm" in source else [source],
             "syncPolicy": _sync_policy(settings, install.deployment.namespace_labels),
             "ignoreDifferences": list(map(_ignored, settings.ignore_drift)) or None,
         }
-        spec = dict(add_to(spec, extras))
+        spec = {"project": self._project.name, **add_to(spec, extras)}  # null brings ours back
         _keep_last_options(spec.get("syncPolicy"))
         for each in spec["sources"]:
             if isinstance(each, dict) and isinstance(each.get("repoURL"), str):

@@ -14,11 +14,15 @@ from gitopsmith.engines.argocd.write.selectors import cluster_generator, live_va
 from gitopsmith.engines.gotext import escape_braces
 from gitopsmith.engines.tree import Tree
 from gitopsmith.errors import Problems
-from gitopsmith.spec.model import Spec
+from gitopsmith.spec.model import Project, Spec
 from gitopsmith.yaml.write import Verbatim, dump
 
 _LARGEST_SET = limits.MIB * 3 // 2  # one object in etcd
 _STATUS_PER_APP = 200
+
+
+def set_name(project: Project, service: str) -> str:
+    return f"{project.name}-{service}"
 
 
 def write_set(spec: Spec, apps: list[App], tree: Tree, problems: Problems) -> None:
@@ -41,7 +45,7 @@ def write_set(spec: Spec, apps: list[App], tree: Tree, problems: Problems) -> No
         "apiVersion": "argoproj.io/v1alpha1",
         "kind": "ApplicationSet",
         "metadata": {
-            "name": f"{project.name}-{service.name}",
+            "name": set_name(project, service.name),
             "namespace": project.argocd["namespace"],
         },
         "spec": {
@@ -81,7 +85,7 @@ def _by_shape(apps: list[App]) -> dict[str, list[App]]:
         shape = "kustomize" if install.values is None else install.kind
         if install.deployment.cluster.target is None:
             shape += f"/{install.deployment.cluster.name}"
-        elif sources > (1 if install.values is None else 2):
+        elif sources != (1 if install.values is None else 2):
             shape += f"+{sources}"
         shapes.setdefault(shape, []).append(app)
     return shapes

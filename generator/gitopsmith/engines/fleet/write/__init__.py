@@ -39,7 +39,7 @@ def write(estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problem
         clusters = (install.deployment.cluster for install in bundle.installs)
         bundles.write(bundle, body, dict(zip(clusters, map(nested, own), strict=True)))
         for install in bundle.installs:
-            tree.record(install, "fleet", bundle.name)
+            tree.record(install, "fleet", bundle.name, spec.project.fleet.get("targetLabel"))
 
     for part, group in by_part.items():
         stacks = split(part.installs, bits)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 import re
 from typing import Any
 
@@ -11,6 +12,7 @@ from gitopsmith.engines.parts import Install
 from gitopsmith.engines.tree import Tree
 from gitopsmith.errors import Problem, Problems, some
 from gitopsmith.resolve.estate import Kustomization, LocalChart, Settings
+from gitopsmith.resolve.folders import FLEET_NAMES
 from gitopsmith.resolve.value import add_to
 
 # Options that the spec decides, with the setting that does so.
@@ -170,6 +172,13 @@ def _misfits(settings: Settings) -> list[Problem]:
         if hidden := [name for name in (source.files if source else ()) if "/." in f"/{name}"]:
             message = f"Fleet leaves out names that start with a dot: {some(hidden)}"
             warn(message, "rename what is needed", key)
+        for name in source.files if source else ():
+            if posixpath.basename(name) in FLEET_NAMES:
+                refuse(f"Fleet would take {name} for a bundle of its own", "rename it", key)
+    if (forced := extras.get("namespace")) and forced != settings.namespace:
+        message = f"fleet.namespace would move the release out of {settings.namespace}"
+        help = "set `namespace`, and write << service.namespace >> here"
+        refuse(message, help, "fleet", "namespace")
     if settings.kustomize and settings.kustomize.remote:
         message = f"Fleet cannot fetch the remote base {settings.kustomize.remote[0]}"
         refuse(message, "copy it into this repo", "kustomize")
