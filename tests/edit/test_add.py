@@ -32,6 +32,18 @@ def test_a_cluster_gets_its_groups_and_shared_values(repo):
     assert result.stdout == "new gets api\n"
 
 
+def test_a_shared_key_that_is_new_and_unused_gets_a_warning(tmp_path):
+    values = "{a: << shared.domain >>, b: << shared.zone | default(1) >>, c: << shared.map >>}"
+    known = "shared: {domain: a, spare: a, map: {a: 1}}"
+    repo = Repo(tmp_path, f"{known}\nservices: {{api: {{values: {values}}}}}")
+    keys = "domain", "spare", "zone", "map.b", "domian", "shared.domain"
+    said = repo.edit("add", "cluster", "new", *(f"--shared={key}=x" for key in keys)).stderr
+    assert [line for line in said.splitlines() if "warning" in line] == [
+        "warning: shared.domian is a new key, and nothing on new uses it",
+        "warning: shared.shared.domain is a new key, and nothing on new uses it",
+    ]
+
+
 def test_a_name_that_yaml_would_retype_is_quoted(repo):
     repo.edit("add", "cluster", "no")
     assert repo.diff["gitopsmith.yaml"] == ['+   "no":']

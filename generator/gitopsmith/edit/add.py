@@ -16,6 +16,8 @@ from gitopsmith.resources import TEMPLATES
 from gitopsmith.source import WorkTree, inside
 from gitopsmith.spec.format import SECTIONS
 from gitopsmith.spec.model import Entry, Spec
+from gitopsmith.spec.references import KeyPath
+from gitopsmith.views.users import usage
 from gitopsmith.yaml.read import read_document
 from gitopsmith.yaml.write import quoted
 
@@ -38,7 +40,8 @@ def add_cluster(
         entry["target"] = target
     others = (*spec.groups.values(), *spec.clusters.values())
     known = [node.get("shared") for node in (spec.node, *(each.node for each in others))]
-    for assignment in parse_all(shared):
+    assignments = parse_all(shared)
+    for assignment in assignments:
         path = assignment.path
         for depth in range(1, len(path)):
             found = (descend(each, path[:depth]) for each in known)
@@ -49,6 +52,12 @@ def add_cluster(
     draft.patches[_home(spec, "clusters", spec.clusters)].put(("clusters", name), entry or EMPTY)
     after = draft.resolve()
     check_meant(compare(draft.before, after), {})
+    for path in (each.path for each in assignments):
+        key = KeyPath(("shared", *path))
+        is_new = not any(descend(each, path) for each in known)
+        if is_new and not usage(after, key, [name]).users:
+            help = "check its spelling: a service gets it only through a reference"
+            draft.warnings.warn(f"{key} is a new key, and nothing on {name} uses it", help=help)
     draft.summary = f"{name} gets {some(after.clusters[name], 12) or 'no service yet'}"
 
 
