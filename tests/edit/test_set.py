@@ -116,6 +116,8 @@ def test_a_lower_list_is_copied_with_its_references(repo):
         (["api", "values.a=1", "--on", ""], "--on is empty"),
         (["api", "values.a"], "is not KEY=VALUE"),
         (["api", "image.tag=1"], "write values.image.tag"),
+        (["api", "only=staging"], "use `set --on`"),
+        (["api", "overrides.staging.values.a=1"], "use `set --on`"),
         (["api", "chart.verison=1"], "did you mean version?"),
         (["api", "values.a=1", "values.a.b=2"], "given twice"),
         (["api", "values.image=x"], "values.image is a map"),

@@ -61,6 +61,9 @@ def test_a_reference_deep_in_a_block_is_located():
     ("spec", "message"),
     [
         ("service: {}", "did you mean services?"),
+        ("services: {app: {replicas: 3}}", "Helm values go under `values`"),
+        ("services: {app: {overrides: {a: {replicas: 3}}}}", "Helm values go under `values`"),
+        ("clusters: {a: {values: {replicas: 3}}}", "settings go under `defaults`"),
         ("services: {app: {sync: {selfheal: true}}}", "did you mean selfHeal?"),
         ("services: {app: {protect: 'yes'}}", "protect must be true or false, not text"),
         ("services: {app: {dependsOn: db}}", "dependsOn must be a list, not text"),

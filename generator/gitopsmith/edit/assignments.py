@@ -100,7 +100,11 @@ def setting_shape(path: KeyPath) -> Shape | None:
     for depth, step in enumerate(path):
         if isinstance(shape, Record) and step not in shape.fields:
             help = suggest(step, shape.fields)
-            if not depth and (len(path) > 1 or not nearest(step, shape.fields)):
+            if not depth and step in ("only", "except", "overrides"):
+                help = (
+                    "to choose clusters, use `set --on` or `add service --only`, or edit the spec"
+                )
+            elif not depth and (len(path) > 1 or not nearest(step, shape.fields)):
                 help = f"for a Helm value, write {KeyPath(('values', *path))}"
             raise error(f"{KeyPath(path[: depth + 1])} is not a setting", help=help)
         if not isinstance(shape, Record | MapOf):

@@ -195,6 +195,7 @@ SETTINGS = Record(
         "argocd": _ARGOCD,
     },
     extensible=True,
+    elsewhere="Helm values go under `values`",
 )
 _LAYER = Layered("", SETTINGS, "settings")
 _SERVICE = Record(
@@ -205,6 +206,7 @@ _SERVICE = Record(
         "overrides": MapOf("Settings by group or cluster.", _LAYER),
     },
     extensible=True,
+    elsewhere=SETTINGS.elsewhere,
 )
 
 _REQUIREMENT = Record(
@@ -236,6 +238,7 @@ _CLUSTER = Record(
         "workspace": _a(DNS_LABEL, "The Fleet workspace that it is in."),
     },
     extensible=True,
+    elsewhere="settings go under `defaults`, or in a service's `overrides`",
 )
 _PROJECT = Record(
     "The name and the address of the GitOps repo.",

@@ -195,6 +195,7 @@ class Record(Data):
     fields: Mapping[str, Shape] = field(default_factory=dict)
     required: tuple[str, ...] = ()
     extensible: bool = False  # takes x-… keys
+    elsewhere: str = ""  # where the keys belong that are often put here by mistake
 
     def _read(self, node: Located, name: str, reading: Reading) -> Any:
         found = {}
@@ -205,7 +206,7 @@ class Record(Data):
             elif reading.partial and name and has_reference(key):
                 continue
             elif not (self.extensible and key.startswith("x-")):
-                help = suggest(key, self.fields)
+                help = "\n".join(filter(None, [suggest(key, self.fields), self.elsewhere]))
                 reading.refuse(f"unknown key {key}", _key_place(node, key), help)
         missing = [] if reading.partial else [key for key in self.required if key not in found]
         for key in missing:
