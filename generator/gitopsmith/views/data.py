@@ -17,7 +17,10 @@ def select(estate: Estate, service: str | None = None, cluster: str | None = Non
     """The deployments of one service, of one cluster, of both or of all."""
     spec = estate.spec
     if service is not None and service not in spec.services:
-        raise error(f"{service} is not a service", help=suggest(service, spec.services))
+        help = suggest(service, spec.services)
+        if service in spec.clusters:
+            help = f"it is a cluster: write --cluster {service}"
+        raise error(f"{service} is not a service", help=help)
     if cluster is not None and cluster not in spec.clusters:
         raise error(f"{cluster} is not a cluster", help=suggest(cluster, spec.clusters))
     chosen = estate.clusters if cluster is None else {cluster: estate.clusters[cluster]}

@@ -99,3 +99,7 @@ def test_the_api_shares_nothing_that_a_caller_could_change(tmp_path):
     shown = gitopsmith.show(hundred(tmp_path, {"prod": {"values": {"a": {"b": 1}}}}))
     shown["c50"]["app"]["values"]["a"]["b"] = 2
     assert shown["c51"]["app"]["values"] == {"a": {"b": 1}}
+
+
+def test_a_cluster_in_place_of_the_service_is_pointed_to_its_option():
+    assert "write --cluster prod-us" in refusal(CASES / "iot", "show", "prod-us")
