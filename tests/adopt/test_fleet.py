@@ -258,6 +258,7 @@ def test_a_chart_keeps_its_file_dependency_and_takes_no_path_of_the_old_repo(tmp
     }
     done = Import(tmp_path, repo() | files)
     assert "kubectl replace -f deploy-2/bootstrap/" in done.report
+    assert "do not `apply` as `generate` suggests" in done.report
     done.assert_deploys_the_same()
 
 

@@ -77,6 +77,7 @@ class Lowered:
     units: list[Unit] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # what was taken for granted
+    switch_notes: list[str] = field(default_factory=list)  # they hold only on the same engine
     steps: list[str] = field(default_factory=list)  # to switch over, once the new repo is pushed
     precautions: list[str] = field(default_factory=list)  # steps to take before it is pushed
     # By a unit's name: what to add to `project` so that it keeps running if it is not imported.

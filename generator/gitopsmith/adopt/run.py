@@ -87,7 +87,8 @@ def adopt(source: Source, inventory: Inventory, root: str | None, engine: str | 
         "Copy the new files into the repo's root, run `gitopsmith generate`, commit and push.",
         *(step.replace("deploy/", f"{path}/") for step in new.steps),
     ]
-    return Adoption(files, dict(sorted(verdicts.items())), list(problems), new.notes, steps)
+    notes = new.notes + new.switch_notes
+    return Adoption(files, dict(sorted(verdicts.items())), list(problems), notes, steps)
 
 
 def _lowered(source: Source, inventory: Inventory, root: str | None) -> tuple[str, Lowered]:

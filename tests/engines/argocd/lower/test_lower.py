@@ -355,6 +355,13 @@ def test_selectors_carry_over_to_fleet_and_head_does_not(adopt):
     assert "branch" not in adopt.spec["project"]
 
 
+@pytest.mark.parametrize("engine", ["argocd", "fleet"])
+def test_a_new_root_is_announced_only_where_there_is_one(adopt, engine):
+    files = {"top.yaml": root(policy={})}
+    output = adopt(app(), files=files, args=["--engine", engine])
+    assert ("the new root is" in output) == (engine == "argocd")
+
+
 def test_a_set_that_stays_is_not_overwritten_by_a_new_one(adopt):
     previews = app_set([{"pullRequest": {"github": {}}}], app("pr"), "shop-web")
     web = app_set([{"list": {"elements": [{"a": "b"}]}}], app("web", own("raw")))

@@ -153,7 +153,7 @@ def _hand_over(lowered: Lowered, imported: list[Application], family: Family) ->
         settings["rootName"] = name
     parents = [each for each in retired if isinstance(each, Application)]
     if parents and not old:
-        lowered.notes.append(
+        lowered.switch_notes.append(
             f"the new root is {fresh}: under an old root's name, it could prune what that one made"
         )
     for parent in {each.name: each for each in parents}.values():

@@ -27,7 +27,8 @@ _REPLACED = (
     *("keepResources", "correctDrift"),
 )
 _STEPS = [
-    "Replace the GitRepo in place, or in the file that you deploy it from. Never delete it:\n"
+    "Replace the GitRepo in place, or in the file that you deploy it from. Never delete it, "
+    "and do not `apply` as `generate` suggests:\n"
     "kubectl replace -f deploy/bootstrap/",
     "When every bundle is Ready, delete the old folders, but none that the spec still lists.",
 ]
