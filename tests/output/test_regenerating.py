@@ -284,3 +284,9 @@ def test_after_a_kill_the_next_run_completes(tmp_path):
 def test_a_lock_file_from_a_later_release_is_refused(repo):
     edit(repo / LOCK, "version 1", "version 2")
     assert "upgrade gitopsmith" in refused(repo, "--force")
+
+
+def test_the_summary_names_the_folder_under_another_root(repo, tmp_path):
+    out = tmp_path / "elsewhere"
+    assert f"{out}/deploy/ is out of date" in refused(repo, "-o", out, "--check")
+    assert run("generate", "-f", repo, "-o", out).stderr.startswith(f"{out}/deploy/: ")

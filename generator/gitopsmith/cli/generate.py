@@ -36,41 +36,41 @@ def generate(spec: Path | None, output: Path | None, watch: bool, **options: Any
         raise click.UsageError("--watch writes and --check does not: choose one")
     path = find_spec(spec)
     if watch:
-        _watch(path, output or path.parent, options)
+        _watch(path, output, options)
     else:
-        _run(WorkTree(path.parent), path.name, output or path.parent, options)
+        _run(WorkTree(path.parent), path, output, options)
 
 
-def _run(source: WorkTree, file_name: str, root: Path, options: dict[str, Any]) -> None:
+def _run(source: WorkTree, spec: Path, output: Path | None, options: dict[str, Any]) -> None:
     from gitopsmith import pipeline
 
     problems = Problems()
-    change = pipeline.generate(source, file_name, root, problems, **options)
+    change = pipeline.generate(source, spec.name, output or spec.parent, problems, **options)
     report(problems)
     if options["check"] and not change.is_empty:
         _list(change, most=None)
         report(change.refusals(options["force"], options["allow_removal"]))
-        say(f"{change.folder.name}/ is out of date: run gitopsmith generate")
+        say(f"{_folder(change, output)}/ is out of date: run gitopsmith generate")
         raise SystemExit(1)
-    print_change(change)
+    print_change(change, output)
 
 
-def _watch(spec: Path, root: Path, options: dict[str, Any]) -> None:
+def _watch(spec: Path, output: Path | None, options: dict[str, Any]) -> None:
     from gitopsmith.watch import runs
 
     with suppress(KeyboardInterrupt):
         for source in runs(spec.parent):
             try:
-                _run(source, spec.name, root, options)
+                _run(source, spec, output, options)
             except GitopsmithError as failure:
                 report(failure.problems)
             gc.collect()  # the collector's thresholds are set for a single run
             say(paint(f"{time.strftime('%X')} watching for changes; Ctrl-C stops", dim=True))
 
 
-def print_change(change: Change, listed: bool = True) -> None:
+def print_change(change: Change, output: Path | None, listed: bool = True) -> None:
     """What a run has written, and the manual step if it needs one."""
-    name = change.folder.name
+    name = _folder(change, output)
     if change.is_empty:
         say(f"{name}/ is up to date")
         return
@@ -84,6 +84,10 @@ def print_change(change: Change, listed: bool = True) -> None:
     for path, step in change.tree.manual_steps.items():
         if any(each.startswith(path) for each in changed):
             say(f"After you push, run: {step}")
+
+
+def _folder(change: Change, output: Path | None) -> str:
+    return Path(output or "", change.folder.name).as_posix()
 
 
 def _list(change: Change, most: int | None) -> None:
