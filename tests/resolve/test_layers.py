@@ -150,3 +150,15 @@ def test_values_without_a_chart_warn_unless_they_are_only_inherited():
     own = "services: {app: {chart: null, manifests: m.yaml, values: {a: 1}}}"
     assert "`values` has no effect without a chart" in warnings(own, files)
     assert not warnings("defaults: {values: {a: 1}}\nservices: {app: {manifests: m.yaml}}", files)
+
+
+def test_an_object_that_two_releases_on_a_cluster_hold_warns():
+    entries = "clusters: {a: {target: t}, b: {target: t}}\n"
+    spec = entries + "services: {app: {namespace: << cluster.name >>, manifests: m.yaml}}"
+    files = {"m.yaml": THING % ("x", 1)}
+    assert not warnings(spec, files)
+    issuer = {"m.yaml": files["m.yaml"].replace("Thing", "ClusterIssuer")}
+    assert "app of a deploys the ClusterIssuer x too" in warnings(spec, issuer)
+    secrets = "{secrets: {name: s, store: s, keys: {k: v}}}"
+    both = f"services: {{one: {secrets}, two: {secrets}}}"
+    assert "one deploys the ExternalSecret s too" in warnings(both)

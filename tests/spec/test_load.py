@@ -75,6 +75,7 @@ def test_a_reference_deep_in_a_block_is_located():
         ("services: {app: {overrides: {a: << shared.x >>}}}", "overrides.a cannot be a reference"),
         ("services: {app: {fleet: {helm.valuesFrom: 1}}}", "unknown key helm.valuesFrom"),
         ("services: {app: {argocd: {source: {helm.skipTests: true}}}}", "nest it"),
+        ("services: {app: {names: {chart: {release: r}}}}", "unknown key release"),
         ("services: {My_App: }", "'My_App' cannot be a name in services"),
         ("services: [app]", "services must be a map, not a list"),
         ("services: {app: {chart: {repo: 'https://me:pw@c.example.com'}}}", "no password"),

@@ -158,7 +158,7 @@ def _check_releases(parts: list[Part], problems: Problems) -> None:
                 continue
             else:
                 fault = "is over Helm's limit of 53 characters"
-            help = f"change `release`, or set names.{part.kind}.release"
+            help = "change `release`" + f", or set names.{part.kind}.release" * bool(part.chart)
             problems.error(
                 f"the release {release} {fault}", part.service.place, help, **deployment.on
             )

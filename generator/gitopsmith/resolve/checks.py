@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from graphlib import CycleError, TopologicalSorter
 
 from gitopsmith import meter
 from gitopsmith.errors import Problems, error, suggest
 from gitopsmith.resolve.estate import Deployment, Estate
+from gitopsmith.resolve.files import CLUSTER_SCOPED, identify
 from gitopsmith.resolve.scope import ServiceScope
+from gitopsmith.resolve.value import Value
 from gitopsmith.spec.model import Spec
 
 
@@ -100,7 +103,9 @@ def across_entries(estate: Estate, problems: Problems) -> None:
     sites: dict[tuple[str, str], list[Deployment]] = defaultdict(list)
     for name, deployments in estate.clusters.items():
         sites[estate.spec.clusters[name].site] += deployments.values()
+    identity = cache(_identity)
     for site in sites.values():
+        _shared_objects(site, identity, problems)
         releases: dict[tuple[str, str], Deployment] = {}
         labels: dict[str, dict[str, str]] = {}
         for deployment in site:
@@ -111,6 +116,36 @@ def across_entries(estate: Estate, problems: Problems) -> None:
                 del estate.clusters[deployment.cluster.name][deployment.service.name]
             if settings.namespace_labels:
                 _share_labels(deployment, labels.setdefault(settings.namespace, {}), problems)
+
+
+def _identity(body: Value, namespace: str) -> tuple[str, ...] | None:
+    """None for a hook, which gets a new name each time."""
+    group, kind, namespace, name = identify(body, namespace)
+    if "name" not in body.at("metadata").data:
+        return None
+    return group, kind, "" if CLUSTER_SCOPED.fullmatch(kind) else namespace, name
+
+
+def _shared_objects(
+    site: list[Deployment],
+    identity: Callable[[Value, str], tuple[str, ...] | None],
+    problems: Problems,
+) -> None:
+    """Each part is a release of its own, and an object can belong to only one."""
+    owners: dict[tuple[str, ...], Deployment] = {}
+    for deployment in site:
+        secret = deployment.settings.external_secret
+        objects = deployment.manifests_before + deployment.manifests
+        for _, body in (secret, *objects) if secret else objects:
+            key = identity(body, deployment.settings.namespace)
+            if key and key in owners:
+                first = owners[key]
+                entry = f" of {first.cluster.name}" * (first.cluster is not deployment.cluster)
+                message = f"{first.service.name}{entry} deploys the {key[1]} {key[3]} too"
+                help = "Fleet refuses the second, and on Argo CD they overwrite each other"
+                problems.warn(message, body.place, help, **deployment.on)
+            elif key:
+                owners[key] = deployment
 
 
 def _release_clash(first: Deployment, second: Deployment, problems: Problems) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -21,6 +22,12 @@ from gitopsmith.spec.shape import Reading
 from gitopsmith.yaml.read import Node, read_document, read_documents
 
 _HOOKS = ("argocd.argoproj.io/hook", "helm.sh/hook")
+CLUSTER_SCOPED = re.compile(
+    "Namespace|Node|PersistentVolume|CustomResourceDefinition|APIService|CSIDriver"
+    "|(Storage|Priority|Ingress|Runtime|Gateway|VolumeSnapshot)Class|PodSecurityPolicy|FlowSchema"
+    "|(Mutating|Validating)(WebhookConfiguration|AdmissionPolicy(Binding)?)"
+    "|Cluster(Role|RoleBinding|Issuer|SecretStore|ExternalSecret|Policy)"
+)
 
 
 class FileList(NamedTuple):

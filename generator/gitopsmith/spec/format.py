@@ -189,7 +189,11 @@ SETTINGS = Record(
         "namespaceLabels": _a(_LABELS, "Labels for the namespace."),
         "names": Record(
             "Names of bundles or Applications that exist already, by part.",
-            dict.fromkeys(("chart", "manifests", "manifestsBefore", "secrets"), _KEPT_NAME),
+            {
+                # The chart's release is `release`, which references and `show` give.
+                "chart": OneOf("", (_NAME_PATTERN, Record("", {"name": _NAME_PATTERN}))),
+                **dict.fromkeys(("manifests", "manifestsBefore", "secrets"), _KEPT_NAME),
+            },
         ),
         "fleet": _FLEET,
         "argocd": _ARGOCD,

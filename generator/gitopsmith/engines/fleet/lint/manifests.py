@@ -22,6 +22,7 @@ from gitopsmith.engines.fleet.scan.schema import at, text_at
 from gitopsmith.errors import Place
 from gitopsmith.lint.common import Parsed, Reader, place_in, scalars, yaml_faults
 from gitopsmith.lint.rules import INVALID_YAML, Finding
+from gitopsmith.resolve.files import CLUSTER_SCOPED
 from gitopsmith.yaml.read import Node
 
 _ESCAPED = re.compile(r"""\{\{-?\s*(`[^`]*`|"(\\.|[^"\\])*")\s*-?\}\}""")
@@ -34,12 +35,6 @@ _TO_A_CHART = "move the file to templates/, beside a Chart.yaml; quotes only hid
 # These hold values or templates for a later run of Helm or Fleet.
 _CARRIERS = re.compile(
     "Helm.*|Application(Set)?|Bundle|ManagedChart|(Cluster)?Profile|Release|.*Template"
-)
-_CLUSTER_SCOPED = re.compile(
-    "Namespace|Node|PersistentVolume|CustomResourceDefinition|APIService|CSIDriver"
-    "|(Storage|Priority|Ingress|Runtime|Gateway|VolumeSnapshot)Class|PodSecurityPolicy|FlowSchema"
-    "|(Mutating|Validating)(WebhookConfiguration|AdmissionPolicy(Binding)?)"
-    "|Cluster(Role|RoleBinding|Issuer|SecretStore|ExternalSecret|Policy)"
 )
 
 
@@ -150,7 +145,7 @@ def _cluster_scoped(deployment: Deployment) -> Iterator[Finding]:
     forced = at(deployment.options, "namespace")
     found = objects_of(deployment) if forced and forced.data else ()
     for each in found:
-        if forced and each.certain and _CLUSTER_SCOPED.fullmatch(each.kind):
+        if forced and each.certain and CLUSTER_SCOPED.fullmatch(each.kind):
             where = f"{each.place.file.name}:{each.place.line}"
             message = f"a forced namespace fails the bundle on the {each.kind} at {where}"
             mend = "use defaultNamespace in fleet.yaml instead"
