@@ -232,6 +232,11 @@ def test_one_cluster_may_read_a_git_folder_as_plain_yaml(tmp_path):
     assert [row["part"] for row in rows(tmp_path).values()] == ["chart+1", "chart"]
 
 
+def test_an_oci_registry_may_end_in_a_slash(tmp_path):
+    run("generate", "-f", small(tmp_path, '  x: {chart: {repo: "oci://r.example.com/charts/"}}'))
+    assert "repoURL: r.example.com/charts\n" in (tmp_path / "deploy/apps/x.yaml").read_text()
+
+
 def test_neither_engine_imports_the_other():
     for engine, other in (("fleet", "argocd"), ("argocd", "fleet")):
         paths = list((ROOT / "generator/gitopsmith/engines" / engine).rglob("*.py"))

@@ -305,3 +305,20 @@ def test_a_template_that_fleet_would_take_for_a_bundle_is_refused(tmp_path):
     files = {"c/Chart.yaml": "name: c", "c/templates/fleet.yaml": "{{ .Values.x }}"}
     spec = small(tmp_path, "  app: {chart: {path: c}}", files=files)
     assert "templates/fleet.yaml for a bundle" in run("generate", "-f", spec, code=1).stderr
+
+
+def test_a_git_repos_target_namespace_holds_the_config_map_and_every_release(tmp_path):
+    mode = "configmap, gitRepo: {targetNamespace: team}"
+    spec = small(tmp_path, "  app: {values: {k: v}}", mode)
+    assert "would move this release to team" in run("generate", "-f", spec, code=1).stderr
+    edit(spec / "gitopsmith.yaml", "app: {", "app: {namespace: team, ")
+    run("generate", "-f", spec)
+    assert on_fleet(tmp_path, ["a"])["a"]["team", "app"].values == {"k": "v"}
+
+
+def test_values_in_the_options_keep_their_type_on_each_cluster(tmp_path):
+    options = "fleet: {helm: {values: {k: %s}}}"
+    services = f"  app: {{{options % 1}, overrides: {{b: {{{options % 'true'}}}}}}}"
+    run("generate", "-f", small(tmp_path, services))
+    values = [each["p", "app"].values for each in on_fleet(tmp_path, ["a", "b"]).values()]
+    assert exactly(values) == exactly([{"k": 1}, {"k": True}])

@@ -158,8 +158,8 @@ class Apps:
         if "git" in chart:
             place = {"path": chart.get("path", "."), "targetRevision": chart["ref"]}
             return {"repoURL": chart["git"], **place, "helm": helm}
-        # With a `chart`, an OCI registry is written without its scheme.
-        repo = chart["repo"].removeprefix("oci://")
+        # With a `chart`, an OCI registry is written without its scheme or a final slash.
+        repo = re.sub(r"^oci://(.*[^/])/*$", r"\1", chart["repo"])
         return {
             "repoURL": repo,
             "chart": chart["name"],

@@ -4,7 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from gitopsmith.engines.fleet.write.bootstrap import check_credentials, write_git_repos
+from gitopsmith.engines.fleet.write.bootstrap import (
+    check_credentials,
+    check_namespaces,
+    write_git_repos,
+)
 from gitopsmith.engines.fleet.write.bundles import Bundle, Bundles
 from gitopsmith.engines.fleet.write.factor import factor, nested
 from gitopsmith.engines.fleet.write.options import Options
@@ -48,4 +52,5 @@ def write(estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problem
     values.finish()
     order.finish()
     check_credentials(estate, problems)
+    check_namespaces(estate, problems)
     write_git_repos(spec, bundles, tree)

@@ -43,6 +43,21 @@ def write_git_repos(spec: Spec, bundles: Bundles, tree: Tree) -> None:
             tree.installed.append(Installed.root("fleet", name, workspace))
 
 
+def forced_namespace(project: Project) -> str:
+    """The GitRepo's `targetNamespace`, which outranks that of every bundle."""
+    return str(project.fleet.get("gitRepo", {}).get("targetNamespace") or "")
+
+
+def check_namespaces(estate: Estate, problems: Problems) -> None:
+    if not (forced := forced_namespace(estate.spec.project)):
+        return
+    for deployment in (each for all in estate.clusters.values() for each in all.values()):
+        if deployment.settings.namespace != forced:
+            message = f"the GitRepo's targetNamespace would move this release to {forced}"
+            help = f"set `namespace: {forced}`"
+            problems.error(message, deployment.service.place, help, **deployment.on)
+
+
 def _credentials(project: Project) -> dict[str, Any]:
     fields = {}
     if git := project.credentials.get("git"):

@@ -60,9 +60,10 @@ def factor(rows: list[Row], bundle: Bundle, problems: Problems) -> tuple[Row, li
     for key in {key: None for row in rows for key in row}:
         column = [row.get(key) for row in rows]
         agree = column.count(column[0]) == len(column)
+        agree = agree and (key != "helm.values" or _values_agree(rows))
         if key in _APPENDED:
             # Fleet ignores top-level files without a chart, and lets own values outrank them.
-            apart = key == "helm.valuesFiles" and not (chart and _agree(rows, "helm.values"))
+            apart = key == "helm.valuesFiles" and not (chart and _values_agree(rows))
             shared = [] if apart else _common_start(column)
             column = [items and items[len(shared) :] for items in column]
             top[key] = shared or None
@@ -91,8 +92,9 @@ def _most_common(column: list[Any]) -> Any:
     return max(column, key=lambda value: counts[repr(value)])
 
 
-def _agree(rows: list[Row], key: str) -> bool:
-    return all(row.get(key) == rows[0].get(key) for row in rows)
+def _values_agree(rows: list[Row]) -> bool:
+    """Compared as text, since to Python 1 equals true."""
+    return len({repr(row.get("helm.values")) for row in rows}) == 1
 
 
 def _usual_chart(rows: list[Row]) -> Row:

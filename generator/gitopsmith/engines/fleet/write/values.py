@@ -7,6 +7,7 @@ from collections import defaultdict
 from typing import Any
 
 from gitopsmith import limits
+from gitopsmith.engines.fleet.write.bootstrap import forced_namespace
 from gitopsmith.engines.fleet.write.bundles import Bundle, Bundles
 from gitopsmith.engines.fleet.write.factor import Row
 from gitopsmith.engines.fleet.write.live import check_reach, templated
@@ -97,7 +98,7 @@ class ConfigMapValues(_Delivery):
     def __init__(self, bundles: Bundles, tree: Tree, problems: Problems) -> None:
         super().__init__(bundles, tree, problems)
         self._project = bundles.spec.project.name
-        self._namespace = f"{self._project}-values"
+        self._namespace = forced_namespace(bundles.spec.project) or f"{self._project}-values"
         self._shared: dict[ValueLayer, tuple[str, str, int]] = {}  # key, file, size
         self._files: dict[Cluster, list[str]] = defaultdict(list)
         self._own: dict[Cluster, dict[str, str]] = defaultdict(dict)
@@ -124,7 +125,7 @@ class ConfigMapValues(_Delivery):
         return [{"selector": {"matchLabels": {VALUES_LABEL: self._project}}}] * waits
 
     def _config_map(self, cluster: Cluster) -> str:
-        return self._namespace + self._bundles.lane(cluster)
+        return f"{self._project}-values{self._bundles.lane(cluster)}"
 
     def _store(self, part: Part, stack: Stack, cluster: Cluster) -> list[str]:
         keys = []
