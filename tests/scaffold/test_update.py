@@ -10,7 +10,7 @@ from support.starters import init, shell
 
 WORKFLOW = ".github/workflows/gitopsmith.yml"
 SOURCE = "git+https://git.example.com/gitopsmith.git@v1"
-RELEASED = {"v1": "a458134d3f17"}
+RELEASED = {"v1": "6886d078cd9e"}
 
 
 @pytest.fixture
