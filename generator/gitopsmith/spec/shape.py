@@ -206,7 +206,7 @@ class Record(Data):
             elif reading.partial and name and has_reference(key):
                 continue
             elif not (self.extensible and key.startswith("x-")):
-                help = "\n".join(filter(None, [suggest(key, self.fields), self.elsewhere]))
+                help = "\n        ".join(filter(None, [suggest(key, self.fields), self.elsewhere]))
                 reading.refuse(f"unknown key {key}", _key_place(node, key), help)
         missing = [] if reading.partial else [key for key in self.required if key not in found]
         for key in missing:
