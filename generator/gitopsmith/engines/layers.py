@@ -8,6 +8,7 @@ has a map. The cluster's own layer holds the rest. Then every grouping gives the
 from __future__ import annotations
 
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from gitopsmith.engines.parts import Install
@@ -77,15 +78,17 @@ def _common(maps: list[Value], owners: int) -> Tree:
     tree: Tree = {}
     for key in rows[0]:
         try:
-            column = list({row[key]: None for row in rows})
+            column = list(dict.fromkeys(map(itemgetter(key), rows)))
         except KeyError:
             continue
-        submaps = [value for value in column if type(value.data) is dict]
+        if len(column) == 1 and not column[0].owners:
+            if not owners:
+                tree[key] = column[0]
+            continue
         if any(value.owners & LIVE and type(value.data) is not dict for value in column):
             continue
-        if len(column) == 1 and column[0].owners == owners == 0:
-            tree[key] = column[0]
-        elif submaps and (subtree := _common(submaps, owners)):
+        submaps = [value for value in column if type(value.data) is dict]
+        if submaps and (subtree := _common(submaps, owners)):
             tree[key] = subtree
         else:
             leaves = [value for value in submaps if not value.data] if submaps else column
