@@ -19,6 +19,7 @@ def test_show_agrees_with_each_case(name):
     assert_contains(shown(CASES / name), expected(name))
 
 
+@pytest.mark.filterwarnings("ignore:.*neither engine can deploy")
 @pytest.mark.parametrize("seed", range(60))
 def test_random_specs_resolve_as_the_manual_says(seed, tmp_path):
     wanted = random_spec(seed, tmp_path)
@@ -162,3 +163,21 @@ def test_an_object_that_two_releases_on_a_cluster_hold_warns():
     secrets = "{secrets: {name: s, store: s, keys: {k: v}}}"
     both = f"services: {{one: {secrets}, two: {secrets}}}"
     assert "one deploys the ExternalSecret s too" in warnings(both)
+
+
+def test_a_mistyped_shared_override_warns():
+    found = warnings("""
+        shared: {domain: a, domains: [], mqtt: {port: 1}, whole: {port: 1}}
+        clusters:
+          a: {shared: {domian: b, domains: [], spare: 1, mqtt: {prot: 2}, whole: {prot: 2}}}
+        services:
+          app: {values: {a: << shared.domain >>:<< shared.mqtt.port >>, b: << shared.whole >>}}
+    """)
+    unused = [line.split()[-1] for line in found.splitlines() if "nothing uses" in line]
+    assert unused == ["shared.domian", "shared.mqtt.prot"]
+    assert "did you mean domain?" in found
+
+
+def test_overrides_that_are_indented_into_values_warn():
+    assert "overrides nothing" in warnings("services: {app: {values: {overrides: {a: {x: 1}}}}}")
+    assert not warnings("services: {app: {values: {overrides: {tenant: {x: 1}}}}}")

@@ -14,8 +14,8 @@ PIECES = [
     "y", "no", "On", "null", "~", "1.10", "007", "0x1F", "1e3", "1_000", "12:30", ".inf", "-", "=",
     "{{", "}}", "{{{", "{{- ", "{{ .Values.x }}", "${", "${HOME}", "$$", "$(X)", "%{", "`", "\\",
     "'", '"', ": ", " #", "\n", "\n\n", "\n---\n", "\r\n", "\t", " ", "  ", "*a", "&a", "!t", "@",
-    "|", ">", "? ", "[", "]", ",", "<no value>", "ü", "東", "🚀", "\xa0", "\u2028", "\x1b", "\ufeff", "word",
-    "long text that goes on " * 6,
+    "|", ">", "? ", "[", "]", ",", "<no value>", "ü", "東", "🚀", "\xa0", "\u2028", "\x1b",
+    "\ufeff", "word", "long text that goes on " * 6,
 ]
 CONTROLS = ["\x7f", "\x85"]  # these reach Helm, but no real engine deploys them
 # fmt: on

@@ -5,8 +5,8 @@ import random
 import subprocess
 
 import pytest
-
 import yaml
+
 from gitopsmith.errors import Problems
 from gitopsmith.yaml.read import read_document
 from gitopsmith.yaml.write import dump

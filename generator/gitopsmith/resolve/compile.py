@@ -11,7 +11,7 @@ from gitopsmith.resolve.leaks import Leaks
 from gitopsmith.resolve.template import Template
 from gitopsmith.resolve.terms import Broken, KeyedMapTerm, ListTerm, Term, map_term
 from gitopsmith.resolve.value import Layer, Value
-from gitopsmith.spec.references import has_reference, parse
+from gitopsmith.spec.references import KeyPath, has_reference, parse
 from gitopsmith.spec.shape import Data, PassThrough, Record, Shape
 from gitopsmith.yaml.read import Node
 from gitopsmith.yaml.scalars import loses_spelling, spell
@@ -23,6 +23,7 @@ _UNDEPLOYABLE = re.compile("[\x7f-\x9f\ufffe\uffff]")
 class Compiler:
     def __init__(self, problems: Problems) -> None:
         self._problems, self._leaks = problems, Leaks(problems)
+        self.referenced: set[KeyPath] = set()
         self._terms: dict[tuple[Node, Layer, bool], Term] = {}
 
     def data(self, node: Node, layer: Layer) -> Term:
@@ -94,7 +95,9 @@ class Compiler:
             parts = parse(node)
             if all(isinstance(part, str) for part in parts):
                 return Value("".join(map(str, parts)), node, layer)
-            return Template(parts, node, layer, bare)
+            template = Template(parts, node, layer, bare)
+            self.referenced.update(template.paths)
+            return template
         except GitopsmithError as failure:
             self._problems.absorb(failure)
             return Broken(failure)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from gitopsmith import limits, meter
 from gitopsmith.errors import GitopsmithError, Problems
-from gitopsmith.resolve import checks
+from gitopsmith.resolve import checks, typos
 from gitopsmith.resolve.compile import Compiler
 from gitopsmith.resolve.estate import Deployment, Estate, Manifest
 from gitopsmith.resolve.files import FileList, Files
@@ -34,7 +34,7 @@ class Resolver:
 
     def __init__(self, spec: Spec, problems: Problems) -> None:
         self.spec, self._problems = spec, problems
-        compiler = Compiler(problems)
+        compiler = self._compiler = Compiler(problems)
         self.files = Files(spec, compiler, problems)
         self._settings = SettingsReader(Folders(spec, problems))
         self._merged: Callable[..., Term] = cache(merge)
@@ -102,6 +102,8 @@ class Resolver:
             if self._spent > limits.REFERENCE_EXPANSION:
                 self._problems.raise_errors()
         checks.across_entries(estate, self._problems)
+        typos.check_shared(self.spec, self._compiler.referenced, self._problems)
+        typos.check_overrides(self.spec, self._problems)
         return estate
 
     def _deployments(self, cluster: ClusterScope) -> dict[str, Deployment]:

@@ -33,7 +33,7 @@ class Template:
             for path in _paths(reference)
         ]
         self._length = sum(len(reference.text) for reference in self.references)
-        self._paths = [path for path, _, _ in self._inputs]
+        self.paths = [path for path, _, _ in self._inputs]
         self._cost = len(self._inputs) + self._length // 32
         self._literal = sum(len(part) for part in parts if isinstance(part, str))
         self._results: dict[tuple[Value | None, ...], Value] = {}
@@ -43,7 +43,7 @@ class Template:
         meter.charge(self._cost, self.node)
         inputs: tuple[Value | None, ...]
         try:
-            inputs = tuple(map(scope.lookup, self._paths))
+            inputs = tuple(map(scope.lookup, self.paths))
         except (Undefined, Unfit, GitopsmithError):
             inputs = self._look_up_each(scope)
         result = self._results.get(inputs)
@@ -80,7 +80,7 @@ class Template:
     def _combine(self, inputs: tuple[Value | None, ...], scope: Scope) -> Value:
         meter.charge(10 + self._length // 2 + self._literal // 16, self.node)
         sources = tuple(filter(None, inputs))
-        found = dict(zip(self._paths, inputs, strict=True))
+        found = dict(zip(self.paths, inputs, strict=True))
         pieces: list[str] = []
         size, reference = 0, self.references[0]
         try:

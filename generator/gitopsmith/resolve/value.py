@@ -88,6 +88,19 @@ class Value:
             return {key: item.plain() for key, item in data.items()}
         return [item.plain() for item in data] if type(data) is list else data
 
+    def as_node(self) -> Node:
+        """As if it had been written out in one piece. For the engines' own checks."""
+        data, source = self.data, self.node
+        node = Node(data, source.file, source.line, source.column)
+        node.text, node.length = data if isinstance(data, str) else self.text, source.length
+        if isinstance(data, list):
+            node.data = [item.as_node() for item in data]
+        elif isinstance(data, dict):
+            node.data = {key: item.as_node() for key, item in data.items()}
+            named = {key: Value(key, item.node, item.layer) for key, item in data.items()}
+            node.keys = {key: source.keys.get(key) or named[key].as_node() for key in data}
+        return node
+
     def at(self, *keys: str) -> Value:
         """The value at a path of maps, or the last one on the way to it."""
         found = self

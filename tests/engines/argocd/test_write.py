@@ -242,3 +242,10 @@ def test_neither_engine_imports_the_other():
         paths = list((ROOT / "generator/gitopsmith/engines" / engine).rglob("*.py"))
         assert paths
         assert not [path for path in paths if f"engines.{other}" in path.read_text()]
+
+
+def test_a_field_that_argo_cd_would_ignore_warns(tmp_path):
+    spec = small(tmp_path, "  x: {argocd: {metadata: {labels: {a: b}}, syncPolicy: {retyr: {}}}}")
+    warnings = run("generate", "-f", spec).stderr
+    assert warnings.count("warning:") == 1
+    assert "did you mean retry?" in warnings

@@ -227,6 +227,7 @@ def test_a_repo_without_services_still_has_a_bundle(tmp_path):
     [
         ("  app: {sync: {prune: false}}", "Fleet always prunes"),
         ("  app: {sync: {serverSide: true}}", "no switch for server-side apply"),
+        ("  app: {fleet: {helm: {atomik: true}}}", "did you mean atomic?"),
         ("  app: {skipCrds: true}", "missing CRDs are installed"),
         ("  app: {overrides: {b: {sync: {auto: false}}}}", "changes are applied here too"),
         ("  app: {overrides: {b: {namespaceLabels: {k: v}}}}", "those that differ are not set"),

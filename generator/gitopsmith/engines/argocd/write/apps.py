@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from gitopsmith.engines.layers import Stack
@@ -11,7 +12,7 @@ from gitopsmith.engines.parts import SUFFIXES, Install, Part
 from gitopsmith.engines.tree import Tree
 from gitopsmith.errors import Problem, Problems
 from gitopsmith.resolve.estate import Settings
-from gitopsmith.resolve.value import add_to
+from gitopsmith.resolve.value import Value, add_to, build
 from gitopsmith.spec.model import Project, Spec
 
 FINALIZER = "resources-finalizer.argocd.argoproj.io"
@@ -173,11 +174,13 @@ class Apps:
 
     def _misfits(self, settings: Settings) -> list[Problem]:
         """The settings that Argo CD cannot honour."""
-        problems, project, chart = [], self._project, settings.chart or {}
+        problems: list[Problem] = []
+        project, chart = self._project, settings.chart or {}
 
         def refuse(message: str, help: str, *keys: str) -> None:
             problems.append(Problem(message, settings.value.at(*keys).place, help))
 
+        problems += _ignored_fields(settings.value.at("argocd")) if settings.argocd else []
         if settings.values_from:
             help = "Argo CD renders on the hub: let the pods read the Secret by its name"
             refuse("valuesFrom works only on Fleet", help, "valuesFrom")
@@ -201,6 +204,17 @@ class Apps:
             place = settings.value.at("sync", "timeout").place
             problems.append(Problem(message, place, help, "warning"))
         return problems
+
+
+@lru_cache(maxsize=256)
+def _ignored_fields(extras: Value) -> list[Problem]:
+    """Only warnings, since a later Argo CD may know more fields than we do."""
+    from gitopsmith.engines.argocd.scan.fields import misfits
+
+    spec = {key: item for key, item in extras.data.items() if key != "metadata"}
+    application = build({"spec": spec}, extras.node, extras.layer)
+    found = misfits(application.as_node(), "Application")
+    return [Problem(each.message, each.place, each.help, "warning") for each in found]
 
 
 def own_repo(project: Project) -> dict[str, str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
+from functools import lru_cache
 from typing import Any
 
 from gitopsmith.engines.fleet.write.bundles import Bundle
@@ -13,7 +14,7 @@ from gitopsmith.engines.tree import Tree
 from gitopsmith.errors import Problem, Problems, some
 from gitopsmith.resolve.estate import Kustomization, LocalChart, Settings
 from gitopsmith.resolve.folders import FLEET_NAMES
-from gitopsmith.resolve.value import add_to
+from gitopsmith.resolve.value import Value, add_to
 
 # Options that the spec decides, with the setting that does so.
 _RESERVED = {
@@ -144,6 +145,16 @@ def _values_from(source: dict[str, str]) -> dict[str, Any]:
     return {f"{kind}KeyRef": {"name": source[kind], **rest}}
 
 
+@lru_cache(maxsize=256)
+def _ignored_options(extras: Value) -> list[Problem]:
+    """Only warnings, since a later Fleet may know more options than we do."""
+    from gitopsmith.engines.fleet.scan.schema import FLEET_YAML, Decoder
+
+    decoder = Decoder(FLEET_YAML, any_case=True)
+    decoder.decode(extras.as_node())
+    return [Problem(each.message, each.place, each.help, "warning") for each in decoder.mistakes]
+
+
 def _misfits(settings: Settings) -> list[Problem]:
     """The settings that Fleet cannot honour, and what happens instead."""
     problems = []
@@ -163,6 +174,7 @@ def _misfits(settings: Settings) -> list[Problem]:
     if settings.skip_crds and settings.chart and not settings.local_chart:
         message = "Fleet cannot skip the crds/ of a remote chart: missing CRDs are installed"
         warn(message, "many charts have a value that turns them off", "skipCrds")
+    problems += _ignored_options(settings.value.at("fleet")) if settings.fleet else []
     extras = flattened(settings.fleet)
     if extras.get("helm.templateValues") and extras.get("helm.disablePreProcess") is not False:
         message = "Fleet discards templateValues, since its templating is switched off"
