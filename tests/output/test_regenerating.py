@@ -243,17 +243,17 @@ def test_force_mends_a_merge_conflict_by_reading_both_sides(repo, tmp_path):
 
 def test_after_a_full_disk_at_any_point_the_next_run_completes(repo, tmp_path, monkeypatch):
     change(repo, "  embedded:", "  renamed:")
-    replace, step = os.replace, 0
+    write_bytes, step = os.write, 0
     while True:
         copy, calls = shutil.copytree(repo, tmp_path / f"try{step}"), iter(range(step))
 
-        def failing(source, target, calls=calls):
+        def failing(handle, content, calls=calls):
             if next(calls, None) is None:
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-            replace(source, target)
+            return write_bytes(handle, content)
 
         with monkeypatch.context() as patch:
-            patch.setattr(os, "replace", failing)
+            patch.setattr(os, "write", failing)
             try:
                 output = run("generate", "-f", copy, "--allow-removal", code=1).stderr
             except AssertionError:
@@ -267,12 +267,13 @@ def test_after_a_full_disk_at_any_point_the_next_run_completes(repo, tmp_path, m
     assert step > 5
 
 
-def test_after_a_kill_the_next_run_completes(tmp_path):
+@pytest.mark.parametrize("step", [0, 1, 9, 70])
+def test_after_a_kill_the_next_run_completes(step, tmp_path):
     repo = copy_case("iot", tmp_path)
     dying = (
         "import itertools, os, gitopsmith\n"
-        "replace, calls = os.replace, itertools.count()\n"
-        "os.replace = lambda *paths: replace(*paths) if next(calls) < 9 else os._exit(9)\n"
+        "write, calls = os.write, itertools.count()\n"
+        f"os.write = lambda *args: write(*args) if next(calls) < {step} else os._exit(9)\n"
         "gitopsmith.generate('gitopsmith.yaml')"
     )
     assert subprocess.run([sys.executable, "-c", dying], cwd=repo).returncode == 9

@@ -17,7 +17,7 @@ from gitopsmith.resolve.value import CLUSTER, LIVE, Value
 Tree = dict[str, "Tree | Value"]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class ValueLayer:
     """`name` is `base`, `group-NAME` or `cluster-NAME`, and `data` is never empty."""
 

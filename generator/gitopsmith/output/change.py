@@ -18,7 +18,9 @@ _JOURNAL = ".gitopsmith.pending"
 def read_lock(folder: Folder) -> Lock:
     lock = Lock.parse(folder.read(LOCK) or b"", f"{folder.name}/{LOCK}")
     if journal := folder.read(_JOURNAL):
-        lock.own_also(Lock.parse(journal, f"{folder.name}/{_JOURNAL}"))
+        pending = Lock.parse(journal, f"{folder.name}/{_JOURNAL}")
+        lock.own_also(pending)
+        lock.own_also(Lock(dict.fromkeys(pending.files, (digest(b""),))))  # made, but not filled
     return lock
 
 
@@ -102,7 +104,8 @@ class Change:
             journal.own_also(self.before)
         self.folder.write([(_JOURNAL, journal.text())])
         self.folder.remove(self.stale)
-        self.folder.write((path, self.tree.files[path]) for path in changed)
+        self.folder.write(((path, self.tree.files[path]) for path in self.added), are_new=True)
+        self.folder.write((path, self.tree.files[path]) for path in self.updated)
         if with_unix_newlines(self.folder.read(LOCK) or b"") != self._lock_text:
             self.folder.write([(LOCK, self._lock_text)])
         self.folder.remove([_JOURNAL])

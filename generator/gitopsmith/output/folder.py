@@ -11,6 +11,7 @@ from pathlib import Path
 from gitopsmith.errors import error
 
 _SCRATCH = ".gitopsmith.tmp"
+_ONE_WRITE = 512  # no disk takes only part of this
 
 
 @contextmanager
@@ -70,8 +71,8 @@ class Folder:
             raise error(f"{path} is a symlink, and generated files never pass through one")
         return entry
 
-    def write(self, files: Iterable[tuple[str, bytes]]) -> None:
-        """Each file is whole or untouched, whenever the run is killed."""
+    def write(self, files: Iterable[tuple[str, bytes]], are_new: bool = False) -> None:
+        """Whenever the run is killed, each file is whole or untouched or, if `are_new`, empty."""
         scratch, made = f"{self._base}/{_SCRATCH}", set()
         self._discard(_SCRATCH)
         try:
@@ -80,8 +81,11 @@ class Folder:
                 if (parent := target.rpartition("/")[0]) not in made:
                     os.makedirs(parent, exist_ok=True)
                     made.add(parent)
-                _create(scratch, content)
-                os.replace(scratch, target)
+                if are_new and len(content) <= _ONE_WRITE:
+                    _create(target, content)  # a rename would cost as much again
+                else:
+                    _create(scratch, content)
+                    os.replace(scratch, target)
         finally:
             self._discard(_SCRATCH)
 

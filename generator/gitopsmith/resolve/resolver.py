@@ -19,7 +19,7 @@ from gitopsmith.resolve.scope import ClusterScope, ServiceScope
 from gitopsmith.resolve.settings import SettingsReader
 from gitopsmith.resolve.terms import MapOnly, Term, merge
 from gitopsmith.resolve.value import CLUSTER, FIRST_GROUP, Layer, Value
-from gitopsmith.spec.model import Spec
+from gitopsmith.spec.model import Service, Spec
 from gitopsmith.spec.references import KeyPath
 
 T = TypeVar("T")
@@ -94,46 +94,47 @@ class Resolver:
 
     def estate(self) -> Estate:
         """Deployments with errors are left out, and the errors go to the problems."""
-        estate = Estate(self.spec)
-        for cluster in self.spec.clusters.values():
-            scope = ClusterScope(self, cluster)
-            estate.clusters[cluster.name] = self._deployments(scope)
-            scope.close()
+        estate = Estate(self.spec, {name: {} for name in self.spec.clusters})
+        clusters = [ClusterScope(self, cluster) for cluster in self.spec.clusters.values()]
+        # Service by service, as the engines read them: that keeps the processor's cache warm.
+        for service in self.spec.services.values():
+            for cluster in clusters:
+                if deployment := self._attempt(cluster, service):
+                    estate.clusters[cluster.cluster.name][service.name] = deployment
             if self._spent > limits.REFERENCE_EXPANSION:
                 self._problems.raise_errors()
+        for cluster in clusters:
+            deployments = estate.clusters[cluster.cluster.name]
+            for name, deployment in deployments.items():
+                if deployment.settings.chart is None and (scope := cluster.service(name)):
+                    checks.without_chart(self.spec, deployment, scope, self._problems)
+            checks.dependencies(self.spec, deployments, cluster.failed, self._problems)
+            cluster.close()
         checks.across_entries(estate, self._problems)
         typos.check_shared(self.spec, self._compiler.referenced, self._problems)
         typos.check_overrides(self.spec, self._problems)
         return estate
 
-    def _deployments(self, cluster: ClusterScope) -> dict[str, Deployment]:
-        deployments, failed, chartless = {}, set(), []
-        for name, service in self.spec.services.items():
-            scope = cluster.service(name)
-            try:
-                if scope is None or not scope.enabled:
-                    continue
-                deployment = self._deployment(scope)
-                if deployment.settings.drops_helm:
-                    checks.without_helm(deployment)
-                deployments[name] = deployment
-            except GitopsmithError as failure:
-                self._problems.absorb(failure, name, cluster.cluster.name)
-                failed.add(name)
-                continue
-            except RecursionError:
-                message = f"references nest past the limit of {limits.NESTING} levels"
-                self._problems.error(message, service.place)
-                raise GitopsmithError(*self._problems) from None
-            if deployment.settings.chart is None:
-                chartless.append((deployment, scope))
-            if deployment.settings.external_secret:
-                checks.external_secret(deployment, self._problems)
-            self._count(deployment)
-        for deployment, scope in chartless:
-            checks.without_chart(self.spec, deployment, scope, self._problems)
-        checks.dependencies(self.spec, deployments, failed, self._problems)
-        return deployments
+    def _attempt(self, cluster: ClusterScope, service: Service) -> Deployment | None:
+        scope = cluster.service(service.name)
+        try:
+            if scope is None or not scope.enabled:
+                return None
+            deployment = self._deployment(scope)
+            if deployment.settings.drops_helm:
+                checks.without_helm(deployment)
+        except GitopsmithError as failure:
+            self._problems.absorb(failure, service.name, cluster.cluster.name)
+            cluster.failed.add(service.name)
+            return None
+        except RecursionError:
+            message = f"references nest past the limit of {limits.NESTING} levels"
+            self._problems.error(message, service.place)
+            raise GitopsmithError(*self._problems) from None
+        if deployment.settings.external_secret:
+            checks.external_secret(deployment, self._problems)
+        self._count(deployment)
+        return deployment
 
     def _deployment(self, scope: ServiceScope) -> Deployment:
         plan, name = scope.plan, scope.service.name

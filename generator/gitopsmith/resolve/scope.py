@@ -35,6 +35,7 @@ class ClusterScope:
         self.shared = resolver.fold(self.shared_layers)
         self.known: dict[KeyPath, Outcome] = {}
         self.pending: dict[tuple[str, KeyPath], None] = {}
+        self.failed: set[str] = set()  # the services that have errors here
         self._defaults = resolver.empty_plan
         for name in ("", *self.names):
             if name in resolver.defaults:
