@@ -90,32 +90,26 @@ def _results(folder: Path, pattern: str) -> Results:
 
 
 def _helmfile_files(work: Workload) -> dict[str, str]:
-    """One template lists every release, so that helmfile starts only once."""
-    clusters = {
-        name: {"environment": environment, "shared": own_shared(name)}
-        for name, environment in work.clusters.items()
-    }
-    overrides = {name: work.overrides(name) for name in work.services}
-    data = {"shared": SHARED, "groups": ENVIRONMENTS, "clusters": clusters, "overrides": overrides}
-    releases = ""
+    """A sub-helmfile for each cluster: one state with all releases is many times slower."""
+    releases = "releases:\n"
     for name in work.services:
-        base = values(name, "@$shared.{}@".format)
-        release = {"name": name, "namespace": "@$cluster@", "chart": "./chart", "values": [base]}
+        base = values(name, "@.Values.{}@".format)
+        release = {"name": name, "namespace": "@.Values.cluster@", "chart": "./chart"}
+        text = as_yaml([release | {"values": [base]}]).replace("'", "")
         # Left bare, an action keeps the type of what it prints.
-        text = as_yaml([release]).replace("'", "").replace("@$", "{{ $").replace("@", " }}")
-        override = f'{{{{- with index $data.overrides "{name}" $cluster }}}}'
+        text = text.replace("@.", "{{ .").replace("@", " }}")
+        override = f'{{{{- with index .Values.overrides "{name}" }}}}'
         releases += f"{text}{override}\n  - {{{{ toJson . }}}}\n{{{{- end }}}}\n"
-    template = (
-        '{{- $data := readFile "data.yaml" | fromYaml }}\n'
-        "releases:\n"
-        "{{- range $cluster, $own := $data.clusters }}\n"
-        "{{- $shared := merge dict $own.shared (index $data.groups $own.environment) "
-        "$data.shared }}\n"
-        f"{releases}{{{{- end }}}}\n"
-    )
+    overrides = {name: work.overrides(name) for name in work.services}
+    states = []
+    for cluster, environment in work.clusters.items():
+        changed = {name: each[cluster] for name, each in overrides.items() if cluster in each}
+        own = own_shared(cluster) | {"cluster": cluster, "overrides": changed}
+        layers = [SHARED, ENVIRONMENTS[environment], own]
+        states.append({"path": "releases.yaml.gotmpl", "values": layers})
     return {
-        "helmfile.yaml.gotmpl": template,
-        "data.yaml": as_yaml(data),
+        "helmfile.yaml": as_yaml({"helmfiles": states}),
+        "releases.yaml.gotmpl": releases,
         "chart/Chart.yaml": as_yaml({"apiVersion": "v2", "name": "chart", "version": "1.0.0"}),
     }
 
