@@ -62,17 +62,17 @@ def prepare(
     source: Source, file_name: str, root: Path, problems: Problems, engine: str | None = None
 ) -> Iterator[Change]:
     """What a run would change under `root`. No other run starts on it until the block ends."""
-    from gitopsmith.output.change import Change, read_lock
+    from gitopsmith.output.change import Change
     from gitopsmith.output.folder import Folder, exclusive
+    from gitopsmith.output.lock import LOCK, pins_in
 
     with file_errors(), _existing(root), exclusive(root):
         with _gathering(problems):
             estate = Resolver(load(source, file_name, problems, engine), problems).estate()
             folder = Folder(root, estate.spec.project.path)
-            lock = read_lock(folder)
-            tree = engines.build(estate, problems, lock.pins)
+            tree = engines.build(estate, problems, pins_in(folder.read(LOCK) or b""))
         del estate
-        yield Change(folder, tree, lock)
+        yield Change(folder, tree)
 
 
 def generate(

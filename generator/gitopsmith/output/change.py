@@ -15,7 +15,7 @@ from gitopsmith.source import with_unix_newlines
 _JOURNAL = ".gitopsmith.pending"
 
 
-def read_lock(folder: Folder) -> Lock:
+def _read_lock(folder: Folder) -> Lock:
     lock = Lock.parse(folder.read(LOCK) or b"", f"{folder.name}/{LOCK}")
     if journal := folder.read(_JOURNAL):
         pending = Lock.parse(journal, f"{folder.name}/{_JOURNAL}")
@@ -30,7 +30,6 @@ class Change:
 
     folder: Folder
     tree: Tree
-    before: Lock
     added: list[str] = field(default_factory=list)
     updated: list[str] = field(default_factory=list)
     stale: list[str] = field(default_factory=list)
@@ -39,6 +38,11 @@ class Change:
     def __post_init__(self) -> None:
         self._after = Lock.of(self.tree)
         self._lock_text = self._after.text()
+        self.lock_is_current = (
+            with_unix_newlines(self.folder.read(LOCK) or b"") == self._lock_text
+            and self.folder.read(_JOURNAL) is None
+        )
+        self.before = self._after if self.lock_is_current else _read_lock(self.folder)
         for path, digests in self._after.files.items():
             found = self.folder.read(path)
             if found is None:
@@ -53,10 +57,6 @@ class Change:
         if self.before.conflict:
             help = "generate --force mends it, and every generated file"
             self.in_the_way.append(Problem("this is a merge conflict", self.before.conflict, help))
-        self.lock_is_current = (
-            with_unix_newlines(self.folder.read(LOCK) or b"") == self._lock_text
-            and self.folder.read(_JOURNAL) is None
-        )
         gone = [] if self.lock_is_current else self.before.installed
         self.removals = removals.removed(gone, self.tree.installed) if gone else []
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from gitopsmith.errors import error
 
 _SCRATCH = ".gitopsmith.tmp"
+_BINARY = getattr(os, "O_BINARY", 0)
 _ONE_WRITE = 512  # no disk takes only part of this
 
 
@@ -30,9 +31,19 @@ def exclusive(root: Path) -> Iterator[None]:
         os.close(handle)
 
 
+# These two make half the system calls of `open`, which shows at ten thousand files.
+def _content(path: str) -> bytes:
+    handle, chunks = os.open(path, os.O_RDONLY | _BINARY), []
+    try:
+        while chunk := os.read(handle, 65536):
+            chunks.append(chunk)
+    finally:
+        os.close(handle)
+    return b"".join(chunks)
+
+
 def _create(path: str, content: bytes) -> None:
-    """Half the system calls of `open`, which shows at ten thousand files."""
-    handle = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0), 0o666)
+    handle = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | _BINARY, 0o666)
     try:
         while content:
             content = content[os.write(handle, content) :]
@@ -54,8 +65,7 @@ class Folder:
             return None
         if not entry.is_file():
             raise error(f"{self.name}/{path} is in the way of a generated file", help="move it")
-        with open(entry.path, "rb", buffering=0) as file:
-            return file.readall()
+        return _content(entry.path)
 
     def _entry(self, path: str) -> os.DirEntry[str] | None:
         parent, _, name = path.rpartition("/")

@@ -26,6 +26,12 @@ def digest(content: bytes) -> str:
     return hashlib.sha256(with_unix_newlines(content)).hexdigest()[:16]
 
 
+def pins_in(content: bytes) -> dict[str, str]:
+    """All that an engine needs of a lock file. After a conflict, the first side counts."""
+    lanes = re.findall(r"\nlane (\S+) (\S+)", content.decode(errors="replace"))
+    return dict(reversed(lanes))
+
+
 @dataclass
 class Lock:
     """A file has several digests after a conflict or an interrupted run: any of them is ours."""
@@ -55,7 +61,8 @@ class Lock:
     @classmethod
     def parse(cls, content: bytes, name: str) -> Lock:
         """Both sides of a merge conflict are read."""
-        lock, file = cls(), File(name, content.decode("utf-8-sig", errors="replace"))
+        lock = cls(pins=pins_in(content))
+        file = File(name, content.decode("utf-8-sig", errors="replace"))
         for number, line in enumerate(file.lines, 1):
             kind, _, rest = line.partition(" ")
             if kind == "version" and rest != str(VERSION):
@@ -78,8 +85,6 @@ class Lock:
         elif kind == "install" and len(words := rest.split(" ", 7)) == 8:
             service, entry, protection, *identity = words
             self.installed.append(Installed(service, entry, protection == "protected", *identity))
-        elif kind == "lane" and len(words := rest.split(" ")) == 2:
-            self.pins.setdefault(*words)
         else:
-            return False
+            return kind == "lane" and rest.count(" ") == 1
         return True

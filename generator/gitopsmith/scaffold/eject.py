@@ -39,7 +39,7 @@ def eject(spec: Path, root: Path, problems: Problems, engine: str | None) -> tup
             problems.add(refusal)
         edited = _carry_edits(pending, tree, problems)
         problems.raise_errors()
-        change = Change(Folder(root, folder.name), tree, lock)
+        change = Change(Folder(root, folder.name), tree)
         for problem in change.in_the_way:
             problem.help = "move it" if lock.files else "has this folder been ejected already?"
         if change.in_the_way:

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from gitopsmith import engines, pipeline
 from gitopsmith.errors import GitopsmithError, Problem, Problems
-from gitopsmith.output.lock import LOCK, Lock
+from gitopsmith.output.lock import LOCK, pins_in
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.source import Source
 from gitopsmith.views.diff import Side
@@ -48,5 +48,5 @@ def _pins(estate: Estate) -> dict[str, str]:
     """The names of bundles may depend on what the lock file remembers."""
     path = f"{estate.spec.project.path}/{LOCK}"
     with suppress(GitopsmithError):
-        return Lock.parse(estate.spec.source.read(path), path).pins
+        return pins_in(estate.spec.source.read(path))
     return {}
