@@ -30,6 +30,7 @@ class Change:
 
     folder: Folder
     tree: Tree
+    spared: frozenset[str] = frozenset()  # not in the tree, and yet to stay
     added: list[str] = field(default_factory=list)
     updated: list[str] = field(default_factory=list)
     stale: list[str] = field(default_factory=list)
@@ -50,7 +51,7 @@ class Change:
             elif found != self.tree.files[path] and digest(found) not in digests:
                 self.updated.append(path)
                 self._check_is_ours(path, found)
-        for path in sorted(self.before.files.keys() - self._after.files.keys()):
+        for path in sorted(self.before.files.keys() - self._after.files.keys() - self.spared):
             if (found := self.folder.read(path)) is not None:
                 self.stale.append(path)
                 self._check_is_ours(path, found)

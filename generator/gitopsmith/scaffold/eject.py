@@ -39,7 +39,7 @@ def eject(spec: Path, root: Path, problems: Problems, engine: str | None) -> tup
             problems.add(refusal)
         edited = _carry_edits(pending, tree, problems)
         problems.raise_errors()
-        change = Change(Folder(root, folder.name), tree)
+        change = Change(Folder(root, folder.name), tree, frozenset(edited))
         for problem in change.in_the_way:
             problem.help = "move it" if lock.files else "has this folder been ejected already?"
         if change.in_the_way:
@@ -60,7 +60,7 @@ def _with_inline_values(estate: Estate) -> Estate:
 
 
 def _carry_edits(pending: Change, tree: Tree, problems: Problems) -> starter.Files:
-    """Each edited file in its new form. It leaves the tree and the lock, as deleted ones do."""
+    """Each edited file in its new form. It leaves the tree, as deleted ones do."""
     generated, lock = pending.tree, pending.before
     headers = generated.template(""), generated.header.encode()
 
@@ -68,11 +68,10 @@ def _carry_edits(pending: Change, tree: Tree, problems: Problems) -> starter.Fil
         return as_written(content).removeprefix(headers[0]).removeprefix(headers[1])
 
     edited = {}
-    for path, digests in list(lock.files.items()):
+    for path, digests in lock.files.items():
         found = pending.folder.read(path)
         if found is not None and digest(found) in digests:
             continue
-        del lock.files[path]
         new, old = tree.files.pop(path, None), generated.files.get(path)
         place = Place(File(f"{pending.folder.name}/{path}"))
         if found is None:
