@@ -78,9 +78,12 @@ def test_fleet_deploys_every_block_in_order(tmp_path):
         assert f'"shop-{earlier}"' in waits[f"shop-{later}"]
 
 
-@pytest.mark.parametrize("engine", ["fleet", "argocd"])
-def test_render_takes_the_gateway_apis_folder_as_plain_yaml(tmp_path, engine):
+@pytest.mark.parametrize(
+    ("engine", "skip"), [("fleet", "false"), ("argocd", "false"), ("argocd", "true")]
+)
+def test_render_takes_the_gateway_apis_folder_as_plain_yaml(tmp_path, engine, skip):
     repo = init(tmp_path / "shop", blocks="traefik", engine=engine)
+    edit(repo / "gitopsmith.yaml", "    protect: true", f"    skipCrds: {skip}\n    protect: true")
     chart = services(repo)["gateway-api"]["chart"]
     mirror = gateway_api(tmp_path / "mirror", chart)
     config = write(tmp_path, {"config": f'[url "{mirror}"]\ninsteadOf = {chart["git"]}\n'})

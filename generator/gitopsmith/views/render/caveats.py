@@ -36,7 +36,8 @@ def caveats(settings: Settings, engine: str) -> Iterator[Problem]:
     if settings.values_from and settings.chart:
         message = "valuesFrom is read on the cluster, so this is rendered without those values"
         yield warning(message, "on the cluster they outrank all others", "valuesFrom")
-    if settings.skip_crds and settings.chart and installs_crds(settings, engine):
+    remote = settings.chart and not settings.local_chart
+    if settings.skip_crds and remote and engine == "fleet":
         message = "Fleet cannot skip the crds/ of a remote chart, so they are rendered too"
         yield warning(message, "many charts have a value that turns them off", "skipCrds")
     for key in _NOT_APPLIED:
@@ -46,7 +47,10 @@ def caveats(settings: Settings, engine: str) -> Iterator[Problem]:
 
 
 def installs_crds(settings: Settings, engine: str) -> bool:
-    return not settings.skip_crds or (engine == "fleet" and not settings.local_chart)
+    if not settings.skip_crds:
+        return True
+    # Without Helm, Argo CD reads a folder of plain YAML, and skips none of it.
+    return not settings.local_chart if engine == "fleet" else settings.drops_helm
 
 
 def skips_schema(settings: Settings, engine: str) -> bool:
