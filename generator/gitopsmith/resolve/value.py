@@ -152,11 +152,18 @@ def build(data: Any, node: Node, layer: Layer) -> Value:
     return Value(data, node, layer, "" if isinstance(data, str) else spell(data))
 
 
+def merged(low: Any, high: Any) -> Any:
+    """Plain data as Helm merges it: maps key by key, and all else replaces, null too."""
+    if not isinstance(low, dict) or not isinstance(high, dict):
+        return high
+    return low | {key: merged(low.get(key), item) for key, item in high.items()}
+
+
 def add_to(generated: Any, extra: Any) -> Any:
     """Merge a user's pass-through into what we generate: lists add, and null removes a key."""
     if isinstance(generated, dict) and isinstance(extra, dict):
-        merged = generated | {key: add_to(generated.get(key), item) for key, item in extra.items()}
-        return {key: item for key, item in merged.items() if item is not None}
+        both = generated | {key: add_to(generated.get(key), item) for key, item in extra.items()}
+        return {key: item for key, item in both.items() if item is not None}
     if isinstance(generated, list) and isinstance(extra, list):
         meter.charge(len(generated) * len(extra) // 4)
         return generated + [item for item in extra if item not in generated]

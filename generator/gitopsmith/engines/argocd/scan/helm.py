@@ -14,6 +14,7 @@ from gitopsmith.engines.argocd.scan.nodes import at, is_true, items, plain, text
 from gitopsmith.engines.argocd.scan.placeholders import Frozen, read_embedded
 from gitopsmith.errors import Place, Problem, suggest
 from gitopsmith.lint.common import join
+from gitopsmith.resolve.value import merged
 from gitopsmith.yaml.read import Node
 
 VARIABLE = re.compile(r"\$(?:\{([^}]*)\}|([*#$@!?\-0-9]|[A-Za-z_]\w*))")
@@ -40,7 +41,7 @@ class HelmValues:
             except Frozen as failure:
                 self._source.faults += failure.problems
         for layer in self._source.layers:
-            self._source.values = _merged(self._source.values, layer.values or {})
+            self._source.values = merged(self._source.values, layer.values or {})
         self._parameters()
 
     def _fault(self, kind: str, message: str, place: Place, help: str) -> None:
@@ -159,14 +160,6 @@ class HelmValues:
                 self._source.values = _assigned(self._source.values, steps, value)
         if layer:
             self._source.layers.append(ValuesLayer("parameters", "", layer))
-
-
-def _merged(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:
-    merged = dict(base)
-    for key, value in top.items():
-        both_maps = isinstance(value, dict) and isinstance(base.get(key), dict)
-        merged[key] = _merged(base[key], value) if both_maps else value
-    return merged
 
 
 def _unescape(given: str) -> str:

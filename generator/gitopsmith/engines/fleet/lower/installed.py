@@ -14,9 +14,10 @@ from gitopsmith.engines.fleet.scan.raw import final_objects
 from gitopsmith.engines.fleet.scan.schema import as_helm, list_at
 from gitopsmith.engines.fleet.scan.templates import values_on
 from gitopsmith.engines.fleet.write.factor import Row, flattened
-from gitopsmith.engines.fleet.write.values import VALUES_LABEL, merged
+from gitopsmith.engines.fleet.write.values import VALUES_LABEL
 from gitopsmith.errors import GitopsmithError, Problems, error
 from gitopsmith.inventory import Cluster, Inventory
+from gitopsmith.resolve.value import merged
 from gitopsmith.source import Source
 from gitopsmith.yaml.read import read_document
 

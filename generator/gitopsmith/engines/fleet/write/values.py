@@ -16,7 +16,7 @@ from gitopsmith.engines.object_chart import FLEET_LABEL_PREFIX, chart_metadata
 from gitopsmith.engines.parts import Install, Part
 from gitopsmith.engines.tree import Tree
 from gitopsmith.errors import Problems
-from gitopsmith.resolve.value import LIVE, Value, add_to
+from gitopsmith.resolve.value import LIVE, Value, add_to, merged
 from gitopsmith.resources import TEMPLATES
 from gitopsmith.spec.format import DNS_LABEL, RELEASE
 from gitopsmith.spec.model import Cluster
@@ -42,12 +42,6 @@ class _Delivery:
         row["helm.values"] = merged(extra, templated(values))
         if install.values.owners & LIVE:
             check_reach(install, install.values, self._problems)
-
-
-def merged(low: Any, high: Any) -> Any:
-    if not isinstance(low, dict) or not isinstance(high, dict):
-        return high
-    return low | {key: merged(low.get(key), item) for key, item in high.items()}
 
 
 class InlineValues(_Delivery):
