@@ -11,7 +11,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
+from gitopsmith import meter
 from gitopsmith.errors import File, GitopsmithError, Place, Problems, error
+from gitopsmith.yaml.nodes import text_of
 from gitopsmith.yaml.read import Node, read_documents
 from gitopsmith.yaml.scalars import spell
 
@@ -68,13 +70,21 @@ class Selector:
 
     def covers(self, other: Selector) -> bool:
         """Whether this matches all that `other` matches, whatever labels there are."""
-        for mine in self.requirements:
-            theirs = [each for each in other.requirements if each.key == mine.key]
-            named = mine.values.union(*(each.values for each in theirs))
-            for label in (None, "any other value", *named):
-                if all(each.holds(label) for each in theirs) and not mine.holds(label):
-                    return False
-        return True
+        return all(all(other._outcomes(each)) for each in self.requirements)
+
+    def overlaps(self, other: Selector) -> bool:
+        """Whether some labels would match both."""
+        both = Selector(self.requirements + other.requirements)
+        return all(any(both._outcomes(each)) for each in both.requirements)
+
+    def _outcomes(self, requirement: Requirement) -> Iterator[bool]:
+        """Whether the requirement holds, for each value of its label that this selector allows."""
+        asked = [each for each in self.requirements if each.key == requirement.key]
+        named = requirement.values.union(*(each.values for each in asked))
+        meter.charge(len(self.requirements) + (2 + len(named)) * (1 + len(asked)))
+        for label in (None, "any other value", *named):
+            if all(each.holds(label) for each in asked):
+                yield requirement.holds(label)
 
     def __str__(self) -> str:
         return ",".join(map(str, self.requirements)) or "{}"
@@ -176,11 +186,6 @@ def objects(documents: Iterable[Node]) -> Iterator[Node]:
             yield from objects(items.data)
         elif isinstance(document.data, dict):
             yield document
-
-
-def text_of(value: Any) -> str:
-    """A scalar as Go reads it into a string field; anything else is empty."""
-    return "" if value is None or isinstance(value, dict | list) else spell(value)
 
 
 def text_map(data: Any) -> dict[str, str]:

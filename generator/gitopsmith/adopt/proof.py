@@ -10,9 +10,9 @@ from gitopsmith import gotemplate
 from gitopsmith.adopt.model import Data, Observed
 from gitopsmith.adopt.text import fingerprint
 from gitopsmith.errors import Problems
-from gitopsmith.inventory import text_of
 from gitopsmith.source import with_unix_newlines
 from gitopsmith.spec.references import KeyPath
+from gitopsmith.yaml.nodes import text_of
 from gitopsmith.yaml.read import read_documents
 from gitopsmith.yaml.write import flow
 

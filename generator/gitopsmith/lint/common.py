@@ -12,6 +12,7 @@ from gitopsmith.errors import File, GitopsmithError, Place, Problem, Problems
 from gitopsmith.lint import rules
 from gitopsmith.lint.rules import Finding
 from gitopsmith.source import Kind, Source
+from gitopsmith.yaml.nodes import scalars
 from gitopsmith.yaml.read import Node, read_documents
 from gitopsmith.yaml.scalars import loses_spelling, spell
 from gitopsmith.yaml.write import double_quoted
@@ -120,30 +121,6 @@ class Reader:
 def join(*parts: str) -> str:
     """As Go's filepath.Join: a later part that starts with a slash does not start afresh."""
     return posixpath.normpath("/".join(filter(None, parts)))
-
-
-def scalars(node: Node | None, key: str = "") -> Iterator[tuple[str, Node]]:
-    """Each scalar value below a node, with the nearest key above it."""
-    if node is None:
-        return
-    if isinstance(node.data, dict):
-        for name, child in node.data.items():
-            yield from scalars(child, name)
-    elif isinstance(node.data, list):
-        for child in node.data:
-            yield from scalars(child, key)
-    else:
-        yield key, node
-
-
-def place_in(node: Node, text: str) -> Place:
-    """Where some of a scalar's text stands, which in a block scalar is below its start."""
-    lines = node.file.lines[node.line - 1 : node.line + node.text.count("\n") + 1]
-    for number, line in enumerate(lines, node.line):
-        column = line.find(text, node.column - 1 if number == node.line else 0)
-        if column >= 0:
-            return Place(node.file, number, column + 1, len(text))
-    return node.place
 
 
 def yaml_faults(parsed: Parsed) -> Iterator[Finding]:

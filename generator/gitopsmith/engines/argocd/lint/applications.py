@@ -9,11 +9,11 @@ from gitopsmith.engines.argocd.lint import rules
 from gitopsmith.engines.argocd.scan import Application, AppSource, Scan
 from gitopsmith.engines.argocd.scan.helm import BUILD_VARIABLES, VARIABLE
 from gitopsmith.engines.argocd.scan.home import Origin
-from gitopsmith.engines.argocd.scan.nodes import at, entries, items, place_of, text, walk
 from gitopsmith.engines.argocd.scan.sources import chosen_tools, detected_tool
 from gitopsmith.errors import suggest
 from gitopsmith.lint import common
 from gitopsmith.lint.rules import IGNORED_OPTION, INVALID_YAML, MISSING_PATH, UNKNOWN_KEY, Finding
+from gitopsmith.yaml.nodes import at, list_at, map_at, place_of, text_at, walk
 
 _FAULTS = {"missing": MISSING_PATH, "yaml": INVALID_YAML, "ref": rules.UNDEFINED_REF}
 _BLOCKS = {"name": rules.INVALID_NAME, "duplicate": rules.DUPLICATE_APPLICATION}
@@ -49,16 +49,14 @@ def _whole(application: Application, scan: Scan, is_sketch: bool) -> Iterator[Fi
     node = application.node
     if application.blocked and (application.name or not is_sketch):
         yield rules.finding(_BLOCKS[application.blocked.kind], application.blocked)
-    for label in entries(node, "metadata", "labels").values():
+    for label in map_at(node, "metadata.labels").values():
         yield from common.long_name("label value", label.text, common.LABEL_LIMIT, label.place)
     if application.destination.name and application.destination.server:
         message = "a destination with both a name and a server is refused"
-        yield rules.CONFLICTING_SETTINGS.at(
-            place_of(node, "spec", "destination"), message, "keep one"
-        )
-    if at(node, "spec", "source") and items(node, "spec", "sources"):
+        yield rules.CONFLICTING_SETTINGS.at(place_of(node, "spec.destination"), message, "keep one")
+    if at(node, "spec.source") and list_at(node, "spec.sources"):
         message = "source is ignored, because there are sources"
-        yield IGNORED_OPTION.at(place_of(node, "spec", "source"), message, "move it into them")
+        yield IGNORED_OPTION.at(place_of(node, "spec.source"), message, "move it into them")
     unsure = {"yaml"} if is_sketch else set()
     unsure |= {"ref"} if any("{{" in source.ref for source in application.sources) else set()
     for source in application.sources:
@@ -82,7 +80,7 @@ def _source(source: AppSource, scan: Scan) -> Iterator[Finding]:
         folder = source.path or "."
         tool = detected_tool(folder, scan.reader)
         # Whoever picks files with include or exclude may mean to step around the tool.
-        picks = at(node, "directory", "include") or at(node, "directory", "exclude")
+        picks = at(node, "directory.include") or at(node, "directory.exclude")
         if tool != "directory" and not picks:
             message = f"with this block {tool} is not run on {folder}; its files are applied raw"
             yield rules.DIRECTORY_HIDES_TOOL.at(place_of(node, "directory"), message, "remove it")
@@ -99,22 +97,22 @@ def _helm(source: AppSource, application: Application) -> Iterator[Finding]:
         yield from common.unpinned_chart(
             source.chart, source.revision, place_of(node, "targetRevision")
         )
-    named = at(node, "helm", "releaseName")
+    named = at(node, "helm.releaseName")
     what = "release name" if named else "Application name, and so the release name,"
     place = named.place if named else application.place
     yield from common.long_name(what, source.release, common.RELEASE_LIMIT, place)
     yield from [] if application.set_name else _repeated_files(source)
-    if at(node, "helm", "valuesObject") and text(node, "helm", "values").strip():
+    if at(node, "helm.valuesObject") and text_at(node, "helm.values").strip():
         message = "values is ignored altogether, because there is a valuesObject"
-        yield IGNORED_OPTION.at(place_of(node, "helm", "values"), message, "join the two")
-    for _, mapping in [] if application.keeps_nulls else walk(at(node, "helm", "valuesObject")):
-        for key, value in entries(mapping).items():
+        yield IGNORED_OPTION.at(place_of(node, "helm.values"), message, "join the two")
+    for _, mapping in [] if application.keeps_nulls else walk(at(node, "helm.valuesObject")):
+        for key, value in map_at(mapping).items():
             if value.data is None and value.text:
                 message = f"this null is dropped on the way, so {key} keeps the chart's default"
                 yield rules.DROPPED_NULL.at(
                     value.place, message, "set it in values or a values file"
                 )
-    borrowed = {entry.text.partition("/")[0] for entry in items(node, "helm", "valueFiles")}
+    borrowed = {entry.text.partition("/")[0] for entry in list_at(node, "helm.valueFiles")}
     ours = Origin.of(source.repo, source.revision)
     for lender in application.sources:
         theirs = Origin.of(lender.repo, lender.revision)
@@ -133,7 +131,7 @@ def _helm(source: AppSource, application: Application) -> Iterator[Finding]:
 def _repeated_files(source: AppSource) -> Iterator[Finding]:
     """Not for sets, where two placeholders may well give one name for some row."""
     seen = set()
-    for entry in items(source.node, "helm", "valueFiles"):
+    for entry in list_at(source.node, "helm.valueFiles"):
         if entry.text in seen:
             message = f"{entry.text} is listed twice, and counts only at its first position"
             yield IGNORED_OPTION.at(entry.place, message, "list it once")
@@ -141,7 +139,7 @@ def _repeated_files(source: AppSource) -> Iterator[Finding]:
 
 
 def _parameters(application: Application, is_sketch: bool) -> Iterator[Finding]:
-    listed = (items(source.node, "helm", "parameters") for source in application.sources)
+    listed = (list_at(source.node, "helm.parameters") for source in application.sources)
     for value in (each.get("value") for parameters in listed for each in parameters):
         if not value or (is_sketch and "{{" in value.text):
             continue
@@ -162,7 +160,7 @@ def _parameters(application: Application, is_sketch: bool) -> Iterator[Finding]:
 
 
 def _sync_options(application: Application) -> Iterator[Finding]:
-    for option in items(application.node, "spec", "syncPolicy", "syncOptions"):
+    for option in list_at(application.node, "spec.syncPolicy.syncOptions"):
         if option.text and option.text not in _SYNC_OPTIONS and not _UNFILLED.search(option.text):
             message = f"{option.text} is not a sync option, and is ignored"
             yield UNKNOWN_KEY.at(option.place, message, suggest(option.text, _SYNC_OPTIONS))
@@ -182,7 +180,7 @@ def _duplicates(scan: Scan) -> Iterator[Finding]:
         holder = files.get(id(each), each.node)
         for group in sorted(together.get(holder.file.name, {holder.file.name})):
             other = first.setdefault(
-                (group, text(holder, "metadata", "namespace"), each.name), each
+                (group, text_at(holder, "metadata.namespace"), each.name), each
             )
             if other is not each:
                 message = f"{other.place.file.name}:{other.place.line} also makes the Application"

@@ -10,17 +10,17 @@ from gitopsmith.engines.argocd.lint.applications import filled_in
 from gitopsmith.engines.argocd.scan import Application, Scan, globs
 from gitopsmith.engines.argocd.scan.home import Origin
 from gitopsmith.engines.argocd.scan.model import HUB_NAME, HUB_SERVER
-from gitopsmith.engines.argocd.scan.nodes import items, place_of, text
 from gitopsmith.lint.rules import Finding
+from gitopsmith.yaml.nodes import list_at, place_of, text_at
 from gitopsmith.yaml.read import Node
 
 
 def check(scan: Scan) -> Iterator[Finding]:
-    names = Counter(text(node, "metadata", "name") for node in scan.projects)
+    names = Counter(text_at(node, "metadata.name") for node in scan.projects)
     known = {
         name: node
         for node in scan.projects
-        if names[name := text(node, "metadata", "name")] == 1
+        if names[name := text_at(node, "metadata.name")] == 1
         and node.file.name not in scan.kustomized
     }
     servers = {HUB_NAME: HUB_SERVER} | {cluster.name: cluster.server for cluster in scan.clusters}
@@ -43,7 +43,7 @@ def _spelling(url: str) -> str:
 
 
 def _sources(application: Application, project: Node) -> Iterator[Finding]:
-    allowed = [each.text for each in items(project, "spec", "sourceRepos")]
+    allowed = [each.text for each in list_at(project, "spec.sourceRepos")]
     for source in application.sources if allowed else []:
         repo = _spelling(source.repo)
         if not any(
@@ -60,12 +60,12 @@ def _destination(
     to = application.destination
     name = to.name or (to.cluster if to.cluster != to.server else "")
     forms = {"name": name, "server": to.server or servers.get(to.name, "")}
-    entries = items(project, "spec", "destinations")
+    entries = list_at(project, "spec.destinations")
     for entry in entries:
-        given = {key: text(entry, key) for key in forms if text(entry, key)}
+        given = {key: text_at(entry, key) for key in forms if text_at(entry, key)}
         # A rule in one form matches an Application in the other, which may not be known here.
         cluster = any(not forms[key] or _matches(given[key], forms[key]) for key in given)
-        if cluster and (not to.namespace or _matches(text(entry, "namespace"), to.namespace)):
+        if cluster and (not to.namespace or _matches(text_at(entry, "namespace"), to.namespace)):
             return
     if entries:
         message = f"the project {application.project} does not allow"
@@ -74,5 +74,5 @@ def _destination(
         )
         mend = f"add it to destinations in {project.file.name}"
         yield rules.PROJECT_FORBIDS.at(
-            place_of(application.node, "spec", "destination"), message, mend
+            place_of(application.node, "spec.destination"), message, mend
         )

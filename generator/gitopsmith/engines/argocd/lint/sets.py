@@ -9,18 +9,11 @@ from gitopsmith import gotemplate
 from gitopsmith.engines.argocd.lint import rules
 from gitopsmith.engines.argocd.lint.documents import MISFITS
 from gitopsmith.engines.argocd.scan import Application, ApplicationSet, Scan
-from gitopsmith.engines.argocd.scan.nodes import (
-    Trail,
-    at,
-    is_true,
-    place_in,
-    place_of,
-    walk,
-)
 from gitopsmith.engines.argocd.scan.placeholders import DIALECT, OLD_STYLE, flatten
 from gitopsmith.errors import nearest
 from gitopsmith.lint import common
 from gitopsmith.lint.rules import IGNORED_OPTION, INVALID_YAML, RETYPED_SCALAR, Finding
+from gitopsmith.yaml.nodes import Trail, at, is_true, place_at, place_of, walk
 from gitopsmith.yaml.read import Node
 
 _FAULTS = MISFITS | {
@@ -63,12 +56,12 @@ def _outcome(found: ApplicationSet, explained: bool) -> Iterator[Finding]:
             _FAULTS[failure.kind], failure, _FREEZES * (failure.kind not in MISFITS)
         )
     yield from (rules.finding(_FAULTS[fault.kind], fault) for fault in found.faults)
-    go = is_true(found.node, "spec", "goTemplate")
-    if not go and at(found.node, "spec", "goTemplateOptions"):
-        place = place_of(found.node, "spec", "goTemplateOptions")
+    go = is_true(found.node, "spec.goTemplate")
+    if not go and at(found.node, "spec.goTemplateOptions"):
+        place = place_of(found.node, "spec.goTemplateOptions")
         message = "goTemplateOptions does nothing without goTemplate"
         yield IGNORED_OPTION.at(place, message, "add goTemplate: true, or remove it")
-    for trail, node in walk(at(found.node, "spec", "generators")):
+    for trail, node in walk(at(found.node, "spec.generators")):
         if go and trail[-2:] == ("list", "elements") and isinstance(node.data, dict):
             yield from common.retyped_scalars(node)
     for application in found.applications:
@@ -86,7 +79,7 @@ def _is_reported_for_its_file(found: ApplicationSet) -> bool:
 
 def _rendered(application: Application, go: bool) -> Iterator[Finding]:
     """What a row leaves behind in an Application."""
-    lenient = any(is_true(s.node, "helm", "ignoreMissingValueFiles") for s in application.sources)
+    lenient = any(is_true(s.node, "helm.ignoreMissingValueFiles") for s in application.sources)
     for trail, node in walk(application.node):
         if not isinstance(node.data, str) or (lenient and "valueFiles" in trail):
             continue
@@ -117,7 +110,7 @@ class _Placeholders:
         self._keys = {key.split(".")[0] for row in found.rows for key in row}
 
     def check(self) -> Iterator[Finding]:
-        go = is_true(self._set.node, "spec", "goTemplate")
+        go = is_true(self._set.node, "spec.goTemplate")
         for trail, node in walk(at(self._set.node, "spec")):
             is_template = "template" in trail and "elements" not in trail
             is_value = trail[-3:-1] in (("clusters", "values"), ("git", "values"))
@@ -135,7 +128,7 @@ class _Placeholders:
                 mend = (
                     "add goTemplate: true to the set's spec, or write it as {{name}}, with no dot"
                 )
-                yield rules.PLACEHOLDER_STYLE.at(place_in(node, tag.start()), message, mend)
+                yield rules.PLACEHOLDER_STYLE.at(place_at(node, tag.start()), message, mend)
                 return
 
     def _go(self, node: Node, trail: Trail) -> Iterator[Finding]:
@@ -145,7 +138,7 @@ class _Placeholders:
         except gotemplate.Unsupported:
             return
         except gotemplate.TemplateError as failure:
-            place, tag = place_in(node, failure.offset), _OLD_TAG.match(node.text, failure.offset)
+            place, tag = place_at(node, failure.offset), _OLD_TAG.match(node.text, failure.offset)
             if tag and failure.name and (not handed_on or tag[2] in self._keys | _GENERATED):
                 yield _needs_dot(node, tag)
             elif handed_on and failure.kind == "undefined":
@@ -167,7 +160,7 @@ class _Placeholders:
             if heads or action.keyword == "template":
                 what = f".{heads[0]}" if heads else "such template"
                 message = f"the set runs these braces itself, and it has no {what}"
-                yield rules.FOREIGN_BRACES.at(place_in(node, action.offset), message, _ESCAPE)
+                yield rules.FOREIGN_BRACES.at(place_at(node, action.offset), message, _ESCAPE)
 
     def _may_have(self, key: str) -> bool:
         unseen = any(reason.kind != "clusters" for reason in self._set.unknown)
@@ -178,4 +171,4 @@ def _needs_dot(node: Node, tag: re.Match[str]) -> Finding:
     message = f"with goTemplate, {tag[0]} calls a function, and fails{_FREEZES}"
     steps = re.sub(r"^path(?=$|\[)", "path.path", tag[1])
     mend = f"write {{{{ .{steps} }}}}" if re.fullmatch(r"[\w.]+", steps) else "read it with index"
-    return rules.PLACEHOLDER_STYLE.at(place_in(node, tag.start()), message, mend)
+    return rules.PLACEHOLDER_STYLE.at(place_at(node, tag.start()), message, mend)

@@ -12,11 +12,11 @@ from gitopsmith.engines.argocd.lower.family import Family, Member
 from gitopsmith.engines.argocd.lower.settings import unit_of
 from gitopsmith.engines.argocd.scan import Application, ApplicationSet, Scan, scan
 from gitopsmith.engines.argocd.scan.model import HUB_NAME, HUB_SERVER
-from gitopsmith.engines.argocd.scan.nodes import text
 from gitopsmith.errors import GitopsmithError, error, some
 from gitopsmith.inventory import Cluster, Inventory
 from gitopsmith.output.lock import LOCK
 from gitopsmith.source import Source
+from gitopsmith.yaml.nodes import text_at
 
 Selectors = dict[str, tuple[Entry, Cluster]]
 _RENDER = "render it with `helm template` into a copy of the repo, and import that"
@@ -158,7 +158,7 @@ def _hand_over(lowered: Lowered, imported: list[Application], family: Family) ->
         )
     for parent in {each.name: each for each in parents}.values():
         left = project.left_behind(family, parent, [*retired, *imported], settings)
-        if names := [f"{text(x, 'kind')} {text(x, 'metadata', 'name')}" for x in left]:
+        if names := [f"{text_at(x, 'kind')} {text_at(x, 'metadata.name')}" for x in left]:
             why = f"it also deploys {some(names, 12)}: these stay as they are, with no root"
             lowered.skipped.append(Skipped(parent.name, why))
     # Whatever is left out keeps running, as long as the new root does not take it for its own.
@@ -199,5 +199,5 @@ def _assumptions(
             f"no root deploys {some(dict.fromkeys(rootless))}, but the new one will: "
             "--gitrepo ROOT imports only what one root deploys"
         )
-    if any(text(each.node, "metadata", "annotations", content.OLD_PATHS) for each in imported):
+    if any(each.annotation(content.OLD_PATHS) for each in imported):
         yield f"the annotation {content.OLD_PATHS} is left out: it names the old paths"

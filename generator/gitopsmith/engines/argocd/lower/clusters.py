@@ -15,8 +15,8 @@ from gitopsmith.adopt.model import Data, Entry, Written
 from gitopsmith.adopt.names import slug, unused
 from gitopsmith.engines.argocd.scan import Application, ApplicationSet, Scan
 from gitopsmith.engines.argocd.scan.model import HUB_NAME
-from gitopsmith.engines.argocd.scan.nodes import at, items, plain, walk
 from gitopsmith.inventory import Cluster, Requirement, Selector
+from gitopsmith.yaml.nodes import as_go, at, list_at, walk
 from gitopsmith.yaml.read import Node
 
 _TYPE = "argocd.argoproj.io/secret-type"
@@ -39,7 +39,7 @@ def stand_ins(sets: list[ApplicationSet]) -> dict[str, tuple[Entry, Cluster]]:
     """By the stand-in's name, narrowest first. None if selector entries would not say the same."""
     selectors: dict[Selector, None] = {}
     for each in sets:
-        for generator in items(each.node, "spec", "generators"):
+        for generator in list_at(each.node, "spec.generators"):
             found = [node for trail, node in _maps(generator) if trail[-1:] == ("clusters",)]
             if found and not _only_prints_names(each, generator):
                 return {}
@@ -132,7 +132,7 @@ def _only_prints_names(made_by: ApplicationSet, generator: Node) -> bool:
 
 
 def _selector(generator: Node) -> Selector:
-    found = Selector.of(plain(generator.get("selector"))).requirements
+    found = Selector.of(as_go(generator.get("selector"))).requirements
     own = {each for each in found if each.key != _TYPE}
     return Selector(tuple(sorted(own, key=str)))
 

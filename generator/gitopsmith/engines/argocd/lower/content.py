@@ -7,10 +7,10 @@ import re
 from gitopsmith.adopt.model import Data
 from gitopsmith.engines.argocd.scan import Application, AppSource
 from gitopsmith.engines.argocd.scan.fields import is_refused, misfits
-from gitopsmith.engines.argocd.scan.nodes import items, plain, text
 from gitopsmith.inventory import objects
 from gitopsmith.lint.common import Reader
 from gitopsmith.spec.format import DNS_LABEL
+from gitopsmith.yaml.nodes import as_go, list_at, text_at
 
 # `helm` keys that only say how the values are put together, or that a spec has a setting for.
 _FOLDED = (
@@ -77,10 +77,10 @@ def tool_options(source: AppSource) -> Data:
     # From a values file, a chart would print 12345678 as 1.2345678e+07.
     numbers = [
         each
-        for each in items(source.node, "helm", "parameters")
-        if _LARGE_NUMBER.fullmatch(text(each, "value")) and not plain(each.get("forceString"))
+        for each in list_at(source.node, "helm.parameters")
+        if _LARGE_NUMBER.fullmatch(text_at(each, "value")) and not as_go(each.get("forceString"))
     ]
-    options |= {"parameters": list(map(plain, numbers))} if numbers else {}
+    options |= {"parameters": list(map(as_go, numbers))} if numbers else {}
     return {source.kind: options} if options else {}
 
 
@@ -99,4 +99,4 @@ def own_metadata(application: Application) -> Data:
 
 def plain_objects(source: AppSource, reader: Reader) -> list[Data]:
     documents = (node for path in source.files for node in reader.parse(path).documents)
-    return [plain(node) for node in objects(documents) if node.data]
+    return [as_go(node) for node in objects(documents) if node.data]

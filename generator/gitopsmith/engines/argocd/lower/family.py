@@ -8,10 +8,10 @@ from contextlib import suppress
 
 from gitopsmith.engines.argocd.scan import Application, ApplicationSet, AppSource, Scan
 from gitopsmith.engines.argocd.scan.discover import KUSTOMIZATIONS, MANIFEST_SUFFIXES
-from gitopsmith.engines.argocd.scan.nodes import text
 from gitopsmith.errors import GitopsmithError, Problems, error, suggest
 from gitopsmith.inventory import objects
 from gitopsmith.resolve.folders import RepoFolders
+from gitopsmith.yaml.nodes import text_at
 from gitopsmith.yaml.read import Node
 
 Member = Application | ApplicationSet
@@ -92,7 +92,7 @@ class Family:
                 continue
             documents = (node for path in files for node in scan.reader.parse(path).documents)
             self._contents[each] = [
-                node for node in objects(documents) if text(node, "metadata", "name")
+                node for node in objects(documents) if text_at(node, "metadata.name")
             ]
 
     def _files(self, source: AppSource) -> list[str]:

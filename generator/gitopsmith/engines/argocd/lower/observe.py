@@ -10,10 +10,10 @@ from gitopsmith.engines.argocd.lower import content
 from gitopsmith.engines.argocd.lower.clusters import is_registered, with_star
 from gitopsmith.engines.argocd.lower.family import Family
 from gitopsmith.engines.argocd.scan import Application, AppSource, scan
-from gitopsmith.engines.argocd.scan.nodes import at, plain
 from gitopsmith.errors import GitopsmithError
 from gitopsmith.inventory import Inventory
 from gitopsmith.source import Source
+from gitopsmith.yaml.nodes import as_go, at
 
 # What a set does to its Applications, beyond making them.
 _SET_POWERS = (
@@ -39,7 +39,9 @@ def _observed(application: Application, family: Family) -> Observed:
     main, *others = content.content_sources(application)
     found.options = _options(application, main, others)
     if made_by := family.set_of(application):
-        powers = {keys[-1]: plain(at(made_by.node, "spec", *keys)) for keys in _SET_POWERS}
+        powers = {
+            keys[-1]: as_go(at(made_by.node, ".".join(("spec", *keys)))) for keys in _SET_POWERS
+        }
         found.options |= _set({"ApplicationSet": powers})
     found.namespace = application.destination.namespace
     if found.namespace and main.kind != "helm":  # a chart can print even `*`
@@ -65,7 +67,7 @@ def _options(application: Application, main: AppSource, others: list[AppSource])
     options = {key: spec[key] for key in spec.keys() - {"source", "sources", "destination"}}
     options["metadata"] = content.own_metadata(application)
     options["source"] = content.tool_options(main)
-    options["sources"] = [plain(each.node, nulls=False) for each in others]
+    options["sources"] = [as_go(each.node, nulls=False) for each in others]
     policy = dict(application.sync_policy)
     automated = policy.pop("automated", None)
     if automated is not None and automated.get("enabled", True):

@@ -10,8 +10,8 @@ from gitopsmith.engines.argocd.lower.family import Family, Member
 from gitopsmith.engines.argocd.scan import Application, Scan
 from gitopsmith.engines.argocd.scan.discover import kind_of
 from gitopsmith.engines.argocd.scan.home import Origin
-from gitopsmith.engines.argocd.scan.nodes import at, entries, is_true, plain, text
 from gitopsmith.spec.format import DNS_LABEL, RELEASE
+from gitopsmith.yaml.nodes import as_go, at, is_true, map_at, text_at
 from gitopsmith.yaml.read import Node
 
 _UNKNOWN_REPO = "https://git.example.com/change-me.git"
@@ -20,7 +20,7 @@ _LONGEST_NAME = 24  # it starts the name of each set, and of every Application a
 
 def home_of(member: Member, family: Family) -> str:
     """The namespace that it is in, or nothing if that is up to whoever applies it."""
-    own = text(member.node, "metadata", "namespace")
+    own = text_at(member.node, "metadata.namespace")
     for each in family.above(member)[:1]:
         if not isinstance(each, Application):
             return home_of(each, family)
@@ -36,14 +36,14 @@ def project_of(scan: Scan, imported: list[Application], namespace: str) -> Data:
     argocd: Data = {} if namespace == "argocd" else {"namespace": namespace}
     argocd |= {} if any(each.set_name for each in imported) else {"layout": "applications"}
     if taken_over := _own_project(scan, imported):
-        name = text(taken_over, "metadata", "name")
+        name = text_at(taken_over, "metadata.name")
         # What it does not allow would otherwise be left open.
-        rules = plain(at(taken_over, "spec"), nulls=False)
+        rules = as_go(at(taken_over, "spec"), nulls=False)
         argocd["appProject"] = {"destinations": [], "clusterResourceWhitelist": []} | rules
     else:
         # The spec makes an AppProject of its own name, and one for the root.
         projects = {"default", *(each.project for each in scan.applications)}
-        projects |= {text(node, "metadata", "name") for node in scan.projects}
+        projects |= {text_at(node, "metadata.name") for node in scan.projects}
         projects |= {each.removesuffix("-root") for each in projects}
         repo_name = Origin.of(scan.repo, "").repo.rpartition("/")[2]
         name = unused(
@@ -58,9 +58,9 @@ def _own_project(scan: Scan, imported: list[Application]) -> Node | None:
     """The AppProject with most members, of those that this repo defines once and for all."""
     members = Counter(each.project for each in imported)
     for name, _ in members.most_common():
-        found = [node for node in scan.projects if text(node, "metadata", "name") == name]
+        found = [node for node in scan.projects if text_at(node, "metadata.name") == name]
         is_free = name != "default" and DNS_LABEL.accepts(name) and f"{name}-root" not in members
-        is_whole = len(found) == 1 and entries(found[0], "spec")
+        is_whole = len(found) == 1 and map_at(found[0], "spec")
         if is_free and is_whole and found[0].file.name not in scan.kustomized:
             return found[0]
     return None
@@ -74,7 +74,7 @@ def left_behind(family: Family, parent: Member, gone: list[Member], project: Dat
         node
         for node in family.contents(parent)
         if node not in replaced
-        and not (kind_of(node) == "AppProject" and text(node, "metadata", "name") in own)
+        and not (kind_of(node) == "AppProject" and text_at(node, "metadata.name") in own)
     ]
 
 
@@ -90,8 +90,8 @@ def kept_root(
         return None
     # Without pruning, it may own more on the cluster than the repo shows.
     [root], as_plain = tops, project.get("argocd", {}).get("layout") == "applications"
-    automated = at(root.node, "spec", "syncPolicy", "automated")
-    if not is_true(automated, "prune") or text(automated, "enabled") == "false" or root.unknown:
+    automated = at(root.node, "spec.syncPolicy.automated")
+    if not is_true(automated, "prune") or text_at(automated, "enabled") == "false" or root.unknown:
         return None
     if len(root.sources) > 1 or root.sources[0].kind != "directory":
         return None

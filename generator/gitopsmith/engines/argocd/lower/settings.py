@@ -9,10 +9,10 @@ from gitopsmith.engines.argocd.lower import content
 from gitopsmith.engines.argocd.lower.family import Family
 from gitopsmith.engines.argocd.scan import Application, AppSource
 from gitopsmith.engines.argocd.scan.home import Origin
-from gitopsmith.engines.argocd.scan.nodes import plain
 from gitopsmith.engines.argocd.write.apps import FINALIZER, RETRY
 from gitopsmith.errors import error
 from gitopsmith.lint.common import join
+from gitopsmith.yaml.nodes import as_go
 
 _CREATES, _SERVER_SIDE = "CreateNamespace=true", "ServerSideApply=true"
 
@@ -39,7 +39,7 @@ def unit_of(application: Application, family: Family) -> Unit:
         "metadata": metadata,
         "destination": {} if application.destination.namespace else {"namespace": None},
         "source": {tool: options for tool, options in source.items() if options},
-        "sources": [plain(each.node, nulls=False) for each in others],
+        "sources": [as_go(each.node, nulls=False) for each in others],
         "syncPolicy": policy,
     }
     settings |= {"sync": sync} if sync else {}

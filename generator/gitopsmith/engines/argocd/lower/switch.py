@@ -12,8 +12,8 @@ from itertools import groupby
 from gitopsmith.adopt.model import Data
 from gitopsmith.engines.argocd.lower.family import Member
 from gitopsmith.engines.argocd.scan import Application
-from gitopsmith.engines.argocd.scan.nodes import text
 from gitopsmith.errors import some
+from gitopsmith.yaml.nodes import text_at
 
 _APPLICATIONS, _SETS = "applications.argoproj.io", "applicationsets.argoproj.io"
 _PAUSE = {"spec": {"syncPolicy": {"automated": None}}}
@@ -70,7 +70,7 @@ def _retiring(kubectl: str, retired: list[Member]) -> list[str]:
             continue
         delete = f"{kubectl} delete {_SETS} --cascade=orphan {shlex.join(members)}"
         ordered = [
-            x.name for x in members.values() if text(x.node, "spec", "strategy", "deletionOrder")
+            x.name for x in members.values() if text_at(x.node, "spec.strategy.deletionOrder")
         ]
         commands.append(
             f"{_patch(kubectl, _SETS, ordered, _NO_ORDER)} && " * bool(ordered) + delete

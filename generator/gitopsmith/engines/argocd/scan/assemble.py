@@ -9,11 +9,11 @@ from gitopsmith.engines.argocd.scan.expand import application, expand
 from gitopsmith.engines.argocd.scan.generators import World
 from gitopsmith.engines.argocd.scan.home import Origin
 from gitopsmith.engines.argocd.scan.model import Application, ApplicationSet, Scan
-from gitopsmith.engines.argocd.scan.nodes import at, text, walk
 from gitopsmith.engines.argocd.scan.sources import read_sources, read_values, vote
 from gitopsmith.inventory import Inventory
 from gitopsmith.lint.common import Reader
 from gitopsmith.source import Source
+from gitopsmith.yaml.nodes import at, text_at, walk
 
 
 def scan(source: Source, inventory: Inventory | None = None, repo: str = "") -> Scan:
@@ -36,7 +36,7 @@ def scan(source: Source, inventory: Inventory | None = None, repo: str = "") -> 
     for each in written + [made for each_set in sets for made in each_set.applications]:
         vote(each.node, world)
     for each_set in sets:
-        vote(at(each_set.node, "spec", "template") or each_set.node, world)
+        vote(at(each_set.node, "spec.template") or each_set.node, world)
     home = world.ballot.winner(repo)
     world.is_home = lambda url, revision: Origin.of(url, revision) == home
     found.repo = repo or (world.ballot.urls[home] if home else "")
@@ -45,8 +45,8 @@ def scan(source: Source, inventory: Inventory | None = None, repo: str = "") -> 
     found.applications = written + [made for each in found.sets for made in each.applications]
     for each_set in found.sets:
         each_set.kustomized_by = found.kustomized.get(each_set.node.file.name, "")
-        template = at(each_set.node, "spec", "template")
-        is_patched = re.search(r"source|destination", text(each_set.node, "spec", "templatePatch"))
+        template = at(each_set.node, "spec.template")
+        is_patched = re.search(r"source|destination", text_at(each_set.node, "spec.templatePatch"))
         if template and not each_set.applications and not is_patched:
             each_set.sketch = application(template, found.clusters)
             each_set.sketch.set_name = each_set.name
@@ -67,10 +67,10 @@ def _applied_server_side(found: Scan) -> set[str]:
 
 
 def _keeps_nulls(each: Application, server_side: set[str]) -> bool:
-    own = text(each.node, "metadata", "annotations", "argocd.argoproj.io/sync-options")
+    own = each.annotation("argocd.argoproj.io/sync-options")
     is_server_side = each.node.file.name in server_side or "ServerSideApply=true" in own
     return is_server_side and not each.set_name
 
 
 def _reads_git(found: ApplicationSet) -> bool:
-    return any("git" in trail for trail, _ in walk(at(found.node, "spec", "generators")))
+    return any("git" in trail for trail, _ in walk(at(found.node, "spec.generators")))

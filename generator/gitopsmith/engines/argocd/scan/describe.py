@@ -7,8 +7,8 @@ from typing import Any
 
 from gitopsmith.engines.argocd.scan.generators import kinds_of
 from gitopsmith.engines.argocd.scan.model import Application, ApplicationSet, AppSource, Scan
-from gitopsmith.engines.argocd.scan.nodes import items, text
 from gitopsmith.errors import Place, some
+from gitopsmith.yaml.nodes import list_at, text_at
 
 
 def describe(scan: Scan) -> dict[str, Any]:
@@ -18,7 +18,7 @@ def describe(scan: Scan) -> dict[str, Any]:
         "applications": [_application(each) for each in scan.applications],
         "applicationSets": [_set(each) for each in scan.sets],
         "projects": [
-            {"name": text(node, "metadata", "name"), **_where(node.place)} for node in scan.projects
+            {"name": text_at(node, "metadata.name"), **_where(node.place)} for node in scan.projects
         ],
         "unread": [{"file": path, "reason": reason} for path, reason in scan.unread.items()],
     }
@@ -35,7 +35,7 @@ def _errors(application: Application) -> list[str]:
 
 
 def _generators(found: ApplicationSet) -> list[str]:
-    return [kind for each in items(found.node, "spec", "generators") for kind in kinds_of(each)]
+    return [kind for each in list_at(found.node, "spec.generators") for kind in kinds_of(each)]
 
 
 def _application(application: Application) -> dict[str, Any]:

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 
 from gitopsmith.engines.argocd.scan.fields import SHAPES
 from gitopsmith.engines.argocd.scan.model import Scan
-from gitopsmith.engines.argocd.scan.nodes import at, entries, items, text
 from gitopsmith.errors import GitopsmithError
 from gitopsmith.inventory import Cluster, inventory_of, objects
 from gitopsmith.lint.common import Parsed, Reader, join
+from gitopsmith.yaml.nodes import at, list_at, map_at, text_at
 from gitopsmith.yaml.read import Node
 
 KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
@@ -27,8 +27,8 @@ _CHANGES = (
 
 
 def kind_of(node: Node) -> str:
-    kind = text(node, "kind")
-    return kind if kind in SHAPES and text(node, "apiVersion").startswith("argoproj.io/") else ""
+    kind = text_at(node, "kind")
+    return kind if kind in SHAPES and text_at(node, "apiVersion").startswith("argoproj.io/") else ""
 
 
 def discover(scan: Scan, files: list[str]) -> list[Node]:
@@ -94,7 +94,7 @@ def _mentioning(reader: Reader, files: list[str], mark: bytes) -> list[str]:
 
 def _is_whole(node: Node) -> bool:
     """What lacks the required fields is a patch, which some tool applies to a whole object."""
-    spec = entries(node, "spec")
+    spec = map_at(node, "spec")
     if kind_of(node) == "Application":
         has_source = spec.keys() & {"source", "sources", "sourceHydrator"}
         return bool(has_source) and bool(spec.keys() & {"destination", "project"})
@@ -120,7 +120,7 @@ def _read_kustomizations(scan: Scan, files: list[str]) -> Iterator[str]:
     for folder, document in kustomizations.items():
         for key in _CHANGES[:3]:
             yield from (
-                join(folder, text(each, "path") or each.text) for each in items(document, key)
+                join(folder, text_at(each, "path") or each.text) for each in list_at(document, key)
             )
         if not _may_change_applications(document):
             continue
@@ -129,7 +129,7 @@ def _read_kustomizations(scan: Scan, files: list[str]) -> Iterator[str]:
             path = pending.pop()
             if path in kustomizations and path not in seen:
                 seen.add(path)
-                lists = (items(kustomizations[path], key) for key in ("resources", "bases"))
+                lists = (list_at(kustomizations[path], key) for key in ("resources", "bases"))
                 pending += [join(path, each.text) for listed in lists for each in listed]
             scan.kustomized.setdefault(path, document.file.name)
 

@@ -15,16 +15,6 @@ from gitopsmith.engines.argocd.scan.model import (
     Destination,
     Row,
 )
-from gitopsmith.engines.argocd.scan.nodes import (
-    at,
-    entries,
-    holding,
-    is_true,
-    items,
-    place_of,
-    text,
-    with_entry,
-)
 from gitopsmith.engines.argocd.scan.placeholders import (
     Filler,
     Frozen,
@@ -34,6 +24,16 @@ from gitopsmith.engines.argocd.scan.placeholders import (
 )
 from gitopsmith.errors import Problem
 from gitopsmith.inventory import Cluster
+from gitopsmith.yaml.nodes import (
+    at,
+    is_true,
+    list_at,
+    map_at,
+    place_of,
+    text_at,
+    with_data,
+    with_entry,
+)
 from gitopsmith.yaml.read import Node
 
 NAME_LIMIT = 253
@@ -44,13 +44,13 @@ _LABEL = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?")
 def application(node: Node, clusters: list[Cluster]) -> Application:
     """An Application, before its sources are looked at."""
     name, server, namespace = (
-        text(node, "spec", "destination", key) for key in ("name", "server", "namespace")
+        text_at(node, f"spec.destination.{key}") for key in ("name", "server", "namespace")
     )
     known = (cluster.name for cluster in clusters if cluster.server == server.rstrip("/"))
     cluster = name or next(known, HUB_NAME if server == HUB_SERVER else server)
     found = Application(node, Destination(name, server, namespace, cluster))
     is_valid = all(map(_LABEL.fullmatch, found.name.split("."))) and len(found.name) <= NAME_LIMIT
-    if not is_valid and not at(node, "metadata", "generateName"):
+    if not is_valid and not at(node, "metadata.generateName"):
         message = f"{found.name or 'nothing'} is not a valid name, so the Application is refused"
         help = f"use up to {NAME_LIMIT} lowercase letters, digits, - and ."
         found.blocked = Problem(message, found.place, help, kind="name")
@@ -61,7 +61,7 @@ def expand(node: Node, world: World) -> ApplicationSet:
     found = ApplicationSet(node)
     found.failure = next(filter(is_refused, misfits(node, "ApplicationSet")), None)
     try:
-        for generator in [] if found.failure else items(node, "spec", "generators"):
+        for generator in [] if found.failure else list_at(node, "spec.generators"):
             for kind in kinds_of(generator):
                 _generate(found, generator, kind, world)
     except Frozen as failure:
@@ -76,8 +76,8 @@ def expand(node: Node, world: World) -> ApplicationSet:
 
 
 def _generate(found: ApplicationSet, generator: Node, kind: str, world: World) -> None:
-    template = at(found.node, "spec", "template") or holding(found.node, {})
-    if own := at(generator, kind, "template"):
+    template = at(found.node, "spec.template") or with_data(found.node, {})
+    if own := at(generator, f"{kind}.template"):
         template = _underlaid(own, template)
     try:
         rows = Generators(found, world).rows(generator, kind)
@@ -99,59 +99,55 @@ def _underlaid(own: Node, base: Node) -> Node:
         for key, child in own.data.items()
     }
     data |= {key: child for key, child in own.data.items() if key == "valuesObject"}
-    return holding(own, data, base.keys | own.keys)
+    return with_data(own, data, base.keys | own.keys)
 
 
 def _render(found: ApplicationSet, template: Node, row: Row) -> Node:
     filler, node = Filler(found.node), template
     if row:
         node = filler.tree(template, row)
-        metadata = at(node, "metadata") or holding(node, {}, {})
-        preserves = is_true(found.node, "spec", "syncPolicy", "preserveResourcesOnDeletion")
-        if not preserves and not items(metadata, "finalizers"):
-            finalizers = holding(metadata, [holding(metadata, _FINALIZER)])
-            node = with_entry(node, "metadata", with_entry(metadata, "finalizers", finalizers))
-    host = at(found.node, "spec", "templatePatch")
+        preserves = is_true(found.node, "spec.syncPolicy.preserveResourcesOnDeletion")
+        if not preserves and not list_at(node, "metadata.finalizers"):
+            finalizers = with_data(node, [with_data(node, _FINALIZER)])
+            node = with_entry(node, "metadata.finalizers", finalizers)
+    host = at(found.node, "spec.templatePatch")
     if not host or not (patch := read_embedded(filler.text(host, row), host)):
         return node
     for problem in misfits(patch, "Application"):
         if is_refused(problem):
             raise Frozen(problem)
         found.faults.append(problem)
-    if at(patch, "spec", "project"):
+    if at(patch, "spec.project"):
         message = "a templatePatch cannot set the project, so this is ignored"
         help = "put a placeholder in the template's project instead"
-        found.faults.append(
-            Problem(message, place_of(patch, "spec", "project"), help, kind="ignored")
-        )
+        found.faults.append(Problem(message, place_of(patch, "spec.project"), help, kind="ignored"))
     _check_values_patch(node, patch)
-    merged, project = patched(node, patch), at(node, "spec", "project")
-    if project and (spec := at(merged, "spec")):
-        merged = with_entry(merged, "spec", with_entry(spec, "project", project))
-    return merged
+    merged, project = patched(node, patch), at(node, "spec.project")
+    return with_entry(merged, "spec.project", project) if project else merged
 
 
 def _check_values_patch(node: Node, patch: Node) -> None:
     """A strategic merge needs a schema to go deeper, and `valuesObject` has none."""
-    trail = ("spec", "source", "helm", "valuesObject")
-    for key, value in entries(patch, *trail).items():
-        old = at(node, *trail, key)
-        if old and isinstance(value.data, dict | list) and type(old.data) is type(value.data):
+    written = map_at(node, "spec.source.helm.valuesObject")
+    added = at(patch, "spec.source.helm.valuesObject")
+    for key, value in map_at(added).items():
+        old = written.get(key)
+        if added and old and type(old.data) is type(value.data) in (dict, list):
             message = f"a patch cannot merge into {key}, which the template's valuesObject sets too"
-            raise frozen(message, place_of(patch, *trail, key), "set all of it in the patch")
+            raise frozen(message, added.keys[key].place, "set all of it in the patch")
 
 
 def patched(base: Node | None, patch: Node, key: str = "") -> Node:
     """Maps merge, null deletes, and lists replace, but for the finalizers."""
     if key == "finalizers":
-        merged = {each.text: each for each in items(patch) + items(base)}
-        return holding(patch, list(merged.values()))
+        merged = {each.text: each for each in list_at(patch) + list_at(base)}
+        return with_data(patch, list(merged.values()))
     if not isinstance(patch.data, dict):
         return patch
-    data = entries(base).copy()
+    data = map_at(base).copy()
     for name, child in patch.data.items():
         if child.data is None:
             data.pop(name, None)
         else:
             data[name] = patched(data.get(name), child, name)
-    return holding(base or patch, data, (base.keys if base else {}) | patch.keys)
+    return with_data(base or patch, data, (base.keys if base else {}) | patch.keys)

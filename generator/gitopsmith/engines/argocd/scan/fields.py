@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from gitopsmith.engines.argocd.scan.nodes import Trail, entries, items
 from gitopsmith.errors import Problem, nearest
+from gitopsmith.yaml.nodes import Trail, list_at, map_at
 from gitopsmith.yaml.read import Node
 from gitopsmith.yaml.write import double_quoted
 
@@ -143,9 +143,9 @@ def _misfits(node: Node, shape: Shape, trail: Trail, root: Shape) -> Iterator[Pr
     if type(node.data) is not wanted:
         yield _wrong_type(node, wanted, ".".join(trail[-2:]) or "the document")
         return
-    for item in items(node):
+    for item in list_at(node):
         yield from _misfits(item, shape[0], trail, root)
-    for key, child in entries(node).items():
+    for key, child in map_at(node).items():
         if key in shape or ANY_KEY in shape:
             yield from _misfits(child, shape.get(key, shape.get(ANY_KEY)), (*trail, key), root)
         elif not key.startswith(("$", "x-", ".")):  # patch directives, and homes for anchors

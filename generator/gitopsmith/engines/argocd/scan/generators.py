@@ -12,7 +12,6 @@ from typing import Any
 from gitopsmith.engines.argocd.scan import globs
 from gitopsmith.engines.argocd.scan.home import Ballot
 from gitopsmith.engines.argocd.scan.model import HUB_NAME, HUB_SERVER, ApplicationSet, Row
-from gitopsmith.engines.argocd.scan.nodes import at, entries, is_true, items, place_of, plain, text
 from gitopsmith.engines.argocd.scan.placeholders import (
     Filler,
     Unknowable,
@@ -26,6 +25,7 @@ from gitopsmith.gotemplate import StringMap, decoded
 from gitopsmith.gotemplate.values import to_json
 from gitopsmith.inventory import Cluster, Selector
 from gitopsmith.lint.common import Reader
+from gitopsmith.yaml.nodes import as_go, at, is_true, list_at, map_at, place_of, text_at
 from gitopsmith.yaml.read import Node
 
 MAX_ROWS = 50_000  # per generator
@@ -71,7 +71,7 @@ class Generators:
             raise Unknowable(Problem(message, place_of(generator, kind)))
         make = {"list": self._list, "clusters": self._clusters, "git": self._git}
         make |= {"matrix": self._matrix, "merge": self._merge}
-        selector, rows = Selector.of(plain(generator.get("selector"))), []
+        selector, rows = Selector.of(as_go(generator.get("selector"))), []
         for count, row in enumerate(make[kind](filled.data[kind])):
             if count == MAX_ROWS:
                 message = f"this generator is over the limit of {MAX_ROWS:,} rows"
@@ -90,17 +90,17 @@ class Generators:
         self._set.faults.append(Problem(message, place, help, kind=kind))
 
     def _list(self, generator: Node) -> Iterator[Row]:
-        for element in items(generator, "elements"):
+        for element in list_at(generator, "elements"):
             row = _row(element, nulls=False)
             yield row if self._filler.go else _old_style_row(element)
         if more := generator.get("elementsYaml"):
-            yield from map(_row, items(read_embedded(more.text, more)))
+            yield from map(_row, list_at(read_embedded(more.text, more)))
 
     def _clusters(self, generator: Node) -> Iterator[Row]:
         if not self._world.clusters:
             message = "its clusters are not known: pass an export of them with --clusters"
             raise Unknowable(Problem(message, generator.place, kind="clusters"))
-        selector = Selector.of(plain(generator.get("selector")))
+        selector = Selector.of(as_go(generator.get("selector")))
         chosen = [each for each in self._world.clusters if selector.matches(each.labels)]
         rows = [self._cluster_row(cluster) for cluster in chosen]
         if not selector.requirements and all(each.server != HUB_SERVER for each in chosen):
@@ -117,16 +117,16 @@ class Generators:
         return row if self._filler.go else flatten(row)
 
     def _with_values(self, row: Row, generator: Node) -> Row:
-        given = entries(generator, "values").items()
+        given = map_at(generator, "values").items()
         values = StringMap({key: self._filler.text(node, row) for key, node in given})
         if not values:
             return row
         return row | ({"values": values} if self._filler.go else flatten(values, "values."))
 
     def _git(self, generator: Node) -> Iterator[Row]:
-        url, revision = text(generator, "repoURL"), text(generator, "revision")
-        of_folders = bool(items(generator, "directories"))
-        patterns = items(generator, "directories" if of_folders else "files")
+        url, revision = text_at(generator, "repoURL"), text_at(generator, "revision")
+        of_folders = bool(list_at(generator, "directories"))
+        patterns = list_at(generator, "directories" if of_folders else "files")
         if not patterns:
             raise frozen("this git generator is empty", generator.place, "add directories or files")
         if not self._world.is_home(url, revision):
@@ -134,14 +134,14 @@ class Generators:
             raise Unknowable(Problem(message, place_of(generator, "repoURL")))
         chosen: dict[bool, set[str]] = {True: set(), False: set()}
         for each in patterns:
-            pattern, excludes = text(each, "path"), is_true(each, "exclude")
+            pattern, excludes = text_at(each, "path"), is_true(each, "exclude")
             matched = self._matching(pattern, of_folders)
             chosen[excludes].update(matched)
             if not excludes:
                 self._world.ballot.add(url, revision, pattern, bool(matched))
                 self._check_match(each, matched, of_folders)
         for path in sorted(chosen[False] - chosen[True]):
-            where = self._path_parameters(path, of_folders, text(generator, "pathParamPrefix"))
+            where = self._path_parameters(path, of_folders, text_at(generator, "pathParamPrefix"))
             for row in [{}] if of_folders else self._file_rows(path, generator):
                 yield self._with_values(row | where, generator)
 
@@ -153,7 +153,7 @@ class Generators:
         return [path for path in files if globs.crossing(pattern, path) or path.startswith(below)]
 
     def _check_match(self, entry: Node, matched: list[str], of_folders: bool) -> None:
-        pattern = text(entry, "path")
+        pattern = text_at(entry, "path")
         # A pattern that was filled in from a row may well match for some rows only.
         if matched or pattern not in entry.file.text:
             return
@@ -185,7 +185,7 @@ class Generators:
         return rows if self._filler.go else [flatten(row) for row in rows]
 
     def _matrix(self, generator: Node) -> Iterator[Row]:
-        children = items(generator, "generators")
+        children = list_at(generator, "generators")
         if len(children) != 2:
             message = f"a matrix takes two generators, and this has {len(children)}"
             raise frozen(message, generator.place, "nest a matrix in it to combine three")
@@ -202,8 +202,8 @@ class Generators:
                 yield first | second
 
     def _merge(self, generator: Node) -> Iterator[Row]:
-        children = items(generator, "generators")
-        keys = [key.text for key in items(generator, "mergeKeys")]
+        children = list_at(generator, "generators")
+        keys = [key.text for key in list_at(generator, "mergeKeys")]
         if len(children) < 2 or not keys:
             message = "a merge takes mergeKeys and at least two generators"
             raise frozen(message, generator.place, "add what is missing")
@@ -228,17 +228,17 @@ class Generators:
 def _row(element: Node, nulls: bool = True) -> Row:
     if not isinstance(element.data, dict):
         raise frozen("a row must be a map", element.place, "write it as key: value")
-    row: Row = decoded(plain(element, nulls))
+    row: Row = decoded(as_go(element, nulls))
     return row
 
 
 def _old_style_row(element: Node) -> Row:
-    for key, node in entries(element).items():
-        for each in entries(node).values() if key == "values" else [node]:
+    for key, node in map_at(element).items():
+        for each in map_at(node).values() if key == "values" else [node]:
             if not isinstance(each.data, str | None):
                 message = f"without goTemplate a row holds only text, and {key} is not text"
                 raise frozen(message, each.place, "put it in quotes, or set goTemplate: true")
-    return flatten(plain(element, nulls=False))
+    return flatten(as_go(element, nulls=False))
 
 
 def _by_key(rows: list[Row], keys: list[str], generator: Node) -> dict[str, Row]:

@@ -10,11 +10,11 @@ from gitopsmith import limits
 from gitopsmith.engines.argocd.scan import globs
 from gitopsmith.engines.argocd.scan.generators import World
 from gitopsmith.engines.argocd.scan.model import Application, AppSource, ValuesLayer
-from gitopsmith.engines.argocd.scan.nodes import at, is_true, items, plain, text
 from gitopsmith.engines.argocd.scan.placeholders import Frozen, read_embedded
 from gitopsmith.errors import Place, Problem, suggest
 from gitopsmith.lint.common import join
 from gitopsmith.resolve.value import merged
+from gitopsmith.yaml.nodes import as_go, at, is_true, list_at, text_at
 from gitopsmith.yaml.read import Node
 
 VARIABLE = re.compile(r"\$(?:\{([^}]*)\}|([*#$@!?\-0-9]|[A-Za-z_]\w*))")
@@ -52,8 +52,8 @@ class HelmValues:
             self._fault("yaml", "Helm values must be a map", node.place, "write key: value")
             return
         if node and path and node not in self._known:
-            self._known[node] = plain(node)
-        values = self._known[node] if node and path else plain(node, nulls) or {}
+            self._known[node] = as_go(node)
+        values = self._known[node] if node and path else as_go(node, nulls) or {}
         self._source.layers.append(ValuesLayer(origin, path, values, node))
 
     def _expand(self, given: str) -> str:
@@ -63,7 +63,7 @@ class HelmValues:
             "ARGOCD_APP_NAME": application.name,
             "ARGOCD_APP_NAMESPACE": application.destination.namespace,
             "ARGOCD_APP_PROJECT_NAME": application.project,
-            "ARGOCD_APP_SOURCE_PATH": text(source.node, "path"),
+            "ARGOCD_APP_SOURCE_PATH": text_at(source.node, "path"),
             "ARGOCD_APP_SOURCE_REPO_URL": source.repo,
             "ARGOCD_APP_SOURCE_TARGET_REVISION": source.revision,
         }
@@ -81,7 +81,7 @@ class HelmValues:
         """The path in this repo that an entry names. Otherwise says why there is none."""
         source, (first, _, rest) = self._source, entry.text.partition("/")
         lenders = {f"${each.ref}": each for each in self._application.sources if each.ref}
-        lenders = lenders if items(self._application.node, "spec", "sources") else {}
+        lenders = lenders if list_at(self._application.node, "spec.sources") else {}
         if first in lenders:
             owner, path = lenders[first], join(".", self._expand(rest))
         elif first.startswith("$") and not first.lstrip("${").startswith(BUILD_VARIABLES):
@@ -98,7 +98,7 @@ class HelmValues:
         return None
 
     def _files(self) -> None:
-        located = [(entry, self._locate(entry)) for entry in items(self._helm, "valueFiles")]
+        located = [(entry, self._locate(entry)) for entry in list_at(self._helm, "valueFiles")]
         named, seen = {path for _, path in located}, set()
         for entry, path in located:
             if path is None:
@@ -141,17 +141,19 @@ class HelmValues:
     def _parameters(self) -> None:
         settings = []
         for each in sorted(
-            items(self._helm, "parameters"), key=lambda p: is_true(p, "forceString")
+            list_at(self._helm, "parameters"), key=lambda p: is_true(p, "forceString")
         ):
-            value = _set_value(self._expand(text(each, "value")), is_true(each, "forceString"))
-            settings.append((text(each, "name"), value))
-            if text(each, "value").startswith("{{"):
-                self._source.unknown.append(f"Helm cannot parse the parameter {text(each, 'name')}")
-        for each in items(self._helm, "fileParameters"):
+            value = _set_value(self._expand(text_at(each, "value")), is_true(each, "forceString"))
+            settings.append((text_at(each, "name"), value))
+            if text_at(each, "value").startswith("{{"):
+                self._source.unknown.append(
+                    f"Helm cannot parse the parameter {text_at(each, 'name')}"
+                )
+        for each in list_at(self._helm, "fileParameters"):
             if (entry := each.get("path")) and (path := self._locate(entry)):
                 if self._reader.kind(path) != "file":
                     self._missing(entry, path)
-                settings.append((text(each, "name"), self._reader.parse(path).file.text))
+                settings.append((text_at(each, "name"), self._reader.parse(path).file.text))
         layer: dict[str, Any] = {}
         for name, value in settings:
             steps = [int(index) if index else _unescape(key) for index, key in _STEP.findall(name)]

@@ -11,10 +11,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
-from gitopsmith.engines.argocd.scan.nodes import at, items, place_of, plain, text
 from gitopsmith.errors import Place, Problem
 from gitopsmith.inventory import Cluster
 from gitopsmith.lint.common import Parsed, Reader
+from gitopsmith.yaml.nodes import as_go, at, list_at, map_at, place_of, text_at
 from gitopsmith.yaml.read import Node
 
 HUB_NAME, HUB_SERVER = "in-cluster", "https://kubernetes.default.svc"
@@ -51,7 +51,7 @@ class AppSource:
     @property
     def options(self) -> dict[str, Any]:
         """The block for this kind of source, such as `helm`."""
-        found = plain(at(self.node, self.kind), nulls=False)
+        found = as_go(at(self.node, self.kind), nulls=False)
         return found if isinstance(found, dict) else {}
 
 
@@ -75,35 +75,39 @@ class Application:
 
     @property
     def name(self) -> str:
-        return text(self.node, "metadata", "name")
+        return text_at(self.node, "metadata.name")
 
     @property
     def project(self) -> str:
-        return text(self.node, "spec", "project")
+        return text_at(self.node, "spec.project")
 
     @property
     def place(self) -> Place:
-        return place_of(self.node, "metadata", "name")
+        return place_of(self.node, "metadata.name")
 
     @cached_property
     def manifest(self) -> dict[str, Any]:
         """Its `metadata` and `spec`, as plain data."""
-        return {key: plain(at(self.node, key), nulls=False) for key in ("metadata", "spec")}
+        return {key: as_go(at(self.node, key), nulls=False) for key in ("metadata", "spec")}
+
+    def annotation(self, key: str) -> str:
+        found = map_at(self.node, "metadata.annotations").get(key)
+        return found.text if found else ""
 
     @property
     def sync_policy(self) -> dict[str, Any]:
-        found = plain(at(self.node, "spec", "syncPolicy"), nulls=False)
+        found = as_go(at(self.node, "spec.syncPolicy"), nulls=False)
         return found if isinstance(found, dict) else {}
 
     @property
     def sync_options(self) -> list[str]:
-        return [option.text for option in items(self.node, "spec", "syncPolicy", "syncOptions")]
+        return [option.text for option in list_at(self.node, "spec.syncPolicy.syncOptions")]
 
     @property
     def unknown(self) -> list[str]:
         """Why what it deploys cannot be told in full."""
         changed = [f"{self.kustomized_by} changes it"] if self.kustomized_by else []
-        if at(self.node, "spec", "sourceHydrator"):
+        if at(self.node, "spec.sourceHydrator"):
             changed.append("its manifests come from the source hydrator")
         return changed + [reason for source in self.sources for reason in source.unknown]
 
@@ -122,11 +126,11 @@ class ApplicationSet:
 
     @property
     def name(self) -> str:
-        return text(self.node, "metadata", "name")
+        return text_at(self.node, "metadata.name")
 
     @property
     def place(self) -> Place:
-        return place_of(self.node, "metadata", "name")
+        return place_of(self.node, "metadata.name")
 
 
 @dataclass
@@ -151,5 +155,5 @@ class Scan:
 
 def source_nodes(application: Node) -> list[Node]:
     """`sources` if there are any; only then `source`."""
-    single = at(application, "spec", "source")
-    return items(application, "spec", "sources") or ([single] if single else [])
+    single = at(application, "spec.source")
+    return list_at(application, "spec.sources") or ([single] if single else [])

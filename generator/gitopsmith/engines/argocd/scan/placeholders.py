@@ -3,23 +3,16 @@
 from __future__ import annotations
 
 import re
+from itertools import accumulate, chain
 from typing import Any
 
 import yaml
 
 from gitopsmith import gotemplate
 from gitopsmith.engines.argocd.scan.model import Row
-from gitopsmith.engines.argocd.scan.nodes import (
-    Trail,
-    embedded,
-    holding,
-    is_true,
-    items,
-    place_in,
-    plain,
-)
 from gitopsmith.errors import GitopsmithError, Place, Problem, Problems, nearest
 from gitopsmith.gotemplate import Function, TemplateError, Unsupported
+from gitopsmith.yaml.nodes import Trail, as_go, is_true, line_of, list_at, place_at, walk, with_data
 from gitopsmith.yaml.read import Node, read_documents
 from gitopsmith.yaml.scalars import meaning
 
@@ -60,8 +53,27 @@ def read_embedded(text: str, host: Node) -> Node | None:
         problem = failure.problems[0]
         line = problem.place.line if problem.place and text == host.text else 0
         offset = len("".join(text.splitlines(keepends=True)[: line - 1])) if line else -1
-        raise frozen(problem.message, place_in(host, offset), problem.help, "yaml") from None
-    return embedded(documents[0], host) if documents else None
+        raise frozen(problem.message, place_at(host, offset), problem.help, "yaml") from None
+    return _moved_into(host, documents[0]) if documents else None
+
+
+def _moved_into(host: Node, root: Node) -> Node:
+    """The host may have been a template, so a line is found by its text, or else by its key."""
+    lines = host.text.split("\n")
+    offsets = list(accumulate((len(line) + 1 for line in lines), initial=0))
+    nodes = dict.fromkeys(node for _, node in walk(root))
+    places, last = {}, 0
+    for number in sorted({node.line for node in nodes}):
+        line = line_of(Place(root.file, number)).strip()
+        key = line.partition(":")[0] + ":"
+        for index in chain(range(last, len(lines)), range(last)):
+            if lines[index].strip() == line or lines[index].lstrip().startswith(key):
+                last = index
+                break
+        places[number] = place_at(host, offsets[last])
+    for node in nodes:
+        node.file, node.line, node.column, node.length = places[node.line]
+    return root
 
 
 def _slugify(*arguments: Any) -> str:
@@ -99,7 +111,7 @@ def _from_yaml(text: str, shape: type) -> Any:
         documents = read_documents(text.encode(), "", Problems())
     except GitopsmithError as failure:
         raise TemplateError(failure.problems[0].message) from None
-    data = plain(documents[0]) if documents else shape()
+    data = as_go(documents[0]) if documents else shape()
     if not isinstance(data, shape):
         raise TemplateError(f"the YAML is not a {'map' if shape is dict else 'list'}")
     return gotemplate.decoded(data)
@@ -121,8 +133,8 @@ class Filler:
     """One set's way with placeholders."""
 
     def __init__(self, application_set: Node) -> None:
-        self.go = is_true(application_set, "spec", "goTemplate")
-        options = [each.text for each in items(application_set, "spec", "goTemplateOptions")]
+        self.go = is_true(application_set, "spec.goTemplate")
+        options = [each.text for each in list_at(application_set, "spec.goTemplateOptions")]
         self._strict = options[-1:] == ["missingkey=error"]
 
     def text(self, node: Node, row: Row) -> str:
@@ -131,9 +143,9 @@ class Filler:
         try:
             return gotemplate.render(node.text, row, DIALECT, strict=self._strict)
         except Unsupported as failure:
-            raise Unknowable(Problem(str(failure), place_in(node, failure.offset))) from None
+            raise Unknowable(Problem(str(failure), place_at(node, failure.offset))) from None
         except TemplateError as failure:
-            place = place_in(node, failure.offset)
+            place = place_at(node, failure.offset)
             if failure.kind != "key":
                 raise frozen(str(failure), place, "correct the template") from None
             match = nearest(failure.name, (key.split(".")[-1] for key in flatten(row)))
@@ -143,16 +155,16 @@ class Filler:
     def tree(self, node: Node, row: Row, spare: Trail = (), trail: Trail = ()) -> Node:
         """Each string and key is a template of its own, but for those under `spare`."""
         if isinstance(node.data, list):
-            return holding(node, [self.tree(item, row, spare, trail) for item in node.data])
+            return with_data(node, [self.tree(item, row, spare, trail) for item in node.data])
         if not isinstance(node.data, dict):
-            return holding(node, self.text(node, row)) if "{{" in node.text else node
+            return with_data(node, self.text(node, row)) if "{{" in node.text else node
         data, keys = {}, {}
         for name, child in node.data.items():
             key = self.tree(node.keys[name], row)
             spared = (*trail, name) == spare
             keys[key.text] = key
             data[key.text] = child if spared else self.tree(child, row, spare, (*trail, name))
-        return holding(node, data, keys)
+        return with_data(node, data, keys)
 
 
 def _old_style_value(tag: re.Match[str], row: Row) -> str:

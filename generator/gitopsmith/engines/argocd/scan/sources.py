@@ -10,9 +10,9 @@ from gitopsmith.engines.argocd.scan.expand import patched
 from gitopsmith.engines.argocd.scan.generators import World
 from gitopsmith.engines.argocd.scan.helm import HelmValues
 from gitopsmith.engines.argocd.scan.model import Application, AppSource, SourceKind, source_nodes
-from gitopsmith.engines.argocd.scan.nodes import at, entries, is_true, items, place_of, text
 from gitopsmith.errors import Problem
 from gitopsmith.lint.common import Reader, join
+from gitopsmith.yaml.nodes import at, is_true, list_at, map_at, place_of, text_at
 from gitopsmith.yaml.read import Node
 
 _TOOLS: tuple[SourceKind, ...] = ("helm", "kustomize", "directory", "plugin")
@@ -22,18 +22,18 @@ _SKIP_MARK = b"+argocd:skip-file-rendering"
 def vote(application: Node, world: World) -> None:
     """Add the paths that an Application names to the evidence for which repo this is."""
     nodes = source_nodes(application)
-    lenders = {f"${text(node, 'ref')}": node for node in nodes}
+    lenders = {f"${text_at(node, 'ref')}": node for node in nodes}
     for node in nodes:
-        named = [] if at(node, "chart") else [(node, text(node, "path"), False)]
-        for file in items(node, "helm", "valueFiles"):
+        named = [] if at(node, "chart") else [(node, text_at(node, "path"), False)]
+        for file in list_at(node, "helm.valueFiles"):
             ref, _, path = file.text.partition("/")
-            optional = is_true(node, "helm", "ignoreMissingValueFiles") or "*" in path
+            optional = is_true(node, "helm.ignoreMissingValueFiles") or "*" in path
             named += [(lenders[ref], path, optional)] if ref in lenders else []
         for owner, path, optional in named:
             path = join(".", path)
             present = bool(world.reader.kind(path))
             if path != "." and (present or not optional):
-                url, revision = text(owner, "repoURL"), text(owner, "targetRevision")
+                url, revision = text_at(owner, "repoURL"), text_at(owner, "targetRevision")
                 world.ballot.add(url, revision, path, present)
 
 
@@ -48,7 +48,7 @@ def read_sources(application: Application, world: World) -> list[AppSource]:
 def read_values(application: Application, world: World) -> None:
     for source in application.sources:
         if source.kind == "helm":
-            source.release = text(source.node, "helm", "releaseName") or application.name
+            source.release = text_at(source.node, "helm.releaseName") or application.name
             HelmValues(source, application, world).read()
 
 
@@ -66,17 +66,17 @@ def detected_tool(folder: str, reader: Reader) -> SourceKind:
 
 
 def _sets(node: Node) -> bool:
-    return any(map(_sets, entries(node).values())) if entries(node) else bool(node.data)
+    return any(map(_sets, map_at(node).values())) if map_at(node) else bool(node.data)
 
 
 def _source(node: Node, application: Application, world: World) -> AppSource:
     repo, revision, chart, path, ref = (
-        text(node, key) for key in ("repoURL", "targetRevision", "chart", "path", "ref")
+        text_at(node, key) for key in ("repoURL", "targetRevision", "chart", "path", "ref")
     )
     local = not chart and world.is_home(repo, revision)
     source = AppSource(node, repo, revision, chart, path and join(".", path), ref, local)
     has_content = chart or path or (repo.startswith("oci://") and not ref)
-    if not has_content and items(application.node, "spec", "sources"):
+    if not has_content and list_at(application.node, "spec.sources"):
         source.kind = "ref"
         return source
     folder = source.path or "."
@@ -109,8 +109,8 @@ def _manifests(source: AppSource, reader: Reader) -> list[str]:
         files = [
             join(folder, name) for name, kind in reader.entries(folder).items() if kind == "file"
         ]
-    include = globs.choices(text(options, "include") or "*")
-    exclude = globs.choices(text(options, "exclude"))
+    include = globs.choices(text_at(options, "include") or "*")
+    exclude = globs.choices(text_at(options, "exclude"))
     found = []
     for path in files:
         relative = posixpath.relpath(path, folder)

@@ -18,11 +18,11 @@ from gitopsmith.engines.fleet.scan.gitrepos import is_fleet
 from gitopsmith.engines.fleet.scan.kustomizations import SPELLINGS, files_of_build
 from gitopsmith.engines.fleet.scan.model import Folder
 from gitopsmith.engines.fleet.scan.raw import is_object, raw_objects
-from gitopsmith.engines.fleet.scan.schema import at, text_at
 from gitopsmith.errors import Place
-from gitopsmith.lint.common import Parsed, Reader, place_in, scalars, yaml_faults
+from gitopsmith.lint.common import Parsed, Reader, yaml_faults
 from gitopsmith.lint.rules import INVALID_YAML, Finding
 from gitopsmith.resolve.files import CLUSTER_SCOPED
+from gitopsmith.yaml.nodes import at, place_in, scalars, text_at
 from gitopsmith.yaml.read import Node
 
 _ESCAPED = re.compile(r"""\{\{-?\s*(`[^`]*`|"(\\.|[^"\\])*")\s*-?\}\}""")

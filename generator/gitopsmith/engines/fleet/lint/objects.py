@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from gitopsmith.engines.fleet.scan import Deployment
 from gitopsmith.engines.fleet.scan.raw import raw_objects
-from gitopsmith.engines.fleet.scan.schema import text_at
 from gitopsmith.errors import File, Place
 from gitopsmith.lint.common import join
+from gitopsmith.yaml.nodes import text_at
 from gitopsmith.yaml.read import Node
 
 _KIND = re.compile(r"""^kind: *["']?(\w+)""", re.MULTILINE)

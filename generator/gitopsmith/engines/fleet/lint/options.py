@@ -16,7 +16,6 @@ from gitopsmith.engines.fleet.scan.options import (
     NOT_PER_CLUSTER,
     ONLY_SWITCHED_ON,
 )
-from gitopsmith.engines.fleet.scan.schema import at, is_set, list_at
 from gitopsmith.errors import File, Place, suggest
 from gitopsmith.limits import MIB
 from gitopsmith.lint.common import (
@@ -28,6 +27,7 @@ from gitopsmith.lint.common import (
     unpinned_chart,
 )
 from gitopsmith.lint.rules import IGNORED_OPTION, MISSING_PATH, UNPINNED_CHART, Finding
+from gitopsmith.yaml.nodes import at, is_set, list_at
 from gitopsmith.yaml.read import Node
 
 _LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"

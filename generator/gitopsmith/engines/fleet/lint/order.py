@@ -13,10 +13,10 @@ from gitopsmith.engines.fleet.lint.reach import Reach
 from gitopsmith.engines.fleet.scan import Bundle, Deployment
 from gitopsmith.engines.fleet.scan.model import Dependency, Folder
 from gitopsmith.engines.fleet.scan.names import bundle_name
-from gitopsmith.engines.fleet.scan.schema import list_at, text_at
 from gitopsmith.errors import nearest, some
 from gitopsmith.inventory import Selector
 from gitopsmith.lint.rules import Finding
+from gitopsmith.yaml.nodes import list_at, text_at
 
 _REFERENCES = {"configMapKeyRef": "ConfigMap", "secretKeyRef": "Secret"}
 _CONTENT_HASH = re.compile(r"[-._][0-9a-f]{8,}(\.ya?ml)?$")

@@ -12,10 +12,10 @@ from gitopsmith.engines.fleet.lint.options import one_of
 from gitopsmith.engines.fleet.lint.reach import Reach
 from gitopsmith.engines.fleet.scan import Bundle, Customization, Deployment, GitRepo
 from gitopsmith.engines.fleet.scan.model import Folder
-from gitopsmith.engines.fleet.scan.schema import is_set, list_at, text_at
 from gitopsmith.engines.fleet.scan.targets import Target
 from gitopsmith.inventory import OPERATORS
 from gitopsmith.lint.rules import Finding
+from gitopsmith.yaml.nodes import is_set, list_at, text_at
 from gitopsmith.yaml.read import Node
 
 _NO_CRITERIA = "add clusterName or clusterSelector; `clusterSelector: {}` matches all"

@@ -14,12 +14,12 @@ from gitopsmith.engines.fleet.lower.installed import Site
 from gitopsmith.engines.fleet.lower.units import add_order, service_names, unit
 from gitopsmith.engines.fleet.scan import GitRepo, Scan, scan
 from gitopsmith.engines.fleet.scan.gitrepos import is_link
-from gitopsmith.engines.fleet.scan.schema import list_at, text_at
 from gitopsmith.engines.fleet.write.values import VALUES_LABEL
 from gitopsmith.errors import GitopsmithError, error, some
 from gitopsmith.inventory import Inventory
 from gitopsmith.lint.common import join
 from gitopsmith.source import Source
+from gitopsmith.yaml.nodes import list_at, text_at
 
 # The spec says these in its own way. The last two become `protect` and `sync.selfHeal`.
 _REPLACED = (

@@ -11,7 +11,6 @@ from gitopsmith.engines.fleet.lower.sources import chart_files, kustomize_files,
 from gitopsmith.engines.fleet.scan import Deployment, Scan, scan
 from gitopsmith.engines.fleet.scan.model import Dependency
 from gitopsmith.engines.fleet.scan.raw import final_objects
-from gitopsmith.engines.fleet.scan.schema import as_helm, list_at
 from gitopsmith.engines.fleet.scan.templates import values_on
 from gitopsmith.engines.fleet.write.factor import Row, flattened
 from gitopsmith.engines.fleet.write.values import VALUES_LABEL
@@ -19,6 +18,7 @@ from gitopsmith.errors import GitopsmithError, Problems, error
 from gitopsmith.inventory import Cluster, Inventory
 from gitopsmith.resolve.value import merged
 from gitopsmith.source import Source
+from gitopsmith.yaml.nodes import as_go, list_at
 from gitopsmith.yaml.read import read_document
 
 # These show in the other fields of an Observed.
@@ -66,7 +66,7 @@ class Site:
     def with_stored(self, deployment: Deployment, inline: Data) -> Data:
         """Values with those on top that come through gitopsmith's own ConfigMap."""
         texts = filter(None, map(self._text, _values_from(deployment)))
-        layers = (as_helm(read_document(text.encode(), "values", Problems())) for text in texts)
+        layers = (as_go(read_document(text.encode(), "values", Problems())) for text in texts)
         return dict(reduce(merged, layers, inline))
 
     def _text(self, source: Data) -> str | None:

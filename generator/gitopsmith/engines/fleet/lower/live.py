@@ -7,11 +7,10 @@ from typing import Any
 
 from gitopsmith.adopt.model import Data, Written
 from gitopsmith.engines.fleet.scan import Bundle, Deployment
-from gitopsmith.engines.fleet.scan.schema import as_helm, is_set
 from gitopsmith.engines.object_chart import FLEET_LABEL_PREFIX
 from gitopsmith.errors import GitopsmithError, error
-from gitopsmith.lint.common import scalars
 from gitopsmith.spec.references import KeyPath, literal
+from gitopsmith.yaml.nodes import as_go, is_set, scalars
 
 _ACTION = re.compile(
     r"\$\{\s*(?:`(?P<text>[^`]*)`|\.ClusterName"
@@ -68,7 +67,7 @@ def live_values(deployment: Deployment, for_selector: bool) -> Data:
                 written, text = written + literal(text) + reference(*path), ""
         return Written(written + literal(text + data[at:])) if written else text + data[at:]
 
-    return dict(translated(as_helm(deployment.values)))
+    return dict(translated(as_go(deployment.values)))
 
 
 def _needs_clusters(what: str) -> GitopsmithError:

@@ -8,11 +8,11 @@ from urllib.parse import unquote
 
 from gitopsmith.adopt.model import Data
 from gitopsmith.engines.fleet.scan import Chart, Deployment
-from gitopsmith.engines.fleet.scan.schema import list_at, text_at
 from gitopsmith.errors import error
 from gitopsmith.lint.common import Reader, join
 from gitopsmith.resolve.folders import FLEET_NAMES, is_vendored
 from gitopsmith.source import with_unix_newlines
+from gitopsmith.yaml.nodes import list_at, text_at
 
 _GIT = re.compile(r"git::(.+?)(?:(?<!:)//([^?]*))?(?:\?ref=([^&]+))?")
 

@@ -11,10 +11,10 @@ from gitopsmith.engines.fleet.lower.installed import HOOKS, Site
 from gitopsmith.engines.fleet.lower.live import live_values
 from gitopsmith.engines.fleet.lower.sources import chart_files, content, kustomize_files
 from gitopsmith.engines.fleet.scan import Bundle
-from gitopsmith.engines.fleet.scan.schema import is_set, list_at
 from gitopsmith.engines.fleet.write.factor import Row, nested
 from gitopsmith.errors import error
 from gitopsmith.lint.common import join
+from gitopsmith.yaml.nodes import is_set, list_at
 
 # Options that the GitRepo goes on setting for all its bundles, with its key for each.
 _KEPT_BY_GITREPO = {"namespace": "targetNamespace", "deleteNamespace": "deleteNamespace"}

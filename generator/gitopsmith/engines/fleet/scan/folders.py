@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from gitopsmith.engines.fleet.scan.model import Customization, Folder, Layer
-from gitopsmith.engines.fleet.scan.schema import FLEET_YAML, Decoder, at, is_set, list_at
+from gitopsmith.engines.fleet.scan.schema import FLEET_YAML, Decoder
 from gitopsmith.engines.fleet.scan.targets import Target
 from gitopsmith.errors import File, Place, Problem, nearest
 from gitopsmith.lint.common import Parsed, Reader, join, yaml_faults
+from gitopsmith.yaml.nodes import at, is_set, list_at
 from gitopsmith.yaml.read import Node
 
 CONFIG_NAMES = ("fleet.yaml", "fleet.yml")

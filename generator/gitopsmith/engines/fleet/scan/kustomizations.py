@@ -6,8 +6,8 @@ import posixpath
 import re
 
 from gitopsmith.engines.fleet.scan.model import Folder
-from gitopsmith.engines.fleet.scan.schema import list_at
-from gitopsmith.lint.common import Reader, join, scalars
+from gitopsmith.lint.common import Reader, join
+from gitopsmith.yaml.nodes import list_at, scalars
 from gitopsmith.yaml.read import Node
 
 KUSTOMIZATION = "kustomization.yaml"

@@ -10,11 +10,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from gitopsmith.engines.fleet.scan.schema import is_set, list_at, text_at
 from gitopsmith.engines.fleet.scan.targets import Target, selector_at
 from gitopsmith.errors import Place, Problem
 from gitopsmith.inventory import Selector
 from gitopsmith.lint.common import Parsed, join
+from gitopsmith.yaml.nodes import is_set, list_at, text_at
 from gitopsmith.yaml.read import Node
 
 # What a customization sets of these reaches every cluster.

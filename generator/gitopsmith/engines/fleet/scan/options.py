@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from gitopsmith.engines.fleet.scan.model import FOR_ALL_CLUSTERS, Bundle, Customization
-from gitopsmith.engines.fleet.scan.schema import OPTIONS, at, list_at, with_data
+from gitopsmith.engines.fleet.scan.schema import OPTIONS
+from gitopsmith.yaml.nodes import at, list_at, with_data, with_entry
 from gitopsmith.yaml.read import Node
 
 _CHART = ("helm.repo", "helm.chart", "helm.version")
@@ -74,12 +75,12 @@ def _customized(options: Node, custom: Node, top: Node) -> Node:
     for path in (*_REPLACED, *ONLY_SWITCHED_ON):
         options = _replaced(options, path, at(custom, path))
     if drift := custom.get("correctDrift"):
-        options = _put(options, "correctDrift", drift)
+        options = with_entry(options, "correctDrift", drift)
     for path, identity in _APPENDED.items():
         if (added := at(custom, path)) and added.data:
             entries = [*list_at(options, path), *added.data]
             unique = {_identity(each, identity): each for each in entries}
-            options = _put(options, path, with_data(added, list(unique.values())))
+            options = with_entry(options, path, with_data(added, list(unique.values())))
     return _extended(options, "helm.templateValues", at(custom, "helm.templateValues"))
 
 
@@ -90,17 +91,10 @@ def _identity(entry: Node, keys: tuple[str, ...]) -> Any:
 
 
 def _replaced(options: Node, path: str, value: Node | None) -> Node:
-    return _put(options, path, value) if value and value.data else options
+    return with_entry(options, path, value) if value and value.data else options
 
 
 def _extended(options: Node, path: str, added: Node | None) -> Node:
     if not added:
         return options
-    return _put(options, path, merged_values(at(options, path) or added, added))
-
-
-def _put(options: Node, path: str, value: Node) -> Node:
-    key, _, rest = path.partition(".")
-    if rest:
-        value = _put(options.get(key) or with_data(value, {}), rest, value)
-    return with_data(options, options.data | {key: value})
+    return with_entry(options, path, merged_values(at(options, path) or added, added))

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from gitopsmith.engines.fleet.scan.deployments import Deployment
-from gitopsmith.engines.fleet.scan.schema import as_helm, text_at
 from gitopsmith.errors import GitopsmithError, error
 from gitopsmith.inventory import objects
 from gitopsmith.lint.common import Parsed
+from gitopsmith.yaml.nodes import as_go, text_at
 from gitopsmith.yaml.read import Node
 
 # In Kubernetes' own kinds, a patch merges these lists item by item, by the first key present.
@@ -47,14 +47,14 @@ def final_objects(deployment: Deployment) -> Iterator[dict[str, Any]]:
     for file in deployment.files:
         if file.role == "template" and b"{{" in deployment.reader.content(file.path):
             raise error(f"{file.path} is a template with no chart: add a Chart.yaml")
-        found = list(map(as_helm, raw_objects(read(file.path))))
+        found = list(map(as_go, raw_objects(read(file.path))))
         for path in file.patches:
             # Fleet reads only the first document of each side.
             for body, patch in zip(found[:1], read(path).documents, strict=False):
                 if not isinstance(patch.data, dict) or re.search(r"\$\w\S*:", patch.file.text):
                     raise error(f"{path} is a JSON patch or has a directive, which is not applied")
                 keys = _MERGE_KEYS if _BUILT_IN.fullmatch(body["apiVersion"]) else {}
-                found = [_patched(body, as_helm(patch), keys)]
+                found = [_patched(body, as_go(patch), keys)]
         yield from found
 
 

@@ -18,7 +18,6 @@ from gitopsmith.engines.fleet.scan.gitrepos import (
 )
 from gitopsmith.engines.fleet.scan.model import Bundle, Customization, Folder, GitRepo
 from gitopsmith.engines.fleet.scan.names import bundle_name
-from gitopsmith.engines.fleet.scan.schema import list_at, text_at
 from gitopsmith.engines.fleet.scan.targets import DEFAULT_GROUP, Target
 from gitopsmith.errors import Problem, some
 from gitopsmith.inventory import (
@@ -32,6 +31,7 @@ from gitopsmith.inventory import (
 )
 from gitopsmith.lint.common import Reader
 from gitopsmith.source import Source
+from gitopsmith.yaml.nodes import list_at, text_at
 
 # Fleet makes this group itself, for the management cluster.
 _LOCAL_GROUP = ClusterGroup("default", "fleet-local", {}, Selector())

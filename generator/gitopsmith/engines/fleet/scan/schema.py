@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from gitopsmith.errors import Problem, nearest
+from gitopsmith.yaml.nodes import with_data
 from gitopsmith.yaml.read import Node
 from gitopsmith.yaml.scalars import loses_spelling, spell
 from gitopsmith.yaml.write import double_quoted
@@ -99,14 +100,6 @@ GITREPO_SPEC = {
 _NOUNS = {str: "text", int: "a whole number", bool: "true or false", dict: "a map", list: "a list"}
 
 
-def with_data(node: Node, data: Any) -> Node:
-    """Other data at the same place. Nodes are shared, so none is ever changed."""
-    changed = Node(data, node.file, node.line, node.column)
-    changed.text, changed.bare, changed.length = node.text, node.bare, node.length
-    changed.keys = node.keys
-    return changed
-
-
 class Decoder:
     """Keeps what Fleet keeps of a document, so the rest of the scan can trust its shape."""
 
@@ -181,34 +174,3 @@ def _paths(shape: Shape, path: str = "") -> Iterator[str]:
         for key, child in shape.items():
             yield _below(path, key)
             yield from _paths(child, _below(path, key))
-
-
-def at(node: Node | None, path: str) -> Node | None:
-    """The node at a dotted path, unless it is absent or null."""
-    for key in path.split("."):
-        node = node and node.get(key)
-    return node
-
-
-def text_at(node: Node | None, path: str) -> str:
-    found = at(node, path)
-    return found.data if found and isinstance(found.data, str) else ""
-
-
-def list_at(node: Node | None, path: str) -> list[Node]:
-    found = at(node, path)
-    return found.data if found and isinstance(found.data, list) else []
-
-
-def is_set(node: Node | None, path: str) -> bool:
-    found = at(node, path)
-    return bool(found and found.data)
-
-
-def as_helm(node: Node) -> Any:
-    """Plain data whose keys are spelt as Go spells them: a bare `on` is `true`."""
-    if isinstance(node.data, list):
-        return list(map(as_helm, node.data))
-    if not isinstance(node.data, dict):
-        return node.data
-    return {spell(node.keys[key].data): as_helm(child) for key, child in node.data.items()}

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from gitopsmith.engines.fleet.scan.schema import text_at
 from gitopsmith.inventory import Cluster, ClusterGroup, Selector
+from gitopsmith.yaml.nodes import text_at
 from gitopsmith.yaml.read import Node
 
 DISPLAY_NAME = "management.cattle.io/cluster-display-name"

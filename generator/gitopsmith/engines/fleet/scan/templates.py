@@ -7,10 +7,10 @@ from typing import Any
 
 from gitopsmith import gotemplate
 from gitopsmith.engines.fleet.scan.deployments import Deployment
-from gitopsmith.engines.fleet.scan.schema import as_helm, at, is_set
 from gitopsmith.engines.object_chart import FLEET_LABEL_PREFIX
 from gitopsmith.errors import Problems, error
-from gitopsmith.inventory import Cluster, text_of
+from gitopsmith.inventory import Cluster
+from gitopsmith.yaml.nodes import as_go, at, is_set, text_of
 from gitopsmith.yaml.read import read_documents
 
 DIALECT = gotemplate.Dialect("${", "}")
@@ -43,8 +43,8 @@ def render(text: str, cluster: Cluster) -> str:
 def values_on(deployment: Deployment, cluster: Cluster) -> dict[str, Any]:
     """The values before `valuesFrom`. Raises GitopsmithError where they cannot be told."""
     if not (labels := context(cluster)["ClusterLabels"]):
-        return dict(as_helm(deployment.values))
-    values = dict(_labelled(as_helm(deployment.values), labels))
+        return dict(as_go(deployment.values))
+    values = dict(_labelled(as_go(deployment.values), labels))
     if is_set(deployment.options, "helm.disablePreProcess"):
         return values
     extra = at(deployment.options, "helm.templateValues")
@@ -83,4 +83,4 @@ def _templated(data: Any, cluster: Cluster) -> Any:
 
 def _parsed(text: str) -> Any:
     documents = read_documents(text.encode(), "the result of a ${ }", Problems())
-    return as_helm(documents[0]) if documents else None
+    return as_go(documents[0]) if documents else None
