@@ -16,6 +16,7 @@ main()
 """
 _SLOW = {"asyncio", "concurrent", "email", "http", "multiprocessing", "ssl", "subprocess"}
 _RESOLVING = {"cli", "errors", "limits", "meter", "pipeline", "resolve", "source", "spec", "yaml"}
+_RESOLVING |= {"inventory"}
 
 
 def imported(*args):

@@ -72,7 +72,11 @@ def prepare(
             folder = Folder(root, estate.spec.project.path)
             tree = engines.build(estate, problems, pins_in(folder.read(LOCK) or b""))
         del estate
-        yield Change(folder, tree)
+        with _gathering(problems):
+            change = Change(folder, tree)
+            for warning in change.possible_removals:
+                problems.add(warning)
+        yield change
 
 
 def generate(

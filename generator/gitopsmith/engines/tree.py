@@ -9,6 +9,7 @@ from gitopsmith import limits, meter
 from gitopsmith.engines.gotext import escape_braces
 from gitopsmith.engines.layers import ValueLayer
 from gitopsmith.engines.parts import SUFFIXES, Install, Part
+from gitopsmith.spec.model import Cluster
 from gitopsmith.yaml.write import dump, flow
 
 
@@ -43,6 +44,7 @@ class Tree:
     """
 
     header: str
+    entries: list[Cluster]
     pins: dict[str, str] = field(default_factory=dict)
     files: dict[str, bytes] = field(default_factory=dict)
     origins: dict[str, str] = field(default_factory=dict)

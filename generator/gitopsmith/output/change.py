@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 
 from gitopsmith.engines.tree import Tree
 from gitopsmith.errors import File, Place, Problem
-from gitopsmith.output import removals
 from gitopsmith.output.folder import Folder
 from gitopsmith.output.lock import LOCK, Lock, digest
+from gitopsmith.output.removals import refusal, removed
+from gitopsmith.output.takeovers import takeovers
 from gitopsmith.source import with_unix_newlines
 
 # Lists the files that a run is about to write, so that the next run knows them after a kill.
@@ -35,6 +36,8 @@ class Change:
     updated: list[str] = field(default_factory=list)
     stale: list[str] = field(default_factory=list)
     in_the_way: list[Problem] = field(default_factory=list)
+    removals: list[str] = field(default_factory=list)
+    possible_removals: list[Problem] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self._after = Lock.of(self.tree)
@@ -58,8 +61,8 @@ class Change:
         if self.before.conflict:
             help = "generate --force mends it, and every generated file"
             self.in_the_way.append(Problem("this is a merge conflict", self.before.conflict, help))
-        gone = [] if self.lock_is_current else self.before.installed
-        self.removals = removals.removed(gone, self.tree.installed) if gone else []
+        if self.before.installed and not self.lock_is_current:
+            self._find_removals()
 
     @property
     def is_empty(self) -> bool:
@@ -71,6 +74,14 @@ class Change:
         kinds = {"add": self.added, "update": self.updated + lock, "remove": self.stale}
         pairs = [(kind, f"{self.folder.name}/{path}") for kind in kinds for path in kinds[kind]]
         return sorted(pairs, key=lambda pair: pair[1])
+
+    def _find_removals(self) -> None:
+        self.removals = removed(self.before.installed, self.tree.installed)
+        for each in takeovers(self.before, self.tree):
+            if each.is_sure:
+                self.removals.append(each.removal())
+            else:
+                self.possible_removals.append(each.warning())
 
     def _check_is_ours(self, path: str, found: bytes) -> None:
         if digest(found) in self.before.files.get(path, ()):
@@ -90,10 +101,10 @@ class Change:
         self.in_the_way.append(Problem(message, place, help))
 
     def refusals(self, force: bool, allow_removal: bool) -> list[Problem]:
-        uninstalls = self.removals and not allow_removal
-        return self.in_the_way * (not force) + (
-            [removals.refusal(self.removals)] if uninstalls else []
-        )
+        problems = [] if force else list(self.in_the_way)
+        if self.removals and not allow_removal:
+            problems.append(refusal(self.removals))
+        return problems
 
     def apply(self) -> None:
         """The lock file comes last: until then, the old one and the journal cover every file."""

@@ -39,12 +39,15 @@ class Lock:
     files: dict[str, tuple[str, ...]] = field(default_factory=dict)
     installed: list[Installed] = field(default_factory=list)
     pins: dict[str, str] = field(default_factory=dict)
+    ranks: dict[str, int] = field(default_factory=dict)
     conflict: Place | None = None
 
     @classmethod
     def of(cls, tree: Tree) -> Lock:
         files = {path: (digest(content),) for path, content in tree.files.items()}
-        return cls(dict(files), tree.installed, tree.pins)
+        ranks = {each.name: each.rank for each in tree.entries}
+        # Without a selector, no entry can take a cluster from another.
+        return cls(dict(files), tree.installed, tree.pins, ranks if any(ranks.values()) else {})
 
     def own_also(self, other: Lock) -> None:
         for path, digests in other.files.items():
@@ -56,6 +59,7 @@ class Lock:
             kind = "protected" if protected else "removable"
             lines.append(f"install {service} {entry} {kind} {' '.join(identity)}")
         lines += [f"lane {entry} {lane}" for entry, lane in self.pins.items()]
+        lines += [f"rank {entry} {rank}" for entry, rank in self.ranks.items()]
         return "\n".join([f"{_HEADER}version {VERSION}", *sorted(lines), ""]).encode()
 
     @classmethod
@@ -85,6 +89,8 @@ class Lock:
         elif kind == "install" and len(words := rest.split(" ", 7)) == 8:
             service, entry, protection, *identity = words
             self.installed.append(Installed(service, entry, protection == "protected", *identity))
+        elif kind == "rank" and (ranked := re.fullmatch(r"(\S+) (\d{1,9})", rest)):
+            self.ranks.setdefault(ranked[1], int(ranked[2]))
         else:
             return kind == "lane" and rest.count(" ") == 1
         return True

@@ -113,6 +113,7 @@ class Resolver:
         checks.across_entries(estate, self._problems)
         typos.check_shared(self.spec, self._compiler.referenced, self._problems)
         typos.check_overrides(self.spec, self._problems)
+        typos.check_selectors(self.spec, self._problems)
         return estate
 
     def _attempt(self, cluster: ClusterScope, service: Service) -> Deployment | None:

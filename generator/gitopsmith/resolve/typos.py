@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from gitopsmith.errors import Problems, nearest
-from gitopsmith.spec.model import Spec
+from gitopsmith.inventory import Selector
+from gitopsmith.spec.model import Cluster, Spec
 from gitopsmith.spec.references import KeyPath
 from gitopsmith.yaml.read import Node
 
@@ -53,3 +54,19 @@ def check_overrides(spec: Spec, problems: Problems) -> None:
         if values and found and found.keys and found.keys.keys() <= layers:
             message = "this `overrides` is a Helm value, and overrides nothing"
             problems.warn(message, values.keys["overrides"].place, "indent it like `values`")
+
+
+def check_selectors(spec: Spec, problems: Problems) -> None:
+    """Warn of a selector that no cluster can reach."""
+    earlier: dict[Cluster, Selector] = {}
+    for entry in (each for each in spec.clusters.values() if each.rank and not each.flawed):
+        selector = Selector.of(entry.selector)
+        if not selector.overlaps(selector):
+            problems.warn(f"no labels can match the selector of {entry.name}", entry.place)
+            continue
+        for rival, theirs in earlier.items():
+            if rival.workspace == entry.workspace and theirs.covers(selector):
+                message = f"{entry.name} gets no cluster: {rival.name} matches them all first"
+                problems.warn(message, entry.place, f"move it above {rival.name}")
+                break
+        earlier[entry] = selector

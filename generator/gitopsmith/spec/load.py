@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import posixpath
 from collections.abc import Iterator
+from itertools import count
 from typing import Any
 
 from gitopsmith import limits
@@ -30,6 +31,7 @@ def load(source: Source, file_name: str, problems: Problems, engine: str | None 
 class _Loader:
     def __init__(self, source: Source, problems: Problems) -> None:
         self._source, self._problems = source, problems
+        self._selector_ranks = count(1)
 
     def spec(self, file_name: str, engine: str | None) -> Spec:
         root = self._document(file_name)
@@ -143,6 +145,7 @@ class _Loader:
             groups=tuple(self._known(_scalars(entry.node.get("groups")), groups, "a group")),
             target=target,
             selector=selector,
+            rank=0 if selector is None else next(self._selector_ranks),
             workspace=data.get("workspace", workspace) if project.engine == "fleet" else "",
         )
 

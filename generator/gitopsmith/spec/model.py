@@ -45,6 +45,7 @@ class Cluster(Entry):
     groups: tuple[str, ...]
     target: str | None  # None for a selector
     selector: dict[str, Any] | None
+    rank: int  # a cluster goes to the lowest that matches: 0 if named, then each selector in turn
     workspace: str  # empty where the engine has none
 
     @property
