@@ -73,7 +73,7 @@ def test_a_target_name_that_references_would_miss_is_refused(generate):
     assert "help: use secrets.name" in report
 
 
-def test_an_external_secret_that_fetches_nothing_gets_a_warning(generate):
+def test_a_default_spec_goes_only_to_the_services_that_fetch_something(generate, tmp_path):
     report = generate(f"""
         defaults:
           {CHART}
@@ -82,5 +82,13 @@ def test_an_external_secret_that_fetches_nothing_gets_a_warning(generate):
           api: {{secrets: {{keys: {{password: db}}}}}}
           web: {{}}
         """)
+    assert "warning" not in report
+    (secret,) = tmp_path.glob("deploy/bundles/*/chart/templates/external-secret.yaml")
+    assert "shop-api-secrets" in secret.parts
+    assert yaml.safe_load(secret.read_text())["spec"]["refreshInterval"] == "5m"
+
+
+def test_an_own_external_secret_that_fetches_nothing_gets_a_warning(generate):
+    report = generate("services: {web: {secrets: {store: vault, spec: {refreshInterval: 5m}}}}")
     assert "warning: External Secrets refuses an ExternalSecret that fetches nothing" in report
     assert "in service web, on dev and prod" in report

@@ -55,7 +55,7 @@ def external_secret(deployment: Deployment, problems: Problems) -> None:
     spec = secret.body.data["spec"].data if secret else {}
     if secret and not any(spec[key].data for key in ("data", "dataFrom") if key in spec):
         message = "External Secrets refuses an ExternalSecret that fetches nothing"
-        help = "add `keys` or spec.dataFrom, or set `spec` only on services that have them"
+        help = "add `keys` or spec.dataFrom"
         place = deployment.settings.value.at("secrets", "spec").place
         problems.warn(message, place, help, **deployment.on)
 

@@ -137,9 +137,9 @@ def _dependencies(entries: list[Any], value: Value) -> tuple[Dependency, ...]:
 
 
 def _external_secret(secrets: dict[str, Any], settings: Value, scope: Scope) -> Manifest | None:
-    if not secrets.get("keys") and not secrets.get("spec"):
-        return None
     value = settings.at("secrets")
+    if not _wants_secret(secrets, value):
+        return None
 
     def text(*keys: str) -> Value:
         found = value.at(*keys)
@@ -171,6 +171,13 @@ def _external_secret(secrets: dict[str, Any], settings: Value, scope: Scope) -> 
     api = text("apiVersion") if "apiVersion" in secrets else "external-secrets.io/v1"
     body = {"apiVersion": api, "kind": "ExternalSecret", "metadata": {"name": name}, "spec": spec}
     return Manifest("external-secret#0", build(body, value.node, Layer(value.layer.label)))
+
+
+def _wants_secret(secrets: dict[str, Any], value: Value) -> bool:
+    """A `spec` in `defaults` that fetches nothing is meant for the services that have keys."""
+    spec = secrets.get("spec") or {}
+    is_own = value.at("spec").layer.label.startswith("services.")
+    return any((secrets.get("keys"), spec.get("data"), spec.get("dataFrom"), spec and is_own))
 
 
 def _needs_store(spec: dict[str, Any]) -> bool:
