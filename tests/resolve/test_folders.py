@@ -36,6 +36,13 @@ def test_a_chart_is_carried_with_its_local_dependencies_and_without_clutter(tmp_
     assert "name: lib" in subprocess.check_output(["helm", "template", chart], text=True)
 
 
+def test_only_the_files_that_git_itself_reads_are_clutter(tmp_path):
+    files = {"gitopsmith.yaml": SPEC, "charts/app/Chart.yaml": CHART % "app"}
+    files |= {"charts/app/.gitignore": "*.tgz", "charts/app/files/.gitconfig": "[user]"}
+    run("generate", "-f", write(tmp_path, files), "--engine", "argocd")
+    assert list(tree(tmp_path / "deploy/sources/charts/app")) == ["Chart.yaml", "files/.gitconfig"]
+
+
 @pytest.mark.parametrize(
     ("setting", "files", "message"),
     [

@@ -20,7 +20,9 @@ FLEET_NAMES = ("fleet.yaml", "fleet.yml")
 
 BASE_LISTS = ("resources", "bases", "components", "generators", "transformers", "validators")
 _REMOTE = re.compile(r"[\w+]+://|git@|git::|(github|gitlab)\.com/")
-_CLUTTER = re.compile(r"(^|/)(\.git\w*|\.DS_Store|\.helmignore|\.fleetignore|\.argocd-source.*)$")
+_CLUTTER = re.compile(
+    r"(^|/)\.(git(ignore|attributes|modules|keep)?|DS_Store|(helm|fleet)ignore|argocd-source.*)$"
+)
 _REFERENCE = re.compile(rf"(?<!\\)<< *({'|'.join(ROOTS)})\.\w[^\n<]*>>".encode())
 _SOPS = re.compile(rb"""\b(sops_)?mac["']? *[:=] *["']?ENC\[AES256_GCM,""")
 _SOPS_OPERATOR = re.compile(rb"""kind["']?: *["']?SopsSecret""")
