@@ -83,16 +83,16 @@ class Source(ABC):
         meter.charge(4 * len(names))
         return sorted(name for name in names if name != ".git")
 
-    def read(self, path: str, place: Place | None = None) -> bytes:
+    def read(self, path: str, place: Place | None = None, most: int = limits.FILE_SIZE) -> bytes:
         kind = self.kind(path, place)
         if kind != "file":
             raise error(f"{path} is not a file", place) if kind else self.missing(path, place)
         try:
-            content = self._read(inside(path), limits.FILE_SIZE + 1)
+            content = self._read(inside(path), most + 1)
         except OSError as failure:
             raise _unreadable(path, failure, place) from None
-        if len(content) > limits.FILE_SIZE:
-            message = f"{path} is over the limit of {limits.spell(limits.FILE_SIZE)} for a file"
+        if len(content) > most:
+            message = f"{path} is over the limit of {limits.spell(most)} for a file"
             raise error(message, place, "split it into several files")
         meter.charge(len(content) // 16)
         return content
