@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from gitopsmith.errors import Place
+from gitopsmith.errors import File, Place, Problem
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,12 @@ class Finding:
     place: Place
     message: str  # what will go wrong on the cluster
     mend: str
+
+
+def finding_of(problem: Problem, rules: Iterable[Rule]) -> Finding:
+    """A scanner's problem, whose `kind` is the name of one of the rules."""
+    rule = next(each for each in rules if each.name == problem.kind)
+    return rule.at(problem.place or Place(File("")), problem.message, problem.help)
 
 
 # Faults that both engines share.

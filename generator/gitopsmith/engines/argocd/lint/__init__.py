@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from dataclasses import replace
 from itertools import chain
 
-from gitopsmith.engines.argocd.lint import applications, documents, projects, rules, sets
+from gitopsmith.engines.argocd.lint import applications, documents, projects, sets
+from gitopsmith.engines.argocd.lint.rules import RULES
 from gitopsmith.engines.argocd.scan import Scan
-from gitopsmith.lint import common
 from gitopsmith.lint.rules import Finding
 
-RULES = (*common.RULES, *rules.OWN)
+__all__ = ["RULES", "check"]
 
 
 def check(scan: Scan) -> Iterable[Finding]:

@@ -12,11 +12,9 @@ from gitopsmith.engines.argocd.scan.home import Origin
 from gitopsmith.engines.argocd.scan.sources import chosen_tools, detected_tool
 from gitopsmith.errors import suggest
 from gitopsmith.lint import common
-from gitopsmith.lint.rules import IGNORED_OPTION, INVALID_YAML, MISSING_PATH, UNKNOWN_KEY, Finding
+from gitopsmith.lint.rules import IGNORED_OPTION, UNKNOWN_KEY, Finding
 from gitopsmith.yaml.nodes import at, list_at, map_at, place_of, text_at, walk
 
-_FAULTS = {"missing": MISSING_PATH, "yaml": INVALID_YAML, "ref": rules.UNDEFINED_REF}
-_BLOCKS = {"name": rules.INVALID_NAME, "duplicate": rules.DUPLICATE_APPLICATION}
 _UNFILLED = re.compile(r"\{\{|<no value>|\$\{|<[\w-]+>")
 _SWITCHES = (
     *("ApplyOutOfSyncOnly", "ClientSideApplyMigration", "CreateNamespace", "Delete", "Force"),
@@ -48,7 +46,7 @@ def filled_in(findings: Iterator[Finding]) -> Iterator[Finding]:
 def _whole(application: Application, scan: Scan, is_sketch: bool) -> Iterator[Finding]:
     node = application.node
     if application.blocked and (application.name or not is_sketch):
-        yield rules.finding(_BLOCKS[application.blocked.kind], application.blocked)
+        yield rules.finding(application.blocked)
     for label in map_at(node, "metadata.labels").values():
         yield from common.long_name("label value", label.text, common.LABEL_LIMIT, label.place)
     if application.destination.name and application.destination.server:
@@ -57,11 +55,13 @@ def _whole(application: Application, scan: Scan, is_sketch: bool) -> Iterator[Fi
     if at(node, "spec.source") and list_at(node, "spec.sources"):
         message = "source is ignored, because there are sources"
         yield IGNORED_OPTION.at(place_of(node, "spec.source"), message, "move it into them")
-    unsure = {"yaml"} if is_sketch else set()
-    unsure |= {"ref"} if any("{{" in source.ref for source in application.sources) else set()
+    unsure = {"invalid-yaml"} if is_sketch else set()
+    unsure |= (
+        {"undefined-ref"} if any("{{" in source.ref for source in application.sources) else set()
+    )
     for source in application.sources:
         faults = (fault for fault in source.faults if fault.kind not in unsure)
-        yield from (rules.finding(_FAULTS[fault.kind], fault) for fault in faults)
+        yield from map(rules.finding, faults)
         yield from _source(source, scan)
         if source.kind == "helm":
             yield from _helm(source, application)

@@ -10,14 +10,9 @@ from gitopsmith.engines.argocd.scan import Scan
 from gitopsmith.engines.argocd.scan.fields import FLAGS, misfits
 from gitopsmith.errors import Problem
 from gitopsmith.lint import common
-from gitopsmith.lint.rules import MISPLACED_KEY, UNKNOWN_KEY, WRONG_TYPE, Finding
+from gitopsmith.lint.rules import Finding
+from gitopsmith.yaml.nodes import line_of
 
-MISFITS = {
-    "placeholder-type": rules.PLACEHOLDER_IN_BOOLEAN,
-    "type": WRONG_TYPE,
-    "misplaced": MISPLACED_KEY,
-    "unknown": UNKNOWN_KEY,
-}
 _BARE_PLACEHOLDER = re.compile(r"(\w+): *\{\{")
 
 
@@ -36,18 +31,13 @@ def check(scan: Scan) -> Iterator[Finding]:
     for node, kind in objects + [(node, "AppProject") for node in scan.projects]:
         for problem in misfits(node, kind):
             if not _is_filled_in_later(problem, kind):
-                yield rules.finding(MISFITS[problem.kind], problem)
-
-
-def _line(problem: Problem) -> str:
-    place = problem.place
-    return "".join(place.file.lines[place.line - 1 : place.line]) if place else ""
+                yield rules.finding(problem)
 
 
 def _yaml(parsed: common.Parsed) -> Iterator[Finding]:
     failure = parsed.failure
     if failure and failure.place and "ApplicationSet" in parsed.file.text:
-        bare = _BARE_PLACEHOLDER.search(_line(failure))
+        bare = _BARE_PLACEHOLDER.search(line_of(failure.place))
         if bare and bare[1] in FLAGS:
             message = f"a bare placeholder is not YAML, and in quotes it is text, but {bare[1]}"
             message += " must be true or false"
@@ -60,5 +50,6 @@ def _yaml(parsed: common.Parsed) -> Iterator[Finding]:
 
 def _is_filled_in_later(problem: Problem, kind: str) -> bool:
     """By envsubst, Terraform or the like, before the object is applied."""
-    is_foreign = problem.kind == "placeholder-type" and kind != "ApplicationSet"
-    return is_foreign or (problem.kind == "type" and "${" in _line(problem))
+    if problem.kind == "wrong-type":
+        return problem.place is not None and "${" in line_of(problem.place)
+    return problem.kind == "placeholder-in-boolean" and kind != "ApplicationSet"

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from gitopsmith.errors import File, Place, Problem
-from gitopsmith.lint.rules import Finding, Rule
+from dataclasses import replace
+
+from gitopsmith.errors import Problem
+from gitopsmith.lint import common
+from gitopsmith.lint.rules import Finding, Rule, finding_of
 
 PLACEHOLDER_IN_BOOLEAN = Rule(
     "placeholder-in-boolean", "error", "A placeholder stands for a boolean, number, list or map."
@@ -48,7 +51,8 @@ PROJECT_FORBIDS = Rule(
 )
 
 OWN = tuple(value for value in list(globals().values()) if isinstance(value, Rule))
+RULES = (*common.RULES, *OWN)
 
 
-def finding(rule: Rule, problem: Problem, consequence: str = "") -> Finding:
-    return rule.at(problem.place or Place(File("")), problem.message + consequence, problem.help)
+def finding(problem: Problem, consequence: str = "") -> Finding:
+    return finding_of(replace(problem, message=problem.message + consequence), RULES)

@@ -7,23 +7,15 @@ from collections.abc import Iterator
 
 from gitopsmith import gotemplate
 from gitopsmith.engines.argocd.lint import rules
-from gitopsmith.engines.argocd.lint.documents import MISFITS
 from gitopsmith.engines.argocd.scan import Application, ApplicationSet, Scan
+from gitopsmith.engines.argocd.scan.fields import is_refused
 from gitopsmith.engines.argocd.scan.placeholders import DIALECT, OLD_STYLE, flatten
 from gitopsmith.errors import nearest
 from gitopsmith.lint import common
-from gitopsmith.lint.rules import IGNORED_OPTION, INVALID_YAML, RETYPED_SCALAR, Finding
+from gitopsmith.lint.rules import IGNORED_OPTION, RETYPED_SCALAR, Finding
 from gitopsmith.yaml.nodes import Trail, at, is_true, place_at, place_of, walk
 from gitopsmith.yaml.read import Node
 
-_FAULTS = MISFITS | {
-    "broken": rules.BROKEN_SET,
-    "parameter": rules.UNDEFINED_PARAMETER,
-    "yaml": INVALID_YAML,
-    "no-match": rules.UNMATCHED_GENERATOR,
-    "leak": rules.MERGE_LEAK,
-    "ignored": IGNORED_OPTION,
-}
 _FREEZES = ", so the set creates, changes and deletes nothing"
 _ESCAPE = 'write each {{ that is not the set\'s own as {{"{{"}}, or move the text to a values file'
 # Under these keys text is handed on to a chart or another tool, which may have braces of its own.
@@ -52,10 +44,8 @@ def _outcome(found: ApplicationSet, explained: bool) -> Iterator[Finding]:
     failure = found.failure
     # A misfit in the set's own YAML, and a git file that is not YAML, are reported for the file.
     if failure and not explained and not _is_reported_for_its_file(found):
-        yield rules.finding(
-            _FAULTS[failure.kind], failure, _FREEZES * (failure.kind not in MISFITS)
-        )
-    yield from (rules.finding(_FAULTS[fault.kind], fault) for fault in found.faults)
+        yield rules.finding(failure, "" if is_refused(failure) else _FREEZES)
+    yield from map(rules.finding, found.faults)
     go = is_true(found.node, "spec.goTemplate")
     if not go and at(found.node, "spec.goTemplateOptions"):
         place = place_of(found.node, "spec.goTemplateOptions")
@@ -72,9 +62,9 @@ def _is_reported_for_its_file(found: ApplicationSet) -> bool:
     failure = found.failure
     if not failure or not failure.place:
         return False
-    if failure.kind == "yaml":
+    if failure.kind == "invalid-yaml":
         return failure.place.file.name in found.files
-    return failure.kind in MISFITS and not found.rows
+    return is_refused(failure) and not found.rows
 
 
 def _rendered(application: Application, go: bool) -> Iterator[Finding]:

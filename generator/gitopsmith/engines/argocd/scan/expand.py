@@ -53,7 +53,7 @@ def application(node: Node, clusters: list[Cluster]) -> Application:
     if not is_valid and not at(node, "metadata.generateName"):
         message = f"{found.name or 'nothing'} is not a valid name, so the Application is refused"
         help = f"use up to {NAME_LIMIT} lowercase letters, digits, - and ."
-        found.blocked = Problem(message, found.place, help, kind="name")
+        found.blocked = Problem(message, found.place, help, kind="invalid-name")
     return found
 
 
@@ -71,7 +71,7 @@ def expand(node: Node, world: World) -> ApplicationSet:
         if names[each.name] > 1 and not each.blocked:
             message = f"{names[each.name]} rows give the name {each.name}, and none is created"
             help = "put a parameter in the name that tells the rows apart"
-            each.blocked = Problem(message, each.place, help, kind="duplicate")
+            each.blocked = Problem(message, each.place, help, kind="duplicate-application")
     return found
 
 
@@ -120,7 +120,9 @@ def _render(found: ApplicationSet, template: Node, row: Row) -> Node:
     if at(patch, "spec.project"):
         message = "a templatePatch cannot set the project, so this is ignored"
         help = "put a placeholder in the template's project instead"
-        found.faults.append(Problem(message, place_of(patch, "spec.project"), help, kind="ignored"))
+        found.faults.append(
+            Problem(message, place_of(patch, "spec.project"), help, kind="ignored-option")
+        )
     _check_values_patch(node, patch)
     merged, project = patched(node, patch), at(node, "spec.project")
     return with_entry(merged, "spec.project", project) if project else merged

@@ -159,7 +159,7 @@ class Generators:
             return
         if of_folders or not any(globs.double_star(pattern, path) for path in self._world.files):
             message = f"{pattern} matches nothing, so it gives no Applications and no error"
-            self._note("no-match", message, place_of(entry, "path"), "correct the path")
+            self._note("unmatched-generator", message, place_of(entry, "path"), "correct the path")
 
     def _path_parameters(self, path: str, is_folder: bool, prefix: str) -> Row:
         folder = path if is_folder else posixpath.dirname(path) or "."
@@ -177,7 +177,9 @@ class Generators:
         parsed = self._world.reader.parse(path)
         self._set.files.append(path)
         if failure := parsed.failure:
-            raise frozen(failure.message, failure.place or generator.place, failure.help, "yaml")
+            raise frozen(
+                failure.message, failure.place or generator.place, failure.help, "invalid-yaml"
+            )
         if not parsed.documents:
             return [{}]
         first = parsed.documents[0]
@@ -217,11 +219,16 @@ class Generators:
                     _overlay(rows[key], row)
                 elif at(child, "list") and at(children[0], "list"):
                     message = f"no row of the first generator has {key}, so its override is dropped"
-                    self._note("no-match", message, child.place, "correct the key, or add the row")
+                    self._note(
+                        "unmatched-generator",
+                        message,
+                        child.place,
+                        "correct the key, or add the row",
+                    )
         for key in (key for key in rows if rows[key] != intended[key]):
             message = f"an override of a nested key for another row also changes the row {key}"
             help = "override top-level keys only: the rows of a matrix share their nested maps"
-            self._note("leak", message, generator.place, help)
+            self._note("merge-leak", message, generator.place, help)
         yield from rows.values()
 
 

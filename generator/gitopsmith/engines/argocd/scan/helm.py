@@ -49,7 +49,7 @@ class HelmValues:
 
     def _add(self, origin: str, path: str, node: Node | None, nulls: bool = True) -> None:
         if node and not isinstance(node.data, dict):
-            self._fault("yaml", "Helm values must be a map", node.place, "write key: value")
+            self._fault("invalid-yaml", "Helm values must be a map", node.place, "write key: value")
             return
         if node and path and node not in self._known:
             self._known[node] = as_go(node)
@@ -87,7 +87,7 @@ class HelmValues:
         elif first.startswith("$") and not first.lstrip("${").startswith(BUILD_VARIABLES):
             message = f"no source has `ref: {first[1:]}`, so {entry.text} is not what is read"
             help = suggest(first, lenders) or "use `sources`, and give the values' repo that ref"
-            self._fault("ref", message, entry.place, help)
+            self._fault("undefined-ref", message, entry.place, help)
             return None
         else:
             owner, given = source, self._expand(entry.text)
@@ -118,7 +118,7 @@ class HelmValues:
         folder, name = posixpath.split(path)
         help = suggest(name, self._reader.entries(folder or "."))
         message = f"the file {path} is not in the repo, so the chart is not rendered"
-        self._fault("missing", message, entry.place, help or "correct the path")
+        self._fault("missing-path", message, entry.place, help or "correct the path")
 
     def _matching(self, path: str) -> list[str]:
         if not (wildcard := _WILDCARD.search(path)):
@@ -132,7 +132,9 @@ class HelmValues:
     def _file(self, origin: str, path: str) -> None:
         parsed = self._reader.parse(path)
         if failure := parsed.failure:
-            self._fault("yaml", failure.message, failure.place or Place(parsed.file), failure.help)
+            self._fault(
+                "invalid-yaml", failure.message, failure.place or Place(parsed.file), failure.help
+            )
             return
         if len(parsed.documents) > 1:
             self._source.unknown.append(f"{path} holds several documents")

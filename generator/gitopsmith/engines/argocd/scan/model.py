@@ -1,6 +1,6 @@
 """What a scan holds.
 
-`faults` and `failure` are what Argo CD trips over; a Problem's `kind` says which way.
+`faults` and `failure` are what Argo CD trips over; a Problem's `kind` names the lint rule.
 `unknown` is what the repo alone cannot tell. Whatever has neither is exact.
 Applications share the values of a file that they share, so copy before you change any.
 """

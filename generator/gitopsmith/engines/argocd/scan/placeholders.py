@@ -27,7 +27,7 @@ class Unknowable(GitopsmithError):
     """The repo alone does not tell what Argo CD does here."""
 
 
-def frozen(message: str, place: Place, help: str, kind: str = "broken") -> Frozen:
+def frozen(message: str, place: Place, help: str, kind: str = "broken-set") -> Frozen:
     return Frozen(Problem(message, place, help, kind=kind))
 
 
@@ -53,7 +53,9 @@ def read_embedded(text: str, host: Node) -> Node | None:
         problem = failure.problems[0]
         line = problem.place.line if problem.place and text == host.text else 0
         offset = len("".join(text.splitlines(keepends=True)[: line - 1])) if line else -1
-        raise frozen(problem.message, place_at(host, offset), problem.help, "yaml") from None
+        raise frozen(
+            problem.message, place_at(host, offset), problem.help, "invalid-yaml"
+        ) from None
     return _moved_into(host, documents[0]) if documents else None
 
 
@@ -150,7 +152,9 @@ class Filler:
                 raise frozen(str(failure), place, "correct the template") from None
             match = nearest(failure.name, (key.split(".")[-1] for key in flatten(row)))
             help = f"did you mean {match}?" if match else "give every row this key, or use `dig`"
-            raise frozen(f"a row has no {failure.name}", place, help, "parameter") from None
+            raise frozen(
+                f"a row has no {failure.name}", place, help, "undefined-parameter"
+            ) from None
 
     def tree(self, node: Node, row: Row, spare: Trail = (), trail: Trail = ()) -> Node:
         """Each string and key is a template of its own, but for those under `spare`."""

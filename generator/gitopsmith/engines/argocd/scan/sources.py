@@ -82,7 +82,9 @@ def _source(node: Node, application: Application, world: World) -> AppSource:
     folder = source.path or "."
     if local and world.reader.kind(folder) != "folder":
         message = f"the folder {path} is not in the repo, so nothing is deployed"
-        source.faults.append(Problem(message, place_of(node, "path"), "correct it", kind="missing"))
+        source.faults.append(
+            Problem(message, place_of(node, "path"), "correct it", kind="missing-path")
+        )
         local = False
     elif not local and not chart:
         source.unknown.append(

@@ -8,7 +8,7 @@ from gitopsmith.engines.fleet.lint import manifests, options, order, targets, va
 from gitopsmith.engines.fleet.lint.reach import Reach
 from gitopsmith.engines.fleet.lint.rules import RULES
 from gitopsmith.engines.fleet.scan import Scan
-from gitopsmith.lint.rules import Finding
+from gitopsmith.lint.rules import Finding, finding_of
 
 __all__ = ["RULES", "check"]
 
@@ -16,12 +16,9 @@ __all__ = ["RULES", "check"]
 def check(scan: Scan) -> Iterator[Finding]:
     """A fault that several bundles or clusters share may come more than once."""
     reach = Reach(scan)
-    rules = {rule.name: rule for rule in RULES}
     mistakes = list(scan.mistakes)
     mistakes += (each for gitrepo in scan.gitrepos + scan.foreign for each in gitrepo.mistakes)
     mistakes += (each for folder in reach.by_folder for each in folder.mistakes)
-    for mistake in mistakes:
-        assert mistake.place
-        yield rules[mistake.kind].at(mistake.place, mistake.message, mistake.help)
+    yield from (finding_of(mistake, RULES) for mistake in mistakes)
     for topic in (options, values, manifests, targets, order):
         yield from topic.check(reach)

@@ -41,7 +41,7 @@ def read_gitrepos(objects: list[Node]) -> list[GitRepo]:
             continue
         if any(_TEMPLATE.search(scalar.text) for _, scalar in scalars(spec)):
             continue
-        decoder = Decoder(GITREPO_SPEC, any_case=False)
+        decoder = Decoder(GITREPO_SPEC)
         spec = decoder.decode(spec)
         labels = at(node, "metadata.labels")
         workspace = text_at(node, "metadata.namespace") or "fleet-default"

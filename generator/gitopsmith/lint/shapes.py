@@ -1,0 +1,131 @@
+"""Hold a document against the fields that an engine knows, and note what does not fit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from gitopsmith.errors import Problem, nearest
+from gitopsmith.yaml.nodes import Trail, line_of, with_data
+from gitopsmith.yaml.read import Node
+from gitopsmith.yaml.scalars import loses_spelling, spell
+from gitopsmith.yaml.write import double_quoted
+
+# A shape is a type, a list of one shape, or a map of key to shape, in which ANY_KEY stands for the
+# keys that it does not name. `object` takes anything, and `dict` any map.
+Shape = Any
+ANY_KEY = "*"
+TEXT_MAP: Shape = {ANY_KEY: str}
+_NOUNS = {str: "text", int: "a whole number", bool: "true or false", dict: "a map", list: "a list"}
+
+
+class LooseText(str):
+    """The shape of text that may be typed as a number or a boolean: Go spells that anew."""
+
+
+def keys(shape: Shape, names: str) -> dict[str, Shape]:
+    """Several fields of one shape."""
+    return dict.fromkeys(names.split(), shape)
+
+
+def selector(text: type = str) -> Shape:
+    expression = keys(text, "key operator") | {"values": [text]}
+    return {"matchLabels": {ANY_KEY: text}, "matchExpressions": [expression]}
+
+
+class Decoder:
+    """Keeps what an engine keeps of a document. A mistake's `kind` is the name of a lint rule."""
+
+    refused: str  # what comes of a wrong type
+    dropped: str  # what comes of an unknown key, which stands for {}
+
+    def __init__(self, root: Shape, *, any_case: bool = False) -> None:
+        self._root, self._any_case = root, any_case
+        self.mistakes: list[Problem] = []
+
+    def decode(self, document: Node) -> Node:
+        return self._value(document, self._root, ()) or with_data(document, {})
+
+    def note(self, kind: str, node: Node, message: str, help: str) -> None:
+        self.mistakes.append(Problem(message, node.place, help, kind=kind))
+
+    def _value(self, node: Node, shape: Shape, trail: Trail) -> Node | None:
+        if node.data is None:
+            return None
+        if shape is object or type(node.data) is shape:
+            return node
+        if isinstance(shape, dict) and isinstance(node.data, dict):
+            return self._map(node, shape, trail)
+        if isinstance(shape, list) and isinstance(node.data, list):
+            items = (self._value(item, shape[0], trail) for item in node.data)
+            return with_data(node, [item for item in items if item])
+        is_scalar = not isinstance(node.data, dict | list)
+        if shape is LooseText and is_scalar:
+            if node.bare and loses_spelling(node.text, node.data):
+                message = f"{node.text} is read as {spell(node.data)}"
+                self.note("retyped-scalar", node, message, f"write {double_quoted(node.text)}")
+            return with_data(node, spell(node.data))
+        wanted = str if shape is LooseText else shape if isinstance(shape, type) else type(shape)
+        self.wrong_type(node, wanted, trail)
+        return with_data(node, node.text) if wanted is str and is_scalar else None
+
+    def wrong_type(self, node: Node, wanted: type, trail: Trail) -> None:
+        name = ".".join(trail[-2:]) or "the document"
+        help = f"write it as {_NOUNS[wanted]}"
+        if node.text and wanted is str:
+            help = f"write {double_quoted(node.text)}"
+        elif node.text and wanted in (bool, int) and not node.bare:
+            help += ", without quotes"
+        elif name == "helm.values" and wanted is str:
+            help = "write `values: |`, or rename it to valuesObject"
+        self.note("wrong-type", node, f"{name} must be {_NOUNS[wanted]}, or {self.refused}", help)
+
+    def _map(self, node: Node, shape: dict[str, Shape], trail: Trail) -> Node:
+        kept = with_data(node, {}, {})
+        for typed, child in node.data.items():
+            name = typed
+            if self._any_case and typed not in shape:
+                name = next((each for each in shape if each.lower() == typed.lower()), typed)
+            field = shape.get(name, shape.get(ANY_KEY))
+            if field is None:
+                self._stray(node.keys[typed], shape, trail)
+            elif value := self._value(child, field, (*trail, name)):
+                kept.data[name], kept.keys[name] = value, node.keys[typed]
+        return kept
+
+    def _stray(self, key: Node, shape: dict[str, Shape], trail: Trail) -> None:
+        if key.text.startswith(("x-", ".", "_", "$")) or ": &" in line_of(key.place):
+            return  # a place for anchors, or a directive in a patch
+        dropped = self.dropped.format(".".join((*trail, key.text)))
+        match = nearest(key.text, shape)
+        is_typo = (match or "").lower().rstrip("s") == key.text.lower().rstrip("s")
+        is_header = key.text in ("apiVersion", "kind")  # of a template, which has none
+        home = None if is_typo or is_header else _nearest_home(key.text, trail, self._root)
+        if home is None:
+            help = f"did you mean {match}?" if match else "remove it"
+            self.note("unknown-key", key, f"{dropped}: there is no such key", help)
+        else:
+            help = f"move it under {'.'.join(home)}" if home else "move it to the top level"
+            self.note("misplaced-key", key, f"{dropped}: the key belongs elsewhere", help)
+
+
+def _nearest_home(key: str, trail: Trail, root: Shape) -> Trail | None:
+    """A map that has the field: above the trail's end, below it, beside it, or of its name."""
+
+    def shared(home: Trail) -> int:
+        return next((n for n in range(len(trail), 0, -1) if home[:n] == trail[:n]), 0)
+
+    def is_near(home: Trail) -> bool:
+        in_line = shared(home) == min(len(home), len(trail))
+        return in_line or home[:-1] == trail[:-1] or home[-1:] == trail[-1:]
+
+    homes = [home for home, name, _ in fields_of(root) if name == key and is_near(home)]
+    return min(homes, key=lambda home: len(home) - 2 * shared(home), default=None)
+
+
+def fields_of(shape: Shape, trail: Trail = ()) -> Iterator[tuple[Trail, str, Shape]]:
+    """Every field at any depth: the trail to its map, its name and its shape."""
+    shape = shape[0] if isinstance(shape, list) else shape
+    for name, child in shape.items() if isinstance(shape, dict) else ():
+        yield trail, name, child
+        yield from fields_of(child, (*trail, name))
