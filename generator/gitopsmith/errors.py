@@ -147,19 +147,19 @@ def some(names: Iterable[str], most: int = 3) -> str:
     return " and ".join(filter(None, [", ".join(listed[:-1]), *listed[-1:]]))
 
 
-def nearest(word: str, known: Iterable[str]) -> str | None:
+def nearest(word: str, known: Iterable[str], likeness: float = 0.6) -> str | None:
     names = tuple(known)
     meter.charge(len(names) // 8)
-    return _nearest(word[:_LONGEST_GUESS].lower(), names)
+    return _nearest(word[:_LONGEST_GUESS].lower(), names, likeness)
 
 
 @lru_cache(maxsize=16)  # one typo may be met on every cluster
-def _nearest(word: str, known: tuple[str, ...]) -> str | None:
+def _nearest(word: str, known: tuple[str, ...], likeness: float) -> str | None:
     from difflib import get_close_matches
 
     by_lowercase = {name.lower(): name for name in known if len(name) <= _LONGEST_GUESS}
     meter.charge(sum(map(len, by_lowercase)) * (2 + len(word) // 4))
-    found = get_close_matches(word, by_lowercase, n=1)
+    found = get_close_matches(word, by_lowercase, n=1, cutoff=likeness)
     return by_lowercase[found[0]] if found else None
 
 

@@ -11,7 +11,7 @@ from gitopsmith.resolve.leaks import Leaks
 from gitopsmith.resolve.template import Template
 from gitopsmith.resolve.terms import Broken, KeyedMapTerm, ListTerm, Term, map_term
 from gitopsmith.resolve.value import Layer, Value
-from gitopsmith.spec.references import KeyPath, has_reference, parse
+from gitopsmith.spec.references import KeyPath, Reference, has_reference, parse
 from gitopsmith.spec.shape import Data, PassThrough, Record, Shape
 from gitopsmith.yaml.read import Node
 from gitopsmith.yaml.scalars import loses_spelling, spell
@@ -24,6 +24,7 @@ class Compiler:
     def __init__(self, problems: Problems) -> None:
         self._problems, self._leaks = problems, Leaks(problems)
         self.referenced: set[KeyPath] = set()
+        self.defaulted: list[Reference] = []
         self._terms: dict[tuple[Node, Layer, bool], Term] = {}
 
     def data(self, node: Node, layer: Layer) -> Term:
@@ -97,6 +98,7 @@ class Compiler:
                 return Value("".join(map(str, parts)), node, layer)
             template = Template(parts, node, layer, bare)
             self.referenced.update(template.paths)
+            self.defaulted += (each for each in template.references if each.has_default)
             return template
         except GitopsmithError as failure:
             self._problems.absorb(failure)

@@ -86,8 +86,22 @@ class Files:
                     yield _Entry(name, path.place, layer)
                 elif item.at("optional").data is not True:
                     raise self._source.missing(name, path.place)
+                else:
+                    self._check_spelling(name, listed, path.place)
             except GitopsmithError as failure:
                 yield Broken(failure)
+
+    def _check_spelling(self, absent: str, listed: Value, place: Place) -> None:
+        """An optional file is skipped in silence, even if it is there as .yml or in capitals."""
+        folder = posixpath.dirname(absent) or "."
+        found = self._once(("spellings", folder), self._spellings, folder).get(_loosely(absent))
+        if found and not any(str(leaf.data).endswith(found) for _, leaf in listed.leaves()):
+            self._problems.warn(f"{found} is not read: this asks for {absent}", place, "rename it")
+
+    def _spellings(self, folder: str) -> dict[str, str]:
+        names = self._source.names(folder) if self._source.kind(folder) == "folder" else []
+        paths = (posixpath.normpath(f"{folder}/{name}") for name in names)
+        return {_loosely(path): path for path in paths}
 
     def _value_terms(self, key: str, listed: Value) -> list[Term]:
         return [
@@ -144,12 +158,30 @@ class Files:
             kind, items = node.get("kind"), node.get("items")
             is_list = kind and kind.text.endswith("List") and items and isinstance(items.data, list)
             objects += items.data if items and is_list else [node]
+        self._check_repeats(objects)
         return objects
+
+    def _check_repeats(self, objects: list[Node]) -> None:
+        """A later file is meant to replace an object. In one file, a copy has kept its name."""
+        seen: dict[tuple[str, ...], Node] = {}
+        for node in objects:
+            metadata = node.get("metadata")
+            if not metadata or not (name := metadata.get("name")):
+                continue
+            parts = node.get("apiVersion"), node.get("kind"), metadata.get("namespace"), name
+            first = seen.setdefault(tuple(each.text if each else "" for each in parts), node)
+            if first is not node:
+                message = f"this object replaces the one on line {first.line}, of the same name"
+                self._problems.warn(message, name.place, "rename or remove one")
 
     def _read(self, path: str, place: Place) -> bytes:
         content = self._source.read(path, place)
         refuse_sops(path, content)
         return with_final_newline(content)
+
+
+def _loosely(path: str) -> str:
+    return re.sub(r"\.yml$", ".yaml", path.lower())
 
 
 def _replaced(

@@ -18,6 +18,7 @@ from gitopsmith.resolve.plan import Plan, SettingsLayer
 from gitopsmith.resolve.scope import ClusterScope, ServiceScope
 from gitopsmith.resolve.settings import SettingsReader
 from gitopsmith.resolve.terms import MapOnly, Term, merge
+from gitopsmith.resolve.text_fields import not_text
 from gitopsmith.resolve.value import CLUSTER, FIRST_GROUP, Layer, Value
 from gitopsmith.spec.model import Service, Spec
 from gitopsmith.spec.references import KeyPath
@@ -39,6 +40,7 @@ class Resolver:
         self._settings = SettingsReader(Folders(spec, problems))
         self._merged: Callable[..., Term] = cache(merge)
         self.secret_name = cache(_secret_name)
+        self._not_text = cache(not_text)
         self._spent = self._size = 0
 
         owners = {"": 0, **group_bits(spec), **dict.fromkeys(spec.clusters, CLUSTER)}
@@ -112,6 +114,7 @@ class Resolver:
             cluster.close()
         checks.across_entries(estate, self._problems)
         typos.check_shared(self.spec, self._compiler.referenced, self._problems)
+        typos.check_defaults(self.spec, self._compiler, self._problems)
         typos.check_overrides(self.spec, self._problems)
         typos.check_selectors(self.spec, self._problems)
         return estate
@@ -134,6 +137,9 @@ class Resolver:
             raise GitopsmithError(*self._problems) from None
         if deployment.settings.external_secret:
             checks.external_secret(deployment, self._problems)
+        for manifest in deployment.manifests_before + deployment.manifests:
+            for problem in self._not_text(manifest.body):
+                self._problems.add(problem, **deployment.on)
         self._count(deployment)
         return deployment
 

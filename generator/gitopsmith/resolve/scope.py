@@ -29,7 +29,7 @@ class ClusterScope:
 
     def __init__(self, resolver: Resolver, cluster: Cluster) -> None:
         self.resolver, self.cluster = resolver, cluster
-        self.names = (*cluster.groups, cluster.name)
+        self.names = cluster.layers
         meter.charge(len(self.names) * len(resolver.services), cluster)
         self.shared_layers = [resolver.shared[n] for n in ("", *self.names) if n in resolver.shared]
         self.shared = resolver.fold(self.shared_layers)
@@ -46,8 +46,7 @@ class ClusterScope:
         """None where `only` or `except` leaves the service out."""
         if name not in self._services:
             service = self.resolver.spec.services[name]
-            wanted = service.only is None or not service.only.isdisjoint(self.names)
-            wanted = wanted and service.excluded.isdisjoint(self.names)
+            wanted = service.goes_to(self.cluster)
             self._services[name] = ServiceScope(self, service, self._plan(name)) if wanted else None
         return self._services[name]
 

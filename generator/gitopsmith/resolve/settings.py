@@ -123,6 +123,9 @@ def _check_chart(chart: dict[str, str], value: Value) -> str:
     for key in chart:
         if key not in needed + optional:
             raise error(f"a chart with `{form}` has no {key}", value.at(key).place, help)
+    if form == "repo" and "/" in chart["name"] and not chart["repo"].startswith("oci://"):
+        help = f"write {chart['name'].rpartition('/')[2]}, without your alias for the repo"
+        raise error("a chart's name has no slash", value.at("name").place, help)
     if form == "git" and {"..", ""} & set(chart.get("path", ".").rstrip("/").split("/")):
         raise error("this path must stay inside the chart's repo", value.at("path").place)
     return form

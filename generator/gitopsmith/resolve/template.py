@@ -28,7 +28,7 @@ class Template:
         self._typed = alone and (bare or ("typed", ()) in self.references[0].filters)
         # Each path to look up, its reference, and whether `default` covers it.
         self._inputs = [
-            (path, reference, path is reference.path and _default(reference) is not None)
+            (path, reference, path is reference.path and reference.has_default)
             for reference in self.references
             for path in _paths(reference)
         ]
@@ -63,7 +63,7 @@ class Template:
             except Undefined as missing:
                 inputs.append(None)
                 # An argument of `default` is needed only if the path before it may be undefined.
-                spare = _default(reference) is path and inputs[-2] is not None
+                spare = _is_fallback(path, reference) and inputs[-2] is not None
                 if not optional and (not spare or reference.path[0] == "live"):
                     problems.append(self._undefined(reference, path, missing))
             except Unfit as failure:
@@ -165,12 +165,8 @@ class Template:
         return self._unfit(reference, Unfit(message, help))
 
 
-def _default(reference: Reference) -> Any:
-    """The argument of `default` if it is a path, else whether there is one: True or None."""
-    if not reference.filters or reference.filters[0][0] != "default":
-        return None
-    fallback = reference.filters[0][1][0]
-    return fallback if type(fallback) is KeyPath else True
+def _is_fallback(path: KeyPath, reference: Reference) -> bool:
+    return reference.has_default and reference.filters[0][1][0] is path
 
 
 def _paths(reference: Reference) -> list[KeyPath]:

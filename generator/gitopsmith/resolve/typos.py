@@ -5,14 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+from gitopsmith import meter
 from gitopsmith.errors import Problems, nearest
 from gitopsmith.inventory import Selector
-from gitopsmith.spec.model import Cluster, Spec
-from gitopsmith.spec.references import KeyPath
+from gitopsmith.resolve.compile import Compiler
+from gitopsmith.spec.model import Cluster, Service, Spec
+from gitopsmith.spec.references import KeyPath, has_reference
 from gitopsmith.yaml.read import Node
 
 _WHOLE = None  # in a tree of keys: all that lies below is used
 _MOST_COMPARED = 100_000
+_CLOSE = 0.8  # a default is often meant, so only a very near miss counts
 
 
 def check_shared(spec: Spec, referenced: Iterable[KeyPath], problems: Problems) -> None:
@@ -45,8 +48,38 @@ def check_shared(spec: Spec, referenced: Iterable[KeyPath], problems: Problems) 
                     problems.warn(message, node.keys[key].place, f"did you mean {match}?")
 
 
+def check_defaults(spec: Spec, compiler: Compiler, problems: Problems) -> None:
+    """Warn where `default` hides a typo: no layer has the path, and its near miss goes unused."""
+    entries = (*spec.groups.values(), *spec.clusters.values())
+    shared = [node.get("shared") for node in (spec.node, *(each.node for each in entries))]
+    used = {path[:depth] for path in compiler.referenced for depth in range(len(path) + 1)}
+    for path, reference in {each.path: each for each in compiler.defaulted}.items():
+        if path[0] == "shared":
+            depth, known = _defined_part(path, list(filter(None, shared)))
+            known = [key for key in known if (*path[:depth], key) not in used]
+        else:
+            depth, known = 1, list(spec.services) if path[0] == "services" else []
+        step = path[depth] if depth < len(path) else ""
+        if step and step not in known and (match := nearest(step, known, _CLOSE)):
+            message = f"{KeyPath(path[: depth + 1])} is defined nowhere, so the default applies"
+            problems.warn(message, reference.place, f"did you mean {match}?")
+
+
+def _defined_part(path: KeyPath, layers: list[Node]) -> tuple[int, list[str]]:
+    """How far some layer of `shared` defines the path, and the keys that there are instead."""
+    for depth in range(1, len(path)):
+        meter.charge(len(layers))
+        below = [node.data[path[depth]] for node in layers if path[depth] in node.keys]
+        if any(has_reference(node.data) for node in layers):
+            break  # it may stand for a map with any keys
+        if not below:
+            return depth, list({key: None for node in layers for key in node.keys})
+        layers = below
+    return len(path), []
+
+
 def check_overrides(spec: Spec, problems: Problems) -> None:
-    """Warn of `overrides` that were indented into `values`."""
+    """Warn of overrides that change nothing, though they look as if they did."""
     layers = spec.groups.keys() | spec.clusters.keys()
     for service in spec.services.values():
         values = service.node.get("values")
@@ -54,6 +87,33 @@ def check_overrides(spec: Spec, problems: Problems) -> None:
         if values and found and found.keys and found.keys.keys() <= layers:
             message = "this `overrides` is a Helm value, and overrides nothing"
             problems.warn(message, values.keys["overrides"].place, "indent it like `values`")
+        for name, override in service.overrides.items():
+            if values and (own := override.get("values")):
+                _check_dotted_keys(own, values, problems)
+            if (enabled := override.get("enabled")) and enabled.data is True:
+                _check_reach(spec, service, name, enabled, problems)
+
+
+def _check_dotted_keys(override: Node, values: Node, problems: Problems) -> None:
+    """`image.tag` is a path to `helm --set`, but in a file it is one key."""
+    meter.charge(len(override.keys))
+    for key in (key for key in override.keys if "." in key and key not in values.keys):
+        found: Node | None = values
+        for step in key.split("."):
+            found = found and found.get(step)
+        if found:
+            message = f"{key} is one key here, and does not override the nested one"
+            problems.warn(message, override.keys[key].place, "nest it, as in `values`")
+
+
+def _check_reach(
+    spec: Spec, service: Service, layer: str, enabled: Node, problems: Problems
+) -> None:
+    meter.charge(len(spec.clusters))
+    members = [each for each in spec.clusters.values() if layer in each.layers]
+    if members and not any(map(service.goes_to, members)):
+        message = f"`only` or `except` leaves {service.name} out of {layer} all the same"
+        problems.warn(message, enabled.place, "change that list")
 
 
 def check_selectors(spec: Spec, problems: Problems) -> None:

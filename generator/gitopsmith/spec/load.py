@@ -177,6 +177,10 @@ class _Loader:
             if node and has_reference(node.data):
                 help = "write it out, or share it through a YAML anchor"
                 self._problems.error(f"{name} cannot be a reference", node.place, help)
+        if not only and "only" in entry.node.keys and not entry.node.data["only"].text:
+            # Its last entry was commented out, which must not send the service everywhere.
+            help = "write [] for no cluster, or remove it for all"
+            self._problems.error("`only` is empty", entry.node.keys["only"].place, help)
         return Service(
             **vars(entry),
             only=frozenset(layers(_scalars(only))) if only else None,

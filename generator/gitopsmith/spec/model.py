@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from gitopsmith.errors import Place
@@ -48,6 +49,11 @@ class Cluster(Entry):
     rank: int  # a cluster goes to the lowest that matches: 0 if named, then each selector in turn
     workspace: str  # empty where the engine has none
 
+    @cached_property
+    def layers(self) -> tuple[str, ...]:
+        """The names under which it gets overrides, lowest first."""
+        return *self.groups, self.name
+
     @property
     def site(self) -> tuple[str, str]:
         """Equal for entries that deploy to the same cluster."""
@@ -59,6 +65,11 @@ class Service(Entry):
     only: frozenset[str] | None
     excluded: frozenset[str]
     overrides: dict[str, Node]
+
+    def goes_to(self, cluster: Cluster) -> bool:
+        """Whether `only` and `except` allow it."""
+        is_listed = self.only is None or not self.only.isdisjoint(cluster.layers)
+        return is_listed and self.excluded.isdisjoint(cluster.layers)
 
 
 @dataclass(frozen=True, eq=False)

@@ -47,6 +47,10 @@ class Reference:
     def place(self) -> Place:
         return _locate(self.node, self.text)
 
+    @property
+    def has_default(self) -> bool:
+        return bool(self.filters) and self.filters[0][0] == "default"
+
 
 def has_reference(text: object) -> bool:
     return isinstance(text, str) and "<<" in text and _OPENING.search(text) is not None

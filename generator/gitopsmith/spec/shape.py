@@ -11,6 +11,7 @@ from gitopsmith import limits, meter
 from gitopsmith.errors import Place, Problem, suggest
 from gitopsmith.spec.references import has_reference
 from gitopsmith.yaml.read import Node
+from gitopsmith.yaml.scalars import meaning
 
 _REFERENCE = {"type": "string", "pattern": "<<.*>>"}
 
@@ -60,7 +61,8 @@ class Shape:
         if self.fits(node.data):
             return self._read(node, name, reading)
         message = f"{name or 'this'} must be {self.wanted}, not {describe(node.data)}"
-        return reading.refuse(message, node.place, self.doc)
+        is_quoted = isinstance(node.data, str) and self.fits(meaning(node.data))
+        return reading.refuse(message, node.place, "remove the quotes" if is_quoted else self.doc)
 
     def fits(self, data: Any) -> bool:
         return True
