@@ -29,6 +29,8 @@ RULES = (
     rules.UNPINNED_CHART,
     rules.MISSING_PATH,
 )
+MANIFEST_SUFFIXES = (".yaml", ".yml", ".json")
+KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 RELEASE_LIMIT = 53
 LABEL_LIMIT = 63
 
@@ -48,7 +50,7 @@ class Parsed:
 
 
 class Reader:
-    """A repo for a scanner. Nothing here raises, and each file is parsed once."""
+    """A repo for a scanner. Nothing here raises, and each manifest is read and parsed once."""
 
     def __init__(self, source: Source) -> None:
         self.source = source
@@ -56,6 +58,12 @@ class Reader:
         self._kinds: dict[str, Kind | None] = {}
         self._real: dict[str, str] = {}
         self._entries: dict[str, dict[str, Kind | None]] = {}
+        self._manifests: dict[str, bytes] = {}
+
+    @classmethod
+    def of(cls, source: Source | Reader) -> Reader:
+        """Scans that are given one Reader share what it has read."""
+        return source if isinstance(source, Reader) else cls(source)
 
     def kind(self, path: str) -> Kind | None:
         """None also for what lies outside the repo."""
@@ -93,12 +101,24 @@ class Reader:
             elif kind and self.real(path) == join(real, name):
                 yield from self.files(path)
 
+    def mentioning(self, mark: bytes) -> list[str]:
+        """The real paths of the YAML and JSON files that hold some text."""
+        paths = (path for path in self.files() if path.endswith(MANIFEST_SUFFIXES))
+        return list(dict.fromkeys(self.real(path) for path in paths if mark in self.content(path)))
+
     def content(self, path: str) -> bytes:
         """A file's bytes; none if it cannot be read."""
         try:
-            return self.source.read(path)
+            return self._read(path)
         except GitopsmithError:
             return b""
+
+    def _read(self, path: str) -> bytes:
+        if not path.endswith(MANIFEST_SUFFIXES):
+            return self.source.read(path)
+        if path not in self._manifests:
+            self._manifests[path] = self.source.read(path)
+        return self._manifests[path]
 
     def parse(self, path: str) -> Parsed:
         """Places name the real file, so that one fault behind many symlinks is one finding."""
@@ -110,7 +130,7 @@ class Reader:
     def _parse(self, path: str) -> Parsed:
         problems, file = Problems(), File(path)
         try:
-            content = self.source.read(path)
+            content = self._read(path)
             file = File(path, content.decode("utf-8-sig", "replace"))
             documents = read_documents(content, path, problems)
         except GitopsmithError as failure:

@@ -34,7 +34,8 @@ def all_rules() -> list[Rule]:
 
 def scan_all(source: Source, inventory: Inventory) -> dict[str, Any]:
     """The scan of each engine that the repo holds something of."""
-    scans = {engine: scanner(engine).scan(source, inventory) for engine in ENGINES}
+    reader = common.Reader(source)
+    scans = {engine: scanner(engine).scan(reader, inventory) for engine in ENGINES}
     if not any(scans.values()):
         message = "found neither Fleet nor Argo CD here"
         help = "name a folder that holds a fleet.yaml, a GitRepo, an Application or ApplicationSet"

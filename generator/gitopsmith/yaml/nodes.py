@@ -18,8 +18,10 @@ Trail = tuple[str, ...]  # the keys that lead to a node, without list positions
 
 def at(node: Node | None, path: str) -> Node | None:
     for key in path.split(".") if path else ():
-        node = node and node.get(key)
-    return node
+        if node is None or not isinstance(node.data, dict):
+            return None
+        node = node.data.get(key)
+    return None if node is None or node.data is None else node
 
 
 def text_at(node: Node | None, path: str) -> str:
@@ -49,18 +51,17 @@ def is_true(node: Node | None, path: str) -> bool:
     return found is not None and found.data is True
 
 
-def walk(node: Node | None, trail: Trail = ()) -> Iterator[tuple[Trail, Node]]:
-    """This node and every one below it, map keys included."""
-    if node is None:
-        return
-    yield trail, node
-    if isinstance(node.data, dict):
-        for key, child in node.data.items():
-            yield trail, node.keys[key]
-            yield from walk(child, (*trail, key))
-    elif isinstance(node.data, list):
-        for child in node.data:
-            yield from walk(child, trail)
+def walk(node: Node | None) -> Iterator[tuple[Trail, Node]]:
+    """This node and every one below it, map keys included, in the order of the file."""
+    pending: list[tuple[Trail, Node]] = [((), node)] if node else []
+    while pending:
+        trail, node = pending.pop()
+        yield trail, node
+        if isinstance(node.data, dict):
+            for key, child in reversed(node.data.items()):
+                pending += ((*trail, key), child), (trail, node.keys[key])
+        elif isinstance(node.data, list):
+            pending += [(trail, child) for child in reversed(node.data)]
 
 
 def scalars(node: Node | None, key: str = "") -> Iterator[tuple[str, Node]]:
@@ -108,7 +109,8 @@ def with_entry(node: Node, path: str, value: Node) -> Node:
     key, _, rest = path.partition(".")
     if rest:
         value = with_entry(node.get(key) or with_data(value, {}, {}), rest, value)
-    return with_data(node, map_at(node) | {key: value}, {key: with_data(value, key)} | node.keys)
+    keys = node.keys if key in node.keys else node.keys | {key: with_data(value, key)}
+    return with_data(node, map_at(node) | {key: value}, keys)
 
 
 def place_of(node: Node, path: str) -> Place:

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from gitopsmith.engines.argocd.scan import Application, ApplicationSet, AppSource, Scan
-from gitopsmith.engines.argocd.scan.discover import KUSTOMIZATIONS, MANIFEST_SUFFIXES
 from gitopsmith.errors import GitopsmithError, Problems, error, suggest
 from gitopsmith.inventory import objects
+from gitopsmith.lint.common import KUSTOMIZATIONS, MANIFEST_SUFFIXES
 from gitopsmith.resolve.folders import RepoFolders
 from gitopsmith.yaml.nodes import text_at
 from gitopsmith.yaml.read import Node

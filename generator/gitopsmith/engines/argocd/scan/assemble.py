@@ -16,15 +16,15 @@ from gitopsmith.source import Source
 from gitopsmith.yaml.nodes import at, text_at, walk
 
 
-def scan(source: Source, inventory: Inventory | None = None, repo: str = "") -> Scan:
+def scan(source: Source | Reader, inventory: Inventory | None = None, repo: str = "") -> Scan:
     """`repo` is the URL that means this tree. Without it, the paths that exist here decide."""
-    found = Scan(Reader(source))
+    found = Scan(Reader.of(source))
     files = list(found.reader.files())
     nodes = discover(found, files)
     if not nodes:
         return found
     exported = inventory.of("argocd") if inventory else []
-    found.clusters = exported or declared_clusters(found.reader, files)
+    found.clusters = exported or declared_clusters(found.reader)
     world = World(found.reader, files, found.clusters)
     found.projects = [node for node in nodes if kind_of(node) == "AppProject"]
     written = [

@@ -10,12 +10,9 @@ from gitopsmith.engines.argocd.scan.fields import SHAPES
 from gitopsmith.engines.argocd.scan.model import Scan
 from gitopsmith.errors import GitopsmithError
 from gitopsmith.inventory import Cluster, inventory_of, objects
-from gitopsmith.lint.common import Parsed, Reader, join
+from gitopsmith.lint.common import KUSTOMIZATIONS, Parsed, Reader, join
 from gitopsmith.yaml.nodes import at, list_at, map_at, text_at
 from gitopsmith.yaml.read import Node
-
-KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
-MANIFEST_SUFFIXES = (".yaml", ".yml", ".json")
 
 _KIND = re.compile(rb"""kind"?: *["']?(Application|ApplicationSet|AppProject)\b""")
 _OTHER_TEMPLATE = re.compile(r"\{%|\.Values\b|^\s*\{\{|\$\{|^\s*%\{|\{\{ *cookiecutter", re.M)
@@ -37,7 +34,7 @@ def discover(scan: Scan, files: list[str]) -> list[Node]:
     patches = set(_read_kustomizations(scan, files))
     has_spec = any(posixpath.basename(path) == "gitopsmith.yaml" for path in files)
     generated = [path.removesuffix(".gitopsmith.lock") for path in files if _is_lock(path)]
-    for path in _mentioning(reader, files, b"argoproj.io/"):
+    for path in reader.mentioning(b"argoproj.io/"):
         if not _KIND.search(reader.content(path)) or path in patches:
             continue
         parsed = reader.parse(path)
@@ -57,10 +54,10 @@ def discover(scan: Scan, files: list[str]) -> list[Node]:
     return found
 
 
-def declared_clusters(reader: Reader, files: list[str]) -> list[Cluster]:
+def declared_clusters(reader: Reader) -> list[Cluster]:
     """The clusters that Secrets in the repo register."""
     clusters: dict[str, Cluster] = {}
-    for path in _mentioning(reader, files, b"argocd.argoproj.io/secret-type"):
+    for path in reader.mentioning(b"argocd.argoproj.io/secret-type"):
         parsed = reader.parse(path)
         if _is_chart_template(reader, path) or _is_template(parsed):
             continue
@@ -83,13 +80,6 @@ def _is_for_another_tool(content: str) -> bool:
 
 def _is_template(parsed: Parsed) -> bool:
     return bool(re.search(r"\{\{|\$\{|<<|ENC\[", parsed.file.text))
-
-
-def _mentioning(reader: Reader, files: list[str], mark: bytes) -> list[str]:
-    readable = (path for path in files if path.endswith(MANIFEST_SUFFIXES))
-    return list(
-        dict.fromkeys(reader.real(path) for path in readable if mark in reader.content(path))
-    )
 
 
 def _is_whole(node: Node) -> bool:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 from itertools import accumulate, chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -61,21 +62,34 @@ def read_embedded(text: str, host: Node) -> Node | None:
 
 def _moved_into(host: Node, root: Node) -> Node:
     """The host may have been a template, so a line is found by its text, or else by its key."""
-    lines = host.text.split("\n")
-    offsets = list(accumulate((len(line) + 1 for line in lines), initial=0))
+    lines = _lines_of(host)
     nodes = dict.fromkeys(node for _, node in walk(root))
     places, last = {}, 0
     for number in sorted({node.line for node in nodes}):
         line = line_of(Place(root.file, number)).strip()
         key = line.partition(":")[0] + ":"
         for index in chain(range(last, len(lines)), range(last)):
-            if lines[index].strip() == line or lines[index].lstrip().startswith(key):
+            if lines[index].text == line or lines[index].text.startswith(key):
                 last = index
                 break
-        places[number] = place_at(host, offsets[last])
+        places[number] = lines[last].place
     for node in nodes:
         node.file, node.line, node.column, node.length = places[node.line]
     return root
+
+
+class _Line(NamedTuple):
+    text: str
+    place: Place
+
+
+@lru_cache(maxsize=8)  # each row of a set renders the same patch
+def _lines_of(host: Node) -> list[_Line]:
+    lines = host.text.split("\n")
+    offsets = accumulate((len(line) + 1 for line in lines), initial=0)
+    return [
+        _Line(line.strip(), place_at(host, at)) for line, at in zip(lines, offsets, strict=False)
+    ]
 
 
 def _slugify(*arguments: Any) -> str:

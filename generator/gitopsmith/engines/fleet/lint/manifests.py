@@ -12,14 +12,13 @@ from gitopsmith.engines.fleet.lint import rules
 from gitopsmith.engines.fleet.lint.objects import objects_of
 from gitopsmith.engines.fleet.lint.reach import Reach
 from gitopsmith.engines.fleet.scan import Deployment
-from gitopsmith.engines.fleet.scan.deployments import MANIFEST_SUFFIXES
 from gitopsmith.engines.fleet.scan.folders import CONFIG_NAMES
 from gitopsmith.engines.fleet.scan.gitrepos import is_fleet
-from gitopsmith.engines.fleet.scan.kustomizations import SPELLINGS, files_of_build
+from gitopsmith.engines.fleet.scan.kustomizations import files_of_build
 from gitopsmith.engines.fleet.scan.model import Folder
 from gitopsmith.engines.fleet.scan.raw import is_object, raw_objects
 from gitopsmith.errors import Place
-from gitopsmith.lint.common import Parsed, Reader, yaml_faults
+from gitopsmith.lint.common import KUSTOMIZATIONS, MANIFEST_SUFFIXES, Parsed, Reader, yaml_faults
 from gitopsmith.lint.rules import INVALID_YAML, Finding
 from gitopsmith.resolve.files import CLUSTER_SCOPED
 from gitopsmith.yaml.nodes import at, place_in, scalars, text_at
@@ -170,7 +169,7 @@ def _undeployed(reader: Reader, folder: Folder, deployments: list[Deployment]) -
     owned = []  # folders that belong to another bundle or a chart
     for name, path in folder.files.items():
         parent, base = posixpath.split(name)
-        if base in SPELLINGS:
+        if base in KUSTOMIZATIONS:
             used |= {folder.files[each] for each in files_of_build(reader, folder, name)[0]}
         elif parent and base in (*CONFIG_NAMES, "Chart.yaml"):
             owned.append(f"{parent}/")

@@ -10,15 +10,13 @@ from gitopsmith.engines.fleet.lint import rules
 from gitopsmith.engines.fleet.lint.reach import Reach
 from gitopsmith.engines.fleet.scan import Deployment
 from gitopsmith.engines.fleet.scan.folders import missing
-from gitopsmith.engines.fleet.scan.kustomizations import SPELLINGS, files_of_build, is_remote
+from gitopsmith.engines.fleet.scan.kustomizations import KUSTOMIZATION, files_of_build, is_remote
 from gitopsmith.engines.fleet.scan.model import FOR_ALL_CLUSTERS, Folder
-from gitopsmith.engines.fleet.scan.options import (
-    NOT_PER_CLUSTER,
-    ONLY_SWITCHED_ON,
-)
+from gitopsmith.engines.fleet.scan.options import NOT_PER_CLUSTER, ONLY_SWITCHED_ON, settings_of
 from gitopsmith.errors import File, Place, suggest
 from gitopsmith.limits import MIB
 from gitopsmith.lint.common import (
+    KUSTOMIZATIONS,
     LABEL_LIMIT,
     RELEASE_LIMIT,
     Reader,
@@ -27,7 +25,7 @@ from gitopsmith.lint.common import (
     unpinned_chart,
 )
 from gitopsmith.lint.rules import IGNORED_OPTION, MISSING_PATH, UNPINNED_CHART, Finding
-from gitopsmith.yaml.nodes import at, is_set, list_at
+from gitopsmith.yaml.nodes import as_go, at, is_set, list_at, place_of
 from gitopsmith.yaml.read import Node
 
 _LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
@@ -38,6 +36,7 @@ _NAMES = {
     "namespace": ("namespace", _LABEL, LABEL_LIMIT),
     "defaultNamespace": ("namespace", _LABEL, LABEL_LIMIT),
 }
+_NEVER_TEMPLATED = (*_NAMES, "helm.chart", "helm.repo", "helm.version", "kustomize.dir")
 _STATES = ("Ready", "NotReady", "Pending", "OutOfSync", "Modified", "WaitApplied", "ErrApplied")
 _TEMPLATE = re.compile(r"\$\{|\{\{")
 
@@ -92,10 +91,8 @@ def _top_level(reader: Reader, folder: Folder) -> Iterator[Finding]:
 
 
 def _templates(block: Node) -> Iterator[Finding]:
-    for path in (*_NAMES, "helm.chart", "helm.repo", "helm.version", "kustomize.dir"):
-        if not (node := at(block, path)) or not node.data:
-            continue
-        if _TEMPLATE.search(node.data):
+    for path, node in settings_of(block):
+        if path in _NEVER_TEMPLATED and _TEMPLATE.search(node.text):
             message = f"Fleet runs templates only in helm.values, so {path} is this very text"
             mend = "write the value out, in a customization for each cluster"
             yield rules.UNEXPANDED_TEMPLATE.at(node.place, message, mend)
@@ -114,22 +111,20 @@ def _names(deployment: Deployment) -> Iterator[Finding]:
 
 
 def _per_cluster(folder: Folder) -> Iterator[Finding]:
-    for options in (each.options for each in folder.customizations):
-        for path in NOT_PER_CLUSTER:
-            node, top = at(options, path), at(folder.options, path)
-            if node and (node.plain() or None) != ((top and top.plain()) or None):
+    for each in folder.customizations:
+        for path, node in settings_of(each.options):
+            top = at(folder.options, path)
+            if path in NOT_PER_CLUSTER and (node.plain() or None) != (as_go(top) or None):
                 message = f"Fleet ignores {path} in a customization"
                 yield IGNORED_OPTION.at(node.place, message, "move it to the top level")
-        for path in ONLY_SWITCHED_ON:
-            if (node := at(options, path)) and not node.data and is_set(folder.options, path):
+            elif path in ONLY_SWITCHED_ON and top and top.data and not node.data:
                 message = f"{path} stays true: a customization can only switch it on"
                 mend = "set it in the customizations that need it, not at the top level"
                 yield IGNORED_OPTION.at(node.place, message, mend)
-        for path in FOR_ALL_CLUSTERS:
-            if (node := options.get(path)) and node.data:
+            elif path in FOR_ALL_CLUSTERS and node.data:
                 message = f"a customization's {path} land on every cluster, matched or not"
                 mend = "move them to the top level, or deploy a Namespace manifest"
-                yield IGNORED_OPTION.at(options.keys[path].place, message, mend)
+                yield IGNORED_OPTION.at(place_of(each.options, path), message, mend)
 
 
 def _size(reader: Reader, folder: Folder) -> Iterator[Finding]:
@@ -191,8 +186,8 @@ def _kustomize(deployment: Deployment) -> Iterator[Finding]:
         if join(".", named.data).startswith(".."):
             yield _outside(named)
         elif not _TEMPLATE.search(named.data):
-            others = [name for name in SPELLINGS if join(named.data, name) in folder.files]
-            wanted = join(named.data, SPELLINGS[0])
+            others = [name for name in KUSTOMIZATIONS if join(named.data, name) in folder.files]
+            wanted = join(named.data, KUSTOMIZATION)
             message = f"the bundle carries no {wanted}, so Fleet does not run kustomize"
             mend = f"rename {others[0]}" if others else "add it, or correct the path"
             yield MISSING_PATH.at(named.place, message, mend)

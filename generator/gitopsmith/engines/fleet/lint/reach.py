@@ -64,7 +64,7 @@ class Reach:
 def _goes_uncustomized(bundle: Bundle) -> bool:
     """Not if each customization supplies, say, the version: the top level is then only a base."""
     customizations = bundle.folder.customizations
-    if all(any(x.target.covers(target) for x in customizations) for target in bundle.targets):
+    if all(map(bundle.folder.covering, bundle.targets)):
         return False
     deploying = [each.options for each in customizations if each.deploys]
     return not deploying or not any(all(is_set(x, key) for x in deploying) for key in _DECISIVE)

@@ -63,12 +63,11 @@ def _gitrepo_targets(reach: Reach, gitrepo: GitRepo) -> Iterator[Finding]:
 
 
 def _unreachable(folder: Folder) -> Iterator[Finding]:
-    for index, each in enumerate(folder.customizations):
-        earlier = () if folder.merges_all_matches else folder.customizations[:index]
+    for each in folder.customizations:
         if each.target.is_empty:
             message = f"{each.name} matches no cluster: a name selects nothing"
             yield rules.UNREACHABLE_CUSTOMIZATION.at(each.options.place, message, _NO_CRITERIA)
-        elif winner := next((x for x in earlier if x.target.covers(each.target)), None):
+        elif not folder.merges_all_matches and (winner := folder.covering(each.target)[0]) != each:
             message = f"{each.name} never wins: {winner.name} matches all its clusters first"
             mend = f"move it above {winner.name}, and repeat what it needs of that one"
             yield rules.UNREACHABLE_CUSTOMIZATION.at(each.options.place, message, mend)
@@ -87,7 +86,7 @@ def _target_names(bundle: Bundle, lenders: set[Customization | None]) -> Iterato
         twins = [x for x in customizations if x.name == each.name and x is not each and x.deploys]
         # A target's values go to its clusters only where no customization matches them.
         wider = [x for x in bundle.targets if x.name == each.name and not each.target.covers(x)]
-        uncovered = [x for x in wider if not any(c.target.covers(x) for c in customizations)]
+        uncovered = [x for x in wider if not bundle.folder.covering(x)]
         lends = each in lenders and not bundle.folder.merges_all_matches
         if twins or lends or any(_reaches_more(x, each.target) for x in uncovered):
             other = "another customization" if twins else "one of the bundle's targets"

@@ -13,12 +13,11 @@ from gitopsmith.engines.fleet.scan.kustomizations import KUSTOMIZATION, files_of
 from gitopsmith.engines.fleet.scan.model import Bundle, Customization, Folder, Layer
 from gitopsmith.engines.fleet.scan.names import release_name
 from gitopsmith.engines.fleet.scan.options import merged_options, merged_values
-from gitopsmith.lint.common import Reader, join
+from gitopsmith.lint.common import MANIFEST_SUFFIXES, Reader, join
 from gitopsmith.yaml.nodes import list_at, text_at, with_data
 from gitopsmith.yaml.read import Node
 
 Mode = Literal["raw", "kustomize", "local-chart", "external-chart", "chart+kustomize"]
-MANIFEST_SUFFIXES = (".yaml", ".yml", ".json")
 
 
 @dataclass(frozen=True)

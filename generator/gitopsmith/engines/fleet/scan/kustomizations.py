@@ -6,12 +6,11 @@ import posixpath
 import re
 
 from gitopsmith.engines.fleet.scan.model import Folder
-from gitopsmith.lint.common import Reader, join
+from gitopsmith.lint.common import KUSTOMIZATIONS, Reader, join
 from gitopsmith.yaml.nodes import list_at, scalars
 from gitopsmith.yaml.read import Node
 
 KUSTOMIZATION = "kustomization.yaml"
-SPELLINGS = (KUSTOMIZATION, "kustomization.yml", "Kustomization")
 _REMOTE = re.compile(r".*(://|::)|[\w.-]+@|[\w-]+(\.[\w-]+)+/")
 _NO_PATHS = ("namespace", "namePrefix", "nameSuffix", "name", "kind", "apiVersion", "literals")
 
@@ -36,7 +35,7 @@ def files_of_build(
                     continue
                 text = node.text.rpartition("=")[2] if key == "files" else node.text
                 named = join(".", posixpath.dirname(name), text)
-                inner = (join(named, spelling) for spelling in SPELLINGS)
+                inner = (join(named, spelling) for spelling in KUSTOMIZATIONS)
                 nested = next((each for each in inner if each in folder.files), None)
                 if named in folder.files:
                     used.add(named)

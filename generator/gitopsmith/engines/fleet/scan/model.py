@@ -6,13 +6,13 @@ values have the right type.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from gitopsmith.engines.fleet.scan.targets import Target, selector_at
+from gitopsmith.engines.fleet.scan.targets import Target, TargetIndex, selector_at
 from gitopsmith.errors import Place, Problem
-from gitopsmith.inventory import Selector
+from gitopsmith.inventory import Cluster, ClusterGroup, Selector
 from gitopsmith.lint.common import Parsed, join
 from gitopsmith.yaml.nodes import is_set, list_at, text_at
 from gitopsmith.yaml.read import Node
@@ -78,7 +78,7 @@ class Folder:
         """The top-level options, then each customization's."""
         return [self.options, *(each.options for each in self.customizations)]
 
-    @property
+    @cached_property
     def merges_all_matches(self) -> bool:
         return text_at(self.options, "targetCustomizationMode") == "AllMatches"
 
@@ -98,6 +98,17 @@ class Folder:
     def value_owners(self) -> dict[str, Customization]:
         """Fleet stores values by target name, so every target of a name gets the last one's."""
         return {x.name: x for x in self.customizations if any(y.values.data for y in x.layers)}
+
+    @cached_property
+    def _index(self) -> TargetIndex:
+        return TargetIndex(each.target for each in self.customizations)
+
+    def matching(self, cluster: Cluster, groups: Sequence[ClusterGroup]) -> list[Customization]:
+        return [self.customizations[each] for each in self._index.matching(cluster, groups)]
+
+    def covering(self, target: Target) -> list[Customization]:
+        """The customizations that match every cluster that the target can match."""
+        return [self.customizations[each] for each in self._index.covering(target)]
 
     def locate(self, name: str) -> str:
         return join(self.path, name)
@@ -141,3 +152,10 @@ class Bundle:
     @property
     def name_is_known(self) -> bool:
         return bool(self.gitrepo.name) or is_set(self.folder.options, "name")
+
+    @cached_property
+    def _index(self) -> TargetIndex:
+        return TargetIndex(self.targets)
+
+    def matching(self, cluster: Cluster, groups: Sequence[ClusterGroup]) -> list[Target]:
+        return [self.targets[each] for each in self._index.matching(cluster, groups)]

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Iterator
 
 from gitopsmith.engines.fleet.scan.model import FOR_ALL_CLUSTERS, Bundle, Customization
 from gitopsmith.engines.fleet.scan.schema import OPTIONS
-from gitopsmith.yaml.nodes import at, list_at, with_data, with_entry
+from gitopsmith.yaml.nodes import at, list_at, text_at, with_data, with_entry
 from gitopsmith.yaml.read import Node
 
 _CHART = ("helm.repo", "helm.chart", "helm.version")
@@ -24,9 +23,13 @@ NOT_PER_CLUSTER = (
     *("ignore", "createNamespace", "deleteNamespace", "deleteCRDResources"),
     *("helm.maxHistory", "helm.skipSchemaValidation", "helm.disableDependencyUpdate"),
 )
-# A later entry with the same identity replaces an earlier one.
+# A later entry replaces an earlier one that is equal at these paths.
 _APPENDED = {
-    "helm.valuesFrom": ("configMapKeyRef", "secretKeyRef"),
+    "helm.valuesFrom": tuple(
+        f"{kind}KeyRef.{key}"
+        for kind in ("configMap", "secret")
+        for key in ("namespace", "name", "key")
+    ),
     "diff.comparePatches": ("apiVersion", "kind", "namespace", "name"),
     "downstreamResources": ("kind", "name"),
     "yaml.overlays": (),
@@ -71,23 +74,35 @@ def merged_values(lower: Node, higher: Node) -> Node:
 def _customized(options: Node, custom: Node, top: Node) -> Node:
     # Any `helm` block inherits the top-level chart, which undoes an earlier match's.
     for path in _CHART if custom.get("helm") else ():
-        options = _replaced(options, path, at(top, path))
-    for path in (*_REPLACED, *ONLY_SWITCHED_ON):
-        options = _replaced(options, path, at(custom, path))
-    if drift := custom.get("correctDrift"):
-        options = with_entry(options, "correctDrift", drift)
-    for path, identity in _APPENDED.items():
-        if (added := at(custom, path)) and added.data:
-            entries = [*list_at(options, path), *added.data]
-            unique = {_identity(each, identity): each for each in entries}
-            options = with_entry(options, path, with_data(added, list(unique.values())))
-    return _extended(options, "helm.templateValues", at(custom, "helm.templateValues"))
+        if at(options, path) is not (inherited := at(top, path)):
+            options = _replaced(options, path, inherited)
+    for path, value in settings_of(custom):
+        if path in _REPLACED or path in ONLY_SWITCHED_ON:
+            options = _replaced(options, path, value)
+        elif path == "correctDrift":
+            options = with_entry(options, path, value)
+        elif path == "helm.templateValues":
+            options = _extended(options, path, value)
+        elif path in _APPENDED and value.data:
+            options = _appended(options, path, value)
+    return options
 
 
-def _identity(entry: Node, keys: tuple[str, ...]) -> Any:
-    data = entry.plain()
-    parts = (data.get(key) for key in keys)
-    return repr([sorted(p.items()) if isinstance(p, dict) else p for p in parts]) if keys else entry
+def settings_of(block: Node) -> Iterator[tuple[str, Node]]:
+    """Each option that a block sets, by its path."""
+    for key, node in block.data.items():
+        if key in ("helm", "kustomize", "yaml", "diff"):
+            yield from ((f"{key}.{name}", child) for name, child in node.data.items())
+        else:
+            yield key, node
+
+
+def _appended(options: Node, path: str, added: Node) -> Node:
+    entries = [*list_at(options, path), *added.data]
+    if identity := _APPENDED[path]:
+        unique = {tuple(text_at(entry, key) for key in identity): entry for entry in entries}
+        entries = list(unique.values())
+    return with_entry(options, path, with_data(added, entries))
 
 
 def _replaced(options: Node, path: str, value: Node | None) -> Node:

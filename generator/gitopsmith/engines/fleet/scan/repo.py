@@ -6,7 +6,7 @@ import posixpath
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from gitopsmith.engines.fleet.scan.deployments import MANIFEST_SUFFIXES, Deployment
+from gitopsmith.engines.fleet.scan.deployments import Deployment
 from gitopsmith.engines.fleet.scan.folders import CONFIG_NAMES, read_folder
 from gitopsmith.engines.fleet.scan.gitrepos import (
     UNKNOWN_GITREPO,
@@ -79,25 +79,20 @@ class Scan:
         if bundle.skipped or bundle.gitrepo.workspace not in ("", cluster.namespace):
             return None
         groups = self.inventory.groups_of(cluster)
-        target = next((each for each in bundle.targets if each.matches(cluster, groups)), None)
-        if not target:
+        if not (targets := bundle.matching(cluster, groups)):
             return None
         folder = bundle.folder
-        matches = [each for each in folder.customizations if each.target.matches(cluster, groups)]
+        matches = folder.matching(cluster, groups)
         found = self._customized(bundle, matches)
         if found and (folder.merges_all_matches or not matches):
-            return replace(found, namesake=folder.value_owners.get(target.name))
+            return replace(found, namesake=folder.value_owners.get(targets[0].name))
         return found
 
     def variant(self, bundle: Bundle, customization: Customization | None) -> Deployment | None:
         """What a cluster gets that matches this customization, and no other that it need not."""
         matches = [customization] if customization else []
         if customization and bundle.folder.merges_all_matches:
-            matches = [
-                each
-                for each in bundle.folder.customizations
-                if each is customization or each.target.covers(customization.target)
-            ]
+            matches = bundle.folder.covering(customization.target) or matches
         return self._customized(bundle, matches)
 
     def _customized(self, bundle: Bundle, matches: list[Customization]) -> Deployment | None:
@@ -106,16 +101,17 @@ class Scan:
         return Deployment(bundle, applied, self.reader) if deploys else None
 
 
-def scan(source: Source, inventory: Inventory | None = None, only: str | None = None) -> Scan:
+def scan(
+    source: Source | Reader, inventory: Inventory | None = None, only: str | None = None
+) -> Scan:
     """Where there are GitRepos for this repo, only their paths are read; else every bundle.
 
     `only` picks GitRepos: NAME, WORKSPACE/NAME, or the file that holds them.
     """
-    reader, inventory = Reader(source), inventory or Inventory()
-    paths = [path for path in reader.files() if path.endswith(MANIFEST_SUFFIXES)]
-    configs = (posixpath.split(path) for path in paths)
+    reader, inventory = Reader.of(source), inventory or Inventory()
+    configs = map(posixpath.split, reader.files())
     configured = sorted({folder or "." for folder, name in configs if name in CONFIG_NAMES})
-    parsed = [reader.parse(path) for path in paths if b"fleet.cattle.io/" in reader.content(path)]
+    parsed = [reader.parse(path) for path in reader.mentioning(b"fleet.cattle.io/")]
     declared = [node for each in parsed for node in objects(each.documents)]
     gitrepos = read_gitrepos(list(inventory.gitrepos))
     exported = {each.full_name for each in gitrepos}

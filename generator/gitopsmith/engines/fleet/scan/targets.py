@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from gitopsmith.inventory import Cluster, ClusterGroup, Selector
@@ -47,7 +47,7 @@ class Target:
 
     def matches(self, cluster: Cluster, groups: Sequence[ClusterGroup]) -> bool:
         """`groups` are those that the cluster is in."""
-        if self.cluster_name not in ("", cluster.name, cluster.labels.get(DISPLAY_NAME)):
+        if self.cluster_name and self.cluster_name not in names_of(cluster):
             return False
         if self.cluster_selector and not self.cluster_selector.matches(cluster.labels):
             return False
@@ -79,8 +79,33 @@ class Target:
         return " and ".join(spelt) or "no cluster"
 
 
+class TargetIndex:
+    """Finds targets by their position. A bundle may have one for each of a thousand clusters."""
+
+    def __init__(self, targets: Iterable[Target]) -> None:
+        self._by_name: dict[str, list[tuple[int, Target]]] = {}
+        for position, target in enumerate(targets):
+            self._by_name.setdefault(target.cluster_name, []).append((position, target))
+
+    def matching(self, cluster: Cluster, groups: Sequence[ClusterGroup]) -> list[int]:
+        candidates = self._candidates(*names_of(cluster))
+        return sorted(position for position, each in candidates if each.matches(cluster, groups))
+
+    def covering(self, target: Target) -> list[int]:
+        candidates = self._candidates(target.cluster_name)
+        return sorted(position for position, each in candidates if each.covers(target))
+
+    def _candidates(self, *names: str) -> list[tuple[int, Target]]:
+        return [each for name in {"", *names} for each in self._by_name.get(name, ())]
+
+
 EVERY_CLUSTER = Target(cluster_selector=Selector())
 DEFAULT_GROUP = Target("default", cluster_group="default")
+
+
+def names_of(cluster: Cluster) -> tuple[str, str]:
+    """A `clusterName` may be either."""
+    return cluster.name, cluster.labels.get(DISPLAY_NAME, cluster.name)
 
 
 def selector_at(node: Node, key: str) -> Selector | None:
