@@ -15,8 +15,14 @@ from gitopsmith.source import Kind, Memory, Source
 
 _FOLDER, _SYMLINK, _SUBMODULE = b"40000", b"120000", b"160000"
 _MOST_SYMLINKS = 40
-# A hook sets these for its own folder; in ours they would point git at the wrong place.
-_SET_BY_HOOKS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+# A hook sets these for its own repo, and elsewhere they would point git at the wrong place.
+_SET_BY_HOOKS = (
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_COMMON_DIR",
+    "GIT_OBJECT_DIRECTORY",
+)
 
 Steps = tuple[str, ...]
 
@@ -40,9 +46,12 @@ def at_revision(folder: Path, revision: str) -> Iterator[Source]:
             raise error(f"{revision!r} is not a revision of this repo", help=help)
 
 
+def git_environment() -> dict[str, str]:
+    return {name: text for name, text in os.environ.items() if name not in _SET_BY_HOOKS}
+
+
 def _start(folder: Path, *arguments: str) -> subprocess.Popen[bytes]:
-    environment = {key: text for key, text in os.environ.items() if key not in _SET_BY_HOOKS}
-    pipe = subprocess.PIPE
+    environment, pipe = git_environment(), subprocess.PIPE
     try:
         return subprocess.Popen(
             ["git", *arguments], cwd=folder, env=environment, stdin=pipe, stdout=pipe, stderr=pipe

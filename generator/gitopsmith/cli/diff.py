@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from gitopsmith.cli.options import reads_spec
+from gitopsmith.cli.render import rendering_bar
 from gitopsmith.cli.terminal import paint, print_json, report, say
 from gitopsmith.errors import Problems
-
-if TYPE_CHECKING:
-    from gitopsmith.views.diff import Diff
 
 _ALARM = {"fg": "red", "bold": True}
 _STYLES: dict[str, dict[str, Any]] = {
@@ -41,13 +38,15 @@ def diff(spec: Path | None, engine: str | None, revision: str, form: str, manife
     from gitopsmith.views.diff import compare
 
     path, problems = pipeline.find_spec(spec), Problems()
-    with at_revision(path.parent, revision) as source:
-        new = history.new_side(WorkTree(path.parent), path.name, problems, engine)
-        old = history.old_side(source, path.name, revision, engine)
+    with at_revision(path.parent, revision) as past:
+        old, new = history.sides(past, WorkTree(path.parent), path.name, revision, problems, engine)
     found = compare(old, new)
     if manifests:
-        found = _rendered(found, revision, problems)
-    report(problems)
+        from gitopsmith.views.diff_objects import renders_needed, with_objects
+
+        with rendering_bar(renders_needed(found)) as advance:
+            found = with_objects(found, revision, advance)
+    report([*problems, *found.warnings])
     if old is None:
         say(f"note: {revision} has no {path.name} in this folder, so everything is new")
     if form == "json":
@@ -58,11 +57,3 @@ def diff(spec: Path | None, engine: str | None, revision: str, form: str, manife
         lines = diff_text.as_text(found, revision)
         painted = (paint(line, **_STYLES[kind]) if kind else line for kind, line in lines)
         click.echo("\n".join(painted))
-
-
-def _rendered(found: Diff, revision: str, problems: Problems) -> Diff:
-    from gitopsmith.views.diff_objects import to_render, with_objects
-
-    length, hidden = sum(map(len, to_render(found))), not sys.stderr.isatty()
-    with click.progressbar(length=length, label="Rendering", file=sys.stderr, hidden=hidden) as bar:
-        return with_objects(found, revision, problems, lambda: bar.update(1))

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import click
@@ -10,6 +12,15 @@ import click
 from gitopsmith.cli.options import complete_cluster, complete_service, load_estate, reads_spec
 from gitopsmith.cli.terminal import report, say
 from gitopsmith.errors import Problems
+
+
+@contextmanager
+def rendering_bar(length: int) -> Iterator[Callable[[], None]]:
+    """Gives the function that moves it on."""
+    hidden = not sys.stderr.isatty()
+    with click.progressbar(length=length, label="Rendering", file=sys.stderr, hidden=hidden) as bar:
+        yield lambda: bar.update(1)
+        bar.update(length - bar.pos)
 
 
 def _pairs(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
@@ -70,13 +81,17 @@ def render(
     api_versions: tuple[str, ...],
 ) -> None:
     """Print the Kubernetes objects that a cluster gets."""
+    from gitopsmith import engines
     from gitopsmith.views.data import select
     from gitopsmith.views.order import waves
-    from gitopsmith.views.render import render_all
+    from gitopsmith.views.render import in_order, render_all
     from gitopsmith.views.render.files import as_yaml, save
     from gitopsmith.views.render.live import live_cluster, unfilled
+    from gitopsmith.views.words import count
 
     estate, problems = load_estate(spec, engine), Problems()
+    engines.build(estate, problems)  # no cluster gets what generate would refuse
+    problems.raise_errors()
     chosen = select(estate, service, cluster)[cluster]
     live = live_cluster(estate.spec, estate.spec.clusters[cluster], name, labels, annotations)
     order = waves({key: each.depends_on for key, each in chosen.items()})
@@ -86,21 +101,16 @@ def render(
             problems.add(problem, **deployment.on)
     flags = [f"--api-versions={each}" for each in api_versions]
     flags += [f"--kube-version={kube_version}"] if kube_version else []
-    with click.progressbar(
-        length=len(deployments), label="Rendering", file=sys.stderr, hidden=not sys.stderr.isatty()
-    ) as bar:
+    with rendering_bar(len(deployments)) as advance:
         rendered = render_all(
-            estate,
-            deployments,
-            problems,
-            live=live,
-            helm_flags=flags,
-            on_done=lambda: bar.update(1),
+            estate, deployments, problems, live=live, helm_flags=flags, on_done=advance
         )
     report(problems)
-    texts = {each.service.name: as_yaml(each, objects) for each, objects in rendered.items()}
+    objects = {each: in_order(parts) for each, parts in rendered.items()}
+    texts = {each.service.name: as_yaml(each, objects[each]) for each in deployments}
     if output is None:
         click.echo("---\n".join(texts.values()), nl=False)
     else:
         save(output, cluster, texts, is_whole=service is None)
-        say(f"Rendered {sum(map(len, rendered.values()))} objects for {cluster} into {output}")
+        total = count(sum(map(len, objects.values())), "object")
+        say(f"Rendered {total} for {cluster} into {output}")

@@ -8,14 +8,22 @@ from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from typing import Any, Literal, NamedTuple
 
-from gitopsmith.engines.tree import Installed, unordered
+from gitopsmith import meter
+from gitopsmith.engines.tree import Installed
+from gitopsmith.errors import Problems
+from gitopsmith.output.lock import Lock
 from gitopsmith.output.removals import removed
+from gitopsmith.output.takeovers import takeovers
 from gitopsmith.resolve.estate import Deployment, Estate, Settings
 from gitopsmith.resolve.value import Value, build
 from gitopsmith.spec.format import ENGINES
-from gitopsmith.spec.model import Cluster, Service, Spec
+from gitopsmith.spec.model import Cluster, Service
 from gitopsmith.spec.references import KeyPath
+from gitopsmith.views.diff_project import address, frames, paired
+from gitopsmith.views.history import Side
 from gitopsmith.views.origins import DEFAULT, OBJECT_LISTS, Trees, by_name
+
+HIDDEN = "(hidden)"
 
 
 class Field(NamedTuple):
@@ -70,21 +78,19 @@ class Difference:
         return data | fields | {key: item for key, item in extras.items() if item}
 
 
-class Side(NamedTuple):
-    """An estate, and what its engine installs for it."""
-
-    estate: Estate
-    installed: list[Installed]
-
-
 @dataclass(frozen=True)
 class Diff:
-    """`removals` are the lines with which `generate` would ask for --allow-removal."""
+    """`removals` are the lines with which `generate` would ask for --allow-removal.
+
+    `warnings` say where clusters may get more than the differences show.
+    """
 
     old: Estate | None
     new: Estate
     differences: list[Difference]
-    removals: list[str]
+    removals: list[str] = field(default_factory=list)
+    warnings: Problems = field(default_factory=Problems)
+    rendered: bool = False
 
 
 def compare(old: Side | None, new: Side) -> Diff:
@@ -95,13 +101,37 @@ def compare(old: Side | None, new: Side) -> Diff:
             for cluster, deployments in new.estate.clusters.items()
             for service, deployment in deployments.items()
         ]
-        return Diff(None, new.estate, everything, [])
+        return Diff(None, new.estate, everything)
 
-    comparer, uninstalls = _Comparer(old.estate, new.estate), _uninstalls(old, new)
-    specs = _project(old.estate.spec, new.estate.spec), _project(new.estate.spec, old.estate.spec)
-    found = [Difference(None, None, None, None, Fields()(*specs), uninstalls.get(("-", "-"), []))]
-    for before, after in _paired(old.estate.spec, new.estate.spec):
-        olds, news = old.estate.clusters.get(before, {}), new.estate.clusters.get(after, {})
+    warnings, uninstalls = Problems(), _uninstalls(old.tree.installed, new.tree.installed)
+    if old.is_stale:
+        message = f"that commit's {old.estate.spec.project.path}/ is not what its spec generates"
+        warnings.warn(message, help="generate may change more than is shown here: see git diff")
+    taken = _taken(old, new, warnings)
+    project = Difference(None, None, fields=Fields()(*frames(old.estate, new.estate)))
+    project.uninstalls = uninstalls.get(("-", "-"), []) + taken
+    found = [project, *_of_deployments(old.estate, new.estate, uninstalls)]
+    removals = removed(old.tree.installed, new.tree.installed) + taken
+    differences = [each for each in found if each.matters]
+    return Diff(old.estate, new.estate, differences, removals, warnings)
+
+
+def _taken(old: Side, new: Side, warnings: Problems) -> list[str]:
+    """What a selector's clusters are sure to lose to another entry. What they may is a warning."""
+    with meter.running():
+        found = list(takeovers(Lock.of(old.tree), new.tree))
+    for each in found:
+        if not each.is_sure:
+            warnings.add(each.warning())
+    return [each.removal() for each in found if each.is_sure]
+
+
+def _of_deployments(
+    old: Estate, new: Estate, uninstalls: dict[tuple[str, str], list[str]]
+) -> Iterator[Difference]:
+    comparer = _Comparer(old, new)
+    for before, after in paired(old.spec, new.spec):
+        olds, news = old.clusters.get(before, {}), new.clusters.get(after, {})
         here = [
             Difference(after or before, name, olds.get(name), news.get(name))
             for name in news | olds
@@ -111,9 +141,7 @@ def compare(old: Side | None, new: Side) -> Diff:
             each.uninstalls = uninstalls.get((before, str(each.service)), [])
             if each.old and each.successor:
                 each.fields = comparer.fields(each.old, each.successor)
-        found += here
-    found = [each for each in found if each.matters]
-    return Diff(old.estate, new.estate, found, removed(old.installed, new.installed))
+        yield from here
 
 
 class Fields:
@@ -165,6 +193,23 @@ def _one_sided(key: KeyPath, old: Value | None, new: Value | None) -> Iterator[F
         yield from _one_sided(KeyPath((*key, name)), old and item, new and item)
 
 
+def without_secrets(field: Field) -> Field:
+    """A diff is made for comments and logs: it names a Secret's keys, and never their values."""
+    key = field.key
+    if key[0] not in ("objects", *OBJECT_LISTS) or not key[1].startswith("Secret/"):
+        return field
+
+    def hidden(value: Value, path: tuple[str, ...]) -> Value:
+        if path and path[0] not in ("data", "stringData"):
+            return value
+        if type(value.data) is not dict:
+            return Value(HIDDEN, value.node, DEFAULT)
+        entries = {name: hidden(item, (*path, name)) for name, item in value.data.items()}
+        return Value(entries, value.node, DEFAULT)
+
+    return Field(key, *(side and hidden(side, key[2:]) for side in (field.old, field.new)))
+
+
 class _Comparer:
     def __init__(self, old: Estate, new: Estate) -> None:
         self._trees = Trees(old), Trees(new)
@@ -176,21 +221,18 @@ class _Comparer:
         sides = map(_comparable, self._trees, (old, new), self._engines)
         return [
             *self._of_clusters(old.cluster, new.cluster),
-            *self._fields(*sides),
+            *map(without_secrets, self._fields(*sides)),
             *self._of_files(old.settings, new.settings),
         ]
 
     def _clusters(self, old: Cluster, new: Cluster) -> list[Field]:
-        def address(cluster: Cluster) -> Value:
-            data = {
-                "name": cluster.name,
-                "target": cluster.target,
-                "selector": cluster.selector and unordered(cluster.selector),
-                "workspace": cluster.workspace if old.workspace and new.workspace else None,
-            }
+        def entry(cluster: Cluster) -> Value:
+            data = {"name": cluster.name, **address(cluster)}
+            if len(set(self._engines)) > 1:  # only Fleet has workspaces
+                del data["workspace"]
             return build({"cluster": data}, cluster.key, DEFAULT)
 
-        return self._fields(address(old), address(new))
+        return self._fields(entry(old), entry(new))
 
 
 def _comparable(trees: Trees, deployment: Deployment, engine: str) -> Value:
@@ -225,53 +267,14 @@ def _files(old: Settings, new: Settings) -> list[Field]:
     ]
 
 
-def _project(spec: Spec, other: Spec) -> Value:
-    """What holds for all deployments. The first selector that matches wins, so order counts."""
-    project = spec.project
-    data: dict[str, Any] = {
-        "name": project.name,
-        "repo": project.repo,
-        "branch": project.branch,
-        "path": project.path,
-        "engine": project.engine,
-        "rootName": project.root_name,
-        "credentials": project.credentials,
-    }
-    if project.engine == other.project.engine:
-        data[project.engine] = getattr(project, project.engine)
-    selectors = [
-        name
-        for name, cluster in spec.clusters.items()
-        if not cluster.target and name in other.clusters and not other.clusters[name].target
-    ]
-    return build({"project": data, "selectorOrder": selectors}, project.node, DEFAULT)
-
-
-def _paired(old: Spec, new: Spec) -> list[tuple[str, str]]:
-    """Each entry's old and new name, or "". A new name for the same cluster is no new cluster."""
-
-    def address(cluster: Cluster) -> str:
-        return repr((cluster.workspace, cluster.target, unordered(cluster.selector)))
-
-    gone = {name: address(each) for name, each in old.clusters.items() if name not in new.clusters}
-    pairs = []
-    for name, cluster in new.clusters.items():
-        before, wanted = name, address(cluster)
-        if name not in old.clusters:
-            before = next((each for each, at in gone.items() if at == wanted), "")
-            gone.pop(before, None)
-        pairs.append((before, name))
-    return pairs + [(name, "") for name in gone]
-
-
-def _uninstalls(old: Side, new: Side) -> dict[tuple[str, str], list[str]]:
+def _uninstalls(old: list[Installed], new: list[Installed]) -> dict[tuple[str, str], list[str]]:
     """By cluster entry and service, in the words of the lock."""
-    staying = {each.identity for each in new.installed}
+    staying = {each.identity for each in new}
     sides: dict[tuple[str, str], tuple[list[Installed], list[Installed]]] = {}
-    for each in old.installed:
+    for each in old:
         if each.identity not in staying:
             sides.setdefault((each.entry, each.service), ([], []))[0].append(each)
-    for each in new.installed:
+    for each in new:
         if (each.entry, each.service) in sides:
             sides[each.entry, each.service][1].append(each)
     return {key: removed(*pair) for key, pair in sides.items()}

@@ -2,46 +2,112 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
-from gitopsmith.errors import Problems
+from gitopsmith.errors import Problems, some
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.resolve.value import Value, build
-from gitopsmith.views.diff import Diff, Fields
+from gitopsmith.views.diff import Diff, Difference, Fields, without_secrets
 from gitopsmith.views.history import blamed_on
 from gitopsmith.views.origins import DEFAULT, OBJECT_LISTS, by_name
-from gitopsmith.views.render import render_all
+from gitopsmith.views.render import Parts, render_all
+
+RANDOM = "(random)"
 
 # What these settings do shows in the objects. The others steer the engine, and stay in the diff.
-_RENDERED = ("values", "chartFiles", "kustomize", "kustomizeFiles", "externalSecret", *OBJECT_LISTS)
+_CHART_INPUTS = ("values", "chartFiles", "kustomize", "kustomizeFiles")
+_RENDERED = (*_CHART_INPUTS, "externalSecret", *OBJECT_LISTS)
+_KEYS = {"manifestsBefore": "manifestsBefore", "chart": "objects", "manifests": "manifests"}
+
+Rendered = dict[Deployment, Parts]
 
 
-def to_render(diff: Diff) -> tuple[list[Deployment], list[Deployment]]:
-    """The old and the new deployments that differ. Equal settings give equal objects."""
-    olds = [each.old for each in diff.differences if each.old]
-    return olds, [each.new for each in diff.differences if each.new]
+def renders_needed(diff: Diff) -> int:
+    """At most: each side of each difference, twice."""
+    return 2 * sum(bool(each.old) + bool(each.new) for each in diff.differences)
 
 
-def with_objects(
-    diff: Diff, revision: str, problems: Problems, on_done: Callable[[], None]
-) -> Diff:
-    olds, news = to_render(diff)
-    rendered = render_all(diff.new, news, problems, on_done=on_done)
-    if diff.old:
-        with blamed_on(revision):
-            rendered |= render_all(diff.old, olds, Problems(), on_done=on_done)
-    node, compare = diff.new.spec.node, Fields()
+def with_objects(diff: Diff, revision: str, on_done: Callable[[], None]) -> Diff:
+    def render(differences: Sequence[Difference]) -> Rendered:
+        news = dict.fromkeys(each.successor for each in differences if each.successor)
+        rendered = render_all(diff.new, news, diff.warnings, on_done=on_done)
+        if diff.old:
+            olds = (each.old for each in differences if each.old)
+            with blamed_on(revision):
+                rendered |= render_all(diff.old, olds, Problems(), on_done=on_done)
+        return rendered
+
+    rendered = render(diff.differences)
+    if unequal := [each for each in diff.differences if _charts_differ(each, rendered)]:
+        time.sleep(1 - time.time() % 1)  # so that a chart's `now` has moved on too
+        for deployment, again in render(unequal).items():
+            rendered[deployment] = _steady_parts(rendered[deployment], again)
 
     def objects(deployment: Deployment | None) -> Value:
-        listed = build(rendered[deployment] if deployment else [], node, DEFAULT)
-        return Value({"objects": by_name(listed)}, node, DEFAULT)
+        parts = rendered[deployment] if deployment else {}
+        return _by_part(build(parts, diff.new.spec.node, DEFAULT))
 
     renamed = {each.renamed_to for each in diff.differences if each.renamed_to}
-    differences = []
+    differences, compare = [], Fields()
     for each in diff.differences:
         fields = [field for field in each.fields if field.key[0] not in _RENDERED]
         if each.new not in renamed:
-            fields += compare(objects(each.old), objects(each.successor))
+            old, new = objects(each.old), objects(each.successor)
+            fields += map(without_secrets, compare(old, new))
+            _warn_of_unseen(each, old.at("objects"), new.at("objects"), diff.warnings)
         differences.append(replace(each, fields=fields))
-    return replace(diff, differences=[each for each in differences if each.matters])
+    return replace(diff, differences=[each for each in differences if each.matters], rendered=True)
+
+
+def _charts_differ(difference: Difference, rendered: Rendered) -> bool:
+    sides = difference.old, difference.successor
+    old, new = (side and rendered[side].get("chart") for side in sides)
+    return old != new
+
+
+def _by_part(parts: Value) -> Value:
+    """Parts are kept apart, since an object that moves to another is deleted and made anew."""
+    none = Value([], parts.node, DEFAULT)
+    data = {key: by_name(parts.data.get(kind, none)) for kind, key in _KEYS.items()}
+    if secrets := parts.data.get("secrets"):
+        data = {"externalSecret": secrets.data[0], **data}
+    return Value(data, parts.node, DEFAULT)
+
+
+def _steady_parts(first: Parts, second: Parts) -> Parts:
+    if len(first.get("chart", ())) != len(second.get("chart", ())):
+        return first
+    return {kind: _steady(objects, second[kind]) for kind, objects in first.items()}
+
+
+def _steady(first: Any, second: Any) -> Any:
+    """What two renders of one deployment agree on, with RANDOM for the rest."""
+    if first == second:
+        return first
+    if type(first) is type(second) is dict and first.keys() == second.keys():
+        return {key: _steady(item, second[key]) for key, item in first.items()}
+    if type(first) is type(second) is list and len(first) == len(second):
+        return list(map(_steady, first, second))
+    # A config file keeps its other lines. Those of a certificate would agree only by chance.
+    if type(first) is type(second) is str and "-----BEGIN" not in first:
+        lines = first.split("\n"), second.split("\n")
+        if len(lines[0]) == len(lines[1]) > 1:
+            return "\n".join(map(_steady, *lines))
+    return RANDOM
+
+
+def _warn_of_unseen(difference: Difference, old: Value, new: Value, warnings: Problems) -> None:
+    """Of changes that may reach the cluster although the objects do not show them."""
+    if not (difference.old and (deployment := difference.successor)):
+        return
+    if keys := [str(key) for key, leaf in new.leaves(("objects",)) if RANDOM in str(leaf.data)]:
+        message = f"not compared, since it differs on each render: {some(keys, 6)}"
+        help = "diff without --manifests shows the values that change"
+        warnings.warn(message, None, help, **deployment.on)
+    elif old.same(new) and any(field.key[0] in _CHART_INPUTS for field in difference.fields):
+        message = "values or files change, but nothing that they render does"
+        help = "on a cluster it may, if the chart reads .Capabilities or calls lookup"
+        warnings.warn(message, None, help, **deployment.on)

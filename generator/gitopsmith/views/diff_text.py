@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from difflib import unified_diff
 from functools import cache
 from typing import NamedTuple
@@ -58,6 +59,9 @@ def as_markdown(diff: Diff, revision: str) -> str:
     if diff.removals:
         blocks.append("> [!CAUTION]\n> This change **uninstalls**:")
         blocks.append(_fenced([f"- {line}" for line in diff.removals]))
+    if warnings := [str(replace(each, place=None)) for each in diff.warnings]:
+        blocks.append("> [!WARNING]\n> Clusters may get more than is shown here:")
+        blocks.append(_fenced("\n".join(warnings).split("\n")))
     room, left_out = COMMENT_SIZE - sum(len(block.encode()) + 2 for block in blocks) - 200, 0
     for section in _sections(diff):
         where = f" on {_code(names(section.clusters))}" if section.clusters else ""
@@ -99,8 +103,8 @@ def _fenced(lines: list[str]) -> str:
 def _summary(diff: Diff, revision: str) -> str:
     deployments = [each for each in diff.differences if each.cluster]
     if not deployments:
-        only = "Only the project changes" if diff.differences else "No deployment changes"
-        return f"{only} against {revision}."
+        nothing = "No rendered object" if diff.rendered else "No deployment"
+        return f"{'Only the project' if diff.differences else nothing} changes against {revision}."
     changes = [each.change for each in deployments]
     tally = (f"{changes.count(kind):,} {kind}" for kind in ("added", "changed", "removed"))
     clusters = count(len({each.cluster for each in deployments}), "cluster")

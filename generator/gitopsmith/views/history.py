@@ -3,24 +3,55 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
+from typing import NamedTuple
 
-from gitopsmith import engines, pipeline
+from gitopsmith import engines, limits, pipeline
+from gitopsmith.engines.tree import Tree
 from gitopsmith.errors import GitopsmithError, Problem, Problems
-from gitopsmith.output.lock import LOCK, pins_in
+from gitopsmith.output.lock import LOCK, Lock, pins_in
 from gitopsmith.resolve.estate import Estate
-from gitopsmith.source import Source
-from gitopsmith.views.diff import Side
+from gitopsmith.source import Source, with_unix_newlines
 
 
-def old_side(source: Source, file_name: str, revision: str, engine: str | None) -> Side | None:
-    """None where the revision has no spec. Its warnings are history, and are left out."""
-    if source.kind(file_name) is None:
-        return None
-    with blamed_on(revision):
-        estate = pipeline.resolve(source, file_name, Problems(), engine)
-        return Side(estate, engines.build(estate, Problems(), _pins(estate)).installed)
+class Side(NamedTuple):
+    """An estate, what its engine makes of it, and the lock file beside it, if there is one."""
+
+    estate: Estate
+    tree: Tree
+    lock: bytes | None
+
+    @property
+    def is_stale(self) -> bool:
+        return bool(self.lock and with_unix_newlines(self.lock) != Lock.of(self.tree).text())
+
+
+def sides(
+    past: Source,
+    present: Source,
+    file_name: str,
+    revision: str,
+    problems: Problems,
+    engine: str | None,
+) -> tuple[Side | None, Side]:
+    """The old side is None where the revision has no spec. Its warnings are history."""
+    estate, old = pipeline.resolve(present, file_name, problems, engine), None
+    if past.kind(file_name):
+        with blamed_on(revision):
+            old = _side(pipeline.resolve(past, file_name, Problems(), engine), Problems(), {})
+    # With `generate -o`, the lock file lies elsewhere, and holds the pins of the old side.
+    new = _side(estate, problems, old.tree.pins if old and old.lock is None else {})
+    problems.raise_errors()
+    return old, new
+
+
+def _side(estate: Estate, problems: Problems, pins_without_lock: dict[str, str]) -> Side:
+    """The names of bundles may depend on what the lock file remembers."""
+    source, path = estate.spec.source, f"{estate.spec.project.path}/{LOCK}"
+    lock = source.read(path, most=limits.OUTPUT_SIZE) if source.kind(path) else None
+    pins = pins_without_lock if lock is None else pins_in(lock)
+    return Side(estate, engines.build(estate, problems, pins), lock)
 
 
 @contextmanager
@@ -34,19 +65,3 @@ def blamed_on(revision: str) -> Iterator[None]:
         help = "name a commit without these errors"
         summary = Problem(f"cannot compare with {revision}", help=help)
         raise GitopsmithError(*marked, summary) from None
-
-
-def new_side(source: Source, file_name: str, problems: Problems, engine: str | None) -> Side:
-    """Raises whatever `generate` would refuse in the spec."""
-    estate = pipeline.resolve(source, file_name, problems, engine)
-    installed = engines.build(estate, problems, _pins(estate)).installed
-    problems.raise_errors()
-    return Side(estate, installed)
-
-
-def _pins(estate: Estate) -> dict[str, str]:
-    """The names of bundles may depend on what the lock file remembers."""
-    path = f"{estate.spec.project.path}/{LOCK}"
-    with suppress(GitopsmithError):
-        return pins_in(estate.spec.source.read(path))
-    return {}

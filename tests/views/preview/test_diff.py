@@ -3,6 +3,7 @@ import re
 import pytest
 import yaml
 
+from gitopsmith import limits
 from support import copy_case, edit, run, write
 from support.preview import commit, data, refusal, spec, text
 
@@ -199,7 +200,57 @@ def test_the_order_of_selectors_counts_and_that_of_their_terms_does_not(tmp_path
     a, b = "a: {selector: {matchLabels: {%s}}}", "b: {selector: {}}"
     old, new = f"{a % 'k: v, l: w'}, {b}", f"{b}, {a % 'l: w, k: v'}"
     root = changed(tmp_path, f"clusters: {{{old}}}", f"clusters: {{{new}}}")
-    assert fields(root) == {"selectorOrder": (["a", "b"], ["b", "a"])}
+    assert fields(root) == {
+        "clusters.a.outrankedBy": ([], ["{}"]),
+        "clusters.b.outrankedBy": (["k=v,l=w"], []),
+    }
+
+
+def test_the_order_of_selectors_that_cannot_overlap_is_no_change(tmp_path):
+    a, b = (f"{name}: {{selector: {{matchLabels: {{k: {name}}}}}}}" for name in "ab")
+    assert not fields(changed(tmp_path, f"clusters: {{{a}, {b}}}", f"clusters: {{{b}, {a}}}"))
+
+
+def test_a_cluster_that_leaves_a_selector_for_an_entry_of_its_own_is_named(tmp_path):
+    body = (
+        "clusters: {%sshops: {selector: {matchLabels: {k: v}}}}\nservices: {app: {only: [shops]}}"
+    )
+    root = changed(tmp_path, body % "", body % "shop-7: , ")
+    assert fields(root) == {
+        "clusters.shop-7.target": (None, "shop-7"),
+        "clusters.shop-7.workspace": (None, "fleet-default"),
+        "clusters.shops.outrankedBy": ([], ["shop-7"]),
+    }
+    assert "if shops selects shop-7, it loses app" in text(root, "diff", "--format", "markdown")
+
+
+def test_a_service_that_one_selector_is_sure_to_take_from_another_is_a_removal(tmp_path):
+    body = "clusters: {%sall: {selector: {}}}\nservices: {app: {only: [all]}}"
+    run("generate", "-f", spec(tmp_path, body % ""))
+    root = spec(commit(tmp_path), body % "some: {selector: {matchLabels: {k: v}}}, ")
+    [removal] = data(root, "diff")[0]["uninstalls"]
+    assert removal in run("generate", "-f", root, code=1).stderr
+    assert f"UNINSTALLS:\n- {removal}" in text(root, "diff")
+
+
+@pytest.mark.parametrize("lock", ["large", "elsewhere"])
+def test_the_bundle_names_that_the_lock_file_pins_are_kept(tmp_path, lock):
+    root = spec(tmp_path / "repo", "clusters: {a: , b: {target: a, defaults: {namespace: b}}}")
+    output = root if lock == "large" else tmp_path / "out"
+    run("generate", "-f", root, "-o", output)
+    with (output / "deploy/.gitopsmith.lock").open("a") as file:
+        file.write(f"# {'x' * limits.FILE_SIZE}\n")
+    spec(commit(root), "clusters: {b: {target: a, defaults: {namespace: b}}}")
+    assert [(each["cluster"], each["change"]) for each in data(root, "diff")] == [("a", "removed")]
+
+
+def test_a_commit_whose_generated_folder_is_out_of_date_gets_a_warning(tmp_path):
+    run("generate", "-f", spec(tmp_path, ""))
+    assert not run("diff", "-f", commit(tmp_path)).stderr
+    commit(spec(tmp_path, "services: {app: {values: {v: 1}}}"))
+    result = run("diff", "-f", tmp_path, "--format", "markdown")
+    for output in result.stdout, result.stderr:
+        assert "that commit's deploy/ is not what its spec generates" in output
 
 
 def test_an_error_in_the_old_spec_is_blamed_on_its_revision(tmp_path):
@@ -234,31 +285,3 @@ def test_markdown_fits_a_comment_and_keeps_the_removals(tmp_path):
     assert "**REMOVED** `zz`" in shown
     assert "Left out for size: 9 changes" in shown
     assert shown.count("```diff") * 2 == shown.count("```")
-
-
-def test_manifests_compares_what_helm_renders(iot):
-    edit(iot / "gitopsmith.yaml", 'tag: "2.9"', 'tag: "3.0", unused: 1')
-    edit(iot / "gitopsmith.yaml", "tag: 1.4.2", "tag: 1.4.2, unused: 1")
-    found = data(iot, "diff", "--manifests")
-    assert [(each["service"], each["cluster"]) for each in found] == [
-        ("backend", "prod-eu"),
-        ("backend", "prod-us"),
-    ]
-    key = 'objects["Deployment/backend"].spec.template.spec.containers.0.image'
-    image = "ghcr.io/acme/backend"
-    assert found[0]["fields"] == [{"key": key, "old": f"{image}:2.9", "new": f"{image}:3.0"}]
-
-
-def test_manifests_renders_the_old_side_with_the_old_chart(tmp_path):
-    files = {"c/Chart.yaml": "{apiVersion: v2, name: c, version: 1.0.0}"}
-    files["c/templates/c.yaml"] = OBJECT % ("c", "old")
-    root = commit(spec(tmp_path, "defaults: {chart: {path: c}}", files))
-    write(root, {"c/templates/c.yaml": OBJECT % ("c", "new")})
-    spec(root, "defaults: {chart: {path: c}, protect: true}")
-    assert fields(root, "--manifests") == {
-        "protect": (False, True),
-        'objects["ConfigMap/c"].data.k': ("old", "new"),
-    }
-    spec(root, "defaults: {chart: {path: c}}\nservices: {}")
-    [(key, (old, new))] = fields(root, "--manifests").items()
-    assert (key, old["data"], new) == ('objects["ConfigMap/c"]', {"k": "old"}, None)

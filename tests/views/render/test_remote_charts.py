@@ -146,10 +146,70 @@ def test_a_git_folder_of_plain_objects_is_read_in_every_spelling(server, root):
     assert names(render(repo(root, from_git(server, "main")))) == ["json", "yaml", "yml"]
 
 
-def test_a_git_chart_brings_its_sibling_charts(server, root):
+# What Fleet deploys in these cases is what `fleet deploy --dry-run` gives, on v0.16.1.
+PLAIN = {
+    **{f"app/{name}.yaml": config_map(name) for name in ("a", "sub/b", "own/c", "skip", ".d")},
+    "app/crd.yaml": CRD,
+    "app/values.yaml": "no: object",
+    "app/mixed.yaml": f"{config_map('mixed')}\n---\nno: object",
+    "app/own/fleet.yaml": "name: own",
+    "app/fleet.yaml": "name: top",
+    "app/.fleetignore": "skip*",
+}
+
+
+def without_helm(server, **source):
+    return {
+        "web": from_git(server, "main")["web"] | {"argocd": {"source": {"helm": None, **source}}}
+    }
+
+
+def test_fleet_passes_over_some_files_of_a_git_folder(server, root):
+    server.commit(PLAIN)
+    assert names(render(repo(root, from_git(server, "main")))) == ["a", "a.b", "sub/b"]
+
+
+def test_beside_kustomize_fleet_deploys_nothing_of_a_git_folder_without_a_chart(server, root):
+    server.commit(PLAIN)
+    files = {"k/kustomization.yaml": "resources: [m.yaml]", "k/m.yaml": config_map("mine")}
+    result = render(
+        repo(root, {"web": from_git(server, "main")["web"] | {"kustomize": "k"}}, files)
+    )
+    assert names(result) == ["mine"]
+    assert "Fleet deploys nothing of a git folder that has no chart" in result.stderr
+
+
+def test_fleet_takes_a_chart_one_level_down_and_reads_no_helmignore(server, root):
+    files = {"app/two/.helmignore": "b.yaml", "app/two/templates/b.yaml": config_map("b")}
+    server.commit(chart("app") | chart("app/one", "one") | chart("app/two", "two") | files)
+    repo(root, from_git(server, "main"))
+    assert names(render(root)) == ["web-two", "b"]
+    assert names(render(root, "--engine", "argocd")) == ["web-app"]
+
+
+@pytest.mark.parametrize(
+    ("directory", "wanted"),
+    [(None, ["a", "c"]), ({"recurse": True, "exclude": "{c.yaml,x/*}"}, ["a", "sub/b"])],
+)
+def test_argocd_reads_subfolders_only_if_told_to(server, root, directory, wanted):
+    server.commit({f"app/{name}.yaml": config_map(name) for name in ("a", "c", "sub/b", "x/d")})
+    repo(root, without_helm(server, directory=directory))
+    assert names(render(root, "--engine", "argocd")) == wanted
+
+
+def test_only_argocd_builds_a_kustomization_in_a_git_folder(server, root):
+    kustomization = "{namePrefix: p-, resources: [a.yaml]}"
+    server.commit({"app/kustomization.yaml": kustomization, "app/a.yaml": config_map("a")})
+    assert names(render(repo(root, without_helm(server)), "--engine", "argocd")) == ["p-a"]
+    assert names(render(root)) == ["a"]
+
+
+def test_only_on_argocd_does_a_git_chart_bring_its_sibling_charts(server, root):
     needs = [{"name": "base", "version": "1.0.0", "repository": "file://../base"}]
     server.commit(chart("app", dependencies=needs) | chart("base", "base"))
-    assert names(render(repo(root, from_git(server, "main")))) == ["web-base", "web-app"]
+    repo(root, from_git(server, "main"))
+    assert names(render(root, "--engine", "argocd")) == ["web-base", "web-app"]
+    assert "Fleet downloads only app" in render(root, code=1).stderr
 
 
 def test_a_link_in_a_git_chart_cannot_lead_out_of_its_repo(server, root, tmp_path):

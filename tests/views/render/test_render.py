@@ -71,8 +71,8 @@ def test_an_estate_in_memory_renders_and_equal_deployments_share_the_work(root):
     repo(root, {"web": LOCAL}, chart("app"), {"dev": None, "prod": None})
     estate = pipeline.resolve(Memory(tree(root)), "gitopsmith.yaml", Problems())
     dev, prod = render_all(estate, estate.deployments_of("web"), Problems()).values()
-    assert dev[0]["metadata"] == {"name": "web-app"}
-    assert dev[0] is prod[0]
+    assert dev["chart"][0]["metadata"] == {"name": "web-app"}
+    assert dev["chart"] is prod["chart"]
 
 
 def test_every_failure_names_its_service_and_cluster(each_helm, root):
@@ -130,7 +130,22 @@ def test_what_only_the_cluster_or_the_engine_knows_is_said(root):
     assert "valuesFrom is read on the cluster" in result.stderr
     assert "fleet.helm.values is left to the engine" in result.stderr
     assert "parameters is left" not in result.stderr
+    repo(root, {"web": service | {"valuesFrom": None}})
     assert "parameters is left" in render(root, "--engine", "argocd").stderr
+
+
+def test_what_generate_refuses_is_not_rendered(root):
+    repo(root, {"web": LOCAL | {"kustomize": "k"}}, chart("app") | {"k/kustomization.yaml": "{}"})
+    assert "works only on Fleet" in render(root, "--engine", "argocd", code=1).stderr
+
+
+def test_names_that_start_with_a_dot_are_left_out_on_fleet(root):
+    files = {"app/.env": "x", "app/templates/a.yaml": config_map("a{{ .Files.Get `.env` }}")}
+    repo(root, {"web": LOCAL}, chart("app") | files)
+    assert names(render(root, "--engine", "argocd")) == ["ax"]
+    on_fleet = render(root)
+    assert names(on_fleet) == ["a"]
+    assert "Fleet leaves out names that start with a dot: .env" in on_fleet.stderr
 
 
 def test_the_engines_switch_for_the_values_schema_is_honoured(root):
@@ -239,13 +254,15 @@ def test_the_progress_bar_is_only_for_a_terminal(root):
 def test_a_kustomization_cannot_read_outside_the_repo(root, tmp_path, kustomization):
     files = {"kustomization.yaml": "resources: [a.yaml]", "a.yaml": config_map("private")}
     text = kustomization.format(up="../" * 20, outside=write(tmp_path / "outside", files))
-    result = render(repo(root, {"web": {"kustomize": "k"}}, {"k/kustomization.yaml": text}), code=1)
+    repo(root, {"web": {"kustomize": "k"}}, {"k/kustomization.yaml": text})
+    result = render(root, "--engine", "argocd", code=1)
     assert "outside the repo" in result.stderr or "is not in or below" in result.stderr
 
 
 def test_a_remote_base_cannot_pass_git_an_option(server, root):
     files = {"k/kustomization.yaml": f"resources: ['{server.git_repo}//a?ref=%2D-dry-run']"}
-    said = render(repo(root, {"web": {"kustomize": "k"}}, files), code=1).stderr
+    repo(root, {"web": {"kustomize": "k"}}, files)
+    said = render(root, "--engine", "argocd", code=1).stderr
     assert "a ref cannot start with a hyphen" in said
     assert not server.requests
 

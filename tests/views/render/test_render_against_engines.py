@@ -26,7 +26,8 @@ def assert_renders_as_deployed(estate, deployed):
     everything = (each for services in estate.clusters.values() for each in services.values())
     local = [each for each in everything if each.settings.local_chart or not each.settings.chart]
     assert any(each.settings.local_chart for each in local)
-    for each, objects in render_all(estate, local, Problems()).items():
+    for each, parts in render_all(estate, local, Problems()).items():
+        objects = [body for part in parts.values() for body in part]
         releases, settings = deployed[each.cluster.target], each.settings
         keys = [(settings.namespace, settings.release + suffix) for suffix in SUFFIXES.values()]
         wanted = [body for key in keys if key in releases for body in releases[key].objects]

@@ -11,10 +11,10 @@ from pathlib import Path
 from gitopsmith.errors import Problems, error
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.views.render.live import LiveCluster
-from gitopsmith.views.render.renderer import Object, Renderer
+from gitopsmith.views.render.renderer import Object, Parts, Renderer
 from gitopsmith.views.render.work import Work
 
-__all__ = ["LiveCluster", "Object", "render_all"]
+__all__ = ["LiveCluster", "Object", "Parts", "in_order", "render_all"]
 
 
 def render_all(
@@ -25,8 +25,8 @@ def render_all(
     live: LiveCluster | None = None,
     helm_flags: Sequence[str] = (),
     on_done: Callable[[], None] = lambda: None,
-) -> dict[Deployment, list[Object]]:
-    """Each deployment's objects, in the order that they are applied. No file of the repo is read.
+) -> dict[Deployment, Parts]:
+    """Each deployment's objects. No file of the repo is read.
 
     Raises all errors together; warnings are left in `problems`. Without `live`, live values stay
     placeholders. Deployments may share objects, so do not change them.
@@ -39,8 +39,8 @@ def render_all(
         ):
             renderer = Renderer(estate.spec.project.engine, Work(Path(scratch)), live, helm_flags)
             results = pool.map(renderer.render, deployments)
-            for deployment, (objects, found) in zip(deployments, results, strict=True):
-                rendered[deployment] = objects
+            for deployment, (parts, found) in zip(deployments, results, strict=True):
+                rendered[deployment] = parts
                 for problem in found:
                     problems.add(problem, **deployment.on)
                 on_done()
@@ -49,3 +49,7 @@ def render_all(
         raise error(f"cannot render: {failure}", help=help) from None
     problems.raise_errors()
     return rendered
+
+
+def in_order(parts: Parts) -> list[Object]:
+    return [each for objects in parts.values() for each in objects]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from functools import reduce
 from typing import Any
@@ -36,21 +37,22 @@ def caveats(settings: Settings, engine: str) -> Iterator[Problem]:
     if settings.values_from and settings.chart:
         message = "valuesFrom is read on the cluster, so this is rendered without those values"
         yield warning(message, "on the cluster they outrank all others", "valuesFrom")
-    remote = settings.chart and not settings.local_chart
-    if settings.skip_crds and remote and engine == "fleet":
-        message = "Fleet cannot skip the crds/ of a remote chart, so they are rendered too"
-        yield warning(message, "many charts have a value that turns them off", "skipCrds")
     for key in _NOT_APPLIED:
         if _option(settings, engine, key):
             message = f"{key} is left to the engine, so this is rendered without it"
             yield warning(message, "the cluster's objects may differ", key)
 
 
+def carried(files: dict[str, bytes], engine: str) -> dict[str, bytes]:
+    """Fleet leaves out names that start with a dot."""
+    if engine != "fleet":
+        return files
+    return {name: content for name, content in files.items() if not re.search(r"(^|/)\.", name)}
+
+
 def installs_crds(settings: Settings, engine: str) -> bool:
-    if not settings.skip_crds:
-        return True
-    # Without Helm, Argo CD reads a folder of plain YAML, and skips none of it.
-    return not settings.local_chart if engine == "fleet" else settings.drops_helm
+    """Fleet can skip only those of a chart in this repo."""
+    return not settings.skip_crds or (engine == "fleet" and not settings.local_chart)
 
 
 def skips_schema(settings: Settings, engine: str) -> bool:

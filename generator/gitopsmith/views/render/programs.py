@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import subprocess
 import textwrap
 from collections.abc import Mapping
@@ -10,6 +9,7 @@ from pathlib import Path
 
 from gitopsmith import limits
 from gitopsmith.errors import Place, error
+from gitopsmith.revision import git_environment
 
 SECONDS = 300
 OUTPUT_SIZE = 64 * limits.MIB
@@ -19,20 +19,12 @@ _INSTALL = {
     "kustomize": "https://kubectl.docs.kubernetes.io/installation/kustomize/",
     "git": "https://git-scm.com/downloads",
 }
-# Inside a git hook, these would turn git on the user's own repo.
-_REPO_VARIABLES = (
-    "GIT_DIR",
-    "GIT_WORK_TREE",
-    "GIT_INDEX_FILE",
-    "GIT_COMMON_DIR",
-    "GIT_OBJECT_DIRECTORY",
-)
 
 
 def run(command: list[str], folder: Path, failure: str, place: Place, help: str = "") -> bytes:
     """What a program prints. If it fails, the error is `failure` and the program's own words."""
     program = command[0]
-    env = {name: text for name, text in os.environ.items() if name not in _REPO_VARIABLES}
+    env = git_environment()
     env |= {"GIT_TERMINAL_PROMPT": "0", "HELM_PLUGINS": str(folder / "no-plugins")}
     if program == "kustomize":
         # A remote base may name further ones, which nobody has checked.

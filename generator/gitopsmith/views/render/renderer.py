@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from gitopsmith.engines.parts import kinds_of, objects_of
 from gitopsmith.errors import GitopsmithError, Place, Problem, Problems, error
 from gitopsmith.inventory import objects
-from gitopsmith.resolve.estate import Deployment, Kustomization, Settings
+from gitopsmith.resolve.estate import Deployment, Kustomization
 from gitopsmith.resolve.value import Value
 from gitopsmith.views.render import kustomize
-from gitopsmith.views.render.caveats import caveats, installs_crds, skips_schema
+from gitopsmith.views.render.caveats import carried, caveats, installs_crds, skips_schema
 from gitopsmith.views.render.charts import Chart, Charts
 from gitopsmith.views.render.live import LiveCluster
 from gitopsmith.views.render.programs import lay_out, run
@@ -20,6 +21,7 @@ from gitopsmith.yaml.read import read_documents
 from gitopsmith.yaml.write import dump
 
 Object = dict[str, Any]
+Parts = dict[str, list[Object]]  # by kind of part, in the order of installing
 
 
 class Renderer:
@@ -29,30 +31,38 @@ class Renderer:
         self._engine, self._work, self._charts = engine, work, Charts(engine, work)
         self._live, self._helm_flags = live, helm_flags
 
-    def render(self, deployment: Deployment) -> tuple[list[Object], list[Problem]]:
+    def render(self, deployment: Deployment) -> tuple[Parts, list[Problem]]:
         """Errors are returned among the problems, so that the other deployments go on."""
         problems = list(caveats(deployment.settings, self._engine))
         try:
-            return list(self._objects(deployment, problems)), problems
+            parts = {kind: self._part(deployment, kind, problems) for kind in kinds_of(deployment)}
         except GitopsmithError as failure:
-            return [], [*problems, *failure.problems]
+            return {}, [*problems, *failure.problems]
+        return parts, problems
 
-    def _objects(self, deployment: Deployment, problems: list[Problem]) -> Iterator[Object]:
+    def _part(self, deployment: Deployment, kind: str, problems: list[Problem]) -> list[Object]:
         settings = deployment.settings
-        for kind in kinds_of(deployment):
-            if kind != "chart":
-                yield from (self._plain(each.body) for each in objects_of(deployment, kind))
-            elif settings.chart:
-                yield from self._chart(deployment, problems)
-            else:
-                yield from self._kustomized(settings, None)
+        if kind != "chart":
+            return [self._plain(each.body) for each in objects_of(deployment, kind)]
+        content = self._charts.of(settings) if settings.chart else None
+        if isinstance(content, Chart):
+            return self._chart(content, deployment, problems)
+        place = settings.value.at("kustomize" if settings.kustomize else "chart").place
+        if content is not None and settings.kustomize:
+            message = "beside kustomize, Fleet deploys nothing of a git folder that has no chart"
+            help = "copy its files into the kustomization, or give it a service of its own"
+            problems.append(Problem(message, place, help, "warning"))
+        source = settings.kustomize or content
+        if isinstance(source, Kustomization):
+            return self._work.once(self._build, source, None, place=place)
+        return [each.plain() for each in source or ()]
 
     def _plain(self, value: Value) -> Any:
         return self._live.fill(value.plain()) if self._live else value.plain()
 
-    def _chart(self, deployment: Deployment, problems: list[Problem]) -> list[Object]:
+    def _chart(self, chart: Chart, deployment: Deployment, problems: list[Problem]) -> list[Object]:
         settings = deployment.settings
-        chart, place = self._charts.of(settings), settings.value.at("chart").place
+        place = settings.value.at("chart").place
         flags = [f"--namespace={settings.namespace}", "--skip-tests", *self._helm_flags]
         if chart.outside:
             message = f"the values are not checked: the chart's schema refers to {chart.outside}"
@@ -72,7 +82,9 @@ class Renderer:
         templated = template()
         crds = [each for each in whole if each["kind"] == "CustomResourceDefinition"]
         output = "---\n".join(map(dump, templated)).encode()
-        return [each for each in crds if each not in templated] + self._kustomized(settings, output)
+        place = settings.value.at("kustomize").place
+        built = self._work.once(self._build, settings.kustomize, output, place=place)
+        return [each for each in crds if each not in templated] + built
 
     def _template(
         self, chart: Chart, release: str, values: str, flags: tuple[str, ...], place: Place
@@ -82,11 +94,8 @@ class Renderer:
         output = run([*command, str(chart.path)], folder, "helm cannot render this chart", place)
         return _read(output, place)
 
-    def _kustomized(self, settings: Settings, chart: bytes | None) -> list[Object]:
-        place = settings.value.at("kustomize").place
-        return self._work.once(self._build, settings.kustomize, chart, place=place)
-
     def _build(self, source: Kustomization, chart: bytes | None, place: Place) -> list[Object]:
+        source = replace(source, files=carried(source.files, self._engine))
         return _read(kustomize.build(source, chart, self._work.folder(), place), place)
 
 

@@ -1,0 +1,76 @@
+"""What a diff compares apart from deployments: the project, and who gets which cluster."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from gitopsmith.engines.tree import unordered
+from gitopsmith.inventory import Selector
+from gitopsmith.resolve.estate import Estate
+from gitopsmith.resolve.value import Value, build
+from gitopsmith.spec.model import Cluster, Project, Spec
+from gitopsmith.views.origins import DEFAULT
+
+
+def address(cluster: Cluster) -> dict[str, Any]:
+    """Equal for entries that stand for the same clusters."""
+    selector = unordered(cluster.selector)
+    return {"target": cluster.target, "selector": selector, "workspace": cluster.workspace or None}
+
+
+def paired(old: Spec, new: Spec) -> list[tuple[str, str]]:
+    """Each entry's old and new name, or "". A new name for the same cluster is no new cluster."""
+    gone = {name: address(each) for name, each in old.clusters.items() if name not in new.clusters}
+    pairs = []
+    for name, cluster in new.clusters.items():
+        before, wanted = name, address(cluster)
+        if name not in old.clusters:
+            before = next((each for each, at in gone.items() if at == wanted), "")
+            gone.pop(before, None)
+        pairs.append((before, name))
+    return pairs + [(name, "") for name in gone]
+
+
+def frames(old: Estate, new: Estate) -> tuple[Value, Value]:
+    """For each side, all that can change a cluster while every deployment stays the same."""
+    entries: tuple[dict[str, Any], dict[str, Any]] = {}, {}
+    for names in paired(old.spec, new.spec):
+        is_empty = not old.clusters.get(names[0]) and not new.clusters.get(names[1])
+        for estate, name, found in zip((old, new), names, entries, strict=True):
+            cluster = estate.spec.clusters.get(name)
+            if cluster and is_empty:
+                found[name] = {k: item for k, item in address(cluster).items() if item is not None}
+            elif cluster and cluster.selector is not None and all(names):
+                found[names[1]] = {"outrankedBy": _outranking(cluster, estate.spec)}
+    same_engine = old.spec.project.engine == new.spec.project.engine
+    before, after = (
+        build({"project": _options(project, same_engine), "clusters": found}, project.node, DEFAULT)
+        for project, found in zip((old.spec.project, new.spec.project), entries, strict=True)
+    )
+    return before, after
+
+
+def _options(project: Project, with_engines_own: bool) -> dict[str, Any]:
+    own = {project.engine: getattr(project, project.engine)} if with_engines_own else {}
+    return {
+        "name": project.name,
+        "repo": project.repo,
+        "branch": project.branch,
+        "path": project.path,
+        "engine": project.engine,
+        "rootName": project.root_name,
+        "credentials": project.credentials,
+        **own,
+    }
+
+
+def _outranking(entry: Cluster, spec: Spec) -> list[str]:
+    """The targets and selectors whose clusters a selector entry does not get."""
+    own, found = Selector.of(entry.selector), set()
+    for each in spec.clusters.values():
+        if each.rank < entry.rank and each.workspace == entry.workspace:
+            if each.target:
+                found.add(each.target)
+            elif (other := Selector.of(unordered(each.selector))).overlaps(own):
+                found.add(str(other))
+    return sorted(found)
