@@ -99,6 +99,8 @@ def test_a_service_without_a_chart_gets_the_starter(tmp_path):
         (["service", "web", "--chart", "https://h.example.com", "--version", "1"], "not name a"),
         (["service", "web", "--chart", "jetstack/cert-manager", "--version", "1"], "whole address"),
         (["service", "web", "--chart", "charts/none"], "does not exist"),
+        (["service", "web", "--chart", "app", "chart.path=b"], "given twice"),
+        (["service", "web", "values.route.hostnames=a.example.com"], "is a list"),
         (["service", "web", "values.image.repository=acme/web"], "a repository and a tag"),
     ],
 )

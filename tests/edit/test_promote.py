@@ -136,6 +136,45 @@ def test_an_alias_does_not_promote_another_service_past_its_staging(tmp_path):
     assert "in service web" in Repo(tmp_path, text).refuses(*PROMOTE)
 
 
+def test_an_alias_does_not_promote_a_second_image_past_its_staging(tmp_path):
+    staging = "{values: {imageTag: b, jobImageTag: a}}"
+    repo = two_sides(tmp_path, staging, "{values: {imageTag: &t a, jobImageTag: *t}}")
+    assert "values.jobImageTag of api would follow" in repo.refuses(*PROMOTE)
+
+
+def test_aliases_and_references_that_follow_a_version_stay_as_they_are(tmp_path):
+    text = """
+    services:
+      job: {values: {image: << services.api.values.image >>}}
+      api:
+        overrides:
+          staging: {values: {image: &new {tag: b}, worker: {image: *new}}}
+          production: {values: {image: &old {tag: a}, worker: {image: *old}}}
+      web: {values: {imageTag: << services.api.values.image.tag >>}}
+    """
+    repo = Repo(tmp_path, text)
+    before = repo.spec.read_text()
+    assert len(repo.edit(*PROMOTE).stdout.splitlines()) == 4
+    assert repo.spec.read_text() == before.replace("tag: a", "tag: b")
+
+
+def test_a_version_that_stops_following_a_shared_value_gets_a_warning(tmp_path):
+    side = "{values: {imageTag: << shared.tag >>}}\n    shared: {tag: a}"
+    repo = two_sides(tmp_path, "{values: {imageTag: b}}", side)
+    assert "values.imageTag no longer follows this" in repo.edit(*PROMOTE).stderr
+    assert repo.gets("api")["prod-us"] == {"imageTag": "b"}
+
+
+def test_a_digest_that_other_clusters_need_is_refused_with_the_way_out(tmp_path):
+    repo = two_sides(tmp_path, "{values: {image: {tag: b}}}", "{values: {image: {digest: d}}}")
+    canary = "promote", "--from", "staging", "--to", "prod-eu"
+    way_out = repo.refuses(*canary).split("`")[1].split()
+    repo.edit(*way_out[1:])
+    repo.edit(*canary)
+    images = [each["image"] for each in repo.gets("api").values()]
+    assert images == [{"tag": "b"}, {"tag": "b", "digest": None}, {"digest": "d"}]
+
+
 @pytest.mark.parametrize(
     ("args", "said"),
     [

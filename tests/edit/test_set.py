@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from support import copy_case, edit
+from support import copy_case, edit, write
 from support.editing import HEAD, Repo
 
 API = """
@@ -43,7 +43,8 @@ def test_a_release_changes_one_line_of_the_file_that_holds_it(tmp_path):
         ("id:=8", 8),
         ("replicas=3", 3),
         ('replicas:="3"', "3"),
-        ("replicas=1.10", "1.10"),
+        ("replicas=25%", "25%"),
+        ("new=1.10", "1.10"),
         ("debug=yes", True),
         ("new=true", True),
         ("new=no", "no"),
@@ -63,6 +64,12 @@ def test_a_value_arrives_with_the_type_that_is_meant(repo, argument, wanted):
     repo.edit("set", "api", f"values.{argument}", "--on", "staging")
     found = repo.gets("api")["staging"][argument.partition("=")[0].rstrip(":")]
     assert (found, type(found)) == (wanted, type(wanted))
+
+
+def test_labels_and_annotations_are_text(repo):
+    repo.edit("set", "api", 'values.podAnnotations["a.io/scrape"]=true', "values.labels.tier=1")
+    values = repo.gets("api")["staging"]
+    assert (values["podAnnotations"], values["labels"]) == ({"a.io/scrape": "true"}, {"tier": "1"})
 
 
 def test_settings_have_their_own_types(repo):
@@ -111,6 +118,35 @@ def test_a_lower_list_is_copied_with_its_references(repo):
 @pytest.mark.parametrize(
     ("args", "said"),
     [
+        (["values.hosts[0]=c"], "values.hosts differs between these clusters"),
+        (["values.ports[0]=2"], "values.ports differs between these clusters"),
+        (["values.hosts[0]=c", "--on", "staging"], "values.hosts is not a list yet"),
+        (["values.hosts.0=c", "--on", "staging"], "values.hosts is not a list yet"),
+    ],
+)
+def test_an_item_is_not_set_on_a_cluster_that_lacks_the_list(tmp_path, args, said):
+    text = "services: {api: {overrides: {eu: {values: {ports: [1]}}}}}"
+    repo = Repo(tmp_path, text)
+    edit(repo.spec, "  eu:\n", "  eu: {defaults: {values: {hosts: [a, b]}}}\n")
+    assert said in repo.refuses("set", "api", *args)
+
+
+def test_an_emptied_map_does_not_get_its_other_keys_back(tmp_path):
+    text = "services: {api: {values: {limits: {cpu: 1}}, overrides: {eu: {values: {limits: }}}}}"
+    said = Repo(tmp_path, text).refuses("set", "api", "values.limits.memory=1Gi", "--on", "eu")
+    assert "would also change values.limits.cpu" in said
+
+
+def test_a_digest_that_outranks_the_new_tag_gets_a_warning(repo):
+    assert "outranks" not in repo.edit("set", "api", "values.image.digest=sha256:aa").stderr
+    assert "digest outranks the new tag" in repo.edit("set", "api", "values.image.tag=2").stderr
+    both = "values.image.tag=3", "values.image.digest=sha256:bb"
+    assert "outranks" not in repo.edit("set", "api", *both).stderr
+
+
+@pytest.mark.parametrize(
+    ("args", "said"),
+    [
         (["apu", "values.a=1"], "did you mean api?"),
         (["api", "values.a=1", "--on", "prodution"], "did you mean production?"),
         (["api", "values.a=1", "--on", ""], "--on is empty"),
@@ -121,6 +157,9 @@ def test_a_lower_list_is_copied_with_its_references(repo):
         (["api", "chart.verison=1"], "did you mean version?"),
         (["api", "values.a=1", "values.a.b=2"], "given twice"),
         (["api", "values.image=x"], "values.image is a map"),
+        (["api", "values.replicas=2.0"], "write values.replicas:=2 for that"),
+        (["api", "values.image.tag="], "values.image.tag is empty"),
+        (["api", "values.image.tag=1.1\r"], "white space"),
         (["api", "values.id.x=1"], "values.id is text"),
         (["api", "values.hosts[2]=c"], "no item 2"),
         (["api", "values.other[0]=c"], "not a list yet"),
@@ -214,6 +253,34 @@ def test_a_values_file_is_edited_only_if_it_serves_nobody_else(tmp_path):
         {"a": 2, "b": 2},
         {"a": 1},
     )
+
+
+def test_a_values_file_that_is_linked_to_is_left_alone(tmp_path):
+    write(tmp_path, {"api/staging.yaml": "b: 1\n"})
+    (tmp_path / "api/prod-eu.yaml").symlink_to("staging.yaml")
+    repo = Repo(tmp_path, FILES, {"common.yaml": "a: 1\n"})
+    repo.edit("set", "api", "values.b=2", "--on", "eu")
+    assert list(repo.diff) == ["gitopsmith.yaml"]
+    assert [each.get("b") for each in repo.gets("api").values()] == [1, 2, None]
+
+
+def test_a_file_that_is_linked_to_changes_for_all_if_all_are_meant(tmp_path):
+    text = "services: {api: {only: [production], valuesFiles: [<< cluster.name >>.yaml]}}"
+    (tmp_path / "prod-us.yaml").symlink_to("prod-eu.yaml")
+    repo = Repo(tmp_path, text, {"prod-eu.yaml": "b: 1\n"})
+    repo.edit("set", "api", "values.b=2")
+    assert (tmp_path / "prod-us.yaml").read_text() == "b: 2\n"
+
+
+@pytest.mark.parametrize(
+    "web", ["{valuesFiles: [app/values.yaml], values: {a: 5}}", "{chart: {path: app}}"]
+)
+def test_a_file_of_which_others_use_any_part_is_left_alone(tmp_path, web):
+    chart = {"app/Chart.yaml": "{apiVersion: v2, name: app, version: 1.0.0}"}
+    text = f"services: {{api: {{valuesFiles: [app/values.yaml]}}, web: {web}}}"
+    repo = Repo(tmp_path, text, chart | {"app/values.yaml": "a: 1\nb: 1\n"})
+    repo.edit("set", "api", "values.a=2")
+    assert list(repo.diff) == ["gitopsmith.yaml"]
 
 
 def test_a_file_keeps_its_bytes_its_mode_and_its_symlink(tmp_path):

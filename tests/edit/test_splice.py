@@ -58,6 +58,8 @@ EDITS = [
     ),
     ("a:\n  b: 1  # c\n  d: 2\n", {"a.b": ABSENT}, "a:\n  d: 2\n"),
     ("a: {b: 1, d: 2}\n", {"a.d": ABSENT, "a.e": 3}, "a: {b: 1, e: 3}\n"),
+    ("a: {\n  b: 1,  # b\n  d: 2  # d\n}\n", {"a.b": ABSENT}, "a: {\n  d: 2  # d\n}\n"),
+    ("a: {\n  b: 1,  # b\n  d: 2  # d\n}\n", {"a.d": ABSENT}, "a: {\n  b: 1,  # b\n}\n"),
     ("a:\n  b: 1\n", {"a.b": ABSENT}, "a: {}\n"),
     ("a: x\n", {"a": "<< shared.a >>"}, "a: '\\<< shared.a >>'\n"),
     ("a: 1\n", {"on": "no", "<<": "x: #z"}, 'a: 1\n"on": "no"\n"<<": "x: #z"\n'),

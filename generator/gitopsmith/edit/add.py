@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from gitopsmith.edit.assignments import parse_all, setting_shape
 from gitopsmith.edit.draft import Draft
-from gitopsmith.edit.effects import check_meant, compare
 from gitopsmith.edit.fragments import EMPTY
 from gitopsmith.edit.patch import Patch, descend
+from gitopsmith.edit.proof import prove_new
 from gitopsmith.errors import Problems, error, some, suggest
+from gitopsmith.resolve.estate import Estate
 from gitopsmith.resources import TEMPLATES
 from gitopsmith.source import WorkTree, inside
 from gitopsmith.spec.format import SECTIONS
-from gitopsmith.spec.model import Entry, Spec
+from gitopsmith.spec.model import Entry
 from gitopsmith.spec.references import KeyPath
 from gitopsmith.views.users import usage
-from gitopsmith.yaml.read import read_document
+from gitopsmith.yaml.read import Node, read_document
 from gitopsmith.yaml.write import quoted
 
 _REPO_CHART = re.compile(r"(?P<repo>(https?|oci)://.+)/(?P<name>\w[\w.-]*)/?")
@@ -49,9 +49,7 @@ def add_cluster(
                 help = "lists do not merge: give the whole list, as KEY:='[a, b]'"
                 raise error(f"{path} is inside a list", help=help)
         entry.put(("shared", *path), assignment.data(known))
-    draft.patches[_home(spec, "clusters", spec.clusters)].put(("clusters", name), entry or EMPTY)
-    after = draft.resolve()
-    check_meant(compare(draft.before, after), {})
+    after = _add(draft, "clusters", name, entry)
     for path in (each.path for each in assignments):
         key = KeyPath(("shared", *path))
         is_new = not any(descend(each, path) for each in known)
@@ -72,17 +70,21 @@ def add_service(
     spec, assignments = draft.before.spec, parse_all(arguments)
     _check_name("services", name, spec.services)
     entry = Patch(only=list(only)) if only else Patch()
+    given, defaults = {each.path[0] for each in assignments}, None
     if chart is not None:
-        entry["chart"] = Patch(_chart(chart, version))
+        if "chart" in given:
+            raise error("the chart is given twice", help="keep --chart, or the chart.… settings")
+        entry["chart"] = _chart(chart, version)
     elif version is not None:
         raise error("--version needs --chart", help="for an image, give values.image.tag=…")
+    elif given.isdisjoint(["chart", "kustomize", "manifests"]):
+        entry["chart"], defaults = {"path": f"charts/{name}"}, _start_chart(draft, name)
+    known = [Node({"values": defaults}, defaults.file)] if defaults else []
     for assignment in assignments:
-        entry.put(assignment.path, assignment.data((), setting_shape(assignment.path)))
-    if entry.keys().isdisjoint(["chart", "kustomize", "manifests"]):
-        entry = _with_starter(draft, name, entry)
-    draft.patches[_home(spec, "services", spec.services)].put(("services", name), entry)
-    after = draft.resolve()
-    check_meant(compare(draft.before, after), {each: {name: ()} for each in spec.clusters})
+        entry.put(assignment.path, assignment.data((), known, setting_shape(assignment.path)))
+    if defaults:
+        _state_image(entry, defaults.plain()["image"])
+    after = _add(draft, "services", name, entry)
     clusters = (each.cluster.name for each in after.deployments_of(name))
     draft.summary = f"{name} goes to {some(clusters, 12) or 'no cluster yet'}"
 
@@ -94,10 +96,14 @@ def _check_name(section: str, name: str, taken: Mapping[str, Entry]) -> None:
         raise error(f"{name} is defined already", taken[name].place)
 
 
-def _home(spec: Spec, section: str, entries: Mapping[str, Entry]) -> str:
-    """The one file that holds all entries of this kind, or else the spec itself."""
-    files = {entry.place.file.name for entry in entries.values()}
-    return files.pop() if len(files) == 1 and section not in spec.node.data else spec.file_name
+def _add(draft: Draft, section: str, name: str, entry: Patch) -> Estate:
+    """It goes into the one file that holds all entries of its kind, or else the spec itself."""
+    spec = draft.before.spec
+    files = {each.place.file.name for each in getattr(spec, section).values()}
+    home = files.pop() if len(files) == 1 and section not in spec.node.data else spec.file_name
+    after = draft.try_out({home: Patch({section: Patch({name: entry or EMPTY})})})
+    prove_new(draft.before, after, name if section == "services" else "")
+    return after
 
 
 def _chart(reference: str, version: str | None) -> dict[str, str]:
@@ -120,7 +126,8 @@ def _chart(reference: str, version: str | None) -> dict[str, str]:
     return chart | {key: version}
 
 
-def _with_starter(draft: Draft, name: str, entry: Patch) -> Patch:
+def _start_chart(draft: Draft, name: str) -> Node:
+    """Add the starter chart to the draft. Returns its default values."""
     folder, starter = f"charts/{name}", WorkTree(TEMPLATES / "chart")
     if draft.source.kind(folder):
         raise error(f"{folder} exists already", help=f"to use it, add --chart {folder}")
@@ -128,14 +135,15 @@ def _with_starter(draft: Draft, name: str, entry: Patch) -> Patch:
     named = f"name: {quoted(name)}".encode()
     files["Chart.yaml"] = files["Chart.yaml"].replace(b"name: app", named)
     draft.files |= {f"{folder}/{path}": content for path, content in files.items()}
+    return read_document(files["values.yaml"], "values.yaml", Problems())
 
-    # The image stands in the spec, where `set` and `promote` find it.
-    sample = read_document(files["values.yaml"], "values.yaml", Problems()).plain()["image"]
-    image: Any = entry.setdefault("values", Patch())
-    image = image.setdefault("image", Patch()) if isinstance(image, dict) else None
-    if not isinstance(image, dict) or ("repository" in image) != bool({"tag", "digest"} & {*image}):
-        help = "give values.image.repository=… and values.image.tag=…, or neither"
-        raise error("the starter chart's image needs a repository and a tag", help=help)
-    if "repository" not in image:
+
+def _state_image(entry: Patch, sample: Mapping[str, str]) -> None:
+    """The starter's image stands in the spec, where `set` and `promote` find it."""
+    values = entry.setdefault("values", Patch())
+    image = values.setdefault("image", Patch()) if isinstance(values, dict) else None
+    if image == {}:
         image.update(repository=sample["repository"], tag=sample["tag"])
-    return Patch(chart={"path": folder}, **entry)
+    if not (isinstance(image, dict) and "repository" in image and image.keys() & {"tag", "digest"}):
+        help = "give values.image.repository=… and values.image.tag=…, or nothing of values.image"
+        raise error("the starter chart's image needs a repository and a tag", help=help)

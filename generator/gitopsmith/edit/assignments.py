@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -19,6 +19,10 @@ from gitopsmith.yaml.read import read_document
 from gitopsmith.yaml.scalars import loses_spelling, meaning
 
 _ASSIGNMENT = re.compile(r"""((?:"(?:[^"\\]|\\.)*"|'[^']*'|[^="'])+?)(:?)=(.*)""", re.DOTALL)
+# Kubernetes takes only text in these.
+_TEXT_MAP = re.compile(r"annotations|labels|nodeSelector|\w+(Annotations|Labels)")
+
+Roots = Sequence[Any]  # Nodes or Values, in which a key may have a value now
 
 
 @dataclass(frozen=True)
@@ -37,28 +41,44 @@ class Assignment:
             raise error("an argument's encoding is not UTF-8")
         return cls(found[1], parse_path(found[1]), found[3], bool(found[2]))
 
-    def data(self, roots: Iterable[Any], shape: Shape | None = None) -> Any:
-        """`roots` are Nodes or Values in which the key may have a value now, whose type counts."""
-        roots = list(roots)
-        self._check_parents(roots)
+    def data(self, here: Roots, elsewhere: Roots = (), shape: Shape | None = None) -> Any:
+        """The key keeps the type that it has `here`. If it is new there, `elsewhere` counts."""
+        self._check_parents(here, elsewhere)
         if self.is_yaml:
             return self._yaml(as_text=isinstance(shape, Text))
-        now = [found.data for root in roots if (found := descend(root, self.path))]
-        if whole := next((each for each in now if each and isinstance(each, dict | list)), None):
-            help = f"name a key inside it, or replace it whole with {self.key}:=YAML"
-            raise error(f"{self.key} is {describe(whole)}", help=help)
-        bare = meaning(self.text)
+        now = _data_at(here, self.path) or _data_at(elsewhere, self.path)
+        for each in now:
+            if isinstance(each, dict | list):
+                help = f"name a key or an item in it, or give all of it as {self.key}:=YAML"
+                raise error(f"{self.key} is {describe(each)}", help=help)
         if isinstance(shape, Flag | Count):
-            return bare if self.text else ""
-        parents = (descend(root, self.path[:-1]) for root in roots)
-        if isinstance(shape, Text) or is_image_version(self.path, parents):
+            return meaning(self.text) if self.text else ""
+        parents = (descend(root, self.path[:-1]) for root in (*here, *elsewhere))
+        if is_image_version(self.path, parents):
+            return self._image_version()
+        if isinstance(shape, Text) or _TEXT_MAP.fullmatch("".join(self.path[-2:-1])):
             return self.text
-        if not self.text or any(isinstance(each, str) for each in now):
+        return self._like(now)
+
+    def _image_version(self) -> str:
+        """What a pipeline's unset variable, or a file with CRLF, makes of a tag is no tag."""
+        if re.search(r"\s", self.text):
+            raise error(f"{self.key} cannot be {self.text!r}", help="leave out the white space")
+        if not self.text and self.path[-1].lower().endswith("tag"):
+            raise error(f"{self.key} is empty", help=f"""if it should be, write {self.key}:='""'""")
+        return self.text
+
+    def _like(self, now: list[Any]) -> Any:
+        bare, types = meaning(self.text), set(map(type, now))
+        if not self.text or str in types or (isinstance(bare, float) and not math.isfinite(bare)):
             return self.text
-        if isinstance(bare, bool) and any(isinstance(each, bool) for each in now):
+        if not loses_spelling(self.text, bare) or (isinstance(bare, bool) and bool in types):
             return bare
-        is_finite = not isinstance(bare, float) or math.isfinite(bare)
-        return bare if is_finite and not loses_spelling(self.text, bare) else self.text
+        if types & {int, float} and not isinstance(bare, bool):
+            message = f"{self.key} is a number, and as one {self.text} would turn into {bare}"
+            help = f"""write {self.key}:={bare} for that, or {self.key}:='"{self.text}"' for text"""
+            raise error(message, help=help)
+        return self.text
 
     def _yaml(self, as_text: bool) -> Any:
         problems = Problems()
@@ -72,17 +92,24 @@ class Assignment:
             return None
         return node.text if as_text and node.text else node.plain()
 
-    def _check_parents(self, roots: list[Any]) -> None:
+    def _check_parents(self, here: Roots, elsewhere: Roots) -> None:
         for depth, step in enumerate(self.path):
             parent = KeyPath(self.path[:depth])
-            now = [found.data for root in roots if (found := descend(root, parent))]
-            if f"[{step}]" in self.key and not any(isinstance(each, list) for each in now):
+            now = _data_at(here, parent)
+            is_index = step.isdecimal() and (
+                f"[{step}]" in self.key or list in map(type, _data_at(elsewhere, parent))
+            )
+            if is_index and list not in map(type, now):
                 help = f"give the whole list: {parent}:='[a, b]'"
                 raise error(f"{parent} is not a list yet", help=help)
             for each in now:
                 if each not in (None, "") and not isinstance(each, dict | list):
                     help = f"replace it whole with {parent}:='{{{step}: …}}'"
                     raise error(f"{parent} is {describe(each)}, not a map", help=help)
+
+
+def _data_at(roots: Roots, path: KeyPath) -> list[Any]:
+    return [found.data for root in roots if (found := descend(root, path))]
 
 
 def parse_all(arguments: Sequence[str]) -> list[Assignment]:
@@ -101,9 +128,7 @@ def setting_shape(path: KeyPath) -> Shape | None:
         if isinstance(shape, Record) and step not in shape.fields:
             help = suggest(step, shape.fields)
             if not depth and step in ("only", "except", "overrides"):
-                help = (
-                    "to choose clusters, use `set --on` or `add service --only`, or edit the spec"
-                )
+                help = "to choose clusters, use `set --on` or `add service --only`"
             elif not depth and (len(path) > 1 or not nearest(step, shape.fields)):
                 help = f"for a Helm value, write {KeyPath(('values', *path))}"
             raise error(f"{KeyPath(path[: depth + 1])} is not a setting", help=help)

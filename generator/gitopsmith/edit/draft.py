@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import shutil
-from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -18,33 +17,52 @@ from gitopsmith.resolve.estate import Estate
 from gitopsmith.source import Memory, WorkTree
 
 
+class _Snapshot(WorkTree):
+    """Each file stays as it was first read, so that an edit is made and proved on one state."""
+
+    def __init__(self, root: Path) -> None:
+        super().__init__(root)
+        self._contents: dict[str, bytes] = {}
+
+    def _read(self, path: str, most: int) -> bytes:
+        if path not in self._contents:
+            self._contents[path] = super()._read(path, most)
+        return self._contents[path]
+
+    def is_stale(self) -> bool:
+        now = WorkTree(self.root)
+        return any(now.read(path) != content for path, content in self._contents.items())
+
+
+class _Edited(Memory):
+    """A file that is edited changes under each name that a symlink gives it."""
+
+    def _read(self, path: str, most: int) -> bytes:
+        return super()._read(self._real(path), most)
+
+
 @dataclass
 class Draft:
     source: WorkTree
     file_name: str
     engine: str | None
     before: Estate
-    patches: dict[str, Patch] = field(default_factory=lambda: defaultdict(Patch))
     files: dict[str, bytes] = field(default_factory=dict)
     moves: list[Move] = field(default_factory=list)
     summary: str = ""
     warnings: Problems = field(default_factory=Problems)
-    _originals: dict[str, bytes] = field(default_factory=dict)
 
-    def resolve(self) -> Estate:
-        """Splice the patches in, and see what the result means."""
-        for name, patch in self.patches.items():
-            original = self._originals[name] = self.source.read(name)
+    def try_out(self, patches: Mapping[str, Patch]) -> Estate:
+        """Splice the patches into their files, and see what the result means."""
+        for name, patch in patches.items():
+            original = self.source.read(name)
             if (content := splice(original, name, patch)) != original:
-                self.files[name] = content
+                self.files[self.source.real(name)] = content
         return pipeline.resolve(self.result, self.file_name, Problems(), self.engine)
 
     @property
     def result(self) -> Memory:
-        return Memory(self.files, self.source)
-
-    def is_stale(self) -> bool:
-        return any(self.source.read(name) != was for name, was in self._originals.items())
+        return _Edited(self.files, self.source)
 
     def write(self) -> None:
         """Each file is whole or untouched, and keeps its mode."""
@@ -73,13 +91,13 @@ def apply(
 ) -> tuple[Draft, Change]:
     """Make an edit and regenerate, or raise and write nothing."""
     while True:
-        source = WorkTree(spec.parent)
+        source = _Snapshot(spec.parent)
         before = pipeline.resolve(source, spec.name, Problems(), engine)
         draft = Draft(source, spec.name, engine, before)
         try:
             edit(draft)
             with pipeline.prepare(draft.result, spec.name, root, draft.warnings, engine) as change:
-                if draft.is_stale():
+                if source.is_stale():
                     continue  # another run got there first, and its edit must not be lost
                 if refusals := change.refusals(force, allow_removal):
                     raise GitopsmithError(*refusals)
@@ -87,8 +105,9 @@ def apply(
                 change.apply()
                 return draft, change
         except GitopsmithError as failure:
-            if not draft.files:
+            if not draft.files or not any(
+                each.place and each.place.line for each in failure.problems
+            ):
                 raise
-            note = Problem("the edit is refused; any line quoted above is as it would have been")
-            quotes = any(each.place and each.place.line for each in failure.problems)
-            raise GitopsmithError(*failure.problems, *[note] * quotes) from None
+            note = Problem("nothing was written: lines are quoted as the edit would leave them")
+            raise GitopsmithError(*failure.problems, note) from None

@@ -1,27 +1,17 @@
-"""All that an edit changes on any cluster, and whether it was meant to."""
+"""All that an edit changes on any cluster."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from gitopsmith.edit.keys import plain, whole
 from gitopsmith.edit.patch import descend
-from gitopsmith.errors import Problems
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.resolve.leaks import holds_secret
 from gitopsmith.resolve.value import Layer, Value
 from gitopsmith.spec.references import KeyPath
 from gitopsmith.views.diff import Field, Fields
-from gitopsmith.yaml.read import Node
-
-# By cluster, the services that an edit is for, with the nodes that it has written for each.
-Meant = Mapping[str, Mapping[str, Collection[Node]]]
-
-_OTHER_SERVICE = re.compile(r"""(?:<<|[(,]) *services(?:\.|\[ *["'])([\w-]+)""")
-
 
 Effects = dict[tuple[str, str], list[Field]]  # by service and cluster
 
@@ -54,37 +44,6 @@ def compare(before: Estate, after: Estate) -> Effects:
             if found:
                 effects[name, cluster] = found
     return effects
-
-
-def check_meant(effects: Effects, meant: Meant) -> None:
-    """A service may change where the edit is for it, or by referring to one that it is for."""
-    problems = Problems()
-    for (service, cluster), fields in effects.items():
-        edited = meant.get(cluster, {})
-        for _, old, new in fields:
-            value = new or old
-            assert value
-            is_own = service in edited and (
-                value.node in edited[service]
-                or not any(value.node in nodes for nodes in edited.values())
-            )
-            if not is_own and not any(_refers_to(each, edited) for each in (old, new) if each):
-                message = "this edit would also change what others get, since they share this text"
-                help = "give them a copy in place of their alias or merge key, or edit it by hand"
-                problems.error(message, value.place, help, service=service, cluster=cluster)
-    problems.raise_errors()
-
-
-def _refers_to(value: Value, services: Collection[str]) -> bool:
-    pending, seen = [value], {value}
-    while pending:
-        each = pending.pop()
-        if any(name in services for name in _OTHER_SERVICE.findall(each.node.text)):
-            return True
-        unseen = {source for _, leaf in each.leaves() for source in (leaf, *leaf.sources)} - seen
-        pending += unseen
-        seen |= unseen
-    return False
 
 
 def moves(effects: Effects, after: Estate) -> list[Move]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from gitopsmith.edit.patch import child
 
@@ -12,6 +12,18 @@ _IMAGE = re.compile(r"(.*[_.-])?images?|.*Images?")
 _VERSION_KEY = re.compile(r".*image[_-]?(tag|digest)", re.IGNORECASE)
 _REFERENCE = re.compile(r"([\w.-]++(?::[0-9]+(?=/))?[\w./-]*+)((?::\w[\w.+-]*)?(?:@\w+:\w+)?)")
 _NAMING_KEYS = ("repository", "registry", "image")
+
+
+class Image(NamedTuple):
+    """`acme/api:1.2` is `acme/api` and `:1.2`."""
+
+    name: str
+    version: str
+
+    @property
+    def short_name(self) -> str:
+        """Without the registry and the folders, which may be each environment's own."""
+        return self.name.rpartition("/")[2]
 
 
 def is_image_version(path: Sequence[str], parents: Iterable[Any]) -> bool:
@@ -28,8 +40,8 @@ def names_an_image(parent: Any) -> bool:
     return any(each and isinstance(each.data, str) for each in found)
 
 
-def split_image(path: Sequence[str], data: Any) -> tuple[str, str] | None:
-    """`image: acme/api:1.2` as `acme/api` and `:1.2`."""
+def split_image(path: Sequence[str], data: Any) -> Image | None:
+    """None unless the key names an image, and the data is a whole reference to one."""
     is_image = _IMAGE.fullmatch(path[-1]) or path[-2:-1] == ("images",)
     found = is_image and isinstance(data, str) and _REFERENCE.fullmatch(data)
-    return (found[1], found[2]) if found else None
+    return Image(found[1], found[2]) if found else None

@@ -9,70 +9,66 @@ from gitopsmith.edit.assignments import setting_shape
 from gitopsmith.edit.draft import Draft
 from gitopsmith.edit.fragments import SpecText
 from gitopsmith.edit.images import split_image
-from gitopsmith.edit.keys import plain, value_at
+from gitopsmith.edit.keys import holds, plain, value_at
 from gitopsmith.edit.patch import ABSENT
-from gitopsmith.edit.settle import Wish, members, outranks, service_named, settle
+from gitopsmith.edit.placement import place
+from gitopsmith.edit.proof import prove, services_named_by
 from gitopsmith.edit.versions import Comparison, Versions, fingerprint
+from gitopsmith.edit.wish import (
+    Wish,
+    deployed,
+    members,
+    nearest_value,
+    override_above,
+    service_named,
+)
 from gitopsmith.errors import Problems, error
-from gitopsmith.resolve.estate import Deployment
+from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.value import Value
 from gitopsmith.spec.references import KeyPath, has_reference, parse_path
 
+Wanted = dict[Deployment, Versions]
+
 
 def promote(draft: Draft, name: str | None, origin: str, goal: str, keys: Sequence[str]) -> None:
+    wanted = _wanted(draft, name, origin, goal, [parse_path(key) for key in keys])
+    wishes = [wish for service in wanted for wish in _wishes(service, goal)]
+    # What follows another version, by an alias or a reference, needs no line of its own.
+    leaders = _leaders(draft.before, wishes)
+    after = place(draft, [wish for wish in wishes if wish in leaders])
+    if behind := {wish for wish in wishes if wish not in leaders and wish.missed(after)}:
+        after = place(draft, [wish for wish in wishes if wish in leaders or wish in behind])
+    prove(draft, wishes, after)
+    for service in wanted:
+        _check_result(service, after, origin, draft.warnings)
+
+
+def _wanted(
+    draft: Draft, name: str | None, origin: str, goal: str, keys: list[KeyPath]
+) -> list[Wanted]:
+    """For each service that is on both sides."""
     estate, spec = draft.before, draft.before.spec
     if not origin or not goal:
         raise error("--from or --to is empty", help="name a group or a cluster")
     sources, targets = members(spec, origin), members(spec, goal)
     if both := [cluster for cluster in sources if cluster in targets]:
         raise error(f"{both[0]} is on both sides", help="--from and --to cannot share a cluster")
-    paths = [parse_path(key) for key in keys]
-    for path in paths:
+    for path in keys:
         setting_shape(path)
-    wishes: list[Wish] = []
+    wanted: list[Wanted] = []
     promoted: list[Deployment] = []
     for service in spec.services.values() if name is None else [service_named(spec, name)]:
-        deployed = {each.cluster.name: each for each in estate.deployments_of(service.name)}
-        models = [deployed[cluster] for cluster in sources if cluster in deployed]
-        copies = [deployed[cluster] for cluster in targets if cluster in deployed]
+        models, copies = deployed(estate, service, sources), deployed(estate, service, targets)
         if models and copies:
             promoted += models
-            wishes += _wishes(models, copies, goal, paths, draft.warnings)
+            distinct = list({fingerprint(each, keys): each for each in models}.values())
+            wanted.append({each: _agreed(distinct, each, keys, draft.warnings) for each in copies})
     if not promoted:
         raise error(f"{f'{name} is not' if name else 'no service is'} on both {origin} and {goal}")
-    for path in paths:
+    for path in keys:
         if not any(value_at(each, path) for each in promoted):
             raise error(f"{path} is not set on {origin}", help="`gitopsmith show` lists the keys")
-    settle(draft, wishes)
-
-
-def _wishes(
-    models: list[Deployment],
-    copies: list[Deployment],
-    goal: str,
-    keys: list[KeyPath],
-    warnings: Problems,
-) -> Iterator[Wish]:
-    distinct = list({fingerprint(each, keys): each for each in models}.values())
-    wanted = {each: _agreed(distinct, each, keys, warnings) for each in copies}
-    for path in dict.fromkeys(path for versions in wanted.values() for path in versions):
-        now = {each: value_at(each, path) for each in copies}
-        new = {each: wanted[each].get(path, plain(now[each])) for each in copies}
-        spelling = {each: _with_references(now[each], path, new[each]) for each in copies}
-        # One line serves a whole group, if it is right for each cluster that it reaches.
-        reached = {each for each in copies if not outranks(now[each], each, goal)}
-        agree = len({repr(spelling[each] or new[each]) for each in reached}) == 1
-        batches: dict[tuple[str, str], list[Deployment]] = {}
-        for each in copies:
-            if repr(new[each]) == repr(plain(now[each])):
-                continue
-            layer = goal if agree and each in reached else each.cluster.name
-            if new[each] is ABSENT:
-                layer = outranks(now[each], each, "") or layer
-            batches.setdefault((layer, repr(new[each])), []).append(each)
-        for (layer, _), (first, *rest) in batches.items():
-            clusters = [each.cluster.name for each in (first, *rest)]
-            yield Wish(first.service, layer, clusters, path, new[first], spelling[first])
+    return wanted
 
 
 def _agreed(
@@ -90,11 +86,56 @@ def _agreed(
     return first
 
 
+def _wishes(wanted: Wanted, goal: str) -> Iterator[Wish]:
+    """Data is compared by its repr, for which 1 is not true."""
+    for path in dict.fromkeys(path for versions in wanted.values() for path in versions):
+        now = {each: value_at(each, path) for each in wanted}
+        new = {each: wanted[each].get(path, plain(now[each])) for each in wanted}
+        spelling = {each: _with_references(now[each], path, new[each]) for each in wanted}
+        # One line serves a whole group, if it is right for each cluster that it reaches.
+        reached = {each for each in wanted if not override_above(each, path, goal)}
+        agree = len({repr(spelling[each] or new[each]) for each in reached}) == 1
+        batches: dict[tuple[str, str], list[Deployment]] = {}
+        for each in wanted:
+            if repr(new[each]) == repr(plain(now[each])):
+                continue
+            layer = goal if agree and each in reached else each.cluster.name
+            if new[each] is ABSENT:
+                layer = override_above(each, path, goal) or goal  # where the key stands
+            batches.setdefault((layer, repr(new[each])), []).append(each)
+        for (layer, _), (first, *rest) in batches.items():
+            clusters = [each.cluster.name for each in (first, *rest)]
+            yield Wish(first.service, layer, clusters, path, new[first], spelling[first])
+
+
 def _with_references(now: Value | None, path: KeyPath, new: Any) -> str | None:
     """`<< shared.registry >>/api:1.2` keeps its reference when only its tag moves."""
     old_image, new_image = split_image(path, plain(now)), split_image(path, new)
     if not (now and old_image and new_image and has_reference(now.node.text)):
         return None
-    head = now.node.text.removesuffix(old_image[1])
-    is_split = old_image[0] == new_image[0] and head != now.node.text
-    return SpecText(head + new_image[1]) if is_split else None
+    head = now.node.text.removesuffix(old_image.version)
+    is_split = old_image.name == new_image.name and head != now.node.text
+    return SpecText(head + new_image.version) if is_split else None
+
+
+def _leaders(estate: Estate, wishes: list[Wish]) -> set[Wish]:
+    """Of those that share a node, the first. None that refers to a service."""
+    by_node = {}
+    for wish in reversed(wishes):
+        value = nearest_value(wish.deployments(estate)[0], wish.path)
+        if not services_named_by(value):
+            by_node[value.node] = wish
+    return set(by_node.values())
+
+
+def _check_result(wanted: Wanted, after: Estate, origin: str, warnings: Problems) -> None:
+    for copy, versions in wanted.items():
+        result = after.clusters[copy.cluster.name].get(copy.service.name)
+        for path, data in versions.items():
+            old, new = nearest_value(copy, path), value_at(result, path)
+            if result and not holds(new, data):
+                message = f"{path} of {copy.service.name} would follow this, and leave {origin}"
+                raise error(message, (new or old).place, "give it a value of its own first")
+            if old.sources and new and not new.sources:
+                help = "it has a value of its own now"
+                warnings.warn(f"{path} no longer follows this", old.place, help, **copy.on)

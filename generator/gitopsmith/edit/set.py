@@ -6,26 +6,41 @@ from collections.abc import Sequence
 
 from gitopsmith.edit.assignments import parse_all, setting_shape
 from gitopsmith.edit.draft import Draft
+from gitopsmith.edit.images import is_image_version
 from gitopsmith.edit.keys import value_at, whole
-from gitopsmith.edit.settle import Wish, members, service_named, settle
-from gitopsmith.errors import error
+from gitopsmith.edit.placement import place
+from gitopsmith.edit.proof import prove
+from gitopsmith.edit.wish import Wish, deployed, members, service_named
+from gitopsmith.errors import Problems, error
+from gitopsmith.resolve.estate import Estate
 
 
 def set_values(draft: Draft, name: str, arguments: Sequence[str], on: Sequence[str]) -> None:
     estate = draft.before
     service, assignments = service_named(estate.spec, name), parse_all(arguments)
-    everywhere, wishes = estate.deployments_of(name), []
     if "" in on:
         raise error("--on is empty", help="name a group or a cluster, or leave it out")
+    everywhere, wishes = list(map(whole, estate.deployments_of(name))), []
     for layer in dict.fromkeys(on or [""]):
         clusters = members(estate.spec, layer)
-        if layer and not clusters:
-            raise error(f"no cluster is in the group {layer}", estate.spec.groups[layer].place)
-        here = [estate.clusters[each][name] for each in clusters if name in estate.clusters[each]]
+        here = list(map(whole, deployed(estate, service, clusters)))
         for assignment in assignments:
-            path = assignment.path
-            # A key that is new here takes the type that it has on other clusters.
-            known = here if any(value_at(each, path) for each in here) else everywhere
-            data = assignment.data(map(whole, known), setting_shape(path))
-            wishes.append(Wish(service, layer, clusters, path, data))
-    settle(draft, wishes)
+            data = assignment.data(here, everywhere, setting_shape(assignment.path))
+            wishes.append(Wish(service, layer, clusters, assignment.path, data))
+    after = place(draft, wishes)
+    prove(draft, wishes, after)
+    for wish in wishes:
+        _warn_of_digest(wish, wishes, after, draft.warnings)
+
+
+def _warn_of_digest(wish: Wish, wishes: list[Wish], after: Estate, warnings: Problems) -> None:
+    """With a new tag and the old digest, the old image goes on running."""
+    *parent, key = wish.path
+    digest_path = (*parent, key.replace("tag", "digest").replace("Tag", "Digest"))
+    if any(each.path == digest_path for each in wishes):
+        return
+    for deployment in wish.reached(after):
+        digest = value_at(deployment, digest_path)
+        if digest and digest.data and is_image_version(wish.path, [value_at(deployment, parent)]):
+            message, help = "this digest outranks the new tag", "set it too, or make it empty"
+            warnings.warn(message, digest.place, help, **deployment.on)

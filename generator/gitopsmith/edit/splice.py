@@ -81,9 +81,10 @@ class _Splicer:
                 gone.append(index)
             else:
                 self._change(key, value, node.data[key.text], new, in_flow)
+        added = _inherited(node, rest, in_flow)
         for index in gone:
-            self._remove(span, index, gone)
-        if added := _inherited(node, rest, in_flow):
+            self._remove(span, index, gone, is_growing=bool(added))
+        if added:
             self._append(span, added, follows=len(gone) < len(span.entries))
 
     def _retext(self, key: Span | None, span: Span, node: Node, text: str, in_flow: bool) -> None:
@@ -130,12 +131,17 @@ class _Splicer:
             self._cut(end, end, "\n")
         self._add_lines(end, key.column, entries)
 
-    def _remove(self, span: Span, index: int, gone: list[int]) -> None:
+    def _remove(self, span: Span, index: int, gone: list[int], is_growing: bool) -> None:
         entries = span.entries
         key, value = entries[index]
         is_followed = any(later not in gone for later in range(index + 1, len(entries)))
         line_start = self._text.rfind("\n", 0, key.start)
-        if not span.style and line_start >= 0 and self._text[line_start : key.start].isspace():
+        has_own_lines = line_start >= 0 and self._text[line_start : key.start].isspace()
+        if span.style:
+            comma = "," if is_followed else ",?"
+            ends_line = self._match(rf"({comma}[ \t]*[#\r\n])?", value.end)[0]
+            has_own_lines = has_own_lines and bool(ends_line) and (is_followed or not is_growing)
+        if has_own_lines:
             self._cut(line_start + 1 - len(self._newline), self._entry_end(key, value.end), "")
         elif is_followed:
             self._cut(key.start, entries[index + 1][0].start, "")

@@ -7,7 +7,7 @@ from typing import Any
 
 from gitopsmith.edit.images import is_image_version, names_an_image, split_image
 from gitopsmith.edit.keys import plain, value_at
-from gitopsmith.edit.patch import child, descend
+from gitopsmith.edit.patch import ABSENT, child, descend
 from gitopsmith.errors import Problems, error
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.resolve.plan import chart_form
@@ -59,20 +59,20 @@ class Comparison:
             elif ours:
                 self._found[at] = ours.plain()
             elif theirs and theirs.data and (child(new, "tag") or child(new, "digest")):
-                self._found[at] = plain(None)  # an old digest would outrank the new tag
+                self._found[at] = ABSENT  # an old digest would outrank the new tag
             elif theirs and theirs.data:
                 self._leave(at, theirs, f"{self._origin} does not set it")
 
     def _image_reference(self, new: Value | None, old: Value | None, path: KeyPath) -> None:
         ours, theirs = split_image(path, plain(new)), split_image(path, plain(old))
-        if not (new and old and ours and theirs) or ours[1] == theirs[1]:
+        if not (new and old and ours and theirs) or ours.version == theirs.version:
             return
-        if ours[0].rpartition("/")[2] != theirs[0].rpartition("/")[2]:
+        if ours.short_name != theirs.short_name:
             self._leave(path, old, f"{self._origin} runs another image")
-        elif self._origin in ours[1] and self._is_of_its_cluster(new):
+        elif self._origin in ours.version and self._is_of_its_cluster(new):
             self._leave(path, new, f"it is made from the name or labels of {self._origin}")
         else:
-            self._found[path] = theirs[0] + ours[1]
+            self._found[path] = theirs.name + ours.version
 
     def _whole(self, new: Value | None, old: Value | None, path: KeyPath) -> None:
         if new and old and isinstance(new.data, dict) and isinstance(old.data, dict):
@@ -101,10 +101,10 @@ def fingerprint(model: Deployment, keys: Sequence[KeyPath]) -> str:
     pins = [chart, *(plain(value_at(model, path)) for path in keys)]
     for path, leaf in model.values.leaves():
         if path and path[-1].lower().endswith(("tag", "digest")):
-            parent = descend(model.values, path[:-1])
-            pins += [(path, leaf.data)] * is_image_version(path, [parent])
+            if is_image_version(path, [descend(model.values, path[:-1])]):
+                pins.append((path, leaf.data))
         elif path and (image := split_image(path, leaf.data)):
-            pins.append((path, image[0].rpartition("/")[2], image[1]))
+            pins.append((path, image.short_name, image.version))
     return repr(pins)
 
 

@@ -1,0 +1,147 @@
+"""Prove that new values arrive, and that nothing changes with them that should not."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from gitopsmith.edit.draft import Draft
+from gitopsmith.edit.effects import Effects, compare, moves
+from gitopsmith.edit.keys import value_at
+from gitopsmith.edit.patch import ABSENT
+from gitopsmith.edit.wish import Wish, nearest_value, override_above
+from gitopsmith.errors import Problems
+from gitopsmith.resolve.estate import Estate
+from gitopsmith.resolve.value import Value
+from gitopsmith.spec.references import KeyPath
+from gitopsmith.views.diff import Field
+from gitopsmith.yaml.read import Node
+
+# Every layer's files count, so no layer hides another's.
+_FILE_LISTS = ("valuesFiles", "manifests", "manifestsBefore")
+_SERVICE_REFERENCE = re.compile(r"""(?:<<|[(,]) *services(?:\.|\[ *["'])([\w-]+)""")
+
+
+@dataclass
+class _Asked:
+    """The keys of one deployment that an edit is for, and their nodes before and after it."""
+
+    paths: list[KeyPath] = field(default_factory=list)
+    nodes: set[Node] = field(default_factory=set)
+
+    def covers(self, path: KeyPath, value: Value) -> bool:
+        """The service's own aliases follow, as its author has meant them to."""
+        return value.node in self.nodes or any(_may_change(each, path) for each in self.paths)
+
+
+def _may_change(asked: KeyPath, path: KeyPath) -> bool:
+    if asked[0] == "values":
+        return path[: len(asked)] == asked[: len(path)]
+    # Any other setting, such as a namespace or a values file, may show anywhere.
+    return path[0] == "chart" or asked[0] != "chart"
+
+
+def prove(draft: Draft, wishes: Sequence[Wish], after: Estate) -> None:
+    problems = Problems()
+    for wish in wishes:
+        _check_arrival(wish, after, problems, draft.warnings)
+    problems.raise_errors()
+    effects = compare(draft.before, after)
+    _check_side_effects(effects, _asked(wishes, draft.before, after), problems)
+    problems.raise_errors()
+    draft.moves = moves(effects, after)
+
+
+def prove_new(before: Estate, after: Estate, service: str) -> None:
+    """A new cluster changes nothing that is there. A new service, only what refers to it."""
+    problems, everything = Problems(), _Asked([KeyPath(["enabled"])])
+    asked = {cluster: {service: everything} for cluster in before.clusters}
+    _check_side_effects(compare(before, after), asked, problems)
+    problems.raise_errors()
+
+
+def _check_arrival(wish: Wish, after: Estate, problems: Problems, warnings: Problems) -> None:
+    deployments = wish.deployments(after)
+    switches_off = wish.path == ("enabled",) and wish.data is False
+    if not deployments and not switches_off and wish.clusters:
+        where = f"on {wish.layer}" if wish.layer else "anywhere"
+        help = "see its `only`, `except` and `enabled`"
+        problems.error(f"{wish.service.name} is not deployed {where}", wish.service.place, help)
+    if wish.path[0] in _FILE_LISTS:
+        return
+    missed = wish.missed(after)
+    reaches_some = len(missed) < len(wish.clusters if switches_off else deployments)
+    # Without --on, the service's own value is meant, and an override is there to differ from it.
+    tell = warnings.warn if reaches_some and not wish.layer else problems.error
+    for deployment in missed:
+        place, on = nearest_value(deployment, wish.path).place, deployment.on
+        if above := override_above(deployment, wish.path, wish.layer):
+            help = f"to change it there too, add --on {above}"
+            tell(f"{above} overrides {wish.path}", place, help, **on)
+        elif wish.data is ABSENT:
+            help = f"run `gitopsmith set {wish.service.name} {wish.path}:=null --on {wish.layer}`"
+            problems.error(f"{wish.path} must go, but others use this line", place, help, **on)
+        else:
+            help = "make the change by hand"
+            problems.error(f"the new {wish.path} would not arrive", place, help, **on)
+
+
+def _asked(wishes: Sequence[Wish], before: Estate, after: Estate) -> dict[str, dict[str, _Asked]]:
+    """By cluster and service."""
+    found: dict[str, dict[str, _Asked]] = defaultdict(dict)
+    for wish in wishes:
+        for cluster in wish.clusters:
+            asked = found[cluster].setdefault(wish.service.name, _Asked())
+            asked.paths.append(wish.path)
+            for estate in (before, after):
+                if value := value_at(estate.clusters[cluster].get(wish.service.name), wish.path):
+                    asked.nodes.update(leaf.node for _, leaf in value.leaves())
+    return found
+
+
+def _check_side_effects(
+    effects: Effects, asked: dict[str, dict[str, _Asked]], problems: Problems
+) -> None:
+    """A value may change if the edit is for it, or if it refers to a service that it is for."""
+    for (service, cluster), fields in effects.items():
+        own, on = asked[cluster].get(service, _Asked()), {"service": service, "cluster": cluster}
+        for path, sides in _changed_leaves(fields):
+            if any(own.covers(path, each) or _follows(each, asked[cluster]) for each in sides):
+                continue
+            value = sides[-1]
+            if own.paths and not any(value.node in each.nodes for each in asked[cluster].values()):
+                help = "make the change by hand"
+                problems.error(f"this edit would also change {path}", value.place, help, **on)
+            else:
+                message = "this edit would also change what others get, since they share this text"
+                help = "give them a copy in place of their alias or merge key, or edit it by hand"
+                problems.error(message, value.place, help, **on)
+
+
+def _changed_leaves(fields: Sequence[Field]) -> Iterator[tuple[KeyPath, list[Value]]]:
+    """Each with its old and its new value, less the one that is absent."""
+    for key, *sides in fields:
+        old, new = (dict(each.leaves(key)) if each else {} for each in sides)
+        for path in old | new:
+            if not (path in old and path in new and old[path].same(new[path])):
+                yield path, [side[path] for side in (old, new) if path in side]
+
+
+def services_named_by(value: Value) -> list[str]:
+    """Those that its own references name."""
+    return _SERVICE_REFERENCE.findall(value.node.text)
+
+
+def _follows(value: Value, services: Collection[str]) -> bool:
+    """Whether references lead from it to one of the services, in however many steps."""
+    pending, seen = [value], {value}
+    while pending:
+        each = pending.pop()
+        if any(name in services for name in services_named_by(each)):
+            return True
+        unseen = {source for _, leaf in each.leaves() for source in (leaf, *leaf.sources)} - seen
+        pending += unseen
+        seen |= unseen
+    return False
