@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -41,11 +42,10 @@ def explain(
     gitopsmith explain api --cluster prod
     gitopsmith explain shared.mqtt.port
     """
-    is_shared = service.startswith(("shared.", "shared["))
-    if is_shared and key:
-        raise click.UsageError(f"{service} is a key already, so leave out {key}")
     estate = load_estate(spec, engine)
-    if is_shared:
+    if re.match(r"shared($|[.\[])", service) and service not in estate.spec.services:
+        if key:
+            raise click.UsageError(f"{service} is a key already, so leave out {key}")
         _shared(estate, service, cluster, form)
     else:
         _service(estate, service, key, cluster, form)

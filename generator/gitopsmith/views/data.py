@@ -8,7 +8,7 @@ from typing import Any
 from gitopsmith.errors import error, some, suggest
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.value import Value
-from gitopsmith.spec.model import Cluster, Service
+from gitopsmith.spec.model import Cluster, Service, Spec
 
 Selection = dict[str, dict[str, Deployment]]
 
@@ -17,22 +17,33 @@ def select(estate: Estate, service: str | None = None, cluster: str | None = Non
     """The deployments of one service, of one cluster, of both or of all."""
     spec = estate.spec
     if service is not None and service not in spec.services:
-        help = suggest(service, spec.services)
-        if service in spec.clusters:
-            help = f"it is a cluster: write --cluster {service}"
-        raise error(f"{service} is not a service", help=help)
+        raise error(f"{service} is not a service", help=_service_help(spec, service))
     if cluster is not None and cluster not in spec.clusters:
-        raise error(f"{cluster} is not a cluster", help=suggest(cluster, spec.clusters))
+        raise error(f"{cluster} is not a cluster", help=_cluster_help(spec, cluster))
     chosen = estate.clusters if cluster is None else {cluster: estate.clusters[cluster]}
     if service is None:
         return chosen
-    chosen = {name: {service: all[service]} for name, all in chosen.items() if service in all}
+    chosen = {name: {service: here[service]} for name, here in chosen.items() if service in here}
     if cluster is not None and not chosen:
         elsewhere = some(each.cluster.name for each in estate.deployments_of(service))
         reason = _why_not(spec.services[service], spec.clusters[cluster])
         message = f"{service} is not deployed on {cluster}: {reason}"
         raise error(message, help=f"it is on {elsewhere or 'none'}")
     return chosen
+
+
+def _service_help(spec: Spec, typed: str) -> str:
+    if typed in spec.clusters:
+        return f"it is a cluster: write --cluster {typed}"
+    name, _, key = typed.removeprefix("services.").partition(".")
+    if name in spec.services and key:
+        return f"for one key, write: gitopsmith explain {name} {key}"
+    return suggest(typed, spec.services)
+
+
+def _cluster_help(spec: Spec, typed: str) -> str:
+    members = [name for name, each in spec.clusters.items() if typed in each.groups]
+    return f"it is a group, of {some(members, 12)}" if members else suggest(typed, spec.clusters)
 
 
 def _why_not(service: Service, cluster: Cluster) -> str:

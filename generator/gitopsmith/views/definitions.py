@@ -83,8 +83,9 @@ def paths_in(node: Node) -> list[KeyPath]:
     if not has_reference(node.data):
         return []
     references = [part for part in parse(node) if isinstance(part, Reference)]
-    arguments = [given for each in references for _, all in each.filters for given in all]
-    return [each.path for each in references] + [a for a in arguments if isinstance(a, KeyPath)]
+    calls = (arguments for each in references for _, arguments in each.filters)
+    in_arguments = [each for arguments in calls for each in arguments if isinstance(each, KeyPath)]
+    return [each.path for each in references] + in_arguments
 
 
 def children(parent: Node | Value) -> dict[str, Any]:

@@ -236,11 +236,13 @@ class _Comparer:
 
 
 def _comparable(trees: Trees, deployment: Deployment, engine: str) -> Value:
-    """Less what makes no difference: the order of objects, and the other engine's options."""
+    """Less what makes no difference: order, values with no chart, the other engine's options."""
     tree = trees.of(deployment)
     data = tree.data | {key: by_name(tree.data[key]) for key in OBJECT_LISTS}
     data["dependsOn"] = build(sorted(deployment.depends_on), tree.node, DEFAULT)
-    data |= {other: Value({}, tree.node, DEFAULT) for other in ENGINES if other != engine}
+    unused = [other for other in ENGINES if other != engine]
+    unused += [] if deployment.settings.chart else ["values"]
+    data |= dict.fromkeys(unused, Value({}, tree.node, DEFAULT))
     return Value(data, tree.node, DEFAULT)
 
 

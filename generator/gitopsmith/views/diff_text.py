@@ -79,7 +79,7 @@ def as_markdown(diff: Diff, revision: str) -> str:
 
 def _code(text: str) -> str:
     ticks = _ticks(text, 1)
-    space = " " * (len(ticks) > 1)
+    space = " " if "`" in text else ""
     return f"{ticks}{space}{printable(text)}{space}{ticks}"
 
 
@@ -153,14 +153,13 @@ def _heading(difference: Difference) -> tuple[str, str]:
 
 def _lines(field: Field) -> tuple[str, ...]:
     key, old, new = field
-    sides = [flow(value.plain()) for value in (old, new) if value]
-    line = f"{' ' if old and new else '+' if new else '-'} {key}: {' -> '.join(sides)}"
-    blocks = _block(old), _block(new)
+    mark = " " if old and new else "+" if new else "-"
+    line = f"{mark} {key}: " + " -> ".join(flow(side.plain()) for side in (old, new) if side)
     if len(line) <= _LINE and "\\n" not in line:
         return (line,)
     if not (old and new):
-        return (f"{line[0]} {key}:", *(f"{line[0]}   {each}" for each in blocks[0] + blocks[1]))
-    changes = list(_changed_lines(*blocks))
+        return (f"{mark} {key}:", *(f"{mark}   {each}" for each in _block(old or new)))
+    changes = list(_changed_lines(_block(old), _block(new)))
     # Text may differ only in what its lines do not show: its type, or its last line break.
     return (f"  {key}:", *changes) if changes else (line,)
 

@@ -15,7 +15,7 @@ from gitopsmith.resolve.filters import Unfit
 from gitopsmith.resolve.resolver import Resolver
 from gitopsmith.resolve.scope import ClusterScope, ServiceScope
 from gitopsmith.resolve.terms import Undefined
-from gitopsmith.resolve.value import Layer, Value
+from gitopsmith.resolve.value import Value
 from gitopsmith.spec.model import Cluster, Spec
 from gitopsmith.spec.references import KeyPath
 from gitopsmith.spec.shape import describe
@@ -28,7 +28,14 @@ from gitopsmith.views.definitions import (
     spot,
     stack_of,
 )
-from gitopsmith.views.origins import DEFAULT, OBJECT_LISTS, Origin, Trees, by_name, origins
+from gitopsmith.views.origins import (
+    DEFAULT,
+    OBJECT_LISTS,
+    Origin,
+    Trees,
+    origins,
+    with_named_objects,
+)
 from gitopsmith.yaml.read import Node, read_document
 
 _Address = tuple[KeyPath, ServiceScope]  # a path, and whose it is
@@ -75,18 +82,8 @@ class Explainer:
         self._scope = scope
         self._stack, self._objects_like = cache(stack_of), cache(objects_like)
         self._reachable = cache(_reachable)
-        tree = Trees(estate).of(deployment)
-        named = {key: by_name(tree.data[key]) for key in OBJECT_LISTS if tree.data[key].data}
-        self._tree = Value(tree.data | named, tree.node, DEFAULT)
-        # These settings only lead to others, so they can be asked for but are not listed.
-        given = deployment.settings.value.data
-        files = [term.evaluate(scope) for key, term in scope.plan.values if key == "valuesFiles"]
-        paths = [path for each in files for path in _items(each)]
-        self._inputs = {
-            "enabled": Value(True, tree.node, DEFAULT),
-            "secrets": Value({}, tree.node, DEFAULT),
-            "valuesFiles": Value(paths, *_at(files[-1] if files else tree)),
-        } | {key: given[key] for key in ("enabled", "secrets") if key in given and given[key].data}
+        self._tree = with_named_objects(Trees(estate).of(deployment))
+        self._inputs = _inputs(deployment, scope)
 
     def everything(self) -> list[Explanation]:
         return [self._explain(key, leaf) for key, leaf in self._tree.leaves()]
@@ -100,7 +97,7 @@ class Explainer:
         return [self._explain(key, leaf) for key, leaf in leaves if leaf is not whole.value]
 
     def _find(self, key: KeyPath) -> tuple[KeyPath, Value]:
-        found = Value(self._tree.data | self._inputs, *_at(self._tree))
+        found = Value(self._tree.data | self._inputs, self._tree.node, DEFAULT)
         steps: list[str] = []
         for step in key:
             entries = children(found)
@@ -169,11 +166,15 @@ class Explainer:
             size = f" of length {len(last.data)}" if isinstance(last.data, list) else ""
             lines[0] += f": {reached} is {describe(last.data)}{size}"
         lines.append(f"  searched, highest first: {', '.join(self._searched(key[0]))}")
-        if default := self._chart_default(key):
-            lines.append(f"  the chart's own default is at {default.file.name}:{default.line}")
-        match = self._nearest(key, reached, last)
-        there = f"{reached or 'a service'} has {some(children(last), 24) or 'no keys'}"
-        return error("\n".join(lines), place, f"did you mean {match}?" if match else there)
+        if key[0] == "shared":
+            help = f"for a shared value, write: gitopsmith explain {key}"
+        elif default := self._chart_default(key):
+            help = f"the chart's own default is at {default.file.name}:{default.line}"
+        elif match := self._nearest(key, reached, last):
+            help = f"did you mean {match}?"
+        else:
+            help = f"{reached or 'a service'} has {some(children(last), 24) or 'no keys'}"
+        return error("\n".join(lines), place, help)
 
     def _nearest(self, key: KeyPath, reached: KeyPath, last: Value) -> KeyPath | None:
         """A key that ends the same way, one whose name holds the dots, or a misspelt step."""
@@ -192,7 +193,8 @@ class Explainer:
         for each in reversed(self._scope.plan.layers):
             given = definitions([pair for pair in stack if pair[0] == each.layer], (), self._scope)
             files = [top.node.file.name for top in given if top.node.file is not each.node.file]
-            yield each.layer.label + f" (with {some(files, len(files))})" * bool(files)
+            label = each.layer.label
+            yield f"{label} (with {some(files, len(files))})" if files else label
 
     def _chart_default(self, key: KeyPath) -> Place | None:
         chart = self.deployment.settings.local_chart
@@ -205,6 +207,19 @@ class Explainer:
                 place, node = node.keys[step].place, node.data[step]
             return place
         return None
+
+
+def _inputs(deployment: Deployment, scope: ServiceScope) -> dict[str, Value]:
+    """These settings only lead to others, so they can be asked for but are not listed."""
+    node, given = deployment.service.key, deployment.settings.value.data
+    inputs = {
+        key: given[key] if key in given and given[key].data else Value(unset, node, DEFAULT)
+        for key, unset in (("enabled", True), ("secrets", {}))
+    }
+    lists = [term.evaluate(scope) for key, term in scope.plan.values if key == "valuesFiles"]
+    paths = [path for each in lists for path in _items(each)]
+    place = (lists[-1].node, lists[-1].layer) if lists else (node, DEFAULT)
+    return inputs | {"valuesFiles": Value(paths, *place)}
 
 
 def _scope_of(spec: Spec, cluster: Cluster) -> ClusterScope:
@@ -253,7 +268,3 @@ def _owner(path: KeyPath, scope: ServiceScope) -> ServiceScope:
 
 def _items(value: Value) -> list[Value]:
     return value.data if isinstance(value.data, list) else [value]
-
-
-def _at(value: Value) -> tuple[Node, Layer]:
-    return value.node, value.layer

@@ -22,20 +22,33 @@ def one_key(whole: Explanation, parts: list[Explanation]) -> list[str]:
     lines = [*map(printable, heading.removesuffix("\n").split("\n")), ""]
     if not parts:
         return lines + columns(list(_chain(whole.steps)))
-    lost = [_lost_row(each) for each in whole.steps[0].overridden]
-    return lines + listing(parts, hidden=len(lost) > 0) + [""] * bool(lost) + columns(lost)
+    # What the whole overrode is said once, and not again of each leaf.
+    if lost := [_lost_row(each) for each in whole.steps[0].overridden]:
+        return [*lines, *columns([_leaf_row(each, []) for each in parts]), "", *columns(lost)]
+    return lines + _leaves(parts)
 
 
-def listing(explanations: list[Explanation], hidden: bool = False) -> list[str]:
-    """One line for each leaf. What they overrode is `hidden` if it is said of them all at once."""
-    rows = []
-    for key, value, steps in explanations:
-        first, others = steps[0].origin, dict.fromkeys(step.origin.location for step in steps[1:])
-        lost = [] if hidden else [Origin(each).location for each in steps[0].overridden]
-        notes = [f"from {', '.join(others)}"] * bool(others)
-        notes += [f"overrides {', '.join(lost)}"] * bool(lost)
-        rows.append([f"{key}: {_short(value)}", *_where(first), "; ".join(notes)])
-    return columns(rows)
+def listing(explanations: list[Explanation]) -> list[str]:
+    """A whole deployment, less the settings that nobody has set and that are off by default."""
+
+    def is_unused(each: Explanation) -> bool:
+        return each.value.layer == DEFAULT and not each.value.data and not each.steps[0].overridden
+
+    return _leaves([each for each in explanations if not is_unused(each)])
+
+
+def _leaves(explanations: list[Explanation]) -> list[str]:
+    return columns([_leaf_row(each, each.steps[0].overridden) for each in explanations])
+
+
+def _leaf_row(explanation: Explanation, overridden: list[Value]) -> list[str]:
+    key, value, (winner, *references) = explanation
+    locations = {
+        "from": dict.fromkeys(step.origin.location for step in references),
+        "overrides": [Origin(each).location for each in overridden],
+    }
+    remarks = (f"{word} {', '.join(found)}" for word, found in locations.items() if found)
+    return [f"{key}: {_short(value)}", *_where(winner.origin), "; ".join(remarks)]
 
 
 def notes(deployment: Deployment, explanation: Explanation | None) -> Iterator[str]:
@@ -78,12 +91,13 @@ def _chain(steps: list[Step]) -> Iterator[list[str]]:
         origin = step.origin
         yield from lost(origin.depth)
         waiting.append(step)
+        indent = "  " * origin.depth
         if not origin.depth:
             yield _row("defaults to" if origin.value.layer == DEFAULT else "set to", origin)
         elif step.key[:1] == ("live",):
-            yield [f"{'  ' * origin.depth}{step.key} is filled in by the engine", *_where(origin)]
+            yield [f"{indent}{step.key} is filled in by the engine", *_where(origin)]
         else:
-            yield _row(f"{'  ' * origin.depth}{f'{step.key} is' if step.key else 'from'}", origin)
+            yield _row(f"{indent}{step.key} is" if step.key else f"{indent}from", origin)
     yield from lost(0)
 
 
@@ -94,7 +108,8 @@ def _row(lead: str, origin: Origin) -> list[str]:
 def _lost_row(value: Value, indent: str = "") -> list[str]:
     """Its references are not followed, so their result is given."""
     row = _row(f"{indent}overrides", Origin(value))
-    row[0] += f" = {_short(value)}" * bool(value.sources)
+    if value.sources:
+        row[0] += f" = {_short(value)}"
     return row
 
 

@@ -14,6 +14,7 @@ from gitopsmith.resolve.estate import Deployment, Estate, Manifest, Settings
 from gitopsmith.resolve.value import Layer, Value, build
 from gitopsmith.spec.model import Service
 from gitopsmith.spec.references import has_reference
+from gitopsmith.yaml.read import Node
 
 DEFAULT = Layer("default")  # what nobody has set
 OBJECT_LISTS = ("manifests", "manifestsBefore")
@@ -87,10 +88,6 @@ class Trees:
     def of(self, deployment: Deployment) -> Value:
         settings, key = deployment.settings, deployment.service.key
         data = self._settings(settings, deployment.service).copy()
-
-        def objects(manifests: tuple[Manifest, ...]) -> Value:
-            return Value([each.body for each in manifests], key, DEFAULT)
-
         if settings.dependencies:
             given = {each.name: each.value.at("name") for each in settings.dependencies}
             waits = [_located(name, given[name]) for name in deployment.depends_on]
@@ -98,9 +95,9 @@ class Trees:
         if deployment.values.layer.label:
             data["values"] = deployment.values
         if deployment.manifests:
-            data["manifests"] = objects(deployment.manifests)
+            data["manifests"] = bodies(deployment.manifests, key)
         if deployment.manifests_before:
-            data["manifestsBefore"] = objects(deployment.manifests_before)
+            data["manifestsBefore"] = bodies(deployment.manifests_before, key)
         if deployment.namespace_labels:
             own = data["namespaceLabels"]
             labels = self._labels(deployment.cluster.site)[settings.namespace] | own.data
@@ -165,6 +162,16 @@ def _located(data: Any, given: Value, unset: Value | None = None) -> Value:
     else:
         data = build(data, given.node, given.layer).data
     return Value(data, given.node, given.layer, given.text, given.sources)
+
+
+def bodies(manifests: tuple[Manifest, ...], node: Node) -> Value:
+    return Value([each.body for each in manifests], node, DEFAULT)
+
+
+def with_named_objects(tree: Value) -> Value:
+    """Objects go by name, since their order may differ between clusters."""
+    named = {key: by_name(tree.data[key]) for key in OBJECT_LISTS if tree.data[key].data}
+    return Value(tree.data | named, tree.node, tree.layer) if named else tree
 
 
 def by_name(objects: Value) -> Value:

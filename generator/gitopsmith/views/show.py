@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from gitopsmith.resolve.estate import Deployment, Estate
-from gitopsmith.resolve.value import Value
 from gitopsmith.spec.model import Spec
 from gitopsmith.views.data import Selection, deployment_data
-from gitopsmith.views.origins import DEFAULT, OBJECT_LISTS, by_name
+from gitopsmith.views.origins import OBJECT_LISTS, bodies, by_name
 from gitopsmith.views.versions import version_of
 from gitopsmith.views.words import ClusterNames, chart_name, columns, count
 from gitopsmith.yaml.write import dump
@@ -23,12 +22,12 @@ def matrix(estate: Estate, width: int) -> list[str]:
         column = tuple([str(version_of(here[s])) if s in here else _ABSENT for s in spec.services])
         folded.setdefault(column, []).append(cluster)
     names = ClusterNames(spec, _MOST_NAMES)
-    heads = [each[0] + f" +{len(each) - 1}" * (len(each) > 1) for each in folded.values()]
+    heads = [f"{first} +{len(rest)}" if rest else first for first, *rest in folded.values()]
     rows = [["SERVICE", *heads], *map(list, zip(spec.services, *folded, strict=True))]
     if sum(max(map(len, column)) + 2 for column in zip(*rows, strict=True)) - 2 <= width:
         groups = zip(heads, folded.values(), strict=True)
         legend = [f"{head}: {names(each)}" for head, each in groups if len(each) > 1]
-        lines = columns(rows) + [""] * bool(legend) + legend
+        lines = [*columns(rows), "", *legend] if legend else columns(rows)
     else:
         lines = columns(_by_version(spec, folded, names))
     deployments = count(sum(map(len, estate.clusters.values())), "deployment")
@@ -67,6 +66,8 @@ def overview(spec: Spec, selection: Selection, by_service: bool) -> list[str]:
                 str(version_of(each)),
             )
             folded.setdefault((service, *cells, ", ".join(each.depends_on)), []).append(cluster)
+    if not folded:
+        return ["Nothing is deployed there." if by_service else "It is not deployed anywhere."]
     head = ["NAMESPACE", "RELEASE", "CHART", "VERSION", "WAITS FOR"]
     rows = [[row[0] if by_service else names(on), *row[1:]] for row, on in folded.items()]
     return columns([["SERVICE" if by_service else "CLUSTERS", *head], *rows])
@@ -83,8 +84,7 @@ def details(deployment: Deployment) -> str:
     objects = [*secret, *data.get("manifestsBefore", ()), *data["manifests"]]
     lists = deployment.manifests, deployment.manifests_before
     for key, manifests in zip(OBJECT_LISTS, lists, strict=True):
-        bodies = Value([each.body for each in manifests], deployment.service.key, DEFAULT)
-        data[key] = list(by_name(bodies).data)
+        data[key] = list(by_name(bodies(manifests, deployment.service.key)).data)
     settings = dump({key: item for key, item in data.items() if item}).removesuffix("\n")
     lines = [f"{deployment.service.name} on {deployment.cluster.name}", *settings.split("\n")]
     documents = [values] if deployment.settings.chart or not objects else objects

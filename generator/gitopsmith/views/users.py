@@ -20,7 +20,7 @@ from gitopsmith.spec.format import SETTINGS
 from gitopsmith.spec.model import Spec
 from gitopsmith.spec.references import KeyPath
 from gitopsmith.views.definitions import children, paths_in, shared_layer
-from gitopsmith.views.origins import DEFAULT, OBJECT_LISTS, Origin, by_name
+from gitopsmith.views.origins import OBJECT_LISTS, Origin, bodies, by_name
 from gitopsmith.yaml.read import Node
 
 Keys = tuple[str, ...]
@@ -80,7 +80,7 @@ def _undefined(spec: Spec, key: KeyPath, scopes: list[str]) -> GitopsmithError:
     layers = dict(_shared(spec, scopes))
     match = nearest(str(key), {p for node in layers.values() for p in paths(node, ("shared",))})
     searched = some((shared_layer(spec, name).label for name in layers), 12)
-    message = f"{key} is not defined" + f"\n  searched: {searched}" * bool(searched)
+    message = f"{key} is not defined" + (f"\n  searched: {searched}" if searched else "")
     return error(message, help=f"did you mean {match}?" if match else "")
 
 
@@ -90,12 +90,15 @@ class _Finder:
     def __init__(self, estate: Estate, key: KeyPath) -> None:
         self._estate, self._key = estate, key
         self._resolver = Resolver(estate.spec, Problems())
-        self._wanted: dict[Node, set[Any]] = {}
-        self._paths, self._depends = cache(self._paths_below), cache(self._leads_to_key)
-        self._names_key, self._in_keys = cache(self._refers_to_key), cache(self._paths_in_keys)
-        self._choices, self._keys = cache(self._choices_of), cache(_keys)
+        self._wanted: dict[Node, set[Any]] = {}  # the signatures of the key's leaves
+        self._dependent_paths = cache(self._find_dependent_paths)
+        self._depends = cache(self._find_dependence)
+        self._names_key = cache(self._find_key_named)
+        self._paths_in_keys = cache(self._find_paths_in_keys)
+        self._choices = cache(self._find_choices)
+        self._spelt = cache(_spelt)
         defaults = list(self._resolver.defaults.values())
-        self._choosy = {
+        self._choosing_services = {
             name
             for name, layers in self._resolver.services.items()
             if any(map(self._may_choose, (*layers.values(), *defaults)))
@@ -110,7 +113,7 @@ class _Finder:
         for name in self._estate.spec.services:
             deployment = deployments.get(name)
             keys = self._in_deployment(deployment) if deployment else ()
-            if name in self._choosy and (service := scope.service(name)):
+            if name in self._choosing_services and (service := scope.service(name)):
                 keys = tuple(dict.fromkeys((*keys, *self._chosen(service, deployment))))
             if keys:
                 found[name] = keys
@@ -118,9 +121,8 @@ class _Finder:
 
     def _want(self, cluster: ClusterScope) -> None:
         """Note the key's leaves, to know them when they come inside a map that holds them."""
-        for scope in filter(
-            None, map(cluster.service, self._estate.clusters[cluster.cluster.name])
-        ):
+        services = self._estate.clusters[cluster.cluster.name]
+        for scope in filter(None, map(cluster.service, services)):
             with suppress(Undefined, Unfit, GitopsmithError):
                 for _, leaf in scope.lookup(self._key).leaves():
                     self._wanted.setdefault(leaf.node, set()).add(_signature(leaf))
@@ -128,30 +130,32 @@ class _Finder:
                 break
 
     def _in_deployment(self, deployment: Deployment) -> Keys:
-        keys = self._keys((), self._paths(deployment.settings.value))
-        keys += self._keys(("values",), self._paths(deployment.values))
+        def below(value: Value, *root: str) -> Keys:
+            return self._spelt(root, self._dependent_paths(value))
+
+        keys = below(deployment.settings.value) + below(deployment.values, "values")
         if secret := deployment.settings.external_secret:
-            keys += self._keys(("externalSecret",), self._paths(secret.body.at("metadata")))
+            keys += below(secret.body.at("metadata"), "externalSecret", "metadata")
         lists = deployment.manifests, deployment.manifests_before
         for root, manifests in zip(OBJECT_LISTS, lists, strict=True):
-            if any(self._paths(each.body) for each in manifests):
-                objects = Value([each.body for each in manifests], manifests[0].body.node, DEFAULT)
-                keys += self._keys((root,), self._paths_below(by_name(objects)))
+            if any(self._dependent_paths(each.body) for each in manifests):
+                keys += below(by_name(bodies(manifests, deployment.service.key)), root)
         return keys
 
-    def _paths_below(self, value: Value) -> tuple[Keys, ...]:
-        if not value.data or not isinstance(value.data, dict | list):
-            return ((),) * self._depends(value)
-        below = self._paths
-        return tuple([(key, *p) for key, item in children(value).items() for p in below(item)])
+    def _find_dependent_paths(self, value: Value) -> tuple[Keys, ...]:
+        """The path to each leaf of a value that depends on the key."""
+        if not (items := children(value)):
+            return ((),) if self._depends(value) else ()
+        below = self._dependent_paths
+        return tuple([(key, *path) for key, item in items.items() for path in below(item)])
 
-    def _leads_to_key(self, value: Value) -> bool:
+    def _find_dependence(self, value: Value) -> bool:
         if value.node in self._wanted and _signature(value) in self._wanted[value.node]:
             return True
         parts = (*value.sources, *children(value).values())
         return self._names_key(value.node) or any(map(self._depends, parts))
 
-    def _refers_to_key(self, node: Node) -> bool:
+    def _find_key_named(self, node: Node) -> bool:
         """Also where the key is undefined, and a `default` stands in."""
         texts = (node, *node.keys.values())
         return any(path[: len(self._key)] == self._key for t in texts for path in paths_in(t))
@@ -159,19 +163,19 @@ class _Finder:
     def _may_choose(self, layer: SettingsLayer) -> bool:
         return bool(self._choices(layer)) or any(type(p) is FileList for p in layer.pieces)
 
-    def _choices_of(self, layer: SettingsLayer) -> list[tuple[str, KeyPath]]:
+    def _find_choices(self, layer: SettingsLayer) -> list[tuple[str, KeyPath]]:
         """The references in a layer's paths, in its `enabled` and in the keys of its maps."""
         return [
             (key, path)
             for key, node in children(layer.node).items()
             if key in SETTINGS.fields
-            for path in (_paths_anywhere(node) if key in _CHOOSERS else self._in_keys(node))
+            for path in (_paths_anywhere(node) if key in _CHOOSERS else self._paths_in_keys(node))
         ]
 
-    def _paths_in_keys(self, node: Node) -> list[KeyPath]:
+    def _find_paths_in_keys(self, node: Node) -> list[KeyPath]:
         own = [path for key in node.keys.values() for path in paths_in(key)]
         nested = (child for child in children(node).values() if type(child.data) in (dict, list))
-        return own + [path for child in nested for path in self._in_keys(child)]
+        return own + [path for child in nested for path in self._paths_in_keys(child)]
 
     def _chosen(self, scope: ServiceScope, deployment: Deployment | None) -> Iterator[str]:
         choices = [choice for layer in scope.plan.layers for choice in self._choices(layer)]
@@ -181,14 +185,14 @@ class _Finder:
             files = [("values", term.open(scope).node) for term in scope.value_layers()]
             files += [("manifests", each.body.node) for each in deployment.manifests]
             files += [("manifestsBefore", each.body.node) for each in deployment.manifests_before]
-            choices += [(key, path) for key, node in files for path in self._in_keys(node)]
+            choices += [(key, path) for key, node in files for path in self._paths_in_keys(node)]
         for key, path in choices:
             with suppress(Undefined, Unfit, GitopsmithError):
                 if path[: len(self._key)] == self._key or self._depends(scope.lookup(path)):
                     yield key
 
 
-def _keys(root: Keys, paths: tuple[Keys, ...]) -> Keys:
+def _spelt(root: Keys, paths: tuple[Keys, ...]) -> Keys:
     return tuple(str(KeyPath((*root, *path))) for path in paths)
 
 

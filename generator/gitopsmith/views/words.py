@@ -57,7 +57,7 @@ class ClusterNames:
             for group, members in sorted(self._sets.items(), key=lambda each: len(each[1])):
                 lacking = len(members) - len(wanted)
                 if 0 <= lacking < len(wanted) / 2 and wanted.issubset(members):
-                    whole = f"all {len(members):,} clusters" + f" of {group}" * bool(group)
+                    whole = f"all {len(members):,} clusters" + (f" of {group}" if group else "")
                     rest = [name for name in members if name not in wanted]
                     return f"{whole} but {self._listed(rest)}" if rest else whole
         return self._listed(names)

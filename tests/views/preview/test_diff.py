@@ -98,6 +98,11 @@ def test_a_kustomizations_base_is_compared(tmp_path):
     assert list(fields(root)) == ['kustomizeFiles["base.yaml"]']
 
 
+def test_values_are_no_change_to_a_service_without_a_chart(tmp_path):
+    body = "defaults: {manifests: m.yaml, values: {v: %s}}"
+    assert not fields(changed(tmp_path, body % 1, body % 2, {"m.yaml": OBJECT % ("c", "v")}))
+
+
 def test_null_is_told_from_absent(tmp_path):
     root = changed(tmp_path, "", "services: {app: {values: {v: null}}}")
     [field] = data(root, "diff")[0]["fields"]

@@ -186,7 +186,13 @@ def test_a_namespace_label_leads_to_the_service_that_sets_it(tmp_path):
 def test_without_a_key_every_leaf_has_a_line():
     arguments = CASES / "iot", "explain", "emqx", "--cluster", "dev"
     lines, found = text(*arguments).splitlines(), data(*arguments)
-    assert [line.partition(": ")[0] for line in lines] == list(found)
+    in_use = [
+        key
+        for key, each in found.items()
+        if each["value"] or each["origins"][0]["layer"] != "default"
+    ]
+    assert [line.partition(": ")[0] for line in lines] == in_use
+    assert "protect" in found.keys() - in_use
     assert found["values.service.mqtt"] == data(*arguments, "values.service.mqtt")
 
 
@@ -213,6 +219,7 @@ def test_values_read_on_the_cluster_are_said_to_outrank():
         ("values.gone.k", "values.gone is null"),
         ("values.zzz", "services.app (with v.yaml), defaults"),
         ("values..x", "is not a path"),
+        ("shared.x", "write: gitopsmith explain shared.x"),
     ],
 )
 def test_a_key_that_is_not_set_gets_the_layers_and_the_nearest_key(tmp_path, key, said):
@@ -254,6 +261,10 @@ def test_a_shared_value_lists_every_user():
         ("namespace: << shared.text >>", ["namespace"]),
         ("manifests: m.yaml", ['manifests["ConfigMap/c"].data.k']),
         ("secrets: {store: s, keys: {k: << shared.m.k >>}}", ["secrets.keys.k"]),
+        (
+            "release: << shared.text >>, secrets: {store: s, keys: {k: v}}",
+            ["release", "externalSecret.metadata.name"],
+        ),
     ],
 )
 def test_a_use_counts_however_it_is_reached(tmp_path, service, keys):
@@ -289,3 +300,15 @@ def test_an_undefined_shared_value_has_users_where_a_default_stands_in(tmp_path)
 def test_an_unknown_shared_value_gets_the_nearest_one():
     said = refusal(CASES / "iot", "explain", "shared.mqtt.prot")
     assert "did you mean shared.mqtt.port?" in said
+
+
+def test_shared_alone_stands_for_every_shared_value_unless_a_service_has_that_name(tmp_path):
+    body = "shared: {k: 1}\nservices: {%s: {values: {v: << shared.k >>}}}"
+    found = data(spec(tmp_path, body % "app"), "explain", "shared")
+    assert found["users"] == {"a": {"app": ["values.v"]}}
+    assert data(spec(tmp_path, body % "shared"), "explain", "shared", "values.v")["value"] == 1
+
+
+@pytest.mark.parametrize("typed", ["app.values.v", "services.app.values.v"])
+def test_a_service_and_a_key_in_one_word_get_the_right_spelling(tmp_path, typed):
+    assert "gitopsmith explain app values.v" in refusal(spec(tmp_path, ""), "explain", typed)

@@ -103,3 +103,14 @@ def test_the_api_shares_nothing_that_a_caller_could_change(tmp_path):
 
 def test_a_cluster_in_place_of_the_service_is_pointed_to_its_option():
     assert "write --cluster prod-us" in refusal(CASES / "iot", "show", "prod-us")
+
+
+def test_a_group_in_place_of_a_cluster_names_its_clusters():
+    said = refusal(CASES / "iot", "show", "--cluster", "production")
+    assert "it is a group, of prod-eu and prod-us" in said
+
+
+def test_an_empty_table_is_a_sentence(tmp_path):
+    root = spec(tmp_path, "services: {app: {enabled: false}}")
+    assert text(root, "show", "app") == "It is not deployed anywhere.\n"
+    assert text(root, "show", "--cluster", "a") == "Nothing is deployed there.\n"

@@ -57,7 +57,7 @@ class Downloads:
 
     def _archive(self, repo: str, name: str, version: str, place: Place) -> Path:
         def pull(into: Path) -> None:
-            failure = f"cannot fetch {name}" + f" {version} from {repo}" * bool(repo)
+            failure = f"cannot fetch {name}" + (f" {version} from {repo}" if repo else "")
             login = "registry login" if repo.startswith("oci://") else "repo add"
             help = f"check the name and the version; for a private repo, run `helm {login}` first"
             command = ["helm", "pull", f"--version={version}", f"--destination={into}"]

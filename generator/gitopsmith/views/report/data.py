@@ -12,7 +12,7 @@ from gitopsmith.resolve.estate import Estate
 from gitopsmith.resolve.value import Value
 from gitopsmith.spec.model import Cluster
 from gitopsmith.spec.references import KeyPath
-from gitopsmith.views.origins import DEFAULT, OBJECT_LISTS, Origin, Trees, by_name, sources
+from gitopsmith.views.origins import DEFAULT, Origin, Trees, sources, with_named_objects
 from gitopsmith.views.versions import version_of
 from gitopsmith.yaml.scalars import meaning
 from gitopsmith.yaml.write import double_quoted, flow
@@ -27,7 +27,8 @@ def page_data(estate: Estate) -> dict[str, Any]:
         counted = Counter(version_on.values()).most_common()
         rank = {version: index for index, (version, _) in enumerate(counted)}
         cells = {
-            c: (rank[version_on[c]], store.add(_named(trees.of(each)))) for c, each in on.items()
+            cluster: (rank[version_on[cluster]], store.add(with_named_objects(trees.of(each))))
+            for cluster, each in on.items()
         }
         versions = [{"chart": chart, "image": image, "count": n} for (chart, image), n in counted]
         row = list(map(cells.get, estate.spec.clusters))
@@ -47,13 +48,6 @@ def _cluster(cluster: Cluster) -> dict[str, Any]:
     else:
         reach = f"target {cluster.target}" if cluster.target != cluster.name else ""
     return {"name": cluster.name, "groups": cluster.groups, "reach": reach}
-
-
-def _named(tree: Value) -> Value:
-    """Objects go by name, since their order may differ between clusters."""
-    lists = (key for key in OBJECT_LISTS if tree.data[key].data)
-    named = {key: by_name(tree.data[key]) for key in lists}
-    return Value(tree.data | named, tree.node, tree.layer) if named else tree
 
 
 class _Table(dict[Hashable, int]):
