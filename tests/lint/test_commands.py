@@ -108,6 +108,14 @@ def test_inspect_tells_the_mode_and_each_cluster_s_customization(tmp_path):
     assert modes == {"eu": "kustomize", "dev": "raw"}
 
 
+def test_inspect_does_not_describe_a_bundle_that_fleet_cannot_read(tmp_path):
+    text = run("inspect", bundle(tmp_path, "helm: [")).stdout
+    assert "error      not valid YAML" in text
+    assert "mode" not in text
+    [gitrepo] = json.loads(run("inspect", tmp_path, "--format", "json").stdout)["fleet"]["gitRepos"]
+    assert len(gitrepo["bundles"][0]["errors"]) == 1
+
+
 def test_the_manual_lists_the_shared_rules_and_fleet_s_as_they_are():
     page = (ROOT / "docs/lint.md").read_text()
     rows = re.findall(r"^\| `([a-z-]+)` \| (error|warning) \| (.*) \|$", page, re.MULTILINE)

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
+from gitopsmith.cli.terminal import say
+
 if TYPE_CHECKING:
     from gitopsmith.inventory import Inventory
 
@@ -34,3 +36,9 @@ def scans(folder: Path, clusters: BinaryIO | None) -> dict[str, Any]:
     from gitopsmith.source import WorkTree
 
     return scan_all(WorkTree(folder), inventory(clusters))
+
+
+def say_notes(scanned: dict[str, Any]) -> None:
+    for scan in scanned.values():
+        for note in scan.notes:
+            say(f"note: {note}")

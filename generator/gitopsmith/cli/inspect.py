@@ -5,7 +5,7 @@ from typing import BinaryIO
 
 import click
 
-from gitopsmith.cli.existing import clusters_option, repo_argument, scans
+from gitopsmith.cli.existing import clusters_option, repo_argument, say_notes, scans
 from gitopsmith.cli.terminal import print_json
 
 
@@ -17,8 +17,10 @@ def inspect(folder: Path, clusters: BinaryIO | None, form: str) -> None:
     """Describe what any Fleet or Argo CD repo deploys."""
     from gitopsmith.lint.run import scanner
 
-    found = scans(folder, clusters).items()
+    scanned = scans(folder, clusters)
+    found = scanned.items()
     if form == "json":
         print_json({engine: scanner(engine).describe(scan) for engine, scan in found})
     else:
         click.echo("\n\n".join(scanner(engine).as_text(scan) for engine, scan in found))
+    say_notes(scanned)

@@ -5,7 +5,7 @@ from typing import BinaryIO
 
 import click
 
-from gitopsmith.cli.existing import clusters_option, repo_argument, scans
+from gitopsmith.cli.existing import clusters_option, repo_argument, say_notes, scans
 from gitopsmith.cli.terminal import highlighted, print_json, say
 from gitopsmith.errors import suggest
 
@@ -33,9 +33,7 @@ def lint(folder: Path, clusters: BinaryIO | None, ignore: tuple[str, ...], form:
             click.echo(f"{highlighted(formats.as_problem(finding))}\n")
     else:
         print_json(formats.as_json(findings) if form == "json" else formats.as_sarif(findings))
-    for scan in scanned.values():
-        for note in getattr(scan, "notes", ()):
-            say(f"note: {note}")
+    say_notes(scanned)
     say(f"{formats.tally(findings)}.")
     if findings:
         raise SystemExit(1)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
-from gitopsmith.errors import File, GitopsmithError, Place, Problem, Problems
+from gitopsmith.errors import File, GitopsmithError, Place, Problem, Problems, nearest
 from gitopsmith.lint import rules
 from gitopsmith.lint.rules import Finding
 from gitopsmith.source import Kind, Source
@@ -28,6 +28,7 @@ RULES = (
     rules.NAME_TOO_LONG,
     rules.UNPINNED_CHART,
     rules.MISSING_PATH,
+    rules.UNKNOWN_CLUSTER,
 )
 MANIFEST_SUFFIXES = (".yaml", ".yml", ".json")
 KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
@@ -195,3 +196,26 @@ def long_name(what: str, name: str, limit: int, place: Place) -> Iterator[Findin
     if len(name) > limit:
         message = f"the {what} {name} has {len(name)} characters, and is refused above {limit}"
         yield rules.NAME_TOO_LONG.at(place, message, "shorten it")
+
+
+def unknown_cluster(
+    what: str, name: Node, known: Collection[str], outcome: str
+) -> Iterator[Finding]:
+    """`what` is a noun, such as "group"."""
+    if name.text and name.text not in known:
+        message = f"the export holds no {what} {name.text}, so {outcome}"
+        match = nearest(name.text, known)
+        mend = f"did you mean {match}?" if match else "correct it, or export all your clusters"
+        yield rules.UNKNOWN_CLUSTER.at(name.place, message, mend)
+
+
+def installation(place: Place) -> str:
+    """One repo may serve several installations of an engine. A folder is taken to serve one."""
+    return posixpath.dirname(place.file.name)
+
+
+def exported_installations(reaching: Iterable[tuple[Place, bool]]) -> set[str]:
+    """Given objects and whether each reaches an exported cluster: which do, or the only one."""
+    found = {(installation(place), reaches) for place, reaches in reaching}
+    every = {name for name, _ in found}
+    return every if len(every) == 1 else {name for name, reaches in found if reaches}

@@ -44,3 +44,6 @@ RETYPED_SCALAR = Rule("retyped-scalar", "warning", "A bare scalar loses what was
 NAME_TOO_LONG = Rule("name-too-long", "error", "A name is over the limit of Helm or Kubernetes.")
 UNPINNED_CHART = Rule("unpinned-chart", "warning", "A chart has no version, or a range of them.")
 MISSING_PATH = Rule("missing-path", "error", "A path names something that is not in the repo.")
+UNKNOWN_CLUSTER = Rule(
+    "unknown-cluster", "warning", "A named cluster or group is not in the export."
+)

@@ -225,6 +225,7 @@ TWINS = [
         "[{name",
         "[{clusterName",
     ),
+    ("empty-target a/fleet.yaml:1", raw("overrideTargets: [{name: x}]"), "{name", "{clusterName"),
     (
         "duplicate-target-name a/fleet.yaml:6",
         remote(customized(f"name: twin, {PROD}, {VALUES}", "name: twin, clusterName: b")),
@@ -306,4 +307,6 @@ def test_a_fault_is_found_and_its_mended_twin_is_clean(tmp_path, finding, files,
 
 
 def test_every_rule_has_a_twin():
-    assert {finding.split()[0] for finding, *_ in TWINS} == {rule.name for rule in lint.RULES}
+    twinned = {finding.split()[0] for finding, *_ in TWINS}
+    # That one needs an export: see test_lint_exports.py.
+    assert {rule.name for rule in lint.RULES} ^ twinned == {"unknown-cluster"}

@@ -233,6 +233,7 @@ project-forbids | apps/app.yaml | namespace: web | namespace: other
 merge-leak | apps/merge.yaml | auto: false | env: {auto: false}
 """  # noqa: E501
 CASES = [line.replace("\\n", "\n").split(" | ") for line in WRONG.strip().split("\n")]
+EXPORT = Inventory(tuple(Cluster("argocd", x, server=f"https://{x}") for x in ("dev", "prod")))
 
 
 def lint(changes=(), inventory=None):
@@ -247,7 +248,7 @@ def changed(file, old, new):
 
 def test_the_mended_twin_of_every_case_is_clean():
     assert lint() == []
-    assert lint(inventory=Inventory((Cluster("argocd", "dev", server="https://dev"),))) == []
+    assert lint(inventory=EXPORT) == []
 
 
 @pytest.mark.parametrize(("rule", "file", "old", "new"), CASES)
@@ -260,8 +261,28 @@ def test_a_wrong_input_gives_its_finding_and_no_other(rule, file, old, new):
     assert found[0].mend
 
 
+@pytest.mark.parametrize(
+    ("destination", "mend"),
+    [
+        ("name: prd", "did you mean prod?"),
+        ("server: 'https://prd'", "did you mean https://prod?"),
+        ("server: 'https://prod/'", None),
+        ("server: 'https://kubernetes.default.svc'", None),
+        ("name: '${CLUSTER}'", None),
+    ],
+)
+def test_a_destination_must_be_in_the_export(destination, mend):
+    app = ROOT_APP.replace("root", "one").replace("name: in-cluster", destination)
+    found = lint({"apps/one.yaml": app}, EXPORT)
+    assert [(x.rule.name, x.place.line, x.mend) for x in found] == (
+        [("unknown-cluster", 6, mend)] if mend else []
+    )
+    assert lint({"apps/one.yaml": app}) == []
+    assert lint({"other-hub/one.yaml": app}, EXPORT) == []
+
+
 def test_every_rule_has_a_case():
-    assert {case[0] for case in CASES} == {rule.name for rule in RULES}
+    assert {"unknown-cluster", *(case[0] for case in CASES)} == {rule.name for rule in RULES}
 
 
 def test_the_docs_list_every_rule():

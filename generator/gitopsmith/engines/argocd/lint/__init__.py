@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
-from itertools import chain
 
-from gitopsmith.engines.argocd.lint import applications, documents, projects, sets
+from gitopsmith.engines.argocd.lint import applications, clusters, documents, projects, sets
 from gitopsmith.engines.argocd.lint.rules import RULES
 from gitopsmith.engines.argocd.scan import Scan
 from gitopsmith.lint.rules import Finding
@@ -17,8 +16,9 @@ __all__ = ["RULES", "check"]
 def check(scan: Scan) -> Iterable[Finding]:
     """One finding for each rule and place, however many of a set's rows run into it."""
     alike: dict[tuple[str, str], dict[str, Finding]] = {}
-    for each in chain(*(part.check(scan) for part in (documents, sets, applications, projects))):
-        alike.setdefault((each.rule.name, str(each.place)), {}).setdefault(each.message, each)
+    for topic in (documents, sets, applications, clusters, projects):
+        for each in topic.check(scan):
+            alike.setdefault((each.rule.name, str(each.place)), {}).setdefault(each.message, each)
     for first, *others in (found.values() for found in alike.values()):
         more = f" (and {len(others)} more like it)" if others else ""
         yield replace(first, message=first.message + more)

@@ -25,6 +25,7 @@ def scan(source: Source | Reader, inventory: Inventory | None = None, repo: str 
         return found
     exported = inventory.of("argocd") if inventory else []
     found.clusters = exported or declared_clusters(found.reader)
+    found.has_export = bool(exported)
     world = World(found.reader, files, found.clusters)
     found.projects = [node for node in nodes if kind_of(node) == "AppProject"]
     written = [

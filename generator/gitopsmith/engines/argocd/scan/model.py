@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
-from gitopsmith.errors import Place, Problem
+from gitopsmith.errors import Place, Problem, some
 from gitopsmith.inventory import Cluster
 from gitopsmith.lint.common import Parsed, Reader
 from gitopsmith.yaml.nodes import as_go, at, list_at, map_at, place_of, text_at
@@ -143,10 +143,18 @@ class Scan:
     unread: dict[str, str] = field(default_factory=dict)  # files that may hold more, and why
     kustomized: dict[str, str] = field(default_factory=dict)  # a file, and what changes it
     clusters: list[Cluster] = field(default_factory=list)  # none if they are unknown
+    has_export: bool = False  # else those are only the clusters that the repo registers
     repo: str = ""  # the URL that is taken to mean the scanned tree
 
     def __bool__(self) -> bool:
         return bool(self.documents or self.unread)
+
+    @property
+    def notes(self) -> list[str]:
+        """What the scan left out."""
+        if partial := [each.name for each in self.sets if each.unknown]:
+            return [f"not every Application of the set {some(partial)} is known"]
+        return []
 
     @property
     def with_sketches(self) -> list[Application]:

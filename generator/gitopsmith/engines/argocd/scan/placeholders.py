@@ -46,6 +46,7 @@ def flatten(value: Any, prefix: str = "") -> dict[str, str]:
     return flat
 
 
+@lru_cache(maxsize=64)  # many rows of a set give the same text
 def read_embedded(text: str, host: Node) -> Node | None:
     """The first document of the YAML that a string holds, placed on that string's lines."""
     try:

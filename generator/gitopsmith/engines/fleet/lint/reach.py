@@ -33,7 +33,7 @@ class Reach:
 
     def _on_clusters(self, bundle: Bundle) -> dict[str, Deployment] | None:
         """By cluster name: from the export, else from the targets if they name every cluster."""
-        if self.scan.clusters(bundle.gitrepo):
+        if self.scan.clusters(bundle.gitrepo) and not self.scan.lacks_groups(bundle):
             return {cluster.name: each for cluster, each in self.exported[bundle]}
         named = all(target.cluster_name and target.by_name_only for target in bundle.targets)
         if not named or not all(x.target.by_name_only for x in bundle.folder.customizations):
@@ -43,13 +43,14 @@ class Reach:
         return {x.name: each for x in clusters if (each := self.scan.deployment(bundle, x))}
 
     def _exported(self, bundle: Bundle) -> list[tuple[Cluster, Deployment]]:
+        if self.scan.lacks_groups(bundle):
+            return []
         found = []
-        shared: dict[object, Deployment] = {}
+        alike: dict[object, Deployment] = {}  # so that their options and values are merged once
         for cluster in self.scan.clusters(bundle.gitrepo):
             if each := self.scan.deployment(bundle, cluster):
-                found.append(
-                    (cluster, shared.setdefault((each.customizations, each.namesake), each))
-                )
+                shared = alike.setdefault((each.customizations, each.namesake), each)
+                found.append((cluster, shared))
         return found
 
     def _variants(self, bundle: Bundle) -> list[Deployment]:

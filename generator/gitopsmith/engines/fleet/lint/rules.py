@@ -31,7 +31,7 @@ BUNDLE_TOO_LARGE = Rule("bundle-too-large", "warning", "A bundle is over 1 MiB w
 UNREACHABLE_CUSTOMIZATION = Rule(
     "unreachable-customization", "warning", "A customization can never win."
 )
-EMPTY_TARGET = Rule("empty-target", "warning", "A GitRepo's targets cannot match a cluster.")
+EMPTY_TARGET = Rule("empty-target", "warning", "A target cannot match a cluster.")
 DUPLICATE_TARGET_NAME = Rule(
     "duplicate-target-name", "error", "Two targets have one name, so they share their values."
 )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import posixpath
 import re
 from collections.abc import Iterator
 
@@ -14,6 +13,7 @@ from gitopsmith.engines.fleet.scan import Bundle, Customization, Deployment, Git
 from gitopsmith.engines.fleet.scan.model import Folder
 from gitopsmith.engines.fleet.scan.targets import Target
 from gitopsmith.inventory import OPERATORS
+from gitopsmith.lint.common import installation
 from gitopsmith.lint.rules import Finding
 from gitopsmith.yaml.nodes import is_set, list_at, text_at
 from gitopsmith.yaml.read import Node
@@ -26,6 +26,7 @@ def check(reach: Reach) -> Iterator[Finding]:
         yield from _gitrepo_targets(reach, gitrepo)
     for folder in reach.by_folder:
         yield from _unreachable(folder)
+        yield from _empty(list_at(folder.options, "overrideTargets"))
         for key in ("targets", "targetCustomizations", "overrideTargets", "dependsOn"):
             yield from _selectors(list_at(folder.options, key))
     for bundle in reach.bundles:
@@ -49,17 +50,15 @@ def _gitrepo_targets(reach: Reach, gitrepo: GitRepo) -> Iterator[Finding]:
     entries = list_at(gitrepo.spec, "targets")
     yield from _selectors(entries)
     bundles = reach.scan.bundles_of(gitrepo)
-    if all(bundle.folder.options.get("overrideTargets") for bundle in bundles):
-        return
+    if not all(bundle.folder.options.get("overrideTargets") for bundle in bundles):
+        yield from _empty(entries)
+
+
+def _empty(entries: list[Node]) -> Iterator[Finding]:
     for entry in entries:
         if Target.of(entry).is_empty:
             message = "this target matches no cluster: a name selects nothing"
             yield rules.EMPTY_TARGET.at(entry.place, message, _NO_CRITERIA)
-    groups = {(group.namespace, group.name) for group in reach.scan.inventory.groups}
-    exported = gitrepo.name and reach.scan.clusters(gitrepo)
-    if exported and not entries and (gitrepo.workspace, "default") not in groups:
-        message = "with no targets this goes to the group default, which the export does not hold"
-        yield rules.EMPTY_TARGET.at(gitrepo.place, message, "list the targets")
 
 
 def _unreachable(folder: Folder) -> Iterator[Finding]:
@@ -107,10 +106,9 @@ def _bundle_names(reach: Reach) -> Iterator[Finding]:
     first: dict[tuple[str, ...], Bundle] = {}
     for bundle in reach.bundles:
         gitrepo = bundle.gitrepo
-        if bundle.skipped or not (gitrepo.name or not is_set(bundle.folder.options, "name")):
+        if bundle.skipped or (not gitrepo.name and is_set(bundle.folder.options, "name")):
             continue  # with no GitRepo at hand, two folders may be for two installations
-        # GitRepos that lie in different folders are taken to be for different installations.
-        key = posixpath.dirname(gitrepo.place.file.name), gitrepo.workspace, bundle.name
+        key = installation(gitrepo.place), gitrepo.workspace, bundle.name
         other = first.setdefault(key, bundle)
         if other is not bundle and (other.gitrepo is gitrepo or other.gitrepo.name != gitrepo.name):
             twin = other.path if other.gitrepo is gitrepo else f"GitRepo {other.gitrepo.name}"

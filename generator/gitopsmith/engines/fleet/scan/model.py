@@ -19,6 +19,8 @@ from gitopsmith.yaml.read import Node
 
 # What a customization sets of these reaches every cluster.
 FOR_ALL_CLUSTERS = ("namespaceLabels", "namespaceAnnotations")
+# The kinds of mistake after which Fleet does not deploy what the scan holds.
+FAILURES = ("invalid-yaml", "wrong-type", "missing-path", "path-leaves-bundle")
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,10 @@ class Folder:
     files: Mapping[str, str]  # what it carries: name in the bundle to path in the repo
     ignored: Mapping[str, str]  # name to why it is left out
     mistakes: tuple[Problem, ...]  # each `kind` is the name of a lint rule
+
+    @property
+    def failures(self) -> list[Problem]:
+        return [each for each in self.mistakes if each.kind in FAILURES]
 
     @property
     def blocks(self) -> list[Node]:
@@ -148,6 +154,11 @@ class Bundle:
     @property
     def place(self) -> Place:
         return self.folder.options.place if self.folder.config else self.gitrepo.place
+
+    @property
+    def all_targets(self) -> list[Target]:
+        """Its own, then those of its customizations."""
+        return [*self.targets, *(each.target for each in self.folder.customizations)]
 
     @property
     def name_is_known(self) -> bool:

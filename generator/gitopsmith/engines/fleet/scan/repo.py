@@ -43,6 +43,7 @@ class Scan:
     inventory: Inventory
     gitrepos: list[GitRepo]  # those that read this repo
     foreign: list[GitRepo]  # those that read another
+    exports_groups: bool  # an export may hold the clusters alone
     bundles: list[Bundle] = field(default_factory=list)
     unread: list[str] = field(default_factory=list)  # folders with a fleet.yaml that none reaches
     mistakes: list[Problem] = field(default_factory=list)  # in the GitRepos' files and paths
@@ -55,17 +56,54 @@ class Scan:
         """What the scan left out or took for granted."""
         others = [each.name for each in self.foreign]
         linked = [each.path for each in self.bundles if is_link(self.reader, each.path)]
+        unexported = [x.name or "this repo" for x in self.gitrepos if not self.clusters(x)]
+        ungrouped = [
+            x.name for x in self.bundles if self.clusters(x.gitrepo) and self.lacks_groups(x)
+        ]
         notes = {
             "no GitRepo in this repo reads {}; name one as DIR to check it": self.unread,
             "the paths of GitRepo {} are not here, so it is taken to read another repo": others,
             "Fleet 0.16.1 carries no files for a bundle that is a symlink: {}": linked,
+            "the export holds no Fleet cluster for {}": unexported
+            if self.inventory.clusters
+            else [],
+            "the export holds no ClusterGroup, so the clusters of {} are not known": ungrouped,
+            "no exported cluster matches {}": self._never_matched(),
         }
-        return [text.format(some(names)) for text, names in notes.items() if names]
+        return [text.format(some(dict.fromkeys(names))) for text, names in notes.items() if names]
+
+    def _never_matched(self) -> list[str]:
+        """No finding, since a selector may well be for clusters to come."""
+        matched: dict[Target, bool] = {}
+        for bundle in self.bundles:
+            if self.clusters(bundle.gitrepo) and not self.lacks_groups(bundle):
+                unmatched = self.unmatched(bundle)
+                for target in bundle.all_targets:
+                    matched[target] = matched.get(target) or target not in unmatched
+        return [str(target) for target, found in matched.items() if not (found or target.is_empty)]
 
     def clusters(self, gitrepo: GitRepo) -> list[Cluster]:
         """The exported clusters in the GitRepo's workspace."""
         exported = self.inventory.of("fleet")
         return [each for each in exported if gitrepo.workspace in ("", each.namespace)]
+
+    def groups(self, gitrepo: GitRepo) -> list[ClusterGroup]:
+        return [each for each in self.inventory.groups if gitrepo.workspace in ("", each.namespace)]
+
+    def lacks_groups(self, bundle: Bundle) -> bool:
+        """Whether groups that were not exported decide which cluster gets what."""
+        known = {each.name for each in self.groups(bundle.gitrepo)}
+        by_group = (each for each in bundle.all_targets if each.needs_group)
+        return not self.exports_groups and any(x.cluster_group not in known for x in by_group)
+
+    def unmatched(self, bundle: Bundle) -> set[Target]:
+        """Its targets and customizations that match no exported cluster that gets it."""
+        left = set(bundle.all_targets)
+        for cluster in self.clusters(bundle.gitrepo):
+            groups = self.inventory.groups_of(cluster)
+            if targets := bundle.matching(cluster, groups):
+                left -= {*targets, *(x.target for x in bundle.folder.matching(cluster, groups))}
+        return left
 
     def bundles_of(self, gitrepo: GitRepo) -> list[Bundle]:
         return [bundle for bundle in self.bundles if bundle.gitrepo is gitrepo]
@@ -127,9 +165,10 @@ def scan(
     in_repo = inventory_of(each for each in declared if text_at(each, "kind") == "ClusterGroup")
     known = (_LOCAL_GROUP, *in_repo.groups, *inventory.groups)
     groups = {(group.namespace, group.name): group for group in known}
-    inventory = replace(inventory, groups=tuple(groups.values()))
+    with_groups = replace(inventory, groups=tuple(groups.values()))
 
-    found = Scan(reader, inventory, ours or ([UNKNOWN_GITREPO] if configured else []), foreign)
+    ours = ours or ([UNKNOWN_GITREPO] if configured else [])
+    found = Scan(reader, with_groups, ours, foreign, exports_groups=bool(inventory.groups))
     found.mistakes += unreadable_gitrepos(parsed)
     found.bundles += _bundles(found, configured)
     read = {bundle.folder.path for bundle in found.bundles}

@@ -7,9 +7,9 @@ from dataclasses import asdict
 from typing import Any
 
 from gitopsmith.engines.fleet.scan.deployments import Deployment
-from gitopsmith.engines.fleet.scan.model import Bundle, GitRepo
+from gitopsmith.engines.fleet.scan.model import FAILURES, Bundle, GitRepo
 from gitopsmith.engines.fleet.scan.repo import Scan
-from gitopsmith.errors import some
+from gitopsmith.errors import Problem, some
 
 _FILES_SHOWN = 8
 
@@ -22,7 +22,13 @@ def describe(scan: Scan) -> dict[str, Any]:
         ],
         "otherGitRepos": [_gitrepo(each) for each in scan.foreign],
         "unread": scan.unread,
+        "errors": [each.message for each in _failures(scan)],
     }
+
+
+def _failures(scan: Scan) -> list[Problem]:
+    mistakes = scan.mistakes + [each for gitrepo in scan.gitrepos for each in gitrepo.mistakes]
+    return [each for each in mistakes if each.kind in FAILURES]
 
 
 def _gitrepo(gitrepo: GitRepo) -> dict[str, Any]:
@@ -51,6 +57,7 @@ def _bundle(scan: Scan, bundle: Bundle) -> dict[str, Any]:
         "name": bundle.name,
         "path": bundle.path,
         "skipped": bundle.skipped,
+        "errors": [each.message for each in folder.failures],
         **_deployment(Deployment(bundle, (), scan.reader)),
         "targets": list(map(str, bundle.targets)),
         "dependsOn": [
@@ -101,11 +108,15 @@ def as_text(scan: Scan) -> str:
             lines.append("")
     lines += [f"GitRepo {x.workspace}/{x.name} reads another repo, {x.url}" for x in scan.foreign]
     lines += [f"No GitRepo here reads {path}" for path in scan.unread]
+    lines += [f"error: {each.message} ({each.place})" for each in _failures(scan)]
     return "\n".join(lines).rstrip()
 
 
 def _rows(scan: Scan, bundle: Bundle) -> Iterator[tuple[str, str]]:
     folder, base = bundle.folder, Deployment(bundle, (), scan.reader)
+    yield from (("error", f"{each.message} ({each.place})") for each in folder.failures)
+    if folder.config and folder.config.failure:
+        return
     if bundle.skipped:
         yield "skipped", "it carries no file"
     yield from (facts := _facts(base)).items()
@@ -129,6 +140,9 @@ def _rows(scan: Scan, bundle: Bundle) -> Iterator[tuple[str, str]]:
         yield "on", f"{', '.join(names)}: {gets}"
     if scan.inventory.of("fleet") and not clusters:
         yield "on", "none of the exported clusters"
+    elif clusters and (unmatched := scan.unmatched(bundle)):
+        listed = dict.fromkeys(str(each) for each in bundle.all_targets if each in unmatched)
+        yield "unmatched", "; ".join(listed)
 
 
 def _facts(deployment: Deployment) -> dict[str, str]:
