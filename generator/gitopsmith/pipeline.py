@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from gitopsmith.output.change import Change
 
 SPEC_NAME = "gitopsmith.yaml"
+REPORT_NAME = "SWITCH-OVER.txt"  # `import` leaves it beside the spec, with the steps to take
 
 
 def find_spec(given: Path | None = None) -> Path:

@@ -74,6 +74,15 @@ def test_what_is_repeated_is_said_once():
     assert "  worker:\n    only: [prod]\n" in text
 
 
+def test_the_commonest_chart_is_said_once_and_a_group_is_not_named_like_a_cluster():
+    entries = [*ENTRIES, Entry("prod", {})]
+    charts = dict.fromkeys(["berlin", "ohio"], CHART | {"name": "big"})
+    units = [Unit("web", "web", x.name, {"chart": charts.get(x.name, CHART)}) for x in entries]
+    text = factor(PROJECT, entries, units, Memory({}))["gitopsmith.yaml"].decode()
+    assert text.count("name: app") == text.count("name: big") == 1
+    assert "    overrides:\n      prod-clusters:\n" in text
+
+
 def random_value(rng, entry, depth=0):
     if depth < 3 and rng.random() < 0.5 - depth / 8:
         keys = rng.sample(["a", "name", "on", "<< shared.a >>"], rng.randrange(3))

@@ -9,15 +9,11 @@ import yaml
 
 from support import CASE_NAMES, copy_case, edit, expected, run, tree, write
 from support.cases import TARGETS
-from support.deployed import ECHO, echoed, exactly, in_order, on_fleet, package_echo, shown
+from support.deployed import echoed, on_fleet, package_echo, shown
 from support.fleet_repos import KUSTOMIZATION, MAP, OTHER, PROD, REMOTE, customized, gitrepo
+from support.importing import CLUSTERS, Import, assert_same, echo, repo
 from support.tools import fleet_cluster
 
-CLUSTERS = [
-    fleet_cluster("dev", {"env": "dev", "size": "1"}),
-    fleet_cluster("prod-eu", {"env": "prod", "region": "eu", "size": "3"}),
-    fleet_cluster("prod-us", {"env": "prod", "region": "us", "size": "3"}),
-]
 DEV = "clusterSelector: {matchLabels: {env: dev}}"
 POD = """
     apiVersion: apps/v1
@@ -32,55 +28,6 @@ POD = """
             - {name: web, image: "web:1", env: [{name: A, value: a}, {name: B, value: b}]}
             - {name: proxy, image: "proxy:1"}
 """
-
-
-def echo(folder):
-    return {f"{folder}/{name}": content for name, content in tree(ECHO).items()}
-
-
-def repo(paths="[apps]", **options):
-    return {"gitrepo.yaml": gitrepo(f"paths: {paths}", **options)}
-
-
-class Import:
-    def __init__(self, tmp_path, files, *args, clusters=(), code=0):
-        self.old, self.new = write(tmp_path / "old", files), tmp_path / "new"
-        if clusters:
-            export = tmp_path / "clusters.yaml"
-            export.write_text(yaml.safe_dump({"kind": "List", "items": clusters}))
-            args = (*args, "--clusters", export)
-        before = tree(self.old)
-        result = run("import", self.old, "-o", self.new, *args, code=code)
-        assert tree(self.old) == before
-        self.report, self.stderr = result.stdout, result.stderr
-
-    @property
-    def spec(self):
-        return yaml.safe_load((self.new / "gitopsmith.yaml").read_text())
-
-    def assert_deploys_the_same(self, clusters=CLUSTERS):
-        """Follows the printed steps: the new files join the old, and the GitRepo is replaced."""
-        before = on_fleet(self.old, clusters, warnings=True)
-        assert not tree(self.new).keys() & tree(self.old).keys()
-        write(self.old, tree(self.new))
-        run("generate", "-f", self.old)
-        new_gitrepo = next(self.old.glob("deploy*/bootstrap/*.yaml"))
-        assert_same(before, on_fleet(self.old, clusters, "--gitrepo", new_gitrepo, warnings=True))
-        return before
-
-
-def assert_same(before, after):
-    assert any(before.values())
-    assert {x: before[x].keys() for x in before} == {x: after[x].keys() for x in after}
-    for cluster, releases in before.items():
-        services = {each.name for each in releases.values()}
-        for key, old in releases.items():
-            new = after[cluster][key]
-            assert new.name == old.name
-            assert set(new.raw["dependsOn"]) & services == set(old.raw["dependsOn"]) & services
-            assert in_order(new.objects or []) == in_order(old.objects or [])
-            assert old.raw["mode"] == "raw" or exactly(new.values) == exactly(old.values)
-            assert old.objects is not None or new.raw["chart"] == old.raw["chart"]
 
 
 @pytest.mark.parametrize("mode", ["configmap", "inline"])
@@ -170,7 +117,6 @@ def test_selectors_that_do_not_overlap_become_entries_with_live_values(tmp_path)
     )
     done = Import(tmp_path, repo() | {"apps/a/fleet.yaml": REMOTE + TEMPLATED + changes})
     assert list(done.spec["clusters"]) == ["prod-eu", "lab", "prod", "others"]
-    assert "a live value is always text" in done.stderr
     before = done.assert_deploys_the_same([*CLUSTERS, fleet_cluster("x", {"env": "lab"})])
     assert before["x"] == {}
 
@@ -240,12 +186,96 @@ def test_what_cannot_go_on_running_is_the_first_step(tmp_path):
     assert "kubectl patch gitrepo shop -n fleet-default" in report
 
 
-def test_a_hook_that_was_a_plain_object_is_a_difference(tmp_path):
-    hook = MAP.replace("settings}", "settings, annotations: {helm.sh/hook: pre-install}}")
-    done = Import(tmp_path, repo() | {"apps/a/fleet.yaml": "", "apps/a/x.yaml": hook}, code=1)
-    assert "different     a\n" in done.report
-    assert "Helm hooks" in done.report
-    assert done.spec["services"].keys() == {"a"}
+HOOK = MAP.replace("settings}", "settings, annotations: {helm.sh/hook: pre-install}}")
+
+
+def test_bundles_that_a_service_would_change_are_left_running(tmp_path):
+    files = {
+        "apps/a/fleet.yaml": REMOTE,
+        "apps/hook/fleet.yaml": "",
+        "apps/hook/x.yaml": HOOK,
+        "apps/labels/fleet.yaml": "defaultNamespace: team\nnamespaceLabels: {a: b}",
+        "apps/labels/README.md": "Only the namespace.",
+        "apps/mixed/fleet.yaml": customized(PROD + ", helm: {chart: chart}"),
+        "apps/mixed/map.yaml": OTHER,
+        **echo("apps/mixed/chart"),
+    }
+    done = Import(tmp_path, repo() | files, code=1)
+    assert "1 identical, 0 different, 3 not imported" in done.report
+    for why in ("would be a Helm hook", "only labels a namespace", "on only some of its clusters"):
+        assert why in done.report
+    done.assert_deploys_the_same()
+
+
+def test_a_patch_adds_to_an_objects_finalizers(tmp_path):
+    files = {
+        "apps/a/fleet.yaml": "yaml: {overlays: [more]}",
+        "apps/a/map.yaml": MAP.replace("settings}", "settings, finalizers: [a/b]}"),
+        "apps/a/overlays/more/map_patch.yaml": "metadata: {finalizers: [c/d]}",
+    }
+    Import(tmp_path, repo() | files).assert_deploys_the_same(CLUSTERS[:1])
+
+
+@pytest.mark.parametrize(
+    ("value", "may_change"),
+    [
+        ("${ .ClusterLabels.debug }", True),
+        ("${ .ClusterAnnotations.major }.${ .ClusterAnnotations.minor }", True),
+        ("${ .ClusterLabels.debug | quote }", False),
+        ("v${ .ClusterLabels.debug }", False),
+        ("${ .ClusterLabels.env }", False),  # the selector says what it is
+    ],
+)
+def test_a_live_value_that_fleet_could_retype_is_a_difference(value, may_change, tmp_path):
+    files = repo(targets=f"[{{{PROD}}}]") | {
+        "apps/a/fleet.yaml": f"{REMOTE}  values:\n    a: {value}"
+    }
+    done = Import(tmp_path, files, code=int(may_change))
+    assert ("a is now text" in done.report) == may_change
+
+
+@pytest.mark.parametrize("is_checkout", [False, True])
+def test_line_ends_that_a_cluster_would_see_are_a_difference(is_checkout, tmp_path):
+    build = b"configMapGenerator: [{name: a, files: [run.bat]}]" + b"\r" * is_checkout + b"\n"
+    files = {
+        "apps/a/fleet.yaml": "",
+        "apps/a/kustomization.yaml": build,
+        "apps/a/run.bat": b"a\r\n",
+    }
+    done = Import(tmp_path, repo() | files, code=int(not is_checkout))
+    assert ("the line ends of apps/a/run.bat change" in done.report) != is_checkout
+
+
+def test_a_bundle_that_would_put_the_old_gitrepo_back_is_a_difference(tmp_path):
+    report = Import(tmp_path, repo("[.]") | {"a/fleet.yaml": REMOTE}, code=1).report
+    assert "different     shop\n                it deploys the old GitRepo" in report
+
+
+def test_generate_points_to_the_steps_for_as_long_as_they_are_there(tmp_path):
+    done = Import(tmp_path, repo() | {"apps/a/fleet.yaml": REMOTE})
+    saved = done.new / "SWITCH-OVER.txt"
+    assert done.report.partition("To switch over")[2] in saved.read_text()
+    said = run("generate", "-f", done.new, "-o", tmp_path / "first").stderr
+    assert f"follow the steps in {saved}" in said
+    assert "kubectl" not in said
+    saved.unlink()
+    assert "kubectl apply" in run("generate", "-f", done.new).stderr
+
+
+def test_a_second_gitrepo_takes_nothing_of_the_first_ones_spec(tmp_path):
+    files = {"a/fleet.yaml": REMOTE, "b/fleet.yaml": REMOTE}
+    files |= {f"{x}.yaml": gitrepo(f"paths: [{x}]", name=x) for x in "ab"}
+    first = Import(tmp_path / "first", files, "--gitrepo", "a")
+    assert "other GitRepos read this repo (b)" in first.stderr
+    run("generate", "-f", first.new)
+    second = Import(tmp_path / "second", files | tree(first.new), "--gitrepo", "b")
+    assert second.spec["project"]["path"] == "deploy-2"
+    assert "`gitopsmith generate -f gitopsmith-deploy-2.yaml`" in second.report
+
+
+def test_a_gitrepo_that_reads_everything_is_pinned_even_if_another_is_imported(tmp_path):
+    files = repo() | {"apps/a/fleet.yaml": REMOTE, "all.yaml": gitrepo("paths: [.]", name="all")}
+    assert "patch gitrepo all -n" in Import(tmp_path, files, "--gitrepo", "shop").report
 
 
 def test_a_chart_keeps_its_file_dependency_and_takes_no_path_of_the_old_repo(tmp_path):
@@ -258,7 +288,6 @@ def test_a_chart_keeps_its_file_dependency_and_takes_no_path_of_the_old_repo(tmp
     }
     done = Import(tmp_path, repo() | files)
     assert "kubectl replace -f deploy-2/bootstrap/" in done.report
-    assert "do not `apply` as `generate` suggests" in done.report
     done.assert_deploys_the_same()
 
 
@@ -294,23 +323,6 @@ def test_the_new_folder_must_be_empty_and_outside_the_old(tmp_path):
     assert "is not empty" in run("import", old, "-o", tmp_path, code=1).stderr
 
 
-def test_a_migration_names_what_does_not_carry_over(tmp_path):
-    files = {
-        "apps/a/fleet.yaml": REMOTE + "  atomic: true\n  values: {a: 1}",
-        "apps/b/fleet.yaml": REMOTE + "  valuesFrom: [{secretKeyRef: {name: keys}}]",
-        "apps/c/fleet.yaml": "",
-        "apps/c/map.yaml": MAP,
-    }
-    files |= repo("[apps]\n  serviceAccount: shop")
-    done = Import(tmp_path, files, "--engine", "argocd", clusters=CLUSTERS, code=1)
-    assert "the GitRepo's serviceAccount does not carry over" in done.stderr
-    assert "0 identical, 2 different, 1 not imported" in done.report
-    assert "fleet.helm.atomic does not carry over" in done.report
-    assert "valuesFrom works only on Fleet" in done.report
-    assert done.spec["project"]["engine"] == "argocd"
-    assert shown(done.new)["dev"]["a"]["values"] == {"a": 1}
-
-
 def test_a_chart_by_url_renders_and_is_refused_on_argo_cd(tmp_path):
     handler = partial(SimpleHTTPRequestHandler, directory=package_echo(tmp_path, "app", "1.0.0"))
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
@@ -322,29 +334,3 @@ def test_a_chart_by_url_renders_and_is_refused_on_argo_cd(tmp_path):
         server.shutdown()
     assert echoed(filter(None, yaml.safe_load_all(rendered))) == {"a": 1}
     assert "works only on Fleet" in run("generate", "-f", new, "--engine", "argocd", code=1).stderr
-
-
-def test_a_migration_reports_a_sync_wave(tmp_path):
-    application = """
-        apiVersion: argoproj.io/v1alpha1
-        kind: Application
-        metadata: {name: a, annotations: {argocd.argoproj.io/sync-wave: "2"}}
-        spec:
-          project: default
-          destination: {name: dev, namespace: apps}
-          source: {repoURL: "https://git.example.com/shop", path: a, targetRevision: main}
-    """
-    done = Import(tmp_path, {"app.yaml": application, "a/map.yaml": MAP}, "--engine=fleet", code=1)
-    assert "its place in the order does not carry over" in done.report
-
-
-def test_a_migration_from_argo_cd_deploys_the_same_values_on_fleet(tmp_path):
-    case, first, second = copy_case("iot", tmp_path), tmp_path / "first", tmp_path / "second"
-    run("generate", "-f", case, "-o", first, "--engine", "argocd")
-    run("import", first, "-o", second, "--engine", "fleet")
-    run("generate", "-f", second)
-    deployed = on_fleet(second, list(expected("iot")))
-    for cluster, services in expected("iot").items():
-        for each in services.values():
-            found = deployed[cluster][each["namespace"], each["release"]]
-            assert exactly(found.values) == exactly(each["values"])

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import Any
 
+from gitopsmith.adopt.comments import Comment, commented, comments_in, holds
 from gitopsmith.adopt.files import Files
 from gitopsmith.adopt.layers import BASE, Column, Groups, Path, columns, put
 from gitopsmith.adopt.lift import Service, lift_cluster_names, lift_defaults, lift_shared
@@ -41,17 +42,13 @@ def factor(project: Data, entries: list[Entry], units: list[Unit], old: Source) 
         among = list(column) if path[0] == "names" else list({each.entry for each in units})
         _spread(scopes, groups, ("defaults", *path), column, among)
 
-    bodies = {}
+    bodies, comments = {}, []
     for name, service in services.items():
         layers: dict[str, Data] = defaultdict(dict)
         for path, column in service.columns.items():
             _spread(layers, groups, path, column, service.entries)
         _add_manifests(layers, name, members[name], groups, files)
-        for layer, settings in layers.items():
-            text = dump(tidied(settings.get("values", {})))
-            if text.count("\n") > _LONGEST_INLINE_VALUES:
-                del settings["values"]
-                settings["valuesFiles"] = [files.values(f"{name}/{layer or 'base'}", text)]
+        comments += _place_values(layers, name, members[name], groups, files)
         body = layers.pop(BASE, {})
         if len(service.entries) < len(everywhere):
             body["only"] = groups.cover(service.entries, everywhere)
@@ -70,7 +67,7 @@ def factor(project: Data, entries: list[Entry], units: list[Unit], old: Source) 
             for each in entries
         },
     }
-    return {SPEC_NAME: _text(_present(spec), bodies).encode(), **files.content}
+    return {SPEC_NAME: commented(_text(_present(spec), bodies), comments).encode(), **files.content}
 
 
 def _row(unit: Unit) -> Data:
@@ -104,6 +101,44 @@ def _add_manifests(
     for layer, bodies in objects.items():
         folder = service if list(objects) == [BASE] else f"{service}/{layer or 'base'}"
         layers[layer]["manifests"] = files.manifests(folder, bodies, originals)
+
+
+def _place_values(
+    layers: dict[str, Data], service: str, units: list[Unit], groups: Groups, files: Files
+) -> list[Comment]:
+    """Move long values to files. Gives the comments of those that stay in the spec."""
+    comments, staying = _comments_by_layer(layers, units, groups), []
+    for layer, settings in layers.items():
+        text = commented(dump(tidied(settings.get("values", {}))), comments[layer])
+        if text.count("\n") > _LONGEST_INLINE_VALUES:
+            del settings["values"]
+            settings["valuesFiles"] = [files.values(f"{service}/{layer or 'base'}", text)]
+        else:
+            start = ("services", service, *(("overrides", layer) if layer else ()), "values")
+            staying += [each._replace(steps=start + each.steps) for each in comments[layer]]
+    return staying
+
+
+def _comments_by_layer(
+    layers: dict[str, Data], units: list[Unit], groups: Groups
+) -> dict[str, list[Comment]]:
+    """A comment that all entries have goes to the base, and any other to their highest layer."""
+    having: dict[tuple[Comment, int], list[str]] = defaultdict(list)
+    for unit in units:
+        repeats: Counter[Comment] = Counter()  # a paragraph may have the same line twice
+        for comment in comments_in(unit.layers):
+            repeats[comment] += 1
+            having[comment, repeats[comment]].append(unit.entry)
+    placed: dict[str, list[Comment]] = defaultdict(list)
+    for (comment, _), entries in having.items():
+        fit = {x for x, settings in layers.items() if holds(settings.get("values"), comment.steps)}
+        stacks = [[entry, *groups.of(entry), BASE] for entry in entries]
+        if len(entries) == len(units) and BASE in fit:
+            stacks = [[BASE]]
+        for layer in {next((x for x in stack if x in fit), None) for stack in stacks}:
+            if layer is not None:
+                placed[layer].append(comment)
+    return placed
 
 
 def _present(data: Data) -> Data:

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from gitopsmith.adopt.model import Data, Unit
 from gitopsmith.adopt.names import slug, unused
+from gitopsmith.adopt.objects import metadata_of
 from gitopsmith.adopt.text import escaped, fingerprint
 from gitopsmith.errors import GitopsmithError, Problems
 from gitopsmith.lint.common import join
@@ -103,8 +104,7 @@ def _files_of(objects: list[Data], originals: dict[str, bytes]) -> Iterator[tupl
                 left = {key: each for key, each in left.items() if key not in held}
                 yield posixpath.splitext(posixpath.basename(path))[0], content
     for each in left.values():
-        metadata = each.get("metadata")
-        name = metadata.get("name", "") if isinstance(metadata, dict) else ""
+        name = metadata_of(each).get("name", "")
         yield f"{name}-{each.get('kind')}", dump(escaped(each)).encode()
 
 

@@ -73,7 +73,9 @@ class Groups:
     def spread(self, column: Column, among: Collection[str]) -> Iterator[tuple[str, Any]]:
         """The layers that give a column to a service whose entries are `among`."""
         sets = agreeing(column)
-        merges = any(isinstance(value, dict) for value in column.values())
+        # A map would merge with the base's, which is harmless only if it has all the same keys.
+        shapes = {frozenset(x) if isinstance(x, dict) else None for x in column.values()}
+        merges = len(shapes) > 1
         is_usual = len(sets) <= 1 or (not merges and len(sets[0]) > len(column) / 2)
         if len(column) == len(among) and is_usual:
             yield BASE, column[sets.pop(0)[0]]
@@ -90,8 +92,9 @@ class Groups:
         for group in sorted(candidates, key=lambda each: (-len(reach[each]), len(each))):
             if len(reach[group]) > 1 and reach[group] <= left:
                 if group not in self.used:
-                    taken = [*self._entries, *self.used.values()]
-                    self.used[group] = unused(candidates[group], taken)
+                    name = candidates[group]
+                    name = f"{name}-clusters" if name in self._entries else name
+                    self.used[group] = unused(name, [*self._entries, *self.used.values()])
                 names.append(self.used[group])
                 left -= group
         return names + [entry for entry in members if entry in left]

@@ -3,26 +3,27 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, cast
 
+from gitopsmith.adopt import proof
 from gitopsmith.adopt.model import Data, Entry, Lowered, Observed, Unit
+from gitopsmith.adopt.objects import metadata_of
 from gitopsmith.inventory import Cluster, Inventory
 
-_LET_GO = {
-    "fleet": "Set keepResources: true on the GitRepo, wait until it is Ready, and then delete it.",
-    "argocd": "Delete the roots, the sets and then the Applications, but not what they made:\n"
-    "argocd app delete --cascade=false NAME\n"
-    "kubectl delete applicationsets.argoproj.io --cascade=orphan NAME",
-}
 _TITLES = {"fleet": "Fleet", "argocd": "Argo CD"}
 _HUBS = {"fleet": "local", "argocd": "in-cluster"}
 _ABSENCES = (None, ["CreateNamespace=false"])  # they only take back a generated option
 _HARMLESS = ("labels", "annotations", "metadata", "project")  # of the bundle or Application itself
+_ARGO_CD_ONLY = re.compile(r"argocd\.argoproj\.io/(?:hook|sync-wave|sync-options)(?![\w-])")
+_LOOKUP = re.compile(rb"\{\{[^{}]*\blookup +[\"$.(]")
 
 
-def migrated(lowered: Lowered, old: str, new: str) -> tuple[Lowered, dict[str, str]]:
-    """Also gives each cluster's new name by its old one."""
+def migrated(
+    lowered: Lowered, observed: list[Observed], old: str, new: str
+) -> tuple[Lowered, list[Observed]]:
+    """Also gives what was observed, under the clusters' new names."""
     names = {_HUBS[old]: _HUBS[new]}
     entries = []
     for entry in lowered.entries:
@@ -38,42 +39,80 @@ def migrated(lowered: Lowered, old: str, new: str) -> tuple[Lowered, dict[str, s
     project = {x: lowered.project[x] for x in ("name", "repo", "branch") if x in lowered.project}
     if project.get("branch") == "HEAD":  # Fleet would take it for a branch's name
         del project["branch"]
+    gitrepo = lowered.project.get("fleet", {}).get("gitRepo", {})
+    lost = [key for key in gitrepo if key != "paused"]
     register = f"Register each cluster with {_TITLES[new]}, under the spec's name or labels."
-    lost = lowered.project.get("fleet", {}).get("gitRepo", ())
     return Lowered(
         project | {"engine": new},
         Inventory(tuple(clusters)),
         entries,
-        [_unit(each, old, new) for each in lowered.units],
+        [_unit(each, old, new, bool(gitrepo.get("paused"))) for each in lowered.units],
         notes=lowered.notes + [f"the GitRepo's {key} does not carry over" for key in lost],
-        precautions=[register, _LET_GO[old]],
+        precautions=[register, *lowered.letting_go],
         steps=[f"Start {_TITLES[new]} on the repo:\nkubectl apply -f deploy/bootstrap/"],
-    ), names
+        regenerates=lowered.regenerates,
+        # Those steps uninstall nothing, so what is not imported keeps running too.
+        fallbacks={x.name: {} for x in lowered.skipped} | {x.name: {} for x in lowered.units},
+    ), [replace(each, cluster=names.get(each.cluster, each.cluster)) for each in observed]
 
 
-def left_behind(unit: Unit, old: str) -> list[str]:
-    """The options that only the old engine has."""
-    keys = []
-    for key, value in unit.settings.get(old, {}).items():
-        if key not in _HARMLESS:
-            inner = value.items() if isinstance(value, dict) else ()
-            keys += [f"{key}.{x}" for x, item in inner if item not in _ABSENCES] if inner else [key]
-    return [f"{old}.{key} does not carry over" for key in keys]
+def compare(old: list[Observed], new: list[Observed]) -> Iterator[tuple[Observed, list[str]]]:
+    """Engines share no names and no options, so a unit is paired with the one most like it."""
+    left: dict[tuple[str, str], list[Observed]] = {}
+    for each in new:
+        left.setdefault((each.cluster, each.namespace), []).append(each)
+    for each in old:
+        others = left.get((each.cluster, each.namespace or "default"), [])
+        tried = []
+        for other in others:
+            release = other.release if each.chart is not None else each.release
+            alike = replace(other, release=release, options=each.options, after=each.after)
+            tried.append(proof.differences(each, alike))
+            if not tried[-1]:
+                break
+        if tried:
+            del others[tried.index(min(tried, key=len))]
+        yield each, [*min(tried, key=len, default=[proof.GONE]), *_read_otherwise(each)]
+    yield from ((each, [proof.ADDED]) for others in left.values() for each in others)
 
 
-def lost_order(old: Observed) -> list[str]:
-    """Argo CD orders by rank, which does not say what a service needs."""
-    is_ranked = re.search("sync-wave|RollingSync", repr(old.options))
-    return ["its place in the order does not carry over: write dependsOn"] if is_ranked else []
+def _read_otherwise(old: Observed) -> Iterator[str]:
+    """What the other engine is given just the same, but takes in another way."""
+    # Argo CD orders by rank, which does not say what a service needs.
+    if re.search("sync-wave|RollingSync", repr(old.options)):
+        yield "its place in the order does not carry over: write dependsOn"
+    if "project" in old.options:  # an Application
+        for annotation in sorted(set(_ARGO_CD_ONLY.findall(repr([old.objects, old.files])))):
+            yield f"Fleet ignores the annotation {annotation}"
+    if any(map(_LOOKUP.search, old.files.values())):
+        yield "its chart calls lookup, which finds objects on Fleet and none on Argo CD"
+    if "namespace" in old.options:
+        own = {metadata_of(body).get("namespace") or old.namespace for body in old.objects}
+        if own != {old.namespace}:
+            yield f"an object that names a namespace is no longer forced into {old.namespace}"
 
 
-def _unit(unit: Unit, old: str, new: str) -> Unit:
+def _unit(unit: Unit, old: str, new: str, is_paused: bool) -> Unit:
     settings = {key: value for key, value in unit.settings.items() if key != old}
     if new == "fleet":  # Helm refuses objects that it did not install
         settings["sync"] = settings.get("sync", {}) | {"takeOwnership": True}
+    if is_paused:
+        settings["sync"] = settings.get("sync", {}) | {"auto": False}
     if unit.objects:
         settings.pop("release", None)
-    return replace(unit, name="", settings=settings)
+    lost = [f"{old}.{key} does not carry over" for key in _own_options(unit.settings.get(old, {}))]
+    return replace(unit, name="", settings=settings, caveats=unit.caveats + lost)
+
+
+def _own_options(options: Data) -> Iterator[str]:
+    """Those with an effect. A forced namespace has one only on some objects."""
+    for key, value in options.items():
+        if key in (*_HARMLESS, "namespace"):
+            continue
+        if isinstance(value, dict) and value:
+            yield from (f"{key}.{inner}" for inner, item in value.items() if item not in _ABSENCES)
+        else:
+            yield key
 
 
 def _cluster(cluster: Cluster, name: str, engine: str) -> Cluster:

@@ -13,8 +13,10 @@ from typing import Any, NamedTuple, Protocol, cast
 
 from gitopsmith.inventory import Inventory
 from gitopsmith.source import Source
+from gitopsmith.yaml.read import Node
 
 Data = dict[str, Any]
+NO_GITREPO = "no-gitrepo"  # the kind of the problem that a repo's bundles have no GitRepo
 
 
 class Written(str):
@@ -48,6 +50,9 @@ class Unit:
     objects: list[Data] = field(default_factory=list)  # plain manifests
     # By path: a chart's or a kustomization's, or those that hold the objects, for their comments.
     files: dict[str, bytes] = field(default_factory=dict)
+    layers: list[Node] = field(default_factory=list)  # its values as written, lowest first
+    origins: list[str] = field(default_factory=list)  # the other files that are written anew
+    caveats: list[str] = field(default_factory=list)  # differences that the proof cannot see
 
 
 def by_service(units: list[Unit]) -> dict[str, list[Unit]]:
@@ -80,6 +85,8 @@ class Lowered:
     switch_notes: list[str] = field(default_factory=list)  # they hold only on the same engine
     steps: list[str] = field(default_factory=list)  # to switch over, once the new repo is pushed
     precautions: list[str] = field(default_factory=list)  # steps to take before it is pushed
+    letting_go: list[str] = field(default_factory=list)  # steps that leave it to another engine
+    regenerates: bool = False  # it is what gitopsmith generated in `deploy/`
     # By a unit's name: what to add to `project` so that it keeps running if it is not imported.
     fallbacks: dict[str, Data] = field(default_factory=dict)
 

@@ -8,14 +8,15 @@ from typing import Any
 
 from gitopsmith import gotemplate
 from gitopsmith.adopt.model import Data, Observed
+from gitopsmith.adopt.objects import title
 from gitopsmith.adopt.text import fingerprint
 from gitopsmith.errors import Problems
 from gitopsmith.source import with_unix_newlines
 from gitopsmith.spec.references import KeyPath
-from gitopsmith.yaml.nodes import text_of
 from gitopsmith.yaml.read import read_documents
 from gitopsmith.yaml.write import flow
 
+GONE, ADDED = "it is no longer deployed", "it was not deployed before"
 _ABSENT = object()
 _LONGEST_SHOWN = 60
 
@@ -25,33 +26,11 @@ def compare(old: list[Observed], new: list[Observed]) -> Iterator[tuple[Observed
     left = {(each.cluster, each.name): each for each in new}
     for each in old:
         other = left.pop((each.cluster, each.name), None)
-        yield each, _differences(each, other) if other else ["it is no longer deployed"]
-    yield from ((each, ["it was not deployed before"]) for each in left.values())
+        yield each, differences(each, other) if other else [GONE]
+    yield from ((each, [ADDED]) for each in left.values())
 
 
-def compare_across(
-    old: list[Observed], new: list[Observed]
-) -> Iterator[tuple[Observed, list[str]]]:
-    """Engines share no names and no options, so a unit is paired with the one most like it."""
-    left: dict[tuple[str, str], list[Observed]] = {}
-    for each in new:
-        left.setdefault((each.cluster, each.namespace), []).append(each)
-    for each in old:
-        others = left.get((each.cluster, each.namespace), [])
-        tried = []
-        for other in others:
-            release = other.release if each.chart is not None else each.release
-            alike = replace(other, release=release, options=each.options, after=each.after)
-            tried.append(_differences(each, alike))
-            if not tried[-1]:
-                break
-        if tried:
-            del others[tried.index(min(tried, key=len))]
-        yield each, min(tried, key=len, default=["it is no longer deployed"])
-    yield from ((x, ["it was not deployed before"]) for others in left.values() for x in others)
-
-
-def _differences(old: Observed, new: Observed) -> list[str]:
+def differences(old: Observed, new: Observed) -> list[str]:
     if unknown := old.unknown or new.unknown:
         return [f"it cannot be compared: {unknown}"]
     if old.objects and new.chart == {}:
@@ -76,10 +55,7 @@ def _rendered(chart: Observed) -> Iterator[Data]:
 def _facts(seen: Observed) -> Data:
     objects: Data = {}
     for body in seen.objects:
-        metadata = body["metadata"] if isinstance(body.get("metadata"), dict) else {}
-        words = body.get("kind"), metadata.get("namespace"), metadata.get("name")
-        name = "/".join(filter(None, map(text_of, words)))
-        objects.setdefault(name, []).append(body)
+        objects.setdefault(title(body), []).append(body)
     return {
         "namespace": seen.namespace,
         "release": seen.release,

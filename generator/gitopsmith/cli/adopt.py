@@ -3,17 +3,13 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO
 
 import click
 
 from gitopsmith.cli.existing import clusters_option, inventory, repo_argument
 from gitopsmith.cli.terminal import paint, report, say
-from gitopsmith.errors import error, some
-from gitopsmith.views.words import printable
-
-if TYPE_CHECKING:
-    from gitopsmith.adopt.run import Adoption, Verdict
+from gitopsmith.errors import error
 
 _COLOURS = {"identical": "green", "different": "yellow", "not imported": "red"}
 
@@ -56,35 +52,12 @@ def adopt(
             (output / name).write_bytes(content)
 
     report(adoption.warnings)
-    for note in adoption.notes:
-        say(printable(f"note: {note}"))
-    _print(adoption, output / SPEC_NAME)
-    raise SystemExit(int(any(_state(each) != "identical" for each in adoption.verdicts.values())))
+    for line in adoption.report.note_lines():
+        say(line)
+    for line in adoption.report.lines(str(output / SPEC_NAME), _painted):
+        click.echo(line)
+    raise SystemExit(0 if adoption.report.is_identical else 1)
 
 
-def _state(verdict: Verdict) -> str:
-    return (
-        "not imported" if verdict.refusal else "different" if verdict.differences else "identical"
-    )
-
-
-def _print(adoption: Adoption, spec: Path) -> None:
-    for name, verdict in adoption.verdicts.items():
-        state = _state(verdict)
-        click.echo(f"{paint(f'{state:12}', fg=_COLOURS[state])}  {printable(name)}")
-        details = [f"{text} (on {some(where)})" for text, where in verdict.differences.items()]
-        details += [verdict.refusal] if verdict.refusal else []
-        details += ["the switch leaves its workloads running"] if verdict.stays else []
-        for line in details:
-            click.echo(printable(f"{'':16}{line}"))
-    states = list(map(_state, adoption.verdicts.values()))
-    click.echo(f"\n{spec}: {', '.join(f'{states.count(each)} {each}' for each in _COLOURS)}")
-
-    steps = adoption.steps
-    if "different" in states:
-        steps = ["Mend each difference in the spec, or make sure that it does no harm.", *steps]
-    if lost := [name for name, x in adoption.verdicts.items() if x.refusal and not x.stays]:
-        steps = [f"Add {some(lost)} to the spec: the switch may uninstall what it lacks.", *steps]
-    click.echo("\nTo switch over:")
-    for number, step in enumerate(steps, 1):
-        click.echo(f"{number:3}. " + "\n       ".join(map(printable, step.split("\n"))))
+def _painted(state: str) -> str:
+    return paint(state, fg=_COLOURS[state])

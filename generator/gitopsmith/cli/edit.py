@@ -134,7 +134,7 @@ def _run(
     if draft.summary:
         click.echo(draft.summary)
     say("\n".join(f"wrote {name}" for name in draft.files) or "the spec needs no change")
-    print_change(change, output, listed=False)
+    print_change(change, path, output, listed=False)
 
 
 def _describe(move: Move) -> str:

@@ -52,7 +52,7 @@ def _run(source: WorkTree, spec: Path, output: Path | None, options: dict[str, A
         report(change.refusals(options["force"], options["allow_removal"]))
         say(f"{_folder(change, output)}/ is out of date: run gitopsmith generate")
         raise SystemExit(1)
-    print_change(change, output)
+    print_change(change, spec, output)
 
 
 def _watch(spec: Path, output: Path | None, options: dict[str, Any]) -> None:
@@ -68,8 +68,10 @@ def _watch(spec: Path, output: Path | None, options: dict[str, Any]) -> None:
             say(paint(f"{time.strftime('%X')} watching for changes; Ctrl-C stops", dim=True))
 
 
-def print_change(change: Change, output: Path | None, listed: bool = True) -> None:
+def print_change(change: Change, spec: Path, output: Path | None, listed: bool = True) -> None:
     """What a run has written, and the manual step if it needs one."""
+    from gitopsmith.pipeline import REPORT_NAME
+
     name = _folder(change, output)
     if change.is_empty:
         say(f"{name}/ is up to date")
@@ -81,9 +83,13 @@ def print_change(change: Change, output: Path | None, listed: bool = True) -> No
     counts = len(change.added), len(change.updated), len(change.stale)
     say("{}/: {:,} added, {:,} updated, {:,} removed".format(name, *counts))
     changed = change.added + change.updated
-    for path, step in change.tree.manual_steps.items():
-        if any(each.startswith(path) for each in changed):
-            say(f"After you push, run: {step}")
+    manual = change.tree.manual_steps
+    steps = [manual[path] for path in manual if any(each.startswith(path) for each in changed)]
+    if steps and spec.with_name(REPORT_NAME).is_file():
+        say(f"Before you push, follow the steps in {spec.with_name(REPORT_NAME)}")
+        return
+    for step in steps:
+        say(f"After you push, run: {step}")
 
 
 def _folder(change: Change, output: Path | None) -> str:

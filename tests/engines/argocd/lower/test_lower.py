@@ -8,54 +8,22 @@ import yaml
 
 from gitopsmith.engines.argocd.lower import observe
 from gitopsmith.engines.argocd.scan import scan
-from gitopsmith.inventory import Cluster, Inventory
-from gitopsmith.resolve.value import add_to
+from gitopsmith.inventory import Inventory
 from gitopsmith.source import WorkTree
 from support import run, write
-
-URL = "https://git.example.com/shop.git"
-HUB = "https://kubernetes.default.svc"
-FINALIZER = "resources-finalizer.argocd.argoproj.io"
-REGISTERED = {"argocd.argoproj.io/secret-type": "cluster"}
-CHART = {"repoURL": "https://charts.example.com", "chart": "web", "targetRevision": "1.0.0"}
-MAP = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}"
-AUTO = {"automated": {"prune": True}}
-
-
-def own(path, **more):
-    return {"repoURL": URL, "targetRevision": "main", "path": path, **more}
-
-
-def app(name="web", source=CHART, cluster="dev", metadata=None, **spec):
-    base = {"project": "default", "destination": {"name": cluster, "namespace": "shop"}}
-    return {
-        "apiVersion": "argoproj.io/v1alpha1",
-        "kind": "Application",
-        "metadata": {"name": name, **(metadata or {})},
-        "spec": add_to(base | {"source": source}, spec),
-    }
-
-
-def app_set(generators, template, name="set", **spec):
-    template = {key: template[key] for key in ("metadata", "spec")}
-    spec |= {"generators": generators, "template": template}
-    return app(name) | {"kind": "ApplicationSet", "spec": spec}
-
-
-def root(name="top", path="apps", policy=AUTO):
-    destination = {"namespace": "argocd"}
-    return app(name, own(path), "in-cluster", syncPolicy=policy, destination=destination)
-
-
-def helm(**options):
-    return CHART | {"helm": {"releaseName": "web", **options}}
-
-
-def export(**clusters):
-    return [
-        Cluster("argocd", name, labels=labels | REGISTERED, server=f"https://{name}.example.com")
-        for name, labels in clusters.items()
-    ]
+from support.applications import (
+    AUTO,
+    CHART,
+    FINALIZER,
+    MAP,
+    URL,
+    app,
+    app_set,
+    export,
+    helm,
+    own,
+    root,
+)
 
 
 @pytest.fixture
@@ -136,7 +104,9 @@ def test_a_release_that_came_from_the_name_keeps_it(adopt):
 
 def test_a_large_number_stays_a_parameter(adopt):
     parameters = [{"name": "id", "value": "123456789012"}, {"name": "size", "value": "3"}]
-    adopt(app(source=helm(parameters=parameters)))
+    output = adopt(app(source=helm(parameters=parameters)))
+    assert "parameters gave integers: size" in output
+    assert "which outrank `values`: id" in output
     [source, _] = applications(adopt.new)["web"].sources
     assert source.options["parameters"] == parameters[:1]
     assert source.values == {"id": 123456789012, "size": 3}
@@ -248,6 +218,7 @@ def test_what_selectors_cannot_say_needs_an_export(adopt, tmp_path, objects):
     [
         (app("x", own("raw", plugin={"name": "p"})), "a plugin makes"),
         (app("x", own("nowhere")), "is not in the repo"),
+        (app("x", own("helm2")), "which has the hook crd-install"),
         (app("x", own("empty")), "holds no manifests"),
         (app("x", own("raw") | {"repoURL": "https://git.example.com/up.git"}), "not in this"),
         (app("x", own("c", targetRevision="v1", helm={"version": "v3"})), "one branch"),
@@ -265,11 +236,58 @@ def test_what_selectors_cannot_say_needs_an_export(adopt, tmp_path, objects):
 )
 def test_what_a_spec_cannot_say_is_reported_and_left_running(adopt, broken, why):
     files = {"raw/a.yaml": MAP, "empty/README.md": "", "root.yaml": root()}
+    files["helm2/a.yaml"] = MAP.replace("a}", "a, annotations: {helm.sh/hook: crd-install}}")
     output = adopt(app(), app("raw", own("raw")), broken, files=files, code=1)
     assert why in output.partition("not imported  x\n")[2].splitlines()[0]
     assert list(applications(adopt.new)) == ["raw", "web"]
     assert "rootName" not in adopt.spec["project"]  # or the new root would prune it
     assert "may uninstall" not in output
+
+
+WRITE_BACK = {"annotations": {"argocd-image-updater.argoproj.io/write-back-method": "git"}}
+SOURCE_PATH = {"commonAnnotations": {"from": "$ARGOCD_APP_SOURCE_PATH"}}
+
+
+@pytest.mark.parametrize(
+    ("changed", "how"),
+    [
+        (app("x", own("raw", targetRevision="master")), "it read the branch master"),
+        (app("x", own("built"), metadata=WRITE_BACK), "Image Updater writes"),
+        (app("x", own("built", kustomize=SOURCE_PATH)), "is now a generated folder"),
+        (app("x", own("reaching")), "raw/a.yaml is not carried"),
+        (app("x", own("games")), "games/crds/fleet.yaml is not carried"),
+    ],
+)
+def test_what_both_sides_of_the_proof_read_alike_can_still_be_a_difference(adopt, changed, how):
+    files = {
+        "raw/a.yaml": MAP,
+        "built/kustomization.yaml": "namePrefix: a-",
+        "reaching/kustomization.yaml": "configMapGenerator: [{files: [a=../raw/a.yaml]}]",
+        "games/Chart.yaml": "name: games",
+        "games/crds/fleet.yaml": MAP,
+    }
+    output = adopt(app("raw", own("raw")), root(), changed, files=files, code=1)
+    assert how in output.partition("different     x\n")[2].splitlines()[0]
+    assert "1 identical, 1 different" in output
+
+
+def test_a_migration_reports_annotations_and_deletes_applications_without_their_finalizers(adopt):
+    hook = MAP.replace("a}", "a, annotations: {argocd.argoproj.io/hook: PreSync}}")
+    files = {"raw/a.yaml": hook}
+    output = adopt(app("raw", own("raw")), root(), files=files, args=["--engine=fleet"], code=1)
+    assert "Fleet ignores the annotation argocd.argoproj.io/hook" in output
+    top, raw = (line for line in output.splitlines() if "kubectl -n" in line)
+    for name, line in (("top", top), ("raw", raw)):
+        assert '"finalizers":null' in line
+        assert line.endswith(f"{name} && kubectl -n argocd delete applications.argoproj.io {name}")
+
+
+def test_comments_come_from_files_and_from_values_in_a_string(adopt):
+    source = own("web", helm={"valueFiles": ["prod.yaml"], "values": "b: 2  # inline\n"})
+    files = {"web/Chart.yaml": "name: web", "web/prod.yaml": "# in a file\na: 1\n"}
+    assert "not carried" not in adopt(app(source=source), files=files)
+    text = (adopt.new / "gitopsmith.yaml").read_text()
+    assert "      # in a file\n      a: 1\n      b: 2  # inline\n" in text
 
 
 def test_what_only_a_set_can_do_shows_as_a_difference(adopt):
@@ -321,10 +339,10 @@ def test_one_root_of_several_can_be_chosen(adopt):
 
 
 def test_hooks_with_generated_names_and_charts_with_local_dependencies_are_carried(adopt):
-    hook = "{apiVersion: batch/v1, kind: Job, metadata: {generateName: %s, annotations: {%s: x}}}"
+    hook = "{apiVersion: batch/v1, kind: Job, metadata: {generateName: %s, annotations: {%s}}}"
     files = {
-        "raw/a.yaml": hook % ("a-", "argocd.argoproj.io/hook"),
-        "raw/b.yaml": hook % ("b-", "helm.sh/hook"),
+        "raw/a.yaml": hook % ("a-", "argocd.argoproj.io/hook: PreSync"),
+        "raw/b.yaml": hook % ("b-", "helm.sh/hook: pre-install"),
         "web/Chart.yaml": "{name: web, dependencies: [{name: lib, repository: 'file://../lib'}]}",
         "lib/Chart.yaml": "name: lib",
     }

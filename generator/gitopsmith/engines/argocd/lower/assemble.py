@@ -33,7 +33,10 @@ def lower(source: Source, inventory: Inventory, root: str | None) -> Lowered:
         raise error("no Application can be imported", help="; ".join(reasons[:3]))
     lowered = Lowered(project.project_of(family.scan, imported, namespace), Inventory())
     lowered.units, lowered.skipped = units, skipped
-    for unit in units:
+    branch = lowered.project.get("branch", "main")
+    for unit, application in zip(units, imported, strict=True):
+        others = (name for name in project.branches_of(application) if name not in (branch, "HEAD"))
+        unit.caveats += [f"it read the branch {name}, and now reads {branch}" for name in others]
         extras = unit.settings.pop("argocd")
         if extras.get("project") == lowered.project["name"]:
             del extras["project"]
@@ -166,8 +169,10 @@ def _hand_over(lowered: Lowered, imported: list[Application], family: Family) ->
     lowered.fallbacks |= {each.name: {} for each in lowered.units}
     if old:
         lowered.fallbacks |= {x.name: {"rootName": fresh} for x in imported if not x.set_name}
-    overwrites = bool(family.scan.reader.kind(f"deploy/{LOCK}"))
-    lowered.precautions = switch.precautions(settings, retired, imported, overwrites)
+    is_generated = any(each.node.file.name.startswith("deploy/") for each in imported)
+    lowered.regenerates = is_generated and bool(family.scan.reader.kind(f"deploy/{LOCK}"))
+    lowered.precautions = switch.precautions(settings, retired, imported, lowered.regenerates)
+    lowered.letting_go = switch.letting_go(settings, retired, imported)
     lowered.steps = switch.steps(settings)
 
 
@@ -199,5 +204,11 @@ def _assumptions(
             f"no root deploys {some(dict.fromkeys(rootless))}, but the new one will: "
             "--gitrepo ROOT imports only what one root deploys"
         )
+    sources = (source for each in imported for source in each.sources)
+    numbers = [x for source in sources for x in content.number_parameters(source)]
+    if small := {text_at(x, "name"): None for x in numbers if not content.is_large(x)}:
+        yield f"as values, a chart sees floats where these parameters gave integers: {some(small)}"
+    if large := {text_at(x, "name"): None for x in numbers if content.is_large(x)}:
+        yield f"these stay parameters under `argocd` too, which outrank `values`: {some(large)}"
     if any(each.annotation(content.OLD_PATHS) for each in imported):
         yield f"the annotation {content.OLD_PATHS} is left out: it names the old paths"

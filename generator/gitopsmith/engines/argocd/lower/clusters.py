@@ -8,21 +8,21 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from itertools import combinations, islice, product
 from typing import Any
 
-from gitopsmith.adopt.model import Data, Entry, Written
+from gitopsmith.adopt.model import Entry, Written
 from gitopsmith.adopt.names import slug, unused
+from gitopsmith.adopt.selectors import as_data, with_samples
 from gitopsmith.engines.argocd.scan import Application, ApplicationSet, Scan
 from gitopsmith.engines.argocd.scan.model import HUB_NAME
-from gitopsmith.inventory import Cluster, Requirement, Selector
+from gitopsmith.errors import GitopsmithError
+from gitopsmith.inventory import Cluster, Selector
 from gitopsmith.yaml.nodes import as_go, at, list_at, walk
 from gitopsmith.yaml.read import Node
 
 _TYPE = "argocd.argoproj.io/secret-type"
 _STAND_IN = re.compile(r"each-[a-z0-9-]+-cluster")
 _LOOKUP = re.compile(r"\{\{-? *\.?(?!metadata\.)[\w\[\]][\w.\[\]-]* *-?\}\}")
-_MOST_TRIES = 10_000
 
 
 def is_registered(cluster: Cluster) -> bool:
@@ -44,20 +44,18 @@ def stand_ins(sets: list[ApplicationSet]) -> dict[str, tuple[Entry, Cluster]]:
             if found and not _only_prints_names(each, generator):
                 return {}
             selectors |= dict.fromkeys(map(_selector, found))
-    if not all(a.covers(b) or b.covers(a) or _apart(a, b) for a, b in combinations(selectors, 2)):
+    try:
+        sampled = with_samples(selectors)
+    except GitopsmithError:
         return {}
-    ordered = sorted(selectors, key=lambda each: -sum(other.covers(each) for other in selectors))
     entries: dict[str, tuple[Entry, Cluster]] = {}
-    for index, selector in enumerate(ordered):
-        labels = _labels(selector, ordered[:index])
-        if labels is None:
-            return {}
+    for selector, labels in sampled.items():
         taken = {HUB_NAME, *(entry.name for entry, _ in entries.values())}
         name = unused(_entry_name(selector), taken)
         stand_in = f"each-{name}-cluster"
         labels[_TYPE] = "cluster"
         entries[stand_in] = (
-            Entry(name, {"selector": _as_data(selector)}),
+            Entry(name, {"selector": as_data(selector)}),
             Cluster("argocd", stand_in, "", labels, {}, {}, f"https://{stand_in}:443", stand_in),
         )
     return entries
@@ -137,54 +135,9 @@ def _selector(generator: Node) -> Selector:
     return Selector(tuple(sorted(own, key=str)))
 
 
-def _choices(key: str, requirements: list[Requirement]) -> list[str | None]:
-    named = {value for each in requirements if each.key == key for value in each.values}
-    return [None, *sorted(named), unused("other", named)]
-
-
-def _apart(one: Selector, other: Selector) -> bool:
-    both = [*one.requirements, *other.requirements]
-    return any(
-        not any(all(x.holds(label) for x in both if x.key == key) for label in _choices(key, both))
-        for key in {each.key for each in both}
-    )
-
-
-def _labels(selector: Selector, earlier: list[Selector]) -> dict[str, str] | None:
-    """Those of a cluster that this selector is the first to match."""
-    known = [each for one in (selector, *earlier) for each in one.requirements]
-    keys = sorted({each.key for each in known})
-    own = selector.requirements
-    choices = [
-        [
-            label
-            for label in _choices(key, known)
-            if all(x.holds(label) for x in own if x.key == key)
-        ]
-        for key in keys
-    ]
-    for chosen in islice(product(*choices), _MOST_TRIES):
-        labels = {key: label for key, label in zip(keys, chosen, strict=True) if label is not None}
-        if not any(each.matches(labels) for each in earlier):
-            return labels
-    return None
-
-
 def _entry_name(selector: Selector) -> str:
     words = []
     for key, operator, values in selector.requirements:
         words += ["not"] * (operator in ("NotIn", "DoesNotExist"))
         words += sorted(values - {"true"}) or [key.rpartition("/")[2]]
     return slug("-".join(words)[:24] or "all")
-
-
-def _as_data(selector: Selector) -> Data:
-    labels, expressions = {}, []
-    for key, operator, values in selector.requirements:
-        if operator == "In" and len(values) == 1:
-            [labels[key]] = values
-        else:
-            listed = {"values": sorted(values)} if values else {}
-            expressions.append({"key": key, "operator": operator, **listed})
-    found = {"matchLabels": labels, "matchExpressions": expressions}
-    return {key: item for key, item in found.items() if item}

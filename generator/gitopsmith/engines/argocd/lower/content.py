@@ -10,7 +10,8 @@ from gitopsmith.engines.argocd.scan.fields import is_refused, misfits
 from gitopsmith.inventory import objects
 from gitopsmith.lint.common import Reader
 from gitopsmith.spec.format import DNS_LABEL
-from gitopsmith.yaml.nodes import as_go, list_at, text_at
+from gitopsmith.yaml.nodes import as_go, is_set, list_at, text_at
+from gitopsmith.yaml.read import Node
 
 # `helm` keys that only say how the values are put together, or that a spec has a setting for.
 _FOLDED = (
@@ -26,7 +27,7 @@ _MARKS = (
 )
 _WAVE = "argocd.argoproj.io/sync-wave"
 _CLUSTER = re.compile(r"\w[^\x00-\x1f<>]*")
-_LARGE_NUMBER = re.compile(r"-?[1-9][0-9]{6,18}")
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 
 
 def content_sources(application: Application) -> list[AppSource]:
@@ -74,14 +75,21 @@ def tool_options(source: AppSource) -> Data:
     if source.kind not in ("helm", "kustomize"):
         return {}
     options = {key: item for key, item in source.options.items() if item and key not in _FOLDED}
-    # From a values file, a chart would print 12345678 as 1.2345678e+07.
-    numbers = [
-        each
-        for each in list_at(source.node, "helm.parameters")
-        if _LARGE_NUMBER.fullmatch(text_at(each, "value")) and not as_go(each.get("forceString"))
-    ]
+    numbers = [each for each in number_parameters(source) if is_large(each)]
     options |= {"parameters": list(map(as_go, numbers))} if numbers else {}
     return {source.kind: options} if options else {}
+
+
+def number_parameters(source: AppSource) -> list[Node]:
+    """Helm reads these as integers, and the numbers of a values file as floats."""
+    parameters = list_at(source.node, "helm.parameters")
+    numbers = (each for each in parameters if _INTEGER.fullmatch(text_at(each, "value")))
+    return [each for each in numbers if not is_set(each, "forceString")]
+
+
+def is_large(parameter: Node) -> bool:
+    """From a values file, a chart would print 12345678 as 1.2345678e+07."""
+    return abs(int(text_at(parameter, "value"))) >= 1_000_000
 
 
 def own_metadata(application: Application) -> Data:

@@ -17,10 +17,8 @@ from gitopsmith.yaml.nodes import as_go, at
 
 # What a set does to its Applications, beyond making them.
 _SET_POWERS = (
-    ("strategy",),
-    ("ignoreApplicationDifferences",),
-    ("preservedFields",),
-    ("syncPolicy", "applicationsSync"),
+    *("strategy", "ignoreApplicationDifferences", "preservedFields"),
+    "syncPolicy.applicationsSync",
 )
 
 
@@ -39,9 +37,7 @@ def _observed(application: Application, family: Family) -> Observed:
     main, *others = content.content_sources(application)
     found.options = _options(application, main, others)
     if made_by := family.set_of(application):
-        powers = {
-            keys[-1]: as_go(at(made_by.node, ".".join(("spec", *keys)))) for keys in _SET_POWERS
-        }
+        powers = {path: as_go(at(made_by.node, f"spec.{path}")) for path in _SET_POWERS}
         found.options |= _set({"ApplicationSet": powers})
     found.namespace = application.destination.namespace
     if found.namespace and main.kind != "helm":  # a chart can print even `*`

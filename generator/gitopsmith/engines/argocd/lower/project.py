@@ -28,11 +28,16 @@ def home_of(member: Member, family: Family) -> str:
     return own
 
 
+def branches_of(application: Application) -> list[str]:
+    """Those at which it reads this repo."""
+    own = (source.revision for source in application.sources if source.local)
+    return list(dict.fromkeys(each.removeprefix("refs/heads/") or "HEAD" for each in own))
+
+
 def project_of(scan: Scan, imported: list[Application], namespace: str) -> Data:
-    own = [source for each in scan.applications for source in each.sources if source.local]
-    revisions = {source.revision.removeprefix("refs/heads/") or "HEAD" for source in own}
     # These count as one revision, and a name says more than HEAD.
-    branch = min(revisions, key=lambda each: (each == "HEAD", each), default="main")
+    named = Counter(name for each in scan.applications for name in branches_of(each))
+    branch = max(named, key=lambda name: (name != "HEAD", named[name]), default="main")
     argocd: Data = {} if namespace == "argocd" else {"namespace": namespace}
     argocd |= {} if any(each.set_name for each in imported) else {"layout": "applications"}
     if taken_over := _own_project(scan, imported):

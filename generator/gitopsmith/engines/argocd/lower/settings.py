@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 from gitopsmith.adopt.model import Data, Unit
+from gitopsmith.adopt.objects import KNOWN_HOOKS, helm_hooks, title
 from gitopsmith.engines.argocd.lower import content
 from gitopsmith.engines.argocd.lower.family import Family
 from gitopsmith.engines.argocd.scan import Application, AppSource
 from gitopsmith.engines.argocd.scan.home import Origin
 from gitopsmith.engines.argocd.write.apps import FINALIZER, RETRY
-from gitopsmith.errors import error
+from gitopsmith.errors import Problems, error
 from gitopsmith.lint.common import join
-from gitopsmith.yaml.nodes import as_go
+from gitopsmith.yaml.nodes import as_go, text_at
+from gitopsmith.yaml.read import Node, read_documents
 
 _CREATES, _SERVER_SIDE = "CreateNamespace=true", "ServerSideApply=true"
+_WRITE_BACK = "argocd-image-updater.argoproj.io/write-back-method"
 
 
 def unit_of(application: Application, family: Family) -> Unit:
@@ -24,8 +28,13 @@ def unit_of(application: Application, family: Family) -> Unit:
     main, *others = content.content_sources(application)
     unit = Unit(application.name, "", "", {"namespace": content.namespace_of(application)})
     _add_content(unit, main, family)
+    unit.origins = [application.node.file.name, *main.files]
+    if application.annotation(_WRITE_BACK).startswith("git"):
+        unit.caveats.append("Image Updater writes to files in git, which are now generated")
     settings, spec = unit.settings, application.manifest["spec"]
     metadata, source = content.own_metadata(application), content.tool_options(main)
+    if "ARGOCD_APP_SOURCE_PATH" in repr(source):
+        unit.caveats.append("$ARGOCD_APP_SOURCE_PATH is now a generated folder")
     if source.get("helm", {}).pop("skipCrds", False):
         settings["skipCrds"] = True
     finalizers = metadata.get("finalizers", [])
@@ -54,6 +63,9 @@ def _add_content(unit: Unit, source: AppSource, family: Family) -> None:
         unit.files = {path: reader.content(path) for path in source.files}
         if not unit.objects:
             raise error(f"{source.path} holds no manifests")
+        for body in unit.objects:
+            if unknown := helm_hooks(body) - KNOWN_HOOKS:
+                raise error(f"Helm would drop {title(body)}, which has the hook {min(unknown)}")
         return
     if source.local and source.path in ("", "."):
         raise error("its source is the repo's root: move that to a folder, and import again")
@@ -65,6 +77,7 @@ def _add_content(unit: Unit, source: AppSource, family: Family) -> None:
                 raise error(f"only the Application names {component}: list it in the kustomization")
         return
     unit.settings["release"], unit.values = source.release, source.values
+    unit.layers = list(_written_values(source))
     if source.local:
         files = family.folders.chart(source.path, place).files
         unit.files = {f"{source.path}/{name}": data for name, data in files.items()}
@@ -73,6 +86,15 @@ def _add_content(unit: Unit, source: AppSource, family: Family) -> None:
         raise error(f"its chart is at {source.revision} of this repo, and a spec has one branch")
     else:
         unit.settings["chart"] = content.remote_chart(source)
+
+
+def _written_values(source: AppSource) -> Iterator[Node]:
+    for layer in source.layers:
+        if layer.origin == "values" and not layer.path:  # its comments are inside a string
+            text = text_at(source.node, "helm.values")
+            yield from read_documents(text.encode(), source.node.file.name, Problems())[:1]
+        elif layer.node:
+            yield layer.node
 
 
 def _sync(application: Application) -> tuple[Data, Data]:

@@ -10,6 +10,7 @@ import shlex
 from itertools import groupby
 
 from gitopsmith.adopt.model import Data
+from gitopsmith.engines.argocd.lower.clusters import with_star
 from gitopsmith.engines.argocd.lower.family import Member
 from gitopsmith.engines.argocd.scan import Application
 from gitopsmith.errors import some
@@ -21,18 +22,17 @@ _PAUSE = {"spec": {"syncPolicy": {"automated": None}}}
 _DISARM = {"metadata": {"finalizers": None}, **_PAUSE, "operation": None}
 # With `Reverse`, the controller itself deletes a set's Applications, orphans or not.
 _NO_ORDER = {"spec": {"strategy": {"deletionOrder": None}}}
+_OUTSIDERS = (
+    "If something outside this repo applies the Applications or sets, such as another root "
+    "or Terraform, make it let go of them without deleting them."
+)
 
 
 def precautions(
     project: Data, retired: list[Member], imported: list[Application], overwrites: bool
 ) -> list[str]:
     """`retired` are the old sets and parents, each before those that it makes."""
-    namespace = project.get("argocd", {}).get("namespace", "argocd")
-    kubectl = f"kubectl -n {shlex.quote(namespace)}"
-    found = [
-        "If something outside this repo applies the Applications or sets, such as another root "
-        "or Terraform, make it let go of them without deleting them."
-    ]
+    kubectl, found = _kubectl(project), [_OUTSIDERS]
     if others := sorted({each.project for each in imported} - {"default", project["name"]}):
         found.append(f"See that sourceRepos allows {project['repo']} in {some(others, 20)}.")
     if retired:
@@ -40,8 +40,7 @@ def precautions(
         found.append(_step(what, *_retiring(kubectl, retired)))
     if overwrites:
         what = "Pause the Applications, since the files that they read are about to change:"
-        names = [each.name for each in imported]
-        found.append(_step(what, _patch(kubectl, _APPLICATIONS, names, _PAUSE)))
+        found.append(_step(what, _patch(kubectl, _APPLICATIONS, _names(imported), _PAUSE)))
     return found
 
 
@@ -55,8 +54,31 @@ def steps(project: Data) -> list[str]:
         ]
     return [
         _step("Start the new root, which takes the Applications over:", *start),
-        "Once they are all Synced, delete the old files of what was imported.",
+        "Once they are all Synced, delete the old files that no Application or set still reads.",
     ]
+
+
+def letting_go(project: Data, retired: list[Member], imported: list[Application]) -> list[str]:
+    """For a move to another engine, the Applications have to go too."""
+    kubectl = _kubectl(project)
+    what = "Delete the roots, sets and Applications in this way, which leaves the workloads:"
+    commands = [*_retiring(kubectl, retired), _orphaning(kubectl, _names(imported))]
+    return [_OUTSIDERS, _step(what, *commands)]
+
+
+def _kubectl(project: Data) -> str:
+    return f"kubectl -n {shlex.quote(project.get('argocd', {}).get('namespace', 'argocd'))}"
+
+
+def _names(applications: list[Application]) -> list[str]:
+    """CLUSTER stands for the name of each cluster that a selector matches."""
+    names = (with_star(each.name, each.destination.cluster) for each in applications)
+    return list(dict.fromkeys(name.replace("*", "CLUSTER") for name in names))
+
+
+def _orphaning(kubectl: str, names: list[str]) -> str:
+    delete = f"{kubectl} delete {_APPLICATIONS} {shlex.join(names)}"
+    return f"{_patch(kubectl, _APPLICATIONS, names, _DISARM)} && {delete}"
 
 
 def _retiring(kubectl: str, retired: list[Member]) -> list[str]:
@@ -64,9 +86,7 @@ def _retiring(kubectl: str, retired: list[Member]) -> list[str]:
     for is_parent, group in groupby(retired, lambda each: isinstance(each, Application)):
         members = {each.name: each for each in group}
         if is_parent:
-            for name in members:
-                delete = f"{kubectl} delete {_APPLICATIONS} {shlex.quote(name)}"
-                commands.append(f"{_patch(kubectl, _APPLICATIONS, [name], _DISARM)} && {delete}")
+            commands += [_orphaning(kubectl, [name]) for name in members]
             continue
         delete = f"{kubectl} delete {_SETS} --cascade=orphan {shlex.join(members)}"
         ordered = [

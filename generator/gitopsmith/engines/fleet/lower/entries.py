@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import combinations, islice, product
 
-from gitopsmith.adopt.model import Data, Entry
+from gitopsmith.adopt.model import Entry
 from gitopsmith.adopt.names import slug, unused
+from gitopsmith.adopt.selectors import as_data, is_label, with_samples
 from gitopsmith.engines.fleet.lower.live import sample_keys
 from gitopsmith.engines.fleet.scan import Scan
 from gitopsmith.engines.fleet.scan.targets import DISPLAY_NAME, Target
 from gitopsmith.errors import GitopsmithError, error, some
-from gitopsmith.inventory import Cluster, Requirement, Selector
+from gitopsmith.inventory import Cluster, Selector
 
-_MOST_TRIES = 10_000
 _EXPORT = (
     "pass --clusters with the output of `kubectl get"
     " clusters.fleet.cattle.io,clustergroups.fleet.cattle.io,gitrepos -A -o yaml`"
@@ -80,10 +79,10 @@ def _stand_ins(found: Scan, workspace: str) -> Iterator[Member]:
         names = ["local"]
     if names and (by_label := [str(each) for each in selectors if each.requirements]):
         raise _unknown(f"whether {some(names)} would match {some(by_label, 2)}")
-    for one, other in combinations(selectors, 2):
-        both = Selector(one.requirements + other.requirements)
-        if not one.covers(other) and not other.covers(one) and _labels(both, []) is not None:
-            raise _unknown(f"whether a cluster matches both {one} and {other}")
+    try:
+        sampled = with_samples(selectors if workspace != "fleet-local" else ())
+    except GitopsmithError as failure:
+        raise _unknown(failure.problems[0].message) from None
 
     labels, annotations = sample_keys(bundles)
     decisive = {each.key for selector in selectors for each in selector.requirements}
@@ -91,13 +90,11 @@ def _stand_ins(found: Scan, workspace: str) -> Iterator[Member]:
     stand_in = Cluster("fleet", "", workspace, samples, dict.fromkeys(annotations, "sample"))
     for name in names:
         yield Member(Entry(slug(name), {}), replace(stand_in, name=name), True)
-    # The first entry that matches wins, so the narrow ones come first.
-    order = sorted(selectors, key=lambda each: -sum(other.covers(each) for other in selectors))
-    for at, selector in enumerate(order if workspace != "fleet-local" else []):
-        if (own := _labels(selector, order[:at])) is not None:
-            entry = Entry(_name(selector, selectors[selector], at), {"selector": _data(selector)})
-            entry.labels = own
-            yield Member(entry, replace(stand_in, labels=samples | own), True)
+    for at, (selector, own) in enumerate(sampled.items()):
+        entry = Entry(
+            _name(selector, selectors[selector], at), {"selector": as_data(selector)}, own
+        )
+        yield Member(entry, replace(stand_in, labels=samples | own), True)
 
 
 def _unknown(what: str) -> GitopsmithError:
@@ -115,44 +112,11 @@ def _selector(found: Scan, workspace: str, target: Target) -> Selector:
     raise _unknown(f"which clusters are in the {target}")
 
 
-def _labels(selector: Selector, avoided: list[Selector]) -> dict[str, str] | None:
-    """Labels that match one selector and none of some others, if there are any."""
-    terms = [term for each in (selector, *avoided) for term in each.requirements]
-    choices = {}
-    for key in dict.fromkeys(term.key for term in terms):
-        named = sorted({value for term in terms if term.key == key for value in term.values})
-        own = [term for term in selector.requirements if term.key == key]
-        choices[key] = [x for x in (None, "other", *named) if all(t.holds(x) for t in own)]
-    for tried, values in enumerate(islice(product(*choices.values()), _MOST_TRIES), 1):
-        labels = {k: v for k, v in zip(choices, values, strict=True) if v is not None}
-        if not any(each.matches(labels) for each in avoided):
-            return labels
-        if tried == _MOST_TRIES:
-            raise _unknown(f"which clusters are left for {selector}")
-    return None
-
-
 def _name(selector: Selector, given: str, position: int) -> str:
     if not selector.requirements:
         return "others" if position else "all"
-    if all(map(_is_label, selector.requirements)):
+    if all(map(is_label, selector.requirements)):
         values = [value for term in selector.requirements for value in term.values]
         if not {"true", "false", ""} & set(values):
             return slug("-".join(values))
     return slug(given if given and not given.startswith("target0") else str(selector))
-
-
-def _is_label(term: Requirement) -> bool:
-    return term.operator == "In" and len(term.values) == 1
-
-
-def _data(selector: Selector) -> Data:
-    data: Data = {}
-    for term in selector.requirements:
-        if _is_label(term) and term.key not in data.get("matchLabels", ()):
-            data.setdefault("matchLabels", {})[term.key] = min(term.values)
-        else:
-            values = {"values": sorted(term.values)} if term.values else {}
-            expression = {"key": term.key, "operator": term.operator, **values}
-            data.setdefault("matchExpressions", []).append(expression)
-    return data

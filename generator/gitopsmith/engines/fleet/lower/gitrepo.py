@@ -1,13 +1,12 @@
-"""One GitRepo as a spec, and the way to switch it over."""
+"""One GitRepo as a spec."""
 
 from __future__ import annotations
 
-import json
 from dataclasses import replace
-from shlex import quote
 
-from gitopsmith.adopt.model import Data, Lowered, Skipped
+from gitopsmith.adopt.model import NO_GITREPO, Data, Lowered, Skipped
 from gitopsmith.adopt.names import slug
+from gitopsmith.engines.fleet.lower import switch
 from gitopsmith.engines.fleet.lower.copies import join_copies
 from gitopsmith.engines.fleet.lower.entries import members
 from gitopsmith.engines.fleet.lower.installed import Site
@@ -15,26 +14,16 @@ from gitopsmith.engines.fleet.lower.units import add_order, service_names, unit
 from gitopsmith.engines.fleet.scan import GitRepo, Scan, scan
 from gitopsmith.engines.fleet.scan.gitrepos import is_link
 from gitopsmith.engines.fleet.write.values import VALUES_LABEL
-from gitopsmith.errors import GitopsmithError, error, some
+from gitopsmith.errors import GitopsmithError, Problem, error, some
 from gitopsmith.inventory import Inventory
-from gitopsmith.lint.common import join
+from gitopsmith.output.lock import LOCK
 from gitopsmith.source import Source
-from gitopsmith.yaml.nodes import list_at, text_at
+from gitopsmith.yaml.nodes import text_at
 
-# The spec says these in its own way. The last two become `protect` and `sync.selfHeal`.
+# The spec says these in its own way.
 _REPLACED = (
     *("repo", "branch", "revision", "paths", "bundles", "targets", "clientSecretName"),
-    *("keepResources", "correctDrift"),
-)
-_STEPS = [
-    "Replace the GitRepo in place, or in the file that you deploy it from. Never delete it, "
-    "and do not `apply` as `generate` suggests:\n"
-    "kubectl replace -f deploy/bootstrap/",
-    "When every bundle is Ready, delete the old folders, but none that the spec still lists.",
-]
-_LIVE_IS_TEXT = (
-    "a live value is always text, where a bare ${ } made a number of a label such as 3: "
-    "if that matters, pass --clusters"
+    *switch.FOR_EACH_BUNDLE,
 )
 _ADD_GITREPO = "pass --clusters with the output of `kubectl get gitrepos -A -o yaml` in it"
 
@@ -59,19 +48,22 @@ def lower(source: Source, inventory: Inventory, root: str | None) -> Lowered:
                 lowered.units.append(unit(site, member, seen, services[name]))
             except GitopsmithError as failure:
                 reasons.setdefault(name, failure.problems[0].message)
+    plain = {each.name for each in lowered.units if each.objects}
+    for each in lowered.units:
+        if each.name in plain and not each.objects:
+            reasons[each.name] = "it is plain manifests on only some of its clusters"
     reached = {name for site in sites.values() for name in site.deployments}
     for bundle in found.bundles:
         if bundle.name not in reached and not bundle.skipped:
             reasons[bundle.name] = "it reaches no cluster"
-    lowered.fallbacks = _fallbacks(found)
     lowered.units = [each for each in lowered.units if each.name not in reasons]
     lowered.skipped = [Skipped(*each) for each in reasons.items()]
     add_order(lowered.units, sites)
     join_copies(lowered)
     lowered.notes = _notes(found, list(sites.values()), listed[0].is_stand_in)
-    if any("<< live." in repr(each.values) for each in lowered.units):
-        lowered.notes.append(_LIVE_IS_TEXT)
-    lowered.precautions, lowered.steps = _precautions(found), _STEPS
+    is_generated = any(each.path.startswith("deploy/") for each in found.bundles)
+    lowered.regenerates = is_generated and bool(source.kind(f"deploy/{LOCK}"))
+    switch.plan(lowered, found)
     return lowered
 
 
@@ -81,7 +73,8 @@ def _the_one(found: Scan, root: str | None) -> GitRepo:
     if first is None or not first.name:
         others = some(sorted({each.name for each in found.foreign}), 24)
         message = f"there is no GitRepo {root or 'for this repo'}"
-        raise error(message, help=f"--gitrepo can name {others}" if others else _ADD_GITREPO)
+        help = f"--gitrepo can name {others}" if others else _ADD_GITREPO
+        raise GitopsmithError(Problem(message, help=help, kind=NO_GITREPO))
     shapes = {(x.name, x.url, text_at(x.spec, "branch"), repr(_kept(x))) for x in found.gitrepos}
     if len(shapes) > 1 or len({each.workspace for each in found.gitrepos}) < len(found.gitrepos):
         names = sorted({each.name for each in found.gitrepos})
@@ -118,25 +111,6 @@ def _project(found: Scan, gitrepo: GitRepo) -> Data:
     return project | {"fleet": fleet}
 
 
-def _fallbacks(found: Scan) -> dict[str, Data]:
-    """The new GitRepo can go on reading an old folder, unless that would read others too.
-
-    The old targets reach only such folders, since each generated bundle names its own.
-    """
-    gitrepo, *others = found.gitrepos
-    if others or list_at(gitrepo.spec, "bundles"):
-        return {}
-    targets = [each.plain() for each in list_at(gitrepo.spec, "targets")]
-    spec = {key: x.plain() for key in _REPLACED[-2:] if (x := gitrepo.spec.get(key))}
-    spec["targets"] = targets or [{"name": "default", "clusterGroup": "default"}]
-    paths = [each.path for each in found.bundles]
-    return {
-        bundle.name: {"fleet": {"gitRepo": {"paths": [bundle.path], **spec}}}
-        for bundle in found.bundles
-        if bundle.path != "." and not any(path.startswith(f"{bundle.path}/") for path in paths)
-    }
-
-
 def _notes(found: Scan, sites: list[Site], are_stand_ins: bool) -> list[str]:
     applied = {x for site in sites for y in site.deployments.values() for x in y.customizations}
     idle = {
@@ -154,7 +128,7 @@ def _notes(found: Scan, sites: list[Site], are_stand_ins: bool) -> list[str]:
         "Fleet makes no bundle of these folders, which carry no file: {}": [
             each.path for each in found.bundles if each.skipped
         ],
-        "the GitRepo is pinned to {}, and the new one follows the branch": {
+        "the GitRepo is pinned to {}, which is taken to be this checkout; the pin goes": {
             text: None for each in found.gitrepos if (text := text_at(each.spec, "revision"))
         },
         "the Secret {} lists bundles by path: add those of the generated ones": {
@@ -168,24 +142,12 @@ def _notes(found: Scan, sites: list[Site], are_stand_ins: bool) -> list[str]:
         "these bundles are symlinks, whose files Fleet 0.16.1 drops and the spec keeps: {}": [
             each.path for each in found.bundles if is_link(found.reader, each.path)
         ],
+        "other GitRepos read this repo ({}): copy these files in before the next import": {
+            each.name: None for each in switch.siblings(found)
+        },
     }
     lines = [text.format(some(names)) for text, names in notes.items() if names]
     lines += [f"{each.place}: {each.message}" for each in found.mistakes]
     if not are_stand_ins:
-        lines.append("the spec names each cluster, so a new one gets nothing until you add it")
+        lines.append("the spec names the exported clusters: any other gets nothing, or loses it")
     return lines
-
-
-def _precautions(found: Scan) -> list[str]:
-    steps = []
-    for gitrepo in found.gitrepos:
-        paths = [join(".", each.data) for each in list_at(gitrepo.spec, "paths")] or ["."]
-        reads_root = any(path == "." or "*" in path.split("/")[0] for path in paths)
-        if reads_root and not list_at(gitrepo.spec, "bundles"):
-            patch = quote(json.dumps({"spec": {"revision": "COMMIT"}}))
-            names = f"{quote(gitrepo.name)} -n {quote(gitrepo.workspace)}"
-            steps.append(
-                "The GitRepo reads the whole repo, so first pin it to the commit that it is at:\n"
-                f"kubectl patch gitrepo {names} --type merge -p {patch}"
-            )
-    return steps

@@ -9,7 +9,7 @@ from typing import Any
 from gitopsmith.adopt.model import Data, Observed
 from gitopsmith.engines.fleet.lower.sources import chart_files, kustomize_files, remote_chart
 from gitopsmith.engines.fleet.scan import Deployment, Scan, scan
-from gitopsmith.engines.fleet.scan.model import Dependency
+from gitopsmith.engines.fleet.scan.model import FOR_ALL_CLUSTERS, Dependency
 from gitopsmith.engines.fleet.scan.raw import final_objects
 from gitopsmith.engines.fleet.scan.templates import values_on
 from gitopsmith.engines.fleet.write.factor import Row, flattened
@@ -28,7 +28,6 @@ _SEEN = (
 )
 _OF_THE_BUNDLE = ("paused", "annotations", "rolloutStrategy")
 _FATAL = ("invalid-yaml", "wrong-type", "missing-path", "path-leaves-repo")
-HOOKS = "Helm hooks that are installed as plain objects"
 
 
 def observe(source: Source, inventory: Inventory, root: str | None) -> list[Observed]:
@@ -50,7 +49,7 @@ class Site:
             for key, text in values.get("data", {}).items():
                 self._stored[each.namespace, values.get("name"), key] = text
         observed = [self._observed(x) for x in self.deployments.values() if not _stores_values(x)]
-        self.empty = [each.name for each in observed if _is_empty(each)]
+        self.empty = [each.name for each in observed if _is_idle(each)]
         self.services = {each.name: each for each in observed if each.name not in self.empty}
         for name, seen in self.services.items():
             seen.after = self._after(self.deployments[name])
@@ -96,7 +95,6 @@ class Site:
                 seen.files |= {prefix + posixpath.relpath(x, folder): files[x] for x in files}
             if deployment.mode == "raw":
                 seen.objects = list(final_objects(deployment))
-                options[HOOKS] = [each["kind"] for each in seen.objects if _is_hook(each)]
         except GitopsmithError as failure:
             first = failure.problems[0]
             seen.unknown = f"{first.place}: {first.message}" if first.place else first.message
@@ -108,13 +106,13 @@ def _stores_values(deployment: Deployment) -> bool:
     return VALUES_LABEL in deployment.bundle.labels
 
 
-def _is_empty(seen: Observed) -> bool:
+def _is_idle(seen: Observed) -> bool:
+    return has_no_objects(seen) and not seen.options.keys() & set(FOR_ALL_CLUSTERS)
+
+
+def has_no_objects(seen: Observed) -> bool:
     is_bare = seen.files.keys() == {"Chart.yaml"} and b"depend" not in seen.files["Chart.yaml"]
     return is_bare or not (seen.unknown or seen.chart or seen.files or seen.objects)
-
-
-def _is_hook(body: Data) -> bool:
-    return "'helm.sh/hook':" in repr(body.get("metadata"))
 
 
 def _check(deployment: Deployment) -> None:

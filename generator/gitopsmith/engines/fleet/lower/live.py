@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Container, Iterator
 from typing import Any
 
 from gitopsmith.adopt.model import Data, Written
@@ -11,6 +12,7 @@ from gitopsmith.engines.object_chart import FLEET_LABEL_PREFIX
 from gitopsmith.errors import GitopsmithError, error
 from gitopsmith.spec.references import KeyPath, literal
 from gitopsmith.yaml.nodes import as_go, is_set, scalars
+from gitopsmith.yaml.scalars import meaning
 
 _ACTION = re.compile(
     r"\$\{\s*(?:`(?P<text>[^`]*)`|\.ClusterName"
@@ -68,6 +70,17 @@ def live_values(deployment: Deployment, for_selector: bool) -> Data:
         return Written(written + literal(text + data[at:])) if written else text + data[at:]
 
     return dict(translated(as_go(deployment.values)))
+
+
+def retyped_values(deployment: Deployment, known_labels: Container[str]) -> Iterator[str]:
+    """Fleet reads the result of a bare ${ } as YAML, and a live value is always text."""
+    if is_set(deployment.options, "helm.disablePreProcess"):
+        return
+    for key, node in scalars(deployment.values):
+        reads = [x for x in _ACTION.finditer(node.text) if x["map"] and not x["quoted"]]
+        is_open = any(x["map"] != "Labels" or x["key"] not in known_labels for x in reads)
+        if is_open and not isinstance(meaning(_ACTION.sub("1", node.text)), str):
+            yield f"{key} is now text, even if the label is 3 or false: pass --clusters"
 
 
 def _needs_clusters(what: str) -> GitopsmithError:

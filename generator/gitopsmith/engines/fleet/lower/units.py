@@ -6,11 +6,12 @@ from collections import Counter
 
 from gitopsmith.adopt.model import Data, Observed, Unit, Written
 from gitopsmith.adopt.names import slug, unused
+from gitopsmith.adopt.objects import helm_hooks, title
 from gitopsmith.engines.fleet.lower.entries import Member
-from gitopsmith.engines.fleet.lower.installed import HOOKS, Site
-from gitopsmith.engines.fleet.lower.live import live_values
+from gitopsmith.engines.fleet.lower.installed import Site, has_no_objects
+from gitopsmith.engines.fleet.lower.live import live_values, retyped_values
 from gitopsmith.engines.fleet.lower.sources import chart_files, content, kustomize_files
-from gitopsmith.engines.fleet.scan import Bundle
+from gitopsmith.engines.fleet.scan import Bundle, Deployment
 from gitopsmith.engines.fleet.write.factor import Row, nested
 from gitopsmith.errors import error
 from gitopsmith.lint.common import join
@@ -39,27 +40,44 @@ def service_names(bundles: list[Bundle], project: str) -> dict[str, str]:
 
 def unit(site: Site, member: Member, seen: Observed, service: str) -> Unit:
     """All but its `dependsOn`. Raises GitopsmithError if it cannot be imported."""
-    deployment = site.deployments[seen.name]
-    chart, values = deployment.chart, seen.values
-    if chart and member.is_stand_in:
-        inline = live_values(deployment, "selector" in member.entry.keys)
-        values = site.with_stored(deployment, inline)
+    deployment, entry = site.deployments[seen.name], member.entry
+    found = Unit(seen.name, service, entry.name, {}, seen.values, seen.objects)
+    if deployment.chart and member.is_stand_in:
+        inline = live_values(deployment, "selector" in entry.keys)
+        found.values = site.with_stored(deployment, inline)
+        known_labels = entry.keys.get("selector", {}).get("matchLabels", {})
+        found.caveats += dict.fromkeys(retyped_values(deployment, known_labels))
     if seen.unknown:
         raise error(seen.unknown)
-    settings: Data = {"namespace": seen.namespace, "release": seen.release}
-    files: dict[str, bytes] = {}
-    if chart:
-        settings["chart"] = seen.chart or {"path": chart.path}
+    if has_no_objects(seen):
+        raise error("it only labels a namespace, and a service needs a chart or manifests")
+    for body in filter(helm_hooks, seen.objects):  # a raw bundle installs it like any other
+        raise error(f"in a chart, {title(body)} would be a Helm hook, and leave the release")
+    found.settings = {"namespace": seen.namespace, "release": seen.release}
+    _add_content(found, deployment, seen)
+    found.settings |= _options(site, deployment, seen)
+    return found
+
+
+def _add_content(found: Unit, deployment: Deployment, seen: Observed) -> None:
+    if config := deployment.folder.config:
+        found.origins.append(config.file.name)
+    if chart := deployment.chart:
+        found.settings["chart"] = seen.chart or {"path": chart.path}
+        found.layers = [each.values for each in deployment.layers]
     if chart and chart.path:
         carried = chart_files(deployment, chart.path)
-        files |= {join(chart.path, name): carried[name] for name in carried}
+        found.files |= {join(chart.path, name): carried[name] for name in carried}
     if deployment.kustomization:
-        settings["kustomize"], carried = kustomize_files(deployment)
-        files |= carried
+        found.settings["kustomize"], carried = kustomize_files(deployment)
+        found.files |= carried
     if seen.objects:
-        files = {each.path: content(deployment.reader, each.path) for each in deployment.files}
+        found.files = {x.path: content(deployment.reader, x.path) for x in deployment.files}
+        found.origins += [path for x in deployment.files for path in (x.path, *x.patches)]
 
-    row = {key: item for key, item in seen.options.items() if key not in (HOOKS, "dependsOn")}
+
+def _options(site: Site, deployment: Deployment, seen: Observed) -> Data:
+    row = {key: item for key, item in seen.options.items() if key != "dependsOn"}
     gitrepo = deployment.bundle.gitrepo.spec
     for option, key in _KEPT_BY_GITREPO.items():
         if is_set(gitrepo, key):
@@ -70,9 +88,8 @@ def unit(site: Site, member: Member, seen: Observed, service: str) -> Unit:
     neighbours = (each for each in site.services.values() if each.namespace == seen.namespace)
     labels = row.get("namespaceLabels")
     if labels and all(each.options.get("namespaceLabels") == labels for each in neighbours):
-        settings["namespaceLabels"] = row.pop("namespaceLabels")
-    settings |= _settings(row)
-    return Unit(seen.name, service, member.entry.name, settings, values, seen.objects, files)
+        return {"namespaceLabels": row.pop("namespaceLabels")} | _settings(row)
+    return _settings(row)
 
 
 def _settings(row: Row) -> Data:

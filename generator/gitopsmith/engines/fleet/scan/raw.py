@@ -20,6 +20,8 @@ _MERGE_KEYS = dict.fromkeys(_BY_NAME.split(), ("name",)) | {
     "volumeMounts": ("mountPath",),
     "volumeDevices": ("devicePath",),
     "hostAliases": ("ip",),
+    "ownerReferences": ("uid",),
+    "finalizers": (),  # a list of names
     "topologySpreadConstraints": ("topologyKey",),
 }
 _BUILT_IN = re.compile(r"((apps|batch|admissionregistration\.k8s\.io)/)?v\w+")
@@ -64,6 +66,8 @@ def _patched(base: Any, patch: Any, keys: dict[str, Any], field: str = "") -> An
         merged = base | {key: _patched(base.get(key), patch[key], keys, key) for key in patch}
         return {key: item for key, item in merged.items() if patch.get(key, True) is not None}
     if field in keys and isinstance(base, list) and isinstance(patch, list):
+        if field == "finalizers":
+            return patch + [item for item in base if item not in patch]
         for key in keys[field]:
             if all(isinstance(item, dict) and key in item for item in base + patch):
                 return _patched_list(base, patch, keys, key)

@@ -1,0 +1,65 @@
+"""What `import` tells: a verdict on each service, and the steps to switch over."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Literal, get_args
+
+from gitopsmith.errors import some
+from gitopsmith.views.words import printable
+
+State = Literal["identical", "different", "not imported"]
+
+
+@dataclass
+class Verdict:
+    refusal: str = ""  # why it is not imported
+    stays: bool = False  # it is not imported, but goes on running
+    differences: dict[str, list[str]] = field(default_factory=dict)  # each with its clusters
+
+    @property
+    def state(self) -> State:
+        if self.refusal:
+            return "not imported"
+        return "different" if self.differences else "identical"
+
+    def details(self) -> Iterator[str]:
+        for difference, clusters in self.differences.items():
+            yield f"{difference} (on {some(clusters)})"
+        if self.refusal:
+            yield self.refusal
+        if self.stays:
+            yield "the switch leaves its workloads running"
+
+
+@dataclass
+class Report:
+    verdicts: dict[str, Verdict]  # by service
+    notes: list[str]
+    steps: list[str]  # a step's commands follow it on lines of their own
+
+    @property
+    def is_identical(self) -> bool:
+        return all(each.state == "identical" for each in self.verdicts.values())
+
+    def note_lines(self) -> list[str]:
+        return [printable(f"note: {note}") for note in self.notes]
+
+    def lines(self, spec: str, paint: Callable[[State], str] = str) -> Iterator[str]:
+        for name, verdict in sorted(self.verdicts.items()):
+            padding = " " * (len("not imported") - len(verdict.state))
+            yield f"{paint(verdict.state)}{padding}  {printable(name)}"
+            yield from (" " * 16 + printable(line) for line in verdict.details())
+        counts = Counter(each.state for each in self.verdicts.values())
+        yield f"\n{spec}: {', '.join(f'{counts[state]} {state}' for state in get_args(State))}"
+        yield "\nTo switch over:"
+        for number, step in enumerate([*self._repairs(), *self.steps], 1):
+            yield f"{number:3}. " + "\n       ".join(map(printable, step.split("\n")))
+
+    def _repairs(self) -> Iterator[str]:
+        if lost := [name for name, x in self.verdicts.items() if x.refusal and not x.stays]:
+            yield f"Add {some(lost)} to the spec: the switch may uninstall what it lacks."
+        if any(each.state == "different" for each in self.verdicts.values()):
+            yield "Mend each difference in the spec, or make sure that it does no harm."
