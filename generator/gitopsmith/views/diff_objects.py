@@ -104,7 +104,7 @@ def _warn_of_unseen(difference: Difference, old: Value, new: Value, warnings: Pr
     if not (difference.old and (deployment := difference.successor)):
         return
     if keys := [str(key) for key, leaf in new.leaves(("objects",)) if RANDOM in str(leaf.data)]:
-        message = f"not compared, since it differs on each render: {some(keys, 6)}"
+        message = f"not compared, since it differs on each render: {some(keys, 4)}"
         help = "diff without --manifests shows the values that change"
         warnings.warn(message, None, help, **deployment.on)
     elif old.same(new) and any(field.key[0] in _CHART_INPUTS for field in difference.fields):
