@@ -1,38 +1,14 @@
-import queue
 import signal
-import subprocess
 import sys
-import threading
 
+import pexpect
 import pytest
 
+from gitopsmith import pipeline, watch
+from gitopsmith.errors import GitopsmithError, Problems
 from support import copy_case, edit, run, write
 
-
-class Watcher:
-    def __init__(self, root):
-        command = [sys.executable, "-m", "gitopsmith", "generate", "--watch"]
-        self.process = subprocess.Popen(
-            command,
-            cwd=root,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.PIPE,
-            text=True,
-            # A test run in the background would pass on that Ctrl-C is ignored.
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-        )
-        self.lines = queue.Queue()
-        threading.Thread(target=lambda: [*map(self.lines.put, self.process.stderr)]).start()
-
-    def next_run(self):
-        said = ""
-        while "watching for changes" not in said:
-            said += self.lines.get(timeout=60)
-        return said
-
-    def assert_rests(self):
-        with pytest.raises(queue.Empty):
-            self.lines.get(timeout=1.5)
+HUNG = 900  # seconds; nothing that works takes so long, however busy the machine
 
 
 @pytest.fixture
@@ -43,49 +19,90 @@ def root(tmp_path):
     return root
 
 
-@pytest.fixture
-def watcher(root):
-    watcher = Watcher(root)
-    yield watcher
-    watcher.process.kill()
-    watcher.process.wait()
+def generated(root):
+    source = watch.Watched(root)
+    pipeline.generate(source, "gitopsmith.yaml", root, Problems())
+    return source
 
 
-def test_watch_follows_every_input_and_nothing_else(root, watcher):
-    def regenerates(said):
-        assert said in watcher.next_run()
-        run("generate", "--check", "-f", root)
+def save(path, text):
+    """In one step, as many editors do."""
+    scratch = path.with_name("saved")
+    scratch.write_text(text)
+    scratch.replace(path)
 
-    regenerates("added")
-    write(root, {"README.md": "x", "teams/notes.txt": "x"})
-    watcher.assert_rests()
 
-    team = root / "teams/web.yaml"
-    write(root, {"saved": team.read_text().replace("5.2.1", "5.2.2")})
-    (root / "saved").replace(team)
-    regenerates("1 updated")
+def test_a_runs_own_output_and_files_that_it_does_not_use_are_no_change(root):
+    source = generated(root)
+    others = "README.md", "teams/notes.txt", "charts/echo/.Chart.yaml.swp", "charts/echo/a~"
+    write(root, dict.fromkeys(others, "x"))
+    assert source.changes() == {}
 
-    service = "services: {new: {valuesFiles: [values/new.yaml]}}"
-    write(root, {"more/new.team.yaml": service})
-    assert "values/new.yaml does not exist" in watcher.next_run()
+
+@pytest.mark.parametrize(
+    ("path", "noticed"),
+    [
+        ("gitopsmith.yaml", "gitopsmith.yaml"),
+        ("teams/web.yaml", "teams/web.yaml"),
+        ("teams/new.yaml", "teams/*.yaml"),
+        ("more/new.team.yaml", "**/*.team.yaml"),
+        ("charts/echo/Chart.yaml", "charts/echo/Chart.yaml"),
+        ("charts/echo/templates/NOTES.txt", "charts/echo"),
+    ],
+)
+def test_a_file_that_changes_or_appears_is_noticed(root, path, noticed):
+    source = generated(root)
+    write(root, {path: "a: 1"})
+    assert list(source.changes()) == [noticed]
+
+
+def test_a_run_that_failed_notices_the_file_that_it_missed(root):
+    write(root, {"teams/new.yaml": "services: {new: {valuesFiles: [values/new.yaml]}}"})
+    source = watch.Watched(root)
+    with pytest.raises(GitopsmithError, match="does not exist"):
+        pipeline.generate(source, "gitopsmith.yaml", root, Problems())
+    assert source.changes() == {}
     write(root, {"values/new.yaml": "a: 1"})
-    regenerates("added")
+    assert "values/new.yaml" in source.changes()
 
-    write(root, {"charts/echo/templates/NOTES.txt": "hello"})
-    regenerates("1 added")
 
-    spec = root / "gitopsmith.yaml"
+def test_a_save_in_several_steps_is_waited_out(root, monkeypatch):
+    source, spec = generated(root), root / "gitopsmith.yaml"
+    steps = [lambda: None, spec.unlink, spec.touch, lambda: spec.write_text("new"), lambda: None]
+    monkeypatch.setattr(watch.time, "sleep", lambda seconds: steps.pop(0)())
+    source.wait()
+    assert not steps
+
+
+def test_watch_regenerates_outlives_errors_and_stops_on_ctrl_c(root):
+    spec, team = root / "gitopsmith.yaml", root / "teams/web.yaml"
     text = spec.read_text()
-    spec.unlink()
-    assert "does not exist" in watcher.next_run()
-    spec.write_text(text + "  - [")
-    assert "not valid YAML" in watcher.next_run()
-    spec.write_text(text)
-    regenerates("up to date")
+    with pexpect.spawn(
+        sys.executable,
+        ["-m", "gitopsmith", "generate", "--watch"],
+        cwd=root,
+        timeout=HUNG,
+        # A test run in the background would pass on that Ctrl-C is ignored.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as watcher:
 
-    watcher.assert_rests()
-    watcher.process.send_signal(signal.SIGINT)
-    assert watcher.process.wait(timeout=30) == 0
+        def has_said(words):
+            watcher.expect_exact(words)
+            watcher.expect_exact("watching for changes")
+
+        has_said("added")
+        save(team, team.read_text().replace("5.2.1", "5.2.2"))
+        has_said("1 updated")
+        run("generate", "--check", "-f", root)
+        spec.unlink()
+        has_said("does not exist")
+        save(spec, text + "  - [")
+        has_said("not valid YAML")
+        save(spec, text)
+        has_said("up to date")
+        watcher.sendintr()
+        watcher.expect(pexpect.EOF)
+        assert watcher.wait() == 0
 
 
 def test_watch_does_not_go_with_check(root):

@@ -8,14 +8,15 @@ from __future__ import annotations
 import os
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
-from gitopsmith.errors import GitopsmithError
+from gitopsmith.errors import GitopsmithError, Place
 from gitopsmith.source import Kind, WorkTree
 
 _INTERVAL = 0.2  # seconds
+
+Search = Callable[[WorkTree, str, Place | None], list[str]]
 
 
 class Watched(WorkTree):
@@ -23,51 +24,53 @@ class Watched(WorkTree):
 
     def __init__(self, root: Path) -> None:
         super().__init__(root)
-        self._stamps: dict[str, Any] = {}
-        self._searches: dict[tuple[str, ...], Any] = {}
-        self._is_searching = False
+        self._stamps: dict[str, object] = {}
+        self._searches: dict[tuple[Search, str], list[str] | None] = {}
 
     def _kind(self, path: str) -> Kind | None:
-        if not self._is_searching and path not in self._stamps:
+        if path not in self._stamps:
             self._stamps[path] = _stamp(self.root / path)
         return super()._kind(path)
 
-    def glob(self, pattern: str, place: Any = None) -> list[str]:
-        return self._search("glob", pattern, place)
+    def glob(self, pattern: str, place: Place | None = None) -> list[str]:
+        return self._search(WorkTree.glob, pattern, place)
 
-    def walk(self, folder: str, place: Any = None) -> list[str]:
-        return self._search("walk", folder, place)
+    def walk(self, folder: str, place: Place | None = None) -> list[str]:
+        return self._search(WorkTree.walk, folder, place)
 
-    def _search(self, how: str, where: str, place: Any) -> list[str]:
+    def _search(self, search: Search, where: str, place: Place | None) -> list[str]:
         """Only the result counts: a search may pass by generated files and editors' backups."""
-        self._searches[how, where], self._is_searching = None, True
-        try:
-            found: list[str] = getattr(WorkTree, how)(self, where, place)
-        finally:
-            self._is_searching = False
-        self._searches[how, where] = _without_backups(found)
+        self._searches[search, where] = None  # in case it fails
+        found = search(WorkTree(self.root), where, place)
+        self._searches[search, where] = _without_backups(found)
         return found
 
-    def state(self) -> list[Any]:
-        """The same questions, asked again."""
-        stamps = [_stamp(self.root / path) for path in self._stamps]
-        return [*stamps, *(self._repeat(*search) for search in self._searches)]
-
-    def _repeat(self, how: str, where: str) -> list[str] | None:
+    def _search_again(self, search: Search, where: str) -> list[str] | None:
         try:
-            return _without_backups(getattr(WorkTree(self.root), how)(where))
+            return _without_backups(search(WorkTree(self.root), where, None))
         except GitopsmithError:
             return None
 
+    def changes(self) -> dict[str, object]:
+        """The paths and patterns that now have another answer, each with that answer."""
+        found = {}
+        for path, stamp in self._stamps.items():
+            if (now := _stamp(self.root / path)) != stamp:
+                found[path] = now
+        for (search, where), paths in self._searches.items():
+            if (now := self._search_again(search, where)) != paths:
+                found[where] = now
+        return found
+
     def wait(self) -> None:
         """Return once something has changed and then held still, as a save takes several steps."""
-        used = last = [*self._stamps.values(), *self._searches.values()]
+        last = None
         while True:
             started = time.monotonic()
-            state = self.state()
-            if state == last != used:
+            changes = self.changes()
+            if changes and changes == last:
                 return
-            last = state
+            last = changes
             # On a large repo, spend at most a tenth of the time looking.
             time.sleep(max(_INTERVAL, 9 * (time.monotonic() - started)))
 
@@ -80,7 +83,7 @@ def runs(root: Path) -> Iterator[WorkTree]:
         source.wait()
 
 
-def _stamp(path: Path) -> Any:
+def _stamp(path: Path) -> object:
     try:
         found = os.stat(path)
     except OSError:
