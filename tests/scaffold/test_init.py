@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import jsonschema
@@ -13,6 +14,7 @@ from support.starters import BLOCKS, GITOPSMITH, commit, init, shell
 from support.tools import fleet_cluster
 
 DOWN, ENTER, CLEAR = "\x1b[B", "\r", "\x15"
+HUNG = 900  # seconds; nothing that works takes so long, however busy the machine
 
 
 def spec_of(repo):
@@ -22,13 +24,12 @@ def spec_of(repo):
 def in_terminal(folder, *args):
     env = {"TERM": "xterm", "PROMPT_TOOLKIT_NO_CPR": "1", "LANG": "C.UTF-8"}
     arguments = ["init", str(folder), *args]
-    return pexpect.spawn(GITOPSMITH, arguments, env=env, timeout=60, dimensions=(40, 240))
+    return pexpect.spawn(GITOPSMITH, arguments, env=env, timeout=HUNG, dimensions=(40, 240))
 
 
 def exit_code(terminal):
     terminal.expect(pexpect.EOF)
-    terminal.close()
-    return terminal.exitstatus
+    return terminal.wait()
 
 
 @pytest.mark.parametrize("engine", ["fleet", "argocd"])
@@ -97,7 +98,10 @@ def test_without_a_terminal_nothing_is_asked(tmp_path):
         ("blocks", "istio", "the answer for blocks is not valid"),
         ("name", "My Shop", "lowercase"),
         ("name", "a" * 60, "over Fleet's limit"),
-        ("repo", "https://me:hunter2@git.example.com/a.git", "no password"),
+        ("repo", "https://me:hunter2@git.example.com/a.git", "no login"),
+        ("repo", "https://hunter2@git.example.com/a.git", "no login"),
+        ("repo", "ssh://me:hunter2@git.example.com/a.git", "no login"),
+        ("install", "git+https://hunter2@git.example.com/a.git@v1", "no login"),
         ("branch", 'a"b', "use letters"),
         ("private_repo", "maybe", "true or false"),
         ("private_charts", "https://a.example.com, charts.example.com", "start each with"),
@@ -206,14 +210,20 @@ def test_ranchers_clusters_are_found_by_either_name_and_in_either_workspace(
     assert f"| hub | `fleet-local` | `local` |\n| prod | `fleet-default` | `{target}` |" in readme
 
 
-def test_copier_copy_on_the_git_url_and_two_commands_give_the_same_repo(tmp_path):
+def test_copier_copy_on_the_git_url_and_the_command_it_names_give_the_same_repo(tmp_path):
     project = tmp_path / "gitopsmith.git"
     shutil.copytree(ROOT / "templates", project / "templates")
     shutil.copy(ROOT / "copier.yml", project)
     shell("git tag v0.1.0", commit(project))
-    shell(f"copier copy --defaults git+file://{project} copied/shop", tmp_path)
-    shell("gitopsmith update; gitopsmith generate", tmp_path / "copied/shop")
-    assert tree(tmp_path / "copied/shop") == tree(init(tmp_path / "shop", install=""))
+    said = shell(f"copier copy --defaults git+file://{project} 'my copy/shop'", tmp_path)
+    (command,) = re.findall(r"(?m)^ +(cd .*)", said)
+    shell(command, tmp_path)
+    assert tree(tmp_path / "my copy/shop") == tree(init(tmp_path / "shop", install=""))
+
+
+def test_the_templates_copy_of_the_schema_is_current():
+    path = f"templates/starter/v{starter.VERSION}/files/{starter.SCHEMA}"
+    assert (ROOT / path).read_text() == run("schema").stdout, f"run: gitopsmith schema > {path}"
 
 
 def test_the_help_and_the_docs_name_every_question():

@@ -10,7 +10,7 @@ from support.starters import init, shell
 
 WORKFLOW = ".github/workflows/gitopsmith.yml"
 SOURCE = "git+https://git.example.com/gitopsmith.git@v1"
-RELEASED = {"v1": "6886d078cd9e"}
+RELEASED = {"v1": "c50ba097bfb9"}
 
 
 @pytest.fixture
@@ -88,7 +88,7 @@ def test_a_new_answer_reaches_the_scaffolding_and_not_the_spec(repo):
     assert SOURCE.encode() in after[".pre-commit-config.yaml"]
     assert not (repo / ".github").exists()
     assert after["gitopsmith.yaml"] == before["gitopsmith.yaml"]
-    assert "do not change gitopsmith.yaml" in said
+    assert "gitopsmith.yaml, which update never touches" in said
 
 
 def test_a_windows_checkout_counts_as_unedited_and_keeps_its_line_ends(repo):
@@ -130,8 +130,8 @@ def test_the_scaffolding_of_a_released_starter_never_changes():
     found = {}
     for version in (ROOT / "templates/starter").iterdir():
         files = tree(version / "files")
-        owned = ("gitopsmith.yaml", "charts/", "manifests/")
-        scaffolding = [item for item in files.items() if not item[0].startswith(owned)]
+        never_merged = ("gitopsmith.yaml", "charts/", "manifests/", starter.SCHEMA)
+        scaffolding = [item for item in files.items() if not item[0].startswith(never_merged)]
         found[version.name] = hashlib.sha256(repr(scaffolding).encode()).hexdigest()[:12]
     assert found == RELEASED
     assert f"starter/v{starter.VERSION}/" in (ROOT / "copier.yml").read_text()

@@ -71,8 +71,9 @@ def render(
             raise error(f"the answer for {found[1]} is not valid", help=found[2]) from None
         paths = sorted(path for path in result.rglob("*") if path.is_file())
         files = {path.relative_to(result).as_posix(): path.read_bytes() for path in paths}
-    schema = json.dumps(json_schema(), indent=2) + "\n"
-    records = {SCHEMA: schema.encode(), ANSWERS: files.pop(ANSWERS)}
+    # The template's copy of the schema is for `copier copy`, which cannot ask for the current one.
+    files[SCHEMA] = f"{json.dumps(json_schema(), indent=2)}\n".encode()
+    records = {path: files.pop(path) for path in (SCHEMA, ANSWERS)}
     spec = {path: files.pop(path) for path in list(files) if path.startswith(_SPEC_AND_ITS_FILES)}
     return Starter(spec, files, records)
 

@@ -42,7 +42,7 @@ def update(root: Path, changed: Mapping[str, Any], problems: Problems) -> Plan:
             plan.write(path, content)
     if changed and new.spec != starter.render(starter.VERSION, answers).spec:
         help = "if you have not yet, make that change there too"
-        problems.warn(f"the new answers do not change {SPEC_NAME}", help=help)
+        problems.warn(f"the new answers bear on {SPEC_NAME}, which update never touches", help=help)
     plan.apply()
     return plan
 

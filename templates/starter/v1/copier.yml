@@ -4,8 +4,12 @@ _subdirectory: templates/starter/v1/files
 _answers_file: .gitopsmith/answers.yml
 _skip_if_exists: ["*"]
 _message_after_copy: |
-  Next, in the new folder: `gitopsmith update` adds editor completion, and
-  `gitopsmith generate` writes deploy/. README.md has the rest.
+  One step is left, since this template runs no code: write deploy/ from the spec.
+
+      cd [[ _copier_conf.dst_path | string | quote ]] && gitopsmith generate
+
+  If you have no gitopsmith yet: pipx install [[ (install or "git+URL") | quote ]][[ "" if install else ", with this template's URL" ]]
+  Then follow "First steps" in README.md.
 
 # Helm, GitHub Actions and Renovate all have their own use for braces.
 _envops:
@@ -34,8 +38,8 @@ repo:
   help: The URL that the clusters will pull this repo from
   default: https://git.example.com/acme/[[ name ]].git
   validator: >-
-    [% if not repo | regex_search("^(https?://|ssh://|\\w[\\w.-]*@)(?![^/]*:[^/]*@)\\w[\\w.@:/~+%-]*\\Z") %]
-    write it like https://host/org/repo.git or git@host:org/repo.git, with no password in it
+    [% if not repo | regex_search("^(https?://(?![^/]*@)|ssh://|\\w[\\w.-]*@)(?![^/]*:[^/]*@)\\w[\\w.@:/~+%-]*\\Z") %]
+    write it like https://host/org/repo.git or git@host:org/repo.git, with no login or token in it
     [% endif %]
 
 branch:
@@ -127,7 +131,7 @@ install:
     [% set source = _copier_answers._src_path | default("") %]
     [%- if source | regex_search("^https://[\\w.:/~-]+\\Z") %]git+[[ source ]]@[[ _copier_conf.vcs_ref_hash ]][% endif %]
   validator: >-
-    [% set url = "(git\\+(https?|ssh|file)|https?)://(?![^/]*:[^/]*@)[\\w.@:/~+%#=&-]+" %]
+    [% set url = "((git\\+)?https?://(?![^/]*@)|git\\+(ssh|file)://)(?![^/]*:[^/]*@)[\\w.@:/~+%#=&-]+" %]
     [% if not install | regex_search("^(" ~ url ~ "|gitopsmith==[\\w.+]+)?\\Z") is string %]
-    give a git+https:// URL or a wheel's URL, with no password in it, or gitopsmith==VERSION for your own index
+    give a git+https:// URL or a wheel's URL, with no login or token in it, or gitopsmith==VERSION for your own index
     [% endif %]
