@@ -3,7 +3,9 @@ import sys
 
 import pytest
 
-from support import copy_case, edit, write
+from gitopsmith.edit.draft import apply
+from gitopsmith.edit.set import set_values
+from support import copy_case, edit, run, write
 from support.editing import HEAD, Repo
 
 API = """
@@ -300,6 +302,16 @@ def test_edits_at_the_same_time_all_arrive(repo):
     assert [each.wait() for each in started] == [0] * 4
     repo.edit("set", "api", "values.id=7")
     assert repo.gets("api")["staging"].items() >= {f"k{n}": n for n in range(4)}.items()
+
+
+def test_an_edit_starts_again_if_the_spec_is_saved_under_it(repo):
+    def overtaken(draft):
+        repo.spec.write_text(repo.spec.read_text().replace("debug: false", "debug: true"))
+        set_values(draft, "api", ["values.id=8"], [])
+
+    apply(overtaken, repo.spec, repo.root)
+    assert repo.gets("api")["staging"].items() >= {"debug": True, "id": "8"}.items()
+    run("generate", "--check", "-f", repo.spec)
 
 
 def test_a_secret_is_warned_about_and_not_printed(repo):
