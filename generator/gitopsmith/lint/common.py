@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import posixpath
 import re
 from collections.abc import Collection, Iterable, Iterator
@@ -36,7 +37,14 @@ RELEASE_LIMIT = 53
 LABEL_LIMIT = 63
 
 _EXACT_VERSION = re.compile(r"=?\s*v?\d+\.\d+\.\d+(-[\w.-]+)?([+_][\w.-]+)?|.*sha256:\w+")
-_MEANT_AS_TYPED = re.compile(r"(?i:yes|no|on|off)|0[oO]?[0-7]{3,4}|-?\d+\.0|0[xX]\w+|\d+(_\d{3})+")
+_MEANT_AS_TYPED = re.compile(
+    r"""(?i:yes|no|on|off)
+    | 0[oO]?[0-7]{3,4} | 0[xX]\w+                # modes and masks
+    | -?\d+\.0+ | [-+]?0?\.\d+                  # 1.0, 0.50 and .5, but not 1.10
+    | \d(\.\d+)?[eE][-+]?\d\d? | \d+(_\d{3})+   # 1e9 and 1_000, but not the hash 1234e56
+    """,
+    re.VERBOSE,
+)
 _HOLDS_TEXT = re.compile(r"(?i).*(tag|version|country|region|locale|lang(uage)?|password)|.*\bid")
 
 
@@ -48,6 +56,16 @@ class Parsed:
     documents: list[Node]
     failure: Problem | None = None
     duplicates: tuple[Problem, ...] = ()
+
+    @property
+    def is_beyond_us(self) -> bool:
+        """Whether the failure is our reader's alone: a tag, a limit, or JSON that is not YAML."""
+        if not self.failure:
+            return False
+        with suppress(ValueError, RecursionError):
+            json.loads(self.file.text)
+            return True
+        return bool(re.search("YAML tag|the limit of", self.failure.message))
 
 
 class Reader:

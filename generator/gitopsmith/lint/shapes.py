@@ -101,6 +101,8 @@ class Decoder:
         is_typo = (match or "").lower().rstrip("s") == key.text.lower().rstrip("s")
         is_header = key.text in ("apiVersion", "kind")  # of a template, which has none
         home = None if is_typo or is_header else _nearest_home(key.text, trail, self._root)
+        if "matchLabels" in shape and not match:
+            home = (*trail, "matchLabels")
         if home is None:
             help = f"did you mean {match}?" if match else "remove it"
             self.note("unknown-key", key, f"{dropped}: there is no such key", help)

@@ -40,6 +40,12 @@ SOUND = {
     "YAML that is no manifest": raw(x="a: 1"),
     "JSON with a surrogate pair": raw() | {"a/x.json": '{"a": "\\ud83d\\ude00"}'},
     "scalars as they were meant": remote("  values: {enabled: yes, mode: 0644, ratio: 1.0}"),
+    "numbers as people write them": remote("  values: {a: 0.50, b: .5, c: 1e9, d: 100.00}"),
+    "a Grafana alert": raw(x=OTHER + "data: {a: 'CPU is at {{ .Values.B.Value }}'}"),
+    "a template in a generator's file": raw(
+        kustomization="resources: [map.yaml]\nconfigMapGenerator: [{name: a, files: [k=d.yaml]}]",
+        d="a: '{{ .Values.a }}'",
+    ),
     "a template that a file overrides": remote(
         "  valuesFiles: [v.yaml, w.yaml]", v="a: ${HOME}", w="a: 1"
     ),

@@ -198,6 +198,7 @@ broken-set | apps/set.yaml | api-{{ .env }} | api-{{ .env-name }}
 broken-set | apps/old.yaml | size: "1" | size: 1
 unmatched-generator | apps/old.yaml | envs/*.yaml | env/*.yaml
 unmatched-generator | apps/old.yaml | dev, size: "2" | deb, size: "2"
+unmatched-generator | apps/clusters.yaml | clusters: {values: {version: 1.0.0}} | clusters:
 unknown-key | apps/app.yaml | valueFiles | valuesFiles
 unknown-key | apps/app.yaml | CreateNamespace=true | CreateNamespace=True
 unknown-key | apps/set.yaml | selfHeal | selfheal
@@ -296,6 +297,34 @@ def test_a_misplaced_setting_is_told_its_nearest_home():
     assert found.mend == "move it under spec.syncPolicy.automated"
 
 
+@pytest.mark.parametrize(
+    ("option", "mend"),
+    [
+        ("CreateNamespace", "write CreateNamespace=true or CreateNamespace=false"),
+        ("createNamespaces=true", "did you mean CreateNamespace?"),
+        ("selfHeal=true", "set it under syncPolicy.automated"),
+    ],
+)
+def test_a_wrong_sync_option_is_never_mended_to_one_with_another_meaning(option, mend):
+    [found] = lint(changed("apps/app.yaml", "CreateNamespace=true", option))
+    assert found.mend == mend
+
+
+def test_the_old_spelling_of_a_git_path_is_named_as_the_cause():
+    git = "git: {repoURL: 'https://git.example.com/gitops.git', directories: [{path: chart}]}"
+    text = re.sub(r"list:\n.*", git, SET).replace("path: chart\n", 'path: "{{ .path }}"\n')
+    [found] = lint({"apps/set.yaml": re.sub(r"\.(env|id)", "`dev`", text)})
+    assert (found.rule.name, found.mend) == ("placeholder-style", "write {{ .path.path }}")
+
+
+def test_notes_name_what_could_not_be_checked():
+    files = MENDED | {"chart/templates/a.yaml": APP}
+    assert scan(Memory({name: text.encode() for name, text in files.items()})).notes == [
+        "without --clusters, the Applications of agents are not known",
+        "the objects in chart/templates/a.yaml are not read",
+    ]
+
+
 def test_a_large_number_in_a_row_is_reported_where_it_is_printed():
     [found] = lint(changed("apps/set.yaml", '"12345678"', "12345678"))
     assert (found.place.line, found.message) == (22, "a row's number is printed as 1.2345678e+07")
@@ -323,6 +352,8 @@ def test_rows_with_one_fault_share_one_finding():
 BROKEN_APP = APP.replace("path: overlay", "path: nowhere").replace("name: web", "name: other")
 ACCEPTED = {
     "an anchor defined twice": {"values/web.yaml": "a: &x 1\nb: &x 2\nc: *x\n"},
+    "a tag that our reader lacks": {"values/web.yaml": "a: !!binary aGk=\n"},
+    "JSON with a surrogate pair": {"values/web.yaml": '{"a": "\\ud83d\\ude00"}'},
     "a Helm template": {"chart/templates/a.yaml": APP.replace("web", "{{ .Values.name }}")},
     "a Jinja template": {"ansible/a.yaml": "{% if x %}\n" + APP + "{% endif %}\n"},
     "a Go template": {"test/a.yaml": APP.replace("name: web", "name: {{ .Name }}")},

@@ -15,26 +15,29 @@ from gitopsmith.lint import common
 from gitopsmith.lint.rules import IGNORED_OPTION, UNKNOWN_KEY, Finding
 from gitopsmith.yaml.nodes import at, list_at, map_at, place_of, text_at, walk
 
-_UNFILLED = re.compile(r"\{\{|<no value>|\$\{|<[\w-]+>")
+_UNFILLED = re.compile(r"\{\{|<no value>|map\[|\$\{|<[\w-]+>")
 _SWITCHES = (
     *("ApplyOutOfSyncOnly", "ClientSideApplyMigration", "CreateNamespace", "Delete", "Force"),
     *("FailOnSharedResource", "Prune", "PruneLast", "Replace", "RespectIgnoreDifferences"),
     *("ServerSideApply", "SkipDryRunOnMissingResource", "Validate"),
 )
-_SYNC_OPTIONS = (
-    *(f"{name}={value}" for name in _SWITCHES for value in ("true", "false")),
-    *(f"PrunePropagationPolicy={policy}" for policy in ("foreground", "background", "orphan")),
-    *("Prune=confirm", "Delete=confirm"),
-)
+_SYNC_OPTIONS = dict.fromkeys(_SWITCHES, ("true", "false")) | {
+    **dict.fromkeys(("Prune", "Delete"), ("true", "false", "confirm")),
+    "PrunePropagationPolicy": ("foreground", "background", "orphan"),
+}
+_NO_SYNC_OPTIONS = {
+    "selfHeal": "set it under syncPolicy.automated",
+    "ServerSideDiff": "put it in the annotation argocd.argoproj.io/compare-options",
+}
 
 
 def check(scan: Scan) -> Iterator[Finding]:
-    sketches = {id(each.sketch) for each in scan.sets}
+    sketches = {each.sketch for each in scan.sets}
     for each in scan.with_sketches:
         yield from _sync_options(each)
         if not each.kustomized_by:
-            yield from filled_in(_whole(each, scan, id(each) in sketches))
-            yield from _parameters(each, id(each) in sketches)
+            yield from filled_in(_whole(each, scan, each in sketches))
+            yield from _parameters(each, each in sketches)
     yield from filled_in(_duplicates(scan))
 
 
@@ -101,30 +104,36 @@ def _helm(source: AppSource, application: Application) -> Iterator[Finding]:
     what = "release name" if named else "Application name, and so the release name,"
     place = named.place if named else application.place
     yield from common.long_name(what, source.release, common.RELEASE_LIMIT, place)
-    yield from [] if application.set_name else _repeated_files(source)
+    if not application.set_name:
+        yield from _repeated_files(source)
     if at(node, "helm.valuesObject") and text_at(node, "helm.values").strip():
         message = "values is ignored altogether, because there is a valuesObject"
         yield IGNORED_OPTION.at(place_of(node, "helm.values"), message, "join the two")
-    for _, mapping in [] if application.keeps_nulls else walk(at(node, "helm.valuesObject")):
+    if not application.keeps_nulls:
+        yield from _dropped_nulls(source)
+    if not source.chart:
+        yield from _split_revisions(source, application)
+
+
+def _dropped_nulls(source: AppSource) -> Iterator[Finding]:
+    for _, mapping in walk(at(source.node, "helm.valuesObject")):
         for key, value in map_at(mapping).items():
             if value.data is None and value.text:
                 message = f"this null is dropped on the way, so {key} keeps the chart's default"
-                yield rules.DROPPED_NULL.at(
-                    value.place, message, "set it in values or a values file"
-                )
-    borrowed = {entry.text.partition("/")[0] for entry in list_at(node, "helm.valueFiles")}
-    ours = Origin.of(source.repo, source.revision)
-    for lender in application.sources:
-        theirs = Origin.of(lender.repo, lender.revision)
-        is_same_repo = (
-            f"${lender.ref}" in borrowed and not source.chart and ours.repo == theirs.repo
-        )
-        if is_same_repo and ours.revision != theirs.revision:
-            message = f"the chart is at {source.revision or 'HEAD'} and its values are at"
-            message += (
+                mend = "set it in values or a values file"
+                yield rules.DROPPED_NULL.at(value.place, message, mend)
+
+
+def _split_revisions(source: AppSource, application: Application) -> Iterator[Finding]:
+    borrowed = {entry.text.partition("/")[0] for entry in list_at(source.node, "helm.valueFiles")}
+    for lender in (each for each in application.sources if f"${each.ref}" in borrowed):
+        ours, theirs = (Origin.of(each.repo, each.revision) for each in (source, lender))
+        if ours.repo == theirs.repo and ours.revision != theirs.revision:
+            message = (
+                f"the chart is at {source.revision or 'HEAD'} and its values are at"
                 f" {lender.revision or 'HEAD'} of one repo, which fails unless they are one commit"
             )
-            place = place_of(node, "targetRevision")
+            place = place_of(source.node, "targetRevision")
             yield rules.SPLIT_REVISION.at(place, message, "give both the same revision")
 
 
@@ -161,9 +170,15 @@ def _parameters(application: Application, is_sketch: bool) -> Iterator[Finding]:
 
 def _sync_options(application: Application) -> Iterator[Finding]:
     for option in list_at(application.node, "spec.syncPolicy.syncOptions"):
-        if option.text and option.text not in _SYNC_OPTIONS and not _UNFILLED.search(option.text):
-            message = f"{option.text} is not a sync option, and is ignored"
-            yield UNKNOWN_KEY.at(option.place, message, suggest(option.text, _SYNC_OPTIONS))
+        name, _, value = option.text.partition("=")
+        if not name or value in _SYNC_OPTIONS.get(name, ()) or _UNFILLED.search(option.text):
+            continue
+        if name in _SYNC_OPTIONS:
+            mend = f"write {' or '.join(f'{name}={each}' for each in _SYNC_OPTIONS[name])}"
+        else:
+            mend = _NO_SYNC_OPTIONS.get(name) or suggest(name, _SYNC_OPTIONS)
+        message = f"{option.text} is not a sync option, and is ignored"
+        yield UNKNOWN_KEY.at(option.place, message, mend)
 
 
 def _duplicates(scan: Scan) -> Iterator[Finding]:
@@ -173,11 +188,11 @@ def _duplicates(scan: Scan) -> Iterator[Finding]:
         for path in (path for source in parent.sources for path in source.files):
             together.setdefault(path, {path}).add(f"{parent.name} in {parent.node.file.name}")
     first: dict[tuple[str, str, str], Application] = {}
-    files = {id(made): each.node for each in scan.sets for made in each.applications}
+    files = {made: each.node for each in scan.sets for made in each.applications}
     for each in scan.applications:
         if each.blocked or each.kustomized_by or not each.name:
             continue
-        holder = files.get(id(each), each.node)
+        holder = files.get(each, each.node)
         for group in sorted(together.get(holder.file.name, {holder.file.name})):
             other = first.setdefault(
                 (group, text_at(holder, "metadata.namespace"), each.name), each

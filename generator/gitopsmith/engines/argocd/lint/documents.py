@@ -43,8 +43,7 @@ def _yaml(parsed: common.Parsed) -> Iterator[Finding]:
             message += " must be true or false"
             yield rules.PLACEHOLDER_IN_BOOLEAN.at(failure.place, message, "set it in templatePatch")
             return
-    # A tag such as !!binary is beyond our reader, and no fault of the file.
-    if not failure or "the YAML tag" not in failure.message:
+    if not parsed.is_beyond_us:
         yield from common.yaml_faults(parsed)
 
 

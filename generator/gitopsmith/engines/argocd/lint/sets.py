@@ -26,6 +26,7 @@ _FOREIGN = re.compile(
     "Values|Release|Chart|Capabilities|Data|Alerts|(Common|Group|Cluster)?(Labels|Annotations)"
 )
 _OLD_TAG = re.compile(r"\{\{ *(([A-Za-z_][\w-]*)[\w./\[\]-]*) *\}\}")
+_PRINTED_PATH = "map[basename:"
 _EXPONENT = re.compile(r"\d(?:\.\d+)?e\+\d\d")
 _GO_TAG = re.compile(r"\s*\.(\w+)|-\s|.*(\s\.\w|\|)", re.DOTALL)
 
@@ -77,6 +78,9 @@ def _rendered(application: Application, go: bool) -> Iterator[Finding]:
             message = f"a parameter is missing for {application.name}, which gets <no value> here"
             mend = "correct the name, or give every row that key; missingkey=error catches this"
             yield rules.UNDEFINED_PARAMETER.at(node.place, message, mend)
+        if go and _PRINTED_PATH in node.text:
+            message = "with goTemplate, .path is a map, which is printed here as map[basename:…]"
+            yield rules.PLACEHOLDER_STYLE.at(node.place, message, "write {{ .path.path }}")
         for number in _EXPONENT.findall(node.text):
             if number in flatten(application.parameters).values():
                 message = f"a row's number is printed as {number}"

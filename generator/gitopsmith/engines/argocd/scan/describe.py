@@ -104,7 +104,7 @@ def _application_lines(application: Application) -> Iterator[str]:
     where = "" if application.set_name else f"  ({place.file.name}:{place.line})"
     yield f"Application {application.name}{where}"
     namespace = f", namespace {destination.namespace}" if destination.namespace else ""
-    yield f"  to: {destination.cluster}{namespace}"
+    yield f"  to: {destination.cluster or 'no cluster'}{namespace}"
     yield f"  sync: {_sync(application.sync_policy.get('automated'))}"
     for source in application.sources:
         what = source.chart or source.path or (f"${source.ref}" if source.ref else ".")

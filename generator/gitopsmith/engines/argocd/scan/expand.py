@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 
 from gitopsmith.engines.argocd.scan.fields import is_refused, misfits
 from gitopsmith.engines.argocd.scan.generators import Generators, World, kinds_of
@@ -60,8 +61,11 @@ def application(node: Node, clusters: list[Cluster]) -> Application:
 def expand(node: Node, world: World) -> ApplicationSet:
     found = ApplicationSet(node)
     found.failure = next(filter(is_refused, misfits(node, "ApplicationSet")), None)
+    if found.failure:
+        return found
     try:
-        for generator in [] if found.failure else list_at(node, "spec.generators"):
+        for generator in list_at(node, "spec.generators"):
+            found.faults += _bare_generators(generator)
             for kind in kinds_of(generator):
                 _generate(found, generator, kind, world)
     except Frozen as failure:
@@ -73,6 +77,13 @@ def expand(node: Node, world: World) -> ApplicationSet:
             help = "put a parameter in the name that tells the rows apart"
             each.blocked = Problem(message, each.place, help, kind="duplicate-application")
     return found
+
+
+def _bare_generators(entry: Node) -> Iterator[Problem]:
+    if map_at(entry).keys() == {"clusters"} and not entry.get("clusters"):
+        message = "clusters with no value is no generator, so it gives no Applications and no error"
+        help = "write `clusters: {}` for all clusters"
+        yield Problem(message, place_of(entry, "clusters"), help, kind="unmatched-generator")
 
 
 def _generate(found: ApplicationSet, generator: Node, kind: str, world: World) -> None:

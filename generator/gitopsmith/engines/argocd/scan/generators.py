@@ -176,6 +176,8 @@ class Generators:
     def _file_rows(self, path: str, generator: Node) -> list[Row]:
         parsed = self._world.reader.parse(path)
         self._set.files.append(path)
+        if parsed.is_beyond_us:
+            raise Unknowable(Problem(f"{path} cannot be read here", generator.place))
         if failure := parsed.failure:
             raise frozen(
                 failure.message, failure.place or generator.place, failure.help, "invalid-yaml"

@@ -131,6 +131,10 @@ class HelmValues:
 
     def _file(self, origin: str, path: str) -> None:
         parsed = self._reader.parse(path)
+        if parsed.is_beyond_us:
+            self._source.unknown.append(f"{path} cannot be read here")
+            self._source.layers.append(ValuesLayer(origin, "", None))
+            return
         if failure := parsed.failure:
             self._fault(
                 "invalid-yaml", failure.message, failure.place or Place(parsed.file), failure.help

@@ -152,9 +152,17 @@ class Scan:
     @property
     def notes(self) -> list[str]:
         """What the scan left out."""
-        if partial := [each.name for each in self.sets if each.unknown]:
-            return [f"not every Application of the set {some(partial)} is known"]
-        return []
+        reasons = [(each.name, reason.kind) for each in self.sets for reason in each.unknown]
+        notes = {
+            "without --clusters, the Applications of {} are not known": [
+                name for name, kind in reasons if kind == "clusters"
+            ],
+            "the repo alone does not tell all the Applications of {}": [
+                name for name, kind in reasons if kind != "clusters"
+            ],
+            "the objects in {} are not read": list(self.unread),
+        }
+        return [text.format(some(dict.fromkeys(names))) for text, names in notes.items() if names]
 
     @property
     def with_sketches(self) -> list[Application]:

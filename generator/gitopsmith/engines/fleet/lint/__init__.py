@@ -4,7 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from gitopsmith.engines.fleet.lint import clusters, manifests, options, order, targets, values
+from gitopsmith.engines.fleet.lint import (
+    clusters,
+    manifests,
+    options,
+    order,
+    targets,
+    undeployed,
+    values,
+)
 from gitopsmith.engines.fleet.lint.reach import Reach
 from gitopsmith.engines.fleet.lint.rules import RULES
 from gitopsmith.engines.fleet.scan import Scan
@@ -20,5 +28,5 @@ def check(scan: Scan) -> Iterator[Finding]:
     mistakes += (each for gitrepo in scan.gitrepos + scan.foreign for each in gitrepo.mistakes)
     mistakes += (each for folder in reach.by_folder for each in folder.mistakes)
     yield from (finding_of(mistake, RULES) for mistake in mistakes)
-    for topic in (options, values, manifests, targets, clusters, order):
+    for topic in (options, values, manifests, undeployed, targets, clusters, order):
         yield from topic.check(reach)

@@ -2,32 +2,29 @@
 
 from __future__ import annotations
 
-import json
 import posixpath
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 
 from gitopsmith.engines.fleet.lint import rules
 from gitopsmith.engines.fleet.lint.objects import objects_of
 from gitopsmith.engines.fleet.lint.reach import Reach
-from gitopsmith.engines.fleet.scan import Deployment
-from gitopsmith.engines.fleet.scan.folders import CONFIG_NAMES
+from gitopsmith.engines.fleet.scan import Deployment, UsedFile
 from gitopsmith.engines.fleet.scan.gitrepos import is_fleet
-from gitopsmith.engines.fleet.scan.kustomizations import files_of_build
-from gitopsmith.engines.fleet.scan.model import Folder
-from gitopsmith.engines.fleet.scan.raw import is_object, raw_objects
+from gitopsmith.engines.fleet.scan.raw import is_object
 from gitopsmith.errors import Place
 from gitopsmith.lint.common import KUSTOMIZATIONS, MANIFEST_SUFFIXES, Parsed, Reader, yaml_faults
 from gitopsmith.lint.rules import INVALID_YAML, Finding
 from gitopsmith.resolve.files import CLUSTER_SCOPED
-from gitopsmith.yaml.nodes import at, place_in, scalars, text_at
+from gitopsmith.yaml.nodes import line_of, place_in, scalars, text_at
 from gitopsmith.yaml.read import Node
 
 _ESCAPED = re.compile(r"""\{\{-?\s*(`[^`]*`|"(\\.|[^"\\])*")\s*-?\}\}""")
+_BARE_BRACES = re.compile(r"(?:[ -]*|[^#]*?:\s+)(\{\{.*)")
+# Grafana's alerts have a .Values too, whose keys are single capitals.
 _HELM = re.compile(
     r"(?<!\\)\{\{[^{}]*?(?<![\w)\]])"
-    r'(\.(Values|Release|Chart|Capabilities)\.\w|include ")[^{}]*\}*'
+    r'(\.Values\.(?![A-Z]\d*\b)\w|\.(Release|Chart|Capabilities)\.\w|include ")[^{}]*\}*'
 )
 _FLEET = re.compile(r"\$\{[^{}]*\.Cluster(Name|Namespace|Labels|Annotations|Values)\b[^{}]*\}")
 _TO_A_CHART = "move the file to templates/, beside a Chart.yaml; quotes only hide the error"
@@ -38,21 +35,27 @@ _CARRIERS = re.compile(
 
 
 def check(reach: Reach) -> Iterator[Finding]:
-    reader = reach.reader
-    for folder, deployments in reach.by_folder.items():
+    for deployments in reach.by_folder.values():
         for file in dict.fromkeys(file for each in deployments for file in each.files):
-            if file.role in ("manifest", "kustomize") and file.name.endswith(MANIFEST_SUFFIXES):
-                is_raw = file.role == "manifest"
-                yield from _file(reader.parse(file.path), is_raw=is_raw)
-                for patch in file.patches:
-                    yield from _file(reader.parse(patch), is_raw=False)
-        yield from _undeployed(reader, folder, deployments)
+            yield from _used_file(reach.reader, file)
         for deployment in deployments:
             yield from _cluster_scoped(deployment)
             yield from _chart_defaults(deployment)
     for bundle, deployments in reach.variants.items():
         if not bundle.folder.config and bundle.gitrepo.workspace != "fleet-local":
             yield from (finding for each in deployments for finding in _strays(each))
+
+
+def _used_file(reader: Reader, file: UsedFile) -> Iterator[Finding]:
+    if file.role not in ("manifest", "kustomize") or not file.name.endswith(MANIFEST_SUFFIXES):
+        return
+    parsed = reader.parse(file.path)
+    is_data = parsed.documents and not any(each.get("kind") for each in parsed.documents)
+    if file.role == "kustomize" and is_data and not file.name.endswith(KUSTOMIZATIONS):
+        return  # such as what a generator puts in a ConfigMap
+    yield from _file(parsed, is_raw=file.role == "manifest")
+    for patch in file.patches:
+        yield from _file(reader.parse(patch), is_raw=False)
 
 
 def _file(parsed: Parsed, *, is_raw: bool) -> Iterator[Finding]:
@@ -84,25 +87,16 @@ def _file(parsed: Parsed, *, is_raw: bool) -> Iterator[Finding]:
 
 
 def _unreadable(parsed: Parsed, *, is_raw: bool) -> Iterator[Finding]:
-    assert parsed.failure
-    if not is_raw and not re.search("^(kind|resources):", parsed.file.text, re.MULTILINE):
-        return  # a generator may carry any text
-    with suppress(ValueError, RecursionError):
-        json.loads(parsed.file.text)
+    is_manifest = is_raw or re.search("^(kind|resources):", parsed.file.text, re.MULTILINE)
+    if parsed.is_beyond_us or not is_manifest:  # a kustomize generator may carry any text
         return
-    if re.search("YAML tag|the limit of", parsed.failure.message):
-        return  # our reader's limits are not Fleet's
-    lines = [
-        (number, found)
-        for number, line in enumerate(parsed.file.lines, 1)
-        if (found := re.match(r"(?:[ -]*|[^#]*?:\s+)(\{\{.*)", line))
-    ]
-    failed_at = parsed.failure.place.line if parsed.failure.place else 0
-    for number, found in [each for each in lines if abs(each[0] - failed_at) <= 1][:1]:
-        message = "Helm does not run on this file, and as YAML these braces fail the bundle"
-        place = Place(parsed.file, number, found.start(1) + 1, len(found[1]))
-        yield rules.TEMPLATE_IN_MANIFEST.at(place, message, _TO_A_CHART)
-        return
+    failed_at = parsed.failure.place.line if parsed.failure and parsed.failure.place else 0
+    for number in range(max(1, failed_at - 1), failed_at + 2):
+        if found := _BARE_BRACES.match(line_of(Place(parsed.file, number))):
+            message = "Helm does not run on this file, and as YAML these braces fail the bundle"
+            place = Place(parsed.file, number, found.start(1) + 1, len(found[1]))
+            yield rules.TEMPLATE_IN_MANIFEST.at(place, message, _TO_A_CHART)
+            return
     yield from yaml_faults(parsed)
 
 
@@ -141,10 +135,11 @@ def _chart_defaults(deployment: Deployment) -> Iterator[Finding]:
 
 
 def _cluster_scoped(deployment: Deployment) -> Iterator[Finding]:
-    forced = at(deployment.options, "namespace")
-    found = objects_of(deployment) if forced and forced.data else ()
-    for each in found:
-        if forced and each.certain and CLUSTER_SCOPED.fullmatch(each.kind):
+    forced = deployment.options.get("namespace")
+    if not forced or not forced.data:
+        return
+    for each in objects_of(deployment):
+        if each.certain and CLUSTER_SCOPED.fullmatch(each.kind):
             where = f"{each.place.file.name}:{each.place.line}"
             message = f"a forced namespace fails the bundle on the {each.kind} at {where}"
             mend = "use defaultNamespace in fleet.yaml instead"
@@ -159,70 +154,3 @@ def _strays(deployment: Deployment) -> Iterator[Finding]:
             message = f"a GitRepo's path covers this {each.kind}, so downstream clusters get it"
             mend = "point spec.paths at the bundles alone"
             yield rules.STRAY_MANIFEST.at(each.place, message, mend)
-
-
-def _undeployed(reader: Reader, folder: Folder, deployments: list[Deployment]) -> Iterator[Finding]:
-    if not deployments:
-        return
-    used = {path for each in deployments for x in each.files for path in (x.path, *x.patches)}
-    used |= {path for each in deployments for _, path, _ in each.overlay_files()}
-    owned = []  # folders that belong to another bundle or a chart
-    for name, path in folder.files.items():
-        parent, base = posixpath.split(name)
-        if base in KUSTOMIZATIONS:
-            used |= {folder.files[each] for each in files_of_build(reader, folder, name)[0]}
-        elif parent and base in (*CONFIG_NAMES, "Chart.yaml"):
-            owned.append(f"{parent}/")
-            if base == "Chart.yaml" and _is_orphan_chart(folder, deployments, parent):
-                message = "no bundle deploys this chart: a raw bundle leaves its folder out"
-                mend = "put a fleet.yaml in its folder, or name it in helm.chart"
-                yield rules.UNDEPLOYED_FILE.at(Place(reader.parse(path).file), message, mend)
-    if all(each.mode == "raw" for each in deployments):
-        used |= {path for name, path in folder.files.items() if not name.startswith("overlays/")}
-    used -= set(_loose_in_chart(reader, folder, deployments))
-
-    reported = set()
-    for name, path in folder.files.items():
-        if path in used or name.startswith(tuple(owned)) or not name.endswith(MANIFEST_SUFFIXES):
-            continue
-        overlay = re.match("overlays/[^/]+/", name) if deployments[0].mode == "raw" else None
-        group = overlay[0] if overlay else name
-        documents = reader.parse(path).documents if overlay else raw_objects(reader.parse(path))
-        if documents and group not in reported:
-            reported.add(group)
-            why, mend = _why_undeployed(deployments[0])
-            yield rules.UNDEPLOYED_FILE.at(
-                documents[0].place, f"no cluster gets {group}: {why}", mend
-            )
-
-
-def _is_orphan_chart(folder: Folder, deployments: list[Deployment], path: str) -> bool:
-    steps = path.split("/")
-    above = ("/".join(steps[:end]) for end in range(1, len(steps) + 1))
-    markers = [f"{each}/{name}" for each in above for name in (*CONFIG_NAMES, "Chart.yaml")]
-    if any(text_at(block, "helm.chart") for block in folder.blocks):
-        return False
-    alone = sum(marker in folder.files for marker in markers) == 1
-    return alone and bool(folder.config) and all(each.mode == "raw" for each in deployments)
-
-
-def _loose_in_chart(reader: Reader, folder: Folder, deployments: list[Deployment]) -> Iterator[str]:
-    """Files right beside Chart.yaml, which Helm does not deploy unless a template reads them."""
-    if all(each.mode == "local-chart" for each in deployments):
-        paths = folder.files.values()
-        roots = {each.chart.path for each in deployments if each.chart}
-        if not any(b".Files" in reader.content(path) for path in paths):
-            for path in paths:
-                parent, base = posixpath.split(path)
-                if (parent or ".") in roots and not base.startswith(("Chart.", "values")):
-                    yield path
-
-
-def _why_undeployed(deployment: Deployment) -> tuple[str, str]:
-    if deployment.mode == "raw":
-        return "no yaml.overlays names it", "name it in a customization, or remove it"
-    if deployment.kustomization:
-        return "no kustomization lists it", "list it under resources, or remove it"
-    if deployment.mode == "local-chart":
-        return "Helm deploys only the chart's templates/", "move it there"
-    return "beside an external chart, Fleet ignores manifests", "move it to a bundle of its own"

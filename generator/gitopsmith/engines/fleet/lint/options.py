@@ -141,7 +141,6 @@ def _chart(deployment: Deployment) -> Iterator[Finding]:
     node = at(options, "helm.chart") or at(options, "helm.repo")
     if not node or not node.data or _TEMPLATE.search(node.data):
         return
-    version = at(options, "helm.version") or node
     if not chart:
         if join(".", node.data).startswith(".."):
             message = f"{node.data} is outside the bundle, so the chart is not deployed"
@@ -160,9 +159,7 @@ def _chart(deployment: Deployment) -> Iterator[Finding]:
         mend = f"remove repo, and write chart: {chart.repo.rstrip('/')}/{chart.chart}"
         yield rules.INVALID_VALUE.at(node.place, message, mend)
     elif chart.repo or chart.chart.startswith("oci://"):
-        tag = re.search(r"[:@]([^/@]+)$", node.data)
-        if not _TEMPLATE.search(pin := chart.version or (tag[1] if tag else "")):
-            yield from unpinned_chart(node.data, pin, version.place)
+        yield from _unpinned(deployment, node.data)
     elif not is_remote(chart.chart):
         outcome = "the GitRepo fails for all its bundles"
         fault = missing(deployment.reader, deployment.folder.locate(node.data), node.place, outcome)
@@ -172,10 +169,19 @@ def _chart(deployment: Deployment) -> Iterator[Finding]:
         yield UNPINNED_CHART.at(node.place, message, "add ?ref= with a tag or a commit")
 
 
+def _unpinned(deployment: Deployment, address: str) -> Iterator[Finding]:
+    version, tag = at(deployment.options, "helm.version"), re.search(r"[:@]([^/@]+)$", address)
+    pin = (version.text if version else "") or (tag[1] if tag else "")
+    if not _TEMPLATE.search(pin):
+        # The key's place, since a chart's name is often an alias of a value elsewhere.
+        place = version.place if version else place_of(deployment.options, "helm.chart")
+        yield from unpinned_chart(address, pin, place)
+
+
 def _kustomize(deployment: Deployment) -> Iterator[Finding]:
     folder, reader = deployment.folder, deployment.reader
     if deployment.kustomization:
-        for name, node in files_of_build(reader, folder, deployment.kustomization)[1]:
+        for name, node in files_of_build(reader, folder, deployment.kustomization).lacking:
             if name.startswith(".."):
                 yield _outside(node)
             elif name != "fleet-manifests.yaml" or not deployment.chart:

@@ -23,6 +23,7 @@ from gitopsmith.yaml.read import Node
 from gitopsmith.yaml.scalars import loses_spelling, meaning, spell
 
 _ESCAPE = "if it is not meant for Fleet, write ${`${`} for ${, or set helm.disablePreProcess"
+_CORRECT = "correct it; Fleet has sprig's functions, such as toJson, but none of Helm's"
 _STOPS = "so Fleet stops updating this bundle on all clusters"
 _WRONG_BRACES = re.compile(r"\{\{-?\s*\.Cluster(Name|Namespace|Labels|Annotations|Values)\b")
 _ANY_CLUSTER = Cluster("fleet", "name")
@@ -54,7 +55,7 @@ def _unread_files(
     charts = [each.chart for each in deployments]
     if path and charts and all(chart and chart.path != folder.path for chart in charts):
         parsed = reader.parse(path)
-        if parsed.documents and not any(x.path == path for d in deployments for x in d.files):
+        if parsed.documents and not any(path in each.paths for each in deployments):
             message = "no valuesFiles lists this file, so the chart does not get these values"
             mend = "list it under helm.valuesFiles"
             yield rules.IGNORED_VALUES.at(parsed.documents[0].place, message, mend)
@@ -156,7 +157,8 @@ def _fails_anywhere(node: Node) -> Finding | None:
         action = re.match(r"[^}\n]{0,60}\}?", node.text[max(failure.offset, 0) :])
         shown = action[0] if action else "${"
         message = f"{shown} fails as a template ({failure}), {_STOPS}"
-        return rules.FAILING_TEMPLATE.at(place_in(node, shown), message, _ESCAPE)
+        mend = _CORRECT if ".Cluster" in shown else _ESCAPE
+        return rules.FAILING_TEMPLATE.at(place_in(node, shown), message, mend)
     failure = _failure(node.text, _ANY_CLUSTER)
     if failure and failure.kind == "key" and re.search(rf"[\s({{]\.{failure.name}\b", node.text):
         message = f"Fleet's templates have no .{failure.name}, {_STOPS}"

@@ -140,9 +140,15 @@ class Deployment:
             prefix = "" if self.chart.path == "." else f"{self.chart.path}/"
             used += [UsedFile(n, p, "chart") for n, p in carried.items() if p.startswith(prefix)]
         if self.kustomization:
-            names, _ = files_of_build(self.reader, self.folder, self.kustomization)
+            names = files_of_build(self.reader, self.folder, self.kustomization).used
             used += [UsedFile(name, carried[name], "kustomize") for name in names]
         return used
+
+    @property
+    def paths(self) -> list[str]:
+        """Of the files in effect, and of their patches."""
+        paths = (path for each in self.files for path in (each.path, *each.patches))
+        return list(dict.fromkeys(paths))
 
     def overlay_files(self) -> Iterator[tuple[str, str, bool]]:
         """In order: the name that each acts on, its own path, and whether it is a patch."""

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import posixpath
 import re
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from gitopsmith.engines.fleet.scan.model import Folder
 from gitopsmith.lint.common import KUSTOMIZATIONS, Reader, join
@@ -19,17 +21,18 @@ def is_remote(address: str) -> bool:
     return bool(_REMOTE.match(address))
 
 
-def files_of_build(
-    reader: Reader, folder: Folder, start: str
-) -> tuple[list[str], list[tuple[str, Node]]]:
-    """The names that the build reads, and the resources that it names but the bundle lacks."""
+class Build(NamedTuple):
+    used: list[str]  # names in the bundle
+    lacking: list[tuple[str, Node]]  # what it needs and the bundle lacks, and where that is named
+
+
+def files_of_build(reader: Reader, folder: Folder, start: str) -> Build:
     used, lacking, pending = {start}, [], [start]
     while pending:
         name = pending.pop()
         for document in reader.parse(folder.files[name]).documents:
-            needed = [
-                x for key in ("resources", "bases", "components") for x in list_at(document, key)
-            ]
+            needed = set(_needed(document))
+            # Any text may name a file, since plugins and transformers have fields of their own.
             for key, node in scalars(document):
                 if key in _NO_PATHS or not node.text:
                     continue
@@ -44,4 +47,14 @@ def files_of_build(
                     pending.append(nested)
                 elif not nested and node in needed and not is_remote(text):
                     lacking.append((named, node))
-    return sorted(used), lacking
+    return Build(sorted(used), lacking)
+
+
+def _needed(kustomization: Node) -> Iterator[Node]:
+    """The paths without which the build fails."""
+    for key in ("resources", "bases", "components"):
+        yield from list_at(kustomization, key)
+    yield from filter(None, (patch.get("path") for patch in list_at(kustomization, "patches")))
+    for key in ("configMapGenerator", "secretGenerator"):
+        for generator in list_at(kustomization, key):
+            yield from list_at(generator, "files") + list_at(generator, "envs")

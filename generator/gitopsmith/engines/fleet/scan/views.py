@@ -80,13 +80,8 @@ def _deployment(deployment: Deployment) -> dict[str, Any]:
         "namespace": deployment.namespace,
         "chart": chart and {key: value for key, value in asdict(chart).items() if value},
         "valuesFiles": [layer.file for layer in deployment.layers if layer.file],
-        "files": _paths(deployment),
+        "files": deployment.paths,
     }
-
-
-def _paths(deployment: Deployment) -> list[str]:
-    paths = (path for each in deployment.files for path in (each.path, *each.patches))
-    return list(dict.fromkeys(paths))
 
 
 def _per_cluster(scan: Scan, bundle: Bundle) -> Iterator[tuple[str, Deployment]]:
@@ -123,7 +118,7 @@ def _rows(scan: Scan, bundle: Bundle) -> Iterator[tuple[str, str]]:
     yield "targets", "; ".join(map(str, bundle.targets))
     yield "depends on", "; ".join(map(str, folder.depends_on))
     variants = {each: scan.variant(bundle, each) for each in folder.customizations}
-    used = {path for each in (base, *variants.values()) if each for path in _paths(each)}
+    used = {path for each in (base, *variants.values()) if each for path in each.paths}
     unused = [name for name, path in folder.files.items() if path not in used]
     yield "carries", some(unused, _FILES_SHOWN) + ", unused" * bool(unused)
     for name, why in folder.ignored.items():
@@ -147,7 +142,7 @@ def _rows(scan: Scan, bundle: Bundle) -> Iterator[tuple[str, str]]:
 
 def _facts(deployment: Deployment) -> dict[str, str]:
     prefix = f"{deployment.folder.path}/"
-    files = (path.removeprefix(prefix) for path in _paths(deployment))
+    files = (path.removeprefix(prefix) for path in deployment.paths)
     layers = (
         layer.file.removeprefix(prefix) if layer.file else "inline" for layer in deployment.layers
     )
