@@ -66,6 +66,7 @@ def test_every_mode_keeps_its_names_order_and_content(tmp_path):
     done = Import(tmp_path, repo() | files)
     assert "5 identical, 0 different, 0 not imported" in done.report
     assert done.spec["services"]["web"]["dependsOn"] == ["db"]
+    assert done.spec["services"]["own"]["chart"] == {"path": "charts/own"}
     assert b"# Ask Operations" in tree(done.new)["manifests/web/base/map.yaml"]
     done.assert_deploys_the_same()
 
@@ -205,6 +206,11 @@ def test_bundles_that_a_service_would_change_are_left_running(tmp_path):
     for why in ("would be a Helm hook", "only labels a namespace", "on only some of its clusters"):
         assert why in done.report
     done.assert_deploys_the_same()
+
+
+def test_what_fleet_ignores_is_not_left_out_in_silence(tmp_path):
+    done = Import(tmp_path, repo() | {"apps/a/fleet.yaml": REMOTE + "  value: {a: 1}"})
+    assert "what Fleet ignores in apps/a/fleet.yaml is left out" in done.stderr
 
 
 def test_a_patch_adds_to_an_objects_finalizers(tmp_path):

@@ -62,12 +62,14 @@ def factor(project: Data, entries: list[Entry], units: list[Unit], old: Source) 
         **scopes[BASE],
         "groups": {name: scopes[name] for name in groups.used.values()},
         "clusters": {
-            each.name: _present(escaped(each.keys) | {"groups": groups.of(each.name)})
-            | scopes[each.name]
-            for each in entries
+            each.name: _cluster(each, groups.of(each.name)) | scopes[each.name] for each in entries
         },
     }
     return {SPEC_NAME: commented(_text(_present(spec), bodies), comments).encode(), **files.content}
+
+
+def _cluster(entry: Entry, groups: list[str]) -> Data:
+    return _present(escaped(entry.keys)) | ({"groups": _on_one_line(groups)} if groups else {})
 
 
 def _row(unit: Unit) -> Data:
@@ -159,8 +161,6 @@ def _on_one_line(names: list[Any]) -> Any:
 
 def _text(spec: Data, services: Data) -> str:
     """A blank line goes between sections, and between services."""
-    for cluster in spec.get("clusters", {}).values():
-        cluster |= {"groups": _on_one_line(cluster["groups"])} if "groups" in cluster else {}
     sections = [dump({key: tidied(value)}) for key, value in spec.items()]
     blocks = (dump({"services": {name: tidied(body)}}) for name, body in services.items())
     sections.append("services:\n" + "\n".join(x.removeprefix("services:\n") for x in blocks))

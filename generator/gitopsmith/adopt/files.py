@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -17,6 +18,8 @@ from gitopsmith.source import Source
 from gitopsmith.yaml.read import read_documents
 from gitopsmith.yaml.write import dump
 
+Chart = frozenset[tuple[str, bytes]]  # its files, named from its folder
+
 
 class Files:
     """No path is one of the old repo's, so the new files can be copied over it."""
@@ -24,7 +27,6 @@ class Files:
     def __init__(self, old: Source) -> None:
         self.content: dict[str, bytes] = {}
         self._old = old
-        self._charts: dict[frozenset[tuple[str, bytes]], str] = {}
         self._folders: dict[str, str] = {}
 
     def folder(self, name: str) -> str:
@@ -44,31 +46,31 @@ class Files:
         def moved(path: str) -> str:
             return join(self.folder("kustomize"), posixpath.relpath(path, common or "."))
 
-        result = []
+        charts, result = self._charts(units), []
         for each in units:
             settings = dict(each.settings)
-            if settings.get("chart", {}).keys() == {"path"}:
-                settings["chart"] = {"path": self._chart(each)}
+            if each.chart_folder:
+                settings["chart"] = {"path": charts[_chart_of(each)]}
             if "kustomize" in settings:
                 settings["kustomize"] = moved(settings["kustomize"])
                 self.content |= {moved(path): each.files[path] for path in _built_from(each)}
             result.append(replace(each, settings=settings))
         return result
 
-    def _chart(self, unit: Unit) -> str:
-        """Copies of a chart become one."""
-        names = {posixpath.relpath(x, unit.settings["chart"]["path"]): x for x in unit.files}
-        files = {name: unit.files[path] for name, path in names.items() if name[:3] != "../"}
-        if (key := frozenset(files.items())) not in self._charts:
-            name = unit.service
-            with suppress(GitopsmithError, LookupError, TypeError):
-                name = _documents(files["Chart.yaml"])[0]["name"]
-            folder, taken = f"{self.folder('charts')}/{slug(str(name))}", self._charts.values()
-            if folder in taken:
-                folder = unused(f"{self.folder('charts')}/{unit.service}", taken)
-            self._charts[key] = folder
-            self.content |= {f"{folder}/{name}": data for name, data in files.items()}
-        return self._charts[key]
+    def _charts(self, units: list[Unit]) -> dict[Chart, str]:
+        """Copies of a chart become one. It is named after its service, unless several share it."""
+        users: dict[Chart, dict[str, None]] = defaultdict(dict)
+        for unit in units:
+            if unit.chart_folder:
+                users[_chart_of(unit)][unit.service] = None
+        folders: dict[Chart, str] = {}
+        for chart, (name, *others) in users.items():
+            if others:
+                with suppress(GitopsmithError, LookupError, TypeError):
+                    name = slug(str(_documents(dict(chart)["Chart.yaml"])[0]["name"]))
+            folders[chart] = unused(f"{self.folder('charts')}/{name}", folders.values())
+            self.content |= {f"{folders[chart]}/{file}": data for file, data in sorted(chart)}
+        return folders
 
     def values(self, name: str, text: str) -> str:
         path = f"{self.folder('values')}/{name}.yaml"
@@ -85,11 +87,15 @@ class Files:
         return folder
 
 
+def _chart_of(unit: Unit) -> Chart:
+    named = ((posixpath.relpath(path, unit.chart_folder), x) for path, x in unit.files.items())
+    return frozenset((name, data) for name, data in named if not name.startswith("../"))
+
+
 def _built_from(unit: Unit) -> list[str]:
     """A kustomization's files, without those of a chart that lies beside it."""
-    chart = unit.settings.get("chart", {})
-    beside = f"{chart['path']}/" if chart.keys() == {"path"} else None
-    if beside is None or f"{unit.settings['kustomize']}/".startswith(beside):
+    beside = f"{unit.chart_folder}/"
+    if not unit.chart_folder or f"{unit.settings['kustomize']}/".startswith(beside):
         return list(unit.files)
     return [path for path in unit.files if not path.startswith(beside)]
 

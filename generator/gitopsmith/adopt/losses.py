@@ -45,10 +45,9 @@ def _named_by_kustomizations(unit: Unit, old: Reader) -> Iterator[str]:
 
 def _fleet_files(unit: Unit, old: Reader) -> Iterator[str]:
     """A spec never copies a fleet.yaml, though deep in a chart it may be one of its objects."""
-    chart = unit.settings.get("chart", {})
-    for path in old.files(chart["path"]) if chart.keys() == {"path"} else ():
+    for path in old.files(unit.chart_folder) if unit.chart_folder else ():
         folder, name = posixpath.split(path)
-        is_deep = name in FLEET_NAMES and (folder or ".") != chart["path"]
+        is_deep = name in FLEET_NAMES and (folder or ".") != unit.chart_folder
         if is_deep and any(each.get("kind") for each in old.parse(path).documents):
             yield path
 

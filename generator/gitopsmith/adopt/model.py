@@ -54,6 +54,12 @@ class Unit:
     origins: list[str] = field(default_factory=list)  # the other files that are written anew
     caveats: list[str] = field(default_factory=list)  # differences that the proof cannot see
 
+    @property
+    def chart_folder(self) -> str:
+        """Empty unless its chart is in this repo."""
+        chart = self.settings.get("chart", {})
+        return str(chart["path"]) if chart.keys() == {"path"} else ""
+
 
 def by_service(units: list[Unit]) -> dict[str, list[Unit]]:
     services: dict[str, list[Unit]] = {}

@@ -6,6 +6,10 @@ import re
 from collections.abc import Container
 from itertools import count
 
+ENVIRONMENTS = (
+    *("dev", "development", "test", "testing", "qa", "uat", "stage", "staging", "preprod", "prod"),
+    *("production", "sandbox"),
+)
 _LONGEST = 50  # leaves room for a number, within the limit for a release
 
 

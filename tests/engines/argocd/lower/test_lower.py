@@ -276,18 +276,17 @@ def test_a_migration_reports_annotations_and_deletes_applications_without_their_
     files = {"raw/a.yaml": hook}
     output = adopt(app("raw", own("raw")), root(), files=files, args=["--engine=fleet"], code=1)
     assert "Fleet ignores the annotation argocd.argoproj.io/hook" in output
-    top, raw = (line for line in output.splitlines() if "kubectl -n" in line)
-    for name, line in (("top", top), ("raw", raw)):
+    commands = [line for line in output.splitlines() if "kubectl -n" in line]
+    for name, line in zip(["top", "raw"], commands, strict=True):
         assert '"finalizers":null' in line
         assert line.endswith(f"{name} && kubectl -n argocd delete applications.argoproj.io {name}")
 
 
 def test_comments_come_from_files_and_from_values_in_a_string(adopt):
-    source = own("web", helm={"valueFiles": ["prod.yaml"], "values": "b: 2  # inline\n"})
+    web = own("web", helm={"valueFiles": ["prod.yaml"], "values": "b: 2  # inline\n"})
     files = {"web/Chart.yaml": "name: web", "web/prod.yaml": "# in a file\na: 1\n"}
-    assert "not carried" not in adopt(app(source=source), files=files)
-    text = (adopt.new / "gitopsmith.yaml").read_text()
-    assert "      # in a file\n      a: 1\n      b: 2  # inline\n" in text
+    assert "not carried" not in adopt(app(source=web), files=files)
+    assert "file\n      a: 1\n      b: 2  # inline\n" in (adopt.new / "gitopsmith.yaml").read_text()
 
 
 def test_what_only_a_set_can_do_shows_as_a_difference(adopt):
@@ -367,8 +366,7 @@ def test_having_no_retry_is_said_once_even_if_one_service_has_its_own(adopt):
 
 def test_selectors_carry_over_to_fleet_and_head_does_not(adopt):
     raw = app("{{name}}-raw", own("raw", targetRevision="HEAD"), "{{name}}")
-    raw_set = selecting("raw", {"env": "prod"}, raw)
-    adopt(raw_set, files={"raw/a.yaml": MAP}, args=["--engine", "fleet"])
+    adopt(selecting("a", {"env": "prod"}, raw), files={"raw/a.yaml": MAP}, args=["--engine=fleet"])
     assert adopt.spec["clusters"] == {"prod": {"selector": {"matchLabels": {"env": "prod"}}}}
     assert "branch" not in adopt.spec["project"]
 

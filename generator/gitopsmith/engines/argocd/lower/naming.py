@@ -6,11 +6,11 @@ import re
 from collections import defaultdict
 from typing import NamedTuple
 
-from gitopsmith.adopt.names import slug, unused
+from gitopsmith.adopt.names import ENVIRONMENTS, slug, unused
 from gitopsmith.engines.argocd.scan import Application
 
 _ENVIRONMENT = re.compile(
-    r"(?<![^-])(dev|development|test|testing|qa|uat|stage|staging|preprod|prod|production|sandbox)"
+    rf"(?<![^-])({'|'.join(ENVIRONMENTS)})"
     r"(-(eu|us|uk|ap|asia|emea|apac|east|west|north|south|central|\d+))*(?![^-])"
 )
 

@@ -6,9 +6,7 @@ import re
 from collections import Counter, defaultdict
 
 from gitopsmith.adopt.model import Entry, Lowered, Unit, by_service
-from gitopsmith.adopt.names import slug
-
-_ENVIRONMENTS = "dev development test testing qa uat stage staging preprod prod production sandbox"
+from gitopsmith.adopt.names import ENVIRONMENTS, slug
 
 
 def join_copies(lowered: Lowered) -> None:
@@ -65,7 +63,7 @@ def _join(lowered: Lowered, split: bool) -> bool:
 def _parts(service: str, entries: list[Entry]) -> tuple[str, str]:
     """A name without the words that say where it runs, and those words."""
     own = (re.split("[^a-z0-9]", " ".join([x.name, *x.labels.values()]).lower()) for x in entries)
-    places = set(_ENVIRONMENTS.split()).union(set.intersection(*map(set, own)))
+    places = set(ENVIRONMENTS).union(set.intersection(*map(set, own)))
     words = service.split("-")
     stem, where = ([x for x in words if (x in places) is is_place] for is_place in (False, True))
     return "-".join(stem), "-".join(where)

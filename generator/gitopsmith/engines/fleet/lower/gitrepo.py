@@ -9,7 +9,7 @@ from gitopsmith.adopt.names import slug
 from gitopsmith.engines.fleet.lower import switch
 from gitopsmith.engines.fleet.lower.copies import join_copies
 from gitopsmith.engines.fleet.lower.entries import members
-from gitopsmith.engines.fleet.lower.installed import Site
+from gitopsmith.engines.fleet.lower.installed import FATAL, Site
 from gitopsmith.engines.fleet.lower.units import add_order, service_names, unit
 from gitopsmith.engines.fleet.scan import GitRepo, Scan, scan
 from gitopsmith.engines.fleet.scan.gitrepos import is_link
@@ -122,6 +122,12 @@ def _notes(found: Scan, sites: list[Site], are_stand_ins: bool) -> list[str]:
     notes = {
         "these folders have a fleet.yaml, but this GitRepo does not read them: {}": found.unread,
         "these customizations apply to none of the clusters, and are left out: {}": idle,
+        "what Fleet ignores in {} is left out: `gitopsmith lint` says what": {
+            mistake.place.file.name: None
+            for each in found.bundles
+            for mistake in each.folder.mistakes
+            if mistake.place and mistake.kind not in FATAL
+        },
         "these bundles install nothing on some clusters, and are left out there: {}": {
             name: None for site in sites for name in site.empty
         },

@@ -27,7 +27,7 @@ _SEEN = (
     *("helm.releaseName", "helm.repo", "helm.chart", "helm.version", "helm.disablePreProcess"),
 )
 _OF_THE_BUNDLE = ("paused", "annotations", "rolloutStrategy")
-_FATAL = ("invalid-yaml", "wrong-type", "missing-path", "path-leaves-repo")
+FATAL = ("invalid-yaml", "wrong-type", "missing-path", "path-leaves-repo")
 
 
 def observe(source: Source, inventory: Inventory, root: str | None) -> list[Observed]:
@@ -117,7 +117,7 @@ def has_no_objects(seen: Observed) -> bool:
 
 def _check(deployment: Deployment) -> None:
     for mistake in deployment.folder.mistakes:
-        if mistake.kind in _FATAL:
+        if mistake.kind in FATAL:
             raise GitopsmithError(mistake)
     if list_at(deployment.folder.options, "imageScans"):
         raise error("its imageScans write to files in git, which would be generated")
