@@ -116,6 +116,12 @@ def test_inspect_does_not_describe_a_bundle_that_fleet_cannot_read(tmp_path):
     assert len(gitrepo["bundles"][0]["errors"]) == 1
 
 
+def test_inspect_shows_control_characters_instead_of_sending_them(tmp_path):
+    text = run("inspect", bundle(tmp_path, 'name: "a\\a\\rb"')).stdout
+    assert "bundle a" in text
+    assert text.replace("\n", "").isprintable()
+
+
 def test_the_manual_lists_the_shared_rules_and_fleet_s_as_they_are():
     page = (ROOT / "docs/lint.md").read_text()
     rows = re.findall(r"^\| `([a-z-]+)` \| (error|warning) \| (.*) \|$", page, re.MULTILINE)

@@ -16,11 +16,13 @@ from gitopsmith.cli.terminal import print_json
 def inspect(folder: Path, clusters: BinaryIO | None, form: str) -> None:
     """Describe what any Fleet or Argo CD repo deploys."""
     from gitopsmith.lint.run import scanner
+    from gitopsmith.views.words import printable
 
     scanned = scans(folder, clusters)
     found = scanned.items()
     if form == "json":
         print_json({engine: scanner(engine).describe(scan) for engine, scan in found})
     else:
-        click.echo("\n\n".join(scanner(engine).as_text(scan) for engine, scan in found))
+        text = "\n\n".join(scanner(engine).as_text(scan) for engine, scan in found)
+        click.echo("\n".join(map(printable, text.split("\n"))))
     say_notes(scanned)

@@ -62,6 +62,7 @@ SOUND = {
     "a dependency from another repo": raw("dependsOn: [{name: base-crds}]")
     | {"repo.yaml": gitrepo(), "base.yaml": gitrepo("paths: [crds]", name="base", repo="base")},
     "a fault outside the GitRepo's paths": two("", "helm: [") | {"repo.yaml": gitrepo()},
+    "a screenshot, as macOS names it": raw() | {"a/at 9.41\u202fAM.png": ""},
     "a nested bundle": raw() | {"a/b/fleet.yaml": REMOTE},
 }
 
@@ -78,6 +79,11 @@ def test_a_fault_behind_many_symlinks_is_one_finding_in_the_real_file(tmp_path):
     files = raw("pause: true") | {"repo.yaml": gitrepo("paths: [eu/*, us/*]")}
     assert "unknown-key a/fleet.yaml:1" in (both := found(tmp_path, files))
     assert [each for each in both if not each.startswith("duplicate-object")] == both[:1]
+
+
+def test_a_path_from_above_the_folder_points_to_the_repo_s_root(tmp_path):
+    [finding] = findings(tmp_path, raw() | {"repo.yaml": gitrepo("paths: [infra/a]")})
+    assert finding.mend.startswith("write a, unless DIR is not the repo's root")
 
 
 def test_a_symlink_may_not_leave_its_bundle(tmp_path):

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from gitopsmith.errors import Problem
 from gitopsmith.lint import common
 from gitopsmith.lint.rules import Finding, Rule, finding_of
@@ -54,5 +52,5 @@ OWN = tuple(value for value in list(globals().values()) if isinstance(value, Rul
 RULES = (*common.RULES, *OWN)
 
 
-def finding(problem: Problem, consequence: str = "") -> Finding:
-    return finding_of(replace(problem, message=problem.message + consequence), RULES)
+def finding(problem: Problem) -> Finding:
+    return finding_of(problem, RULES)

@@ -12,6 +12,7 @@ from gitopsmith.engines.fleet.lint import (
     targets,
     undeployed,
     values,
+    values_from,
 )
 from gitopsmith.engines.fleet.lint.reach import Reach
 from gitopsmith.engines.fleet.lint.rules import RULES
@@ -28,5 +29,5 @@ def check(scan: Scan) -> Iterator[Finding]:
     mistakes += (each for gitrepo in scan.gitrepos + scan.foreign for each in gitrepo.mistakes)
     mistakes += (each for folder in reach.by_folder for each in folder.mistakes)
     yield from (finding_of(mistake, RULES) for mistake in mistakes)
-    for topic in (options, values, manifests, undeployed, targets, clusters, order):
+    for topic in (options, values, values_from, manifests, undeployed, targets, clusters, order):
         yield from topic.check(reach)

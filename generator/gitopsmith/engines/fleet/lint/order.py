@@ -1,32 +1,26 @@
-"""Bundles that wait for ever, and values that are read too early or only once."""
+"""Bundles that wait for ever."""
 
 from __future__ import annotations
 
-import re
 from collections import deque
 from collections.abc import Iterator
 from functools import cache
 
 from gitopsmith.engines.fleet.lint import rules
-from gitopsmith.engines.fleet.lint.objects import Object, objects_of
 from gitopsmith.engines.fleet.lint.reach import Reach
-from gitopsmith.engines.fleet.scan import Bundle, Deployment
+from gitopsmith.engines.fleet.scan import Bundle
 from gitopsmith.engines.fleet.scan.model import Dependency, Folder
 from gitopsmith.engines.fleet.scan.names import bundle_name
 from gitopsmith.errors import nearest, some
 from gitopsmith.inventory import Selector
 from gitopsmith.lint.rules import Finding
-from gitopsmith.yaml.nodes import list_at, text_at
-
-_REFERENCES = {"configMapKeyRef": "ConfigMap", "secretKeyRef": "Secret"}
-_CONTENT_HASH = re.compile(r"[-._][0-9a-f]{8,}(\.ya?ml)?$")
 
 
 def check(reach: Reach) -> Iterator[Finding]:
     graph = _Graph(reach)
-    yield from graph.missing() if reach.is_complete else ()
+    if reach.is_complete:
+        yield from graph.missing()
     yield from graph.cycles()
-    yield from _values_from(reach)
 
 
 class _Graph:
@@ -140,41 +134,3 @@ def _skips(bundle: Bundle, matches: tuple[Bundle, ...]) -> Iterator[str]:
         for each in matches[0].folder.customizations:
             if not each.deploys and any(target.covers(each.target) for target in bundle.targets):
                 yield f"the clusters of its customization {each.name}"
-
-
-def _values_from(reach: Reach) -> Iterator[Finding]:
-    @cache
-    def makers() -> dict[tuple[str, str], list[tuple[Deployment, Object]]]:
-        found: dict[tuple[str, str], list[tuple[Deployment, Object]]] = {}
-        for deployment in everything:
-            for each in objects_of(deployment):
-                found.setdefault((each.kind, each.name), []).append((deployment, each))
-        return found
-
-    everything = [each for deployments in reach.by_folder.values() for each in deployments]
-    for deployment in everything:
-        options = deployment.options
-        copied = {text_at(each, "name") for each in list_at(options, "downstreamResources")}
-        for entry in list_at(options, "helm.valuesFrom"):
-            for key, reference in entry.data.items():
-                kind, name = _REFERENCES[key], text_at(reference, "name")
-                hashed = any(_CONTENT_HASH.search(x) for x in (name, text_at(reference, "key")))
-                if hashed or not name or name in copied:
-                    continue
-                namespace = text_at(reference, "namespace") or deployment.namespace
-                made = [
-                    (maker.folder, each)
-                    for maker, each in makers().get((kind, name), [])
-                    if not each.node or (each.namespace or maker.namespace) == namespace
-                ]
-                if made and all(folder is deployment.folder for folder, _ in made):
-                    message = (
-                        f"this bundle creates {kind} {name}, so its first install cannot read it"
-                    )
-                    mend = "move the object to a bundle that this one depends on"
-                    yield rules.OWN_VALUES_FROM.at(reference.place, message, mend)
-                elif made:
-                    source = made[0][1].place.file.name
-                    message = f"a change to {kind} {name} in {source} does not redeploy this bundle"
-                    mend = "end the key in a hash of its content, or use valuesFiles"
-                    yield rules.STALE_VALUES_FROM.at(reference.place, message, mend)

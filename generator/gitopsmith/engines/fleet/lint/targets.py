@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from gitopsmith.engines.fleet.lint import rules
 from gitopsmith.engines.fleet.lint.objects import Object, objects_of
@@ -36,14 +36,21 @@ def check(reach: Reach) -> Iterator[Finding]:
 
 
 def _selectors(entries: list[Node]) -> Iterator[Finding]:
-    keys = ("clusterSelector", "clusterGroupSelector", "selector")
-    for each in (x for e in entries for k in keys for x in list_at(e, f"{k}.matchExpressions")):
-        yield from one_of(each.get("operator"), OPERATORS, "operator")
-        operator = text_at(each, "operator")
-        if operator in OPERATORS and is_set(each, "values") != (operator in ("In", "NotIn")):
-            message = f"{operator} {'takes no' if is_set(each, 'values') else 'needs'} values"
-            mend = "In and NotIn take values; Exists and DoesNotExist take none"
-            yield rules.INVALID_VALUE.at(each.place, f"{message}, so the selector fails", mend)
+    for entry in entries:
+        for key in ("clusterSelector", "clusterGroupSelector", "selector"):
+            for expression in list_at(entry.get(key), "matchExpressions"):
+                yield from _expression(expression)
+
+
+def _expression(expression: Node) -> Iterator[Finding]:
+    yield from one_of(expression.get("operator"), OPERATORS, "operator")
+    operator, has_values = text_at(expression, "operator"), is_set(expression, "values")
+    if operator in OPERATORS and has_values != (operator in ("In", "NotIn")):
+        message = (
+            f"{operator} {'takes no' if has_values else 'needs'} values, so the selector fails"
+        )
+        mend = "In and NotIn take values; Exists and DoesNotExist take none"
+        yield rules.INVALID_VALUE.at(expression.place, message, mend)
 
 
 def _gitrepo_targets(reach: Reach, gitrepo: GitRepo) -> Iterator[Finding]:
@@ -119,23 +126,33 @@ def _bundle_names(reach: Reach) -> Iterator[Finding]:
 def _shared_objects(reach: Reach) -> Iterator[Finding]:
     owners: dict[tuple[object, ...], tuple[Bundle, Object]] = {}
     for bundle in (each for each in reach.bundles if each.folder.files):
-        places: dict[object, Deployment] = dict((reach.on_clusters(bundle) or {}).items())
-        if not places and bundle.gitrepo.name and not bundle.folder.customizations:
-            places = {target: each for target in bundle.targets for each in reach.variants[bundle]}
-        for cluster, deployment in places.items():
-            if deployment.mode != "raw" or is_set(deployment.options, "helm.takeOwnership"):
-                continue
-            for each in objects_of(deployment):
-                if not each.node:
-                    continue
-                forced = text_at(deployment.options, "namespace")
-                namespace = forced or each.namespace or deployment.namespace
-                group = text_at(each.node, "apiVersion").rpartition("/")[0]
-                key = bundle.gitrepo, cluster, group, each.kind, namespace, each.name
-                owner, twin = owners.setdefault(key, (bundle, each))
-                if owner is not bundle and each.name:
+        for cluster, deployment in _destinations(reach, bundle).items():
+            for identity, each in _owned_objects(deployment):
+                owner, twin = owners.setdefault((bundle.gitrepo, cluster, identity), (bundle, each))
+                if owner is not bundle:
                     where = f"{twin.place.file.name}:{twin.place.line}"
                     message = f"{each.kind} {each.name} is also at {where}: one bundle will fail"
-                    yield rules.DUPLICATE_OBJECT.at(
-                        each.place, message, "deploy it from one bundle"
-                    )
+                    mend = "deploy it from one bundle"
+                    yield rules.DUPLICATE_OBJECT.at(each.place, message, mend)
+
+
+def _destinations(
+    reach: Reach, bundle: Bundle
+) -> Mapping[str, Deployment] | Mapping[Target, Deployment]:
+    """By cluster if those are known, else by target if all its clusters get the same."""
+    if on_clusters := reach.on_clusters(bundle):
+        return on_clusters
+    is_uniform = bundle.gitrepo.name and not bundle.folder.customizations
+    variants = reach.variants[bundle] if is_uniform else []
+    return {target: each for target in bundle.targets for each in variants}
+
+
+def _owned_objects(deployment: Deployment) -> Iterator[tuple[tuple[str, ...], Object]]:
+    if deployment.mode != "raw" or is_set(deployment.options, "helm.takeOwnership"):
+        return
+    forced = text_at(deployment.options, "namespace")
+    for each in objects_of(deployment):
+        if each.node and each.name:
+            group = text_at(each.node, "apiVersion").rpartition("/")[0]
+            namespace = forced or each.namespace or deployment.namespace
+            yield (group, each.kind, namespace, each.name), each

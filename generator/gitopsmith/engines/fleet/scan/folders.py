@@ -126,6 +126,8 @@ class _FolderReader:
                 self._carry(name, patterns)
             elif kind == "file" and (self._path == "." or real.startswith(f"{self._path}/")):
                 self._files[name] = path
+            elif "\\" in base or not base.isprintable():
+                self._ignored[name] = "its name is not portable, so it goes unread here"
             else:
                 leads = "to a folder" if kind == "folder" else "out of the bundle"
                 self._ignored[shown] = f"it is a symlink that leads {leads}"

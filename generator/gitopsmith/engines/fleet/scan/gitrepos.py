@@ -87,15 +87,23 @@ def bundle_paths(reader: Reader, gitrepo: GitRepo) -> Iterator[tuple[str, str] |
     for path in list_at(gitrepo.spec, "paths") or [Node(".", gitrepo.place.file)]:
         roots = _expand(reader, pattern := _relative(path.data))
         if not roots:
-            problem = missing(reader, pattern, path.place, "Fleet deploys nothing from it")
-            if reader.kind(pattern) == "file":
-                problem.message = f"{pattern} is a file, and Fleet reads only folders"
-                problem.help = "name the folder that holds it"
-            yield problem
+            yield _no_folder(reader, pattern, path.place)
         for root in roots:
             if not config_name(reader, root) and _has_loose_yaml(reader, root):
                 yield root, ""
             yield from ((folder, "") for folder in _configured(reader, root))
+
+
+def _no_folder(reader: Reader, pattern: str, place: Place) -> Problem:
+    problem = missing(reader, pattern, place, "Fleet deploys nothing from it")
+    steps = pattern.split("/")
+    endings = ("/".join(steps[start:]) for start in range(1, len(steps)))
+    if reader.kind(pattern) == "file":
+        problem.message = f"{pattern} is a file, and Fleet reads only folders"
+        problem.help = "name the folder that holds it"
+    elif ending := next((each for each in endings if reader.kind(each)), None):
+        problem.help = f"write {ending}, unless DIR is not the repo's root: then start from there"
+    return problem
 
 
 def _configured(reader: Reader, root: str) -> Iterator[str]:

@@ -80,7 +80,8 @@ class Scan:
                 unmatched = self.unmatched(bundle)
                 for target in bundle.all_targets:
                     matched[target] = matched.get(target) or target not in unmatched
-        return [str(target) for target, found in matched.items() if not (found or target.is_empty)]
+        unnamed = (each for each in matched if not (each.cluster_name or each.is_empty))
+        return [str(each) for each in unnamed if not matched[each]]
 
     def clusters(self, gitrepo: GitRepo) -> list[Cluster]:
         """The exported clusters in the GitRepo's workspace."""
