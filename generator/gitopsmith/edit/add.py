@@ -102,7 +102,7 @@ def _add(draft: Draft, section: str, name: str, entry: Patch) -> Estate:
     files = {each.place.file.name for each in getattr(spec, section).values()}
     home = files.pop() if len(files) == 1 and section not in spec.node.data else spec.file_name
     after = draft.try_out({home: Patch({section: Patch({name: entry or EMPTY})})})
-    prove_new(draft.before, after, name if section == "services" else "")
+    prove_new(draft.before, after, name if section == "services" else None)
     return after
 
 

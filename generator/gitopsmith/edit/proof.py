@@ -54,10 +54,10 @@ def prove(draft: Draft, wishes: Sequence[Wish], after: Estate) -> None:
     draft.moves = moves(effects, after)
 
 
-def prove_new(before: Estate, after: Estate, service: str) -> None:
+def prove_new(before: Estate, after: Estate, service: str | None) -> None:
     """A new cluster changes nothing that is there. A new service, only what refers to it."""
-    problems, everything = Problems(), _Asked([KeyPath(["enabled"])])
-    asked = {cluster: {service: everything} for cluster in before.clusters}
+    problems, switched_on = Problems(), _Asked([KeyPath(["enabled"])])
+    asked = {cluster: {service: switched_on} if service else {} for cluster in before.clusters}
     _check_side_effects(compare(before, after), asked, problems)
     problems.raise_errors()
 

@@ -13,6 +13,7 @@ from gitopsmith.resolve.estate import Deployment
 from gitopsmith.resolve.plan import chart_form
 from gitopsmith.resolve.value import LIVE, Value
 from gitopsmith.spec.references import KeyPath
+from gitopsmith.yaml.scalars import loses_spelling
 
 Versions = dict[KeyPath, Any]
 
@@ -56,6 +57,8 @@ class Comparison:
                 self._image_reference(ours, theirs, at)
             elif ours and self._is_of_its_cluster(ours):
                 self._leave(at, ours, f"it is made from the name or labels of {self._origin}")
+            elif ours and loses_spelling(ours.text, ours.data) and ours.data != plain(theirs):
+                self._leave(at, ours, f"Helm reads {ours.text} as {ours.data}, so quote it first")
             elif ours:
                 self._found[at] = ours.plain()
             elif theirs and theirs.data and (child(new, "tag") or child(new, "digest")):
