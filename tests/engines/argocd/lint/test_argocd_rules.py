@@ -196,6 +196,7 @@ undefined-parameter | apps/old.yaml | namespace: web | namespace: "{{nmespace}}"
 broken-set | apps/set.yaml | eq .env "prod" | eq .env 1
 broken-set | apps/set.yaml | api-{{ .env }} | api-{{ .env-name }}
 broken-set | apps/old.yaml | size: "1" | size: 1
+broken-set | envs/test.yaml | "3" | .inf
 unmatched-generator | apps/old.yaml | envs/*.yaml | env/*.yaml
 unmatched-generator | apps/old.yaml | dev, size: "2" | deb, size: "2"
 unmatched-generator | apps/clusters.yaml | clusters: {values: {version: 1.0.0}} | clusters:

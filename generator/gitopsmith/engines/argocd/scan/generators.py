@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import posixpath
 from collections.abc import Callable, Iterator
 from copy import deepcopy
@@ -25,7 +26,7 @@ from gitopsmith.gotemplate import StringMap, decoded
 from gitopsmith.gotemplate.values import to_json
 from gitopsmith.inventory import Cluster, Selector
 from gitopsmith.lint.common import Reader
-from gitopsmith.yaml.nodes import as_go, at, is_true, list_at, map_at, place_of, text_at
+from gitopsmith.yaml.nodes import as_go, at, is_true, list_at, map_at, place_of, scalars, text_at
 from gitopsmith.yaml.read import Node
 
 MAX_ROWS = 50_000  # per generator
@@ -237,6 +238,9 @@ class Generators:
 def _row(element: Node, nulls: bool = True) -> Row:
     if not isinstance(element.data, dict):
         raise frozen("a row must be a map", element.place, "write it as key: value")
+    for _, node in scalars(element):
+        if isinstance(node.data, float) and not math.isfinite(node.data):
+            raise frozen(f"a row is JSON, which has no {node.text}", node.place, "put it in quotes")
     row: Row = decoded(as_go(element, nulls))
     return row
 
