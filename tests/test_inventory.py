@@ -5,7 +5,8 @@ import json
 import pytest
 
 from gitopsmith.errors import GitopsmithError
-from gitopsmith.inventory import Requirement, Selector, read_inventory
+from gitopsmith.inventory import read_inventory
+from gitopsmith.labels import Requirement, Selector
 
 
 def secret(**data):

@@ -15,8 +15,7 @@ from gitopsmith.cli import main
 main()
 """
 _SLOW = {"asyncio", "concurrent", "email", "http", "multiprocessing", "ssl", "subprocess"}
-_RESOLVING = {"cli", "errors", "limits", "meter", "pipeline", "resolve", "source", "spec", "yaml"}
-_RESOLVING |= {"inventory"}
+_BASICS = {"cli", "errors", "labels", "limits", "meter", "pipeline", "source"}
 
 
 def imported(*args):
@@ -38,7 +37,7 @@ def ours(modules):
 def test_generate_imports_two_libraries_and_one_writer(tmp_path, engine, other):
     modules = imported("generate", "-f", copy_case("iot", tmp_path), "--engine", engine)
     assert libraries(modules) == {"click", "gitopsmith", "yaml"}
-    assert ours(modules) == _RESOLVING | {"engines", "output", "resources"}
+    assert ours(modules) == _BASICS | {"yaml", "spec", "resolve", "engines", "output", "resources"}
     assert not [name for name in modules if {other, "lint", "scan"} & set(name.split("."))]
 
 

@@ -1,4 +1,4 @@
-"""The user's clusters, from an export as `kubectl get -o yaml` gives it, and label selectors.
+"""The user's clusters, from an export as `kubectl get -o yaml` gives it.
 
 An export of Argo CD's cluster Secrets holds credentials. They are never kept, and no message
 quotes a line of the export.
@@ -9,15 +9,13 @@ from __future__ import annotations
 import base64
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
-from gitopsmith import meter
 from gitopsmith.errors import File, GitopsmithError, Place, Problems, error
-from gitopsmith.yaml.nodes import text_of
+from gitopsmith.labels import Selector
+from gitopsmith.yaml.nodes import plain_map, text_map, text_of
 from gitopsmith.yaml.read import Node, read_documents
-from gitopsmith.yaml.scalars import spell
 
-OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
 EXPORT_HELP = (
     "export them with `kubectl get clusters.fleet.cattle.io,clustergroups.fleet.cattle.io -A"
     " -o yaml` or `kubectl get secrets -n argocd -l argocd.argoproj.io/secret-type=cluster -o yaml`"
@@ -25,69 +23,6 @@ EXPORT_HELP = (
 _SECRET_TYPE = "argocd.argoproj.io/secret-type"
 # kubectl copies the whole object, credentials included, into this annotation.
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
-
-
-class Requirement(NamedTuple):
-    key: str
-    operator: str
-    values: frozenset[str] = frozenset()
-
-    def holds(self, label: str | None) -> bool:
-        """Whether the label's value, or its absence, meets the requirement."""
-        if self.operator in ("Exists", "DoesNotExist"):
-            return (label is not None) == (self.operator == "Exists")
-        return self.operator == ("In" if label in self.values else "NotIn")
-
-    def __str__(self) -> str:
-        if self.operator in ("Exists", "DoesNotExist"):
-            return "!" * (self.operator != "Exists") + self.key
-        values = ",".join(sorted(self.values))
-        if len(self.values) == 1:
-            return f"{self.key}{'=' if self.operator == 'In' else '!='}{values}"
-        return f"{self.key} {self.operator.lower()} ({values})"
-
-
-@dataclass(frozen=True)
-class Selector:
-    """A Kubernetes label selector. The empty one matches everything."""
-
-    requirements: tuple[Requirement, ...] = ()
-
-    @classmethod
-    def of(cls, data: Any) -> Selector:
-        """From plain `matchLabels` and `matchExpressions`. Parts of another shape are left out."""
-        data = data if isinstance(data, dict) else {}
-        labels = text_map(data.get("matchLabels")).items()
-        found = [Requirement(key, "In", frozenset([value])) for key, value in labels]
-        for each in _list(data.get("matchExpressions")):
-            if isinstance(each, dict):
-                values = frozenset(map(spell, _list(each.get("values"))))
-                found.append(Requirement(str(each.get("key")), str(each.get("operator")), values))
-        return cls(tuple(found))
-
-    def matches(self, labels: Mapping[str, str]) -> bool:
-        return all(each.holds(labels.get(each.key)) for each in self.requirements)
-
-    def covers(self, other: Selector) -> bool:
-        """Whether this matches all that `other` matches, whatever labels there are."""
-        return all(all(other._outcomes(each)) for each in self.requirements)
-
-    def overlaps(self, other: Selector) -> bool:
-        """Whether some labels would match both."""
-        both = Selector(self.requirements + other.requirements)
-        return all(any(both._outcomes(each)) for each in both.requirements)
-
-    def _outcomes(self, requirement: Requirement) -> Iterator[bool]:
-        """Whether the requirement holds, for each value of its label that this selector allows."""
-        asked = [each for each in self.requirements if each.key == requirement.key]
-        named = requirement.values.union(*(each.values for each in asked))
-        meter.charge(len(self.requirements) + (2 + len(named)) * (1 + len(asked)))
-        for label in (None, "any other value", *named):
-            if all(each.holds(label) for each in asked):
-                yield requirement.holds(label)
-
-    def __str__(self) -> str:
-        return ",".join(map(str, self.requirements)) or "{}"
 
 
 @dataclass(frozen=True)
@@ -150,7 +85,7 @@ def inventory_of(documents: Iterable[Node]) -> Inventory:
     groups, gitrepos = [], []
     for node in objects(documents):
         data = node.plain()
-        metadata, spec = _map(data.get("metadata")), _map(data.get("spec"))
+        metadata, spec = plain_map(data.get("metadata")), plain_map(data.get("spec"))
         name, namespace = text_of(metadata.get("name")), text_of(metadata.get("namespace"))
         labels = text_map(metadata.get("labels"))
         annotations = text_map(metadata.get("annotations"))
@@ -164,7 +99,7 @@ def inventory_of(documents: Iterable[Node]) -> Inventory:
             groups.append(ClusterGroup(name, workspace, labels, selector))
             continue
         if is_fleet and data.get("kind") == "Cluster":
-            values = _map(spec.get("templateValues"))
+            values = plain_map(spec.get("templateValues"))
             cluster = Cluster("fleet", name, workspace, labels, annotations, values)
         elif data.get("kind") == "Secret" and labels.get(_SECRET_TYPE) == "cluster":
             name, server, project = (_entry(node, key) for key in ("name", "server", "project"))
@@ -188,10 +123,6 @@ def objects(documents: Iterable[Node]) -> Iterator[Node]:
             yield document
 
 
-def text_map(data: Any) -> dict[str, str]:
-    return {key: text_of(value) for key, value in _map(data).items()}
-
-
 def _entry(secret: Node, key: str) -> str:
     plain, encoded = secret.get("stringData"), secret.get("data")
     if plain and (found := plain.get(key)):
@@ -207,11 +138,3 @@ def _entry(secret: Node, key: str) -> str:
 
 def _unquoted(place: Place | None) -> Place | None:
     return place and place._replace(file=File(place.file.name))
-
-
-def _map(data: Any) -> dict[str, Any]:
-    return data if isinstance(data, dict) else {}
-
-
-def _list(data: Any) -> list[Any]:
-    return data if isinstance(data, list) else []

@@ -9,7 +9,7 @@ from math import prod
 from gitopsmith.adopt.model import Data
 from gitopsmith.adopt.names import unused
 from gitopsmith.errors import error
-from gitopsmith.inventory import Requirement, Selector
+from gitopsmith.labels import Requirement, Selector
 
 _MOST_TRIES = 10_000
 

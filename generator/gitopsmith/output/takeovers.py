@@ -13,7 +13,7 @@ from typing import NamedTuple
 from gitopsmith import meter
 from gitopsmith.engines.tree import Installed, Tree
 from gitopsmith.errors import Problem, some
-from gitopsmith.inventory import Selector
+from gitopsmith.labels import Selector
 from gitopsmith.output.lock import Lock
 from gitopsmith.spec.model import Cluster
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from gitopsmith import meter
 from gitopsmith.errors import Problems, nearest
-from gitopsmith.inventory import Selector
+from gitopsmith.labels import Selector
 from gitopsmith.resolve.compile import Compiler
 from gitopsmith.spec.model import Cluster, Service, Spec
 from gitopsmith.spec.references import KeyPath, has_reference

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from gitopsmith.engines.tree import unordered
-from gitopsmith.inventory import Selector
+from gitopsmith.labels import Selector
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.resolve.value import Value, build
 from gitopsmith.spec.model import Cluster, Project, Spec

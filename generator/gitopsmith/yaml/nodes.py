@@ -96,6 +96,18 @@ def text_of(value: Any) -> str:
     return "" if value is None or isinstance(value, dict | list) else spell(value)
 
 
+def plain_map(data: Any) -> dict[str, Any]:
+    return data if isinstance(data, dict) else {}
+
+
+def plain_list(data: Any) -> list[Any]:
+    return data if isinstance(data, list) else []
+
+
+def text_map(data: Any) -> dict[str, str]:
+    return {key: text_of(value) for key, value in plain_map(data).items()}
+
+
 def with_data(node: Node, data: Any, keys: dict[str, Node] | None = None) -> Node:
     """Other data at the same place. Nodes are shared, so none is ever changed."""
     changed = Node(data, node.file, node.line, node.column)

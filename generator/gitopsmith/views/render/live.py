@@ -9,7 +9,7 @@ from typing import Any
 from gitopsmith.engines.fleet.write.live import holes_in, is_hidden
 from gitopsmith.engines.parts import objects_of
 from gitopsmith.errors import Problem, error
-from gitopsmith.inventory import Selector
+from gitopsmith.labels import Selector
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.resolve.value import LIVE, Hole, Live
 from gitopsmith.spec.model import Cluster, Spec

@@ -7,7 +7,7 @@ from collections.abc import Hashable
 from functools import cache
 from typing import Any
 
-from gitopsmith.inventory import Selector
+from gitopsmith.labels import Selector
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.resolve.value import Value
 from gitopsmith.spec.model import Cluster

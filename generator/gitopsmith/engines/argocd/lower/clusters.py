@@ -16,7 +16,8 @@ from gitopsmith.adopt.selectors import as_data, with_samples
 from gitopsmith.engines.argocd.scan import Application, ApplicationSet, Scan
 from gitopsmith.engines.argocd.scan.model import HUB_NAME
 from gitopsmith.errors import GitopsmithError
-from gitopsmith.inventory import Cluster, Selector
+from gitopsmith.inventory import Cluster
+from gitopsmith.labels import Selector
 from gitopsmith.yaml.nodes import as_go, at, list_at, walk
 from gitopsmith.yaml.read import Node
 

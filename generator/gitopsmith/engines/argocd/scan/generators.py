@@ -24,7 +24,8 @@ from gitopsmith.engines.argocd.scan.placeholders import (
 from gitopsmith.errors import Place, Problem
 from gitopsmith.gotemplate import StringMap, decoded
 from gitopsmith.gotemplate.values import to_json
-from gitopsmith.inventory import Cluster, Selector
+from gitopsmith.inventory import Cluster
+from gitopsmith.labels import Selector
 from gitopsmith.lint.common import Reader
 from gitopsmith.yaml.nodes import as_go, at, is_true, list_at, map_at, place_of, scalars, text_at
 from gitopsmith.yaml.read import Node

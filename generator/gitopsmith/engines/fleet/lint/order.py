@@ -12,7 +12,7 @@ from gitopsmith.engines.fleet.scan import Bundle
 from gitopsmith.engines.fleet.scan.model import Dependency, Folder
 from gitopsmith.engines.fleet.scan.names import bundle_name
 from gitopsmith.errors import nearest, some
-from gitopsmith.inventory import Selector
+from gitopsmith.labels import Selector
 from gitopsmith.lint.rules import Finding
 
 

@@ -12,7 +12,7 @@ from gitopsmith.engines.fleet.lint.reach import Reach
 from gitopsmith.engines.fleet.scan import Bundle, Customization, Deployment, GitRepo
 from gitopsmith.engines.fleet.scan.model import Folder
 from gitopsmith.engines.fleet.scan.targets import Target
-from gitopsmith.inventory import OPERATORS
+from gitopsmith.labels import OPERATORS
 from gitopsmith.lint.common import installation
 from gitopsmith.lint.rules import Finding
 from gitopsmith.yaml.nodes import is_set, list_at, text_at

@@ -12,7 +12,8 @@ from gitopsmith.engines.fleet.lower.live import sample_keys
 from gitopsmith.engines.fleet.scan import Scan
 from gitopsmith.engines.fleet.scan.targets import DISPLAY_NAME, Target
 from gitopsmith.errors import GitopsmithError, error, some
-from gitopsmith.inventory import Cluster, Selector
+from gitopsmith.inventory import Cluster
+from gitopsmith.labels import Selector
 
 _EXPORT = (
     "pass --clusters with the output of `kubectl get"

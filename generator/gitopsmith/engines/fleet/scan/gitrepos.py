@@ -11,9 +11,8 @@ from gitopsmith.engines.fleet.scan.model import GitRepo
 from gitopsmith.engines.fleet.scan.schema import GITREPO_SPEC, Decoder
 from gitopsmith.engines.fleet.scan.targets import DEFAULT_GROUP, EVERY_CLUSTER, Target
 from gitopsmith.errors import File, Place, Problem
-from gitopsmith.inventory import text_map
 from gitopsmith.lint.common import Parsed, Reader, join
-from gitopsmith.yaml.nodes import at, list_at, scalars, text_at
+from gitopsmith.yaml.nodes import at, list_at, scalars, text_at, text_map
 from gitopsmith.yaml.read import Node
 
 _TEMPLATE = re.compile(r"\{\{|<< *\w+\.")

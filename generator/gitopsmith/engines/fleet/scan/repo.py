@@ -20,18 +20,11 @@ from gitopsmith.engines.fleet.scan.model import Bundle, Customization, Folder, G
 from gitopsmith.engines.fleet.scan.names import bundle_name
 from gitopsmith.engines.fleet.scan.targets import DEFAULT_GROUP, Target
 from gitopsmith.errors import Problem, some
-from gitopsmith.inventory import (
-    Cluster,
-    ClusterGroup,
-    Inventory,
-    Selector,
-    inventory_of,
-    objects,
-    text_map,
-)
+from gitopsmith.inventory import Cluster, ClusterGroup, Inventory, inventory_of, objects
+from gitopsmith.labels import Selector
 from gitopsmith.lint.common import Reader
 from gitopsmith.source import Source
-from gitopsmith.yaml.nodes import list_at, text_at
+from gitopsmith.yaml.nodes import list_at, text_at, text_map
 
 # Fleet makes this group itself, for the management cluster.
 _LOCAL_GROUP = ClusterGroup("default", "fleet-local", {}, Selector())
