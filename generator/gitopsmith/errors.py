@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
@@ -22,7 +23,8 @@ class File:
 
     @cached_property
     def lines(self) -> list[str]:
-        return self.text.replace("\r\n", "\n").split("\n")
+        """As YAML counts them."""
+        return re.split("\r\n|[\n\r\x85\u2028\u2029]", self.text)
 
 
 class Place(NamedTuple):

@@ -144,14 +144,12 @@ def _unreadable(path: str, failure: OSError, place: Place | None) -> GitopsmithE
 
 
 class WorkTree(Source):
-    """A folder on disk. `touched` holds every path that was asked for, present or not."""
+    """A folder on disk."""
 
     def __init__(self, root: Path) -> None:
         self.root = Path(os.path.realpath(root))
-        self.touched: set[str] = set()
 
     def _locate(self, path: str) -> Path:
-        self.touched.add(path)
         given = self.root / path
         if (resolved := os.path.realpath(given)) == str(given):
             return given

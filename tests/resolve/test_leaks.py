@@ -98,7 +98,7 @@ def test_a_scalar_is_looked_at_once_however_many_deployments_get_it(monkeypatch)
     looked = []
     monkeypatch.setattr(leaks, "looks_secret", lambda key, text: looked.append(text))
     warnings("a: << cluster.name >>\nb: [c]")
-    assert looked == ["<< cluster.name >>", "c"]
+    assert [looked.count(text) for text in ("<< cluster.name >>", "c")] == [1, 1]
 
 
 @pytest.mark.parametrize("piece", ["aa-", "/a.", "token=", "://a:", "-eyJ", "A_", "token  "])
@@ -106,3 +106,18 @@ def test_long_repetitive_text_is_quick(piece):
     started = time.process_time()
     leaks.looks_secret("secret", piece * 20_000 + "!")
     assert time.process_time() - started < 1
+
+
+def test_a_token_in_a_repo_address_warns():
+    address = f"https://{TOKEN}@git.example.com/p.git"
+    spec = f"""
+version: 1
+project:
+  {{name: p, repo: "{address}"}}
+services:
+  api: {{chart: {{git: "{address}", ref: main}}}}
+"""
+    own, chart = warnings("", spec)
+    assert "project.repo looks like a token" in own
+    assert "git looks like a token" in chart
+    assert TOKEN not in own + chart

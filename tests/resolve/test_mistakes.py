@@ -98,6 +98,20 @@ def test_a_number_where_kubernetes_takes_text_warns(manifest, field):
     assert not about('"<< shared.port >>"')
 
 
+def test_an_object_that_helm_would_leave_out_is_refused():
+    def with_hook(hook):
+        manifest = CONFIG_MAP % (f"a, annotations: {{helm.sh/hook: '{hook}'}}", "x")
+        return "services: {app: {manifests: m.yaml}}", {"m.yaml": manifest}
+
+    assert "does not know the hook 'crd-install'" in errors(*with_hook("crd-install"))
+    assert not warnings(*with_hook("Pre-Install, post-upgrade"))
+
+
+def test_an_error_quotes_its_own_line_after_an_odd_line_break():
+    found = errors("x-a: 'a\u2028  b'\nservices: {app: {protect: 7}}")
+    assert "| services: {app: {protect: 7}}" in found
+
+
 def test_a_chart_name_with_a_repo_alias_is_refused():
     assert "write redis, without" in errors("services: {app: {chart: {name: bitnami/redis}}}")
     chart = "{repo: 'oci://r.example.com', name: charts/redis, version: 1.0.0}"

@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 from gitopsmith.adopt.model import Data
+from gitopsmith.resolve.objects import HELM_HOOK, hooks_in
 from gitopsmith.yaml.nodes import text_of
-
-_EVENTS = ("install", "upgrade", "rollback", "delete")
-# Helm leaves an object with any other hook out of a chart, such as Helm 2's `crd-install`.
-KNOWN_HOOKS = {"test", "test-success", *(f"{x}-{y}" for x in ("pre", "post") for y in _EVENTS)}
 
 
 def metadata_of(body: Data) -> Data:
@@ -23,6 +20,6 @@ def title(body: Data) -> str:
 
 def helm_hooks(body: Data) -> set[str]:
     annotations = metadata_of(body).get("annotations")
-    if not isinstance(annotations, dict) or "helm.sh/hook" not in annotations:
+    if not isinstance(annotations, dict) or HELM_HOOK not in annotations:
         return set()
-    return {each.strip().lower() for each in text_of(annotations["helm.sh/hook"]).split(",")}
+    return hooks_in(text_of(annotations[HELM_HOOK]))

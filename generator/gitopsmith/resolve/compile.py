@@ -22,14 +22,14 @@ _UNDEPLOYABLE = re.compile("[\x7f-\x9f\ufffe\uffff]")
 
 class Compiler:
     def __init__(self, problems: Problems) -> None:
-        self._problems, self._leaks = problems, Leaks(problems)
+        self._problems, self.leaks = problems, Leaks(problems)
         self.referenced: set[KeyPath] = set()
         self.defaulted: list[Reference] = []
         self._terms: dict[tuple[Node, Layer, bool], Term] = {}
 
     def data(self, node: Node, layer: Layer) -> Term:
         """Values, shared values or objects: scalars and keys mean what they mean to Helm."""
-        self._leaks.check(node)
+        self.leaks.check(node)
         return self._term(node, layer, True)
 
     def setting(self, node: Node, layer: Layer, shape: Shape) -> Term:

@@ -13,6 +13,7 @@ from gitopsmith.resolve.compile import Compiler
 from gitopsmith.resolve.estate import Manifest
 from gitopsmith.resolve.folders import FLEET_NAMES, KUSTOMIZATION_NAMES, own_path, refuse_sops
 from gitopsmith.resolve.memo import Memo
+from gitopsmith.resolve.objects import HELM_HOOK
 from gitopsmith.resolve.terms import Broken, MapOnly, Scope, Term, evaluate_all
 from gitopsmith.resolve.value import LIVE, Layer, Value
 from gitopsmith.source import with_final_newline
@@ -21,7 +22,7 @@ from gitopsmith.spec.model import Spec
 from gitopsmith.spec.shape import Reading
 from gitopsmith.yaml.read import Node, read_document, read_documents
 
-_HOOKS = ("argocd.argoproj.io/hook", "helm.sh/hook")
+_HOOKS = ("argocd.argoproj.io/hook", HELM_HOOK)
 CLUSTER_SCOPED = re.compile(
     "Namespace|Node|PersistentVolume|CustomResourceDefinition|APIService|CSIDriver"
     "|(Storage|Priority|Ingress|Runtime|Gateway|VolumeSnapshot)Class|PodSecurityPolicy|FlowSchema"

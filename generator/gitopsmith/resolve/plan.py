@@ -38,6 +38,8 @@ class SettingsLayer:
             for key, child in given.items()
             if key in SETTINGS.fields and key not in ("values", *_FILE_LISTS)
         }
+        if "chart" in given:
+            compiler.leaks.check(given["chart"])
         self.pieces: list[Piece] = []
         self.resets = set()
         for key in (*_FILE_LISTS, "values"):

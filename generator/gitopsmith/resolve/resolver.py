@@ -14,11 +14,11 @@ from gitopsmith.resolve.estate import Deployment, Estate, Manifest
 from gitopsmith.resolve.files import FileList, Files
 from gitopsmith.resolve.filters import Unfit
 from gitopsmith.resolve.folders import Folders
+from gitopsmith.resolve.objects import faults_of
 from gitopsmith.resolve.plan import Plan, SettingsLayer
 from gitopsmith.resolve.scope import ClusterScope, ServiceScope
 from gitopsmith.resolve.settings import SettingsReader
 from gitopsmith.resolve.terms import MapOnly, Term, merge
-from gitopsmith.resolve.text_fields import not_text
 from gitopsmith.resolve.value import CLUSTER, FIRST_GROUP, Layer, Value
 from gitopsmith.spec.model import Service, Spec
 from gitopsmith.spec.references import KeyPath
@@ -40,7 +40,7 @@ class Resolver:
         self._settings = SettingsReader(Folders(spec, problems))
         self._merged: Callable[..., Term] = cache(merge)
         self.secret_name = cache(_secret_name)
-        self._not_text = cache(not_text)
+        self._faults_of = cache(faults_of)
         self._spent = self._size = 0
 
         owners = {"": 0, **group_bits(spec), **dict.fromkeys(spec.clusters, CLUSTER)}
@@ -69,6 +69,8 @@ class Resolver:
             self.service_names[service.name] = Value(service.name, service.key, own)
 
         project, layer = spec.project, Layer("project")
+        if repo := project.node.get("repo"):
+            compiler.leaks.check(repo, name="project.repo")
         fields = {"name": project.name, "repo": project.repo, "branch": project.branch}
         self.project = Value(
             {
@@ -138,7 +140,7 @@ class Resolver:
         if deployment.settings.external_secret:
             checks.external_secret(deployment, self._problems)
         for manifest in deployment.manifests_before + deployment.manifests:
-            for problem in self._not_text(manifest.body):
+            for problem in self._faults_of(manifest.body):
                 self._problems.add(problem, **deployment.on)
         self._count(deployment)
         return deployment

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from gitopsmith.adopt.model import Data, Unit
-from gitopsmith.adopt.objects import KNOWN_HOOKS, helm_hooks, title
+from gitopsmith.adopt.objects import helm_hooks, title
 from gitopsmith.engines.argocd.lower import content
 from gitopsmith.engines.argocd.lower.family import Family
 from gitopsmith.engines.argocd.scan import Application, AppSource
@@ -14,6 +14,7 @@ from gitopsmith.engines.argocd.scan.home import Origin
 from gitopsmith.engines.argocd.write.apps import FINALIZER, RETRY
 from gitopsmith.errors import Problems, error
 from gitopsmith.lint.common import join
+from gitopsmith.resolve.objects import KNOWN_HOOKS
 from gitopsmith.yaml.nodes import as_go, text_at
 from gitopsmith.yaml.read import Node, read_documents
 
