@@ -3,26 +3,18 @@
 from __future__ import annotations
 
 import os
-import subprocess
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from gitopsmith.errors import error
+from gitopsmith import git
+from gitopsmith.errors import GitopsmithError, error
 from gitopsmith.source import Kind, Memory, Source
 
 _FOLDER, _SYMLINK, _SUBMODULE = b"40000", b"120000", b"160000"
 _MOST_SYMLINKS = 40
-# A hook sets these for its own repo, and elsewhere they would point git at the wrong place.
-_SET_BY_HOOKS = (
-    "GIT_DIR",
-    "GIT_WORK_TREE",
-    "GIT_INDEX_FILE",
-    "GIT_COMMON_DIR",
-    "GIT_OBJECT_DIRECTORY",
-)
 
 Steps = tuple[str, ...]
 
@@ -31,10 +23,12 @@ Steps = tuple[str, ...]
 def at_revision(folder: Path, revision: str) -> Iterator[Source]:
     """In a repo without commits, HEAD is empty."""
     folder = Path(os.path.realpath(folder))
-    complaint, top = _git(folder, "rev-parse", "--show-toplevel")
-    if not top:
+    try:
+        top = git.ask(folder, "rev-parse", "--show-toplevel").rstrip("\n")
+    except GitopsmithError as failure:
+        (problem,) = failure.problems
         help = "diff compares the spec with a commit, so it must lie in a git repo"
-        raise error(f"git cannot read {folder}: {complaint}", help=help)
+        raise error(problem.message, help=problem.help or help) from None
     with ExitStack() as processes:
         objects = _Objects(Path(top), processes)
         if commit := objects.commit(revision):
@@ -46,32 +40,12 @@ def at_revision(folder: Path, revision: str) -> Iterator[Source]:
             raise error(f"{revision!r} is not a revision of this repo", help=help)
 
 
-def git_environment() -> dict[str, str]:
-    return {name: text for name, text in os.environ.items() if name not in _SET_BY_HOOKS}
-
-
-def _start(folder: Path, *arguments: str) -> subprocess.Popen[bytes]:
-    environment, pipe = git_environment(), subprocess.PIPE
-    try:
-        return subprocess.Popen(
-            ["git", *arguments], cwd=folder, env=environment, stdin=pipe, stdout=pipe, stderr=pipe
-        )
-    except FileNotFoundError:
-        raise error("git is not installed", help="get it from https://git-scm.com") from None
-
-
-def _git(folder: Path, *arguments: str) -> tuple[str, str]:
-    """What git says on stderr, and on stdout."""
-    output, complaint = _start(folder, *arguments).communicate()
-    return os.fsdecode(complaint).strip().removeprefix("fatal: "), os.fsdecode(output).rstrip("\n")
-
-
 class _Objects:
     """A repo's objects, through one process for all of them."""
 
     def __init__(self, top: Path, processes: ExitStack) -> None:
         self.top = top
-        self._process = processes.enter_context(_start(top, "cat-file", "--batch"))
+        self._process = processes.enter_context(git.start(top, "cat-file", "--batch"))
 
     def commit(self, name: str) -> str | None:
         """The name reaches git on stdin, where it cannot be taken for an option."""

@@ -7,9 +7,8 @@ import textwrap
 from collections.abc import Mapping
 from pathlib import Path
 
-from gitopsmith import limits
+from gitopsmith import git, limits
 from gitopsmith.errors import Place, error
-from gitopsmith.revision import git_environment
 
 SECONDS = 300
 OUTPUT_SIZE = 64 * limits.MIB
@@ -24,7 +23,7 @@ _INSTALL = {
 def run(command: list[str], folder: Path, failure: str, place: Place, help: str = "") -> bytes:
     """What a program prints. If it fails, the error is `failure` and the program's own words."""
     program = command[0]
-    env = git_environment()
+    env = git.environment()
     env |= {"GIT_TERMINAL_PROMPT": "0", "HELM_PLUGINS": str(folder / "no-plugins")}
     if program == "kustomize":
         # A remote base may name further ones, which nobody has checked.

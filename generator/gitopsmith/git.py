@@ -1,0 +1,78 @@
+"""Ask git about the repo that a folder lies in."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gitopsmith.errors import error
+
+if TYPE_CHECKING:
+    from subprocess import Popen
+
+# A hook sets these for its own repo, and elsewhere they would point git at the wrong place.
+_SET_BY_HOOKS = (
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_COMMON_DIR",
+    "GIT_OBJECT_DIRECTORY",
+)
+
+
+def environment() -> dict[str, str]:
+    return {name: text for name, text in os.environ.items() if name not in _SET_BY_HOOKS}
+
+
+def start(folder: Path, *arguments: str) -> Popen[bytes]:
+    from subprocess import PIPE, Popen  # a run outside git never needs it
+
+    command = ["git", *arguments]
+    try:
+        return Popen(command, cwd=folder, env=environment(), stdin=PIPE, stdout=PIPE, stderr=PIPE)
+    except FileNotFoundError:
+        raise error("git is not installed", help="get it from https://git-scm.com") from None
+
+
+def ask(folder: Path, *arguments: str, feed: str = "") -> str:
+    """What git prints. The status 1 is its way to say "none", and any other is an error."""
+    process = start(folder, *arguments)
+    output, complaint = process.communicate(os.fsencode(feed))
+    if process.returncode not in (0, 1):
+        reason = os.fsdecode(complaint).strip().removeprefix("fatal: ")
+        raise error(f"git cannot read {folder}: {reason}")
+    return os.fsdecode(output)
+
+
+def top_of(folder: Path) -> Path | None:
+    """The top of the repo that holds a folder. One that ignores the folder does not hold it."""
+    folder = folder.resolve()
+    top = next((each for each in (folder, *folder.parents) if (each / ".git").exists()), None)
+    if top is None or top == folder:
+        return top
+    return None if ignored(top, [folder.relative_to(top).as_posix()]) else top
+
+
+def ignored(top: Path, paths: Iterable[str]) -> dict[str, str]:
+    """The paths that `git add` would pass over, each with its rule as `FILE:LINE: PATTERN`.
+
+    `top` need not be a repo yet. Then only the .gitignore files in it and below it count.
+    """
+    feed = "".join(f"./{path}\0" for path in paths)  # a leading colon would be magic to git
+    check = ["check-ignore", "--verbose", "--stdin", "-z"]
+    if (top / ".git").exists():
+        fields = ask(top, *check, feed=feed).split("\0")
+    else:
+        from tempfile import TemporaryDirectory
+
+        with TemporaryDirectory() as empty:
+            ask(top, "init", "--quiet", "--bare", "--template=", empty)
+            fields = ask(top, f"--git-dir={empty}", "--work-tree=.", *check, feed=feed).split("\0")
+    matches = zip(fields[0::4], fields[1::4], fields[2::4], fields[3::4], strict=False)
+    return {
+        path.removeprefix("./"): f"{file}:{line}: {pattern}"
+        for file, line, pattern, path in matches
+        if not pattern.startswith("!")
+    }
