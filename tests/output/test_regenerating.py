@@ -87,7 +87,7 @@ def test_stale_files_go_and_other_files_never_do(repo, tmp_path):
     [
         (BASE, "services.backend.values (gitopsmith.yaml:"),
         ("deploy/values/backend/group-production.yaml", "services.backend.overrides.production"),
-        ("deploy/bundles/sensors-backend/chart/values.yaml", "charts/app/values.yaml"),
+        ("deploy/bundles/sensors-backend/sensors-backend/values.yaml", "charts/app/values.yaml"),
         ("deploy/bootstrap/gitrepo.yaml", "project.fleet.gitRepo"),
     ],
 )

@@ -38,7 +38,7 @@ def test_a_sops_file_is_refused_with_what_works(generate, tmp_path, engine, sett
 def test_a_sops_secret_for_its_own_operator_passes(generate, tmp_path):
     body = SOPS | {"apiVersion": "isindir.github.com/v1alpha3", "kind": "SopsSecret"}
     generate("services: {api: {manifests: db.yaml}}", files={"db.yaml": yaml.safe_dump(body)})
-    template = tmp_path / "deploy/bundles/shop-api-manifests/chart/templates/db.yaml"
+    template = tmp_path / "deploy/bundles/shop-api-manifests/shop-api-manifests/templates/db.yaml"
     assert yaml.safe_load(template.read_text()) == body
 
 
@@ -83,7 +83,7 @@ def test_a_default_spec_goes_only_to_the_services_that_fetch_something(generate,
           web: {{}}
         """)
     assert "warning" not in report
-    (secret,) = tmp_path.glob("deploy/bundles/*/chart/templates/external-secret.yaml")
+    (secret,) = tmp_path.glob("deploy/bundles/*/*/templates/external-secret.yaml")
     assert "shop-api-secrets" in secret.parts
     assert yaml.safe_load(secret.read_text())["spec"]["refreshInterval"] == "5m"
 

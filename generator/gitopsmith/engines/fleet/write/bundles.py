@@ -31,13 +31,18 @@ class Bundle:
     installs: list[Install] = field(default_factory=list)
     carried: list[bytes] = field(default_factory=list)
 
+    @property
+    def chart_folder(self) -> str:
+        """When a bundle goes, Fleet upgrades each one with a like file at the same path."""
+        return self.name
+
     def carry(self, tree: Tree, path: str, content: bytes, origin: str) -> None:
         tree.add(f"{self.folder}/{path}", content, origin)
         self.carried.append(content)
 
     def carry_chart(self, tree: Tree, files: dict[str, str]) -> None:
         for name, text in files.items():
-            self.carry(tree, f"chart/{name}", tree.template(text), self.origin)
+            self.carry(tree, f"{self.chart_folder}/{name}", tree.template(text), self.origin)
 
 
 class Bundles:

@@ -60,7 +60,8 @@ class Options:
     def _row(self, install: Install, with_extras: bool) -> Row:
         settings = install.deployment.settings
         sync = settings.sync
-        source = self._source(settings) if install.kind == "chart" else {"helm.chart": "chart"}
+        generated = {"helm.chart": self._bundle.chart_folder}
+        source = self._source(settings) if install.kind == "chart" else generated
         row = {
             "defaultNamespace": settings.namespace,
             "helm.releaseName": install.release,
@@ -106,7 +107,9 @@ class Options:
     def _local_chart(self, chart: LocalChart, skip_crds: bool) -> str:
         """A copy in the bundle, since Fleet does not carry a chart that lies outside it."""
         if (chart, skip_crds) not in self._charts:
-            folder = f"chart-{len(self._charts) + 1}" if self._charts else "chart"
+            folder = self._bundle.chart_folder
+            if self._charts:
+                folder += f".{len(self._charts) + 1}"
             self._charts[chart, skip_crds] = folder
             for name, content in chart.files.items():
                 if not (skip_crds and _CRDS.match(name)):
@@ -115,11 +118,12 @@ class Options:
         return self._charts[chart, skip_crds]
 
     def _kustomization(self, kustomization: Kustomization) -> str:
+        folder = f"{self._bundle.chart_folder}.kustomize"
         if kustomization not in self._kustomizations:
             self._kustomizations.add(kustomization)
             for path, content in kustomization.files.items():
-                self._bundle.carry(self._tree, f"kustomize/{path}", content, path)
-        return f"kustomize/{kustomization.path}"
+                self._bundle.carry(self._tree, f"{folder}/{path}", content, path)
+        return f"{folder}/{kustomization.path}"
 
 
 _REPO_CHART = (("repo", "repo"), ("chart", "name"), ("version", "version"))

@@ -85,5 +85,5 @@ class Order:
             self._start, workspace, "the project", "`dependsOn`", project.node.place
         )
         bundle.carry_chart(self._bundles.tree, {"Chart.yaml": chart_metadata("start")})
-        helm = {"releaseName": "start", "chart": "chart"}
+        helm = {"releaseName": "start", "chart": bundle.chart_folder}
         self._bundles.write(bundle, {"defaultNamespace": self._start, "helm": helm}, own)

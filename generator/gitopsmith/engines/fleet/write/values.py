@@ -157,7 +157,7 @@ class ConfigMapValues(_Delivery):
                 cluster.place,
             )
             bundle.carry_chart(self._tree, chart)
-            helm = {"releaseName": release, "chart": "chart", "disablePreProcess": True}
+            helm = {"releaseName": release, "chart": bundle.chart_folder, "disablePreProcess": True}
             values = {"name": self._config_map(cluster), "data": self._own[cluster]}
             helm = add_to(helm, {"valuesFiles": self._files[cluster] or None, "values": values})
             labels = {VALUES_LABEL: self._project}
