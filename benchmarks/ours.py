@@ -8,8 +8,6 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 
-import yaml
-
 from benchmarks.tool import STDOUT, Tool, read_yaml
 from benchmarks.workload import Results, Values, Workload, spec
 
@@ -53,21 +51,23 @@ def _fold(layers: Iterable[Values]) -> Values:
 def _on_fleet(root: Path) -> Results:
     """A service's bundle names keys of the ConfigMap that each cluster's own bundle installs."""
     read: Callable[[Path], Values] = cache(read_yaml)
-    parse = cache(lambda text: yaml.load(text, yaml.CSafeLoader))
     config_maps = {}
     for path in root.glob("deploy/bundles/estate-values-*/fleet.yaml"):
         bundle = read_yaml(path)
         files = (read((path.parent / name).resolve()) for name in bundle["helm"]["valuesFiles"])
-        (target,) = bundle["overrideTargets"]
-        config_maps[target["clusterName"]] = _fold([bundle["helm"]["values"], *files])["data"]
+        (own,) = bundle["targetCustomizations"]
+        parts = _fold([*files, own["helm"]["values"]])
+        del parts["configMapName"]
+        keyed = {f"{name}.{part['hash']}": part["values"] for name, part in parts.items()}
+        config_maps[own["clusterName"]] = keyed
     results = {}
     for path in root.glob("deploy/bundles/estate-s*/fleet.yaml"):
         bundle = read_yaml(path)
         own = {each["clusterName"]: each["helm"] for each in bundle["targetCustomizations"]}
         for cluster in (target["clusterName"] for target in bundle["overrideTargets"]):
-            sources = bundle["helm"]["valuesFrom"] + own[cluster]["valuesFrom"]
-            texts = (config_maps[cluster][each["configMapKeyRef"]["key"]] for each in sources)
-            results[cluster, bundle["helm"]["releaseName"]] = _fold(map(parse, texts))
+            (source,) = own[cluster]["valuesFrom"]
+            values = config_maps[cluster][source["configMapKeyRef"]["key"]]
+            results[cluster, bundle["helm"]["releaseName"]] = values
     return results
 
 

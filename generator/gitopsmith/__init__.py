@@ -34,7 +34,7 @@ def generate(
     change = pipeline.generate(
         WorkTree(path.parent),
         path.name,
-        Path(path.parent if output is None else output),
+        None if output is None else Path(output),
         problems,
         engine=engine,
         check=check,

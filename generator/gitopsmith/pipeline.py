@@ -16,6 +16,7 @@ from gitopsmith.spec.load import load
 
 if TYPE_CHECKING:
     from gitopsmith.output.change import Change
+    from gitopsmith.output.repo import Repo
 
 SPEC_NAME = "gitopsmith.yaml"
 REPORT_NAME = "SWITCH-OVER.txt"  # `import` leaves it beside the spec, with the steps to take
@@ -60,30 +61,31 @@ def resolve_file(spec: Path, problems: Problems, engine: str | None = None) -> E
 
 @contextmanager
 def prepare(
-    source: Source, file_name: str, root: Path, problems: Problems, engine: str | None = None
+    source: Source, file_name: str, repo: Repo, problems: Problems, engine: str | None = None
 ) -> Iterator[Change]:
-    """What a run would change under `root`. No other run starts on it until the block ends."""
+    """What a run would change in a repo. No other run starts on it until the block ends."""
     from gitopsmith.output.change import Change
     from gitopsmith.output.folder import Folder, exclusive
-    from gitopsmith.output.lock import LOCK, pins_in
+    from gitopsmith.output.past import Past
 
-    with file_errors(), _existing(root), exclusive(root):
+    with file_errors(), _existing(repo.root), exclusive(repo.root):
         with _gathering(problems):
             estate = Resolver(load(source, file_name, problems, engine), problems).estate()
-            folder = Folder(root, estate.spec.project.path)
-            tree = engines.build(estate, problems, pins_in(folder.read(LOCK) or b""))
+            project = estate.spec.project
+            past = Past(repo, Folder(repo.root, project.path), project)
+            tree = engines.build(estate, problems, past.pins, repo.prefix)
         del estate
         with _gathering(problems):
-            change = Change(folder, tree)
-            for warning in change.possible_removals:
-                problems.add(warning)
+            change = Change(past, tree)
+            for problem in change.warnings + repo.hidden(project.path, change.paths):
+                problems.add(problem)
         yield change
 
 
 def generate(
-    source: Source,
+    source: WorkTree,
     file_name: str,
-    root: Path,
+    output: Path | None,
     problems: Problems,
     *,
     engine: str | None = None,
@@ -91,7 +93,10 @@ def generate(
     force: bool = False,
     allow_removal: bool = False,
 ) -> Change:
-    with prepare(source, file_name, root, problems, engine) as change:
+    from gitopsmith.output.repo import Repo
+
+    repo = Repo(source.root, output, problems)
+    with prepare(source, file_name, repo, problems, engine) as change:
         if not check:
             with _gathering(problems):
                 problems.absorb(GitopsmithError(*change.refusals(force, allow_removal)))

@@ -1,5 +1,12 @@
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: {{ .Values.name | toJson }}
-data: {{ .Values.data | toJson }}
+  name: {{ .Values.configMapName | toJson }}
+data:
+  {{- range $name, $part := omit .Values "configMapName" }}
+  {{- /* Markers stand for what Fleet, Helm or JSON would have changed on the way here. */}}
+  {{- $json := toJson $part.values | replace `"gitopsmith:null"` "null" }}
+  {{- $json = $json | replace `"gitopsmith:key:` `? "` | replace "gitopsmith:u" `\u` }}
+  {{ $name }}.{{ $part.hash }}: {{ toJson $json }}
+  {{- else }} {}
+  {{- end }}

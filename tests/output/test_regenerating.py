@@ -212,33 +212,42 @@ def test_an_invalid_spec_writes_nothing(repo):
     assert "shared.nothing is not defined" in refused(repo)
 
 
-def test_force_mends_a_merge_conflict_by_reading_both_sides(repo, tmp_path):
-    def git(*args):
-        identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
-        return subprocess.run(["git", *identity, *args], cwd=repo, capture_output=True).returncode
-
-    def commit(branch, name):
-        git("checkout", "-B", branch, "start")
-        change(
-            repo,
-            "  embedded:",
-            f"  {name}: {{chart: {{path: charts/app}}, values: {{a: 1}}}}\n  embedded:",
-        )
-        run("generate", "-f", repo)
-        git("add", "-A")
-        git("commit", "-m", name)
-
-    for args in (["init"], ["add", "-A"], ["commit", "-m", "start"], ["tag", "start"]):
-        git(*args)
-    commit("theirs", "extra-a")
-    commit("ours", "extra-b")
-    assert git("merge", "theirs") != 0
-    git("checkout", "--ours", "gitopsmith.yaml")
-    assert b"<<<<<<<" in (repo / LOCK).read_bytes()
-    assert "generate --force" in refused(repo)
-    assert "extra-a (release extra-a" in refused(repo, "--force")
-    run("generate", "-f", repo, "--force", "--allow-removal")
+@pytest.mark.parametrize("first", ["file", "folder"])
+def test_a_file_of_a_chart_may_become_a_folder_and_back(first, repo, tmp_path):
+    forms = {"file": "charts/app/files/config", "folder": "charts/app/files/config/a/b.txt"}
+    write(repo, {forms.pop(first): "one"})
+    run("generate", "-f", repo)
+    shutil.rmtree(repo / "charts/app/files")
+    write(repo, dict.fromkeys(forms.values(), "two"))
+    run("generate", "-f", repo)
     assert tree(repo / "deploy") == fresh(repo, tmp_path)
+
+
+@pytest.mark.parametrize("mine", ["deploy/values/new", "deploy/values/new/base.yaml/notes.md"])
+def test_no_flag_removes_a_foreign_file_where_a_folder_must_go_or_the_reverse(mine, repo):
+    write(repo, {mine: "mine"})
+    change(repo, "  embedded:", "  new:")
+    assert f"{mine} is in the way" in refused(repo, "--force", "--allow-removal")
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ('memory: "2Gi"', 'memory: "3Gi"'),
+        ("    # emqx\n", "    # mine\n    # emqx\n"),
+        ("    # redis\n    - ../../values/redis/base.yaml\n\n", ""),
+    ],
+    ids=["changed", "added", "cut"],
+)
+def test_a_hand_edit_shows_in_a_file_that_all_services_share(old, new, repo):
+    edit(repo / "deploy/bundles/sensors-values-prod-us/fleet.yaml", old, new)
+    assert "edited by hand" in refused(repo)
+
+
+def test_a_copy_of_a_generated_file_stays_with_a_warning(repo):
+    write(repo, {"deploy/values/mine.yaml": (repo / BASE).read_bytes()})
+    assert "the lock does not list it, so it stays" in run("generate", "-f", repo).stderr
+    assert (repo / "deploy/values/mine.yaml").exists()
 
 
 def test_after_a_full_disk_at_any_point_the_next_run_completes(repo, tmp_path, monkeypatch):
@@ -283,7 +292,7 @@ def test_after_a_kill_the_next_run_completes(step, tmp_path):
 
 
 def test_a_lock_file_from_a_later_release_is_refused(repo):
-    edit(repo / LOCK, "version 1", "version 2")
+    edit(repo / LOCK, "version 2", "version 3")
     assert "upgrade gitopsmith" in refused(repo, "--force")
 
 

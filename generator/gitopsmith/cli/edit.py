@@ -127,7 +127,7 @@ def _run(
     from gitopsmith.pipeline import find_spec
 
     path = find_spec(spec)
-    draft, change = apply(edit, path, output or path.parent, **options)
+    draft, change = apply(edit, path, output, **options)
     report(draft.warnings)
     for move in draft.moves:
         click.echo(_describe(move))

@@ -27,7 +27,7 @@ def eject(spec: Path | None, engine: str | None, output: Path | None) -> None:
     from gitopsmith.scaffold import eject as scaffolding
 
     path, problems = pipeline.find_spec(spec), Problems()
-    change, plan = scaffolding.eject(path, output or path.parent, problems, engine)
+    change, plan = scaffolding.eject(path, output, problems, engine)
     report(problems)
     print_plan(plan)
     name = change.folder.name

@@ -45,7 +45,7 @@ def _run(source: WorkTree, spec: Path, output: Path | None, options: dict[str, A
     from gitopsmith import pipeline
 
     problems = Problems()
-    change = pipeline.generate(source, spec.name, output or spec.parent, problems, **options)
+    change = pipeline.generate(source, spec.name, output, problems, **options)
     report(problems)
     if options["check"] and not change.is_empty:
         _list(change, most=None)
@@ -76,12 +76,14 @@ def print_change(change: Change, spec: Path, output: Path | None, listed: bool =
     if change.is_empty:
         say(f"{name}/ is up to date")
         return
-    if listed and change.before.files:
+    if listed and change.past.local.pieces:
         _list(change, _LISTED)
-    for line in change.removals:
+    for line in change.verdict.removals:
         say(f"{paint('uninstalls', fg='red', bold=True)} {line}")
     counts = len(change.added), len(change.updated), len(change.stale)
     say("{}/: {:,} added, {:,} updated, {:,} removed".format(name, *counts))
+    for step in change.verdict.steps_before_push:
+        say(paint(f"BEFORE you push, or all is uninstalled, run: {step}", fg="red", bold=True))
     changed = change.added + change.updated
     manual = change.tree.manual_steps
     steps = [manual[path] for path in manual if any(each.startswith(path) for each in changed)]

@@ -13,6 +13,7 @@ from gitopsmith.edit.patch import Patch
 from gitopsmith.edit.splice import splice
 from gitopsmith.errors import GitopsmithError, Problem, Problems
 from gitopsmith.output.change import Change
+from gitopsmith.output.repo import Repo
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.source import Memory, WorkTree
 
@@ -83,7 +84,7 @@ class Draft:
 def apply(
     edit: Callable[[Draft], None],
     spec: Path,
-    root: Path,
+    output: Path | None,
     *,
     engine: str | None = None,
     force: bool = False,
@@ -96,7 +97,8 @@ def apply(
         draft = Draft(source, spec.name, engine, before)
         try:
             edit(draft)
-            with pipeline.prepare(draft.result, spec.name, root, draft.warnings, engine) as change:
+            repo = Repo(spec.parent, output, draft.warnings)
+            with pipeline.prepare(draft.result, spec.name, repo, draft.warnings, engine) as change:
                 if source.is_stale():
                     continue  # another run got there first, and its edit must not be lost
                 if refusals := change.refusals(force, allow_removal):

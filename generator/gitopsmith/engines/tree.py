@@ -2,15 +2,45 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from gitopsmith import limits, meter
 from gitopsmith.engines.gotext import escape_braces
 from gitopsmith.engines.layers import ValueLayer
-from gitopsmith.engines.parts import SUFFIXES, Install, Part
+from gitopsmith.engines.parts import SUFFIXES, Install, Part, objects_of
+from gitopsmith.resolve.files import identify
 from gitopsmith.spec.model import Cluster
-from gitopsmith.yaml.write import dump, flow
+from gitopsmith.yaml.write import dump, dump_sections, flow
+
+OBJECT = "object"  # the `engine` of an Installed that is one object within a release
+_HOLDS_DATA = ("PersistentVolumeClaim", "PersistentVolume", "Namespace", "CustomResourceDefinition")
+
+# Whether the engine keeps an object with these annotations when it leaves its release.
+Keeps = Callable[[Install, dict[str, Any]], bool]
+
+
+class Owner(NamedTuple):
+    """Where the lock records something. Changes that have two owners never conflict there."""
+
+    piece: str = ""
+    block: str = ""
+
+    @classmethod
+    def of(cls, install: Install) -> Owner:
+        return cls(install.deployment.service.name, install.deployment.cluster.name)
+
+
+PROJECT = Owner()
+
+
+class Reader(NamedTuple):
+    """What a file in `bootstrap/` makes: it reads one folder, and no push can change which."""
+
+    title: str
+    folder: str
+    prepare_move: str  # the command after which a push may move the folder there
 
 
 class Installed(NamedTuple):
@@ -37,32 +67,47 @@ class Installed(NamedTuple):
 
 @dataclass
 class Tree:
-    """Paths are relative to the generated folder.
+    """Paths are relative to the generated folder, and `location` is its path in the git repo.
 
     `pins` are choices that must outlast the spec that led to them: an engine gets those of the
     last run. `origins` say where in the spec a change to a file belongs.
     """
 
     header: str
+    location: str
     entries: list[Cluster]
     pins: dict[str, str] = field(default_factory=dict)
     files: dict[str, bytes] = field(default_factory=dict)
     origins: dict[str, str] = field(default_factory=dict)
+    owners: dict[str, Owner] = field(default_factory=dict)
+    sections: dict[str, list[tuple[Owner, str]]] = field(default_factory=dict)
     installed: list[Installed] = field(default_factory=list)
+    readers: dict[str, Reader] = field(default_factory=dict)  # by the file that makes each
     manual_steps: dict[str, str] = field(default_factory=dict)  # to run when that path changes
+    upgrade_notice: str = ""  # for the run that replaces the output of lock format 1
     _size: int = 0
 
-    def add(self, path: str, content: bytes, origin: str) -> None:
+    def add(self, path: str, content: bytes, origin: str, owner: Owner = PROJECT) -> None:
         meter.charge(5)
         if path not in self.files:
             self._size += len(content)
             if self._size > limits.OUTPUT_SIZE or len(self.files) >= limits.OUTPUT_FILES:
                 limit = f"{limits.spell(limits.OUTPUT_SIZE)} or {limits.OUTPUT_FILES:,} files"
                 meter.stop(f"the output is over the limit of {limit}", f"it ends in {origin}")
-        self.files[path], self.origins[path] = content, origin
+        self.files[path], self.origins[path], self.owners[path] = content, origin, owner
 
-    def add_yaml(self, path: str, origin: str, *documents: Any) -> None:
-        self.add(path, (self.header + "---\n".join(map(dump, documents))).encode(), origin)
+    def add_yaml(self, path: str, origin: str, *documents: Any, owner: Owner = PROJECT) -> None:
+        self.add(path, (self.header + "---\n".join(map(dump, documents))).encode(), origin, owner)
+
+    def add_sections(self, path: str, origin: str, owner: Owner, *documents: Any) -> None:
+        """A file that changes with several services or clusters, each in Sections of its own."""
+        stretches = []
+        for index, document in enumerate(documents):
+            (first_owner, text), *others = dump_sections(document, owner)
+            stretches += [(first_owner, ("---\n" if index else self.header) + text), *others]
+        content = "\n\n".join(text for _, text in stretches) + "\n"
+        self.add(path, content.encode(), origin, owner)
+        self.sections[path] = stretches
 
     def template(self, text: str) -> bytes:
         """A file of a generated chart."""
@@ -74,10 +119,13 @@ class Tree:
         folder = part.service.name + SUFFIXES[part.kind].replace("-", "/")
         path = f"values/{folder}/{layer.name}.yaml"
         if path not in self.files:
-            self.add_yaml(path, origin_of(part, layer), layer.data if data is None else data)
+            origin, owner = origin_of(part, layer), Owner(part.service.name, layer.owner)
+            self.add_yaml(path, origin, layer.data if data is None else data, owner=owner)
         return path
 
-    def record(self, install: Install, engine: str, name: str, label: str | None = None) -> None:
+    def record(
+        self, install: Install, engine: str, name: str, keeps: Keeps, label: str | None = None
+    ) -> None:
         """`label` is the cluster label that holds the target, if it is not matched by name."""
         deployment = install.deployment
         cluster, settings = deployment.cluster, deployment.settings
@@ -95,6 +143,22 @@ class Tree:
                 f"{cluster.workspace}/{where}" if cluster.workspace else where,
             )
         )
+        if install.kind in ("manifests", "manifestsBefore"):
+            self.installed += _objects_with_data(install, self.installed[-1], keeps)
+
+
+def _objects_with_data(install: Install, release: Installed, keeps: Keeps) -> Iterator[Installed]:
+    """Deleting one of these deletes more than the spec could bring back."""
+    for _, body in objects_of(install.deployment, install.kind):
+        if body.at("kind").data in _HOLDS_DATA:
+            _, kind, namespace, name = identify(body, release.namespace)
+            annotations = body.at("metadata").plain().get("annotations")
+            yield release._replace(
+                protected=keeps(install, annotations if isinstance(annotations, dict) else {}),
+                engine=OBJECT,
+                name="".join(f"{kind}/{name}".split()),
+                namespace="".join(namespace.split()),
+            )
 
 
 def origin_of(part: Part, layer: ValueLayer) -> str:

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from gitopsmith.errors import error
+from gitopsmith.output.lock import LOCK
 
 _SCRATCH = ".gitopsmith.tmp"
 _BINARY = getattr(os, "O_BINARY", 0)
@@ -58,28 +59,57 @@ class Folder:
         self.name, self._root = name, os.fspath(root)
         self._base = os.path.join(root, name)
         self._listings: dict[str, dict[str, os.DirEntry[str]]] = {}
+        # For a path that `read` was asked for: what must go before a file can be written there.
+        self.obstacles: dict[str, list[str]] = {}
 
     def read(self, path: str) -> bytes | None:
-        entry = self._entry(f"{self.name}/{path}")
+        entry = self._entry(f"{self.name}/{path}", path)
         if entry is None:
             return None
         if not entry.is_file():
-            raise error(f"{self.name}/{path} is in the way of a generated file", help="move it")
+            self.obstacles[path] = sorted(self.files(path)) or [path]
+            return None
         return _content(entry.path)
 
-    def _entry(self, path: str) -> os.DirEntry[str] | None:
+    def names(self, folder: str) -> list[str]:
+        return sorted(self._listing(f"{self.name}/{folder}", folder))
+
+    def files(self, folder: str = "") -> set[str]:
+        """All that lie below a folder, but for links and the folders of other projects."""
+        found, pending = set(), [folder]
+        while pending:
+            parent = pending.pop()
+            entries = self._listing(f"{self.name}/{parent}".rstrip("/"), parent)
+            if parent and (LOCK in entries or ".git" in entries):
+                continue
+            for name, entry in entries.items():
+                path = f"{parent}/{name}" if parent else name
+                if entry.is_file(follow_symlinks=False):
+                    found.add(path)
+                elif entry.is_dir(follow_symlinks=False) and name != ".git":
+                    pending.append(path)
+        return found
+
+    def _entry(self, path: str, wanted: str) -> os.DirEntry[str] | None:
         parent, _, name = path.rpartition("/")
-        if parent not in self._listings:
-            entry = self._entry(parent) if parent else None
-            if entry and not entry.is_dir():
-                raise error(f"{parent} is in the way of a generated folder", help="move it")
-            exists = entry or (not parent and os.path.isdir(self._root))
-            found = list(os.scandir(os.path.join(self._root, parent))) if exists else []
-            self._listings[parent] = {each.name: each for each in found}
-        entry = self._listings[parent].get(name)
+        entry = self._listing(parent, wanted).get(name)
         if entry and entry.is_symlink():
             raise error(f"{path} is a symlink, and generated files never pass through one")
         return entry
+
+    def _listing(self, folder: str, wanted: str) -> dict[str, os.DirEntry[str]]:
+        if folder not in self._listings:
+            entry = self._entry(folder, wanted) if folder else None
+            if entry and not entry.is_dir():
+                if not folder.startswith(f"{self.name}/"):
+                    raise error(f"{folder} is in the way of a generated folder", help="move it")
+                self.obstacles[wanted] = [folder.removeprefix(f"{self.name}/")]
+                return {}
+            exists = entry or (not folder and os.path.isdir(self._root))
+            found = list(os.scandir(os.path.join(self._root, folder))) if exists else []
+            if wanted not in self.obstacles:
+                self._listings[folder] = {each.name: each for each in found}
+        return self._listings.get(folder, {})
 
     def write(self, files: Iterable[tuple[str, bytes]], are_new: bool = False) -> None:
         """Whenever the run is killed, each file is whole or untouched or, if `are_new`, empty."""

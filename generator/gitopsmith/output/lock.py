@@ -1,21 +1,30 @@
-"""The lock file: what was generated, in one sorted line per entry, so that it merges in git."""
+"""The lock: what was generated, and what it installs. docs/regenerating.md gives the format.
+
+It is laid out so that git merges it wherever it merges the files: a piece for each service, and
+in that a block for each cluster entry.
+"""
 
 from __future__ import annotations
 
 import hashlib
 import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from gitopsmith import limits
-from gitopsmith.engines.tree import Installed, Tree
+from gitopsmith.engines.tree import PROJECT, Installed, Owner, Tree
 from gitopsmith.errors import File, Place, error
 from gitopsmith.source import with_unix_newlines
 
 LOCK = ".gitopsmith.lock"
-VERSION = 1
+PIECES = ".gitopsmith"
+VERSION = 2
+IN_PARAGRAPHS = "paragraphs"  # in place of the digest of a file that has several owners
 
-_HEADER = "# What gitopsmith generated. Commit it; after a conflict, run generate --force.\n"
+_HEADER = "# What gitopsmith generated. Commit it; after a conflict, run generate.\n"
 _CONFLICT = re.compile(r"<{7}|={7}|>{7}|\|{7}")
+_TITLE_ALONE = re.compile(rb" *# [a-z0-9-]+")
 # Nothing in a lock file may lead out of the generated folder, whoever wrote it.
 _UNSAFE_PATH = re.compile(r"(^|/)(\.{0,2}|\.git)(/|$)|[\\\x00-\x1f]|^[a-z]:", re.IGNORECASE)
 _DEEPEST = 3 * limits.NESTING  # a chart's folder, the charts that it holds, and their files
@@ -26,10 +35,69 @@ def digest(content: bytes) -> str:
     return hashlib.sha256(with_unix_newlines(content)).hexdigest()[:16]
 
 
+def paragraph_digests(path: str, content: bytes) -> list[str]:
+    """Of each stretch between blank lines, together with the path."""
+    start = f"{path}\n".encode()
+    return [
+        hashlib.sha256(start + each).hexdigest()[:16]
+        for each in content.split(b"\n\n")
+        if not _TITLE_ALONE.fullmatch(each)
+    ]
+
+
 def pins_in(content: bytes) -> dict[str, str]:
     """All that an engine needs of a lock file. After a conflict, the first side counts."""
-    lanes = re.findall(r"\nlane (\S+) (\S+)", content.decode(errors="replace"))
-    return dict(reversed(lanes))
+    text = content.decode(errors="replace")
+    pins = dict(reversed(re.findall(r"\nlane (\S+) (\S+)", text)))
+    if re.search(r"\nversion 1\s", text):  # it shows a workspace's lane only in a file's name
+        for workspace in re.findall(r"\ninstall - - \S+ fleet \S+ (\S+)", text):
+            is_own = f"\nfile bootstrap/gitrepo-{workspace}.yaml " in text
+            pins.setdefault(f"workspace/{workspace}", "own" if is_own else "shared")
+    return pins
+
+
+def ranks_of(tree: Tree) -> dict[str, int]:
+    """Without a selector, no entry can take a cluster from another."""
+    ranks = {each.name: each.rank for each in tree.entries}
+    return ranks if any(ranks.values()) else {}
+
+
+def lock_files(tree: Tree) -> dict[str, bytes]:
+    """Each piece by its path, and the main file last."""
+    blocks: dict[Owner, list[str]] = defaultdict(list)
+    for owner, line in _lines(tree):
+        blocks[owner].append(line)
+    paragraphs: dict[Owner, list[str]] = defaultdict(list)
+    for path, stretches in tree.sections.items():
+        for owner, text in stretches:
+            paragraphs[owner] += paragraph_digests(path, text.encode())
+    for owner, digests in paragraphs.items():
+        if digests:
+            blocks[owner].append(f"paragraphs {' '.join(digests)}")
+    pieces: dict[str, list[str]] = defaultdict(list)
+    for owner in sorted(blocks):
+        title = f"# {owner.block or 'in common'}"
+        pieces[owner.piece].append("\n".join([title, *sorted(blocks[owner])]))
+    main = _text(pieces.pop("", []))
+    return {f"{PIECES}/{name}.lock": _text(each) for name, each in pieces.items()} | {LOCK: main}
+
+
+def _lines(tree: Tree) -> Iterator[tuple[Owner, str]]:
+    for path, content in tree.files.items():
+        found = IN_PARAGRAPHS if path in tree.sections else digest(content)
+        yield tree.owners[path], f"file {path} {found}"
+    for service, entry, protected, *identity in tree.installed:
+        kind = "protected" if protected else "removable"
+        owner = PROJECT if service == "-" else Owner(service, entry)
+        yield owner, f"install {service} {entry} {kind} {' '.join(identity)}"
+    for entry, lane in tree.pins.items():
+        yield Owner("", entry), f"lane {entry} {lane}"
+    for entry, rank in ranks_of(tree).items():
+        yield Owner("", entry), f"rank {entry} {rank}"
+
+
+def _text(blocks: Iterable[str]) -> bytes:
+    return "\n\n".join([f"{_HEADER}version {VERSION}", *blocks, "# end\n"]).encode()
 
 
 @dataclass
@@ -37,60 +105,66 @@ class Lock:
     """A file has several digests after a conflict or an interrupted run: any of them is ours."""
 
     files: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    paragraphs: set[str] = field(default_factory=set)
     installed: list[Installed] = field(default_factory=list)
-    pins: dict[str, str] = field(default_factory=dict)
     ranks: dict[str, int] = field(default_factory=dict)
+    versions: set[int] = field(default_factory=set)
+    carried: dict[str, str] = field(default_factory=dict)  # hand edits that `eject` has kept
     conflict: Place | None = None
 
     @classmethod
-    def of(cls, tree: Tree) -> Lock:
-        files = {path: (digest(content),) for path, content in tree.files.items()}
-        ranks = {each.name: each.rank for each in tree.entries}
-        # Without a selector, no entry can take a cluster from another.
-        return cls(dict(files), tree.installed, tree.pins, ranks if any(ranks.values()) else {})
-
-    def own_also(self, other: Lock) -> None:
-        for path, digests in other.files.items():
-            self.files[path] = tuple(dict.fromkeys(self.files.get(path, ()) + digests))
-
-    def text(self) -> bytes:
-        lines = [f"file {path} {each}" for path, known in self.files.items() for each in known]
-        for service, entry, protected, *identity in self.installed:
-            kind = "protected" if protected else "removable"
-            lines.append(f"install {service} {entry} {kind} {' '.join(identity)}")
-        lines += [f"lane {entry} {lane}" for entry, lane in self.pins.items()]
-        lines += [f"rank {entry} {rank}" for entry, rank in self.ranks.items()]
-        return "\n".join([f"{_HEADER}version {VERSION}", *sorted(lines), ""]).encode()
-
-    @classmethod
-    def parse(cls, content: bytes, name: str) -> Lock:
+    def parse(cls, pieces: Mapping[str, bytes], folder: str) -> Lock:
         """Both sides of a merge conflict are read."""
-        lock = cls(pins=pins_in(content))
-        file = File(name, content.decode("utf-8-sig", errors="replace"))
-        for number, line in enumerate(file.lines, 1):
+        lock = cls()
+        for name, content in pieces.items():
+            lock._read(File(f"{folder}/{name}", content.decode("utf-8-sig", errors="replace")))
+        return lock
+
+    def vouches_for(self, path: str, found: bytes, generated: bytes | None = None) -> bool:
+        """Whether a file holds no edit. A merge may join the paragraphs of several runs."""
+        known = self.files.get(path, ())
+        if digest(found) in known:
+            return True
+        if IN_PARAGRAPHS not in known:
+            return False
+        present, wanted = (
+            set(paragraph_digests(path, with_unix_newlines(each).removesuffix(b"\n")))
+            for each in (found, found if generated is None else generated)
+        )
+        is_cut = not (wanted - present).isdisjoint(self.paragraphs) and not self.conflict
+        return not is_cut and present - (set() if generated is None else wanted) <= self.paragraphs
+
+    def _read(self, file: File) -> None:
+        for number, line in enumerate(file.text.splitlines(), 1):
             kind, _, rest = line.partition(" ")
-            if kind == "version" and rest != str(VERSION):
+            if kind in ("#", "") or self._add(kind, rest):
+                continue
+            if kind == "version":
                 message = f"this lock file has format version {rest}: upgrade gitopsmith"
                 raise error(message, Place(file, number))
-            if kind in ("version", "#", "") or lock._add(kind, rest):
-                continue
             if not _CONFLICT.match(line):
                 help = "restore the file from git"
                 raise error("this line of the lock file is not valid", Place(file, number), help)
-            lock.conflict = lock.conflict or Place(file, number)
-        return lock
+            self.conflict = self.conflict or Place(file, number)
 
     def _add(self, kind: str, rest: str) -> bool:
-        if kind == "file":
-            path, _, found = rest.rpartition(" ")
-            if _UNSAFE_PATH.search(path) or path.count("/") > _DEEPEST:
-                return False
-            self.files[path] = (*self.files.get(path, ())[-_MOST_DIGESTS:], found)
+        if kind == "paragraphs":
+            self.paragraphs.update(rest.split())
         elif kind == "install" and len(words := rest.split(" ", 7)) == 8:
             service, entry, protection, *identity = words
             self.installed.append(Installed(service, entry, protection == "protected", *identity))
+        elif kind in ("file", "carried"):
+            path, _, found = rest.rpartition(" ")
+            if _UNSAFE_PATH.search(path) or path.count("/") > _DEEPEST:
+                return False
+            if kind == "carried":
+                self.carried[path] = found
+            else:
+                self.files[path] = (*self.files.get(path, ())[-_MOST_DIGESTS:], found)
         elif kind == "rank" and (ranked := re.fullmatch(r"(\S+) (\d{1,9})", rest)):
             self.ranks.setdefault(ranked[1], int(ranked[2]))
+        elif kind == "version" and rest in ("1", "2"):
+            self.versions.add(int(rest))
         else:
             return kind == "lane" and rest.count(" ") == 1
         return True

@@ -14,7 +14,6 @@ from gitopsmith import meter
 from gitopsmith.engines.tree import Installed, Tree
 from gitopsmith.errors import Problem, some
 from gitopsmith.labels import Selector
-from gitopsmith.output.lock import Lock
 from gitopsmith.spec.model import Cluster
 
 _CLUSTER_NAME = re.compile(r"\{\{.*?\}\}")  # in the name of a selector's Application
@@ -37,19 +36,20 @@ class Takeover(NamedTuple):
         return Problem(message, self.taker.place, help, "warning")
 
 
-def takeovers(before: Lock, tree: Tree) -> Iterator[Takeover]:
-    losers = [each for each in tree.entries if each.rank and before.ranks.get(each.name)]
+def takeovers(installed: list[Installed], ranks: dict[str, int], tree: Tree) -> Iterator[Takeover]:
+    """`installed` and `ranks` are those of before."""
+    losers = [each for each in tree.entries if each.rank and ranks.get(each.name)]
     if not losers:
         return
     sites = {each.name: each.site for each in tree.entries}
     had, has = defaultdict(list), defaultdict(list)
-    for each in before.installed:
+    for each in installed:
         had[each.entry].append(each)
     for each in tree.installed:
         has[sites.get(each.entry)].append(each)
     selectors = {each: Selector.of(each.selector) for each in tree.entries}
     for loser in losers:
-        old, new = _ahead_of(loser, tree.entries, before.ranks)
+        old, new = _ahead_of(loser, tree.entries, ranks)
         for taker in new:
             mine, theirs = selectors[taker], selectors[loser]
             meter.charge(10 * len(old), taker)

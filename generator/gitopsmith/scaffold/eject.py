@@ -8,10 +8,10 @@ from pathlib import Path
 from gitopsmith import engines, pipeline
 from gitopsmith.engines.tree import Tree
 from gitopsmith.errors import File, GitopsmithError, Place, Problems, error, some
-from gitopsmith.output import removals
 from gitopsmith.output.change import Change
-from gitopsmith.output.folder import Folder
-from gitopsmith.output.lock import LOCK, digest
+from gitopsmith.output.lock import Lock, digest
+from gitopsmith.output.past import JOURNAL
+from gitopsmith.output.repo import Repo
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.scaffold import starter
 from gitopsmith.scaffold.answers import stored
@@ -24,31 +24,33 @@ _README = "README.md"
 _WAY_OUT = "move the edit into the spec, or drop it, then run `gitopsmith generate --force`"
 
 
-def eject(spec: Path, root: Path, problems: Problems, engine: str | None) -> tuple[Change, Plan]:
-    """Hand edits are carried over. If one cannot be, nothing is written."""
-    source = WorkTree(spec.parent)
-    with pipeline.prepare(source, spec.name, root, problems, engine) as pending:
-        folder, lock = pending.folder, pending.before
+def eject(
+    spec: Path, output: Path | None, problems: Problems, engine: str | None
+) -> tuple[Change, Plan]:
+    """Hand edits are carried over. If one cannot be, nothing is written.
+
+    The lock goes last, so that a run that is cut short can be repeated.
+    """
+    source, repo = WorkTree(spec.parent), Repo(spec.parent, output, problems)
+    with pipeline.prepare(source, spec.name, repo, problems, engine) as pending:
+        past, lock = pending.past, pending.before
         if lock.conflict:
-            raise error("this is a merge conflict", lock.conflict, "generate --force mends it")
-        estate = pipeline.resolve(source, spec.name, problems, engine)
-        tree = engines.build(_with_inline_values(estate), problems, lock.pins, header=False)
-        if gone := removals.removed(lock.installed, tree.installed):
-            refusal = removals.refusal(gone)
+            raise error("this is a merge conflict", lock.conflict, "generate mends it")
+        estate = _with_inline_values(pipeline.resolve(source, spec.name, problems, engine))
+        tree = engines.build(estate, problems, past.pins, repo.prefix, header=False)
+        for refusal in pending.verdict.refusals:
             refusal.help = "if the spec is right, run `gitopsmith generate --allow-removal` first"
             problems.add(refusal)
-        edited = _carry_edits(pending, tree, problems)
+        carried = _carry_edits(pending, tree, problems)
         problems.raise_errors()
-        change = Change(Folder(root, folder.name), tree, frozenset(edited))
+        change = Change(past, tree, frozenset(carried))
+        is_locked = past.local.pieces or past.journal
         for problem in change.in_the_way:
-            problem.help = "move it" if lock.files else "has this folder been ejected already?"
+            problem.help = "move it" if is_locked else "has this folder been ejected already?"
         if change.in_the_way:
             raise GitopsmithError(*change.in_the_way)
         plan = _retire_scaffolding(source, problems)
-        folder.write(edited.items())
-        change.apply()
-        folder.remove([LOCK])
-        plan.apply()
+        change.apply_without_lock(carried)
     return change, plan
 
 
@@ -59,30 +61,36 @@ def _with_inline_values(estate: Estate) -> Estate:
     return replace(estate, spec=replace(estate.spec, project=project))
 
 
-def _carry_edits(pending: Change, tree: Tree, problems: Problems) -> starter.Files:
-    """Each edited file in its new form. It leaves the tree, as deleted ones do."""
+def _carry_edits(pending: Change, tree: Tree, problems: Problems) -> dict[str, bytes | None]:
+    """Each edited file in its new form, or None if it was deleted. It leaves the tree."""
     generated, lock = pending.tree, pending.before
+    unfinished = Lock.parse({JOURNAL: pending.past.journal or b""}, pending.folder.name)
     headers = generated.template(""), generated.header.encode()
 
     def bare(content: bytes) -> bytes:
         return as_written(content).removeprefix(headers[0]).removeprefix(headers[1])
 
-    edited = {}
-    for path, digests in lock.files.items():
-        found = pending.folder.read(path)
-        if found is not None and digest(found) in digests:
+    carried: dict[str, bytes | None] = {}
+    for path in dict.fromkeys([*lock.files, *lock.carried]):
+        found, old = pending.folder.read(path), generated.files.get(path)
+        if found is None and (path in unfinished.files or path not in tree.files):
             continue
-        new, old = tree.files.pop(path, None), generated.files.get(path)
+        if found is not None and lock.vouches_for(path, found, old):
+            continue
+        new = tree.files.pop(path, None)
         place = Place(File(f"{pending.folder.name}/{path}"))
         if found is None:
             problems.warn("this file was deleted by hand, and stays deleted", place)
-        elif old is None or digest(old) not in digests:
+            carried[path] = None
+        elif digest(found) == lock.carried.get(path):
+            carried[path] = found
+        elif old is None or not lock.vouches_for(path, old):
             problems.error("this file was edited, and the spec has changed too", place, _WAY_OUT)
         elif new is not None and (merged := _merged(bare(old), bare(found), new)) is not None:
-            edited[path] = merged
+            carried[path] = merged
         else:
             problems.error("the edits to this file do not fit its ejected form", place, _WAY_OUT)
-    return edited
+    return carried
 
 
 def _merged(old: bytes, edited: bytes, new: bytes) -> bytes | None:
@@ -103,5 +111,8 @@ def _retire_scaffolding(repo: WorkTree, problems: Problems) -> Plan:
         if edited:
             help = "take out what is there for gitopsmith"
             problems.warn(f"kept for your edits: {some(edited, len(edited))}", help=help)
-        plan.removed += filter(repo.kind, old.records)
+        plan.apply()
+        records = Plan(repo, removed=list(filter(repo.kind, old.records)))
+        records.apply()  # last, since a run that was cut short needs them again
+        plan.removed += records.removed
     return plan

@@ -8,6 +8,7 @@ from typing import Any
 
 from gitopsmith import pipeline
 from gitopsmith.errors import File, GitopsmithError, Place, Problems, error
+from gitopsmith.output.repo import Repo
 from gitopsmith.pipeline import SPEC_NAME
 from gitopsmith.scaffold import starter
 from gitopsmith.scaffold.answers import suggested
@@ -29,7 +30,8 @@ def start(folder: Path, answers: Mapping[str, Any], ask: bool, problems: Problem
         plan.offer(path, content)
     for path, content in (new.records | new.spec).items():
         plan.create(path, content)
-    with pipeline.prepare(Memory(new.spec, plan.repo), SPEC_NAME, root, problems) as change:
+    repo = Repo(root, None, problems)
+    with pipeline.prepare(Memory(new.spec, plan.repo), SPEC_NAME, repo, problems) as change:
         if change.before.files:
             raise error(f"{change.folder.name}/ was generated from another spec", help="move it")
         for problem in change.in_the_way:
@@ -38,16 +40,18 @@ def start(folder: Path, answers: Mapping[str, Any], ask: bool, problems: Problem
             raise GitopsmithError(*change.in_the_way)
         plan.apply()
         change.apply()
-    _warn(new.spec[SPEC_NAME], root, problems)
+    _warn(new.spec[SPEC_NAME], repo, problems)
     return plan
 
 
-def _warn(spec: bytes, root: Path, problems: Problems) -> None:
+def _warn(spec: bytes, repo: Repo, problems: Problems) -> None:
     place = Place(File(SPEC_NAME))
     if _PLACEHOLDER in spec:
         help = "set it, then run `gitopsmith generate` and `gitopsmith update --data repo=URL`"
         problems.warn("project.repo is only an example", place, help)
-    top = next((each for each in (root, *root.parents) if (each / ".git").exists()), root)
-    if top != root:
-        help = "give it a repo of its own: engines and CI look for these files at the top"
-        problems.warn(f"this folder is inside the git repo {top}", place, help)
+    if repo.prefix:
+        message = (
+            f"this folder is inside the git repo {repo.top}, so paths start with {repo.prefix}"
+        )
+        help = "CI, pre-commit and Renovate look for their files at the top: move those there"
+        problems.warn(message, place, help)

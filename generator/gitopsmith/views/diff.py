@@ -11,7 +11,8 @@ from typing import Any, Literal, NamedTuple
 from gitopsmith import meter
 from gitopsmith.engines.tree import Installed
 from gitopsmith.errors import Problems
-from gitopsmith.output.lock import Lock
+from gitopsmith.output import moves
+from gitopsmith.output.lock import ranks_of
 from gitopsmith.output.removals import removed
 from gitopsmith.output.takeovers import takeovers
 from gitopsmith.resolve.estate import Deployment, Estate, Settings
@@ -107,7 +108,10 @@ def compare(old: Side | None, new: Side) -> Diff:
     if old.is_stale:
         message = f"that commit's {old.estate.spec.project.path}/ is not what its spec generates"
         warnings.warn(message, help="generate may change more than is shown here: see git diff")
-    taken = _taken(old, new, warnings)
+    if new.tree.upgrade_notice and old.is_stale and old.stored.lock.versions == {1}:
+        warnings.warn(new.tree.upgrade_notice)
+    moved = moves.moved(old.stored.bootstrap or old.tree.files, new.tree)
+    taken = _taken(old, new, warnings) + list(map(moves.describe, moved))
     project = Difference(None, None, fields=Fields()(*frames(old.estate, new.estate)))
     project.uninstalls = uninstalls.get(("-", "-"), []) + taken
     found = [project, *_of_deployments(old.estate, new.estate, uninstalls)]
@@ -119,7 +123,7 @@ def compare(old: Side | None, new: Side) -> Diff:
 def _taken(old: Side, new: Side, warnings: Problems) -> list[str]:
     """What a selector's clusters are sure to lose to another entry. What they may is a warning."""
     with meter.running():
-        found = list(takeovers(Lock.of(old.tree), new.tree))
+        found = list(takeovers(old.tree.installed, ranks_of(old.tree), new.tree))
     for each in found:
         if not each.is_sure:
             warnings.add(each.warning())

@@ -7,29 +7,31 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
-from gitopsmith import engines, limits, pipeline
+from gitopsmith import engines, pipeline
 from gitopsmith.engines.tree import Tree
 from gitopsmith.errors import GitopsmithError, Problem, Problems
-from gitopsmith.output.lock import LOCK, Lock, pins_in
+from gitopsmith.output.lock import lock_files
+from gitopsmith.output.past import Snapshot
+from gitopsmith.output.repo import Repo
 from gitopsmith.resolve.estate import Estate
-from gitopsmith.source import Source, with_unix_newlines
+from gitopsmith.source import Source, WorkTree
 
 
 class Side(NamedTuple):
-    """An estate, what its engine makes of it, and the lock file beside it, if there is one."""
+    """An estate, what its engine makes of it, and what is stored beside it, if anything."""
 
     estate: Estate
     tree: Tree
-    lock: bytes | None
+    stored: Snapshot
 
     @property
     def is_stale(self) -> bool:
-        return bool(self.lock and with_unix_newlines(self.lock) != Lock.of(self.tree).text())
+        return bool(self.stored.pieces) and self.stored.pieces != lock_files(self.tree)
 
 
 def sides(
     past: Source,
-    present: Source,
+    present: WorkTree,
     file_name: str,
     revision: str,
     problems: Problems,
@@ -37,21 +39,21 @@ def sides(
 ) -> tuple[Side | None, Side]:
     """The old side is None where the revision has no spec. Its warnings are history."""
     estate, old = pipeline.resolve(present, file_name, problems, engine), None
+    prefix = Repo(present.root, None, problems).prefix
     if past.kind(file_name):
         with blamed_on(revision):
-            old = _side(pipeline.resolve(past, file_name, Problems(), engine), Problems(), {})
-    # With `generate -o`, the lock file lies elsewhere, and holds the pins of the old side.
-    new = _side(estate, problems, old.tree.pins if old and old.lock is None else {})
+            old_estate = pipeline.resolve(past, file_name, Problems(), engine)
+            old = _side(old_estate, Problems(), prefix, {})
+    new = _side(estate, problems, prefix, old.tree.pins if old else {})
     problems.raise_errors()
     return old, new
 
 
-def _side(estate: Estate, problems: Problems, pins_without_lock: dict[str, str]) -> Side:
-    """The names of bundles may depend on what the lock file remembers."""
-    source, path = estate.spec.source, f"{estate.spec.project.path}/{LOCK}"
-    lock = source.read(path, most=limits.OUTPUT_SIZE) if source.kind(path) else None
-    pins = pins_without_lock if lock is None else pins_in(lock)
-    return Side(estate, engines.build(estate, problems, pins), lock)
+def _side(estate: Estate, problems: Problems, prefix: str, old_pins: dict[str, str]) -> Side:
+    """Names may depend on what the lock remembers. With `generate -o`, that lies elsewhere."""
+    stored = Snapshot.within(estate.spec.source, estate.spec.project.path)
+    pins = stored.pins if stored.pieces else old_pins
+    return Side(estate, engines.build(estate, problems, pins, prefix), stored)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from gitopsmith import meter
 from gitopsmith.yaml.scalars import spell
@@ -25,13 +25,28 @@ _ESCAPES = {'"': '\\"', "\\": "\\\\", "\n": "\\n", "\t": "\\t", "\r": "\\r"}
 # Editors strip trailing blanks, and Helm trims the end of each document.
 _UNFIT_FOR_BLOCK = re.compile(rf"\A\s|[^\S\n]$|\n\n\Z|{_UNPRINTABLE}", re.MULTILINE)
 _COLLECTIONS = (dict, list)
-_LONGEST_KEY = 1000  # parsers look only 1024 characters ahead for a key's colon
+LONGEST_KEY = 1000  # parsers look only 1024 characters ahead for a key's colon
 
 
 class Verbatim(str):
     """Text that goes into the YAML as it is: an action of a template, never a user's value."""
 
     __slots__ = ()
+
+
+class Section(NamedTuple):
+    """Some items of a list, or some keys of a map. `title` is a name, never a user's text."""
+
+    owner: Any
+    data: list[Any] | dict[str, Any]
+    title: str = ""
+
+
+class Sections(list[Section]):
+    """One list or map, written with blank lines between its sections.
+
+    Git merges changes to two of them, and a new one, where unchanged lines lie between.
+    """
 
 
 def double_quoted(text: str) -> str:
@@ -76,14 +91,27 @@ def dump(data: Any, escape: Callable[[str], str] | None = None) -> str:
     return text
 
 
+def dump_sections(data: Any, owner: Any) -> list[tuple[Any, str]]:
+    """Each stretch of text with its owner. Joined by blank lines, they are the whole YAML."""
+    emitter = _Emitter(None, owner)
+    emitter.collection(data, "", "")
+    emitter.end_stretch()
+    return emitter.stretches
+
+
 class _Emitter:
-    def __init__(self, escape: Callable[[str], str] | None) -> None:
+    def __init__(self, escape: Callable[[str], str] | None, owner: Any = None) -> None:
         self.lines: list[str] = []
+        self.stretches: list[tuple[Any, str]] = []
+        self._owner = owner
         self._escape = escape
         self._quoted = (lambda text: escape(quoted(text))) if escape else quoted
 
     def collection(self, data: Any, lead: str, indent: str) -> None:
         """`lead` starts the first line, which a list's dash may share; `indent` the others."""
+        if type(data) is Sections:
+            self._sections(data, indent)
+            return
         add, quote, deeper = self.lines.append, self._quoted, indent + "  "
         if isinstance(data, list):
             for item in data:
@@ -94,7 +122,7 @@ class _Emitter:
                 lead = indent
             return
         for name, item in data.items():
-            if len(key := quote(name)) >= _LONGEST_KEY:
+            if len(key := quote(name)) >= LONGEST_KEY:
                 key = f"? {key}\n{indent}"
             if type(item) is str and "\n" not in item:
                 add(f"{lead}{key}: {quote(item)}")
@@ -104,6 +132,23 @@ class _Emitter:
             else:
                 add(f"{lead}{key}: {self._scalar(item, deeper)}")
             lead = indent
+
+    def _sections(self, sections: Sections, indent: str) -> None:
+        outer = self._owner
+        self.end_stretch()
+        for self._owner, data, title in sections:
+            if title:
+                self.lines.append(f"{indent}# {title}")
+            self.collection(data, indent, indent)
+            self.end_stretch()
+        self._owner = outer
+
+    def end_stretch(self) -> None:
+        if self.lines:
+            text = "\n".join(self.lines)
+            meter.charge(len(text) // 16 + 2 * len(self.lines))
+            self.stretches.append((self._owner, text))
+            self.lines.clear()
 
     def _scalar(self, item: Any, indent: str) -> str:
         if type(item) is str and "\n" not in item:

@@ -167,7 +167,7 @@ def test_changing_an_override_adds_at_most_three_lines_and_redeploys_only_that(m
     added = {
         path: set(content.splitlines()) - set(files[path].splitlines())
         for path, content in tree(repo / "deploy").items()
-        if content != files[path] and path != ".gitopsmith.lock"
+        if content != files[path] and not path.endswith(".lock")
     }
     assert 1 <= sum(map(len, added.values())) <= 3
     assert all("backend" in path or "values-prod-us" in path for path in added)
@@ -245,8 +245,8 @@ def test_a_setting_that_fleet_cannot_honour_warns(services, message, tmp_path):
         (f"  {'a' * 50}: {{secrets: {{store: s, keys: {{k: v}}}}}}", "inline", "limit of 53"),
         ("  values-a:", "configmap", "would both have the bundle p-values-a"),
         ("  a: {secrets: {store: s, keys: {k: v}}}\n  a-secrets:", "inline", "is taken by a"),
-        (f"  app: {{values: {{k: {'x' * 1_100_000}}}}}", "configmap", "1 MiB for a ConfigMap"),
-        (f"  app: {{values: {{k: {'x' * 600_000}<< cluster.name >>}}}}", "inline", "Fleet's 1 MiB"),
+        (f"  app: {{values: {{k: {'x' * 1_100_000}}}}}", "configmap", "ConfigMap of a are over"),
+        (f"  app: {{values: {{k: {'x' * 600_000}}}}}", "inline", "512 KiB for one cluster"),
         ("  app: {values: {k: global.fleet.clusterLabels.x}}", "inline", "a cluster's label"),
         ("  app: {fleet: {helm: {releaseName: x}}}", "inline", "use `release`"),
         ("  app: {fleet: {namespace: other}}", "inline", "would move the release out of p"),

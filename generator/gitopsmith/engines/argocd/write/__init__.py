@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import Any
 
 from gitopsmith.engines.argocd.write.apps import App, Apps
 from gitopsmith.engines.argocd.write.bootstrap import write_bootstrap, write_project
 from gitopsmith.engines.argocd.write.plain import write_applications
 from gitopsmith.engines.argocd.write.sets import set_name, write_set
 from gitopsmith.engines.layers import split
-from gitopsmith.engines.parts import Part, parts_of
+from gitopsmith.engines.parts import Install, Part, parts_of
 from gitopsmith.engines.tree import Tree
 from gitopsmith.errors import Problems
 from gitopsmith.resolve.estate import Estate
@@ -29,12 +30,17 @@ def write(estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problem
         # An Application goes with the set that owns it, even if another set then makes its name.
         owner = "" if layout == "applications" else f"{set_name(spec.project, name)}/"
         for app in group:
-            tree.record(app.install, f"argocd-{layout}", owner + app.name)
+            tree.record(app.install, f"argocd-{layout}", owner + app.name, _keeps)
         if layout == "applications":
             plain[name] = group
         else:
             write_set(spec, group, tree, problems)
     if layout == "applications":
         write_applications(estate, plain, tree, problems)
-    write_project(spec.project, apps.repos, tree)
+    write_project(spec, apps.repos, tree)
     write_bootstrap(spec.project, tree, problems)
+
+
+def _keeps(install: Install, annotations: dict[str, Any]) -> bool:
+    options = str(annotations.get("argocd.argoproj.io/sync-options"))
+    return "Prune=false" in options or not install.deployment.settings.sync.prune

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import posixpath
 import re
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 from gitopsmith.engines.layers import Stack
 from gitopsmith.engines.parts import SUFFIXES, Install, Part
-from gitopsmith.engines.tree import Tree
+from gitopsmith.engines.tree import Owner, Tree
 from gitopsmith.errors import Problem, Problems
 from gitopsmith.resolve.estate import Settings
 from gitopsmith.resolve.value import Value, add_to, build
@@ -59,19 +61,20 @@ class App:
 
 
 class Apps:
-    """Makes the apps, adds the files that they read, and gathers the `repos` that they use."""
+    """Makes the apps, adds the files that they read, and gathers each service's `repos`."""
 
     def __init__(self, spec: Spec, tree: Tree, problems: Problems) -> None:
         self._project, self._tree, self._problems = spec.project, tree, problems
-        self.repos = {spec.project.repo: None}
+        self.repos: dict[str, dict[str, None]] = defaultdict(dict)
         self._names: dict[str, Install] = {}
         self._values_source = {**own_repo(spec.project), "ref": "values"}
 
     def of(self, part: Part, stacks: dict[Install, Stack]) -> list[App]:
         for name, text in (part.chart or {}).items():
-            self._tree.add(f"charts/{part.name}/{name}", self._tree.template(text), part.origin)
+            path, content = f"charts/{part.name}/{name}", self._tree.template(text)
+            self._tree.add(path, content, part.origin, Owner(part.service.name))
         known: dict[object, tuple[dict[str, Any], list[Problem]]] = {}
-        prefix, apps = f"$values/{self._project.path}/", []
+        prefix, apps = f"$values/{self._tree.location}/", []
         for install in part.installs:
             deployment, stack = install.deployment, stacks.get(install)
             settings = deployment.settings
@@ -133,26 +136,25 @@ class Apps:
         _keep_last_options(spec.get("syncPolicy"))
         for each in spec["sources"]:
             if isinstance(each, dict) and isinstance(each.get("repoURL"), str):
-                self.repos[each["repoURL"]] = None
+                self.repos[part.service.name][each["repoURL"]] = None
         return spec
 
     def _source(self, part: Part, install: Install) -> dict[str, Any]:
-        settings, project = install.deployment.settings, self._project
+        settings = install.deployment.settings
         helm: dict[str, Any] = {"releaseName": install.release}
         if part.chart:
-            return {**own_repo(project), "path": f"{project.path}/charts/{part.name}", "helm": helm}
+            return {**self._generated(f"charts/{part.name}"), "helm": helm}
         helm |= {"skipCrds": True} if settings.skip_crds else {}
         if local := settings.local_chart:
-            self._copy({f"{local.path}/{name}": data for name, data in local.files.items()})
-            self.repos |= dict.fromkeys(repo.removeprefix("oci://") for repo in local.repos)
-            path = f"{project.path}/sources/{local.path}"
-            return {**own_repo(project), "path": path, "helm": helm}
+            for name, content in local.files.items():
+                self._copy(f"{local.path}/{name}", content, local.path)
+            for repo in local.repos:
+                self.repos[part.service.name][repo.removeprefix("oci://")] = None
+            return {**self._generated(f"sources/{local.path}"), "helm": helm}
         if settings.kustomize and not settings.chart:
-            self._copy(settings.kustomize.files)
-            return {
-                **own_repo(project),
-                "path": f"{project.path}/sources/{settings.kustomize.path}",
-            }
+            for path, content in settings.kustomize.files.items():
+                self._copy(path, content, posixpath.dirname(path))
+            return self._generated(f"sources/{settings.kustomize.path}")
         chart = settings.chart or {}
         if "url" in chart:
             return {"repoURL": chart["url"], "helm": helm}  # refused as a misfit
@@ -168,9 +170,13 @@ class Apps:
             "helm": helm,
         }
 
-    def _copy(self, files: dict[str, bytes]) -> None:
-        for path, content in files.items():
-            self._tree.add(f"sources/{path}", content, path)
+    def _generated(self, folder: str) -> dict[str, str]:
+        return {**own_repo(self._project), "path": f"{self._tree.location}/{folder}"}
+
+    def _copy(self, path: str, content: bytes, folder: str) -> None:
+        """Services may share a folder, so it has its own piece of the lock."""
+        piece = "source." + re.sub("[^a-z0-9]+", "-", folder.lower())[-100:]
+        self._tree.add(f"sources/{path}", content, path, Owner(piece))
 
     def _misfits(self, settings: Settings) -> list[Problem]:
         """The settings that Argo CD cannot honour."""

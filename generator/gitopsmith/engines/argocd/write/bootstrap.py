@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from gitopsmith.engines.argocd.write.apps import RETRY, own_repo, root_name
 from gitopsmith.engines.argocd.write.plain import WAVE
-from gitopsmith.engines.tree import Installed, Tree
+from gitopsmith.engines.tree import PROJECT, Installed, Owner, Reader, Tree
 from gitopsmith.errors import Problems
 from gitopsmith.resolve.value import add_to
-from gitopsmith.spec.model import Project
+from gitopsmith.spec.model import Project, Spec
+from gitopsmith.yaml.write import Section, Sections
 
 _HUB = "https://kubernetes.default.svc"  # a cluster Secret can give it any name
 
@@ -20,20 +21,29 @@ def _object(kind: str, name: str, project: Project, spec: dict[str, Any]) -> dic
     return {"apiVersion": "argoproj.io/v1alpha1", "kind": kind, "metadata": metadata, "spec": spec}
 
 
-def write_project(project: Project, repos: Iterable[str], tree: Tree) -> None:
+def write_project(spec: Spec, repos: Mapping[str, Iterable[str]], tree: Tree) -> None:
     """It is synced by the root, so that a service with a new source needs no manual step."""
+    project = spec.project
     extras = project.argocd.get("appProject", {})
     # Open unless the user narrows them. An app that loses its destination keeps its workloads.
     open_rules = {
         "destinations": [{"name": "*", "namespace": "*"}],
         "clusterResourceWhitelist": [{"group": "*", "kind": "*"}],
     }
-    generated: dict[str, Any] = {"sourceRepos": list(repos)}
+    generated: dict[str, Any] = {"sourceRepos": [project.repo]}
     generated |= {key: rules for key, rules in open_rules.items() if key not in extras}
     body = _object("AppProject", project.name, project, add_to(generated, extras))
     body["metadata"]["annotations"] = {WAVE: "-1"}
-    # No service can have this name.
-    tree.add_yaml("apps/_project.yaml", f"project.argocd.appProject ({project.node.place})", body)
+    if isinstance(common := body["spec"].get("sourceRepos"), list):
+        # Each service lists its own, even twice or none, so that two branches never share a line.
+        sections = Sections([Section(PROJECT, common)])
+        for name in spec.services:
+            own = [repo for repo in repos.get(name, ()) if repo not in common]
+            sections.append(Section(Owner(name), own, name))
+        rest = {key: item for key, item in body["spec"].items() if key != "sourceRepos"}
+        body["spec"] = {"sourceRepos": sections, **rest}
+    origin = f"project.argocd.appProject ({project.node.place})"
+    tree.add_sections("apps/_project.yaml", origin, PROJECT, body)  # no service can have this name
 
 
 def write_bootstrap(project: Project, tree: Tree, problems: Problems) -> None:
@@ -43,10 +53,11 @@ def write_bootstrap(project: Project, tree: Tree, problems: Problems) -> None:
         message = "an AppProject of this name would replace Argo CD's own"
         problems.error(message, (project.node.get("name") or project.node).place, "choose another")
     rules = {"sourceRepos": [project.repo], "destinations": [hub]}
+    folder = f"{tree.location}/apps"
     # It has no finalizer: deleting the root by mistake deletes nothing else.
     root = {
         "project": own_project,
-        "source": {**own_repo(project), "path": f"{project.path}/apps"},
+        "source": {**own_repo(project), "path": folder},
         "destination": hub,
         "syncPolicy": {
             "automated": {"prune": True, "selfHeal": True},
@@ -61,4 +72,7 @@ def write_bootstrap(project: Project, tree: Tree, problems: Problems) -> None:
         _object("AppProject", own_project, project, rules),
         _object("Application", name, project, root),
     )
+    # While its folder does not exist, the root neither adds nor prunes.
+    apply = tree.manual_steps["bootstrap/"]
+    tree.readers["bootstrap/root.yaml"] = Reader(f"the root Application {name}", folder, apply)
     tree.installed.append(Installed.root("argocd", name, hub["namespace"]))

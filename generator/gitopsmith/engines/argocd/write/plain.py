@@ -7,11 +7,12 @@ from typing import Any
 
 from gitopsmith.engines.argocd.write.apps import App
 from gitopsmith.engines.parts import waits_for
-from gitopsmith.engines.tree import Tree
+from gitopsmith.engines.tree import Owner, Tree
 from gitopsmith.errors import Problems
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.resolve.value import add_to
 from gitopsmith.resources import TEMPLATES
+from gitopsmith.yaml.write import Section, Sections
 
 WAVE = "argocd.argoproj.io/sync-wave"
 HEALTH_CHECK = "argocd-cm.patch.yaml"
@@ -28,9 +29,12 @@ def write_applications(
     waves = _waves(estate, [app for apps in services.values() for app in apps])
     namespace = spec.project.argocd["namespace"]
     for name, apps in services.items():
-        documents = (_application(app, namespace, waves[app]) for app in apps)
+        documents = (
+            Sections([Section(Owner.of(app.install), _application(app, namespace, waves[app]))])
+            for app in apps
+        )
         origin = f"services.{name} ({spec.services[name].place})"
-        tree.add_yaml(f"apps/{name}.yaml", origin, *documents)
+        tree.add_sections(f"apps/{name}.yaml", origin, Owner(name), *documents)
     # Not in bootstrap/: applying part of argocd-cm would delete the installation's other settings.
     script = (TEMPLATES / "generated/application-health.lua").read_text()
     patch = {"data": {"resource.customizations.health.argoproj.io_Application": script}}

@@ -12,10 +12,10 @@ from gitopsmith import limits, meter
 from gitopsmith.engines.argocd.write.apps import App
 from gitopsmith.engines.argocd.write.selectors import cluster_generator, live_values
 from gitopsmith.engines.gotext import escape_braces
-from gitopsmith.engines.tree import Tree
+from gitopsmith.engines.tree import Owner, Tree
 from gitopsmith.errors import Problems
 from gitopsmith.spec.model import Project, Spec
-from gitopsmith.yaml.write import Verbatim, dump
+from gitopsmith.yaml.write import Section, Sections, Verbatim, dump
 
 _LARGEST_SET = limits.MIB * 3 // 2  # one object in etcd
 _STATUS_PER_APP = 200
@@ -39,7 +39,9 @@ def write_set(spec: Spec, apps: list[App], tree: Tree, problems: Problems) -> No
             continue
         rows = [_row(app, shape, with_project=len(projects) > 1) for app in members]
         patches[shape] = _patch(members, rows)
-        generators.append({"list": {"elements": rows}})
+        owners = (Owner.of(app.install) for app in members)
+        elements = Sections(Section(owner, [row]) for owner, row in zip(owners, rows, strict=True))
+        generators.append({"list": {"elements": elements}})
     app_project = escape_braces(str(*projects)) if len(projects) == 1 else "{{ .project }}"
     application_set = {
         "apiVersion": "argoproj.io/v1alpha1",
@@ -58,8 +60,8 @@ def write_set(spec: Spec, apps: list[App], tree: Tree, problems: Problems) -> No
             "templatePatch": _branches(patches),
         },
     }
-    path = f"apps/{service.name}.yaml"
-    tree.add_yaml(path, f"services.{service.name} ({service.place})", application_set)
+    path, origin = f"apps/{service.name}.yaml", f"services.{service.name} ({service.place})"
+    tree.add_sections(path, origin, Owner(service.name), application_set)
     if len(tree.files[path]) + _STATUS_PER_APP * len(apps) > _LARGEST_SET:
         message = "this service's ApplicationSet is over the limit of 1.5 MiB for an object"
         problems.error(message, service.place, "let a `selector` entry stand for similar clusters")

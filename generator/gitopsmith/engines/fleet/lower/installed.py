@@ -12,6 +12,7 @@ from gitopsmith.engines.fleet.scan import Deployment, Scan, scan
 from gitopsmith.engines.fleet.scan.model import FOR_ALL_CLUSTERS, Dependency
 from gitopsmith.engines.fleet.scan.raw import final_objects
 from gitopsmith.engines.fleet.scan.templates import values_on
+from gitopsmith.engines.fleet.write import config_map
 from gitopsmith.engines.fleet.write.factor import Row, flattened
 from gitopsmith.engines.fleet.write.values import VALUES_LABEL
 from gitopsmith.errors import GitopsmithError, Problems, error
@@ -46,8 +47,9 @@ class Site:
         self._stored: dict[tuple[str, str, str], str] = {}  # by namespace, ConfigMap and key
         for each in filter(_stores_values, self.deployments.values()):
             values = each.values.plain()
-            for key, text in values.get("data", {}).items():
-                self._stored[each.namespace, values.get("name"), key] = text
+            name = values.get(config_map.NAME, values.get("name"))
+            for key, text in config_map.contents(values).items():
+                self._stored[each.namespace, name, key] = text
         observed = [self._observed(x) for x in self.deployments.values() if not _stores_values(x)]
         self.empty = [each.name for each in observed if _is_idle(each)]
         self.services = {each.name: each for each in observed if each.name not in self.empty}

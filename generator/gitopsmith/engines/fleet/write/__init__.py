@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import Any
 
 from gitopsmith.engines.fleet.write.bootstrap import (
     check_credentials,
@@ -15,12 +16,17 @@ from gitopsmith.engines.fleet.write.options import Options
 from gitopsmith.engines.fleet.write.order import Order
 from gitopsmith.engines.fleet.write.values import ConfigMapValues, InlineValues
 from gitopsmith.engines.layers import split
-from gitopsmith.engines.parts import parts_of
+from gitopsmith.engines.parts import Install, parts_of
 from gitopsmith.engines.tree import Tree
 from gitopsmith.errors import Problems
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.resolve.resolver import group_bits
 from gitopsmith.resolve.value import add_to
+
+_UPGRADE_NOTICE = (
+    "this release of gitopsmith lays out values and charts anew, so Fleet upgrades the releases "
+    "once, with the same values, and runs their Helm hooks"
+)
 
 
 def write(estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problems) -> None:
@@ -38,15 +44,19 @@ def write(estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problem
         rows = [options.of(install) for install in bundle.installs]
         waits_for_values = values.deliver(bundle, rows, stacks)
         common, own = factor(rows, bundle, problems)
+        values.check_size(bundle, common, own)
         depends_on = waits_for_values + order.depends_on(bundle)
         body = add_to({"dependsOn": depends_on or None}, nested(common))
         clusters = (install.deployment.cluster for install in bundle.installs)
         bundles.write(bundle, body, dict(zip(clusters, map(nested, own), strict=True)))
         for install in bundle.installs:
-            tree.record(install, "fleet", bundle.name, spec.project.fleet.get("targetLabel"))
+            tree.record(
+                install, "fleet", bundle.name, _keeps, spec.project.fleet.get("targetLabel")
+            )
 
     for part, group in by_part.items():
         stacks = split(part.installs, bits)
+        values.store(part, stacks)
         for bundle in group:
             write_bundle(bundle)
     values.finish()
@@ -54,3 +64,8 @@ def write(estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problem
     check_credentials(estate, problems)
     check_namespaces(estate, problems)
     write_git_repos(spec, bundles, tree)
+    tree.upgrade_notice = _UPGRADE_NOTICE
+
+
+def _keeps(install: Install, annotations: dict[str, Any]) -> bool:
+    return annotations.get("helm.sh/resource-policy") == "keep"

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import json
 import re
+import shlex
 from typing import Any
 
 from gitopsmith.engines.fleet.write.bundles import Bundles
-from gitopsmith.engines.tree import Installed, Tree
+from gitopsmith.engines.tree import Installed, Reader, Tree
 from gitopsmith.errors import Problems
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.resolve.value import add_to
@@ -24,10 +26,11 @@ def write_git_repos(spec: Spec, bundles: Bundles, tree: Tree) -> None:
     name = project.root_name or project.name
     for workspace in bundles.workspaces or [project.fleet["workspace"]]:
         root = bundles.root(workspace)
+        folder = f"{tree.location}/{root}"
         generated = {
             "repo": project.repo,
             "branch": project.branch,
-            "paths": [f"{project.path}/{root}"],
+            "paths": [folder],
             **_credentials(project),
             "targets": [_NO_CLUSTER],
         }
@@ -39,8 +42,16 @@ def write_git_repos(spec: Spec, bundles: Bundles, tree: Tree) -> None:
         }
         path = f"bootstrap/gitrepo{root.removeprefix('bundles')}.yaml"
         tree.add_yaml(path, f"project.fleet.gitRepo ({project.node.place})", git_repo)
+        tree.readers[path] = _reader(name, workspace, folder)
         if bundles.workspaces:
             tree.installed.append(Installed.root("fleet", name, workspace))
+
+
+def _reader(name: str, workspace: str, folder: str) -> Reader:
+    """While a GitRepo lists both folders, bundles can move between them, and nothing happens."""
+    patch = json.dumps([{"op": "add", "path": "/spec/paths/-", "value": folder}])
+    command = ["kubectl", "patch", "gitrepo", name, "-n", workspace, "--type=json", "-p", patch]
+    return Reader(f"the GitRepo {name} in {workspace}", folder, shlex.join(command))
 
 
 def forced_namespace(project: Project) -> str:

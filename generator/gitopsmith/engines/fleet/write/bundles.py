@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
-import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from gitopsmith import limits
+from gitopsmith.engines.fleet.write.sizes import is_too_large
 from gitopsmith.engines.parts import Install, Part
-from gitopsmith.engines.tree import Tree
+from gitopsmith.engines.tree import Owner, Tree
 from gitopsmith.errors import Place, Problems
 from gitopsmith.spec.model import Cluster, Spec
+from gitopsmith.yaml.write import Section, Sections
 
 _LONGEST_NAME = 63  # it becomes a label's value
-_LARGEST_BUNDLE = limits.MIB
+_ALL_OTHERS = {"name": "all.others", "clusterSelector": {}}  # no entry's name has a dot
 
 
 @dataclass(eq=False)
 class Bundle:
-    """`part` is None for the bundles that serve the others."""
+    """`part` is None for the bundles that serve the others.
+
+    The `ordinary` clusters get the base values alone, and one customization can serve them all.
+    """
 
     name: str
     workspace: str
@@ -30,6 +33,11 @@ class Bundle:
     part: Part | None = None
     installs: list[Install] = field(default_factory=list)
     carried: list[bytes] = field(default_factory=list)
+    ordinary: list[Cluster] = field(default_factory=list)
+
+    @property
+    def lock_piece(self) -> str:
+        return self.part.service.name if self.part else f"bundle.{self.name}"
 
     @property
     def chart_folder(self) -> str:
@@ -37,7 +45,7 @@ class Bundle:
         return self.name
 
     def carry(self, tree: Tree, path: str, content: bytes, origin: str) -> None:
-        tree.add(f"{self.folder}/{path}", content, origin)
+        tree.add(f"{self.folder}/{path}", content, origin, Owner(self.lock_piece))
         self.carried.append(content)
 
     def carry_chart(self, tree: Tree, files: dict[str, str]) -> None:
@@ -50,18 +58,19 @@ class Bundles:
         self.spec, self.tree, self._problems = spec, tree, problems
         self.by_name: dict[tuple[str, str], Bundle] = {}
         self.of: dict[tuple[str, str, str], Bundle] = {}  # by entry, service and kind
-        tree.pins = _lanes(spec.clusters.values(), pins)
         self.workspaces: dict[str, list[Cluster]] = {}
         for cluster in spec.clusters.values():
             self.workspaces.setdefault(cluster.workspace, []).append(cluster)
+        tree.pins = _lanes(spec.clusters.values(), pins)
+        tree.pins |= _workspace_lanes(self.workspaces, spec.project.fleet["workspace"], pins)
 
     def lane(self, cluster: Cluster) -> str:
         """A bundle reaches a cluster once, so further entries for it need names of their own."""
         return f"-{cluster.name}" if self.tree.pins.get(cluster.name) == "own" else ""
 
     def root(self, workspace: str) -> str:
-        is_default = workspace == self.spec.project.fleet["workspace"]
-        return "bundles" if is_default else f"bundles-{workspace}"
+        is_own = self.tree.pins.get(f"workspace/{workspace}") == "own"
+        return f"bundles-{workspace}" if is_own else "bundles"
 
     def new(self, name: str, workspace: str, owner: str, origin: str, place: Place) -> Bundle:
         bundle = Bundle(name, workspace, f"{self.root(workspace)}/{name}", owner, origin, place)
@@ -100,14 +109,25 @@ class Bundles:
         self, bundle: Bundle, options: dict[str, Any], own: Mapping[Cluster, dict[str, Any]]
     ) -> None:
         """`own` has every entry that gets the bundle, with the options that are its alone."""
-        body = {"name": bundle.name, **options}
+        piece, head, rest = bundle.lock_piece, {"name": bundle.name}, dict(options)
+        if "dependsOn" in rest:  # it follows other services, and so stands apart
+            head["dependsOn"] = rest.pop("dependsOn")
+        customizations = self._customizations(bundle, own)
+        if customizations:
+            rest["targetCustomizations"] = Sections(
+                Section(Owner(piece, each["name"]), [each]) for each in customizations
+            )
         targets = {cluster.site: self._matcher(cluster) for cluster in own}
-        body["overrideTargets"] = list(targets.values())
-        if customizations := self._customizations(bundle, own):
-            body["targetCustomizations"] = customizations
+        body = Sections(
+            [
+                Section(Owner(piece, "its order"), head),
+                Section(Owner(piece), rest),
+                Section(Owner(piece, "its targets"), {"overrideTargets": list(targets.values())}),
+            ]
+        )
         path = f"{bundle.folder}/fleet.yaml"
-        self.tree.add_yaml(path, bundle.origin, body)
-        if _stored_size(options, self.tree.files[path], bundle.carried) > _LARGEST_BUNDLE:
+        self.tree.add_sections(path, bundle.origin, Owner(piece), body)
+        if is_too_large(self.tree.files[path], [options, *customizations], bundle.carried):
             message = f"the bundle {bundle.name} is over Fleet's limit of about 1 MiB"
             help = "publish a large chart to a repo, split the service, or use `selector` entries"
             self._problems.error(message, bundle.place, help)
@@ -116,19 +136,22 @@ class Bundles:
         self, bundle: Bundle, own: Mapping[Cluster, dict[str, Any]]
     ) -> list[dict[str, Any]]:
         """The first match wins. So a selector comes after all the entries that outrank it."""
-        if all(cluster.target for cluster in own):
-            chosen = [cluster for cluster in own if own[cluster]]
-        else:
+        last = []
+        if not all(cluster.target for cluster in own):
             entries = self.workspaces[bundle.workspace]
             named = {cluster.site: cluster for cluster in (*entries, *own) if cluster.target}
             selectors = [cluster for cluster in entries if not cluster.target]
             while selectors[-1] not in own:
                 selectors.pop()
             chosen = [*named.values(), *selectors]
+        else:
+            usual = next((own[each] for each in bundle.ordinary if _has_only_values(own[each])), {})
+            chosen = [cluster for cluster in own if own[cluster] != usual]
+            last = [_ALL_OTHERS | usual] if usual else []
         return [
             {"name": each.name, **self._matcher(each), **own.get(each, {"doNotDeploy": True})}
             for each in chosen
-        ]
+        ] + last
 
     def _matcher(self, cluster: Cluster) -> dict[str, Any]:
         if cluster.target is None:
@@ -152,9 +175,17 @@ def _lanes(clusters: Iterable[Cluster], pins: Mapping[str, str]) -> dict[str, st
     return lanes
 
 
-def _stored_size(options: dict[str, Any], fleet_yaml: bytes, carried: list[bytes]) -> int:
-    """Fleet compresses the files of a large bundle one by one. Values are stored apart."""
-    size = 0 if "values" in options.get("helm", ()) else len(fleet_yaml)
-    if size + sum(map(len, carried)) < _LARGEST_BUNDLE * 3 // 4:
-        return size
-    return size + sum(len(zlib.compress(content)) * 4 // 3 + 100 for content in carried)
+def _workspace_lanes(
+    workspaces: Iterable[str], default: str, pins: Mapping[str, str]
+) -> dict[str, str]:
+    """A workspace keeps its folder, since its GitRepo would uninstall all that leaves it."""
+    keys = [f"workspace/{each}" for each in workspaces]
+    lanes = {key: pins.get(key, "own") for key in keys}
+    first = f"workspace/{default}"
+    if first in lanes and first not in pins and "shared" not in lanes.values():
+        lanes[first] = "shared"
+    return lanes
+
+
+def _has_only_values(options: dict[str, Any]) -> bool:
+    return options.keys() == {"helm"} and options["helm"].keys() == {"valuesFrom"}

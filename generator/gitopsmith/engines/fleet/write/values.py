@@ -2,36 +2,48 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections import defaultdict
 from typing import Any
 
-from gitopsmith import limits
+from gitopsmith.engines.fleet.write import config_map
 from gitopsmith.engines.fleet.write.bootstrap import forced_namespace
 from gitopsmith.engines.fleet.write.bundles import Bundle, Bundles
 from gitopsmith.engines.fleet.write.factor import Row
 from gitopsmith.engines.fleet.write.live import check_reach, templated
+from gitopsmith.engines.fleet.write.sizes import ValueSizes
 from gitopsmith.engines.layers import Stack, ValueLayer
 from gitopsmith.engines.object_chart import FLEET_LABEL_PREFIX, chart_metadata
 from gitopsmith.engines.parts import Install, Part
-from gitopsmith.engines.tree import Tree
+from gitopsmith.engines.tree import Owner, Tree
 from gitopsmith.errors import Problems
-from gitopsmith.resolve.value import LIVE, Value, add_to, merged
+from gitopsmith.resolve.value import LIVE, Value, merged
 from gitopsmith.resources import TEMPLATES
 from gitopsmith.spec.format import DNS_LABEL, RELEASE
 from gitopsmith.spec.model import Cluster
-from gitopsmith.yaml.write import dump
+from gitopsmith.yaml.write import Section, Sections
 
-_LARGEST_OBJECT = limits.MIB  # a ConfigMap, or the Secret that holds all values of a bundle
 VALUES_LABEL = "gitopsmith/values"
 
 
 class _Delivery:
     def __init__(self, bundles: Bundles, tree: Tree, problems: Problems) -> None:
         self._bundles, self._tree, self._problems = bundles, tree, problems
+        self._sizes = ValueSizes()
+
+    def store(self, part: Part, stacks: dict[Install, Stack]) -> None:
+        """Take a part's values, before they are delivered to its bundles."""
+
+    def check_size(self, bundle: Bundle, common: Row, own: list[Row]) -> None:
+        """Refuse a service's bundle that holds more values than Fleet can store."""
 
     def finish(self) -> None:
         """Write what all services have added to."""
+
+    def _file(self, part: Part, layer: ValueLayer, data: dict[str, Any]) -> str:
+        """A layer's file, as a bundle names it."""
+        path = f"../../{self._tree.add_values(part, layer, data)}"
+        self._sizes.note(path, data)
+        return path
 
     def _set_inline(self, install: Install, row: Row, values: dict[str, Any]) -> None:
         """Turns Fleet's templating on for this cluster alone."""
@@ -48,7 +60,6 @@ class InlineValues(_Delivery):
     def deliver(self, bundle: Bundle, rows: list[Row], stacks: dict[Install, Stack]) -> list[Any]:
         """Add each install's values to its row. Returns what the bundle must wait for."""
         assert bundle.part
-        stored: list[str] = []
         for install, row in zip(bundle.installs, rows, strict=True):
             if install.values is None:
                 continue
@@ -61,17 +72,18 @@ class InlineValues(_Delivery):
                 continue
             if stack.live:
                 self._set_inline(install, row, stack.live)
-            paths = [self._tree.add_values(bundle.part, layer) for layer in stack.layers]
+            paths = [self._file(bundle.part, layer, layer.data) for layer in stack.layers]
             if paths:
-                row["helm.valuesFiles"] = [f"../../{path}" for path in paths]
-            stored += [path for path in paths if path not in stored[:1]]
-            if any(FLEET_LABEL_PREFIX.encode() in self._tree.files[path] for path in paths):
+                row["helm.valuesFiles"] = paths
+            texts = (self._tree.files[path.removeprefix("../../")] for path in paths)
+            if any(FLEET_LABEL_PREFIX.encode() in text for text in texts):
                 self._refuse_labels(install, install.values)
-        if sum(len(self._tree.files[path]) for path in stored) > _LARGEST_OBJECT:
-            message = f"the values of {bundle.name} for all its clusters are over Fleet's 1 MiB"
-            help = "use project.fleet.values: configmap, or `selector` entries"
-            self._problems.error(message, bundle.place, help)
         return []
+
+    def check_size(self, bundle: Bundle, common: Row, own: list[Row]) -> None:
+        if excess := self._sizes.excess(common, own):
+            help = "split the service, or use project.fleet.values: configmap or `selector` entries"
+            self._problems.error(f"the values of {bundle.name} {excess}", bundle.place, help)
 
     def _refuse_labels(self, install: Install, value: Value) -> None:
         for child in value.data.values() if isinstance(value.data, dict) else value.data:
@@ -84,60 +96,70 @@ class InlineValues(_Delivery):
 
 
 class ConfigMapValues(_Delivery):
-    """A key holds one layer of one service, as text, and ends in a hash of that text.
+    """A key holds one part's final values, and ends in a hash of them.
 
     A new key changes the service's options, so Fleet upgrades it, retrying until the key exists.
+    A cluster whose values stay the same keeps its key, and is not touched.
     """
 
     def __init__(self, bundles: Bundles, tree: Tree, problems: Problems) -> None:
         super().__init__(bundles, tree, problems)
         self._project = bundles.spec.project.name
         self._namespace = forced_namespace(bundles.spec.project) or f"{self._project}-values"
-        self._shared: dict[ValueLayer, tuple[str, str, int]] = {}  # key, file, size
-        self._files: dict[Cluster, list[str]] = defaultdict(list)
-        self._own: dict[Cluster, dict[str, str]] = defaultdict(dict)
-        self._sizes: dict[Cluster, int] = defaultdict(int)
+        self._hashes: dict[Install, str] = {}
+        # By cluster and service: the files of the shared layers, and the cluster's own layers.
+        self._files: dict[Cluster, dict[str, list[str]]] = defaultdict(dict)
+        self._own: dict[Cluster, dict[str, dict[str, Any]]] = defaultdict(dict)
+
+    def store(self, part: Part, stacks: dict[Install, Stack]) -> None:
+        hashes = config_map.Hashes()
+        self._hashes = {
+            install: hashes.of(install.values)
+            for install, stack in stacks.items()
+            if install.values and stack.layers
+        }
+        # A shared file names the hash for the clusters that add nothing to it. Then a change to
+        # it is one line, however many they are.
+        named: dict[ValueLayer, str] = {}
+        for install, digest in self._hashes.items():
+            if not stacks[install].own:
+                named.setdefault(stacks[install].shared[-1], digest)
+        name, service = config_map.name_of(part), part.service.name
+        paths: dict[ValueLayer, str] = {}
+        for install, digest in self._hashes.items():
+            (shared, own, _), cluster = stacks[install], install.deployment.cluster
+            for layer in shared:
+                if layer not in paths:
+                    paths[layer] = self._file(part, layer, {name: _layer(named.get(layer), layer)})
+                self._files[cluster].setdefault(service, []).append(paths[layer])
+            if own or named[shared[-1]] != digest:
+                self._own[cluster].setdefault(service, {})[name] = _layer(digest, own)
 
     def deliver(self, bundle: Bundle, rows: list[Row], stacks: dict[Install, Stack]) -> list[Any]:
         """Add each install's values to its row. Returns what the bundle must wait for."""
         assert bundle.part
-        waits = False
+        name, waits = config_map.name_of(bundle.part), []
         for install, row in zip(bundle.installs, rows, strict=True):
             if install.values is None:
                 continue
             stack, cluster = stacks[install], install.deployment.cluster
             if stack.live:
                 self._set_inline(install, row, stack.live)
-            if keys := self._store(bundle.part, stack, cluster):
-                name, namespace = self._config_map(cluster), self._namespace
-                refs = [
-                    {"configMapKeyRef": {"name": name, "namespace": namespace, "key": key}}
-                    for key in keys
-                ]
-                row["helm.valuesFrom"] = refs + row.get("helm.valuesFrom", [])
-                waits = True
-        return [{"selector": {"matchLabels": {VALUES_LABEL: self._project}}}] * waits
+            if digest := self._hashes.get(install):
+                source = {
+                    "name": self._config_map(cluster),
+                    "namespace": self._namespace,
+                    "key": f"{name}.{digest}",
+                }
+                others = row.get("helm.valuesFrom", [])
+                row["helm.valuesFrom"] = [{"configMapKeyRef": source}, *others]
+                waits = [{"selector": {"matchLabels": {VALUES_LABEL: self._project}}}]
+                if not stack.own and not stack.shared[-1].owner:
+                    bundle.ordinary.append(cluster)
+        return waits
 
     def _config_map(self, cluster: Cluster) -> str:
         return f"{self._project}-values{self._bundles.lane(cluster)}"
-
-    def _store(self, part: Part, stack: Stack, cluster: Cluster) -> list[str]:
-        keys = []
-        for layer in stack.shared:
-            if layer not in self._shared:
-                key, text = _keyed(part, layer)
-                path = self._tree.add_values(part, layer, {"data": {key: text}})
-                self._shared[layer] = key, f"../../{path}", len(key) + len(text.encode())
-            key, path, size = self._shared[layer]
-            keys.append(key)
-            self._files[cluster].append(path)
-            self._sizes[cluster] += size
-        if stack.own:
-            key, text = _keyed(part, stack.own)
-            keys.append(key)
-            self._own[cluster][key] = text
-            self._sizes[cluster] += len(key) + len(text.encode())
-        return keys
 
     def finish(self) -> None:
         spec = self._bundles.spec
@@ -147,37 +169,51 @@ class ConfigMapValues(_Delivery):
             message = f"the namespace {self._namespace} is over the limit of 63 characters"
             self._problems.error(message, spec.project.node.place, "shorten the project's name")
         for cluster in spec.clusters.values():
-            release = f"values-{cluster.name}"
-            origin = f"clusters.{cluster.name} ({cluster.place}), or a service's override for it"
-            bundle = self._bundles.new(
-                f"{self._project}-{release}",
-                cluster.workspace,
-                f"the values of {cluster.name}",
-                origin,
-                cluster.place,
-            )
-            bundle.carry_chart(self._tree, chart)
-            helm = {"releaseName": release, "chart": bundle.chart_folder, "disablePreProcess": True}
-            values = {"name": self._config_map(cluster), "data": self._own[cluster]}
-            helm = add_to(helm, {"valuesFiles": self._files[cluster] or None, "values": values})
-            labels = {VALUES_LABEL: self._project}
-            options = {"labels": labels, "defaultNamespace": self._namespace, "helm": helm}
-            self._bundles.write(bundle, options, {cluster: {}})
-            self._check(cluster, release)
+            self._write_bundle(cluster, chart)
 
-    def _check(self, cluster: Cluster, release: str) -> None:
+    def _write_bundle(self, cluster: Cluster, chart: dict[str, str]) -> None:
+        """The own layers go into a customization, since top-level files outrank values there."""
+        release = f"values-{cluster.name}"
         if not RELEASE.accepts(release):
             message = f"the release {release} is over Helm's limit of 53 characters"
             self._problems.error(message, cluster.place, "shorten this name, and set `target`")
-        # Fleet keeps the text as JSON in a Secret of the same limit, where it is a little larger.
-        if self._sizes[cluster] * 1.1 > _LARGEST_OBJECT:
-            message = f"the values of {cluster.name} are over the limit of 1 MiB for a ConfigMap"
+        bundle = self._bundles.new(
+            f"{self._project}-{release}",
+            cluster.workspace,
+            f"the values of {cluster.name}",
+            f"clusters.{cluster.name} ({cluster.place}), or a service's override for it",
+            cluster.place,
+        )
+        bundle.carry_chart(self._tree, chart)
+        helm: dict[str, Any] = {
+            "releaseName": release,
+            "chart": bundle.chart_folder,
+            "disablePreProcess": True,
+        }
+        if self._files[cluster]:
+            helm["valuesFiles"] = self._by_service(cluster, self._files[cluster])
+        name = {config_map.NAME: self._config_map(cluster)}
+        own = self._by_service(cluster, self._own[cluster])
+        own.insert(0, Section(Owner(bundle.lock_piece), name))
+        labels = {VALUES_LABEL: self._project}
+        options = {"labels": labels, "defaultNamespace": self._namespace, "helm": helm}
+        self._bundles.write(bundle, options, {cluster: {"helm": {"values": own}}})
+        files = [path for paths in self._files[cluster].values() for path in paths]
+        values = {key: item for each in self._own[cluster].values() for key, item in each.items()}
+        if excess := self._sizes.excess({"helm.valuesFiles": files}, [{"helm.values": values}]):
+            message = f"the values in the ConfigMap of {cluster.name} {excess}"
             self._problems.error(message, cluster.place, "use project.fleet.values: inline")
 
+    def _by_service(self, cluster: Cluster, data: dict[str, Any]) -> Sections:
+        """Every service has its place, even an empty one, so that two branches never share one."""
+        return Sections(
+            Section(Owner(name, cluster.name), data.get(name, []), name)
+            for name in self._bundles.spec.services
+        )
 
-def _keyed(part: Part, layer: ValueLayer) -> tuple[str, str]:
-    text = dump(layer.data)
-    if text.startswith(FLEET_LABEL_PREFIX):
-        text = f"---\n{text}"
-    digest = hashlib.sha256(text.encode()).hexdigest()[:10]
-    return f"{part.name}.{layer.name}.{digest}", text
+
+def _layer(digest: str | None, layer: ValueLayer | None) -> dict[str, Any]:
+    entry: dict[str, Any] = {"hash": digest} if digest else {}
+    if layer:
+        entry["values"] = config_map.packed(layer.data)
+    return entry

@@ -1,0 +1,67 @@
+"""Refuse a bundle that Fleet could not store. It keeps the values apart, in Secrets."""
+
+from __future__ import annotations
+
+import json
+import zlib
+from functools import reduce
+from typing import Any
+
+from gitopsmith import limits, meter
+from gitopsmith.resolve.value import merged
+
+Options = dict[str, Any]
+
+_LARGEST_OBJECT = limits.MIB
+_LARGEST_VALUES = _LARGEST_OBJECT // 2  # a cluster's Secret holds them as staged and as deployed
+
+
+def is_too_large(fleet_yaml: bytes, options: list[Options], carried: list[bytes]) -> bool:
+    """Fleet compresses the files of a large bundle one by one."""
+    if len(fleet_yaml) + sum(map(len, carried)) < _LARGEST_OBJECT * 3 // 4:
+        return False
+    size = sum(len(zlib.compress(content)) * 4 // 3 + 100 for content in carried)
+    for each in options:
+        helm = each.get("helm", {}) | {"values": None, "valuesFiles": None}
+        size += _json_size(each | {"helm": helm})
+    return size > _LARGEST_OBJECT
+
+
+class ValueSizes:
+    """Rows are a bundle's options with dotted keys: the top level's, and each cluster's own."""
+
+    def __init__(self) -> None:
+        self._files: dict[str, tuple[Any, int]] = {}
+
+    def note(self, path: str, data: Any) -> None:
+        """What an entry of `valuesFiles` holds."""
+        if path not in self._files:
+            self._files[path] = data, _json_size(data)
+
+    def excess(self, top: Options, own: list[Options]) -> str:
+        """What is over which limit, if anything is."""
+        shared, sizes = self._size(top), list(map(self._size, own))
+        for row, size in zip(own, sizes, strict=True):
+            if shared + size > _LARGEST_VALUES and self._merged_size(top, row) > _LARGEST_VALUES:
+                return "are over Fleet's 512 KiB for one cluster"
+        if shared + sum(sizes) > _LARGEST_OBJECT:
+            return "for all its clusters are over Fleet's 1 MiB"
+        return ""
+
+    def _size(self, row: Options) -> int:
+        size = _json_size(row["helm.values"]) if "helm.values" in row else 0
+        return size + sum(self._files[path][1] for path in row.get("helm.valuesFiles", ()))
+
+    def _merged_size(self, *rows: Options) -> int:
+        layers = []
+        for row in rows:
+            layers.append(row.get("helm.values", {}))
+            layers += [self._files[path][0] for path in row.get("helm.valuesFiles", ())]
+        return _json_size(reduce(merged, layers))
+
+
+def _json_size(data: Any) -> int:
+    """Go writes each of `<`, `>` and `&` in six bytes."""
+    text = json.dumps(data, ensure_ascii=False, separators=(",", ":"))
+    meter.charge(len(text) // 128)
+    return len(text.encode()) + 5 * sum(map(text.count, "<>&"))

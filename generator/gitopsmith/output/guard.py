@@ -1,0 +1,73 @@
+"""Find what a run would uninstall that nobody has allowed yet."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from gitopsmith.engines.tree import OBJECT, Installed, Reader, Tree
+from gitopsmith.errors import Problem
+from gitopsmith.output import moves, removals
+from gitopsmith.output.lock import LOCK
+from gitopsmith.output.past import Past
+from gitopsmith.output.takeovers import takeovers
+
+
+@dataclass
+class Verdict:
+    """`refusals` are what only --allow-removal gets past."""
+
+    removals: list[str] = field(default_factory=list)
+    steps_before_push: list[str] = field(default_factory=list)
+    refusals: list[Problem] = field(default_factory=list)
+    warnings: list[Problem] = field(default_factory=list)
+
+
+def judge(past: Past, tree: Tree, has_forgotten: bool) -> Verdict:
+    """`has_forgotten` says that the folder has files of ours which its lock does not know."""
+    verdict = Verdict()
+    installed = _installed(past, has_forgotten)
+    is_committed = bool(past.repo.top and past.earlier)
+    verdict.removals = removals.removed(installed, tree.installed, is_committed)
+    verdict.warnings = removals.kept_on_fleet(installed, tree.installed)
+    ranked = past.local if LOCK in past.local.pieces or not past.earlier else past.earlier[0]
+    for each in takeovers(installed, ranked.lock.ranks, tree):
+        if each.is_sure:
+            verdict.removals.append(each.removal())
+        else:
+            verdict.warnings.append(each.warning())
+    if verdict.removals:
+        verdict.refusals.append(removals.refusal(verdict.removals))
+    if readers := _moved(past, tree):
+        verdict.steps_before_push = moves.steps_before_push(readers, past.left_behind)
+        verdict.refusals.append(moves.refusal(tree, verdict.steps_before_push, readers))
+    return verdict
+
+
+def _installed(past: Past, has_forgotten: bool) -> list[Installed]:
+    """What the last commit installs, less what a run has been allowed to remove since."""
+    local = past.local.lock.installed
+    if not past.earlier:
+        return local
+    committed = [each for snapshot in past.earlier for each in snapshot.lock.installed]
+    if 1 in past.earlier[0].lock.versions:  # which does not list objects
+        committed += [each for each in local if each.engine == OBJECT]
+    services = {each.service for each in local} - {"-"}
+    if LOCK not in past.local.pieces or not services:
+        return committed
+    listed = {each.identity for each in local}
+    return [
+        each
+        for each in committed
+        if each.identity in listed or (has_forgotten and each.service not in services)
+    ]
+
+
+def _moved(past: Past, tree: Tree) -> list[Reader]:
+    """A move has been allowed if a run has written it into `bootstrap/`."""
+    lock = past.local.lock
+    written = {path: x for path, x in past.local.bootstrap.items() if lock.vouches_for(path, x)}
+    if not past.earlier:
+        return [] if past.repo.top else moves.moved(written, tree)
+    applied = past.earlier[0].bootstrap
+    unasked = moves.moved(applied | written, tree)
+    return [each for each in moves.moved(applied, tree) if each in unasked]
