@@ -50,7 +50,7 @@ def refused(repo, *flags):
         ("*.lock", False),
         ("*.lock", True),
         ("deploy/.gitopsmith.lock", False),
-        ("deploy/.gitopsmith", False),
+        ("deploy/.locks", False),
     ],
 )
 def test_a_lost_lock_does_not_let_a_cluster_go_unasked(engine, lost, is_committed, tmp_path):
@@ -68,7 +68,7 @@ def test_a_lost_lock_does_not_let_a_cluster_go_unasked(engine, lost, is_committe
 @ENGINES
 def test_a_lost_piece_of_the_lock_does_not_let_its_service_go(engine, tmp_path):
     repo = commit(started(tmp_path, engine))
-    (repo / "deploy/.gitopsmith/db.lock").unlink()
+    (repo / "deploy/.locks/db.lock").unlink()
     change(repo, "  db: {values: {b: 1}}\n", "")
     assert "db (release db in p)" in refused(repo, "--force")
 

@@ -211,7 +211,7 @@ def test_a_merge_leaves_no_file_that_the_lock_has_forgotten(engine, goes, is_com
         )
     team.tries("merge", "theirs")
     if goes == "service":
-        (team.root / "deploy/.gitopsmith/db.lock").unlink()
+        (team.root / "deploy/.locks/db.lock").unlink()
     if is_committed:
         commit(team.root)
     run("generate", "-f", team.root, "--check", code=1)

@@ -70,7 +70,7 @@ def test_a_second_project_of_the_same_name_is_no_move(top):
 @pytest.mark.parametrize("in_git", [True, False])
 @pytest.mark.parametrize(
     ("rule", "hidden"),
-    [("values/", "deploy/values/"), ("*.lock", "deploy/.gitopsmith")],
+    [("values/", "deploy/values/"), ("*.lock", "deploy/.")],
 )
 def test_a_generated_file_that_git_ignores_is_refused_with_the_rule(rule, hidden, in_git, tmp_path):
     repo = write(copy_case("iot", tmp_path), {".gitignore": f"*.log\n{rule}\n"})

@@ -1,7 +1,8 @@
 """Plain objects as one chart for all clusters, with a value wherever the clusters differ.
 
 The chart's files reach every cluster. So an object that is not for all of them travels whole in
-the values of those that get it.
+the values of those that get it. And Fleet upgrades them all when a file changes, so a shared value
+is a value of the chart even before a cluster overrides it.
 """
 
 from __future__ import annotations
@@ -20,6 +21,7 @@ from gitopsmith.resources import TEMPLATES
 from gitopsmith.yaml.write import Verbatim, dump, flow
 
 FLEET_LABEL_PREFIX = "global.fleet.clusterLabels."  # Fleet replaces a value that starts so
+_SMALL = 1024  # larger texts stay in the chart, where they do not count towards a ConfigMap
 
 
 def chart_metadata(name: str) -> str:
@@ -81,7 +83,8 @@ class _Chart:
 
     def _template(self, column: list[Value], path: list[str]) -> Any:
         first = column[0]
-        if not first.owners and all(not each.owners and first.same(each) for each in column):
+        is_alike = not first.owners and all(not x.owners and first.same(x) for x in column)
+        if is_alike and not _may_come_to_differ(first):
             return first.plain()
         data = first.data
         alike = data and all(type(each.data) is type(data) for each in column)
@@ -102,6 +105,13 @@ class _Chart:
             name = f"{wanted}{self._counts[wanted]}"
         self._names.add(name)
         return name
+
+
+def _may_come_to_differ(value: Value) -> bool:
+    if any(source.layer.label == "shared" for source in value.sources):
+        return value.size < _SMALL
+    children = value.data.values() if type(value.data) is dict else value.data
+    return type(value.data) in (dict, list) and any(map(_may_come_to_differ, children))
 
 
 def _camel_case(text: str) -> str:

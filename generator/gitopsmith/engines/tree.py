@@ -84,6 +84,8 @@ class Tree:
     installed: list[Installed] = field(default_factory=list)
     readers: dict[str, Reader] = field(default_factory=dict)  # by the file that makes each
     manual_steps: dict[str, str] = field(default_factory=dict)  # to run when that path changes
+    # By an Installed's name: what reaches all clusters of it, so that a change upgrades them all.
+    shipped: dict[str, list[object]] = field(default_factory=dict)
     upgrade_notice: str = ""  # for the run that replaces the output of lock format 1
     _size: int = 0
 

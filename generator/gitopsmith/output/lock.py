@@ -18,7 +18,7 @@ from gitopsmith.errors import File, Place, error
 from gitopsmith.source import with_unix_newlines
 
 LOCK = ".gitopsmith.lock"
-PIECES = ".gitopsmith"
+PIECES = ".locks"
 VERSION = 2
 IN_PARAGRAPHS = "paragraphs"  # in place of the digest of a file that has several owners
 

@@ -8,7 +8,7 @@ from gitopsmith.engines.tree import OBJECT, Installed
 from gitopsmith.errors import Problem, some
 
 _SHOWN = 40
-_OBJECT_GOES = "it leaves that release, and is deleted with all that it holds"
+_OBJECT_GOES = "it leaves that release, which can delete it with all that it holds"
 _STAYS = "; it is protected, so its workloads stay"
 _KEEP_RELEASE = "To keep the workloads, commit and push `protect: true` first"
 _KEEP_OBJECT = (

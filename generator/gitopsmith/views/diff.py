@@ -9,8 +9,8 @@ from functools import cache, lru_cache
 from typing import Any, Literal, NamedTuple
 
 from gitopsmith import meter
-from gitopsmith.engines.tree import Installed
-from gitopsmith.errors import Problems
+from gitopsmith.engines.tree import Installed, Tree
+from gitopsmith.errors import Problems, some
 from gitopsmith.output import moves
 from gitopsmith.output.lock import ranks_of
 from gitopsmith.output.removals import removed
@@ -117,7 +117,22 @@ def compare(old: Side | None, new: Side) -> Diff:
     found = [project, *_of_deployments(old.estate, new.estate, uninstalls)]
     removals = removed(old.tree.installed, new.tree.installed) + taken
     differences = [each for each in found if each.matters]
+    _warn_of_bystanders(old.tree, new.tree, differences, warnings)
     return Diff(old.estate, new.estate, differences, removals, warnings)
+
+
+def _warn_of_bystanders(old: Tree, new: Tree, found: list[Difference], warnings: Problems) -> None:
+    """Releases that are upgraded though nothing about them changes."""
+    changed = {name for name, files in new.shipped.items() if old.shipped.get(name, files) != files}
+    listed = {(each.service, each.cluster) for each in found}
+    bystanders: dict[str, dict[str, None]] = {}
+    for each in new.installed if changed else ():
+        if each.name in changed and (each.service, each.entry) not in listed:
+            bystanders.setdefault(each.service, {})[each.entry] = None
+    for service, entries in bystanders.items():
+        message = f"{service} stays the same on {some(entries)}, and yet is upgraded there"
+        help = "a bundle's charts reach all its clusters, so Helm runs on each, with its hooks"
+        warnings.warn(message, help=help)
 
 
 def _taken(old: Side, new: Side, warnings: Problems) -> list[str]:

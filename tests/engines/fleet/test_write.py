@@ -10,6 +10,7 @@ import yaml
 from support import CASE_NAMES, copy_case, edit, run, schemas, tree, write
 from support.cases import SHOPS, TARGETS, wanted, wanted_in_shops
 from support.deployed import assert_deploys, echoed, exactly, on_fleet, shown
+from support.preview import commit, git
 from support.random_specs import CLUSTERS, random_spec
 from support.tools import fleet_cluster, fleet_model
 
@@ -323,3 +324,87 @@ def test_values_in_the_options_keep_their_type_on_each_cluster(tmp_path):
     run("generate", "-f", small(tmp_path, services))
     values = [each["p", "app"].values for each in on_fleet(tmp_path, ["a", "b"]).values()]
     assert exactly(values) == exactly([{"k": 1}, {"k": True}])
+
+
+OVERRIDDEN = """
+  app:
+    values: {tag: v1, port: 80}
+    manifests: m.yaml
+    overrides: {b: {values: {tag: v9}}}
+shared: {host: example.com}
+"""
+HOST = "{apiVersion: v1, kind: ConfigMap, metadata: {name: m}, data: {host: << shared.host >>}}"
+
+
+def as_fleet_compares(repo, cluster):
+    """Helm runs when a bundle's files change, or the cluster's options."""
+    files = tree(repo / "deploy/bundles")
+    carried = {path: text for path, text in files.items() if not path.endswith("fleet.yaml")}
+    return carried, fleet_model(repo, [cluster])[cluster]
+
+
+@MODES
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("tag: v1", "tag: v2"),
+        ("{tag: v1, port: 80}", "{port: 80, tag: v2}"),
+        ("overrides: {", "overrides: {a: {values: {port: 81}}, "),
+        ("{a: , b: }", "{a: {shared: {host: dev.example.com}}, b: }"),
+    ],
+    ids=["base", "reordered", "first override", "first shared value in a manifest"],
+)
+def test_a_cluster_whose_values_stay_the_same_is_not_touched(old, new, mode, tmp_path):
+    run("generate", "-f", repo := small(tmp_path, OVERRIDDEN, mode, {"m.yaml": HOST}))
+    before = {cluster: as_fleet_compares(repo, cluster) for cluster in "ab"}
+    edit(repo / "gitopsmith.yaml", old, new)
+    run("generate", "-f", repo)
+    assert as_fleet_compares(repo, "a") != before["a"]
+    assert as_fleet_compares(repo, "b") == before["b"]
+
+
+def test_a_base_value_is_a_small_change_however_many_clusters_get_it(tmp_path):
+    repo = small(tmp_path, OVERRIDDEN, files={"m.yaml": HOST})
+    edit(repo / "gitopsmith.yaml", "{a: ,", "{" + "".join(f"c{n}: , " for n in range(50)))
+    run("generate", "-f", repo)
+    edit(commit(repo) / "gitopsmith.yaml", "tag: v1", "tag: v2")
+    run("generate", "-f", repo)
+    assert " 3 insertions" in git(repo, "diff", "--shortstat", "deploy", ":!*.lock")
+
+
+def test_diff_names_the_clusters_that_another_chart_version_upgrades_too(tmp_path):
+    repo = commit(small(tmp_path, "  app:\n  other:"))
+    edit(repo / "gitopsmith.yaml", "  app:", "  app: {overrides: {a: {chart: {version: 2.0.0}}}}")
+    warnings = run("diff", "-f", repo).stderr
+    assert "app stays the same on b, and yet is upgraded there" in warnings
+    assert "other" not in warnings
+
+
+@pytest.mark.parametrize("helm", [3, 4])
+def test_what_would_change_on_the_way_into_the_config_map_arrives_as_it_is(helm, tmp_path):
+    texts = ["gitopsmith:null", "gitopsmith:u0041", "\x85\\", "global.fleet.clusterLabels.x"]
+    values = {"none": None, "k" * 1100: [None, 1e21, 12345678], "gitopsmith:key:": {}}
+    values |= {text: text for text in texts}
+    services = f"  global: {json.dumps({'values': values})}"
+    run("generate", "-f", repo := small(tmp_path, services))
+    assert on_fleet(repo, ["a"], helm=helm)["a"]["p", "global"].values == values
+
+
+@MODES
+def test_300_clusters_that_share_large_values_are_accepted(mode, tmp_path):
+    settings = {f"key{n}": "x" * 50 for n in range(100)}
+    body = {"values": settings | {"host": "<< cluster.name >>"}}
+    repo = small(tmp_path, f"  app: {json.dumps(body)}", mode)
+    clusters = "".join(f"c{n}: {{groups: [all]}}, " for n in range(300))
+    edit(repo / "gitopsmith.yaml", "clusters: {a: , b: }", f"clusters: {{{clusters}}}")
+    group = {"shared": {"x": 1}, "defaults": {"values": {"more": settings}}}
+    edit(repo / "gitopsmith.yaml", "services:", f"groups: {json.dumps({'all': group})}\nservices:")
+    run("generate", "-f", repo)
+
+
+def test_values_for_all_clusters_of_a_bundle_may_not_exceed_its_secret(tmp_path):
+    repo = small(tmp_path, f"  app: {{values: {{k: {'x' * 400_000}<< cluster.name >>}}}}", "inline")
+    edit(repo / "gitopsmith.yaml", "{a: ,", "{a: , c: ,")
+    assert (
+        "for all its clusters are over Fleet's 1 MiB" in run("generate", "-f", repo, code=1).stderr
+    )

@@ -127,6 +127,9 @@ class Bundles:
         )
         path = f"{bundle.folder}/fleet.yaml"
         self.tree.add_sections(path, bundle.origin, Owner(piece), body)
+        self.tree.shipped.setdefault(bundle.name, []).append(
+            (bundle.carried, _charts([options, *customizations]))
+        )
         if is_too_large(self.tree.files[path], [options, *customizations], bundle.carried):
             message = f"the bundle {bundle.name} is over Fleet's limit of about 1 MiB"
             help = "publish a large chart to a repo, split the service, or use `selector` entries"
@@ -185,6 +188,13 @@ def _workspace_lanes(
     if first in lanes and first not in pins and "shared" not in lanes.values():
         lanes[first] = "shared"
     return lanes
+
+
+def _charts(options: list[dict[str, Any]]) -> set[tuple[str, ...]]:
+    """Fleet downloads each version that any cluster uses into the one bundle."""
+    top = options[0].get("helm", {})
+    helms = (each["helm"] for each in options if not _has_only_values(each) and "helm" in each)
+    return {tuple((top | helm).get(key) for key in ("repo", "chart", "version")) for helm in helms}
 
 
 def _has_only_values(options: dict[str, Any]) -> bool:
