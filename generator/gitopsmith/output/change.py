@@ -124,10 +124,9 @@ class Change:
     def _find_stale_files(self, spared: frozenset[str]) -> None:
         others = self.folder.files() - self.tree.files.keys() - self.past.local.pieces.keys()
         contents = {path: self.folder.read(path) or b"" for path in others - spared - {JOURNAL}}
-        for path, found in contents.items():
-            if found.startswith(_OUR_HEADER) and path not in self.before.files:
-                self.past.recall(path)
-        for path, found in sorted(contents.items()):
+        # A forgotten file with our header leads to the commit that knows its neighbours too.
+        for path in sorted(contents, key=lambda x: (not contents[x].startswith(_OUR_HEADER), x)):
+            found = contents[path]
             if self._is_ours(path, found):
                 self.stale.append(path)
             elif path in self.before.files:
@@ -142,16 +141,16 @@ class Change:
         generated = self.tree.files.get(path)
         if self.before.vouches_for(path, found, generated):
             return True
-        # A merge may have taken a file from one side, and its piece of the lock from the other.
-        committed = [each.lock for each in self.past.earlier + self.past.recalled]
-        is_listed = any(path in lock.files for lock in (self.before, *committed))
-        if is_listed and b"\n<<<<<<< " in b"\n" + found:
+        if b"\n<<<<<<< " in b"\n" + found and (path in self.before.files or _OUR_HEADER in found):
             message = "this generated file has a merge conflict, and neither side is kept"
             self.warnings.append(Problem(message, self._place(path), severity="warning"))
             return True
-        is_known = any(lock.vouches_for(path, found, generated) for lock in committed)
-        self._has_forgotten |= is_known
-        return is_known
+        # A merge may have taken a file from one side, and its piece of the lock from the other.
+        for snapshot in self.past.history(path if found.startswith(_OUR_HEADER) else None):
+            if snapshot.lock.vouches_for(path, found, generated):
+                self._has_forgotten = True
+                return True
+        return False
 
     def _check_for_obstacles(self) -> None:
         """A file may become a folder, and a folder a file, where all that is in the way goes."""

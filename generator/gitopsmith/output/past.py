@@ -77,7 +77,7 @@ class Past:
         self.repo, self.folder, self._project = repo, folder, project
         self.local = Snapshot.of(folder)
         self.journal = folder.read(JOURNAL)
-        self.recalled: list[Snapshot] = []
+        self._recalled: dict[str, list[Snapshot]] = {}
 
     @property
     def pins(self) -> dict[str, str]:
@@ -109,13 +109,15 @@ class Past:
             return None
         return posixpath.relpath(old, self.repo.from_top or ".")
 
-    def recall(self, path: str) -> None:
-        """Add to `recalled` the folder as of the last commit that changed a forgotten file."""
-        is_listed = any(path in each.lock.files for each in self.earlier + self.recalled)
-        if self.repo.top and not is_listed:
+    def history(self, path: str | None) -> Iterator[Snapshot]:
+        """The commits read so far, and then the last one that changed a file, if one is given."""
+        yield from self.earlier
+        yield from (each for found in self._recalled.values() for each in found)
+        if path and self.repo.top:
             with self.repo.asking_git():
-                if commit := self._last_change(path):
-                    self.recalled += self._committed(commit)
+                if (commit := self._last_change(path)) and commit not in self._recalled:
+                    self._recalled[commit] = self._committed(commit)
+                    yield from self._recalled[commit]
 
     def _last_change(self, path: str) -> str:
         named = f":(literal){self._path}/{path}"
