@@ -70,13 +70,18 @@ def change_clusters(body, rng):
 
 
 def add_part(body, rng):
-    body[rng.choice(["manifests", "manifestsBefore"])] = "route.yaml"
-    if len({"manifests", "manifestsBefore"} & body.keys()) == 2:
-        del body["manifests"]
+    if rng.random() < 0.5:
+        body["manifests"] = "route.yaml"
+    else:
+        body["secrets"] = {"store": "vault", "keys": {"password": "/<< cluster.name >>/password"}}
+
+
+def change_setting(body, rng):
+    body |= rng.choice([{"protect": True}, {"sync": {"selfHeal": True}}, {"namespace": "other"}])
 
 
 EDITS = [set_base, set_override, drop_overrides, refer_to_cluster, change_chart, change_clusters]
-EDITS += [set_base, set_override, add_part]
+EDITS += [set_base, set_override, add_part, change_setting]
 ROUTE = """
 apiVersion: v1
 kind: ConfigMap
@@ -103,7 +108,9 @@ class Team:
 
     def change(self, name, how=None):
         body = yaml.safe_load((self.root / f"services/{name}.yaml").read_text())["services"][name]
-        (how or self.rng.choice(EDITS))(body, self.rng)
+        before = yaml.dump(body)
+        while yaml.dump(body) == before:
+            (how or self.rng.choice(EDITS))(body, self.rng)
         self.put(name, body)
 
     def add(self, name):

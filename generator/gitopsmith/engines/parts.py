@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import compress
 
 from gitopsmith.engines.object_chart import object_chart
@@ -64,11 +65,26 @@ class Part:
     def name(self) -> str:
         return self.service.name + SUFFIXES[self.kind]
 
+    @cached_property
+    def folder(self) -> str:
+        """Unlike its name, no other service can have this: `vault` and `vault-secrets`."""
+        return self.service.name + SUFFIXES[self.kind].replace("-", "/")
+
     @property
     def origin(self) -> str:
         """Where in the spec a change to its files belongs."""
         setting = "" if self.kind == "chart" else f".{self.kind}"
-        return f"services.{self.service.name}{setting} ({self.service.place})"
+        return f"services.{self.service.name}{setting} ({self._place})"
+
+    def origin_of_values(self, group_or_cluster: str) -> str:
+        if self.kind != "chart":
+            return f"{self.origin}, or the shared values that it uses"
+        override = f".overrides.{group_or_cluster}" if group_or_cluster else ""
+        return f"services.{self.service.name}{override}.values ({self._place})"
+
+    @cached_property
+    def _place(self) -> str:
+        return str(self.service.place)
 
 
 def kinds_of(deployment: Deployment) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from gitopsmith import limits, meter
 from gitopsmith.engines.gotext import escape_braces
 from gitopsmith.engines.layers import ValueLayer
-from gitopsmith.engines.parts import SUFFIXES, Install, Part, objects_of
+from gitopsmith.engines.parts import Install, Part, objects_of
 from gitopsmith.resolve.files import identify
 from gitopsmith.spec.model import Cluster
 from gitopsmith.yaml.write import dump, dump_sections, flow
@@ -117,12 +117,11 @@ class Tree:
 
     def add_values(self, part: Part, layer: ValueLayer, data: Any = None) -> str:
         """A file for a layer. It is never named values.yaml, which Fleet would drop from charts."""
-        # Not the part's name, which another service may have: `vault` and `vault-secrets`.
-        folder = part.service.name + SUFFIXES[part.kind].replace("-", "/")
-        path = f"values/{folder}/{layer.name}.yaml"
+        path = f"values/{part.folder}/{layer.name}.yaml"
         if path not in self.files:
-            origin, owner = origin_of(part, layer), Owner(part.service.name, layer.owner)
-            self.add_yaml(path, origin, layer.data if data is None else data, owner=owner)
+            text = self.header + dump(layer.data if data is None else data)
+            owner = Owner(part.service.name, layer.owner)
+            self.add(path, text.encode(), part.origin_of_values(owner.block), owner)
         return path
 
     def record(
@@ -161,13 +160,6 @@ def _objects_with_data(install: Install, release: Installed, keeps: Keeps) -> It
                 name="".join(f"{kind}/{name}".split()),
                 namespace="".join(namespace.split()),
             )
-
-
-def origin_of(part: Part, layer: ValueLayer) -> str:
-    if part.kind != "chart":
-        return f"{part.origin}, or the shared values that it uses"
-    override = f".overrides.{layer.owner}" if layer.owner else ""
-    return f"services.{part.service.name}{override}.values ({part.service.place})"
 
 
 def unordered(data: Any) -> Any:

@@ -13,7 +13,7 @@ from typing import Any
 
 from gitopsmith import meter
 from gitopsmith.engines.object_chart import FLEET_LABEL_PREFIX
-from gitopsmith.engines.parts import SUFFIXES, Part
+from gitopsmith.engines.parts import Part
 from gitopsmith.resolve.template import UNFIT_FOR_JSON
 from gitopsmith.resolve.value import Live, Value
 from gitopsmith.yaml.write import LONGEST_KEY, dump, flow
@@ -28,8 +28,7 @@ _LONGEST_JSON_KEY = LONGEST_KEY // 6  # a character may be escaped in six
 
 
 def name_of(part: Part) -> str:
-    """Not the part's name, which another service may have: `vault` and `vault-secrets`."""
-    return part.service.name + SUFFIXES[part.kind].replace("-", ".")
+    return part.folder.replace("/", ".")
 
 
 def packed(data: Any) -> Any:
