@@ -10,6 +10,8 @@ from typing import Literal, NamedTuple
 
 from gitopsmith import limits, meter
 
+LINE_BREAK = "\r\n|[\n\r\x85\u2028\u2029]"  # as YAML counts them
+
 _EXCERPT_WIDTH = 120
 _LONGEST_GUESS = 100
 _VISIBLE = {code: f"\\x{code:02x}" for code in (*range(9), *range(11, 32), *range(127, 160))}
@@ -20,11 +22,12 @@ class File:
 
     def __init__(self, name: str, text: str = "") -> None:
         self.name, self.text = name, text
+        # The line and column of each scalar that the secret check has flagged for its key.
+        self.passwords: set[tuple[int, int]] = set()
 
     @cached_property
     def lines(self) -> list[str]:
-        """As YAML counts them."""
-        return re.split("\r\n|[\n\r\x85\u2028\u2029]", self.text)
+        return re.split(LINE_BREAK, self.text)
 
 
 class Place(NamedTuple):
@@ -39,13 +42,16 @@ class Place(NamedTuple):
         return f"{self.file.name}:{self.line}:{self.column}" if self.line else self.file.name
 
     def excerpt(self) -> list[str]:
+        from gitopsmith.secrecy.files import hidden_line  # a run without problems never needs it
+
         if not 0 < self.line <= len(self.file.lines):
             return []
-        start = max(0, self.column - _EXCERPT_WIDTH // 2 - 20)
-        text = self.file.lines[self.line - 1][start : start + _EXCERPT_WIDTH]
+        line, first, last = hidden_line(self)
+        start = max(0, first + 1 - _EXCERPT_WIDTH // 2 - 20)
+        text = line[start : start + _EXCERPT_WIDTH]
         text = "".join(char if char.isprintable() else " " for char in text).rstrip()
-        indent = self.column - 1 - start
-        carets = "^" * max(1, min(self.length, len(text) - indent))
+        indent = first - start
+        carets = "^" * max(1, min(last - first, len(text) - indent))
         return [f"{self.line:>5} | {text}", f"{'':>5} | {' ' * indent}{carets}"]
 
 
@@ -62,8 +68,10 @@ class Problem:
     clusters: dict[str, None] = field(default_factory=dict)
 
     def __str__(self) -> str:
+        from gitopsmith.secrecy.files import hidden_message
+
         where = f"{self.place}: " if self.place else ""
-        lines = [f"{where}{self.severity}: {self.message}"]
+        lines = [f"{where}{self.severity}: {hidden_message(self.message, self.place)}"]
         lines += self.place.excerpt() if self.place else []
         reach = []
         if self.services:
@@ -73,7 +81,7 @@ class Problem:
         if reach:
             lines.append("  " + ", ".join(reach))
         if self.help:
-            lines.append(f"  help: {self.help}")
+            lines.append(f"  help: {hidden_message(self.help, self.place)}")
         # A message may quote a spec, which must not be able to drive the terminal.
         return "\n".join(lines).translate(_VISIBLE)
 

@@ -1,7 +1,7 @@
 // The estate, as views/report/data.py stores it, and searching it.
 
 const byId = (id) => document.getElementById(id);
-const { clusters, services, nodes, shapes, sites } = JSON.parse(byId("estate").textContent);
+const { clusters, services, nodes, shapes, sites, hidden } = JSON.parse(byId("estate").textContent);
 
 /** Children that are strings become text, never markup. */
 function element(tag, className, ...children) {
@@ -25,7 +25,7 @@ function itemsOf(id) {
 function* leavesOf(id, peers, path = "") {
   const others = [...new Set(peers)].filter((peer) => peer !== id);
   if (isLeaf(id)) {
-    const varies = others.some((peer) => nodes[peer]?.[0] !== nodes[id][0]);
+    const varies = others.some((peer) => nodes[peer]?.[0] !== nodes[id][0] || hidden[peer] !== hidden[id]);
     yield { id, varies, path: path.replace(/^\./, "") };
     return;
   }

@@ -34,6 +34,7 @@ def warnings(values, spec=SPEC):
         f"AWS_SECRET_ACCESS_KEY: {RANDOM}",
         f"env: [{{name: API_KEY, value: {RANDOM}}}]",
         f"note: {TOKEN}",
+        f"a: &a {RANDOM}\npassword: *a\ntoken: *a",
         f'tls: "{KEY}"',
         f"tls.key: {base64.b64encode(KEY.encode()).decode()}",
         f"url: postgres://app:{RANDOM}@<< cluster.name >>/db",

@@ -139,10 +139,11 @@ def _run(
 
 def _describe(move: Move) -> str:
     from gitopsmith.edit.patch import ABSENT
+    from gitopsmith.secrecy.text import HIDDEN
     from gitopsmith.yaml.write import flow
 
     old, new = (
-        "(not set)" if data is ABSENT else "(hidden)" if move.is_secret else flow(data)
+        "(not set)" if data is ABSENT else HIDDEN if data == HIDDEN else flow(data)
         for data in (move.old, move.new)
     )
     where = f"{paint(move.service, bold=True)} on {some(move.clusters)}"

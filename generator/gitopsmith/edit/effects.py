@@ -3,28 +3,27 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from gitopsmith.edit.keys import plain, whole
-from gitopsmith.edit.patch import descend
 from gitopsmith.resolve.estate import Estate
-from gitopsmith.resolve.leaks import holds_secret
 from gitopsmith.resolve.value import Layer, Value
 from gitopsmith.spec.references import KeyPath
 from gitopsmith.views.diff import Field, Fields
+from gitopsmith.views.hiding import Hider, passwords_of
 
 Effects = dict[tuple[str, str], list[Field]]  # by service and cluster
 
 
 @dataclass(frozen=True)
 class Move:
-    """A difference as it is shown. `old` or `new` may be ABSENT."""
+    """A difference as it is shown, with secrets hidden. `old` or `new` may be ABSENT."""
 
     service: str
     key: KeyPath
     old: Any
     new: Any
-    is_secret: bool
     clusters: list[str]
 
 
@@ -46,16 +45,15 @@ def compare(before: Estate, after: Estate) -> Effects:
     return effects
 
 
-def moves(effects: Effects, after: Estate) -> list[Move]:
+def moves(effects: Effects, before: Estate, after: Estate) -> list[Move]:
+    hider = cache(lambda service: Hider(passwords_of(service, before, after)))
     found: dict[tuple[str, KeyPath, str], Move] = {}
     for (service, cluster), fields in effects.items():
-        for path, *sides in fields:
-            old, new = map(plain, sides)
-            if (key := (service, path, repr((old, new)))) not in found:
-                deployment = after.clusters[cluster].get(service)
-                name = deployment and descend(whole(deployment), (*path[:-1], "name"))
-                entry = {"name": name.data} if name else {}
-                is_secret = any(holds_secret("", entry | {path[-1]: each}) for each in (old, new))
-                found[key] = Move(service, path, old, new, is_secret, [])
+        was, now = (estate.clusters[cluster].get(service) for estate in (before, after))
+        for path, old, new in fields:
+            if (key := (service, path, repr((plain(old), plain(new))))) not in found:
+                if was and now:
+                    old, new = hider(service).sides(path, whole(was), whole(now))
+                found[key] = Move(service, path, plain(old), plain(new), [])
             found[key].clusters.append(cluster)
     return list(found.values())

@@ -51,7 +51,7 @@ def prove(draft: Draft, wishes: Sequence[Wish], after: Estate) -> None:
     effects = compare(draft.before, after)
     _check_side_effects(effects, _asked(wishes, draft.before, after), problems)
     problems.raise_errors()
-    draft.moves = moves(effects, after)
+    draft.moves = moves(effects, draft.before, after)
 
 
 def prove_new(before: Estate, after: Estate, service: str | None) -> None:

@@ -16,14 +16,14 @@ from gitopsmith.output.removals import removed
 from gitopsmith.output.takeovers import takeovers
 from gitopsmith.resolve.estate import Deployment, Estate, Settings
 from gitopsmith.resolve.value import Value, build
+from gitopsmith.secrecy.text import hide
 from gitopsmith.spec.format import ENGINES
 from gitopsmith.spec.model import Cluster, Service
 from gitopsmith.spec.references import KeyPath
 from gitopsmith.views.diff_project import address, frames, paired
+from gitopsmith.views.hiding import Hider, file_sides, generator_inputs, passwords_of
 from gitopsmith.views.history import Side
 from gitopsmith.views.origins import DEFAULT, OBJECT_LISTS, Trees, by_name
-
-HIDDEN = "(hidden)"
 
 
 class Field(NamedTuple):
@@ -73,7 +73,7 @@ class Difference:
     def as_data(self) -> dict[str, Any]:
         data = {"cluster": self.cluster, "service": self.service, "change": self.change}
         new_name = self.renamed_to and self.renamed_to.service.name
-        extras = {"uninstalls": self.uninstalls, "renamedTo": new_name}
+        extras = {"uninstalls": list(map(hide, self.uninstalls)), "renamedTo": new_name}
         fields = {"fields": [each.as_data() for each in self.fields]}
         return data | fields | {key: item for key, item in extras.items() if item}
 
@@ -108,7 +108,7 @@ def compare(old: Side | None, new: Side) -> Diff:
         message = f"that commit's {old.estate.spec.project.path}/ is not what its spec generates"
         warnings.warn(message, help="generate may change more than is shown here: see git diff")
     taken = _taken(old, new, warnings)
-    project = Difference(None, None, fields=Fields()(*frames(old.estate, new.estate)))
+    project = Difference(None, None, fields=hidden_fields(*frames(old.estate, new.estate)))
     project.uninstalls = uninstalls.get(("-", "-"), []) + taken
     found = [project, *_of_deployments(old.estate, new.estate, uninstalls)]
     removals = removed(old.tree.installed, new.tree.installed) + taken
@@ -193,21 +193,10 @@ def _one_sided(key: KeyPath, old: Value | None, new: Value | None) -> Iterator[F
         yield from _one_sided(KeyPath((*key, name)), old and item, new and item)
 
 
-def without_secrets(field: Field) -> Field:
-    """A diff is made for comments and logs: it names a Secret's keys, and never their values."""
-    key = field.key
-    if key[0] not in ("objects", *OBJECT_LISTS) or not key[1].startswith("Secret/"):
-        return field
-
-    def hidden(value: Value, path: tuple[str, ...]) -> Value:
-        if path and path[0] not in ("data", "stringData"):
-            return value
-        if type(value.data) is not dict:
-            return Value(HIDDEN, value.node, DEFAULT)
-        entries = {name: hidden(item, (*path, name)) for name, item in value.data.items()}
-        return Value(entries, value.node, DEFAULT)
-
-    return Field(key, *(side and hidden(side, key[2:]) for side in (field.old, field.new)))
+def hidden_fields(old: Value, new: Value, known: frozenset[str] = frozenset()) -> list[Field]:
+    """As they may be printed. The real values are compared, so a changed secret is among them."""
+    hider = Hider(known)
+    return [Field(each.key, *hider.sides(each.key, old, new)) for each in Fields()(old, new)]
 
 
 class _Comparer:
@@ -215,13 +204,15 @@ class _Comparer:
         self._trees = Trees(old), Trees(new)
         self._engines = old.spec.project.engine, new.spec.project.engine
         self._fields = Fields()
+        self._hider = cache(lambda service: Hider(passwords_of(service, old, new)))
         self._of_clusters, self._of_files = cache(self._clusters), cache(_files)
 
     def fields(self, old: Deployment, new: Deployment) -> list[Field]:
-        sides = map(_comparable, self._trees, (old, new), self._engines)
+        before, after = map(_comparable, self._trees, (old, new), self._engines)
+        keys = (each.key for each in self._fields(before, after))
         return [
             *self._of_clusters(old.cluster, new.cluster),
-            *map(without_secrets, self._fields(*sides)),
+            *(Field(key, *self._hider(new.service.name).sides(key, before, after)) for key in keys),
             *self._of_files(old.settings, new.settings),
         ]
 
@@ -232,7 +223,7 @@ class _Comparer:
                 del data["workspace"]
             return build({"cluster": data}, cluster.key, DEFAULT)
 
-        return self._fields(entry(old), entry(new))
+        return hidden_fields(entry(old), entry(new))
 
 
 def _comparable(trees: Trees, deployment: Deployment, engine: str) -> Value:
@@ -249,24 +240,32 @@ def _comparable(trees: Trees, deployment: Deployment, engine: str) -> Value:
 def _files(old: Settings, new: Settings) -> list[Field]:
     """Within a local chart or a kustomization, if both sides have one."""
 
-    def text(content: bytes | None) -> Value | None:
-        if content is None:
-            return None
-        if b"\0" in content:
-            content = f"binary, sha256 {hashlib.sha256(content).hexdigest()[:16]}".encode()
-        return Value(content.decode(errors="backslashreplace"), new.value.node, DEFAULT)
+    def value(text: str | None) -> Value | None:
+        return None if text is None else Value(text, new.value.node, DEFAULT)
 
     folders = {
         "chartFiles": (old.local_chart, new.local_chart),
         "kustomizeFiles": (old.kustomize, new.kustomize),
     }
-    return [
-        Field(KeyPath((key, path)), text(was.files.get(path)), text(now.files.get(path)))
-        for key, (was, now) in folders.items()
-        if was and now and was.files != now.files
-        for path in sorted(was.files | now.files)
-        if was.files.get(path) != now.files.get(path)
-    ]
+    fields = []
+    for key, (was, now) in folders.items():
+        if not was or not now or was.files == now.files:
+            continue
+        secret_files = generator_inputs(was.files) | generator_inputs(now.files)
+        for path in sorted(was.files | now.files):
+            before, after = was.files.get(path), now.files.get(path)
+            if before != after:
+                texts = file_sides(path, _text(before), _text(after), path in secret_files)
+                fields.append(Field(KeyPath((key, path)), *map(value, texts)))
+    return fields
+
+
+def _text(content: bytes | None) -> str | None:
+    if content is None:
+        return None
+    if b"\0" in content:
+        return f"binary, sha256 {hashlib.sha256(content).hexdigest()[:16]}"
+    return content.decode(errors="backslashreplace")
 
 
 def _uninstalls(old: list[Installed], new: list[Installed]) -> dict[tuple[str, str], list[str]]:

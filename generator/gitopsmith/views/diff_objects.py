@@ -5,12 +5,15 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from gitopsmith.errors import Problems, some
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.resolve.value import Value, build
-from gitopsmith.views.diff import Diff, Difference, Fields, without_secrets
+from gitopsmith.secrecy.trees import Finder
+from gitopsmith.views.diff import Diff, Difference, hidden_fields
+from gitopsmith.views.hiding import passwords_of
 from gitopsmith.views.history import blamed_on
 from gitopsmith.views.origins import DEFAULT, OBJECT_LISTS, by_name
 from gitopsmith.views.render import Parts, render_all
@@ -50,13 +53,22 @@ def with_objects(diff: Diff, revision: str, on_done: Callable[[], None]) -> Diff
         parts = rendered[deployment] if deployment else {}
         return _by_part(build(parts, diff.new.spec.node, DEFAULT))
 
+    estates, finder = [each for each in (diff.old, diff.new) if each], Finder()
+    passwords = cache(lambda service: passwords_of(service, *estates))
+
+    def known(difference: Difference) -> frozenset[str]:
+        """A chart may put a secret of its values anywhere."""
+        sides = filter(None, (difference.old, difference.successor))
+        in_values = (finder.secrets(side.values, "") for side in sides)
+        return passwords(difference.service).union(*in_values)
+
     renamed = {each.renamed_to for each in diff.differences if each.renamed_to}
-    differences, compare = [], Fields()
+    differences = []
     for each in diff.differences:
         fields = [field for field in each.fields if field.key[0] not in _RENDERED]
         if each.new not in renamed:
             old, new = objects(each.old), objects(each.successor)
-            fields += map(without_secrets, compare(old, new))
+            fields += hidden_fields(old, new, known(each))
             _warn_of_unseen(each, old.at("objects"), new.at("objects"), diff.warnings)
         differences.append(replace(each, fields=fields))
     return replace(diff, differences=[each for each in differences if each.matters], rendered=True)

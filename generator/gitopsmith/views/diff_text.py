@@ -10,6 +10,7 @@ from functools import cache
 from typing import NamedTuple
 
 from gitopsmith.resolve.value import Value
+from gitopsmith.secrecy.text import hide
 from gitopsmith.views.diff import Diff, Difference, Field
 from gitopsmith.views.words import ClusterNames, chart_name, count, printable
 from gitopsmith.yaml.write import dump, flow
@@ -47,7 +48,7 @@ def as_text(diff: Diff, revision: str) -> list[tuple[str, str]]:
         lines.append(("", ""))
     if diff.removals:
         lines.append(("removed", "This change UNINSTALLS:"))
-        lines += [("-", printable(f"- {line}")) for line in diff.removals]
+        lines += [("-", printable(f"- {hide(line)}")) for line in diff.removals]
         lines.append(("", ""))
     return [*lines, ("", _summary(diff, revision))]
 
@@ -58,7 +59,7 @@ def as_markdown(diff: Diff, revision: str) -> str:
     blocks = ["### gitopsmith diff", _summary(diff, _code(revision[:_LINE]))]
     if diff.removals:
         blocks.append("> [!CAUTION]\n> This change **uninstalls**:")
-        blocks.append(_fenced([f"- {line}" for line in diff.removals]))
+        blocks.append(_fenced([f"- {hide(line)}" for line in diff.removals]))
     if warnings := [str(replace(each, place=None)) for each in diff.warnings]:
         blocks.append("> [!WARNING]\n> Clusters may get more than is shown here:")
         blocks.append(_fenced("\n".join(warnings).split("\n")))
@@ -122,7 +123,7 @@ def _sections(diff: Diff) -> list[Section]:
         if kind == "added" and each.new and each.new not in successors:
             chart = each.new.settings.chart or {}
             what = f"{chart_name(each.new)} {chart.get('version') or chart.get('ref', '')}".strip()
-            pieces.insert(0, (f"+ {what or 'manifests'}, in {each.new.settings.namespace}",))
+            pieces.insert(0, (f"+ {hide(what) or 'manifests'}, in {each.new.settings.namespace}",))
         elif kind != "added":
             pieces = pieces or [()]
         for piece in pieces:

@@ -114,6 +114,16 @@ def test_the_panel_can_keep_to_what_varies_between_clusters(iot):
     assert [key.strip(": ") for key in iot.locator(".key").all_inner_texts()] == keys
 
 
+def test_a_hidden_value_is_still_marked_where_it_varies(visit, tmp_path):
+    values = {"password": "q8Zr3Lw0", "token": "Tn5Vb7Xk"}
+    overrides = {"prod": {"values": values | {"password": "2Hd9Jm4F"}}}
+    services = {"api": REMOTE | {"values": values, "overrides": overrides}}
+    page = visit(repo(tmp_path, services, clusters={"dev": None, "prod": None}))
+    cell(page, "api", "dev").click()
+    page.get_by_label("Only what varies").check()
+    assert page.locator(".key, .value").all_text_contents() == ["password: ", "(hidden)"]
+
+
 @pytest.mark.parametrize(
     ("query", "services", "found"),
     [

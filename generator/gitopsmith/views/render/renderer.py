@@ -11,6 +11,8 @@ from gitopsmith.errors import GitopsmithError, Place, Problem, Problems, error
 from gitopsmith.inventory import objects
 from gitopsmith.resolve.estate import Deployment, Kustomization
 from gitopsmith.resolve.value import Value
+from gitopsmith.secrecy.text import hide
+from gitopsmith.views.hiding import secrets_of
 from gitopsmith.views.render import kustomize
 from gitopsmith.views.render.caveats import carried, caveats, installs_crds, skips_schema
 from gitopsmith.views.render.charts import Chart, Charts
@@ -37,7 +39,11 @@ class Renderer:
         try:
             parts = {kind: self._part(deployment, kind, problems) for kind in kinds_of(deployment)}
         except GitopsmithError as failure:
-            return {}, [*problems, *failure.problems]
+            known = secrets_of(deployment)
+            problems += (
+                replace(each, message=hide(each.message, known)) for each in failure.problems
+            )
+            return {}, problems
         return parts, problems
 
     def _part(self, deployment: Deployment, kind: str, problems: list[Problem]) -> list[Object]:

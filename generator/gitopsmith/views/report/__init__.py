@@ -9,6 +9,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.resources import TEMPLATES
+from gitopsmith.secrecy.text import hide
 from gitopsmith.views.report.data import page_data
 from gitopsmith.views.report.graph import draw
 
@@ -31,6 +32,7 @@ def page(estate: Estate) -> str:
     data = page_data(estate)
     return pages.get_template("page.html").render(
         project=estate.spec.project,
+        repo=hide(estate.spec.project.repo),
         data=data,
         deployments=sum(map(len, estate.clusters.values())),
         skewed=sum(len(service["versions"]) > 1 for service in data["services"]),

@@ -5,13 +5,19 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Hashable
 from functools import cache
+from itertools import starmap
 from typing import Any
 
 from gitopsmith.labels import Selector
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.resolve.value import Value
+from gitopsmith.secrecy.files import LONE_REFERENCE
+from gitopsmith.secrecy.signs import scalar_text
+from gitopsmith.secrecy.text import HIDDEN, hide
+from gitopsmith.secrecy.trees import SECRET, Finder
 from gitopsmith.spec.model import Cluster
 from gitopsmith.spec.references import KeyPath
+from gitopsmith.views.hiding import passwords_of
 from gitopsmith.views.origins import DEFAULT, Origin, Trees, sources, with_named_objects
 from gitopsmith.views.versions import version_of
 from gitopsmith.yaml.scalars import meaning
@@ -22,6 +28,8 @@ def page_data(estate: Estate) -> dict[str, Any]:
     """A service's `cells` follow `clusters`: each is null, or its version and its root node."""
     trees, store, services = Trees(estate), _Store(), []
     for name in estate.spec.services:
+        passwords = passwords_of(name, estate)
+        store.look_for(passwords)
         on = {each.cluster.name: each for each in estate.deployments_of(name)}
         version_on = {cluster: version_of(each) for cluster, each in on.items()}
         counted = Counter(version_on.values()).most_common()
@@ -30,7 +38,10 @@ def page_data(estate: Estate) -> dict[str, Any]:
             cluster: (rank[version_on[cluster]], store.add(with_named_objects(trees.of(each))))
             for cluster, each in on.items()
         }
-        versions = [{"chart": chart, "image": image, "count": n} for (chart, image), n in counted]
+        versions = [
+            {"chart": chart, "image": hide(image, passwords), "count": n}
+            for (chart, image), n in counted
+        ]
         row = list(map(cells.get, estate.spec.clusters))
         services.append({"name": name, "versions": versions, "cells": row})
     return {
@@ -39,6 +50,7 @@ def page_data(estate: Estate) -> dict[str, Any]:
         "nodes": list(store.nodes),
         "shapes": list(store.shapes),
         "sites": list(store.sites),
+        "hidden": store.hidden,
     }
 
 
@@ -46,7 +58,7 @@ def _cluster(cluster: Cluster) -> dict[str, Any]:
     if cluster.target is None:
         reach = f"every cluster with {Selector.of(cluster.selector)}"
     else:
-        reach = f"target {cluster.target}" if cluster.target != cluster.name else ""
+        reach = f"target {hide(cluster.target)}" if cluster.target != cluster.name else ""
     return {"name": cluster.name, "groups": cluster.groups, "reach": reach}
 
 
@@ -66,23 +78,51 @@ class _Store:
 
     def __init__(self) -> None:
         self.nodes, self.shapes, self.sites = _Table(), _Table(), _Table()
-        self._known: dict[Value, int] = {}
+        # Hidden leaves read alike. Those with the same number here are alike.
+        self.hidden: dict[int, int] = {}
+        self._secrets, self._finder = _Table(), Finder()
+        self._known: dict[tuple[Value, str], int] = {}
         self._shape = cache(lambda keys: self.shapes[tuple(map(_step, keys))])
 
-    def add(self, value: Value) -> int:
-        if value not in self._known:
-            self._known[value] = self.nodes[self._node(value)]
-        return self._known[value]
+    def look_for(self, passwords: frozenset[str]) -> None:
+        """Hide copies of these too, in what is added from now on."""
+        self._finder, self._known = Finder(passwords), {}
 
-    def _node(self, value: Value) -> tuple[str | int, ...]:
-        data, origin = value.data, Origin(value)
-        place = (origin.location, origin.layer, origin.template)
-        site = self.sites[None if value.layer is DEFAULT else place]
-        if data and isinstance(data, dict):
-            return self._shape(tuple(data)), site, *map(self.add, data.values())
-        if data and isinstance(data, list):
-            return self._shape(range(len(data))), site, *map(self.add, data)
-        return _text(data), site, *map(self.add, sources(value))
+    def add(self, value: Value, name: str = "") -> int:
+        """`name` says what the value holds, as in secrecy/trees.py."""
+        if (value, name) not in self._known:
+            is_leaf = not value.data or not isinstance(value.data, dict | list)
+            self._known[value, name] = (self._leaf if is_leaf else self._branch)(value, name)
+        return self._known[value, name]
+
+    def _branch(self, value: Value, name: str) -> int:
+        keys = tuple(value.data) if isinstance(value.data, dict) else range(len(value.data))
+        site = self._site(value, name)
+        items = starmap(self.add, self._finder.children(value, name).values())
+        return self.nodes[self._shape(keys), site, *items]
+
+    def _leaf(self, value: Value, name: str) -> int:
+        secrets = self._finder.secrets(value, name)
+        site = self._site(value, name)
+        if not secrets:
+            return self.nodes[_text(value.data), site, *map(self.add, sources(value))]
+        shown = self._finder.shown(value, name)
+        # What went into the hidden part would give it away.
+        parts = [
+            self.add(each, "" if scalar_text(each) in shown else SECRET) for each in sources(value)
+        ]
+        number = self.nodes[_text(shown), site, *parts]
+        self.hidden[number] = self._secrets[secrets]
+        return number
+
+    def _site(self, value: Value, name: str) -> int:
+        if value.layer is DEFAULT:
+            return self.sites[None]
+        origin = Origin(value)
+        template = origin.template
+        if template and not LONE_REFERENCE.fullmatch(template):
+            template = HIDDEN if self._finder.secrets(value, name) else hide(template)
+        return self.sites[origin.location, origin.layer, template]
 
 
 def _step(key: str | int) -> str:

@@ -1,0 +1,139 @@
+"""Values and files as a diff or an edit prints them: these end up in comments and logs."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cache, lru_cache
+
+from gitopsmith.errors import File, GitopsmithError, Problems
+from gitopsmith.resolve.estate import Deployment, Estate, Kustomization, LocalChart
+from gitopsmith.resolve.folders import KUSTOMIZATION_NAMES
+from gitopsmith.resolve.value import Value
+from gitopsmith.secrecy.files import spans_in_file
+from gitopsmith.secrecy.lines import Span
+from gitopsmith.secrecy.signs import is_random, scalar_text
+from gitopsmith.secrecy.text import HIDDEN, Label, replaced
+from gitopsmith.secrecy.trees import Finder
+from gitopsmith.yaml.nodes import list_at
+from gitopsmith.yaml.read import Node, read_document
+
+CHANGED = "(hidden, changed)"
+
+Named = tuple[Value, str]  # a value and its name, as in secrecy/trees.py
+
+
+class Hider:
+    def __init__(self, known: frozenset[str] = frozenset()) -> None:
+        self._finder = Finder(known)
+        self._pair = cache(self._hide_pair)
+        self._children = lru_cache(maxsize=64)(self._finder.children)
+
+    def sides(
+        self, path: Sequence[str], old: Value, new: Value
+    ) -> tuple[Value | None, Value | None]:
+        """What two trees hold at a path, without its secrets. None where one holds nothing."""
+        return self._pair(self._at(old, path), self._at(new, path))
+
+    def _at(self, tree: Value, path: Sequence[str]) -> Named | None:
+        found: Named | None = tree, ""
+        for key in path:
+            found = self._children(*found).get(key) if found else None
+        return found
+
+    def _hide_pair(self, old: Named | None, new: Named | None) -> tuple[Value | None, Value | None]:
+        label = _marking(self._finder.secrets(*old) if old else None)
+        before = self._hidden(*old, _marking(None)) if old else None
+        after = self._hidden(*new, label) if new else None
+        if after and after.data == CHANGED:  # alone, it is in a diff only because it has changed
+            after = Value(HIDDEN, after.node, after.layer)
+        return before, after
+
+    def _hidden(self, value: Value, name: str, label: Label) -> Value:
+        if not self._finder.secrets(value, name):
+            return value
+        if not isinstance(value.data, dict | list):
+            text = replaced(scalar_text(value), self._finder.spans(value, name), label)
+            return Value(text, value.node, value.layer)
+        children = self._children(value, name).items()
+        entries = {key: self._hidden(item, below, label) for key, (item, below) in children}
+        data = entries if isinstance(value.data, dict) else list(entries.values())
+        return Value(data, value.node, value.layer)
+
+
+def _marking(earlier: Collection[str] | None) -> Label:
+    """Within a longer text or a list, a changed secret must not look like the same line."""
+    return lambda secret: HIDDEN if earlier is None or secret in earlier else CHANGED
+
+
+def file_sides(
+    path: str, old: str | None, new: str | None, is_secret: bool
+) -> tuple[str | None, str | None]:
+    """Two texts of a chart's or a kustomization's file, without their secrets."""
+
+    def spans(text: str) -> list[Span]:
+        return [(0, len(text))] if is_secret else spans_in_file(File(path, text))
+
+    before = after = earlier = None
+    if old is not None:
+        found = spans(old)
+        before, earlier = replaced(old, found), {old[start:end] for start, end in found}
+    if new is not None:
+        after = replaced(new, spans(new), _marking(None if is_secret else earlier))
+    return before, after
+
+
+def generator_inputs(files: Mapping[str, bytes]) -> set[str]:
+    """The files of which kustomize makes a Secret's data."""
+    found = set()
+    for path, content in files.items():
+        folder, name = posixpath.split(path)
+        if name in KUSTOMIZATION_NAMES:
+            with suppress(GitopsmithError):  # then kustomize makes nothing of it either
+                for entry in _inputs(read_document(content, path, Problems())):
+                    file_name = entry.text.split("=")[-1]  # it may be KEY=FILE
+                    found.add(posixpath.normpath(posixpath.join(folder, file_name)))
+    return found
+
+
+def _inputs(kustomization: Node) -> Iterator[Node]:
+    for generator in list_at(kustomization, "secretGenerator"):
+        yield from list_at(generator, "envs")
+        yield from list_at(generator, "files")
+        if single := generator.get("env"):
+            yield single
+
+
+def passwords_of(service: str, *estates: Estate) -> frozenset[str]:
+    """Its secrets on any cluster, to know a copy by. `password: postgres` must hide no host."""
+    finder = Finder()
+    found: set[str] = set()
+    for estate in estates:
+        for deployment in estate.deployments_of(service):
+            objects = (each.body for each in deployment.manifests + deployment.manifests_before)
+            for tree in deployment.values, deployment.settings.value, *objects:
+                found |= finder.secrets(tree, "")
+    return frozenset(filter(is_random, found))
+
+
+def secrets_of(deployment: Deployment) -> frozenset[str]:
+    """Those that helm or kustomize is given, and so may quote in a complaint."""
+    settings, found = deployment.settings, Finder().secrets(deployment.values, "")
+    for folder in settings.local_chart, settings.kustomize:
+        if folder:
+            found |= _secrets_in(folder)
+    return found
+
+
+@lru_cache(maxsize=64)
+def _secrets_in(folder: LocalChart | Kustomization) -> set[str]:
+    found: set[str] = set()
+    inputs = generator_inputs(folder.files)
+    for path, content in folder.files.items():
+        text = content.decode(errors="replace")
+        if path in inputs:
+            found.update(line.split("=", 1)[-1] for line in text.splitlines())
+        elif "\0" not in text:
+            found.update(text[start:end] for start, end in spans_in_file(File(path, text)))
+    return found
