@@ -16,6 +16,7 @@ from gitopsmith.cli.terminal import print_json
 def inspect(folder: Path, clusters: BinaryIO | None, form: str) -> None:
     """Describe what any Fleet or Argo CD repo deploys."""
     from gitopsmith.lint.run import scanner
+    from gitopsmith.secrecy.text import hide
     from gitopsmith.views.words import printable
 
     scanned = scans(folder, clusters)
@@ -24,5 +25,5 @@ def inspect(folder: Path, clusters: BinaryIO | None, form: str) -> None:
         print_json({engine: scanner(engine).describe(scan) for engine, scan in found})
     else:
         text = "\n\n".join(scanner(engine).as_text(scan) for engine, scan in found)
-        click.echo("\n".join(map(printable, text.split("\n"))))
+        click.echo("\n".join(map(printable, hide(text).split("\n"))))
     say_notes(scanned)

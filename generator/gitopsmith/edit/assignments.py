@@ -12,6 +12,7 @@ from typing import Any
 from gitopsmith.edit.images import is_image_version
 from gitopsmith.edit.patch import descend
 from gitopsmith.errors import GitopsmithError, Problems, error, nearest, suggest
+from gitopsmith.secrecy.signs import is_password
 from gitopsmith.spec.format import SETTINGS
 from gitopsmith.spec.references import KeyPath, parse_path
 from gitopsmith.spec.shape import Count, Flag, MapOf, OneOf, Record, Shape, Text, describe
@@ -75,6 +76,9 @@ class Assignment:
         if not loses_spelling(self.text, bare) or (isinstance(bare, bool) and bool in types):
             return bare
         if types & {int, float} and not isinstance(bare, bool):
+            if is_password(self.path[-1], self.text):
+                message = f"{self.key} is a number, and as one this value would change"
+                raise error(message, help=f"""for text, write {self.key}:='"TEXT"'""")
             message = f"{self.key} is a number, and as one {self.text} would turn into {bare}"
             help = f"""write {self.key}:={bare} for that, or {self.key}:='"{self.text}"' for text"""
             raise error(message, help=help)
@@ -86,7 +90,9 @@ class Assignment:
             node = read_document(self.text.encode(), "", problems)
             problems.raise_errors()
         except GitopsmithError as failure:
-            message = f"the value of {self.key}: {failure.problems[0].message}"
+            is_secret = is_password(self.path[-1], self.text)
+            reason = "not valid YAML" if is_secret else failure.problems[0].message
+            message = f"the value of {self.key}: {reason}"
             raise error(message, help=f"for text, write {self.key}=TEXT") from None
         if not node.line:
             return None

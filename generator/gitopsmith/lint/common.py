@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from gitopsmith.errors import File, GitopsmithError, Place, Problem, Problems, nearest
 from gitopsmith.lint import rules
 from gitopsmith.lint.rules import Finding
+from gitopsmith.secrecy.files import hidden_message
 from gitopsmith.source import Kind, Source
 from gitopsmith.yaml.nodes import scalars
 from gitopsmith.yaml.read import Node, read_documents
@@ -153,7 +154,9 @@ class Reader:
             file = File(path, content.decode("utf-8-sig", "replace"))
             documents = read_documents(content, path, problems)
         except GitopsmithError as failure:
-            return Parsed(file, [], failure.problems[0])
+            first = failure.problems[0]
+            first.message = hidden_message(first.message, first.place)  # inspect prints it alone
+            return Parsed(file, [], first)
         return Parsed(file, documents, None, tuple(problems))
 
 

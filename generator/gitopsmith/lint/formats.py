@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from gitopsmith.errors import Problem
 from gitopsmith.lint.rules import Finding
+from gitopsmith.secrecy.files import hidden_message
 
 
 def as_problem(finding: Finding) -> Problem:
@@ -30,8 +31,8 @@ def as_json(findings: Sequence[Finding]) -> list[dict[str, Any]]:
             "severity": each.rule.severity,
             "file": each.place.file.name,
             "line": each.place.line or 1,
-            "message": each.message,
-            "help": each.mend,
+            "message": hidden_message(each.message, each.place),
+            "help": hidden_message(each.mend, each.place),
         }
         for each in findings
     ]
@@ -64,6 +65,6 @@ def _result(finding: Finding) -> dict[str, Any]:
     return {
         "ruleId": finding.rule.name,
         "level": finding.rule.severity,
-        "message": {"text": text},
+        "message": {"text": hidden_message(text, place)},
         "locations": [{"physicalLocation": location}],
     }

@@ -8,7 +8,7 @@ from typing import Any
 
 from gitopsmith import limits
 from gitopsmith.resolve.value import Value
-from gitopsmith.spec.shape import describe
+from gitopsmith.spec.shape import describe, quotable
 from gitopsmith.yaml.scalars import spell
 from gitopsmith.yaml.write import dump
 
@@ -45,7 +45,7 @@ def _int(value: Value) -> int:
         return value.data
     text = value.data if isinstance(value.data, str) else ""
     if not re.fullmatch(r"[-+]?[0-9]{1,16}", text) or abs(int(text)) > 2**53:
-        shown = repr(text[:40]) if text else value.text or describe(value.data)
+        shown = repr(quotable(value)[:40]) if text else quotable(value) or describe(value.data)
         raise Unfit(f"{shown} is not an integer that Helm can hold")
     return int(text)
 

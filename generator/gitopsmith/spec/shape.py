@@ -27,6 +27,8 @@ class Located(Protocol):
 
     def plain(self) -> Any: ...
 
+    def __hash__(self) -> int: ...
+
 
 @dataclass
 class Reading:
@@ -46,6 +48,13 @@ def describe(data: Any) -> str:
     if isinstance(data, str):
         return "text"
     return "null" if data is None else "a boolean" if isinstance(data, bool) else "a number"
+
+
+def quotable(scalar: Located) -> str:
+    """Its text for a message. It may hold a secret that a reference has brought from elsewhere."""
+    from gitopsmith.secrecy.trees import Finder  # a run without problems never needs it
+
+    return Finder().shown(scalar)
 
 
 @dataclass(frozen=True)
@@ -136,7 +145,7 @@ class Text(Shape):
         help = suggest(text, self.choices) or self.rule
         if len(text) > limits.SETTING_LENGTH:
             help = f"it is over the limit of {limits.SETTING_LENGTH:,} characters for a setting"
-        return reading.refuse(f"{name} cannot be {text[:80]!r}", node.place, help)
+        return reading.refuse(f"{name} cannot be {quotable(node)[:80]!r}", node.place, help)
 
     def _schemas(self, partial: bool) -> list[dict[str, Any]]:
         if self.choices:
