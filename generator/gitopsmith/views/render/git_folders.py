@@ -80,7 +80,7 @@ def on_argocd(
         is_reached = options.get("recurse") or "/" not in name
         return bool(is_reached) and matches("include", "*") and not matches("exclude", "")
 
-    files = source.walk(path, place)
+    files = filter(source.kind, source.walk(path, place))  # it passes over a dangling symlink
     return _plain(source, [each for each in files if is_read(posixpath.relpath(each, path))])
 
 
