@@ -25,5 +25,10 @@ WORK = 30_000_000  # steps: see meter.py
 WORK_PER_DEPLOYMENT = 250  # further steps, so that a large estate is not refused for its size
 
 
+def factor(deployments: int) -> int:
+    """How many times WORK, REFERENCE_EXPANSION and ESTATE_SIZE an estate of this size may use."""
+    return min(1 + deployments // 5_000, 4)
+
+
 def spell(size: int) -> str:
     return f"{size // MIB} MiB"

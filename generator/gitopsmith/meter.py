@@ -17,10 +17,10 @@ from gitopsmith import limits
 
 
 class _Meter:
-    __slots__ = ("at", "left")
+    __slots__ = ("at", "left", "limit")
 
     def __init__(self) -> None:
-        self.left = limits.WORK
+        self.left = self.limit = limits.WORK
         self.at: Any = None
 
 
@@ -47,6 +47,13 @@ def running() -> Iterator[None]:
         _current.reset(token)
 
 
+def set_limit(steps: int) -> None:
+    """For the metered block, once the size of its estate is known. What is spent stays spent."""
+    if meter := _current.get():
+        meter.left += steps - meter.limit
+        meter.limit = steps
+
+
 def charge(steps: int, at: Any = None) -> None:
     """`at` is the Place that asks for the work, or something with a `place`."""
     if meter := _current.get():
@@ -55,7 +62,7 @@ def charge(steps: int, at: Any = None) -> None:
             meter.at = at
         if meter.left < 0:
             help = "look for something large that repeats, or use `selector` entries"
-            limit = f"{limits.WORK:,} steps of work, plus {limits.WORK_PER_DEPLOYMENT} a deployment"
+            limit = f"{meter.limit:,} steps of work, plus {limits.WORK_PER_DEPLOYMENT} a deployment"
             stop(f"this spec is over the limit of {limit}", help)
 
 

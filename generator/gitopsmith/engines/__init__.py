@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from gitopsmith import meter
+from gitopsmith import limits, meter
 
 if TYPE_CHECKING:
     from gitopsmith.engines.tree import Tree
@@ -26,5 +26,6 @@ def build(
     tree.manual_steps["bootstrap/"] = f"kubectl apply -f {spec.project.path}/bootstrap/"
     engine = import_module(f"gitopsmith.engines.{spec.project.engine}.write")
     with meter.running():
+        meter.set_limit(limits.WORK * spec.limit_factor)
         engine.write(estate, tree, pins or {}, problems)
     return tree

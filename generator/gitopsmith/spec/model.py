@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from gitopsmith import limits
 from gitopsmith.errors import Place
 from gitopsmith.source import Source
 from gitopsmith.yaml.read import Node
@@ -85,3 +86,7 @@ class Spec:
     @property
     def file_name(self) -> str:
         return self.node.file.name
+
+    @property
+    def limit_factor(self) -> int:
+        return limits.factor(len(self.clusters) * len(self.services))
