@@ -8,6 +8,7 @@ import pytest
 from gitopsmith.engines.fleet.lint import RULES
 from support import ROOT, run, write
 from support.fleet_repos import MAP, gitrepo, two
+from support.preview import commit
 from support.tools import fleet_cluster
 
 
@@ -43,6 +44,13 @@ def test_sarif_describes_each_rule_and_locates_each_result(tmp_path):
         "artifactLocation": {"uri": "my%20app/fleet.yaml"},
         "region": {"startLine": 2, "startColumn": 1},
     }
+
+
+def test_sarif_paths_start_at_the_root_of_the_git_repo(tmp_path, monkeypatch):
+    monkeypatch.chdir(bundle(commit(tmp_path) / "infra/fleet", "pause: 1"))
+    [sarif] = json.loads(run("lint", ".", "--format", "sarif", code=1).stdout)["runs"]
+    location = sarif["results"][0]["locations"][0]["physicalLocation"]
+    assert location["artifactLocation"] == {"uri": "infra/fleet/my%20app/fleet.yaml"}
 
 
 @pytest.mark.parametrize(

@@ -31,8 +31,10 @@ def lint(folder: Path, clusters: BinaryIO | None, ignore: tuple[str, ...], form:
     if form == "text":
         for finding in findings:
             click.echo(f"{highlighted(formats.as_problem(finding))}\n")
+    elif form == "json":
+        print_json(formats.as_json(findings))
     else:
-        print_json(formats.as_json(findings) if form == "json" else formats.as_sarif(findings))
+        print_json(formats.as_sarif(findings, folder))
     say_notes(scanned)
     say(f"{formats.tally(findings)}.")
     if findings:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
@@ -37,7 +38,8 @@ def as_json(findings: Sequence[Finding]) -> list[dict[str, Any]]:
     ]
 
 
-def as_sarif(findings: Sequence[Finding]) -> dict[str, Any]:
+def as_sarif(findings: Sequence[Finding], folder: Path | None = None) -> dict[str, Any]:
+    """`folder` is the one that was linted. Code scanning wants paths from its repo's root."""
     from importlib.metadata import version
 
     rules = [
@@ -49,15 +51,24 @@ def as_sarif(findings: Sequence[Finding]) -> dict[str, Any]:
         for rule in {each.rule.name: each.rule for each in findings}.values()
     ]
     driver = {"name": "gitopsmith", "version": version("gitopsmith"), "rules": rules}
-    run = {"tool": {"driver": driver}, "results": list(map(_result, findings))}
+    run = {"tool": {"driver": driver}, "results": [_result(each, folder) for each in findings]}
     schema = "https://json.schemastore.org/sarif-2.1.0.json"
     return {"$schema": schema, "version": "2.1.0", "runs": [run]}
 
 
-def _result(finding: Finding) -> dict[str, Any]:
+def _from_repo_root(name: str, folder: Path | None) -> str:
+    """Without running git, which a container in CI may lack."""
+    if folder is None or not (folder / name).exists():
+        return name  # an export of clusters lies elsewhere
+    folder = folder.resolve()
+    tops = (each for each in (folder, *folder.parents) if (each / ".git").exists())
+    return (folder.relative_to(next(tops, folder)) / name).as_posix()
+
+
+def _result(finding: Finding, folder: Path | None) -> dict[str, Any]:
     place = finding.place
     location = {
-        "artifactLocation": {"uri": quote(place.file.name)},
+        "artifactLocation": {"uri": quote(_from_repo_root(place.file.name, folder))},
         "region": {"startLine": place.line or 1, "startColumn": place.column},
     }
     text = finding.message + (f"\nhelp: {finding.mend}" if finding.mend else "")
