@@ -135,3 +135,11 @@ def test_the_scaffolding_of_a_released_starter_never_changes():
         found[version.name] = hashlib.sha256(repr(scaffolding).encode()).hexdigest()[:12]
     assert found == RELEASED
     assert f"starter/v{starter.VERSION}/" in (ROOT / "copier.yml").read_text()
+
+
+def test_a_file_saved_as_cp1252_keeps_its_edit_and_its_line_ends(repo):
+    readme = repo / "README.md"
+    readme.write_bytes(b"Caf\xe9\r\n" + readme.read_bytes().replace(b"\n", b"\r\n"))
+    assert "write  README.md" in run("update", "--data", "ci=gitlab").stdout
+    assert readme.read_bytes().startswith(b"Caf\xe9\r\n")
+    assert readme.read_bytes().count(b"\r") == readme.read_bytes().count(b"\n")

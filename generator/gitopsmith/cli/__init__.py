@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import gc
+import sys
 from importlib import import_module
 from typing import Any
 
 import click
 
 from gitopsmith.cli import terminal
-from gitopsmith.errors import GitopsmithError, suggest
+from gitopsmith.errors import GitopsmithError, Problem, suggest
 
 # A command's module is imported only when it runs, which keeps start-up quick.
 _MODULES = {
@@ -33,6 +34,16 @@ _MODULES = {
 
 
 class _Commands(click.Group):
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        terminal.use_utf8()
+        try:
+            return super().main(*args, **kwargs)
+        except OSError as failure:  # such as stdout on a full disk
+            what = failure.filename or "cannot write the output"
+            terminal.report([Problem(f"{what}: {failure.strerror or failure}")])
+            sys.stdout = None  # or Python would try again at exit, and print a traceback
+            raise SystemExit(1) from None
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_MODULES)
 

@@ -43,7 +43,7 @@ def init(folder: Path, defaults: bool, data: dict[str, str]) -> None:
     from gitopsmith.scaffold.answers import typed
     from gitopsmith.scaffold.start import start
 
-    has_terminal = sys.stdin.isatty() and sys.stdout.isatty()
+    has_terminal = all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout))
     if not (has_terminal or defaults or data):
         raise click.UsageError("there is no terminal to ask on: give --defaults or --data")
     problems = Problems()

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import io
 import os
+import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -12,6 +14,12 @@ from gitopsmith.errors import Problem
 
 _COLOURS = {"error": "red", "warning": "yellow"}
 _LONGEST_INDENTED = 100_000
+
+
+def use_utf8() -> None:
+    """Results are YAML and JSON, which are UTF-8 also where a pipe would be cp1252."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
 
 
 def paint(text: str, **style: Any) -> str:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import shutil
-import subprocess
 from collections.abc import Mapping
 from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
 
+from gitopsmith import git
 from gitopsmith.errors import Problems, error, suggest
 from gitopsmith.scaffold import starter
 from gitopsmith.source import Source
@@ -70,8 +71,9 @@ def suggested(folder: Path) -> dict[str, str]:
 
 
 def _git(folder: Path, *args: str) -> str:
-    done = subprocess.run(["git", *args], cwd=folder, capture_output=True, text=True, check=False)
-    return done.stdout.strip()
+    """Nothing if git fails, as it does in a repo without a remote."""
+    output, _ = git.start(folder, *args).communicate()
+    return os.fsdecode(output).strip()
 
 
 def _installed_from() -> str:

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import io
 import re
-import subprocess
 import tempfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gitopsmith.errors import error
+from gitopsmith import git
 from gitopsmith.source import with_unix_newlines
 
 _BOM = b"\xef\xbb\xbf"
@@ -28,26 +27,26 @@ def as_written(content: bytes) -> bytes:
 
 def merge(old: bytes, edited: bytes, new: bytes) -> Merged:
     """The result keeps the line ends of `edited`."""
-    if new in (old, as_written(edited)):
+    yours = as_written(edited)
+    if b"\r\n" not in old:  # what we wrote is text, in whatever encoding an editor has saved it
+        yours = yours.replace(b"\r\n", b"\n")
+    if new in (old, yours):
         return Merged(edited, True)
-    if as_written(edited) == old:
+    if yours == old:
         content, is_clean = new, True
     else:
-        content, is_clean = _merge_file({"yours": as_written(edited), "old": old, "new": new})
-    return Merged(content.replace(b"\n", b"\r\n") if b"\r\n" in edited else content, is_clean)
+        content, is_clean = _merge_file({"yours": yours, "old": old, "new": new})
+    return Merged(re.sub(rb"\r?\n", b"\r\n", content) if b"\r\n" in edited else content, is_clean)
 
 
 def _merge_file(sides: dict[str, bytes]) -> Merged:
     with tempfile.TemporaryDirectory() as scratch:
         for name, content in sides.items():
             Path(scratch, name).write_bytes(content)
-        command = ["git", "merge-file", "--stdout", *sides]
-        try:
-            done = subprocess.run(command, cwd=scratch, capture_output=True, check=False)
-        except FileNotFoundError:
-            raise error("git is not on PATH, and it is needed to merge your edits") from None
+        process = git.start(Path(scratch), "merge-file", "--stdout", *sides)
+        merged, _ = process.communicate()
     # git prints nothing for a file that it takes for binary.
-    return Merged(done.stdout or sides["new"], done.returncode == 0)
+    return Merged(merged or sides["new"], process.returncode == 0)
 
 
 def merge_keys(old: bytes, edited: bytes, new: bytes) -> bytes | None:

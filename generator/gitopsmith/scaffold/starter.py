@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from gitopsmith import git
 from gitopsmith.errors import error
 from gitopsmith.pipeline import SPEC_NAME
 from gitopsmith.resources import TEMPLATES
@@ -51,7 +54,7 @@ def render(
     """A question that `answers` leaves open is asked, or else takes its suggestion or default."""
     import copier
 
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, _outside_any_hook():
         # Laid out like this project's repo, so that one template serves `copier copy` too.
         template, result = Path(scratch, "template"), Path(scratch, "result", folder_name)
         shutil.copytree(TEMPLATES, template / "templates")
@@ -76,6 +79,17 @@ def render(
     records = {path: files.pop(path) for path in (SCHEMA, ANSWERS)}
     spec = {path: files.pop(path) for path in list(files) if path.startswith(_SPEC_AND_ITS_FILES)}
     return Starter(spec, files, records)
+
+
+@contextmanager
+def _outside_any_hook() -> Iterator[None]:
+    """With a hook's variables, copier would take the hook's repo for the template's."""
+    from plumbum import local  # copier runs git through it, and it has its own environment
+
+    with local.env():
+        for name in os.environ.keys() - git.environment().keys():
+            local.env.pop(name, "")
+        yield
 
 
 def _config(version: int) -> Path:
