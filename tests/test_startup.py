@@ -15,7 +15,7 @@ from gitopsmith.cli import main
 main()
 """
 _SLOW = {"asyncio", "concurrent", "email", "http", "multiprocessing", "ssl", "subprocess"}
-_BASICS = {"cli", "errors", "labels", "limits", "meter", "pipeline", "source"}
+_BASICS = {"cli", "errors", "git", "ignores", "labels", "limits", "meter", "pipeline", "source"}
 
 
 def imported(*args):

@@ -1,4 +1,4 @@
-"""A folder as a git commit holds it. Only objects are read: never the work tree or the index."""
+"""A folder as a git commit holds it. Its content comes from git's objects alone."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from gitopsmith import git
-from gitopsmith.errors import GitopsmithError, error
-from gitopsmith.source import Kind, Memory, Source
+from gitopsmith.errors import GitopsmithError, Place, error
+from gitopsmith.source import Kind, Memory, Source, WorkTree
 
 _FOLDER, _SYMLINK, _SUBMODULE = b"40000", b"120000", b"160000"
 _MOST_SYMLINKS = 40
@@ -97,6 +97,14 @@ class _Revision(Source):
     def __init__(self, objects: _Objects, commit: str, root: Steps, processes: ExitStack) -> None:
         self._top, self._root, self._processes = _Entry(objects, _FOLDER, commit), root, processes
         self._children = cache(self._read_children)
+        self._today = WorkTree(objects.top.joinpath(*root))
+
+    def missing(self, path: str, place: Place | None) -> GitopsmithError:
+        today = self._today
+        if today.kind(path) and (today.is_ignored(path) or today.is_ignored_whole(path)):
+            help = "commit it, or review the change with `git diff` on the generated folder"
+            return error(f"{path} is not in the commit, since git ignores it", place, help)
+        return super().missing(path, place)
 
     def _entry(self, steps: Steps) -> _Entry | None:
         return self._children(steps[:-1]).get(steps[-1]) if steps else self._top

@@ -8,13 +8,19 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
+from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from gitopsmith import limits, meter
 from gitopsmith.errors import GitopsmithError, Place, error, nearest
 
+if TYPE_CHECKING:
+    from gitopsmith.ignores import Ignores
+
 Kind = Literal["file", "folder"]
+
+_MARK_OF_GENERATED = ".gitopsmith.lock"
 
 
 def inside(path: str, place: Place | None = None) -> str:
@@ -36,9 +42,19 @@ def inside(path: str, place: Place | None = None) -> str:
     return normal
 
 
+def is_glob(path: str) -> bool:
+    return any(wildcard in path for wildcard in "*?[")
+
+
 def with_unix_newlines(content: bytes) -> bytes:
-    """Undo a CRLF checkout. As for git, a NUL byte marks a binary file."""
-    return content if b"\0" in content else content.replace(b"\r\n", b"\n")
+    """Undo a CRLF checkout. A file that has a NUL byte or is not UTF-8 is binary, and stays."""
+    if b"\r\n" not in content or b"\0" in content:
+        return content
+    try:
+        content.decode()
+    except UnicodeDecodeError:
+        return content
+    return content.replace(b"\r\n", b"\n")
 
 
 def with_final_newline(content: bytes) -> bytes:
@@ -60,6 +76,14 @@ class Source(ABC):
 
     def _real(self, path: str) -> str:
         return path
+
+    def is_ignored(self, path: str) -> bool:
+        """Whether git ignores a file, or the one that it links to."""
+        return False
+
+    def is_ignored_whole(self, folder: str) -> bool:
+        """Whether git ignores a file in this folder, whatever its name."""
+        return False
 
     def real(self, path: str, place: Place | None = None) -> str:
         """The path with its symlinks resolved."""
@@ -98,42 +122,53 @@ class Source(ABC):
         return content
 
     def walk(self, folder: str, place: Place | None = None) -> list[str]:
-        """Every file below a folder, sorted."""
+        """Every file and dangling symlink below a folder, sorted."""
         found: list[str] = []
         pending, seen = [inside(folder, place)], 0
         while pending:
             parent = pending.pop()
             for name in self.names(parent, place):
                 path = posixpath.normpath(f"{parent}/{name}")
-                kind = self.kind(path, place)
-                if kind:
-                    (found if kind == "file" else pending).append(path)
+                (pending if self.kind(path, place) == "folder" else found).append(path)
                 if (seen := seen + 1) > limits.FOLDER_FILES:
                     raise error(f"{folder} is over the limit of {seen - 1:,} files", place)
         return sorted(found)
 
-    def glob(self, pattern: str, place: Place | None = None) -> list[str]:
-        """The files that match, sorted. `**` crosses folders; wildcards skip hidden names."""
+    def glob(self, pattern: str, place: Place | None = None, generated: str = "") -> list[str]:
+        """The files and dangling symlinks that match, sorted.
+
+        `**` crosses folders, and wildcards skip hidden names. Nothing is found in the folder
+        `generated`, nor in one that another run has generated.
+        """
         steps = re.sub(r"(\*\*/)+", "**/", inside(pattern, place)).split("/")
         meter.charge(10 * len(pattern))
-        return sorted(set(self._matches(".", steps, place)))
+        return sorted(set(self._matches(".", steps, place, generated)))
 
-    def _matches(self, at: str, steps: list[str], place: Place | None) -> Iterator[str]:
+    def _matches(
+        self, at: str, steps: list[str], place: Place | None, generated: str
+    ) -> Iterator[str]:
         kind = self.kind(at, place)
         if not steps or kind != "folder":
-            yield from [at] if kind == "file" and steps in ([], ["**"]) else []
+            yield from [at] if kind != "folder" and steps in ([], ["**"]) else []
+            return
+        names = self.names(at, place)
+        if at == generated or _MARK_OF_GENERATED in names:
             return
         step, rest = steps[0], steps[1:]
         if step == "**":
-            yield from self._matches(at, rest, place)
+            yield from self._matches(at, rest, place, generated)
             rest = steps
-        for name in self.names(at, place):
+        for name in names:
             if fnmatchcase(name, step) and (step[0] == "." or name[0] != "."):
-                yield from self._matches(posixpath.normpath(f"{at}/{name}"), rest, place)
+                path = posixpath.normpath(f"{at}/{name}")
+                yield from self._matches(path, rest, place, generated)
 
     def missing(self, path: str, place: Place | None) -> GitopsmithError:
         folder, name = posixpath.split(inside(path))
         siblings = self.names(folder or ".") if self.kind(folder or ".") == "folder" else []
+        if name in siblings:
+            help = "it is a dangling symlink, or a special file"
+            return error(f"{path} does not exist", place, help)
         match = nearest(name, siblings)
         help = f"did you mean {posixpath.join(folder, match)}?" if match else ""
         return error(f"{path} does not exist", place, help or "paths start at the spec's folder")
@@ -148,6 +183,18 @@ class WorkTree(Source):
 
     def __init__(self, root: Path) -> None:
         self.root = Path(os.path.realpath(root))
+
+    @cached_property
+    def _ignores(self) -> Ignores:
+        from gitopsmith.ignores import Ignores  # a spec that stands alone never needs it
+
+        return Ignores(self.root)
+
+    def is_ignored(self, path: str) -> bool:
+        return self._ignores.covers(path) or self._ignores.covers(self.real(path))
+
+    def is_ignored_whole(self, folder: str) -> bool:
+        return self._ignores.covers(folder) or self._ignores.covers_all_in(self.real(folder))
 
     def _locate(self, path: str) -> Path:
         given = self.root / path
@@ -188,6 +235,12 @@ class Memory(Source):
             while path:
                 path, name = posixpath.split(path)
                 self._folders.setdefault(path or ".", set()).add(name)
+
+    def is_ignored(self, path: str) -> bool:
+        return self._beneath is not None and self._beneath.is_ignored(path)
+
+    def is_ignored_whole(self, folder: str) -> bool:
+        return self._beneath is not None and self._beneath.is_ignored_whole(folder)
 
     def _kind(self, path: str) -> Kind | None:
         if path in self._files:

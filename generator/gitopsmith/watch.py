@@ -6,17 +6,20 @@ It polls, which needs no library, and works alike on network and container mount
 from __future__ import annotations
 
 import os
+import re
 import stat
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from gitopsmith.errors import GitopsmithError, Place
 from gitopsmith.source import Kind, WorkTree
 
 _INTERVAL = 0.2  # seconds
+_BACKUP = re.compile(r"(~|\.sw[px])$|/\.#")
 
-Search = Callable[[WorkTree, str, Place | None], list[str]]
+Search = Callable[[WorkTree], list[str]]
 
 
 class Watched(WorkTree):
@@ -25,29 +28,33 @@ class Watched(WorkTree):
     def __init__(self, root: Path) -> None:
         super().__init__(root)
         self._stamps: dict[str, object] = {}
-        self._searches: dict[tuple[Search, str], list[str] | None] = {}
+        self._searches: dict[str, tuple[Search, list[str] | None]] = {}
+        self._ignored: dict[str, bool] = {}
 
     def _kind(self, path: str) -> Kind | None:
         if path not in self._stamps:
             self._stamps[path] = _stamp(self.root / path)
         return super()._kind(path)
 
-    def glob(self, pattern: str, place: Place | None = None) -> list[str]:
-        return self._search(WorkTree.glob, pattern, place)
+    def is_ignored(self, path: str) -> bool:
+        return self._ignored.setdefault(path, super().is_ignored(path))
+
+    def glob(self, pattern: str, place: Place | None = None, generated: str = "") -> list[str]:
+        return self._search(lambda tree: tree.glob(pattern, place, generated), pattern)
 
     def walk(self, folder: str, place: Place | None = None) -> list[str]:
-        return self._search(WorkTree.walk, folder, place)
+        return self._search(lambda tree: tree.walk(folder, place), folder)
 
-    def _search(self, search: Search, where: str, place: Place | None) -> list[str]:
-        """Only the result counts: a search may pass by generated files and editors' backups."""
-        self._searches[search, where] = None  # in case it fails
-        found = search(WorkTree(self.root), where, place)
-        self._searches[search, where] = _without_backups(found)
+    def _search(self, search: Search, where: str) -> list[str]:
+        """Only the result counts: a search may pass by other files, and editors' backups."""
+        self._searches[where] = search, None  # in case it fails
+        found = search(WorkTree(self.root))
+        self._searches[where] = search, _without_backups(found)
         return found
 
-    def _search_again(self, search: Search, where: str) -> list[str] | None:
+    def _search_again(self, search: Search) -> list[str] | None:
         try:
-            return _without_backups(search(WorkTree(self.root), where, None))
+            return _without_backups(search(WorkTree(self.root)))
         except GitopsmithError:
             return None
 
@@ -57,9 +64,15 @@ class Watched(WorkTree):
         for path, stamp in self._stamps.items():
             if (now := _stamp(self.root / path)) != stamp:
                 found[path] = now
-        for (search, where), paths in self._searches.items():
-            if (now := self._search_again(search, where)) != paths:
+        for where, (search, paths) in self._searches.items():
+            if (now := self._search_again(search)) != paths:
                 found[where] = now
+        # A new rule or `git add --force` changes what is used, and touches none of these files.
+        tree = WorkTree(self.root)
+        with suppress(GitopsmithError):
+            for path, was_ignored in self._ignored.items():
+                if tree.is_ignored(path) != was_ignored:
+                    found.setdefault(path, not was_ignored)
         return found
 
     def wait(self) -> None:
@@ -94,4 +107,4 @@ def _stamp(path: Path) -> object:
 
 
 def _without_backups(paths: list[str]) -> list[str]:
-    return [path for path in paths if not path.endswith(("~", ".swp", ".swx"))]
+    return [path for path in paths if not _BACKUP.search(path)]

@@ -216,4 +216,4 @@ def test_what_the_fuzzer_found_gets_a_message(setting, message):
         {"spec": spec(SHARED, clusters(), services(setting))["gitopsmith.yaml"].encode()}
     )
     with pytest.raises(GitopsmithError, match=message):
-        pipeline.resolve(source, "spec", Problems())
+        pipeline.resolve(source, "spec", Problems(), "argocd")

@@ -158,3 +158,18 @@ def test_input_just_within_the_limits_is_generated(tmp_path):
 def test_each_deployment_allows_more_work(tmp_path):
     files = spec(clusters(100), services("values: {a: << cluster.name >>}", 30))
     capped(tmp_path, files, work=100_000, code=0)
+
+
+def test_hundreds_of_clusters_may_each_get_a_few_kilobytes_by_reference(tmp_path):
+    common = mapped("option#: " + "v" * 1000, 10)
+    values = "values: {global: << shared.common >>, site: << shared.site >>}"
+    shared = f"shared: {{common: {common}, site: {{name: << cluster.name >>}}}}"
+    own = clusters(300, "{shared: {common: {number: #}}}")
+    capped(tmp_path, spec(shared, own, services(values, 50)), code=0)
+
+
+def test_an_estate_of_thousands_of_deployments_may_take_more_work(tmp_path):
+    values = "values: " + mapped("k#: << cluster.name >>", 15)
+    files = spec(clusters(300), services(values, 50))
+    capped(tmp_path, files, work=3_500_000, code=0)
+    assert "limit of 400,000 steps" in capped(tmp_path, files, work=100_000)

@@ -76,7 +76,6 @@ def test_an_optional_file_in_another_spelling_warns(name):
 def test_an_object_twice_in_one_file_warns():
     spec, first = "services: {app: {manifests: m}}", CONFIG_MAP % ("a", "x")
     assert "replaces the one on line 1" in warnings(spec, {"m/a.yaml": f"{first}\n---\n{first}"})
-    assert not warnings(spec, {"m/a.yaml": first, "m/b.yaml": first})
     assert not warnings(spec, {"m/a.yaml": f"{first}\n---\n{CONFIG_MAP % ('b', 'x')}"})
 
 

@@ -60,10 +60,15 @@ def external_secret(deployment: Deployment, problems: Problems) -> None:
         problems.warn(message, place, help, **deployment.on)
 
 
-def without_helm(deployment: Deployment) -> None:
-    """`helm: null` makes Argo CD read a git folder as plain YAML, where no value would arrive."""
+def argocd_nulls(deployment: Deployment) -> None:
+    """A null removes what is generated, and an Application cannot do without these."""
     settings = deployment.settings
-    if deployment.values.data or "git" not in (settings.chart or ()):
+    for key in ("destination", "sources"):
+        if key in settings.argocd and settings.argocd[key] is None:
+            place = settings.value.at("argocd", key).place
+            raise error(f"argocd.{key} cannot be null", place, "leave it out")
+    # Without `helm`, Argo CD reads a git folder as plain YAML, where no value would arrive.
+    if settings.drops_helm and (deployment.values.data or "git" not in (settings.chart or ())):
         help = "that is only for a git folder of plain YAML, which takes no values"
         place = settings.value.at("argocd", "source", "helm").place
         raise error("argocd.source.helm cannot be null", place, help)

@@ -8,9 +8,11 @@ import re
 from gitopsmith import meter
 from gitopsmith.errors import GitopsmithError, Problems
 from gitopsmith.resolve.leaks import Leaks
+from gitopsmith.resolve.lists import INDEX
 from gitopsmith.resolve.template import Template
 from gitopsmith.resolve.terms import Broken, KeyedMapTerm, ListTerm, Term, map_term
 from gitopsmith.resolve.value import Layer, Value
+from gitopsmith.spec.lookalikes import check_lookalikes
 from gitopsmith.spec.references import KeyPath, Reference, has_reference, parse
 from gitopsmith.spec.shape import Data, PassThrough, Record, Shape
 from gitopsmith.yaml.read import Node
@@ -25,6 +27,7 @@ class Compiler:
         self._problems, self.leaks = problems, Leaks(problems)
         self.referenced: set[KeyPath] = set()
         self.defaulted: list[Reference] = []
+        self.has_index_keys = False
         self._terms: dict[tuple[Node, Layer, bool], Term] = {}
 
     def data(self, node: Node, layer: Layer) -> Term:
@@ -75,6 +78,8 @@ class Compiler:
                 help = "Helm reads an earlier key of this map the same way; put both in quotes"
                 self._problems.error(f"duplicate key {key}", node.keys[typed].place, help)
             entries[key] = self._term(child, layer, as_helm)
+            if not key.isalpha() and INDEX.search(key):
+                self.has_index_keys = True
         if not any(map(has_reference, entries)):
             return map_term(entries, node, layer)
         keyed = [
@@ -90,6 +95,7 @@ class Compiler:
 
     def _text(self, node: Node, layer: Layer, bare: bool) -> Term:
         meter.charge(len(node.text) // 256)
+        check_lookalikes(node, self._problems)
         if not has_reference(node.text):
             return Value(node.text, node, layer)
         try:
@@ -108,6 +114,7 @@ class Compiler:
         if isinstance(node.data, str):
             if not node.data.isprintable():
                 self._check_characters(node)
+            check_lookalikes(node, self._problems)
             return node.data
         if node.data is None:
             self._problems.error("a key cannot be null", node.place, "put it in quotes")

@@ -11,8 +11,10 @@ from gitopsmith import limits, meter
 from gitopsmith.errors import File, Place, Problems, error
 from gitopsmith.resolve.estate import Kustomization, LocalChart
 from gitopsmith.source import Source, inside, with_unix_newlines
+from gitopsmith.spec.inputs import Inputs, refuse_conflict
 from gitopsmith.spec.model import Spec
 from gitopsmith.spec.references import ROOTS
+from gitopsmith.yaml.nodes import scalars
 from gitopsmith.yaml.read import Node, read_document
 
 KUSTOMIZATION_NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
@@ -24,6 +26,7 @@ _CLUTTER = re.compile(
     r"(^|/)\.(git(ignore|attributes|modules|keep)?|DS_Store|(helm|fleet)ignore|argocd-source.*)$"
 )
 _REFERENCE = re.compile(rf"(?<!\\)<< *({'|'.join(ROOTS)})\.\w[^\n<]*>>".encode())
+_SUBCHART_ARCHIVE = re.compile(r"/charts/[^/]+\.tgz$")
 _SOPS = re.compile(rb"""\b(sops_)?mac["']? *[:=] *["']?ENC\[AES256_GCM,""")
 _SOPS_OPERATOR = re.compile(rb"""kind["']?: *["']?SopsSecret""")
 
@@ -49,13 +52,15 @@ class RepoFolders:
 
     def __init__(self, source: Source, problems: Problems) -> None:
         self._source, self._problems = source, problems
+        self._inputs = Inputs(source, problems)
 
     def _own(self, path: str, place: Place) -> str:
         return inside(path, place)
 
     def chart(self, path: str, place: Place, users: tuple[str, ...] = ()) -> LocalChart:
         path = self._own(path, place)
-        files = self._files(path, place)
+        files, ignored = self._files(path, place)
+        self._warn_left_out(ignored, place)
         if "Chart.yaml" not in files:
             help = "for plain YAML use `manifests`, and for a kustomization `kustomize`"
             raise error(f"{path} is not a chart: it has no Chart.yaml", place, help)
@@ -91,14 +96,18 @@ class RepoFolders:
         root = self._own(path, place)
         files: dict[str, bytes] = {}
         remote, pending, seen = [], [(root, place)], {root}
+        left_out: set[str] = set()
         while pending:
             folder, asker = pending.pop()
-            own = self._files(folder, asker)
+            own, ignored = self._files(folder, asker)
+            left_out.update(ignored)
             name = next((name for name in KUSTOMIZATION_NAMES if name in own), None)
             if name is None:
+                self._warn_left_out(ignored, asker)
                 raise error(f"{folder} has no kustomization.yaml", asker)
             files |= {f"{folder}/{file}": content for file, content in own.items()}
             node = read_document(own[name], f"{folder}/{name}", Problems())
+            files |= self._named_though_ignored(folder, node, set(ignored))
             if charts := node.get("helmCharts"):
                 message = "neither engine runs helmCharts unless it is set up to"
                 self._problems.warn(message, charts.place, "use the service's `chart`")
@@ -108,30 +117,64 @@ class RepoFolders:
                 elif item.text and "\n" not in item.text:
                     base = self._own(posixpath.join(folder, item.text), item.place)
                     if self._source.kind(base, item.place) == "file":
+                        self._inputs.check_named(base, item.place)
                         files[base] = self._read(base, item.place)
                     elif base not in seen and not base.endswith("/fleet-manifests.yaml"):
                         seen.add(base)
                         pending.append((base, item.place))
+        self._warn_left_out(sorted(left_out - files.keys()), place)
         # Fleet knows only one spelling. One cluster's base may be another's root, in one copy.
         for folder, name in product(seen, KUSTOMIZATION_NAMES[1:]):
             if f"{folder}/{name}" in files:
                 files[f"{folder}/kustomization.yaml"] = files.pop(f"{folder}/{name}")
         return Kustomization(root, dict(sorted(files.items())), tuple(remote))
 
-    def _files(self, folder: str, place: Place) -> dict[str, bytes]:
+    def _named_though_ignored(self, folder: str, node: Node, ignored: set[str]) -> dict[str, bytes]:
+        """A kustomization cannot be built without a file that it names, such as a patch."""
+        files = {}
+        for key, child in node.data.items() if ignored and node.keys else ():
+            for _, item in scalars(child):
+                # A generator's file may be given as KEY=PATH.
+                path = posixpath.normpath(f"{folder}/{item.text.rpartition('=')[2]}")
+                if path in ignored and key == "secretGenerator":
+                    message = f"git ignores {path}, and this would push it with the generated files"
+                    help = "use `secrets` or a SealedSecret; if it holds no secret, commit it"
+                    raise error(message, item.place, help)
+                if path in ignored:
+                    self._inputs.check_named(path, item.place)
+                    files[path] = self._read(path, item.place)
+        return files
+
+    def _files(self, folder: str, place: Place) -> tuple[dict[str, bytes], list[str]]:
+        """The files to carry, by their names in the folder, and the paths that git ignores."""
         kind = self._source.kind(folder, place)
         if kind != "folder":
             missing = self._source.missing(folder, place)
             raise error(f"{folder} is not a folder", place) if kind else missing
         names = [path.removeprefix(f"{folder}/") for path in self._source.walk(folder, place)]
         rules = self._source.read(f"{folder}/.helmignore") if ".helmignore" in names else b""
-        ignored = _ignore_rules(rules.decode(errors="replace"))
-        return {
-            name: self._read(f"{folder}/{name}", place)
+        unwanted = _ignore_rules(rules.decode(errors="replace"))
+        wanted = [
+            f"{folder}/{name}"
             for name in names
             if posixpath.basename(name) not in FLEET_NAMES or name.startswith("templates/")
-            if not _CLUTTER.search(name) and not _is_ignored(name, ignored)
-        }
+            if not _CLUTTER.search(name) and not _is_ignored(name, unwanted)
+        ]
+        paths = self._inputs.readable(wanted, place)
+        ignored = self._inputs.ignored_in(folder, paths, place)
+        kept = sorted(set(paths) - set(ignored))
+        return {path.removeprefix(f"{folder}/"): self._read(path, place) for path in kept}, ignored
+
+    def _warn_left_out(self, paths: list[str], place: Place) -> None:
+        archives = [path for path in paths if _SUBCHART_ARCHIVE.search(path)]
+        help = (
+            "a subchart is then deployed only if Chart.yaml gives a `repository` for it; "
+            "to carry the archive, stop ignoring it and commit it"
+        )
+        self._inputs.warn_left_out(archives, place, help)
+        others = [path for path in paths if not _SUBCHART_ARCHIVE.search(path)]
+        help = "to deploy a file, commit it; to end this warning, list it in .helmignore"
+        self._inputs.warn_left_out(others, place, help)
 
     def _read(self, path: str, place: Place) -> bytes:
         content = with_unix_newlines(self._source.read(path, place))
@@ -153,6 +196,11 @@ class Folders(RepoFolders):
 
     def _own(self, path: str, place: Place) -> str:
         return own_path(self._spec, path, place)
+
+    def _read(self, path: str, place: Place) -> bytes:
+        content = super()._read(path, place)
+        refuse_conflict(path, content)
+        return content
 
 
 def items(node: Node, key: str) -> list[Node]:

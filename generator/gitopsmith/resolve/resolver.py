@@ -14,6 +14,7 @@ from gitopsmith.resolve.estate import Deployment, Estate, Manifest
 from gitopsmith.resolve.files import FileList, Files
 from gitopsmith.resolve.filters import Unfit
 from gitopsmith.resolve.folders import Folders
+from gitopsmith.resolve.lists import ListEdits
 from gitopsmith.resolve.objects import faults_of
 from gitopsmith.resolve.plan import Plan, SettingsLayer
 from gitopsmith.resolve.scope import ClusterScope, ServiceScope
@@ -39,9 +40,12 @@ class Resolver:
         self.files = Files(spec, compiler, problems)
         self._settings = SettingsReader(Folders(spec, problems))
         self._merged: Callable[..., Term] = cache(merge)
+        self._list_edits = ListEdits(self.fold, problems)
         self.secret_name = cache(_secret_name)
         self._faults_of = cache(faults_of)
         self._spent = self._size = 0
+        self._most_spent = limits.REFERENCE_EXPANSION * spec.limit_factor
+        self._largest_size = limits.ESTATE_SIZE * spec.limit_factor
 
         owners = {"": 0, **group_bits(spec), **dict.fromkeys(spec.clusters, CLUSTER)}
         scopes = [("", "", spec.node)]
@@ -92,12 +96,13 @@ class Resolver:
 
     def spend(self, size: int) -> None:
         self._spent += size
-        if self._spent > limits.REFERENCE_EXPANSION:
-            limit = limits.spell(limits.REFERENCE_EXPANSION)
+        if self._spent > self._most_spent:
+            limit = limits.spell(self._most_spent)
             raise Unfit(f"all references together expand past the limit of {limit}")
 
     def estate(self) -> Estate:
         """Deployments with errors are left out, and the errors go to the problems."""
+        meter.set_limit(limits.WORK * self.spec.limit_factor)
         estate = Estate(self.spec, {name: {} for name in self.spec.clusters})
         clusters = [ClusterScope(self, cluster) for cluster in self.spec.clusters.values()]
         # Service by service, as the engines read them: that keeps the processor's cache warm.
@@ -105,7 +110,7 @@ class Resolver:
             for cluster in clusters:
                 if deployment := self._attempt(cluster, service):
                     estate.clusters[cluster.cluster.name][service.name] = deployment
-            if self._spent > limits.REFERENCE_EXPANSION:
+            if self._spent > self._most_spent:
                 self._problems.raise_errors()
         for cluster in clusters:
             deployments = estate.clusters[cluster.cluster.name]
@@ -127,8 +132,8 @@ class Resolver:
             if scope is None or not scope.enabled:
                 return None
             deployment = self._deployment(scope)
-            if deployment.settings.drops_helm:
-                checks.without_helm(deployment)
+            if deployment.settings.argocd and self.spec.project.engine == "argocd":
+                checks.argocd_nulls(deployment)
         except GitopsmithError as failure:
             self._problems.absorb(failure, service.name, cluster.cluster.name)
             cluster.failed.add(service.name)
@@ -137,6 +142,9 @@ class Resolver:
             message = f"references nest past the limit of {limits.NESTING} levels"
             self._problems.error(message, service.place)
             raise GitopsmithError(*self._problems) from None
+        if self._compiler.has_index_keys:
+            self._list_edits.check(cluster.shared_layers, scope)
+            self._list_edits.check(scope.value_layers(), scope)
         if deployment.settings.external_secret:
             checks.external_secret(deployment, self._problems)
         for manifest in deployment.manifests_before + deployment.manifests:
@@ -179,8 +187,8 @@ class Resolver:
         self._size += deployment.values.size + deployment.settings.value.size
         for manifest in deployment.manifests + deployment.manifests_before:
             self._size += manifest.body.size
-        if self._size > limits.ESTATE_SIZE:
-            limit = limits.spell(limits.ESTATE_SIZE)
+        if self._size > self._largest_size:
+            limit = limits.spell(self._largest_size)
             message = f"all deployments together are over the limit of {limit}"
             self._problems.error(message, deployment.service.place, "use `selector` entries")
             self._problems.raise_errors()

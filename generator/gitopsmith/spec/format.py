@@ -165,7 +165,6 @@ _ARGOCD = PassThrough(
         "source": PassThrough("", {"helm": PassThrough("", {"valueFiles": _LIST})}),
         "sources": ListOf("", Data()),
     },
-    ("destination", "sources"),
 )
 
 SETTINGS = Record(

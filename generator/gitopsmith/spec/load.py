@@ -8,9 +8,10 @@ from itertools import count
 from typing import Any
 
 from gitopsmith import limits
-from gitopsmith.errors import GitopsmithError, Problems, error, suggest
-from gitopsmith.source import Source, with_final_newline
+from gitopsmith.errors import GitopsmithError, Place, Problems, error, suggest
+from gitopsmith.source import Source, inside, is_glob, with_final_newline
 from gitopsmith.spec import format
+from gitopsmith.spec.inputs import Inputs, refuse_conflict
 from gitopsmith.spec.model import Cluster, Entry, Project, Service, Spec
 from gitopsmith.spec.references import has_reference
 from gitopsmith.spec.shape import Reading, Record, Shape
@@ -31,6 +32,7 @@ def load(source: Source, file_name: str, problems: Problems, engine: str | None 
 class _Loader:
     def __init__(self, source: Source, problems: Problems) -> None:
         self._source, self._problems = source, problems
+        self._inputs = Inputs(source, problems)
         self._selector_ranks = count(1)
 
     def spec(self, file_name: str, engine: str | None) -> Spec:
@@ -39,8 +41,8 @@ class _Loader:
         self._read(format.ROOT, root)
         if not isinstance(root.data, dict):
             raise GitopsmithError(*self._problems)
-        files = [root, *self._included(root)]
         project = self._project(root, engine)
+        files = [root, *self._included(root, project.path)]
         self._layers: dict[str, Entry] = {}
         groups = {entry.name: entry for entry, _ in self._entries(files, "groups", self._layers)}
         if len(groups) > limits.GROUPS:
@@ -60,21 +62,24 @@ class _Loader:
         return Spec(self._source, root, flawed, project, groups, clusters, services)
 
     def _document(self, path: str) -> Node:
-        return read_document(with_final_newline(self._source.read(path)), path, self._problems)
+        content = self._source.read(path)
+        refuse_conflict(path, content)
+        return read_document(with_final_newline(content), path, self._problems)
 
     def _read(self, shape: Record, node: Node) -> None:
         reading = Reading()
         shape.read(node, "", reading)
         self._problems.absorb(GitopsmithError(*reading.problems))
 
-    def _included(self, root: Node) -> Iterator[Node]:
+    def _included(self, root: Node, generated: str) -> Iterator[Node]:
         seen = {root.file.name}
-        for pattern in _scalars(root.get("include")):
-            paths = self._source.glob(pattern.text, pattern.place)
-            if not paths and not any(wildcard in pattern.text for wildcard in "*?["):
-                self._problems.absorb(self._source.missing(pattern.text, pattern.place))
-            elif not paths:
-                self._problems.warn(f"{pattern.text} matches no file", pattern.place)
+        patterns = _scalars(root.get("include"))
+        named = {posixpath.normpath(each.text) for each in patterns} | seen
+        for pattern in patterns:
+            if is_glob(pattern.text):
+                paths = self._matches(pattern, generated, named)
+            else:
+                paths = self._named(inside(pattern.text, pattern.place), pattern.place)
             for path in paths:
                 if path in seen:
                     continue
@@ -86,6 +91,25 @@ class _Loader:
                     continue
                 self._read(format.INCLUDED, node)
                 yield node
+
+    def _named(self, path: str, place: Place) -> list[str]:
+        if self._source.kind(path, place) is None:
+            self._problems.absorb(self._source.missing(path, place))
+            return []
+        if self._source.kind(path, place) == "folder":
+            self._problems.error(f"{path} is a folder", place, f"write {path}/*.yaml")
+            return []
+        self._inputs.check_named(path, place)
+        return [path]
+
+    def _matches(self, pattern: Node, generated: str, named: set[str]) -> list[str]:
+        place = pattern.place
+        paths = self._inputs.readable(self._source.glob(pattern.text, place, generated), place)
+        if not paths:
+            self._problems.warn(f"{pattern.text} matches no file", place)
+        ignored = self._inputs.ignored([path for path in paths if path not in named])
+        self._inputs.warn_left_out(ignored, place, "to use a file, commit it or list it by name")
+        return sorted(set(paths) - set(ignored))
 
     def _project(self, root: Node, engine: str | None) -> Project:
         node = root.get("project") or root

@@ -45,7 +45,7 @@ class Reference:
 
     @property
     def place(self) -> Place:
-        return _locate(self.node, self.text)
+        return locate(self.node, self.text)
 
     @property
     def has_default(self) -> bool:
@@ -103,7 +103,7 @@ def _step(found: re.Match[str]) -> str:
     return found[1] or (_unquote(found[2]) if found[2][0] in "\"'" else found[2])
 
 
-def _locate(node: Node, piece: str) -> Place:
+def locate(node: Node, piece: str) -> Place:
     """Where a piece of a scalar stands, which may be many lines into it."""
     lines, start = node.file.lines, node.column - 1
     for number in range(max(node.line, 1), min(node.line + len(node.text), len(lines)) + 1):
@@ -140,7 +140,7 @@ class _Parser:
 
     def _fail(self, reason: str) -> NoReturn:
         piece = self._text[self._start : self.at + 80].partition("\n")[0]
-        place = _locate(self._node, "".join(piece.partition(">>")[:2]))
+        place = locate(self._node, "".join(piece.partition(">>")[:2]))
         help = "write << path | filter(argument) >> on one line, or \\<< for a literal <<"
         raise error(f"this reference is not complete: {reason}", place, help)
 

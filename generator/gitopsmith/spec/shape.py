@@ -234,13 +234,10 @@ class PassThrough(Data):
     """An engine's own options, kept as they are. `fields` are those that we merge ours with."""
 
     fields: Mapping[str, Shape] = field(default_factory=dict)
-    never_null: tuple[str, ...] = ()
 
     def _read(self, node: Located, name: str, reading: Reading) -> Any:
         for key, child in node.data.items():
-            if key in self.never_null and child.data is None and not reading.partial:
-                reading.refuse(f"{_child(name, key)} cannot be null", child.place, "leave it out")
-            elif key in self.fields:
+            if key in self.fields:
                 self.fields[key].read(child, _child(name, key), reading)
             elif "." in key and not has_reference(key):
                 help = "nest it: the engine reads no key with a dot here"

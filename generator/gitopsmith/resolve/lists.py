@@ -1,0 +1,59 @@
+"""A layer replaces a list whole. Warn where it tries to change one item, as `helm --set` could."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from gitopsmith import meter
+from gitopsmith.errors import GitopsmithError, Problems
+from gitopsmith.resolve.terms import Scope, Term
+
+# A key with a list index in it: `0`, `[0]`, `hosts[0].name` or `hosts.0.name`.
+INDEX = re.compile(r"(^|\.)\d+(\.|$)|\[\d+\]")
+_HELP = "lists are replaced whole: repeat the list, or put the part that differs in `shared`"
+
+
+class ListEdits:
+    def __init__(self, fold: Callable[[Sequence[Term]], Term], problems: Problems) -> None:
+        self._fold, self._problems = fold, problems
+        self._checked: set[tuple[Term, Term]] = set()
+
+    def check(self, layers: Sequence[Term], scope: Scope) -> None:
+        """Compare each layer with all that lies below it."""
+        if not layers:
+            return
+        below = layers[0]
+        for layer in layers[1:]:
+            if (below, layer) not in self._checked:
+                self._checked.add((below, layer))
+                self._compare(below, layer, scope)
+            below = self._fold((below, layer))
+
+    def _compare(self, low: Term, high: Term, scope: Scope) -> None:
+        with suppress(GitopsmithError):  # of a reference that a higher layer replaces
+            upper = high.open(scope)
+            if not isinstance(upper.data, dict) or not upper.data:
+                return
+            meter.charge(2 * len(upper.data))
+            lower = low.open(scope).data
+            if isinstance(lower, list) and all(map(INDEX.match, upper.data)):
+                message = "this map replaces the list of a lower layer, and changes no item of it"
+                self._problems.warn(message, upper.node.place, _HELP)
+            for key, term in upper.data.items() if isinstance(lower, dict) else ():
+                if key in lower:
+                    self._compare(lower[key], term, scope)
+                elif (index := INDEX.search(key)) and _has_list(low, key[: index.start()], scope):
+                    message = f"{key} is one key here, and changes no item of the lower list"
+                    place = (upper.node.keys.get(key) or upper.node).place
+                    self._problems.warn(message, place, _HELP)
+
+
+def _has_list(term: Term, dotted_path: str, scope: Scope) -> bool:
+    for step in dotted_path.split("."):
+        data = term.open(scope).data
+        if not isinstance(data, dict) or step not in data:
+            return False
+        term = data[step]
+    return isinstance(term.open(scope).data, list)
