@@ -15,7 +15,8 @@ from gitopsmith.cli import main
 main()
 """
 _SLOW = {"asyncio", "concurrent", "email", "http", "multiprocessing", "ssl", "subprocess"}
-_BASICS = {"cli", "errors", "git", "labels", "limits", "meter", "pipeline", "secrecy", "source"}
+_BASICS = {"cli", "errors", "git", "ignores", "labels", "limits", "meter", "pipeline", "source"}
+_BASICS |= {"secrecy"}
 
 
 def imported(*args):
