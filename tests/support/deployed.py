@@ -11,7 +11,11 @@ from support import CASES, run, write
 from support.tools import argocd_lab, fleet_model
 
 ECHO = CASES / "literals/charts/echo"  # a chart whose one object holds its values as JSON
-_TRACKING = "argocd.argoproj.io/tracking-id"
+# Argo CD marks what it deploys: with a label before 3.0, and since then with an annotation.
+_TRACKING = {
+    "labels": "app.kubernetes.io/instance",
+    "annotations": "argocd.argoproj.io/tracking-id",
+}
 
 
 @dataclass
@@ -40,6 +44,16 @@ def package_echo(folder, name, version):
         write(chart, {"Chart.yaml": f"{{apiVersion: v2, name: {name}, version: '{version}'}}"})
         subprocess.run(["helm", "package", chart, "-d", folder], check=True, capture_output=True)
     return folder
+
+
+def echo_mirrors(wanted, tmp_path):
+    """Flags for the lab: the echo chart in place of each chart from a Helm repository."""
+    folders = {}
+    deployments = (each for services in wanted.values() for each in services.values())
+    for repo, *chart in sorted({tuple(each["chart"].values()) for each in deployments}):
+        if repo.startswith("https"):
+            package_echo(folders.setdefault(repo, tmp_path / f"mirror{len(folders)}"), *chart)
+    return [arg for url, folder in folders.items() for arg in ("--mirror", f"{url}={folder}")]
 
 
 def on_fleet(repo, clusters, *args, **options):
@@ -83,9 +97,8 @@ def from_lab(report):
         objects = report["manifests"][name]
         objects = list(map(_untracked, objects)) if isinstance(objects, list) else None
         release = spec["sources"][0].get("helm", {}).get("releaseName", name)
-        cluster = projects.setdefault(spec["project"], {}).setdefault(
-            spec["destination"]["name"], {}
-        )
+        target = spec["destination"].get("name") or spec["destination"]["server"]
+        cluster = projects.setdefault(spec["project"], {}).setdefault(target, {})
         key = spec["destination"]["namespace"], release
         assert key not in cluster, f"{key} is deployed twice"
         cluster[key] = Release(name, echoed(objects), objects, app)
@@ -93,9 +106,11 @@ def from_lab(report):
 
 
 def _untracked(body):
-    annotations = body["metadata"].get("annotations", {})
-    if annotations.pop(_TRACKING, None) and not annotations:
-        del body["metadata"]["annotations"]
+    metadata = body["metadata"]
+    is_annotated = _TRACKING["annotations"] in metadata.get("annotations", {})
+    field = "annotations" if is_annotated else "labels"
+    if metadata.get(field, {}).pop(_TRACKING[field], None) and not metadata[field]:
+        del metadata[field]
     return body
 
 

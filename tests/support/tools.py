@@ -10,6 +10,12 @@ from pathlib import Path
 from support import ROOT, schemas
 
 HELM = {3: ROOT / ".tools/lab/bin", 4: ROOT / ".tools/helm4/bin"}
+ARGOCD_VERSIONS = os.environ.get("ARGOCD_VERSIONS", "2.12.3 3.4.3").split()
+
+
+def _first_on_path(folder):
+    assert folder.is_dir(), f"scripts/test has not installed {folder}"
+    return os.environ | {"PATH": os.pathsep.join([str(folder), os.environ["PATH"]])}
 
 
 def _tool(name, *args, env=None):
@@ -28,7 +34,7 @@ def fleet_cluster(name, labels=None, annotations=None, workspace="fleet-default"
 def fleet_model(repo, clusters, *args, helm=4, warnings=False):
     """{cluster: {bundle: ...}} as modelled. `clusters` holds names or Cluster objects."""
     clusters = [fleet_cluster(each) if isinstance(each, str) else each for each in clusters]
-    env = os.environ | {"PATH": os.pathsep.join([str(HELM[helm]), os.environ["PATH"]])}
+    env = _first_on_path(HELM[helm])
     with tempfile.TemporaryDirectory() as scratch:
         inventory = Path(scratch, "clusters.yaml")
         documents = (json.dumps(cluster, ensure_ascii=False) for cluster in clusters)
@@ -39,12 +45,13 @@ def fleet_model(repo, clusters, *args, helm=4, warnings=False):
     return json.loads(done.stdout)
 
 
-def argocd_lab(repo, url, clusters, *args, apply="deploy/bootstrap", errors=False):
+def argocd_lab(repo, url, clusters, *args, apply="deploy/bootstrap", errors=False, version=None):
     """The lab's report, plus its `stderr`. `clusters` holds NAME[:label=value,...]."""
     schemas()
+    env = _first_on_path(ROOT / f".tools/argocd-{version}/bin") if version else None
     registered = [arg for cluster in clusters for arg in ("--cluster", cluster)]
     flags = ["--repo-url", url, "--apply", apply, "--manifests", "--timeout", "240"]
-    done = _tool("argocd-lab", repo, *flags, *registered, *args)
+    done = _tool("argocd-lab", repo, *flags, *registered, *args, env=env)
     assert done.stdout, done.stderr
     report = json.loads(done.stdout) | {"stderr": done.stderr}
     assert errors or done.returncode == 0, "\n".join([*report["errors"], done.stderr])

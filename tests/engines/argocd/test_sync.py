@@ -1,21 +1,13 @@
 """Real syncs on an empty cluster, then a second commit."""
 
-import shutil
+import pytest
 
-from support import edit, run, write
-from support.deployed import ECHO
-from support.tools import argocd_lab
+from support import edit, write
+from support.syncs import SPEC, sync_twice
+from support.tools import ARGOCD_VERSIONS
 
-URL = "https://git.example.com/p.git"
-SPEC = f"""
-version: 1
-project: {{name: p, repo: "{URL}", engine: argocd, argocd: {{layout: applicationsets}}}}
-defaults:
-  chart: {{path: echo}}
-  argocd: {{syncPolicy: {{retry: {{backoff: {{duration: 1s}}}}}}}}
-clusters: {{dev: }}
-services:
-"""
+pytestmark = pytest.mark.parametrize("version", ARGOCD_VERSIONS)
+
 # Stands in for the operator's own CRD.
 CRD = """
     apiVersion: apiextensions.k8s.io/v1
@@ -31,37 +23,9 @@ CRD = """
           storage: true
           schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}
 """
-HELPERS = """
-    set -eu
-    eventually() {
-      for _ in $(seq 150); do eval "$1" >/dev/null 2>&1 && return; sleep 1; done
-      echo "never true: $1"; kubectl get applications -n argocd; exit 1
-    }
-    get() { kubectl get -n p "$@"; }
-    push_next() {
-      rm -r deploy; mv next deploy; git add -A; git commit -qm next
-      kubectl annotate -n argocd --overwrite applications --all argocd.argoproj.io/refresh=hard
-    }
-    # From here on, only the generated policy syncs.
-    kubectl annotate -n argocd applications --all argocd.argoproj.io/skip-reconcile-
-"""
 
 
-def sync_twice(repo, change, script):
-    """The script sees the first commit synced, and can `push_next`."""
-    shutil.copytree(ECHO, repo / "echo")
-    run("generate", "-f", repo)
-    shutil.copytree(repo / "deploy", repo / "first")
-    change(repo / "gitopsmith.yaml")
-    run("generate", "-f", repo, "--allow-removal")
-    (repo / "deploy").rename(repo / "next")
-    (repo / "first").rename(repo / "deploy")
-    write(repo, {"check.sh": HELPERS + script + "    echo all checks passed\n"})
-    report = argocd_lab(repo, URL, ["dev"], "--sync", "in-cluster", "--exec", "bash check.sh")
-    assert "all checks passed" in report["stderr"]
-
-
-def test_parts_land_a_change_arrives_and_only_what_is_protected_stays(tmp_path):
+def test_parts_land_a_change_arrives_and_only_what_is_protected_stays(tmp_path, version):
     leaving = "  gone: {values: {a: 1}}\n  kept: {protect: true}\n"
     services = """\
   operator: {chart: null, manifests: crd.yaml}
@@ -92,10 +56,10 @@ def test_parts_land_a_change_arrives_and_only_what_is_protected_stays(tmp_path):
     eventually '! kubectl get -n argocd application p-kept-dev'
     get configmap kept-echo
 """
-    sync_twice(tmp_path, change, script)
+    sync_twice(tmp_path, change, script, version)
 
 
-def test_waves_wait_for_a_dependency_to_be_healthy(tmp_path):
+def test_waves_wait_for_a_dependency_to_be_healthy(tmp_path, version):
     claim = """
         apiVersion: v1
         kind: PersistentVolumeClaim
@@ -115,4 +79,4 @@ def test_waves_wait_for_a_dependency_to_be_healthy(tmp_path):
     kubectl patch -n p pvc data --subresource=status -p '{"status": {"phase": "Bound"}}'
     eventually 'get configmap app-echo'
 """
-    sync_twice(tmp_path, lambda spec: edit(spec, "  first:\n", more), script)
+    sync_twice(tmp_path, lambda spec: edit(spec, "  first:\n", more), script, version)

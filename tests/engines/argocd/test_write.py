@@ -8,11 +8,14 @@ import yaml
 
 from support import CASE_NAMES, ROOT, copy_case, edit, run, tree, write
 from support.cases import SHOPS, TARGETS, wanted, wanted_in_shops
-from support.deployed import ECHO, assert_deploys, on_argocd, on_fleet, package_echo
+from support.deployed import ECHO, assert_deploys, echo_mirrors, on_argocd, on_fleet
 from support.random_specs import CLUSTERS, random_spec
+from support.tools import ARGOCD_VERSIONS
 
 FINALIZER = "resources-finalizer.argocd.argoproj.io"
 WAVE = "argocd.argoproj.io/sync-wave"
+SETS = [f"applicationsets {version}" for version in ARGOCD_VERSIONS]
+PLAIN = [f"applications {version}" for version in ARGOCD_VERSIONS]
 
 
 def generated(name, layout, tmp_path):
@@ -29,18 +32,6 @@ def project_of(repo):
     return yaml.safe_load((repo / "gitopsmith.yaml").read_text())["project"]
 
 
-def mirrors(iot, tmp_path):
-    """The echo chart in place of each chart that the case takes from a Helm repository."""
-    folders = {}
-    charts = {
-        tuple(each["chart"].values()) for services in iot.values() for each in services.values()
-    }
-    for repo, *chart in sorted(charts):
-        if repo.startswith("https"):
-            package_echo(folders.setdefault(repo, tmp_path / f"mirror{len(folders)}"), *chart)
-    return [arg for url, folder in folders.items() for arg in ("--mirror", f"{url}={folder}")]
-
-
 def read_values(release, repo):
     """For an OCI chart, which the lab does not render: the files that it would be given."""
 
@@ -53,10 +44,10 @@ def read_values(release, repo):
     release.values = reduce(merge, map(yaml.safe_load, texts))
 
 
-@pytest.fixture(scope="module", params=["applicationsets", "applications"])
+@pytest.fixture(scope="module", params=SETS + PLAIN)
 def lab(request, tmp_path_factory):
     """All cases in one run of Argo CD."""
-    layout, tmp_path = request.param, tmp_path_factory.mktemp("lab")
+    (layout, version), tmp_path = request.param.split(), tmp_path_factory.mktemp("lab")
     names = [*CASE_NAMES, "sources", *["selectors"] * (layout == "applicationsets")]
     repos = {name: generated(name, layout, tmp_path) for name in names}
     expected = {name: wanted(name, repos[name]) for name in CASE_NAMES}
@@ -69,10 +60,9 @@ def lab(request, tmp_path_factory):
         f"{name}:{','.join(map('='.join, labels.items()))}" for name, (labels, _) in SHOPS.items()
     }
     upstream = f"https://git.example.com/acme/upstream.git={repos['sources']}/upstream"
-    args = [*mirrors(expected["iot"], tmp_path), "--mirror", upstream, "--ref", "v1.0.0"]
-    projects = on_argocd(
-        {project_of(r)["repo"]: r for r in repos.values()}, sorted(clusters), *args
-    )
+    args = [*echo_mirrors(expected["iot"], tmp_path), "--mirror", upstream, "--ref", "v1.0.0"]
+    urls = {project_of(repo)["repo"]: repo for repo in repos.values()}
+    projects = on_argocd(urls, sorted(clusters), *args, version=version)
     deployed = {name: projects[project_of(repo)["name"]] for name, repo in repos.items()}
     return layout, repos, expected, deployed
 
@@ -93,7 +83,7 @@ def test_each_application_has_its_own_sync_policy(lab):
         automated = {"prune": staging or "-docs-" in name, "selfHeal": staging}
         manual = name == "reviews-scheduler-production"
         assert spec["syncPolicy"].get("automated") == (None if manual else automated)
-        assert spec["syncPolicy"]["retry"]["limit"] == 5
+        assert spec["syncPolicy"]["retry"]["backoff"]["duration"] == "5s"
         assert spec["sources"][0]["helm"].get("skipCrds", False) == ("-scheduler-" in name)
     for name in ("iot", "literals", "hub-spoke"):
         for cluster, releases in deployed[name].items():
@@ -131,14 +121,14 @@ def test_git_oci_and_kustomize_sources_and_their_settings(lab):
     assert finalizers == [[FINALIZER], None]
 
 
-@pytest.mark.parametrize("lab", ["applicationsets"], indirect=True)
+@pytest.mark.parametrize("lab", SETS, indirect=True)
 def test_selectors_fan_out_and_live_values_stay_text(lab):
     _, repos, _, deployed = lab
     assert_deploys(deployed["selectors"], wanted_in_shops(repos["selectors"], {}))
     assert deployed["selectors"]["shop-2"]["shops", "till"].values["store"] == "007"
 
 
-@pytest.mark.parametrize("lab", ["applicationsets"], indirect=True)
+@pytest.mark.parametrize("lab", SETS, indirect=True)
 @pytest.mark.parametrize("seed", range(3))
 def test_random_specs_give_the_same_values_on_both_engines(seed, lab, tmp_path):
     _, repos, expected, deployed = lab
@@ -205,7 +195,7 @@ def test_destinations_stay_open_unless_the_user_narrows_them(tmp_path):
         run("generate", "-f", small(tmp_path, "  x:", extra))
         return yaml.safe_load((tmp_path / "deploy/apps/_project.yaml").read_text())["spec"]
 
-    assert project("")["destinations"] == [{"name": "*", "namespace": "*"}]
+    assert project("")["destinations"] == [{"name": "*", "server": "*", "namespace": "*"}]
     narrow = project(", argocd: {appProject: {destinations: [{name: a}], sourceRepos: [more]}}")
     assert narrow["destinations"] == [{"name": "a"}]
     assert narrow["sourceRepos"][1:] == ["https://charts.example.com", "more"]
