@@ -18,17 +18,16 @@ _REGISTERED = {"matchLabels": {"argocd.argoproj.io/secret-type": "cluster"}}
 
 def cluster_generator(spec: Spec, app: App, part: str, template: dict[str, Any]) -> dict[str, Any]:
     entry = app.install.deployment.cluster
-    values = {"part": part}
-    clusters = {
-        "selector": add_to(_REGISTERED, entry.selector),
-        "values": values,
-        "template": template,
-    }
+    clusters = {"selector": add_to(_REGISTERED, entry.selector), "values": {"part": part}}
     if not (taken := _taken(spec, entry)):
-        return {"clusters": clusters}
-    values["taken"] = taken
-    free = {"key": "values.taken", "operator": "In", "values": ["false"]}
-    return {"clusters": clusters, "selector": {"matchExpressions": [free]}}
+        return {"clusters": clusters | {"template": template}}
+    # Before Argo CD 3.4, a generator's `selector` sees neither a cluster's labels nor its `values`.
+    # It does see a list's row, which a matrix renders for each cluster.
+    generators = [{"clusters": clusters}, {"list": {"elements": [{"taken": taken}]}}]
+    return {
+        "matrix": {"generators": generators, "template": template},
+        "selector": {"matchLabels": {"taken": "false"}},
+    }
 
 
 def _taken(spec: Spec, entry: Cluster) -> str:
@@ -40,9 +39,11 @@ def _taken(spec: Spec, entry: Cluster) -> str:
     tests = list(map(_matches, earlier))
     meter.charge(2 * len(entries) + sum(map(len, tests)), entry)
     targets = dict.fromkeys(each.target for each in entries if each.target)
-    for field in ("server", "name"):
-        if named := [each for each in targets if is_server(each) == (field == "server")]:
-            tests.insert(0, f"(has .{field} {_list(named)})")
+    # To Argo CD, a server is the same with or without a final slash.
+    if servers := [each.rstrip("/") for each in targets if is_server(each)]:
+        tests.insert(0, f'(has (trimAll "/" .server) {_list(servers)})')
+    if names := [each for each in targets if not is_server(each)]:
+        tests.insert(0, f"(has .name {_list(names)})")
     if not tests:
         return ""
     labels = "{{ $labels := .metadata.labels | toJson | fromJson }}" if earlier else ""
