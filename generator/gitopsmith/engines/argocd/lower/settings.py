@@ -11,7 +11,8 @@ from gitopsmith.engines.argocd.lower import content
 from gitopsmith.engines.argocd.lower.family import Family
 from gitopsmith.engines.argocd.scan import Application, AppSource
 from gitopsmith.engines.argocd.scan.home import Origin
-from gitopsmith.engines.argocd.write.apps import FINALIZER, RETRY
+from gitopsmith.engines.argocd.write.apps import FINALIZER
+from gitopsmith.engines.argocd.write.retry import retry_policy
 from gitopsmith.errors import Problems, error
 from gitopsmith.lint.common import join
 from gitopsmith.resolve.objects import KNOWN_HOOKS
@@ -43,7 +44,7 @@ def unit_of(application: Application, family: Family) -> Unit:
         settings["protect"] = True
     elif finalizers == [FINALIZER]:
         del metadata["finalizers"]
-    sync, policy = _sync(application)
+    sync, policy = _sync(application, in_set=bool(family.scan.sets))
     extras = {key: spec[key] for key in spec if key not in ("source", "sources", "destination")}
     extras |= {
         "metadata": metadata,
@@ -98,7 +99,7 @@ def _written_values(source: AppSource) -> Iterator[Node]:
             yield layer.node
 
 
-def _sync(application: Application) -> tuple[Data, Data]:
+def _sync(application: Application, in_set: bool) -> tuple[Data, Data]:
     """The `sync` setting, and what turns the policy generated from it into the old one."""
     policy, sync = dict(application.sync_policy), {}
     automated = policy.pop("automated", None)
@@ -114,8 +115,9 @@ def _sync(application: Application) -> tuple[Data, Data]:
     if not {_CREATES, "CreateNamespace=false"} & set(options):
         extra.append("CreateNamespace=false")
     policy |= {"syncOptions": extra} if extra else {}
-    if (retry := policy.pop("retry", None)) != RETRY:
-        policy["retry"] = _replacing(RETRY, retry)
+    generated = retry_policy(in_set, sync.get("auto", True))
+    if (retry := policy.pop("retry", None)) != generated:
+        policy["retry"] = _replacing(generated, retry)
     return sync, policy
 
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from gitopsmith.engines.argocd.write.apps import App, Apps
 from gitopsmith.engines.argocd.write.bootstrap import write_bootstrap, write_project
 from gitopsmith.engines.argocd.write.plain import write_applications
+from gitopsmith.engines.argocd.write.server_side import annotate_large_objects
 from gitopsmith.engines.argocd.write.sets import set_name, write_set
 from gitopsmith.engines.layers import split
 from gitopsmith.engines.parts import Part, parts_of
@@ -22,7 +23,7 @@ def write(estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problem
     apps = Apps(spec, tree, problems)
     services: dict[str, list[Part]] = {}
     for part in parts_of(estate, problems):
-        services.setdefault(part.service.name, []).append(part)
+        services.setdefault(part.service.name, []).append(annotate_large_objects(part, problems))
     plain: dict[str, list[App]] = {}
     for name, parts in services.items():
         group = [app for part in parts for app in apps.of(part, split(part.installs, bits))]

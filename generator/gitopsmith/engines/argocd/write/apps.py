@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+from gitopsmith.engines.argocd.write.retry import retry_policy
+from gitopsmith.engines.argocd.write.server_side import with_sync_option
 from gitopsmith.engines.layers import Stack
 from gitopsmith.engines.parts import SUFFIXES, Install, Part
 from gitopsmith.engines.tree import Tree
@@ -19,8 +21,6 @@ FINALIZER = "resources-finalizer.argocd.argoproj.io"
 CLUSTER_NAME = "{{ .nameNormalized }}"
 
 _LONGEST_NAME = 63  # it becomes a label's value where Argo CD tracks by label
-# Sets cannot order their applications, so one that is too early must try again.
-RETRY = {"limit": 15, "backoff": {"duration": "10s", "factor": 2, "maxDuration": "3m"}}
 # Fields that the spec decides, with the setting that does so.
 _RESERVED = {
     ("destination",): "`namespace`, or the cluster's `target`",
@@ -90,6 +90,7 @@ class Apps:
                 first = spec["sources"][0]
                 helm = first["helm"] | {"valueFiles": files + first["helm"].get("valueFiles", [])}
                 spec = spec | {"sources": [first | {"helm": helm}, *spec["sources"][1:]]}
+            spec = with_sync_option(spec, install, self._problems)
             if is_server(server := deployment.cluster.target):
                 spec = spec | {"destination": {"server": server, **spec["destination"]}}
             apps.append(App(install, self._name(install), spec, stack.live if stack else {}))
@@ -123,10 +124,11 @@ class Apps:
         extras.pop("metadata", None)
         # Beside `sources`, Argo CD ignores `source`. It is meant for the chart.
         source = add_to(self._source(part, install), extras.pop("source", None) or {})
+        in_set = self._project.argocd["layout"] != "applications"
         spec: dict[str, Any] = {
             "destination": {"namespace": settings.namespace},
             "sources": [source, self._values_source] if "helm" in source else [source],
-            "syncPolicy": _sync_policy(settings, install.deployment.namespace_labels),
+            "syncPolicy": _sync_policy(settings, install.deployment.namespace_labels, in_set),
             "ignoreDifferences": list(map(_ignored, settings.ignore_drift)) or None,
         }
         spec = {"project": self._project.name, **add_to(spec, extras)}  # null brings ours back
@@ -240,7 +242,7 @@ def _same_repo(one: str, other: str) -> bool:
     return len({re.sub(r"(\.git)?/*$", "", url.lower(), count=1) for url in (one, other)}) == 1
 
 
-def _sync_policy(settings: Settings, labels: dict[str, str] | None) -> dict[str, Any]:
+def _sync_policy(settings: Settings, labels: dict[str, str] | None, in_set: bool) -> dict[str, Any]:
     sync, policy = settings.sync, {}
     if sync.auto:
         policy["automated"] = {"prune": sync.prune, "selfHeal": sync.self_heal}
@@ -248,7 +250,7 @@ def _sync_policy(settings: Settings, labels: dict[str, str] | None) -> dict[str,
     options += ["ServerSideApply=true"] * sync.server_side
     options += ["RespectIgnoreDifferences=true"] * bool(settings.ignore_drift)
     metadata = {"managedNamespaceMetadata": {"labels": labels}} if labels else {}
-    return {**policy, "syncOptions": options, **metadata, "retry": RETRY}
+    return {**policy, "syncOptions": options, **metadata, "retry": retry_policy(in_set, sync.auto)}
 
 
 def _ignored(drift: dict[str, Any]) -> dict[str, Any]:

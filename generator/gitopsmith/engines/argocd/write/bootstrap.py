@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from gitopsmith.engines.argocd.write.apps import RETRY, own_repo, root_name
+from gitopsmith.engines.argocd.write.apps import own_repo, root_name
 from gitopsmith.engines.argocd.write.plain import WAVE
+from gitopsmith.engines.argocd.write.retry import retry_policy
 from gitopsmith.engines.tree import Installed, Tree
 from gitopsmith.errors import Problems
 from gitopsmith.resolve.value import add_to
@@ -25,7 +26,8 @@ def write_project(project: Project, repos: Iterable[str], tree: Tree) -> None:
     extras = project.argocd.get("appProject", {})
     # Open unless the user narrows them. An app that loses its destination keeps its workloads.
     open_rules = {
-        "destinations": [{"name": "*", "namespace": "*"}],
+        # Old versions match a destination that is a server's URL only by `server`.
+        "destinations": [{"name": "*", "server": "*", "namespace": "*"}],
         "clusterResourceWhitelist": [{"group": "*", "kind": "*"}],
     }
     generated: dict[str, Any] = {"sourceRepos": list(repos)}
@@ -52,7 +54,7 @@ def write_bootstrap(project: Project, tree: Tree, problems: Problems) -> None:
             "automated": {"prune": True, "selfHeal": True},
             # A set with many rows is too large for the annotation of a client-side apply.
             "syncOptions": ["ServerSideApply=true"],
-            "retry": RETRY,
+            "retry": retry_policy(in_set=False),
         },
     }
     tree.add_yaml(
