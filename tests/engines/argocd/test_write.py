@@ -75,6 +75,12 @@ def test_each_case_renders_exactly_what_is_expected(name, lab):
     assert_deploys(deployed[name], expected[name], TARGETS)
 
 
+def automation(spec):
+    """Older versions leave out what is false."""
+    automated = spec["syncPolicy"].get("automated")
+    return None if automated is None else {"prune": False, "selfHeal": False} | automated
+
+
 def test_each_application_has_its_own_sync_policy(lab):
     *_, deployed = lab
     apps = {each.name: each.raw["spec"] for each in deployed["two-envs"]["main"].values()}
@@ -82,14 +88,14 @@ def test_each_application_has_its_own_sync_policy(lab):
         staging = name.endswith("-staging")
         automated = {"prune": staging or "-docs-" in name, "selfHeal": staging}
         manual = name == "reviews-scheduler-production"
-        assert spec["syncPolicy"].get("automated") == (None if manual else automated)
+        assert automation(spec) == (None if manual else automated)
         assert spec["syncPolicy"]["retry"]["backoff"]["duration"] == "5s"
         assert spec["sources"][0]["helm"].get("skipCrds", False) == ("-scheduler-" in name)
     for name in ("iot", "literals", "hub-spoke"):
         for cluster, releases in deployed[name].items():
             for (_, release), each in releases.items():
                 automated = {"prune": True, "selfHeal": cluster.startswith("prod-")}
-                assert each.raw["spec"]["syncPolicy"]["automated"] == automated
+                assert automation(each.raw["spec"]) == automated
                 finalizers = [] if release.startswith("influxdb2") else [FINALIZER]
                 assert each.raw["metadata"].get("finalizers", []) == finalizers
 
