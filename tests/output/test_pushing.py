@@ -1,4 +1,4 @@
-"""What is generated reaches the engine through git: with the right paths, and with no file hidden."""
+"""What is generated reaches the engine through git: with the right paths, and no file hidden."""
 
 import pytest
 

@@ -6,6 +6,7 @@ that Go's tools would retype (`y`, `1e3`, `0X1F`).
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Callable
 from functools import lru_cache
@@ -77,6 +78,13 @@ def flow(data: Any) -> str:
     text = spell(data)
     # Some YAML 1.1 readers take an exponent for a number only after a dot.
     return text.replace("e", ".0e") if isinstance(data, float) and "." not in text else text
+
+
+def json_size(data: Any) -> int:
+    """The bytes that an engine stores for it. Go writes each of `<`, `>` and `&` in six."""
+    text = json.dumps(data, ensure_ascii=False, separators=(",", ":"))
+    meter.charge(len(text) // 128)
+    return len(text.encode()) + 5 * sum(map(text.count, "<>&"))
 
 
 def dump(data: Any, escape: Callable[[str], str] | None = None) -> str:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from gitopsmith.engines.argocd.write.apps import RETRY, own_repo, root_name
+from gitopsmith.engines.argocd.write.apps import own_repo, root_name
 from gitopsmith.engines.argocd.write.plain import WAVE
+from gitopsmith.engines.argocd.write.retry import retry_policy
 from gitopsmith.engines.tree import PROJECT, Installed, Owner, Reader, Tree
 from gitopsmith.errors import Problems
 from gitopsmith.resolve.value import add_to
@@ -27,7 +28,8 @@ def write_project(spec: Spec, repos: Mapping[str, Iterable[str]], tree: Tree) ->
     extras = project.argocd.get("appProject", {})
     # Open unless the user narrows them. An app that loses its destination keeps its workloads.
     open_rules = {
-        "destinations": [{"name": "*", "namespace": "*"}],
+        # Old versions match a destination that is a server's URL only by `server`.
+        "destinations": [{"name": "*", "server": "*", "namespace": "*"}],
         "clusterResourceWhitelist": [{"group": "*", "kind": "*"}],
     }
     generated: dict[str, Any] = {"sourceRepos": [project.repo]}
@@ -63,7 +65,7 @@ def write_bootstrap(project: Project, tree: Tree, problems: Problems) -> None:
             "automated": {"prune": True, "selfHeal": True},
             # A set with many rows is too large for the annotation of a client-side apply.
             "syncOptions": ["ServerSideApply=true"],
-            "retry": RETRY,
+            "retry": retry_policy(in_set=False),
         },
     }
     tree.add_yaml(

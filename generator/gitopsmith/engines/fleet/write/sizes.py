@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import json
 import zlib
 from functools import reduce
 from typing import Any
 
-from gitopsmith import limits, meter
+from gitopsmith import limits
 from gitopsmith.resolve.value import merged
+from gitopsmith.yaml.write import json_size
 
 Options = dict[str, Any]
 
@@ -23,7 +23,7 @@ def is_too_large(fleet_yaml: bytes, options: list[Options], carried: list[bytes]
     size = sum(len(zlib.compress(content)) * 4 // 3 + 100 for content in carried)
     for each in options:
         helm = each.get("helm", {}) | {"values": None, "valuesFiles": None}
-        size += _json_size(each | {"helm": helm})
+        size += json_size(each | {"helm": helm})
     return size > _LARGEST_OBJECT
 
 
@@ -36,7 +36,7 @@ class ValueSizes:
     def note(self, path: str, data: Any) -> None:
         """What an entry of `valuesFiles` holds."""
         if path not in self._files:
-            self._files[path] = data, _json_size(data)
+            self._files[path] = data, json_size(data)
 
     def excess(self, top: Options, own: list[Options]) -> str:
         """What is over which limit, if anything is."""
@@ -49,7 +49,7 @@ class ValueSizes:
         return ""
 
     def _size(self, row: Options) -> int:
-        size = _json_size(row["helm.values"]) if "helm.values" in row else 0
+        size = json_size(row["helm.values"]) if "helm.values" in row else 0
         return size + sum(self._files[path][1] for path in row.get("helm.valuesFiles", ()))
 
     def _merged_size(self, *rows: Options) -> int:
@@ -57,11 +57,4 @@ class ValueSizes:
         for row in rows:
             layers.append(row.get("helm.values", {}))
             layers += [self._files[path][0] for path in row.get("helm.valuesFiles", ())]
-        return _json_size(reduce(merged, layers))
-
-
-def _json_size(data: Any) -> int:
-    """Go writes each of `<`, `>` and `&` in six bytes."""
-    text = json.dumps(data, ensure_ascii=False, separators=(",", ":"))
-    meter.charge(len(text) // 128)
-    return len(text.encode()) + 5 * sum(map(text.count, "<>&"))
+        return json_size(reduce(merged, layers))
