@@ -1,0 +1,149 @@
+"""Real Fleet, kept running while a test changes the repo.
+
+with FleetLab(repo, ["dev", "prod:env=prod"]) as lab:
+    first = lab.state                    # the report of tests/tools/fleet-lab
+    lab.stop("prod")                     # its agent goes offline, until lab.start("prod")
+    run("generate", "-f", repo)
+    second = lab.push()                  # commits the folder as it is, and settles
+    lab.apply("deploy/bootstrap")        # from the last push; then lab.settle()
+    lab.kubectl("dev", "label", "namespace", "shop", "a=b")
+"""
+
+import json
+import shlex
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from support import ROOT, schemas
+from support.deployed import Release
+
+# The lab has a network of its own, so commands go through a shell inside it, one to a line.
+_SHELL = """
+echo finished 0
+while IFS= read -r command; do
+  (eval "$command") >{output} 2>{output}.errors </dev/null
+  echo finished $?
+done
+"""
+_BOOKKEEPING = ("objectset.rio.cattle.io/hash", "objectset.rio.cattle.io/id")
+
+
+class FleetLab:
+    """`clusters` holds NAME[:label=value,...], and `mirrors` is {Helm repo: folder of charts}.
+
+    A state with errors fails the test, unless `errors=True` is passed for it.
+    """
+
+    def __init__(
+        self, repo, clusters, *args, apply=("deploy/bootstrap",), mirrors=(), errors=False
+    ):
+        schemas()
+        self._command = [sys.executable, ROOT / "tests/tools/fleet-lab", repo, "--timeout=900"]
+        self._command += [f"--cluster={cluster}" for cluster in clusters]
+        self._command += [f"--apply={path}" for path in apply]
+        self._command += [f"--mirror={url}={folder}" for url, folder in dict(mirrors).items()]
+        self._command += ["--patience=120", *args]
+        self._errors = errors
+
+    def __enter__(self):
+        self._scratch = tempfile.TemporaryDirectory()
+        self._output, first = Path(self._scratch.name, "output"), Path(self._scratch.name, "first")
+        with first.open("w") as report:
+            self._lab = subprocess.Popen(
+                [*self._command, "--exec", _SHELL.format(output=shlex.quote(str(self._output)))],
+                stdin=subprocess.PIPE,
+                stdout=report,
+                stderr=subprocess.PIPE,
+                text=True,
+            )
+        try:
+            self._exit_status()
+            self._take(first.read_text(), self._errors)
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *failure):
+        self._lab.terminate()
+        self._lab.communicate()
+        self._scratch.cleanup()
+
+    def shell(self, command):
+        """The output of one line of shell, run as `fleet-lab --help` says for --exec."""
+        print(command, file=self._lab.stdin, flush=True)
+        assert self._exit_status() == 0, self._output.with_suffix(".errors").read_text()
+        return self._output.read_text()
+
+    def settle(self, patience="", errors=False):
+        """The state once all is ready, or once nothing has changed for `patience` seconds."""
+        return self._take(self.shell(f"lab settle {patience}"), errors)
+
+    def push(self, patience="", errors=False):
+        self.shell("lab push")
+        return self.settle(patience, errors)
+
+    def apply(self, path):
+        self.shell(f'kubectl apply -f "$LAB"/repo/{shlex.quote(path)}')
+
+    def stop(self, cluster):
+        self.shell(f"lab stop {cluster}")
+
+    def start(self, cluster):
+        self.shell(f"lab start {cluster}")
+
+    def kubectl(self, cluster, *args):
+        """The management cluster is `local`."""
+        return self.shell(f'kubectl --kubeconfig "$LAB"/{cluster}.kubeconfig {shlex.join(args)}')
+
+    def _exit_status(self):
+        said = []
+        for line in self._lab.stderr:
+            if line.startswith("finished "):
+                return int(line.split()[1])
+            said.append(line)
+        raise AssertionError(f"the lab has ended: {''.join(said)}")
+
+    def _take(self, report, errors):
+        self.state = json.loads(report)
+        assert errors or not self.state["errors"], "\n".join(self.state["errors"])
+        return self.state
+
+
+def revisions(state):
+    """{(cluster, "namespace/release"): revision}, of the bundles that serve the others too."""
+    return {
+        (name, key): release["revision"]
+        for name, cluster in state["clusters"].items()
+        for key, release in cluster["releases"].items()
+    }
+
+
+def deployed(state, project):
+    """The releases of a project's services, in the shape that `assert_deploys` takes."""
+    serving = (f"{project}-values", f"{project}-start", f"{project}-namespace-")
+    found = {}
+    for name, cluster in state["clusters"].items():
+        found[name] = {}
+        for key, release in cluster["releases"].items():
+            namespace, bundle = key.partition("/")[0], release["bundle"]
+            if bundle.startswith(f"{project}-") and not bundle.startswith(serving):
+                objects = [_as_written(each, namespace, cluster) for each in release["manifests"]]
+                found[name][*key.split("/")] = Release(bundle, release["values"], objects, release)
+    return found
+
+
+def _as_written(body, namespace, cluster):
+    """An object of a release, less Fleet's marks. It must be on the cluster, with the same data."""
+    metadata = dict(body["metadata"])
+    places = (metadata.get("namespace", namespace), "")
+    keys = [f"{body['kind']}/{place}/{metadata['name']}" for place in places]
+    [live] = [cluster["objects"][key] for key in keys if key in cluster["objects"]]
+    assert live.get("data") == (body.get("data") or None), keys[0]
+    for field in ("labels", "annotations"):
+        marks = metadata.pop(field, {})
+        if own := {key: text for key, text in marks.items() if key not in _BOOKKEEPING}:
+            metadata[field] = own
+    return body | {"metadata": metadata}
