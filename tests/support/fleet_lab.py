@@ -14,9 +14,10 @@ import shlex
 import subprocess
 import sys
 import tempfile
+import textwrap
 from pathlib import Path
 
-from support import ROOT, schemas
+from support import ROOT, run, schemas, write
 from support.deployed import Release
 
 # The lab has a network of its own, so commands go through a shell inside it, one to a line.
@@ -28,6 +29,20 @@ while IFS= read -r command; do
 done
 """
 _BOOKKEEPING = ("objectset.rio.cattle.io/hash", "objectset.rio.cattle.io/id")
+_PROJECT = """\
+version: 1
+project:
+  name: shop
+  repo: https://git.example.com/shop.git
+  fleet: {gitRepo: {pollingInterval: 2s}}
+"""
+
+
+def project(folder, body):
+    """Write and generate the spec of `shop`, whose pushes Fleet notices at once."""
+    spec = write(folder, {"gitopsmith.yaml": _PROJECT + textwrap.dedent(body)}) / "gitopsmith.yaml"
+    run("generate", "-f", spec)
+    return spec
 
 
 class FleetLab:
