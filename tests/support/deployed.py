@@ -51,6 +51,7 @@ def on_fleet(repo, clusters, *args, **options):
             )
             for name, bundle in bundles.items()
             if not name.startswith(bundle["namespace"]) or not _serves(bundle)
+            if "-namespace." not in name
         }
         for cluster, bundles in fleet_model(repo, clusters, *args, **options).items()
     }

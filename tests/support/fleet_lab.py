@@ -138,7 +138,7 @@ def revisions(state):
 
 def deployed(state, project):
     """The releases of a project's services, in the shape that `assert_deploys` takes."""
-    serving = (f"{project}-values", f"{project}-start", f"{project}-namespace-")
+    serving = (f"{project}-values", f"{project}-start", f"{project}-namespace.")
     found = {}
     for name, cluster in state["clusters"].items():
         found[name] = {}

@@ -29,3 +29,7 @@ def crd(group, kind):
             "versions": [version],
         },
     }
+
+
+CRD = documents(crd("example.com", "Thing"))
+THING = documents(named("example.com/v1", "Thing", "one"))

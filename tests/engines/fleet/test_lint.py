@@ -25,6 +25,7 @@ from support.fleet_repos import (
     remote,
     two,
 )
+from support.objects import CRD, THING
 
 # The finding, a repo that has it, and the text that mends it: (old, new) in whichever file.
 TWINS = [
@@ -314,6 +315,30 @@ TWINS = [
         CHART | {"a/fleet.yaml": "namespace: a", "a/templates/role.yaml": ROLE},
         ROLE,
         "{{ if .Values.rbac }}\n" + ROLE + "{{ end }}",
+    ),
+    ("crd-in-same-bundle a/x.yaml:2", raw(crd=CRD, x=THING), "example.com/v1", "other.org/v1"),
+    (
+        "crd-in-same-bundle a/x.yaml:2",
+        raw(crd=CRD, x=THING, kustomization="resources: [map.yaml, crd.yaml, x.yaml]"),
+        "x.yaml]",
+        "x.yaml]\npatches: [{target: {name: things.example.com}, patch: '$patch: delete'}]",
+    ),
+    (
+        "crd-in-same-bundle a/templates/thing.yaml:2",
+        CHART | {"a/fleet.yaml": "", "a/templates/crd.yaml": CRD, "a/templates/thing.yaml": THING},
+        THING,
+        '{{ if .Capabilities.APIVersions.Has "example.com/v1" }}\n' + THING + "{{ end }}",
+    ),
+    ("overwritten-namespace a/fleet.yaml:1", raw("namespaceLabels: {a: b}"), "{a: b}", "{}"),
+    ("overwritten-namespace a/fleet.yaml:1", raw("namespaceAnnotations: {a: b}"), "{a: b}", "{}"),
+    (
+        "ignored-pod-security a/fleet.yaml:2",
+        raw(
+            "namespaceLabels:  # gitopsmith: ignore overwritten-namespace\n"
+            "  pod-security.kubernetes.io/enforce: restricted"
+        ),
+        "pod-security.",
+        "",
     ),
     (
         "stale-values-from b/fleet.yaml:5",

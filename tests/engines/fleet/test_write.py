@@ -116,7 +116,6 @@ def test_git_oci_and_kustomize_sources_and_their_settings(mode, tmp_path):
         bundle = releases["mixed", "mixed"].raw
         assert (repo / bundle["path"] / bundle["chart"]["name"] / "crds").exists() == has_crds
     options = yaml.safe_load((repo / "deploy/bundles/sources-mixed/fleet.yaml").read_text())
-    assert options["namespaceLabels"] == {"team": "platform", "version": "1.10"}
     assert options["helm"]["atomic"] is True
     assert options["diff"]["comparePatches"][0]["jsonPointers"] == ["/spec/replicas"]
     kept = [each["name"] for each in options["targetCustomizations"] if each.get("keepResources")]
@@ -230,7 +229,6 @@ def test_a_repo_without_services_still_has_a_bundle(tmp_path):
         ("  app: {fleet: {helm: {atomik: true}}}", "did you mean atomic?"),
         ("  app: {skipCrds: true}", "missing CRDs are installed"),
         ("  app: {overrides: {b: {sync: {auto: false}}}}", "changes are applied here too"),
-        ("  app: {overrides: {b: {namespaceLabels: {k: v}}}}", "those that differ are not set"),
         ("  db:\n  app: {overrides: {b: {dependsOn: [db]}}}", "waits for the service db"),
     ],
 )

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from gitopsmith.engines.fleet.lint import rules
 from gitopsmith.engines.fleet.lint.objects import objects_of
 from gitopsmith.engines.fleet.lint.reach import Reach
+from gitopsmith.engines.fleet.objects import DELETING_PATCH, with_their_crds
 from gitopsmith.engines.fleet.scan import Deployment, UsedFile
 from gitopsmith.engines.fleet.scan.gitrepos import is_fleet
 from gitopsmith.engines.fleet.scan.raw import is_object
@@ -40,6 +41,7 @@ def check(reach: Reach) -> Iterator[Finding]:
             yield from _used_file(reach.reader, file)
         for deployment in deployments:
             yield from _cluster_scoped(deployment)
+            yield from _early_objects(deployment)
             yield from _chart_defaults(deployment)
     for bundle, deployments in reach.variants.items():
         if not bundle.folder.config and bundle.gitrepo.workspace != "fleet-local":
@@ -145,6 +147,21 @@ def _cluster_scoped(deployment: Deployment) -> Iterator[Finding]:
             mend = "use defaultNamespace in fleet.yaml instead"
             yield rules.CLUSTER_SCOPED_OBJECT.at(forced.place, message, mend)
             return
+
+
+def _early_objects(deployment: Deployment) -> Iterator[Finding]:
+    """Helm looks up every kind in a release before it installs any of it, a CRD included."""
+    built = (each.path for each in deployment.files if each.role == "kustomize")
+    if any(DELETING_PATCH.search(deployment.reader.content(path)) for path in built):
+        return
+    objects = list(objects_of(deployment))
+    for each, crd in with_their_crds(objects, objects):
+        where = f"{crd.place.file.name}:{crd.place.line}"
+        message = (
+            f"the CRD of this {each.kind} is in the same bundle ({where}), so neither installs"
+        )
+        mend = "move the CRD to a bundle that this one depends on"
+        yield rules.CRD_IN_SAME_BUNDLE.at(each.place, message, mend)
 
 
 def _strays(deployment: Deployment) -> Iterator[Finding]:

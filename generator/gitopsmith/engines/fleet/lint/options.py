@@ -13,6 +13,7 @@ from gitopsmith.engines.fleet.scan.folders import missing
 from gitopsmith.engines.fleet.scan.kustomizations import KUSTOMIZATION, files_of_build, is_remote
 from gitopsmith.engines.fleet.scan.model import FOR_ALL_CLUSTERS, Folder
 from gitopsmith.engines.fleet.scan.options import NOT_PER_CLUSTER, ONLY_SWITCHED_ON, settings_of
+from gitopsmith.engines.fleet.write.namespaces import POD_SECURITY
 from gitopsmith.errors import File, Place, suggest
 from gitopsmith.limits import MIB
 from gitopsmith.lint.common import (
@@ -25,7 +26,7 @@ from gitopsmith.lint.common import (
     unpinned_chart,
 )
 from gitopsmith.lint.rules import IGNORED_OPTION, MISSING_PATH, UNPINNED_CHART, Finding
-from gitopsmith.yaml.nodes import as_go, at, is_set, list_at, place_of
+from gitopsmith.yaml.nodes import as_go, at, is_set, list_at, map_at, place_of
 from gitopsmith.yaml.read import Node
 
 _LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
@@ -61,6 +62,7 @@ def check(reach: Reach) -> Iterator[Finding]:
         yield from _size(reach.reader, folder)
         for block in folder.blocks:
             yield from _templates(block)
+            yield from _namespace(block)
         for deployment in deployments:
             yield from _names(deployment)
             yield from _chart(deployment)
@@ -96,6 +98,18 @@ def _templates(block: Node) -> Iterator[Finding]:
             message = f"Fleet runs templates only in helm.values, so {path} is this very text"
             mend = "write the value out, in a customization for each cluster"
             yield rules.UNEXPANDED_TEMPLATE.at(node.place, message, mend)
+
+
+def _namespace(block: Node) -> Iterator[Finding]:
+    mend = "deploy a Namespace object from an earlier bundle, with helm.takeOwnership"
+    for option, what in (("namespaceLabels", "labels"), ("namespaceAnnotations", "annotations")):
+        if is_set(block, option):
+            message = f"Fleet deletes the namespace's other {what}, such as Rancher's project"
+            yield rules.OVERWRITTEN_NAMESPACE.at(place_of(block, option), message, mend)
+    for key, node in map_at(block, "namespaceLabels").items():
+        if key.startswith(POD_SECURITY):
+            message = f"Fleet ignores {key} here, so Pod Security does not apply it"
+            yield rules.IGNORED_POD_SECURITY.at(node.place, message, mend)
 
 
 def _names(deployment: Deployment) -> Iterator[Finding]:

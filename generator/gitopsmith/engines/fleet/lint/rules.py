@@ -44,6 +44,15 @@ DEPENDENCY_CYCLE = Rule("dependency-cycle", "error", "Bundles wait for each othe
 CLUSTER_SCOPED_OBJECT = Rule(
     "cluster-scoped-object", "error", "A bundle forces a namespace on a cluster-scoped object."
 )
+CRD_IN_SAME_BUNDLE = Rule(
+    "crd-in-same-bundle", "error", "A bundle holds a CRD and an object of its kind."
+)
+IGNORED_POD_SECURITY = Rule(
+    "ignored-pod-security", "error", "A Pod Security label in `namespaceLabels` is never set."
+)
+OVERWRITTEN_NAMESPACE = Rule(
+    "overwritten-namespace", "warning", "A namespace loses its other labels or annotations."
+)
 STALE_VALUES_FROM = Rule(
     "stale-values-from", "warning", "A `valuesFrom` reads an object that this repo changes."
 )

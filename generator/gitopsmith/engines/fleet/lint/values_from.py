@@ -6,8 +6,9 @@ import re
 from collections.abc import Iterator
 
 from gitopsmith.engines.fleet.lint import rules
-from gitopsmith.engines.fleet.lint.objects import Object, objects_of
+from gitopsmith.engines.fleet.lint.objects import objects_of
 from gitopsmith.engines.fleet.lint.reach import Reach
+from gitopsmith.engines.fleet.objects import Object
 from gitopsmith.engines.fleet.scan import Deployment
 from gitopsmith.lint.rules import Finding
 from gitopsmith.yaml.nodes import list_at, text_at

@@ -13,6 +13,7 @@ from gitopsmith.engines.fleet.lower.live import live_values, retyped_values
 from gitopsmith.engines.fleet.lower.sources import chart_files, content, kustomize_files
 from gitopsmith.engines.fleet.scan import Bundle, Deployment
 from gitopsmith.engines.fleet.write.factor import Row, nested
+from gitopsmith.engines.fleet.write.namespaces import POD_SECURITY
 from gitopsmith.errors import error
 from gitopsmith.lint.common import join
 from gitopsmith.yaml.nodes import is_set, list_at
@@ -84,12 +85,20 @@ def _options(site: Site, deployment: Deployment, seen: Observed) -> Data:
             row.pop(option, None)
     if "namespace" in row:  # it is forced on every object
         row["namespace"] = Written("<< service.namespace >>")
-    # In a spec, the services of a namespace share its labels.
-    neighbours = (each for each in site.services.values() if each.namespace == seen.namespace)
-    labels = row.get("namespaceLabels")
-    if labels and all(each.options.get("namespaceLabels") == labels for each in neighbours):
+    if _labels_fit_the_setting(site, seen):
         return {"namespaceLabels": row.pop("namespaceLabels")} | _settings(row)
     return _settings(row)
+
+
+def _labels_fit_the_setting(site: Site, seen: Observed) -> bool:
+    """In a spec, the services of a namespace share its labels, and every label takes effect."""
+    labels = seen.options.get("namespaceLabels", {})
+    neighbours = (each for each in site.services.values() if each.namespace == seen.namespace)
+    if not labels or any(each.options.get("namespaceLabels") != labels for each in neighbours):
+        return False
+    # Enforcing one that Fleet has ignored so far could stop pods.
+    in_effect = site.namespace_labels.get(seen.namespace, {})
+    return all(key in in_effect for key in labels if key.startswith(POD_SECURITY))
 
 
 def _settings(row: Row) -> Data:

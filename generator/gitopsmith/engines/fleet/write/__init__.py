@@ -10,7 +10,10 @@ from gitopsmith.engines.fleet.write.bootstrap import (
     write_git_repos,
 )
 from gitopsmith.engines.fleet.write.bundles import Bundle, Bundles
+from gitopsmith.engines.fleet.write.contents import Contents
+from gitopsmith.engines.fleet.write.crds import check_crds
 from gitopsmith.engines.fleet.write.factor import factor, nested
+from gitopsmith.engines.fleet.write.namespaces import Namespaces
 from gitopsmith.engines.fleet.write.options import Options
 from gitopsmith.engines.fleet.write.order import Order
 from gitopsmith.engines.fleet.write.values import ConfigMapValues, InlineValues
@@ -28,13 +31,16 @@ def write(estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problem
     bundles = Bundles(spec, tree, pins, problems)
     parts = parts_of(estate, problems)
     by_part = {part: bundles.group(part) for part in parts}
-    order = Order(estate, bundles, problems)
+    contents = Contents()
+    namespaces = Namespaces(estate, bundles, contents, problems)
+    namespaces.write()
+    order = Order(estate, bundles, namespaces, problems)
     inline = spec.project.fleet["values"] == "inline"
     values = (InlineValues if inline else ConfigMapValues)(bundles, tree, problems)
     bits = group_bits(spec)
 
     def write_bundle(bundle: Bundle) -> None:
-        options = Options(bundle, tree, problems)
+        options = Options(bundle, tree, namespaces, problems)
         rows = [options.of(install) for install in bundle.installs]
         waits_for_values = values.deliver(bundle, rows, stacks)
         common, own = factor(rows, bundle, problems)
@@ -51,6 +57,7 @@ def write(estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problem
             write_bundle(bundle)
     values.finish()
     order.finish()
+    check_crds(estate, contents, problems)
     check_credentials(estate, problems)
     check_namespaces(estate, problems)
     write_git_repos(spec, bundles, tree)

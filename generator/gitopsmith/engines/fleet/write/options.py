@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import posixpath
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
 from gitopsmith.engines.fleet.write.bundles import Bundle
 from gitopsmith.engines.fleet.write.factor import Row, flattened
+from gitopsmith.engines.fleet.write.namespaces import POD_SECURITY, Namespaces
 from gitopsmith.engines.parts import Install
 from gitopsmith.engines.tree import Tree
 from gitopsmith.errors import Problem, Problems, some
 from gitopsmith.resolve.estate import Kustomization, LocalChart, Settings
 from gitopsmith.resolve.folders import FLEET_NAMES
 from gitopsmith.resolve.value import Value, add_to
+from gitopsmith.yaml.nodes import plain_map
 
 # Options that the spec decides, with the setting that does so.
 _RESERVED = {
@@ -37,8 +40,11 @@ _CRDS = re.compile(r"(charts/[^/]+/)*crds/")
 class Options:
     """The options of one bundle's installs. The files that they name are added as needed."""
 
-    def __init__(self, bundle: Bundle, tree: Tree, problems: Problems) -> None:
+    def __init__(
+        self, bundle: Bundle, tree: Tree, namespaces: Namespaces, problems: Problems
+    ) -> None:
         self._bundle, self._tree, self._problems = bundle, tree, problems
+        self._namespaces = namespaces
         self._known: dict[tuple[Settings, bool], tuple[Row, list[Problem]]] = {}
         self._charts: dict[tuple[LocalChart, bool], str] = {}
         self._kustomizations: set[Kustomization] = set()
@@ -55,7 +61,10 @@ class Options:
         for problem in problems:
             self._problems.add(problem, **deployment.on)
         labels = deployment.namespace_labels
-        return add_to({"namespaceLabels": labels}, row) if labels else row.copy()
+        # Where fleet.namespaceLabels is set, Fleet would delete those that it does not list.
+        if labels and ("namespaceLabels" in row or not self._namespaces.bundle_of(deployment)):
+            row = add_to({"namespaceLabels": labels}, row)
+        return row.copy()
 
     def _row(self, install: Install, with_extras: bool) -> Row:
         settings = install.deployment.settings
@@ -159,6 +168,23 @@ def _ignored_options(extras: Value) -> list[Problem]:
     return [Problem(each.message, each.place, each.help, "warning") for each in decoder.mistakes]
 
 
+def _namespace_misfits(settings: Settings) -> Iterator[Problem]:
+    """What Fleet does with its own options for the namespace."""
+    if labels := settings.fleet.get("namespaceLabels"):
+        given = settings.value.at("fleet", "namespaceLabels")
+        help = "use the service's `namespaceLabels`, outside `fleet`"
+        message = "Fleet deletes the namespace's other labels, such as Rancher's project"
+        yield Problem(message, given.place, help, "warning")
+        for key in plain_map(labels):
+            if key.startswith(POD_SECURITY):
+                message = f"Fleet ignores {key} in its own namespaceLabels"
+                yield Problem(message, given.at(key).place, help, "warning")
+    if settings.fleet.get("namespaceAnnotations"):
+        message = "Fleet deletes the namespace's other annotations, such as Rancher's project"
+        place = settings.value.at("fleet", "namespaceAnnotations").place
+        yield Problem(message, place, "put a Namespace object in `manifestsBefore`", "warning")
+
+
 def _misfits(settings: Settings) -> list[Problem]:
     """The settings that Fleet cannot honour, and what happens instead."""
     problems = []
@@ -179,6 +205,7 @@ def _misfits(settings: Settings) -> list[Problem]:
         message = "Fleet cannot skip the crds/ of a remote chart: missing CRDs are installed"
         warn(message, "many charts have a value that turns them off", "skipCrds")
     problems += _ignored_options(settings.value.at("fleet")) if settings.fleet else []
+    problems += _namespace_misfits(settings)
     extras = flattened(settings.fleet)
     if extras.get("helm.templateValues") and extras.get("helm.disablePreProcess") is not False:
         message = "Fleet discards templateValues, since its templating is switched off"

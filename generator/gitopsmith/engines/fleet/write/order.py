@@ -6,6 +6,7 @@ from typing import Any
 
 from gitopsmith import meter
 from gitopsmith.engines.fleet.write.bundles import Bundle, Bundles
+from gitopsmith.engines.fleet.write.namespaces import Namespaces
 from gitopsmith.engines.object_chart import chart_metadata
 from gitopsmith.engines.parts import Install, waits_for
 from gitopsmith.errors import Problems
@@ -16,8 +17,11 @@ _NAME_LABEL = "fleet.cattle.io/bundle-name"
 
 
 class Order:
-    def __init__(self, estate: Estate, bundles: Bundles, problems: Problems) -> None:
+    def __init__(
+        self, estate: Estate, bundles: Bundles, namespaces: Namespaces, problems: Problems
+    ) -> None:
         self._estate, self._bundles, self._problems = estate, bundles, problems
+        self._namespaces = namespaces
         self._start = f"{estate.spec.project.name}-start"
         self._need_start: set[str] = set()
         self._needs: dict[Bundle, list[Bundle]] = {}
@@ -28,15 +32,22 @@ class Order:
         needs = self._needs[bundle] = list({each: None for row in column for each in row})
         meter.charge(len(needs) * len(column) * (1 + len(needs) // 16), bundle)
         everywhere = [each for each in needs if all(each in row for row in column)]
+        somewhere = [each for each in needs if each not in everywhere]
+        self._warn_of_extra_waits(bundle, column, somewhere)
+        # No pod may start before its namespace has its Pod Security labels.
+        namespaces = {self._namespaces.bundle_of(each.deployment): None for each in bundle.installs}
+        if len(namespaces) == 1:
+            everywhere += filter(None, namespaces)
+        else:
+            somewhere += filter(None, namespaces)
         entries: list[dict[str, Any]] = [{"name": each.name} for each in everywhere]
-        if somewhere := [each for each in needs if each not in everywhere]:
+        if somewhere:
             # A selector waits for whatever matches on that cluster, but needs one match at least.
             anchor = everywhere[0].name if everywhere else self._start
             self._need_start |= set() if everywhere else {bundle.workspace}
             names = [anchor, *(each.name for each in somewhere)]
             term = {"key": _NAME_LABEL, "operator": "In", "values": names}
             entries.append({"selector": {"matchExpressions": [term]}})
-            self._warn_of_extra_waits(bundle, column, somewhere)
         return entries
 
     def _needed(self, install: Install) -> list[Bundle]:

@@ -1,0 +1,143 @@
+"""`namespaceLabels`, as a bundle for each namespace that holds its Namespace object.
+
+Fleet's own option of that name ignores Pod Security labels, and deletes all that it does not list.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections import defaultdict
+
+from gitopsmith.engines.fleet.write.bootstrap import forced_namespace
+from gitopsmith.engines.fleet.write.bundles import Bundle, Bundles
+from gitopsmith.engines.fleet.write.contents import Contents
+from gitopsmith.engines.fleet.write.factor import Row, factor, nested
+from gitopsmith.engines.object_chart import chart_metadata
+from gitopsmith.engines.parts import kinds_of
+from gitopsmith.errors import Problems
+from gitopsmith.resolve.estate import Deployment, Estate
+from gitopsmith.resources import TEMPLATES
+
+NAMESPACE_LABEL = "gitopsmith/namespace"
+POD_SECURITY = "pod-security.kubernetes.io/"
+_LONGEST_RELEASE = 53
+
+_Location = tuple[tuple[str, str], str]  # a cluster's site, and a namespace on it
+
+
+class Namespaces:
+    """The bundles are not recorded as installed: one that goes leaves its namespace as it is."""
+
+    def __init__(
+        self, estate: Estate, bundles: Bundles, contents: Contents, problems: Problems
+    ) -> None:
+        self._estate, self._bundles = estate, bundles
+        self._contents, self._problems = contents, problems
+        self._by_location: dict[_Location, Bundle] = {}
+
+    def bundle_of(self, deployment: Deployment) -> Bundle | None:
+        return self._by_location.get(_location(deployment)) if self._by_location else None
+
+    def write(self) -> None:
+        everything = [x for services in self._estate.clusters.values() for x in services.values()]
+        labelling = [each for each in everything if each.namespace_labels]
+        if not labelling:
+            return
+        owners = self._owners(everything)
+        synced = {_location(each) for each in everything if each.settings.sync.auto}
+        # By workspace and namespace. One deployment stands for all that share its location.
+        members: dict[tuple[str, str], dict[_Location, Deployment]] = defaultdict(dict)
+        for each in labelling:
+            location = _location(each)
+            if forced_namespace(self._estate.spec.project):
+                why = "the GitRepo's targetNamespace forbids a Namespace object"
+                self._report_fallback(each, why, "label the namespace outside this repo")
+            elif owner := owners.get(location):
+                why = f"the Namespace is deployed from {owner}"
+                self._report_fallback(each, why, "move the labels into that object")
+            else:
+                members[each.cluster.workspace, each.settings.namespace].setdefault(location, each)
+        for group in members.values():
+            bundle = self._write_bundle(list(group.values()), paused=synced.isdisjoint(group))
+            self._by_location |= dict.fromkeys(group, bundle)
+
+    def _owners(self, deployments: list[Deployment]) -> dict[_Location, str]:
+        """The file of each Namespace that a service deploys. An object has only one release."""
+        owners = {}
+        for deployment in deployments:
+            if not self._contents.may_hold(deployment, "Namespace"):
+                continue
+            for part in kinds_of(deployment):
+                for each in self._contents.of(deployment, part):
+                    if each.certain and (each.group, each.kind) == ("", "Namespace"):
+                        name = each.name or deployment.settings.namespace
+                        owners[deployment.cluster.site, name] = each.place.file.name
+        return owners
+
+    def _report_fallback(self, deployment: Deployment, why: str, help: str) -> None:
+        """Here only Fleet's own option is left."""
+        labels = deployment.settings.value.at("namespaceLabels")
+        message = f"Fleet will delete the namespace's other labels, since {why}"
+        self._problems.warn(message, labels.place, help, **deployment.on)
+        for key in deployment.settings.namespace_labels:
+            if key.startswith(POD_SECURITY):
+                message = f"Fleet would ignore {key}, since {why}"
+                self._problems.error(message, labels.at(key).place, help, **deployment.on)
+
+    def _write_bundle(self, deployments: list[Deployment], paused: bool) -> Bundle:
+        first, project = deployments[0], self._estate.spec.project.name
+        namespace = first.settings.namespace
+        bundle = self._bundles.new(
+            _bundle_name(project, namespace),
+            first.cluster.workspace,
+            f"the namespace {namespace}",
+            f"`namespaceLabels` of the services in {namespace}",
+            first.service.place,
+        )
+        template = (TEMPLATES / "generated/namespace.yaml").read_text()
+        chart = {"Chart.yaml": chart_metadata("namespace"), "templates/namespace.yaml": template}
+        bundle.carry_chart(self._bundles.tree, chart)
+        options = _options(bundle, project, namespace)
+        if paused:
+            options["paused"] = True
+        rows = [options | {"helm.values": _values(each)} for each in deployments]
+        common, own = factor(rows, bundle, self._problems)
+        clusters = (each.cluster for each in deployments)
+        by_cluster = dict(zip(clusters, map(nested, own), strict=True))
+        self._bundles.write(bundle, nested(common), by_cluster)
+        return bundle
+
+
+def _location(deployment: Deployment) -> _Location:
+    return deployment.cluster.site, deployment.settings.namespace
+
+
+def _bundle_name(project: str, namespace: str) -> str:
+    """No service has a dot in its name. The release has the same name, so that limit holds."""
+    name = f"{project}-namespace.{namespace}"
+    if len(name) <= _LONGEST_RELEASE:
+        return name
+    digest = hashlib.sha256(name.encode()).hexdigest()[:8]
+    return f"{name[: _LONGEST_RELEASE - 9].rstrip('.-')}-{digest}"
+
+
+def _values(deployment: Deployment) -> dict[str, list[str]]:
+    """KEY=VALUE in a list, since in a map Fleet may take a text for the name of a cluster label."""
+    labels = deployment.namespace_labels or {}
+    return {"labels": [f"{key}={labels[key]}" for key in sorted(labels)]}
+
+
+def _options(bundle: Bundle, project: str, namespace: str) -> Row:
+    target = {"apiVersion": "v1", "kind": "Namespace", "name": namespace}
+    return {
+        "labels": {NAMESPACE_LABEL: project},
+        "defaultNamespace": namespace,
+        "helm.releaseName": bundle.name,
+        "helm.chart": bundle.chart_folder,
+        "helm.takeOwnership": True,  # Helm or Rancher has made the namespace already
+        "helm.disablePreProcess": True,
+        # Services wait for this bundle, so it must not stay Modified. A changed label is put
+        # back, and `ignore` accepts that another release has taken the Namespace over.
+        "correctDrift": {"enabled": True},
+        "diff.comparePatches": [target | {"operations": [{"op": "ignore"}]}],
+    }
