@@ -13,6 +13,7 @@ from gitopsmith.engines.fleet.scan.model import FOR_ALL_CLUSTERS, Dependency
 from gitopsmith.engines.fleet.scan.raw import final_objects
 from gitopsmith.engines.fleet.scan.templates import values_on
 from gitopsmith.engines.fleet.write.factor import Row, flattened
+from gitopsmith.engines.fleet.write.namespaces import NAMESPACE_LABEL
 from gitopsmith.engines.fleet.write.values import VALUES_LABEL
 from gitopsmith.errors import GitopsmithError, Problems, error
 from gitopsmith.inventory import Cluster, Inventory
@@ -48,11 +49,19 @@ class Site:
             values = each.values.plain()
             for key, text in values.get("data", {}).items():
                 self._stored[each.namespace, values.get("name"), key] = text
-        observed = [self._observed(x) for x in self.deployments.values() if not _stores_values(x)]
+        # What gitopsmith's bundle for a namespace sets counts as an option of each service in it.
+        self.namespace_labels = {
+            each.namespace: dict(x.text.split("=", 1) for x in list_at(each.values, "labels"))
+            for each in filter(_labels_namespace, self.deployments.values())
+        }
+        others = (x for x in self.deployments.values() if not _labels_namespace(x))
+        observed = [self._observed(x) for x in others if not _stores_values(x)]
         self.empty = [each.name for each in observed if _is_idle(each)]
         self.services = {each.name: each for each in observed if each.name not in self.empty}
         for name, seen in self.services.items():
             seen.after = self._after(self.deployments[name])
+            if labels := self.namespace_labels.get(seen.namespace):
+                seen.options["namespaceLabels"] = labels | seen.options.get("namespaceLabels", {})
 
     def matches(self, dependency: Dependency) -> list[str]:
         return [
@@ -104,6 +113,10 @@ class Site:
 
 def _stores_values(deployment: Deployment) -> bool:
     return VALUES_LABEL in deployment.bundle.labels
+
+
+def _labels_namespace(deployment: Deployment) -> bool:
+    return NAMESPACE_LABEL in deployment.bundle.labels
 
 
 def _is_idle(seen: Observed) -> bool:
