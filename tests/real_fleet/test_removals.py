@@ -21,6 +21,10 @@ services:
 """
 
 
+def of_services(state):
+    return {key: revision for key, revision in revisions(state).items() if "values" not in key[1]}
+
+
 def without(releases, cluster, *names):
     gone = {(cluster, f"shop/{name}") for name in names}
     assert gone <= releases.keys()
@@ -32,12 +36,12 @@ def test_a_removal_uninstalls_that_release_and_upgrades_no_other(tmp_path):
     manifest = documents(named("v1", "ConfigMap", "<< service.name >>-<< cluster.name >>"))
     spec = project(write(tmp_path, {"configmap.yaml": manifest}), LOOK_ALIKES)
     with FleetLab(tmp_path, ["dev", "prod", "shop-1:kind=shop"]) as lab:
-        kept = revisions(lab.state)
+        kept = of_services(lab.state)
 
         edit(spec, "only: [dev, prod, shops]", "only: [dev, shops]")
         run("generate", "-f", spec, "--allow-removal")
         kept = without(kept, "prod", "web", "web-manifests")
-        assert revisions(lab.push()) == kept
+        assert of_services(lab.push()) == kept
         assert "ConfigMap/shop/web-echo" in lab.state["clusters"]["dev"]["objects"]
         assert "ConfigMap/shop/web-echo" not in lab.state["clusters"]["prod"]["objects"]
 
@@ -45,7 +49,8 @@ def test_a_removal_uninstalls_that_release_and_upgrades_no_other(tmp_path):
         run("generate", "-f", spec, "--allow-removal")
         for cluster in ("dev", "prod", "shop-1"):
             kept = without(kept, cluster, "old", "old-manifests")
-        assert revisions(lab.push()) == kept
+        assert of_services(lab.push()) == kept
+        kept = revisions(lab.state)  # the values bundles have lost the service's keys
         assert revisions(lab.push()) == kept  # Fleet would upgrade look-alikes once more here
 
         lab.kubectl("local", "-n", "fleet-default", "label", "clusters", "shop-1", "kind-")
