@@ -36,8 +36,8 @@ SAME, LATER = "in the same release", "in a release that waits for it"
     [
         ("manifests: both", "both/thing.yaml", SAME, "move the CRD to `manifestsBefore`"),
         ("manifestsBefore: both", "both/thing.yaml", SAME, "move this object to `manifests`"),
-        ("manifestsBefore: thing.yaml, manifests: crd.yaml", "thing.yaml", LATER, "`manifests`"),
-        ("manifestsBefore: thing.yaml, kustomize: base", "thing.yaml", LATER, "`manifests`"),
+        ("manifestsBefore: thing.yaml, manifests: crd.yaml", "thing.yaml", LATER, "and the CRD"),
+        ("manifestsBefore: thing.yaml, kustomize: base", "thing.yaml", LATER, "`manifests`; "),
         ("kustomize: overlay", "overlay/thing.yaml", SAME, "move the CRD"),
         ("chart: {path: templated}", "templated/templates/thing.yaml", SAME, "move the CRD"),
         (

@@ -101,6 +101,12 @@ def test_the_labels_are_paused_only_with_every_service_in_the_namespace(
     assert options(tmp_path, "shop-namespace.shop").get("paused") is paused
 
 
+def test_labels_do_not_create_a_namespace_that_their_service_may_not(generate, tmp_path):
+    api = f"{CHART}, namespaceLabels: {{a: b}}, fleet: {{createNamespace: false}}"
+    generate(f"services: {{api: {{{api}}}}}")
+    assert options(tmp_path, "shop-namespace.shop")["createNamespace"] is False
+
+
 NAMESPACE = documents(named("v1", "Namespace", "shop"))
 OWNERS = {
     "ns.yaml": NAMESPACE,

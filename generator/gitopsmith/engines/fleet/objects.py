@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from gitopsmith import meter
 from gitopsmith.errors import File, Place
 from gitopsmith.yaml.nodes import text_at
 from gitopsmith.yaml.read import Node
@@ -18,7 +19,7 @@ _KIND = re.compile(r"""^kind: *["']?(\w+)""", re.MULTILINE)
 _GROUP = re.compile(r"""^apiVersion: *["']?([\w.-]+)/""", re.MULTILINE)
 _NAME = re.compile(r"""^metadata:\n(?: .*\n)*? {1,4}name: *["']?([\w.-]+)["']? *$""", re.MULTILINE)
 _CRD_GROUP = re.compile(r"""^ {1,4}group: *["']?([\w.-]+)""", re.MULTILINE)
-_CRD_KIND = re.compile(r"""^ {1,4}names:\n(?: .*\n)*? +kind: *["']?(\w+)""", re.MULTILINE)
+_CRD_KIND = re.compile(r"""^ {1,4}names:\n(?: .*\n){0,40}? +kind: *["']?(\w+)""", re.MULTILINE)
 _CONDITION = re.compile(r"\{\{-?\s*(if|with|range|define|end)\b")
 
 
@@ -51,6 +52,7 @@ def in_document(node: Node) -> Object:
 def in_template(path: str, content: bytes) -> Iterator[Object]:
     file = File(path, content.decode(errors="replace").replace("\r\n", "\n"))
     for found in _KIND.finditer(file.text):
+        meter.charge(len(file.text) // 50, Place(file))
         before, after = file.text[: found.start()], file.text[found.start() :].partition("\n---")[0]
         document = before.rpartition("\n---")[2] + after
         words = _CONDITION.findall(before)

@@ -11,9 +11,6 @@ from gitopsmith.engines.parts import kinds_of
 from gitopsmith.errors import Problems
 from gitopsmith.resolve.estate import Deployment, Estate
 
-_CRD_EARLIER = "move the CRD to `manifestsBefore`"
-_OBJECT_LATER = "keep the CRD in `manifestsBefore`, and move this object to `manifests`"
-
 
 def check_crds(estate: Estate, contents: Contents, problems: Problems) -> None:
     for deployments in estate.clusters.values():
@@ -34,5 +31,13 @@ def _check(deployment: Deployment, contents: Contents, problems: Problems) -> No
                 f"Fleet would never install this {each.kind}: "
                 f"its CRD ({crd.place.file.name}:{crd.place.line}) is {when}"
             )
-            help = _OBJECT_LATER if part == "manifestsBefore" else _CRD_EARLIER
-            problems.error(message, each.place, help, **deployment.on)
+            problems.error(message, each.place, _way_out(part, crd_part), **deployment.on)
+
+
+def _way_out(part: str, crd_part: str) -> str:
+    moves = []
+    if part == "manifestsBefore":
+        moves.append("this object to `manifests`")
+    if part != "manifestsBefore" or crd_part == "manifests":
+        moves.append("the CRD to `manifestsBefore`")
+    return f"move {' and '.join(moves)}; set sync.takeOwnership if that is installed already"

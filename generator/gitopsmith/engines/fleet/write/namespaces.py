@@ -100,6 +100,8 @@ class Namespaces:
         options = _options(bundle, project, namespace)
         if paused:
             options["paused"] = True
+        if any(each.settings.fleet.get("createNamespace") is False for each in deployments):
+            options["createNamespace"] = False
         rows = [options | {"helm.values": _values(each)} for each in deployments]
         common, own = factor(rows, bundle, self._problems)
         clusters = (each.cluster for each in deployments)
