@@ -12,6 +12,7 @@ from gitopsmith.engines.fleet.scan import Deployment, Scan, scan
 from gitopsmith.engines.fleet.scan.model import FOR_ALL_CLUSTERS, Dependency
 from gitopsmith.engines.fleet.scan.raw import final_objects
 from gitopsmith.engines.fleet.scan.templates import values_on
+from gitopsmith.engines.fleet.write import config_map
 from gitopsmith.engines.fleet.write.factor import Row, flattened
 from gitopsmith.engines.fleet.write.namespaces import NAMESPACE_LABEL
 from gitopsmith.engines.fleet.write.values import VALUES_LABEL
@@ -47,8 +48,9 @@ class Site:
         self._stored: dict[tuple[str, str, str], str] = {}  # by namespace, ConfigMap and key
         for each in filter(_stores_values, self.deployments.values()):
             values = each.values.plain()
-            for key, text in values.get("data", {}).items():
-                self._stored[each.namespace, values.get("name"), key] = text
+            name = values.get(config_map.NAME, values.get("name"))
+            for key, text in config_map.contents(values).items():
+                self._stored[each.namespace, name, key] = text
         # What gitopsmith's bundle for a namespace sets counts as an option of each service in it.
         self.namespace_labels = {
             each.namespace: dict(x.text.split("=", 1) for x in list_at(each.values, "labels"))
