@@ -14,6 +14,7 @@ from gitopsmith.engines.fleet.scan.raw import final_objects
 from gitopsmith.engines.fleet.scan.templates import values_on
 from gitopsmith.engines.fleet.write import config_map
 from gitopsmith.engines.fleet.write.factor import Row, flattened
+from gitopsmith.engines.fleet.write.namespaces import NAMESPACE_LABEL
 from gitopsmith.engines.fleet.write.values import VALUES_LABEL
 from gitopsmith.errors import GitopsmithError, Problems, error
 from gitopsmith.inventory import Cluster, Inventory
@@ -50,11 +51,19 @@ class Site:
             name = values.get(config_map.NAME, values.get("name"))
             for key, text in config_map.contents(values).items():
                 self._stored[each.namespace, name, key] = text
-        observed = [self._observed(x) for x in self.deployments.values() if not _stores_values(x)]
+        # What gitopsmith's bundle for a namespace sets counts as an option of each service in it.
+        self.namespace_labels = {
+            each.namespace: dict(x.text.split("=", 1) for x in list_at(each.values, "labels"))
+            for each in filter(_labels_namespace, self.deployments.values())
+        }
+        others = (x for x in self.deployments.values() if not _labels_namespace(x))
+        observed = [self._observed(x) for x in others if not _stores_values(x)]
         self.empty = [each.name for each in observed if _is_idle(each)]
         self.services = {each.name: each for each in observed if each.name not in self.empty}
         for name, seen in self.services.items():
             seen.after = self._after(self.deployments[name])
+            if labels := self.namespace_labels.get(seen.namespace):
+                seen.options["namespaceLabels"] = labels | seen.options.get("namespaceLabels", {})
 
     def matches(self, dependency: Dependency) -> list[str]:
         return [
@@ -106,6 +115,10 @@ class Site:
 
 def _stores_values(deployment: Deployment) -> bool:
     return VALUES_LABEL in deployment.bundle.labels
+
+
+def _labels_namespace(deployment: Deployment) -> bool:
+    return NAMESPACE_LABEL in deployment.bundle.labels
 
 
 def _is_idle(seen: Observed) -> bool:
