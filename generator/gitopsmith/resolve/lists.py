@@ -14,13 +14,15 @@ from gitopsmith.resolve.terms import Scope, Term
 INDEX = re.compile(r"(^|\.)\d+(\.|$)|\[\d+\]")
 _HELP = "lists are replaced whole: repeat the list, or put the part that differs in `shared`"
 
+Fold = Callable[[Sequence[Term]], Term]
+
 
 class ListEdits:
-    def __init__(self, fold: Callable[[Sequence[Term]], Term], problems: Problems) -> None:
-        self._fold, self._problems = fold, problems
+    def __init__(self, problems: Problems) -> None:
+        self._problems = problems
         self._checked: set[tuple[Term, Term]] = set()
 
-    def check(self, layers: Sequence[Term], scope: Scope) -> None:
+    def check(self, layers: Sequence[Term], fold: Fold, scope: Scope) -> None:
         """Compare each layer with all that lies below it."""
         if not layers:
             return
@@ -29,7 +31,7 @@ class ListEdits:
             if (below, layer) not in self._checked:
                 self._checked.add((below, layer))
                 self._compare(below, layer, scope)
-            below = self._fold((below, layer))
+            below = fold((below, layer))
 
     def _compare(self, low: Term, high: Term, scope: Scope) -> None:
         with suppress(GitopsmithError):  # of a reference that a higher layer replaces

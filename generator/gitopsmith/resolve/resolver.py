@@ -40,7 +40,7 @@ class Resolver:
         self.files = Files(spec, compiler, problems)
         self._settings = SettingsReader(Folders(spec, problems))
         self._merged: Callable[..., Term] = cache(merge)
-        self._list_edits = ListEdits(self.fold, problems)
+        self._list_edits = ListEdits(problems)
         self.secret_name = cache(_secret_name)
         self._faults_of = cache(faults_of)
         self._spent = self._size = 0
@@ -143,8 +143,8 @@ class Resolver:
             self._problems.error(message, service.place)
             raise GitopsmithError(*self._problems) from None
         if self._compiler.has_index_keys:
-            self._list_edits.check(cluster.shared_layers, scope)
-            self._list_edits.check(scope.value_layers(), scope)
+            self._list_edits.check(cluster.shared_layers, self.fold, scope)
+            self._list_edits.check(scope.value_layers(), self.fold, scope)
         if deployment.settings.external_secret:
             checks.external_secret(deployment, self._problems)
         for manifest in deployment.manifests_before + deployment.manifests:
