@@ -29,7 +29,7 @@ def test_a_chart_is_carried_with_its_local_dependencies_and_without_clutter(tmp_
         "charts/lib/templates/a.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: lib}}",
     }
     run("generate", "-f", write(tmp_path, files))
-    chart = tmp_path / "deploy/bundles/p-app/chart"
+    chart = tmp_path / "deploy/bundles/p-app/p-app"
     names = ["Chart.yaml", "charts/lib/Chart.yaml", "charts/lib/templates/a.yaml", "files/logo.png"]
     assert list(tree(chart)) == sorted(names, key=lambda name: name.split("/"))
     assert tree(chart)["files/logo.png"] == b"\x00\r\n"

@@ -107,7 +107,8 @@ class Tree:
         for index, document in enumerate(documents):
             (first_owner, text), *others = dump_sections(document, owner)
             stretches += [(first_owner, ("---\n" if index else self.header) + text), *others]
-        content = "\n\n".join(text for _, text in stretches) + "\n"
+        content = "\n\n".join([text for _, text in stretches]) + "\n"
+        meter.charge(len(content) // 16 + 2 * content.count("\n"))
         self.add(path, content.encode(), origin, owner)
         self.sections[path] = stretches
 

@@ -153,9 +153,7 @@ class _Emitter:
 
     def end_stretch(self) -> None:
         if self.lines:
-            text = "\n".join(self.lines)
-            meter.charge(len(text) // 16 + 2 * len(self.lines))
-            self.stretches.append((self._owner, text))
+            self.stretches.append((self._owner, "\n".join(self.lines)))
             self.lines.clear()
 
     def _scalar(self, item: Any, indent: str) -> str:

@@ -18,7 +18,7 @@ STEPS = """
     uids > ~/before
     cd infra; mv next gitops
     %s
-    eventually 'kubectl get -n argocd application p-root -o yaml | grep "path does not exist"'
+    eventually 'kubectl get -n argocd application p-root -o json | grep "path does not exist"'
     git rm -qr deploy; git add -A; git commit -qm move; refresh
     eventually 'kubectl get -n argocd application p-app-dev -o yaml | grep " path: infra/gitops/"'
     eventually '! kubectl get -n argocd applications -o yaml | grep -E "ComparisonError|OutOfSync"'
