@@ -60,16 +60,20 @@ def ignored(top: Path, paths: Iterable[str]) -> dict[str, str]:
 
     `top` need not be a repo yet. Then only the .gitignore files in it and below it count.
     """
-    feed = "".join(f"./{path}\0" for path in paths)  # a leading colon would be magic to git
-    check = ["check-ignore", "--verbose", "--stdin", "-z"]
     if (top / ".git").exists():
-        fields = ask(top, *check, feed=feed).split("\0")
-    else:
-        from tempfile import TemporaryDirectory
+        # Git searches the whole index for each path, so it is asked only about those that match.
+        matching = _rules(top, paths, "check-ignore", "--no-index")
+        return _rules(top, matching, "check-ignore") if matching else {}
+    from tempfile import TemporaryDirectory
 
-        with TemporaryDirectory() as empty:
-            ask(top, "init", "--quiet", "--bare", "--template=", empty)
-            fields = ask(top, f"--git-dir={empty}", "--work-tree=.", *check, feed=feed).split("\0")
+    with TemporaryDirectory() as empty:
+        ask(top, "init", "--quiet", "--bare", "--template=", empty)
+        return _rules(top, paths, f"--git-dir={empty}", "--work-tree=.", "check-ignore")
+
+
+def _rules(top: Path, paths: Iterable[str], *command: str) -> dict[str, str]:
+    feed = "".join(f"./{path}\0" for path in paths)  # a leading colon would be magic to git
+    fields = ask(top, *command, "--verbose", "--stdin", "-z", feed=feed).split("\0")
     matches = zip(fields[0::4], fields[1::4], fields[2::4], fields[3::4], strict=False)
     return {
         path.removeprefix("./"): f"{file}:{line}: {pattern}"
