@@ -1,5 +1,5 @@
 # The names and meanings of these answers are a stored format: see docs/init.md.
-_min_copier_version: "9.4"
+_min_copier_version: "9.7"
 _subdirectory: templates/starter/v1/files
 _answers_file: .gitopsmith/answers.yml
 _skip_if_exists: ["*"]
