@@ -14,16 +14,20 @@ MAP = "{apiVersion: v1, kind: ConfigMap, metadata: {name: << service.name >>-<< 
 
 
 @pytest.mark.parametrize("version", ARGOCD_VERSIONS)
-def test_a_fix_arrives_while_the_broken_commit_is_retried(tmp_path, version):
+def test_a_fix_arrives_after_few_retries_or_with_the_next_one(tmp_path, version):
     services = """\
   bounded: {chart: null, manifests: map.yaml}
   endless: {chart: null, manifests: map.yaml, argocd: {syncPolicy: {retry: {limit: -1}}}}
 shared: {name: Broken}
 """
-    write(tmp_path, {"gitopsmith.yaml": SPEC + services, "map.yaml": MAP})
+    hurried = SPEC.replace("duration: 1s", "duration: 1s, maxDuration: 2s")
+    write(tmp_path, {"gitopsmith.yaml": hurried + services, "map.yaml": MAP})
     script = """
-    eventually 'kubectl get -n argocd app p-bounded-dev-manifests -o yaml | grep retryCount'
-    eventually 'kubectl get -n argocd app p-endless-dev-manifests -o yaml | grep retryCount'
+    operation() {
+      kubectl get -n argocd application p-$1-dev-manifests -o jsonpath={.status.operationState}
+    }
+    eventually 'operation bounded | grep "retried 5 times"'
+    eventually 'operation endless | grep retryCount'
     push_next
     eventually 'get configmap bounded-fixed'
 """

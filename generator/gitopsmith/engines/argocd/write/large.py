@@ -67,7 +67,7 @@ def _in_values(value: Value) -> list[Large]:
     return [large for item in items for large in _in_values(item)]
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=16)
 def _in_folder(folder: LocalChart | Kustomization, skip_crds: bool) -> list[Large]:
     is_chart = isinstance(folder, LocalChart)
     found: list[Large] = []
