@@ -1,7 +1,6 @@
-"""The cases and the sample on real Fleet. Several projects share a lab, which is slow to start."""
+"""The cases and the sample on real Fleet, with a stand-in for each remote chart."""
 
 import json
-import shutil
 import subprocess
 
 import pytest
@@ -42,12 +41,11 @@ def stand_ins(spec, folder):
     return mirrors
 
 
-def generate_into(repo, spec):
-    """Generate a project into a folder of the repo that has the name of the spec's."""
-    edit(spec / "gitopsmith.yaml", "project:\n", f"project:\n  path: {spec.name}\n")
+def on_real_fleet(spec, clusters, project):
     run("generate", "-f", spec, "--engine", "fleet")
-    shutil.copytree(spec / spec.name, repo / spec.name)
-    return f"{spec.name}/bootstrap"
+    mirrors = stand_ins(spec, spec.parent / "mirrors")
+    with FleetLab(spec, clusters, mirrors=mirrors) as lab:
+        return deployed(lab.state, project)
 
 
 def assert_charts(releases, expected, targets):
@@ -58,50 +56,32 @@ def assert_charts(releases, expected, targets):
                 assert found.raw["chart"] == "{name}-{version}".format_map(service["chart"])
 
 
-@pytest.fixture(scope="module")
-def cases(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("cases")
-    specs = [copy_case(name, folder) for name in CASE_NAMES]
-    edit(folder / "iot/gitopsmith.yaml", "oci://", "https://")  # the lab has no registry
-    roots = [generate_into(folder / "repo", spec) for spec in specs]
-    clusters = {TARGETS.get(entry, entry) for spec in specs for entry in shown(spec)}
-    mirrors = stand_ins(folder / "iot", folder / "mirrors")
-    with FleetLab(folder / "repo", sorted(clusters), apply=roots, mirrors=mirrors) as lab:
-        return folder, lab.state
-
-
-@pytest.fixture(scope="module")
-def sample_and_shops(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("sample")
-    sample = write(
-        folder / "sample", {"gitopsmith.yaml": (ROOT / "sample-config.yaml").read_bytes()}
-    )
-    specs = [sample, copy_case("selectors", folder)]
-    roots = [generate_into(folder / "repo", spec) for spec in specs]
-    clusters = ["dev", "prod-eu", "c-m-7x2kq9"]
-    for name, (labels, _) in SHOPS.items():
-        marks = labels | ({"@example.com/owner": OWNERS[name]} if name in OWNERS else {})
-        clusters.append(f"{name}:" + ",".join(f"{key}={text}" for key, text in marks.items()))
-    mirrors = stand_ins(sample, folder / "mirrors")
-    with FleetLab(folder / "repo", clusters, apply=roots, mirrors=mirrors) as lab:
-        return folder, lab.state
-
-
 @pytest.mark.parametrize("name", CASE_NAMES)
-def test_each_case_deploys_exactly_what_is_expected(cases, name):
-    folder, state = cases
-    releases, expected = deployed(state, PROJECTS[name]), wanted(name, folder / name)
+def test_each_case_deploys_exactly_what_is_expected(tmp_path, name):
+    spec = copy_case(name, tmp_path)
+    if name == "iot":
+        edit(spec / "gitopsmith.yaml", "oci://", "https://")  # the lab has no registry
+    expected = wanted(name, spec)
+    clusters = sorted({TARGETS.get(entry, entry) for entry in expected})
+    releases = on_real_fleet(spec, clusters, PROJECTS[name])
     assert_deploys(releases, expected, TARGETS)
     assert_charts(releases, expected, TARGETS)
 
 
-def test_the_sample_deploys_what_show_says(sample_and_shops):
-    folder, state = sample_and_shops
-    releases, expected = deployed(state, "sensors"), shown(folder / "sample")
+def test_the_sample_deploys_what_show_says(tmp_path):
+    sample = (ROOT / "sample-config.yaml").read_bytes()
+    spec = write(tmp_path / "sample", {"gitopsmith.yaml": sample})
+    releases, expected = (
+        on_real_fleet(spec, ["dev", "prod-eu", "c-m-7x2kq9"], "sensors"),
+        shown(spec),
+    )
     assert_deploys(releases, expected, {"prod-us": "c-m-7x2kq9"})
     assert_charts(releases, expected, {"prod-us": "c-m-7x2kq9"})
 
 
-def test_selectors_fan_out_and_live_values_stay_text(sample_and_shops):
-    folder, state = sample_and_shops
-    assert_deploys(deployed(state, "shops"), wanted_in_shops(folder / "selectors", OWNERS))
+def test_selectors_fan_out_and_live_values_stay_text(tmp_path):
+    spec, clusters = copy_case("selectors", tmp_path), []
+    for name, (labels, _) in SHOPS.items():
+        marks = labels | ({"@example.com/owner": OWNERS[name]} if name in OWNERS else {})
+        clusters.append(f"{name}:" + ",".join(f"{key}={text}" for key, text in marks.items()))
+    assert_deploys(on_real_fleet(spec, clusters, "shops"), wanted_in_shops(spec, OWNERS))
