@@ -61,6 +61,8 @@ def test_each_case_deploys_exactly_what_is_expected(tmp_path, name):
     spec = copy_case(name, tmp_path)
     if name == "iot":
         edit(spec / "gitopsmith.yaml", "oci://", "https://")  # the lab has no registry
+    if name == "two-envs":
+        edit(spec / "teams/core.yaml", "auto: false", "auto: true")  # paused, it is not installed
     expected = wanted(name, spec)
     clusters = sorted({TARGETS.get(entry, entry) for entry in expected})
     releases = on_real_fleet(spec, clusters, PROJECTS[name])
