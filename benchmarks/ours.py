@@ -58,7 +58,7 @@ def _on_fleet(root: Path) -> Results:
         (own,) = bundle["targetCustomizations"]
         parts = _fold([*files, own["helm"]["values"]])
         del parts["configMapName"]
-        keyed = {f"{name}.{part['hash']}": part["values"] for name, part in parts.items()}
+        keyed = {part["key"]: part["values"] for part in parts.values()}
         config_maps[own["clusterName"]] = keyed
     results = {}
     for path in root.glob("deploy/bundles/estate-s*/fleet.yaml"):

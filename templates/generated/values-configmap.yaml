@@ -3,10 +3,10 @@ kind: ConfigMap
 metadata:
   name: {{ .Values.configMapName | toJson }}
 data:
-  {{- range $name, $part := omit .Values "configMapName" }}
+  {{- range $part := omit .Values "configMapName" }}
   {{- /* Markers stand for what Fleet, Helm or JSON would have changed on the way here. */}}
   {{- $json := toJson $part.values | replace `"gitopsmith:null"` "null" }}
   {{- $json = $json | replace `"gitopsmith:key:` `? "` | replace "gitopsmith:u" `\u` }}
-  {{ $name }}.{{ $part.hash }}: {{ toJson $json }}
+  {{ $part.key }}: {{ toJson $json }}
   {{- else }} {}
   {{- end }}

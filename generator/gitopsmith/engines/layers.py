@@ -15,6 +15,7 @@ from gitopsmith.engines.parts import Install
 from gitopsmith.resolve.value import CLUSTER, LIVE, Value
 
 Tree = dict[str, "Tree | Value"]
+Rest = tuple[dict[str, Any], dict[str, Any]]
 
 
 @dataclass(eq=False, slots=True)
@@ -56,6 +57,7 @@ def split(installs: list[Install], group_bits: dict[str, int]) -> dict[Install, 
     }
     folds: dict[tuple[str, ...], tuple[tuple[ValueLayer, ...], Tree]] = {}
     stacks = {}
+    rests: dict[tuple[Value, int], Rest] = {}
     for install, values in finals.items():
         cluster = install.deployment.cluster
         if cluster.groups not in folds:
@@ -65,7 +67,7 @@ def split(installs: list[Install], group_bits: dict[str, int]) -> dict[Install, 
                 below = _merged(below, trees[group])
             folds[cluster.groups] = tuple(layers[group] for group in groups), below
         shared, below = folds[cluster.groups]
-        own, live = _rest(values.data, below)
+        own, live = _rest(values.data, below, rests)
         stacks[install] = Stack(
             shared, ValueLayer(f"cluster-{cluster.name}", own) if own else None, live
         )
@@ -111,8 +113,8 @@ def _merged(low: Tree, high: Tree) -> Tree:
     return merged
 
 
-def _rest(final: dict[str, Value], below: Tree) -> tuple[dict[str, Any], dict[str, Any]]:
-    """What the shared layers miss, and what is live."""
+def _rest(final: dict[str, Value], below: Tree, known: dict[tuple[Value, int], Rest]) -> Rest:
+    """What the shared layers miss, and what is live. Clusters share most maps, and so the work."""
     own: dict[str, Any] = {}
     live: dict[str, Any] = {}
     for key, value in final.items():
@@ -120,7 +122,9 @@ def _rest(final: dict[str, Value], below: Tree) -> tuple[dict[str, Any], dict[st
         if lower is value:
             continue
         if type(value.data) is dict and value.data:
-            own_part, live_part = _rest(value.data, _as_tree(lower) or {})
+            if (pair := (value, id(lower))) not in known:
+                known[pair] = _rest(value.data, _as_tree(lower) or {}, known)
+            own_part, live_part = known[pair]
             if own_part:
                 own[key] = own_part
             if live_part:

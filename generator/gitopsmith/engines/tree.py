@@ -21,18 +21,10 @@ _HOLDS_DATA = ("PersistentVolumeClaim", "PersistentVolume", "Namespace", "Custom
 Keeps = Callable[[Install, dict[str, Any]], bool]
 
 
-class Owner(NamedTuple):
-    """Where the lock records something. Changes that have two owners never conflict there."""
-
-    piece: str = ""
-    block: str = ""
-
-    @classmethod
-    def of(cls, install: Install) -> Owner:
-        return cls(install.deployment.service.name, install.deployment.cluster.name)
-
-
-PROJECT = Owner()
+# Where the lock records something: a piece, such as a service's, and a block in that, such as a
+# cluster entry's. Changes that have different owners never conflict there.
+Owner = tuple[str, str]
+PROJECT: Owner = "", ""
 
 
 class Reader(NamedTuple):
@@ -98,8 +90,8 @@ class Tree:
                 meter.stop(f"the output is over the limit of {limit}", f"it ends in {origin}")
         self.files[path], self.origins[path], self.owners[path] = content, origin, owner
 
-    def add_yaml(self, path: str, origin: str, *documents: Any, owner: Owner = PROJECT) -> None:
-        self.add(path, (self.header + "---\n".join(map(dump, documents))).encode(), origin, owner)
+    def add_yaml(self, path: str, origin: str, *documents: Any) -> None:
+        self.add(path, (self.header + "---\n".join(map(dump, documents))).encode(), origin)
 
     def add_sections(self, path: str, origin: str, owner: Owner, *documents: Any) -> None:
         """A file that changes with several services or clusters, each in Sections of its own."""
@@ -121,8 +113,8 @@ class Tree:
         path = f"values/{part.folder}/{layer.name}.yaml"
         if path not in self.files:
             text = self.header + dump(layer.data if data is None else data)
-            owner = Owner(part.service.name, layer.owner)
-            self.add(path, text.encode(), part.origin_of_values(owner.block), owner)
+            owner = part.service.name, layer.owner
+            self.add(path, text.encode(), part.origin_of_values(owner[1]), owner)
         return path
 
     def record(
@@ -161,6 +153,10 @@ def _objects_with_data(install: Install, release: Installed, keeps: Keeps) -> It
                 name="".join(f"{kind}/{name}".split()),
                 namespace="".join(namespace.split()),
             )
+
+
+def owner_of(install: Install) -> Owner:
+    return install.deployment.service.name, install.deployment.cluster.name
 
 
 def unordered(data: Any) -> Any:

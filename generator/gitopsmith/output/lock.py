@@ -24,7 +24,7 @@ IN_PARAGRAPHS = "paragraphs"  # in place of the digest of a file that has severa
 
 _HEADER = "# What gitopsmith generated. Commit it; after a conflict, run generate.\n"
 _CONFLICT = re.compile(r"<{7}|={7}|>{7}|\|{7}")
-_TITLE_ALONE = re.compile(rb" *# [a-z0-9-]+")
+_TITLE = re.compile(r" *# [a-z0-9-]+")
 # Nothing in a lock file may lead out of the generated folder, whoever wrote it.
 _UNSAFE_PATH = re.compile(r"(^|/)(\.{0,2}|\.git)(/|$)|[\\\x00-\x1f]|^[a-z]:", re.IGNORECASE)
 _DEEPEST = 3 * limits.NESTING  # a chart's folder, the charts that it holds, and their files
@@ -35,14 +35,16 @@ def digest(content: bytes) -> str:
     return hashlib.sha256(with_unix_newlines(content)).hexdigest()[:16]
 
 
-def paragraph_digests(path: str, content: bytes) -> list[str]:
-    """Of each stretch between blank lines, together with the path."""
-    start = f"{path}\n".encode()
-    return [
-        hashlib.sha256(start + each).hexdigest()[:16]
-        for each in content.split(b"\n\n")
-        if not _TITLE_ALONE.fullmatch(each)
-    ]
+def _paragraph_digest(path: str, paragraph: str) -> str:
+    """Empty for a service's title with nothing under it, of which there may be very many."""
+    if "\n" not in paragraph and _TITLE.fullmatch(paragraph):
+        return ""
+    return hashlib.blake2s(f"{path}\n{paragraph}".encode()).hexdigest()[:16]
+
+
+def _paragraph_digests(path: str, content: bytes) -> set[str]:
+    text = with_unix_newlines(content).decode(errors="replace").removesuffix("\n")
+    return {_paragraph_digest(path, each) for each in text.split("\n\n")} - {""}
 
 
 def pins_in(content: bytes) -> dict[str, str]:
@@ -67,17 +69,12 @@ def lock_files(tree: Tree) -> dict[str, bytes]:
     blocks: dict[Owner, list[str]] = defaultdict(list)
     for owner, line in _lines(tree):
         blocks[owner].append(line)
-    paragraphs: dict[Owner, list[str]] = defaultdict(list)
-    for path, stretches in tree.sections.items():
-        for owner, text in stretches:
-            paragraphs[owner] += paragraph_digests(path, text.encode())
-    for owner, digests in paragraphs.items():
-        if digests:
-            blocks[owner].append(f"paragraphs {' '.join(digests)}")
+    for owner, digests in _paragraphs(tree).items():
+        blocks[owner].append(f"paragraphs{digests}")
     pieces: dict[str, list[str]] = defaultdict(list)
-    for owner in sorted(blocks):
-        title = f"# {owner.block or 'in common'}"
-        pieces[owner.piece].append("\n".join([title, *sorted(blocks[owner])]))
+    for (piece, title), lines in sorted(blocks.items()):
+        lines.sort()
+        pieces[piece].append("\n".join([f"# {title or 'in common'}", *lines]))
     main = _text(pieces.pop("", []))
     return {f"{PIECES}/{name}.lock": _text(each) for name, each in pieces.items()} | {LOCK: main}
 
@@ -86,14 +83,25 @@ def _lines(tree: Tree) -> Iterator[tuple[Owner, str]]:
     for path, content in tree.files.items():
         found = IN_PARAGRAPHS if path in tree.sections else digest(content)
         yield tree.owners[path], f"file {path} {found}"
-    for service, entry, protected, *identity in tree.installed:
+    for service, entry, protected, engine, name, namespace, release, where in tree.installed:
         kind = "protected" if protected else "removable"
-        owner = PROJECT if service == "-" else Owner(service, entry)
-        yield owner, f"install {service} {entry} {kind} {' '.join(identity)}"
+        line = f"install {service} {entry} {kind} {engine} {name} {namespace} {release} {where}"
+        yield PROJECT if service == "-" else (service, entry), line
     for entry, lane in tree.pins.items():
-        yield Owner("", entry), f"lane {entry} {lane}"
+        yield ("", entry), f"lane {entry} {lane}"
     for entry, rank in ranks_of(tree).items():
-        yield Owner("", entry), f"rank {entry} {rank}"
+        yield ("", entry), f"rank {entry} {rank}"
+
+
+def _paragraphs(tree: Tree) -> dict[Owner, str]:
+    """Each owner's digests, with a space before each."""
+    digests: dict[Owner, str] = defaultdict(str)
+    for path, stretches in tree.sections.items():
+        for owner, text in stretches:
+            for paragraph in text.split("\n\n"):
+                if found := _paragraph_digest(path, paragraph):
+                    digests[owner] += f" {found}"
+    return digests
 
 
 def _text(blocks: Iterable[str]) -> bytes:
@@ -127,12 +135,10 @@ class Lock:
             return True
         if IN_PARAGRAPHS not in known:
             return False
-        present, wanted = (
-            set(paragraph_digests(path, with_unix_newlines(each).removesuffix(b"\n")))
-            for each in (found, found if generated is None else generated)
-        )
+        present = _paragraph_digests(path, found)
+        wanted = _paragraph_digests(path, generated) if generated else set()
         is_cut = not (wanted - present).isdisjoint(self.paragraphs) and not self.conflict
-        return not is_cut and present - (set() if generated is None else wanted) <= self.paragraphs
+        return not is_cut and present - wanted <= self.paragraphs
 
     def _read(self, file: File) -> None:
         for number, line in enumerate(file.text.splitlines(), 1):

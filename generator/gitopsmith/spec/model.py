@@ -55,7 +55,7 @@ class Cluster(Entry):
         """The names under which it gets overrides, lowest first."""
         return *self.groups, self.name
 
-    @property
+    @cached_property
     def site(self) -> tuple[str, str]:
         """Equal for entries that deploy to the same cluster."""
         return self.workspace, self.target or f"<{self.name}>"

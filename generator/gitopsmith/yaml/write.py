@@ -9,8 +9,9 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from gitopsmith import meter
 from gitopsmith.yaml.scalars import spell
@@ -35,7 +36,8 @@ class Verbatim(str):
     __slots__ = ()
 
 
-class Section(NamedTuple):
+@dataclass(slots=True)
+class Section:
     """Some items of a list, or some keys of a map. `title` is a name, never a user's text."""
 
     owner: Any
@@ -123,7 +125,9 @@ class _Emitter:
         add, quote, deeper = self.lines.append, self._quoted, indent + "  "
         if isinstance(data, list):
             for item in data:
-                if item and isinstance(item, _COLLECTIONS):
+                if type(item) is str and "\n" not in item:
+                    add(f"{lead}- {quote(item)}")
+                elif item and isinstance(item, _COLLECTIONS):
                     self.collection(item, f"{lead}- ", deeper)
                 else:
                     add(f"{lead}- {self._scalar(item, deeper)}")
@@ -144,10 +148,11 @@ class _Emitter:
     def _sections(self, sections: Sections, indent: str) -> None:
         outer = self._owner
         self.end_stretch()
-        for self._owner, data, title in sections:
-            if title:
-                self.lines.append(f"{indent}# {title}")
-            self.collection(data, indent, indent)
+        for section in sections:
+            self._owner = section.owner
+            if section.title:
+                self.lines.append(f"{indent}# {section.title}")
+            self.collection(section.data, indent, indent)
             self.end_stretch()
         self._owner = outer
 
@@ -157,8 +162,6 @@ class _Emitter:
             self.lines.clear()
 
     def _scalar(self, item: Any, indent: str) -> str:
-        if type(item) is str and "\n" not in item:
-            return self._quoted(item)
         return self._text(item, indent) if isinstance(item, str) else flow(item)
 
     def _text(self, text: str, indent: str) -> str:

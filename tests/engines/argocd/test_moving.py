@@ -9,7 +9,7 @@ from support.syncs import EVENTUALLY, SPEC, URL
 from support.tools import argocd_lab
 
 STEPS = """
-    uids() { kubectl get -A applications,configmaps -o custom-columns=:.metadata.name,:.metadata.uid; }
+    uids() { kubectl get -A applications,configmaps -o custom-columns=:.metadata.uid; }
     refresh() {
       kubectl annotate -n argocd --overwrite applications --all argocd.argoproj.io/refresh=hard
     }

@@ -13,7 +13,7 @@ from gitopsmith.engines.argocd.write.retry import retry_policy
 from gitopsmith.engines.argocd.write.server_side import with_sync_option
 from gitopsmith.engines.layers import Stack
 from gitopsmith.engines.parts import SUFFIXES, Install, Part
-from gitopsmith.engines.tree import Owner, Tree
+from gitopsmith.engines.tree import Tree
 from gitopsmith.errors import Problem, Problems
 from gitopsmith.resolve.estate import Settings
 from gitopsmith.resolve.value import Value, add_to, build
@@ -72,7 +72,7 @@ class Apps:
     def of(self, part: Part, stacks: dict[Install, Stack]) -> list[App]:
         for name, text in (part.chart or {}).items():
             path, content = f"charts/{part.name}/{name}", self._tree.template(text)
-            self._tree.add(path, content, part.origin, Owner(part.service.name))
+            self._tree.add(path, content, part.origin, (part.service.name, ""))
         known: dict[object, tuple[dict[str, Any], list[Problem]]] = {}
         prefix, apps = f"$values/{self._tree.location}/", []
         for install in part.installs:
@@ -178,7 +178,7 @@ class Apps:
     def _copy(self, path: str, content: bytes, folder: str) -> None:
         """Services may share a folder, so it has its own piece of the lock."""
         piece = "source." + re.sub("[^a-z0-9]+", "-", folder.lower())[-100:]
-        self._tree.add(f"sources/{path}", content, path, Owner(piece))
+        self._tree.add(f"sources/{path}", content, path, (piece, ""))
 
     def _misfits(self, settings: Settings) -> list[Problem]:
         """The settings that Argo CD cannot honour."""

@@ -8,7 +8,7 @@ from typing import Any
 from gitopsmith.engines.argocd.write.apps import own_repo, root_name
 from gitopsmith.engines.argocd.write.plain import WAVE
 from gitopsmith.engines.argocd.write.retry import retry_policy
-from gitopsmith.engines.tree import PROJECT, Installed, Owner, Reader, Tree
+from gitopsmith.engines.tree import PROJECT, Installed, Reader, Tree
 from gitopsmith.errors import Problems
 from gitopsmith.resolve.value import add_to
 from gitopsmith.spec.model import Project, Spec
@@ -41,7 +41,7 @@ def write_project(spec: Spec, repos: Mapping[str, Iterable[str]], tree: Tree) ->
         sections = Sections([Section(PROJECT, common)])
         for name in spec.services:
             own = [repo for repo in repos.get(name, ()) if repo not in common]
-            sections.append(Section(Owner(name), own, name))
+            sections.append(Section((name, ""), own, name))
         rest = {key: item for key, item in body["spec"].items() if key != "sourceRepos"}
         body["spec"] = {"sourceRepos": sections, **rest}
     origin = f"project.argocd.appProject ({project.node.place})"

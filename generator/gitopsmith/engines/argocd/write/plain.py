@@ -7,7 +7,7 @@ from typing import Any
 
 from gitopsmith.engines.argocd.write.apps import App
 from gitopsmith.engines.parts import waits_for
-from gitopsmith.engines.tree import Owner, Tree
+from gitopsmith.engines.tree import Tree, owner_of
 from gitopsmith.errors import Problems
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.resolve.value import add_to
@@ -30,11 +30,11 @@ def write_applications(
     namespace = spec.project.argocd["namespace"]
     for name, apps in services.items():
         documents = (
-            Sections([Section(Owner.of(app.install), _application(app, namespace, waves[app]))])
+            Sections([Section(owner_of(app.install), _application(app, namespace, waves[app]))])
             for app in apps
         )
         origin = f"services.{name} ({spec.services[name].place})"
-        tree.add_sections(f"apps/{name}.yaml", origin, Owner(name), *documents)
+        tree.add_sections(f"apps/{name}.yaml", origin, (name, ""), *documents)
     # Not in bootstrap/: applying part of argocd-cm would delete the installation's other settings.
     script = (TEMPLATES / "generated/application-health.lua").read_text()
     patch = {"data": {"resource.customizations.health.argoproj.io_Application": script}}

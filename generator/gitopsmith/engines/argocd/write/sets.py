@@ -12,7 +12,7 @@ from gitopsmith import limits, meter
 from gitopsmith.engines.argocd.write.apps import App
 from gitopsmith.engines.argocd.write.selectors import cluster_generator, live_values
 from gitopsmith.engines.gotext import escape_braces
-from gitopsmith.engines.tree import Owner, Tree
+from gitopsmith.engines.tree import Tree, owner_of
 from gitopsmith.errors import Problems
 from gitopsmith.spec.model import Project, Spec
 from gitopsmith.yaml.write import Section, Sections, Verbatim, dump
@@ -39,7 +39,7 @@ def write_set(spec: Spec, apps: list[App], tree: Tree, problems: Problems) -> No
             continue
         rows = [_row(app, shape, with_project=len(projects) > 1) for app in members]
         patches[shape] = _patch(members, rows)
-        owners = (Owner.of(app.install) for app in members)
+        owners = (owner_of(app.install) for app in members)
         elements = Sections(Section(owner, [row]) for owner, row in zip(owners, rows, strict=True))
         generators.append({"list": {"elements": elements}})
     app_project = escape_braces(str(*projects)) if len(projects) == 1 else "{{ .project }}"
@@ -61,7 +61,7 @@ def write_set(spec: Spec, apps: list[App], tree: Tree, problems: Problems) -> No
         },
     }
     path, origin = f"apps/{service.name}.yaml", f"services.{service.name} ({service.place})"
-    tree.add_sections(path, origin, Owner(service.name), application_set)
+    tree.add_sections(path, origin, (service.name, ""), application_set)
     if len(tree.files[path]) + _STATUS_PER_APP * len(apps) > _LARGEST_SET:
         message = "this service's ApplicationSet is over the limit of 1.5 MiB for an object"
         problems.error(message, service.place, "let a `selector` entry stand for similar clusters")

@@ -8,12 +8,13 @@ from typing import Any
 
 from gitopsmith.engines.fleet.write.sizes import is_too_large
 from gitopsmith.engines.parts import Install, Part
-from gitopsmith.engines.tree import Owner, Tree
+from gitopsmith.engines.tree import Tree
 from gitopsmith.errors import Place, Problems
 from gitopsmith.spec.model import Cluster, Spec
 from gitopsmith.yaml.write import Section, Sections
 
 _LONGEST_NAME = 63  # it becomes a label's value
+_CHART = "repo", "chart", "version"
 _ALL_OTHERS = {"name": "all.others", "clusterSelector": {}}  # no entry's name has a dot
 
 
@@ -45,7 +46,7 @@ class Bundle:
         return self.name
 
     def carry(self, tree: Tree, path: str, content: bytes, origin: str) -> None:
-        tree.add(f"{self.folder}/{path}", content, origin, Owner(self.lock_piece))
+        tree.add(f"{self.folder}/{path}", content, origin, (self.lock_piece, ""))
         self.carried.append(content)
 
     def carry_chart(self, tree: Tree, files: dict[str, str]) -> None:
@@ -115,18 +116,18 @@ class Bundles:
         customizations = self._customizations(bundle, own)
         if customizations:
             rest["targetCustomizations"] = Sections(
-                Section(Owner(piece, each["name"]), [each]) for each in customizations
+                Section((piece, each["name"]), [each]) for each in customizations
             )
         targets = {cluster.site: self._matcher(cluster) for cluster in own}
         body = Sections(
             [
-                Section(Owner(piece, "its order"), head),
-                Section(Owner(piece), rest),
-                Section(Owner(piece, "its targets"), {"overrideTargets": list(targets.values())}),
+                Section((piece, "its order"), head),
+                Section((piece, ""), rest),
+                Section((piece, "its targets"), {"overrideTargets": list(targets.values())}),
             ]
         )
         path = f"{bundle.folder}/fleet.yaml"
-        self.tree.add_sections(path, bundle.origin, Owner(piece), body)
+        self.tree.add_sections(path, bundle.origin, (piece, ""), body)
         self.tree.shipped.setdefault(bundle.name, []).append(
             (bundle.carried, _charts([options, *customizations]))
         )
@@ -193,8 +194,8 @@ def _workspace_lanes(
 def _charts(options: list[dict[str, Any]]) -> set[tuple[str, ...]]:
     """Fleet downloads each version that any cluster uses into the one bundle."""
     top = options[0].get("helm", {})
-    helms = (each["helm"] for each in options if not _has_only_values(each) and "helm" in each)
-    return {tuple((top | helm).get(key) for key in ("repo", "chart", "version")) for helm in helms}
+    helms = (each["helm"] for each in options if "helm" in each)
+    return {tuple(map((top | helm).get, _CHART)) for helm in helms if helm.keys() & _CHART}
 
 
 def _has_only_values(options: dict[str, Any]) -> bool:

@@ -1,7 +1,7 @@
 """The values of the chart that makes a cluster's ConfigMap: see templates/generated.
 
-They hold `NAME: {hash, values}` for each part, in layers that Fleet merges. The ConfigMap gets
-the result as JSON, under the key `NAME.HASH`.
+They hold `NAME: {key, values}` for each part, in layers that Fleet merges. The ConfigMap gets
+the merged values as JSON, under that key.
 """
 
 from __future__ import annotations
@@ -9,9 +9,9 @@ from __future__ import annotations
 import hashlib
 import json
 import re
+from functools import lru_cache
 from typing import Any
 
-from gitopsmith import meter
 from gitopsmith.engines.object_chart import FLEET_LABEL_PREFIX
 from gitopsmith.engines.parts import Part
 from gitopsmith.resolve.template import UNFIT_FOR_JSON
@@ -24,6 +24,7 @@ _NULL, _CHARACTER, _LONG_KEY = "gitopsmith:null", "gitopsmith:u", "gitopsmith:ke
 _FRAGILE = re.compile(
     rf"{UNFIT_FOR_JSON.pattern}|g(?=itopsmith:)|\A(?={re.escape(FLEET_LABEL_PREFIX)})g"
 )
+_SHORT = 128  # a longer text is replaced by its digest
 _LONGEST_JSON_KEY = LONGEST_KEY // 6  # a character may be escaped in six
 
 
@@ -38,25 +39,27 @@ def packed(data: Any) -> Any:
     if type(data) is list:
         return list(map(packed, data))
     if type(data) is str:
-        return _FRAGILE.sub(_marked, data)
+        return _packed_text(data)
     return _NULL if data is None else data
 
 
+@lru_cache(maxsize=1024)
 def _packed_key(key: str) -> str:
-    text = _FRAGILE.sub(_marked, key)
+    text = _packed_text(key)
     return text if len(key) < _LONGEST_JSON_KEY else _LONG_KEY + text
 
 
-def _marked(found: re.Match[str]) -> str:
-    return f"{_CHARACTER}{ord(found[0]):04x}"
+def _packed_text(text: str) -> str:
+    if text.isprintable() and "gitopsmith:" not in text and not text.startswith(FLEET_LABEL_PREFIX):
+        return text
+    return _FRAGILE.sub(lambda found: f"{_CHARACTER}{ord(found[0]):04x}", text)
 
 
 def contents(values: dict[str, Any]) -> dict[str, str]:
     """What the template makes of the merged values. Lock format 1 went with finished `data`."""
     if NAME not in values:
         return dict(values.get("data", {}))
-    parts = {name: part for name, part in values.items() if name != NAME}
-    return {f"{name}.{part['hash']}": _unpacked(part["values"]) for name, part in parts.items()}
+    return {part["key"]: _unpacked(part["values"]) for name, part in values.items() if name != NAME}
 
 
 def _unpacked(data: Any) -> str:
@@ -68,27 +71,30 @@ class Hashes:
     """Equal for equal values, whatever their order and their layers. Clusters share the work."""
 
     def __init__(self) -> None:
-        self._known: dict[Value, str] = {}
+        self._entries: dict[tuple[str, Value], str] = {}
 
     def of(self, value: Value) -> str:
-        return self._text(value)[:10]
+        return _digest(self._text(value))[:10]
 
     def _text(self, value: Value) -> str:
-        known, data = self._known, value.data
+        data = value.data
+        if type(data) is str:
+            return f"{len(data)}'{data}"
         if type(data) is dict:
-            items = [
-                f"{len(key)}:{key}{known.get(item) or self._text(item)}"
-                for key, item in data.items()
-            ]
-            text = _digest("{" + ",".join(sorted(items)))
-        elif type(data) is list:
-            text = _digest("[" + ",".join([known.get(item) or self._text(item) for item in data]))
-        else:
-            text = ("live" if type(data) is Live else "") + flow(data)
-        known[value] = text
+            known = self._entries
+            entries = [known.get(entry) or self._entry(entry) for entry in data.items()]
+            return f"{{{','.join(sorted(entries))}}}"
+        if type(data) is list:
+            items = [self._entries.get(("", item)) or self._entry(("", item)) for item in data]
+            return f"[{','.join(items)}]"
+        return ("live" if type(data) is Live else "") + flow(data)
+
+    def _entry(self, entry: tuple[str, Value]) -> str:
+        key, value = entry
+        text = f"{len(key)}:{key}{self._text(value)}"
+        self._entries[entry] = text = text if len(text) < _SHORT else _digest(text)
         return text
 
 
 def _digest(text: str) -> str:
-    meter.charge(len(text) // 128)
     return hashlib.sha256(text.encode()).hexdigest()

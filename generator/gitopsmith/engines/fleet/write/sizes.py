@@ -38,6 +38,10 @@ class ValueSizes:
         if path not in self._files:
             self._files[path] = data, json_size(data)
 
+    def surely_fit(self, files: list[str], yaml_size: int) -> bool:
+        """A quick test for one cluster's values. JSON takes at most six bytes for one of YAML."""
+        return self._size({"helm.valuesFiles": files}) + 6 * yaml_size < _LARGEST_VALUES
+
     def excess(self, top: Options, own: list[Options]) -> str:
         """What is over which limit, if anything is."""
         shared, sizes = self._size(top), list(map(self._size, own))

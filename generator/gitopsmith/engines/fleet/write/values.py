@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from functools import cache
 from typing import Any
 
 from gitopsmith.engines.fleet.write import config_map
@@ -14,7 +15,7 @@ from gitopsmith.engines.fleet.write.sizes import ValueSizes
 from gitopsmith.engines.layers import Stack, ValueLayer
 from gitopsmith.engines.object_chart import FLEET_LABEL_PREFIX, chart_metadata
 from gitopsmith.engines.parts import Install, Part
-from gitopsmith.engines.tree import Owner, Tree
+from gitopsmith.engines.tree import Tree
 from gitopsmith.errors import Problems
 from gitopsmith.resolve.value import LIVE, Value, merged
 from gitopsmith.resources import TEMPLATES
@@ -106,50 +107,51 @@ class ConfigMapValues(_Delivery):
         super().__init__(bundles, tree, problems)
         self._project = bundles.spec.project.name
         self._namespace = forced_namespace(bundles.spec.project) or f"{self._project}-values"
-        self._hashes: dict[Install, str] = {}
+        self._keys: dict[Install, str] = {}
         # By cluster and service: the files of the shared layers, and the cluster's own layers.
         self._files: dict[Cluster, dict[str, list[str]]] = defaultdict(dict)
         self._own: dict[Cluster, dict[str, dict[str, Any]]] = defaultdict(dict)
 
     def store(self, part: Part, stacks: dict[Install, Stack]) -> None:
-        hashes = config_map.Hashes()
-        self._hashes = {
-            install: hashes.of(install.values)
+        name, hashes = config_map.name_of(part), config_map.Hashes()
+        self._keys = {
+            install: f"{name}.{hashes.of(install.values)}"
             for install, stack in stacks.items()
-            if install.values and stack.layers
+            if install.values and (stack.shared or stack.own)
         }
-        # A shared file names the hash for the clusters that add nothing to it. Then a change to
-        # it is one line, however many they are.
+        # A shared file names the key for the clusters that add nothing to it. Then a change to it
+        # is one line, however many they are.
         named: dict[ValueLayer, str] = {}
-        for install, digest in self._hashes.items():
+        for install, key in self._keys.items():
             if not stacks[install].own:
-                named.setdefault(stacks[install].shared[-1], digest)
-        name, service = config_map.name_of(part), part.service.name
-        paths: dict[ValueLayer, str] = {}
-        for install, digest in self._hashes.items():
+                named.setdefault(stacks[install].shared[-1], key)
+
+        @cache
+        def file_of(layer: ValueLayer) -> str:
+            return self._file(part, layer, {name: _layer(named.get(layer), layer)})
+
+        service = part.service.name
+        for install, key in self._keys.items():
             (shared, own, _), cluster = stacks[install], install.deployment.cluster
-            for layer in shared:
-                if layer not in paths:
-                    paths[layer] = self._file(part, layer, {name: _layer(named.get(layer), layer)})
-                self._files[cluster].setdefault(service, []).append(paths[layer])
-            if own or named[shared[-1]] != digest:
-                self._own[cluster].setdefault(service, {})[name] = _layer(digest, own)
+            if shared:
+                self._files[cluster].setdefault(service, []).extend(map(file_of, shared))
+            if own or named[shared[-1]] != key:
+                self._own[cluster].setdefault(service, {})[name] = _layer(key, own)
 
     def deliver(self, bundle: Bundle, rows: list[Row], stacks: dict[Install, Stack]) -> list[Any]:
         """Add each install's values to its row. Returns what the bundle must wait for."""
-        assert bundle.part
-        name, waits = config_map.name_of(bundle.part), []
+        waits = []
         for install, row in zip(bundle.installs, rows, strict=True):
             if install.values is None:
                 continue
             stack, cluster = stacks[install], install.deployment.cluster
             if stack.live:
                 self._set_inline(install, row, stack.live)
-            if digest := self._hashes.get(install):
+            if key := self._keys.get(install):
                 source = {
                     "name": self._config_map(cluster),
                     "namespace": self._namespace,
-                    "key": f"{name}.{digest}",
+                    "key": key,
                 }
                 others = row.get("helm.valuesFrom", [])
                 row["helm.valuesFrom"] = [{"configMapKeyRef": source}, *others]
@@ -194,11 +196,16 @@ class ConfigMapValues(_Delivery):
             helm["valuesFiles"] = self._by_service(cluster, self._files[cluster])
         name = {config_map.NAME: self._config_map(cluster)}
         own = self._by_service(cluster, self._own[cluster])
-        own.insert(0, Section(Owner(bundle.lock_piece), name))
+        own.insert(0, Section((bundle.lock_piece, ""), name))
         labels = {VALUES_LABEL: self._project}
         options = {"labels": labels, "defaultNamespace": self._namespace, "helm": helm}
         self._bundles.write(bundle, options, {cluster: {"helm": {"values": own}}})
+        self._check_config_map(cluster, len(self._tree.files[f"{bundle.folder}/fleet.yaml"]))
+
+    def _check_config_map(self, cluster: Cluster, yaml_size: int) -> None:
         files = [path for paths in self._files[cluster].values() for path in paths]
+        if self._sizes.surely_fit(files, yaml_size):
+            return
         values = {key: item for each in self._own[cluster].values() for key, item in each.items()}
         if excess := self._sizes.excess({"helm.valuesFiles": files}, [{"helm.values": values}]):
             message = f"the values in the ConfigMap of {cluster.name} {excess}"
@@ -206,14 +213,12 @@ class ConfigMapValues(_Delivery):
 
     def _by_service(self, cluster: Cluster, data: dict[str, Any]) -> Sections:
         """Every service has its place, even an empty one, so that two branches never share one."""
-        return Sections(
-            Section(Owner(name, cluster.name), data.get(name, []), name)
-            for name in self._bundles.spec.services
-        )
+        entry, services = cluster.name, self._bundles.spec.services
+        return Sections([Section((name, entry), data.get(name, []), name) for name in services])
 
 
-def _layer(digest: str | None, layer: ValueLayer | None) -> dict[str, Any]:
-    entry: dict[str, Any] = {"hash": digest} if digest else {}
+def _layer(key: str | None, layer: ValueLayer | None) -> dict[str, Any]:
+    entry: dict[str, Any] = {"key": key} if key else {}
     if layer:
         entry["values"] = config_map.packed(layer.data)
     return entry
