@@ -158,6 +158,15 @@ def test_an_object_that_holds_data_and_leaves_its_release_is_a_removal(
 
 
 @ENGINES
+def test_a_claim_that_leaves_a_kustomization_is_a_removal(engine, tmp_path):
+    files = {"k/claim.yaml": CLAIM % "", "k/other.yaml": OTHER}
+    files["k/kustomization.yaml"] = "resources: [claim.yaml, other.yaml]"
+    repo = commit(started(tmp_path, engine, files, "{chart: null, kustomize: k}"))
+    edit(repo / "k/kustomization.yaml", "claim.yaml, ", "")
+    assert "the PersistentVolumeClaim data of app (release app)" in refused(repo)
+
+
+@ENGINES
 def test_other_objects_may_go_and_any_may_change_its_file(engine, tmp_path):
     files = {"m/claim.yaml": CLAIM % "", "m/other.yaml": OTHER}
     repo = commit(started(tmp_path, engine, files, "{manifests: m}"))

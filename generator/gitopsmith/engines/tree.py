@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from gitopsmith import limits, meter
+from gitopsmith.engines.contents import Contents
 from gitopsmith.engines.gotext import escape_braces
 from gitopsmith.engines.layers import ValueLayer
-from gitopsmith.engines.parts import Install, Part, objects_of
-from gitopsmith.resolve.files import identify
+from gitopsmith.engines.paragraphs import paragraph_digests
+from gitopsmith.engines.parts import Install, Part
 from gitopsmith.spec.model import Cluster
+from gitopsmith.yaml.nodes import map_at
 from gitopsmith.yaml.write import dump, dump_sections, flow
 
 OBJECT = "object"  # the `engine` of an Installed that is one object within a release
-_HOLDS_DATA = ("PersistentVolumeClaim", "PersistentVolume", "Namespace", "CustomResourceDefinition")
 
 # Whether the engine keeps an object with these annotations when it leaves its release.
-Keeps = Callable[[Install, dict[str, Any]], bool]
+Keeps = Callable[[Install, dict[str, str]], bool]
 
 
 # Where the lock records something: a piece, such as a service's, and a block in that, such as a
@@ -72,13 +73,15 @@ class Tree:
     files: dict[str, bytes] = field(default_factory=dict)
     origins: dict[str, str] = field(default_factory=dict)
     owners: dict[str, Owner] = field(default_factory=dict)
-    sections: dict[str, list[tuple[Owner, str]]] = field(default_factory=dict)
+    in_sections: set[str] = field(default_factory=set)
+    paragraphs: dict[Owner, list[str]] = field(default_factory=dict)  # the digests, of those files
     installed: list[Installed] = field(default_factory=list)
     readers: dict[str, Reader] = field(default_factory=dict)  # by the file that makes each
     manual_steps: dict[str, str] = field(default_factory=dict)  # to run when that path changes
     # By an Installed's name: what reaches all clusters of it, so that a change upgrades them all.
     shipped: dict[str, list[object]] = field(default_factory=dict)
     upgrade_notice: str = ""  # for the run that replaces the output of lock format 1
+    contents: Contents = field(default_factory=Contents)
     _size: int = 0
 
     def add(self, path: str, content: bytes, origin: str, owner: Owner = PROJECT) -> None:
@@ -102,7 +105,10 @@ class Tree:
         content = "\n\n".join([text for _, text in stretches]) + "\n"
         meter.charge(len(content) // 16 + 2 * content.count("\n"))
         self.add(path, content.encode(), origin, owner)
-        self.sections[path] = stretches
+        self.in_sections.add(path)
+        for each, text in stretches:
+            if digests := paragraph_digests(path, text):
+                self.paragraphs.setdefault(each, []).extend(digests)
 
     def template(self, text: str) -> bytes:
         """A file of a generated chart."""
@@ -137,22 +143,20 @@ class Tree:
                 f"{cluster.workspace}/{where}" if cluster.workspace else where,
             )
         )
-        if install.kind in ("manifests", "manifestsBefore"):
-            self.installed += _objects_with_data(install, self.installed[-1], keeps)
+        if install.kind != "chart" or settings.kustomize:
+            self._record_objects(install, self.installed[-1], keeps)
 
-
-def _objects_with_data(install: Install, release: Installed, keeps: Keeps) -> Iterator[Installed]:
-    """Deleting one of these deletes more than the spec could bring back."""
-    for _, body in objects_of(install.deployment, install.kind):
-        if body.at("kind").data in _HOLDS_DATA:
-            _, kind, namespace, name = identify(body, release.namespace)
-            annotations = body.at("metadata").plain().get("annotations")
-            yield release._replace(
-                protected=keeps(install, annotations if isinstance(annotations, dict) else {}),
+    def _record_objects(self, install: Install, release: Installed, keeps: Keeps) -> None:
+        for each in self.contents.holding_data(install.deployment, install.kind):
+            assert each.node
+            annotations = map_at(each.node, "metadata.annotations")
+            held = release._replace(
+                protected=keeps(install, {key: node.text for key, node in annotations.items()}),
                 engine=OBJECT,
-                name="".join(f"{kind}/{name}".split()),
-                namespace="".join(namespace.split()),
+                name="".join(f"{each.kind}/{each.name}".split()),
+                namespace="".join(each.namespace.split()) or release.namespace,
             )
+            self.installed.append(held)
 
 
 def owner_of(install: Install) -> Owner:

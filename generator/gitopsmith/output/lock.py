@@ -13,6 +13,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from gitopsmith import limits
+from gitopsmith.engines.paragraphs import paragraph_digests
 from gitopsmith.engines.tree import PROJECT, Installed, Owner, Tree
 from gitopsmith.errors import File, Place, error
 from gitopsmith.source import with_unix_newlines
@@ -24,7 +25,6 @@ IN_PARAGRAPHS = "paragraphs"  # in place of the digest of a file that has severa
 
 _HEADER = "# What gitopsmith generated. Commit it; after a conflict, run generate.\n"
 _CONFLICT = re.compile(r"<{7}|={7}|>{7}|\|{7}")
-_TITLE = re.compile(r" *# [a-z0-9-]+")
 # Nothing in a lock file may lead out of the generated folder, whoever wrote it.
 _UNSAFE_PATH = re.compile(r"(^|/)(\.{0,2}|\.git)(/|$)|[\\\x00-\x1f]|^[a-z]:", re.IGNORECASE)
 _DEEPEST = 3 * limits.NESTING  # a chart's folder, the charts that it holds, and their files
@@ -35,16 +35,9 @@ def digest(content: bytes) -> str:
     return hashlib.sha256(with_unix_newlines(content)).hexdigest()[:16]
 
 
-def _paragraph_digest(path: str, paragraph: str) -> str:
-    """Empty for a service's title with nothing under it, of which there may be very many."""
-    if "\n" not in paragraph and _TITLE.fullmatch(paragraph):
-        return ""
-    return hashlib.blake2s(f"{path}\n{paragraph}".encode()).hexdigest()[:16]
-
-
-def _paragraph_digests(path: str, content: bytes) -> set[str]:
+def _paragraphs_in(path: str, content: bytes) -> set[str]:
     text = with_unix_newlines(content).decode(errors="replace").removesuffix("\n")
-    return {_paragraph_digest(path, each) for each in text.split("\n\n")} - {""}
+    return set(paragraph_digests(path, text))
 
 
 def pins_in(content: bytes) -> dict[str, str]:
@@ -69,8 +62,8 @@ def lock_files(tree: Tree) -> dict[str, bytes]:
     blocks: dict[Owner, list[str]] = defaultdict(list)
     for owner, line in _lines(tree):
         blocks[owner].append(line)
-    for owner, digests in _paragraphs(tree).items():
-        blocks[owner].append(f"paragraphs{digests}")
+    for owner, digests in tree.paragraphs.items():
+        blocks[owner].append(f"paragraphs {' '.join(digests)}")
     pieces: dict[str, list[str]] = defaultdict(list)
     for (piece, title), lines in sorted(blocks.items()):
         lines.sort()
@@ -81,7 +74,7 @@ def lock_files(tree: Tree) -> dict[str, bytes]:
 
 def _lines(tree: Tree) -> Iterator[tuple[Owner, str]]:
     for path, content in tree.files.items():
-        found = IN_PARAGRAPHS if path in tree.sections else digest(content)
+        found = IN_PARAGRAPHS if path in tree.in_sections else digest(content)
         yield tree.owners[path], f"file {path} {found}"
     for service, entry, protected, engine, name, namespace, release, where in tree.installed:
         kind = "protected" if protected else "removable"
@@ -91,17 +84,6 @@ def _lines(tree: Tree) -> Iterator[tuple[Owner, str]]:
         yield ("", entry), f"lane {entry} {lane}"
     for entry, rank in ranks_of(tree).items():
         yield ("", entry), f"rank {entry} {rank}"
-
-
-def _paragraphs(tree: Tree) -> dict[Owner, str]:
-    """Each owner's digests, with a space before each."""
-    digests: dict[Owner, str] = defaultdict(str)
-    for path, stretches in tree.sections.items():
-        for owner, text in stretches:
-            for paragraph in text.split("\n\n"):
-                if found := _paragraph_digest(path, paragraph):
-                    digests[owner] += f" {found}"
-    return digests
 
 
 def _text(blocks: Iterable[str]) -> bytes:
@@ -135,8 +117,8 @@ class Lock:
             return True
         if IN_PARAGRAPHS not in known:
             return False
-        present = _paragraph_digests(path, found)
-        wanted = _paragraph_digests(path, generated) if generated else set()
+        present = _paragraphs_in(path, found)
+        wanted = _paragraphs_in(path, generated) if generated else set()
         is_cut = not (wanted - present).isdisjoint(self.paragraphs) and not self.conflict
         return not is_cut and present - wanted <= self.paragraphs
 

@@ -114,36 +114,50 @@ class _Emitter:
         self.lines: list[str] = []
         self.stretches: list[tuple[Any, str]] = []
         self._owner = owner
+        self._keys: dict[str, str] = {}
         self._escape = escape
         self._quoted = (lambda text: escape(quoted(text))) if escape else quoted
 
     def collection(self, data: Any, lead: str, indent: str) -> None:
         """`lead` starts the first line, which a list's dash may share; `indent` the others."""
-        if type(data) is Sections:
+        if isinstance(data, dict):
+            self._map(data, lead, indent)
+        elif type(data) is Sections:
             self._sections(data, indent)
-            return
-        add, quote, deeper = self.lines.append, self._quoted, indent + "  "
-        if isinstance(data, list):
-            for item in data:
-                if type(item) is str and "\n" not in item:
-                    add(f"{lead}- {quote(item)}")
-                elif item and isinstance(item, _COLLECTIONS):
-                    self.collection(item, f"{lead}- ", deeper)
-                else:
-                    add(f"{lead}- {self._scalar(item, deeper)}")
-                lead = indent
-            return
-        for name, item in data.items():
-            if len(key := quote(name)) >= LONGEST_KEY:
-                key = f"? {key}\n{indent}"
+        else:
+            self._list(data, lead, indent)
+
+    def _list(self, data: list[Any], lead: str, indent: str) -> None:
+        for item in data:
             if type(item) is str and "\n" not in item:
-                add(f"{lead}{key}: {quote(item)}")
+                self.lines.append(f"{lead}- {self._quoted(item)}")
             elif item and isinstance(item, _COLLECTIONS):
-                add(f"{lead}{key}:")
-                self.collection(item, deeper, deeper)
+                self.collection(item, f"{lead}- ", indent + "  ")
             else:
-                add(f"{lead}{key}: {self._scalar(item, deeper)}")
+                self.lines.append(f"{lead}- {self._scalar(item, indent + '  ')}")
             lead = indent
+
+    def _map(self, data: dict[str, Any], lead: str, indent: str) -> None:
+        lines, keys = self.lines, self._keys
+        for name, item in data.items():
+            key = keys.get(name) or self._key(name, indent)
+            if type(item) is str and "\n" not in item:
+                lines.append(f"{lead}{key} {self._quoted(item)}")
+            elif item and isinstance(item, _COLLECTIONS):
+                lines.append(lead + key)
+                deeper = indent + "  "
+                (self._map if type(item) is dict else self.collection)(item, deeper, deeper)
+            else:
+                lines.append(f"{lead}{key} {self._scalar(item, indent + '  ')}")
+            lead = indent
+
+    def _key(self, name: str, indent: str) -> str:
+        """With its colon."""
+        text = self._quoted(name)
+        if len(text) >= LONGEST_KEY:
+            return f"? {text}\n{indent}:"
+        self._keys[name] = key = f"{text}:"
+        return key
 
     def _sections(self, sections: Sections, indent: str) -> None:
         outer = self._owner

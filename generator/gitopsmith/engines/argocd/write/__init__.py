@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
 
 from gitopsmith.engines.argocd.write.apps import App, Apps
 from gitopsmith.engines.argocd.write.bootstrap import write_bootstrap, write_project
+from gitopsmith.engines.argocd.write.large import SYNC_OPTIONS
 from gitopsmith.engines.argocd.write.plain import write_applications
 from gitopsmith.engines.argocd.write.server_side import annotate_large_objects
 from gitopsmith.engines.argocd.write.sets import set_name, write_set
@@ -42,6 +42,6 @@ def write(estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problem
     write_bootstrap(spec.project, tree, problems)
 
 
-def _keeps(install: Install, annotations: dict[str, Any]) -> bool:
-    options = str(annotations.get("argocd.argoproj.io/sync-options"))
+def _keeps(install: Install, annotations: dict[str, str]) -> bool:
+    options = annotations.get(SYNC_OPTIONS, "")
     return "Prune=false" in options or not install.deployment.settings.sync.prune

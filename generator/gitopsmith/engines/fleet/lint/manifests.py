@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from gitopsmith.engines.fleet.lint import rules
 from gitopsmith.engines.fleet.lint.objects import objects_of
 from gitopsmith.engines.fleet.lint.reach import Reach
-from gitopsmith.engines.fleet.objects import DELETING_PATCH, with_their_crds
 from gitopsmith.engines.fleet.scan import Deployment, UsedFile
 from gitopsmith.engines.fleet.scan.gitrepos import is_fleet
 from gitopsmith.engines.fleet.scan.raw import is_object
+from gitopsmith.engines.objects import DELETING_PATCH, with_their_crds
 from gitopsmith.errors import Place
 from gitopsmith.lint.common import KUSTOMIZATIONS, MANIFEST_SUFFIXES, Parsed, Reader, yaml_faults
 from gitopsmith.lint.rules import INVALID_YAML, Finding

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from gitopsmith.engines.fleet.objects import Object, in_document, in_template
 from gitopsmith.engines.fleet.scan import Deployment
 from gitopsmith.engines.fleet.scan.raw import raw_objects
+from gitopsmith.engines.objects import Object, in_document, in_template
 from gitopsmith.lint.common import join
 
 

@@ -9,10 +9,10 @@ from gitopsmith.engines.fleet.lint import rules
 from gitopsmith.engines.fleet.lint.objects import objects_of
 from gitopsmith.engines.fleet.lint.options import one_of
 from gitopsmith.engines.fleet.lint.reach import Reach
-from gitopsmith.engines.fleet.objects import Object
 from gitopsmith.engines.fleet.scan import Bundle, Customization, Deployment, GitRepo
 from gitopsmith.engines.fleet.scan.model import Folder
 from gitopsmith.engines.fleet.scan.targets import Target
+from gitopsmith.engines.objects import Object
 from gitopsmith.labels import OPERATORS
 from gitopsmith.lint.common import installation
 from gitopsmith.lint.rules import Finding

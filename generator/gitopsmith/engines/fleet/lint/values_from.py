@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from gitopsmith.engines.fleet.lint import rules
 from gitopsmith.engines.fleet.lint.objects import objects_of
 from gitopsmith.engines.fleet.lint.reach import Reach
-from gitopsmith.engines.fleet.objects import Object
 from gitopsmith.engines.fleet.scan import Deployment
+from gitopsmith.engines.objects import Object
 from gitopsmith.lint.rules import Finding
 from gitopsmith.yaml.nodes import list_at, text_at
 from gitopsmith.yaml.read import Node

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
 
 from gitopsmith.engines.fleet.write.bootstrap import (
     check_credentials,
@@ -11,7 +10,6 @@ from gitopsmith.engines.fleet.write.bootstrap import (
     write_git_repos,
 )
 from gitopsmith.engines.fleet.write.bundles import Bundle, Bundles
-from gitopsmith.engines.fleet.write.contents import Contents
 from gitopsmith.engines.fleet.write.crds import check_crds
 from gitopsmith.engines.fleet.write.factor import factor, nested
 from gitopsmith.engines.fleet.write.namespaces import Namespaces
@@ -28,7 +26,8 @@ from gitopsmith.resolve.value import add_to
 
 _UPGRADE_NOTICE = (
     "this release of gitopsmith lays out values and charts anew, so Fleet upgrades the releases "
-    "once, with the same values, and runs their Helm hooks"
+    "once, with the same values, and runs their Helm hooks. Pod Security labels in "
+    "`namespaceLabels` take effect"
 )
 
 
@@ -37,8 +36,7 @@ def write(estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problem
     bundles = Bundles(spec, tree, pins, problems)
     parts = parts_of(estate, problems)
     by_part = {part: bundles.group(part) for part in parts}
-    contents = Contents()
-    namespaces = Namespaces(estate, bundles, contents, problems)
+    namespaces = Namespaces(estate, bundles, tree.contents, problems)
     namespaces.write()
     order = Order(estate, bundles, namespaces, problems)
     inline = spec.project.fleet["values"] == "inline"
@@ -67,12 +65,12 @@ def write(estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problem
             write_bundle(bundle)
     values.finish()
     order.finish()
-    check_crds(estate, contents, problems)
+    check_crds(estate, tree.contents, problems)
     check_credentials(estate, problems)
     check_namespaces(estate, problems)
     write_git_repos(spec, bundles, tree)
     tree.upgrade_notice = _UPGRADE_NOTICE
 
 
-def _keeps(install: Install, annotations: dict[str, Any]) -> bool:
+def _keeps(install: Install, annotations: dict[str, str]) -> bool:
     return annotations.get("helm.sh/resource-policy") == "keep"

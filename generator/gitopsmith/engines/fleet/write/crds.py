@@ -5,8 +5,8 @@ from __future__ import annotations
 from itertools import combinations_with_replacement
 
 from gitopsmith import meter
-from gitopsmith.engines.fleet.objects import CRD, with_their_crds
-from gitopsmith.engines.fleet.write.contents import Contents
+from gitopsmith.engines.contents import Contents
+from gitopsmith.engines.objects import CRD, with_their_crds
 from gitopsmith.engines.parts import kinds_of
 from gitopsmith.errors import Problems
 from gitopsmith.resolve.estate import Deployment, Estate

@@ -8,9 +8,9 @@ from __future__ import annotations
 import hashlib
 from collections import defaultdict
 
+from gitopsmith.engines.contents import Contents
 from gitopsmith.engines.fleet.write.bootstrap import forced_namespace
 from gitopsmith.engines.fleet.write.bundles import Bundle, Bundles
-from gitopsmith.engines.fleet.write.contents import Contents
 from gitopsmith.engines.fleet.write.factor import Row, factor, nested
 from gitopsmith.engines.object_chart import chart_metadata
 from gitopsmith.engines.parts import kinds_of
