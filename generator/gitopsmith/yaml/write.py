@@ -146,7 +146,10 @@ class _Emitter:
             elif item and isinstance(item, _COLLECTIONS):
                 lines.append(lead + key)
                 deeper = indent + "  "
-                (self._map if type(item) is dict else self.collection)(item, deeper, deeper)
+                if type(item) is dict:
+                    self._map(item, deeper, deeper)
+                else:
+                    self.collection(item, deeper, deeper)
             else:
                 lines.append(f"{lead}{key} {self._scalar(item, indent + '  ')}")
             lead = indent
