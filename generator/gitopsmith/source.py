@@ -85,6 +85,10 @@ class Source(ABC):
         """Whether git ignores a file in this folder, whatever its name."""
         return False
 
+    def absent_submodules(self) -> list[str]:
+        """Those that are not checked out, and so look like empty folders."""
+        return []
+
     def real(self, path: str, place: Place | None = None) -> str:
         """The path with its symlinks resolved."""
         try:
@@ -196,6 +200,21 @@ class WorkTree(Source):
     def is_ignored_whole(self, folder: str) -> bool:
         return self._ignores.covers(folder) or self._ignores.covers_all_in(self.real(folder))
 
+    def absent_submodules(self) -> list[str]:
+        return self._absent_submodules
+
+    @cached_property
+    def _absent_submodules(self) -> list[str]:
+        top = next((x for x in (self.root, *self.root.parents) if (x / ".git").exists()), self.root)
+        listing = top / ".gitmodules"
+        text = listing.read_text(errors="replace") if listing.is_file() else ""
+        folders = (top / path for path in re.findall(r'(?m)^\s*path\s*=\s*"?(.*?)"?\s*$', text))
+        return [
+            each.relative_to(self.root).as_posix()
+            for each in folders
+            if each.is_relative_to(self.root) and each.is_dir() and not os.listdir(each)
+        ]
+
     def _locate(self, path: str) -> Path:
         given = self.root / path
         if (resolved := os.path.realpath(given)) == str(given):
@@ -241,6 +260,9 @@ class Memory(Source):
 
     def is_ignored_whole(self, folder: str) -> bool:
         return self._beneath is not None and self._beneath.is_ignored_whole(folder)
+
+    def absent_submodules(self) -> list[str]:
+        return self._beneath.absent_submodules() if self._beneath else []
 
     def _kind(self, path: str) -> Kind | None:
         if path in self._files:

@@ -10,7 +10,7 @@ import yaml
 
 from gitopsmith import engines, pipeline
 from gitopsmith.errors import File, GitopsmithError, Problems
-from gitopsmith.output.lock import Lock
+from gitopsmith.output.lock import Lock, lock_files
 from gitopsmith.resolve.filters import FILTERS
 from gitopsmith.source import Memory
 from gitopsmith.spec import references
@@ -130,7 +130,7 @@ def survives(files, engine):
     except GitopsmithError as failure:
         assert "error: " in str(failure).encode().decode()
         return False
-    assert Lock.parse(Lock.of(output).text(), "lock").files.keys() == output.files.keys()
+    assert Lock.parse(lock_files(output), "deploy").files.keys() == output.files.keys()
     for path, content in output.files.items():
         if content.startswith(b"# Generated") and "/templates/" not in path:
             assert all(yaml.compose_all(content, yaml.CSafeLoader)), path

@@ -1,6 +1,7 @@
 """The guard on removals judges by git's last commit."""
 
 import shutil
+import subprocess
 
 import pytest
 
@@ -71,6 +72,33 @@ def test_a_lost_piece_of_the_lock_does_not_let_its_service_go(engine, tmp_path):
     (repo / "deploy/.locks/db.lock").unlink()
     change(repo, "  db: {values: {b: 1}}\n", "")
     assert "db (release db in p)" in refused(repo, "--force")
+
+
+@ENGINES
+def test_a_lock_that_git_has_put_there_allows_nothing(engine, tmp_path):
+    repo = commit(started(tmp_path, engine))
+    change(repo, "  prod:\n", "  prod:\n  edge:\n")
+    generate(repo)
+    git(commit(repo), "restore", "--source", "HEAD~", ".")
+    assert "app (release app in p), on edge" in refused(repo)
+    refused(repo, "--check")
+    assert "uninstalls app" in generate(repo, "--allow-removal")
+    generate(repo, "--check")
+
+
+@pytest.mark.parametrize("command", ["merge --no-ff --no-commit", "cherry-pick", "rebase main"])
+def test_a_removal_that_another_branch_has_allowed_is_not_asked_about(command, tmp_path):
+    repo = commit(started(tmp_path))
+    git(repo, "checkout", "-b", "theirs")
+    change(repo, "  db: {values: {b: 1}}\n", "")
+    generate(repo, "--allow-removal")
+    commit(write(repo, {"notes": "theirs"}))
+    generate(repo)
+    git(repo, "checkout", "-B", "main", "HEAD~")
+    commit(write(repo, {"notes": "ours"}))
+    with pytest.raises(subprocess.CalledProcessError):  # over the notes
+        git(repo, *command.split(), "theirs")
+    generate(repo, "--check")
 
 
 def test_a_deleted_folder_comes_back_with_the_same_bundle_names(tmp_path):

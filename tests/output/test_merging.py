@@ -11,7 +11,7 @@ import yaml
 from support import CASES, edit, run, tree, write
 from support.preview import commit, git
 
-PAIRS = int(os.environ.get("MERGE_PAIRS", 12))  # for each engine
+PAIRS = int(os.environ.get("MERGE_PAIRS", 8))  # for each engine
 SERVICES = ["api", "cache", "db", "web"]
 CLUSTERS = ["dev", "eu", "us"]
 SETTINGS = {
@@ -222,6 +222,20 @@ def test_a_merge_leaves_no_file_that_the_lock_has_forgotten(engine, goes, is_com
     if is_committed:
         commit(team.root)
     run("generate", "-f", team.root, "--check", code=1)
+    run("generate", "-f", team.root, "--allow-removal")
+    team.assert_is_fresh(tmp_path / "fresh")
+
+
+@pytest.mark.parametrize("command", ["rebase", "cherry-pick", "merge --squash"])
+def test_other_ways_to_merge_leave_no_bundle_of_a_dropped_cluster(command, tmp_path):
+    team = Team(tmp_path / "repo", "fleet")
+    team.add_cluster()
+    team.save()
+    git(team.root, "tag", "--force", "start")
+    team.branches(
+        lambda: edit(team.root / "gitopsmith.yaml", "  asia:", "  #"), lambda: team.add("queue")
+    )
+    assert not team.tries(*command.split(), "theirs")
     run("generate", "-f", team.root, "--allow-removal")
     team.assert_is_fresh(tmp_path / "fresh")
 

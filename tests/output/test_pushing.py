@@ -44,8 +44,10 @@ def test_a_prefix_that_changes_a_committed_path_is_a_move(engine, top):
     commit(top)
     output = run("generate", "-f", repo, "--engine", engine, code=1).stderr
     assert "the generated folder moves to iot/deploy" in output
-    assert "unless it reads iot/deploy/" in run("diff", "-f", repo, "--engine", engine).stdout
     run("generate", "-f", repo, "--engine", engine, "-o", repo, "--check")
+    assert "UNINSTALLS" not in run("diff", "-f", repo, "--engine", engine).stdout
+    run("generate", "-f", repo, "--engine", engine, "--allow-removal")
+    assert "unless it reads iot/deploy/" in run("diff", "-f", repo, "--engine", engine).stdout
 
 
 def test_a_prefix_may_change_until_it_is_committed(top):

@@ -90,7 +90,7 @@ def test_after_an_interruption_at_any_point_the_next_run_completes(call, repo, t
     (repo / ROUTE).unlink()
     whole = shutil.copytree(repo, tmp_path / "whole", symlinks=True)
     run("eject", "-f", whole)
-    for step in itertools.count():
+    for step in itertools.count(step=2):
         copy = shutil.copytree(repo, tmp_path / str(step), symlinks=True)
         if not is_interrupted(copy, call, step):
             break

@@ -11,6 +11,8 @@ from support import ROOT, schemas
 
 HELM = {3: ROOT / ".tools/lab/bin", 4: ROOT / ".tools/helm4/bin"}
 ARGOCD_VERSIONS = os.environ.get("ARGOCD_VERSIONS", "2.12.3 3.4.3").split()
+# For the tests that CI has the time to run on one version only.
+ARGOCD_ON_DEMAND = ARGOCD_VERSIONS if len(ARGOCD_VERSIONS) > 2 else ARGOCD_VERSIONS[-1:]
 
 
 def _first_on_path(folder):

@@ -48,9 +48,10 @@ def _run(source: WorkTree, spec: Path, output: Path | None, options: dict[str, A
     problems = Problems()
     change = pipeline.generate(source, spec.name, output, problems, **options)
     report(problems)
-    if options["check"] and not change.is_empty:
+    refusals = change.refusals(options["force"], options["allow_removal"])
+    if options["check"] and (refusals or not change.is_empty):
         _list(change, most=None)
-        report(change.refusals(options["force"], options["allow_removal"]))
+        report(refusals)
         say(f"{_folder(change, output)}/ is out of date: run gitopsmith generate")
         raise SystemExit(1)
     print_change(change, spec, output)
@@ -74,7 +75,7 @@ def print_change(change: Change, spec: Path, output: Path | None, listed: bool =
     from gitopsmith.pipeline import REPORT_NAME
 
     name = _folder(change, output)
-    if change.is_empty:
+    if change.is_empty and not change.verdict.removals:
         say(f"{name}/ is up to date")
         return
     if listed and change.past.local.pieces:

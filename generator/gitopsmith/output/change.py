@@ -7,7 +7,7 @@ from functools import cached_property
 
 from gitopsmith.engines.tree import Tree
 from gitopsmith.errors import File, Place, Problem, error
-from gitopsmith.output.guard import Verdict, judge
+from gitopsmith.output.guard import judge
 from gitopsmith.output.lock import LOCK, Lock, digest, lock_files
 from gitopsmith.output.past import JOURNAL, Past
 from gitopsmith.source import with_unix_newlines
@@ -29,13 +29,12 @@ class Change:
         self.stale: list[str] = []
         self.in_the_way: list[Problem] = []
         self.warnings: list[Problem] = []
-        self._has_forgotten = False
         self._pieces = lock_files(tree)
         self.lock_is_current = past.local.pieces == self._pieces and past.journal is None
         self._compare_files()
         self._find_stale_files(spared)
         self._check_for_obstacles()
-        self.verdict = Verdict() if self.is_empty else judge(past, tree, self._has_forgotten)
+        self.verdict = judge(past, tree, self.is_empty)
         self.warnings += self.verdict.warnings
         if tree.upgrade_notice and not self.lock_is_current and self._replaces_version_1():
             help = "commit and push this on its own, at a quiet time"
@@ -75,6 +74,8 @@ class Change:
 
     def apply(self) -> None:
         """The lock comes last: until then, the old one and the journal cover every file."""
+        if self.past.allowed is not None:
+            self.past.allowed.replace(self.verdict.leaving)
         if self.is_empty:
             return
         self._write_files({})
@@ -122,8 +123,9 @@ class Change:
                     self.in_the_way.append(self._foreign(path))
 
     def _find_stale_files(self, spared: frozenset[str]) -> None:
-        others = self.folder.files() - self.tree.files.keys() - self.past.local.pieces.keys()
-        contents = {path: self.folder.read(path) or b"" for path in others - spared - {JOURNAL}}
+        paths = self.folder.files() | (set() if self.lock_is_current else self.before.files.keys())
+        paths -= {*self.tree.files, *self.past.local.pieces, *spared, JOURNAL}
+        contents = {path: text for path in paths if (text := self.folder.read(path)) is not None}
         # A forgotten file with our header leads to the commit that knows its neighbours too.
         for path in sorted(contents, key=lambda x: (not contents[x].startswith(_OUR_HEADER), x)):
             found = contents[path]
@@ -146,11 +148,8 @@ class Change:
             self.warnings.append(Problem(message, self._place(path), severity="warning"))
             return True
         # A merge may have taken a file from one side, and its piece of the lock from the other.
-        for snapshot in self.past.history(path if found.startswith(_OUR_HEADER) else None):
-            if snapshot.lock.vouches_for(path, found, generated):
-                self._has_forgotten = True
-                return True
-        return False
+        history = self.past.history(path if found.startswith(_OUR_HEADER) else None)
+        return any(each.lock.vouches_for(path, found, generated) for each in history)
 
     def _check_for_obstacles(self) -> None:
         """A file may become a folder, and a folder a file, where all that is in the way goes."""

@@ -16,22 +16,25 @@ from gitopsmith.output.takeovers import takeovers
 class Verdict:
     """`refusals` are what only --allow-removal gets past."""
 
+    leaving: list[Installed] = field(default_factory=list)  # also what was allowed before
     removals: list[str] = field(default_factory=list)
     steps_before_push: list[str] = field(default_factory=list)
     refusals: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
 
 
-def judge(past: Past, tree: Tree, has_forgotten: bool) -> Verdict:
-    """`has_forgotten` says that the folder has files of ours which its lock does not know."""
-    verdict = Verdict()
-    if not has_forgotten and _has_lock(past) and _only_adds(past, tree):
-        return verdict  # as most runs do, and without reading git
-    installed = _installed(past, has_forgotten)
+def judge(past: Past, tree: Tree, is_empty: bool) -> Verdict:
+    """`is_empty` says that the folder already is what the tree has."""
+    if past.installs_as_committed() and (is_empty or _only_adds(past, tree)):
+        return Verdict()  # as most runs do, and without reading a commit
+    committed = _committed(past)
+    staying = {each.identity for each in tree.installed}
+    verdict = Verdict([each for each in committed if each.identity not in staying])
+    installed = _less_allowed(past, committed) if verdict.leaving else committed
     is_committed = bool(past.repo.top and past.earlier)
     verdict.removals = removals.removed(installed, tree.installed, is_committed)
     verdict.warnings = removals.kept_on_fleet(installed, tree.installed)
-    ranked = past.earlier[0] if past.earlier and not _has_lock(past) else past.local
+    ranked = past.local if LOCK in past.local.pieces or not past.earlier else past.earlier[0]
     for each in takeovers(installed, ranked.lock.ranks, tree):
         if each.is_sure:
             verdict.removals.append(each.removal())
@@ -45,36 +48,36 @@ def judge(past: Past, tree: Tree, has_forgotten: bool) -> Verdict:
     return verdict
 
 
-def _has_lock(past: Past) -> bool:
-    """Both its main file, and pieces that list services."""
-    installed = past.local.lock.installed
-    return LOCK in past.local.pieces and any(each.service != "-" for each in installed)
-
-
 def _only_adds(past: Past, tree: Tree) -> bool:
     lock, written = past.local.lock, _written_bootstrap(past)
     return (
-        set(lock.installed) <= set(tree.installed)
+        any(each.service != "-" for each in lock.installed)
+        and set(lock.installed) <= set(tree.installed)
         and lock.ranks == ranks_of(tree)
         and all(written.get(path) == tree.files[path] for path in tree.readers)
     )
 
 
-def _installed(past: Past, has_forgotten: bool) -> list[Installed]:
-    """What the last commit installs, less what a run has been allowed to remove since."""
+def _committed(past: Past) -> list[Installed]:
+    """Without a commit, the last run must stand in."""
     local = past.local.lock.installed
     if not past.earlier:
         return local
     committed = [each for snapshot in past.earlier for each in snapshot.lock.installed]
     if 1 in past.earlier[0].lock.versions:  # which does not list objects
         committed += [each for each in local if each.engine == OBJECT]
-    if not _has_lock(past):
+    return committed
+
+
+def _less_allowed(past: Past, committed: list[Installed]) -> list[Installed]:
+    """A removal that was undone since is asked about again."""
+    if past.allowed is None:
         return committed
-    listed, services = {each.identity for each in local}, {each.service for each in local}
+    listed, merged = past.local.identities, past.removed_by_merge()
     return [
         each
         for each in committed
-        if each.identity in listed or (has_forgotten and each.service not in services)
+        if each.identity not in merged and (each.identity in listed or each not in past.allowed)
     ]
 
 

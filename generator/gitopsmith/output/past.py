@@ -1,7 +1,4 @@
-"""What earlier runs have left: in the generated folder, and in git's last commit.
-
-The commit says what is installed. The folder says which removals have been allowed since.
-"""
+"""What earlier runs have left: in the generated folder, and in git's commits."""
 
 from __future__ import annotations
 
@@ -10,9 +7,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 from gitopsmith import git, limits
 from gitopsmith.errors import GitopsmithError
+from gitopsmith.output.allowed import Allowed
 from gitopsmith.output.folder import Folder
 from gitopsmith.output.lock import LOCK, PIECES, Lock, pins_in
 from gitopsmith.output.repo import Repo
@@ -51,6 +50,10 @@ class Snapshot:
         return Lock.parse(self.pieces, self.folder)
 
     @property
+    def identities(self) -> set[tuple[str, ...]]:
+        return {each.identity for each in self.lock.installed}
+
+    @property
     def pins(self) -> dict[str, str]:
         return pins_in(self.pieces.get(LOCK, b""))
 
@@ -77,7 +80,7 @@ class Past:
         self.repo, self.folder, self._project = repo, folder, project
         self.local = Snapshot.of(folder)
         self.journal = folder.read(JOURNAL)
-        self._recalled: dict[str, list[Snapshot]] = {}
+        self._commits: dict[str, list[Snapshot]] = {}
 
     @property
     def pins(self) -> dict[str, str]:
@@ -94,12 +97,50 @@ class Past:
             return [] if self.local.pieces else self._beside()
         found: list[Snapshot] = []
         with self.repo.asking_git():
-            merging = self._ask("rev-parse", "--quiet", "--verify", "MERGE_HEAD").split()
-            for commit in ("HEAD", *merging):
-                found += self._committed(commit)
-            if not found and (deletion := self._last_change(LOCK)):
-                found += self._committed(f"{deletion}^")
+            found += self._committed("HEAD")
+            if self._is_under_way("MERGE_HEAD"):
+                found += self._committed("MERGE_HEAD")
+            if not found:
+                for deletion in self._last_changes(LOCK, "-1", "HEAD"):
+                    found += self._committed(f"{deletion}^")
         return found
+
+    @cached_property
+    def allowed(self) -> Allowed | None:
+        return Allowed(self._git_folder, self._path) if self._git_folder else None
+
+    def installs_as_committed(self) -> bool:
+        """A quick test, for which git reads only the pieces of the lock that have changed."""
+        if not self._git_folder:
+            return True
+        if self._is_under_way("MERGE_HEAD"):
+            return False
+        paths = [f":(literal){self._path}/{each}" for each in (LOCK, PIECES)]
+        search = "--name-only", "--text", "--no-renames", "-G^(install|rank) "
+        try:
+            return not self._ask("diff-index", *search, "HEAD", "--", *paths)
+        except GitopsmithError:
+            return False  # there is no commit yet
+
+    def removed_by_merge(self) -> set[tuple[str, ...]]:
+        """What a side of the merge, rebase or cherry-pick under way has uninstalled."""
+        steps = []
+        with self.repo.asking_git():
+            if self._is_under_way("MERGE_HEAD"):
+                for base in self._ask("merge-base", "HEAD", "MERGE_HEAD").split():
+                    steps += [(base, "HEAD"), (base, "MERGE_HEAD")]
+            elif self._is_under_way("CHERRY_PICK_HEAD"):
+                steps.append(("CHERRY_PICK_HEAD^", "CHERRY_PICK_HEAD"))
+            elif self._is_under_way("REBASE_HEAD") and self._is_under_way("rebase-merge"):
+                steps.append(("REBASE_HEAD^", "REBASE_HEAD"))
+            sides = [(self._committed(old), self._committed(new)) for old, new in steps]
+            return {
+                identity
+                for old, new in sides
+                if old and new
+                for identity in old[0].identities - new[0].identities
+            }
+        return set()
 
     @property
     def left_behind(self) -> str | None:
@@ -110,18 +151,28 @@ class Past:
         return posixpath.relpath(old, self.repo.from_top or ".")
 
     def history(self, path: str | None) -> Iterator[Snapshot]:
-        """The commits read so far, and then the last one that changed a file, if one is given."""
+        """The commits read so far, then those that last changed a file, here or on any branch."""
         yield from self.earlier
-        yield from (each for found in self._recalled.values() for each in found)
+        yield from [each for found in self._commits.values() for each in found]
         if path and self.repo.top:
             with self.repo.asking_git():
-                if (commit := self._last_change(path)) and commit not in self._recalled:
-                    self._recalled[commit] = self._committed(commit)
-                    yield from self._recalled[commit]
+                for limit in ("-1", "HEAD"), ("-3", "--all"):
+                    for commit in self._last_changes(path, *limit):
+                        yield from self._committed(commit)
 
-    def _last_change(self, path: str) -> str:
+    def _last_changes(self, path: str, *limit: str) -> list[str]:
         named = f":(literal){self._path}/{path}"
-        return self._ask("rev-list", "--ignore-missing", "-1", "HEAD", "--", named).strip()
+        return self._ask("rev-list", "--ignore-missing", *limit, "--", named).split()
+
+    @cached_property
+    def _git_folder(self) -> Path | None:
+        if self.repo.top:
+            with self.repo.asking_git():
+                return Path(self._ask("rev-parse", "--absolute-git-dir").rstrip("\n"))
+        return None
+
+    def _is_under_way(self, name: str) -> bool:
+        return bool(self._git_folder and (self._git_folder / name).exists())
 
     @property
     def _path(self) -> str:
@@ -132,6 +183,11 @@ class Past:
         return git.ask(self.repo.top, *arguments)
 
     def _committed(self, commit: str) -> list[Snapshot]:
+        if commit not in self._commits:
+            self._commits[commit] = self._read_commit(commit)
+        return self._commits[commit]
+
+    def _read_commit(self, commit: str) -> list[Snapshot]:
         from gitopsmith.revision import at_revision
 
         assert self.repo.top

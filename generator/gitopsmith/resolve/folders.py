@@ -37,6 +37,10 @@ def own_path(spec: Spec, path: str, place: Place) -> str:
     if path == "." or f"{path}/".startswith(f"{generated}/") or generated.startswith(f"{path}/"):
         help = "keep your own files in a folder beside it, or change project.path"
         raise error(f"{path} overlaps the generated folder {generated}", place, help)
+    for folder in spec.source.absent_submodules():
+        if f"{path}/".startswith(f"{folder}/") or folder.startswith(f"{path}/"):
+            message = f"the submodule {folder} is not checked out, so its files would be dropped"
+            raise error(message, place, "run `git submodule update --init --recursive`, in CI too")
     return path
 
 

@@ -31,7 +31,7 @@ class Side(NamedTuple):
 
 def sides(
     past: Source,
-    present: WorkTree,
+    present: Source,
     file_name: str,
     revision: str,
     problems: Problems,
@@ -39,7 +39,7 @@ def sides(
 ) -> tuple[Side | None, Side]:
     """The old side is None where the revision has no spec. Its warnings are history."""
     estate, old = pipeline.resolve(present, file_name, problems, engine), None
-    prefix = Repo(present.root, None, problems).prefix
+    prefix = _prefix(present, estate.spec.project.path, problems)
     if past.kind(file_name):
         with blamed_on(revision):
             old_estate = pipeline.resolve(past, file_name, Problems(), engine)
@@ -47,6 +47,16 @@ def sides(
     new = _side(estate, problems, prefix, old.tree.pins if old else {})
     problems.raise_errors()
     return old, new
+
+
+def _prefix(present: Source, path: str, problems: Problems) -> str:
+    """There is none if `generate -o .` has written the folder. Format 1 never had one."""
+    prefix = Repo(present.root, None, problems).prefix if isinstance(present, WorkTree) else ""
+    if not prefix:
+        return ""
+    stored = Snapshot.within(present, path)
+    is_bare = any(f" {path}/".encode() in text for text in stored.bootstrap.values())
+    return "" if is_bare and 1 not in stored.lock.versions else prefix
 
 
 def _side(estate: Estate, problems: Problems, prefix: str, old_pins: dict[str, str]) -> Side:

@@ -10,7 +10,7 @@ from gitopsmith.source import WorkTree
 from support import edit, run, tree, write
 from support.deployed import ECHO
 from support.syncs import SPEC, sync_twice
-from support.tools import ARGOCD_VERSIONS
+from support.tools import ARGOCD_ON_DEMAND
 
 KIB = 1024
 BIG = "x" * 256 * KIB
@@ -47,7 +47,7 @@ def annotated(repo):
     return found - {"bootstrap/root.yaml"}
 
 
-@pytest.mark.parametrize("version", ARGOCD_VERSIONS)
+@pytest.mark.parametrize("version", ARGOCD_ON_DEMAND)
 def test_large_objects_arrive_and_so_does_one_that_grows(tmp_path, version):
     services = """\
   big: {chart: null, manifests: big.yaml}

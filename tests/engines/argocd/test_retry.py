@@ -7,13 +7,13 @@ from gitopsmith.engines.argocd.scan import scan
 from gitopsmith.source import WorkTree
 from support import copy_case, edit, run, write
 from support.syncs import SPEC, sync_twice
-from support.tools import ARGOCD_VERSIONS
+from support.tools import ARGOCD_ON_DEMAND
 
 # The API server refuses a ConfigMap of this name.
 MAP = "{apiVersion: v1, kind: ConfigMap, metadata: {name: << service.name >>-<< shared.name >>}}"
 
 
-@pytest.mark.parametrize("version", ARGOCD_VERSIONS)
+@pytest.mark.parametrize("version", ARGOCD_ON_DEMAND)
 def test_a_fix_arrives_after_few_retries_or_with_the_next_one(tmp_path, version):
     services = """\
   bounded: {chart: null, manifests: map.yaml}

@@ -4,12 +4,12 @@ import pytest
 
 from support import ROOT, run
 from support.deployed import assert_deploys, echo_mirrors, on_argocd, shown
-from support.tools import ARGOCD_VERSIONS
+from support.tools import ARGOCD_ON_DEMAND
 
 SAMPLE = ROOT / "sample-config.yaml"
 
 
-@pytest.mark.parametrize("version", ARGOCD_VERSIONS)
+@pytest.mark.parametrize("version", ARGOCD_ON_DEMAND)
 def test_the_sample_deploys_what_show_says(tmp_path, version):
     run("generate", "-f", SAMPLE, "--engine", "argocd", "-o", tmp_path / "repo")
     wanted = shown(SAMPLE, "--engine", "argocd")

@@ -4,9 +4,7 @@ import pytest
 
 from support import edit, write
 from support.syncs import SPEC, sync_twice
-from support.tools import ARGOCD_VERSIONS
-
-pytestmark = pytest.mark.parametrize("version", ARGOCD_VERSIONS)
+from support.tools import ARGOCD_ON_DEMAND, ARGOCD_VERSIONS
 
 # Stands in for the operator's own CRD.
 CRD = """
@@ -25,6 +23,7 @@ CRD = """
 """
 
 
+@pytest.mark.parametrize("version", ARGOCD_VERSIONS)
 def test_parts_land_a_change_arrives_and_only_what_is_protected_stays(tmp_path, version):
     leaving = "  gone: {values: {a: 1}}\n  kept: {protect: true}\n"
     services = """\
@@ -59,6 +58,7 @@ def test_parts_land_a_change_arrives_and_only_what_is_protected_stays(tmp_path, 
     sync_twice(tmp_path, change, script, version)
 
 
+@pytest.mark.parametrize("version", ARGOCD_ON_DEMAND)
 def test_waves_wait_for_a_dependency_to_be_healthy(tmp_path, version):
     claim = """
         apiVersion: v1

@@ -164,7 +164,7 @@ def test_changing_an_override_changes_one_line(tmp_path):
     edit(repo / "teams/core.yaml", "9.12.0", "9.13.0")
     run("generate", "-f", repo)
     after = tree(repo / "deploy")
-    changed = {path for path in after if after[path] != before[path]} - {".gitopsmith.lock"}
+    changed = {path for path in after if after[path] != before[path]} - {".locks/api.lock"}
     assert changed == {path := "values/api/cluster-staging.yaml"}
     assert after[path] == before[path].replace(b"9.12.0", b"9.13.0")
 
@@ -204,7 +204,7 @@ def test_destinations_stay_open_unless_the_user_narrows_them(tmp_path):
     assert project("")["destinations"] == [{"name": "*", "server": "*", "namespace": "*"}]
     narrow = project(", argocd: {appProject: {destinations: [{name: a}], sourceRepos: [more]}}")
     assert narrow["destinations"] == [{"name": "a"}]
-    assert narrow["sourceRepos"][1:] == ["https://charts.example.com", "more"]
+    assert narrow["sourceRepos"][1:] == ["more", "https://charts.example.com"]
 
 
 def rows(repo):

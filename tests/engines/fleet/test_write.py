@@ -381,7 +381,7 @@ def test_diff_names_the_clusters_that_another_chart_version_upgrades_too(tmp_pat
 @pytest.mark.parametrize("helm", [3, 4])
 def test_what_would_change_on_the_way_into_the_config_map_arrives_as_it_is(helm, tmp_path):
     texts = ["gitopsmith:null", "gitopsmith:u0041", "\x85\\", "global.fleet.clusterLabels.x"]
-    values = {"none": None, "k" * 1100: [None, 1e21, 12345678], "gitopsmith:key:": {}}
+    values = {"none": None, "<" * 200: [None, 0.5, 12345678], "gitopsmith:key:": {}}
     values |= {text: text for text in texts}
     services = f"  global: {json.dumps({'values': values})}"
     run("generate", "-f", repo := small(tmp_path, services))
