@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from gitopsmith.engines.inventory import read_inventory
 from gitopsmith.errors import GitopsmithError
-from gitopsmith.inventory import read_inventory
 from gitopsmith.labels import Requirement, Selector
 
 

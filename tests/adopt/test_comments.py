@@ -6,8 +6,8 @@ import textwrap
 import pytest
 import yaml
 
-from gitopsmith.adopt.comments import commented, comments_in, texts_of
 from gitopsmith.errors import Problems
+from gitopsmith.importing.comments import commented, comments_in, texts_of
 from gitopsmith.yaml.read import read_document
 from gitopsmith.yaml.write import dump
 from support import run, write

@@ -6,10 +6,10 @@ import textwrap
 import pytest
 
 from gitopsmith import pipeline
-from gitopsmith.adopt.factor import factor
-from gitopsmith.adopt.model import Entry, Observed, Unit
-from gitopsmith.adopt.proof import compare
 from gitopsmith.errors import Problems
+from gitopsmith.importing.factor import factor
+from gitopsmith.importing.model import Entry, Observed, Unit
+from gitopsmith.importing.proof import compare
 from gitopsmith.source import Memory
 from support.deployed import exactly
 

@@ -1,6 +1,6 @@
 """Argo CD objects as data, for repos to import."""
 
-from gitopsmith.inventory import Cluster
+from gitopsmith.engines.inventory import Cluster
 from gitopsmith.resolve.value import add_to
 
 URL = "https://git.example.com/shop.git"

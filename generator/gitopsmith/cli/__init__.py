@@ -28,7 +28,7 @@ _MODULES = {
     "promote": "edit",
     "lint": "lint",
     "inspect": "inspect",
-    "import": "adopt",
+    "import": "importing",
     "schema": "schema",
 }
 

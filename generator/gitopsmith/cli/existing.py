@@ -10,7 +10,7 @@ import click
 from gitopsmith.cli.terminal import say
 
 if TYPE_CHECKING:
-    from gitopsmith.inventory import Inventory
+    from gitopsmith.engines.inventory import Inventory
 
 repo_argument = click.argument(
     "folder", metavar="DIR", type=click.Path(exists=True, file_okay=False, path_type=Path)
@@ -24,7 +24,7 @@ clusters_option = click.option(
 
 
 def inventory(clusters: BinaryIO | None) -> Inventory:
-    from gitopsmith.inventory import Inventory, read_inventory
+    from gitopsmith.engines.inventory import Inventory, read_inventory
 
     return (
         read_inventory(clusters.read(), getattr(clusters, "name", "-")) if clusters else Inventory()

@@ -82,11 +82,11 @@ def render(
 ) -> None:
     """Print the Kubernetes objects that a cluster gets."""
     from gitopsmith import engines
+    from gitopsmith.render import in_order, render_all
+    from gitopsmith.render.files import as_yaml, save
+    from gitopsmith.render.live import live_cluster, unfilled
     from gitopsmith.views.data import select
     from gitopsmith.views.order import waves
-    from gitopsmith.views.render import in_order, render_all
-    from gitopsmith.views.render.files import as_yaml, save
-    from gitopsmith.views.render.live import live_cluster, unfilled
     from gitopsmith.views.words import count
 
     estate, problems = load_estate(spec, engine), Problems()

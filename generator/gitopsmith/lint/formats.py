@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from gitopsmith.engines.scanning.rules import Finding
 from gitopsmith.errors import Problem
-from gitopsmith.lint.rules import Finding
 from gitopsmith.secrecy.files import hidden_message
 
 

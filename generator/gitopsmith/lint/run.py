@@ -8,10 +8,10 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
+from gitopsmith.engines.inventory import Inventory
+from gitopsmith.engines.scanning import common
+from gitopsmith.engines.scanning.rules import Finding, Rule
 from gitopsmith.errors import File, error
-from gitopsmith.inventory import Inventory
-from gitopsmith.lint import common
-from gitopsmith.lint.rules import Finding, Rule
 from gitopsmith.source import Source
 
 ENGINES = ("fleet", "argocd")

@@ -15,6 +15,7 @@ from gitopsmith.output import moves
 from gitopsmith.output.lock import ranks_of
 from gitopsmith.output.removals import removed
 from gitopsmith.output.takeovers import takeovers
+from gitopsmith.render.secrets import generator_inputs
 from gitopsmith.resolve.estate import Deployment, Estate, Settings
 from gitopsmith.resolve.value import Value, build
 from gitopsmith.secrecy.text import hide
@@ -23,7 +24,7 @@ from gitopsmith.spec.model import Cluster, Service
 from gitopsmith.spec.references import KeyPath
 from gitopsmith.views.diff_project import address, frames, paired
 from gitopsmith.views.diff_warnings import warn_of_more
-from gitopsmith.views.hiding import Hider, file_sides, generator_inputs, passwords_of
+from gitopsmith.views.hiding import Hider, file_sides, passwords_of
 from gitopsmith.views.history import Side
 from gitopsmith.views.origins import DEFAULT, OBJECT_LISTS, Trees, by_name
 

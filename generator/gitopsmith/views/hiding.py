@@ -2,22 +2,17 @@
 
 from __future__ import annotations
 
-import posixpath
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Sequence
 from functools import cache, lru_cache
 
-from gitopsmith.errors import File, GitopsmithError, Problems
-from gitopsmith.resolve.estate import Deployment, Estate, Kustomization, LocalChart
-from gitopsmith.resolve.folders import KUSTOMIZATION_NAMES
+from gitopsmith.errors import File
+from gitopsmith.resolve.estate import Estate
 from gitopsmith.resolve.value import Value
 from gitopsmith.secrecy.files import spans_in_file
 from gitopsmith.secrecy.lines import Span
 from gitopsmith.secrecy.signs import is_random, scalar_text
 from gitopsmith.secrecy.text import HIDDEN, Label, replaced
 from gitopsmith.secrecy.trees import Finder
-from gitopsmith.yaml.nodes import list_at
-from gitopsmith.yaml.read import Node, read_document
 
 CHANGED = "(hidden, changed)"
 
@@ -84,27 +79,6 @@ def file_sides(
     return before, after
 
 
-def generator_inputs(files: Mapping[str, bytes]) -> set[str]:
-    """The files of which kustomize makes a Secret's data."""
-    found = set()
-    for path, content in files.items():
-        folder, name = posixpath.split(path)
-        if name in KUSTOMIZATION_NAMES:
-            with suppress(GitopsmithError):  # then kustomize makes nothing of it either
-                for entry in _inputs(read_document(content, path, Problems())):
-                    file_name = entry.text.split("=")[-1]  # it may be KEY=FILE
-                    found.add(posixpath.normpath(posixpath.join(folder, file_name)))
-    return found
-
-
-def _inputs(kustomization: Node) -> Iterator[Node]:
-    for generator in list_at(kustomization, "secretGenerator"):
-        yield from list_at(generator, "envs")
-        yield from list_at(generator, "files")
-        if single := generator.get("env"):
-            yield single
-
-
 def passwords_of(service: str, *estates: Estate) -> frozenset[str]:
     """Its secrets on any cluster, to know a copy by. `password: postgres` must hide no host."""
     finder = Finder()
@@ -115,25 +89,3 @@ def passwords_of(service: str, *estates: Estate) -> frozenset[str]:
             for tree in deployment.values, deployment.settings.value, *objects:
                 found |= finder.secrets(tree, "")
     return frozenset(filter(is_random, found))
-
-
-def secrets_of(deployment: Deployment) -> frozenset[str]:
-    """Those that helm or kustomize is given, and so may quote in a complaint."""
-    settings, found = deployment.settings, Finder().secrets(deployment.values, "")
-    for folder in settings.local_chart, settings.kustomize:
-        if folder:
-            found |= _secrets_in(folder)
-    return found
-
-
-@lru_cache(maxsize=64)
-def _secrets_in(folder: LocalChart | Kustomization) -> set[str]:
-    found: set[str] = set()
-    inputs = generator_inputs(folder.files)
-    for path, content in folder.files.items():
-        text = content.decode(errors="replace")
-        if path in inputs:
-            found.update(line.split("=", 1)[-1] for line in text.splitlines())
-        elif "\0" not in text:
-            found.update(text[start:end] for start, end in spans_in_file(File(path, text)))
-    return found

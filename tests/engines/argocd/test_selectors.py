@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from gitopsmith.engines.argocd.scan import scan
-from gitopsmith.inventory import Cluster, Inventory
+from gitopsmith.engines.inventory import Cluster, Inventory
 from gitopsmith.source import WorkTree
 from support import copy_case, run, write
 from support.applications import REGISTERED

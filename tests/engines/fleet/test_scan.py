@@ -5,7 +5,7 @@ import json
 import pytest
 
 from gitopsmith.engines.fleet.scan import scan
-from gitopsmith.inventory import read_inventory
+from gitopsmith.engines.inventory import read_inventory
 from gitopsmith.source import Memory, WorkTree
 from support import write
 from support.tools import fleet_cluster, fleet_model

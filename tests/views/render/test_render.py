@@ -5,10 +5,10 @@ import sys
 import pexpect
 import pytest
 
-from gitopsmith import pipeline
+from gitopsmith import pipeline, programs
 from gitopsmith.errors import Problems
+from gitopsmith.render import render_all
 from gitopsmith.source import Memory
-from gitopsmith.views.render import programs, render_all
 from support import tree, write
 from support.deployed import echoed
 from support.rendering import CRD, chart, config_map, names, objects, render, repo

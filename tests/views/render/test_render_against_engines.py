@@ -5,7 +5,7 @@ import pytest
 from gitopsmith import pipeline
 from gitopsmith.engines.parts import SUFFIXES
 from gitopsmith.errors import Problems
-from gitopsmith.views.render import render_all
+from gitopsmith.render import render_all
 from support import CASE_NAMES, copy_case, run
 from support.deployed import in_order, on_argocd, on_fleet
 from support.rendering import CRD, chart, config_map, repo

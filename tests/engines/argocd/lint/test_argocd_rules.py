@@ -6,7 +6,7 @@ import pytest
 
 from gitopsmith.engines.argocd.lint import RULES, check, rules
 from gitopsmith.engines.argocd.scan import scan
-from gitopsmith.inventory import Cluster, Inventory
+from gitopsmith.engines.inventory import Cluster, Inventory
 from gitopsmith.source import Memory
 from support import ROOT
 

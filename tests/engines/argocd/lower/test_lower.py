@@ -6,9 +6,9 @@ import json
 import pytest
 import yaml
 
-from gitopsmith.engines.argocd.lower import observe
 from gitopsmith.engines.argocd.scan import scan
-from gitopsmith.inventory import Inventory
+from gitopsmith.engines.inventory import Inventory
+from gitopsmith.importing.argocd import observe
 from gitopsmith.source import WorkTree
 from support import run, write
 from support.applications import (

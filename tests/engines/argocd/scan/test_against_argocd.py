@@ -6,7 +6,7 @@ import textwrap
 import pytest
 
 from gitopsmith.engines.argocd.scan import scan
-from gitopsmith.inventory import Cluster, Inventory
+from gitopsmith.engines.inventory import Cluster, Inventory
 from gitopsmith.source import WorkTree
 from support import write
 from support.tools import argocd_lab

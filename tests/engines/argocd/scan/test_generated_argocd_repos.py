@@ -6,7 +6,7 @@ import pytest
 
 from gitopsmith.engines.argocd.lint import check
 from gitopsmith.engines.argocd.scan import scan
-from gitopsmith.inventory import Cluster, Inventory
+from gitopsmith.engines.inventory import Cluster, Inventory
 from gitopsmith.source import WorkTree
 from support import CASE_NAMES, copy_case, edit, expected, run, write
 

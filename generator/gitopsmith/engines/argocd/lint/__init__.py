@@ -8,7 +8,7 @@ from dataclasses import replace
 from gitopsmith.engines.argocd.lint import applications, clusters, documents, projects, sets
 from gitopsmith.engines.argocd.lint.rules import RULES
 from gitopsmith.engines.argocd.scan import Scan
-from gitopsmith.lint.rules import Finding
+from gitopsmith.engines.scanning.rules import Finding
 
 __all__ = ["RULES", "check"]
 

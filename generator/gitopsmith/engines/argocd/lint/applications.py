@@ -10,9 +10,9 @@ from gitopsmith.engines.argocd.scan import Application, AppSource, Scan
 from gitopsmith.engines.argocd.scan.helm import BUILD_VARIABLES, VARIABLE
 from gitopsmith.engines.argocd.scan.home import Origin
 from gitopsmith.engines.argocd.scan.sources import chosen_tools, detected_tool
+from gitopsmith.engines.scanning import common
+from gitopsmith.engines.scanning.rules import IGNORED_OPTION, UNKNOWN_KEY, Finding
 from gitopsmith.errors import suggest
-from gitopsmith.lint import common
-from gitopsmith.lint.rules import IGNORED_OPTION, UNKNOWN_KEY, Finding
 from gitopsmith.yaml.nodes import at, list_at, map_at, place_of, text_at, walk
 
 _UNFILLED = re.compile(r"\{\{|<no value>|map\[|\$\{|<[\w-]+>")

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from gitopsmith.engines.argocd.lint import rules
 from gitopsmith.engines.argocd.scan import Scan
 from gitopsmith.engines.argocd.scan.fields import FLAGS, misfits
+from gitopsmith.engines.scanning import common
+from gitopsmith.engines.scanning.rules import Finding
 from gitopsmith.errors import Problem
-from gitopsmith.lint import common
-from gitopsmith.lint.rules import Finding
 from gitopsmith.yaml.nodes import line_of
 
 _BARE_PLACEHOLDER = re.compile(r"(\w+): *\{\{")

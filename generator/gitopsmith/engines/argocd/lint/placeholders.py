@@ -9,7 +9,7 @@ from gitopsmith import gotemplate
 from gitopsmith.engines.argocd.lint import rules
 from gitopsmith.engines.argocd.scan import ApplicationSet
 from gitopsmith.engines.argocd.scan.placeholders import DIALECT, OLD_STYLE
-from gitopsmith.lint.rules import Finding
+from gitopsmith.engines.scanning.rules import Finding
 from gitopsmith.yaml.nodes import Trail, at, is_true, place_at, walk
 from gitopsmith.yaml.read import Node
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
+from gitopsmith import globs
 from gitopsmith.engines.argocd.lint import rules
 from gitopsmith.engines.argocd.lint.applications import filled_in
-from gitopsmith.engines.argocd.scan import Application, Scan, globs
+from gitopsmith.engines.argocd.scan import Application, Scan
 from gitopsmith.engines.argocd.scan.home import Origin
 from gitopsmith.engines.argocd.scan.model import HUB_NAME, HUB_SERVER
-from gitopsmith.lint.rules import Finding
+from gitopsmith.engines.scanning.rules import Finding
 from gitopsmith.yaml.nodes import list_at, place_of, text_at
 from gitopsmith.yaml.read import Node
 

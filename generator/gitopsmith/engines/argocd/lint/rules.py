@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from gitopsmith.engines.scanning import common
+from gitopsmith.engines.scanning.rules import Finding, Rule, finding_of
 from gitopsmith.errors import Problem
-from gitopsmith.lint import common
-from gitopsmith.lint.rules import Finding, Rule, finding_of
 
 PLACEHOLDER_IN_BOOLEAN = Rule(
     "placeholder-in-boolean", "error", "A placeholder stands for a boolean, number, list or map."

@@ -11,9 +11,9 @@ from gitopsmith.engines.argocd.lint.placeholders import FREEZES, HANDED_ON, OLD_
 from gitopsmith.engines.argocd.scan import Application, ApplicationSet, Scan
 from gitopsmith.engines.argocd.scan.fields import is_refused
 from gitopsmith.engines.argocd.scan.placeholders import flatten
+from gitopsmith.engines.scanning import common
+from gitopsmith.engines.scanning.rules import IGNORED_OPTION, RETYPED_SCALAR, Finding
 from gitopsmith.errors import nearest
-from gitopsmith.lint import common
-from gitopsmith.lint.rules import IGNORED_OPTION, RETYPED_SCALAR, Finding
 from gitopsmith.yaml.nodes import at, is_true, place_of, walk
 
 _PRINTED_PATH = "map[basename:"

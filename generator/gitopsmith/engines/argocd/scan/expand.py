@@ -23,8 +23,8 @@ from gitopsmith.engines.argocd.scan.placeholders import (
     frozen,
     read_embedded,
 )
+from gitopsmith.engines.inventory import Cluster
 from gitopsmith.errors import Problem
-from gitopsmith.inventory import Cluster
 from gitopsmith.yaml.nodes import (
     at,
     is_true,

@@ -2,8 +2,16 @@
 
 from __future__ import annotations
 
+from gitopsmith.engines.scanning.shapes import (
+    ANY_KEY,
+    TEXT_MAP,
+    Decoder,
+    Shape,
+    fields_of,
+    keys,
+    selector,
+)
 from gitopsmith.errors import Problem
-from gitopsmith.lint.shapes import ANY_KEY, TEXT_MAP, Decoder, Shape, fields_of, keys, selector
 from gitopsmith.yaml.nodes import Trail
 from gitopsmith.yaml.read import Node
 

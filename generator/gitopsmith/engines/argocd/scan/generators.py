@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from gitopsmith.engines.argocd.scan import globs
+from gitopsmith import globs
 from gitopsmith.engines.argocd.scan.home import Ballot
 from gitopsmith.engines.argocd.scan.model import HUB_NAME, HUB_SERVER, ApplicationSet, Row
 from gitopsmith.engines.argocd.scan.placeholders import (
@@ -21,12 +21,12 @@ from gitopsmith.engines.argocd.scan.placeholders import (
     normalize,
     read_embedded,
 )
+from gitopsmith.engines.inventory import Cluster
+from gitopsmith.engines.scanning.common import Reader
 from gitopsmith.errors import Place, Problem
 from gitopsmith.gotemplate import StringMap, decoded
 from gitopsmith.gotemplate.values import to_json
-from gitopsmith.inventory import Cluster
 from gitopsmith.labels import Selector
-from gitopsmith.lint.common import Reader
 from gitopsmith.yaml.nodes import as_go, at, is_true, list_at, map_at, place_of, scalars, text_at
 from gitopsmith.yaml.read import Node
 

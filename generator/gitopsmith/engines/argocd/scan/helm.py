@@ -6,13 +6,12 @@ import posixpath
 import re
 from typing import Any
 
-from gitopsmith import limits
-from gitopsmith.engines.argocd.scan import globs
+from gitopsmith import globs, limits
 from gitopsmith.engines.argocd.scan.generators import World
 from gitopsmith.engines.argocd.scan.model import Application, AppSource, ValuesLayer
 from gitopsmith.engines.argocd.scan.placeholders import Frozen, read_embedded
+from gitopsmith.engines.scanning.common import join
 from gitopsmith.errors import Place, Problem, suggest
-from gitopsmith.lint.common import join
 from gitopsmith.resolve.value import merged
 from gitopsmith.yaml.nodes import as_go, at, is_true, list_at, text_at
 from gitopsmith.yaml.read import Node

@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
+from gitopsmith.engines.inventory import Cluster
+from gitopsmith.engines.scanning.common import Parsed, Reader
 from gitopsmith.errors import Place, Problem, some
-from gitopsmith.inventory import Cluster
-from gitopsmith.lint.common import Parsed, Reader
 from gitopsmith.yaml.nodes import as_go, at, list_at, map_at, place_of, text_at
 from gitopsmith.yaml.read import Node
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import posixpath
 
-from gitopsmith.engines.argocd.scan import globs
+from gitopsmith import globs
 from gitopsmith.engines.argocd.scan.expand import patched
 from gitopsmith.engines.argocd.scan.generators import World
 from gitopsmith.engines.argocd.scan.helm import HelmValues
 from gitopsmith.engines.argocd.scan.model import Application, AppSource, SourceKind, source_nodes
+from gitopsmith.engines.scanning.common import KUSTOMIZATIONS, MANIFEST_SUFFIXES, Reader, join
 from gitopsmith.errors import Problem
-from gitopsmith.lint.common import KUSTOMIZATIONS, MANIFEST_SUFFIXES, Reader, join
 from gitopsmith.yaml.nodes import at, is_true, list_at, map_at, place_of, text_at
 from gitopsmith.yaml.read import Node
 

@@ -17,7 +17,7 @@ from gitopsmith.engines.fleet.lint import (
 from gitopsmith.engines.fleet.lint.reach import Reach
 from gitopsmith.engines.fleet.lint.rules import RULES
 from gitopsmith.engines.fleet.scan import Scan
-from gitopsmith.lint.rules import Finding, finding_of
+from gitopsmith.engines.scanning.rules import Finding, finding_of
 
 __all__ = ["RULES", "check"]
 

@@ -13,9 +13,15 @@ from gitopsmith.engines.fleet.scan import Deployment, UsedFile
 from gitopsmith.engines.fleet.scan.gitrepos import is_fleet
 from gitopsmith.engines.fleet.scan.raw import is_object
 from gitopsmith.engines.objects import DELETING_PATCH, with_their_crds
+from gitopsmith.engines.scanning.common import (
+    KUSTOMIZATIONS,
+    MANIFEST_SUFFIXES,
+    Parsed,
+    Reader,
+    yaml_faults,
+)
+from gitopsmith.engines.scanning.rules import INVALID_YAML, Finding
 from gitopsmith.errors import Place
-from gitopsmith.lint.common import KUSTOMIZATIONS, MANIFEST_SUFFIXES, Parsed, Reader, yaml_faults
-from gitopsmith.lint.rules import INVALID_YAML, Finding
 from gitopsmith.resolve.files import CLUSTER_SCOPED
 from gitopsmith.yaml.nodes import line_of, place_in, scalars, text_at
 from gitopsmith.yaml.read import Node

@@ -11,9 +11,9 @@ from gitopsmith.engines.fleet.lint.reach import Reach
 from gitopsmith.engines.fleet.scan import Bundle
 from gitopsmith.engines.fleet.scan.model import Dependency, Folder
 from gitopsmith.engines.fleet.scan.names import bundle_name
+from gitopsmith.engines.scanning.rules import Finding
 from gitopsmith.errors import nearest, some
 from gitopsmith.labels import Selector
-from gitopsmith.lint.rules import Finding
 
 
 def check(reach: Reach) -> Iterator[Finding]:

@@ -6,7 +6,7 @@ from functools import cache
 
 from gitopsmith.engines.fleet.scan import Bundle, Customization, Deployment, Scan
 from gitopsmith.engines.fleet.scan.model import Folder
-from gitopsmith.inventory import Cluster
+from gitopsmith.engines.inventory import Cluster
 from gitopsmith.yaml.nodes import is_set
 
 _DECISIVE = ("kustomize.dir", "helm.chart", "helm.version", "helm.disablePreProcess")

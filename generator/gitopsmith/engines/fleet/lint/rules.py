@@ -1,7 +1,7 @@
 """The faults that are Fleet's own."""
 
-from gitopsmith.lint import common
-from gitopsmith.lint.rules import Rule
+from gitopsmith.engines.scanning import common
+from gitopsmith.engines.scanning.rules import Rule
 
 TEMPLATE_IN_MANIFEST = Rule(
     "template-in-manifest", "error", "A raw or kustomize manifest holds Helm's `{{ }}`."

@@ -13,9 +13,9 @@ from gitopsmith.engines.fleet.scan import Bundle, Customization, Deployment, Git
 from gitopsmith.engines.fleet.scan.model import Folder
 from gitopsmith.engines.fleet.scan.targets import Target
 from gitopsmith.engines.objects import Object
+from gitopsmith.engines.scanning.common import installation
+from gitopsmith.engines.scanning.rules import Finding
 from gitopsmith.labels import OPERATORS
-from gitopsmith.lint.common import installation
-from gitopsmith.lint.rules import Finding
 from gitopsmith.yaml.nodes import is_set, list_at, text_at
 from gitopsmith.yaml.read import Node
 

@@ -14,10 +14,10 @@ from gitopsmith.engines.fleet.scan import Deployment, Layer
 from gitopsmith.engines.fleet.scan.folders import reads_values_files
 from gitopsmith.engines.fleet.scan.model import Folder
 from gitopsmith.engines.fleet.scan.templates import DIALECT, context, render
+from gitopsmith.engines.inventory import Cluster
+from gitopsmith.engines.scanning.common import Reader, retyped_scalars
+from gitopsmith.engines.scanning.rules import IGNORED_OPTION, RETYPED_SCALAR, Finding
 from gitopsmith.errors import some, suggest
-from gitopsmith.inventory import Cluster
-from gitopsmith.lint.common import Reader, retyped_scalars
-from gitopsmith.lint.rules import IGNORED_OPTION, RETYPED_SCALAR, Finding
 from gitopsmith.yaml.nodes import at, is_set, list_at, place_in, scalars
 from gitopsmith.yaml.read import Node
 from gitopsmith.yaml.scalars import loses_spelling, meaning, spell

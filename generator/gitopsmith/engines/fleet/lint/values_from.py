@@ -10,7 +10,7 @@ from gitopsmith.engines.fleet.lint.objects import objects_of
 from gitopsmith.engines.fleet.lint.reach import Reach
 from gitopsmith.engines.fleet.scan import Deployment
 from gitopsmith.engines.objects import Object
-from gitopsmith.lint.rules import Finding
+from gitopsmith.engines.scanning.rules import Finding
 from gitopsmith.yaml.nodes import list_at, text_at
 from gitopsmith.yaml.read import Node
 

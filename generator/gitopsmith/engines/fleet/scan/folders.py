@@ -9,8 +9,8 @@ from fnmatch import fnmatchcase
 from gitopsmith.engines.fleet.scan.model import Customization, Folder, Layer
 from gitopsmith.engines.fleet.scan.schema import FLEET_YAML, Decoder
 from gitopsmith.engines.fleet.scan.targets import Target
+from gitopsmith.engines.scanning.common import Parsed, Reader, join, yaml_faults
 from gitopsmith.errors import File, Place, Problem, nearest
-from gitopsmith.lint.common import Parsed, Reader, join, yaml_faults
 from gitopsmith.yaml.nodes import at, is_set, list_at
 from gitopsmith.yaml.read import Node
 

@@ -10,8 +10,8 @@ from gitopsmith.engines.fleet.scan.folders import config_name, glob_matches, mis
 from gitopsmith.engines.fleet.scan.model import GitRepo
 from gitopsmith.engines.fleet.scan.schema import GITREPO_SPEC, Decoder
 from gitopsmith.engines.fleet.scan.targets import DEFAULT_GROUP, EVERY_CLUSTER, Target
+from gitopsmith.engines.scanning.common import Parsed, Reader, join
 from gitopsmith.errors import File, Place, Problem
-from gitopsmith.lint.common import Parsed, Reader, join
 from gitopsmith.yaml.nodes import at, list_at, scalars, text_at, text_map
 from gitopsmith.yaml.read import Node
 

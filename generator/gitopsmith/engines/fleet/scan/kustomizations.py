@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gitopsmith.engines.fleet.scan.model import Folder
-from gitopsmith.lint.common import KUSTOMIZATIONS, Reader, join
+from gitopsmith.engines.scanning.common import KUSTOMIZATIONS, Reader, join
 from gitopsmith.yaml.nodes import list_at, scalars
 from gitopsmith.yaml.read import Node
 

@@ -6,7 +6,7 @@ import hashlib
 import posixpath
 import re
 
-from gitopsmith.lint.common import RELEASE_LIMIT, join
+from gitopsmith.engines.scanning.common import RELEASE_LIMIT, join
 
 
 def bundle_name(gitrepo: str, path: str, options_file: str = "") -> str:

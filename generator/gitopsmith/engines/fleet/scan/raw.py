@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from gitopsmith.engines.fleet.scan.deployments import Deployment
+from gitopsmith.engines.inventory import objects
+from gitopsmith.engines.scanning.common import Parsed
 from gitopsmith.errors import GitopsmithError, error
-from gitopsmith.inventory import objects
-from gitopsmith.lint.common import Parsed
 from gitopsmith.yaml.nodes import as_go, text_at
 from gitopsmith.yaml.read import Node
 

@@ -19,10 +19,10 @@ from gitopsmith.engines.fleet.scan.gitrepos import (
 from gitopsmith.engines.fleet.scan.model import Bundle, Customization, Folder, GitRepo
 from gitopsmith.engines.fleet.scan.names import bundle_name
 from gitopsmith.engines.fleet.scan.targets import DEFAULT_GROUP, Target
+from gitopsmith.engines.inventory import Cluster, ClusterGroup, Inventory, inventory_of, objects
+from gitopsmith.engines.scanning.common import Reader
 from gitopsmith.errors import Problem, some
-from gitopsmith.inventory import Cluster, ClusterGroup, Inventory, inventory_of, objects
 from gitopsmith.labels import Selector
-from gitopsmith.lint.common import Reader
 from gitopsmith.source import Source
 from gitopsmith.yaml.nodes import list_at, text_at, text_map
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from gitopsmith.lint import shapes
-from gitopsmith.lint.shapes import ANY_KEY, TEXT_MAP, LooseText, Shape, keys, selector
+from gitopsmith.engines.scanning import shapes
+from gitopsmith.engines.scanning.shapes import ANY_KEY, TEXT_MAP, LooseText, Shape, keys, selector
 
 
 def _target(text: type) -> dict[str, Shape]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from gitopsmith.inventory import Cluster, ClusterGroup
+from gitopsmith.engines.inventory import Cluster, ClusterGroup
 from gitopsmith.labels import Selector
 from gitopsmith.yaml.nodes import text_at
 from gitopsmith.yaml.read import Node

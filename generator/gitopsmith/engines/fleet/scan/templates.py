@@ -7,9 +7,9 @@ from typing import Any
 
 from gitopsmith import gotemplate
 from gitopsmith.engines.fleet.scan.deployments import Deployment
+from gitopsmith.engines.inventory import Cluster
 from gitopsmith.engines.object_chart import FLEET_LABEL_PREFIX
 from gitopsmith.errors import Problems, error
-from gitopsmith.inventory import Cluster
 from gitopsmith.yaml.nodes import as_go, at, is_set, text_of
 from gitopsmith.yaml.read import read_documents
 

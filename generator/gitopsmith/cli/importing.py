@@ -1,0 +1,63 @@
+"""`gitopsmith import`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import BinaryIO
+
+import click
+
+from gitopsmith.cli.existing import clusters_option, inventory, repo_argument
+from gitopsmith.cli.terminal import paint, report, say
+from gitopsmith.errors import error
+
+_COLOURS = {"identical": "green", "different": "yellow", "not imported": "red"}
+
+
+@click.command("import")
+@repo_argument
+@click.option(
+    "-o",
+    "--output",
+    required=True,
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="NEW",
+    help="A new folder, outside DIR, for the spec and its files.",
+)
+@clusters_option
+@click.option("--gitrepo", metavar="NAME", help="The GitRepo, or root Application, to import.")
+@click.option("--engine", type=click.Choice(["fleet", "argocd"]), help="Migrate to this engine.")
+def adopt(
+    folder: Path, output: Path, clusters: BinaryIO | None, gitrepo: str | None, engine: str | None
+) -> None:
+    """Turn a Fleet or Argo CD repo into a spec that deploys the same.
+
+    Exits with 1 unless every service is identical. The spec is written either way.
+    """
+    from gitopsmith.importing import run
+    from gitopsmith.pipeline import SPEC_NAME, file_errors
+    from gitopsmith.source import WorkTree
+
+    with file_errors():
+        if output.resolve().is_relative_to(folder.resolve()):
+            raise error(
+                f"{output} is inside {folder}, which is never changed", help="use -o ../new"
+            )
+        if output.is_dir() and any(each.name != ".git" for each in output.iterdir()):
+            raise error(f"{output} is not empty", help="name a new folder")
+    adoption = run.adopt(WorkTree(folder), inventory(clusters), gitrepo, engine)
+    with file_errors():
+        for name, content in adoption.files.items():
+            (output / name).parent.mkdir(parents=True, exist_ok=True)
+            (output / name).write_bytes(content)
+
+    report(adoption.warnings)
+    for line in adoption.report.note_lines():
+        say(line)
+    for line in adoption.report.lines(str(output / SPEC_NAME), _painted):
+        click.echo(line)
+    raise SystemExit(0 if adoption.report.is_identical else 1)
+
+
+def _painted(state: str) -> str:
+    return paint(state, fg=_COLOURS[state])

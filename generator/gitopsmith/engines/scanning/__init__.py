@@ -1,0 +1,1 @@
+"""What the engines share to read an existing repo, and to find its faults."""

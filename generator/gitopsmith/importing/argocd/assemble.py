@@ -1,0 +1,214 @@
+"""Lower a repo: a unit for each Application that a spec can describe, and a reason for the rest."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from gitopsmith.engines.argocd.scan import Application, ApplicationSet, Scan, scan
+from gitopsmith.engines.argocd.scan.model import HUB_NAME, HUB_SERVER
+from gitopsmith.engines.inventory import Cluster, Inventory
+from gitopsmith.errors import GitopsmithError, error, some
+from gitopsmith.importing.argocd import clusters, content, naming, project, switch
+from gitopsmith.importing.argocd.family import Family, Member
+from gitopsmith.importing.argocd.settings import unit_of
+from gitopsmith.importing.model import Entry, Lowered, Skipped, Unit
+from gitopsmith.importing.names import slug, unused
+from gitopsmith.output.lock import LOCK
+from gitopsmith.source import Source
+from gitopsmith.yaml.nodes import text_at
+
+Selectors = dict[str, tuple[Entry, Cluster]]
+_RENDER = "render it with `helm template` into a copy of the repo, and import that"
+
+
+def lower(source: Source, inventory: Inventory, root: str | None) -> Lowered:
+    family, selectors = _survey(source, inventory, root)
+    homes = Counter(filter(None, (project.home_of(each, family) for each in family.leaves)))
+    namespace = max(homes, key=homes.__getitem__, default="argocd")
+    skipped = list(_unreadable(family, root))
+    imported, units = _units(family, namespace, skipped)
+    if not units:
+        reasons = [f"{name}: {why}" for why, name in {x.why: x.name for x in skipped}.items()]
+        raise error("no Application can be imported", help="; ".join(reasons[:3]))
+    lowered = Lowered(project.project_of(family.scan, imported, namespace), Inventory())
+    lowered.units, lowered.skipped = units, skipped
+    branch = lowered.project.get("branch", "main")
+    for unit, application in zip(units, imported, strict=True):
+        others = (name for name in project.branches_of(application) if name not in (branch, "HEAD"))
+        unit.caveats += [f"it read the branch {name}, and now reads {branch}" for name in others]
+        extras = unit.settings.pop("argocd")
+        if extras.get("project") == lowered.project["name"]:
+            del extras["project"]
+        unit.settings |= {"argocd": extras} if extras else {}
+    _place(lowered, imported, family.scan, selectors)
+    _hand_over(lowered, imported, family)
+    lowered.notes += _assumptions(family, imported, selectors, bool(inventory.of("argocd")))
+    return lowered
+
+
+def _survey(source: Source, inventory: Inventory, root: str | None) -> tuple[Family, Selectors]:
+    """With the real clusters or, where none is known and it says the same, with stand-ins."""
+    family = Family(scan(source, inventory), root)
+    sets = [each for each in family.members if isinstance(each, ApplicationSet)]
+    if not family.scan.clusters and (selectors := clusters.stand_ins(sets)):
+        supposed = Inventory(tuple(cluster for _, cluster in selectors.values()))
+        trial = Family(scan(source, supposed), root)
+        parents = (each for each in trial.scan.applications if trial.is_parent(each))
+        if clusters.holds_for_all(trial.scan, trial.leaves) and not any(
+            each.destination.cluster in selectors for each in parents
+        ):
+            return trial, selectors
+    return family, {}
+
+
+def _unreadable(family: Family, root: str | None) -> Iterator[Skipped]:
+    for each in family.members:
+        if isinstance(each, ApplicationSet):
+            problems = [each.failure] if each.failure else each.unknown
+            reasons = dict.fromkeys(problem.message for problem in problems)
+            if not reasons and not each.applications:
+                reasons = {"it makes no Application for these clusters and files": None}
+            yield from (Skipped(each.name, why) for why in reasons)
+        elif each in family.templated:
+            yield Skipped(each.name, f"its chart makes Applications: {_RENDER}")
+    for path, why in {} if root else family.scan.unread.items():
+        yield Skipped(path, f"{why}: {_RENDER}" if "Helm" in why else why)
+
+
+def _units(
+    family: Family, namespace: str, skipped: list[Skipped]
+) -> tuple[list[Application], list[Unit]]:
+    imported, units = [], []
+    leaves = family.leaves
+    versions = Counter(name for name, _ in {(each.name, repr(each.manifest)) for each in leaves})
+    releases: dict[tuple[str, str, str], str] = {}
+    for name, each in {each.name: each for each in leaves}.items():
+        try:
+            if versions[name] > 1:
+                raise error(f"the repo has {versions[name]} different Applications of this name")
+            if (home := project.home_of(each, family)) not in ("", namespace):
+                raise error(f"it is in the namespace {home}, and the others are in {namespace}")
+            unit = unit_of(each, family)
+            if release := unit.settings.get("release"):
+                key = each.destination.cluster, unit.settings["namespace"], release
+                if (first := releases.setdefault(key, name)) != name:
+                    raise error(f"{first} has the same release in the same namespace")
+        except GitopsmithError as failure:
+            shown = clusters.with_star(name, each.destination.cluster)
+            skipped.append(Skipped(shown, failure.problems[0].message))
+            continue
+        imported.append(each)
+        units.append(unit)
+    return imported, units
+
+
+def _place(
+    lowered: Lowered, imported: list[Application], found: Scan, selectors: Selectors
+) -> None:
+    """Give each unit its service and its entry."""
+    known = {cluster.name: cluster for cluster in found.clusters}
+    places = naming.place(imported)
+    entries = {(name, ""): entry for name, (entry, _) in selectors.items()}
+    taken = {entry.name for entry in entries.values()}
+    releases: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for unit, place in zip(lowered.units, places, strict=True):
+        releases[place.cluster, unit.settings["namespace"]].add(unit.settings.get("release", ""))
+    # A service's set must not take the name, and so the place, of a set that stays.
+    staying = {each.name for each in found.sets} - {each.set_name for each in imported}
+    for unit, (service, cluster, environment) in zip(lowered.units, places, strict=True):
+        if f"{lowered.project['name']}-{service}" in staying:
+            service = unused(service, {each.service for each in places})
+        if cluster in selectors:
+            # A cluster gets only one selector's services, so the entry cannot be split.
+            service, environment = "-".join(filter(None, (service, environment))), ""
+            unit.name = clusters.with_star(unit.name, cluster)
+            unit.values = clusters.with_live_name(unit.values, cluster)
+        if (cluster, environment) not in entries:
+            name = slug(environment or cluster.partition("://")[2] or cluster)
+            name = unused(
+                slug(f"{cluster}-{name}") if environment and name in taken else name, taken
+            )
+            labels = dict(known.setdefault(cluster, Cluster("argocd", cluster)).labels)
+            keys = {} if name == cluster else {"target": cluster}
+            entries[cluster, environment] = Entry(name, keys, labels)
+            taken.add(name)
+        unit.service, unit.entry = service, entries[cluster, environment].name
+        if "release" not in unit.settings:
+            # Argo CD keeps no release, but in a spec no two services share one.
+            used = releases[cluster, unit.settings["namespace"]]
+            used.add(release := unused(service, used))
+            unit.settings |= {} if release == service else {"release": release}
+    lowered.entries = sorted(entries.values(), key=lambda each: "selector" in each.keys)
+    lowered.inventory = Inventory(tuple(known.values()))
+
+
+def _hand_over(lowered: Lowered, imported: list[Application], family: Family) -> None:
+    """Name the new root, and say how to switch to it and what that leaves without an owner."""
+    templated = [each for each in family.templated if each in family.members]
+    retired: list[Member] = [*family.ancestors(templated), *templated]
+    retired += [each for each in family.ancestors(imported) if each not in retired]
+    settings = lowered.project
+    default = f"{settings['name']}-root"
+    fresh = unused(default, {each.name for each in family.scan.applications})
+    old = project.kept_root(family, retired, imported, settings)
+    if (name := old.name if old else fresh) != default:
+        settings["rootName"] = name
+    parents = [each for each in retired if isinstance(each, Application)]
+    if parents and not old:
+        lowered.switch_notes.append(
+            f"the new root is {fresh}: under an old root's name, it could prune what that one made"
+        )
+    for parent in {each.name: each for each in parents}.values():
+        left = project.left_behind(family, parent, [*retired, *imported], settings)
+        if names := [f"{text_at(x, 'kind')} {text_at(x, 'metadata.name')}" for x in left]:
+            why = f"it also deploys {some(names, 12)}: these stay as they are, with no root"
+            lowered.skipped.append(Skipped(parent.name, why))
+    # Whatever is left out keeps running, as long as the new root does not take it for its own.
+    lowered.fallbacks = {each.name: {} for each in lowered.skipped}
+    lowered.fallbacks |= {each.name: {} for each in lowered.units}
+    if old:
+        lowered.fallbacks |= {x.name: {"rootName": fresh} for x in imported if not x.set_name}
+    is_generated = any(each.node.file.name.startswith("deploy/") for each in imported)
+    lowered.regenerates = is_generated and bool(family.scan.reader.kind(f"deploy/{LOCK}"))
+    lowered.precautions = switch.precautions(settings, retired, imported, lowered.regenerates)
+    lowered.letting_go = switch.letting_go(settings, retired, imported)
+    lowered.steps = switch.steps(settings)
+
+
+def _assumptions(
+    family: Family, imported: list[Application], selectors: Selectors, exported: bool
+) -> Iterator[str]:
+    found = family.scan
+    if not found.repo:
+        yield "no Application names this repo: set project.repo, then run `gitopsmith generate`"
+    if selectors:
+        yield f"{HUB_NAME} is taken to have no cluster Secret, and so to match no label"
+    elif found.clusters and not exported:
+        yield "the clusters are taken to be those whose Secrets are in the repo"
+    if not selectors and any("nameNormalized" in each.parameters for each in imported):
+        yield "clusters are listed by name: add a new one to `clusters`, as its labels do nothing"
+    hubs = {HUB_NAME, *(each.name for each in found.clusters if each.server == HUB_SERVER)}
+    if not exported and any(each.destination.server == HUB_SERVER for each in imported):
+        yield f"the cluster at {HUB_SERVER} is taken to be named {min(hubs, key=HUB_NAME.__eq__)}"
+    parents = [each for each in family.ancestors(imported) if isinstance(each, Application)]
+    if away := sorted({each.name for each in parents if each.destination.cluster not in hubs}):
+        yield f"{some(away)} may feed another Argo CD: a spec and these steps serve only one"
+    rootless = [
+        (family.set_of(each) or each).name
+        for each in imported
+        if parents and not any(isinstance(x, Application) for x in family.ancestors([each]))
+    ]
+    if rootless:
+        yield (
+            f"no root deploys {some(dict.fromkeys(rootless))}, but the new one will: "
+            "--gitrepo ROOT imports only what one root deploys"
+        )
+    sources = (source for each in imported for source in each.sources)
+    numbers = [x for source in sources for x in content.number_parameters(source)]
+    if small := {text_at(x, "name"): None for x in numbers if not content.is_large(x)}:
+        yield f"as values, a chart sees floats where these parameters gave integers: {some(small)}"
+    if large := {text_at(x, "name"): None for x in numbers if content.is_large(x)}:
+        yield f"these stay parameters under `argocd` too, which outrank `values`: {some(large)}"
+    if any(each.annotation(content.OLD_PATHS) for each in imported):
+        yield f"the annotation {content.OLD_PATHS} is left out: it names the old paths"

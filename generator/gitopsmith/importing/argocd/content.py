@@ -1,0 +1,110 @@
+"""What an Application's source holds: a chart, a kustomization or plain objects."""
+
+from __future__ import annotations
+
+import re
+
+from gitopsmith.engines.argocd.scan import Application, AppSource
+from gitopsmith.engines.argocd.scan.fields import is_refused, misfits
+from gitopsmith.engines.inventory import objects
+from gitopsmith.engines.scanning.common import Reader
+from gitopsmith.importing.model import Data
+from gitopsmith.spec.format import DNS_LABEL
+from gitopsmith.yaml.nodes import as_go, is_set, list_at, text_at
+from gitopsmith.yaml.read import Node
+
+# `helm` keys that only say how the values are put together, or that a spec has a setting for.
+_FOLDED = (
+    *("valueFiles", "values", "valuesObject", "parameters", "fileParameters"),
+    *("ignoreMissingValueFiles", "releaseName"),
+)
+# Marks that a tool leaves, and one that names paths of the old repo.
+OLD_PATHS = "argocd.argoproj.io/manifest-generate-paths"
+_MARKS = (
+    "kubectl.kubernetes.io/last-applied-configuration",
+    "argocd.argoproj.io/tracking-id",
+    OLD_PATHS,
+)
+_WAVE = "argocd.argoproj.io/sync-wave"
+_CLUSTER = re.compile(r"\w[^\x00-\x1f<>]*")
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
+
+
+def content_sources(application: Application) -> list[AppSource]:
+    return [each for each in application.sources if each.kind != "ref"]
+
+
+def obstacle(application: Application) -> str:
+    """Why what it deploys cannot be told, or nothing."""
+    sources = content_sources(application)
+    problems = [application.blocked, *filter(is_refused, misfits(application.node, "Application"))]
+    problems += [fault for each in application.sources for fault in each.faults]
+    if problem := next(filter(None, problems), None):
+        return problem.message
+    if not application.project or not _CLUSTER.fullmatch(application.destination.cluster):
+        return "it needs a project, and the name or the server of a cluster"
+    # A chart in another git repo is deployed by its address, so its content need not be known.
+    by_address = [each for each in sources[1:] if not each.local]
+    by_address += [each for each in sources[:1] if each.kind == "helm" and not each.local]
+    harmless = {why for each in by_address for why in each.unknown if f" is in {each.repo} " in why}
+    reasons = [why for why in application.unknown if why not in harmless]
+    if len(sources) > 1 and any(each.local or each.layers for each in sources[1:]):
+        reasons.append("it has a second source with files or values, and a service has one")
+    return next(iter(reasons), "" if sources else "it has no source")
+
+
+def namespace_of(application: Application) -> str:
+    """Under none, or `*`, only objects that name their own or need none can be deployed."""
+    given = application.destination.namespace
+    return given if DNS_LABEL.accepts(given) else "default"
+
+
+def remote_chart(source: AppSource) -> Data:
+    repo = source.repo
+    if source.chart:
+        repo = repo if "://" in repo else f"oci://{repo}"
+        return {"repo": repo, "name": source.chart, "version": source.revision or "*"}
+    if repo.startswith("oci://") and source.path in ("", "."):
+        registry, _, name = repo.rpartition("/")
+        return {"repo": registry, "name": name, "version": source.revision or "*"}
+    return {"git": repo, "path": source.path or ".", "ref": source.revision or "HEAD"}
+
+
+def tool_options(source: AppSource) -> Data:
+    """The `helm` or `kustomize` block, less what has no effect or is among the values."""
+    if source.kind not in ("helm", "kustomize"):
+        return {}
+    options = {key: item for key, item in source.options.items() if item and key not in _FOLDED}
+    numbers = [each for each in number_parameters(source) if is_large(each)]
+    options |= {"parameters": list(map(as_go, numbers))} if numbers else {}
+    return {source.kind: options} if options else {}
+
+
+def number_parameters(source: AppSource) -> list[Node]:
+    """Helm reads these as integers, and the numbers of a values file as floats."""
+    parameters = list_at(source.node, "helm.parameters")
+    numbers = (each for each in parameters if _INTEGER.fullmatch(text_at(each, "value")))
+    return [each for each in numbers if not is_set(each, "forceString")]
+
+
+def is_large(parameter: Node) -> bool:
+    """From a values file, a chart would print 12345678 as 1.2345678e+07."""
+    return abs(int(text_at(parameter, "value"))) >= 1_000_000
+
+
+def own_metadata(application: Application) -> Data:
+    """Its labels, annotations and finalizers."""
+    given = application.manifest["metadata"] or {}
+    annotations = {
+        key: item
+        for key, item in given.get("annotations", {}).items()
+        if key not in _MARKS and (key, item) != (_WAVE, "0")
+    }
+    finalizers = list(filter(None, given.get("finalizers", ())))
+    found = {"labels": given.get("labels"), "annotations": annotations, "finalizers": finalizers}
+    return {key: item for key, item in found.items() if item}
+
+
+def plain_objects(source: AppSource, reader: Reader) -> list[Data]:
+    documents = (node for path in source.files for node in reader.parse(path).documents)
+    return [as_go(node) for node in objects(documents) if node.data]

@@ -1,0 +1,104 @@
+"""The spec's `project`: which AppProject it takes over, and whether the root keeps its name."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from gitopsmith.engines.argocd.scan import Application, Scan
+from gitopsmith.engines.argocd.scan.discover import kind_of
+from gitopsmith.engines.argocd.scan.home import Origin
+from gitopsmith.importing.argocd.family import Family, Member
+from gitopsmith.importing.model import Data
+from gitopsmith.importing.names import slug, unused
+from gitopsmith.spec.format import DNS_LABEL, RELEASE
+from gitopsmith.yaml.nodes import as_go, at, is_true, map_at, text_at
+from gitopsmith.yaml.read import Node
+
+_UNKNOWN_REPO = "https://git.example.com/change-me.git"
+_LONGEST_NAME = 24  # it starts the name of each set, and of every Application added later
+
+
+def home_of(member: Member, family: Family) -> str:
+    """The namespace that it is in, or nothing if that is up to whoever applies it."""
+    own = text_at(member.node, "metadata.namespace")
+    for each in family.above(member)[:1]:
+        if not isinstance(each, Application):
+            return home_of(each, family)
+        return own or each.destination.namespace
+    return own
+
+
+def branches_of(application: Application) -> list[str]:
+    """Those at which it reads this repo."""
+    own = (source.revision for source in application.sources if source.local)
+    return list(dict.fromkeys(each.removeprefix("refs/heads/") or "HEAD" for each in own))
+
+
+def project_of(scan: Scan, imported: list[Application], namespace: str) -> Data:
+    # These count as one revision, and a name says more than HEAD.
+    named = Counter(name for each in scan.applications for name in branches_of(each))
+    branch = max(named, key=lambda name: (name != "HEAD", named[name]), default="main")
+    argocd: Data = {} if namespace == "argocd" else {"namespace": namespace}
+    argocd |= {} if any(each.set_name for each in imported) else {"layout": "applications"}
+    if taken_over := _own_project(scan, imported):
+        name = text_at(taken_over, "metadata.name")
+        # What it does not allow would otherwise be left open.
+        rules = as_go(at(taken_over, "spec"), nulls=False)
+        argocd["appProject"] = {"destinations": [], "clusterResourceWhitelist": []} | rules
+    else:
+        # The spec makes an AppProject of its own name, and one for the root.
+        projects = {"default", *(each.project for each in scan.applications)}
+        projects |= {text_at(node, "metadata.name") for node in scan.projects}
+        projects |= {each.removesuffix("-root") for each in projects}
+        repo_name = Origin.of(scan.repo, "").repo.rpartition("/")[2]
+        name = unused(
+            slug(repo_name if 0 < len(repo_name) <= _LONGEST_NAME else "gitops"), projects
+        )
+    project: Data = {"name": name, "repo": scan.repo or _UNKNOWN_REPO}
+    project |= {} if branch == "main" else {"branch": branch}
+    return project | {"engine": "argocd"} | ({"argocd": argocd} if argocd else {})
+
+
+def _own_project(scan: Scan, imported: list[Application]) -> Node | None:
+    """The AppProject with most members, of those that this repo defines once and for all."""
+    members = Counter(each.project for each in imported)
+    for name, _ in members.most_common():
+        found = [node for node in scan.projects if text_at(node, "metadata.name") == name]
+        is_free = name != "default" and DNS_LABEL.accepts(name) and f"{name}-root" not in members
+        is_whole = len(found) == 1 and map_at(found[0], "spec")
+        if is_free and is_whole and found[0].file.name not in scan.kustomized:
+            return found[0]
+    return None
+
+
+def left_behind(family: Family, parent: Member, gone: list[Member], project: Data) -> list[Node]:
+    """What a parent deploys and the new repo does not. `gone` is all that the switch replaces."""
+    replaced = {each.node for each in gone}
+    own = project["name"], f"{project['name']}-root"
+    return [
+        node
+        for node in family.contents(parent)
+        if node not in replaced
+        and not (kind_of(node) == "AppProject" and text_at(node, "metadata.name") in own)
+    ]
+
+
+def kept_root(
+    family: Family, retired: list[Member], imported: list[Application], project: Data
+) -> Application | None:
+    """The old root, if the new one can have its name: it would prune all that bears that name."""
+    parents = [each for each in retired if isinstance(each, Application)]
+    tops = [
+        x for x in parents if not any(isinstance(y, Application) for y in family.ancestors([x]))
+    ]
+    if len(tops) != 1 or not RELEASE.accepts(tops[0].name):
+        return None
+    # Without pruning, it may own more on the cluster than the repo shows.
+    [root], as_plain = tops, project.get("argocd", {}).get("layout") == "applications"
+    automated = at(root.node, "spec.syncPolicy.automated")
+    if not is_true(automated, "prune") or text_at(automated, "enabled") == "false" or root.unknown:
+        return None
+    if len(root.sources) > 1 or root.sources[0].kind != "directory":
+        return None
+    gone = [*retired, *imported] if as_plain else retired
+    return None if left_behind(family, root, gone, project) else root

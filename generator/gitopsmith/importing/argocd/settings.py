@@ -1,0 +1,128 @@
+"""One Application as a unit: the spec's settings where they say the same, and `argocd` else."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from gitopsmith.engines.argocd.scan import Application, AppSource
+from gitopsmith.engines.argocd.scan.home import Origin
+from gitopsmith.engines.argocd.write.apps import FINALIZER
+from gitopsmith.engines.argocd.write.retry import retry_policy
+from gitopsmith.engines.scanning.common import join
+from gitopsmith.errors import Problems, error
+from gitopsmith.importing.argocd import content
+from gitopsmith.importing.argocd.family import Family
+from gitopsmith.importing.model import Data, Unit
+from gitopsmith.importing.objects import helm_hooks, title
+from gitopsmith.resolve.objects import KNOWN_HOOKS
+from gitopsmith.yaml.nodes import as_go, text_at
+from gitopsmith.yaml.read import Node, read_documents
+
+_CREATES, _SERVER_SIDE = "CreateNamespace=true", "ServerSideApply=true"
+_WRITE_BACK = "argocd-image-updater.argoproj.io/write-back-method"
+
+
+def unit_of(application: Application, family: Family) -> Unit:
+    """It has no service or entry yet. Raises where a spec cannot say the same."""
+    if why := content.obstacle(application):
+        raise error(why)
+    main, *others = content.content_sources(application)
+    unit = Unit(application.name, "", "", {"namespace": content.namespace_of(application)})
+    _add_content(unit, main, family)
+    unit.origins = [application.node.file.name, *main.files]
+    if application.annotation(_WRITE_BACK).startswith("git"):
+        unit.caveats.append("Image Updater writes to files in git, which are now generated")
+    settings, spec = unit.settings, application.manifest["spec"]
+    metadata, source = content.own_metadata(application), content.tool_options(main)
+    if "ARGOCD_APP_SOURCE_PATH" in repr(source):
+        unit.caveats.append("$ARGOCD_APP_SOURCE_PATH is now a generated folder")
+    if source.get("helm", {}).pop("skipCrds", False):
+        settings["skipCrds"] = True
+    finalizers = metadata.get("finalizers", [])
+    if not any(each.startswith(FINALIZER) for each in finalizers):
+        settings["protect"] = True
+    elif finalizers == [FINALIZER]:
+        del metadata["finalizers"]
+    sync, policy = _sync(application, in_set=bool(family.scan.sets))
+    extras = {key: spec[key] for key in spec if key not in ("source", "sources", "destination")}
+    extras |= {
+        "metadata": metadata,
+        "destination": {} if application.destination.namespace else {"namespace": None},
+        "source": {tool: options for tool, options in source.items() if options},
+        "sources": [as_go(each.node, nulls=False) for each in others],
+        "syncPolicy": policy,
+    }
+    settings |= {"sync": sync} if sync else {}
+    settings["argocd"] = {key: item for key, item in extras.items() if item not in ({}, [])}
+    return unit
+
+
+def _add_content(unit: Unit, source: AppSource, family: Family) -> None:
+    reader, place = family.scan.reader, source.node.place
+    if source.kind == "directory":
+        unit.objects = content.plain_objects(source, reader)
+        unit.files = {path: reader.content(path) for path in source.files}
+        if not unit.objects:
+            raise error(f"{source.path} holds no manifests")
+        for body in unit.objects:
+            if unknown := helm_hooks(body) - KNOWN_HOOKS:
+                raise error(f"Helm would drop {title(body)}, which has the hook {min(unknown)}")
+        return
+    if source.local and source.path in ("", "."):
+        raise error("its source is the repo's root: move that to a folder, and import again")
+    if source.kind == "kustomize":
+        unit.settings["kustomize"] = source.path
+        unit.files = family.folders.kustomization(source.path, place).files
+        for component in source.options.get("components", ()):
+            if not any(path.startswith(join(source.path, component) + "/") for path in unit.files):
+                raise error(f"only the Application names {component}: list it in the kustomization")
+        return
+    unit.settings["release"], unit.values = source.release, source.values
+    unit.layers = list(_written_values(source))
+    if source.local:
+        files = family.folders.chart(source.path, place).files
+        unit.files = {f"{source.path}/{name}": data for name, data in files.items()}
+        unit.settings["chart"] = {"path": source.path}
+    elif Origin.of(source.repo, "") == Origin.of(family.scan.repo, ""):
+        raise error(f"its chart is at {source.revision} of this repo, and a spec has one branch")
+    else:
+        unit.settings["chart"] = content.remote_chart(source)
+
+
+def _written_values(source: AppSource) -> Iterator[Node]:
+    for layer in source.layers:
+        if layer.origin == "values" and not layer.path:  # its comments are inside a string
+            text = text_at(source.node, "helm.values")
+            yield from read_documents(text.encode(), source.node.file.name, Problems())[:1]
+        elif layer.node:
+            yield layer.node
+
+
+def _sync(application: Application, in_set: bool) -> tuple[Data, Data]:
+    """The `sync` setting, and what turns the policy generated from it into the old one."""
+    policy, sync = dict(application.sync_policy), {}
+    automated = policy.pop("automated", None)
+    if automated is None or not automated.get("enabled", True):
+        sync["auto"] = False
+    else:
+        sync |= {} if automated.get("prune") else {"prune": False}
+        sync |= {"selfHeal": True} if automated.get("selfHeal") else {}
+        policy |= {"automated": {"allowEmpty": True}} if automated.get("allowEmpty") else {}
+    options = policy.pop("syncOptions", [])
+    sync |= {"serverSide": True} if _SERVER_SIDE in options else {}
+    extra = [each for each in options if each not in (_CREATES, _SERVER_SIDE)]
+    if not {_CREATES, "CreateNamespace=false"} & set(options):
+        extra.append("CreateNamespace=false")
+    policy |= {"syncOptions": extra} if extra else {}
+    generated = retry_policy(in_set, sync.get("auto", True))
+    if (retry := policy.pop("retry", None)) != generated:
+        policy["retry"] = _replacing(generated, retry)
+    return sync, policy
+
+
+def _replacing(generated: Any, wanted: Any) -> Any:
+    """A pass-through merges, so it needs a null for each generated key that is not wanted."""
+    if not isinstance(generated, dict) or not isinstance(wanted, dict):
+        return wanted
+    return wanted | {key: _replacing(generated[key], wanted.get(key)) for key in generated}

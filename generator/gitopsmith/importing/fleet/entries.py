@@ -1,0 +1,123 @@
+"""The spec's clusters: those of an export, or else what the old targets single out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from gitopsmith.engines.fleet.scan import Scan
+from gitopsmith.engines.fleet.scan.targets import DISPLAY_NAME, Target
+from gitopsmith.engines.inventory import Cluster
+from gitopsmith.errors import GitopsmithError, error, some
+from gitopsmith.importing.fleet.live import sample_keys
+from gitopsmith.importing.model import Entry
+from gitopsmith.importing.names import slug, unused
+from gitopsmith.importing.selectors import as_data, is_label, with_samples
+from gitopsmith.labels import Selector
+
+_EXPORT = (
+    "pass --clusters with the output of `kubectl get"
+    " clusters.fleet.cattle.io,clustergroups.fleet.cattle.io,gitrepos -A -o yaml`"
+)
+
+
+@dataclass(frozen=True)
+class Member:
+    """A cluster with its entry. Of a stand-in, only what the entry requires is known."""
+
+    entry: Entry
+    cluster: Cluster
+    is_stand_in: bool
+
+
+def members(found: Scan, default_workspace: str) -> list[Member]:
+    """Every cluster that gets something, and each entry that keeps one from a wider selector."""
+    listed: list[Member] = []
+    exported = found.inventory.of("fleet")
+    for workspace in dict.fromkeys(each.workspace for each in found.gitrepos):
+        real = (each for each in exported if each.namespace == workspace)
+        candidates = map(_exported, real) if exported else _stand_ins(found, workspace)
+        for member in candidates:
+            entry, cluster = member.entry, member.cluster
+            if member.is_stand_in or _is_reached(found, cluster):
+                entry.name = unused(entry.name, {each.entry.name for each in listed})
+                if "selector" in entry.keys:
+                    member = replace(member, cluster=replace(cluster, name=entry.name))
+                elif entry.name != cluster.name:
+                    entry.keys["target"] = cluster.name
+                if workspace != ("fleet-local" if cluster.name == "local" else default_workspace):
+                    entry.keys["workspace"] = workspace
+                listed.append(member)
+    while listed and not _is_reached(found, listed[-1].cluster):
+        listed.pop()
+    if len({each.cluster.name for each in listed}) < len(listed):
+        help = "import one workspace at a time, with --gitrepo WORKSPACE/NAME"
+        raise error("two workspaces have a cluster of the same name", help=help)
+    return listed
+
+
+def _is_reached(found: Scan, cluster: Cluster) -> bool:
+    return any(found.deployment(bundle, cluster) for bundle in found.bundles)
+
+
+def _exported(cluster: Cluster) -> Member:
+    name = slug(cluster.labels.get(DISPLAY_NAME, cluster.name))
+    return Member(Entry(name, {}, dict(cluster.labels)), cluster, False)
+
+
+def _stand_ins(found: Scan, workspace: str) -> Iterator[Member]:
+    bundles = [each for each in found.bundles if each.gitrepo.workspace == workspace]
+    targets = [x.target for bundle in bundles for x in bundle.folder.customizations]
+    targets = [x for x in (*targets, *(t for b in bundles for t in b.targets)) if not x.is_empty]
+    selectors: dict[Selector, str] = {}
+    for target in targets:
+        selector = _selector(found, workspace, target)
+        is_known = any(selector.covers(each) and each.covers(selector) for each in selectors)
+        if not is_known and (selector.requirements or not target.cluster_name):
+            selectors[selector] = target.name
+    names = list(dict.fromkeys(each.cluster_name for each in targets if each.cluster_name))
+    if workspace == "fleet-local":
+        names = ["local"]
+    if names and (by_label := [str(each) for each in selectors if each.requirements]):
+        raise _unknown(f"whether {some(names)} would match {some(by_label, 2)}")
+    try:
+        sampled = with_samples(selectors if workspace != "fleet-local" else ())
+    except GitopsmithError as failure:
+        raise _unknown(failure.problems[0].message) from None
+
+    labels, annotations = sample_keys(bundles)
+    decisive = {each.key for selector in selectors for each in selector.requirements}
+    samples = {key: "sample" for key in ("stand-in", *labels) if key not in decisive}
+    stand_in = Cluster("fleet", "", workspace, samples, dict.fromkeys(annotations, "sample"))
+    for name in names:
+        yield Member(Entry(slug(name), {}), replace(stand_in, name=name), True)
+    for at, (selector, own) in enumerate(sampled.items()):
+        entry = Entry(
+            _name(selector, selectors[selector], at), {"selector": as_data(selector)}, own
+        )
+        yield Member(entry, replace(stand_in, labels=samples | own), True)
+
+
+def _unknown(what: str) -> GitopsmithError:
+    return error(f"the repo alone does not tell {what}", help=_EXPORT)
+
+
+def _selector(found: Scan, workspace: str, target: Target) -> Selector:
+    requirements = (target.cluster_selector or Selector()).requirements
+    if not target.needs_group:
+        return Selector(requirements)
+    for group in found.inventory.groups:
+        is_it = (group.namespace, group.name) == (workspace, target.cluster_group)
+        if is_it and group.selector and not target.group_selector:
+            return Selector(requirements + group.selector.requirements)
+    raise _unknown(f"which clusters are in the {target}")
+
+
+def _name(selector: Selector, given: str, position: int) -> str:
+    if not selector.requirements:
+        return "others" if position else "all"
+    if all(map(is_label, selector.requirements)):
+        values = [value for term in selector.requirements for value in term.values]
+        if not {"true", "false", ""} & set(values):
+            return slug("-".join(values))
+    return slug(given if given and not given.startswith("target0") else str(selector))

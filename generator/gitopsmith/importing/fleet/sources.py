@@ -1,0 +1,72 @@
+"""What a deployment installs from: a chart, a kustomization, or plain objects."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from urllib.parse import unquote
+
+from gitopsmith.engines.fleet.scan import Chart, Deployment
+from gitopsmith.engines.scanning.common import Reader, join
+from gitopsmith.errors import error
+from gitopsmith.importing.model import Data
+from gitopsmith.resolve.folders import FLEET_NAMES, is_vendored
+from gitopsmith.source import with_unix_newlines
+from gitopsmith.yaml.nodes import list_at, text_at
+
+_GIT = re.compile(r"git::(.+?)(?:(?<!:)//([^?]*))?(?:\?ref=([^&]+))?")
+
+
+def remote_chart(chart: Chart) -> Data:
+    """In the spec's form. With no version, Fleet takes the newest."""
+    version = chart.version or "*"
+    address = "/".join(filter(None, [chart.repo.rstrip("/"), chart.chart]))
+    if address.startswith("oci://"):
+        repo, _, name = address.rpartition("/")
+        return {"repo": repo, "name": name, "version": version}
+    if chart.repo:
+        return {"repo": chart.repo, "name": chart.chart, "version": version}
+    if git := _GIT.fullmatch(chart.chart):
+        return {"git": git[1], "path": git[2] or ".", "ref": unquote(git[3] or "HEAD")}
+    if chart.chart.startswith(("https://", "http://")):
+        return {"url": chart.chart}
+    raise error(f"the chart {chart.chart} is neither in the bundle nor at an address that is known")
+
+
+def chart_files(deployment: Deployment, path: str) -> dict[str, bytes]:
+    """Named from the chart's folder, with its `file://` dependencies packed in as Fleet does."""
+    used = [each.path for each in deployment.files if each.role == "chart"]
+    return _with_dependencies(deployment.reader, path, used, ())
+
+
+def _with_dependencies(
+    reader: Reader, chart: str, paths: list[str], users: tuple[str, ...]
+) -> dict[str, bytes]:
+    named = {posixpath.relpath(path, chart): path for path in paths}
+    files = {
+        name: content(reader, path)
+        for name, path in named.items()
+        if "/." not in f"/{name}"
+        if posixpath.basename(name) not in FLEET_NAMES or name.startswith("templates/")
+    }
+    for metadata in reader.parse(join(chart, "Chart.yaml")).documents:
+        for entry in list_at(metadata, "dependencies"):
+            name, repo = text_at(entry, "name"), text_at(entry, "repository")
+            if repo.startswith("file://") and not is_vendored(name, files):
+                at = join(chart, repo.removeprefix("file://"))
+                if at in users or not reader.kind(join(at, "Chart.yaml")):
+                    raise error(f"its chart depends on {repo}, which Helm cannot load")
+                inner = _with_dependencies(reader, at, list(reader.files(at)), (*users, chart))
+                files |= {f"charts/{name}/{file}": data for file, data in inner.items()}
+    return files
+
+
+def kustomize_files(deployment: Deployment) -> tuple[str, dict[str, bytes]]:
+    """The kustomization's folder, and what its build reads. Paths are the repo's."""
+    folder = posixpath.dirname(deployment.folder.locate(deployment.kustomization or ""))
+    used = (each.path for each in deployment.files if each.role == "kustomize")
+    return folder or ".", {path: content(deployment.reader, path) for path in used}
+
+
+def content(reader: Reader, path: str) -> bytes:
+    return with_unix_newlines(reader.source.read(path))

@@ -1,0 +1,47 @@
+"""A repo's data as a spec has to spell it."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import Any
+
+from gitopsmith.importing.model import Written
+from gitopsmith.spec.references import literal
+from gitopsmith.yaml.write import Verbatim
+
+_REFERENCE = r"<< [\w.-]+ >>"
+_NEEDS_NO_QUOTES = re.compile(rf"(?=\w|<|/)(?=.*<<)({_REFERENCE}|[\w./:@-])+(?<!:)", re.ASCII)
+
+
+def fingerprint(data: Any) -> str:
+    """Equal for equal data. Unlike with `==`, 1 is not true."""
+    return json.dumps(data, sort_keys=True)
+
+
+def escaped(data: Any) -> Any:
+    """Text that looks like a reference stays text, unless it was written as one."""
+    if isinstance(data, dict):
+        return {escaped(key): escaped(item) for key, item in data.items()}
+    if isinstance(data, list):
+        return list(map(escaped, data))
+    return literal(data) if isinstance(data, str) and not isinstance(data, Written) else data
+
+
+def referring(data: Any, word: str, path: str) -> Any:
+    """Escaped text, with a reference in place of the last mention of a word."""
+    if not isinstance(data, str) or re.search(r"[<>\\\n]", re.sub(_REFERENCE, "", data)):
+        return data
+    mentions = re.finditer(rf"{_REFERENCE}|(?<![A-Za-z0-9]){re.escape(word)}(?![A-Za-z0-9])", data)
+    for found in [each for each in mentions if each[0] == word][-1:]:
+        return f"{data[: found.start()]}<< {path} >>{data[found.end() :]}"
+    return data
+
+
+def tidied(data: Any) -> Any:
+    """Escaped data, with no quotes around a reference that does without."""
+    if isinstance(data, dict):
+        return {key: tidied(item) for key, item in data.items()}
+    if isinstance(data, list):
+        return list(map(tidied, data))
+    return Verbatim(data) if isinstance(data, str) and _NEEDS_NO_QUOTES.fullmatch(data) else data

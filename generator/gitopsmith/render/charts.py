@@ -1,0 +1,95 @@
+"""Any form of chart, made whole on disk for `helm template`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import NamedTuple, cast
+
+from gitopsmith.errors import Place, Problems, error
+from gitopsmith.programs import lay_out
+from gitopsmith.render import git_folders
+from gitopsmith.render.caveats import carried
+from gitopsmith.render.downloads import Downloads
+from gitopsmith.render.schemas import outside_references
+from gitopsmith.render.work import Work
+from gitopsmith.resolve.estate import Kustomization, LocalChart, Settings
+from gitopsmith.resolve.folders import is_vendored, items
+from gitopsmith.source import WorkTree, inside
+from gitopsmith.spec.format import SETTINGS
+from gitopsmith.spec.shape import Record, Text
+from gitopsmith.yaml.nodes import text_at
+from gitopsmith.yaml.read import Node, read_document
+
+_LISTS, _LOCKS = ("Chart.yaml", "requirements.yaml"), ("Chart.lock", "requirements.lock")
+_ADDRESS = cast("dict[str, Text]", cast(Record, SETTINGS.fields["chart"]).fields)
+
+
+class Chart(NamedTuple):
+    """`outside` is the first thing that its values schema refers to beyond itself, if any."""
+
+    path: Path
+    outside: str
+
+
+class Charts:
+    def __init__(self, engine: str, work: Work) -> None:
+        self._engine, self._work, self._downloads = engine, work, Downloads(work)
+
+    def of(self, settings: Settings) -> Chart | Kustomization | list[Node]:
+        """A git folder may hold a kustomization or plain objects in place of a chart."""
+        chart, place = settings.chart or {}, settings.value.at("chart").place
+        once = self._work.once
+        if settings.local_chart:
+            return once(self._local, settings.local_chart, place=place)
+        if "url" in chart:
+            return once(self._published, "", chart["url"], "*", place=place)
+        if "git" in chart:
+            return once(self._git, settings, place=place)
+        return once(self._published, chart["repo"], chart["name"], chart["version"], place=place)
+
+    def _published(self, repo: str, name: str, version: str, place: Place) -> Chart:
+        archive = self._downloads.archive(repo, name, version, place)
+        return _chart(archive, {"charts/chart.tgz": archive.read_bytes()}, place)
+
+    def _git(self, settings: Settings, place: Place) -> Chart | Kustomization | list[Node]:
+        assert settings.chart
+        url, ref = settings.chart["git"], settings.chart["ref"]
+        path = inside(settings.chart.get("path", "."), place)
+        # Read like the user's own repo, so that nothing leads out of it either.
+        source = WorkTree(self._downloads.checkout(url, ref, place))
+        found = None
+        if source.kind(path, place) == "folder":
+            read = git_folders.on_fleet if self._engine == "fleet" else git_folders.on_argocd
+            found = read(source, path, settings)
+        if not found:
+            raise error(f"{url} has no chart in {path} at {ref}", place, "check `path` and `ref`")
+        return self._local(found, place) if isinstance(found, LocalChart) else found
+
+    def _local(self, chart: LocalChart, place: Place) -> Chart:
+        files = dict(carried(chart.files, self._engine))
+        # Fleet resolves a range anew, where Argo CD follows the lock.
+        lists = _LISTS if self._engine == "fleet" else (*_LOCKS, *_LISTS)
+        entries = next(filter(None, (_dependencies(chart, file) for file in lists)), [])
+        for index, entry in enumerate(entries):
+            repo, name, version = (text_at(entry, key) for key in ("repository", "name", "version"))
+            if repo and not repo.startswith("file://") and not is_vendored(name, chart.files):
+                _check_dependency(entry, {"repo": repo, "name": name, "version": version or "*"})
+                archive = self._downloads.archive(repo, name, version or "*", entry.place)
+                files[f"charts/fetched-{index}.tgz"] = archive.read_bytes()
+        return _chart(lay_out(self._work.folder(), files), files, place)
+
+
+def _chart(path: Path, files: dict[str, bytes], place: Place) -> Chart:
+    return Chart(path, next(iter(outside_references(files.items(), place)), ""))
+
+
+def _dependencies(chart: LocalChart, file: str) -> list[Node]:
+    document = read_document(chart.files.get(file, b""), f"{chart.path}/{file}", Problems())
+    return items(document, "dependencies")
+
+
+def _check_dependency(entry: Node, chart: dict[str, str]) -> None:
+    """A dependency is held to the rules for a chart in the spec: it reaches helm the same way."""
+    for key, text in chart.items():
+        if not (shape := _ADDRESS[key]).accepts(text):
+            raise error(f"cannot fetch a dependency with the {key} {text}", entry.place, shape.rule)

@@ -1,0 +1,50 @@
+"""Build a kustomization, alone or over a chart's output."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from pathlib import Path
+from urllib.parse import unquote
+
+from gitopsmith.errors import Place, Problems, error
+from gitopsmith.programs import lay_out, run
+from gitopsmith.resolve.estate import Kustomization
+from gitopsmith.resolve.folders import BASE_LISTS, KUSTOMIZATION_NAMES, items
+from gitopsmith.yaml.read import Node, read_document
+from gitopsmith.yaml.write import dump
+
+CHART_OUTPUT = "fleet-manifests.yaml"  # as Fleet calls it
+
+_OPTION_AS_REF = re.compile(r"[?&](ref|version)=-")
+
+
+def build(kustomization: Kustomization, chart: bytes | None, folder: Path, place: Place) -> bytes:
+    """Plugins and helmCharts stay off, as on both engines, so a kustomization runs no code."""
+    root, files = kustomization.path, dict(kustomization.files)
+    for path, content in kustomization.files.items():
+        if posixpath.basename(path) in KUSTOMIZATION_NAMES:
+            _check_bases(read_document(content, path, Problems()), posixpath.dirname(path))
+    if chart is not None:
+        path = f"{root}/kustomization.yaml"
+        document = read_document(files[path], path, Problems())
+        resources = [item.plain() for item in items(document, "resources")]
+        if CHART_OUTPUT not in resources and isinstance(document.data, dict):
+            files[path] = dump(
+                document.plain() | {"resources": [CHART_OUTPUT, *resources]}
+            ).encode()
+        files[f"{root}/{CHART_OUTPUT}"] = chart
+    command = ["kustomize", "build", f"./{root}"]
+    return run(command, lay_out(folder, files), f"kustomize cannot build {root}", place)
+
+
+def _check_bases(document: Node, folder: str) -> None:
+    """Kustomize keeps files inside a kustomization's folder, but takes a base from anywhere."""
+    # It reads keys in any case, and takes what only looks like a URL for a path.
+    lists = [key for key in document.keys if key.casefold() in BASE_LISTS]
+    for base in (item for key in lists for item in items(document, key)):
+        path = posixpath.normpath(posixpath.join(folder, base.text))
+        if path.split("/")[0] in ("", "..") or base.text.lower().startswith("file://"):
+            raise error(f"the base {base.text} is outside the repo", base.place)
+        if _OPTION_AS_REF.search(unquote(base.text)):
+            raise error("a ref cannot start with a hyphen", base.place)
