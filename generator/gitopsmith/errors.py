@@ -2,57 +2,18 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
-from typing import Literal, NamedTuple
+from functools import lru_cache
+from typing import Literal
 
 from gitopsmith import limits, meter
-
-LINE_BREAK = "\r\n|[\n\r\x85\u2028\u2029]"  # as YAML counts them
+from gitopsmith.places import File, Place
 
 _EXCERPT_WIDTH = 120
 _LONGEST_GUESS = 100
 _VISIBLE = {code: f"\\x{code:02x}" for code in (*range(9), *range(11, 32), *range(127, 160))}
-
-
-class File:
-    """The text of a user's file, kept so that a problem can quote it."""
-
-    def __init__(self, name: str, text: str = "") -> None:
-        self.name, self.text = name, text
-        # The line and column of each scalar that the secret check has flagged for its key.
-        self.passwords: set[tuple[int, int]] = set()
-
-    @cached_property
-    def lines(self) -> list[str]:
-        return re.split(LINE_BREAK, self.text)
-
-
-class Place(NamedTuple):
-    """A span on one line. Lines and columns count from 1; line 0 means the whole file."""
-
-    file: File
-    line: int = 0
-    column: int = 1
-    length: int = 1
-
-    def __str__(self) -> str:
-        return f"{self.file.name}:{self.line}:{self.column}" if self.line else self.file.name
-
-    def excerpt(self) -> list[str]:
-        from gitopsmith.secrecy.files import hidden_line  # a run without problems never needs it
-
-        if not 0 < self.line <= len(self.file.lines):
-            return []
-        line, first, last = hidden_line(self)
-        start = max(0, first + 1 - _EXCERPT_WIDTH // 2 - 20)
-        text = line[start : start + _EXCERPT_WIDTH]
-        text = "".join(char if char.isprintable() else " " for char in text).rstrip()
-        indent = first - start
-        carets = "^" * max(1, min(last - first, len(text) - indent))
-        return [f"{self.line:>5} | {text}", f"{'':>5} | {' ' * indent}{carets}"]
 
 
 @dataclass(eq=False)
@@ -72,7 +33,7 @@ class Problem:
 
         where = f"{self.place}: " if self.place else ""
         lines = [f"{where}{self.severity}: {hidden_message(self.message, self.place)}"]
-        lines += self.place.excerpt() if self.place else []
+        lines += _excerpt(self.place) if self.place else []
         reach = []
         if self.services:
             reach.append(f"in service{'s' * (len(self.services) > 1)} {some(self.services)}")
@@ -84,6 +45,20 @@ class Problem:
             lines.append(f"  help: {hidden_message(self.help, self.place)}")
         # A message may quote a spec, which must not be able to drive the terminal.
         return "\n".join(lines).translate(_VISIBLE)
+
+
+def _excerpt(place: Place) -> list[str]:
+    from gitopsmith.secrecy.files import hidden_line  # a run without problems never needs it
+
+    if not 0 < place.line <= len(place.file.lines):
+        return []
+    line, first, last = hidden_line(place)
+    start = max(0, first + 1 - _EXCERPT_WIDTH // 2 - 20)
+    text = line[start : start + _EXCERPT_WIDTH]
+    text = "".join(char if char.isprintable() else " " for char in text).rstrip()
+    indent = first - start
+    carets = "^" * max(1, min(last - first, len(text) - indent))
+    return [f"{place.line:>5} | {text}", f"{'':>5} | {' ' * indent}{carets}"]
 
 
 class GitopsmithError(Exception):
@@ -100,6 +75,16 @@ class GitopsmithError(Exception):
 def error(message: str, place: Place | None = None, help: str = "") -> GitopsmithError:
     """An exception that holds one problem: `raise error(...)`."""
     return GitopsmithError(Problem(message, place, help))
+
+
+@contextmanager
+def metered() -> Iterator[None]:
+    """A block that ends with an error if it goes past the limits on work."""
+    try:
+        with meter.running():
+            yield
+    except meter.Overrun as overrun:
+        raise error(*overrun.args) from None
 
 
 class Problems:

@@ -1,4 +1,4 @@
-"""Ask git about the repo that a folder lies in."""
+"""Run git: about the repo that a folder lies in, to merge a file, and to fetch a commit."""
 
 from __future__ import annotations
 
@@ -7,23 +7,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from gitopsmith import programs
 from gitopsmith.errors import error
+from gitopsmith.places import Place
 
 if TYPE_CHECKING:
     from subprocess import Popen
-
-# A hook sets these for its own repo, and elsewhere they would point git at the wrong place.
-_SET_BY_HOOKS = (
-    "GIT_DIR",
-    "GIT_WORK_TREE",
-    "GIT_INDEX_FILE",
-    "GIT_COMMON_DIR",
-    "GIT_OBJECT_DIRECTORY",
-)
-
-
-def environment() -> dict[str, str]:
-    return {name: text for name, text in os.environ.items() if name not in _SET_BY_HOOKS}
 
 
 def start(folder: Path, *arguments: str) -> Popen[bytes]:
@@ -31,7 +20,9 @@ def start(folder: Path, *arguments: str) -> Popen[bytes]:
 
     command = ["git", *arguments]
     try:
-        return Popen(command, cwd=folder, env=environment(), stdin=PIPE, stdout=PIPE, stderr=PIPE)
+        return Popen(
+            command, cwd=folder, env=programs.environment(), stdin=PIPE, stdout=PIPE, stderr=PIPE
+        )
     except FileNotFoundError:
         raise error("git is not installed", help="get it from https://git-scm.com") from None
 
@@ -44,6 +35,18 @@ def ask(folder: Path, *arguments: str, feed: str = "") -> str:
         reason = os.fsdecode(complaint).strip().removeprefix("fatal: ")
         raise error(f"git cannot read {folder}: {reason}")
     return os.fsdecode(output)
+
+
+def attempt(folder: Path, *arguments: str) -> tuple[bytes, bool]:
+    """What git prints, and whether it has succeeded."""
+    process = start(folder, *arguments)
+    return process.communicate()[0], process.returncode == 0
+
+
+def in_store(store: Path, failure: str, place: Place, *arguments: str) -> str:
+    """On a bare repo that another host fills: with no hook, no prompt and a limit on time."""
+    command = ["git", f"--git-dir={store}", "-c", f"core.hooksPath={os.devnull}", *arguments]
+    return programs.run(command, store, failure, place).decode(errors="replace")
 
 
 def top_of(folder: Path) -> Path | None:

@@ -1,4 +1,4 @@
-"""The glob dialects of Argo CD. Matching never backtracks, whatever the pattern."""
+"""The glob dialects of the shell, Go and Helm. Matching never backtracks on any pattern."""
 
 from __future__ import annotations
 
@@ -9,9 +9,14 @@ _CHOICE = re.compile(r"\{([^{}]*)\}")
 _MOST_CHOICES = 256
 
 
+def as_shell(pattern: str, name: str) -> bool:
+    """Only `[!…]` negates a set here."""
+    return fnmatchcase(name, pattern)
+
+
 def crossing(pattern: str, path: str) -> bool:
-    """`*` crosses folders, as in git's pathspecs and `directory.exclude`."""
-    return fnmatchcase(path, pattern.replace("[^", "[!"))
+    """`*` crosses folders, as in git's pathspecs. On one name, it is Go's filepath.Match."""
+    return as_shell(pattern.replace("[^", "[!"), path)
 
 
 def by_folder(pattern: str, path: str) -> bool:
@@ -43,3 +48,12 @@ def choices(pattern: str) -> list[str]:
         else:
             done.append(pattern)
     return done + pending
+
+
+def helm_ignores(rule: str, path: str) -> bool:
+    """Whether a line of .helmignore covers a file, or a folder above it."""
+    names = path.split("/")[:-1] if rule.endswith("/") else path.split("/")
+    steps = rule.strip("/").split("/")
+    if "/" not in rule.rstrip("/"):
+        return any(as_shell(steps[0], name) for name in names)
+    return len(names) >= len(steps) and all(map(as_shell, steps, names))

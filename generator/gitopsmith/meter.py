@@ -11,9 +11,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Protocol
 
 from gitopsmith import limits
+from gitopsmith.places import Place
+
+
+class _Placed(Protocol):
+    @property
+    def place(self) -> Place: ...
 
 
 class _Meter:
@@ -21,11 +27,11 @@ class _Meter:
 
     def __init__(self) -> None:
         self.left = self.limit = limits.WORK
-        self.at: Any = None
+        self.at: Place | _Placed | None = None
 
 
-class _Overrun(Exception):
-    """Not a GitopsmithError, because the stages note those and carry on."""
+class Overrun(Exception):
+    """A message, a place and help. No GitopsmithError, since the stages note those and carry on."""
 
 
 _current: ContextVar[_Meter | None] = ContextVar("meter", default=None)
@@ -34,15 +40,9 @@ _current: ContextVar[_Meter | None] = ContextVar("meter", default=None)
 @contextmanager
 def running() -> Iterator[None]:
     """Meter a block, as part of the block around it if there is one."""
-    meter = _current.get() or _Meter()
-    token = _current.set(meter)
+    token = _current.set(_current.get() or _Meter())
     try:
         yield
-    except _Overrun as overrun:
-        from gitopsmith.errors import error  # which charges work itself
-
-        message, help = overrun.args
-        raise error(message, getattr(meter.at, "place", meter.at), help) from None
     finally:
         _current.reset(token)
 
@@ -54,8 +54,8 @@ def set_limit(steps: int) -> None:
         meter.limit = steps
 
 
-def charge(steps: int, at: Any = None) -> None:
-    """`at` is the Place that asks for the work, or something with a `place`."""
+def charge(steps: int, at: Place | _Placed | None = None) -> None:
+    """`at` is what asks for the work."""
     if meter := _current.get():
         meter.left -= steps
         if at is not None:
@@ -68,5 +68,5 @@ def charge(steps: int, at: Any = None) -> None:
 
 def stop(message: str, help: str) -> None:
     """End the metered block, if there is one, with an error."""
-    if _current.get():
-        raise _Overrun(message, help)
+    if meter := _current.get():
+        raise Overrun(message, getattr(meter.at, "place", meter.at), help)

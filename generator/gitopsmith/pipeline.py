@@ -7,8 +7,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gitopsmith import engines, meter
-from gitopsmith.errors import GitopsmithError, Problems, error
+from gitopsmith import engines
+from gitopsmith.errors import GitopsmithError, Problems, error, metered
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.resolve.resolver import Resolver
 from gitopsmith.source import Source, WorkTree
@@ -40,7 +40,7 @@ def find_spec(given: Path | None = None) -> Path:
 def _gathering(problems: Problems) -> Iterator[None]:
     """An error that ends a stage early is reported together with those found before it."""
     try:
-        with meter.running():
+        with metered():
             yield
     except GitopsmithError as failure:
         problems.absorb(failure)

@@ -1,14 +1,14 @@
-"""Run helm, kustomize and git: with no shell, no prompt and no plugin."""
+"""Run other programs: with no shell, no prompt and no plugin."""
 
 from __future__ import annotations
 
-import subprocess
-import textwrap
+import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from gitopsmith import git, limits
-from gitopsmith.errors import Place, error
+from gitopsmith import limits
+from gitopsmith.errors import error
+from gitopsmith.places import Place
 
 SECONDS = 300
 OUTPUT_SIZE = 64 * limits.MIB
@@ -20,10 +20,26 @@ _INSTALL = {
 }
 
 
+# A hook sets these for its own repo, and elsewhere they would point git at the wrong place.
+_SET_BY_HOOKS = (
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_COMMON_DIR",
+    "GIT_OBJECT_DIRECTORY",
+)
+
+
+def environment() -> dict[str, str]:
+    return {name: text for name, text in os.environ.items() if name not in _SET_BY_HOOKS}
+
+
 def run(command: list[str], folder: Path, failure: str, place: Place, help: str = "") -> bytes:
     """What a program prints. If it fails, the error is `failure` and the program's own words."""
+    import subprocess  # `generate` outside git never needs it
+
     program = command[0]
-    env = git.environment()
+    env = environment()
     env |= {"GIT_TERMINAL_PROMPT": "0", "HELM_PLUGINS": str(folder / "no-plugins")}
     if program == "kustomize":
         # A remote base may name further ones, which nobody has checked.
@@ -55,7 +71,7 @@ def quote(output: bytes) -> str:
     """The end of a program's output, set in for a message."""
     lines = output.decode(errors="replace").splitlines()
     said = [line for line in lines if line.strip() and not line.startswith("Use --debug")]
-    return textwrap.indent("\n".join(said[-40:]), "    ")
+    return "\n".join(f"    {line}" for line in said[-40:])
 
 
 def lay_out(folder: Path, files: Mapping[str, bytes]) -> Path:

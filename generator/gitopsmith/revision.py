@@ -10,7 +10,8 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from gitopsmith import git
-from gitopsmith.errors import GitopsmithError, Place, error
+from gitopsmith.errors import GitopsmithError, error
+from gitopsmith.places import Place
 from gitopsmith.source import Kind, Memory, Source, WorkTree
 
 _FOLDER, _SYMLINK, _SUBMODULE = b"40000", b"120000", b"160000"

@@ -7,13 +7,13 @@ import posixpath
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from gitopsmith import limits, meter
-from gitopsmith.errors import GitopsmithError, Place, error, nearest
+from gitopsmith import globs, limits, meter
+from gitopsmith.errors import GitopsmithError, error, nearest
+from gitopsmith.places import Place
 
 if TYPE_CHECKING:
     from gitopsmith.ignores import Ignores
@@ -163,7 +163,7 @@ class Source(ABC):
             yield from self._matches(at, rest, place, generated)
             rest = steps
         for name in names:
-            if fnmatchcase(name, step) and (step[0] == "." or name[0] != "."):
+            if globs.as_shell(step, name) and (step[0] == "." or name[0] != "."):
                 path = posixpath.normpath(f"{at}/{name}")
                 yield from self._matches(path, rest, place, generated)
 

@@ -13,7 +13,8 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from gitopsmith.errors import GitopsmithError, Place
+from gitopsmith.errors import GitopsmithError
+from gitopsmith.places import Place
 from gitopsmith.source import Kind, WorkTree
 
 _INTERVAL = 0.2  # seconds

@@ -6,9 +6,9 @@ import textwrap
 import pytest
 import yaml
 
+from gitopsmith.documents import read_document
 from gitopsmith.errors import Problems
 from gitopsmith.importing.comments import commented, comments_in, texts_of
-from gitopsmith.yaml.read import read_document
 from gitopsmith.yaml.write import dump
 from support import run, write
 from support.fleet_repos import MAP, PROD, REMOTE, customized, gitrepo

@@ -2,10 +2,10 @@ import random
 
 import pytest
 
+from gitopsmith.documents import read_document
 from gitopsmith.edit.patch import ABSENT, Patch
 from gitopsmith.edit.splice import splice
 from gitopsmith.errors import GitopsmithError, Problems
-from gitopsmith.yaml.read import read_document
 
 
 def spliced(text, changes):

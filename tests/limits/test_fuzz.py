@@ -9,8 +9,9 @@ import pytest
 import yaml
 
 from gitopsmith import engines, pipeline
-from gitopsmith.errors import File, GitopsmithError, Problems
+from gitopsmith.errors import GitopsmithError, Problems
 from gitopsmith.output.lock import Lock, lock_files
+from gitopsmith.places import File
 from gitopsmith.resolve.filters import FILTERS
 from gitopsmith.source import Memory
 from gitopsmith.spec import references

@@ -1,7 +1,7 @@
 """Argo CD objects as data, for repos to import."""
 
 from gitopsmith.engines.inventory import Cluster
-from gitopsmith.resolve.value import add_to
+from gitopsmith.trees import add_to
 
 URL = "https://git.example.com/shop.git"
 FINALIZER = "resources-finalizer.argocd.argoproj.io"

@@ -7,8 +7,8 @@ import subprocess
 import pytest
 import yaml
 
+from gitopsmith.documents import read_document
 from gitopsmith.errors import Problems
-from gitopsmith.yaml.read import read_document
 from gitopsmith.yaml.write import dump
 from support.deployed import ECHO, echoed, exactly
 from support.random_specs import Dice, awkward

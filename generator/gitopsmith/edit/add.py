@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 
+from gitopsmith.documents import read_document
 from gitopsmith.edit.assignments import parse_all, setting_shape
 from gitopsmith.edit.draft import Draft
 from gitopsmith.edit.fragments import EMPTY
@@ -18,7 +19,7 @@ from gitopsmith.spec.format import SECTIONS
 from gitopsmith.spec.model import Entry
 from gitopsmith.spec.references import KeyPath
 from gitopsmith.views.users import usage
-from gitopsmith.yaml.read import Node, read_document
+from gitopsmith.yaml.read import Node
 from gitopsmith.yaml.write import quoted
 
 _REPO_CHART = re.compile(r"(?P<repo>(https?|oci)://.+)/(?P<name>\w[\w.-]*)/?")

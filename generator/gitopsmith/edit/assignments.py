@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
+from gitopsmith.documents import read_document
 from gitopsmith.edit.images import is_image_version
 from gitopsmith.edit.patch import descend
 from gitopsmith.errors import GitopsmithError, Problems, error, nearest, suggest
@@ -16,7 +17,6 @@ from gitopsmith.secrecy.signs import is_password
 from gitopsmith.spec.format import SETTINGS
 from gitopsmith.spec.references import KeyPath, parse_path
 from gitopsmith.spec.shape import Count, Flag, MapOf, OneOf, Record, Shape, Text, describe
-from gitopsmith.yaml.read import read_document
 from gitopsmith.yaml.scalars import loses_spelling, meaning
 
 _ASSIGNMENT = re.compile(r"""((?:"(?:[^"\\]|\\.)*"|'[^']*'|[^="'])+?)(:?)=(.*)""", re.DOTALL)

@@ -10,7 +10,8 @@ from typing import Any, Literal
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import YAMLError
 
-from gitopsmith.errors import File, Place, error
+from gitopsmith.errors import error
+from gitopsmith.places import File, Place
 
 
 @dataclass

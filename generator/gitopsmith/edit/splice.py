@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from gitopsmith.documents import read_document
 from gitopsmith.edit.fragments import (
     Fragment,
     as_spec_text,
@@ -17,8 +18,9 @@ from gitopsmith.edit.fragments import (
 )
 from gitopsmith.edit.patch import ABSENT, Patch, check_takes, patched
 from gitopsmith.edit.spans import Span, after_colon, locate
-from gitopsmith.errors import File, Problems
-from gitopsmith.yaml.read import Node, read_document
+from gitopsmith.errors import Problems
+from gitopsmith.places import File
+from gitopsmith.yaml.read import Node
 from gitopsmith.yaml.write import dump
 
 

@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from gitopsmith import limits, meter
+from gitopsmith.errors import metered
 
 if TYPE_CHECKING:
     from gitopsmith.engines.tree import Tree
@@ -32,7 +33,7 @@ def build(
     tree = Tree(notice if header else "", prefix + spec.project.path, list(spec.clusters.values()))
     tree.manual_steps["bootstrap/"] = f"kubectl apply -f {spec.project.path}/bootstrap/"
     engine = import_module(f"gitopsmith.engines.{spec.project.engine}.write")
-    with meter.running():
+    with metered():
         meter.set_limit(limits.WORK * spec.limit_factor)
         engine.write(estate, tree, pins or {}, problems)
     return tree

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 
+from gitopsmith.documents import read_documents
 from gitopsmith.engines.objects import CRD, DELETING_PATCH, Object, in_document, in_template
 from gitopsmith.engines.parts import objects_of
 from gitopsmith.errors import GitopsmithError, Problems
@@ -14,7 +15,7 @@ from gitopsmith.resolve.estate import Deployment, Kustomization, LocalChart
 from gitopsmith.resolve.objects import HELM_HOOK
 from gitopsmith.resolve.value import Value
 from gitopsmith.yaml.nodes import list_at, map_at, text_at
-from gitopsmith.yaml.read import Node, read_documents
+from gitopsmith.yaml.read import Node
 
 _HOLD_DATA = ("PersistentVolumeClaim", "PersistentVolume", "Namespace", CRD)
 

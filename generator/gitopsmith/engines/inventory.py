@@ -11,10 +11,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from gitopsmith.errors import File, GitopsmithError, Place, Problems, error
+from gitopsmith.documents import read_documents
+from gitopsmith.errors import GitopsmithError, Problems, error
 from gitopsmith.labels import Selector
+from gitopsmith.places import File, Place
 from gitopsmith.yaml.nodes import plain_map, text_map, text_of
-from gitopsmith.yaml.read import Node, read_documents
+from gitopsmith.yaml.read import Node
 
 EXPORT_HELP = (
     "export them with `kubectl get clusters.fleet.cattle.io,clustergroups.fleet.cattle.io -A"

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from gitopsmith.engines.parts import Install
 from gitopsmith.resolve.value import CLUSTER, LIVE, Value
+from gitopsmith.trees import merge_maps
 
 Tree = dict[str, "Tree | Value"]
 Rest = tuple[dict[str, Any], dict[str, Any]]
@@ -64,7 +65,7 @@ def split(installs: list[Install], group_bits: dict[str, int]) -> dict[Install, 
             groups = [group for group in ("", *cluster.groups) if group in layers]
             below: Tree = {}
             for group in groups:
-                below = _merged(below, trees[group])
+                below = merge_maps(below, trees[group], _merged)
             folds[cluster.groups] = tuple(layers[group] for group in groups), below
         shared, below = folds[cluster.groups]
         own, live = _rest(values.data, below, rests)
@@ -105,12 +106,9 @@ def _as_tree(item: Tree | Value | None) -> Tree | None:
     return data if type(data) is dict else None
 
 
-def _merged(low: Tree, high: Tree) -> Tree:
-    merged = dict(low)
-    for key, item in high.items():
-        below, above = _as_tree(merged.get(key)), _as_tree(item)
-        merged[key] = item if below is None or above is None else _merged(below, above)
-    return merged
+def _merged(low: Tree | Value, high: Tree | Value) -> Tree | Value:
+    below, above = _as_tree(low), _as_tree(high)
+    return high if below is None or above is None else merge_maps(below, above, _merged)
 
 
 def _rest(final: dict[str, Value], below: Tree, known: dict[tuple[Value, int], Rest]) -> Rest:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from gitopsmith import meter
-from gitopsmith.errors import File, Place
+from gitopsmith.places import File, Place
 from gitopsmith.yaml.nodes import text_at
 from gitopsmith.yaml.read import Node
 

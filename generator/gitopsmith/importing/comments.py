@@ -10,8 +10,9 @@ from typing import Any, Literal, NamedTuple
 
 import yaml
 
+from gitopsmith.documents import read_document
 from gitopsmith.errors import Problems
-from gitopsmith.yaml.read import Node, read_document
+from gitopsmith.yaml.read import Node
 from gitopsmith.yaml.scalars import spell
 
 Steps = tuple[str | int, ...]  # keys and list positions

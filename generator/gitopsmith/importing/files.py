@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
+from gitopsmith.documents import read_documents
 from gitopsmith.engines.scanning.common import join
 from gitopsmith.errors import GitopsmithError, Problems
 from gitopsmith.importing.model import Data, Unit
@@ -15,7 +16,6 @@ from gitopsmith.importing.names import slug, unused
 from gitopsmith.importing.objects import metadata_of
 from gitopsmith.importing.text import escaped, fingerprint
 from gitopsmith.source import Source
-from gitopsmith.yaml.read import read_documents
 from gitopsmith.yaml.write import dump
 
 Chart = frozenset[tuple[str, bytes]]  # its files, named from its folder

@@ -7,13 +7,13 @@ from dataclasses import replace
 from typing import Any
 
 from gitopsmith import gotemplate
+from gitopsmith.documents import read_documents
 from gitopsmith.errors import Problems
 from gitopsmith.importing.model import Data, Observed
 from gitopsmith.importing.objects import title
 from gitopsmith.importing.text import fingerprint
 from gitopsmith.source import with_unix_newlines
 from gitopsmith.spec.references import KeyPath
-from gitopsmith.yaml.read import read_documents
 from gitopsmith.yaml.write import flow
 
 GONE, ADDED = "it is no longer deployed", "it was not deployed before"

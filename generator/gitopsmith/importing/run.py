@@ -17,8 +17,8 @@ from gitopsmith.importing.names import unused
 from gitopsmith.importing.report import Report, Verdict
 from gitopsmith.lint.run import scan_all
 from gitopsmith.pipeline import REPORT_NAME, SPEC_NAME
-from gitopsmith.resolve.value import add_to
 from gitopsmith.source import Memory, Source
+from gitopsmith.trees import add_to
 
 
 @dataclass

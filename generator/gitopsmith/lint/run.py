@@ -11,7 +11,8 @@ from typing import Any
 from gitopsmith.engines.inventory import Inventory
 from gitopsmith.engines.scanning import common
 from gitopsmith.engines.scanning.rules import Finding, Rule
-from gitopsmith.errors import File, error
+from gitopsmith.errors import error
+from gitopsmith.places import File
 from gitopsmith.source import Source
 
 ENGINES = ("fleet", "argocd")

@@ -15,7 +15,8 @@ from dataclasses import dataclass, field
 from gitopsmith import limits
 from gitopsmith.engines.paragraphs import paragraph_digests
 from gitopsmith.engines.tree import PROJECT, Installed, Owner, Tree
-from gitopsmith.errors import File, Place, error
+from gitopsmith.errors import error
+from gitopsmith.places import File, Place
 from gitopsmith.source import with_unix_newlines
 
 LOCK = ".gitopsmith.lock"

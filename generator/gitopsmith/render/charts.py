@@ -5,7 +5,9 @@ from __future__ import annotations
 from pathlib import Path
 from typing import NamedTuple, cast
 
-from gitopsmith.errors import Place, Problems, error
+from gitopsmith.documents import read_document
+from gitopsmith.errors import Problems, error
+from gitopsmith.places import Place
 from gitopsmith.programs import lay_out
 from gitopsmith.render import git_folders
 from gitopsmith.render.caveats import carried
@@ -18,7 +20,7 @@ from gitopsmith.source import WorkTree, inside
 from gitopsmith.spec.format import SETTINGS
 from gitopsmith.spec.shape import Record, Text
 from gitopsmith.yaml.nodes import text_at
-from gitopsmith.yaml.read import Node, read_document
+from gitopsmith.yaml.read import Node
 
 _LISTS, _LOCKS = ("Chart.yaml", "requirements.yaml"), ("Chart.lock", "requirements.lock")
 _ADDRESS = cast("dict[str, Text]", cast(Record, SETTINGS.fields["chart"]).fields)

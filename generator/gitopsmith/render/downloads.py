@@ -8,9 +8,12 @@ import os
 import re
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
-from gitopsmith.errors import Place, error
+from gitopsmith.errors import error
+from gitopsmith.git import in_store
+from gitopsmith.places import Place
 from gitopsmith.programs import quote, run
 from gitopsmith.render.work import Work
 
@@ -102,11 +105,7 @@ class Downloads:
 
     def _checkout(self, url: str, ref: str, place: Place) -> Path:
         store = self._work.folder()
-
-        def git(*arguments: str) -> str:
-            command = ["git", f"--git-dir={store}", "-c", f"core.hooksPath={os.devnull}"]
-            failure = f"cannot fetch {ref} from {url}"
-            return run([*command, *arguments], store, failure, place).decode(errors="replace")
+        git = partial(in_store, store, f"cannot fetch {ref} from {url}", place)
 
         def check_out(into: Path) -> None:
             git("init", "--quiet", "--bare")

@@ -5,15 +5,15 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
 
 from gitopsmith import globs
+from gitopsmith.documents import read_documents
 from gitopsmith.engines.inventory import objects
 from gitopsmith.errors import GitopsmithError, Problems, error
 from gitopsmith.resolve.estate import Kustomization, LocalChart, Settings
 from gitopsmith.resolve.folders import FLEET_NAMES, KUSTOMIZATION_NAMES, RepoFolders
 from gitopsmith.source import Memory, Source
-from gitopsmith.yaml.read import Node, read_documents
+from gitopsmith.yaml.read import Node
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _CHART = re.compile(r"([^/]+/)?Chart\.yaml")
@@ -48,7 +48,7 @@ def _downloaded(source: Source, folder: str, ignored: list[str]) -> Iterator[str
         lines = source.read(f"{folder}/.fleetignore").decode(errors="replace").splitlines()
         ignored = ignored + [line.rstrip().removesuffix("/*") for line in lines]
     for name in names:
-        if not name.startswith(".") and not any(fnmatchcase(name, each) for each in ignored):
+        if not name.startswith(".") and not any(globs.as_shell(each, name) for each in ignored):
             path = posixpath.normpath(f"{folder}/{name}")
             if (kind := source.kind(path)) == "folder":
                 yield from _downloaded(source, path, ignored)

@@ -7,11 +7,13 @@ import re
 from pathlib import Path
 from urllib.parse import unquote
 
-from gitopsmith.errors import Place, Problems, error
+from gitopsmith.documents import read_document
+from gitopsmith.errors import Problems, error
+from gitopsmith.places import Place
 from gitopsmith.programs import lay_out, run
 from gitopsmith.resolve.estate import Kustomization
 from gitopsmith.resolve.folders import BASE_LISTS, KUSTOMIZATION_NAMES, items
-from gitopsmith.yaml.read import Node, read_document
+from gitopsmith.yaml.read import Node
 from gitopsmith.yaml.write import dump
 
 CHART_OUTPUT = "fleet-manifests.yaml"  # as Fleet calls it

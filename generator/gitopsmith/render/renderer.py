@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from gitopsmith.documents import read_documents
 from gitopsmith.engines.inventory import objects
 from gitopsmith.engines.parts import kinds_of, objects_of
-from gitopsmith.errors import GitopsmithError, Place, Problem, Problems, error
+from gitopsmith.errors import GitopsmithError, Problem, Problems, error
+from gitopsmith.places import Place
 from gitopsmith.programs import lay_out, run
 from gitopsmith.render import kustomize
 from gitopsmith.render.caveats import carried, caveats, installs_crds, skips_schema
@@ -19,7 +21,6 @@ from gitopsmith.render.work import Work
 from gitopsmith.resolve.estate import Deployment, Kustomization
 from gitopsmith.resolve.value import Value
 from gitopsmith.secrecy.text import hide
-from gitopsmith.yaml.read import read_documents
 from gitopsmith.yaml.write import dump
 
 Object = dict[str, Any]

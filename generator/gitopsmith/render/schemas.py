@@ -12,7 +12,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from gitopsmith import limits
-from gitopsmith.errors import Place, error
+from gitopsmith.errors import error
+from gitopsmith.places import Place
 
 _REFERRING = ("$ref", "$dynamicRef", "$recursiveRef", "$schema")
 _KNOWN_TO_HELM = re.compile(r"#|$|https?://json-schema\.org/")

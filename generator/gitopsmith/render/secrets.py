@@ -7,13 +7,15 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
 
-from gitopsmith.errors import File, GitopsmithError, Problems
+from gitopsmith.documents import read_document
+from gitopsmith.errors import GitopsmithError, Problems
+from gitopsmith.places import File
 from gitopsmith.resolve.estate import Deployment, Kustomization, LocalChart
 from gitopsmith.resolve.folders import KUSTOMIZATION_NAMES
 from gitopsmith.secrecy.files import spans_in_file
 from gitopsmith.secrecy.trees import Finder
 from gitopsmith.yaml.nodes import list_at
-from gitopsmith.yaml.read import Node, read_document
+from gitopsmith.yaml.read import Node
 
 
 def secrets_of(deployment: Deployment) -> frozenset[str]:

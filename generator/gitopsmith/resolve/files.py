@@ -8,7 +8,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gitopsmith import meter
-from gitopsmith.errors import GitopsmithError, Place, Problems, error
+from gitopsmith.documents import read_document, read_documents
+from gitopsmith.errors import GitopsmithError, Problems, error
+from gitopsmith.places import Place
 from gitopsmith.resolve.compile import Compiler
 from gitopsmith.resolve.estate import Manifest
 from gitopsmith.resolve.folders import FLEET_NAMES, KUSTOMIZATION_NAMES, own_path, refuse_sops
@@ -21,7 +23,7 @@ from gitopsmith.spec.format import FILES
 from gitopsmith.spec.inputs import Inputs, refuse_conflict
 from gitopsmith.spec.model import Spec
 from gitopsmith.spec.shape import Reading
-from gitopsmith.yaml.read import Node, read_document, read_documents
+from gitopsmith.yaml.read import Node
 
 _HOOKS = ("argocd.argoproj.io/hook", HELM_HOOK)
 _NO_GLOBS = "only `include` takes globs: list each file, or name a folder of manifests"

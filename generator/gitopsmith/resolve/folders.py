@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import posixpath
 import re
-from fnmatch import fnmatchcase
 from itertools import product
 
-from gitopsmith import limits, meter
-from gitopsmith.errors import File, Place, Problems, error
+from gitopsmith import globs, limits, meter
+from gitopsmith.documents import read_document
+from gitopsmith.errors import Problems, error
+from gitopsmith.places import File, Place
 from gitopsmith.resolve.estate import Kustomization, LocalChart
 from gitopsmith.source import Source, inside, with_unix_newlines
 from gitopsmith.spec.inputs import Inputs, refuse_conflict
 from gitopsmith.spec.model import Spec
 from gitopsmith.spec.references import ROOTS
 from gitopsmith.yaml.nodes import scalars
-from gitopsmith.yaml.read import Node, read_document
+from gitopsmith.yaml.read import Node
 
 KUSTOMIZATION_NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 FLEET_NAMES = ("fleet.yaml", "fleet.yml")
@@ -226,15 +227,9 @@ def _ignore_rules(text: str) -> list[str]:
 
 
 def _is_ignored(name: str, rules: list[str]) -> bool:
-    steps = name.split("/")
     for rule in rules:
         # The more rules there are, the fewer stay compiled.
-        meter.charge((len(rule) + 2 * len(steps)) * (1 + len(rules) // 1000))
-        candidates = steps[:-1] if rule.endswith("/") else steps
-        wanted = rule.strip("/").split("/")
-        if "/" not in rule.rstrip("/"):
-            if any(fnmatchcase(step, wanted[0]) for step in candidates):
-                return True
-        elif len(candidates) >= len(wanted) and all(map(fnmatchcase, candidates, wanted)):
+        meter.charge((len(rule) + 2 + 2 * name.count("/")) * (1 + len(rules) // 1000))
+        if globs.helm_ignores(rule, name):
             return True
     return False

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from gitopsmith.errors import File, Place, Problems
+from gitopsmith.errors import Problems
+from gitopsmith.places import File, Place
 from gitopsmith.secrecy.signs import PUBLIC, entry_names, is_password, looks_secret
 from gitopsmith.yaml.read import Node
 

@@ -9,6 +9,7 @@ from contextlib import suppress
 from gitopsmith import meter
 from gitopsmith.errors import GitopsmithError, Problems
 from gitopsmith.resolve.terms import Scope, Term
+from gitopsmith.trees import entries, find
 
 # A key with a list index in it: `0`, `[0]`, `hosts[0].name` or `hosts.0.name`.
 INDEX = re.compile(r"(^|\.)\d+(\.|$)|\[\d+\]")
@@ -53,9 +54,5 @@ class ListEdits:
 
 
 def _has_list(term: Term, dotted_path: str, scope: Scope) -> bool:
-    for step in dotted_path.split("."):
-        data = term.open(scope).data
-        if not isinstance(data, dict) or step not in data:
-            return False
-        term = data[step]
-    return isinstance(term.open(scope).data, list)
+    found = find(term, dotted_path.split("."), lambda each: entries(each.open(scope)))
+    return found is not None and isinstance(found.open(scope).data, list)

@@ -12,10 +12,11 @@ from gitopsmith.resolve.folders import Folders
 from gitopsmith.resolve.memo import Memo
 from gitopsmith.resolve.plan import chart_form
 from gitopsmith.resolve.terms import Scope
-from gitopsmith.resolve.value import LIVE, Layer, Value, add_to, build
+from gitopsmith.resolve.value import LIVE, Layer, Value, build
 from gitopsmith.spec.format import SETTINGS
 from gitopsmith.spec.references import KeyPath
 from gitopsmith.spec.shape import Reading
+from gitopsmith.trees import add_to
 
 T = TypeVar("T")
 

@@ -14,6 +14,7 @@ from gitopsmith.errors import GitopsmithError, Problem, error
 from gitopsmith.resolve.value import LIVE, Layer, Value
 from gitopsmith.spec.references import KeyPath
 from gitopsmith.spec.shape import describe
+from gitopsmith.trees import merge_maps
 from gitopsmith.yaml.read import Node
 
 
@@ -204,9 +205,7 @@ def merge(low: Term, high: Term, replaces: Replaces | None = None) -> Term:
     if replaces and replaces(low.data, high.data):
         return high
     meter.charge(10 + 2 * (len(low.data) + len(high.data)), high.node)
-    data = dict(low.data)
-    for key, term in high.data.items():
-        data[key] = merge(data[key], term) if key in data else term
+    data = merge_maps(low.data, high.data, merge)
     # The entries know their own owners. The map itself has only those that both sides have.
     layer = Layer(high.layer.label, high.layer.owners & low.layer.owners)
     return map_term(data, high.node, layer)

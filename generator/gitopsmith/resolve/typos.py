@@ -11,6 +11,7 @@ from gitopsmith.labels import Selector
 from gitopsmith.resolve.compile import Compiler
 from gitopsmith.spec.model import Cluster, Service, Spec
 from gitopsmith.spec.references import KeyPath, has_reference
+from gitopsmith.yaml.nodes import at
 from gitopsmith.yaml.read import Node
 
 _WHOLE = None  # in a tree of keys: all that lies below is used
@@ -98,10 +99,7 @@ def _check_dotted_keys(override: Node, values: Node, problems: Problems) -> None
     """`image.tag` is a path to `helm --set`, but in a file it is one key."""
     meter.charge(len(override.keys))
     for key in (key for key in override.keys if "." in key and key not in values.keys):
-        found: Node | None = values
-        for step in key.split("."):
-            found = found and found.get(step)
-        if found:
+        if at(values, key):
             message = f"{key} is one key here, and does not override the nested one"
             problems.warn(message, override.keys[key].place, "nest it, as in `values`")
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from gitopsmith import limits, meter
-from gitopsmith.errors import Place
+from gitopsmith import limits
+from gitopsmith.places import Place
 from gitopsmith.spec.references import KeyPath, Number
+from gitopsmith.trees import descend
 from gitopsmith.yaml.read import Node
 from gitopsmith.yaml.scalars import spell
 
@@ -103,12 +104,7 @@ class Value:
 
     def at(self, *keys: str) -> Value:
         """The value at a path of maps, or the last one on the way to it."""
-        found = self
-        for key in keys:
-            if type(found.data) is not dict or key not in found.data:
-                break
-            found = found.data[key]
-        return found
+        return descend(self, keys)[0]
 
     def leaves(self, path: tuple[str, ...] = ()) -> Iterator[tuple[KeyPath, Value]]:
         """Every scalar, empty list and empty map."""
@@ -150,21 +146,3 @@ def build(data: Any, node: Node, layer: Layer) -> Value:
     if isinstance(data, list):
         return Value([build(item, node, layer) for item in data], node, layer)
     return Value(data, node, layer, "" if isinstance(data, str) else spell(data))
-
-
-def merged(low: Any, high: Any) -> Any:
-    """Plain data as Helm merges it: maps key by key, and all else replaces, null too."""
-    if not isinstance(low, dict) or not isinstance(high, dict):
-        return high
-    return low | {key: merged(low.get(key), item) for key, item in high.items()}
-
-
-def add_to(generated: Any, extra: Any) -> Any:
-    """Merge a user's pass-through into what we generate: lists add, and null removes a key."""
-    if isinstance(generated, dict) and isinstance(extra, dict):
-        both = generated | {key: add_to(generated.get(key), item) for key, item in extra.items()}
-        return {key: item for key, item in both.items() if item is not None}
-    if isinstance(generated, list) and isinstance(extra, list):
-        meter.charge(len(generated) * len(extra) // 4)
-        return generated + [item for item in extra if item not in generated]
-    return extra

@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from gitopsmith import git
+from gitopsmith.documents import read_document
 from gitopsmith.errors import Problems, error, suggest
 from gitopsmith.scaffold import starter
 from gitopsmith.source import Source
-from gitopsmith.yaml.read import read_document
 from gitopsmith.yaml.scalars import meaning
 
 _TYPES: dict[str, type] = {"str": str, "bool": bool}
@@ -72,7 +72,7 @@ def suggested(folder: Path) -> dict[str, str]:
 
 def _git(folder: Path, *args: str) -> str:
     """Nothing if git fails, as it does in a repo without a remote."""
-    output, _ = git.start(folder, *args).communicate()
+    output, _ = git.attempt(folder, *args)
     return os.fsdecode(output).strip()
 
 

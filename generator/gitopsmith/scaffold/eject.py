@@ -7,11 +7,12 @@ from pathlib import Path
 
 from gitopsmith import engines, pipeline
 from gitopsmith.engines.tree import Tree
-from gitopsmith.errors import File, GitopsmithError, Place, Problems, error, some
+from gitopsmith.errors import GitopsmithError, Problems, error, some
 from gitopsmith.output.change import Change
 from gitopsmith.output.lock import Lock, digest
 from gitopsmith.output.past import JOURNAL
 from gitopsmith.output.repo import Repo
+from gitopsmith.places import File, Place
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.scaffold import starter
 from gitopsmith.scaffold.answers import stored

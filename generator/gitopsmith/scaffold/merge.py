@@ -43,10 +43,9 @@ def _merge_file(sides: dict[str, bytes]) -> Merged:
     with tempfile.TemporaryDirectory() as scratch:
         for name, content in sides.items():
             Path(scratch, name).write_bytes(content)
-        process = git.start(Path(scratch), "merge-file", "--stdout", *sides)
-        merged, _ = process.communicate()
+        merged, is_clean = git.attempt(Path(scratch), "merge-file", "--stdout", *sides)
     # git prints nothing for a file that it takes for binary.
-    return Merged(merged or sides["new"], process.returncode == 0)
+    return Merged(merged or sides["new"], is_clean)
 
 
 def merge_keys(old: bytes, edited: bytes, new: bytes) -> bytes | None:

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from gitopsmith import pipeline
-from gitopsmith.errors import File, GitopsmithError, Place, Problems, error
+from gitopsmith.errors import GitopsmithError, Problems, error
 from gitopsmith.output.repo import Repo
 from gitopsmith.pipeline import SPEC_NAME
+from gitopsmith.places import File, Place
 from gitopsmith.scaffold import starter
 from gitopsmith.scaffold.answers import suggested
 from gitopsmith.scaffold.plan import Plan

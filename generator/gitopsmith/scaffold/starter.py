@@ -15,7 +15,7 @@ from typing import Any
 
 import yaml
 
-from gitopsmith import git
+from gitopsmith import programs
 from gitopsmith.errors import error
 from gitopsmith.pipeline import SPEC_NAME
 from gitopsmith.resources import TEMPLATES
@@ -87,7 +87,7 @@ def _outside_any_hook() -> Iterator[None]:
     from plumbum import local  # copier runs git through it, and it has its own environment
 
     with local.env():
-        for name in os.environ.keys() - git.environment().keys():
+        for name in os.environ.keys() - programs.environment().keys():
             local.env.pop(name, "")
         yield
 

@@ -9,12 +9,12 @@ from functools import lru_cache
 
 import yaml
 
-from gitopsmith.errors import LINE_BREAK, File, GitopsmithError, Place, Problems
+from gitopsmith.places import LINE_BREAK, File, Place
 from gitopsmith.secrecy.lines import Span
 from gitopsmith.secrecy.signs import is_random
 from gitopsmith.secrecy.text import HIDDEN, hide, joined, replaced, spans_in
 from gitopsmith.secrecy.trees import Finder, named_children
-from gitopsmith.yaml.read import Node, read_documents
+from gitopsmith.yaml.read import Fault, Node, compose
 from gitopsmith.yaml.scalars import meaning, spell
 
 LONE_REFERENCE = re.compile(r"""<<[^<>"']*>>""")  # it holds no text that could be a secret
@@ -23,10 +23,11 @@ LONE_REFERENCE = re.compile(r"""<<[^<>"']*>>""")  # it holds no text that could 
 @lru_cache(maxsize=64)
 def spans_in_file(file: File) -> list[Span]:
     """In order. What the parser does not give, such as comments, is judged as plain text."""
-    guessed, duplicates = spans_in(file.text), Problems()
+    guessed = spans_in(file.text)
+    duplicates: list[Fault] = []
     try:
-        documents = read_documents(file.text.encode(), file.name, duplicates)
-    except GitopsmithError:
+        documents = compose(file.text.encode(), file.name, duplicates.append)
+    except Fault:
         return guessed
     for document in documents:  # these nodes have a File of their own
         document.file.passwords = file.passwords
@@ -42,7 +43,7 @@ def spans_in_file(file: File) -> list[Span]:
     judged = joined(extents[node.line, node.column] for node, _ in scalars)
     for start, end in guessed:
         is_parsed = _overlapping(judged, start, end) or file.text[start] == "*"  # an alias
-        if not is_parsed or duplicates.failed:  # the parser drops a repeated key's first value
+        if not is_parsed or duplicates:  # the parser drops a repeated key's first value
             found.append((start, end))
     return joined(found)
 

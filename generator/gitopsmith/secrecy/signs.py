@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, Protocol
 
-from gitopsmith.errors import Place
+from gitopsmith.places import Place
 
 # In place of a key's name: no key below this one says that its value is a secret.
 PUBLIC = "(public)"

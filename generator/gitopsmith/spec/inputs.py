@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from gitopsmith.errors import File, GitopsmithError, Place, Problems, error, some
+from gitopsmith.errors import GitopsmithError, Problems, error, some
+from gitopsmith.places import File, Place
 from gitopsmith.source import Source
 
 _CONFLICT_MARKERS = [

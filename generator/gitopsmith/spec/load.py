@@ -8,14 +8,16 @@ from itertools import count
 from typing import Any
 
 from gitopsmith import limits
-from gitopsmith.errors import GitopsmithError, Place, Problems, error, suggest
+from gitopsmith.documents import read_document
+from gitopsmith.errors import GitopsmithError, Problems, error, suggest
+from gitopsmith.places import Place
 from gitopsmith.source import Source, inside, is_glob, with_final_newline
 from gitopsmith.spec import format
 from gitopsmith.spec.inputs import Inputs, refuse_conflict
 from gitopsmith.spec.model import Cluster, Entry, Project, Service, Spec
 from gitopsmith.spec.references import has_reference
 from gitopsmith.spec.shape import Reading, Record, Shape
-from gitopsmith.yaml.read import Node, read_document
+from gitopsmith.yaml.read import Node
 from gitopsmith.yaml.write import flow
 
 # Stands in for a broken `project`, so that the other errors are found in the same run.

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from gitopsmith import limits
-from gitopsmith.errors import Place
+from gitopsmith.places import Place
 from gitopsmith.source import Source
 from gitopsmith.yaml.read import Node
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from gitopsmith import limits, meter
-from gitopsmith.errors import Place, error
+from gitopsmith.errors import error
+from gitopsmith.places import Place
 from gitopsmith.yaml.read import Node
 from gitopsmith.yaml.scalars import meaning
 

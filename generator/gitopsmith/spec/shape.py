@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from gitopsmith import limits, meter
-from gitopsmith.errors import Place, Problem, suggest
+from gitopsmith.errors import Problem, suggest
+from gitopsmith.places import Place
 from gitopsmith.spec.references import has_reference
 from gitopsmith.yaml.read import Node
 from gitopsmith.yaml.scalars import meaning

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any
 
 from gitopsmith.errors import GitopsmithError
 from gitopsmith.resolve.files import FileList, identify
@@ -86,13 +85,6 @@ def paths_in(node: Node) -> list[KeyPath]:
     calls = (arguments for each in references for _, arguments in each.filters)
     in_arguments = [each for arguments in calls for each in arguments if isinstance(each, KeyPath)]
     return [each.path for each in references] + in_arguments
-
-
-def children(parent: Node | Value) -> dict[str, Any]:
-    """The entries of a map, or of a list by their indexes."""
-    if isinstance(parent.data, list):
-        return {str(at): item for at, item in enumerate(parent.data)}
-    return parent.data if isinstance(parent.data, dict) else {}
 
 
 def spot(value: Value) -> tuple[str, int, int, str]:

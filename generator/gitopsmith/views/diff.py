@@ -8,9 +8,8 @@ from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from typing import Any, Literal, NamedTuple
 
-from gitopsmith import meter
 from gitopsmith.engines.tree import Installed
-from gitopsmith.errors import Problems
+from gitopsmith.errors import Problems, metered
 from gitopsmith.output import moves
 from gitopsmith.output.lock import ranks_of
 from gitopsmith.output.removals import removed
@@ -120,7 +119,7 @@ def compare(old: Side | None, new: Side) -> Diff:
 
 def _taken(old: Side, new: Side, warnings: Problems) -> list[str]:
     """What a selector's clusters are sure to lose to another entry. What they may is a warning."""
-    with meter.running():
+    with metered():
         found = list(takeovers(old.tree.installed, ranks_of(old.tree), new.tree))
     for each in found:
         if not each.is_sure:

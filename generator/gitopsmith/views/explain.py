@@ -9,7 +9,9 @@ from functools import cache
 from itertools import takewhile
 from typing import Any, NamedTuple
 
-from gitopsmith.errors import GitopsmithError, Place, Problems, error, nearest, some
+from gitopsmith.documents import read_document
+from gitopsmith.errors import GitopsmithError, Problems, error, nearest, some
+from gitopsmith.places import Place
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.filters import Unfit
 from gitopsmith.resolve.resolver import Resolver
@@ -19,15 +21,8 @@ from gitopsmith.resolve.value import Value
 from gitopsmith.spec.model import Cluster, Spec
 from gitopsmith.spec.references import KeyPath
 from gitopsmith.spec.shape import describe
-from gitopsmith.views.definitions import (
-    Stack,
-    children,
-    definitions,
-    objects_like,
-    paths_in,
-    spot,
-    stack_of,
-)
+from gitopsmith.trees import children, find
+from gitopsmith.views.definitions import Stack, definitions, objects_like, paths_in, spot, stack_of
 from gitopsmith.views.origins import (
     DEFAULT,
     OBJECT_LISTS,
@@ -36,7 +31,7 @@ from gitopsmith.views.origins import (
     origins,
     with_named_objects,
 )
-from gitopsmith.yaml.read import Node, read_document
+from gitopsmith.yaml.read import Node
 
 _Address = tuple[KeyPath, ServiceScope]  # a path, and whose it is
 
@@ -200,12 +195,11 @@ class Explainer:
         chart = self.deployment.settings.local_chart
         if key[0] != "values" or not chart or "values.yaml" not in chart.files:
             return None
-        with suppress(GitopsmithError, KeyError):
+        with suppress(GitopsmithError):
             name = f"{chart.path}/values.yaml"
-            node, place = read_document(chart.files["values.yaml"], name, Problems()), None
-            for step in key[1:]:
-                place, node = node.keys[step].place, node.data[step]
-            return place
+            parent = find(read_document(chart.files["values.yaml"], name, Problems()), key[1:-1])
+            if parent and key[1:] and key[-1] in parent.keys:
+                return parent.keys[key[-1]].place
         return None
 
 

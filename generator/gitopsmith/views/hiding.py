@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from functools import cache, lru_cache
 
-from gitopsmith.errors import File
+from gitopsmith.places import File
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.resolve.value import Value
 from gitopsmith.secrecy.files import spans_in_file
@@ -13,6 +13,7 @@ from gitopsmith.secrecy.lines import Span
 from gitopsmith.secrecy.signs import is_random, scalar_text
 from gitopsmith.secrecy.text import HIDDEN, Label, replaced
 from gitopsmith.secrecy.trees import Finder
+from gitopsmith.trees import find
 
 CHANGED = "(hidden, changed)"
 
@@ -32,10 +33,7 @@ class Hider:
         return self._pair(self._at(old, path), self._at(new, path))
 
     def _at(self, tree: Value, path: Sequence[str]) -> Named | None:
-        found: Named | None = tree, ""
-        for key in path:
-            found = self._children(*found).get(key) if found else None
-        return found
+        return find((tree, ""), path, lambda named: self._children(*named))
 
     def _hide_pair(self, old: Named | None, new: Named | None) -> tuple[Value | None, Value | None]:
         label = _marking(self._finder.secrets(*old) if old else None)

@@ -19,7 +19,8 @@ from gitopsmith.resolve.value import Value, build
 from gitopsmith.spec.format import SETTINGS
 from gitopsmith.spec.model import Spec
 from gitopsmith.spec.references import KeyPath
-from gitopsmith.views.definitions import children, paths_in, shared_layer
+from gitopsmith.trees import children, descend
+from gitopsmith.views.definitions import paths_in, shared_layer
 from gitopsmith.views.origins import OBJECT_LISTS, Origin, bodies, by_name
 from gitopsmith.yaml.read import Node
 
@@ -63,10 +64,8 @@ def _shared(spec: Spec, scopes: list[str]) -> Iterator[tuple[str, Node]]:
 
 def _definitions(spec: Spec, key: KeyPath, scopes: list[str]) -> Iterator[Origin]:
     """As they were typed. A reference on the way to the key may stand for a map that has it."""
-    for name, node in _shared(spec, scopes):
-        rest = list(key[1:])
-        while rest and rest[0] in children(node):
-            node = children(node)[rest.pop(0)]
+    for name, shared in _shared(spec, scopes):
+        node, rest = descend(shared, key[1:], children)
         if not rest or (node.bare and node.text.startswith("<<") and node.text.endswith(">>")):
             yield Origin(build(node.plain(), node, shared_layer(spec, name)))
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import NamedTuple
 
+from gitopsmith.documents import read_document
 from gitopsmith.errors import Problems
 from gitopsmith.resolve.estate import Deployment, LocalChart
-from gitopsmith.yaml.read import read_document
 from gitopsmith.yaml.write import flow
 
 

@@ -9,7 +9,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from gitopsmith.errors import Place
+from gitopsmith.places import Place
+from gitopsmith.trees import find
 from gitopsmith.yaml.read import Node
 from gitopsmith.yaml.scalars import spell
 
@@ -17,11 +18,8 @@ Trail = tuple[str, ...]  # the keys that lead to a node, without list positions
 
 
 def at(node: Node | None, path: str) -> Node | None:
-    for key in path.split(".") if path else ():
-        if node is None or not isinstance(node.data, dict):
-            return None
-        node = node.data.get(key)
-    return None if node is None or node.data is None else node
+    found = find(node, path.split(".")) if path else node
+    return None if found is None or found.data is None else found
 
 
 def text_at(node: Node | None, path: str) -> str:

@@ -7,12 +7,13 @@ twice, keeps the last of two equal keys in silence, and types scalars differentl
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 import yaml
 
 from gitopsmith import limits, meter
-from gitopsmith.errors import File, GitopsmithError, Place, Problem, Problems, error
+from gitopsmith.places import File, Place
 from gitopsmith.yaml.scalars import meaning
 
 _CORE_TAG = "tag:yaml.org,2002:"
@@ -54,37 +55,32 @@ class Node:
 _NO_KEYS: dict[str, Node] = {}
 
 
-def read_documents(content: bytes, name: str, problems: Problems) -> list[Node]:
-    """The documents of a file, less the empty ones.
+class Fault(Exception):
+    """The makings of a Problem, which needs this reader to hide the secrets in what it quotes."""
 
-    Raises what makes the file unreadable. A duplicate key goes to `problems`, and the last wins.
-    """
+    def __init__(self, message: str, place: Place, help: str = "", kind: str = "") -> None:
+        self.message, self.place, self.help, self.kind = message, place, help, kind
+
+
+def compose(content: bytes, name: str, on_duplicate: Callable[[Fault], None]) -> list[Node]:
+    """The documents of a file, less the empty ones. Of two equal keys, the last wins."""
     try:
         file = File(name, content.decode("utf-8-sig"))
     except UnicodeDecodeError as failure:
         line = content.count(b"\n", 0, failure.start) + 1
         message = f"the file's encoding is not UTF-8 (see line {line})"
-        raise error(message, Place(File(name)), "save it as UTF-8") from None
+        raise Fault(message, Place(File(name)), "save it as UTF-8") from None
     try:
-        return [node for node in _Composer(file, problems).documents() if node.data is not None]
+        return [node for node in _Composer(file, on_duplicate).documents() if node.data is not None]
     except yaml.MarkedYAMLError as failure:
         raise _syntax_error(file, failure) from None
     except yaml.reader.ReaderError as failure:
         line = file.text.encode().count(b"\n", 0, failure.position) + 1
         help = "save the file with the encoding UTF-8, and write such characters as escapes"
-        raise error(f"not valid YAML: {failure.reason}", Place(file, line), help) from None
+        raise Fault(f"not valid YAML: {failure.reason}", Place(file, line), help) from None
 
 
-def read_document(content: bytes, name: str, problems: Problems) -> Node:
-    """The only document of a file. An empty file is an empty map."""
-    documents = read_documents(content, name, problems)
-    if len(documents) > 1:
-        help = "join the documents: only the first would be read"
-        raise error("this file can hold only one YAML document", documents[1].place, help)
-    return documents[0] if documents else Node({}, File(name))
-
-
-def _syntax_error(file: File, failure: yaml.MarkedYAMLError) -> GitopsmithError:
+def _syntax_error(file: File, failure: yaml.MarkedYAMLError) -> Fault:
     mark = failure.problem_mark
     place = Place(file, mark.line + 1, mark.column + 1) if mark else Place(file)
     if "nesting depth" in str(failure.problem):  # libyaml looks ahead, so it may get there first
@@ -106,12 +102,12 @@ def _syntax_error(file: File, failure: yaml.MarkedYAMLError) -> GitopsmithError:
         help = "put the value in quotes, and end the reference with `| typed` to keep its type"
     elif failure.context_mark and failure.context:
         help += f" ({failure.context}, from line {failure.context_mark.line + 1})"
-    return error(message, place, help)
+    return Fault(message, place, help)
 
 
 class _Composer:
-    def __init__(self, file: File, problems: Problems) -> None:
-        self._file, self._problems = file, problems
+    def __init__(self, file: File, on_duplicate: Callable[[Fault], None]) -> None:
+        self._file, self._on_duplicate = file, on_duplicate
         self._next: Any = yaml.CSafeLoader(file.text).get_event
         self._anchors: dict[str, tuple[Node, int, int]] = {}  # node, size, height
         self._size = self._aliased = self._deepest = 0
@@ -133,7 +129,7 @@ class _Composer:
         self._size += limits.NODE_SIZE
         if size > limits.FILE_DATA:
             message = f"the data is over the limit of {limits.spell(limits.FILE_DATA)} for a file"
-            raise error(message, node.place, "split it into several files")
+            raise Fault(message, node.place, "split it into several files")
         self._deepest = depth
         if kind is yaml.ScalarEvent:
             self._scalar(node, event)
@@ -167,20 +163,20 @@ class _Composer:
         if node.bare:
             if "\xa0" in text and _NO_BREAK_SPACE.match(text):
                 message = "YAML does not take this no-break space for a space"
-                raise error(message, node.place, "replace it with a plain one, or use quotes")
+                raise Fault(message, node.place, "replace it with a plain one, or use quotes")
             node.data = meaning(text)
 
     def _alias(self, anchor: str, place: Place, depth: int) -> Node:
         if anchor not in self._anchors:
             help = f"define &{anchor} above it, in the same file, or quote the text"
-            raise error(f"the alias *{anchor} has no anchor", place, help)
+            raise Fault(f"the alias *{anchor} has no anchor", place, help)
         node, size, height = self._anchors[anchor]
         self._size += size
         self._aliased += size
         self._deepest = max(self._deepest, depth + height)
         if self._aliased > limits.ALIAS_EXPANSION:
             limit = limits.spell(limits.ALIAS_EXPANSION)
-            raise error(f"aliases expand past the limit of {limit} for a file", place)
+            raise Fault(f"aliases expand past the limit of {limit} for a file", place)
         if self._deepest > limits.NESTING:
             raise _too_deep(place)
         return node
@@ -193,8 +189,7 @@ class _Composer:
             if isinstance(key.data, dict | list):
                 braces = isinstance(key.data, dict)
                 message = "a bare value cannot start with {{" if braces else "a key must be text"
-                problem = Problem(message, node.place, _QUOTE_BRACES * braces, kind="bare-braces")
-                raise GitopsmithError(problem)
+                raise Fault(message, node.place, _QUOTE_BRACES if braces else "", "bare-braces")
             value = self._node(self._next(), depth)
             if key.text == "<<" and key.bare:
                 _inherit(node, value)
@@ -202,7 +197,7 @@ class _Composer:
             if key.text in own:
                 help = f"it is first set on line {node.keys[key.text].line}; keep one"
                 message = f"duplicate key {key.text}"
-                self._problems.add(Problem(message, key.place, help, kind="duplicate-key"))
+                self._on_duplicate(Fault(message, key.place, help, "duplicate-key"))
             own.add(key.text)
             node.data[key.text], node.keys[key.text] = value, key
 
@@ -210,16 +205,16 @@ class _Composer:
 def _inherit(node: Node, parents: Node) -> None:
     for parent in parents.data if isinstance(parents.data, list) else [parents]:
         if not isinstance(parent.data, dict):
-            raise error("<<: takes a map, or a list of maps", parent.place)
+            raise Fault("<<: takes a map, or a list of maps", parent.place)
         for name, value in parent.data.items():
             node.data.setdefault(name, value)
             node.keys.setdefault(name, parent.keys[name])
 
 
-def _too_deep(place: Place) -> GitopsmithError:
-    return error(f"nested past the limit of {limits.NESTING} levels", place)
+def _too_deep(place: Place) -> Fault:
+    return Fault(f"nested past the limit of {limits.NESTING} levels", place)
 
 
-def _unknown_tag(tag: str, node: Node) -> GitopsmithError:
+def _unknown_tag(tag: str, node: Node) -> Fault:
     message = f"the YAML tag {tag.replace(_CORE_TAG, '!!')} is not supported"
-    return error(message, node.place, "if this is text that starts with !, put it in quotes")
+    return Fault(message, node.place, "if this is text that starts with !, put it in quotes")

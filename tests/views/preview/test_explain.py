@@ -3,11 +3,11 @@ import json
 import pytest
 
 from gitopsmith import pipeline
+from gitopsmith.documents import read_documents
 from gitopsmith.errors import Problems
 from gitopsmith.spec.references import KeyPath
 from gitopsmith.views.data import deployment_data
 from gitopsmith.views.explain import Explainer
-from gitopsmith.yaml.read import read_documents
 from support import CASE_NAMES, CASES, run
 from support.preview import data, refusal, spec, text
 

@@ -9,13 +9,15 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
+from gitopsmith.documents import read_documents
 from gitopsmith.engines.scanning import rules
 from gitopsmith.engines.scanning.rules import Finding
-from gitopsmith.errors import File, GitopsmithError, Place, Problem, Problems, nearest
+from gitopsmith.errors import GitopsmithError, Problem, Problems, nearest
+from gitopsmith.places import File, Place
 from gitopsmith.secrecy.files import hidden_message
 from gitopsmith.source import Kind, Source
 from gitopsmith.yaml.nodes import scalars
-from gitopsmith.yaml.read import Node, read_documents
+from gitopsmith.yaml.read import Node
 from gitopsmith.yaml.scalars import loses_spelling, spell
 from gitopsmith.yaml.write import double_quoted
 

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from gitopsmith.errors import File, Place, Problem
+from gitopsmith.errors import Problem
+from gitopsmith.places import File, Place
 
 
 @dataclass(frozen=True)

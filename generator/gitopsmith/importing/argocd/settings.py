@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from gitopsmith.documents import read_documents
 from gitopsmith.engines.argocd.scan import Application, AppSource
 from gitopsmith.engines.argocd.scan.home import Origin
 from gitopsmith.engines.argocd.write.apps import FINALIZER
@@ -17,7 +18,7 @@ from gitopsmith.importing.model import Data, Unit
 from gitopsmith.importing.objects import helm_hooks, title
 from gitopsmith.resolve.objects import KNOWN_HOOKS
 from gitopsmith.yaml.nodes import as_go, text_at
-from gitopsmith.yaml.read import Node, read_documents
+from gitopsmith.yaml.read import Node
 
 _CREATES, _SERVER_SIDE = "CreateNamespace=true", "ServerSideApply=true"
 _WRITE_BACK = "argocd-image-updater.argoproj.io/write-back-method"

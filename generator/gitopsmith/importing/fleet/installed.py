@@ -6,6 +6,7 @@ import posixpath
 from functools import reduce
 from typing import Any
 
+from gitopsmith.documents import read_document
 from gitopsmith.engines.fleet.scan import Deployment, Scan, scan
 from gitopsmith.engines.fleet.scan.model import FOR_ALL_CLUSTERS, Dependency
 from gitopsmith.engines.fleet.scan.raw import final_objects
@@ -18,10 +19,9 @@ from gitopsmith.engines.inventory import Cluster, Inventory
 from gitopsmith.errors import GitopsmithError, Problems, error
 from gitopsmith.importing.fleet.sources import chart_files, kustomize_files, remote_chart
 from gitopsmith.importing.model import Data, Observed
-from gitopsmith.resolve.value import merged
 from gitopsmith.source import Source
+from gitopsmith.trees import merged
 from gitopsmith.yaml.nodes import as_go, list_at
-from gitopsmith.yaml.read import read_document
 
 # These show in the other fields of an Observed.
 _SEEN = (

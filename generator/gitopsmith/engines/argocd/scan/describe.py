@@ -7,7 +7,8 @@ from typing import Any
 
 from gitopsmith.engines.argocd.scan.generators import kinds_of
 from gitopsmith.engines.argocd.scan.model import Application, ApplicationSet, AppSource, Scan
-from gitopsmith.errors import Place, some
+from gitopsmith.errors import some
+from gitopsmith.places import Place
 from gitopsmith.yaml.nodes import list_at, text_at
 
 

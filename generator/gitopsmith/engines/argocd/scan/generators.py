@@ -23,10 +23,11 @@ from gitopsmith.engines.argocd.scan.placeholders import (
 )
 from gitopsmith.engines.inventory import Cluster
 from gitopsmith.engines.scanning.common import Reader
-from gitopsmith.errors import Place, Problem
+from gitopsmith.errors import Problem
 from gitopsmith.gotemplate import StringMap, decoded
 from gitopsmith.gotemplate.values import to_json
 from gitopsmith.labels import Selector
+from gitopsmith.places import Place
 from gitopsmith.yaml.nodes import as_go, at, is_true, list_at, map_at, place_of, scalars, text_at
 from gitopsmith.yaml.read import Node
 

@@ -11,8 +11,9 @@ from gitopsmith.engines.argocd.scan.generators import World
 from gitopsmith.engines.argocd.scan.model import Application, AppSource, ValuesLayer
 from gitopsmith.engines.argocd.scan.placeholders import Frozen, read_embedded
 from gitopsmith.engines.scanning.common import join
-from gitopsmith.errors import Place, Problem, suggest
-from gitopsmith.resolve.value import merged
+from gitopsmith.errors import Problem, suggest
+from gitopsmith.places import Place
+from gitopsmith.trees import merged
 from gitopsmith.yaml.nodes import as_go, at, is_true, list_at, text_at
 from gitopsmith.yaml.read import Node
 

@@ -13,7 +13,8 @@ from typing import Any, Literal, NamedTuple
 
 from gitopsmith.engines.inventory import Cluster
 from gitopsmith.engines.scanning.common import Parsed, Reader
-from gitopsmith.errors import Place, Problem, some
+from gitopsmith.errors import Problem, some
+from gitopsmith.places import Place
 from gitopsmith.yaml.nodes import as_go, at, list_at, map_at, place_of, text_at
 from gitopsmith.yaml.read import Node
 

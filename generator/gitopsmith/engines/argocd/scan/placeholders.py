@@ -10,11 +10,13 @@ from typing import Any, NamedTuple
 import yaml
 
 from gitopsmith import gotemplate
+from gitopsmith.documents import read_documents
 from gitopsmith.engines.argocd.scan.model import Row
-from gitopsmith.errors import GitopsmithError, Place, Problem, Problems, nearest
+from gitopsmith.errors import GitopsmithError, Problem, Problems, nearest
 from gitopsmith.gotemplate import Function, TemplateError, Unsupported
+from gitopsmith.places import Place
 from gitopsmith.yaml.nodes import Trail, as_go, is_true, line_of, list_at, place_at, walk, with_data
-from gitopsmith.yaml.read import Node, read_documents
+from gitopsmith.yaml.read import Node
 from gitopsmith.yaml.scalars import meaning
 
 OLD_STYLE = re.compile(r"\{\{((?:(?!\}\}).)*)(\}\}|\Z)", re.DOTALL)

@@ -16,8 +16,9 @@ from gitopsmith.engines.parts import SUFFIXES, Install, Part
 from gitopsmith.engines.tree import Tree
 from gitopsmith.errors import Problem, Problems
 from gitopsmith.resolve.estate import Settings
-from gitopsmith.resolve.value import Value, add_to, build
+from gitopsmith.resolve.value import Value, build
 from gitopsmith.spec.model import Project, Spec
+from gitopsmith.trees import add_to
 
 FINALIZER = "resources-finalizer.argocd.argoproj.io"
 CLUSTER_NAME = "{{ .nameNormalized }}"

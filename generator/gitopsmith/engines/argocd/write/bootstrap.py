@@ -10,8 +10,8 @@ from gitopsmith.engines.argocd.write.plain import WAVE
 from gitopsmith.engines.argocd.write.retry import retry_policy
 from gitopsmith.engines.tree import PROJECT, Installed, Reader, Tree
 from gitopsmith.errors import Problems
-from gitopsmith.resolve.value import add_to
 from gitopsmith.spec.model import Project, Spec
+from gitopsmith.trees import add_to
 from gitopsmith.yaml.write import Section, Sections
 
 _HUB = "https://kubernetes.default.svc"  # a cluster Secret can give it any name

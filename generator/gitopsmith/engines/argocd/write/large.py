@@ -11,12 +11,13 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from gitopsmith import meter
+from gitopsmith.documents import read_document
 from gitopsmith.engines.parts import Install
-from gitopsmith.errors import File, GitopsmithError, Place, Problems
+from gitopsmith.errors import GitopsmithError, Problems
+from gitopsmith.places import File, Place
 from gitopsmith.resolve.estate import Kustomization, LocalChart
 from gitopsmith.resolve.value import Value
 from gitopsmith.yaml.nodes import as_go, plain_map
-from gitopsmith.yaml.read import read_document
 from gitopsmith.yaml.write import json_size
 
 SYNC_OPTIONS = "argocd.argoproj.io/sync-options"

@@ -10,8 +10,8 @@ from gitopsmith.engines.parts import waits_for
 from gitopsmith.engines.tree import Tree, owner_of
 from gitopsmith.errors import Problems
 from gitopsmith.resolve.estate import Estate
-from gitopsmith.resolve.value import add_to
 from gitopsmith.resources import TEMPLATES
+from gitopsmith.trees import add_to
 from gitopsmith.yaml.write import Section, Sections
 
 WAVE = "argocd.argoproj.io/sync-wave"

@@ -7,8 +7,9 @@ from typing import Any
 from gitopsmith import meter
 from gitopsmith.engines.argocd.write.apps import App, is_server
 from gitopsmith.engines.gotext import go_string
-from gitopsmith.resolve.value import Hole, Live, add_to
+from gitopsmith.resolve.value import Hole, Live
 from gitopsmith.spec.model import Cluster, Spec
+from gitopsmith.trees import add_to
 from gitopsmith.yaml.scalars import spell
 from gitopsmith.yaml.write import Verbatim
 

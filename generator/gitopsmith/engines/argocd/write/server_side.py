@@ -12,7 +12,8 @@ from gitopsmith.engines.object_chart import object_chart
 from gitopsmith.engines.parts import Install, Part, objects_of
 from gitopsmith.errors import Problems
 from gitopsmith.resolve.estate import Manifest
-from gitopsmith.resolve.value import Value, add_to, build
+from gitopsmith.resolve.value import Value, build
+from gitopsmith.trees import add_to
 from gitopsmith.yaml.nodes import plain_list, plain_map
 
 

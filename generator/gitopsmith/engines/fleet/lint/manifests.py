@@ -21,7 +21,7 @@ from gitopsmith.engines.scanning.common import (
     yaml_faults,
 )
 from gitopsmith.engines.scanning.rules import INVALID_YAML, Finding
-from gitopsmith.errors import Place
+from gitopsmith.places import Place
 from gitopsmith.resolve.files import CLUSTER_SCOPED
 from gitopsmith.yaml.nodes import line_of, place_in, scalars, text_at
 from gitopsmith.yaml.read import Node

@@ -24,8 +24,9 @@ from gitopsmith.engines.scanning.common import (
     unpinned_chart,
 )
 from gitopsmith.engines.scanning.rules import IGNORED_OPTION, MISSING_PATH, UNPINNED_CHART, Finding
-from gitopsmith.errors import File, Place, suggest
+from gitopsmith.errors import suggest
 from gitopsmith.limits import MIB
+from gitopsmith.places import File, Place
 from gitopsmith.yaml.nodes import as_go, at, is_set, list_at, map_at, place_of
 from gitopsmith.yaml.read import Node
 

@@ -15,7 +15,7 @@ from gitopsmith.engines.fleet.scan.model import Folder
 from gitopsmith.engines.fleet.scan.raw import raw_objects
 from gitopsmith.engines.scanning.common import KUSTOMIZATIONS, MANIFEST_SUFFIXES, Reader
 from gitopsmith.engines.scanning.rules import Finding
-from gitopsmith.errors import Place
+from gitopsmith.places import Place
 from gitopsmith.yaml.nodes import text_at
 
 _OWNERS = (*CONFIG_NAMES, "Chart.yaml")  # a subfolder with one of these is not the bundle's own

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import posixpath
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
 
+from gitopsmith import globs
 from gitopsmith.engines.fleet.scan.model import Customization, Folder, Layer
 from gitopsmith.engines.fleet.scan.schema import FLEET_YAML, Decoder
 from gitopsmith.engines.fleet.scan.targets import Target
 from gitopsmith.engines.scanning.common import Parsed, Reader, join, yaml_faults
-from gitopsmith.errors import File, Place, Problem, nearest
+from gitopsmith.errors import Problem, nearest
+from gitopsmith.places import File, Place
 from gitopsmith.yaml.nodes import at, is_set, list_at
 from gitopsmith.yaml.read import Node
 
@@ -152,12 +153,7 @@ def reads_values_files(options: Node) -> bool:
     return is_set(options, "helm.chart") or is_set(options, "helm.repo")
 
 
-def glob_matches(name: str, pattern: str) -> bool:
-    """As Go's filepath.Match, for one step of a path."""
-    return fnmatchcase(name, pattern.replace("[^", "[!"))
-
-
 def _ignores(pattern: str, base: str, is_folder: bool) -> bool:
     if "/*" in pattern[1:]:
         return is_folder and base == pattern.removesuffix("/*")
-    return glob_matches(base, pattern)
+    return globs.crossing(pattern, base)

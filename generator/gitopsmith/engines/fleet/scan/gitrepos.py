@@ -6,12 +6,14 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from gitopsmith.engines.fleet.scan.folders import config_name, glob_matches, missing, yaml_mistakes
+from gitopsmith import globs
+from gitopsmith.engines.fleet.scan.folders import config_name, missing, yaml_mistakes
 from gitopsmith.engines.fleet.scan.model import GitRepo
 from gitopsmith.engines.fleet.scan.schema import GITREPO_SPEC, Decoder
 from gitopsmith.engines.fleet.scan.targets import DEFAULT_GROUP, EVERY_CLUSTER, Target
 from gitopsmith.engines.scanning.common import Parsed, Reader, join
-from gitopsmith.errors import File, Place, Problem
+from gitopsmith.errors import Problem
+from gitopsmith.places import File, Place
 from gitopsmith.yaml.nodes import at, list_at, scalars, text_at, text_map
 from gitopsmith.yaml.read import Node
 
@@ -142,7 +144,7 @@ def _expand(reader: Reader, pattern: str) -> list[str]:
             join(folder, name)
             for folder in folders
             for name, kind in reader.entries(folder).items()
-            if kind == "folder" and glob_matches(name, step)
+            if kind == "folder" and globs.crossing(step, name)
         ]
     return folders
 

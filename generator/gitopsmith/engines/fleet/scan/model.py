@@ -13,8 +13,9 @@ from functools import cached_property
 from gitopsmith.engines.fleet.scan.targets import Target, TargetIndex, selector_at
 from gitopsmith.engines.inventory import Cluster, ClusterGroup
 from gitopsmith.engines.scanning.common import Parsed, join
-from gitopsmith.errors import Place, Problem
+from gitopsmith.errors import Problem
 from gitopsmith.labels import Selector
+from gitopsmith.places import Place
 from gitopsmith.yaml.nodes import is_set, list_at, text_at
 from gitopsmith.yaml.read import Node
 

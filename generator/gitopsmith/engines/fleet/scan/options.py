@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from gitopsmith.engines.fleet.scan.model import FOR_ALL_CLUSTERS, Bundle, Customization
 from gitopsmith.engines.fleet.scan.schema import OPTIONS
+from gitopsmith.trees import merge_maps
 from gitopsmith.yaml.nodes import at, list_at, text_at, with_data, with_entry
 from gitopsmith.yaml.read import Node
 
@@ -64,11 +65,8 @@ def merged_values(lower: Node, higher: Node) -> Node:
     """Maps merge; lists, scalars and null replace. Each value keeps its place."""
     if not (isinstance(lower.data, dict) and isinstance(higher.data, dict)):
         return higher
-    merged = with_data(lower, dict(lower.data))
-    merged.keys = lower.keys | higher.keys
-    for key, node in higher.data.items():
-        merged.data[key] = merged_values(lower.data[key], node) if key in lower.data else node
-    return merged
+    data = merge_maps(lower.data, higher.data, merged_values)
+    return with_data(lower, data, lower.keys | higher.keys)
 
 
 def _customized(options: Node, custom: Node, top: Node) -> Node:

@@ -6,12 +6,12 @@ import re
 from typing import Any
 
 from gitopsmith import gotemplate
+from gitopsmith.documents import read_documents
 from gitopsmith.engines.fleet.scan.deployments import Deployment
 from gitopsmith.engines.inventory import Cluster
 from gitopsmith.engines.object_chart import FLEET_LABEL_PREFIX
 from gitopsmith.errors import Problems, error
 from gitopsmith.yaml.nodes import as_go, at, is_set, text_of
-from gitopsmith.yaml.read import read_documents
 
 DIALECT = gotemplate.Dialect("${", "}")
 # Fleet writes the values as YAML before it runs them. These come out quoted, or as a block.

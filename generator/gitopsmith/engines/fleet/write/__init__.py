@@ -22,7 +22,7 @@ from gitopsmith.engines.tree import Tree
 from gitopsmith.errors import Problems
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.resolve.resolver import group_bits
-from gitopsmith.resolve.value import add_to
+from gitopsmith.trees import add_to
 
 _UPGRADE_NOTICE = (
     "this release of gitopsmith lays out values and charts anew, so Fleet upgrades the releases "

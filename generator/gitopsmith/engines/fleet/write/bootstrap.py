@@ -11,8 +11,8 @@ from gitopsmith.engines.fleet.write.bundles import Bundles
 from gitopsmith.engines.tree import Installed, Reader, Tree
 from gitopsmith.errors import Problems
 from gitopsmith.resolve.estate import Estate
-from gitopsmith.resolve.value import add_to
 from gitopsmith.spec.model import Project, Spec
+from gitopsmith.trees import add_to
 
 # Each bundle names its own clusters. Without targets, a GitRepo would mean the group `default`.
 _NO_CLUSTER = {

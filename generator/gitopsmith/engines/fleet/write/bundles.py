@@ -9,7 +9,8 @@ from typing import Any
 from gitopsmith.engines.fleet.write.sizes import is_too_large
 from gitopsmith.engines.parts import Install, Part
 from gitopsmith.engines.tree import Tree
-from gitopsmith.errors import Place, Problems
+from gitopsmith.errors import Problems
+from gitopsmith.places import Place
 from gitopsmith.spec.model import Cluster, Spec
 from gitopsmith.yaml.write import Section, Sections
 

@@ -16,7 +16,8 @@ from gitopsmith.engines.tree import Tree
 from gitopsmith.errors import Problem, Problems, some
 from gitopsmith.resolve.estate import Kustomization, LocalChart, Settings
 from gitopsmith.resolve.folders import FLEET_NAMES
-from gitopsmith.resolve.value import Value, add_to
+from gitopsmith.resolve.value import Value
+from gitopsmith.trees import add_to
 from gitopsmith.yaml.nodes import plain_map
 
 # Options that the spec decides, with the setting that does so.

@@ -7,7 +7,7 @@ from functools import reduce
 from typing import Any
 
 from gitopsmith import limits
-from gitopsmith.resolve.value import merged
+from gitopsmith.trees import merged
 from gitopsmith.yaml.write import json_size
 
 Options = dict[str, Any]

@@ -17,10 +17,11 @@ from gitopsmith.engines.object_chart import FLEET_LABEL_PREFIX, chart_metadata
 from gitopsmith.engines.parts import Install, Part
 from gitopsmith.engines.tree import Tree
 from gitopsmith.errors import Problems
-from gitopsmith.resolve.value import LIVE, Value, merged
+from gitopsmith.resolve.value import LIVE, Value
 from gitopsmith.resources import TEMPLATES
 from gitopsmith.spec.format import DNS_LABEL, RELEASE
 from gitopsmith.spec.model import Cluster
+from gitopsmith.trees import merged
 from gitopsmith.yaml.write import Section, Sections
 
 VALUES_LABEL = "gitopsmith/values"

@@ -1,0 +1,26 @@
+"""A user's YAML file as nodes, with its faults as problems."""
+
+from gitopsmith.errors import GitopsmithError, Problem, Problems, error
+from gitopsmith.places import File
+from gitopsmith.yaml.read import Fault, Node, compose
+
+
+def read_documents(content: bytes, name: str, problems: Problems) -> list[Node]:
+    """Raises what makes the file unreadable. A duplicate key only goes to `problems`."""
+    try:
+        return compose(content, name, lambda fault: problems.add(_problem(fault)))
+    except Fault as fault:
+        raise GitopsmithError(_problem(fault)) from None
+
+
+def read_document(content: bytes, name: str, problems: Problems) -> Node:
+    """The only document of a file. An empty file is an empty map."""
+    documents = read_documents(content, name, problems)
+    if len(documents) > 1:
+        help = "join the documents: only the first would be read"
+        raise error("this file can hold only one YAML document", documents[1].place, help)
+    return documents[0] if documents else Node({}, File(name))
+
+
+def _problem(fault: Fault) -> Problem:
+    return Problem(fault.message, fault.place, fault.help, kind=fault.kind)
