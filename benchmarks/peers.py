@@ -8,15 +8,7 @@ import sys
 from pathlib import Path
 
 from benchmarks.tool import Tool, read_yaml
-from benchmarks.workload import (
-    ENVIRONMENTS,
-    SHARED,
-    Results,
-    Workload,
-    as_yaml,
-    own_shared,
-    values,
-)
+from benchmarks.workload import ENVIRONMENTS, SHARED, Results, Workload, as_yaml, own_shared, values
 
 HOME = Path(__file__).resolve().parent.parent / ".tools" / "peers"
 

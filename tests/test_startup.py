@@ -16,7 +16,7 @@ main()
 """
 _SLOW = {"asyncio", "concurrent", "email", "http", "multiprocessing", "ssl", "subprocess"}
 _BASICS = {"cli", "errors", "git", "ignores", "labels", "limits", "meter", "pipeline", "source"}
-_BASICS |= {"secrecy"}
+_BASICS |= {"documents", "globs", "places", "programs", "secrecy", "trees"}
 
 
 def imported(*args):
@@ -39,12 +39,14 @@ def test_generate_imports_two_libraries_and_one_writer(tmp_path, engine, other):
     modules = imported("generate", "-f", copy_case("iot", tmp_path), "--engine", engine)
     assert libraries(modules) == {"click", "gitopsmith", "yaml"}
     assert ours(modules) == _BASICS | {"yaml", "spec", "resolve", "engines", "output", "resources"}
+    modules.remove(f"gitopsmith.engines.{other}")  # its part of the format
     assert not [name for name in modules if {other, "lint", "scan"} & set(name.split("."))]
 
 
-def test_show_imports_no_engine(tmp_path):
+def test_show_imports_of_the_engines_only_their_formats(tmp_path):
     modules = imported("show", "-f", copy_case("iot", tmp_path))
     assert libraries(modules) == {"click", "gitopsmith", "yaml"}
+    modules -= {f"gitopsmith.engines.{name}" for name in ("engine", "fleet", "argocd")}
     assert not [name for name in modules if name.startswith("gitopsmith.engines.")]
 
 

@@ -47,12 +47,17 @@ def _gathering(problems: Problems) -> Iterator[None]:
     problems.raise_errors()
 
 
+def _estate(source: Source, file_name: str, problems: Problems, engine: str | None) -> Estate:
+    spec = load(engines.spec_format(), source, file_name, problems, engine)
+    return Resolver(spec, problems, engines.named(spec.project.engine).check).estate()
+
+
 def resolve(
     source: Source, file_name: str, problems: Problems, engine: str | None = None
 ) -> Estate:
     """Raises all errors together. Warnings are left in `problems`."""
     with _gathering(problems):
-        return Resolver(load(source, file_name, problems, engine), problems).estate()
+        return _estate(source, file_name, problems, engine)
 
 
 def resolve_file(spec: Path, problems: Problems, engine: str | None = None) -> Estate:
@@ -70,7 +75,7 @@ def prepare(
 
     with file_errors(), _existing(repo.root), exclusive(repo.root):
         with _gathering(problems):
-            estate = Resolver(load(source, file_name, problems, engine), problems).estate()
+            estate = _estate(source, file_name, problems, engine)
             project = estate.spec.project
             past = Past(repo, Folder(repo.root, project.path), project)
             tree = engines.build(estate, problems, past.pins, repo.prefix)

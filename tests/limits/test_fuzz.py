@@ -15,7 +15,6 @@ from gitopsmith.places import File
 from gitopsmith.resolve.filters import FILTERS
 from gitopsmith.source import Memory
 from gitopsmith.spec import references
-from gitopsmith.spec.format import SETTINGS
 from gitopsmith.views.data import as_data, select
 from gitopsmith.yaml.read import Node
 from limits.specs import clusters, services, spec
@@ -43,7 +42,8 @@ SYNTAX = [
     ": ", "&a ", "*a", "<<: ", "? ", "!!int ", "!!str ", "!!null ", "! ", "---\n", "\0", "\t", "#",
 ]
 KEYS = [
-    *SETTINGS.fields, "only", "except", "overrides", "groups", "selector", "target", "workspace",
+    *engines.spec_format().settings.fields,
+    "only", "except", "overrides", "groups", "selector", "target", "workspace",
     "path", "name", "spec", "helm", "source", "sources", "syncPolicy", "project", "destination",
     "data", "metadata", "items", "kind", "layout", "gitRepo", "appProject", "targets", "diff",
     "valueFiles", "labels", "comparePatches", "targetCustomizations", "sourceRepos", "paths",
@@ -173,7 +173,9 @@ def test_any_reference_gives_a_value_or_an_error():
         value = as_yaml(scrambled(rng, text) if rng.random() < 0.2 else text).decode()
         body = f"{{apiVersion: v1, kind: A, metadata: {{name: a}}, a: {value}}}"
         uses = [f"values: {{a: {value}}}", f"values: {{{value}: 1}}", "manifests: m.yaml"]
-        use = rng.choice([*uses, f"{rng.choice(list(SETTINGS.fields))}: {value}"])
+        use = rng.choice(
+            [*uses, f"{rng.choice(list(engines.spec_format().settings.fields))}: {value}"]
+        )
         entry = rng.choice(["{}", "{selector: {matchLabels: {a: b#}}}"])
         files = spec(SHARED, clusters(2, entry), services(use)) | {"m.yaml": body}
         return {name: text.encode() for name, text in files.items()}

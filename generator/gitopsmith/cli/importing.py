@@ -7,6 +7,7 @@ from typing import BinaryIO
 
 import click
 
+from gitopsmith import engines
 from gitopsmith.cli.existing import clusters_option, inventory, repo_argument
 from gitopsmith.cli.terminal import paint, report, say
 from gitopsmith.errors import error
@@ -26,7 +27,7 @@ _COLOURS = {"identical": "green", "different": "yellow", "not imported": "red"}
 )
 @clusters_option
 @click.option("--gitrepo", metavar="NAME", help="The GitRepo, or root Application, to import.")
-@click.option("--engine", type=click.Choice(["fleet", "argocd"]), help="Migrate to this engine.")
+@click.option("--engine", type=click.Choice(list(engines.REGISTRY)), help="Migrate to this engine.")
 def adopt(
     folder: Path, output: Path, clusters: BinaryIO | None, gitrepo: str | None, engine: str | None
 ) -> None:

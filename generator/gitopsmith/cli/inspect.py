@@ -15,15 +15,15 @@ from gitopsmith.cli.terminal import print_json
 @click.option("--format", "form", type=click.Choice(["text", "json"]), default="text")
 def inspect(folder: Path, clusters: BinaryIO | None, form: str) -> None:
     """Describe what any Fleet or Argo CD repo deploys."""
-    from gitopsmith.lint.run import scanner
+    from gitopsmith.lint.run import scanners
     from gitopsmith.secrecy.text import hide
     from gitopsmith.views.words import printable
 
     scanned = scans(folder, clusters)
     found = scanned.items()
     if form == "json":
-        print_json({engine: scanner(engine).describe(scan) for engine, scan in found})
+        print_json({engine: scanners()[engine].describe(scan) for engine, scan in found})
     else:
-        text = "\n\n".join(scanner(engine).as_text(scan) for engine, scan in found)
+        text = "\n\n".join(scanners()[engine].as_text(scan) for engine, scan in found)
         click.echo("\n".join(map(printable, hide(text).split("\n"))))
     say_notes(scanned)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from gitopsmith import engines
 from gitopsmith.cli.terminal import report
 from gitopsmith.errors import GitopsmithError, Problems
 
@@ -23,7 +24,7 @@ _NAME = re.compile(r"[\w.-]+")
 def reads_spec(command: Command) -> Command:
     """Adds the arguments `spec` and `engine`."""
     command = click.option(
-        "--engine", type=click.Choice(["fleet", "argocd"]), help="Instead of project.engine."
+        "--engine", type=click.Choice(list(engines.REGISTRY)), help="Instead of project.engine."
     )(command)
     return click.option(
         "-f",
@@ -63,7 +64,7 @@ def _completer(*sections: str) -> Callable[[click.Context, click.Parameter, str]
         given = ctx.params.get("spec")
         try:
             path = find_spec(given.expanduser() if isinstance(given, Path) else None)
-            spec = load(WorkTree(path.parent), path.name, Problems())
+            spec = load(engines.spec_format(), WorkTree(path.parent), path.name, Problems())
         except GitopsmithError:
             return []
         names = (name for section in sections for name in getattr(spec, section))

@@ -10,6 +10,6 @@ from gitopsmith.cli.terminal import print_json
 @click.command()
 def schema() -> None:
     """Print the spec's JSON Schema, for editors."""
-    from gitopsmith.spec.format import json_schema
+    from gitopsmith.engines import spec_format
 
-    print_json(json_schema())
+    print_json(spec_format().json_schema())

@@ -11,11 +11,11 @@ from gitopsmith.edit.draft import Draft
 from gitopsmith.edit.fragments import EMPTY
 from gitopsmith.edit.patch import Patch, descend
 from gitopsmith.edit.proof import prove_new
+from gitopsmith.engines import spec_format
 from gitopsmith.errors import Problems, error, some, suggest
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.resources import TEMPLATES
 from gitopsmith.source import WorkTree, inside
-from gitopsmith.spec.format import SECTIONS
 from gitopsmith.spec.model import Entry
 from gitopsmith.spec.references import KeyPath
 from gitopsmith.views.users import usage
@@ -91,8 +91,10 @@ def add_service(
 
 
 def _check_name(section: str, name: str, taken: Mapping[str, Entry]) -> None:
-    if not SECTIONS[section].key.accepts(name):
-        raise error(f"{name!r} cannot be a name in {section}", help=SECTIONS[section].key.rule)
+    if not spec_format().sections[section].key.accepts(name):
+        raise error(
+            f"{name!r} cannot be a name in {section}", help=spec_format().sections[section].key.rule
+        )
     if name in taken:
         raise error(f"{name} is defined already", taken[name].place)
 

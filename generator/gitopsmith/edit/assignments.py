@@ -12,9 +12,9 @@ from typing import Any
 from gitopsmith.documents import read_document
 from gitopsmith.edit.images import is_image_version
 from gitopsmith.edit.patch import descend
+from gitopsmith.engines import spec_format
 from gitopsmith.errors import GitopsmithError, Problems, error, nearest, suggest
 from gitopsmith.secrecy.signs import is_password
-from gitopsmith.spec.format import SETTINGS
 from gitopsmith.spec.references import KeyPath, parse_path
 from gitopsmith.spec.shape import Count, Flag, MapOf, OneOf, Record, Shape, Text, describe
 from gitopsmith.yaml.scalars import loses_spelling, meaning
@@ -129,7 +129,7 @@ def parse_all(arguments: Sequence[str]) -> list[Assignment]:
 
 def setting_shape(path: KeyPath) -> Shape | None:
     """None where anything goes, as inside `values`."""
-    shape: Shape = SETTINGS
+    shape: Shape = spec_format().settings
     for depth, step in enumerate(path):
         if isinstance(shape, Record) and step not in shape.fields:
             help = suggest(step, shape.fields)

@@ -8,7 +8,7 @@ from typing import Any
 
 from gitopsmith.edit.keys import plain, whole
 from gitopsmith.resolve.estate import Estate
-from gitopsmith.resolve.value import Layer, Value
+from gitopsmith.resolve.value import DEFAULT, Value
 from gitopsmith.spec.references import KeyPath
 from gitopsmith.views.diff import Field, Fields
 from gitopsmith.views.hiding import Hider, passwords_of
@@ -36,7 +36,7 @@ def compare(before: Estate, after: Estate) -> Effects:
             if old and new:
                 found = fields(whole(old), whole(new))
             elif old or new:
-                was, now = (Value(bool(each), service.key, Layer("")) for each in (old, new))
+                was, now = (Value(bool(each), service.key, DEFAULT) for each in (old, new))
                 found = [Field(KeyPath(["enabled"]), was, now)]
             else:
                 continue

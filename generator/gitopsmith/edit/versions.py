@@ -90,7 +90,7 @@ class Comparison:
             self._found[path] = plain(new)
 
     def _is_of_its_cluster(self, value: Value) -> bool:
-        own = value.layer.label == f"clusters.{self._origin}"
+        own = value.layer.kind == "cluster" and value.layer.name == self._origin
         return own or any(map(self._is_of_its_cluster, value.sources))
 
     def _leave(self, path: Sequence[str], value: Value, reason: str) -> None:

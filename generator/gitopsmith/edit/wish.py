@@ -66,10 +66,10 @@ def override_above(deployment: Deployment, path: KeyPath, layer: str) -> str | N
     value = nearest_value(deployment, path)
     if isinstance(value.data, dict) and value is not value_at(deployment, path):
         return None  # maps merge, so one that lacks the key hides nothing
-    stack = ["", *deployment.cluster.groups, deployment.cluster.name]
-    overrides = f"services.{deployment.service.name}.overrides"
+    stack = ["", *deployment.cluster.layers]
     higher = stack[stack.index(layer) + 1 :]
-    return next((name for name in higher if value.layer.label == f"{overrides}.{name}"), None)
+    is_above = value.layer.kind == "override" and value.layer.name in higher
+    return value.layer.name if is_above else None
 
 
 def nearest_value(deployment: Deployment, path: KeyPath) -> Value:

@@ -11,7 +11,8 @@ from gitopsmith.documents import read_documents
 from gitopsmith.engines.objects import CRD, DELETING_PATCH, Object, in_document, in_template
 from gitopsmith.engines.parts import objects_of
 from gitopsmith.errors import GitopsmithError, Problems
-from gitopsmith.resolve.estate import Deployment, Kustomization, LocalChart
+from gitopsmith.resolve.estate import Deployment
+from gitopsmith.resolve.folders import Kustomization, LocalChart
 from gitopsmith.resolve.objects import HELM_HOOK
 from gitopsmith.resolve.value import Value
 from gitopsmith.yaml.nodes import list_at, map_at, text_at
@@ -31,7 +32,7 @@ class Contents:
 
     def may_hold(self, deployment: Deployment, kind: str) -> bool:
         """A quick test, which spares most deployments the reading."""
-        chart, kustomization = deployment.settings.local_chart, deployment.settings.kustomize
+        chart, kustomization = deployment.settings.local_chart, deployment.settings.kustomization
         if chart and self._mentions(chart, kind):
             return True
         if kustomization and self._mentions(kustomization, kind):
@@ -44,7 +45,7 @@ class Contents:
     def of(self, deployment: Deployment, part: str) -> list[Object]:
         if part != "chart":
             return [self._in_manifest(body) for _, body in objects_of(deployment, part)]
-        chart, kustomization = deployment.settings.local_chart, deployment.settings.kustomize
+        chart, kustomization = deployment.settings.local_chart, deployment.settings.kustomization
         found = self._in_chart(chart) if chart else []
         if not kustomization:
             return found
@@ -56,7 +57,7 @@ class Contents:
         if part != "chart":
             bodies = (body for _, body in objects_of(deployment, part))
             return [self._in_manifest(x) for x in bodies if x.data["kind"].data in _HOLD_DATA]
-        kustomization = deployment.settings.kustomize
+        kustomization = deployment.settings.kustomization
         if not kustomization or not any(self._mentions(kustomization, x) for x in _HOLD_DATA):
             return []
         return [x for x in self._in_kustomization(kustomization)[0] if x.kind in _HOLD_DATA]

@@ -9,35 +9,33 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple
 
 from gitopsmith.engines.parts import Install
 from gitopsmith.resolve.value import CLUSTER, LIVE, Value
-from gitopsmith.trees import merge_maps
+from gitopsmith.trees import Map, merge_maps
 
 Tree = dict[str, "Tree | Value"]
-Rest = tuple[dict[str, Any], dict[str, Any]]
+Rest = tuple[Map, Map]
 
 
 @dataclass(eq=False, slots=True)
 class ValueLayer:
-    """`name` is `base`, `group-NAME` or `cluster-NAME`, and `data` is never empty."""
-
-    name: str
-    data: dict[str, Any]
+    kind: Literal["base", "group", "cluster"]
+    owner: str  # the group or the cluster; empty for the base
+    data: Map  # never empty
 
     @property
-    def owner(self) -> str:
-        """The group or cluster, or "" for the base."""
-        return self.name.partition("-")[2]
+    def name(self) -> str:
+        return f"{self.kind}-{self.owner}" if self.owner else self.kind
 
 
 class Stack(NamedTuple):
-    """One install's values. No layer sets a path of `live`, whose text has holes."""
+    """One install's values. No layer sets a path of `live`, which the engine fills in."""
 
     shared: tuple[ValueLayer, ...]
     own: ValueLayer | None
-    live: dict[str, Any]
+    live: Map
 
     @property
     def layers(self) -> tuple[ValueLayer, ...]:
@@ -52,7 +50,7 @@ def split(installs: list[Install], group_bits: dict[str, int]) -> dict[Install, 
             members.setdefault(group, []).append(values)
     trees = {group: _common(members[group], group_bits.get(group, 0)) for group in members}
     layers = {
-        group: ValueLayer(f"group-{group}" if group else "base", _plain(tree))
+        group: ValueLayer("group" if group else "base", group, _plain(tree))
         for group, tree in trees.items()
         if tree
     }
@@ -70,7 +68,7 @@ def split(installs: list[Install], group_bits: dict[str, int]) -> dict[Install, 
         shared, below = folds[cluster.groups]
         own, live = _rest(values.data, below, rests)
         stacks[install] = Stack(
-            shared, ValueLayer(f"cluster-{cluster.name}", own) if own else None, live
+            shared, ValueLayer("cluster", cluster.name, own) if own else None, live
         )
     return stacks
 
@@ -113,8 +111,8 @@ def _merged(low: Tree | Value, high: Tree | Value) -> Tree | Value:
 
 def _rest(final: dict[str, Value], below: Tree, known: dict[tuple[Value, int], Rest]) -> Rest:
     """What the shared layers miss, and what is live. Clusters share most maps, and so the work."""
-    own: dict[str, Any] = {}
-    live: dict[str, Any] = {}
+    own: Map = {}
+    live: Map = {}
     for key, value in final.items():
         lower = below.get(key)
         if lower is value:
@@ -135,7 +133,7 @@ def _rest(final: dict[str, Value], below: Tree, known: dict[tuple[Value, int], R
     return own, live
 
 
-def _plain(tree: Tree) -> dict[str, Any]:
+def _plain(tree: Tree) -> Map:
     return {
         key: _plain(item) if isinstance(item, dict) else item.plain() for key, item in tree.items()
     }

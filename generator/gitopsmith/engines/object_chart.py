@@ -14,9 +14,9 @@ from typing import Any
 
 from gitopsmith.engines.gotext import escape_braces
 from gitopsmith.errors import error
-from gitopsmith.resolve.estate import Manifest
+from gitopsmith.resolve.files import Manifest
 from gitopsmith.resolve.template import UNFIT_FOR_JSON
-from gitopsmith.resolve.value import LIVE, Layer, Value
+from gitopsmith.resolve.value import LIVE, Value
 from gitopsmith.resources import TEMPLATES
 from gitopsmith.yaml.write import Verbatim, dump, flow
 
@@ -53,7 +53,7 @@ def object_chart(
 
 
 def _values(holes: dict[str, Value], whole: dict[str, Value], first: Value) -> Value:
-    layer = Layer(first.layer.label)
+    layer = first.layer.owned_by(0)
     objects = {"objects": Value(whole, first.node, layer)} if whole else {}
     return Value(holes | objects, first.node, layer)
 
@@ -108,7 +108,7 @@ class _Chart:
 
 
 def _may_come_to_differ(value: Value) -> bool:
-    if any(source.layer.label == "shared" for source in value.sources):
+    if any(source.layer.kind == "shared" and not source.layer.name for source in value.sources):
         return value.size < _SMALL
     children = value.data.values() if type(value.data) is dict else value.data
     return type(value.data) in (dict, list) and any(map(_may_come_to_differ, children))

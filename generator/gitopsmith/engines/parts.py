@@ -8,10 +8,11 @@ from itertools import compress
 
 from gitopsmith.engines.object_chart import object_chart
 from gitopsmith.errors import GitopsmithError, Problems
-from gitopsmith.resolve.estate import Deployment, Estate, Manifest
+from gitopsmith.resolve.estate import Deployment, Estate
+from gitopsmith.resolve.files import Manifest
 from gitopsmith.resolve.value import Value
-from gitopsmith.spec.format import RELEASE
 from gitopsmith.spec.model import Service
+from gitopsmith.spec.names import RELEASE
 
 # Each kind of part in the order of installing, with the suffix of its names. A part keeps its
 # suffix even where it is alone, so that adding another renames nothing.
@@ -92,7 +93,7 @@ def kinds_of(deployment: Deployment) -> list[str]:
     present = (
         settings.external_secret,
         deployment.manifests_before,
-        settings.chart or settings.kustomize,
+        settings.chart or settings.kustomization,
         deployment.manifests,
     )
     return list(compress(SUFFIXES, present))
@@ -129,7 +130,9 @@ def parts_of(estate: Estate, problems: Problems) -> list[Part]:
 def _part(service: Service, kind: str, deployments: list[Deployment]) -> Part | None:
     chart = None
     if kind == "chart":
-        members = [each for each in deployments if each.settings.chart or each.settings.kustomize]
+        members = [
+            each for each in deployments if each.settings.chart or each.settings.kustomization
+        ]
         values = [each.values if each.settings.chart else None for each in members]
     else:
         members = [each for each in deployments if objects_of(each, kind)]

@@ -143,7 +143,7 @@ class Tree:
                 f"{cluster.workspace}/{where}" if cluster.workspace else where,
             )
         )
-        if install.kind != "chart" or settings.kustomize:
+        if install.kind != "chart" or settings.kustomization:
             self._record_objects(install, self.installed[-1], keeps)
 
     def _record_objects(self, install: Install, release: Installed, keeps: Keeps) -> None:

@@ -7,14 +7,7 @@ from typing import Any
 
 from gitopsmith import limits
 from gitopsmith.gotemplate.parse import Action, Dialect, Pipeline, Term, parse
-from gitopsmith.gotemplate.values import (
-    Failure,
-    TemplateError,
-    Unsupported,
-    fit,
-    show,
-    type_name,
-)
+from gitopsmith.gotemplate.values import Failure, TemplateError, Unsupported, fit, show, type_name
 
 MAX_STEPS = 200_000
 _CHARACTERS_A_STEP = 64

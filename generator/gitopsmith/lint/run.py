@@ -4,39 +4,36 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from importlib import import_module
-from types import ModuleType
+from functools import cache
 from typing import Any
 
+from gitopsmith import engines
 from gitopsmith.engines.inventory import Inventory
 from gitopsmith.engines.scanning import common
 from gitopsmith.engines.scanning.rules import Finding, Rule
+from gitopsmith.engines.scanning.scanner import Scanner
 from gitopsmith.errors import error
 from gitopsmith.places import File
 from gitopsmith.source import Source
 
-ENGINES = ("fleet", "argocd")
 _SWITCH = re.compile(r"(?:^|\s)#\s*gitopsmith:\s*ignore(-file)?\s+([\w-]+(?:\s*,\s*[\w-]+)*)")
 
 
-def scanner(engine: str) -> ModuleType:
-    return import_module(f"gitopsmith.engines.{engine}.scan")
-
-
-def _linter(engine: str) -> ModuleType:
-    return import_module(f"gitopsmith.engines.{engine}.lint")
+@cache
+def scanners() -> dict[str, Scanner[Any]]:
+    return {name: found for name, each in engines.every().items() if (found := each.scanner())}
 
 
 def all_rules() -> list[Rule]:
     """The shared rules, then each engine's. Engines may each have a rule of one name."""
-    own = (rule for engine in ENGINES for rule in _linter(engine).RULES)
+    own = (rule for each in scanners().values() for rule in each.rules)
     return list(dict.fromkeys([*common.RULES, *own]))
 
 
 def scan_all(source: Source, inventory: Inventory) -> dict[str, Any]:
     """The scan of each engine that the repo holds something of."""
     reader = common.Reader(source)
-    scans = {engine: scanner(engine).scan(reader, inventory) for engine in ENGINES}
+    scans = {engine: each.scan(reader, inventory) for engine, each in scanners().items()}
     if not any(scans.values()):
         message = "found neither Fleet nor Argo CD here"
         help = "name a folder that holds a fleet.yaml, a GitRepo, an Application or ApplicationSet"
@@ -46,7 +43,7 @@ def scan_all(source: Source, inventory: Inventory) -> dict[str, Any]:
 
 def findings(scans: Mapping[str, Any], ignored: Collection[str] = ()) -> list[Finding]:
     """Each finding once, in the order of the files."""
-    found = (each for engine, scan in scans.items() for each in _linter(engine).check(scan))
+    found = (each for engine, scan in scans.items() for each in scanners()[engine].check(scan))
     return select(found, ignored)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from gitopsmith import engines
 from gitopsmith.engines.tree import OBJECT, Installed, Reader, Tree
 from gitopsmith.errors import Problem
 from gitopsmith.output import moves, removals
@@ -33,7 +34,8 @@ def judge(past: Past, tree: Tree, is_empty: bool) -> Verdict:
     installed = _less_allowed(past, committed) if verdict.leaving else committed
     is_committed = bool(past.repo.top and past.earlier)
     verdict.removals = removals.removed(installed, tree.installed, is_committed)
-    verdict.warnings = removals.kept_on_fleet(installed, tree.installed)
+    for engine in engines.every().values():
+        verdict.warnings += engine.removal_warnings(installed, tree.installed)
     ranked = past.local if LOCK in past.local.pieces or not past.earlier else past.earlier[0]
     for each in takeovers(installed, ranked.lock.ranks, tree):
         if each.is_sure:

@@ -12,7 +12,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from gitopsmith import limits
+from gitopsmith import engines, limits
 from gitopsmith.engines.paragraphs import paragraph_digests
 from gitopsmith.engines.tree import PROJECT, Installed, Owner, Tree
 from gitopsmith.errors import error
@@ -45,10 +45,9 @@ def pins_in(content: bytes) -> dict[str, str]:
     """All that an engine needs of a lock file. After a conflict, the first side counts."""
     text = content.decode(errors="replace")
     pins = dict(reversed(re.findall(r"\nlane (\S+) (\S+)", text)))
-    if re.search(r"\nversion 1\s", text):  # it shows a workspace's lane only in a file's name
-        for workspace in re.findall(r"\ninstall - - \S+ fleet \S+ (\S+)", text):
-            is_own = f"\nfile bootstrap/gitrepo-{workspace}.yaml " in text
-            pins.setdefault(f"workspace/{workspace}", "own" if is_own else "shared")
+    if re.search(r"\nversion 1\s", text):
+        for engine in engines.every().values():
+            pins |= engine.pins_in_first_lock(text) | pins
     return pins
 
 

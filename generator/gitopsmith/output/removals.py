@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from gitopsmith import engines
+from gitopsmith.engines.engine import Engine
 from gitopsmith.engines.tree import OBJECT, Installed
 from gitopsmith.errors import Problem, some
 
@@ -11,10 +13,6 @@ _SHOWN = 40
 _OBJECT_GOES = "it leaves that release, which can delete it with all that it holds"
 _STAYS = "; it is protected, so its workloads stay"
 _KEEP_RELEASE = "To keep the workloads, commit and push `protect: true` first"
-_KEEP_OBJECT = (
-    "To keep an object, first commit and push it with the annotation `helm.sh/resource-policy: "
-    "keep` on Fleet, or `argocd.argoproj.io/sync-options: Prune=false` on Argo CD"
-)
 
 
 def removed(
@@ -54,40 +52,31 @@ def _leaving(before: list[Installed], after: list[Installed]) -> Iterator[Instal
 
 
 def refusal(lines: list[str]) -> Problem:
-    shown = lines[:_SHOWN] + [f"and {len(lines) - _SHOWN} more"] * (len(lines) > _SHOWN)
+    shown = lines[:_SHOWN]
+    if len(lines) > _SHOWN:
+        shown.append(f"and {len(lines) - _SHOWN} more")
     message = "\n  - ".join(["this change would uninstall:", *shown])
-    ways = {_KEEP_OBJECT if line.endswith(_OBJECT_GOES) else _KEEP_RELEASE for line in lines}
+    ways = {_keep_object() if line.endswith(_OBJECT_GOES) else _KEEP_RELEASE for line in lines}
     help = ". ".join(["--allow-removal accepts this", *sorted(ways)])
     return Problem(message, help=help, kind="removal")
 
 
-def kept_on_fleet(before: list[Installed], after: list[Installed]) -> list[Problem]:
-    """Fleet's agent finds what it has missed in a sweep, which such a release brings to an end."""
-    protected = [each for each in before if each.protected and each.engine == "fleet"]
-    going_on = {(each.namespace, each.release, each.where) for each in after} if protected else ()
-    kept = [
-        each
-        for each in protected
-        if each.release != each.name and (each.namespace, each.release, each.where) not in going_on
-    ]
-    if not kept:
-        return []
-    releases = some(dict.fromkeys(each.release for each in kept))
-    message = (
-        f"Fleet keeps Helm's record of {releases}. While that is there, an agent that was offline "
-        "during any removal may never carry it out"
-    )
-    first = kept[0]
-    command = f"kubectl delete secret -n {first.namespace} -l owner=helm,name={first.release}"
-    help = f"once the bundle is gone, delete each record on its cluster: {command}"
-    return [Problem(message, None, help, "warning")]
+def _keep_object() -> str:
+    known = [each for each in engines.every().values() if each.keeping_annotation]
+    annotations = ", or ".join(f"`{each.keeping_annotation}` on {each.title}" for each in known)
+    return f"To keep an object, first commit and push it with the annotation {annotations}"
+
+
+def _engine_of(installed: Installed) -> Engine | None:
+    """A lock may name any engine, and one with a layout: `argocd-applications`."""
+    return engines.every().get(installed.engine.partition("-")[0])
 
 
 def _describe(old: Installed) -> str:
     if old.engine == OBJECT:
         return f"the {old.name.replace('/', ' ', 1)} of {old.service} (release {old.release})"
     if old.service == "-":
-        kind = "GitRepo" if old.engine == "fleet" else "root Application"
+        kind = engine.root_kind if (engine := _engine_of(old)) else "root"
         return f"the {kind} {old.name} in {old.namespace}"
     return f"{old.service} (release {old.release} in {old.namespace})"
 
@@ -100,7 +89,7 @@ def _reason(old: Installed, candidates: list[Installed]) -> str:
         return f"the engine or layout changes from {old.engine} to {new.engine}"
     if old.service == "-" or (new.name != old.name and new.release != old.release):
         return "it is gone, or has a new name"
-    kind = "bundle" if old.engine == "fleet" else "Application"
+    kind = engine.part_kind if (engine := _engine_of(old)) else "name"
     fields = {"where": "cluster", "namespace": "namespace", "release": "release", "name": kind}
     return ", ".join(
         f"its {label} changes from {getattr(old, key)} to {getattr(new, key)}"

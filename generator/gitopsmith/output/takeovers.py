@@ -72,7 +72,7 @@ def _ahead_of(
     old: list[Cluster] = []
     new: list[Cluster] = []
     for each in entries:
-        if each.rank < entry.rank and each.workspace == entry.workspace:
+        if each.outranks(entry):
             was_ahead = each.name in old_ranks and old_ranks[each.name] < old_ranks[entry.name]
             (old if was_ahead else new).append(each)
     return old, new

@@ -6,24 +6,22 @@ from pathlib import Path
 from typing import NamedTuple, cast
 
 from gitopsmith.documents import read_document
+from gitopsmith.engines.rendering import Rendering
 from gitopsmith.errors import Problems, error
 from gitopsmith.places import Place
 from gitopsmith.programs import lay_out
-from gitopsmith.render import git_folders
-from gitopsmith.render.caveats import carried
 from gitopsmith.render.downloads import Downloads
 from gitopsmith.render.schemas import outside_references
 from gitopsmith.render.work import Work
-from gitopsmith.resolve.estate import Kustomization, LocalChart, Settings
-from gitopsmith.resolve.folders import is_vendored, items
+from gitopsmith.resolve.folders import Kustomization, LocalChart, is_vendored, items
+from gitopsmith.resolve.settings import Settings
 from gitopsmith.source import WorkTree, inside
-from gitopsmith.spec.format import SETTINGS
-from gitopsmith.spec.shape import Record, Text
+from gitopsmith.spec.settings import CHART
+from gitopsmith.spec.shape import Text
 from gitopsmith.yaml.nodes import text_at
 from gitopsmith.yaml.read import Node
 
-_LISTS, _LOCKS = ("Chart.yaml", "requirements.yaml"), ("Chart.lock", "requirements.lock")
-_ADDRESS = cast("dict[str, Text]", cast(Record, SETTINGS.fields["chart"]).fields)
+_ADDRESS = cast("dict[str, Text]", CHART.fields)
 
 
 class Chart(NamedTuple):
@@ -34,8 +32,8 @@ class Chart(NamedTuple):
 
 
 class Charts:
-    def __init__(self, engine: str, work: Work) -> None:
-        self._engine, self._work, self._downloads = engine, work, Downloads(work)
+    def __init__(self, rendering: Rendering, work: Work) -> None:
+        self._rendering, self._work, self._downloads = rendering, work, Downloads(work)
 
     def of(self, settings: Settings) -> Chart | Kustomization | list[Node]:
         """A git folder may hold a kustomization or plain objects in place of a chart."""
@@ -61,16 +59,14 @@ class Charts:
         source = WorkTree(self._downloads.checkout(url, ref, place))
         found = None
         if source.kind(path, place) == "folder":
-            read = git_folders.on_fleet if self._engine == "fleet" else git_folders.on_argocd
-            found = read(source, path, settings)
+            found = self._rendering.git_folder(source, path, settings)
         if not found:
             raise error(f"{url} has no chart in {path} at {ref}", place, "check `path` and `ref`")
         return self._local(found, place) if isinstance(found, LocalChart) else found
 
     def _local(self, chart: LocalChart, place: Place) -> Chart:
-        files = dict(carried(chart.files, self._engine))
-        # Fleet resolves a range anew, where Argo CD follows the lock.
-        lists = _LISTS if self._engine == "fleet" else (*_LOCKS, *_LISTS)
+        files = dict(self._rendering.carried(chart.files))
+        lists = self._rendering.dependency_lists
         entries = next(filter(None, (_dependencies(chart, file) for file in lists)), [])
         for index, entry in enumerate(entries):
             repo, name, version = (text_at(entry, key) for key in ("repository", "name", "version"))

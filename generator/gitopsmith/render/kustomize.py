@@ -11,8 +11,7 @@ from gitopsmith.documents import read_document
 from gitopsmith.errors import Problems, error
 from gitopsmith.places import Place
 from gitopsmith.programs import lay_out, run
-from gitopsmith.resolve.estate import Kustomization
-from gitopsmith.resolve.folders import BASE_LISTS, KUSTOMIZATION_NAMES, items
+from gitopsmith.resolve.folders import BASE_LISTS, KUSTOMIZATION_NAMES, Kustomization, items
 from gitopsmith.yaml.read import Node
 from gitopsmith.yaml.write import dump
 

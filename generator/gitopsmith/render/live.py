@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from gitopsmith.engines.fleet.write.live import holes_in, is_hidden
+from gitopsmith import engines
 from gitopsmith.engines.parts import objects_of
 from gitopsmith.errors import Problem, error
 from gitopsmith.labels import Selector
 from gitopsmith.resolve.estate import Deployment
-from gitopsmith.resolve.value import LIVE, Hole, Live
+from gitopsmith.resolve.value import LIVE, Live, LiveField, live_fields_in
 from gitopsmith.spec.model import Cluster, Spec
 
 _PLAIN_PARTS = ("secrets", "manifestsBefore", "manifests")
@@ -32,7 +32,7 @@ class LiveCluster:
             return list(map(self.fill, data))
         return "".join(map(self._text, data.parts)) if isinstance(data, Live) else data
 
-    def _text(self, part: str | Hole) -> str:
+    def _text(self, part: str | LiveField) -> str:
         if isinstance(part, str):
             return part
         if part.field == "name":
@@ -59,17 +59,19 @@ def live_cluster(
         if not requirement.holds(labels.get(requirement.key)):
             message = f"a cluster with these labels is not one of {entry.name}"
             raise error(message, entry.place, f"its selector requires {requirement}")
-    entries = [each for each in spec.clusters.values() if each.workspace == entry.workspace]
-    known_as = {name, labels.get(spec.project.fleet.get("targetLabel", ""))}
-    owners = [each for each in entries if each.target and each.target in known_as]
-    selectors = (each for each in entries if each.selector is not None)
-    owners += [each for each in selectors if Selector.of(each.selector).matches(labels)]
-    if (owner := owners[0]) is not entry:
-        message = f"this cluster belongs to {owner.name}, so it gets nothing from {entry.name}"
-        raise error(message, owner.place, f"render it with --cluster {owner.name}")
-    if spec.project.engine == "fleet":
-        labels = {key: labels[key] for key in labels if not is_hidden("labels", key)}
-        annotations = {k: annotations[k] for k in annotations if not is_hidden("annotations", k)}
+    known_as = {name, labels.get(spec.project.target_label or "")}
+    for rival in spec.outranking(entry):
+        if (
+            rival.target in known_as
+            if rival.target
+            else Selector.of(rival.selector).matches(labels)
+        ):
+            message = f"this cluster belongs to {rival.name}, so it gets nothing from {entry.name}"
+            raise error(message, rival.place, f"render it with --cluster {rival.name}")
+
+    hides = engines.named(spec.project.engine).rendering().hides
+    labels = {key: text for key, text in labels.items() if not hides("labels", key)}
+    annotations = {key: text for key, text in annotations.items() if not hides("annotations", key)}
     return LiveCluster(name, labels, annotations)
 
 
@@ -77,7 +79,7 @@ def unfilled(deployment: Deployment, live: LiveCluster | None) -> Iterator[Probl
     """A warning for each live value that stays a placeholder."""
     bodies = (each.body for kind in _PLAIN_PARTS for each in objects_of(deployment, kind))
     for value in (deployment.values, *bodies):
-        for hole, _ in holes_in(value) if value.owners & LIVE else ():
+        for hole, _ in live_fields_in(value) if value.owners & LIVE else ():
             if live is None or (hole.field == "name" and not live.name):
                 help = "describe a cluster with --name, --label and --annotation"
                 yield Problem(f"{hole} stays a placeholder", None, help, "warning")

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from gitopsmith import engines
 from gitopsmith.documents import read_documents
 from gitopsmith.engines.inventory import objects
 from gitopsmith.engines.parts import kinds_of, objects_of
@@ -13,17 +14,19 @@ from gitopsmith.errors import GitopsmithError, Problem, Problems, error
 from gitopsmith.places import Place
 from gitopsmith.programs import lay_out, run
 from gitopsmith.render import kustomize
-from gitopsmith.render.caveats import carried, caveats, installs_crds, skips_schema
 from gitopsmith.render.charts import Chart, Charts
 from gitopsmith.render.live import LiveCluster
 from gitopsmith.render.secrets import secrets_of
 from gitopsmith.render.work import Work
-from gitopsmith.resolve.estate import Deployment, Kustomization
+from gitopsmith.resolve.estate import Deployment
+from gitopsmith.resolve.folders import Kustomization
+from gitopsmith.resolve.settings import Settings
 from gitopsmith.resolve.value import Value
 from gitopsmith.secrecy.text import hide
+from gitopsmith.trees import Map, find
 from gitopsmith.yaml.write import dump
 
-Object = dict[str, Any]
+Object = Map
 Parts = dict[str, list[Object]]  # by kind of part, in the order of installing
 
 
@@ -31,12 +34,13 @@ class Renderer:
     def __init__(
         self, engine: str, work: Work, live: LiveCluster | None, helm_flags: Sequence[str]
     ) -> None:
-        self._engine, self._work, self._charts = engine, work, Charts(engine, work)
+        self._engine, self._rendering = engine, engines.named(engine).rendering()
+        self._work, self._charts = work, Charts(self._rendering, work)
         self._live, self._helm_flags = live, helm_flags
 
     def render(self, deployment: Deployment) -> tuple[Parts, list[Problem]]:
         """Errors are returned among the problems, so that the other deployments go on."""
-        problems = list(caveats(deployment.settings, self._engine))
+        problems = list(self._caveats(deployment.settings))
         try:
             parts = {kind: self._part(deployment, kind, problems) for kind in kinds_of(deployment)}
         except GitopsmithError as failure:
@@ -47,6 +51,20 @@ class Renderer:
             return {}, problems
         return parts, problems
 
+    def _caveats(self, settings: Settings) -> Iterator[Problem]:
+        """Where a cluster may get something other than what is rendered here."""
+        if settings.values_from and settings.chart:
+            message = "valuesFrom is read on the cluster, so this is rendered without those values"
+            help = "on the cluster they outrank all others"
+            yield Problem(message, settings.value.at("valuesFrom").place, help, "warning")
+        for key in self._rendering.not_applied:
+            if _is_set(settings, key):
+                message = (
+                    f"{self._engine}.{key} is left to the engine, so this is rendered without it"
+                )
+                place = settings.value.at(self._engine, *key.split(".")).place
+                yield Problem(message, place, "the cluster's objects may differ", "warning")
+
     def _part(self, deployment: Deployment, kind: str, problems: list[Problem]) -> list[Object]:
         settings = deployment.settings
         if kind != "chart":
@@ -54,12 +72,12 @@ class Renderer:
         content = self._charts.of(settings) if settings.chart else None
         if isinstance(content, Chart):
             return self._chart(content, deployment, problems)
-        place = settings.value.at("kustomize" if settings.kustomize else "chart").place
-        if content is not None and settings.kustomize:
+        place = settings.value.at("kustomize" if settings.kustomization else "chart").place
+        if content is not None and settings.kustomization:
             message = "beside kustomize, Fleet deploys nothing of a git folder that has no chart"
             help = "copy its files into the kustomization, or give it a service of its own"
             problems.append(Problem(message, place, help, "warning"))
-        source = settings.kustomize or content
+        source = settings.kustomization or content
         if isinstance(source, Kustomization):
             return self._work.once(self._build, source, None, place=place)
         return [each.plain() for each in source or ()]
@@ -74,7 +92,7 @@ class Renderer:
         if chart.outside:
             message = f"the values are not checked: the chart's schema refers to {chart.outside}"
             problems.append(Problem(message, place, "render reads only the chart", "warning"))
-        if chart.outside or skips_schema(settings, self._engine):
+        if chart.outside or _is_set(settings, self._rendering.skip_schema_option):
             flags.append("--skip-schema-validation")
         values = dump(self._plain(deployment.values))
 
@@ -82,15 +100,17 @@ class Renderer:
             arguments = chart, settings.release, values, (*flags, *more)
             return self._work.once(self._template, *arguments, place=place)
 
-        whole = template("--include-crds") if installs_crds(settings, self._engine) else template()
-        if not settings.kustomize:
+        whole = (
+            template("--include-crds") if self._rendering.installs_crds(settings) else template()
+        )
+        if not settings.kustomization:
             return whole
         # Helm installs crds/ by itself, so Fleet's kustomize never sees them.
         templated = template()
         crds = [each for each in whole if each["kind"] == "CustomResourceDefinition"]
         output = "---\n".join(map(dump, templated)).encode()
         place = settings.value.at("kustomize").place
-        built = self._work.once(self._build, settings.kustomize, output, place=place)
+        built = self._work.once(self._build, settings.kustomization, output, place=place)
         return [each for each in crds if each not in templated] + built
 
     def _template(
@@ -102,8 +122,12 @@ class Renderer:
         return _read(output, place)
 
     def _build(self, source: Kustomization, chart: bytes | None, place: Place) -> list[Object]:
-        source = replace(source, files=carried(source.files, self._engine))
+        source = replace(source, files=self._rendering.carried(source.files))
         return _read(kustomize.build(source, chart, self._work.folder(), place), place)
+
+
+def _is_set(settings: Settings, option: str) -> bool:
+    return bool(find(settings.engine_options, option.split(".")))
 
 
 def _read(output: bytes, place: Place) -> list[Object]:

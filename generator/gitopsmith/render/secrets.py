@@ -10,8 +10,8 @@ from functools import lru_cache
 from gitopsmith.documents import read_document
 from gitopsmith.errors import GitopsmithError, Problems
 from gitopsmith.places import File
-from gitopsmith.resolve.estate import Deployment, Kustomization, LocalChart
-from gitopsmith.resolve.folders import KUSTOMIZATION_NAMES
+from gitopsmith.resolve.estate import Deployment
+from gitopsmith.resolve.folders import KUSTOMIZATION_NAMES, Kustomization, LocalChart
 from gitopsmith.secrecy.files import spans_in_file
 from gitopsmith.secrecy.trees import Finder
 from gitopsmith.yaml.nodes import list_at
@@ -21,7 +21,7 @@ from gitopsmith.yaml.read import Node
 def secrets_of(deployment: Deployment) -> frozenset[str]:
     """Those that helm or kustomize is given, and so may quote in a complaint."""
     settings, found = deployment.settings, Finder().secrets(deployment.values, "")
-    for folder in settings.local_chart, settings.kustomize:
+    for folder in settings.local_chart, settings.kustomization:
         if folder:
             found |= _secrets_in(folder)
     return found

@@ -8,10 +8,9 @@ from functools import cache
 from graphlib import CycleError, TopologicalSorter
 
 from gitopsmith import meter
-from gitopsmith.errors import Problems, error, suggest
+from gitopsmith.errors import Problems, suggest
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.files import CLUSTER_SCOPED, identify
-from gitopsmith.resolve.scope import ServiceScope
 from gitopsmith.resolve.value import Value
 from gitopsmith.spec.model import Spec
 
@@ -28,22 +27,22 @@ def find_cycle(waits_for: Mapping[str, Sequence[str]]) -> list[str]:
 
 
 def without_chart(
-    spec: Spec, deployment: Deployment, scope: ServiceScope, problems: Problems
+    spec: Spec, deployment: Deployment, values_are_read: bool, problems: Problems
 ) -> None:
     settings, service = deployment.settings, deployment.service
     objects = deployment.manifests or deployment.manifests_before or settings.external_secret
-    if not objects and not settings.kustomize:
+    if not objects and not settings.kustomization:
         if not (service.flawed or deployment.cluster.flawed or spec.flawed):
             help = "give it `chart`, `kustomize`, `manifests` or `secrets`, or `enabled: false`"
             problems.error("there is nothing to deploy", service.place, help, **deployment.on)
         return
-    layers = scope.plan.layers
+    layers = deployment.layers
     # What a service inherits, or had for a chart that a higher layer drops, is no mistake.
     starts = [
         at for at, each in enumerate(layers) if each.node is service.node or "chart" in each.options
     ]
     for layer in layers[starts[-1] :]:
-        keys = {"valuesFrom"} if scope.values_are_read else {"values", "valuesFiles", "valuesFrom"}
+        keys = {"valuesFrom"} if values_are_read else {"values", "valuesFiles", "valuesFrom"}
         for key in sorted(filter(layer.node.get, keys)):
             help = "manifests and kustomize do not read them: write << shared.… >> in manifests"
             place = layer.node.keys[key].place
@@ -58,20 +57,6 @@ def external_secret(deployment: Deployment, problems: Problems) -> None:
         help = "add `keys` or spec.dataFrom"
         place = deployment.settings.value.at("secrets", "spec").place
         problems.warn(message, place, help, **deployment.on)
-
-
-def argocd_nulls(deployment: Deployment) -> None:
-    """A null removes what is generated, and an Application cannot do without these."""
-    settings = deployment.settings
-    for key in ("destination", "sources"):
-        if key in settings.argocd and settings.argocd[key] is None:
-            place = settings.value.at("argocd", key).place
-            raise error(f"argocd.{key} cannot be null", place, "leave it out")
-    # Without `helm`, Argo CD reads a git folder as plain YAML, where no value would arrive.
-    if settings.drops_helm and (deployment.values.data or "git" not in (settings.chart or ())):
-        help = "that is only for a git folder of plain YAML, which takes no values"
-        place = settings.value.at("argocd", "source", "helm").place
-        raise error("argocd.source.helm cannot be null", place, help)
 
 
 def dependencies(
@@ -145,7 +130,7 @@ def _shared_objects(
             key = identity(body, deployment.settings.namespace)
             if key and key in owners:
                 first = owners[key]
-                entry = f" of {first.cluster.name}" * (first.cluster is not deployment.cluster)
+                entry = "" if first.cluster is deployment.cluster else f" of {first.cluster.name}"
                 message = f"{first.service.name}{entry} deploys the {key[1]} {key[3]} too"
                 help = "Fleet refuses the second, and on Argo CD they overwrite each other"
                 problems.warn(message, body.place, help, **deployment.on)

@@ -12,16 +12,15 @@ from gitopsmith.documents import read_document, read_documents
 from gitopsmith.errors import GitopsmithError, Problems, error
 from gitopsmith.places import Place
 from gitopsmith.resolve.compile import Compiler
-from gitopsmith.resolve.estate import Manifest
 from gitopsmith.resolve.folders import FLEET_NAMES, KUSTOMIZATION_NAMES, own_path, refuse_sops
 from gitopsmith.resolve.memo import Memo
 from gitopsmith.resolve.objects import HELM_HOOK
 from gitopsmith.resolve.terms import Broken, MapOnly, Scope, Term, evaluate_all
 from gitopsmith.resolve.value import LIVE, Layer, Value
 from gitopsmith.source import is_glob, with_final_newline
-from gitopsmith.spec.format import FILES
 from gitopsmith.spec.inputs import Inputs, refuse_conflict
 from gitopsmith.spec.model import Spec
+from gitopsmith.spec.settings import FILES
 from gitopsmith.spec.shape import Reading
 from gitopsmith.yaml.read import Node
 
@@ -33,6 +32,13 @@ CLUSTER_SCOPED = re.compile(
     "|(Mutating|Validating)(WebhookConfiguration|AdmissionPolicy(Binding)?)"
     "|Cluster(Role|RoleBinding|Issuer|SecretStore|ExternalSecret|Policy)"
 )
+
+
+class Manifest(NamedTuple):
+    """`slot` names the place in a file that an object comes from, alike on every cluster."""
+
+    slot: str
+    body: Value
 
 
 class FileList(NamedTuple):
@@ -88,11 +94,12 @@ class Files:
     def _entries(self, key: str, listed: Value) -> Iterator[_Entry | Broken]:
         reading = Reading()
         if FILES.read(listed, key, reading) is None or reading.problems:
-            yield from [Broken(GitopsmithError(*reading.problems))] * bool(reading.problems)
+            if reading.problems:
+                yield Broken(GitopsmithError(*reading.problems))
             return
         for item in listed.data if isinstance(listed.data, list) else [listed]:
             path = item.at("path")
-            layer = Layer(path.layer.label, path.owners)
+            layer = path.layer.owned_by(path.owners)
             try:
                 if path.owners & LIVE:
                     raise error("a path cannot hold a live value", path.place)
@@ -221,7 +228,8 @@ class Files:
                 if entries[identity] is entry:
                     self._warn_of_copy(earlier.body, body)
             else:
-                slot += "+" * (slot in taken)
+                if slot in taken:
+                    slot += "+"
                 taken.add(slot)
             manifests[identity], entries[identity] = Manifest(slot, body), entry
         problems.raise_errors()

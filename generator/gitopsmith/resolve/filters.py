@@ -13,7 +13,7 @@ from gitopsmith.yaml.scalars import spell
 from gitopsmith.yaml.write import dump
 
 
-class Unfit(Exception):
+class InvalidReference(Exception):
     """A value cannot be used like this. Its arguments are a message and, perhaps, help."""
 
 
@@ -24,19 +24,19 @@ def text_of(value: Value) -> str:
         return data
     if data is None or isinstance(data, dict | list):
         help = "add `| to_json`, or let the reference stand alone, without quotes"
-        raise Unfit(f"{describe(data)} cannot be part of text", help)
+        raise InvalidReference(f"{describe(data)} cannot be part of text", help)
     return spell(data) if isinstance(data, bool) else value.text
 
 
 def check_size(size: int) -> None:
     if size > limits.REFERENCE_RESULT:
         limit = limits.spell(limits.REFERENCE_RESULT)
-        raise Unfit(f"the result is over the limit of {limit} for a reference")
+        raise InvalidReference(f"the result is over the limit of {limit} for a reference")
 
 
 def _items(value: Value) -> list[Value]:
     if not isinstance(value.data, list):
-        raise Unfit(f"this filter takes a list, not {describe(value.data)}")
+        raise InvalidReference(f"this filter takes a list, not {describe(value.data)}")
     return value.data
 
 
@@ -46,7 +46,7 @@ def _int(value: Value) -> int:
     text = value.data if isinstance(value.data, str) else ""
     if not re.fullmatch(r"[-+]?[0-9]{1,16}", text) or abs(int(text)) > 2**53:
         shown = repr(quotable(value)[:40]) if text else quotable(value) or describe(value.data)
-        raise Unfit(f"{shown} is not an integer that Helm can hold")
+        raise InvalidReference(f"{shown} is not an integer that Helm can hold")
     return int(text)
 
 
@@ -65,7 +65,7 @@ def _join(value: Value, separator: Value | None = None) -> str:
 def _split(value: Value, separator: Value) -> list[str]:
     text, between = text_of(value), text_of(separator)
     if not between:
-        raise Unfit("the separator cannot be empty")
+        raise InvalidReference("the separator cannot be empty")
     check_size(text.count(between) * limits.NODE_SIZE)
     return text.split(between)
 
@@ -78,7 +78,7 @@ def _concat(value: Value, *more: Value) -> list[Value]:
 def _end(index: int) -> Callable[[Value], Value]:
     def pick(value: Value) -> Value:
         if not _items(value):
-            raise Unfit("the list is empty")
+            raise InvalidReference("the list is empty")
         return _items(value)[index]
 
     return pick

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import posixpath
 import re
+from dataclasses import dataclass
 from itertools import product
 
 from gitopsmith import globs, limits, meter
 from gitopsmith.documents import read_document
 from gitopsmith.errors import Problems, error
 from gitopsmith.places import File, Place
-from gitopsmith.resolve.estate import Kustomization, LocalChart
 from gitopsmith.source import Source, inside, with_unix_newlines
 from gitopsmith.spec.inputs import Inputs, refuse_conflict
 from gitopsmith.spec.model import Spec
@@ -30,6 +30,24 @@ _REFERENCE = re.compile(rf"(?<!\\)<< *({'|'.join(ROOTS)})\.\w[^\n<]*>>".encode()
 _SUBCHART_ARCHIVE = re.compile(r"/charts/[^/]+\.tgz$")
 _SOPS = re.compile(rb"""\b(sops_)?mac["']? *[:=] *["']?ENC\[AES256_GCM,""")
 _SOPS_OPERATOR = re.compile(rb"""kind["']?: *["']?SopsSecret""")
+
+
+@dataclass(frozen=True, eq=False)
+class LocalChart:
+    """`files` are relative to the chart. `repos` are where its remote dependencies come from."""
+
+    path: str
+    files: dict[str, bytes]
+    repos: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Kustomization:
+    """`files` are relative to the repo, and include the bases. `remote` bases are not carried."""
+
+    path: str
+    files: dict[str, bytes]
+    remote: tuple[str, ...]
 
 
 def own_path(spec: Spec, path: str, place: Place) -> str:

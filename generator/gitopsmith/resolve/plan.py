@@ -11,10 +11,13 @@ from gitopsmith.resolve.compile import Compiler
 from gitopsmith.resolve.files import FileList
 from gitopsmith.resolve.terms import MapOnly, MapTerm, Term, map_term, merge
 from gitopsmith.resolve.value import Layer, Value
-from gitopsmith.spec.format import SETTINGS
+from gitopsmith.spec.settings import SettingsTable
+from gitopsmith.spec.shape import Record
+from gitopsmith.spec.table import rows_of
 from gitopsmith.yaml.read import Node
 
-_FILE_LISTS = ("valuesFiles", "manifests", "manifestsBefore")
+_STACKED = [key for key, row in rows_of(SettingsTable).items() if not row.is_merged]
+_STACKED.sort(key=lambda key: key == "values")  # last, since they outrank the layer's files
 
 
 class InlineValues(NamedTuple):
@@ -30,26 +33,26 @@ Piece = FileList | InlineValues
 class SettingsLayer:
     """`options` merge with lower layers. `pieces` add to theirs, after `resets` drop some."""
 
-    def __init__(self, node: Node, layer: Layer, compiler: Compiler) -> None:
+    def __init__(self, node: Node, layer: Layer, shape: Record, compiler: Compiler) -> None:
         self.node, self.layer = node, layer
         given = node.data if isinstance(node.data, dict) else {}
         self.options = {
-            key: compiler.setting(child, layer, SETTINGS.fields[key])
+            key: compiler.setting(child, layer, shape.fields[key])
             for key, child in given.items()
-            if key in SETTINGS.fields and key not in ("values", *_FILE_LISTS)
+            if key in shape.fields and key not in _STACKED
         }
         if "chart" in given:
             compiler.leaks.check(given["chart"])
         self.pieces: list[Piece] = []
         self.resets = set()
-        for key in (*_FILE_LISTS, "values"):
+        for key in _STACKED:
             if key not in given:
                 continue
             if given[key].data is None:
                 # A key with all its entries commented out should not drop the lower layers.
                 self.resets |= {key} if given[key].text else set()
                 continue
-            term = compiler.setting(given[key], layer, SETTINGS.fields[key])
+            term = compiler.setting(given[key], layer, shape.fields[key])
             is_values = key == "values"
             self.pieces.append(
                 InlineValues(key, MapOnly.of(term, key)) if is_values else FileList(key, term)
@@ -88,7 +91,7 @@ class Plan:
         for key, term in layer.options.items():
             replaces = _is_another_chart if key == "chart" else None
             options[key] = merge(options[key], term, replaces) if key in options else term
-        return map_term(options, layer.node, Layer(layer.layer.label))
+        return map_term(options, layer.node, layer.layer.owned_by(0))
 
 
 def chart_form(keys: Mapping[str, object]) -> str | None:

@@ -2,50 +2,45 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from gitopsmith import limits, meter
 from gitopsmith.errors import GitopsmithError
 from gitopsmith.resolve.files import FileList
-from gitopsmith.resolve.filters import Unfit
+from gitopsmith.resolve.filters import InvalidReference
+from gitopsmith.resolve.layers import Layers
 from gitopsmith.resolve.plan import Plan
 from gitopsmith.resolve.terms import Term, Undefined
-from gitopsmith.resolve.value import CLUSTER, LIVE, Hole, Layer, Live, Value
-from gitopsmith.spec.format import SETTINGS
+from gitopsmith.resolve.value import CLUSTER, LIVE, Layer, Live, LiveField, Value
 from gitopsmith.spec.model import Cluster, Service
 from gitopsmith.spec.references import KeyPath
-from gitopsmith.spec.shape import Reading, Shape, describe
+from gitopsmith.spec.shape import Reading, describe
 from gitopsmith.yaml.scalars import meaning, spell
 
-if TYPE_CHECKING:
-    from gitopsmith.resolve.resolver import Resolver
-
-Outcome = Value | Undefined | Unfit | GitopsmithError
+Outcome = Value | Undefined | InvalidReference | GitopsmithError
 _SERVICE_FIELDS = ("name", "namespace", "release", "secret")
 
 
 class ClusterScope:
     """What all services on a cluster share."""
 
-    def __init__(self, resolver: Resolver, cluster: Cluster) -> None:
-        self.resolver, self.cluster = resolver, cluster
+    def __init__(self, layers: Layers, cluster: Cluster) -> None:
+        self.layers, self.cluster = layers, cluster
         self.names = cluster.layers
-        meter.charge(len(self.names) * len(resolver.services), cluster)
-        self.shared_layers = [resolver.shared[n] for n in ("", *self.names) if n in resolver.shared]
-        self.shared = resolver.fold(self.shared_layers)
+        meter.charge(len(self.names) * len(layers.services), cluster)
+        self.shared_layers = [layers.shared[n] for n in ("", *self.names) if n in layers.shared]
+        self.shared = layers.fold(each.term for each in self.shared_layers)
         self.known: dict[KeyPath, Outcome] = {}
         self.pending: dict[tuple[str, KeyPath], None] = {}
         self.failed: set[str] = set()  # the services that have errors here
-        self._defaults = resolver.empty_plan
+        self._defaults = layers.empty_plan
         for name in ("", *self.names):
-            if name in resolver.defaults:
-                self._defaults = self._defaults.then(resolver.defaults[name])
+            if name in layers.defaults:
+                self._defaults = self._defaults.then(layers.defaults[name])
         self._services: dict[str, ServiceScope | None] = {}
 
     def service(self, name: str) -> ServiceScope | None:
         """None where `only` or `except` leaves the service out."""
         if name not in self._services:
-            service = self.resolver.spec.services[name]
+            service = self.layers.spec.services[name]
             wanted = service.goes_to(self.cluster)
             self._services[name] = ServiceScope(self, service, self._plan(name)) if wanted else None
         return self._services[name]
@@ -55,11 +50,11 @@ class ClusterScope:
         self._services.clear()
 
     def _plan(self, service: str) -> Plan:
-        layers = self.resolver.services[service]
-        plan = self._defaults.then(layers[""])
+        own = self.layers.services[service]
+        plan = self._defaults.then(own[""])
         for name in self.names:
-            if name in layers:
-                plan = plan.then(layers[name])
+            if name in own:
+                plan = plan.then(own[name])
         return plan
 
 
@@ -67,13 +62,13 @@ class ServiceScope:
     def __init__(self, parent: ClusterScope, service: Service, plan: Plan) -> None:
         self.parent, self.service, self.plan = parent, service, plan
         self.values_are_read = False  # by a reference
-        self._resolver = parent.resolver
+        self._layers = parent.layers
         self._known: dict[KeyPath, Outcome] = {}
         self._own_lookups = 0
         self._values: Term | None = None
 
     def spend(self, size: int) -> None:
-        self._resolver.spend(size)
+        self._layers.spend(size)
 
     def lookup(self, path: KeyPath) -> Value:
         found = self.parent.known.get(path)
@@ -95,7 +90,7 @@ class ServiceScope:
     def enabled(self) -> bool:
         if "enabled" not in self.plan.options.data:
             return True
-        found = self._setting(SETTINGS.fields["enabled"], "enabled")
+        found = self._setting("enabled")
         return found is None or found.data is True
 
     def value_layers(self) -> list[Term]:
@@ -103,7 +98,7 @@ class ServiceScope:
         layers: list[Term] = []
         for piece in self.plan.values:
             if type(piece) is FileList:
-                layers += self._resolver.files.values(piece, self)
+                layers += self._layers.files.values(piece, self)
             else:
                 layers.append(piece.term)
         return layers
@@ -111,21 +106,23 @@ class ServiceScope:
     @property
     def values(self) -> Term:
         if self._values is None:
-            self._values = self._resolver.fold(self.value_layers())
+            self._values = self._layers.fold(self.value_layers())
         return self._values
 
     def _attempt(self, path: KeyPath) -> Outcome:
         pending, key = self.parent.pending, (self.service.name, path)
         if key in pending:
             chain = [str(step) for _, step in list(pending)[list(pending).index(key) :]]
-            raise Unfit(f"references form a cycle: {' -> '.join([*chain, str(path)])}")
+            raise InvalidReference(f"references form a cycle: {' -> '.join([*chain, str(path)])}")
         if len(pending) >= limits.REFERENCE_CHAIN:
-            raise Unfit(f"references lead on past the limit of {limits.REFERENCE_CHAIN} steps")
+            raise InvalidReference(
+                f"references lead on past the limit of {limits.REFERENCE_CHAIN} steps"
+            )
         meter.charge(5 + len(path))
         pending[key] = None
         try:
             return self._find(path)
-        except (Undefined, Unfit, GitopsmithError) as failure:
+        except (Undefined, InvalidReference, GitopsmithError) as failure:
             return failure.with_traceback(None)
         finally:
             del pending[key]
@@ -135,7 +132,7 @@ class ServiceScope:
         if root == "shared":
             return self._walk(self.parent.shared, path, 1)
         if root == "project":
-            return self._walk(self._resolver.project, path, 1)
+            return self._walk(self._layers.project, path, 1)
         if root == "cluster":
             return self._walk(self._cluster(path), path, 1)
         if root == "live":
@@ -143,9 +140,11 @@ class ServiceScope:
         if root == "service":
             self._own_lookups += 1
             return self._field(path, 1, _SERVICE_FIELDS)
-        services = self._resolver.spec.services
-        if len(path) < 2 or path[1] not in services:
-            raise Undefined(1, services, "name a service after `services.`" * (len(path) < 2))
+        services = self._layers.spec.services
+        if len(path) < 2:
+            raise Undefined(1, services, "name a service after `services.`")
+        if path[1] not in services:
+            raise Undefined(1, services)
         other = self.parent.service(path[1])
         if other is None or not other.enabled:
             raise Undefined(1, (), f"{path[1]} is not deployed there; `| default(…)` allows that")
@@ -176,7 +175,7 @@ class ServiceScope:
 
     def _cluster(self, path: KeyPath) -> Value:
         cluster = self.parent.cluster
-        layer = Layer(f"clusters.{cluster.name}", CLUSTER)
+        layer = Layer("cluster", cluster.name, f"clusters.{cluster.name}", CLUSTER)
         fields = {"name": Value(cluster.name, cluster.key, layer)}
         if cluster.target:
             fields["target"] = Value(
@@ -190,44 +189,46 @@ class ServiceScope:
         cluster = self.parent.cluster
         if path[1:] != ("name",) and (len(path) != 3 or path[1] not in ("labels", "annotations")):
             help = 'use live.name, live.labels.KEY or live.annotations["example.com/key"]'
-            raise Unfit(f"{path} is not a live value", help)
+            raise InvalidReference(f"{path} is not a live value", help)
         if cluster.selector is None:
             help = "put it in a shared value, and let the named clusters override that"
-            raise Unfit(f"{path} works only on a cluster entry with a `selector`", help)
-        layer = Layer(f"clusters.{cluster.name}", CLUSTER | LIVE)
-        return Value(Live([Hole(*path[1:])]), cluster.key, layer)
+            raise InvalidReference(f"{path} works only on a cluster entry with a `selector`", help)
+        layer = Layer("cluster", cluster.name, f"clusters.{cluster.name}", CLUSTER | LIVE)
+        return Value(Live([LiveField(*path[1:])]), cluster.key, layer)
 
     def _field(self, path: KeyPath, depth: int, fields: tuple[str, ...]) -> Value:
-        field = path[depth] if depth < len(path) else None
-        if field not in fields:
-            raise Undefined(depth, fields, f"add one of {', '.join(fields)}" * (field is None))
+        if depth >= len(path):
+            raise Undefined(depth, fields, f"add one of {', '.join(fields)}")
+        if (field := path[depth]) not in fields:
+            raise Undefined(depth, fields)
         if field == "values":
             self.values_are_read = True
             return self._walk(self.values, path, depth + 1)
-        name = self._resolver.service_names[self.service.name]
+        name = self._layers.service_names[self.service.name]
         if field == "namespace":
-            found = self._setting(SETTINGS.fields[field], field)
-            name = found or self._resolver.project.data["name"]
+            found = self._setting(field)
+            name = found or self._layers.project.data["name"]
         elif field == "release":
-            name = self._setting(SETTINGS.fields[field], field) or name
+            name = self._setting(field) or name
         elif field == "secret":
-            name = self._setting(Shape(), "secrets", "name") or self._default_secret()
+            name = self._setting("secrets", "name") or self._default_secret()
         if not isinstance(name.data, str):
             name = Value(name.text, name.node, name.layer, "", name.sources)
         return self._walk(name, path, depth + 1)
 
     def _default_secret(self) -> Value:
         release = self.lookup(KeyPath(("service", "release")))
-        return self._resolver.secret_name(release)
+        return self._layers.secret_name(release)
 
-    def _setting(self, shape: Shape, *keys: str) -> Value | None:
+    def _setting(self, *keys: str) -> Value | None:
         """One setting alone, since the others may refer to it."""
         try:
             found = self._walk(self.plan.options, KeyPath(keys), 0)
         except Undefined:
             return None
         reading = Reading()
-        shape.read(found, ".".join(keys), reading)
+        if len(keys) == 1:  # a nested one is checked with the rest
+            self._layers.spec.format.settings.fields[keys[0]].read(found, keys[0], reading)
         if reading.problems:
             raise GitopsmithError(*reading.problems)
         return None if found.data is None else found

@@ -7,7 +7,7 @@ from typing import Any
 
 from gitopsmith import limits, meter
 from gitopsmith.errors import GitopsmithError, Problem, error, nearest, suggest
-from gitopsmith.resolve.filters import FILTERS, Unfit, check_size, text_of
+from gitopsmith.resolve.filters import FILTERS, InvalidReference, check_size, text_of
 from gitopsmith.resolve.terms import Scope, Undefined
 from gitopsmith.resolve.value import LIVE, Layer, Live, Value, build
 from gitopsmith.spec.references import ROOTS, KeyPath, Reference
@@ -44,7 +44,7 @@ class Template:
         inputs: tuple[Value | None, ...]
         try:
             inputs = tuple(map(scope.lookup, self.paths))
-        except (Undefined, Unfit, GitopsmithError):
+        except (Undefined, InvalidReference, GitopsmithError):
             inputs = self._look_up_each(scope)
         result = self._results.get(inputs)
         if result is None:
@@ -66,7 +66,7 @@ class Template:
                 spare = _is_fallback(path, reference) and inputs[-2] is not None
                 if not optional and (not spare or reference.path[0] == "live"):
                     problems.append(self._undefined(reference, path, missing))
-            except Unfit as failure:
+            except InvalidReference as failure:
                 inputs.append(None)
                 problems.append(self._unfit(reference, failure))
             except GitopsmithError as failure:
@@ -97,7 +97,7 @@ class Template:
                     return self._adopt(value, sources, 0)
                 pieces.append(text_of(value))
             return Value(_joined(pieces), self.node, self.layer, "", sources)
-        except Unfit as failure:
+        except InvalidReference as failure:
             raise GitopsmithError(self._unfit(reference, failure)) from None
 
     def _filtered(
@@ -115,7 +115,7 @@ class Template:
             arguments = [argument(each) for each in given]
             if name == "default" and reference.path[0] == "live" and value and arguments[0]:
                 if arguments[0].owners & LIVE:
-                    raise Unfit("the default of a live value cannot be live")
+                    raise InvalidReference("the default of a live value cannot be live")
                 hole = value.data.parts[0]._replace(default=text_of(arguments[0]))
                 value = Value(Live([hole]), value.node, value.layer)
             elif name == "default":
@@ -124,7 +124,7 @@ class Template:
                 assert value is not None
                 if any(each.owners & LIVE for each in (value, *arguments)):
                     help = "the engine fills it in later, so only `default` can apply"
-                    raise Unfit(f"`{name}` cannot be applied to a live value", help)
+                    raise InvalidReference(f"`{name}` cannot be applied to a live value", help)
                 meter.charge(sum(each.size for each in (value, *arguments)) // 64)
                 value = build(FILTERS[name][0](value, *arguments), self.node, self.layer)
                 check_size(value.size)
@@ -134,7 +134,9 @@ class Template:
     def _adopt(self, value: Value, sources: tuple[Value, ...], depth: int) -> Value:
         """The same data as defined here, with every leaf leading back to its source."""
         if depth > limits.NESTING:
-            raise Unfit(f"the result is nested past the limit of {limits.NESTING} levels")
+            raise InvalidReference(
+                f"the result is nested past the limit of {limits.NESTING} levels"
+            )
         data = value.data
         if isinstance(data, dict):
             data = {key: self._adopt(item, (item,), depth + 1) for key, item in data.items()}
@@ -143,7 +145,7 @@ class Template:
         text = spell(data) if isinstance(data, bool) else value.text
         return Value(data, self.node, self.layer, text, sources)
 
-    def _unfit(self, reference: Reference, failure: Unfit) -> Problem:
+    def _unfit(self, reference: Reference, failure: InvalidReference) -> Problem:
         message, *help = failure.args
         if (reference, message) not in self._problems:
             self._problems[reference, message] = Problem(message, reference.place, *help)
@@ -162,7 +164,7 @@ class Template:
             help = "define it under `shared`, or add `| default(…)`"
         else:
             help = suggest(path[missing.depth], missing.known)
-        return self._unfit(reference, Unfit(message, help))
+        return self._unfit(reference, InvalidReference(message, help))
 
 
 def _is_fallback(path: KeyPath, reference: Reference) -> bool:
@@ -179,7 +181,7 @@ def _joined(pieces: list[str]) -> str:
         return "".join(pieces)
     text = Live(part for each in pieces for part in (each.parts if type(each) is Live else [each]))
     if UNFIT_FOR_JSON.search(text):
-        raise Unfit("text around a live value cannot hold control characters")
+        raise InvalidReference("text around a live value cannot hold control characters")
     return text
 
 

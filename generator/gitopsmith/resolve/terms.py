@@ -122,7 +122,7 @@ class KeyedMapTerm:
                     raise error(message, key.place, "leave out `| typed`")
                 if key.data in data:
                     raise error(f"duplicate key {key.data}", key.place, "another key gives it too")
-                data[key.data] = self._compile(node, Layer(self.layer.label, key.owners))
+                data[key.data] = self._compile(node, self.layer.owned_by(key.owners))
             self._results[keys] = map_term(data, self.node, self.layer)
         return self._results[keys]
 
@@ -207,5 +207,5 @@ def merge(low: Term, high: Term, replaces: Replaces | None = None) -> Term:
     meter.charge(10 + 2 * (len(low.data) + len(high.data)), high.node)
     data = merge_maps(low.data, high.data, merge)
     # The entries know their own owners. The map itself has only those that both sides have.
-    layer = Layer(high.layer.label, high.layer.owners & low.layer.owners)
+    layer = high.layer.owned_by(high.layer.owners & low.layer.owners)
     return map_term(data, high.node, layer)

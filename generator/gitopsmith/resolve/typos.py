@@ -123,7 +123,7 @@ def check_selectors(spec: Spec, problems: Problems) -> None:
             problems.warn(f"no labels can match the selector of {entry.name}", entry.place)
             continue
         for rival, theirs in earlier.items():
-            if rival.workspace == entry.workspace and theirs.covers(selector):
+            if rival.outranks(entry) and theirs.covers(selector):
                 message = f"{entry.name} gets no cluster: {rival.name} matches them all first"
                 problems.warn(message, entry.place, f"move it above {rival.name}")
                 break

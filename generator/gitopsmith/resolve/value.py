@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from gitopsmith import limits
 from gitopsmith.places import Place
@@ -18,14 +18,25 @@ CLUSTER = 2
 FIRST_GROUP = 4  # and a higher bit for each further group
 
 
-class Layer(NamedTuple):
-    """`label` is the layer's path in the spec, such as `groups.production.shared`."""
+LayerKind = Literal["shared", "defaults", "service", "override", "cluster", "project", "unset"]
 
-    label: str
+
+class Layer(NamedTuple):
+    """Where in the spec a value is defined."""
+
+    kind: LayerKind
+    name: str  # of the group or the cluster that it is for; empty if it is for all
+    origin: str  # its path as we print it, such as `groups.production.shared`
     owners: int = 0
 
+    def owned_by(self, owners: int) -> Layer:
+        return self if owners == self.owners else Layer(self.kind, self.name, self.origin, owners)
 
-class Hole(NamedTuple):
+
+DEFAULT = Layer("unset", "", "default")  # of what nobody has set
+
+
+class LiveField(NamedTuple):
     """Text that the engine fills in: a cluster's `name`, or one of its `labels`/`annotations`."""
 
     field: str
@@ -39,11 +50,11 @@ class Hole(NamedTuple):
 
 
 class Live(str):
-    """Text with holes. As a string, it shows them as placeholders."""
+    """Text with live fields. As a string, it shows them as placeholders."""
 
-    parts: tuple[str | Hole, ...]
+    parts: tuple[str | LiveField, ...]
 
-    def __new__(cls, parts: Iterable[str | Hole]) -> Live:
+    def __new__(cls, parts: Iterable[str | LiveField]) -> Live:
         parts = tuple(parts)
         text = super().__new__(cls, "".join(map(str, parts)))
         text.parts = parts
@@ -146,3 +157,9 @@ def build(data: Any, node: Node, layer: Layer) -> Value:
     if isinstance(data, list):
         return Value([build(item, node, layer) for item in data], node, layer)
     return Value(data, node, layer, "" if isinstance(data, str) else spell(data))
+
+
+def live_fields_in(values: Value) -> Iterator[tuple[LiveField, Value]]:
+    for _, leaf in values.leaves():
+        parts = leaf.data.parts if isinstance(leaf.data, Live) else ()
+        yield from ((part, leaf) for part in parts if isinstance(part, LiveField))

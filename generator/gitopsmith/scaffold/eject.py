@@ -37,7 +37,7 @@ def eject(
         past, lock = pending.past, pending.before
         if lock.conflict:
             raise error("this is a merge conflict", lock.conflict, "generate mends it")
-        estate = _with_inline_values(pipeline.resolve(source, spec.name, problems, engine))
+        estate = _to_keep_by_hand(pipeline.resolve(source, spec.name, problems, engine))
         tree = engines.build(estate, problems, past.pins, repo.prefix, header=False)
         for refusal in pending.verdict.refusals:
             refusal.help = "if the spec is right, run `gitopsmith generate --allow-removal` first"
@@ -55,11 +55,12 @@ def eject(
     return change, plan
 
 
-def _with_inline_values(estate: Estate) -> Estate:
-    """A ConfigMap's keys end in a hash of their content, which nobody could keep up by hand."""
+def _to_keep_by_hand(estate: Estate) -> Estate:
     project = estate.spec.project
-    project = replace(project, fleet=project.fleet | {"values": "inline"})
-    return replace(estate, spec=replace(estate.spec, project=project))
+    options = {**project.engine_options, **engines.named(project.engine).options_by_hand}
+    return replace(
+        estate, spec=replace(estate.spec, project=replace(project, engine_options=options))
+    )
 
 
 def _carry_edits(pending: Change, tree: Tree, problems: Problems) -> dict[str, bytes | None]:

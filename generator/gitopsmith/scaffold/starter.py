@@ -16,10 +16,10 @@ from typing import Any
 import yaml
 
 from gitopsmith import programs
+from gitopsmith.engines import spec_format
 from gitopsmith.errors import error
 from gitopsmith.pipeline import SPEC_NAME
 from gitopsmith.resources import TEMPLATES
-from gitopsmith.spec.format import json_schema
 
 # Every released version stays in templates/starter/: `update` renders it to find the user's edits.
 VERSION = 1
@@ -75,7 +75,7 @@ def render(
         paths = sorted(path for path in result.rglob("*") if path.is_file())
         files = {path.relative_to(result).as_posix(): path.read_bytes() for path in paths}
     # The template's copy of the schema is for `copier copy`, which cannot ask for the current one.
-    files[SCHEMA] = f"{json.dumps(json_schema(), indent=2)}\n".encode()
+    files[SCHEMA] = f"{json.dumps(spec_format().json_schema(), indent=2)}\n".encode()
     records = {path: files.pop(path) for path in (SCHEMA, ANSWERS)}
     spec = {path: files.pop(path) for path in list(files) if path.startswith(_SPEC_AND_ITS_FILES)}
     return Starter(spec, files, records)

@@ -10,14 +10,7 @@ from itertools import starmap
 from typing import Any
 
 from gitopsmith.secrecy.lines import LAST_APPLIED, Span
-from gitopsmith.secrecy.signs import (
-    PUBLIC,
-    Tree,
-    entry_names,
-    entry_text,
-    is_password,
-    scalar_text,
-)
+from gitopsmith.secrecy.signs import PUBLIC, Tree, entry_names, entry_text, is_password, scalar_text
 from gitopsmith.secrecy.text import replaced, spans_in
 
 SECRET = "(secret)"  # in place of a key's name: everything below this is a secret

@@ -5,42 +5,45 @@ from __future__ import annotations
 import posixpath
 from collections.abc import Iterator
 from itertools import count
-from typing import Any
 
 from gitopsmith import limits
 from gitopsmith.documents import read_document
 from gitopsmith.errors import GitopsmithError, Problems, error, suggest
 from gitopsmith.places import Place
 from gitopsmith.source import Source, inside, is_glob, with_final_newline
-from gitopsmith.spec import format
+from gitopsmith.spec.format import VERSION, Format
 from gitopsmith.spec.inputs import Inputs, refuse_conflict
 from gitopsmith.spec.model import Cluster, Entry, Project, Service, Spec
+from gitopsmith.spec.names import LABEL_VALUE
 from gitopsmith.spec.references import has_reference
 from gitopsmith.spec.shape import Reading, Record, Shape
+from gitopsmith.trees import Map
 from gitopsmith.yaml.read import Node
 from gitopsmith.yaml.write import flow
 
 # Stands in for a broken `project`, so that the other errors are found in the same run.
-_STAND_IN: dict[str, Any] = {"name": "project", "repo": "https://example.invalid/repo.git"}
+_STAND_IN: Map = {"name": "project", "repo": "https://example.invalid/repo.git"}
 
 
-def load(source: Source, file_name: str, problems: Problems, engine: str | None = None) -> Spec:
+def load(
+    format: Format, source: Source, file_name: str, problems: Problems, engine: str | None = None
+) -> Spec:
     """The spec, less what is wrong with it: that goes to `problems`."""
-    if engine not in (None, *format.ENGINES):
-        raise error(f"unknown engine {engine}", help=suggest(str(engine), format.ENGINES))
-    return _Loader(source, problems).spec(file_name, engine)
+    if engine is not None and engine not in format.engines:
+        raise error(f"unknown engine {engine}", help=suggest(str(engine), format.engines))
+    return _Loader(format, source, problems).spec(file_name, engine)
 
 
 class _Loader:
-    def __init__(self, source: Source, problems: Problems) -> None:
-        self._source, self._problems = source, problems
+    def __init__(self, format: Format, source: Source, problems: Problems) -> None:
+        self._format, self._source, self._problems = format, source, problems
         self._inputs = Inputs(source, problems)
         self._selector_ranks = count(1)
 
     def spec(self, file_name: str, engine: str | None) -> Spec:
         root = self._document(file_name)
         _check_version(root)
-        self._read(format.ROOT, root)
+        self._read(self._format.root, root)
         if not isinstance(root.data, dict):
             raise GitopsmithError(*self._problems)
         project = self._project(root, engine)
@@ -60,8 +63,8 @@ class _Loader:
         if len(clusters) * len(services) > limits.DEPLOYMENTS:
             message = f"clusters times services is over the limit of {limits.DEPLOYMENTS:,}"
             raise error(message, root.place, "let a `selector` entry stand for similar clusters")
-        _, flawed = _quietly(format.ROOT.fields["defaults"], root.get("defaults"))
-        return Spec(self._source, root, flawed, project, groups, clusters, services)
+        _, flawed = _quietly(self._format.root.fields["defaults"], root.get("defaults"))
+        return Spec(self._format, self._source, root, flawed, project, groups, clusters, services)
 
     def _document(self, path: str) -> Node:
         content = self._source.read(path)
@@ -91,7 +94,7 @@ class _Loader:
                 except GitopsmithError as failure:
                     self._problems.absorb(failure)
                     continue
-                self._read(format.INCLUDED, node)
+                self._read(self._format.included, node)
                 yield node
 
     def _named(self, path: str, place: Place) -> list[str]:
@@ -115,29 +118,32 @@ class _Loader:
 
     def _project(self, root: Node, engine: str | None) -> Project:
         node = root.get("project") or root
-        data = _quietly(format.ROOT.fields["project"], root.get("project"))[0] or _STAND_IN
+        data = _quietly(self._format.root.fields["project"], root.get("project"))[0] or _STAND_IN
         for found in _references(node) if node is not root else ():
             self._problems.error("`project` cannot hold references", found.place, "write it out")
         charts = (node.get("credentials") or node).get("charts")
         if charts and (repos := charts.get("repos")) and repos.data == []:
             self._problems.error("no repo would get these credentials", repos.place, "list its URL")
+        engine = engine or data.get("engine", self._format.default_engine)
+        own = self._format.engines[engine]
+        options = {**own.project_defaults, **data.get(engine, {})}
         return Project(
             name=data["name"],
             repo=data["repo"],
             branch=data.get("branch", "main"),
             path=posixpath.normpath(data.get("path", "deploy")),
-            engine=engine or data.get("engine", "fleet"),
+            engine=engine,
             root_name=data.get("rootName"),
             credentials=data.get("credentials", {}),
-            fleet={"values": "configmap", "workspace": "fleet-default", **data.get("fleet", {})},
-            argocd={"namespace": "argocd", "layout": "applicationsets", **data.get("argocd", {})},
+            engine_options=options,
+            target_label=own.target_label(options),
             node=node,
         )
 
     def _entries(
         self, files: list[Node], section: str, taken: dict[str, Entry]
-    ) -> Iterator[tuple[Entry, Any]]:
-        shape = format.SECTIONS[section]
+    ) -> Iterator[tuple[Entry, Map]]:
+        shape = self._format.sections[section]
         for file in files:
             parent = file.get(section)
             if parent is None or not isinstance(parent.data, dict):
@@ -146,7 +152,8 @@ class _Loader:
                 key = parent.keys[name]
                 if name in taken:
                     help = f"it is first defined at {taken[name].place}"
-                    help += "; groups and clusters share one set of names" * (section != "services")
+                    if section != "services":
+                        help += "; groups and clusters share one set of names"
                     self._problems.error(f"{name} is defined twice", key.place, help)
                     continue
                 data, flawed = _quietly(shape.item, node)
@@ -154,28 +161,27 @@ class _Loader:
                 yield taken[name], data or {}
 
     def _cluster(
-        self, entry: Entry, data: dict[str, Any], project: Project, groups: dict[str, Entry]
+        self, entry: Entry, data: Map, project: Project, groups: dict[str, Entry]
     ) -> Cluster:
         selector = data.get("selector")
         if isinstance(entry.node.data, dict) and "selector" in entry.node.data:
             self._check_selector(entry, selector, "target" in data)
         target = None if selector is not None else data.get("target", entry.name)
-        by_label = project.engine == "fleet" and project.fleet.get("targetLabel")
-        if target and by_label and not format.LABEL_VALUE.accepts(target):
-            message = f"{target} cannot be a value of the label {by_label}"
+        if target and project.target_label and not LABEL_VALUE.accepts(target):
+            message = f"{target} cannot be a value of the label {project.target_label}"
             place = (entry.node.get("target") or entry.key).place
-            self._problems.error(message, place, format.LABEL_VALUE.rule)
-        workspace = "fleet-local" if target == "local" else project.fleet["workspace"]
+            self._problems.error(message, place, LABEL_VALUE.rule)
+        engine = self._format.engines[project.engine]
         return Cluster(
             **vars(entry),
             groups=tuple(self._known(_scalars(entry.node.get("groups")), groups, "a group")),
             target=target,
             selector=selector,
             rank=0 if selector is None else next(self._selector_ranks),
-            workspace=data.get("workspace", workspace) if project.engine == "fleet" else "",
+            workspace=engine.workspace(project.engine_options, target, data.get("workspace")),
         )
 
-    def _check_selector(self, entry: Entry, selector: dict[str, Any] | None, named: bool) -> None:
+    def _check_selector(self, entry: Entry, selector: Map | None, named: bool) -> None:
         node = entry.node.data["selector"]
         if named:
             self._problems.error("a cluster has `target` or `selector`, not both", node.place)
@@ -224,15 +230,15 @@ class _Loader:
 
 def _check_version(root: Node) -> None:
     version = root.get("version")
-    if version and type(version.data) is int and version.data > format.VERSION:
+    if version and type(version.data) is int and version.data > VERSION:
         message = f"this spec has format version {version.data}: upgrade gitopsmith"
-        raise error(message, version.place, f"this one reads up to version {format.VERSION}")
+        raise error(message, version.place, f"this one reads up to version {VERSION}")
 
 
-def _quietly(shape: Shape, node: Node | None) -> tuple[Any, bool]:
+def _quietly(shape: Shape, node: Node | None) -> tuple[Map | None, bool]:
     """A part whose errors have been reported with its file, and whether it has any."""
     reading = Reading()
-    return node and shape.read(node, "", reading), bool(reading.problems)
+    return shape.read(node, "", reading) if node else None, bool(reading.problems)
 
 
 def _scalars(node: Node | None) -> list[Node]:

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 from gitopsmith import limits
 from gitopsmith.places import Place
 from gitopsmith.source import Source
+from gitopsmith.spec.format import Format
+from gitopsmith.trees import Map
 from gitopsmith.yaml.read import Node
 
 
 @dataclass(frozen=True, eq=False)
 class Project:
-    """`credentials`, `fleet` and `argocd` are checked, and have the spec's own keys."""
+    """`credentials` and `engine_options` are checked, and have the spec's own keys."""
 
     name: str
     repo: str
@@ -22,9 +23,9 @@ class Project:
     path: str
     engine: str
     root_name: str | None
-    credentials: dict[str, Any]
-    fleet: dict[str, Any]
-    argocd: dict[str, Any]
+    credentials: Map
+    engine_options: Map  # under the name of `engine`, with its defaults
+    target_label: str | None  # the cluster label that holds a target, if it is not matched by name
     node: Node
 
 
@@ -46,9 +47,13 @@ class Entry:
 class Cluster(Entry):
     groups: tuple[str, ...]
     target: str | None  # None for a selector
-    selector: dict[str, Any] | None
-    rank: int  # a cluster goes to the lowest that matches: 0 if named, then each selector in turn
+    selector: Map | None
+    rank: int  # 0 if it is named, then each selector in turn
     workspace: str  # empty where the engine has none
+
+    def outranks(self, other: Cluster) -> bool:
+        """Whether a cluster that both entries stand for goes to this one."""
+        return self.rank < other.rank and self.workspace == other.workspace
 
     @cached_property
     def layers(self) -> tuple[str, ...]:
@@ -75,6 +80,7 @@ class Service(Entry):
 
 @dataclass(frozen=True, eq=False)
 class Spec:
+    format: Format
     source: Source
     node: Node
     flawed: bool  # its top-level settings have errors
@@ -82,6 +88,11 @@ class Spec:
     groups: dict[str, Entry]
     clusters: dict[str, Cluster]
     services: dict[str, Service]
+
+    def outranking(self, entry: Cluster) -> list[Cluster]:
+        """The entries that a cluster goes to before this one, in that order."""
+        ahead = (each for each in self.clusters.values() if each.outranks(entry))
+        return sorted(ahead, key=lambda each: each.rank)
 
     @property
     def file_name(self) -> str:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, Protocol
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol, Self
 
 from gitopsmith import limits, meter
 from gitopsmith.errors import Problem, suggest
@@ -63,6 +63,10 @@ class Shape:
     doc: str = ""
 
     wanted = "anything"
+
+    def about(self, doc: str) -> Self:
+        """The same shape, with what an editor says of it."""
+        return replace(self, doc=doc)
 
     def read(self, node: Located, name: str, reading: Reading) -> Any:
         """The plain data, or None where it is null or wrong."""
@@ -287,3 +291,7 @@ class Layered(Data):
 
     def _schemas(self, partial: bool) -> list[dict[str, Any]]:
         return [{"$ref": f"#/definitions/{self.definition}"}]
+
+
+# For the fields of a PassThrough.
+ANY_LIST, ANY_SCALAR = ListOf("", Shape()), Text("", "(?s).*")

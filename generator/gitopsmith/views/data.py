@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 from gitopsmith.errors import error, some, suggest
 from gitopsmith.resolve.estate import Deployment, Estate
+from gitopsmith.resolve.settings import ALWAYS_LISTED
 from gitopsmith.resolve.value import Value
 from gitopsmith.spec.model import Cluster, Service, Spec
+from gitopsmith.trees import Json, Map
 
 Selection = dict[str, dict[str, Deployment]]
+_OF_SYNC = ("auto", "prune", "selfHeal")  # always shown
 
 
 def select(estate: Estate, service: str | None = None, cluster: str | None = None) -> Selection:
@@ -47,7 +49,7 @@ def _cluster_help(spec: Spec, typed: str) -> str:
 
 
 def _why_not(service: Service, cluster: Cluster) -> str:
-    names = (*cluster.groups, cluster.name)
+    names = cluster.layers
     if service.only is not None and service.only.isdisjoint(names):
         return f"`only` leaves it out, at {service.node.keys['only'].place}"
     if not service.excluded.isdisjoint(names):
@@ -55,7 +57,7 @@ def _why_not(service: Service, cluster: Cluster) -> str:
     return "`enabled` is false there"
 
 
-def as_data(selection: Selection, shared: bool = False) -> dict[str, dict[str, dict[str, Any]]]:
+def as_data(selection: Selection, shared: bool = False) -> dict[str, dict[str, Map]]:
     """With `shared`, equal parts are one object: far quicker, but not for a caller to change."""
     plain = _Plain().__getitem__ if shared else Value.plain
     return {
@@ -64,9 +66,9 @@ def as_data(selection: Selection, shared: bool = False) -> dict[str, dict[str, d
     }
 
 
-class _Plain(dict[Value, Any]):
-    def __missing__(self, value: Value) -> Any:
-        data = value.data
+class _Plain(dict[Value, Json]):
+    def __missing__(self, value: Value) -> Json:
+        data: Json = value.data
         if type(data) is dict:
             data = {key: self[item] for key, item in data.items()}
         elif type(data) is list:
@@ -75,39 +77,17 @@ class _Plain(dict[Value, Any]):
         return data
 
 
-def deployment_data(
-    deployment: Deployment, plain: Callable[[Value], Any] = Value.plain
-) -> dict[str, Any]:
-    """The keys that every deployment has, then the settings that are not at their defaults."""
-    settings = deployment.settings
-    sync = settings.sync
-    data: dict[str, Any] = {
-        "namespace": settings.namespace,
-        "release": settings.release,
+def deployment_data(deployment: Deployment, plain: Callable[[Value], Json] = Value.plain) -> Map:
+    """The keys that every deployment has, then the settings that are set to something."""
+    settings, listed = deployment.settings, deployment.settings.listed
+    data = listed | {
         "chart": settings.chart and dict(settings.chart),
         "dependsOn": list(deployment.depends_on),
         "values": plain(deployment.values),
         "manifests": [plain(manifest.body) for manifest in deployment.manifests],
-        "sync": {"auto": sync.auto, "prune": sync.prune, "selfHeal": sync.self_heal},
-    }
-    for key, value in (
-        ("serverSide", sync.server_side),
-        ("timeout", sync.timeout),
-        ("takeOwnership", sync.take_ownership),
-    ):
-        if value:
-            data["sync"][key] = value
-    optional = {
+        "sync": {key: item for key, item in listed["sync"].items() if item or key in _OF_SYNC},
         "manifestsBefore": [plain(manifest.body) for manifest in deployment.manifests_before],
         "externalSecret": settings.external_secret and plain(settings.external_secret.body),
-        "kustomize": settings.kustomize and settings.kustomize.path,
-        "valuesFrom": settings.values_from,
-        "skipCrds": settings.skip_crds,
-        "protect": settings.protect,
-        "ignoreDrift": settings.ignore_drift,
         "namespaceLabels": deployment.namespace_labels,
-        "names": settings.names,
-        "fleet": settings.fleet,
-        "argocd": settings.argocd,
     }
-    return data | {key: value for key, value in optional.items() if value}
+    return {key: item for key, item in data.items() if item or key in ALWAYS_LISTED}

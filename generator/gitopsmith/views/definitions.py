@@ -10,7 +10,6 @@ from gitopsmith.resolve.files import FileList, identify
 from gitopsmith.resolve.scope import ServiceScope
 from gitopsmith.resolve.terms import MapTerm, Term
 from gitopsmith.resolve.value import Layer, Value, build
-from gitopsmith.spec.model import Spec
 from gitopsmith.spec.references import KeyPath, Reference, has_reference, parse
 from gitopsmith.yaml.read import Node
 
@@ -19,10 +18,8 @@ Stack = list[tuple[Layer, Term]]  # lowest first
 
 def stack_of(root: str, scope: ServiceScope) -> Stack:
     """What each layer gives for `shared`, for `values` or for another setting."""
-    resolver = scope.parent.resolver
     if root == "shared":
-        names = [name for name in ("", *scope.parent.names) if name in resolver.shared]
-        return [(shared_layer(resolver.spec, name), resolver.shared[name]) for name in names]
+        return [(each.layer, each.term) for each in scope.parent.shared_layers]
     stack: Stack = []
     for each in scope.plan.layers:
         terms = [each.options[root]] if root in each.options else []
@@ -31,19 +28,14 @@ def stack_of(root: str, scope: ServiceScope) -> Stack:
                 terms.append(piece.term)
             elif root == "values" and isinstance(piece, FileList) and piece.key == "valuesFiles":
                 with suppress(GitopsmithError):  # only in a list that a higher layer has reset
-                    terms += resolver.files.values(piece, scope)
+                    terms += scope.parent.layers.files.values(piece, scope)
         stack += [(each.layer, term) for term in terms]
     return stack
 
 
-def shared_layer(spec: Spec, name: str) -> Layer:
-    section = "groups" if name in spec.groups else "clusters"
-    return Layer(f"{section}.{name}.shared" if name else "shared")
-
-
 def objects_like(body: Value, root: str, scope: ServiceScope) -> Stack:
     """The objects of `manifests` or `manifestsBefore` that compete with this one."""
-    files, namespace = scope.parent.resolver.files, scope.lookup(KeyPath(("service", "namespace")))
+    files, namespace = scope.parent.layers.files, scope.lookup(KeyPath(("service", "namespace")))
     stack: Stack = []
     for layer, listed in stack_of(root, scope):
         with suppress(GitopsmithError):
@@ -90,4 +82,4 @@ def paths_in(node: Node) -> list[KeyPath]:
 def spot(value: Value) -> tuple[str, int, int, str]:
     """Equal for values that the same text defines, in the same layer."""
     node = value.node
-    return node.file.name, node.line, node.column, value.layer.label
+    return node.file.name, node.line, node.column, value.layer.origin

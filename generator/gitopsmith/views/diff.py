@@ -15,17 +15,17 @@ from gitopsmith.output.lock import ranks_of
 from gitopsmith.output.removals import removed
 from gitopsmith.output.takeovers import takeovers
 from gitopsmith.render.secrets import generator_inputs
-from gitopsmith.resolve.estate import Deployment, Estate, Settings
-from gitopsmith.resolve.value import Value, build
+from gitopsmith.resolve.estate import Deployment, Estate
+from gitopsmith.resolve.settings import Settings
+from gitopsmith.resolve.value import DEFAULT, Value, build
 from gitopsmith.secrecy.text import hide
-from gitopsmith.spec.format import ENGINES
 from gitopsmith.spec.model import Cluster, Service
 from gitopsmith.spec.references import KeyPath
 from gitopsmith.views.diff_project import address, frames, paired
 from gitopsmith.views.diff_warnings import warn_of_more
 from gitopsmith.views.hiding import Hider, file_sides, passwords_of
 from gitopsmith.views.history import Side
-from gitopsmith.views.origins import DEFAULT, OBJECT_LISTS, Trees, by_name
+from gitopsmith.views.origins import OBJECT_LISTS, Trees, by_name
 
 
 class Field(NamedTuple):
@@ -220,7 +220,7 @@ class _Comparer:
     def _clusters(self, old: Cluster, new: Cluster) -> list[Field]:
         def entry(cluster: Cluster) -> Value:
             data = {"name": cluster.name, **address(cluster)}
-            if len(set(self._engines)) > 1:  # only Fleet has workspaces
+            if len(set(self._engines)) > 1:  # not every engine has workspaces
                 del data["workspace"]
             return build({"cluster": data}, cluster.key, DEFAULT)
 
@@ -232,7 +232,7 @@ def _comparable(trees: Trees, deployment: Deployment, engine: str) -> Value:
     tree = trees.of(deployment)
     data = tree.data | {key: by_name(tree.data[key]) for key in OBJECT_LISTS}
     data["dependsOn"] = build(sorted(deployment.depends_on), tree.node, DEFAULT)
-    unused = [other for other in ENGINES if other != engine]
+    unused = [other for other in deployment.settings.options_by_engine if other != engine]
     unused += [] if deployment.settings.chart else ["values"]
     data |= dict.fromkeys(unused, Value({}, tree.node, DEFAULT))
     return Value(data, tree.node, DEFAULT)
@@ -246,7 +246,7 @@ def _files(old: Settings, new: Settings) -> list[Field]:
 
     folders = {
         "chartFiles": (old.local_chart, new.local_chart),
-        "kustomizeFiles": (old.kustomize, new.kustomize),
+        "kustomizeFiles": (old.kustomization, new.kustomization),
     }
     fields = []
     for key, (was, now) in folders.items():

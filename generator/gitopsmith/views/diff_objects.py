@@ -11,12 +11,12 @@ from typing import Any
 from gitopsmith.errors import Problems, some
 from gitopsmith.render import Parts, render_all
 from gitopsmith.resolve.estate import Deployment
-from gitopsmith.resolve.value import Value, build
+from gitopsmith.resolve.value import DEFAULT, Value, build
 from gitopsmith.secrecy.trees import Finder
 from gitopsmith.views.diff import Diff, Difference, hidden_fields
 from gitopsmith.views.hiding import passwords_of
 from gitopsmith.views.history import blamed_on
-from gitopsmith.views.origins import DEFAULT, OBJECT_LISTS, by_name
+from gitopsmith.views.origins import OBJECT_LISTS, by_name
 
 RANDOM = "(random)"
 

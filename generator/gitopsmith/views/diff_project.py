@@ -7,9 +7,8 @@ from typing import Any
 from gitopsmith.engines.tree import unordered
 from gitopsmith.labels import Selector
 from gitopsmith.resolve.estate import Estate
-from gitopsmith.resolve.value import Value, build
+from gitopsmith.resolve.value import DEFAULT, Value, build
 from gitopsmith.spec.model import Cluster, Project, Spec
-from gitopsmith.views.origins import DEFAULT
 
 
 def address(cluster: Cluster) -> dict[str, Any]:
@@ -51,7 +50,7 @@ def frames(old: Estate, new: Estate) -> tuple[Value, Value]:
 
 
 def _options(project: Project, with_engines_own: bool) -> dict[str, Any]:
-    own = {project.engine: getattr(project, project.engine)} if with_engines_own else {}
+    own = {project.engine: project.engine_options} if with_engines_own else {}
     return {
         "name": project.name,
         "repo": project.repo,
@@ -67,10 +66,9 @@ def _options(project: Project, with_engines_own: bool) -> dict[str, Any]:
 def _outranking(entry: Cluster, spec: Spec) -> list[str]:
     """The targets and selectors whose clusters a selector entry does not get."""
     own, found = Selector.of(entry.selector), set()
-    for each in spec.clusters.values():
-        if each.rank < entry.rank and each.workspace == entry.workspace:
-            if each.target:
-                found.add(each.target)
-            elif (other := Selector.of(unordered(each.selector))).overlaps(own):
-                found.add(str(other))
+    for each in spec.outranking(entry):
+        if each.target:
+            found.add(each.target)
+        elif (other := Selector.of(unordered(each.selector))).overlaps(own):
+            found.add(str(other))
     return sorted(found)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import cache
 from itertools import takewhile
 from typing import Any, NamedTuple
@@ -13,24 +12,15 @@ from gitopsmith.documents import read_document
 from gitopsmith.errors import GitopsmithError, Problems, error, nearest, some
 from gitopsmith.places import Place
 from gitopsmith.resolve.estate import Deployment, Estate
-from gitopsmith.resolve.filters import Unfit
-from gitopsmith.resolve.resolver import Resolver
-from gitopsmith.resolve.scope import ClusterScope, ServiceScope
+from gitopsmith.resolve.filters import InvalidReference
+from gitopsmith.resolve.scope import ServiceScope
 from gitopsmith.resolve.terms import Undefined
-from gitopsmith.resolve.value import Value
-from gitopsmith.spec.model import Cluster, Spec
+from gitopsmith.resolve.value import DEFAULT, Value
 from gitopsmith.spec.references import KeyPath
 from gitopsmith.spec.shape import describe
 from gitopsmith.trees import children, find
 from gitopsmith.views.definitions import Stack, definitions, objects_like, paths_in, spot, stack_of
-from gitopsmith.views.origins import (
-    DEFAULT,
-    OBJECT_LISTS,
-    Origin,
-    Trees,
-    origins,
-    with_named_objects,
-)
+from gitopsmith.views.origins import OBJECT_LISTS, Origin, Trees, origins, with_named_objects
 from gitopsmith.yaml.read import Node
 
 _Address = tuple[KeyPath, ServiceScope]  # a path, and whose it is
@@ -71,8 +61,7 @@ def _overridden_data(values: list[Value]) -> list[dict[str, Any]]:
 class Explainer:
     def __init__(self, estate: Estate, deployment: Deployment) -> None:
         self.deployment = deployment
-        cluster = _scope_of(estate.spec, deployment.cluster)
-        scope = cluster.service(deployment.service.name)
+        scope = estate.scope(deployment.cluster.name).service(deployment.service.name)
         assert scope
         self._scope = scope
         self._stack, self._objects_like = cache(stack_of), cache(objects_like)
@@ -185,11 +174,11 @@ class Explainer:
 
     def _searched(self, root: str) -> Iterator[str]:
         stack = self._stack(root, self._scope)
-        for each in reversed(self._scope.plan.layers):
+        for each in reversed(self.deployment.layers):
             given = definitions([pair for pair in stack if pair[0] == each.layer], (), self._scope)
             files = [top.node.file.name for top in given if top.node.file is not each.node.file]
-            label = each.layer.label
-            yield f"{label} (with {some(files, len(files))})" if files else label
+            origin = each.layer.origin
+            yield f"{origin} (with {some(files, len(files))})" if files else origin
 
     def _chart_default(self, key: KeyPath) -> Place | None:
         chart = self.deployment.settings.local_chart
@@ -216,17 +205,6 @@ def _inputs(deployment: Deployment, scope: ServiceScope) -> dict[str, Value]:
     return inputs | {"valuesFiles": Value(paths, *place)}
 
 
-def _scope_of(spec: Spec, cluster: Cluster) -> ClusterScope:
-    """The estate keeps no layers, so they are compiled again: only those of this cluster."""
-    names = (*cluster.groups, cluster.name)
-    services = {
-        name: replace(each, overrides={n: each.overrides[n] for n in names if n in each.overrides})
-        for name, each in spec.services.items()
-    }
-    narrowed = replace(spec, clusters={cluster.name: cluster}, services=services)
-    return ClusterScope(Resolver(narrowed, Problems()), cluster)
-
-
 def _losers(
     stack: Stack, path: tuple[str, ...], scope: ServiceScope, winner: Value | None = None
 ) -> list[Value]:
@@ -250,7 +228,7 @@ def _reachable(node: Node, scope: ServiceScope) -> dict[Any, list[tuple[KeyPath,
     """Every leaf that the references of a scalar lead to, by its spot."""
     found: dict[Any, list[tuple[KeyPath, Value]]] = {}
     for reference in paths_in(node):
-        with suppress(Undefined, Unfit, GitopsmithError):
+        with suppress(Undefined, InvalidReference, GitopsmithError):
             for path, leaf in scope.lookup(reference).leaves(reference):
                 found.setdefault(spot(leaf), []).append((path, leaf))
     return found

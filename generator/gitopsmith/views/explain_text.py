@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from gitopsmith.resolve.estate import Deployment
-from gitopsmith.resolve.value import Value
+from gitopsmith.resolve.value import DEFAULT, Value
 from gitopsmith.spec.model import Spec
 from gitopsmith.views.explain import Explanation, Step
-from gitopsmith.views.origins import DEFAULT, Origin
+from gitopsmith.views.origins import Origin
 from gitopsmith.views.users import Usage
 from gitopsmith.views.words import ClusterNames, columns, count, printable
 from gitopsmith.yaml.write import dump, flow

@@ -10,13 +10,14 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
-from gitopsmith.resolve.estate import Deployment, Estate, Manifest, Settings
-from gitopsmith.resolve.value import Layer, Value, build
+from gitopsmith.resolve.estate import Deployment, Estate
+from gitopsmith.resolve.files import Manifest
+from gitopsmith.resolve.settings import Settings
+from gitopsmith.resolve.value import DEFAULT, Value, build
 from gitopsmith.spec.model import Service
 from gitopsmith.spec.references import has_reference
 from gitopsmith.yaml.read import Node
 
-DEFAULT = Layer("default")  # what nobody has set
 OBJECT_LISTS = ("manifests", "manifestsBefore")
 
 
@@ -40,7 +41,7 @@ class Origin(NamedTuple):
 
     @property
     def layer(self) -> str:
-        return self.value.layer.label
+        return self.value.layer.origin
 
     @property
     def template(self) -> str | None:
@@ -71,7 +72,7 @@ def origins(value: Value) -> list[Origin]:
 def sources(value: Value) -> Iterator[Value]:
     """The leaves that a value's references led to, less the steps that stay on the same spot."""
     for source in (leaf for whole in value.sources for _, leaf in whole.leaves()):
-        if source.node is value.node and source.layer.label == value.layer.label:
+        if source.node is value.node and source.layer.origin == value.layer.origin:
             yield from sources(source)
         else:
             yield source
@@ -92,7 +93,7 @@ class Trees:
             given = {each.name: each.value.at("name") for each in settings.dependencies}
             waits = [_located(name, given[name]) for name in deployment.depends_on]
             data["dependsOn"] = _located(waits, settings.value.at("dependsOn"))
-        if deployment.values.layer.label:
+        if deployment.values is not self._estate.layers.nothing:
             data["values"] = deployment.values
         if deployment.manifests:
             data["manifests"] = bodies(deployment.manifests, key)
@@ -114,38 +115,13 @@ class Trees:
         return labels
 
     def _of_settings(self, settings: Settings, service: Service) -> dict[str, Value]:
-        sync, secret = settings.sync, settings.external_secret
-        final = {
-            "namespace": settings.namespace,
-            "release": settings.release,
-            "chart": settings.chart,
-            "dependsOn": [],
-            "values": {},
-            "manifests": [],
-            "sync": {
-                "auto": sync.auto,
-                "prune": sync.prune,
-                "selfHeal": sync.self_heal,
-                "serverSide": sync.server_side,
-                "timeout": sync.timeout,
-                "takeOwnership": sync.take_ownership,
-            },
-            "manifestsBefore": [],
-            "externalSecret": secret and secret.body,
-            "kustomize": settings.kustomize and settings.kustomize.path,
-            "valuesFrom": settings.values_from,
-            "skipCrds": settings.skip_crds,
-            "protect": settings.protect,
-            "ignoreDrift": settings.ignore_drift,
-            "namespaceLabels": settings.namespace_labels,
-            "names": settings.names,
-            "fleet": settings.fleet,
-            "argocd": settings.argocd,
-        }
         unset = Value(None, service.key, DEFAULT)
         project_name = Value(None, self._project.node.data["name"], DEFAULT)
         given = {"namespace": project_name, **settings.value.data}
-        return {key: _located(data, given.get(key, unset), unset) for key, data in final.items()}
+        return {
+            key: _located(data, given.get(key, unset), unset)
+            for key, data in settings.listed.items()
+        }
 
 
 def _located(data: Any, given: Value, unset: Value | None = None) -> Value:

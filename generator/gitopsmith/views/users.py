@@ -7,20 +7,18 @@ from contextlib import suppress
 from functools import cache
 from typing import Any, NamedTuple
 
-from gitopsmith.errors import GitopsmithError, Problems, error, nearest, some
+from gitopsmith.errors import GitopsmithError, error, nearest, some
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.files import FileList
-from gitopsmith.resolve.filters import Unfit
+from gitopsmith.resolve.filters import InvalidReference
+from gitopsmith.resolve.layers import SharedLayer
 from gitopsmith.resolve.plan import SettingsLayer
-from gitopsmith.resolve.resolver import Resolver
 from gitopsmith.resolve.scope import ClusterScope, ServiceScope
 from gitopsmith.resolve.terms import Undefined
 from gitopsmith.resolve.value import Value, build
-from gitopsmith.spec.format import SETTINGS
-from gitopsmith.spec.model import Spec
 from gitopsmith.spec.references import KeyPath
 from gitopsmith.trees import children, descend
-from gitopsmith.views.definitions import paths_in, shared_layer
+from gitopsmith.views.definitions import paths_in
 from gitopsmith.views.origins import OBJECT_LISTS, Origin, bodies, by_name
 from gitopsmith.yaml.read import Node
 
@@ -49,36 +47,29 @@ def usage(estate: Estate, key: KeyPath, clusters: list[str]) -> Usage:
     users = {name: found for name in clusters if (found := finder.on(name))}
     groups = {group for name in clusters for group in spec.clusters[name].groups}
     scopes = ["", *filter(groups.__contains__, spec.groups), *clusters]
-    definitions = list(_definitions(spec, key, scopes))
+    layers = [estate.layers.shared[name] for name in scopes if name in estate.layers.shared]
+    definitions = list(_definitions(key, layers))
     if not users and not definitions:
-        raise _undefined(spec, key, scopes)
+        raise _undefined(key, layers)
     return Usage(key, definitions, users)
 
 
-def _shared(spec: Spec, scopes: list[str]) -> Iterator[tuple[str, Node]]:
-    for name in scopes:
-        entry = spec.groups.get(name) or spec.clusters.get(name) or spec
-        if node := entry.node.get("shared"):
-            yield name, node
-
-
-def _definitions(spec: Spec, key: KeyPath, scopes: list[str]) -> Iterator[Origin]:
+def _definitions(key: KeyPath, layers: list[SharedLayer]) -> Iterator[Origin]:
     """As they were typed. A reference on the way to the key may stand for a map that has it."""
-    for name, shared in _shared(spec, scopes):
-        node, rest = descend(shared, key[1:], children)
+    for shared in layers:
+        node, rest = descend(shared.node, key[1:], children)
         if not rest or (node.bare and node.text.startswith("<<") and node.text.endswith(">>")):
-            yield Origin(build(node.plain(), node, shared_layer(spec, name)))
+            yield Origin(build(node.plain(), node, shared.layer))
 
 
-def _undefined(spec: Spec, key: KeyPath, scopes: list[str]) -> GitopsmithError:
+def _undefined(key: KeyPath, layers: list[SharedLayer]) -> GitopsmithError:
     def paths(node: Node, path: Keys) -> Iterator[str]:
         for step, child in children(node).items():
             yield str(KeyPath((*path, step)))
             yield from paths(child, (*path, step))
 
-    layers = dict(_shared(spec, scopes))
-    match = nearest(str(key), {p for node in layers.values() for p in paths(node, ("shared",))})
-    searched = some((shared_layer(spec, name).label for name in layers), 12)
+    match = nearest(str(key), {p for each in layers for p in paths(each.node, ("shared",))})
+    searched = some((each.layer.origin for each in layers), 12)
     message = f"{key} is not defined" + (f"\n  searched: {searched}" if searched else "")
     return error(message, help=f"did you mean {match}?" if match else "")
 
@@ -88,7 +79,6 @@ class _Finder:
 
     def __init__(self, estate: Estate, key: KeyPath) -> None:
         self._estate, self._key = estate, key
-        self._resolver = Resolver(estate.spec, Problems())
         self._wanted: dict[Node, set[Any]] = {}  # the signatures of the key's leaves
         self._dependent_paths = cache(self._find_dependent_paths)
         self._depends = cache(self._find_dependence)
@@ -96,18 +86,18 @@ class _Finder:
         self._paths_in_keys = cache(self._find_paths_in_keys)
         self._choices = cache(self._find_choices)
         self._spelt = cache(_spelt)
-        defaults = list(self._resolver.defaults.values())
+        defaults = list(estate.layers.defaults.values())
         self._choosing_services = {
             name
-            for name, layers in self._resolver.services.items()
+            for name, layers in estate.layers.services.items()
             if any(map(self._may_choose, (*layers.values(), *defaults)))
         }
-        for cluster in estate.spec.clusters.values():
-            self._want(ClusterScope(self._resolver, cluster))
+        for cluster in estate.spec.clusters:
+            self._want(estate.scope(cluster))
 
     def on(self, cluster: str) -> dict[str, Keys]:
         deployments = self._estate.clusters[cluster]
-        scope = ClusterScope(self._resolver, self._estate.spec.clusters[cluster])
+        scope = self._estate.scope(cluster)
         found = {}
         for name in self._estate.spec.services:
             deployment = deployments.get(name)
@@ -122,7 +112,7 @@ class _Finder:
         """Note the key's leaves, to know them when they come inside a map that holds them."""
         services = self._estate.clusters[cluster.cluster.name]
         for scope in filter(None, map(cluster.service, services)):
-            with suppress(Undefined, Unfit, GitopsmithError):
+            with suppress(Undefined, InvalidReference, GitopsmithError):
                 for _, leaf in scope.lookup(self._key).leaves():
                     self._wanted.setdefault(leaf.node, set()).add(_signature(leaf))
             if self._key in cluster.known:  # then it is the same for all services
@@ -167,7 +157,7 @@ class _Finder:
         return [
             (key, path)
             for key, node in children(layer.node).items()
-            if key in SETTINGS.fields
+            if key in self._estate.spec.format.settings.fields
             for path in (_paths_anywhere(node) if key in _CHOOSERS else self._paths_in_keys(node))
         ]
 
@@ -186,7 +176,7 @@ class _Finder:
             files += [("manifestsBefore", each.body.node) for each in deployment.manifests_before]
             choices += [(key, path) for key, node in files for path in self._paths_in_keys(node)]
         for key, path in choices:
-            with suppress(Undefined, Unfit, GitopsmithError):
+            with suppress(Undefined, InvalidReference, GitopsmithError):
                 if path[: len(self._key)] == self._key or self._depends(scope.lookup(path)):
                     yield key
 
@@ -201,5 +191,5 @@ def _paths_anywhere(node: Node) -> list[KeyPath]:
 
 def _signature(value: Value) -> tuple[Node, ...]:
     """Tells apart the leaves of a map that is a reference, which all have that one node."""
-    sources = [each for each in value.sources if each.layer.label.endswith("shared")]
+    sources = [each for each in value.sources if each.layer.kind == "shared"]
     return (value.node, *(_signature(sources[0]) if sources else ()))

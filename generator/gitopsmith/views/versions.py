@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from gitopsmith.documents import read_document
 from gitopsmith.errors import Problems
-from gitopsmith.resolve.estate import Deployment, LocalChart
+from gitopsmith.resolve.estate import Deployment
+from gitopsmith.resolve.folders import LocalChart
 from gitopsmith.yaml.write import flow
 
 
@@ -24,7 +25,7 @@ class Version(NamedTuple):
 def version_of(deployment: Deployment) -> Version:
     settings = deployment.settings
     if not (chart := settings.chart):
-        return Version("kustomize" if settings.kustomize else "manifests")
+        return Version("kustomize" if settings.kustomization else "manifests")
     if settings.local_chart:
         version = _local_version(settings.local_chart)
     else:

@@ -38,7 +38,7 @@ def chart_name(deployment: Deployment) -> str:
     settings = deployment.settings
     if chart := settings.chart:
         return chart.get("name") or chart.get("path") or chart.get("url") or chart["git"]
-    return settings.kustomize.path if settings.kustomize else ""
+    return settings.kustomization.path if settings.kustomization else ""
 
 
 class ClusterNames:

@@ -8,9 +8,9 @@ from itertools import pairwise
 
 import pytest
 
+from gitopsmith.engines import spec_format
 from gitopsmith.errors import GitopsmithError, Problems
 from gitopsmith.source import Memory
-from gitopsmith.spec.format import ROOT, SECTIONS, SETTINGS
 from gitopsmith.views.diff import compare
 from gitopsmith.views.history import sides
 from support.rendering import CRD, chart, config_map
@@ -112,9 +112,9 @@ def source(engine, more_clusters, path, value):
 
 
 def test_the_edits_cover_every_key():
-    assert SETTING_CHOICES.keys() == SETTINGS.fields.keys()
-    assert PROJECT_CHOICES.keys() == ROOT.fields["project"].fields.keys()
-    assert CLUSTER_CHOICES.keys() == SECTIONS["clusters"].item.fields.keys()
+    assert SETTING_CHOICES.keys() == spec_format().settings.fields.keys()
+    assert PROJECT_CHOICES.keys() == spec_format().root.fields["project"].fields.keys()
+    assert CLUSTER_CHOICES.keys() == spec_format().sections["clusters"].item.fields.keys()
 
 
 @pytest.mark.parametrize("engine", ["fleet", "argocd"])

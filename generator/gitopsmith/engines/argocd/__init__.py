@@ -1,1 +1,80 @@
-"""Argo CD: what we write for it, and how it reads a repo."""
+"""Argo CD."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from gitopsmith.engines.engine import Engine
+from gitopsmith.errors import Problems, error
+from gitopsmith.spec.names import DNS_LABEL
+from gitopsmith.spec.shape import ANY_LIST, ANY_SCALAR, Data, ListOf, PassThrough, Record, Text
+from gitopsmith.trees import Map
+
+if TYPE_CHECKING:
+    from gitopsmith.engines.rendering import Rendering
+    from gitopsmith.engines.scanning.scanner import Scanner
+    from gitopsmith.engines.tree import Tree
+    from gitopsmith.resolve.estate import Deployment, Estate
+
+_PROJECT = Record(
+    fields={
+        "namespace": DNS_LABEL.about("Where Argo CD runs. Default: argocd."),
+        "layout": Text("Default: applicationsets.", choices=("applicationsets", "applications")),
+        "appProject": Data("Merged into the AppProject's spec."),
+    }
+)
+_SETTINGS = PassThrough(
+    "Merged into the spec of the main Application.",
+    {
+        "metadata": PassThrough("", dict.fromkeys(("labels", "annotations"), Data())),
+        "project": ANY_SCALAR,
+        "destination": Data(),
+        "source": PassThrough("", {"helm": PassThrough("", {"valueFiles": ANY_LIST})}),
+        "sources": ListOf("", Data()),
+    },
+)
+
+
+class ArgoCD(Engine):
+    title, root_kind, part_kind = "Argo CD", "root Application", "Application"
+    keeping_annotation = "argocd.argoproj.io/sync-options: Prune=false"
+    project_shape, settings_shape = _PROJECT, _SETTINGS
+    project_defaults: ClassVar = {"namespace": "argocd", "layout": "applicationsets"}
+
+    def check(self, deployment: Deployment) -> None:
+        """A null removes what is generated, and an Application cannot do without these."""
+        settings, options = deployment.settings, deployment.settings.engine_options
+        for key in ("destination", "sources"):
+            if key in options and options[key] is None:
+                place = settings.value.at("argocd", key).place
+                raise error(f"argocd.{key} cannot be null", place, "leave it out")
+        # Without `helm`, Argo CD reads a git folder as plain YAML, where no value would arrive.
+        if drops_helm(options) and (deployment.values.data or "git" not in (settings.chart or ())):
+            help = "that is only for a git folder of plain YAML, which takes no values"
+            place = settings.value.at("argocd", "source", "helm").place
+            raise error("argocd.source.helm cannot be null", place, help)
+
+    def write(
+        self, estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problems
+    ) -> None:
+        from gitopsmith.engines.argocd.write import write
+
+        write(estate, tree, pins, problems)
+
+    def rendering(self) -> Rendering:
+        from gitopsmith.engines.argocd.rendering import ArgoCDRendering
+
+        return ArgoCDRendering()
+
+    def scanner(self) -> Scanner[Any]:
+        from gitopsmith.engines.argocd.lint import SCANNER
+
+        return SCANNER
+
+
+def drops_helm(options: Map) -> bool:
+    return (options.get("source") or {}).get("helm", {}) is None
+
+
+ENGINE = ArgoCD()

@@ -1,1 +1,112 @@
-"""Rancher Fleet: what we write for it, and how it reads a repo."""
+"""Rancher Fleet."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from gitopsmith.engines.engine import Engine
+from gitopsmith.errors import Problem, Problems, some
+from gitopsmith.spec.names import DNS_LABEL, LABEL_KEY
+from gitopsmith.spec.shape import ANY_LIST, ANY_SCALAR, Data, MapOf, PassThrough, Record, Text
+from gitopsmith.trees import Map
+
+if TYPE_CHECKING:
+    from gitopsmith.engines.rendering import Rendering
+    from gitopsmith.engines.scanning.scanner import Scanner
+    from gitopsmith.engines.tree import Installed, Tree
+    from gitopsmith.resolve.estate import Estate
+
+_PROJECT = Record(
+    fields={
+        "values": Text("Default: configmap.", choices=("configmap", "inline")),
+        "workspace": DNS_LABEL.about("Default: fleet-default."),
+        "gitRepo": Data("Merged into the GitRepo's spec."),
+        "targetLabel": LABEL_KEY.about("Match `target` by this label, not by name."),
+    }
+)
+_HELM = {
+    **dict.fromkeys(("repo", "chart", "version"), ANY_SCALAR),
+    **dict.fromkeys(("valuesFrom", "valuesFiles"), ANY_LIST),
+    "values": Data(),
+}
+_SETTINGS = PassThrough(
+    "Merged into the options of the main bundle.",
+    {
+        "helm": PassThrough("", _HELM),
+        "kustomize": Data(),
+        "diff": PassThrough("", {"comparePatches": ANY_LIST}),
+        "yaml": PassThrough("", {"overlays": ANY_LIST}),
+        "dependsOn": ANY_LIST,
+        "downstreamResources": ANY_LIST,
+        "namespaceLabels": MapOf("", ANY_SCALAR),
+    },
+)
+
+
+class Fleet(Engine):
+    title, root_kind, part_kind = "Fleet", "GitRepo", "bundle"
+    keeping_annotation = "helm.sh/resource-policy: keep"
+    project_shape, settings_shape = _PROJECT, _SETTINGS
+    project_defaults: ClassVar = {"values": "configmap", "workspace": "fleet-default"}
+    # A ConfigMap's keys end in a hash of their content, which nobody could keep up by hand.
+    options_by_hand: ClassVar = {"values": "inline"}
+
+    def workspace(self, options: Map, target: str | None, given: str | None) -> str:
+        return given or ("fleet-local" if target == "local" else options["workspace"])
+
+    def target_label(self, options: Map) -> str | None:
+        return options.get("targetLabel")
+
+    def removal_warnings(self, before: list[Installed], after: list[Installed]) -> list[Problem]:
+        """The agent finds what it has missed in a sweep, which a kept release brings to an end."""
+        protected = [each for each in before if each.protected and each.engine == "fleet"]
+        going_on = (
+            {(each.namespace, each.release, each.where) for each in after} if protected else ()
+        )
+        kept = [
+            each
+            for each in protected
+            if each.release != each.name
+            and (each.namespace, each.release, each.where) not in going_on
+        ]
+        if not kept:
+            return []
+        releases = some(dict.fromkeys(each.release for each in kept))
+        message = (
+            f"Fleet keeps Helm's record of {releases}. While that is there, an agent that was "
+            "offline during any removal may never carry it out"
+        )
+        first = kept[0]
+        command = f"kubectl delete secret -n {first.namespace} -l owner=helm,name={first.release}"
+        help = f"once the bundle is gone, delete each record on its cluster: {command}"
+        return [Problem(message, None, help, "warning")]
+
+    def pins_in_first_lock(self, text: str) -> dict[str, str]:
+        """Only a file's name shows whether a workspace has a folder of its own."""
+        pins = {}
+        for workspace in re.findall(r"\ninstall - - \S+ fleet \S+ (\S+)", text):
+            is_own = f"\nfile bootstrap/gitrepo-{workspace}.yaml " in text
+            pins[f"workspace/{workspace}"] = "own" if is_own else "shared"
+        return pins
+
+    def write(
+        self, estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problems
+    ) -> None:
+        from gitopsmith.engines.fleet.write import write
+
+        write(estate, tree, pins, problems)
+
+    def rendering(self) -> Rendering:
+        from gitopsmith.engines.fleet.rendering import FleetRendering
+
+        return FleetRendering()
+
+    def scanner(self) -> Scanner[Any]:
+        from gitopsmith.engines.fleet.lint import SCANNER
+
+        return SCANNER
+
+
+ENGINE = Fleet()

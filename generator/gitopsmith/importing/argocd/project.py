@@ -10,7 +10,7 @@ from gitopsmith.engines.argocd.scan.home import Origin
 from gitopsmith.importing.argocd.family import Family, Member
 from gitopsmith.importing.model import Data
 from gitopsmith.importing.names import slug, unused
-from gitopsmith.spec.format import DNS_LABEL, RELEASE
+from gitopsmith.spec.names import DNS_LABEL, RELEASE
 from gitopsmith.yaml.nodes import as_go, at, is_true, map_at, text_at
 from gitopsmith.yaml.read import Node
 

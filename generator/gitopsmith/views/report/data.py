@@ -10,7 +10,7 @@ from typing import Any
 
 from gitopsmith.labels import Selector
 from gitopsmith.resolve.estate import Estate
-from gitopsmith.resolve.value import Value
+from gitopsmith.resolve.value import DEFAULT, Value
 from gitopsmith.secrecy.files import LONE_REFERENCE
 from gitopsmith.secrecy.signs import scalar_text
 from gitopsmith.secrecy.text import HIDDEN, hide
@@ -18,7 +18,7 @@ from gitopsmith.secrecy.trees import SECRET, Finder
 from gitopsmith.spec.model import Cluster
 from gitopsmith.spec.references import KeyPath
 from gitopsmith.views.hiding import passwords_of
-from gitopsmith.views.origins import DEFAULT, Origin, Trees, sources, with_named_objects
+from gitopsmith.views.origins import Origin, Trees, sources, with_named_objects
 from gitopsmith.views.versions import version_of
 from gitopsmith.yaml.scalars import meaning
 from gitopsmith.yaml.write import double_quoted, flow

@@ -7,10 +7,11 @@ from dataclasses import replace
 
 from gitopsmith.engines.argocd.lint import applications, clusters, documents, projects, sets
 from gitopsmith.engines.argocd.lint.rules import RULES
-from gitopsmith.engines.argocd.scan import Scan
+from gitopsmith.engines.argocd.scan import Scan, as_text, describe, scan
 from gitopsmith.engines.scanning.rules import Finding
+from gitopsmith.engines.scanning.scanner import Scanner
 
-__all__ = ["RULES", "check"]
+__all__ = ["RULES", "SCANNER", "check"]
 
 
 def check(scan: Scan) -> Iterable[Finding]:
@@ -22,3 +23,6 @@ def check(scan: Scan) -> Iterable[Finding]:
     for first, *others in (found.values() for found in alike.values()):
         more = f" (and {len(others)} more like it)" if others else ""
         yield replace(first, message=first.message + more)
+
+
+SCANNER = Scanner(scan, describe, as_text, RULES, check)

@@ -15,12 +15,11 @@ from gitopsmith.engines.parts import Install, Part, parts_of
 from gitopsmith.engines.tree import Tree
 from gitopsmith.errors import Problems
 from gitopsmith.resolve.estate import Estate
-from gitopsmith.resolve.resolver import group_bits
 
 
 def write(estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problems) -> None:
     spec = estate.spec
-    layout, bits = spec.project.argocd["layout"], group_bits(spec)
+    layout, bits = spec.project.engine_options["layout"], estate.layers.group_bits
     apps = Apps(spec, tree, problems)
     services: dict[str, list[Part]] = {}
     for part in parts_of(estate, problems):

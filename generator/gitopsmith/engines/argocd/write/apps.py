@@ -15,7 +15,7 @@ from gitopsmith.engines.layers import Stack
 from gitopsmith.engines.parts import SUFFIXES, Install, Part
 from gitopsmith.engines.tree import Tree
 from gitopsmith.errors import Problem, Problems
-from gitopsmith.resolve.estate import Settings
+from gitopsmith.resolve.settings import Settings
 from gitopsmith.resolve.value import Value, build
 from gitopsmith.spec.model import Project, Spec
 from gitopsmith.trees import add_to
@@ -49,7 +49,7 @@ class App:
         """Its finalizers, labels and annotations."""
         settings = self.install.deployment.settings
         generated = {} if settings.protect else {"finalizers": [FINALIZER]}
-        extras = settings.argocd.get("metadata")
+        extras = settings.engine_options.get("metadata")
         if not isinstance(extras, dict) or not self.install.is_main:
             return generated
         return dict(add_to({}, generated | extras))
@@ -81,7 +81,7 @@ class Apps:
             settings = deployment.settings
             key = (
                 settings,
-                bool(settings.argocd) and install.is_main,
+                bool(settings.engine_options) and install.is_main,
                 id(deployment.namespace_labels),
             )
             if key not in known:
@@ -124,11 +124,11 @@ class Apps:
 
     def _spec(self, part: Part, install: Install, with_extras: bool) -> dict[str, Any]:
         settings = install.deployment.settings
-        extras = dict(settings.argocd) if with_extras else {}
+        extras = dict(settings.engine_options) if with_extras else {}
         extras.pop("metadata", None)
         # Beside `sources`, Argo CD ignores `source`. It is meant for the chart.
         source = add_to(self._source(part, install), extras.pop("source", None) or {})
-        in_set = self._project.argocd["layout"] != "applications"
+        in_set = self._project.engine_options["layout"] != "applications"
         spec: dict[str, Any] = {
             "destination": {"namespace": settings.namespace},
             "sources": [source, self._values_source] if "helm" in source else [source],
@@ -154,10 +154,10 @@ class Apps:
             for repo in local.repos:
                 self.repos[part.service.name][repo.removeprefix("oci://")] = None
             return {**self._generated(f"sources/{local.path}"), "helm": helm}
-        if settings.kustomize and not settings.chart:
-            for path, content in settings.kustomize.files.items():
+        if settings.kustomization and not settings.chart:
+            for path, content in settings.kustomization.files.items():
                 self._copy(path, content, posixpath.dirname(path))
-            return self._generated(f"sources/{settings.kustomize.path}")
+            return self._generated(f"sources/{settings.kustomization.path}")
         chart = settings.chart or {}
         if "url" in chart:
             return {"repoURL": chart["url"], "helm": helm}  # refused as a misfit
@@ -189,21 +189,23 @@ class Apps:
         def refuse(message: str, help: str, *keys: str) -> None:
             problems.append(Problem(message, settings.value.at(*keys).place, help))
 
-        problems += _ignored_fields(settings.value.at("argocd")) if settings.argocd else []
+        problems += _ignored_fields(settings.value.at("argocd")) if settings.engine_options else []
         if settings.values_from:
             help = "Argo CD renders on the hub: let the pods read the Secret by its name"
             refuse("valuesFrom works only on Fleet", help, "valuesFrom")
         if "url" in chart:
             help = "publish it to a repo, or unpack it here and use {path: …}"
             refuse("a chart by `url` works only on Fleet", help, "chart", "url")
-        if settings.kustomize and chart:
+        if settings.kustomization and chart:
             help = "use the chart's values, or put whole objects in `manifests`"
             refuse("kustomize beside a chart works only on Fleet", help, "kustomize")
         if _same_repo(chart.get("git", ""), project.repo) and chart["ref"] != project.branch:
             message = "Argo CD cannot read a chart and its values at two revisions of one repo"
             refuse(message, "use {path: …}, or publish the chart to a repo", "chart", "ref")
         for keys, setting in _RESERVED.items():
-            if keys == ("destination",) and settings.argocd.get(keys[0]) == {"namespace": None}:
+            if keys == ("destination",) and settings.engine_options.get(keys[0]) == {
+                "namespace": None
+            }:
                 continue  # an Application may do without a namespace
             if settings.value.at("argocd", *keys) is not settings.value.at("argocd", *keys[:-1]):
                 refuse(f"argocd.{'.'.join(keys)} is generated", f"use {setting}", "argocd", *keys)

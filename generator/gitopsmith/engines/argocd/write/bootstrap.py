@@ -18,14 +18,14 @@ _HUB = "https://kubernetes.default.svc"  # a cluster Secret can give it any name
 
 
 def _object(kind: str, name: str, project: Project, spec: dict[str, Any]) -> dict[str, Any]:
-    metadata = {"name": name, "namespace": project.argocd["namespace"]}
+    metadata = {"name": name, "namespace": project.engine_options["namespace"]}
     return {"apiVersion": "argoproj.io/v1alpha1", "kind": kind, "metadata": metadata, "spec": spec}
 
 
 def write_project(spec: Spec, repos: Mapping[str, Iterable[str]], tree: Tree) -> None:
     """It is synced by the root, so that a service with a new source needs no manual step."""
     project = spec.project
-    extras = project.argocd.get("appProject", {})
+    extras = project.engine_options.get("appProject", {})
     # Open unless the user narrows them. An app that loses its destination keeps its workloads.
     open_rules = {
         # Old versions match a destination that is a server's URL only by `server`.
@@ -50,7 +50,7 @@ def write_project(spec: Spec, repos: Mapping[str, Iterable[str]], tree: Tree) ->
 
 def write_bootstrap(project: Project, tree: Tree, problems: Problems) -> None:
     name, own_project = root_name(project), f"{project.name}-root"
-    hub = {"server": _HUB, "namespace": project.argocd["namespace"]}
+    hub = {"server": _HUB, "namespace": project.engine_options["namespace"]}
     if project.name == "default":
         message = "an AppProject of this name would replace Argo CD's own"
         problems.error(message, (project.node.get("name") or project.node).place, "choose another")

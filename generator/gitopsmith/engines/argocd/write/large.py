@@ -15,7 +15,7 @@ from gitopsmith.documents import read_document
 from gitopsmith.engines.parts import Install
 from gitopsmith.errors import GitopsmithError, Problems
 from gitopsmith.places import File, Place
-from gitopsmith.resolve.estate import Kustomization, LocalChart
+from gitopsmith.resolve.folders import Kustomization, LocalChart
 from gitopsmith.resolve.value import Value
 from gitopsmith.yaml.nodes import as_go, plain_map
 from gitopsmith.yaml.write import json_size
@@ -46,7 +46,7 @@ def in_manifest(body: Value) -> Large | None:
 def in_source(install: Install) -> list[Large]:
     """What can be seen of a chart or kustomization without rendering it."""
     settings = install.deployment.settings
-    folder = settings.local_chart or settings.kustomize
+    folder = settings.local_chart or settings.kustomization
     found = _in_folder(folder, settings.skip_crds) if folder else []
     return found + _in_values(install.values) if install.values else found
 

@@ -27,7 +27,7 @@ def write_applications(
             message = "a selector needs an ApplicationSet, and the layout is `applications`"
             problems.error(message, cluster.place, "name the clusters, or use the default layout")
     waves = _waves(estate, [app for apps in services.values() for app in apps])
-    namespace = spec.project.argocd["namespace"]
+    namespace = spec.project.engine_options["namespace"]
     for name, apps in services.items():
         documents = (
             Sections([Section(owner_of(app.install), _application(app, namespace, waves[app]))])

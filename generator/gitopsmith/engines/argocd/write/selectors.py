@@ -7,7 +7,7 @@ from typing import Any
 from gitopsmith import meter
 from gitopsmith.engines.argocd.write.apps import App, is_server
 from gitopsmith.engines.gotext import go_string
-from gitopsmith.resolve.value import Hole, Live
+from gitopsmith.resolve.value import Live, LiveField
 from gitopsmith.spec.model import Cluster, Spec
 from gitopsmith.trees import add_to
 from gitopsmith.yaml.scalars import spell
@@ -33,13 +33,11 @@ def cluster_generator(spec: Spec, app: App, part: str, template: dict[str, Any])
 
 def _taken(spec: Spec, entry: Cluster) -> str:
     """A template that says whether a cluster belongs to an entry that outranks this one."""
-    entries = list(spec.clusters.values())
-    earlier = [
-        each.selector for each in entries[: entries.index(entry)] if each.selector is not None
-    ]
+    rivals = spec.outranking(entry)
+    earlier = [each.selector for each in rivals if each.selector is not None]
     tests = list(map(_matches, earlier))
-    meter.charge(2 * len(entries) + sum(map(len, tests)), entry)
-    targets = dict.fromkeys(each.target for each in entries if each.target)
+    meter.charge(2 * len(spec.clusters) + sum(map(len, tests)), entry)
+    targets = dict.fromkeys(each.target for each in rivals if each.target)
     # To Argo CD, a server is the same with or without a final slash.
     if servers := [each.rstrip("/") for each in targets if is_server(each)]:
         tests.insert(0, f'(has (trimAll "/" .server) {_list(servers)})')
@@ -90,7 +88,7 @@ def _expression(data: Any) -> str:
     return "nil" if data is None else spell(data)
 
 
-def _operand(part: str | Hole) -> str:
+def _operand(part: str | LiveField) -> str:
     if isinstance(part, str):
         return go_string(part)
     if part.field == "name":

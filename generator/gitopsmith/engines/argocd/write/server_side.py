@@ -11,7 +11,7 @@ from gitopsmith.engines.argocd.write.large import OFF, ON, SYNC_OPTIONS, WITHOUT
 from gitopsmith.engines.object_chart import object_chart
 from gitopsmith.engines.parts import Install, Part, objects_of
 from gitopsmith.errors import Problems
-from gitopsmith.resolve.estate import Manifest
+from gitopsmith.resolve.files import Manifest
 from gitopsmith.resolve.value import Value, build
 from gitopsmith.trees import add_to
 from gitopsmith.yaml.nodes import plain_list, plain_map
@@ -52,7 +52,7 @@ def _fitted(manifest: Manifest, install: Install, problems: Problems) -> Manifes
 def _is_ours_to_turn_on(found: Large, install: Install, problems: Problems) -> bool:
     """Not if the spec has seen to it, nor if it forbids it, which is reported."""
     settings = install.deployment.settings
-    policy = plain_map(settings.argocd.get("syncPolicy")) if install.is_main else {}
+    policy = plain_map(settings.engine_options.get("syncPolicy")) if install.is_main else {}
     options = plain_list(policy.get("syncOptions"))
     setting = settings.value.at("sync", "serverSide")
     if found.opts_out:

@@ -48,7 +48,7 @@ def write_set(spec: Spec, apps: list[App], tree: Tree, problems: Problems) -> No
         "kind": "ApplicationSet",
         "metadata": {
             "name": set_name(project, service.name),
-            "namespace": project.argocd["namespace"],
+            "namespace": project.engine_options["namespace"],
         },
         "spec": {
             "goTemplate": True,

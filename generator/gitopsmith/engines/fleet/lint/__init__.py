@@ -16,10 +16,11 @@ from gitopsmith.engines.fleet.lint import (
 )
 from gitopsmith.engines.fleet.lint.reach import Reach
 from gitopsmith.engines.fleet.lint.rules import RULES
-from gitopsmith.engines.fleet.scan import Scan
+from gitopsmith.engines.fleet.scan import Scan, as_text, describe, scan
 from gitopsmith.engines.scanning.rules import Finding, finding_of
+from gitopsmith.engines.scanning.scanner import Scanner
 
-__all__ = ["RULES", "check"]
+__all__ = ["RULES", "SCANNER", "check"]
 
 
 def check(scan: Scan) -> Iterator[Finding]:
@@ -31,3 +32,6 @@ def check(scan: Scan) -> Iterator[Finding]:
     yield from (finding_of(mistake, RULES) for mistake in mistakes)
     for topic in (options, values, values_from, manifests, undeployed, targets, clusters, order):
         yield from topic.check(reach)
+
+
+SCANNER = Scanner(scan, describe, as_text, RULES, check)

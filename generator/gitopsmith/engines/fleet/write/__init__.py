@@ -21,7 +21,6 @@ from gitopsmith.engines.parts import Install, parts_of
 from gitopsmith.engines.tree import Tree
 from gitopsmith.errors import Problems
 from gitopsmith.resolve.estate import Estate
-from gitopsmith.resolve.resolver import group_bits
 from gitopsmith.trees import add_to
 
 _UPGRADE_NOTICE = (
@@ -39,9 +38,9 @@ def write(estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problem
     namespaces = Namespaces(estate, bundles, tree.contents, problems)
     namespaces.write()
     order = Order(estate, bundles, namespaces, problems)
-    inline = spec.project.fleet["values"] == "inline"
+    inline = spec.project.engine_options["values"] == "inline"
     values = (InlineValues if inline else ConfigMapValues)(bundles, tree, problems)
-    bits = group_bits(spec)
+    bits = estate.layers.group_bits
 
     def write_bundle(bundle: Bundle) -> None:
         options = Options(bundle, tree, namespaces, problems)
@@ -54,9 +53,7 @@ def write(estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problem
         clusters = (install.deployment.cluster for install in bundle.installs)
         bundles.write(bundle, body, dict(zip(clusters, map(nested, own), strict=True)))
         for install in bundle.installs:
-            tree.record(
-                install, "fleet", bundle.name, _keeps, spec.project.fleet.get("targetLabel")
-            )
+            tree.record(install, "fleet", bundle.name, _keeps, spec.project.target_label)
 
     for part, group in by_part.items():
         stacks = split(part.installs, bits)

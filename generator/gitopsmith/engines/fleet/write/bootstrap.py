@@ -24,7 +24,7 @@ _NO_CLUSTER = {
 def write_git_repos(spec: Spec, bundles: Bundles, tree: Tree) -> None:
     project = spec.project
     name = project.root_name or project.name
-    for workspace in bundles.workspaces or [project.fleet["workspace"]]:
+    for workspace in bundles.workspaces or [project.engine_options["workspace"]]:
         root = bundles.root(workspace)
         folder = f"{tree.location}/{root}"
         generated = {
@@ -38,7 +38,7 @@ def write_git_repos(spec: Spec, bundles: Bundles, tree: Tree) -> None:
             "apiVersion": "fleet.cattle.io/v1alpha1",
             "kind": "GitRepo",
             "metadata": {"name": name, "namespace": workspace},
-            "spec": add_to(generated, project.fleet.get("gitRepo", {})),
+            "spec": add_to(generated, project.engine_options.get("gitRepo", {})),
         }
         path = f"bootstrap/gitrepo{root.removeprefix('bundles')}.yaml"
         tree.add_yaml(path, f"project.fleet.gitRepo ({project.node.place})", git_repo)
@@ -56,7 +56,7 @@ def _reader(name: str, workspace: str, folder: str) -> Reader:
 
 def forced_namespace(project: Project) -> str:
     """The GitRepo's `targetNamespace`, which outranks that of every bundle."""
-    return str(project.fleet.get("gitRepo", {}).get("targetNamespace") or "")
+    return str(project.engine_options.get("gitRepo", {}).get("targetNamespace") or "")
 
 
 def check_namespaces(estate: Estate, problems: Problems) -> None:

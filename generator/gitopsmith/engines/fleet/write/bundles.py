@@ -64,7 +64,9 @@ class Bundles:
         for cluster in spec.clusters.values():
             self.workspaces.setdefault(cluster.workspace, []).append(cluster)
         tree.pins = _lanes(spec.clusters.values(), pins)
-        tree.pins |= _workspace_lanes(self.workspaces, spec.project.fleet["workspace"], pins)
+        tree.pins |= _workspace_lanes(
+            self.workspaces, spec.project.engine_options["workspace"], pins
+        )
 
     def lane(self, cluster: Cluster) -> str:
         """A bundle reaches a cluster once, so further entries for it need names of their own."""
@@ -161,7 +163,7 @@ class Bundles:
     def _matcher(self, cluster: Cluster) -> dict[str, Any]:
         if cluster.target is None:
             return {"clusterSelector": cluster.selector}
-        if label := self.spec.project.fleet.get("targetLabel"):
+        if label := self.spec.project.target_label:
             return {"clusterSelector": {"matchLabels": {label: cluster.target}}}
         return {"clusterName": cluster.target}
 

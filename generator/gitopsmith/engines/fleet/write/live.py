@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 from typing import Any
 
 from gitopsmith.engines.gotext import go_string
 from gitopsmith.engines.parts import Install
 from gitopsmith.errors import Problems
 from gitopsmith.resolve.template import UNFIT_FOR_JSON
-from gitopsmith.resolve.value import Hole, Live, Value
+from gitopsmith.resolve.value import Live, LiveField, Value, live_fields_in
 
 _HIDDEN = re.compile(r".*cattle\.io/|kubectl\.kubernetes\.io/")
 _SHOWN_LABELS = ("fleet.cattle.io/", "management.cattle.io/")
@@ -36,7 +35,7 @@ def _literal(text: str) -> str:
     return go_string(text, "A-Za-z0-9_./:@=,+-")
 
 
-def _operand(part: str | Hole) -> str:
+def _operand(part: str | LiveField) -> str:
     if isinstance(part, str):
         return _literal(part)
     if part.field == "name":
@@ -53,7 +52,7 @@ def check_reach(install: Install, values: Value, problems: Problems) -> None:
         message = "this can match a cluster with no labels, where Fleet fills in no live value"
         help = "require a label, with matchLabels or Exists"
         problems.warn(message, (cluster.node.get("selector") or cluster.key).place, help, **on)
-    for hole, leaf in holes_in(values):
+    for hole, leaf in live_fields_in(values):
         if is_hidden(hole.field, hole.key):
             message = f"Fleet hides {hole.key} from templates, so this value is always its default"
             problems.warn(message, leaf.place, "copy it to a key of your own", **on)
@@ -62,9 +61,3 @@ def check_reach(install: Install, values: Value, problems: Problems) -> None:
 def is_hidden(field: str, key: str) -> bool:
     """Whether Fleet keeps one of a cluster's `labels` or `annotations` from templates."""
     return bool(_HIDDEN.match(key)) and not (field == "labels" and key.startswith(_SHOWN_LABELS))
-
-
-def holes_in(values: Value) -> Iterator[tuple[Hole, Value]]:
-    for _, leaf in values.leaves():
-        parts = leaf.data.parts if isinstance(leaf.data, Live) else ()
-        yield from ((part, leaf) for part in parts if isinstance(part, Hole))

@@ -14,8 +14,8 @@ from gitopsmith.engines.fleet.write.namespaces import POD_SECURITY, Namespaces
 from gitopsmith.engines.parts import Install
 from gitopsmith.engines.tree import Tree
 from gitopsmith.errors import Problem, Problems, some
-from gitopsmith.resolve.estate import Kustomization, LocalChart, Settings
-from gitopsmith.resolve.folders import FLEET_NAMES
+from gitopsmith.resolve.folders import FLEET_NAMES, Kustomization, LocalChart
+from gitopsmith.resolve.settings import Settings
 from gitopsmith.resolve.value import Value
 from gitopsmith.trees import add_to
 from gitopsmith.yaml.nodes import plain_map
@@ -55,7 +55,7 @@ class Options:
     def of(self, install: Install) -> Row:
         deployment = install.deployment
         settings = deployment.settings
-        key = settings, bool(settings.fleet) and install.is_main
+        key = settings, bool(settings.engine_options) and install.is_main
         if key not in self._known:
             self._known[key] = self._row(install, key[1]), _misfits(settings)
         row, problems = self._known[key]
@@ -86,7 +86,7 @@ class Options:
         }
         if install.kind == "chart":
             row["helm.valuesFrom"] = list(map(_values_from, settings.values_from))
-        row = add_to(row, flattened(settings.fleet)) if with_extras else row
+        row = add_to(row, flattened(settings.engine_options)) if with_extras else row
         if isinstance(patches := row.get("diff.comparePatches"), list):
             row["diff.comparePatches"] = _one_per_object(patches)
         # Fleet takes false, 0 and nothing alike, and a customization could not switch back to them.
@@ -110,8 +110,8 @@ class Options:
             row = {"helm.chart": address, "helm.version": chart["version"]}
         elif chart:
             row = {f"helm.{key}": chart[given] for key, given in _REPO_CHART}
-        if settings.kustomize:
-            row["kustomize.dir"] = self._kustomization(settings.kustomize)
+        if settings.kustomization:
+            row["kustomize.dir"] = self._kustomization(settings.kustomization)
         return row
 
     def _local_chart(self, chart: LocalChart, skip_crds: bool) -> str:
@@ -171,7 +171,7 @@ def _ignored_options(extras: Value) -> list[Problem]:
 
 def _namespace_misfits(settings: Settings) -> Iterator[Problem]:
     """What Fleet does with its own options for the namespace."""
-    if labels := settings.fleet.get("namespaceLabels"):
+    if labels := settings.engine_options.get("namespaceLabels"):
         given = settings.value.at("fleet", "namespaceLabels")
         help = "use the service's `namespaceLabels`, outside `fleet`"
         message = "Fleet deletes the namespace's other labels, such as Rancher's project"
@@ -180,7 +180,7 @@ def _namespace_misfits(settings: Settings) -> Iterator[Problem]:
             if key.startswith(POD_SECURITY):
                 message = f"Fleet ignores {key} in its own namespaceLabels"
                 yield Problem(message, given.at(key).place, help, "warning")
-    if settings.fleet.get("namespaceAnnotations"):
+    if settings.engine_options.get("namespaceAnnotations"):
         message = "Fleet deletes the namespace's other annotations, such as Rancher's project"
         place = settings.value.at("fleet", "namespaceAnnotations").place
         yield Problem(message, place, "put a Namespace object in `manifestsBefore`", "warning")
@@ -205,14 +205,14 @@ def _misfits(settings: Settings) -> list[Problem]:
     if settings.skip_crds and settings.chart and not settings.local_chart:
         message = "Fleet cannot skip the crds/ of a remote chart: missing CRDs are installed"
         warn(message, "many charts have a value that turns them off", "skipCrds")
-    problems += _ignored_options(settings.value.at("fleet")) if settings.fleet else []
+    problems += _ignored_options(settings.value.at("fleet")) if settings.engine_options else []
     problems += _namespace_misfits(settings)
-    extras = flattened(settings.fleet)
+    extras = flattened(settings.engine_options)
     if extras.get("helm.templateValues") and extras.get("helm.disablePreProcess") is not False:
         message = "Fleet discards templateValues, since its templating is switched off"
         help = "use `values` with references, or set fleet.helm.disablePreProcess: false"
         warn(message, help, "fleet", "helm", "templateValues")
-    for key, source in (("chart", settings.local_chart), ("kustomize", settings.kustomize)):
+    for key, source in (("chart", settings.local_chart), ("kustomize", settings.kustomization)):
         if hidden := [name for name in (source.files if source else ()) if "/." in f"/{name}"]:
             message = f"Fleet leaves out names that start with a dot: {some(hidden)}"
             warn(message, "rename what is needed", key)
@@ -223,8 +223,8 @@ def _misfits(settings: Settings) -> list[Problem]:
         message = f"fleet.namespace would move the release out of {settings.namespace}"
         help = "set `namespace`, and write << service.namespace >> here"
         refuse(message, help, "fleet", "namespace")
-    if settings.kustomize and settings.kustomize.remote:
-        message = f"Fleet cannot fetch the remote base {settings.kustomize.remote[0]}"
+    if settings.kustomization and settings.kustomization.remote:
+        message = f"Fleet cannot fetch the remote base {settings.kustomization.remote[0]}"
         refuse(message, "copy it into this repo", "kustomize")
     for key in sorted(extras.keys() & _RESERVED):
         refuse(f"fleet.{key} is generated", f"use `{_RESERVED[key]}`", "fleet", *key.split("."))

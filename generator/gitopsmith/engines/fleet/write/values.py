@@ -19,8 +19,8 @@ from gitopsmith.engines.tree import Tree
 from gitopsmith.errors import Problems
 from gitopsmith.resolve.value import LIVE, Value
 from gitopsmith.resources import TEMPLATES
-from gitopsmith.spec.format import DNS_LABEL, RELEASE
 from gitopsmith.spec.model import Cluster
+from gitopsmith.spec.names import DNS_LABEL, RELEASE
 from gitopsmith.trees import merged
 from gitopsmith.yaml.write import Section, Sections
 

@@ -1,0 +1,51 @@
+"""What an engine offers. Only `title`, the two kinds and `write` have no default."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+
+from gitopsmith.spec.format import EngineFormat
+
+if TYPE_CHECKING:  # every command that reads a spec imports each engine, and needs none of these
+    from gitopsmith.engines.rendering import Rendering
+    from gitopsmith.engines.scanning.scanner import Scanner
+    from gitopsmith.engines.tree import Installed, Tree
+    from gitopsmith.errors import Problem, Problems
+    from gitopsmith.resolve.estate import Deployment, Estate
+
+
+class Engine(EngineFormat, Protocol):
+    title: str  # as prose calls it
+    root_kind: str  # what is applied by hand, and owns all the rest
+    part_kind: str  # what installs one part of a deployment
+    keeping_annotation: str = ""  # with which an object outlives its release
+    options_by_hand: ClassVar[Mapping[str, str]] = {}  # of the project, for an ejected folder
+
+    def check(self, deployment: Deployment) -> None:
+        """Raise for options that make no sense. Every command asks, not only `generate`."""
+        return
+
+    def write(
+        self, estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problems
+    ) -> None:
+        """Add the files, and record what they install: to change that is to uninstall.
+
+        What the engine cannot honour goes to `problems`. `pins` are the last run's.
+        """
+
+    def removal_warnings(self, before: list[Installed], after: list[Installed]) -> list[Problem]:
+        return []
+
+    def pins_in_first_lock(self, text: str) -> dict[str, str]:
+        """Those that version 1 of the lock file implies, but does not state."""
+        return {}
+
+    def rendering(self) -> Rendering:
+        from gitopsmith.engines.rendering import Rendering
+
+        return Rendering()
+
+    def scanner(self) -> Scanner[Any] | None:
+        """For `lint` and `inspect`."""
+        return None

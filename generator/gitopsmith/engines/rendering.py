@@ -1,0 +1,52 @@
+"""What an engine does around helm and kustomize, so that `render` can do the same."""
+
+from gitopsmith.documents import read_documents
+from gitopsmith.engines.inventory import objects
+from gitopsmith.errors import Problems
+from gitopsmith.resolve.folders import Kustomization, LocalChart, RepoFolders
+from gitopsmith.resolve.settings import Settings
+from gitopsmith.source import Source
+from gitopsmith.yaml.read import Node
+
+Content = LocalChart | Kustomization | list[Node]
+
+
+class Rendering:
+    """As plain Helm. An engine overrides where it differs."""
+
+    # The paths of its own options: those that change objects, and the one that skips a schema.
+    not_applied: tuple[str, ...] = ()
+    skip_schema_option = ""
+    # The first of these files that lists any gives a chart's dependencies.
+    dependency_lists: tuple[str, ...] = (
+        "Chart.lock",
+        "requirements.lock",
+        "Chart.yaml",
+        "requirements.yaml",
+    )
+
+    def carried(self, files: dict[str, bytes]) -> dict[str, bytes]:
+        """Those files of a chart or a kustomization that reach the cluster."""
+        return files
+
+    def installs_crds(self, settings: Settings) -> bool:
+        return not settings.skip_crds
+
+    def hides(self, field: str, key: str) -> bool:
+        """Whether templates cannot see one of a cluster's `labels` or `annotations`."""
+        return False
+
+    def git_folder(self, source: Source, path: str, settings: Settings) -> Content:
+        """What it finds in the folder that a git `chart` names, which need not be a chart."""
+        return RepoFolders(source, Problems()).chart(path, settings.value.at("chart").place)
+
+
+def plain_objects(source: Source, files: list[str]) -> list[Node]:
+    """Both engines pass over a whole file if one of its documents has no kind."""
+    found = []
+    for path in files:
+        if path.endswith((".yaml", ".yml", ".json")):
+            documents = read_documents(source.read(path), path, Problems())
+            if all(each.get("kind") for each in documents):
+                found += [each for each in objects(documents) if each.get("apiVersion")]
+    return found

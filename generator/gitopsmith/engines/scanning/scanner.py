@@ -1,0 +1,21 @@
+"""What an engine offers to `lint` and `inspect`."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from gitopsmith.engines.inventory import Inventory
+from gitopsmith.engines.scanning.common import Reader
+from gitopsmith.engines.scanning.rules import Finding, Rule
+from gitopsmith.trees import Json
+
+Scan = TypeVar("Scan")  # it has `notes`, and is false if the repo holds nothing for the engine
+
+
+@dataclass(frozen=True)
+class Scanner(Generic[Scan]):
+    scan: Callable[[Reader, Inventory], Scan]
+    describe: Callable[[Scan], Json]
+    as_text: Callable[[Scan], str]
+    rules: Sequence[Rule]
+    check: Callable[[Scan], Iterable[Finding]]

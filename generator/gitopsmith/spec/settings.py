@@ -1,0 +1,147 @@
+"""The table of settings. A row drives checking, merging, the JSON Schema, `show` and `diff`."""
+
+from dataclasses import dataclass
+
+from gitopsmith.spec.names import (
+    ADDRESS,
+    CHART_REPO,
+    DNS_LABEL,
+    GIT_REF,
+    GIT_URL,
+    LABELS,
+    NO_PASSWORD,
+    OBJECT_NAME,
+    RELEASE,
+)
+from gitopsmith.spec.shape import Count, Data, Flag, ListOf, MapOf, OneOf, Record, Text
+from gitopsmith.spec.table import fields_from, setting, shapes_of, stacked
+from gitopsmith.trees import Map
+
+_FILE = OneOf(
+    "",
+    (
+        Text(),
+        Record("", {"path": Text(), "optional": Flag("Skip it if it is missing.")}, ("path",)),
+    ),
+)
+FILES = OneOf("", (Text(), ListOf("", _FILE)))
+CHART = Record(
+    "{repo, name, version}, {git, path, ref}, or {path} for a chart in this repo.",
+    {
+        "repo": CHART_REPO.about("A Helm repository or OCI registry."),
+        "name": Text("The chart's name there.", r"\w[\w./-]*", "use letters, digits and - _ . /"),
+        "version": Text("The chart's version.", r"[\w<>=^~*!][\w .,|+<>=^~*!-]*", "give a version"),
+        "git": GIT_URL.about("A git repository that holds the chart."),
+        "path": Text("The chart's folder."),
+        "ref": GIT_REF.about("A branch, tag or commit of `git`."),
+        "url": Text(
+            "A packed chart to download. Fleet only.",
+            rf"https?://{ADDRESS}",
+            f"it starts with https://, {NO_PASSWORD}",
+        ),
+    },
+)
+_SECRETS = Record(
+    "An ExternalSecret, deployed before the chart.",
+    {
+        "store": OBJECT_NAME.about("The ClusterSecretStore to read."),
+        "keys": MapOf(
+            "Each key of the Secret, with its remote key or {key, property}.",
+            OneOf("", (Text(), Record("", {"key": Text(), "property": Text()}, ("key",)))),
+            Text("", "[A-Za-z0-9_.-]{1,253}", "a Secret's keys hold letters, digits and - _ ."),
+        ),
+        "name": OBJECT_NAME.about("The Secret's name. Default: <release>-secrets."),
+        "apiVersion": Text("Default: external-secrets.io/v1."),
+        "spec": Data("Merged into the ExternalSecret's spec."),
+    },
+)
+_DRIFT = Record(
+    "",
+    {
+        "apiVersion": Text("The object's apiVersion, such as apps/v1."),
+        "kind": Text("The object's kind."),
+        "name": Text(),
+        "namespace": DNS_LABEL,
+        "paths": ListOf("JSON pointers.", Text("", "/.*", "write it like /spec/replicas")),
+    },
+    ("apiVersion", "kind", "paths"),
+)
+_VALUES_FROM = Record(
+    "",
+    {
+        "secret": OBJECT_NAME,
+        "configMap": OBJECT_NAME,
+        "key": Text("Default: values.yaml."),
+        "namespace": DNS_LABEL.about("Default: the service's."),
+    },
+)
+_DEPENDENCY = OneOf(
+    "",
+    (
+        Text(),
+        Record("", {"name": Text(), "optional": Flag("Only where it is deployed.")}, ("name",)),
+    ),
+)
+_NAME_PATTERN = Text(
+    "", OBJECT_NAME.pattern.replace("a-z", "*a-z"), f"{OBJECT_NAME.rule}; * is the cluster's name"
+)
+_KEPT_NAME = OneOf("", (_NAME_PATTERN, Record("", {"name": _NAME_PATTERN, "release": RELEASE})))
+_NAMES = Record(
+    "Names of bundles or Applications that exist already, by part.",
+    {
+        # The chart's release is `release`, which references and `show` give.
+        "chart": OneOf("", (_NAME_PATTERN, Record("", {"name": _NAME_PATTERN}))),
+        **dict.fromkeys(("manifests", "manifestsBefore", "secrets"), _KEPT_NAME),
+    },
+)
+
+
+@dataclass(frozen=True)
+class Sync:
+    auto: bool = setting(Flag("Apply changes without being asked. Default: true."), True)
+    prune: bool = setting(Flag("Delete objects that are no longer wanted. Default: true."), True)
+    self_heal: bool = setting(Flag("Undo changes made on the cluster. Default: false."), False)
+    server_side: bool = setting(Flag("Use server-side apply."), False)
+    timeout: int | None = setting(Count("Seconds to wait for an install."), None)
+    take_ownership: bool = setting(Flag("Adopt objects that exist already."), False)
+
+
+_SYNC = Record("How the engine applies changes.", shapes_of(Sync))
+
+
+def _as_maps(names: Map) -> dict[str, dict[str, str]]:
+    return {part: {"name": name} if isinstance(name, str) else name for part, name in names.items()}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SettingsTable:
+    """What a service, an override or `defaults` can say. Each engine adds the key of its name."""
+
+    chart: dict[str, str] | None = setting(CHART, None)
+    manifests: object = stacked(FILES.about("Kubernetes objects, deployed after the chart."))
+    manifests_before: object = stacked(
+        FILES.about("Kubernetes objects, deployed before the chart.")
+    )
+    kustomize: str | None = setting(Text("A folder with a kustomization."), None)
+    values: object = stacked(Data("Helm values."))
+    values_files: object = stacked(
+        FILES.about("Files of Helm values, below this layer's `values`.")
+    )
+    values_from: list[dict[str, str]] = setting(
+        ListOf("Values read on the cluster. Fleet only.", _VALUES_FROM), []
+    )
+    namespace: str = setting(DNS_LABEL.about("Default: the project's name."), "")
+    release: str = setting(RELEASE.about("The Helm release. Default: the service's name."), "")
+    enabled: bool = setting(Flag("false leaves the service out."), True, is_shown=False)
+    depends_on: list[str | Map] = setting(
+        ListOf("Services to wait for, as a list.", _DEPENDENCY), []
+    )
+    secrets: Map = setting(_SECRETS, {}, is_shown=False)
+    sync: Sync = setting(_SYNC, Sync(), convert=lambda given: Sync(**fields_from(Sync, given)))
+    skip_crds: bool = setting(Flag("Leave out the chart's crds/."), False)
+    protect: bool = setting(
+        Flag("Keep the workloads when the service is removed or renamed."), False
+    )
+    ignore_drift: list[Map] = setting(ListOf("Fields that may change on the cluster.", _DRIFT), [])
+    namespace_labels: dict[str, str] = setting(LABELS.about("Labels for the namespace."), {})
+    names: dict[str, dict[str, str]] = setting(_NAMES, {}, convert=_as_maps)
