@@ -1,15 +1,47 @@
-"""Puts the programs that scripts/test installs on PATH."""
+"""Puts the installed programs on PATH, and skips the tests whose programs are missing."""
 
 import os
+import sys
+from collections import Counter
 
 import pytest
 
 pytest.register_assert_rewrite("support")
 
-from support import ROOT, SCHEMAS  # noqa: E402
+from support import ROOT, SCHEMAS, programs  # noqa: E402
 
-os.environ["PATH"] = os.pathsep.join([str(ROOT / ".tools/lab/bin"), os.environ["PATH"]])
 os.environ["GITOPSMITH_SCHEMAS"] = str(SCHEMAS)
 
 # Fleet has no ready-made programs to install, so its tests run only where they have been built.
 collect_ignore = [] if os.environ.get("FLEET_BIN") else ["real_fleet"]
+
+# They start no outside program, but take seconds each.
+SLOW = ["limits/test_limits.py", "limits/test_work.py", "output/test_regenerating.py", "scaffold"]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="leave out slow tests and other programs")
+
+
+def pytest_configure(config):
+    programs.find(none=config.getoption("quick"))
+    sys.addaudithook(_before_each_program)
+
+
+def _before_each_program(event, arguments):
+    """So no test has to list what it, or the code under it, is going to start."""
+    if event == "subprocess.Popen" and "PYTEST_CURRENT_TEST" in os.environ:
+        programs.need(arguments[0])
+
+
+def pytest_ignore_collect(collection_path, config):
+    if config.getoption("quick") and collection_path in [ROOT / "tests" / path for path in SLOW]:
+        return True
+    return None
+
+
+def pytest_terminal_summary(terminalreporter):
+    skipped = terminalreporter.stats.get("skipped", [])
+    reasons = Counter(report.longrepr[2].removeprefix("Skipped: ") for report in skipped)
+    for reason, count in reasons.most_common():
+        terminalreporter.write_line(f"{count} skipped: {reason}")

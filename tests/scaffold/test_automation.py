@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from support import ROOT, edit, run, write
+from support.programs import need, need_network_namespace
 from support.starters import BLOCKS, commit, init, shell
 
 NODE = ROOT / ".tools/node/bin"
@@ -80,6 +81,7 @@ def test_on_gitlab_the_jobs_regenerate_check_and_sum_up(tmp_path):
 @pytest.mark.parametrize("install", ["", SOURCE])
 def test_actionlint_accepts_the_workflow(tmp_path, install):
     workflow = init(tmp_path, install=install) / FILES["github"]
+    need(NODE / "actionlint")
     assert shell(f"{NODE}/actionlint {workflow}", tmp_path) == ""
     assert load(workflow)["env"]["GITOPSMITH_SOURCE"] == (
         install or "${{ vars.GITOPSMITH_SOURCE }}"
@@ -116,7 +118,8 @@ def test_renovate_finds_the_specs_charts_and_images_and_nothing_generated(tmp_pa
             values: {image: {repository: a/c, tag: << shared.version >>}}
     """
     write(repo, {"services/more.yaml": more})
-    # It has no network in there.
+    need(NODE / "node", RENOVATE.parents[2] / ".bin/renovate")
+    need_network_namespace()  # it has no network in there
     command = f"unshare -rn {NODE}/node {RENOVATE} --platform=local --dry-run=extract"
     log = shell(command, repo, LOG_FORMAT="json", RENOVATE_BASE_DIR=tmp_path / "cache")
     records = [json.loads(line) for line in log.splitlines() if line.startswith("{")]

@@ -17,10 +17,15 @@ CASE_NAMES = ["iot", "literals", "two-envs", "hub-spoke"]
 SCHEMAS = Path(os.environ.get("GITOPSMITH_SCHEMAS", ROOT.parent / "shared" / "schemas"))
 
 
+def cannot_run(reason):
+    """Skip the test, and say why. In CI every test must run."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
 def schemas():
     """The engines' own schemas, which are not part of this repo (see docs/development.md)."""
     if not SCHEMAS.is_dir():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no schemas in {SCHEMAS}")
+        cannot_run("the engines' schemas are missing: set GITOPSMITH_SCHEMAS")
     return SCHEMAS
 
 

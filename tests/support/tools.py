@@ -7,17 +7,18 @@ import sys
 import tempfile
 from pathlib import Path
 
-from support import ROOT, schemas
+from support import ROOT
+from support.programs import TOOLS, need, need_network_namespace
 
-HELM = {3: ROOT / ".tools/lab/bin", 4: ROOT / ".tools/helm4/bin"}
+HELM = {3: TOOLS / "helm3/bin", 4: TOOLS / "helm4/bin"}
 ARGOCD_VERSIONS = os.environ.get("ARGOCD_VERSIONS", "2.12.3 3.4.3").split()
 # For the tests that CI has the time to run on one version only.
 ARGOCD_ON_DEMAND = ARGOCD_VERSIONS if len(ARGOCD_VERSIONS) > 2 else ARGOCD_VERSIONS[-1:]
 
 
-def _first_on_path(folder):
-    assert folder.is_dir(), f"scripts/test has not installed {folder}"
-    return os.environ | {"PATH": os.pathsep.join([str(folder), os.environ["PATH"]])}
+def _first_on_path(program):
+    need(program)
+    return os.environ | {"PATH": os.pathsep.join([str(program.parent), os.environ["PATH"]])}
 
 
 def _tool(name, *args, env=None):
@@ -36,7 +37,7 @@ def fleet_cluster(name, labels=None, annotations=None, workspace="fleet-default"
 def fleet_model(repo, clusters, *args, helm=4, warnings=False):
     """{cluster: {bundle: ...}} as modelled. `clusters` holds names or Cluster objects."""
     clusters = [fleet_cluster(each) if isinstance(each, str) else each for each in clusters]
-    env = _first_on_path(HELM[helm])
+    env = _first_on_path(HELM[helm] / "helm")
     with tempfile.TemporaryDirectory() as scratch:
         inventory = Path(scratch, "clusters.yaml")
         documents = (json.dumps(cluster, ensure_ascii=False) for cluster in clusters)
@@ -49,8 +50,9 @@ def fleet_model(repo, clusters, *args, helm=4, warnings=False):
 
 def argocd_lab(repo, url, clusters, *args, apply="deploy/bootstrap", errors=False, version=None):
     """The lab's report, plus its `stderr`. `clusters` holds NAME[:label=value,...]."""
-    schemas()
-    env = _first_on_path(ROOT / f".tools/argocd-{version}/bin") if version else None
+    need_network_namespace()
+    need("git", HELM[3] / "helm", TOOLS / "lab/bin/argocd")
+    env = _first_on_path(TOOLS / f"argocd-{version}/bin/argocd") if version else None
     registered = [arg for cluster in clusters for arg in ("--cluster", cluster)]
     flags = ["--repo-url", url, "--apply", apply, "--manifests", "--timeout", "240"]
     done = _tool("argocd-lab", repo, *flags, *registered, *args, env=env)

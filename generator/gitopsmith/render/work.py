@@ -29,6 +29,6 @@ class Work:
         if result is mine:
             try:
                 mine.set_result(task(*arguments, **details))
-            except Exception as failure:
+            except BaseException as failure:  # or those who wait would wait for ever
                 mine.set_exception(failure)
         return cast(T, result.result())

@@ -10,6 +10,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from support import CASES, expected, run
 from support.estates import hundred_by_hundred
+from support.programs import need
 from support.rendering import repo
 
 REMOTE = {"chart": {"repo": "https://charts.example.com", "name": "app", "version": "1.0.0"}}
@@ -18,6 +19,7 @@ MARKUP = '</script><!--<script><img src=x onerror="document.title=1">&amp; {{ 7*
 
 @pytest.fixture(scope="module")
 def browser():
+    need("chromium")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
 

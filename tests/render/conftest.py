@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from support.programs import need
 from support.servers import ChartServer
 from support.tools import HELM
 
@@ -17,6 +18,7 @@ def home(tmp_path, monkeypatch):
 
 @pytest.fixture(params=[3, 4], ids=["helm3", "helm4"])
 def each_helm(request, monkeypatch):
+    need(HELM[request.param] / "helm")
     monkeypatch.setenv("PATH", str(HELM[request.param]), prepend=os.pathsep)
 
 
