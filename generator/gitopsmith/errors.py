@@ -36,7 +36,7 @@ class Problem:
         lines += _excerpt(self.place) if self.place else []
         reach = []
         if self.services:
-            reach.append(f"in service{'s' * (len(self.services) > 1)} {some(self.services)}")
+            reach.append(f"in {plural('service', len(self.services))} {some(self.services)}")
         if self.clusters:
             reach.append(f"on {some(self.clusters)}")
         if reach:
@@ -132,6 +132,10 @@ class Problems:
     def raise_errors(self) -> None:
         if self.failed:
             raise GitopsmithError(*self)
+
+
+def plural(noun: str, number: int) -> str:
+    return noun if number == 1 else f"{noun}s"
 
 
 def some(names: Iterable[str], most: int = 3) -> str:

@@ -26,7 +26,7 @@ class Requirement(NamedTuple):
 
     def __str__(self) -> str:
         if self.operator in ("Exists", "DoesNotExist"):
-            return "!" * (self.operator != "Exists") + self.key
+            return self.key if self.operator == "Exists" else f"!{self.key}"
         values = ",".join(sorted(self.values))
         if len(self.values) == 1:
             return f"{self.key}{'=' if self.operator == 'In' else '!='}{values}"

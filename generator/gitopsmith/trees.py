@@ -74,3 +74,12 @@ def merged(low: Any, high: Any, *, lists_add: bool = False, null_removes: bool =
 def add_to(generated: object, extra: object) -> Any:
     """Merge a user's options for an engine into what we generate."""
     return merged(generated, extra, lists_add=True, null_removes=True)
+
+
+def rebuilt(data: object, change: Callable[[Any], object], *, keys: bool = False) -> Any:
+    """A copy of plain data with each scalar changed and, if asked, each key."""
+    if isinstance(data, dict):
+        return {change(k) if keys else k: rebuilt(v, change, keys=keys) for k, v in data.items()}
+    if isinstance(data, list):
+        return [rebuilt(item, change, keys=keys) for item in data]
+    return change(data)

@@ -7,20 +7,14 @@ from pathlib import Path
 import click
 
 from gitopsmith.cli.init import print_plan
-from gitopsmith.cli.options import reads_spec
+from gitopsmith.cli.options import output_folder, reads_spec
 from gitopsmith.cli.terminal import report, say
 from gitopsmith.errors import Problems
 
 
 @click.command()
 @reads_spec
-@click.option(
-    "-o",
-    "--output",
-    type=click.Path(file_okay=False, path_type=Path),
-    metavar="DIR",
-    help="As for generate.",
-)
+@output_folder("As for generate.")
 def eject(spec: Path | None, engine: str | None, output: Path | None) -> None:
     """Leave a tree to keep by hand, with the same services."""
     from gitopsmith import pipeline

@@ -103,5 +103,6 @@ def _folder(change: Change, output: Path | None) -> str:
 def _list(change: Change, most: int | None) -> None:
     listing = change.listing()
     lines = [f"{paint(f'{kind:6}', fg=_COLOURS[kind])} {path}" for kind, path in listing[:most]]
-    rest = len(listing) - len(lines)
-    click.echo("\n".join(lines + [f"       and {rest:,} more"] * bool(rest)))
+    if rest := len(listing) - len(lines):
+        lines.append(f"       and {rest:,} more")
+    click.echo("\n".join(lines))

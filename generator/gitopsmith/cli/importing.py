@@ -9,6 +9,7 @@ import click
 
 from gitopsmith import engines
 from gitopsmith.cli.existing import clusters_option, inventory, repo_argument
+from gitopsmith.cli.options import output_folder
 from gitopsmith.cli.terminal import paint, report, say
 from gitopsmith.errors import error
 
@@ -17,14 +18,7 @@ _COLOURS = {"identical": "green", "different": "yellow", "not imported": "red"}
 
 @click.command("import")
 @repo_argument
-@click.option(
-    "-o",
-    "--output",
-    required=True,
-    type=click.Path(file_okay=False, path_type=Path),
-    metavar="NEW",
-    help="A new folder, outside DIR, for the spec and its files.",
-)
+@output_folder("A new folder, outside DIR, for the spec and its files.", "NEW", required=True)
 @clusters_option
 @click.option("--gitrepo", metavar="NAME", help="The GitRepo, or root Application, to import.")
 @click.option("--engine", type=click.Choice(list(engines.REGISTRY)), help="Migrate to this engine.")

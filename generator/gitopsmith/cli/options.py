@@ -44,13 +44,16 @@ def writes_repo(command: Command) -> Command:
     command = click.option(
         "--force", is_flag=True, help="Overwrite generated files that were edited by hand."
     )(command)
+    return output_folder("The GitOps repo's root. Default: the spec's folder.")(command)
+
+
+def output_folder(
+    help: str, metavar: str = "DIR", required: bool = False
+) -> Callable[[Command], Command]:
+    folder = click.Path(file_okay=False, path_type=Path)
     return click.option(
-        "-o",
-        "--output",
-        type=click.Path(file_okay=False, path_type=Path),
-        metavar="DIR",
-        help="The GitOps repo's root. Default: the spec's folder.",
-    )(command)
+        "-o", "--output", type=folder, metavar=metavar, help=help, required=required
+    )
 
 
 def _completer(*sections: str) -> Callable[[click.Context, click.Parameter, str], list[str]]:

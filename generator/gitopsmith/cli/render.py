@@ -9,7 +9,13 @@ from pathlib import Path
 
 import click
 
-from gitopsmith.cli.options import complete_cluster, complete_service, load_estate, reads_spec
+from gitopsmith.cli.options import (
+    complete_cluster,
+    complete_service,
+    load_estate,
+    output_folder,
+    reads_spec,
+)
 from gitopsmith.cli.terminal import report, say
 from gitopsmith.errors import Problems
 
@@ -40,13 +46,7 @@ def _pairs(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -
     shell_complete=complete_cluster,
     help="The cluster's entry in the spec.",
 )
-@click.option(
-    "-o",
-    "--output",
-    type=click.Path(file_okay=False, path_type=Path),
-    metavar="DIR",
-    help="Write DIR/SERVICE.yaml for each service, instead of printing.",
-)
+@output_folder("Write DIR/SERVICE.yaml for each service, instead of printing.")
 @click.option("--name", metavar="NAME", help="For a selector entry: the cluster's name.")
 @click.option(
     "--label",

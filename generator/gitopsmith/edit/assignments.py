@@ -14,16 +14,18 @@ from gitopsmith.edit.images import is_image_version
 from gitopsmith.edit.patch import descend
 from gitopsmith.engines import spec_format
 from gitopsmith.errors import GitopsmithError, Problems, error, nearest, suggest
+from gitopsmith.resolve.value import Value
 from gitopsmith.secrecy.signs import is_password
 from gitopsmith.spec.references import KeyPath, parse_path
 from gitopsmith.spec.shape import Count, Flag, MapOf, OneOf, Record, Shape, Text, describe
+from gitopsmith.yaml.read import Node
 from gitopsmith.yaml.scalars import loses_spelling, meaning
 
 _ASSIGNMENT = re.compile(r"""((?:"(?:[^"\\]|\\.)*"|'[^']*'|[^="'])+?)(:?)=(.*)""", re.DOTALL)
 # Kubernetes takes only text in these.
 _TEXT_MAP = re.compile(r"annotations|labels|nodeSelector|\w+(Annotations|Labels)")
 
-Roots = Sequence[Any]  # Nodes or Values, in which a key may have a value now
+Roots = Sequence[Node | Value | None]  # in which a key may have a value now
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from gitopsmith.yaml.write import double_quoted, flow, quoted
 
 Fragment: TypeAlias = "str | list[Fragment] | dict[str, Fragment]"
 
-EMPTY: Any = object()  # nothing after the key
+EMPTY = object()  # nothing after the key
 
 _VERSION = re.compile(r"[0-9]+\.[0-9]+\.[0-9][\w.+-]*", re.ASCII)
 

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from gitopsmith.edit.patch import child
+from gitopsmith.resolve.value import Value
+from gitopsmith.yaml.read import Node
 
 _IMAGE = re.compile(r"(.*[_.-])?images?|.*Images?")
 _VERSION_KEY = re.compile(r".*image[_-]?(tag|digest)", re.IGNORECASE)
@@ -26,7 +28,7 @@ class Image(NamedTuple):
         return self.name.rpartition("/")[2]
 
 
-def is_image_version(path: Sequence[str], parents: Iterable[Any]) -> bool:
+def is_image_version(path: Sequence[str], parents: Iterable[Node | Value | None]) -> bool:
     """`image.tag`, `images.api.digest`, `imageTag`, or a `tag` beside a `repository`."""
     if path[-1] not in ("tag", "digest"):
         return bool(_VERSION_KEY.fullmatch(path[-1]))
@@ -35,7 +37,7 @@ def is_image_version(path: Sequence[str], parents: Iterable[Any]) -> bool:
     return any(map(names_an_image, parents))
 
 
-def names_an_image(parent: Any) -> bool:
+def names_an_image(parent: Node | Value | None) -> bool:
     found = (child(parent, key) for key in _NAMING_KEYS)
     return any(each and isinstance(each.data, str) for each in found)
 

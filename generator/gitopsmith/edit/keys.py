@@ -24,12 +24,9 @@ def whole(deployment: Deployment) -> Value:
 def value_at(deployment: Deployment | None, path: Sequence[str]) -> Value | None:
     if deployment is None:
         return None
-    found: Value | None = (
-        descend(deployment.values, path[1:])
-        if path[0] == "values"
-        else descend(deployment.settings.value, path)
-    )
-    return found
+    if path[0] == "values":
+        return descend(deployment.values, path[1:])
+    return descend(deployment.settings.value, path)
 
 
 def plain(value: Value | None) -> Any:

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from functools import reduce
+from typing import Any, TypeVar
 
 from gitopsmith.errors import error
+from gitopsmith.resolve.value import Value
 from gitopsmith.spec.references import has_reference
 from gitopsmith.spec.shape import describe
 from gitopsmith.yaml.read import Node
 
-ABSENT: Any = object()  # no such key
+Tree = TypeVar("Tree", bound=Node | Value)
+ABSENT = object()  # no such key
 
 
 class Patch(dict[str, Any]):
@@ -26,18 +29,15 @@ class Patch(dict[str, Any]):
         deeper.put(path[1:], new)
 
 
-def child(parent: Any, step: str) -> Any:
-    """The entry or item of a Node or a Value, or None."""
-    data = parent and parent.data
+def child(parent: Tree | None, step: str) -> Tree | None:
+    data: dict[str, Tree] | list[Tree] | None = parent.data if parent else None
     if isinstance(data, list):
         return data[int(step)] if step.isdecimal() and int(step) < len(data) else None
     return data.get(step) if isinstance(data, dict) else None
 
 
-def descend(parent: Any, path: Sequence[str]) -> Any:
-    for step in path:
-        parent = child(parent, step)
-    return parent
+def descend(parent: Tree | None, path: Sequence[str]) -> Tree | None:
+    return reduce(child, path, parent)
 
 
 def check_takes(node: Node, patch: Patch) -> None:

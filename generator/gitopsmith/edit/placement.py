@@ -9,7 +9,7 @@ from functools import cache, cached_property
 from gitopsmith.edit.draft import Draft
 from gitopsmith.edit.keys import value_at
 from gitopsmith.edit.patch import Patch, descend, patched
-from gitopsmith.edit.wish import Wish
+from gitopsmith.edit.value_edit import ValueEdit
 from gitopsmith.errors import error
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.value import Value
@@ -17,25 +17,25 @@ from gitopsmith.spec.references import KeyPath
 from gitopsmith.yaml.read import Node
 
 
-def place(draft: Draft, wishes: Sequence[Wish]) -> Estate:
-    """Put the wishes into the draft. Returns the estate as it would then be."""
+def place(draft: Draft, edits: Sequence[ValueEdit]) -> Estate:
+    """Put the edits into the draft. Returns the estate as it would then be."""
     patches: dict[str, Patch] = defaultdict(Patch)
     copied_lists: dict[tuple[str, tuple[str, ...]], tuple[Node, Patch]] = {}
     values_files = _ValuesFiles(draft)
-    for wish in wishes:
-        new, service = wish.spelling or wish.data, wish.service
-        if files := values_files.to_edit(wish):
+    for edit in edits:
+        new, service = edit.spelling or edit.data, edit.service
+        if files := values_files.to_edit(edit):
             for name in files:
-                patches[name].put(wish.path[1:], new)
+                patches[name].put(edit.path[1:], new)
             continue
-        within = ("overrides", wish.layer) if wish.layer else ()
+        within = ("overrides", edit.layer) if edit.layer else ()
         file, prefix = service.place.file.name, ("services", service.name, *within)
-        if found := _list_below(draft.before, wish, descend(service.node, within)):
+        if found := _list_below(draft.before, edit, descend(service.node, within)):
             depth, node = found
-            _, patch = copied_lists.setdefault((file, prefix + wish.path[:depth]), (node, Patch()))
-            patch.put(wish.path[depth:], new)
+            _, patch = copied_lists.setdefault((file, prefix + edit.path[:depth]), (node, Patch()))
+            patch.put(edit.path[depth:], new)
         else:
-            patches[file].put(prefix + wish.path, new)
+            patches[file].put(prefix + edit.path, new)
     for (file, path), (node, patch) in copied_lists.items():
         patches[file].put(path, patched(node, patch))
     return draft.try_out(patches)
@@ -50,23 +50,23 @@ class _ValuesFiles:
         entries = (*spec.groups.values(), *spec.clusters.values(), *spec.services.values())
         self._spec_files = {spec.file_name, *(entry.place.file.name for entry in entries)}
 
-    def to_edit(self, wish: Wish) -> set[str]:
+    def to_edit(self, edit: ValueEdit) -> set[str]:
         """The values files that define the key, if they serve nobody else."""
-        if wish.path[0] != "values":
+        if edit.path[0] != "values":
             return set()
         files = set()
-        for deployment in wish.reached(self._estate):
-            value = value_at(deployment, wish.path)
+        for deployment in edit.reached(self._estate):
+            value = value_at(deployment, edit.path)
             if value is None or value.node.file.name in self._spec_files:
                 return set()
             is_for_all_clusters = not value.layer.owners
-            if isinstance(value.data, dict) or (wish.layer and is_for_all_clusters):
+            if isinstance(value.data, dict) or (edit.layer and is_for_all_clusters):
                 return set()
-            parents = (value_at(deployment, wish.path[:at]) for at in range(1, len(wish.path)))
+            parents = (value_at(deployment, edit.path[:at]) for at in range(1, len(edit.path)))
             if any(each and each.sources for each in parents):
                 return set()  # the file has only a reference to the map or list around it
             files.add(self._real(value.node.file.name))
-        meant = set(wish.deployments(self._estate))
+        meant = set(edit.deployments(self._estate))
         return files if all(self._users[name] <= meant for name in files) else set()
 
     @cached_property
@@ -78,26 +78,25 @@ class _ValuesFiles:
             return {value.node.file.name}.union(*map(origins, parts))
 
         users = defaultdict(set)
-        for services in self._estate.clusters.values():
-            for deployment in services.values():
-                chart = deployment.settings.local_chart
-                defaults = [f"{chart.path}/values.yaml"] if chart else []
-                for name in (*origins(deployment.values), *defaults):
-                    users[self._real(name)].add(deployment)
+        for deployment in self._estate.deployments:
+            chart = deployment.settings.local_chart
+            defaults = [f"{chart.path}/values.yaml"] if chart else []
+            for name in (*origins(deployment.values), *defaults):
+                users[self._real(name)].add(deployment)
         return users
 
 
-def _list_below(estate: Estate, wish: Wish, layer: Node | None) -> tuple[int, Node] | None:
+def _list_below(estate: Estate, edit: ValueEdit, layer: Node | None) -> tuple[int, Node] | None:
     """A list on the way that a lower layer gives. Lists do not merge, so it must be copied."""
-    deployments, reached = wish.deployments(estate), wish.reached(estate)
-    for depth in range(1, len(wish.path)):
-        path = KeyPath(wish.path[:depth])
+    deployments, reached = edit.deployments(estate), edit.reached(estate)
+    for depth in range(1, len(edit.path)):
+        path = KeyPath(edit.path[:depth])
         lists = {each: _list_at(each, path) for each in deployments}
         own = descend(layer, path)
         if not any(lists.values()) or (own and isinstance(own.data, list)):
             continue
         nodes = {lists[each] for each in reached}
-        if len(nodes) > 1 or (None in nodes and wish.path[depth].isdecimal()):
+        if len(nodes) > 1 or (None in nodes and edit.path[depth].isdecimal()):
             help = "lists do not merge: name one cluster at a time"
             raise error(f"{path} differs between these clusters", help=help)
         if node := next(iter(nodes), None):

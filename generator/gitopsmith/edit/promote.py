@@ -13,15 +13,15 @@ from gitopsmith.edit.keys import holds, plain, value_at
 from gitopsmith.edit.patch import ABSENT
 from gitopsmith.edit.placement import place
 from gitopsmith.edit.proof import prove, services_named_by
-from gitopsmith.edit.versions import Comparison, Versions, fingerprint
-from gitopsmith.edit.wish import (
-    Wish,
+from gitopsmith.edit.value_edit import (
+    ValueEdit,
     deployed,
     members,
     nearest_value,
     override_above,
     service_named,
 )
+from gitopsmith.edit.versions import Comparison, Versions, fingerprint
 from gitopsmith.errors import Problems, error
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.value import Value
@@ -32,13 +32,13 @@ Wanted = dict[Deployment, Versions]
 
 def promote(draft: Draft, name: str | None, origin: str, goal: str, keys: Sequence[str]) -> None:
     wanted = _wanted(draft, name, origin, goal, [parse_path(key) for key in keys])
-    wishes = [wish for service in wanted for wish in _wishes(service, goal)]
+    edits = [edit for service in wanted for edit in _edits(service, goal)]
     # What follows another version, by an alias or a reference, needs no line of its own.
-    leaders = _leaders(draft.before, wishes)
-    after = place(draft, [wish for wish in wishes if wish in leaders])
-    if behind := {wish for wish in wishes if wish not in leaders and wish.missed(after)}:
-        after = place(draft, [wish for wish in wishes if wish in leaders or wish in behind])
-    prove(draft, wishes, after)
+    leaders = _leaders(draft.before, edits)
+    after = place(draft, [edit for edit in edits if edit in leaders])
+    if behind := {edit for edit in edits if edit not in leaders and edit.missed(after)}:
+        after = place(draft, [edit for edit in edits if edit in leaders or edit in behind])
+    prove(draft, edits, after)
     for service in wanted:
         _check_result(service, after, origin, draft.warnings)
 
@@ -86,7 +86,7 @@ def _agreed(
     return first
 
 
-def _wishes(wanted: Wanted, goal: str) -> Iterator[Wish]:
+def _edits(wanted: Wanted, goal: str) -> Iterator[ValueEdit]:
     """Data is compared by its repr, for which 1 is not true."""
     for path in dict.fromkeys(path for versions in wanted.values() for path in versions):
         now = {each: value_at(each, path) for each in wanted}
@@ -105,7 +105,7 @@ def _wishes(wanted: Wanted, goal: str) -> Iterator[Wish]:
             batches.setdefault((layer, repr(new[each])), []).append(each)
         for (layer, _), (first, *rest) in batches.items():
             clusters = [each.cluster.name for each in (first, *rest)]
-            yield Wish(first.service, layer, clusters, path, new[first], spelling[first])
+            yield ValueEdit(first.service, layer, clusters, path, new[first], spelling[first])
 
 
 def _with_references(now: Value | None, path: KeyPath, new: Any) -> str | None:
@@ -118,13 +118,13 @@ def _with_references(now: Value | None, path: KeyPath, new: Any) -> str | None:
     return SpecText(head + new_image.version) if is_split else None
 
 
-def _leaders(estate: Estate, wishes: list[Wish]) -> set[Wish]:
+def _leaders(estate: Estate, edits: list[ValueEdit]) -> set[ValueEdit]:
     """Of those that share a node, the first. None that refers to a service."""
     by_node = {}
-    for wish in reversed(wishes):
-        value = nearest_value(wish.deployments(estate)[0], wish.path)
+    for edit in reversed(edits):
+        value = nearest_value(edit.deployments(estate)[0], edit.path)
         if not services_named_by(value):
-            by_node[value.node] = wish
+            by_node[value.node] = edit
     return set(by_node.values())
 
 

@@ -11,7 +11,7 @@ from gitopsmith.edit.draft import Draft
 from gitopsmith.edit.effects import Effects, compare, moves
 from gitopsmith.edit.keys import value_at
 from gitopsmith.edit.patch import ABSENT
-from gitopsmith.edit.wish import Wish, nearest_value, override_above
+from gitopsmith.edit.value_edit import ValueEdit, nearest_value, override_above
 from gitopsmith.errors import Problems
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.resolve.value import Value
@@ -43,13 +43,13 @@ def _may_change(asked: KeyPath, path: KeyPath) -> bool:
     return path[0] == "chart" or asked[0] != "chart"
 
 
-def prove(draft: Draft, wishes: Sequence[Wish], after: Estate) -> None:
+def prove(draft: Draft, edits: Sequence[ValueEdit], after: Estate) -> None:
     problems = Problems()
-    for wish in wishes:
-        _check_arrival(wish, after, problems, draft.warnings)
+    for edit in edits:
+        _check_arrival(edit, after, problems, draft.warnings)
     problems.raise_errors()
     effects = compare(draft.before, after)
-    _check_side_effects(effects, _asked(wishes, draft.before, after), problems)
+    _check_side_effects(effects, _asked(edits, draft.before, after), problems)
     problems.raise_errors()
     draft.moves = moves(effects, draft.before, after)
 
@@ -62,41 +62,43 @@ def prove_new(before: Estate, after: Estate, service: str | None) -> None:
     problems.raise_errors()
 
 
-def _check_arrival(wish: Wish, after: Estate, problems: Problems, warnings: Problems) -> None:
-    deployments = wish.deployments(after)
-    switches_off = wish.path == ("enabled",) and wish.data is False
-    if not deployments and not switches_off and wish.clusters:
-        where = f"on {wish.layer}" if wish.layer else "anywhere"
+def _check_arrival(edit: ValueEdit, after: Estate, problems: Problems, warnings: Problems) -> None:
+    deployments = edit.deployments(after)
+    switches_off = edit.path == ("enabled",) and edit.data is False
+    if not deployments and not switches_off and edit.clusters:
+        where = f"on {edit.layer}" if edit.layer else "anywhere"
         help = "see its `only`, `except` and `enabled`"
-        problems.error(f"{wish.service.name} is not deployed {where}", wish.service.place, help)
-    if wish.path[0] in _FILE_LISTS:
+        problems.error(f"{edit.service.name} is not deployed {where}", edit.service.place, help)
+    if edit.path[0] in _FILE_LISTS:
         return
-    missed = wish.missed(after)
-    reaches_some = len(missed) < len(wish.clusters if switches_off else deployments)
+    missed = edit.missed(after)
+    reaches_some = len(missed) < len(edit.clusters if switches_off else deployments)
     # Without --on, the service's own value is meant, and an override is there to differ from it.
-    tell = warnings.warn if reaches_some and not wish.layer else problems.error
+    tell = warnings.warn if reaches_some and not edit.layer else problems.error
     for deployment in missed:
-        place, on = nearest_value(deployment, wish.path).place, deployment.on
-        if above := override_above(deployment, wish.path, wish.layer):
+        place, on = nearest_value(deployment, edit.path).place, deployment.on
+        if above := override_above(deployment, edit.path, edit.layer):
             help = f"to change it there too, add --on {above}"
-            tell(f"{above} overrides {wish.path}", place, help, **on)
-        elif wish.data is ABSENT:
-            help = f"run `gitopsmith set {wish.service.name} {wish.path}:=null --on {wish.layer}`"
-            problems.error(f"{wish.path} must go, but others use this line", place, help, **on)
+            tell(f"{above} overrides {edit.path}", place, help, **on)
+        elif edit.data is ABSENT:
+            help = f"run `gitopsmith set {edit.service.name} {edit.path}:=null --on {edit.layer}`"
+            problems.error(f"{edit.path} must go, but others use this line", place, help, **on)
         else:
             help = "make the change by hand"
-            problems.error(f"the new {wish.path} would not arrive", place, help, **on)
+            problems.error(f"the new {edit.path} would not arrive", place, help, **on)
 
 
-def _asked(wishes: Sequence[Wish], before: Estate, after: Estate) -> dict[str, dict[str, _Asked]]:
+def _asked(
+    edits: Sequence[ValueEdit], before: Estate, after: Estate
+) -> dict[str, dict[str, _Asked]]:
     """By cluster and service."""
     found: dict[str, dict[str, _Asked]] = defaultdict(dict)
-    for wish in wishes:
-        for cluster in wish.clusters:
-            asked = found[cluster].setdefault(wish.service.name, _Asked())
-            asked.paths.append(wish.path)
+    for edit in edits:
+        for cluster in edit.clusters:
+            asked = found[cluster].setdefault(edit.service.name, _Asked())
+            asked.paths.append(edit.path)
             for estate in (before, after):
-                if value := value_at(estate.clusters[cluster].get(wish.service.name), wish.path):
+                if value := value_at(estate.clusters[cluster].get(edit.service.name), edit.path):
                     asked.nodes.update(leaf.node for _, leaf in value.leaves())
     return found
 

@@ -10,7 +10,7 @@ from gitopsmith.edit.images import is_image_version
 from gitopsmith.edit.keys import value_at, whole
 from gitopsmith.edit.placement import place
 from gitopsmith.edit.proof import prove
-from gitopsmith.edit.wish import Wish, deployed, members, service_named
+from gitopsmith.edit.value_edit import ValueEdit, deployed, members, service_named
 from gitopsmith.errors import Problems, error
 from gitopsmith.resolve.estate import Estate
 
@@ -20,27 +20,29 @@ def set_values(draft: Draft, name: str, arguments: Sequence[str], on: Sequence[s
     service, assignments = service_named(estate.spec, name), parse_all(arguments)
     if "" in on:
         raise error("--on is empty", help="name a group or a cluster, or leave it out")
-    everywhere, wishes = list(map(whole, estate.deployments_of(name))), []
+    everywhere, edits = list(map(whole, estate.deployments_of(name))), []
     for layer in dict.fromkeys(on or [""]):
         clusters = members(estate.spec, layer)
         here = list(map(whole, deployed(estate, service, clusters)))
         for assignment in assignments:
             data = assignment.data(here, everywhere, setting_shape(assignment.path))
-            wishes.append(Wish(service, layer, clusters, assignment.path, data))
-    after = place(draft, wishes)
-    prove(draft, wishes, after)
-    for wish in wishes:
-        _warn_of_digest(wish, wishes, after, draft.warnings)
+            edits.append(ValueEdit(service, layer, clusters, assignment.path, data))
+    after = place(draft, edits)
+    prove(draft, edits, after)
+    for edit in edits:
+        _warn_of_digest(edit, edits, after, draft.warnings)
 
 
-def _warn_of_digest(wish: Wish, wishes: list[Wish], after: Estate, warnings: Problems) -> None:
+def _warn_of_digest(
+    edit: ValueEdit, edits: list[ValueEdit], after: Estate, warnings: Problems
+) -> None:
     """With a new tag and the old digest, the old image goes on running."""
-    *parent, key = wish.path
+    *parent, key = edit.path
     digest_path = (*parent, key.replace("tag", "digest").replace("Tag", "Digest"))
-    if any(each.path == digest_path for each in wishes):
+    if any(each.path == digest_path for each in edits):
         return
-    for deployment in wish.reached(after):
+    for deployment in edit.reached(after):
         digest = value_at(deployment, digest_path)
-        if digest and digest.data and is_image_version(wish.path, [value_at(deployment, parent)]):
+        if digest and digest.data and is_image_version(edit.path, [value_at(deployment, parent)]):
             message, help = "this digest outranks the new tag", "set it too, or make it empty"
             warnings.warn(message, digest.place, help, **deployment.on)

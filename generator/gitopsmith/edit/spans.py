@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import YAMLError
@@ -54,7 +54,7 @@ def locate(file: File) -> Span:
     return _span(first, stream, text)
 
 
-def _span(event: Any, stream: Iterator[Any], text: str) -> Span:
+def _span(event: events.NodeEvent, stream: Iterator[events.NodeEvent], text: str) -> Span:
     start, end = event.start_mark.index, event.end_mark.index
     span = Span("alias", start, end, event.anchor or "", column=event.start_mark.column)
     if isinstance(event, events.ScalarEvent):

@@ -118,7 +118,7 @@ class _Splicer:
     def _append(self, span: Span, entries: dict[str, Fragment], follows: bool) -> None:
         if span.style:
             at = span.children[-1].end if span.children else span.end - 1
-            self._cut(at, at, ", " * follows + inline(entries)[1:-1])
+            self._cut(at, at, (", " if follows else "") + inline(entries)[1:-1])
             return
         key, last = span.entries[-1][0], span.last
         if last.is_block_scalar and last.end == len(self._text):

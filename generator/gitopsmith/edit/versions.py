@@ -55,16 +55,20 @@ class Comparison:
                 self._images(ours, theirs, at)
             elif not is_image_version(at, [new, old]):
                 self._image_reference(ours, theirs, at)
-            elif ours and self._is_of_its_cluster(ours):
-                self._leave(at, ours, f"it is made from the name or labels of {self._origin}")
-            elif ours and loses_spelling(ours.text, ours.data) and ours.data != plain(theirs):
-                self._leave(at, ours, f"Helm reads {ours.text} as {ours.data}, so quote it first")
             elif ours:
-                self._found[at] = ours.plain()
+                self._image_version(ours, theirs, at)
             elif theirs and theirs.data and (child(new, "tag") or child(new, "digest")):
                 self._found[at] = ABSENT  # an old digest would outrank the new tag
             elif theirs and theirs.data:
                 self._leave(at, theirs, f"{self._origin} does not set it")
+
+    def _image_version(self, new: Value, old: Value | None, path: KeyPath) -> None:
+        if self._is_of_its_cluster(new):
+            self._leave(path, new, f"it is made from the name or labels of {self._origin}")
+        elif loses_spelling(new.text, new.data) and new.data != plain(old):
+            self._leave(path, new, f"Helm reads {new.text} as {new.data}, so quote it first")
+        else:
+            self._found[path] = new.plain()
 
     def _image_reference(self, new: Value | None, old: Value | None, path: KeyPath) -> None:
         ours, theirs = split_image(path, plain(new)), split_image(path, plain(old))
@@ -111,10 +115,12 @@ def fingerprint(model: Deployment, keys: Sequence[KeyPath]) -> str:
     return repr(pins)
 
 
-def _pairs(new: Value | None, old: Value | None) -> Iterator[tuple[str, Any, Any]]:
+def _pairs(
+    new: Value | None, old: Value | None
+) -> Iterator[tuple[str, Value | None, Value | None]]:
     """The entries of two maps, or the items that two lists have in common, by name or by place."""
-    ours: Any = new.data if new else {}
-    theirs: Any = old.data if old else {}
+    ours = new.data if new else {}
+    theirs = old.data if old else {}
     if isinstance(ours, dict) and isinstance(theirs, dict):
         yield from ((key, ours.get(key), theirs.get(key)) for key in ours | theirs)
     elif isinstance(ours, list) and isinstance(theirs, list):

@@ -9,7 +9,7 @@ from __future__ import annotations
 import base64
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any
 
 from gitopsmith.documents import read_documents
 from gitopsmith.errors import GitopsmithError, Problems, error
@@ -29,7 +29,7 @@ _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 @dataclass(frozen=True)
 class Cluster:
-    engine: Literal["fleet", "argocd"]
+    engine: str
     name: str
     namespace: str = ""  # on Fleet, the workspace
     labels: Mapping[str, str] = field(default_factory=dict)

@@ -91,12 +91,15 @@ def _common(maps: list[Value], owners: int) -> Tree:
         submaps = [value for value in column if type(value.data) is dict]
         if submaps and (subtree := _common(submaps, owners)):
             tree[key] = subtree
-        else:
-            leaves = [value for value in submaps if not value.data] if submaps else column
-            owned = [value for value in leaves if value.owners == owners]
-            if owned and all(owned[0].same(value) for value in owned):
-                tree[key] = owned[0]
+        elif leaf := _agreed([x for x in submaps if not x.data] if submaps else column, owners):
+            tree[key] = leaf
     return tree
+
+
+def _agreed(leaves: list[Value], owners: int) -> Value | None:
+    """The one value that those with exactly these owners have."""
+    owned = [value for value in leaves if value.owners == owners]
+    return owned[0] if owned and all(map(owned[0].same, owned)) else None
 
 
 def _as_tree(item: Tree | Value | None) -> Tree | None:

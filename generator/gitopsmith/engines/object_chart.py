@@ -42,8 +42,8 @@ def object_chart(
     for slot, bodies in slots.items():
         chart.add(slot, bodies)
     values = {
-        objects: _values(holes, whole, objects[0].body)
-        for objects, holes, whole in zip(distinct, chart.holes, chart.whole, strict=True)
+        objects: _values(varying, whole, objects[0].body)
+        for objects, varying, whole in zip(distinct, chart.varying, chart.whole, strict=True)
     }
     files = {"Chart.yaml": chart_metadata(name)}
     files |= {f"templates/{file}.yaml": "---\n".join(docs) for file, docs in chart.files.items()}
@@ -52,16 +52,16 @@ def object_chart(
     return files, [values[objects] for objects in clusters]
 
 
-def _values(holes: dict[str, Value], whole: dict[str, Value], first: Value) -> Value:
+def _values(varying: dict[str, Value], whole: dict[str, Value], first: Value) -> Value:
     layer = first.layer.owned_by(0)
     objects = {"objects": Value(whole, first.node, layer)} if whole else {}
-    return Value(holes | objects, first.node, layer)
+    return Value(varying | objects, first.node, layer)
 
 
 class _Chart:
     def __init__(self, clusters: int) -> None:
         self.files: dict[str, list[str]] = {}
-        self.holes: list[dict[str, Value]] = [{} for _ in range(clusters)]
+        self.varying: list[dict[str, Value]] = [{} for _ in range(clusters)]
         self.whole: list[dict[str, Value]] = [{} for _ in range(clusters)]
         self._names = {"global", "objects"}
         self._counts: dict[str, int] = {}
@@ -72,9 +72,10 @@ class _Chart:
         column = list(bodies.values())
         keys = column[0].data.keys()
         is_shared = all(not body.layer.owners and body.data.keys() == keys for body in column)
-        if is_shared and len(column) == len(self.holes):
+        if is_shared and len(column) == len(self.varying):
             template = self._template(column, [column[0].data["kind"].data])
-            file += "-objects" * (file == "fleet")  # a fleet.yaml would start a bundle
+            if file == "fleet":  # a fleet.yaml would start a bundle
+                file = "fleet-objects"
             self.files.setdefault(file, []).append(dump(template, escape_braces))
             return
         name = self._unique(file)
@@ -92,10 +93,14 @@ class _Chart:
             return [self._template([c.data[i] for c in column], path) for i in range(len(data))]
         if alike and type(data) is dict and all(c.data.keys() == data.keys() for c in column):
             return {k: self._template([c.data[k] for c in column], [*path, k]) for k in data}
+        return self._as_value(column, path)
+
+    def _as_value(self, column: list[Value], path: list[str]) -> Verbatim:
+        """Give each cluster its own in a new value of the chart. Returns the action for that."""
         name = self._unique(_camel_case(f"{path[0]} {path[-1]}"))
         fragile = any(map(_is_fragile, column))
-        for holes, value in zip(self.holes, column, strict=True):
-            holes[name] = _as_text(value, flow) if fragile else value
+        for varying, value in zip(self.varying, column, strict=True):
+            varying[name] = _as_text(value, flow) if fragile else value
         return Verbatim(f"{{{{ .Values.{name}{'' if fragile else ' | toJson'} }}}}")
 
     def _unique(self, wanted: str) -> str:

@@ -122,7 +122,8 @@ def parts_of(estate: Estate, problems: Problems) -> list[Part]:
             except GitopsmithError as failure:
                 problems.absorb(failure, service.name)
                 continue
-            parts += [part] if part else []
+            if part:
+                parts.append(part)
     _check_releases(parts, problems)
     return parts
 
@@ -177,7 +178,9 @@ def _check_releases(parts: list[Part], problems: Problems) -> None:
                 continue
             else:
                 fault = "is over Helm's limit of 53 characters"
-            help = "change `release`" + f", or set names.{part.kind}.release" * bool(part.chart)
+            help = "change `release`"
+            if part.chart:
+                help += f", or set names.{part.kind}.release"
             problems.error(
                 f"the release {release} {fault}", part.service.place, help, **deployment.on
             )

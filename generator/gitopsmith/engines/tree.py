@@ -14,7 +14,7 @@ from gitopsmith.engines.paragraphs import paragraph_digests
 from gitopsmith.engines.parts import Install, Part
 from gitopsmith.spec.model import Cluster
 from gitopsmith.yaml.nodes import map_at
-from gitopsmith.yaml.write import dump, dump_sections, flow
+from gitopsmith.yaml.write import Owner, dump, dump_sections, flow
 
 OBJECT = "object"  # the `engine` of an Installed that is one object within a release
 
@@ -22,9 +22,6 @@ OBJECT = "object"  # the `engine` of an Installed that is one object within a re
 Keeps = Callable[[Install, dict[str, str]], bool]
 
 
-# Where the lock records something: a piece, such as a service's, and a block in that, such as a
-# cluster entry's. Changes that have different owners never conflict there.
-Owner = tuple[str, str]
 PROJECT: Owner = "", ""
 
 

@@ -27,7 +27,7 @@ from gitopsmith.gotemplate.values import (
     type_name,
 )
 
-_TYPES: dict[str, Any] = {"s": "", "i": 0, "b": False, "m": {}, "l": []}
+_TYPES: dict[str, object] = {"s": "", "i": 0, "b": False, "m": {}, "l": []}
 _LONGEST_LIST = 100_000
 
 

@@ -105,7 +105,7 @@ class _Parser:
         """Step over the left delimiter, and tell whether it trims."""
         self._at = self._start + len(self._dialect.left)
         trims = bool(re.match(f"-[{_SPACE}]", self._text[self._at : self._at + 2]))
-        self._at += 2 * trims
+        self._at += 2 if trims else 0
         return trims
 
     def _read_action(self) -> str:

@@ -10,6 +10,7 @@ from decimal import Decimal
 from typing import Any
 
 from gitopsmith import limits
+from gitopsmith.trees import rebuilt
 
 MAX_TEXT = limits.REFERENCE_RESULT
 _VERB = re.compile(r"%([-+# 0]*)([0-9]{0,9})(?:\.([0-9]{1,9}))?(.?)", re.DOTALL)
@@ -36,13 +37,9 @@ class StringMap(dict[str, str]):
     """A map[string]string, such as labels: `index` gives "" for no key, and sprig refuses it."""
 
 
-def decoded(data: Any) -> Any:
+def decoded(data: object) -> Any:
     """Data as Go has it after reading JSON or YAML, where every number is a float64."""
-    if isinstance(data, dict):
-        return {key: decoded(value) for key, value in data.items()}
-    if isinstance(data, list):
-        return [decoded(item) for item in data]
-    return float(data) if type(data) is int else data
+    return rebuilt(data, lambda scalar: float(scalar) if type(scalar) is int else scalar)
 
 
 def type_name(value: Any) -> str:
@@ -111,8 +108,9 @@ def sprint(*values: Any) -> str:
     """Go puts a space between two operands only if neither is a string."""
     parts = []
     for position, value in enumerate(values):
-        spaced = position and str not in (type(value), type(values[position - 1]))
-        parts.append(" " * spaced + show(value))
+        if position and str not in (type(value), type(values[position - 1])):
+            parts.append(" ")
+        parts.append(show(value))
     return "".join(parts)
 
 
@@ -120,7 +118,7 @@ def sprintf(layout: str, *values: Any) -> str:
     remaining = iter(values)
     fit(sum(int(found[2] or 0) + int(found[3] or 0) for found in _VERB.finditer(layout)))
     text = _VERB.sub(lambda found: _format(found, remaining), layout)
-    extra = [f"{type_name(value)}=" * (value is not None) + show(value) for value in remaining]
+    extra = list(map(_with_type, remaining))
     return f"{text}%!(EXTRA {', '.join(extra)})" if extra else text
 
 
@@ -138,12 +136,19 @@ def _format(found: re.Match[str], remaining: Iterator[Any]) -> str:
     if type(value) is not suits:
         if isinstance(value, dict | list) or len(found[0]) > 2:
             raise unsupported
-        return f"%!{verb}({f'{type_name(value)}=' * (value is not None)}{show(value)})"
+        return f"%!{verb}({_with_type(value)})"
     if verb == "f" or (verb == "d" and not precision):
         return str(found[0] % value)
     if (precision and verb != "s") or (width and (flags == "0" or isinstance(value, dict | list))):
         raise unsupported
-    text = (
-        quote(show(value)) if verb == "q" else show(value)[: int(precision) if precision else None]
-    )
+    text = quote(show(value)) if verb == "q" else show(value)
+    return _padded(text[: int(precision)] if precision else text, width, flags)
+
+
+def _padded(text: str, width: str, flags: str) -> str:
     return text.ljust(int(width or 0)) if flags == "-" else text.rjust(int(width or 0))
+
+
+def _with_type(value: object) -> str:
+    """As Go reports an operand that does not suit."""
+    return show(value) if value is None else f"{type_name(value)}={show(value)}"

@@ -12,13 +12,14 @@ import yaml
 
 from gitopsmith.documents import read_document
 from gitopsmith.errors import Problems
+from gitopsmith.places import File
+from gitopsmith.yaml.nodes import plain_map
 from gitopsmith.yaml.read import Node
 from gitopsmith.yaml.scalars import spell
 
 Steps = tuple[str | int, ...]  # keys and list positions
 Side = Literal["above", "beside", "below"]
 
-_LINE_BREAK = re.compile("\r\n|[\r\n\x85\u2028\u2029]")  # as the parser counts lines
 _START = re.compile(r"(?<!\S)#")
 
 
@@ -48,7 +49,7 @@ def comments_in(layers: list[Node]) -> list[Comment]:
 def holds(data: Any, steps: Steps) -> bool:
     """Whether plain values have the entry that a comment is about."""
     for step in steps:
-        if step not in (range(len(data)) if isinstance(data, list) else _keys(data)):
+        if step not in (range(len(data)) if isinstance(data, list) else plain_map(data)):
             return False
         data = data[step]
     return True
@@ -82,10 +83,6 @@ def texts_of(files: Iterable[str]) -> set[str]:
     return {text for each in files for line in _by_line(each).values() for _, text in line}
 
 
-def _keys(data: Any) -> Iterable[str]:
-    return data if isinstance(data, dict) else ()
-
-
 def _entries(node: Node, steps: Steps = ()) -> Iterator[tuple[Steps, int, Node]]:
     """Each map entry and list item below a node, with its first line and its value."""
     children: list[tuple[str | int, int, Node]] = []
@@ -103,7 +100,7 @@ def _by_line(text: str) -> dict[int, list[tuple[Side, str]]]:
     """A file's comments, by the line that each is about."""
     if "#" not in text:
         return {}
-    lines = _LINE_BREAK.split(text)
+    lines = File("", text).lines
     found: dict[int, list[tuple[Side, str]]] = defaultdict(list)
     previous = 0
     waiting: list[tuple[int, str]] = []  # comments on lines of their own, with their indents

@@ -165,4 +165,4 @@ def _text(spec: Data, services: Data) -> str:
     blocks = (dump({"services": {name: tidied(body)}}) for name, body in services.items())
     sections.append("services:\n" + "\n".join(x.removeprefix("services:\n") for x in blocks))
     text = "\n".join(sections)
-    return _NAMES_ARE_KEPT * ("  names:\n" in text) + text
+    return _NAMES_ARE_KEPT + text if "  names:\n" in text else text

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from gitopsmith.importing.layers import Column, Path, agreeing
@@ -28,6 +29,9 @@ class Service:
     columns: dict[Path, Column]
 
 
+_Leaf = tuple[Service, Path, Column]
+
+
 def lift_cluster_names(services: dict[str, Service]) -> None:
     """Text that differs between entries only in their names."""
     for service in services.values():
@@ -39,23 +43,8 @@ def lift_cluster_names(services: dict[str, Service]) -> None:
 
 def lift_shared(services: dict[str, Service]) -> dict[Path, Column]:
     """Words that vary alike in two services, and addresses that three services have."""
-    leaves = [
-        (service, path, column)
-        for service in services.values()
-        for path, column in service.columns.items()
-        if path[0] == "values" and path[1:] and _name(path)
-        if all(isinstance(word, str) and _WORD.fullmatch(word) for word in column.values())
-    ]
-    # A service that is on fewer entries joins the widest column that it agrees with.
-    alike: dict[str, list[list[tuple[Service, Path, Column]]]] = defaultdict(list)
-    for leaf in sorted(leaves, key=lambda each: -len(each[2])):
-        known = alike[_name(leaf[1])]
-        if wider := next((x for x in known if leaf[2].items() <= x[0][2].items()), None):
-            wider.append(leaf)
-        else:
-            known.append([leaf])
     shared: dict[Path, Column] = {}
-    for name, users in ((name, users) for name, known in alike.items() for users in known):
+    for name, users in _alike_words(services):
         widest = users[0][2]
         varying = {id(service) for service, _, column in users if len(set(column.values())) > 1}
         is_address = all(_ADDRESS.search(x) and not _FILE_NAME.search(x) for x in widest.values())
@@ -65,6 +54,26 @@ def lift_shared(services: dict[str, Service]) -> dict[Path, Column]:
             for service, path, column in users:
                 service.columns[path] = dict.fromkeys(column, f"<< shared.{key} >>")
     return shared
+
+
+def _alike_words(services: dict[str, Service]) -> list[tuple[str, list[_Leaf]]]:
+    """The values that have one name and agree, with that name."""
+    leaves = [
+        (service, path, column)
+        for service in services.values()
+        for path, column in service.columns.items()
+        if path[0] == "values" and path[1:] and _name(path)
+        if all(isinstance(word, str) and _WORD.fullmatch(word) for word in column.values())
+    ]
+    # A service that is on fewer entries joins the widest column that it agrees with.
+    alike: dict[str, list[list[_Leaf]]] = defaultdict(list)
+    for leaf in sorted(leaves, key=lambda each: -len(each[2])):
+        known = alike[_name(leaf[1])]
+        if wider := next((x for x in known if leaf[2].items() <= x[0][2].items()), None):
+            wider.append(leaf)
+        else:
+            known.append([leaf])
+    return [(name, users) for name, known in alike.items() for users in known]
 
 
 def _name(path: Path) -> str:
@@ -80,13 +89,7 @@ def lift_defaults(services: dict[str, Service]) -> dict[Path, Column]:
             continue
         having = {name: each.columns.get(path, {}) for name, each in services.items()}
         # Names are kept by part, and do nothing for a service without that part.
-        gaps = (
-            entry
-            for name, each in services.items()
-            for entry in each.entries
-            if entry not in having[name] and not _replaces_null(each, entry, path, having)
-        )
-        lacking = set() if path[0] == "names" else set(gaps)
+        lacking = set() if path[0] == "names" else set(_gaps(services, path, having))
         plain = {
             name: {entry: value for entry, value in column.items() if entry not in lacking}
             for name, column in having.items()
@@ -102,12 +105,25 @@ def lift_defaults(services: dict[str, Service]) -> dict[Path, Column]:
             for name in followers:
                 rest = {entry: value for entry, value in having[name].items() if entry in lacking}
                 services[name].columns[path] = rest
-    if set(defaults.get(_RELEASE, {}).values()) <= {"<< service.name >>"}:  # it goes without saying
+    _drop_default_releases(defaults, services)
+    return defaults
+
+
+def _drop_default_releases(defaults: dict[Path, Column], services: dict[str, Service]) -> None:
+    """A release that has its service's name goes without saying."""
+    if set(defaults.get(_RELEASE, {}).values()) <= {"<< service.name >>"}:
         defaults.pop(_RELEASE, None)
         for name, each in services.items():
             if set(each.columns.get(_RELEASE, {}).values()) == {name}:
                 del each.columns[_RELEASE]
-    return defaults
+
+
+def _gaps(services: dict[str, Service], path: Path, having: dict[str, Column]) -> Iterator[str]:
+    """The entries on which some service does without the setting."""
+    for name, each in services.items():
+        for entry in each.entries:
+            if entry not in having[name] and not _replaces_null(each, entry, path, having):
+                yield entry
 
 
 def _replaces_null(service: Service, entry: str, path: Path, having: dict[str, Column]) -> bool:

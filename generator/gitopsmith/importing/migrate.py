@@ -1,15 +1,14 @@
-"""A lowered repo, for the other engine."""
+"""The outline of a repo, for the other engine."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, cast
 
 from gitopsmith.engines.inventory import Cluster, Inventory
 from gitopsmith.importing import proof
-from gitopsmith.importing.model import Data, Entry, Lowered, Observed, Unit
+from gitopsmith.importing.model import Data, Entry, Observed, Outline, Unit
 from gitopsmith.importing.objects import metadata_of
 
 _TITLES = {"fleet": "Fleet", "argocd": "Argo CD"}
@@ -21,12 +20,12 @@ _LOOKUP = re.compile(rb"\{\{[^{}]*\blookup +[\"$.(]")
 
 
 def migrated(
-    lowered: Lowered, observed: list[Observed], old: str, new: str
-) -> tuple[Lowered, list[Observed]]:
+    outline: Outline, observed: list[Observed], old: str, new: str
+) -> tuple[Outline, list[Observed]]:
     """Also gives what was observed, under the clusters' new names."""
     names = {_HUBS[old]: _HUBS[new]}
     entries = []
-    for entry in lowered.entries:
+    for entry in outline.entries:
         keys: Data = {"selector": entry.keys["selector"]} if "selector" in entry.keys else {}
         if not keys:
             target = entry.keys.get("target", entry.name)
@@ -35,24 +34,24 @@ def migrated(
             target = names.setdefault(target, entry.name if is_internal else target)
             keys = {"target": target} if target != entry.name else {}
         entries.append(Entry(entry.name, keys, entry.labels))
-    clusters = (_cluster(x, names.get(x.name, x.name), new) for x in lowered.inventory.clusters)
-    project = {x: lowered.project[x] for x in ("name", "repo", "branch") if x in lowered.project}
+    clusters = (_cluster(x, names.get(x.name, x.name), new) for x in outline.inventory.clusters)
+    project = {x: outline.project[x] for x in ("name", "repo", "branch") if x in outline.project}
     if project.get("branch") == "HEAD":  # Fleet would take it for a branch's name
         del project["branch"]
-    gitrepo = lowered.project.get("fleet", {}).get("gitRepo", {})
+    gitrepo = outline.project.get("fleet", {}).get("gitRepo", {})
     lost = [key for key in gitrepo if key != "paused"]
     register = f"Register each cluster with {_TITLES[new]}, under the spec's name or labels."
-    return Lowered(
+    return Outline(
         project | {"engine": new},
         Inventory(tuple(clusters)),
         entries,
-        [_unit(each, old, new, bool(gitrepo.get("paused"))) for each in lowered.units],
-        notes=lowered.notes + [f"the GitRepo's {key} does not carry over" for key in lost],
-        precautions=[register, *lowered.letting_go],
+        [_unit(each, old, new, bool(gitrepo.get("paused"))) for each in outline.units],
+        notes=outline.notes + [f"the GitRepo's {key} does not carry over" for key in lost],
+        precautions=[register, *outline.letting_go],
         steps=[f"Start {_TITLES[new]} on the repo:\nkubectl apply -f deploy/bootstrap/"],
-        regenerates=lowered.regenerates,
+        regenerates=outline.regenerates,
         # Those steps uninstall nothing, so what is not imported keeps running too.
-        fallbacks={x.name: {} for x in lowered.skipped} | {x.name: {} for x in lowered.units},
+        fallbacks={x.name: {} for x in outline.skipped} | {x.name: {} for x in outline.units},
     ), [replace(each, cluster=names.get(each.cluster, each.cluster)) for each in observed]
 
 
@@ -121,4 +120,4 @@ def _cluster(cluster: Cluster, name: str, engine: str) -> Cluster:
     labels = dict(cluster.labels) or {"stand-in": "sample"}
     labels |= {"argocd.argoproj.io/secret-type": "cluster"} if engine == "argocd" else {}
     server = "https://kubernetes.default.svc" if name == "in-cluster" else f"https://{name}"
-    return Cluster(cast(Any, engine), name, namespace, labels, cluster.annotations, server=server)
+    return Cluster(engine, name, namespace, labels, cluster.annotations, server=server)

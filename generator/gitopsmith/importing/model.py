@@ -1,8 +1,8 @@
 """An existing repo in the spec's terms, and what an engine must offer to be imported from.
 
-A *unit* is one bundle or one Application on one cluster. `lower` says how to write each unit in a
+A *unit* is one bundle or one Application on one cluster. `translate` says how to write each in a
 spec. `observe` says what each one really installs; the proof calls it on the old repo and on the
-new one. So `observe` must not lean on `lower`: what one drops, the other has to notice.
+new one. So `observe` must not lean on `translate`: what one drops, the other has to notice.
 """
 
 from __future__ import annotations
@@ -76,7 +76,7 @@ class Skipped(NamedTuple):
 
 
 @dataclass
-class Lowered:
+class Outline:
     """`inventory` has the clusters that the proof tries: real ones, or a stand-in for each entry.
 
     A cluster's name there is the `target` of its entry, or its labels match the entry's selector.
@@ -122,11 +122,11 @@ class Observed:
 class Importer(Protocol):
     """The package `importing.NAME`. `root` is `--gitrepo`: a GitRepo or a root Application."""
 
-    def lower(self, source: Source, inventory: Inventory, root: str | None) -> Lowered:
+    def translate(self, source: Source, inventory: Inventory, root: str | None) -> Outline:
         """Raises GitopsmithError where nothing can be imported, or the user has to choose."""
 
     def observe(self, source: Source, inventory: Inventory, root: str | None) -> list[Observed]:
-        """Every unit that deploys a service, on `Lowered.inventory`; no root or app of apps.
+        """Every unit that deploys a service, on `Outline.inventory`; no root or app of apps.
 
         For the new repo, `source` holds only the generated folder and `root` is None.
         """

@@ -12,7 +12,7 @@ from gitopsmith.engines.scanning.common import Reader
 from gitopsmith.errors import GitopsmithError, Problem, Problems, some
 from gitopsmith.importing import losses, migrate, proof
 from gitopsmith.importing.factor import factor
-from gitopsmith.importing.model import NO_GITREPO, Data, Lowered, Observed, Unit, importer
+from gitopsmith.importing.model import NO_GITREPO, Data, Observed, Outline, Unit, importer
 from gitopsmith.importing.names import unused
 from gitopsmith.importing.report import Report, Verdict
 from gitopsmith.lint.run import scan_all
@@ -40,7 +40,7 @@ class _Draft:
 
 
 def adopt(source: Source, inventory: Inventory, root: str | None, engine: str | None) -> Adoption:
-    old_engine, old = _lowered(source, inventory, root)
+    old_engine, old = _outline(source, inventory, root)
     new_engine, reader = engine or old_engine, Reader(source)
     for unit in old.units:
         unit.caveats += losses.changed_files(unit, reader)
@@ -62,12 +62,12 @@ def adopt(source: Source, inventory: Inventory, root: str | None, engine: str | 
     return Adoption(draft.files | {REPORT_NAME: text.encode()}, draft.warnings, report)
 
 
-def _lowered(source: Source, inventory: Inventory, root: str | None) -> tuple[str, Lowered]:
-    found: dict[str, Lowered] = {}
+def _outline(source: Source, inventory: Inventory, root: str | None) -> tuple[str, Outline]:
+    found: dict[str, Outline] = {}
     failures: list[Problem] = []
     for engine in scan_all(source, inventory):
         try:
-            found[engine] = importer(engine).lower(source, inventory, root)
+            found[engine] = importer(engine).translate(source, inventory, root)
         except GitopsmithError as failure:
             failures += failure.problems
     if not found:
@@ -77,13 +77,13 @@ def _lowered(source: Source, inventory: Inventory, root: str | None) -> tuple[st
         help = "name the GitRepo or the root Application with --gitrepo"
         both = Problem("this repo holds both Fleet and Argo CD", help=help)
         raise GitopsmithError(*failures, both)
-    engine, lowered = found.popitem()
+    engine, outline = found.popitem()
     if failures and not root:
-        lowered.notes.append("no GitRepo reads this repo, so only Argo CD is imported")
-    return engine, lowered
+        outline.notes.append("no GitRepo reads this repo, so only Argo CD is imported")
+    return engine, outline
 
 
-def _draft(old: Lowered, new: Lowered, folder: str, source: Source) -> _Draft:
+def _draft(old: Outline, new: Outline, folder: str, source: Source) -> _Draft:
     """A service that a spec cannot hold is left out, and the rest is tried again."""
     refused: dict[str, str] = {}
     for name, why in old.skipped:
@@ -121,9 +121,9 @@ def _without(unit: Unit, failed: dict[str, str]) -> Unit:
     return replace(unit, settings=settings)
 
 
-def _project(lowered: Lowered, folder: str, refused: dict[str, str]) -> Data:
-    project = lowered.project | ({"path": folder} if folder != "deploy" else {})
-    return dict(reduce(add_to, (lowered.fallbacks.get(name, {}) for name in refused), project))
+def _project(outline: Outline, folder: str, refused: dict[str, str]) -> Data:
+    project = outline.project | ({"path": folder} if folder != "deploy" else {})
+    return dict(reduce(add_to, (outline.fallbacks.get(name, {}) for name in refused), project))
 
 
 def _generated(files: dict[str, bytes], problems: Problems) -> Source:
@@ -134,7 +134,7 @@ def _generated(files: dict[str, bytes], problems: Problems) -> Source:
 
 
 def _verdicts(
-    old: Lowered, new: Lowered, draft: _Draft, compared: list[tuple[Observed, list[str]]]
+    old: Outline, new: Outline, draft: _Draft, compared: list[tuple[Observed, list[str]]]
 ) -> dict[str, Verdict]:
     services = {each.name: each.service for each in old.units}
     found = [(services.get(x.name, x.name), x.cluster, differences) for x, differences in compared]
@@ -149,18 +149,18 @@ def _verdicts(
     return verdicts
 
 
-def _steps(lowered: Lowered, folder: str, old: Source) -> list[str]:
+def _steps(outline: Outline, folder: str, old: Source) -> list[str]:
     copy, generate = "Copy the new files into the repo's root", "gitopsmith generate"
-    if lowered.regenerates:
+    if outline.regenerates:
         copy = "Delete deploy/ and its old spec, copy the new files into the repo's root"
     elif old.kind(SPEC_NAME):
         name = f"gitopsmith-{folder}.yaml"  # no other spec has that folder
         copy = f"The repo has a {SPEC_NAME}, so rename the new one to {name}. {copy}"
         generate += f" -f {name}"
-    branch = lowered.project.get("branch", "main").replace("HEAD", "the default branch")
+    branch = outline.project.get("branch", "main").replace("HEAD", "the default branch")
     return [
-        *lowered.precautions,
+        *outline.precautions,
         f"{copy}, run `{generate}`, commit and push to {branch}.",
-        *(step.replace("deploy/", f"{folder}/") for step in lowered.steps),
+        *(step.replace("deploy/", f"{folder}/") for step in outline.steps),
         f"Delete {REPORT_NAME}, which holds this report.",
     ]

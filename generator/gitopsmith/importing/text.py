@@ -8,6 +8,7 @@ from typing import Any
 
 from gitopsmith.importing.model import Written
 from gitopsmith.spec.references import literal
+from gitopsmith.trees import rebuilt
 from gitopsmith.yaml.write import Verbatim
 
 _REFERENCE = r"<< [\w.-]+ >>"
@@ -19,12 +20,12 @@ def fingerprint(data: Any) -> str:
     return json.dumps(data, sort_keys=True)
 
 
-def escaped(data: Any) -> Any:
+def escaped(data: object) -> Any:
     """Text that looks like a reference stays text, unless it was written as one."""
-    if isinstance(data, dict):
-        return {escaped(key): escaped(item) for key, item in data.items()}
-    if isinstance(data, list):
-        return list(map(escaped, data))
+    return rebuilt(data, _escaped, keys=True)
+
+
+def _escaped(data: object) -> object:
     return literal(data) if isinstance(data, str) and not isinstance(data, Written) else data
 
 
@@ -38,10 +39,10 @@ def referring(data: Any, word: str, path: str) -> Any:
     return data
 
 
-def tidied(data: Any) -> Any:
+def tidied(data: object) -> object:
     """Escaped data, with no quotes around a reference that does without."""
-    if isinstance(data, dict):
-        return {key: tidied(item) for key, item in data.items()}
-    if isinstance(data, list):
-        return list(map(tidied, data))
+    return rebuilt(data, _unquoted)
+
+
+def _unquoted(data: object) -> object:
     return Verbatim(data) if isinstance(data, str) and _NEEDS_NO_QUOTES.fullmatch(data) else data

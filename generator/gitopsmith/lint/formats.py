@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import quote
 
 from gitopsmith.engines.scanning.rules import Finding
-from gitopsmith.errors import Problem
+from gitopsmith.errors import Problem, plural
 from gitopsmith.secrecy.files import hidden_message
 
 
@@ -21,7 +21,7 @@ def as_problem(finding: Finding) -> Problem:
 def tally(findings: Sequence[Finding]) -> str:
     severities = [finding.rule.severity for finding in findings]
     counts = {word: severities.count(word) for word in ("error", "warning") if word in severities}
-    spelt = (f"{count} {word}{'s' * (count > 1)}" for word, count in counts.items())
+    spelt = (f"{count} {plural(word, count)}" for word, count in counts.items())
     return " and ".join(spelt) or "No findings"
 
 

@@ -91,7 +91,7 @@ class Change:
 
     def _write_files(self, carried: Mapping[str, bytes | None]) -> None:
         files = self.tree.files
-        lines = [f"\nlane {entry} {lane}" for entry, lane in self.tree.pins.items()]
+        lines = [f"\nlane {entry} {pin}" for entry, pin in self.tree.pins.items()]
         for path in self.added + self.updated:
             lines.append(f"\nfile {path} {digest(files[path])}")
         lines += [f"\nfile {path} {_EMPTY}" for path in self.added]  # made, but not yet filled

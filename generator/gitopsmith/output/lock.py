@@ -14,10 +14,11 @@ from dataclasses import dataclass, field
 
 from gitopsmith import engines, limits
 from gitopsmith.engines.paragraphs import paragraph_digests
-from gitopsmith.engines.tree import PROJECT, Installed, Owner, Tree
+from gitopsmith.engines.tree import PROJECT, Installed, Tree
 from gitopsmith.errors import error
 from gitopsmith.places import File, Place
 from gitopsmith.source import with_unix_newlines
+from gitopsmith.yaml.write import Owner
 
 LOCK = ".gitopsmith.lock"
 PIECES = ".locks"
@@ -80,8 +81,8 @@ def _lines(tree: Tree) -> Iterator[tuple[Owner, str]]:
         kind = "protected" if protected else "removable"
         line = f"install {service} {entry} {kind} {engine} {name} {namespace} {release} {where}"
         yield PROJECT if service == "-" else (service, entry), line
-    for entry, lane in tree.pins.items():
-        yield ("", entry), f"lane {entry} {lane}"
+    for entry, pin in tree.pins.items():
+        yield ("", entry), f"lane {entry} {pin}"
     for entry, rank in ranks_of(tree).items():
         yield ("", entry), f"rank {entry} {rank}"
 

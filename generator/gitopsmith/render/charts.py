@@ -13,12 +13,12 @@ from gitopsmith.programs import lay_out
 from gitopsmith.render.downloads import Downloads
 from gitopsmith.render.schemas import outside_references
 from gitopsmith.render.work import Work
-from gitopsmith.resolve.folders import Kustomization, LocalChart, is_vendored, items
+from gitopsmith.resolve.folders import Kustomization, LocalChart, is_vendored
 from gitopsmith.resolve.settings import Settings
 from gitopsmith.source import WorkTree, inside
 from gitopsmith.spec.settings import CHART
 from gitopsmith.spec.shape import Text
-from gitopsmith.yaml.nodes import text_at
+from gitopsmith.yaml.nodes import list_at, text_at
 from gitopsmith.yaml.read import Node
 
 _ADDRESS = cast("dict[str, Text]", CHART.fields)
@@ -83,7 +83,7 @@ def _chart(path: Path, files: dict[str, bytes], place: Place) -> Chart:
 
 def _dependencies(chart: LocalChart, file: str) -> list[Node]:
     document = read_document(chart.files.get(file, b""), f"{chart.path}/{file}", Problems())
-    return items(document, "dependencies")
+    return list_at(document, "dependencies")
 
 
 def _check_dependency(entry: Node, chart: dict[str, str]) -> None:

@@ -11,7 +11,8 @@ from gitopsmith.documents import read_document
 from gitopsmith.errors import Problems, error
 from gitopsmith.places import Place
 from gitopsmith.programs import lay_out, run
-from gitopsmith.resolve.folders import BASE_LISTS, KUSTOMIZATION_NAMES, Kustomization, items
+from gitopsmith.resolve.folders import BASE_LISTS, KUSTOMIZATION_NAMES, Kustomization
+from gitopsmith.yaml.nodes import list_at
 from gitopsmith.yaml.read import Node
 from gitopsmith.yaml.write import dump
 
@@ -29,7 +30,7 @@ def build(kustomization: Kustomization, chart: bytes | None, folder: Path, place
     if chart is not None:
         path = f"{root}/kustomization.yaml"
         document = read_document(files[path], path, Problems())
-        resources = [item.plain() for item in items(document, "resources")]
+        resources = [item.plain() for item in list_at(document, "resources")]
         if CHART_OUTPUT not in resources and isinstance(document.data, dict):
             files[path] = dump(
                 document.plain() | {"resources": [CHART_OUTPUT, *resources]}
@@ -43,7 +44,7 @@ def _check_bases(document: Node, folder: str) -> None:
     """Kustomize keeps files inside a kustomization's folder, but takes a base from anywhere."""
     # It reads keys in any case, and takes what only looks like a URL for a path.
     lists = [key for key in document.keys if key.casefold() in BASE_LISTS]
-    for base in (item for key in lists for item in items(document, key)):
+    for base in (item for key in lists for item in list_at(document, key)):
         path = posixpath.normpath(posixpath.join(folder, base.text))
         if path.split("/")[0] in ("", "..") or base.text.lower().startswith("file://"):
             raise error(f"the base {base.text} is outside the repo", base.place)

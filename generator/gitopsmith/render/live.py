@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 from gitopsmith import engines
 from gitopsmith.engines.parts import objects_of
@@ -25,11 +24,7 @@ class LiveCluster:
     labels: Mapping[str, str] = field(default_factory=dict)
     annotations: Mapping[str, str] = field(default_factory=dict)
 
-    def fill(self, data: Any) -> Any:
-        if isinstance(data, dict):
-            return {key: self.fill(item) for key, item in data.items()}
-        if isinstance(data, list):
-            return list(map(self.fill, data))
+    def fill(self, data: object) -> object:
         return "".join(map(self._text, data.parts)) if isinstance(data, Live) else data
 
     def _text(self, part: str | LiveField) -> str:
@@ -79,7 +74,7 @@ def unfilled(deployment: Deployment, live: LiveCluster | None) -> Iterator[Probl
     """A warning for each live value that stays a placeholder."""
     bodies = (each.body for kind in _PLAIN_PARTS for each in objects_of(deployment, kind))
     for value in (deployment.values, *bodies):
-        for hole, _ in live_fields_in(value) if value.owners & LIVE else ():
-            if live is None or (hole.field == "name" and not live.name):
+        for unknown, _ in live_fields_in(value) if value.owners & LIVE else ():
+            if live is None or (unknown.field == "name" and not live.name):
                 help = "describe a cluster with --name, --label and --annotation"
-                yield Problem(f"{hole} stays a placeholder", None, help, "warning")
+                yield Problem(f"{unknown} stays a placeholder", None, help, "warning")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
 from gitopsmith import engines
 from gitopsmith.documents import read_documents
@@ -23,7 +22,7 @@ from gitopsmith.resolve.folders import Kustomization
 from gitopsmith.resolve.settings import Settings
 from gitopsmith.resolve.value import Value
 from gitopsmith.secrecy.text import hide
-from gitopsmith.trees import Map, find
+from gitopsmith.trees import Map, find, rebuilt
 from gitopsmith.yaml.write import dump
 
 Object = Map
@@ -82,8 +81,8 @@ class Renderer:
             return self._work.once(self._build, source, None, place=place)
         return [each.plain() for each in source or ()]
 
-    def _plain(self, value: Value) -> Any:
-        return self._live.fill(value.plain()) if self._live else value.plain()
+    def _plain(self, value: Value) -> Map:
+        return dict(rebuilt(value.plain(), self._live.fill) if self._live else value.plain())
 
     def _chart(self, chart: Chart, deployment: Deployment, problems: list[Problem]) -> list[Object]:
         settings = deployment.settings

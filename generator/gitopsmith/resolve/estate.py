@@ -43,5 +43,9 @@ class Estate:
         """To follow references, and to see the definitions that have lost."""
         return ClusterScope(self.layers, self.spec.clusters[cluster])
 
+    @property
+    def deployments(self) -> list[Deployment]:
+        return [each for services in self.clusters.values() for each in services.values()]
+
     def deployments_of(self, service: str) -> list[Deployment]:
         return [services[service] for services in self.clusters.values() if service in services]

@@ -15,7 +15,7 @@ from gitopsmith.source import Source, inside, with_unix_newlines
 from gitopsmith.spec.inputs import Inputs, refuse_conflict
 from gitopsmith.spec.model import Spec
 from gitopsmith.spec.references import ROOTS
-from gitopsmith.yaml.nodes import scalars
+from gitopsmith.yaml.nodes import list_at, scalars
 from gitopsmith.yaml.read import Node
 
 KUSTOMIZATION_NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
@@ -94,7 +94,7 @@ class RepoFolders:
         metadata = read_document(files["Chart.yaml"], f"{path}/Chart.yaml", Problems())
         repos: dict[str, None] = {}
         local = []
-        for dependency in items(metadata, "dependencies"):
+        for dependency in list_at(metadata, "dependencies"):
             name, repo = dependency.get("name"), dependency.get("repository")
             if not name or not repo or not repo.text or is_vendored(name.text, files):
                 continue
@@ -134,7 +134,7 @@ class RepoFolders:
             if charts := node.get("helmCharts"):
                 message = "neither engine runs helmCharts unless it is set up to"
                 self._problems.warn(message, charts.place, "use the service's `chart`")
-            for item in (item for key in BASE_LISTS for item in items(node, key)):
+            for item in (item for key in BASE_LISTS for item in list_at(node, key)):
                 if _REMOTE.match(item.text):
                     remote.append(item.text)
                 elif item.text and "\n" not in item.text:
@@ -224,11 +224,6 @@ class Folders(RepoFolders):
         content = super()._read(path, place)
         refuse_conflict(path, content)
         return content
-
-
-def items(node: Node, key: str) -> list[Node]:
-    found = node.get(key)
-    return found.data if found and isinstance(found.data, list) else []
 
 
 def is_vendored(name: str, files: dict[str, bytes]) -> bool:

@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from gitopsmith import limits, meter
-from gitopsmith.errors import GitopsmithError, Problem, error, nearest, suggest
+from gitopsmith.errors import GitopsmithError, Problem, error, nearest, plural, suggest
 from gitopsmith.resolve.filters import FILTERS, InvalidReference, check_size, text_of
 from gitopsmith.resolve.terms import Scope, Undefined
 from gitopsmith.resolve.value import LIVE, Layer, Live, Value, build
@@ -68,7 +68,7 @@ class Template:
                     problems.append(self._undefined(reference, path, missing))
             except InvalidReference as failure:
                 inputs.append(None)
-                problems.append(self._unfit(reference, failure))
+                problems.append(self._problem(reference, failure))
             except GitopsmithError as failure:
                 inputs.append(None)
                 problems += failure.problems
@@ -98,7 +98,7 @@ class Template:
                 pieces.append(text_of(value))
             return Value(_joined(pieces), self.node, self.layer, "", sources)
         except InvalidReference as failure:
-            raise GitopsmithError(self._unfit(reference, failure)) from None
+            raise GitopsmithError(self._problem(reference, failure)) from None
 
     def _filtered(
         self, reference: Reference, found: dict[KeyPath, Value | None], scope: Scope
@@ -116,8 +116,8 @@ class Template:
             if name == "default" and reference.path[0] == "live" and value and arguments[0]:
                 if arguments[0].owners & LIVE:
                     raise InvalidReference("the default of a live value cannot be live")
-                hole = value.data.parts[0]._replace(default=text_of(arguments[0]))
-                value = Value(Live([hole]), value.node, value.layer)
+                field = value.data.parts[0]._replace(default=text_of(arguments[0]))
+                value = Value(Live([field]), value.node, value.layer)
             elif name == "default":
                 value = value or arguments[0]
             elif name != "typed":
@@ -145,7 +145,7 @@ class Template:
         text = spell(data) if isinstance(data, bool) else value.text
         return Value(data, self.node, self.layer, text, sources)
 
-    def _unfit(self, reference: Reference, failure: InvalidReference) -> Problem:
+    def _problem(self, reference: Reference, failure: InvalidReference) -> Problem:
         message, *help = failure.args
         if (reference, message) not in self._problems:
             self._problems[reference, message] = Problem(message, reference.place, *help)
@@ -164,7 +164,7 @@ class Template:
             help = "define it under `shared`, or add `| default(…)`"
         else:
             help = suggest(path[missing.depth], missing.known)
-        return self._unfit(reference, InvalidReference(message, help))
+        return self._problem(reference, InvalidReference(message, help))
 
 
 def _is_fallback(path: KeyPath, reference: Reference) -> bool:
@@ -195,8 +195,8 @@ def _check(reference: Reference, alone: bool) -> None:
             raise error(f"unknown filter {name}", reference.place, suggest(name, FILTERS))
         _, fewest, most = FILTERS[name]
         if not fewest <= len(arguments) <= most:
-            count = f"at least {fewest}" if len(arguments) < fewest else f"at most {most}"
-            message = f"`{name}` takes {count} argument{'s' * (not count.endswith(' 1'))}"
+            bound, count = ("least", fewest) if len(arguments) < fewest else ("most", most)
+            message = f"`{name}` takes at {bound} {count} {plural('argument', count)}"
             raise error(message, reference.place)
         if name == "default" and index:
             help = "it covers only an undefined path"

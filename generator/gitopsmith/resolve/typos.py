@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
 
 from gitopsmith import meter
 from gitopsmith.errors import Problems, nearest
@@ -14,6 +13,7 @@ from gitopsmith.spec.references import KeyPath, has_reference
 from gitopsmith.yaml.nodes import at
 from gitopsmith.yaml.read import Node
 
+_Keys = dict[str | None, "_Keys"]
 _WHOLE = None  # in a tree of keys: all that lies below is used
 _MOST_COMPARED = 100_000
 _CLOSE = 0.8  # a default is often meant, so only a very near miss counts
@@ -21,7 +21,7 @@ _CLOSE = 0.8  # a default is often meant, so only a very near miss counts
 
 def check_shared(spec: Spec, referenced: Iterable[KeyPath], problems: Problems) -> None:
     """Warn of a group's or a cluster's key that nothing uses, but that resembles one in use."""
-    used: dict[str | None, Any] = {}
+    used: _Keys = {}
     for reference in referenced:
         branch = used
         for key in reference:
@@ -31,7 +31,7 @@ def check_shared(spec: Spec, referenced: Iterable[KeyPath], problems: Problems) 
         entry.node.get("shared") for entry in (*spec.groups.values(), *spec.clusters.values())
     )
     start, lowest = used.get("shared", {}), spec.node.get("shared")
-    pending: list[tuple[Node | None, Node | None, Any, tuple[str, ...]]]
+    pending: list[tuple[Node | None, Node | None, _Keys, tuple[str, ...]]]
     pending = [(node, lowest, start, ("shared",)) for node in scopes]
     compared = 0
     while pending and compared < _MOST_COMPARED:
@@ -44,7 +44,8 @@ def check_shared(spec: Spec, referenced: Iterable[KeyPath], problems: Problems) 
                 pending.append((child, lower, branch[key], (*path, key)))
             elif lower is None and compared < _MOST_COMPARED:
                 compared += len(branch) * 10
-                if match := nearest(key, [each for each in branch if each not in node.data]):
+                others = [each for each in branch if each is not None and each not in node.data]
+                if match := nearest(key, others):
                     message = f"nothing uses {KeyPath((*path, key))}"
                     problems.warn(message, node.keys[key].place, f"did you mean {match}?")
 

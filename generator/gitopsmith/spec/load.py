@@ -18,6 +18,7 @@ from gitopsmith.spec.names import LABEL_VALUE
 from gitopsmith.spec.references import has_reference
 from gitopsmith.spec.shape import Reading, Record, Shape
 from gitopsmith.trees import Map
+from gitopsmith.yaml.nodes import list_at, map_at, scalars
 from gitopsmith.yaml.read import Node
 from gitopsmith.yaml.write import flow
 
@@ -187,8 +188,7 @@ class _Loader:
             self._problems.error("a cluster has `target` or `selector`, not both", node.place)
         if node.data is None:
             self._problems.error("this selector is empty", node.place, "write {} to match all")
-        labels = node.get("matchLabels")
-        for key, value in labels.data.items() if labels and isinstance(labels.data, dict) else ():
+        for key, value in map_at(node, "matchLabels").items():
             if value.data is None:
                 self._problems.error(f"the label {key} has no value", value.place, 'write ""')
         for term in (selector or {}).get("matchExpressions", ()):
@@ -242,13 +242,8 @@ def _quietly(shape: Shape, node: Node | None) -> tuple[Map | None, bool]:
 
 
 def _scalars(node: Node | None) -> list[Node]:
-    items = node.data if node and isinstance(node.data, list) else []
-    return [item for item in items if item.text]
+    return [item for item in list_at(node) if item.text]
 
 
 def _references(node: Node) -> Iterator[Node]:
-    if has_reference(node.data):
-        yield node
-    elif isinstance(node.data, dict | list):
-        for child in node.data.values() if isinstance(node.data, dict) else node.data:
-            yield from _references(child)
+    return (each for _, each in scalars(node) if has_reference(each.data))

@@ -10,7 +10,7 @@ from gitopsmith import limits, meter
 from gitopsmith.errors import error
 from gitopsmith.places import Place
 from gitopsmith.yaml.read import Node
-from gitopsmith.yaml.scalars import meaning
+from gitopsmith.yaml.scalars import Scalar, meaning
 
 ROOTS = ("shared", "project", "cluster", "service", "services", "live")
 
@@ -68,9 +68,11 @@ def parse(node: Node) -> list[str | Reference]:
     parts: list[str | Reference] = []
     while found := _OPENING.search(text, at):
         backslashes, escaped = divmod(len(found[1]), 2)
-        parts.append(text[at : found.start()] + "\\" * backslashes + "<<" * escaped)
+        parts.append(text[at : found.start()] + "\\" * backslashes)
         at = found.end()
-        if not escaped:
+        if escaped:
+            parts[-1] = f"{parts[-1]}<<"
+        else:
             parser = _Parser(node, at)
             parts.append(parser.reference())
             at = parser.at
@@ -191,5 +193,5 @@ class _Parser:
 class Number:
     """A number in an argument, which keeps its spelling like any other."""
 
-    data: Any
+    data: Scalar
     text: str

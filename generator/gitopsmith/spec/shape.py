@@ -85,7 +85,9 @@ class Shape:
         return node.plain()
 
     def schema(self, partial: bool = False) -> dict[str, Any]:
-        options = [*self._schemas(partial), {"type": "null"}, *[_REFERENCE] * partial]
+        options = [*self._schemas(partial), {"type": "null"}]
+        if partial:
+            options.append(_REFERENCE)
         return {"description": self.doc, "anyOf": options} if self.doc else {"anyOf": options}
 
     def _schemas(self, partial: bool) -> list[dict[str, Any]]:

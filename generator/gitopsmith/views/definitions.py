@@ -13,6 +13,7 @@ from gitopsmith.resolve.value import Layer, Value, build
 from gitopsmith.spec.references import KeyPath, Reference, has_reference, parse
 from gitopsmith.yaml.read import Node
 
+Spot = tuple[str, int, int, str]  # a file, a line, a column and a layer
 Stack = list[tuple[Layer, Term]]  # lowest first
 
 
@@ -79,7 +80,7 @@ def paths_in(node: Node) -> list[KeyPath]:
     return [each.path for each in references] + in_arguments
 
 
-def spot(value: Value) -> tuple[str, int, int, str]:
+def spot(value: Value) -> Spot:
     """Equal for values that the same text defines, in the same layer."""
     node = value.node
     return node.file.name, node.line, node.column, value.layer.origin

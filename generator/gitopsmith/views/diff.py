@@ -98,12 +98,8 @@ class Diff:
 def compare(old: Side | None, new: Side) -> Diff:
     """Without an old side, everything is added."""
     if old is None:
-        everything = [
-            Difference(cluster, service, new=deployment)
-            for cluster, deployments in new.estate.clusters.items()
-            for service, deployment in deployments.items()
-        ]
-        return Diff(None, new.estate, everything)
+        added = [Difference(x.cluster.name, x.service.name, new=x) for x in new.estate.deployments]
+        return Diff(None, new.estate, added)
 
     warnings, uninstalls = Problems(), _uninstalls(old.tree.installed, new.tree.installed)
     moved = moves.moved(old.stored.bootstrap or old.tree.files, new.tree)

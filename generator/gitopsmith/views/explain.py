@@ -19,7 +19,15 @@ from gitopsmith.resolve.value import DEFAULT, Value
 from gitopsmith.spec.references import KeyPath
 from gitopsmith.spec.shape import describe
 from gitopsmith.trees import children, find
-from gitopsmith.views.definitions import Stack, definitions, objects_like, paths_in, spot, stack_of
+from gitopsmith.views.definitions import (
+    Spot,
+    Stack,
+    definitions,
+    objects_like,
+    paths_in,
+    spot,
+    stack_of,
+)
 from gitopsmith.views.origins import OBJECT_LISTS, Origin, Trees, origins, with_named_objects
 from gitopsmith.yaml.read import Node
 
@@ -224,9 +232,9 @@ def _holds(value: Value, part: Value) -> bool:
     return spot(value) == spot(part) or any(_holds(v, part) for v in children(value).values())
 
 
-def _reachable(node: Node, scope: ServiceScope) -> dict[Any, list[tuple[KeyPath, Value]]]:
+def _reachable(node: Node, scope: ServiceScope) -> dict[Spot, list[tuple[KeyPath, Value]]]:
     """Every leaf that the references of a scalar lead to, by its spot."""
-    found: dict[Any, list[tuple[KeyPath, Value]]] = {}
+    found: dict[Spot, list[tuple[KeyPath, Value]]] = {}
     for reference in paths_in(node):
         with suppress(Undefined, InvalidReference, GitopsmithError):
             for path, leaf in scope.lookup(reference).leaves(reference):

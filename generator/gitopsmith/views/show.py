@@ -30,7 +30,7 @@ def matrix(estate: Estate, width: int) -> list[str]:
         lines = [*columns(rows), "", *legend] if legend else columns(rows)
     else:
         lines = columns(_by_version(spec, folded, names))
-    deployments = count(sum(map(len, estate.clusters.values())), "deployment")
+    deployments = count(len(estate.deployments), "deployment")
     totals = f"{count(len(spec.services), 'service')} on {count(len(spec.clusters), 'cluster')}"
     return [*lines, "", f"{totals}: {deployments}."]
 

@@ -79,7 +79,7 @@ class _Finder:
 
     def __init__(self, estate: Estate, key: KeyPath) -> None:
         self._estate, self._key = estate, key
-        self._wanted: dict[Node, set[Any]] = {}  # the signatures of the key's leaves
+        self._wanted: dict[Node, set[tuple[Node, ...]]] = {}  # the signatures of the key's leaves
         self._dependent_paths = cache(self._find_dependent_paths)
         self._depends = cache(self._find_dependence)
         self._names_key = cache(self._find_key_named)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from itertools import zip_longest
 
-from gitopsmith.errors import some
+from gitopsmith.errors import plural, some
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.spec.model import Spec
 
@@ -30,7 +30,7 @@ def columns(rows: Sequence[Sequence[str]], indent: str = "") -> list[str]:
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {plural(noun, number)}"
 
 
 def chart_name(deployment: Deployment) -> str:

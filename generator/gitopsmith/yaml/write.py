@@ -30,6 +30,11 @@ _COLLECTIONS = (dict, list)
 LONGEST_KEY = 1000  # parsers look only 1024 characters ahead for a key's colon
 
 
+# Where the lock records something: a piece, such as a service's, and a block in that, such as a
+# cluster entry's. Changes that have different owners never conflict there.
+Owner = tuple[str, str]
+
+
 class Verbatim(str):
     """Text that goes into the YAML as it is: an action of a template, never a user's value."""
 
@@ -40,7 +45,7 @@ class Verbatim(str):
 class Section:
     """Some items of a list, or some keys of a map. `title` is a name, never a user's text."""
 
-    owner: Any
+    owner: Owner
     data: list[Any] | dict[str, Any]
     title: str = ""
 
@@ -101,7 +106,7 @@ def dump(data: Any, escape: Callable[[str], str] | None = None) -> str:
     return text
 
 
-def dump_sections(data: Any, owner: Any) -> list[tuple[Any, str]]:
+def dump_sections(data: Any, owner: Owner) -> list[tuple[Owner, str]]:
     """Each stretch of text with its owner. Joined by blank lines, they are the whole YAML."""
     emitter = _Emitter(None, owner)
     emitter.collection(data, "", "")
@@ -110,9 +115,9 @@ def dump_sections(data: Any, owner: Any) -> list[tuple[Any, str]]:
 
 
 class _Emitter:
-    def __init__(self, escape: Callable[[str], str] | None, owner: Any = None) -> None:
+    def __init__(self, escape: Callable[[str], str] | None, owner: Owner = ("", "")) -> None:
         self.lines: list[str] = []
-        self.stretches: list[tuple[Any, str]] = []
+        self.stretches: list[tuple[Owner, str]] = []
         self._owner = owner
         self._keys: dict[str, str] = {}
         self._escape = escape

@@ -109,4 +109,11 @@ class Fleet(Engine):
         return SCANNER
 
 
+def is_hidden(field: str, key: str) -> bool:
+    """Whether Fleet keeps one of a cluster's `labels` or `annotations` from templates."""
+    if field == "labels" and key.startswith(("fleet.cattle.io/", "management.cattle.io/")):
+        return False
+    return "cattle.io/" in key or key.startswith("kubectl.kubernetes.io/")
+
+
 ENGINE = Fleet()

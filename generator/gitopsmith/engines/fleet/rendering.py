@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from gitopsmith import globs
-from gitopsmith.engines.fleet.write.live import is_hidden
+from gitopsmith.engines.fleet import is_hidden
 from gitopsmith.engines.rendering import Content, Rendering, plain_objects
 from gitopsmith.errors import GitopsmithError, Problems, error
 from gitopsmith.resolve.folders import FLEET_NAMES, RepoFolders

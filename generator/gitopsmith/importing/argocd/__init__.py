@@ -1,6 +1,6 @@
 """Import from Argo CD. docs/adopting-argocd.md says what becomes of each part of a repo."""
 
-from gitopsmith.importing.argocd.assemble import lower
+from gitopsmith.importing.argocd.assemble import translate
 from gitopsmith.importing.argocd.observe import observe
 
-__all__ = ["lower", "observe"]
+__all__ = ["observe", "translate"]

@@ -1,4 +1,4 @@
-"""Lower a repo: a unit for each Application that a spec can describe, and a reason for the rest."""
+"""A unit for each Application that a spec can describe, and a reason for the rest."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from gitopsmith.errors import GitopsmithError, error, some
 from gitopsmith.importing.argocd import clusters, content, naming, project, switch
 from gitopsmith.importing.argocd.family import Family, Member
 from gitopsmith.importing.argocd.settings import unit_of
-from gitopsmith.importing.model import Entry, Lowered, Skipped, Unit
+from gitopsmith.importing.model import Data, Entry, Outline, Skipped, Unit
 from gitopsmith.importing.names import slug, unused
 from gitopsmith.output.lock import LOCK
 from gitopsmith.source import Source
@@ -22,7 +22,7 @@ Selectors = dict[str, tuple[Entry, Cluster]]
 _RENDER = "render it with `helm template` into a copy of the repo, and import that"
 
 
-def lower(source: Source, inventory: Inventory, root: str | None) -> Lowered:
+def translate(source: Source, inventory: Inventory, root: str | None) -> Outline:
     family, selectors = _survey(source, inventory, root)
     homes = Counter(filter(None, (project.home_of(each, family) for each in family.leaves)))
     namespace = max(homes, key=homes.__getitem__, default="argocd")
@@ -31,20 +31,21 @@ def lower(source: Source, inventory: Inventory, root: str | None) -> Lowered:
     if not units:
         reasons = [f"{name}: {why}" for why, name in {x.why: x.name for x in skipped}.items()]
         raise error("no Application can be imported", help="; ".join(reasons[:3]))
-    lowered = Lowered(project.project_of(family.scan, imported, namespace), Inventory())
-    lowered.units, lowered.skipped = units, skipped
-    branch = lowered.project.get("branch", "main")
+    outline = Outline(project.project_of(family.scan, imported, namespace), Inventory())
+    outline.units, outline.skipped = units, skipped
+    branch = outline.project.get("branch", "main")
     for unit, application in zip(units, imported, strict=True):
         others = (name for name in project.branches_of(application) if name not in (branch, "HEAD"))
         unit.caveats += [f"it read the branch {name}, and now reads {branch}" for name in others]
         extras = unit.settings.pop("argocd")
-        if extras.get("project") == lowered.project["name"]:
+        if extras.get("project") == outline.project["name"]:
             del extras["project"]
         unit.settings |= {"argocd": extras} if extras else {}
-    _place(lowered, imported, family.scan, selectors)
-    _hand_over(lowered, imported, family)
-    lowered.notes += _assumptions(family, imported, selectors, bool(inventory.of("argocd")))
-    return lowered
+    _place(outline, imported, family.scan, selectors)
+    _hand_over(outline, imported, family)
+    outline.notes += _notes_on_clusters(family, imported, selectors, bool(inventory.of("argocd")))
+    outline.notes += _notes_on_content(imported)
+    return outline
 
 
 def _survey(source: Source, inventory: Inventory, root: str | None) -> tuple[Family, Selectors]:
@@ -104,7 +105,7 @@ def _units(
 
 
 def _place(
-    lowered: Lowered, imported: list[Application], found: Scan, selectors: Selectors
+    outline: Outline, imported: list[Application], found: Scan, selectors: Selectors
 ) -> None:
     """Give each unit its service and its entry."""
     known = {cluster.name: cluster for cluster in found.clusters}
@@ -112,12 +113,12 @@ def _place(
     entries = {(name, ""): entry for name, (entry, _) in selectors.items()}
     taken = {entry.name for entry in entries.values()}
     releases: dict[tuple[str, str], set[str]] = defaultdict(set)
-    for unit, place in zip(lowered.units, places, strict=True):
+    for unit, place in zip(outline.units, places, strict=True):
         releases[place.cluster, unit.settings["namespace"]].add(unit.settings.get("release", ""))
     # A service's set must not take the name, and so the place, of a set that stays.
     staying = {each.name for each in found.sets} - {each.set_name for each in imported}
-    for unit, (service, cluster, environment) in zip(lowered.units, places, strict=True):
-        if f"{lowered.project['name']}-{service}" in staying:
+    for unit, (service, cluster, environment) in zip(outline.units, places, strict=True):
+        if f"{outline.project['name']}-{service}" in staying:
             service = unused(service, {each.service for each in places})
         if cluster in selectors:
             # A cluster gets only one selector's services, so the entry cannot be split.
@@ -139,16 +140,16 @@ def _place(
             used = releases[cluster, unit.settings["namespace"]]
             used.add(release := unused(service, used))
             unit.settings |= {} if release == service else {"release": release}
-    lowered.entries = sorted(entries.values(), key=lambda each: "selector" in each.keys)
-    lowered.inventory = Inventory(tuple(known.values()))
+    outline.entries = sorted(entries.values(), key=lambda each: "selector" in each.keys)
+    outline.inventory = Inventory(tuple(known.values()))
 
 
-def _hand_over(lowered: Lowered, imported: list[Application], family: Family) -> None:
+def _hand_over(outline: Outline, imported: list[Application], family: Family) -> None:
     """Name the new root, and say how to switch to it and what that leaves without an owner."""
     templated = [each for each in family.templated if each in family.members]
     retired: list[Member] = [*family.ancestors(templated), *templated]
     retired += [each for each in family.ancestors(imported) if each not in retired]
-    settings = lowered.project
+    settings = outline.project
     default = f"{settings['name']}-root"
     fresh = unused(default, {each.name for each in family.scan.applications})
     old = project.kept_root(family, retired, imported, settings)
@@ -156,27 +157,33 @@ def _hand_over(lowered: Lowered, imported: list[Application], family: Family) ->
         settings["rootName"] = name
     parents = [each for each in retired if isinstance(each, Application)]
     if parents and not old:
-        lowered.switch_notes.append(
+        outline.switch_notes.append(
             f"the new root is {fresh}: under an old root's name, it could prune what that one made"
         )
+    outline.skipped += _orphans(family, parents, [*retired, *imported], settings)
+    # Whatever is left out keeps running, as long as the new root does not take it for its own.
+    outline.fallbacks = {each.name: {} for each in outline.skipped}
+    outline.fallbacks |= {each.name: {} for each in outline.units}
+    if old:
+        outline.fallbacks |= {x.name: {"rootName": fresh} for x in imported if not x.set_name}
+    is_generated = any(each.node.file.name.startswith("deploy/") for each in imported)
+    outline.regenerates = is_generated and bool(family.scan.reader.kind(f"deploy/{LOCK}"))
+    outline.precautions = switch.precautions(settings, retired, imported, outline.regenerates)
+    outline.letting_go = switch.letting_go(settings, retired, imported)
+    outline.steps = switch.steps(settings)
+
+
+def _orphans(
+    family: Family, parents: list[Application], gone: list[Member], settings: Data
+) -> Iterator[Skipped]:
     for parent in {each.name: each for each in parents}.values():
-        left = project.left_behind(family, parent, [*retired, *imported], settings)
+        left = project.left_behind(family, parent, gone, settings)
         if names := [f"{text_at(x, 'kind')} {text_at(x, 'metadata.name')}" for x in left]:
             why = f"it also deploys {some(names, 12)}: these stay as they are, with no root"
-            lowered.skipped.append(Skipped(parent.name, why))
-    # Whatever is left out keeps running, as long as the new root does not take it for its own.
-    lowered.fallbacks = {each.name: {} for each in lowered.skipped}
-    lowered.fallbacks |= {each.name: {} for each in lowered.units}
-    if old:
-        lowered.fallbacks |= {x.name: {"rootName": fresh} for x in imported if not x.set_name}
-    is_generated = any(each.node.file.name.startswith("deploy/") for each in imported)
-    lowered.regenerates = is_generated and bool(family.scan.reader.kind(f"deploy/{LOCK}"))
-    lowered.precautions = switch.precautions(settings, retired, imported, lowered.regenerates)
-    lowered.letting_go = switch.letting_go(settings, retired, imported)
-    lowered.steps = switch.steps(settings)
+            yield Skipped(parent.name, why)
 
 
-def _assumptions(
+def _notes_on_clusters(
     family: Family, imported: list[Application], selectors: Selectors, exported: bool
 ) -> Iterator[str]:
     found = family.scan
@@ -191,6 +198,10 @@ def _assumptions(
     hubs = {HUB_NAME, *(each.name for each in found.clusters if each.server == HUB_SERVER)}
     if not exported and any(each.destination.server == HUB_SERVER for each in imported):
         yield f"the cluster at {HUB_SERVER} is taken to be named {min(hubs, key=HUB_NAME.__eq__)}"
+    yield from _notes_on_roots(family, imported, hubs)
+
+
+def _notes_on_roots(family: Family, imported: list[Application], hubs: set[str]) -> Iterator[str]:
     parents = [each for each in family.ancestors(imported) if isinstance(each, Application)]
     if away := sorted({each.name for each in parents if each.destination.cluster not in hubs}):
         yield f"{some(away)} may feed another Argo CD: a spec and these steps serve only one"
@@ -204,6 +215,9 @@ def _assumptions(
             f"no root deploys {some(dict.fromkeys(rootless))}, but the new one will: "
             "--gitrepo ROOT imports only what one root deploys"
         )
+
+
+def _notes_on_content(imported: list[Application]) -> Iterator[str]:
     sources = (source for each in imported for source in each.sources)
     numbers = [x for source in sources for x in content.number_parameters(source)]
     if small := {text_at(x, "name"): None for x in numbers if not content.is_large(x)}:

@@ -14,10 +14,11 @@ from gitopsmith.engines.argocd.scan import Application, ApplicationSet, Scan
 from gitopsmith.engines.argocd.scan.model import HUB_NAME
 from gitopsmith.engines.inventory import Cluster
 from gitopsmith.errors import GitopsmithError
-from gitopsmith.importing.model import Entry, Written
+from gitopsmith.importing.model import Data, Entry, Written
 from gitopsmith.importing.names import slug, unused
 from gitopsmith.importing.selectors import as_data, with_samples
 from gitopsmith.labels import Selector
+from gitopsmith.trees import rebuilt
 from gitopsmith.yaml.nodes import as_go, at, list_at, walk
 from gitopsmith.yaml.read import Node
 
@@ -75,7 +76,7 @@ def holds_for_all(scan: Scan, applications: list[Application]) -> bool:
             inline = ("values", "valuesObject", "parameters")
             rest += [source.repo, source.revision, source.path, source.chart, source.release]
             rest += [item for key, item in source.options.items() if key not in inline]
-            rest += list(_unfit_texts(source.values, cluster))
+            rest += list(_fragile_texts(source.values, cluster))
         if cluster == HUB_NAME:
             rest += [each.name, *(source.values for source in each.sources)]
         elif cluster not in each.name:
@@ -85,22 +86,20 @@ def holds_for_all(scan: Scan, applications: list[Application]) -> bool:
     return True
 
 
-def with_live_name(data: Any, cluster: str) -> Any:
-    if isinstance(data, dict):
-        return {key: with_live_name(item, cluster) for key, item in data.items()}
-    if isinstance(data, list):
-        return [with_live_name(item, cluster) for item in data]
-    if isinstance(data, str) and cluster in data:
-        return Written(data.replace(cluster, "<< live.name >>"))
-    return data
+def with_live_name(values: Data, cluster: str) -> Data:
+    def live(data: object) -> object:
+        has_name = isinstance(data, str) and cluster in data
+        return Written(str(data).replace(cluster, "<< live.name >>")) if has_name else data
+
+    return dict(rebuilt(values, live))
 
 
-def _unfit_texts(data: Any, cluster: str) -> Iterator[str]:
+def _fragile_texts(data: Any, cluster: str) -> Iterator[str]:
     """The keys, and the texts that `with_live_name` would get wrong."""
     if isinstance(data, dict | list):
         yield from data if isinstance(data, dict) else ()
         for item in data.values() if isinstance(data, dict) else data:
-            yield from _unfit_texts(item, cluster)
+            yield from _fragile_texts(item, cluster)
     elif isinstance(data, str) and any(x in data for x in ("<<", "\\", f"//{cluster}:443")):
         yield data
 
@@ -139,6 +138,7 @@ def _selector(generator: Node) -> Selector:
 def _entry_name(selector: Selector) -> str:
     words = []
     for key, operator, values in selector.requirements:
-        words += ["not"] * (operator in ("NotIn", "DoesNotExist"))
+        if operator in ("NotIn", "DoesNotExist"):
+            words.append("not")
         words += sorted(values - {"true"}) or [key.rpartition("/")[2]]
     return slug("-".join(words)[:24] or "all")

@@ -43,14 +43,18 @@ def obstacle(application: Application) -> str:
         return problem.message
     if not application.project or not _CLUSTER.fullmatch(application.destination.cluster):
         return "it needs a project, and the name or the server of a cluster"
-    # A chart in another git repo is deployed by its address, so its content need not be known.
-    by_address = [each for each in sources[1:] if not each.local]
-    by_address += [each for each in sources[:1] if each.kind == "helm" and not each.local]
-    harmless = {why for each in by_address for why in each.unknown if f" is in {each.repo} " in why}
+    harmless = _harmless_unknowns(sources)
     reasons = [why for why in application.unknown if why not in harmless]
     if len(sources) > 1 and any(each.local or each.layers for each in sources[1:]):
         reasons.append("it has a second source with files or values, and a service has one")
     return next(iter(reasons), "" if sources else "it has no source")
+
+
+def _harmless_unknowns(sources: list[AppSource]) -> set[str]:
+    """A chart in another git repo is deployed by its address, so its content need not be known."""
+    by_address = [each for each in sources[1:] if not each.local]
+    by_address += [each for each in sources[:1] if each.kind == "helm" and not each.local]
+    return {why for each in by_address for why in each.unknown if f" is in {each.repo} " in why}
 
 
 def namespace_of(application: Application) -> str:

@@ -92,9 +92,9 @@ def _retiring(kubectl: str, retired: list[Member]) -> list[str]:
         ordered = [
             x.name for x in members.values() if text_at(x.node, "spec.strategy.deletionOrder")
         ]
-        commands.append(
-            f"{_patch(kubectl, _SETS, ordered, _NO_ORDER)} && " * bool(ordered) + delete
-        )
+        if ordered:
+            delete = f"{_patch(kubectl, _SETS, ordered, _NO_ORDER)} && {delete}"
+        commands.append(delete)
     return commands
 
 

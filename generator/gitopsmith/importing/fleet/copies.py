@@ -5,32 +5,43 @@ from __future__ import annotations
 import re
 from collections import Counter, defaultdict
 
-from gitopsmith.importing.model import Entry, Lowered, Unit, by_service
+from gitopsmith.importing.model import Entry, Outline, Unit, by_service
 from gitopsmith.importing.names import ENVIRONMENTS, slug
 
+Places = dict[int, tuple[str, str]]  # by the id of each unit: its service and its entry
 
-def join_copies(lowered: Lowered) -> None:
+
+def join_copies(outline: Outline) -> None:
     """Where the copies share a cluster, each environment gets an entry of its own for it."""
-    if not _join(lowered, split=True):
-        _join(lowered, split=False)
+    for split in (True, False):
+        if _move(outline, *_joined(outline, split)):
+            return
 
 
-def _join(lowered: Lowered, split: bool) -> bool:
-    """Changes nothing if a service would be on another entry than one that it waits for."""
-    entries = {each.name: each for each in lowered.entries}
+def _copies(
+    units: list[Unit], entries: dict[str, Entry]
+) -> list[tuple[str, list[tuple[Unit, str]]]]:
+    """The units that may be one service, each with its environment, and a name for that service."""
     families: dict[tuple[str, str], list[tuple[Unit, str]]] = defaultdict(list)
-    for units in by_service(lowered.units).values():
-        stem, environment = _parts(units[0].service, [entries[each.entry] for each in units])
-        chart = units[0].settings.get("chart", {})
-        kind = chart.get("name") or str([bool(chart), "kustomize" in units[0].settings])
-        families[stem, kind] += [(each, environment) for each in units]
+    for own in by_service(units).values():
+        stem, environment = _parts(own[0].service, [entries[each.entry] for each in own])
+        chart = own[0].settings.get("chart", {})
+        kind = chart.get("name") or str([bool(chart), "kustomize" in own[0].settings])
+        families[stem, kind] += [(each, environment) for each in own]
+    return [
+        (stem or slug(family[0][0].settings.get("chart", {}).get("name", "app")), family)
+        for (stem, _), family in families.items()
+    ]
 
-    places = {id(each): (each.service, each.entry) for each in lowered.units}
+
+def _joined(outline: Outline, split: bool) -> tuple[Places, dict[str, Entry]]:
+    """Where each unit would go, and the new entries that this takes."""
+    entries = {each.name: each for each in outline.entries}
+    places = {id(each): (each.service, each.entry) for each in outline.units}
     added: dict[str, Entry] = {}
-    for (stem, _), family in families.items():
+    for service, family in _copies(outline.units, entries):
         own = {each.service for each, _ in family}
-        name = stem or slug(family[0][0].settings.get("chart", {}).get("name", "app"))
-        if len(own) < 2 or name in {service for service, _ in places.values()} - own:
+        if len(own) < 2 or service in {name for name, _ in places.values()} - own:
             continue
         crowded = {x for x, count in Counter(each.entry for each, _ in family).items() if count > 1}
         if crowded and (not split or any("selector" in entries[x].keys for x in crowded)):
@@ -38,25 +49,30 @@ def _join(lowered: Lowered, split: bool) -> bool:
         for each, environment in family:
             entry = entries[each.entry]
             if entry.name in crowded and environment:
-                lane = environment if len(entries) == 1 else f"{entry.name}-{environment}"
+                name = environment if len(entries) == 1 else f"{entry.name}-{environment}"
                 keys = {"target": entry.name} | entry.keys
-                entry = added.setdefault(lane, Entry(lane, keys, {"env": environment}))
-            places[id(each)] = name, entry.name
+                entry = added.setdefault(name, Entry(name, keys, {"env": environment}))
+            places[id(each)] = service, entry.name
+    return places, added
 
-    renamed = {each.service: places[id(each)][0] for each in lowered.units}
+
+def _move(outline: Outline, places: Places, added: dict[str, Entry]) -> bool:
+    """Changes nothing if a service would be on another entry than one that it waits for."""
+    renamed = {each.service: places[id(each)][0] for each in outline.units}
     taken = set(places.values())
     needs = {
         id(each): [renamed[name] for name in each.settings.get("dependsOn", ())]
-        for each in lowered.units
+        for each in outline.units
     }
     apart = any((name, places[unit][1]) not in taken for unit in needs for name in needs[unit])
-    if apart or len(taken) < len(places) or added.keys() & entries.keys():
+    if apart or len(taken) < len(places) or any(each.name in added for each in outline.entries):
         return False
-    emptied = {each.entry for each in lowered.units} - {entry for _, entry in taken}
-    for each in lowered.units:
+    emptied = {each.entry for each in outline.units} - {entry for _, entry in taken}
+    for each in outline.units:
         each.service, each.entry = places[id(each)]
-        each.settings |= {"dependsOn": needs[id(each)]} if needs[id(each)] else {}
-    lowered.entries = [*added.values(), *(x for x in lowered.entries if x.name not in emptied)]
+        if needs[id(each)]:
+            each.settings["dependsOn"] = needs[id(each)]
+    outline.entries = [*added.values(), *(x for x in outline.entries if x.name not in emptied)]
     return True
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from gitopsmith.engines.fleet.scan import Scan
+from gitopsmith.engines.fleet.scan import Bundle, Scan
 from gitopsmith.engines.fleet.scan.targets import DISPLAY_NAME, Target
 from gitopsmith.engines.inventory import Cluster
 from gitopsmith.errors import GitopsmithError, error, some
@@ -67,14 +67,8 @@ def _exported(cluster: Cluster) -> Member:
 
 def _stand_ins(found: Scan, workspace: str) -> Iterator[Member]:
     bundles = [each for each in found.bundles if each.gitrepo.workspace == workspace]
-    targets = [x.target for bundle in bundles for x in bundle.folder.customizations]
-    targets = [x for x in (*targets, *(t for b in bundles for t in b.targets)) if not x.is_empty]
-    selectors: dict[Selector, str] = {}
-    for target in targets:
-        selector = _selector(found, workspace, target)
-        is_known = any(selector.covers(each) and each.covers(selector) for each in selectors)
-        if not is_known and (selector.requirements or not target.cluster_name):
-            selectors[selector] = target.name
+    targets = _targets(bundles)
+    selectors = _distinct_selectors(found, workspace, targets)
     names = list(dict.fromkeys(each.cluster_name for each in targets if each.cluster_name))
     if workspace == "fleet-local":
         names = ["local"]
@@ -96,6 +90,24 @@ def _stand_ins(found: Scan, workspace: str) -> Iterator[Member]:
             _name(selector, selectors[selector], at), {"selector": as_data(selector)}, own
         )
         yield Member(entry, replace(stand_in, labels=samples | own), True)
+
+
+def _targets(bundles: list[Bundle]) -> list[Target]:
+    """Those of the customizations come first, since they have the more telling names."""
+    targets = [each.target for bundle in bundles for each in bundle.folder.customizations]
+    targets += [each for bundle in bundles for each in bundle.targets]
+    return [each for each in targets if not each.is_empty]
+
+
+def _distinct_selectors(found: Scan, workspace: str, targets: list[Target]) -> dict[Selector, str]:
+    """Each with the name of the first target that has it."""
+    selectors: dict[Selector, str] = {}
+    for target in targets:
+        selector = _selector(found, workspace, target)
+        is_known = any(selector.covers(each) and each.covers(selector) for each in selectors)
+        if not is_known and (selector.requirements or not target.cluster_name):
+            selectors[selector] = target.name
+    return selectors
 
 
 def _unknown(what: str) -> GitopsmithError:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 
-from gitopsmith.engines.fleet.scan import GitRepo, Scan, scan
+from gitopsmith.engines.fleet.scan import Bundle, GitRepo, Scan, scan
 from gitopsmith.engines.fleet.scan.gitrepos import is_link
 from gitopsmith.engines.fleet.write.values import VALUES_LABEL
 from gitopsmith.engines.inventory import Inventory
@@ -14,7 +15,7 @@ from gitopsmith.importing.fleet.copies import join_copies
 from gitopsmith.importing.fleet.entries import members
 from gitopsmith.importing.fleet.installed import FATAL, Site
 from gitopsmith.importing.fleet.units import add_order, service_names, unit
-from gitopsmith.importing.model import NO_GITREPO, Data, Lowered, Skipped
+from gitopsmith.importing.model import NO_GITREPO, Data, Outline, Skipped, Unit
 from gitopsmith.importing.names import slug
 from gitopsmith.output.lock import LOCK
 from gitopsmith.source import Source
@@ -28,7 +29,7 @@ _REPLACED = (
 _ADD_GITREPO = "pass --clusters with the output of `kubectl get gitrepos -A -o yaml` in it"
 
 
-def lower(source: Source, inventory: Inventory, root: str | None) -> Lowered:
+def translate(source: Source, inventory: Inventory, root: str | None) -> Outline:
     found = scan(source, inventory, root)
     gitrepo = _the_one(found, root)
     project = _project(found, gitrepo)
@@ -37,7 +38,7 @@ def lower(source: Source, inventory: Inventory, root: str | None) -> Lowered:
         help = "check its paths and targets with `gitopsmith inspect`"
         raise error(f"the GitRepo {gitrepo.name} deploys nothing to any cluster", help=help)
     inventory = replace(inventory, clusters=tuple(each.cluster for each in listed))
-    lowered = Lowered(project, inventory, [each.entry for each in listed])
+    outline = Outline(project, inventory, [each.entry for each in listed])
     sites = {each.entry.name: Site(found, each.cluster) for each in listed}
 
     services = service_names(found.bundles, project["name"])
@@ -45,26 +46,31 @@ def lower(source: Source, inventory: Inventory, root: str | None) -> Lowered:
     for member, site in zip(listed, sites.values(), strict=True):
         for name, seen in site.services.items():
             try:
-                lowered.units.append(unit(site, member, seen, services[name]))
+                outline.units.append(unit(site, member, seen, services[name]))
             except GitopsmithError as failure:
                 reasons.setdefault(name, failure.problems[0].message)
-    plain = {each.name for each in lowered.units if each.objects}
-    for each in lowered.units:
+    reasons.update(_left_out(found, outline.units, list(sites.values())))
+    outline.units = [each for each in outline.units if each.name not in reasons]
+    outline.skipped = [Skipped(*each) for each in reasons.items()]
+    add_order(outline.units, sites)
+    join_copies(outline)
+    outline.notes = _notes(found, list(sites.values()), listed[0].is_stand_in)
+    is_generated = any(each.path.startswith("deploy/") for each in found.bundles)
+    outline.regenerates = is_generated and bool(source.kind(f"deploy/{LOCK}"))
+    switch.plan(outline, found)
+    return outline
+
+
+def _left_out(found: Scan, units: list[Unit], sites: list[Site]) -> Iterator[Skipped]:
+    """For reasons that no one cluster shows."""
+    plain = {each.name for each in units if each.objects}
+    for each in units:
         if each.name in plain and not each.objects:
-            reasons[each.name] = "it is plain manifests on only some of its clusters"
-    reached = {name for site in sites.values() for name in site.deployments}
+            yield Skipped(each.name, "it is plain manifests on only some of its clusters")
+    reached = {name for site in sites for name in site.deployments}
     for bundle in found.bundles:
         if bundle.name not in reached and not bundle.skipped:
-            reasons[bundle.name] = "it reaches no cluster"
-    lowered.units = [each for each in lowered.units if each.name not in reasons]
-    lowered.skipped = [Skipped(*each) for each in reasons.items()]
-    add_order(lowered.units, sites)
-    join_copies(lowered)
-    lowered.notes = _notes(found, list(sites.values()), listed[0].is_stand_in)
-    is_generated = any(each.path.startswith("deploy/") for each in found.bundles)
-    lowered.regenerates = is_generated and bool(source.kind(f"deploy/{LOCK}"))
-    switch.plan(lowered, found)
-    return lowered
+            yield Skipped(bundle.name, "it reaches no cluster")
 
 
 def _the_one(found: Scan, root: str | None) -> GitRepo:
@@ -112,41 +118,32 @@ def _project(found: Scan, gitrepo: GitRepo) -> Data:
 
 
 def _notes(found: Scan, sites: list[Site], are_stand_ins: bool) -> list[str]:
-    applied = {x for site in sites for y in site.deployments.values() for x in y.customizations}
-    idle = {
-        each.name: None
-        for bundle in found.bundles
-        for each in bundle.folder.customizations
-        if each not in applied and each.deploys
-    }
+    def given(key: str) -> dict[str, None]:
+        return {text: None for each in found.gitrepos if (text := text_at(each.spec, key))}
+
+    bundles = found.bundles
+    mistakes = (x for each in bundles for x in each.folder.mistakes if x.kind not in FATAL)
+    idle = _idle_customizations(bundles, sites)
+    pins, secrets = given("revision"), given("helmSecretNameForPaths")
     notes = {
         "these folders have a fleet.yaml, but this GitRepo does not read them: {}": found.unread,
         "these customizations apply to none of the clusters, and are left out: {}": idle,
-        "what Fleet ignores in {} is left out: `gitopsmith lint` says what": {
-            mistake.place.file.name: None
-            for each in found.bundles
-            for mistake in each.folder.mistakes
-            if mistake.place and mistake.kind not in FATAL
-        },
+        "what Fleet ignores in {} is left out: `gitopsmith lint` says what": dict.fromkeys(
+            each.place.file.name for each in mistakes if each.place
+        ),
         "these bundles install nothing on some clusters, and are left out there: {}": {
             name: None for site in sites for name in site.empty
         },
         "Fleet makes no bundle of these folders, which carry no file: {}": [
-            each.path for each in found.bundles if each.skipped
+            each.path for each in bundles if each.skipped
         ],
-        "the GitRepo is pinned to {}, which is taken to be this checkout; the pin goes": {
-            text: None for each in found.gitrepos if (text := text_at(each.spec, "revision"))
-        },
-        "the Secret {} lists bundles by path: add those of the generated ones": {
-            text: None
-            for x in found.gitrepos
-            if (text := text_at(x.spec, "helmSecretNameForPaths"))
-        },
+        "the GitRepo is pinned to {}, which is taken to be this checkout; the pin goes": pins,
+        "the Secret {} lists bundles by path: add those of the generated ones": secrets,
         "the bundles of values ({}) are made anew, named after the new entries": [
-            each.name for each in found.bundles if VALUES_LABEL in each.labels
+            each.name for each in bundles if VALUES_LABEL in each.labels
         ],
         "these bundles are symlinks, whose files Fleet 0.16.1 drops and the spec keeps: {}": [
-            each.path for each in found.bundles if is_link(found.reader, each.path)
+            each.path for each in bundles if is_link(found.reader, each.path)
         ],
         "other GitRepos read this repo ({}): copy these files in before the next import": {
             each.name: None for each in switch.siblings(found)
@@ -157,3 +154,9 @@ def _notes(found: Scan, sites: list[Site], are_stand_ins: bool) -> list[str]:
     if not are_stand_ins:
         lines.append("the spec names the exported clusters: any other gets nothing, or loses it")
     return lines
+
+
+def _idle_customizations(bundles: list[Bundle], sites: list[Site]) -> list[str]:
+    applied = {x for site in sites for y in site.deployments.values() for x in y.customizations}
+    every = (each for bundle in bundles for each in bundle.folder.customizations)
+    return list(dict.fromkeys(x.name for x in every if x not in applied and x.deploys))

@@ -9,7 +9,7 @@ from gitopsmith.engines.fleet.scan import GitRepo, Scan
 from gitopsmith.engines.fleet.scan.gitrepos import read_gitrepos
 from gitopsmith.engines.inventory import objects
 from gitopsmith.engines.scanning.common import join
-from gitopsmith.importing.model import Data, Lowered
+from gitopsmith.importing.model import Data, Outline
 from gitopsmith.yaml.nodes import list_at, text_at
 
 FOR_EACH_BUNDLE = ("keepResources", "correctDrift")  # they become `protect` and `sync.selfHeal`
@@ -26,19 +26,19 @@ _OWN_GITREPO = (
 )
 
 
-def plan(lowered: Lowered, found: Scan) -> None:
-    for unit in lowered.units:
+def plan(outline: Outline, found: Scan) -> None:
+    for unit in outline.units:
         if any(_holds_gitrepo(found, path) for path, x in unit.files.items() if b"GitRepo" in x):
             unit.caveats.append(_OWN_GITREPO)
     # The old folders of a generated repo are overwritten.
-    lowered.fallbacks = {} if lowered.regenerates else _fallbacks(found)
+    outline.fallbacks = {} if outline.regenerates else _fallbacks(found)
     own, others = (
         [_pinning(each) for each in gitrepos if _reads_new_files(each)]
         for gitrepos in (found.gitrepos, siblings(found))
     )
-    lowered.precautions = own + others
-    lowered.steps = list(_STEPS)
-    lowered.letting_go = others + [step for each in found.gitrepos for step in _letting_go(each)]
+    outline.precautions = own + others
+    outline.steps = list(_STEPS)
+    outline.letting_go = others + [step for each in found.gitrepos for step in _letting_go(each)]
 
 
 def siblings(found: Scan) -> list[GitRepo]:

@@ -34,7 +34,7 @@ def page(estate: Estate) -> str:
         project=estate.spec.project,
         repo=hide(estate.spec.project.repo),
         data=data,
-        deployments=sum(map(len, estate.clusters.values())),
+        deployments=len(estate.deployments),
         skewed=sum(len(service["versions"]) > 1 for service in data["services"]),
         graph=draw(estate),
         style=_read("page.css"),

@@ -46,7 +46,7 @@ class Graph(NamedTuple):
 
 
 def draw(estate: Estate) -> Graph:
-    deployments = [each for services in estate.clusters.values() for each in services.values()]
+    deployments = estate.deployments
     reach = Counter(each.service.name for each in deployments)
     pairs = Counter((need, each.service.name) for each in deployments for need in each.depends_on)
     linked = {name for pair in pairs for name in pair}
@@ -57,14 +57,7 @@ def draw(estate: Estate) -> Graph:
     wave_of = {name: index for index, wave in enumerate(order) for name in wave}
     columns = [{name: Box(name, _BOX_HEIGHT) for name in wave} for wave in order]
 
-    routes = {}
-    for need, service in pairs:
-        start, end = wave_of[need], wave_of[service]
-        gaps = (column.setdefault(need, Box(need, 0)) for column in columns[start + 1 : end])
-        routes[need, service] = route = [columns[start][need], *gaps, columns[end][service]]
-        for earlier, later in pairwise(route):
-            earlier.right.append(later)
-            later.left.append(earlier)
+    routes = {pair: _route(*pair, columns, wave_of) for pair in pairs}
     width, height = _place([list(column.values()) for column in columns])
     edges = [
         Edge(need, service, _path(route), pairs[need, service] == reach[service])
@@ -73,6 +66,19 @@ def draw(estate: Estate) -> Graph:
     boxes = [columns[wave_of[name]][name] for name in wave_of]
     alone = [name for name in estate.spec.services if name not in linked]
     return Graph(width, height, boxes, edges, alone)
+
+
+def _route(
+    need: str, service: str, columns: list[dict[str, Box]], wave_of: dict[str, int]
+) -> list[Box]:
+    """Link two boxes, through a gap in each column between theirs."""
+    start, end = wave_of[need], wave_of[service]
+    gaps = (column.setdefault(need, Box(need, 0)) for column in columns[start + 1 : end])
+    route = [columns[start][need], *gaps, columns[end][service]]
+    for earlier, later in pairwise(route):
+        earlier.right.append(later)
+        later.left.append(earlier)
+    return route
 
 
 def _waves(needs: dict[str, list[str]]) -> list[list[str]]:
@@ -92,6 +98,16 @@ def _place(columns: list[list[Box]]) -> tuple[int, int]:
         for box in column:
             box.x, box.width = x, width
         x += width + _COLUMN_GAP
+    _untangle(columns)
+    boxes = [box for column in columns for box in column]
+    top = min((box.y for box in boxes), default=0) - _BOX_HEIGHT // 2 - _MARGIN
+    for box in boxes:
+        box.y -= top
+    lowest = max((box.y for box in boxes), default=0)
+    return x - _COLUMN_GAP + _MARGIN, lowest + _BOX_HEIGHT // 2 + _MARGIN
+
+
+def _untangle(columns: list[list[Box]]) -> None:
     for _ in range(_SWEEPS):
         for column in columns:
             _level({box: fmean(each.y for each in box.left or [box]) for box in column})
@@ -100,12 +116,6 @@ def _place(columns: list[list[Box]]) -> tuple[int, int]:
     # An edge that is off by a pixel or two looks like a flaw, so the last column follows the rest.
     for column in columns[-1:]:
         _level({box: fmean(each.y for each in box.left or [box]) for box in column})
-    boxes = [box for column in columns for box in column]
-    top = min((box.y for box in boxes), default=0) - _BOX_HEIGHT // 2 - _MARGIN
-    for box in boxes:
-        box.y -= top
-    lowest = max((box.y for box in boxes), default=0)
-    return x - _COLUMN_GAP + _MARGIN, lowest + _BOX_HEIGHT // 2 + _MARGIN
 
 
 def _level(wanted: dict[Box, float]) -> None:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from gitopsmith.engines.argocd.lint import rules
-from gitopsmith.engines.argocd.scan import Scan
+from gitopsmith.engines.argocd.scan import AppSource, Scan
 from gitopsmith.engines.argocd.scan.fields import FLAGS, misfits
 from gitopsmith.engines.scanning import common
 from gitopsmith.engines.scanning.rules import Finding
@@ -18,11 +18,7 @@ _BARE_PLACEHOLDER = re.compile(r"(\w+): *\{\{")
 
 def check(scan: Scan) -> Iterator[Finding]:
     sources = [source for each in scan.with_sketches for source in each.sources]
-    paths = [parsed.file.name for parsed in scan.documents]
-    paths += [path for source in sources for path in source.files if not path.endswith(".jsonnet")]
-    paths += [layer.path for source in sources for layer in source.layers if layer.path]
-    paths += [path for each in scan.sets for path in each.files]
-    for path in dict.fromkeys(paths):
+    for path in _yaml_files(scan, sources):
         yield from _yaml(scan.reader.parse(path))
     for values in dict.fromkeys(layer.node for source in sources for layer in source.layers):
         yield from common.retyped_scalars(values)
@@ -32,6 +28,14 @@ def check(scan: Scan) -> Iterator[Finding]:
         for problem in misfits(node, kind):
             if not _is_filled_in_later(problem, kind):
                 yield rules.finding(problem)
+
+
+def _yaml_files(scan: Scan, sources: list[AppSource]) -> list[str]:
+    paths = [parsed.file.name for parsed in scan.documents]
+    paths += [path for source in sources for path in source.files if not path.endswith(".jsonnet")]
+    paths += [layer.path for source in sources for layer in source.layers if layer.path]
+    paths += [path for each in scan.sets for path in each.files]
+    return list(dict.fromkeys(paths))
 
 
 def _yaml(parsed: common.Parsed) -> Iterator[Finding]:

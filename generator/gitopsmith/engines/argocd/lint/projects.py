@@ -40,7 +40,8 @@ def _matches(pattern: str, name: str) -> bool:
 
 def _spelling(url: str) -> str:
     """Case and `.git` make no difference, but `oci://` does."""
-    return "oci://" * url.startswith("oci://") + Origin.of(url, "").repo
+    repo = Origin.of(url, "").repo
+    return f"oci://{repo}" if url.startswith("oci://") else repo
 
 
 def _sources(application: Application, project: Node) -> Iterator[Finding]:

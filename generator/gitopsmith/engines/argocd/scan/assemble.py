@@ -34,16 +34,29 @@ def scan(source: Source | Reader, inventory: Inventory | None = None, repo: str 
 
     # At first every git generator is tried on this tree, since its matches are evidence too.
     sets = [expand(node, world) for node in nodes if kind_of(node) == "ApplicationSet"]
-    for each in written + [made for each_set in sets for made in each_set.applications]:
-        vote(each.node, world)
-    for each_set in sets:
-        vote(at(each_set.node, "spec.template") or each_set.node, world)
-    home = world.ballot.winner(repo)
+    home = _home(written, sets, world, repo)
     world.is_home = lambda url, revision: Origin.of(url, revision) == home
     found.repo = repo or (world.ballot.urls[home] if home else "")
     found.sets = [expand(each.node, world) if _reads_git(each) else each for each in sets]
 
     found.applications = written + [made for each in found.sets for made in each.applications]
+    _follow_sources(found, world)
+    return found
+
+
+def _home(
+    written: list[Application], sets: list[ApplicationSet], world: World, repo: str
+) -> Origin | None:
+    """The repo and revision that this tree is taken to be."""
+    for each in written + [made for each_set in sets for made in each_set.applications]:
+        vote(each.node, world)
+    for each_set in sets:
+        vote(at(each_set.node, "spec.template") or each_set.node, world)
+    return world.ballot.winner(repo)
+
+
+def _follow_sources(found: Scan, world: World) -> None:
+    """A set that makes no Application is followed as its template is written."""
     for each_set in found.sets:
         each_set.kustomized_by = found.kustomized.get(each_set.node.file.name, "")
         template = at(each_set.node, "spec.template")
@@ -58,7 +71,6 @@ def scan(source: Source | Reader, inventory: Inventory | None = None, repo: str 
     for each in found.with_sketches:
         each.keeps_nulls = _keeps_nulls(each, server_side)
         read_values(each, world)
-    return found
 
 
 def _applied_server_side(found: Scan) -> set[str]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from gitopsmith.engines.argocd.scan.generators import kinds_of
 from gitopsmith.engines.argocd.scan.model import Application, ApplicationSet, AppSource, Scan
-from gitopsmith.errors import some
+from gitopsmith.errors import plural, some
 from gitopsmith.places import Place
 from gitopsmith.yaml.nodes import list_at, text_at
 
@@ -77,10 +77,12 @@ def _set(found: ApplicationSet) -> dict[str, Any]:
 
 def as_text(scan: Scan) -> str:
     counts = [(len(scan.applications), "Application"), (len(scan.sets), "ApplicationSet")]
-    summary = some(f"{count} {noun}{'s' * (count != 1)}" for count, noun in counts)
+    summary = some(f"{count} {plural(noun, count)}" for count, noun in counts)
     head = [f"Argo CD: {summary}"]
-    head += [f"  this checkout is taken to be {scan.repo}"] if scan.repo else []
-    head += [f"  clusters: {some((each.name for each in scan.clusters), 8)}"] * bool(scan.clusters)
+    if scan.repo:
+        head.append(f"  this checkout is taken to be {scan.repo}")
+    if scan.clusters:
+        head.append(f"  clusters: {some((each.name for each in scan.clusters), 8)}")
     blocks = [head]
     blocks += [list(_application_lines(each)) for each in scan.applications if not each.set_name]
     blocks += [list(_set_lines(each)) for each in scan.sets]

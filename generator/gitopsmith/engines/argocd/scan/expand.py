@@ -25,6 +25,7 @@ from gitopsmith.engines.argocd.scan.placeholders import (
 )
 from gitopsmith.engines.inventory import Cluster
 from gitopsmith.errors import Problem
+from gitopsmith.trees import merge_maps
 from gitopsmith.yaml.nodes import (
     at,
     is_true,
@@ -105,10 +106,7 @@ def _underlaid(own: Node, base: Node) -> Node:
     """A generator's template takes from the set's whatever it leaves empty."""
     if not isinstance(own.data, dict) or not isinstance(base.data, dict):
         return own if own.data else base
-    data = base.data | {
-        key: _underlaid(child, base.data[key]) if key in base.data else child
-        for key, child in own.data.items()
-    }
+    data = merge_maps(base.data, own.data, lambda lower, higher: _underlaid(higher, lower))
     data |= {key: child for key, child in own.data.items() if key == "valuesObject"}
     return with_data(own, data, base.keys | own.keys)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from gitopsmith import globs, limits
@@ -190,7 +191,7 @@ def _set_scalar(given: str, as_text: bool) -> Any:
     return {"true": True, "false": False, "null": None}.get(given.lower(), given)
 
 
-def _assigned(data: Any, steps: list[Any], value: Any) -> Any:
+def _assigned(data: Any, steps: Sequence[str | int], value: Any) -> Any:
     """A copy of the data with the value at that path."""
     if not steps:
         return value

@@ -15,7 +15,7 @@ from gitopsmith.engines.inventory import Cluster
 from gitopsmith.engines.scanning.common import Parsed, Reader
 from gitopsmith.errors import Problem, some
 from gitopsmith.places import Place
-from gitopsmith.yaml.nodes import as_go, at, list_at, map_at, place_of, text_at
+from gitopsmith.yaml.nodes import as_go, at, list_at, map_at, place_of, plain_map, text_at
 from gitopsmith.yaml.read import Node
 
 HUB_NAME, HUB_SERVER = "in-cluster", "https://kubernetes.default.svc"
@@ -52,8 +52,7 @@ class AppSource:
     @property
     def options(self) -> dict[str, Any]:
         """The block for this kind of source, such as `helm`."""
-        found = as_go(at(self.node, self.kind), nulls=False)
-        return found if isinstance(found, dict) else {}
+        return plain_map(as_go(at(self.node, self.kind), nulls=False))
 
 
 class Destination(NamedTuple):
@@ -97,8 +96,7 @@ class Application:
 
     @property
     def sync_policy(self) -> dict[str, Any]:
-        found = as_go(at(self.node, "spec.syncPolicy"), nulls=False)
-        return found if isinstance(found, dict) else {}
+        return plain_map(as_go(at(self.node, "spec.syncPolicy"), nulls=False))
 
     @property
     def sync_options(self) -> list[str]:

@@ -74,8 +74,7 @@ def _source(node: Node, application: Application, world: World) -> AppSource:
     )
     local = not chart and world.is_home(repo, revision)
     source = AppSource(node, repo, revision, chart, path and join(".", path), ref, local)
-    has_content = chart or path or (repo.startswith("oci://") and not ref)
-    if not has_content and list_at(application.node, "spec.sources"):
+    if not _has_content(source) and list_at(application.node, "spec.sources"):
         source.kind = "ref"
         return source
     folder = source.path or "."
@@ -89,16 +88,27 @@ def _source(node: Node, application: Application, world: World) -> AppSource:
         source.unknown.append(
             f"{folder} is in {repo} at {revision or 'HEAD'}, not in this checkout"
         )
-    for name in (".argocd-source.yaml", f".argocd-source-{application.name}.yaml"):
-        if local and name in world.reader.entries(folder):
-            for override in world.reader.parse(join(folder, name)).documents[:1]:
-                source.node = patched(source.node, override)
+    if local:
+        source.node = _with_overrides(node, folder, application.name, world.reader)
     if tools := chosen_tools(source.node):
         source.kind = tools[0]
     elif chart or local:
         source.kind = "helm" if chart else detected_tool(folder, world.reader)
     if source.kind == "plugin":
         source.unknown.append("a plugin makes its manifests")
+    return source
+
+
+def _has_content(source: AppSource) -> bool:
+    is_oci = source.repo.startswith("oci://") and not source.ref
+    return bool(source.chart or source.path or is_oci)
+
+
+def _with_overrides(source: Node, folder: str, application: str, reader: Reader) -> Node:
+    for name in (".argocd-source.yaml", f".argocd-source-{application}.yaml"):
+        if name in reader.entries(folder):
+            for override in reader.parse(join(folder, name)).documents[:1]:
+                source = patched(source, override)
     return source
 
 

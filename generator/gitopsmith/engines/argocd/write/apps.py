@@ -202,10 +202,9 @@ class Apps:
         if _same_repo(chart.get("git", ""), project.repo) and chart["ref"] != project.branch:
             message = "Argo CD cannot read a chart and its values at two revisions of one repo"
             refuse(message, "use {path: …}, or publish the chart to a repo", "chart", "ref")
+        destination = settings.engine_options.get("destination")
         for keys, setting in _RESERVED.items():
-            if keys == ("destination",) and settings.engine_options.get(keys[0]) == {
-                "namespace": None
-            }:
+            if keys == ("destination",) and destination == {"namespace": None}:
                 continue  # an Application may do without a namespace
             if settings.value.at("argocd", *keys) is not settings.value.at("argocd", *keys[:-1]):
                 refuse(f"argocd.{'.'.join(keys)} is generated", f"use {setting}", "argocd", *keys)
@@ -256,8 +255,10 @@ def _sync_policy(settings: Settings, labels: dict[str, str] | None, in_set: bool
     if sync.auto:
         policy["automated"] = {"prune": sync.prune, "selfHeal": sync.self_heal}
     options = ["CreateNamespace=true"]
-    options += ["ServerSideApply=true"] * sync.server_side
-    options += ["RespectIgnoreDifferences=true"] * bool(settings.ignore_drift)
+    if sync.server_side:
+        options.append("ServerSideApply=true")
+    if settings.ignore_drift:
+        options.append("RespectIgnoreDifferences=true")
     metadata = {"managedNamespaceMetadata": {"labels": labels}} if labels else {}
     return {**policy, "syncOptions": options, **metadata, "retry": retry_policy(in_set, sync.auto)}
 

@@ -49,7 +49,7 @@ def _taken(spec: Spec, entry: Cluster) -> str:
     return f"{labels}{{{{ or {' '.join(tests)} }}}}"
 
 
-def _list(texts: Any) -> str:
+def _list(texts: list[str]) -> str:
     return f"(list {' '.join(map(go_string, texts))})"
 
 

@@ -99,11 +99,11 @@ def _patch(apps: list[App], rows: list[dict[str, Any]]) -> str:
         first, *others = specs[0]["sources"]
         helm = first["helm"] | {"values": live_values(apps[0].live)}
         specs = [specs[0] | {"sources": [first | {"helm": helm}, *others]}]
-    holes = _Holes(rows)
-    metadata = holes.shape([app.metadata for app in apps], ("metadata",))
+    fields = _RowFields(rows)
+    metadata = fields.shape([app.metadata for app in apps], ("metadata",))
     patch = {"metadata": metadata} if metadata else {}
     keys = {key: None for spec in specs for key in spec if key != "project"}
-    patch["spec"] = {key: holes.shape([spec.get(key) for spec in specs], (key,)) for key in keys}
+    patch["spec"] = {key: fields.shape([spec.get(key) for spec in specs], (key,)) for key in keys}
     return dump(patch, escape_braces)
 
 
@@ -114,11 +114,12 @@ def _branches(patches: dict[str, str]) -> str:
     if any("/" in shape for shape in patches):
         lines, part = ['{{- $part := or (index . "part") .values.part }}\n'], "$part"
     for index, (shape, patch) in enumerate(patches.items()):
-        lines += [f'{{{{- {"else " * bool(index)}if eq {part} "{shape}" }}}}\n', patch]
+        keyword = "else if" if index else "if"
+        lines += [f'{{{{- {keyword} eq {part} "{shape}" }}}}\n', patch]
     return "".join([*lines, "{{- end }}\n"])
 
 
-class _Holes:
+class _RowFields:
     """Moves what differs between apps into their rows."""
 
     def __init__(self, rows: list[dict[str, Any]]) -> None:

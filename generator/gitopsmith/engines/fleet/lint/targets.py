@@ -91,14 +91,17 @@ def _target_names(bundle: Bundle, lenders: set[Customization | None]) -> Iterato
             message = f"{each.name} becomes the key of a Secret, and is refused as one"
             yield rules.INVALID_VALUE.at(place, message, "use letters, digits, dots and dashes")
         twins = [x for x in customizations if x.name == each.name and x is not each and x.deploys]
-        # A target's values go to its clusters only where no customization matches them.
-        wider = [x for x in bundle.targets if x.name == each.name and not each.target.covers(x)]
-        uncovered = [x for x in wider if not bundle.folder.covering(x)]
         lends = each in lenders and not bundle.folder.merges_all_matches
-        if twins or lends or any(_reaches_more(x, each.target) for x in uncovered):
+        if twins or lends or _has_wider_namesake(bundle, each.target):
             other = "another customization" if twins else "one of the bundle's targets"
             message = f"{other} is named {each.name} too, and Fleet stores values by that name"
             yield rules.DUPLICATE_TARGET_NAME.at(place, message, "rename one of them")
+
+
+def _has_wider_namesake(bundle: Bundle, own: Target) -> bool:
+    """A target's values go to its clusters only where no customization matches them."""
+    wider = [x for x in bundle.targets if x.name == own.name and not own.covers(x)]
+    return any(_reaches_more(x, own) for x in wider if not bundle.folder.covering(x))
 
 
 def _reaches_more(target: Target, customization: Target) -> bool:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from gitopsmith.engines.fleet.scan.deployments import Deployment
 from gitopsmith.engines.inventory import objects
 from gitopsmith.engines.scanning.common import Parsed
 from gitopsmith.errors import GitopsmithError, error
+from gitopsmith.trees import Map
 from gitopsmith.yaml.nodes import as_go, text_at
 from gitopsmith.yaml.read import Node
 
@@ -24,6 +25,7 @@ _MERGE_KEYS = dict.fromkeys(_BY_NAME.split(), ("name",)) | {
     "finalizers": (),  # a list of names
     "topologySpreadConstraints": ("topologyKey",),
 }
+MergeKeys = Mapping[str, tuple[str, ...]]
 _BUILT_IN = re.compile(r"((apps|batch|admissionregistration\.k8s\.io)/)?v\w+")
 
 
@@ -60,7 +62,7 @@ def final_objects(deployment: Deployment) -> Iterator[dict[str, Any]]:
         yield from found
 
 
-def _patched(base: Any, patch: Any, keys: dict[str, Any], field: str = "") -> Any:
+def _patched(base: Any, patch: Any, keys: MergeKeys, field: str = "") -> Any:
     if isinstance(patch, dict):
         base = base if isinstance(base, dict) else {}
         merged = base | {key: _patched(base.get(key), patch[key], keys, key) for key in patch}
@@ -74,7 +76,7 @@ def _patched(base: Any, patch: Any, keys: dict[str, Any], field: str = "") -> An
     return patch
 
 
-def _patched_list(base: list[Any], patch: list[Any], keys: dict[str, Any], key: str) -> list[Any]:
+def _patched_list(base: list[Map], patch: list[Map], keys: MergeKeys, key: str) -> list[Map]:
     """The patch's order holds. An item that it leaves alone stays ahead of those it was before."""
     names, patched = [item[key] for item in base], [item[key] for item in patch]
     rest = [(at, item) for at, item in enumerate(base) if item[key] not in patched]

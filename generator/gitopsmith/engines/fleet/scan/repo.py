@@ -25,6 +25,7 @@ from gitopsmith.errors import Problem, some
 from gitopsmith.labels import Selector
 from gitopsmith.source import Source
 from gitopsmith.yaml.nodes import list_at, text_at, text_map
+from gitopsmith.yaml.read import Node
 
 # Fleet makes this group itself, for the management cluster.
 _LOCAL_GROUP = ClusterGroup("default", "fleet-local", {}, Selector())
@@ -141,13 +142,10 @@ def scan(
     `only` picks GitRepos: NAME, WORKSPACE/NAME, or the file that holds them.
     """
     reader, inventory = Reader.of(source), inventory or Inventory()
-    configs = map(posixpath.split, reader.files())
-    configured = sorted({folder or "." for folder, name in configs if name in CONFIG_NAMES})
+    configured = _configured_folders(reader)
     parsed = [reader.parse(path) for path in reader.mentioning(b"fleet.cattle.io/")]
     declared = [node for each in parsed for node in objects(each.documents)]
-    gitrepos = read_gitrepos(list(inventory.gitrepos))
-    exported = {each.full_name for each in gitrepos}
-    gitrepos += [each for each in read_gitrepos(declared) if each.full_name not in exported]
+    gitrepos = _gitrepos(inventory, declared)
     if only:
         ours = [x for x in gitrepos if only in (x.name, x.full_name, x.place.file.name)]
     else:
@@ -156,18 +154,32 @@ def scan(
     if not ours:  # .github/workflows/fleet.yaml is no bundle
         configured = [path for path in configured if "/." not in f"/{path}" or path == "."]
 
-    in_repo = inventory_of(each for each in declared if text_at(each, "kind") == "ClusterGroup")
-    known = (_LOCAL_GROUP, *in_repo.groups, *inventory.groups)
-    groups = {(group.namespace, group.name): group for group in known}
-    with_groups = replace(inventory, groups=tuple(groups.values()))
+    with_groups = replace(inventory, groups=_groups(inventory, declared))
 
     ours = ours or ([UNKNOWN_GITREPO] if configured else [])
     found = Scan(reader, with_groups, ours, foreign, exports_groups=bool(inventory.groups))
     found.mistakes += unreadable_gitrepos(parsed)
     found.bundles += _bundles(found, configured)
-    read = {bundle.folder.path for bundle in found.bundles}
-    found.unread += [path for path in configured if path not in read]
+    found.unread += sorted(set(configured) - {bundle.folder.path for bundle in found.bundles})
     return found
+
+
+def _configured_folders(reader: Reader) -> list[str]:
+    files = map(posixpath.split, reader.files())
+    return sorted({folder or "." for folder, name in files if name in CONFIG_NAMES})
+
+
+def _gitrepos(inventory: Inventory, declared: list[Node]) -> list[GitRepo]:
+    """An export says what is applied, so it outranks the repo's copy."""
+    exported = read_gitrepos(list(inventory.gitrepos))
+    names = {each.full_name for each in exported}
+    return exported + [each for each in read_gitrepos(declared) if each.full_name not in names]
+
+
+def _groups(inventory: Inventory, declared: list[Node]) -> tuple[ClusterGroup, ...]:
+    in_repo = inventory_of(each for each in declared if text_at(each, "kind") == "ClusterGroup")
+    known = (_LOCAL_GROUP, *in_repo.groups, *inventory.groups)
+    return tuple({(group.namespace, group.name): group for group in known}.values())
 
 
 def _bundles(found: Scan, configured: list[str]) -> Iterator[Bundle]:

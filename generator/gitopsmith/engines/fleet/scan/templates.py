@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from gitopsmith import gotemplate
 from gitopsmith.documents import read_documents
+from gitopsmith.engines.fleet import is_hidden
 from gitopsmith.engines.fleet.scan.deployments import Deployment
 from gitopsmith.engines.inventory import Cluster
 from gitopsmith.engines.object_chart import FLEET_LABEL_PREFIX
 from gitopsmith.errors import Problems, error
+from gitopsmith.trees import Map
 from gitopsmith.yaml.nodes import as_go, at, is_set, text_of
 
 DIALECT = gotemplate.Dialect("${", "}")
@@ -20,18 +23,15 @@ _STAYS_TEXT = re.compile(
 )
 
 
-def context(cluster: Cluster) -> dict[str, Any]:
-    def visible(key: str) -> bool:
-        return "cattle.io/" not in key and not key.startswith("kubectl.kubernetes.io/")
+def context(cluster: Cluster) -> Map:
+    def visible(field: str, given: Mapping[str, str]) -> dict[str, str]:
+        return {key: text for key, text in given.items() if not is_hidden(field, key)}
 
-    own = ("fleet.cattle.io/", "management.cattle.io/")
     return {
         "ClusterName": cluster.name,
         "ClusterNamespace": cluster.namespace,
-        "ClusterLabels": {
-            k: v for k, v in cluster.labels.items() if visible(k) or k.startswith(own)
-        },
-        "ClusterAnnotations": {k: v for k, v in cluster.annotations.items() if visible(k)},
+        "ClusterLabels": visible("labels", cluster.labels),
+        "ClusterAnnotations": visible("annotations", cluster.annotations),
         "ClusterValues": gotemplate.decoded(cluster.template_values),
     }
 

@@ -120,13 +120,18 @@ def _rows(scan: Scan, bundle: Bundle) -> Iterator[tuple[str, str]]:
     variants = {each: scan.variant(bundle, each) for each in folder.customizations}
     used = {path for each in (base, *variants.values()) if each for path in each.paths}
     unused = [name for name, path in folder.files.items() if path not in used]
-    yield "carries", some(unused, _FILES_SHOWN) + ", unused" * bool(unused)
+    if unused:
+        yield "carries", f"{some(unused, _FILES_SHOWN)}, unused"
     for name, why in folder.ignored.items():
         yield "ignores", "" if name == "fleet.yaml" else f"{name}: {why}"
     for each, variant in variants.items():
         yield "customizes", f"{each.name}, for {each.target}{'' if variant else ': not deployed'}"
         for label, text in _facts(variant).items() if variant else ():
             yield "", f"  {label}: {text}" if text != facts[label] else ""
+    yield from _cluster_rows(scan, bundle)
+
+
+def _cluster_rows(scan: Scan, bundle: Bundle) -> Iterator[tuple[str, str]]:
     clusters: dict[str, list[str]] = {}
     for name, deployment in _per_cluster(scan, bundle):
         gets = " + ".join(each.name for each in deployment.customizations)

@@ -62,7 +62,7 @@ def forced_namespace(project: Project) -> str:
 def check_namespaces(estate: Estate, problems: Problems) -> None:
     if not (forced := forced_namespace(estate.spec.project)):
         return
-    for deployment in (each for all in estate.clusters.values() for each in all.values()):
+    for deployment in estate.deployments:
         if deployment.settings.namespace != forced:
             message = f"the GitRepo's targetNamespace would move this release to {forced}"
             help = f"set `namespace: {forced}`"
@@ -98,7 +98,7 @@ def check_credentials(estate: Estate, problems: Problems) -> None:
     if not charts:
         return
     is_private = re.compile(_url_pattern(charts["repos"])).match
-    for deployment in (each for all in estate.clusters.values() for each in all.values()):
+    for deployment in estate.deployments:
         chart = deployment.settings.local_chart
         for repo in filter(is_private, chart.repos if chart else ()):
             message = f"Fleet sends no credentials for a chart's dependency, here from {repo}"

@@ -63,12 +63,10 @@ class Bundles:
         self.workspaces: dict[str, list[Cluster]] = {}
         for cluster in spec.clusters.values():
             self.workspaces.setdefault(cluster.workspace, []).append(cluster)
-        tree.pins = _lanes(spec.clusters.values(), pins)
-        tree.pins |= _workspace_lanes(
-            self.workspaces, spec.project.engine_options["workspace"], pins
-        )
+        tree.pins = _bundle_pins(spec.clusters.values(), pins)
+        tree.pins |= _folder_pins(self.workspaces, spec.project.engine_options["workspace"], pins)
 
-    def lane(self, cluster: Cluster) -> str:
+    def suffix(self, cluster: Cluster) -> str:
         """A bundle reaches a cluster once, so further entries for it need names of their own."""
         return f"-{cluster.name}" if self.tree.pins.get(cluster.name) == "own" else ""
 
@@ -93,7 +91,7 @@ class Bundles:
         reached: set[tuple[str, tuple[str, str]]] = set()
         for install in part.installs:
             cluster = install.deployment.cluster
-            name = install.kept_name or stem + self.lane(cluster)
+            name = install.kept_name or stem + self.suffix(cluster)
             bundle = bundles.get((cluster.workspace, name))
             if bundle is None:
                 owner = f"the service {service.name}"
@@ -145,12 +143,10 @@ class Bundles:
         """The first match wins. So a selector comes after all the entries that outrank it."""
         last = []
         if not all(cluster.target for cluster in own):
-            entries = self.workspaces[bundle.workspace]
-            named = {cluster.site: cluster for cluster in (*entries, *own) if cluster.target}
-            selectors = [cluster for cluster in entries if not cluster.target]
-            while selectors[-1] not in own:
-                selectors.pop()
-            chosen = [*named.values(), *selectors]
+            lowest = max(own, key=lambda cluster: cluster.rank)
+            ahead = self.spec.outranking(lowest)
+            named = {cluster.site: cluster for cluster in (*ahead, *own) if cluster.target}
+            chosen = [*named.values(), *(each for each in ahead if not each.target), lowest]
         else:
             usual = next((own[each] for each in bundle.ordinary if _has_only_values(own[each])), {})
             chosen = [cluster for cluster in own if own[cluster] != usual]
@@ -168,30 +164,31 @@ class Bundles:
         return {"clusterName": cluster.target}
 
 
-def _lanes(clusters: Iterable[Cluster], pins: Mapping[str, str]) -> dict[str, str]:
-    """One entry for each cluster uses the `shared` bundles. An entry keeps the lane that it had."""
+def _bundle_pins(clusters: Iterable[Cluster], pins: Mapping[str, str]) -> dict[str, str]:
+    """One entry for each cluster uses the `shared` bundles. An entry keeps those that it had."""
     named = [cluster for cluster in clusters if cluster.target]
-    lanes: dict[str, str] = {}
+    chosen: dict[str, str] = {}
     taken = set()
     for cluster in sorted(
         named, key=lambda each: (each.name not in pins, each.name != each.target)
     ):
         is_own = pins.get(cluster.name) == "own" or cluster.site in taken
-        lanes[cluster.name] = "own" if is_own else "shared"
-        taken |= set() if is_own else {cluster.site}
-    return lanes
+        chosen[cluster.name] = "own" if is_own else "shared"
+        if not is_own:
+            taken.add(cluster.site)
+    return chosen
 
 
-def _workspace_lanes(
+def _folder_pins(
     workspaces: Iterable[str], default: str, pins: Mapping[str, str]
 ) -> dict[str, str]:
     """A workspace keeps its folder, since its GitRepo would uninstall all that leaves it."""
     keys = [f"workspace/{each}" for each in workspaces]
-    lanes = {key: pins.get(key, "own") for key in keys}
+    chosen = {key: pins.get(key, "own") for key in keys}
     first = f"workspace/{default}"
-    if first in lanes and first not in pins and "shared" not in lanes.values():
-        lanes[first] = "shared"
-    return lanes
+    if first in chosen and first not in pins and "shared" not in chosen.values():
+        chosen[first] = "shared"
+    return chosen
 
 
 def _charts(options: list[dict[str, Any]]) -> set[tuple[str, ...]]:

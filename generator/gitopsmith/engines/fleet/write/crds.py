@@ -13,10 +13,9 @@ from gitopsmith.resolve.estate import Deployment, Estate
 
 
 def check_crds(estate: Estate, contents: Contents, problems: Problems) -> None:
-    for deployments in estate.clusters.values():
-        for deployment in deployments.values():
-            if contents.may_hold(deployment, CRD):
-                _check(deployment, contents, problems)
+    for deployment in estate.deployments:
+        if contents.may_hold(deployment, CRD):
+            _check(deployment, contents, problems)
 
 
 def _check(deployment: Deployment, contents: Contents, problems: Problems) -> None:

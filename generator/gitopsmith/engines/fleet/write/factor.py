@@ -6,10 +6,12 @@ A row is one cluster's options, with dotted keys such as `helm.version`.
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 from gitopsmith.engines.fleet.write.bundles import Bundle
 from gitopsmith.errors import Problems
+from gitopsmith.trees import Json
 
 Row = dict[str, Any]
 
@@ -59,35 +61,36 @@ def factor(rows: list[Row], bundle: Bundle, problems: Problems) -> tuple[Row, li
     chart = _usual_chart(rows)
     for key in {key: None for row in rows for key in row}:
         column = [row.get(key) for row in rows]
-        agree = column.count(column[0]) == len(column)
-        agree = agree and (key != "helm.values" or _values_agree(rows))
         if key in _APPENDED:
             # Fleet ignores top-level files without a chart, and lets own values outrank them.
             apart = key == "helm.valuesFiles" and not (chart and _values_agree(rows))
-            shared = [] if apart else _common_start(column)
-            column = [items and items[len(shared) :] for items in column]
-            top[key] = shared or None
-            for mine, items in zip(own, column, strict=True):
-                if items:
-                    mine[key] = items
-            continue
-        if key in _CHART:
-            top[key] = chart.get(key)
-        elif agree:
+            top[key], *rests = _split_lists(column, apart)
+            _hand_out(own, key, rests)
+        elif key in _CHART or key in _REPLACED:
+            top[key] = chart.get(key) if key in _CHART else _most_common(column)
+            _hand_out(own, key, column, unless=top[key])
+        elif column.count(column[0]) == len(rows) and (key != "helm.values" or _values_agree(rows)):
             top[key] = column[0]
-        elif key in _REPLACED:
-            top[key] = None if None in column else _most_common(column)
-        elif key not in _ONLY_ADDED:
+        elif key in _ONLY_ADDED:
+            _hand_out(own, key, column)
+        else:
             top[key] = _for_all(key, column, bundle, problems)
-            continue
-        if not agree or top[key] is None:
-            for mine, value in zip(own, column, strict=True):
-                if value is not None and value != top.get(key):
-                    mine[key] = value
     return {key: value for key, value in top.items() if value is not None}, own
 
 
-def _most_common(column: list[Any]) -> Any:
+def _hand_out(own: list[Row], key: str, column: Sequence[object], unless: object = None) -> None:
+    """Give each cluster its value, but for one that it inherits."""
+    for row, value in zip(own, column, strict=True):
+        if value is not None and value != unless:
+            row[key] = value
+
+
+def _most_common(column: Sequence[object]) -> object:
+    """None if a cluster lacks the option, since a customization cannot unset one."""
+    if None in column:
+        return None
+    if column.count(column[0]) == len(column):
+        return column[0]
     counts = Counter(map(repr, column))
     return max(column, key=lambda value: counts[repr(value)])
 
@@ -106,12 +109,13 @@ def _usual_chart(rows: list[Row]) -> Row:
     return {key: part for key, part in zip(_CHART, usual, strict=True) if part}
 
 
-def _common_start(lists: list[list[Any] | None]) -> list[Any]:
-    start = lists[0] or []
+def _split_lists(lists: list[list[Json] | None], apart: bool) -> list[list[Json] | None]:
+    """The start that all of them have, then the rest of each. None stands for an empty one."""
+    start = [] if apart else lists[0] or []
     for items in lists:
         while start != (items or [])[: len(start)]:
             start = start[:-1]
-    return start
+    return [start or None, *((items or [])[len(start) :] or None for items in lists)]
 
 
 def _for_all(key: str, column: list[Any], bundle: Bundle, problems: Problems) -> Any:

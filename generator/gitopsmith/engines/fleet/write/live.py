@@ -2,31 +2,27 @@
 
 from __future__ import annotations
 
-import re
-from typing import Any
-
+from gitopsmith.engines.fleet import is_hidden
 from gitopsmith.engines.gotext import go_string
 from gitopsmith.engines.parts import Install
 from gitopsmith.errors import Problems
 from gitopsmith.resolve.template import UNFIT_FOR_JSON
 from gitopsmith.resolve.value import Live, LiveField, Value, live_fields_in
-
-_HIDDEN = re.compile(r".*cattle\.io/|kubectl\.kubernetes\.io/")
-_SHOWN_LABELS = ("fleet.cattle.io/", "management.cattle.io/")
+from gitopsmith.trees import rebuilt
 
 
-def templated(data: Any) -> Any:
-    """Values that come out of Fleet's templating as they are, with their holes filled."""
-    if isinstance(data, dict):
-        return {templated(key): templated(item) for key, item in data.items()}
-    if isinstance(data, list):
-        return list(map(templated, data))
-    if isinstance(data, Live) or (isinstance(data, str) and "${" in data):
-        parts = data.parts if isinstance(data, Live) else [data]
-        odd = dict.fromkeys(UNFIT_FOR_JSON.findall(data))
-        mends = (f' | replace {_literal(char)} "\\\\u{ord(char):04x}"' for char in odd)
-        return f"${{ print {' '.join(map(_operand, parts))} | toJson{''.join(mends)} }}"
-    return data
+def templated(values: object) -> object:
+    """Values that come out of Fleet's templating as they are, with their live fields filled in."""
+    return rebuilt(values, _action, keys=True)
+
+
+def _action(data: object) -> object:
+    if not isinstance(data, Live) and not (isinstance(data, str) and "${" in data):
+        return data
+    parts = data.parts if isinstance(data, Live) else [data]
+    odd = dict.fromkeys(UNFIT_FOR_JSON.findall(data))
+    mends = (f' | replace {_literal(char)} "\\\\u{ord(char):04x}"' for char in odd)
+    return f"${{ print {' '.join(map(_operand, parts))} | toJson{''.join(mends)} }}"
 
 
 def _literal(text: str) -> str:
@@ -52,12 +48,7 @@ def check_reach(install: Install, values: Value, problems: Problems) -> None:
         message = "this can match a cluster with no labels, where Fleet fills in no live value"
         help = "require a label, with matchLabels or Exists"
         problems.warn(message, (cluster.node.get("selector") or cluster.key).place, help, **on)
-    for hole, leaf in live_fields_in(values):
-        if is_hidden(hole.field, hole.key):
-            message = f"Fleet hides {hole.key} from templates, so this value is always its default"
+    for live, leaf in live_fields_in(values):
+        if is_hidden(live.field, live.key):
+            message = f"Fleet hides {live.key} from templates, so this value is always its default"
             problems.warn(message, leaf.place, "copy it to a key of your own", **on)
-
-
-def is_hidden(field: str, key: str) -> bool:
-    """Whether Fleet keeps one of a cluster's `labels` or `annotations` from templates."""
-    return bool(_HIDDEN.match(key)) and not (field == "labels" and key.startswith(_SHOWN_LABELS))

@@ -39,7 +39,7 @@ class Namespaces:
         return self._by_location.get(_location(deployment)) if self._by_location else None
 
     def write(self) -> None:
-        everything = [x for services in self._estate.clusters.values() for x in services.values()]
+        everything = self._estate.deployments
         labelling = [each for each in everything if each.namespace_labels]
         if not labelling:
             return

@@ -186,6 +186,18 @@ def _namespace_misfits(settings: Settings) -> Iterator[Problem]:
         yield Problem(message, place, "put a Namespace object in `manifestsBefore`", "warning")
 
 
+def _uncarried_files(
+    settings: Settings, key: str, folder: LocalChart | Kustomization | None
+) -> Iterator[Problem]:
+    names, place = folder.files if folder else (), settings.value.at(key).place
+    if hidden := [name for name in names if "/." in f"/{name}"]:
+        message = f"Fleet leaves out names that start with a dot: {some(hidden)}"
+        yield Problem(message, place, "rename what is needed", "warning")
+    for name in names:
+        if posixpath.basename(name) in FLEET_NAMES:
+            yield Problem(f"Fleet would take {name} for a bundle of its own", place, "rename it")
+
+
 def _misfits(settings: Settings) -> list[Problem]:
     """The settings that Fleet cannot honour, and what happens instead."""
     problems = []
@@ -212,13 +224,8 @@ def _misfits(settings: Settings) -> list[Problem]:
         message = "Fleet discards templateValues, since its templating is switched off"
         help = "use `values` with references, or set fleet.helm.disablePreProcess: false"
         warn(message, help, "fleet", "helm", "templateValues")
-    for key, source in (("chart", settings.local_chart), ("kustomize", settings.kustomization)):
-        if hidden := [name for name in (source.files if source else ()) if "/." in f"/{name}"]:
-            message = f"Fleet leaves out names that start with a dot: {some(hidden)}"
-            warn(message, "rename what is needed", key)
-        for name in source.files if source else ():
-            if posixpath.basename(name) in FLEET_NAMES:
-                refuse(f"Fleet would take {name} for a bundle of its own", "rename it", key)
+    problems += _uncarried_files(settings, "chart", settings.local_chart)
+    problems += _uncarried_files(settings, "kustomize", settings.kustomization)
     if (forced := extras.get("namespace")) and forced != settings.namespace:
         message = f"fleet.namespace would move the release out of {settings.namespace}"
         help = "set `namespace`, and write << service.namespace >> here"

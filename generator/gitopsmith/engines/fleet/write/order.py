@@ -12,6 +12,8 @@ from gitopsmith.engines.parts import Install, waits_for
 from gitopsmith.errors import Problems
 from gitopsmith.resolve.checks import find_cycle
 from gitopsmith.resolve.estate import Estate
+from gitopsmith.spec.model import Cluster
+from gitopsmith.trees import Map
 
 _NAME_LABEL = "fleet.cattle.io/bundle-name"
 
@@ -89,7 +91,7 @@ class Order:
             message = f"all clusters' dependsOn together form a cycle: {' -> '.join(cycle)}"
             self._problems.error(message, culprit.place, "Fleet cannot vary the order by cluster")
 
-    def _write_start(self, workspace: str, own: dict[Any, dict[str, Any]]) -> None:
+    def _write_start(self, workspace: str, own: dict[Cluster, Map]) -> None:
         """An empty release that is on every cluster."""
         project = self._estate.spec.project
         bundle = self._bundles.new(

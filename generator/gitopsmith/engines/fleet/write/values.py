@@ -162,7 +162,7 @@ class ConfigMapValues(_Delivery):
         return waits
 
     def _config_map(self, cluster: Cluster) -> str:
-        return f"{self._project}-values{self._bundles.lane(cluster)}"
+        return f"{self._project}-values{self._bundles.suffix(cluster)}"
 
     def finish(self) -> None:
         spec = self._bundles.spec

@@ -15,7 +15,7 @@ from gitopsmith.spec.references import KeyPath
 
 
 @dataclass(frozen=True, eq=False)
-class Wish:
+class ValueEdit:
     """`layer` is a group or cluster, or "" for the service itself. `clusters` should get `data`."""
 
     service: Service
