@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gitopsmith import meter
 from gitopsmith.yaml.nodes import plain_list, plain_map, text_map
@@ -40,7 +40,7 @@ class Selector:
     requirements: tuple[Requirement, ...] = ()
 
     @classmethod
-    def of(cls, data: Any) -> Selector:
+    def of(cls, data: object) -> Selector:
         """From plain `matchLabels` and `matchExpressions`. Parts of another shape are left out."""
         data = plain_map(data)
         labels = text_map(data.get("matchLabels")).items()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 import click
 
@@ -11,6 +11,7 @@ from gitopsmith.cli.terminal import say
 
 if TYPE_CHECKING:
     from gitopsmith.engines.inventory import Inventory
+    from gitopsmith.engines.scanning.scanner import Scanned
 
 repo_argument = click.argument(
     "folder", metavar="DIR", type=click.Path(exists=True, file_okay=False, path_type=Path)
@@ -31,14 +32,14 @@ def inventory(clusters: BinaryIO | None) -> Inventory:
     )
 
 
-def scans(folder: Path, clusters: BinaryIO | None) -> dict[str, Any]:
+def scans(folder: Path, clusters: BinaryIO | None) -> dict[str, Scanned]:
     from gitopsmith.lint.run import scan_all
     from gitopsmith.source import WorkTree
 
     return scan_all(WorkTree(folder), inventory(clusters))
 
 
-def say_notes(scanned: dict[str, Any]) -> None:
+def say_notes(scanned: dict[str, Scanned]) -> None:
     for scan in scanned.values():
         for note in scan.notes:
             say(f"note: {note}")

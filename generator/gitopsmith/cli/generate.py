@@ -27,7 +27,7 @@ _LISTED = 20
 @writes_repo
 @click.option("--check", is_flag=True, help="Write nothing; exit 1 if anything is out of date.")
 @click.option("--watch", is_flag=True, help="Keep running, and regenerate on every change.")
-def generate(spec: Path | None, output: Path | None, watch: bool, **options: Any) -> None:
+def generate(spec: Path | None, output: Path | None, watch: bool, **options: object) -> None:
     """Write the GitOps repo that the spec describes."""
     from gitopsmith.pipeline import find_spec
     from gitopsmith.source import WorkTree
@@ -57,7 +57,7 @@ def _run(source: WorkTree, spec: Path, output: Path | None, options: dict[str, A
     print_change(change, spec, output)
 
 
-def _watch(spec: Path, output: Path | None, options: dict[str, Any]) -> None:
+def _watch(spec: Path, output: Path | None, options: dict[str, object]) -> None:
     from gitopsmith.watch import runs
 
     with suppress(KeyboardInterrupt):

@@ -42,7 +42,7 @@ def report(problems: Iterable[Problem]) -> None:
         say("")
 
 
-def print_json(data: Any) -> None:
+def print_json(data: object) -> None:
     """Indented, unless it is too long for anyone to read: before Python 3.14 that is slow."""
     import json
 

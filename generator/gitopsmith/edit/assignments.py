@@ -7,7 +7,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
 
 from gitopsmith.documents import read_document
 from gitopsmith.edit.images import is_image_version
@@ -44,7 +43,7 @@ class Assignment:
             raise error("an argument's encoding is not UTF-8")
         return cls(found[1], parse_path(found[1]), found[3], bool(found[2]))
 
-    def data(self, here: Roots, elsewhere: Roots = (), shape: Shape | None = None) -> Any:
+    def data(self, here: Roots, elsewhere: Roots = (), shape: Shape | None = None) -> object:
         """The key keeps the type that it has `here`. If it is new there, `elsewhere` counts."""
         self._check_parents(here, elsewhere)
         if self.is_yaml:
@@ -71,7 +70,7 @@ class Assignment:
             raise error(f"{self.key} is empty", help=f"""if it should be, write {self.key}:='""'""")
         return self.text
 
-    def _like(self, now: list[Any]) -> Any:
+    def _like(self, now: Sequence[object]) -> object:
         bare, types = meaning(self.text), set(map(type, now))
         if not self.text or str in types or (isinstance(bare, float) and not math.isfinite(bare)):
             return self.text
@@ -86,7 +85,7 @@ class Assignment:
             raise error(message, help=help)
         return self.text
 
-    def _yaml(self, as_text: bool) -> Any:
+    def _yaml(self, as_text: bool) -> object:
         problems = Problems()
         try:
             node = read_document(self.text.encode(), "", problems)
@@ -116,7 +115,7 @@ class Assignment:
                     raise error(f"{parent} is {describe(each)}, not a map", help=help)
 
 
-def _data_at(roots: Roots, path: KeyPath) -> list[Any]:
+def _data_at(roots: Roots, path: KeyPath) -> list[object]:
     return [found.data for root in roots if (found := descend(root, path))]
 
 

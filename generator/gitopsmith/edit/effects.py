@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
 
 from gitopsmith.edit.keys import plain, whole
 from gitopsmith.resolve.estate import Estate
@@ -22,8 +21,8 @@ class Move:
 
     service: str
     key: KeyPath
-    old: Any
-    new: Any
+    old: object
+    new: object
     clusters: list[str]
 
 

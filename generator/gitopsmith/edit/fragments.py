@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from gitopsmith.spec.references import has_reference, literal
 from gitopsmith.yaml.read import Node
@@ -35,7 +35,7 @@ def spell_text(text: str, style: str = "") -> str:
     return text if _VERSION.fullmatch(text) else quoted(text)
 
 
-def fragment(data: Any, in_flow: bool = False) -> Fragment:
+def fragment(data: object, in_flow: bool = False) -> Fragment:
     """Plain data. Nodes in it are copied as they were typed, references and all."""
     if data is EMPTY:
         return ""

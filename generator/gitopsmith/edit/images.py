@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gitopsmith.edit.patch import child
 from gitopsmith.resolve.value import Value
@@ -42,7 +42,7 @@ def names_an_image(parent: Node | Value | None) -> bool:
     return any(each and isinstance(each.data, str) for each in found)
 
 
-def split_image(path: Sequence[str], data: Any) -> Image | None:
+def split_image(path: Sequence[str], data: object) -> Image | None:
     """None unless the key names an image, and the data is a whole reference to one."""
     is_image = _IMAGE.fullmatch(path[-1]) or path[-2:-1] == ("images",)
     found = is_image and isinstance(data, str) and _REFERENCE.fullmatch(data)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from gitopsmith.edit.patch import ABSENT, descend
 from gitopsmith.resolve.estate import Deployment
@@ -29,11 +28,11 @@ def value_at(deployment: Deployment | None, path: Sequence[str]) -> Value | None
     return descend(deployment.settings.value, path)
 
 
-def plain(value: Value | None) -> Any:
+def plain(value: Value | None) -> object:
     return ABSENT if value is None else value.plain()
 
 
-def holds(found: Value | None, wanted: Any) -> bool:
+def holds(found: Value | None, wanted: object) -> bool:
     """Equal in data and in type. A map may have more keys, from lower layers."""
     if found is None or wanted is ABSENT:
         return found is None and wanted is ABSENT

@@ -19,7 +19,7 @@ ABSENT = object()  # no such key
 class Patch(dict[str, Any]):
     """A key or an index leads to a deeper Patch, or to the data that replaces what is there."""
 
-    def put(self, path: Sequence[str], new: Any) -> None:
+    def put(self, path: Sequence[str], new: object) -> None:
         if len(path) == 1:
             self[path[0]] = new
             return
@@ -53,7 +53,7 @@ def check_takes(node: Node, patch: Patch) -> None:
         raise error(f"cannot set {first} inside this: it is {what}", node.place, help)
 
 
-def patched(node: Node | None, new: Any) -> Any:
+def patched(node: Node | None, new: object) -> object:
     """Data for `fragment`: what stays is a Node, and so are the keys that were there."""
     if not isinstance(new, Patch):
         return new

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from gitopsmith.edit.assignments import setting_shape
 from gitopsmith.edit.draft import Draft
@@ -108,7 +107,7 @@ def _edits(wanted: Wanted, goal: str) -> Iterator[ValueEdit]:
             yield ValueEdit(first.service, layer, clusters, path, new[first], spelling[first])
 
 
-def _with_references(now: Value | None, path: KeyPath, new: Any) -> str | None:
+def _with_references(now: Value | None, path: KeyPath, new: object) -> str | None:
     """`<< shared.registry >>/api:1.2` keeps its reference when only its tag moves."""
     old_image, new_image = split_image(path, plain(now)), split_image(path, new)
     if not (now and old_image and new_image and has_reference(now.node.text)):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from typing import Any
 
 from gitopsmith.documents import read_document
 from gitopsmith.edit.fragments import (
@@ -51,7 +50,7 @@ class _Splicer:
             at = max(at, end)
         return "".join(pieces) + self._text[at:]
 
-    def _change(self, key: Span | None, span: Span, node: Node, new: Any, in_flow: bool) -> None:
+    def _change(self, key: Span | None, span: Span, node: Node, new: object, in_flow: bool) -> None:
         """`key` is None for an item of a list."""
         in_brackets = in_flow or key is None
         if not isinstance(new, Patch):

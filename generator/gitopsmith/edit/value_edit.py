@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from gitopsmith.edit.keys import holds, value_at
 from gitopsmith.errors import error, suggest
@@ -22,7 +21,7 @@ class ValueEdit:
     layer: str
     clusters: Sequence[str]
     path: KeyPath
-    data: Any
+    data: object
     spelling: str | None = None  # what to write, if that holds references
 
     def deployments(self, estate: Estate) -> list[Deployment]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from gitopsmith.edit.images import is_image_version, names_an_image, split_image
 from gitopsmith.edit.keys import plain, value_at
@@ -15,7 +14,7 @@ from gitopsmith.resolve.value import LIVE, Value
 from gitopsmith.spec.references import KeyPath
 from gitopsmith.yaml.scalars import loses_spelling
 
-Versions = dict[KeyPath, Any]
+Versions = dict[KeyPath, object]
 
 
 class Comparison:

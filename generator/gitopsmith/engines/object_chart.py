@@ -10,7 +10,6 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Callable
-from typing import Any
 
 from gitopsmith.engines.gotext import escape_braces
 from gitopsmith.errors import error
@@ -82,7 +81,7 @@ class _Chart:
         for index, body in bodies.items():
             self.whole[index][name] = _as_text(body, dump) if _is_fragile(body) else body
 
-    def _template(self, column: list[Value], path: list[str]) -> Any:
+    def _template(self, column: list[Value], path: list[str]) -> object:
         first = column[0]
         is_alike = not first.owners and all(not x.owners and first.same(x) for x in column)
         if is_alike and not _may_come_to_differ(first):
@@ -137,7 +136,7 @@ def _is_fragile(value: Value, in_map: bool = False) -> bool:
     return data is None and in_map
 
 
-def _as_text(value: Value, write: Callable[[Any], str]) -> Value:
+def _as_text(value: Value, write: Callable[[object], str]) -> Value:
     if value.owners & LIVE:
         message = "a live value cannot share this object with a null or a control character"
         raise error(message, value.place, "remove the null, or move the live value")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gitopsmith import limits, meter
 from gitopsmith.engines.contents import Contents
@@ -90,10 +90,10 @@ class Tree:
                 meter.stop(f"the output is over the limit of {limit}", f"it ends in {origin}")
         self.files[path], self.origins[path], self.owners[path] = content, origin, owner
 
-    def add_yaml(self, path: str, origin: str, *documents: Any) -> None:
+    def add_yaml(self, path: str, origin: str, *documents: object) -> None:
         self.add(path, (self.header + "---\n".join(map(dump, documents))).encode(), origin)
 
-    def add_sections(self, path: str, origin: str, owner: Owner, *documents: Any) -> None:
+    def add_sections(self, path: str, origin: str, owner: Owner, *documents: object) -> None:
         """A file that changes with several services or clusters, each in Sections of its own."""
         stretches = []
         for index, document in enumerate(documents):
@@ -111,7 +111,7 @@ class Tree:
         """A file of a generated chart."""
         return (escape_braces(self.header) + text).encode()
 
-    def add_values(self, part: Part, layer: ValueLayer, data: Any = None) -> str:
+    def add_values(self, part: Part, layer: ValueLayer, data: object = None) -> str:
         """A file for a layer. It is never named values.yaml, which Fleet would drop from charts."""
         path = f"values/{part.folder}/{layer.name}.yaml"
         if path not in self.files:
@@ -160,7 +160,7 @@ def owner_of(install: Install) -> Owner:
     return install.deployment.service.name, install.deployment.cluster.name
 
 
-def unordered(data: Any) -> Any:
+def unordered(data: object) -> object:
     """Reordering a selector does not change what it selects."""
     if isinstance(data, dict):
         return {key: unordered(data[key]) for key in sorted(data)}

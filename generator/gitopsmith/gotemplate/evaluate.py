@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from gitopsmith import limits
@@ -15,7 +15,7 @@ _LOOKUPS = {"index", "get", "dig", "hasKey", "len", "not", "empty", "default"}  
 _GO = Dialect()
 
 
-def render(text: str, data: Any, dialect: Dialect = _GO, *, strict: bool = False) -> str:
+def render(text: str, data: object, dialect: Dialect = _GO, *, strict: bool = False) -> str:
     """The template's output. `strict` is Go's option `missingkey=error`.
 
     As in Go, sprig's `set`, `unset` and `merge` change `data`.
@@ -32,13 +32,13 @@ def render(text: str, data: Any, dialect: Dialect = _GO, *, strict: bool = False
 
 
 class _Run:
-    def __init__(self, dialect: Dialect, data: Any, strict: bool) -> None:
+    def __init__(self, dialect: Dialect, data: object, strict: bool) -> None:
         self._functions, self._strict = dialect.functions, strict
-        self._variables: list[tuple[str, Any]] = [("$", data)]
+        self._variables: list[tuple[str, object]] = [("$", data)]
         self.output: list[str] = []
         self.offset = self._steps = self._size = 0
 
-    def body(self, parts: list[str | Action], dot: Any) -> str:
+    def body(self, parts: list[str | Action], dot: object) -> str:
         """Returns `break` or `continue` if one cut it short."""
         self._spend(1 + len(parts))
         for part in parts:
@@ -58,7 +58,7 @@ class _Run:
         if self._steps > MAX_STEPS:
             raise Unsupported(f"the template runs past the limit of {MAX_STEPS:,} steps")
 
-    def _weigh(self, value: Any, depth: int = 0) -> None:
+    def _weigh(self, value: object, depth: int = 0) -> None:
         """Pay for a value before it is walked: a template can make one vast, or circular."""
         if depth > limits.NESTING:
             raise Unsupported(f"a value is nested past the limit of {limits.NESTING} levels")
@@ -67,7 +67,7 @@ class _Run:
             for item in [*value, *value.values()] if isinstance(value, dict) else value:
                 self._weigh(item, depth + 1)
 
-    def _action(self, action: Action, dot: Any) -> str:
+    def _action(self, action: Action, dot: object) -> str:
         self.offset, known = action.offset, len(self._variables)
         if action.keyword in ("break", "continue"):
             return action.keyword
@@ -88,8 +88,8 @@ class _Run:
         del self._variables[known:]
         return jump
 
-    def _range(self, action: Action, value: Any, dot: Any) -> str:
-        pairs: Iterable[tuple[Any, Any]]
+    def _range(self, action: Action, value: object, dot: object) -> str:
+        pairs: Iterable[tuple[object, object]]
         if isinstance(value, dict):
             self._spend(len(value))
             pairs = sorted(value.items())
@@ -116,8 +116,8 @@ class _Run:
                 return position
         raise TemplateError(f'undefined variable "{name}"', "undefined", name)
 
-    def _pipeline(self, pipeline: Pipeline, dot: Any) -> Any:
-        piped: list[Any] = []
+    def _pipeline(self, pipeline: Pipeline, dot: object) -> object:
+        piped: list[object] = []
         for first, *rest in pipeline.commands:
             if first.kind == "function" and not first.fields:
                 piped = [self._call(first.value, rest, piped, dot)]
@@ -132,7 +132,7 @@ class _Run:
                 self._variables.append((name, piped[0]))
         return piped[0]
 
-    def _call(self, name: str, terms: list[Term], piped: list[Any], dot: Any) -> Any:
+    def _call(self, name: str, terms: list[Term], piped: Sequence[object], dot: object) -> Any:
         arguments = []
         for term in terms:
             arguments.append(self._term(term, dot))
@@ -143,7 +143,7 @@ class _Run:
             self._weigh(arguments)
         return self._functions[name].call(name, arguments)
 
-    def _term(self, term: Term, dot: Any) -> Any:
+    def _term(self, term: Term, dot: object) -> Any:
         self._spend(1 + len(term.fields))
         if term.kind == "variable":
             value = dot if term.value == "." else self._variables[self._find(term.value)][1]

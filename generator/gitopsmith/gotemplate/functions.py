@@ -10,7 +10,7 @@ import math
 import operator
 import posixpath
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from gitopsmith.gotemplate import regex
@@ -26,6 +26,7 @@ from gitopsmith.gotemplate.values import (
     to_json,
     type_name,
 )
+from gitopsmith.trees import Map
 
 _TYPES: dict[str, object] = {"s": "", "i": 0, "b": False, "m": {}, "l": []}
 _LONGEST_LIST = 100_000
@@ -35,9 +36,9 @@ class Function(NamedTuple):
     """`signature` has a letter a parameter: string, int, bool, map, list or any. `*` repeats."""
 
     signature: str
-    run: Callable[..., Any] | None  # None: Go has it, and we do not
+    run: Callable[..., object] | None  # None: Go has it, and we do not
 
-    def call(self, name: str, arguments: list[Any]) -> Any:
+    def call(self, name: str, arguments: list[object]) -> object:
         letters = self.signature
         if letters.endswith("*"):
             letters = letters[:-2] + letters[-2] * (len(arguments) - len(letters) + 2)
@@ -59,7 +60,7 @@ class Function(NamedTuple):
 
 
 def _compare(test: Callable[[Any, Any], bool]) -> Callable[[Any, Any], bool]:
-    def compare(left: Any, right: Any) -> bool:
+    def compare(left: object, right: object) -> bool:
         if test is operator.eq and (left is None or right is None):
             return left is right
         comparable = (str, int, float, bool) if test is operator.eq else (str, int, float)
@@ -74,7 +75,7 @@ def _compare(test: Callable[[Any, Any], bool]) -> Callable[[Any, Any], bool]:
 _equal = _compare(operator.eq)
 
 
-def _index(value: Any, *keys: Any) -> Any:
+def _index(value: object, *keys: object) -> object:
     for key in keys:
         if isinstance(value, dict) and isinstance(key, str):
             value = value.get(key, "" if isinstance(value, StringMap) else None)
@@ -88,13 +89,13 @@ def _index(value: Any, *keys: Any) -> Any:
     return value
 
 
-def _length(value: Any) -> int:
+def _length(value: object) -> int:
     if not isinstance(value, str | list | dict):
         raise TemplateError(f"len of type {type_name(value)}")
     return len(value.encode() if isinstance(value, str) else value)
 
 
-def _dig(*arguments: Any) -> Any:
+def _dig(*arguments: object) -> object:
     *keys, default, value = arguments
     for key in keys:
         if type(value) is not dict or not isinstance(key, str):
@@ -105,7 +106,7 @@ def _dig(*arguments: Any) -> Any:
     return value
 
 
-def _integer(value: Any) -> int:
+def _integer(value: object) -> int:
     """Sprig's cast: what is no number counts as 0."""
     if isinstance(value, str):
         if re.fullmatch(r"[-+]?(0|[1-9][0-9]{0,17})", value):
@@ -121,7 +122,7 @@ def _int64(number: int) -> int:
     return number
 
 
-def _divide(left: Any, right: Any) -> int:
+def _divide(left: object, right: object) -> int:
     left, right = _integer(left), _integer(right)
     if not right:
         raise TemplateError("integer divide by zero")
@@ -144,7 +145,7 @@ def _indent(width: int, text: str) -> str:
     return _repeat(width, " ") + _replace("\n", "\n" + _repeat(width, " "), text)
 
 
-def _join(separator: str, items: Any) -> str:
+def _join(separator: str, items: object) -> str:
     items = items if isinstance(items, list) else [items]
     fit(len(separator) * len(items))
     return separator.join(show(item) for item in items if item is not None)
@@ -167,7 +168,7 @@ def _recase(change: Callable[[str], str]) -> Callable[[str], str]:
     return lambda text: "".join(new if len(new := change(char)) == 1 else char for char in text)
 
 
-def _merge(override: bool, into: dict[str, Any], *others: dict[str, Any]) -> dict[str, Any]:
+def _merge(override: bool, into: Map, *others: Mapping[str, object]) -> Map:
     for other in others:
         for key, value in list(other.items()):
             if isinstance(value, dict) and isinstance(into.get(key), dict):
@@ -179,7 +180,7 @@ def _merge(override: bool, into: dict[str, Any], *others: dict[str, Any]) -> dic
     return into
 
 
-def _from_json(text: str) -> Any:
+def _from_json(text: str) -> object:
     try:
         return json.loads(text, parse_int=float)
     except json.JSONDecodeError:
@@ -196,34 +197,34 @@ def _until(count: int) -> list[int]:
     return list(range(0, count, -1 if count < 0 else 1))
 
 
-def _dict(*items: Any) -> dict[str, Any]:
+def _dict(*items: object) -> Map:
     return dict(zip(map(show, items[::2]), [*items[1::2], ""], strict=False))
 
 
-def _without(mapping: dict[str, Any], *keys: str) -> dict[str, Any]:
+def _without(mapping: Mapping[str, object], *keys: str) -> Map:
     return {key: value for key, value in mapping.items() if key not in keys}
 
 
-def _set(mapping: dict[str, Any], key: str, value: Any) -> dict[str, Any]:
+def _set(mapping: dict[str, object], key: str, value: object) -> Map:
     mapping[key] = value
     return mapping
 
 
-def _unset(mapping: dict[str, Any], key: str) -> dict[str, Any]:
+def _unset(mapping: dict[str, object], key: str) -> Map:
     mapping.pop(key, None)
     return mapping
 
 
-def _keys(mapping: dict[str, Any]) -> list[str]:
+def _keys(mapping: Mapping[str, object]) -> list[str]:
     """Go's order is random, so a template that is of any use sorts them."""
     return sorted(mapping)
 
 
-def _identity(value: Any) -> tuple[type, str]:
+def _identity(value: object) -> tuple[type, str]:
     return type(value), to_json(value)
 
 
-def _kind(value: Any) -> str:
+def _kind(value: object) -> str:
     if isinstance(value, dict | list):
         return "map" if isinstance(value, dict) else "slice"
     return "invalid" if value is None else type_name(value)
@@ -237,7 +238,7 @@ def _digest(name: str) -> Callable[[str], str]:
     return lambda text: hashlib.new(name, text.encode()).hexdigest()
 
 
-_SUPPORTED: dict[str, tuple[str, Callable[..., Any]]] = {
+_SUPPORTED: dict[str, tuple[str, Callable[..., object]]] = {
     # Go's own. The evaluator stops `and` and `or` early, so only the last operand is left.
     "and": ("aa*", lambda *values: values[-1]),
     "or": ("aa*", lambda *values: values[-1]),

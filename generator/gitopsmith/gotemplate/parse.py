@@ -195,7 +195,7 @@ class _Parser:
 
     def _term(self, depth: int) -> Term:
         kind, text, offset, _ = self._tokens.pop()
-        value: Any = text
+        value: object = text
         if kind in ("field", "dot"):
             return Term("variable", ".", tuple(filter(None, text.split("."))), offset)
         if kind in ("string", "number", "character") or text in _CONSTANTS:
@@ -216,7 +216,7 @@ class _Parser:
         fields = self._tokens.pop().text.split(".")[1:] if chained else []
         return Term(kind, value, tuple(fields), offset)
 
-    def _constant(self, kind: str, text: str) -> Any:
+    def _constant(self, kind: str, text: str) -> object:
         if kind == "word":
             return _CONSTANTS[text]
         if kind == "string":

@@ -42,7 +42,7 @@ def decoded(data: object) -> Any:
     return rebuilt(data, lambda scalar: float(scalar) if type(scalar) is int else scalar)
 
 
-def type_name(value: Any) -> str:
+def type_name(value: object) -> str:
     names = {bool: "bool", int: "int", float: "float64", str: "string", list: "[]interface {}"}
     names |= {StringMap: "map[string]string", dict: "map[string]interface {}"}
     return names.get(type(value), "<nil>")
@@ -54,7 +54,7 @@ def fit(size: int) -> None:
         raise Unsupported(f"the text grows past the limit of {limits.spell(MAX_TEXT)}")
 
 
-def show(value: Any) -> str:
+def show(value: object) -> str:
     """What `%v` prints."""
     if isinstance(value, bool):
         return "true" if value else "false"
@@ -91,7 +91,7 @@ def quote(text: str) -> str:
     return f'"{"".join(map(escape, text))}"'
 
 
-def to_json(value: Any, raw: bool = False) -> str:
+def to_json(value: object, raw: bool = False) -> str:
     if isinstance(value, float):
         return _float(value, -6, 21).replace("e-0", "e-")
     if isinstance(value, dict):
@@ -104,7 +104,7 @@ def to_json(value: Any, raw: bool = False) -> str:
     return re.sub(unsafe, lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
-def sprint(*values: Any) -> str:
+def sprint(*values: object) -> str:
     """Go puts a space between two operands only if neither is a string."""
     parts = []
     for position, value in enumerate(values):
@@ -114,7 +114,7 @@ def sprint(*values: Any) -> str:
     return "".join(parts)
 
 
-def sprintf(layout: str, *values: Any) -> str:
+def sprintf(layout: str, *values: object) -> str:
     remaining = iter(values)
     fit(sum(int(found[2] or 0) + int(found[3] or 0) for found in _VERB.finditer(layout)))
     text = _VERB.sub(lambda found: _format(found, remaining), layout)
@@ -122,7 +122,7 @@ def sprintf(layout: str, *values: Any) -> str:
     return f"{text}%!(EXTRA {', '.join(extra)})" if extra else text
 
 
-def _format(found: re.Match[str], remaining: Iterator[Any]) -> str:
+def _format(found: re.Match[str], remaining: Iterator[object]) -> str:
     flags, width, precision, verb = found.groups()
     if verb == "%":
         return "%"

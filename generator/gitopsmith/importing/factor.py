@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from typing import Any
+from collections.abc import Sequence
 
 from gitopsmith.importing.comments import Comment, commented, comments_in, holds
 from gitopsmith.importing.files import Files
@@ -153,7 +153,7 @@ def _ordered(settings: Data) -> Data:
     return known | settings | lists
 
 
-def _on_one_line(names: list[Any]) -> Any:
+def _on_one_line(names: Sequence[object]) -> object:
     if not all(isinstance(name, str) for name in names):
         return names
     return Verbatim(f"[{', '.join(map(quoted, names))}]")

@@ -47,7 +47,7 @@ def agreeing(column: Column) -> list[list[str]]:
     return sorted(members.values(), key=len, reverse=True)
 
 
-def put(data: Data, path: Path, value: Any) -> None:
+def put(data: Data, path: Path, value: object) -> None:
     for key in path[:-1]:
         data = data.setdefault(key, {})
     data[path[-1]] = value

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 from gitopsmith import gotemplate
 from gitopsmith.documents import read_documents
@@ -68,7 +67,7 @@ def _facts(seen: Observed) -> Data:
     }
 
 
-def _changes(old: Any, new: Any, path: tuple[str, ...]) -> Iterator[str]:
+def _changes(old: object, new: object, path: tuple[str, ...]) -> Iterator[str]:
     if isinstance(old, dict) and isinstance(new, dict):
         for key in old | new:
             yield from _changes(old.get(key, _ABSENT), new.get(key, _ABSENT), (*path, key))
@@ -81,6 +80,6 @@ def _changes(old: Any, new: Any, path: tuple[str, ...]) -> Iterator[str]:
         yield f"{KeyPath(path)}{change}"
 
 
-def _short(data: Any) -> str:
+def _short(data: object) -> str:
     text = flow(data)
     return text if len(text) <= _LONGEST_SHOWN else f"{text[:_LONGEST_SHOWN]}..."

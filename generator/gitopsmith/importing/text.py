@@ -15,7 +15,7 @@ _REFERENCE = r"<< [\w.-]+ >>"
 _NEEDS_NO_QUOTES = re.compile(rf"(?=\w|<|/)(?=.*<<)({_REFERENCE}|[\w./:@-])+(?<!:)", re.ASCII)
 
 
-def fingerprint(data: Any) -> str:
+def fingerprint(data: object) -> str:
     """Equal for equal data. Unlike with `==`, 1 is not true."""
     return json.dumps(data, sort_keys=True)
 
@@ -29,7 +29,7 @@ def _escaped(data: object) -> object:
     return literal(data) if isinstance(data, str) and not isinstance(data, Written) else data
 
 
-def referring(data: Any, word: str, path: str) -> Any:
+def referring(data: object, word: str, path: str) -> object:
     """Escaped text, with a reference in place of the last mention of a word."""
     if not isinstance(data, str) or re.search(r"[<>\\\n]", re.sub(_REFERENCE, "", data)):
         return data

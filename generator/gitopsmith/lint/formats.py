@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
 
 from gitopsmith.engines.scanning.rules import Finding
 from gitopsmith.errors import Problem, plural
 from gitopsmith.secrecy.files import hidden_message
+from gitopsmith.trees import Json, Map
 
 
 def as_problem(finding: Finding) -> Problem:
@@ -25,7 +25,7 @@ def tally(findings: Sequence[Finding]) -> str:
     return " and ".join(spelt) or "No findings"
 
 
-def as_json(findings: Sequence[Finding]) -> list[dict[str, Any]]:
+def as_json(findings: Sequence[Finding]) -> list[dict[str, Json]]:
     return [
         {
             "rule": each.rule.name,
@@ -39,7 +39,7 @@ def as_json(findings: Sequence[Finding]) -> list[dict[str, Any]]:
     ]
 
 
-def as_sarif(findings: Sequence[Finding], folder: Path | None = None) -> dict[str, Any]:
+def as_sarif(findings: Sequence[Finding], folder: Path | None = None) -> Map:
     """`folder` is the one that was linted. Code scanning wants paths from its repo's root."""
     from importlib.metadata import version
 
@@ -66,7 +66,7 @@ def _from_repo_root(name: str, folder: Path | None) -> str:
     return (folder.relative_to(next(tops, folder)) / name).as_posix()
 
 
-def _result(finding: Finding, folder: Path | None) -> dict[str, Any]:
+def _result(finding: Finding, folder: Path | None) -> Map:
     place = finding.place
     location = {
         "artifactLocation": {"uri": quote(_from_repo_root(place.file.name, folder))},

@@ -11,7 +11,7 @@ from gitopsmith import engines
 from gitopsmith.engines.inventory import Inventory
 from gitopsmith.engines.scanning import common
 from gitopsmith.engines.scanning.rules import Finding, Rule
-from gitopsmith.engines.scanning.scanner import Scanner
+from gitopsmith.engines.scanning.scanner import Scanned, Scanner
 from gitopsmith.errors import error
 from gitopsmith.places import File
 from gitopsmith.source import Source
@@ -30,7 +30,7 @@ def all_rules() -> list[Rule]:
     return list(dict.fromkeys([*common.RULES, *own]))
 
 
-def scan_all(source: Source, inventory: Inventory) -> dict[str, Any]:
+def scan_all(source: Source, inventory: Inventory) -> dict[str, Scanned]:
     """The scan of each engine that the repo holds something of."""
     reader = common.Reader(source)
     scans = {engine: each.scan(reader, inventory) for engine, each in scanners().items()}
@@ -41,7 +41,7 @@ def scan_all(source: Source, inventory: Inventory) -> dict[str, Any]:
     return {engine: scan for engine, scan in scans.items() if scan}
 
 
-def findings(scans: Mapping[str, Any], ignored: Collection[str] = ()) -> list[Finding]:
+def findings(scans: Mapping[str, Scanned], ignored: Collection[str] = ()) -> list[Finding]:
     """Each finding once, in the order of the files."""
     found = (each for engine, scan in scans.items() for each in scanners()[engine].check(scan))
     return select(found, ignored)

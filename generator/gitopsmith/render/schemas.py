@@ -9,7 +9,6 @@ import re
 import tarfile
 import zlib
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 from gitopsmith import limits
 from gitopsmith.errors import error
@@ -26,7 +25,7 @@ def outside_references(files: Iterable[tuple[str, bytes]], place: Place) -> list
     """What the schemas of a chart and its subcharts refer to, apart from themselves."""
     found: list[str] = []
 
-    def note(pairs: list[tuple[str, Any]]) -> None:
+    def note(pairs: list[tuple[str, object]]) -> None:
         found.extend(text for key, text in pairs if key in _REFERRING and isinstance(text, str))
 
     try:

@@ -21,7 +21,7 @@ class Work:
         """A new, empty folder that lasts until the run ends."""
         return Path(tempfile.mkdtemp(dir=self._scratch))
 
-    def once(self, task: Callable[..., T], *arguments: Hashable, **details: Any) -> T:
+    def once(self, task: Callable[..., T], *arguments: Hashable, **details: object) -> T:
         """Do a task, or wait for the thread that is doing it with the same `arguments`."""
         mine: Future[T] = Future()
         with self._lock:

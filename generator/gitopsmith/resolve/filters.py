@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from typing import Any
 
 from gitopsmith import limits
 from gitopsmith.resolve.value import Value
@@ -115,7 +114,7 @@ def _sha256(value: Value) -> str:
 _ANY = 1000
 
 # Each filter with the fewest and the most arguments that it takes.
-FILTERS: dict[str, tuple[Callable[..., Any], int, int]] = {
+FILTERS: dict[str, tuple[Callable[..., object], int, int]] = {
     "default": (lambda value, fallback: value, 1, 1),  # the template applies these two itself
     "typed": (lambda value: value, 0, 0),
     "string": (text_of, 0, 0),

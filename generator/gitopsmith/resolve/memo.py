@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar, cast
+from typing import TypeVar, cast
 
 from gitopsmith.errors import GitopsmithError
 
@@ -12,9 +12,9 @@ T = TypeVar("T")
 
 class Memo:
     def __init__(self) -> None:
-        self._done: dict[Hashable, Any] = {}
+        self._done: dict[Hashable, object] = {}
 
-    def __call__(self, key: Hashable, work: Callable[..., T], *arguments: Any) -> T:
+    def __call__(self, key: Hashable, work: Callable[..., T], *arguments: object) -> T:
         if key not in self._done:
             try:
                 self._done[key] = work(*arguments)

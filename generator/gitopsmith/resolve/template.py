@@ -103,7 +103,7 @@ class Template:
     def _filtered(
         self, reference: Reference, found: dict[KeyPath, Value | None], scope: Scope
     ) -> Value | None:
-        def argument(given: Any) -> Any:
+        def argument(given: object) -> Any:
             if type(given) is KeyPath:
                 return found[given]
             built = build(given, self.node, self.layer)

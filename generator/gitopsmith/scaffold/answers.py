@@ -9,22 +9,22 @@ import shutil
 from collections.abc import Mapping
 from importlib.metadata import distribution
 from pathlib import Path
-from typing import Any
 
 from gitopsmith import git
 from gitopsmith.documents import read_document
 from gitopsmith.errors import Problems, error, suggest
 from gitopsmith.scaffold import starter
 from gitopsmith.source import Source
+from gitopsmith.trees import Json
 from gitopsmith.yaml.scalars import meaning
 
 _TYPES: dict[str, type] = {"str": str, "bool": bool}
 
 
-def typed(given: Mapping[str, str]) -> dict[str, Any]:
+def typed(given: Mapping[str, str]) -> dict[str, Json]:
     """Answers as they were typed after --data."""
     questions = starter.questions()
-    answers: dict[str, Any] = {}
+    answers: dict[str, Json] = {}
     for key, text in given.items():
         if key not in questions:
             raise error(f"there is no question {key}", help=suggest(key, questions))
@@ -39,7 +39,7 @@ def typed(given: Mapping[str, str]) -> dict[str, Any]:
     return answers
 
 
-def stored(repo: Source) -> tuple[int, dict[str, Any]]:
+def stored(repo: Source) -> tuple[int, dict[str, Json]]:
     """The version of the starter that a repo has, and the answers that it was rendered with."""
     if repo.kind(starter.ANSWERS) is None:
         message = f"there is no {starter.ANSWERS}, so this repo did not come from `gitopsmith init`"

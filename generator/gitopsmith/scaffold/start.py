@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from gitopsmith import pipeline
 from gitopsmith.errors import GitopsmithError, Problems, error
@@ -19,7 +18,7 @@ from gitopsmith.source import Memory, WorkTree
 _PLACEHOLDER = b"repo: https://git.example.com/"
 
 
-def start(folder: Path, answers: Mapping[str, Any], ask: bool, problems: Problems) -> Plan:
+def start(folder: Path, answers: Mapping[str, object], ask: bool, problems: Problems) -> Plan:
     """Write the starter and generate from it. If anything is refused, nothing is written."""
     plan = Plan(WorkTree(folder))
     root = plan.repo.root

@@ -11,7 +11,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import yaml
 
@@ -20,6 +19,7 @@ from gitopsmith.engines import spec_format
 from gitopsmith.errors import error
 from gitopsmith.pipeline import SPEC_NAME
 from gitopsmith.resources import TEMPLATES
+from gitopsmith.trees import Map
 
 # Every released version stays in templates/starter/: `update` renders it to find the user's edits.
 VERSION = 1
@@ -38,15 +38,15 @@ class Starter:
     records: Files  # ours
 
 
-def questions(version: int = VERSION) -> dict[str, dict[str, Any]]:
+def questions(version: int = VERSION) -> dict[str, Map]:
     config = yaml.safe_load(_config(version).read_bytes())
     return {key: question for key, question in config.items() if not key.startswith("_")}
 
 
 def render(
     version: int,
-    answers: Mapping[str, Any],
-    suggestions: Mapping[str, Any] | None = None,
+    answers: Mapping[str, object],
+    suggestions: Mapping[str, object] | None = None,
     *,
     ask: bool = False,
     folder_name: str = "gitops",

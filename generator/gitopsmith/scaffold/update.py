@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from gitopsmith.errors import Problems, some
 from gitopsmith.pipeline import SPEC_NAME
@@ -18,7 +17,7 @@ from gitopsmith.scaffold.plan import Plan
 from gitopsmith.source import WorkTree
 
 
-def update(root: Path, changed: Mapping[str, Any], problems: Problems) -> Plan:
+def update(root: Path, changed: Mapping[str, object], problems: Problems) -> Plan:
     """Where edits conflict, the user's file stays as it is, and the merge goes beside it."""
     plan = Plan(WorkTree(root))
     version, answers = stored(plan.repo)

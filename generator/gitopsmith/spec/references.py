@@ -170,7 +170,7 @@ class _Parser:
                 break
         return items
 
-    def _argument(self, depth: int) -> Any:
+    def _argument(self, depth: int) -> object:
         if depth > limits.NESTING:
             self._fail(f"it is nested past the limit of {limits.NESTING} levels")
         if string := self._take(_STRING):

@@ -11,6 +11,7 @@ from gitopsmith import limits, meter
 from gitopsmith.errors import Problem, suggest
 from gitopsmith.places import Place
 from gitopsmith.spec.references import has_reference
+from gitopsmith.trees import Json, Map
 from gitopsmith.yaml.read import Node
 from gitopsmith.yaml.scalars import meaning
 
@@ -26,7 +27,7 @@ class Located(Protocol):
     @property
     def place(self) -> Place: ...
 
-    def plain(self) -> Any: ...
+    def plain(self) -> object: ...
 
     def __hash__(self) -> int: ...
 
@@ -43,7 +44,7 @@ class Reading:
         self.problems.append(Problem(message, place, help))
 
 
-def describe(data: Any) -> str:
+def describe(data: object) -> str:
     if isinstance(data, dict | list):
         return "a map" if isinstance(data, dict) else "a list"
     if isinstance(data, str):
@@ -78,19 +79,19 @@ class Shape:
         is_quoted = isinstance(node.data, str) and self.fits(meaning(node.data))
         return reading.refuse(message, node.place, "remove the quotes" if is_quoted else self.doc)
 
-    def fits(self, data: Any) -> bool:
+    def fits(self, data: object) -> bool:
         return True
 
-    def _read(self, node: Located, name: str, reading: Reading) -> Any:
+    def _read(self, node: Located, name: str, reading: Reading) -> object:
         return node.plain()
 
-    def schema(self, partial: bool = False) -> dict[str, Any]:
+    def schema(self, partial: bool = False) -> Map:
         options = [*self._schemas(partial), {"type": "null"}]
         if partial:
             options.append(_REFERENCE)
         return {"description": self.doc, "anyOf": options} if self.doc else {"anyOf": options}
 
-    def _schemas(self, partial: bool) -> list[dict[str, Any]]:
+    def _schemas(self, partial: bool) -> list[dict[str, Json]]:
         return [{}]
 
 
@@ -99,30 +100,30 @@ class Data(Shape):
 
     wanted = "a map"
 
-    def fits(self, data: Any) -> bool:
+    def fits(self, data: object) -> bool:
         return isinstance(data, dict)
 
-    def _schemas(self, partial: bool) -> list[dict[str, Any]]:
+    def _schemas(self, partial: bool) -> list[dict[str, Json]]:
         return [{"type": "object"}]
 
 
 class Flag(Shape):
     wanted = "true or false"
 
-    def fits(self, data: Any) -> bool:
+    def fits(self, data: object) -> bool:
         return isinstance(data, bool)
 
-    def _schemas(self, partial: bool) -> list[dict[str, Any]]:
+    def _schemas(self, partial: bool) -> list[dict[str, Json]]:
         return [{"type": "boolean"}]
 
 
 class Count(Shape):
     wanted = "a whole number above 0"
 
-    def fits(self, data: Any) -> bool:
+    def fits(self, data: object) -> bool:
         return type(data) is int and data > 0
 
-    def _schemas(self, partial: bool) -> list[dict[str, Any]]:
+    def _schemas(self, partial: bool) -> list[dict[str, Json]]:
         return [{"type": "integer", "minimum": 1}]
 
 
@@ -136,7 +137,7 @@ class Text(Shape):
 
     wanted = "text"
 
-    def fits(self, data: Any) -> bool:
+    def fits(self, data: object) -> bool:
         return not isinstance(data, dict | list)
 
     def accepts(self, text: str) -> bool:
@@ -154,7 +155,7 @@ class Text(Shape):
             help = f"it is over the limit of {limits.SETTING_LENGTH:,} characters for a setting"
         return reading.refuse(f"{name} cannot be {quotable(node)[:80]!r}", node.place, help)
 
-    def _schemas(self, partial: bool) -> list[dict[str, Any]]:
+    def _schemas(self, partial: bool) -> list[dict[str, Json]]:
         if self.choices:
             return [{"enum": list(self.choices)}]
         return [{"type": ["string", "number", "boolean"], "pattern": f"^({self.pattern})$"}]
@@ -166,17 +167,17 @@ class ListOf(Shape):
 
     wanted = "a list"
 
-    def fits(self, data: Any) -> bool:
+    def fits(self, data: object) -> bool:
         return isinstance(data, list)
 
-    def _read(self, node: Located, name: str, reading: Reading) -> Any:
+    def _read(self, node: Located, name: str, reading: Reading) -> object:
         for item in node.data:
             if item.data is None:
                 reading.refuse(f"{name} has an empty entry", item.place, "fill it in or remove it")
         items = (self.item.read(item, f"an entry of {name}", reading) for item in node.data)
         return [item for item in items if item is not None]
 
-    def _schemas(self, partial: bool) -> list[dict[str, Any]]:
+    def _schemas(self, partial: bool) -> list[dict[str, Json]]:
         return [{"type": "array", "items": self.item.schema(partial)}]
 
 
@@ -194,7 +195,7 @@ class MapOf(Data):
     item: Shape = field(default_factory=Text)
     key: Text = field(default_factory=Text)
 
-    def _read(self, node: Located, name: str, reading: Reading) -> Any:
+    def _read(self, node: Located, name: str, reading: Reading) -> object:
         found = {}
         for key, child in node.data.items():
             if not self.key.accepts(key) and not (reading.partial and has_reference(key)):
@@ -204,7 +205,7 @@ class MapOf(Data):
                 found[key] = item
         return found
 
-    def _schemas(self, partial: bool) -> list[dict[str, Any]]:
+    def _schemas(self, partial: bool) -> list[dict[str, Json]]:
         return [{"type": "object", "additionalProperties": self.item.schema(partial)}]
 
 
@@ -215,7 +216,7 @@ class Record(Data):
     extensible: bool = False  # takes x-… keys
     elsewhere: str = ""  # where the keys belong that are often put here by mistake
 
-    def _read(self, node: Located, name: str, reading: Reading) -> Any:
+    def _read(self, node: Located, name: str, reading: Reading) -> object:
         found = {}
         for key, child in node.data.items():
             if key in self.fields:
@@ -234,7 +235,7 @@ class Record(Data):
                 )
         return None if missing else found
 
-    def _schemas(self, partial: bool) -> list[dict[str, Any]]:
+    def _schemas(self, partial: bool) -> list[Map]:
         schema = {
             "type": "object",
             "properties": {key: shape.schema(partial) for key, shape in self.fields.items()},
@@ -251,7 +252,7 @@ class PassThrough(Data):
 
     fields: Mapping[str, Shape] = field(default_factory=dict)
 
-    def _read(self, node: Located, name: str, reading: Reading) -> Any:
+    def _read(self, node: Located, name: str, reading: Reading) -> object:
         for key, child in node.data.items():
             if key in self.fields:
                 self.fields[key].read(child, _child(name, key), reading)
@@ -269,14 +270,14 @@ class OneOf(Shape):
     def wanted(self) -> str:  # type: ignore[override]
         return " or ".join(option.wanted for option in self.options)
 
-    def fits(self, data: Any) -> bool:
+    def fits(self, data: object) -> bool:
         return any(option.fits(data) for option in self.options)
 
-    def _read(self, node: Located, name: str, reading: Reading) -> Any:
+    def _read(self, node: Located, name: str, reading: Reading) -> object:
         shape = next(option for option in self.options if option.fits(node.data))
         return shape.read(node, name, reading)
 
-    def _schemas(self, partial: bool) -> list[dict[str, Any]]:
+    def _schemas(self, partial: bool) -> list[dict[str, Json]]:
         return [schema for option in self.options for schema in option._schemas(partial)]
 
 
@@ -287,11 +288,11 @@ class Layered(Data):
     record: Record = field(default_factory=Record)
     definition: str = ""  # its name in the JSON Schema
 
-    def _read(self, node: Located, name: str, reading: Reading) -> Any:
+    def _read(self, node: Located, name: str, reading: Reading) -> object:
         self.record.read(node, "", Reading(True, reading.problems))
         return node
 
-    def _schemas(self, partial: bool) -> list[dict[str, Any]]:
+    def _schemas(self, partial: bool) -> list[dict[str, Json]]:
         return [{"$ref": f"#/definitions/{self.definition}"}]
 
 

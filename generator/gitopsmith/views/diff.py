@@ -6,7 +6,7 @@ import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from gitopsmith.engines.tree import Installed
 from gitopsmith.errors import Problems, metered
@@ -21,6 +21,7 @@ from gitopsmith.resolve.value import DEFAULT, Value, build
 from gitopsmith.secrecy.text import hide
 from gitopsmith.spec.model import Cluster, Service
 from gitopsmith.spec.references import KeyPath
+from gitopsmith.trees import Json, Map
 from gitopsmith.views.diff_project import address, frames, paired
 from gitopsmith.views.diff_warnings import warn_of_more
 from gitopsmith.views.hiding import Hider, file_sides, passwords_of
@@ -35,8 +36,8 @@ class Field(NamedTuple):
     old: Value | None
     new: Value | None
 
-    def as_data(self) -> dict[str, Any]:
-        data: dict[str, Any] = {"key": str(self.key)}
+    def as_data(self) -> dict[str, Json]:
+        data: Map = {"key": str(self.key)}
         for side, value in ("old", self.old), ("new", self.new):
             data[side] = value and value.plain()
             # In values, null is not the same as absent: it deletes the chart's default.
@@ -72,7 +73,7 @@ class Difference:
     def matters(self) -> bool:
         return bool(self.fields or self.uninstalls) or self.change != "changed"
 
-    def as_data(self) -> dict[str, Any]:
+    def as_data(self) -> dict[str, Json]:
         data = {"cluster": self.cluster, "service": self.service, "change": self.change}
         new_name = self.renamed_to and self.renamed_to.service.name
         extras = {"uninstalls": list(map(hide, self.uninstalls)), "renamedTo": new_name}
@@ -300,5 +301,5 @@ def _is_renamed(old: Deployment, new: Deployment) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def _as_typed(service: Service) -> Any:
+def _as_typed(service: Service) -> object:
     return service.node.plain()

@@ -95,7 +95,7 @@ def _steady_parts(first: Parts, second: Parts) -> Parts:
     return {kind: _steady(objects, second[kind]) for kind, objects in first.items()}
 
 
-def _steady(first: Any, second: Any) -> Any:
+def _steady(first: object, second: object) -> Any:
     """What two renders of one deployment agree on, with RANDOM for the rest."""
     if first == second:
         return first

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from gitopsmith.engines.tree import unordered
 from gitopsmith.labels import Selector
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.resolve.value import DEFAULT, Value, build
 from gitopsmith.spec.model import Cluster, Project, Spec
+from gitopsmith.trees import Json, Map
 
 
-def address(cluster: Cluster) -> dict[str, Any]:
+def address(cluster: Cluster) -> Map:
     """Equal for entries that stand for the same clusters."""
     selector = unordered(cluster.selector)
     return {"target": cluster.target, "selector": selector, "workspace": cluster.workspace or None}
@@ -32,7 +31,7 @@ def paired(old: Spec, new: Spec) -> list[tuple[str, str]]:
 
 def frames(old: Estate, new: Estate) -> tuple[Value, Value]:
     """For each side, all that can change a cluster while every deployment stays the same."""
-    entries: tuple[dict[str, Any], dict[str, Any]] = {}, {}
+    entries: tuple[dict[str, Json], dict[str, Json]] = {}, {}
     for names in paired(old.spec, new.spec):
         is_empty = not old.clusters.get(names[0]) and not new.clusters.get(names[1])
         for estate, name, found in zip((old, new), names, entries, strict=True):
@@ -49,7 +48,7 @@ def frames(old: Estate, new: Estate) -> tuple[Value, Value]:
     return before, after
 
 
-def _options(project: Project, with_engines_own: bool) -> dict[str, Any]:
+def _options(project: Project, with_engines_own: bool) -> dict[str, Json]:
     own = {project.engine: project.engine_options} if with_engines_own else {}
     return {
         "name": project.name,

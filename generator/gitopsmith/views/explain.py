@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from itertools import takewhile
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gitopsmith.documents import read_document
 from gitopsmith.errors import GitopsmithError, Problems, error, nearest, some
@@ -18,7 +18,7 @@ from gitopsmith.resolve.terms import Undefined
 from gitopsmith.resolve.value import DEFAULT, Value
 from gitopsmith.spec.references import KeyPath
 from gitopsmith.spec.shape import describe
-from gitopsmith.trees import children, find
+from gitopsmith.trees import Json, children, find
 from gitopsmith.views.definitions import (
     Spot,
     Stack,
@@ -41,7 +41,7 @@ class Step(NamedTuple):
     key: KeyPath
     overridden: list[Value]
 
-    def as_data(self) -> dict[str, Any]:
+    def as_data(self) -> dict[str, Json]:
         data = self.origin.as_data()
         if self.origin.depth:
             data |= {"key": str(self.key), "overridden": _overridden_data(self.overridden)}
@@ -53,7 +53,7 @@ class Explanation(NamedTuple):
     value: Value
     steps: list[Step]  # the first is the definition that won
 
-    def as_data(self, parts: Sequence[Explanation] = ()) -> dict[str, Any]:
+    def as_data(self, parts: Sequence[Explanation] = ()) -> dict[str, Json]:
         """The leaves of a map or a list may each come from another layer."""
         return {
             "value": self.value.plain(),
@@ -62,7 +62,7 @@ class Explanation(NamedTuple):
         } | ({"leaves": {str(each.key): each.as_data() for each in parts}} if parts else {})
 
 
-def _overridden_data(values: list[Value]) -> list[dict[str, Any]]:
+def _overridden_data(values: list[Value]) -> list[dict[str, Json]]:
     return [Origin(value).as_data() for value in values]
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.files import Manifest
@@ -16,6 +16,7 @@ from gitopsmith.resolve.settings import Settings
 from gitopsmith.resolve.value import DEFAULT, Value, build
 from gitopsmith.spec.model import Service
 from gitopsmith.spec.references import has_reference
+from gitopsmith.trees import Json
 from gitopsmith.yaml.read import Node
 
 OBJECT_LISTS = ("manifests", "manifestsBefore")
@@ -49,7 +50,7 @@ class Origin(NamedTuple):
         node = self.value.node
         return node.text if has_reference(node.data) else None
 
-    def as_data(self) -> dict[str, Any]:
+    def as_data(self) -> dict[str, Json]:
         data = {"file": self.file, "line": self.line, "layer": self.layer}
         template = {"template": self.template} if self.template else {}
         return {**data, "value": self.value.plain(), **template}
@@ -124,7 +125,7 @@ class Trees:
         }
 
 
-def _located(data: Any, given: Value, unset: Value | None = None) -> Value:
+def _located(data: object, given: Value, unset: Value | None = None) -> Value:
     """Checked data, each part at the place of what was given for it."""
     if isinstance(data, Value):
         return data

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gitopsmith.errors import GitopsmithError, error, nearest, some
 from gitopsmith.resolve.estate import Deployment, Estate
@@ -17,7 +17,7 @@ from gitopsmith.resolve.scope import ClusterScope, ServiceScope
 from gitopsmith.resolve.terms import Undefined
 from gitopsmith.resolve.value import Value, build
 from gitopsmith.spec.references import KeyPath
-from gitopsmith.trees import children, descend
+from gitopsmith.trees import Json, children, descend
 from gitopsmith.views.definitions import paths_in
 from gitopsmith.views.origins import OBJECT_LISTS, Origin, bodies, by_name
 from gitopsmith.yaml.read import Node
@@ -34,7 +34,7 @@ class Usage(NamedTuple):
     definitions: list[Origin]
     users: dict[str, dict[str, Keys]]
 
-    def as_data(self) -> dict[str, Any]:
+    def as_data(self) -> dict[str, Json]:
         return {
             "definitions": [each.as_data() for each in self.definitions],
             "users": self.users,

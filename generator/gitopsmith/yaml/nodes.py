@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from gitopsmith.places import Place
-from gitopsmith.trees import find
+from gitopsmith.trees import Map, find
 from gitopsmith.yaml.read import Node
 from gitopsmith.yaml.scalars import spell
 
@@ -94,19 +94,19 @@ def text_of(value: Any) -> str:
     return "" if value is None or isinstance(value, dict | list) else spell(value)
 
 
-def plain_map(data: Any) -> dict[str, Any]:
+def plain_map(data: object) -> Map:
     return data if isinstance(data, dict) else {}
 
 
-def plain_list(data: Any) -> list[Any]:
+def plain_list(data: object) -> list[Any]:
     return data if isinstance(data, list) else []
 
 
-def text_map(data: Any) -> dict[str, str]:
+def text_map(data: object) -> dict[str, str]:
     return {key: text_of(value) for key, value in plain_map(data).items()}
 
 
-def with_data(node: Node, data: Any, keys: dict[str, Node] | None = None) -> Node:
+def with_data(node: Node, data: object, keys: dict[str, Node] | None = None) -> Node:
     """Other data at the same place. Nodes are shared, so none is ever changed."""
     changed = Node(data, node.file, node.line, node.column)
     changed.text, changed.length = text_of(data), node.length

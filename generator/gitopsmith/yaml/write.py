@@ -8,12 +8,13 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 from gitopsmith import meter
+from gitopsmith.trees import Map
 from gitopsmith.yaml.scalars import spell
 
 _WORD = r"[\w./@+=$:-]*[\w./@+=$-]"
@@ -46,7 +47,7 @@ class Section:
     """Some items of a list, or some keys of a map. `title` is a name, never a user's text."""
 
     owner: Owner
-    data: list[Any] | dict[str, Any]
+    data: list[Any] | Map
     title: str = ""
 
 
@@ -87,14 +88,14 @@ def flow(data: Any) -> str:
     return text.replace("e", ".0e") if isinstance(data, float) and "." not in text else text
 
 
-def json_size(data: Any) -> int:
+def json_size(data: object) -> int:
     """The bytes that an engine stores for it. Go writes each of `<`, `>` and `&` in six."""
     text = json.dumps(data, ensure_ascii=False, separators=(",", ":"))
     meter.charge(len(text) // 128)
     return len(text.encode()) + 5 * sum(map(text.count, "<>&"))
 
 
-def dump(data: Any, escape: Callable[[str], str] | None = None) -> str:
+def dump(data: object, escape: Callable[[str], str] | None = None) -> str:
     """Block-style YAML. `escape` guards all but Verbatim text against a template language."""
     emitter = _Emitter(escape)
     if data and isinstance(data, _COLLECTIONS):
@@ -106,7 +107,7 @@ def dump(data: Any, escape: Callable[[str], str] | None = None) -> str:
     return text
 
 
-def dump_sections(data: Any, owner: Owner) -> list[tuple[Owner, str]]:
+def dump_sections(data: object, owner: Owner) -> list[tuple[Owner, str]]:
     """Each stretch of text with its owner. Joined by blank lines, they are the whole YAML."""
     emitter = _Emitter(None, owner)
     emitter.collection(data, "", "")
@@ -132,7 +133,7 @@ class _Emitter:
         else:
             self._list(data, lead, indent)
 
-    def _list(self, data: list[Any], lead: str, indent: str) -> None:
+    def _list(self, data: Sequence[object], lead: str, indent: str) -> None:
         for item in data:
             if type(item) is str and "\n" not in item:
                 self.lines.append(f"{lead}- {self._quoted(item)}")
@@ -142,7 +143,7 @@ class _Emitter:
                 self.lines.append(f"{lead}- {self._scalar(item, indent + '  ')}")
             lead = indent
 
-    def _map(self, data: dict[str, Any], lead: str, indent: str) -> None:
+    def _map(self, data: Mapping[str, object], lead: str, indent: str) -> None:
         lines, keys = self.lines, self._keys
         for name, item in data.items():
             key = keys.get(name) or self._key(name, indent)
@@ -183,7 +184,7 @@ class _Emitter:
             self.stretches.append((self._owner, "\n".join(self.lines)))
             self.lines.clear()
 
-    def _scalar(self, item: Any, indent: str) -> str:
+    def _scalar(self, item: object, indent: str) -> str:
         return self._text(item, indent) if isinstance(item, str) else flow(item)
 
     def _text(self, text: str, indent: str) -> str:

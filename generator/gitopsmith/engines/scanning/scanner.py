@@ -2,14 +2,22 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 from gitopsmith.engines.inventory import Inventory
 from gitopsmith.engines.scanning.common import Reader
 from gitopsmith.engines.scanning.rules import Finding, Rule
 from gitopsmith.trees import Json
 
-Scan = TypeVar("Scan")  # it has `notes`, and is false if the repo holds nothing for the engine
+
+class Scanned(Protocol):
+    """It is false if the repo holds nothing for the engine."""
+
+    @property
+    def notes(self) -> list[str]: ...
+
+
+Scan = TypeVar("Scan", bound=Scanned)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from typing import Any
 
 from gitopsmith.engines.argocd.scan import Application, ApplicationSet, Scan
 from gitopsmith.engines.argocd.scan.model import HUB_NAME
@@ -94,7 +93,7 @@ def with_live_name(values: Data, cluster: str) -> Data:
     return dict(rebuilt(values, live))
 
 
-def _fragile_texts(data: Any, cluster: str) -> Iterator[str]:
+def _fragile_texts(data: object, cluster: str) -> Iterator[str]:
     """The keys, and the texts that `with_live_name` would get wrong."""
     if isinstance(data, dict | list):
         yield from data if isinstance(data, dict) else ()

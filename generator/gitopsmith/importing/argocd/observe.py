@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import posixpath
-from typing import Any
 
 from gitopsmith.engines.argocd.scan import Application, AppSource, scan
 from gitopsmith.engines.inventory import Inventory
@@ -13,6 +12,7 @@ from gitopsmith.importing.argocd.clusters import is_registered, with_star
 from gitopsmith.importing.argocd.family import Family
 from gitopsmith.importing.model import Data, Observed
 from gitopsmith.source import Source
+from gitopsmith.trees import Json
 from gitopsmith.yaml.nodes import as_go, at
 
 # What a set does to its Applications, beyond making them.
@@ -74,7 +74,7 @@ def _options(application: Application, main: AppSource, others: list[AppSource])
 
 def _set(data: Data) -> Data:
     """Without the empty and false entries, which Argo CD does not tell from absent ones."""
-    nested: dict[str, Any] = {
+    nested: dict[str, Json] = {
         key: _set(item) if isinstance(item, dict) and key not in ("labels", "annotations") else item
         for key, item in data.items()
     }

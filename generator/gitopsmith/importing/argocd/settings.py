@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 from gitopsmith.documents import read_documents
 from gitopsmith.engines.argocd.scan import Application, AppSource
@@ -122,7 +121,7 @@ def _sync(application: Application, in_set: bool) -> tuple[Data, Data]:
     return sync, policy
 
 
-def _replacing(generated: Any, wanted: Any) -> Any:
+def _replacing(generated: object, wanted: object) -> object:
     """A pass-through merges, so it needs a null for each generated key that is not wanted."""
     if not isinstance(generated, dict) or not isinstance(wanted, dict):
         return wanted

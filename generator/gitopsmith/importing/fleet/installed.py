@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import posixpath
 from functools import reduce
-from typing import Any
 
 from gitopsmith.documents import read_document
 from gitopsmith.engines.fleet.scan import Deployment, Scan, scan
@@ -155,5 +154,5 @@ def _options(deployment: Deployment) -> Row:
     return {key: item for key, item in row.items() if key not in (*_SEEN, "helm.valuesFrom")}
 
 
-def _has_effect(key: str, value: Any) -> bool:
+def _has_effect(key: str, value: object) -> bool:
     return value is False if key == "createNamespace" else bool(value) or key == "helm.maxHistory"

@@ -45,7 +45,7 @@ def live_values(deployment: Deployment, for_selector: bool) -> Data:
             raise _needs_clusters(f"the cluster's {path[0]}")
         return f"<< {KeyPath(('live', *path))} >>"
 
-    def translated(data: Any, in_map: bool = False) -> Any:
+    def translated(data: object, in_map: bool = False) -> Any:
         if isinstance(data, dict):
             if runs and (keys := [key for key in data if "${" in key]):
                 raise _needs_clusters(keys[0])

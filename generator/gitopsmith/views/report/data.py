@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Hashable
 from functools import cache
 from itertools import starmap
-from typing import Any
 
 from gitopsmith.labels import Selector
 from gitopsmith.resolve.estate import Estate
@@ -17,6 +16,7 @@ from gitopsmith.secrecy.text import HIDDEN, hide
 from gitopsmith.secrecy.trees import SECRET, Finder
 from gitopsmith.spec.model import Cluster
 from gitopsmith.spec.references import KeyPath
+from gitopsmith.trees import Json, Map
 from gitopsmith.views.hiding import passwords_of
 from gitopsmith.views.origins import Origin, Trees, sources, with_named_objects
 from gitopsmith.views.versions import version_of
@@ -24,7 +24,7 @@ from gitopsmith.yaml.scalars import meaning
 from gitopsmith.yaml.write import double_quoted, flow
 
 
-def page_data(estate: Estate) -> dict[str, Any]:
+def page_data(estate: Estate) -> Map:
     """A service's `cells` follow `clusters`: each is null, or its version and its root node."""
     trees, store, services = Trees(estate), _Store(), []
     for name in estate.spec.services:
@@ -54,7 +54,7 @@ def page_data(estate: Estate) -> dict[str, Any]:
     }
 
 
-def _cluster(cluster: Cluster) -> dict[str, Any]:
+def _cluster(cluster: Cluster) -> dict[str, Json]:
     if cluster.target is None:
         reach = f"every cluster with {Selector.of(cluster.selector)}"
     else:
@@ -130,7 +130,7 @@ def _step(key: str | int) -> str:
     return f"[{key}]" if isinstance(key, int) else str(KeyPath(("_", key)))[1:]
 
 
-def _text(data: Any) -> str:
+def _text(data: object) -> str:
     """A string has quotes only where it would be taken for something else."""
     if not isinstance(data, str):
         return flow(data)

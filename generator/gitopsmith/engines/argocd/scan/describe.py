@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 from gitopsmith.engines.argocd.scan.generators import kinds_of
 from gitopsmith.engines.argocd.scan.model import Application, ApplicationSet, AppSource, Scan
 from gitopsmith.errors import plural, some
 from gitopsmith.places import Place
+from gitopsmith.trees import Json
 from gitopsmith.yaml.nodes import list_at, text_at
 
 
-def describe(scan: Scan) -> dict[str, Any]:
+def describe(scan: Scan) -> dict[str, Json]:
     return {
         "repo": scan.repo or None,
         "clusters": [cluster.name for cluster in scan.clusters],
@@ -25,7 +25,7 @@ def describe(scan: Scan) -> dict[str, Any]:
     }
 
 
-def _where(place: Place) -> dict[str, Any]:
+def _where(place: Place) -> dict[str, Json]:
     return {"file": place.file.name, "line": place.line}
 
 
@@ -39,7 +39,7 @@ def _generators(found: ApplicationSet) -> list[str]:
     return [kind for each in list_at(found.node, "spec.generators") for kind in kinds_of(each)]
 
 
-def _application(application: Application) -> dict[str, Any]:
+def _application(application: Application) -> dict[str, Json]:
     destination = application.destination
     return {
         "name": application.name,
@@ -54,8 +54,8 @@ def _application(application: Application) -> dict[str, Any]:
     }
 
 
-def _source(source: AppSource) -> dict[str, Any]:
-    data: dict[str, Any] = {"kind": source.kind, "repo": source.repo, "revision": source.revision}
+def _source(source: AppSource) -> dict[str, Json]:
+    data: dict[str, Json] = {"kind": source.kind, "repo": source.repo, "revision": source.revision}
     named = {"chart": source.chart, "path": source.path, "ref": source.ref}
     data |= {key: value for key, value in named.items() if value}
     if source.kind == "helm":
@@ -64,7 +64,7 @@ def _source(source: AppSource) -> dict[str, Any]:
     return data | ({"files": source.files} if source.kind == "directory" else {})
 
 
-def _set(found: ApplicationSet) -> dict[str, Any]:
+def _set(found: ApplicationSet) -> dict[str, Json]:
     return {
         "name": found.name,
         **_where(found.place),
@@ -123,7 +123,7 @@ def _application_lines(application: Application) -> Iterator[str]:
     yield from (f"  unknown: {reason}" for reason in application.unknown)
 
 
-def _sync(automated: Any) -> str:
+def _sync(automated: object) -> str:
     if not isinstance(automated, dict) or automated.get("enabled") is False:
         return "manual"
     return ", ".join(["automatic", *(key for key in ("prune", "selfHeal") if automated.get(key))])

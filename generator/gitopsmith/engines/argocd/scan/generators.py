@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import posixpath
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -28,6 +28,7 @@ from gitopsmith.gotemplate import StringMap, decoded
 from gitopsmith.gotemplate.values import to_json
 from gitopsmith.labels import Selector
 from gitopsmith.places import Place
+from gitopsmith.trees import Map
 from gitopsmith.yaml.nodes import as_go, at, is_true, list_at, map_at, place_of, scalars, text_at
 from gitopsmith.yaml.read import Node
 
@@ -266,7 +267,7 @@ def _by_key(rows: list[Row], keys: list[str], generator: Node) -> dict[str, Row]
     return found
 
 
-def _overlay(base: dict[str, Any], top: dict[str, Any]) -> Row:
+def _overlay(base: Map, top: Mapping[str, object]) -> Row:
     """Merge in place, as the library mergo does."""
     for key, value in list(top.items()):
         if isinstance(value, dict) and isinstance(base.get(key), dict) and base[key]:

@@ -14,7 +14,7 @@ from gitopsmith.engines.argocd.scan.placeholders import Frozen, read_embedded
 from gitopsmith.engines.scanning.common import join
 from gitopsmith.errors import Problem, suggest
 from gitopsmith.places import Place
-from gitopsmith.trees import merged
+from gitopsmith.trees import Json, merged
 from gitopsmith.yaml.nodes import as_go, at, is_true, list_at, text_at
 from gitopsmith.yaml.read import Node
 
@@ -161,7 +161,7 @@ class HelmValues:
                 if self._reader.kind(path) != "file":
                     self._missing(entry, path)
                 settings.append((text_at(each, "name"), self._reader.parse(path).file.text))
-        layer: dict[str, Any] = {}
+        layer: dict[str, Json] = {}
         for name, value in settings:
             steps = [int(index) if index else _unescape(key) for index, key in _STEP.findall(name)]
             if 0 < len(steps) < limits.NESTING and isinstance(steps[0], str):
@@ -175,14 +175,14 @@ def _unescape(given: str) -> str:
     return re.sub(r"\\(.?)", r"\1", given, flags=re.DOTALL)
 
 
-def _set_value(given: str, as_text: bool) -> Any:
+def _set_value(given: str, as_text: bool) -> object:
     """What `--set`, or `--set-string`, makes of a value."""
     if given.startswith("{") and given.endswith("}"):
         return [_set_scalar(item, as_text) for item in re.split(r"(?<!\\),", given[1:-1])]
     return _set_scalar(given, as_text)
 
 
-def _set_scalar(given: str, as_text: bool) -> Any:
+def _set_scalar(given: str, as_text: bool) -> object:
     given = _unescape(given)
     if as_text:
         return given
@@ -191,7 +191,7 @@ def _set_scalar(given: str, as_text: bool) -> Any:
     return {"true": True, "false": False, "null": None}.get(given.lower(), given)
 
 
-def _assigned(data: Any, steps: Sequence[str | int], value: Any) -> Any:
+def _assigned(data: object, steps: Sequence[str | int], value: object) -> Any:
     """A copy of the data with the value at that path."""
     if not steps:
         return value

@@ -9,12 +9,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from gitopsmith.engines.inventory import Cluster
 from gitopsmith.engines.scanning.common import Parsed, Reader
 from gitopsmith.errors import Problem, some
 from gitopsmith.places import Place
+from gitopsmith.trees import Map
 from gitopsmith.yaml.nodes import as_go, at, list_at, map_at, place_of, plain_map, text_at
 from gitopsmith.yaml.read import Node
 
@@ -22,13 +23,13 @@ HUB_NAME, HUB_SERVER = "in-cluster", "https://kubernetes.default.svc"
 
 # `ref` only lends its files to other sources. `unknown` is a folder that is not in this repo.
 SourceKind = Literal["helm", "kustomize", "directory", "plugin", "ref", "unknown"]
-Row = dict[str, Any]
+Row = Map
 
 
 class ValuesLayer(NamedTuple):
     origin: str  # a valueFiles entry as written, or `values`, `valuesObject` or `parameters`
     path: str  # the file in this repo, if it is one
-    values: dict[str, Any] | None  # None if it cannot be read from here
+    values: Map | None  # None if it cannot be read from here
     node: Node | None = None
 
 
@@ -44,13 +45,13 @@ class AppSource:
     kind: SourceKind = "unknown"
     release: str = ""
     layers: list[ValuesLayer] = field(default_factory=list)  # lowest first
-    values: dict[str, Any] = field(default_factory=dict)  # the layers merged, without the chart's
+    values: Map = field(default_factory=dict)  # the layers merged, without the chart's
     files: list[str] = field(default_factory=list)  # a directory's manifests
     faults: list[Problem] = field(default_factory=list)
     unknown: list[str] = field(default_factory=list)
 
     @property
-    def options(self) -> dict[str, Any]:
+    def options(self) -> Map:
         """The block for this kind of source, such as `helm`."""
         return plain_map(as_go(at(self.node, self.kind), nulls=False))
 
@@ -86,7 +87,7 @@ class Application:
         return place_of(self.node, "metadata.name")
 
     @cached_property
-    def manifest(self) -> dict[str, Any]:
+    def manifest(self) -> Map:
         """Its `metadata` and `spec`, as plain data."""
         return {key: as_go(at(self.node, key), nulls=False) for key in ("metadata", "spec")}
 
@@ -95,7 +96,7 @@ class Application:
         return found.text if found else ""
 
     @property
-    def sync_policy(self) -> dict[str, Any]:
+    def sync_policy(self) -> Map:
         return plain_map(as_go(at(self.node, "spec.syncPolicy"), nulls=False))
 
     @property

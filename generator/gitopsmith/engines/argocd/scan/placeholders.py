@@ -38,7 +38,7 @@ def normalize(name: str) -> str:
     return re.sub("[^-a-z0-9.]", "-", name.lower())[:253].strip("-.")
 
 
-def flatten(value: Any, prefix: str = "") -> dict[str, str]:
+def flatten(value: object, prefix: str = "") -> dict[str, str]:
     """A row as selectors and old-style placeholders see it: dotted keys, and text."""
     if not isinstance(value, dict | list):
         return {prefix[:-1]: gotemplate.show(value)}
@@ -108,7 +108,7 @@ def _slugify(*arguments: Any) -> str:
 class _GoDumper(yaml.CSafeDumper):
     """Lays YAML out as go-yaml does. Both descend from libyaml."""
 
-    def represent_data(self, data: Any) -> Any:
+    def represent_data(self, data: object) -> Any:
         if isinstance(data, str):
             style = "|" if "\n" in data else '"' if meaning(data) != data else None
             return self.represent_scalar("tag:yaml.org,2002:str", data, style)
@@ -116,16 +116,16 @@ class _GoDumper(yaml.CSafeDumper):
             data = int(data)
         return super().represent_data(dict(data) if isinstance(data, dict) else data)
 
-    def ignore_aliases(self, data: Any) -> bool:
+    def ignore_aliases(self, data: object) -> bool:
         return True
 
 
-def _to_yaml(value: Any) -> str:
+def _to_yaml(value: object) -> str:
     dumped = yaml.dump(value, Dumper=_GoDumper, allow_unicode=True)
     return dumped.removesuffix("...\n" if dumped.endswith("\n...\n") else "").removesuffix("\n")
 
 
-def _from_yaml(text: str, shape: type) -> Any:
+def _from_yaml(text: str, shape: type) -> object:
     try:
         documents = read_documents(text.encode(), "", Problems())
     except GitopsmithError as failure:

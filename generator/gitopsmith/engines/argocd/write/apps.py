@@ -7,7 +7,6 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 from gitopsmith.engines.argocd.write.retry import retry_policy
 from gitopsmith.engines.argocd.write.server_side import with_sync_option
@@ -18,7 +17,7 @@ from gitopsmith.errors import Problem, Problems
 from gitopsmith.resolve.settings import Settings
 from gitopsmith.resolve.value import Value, build
 from gitopsmith.spec.model import Project, Spec
-from gitopsmith.trees import add_to
+from gitopsmith.trees import Json, Map, add_to
 
 FINALIZER = "resources-finalizer.argocd.argoproj.io"
 CLUSTER_NAME = "{{ .nameNormalized }}"
@@ -41,11 +40,11 @@ class App:
 
     install: Install
     name: str
-    spec: dict[str, Any]
-    live: dict[str, Any]
+    spec: Map
+    live: Map
 
     @property
-    def metadata(self) -> dict[str, Any]:
+    def metadata(self) -> Map:
         """Its finalizers, labels and annotations."""
         settings = self.install.deployment.settings
         generated = {} if settings.protect else {"finalizers": [FINALIZER]}
@@ -74,7 +73,7 @@ class Apps:
         for name, text in (part.chart or {}).items():
             path, content = f"charts/{part.name}/{name}", self._tree.template(text)
             self._tree.add(path, content, part.origin, (part.service.name, ""))
-        known: dict[object, tuple[dict[str, Any], list[Problem]]] = {}
+        known: dict[object, tuple[Map, list[Problem]]] = {}
         prefix, apps = f"$values/{self._tree.location}/", []
         for install in part.installs:
             deployment, stack = install.deployment, stacks.get(install)
@@ -122,14 +121,14 @@ class Apps:
         self._problems.error(f"the Application name {name} {fault}", service.place, help)
         return name
 
-    def _spec(self, part: Part, install: Install, with_extras: bool) -> dict[str, Any]:
+    def _spec(self, part: Part, install: Install, with_extras: bool) -> dict[str, Json]:
         settings = install.deployment.settings
         extras = dict(settings.engine_options) if with_extras else {}
         extras.pop("metadata", None)
         # Beside `sources`, Argo CD ignores `source`. It is meant for the chart.
         source = add_to(self._source(part, install), extras.pop("source", None) or {})
         in_set = self._project.engine_options["layout"] != "applications"
-        spec: dict[str, Any] = {
+        spec: Map = {
             "destination": {"namespace": settings.namespace},
             "sources": [source, self._values_source] if "helm" in source else [source],
             "syncPolicy": _sync_policy(settings, install.deployment.namespace_labels, in_set),
@@ -142,9 +141,9 @@ class Apps:
                 self.repos[part.service.name][each["repoURL"]] = None
         return spec
 
-    def _source(self, part: Part, install: Install) -> dict[str, Any]:
+    def _source(self, part: Part, install: Install) -> Map:
         settings = install.deployment.settings
-        helm: dict[str, Any] = {"releaseName": install.release}
+        helm: dict[str, Json] = {"releaseName": install.release}
         if part.chart:
             return {**self._generated(f"charts/{part.name}"), "helm": helm}
         helm |= {"skipCrds": True} if settings.skip_crds else {}
@@ -239,7 +238,7 @@ def is_server(target: str | None) -> bool:
     return "://" in (target or "")
 
 
-def _keep_last_options(policy: Any) -> None:
+def _keep_last_options(policy: object) -> None:
     """A user's `CreateNamespace=false` takes the place of the generated option."""
     if isinstance(policy, dict) and isinstance(options := policy.get("syncOptions"), list):
         by_name = {str(option).partition("=")[0]: option for option in options}
@@ -250,7 +249,9 @@ def _same_repo(one: str, other: str) -> bool:
     return len({re.sub(r"(\.git)?/*$", "", url.lower(), count=1) for url in (one, other)}) == 1
 
 
-def _sync_policy(settings: Settings, labels: dict[str, str] | None, in_set: bool) -> dict[str, Any]:
+def _sync_policy(
+    settings: Settings, labels: dict[str, str] | None, in_set: bool
+) -> dict[str, Json]:
     sync, policy = settings.sync, {}
     if sync.auto:
         policy["automated"] = {"prune": sync.prune, "selfHeal": sync.self_heal}
@@ -263,7 +264,7 @@ def _sync_policy(settings: Settings, labels: dict[str, str] | None, in_set: bool
     return {**policy, "syncOptions": options, **metadata, "retry": retry_policy(in_set, sync.auto)}
 
 
-def _ignored(drift: dict[str, Any]) -> dict[str, Any]:
+def _ignored(drift: Map) -> dict[str, Json]:
     names = {key: value for key, value in drift.items() if key not in ("apiVersion", "paths")}
     group = drift["apiVersion"].rpartition("/")[0]
     return {**({"group": group} if group else {}), **names, "jsonPointers": drift["paths"]}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 from gitopsmith.engines.argocd.write.apps import own_repo, root_name
 from gitopsmith.engines.argocd.write.plain import WAVE
@@ -11,13 +10,13 @@ from gitopsmith.engines.argocd.write.retry import retry_policy
 from gitopsmith.engines.tree import PROJECT, Installed, Reader, Tree
 from gitopsmith.errors import Problems
 from gitopsmith.spec.model import Project, Spec
-from gitopsmith.trees import add_to
+from gitopsmith.trees import Json, Map, add_to
 from gitopsmith.yaml.write import Section, Sections
 
 _HUB = "https://kubernetes.default.svc"  # a cluster Secret can give it any name
 
 
-def _object(kind: str, name: str, project: Project, spec: dict[str, Any]) -> dict[str, Any]:
+def _object(kind: str, name: str, project: Project, spec: Mapping[str, object]) -> Map:
     metadata = {"name": name, "namespace": project.engine_options["namespace"]}
     return {"apiVersion": "argoproj.io/v1alpha1", "kind": kind, "metadata": metadata, "spec": spec}
 
@@ -32,7 +31,7 @@ def write_project(spec: Spec, repos: Mapping[str, Iterable[str]], tree: Tree) ->
         "destinations": [{"name": "*", "server": "*", "namespace": "*"}],
         "clusterResourceWhitelist": [{"group": "*", "kind": "*"}],
     }
-    generated: dict[str, Any] = {"sourceRepos": [project.repo]}
+    generated: dict[str, Json] = {"sourceRepos": [project.repo]}
     generated |= {key: rules for key, rules in open_rules.items() if key not in extras}
     body = _object("AppProject", project.name, project, add_to(generated, extras))
     body["metadata"]["annotations"] = {WAVE: "-1"}

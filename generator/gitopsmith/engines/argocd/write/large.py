@@ -7,8 +7,9 @@ from __future__ import annotations
 
 import posixpath
 import re
+from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gitopsmith import meter
 from gitopsmith.documents import read_document
@@ -17,6 +18,7 @@ from gitopsmith.errors import GitopsmithError, Problems
 from gitopsmith.places import File, Place
 from gitopsmith.resolve.folders import Kustomization, LocalChart
 from gitopsmith.resolve.value import Value
+from gitopsmith.trees import Json
 from gitopsmith.yaml.nodes import as_go, plain_map
 from gitopsmith.yaml.write import json_size
 
@@ -104,7 +106,7 @@ def _in_file(content: bytes, place: Place, is_certain: bool) -> list[Large]:
     return found
 
 
-def _as_object(document: bytes) -> dict[str, Any] | None:
+def _as_object(document: bytes) -> dict[str, Json] | None:
     try:
         node = read_document(document, "", Problems())
     except GitopsmithError:
@@ -112,7 +114,7 @@ def _as_object(document: bytes) -> dict[str, Any] | None:
     return plain_map(as_go(node)) if node.get("kind") else None
 
 
-def _measured(body: dict[str, Any], place: Place, is_certain: bool) -> Large | None:
+def _measured(body: Mapping[str, object], place: Place, is_certain: bool) -> Large | None:
     annotations = plain_map(plain_map(body.get("metadata")).get("annotations"))
     options = str(annotations.get(SYNC_OPTIONS))
     if any(option in options for option in WITHOUT_LIMIT):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from graphlib import TopologicalSorter
-from typing import Any
 
 from gitopsmith.engines.argocd.write.apps import App
 from gitopsmith.engines.parts import waits_for
@@ -11,7 +10,7 @@ from gitopsmith.engines.tree import Tree, owner_of
 from gitopsmith.errors import Problems
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.resources import TEMPLATES
-from gitopsmith.trees import add_to
+from gitopsmith.trees import Json, add_to
 from gitopsmith.yaml.write import Section, Sections
 
 WAVE = "argocd.argoproj.io/sync-wave"
@@ -58,8 +57,8 @@ def _waves(estate: Estate, apps: list[App]) -> dict[App, int]:
     return waves
 
 
-def _application(app: App, namespace: str, wave: int) -> dict[str, Any]:
-    metadata: dict[str, Any] = {"name": app.name, "namespace": namespace}
+def _application(app: App, namespace: str, wave: int) -> dict[str, Json]:
+    metadata: dict[str, Json] = {"name": app.name, "namespace": namespace}
     metadata["annotations"] = {WAVE: str(wave)}
     destination = ({"name": app.cluster_name} if app.cluster_name else {}) | app.spec["destination"]
     return {

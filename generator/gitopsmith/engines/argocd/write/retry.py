@@ -6,12 +6,12 @@ Hence few tries: Argo CD waits 20, 40, 80, 160 and 180 seconds before them.
 
 from __future__ import annotations
 
-from typing import Any
+from gitopsmith.trees import Map
 
 _BACKOFF = {"duration": "10s", "factor": 2, "maxDuration": "3m"}
 
 
-def retry_policy(in_set: bool, is_automated: bool = True) -> dict[str, Any]:
+def retry_policy(in_set: bool, is_automated: bool = True) -> Map:
     if not in_set:
         # These are applied as written, and the CRD refuses `refresh` before Argo CD 3.2.
         return {"limit": 4, "backoff": _BACKOFF}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 from gitopsmith import meter
@@ -9,7 +10,7 @@ from gitopsmith.engines.argocd.write.apps import App, is_server
 from gitopsmith.engines.gotext import go_string
 from gitopsmith.resolve.value import Live, LiveField
 from gitopsmith.spec.model import Cluster, Spec
-from gitopsmith.trees import add_to
+from gitopsmith.trees import Map, add_to
 from gitopsmith.yaml.scalars import spell
 from gitopsmith.yaml.write import Verbatim
 
@@ -17,7 +18,7 @@ from gitopsmith.yaml.write import Verbatim
 _REGISTERED = {"matchLabels": {"argocd.argoproj.io/secret-type": "cluster"}}
 
 
-def cluster_generator(spec: Spec, app: App, part: str, template: dict[str, Any]) -> dict[str, Any]:
+def cluster_generator(spec: Spec, app: App, part: str, template: Mapping[str, object]) -> Map:
     entry = app.install.deployment.cluster
     clusters = {"selector": add_to(_REGISTERED, entry.selector), "values": {"part": part}}
     if not (taken := _taken(spec, entry)):
@@ -53,7 +54,7 @@ def _list(texts: list[str]) -> str:
     return f"(list {' '.join(map(go_string, texts))})"
 
 
-def _matches(selector: dict[str, Any]) -> str:
+def _matches(selector: Map) -> str:
     terms = [(key, "In", [text]) for key, text in selector.get("matchLabels", {}).items()]
     terms += [
         (t["key"], t["operator"], t.get("values")) for t in selector.get("matchExpressions", ())
@@ -70,7 +71,7 @@ def _matches(selector: dict[str, Any]) -> str:
     return f"(and {' '.join(tests)})" if len(tests) > 1 else "".join(tests) or "true"
 
 
-def live_values(values: dict[str, Any]) -> Verbatim:
+def live_values(values: Mapping[str, object]) -> Verbatim:
     """`helm.values`: JSON, as one string. Unlike valuesObject, that keeps nulls."""
     return Verbatim(f"{{{{ {_expression(values)[1:-1]} | toJson | toJson }}}}")
 

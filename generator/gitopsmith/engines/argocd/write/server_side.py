@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any
 
 from gitopsmith.engines.argocd.write import large
 from gitopsmith.engines.argocd.write.large import OFF, ON, SYNC_OPTIONS, WITHOUT_LIMIT, Large
@@ -13,7 +12,7 @@ from gitopsmith.engines.parts import Install, Part, objects_of
 from gitopsmith.errors import Problems
 from gitopsmith.resolve.files import Manifest
 from gitopsmith.resolve.value import Value, build
-from gitopsmith.trees import add_to
+from gitopsmith.trees import Map, add_to
 from gitopsmith.yaml.nodes import plain_list, plain_map
 
 
@@ -33,7 +32,7 @@ def annotate_large_objects(part: Part, problems: Problems) -> Part:
     return replace(part, chart=chart, installs=[replace(old, values=new) for old, new in pairs])
 
 
-def with_sync_option(spec: dict[str, Any], install: Install, problems: Problems) -> dict[str, Any]:
+def with_sync_option(spec: dict[str, object], install: Install, problems: Problems) -> Map:
     """For a chart or kustomization, whose objects are not ours to change."""
     if install.kind == "chart":
         for found in large.in_source(install):

@@ -15,6 +15,7 @@ from gitopsmith.engines.gotext import escape_braces
 from gitopsmith.engines.tree import Tree, owner_of
 from gitopsmith.errors import Problems
 from gitopsmith.spec.model import Project, Spec
+from gitopsmith.trees import Json, Map
 from gitopsmith.yaml.write import Section, Sections, Verbatim, dump
 
 _LARGEST_SET = limits.MIB * 3 // 2  # one object in etcd
@@ -67,14 +68,14 @@ def write_set(spec: Spec, apps: list[App], tree: Tree, problems: Problems) -> No
         problems.error(message, service.place, "let a `selector` entry stand for similar clusters")
 
 
-def _template(name: str, cluster: str, project: str) -> dict[str, Any]:
+def _template(name: str, cluster: str, project: str) -> dict[str, Json]:
     return {
         "metadata": {"name": name},
         "spec": {"project": project, "destination": {"name": cluster}},
     }
 
 
-def _row(app: App, shape: str, with_project: bool) -> dict[str, Any]:
+def _row(app: App, shape: str, with_project: bool) -> Map:
     row = {"name": app.name, "cluster": app.cluster_name, "part": shape}
     return row | {"project": app.spec.get("project")} if with_project else row
 
@@ -93,7 +94,7 @@ def _by_shape(apps: list[App]) -> dict[str, list[App]]:
     return shapes
 
 
-def _patch(apps: list[App], rows: list[dict[str, Any]]) -> str:
+def _patch(apps: list[App], rows: list[dict[str, object]]) -> str:
     specs = [app.spec for app in apps]
     if apps[0].live:
         first, *others = specs[0]["sources"]
@@ -122,11 +123,11 @@ def _branches(patches: dict[str, str]) -> str:
 class _RowFields:
     """Moves what differs between apps into their rows."""
 
-    def __init__(self, rows: list[dict[str, Any]]) -> None:
+    def __init__(self, rows: list[dict[str, object]]) -> None:
         self._rows = rows
         self._taken = {"name", "cluster", "part", "project"}
 
-    def shape(self, column: list[Any], path: tuple[str, ...]) -> Any:
+    def shape(self, column: list[Any], path: tuple[str, ...]) -> object:
         first = column[0]
         if column.count(first) == len(column):
             return first

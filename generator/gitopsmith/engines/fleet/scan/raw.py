@@ -10,7 +10,7 @@ from gitopsmith.engines.fleet.scan.deployments import Deployment
 from gitopsmith.engines.inventory import objects
 from gitopsmith.engines.scanning.common import Parsed
 from gitopsmith.errors import GitopsmithError, error
-from gitopsmith.trees import Map
+from gitopsmith.trees import Json, Map
 from gitopsmith.yaml.nodes import as_go, text_at
 from gitopsmith.yaml.read import Node
 
@@ -39,7 +39,7 @@ def raw_objects(parsed: Parsed) -> list[Node]:
     return list(filter(is_object, objects(parsed.documents))) if whole else []
 
 
-def final_objects(deployment: Deployment) -> Iterator[dict[str, Any]]:
+def final_objects(deployment: Deployment) -> Iterator[dict[str, Json]]:
     """Raises GitopsmithError where they cannot be told."""
 
     def read(path: str) -> Parsed:
@@ -62,7 +62,7 @@ def final_objects(deployment: Deployment) -> Iterator[dict[str, Any]]:
         yield from found
 
 
-def _patched(base: Any, patch: Any, keys: MergeKeys, field: str = "") -> Any:
+def _patched(base: object, patch: object, keys: MergeKeys, field: str = "") -> Any:
     if isinstance(patch, dict):
         base = base if isinstance(base, dict) else {}
         merged = base | {key: _patched(base.get(key), patch[key], keys, key) for key in patch}

@@ -13,7 +13,7 @@ from gitopsmith.engines.fleet.scan.deployments import Deployment
 from gitopsmith.engines.inventory import Cluster
 from gitopsmith.engines.object_chart import FLEET_LABEL_PREFIX
 from gitopsmith.errors import Problems, error
-from gitopsmith.trees import Map
+from gitopsmith.trees import Json, Map
 from gitopsmith.yaml.nodes import as_go, at, is_set, text_of
 
 DIALECT = gotemplate.Dialect("${", "}")
@@ -40,7 +40,7 @@ def render(text: str, cluster: Cluster) -> str:
     return gotemplate.render(text, context(cluster), DIALECT, strict=True)
 
 
-def values_on(deployment: Deployment, cluster: Cluster) -> dict[str, Any]:
+def values_on(deployment: Deployment, cluster: Cluster) -> dict[str, Json]:
     """The values before `valuesFrom`. Raises GitopsmithError where they cannot be told."""
     if not (labels := context(cluster)["ClusterLabels"]):
         return dict(as_go(deployment.values))
@@ -57,7 +57,7 @@ def values_on(deployment: Deployment, cluster: Cluster) -> dict[str, Any]:
         raise error(f"a ${{ }} in its values cannot be run: {failure}") from None
 
 
-def _labelled(data: Any, labels: dict[str, str]) -> Any:
+def _labelled(data: object, labels: dict[str, str]) -> Any:
     if isinstance(data, list):
         return [_labelled(item, labels) for item in data]
     if not isinstance(data, dict):
@@ -70,7 +70,7 @@ def _labelled(data: Any, labels: dict[str, str]) -> Any:
     }
 
 
-def _templated(data: Any, cluster: Cluster) -> Any:
+def _templated(data: object, cluster: Cluster) -> Any:
     if isinstance(data, list):
         return [_templated(item, cluster) for item in data]
     if isinstance(data, dict):

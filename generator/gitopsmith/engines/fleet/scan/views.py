@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import asdict
-from typing import Any
 
 from gitopsmith.engines.fleet.scan.deployments import Deployment
 from gitopsmith.engines.fleet.scan.model import FAILURES, Bundle, GitRepo
 from gitopsmith.engines.fleet.scan.repo import Scan
 from gitopsmith.errors import Problem, some
+from gitopsmith.trees import Json, Map
 
 _FILES_SHOWN = 8
 
 
-def describe(scan: Scan) -> dict[str, Any]:
+def describe(scan: Scan) -> dict[str, Json]:
     return {
         "gitRepos": [
             _gitrepo(each) | {"bundles": [_bundle(scan, x) for x in scan.bundles_of(each)]}
@@ -31,7 +31,7 @@ def _failures(scan: Scan) -> list[Problem]:
     return [each for each in mistakes if each.kind in FAILURES]
 
 
-def _gitrepo(gitrepo: GitRepo) -> dict[str, Any]:
+def _gitrepo(gitrepo: GitRepo) -> dict[str, Json]:
     return {
         "name": gitrepo.name or None,
         "workspace": gitrepo.workspace or None,
@@ -40,7 +40,7 @@ def _gitrepo(gitrepo: GitRepo) -> dict[str, Any]:
     }
 
 
-def _bundle(scan: Scan, bundle: Bundle) -> dict[str, Any]:
+def _bundle(scan: Scan, bundle: Bundle) -> dict[str, Json]:
     folder = bundle.folder
     customizations = [
         {"name": each.name, "matches": str(each.target), "doNotDeploy": not each.deploys}
@@ -71,7 +71,7 @@ def _bundle(scan: Scan, bundle: Bundle) -> dict[str, Any]:
     }
 
 
-def _deployment(deployment: Deployment) -> dict[str, Any]:
+def _deployment(deployment: Deployment) -> Map:
     chart = deployment.chart
     return {
         "mode": deployment.mode,

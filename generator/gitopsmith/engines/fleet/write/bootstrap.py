@@ -5,14 +5,13 @@ from __future__ import annotations
 import json
 import re
 import shlex
-from typing import Any
 
 from gitopsmith.engines.fleet.write.bundles import Bundles
 from gitopsmith.engines.tree import Installed, Reader, Tree
 from gitopsmith.errors import Problems
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.spec.model import Project, Spec
-from gitopsmith.trees import add_to
+from gitopsmith.trees import Json, add_to
 
 # Each bundle names its own clusters. Without targets, a GitRepo would mean the group `default`.
 _NO_CLUSTER = {
@@ -69,7 +68,7 @@ def check_namespaces(estate: Estate, problems: Problems) -> None:
             problems.error(message, deployment.service.place, help, **deployment.on)
 
 
-def _credentials(project: Project) -> dict[str, Any]:
+def _credentials(project: Project) -> dict[str, Json]:
     fields = {}
     if git := project.credentials.get("git"):
         fields["clientSecretName"] = git

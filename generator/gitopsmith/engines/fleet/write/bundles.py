@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 from gitopsmith.engines.fleet.write.sizes import is_too_large
 from gitopsmith.engines.parts import Install, Part
@@ -12,6 +11,7 @@ from gitopsmith.engines.tree import Tree
 from gitopsmith.errors import Problems
 from gitopsmith.places import Place
 from gitopsmith.spec.model import Cluster, Spec
+from gitopsmith.trees import Json, Map
 from gitopsmith.yaml.write import Section, Sections
 
 _LONGEST_NAME = 63  # it becomes a label's value
@@ -107,9 +107,7 @@ class Bundles:
             self.of[cluster.name, service.name, part.kind] = bundle
         return list(bundles.values())
 
-    def write(
-        self, bundle: Bundle, options: dict[str, Any], own: Mapping[Cluster, dict[str, Any]]
-    ) -> None:
+    def write(self, bundle: Bundle, options: Map, own: Mapping[Cluster, dict[str, object]]) -> None:
         """`own` has every entry that gets the bundle, with the options that are its alone."""
         piece, head, rest = bundle.lock_piece, {"name": bundle.name}, dict(options)
         if "dependsOn" in rest:  # it follows other services, and so stands apart
@@ -138,8 +136,8 @@ class Bundles:
             self._problems.error(message, bundle.place, help)
 
     def _customizations(
-        self, bundle: Bundle, own: Mapping[Cluster, dict[str, Any]]
-    ) -> list[dict[str, Any]]:
+        self, bundle: Bundle, own: Mapping[Cluster, dict[str, object]]
+    ) -> list[Map]:
         """The first match wins. So a selector comes after all the entries that outrank it."""
         last = []
         if not all(cluster.target for cluster in own):
@@ -156,7 +154,7 @@ class Bundles:
             for each in chosen
         ] + last
 
-    def _matcher(self, cluster: Cluster) -> dict[str, Any]:
+    def _matcher(self, cluster: Cluster) -> dict[str, Json]:
         if cluster.target is None:
             return {"clusterSelector": cluster.selector}
         if label := self.spec.project.target_label:
@@ -191,12 +189,12 @@ def _folder_pins(
     return chosen
 
 
-def _charts(options: list[dict[str, Any]]) -> set[tuple[str, ...]]:
+def _charts(options: list[Map]) -> set[tuple[str, ...]]:
     """Fleet downloads each version that any cluster uses into the one bundle."""
     top = options[0].get("helm", {})
     helms = (each["helm"] for each in options if "helm" in each)
     return {tuple(map((top | helm).get, _CHART)) for helm in helms if helm.keys() & _CHART}
 
 
-def _has_only_values(options: dict[str, Any]) -> bool:
+def _has_only_values(options: Map) -> bool:
     return options.keys() == {"helm"} and options["helm"].keys() == {"valuesFrom"}

@@ -10,12 +10,12 @@ import hashlib
 import json
 import re
 from functools import lru_cache
-from typing import Any
 
 from gitopsmith.engines.object_chart import FLEET_LABEL_PREFIX
 from gitopsmith.engines.parts import Part
 from gitopsmith.resolve.template import UNFIT_FOR_JSON
 from gitopsmith.resolve.value import Live, Value
+from gitopsmith.trees import Map
 from gitopsmith.yaml.write import LONGEST_KEY, dump, flow
 
 NAME = "configMapName"  # no part's name has a capital
@@ -32,7 +32,7 @@ def name_of(part: Part) -> str:
     return part.folder.replace("/", ".")
 
 
-def packed(data: Any) -> Any:
+def packed(data: object) -> object:
     """Put markers for what Fleet, Helm or JSON would change. The template takes them out."""
     if type(data) is dict:
         return {_packed_key(key): packed(item) for key, item in data.items()}
@@ -55,14 +55,14 @@ def _packed_text(text: str) -> str:
     return _FRAGILE.sub(lambda found: f"{_CHARACTER}{ord(found[0]):04x}", text)
 
 
-def contents(values: dict[str, Any]) -> dict[str, str]:
+def contents(values: Map) -> dict[str, str]:
     """What the template makes of the merged values. Lock format 1 went with finished `data`."""
     if NAME not in values:
         return dict(values.get("data", {}))
     return {part["key"]: _unpacked(part["values"]) for name, part in values.items() if name != NAME}
 
 
-def _unpacked(data: Any) -> str:
+def _unpacked(data: object) -> str:
     text = json.dumps(data).replace(f'"{_NULL}"', "null").replace(_LONG_KEY, "")
     return dump(json.loads(text.replace(_CHARACTER, "\\u")))
 

@@ -6,14 +6,14 @@ A row is one cluster's options, with dotted keys such as `helm.version`.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from gitopsmith.engines.fleet.write.bundles import Bundle
 from gitopsmith.errors import Problems
-from gitopsmith.trees import Json
+from gitopsmith.trees import Json, Map
 
-Row = dict[str, Any]
+Row = Map
 
 _SECTIONS = ("helm", "kustomize", "diff", "yaml")
 _CHART = ("helm.repo", "helm.chart", "helm.version")
@@ -33,7 +33,7 @@ _APPENDED = {
 }
 
 
-def flattened(options: dict[str, Any]) -> Row:
+def flattened(options: Mapping[str, object]) -> Row:
     row: Row = {}
     for key, value in options.items():
         if key in _SECTIONS and isinstance(value, dict):
@@ -43,8 +43,8 @@ def flattened(options: dict[str, Any]) -> Row:
     return row
 
 
-def nested(row: Row) -> dict[str, Any]:
-    options: dict[str, Any] = {}
+def nested(row: Row) -> Map:
+    options: Map = {}
     for key, value in row.items():
         section, _, inner = key.partition(".")
         if inner and section in _SECTIONS:
@@ -118,9 +118,9 @@ def _split_lists(lists: list[list[Json] | None], apart: bool) -> list[list[Json]
     return [start or None, *((items or [])[len(start) :] or None for items in lists)]
 
 
-def _for_all(key: str, column: list[Any], bundle: Bundle, problems: Problems) -> Any:
+def _for_all(key: str, column: list[Any], bundle: Bundle, problems: Problems) -> object:
     """An option that differs by cluster, though Fleet has it only for the whole bundle."""
-    shared: Any = None
+    shared: object = None
     keys, help = ["fleet", *key.split(".")], "set it alike for all of the service's clusters"
     report, message = problems.error, f"Fleet cannot vary {key} by cluster"
     if key == "paused":

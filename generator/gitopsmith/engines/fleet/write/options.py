@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
-from typing import Any
 
 from gitopsmith.engines.fleet.write.bundles import Bundle
 from gitopsmith.engines.fleet.write.factor import Row, flattened
@@ -17,7 +16,7 @@ from gitopsmith.errors import Problem, Problems, some
 from gitopsmith.resolve.folders import FLEET_NAMES, Kustomization, LocalChart
 from gitopsmith.resolve.settings import Settings
 from gitopsmith.resolve.value import Value
-from gitopsmith.trees import add_to
+from gitopsmith.trees import Json, Map, add_to
 from gitopsmith.yaml.nodes import plain_map
 
 # Options that the spec decides, with the setting that does so.
@@ -139,13 +138,13 @@ class Options:
 _REPO_CHART = (("repo", "repo"), ("chart", "name"), ("version", "version"))
 
 
-def _compare_patch(drift: dict[str, Any]) -> dict[str, Any]:
+def _compare_patch(drift: Mapping[str, object]) -> Map:
     return {"jsonPointers" if key == "paths" else key: value for key, value in drift.items()}
 
 
-def _one_per_object(patches: list[Any]) -> list[Any]:
+def _one_per_object(patches: Sequence[object]) -> list[Json]:
     """Fleet 0.16 keeps only one of a customization's patches for an object."""
-    merged: dict[str, Any] = {}
+    merged: dict[str, Json] = {}
     for patch in patches:
         keys = ("apiVersion", "kind", "namespace", "name")
         identity = repr(list(map(patch.get, keys)) if isinstance(patch, dict) else patch)
@@ -153,7 +152,7 @@ def _one_per_object(patches: list[Any]) -> list[Any]:
     return list(merged.values())
 
 
-def _values_from(source: dict[str, str]) -> dict[str, Any]:
+def _values_from(source: dict[str, str]) -> Map:
     kind = "secret" if "secret" in source else "configMap"
     rest = {key: source[key] for key in ("namespace", "key") if key in source}
     return {f"{kind}KeyRef": {"name": source[kind], **rest}}

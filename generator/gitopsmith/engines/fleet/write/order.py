@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from gitopsmith import meter
 from gitopsmith.engines.fleet.write.bundles import Bundle, Bundles
 from gitopsmith.engines.fleet.write.namespaces import Namespaces
@@ -13,7 +11,7 @@ from gitopsmith.errors import Problems
 from gitopsmith.resolve.checks import find_cycle
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.spec.model import Cluster
-from gitopsmith.trees import Map
+from gitopsmith.trees import Json, Map
 
 _NAME_LABEL = "fleet.cattle.io/bundle-name"
 
@@ -29,7 +27,7 @@ class Order:
         self._needs: dict[Bundle, list[Bundle]] = {}
         self._widened: dict[tuple[str, str], Bundle] = {}  # by site
 
-    def depends_on(self, bundle: Bundle) -> list[dict[str, Any]]:
+    def depends_on(self, bundle: Bundle) -> list[dict[str, Json]]:
         column = [self._needed(install) for install in bundle.installs]
         needs = self._needs[bundle] = list({each: None for row in column for each in row})
         meter.charge(len(needs) * len(column) * (1 + len(needs) // 16), bundle)
@@ -42,7 +40,7 @@ class Order:
             everywhere += filter(None, namespaces)
         else:
             somewhere += filter(None, namespaces)
-        entries: list[dict[str, Any]] = [{"name": each.name} for each in everywhere]
+        entries: list[dict[str, Json]] = [{"name": each.name} for each in everywhere]
         if somewhere:
             # A selector waits for whatever matches on that cluster, but needs one match at least.
             anchor = everywhere[0].name if everywhere else self._start

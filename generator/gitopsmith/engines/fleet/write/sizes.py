@@ -4,19 +4,16 @@ from __future__ import annotations
 
 import zlib
 from functools import reduce
-from typing import Any
 
 from gitopsmith import limits
-from gitopsmith.trees import merged
+from gitopsmith.trees import Map, merged
 from gitopsmith.yaml.write import json_size
-
-Options = dict[str, Any]
 
 _LARGEST_OBJECT = limits.MIB
 _LARGEST_VALUES = _LARGEST_OBJECT // 2  # a cluster's Secret holds them as staged and as deployed
 
 
-def is_too_large(fleet_yaml: bytes, options: list[Options], carried: list[bytes]) -> bool:
+def is_too_large(fleet_yaml: bytes, options: list[Map], carried: list[bytes]) -> bool:
     """Fleet compresses the files of a large bundle one by one."""
     if len(fleet_yaml) + sum(map(len, carried)) < _LARGEST_OBJECT * 3 // 4:
         return False
@@ -31,9 +28,9 @@ class ValueSizes:
     """Rows are a bundle's options with dotted keys: the top level's, and each cluster's own."""
 
     def __init__(self) -> None:
-        self._files: dict[str, tuple[Any, int]] = {}
+        self._files: dict[str, tuple[object, int]] = {}
 
-    def note(self, path: str, data: Any) -> None:
+    def note(self, path: str, data: object) -> None:
         """What an entry of `valuesFiles` holds."""
         if path not in self._files:
             self._files[path] = data, json_size(data)
@@ -42,7 +39,7 @@ class ValueSizes:
         """A quick test for one cluster's values. JSON takes at most six bytes for one of YAML."""
         return self._size({"helm.valuesFiles": files}) + 6 * yaml_size < _LARGEST_VALUES
 
-    def excess(self, top: Options, own: list[Options]) -> str:
+    def excess(self, top: Map, own: list[Map]) -> str:
         """What is over which limit, if anything is."""
         shared, sizes = self._size(top), list(map(self._size, own))
         for row, size in zip(own, sizes, strict=True):
@@ -52,11 +49,11 @@ class ValueSizes:
             return "for all its clusters are over Fleet's 1 MiB"
         return ""
 
-    def _size(self, row: Options) -> int:
+    def _size(self, row: Map) -> int:
         size = json_size(row["helm.values"]) if "helm.values" in row else 0
         return size + sum(self._files[path][1] for path in row.get("helm.valuesFiles", ()))
 
-    def _merged_size(self, *rows: Options) -> int:
+    def _merged_size(self, *rows: Map) -> int:
         layers = []
         for row in rows:
             layers.append(row.get("helm.values", {}))

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Mapping
 from functools import cache
-from typing import Any
 
 from gitopsmith.engines.fleet.write import config_map
 from gitopsmith.engines.fleet.write.bootstrap import forced_namespace
@@ -21,7 +21,7 @@ from gitopsmith.resolve.value import LIVE, Value
 from gitopsmith.resources import TEMPLATES
 from gitopsmith.spec.model import Cluster
 from gitopsmith.spec.names import DNS_LABEL, RELEASE
-from gitopsmith.trees import merged
+from gitopsmith.trees import Json, Map, merged
 from gitopsmith.yaml.write import Section, Sections
 
 VALUES_LABEL = "gitopsmith/values"
@@ -41,13 +41,13 @@ class _Delivery:
     def finish(self) -> None:
         """Write what all services have added to."""
 
-    def _file(self, part: Part, layer: ValueLayer, data: dict[str, Any]) -> str:
+    def _file(self, part: Part, layer: ValueLayer, data: Mapping[str, object]) -> str:
         """A layer's file, as a bundle names it."""
         path = f"../../{self._tree.add_values(part, layer, data)}"
         self._sizes.note(path, data)
         return path
 
-    def _set_inline(self, install: Install, row: Row, values: dict[str, Any]) -> None:
+    def _set_inline(self, install: Install, row: Row, values: Mapping[str, object]) -> None:
         """Turns Fleet's templating on for this cluster alone."""
         assert install.values
         extra = row.get("helm.values", {})
@@ -59,7 +59,7 @@ class _Delivery:
 
 
 class InlineValues(_Delivery):
-    def deliver(self, bundle: Bundle, rows: list[Row], stacks: dict[Install, Stack]) -> list[Any]:
+    def deliver(self, bundle: Bundle, rows: list[Row], stacks: dict[Install, Stack]) -> list[Json]:
         """Add each install's values to its row. Returns what the bundle must wait for."""
         assert bundle.part
         for install, row in zip(bundle.installs, rows, strict=True):
@@ -111,7 +111,7 @@ class ConfigMapValues(_Delivery):
         self._keys: dict[Install, str] = {}
         # By cluster and service: the files of the shared layers, and the cluster's own layers.
         self._files: dict[Cluster, dict[str, list[str]]] = defaultdict(dict)
-        self._own: dict[Cluster, dict[str, dict[str, Any]]] = defaultdict(dict)
+        self._own: dict[Cluster, dict[str, dict[str, Json]]] = defaultdict(dict)
 
     def store(self, part: Part, stacks: dict[Install, Stack]) -> None:
         name, hashes = config_map.name_of(part), config_map.Hashes()
@@ -139,9 +139,9 @@ class ConfigMapValues(_Delivery):
             if own or named[shared[-1]] != key:
                 self._own[cluster].setdefault(service, {})[name] = _layer(key, own)
 
-    def deliver(self, bundle: Bundle, rows: list[Row], stacks: dict[Install, Stack]) -> list[Any]:
+    def deliver(self, bundle: Bundle, rows: list[Row], stacks: dict[Install, Stack]) -> list[Json]:
         """Add each install's values to its row. Returns what the bundle must wait for."""
-        waits = []
+        waits: list[Json] = []
         for install, row in zip(bundle.installs, rows, strict=True):
             if install.values is None:
                 continue
@@ -188,7 +188,7 @@ class ConfigMapValues(_Delivery):
             cluster.place,
         )
         bundle.carry_chart(self._tree, chart)
-        helm: dict[str, Any] = {
+        helm: Map = {
             "releaseName": release,
             "chart": bundle.chart_folder,
             "disablePreProcess": True,
@@ -212,14 +212,14 @@ class ConfigMapValues(_Delivery):
             message = f"the values in the ConfigMap of {cluster.name} {excess}"
             self._problems.error(message, cluster.place, "use project.fleet.values: inline")
 
-    def _by_service(self, cluster: Cluster, data: dict[str, Any]) -> Sections:
+    def _by_service(self, cluster: Cluster, data: Map) -> Sections:
         """Every service has its place, even an empty one, so that two branches never share one."""
         entry, services = cluster.name, self._bundles.spec.services
         return Sections([Section((name, entry), data.get(name, []), name) for name in services])
 
 
-def _layer(key: str | None, layer: ValueLayer | None) -> dict[str, Any]:
-    entry: dict[str, Any] = {"key": key} if key else {}
+def _layer(key: str | None, layer: ValueLayer | None) -> dict[str, Json]:
+    entry: Map = {"key": key} if key else {}
     if layer:
         entry["values"] = config_map.packed(layer.data)
     return entry
