@@ -3,8 +3,6 @@
 These three names are the public API. All modules of the package are private.
 """
 
-from __future__ import annotations
-
 from os import PathLike
 from pathlib import Path
 from typing import Any

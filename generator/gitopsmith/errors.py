@@ -1,7 +1,5 @@
 """What went wrong, where, and the way out."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field

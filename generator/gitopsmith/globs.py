@@ -1,7 +1,5 @@
 """The glob dialects of the shell, Go and Helm. Matching never backtracks on any pattern."""
 
-from __future__ import annotations
-
 import re
 from fnmatch import fnmatchcase
 

@@ -1,7 +1,5 @@
 """The files below a folder that git ignores. A tracked file is not one, whatever the rules say."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from gitopsmith import git

@@ -6,8 +6,6 @@ spec's control is charged here. A step stands for about half a microsecond, or 1
 kept. Steps are counted, not timed, so a spec passes or fails alike on every machine.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar

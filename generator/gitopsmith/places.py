@@ -1,7 +1,5 @@
 """Where something stands in a user's file."""
 
-from __future__ import annotations
-
 import re
 from functools import cached_property
 from typing import NamedTuple

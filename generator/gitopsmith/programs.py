@@ -1,7 +1,5 @@
 """Run other programs: with no shell, no prompt and no plugin."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from pathlib import Path

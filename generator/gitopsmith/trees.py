@@ -1,7 +1,5 @@
 """Walk and merge trees: plain data, or the nodes and values that hold theirs in `data`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
 

@@ -3,8 +3,6 @@
 It polls, which needs no library, and works alike on network and container mounts.
 """
 
-from __future__ import annotations
-
 import os
 import re
 import stat

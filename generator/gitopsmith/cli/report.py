@@ -1,7 +1,5 @@
 """`gitopsmith report`."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import click

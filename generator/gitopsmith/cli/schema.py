@@ -1,7 +1,5 @@
 """`gitopsmith schema`."""
 
-from __future__ import annotations
-
 import click
 
 from gitopsmith.cli.terminal import print_json

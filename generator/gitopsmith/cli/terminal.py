@@ -1,7 +1,5 @@
 """Results go to stdout and all else to stderr, in colour only on a terminal."""
 
-from __future__ import annotations
-
 import io
 import os
 import sys

@@ -1,7 +1,5 @@
 """`add`: a new cluster, or a new service."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 

@@ -1,7 +1,5 @@
 """An edit in the making. It reaches the disk only once it is proved, and can be generated."""
 
-from __future__ import annotations
-
 import shutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """All that an edit changes on any cluster."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cache
 

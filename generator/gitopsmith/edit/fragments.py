@@ -1,7 +1,5 @@
 """The YAML that an edit puts in: maps and lists around scalars that are spelt out already."""
 
-from __future__ import annotations
-
 import re
 from typing import TypeAlias
 

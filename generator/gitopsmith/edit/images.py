@@ -1,7 +1,5 @@
 """Tell which Helm values say what version of an image runs."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Find a KEY in a deployment."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from gitopsmith.edit.patch import ABSENT, descend

@@ -1,7 +1,5 @@
 """Changes to one file, as a tree of keys."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import reduce
 from typing import Any, TypeVar

@@ -1,7 +1,5 @@
 """Decide where in the spec, or in which values file, a service's new values go."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache, cached_property

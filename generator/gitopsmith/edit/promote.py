@@ -1,7 +1,5 @@
 """`promote`: make one environment run the versions that another runs."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from gitopsmith.edit.assignments import setting_shape

@@ -1,7 +1,5 @@
 """Prove that new values arrive, and that nothing changes with them that should not."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence

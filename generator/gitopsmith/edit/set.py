@@ -1,7 +1,5 @@
 """`set`: give some of a service's settings new values."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from gitopsmith.edit.assignments import parse_all, setting_shape

@@ -1,7 +1,5 @@
 """Change values in a YAML file, and leave every other character as it is."""
 
-from __future__ import annotations
-
 import re
 
 from gitopsmith.documents import read_document

@@ -1,7 +1,5 @@
 """A value that a service should get, and the layers that decide whether it does."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """What one deployment must take from another to run the same versions."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from gitopsmith.edit.images import is_image_version, names_an_image, split_image

@@ -1,7 +1,5 @@
 """The objects in each part of a service, as far as the repo shows them."""
 
-from __future__ import annotations
-
 import posixpath
 from collections.abc import Iterator
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """Literal text inside Go templates: Helm's and Argo CD's `{{ }}`, and Fleet's `${ }`."""
 
-from __future__ import annotations
-
 import re
 
 

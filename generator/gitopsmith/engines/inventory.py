@@ -4,8 +4,6 @@ An export of Argo CD's cluster Secrets holds credentials. They are never kept, a
 quotes a line of the export.
 """
 
-from __future__ import annotations
-
 import base64
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace

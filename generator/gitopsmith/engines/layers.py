@@ -5,8 +5,6 @@ clusters read holds only keys that all of them have, and never anything but a ma
 has a map. The cluster's own layer holds the rest. Then every grouping gives the final values.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from operator import itemgetter
 from typing import Literal, NamedTuple

@@ -5,8 +5,6 @@ the values of those that get it. And Fleet upgrades them all when a file changes
 is a value of the chart even before a cluster overrides it.
 """
 
-from __future__ import annotations
-
 import posixpath
 import re
 from collections.abc import Callable

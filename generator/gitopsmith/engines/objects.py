@@ -1,7 +1,5 @@
 """The Kubernetes objects in a release, as far as they show without running Helm or kustomize."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """A file that several services share is known by its paragraphs, which a merge keeps whole."""
 
-from __future__ import annotations
-
 import hashlib
 import re
 

@@ -1,7 +1,5 @@
 """A deployment is installed in parts, each a release of its own, since their order matters."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress

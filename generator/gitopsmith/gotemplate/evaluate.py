@@ -1,7 +1,5 @@
 """Run a parsed template on data, within limits."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import Any
 

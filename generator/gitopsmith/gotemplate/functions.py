@@ -1,7 +1,5 @@
 """Go's built-in functions and sprig's, less `env` and `expandenv`, which both engines remove."""
 
-from __future__ import annotations
-
 import base64
 import copy
 import hashlib

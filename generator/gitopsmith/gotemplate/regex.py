@@ -1,7 +1,5 @@
 """Go's regular expressions, where Python's agree with them and cannot backtrack for long."""
 
-from __future__ import annotations
-
 import math
 import re
 

@@ -1,7 +1,5 @@
 """Go's values in Python: int is int, float is float64, None is nil. And how Go prints them."""
 
-from __future__ import annotations
-
 import json
 import math
 import re

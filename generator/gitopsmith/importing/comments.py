@@ -1,7 +1,5 @@
 """The comments in people's values. Each goes with its key, into whichever layer gets that key."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator

@@ -1,7 +1,5 @@
 """From units to a spec and its files."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """The files beside the spec. They get folders of their own, so that the old ones can go."""
 
-from __future__ import annotations
-
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterator

@@ -4,8 +4,6 @@ A *column* is one key's value on each entry that has it. A group gets a value on
 members want just that, so the order of groups never matters.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from itertools import takewhile

@@ -1,7 +1,5 @@
 """Say once what services or clusters repeat, where it can hardly be a coincidence."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Iterator

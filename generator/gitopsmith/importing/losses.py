@@ -1,7 +1,5 @@
 """What the new files lack of the old ones. The proof reads both alike, so it would not notice."""
 
-from __future__ import annotations
-
 import posixpath
 from collections.abc import Iterator
 

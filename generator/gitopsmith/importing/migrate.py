@@ -1,7 +1,5 @@
 """The outline of a repo, for the other engine."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from dataclasses import replace

@@ -5,8 +5,6 @@ spec. `observe` says what each one really installs; the proof calls it on the ol
 new one. So `observe` must not lean on `translate`: what one drops, the other has to notice.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any, NamedTuple, Protocol, cast

@@ -1,7 +1,5 @@
 """Names that a spec accepts, from names that a repo uses."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Container
 from itertools import count

@@ -1,7 +1,5 @@
 """Plain Kubernetes objects, as a repo may hold them: any part can be missing or misshapen."""
 
-from __future__ import annotations
-
 from gitopsmith.importing.model import Data
 from gitopsmith.resolve.objects import HELM_HOOK, hooks_in
 from gitopsmith.yaml.nodes import text_of

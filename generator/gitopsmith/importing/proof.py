@@ -1,7 +1,5 @@
 """Compare what the old repo installs with what the new one does."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 

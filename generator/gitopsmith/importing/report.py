@@ -1,7 +1,5 @@
 """What `import` tells: a verdict on each service, and the steps to switch over."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """The stages of an import, in order. Nothing here writes to disk."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import reduce

@@ -1,7 +1,5 @@
 """An old repo's label selectors as entries of a spec, where the first that matches wins."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from itertools import combinations, product
 from math import prod

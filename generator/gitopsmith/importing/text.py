@@ -1,7 +1,5 @@
 """A repo's data as a spec has to spell it."""
 
-from __future__ import annotations
-
 import json
 import re
 from typing import Any

@@ -1,7 +1,5 @@
 """Findings for people, for scripts, and for code scanning."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import quote

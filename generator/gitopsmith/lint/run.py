@@ -1,7 +1,5 @@
 """Scan a repo for each engine, run that engine's rules, and drop what is switched off."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cache

@@ -3,8 +3,6 @@
 They are noted in git's own folder. A lock that merely lacks something may have come from anywhere.
 """
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from gitopsmith.engines.tree import Installed

@@ -1,7 +1,5 @@
 """Compare what is generated with what is on disk, refuse what would lose work, and then write."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from functools import cached_property
 

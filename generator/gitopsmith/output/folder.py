@@ -1,7 +1,5 @@
 """Read and write the generated folder, never through a symlink, and one run at a time."""
 
-from __future__ import annotations
-
 import os
 import sys
 from collections.abc import Iterable, Iterator

@@ -1,7 +1,5 @@
 """Find what a run would uninstall that nobody has allowed yet."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 from gitopsmith import engines

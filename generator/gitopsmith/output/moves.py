@@ -3,8 +3,6 @@
 So a push that takes the files out of that folder can uninstall everything.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 from gitopsmith.engines.tree import Reader, Tree

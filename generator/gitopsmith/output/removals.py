@@ -1,7 +1,5 @@
 """Say what a change would uninstall."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from gitopsmith import engines

@@ -1,7 +1,5 @@
 """Where the generated folder goes, and what git makes of that place."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path

@@ -3,8 +3,6 @@
 No labels are at hand. So it is sure only where one selector matches all that the other does.
 """
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """The Kubernetes objects that clusters get, through real helm and kustomize."""
 
-from __future__ import annotations
-
 import os
 import tempfile
 from collections.abc import Callable, Iterable, Sequence

@@ -1,7 +1,5 @@
 """Any form of chart, made whole on disk for `helm template`."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import NamedTuple, cast
 

@@ -1,7 +1,5 @@
 """Fetch charts with the user's own logins, and keep those that cannot change."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os

@@ -1,7 +1,5 @@
 """Rendered objects as YAML: in deploy order, and as one file for each service."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from gitopsmith.errors import error

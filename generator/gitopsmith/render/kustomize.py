@@ -1,7 +1,5 @@
 """Build a kustomization, alone or over a chart's output."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 from pathlib import Path

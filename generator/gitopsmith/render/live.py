@@ -1,7 +1,5 @@
 """One real cluster of a selector entry, and its live values."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 

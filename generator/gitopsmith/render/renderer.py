@@ -1,7 +1,5 @@
 """One deployment's objects. Deployments that agree share one run of helm or kustomize."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Helm opens whatever a chart's values schema refers to, any file of this machine included."""
 
-from __future__ import annotations
-
 import io
 import json
 import posixpath

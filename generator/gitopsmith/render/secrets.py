@@ -1,7 +1,5 @@
 """The secrets that helm or kustomize is given."""
 
-from __future__ import annotations
-
 import posixpath
 from collections.abc import Iterator, Mapping
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """What the threads of one run share: a scratch folder, and results."""
 
-from __future__ import annotations
-
 import tempfile
 import threading
 from collections.abc import Callable, Hashable

@@ -1,7 +1,5 @@
 """Checks across services. They leave the estate sound, so that an engine can add its errors."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache

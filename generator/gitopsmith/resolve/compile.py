@@ -1,7 +1,5 @@
 """Turn the nodes of a file into terms, and warn where a scalar does not mean what it shows."""
 
-from __future__ import annotations
-
 import math
 import re
 

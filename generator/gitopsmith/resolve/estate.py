@@ -1,7 +1,5 @@
 """Every service on every cluster, resolved. Nothing here names an engine."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 from gitopsmith.resolve.files import Manifest

@@ -1,7 +1,5 @@
 """The value files and manifests that a layer lists. Each is read and compiled once."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 from collections.abc import Iterator

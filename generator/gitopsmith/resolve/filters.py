@@ -1,7 +1,5 @@
 """The filters. They see only their arguments, so a spec cannot run code."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 

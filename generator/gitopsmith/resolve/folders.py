@@ -1,7 +1,5 @@
 """The charts and kustomizations in the user's repo, with everything that they need."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Warn about what looks like a real password, token or private key, without printing it."""
 
-from __future__ import annotations
-
 from gitopsmith.errors import Problems
 from gitopsmith.places import File, Place
 from gitopsmith.secrecy.signs import PUBLIC, entry_names, is_password, looks_secret

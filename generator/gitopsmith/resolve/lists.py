@@ -1,7 +1,5 @@
 """A layer replaces a list whole. Warn where it tries to change one item, as `helm --set` could."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress

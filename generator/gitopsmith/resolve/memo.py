@@ -1,7 +1,5 @@
 """Do a piece of work once, even if it fails on every one of a thousand clusters."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable
 from typing import TypeVar, cast
 

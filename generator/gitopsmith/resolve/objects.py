@@ -1,7 +1,5 @@
 """What a manifest may hold, but a cluster would not get."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from gitopsmith import meter

@@ -1,7 +1,5 @@
 """Resolve each service on each cluster."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cache
 from typing import Any

@@ -1,7 +1,5 @@
 """A string with references in it."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

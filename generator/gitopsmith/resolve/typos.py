@@ -1,7 +1,5 @@
 """Mistakes that leave a valid spec, in which a value silently reaches nobody."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from gitopsmith import meter

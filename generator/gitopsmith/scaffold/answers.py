@@ -1,7 +1,5 @@
 """Where answers come from: the command line, the surroundings, and the repo's own record."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

@@ -1,7 +1,5 @@
 """Turn the generated folder into one to keep by hand."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Carry a user's edits over to a new version of a file."""
 
-from __future__ import annotations
-
 import io
 import re
 import tempfile

@@ -1,7 +1,5 @@
 """Changes to the files around a spec: all are decided before any is made."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath

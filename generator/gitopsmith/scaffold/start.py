@@ -1,7 +1,5 @@
 """Start a repo."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from pathlib import Path
 

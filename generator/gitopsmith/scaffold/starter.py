@@ -1,7 +1,5 @@
 """Run the starter template through copier. Nothing here writes to the user's repo."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

@@ -3,8 +3,6 @@
 That command needs the template's git history. Here the old version comes with the package.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from pathlib import Path
 

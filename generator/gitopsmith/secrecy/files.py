@@ -1,7 +1,5 @@
 """The secrets in a file's text, and a line or a message that quotes it without them."""
 
-from __future__ import annotations
-
 import re
 from bisect import bisect_left
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Find secrets by the keys before them, in text that no parser may take."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

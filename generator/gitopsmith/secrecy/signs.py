@@ -1,7 +1,5 @@
 """The signs of a real password, token or private key. The warning and the hiding share them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from functools import lru_cache

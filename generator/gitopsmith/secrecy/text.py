@@ -1,7 +1,5 @@
 """The secrets in any text: an address, a config file, broken YAML, or a program's complaint."""
 
-from __future__ import annotations
-
 import base64
 import json
 import re

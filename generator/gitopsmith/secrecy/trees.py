@@ -3,8 +3,6 @@
 Each part of a tree has a `name`, which says what it holds: mostly its key, or SECRET or PUBLIC.
 """
 
-from __future__ import annotations
-
 from functools import cache
 from itertools import starmap
 from typing import Any

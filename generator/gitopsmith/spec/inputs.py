@@ -1,7 +1,5 @@
 """Which of the files that a spec leads to are fit to use. What is used gets pushed."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Read a spec and its included files, and check all that can be checked without a cluster."""
 
-from __future__ import annotations
-
 import posixpath
 from collections.abc import Iterator
 from itertools import count

@@ -3,8 +3,6 @@
 Heredocs, shifts, Erlang's `<<"text">>` and prometheus-adapter's `<<.Series>>` are meant that way.
 """
 
-from __future__ import annotations
-
 import re
 
 from gitopsmith import meter

@@ -1,7 +1,5 @@
 """The syntax of `<< path | filter(argument) >>`."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from typing import Any, NoReturn

@@ -1,7 +1,5 @@
 """Shapes describe the spec once: for checking files, for reading results, and for editors."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace

@@ -1,7 +1,5 @@
 """Deployments as plain data: the shape of `show --format json`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from gitopsmith.errors import error, some, suggest

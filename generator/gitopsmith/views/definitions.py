@@ -1,7 +1,5 @@
 """Every definition of a key, layer by layer: those that lost are not in the estate."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 

@@ -1,7 +1,5 @@
 """Compare two estates: what changes on which cluster, whatever the text of their specs."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """A diff of the rendered Kubernetes objects, in place of the settings that lead to them."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace

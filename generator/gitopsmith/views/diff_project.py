@@ -1,7 +1,5 @@
 """What a diff compares apart from deployments: the project, and who gets which cluster."""
 
-from __future__ import annotations
-
 from gitopsmith.engines.tree import unordered
 from gitopsmith.labels import Selector
 from gitopsmith.resolve.estate import Estate

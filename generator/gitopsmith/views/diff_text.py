@@ -1,7 +1,5 @@
 """A diff for people: for a terminal, and for a comment on a pull request."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Where a push does more to clusters than the differences between two specs show."""
 
-from __future__ import annotations
-
 from collections.abc import Container
 
 from gitopsmith.engines.tree import Tree

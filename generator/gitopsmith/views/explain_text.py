@@ -1,7 +1,5 @@
 """Explanations for a terminal."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from gitopsmith.resolve.estate import Deployment

@@ -1,7 +1,5 @@
 """Values and files as a diff or an edit prints them: these end up in comments and logs."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from functools import cache, lru_cache
 

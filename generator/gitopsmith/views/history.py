@@ -1,7 +1,5 @@
 """The two sides of a diff: the spec as it is, and as a commit holds it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The order in which services are deployed."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from graphlib import TopologicalSorter
 

@@ -3,8 +3,6 @@
 `Trees(estate).of(deployment).leaves()` gives each key and leaf, and `origins(leaf)` its lines.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator
 from functools import cache

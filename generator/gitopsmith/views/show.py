@@ -1,7 +1,5 @@
 """Deployments for a terminal: the narrower the choice, the more is said of each."""
 
-from __future__ import annotations
-
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.spec.model import Spec
 from gitopsmith.views.data import Selection, deployment_data

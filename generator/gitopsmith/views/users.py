@@ -1,7 +1,5 @@
 """Who depends on a shared value, directly or through any chain of references."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache

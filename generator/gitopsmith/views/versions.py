@@ -1,7 +1,5 @@
 """What to call the version of a deployment."""
 
-from __future__ import annotations
-
 from functools import lru_cache
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """What the text views share: columns, and short names for values, charts and sets of clusters."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from itertools import zip_longest
 

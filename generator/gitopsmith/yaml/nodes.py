@@ -4,8 +4,6 @@ A `path` is keys joined by dots, so it cannot name a key that holds one. What is
 another type reads as empty.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

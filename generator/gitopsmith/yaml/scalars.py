@@ -1,7 +1,5 @@
 """What a bare scalar means to Helm, Fleet, Argo CD and kubectl, which all use go-yaml's 1.1."""
 
-from __future__ import annotations
-
 import math
 import re
 from functools import lru_cache

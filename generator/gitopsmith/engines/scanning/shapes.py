@@ -1,7 +1,5 @@
 """Hold a document against the fields that an engine knows, and note what does not fit."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A unit for each Application that a spec can describe, and a reason for the rest."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 

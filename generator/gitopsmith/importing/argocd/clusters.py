@@ -4,8 +4,6 @@ The sets are expanded for a stand-in per selector. That tells what every real cl
 the sets do no more with a cluster than print its name, and no two selectors partly overlap.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

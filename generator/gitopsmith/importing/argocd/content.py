@@ -1,7 +1,5 @@
 """What an Application's source holds: a chart, a kustomization or plain objects."""
 
-from __future__ import annotations
-
 import re
 
 from gitopsmith.engines.argocd.scan import Application, AppSource

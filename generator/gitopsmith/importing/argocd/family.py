@@ -1,7 +1,5 @@
 """Who deploys whom: parents are the roots and apps of apps, and the other Applications leaves."""
 
-from __future__ import annotations
-
 import posixpath
 from collections.abc import Iterable
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """Which Applications are one service, and on which entries, going by their names."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from typing import NamedTuple

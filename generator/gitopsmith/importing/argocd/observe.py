@@ -1,7 +1,5 @@
 """What each Application installs, in a form that does not depend on how it is written."""
 
-from __future__ import annotations
-
 import posixpath
 
 from gitopsmith.engines.argocd.scan import Application, AppSource, scan

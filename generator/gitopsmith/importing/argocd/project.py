@@ -1,7 +1,5 @@
 """The spec's `project`: which AppProject it takes over, and whether the root keeps its name."""
 
-from __future__ import annotations
-
 from collections import Counter
 
 from gitopsmith.engines.argocd.scan import Application, Scan

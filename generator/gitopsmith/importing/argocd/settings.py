@@ -1,7 +1,5 @@
 """One Application as a unit: the spec's settings where they say the same, and `argocd` else."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from gitopsmith.documents import read_documents

@@ -3,8 +3,6 @@
 No Application that deploys a service is deleted, so no finalizer of theirs ever runs.
 """
 
-from __future__ import annotations
-
 import json
 import shlex
 from itertools import groupby

@@ -1,7 +1,5 @@
 """Folders that are copies of one service, one for each environment, become that service."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter, defaultdict
 

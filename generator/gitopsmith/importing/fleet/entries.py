@@ -1,7 +1,5 @@
 """The spec's clusters: those of an export, or else what the old targets single out."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 

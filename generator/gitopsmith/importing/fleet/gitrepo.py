@@ -1,7 +1,5 @@
 """One GitRepo as a spec."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """What the bundles install on a cluster, however they are written."""
 
-from __future__ import annotations
-
 import posixpath
 from functools import reduce
 

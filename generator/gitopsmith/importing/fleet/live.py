@@ -1,7 +1,5 @@
 """Fleet's `${ }` where the clusters are not known: the simple ones become live values."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Container, Iterator
 from typing import Any

@@ -1,7 +1,5 @@
 """What a deployment installs from: a chart, a kustomization, or plain objects."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 from urllib.parse import unquote

@@ -1,7 +1,5 @@
 """The steps that point a running GitRepo at the new files, and what could undo them."""
 
-from __future__ import annotations
-
 import json
 from shlex import quote
 

@@ -1,7 +1,5 @@
 """A bundle on a cluster, in the spec's keys."""
 
-from __future__ import annotations
-
 from collections import Counter
 
 from gitopsmith.engines.fleet.scan import Bundle, Deployment

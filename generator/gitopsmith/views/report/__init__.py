@@ -1,7 +1,5 @@
 """The estate on one self-contained page."""
 
-from __future__ import annotations
-
 import base64
 import hashlib
 

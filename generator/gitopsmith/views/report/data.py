@@ -1,7 +1,5 @@
 """What the page's script reads. Deployments share most of their values, so each is stored once."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Hashable
 from functools import cache

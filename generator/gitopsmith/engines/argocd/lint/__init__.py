@@ -1,7 +1,5 @@
 """What will go wrong when Argo CD deploys a repo."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Each Application, written or generated: its names, its sources and its values."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

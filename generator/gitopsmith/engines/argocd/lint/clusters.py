@@ -1,7 +1,5 @@
 """Destinations that the export does not hold."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from gitopsmith.engines.argocd.lint.applications import filled_in

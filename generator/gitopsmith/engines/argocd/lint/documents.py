@@ -1,7 +1,5 @@
 """The files that Argo CD reads: their YAML, and the fields of its own objects."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

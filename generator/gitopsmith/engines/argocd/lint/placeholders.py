@@ -1,7 +1,5 @@
 """What is wrong with a set's placeholders, whatever its rows are."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

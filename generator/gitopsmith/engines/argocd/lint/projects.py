@@ -1,7 +1,5 @@
 """What an AppProject in the repo forbids. A set checks none of it, so it fails only later."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """The faults that are particular to Argo CD. docs/lint-argocd.md lists them."""
 
-from __future__ import annotations
-
 from gitopsmith.engines.scanning import common
 from gitopsmith.engines.scanning.rules import Finding, Rule, finding_of
 from gitopsmith.errors import Problem

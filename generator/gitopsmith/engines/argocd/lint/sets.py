@@ -1,7 +1,5 @@
 """ApplicationSets: what comes of their generators, and of their template for each row."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from dataclasses import replace

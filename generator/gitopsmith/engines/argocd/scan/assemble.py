@@ -1,7 +1,5 @@
 """Put a scan together: find the objects, expand the sets, then follow each source."""
 
-from __future__ import annotations
-
 import re
 
 from gitopsmith.engines.argocd.scan.discover import declared_clusters, discover, kind_of

@@ -1,7 +1,5 @@
 """A scan for `inspect`: as data, and as text."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from gitopsmith.engines.argocd.scan.generators import kinds_of

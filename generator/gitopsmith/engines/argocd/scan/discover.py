@@ -1,7 +1,5 @@
 """Find Argo CD's objects among a repo's files, and tell them from templates and patches."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 from collections.abc import Iterator

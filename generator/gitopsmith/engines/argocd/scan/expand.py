@@ -1,7 +1,5 @@
 """An ApplicationSet's template, rendered and patched for each row."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """The fields of Argo CD's objects, as in its CRDs, and the settings that do not fit them."""
 
-from __future__ import annotations
-
 from gitopsmith.engines.scanning.shapes import (
     ANY_KEY,
     TEXT_MAP,

@@ -1,7 +1,5 @@
 """The rows that a set's generators give."""
 
-from __future__ import annotations
-
 import math
 import posixpath
 from collections.abc import Callable, Iterator, Mapping

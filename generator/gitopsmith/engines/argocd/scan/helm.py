@@ -1,7 +1,5 @@
 """The values that a Helm source gets: its files, then inline values, then parameters."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 from collections.abc import Sequence

@@ -5,8 +5,6 @@
 Applications share the values of a file that they share, so copy before you change any.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple

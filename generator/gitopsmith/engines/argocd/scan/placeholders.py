@@ -1,7 +1,5 @@
 """Fill in a set's placeholders, in either style."""
 
-from __future__ import annotations
-
 import re
 from functools import lru_cache
 from itertools import accumulate, chain

@@ -1,7 +1,5 @@
 """Which tool Argo CD picks for a source, and the files that a directory deploys."""
 
-from __future__ import annotations
-
 import posixpath
 
 from gitopsmith import globs

@@ -1,7 +1,5 @@
 """Write an estate as Argo CD applications. docs/argocd.md says why they look as they do."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 from gitopsmith.engines.argocd.write.apps import App, Apps

@@ -1,7 +1,5 @@
 """What each setting becomes in an Application, whichever layout then writes it."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """The root Application, which is applied by hand, and the project of all the others."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 
 from gitopsmith.engines.argocd.write.apps import own_repo, root_name

@@ -3,8 +3,6 @@
 That copies each object into an annotation, and Kubernetes limits their size.
 """
 
-from __future__ import annotations
-
 import posixpath
 import re
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """The `applications` layout: plain Applications, in sync waves that follow `dependsOn`."""
 
-from __future__ import annotations
-
 from graphlib import TopologicalSorter
 
 from gitopsmith.engines.argocd.write.apps import App

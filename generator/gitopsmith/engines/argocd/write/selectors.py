@@ -1,7 +1,5 @@
 """Selector entries as cluster generators, and live values as template actions."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Turn on server-side apply for the objects that are too large to do without."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import lru_cache
 

@@ -3,8 +3,6 @@
 A template can hold only text. The patch is rendered first and parsed then, so it keeps types.
 """
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

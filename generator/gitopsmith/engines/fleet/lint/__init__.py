@@ -1,7 +1,5 @@
 """What will go wrong when Fleet deploys a repo."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from gitopsmith.engines.fleet.lint import (

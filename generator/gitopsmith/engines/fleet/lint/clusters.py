@@ -1,7 +1,5 @@
 """Names of clusters and groups that the export does not hold. Fleet passes over them in silence."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from gitopsmith.engines.fleet.lint import rules

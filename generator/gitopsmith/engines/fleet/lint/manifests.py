@@ -1,7 +1,5 @@
 """Manifests that fail, arrive with their braces, or are never deployed."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """The Kubernetes objects that a deployment holds, as far as they show without running Helm."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from gitopsmith.engines.fleet.scan import Deployment

@@ -1,7 +1,5 @@
 """Options in fleet.yaml that Fleet refuses, ignores or cannot follow."""
 
-from __future__ import annotations
-
 import gzip
 import re
 from collections.abc import Iterator

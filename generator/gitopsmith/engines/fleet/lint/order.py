@@ -1,7 +1,5 @@
 """Bundles that wait for ever."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Iterator
 from functools import cache

@@ -1,7 +1,5 @@
 """What each bundle can come to, and on which clusters, as far as that can be known."""
 
-from __future__ import annotations
-
 from functools import cache
 
 from gitopsmith.engines.fleet.scan import Bundle, Customization, Deployment, Scan

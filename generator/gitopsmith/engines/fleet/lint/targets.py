@@ -1,7 +1,5 @@
 """Targets and customizations that match nothing, and names or objects that collide."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping
 

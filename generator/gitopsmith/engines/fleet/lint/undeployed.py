@@ -1,7 +1,5 @@
 """Manifests and charts that a bundle carries, but that no cluster gets."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 from collections.abc import Iterator

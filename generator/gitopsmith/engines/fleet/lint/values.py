@@ -1,7 +1,5 @@
 """Values that are lost on the way to the chart, and `${ }` that Fleet cannot run."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 from collections.abc import Iterator

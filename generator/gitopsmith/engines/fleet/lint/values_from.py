@@ -1,7 +1,5 @@
 """A `valuesFrom` that is read too early, or only once."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

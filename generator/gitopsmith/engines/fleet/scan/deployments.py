@@ -1,7 +1,5 @@
 """What a bundle comes to on a cluster: its mode, options, values and files."""
 
-from __future__ import annotations
-
 import posixpath
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Read one bundle's folder: its fleet.yaml, its values files and what it carries."""
 
-from __future__ import annotations
-
 import posixpath
 from collections.abc import Iterator
 

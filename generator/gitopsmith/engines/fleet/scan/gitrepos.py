@@ -1,7 +1,5 @@
 """Find the GitRepos in a repo, tell which of them read it, and find their bundles."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """The files that a kustomization reads. Fleet builds it over the bundle's files alone."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 from collections.abc import Iterator

@@ -4,8 +4,6 @@ Every `Node` of options has been through the Decoder: keys are spelt as Fleet sp
 values have the right type.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property

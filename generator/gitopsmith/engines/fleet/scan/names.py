@@ -1,7 +1,5 @@
 """The names that Fleet gives to bundles and releases (internal/names/name.go)."""
 
-from __future__ import annotations
-
 import hashlib
 import posixpath
 import re

@@ -1,7 +1,5 @@
 """Merge a customization into a bundle's options (internal/cmd/controller/options/calculate.go)."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 
 from gitopsmith.engines.fleet.scan.model import FOR_ALL_CLUSTERS, Bundle, Customization

@@ -1,7 +1,5 @@
 """The objects of a raw bundle, with its overlays' patches applied."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any

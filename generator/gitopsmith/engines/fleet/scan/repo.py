@@ -1,7 +1,5 @@
 """A whole repo as Fleet sees it."""
 
-from __future__ import annotations
-
 import posixpath
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace

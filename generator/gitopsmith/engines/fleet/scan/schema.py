@@ -1,7 +1,5 @@
 """The fields of fleet.yaml and of a GitRepo's spec."""
 
-from __future__ import annotations
-
 from gitopsmith.engines.scanning import shapes
 from gitopsmith.engines.scanning.shapes import ANY_KEY, TEXT_MAP, LooseText, Shape, keys, selector
 

@@ -1,7 +1,5 @@
 """What a cluster makes of a bundle's values (internal/cmd/controller/target/builder.go)."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from typing import Any

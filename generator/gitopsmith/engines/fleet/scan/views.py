@@ -1,7 +1,5 @@
 """A scan as data and as text, for `inspect`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import asdict
 

@@ -1,7 +1,5 @@
 """Write an estate as Fleet bundles. docs/fleet.md says why they look as they do."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 from gitopsmith.engines.fleet.write.bootstrap import (

@@ -1,7 +1,5 @@
 """The GitRepo of each workspace: the one thing that is applied by hand."""
 
-from __future__ import annotations
-
 import json
 import re
 import shlex

@@ -1,7 +1,5 @@
 """Which bundle each install belongs to, and where a bundle goes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 

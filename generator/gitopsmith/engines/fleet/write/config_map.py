@@ -4,8 +4,6 @@ They hold `NAME: {key, values}` for each part, in layers that Fleet merges. The 
 the merged values as JSON, under that key.
 """
 
-from __future__ import annotations
-
 import hashlib
 import json
 import re

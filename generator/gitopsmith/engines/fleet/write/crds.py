@@ -1,7 +1,5 @@
 """Helm looks up every kind in a release before it installs any of it, a CRD included."""
 
-from __future__ import annotations
-
 from itertools import combinations_with_replacement
 
 from gitopsmith import meter

@@ -3,8 +3,6 @@
 A row is one cluster's options, with dotted keys such as `helm.version`.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Fleet's `${ }`: live values as actions, and literal text kept from it."""
 
-from __future__ import annotations
-
 from gitopsmith.engines.fleet import is_hidden
 from gitopsmith.engines.gotext import go_string
 from gitopsmith.engines.parts import Install

@@ -3,8 +3,6 @@
 Fleet's own option of that name ignores Pod Security labels, and deletes all that it does not list.
 """
 
-from __future__ import annotations
-
 import hashlib
 from collections import defaultdict
 

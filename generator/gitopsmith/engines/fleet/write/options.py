@@ -1,7 +1,5 @@
 """What each setting becomes in fleet.yaml, apart from values and order."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,7 +1,5 @@
 """`dependsOn`. Fleet has one list for all of a bundle's clusters, and each entry must match."""
 
-from __future__ import annotations
-
 from gitopsmith import meter
 from gitopsmith.engines.fleet.write.bundles import Bundle, Bundles
 from gitopsmith.engines.fleet.write.namespaces import Namespaces

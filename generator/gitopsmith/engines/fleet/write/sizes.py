@@ -1,7 +1,5 @@
 """Refuse a bundle that Fleet could not store. It keeps the values apart, in Secrets."""
 
-from __future__ import annotations
-
 import zlib
 from functools import reduce
 

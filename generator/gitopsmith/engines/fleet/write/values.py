@@ -1,7 +1,5 @@
 """The two ways in which values reach a bundle: through the cluster's ConfigMap, or inline."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Mapping
 from functools import cache
