@@ -3,20 +3,20 @@
 from pathlib import Path
 
 from gitopsmith import git
-from gitopsmith.errors import GitopsmithError
+from gitopsmith.memo import Memo
 
 
 class Ignores:
     """Paths are relative to `root`. Its repo is asked once, and so is each submodule on the way."""
 
     def __init__(self, root: Path) -> None:
-        self._root = root
-        self._answers: dict[str, set[str] | GitopsmithError] = {}
+        self._root, self._once = root, Memo()
 
     def covers(self, path: str) -> bool:
         steps = path.split("/")
         for depth in range(len(steps)):
-            listed = self._listed_by("/".join(steps[:depth]))
+            folder = "/".join(steps[:depth])
+            listed = self._once(folder, self._listed_by, folder)
             # An ignored clone of another repo is listed as a folder, without its files.
             ends = range(depth + 1, len(steps) + 1)
             if listed and any("/".join(steps[depth:end]) in listed for end in ends):
@@ -27,18 +27,8 @@ class Ignores:
         """Whether a file in it is ignored whatever its name, as by `dist/` or `dist/*`."""
         return self.covers(folder) or git.top_of(self._root / folder / "any-name") is None
 
-    def _listed_by(self, folder: str) -> set[str]:
-        if folder not in self._answers:
-            try:
-                self._answers[folder] = self._ask(self._root / folder)
-            except GitopsmithError as failure:
-                self._answers[folder] = failure
-        answer = self._answers[folder]
-        if isinstance(answer, GitopsmithError):
-            raise GitopsmithError(*answer.problems)
-        return answer
-
-    def _ask(self, folder: Path) -> set[str]:
+    def _listed_by(self, name: str) -> set[str]:
+        folder = self._root / name
         starts_repo = git.top_of(folder) if folder == self._root else (folder / ".git").exists()
         if not starts_repo:
             return set()

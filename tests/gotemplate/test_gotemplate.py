@@ -8,15 +8,9 @@ import time
 
 import pytest
 
-from gitopsmith.gotemplate import (
-    SPRIG,
-    Dialect,
-    StringMap,
-    TemplateError,
-    Unsupported,
-    decoded,
-    render,
-)
+from gitopsmith.gotemplate import Dialect, TemplateError, Unsupported, decoded, render
+from gitopsmith.gotemplate.functions import SPRIG
+from gitopsmith.gotemplate.values import StringMap
 from support import write
 
 DATA = {

@@ -13,7 +13,7 @@ from gitopsmith.documents import read_documents
 from gitopsmith.errors import GitopsmithError, Problems, error
 from gitopsmith.labels import Selector
 from gitopsmith.places import File, Place
-from gitopsmith.yaml.nodes import plain_map, text_map, text_of
+from gitopsmith.yaml.nodes import at, plain_map, text_map, text_of
 from gitopsmith.yaml.read import Node
 
 EXPORT_HELP = (
@@ -124,10 +124,9 @@ def objects(documents: Iterable[Node]) -> Iterator[Node]:
 
 
 def _entry(secret: Node, key: str) -> str:
-    plain, encoded = secret.get("stringData"), secret.get("data")
-    if plain and (found := plain.get(key)):
+    if found := at(secret, f"stringData.{key}"):
         return found.text
-    if not encoded or not (found := encoded.get(key)):
+    if not (found := at(secret, f"data.{key}")):
         return ""
     try:
         return base64.b64decode("".join(found.text.split()), validate=True).decode()

@@ -5,27 +5,7 @@ where only Go knows the answer. Nothing is guessed.
 """
 
 from gitopsmith.gotemplate.evaluate import render
-from gitopsmith.gotemplate.functions import SPRIG, Function
 from gitopsmith.gotemplate.parse import Dialect, parse
-from gitopsmith.gotemplate.values import (
-    Failure,
-    StringMap,
-    TemplateError,
-    Unsupported,
-    decoded,
-    show,
-)
+from gitopsmith.gotemplate.values import Failure, TemplateError, Unsupported, decoded
 
-__all__ = [
-    "SPRIG",
-    "Dialect",
-    "Failure",
-    "Function",
-    "StringMap",
-    "TemplateError",
-    "Unsupported",
-    "decoded",
-    "parse",
-    "render",
-    "show",
-]
+__all__ = ["Dialect", "Failure", "TemplateError", "Unsupported", "decoded", "parse", "render"]

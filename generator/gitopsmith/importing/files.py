@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from gitopsmith.documents import read_documents
-from gitopsmith.engines.scanning.common import join
+from gitopsmith.engines.scanning.reader import join
 from gitopsmith.errors import GitopsmithError, Problems
 from gitopsmith.importing.model import Data, Unit
 from gitopsmith.importing.names import slug, unused

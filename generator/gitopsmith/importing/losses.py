@@ -3,14 +3,14 @@
 import posixpath
 from collections.abc import Iterator
 
-from gitopsmith.engines.scanning.common import Reader, join
+from gitopsmith.engines.scanning.reader import Reader, join
 from gitopsmith.importing.comments import texts_of
 from gitopsmith.importing.model import Unit
-from gitopsmith.resolve.folders import FLEET_NAMES, KUSTOMIZATION_NAMES
+from gitopsmith.resolve.folders import FLEET_NAMES, KUSTOMIZATIONS
 from gitopsmith.source import with_unix_newlines
 from gitopsmith.yaml.nodes import list_at, scalars
 
-_MAIN_FILES = ("Chart.yaml", *KUSTOMIZATION_NAMES)
+_MAIN_FILES = ("Chart.yaml", *KUSTOMIZATIONS)
 _READ_AS_TEXT = (".yaml", ".yml", ".json", ".tpl", ".md", ".lock", "NOTES.txt", "LICENSE")
 
 
@@ -31,9 +31,9 @@ def changed_files(unit: Unit, old: Reader) -> Iterator[str]:
 
 def _named_by_kustomizations(unit: Unit, old: Reader) -> Iterator[str]:
     """Whatever they, or the plugins that they configure, may mean for a path."""
-    built = (x for x in unit.files if posixpath.basename(x) in KUSTOMIZATION_NAMES)
+    built = (x for x in unit.files if posixpath.basename(x) in KUSTOMIZATIONS)
     for folder in map(posixpath.dirname, built if "kustomize" in unit.settings else ()):
-        paths = (join(folder, name) for name in KUSTOMIZATION_NAMES)
+        paths = (join(folder, name) for name in KUSTOMIZATIONS)
         documents = [node for path in paths for node in old.parse(path).documents]
         lists = (list_at(node, key) for node in documents for key in ("generators", "transformers"))
         plugins = [join(folder, each.text) for listed in lists for each in listed]

@@ -2,11 +2,11 @@
 
 from gitopsmith.importing.model import Data
 from gitopsmith.resolve.objects import HELM_HOOK, hooks_in
-from gitopsmith.yaml.nodes import text_of
+from gitopsmith.yaml.nodes import plain_map, text_map, text_of
 
 
 def metadata_of(body: Data) -> Data:
-    return body["metadata"] if isinstance(body.get("metadata"), dict) else {}
+    return plain_map(body.get("metadata"))
 
 
 def title(body: Data) -> str:
@@ -17,7 +17,5 @@ def title(body: Data) -> str:
 
 
 def helm_hooks(body: Data) -> set[str]:
-    annotations = metadata_of(body).get("annotations")
-    if not isinstance(annotations, dict) or HELM_HOOK not in annotations:
-        return set()
-    return hooks_in(text_of(annotations[HELM_HOOK]))
+    annotations = text_map(metadata_of(body).get("annotations"))
+    return hooks_in(annotations[HELM_HOOK]) if HELM_HOOK in annotations else set()

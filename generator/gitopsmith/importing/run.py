@@ -6,7 +6,7 @@ from functools import reduce
 
 from gitopsmith import engines, pipeline
 from gitopsmith.engines.inventory import Inventory
-from gitopsmith.engines.scanning.common import Reader
+from gitopsmith.engines.scanning.reader import Reader
 from gitopsmith.errors import GitopsmithError, Problem, Problems, some
 from gitopsmith.importing import losses, migrate, proof
 from gitopsmith.importing.factor import factor

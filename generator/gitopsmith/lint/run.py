@@ -7,8 +7,8 @@ from typing import Any
 
 from gitopsmith import engines
 from gitopsmith.engines.inventory import Inventory
-from gitopsmith.engines.scanning import common
-from gitopsmith.engines.scanning.rules import Finding, Rule
+from gitopsmith.engines.scanning.reader import Reader
+from gitopsmith.engines.scanning.rules import SHARED, Finding, Rule
 from gitopsmith.engines.scanning.scanner import Scanned, Scanner
 from gitopsmith.errors import error
 from gitopsmith.places import File
@@ -25,12 +25,12 @@ def scanners() -> dict[str, Scanner[Any]]:
 def all_rules() -> list[Rule]:
     """The shared rules, then each engine's. Engines may each have a rule of one name."""
     own = (rule for each in scanners().values() for rule in each.rules)
-    return list(dict.fromkeys([*common.RULES, *own]))
+    return list(dict.fromkeys([*SHARED, *own]))
 
 
 def scan_all(source: Source, inventory: Inventory) -> dict[str, Scanned]:
     """The scan of each engine that the repo holds something of."""
-    reader = common.Reader(source)
+    reader = Reader(source)
     scans = {engine: each.scan(reader, inventory) for engine, each in scanners().items()}
     if not any(scans.values()):
         message = "found neither Fleet nor Argo CD here"

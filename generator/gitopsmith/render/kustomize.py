@@ -9,7 +9,7 @@ from gitopsmith.documents import read_document
 from gitopsmith.errors import Problems, error
 from gitopsmith.places import Place
 from gitopsmith.programs import lay_out, run
-from gitopsmith.resolve.folders import BASE_LISTS, KUSTOMIZATION_NAMES, Kustomization
+from gitopsmith.resolve.folders import BASE_LISTS, KUSTOMIZATIONS, Kustomization
 from gitopsmith.yaml.nodes import list_at
 from gitopsmith.yaml.read import Node
 from gitopsmith.yaml.write import dump
@@ -23,7 +23,7 @@ def build(kustomization: Kustomization, chart: bytes | None, folder: Path, place
     """Plugins and helmCharts stay off, as on both engines, so a kustomization runs no code."""
     root, files = kustomization.path, dict(kustomization.files)
     for path, content in kustomization.files.items():
-        if posixpath.basename(path) in KUSTOMIZATION_NAMES:
+        if posixpath.basename(path) in KUSTOMIZATIONS:
             _check_bases(read_document(content, path, Problems()), posixpath.dirname(path))
     if chart is not None:
         path = f"{root}/kustomization.yaml"

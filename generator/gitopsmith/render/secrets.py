@@ -9,7 +9,7 @@ from gitopsmith.documents import read_document
 from gitopsmith.errors import GitopsmithError, Problems
 from gitopsmith.places import File
 from gitopsmith.resolve.estate import Deployment
-from gitopsmith.resolve.folders import KUSTOMIZATION_NAMES, Kustomization, LocalChart
+from gitopsmith.resolve.folders import KUSTOMIZATIONS, Kustomization, LocalChart
 from gitopsmith.secrecy.files import spans_in_file
 from gitopsmith.secrecy.trees import Finder
 from gitopsmith.yaml.nodes import list_at
@@ -43,7 +43,7 @@ def generator_inputs(files: Mapping[str, bytes]) -> set[str]:
     found = set()
     for path, content in files.items():
         folder, name = posixpath.split(path)
-        if name in KUSTOMIZATION_NAMES:
+        if name in KUSTOMIZATIONS:
             with suppress(GitopsmithError):  # then kustomize makes nothing of it either
                 for entry in _inputs(read_document(content, path, Problems())):
                     file_name = entry.text.split("=")[-1]  # it may be KEY=FILE

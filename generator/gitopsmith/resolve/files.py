@@ -8,10 +8,10 @@ from typing import NamedTuple
 from gitopsmith import meter
 from gitopsmith.documents import read_document, read_documents
 from gitopsmith.errors import GitopsmithError, Problems, error
+from gitopsmith.memo import Memo
 from gitopsmith.places import Place
 from gitopsmith.resolve.compile import Compiler
-from gitopsmith.resolve.folders import FLEET_NAMES, KUSTOMIZATION_NAMES, own_path, refuse_sops
-from gitopsmith.resolve.memo import Memo
+from gitopsmith.resolve.folders import FLEET_NAMES, KUSTOMIZATIONS, own_path, refuse_sops
 from gitopsmith.resolve.objects import HELM_HOOK
 from gitopsmith.resolve.terms import Broken, MapOnly, Scope, Term, evaluate_all
 from gitopsmith.resolve.value import LIVE, Layer, Value
@@ -186,7 +186,7 @@ class Files:
         paths = []
         for path in self._inputs.readable(visible, entry.place):
             name = posixpath.basename(path)
-            if name in (*KUSTOMIZATION_NAMES, "Chart.yaml"):
+            if name in (*KUSTOMIZATIONS, "Chart.yaml"):
                 setting = "chart: {path: …}" if name == "Chart.yaml" else "kustomize"
                 raise error(f"{path} is not a plain manifest", entry.place, f"use `{setting}`")
             if name.lower().endswith((".yaml", ".yml", ".json")) and name not in FLEET_NAMES:

@@ -16,7 +16,7 @@ from gitopsmith.spec.references import ROOTS
 from gitopsmith.yaml.nodes import list_at, scalars
 from gitopsmith.yaml.read import Node
 
-KUSTOMIZATION_NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
+KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 FLEET_NAMES = ("fleet.yaml", "fleet.yml")
 
 BASE_LISTS = ("resources", "bases", "components", "generators", "transformers", "validators")
@@ -122,7 +122,7 @@ class RepoFolders:
             folder, asker = pending.pop()
             own, ignored = self._files(folder, asker)
             left_out.update(ignored)
-            name = next((name for name in KUSTOMIZATION_NAMES if name in own), None)
+            name = next((name for name in KUSTOMIZATIONS if name in own), None)
             if name is None:
                 self._warn_left_out(ignored, asker)
                 raise error(f"{folder} has no kustomization.yaml", asker)
@@ -145,7 +145,7 @@ class RepoFolders:
                         pending.append((base, item.place))
         self._warn_left_out(sorted(left_out - files.keys()), place)
         # Fleet knows only one spelling. One cluster's base may be another's root, in one copy.
-        for folder, name in product(seen, KUSTOMIZATION_NAMES[1:]):
+        for folder, name in product(seen, KUSTOMIZATIONS[1:]):
             if f"{folder}/{name}" in files:
                 files[f"{folder}/kustomization.yaml"] = files.pop(f"{folder}/{name}")
         return Kustomization(root, dict(sorted(files.items())), tuple(remote))

@@ -7,10 +7,10 @@ from typing import NamedTuple, TypeVar
 
 from gitopsmith import meter
 from gitopsmith.errors import GitopsmithError, Problem, error, some
+from gitopsmith.memo import Memo
 from gitopsmith.resolve.external_secret import external_secret
 from gitopsmith.resolve.files import Manifest
 from gitopsmith.resolve.folders import Folders, Kustomization, LocalChart
-from gitopsmith.resolve.memo import Memo
 from gitopsmith.resolve.plan import chart_form
 from gitopsmith.resolve.terms import Scope
 from gitopsmith.resolve.value import LIVE, Value

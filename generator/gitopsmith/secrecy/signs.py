@@ -3,9 +3,8 @@
 import re
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any, Protocol
 
-from gitopsmith.places import Place
+from gitopsmith.yaml.read import Located
 
 # In place of a key's name: no key below this one says that its value is a secret.
 PUBLIC = "(public)"
@@ -41,18 +40,6 @@ _PLACEHOLDER = re.compile(
 )
 _REFERENCE = re.compile(r"<<\s*+[\w-]++[.\[]")
 _NAMES_KEYS = re.compile("(?i)existing|secret_?keys|ref$")
-
-
-class Tree(Protocol):
-    """A node of a file, or a resolved value."""
-
-    data: Any
-    text: str
-
-    @property
-    def place(self) -> Place: ...
-
-    def __hash__(self) -> int: ...
 
 
 def looks_secret(key: str, text: str) -> str | None:
@@ -100,7 +87,7 @@ def is_no_code(word: str) -> bool:
     return not _NAME.fullmatch(word) and not re.search(r"^[$@`]|[(\[{<]", word)
 
 
-def entry_names(parent: Tree, name: str) -> dict[str, str]:
+def entry_names(parent: Located, name: str) -> dict[str, str]:
     """What each entry of a map holds, given what the map holds. Mostly that is its key."""
     if _NAMES_KEYS.search(name):
         names = dict.fromkeys(parent.data, "")  # these maps name the keys of a Secret
@@ -115,11 +102,11 @@ def entry_names(parent: Tree, name: str) -> dict[str, str]:
     return names
 
 
-def scalar_text(scalar: Tree) -> str:
+def scalar_text(scalar: Located) -> str:
     return scalar.data if isinstance(scalar.data, str) else scalar.text
 
 
-def entry_text(parent: Tree, key: str) -> str:
+def entry_text(parent: Located, key: str) -> str:
     entry = parent.data.get(key)
     return scalar_text(entry) if entry else ""
 

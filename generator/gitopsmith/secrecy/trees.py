@@ -8,8 +8,9 @@ from itertools import starmap
 from typing import Any
 
 from gitopsmith.secrecy.lines import LAST_APPLIED, Span
-from gitopsmith.secrecy.signs import PUBLIC, Tree, entry_names, entry_text, is_password, scalar_text
+from gitopsmith.secrecy.signs import PUBLIC, entry_names, entry_text, is_password, scalar_text
 from gitopsmith.secrecy.text import replaced, spans_in
+from gitopsmith.yaml.read import Located
 
 SECRET = "(secret)"  # in place of a key's name: everything below this is a secret
 
@@ -27,7 +28,7 @@ _SPECIAL = {
 _PASSED_TO_ITEMS = (SECRET, PUBLIC, "secretGenerator", "valuesFrom")
 
 
-def named_children(parent: Tree, name: str) -> dict[str, tuple[Any, str]]:
+def named_children(parent: Located, name: str) -> dict[str, tuple[Any, str]]:
     """Each entry or item with its name, by its key or index."""
     if isinstance(parent.data, list):
         below = name if name in _PASSED_TO_ITEMS else ""
@@ -49,10 +50,10 @@ class Finder:
         self._known = known
         self.spans, self.secrets = cache(self._spans), cache(self._secrets)
 
-    def shown(self, scalar: Tree, name: str = "") -> str:
+    def shown(self, scalar: Located, name: str = "") -> str:
         return replaced(scalar_text(scalar), self.spans(scalar, name))
 
-    def children(self, parent: Tree, name: str) -> dict[str, tuple[Any, str]]:
+    def children(self, parent: Located, name: str) -> dict[str, tuple[Any, str]]:
         """As `named_children`. A list that a filter has cut out of a secret is one too."""
         if isinstance(parent.data, list):
             texts = (each for each in _sources(parent) if isinstance(each.data, str))
@@ -60,7 +61,7 @@ class Finder:
                 name = SECRET
         return named_children(parent, name)
 
-    def _spans(self, scalar: Tree, name: str) -> list[Span]:
+    def _spans(self, scalar: Located, name: str) -> list[Span]:
         """Within the scalar's text."""
         if scalar.data is None:
             return []
@@ -76,7 +77,7 @@ class Finder:
             return [(0, len(text))]
         return spans_in(text, self._known | inherited if inherited else self._known)
 
-    def _secrets(self, tree: Tree, name: str) -> frozenset[str]:
+    def _secrets(self, tree: Located, name: str) -> frozenset[str]:
         if not isinstance(tree.data, dict | list):
             text = scalar_text(tree)
             return frozenset(text[start:end] for start, end in self.spans(tree, name))
@@ -87,6 +88,6 @@ def _has_filter(value: Any) -> bool:
     return "|" in value.node.text
 
 
-def _sources(tree: Tree) -> tuple[Tree, ...]:
+def _sources(tree: Located) -> tuple[Located, ...]:
     """What a value's references led to. A node has none."""
     return getattr(tree, "sources", ())

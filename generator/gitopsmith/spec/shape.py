@@ -3,31 +3,17 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol, Self
+from typing import Any, ClassVar, Self
 
 from gitopsmith import limits, meter
 from gitopsmith.errors import Problem, suggest
 from gitopsmith.places import Place
 from gitopsmith.spec.references import has_reference
 from gitopsmith.trees import Json, Map
-from gitopsmith.yaml.read import Node
+from gitopsmith.yaml.read import Located, Node
 from gitopsmith.yaml.scalars import meaning
 
 _REFERENCE = {"type": "string", "pattern": "<<.*>>"}
-
-
-class Located(Protocol):
-    """A node of a file, or a resolved value."""
-
-    data: Any
-    text: str
-
-    @property
-    def place(self) -> Place: ...
-
-    def plain(self) -> object: ...
-
-    def __hash__(self) -> int: ...
 
 
 @dataclass
@@ -61,7 +47,8 @@ def quotable(scalar: Located) -> str:
 class Shape:
     doc: str = ""
 
-    wanted = "anything"
+    wanted, json_type = "anything", ""
+    holds: ClassVar[type] = object
 
     def about(self, doc: str) -> Self:
         """The same shape, with what an editor says of it."""
@@ -78,7 +65,7 @@ class Shape:
         return reading.refuse(message, node.place, "remove the quotes" if is_quoted else self.doc)
 
     def fits(self, data: object) -> bool:
-        return True
+        return isinstance(data, self.holds)
 
     def _read(self, node: Located, name: str, reading: Reading) -> object:
         return node.plain()
@@ -90,29 +77,17 @@ class Shape:
         return {"description": self.doc, "anyOf": options} if self.doc else {"anyOf": options}
 
     def _schemas(self, partial: bool) -> list[dict[str, Json]]:
-        return [{}]
+        return [{"type": self.json_type} if self.json_type else {}]
 
 
 class Data(Shape):
     """A map of anything."""
 
-    wanted = "a map"
-
-    def fits(self, data: object) -> bool:
-        return isinstance(data, dict)
-
-    def _schemas(self, partial: bool) -> list[dict[str, Json]]:
-        return [{"type": "object"}]
+    wanted, holds, json_type = "a map", dict, "object"
 
 
 class Flag(Shape):
-    wanted = "true or false"
-
-    def fits(self, data: object) -> bool:
-        return isinstance(data, bool)
-
-    def _schemas(self, partial: bool) -> list[dict[str, Json]]:
-        return [{"type": "boolean"}]
+    wanted, holds, json_type = "true or false", bool, "boolean"
 
 
 class Count(Shape):
@@ -163,10 +138,7 @@ class Text(Shape):
 class ListOf(Shape):
     item: Shape = field(default_factory=Text)
 
-    wanted = "a list"
-
-    def fits(self, data: object) -> bool:
-        return isinstance(data, list)
+    wanted, holds = "a list", list
 
     def _read(self, node: Located, name: str, reading: Reading) -> object:
         for item in node.data:

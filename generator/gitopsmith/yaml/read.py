@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 import yaml
 
@@ -20,6 +20,20 @@ _CORE_TAG = "tag:yaml.org,2002:"
 # Text from a web page may have these in its indents or after a key. To YAML they are letters.
 _NO_BREAK_SPACE = re.compile(r"^[ -]*+([\w./-]++:)?\xa0", re.MULTILINE)
 _QUOTE_BRACES = 'YAML reads a bare {{ as a map: put the whole value in quotes, as in "{{ .name }}"'
+
+
+class Located(Protocol):
+    """A node of a file, or a resolved value."""
+
+    data: Any
+    text: str
+
+    @property
+    def place(self) -> Place: ...
+
+    def plain(self) -> object: ...
+
+    def __hash__(self) -> int: ...
 
 
 class Node:

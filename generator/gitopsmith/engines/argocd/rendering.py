@@ -6,7 +6,7 @@ from gitopsmith import globs
 from gitopsmith.engines.argocd import drops_helm
 from gitopsmith.engines.rendering import Content, Rendering, plain_objects
 from gitopsmith.errors import Problems
-from gitopsmith.resolve.folders import KUSTOMIZATION_NAMES, RepoFolders
+from gitopsmith.resolve.folders import KUSTOMIZATIONS, RepoFolders
 from gitopsmith.resolve.settings import Settings
 from gitopsmith.source import Source
 from gitopsmith.trees import Map
@@ -32,7 +32,7 @@ class ArgoCDRendering(Rendering):
             return folders.chart(path, place) if "Chart.yaml" in names else []
         options = plain_map(settings.engine_options["source"].get("directory"))
         if not any(options.values()):
-            if any(name in names for name in KUSTOMIZATION_NAMES):
+            if any(name in names for name in KUSTOMIZATIONS):
                 return folders.kustomization(path, place)
             if "Chart.yaml" in names:
                 return folders.chart(path, place)

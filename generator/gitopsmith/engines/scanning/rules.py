@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -34,6 +34,10 @@ def finding_of(problem: Problem, rules: Iterable[Rule]) -> Finding:
     return rule.at(problem.place or Place(File("")), problem.message, problem.help)
 
 
+def defined_in(names: Mapping[str, object]) -> list[Rule]:
+    return [each for each in names.values() if isinstance(each, Rule)]
+
+
 # Faults that both engines share.
 INVALID_YAML = Rule("invalid-yaml", "error", "A file that the engine must read is not valid YAML.")
 DUPLICATE_KEY = Rule("duplicate-key", "warning", "A key is set twice, and only the last counts.")
@@ -48,3 +52,4 @@ MISSING_PATH = Rule("missing-path", "error", "A path names something that is not
 UNKNOWN_CLUSTER = Rule(
     "unknown-cluster", "warning", "A named cluster or group is not in the export."
 )
+SHARED = defined_in(globals())

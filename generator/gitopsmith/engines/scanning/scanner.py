@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
 from gitopsmith.engines.inventory import Inventory
-from gitopsmith.engines.scanning.common import Reader
+from gitopsmith.engines.scanning.reader import Reader
 from gitopsmith.engines.scanning.rules import Finding, Rule
 from gitopsmith.trees import Json
 

@@ -5,7 +5,7 @@ import re
 from gitopsmith.engines.argocd.scan import Application, AppSource
 from gitopsmith.engines.argocd.scan.fields import is_refused, misfits
 from gitopsmith.engines.inventory import objects
-from gitopsmith.engines.scanning.common import Reader
+from gitopsmith.engines.scanning.reader import Reader
 from gitopsmith.importing.model import Data
 from gitopsmith.spec.names import DNS_LABEL
 from gitopsmith.yaml.nodes import as_go, is_set, list_at, text_at

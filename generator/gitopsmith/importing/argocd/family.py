@@ -6,9 +6,9 @@ from contextlib import suppress
 
 from gitopsmith.engines.argocd.scan import Application, ApplicationSet, AppSource, Scan
 from gitopsmith.engines.inventory import objects
-from gitopsmith.engines.scanning.common import KUSTOMIZATIONS, MANIFEST_SUFFIXES
+from gitopsmith.engines.scanning.reader import MANIFEST_SUFFIXES
 from gitopsmith.errors import GitopsmithError, Problems, error, suggest
-from gitopsmith.resolve.folders import RepoFolders
+from gitopsmith.resolve.folders import KUSTOMIZATIONS, RepoFolders
 from gitopsmith.yaml.nodes import text_at
 from gitopsmith.yaml.read import Node
 

@@ -7,7 +7,7 @@ from gitopsmith.engines.argocd.scan import Application, AppSource
 from gitopsmith.engines.argocd.scan.home import Origin
 from gitopsmith.engines.argocd.write.apps import FINALIZER
 from gitopsmith.engines.argocd.write.retry import retry_policy
-from gitopsmith.engines.scanning.common import join
+from gitopsmith.engines.scanning.reader import join
 from gitopsmith.errors import Problems, error
 from gitopsmith.importing.argocd import content
 from gitopsmith.importing.argocd.family import Family

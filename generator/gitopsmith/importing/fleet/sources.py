@@ -4,8 +4,9 @@ import posixpath
 import re
 from urllib.parse import unquote
 
-from gitopsmith.engines.fleet.scan import Chart, Deployment
-from gitopsmith.engines.scanning.common import Reader, join
+from gitopsmith.engines.fleet.scan import Deployment
+from gitopsmith.engines.fleet.scan.deployments import Chart
+from gitopsmith.engines.scanning.reader import Reader, join
 from gitopsmith.errors import error
 from gitopsmith.importing.model import Data
 from gitopsmith.resolve.folders import FLEET_NAMES, is_vendored

@@ -6,7 +6,7 @@ from shlex import quote
 from gitopsmith.engines.fleet.scan import GitRepo, Scan
 from gitopsmith.engines.fleet.scan.gitrepos import read_gitrepos
 from gitopsmith.engines.inventory import objects
-from gitopsmith.engines.scanning.common import join
+from gitopsmith.engines.scanning.reader import join
 from gitopsmith.importing.model import Data, Outline
 from gitopsmith.yaml.nodes import list_at, text_at
 

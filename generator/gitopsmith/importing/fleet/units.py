@@ -5,7 +5,7 @@ from collections import Counter
 from gitopsmith.engines.fleet.scan import Bundle, Deployment
 from gitopsmith.engines.fleet.write.factor import Row, nested
 from gitopsmith.engines.fleet.write.namespaces import POD_SECURITY
-from gitopsmith.engines.scanning.common import join
+from gitopsmith.engines.scanning.reader import join
 from gitopsmith.errors import error
 from gitopsmith.importing.fleet.entries import Member
 from gitopsmith.importing.fleet.installed import Site, has_no_objects

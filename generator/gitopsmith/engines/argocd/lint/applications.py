@@ -8,7 +8,7 @@ from gitopsmith.engines.argocd.scan import Application, AppSource, Scan
 from gitopsmith.engines.argocd.scan.helm import BUILD_VARIABLES, VARIABLE
 from gitopsmith.engines.argocd.scan.home import Origin
 from gitopsmith.engines.argocd.scan.sources import chosen_tools, detected_tool
-from gitopsmith.engines.scanning import common
+from gitopsmith.engines.scanning import checks
 from gitopsmith.engines.scanning.rules import IGNORED_OPTION, UNKNOWN_KEY, Finding
 from gitopsmith.errors import suggest
 from gitopsmith.yaml.nodes import at, list_at, map_at, place_of, text_at, walk
@@ -49,7 +49,7 @@ def _whole(application: Application, scan: Scan, is_sketch: bool) -> Iterator[Fi
     if application.blocked and (application.name or not is_sketch):
         yield rules.finding(application.blocked)
     for label in map_at(node, "metadata.labels").values():
-        yield from common.long_name("label value", label.text, common.LABEL_LIMIT, label.place)
+        yield from checks.long_name("label value", label.text, checks.LABEL_LIMIT, label.place)
     if application.destination.name and application.destination.server:
         message = "a destination with both a name and a server is refused"
         yield rules.CONFLICTING_SETTINGS.at(place_of(node, "spec.destination"), message, "keep one")
@@ -95,13 +95,13 @@ def _source(source: AppSource, scan: Scan) -> Iterator[Finding]:
 def _helm(source: AppSource, application: Application) -> Iterator[Finding]:
     node = source.node
     if source.chart:
-        yield from common.unpinned_chart(
+        yield from checks.unpinned_chart(
             source.chart, source.revision, place_of(node, "targetRevision")
         )
     named = at(node, "helm.releaseName")
     what = "release name" if named else "Application name, and so the release name,"
     place = named.place if named else application.place
-    yield from common.long_name(what, source.release, common.RELEASE_LIMIT, place)
+    yield from checks.long_name(what, source.release, checks.RELEASE_LIMIT, place)
     if not application.set_name:
         yield from _repeated_files(source)
     if at(node, "helm.valuesObject") and text_at(node, "helm.values").strip():

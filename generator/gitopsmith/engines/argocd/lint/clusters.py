@@ -6,7 +6,7 @@ from gitopsmith.engines.argocd.lint.applications import filled_in
 from gitopsmith.engines.argocd.scan import Scan
 from gitopsmith.engines.argocd.scan.discover import declared_clusters
 from gitopsmith.engines.argocd.scan.model import HUB_NAME, HUB_SERVER
-from gitopsmith.engines.scanning.common import exported_installations, installation, unknown_cluster
+from gitopsmith.engines.scanning.checks import exported_installations, installation, unknown_cluster
 from gitopsmith.engines.scanning.rules import Finding
 from gitopsmith.yaml.nodes import at, with_data
 

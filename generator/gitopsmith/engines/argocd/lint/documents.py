@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from gitopsmith.engines.argocd.lint import rules
 from gitopsmith.engines.argocd.scan import AppSource, Scan
 from gitopsmith.engines.argocd.scan.fields import FLAGS, misfits
-from gitopsmith.engines.scanning import common
+from gitopsmith.engines.scanning import checks
+from gitopsmith.engines.scanning.reader import Parsed
 from gitopsmith.engines.scanning.rules import Finding
 from gitopsmith.errors import Problem
 from gitopsmith.yaml.nodes import line_of
@@ -19,7 +20,7 @@ def check(scan: Scan) -> Iterator[Finding]:
     for path in _yaml_files(scan, sources):
         yield from _yaml(scan.reader.parse(path))
     for values in dict.fromkeys(layer.node for source in sources for layer in source.layers):
-        yield from common.retyped_scalars(values)
+        yield from checks.retyped_scalars(values)
     objects = [(each.node, "Application") for each in scan.applications if not each.set_name]
     objects += [(each.node, "ApplicationSet") for each in scan.sets]
     for node, kind in objects + [(node, "AppProject") for node in scan.projects]:
@@ -36,7 +37,7 @@ def _yaml_files(scan: Scan, sources: list[AppSource]) -> list[str]:
     return list(dict.fromkeys(paths))
 
 
-def _yaml(parsed: common.Parsed) -> Iterator[Finding]:
+def _yaml(parsed: Parsed) -> Iterator[Finding]:
     failure = parsed.failure
     if failure and failure.place and "ApplicationSet" in parsed.file.text:
         bare = _BARE_PLACEHOLDER.search(line_of(failure.place))
@@ -46,7 +47,7 @@ def _yaml(parsed: common.Parsed) -> Iterator[Finding]:
             yield rules.PLACEHOLDER_IN_BOOLEAN.at(failure.place, message, "set it in templatePatch")
             return
     if not parsed.is_beyond_us:
-        yield from common.yaml_faults(parsed)
+        yield from checks.yaml_faults(parsed)
 
 
 def _is_filled_in_later(problem: Problem, kind: str) -> bool:

@@ -1,7 +1,6 @@
 """The faults that are particular to Argo CD. docs/lint-argocd.md lists them."""
 
-from gitopsmith.engines.scanning import common
-from gitopsmith.engines.scanning.rules import Finding, Rule, finding_of
+from gitopsmith.engines.scanning.rules import SHARED, Finding, Rule, defined_in, finding_of
 from gitopsmith.errors import Problem
 
 PLACEHOLDER_IN_BOOLEAN = Rule(
@@ -46,8 +45,8 @@ PROJECT_FORBIDS = Rule(
     "project-forbids", "error", "The AppProject does not allow a source or a destination."
 )
 
-OWN = tuple(value for value in list(globals().values()) if isinstance(value, Rule))
-RULES = (*common.RULES, *OWN)
+OWN = defined_in(globals())
+RULES = SHARED + OWN
 
 
 def finding(problem: Problem) -> Finding:

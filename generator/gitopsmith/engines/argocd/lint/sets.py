@@ -9,7 +9,7 @@ from gitopsmith.engines.argocd.lint.placeholders import FREEZES, HANDED_ON, OLD_
 from gitopsmith.engines.argocd.scan import Application, ApplicationSet, Scan
 from gitopsmith.engines.argocd.scan.fields import is_refused
 from gitopsmith.engines.argocd.scan.placeholders import flatten
-from gitopsmith.engines.scanning import common
+from gitopsmith.engines.scanning import checks
 from gitopsmith.engines.scanning.rules import IGNORED_OPTION, RETYPED_SCALAR, Finding
 from gitopsmith.errors import nearest
 from gitopsmith.yaml.nodes import at, is_true, place_of, walk
@@ -42,7 +42,7 @@ def _outcome(found: ApplicationSet, explained: bool) -> Iterator[Finding]:
         yield IGNORED_OPTION.at(place, message, "add goTemplate: true, or remove it")
     for trail, node in walk(at(found.node, "spec.generators")):
         if go and trail[-2:] == ("list", "elements") and isinstance(node.data, dict):
-            yield from common.retyped_scalars(node)
+            yield from checks.retyped_scalars(node)
     for application in found.applications:
         yield from _rendered(application, go)
 

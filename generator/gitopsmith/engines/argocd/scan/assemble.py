@@ -9,7 +9,7 @@ from gitopsmith.engines.argocd.scan.home import Origin
 from gitopsmith.engines.argocd.scan.model import Application, ApplicationSet, Scan
 from gitopsmith.engines.argocd.scan.sources import read_sources, read_values, vote
 from gitopsmith.engines.inventory import Inventory
-from gitopsmith.engines.scanning.common import Reader
+from gitopsmith.engines.scanning.reader import Reader
 from gitopsmith.source import Source
 from gitopsmith.yaml.nodes import at, text_at, walk
 

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from gitopsmith.engines.argocd.scan.fields import SHAPES
 from gitopsmith.engines.argocd.scan.model import Scan
 from gitopsmith.engines.inventory import Cluster, inventory_of, objects
-from gitopsmith.engines.scanning.common import KUSTOMIZATIONS, Parsed, Reader, join
+from gitopsmith.engines.scanning.reader import Parsed, Reader, join
 from gitopsmith.errors import GitopsmithError
+from gitopsmith.resolve.folders import KUSTOMIZATIONS
 from gitopsmith.yaml.nodes import at, list_at, map_at, text_at
 from gitopsmith.yaml.read import Node
 

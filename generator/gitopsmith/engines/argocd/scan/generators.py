@@ -20,10 +20,10 @@ from gitopsmith.engines.argocd.scan.placeholders import (
     read_embedded,
 )
 from gitopsmith.engines.inventory import Cluster
-from gitopsmith.engines.scanning.common import Reader
+from gitopsmith.engines.scanning.reader import Reader
 from gitopsmith.errors import Problem
-from gitopsmith.gotemplate import StringMap, decoded
-from gitopsmith.gotemplate.values import to_json
+from gitopsmith.gotemplate import decoded
+from gitopsmith.gotemplate.values import StringMap, to_json
 from gitopsmith.labels import Selector
 from gitopsmith.places import Place
 from gitopsmith.trees import Map

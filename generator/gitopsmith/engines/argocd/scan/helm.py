@@ -9,7 +9,7 @@ from gitopsmith import globs, limits
 from gitopsmith.engines.argocd.scan.generators import World
 from gitopsmith.engines.argocd.scan.model import Application, AppSource, ValuesLayer
 from gitopsmith.engines.argocd.scan.placeholders import Frozen, read_embedded
-from gitopsmith.engines.scanning.common import join
+from gitopsmith.engines.scanning.reader import join
 from gitopsmith.errors import Problem, suggest
 from gitopsmith.places import Place
 from gitopsmith.trees import Json, merged

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from gitopsmith.engines.inventory import Cluster
-from gitopsmith.engines.scanning.common import Parsed, Reader
+from gitopsmith.engines.scanning.reader import Parsed, Reader
 from gitopsmith.errors import Problem, some
 from gitopsmith.places import Place
 from gitopsmith.trees import Map
@@ -62,8 +62,20 @@ class Destination(NamedTuple):
 
 
 @dataclass(eq=False)
-class Application:
-    node: Node  # for one that a set makes, the rendered template
+class _Named:
+    node: Node  # for an Application that a set makes, the rendered template
+
+    @property
+    def name(self) -> str:
+        return text_at(self.node, "metadata.name")
+
+    @property
+    def place(self) -> Place:
+        return place_of(self.node, "metadata.name")
+
+
+@dataclass(eq=False)
+class Application(_Named):
     destination: Destination
     sources: list[AppSource] = field(default_factory=list)
     set_name: str = ""
@@ -73,16 +85,8 @@ class Application:
     keeps_nulls: bool = False  # whether a null in `valuesObject` reaches Helm
 
     @property
-    def name(self) -> str:
-        return text_at(self.node, "metadata.name")
-
-    @property
     def project(self) -> str:
         return text_at(self.node, "spec.project")
-
-    @property
-    def place(self) -> Place:
-        return place_of(self.node, "metadata.name")
 
     @cached_property
     def manifest(self) -> Map:
@@ -111,8 +115,7 @@ class Application:
 
 
 @dataclass(eq=False)
-class ApplicationSet:
-    node: Node
+class ApplicationSet(_Named):
     applications: list[Application] = field(default_factory=list)
     rows: list[Row] = field(default_factory=list)
     failure: Problem | None = None  # freezes the whole set
@@ -121,14 +124,6 @@ class ApplicationSet:
     files: list[str] = field(default_factory=list)  # what its git generators read
     sketch: Application | None = None  # the template as written, if there are no Applications
     kustomized_by: str = ""
-
-    @property
-    def name(self) -> str:
-        return text_at(self.node, "metadata.name")
-
-    @property
-    def place(self) -> Place:
-        return place_of(self.node, "metadata.name")
 
 
 @dataclass

@@ -11,7 +11,9 @@ from gitopsmith import gotemplate
 from gitopsmith.documents import read_documents
 from gitopsmith.engines.argocd.scan.model import Row
 from gitopsmith.errors import GitopsmithError, Problem, Problems, nearest
-from gitopsmith.gotemplate import Function, TemplateError, Unsupported
+from gitopsmith.gotemplate import TemplateError, Unsupported
+from gitopsmith.gotemplate.functions import SPRIG, Function
+from gitopsmith.gotemplate.values import show
 from gitopsmith.places import Place
 from gitopsmith.yaml.nodes import Trail, as_go, is_true, line_of, list_at, place_at, walk, with_data
 from gitopsmith.yaml.read import Node
@@ -39,7 +41,7 @@ def normalize(name: str) -> str:
 def flatten(value: object, prefix: str = "") -> dict[str, str]:
     """A row as selectors and old-style placeholders see it: dotted keys, and text."""
     if not isinstance(value, dict | list):
-        return {prefix[:-1]: gotemplate.show(value)}
+        return {prefix[:-1]: show(value)}
     flat: dict[str, str] = {}
     for key, child in value.items() if isinstance(value, dict) else enumerate(value):
         flat |= flatten(child, f"{prefix}{key}.")
@@ -135,7 +137,7 @@ def _from_yaml(text: str, shape: type) -> object:
 
 
 DIALECT = gotemplate.Dialect(
-    functions={name: each for name, each in gotemplate.SPRIG.items() if name != "getHostByName"}
+    functions={name: each for name, each in SPRIG.items() if name != "getHostByName"}
     | {
         "normalize": Function("s", normalize),
         "slugify": Function("aa*", _slugify),

@@ -7,8 +7,9 @@ from gitopsmith.engines.argocd.scan.expand import patched
 from gitopsmith.engines.argocd.scan.generators import World
 from gitopsmith.engines.argocd.scan.helm import HelmValues
 from gitopsmith.engines.argocd.scan.model import Application, AppSource, SourceKind, source_nodes
-from gitopsmith.engines.scanning.common import KUSTOMIZATIONS, MANIFEST_SUFFIXES, Reader, join
+from gitopsmith.engines.scanning.reader import MANIFEST_SUFFIXES, Reader, join
 from gitopsmith.errors import Problem
+from gitopsmith.resolve.folders import KUSTOMIZATIONS
 from gitopsmith.yaml.nodes import at, is_true, list_at, map_at, place_of, text_at
 from gitopsmith.yaml.read import Node
 

@@ -7,7 +7,7 @@ from gitopsmith.engines.fleet.lint.reach import Reach
 from gitopsmith.engines.fleet.scan import GitRepo, Scan
 from gitopsmith.engines.fleet.scan.model import Folder
 from gitopsmith.engines.fleet.scan.targets import names_of
-from gitopsmith.engines.scanning.common import exported_installations, installation, unknown_cluster
+from gitopsmith.engines.scanning.checks import exported_installations, installation, unknown_cluster
 from gitopsmith.engines.scanning.rules import Finding
 from gitopsmith.yaml.nodes import list_at
 from gitopsmith.yaml.read import Node

@@ -7,20 +7,17 @@ from collections.abc import Iterator
 from gitopsmith.engines.fleet.lint import rules
 from gitopsmith.engines.fleet.lint.objects import objects_of
 from gitopsmith.engines.fleet.lint.reach import Reach
-from gitopsmith.engines.fleet.scan import Deployment, UsedFile
+from gitopsmith.engines.fleet.scan import Deployment
+from gitopsmith.engines.fleet.scan.deployments import UsedFile
 from gitopsmith.engines.fleet.scan.gitrepos import is_fleet
 from gitopsmith.engines.fleet.scan.raw import is_object
 from gitopsmith.engines.objects import DELETING_PATCH, with_their_crds
-from gitopsmith.engines.scanning.common import (
-    KUSTOMIZATIONS,
-    MANIFEST_SUFFIXES,
-    Parsed,
-    Reader,
-    yaml_faults,
-)
+from gitopsmith.engines.scanning.checks import yaml_faults
+from gitopsmith.engines.scanning.reader import MANIFEST_SUFFIXES, Parsed, Reader
 from gitopsmith.engines.scanning.rules import INVALID_YAML, Finding
 from gitopsmith.places import Place
 from gitopsmith.resolve.files import CLUSTER_SCOPED
+from gitopsmith.resolve.folders import KUSTOMIZATIONS
 from gitopsmith.yaml.nodes import line_of, place_in, scalars, text_at
 from gitopsmith.yaml.read import Node
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from gitopsmith.engines.fleet.scan import Deployment
 from gitopsmith.engines.fleet.scan.raw import raw_objects
 from gitopsmith.engines.objects import Object, in_document, in_template
-from gitopsmith.engines.scanning.common import join
+from gitopsmith.engines.scanning.reader import join
 
 
 def objects_of(deployment: Deployment) -> Iterator[Object]:

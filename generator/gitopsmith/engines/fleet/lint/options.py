@@ -12,19 +12,13 @@ from gitopsmith.engines.fleet.scan.kustomizations import KUSTOMIZATION, files_of
 from gitopsmith.engines.fleet.scan.model import FOR_ALL_CLUSTERS, Folder
 from gitopsmith.engines.fleet.scan.options import NOT_PER_CLUSTER, ONLY_SWITCHED_ON, settings_of
 from gitopsmith.engines.fleet.write.namespaces import POD_SECURITY
-from gitopsmith.engines.scanning.common import (
-    KUSTOMIZATIONS,
-    LABEL_LIMIT,
-    RELEASE_LIMIT,
-    Reader,
-    join,
-    long_name,
-    unpinned_chart,
-)
+from gitopsmith.engines.scanning.checks import LABEL_LIMIT, RELEASE_LIMIT, long_name, unpinned_chart
+from gitopsmith.engines.scanning.reader import Reader, join
 from gitopsmith.engines.scanning.rules import IGNORED_OPTION, MISSING_PATH, UNPINNED_CHART, Finding
 from gitopsmith.errors import suggest
 from gitopsmith.limits import MIB
 from gitopsmith.places import File, Place
+from gitopsmith.resolve.folders import KUSTOMIZATIONS
 from gitopsmith.yaml.nodes import as_go, at, is_set, list_at, map_at, place_of
 from gitopsmith.yaml.read import Node
 

@@ -2,8 +2,8 @@
 
 from functools import cache
 
-from gitopsmith.engines.fleet.scan import Bundle, Customization, Deployment, Scan
-from gitopsmith.engines.fleet.scan.model import Folder
+from gitopsmith.engines.fleet.scan import Bundle, Deployment, Scan
+from gitopsmith.engines.fleet.scan.model import Customization, Folder
 from gitopsmith.engines.inventory import Cluster
 from gitopsmith.yaml.nodes import is_set
 

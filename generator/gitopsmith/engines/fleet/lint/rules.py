@@ -1,7 +1,6 @@
 """The faults that are Fleet's own."""
 
-from gitopsmith.engines.scanning import common
-from gitopsmith.engines.scanning.rules import Rule
+from gitopsmith.engines.scanning.rules import SHARED, Rule, defined_in
 
 TEMPLATE_IN_MANIFEST = Rule(
     "template-in-manifest", "error", "A raw or kustomize manifest holds Helm's `{{ }}`."
@@ -60,4 +59,4 @@ OWN_VALUES_FROM = Rule(
     "own-values-from", "error", "A `valuesFrom` reads an object that its own bundle creates."
 )
 
-RULES = (*common.RULES, *(each for each in list(globals().values()) if isinstance(each, Rule)))
+RULES = SHARED + defined_in(globals())

@@ -7,11 +7,11 @@ from gitopsmith.engines.fleet.lint import rules
 from gitopsmith.engines.fleet.lint.objects import objects_of
 from gitopsmith.engines.fleet.lint.options import one_of
 from gitopsmith.engines.fleet.lint.reach import Reach
-from gitopsmith.engines.fleet.scan import Bundle, Customization, Deployment, GitRepo
-from gitopsmith.engines.fleet.scan.model import Folder
+from gitopsmith.engines.fleet.scan import Bundle, Deployment, GitRepo
+from gitopsmith.engines.fleet.scan.model import Customization, Folder
 from gitopsmith.engines.fleet.scan.targets import Target
 from gitopsmith.engines.objects import Object
-from gitopsmith.engines.scanning.common import installation
+from gitopsmith.engines.scanning.checks import installation
 from gitopsmith.engines.scanning.rules import Finding
 from gitopsmith.labels import OPERATORS
 from gitopsmith.yaml.nodes import is_set, list_at, text_at

@@ -11,9 +11,10 @@ from gitopsmith.engines.fleet.scan.folders import CONFIG_NAMES
 from gitopsmith.engines.fleet.scan.kustomizations import files_of_build
 from gitopsmith.engines.fleet.scan.model import Folder
 from gitopsmith.engines.fleet.scan.raw import raw_objects
-from gitopsmith.engines.scanning.common import KUSTOMIZATIONS, MANIFEST_SUFFIXES, Reader
+from gitopsmith.engines.scanning.reader import MANIFEST_SUFFIXES, Reader
 from gitopsmith.engines.scanning.rules import Finding
 from gitopsmith.places import Place
+from gitopsmith.resolve.folders import KUSTOMIZATIONS
 from gitopsmith.yaml.nodes import text_at
 
 _OWNERS = (*CONFIG_NAMES, "Chart.yaml")  # a subfolder with one of these is not the bundle's own

@@ -8,12 +8,13 @@ from contextlib import suppress
 from gitopsmith import gotemplate
 from gitopsmith.engines.fleet.lint import rules
 from gitopsmith.engines.fleet.lint.reach import Reach
-from gitopsmith.engines.fleet.scan import Deployment, Layer
+from gitopsmith.engines.fleet.scan import Deployment
 from gitopsmith.engines.fleet.scan.folders import reads_values_files
-from gitopsmith.engines.fleet.scan.model import Folder
+from gitopsmith.engines.fleet.scan.model import Folder, Layer
 from gitopsmith.engines.fleet.scan.templates import DIALECT, context, render
 from gitopsmith.engines.inventory import Cluster
-from gitopsmith.engines.scanning.common import Reader, retyped_scalars
+from gitopsmith.engines.scanning.checks import retyped_scalars
+from gitopsmith.engines.scanning.reader import Reader
 from gitopsmith.engines.scanning.rules import IGNORED_OPTION, RETYPED_SCALAR, Finding
 from gitopsmith.errors import some, suggest
 from gitopsmith.yaml.nodes import at, is_set, list_at, place_in, scalars

@@ -1,20 +1,8 @@
 """An existing repo as Fleet sees it, mistakes included."""
 
-from gitopsmith.engines.fleet.scan.deployments import Chart, Deployment, UsedFile
-from gitopsmith.engines.fleet.scan.model import Bundle, Customization, GitRepo, Layer
+from gitopsmith.engines.fleet.scan.deployments import Deployment
+from gitopsmith.engines.fleet.scan.model import Bundle, GitRepo
 from gitopsmith.engines.fleet.scan.repo import Scan, scan
 from gitopsmith.engines.fleet.scan.views import as_text, describe
 
-__all__ = [
-    "Bundle",
-    "Chart",
-    "Customization",
-    "Deployment",
-    "GitRepo",
-    "Layer",
-    "Scan",
-    "UsedFile",
-    "as_text",
-    "describe",
-    "scan",
-]
+__all__ = ["Bundle", "Deployment", "GitRepo", "Scan", "as_text", "describe", "scan"]

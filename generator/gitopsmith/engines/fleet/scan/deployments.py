@@ -11,7 +11,7 @@ from gitopsmith.engines.fleet.scan.kustomizations import KUSTOMIZATION, files_of
 from gitopsmith.engines.fleet.scan.model import Bundle, Customization, Folder, Layer
 from gitopsmith.engines.fleet.scan.names import release_name
 from gitopsmith.engines.fleet.scan.options import merged_options, merged_values
-from gitopsmith.engines.scanning.common import MANIFEST_SUFFIXES, Reader, join
+from gitopsmith.engines.scanning.reader import MANIFEST_SUFFIXES, Reader, join
 from gitopsmith.yaml.nodes import list_at, text_at, with_data
 from gitopsmith.yaml.read import Node
 

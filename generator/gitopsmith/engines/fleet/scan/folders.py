@@ -7,7 +7,8 @@ from gitopsmith import globs
 from gitopsmith.engines.fleet.scan.model import Customization, Folder, Layer
 from gitopsmith.engines.fleet.scan.schema import FLEET_YAML, Decoder
 from gitopsmith.engines.fleet.scan.targets import Target
-from gitopsmith.engines.scanning.common import Parsed, Reader, join, yaml_faults
+from gitopsmith.engines.scanning.checks import yaml_faults
+from gitopsmith.engines.scanning.reader import Parsed, Reader, join
 from gitopsmith.errors import Problem, nearest
 from gitopsmith.places import File, Place
 from gitopsmith.yaml.nodes import at, is_set, list_at

@@ -9,7 +9,7 @@ from gitopsmith.engines.fleet.scan.folders import config_name, missing, yaml_mis
 from gitopsmith.engines.fleet.scan.model import GitRepo
 from gitopsmith.engines.fleet.scan.schema import GITREPO_SPEC, Decoder
 from gitopsmith.engines.fleet.scan.targets import DEFAULT_GROUP, EVERY_CLUSTER, Target
-from gitopsmith.engines.scanning.common import Parsed, Reader, join
+from gitopsmith.engines.scanning.reader import Parsed, Reader, join
 from gitopsmith.errors import Problem
 from gitopsmith.places import File, Place
 from gitopsmith.yaml.nodes import at, list_at, scalars, text_at, text_map

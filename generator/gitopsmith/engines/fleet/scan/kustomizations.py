@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gitopsmith.engines.fleet.scan.model import Folder
-from gitopsmith.engines.scanning.common import KUSTOMIZATIONS, Reader, join
+from gitopsmith.engines.scanning.reader import Reader, join
+from gitopsmith.resolve.folders import KUSTOMIZATIONS
 from gitopsmith.yaml.nodes import list_at, scalars
 from gitopsmith.yaml.read import Node
 

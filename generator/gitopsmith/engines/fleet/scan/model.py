@@ -10,7 +10,7 @@ from functools import cached_property
 
 from gitopsmith.engines.fleet.scan.targets import Target, TargetIndex, selector_at
 from gitopsmith.engines.inventory import Cluster, ClusterGroup
-from gitopsmith.engines.scanning.common import Parsed, join
+from gitopsmith.engines.scanning.reader import Parsed, join
 from gitopsmith.errors import Problem
 from gitopsmith.labels import Selector
 from gitopsmith.places import Place

@@ -4,7 +4,8 @@ import hashlib
 import posixpath
 import re
 
-from gitopsmith.engines.scanning.common import RELEASE_LIMIT, join
+from gitopsmith.engines.scanning.checks import RELEASE_LIMIT
+from gitopsmith.engines.scanning.reader import join
 
 
 def bundle_name(gitrepo: str, path: str, options_file: str = "") -> str:

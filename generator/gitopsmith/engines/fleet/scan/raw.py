@@ -6,7 +6,7 @@ from typing import Any
 
 from gitopsmith.engines.fleet.scan.deployments import Deployment
 from gitopsmith.engines.inventory import objects
-from gitopsmith.engines.scanning.common import Parsed
+from gitopsmith.engines.scanning.reader import Parsed
 from gitopsmith.errors import GitopsmithError, error
 from gitopsmith.trees import Json, Map
 from gitopsmith.yaml.nodes import as_go, text_at

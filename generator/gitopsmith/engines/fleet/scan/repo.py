@@ -18,7 +18,7 @@ from gitopsmith.engines.fleet.scan.model import Bundle, Customization, Folder, G
 from gitopsmith.engines.fleet.scan.names import bundle_name
 from gitopsmith.engines.fleet.scan.targets import DEFAULT_GROUP, Target
 from gitopsmith.engines.inventory import Cluster, ClusterGroup, Inventory, inventory_of, objects
-from gitopsmith.engines.scanning.common import Reader
+from gitopsmith.engines.scanning.reader import Reader
 from gitopsmith.errors import Problem, some
 from gitopsmith.labels import Selector
 from gitopsmith.source import Source

@@ -1,0 +1,106 @@
+"""The checks that both engines share."""
+
+import posixpath
+import re
+from collections.abc import Collection, Iterable, Iterator
+
+from gitopsmith.engines.scanning import rules
+from gitopsmith.engines.scanning.reader import Parsed
+from gitopsmith.engines.scanning.rules import Finding
+from gitopsmith.errors import nearest
+from gitopsmith.places import Place
+from gitopsmith.yaml.nodes import scalars
+from gitopsmith.yaml.read import Node
+from gitopsmith.yaml.scalars import loses_spelling, spell
+from gitopsmith.yaml.write import double_quoted
+
+RELEASE_LIMIT = 53
+LABEL_LIMIT = 63
+
+_EXACT_VERSION = re.compile(r"=?\s*v?\d+\.\d+\.\d+(-[\w.-]+)?([+_][\w.-]+)?|.*sha256:\w+")
+_MEANT_AS_TYPED = re.compile(
+    r"""(?i:yes|no|on|off)
+    | 0[oO]?[0-7]{3,4} | 0[xX]\w+                # modes and masks
+    | -?\d+\.0+ | [-+]?0?\.\d+                  # 1.0, 0.50 and .5, but not 1.10
+    | \d(\.\d+)?[eE][-+]?\d\d? | \d+(_\d{3})+   # 1e9 and 1_000, but not the hash 1234e56
+    """,
+    re.VERBOSE,
+)
+_HOLDS_TEXT = re.compile(r"(?i).*(tag|version|country|region|locale|lang(uage)?|password)|.*\bid")
+
+
+def yaml_faults(parsed: Parsed) -> Iterator[Finding]:
+    """For a file that the engine reads: that it is not YAML, or its duplicate keys."""
+    whole = Place(parsed.file)
+    if failure := parsed.failure:
+        yield rules.INVALID_YAML.at(failure.place or whole, failure.message, failure.help)
+    for each in parsed.duplicates:
+        message = f"{each.message}: the earlier value is dropped"
+        yield rules.DUPLICATE_KEY.at(each.place or whole, message, each.help)
+
+
+def retyped_scalars(values: Node | None) -> Iterator[Finding]:
+    """Values that reach a chart as something other than what was typed.
+
+    `enabled: yes`, `mode: 0644` and `ratio: 1.0` mean what their authors meant, so such forms
+    count only under a key that holds text.
+    """
+    yield from _boolean_keys(values)
+    for key, node in scalars(values):
+        if not node.bare or not loses_spelling(node.text, node.data):
+            continue
+        if _HOLDS_TEXT.fullmatch(key) or not _MEANT_AS_TYPED.fullmatch(node.text):
+            yield retyped(node)
+
+
+def _boolean_keys(node: Node | None) -> Iterator[Finding]:
+    if node and isinstance(node.data, dict | list):
+        for key in node.keys.values():
+            if isinstance(key.data, bool) and loses_spelling(key.text, key.data):
+                yield retyped(key)
+        for child in node.data.values() if isinstance(node.data, dict) else node.data:
+            yield from _boolean_keys(child)
+
+
+def retyped(node: Node) -> Finding:
+    message = f"{node.text} is read as {spell(node.data)}"
+    mend = f"if it is text, write {double_quoted(node.text)}"
+    return rules.RETYPED_SCALAR.at(node.place, message, mend)
+
+
+def unpinned_chart(chart: str, version: str, place: Place) -> Iterator[Finding]:
+    """For a chart from a Helm or OCI repository."""
+    if not _EXACT_VERSION.fullmatch(version.strip()):
+        has = f"the version range {version}" if version else "no version"
+        message = f"chart {chart} has {has}, so it can be upgraded with no change to it in git"
+        yield rules.UNPINNED_CHART.at(place, message, "name one exact version, such as 1.2.3")
+
+
+def long_name(what: str, name: str, limit: int, place: Place) -> Iterator[Finding]:
+    """`what` is a noun, such as "release name"."""
+    if len(name) > limit:
+        message = f"the {what} {name} has {len(name)} characters, and is refused above {limit}"
+        yield rules.NAME_TOO_LONG.at(place, message, "shorten it")
+
+
+def unknown_cluster(
+    what: str, name: Node, known: Collection[str], outcome: str
+) -> Iterator[Finding]:
+    """`what` is a noun, such as "group"."""
+    if name.text and name.text not in known:
+        message = f"the export holds no {what} {name.text}, so {outcome}"
+        match = nearest(name.text, known)
+        mend = f"did you mean {match}?" if match else "correct it, or export all your clusters"
+        yield rules.UNKNOWN_CLUSTER.at(name.place, message, mend)
+
+
+def installation(place: Place) -> str:
+    """One repo may serve several installations of an engine. A folder is taken to serve one."""
+    return posixpath.dirname(place.file.name)
+
+
+def exported_installations(reaching: Iterable[tuple[Place, bool]]) -> set[str]:
+    """Given objects and whether each reaches an exported cluster: which do, or the only one."""
+    found = {(installation(place), reaches) for place, reaches in reaching}
+    every = {name for name, _ in found}
+    return every if len(every) == 1 else {name for name, reaches in found if reaches}

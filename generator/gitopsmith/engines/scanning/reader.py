@@ -1,0 +1,118 @@
+"""Read a repo that may be broken."""
+
+from __future__ import annotations
+
+import json
+import posixpath
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+
+from gitopsmith.documents import read_documents
+from gitopsmith.errors import GitopsmithError, Problem, Problems
+from gitopsmith.places import File
+from gitopsmith.secrecy.files import hidden_message
+from gitopsmith.source import Kind, Source
+from gitopsmith.yaml.read import Node
+
+MANIFEST_SUFFIXES = (".yaml", ".yml", ".json")
+
+
+@dataclass(frozen=True)
+class Parsed:
+    """A YAML file: its documents, or else the `failure` that makes it unreadable."""
+
+    file: File
+    documents: list[Node]
+    failure: Problem | None = None
+    duplicates: tuple[Problem, ...] = ()
+
+    @property
+    def is_beyond_us(self) -> bool:
+        """Whether the failure is our reader's alone: a tag, a limit, or JSON that is not YAML."""
+        if not self.failure:
+            return False
+        with suppress(ValueError, RecursionError):
+            json.loads(self.file.text)
+            return True
+        return bool(re.search("YAML tag|the limit of", self.failure.message))
+
+
+class Reader:
+    """A repo for a scanner. Nothing here raises, and each manifest is read and parsed once."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.kind, self.real, self.entries = cache(self._kind), cache(self._real), cache(self._list)
+        self._manifest, self._parsed = cache(source.read), cache(self._parse)
+
+    @classmethod
+    def of(cls, source: Source | Reader) -> Reader:
+        """Scans that are given one Reader share what it has read."""
+        return source if isinstance(source, Reader) else cls(source)
+
+    def _kind(self, path: str) -> Kind | None:
+        """None also for what lies outside the repo."""
+        with suppress(GitopsmithError):
+            return self.source.kind(path)
+        return None
+
+    def _real(self, path: str) -> str:
+        """The path with its symlinks resolved."""
+        with suppress(GitopsmithError):
+            return self.source.real(path)
+        return path
+
+    def _list(self, folder: str) -> dict[str, Kind | None]:
+        """What lies directly in a folder, sorted by name."""
+        with suppress(GitopsmithError):
+            return {name: self.kind(join(folder, name)) for name in self.source.names(folder)}
+        return {}
+
+    def files(self, folder: str = ".") -> Iterator[str]:
+        """Every file below a folder. As in Go's walk, a symlink to a folder is not followed."""
+        real = self.real(folder)
+        for name, kind in self.entries(folder).items():
+            path = join(folder, name)
+            if kind == "file":
+                yield path
+            elif kind and self.real(path) == join(real, name):
+                yield from self.files(path)
+
+    def mentioning(self, mark: bytes) -> list[str]:
+        """The real paths of the YAML and JSON files that hold some text."""
+        paths = (path for path in self.files() if path.endswith(MANIFEST_SUFFIXES))
+        return list(dict.fromkeys(self.real(path) for path in paths if mark in self.content(path)))
+
+    def content(self, path: str) -> bytes:
+        """A file's bytes; none if it cannot be read."""
+        try:
+            return self._read(path)
+        except GitopsmithError:
+            return b""
+
+    def _read(self, path: str) -> bytes:
+        return self._manifest(path) if path.endswith(MANIFEST_SUFFIXES) else self.source.read(path)
+
+    def parse(self, path: str) -> Parsed:
+        """Places name the real file, so that one fault behind many symlinks is one finding."""
+        return self._parsed(self.real(path))
+
+    def _parse(self, path: str) -> Parsed:
+        problems, file = Problems(), File(path)
+        try:
+            content = self._read(path)
+            file = File(path, content.decode("utf-8-sig", "replace"))
+            documents = read_documents(content, path, problems)
+        except GitopsmithError as failure:
+            first = failure.problems[0]
+            first.message = hidden_message(first.message, first.place)  # inspect prints it alone
+            return Parsed(file, [], first)
+        return Parsed(file, documents, None, tuple(problems))
+
+
+def join(*parts: str) -> str:
+    """As Go's filepath.Join: a later part that starts with a slash does not start afresh."""
+    return posixpath.normpath("/".join(filter(None, parts)))
