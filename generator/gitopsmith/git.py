@@ -18,11 +18,9 @@ if TYPE_CHECKING:
 def start(folder: Path, *arguments: str) -> Popen[bytes]:
     from subprocess import PIPE, Popen  # a run outside git never needs it
 
-    command = ["git", *arguments]
+    command, env = ["git", *arguments], programs.environment()
     try:
-        return Popen(
-            command, cwd=folder, env=programs.environment(), stdin=PIPE, stdout=PIPE, stderr=PIPE
-        )
+        return Popen(command, cwd=folder, env=env, stdin=PIPE, stdout=PIPE, stderr=PIPE)
     except FileNotFoundError:
         raise error("git is not installed", help="get it from https://git-scm.com") from None
 

@@ -48,6 +48,11 @@ def choices(pattern: str) -> list[str]:
     return done + pending
 
 
+def any_choice(pattern: str, path: str) -> bool:
+    """As Argo CD matches: with `{a,b}`, and `*` crosses folders."""
+    return any(crossing(choice, path) for choice in choices(pattern))
+
+
 def helm_ignores(rule: str, path: str) -> bool:
     """Whether a line of .helmignore covers a file, or a folder above it."""
     names = path.split("/")[:-1] if rule.endswith("/") else path.split("/")

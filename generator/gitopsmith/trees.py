@@ -1,6 +1,7 @@
 """Walk and merge trees: plain data, or the nodes and values that hold theirs in `data`."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
 from gitopsmith import meter
@@ -58,7 +59,7 @@ def merged(low: Any, high: Any, *, lists_add: bool = False, null_removes: bool =
     """Without options, as Helm merges: maps key by key, and all else replaces, null too."""
     if isinstance(low, dict) and isinstance(high, dict):
         both = merge_maps(
-            low, high, lambda a, b: merged(a, b, lists_add=lists_add, null_removes=null_removes)
+            low, high, partial(merged, lists_add=lists_add, null_removes=null_removes)
         )
         if null_removes:
             return {key: item for key, item in both.items() if item is not None}

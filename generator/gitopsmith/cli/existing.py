@@ -13,9 +13,8 @@ if TYPE_CHECKING:
     from gitopsmith.engines.inventory import Inventory
     from gitopsmith.engines.scanning.scanner import Scanned
 
-repo_argument = click.argument(
-    "folder", metavar="DIR", type=click.Path(exists=True, file_okay=False, path_type=Path)
-)
+_EXISTING = click.Path(exists=True, file_okay=False, path_type=Path)
+repo_argument = click.argument("folder", metavar="DIR", type=_EXISTING)
 clusters_option = click.option(
     "--clusters",
     type=click.File("rb"),
@@ -27,9 +26,8 @@ clusters_option = click.option(
 def inventory(clusters: BinaryIO | None) -> Inventory:
     from gitopsmith.engines.inventory import Inventory, read_inventory
 
-    return (
-        read_inventory(clusters.read(), getattr(clusters, "name", "-")) if clusters else Inventory()
-    )
+    name = getattr(clusters, "name", "-")
+    return read_inventory(clusters.read(), name) if clusters else Inventory()
 
 
 def scans(folder: Path, clusters: BinaryIO | None) -> dict[str, Scanned]:

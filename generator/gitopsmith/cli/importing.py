@@ -33,9 +33,8 @@ def adopt(
 
     with file_errors():
         if output.resolve().is_relative_to(folder.resolve()):
-            raise error(
-                f"{output} is inside {folder}, which is never changed", help="use -o ../new"
-            )
+            help = "use -o ../new"
+            raise error(f"{output} is inside {folder}, which is never changed", help=help)
         if output.is_dir() and any(each.name != ".git" for each in output.iterdir()):
             raise error(f"{output} is not empty", help="name a new folder")
     adoption = run.adopt(WorkTree(folder), inventory(clusters), gitrepo, engine)

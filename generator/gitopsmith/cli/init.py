@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from gitopsmith.cli.options import FOLDER
 from gitopsmith.cli.terminal import paint, report, say
 from gitopsmith.errors import Problems
 
@@ -33,9 +34,7 @@ _takes_answers = click.option(
 
 
 @click.command()
-@click.argument(
-    "folder", default=".", metavar="[DIR]", type=click.Path(file_okay=False, path_type=Path)
-)
+@click.argument("folder", default=".", metavar="[DIR]", type=FOLDER)
 @click.option("--defaults", is_flag=True, help="Ask nothing: take the default answers.")
 @_takes_answers
 def init(folder: Path, defaults: bool, data: dict[str, str]) -> None:

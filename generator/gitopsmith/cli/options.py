@@ -18,14 +18,14 @@ if TYPE_CHECKING:
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
+FOLDER = click.Path(file_okay=False, path_type=Path)
 _NAME = re.compile(r"[\w.-]+")
 
 
 def reads_spec(command: Command) -> Command:
     """Adds the arguments `spec` and `engine`."""
-    command = click.option(
-        "--engine", type=click.Choice(list(engines.REGISTRY)), help="Instead of project.engine."
-    )(command)
+    names = click.Choice(list(engines.REGISTRY))
+    command = click.option("--engine", type=names, help="Instead of project.engine.")(command)
     return click.option(
         "-f",
         "--file",
@@ -38,22 +38,17 @@ def reads_spec(command: Command) -> Command:
 
 def writes_repo(command: Command) -> Command:
     """Adds the arguments `output`, `force` and `allow_removal`."""
-    command = click.option(
-        "--allow-removal", is_flag=True, help="Accept a change that uninstalls something."
-    )(command)
-    command = click.option(
-        "--force", is_flag=True, help="Overwrite generated files that were edited by hand."
-    )(command)
+    help = "Accept a change that uninstalls something."
+    command = click.option("--allow-removal", is_flag=True, help=help)(command)
+    help = "Overwrite generated files that were edited by hand."
+    command = click.option("--force", is_flag=True, help=help)(command)
     return output_folder("The GitOps repo's root. Default: the spec's folder.")(command)
 
 
 def output_folder(
-    help: str, metavar: str = "DIR", required: bool = False
+    help: str, name: str = "DIR", required: bool = False
 ) -> Callable[[Command], Command]:
-    folder = click.Path(file_okay=False, path_type=Path)
-    return click.option(
-        "-o", "--output", type=folder, metavar=metavar, help=help, required=required
-    )
+    return click.option("-o", "--output", type=FOLDER, metavar=name, help=help, required=required)
 
 
 def _completer(*sections: str) -> Callable[[click.Context, click.Parameter, str], list[str]]:

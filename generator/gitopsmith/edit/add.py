@@ -37,8 +37,7 @@ def add_cluster(
         entry["groups"] = list(dict.fromkeys(groups))
     if target is not None:
         entry["target"] = target
-    others = (*spec.groups.values(), *spec.clusters.values())
-    known = [node.get("shared") for node in (spec.node, *(each.node for each in others))]
+    known = [node.get("shared") for node in (spec.node, *(each.node for each in spec.scopes))]
     assignments = parse_all(shared)
     for assignment in assignments:
         path = assignment.path
@@ -89,10 +88,9 @@ def add_service(
 
 
 def _check_name(section: str, name: str, taken: Mapping[str, Entry]) -> None:
-    if not spec_format().sections[section].key.accepts(name):
-        raise error(
-            f"{name!r} cannot be a name in {section}", help=spec_format().sections[section].key.rule
-        )
+    shape = spec_format().sections[section].key
+    if not shape.accepts(name):
+        raise error(f"{name!r} cannot be a name in {section}", help=shape.rule)
     if name in taken:
         raise error(f"{name} is defined already", taken[name].place)
 

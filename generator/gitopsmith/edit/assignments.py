@@ -103,9 +103,8 @@ class Assignment:
         for depth, step in enumerate(self.path):
             parent = KeyPath(self.path[:depth])
             now = _data_at(here, parent)
-            is_index = step.isdecimal() and (
-                f"[{step}]" in self.key or list in map(type, _data_at(elsewhere, parent))
-            )
+            is_meant = f"[{step}]" in self.key or list in map(type, _data_at(elsewhere, parent))
+            is_index = step.isdecimal() and is_meant
             if is_index and list not in map(type, now):
                 help = f"give the whole list: {parent}:='[a, b]'"
                 raise error(f"{parent} is not a list yet", help=help)

@@ -105,9 +105,8 @@ def apply(
                 change.apply()
                 return draft, change
         except GitopsmithError as failure:
-            if not draft.files or not any(
-                each.place and each.place.line for each in failure.problems
-            ):
+            quotes_lines = any(each.place and each.place.line for each in failure.problems)
+            if not draft.files or not quotes_lines:
                 raise
             note = Problem("nothing was written: lines are quoted as the edit would leave them")
             raise GitopsmithError(*failure.problems, note) from None

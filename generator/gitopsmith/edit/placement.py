@@ -45,7 +45,7 @@ class _ValuesFiles:
     def __init__(self, draft: Draft) -> None:
         self._estate, self._real = draft.before, cache(draft.source.real)
         spec = draft.before.spec
-        entries = (*spec.groups.values(), *spec.clusters.values(), *spec.services.values())
+        entries = (*spec.scopes, *spec.services.values())
         self._spec_files = {spec.file_name, *(entry.place.file.name for entry in entries)}
 
     def to_edit(self, edit: ValueEdit) -> set[str]:

@@ -60,9 +60,8 @@ class _Splicer:
         check_takes(node, new)
         if span.kind == "list":
             for index, item in new.items():
-                self._change(
-                    None, span.children[int(index)], node.data[int(index)], item, bool(span.style)
-                )
+                at = int(index)
+                self._change(None, span.children[at], node.data[at], item, bool(span.style))
         elif span.kind == "map" and node.data and patched(node, new):
             self._map(span, node, new)
         elif span.kind == "alias" and isinstance(node.data, dict) and ABSENT not in new.values():
@@ -101,9 +100,8 @@ class _Splicer:
         was_in_brackets = span.style == "flow" and span.children
         is_inline = in_flow or key is None or was_in_brackets or fits_a_line(piece)
         head = _anchor(span) + (inline(piece) if is_inline else "")
-        if key is None or (
-            span.start < span.end and is_inline and (span.style or span.last is span)
-        ):
+        is_one_piece = span.start < span.end and (span.style or span.last is span)
+        if key is None or (is_inline and is_one_piece):
             self._cut(span.start, span.end, head + self._remark(span))
             return
         comment = self._match(r"([ \t]+#[^\r\n]*)?", after_colon(key, self._text))

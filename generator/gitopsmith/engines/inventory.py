@@ -73,9 +73,8 @@ def read_inventory(content: bytes, name: str) -> Inventory:
         unquoted = (replace(each, place=_unquoted(each.place)) for each in failure.problems)
         raise GitopsmithError(*unquoted) from None
     if not inventory.clusters and not inventory.gitrepos:
-        raise error(
-            f"{name} holds no Fleet Cluster and no Argo CD cluster Secret", help=EXPORT_HELP
-        )
+        message = f"{name} holds no Fleet Cluster and no Argo CD cluster Secret"
+        raise error(message, help=EXPORT_HELP)
     return inventory
 
 

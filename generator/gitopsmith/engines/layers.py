@@ -65,9 +65,8 @@ def split(installs: list[Install], group_bits: dict[str, int]) -> dict[Install, 
             folds[cluster.groups] = tuple(layers[group] for group in groups), below
         shared, below = folds[cluster.groups]
         own, live = _rest(values.data, below, rests)
-        stacks[install] = Stack(
-            shared, ValueLayer("cluster", cluster.name, own) if own else None, live
-        )
+        layer = ValueLayer("cluster", cluster.name, own) if own else None
+        stacks[install] = Stack(shared, layer, live)
     return stacks
 
 
@@ -135,6 +134,4 @@ def _rest(final: dict[str, Value], below: Tree, known: dict[tuple[Value, int], R
 
 
 def _plain(tree: Tree) -> Map:
-    return {
-        key: _plain(item) if isinstance(item, dict) else item.plain() for key, item in tree.items()
-    }
+    return {key: _plain(x) if isinstance(x, dict) else x.plain() for key, x in tree.items()}

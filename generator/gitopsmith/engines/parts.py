@@ -129,9 +129,7 @@ def parts_of(estate: Estate, problems: Problems) -> list[Part]:
 def _part(service: Service, kind: str, deployments: list[Deployment]) -> Part | None:
     chart = None
     if kind == "chart":
-        members = [
-            each for each in deployments if each.settings.chart or each.settings.kustomization
-        ]
+        members = [x for x in deployments if x.settings.chart or x.settings.kustomization]
         values = [each.values if each.settings.chart else None for each in members]
     else:
         members = [each for each in deployments if objects_of(each, kind)]
@@ -179,6 +177,5 @@ def _check_releases(parts: list[Part], problems: Problems) -> None:
             help = "change `release`"
             if part.chart:
                 help += f", or set names.{part.kind}.release"
-            problems.error(
-                f"the release {release} {fault}", part.service.place, help, **deployment.on
-            )
+            message = f"the release {release} {fault}"
+            problems.error(message, part.service.place, help, **deployment.on)

@@ -38,11 +38,11 @@ def replace(pattern: str, text: str, new: str, literal: bool = False) -> str:
         follows, end = found.end() == end, found.end()
         if follows:  # Go skips an empty match right after another match
             return ""
+        if literal:
+            return new
         groups = {str(number): found[number] for number in range(compiled.groups + 1)}
         groups |= found.groupdict() | {"$": "$"}
         reference = r"\$(?:(\$|\w+)|\{(\w+)\})"
-        return (
-            new if literal else re.sub(reference, lambda at: groups.get(at[1] or at[2]) or "", new)
-        )
+        return re.sub(reference, lambda at: groups.get(at[1] or at[2]) or "", new)
 
     return compiled.sub(expand, text)

@@ -59,9 +59,7 @@ def factor(project: Data, entries: list[Entry], units: list[Unit], old: Source) 
         "project": project,
         **scopes[BASE],
         "groups": {name: scopes[name] for name in groups.used.values()},
-        "clusters": {
-            each.name: _cluster(each, groups.of(each.name)) | scopes[each.name] for each in entries
-        },
+        "clusters": {x.name: _cluster(x, groups.of(x.name)) | scopes[x.name] for x in entries},
     }
     return {SPEC_NAME: commented(_text(_present(spec), bodies), comments).encode(), **files.content}
 

@@ -126,9 +126,9 @@ def _gaps(services: dict[str, Service], path: Path, having: dict[str, Column]) -
 
 def _replaces_null(service: Service, entry: str, path: Path, having: dict[str, Column]) -> bool:
     """Whether it has a map where the others have null, and so would not inherit that."""
-    return all(value is None for column in having.values() for value in column.values()) and any(
-        inner[: len(path)] == path and entry in column for inner, column in service.columns.items()
-    )
+    is_null = all(value is None for column in having.values() for value in column.values())
+    columns = service.columns.items()
+    return is_null and any(at[: len(path)] == path and entry in column for at, column in columns)
 
 
 def _usual(by_service: dict[str, Column]) -> tuple[Column, list[str]]:

@@ -223,9 +223,7 @@ class Past:
     def _has_our_name(self, old: Snapshot) -> bool:
         roots = (each.name for each in old.lock.installed if each.service == "-")
         project = self._project
-        return any(
-            name in (project.root_name, project.name, f"{project.name}-root") for name in roots
-        )
+        return not {project.root_name, project.name, f"{project.name}-root"}.isdisjoint(roots)
 
 
 def _snapshots(source: Source, folders: Iterable[str]) -> Iterator[Snapshot]:

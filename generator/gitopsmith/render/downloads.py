@@ -22,9 +22,8 @@ _SHORT_COMMIT = re.compile("[0-9a-f]{7,}")
 
 
 def cache_folder() -> Path:
-    return (
-        Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "gitopsmith"
-    )
+    home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return Path(home).absolute() / "gitopsmith"
 
 
 def _cached(key: tuple[str, ...], fill: Callable[[Path], None]) -> Path:

@@ -30,9 +30,8 @@ def build(kustomization: Kustomization, chart: bytes | None, folder: Path, place
         document = read_document(files[path], path, Problems())
         resources = [item.plain() for item in list_at(document, "resources")]
         if CHART_OUTPUT not in resources and isinstance(document.data, dict):
-            files[path] = dump(
-                document.plain() | {"resources": [CHART_OUTPUT, *resources]}
-            ).encode()
+            with_chart = document.plain() | {"resources": [CHART_OUTPUT, *resources]}
+            files[path] = dump(with_chart).encode()
         files[f"{root}/{CHART_OUTPUT}"] = chart
     command = ["kustomize", "build", f"./{root}"]
     return run(command, lay_out(folder, files), f"kustomize cannot build {root}", place)

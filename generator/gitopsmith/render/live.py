@@ -54,11 +54,8 @@ def live_cluster(
             raise error(message, entry.place, f"its selector requires {requirement}")
     known_as = {name, labels.get(spec.project.target_label or "")}
     for rival in spec.outranking(entry):
-        if (
-            rival.target in known_as
-            if rival.target
-            else Selector.of(rival.selector).matches(labels)
-        ):
+        is_selected = not rival.target and Selector.of(rival.selector).matches(labels)
+        if is_selected or (rival.target and rival.target in known_as):
             message = f"this cluster belongs to {rival.name}, so it gets nothing from {entry.name}"
             raise error(message, rival.place, f"render it with --cluster {rival.name}")
 

@@ -42,9 +42,7 @@ class Renderer:
             parts = {kind: self._part(deployment, kind, problems) for kind in kinds_of(deployment)}
         except GitopsmithError as failure:
             known = secrets_of(deployment)
-            problems += (
-                replace(each, message=hide(each.message, known)) for each in failure.problems
-            )
+            problems += (replace(x, message=hide(x.message, known)) for x in failure.problems)
             return {}, problems
         return parts, problems
 
@@ -56,9 +54,8 @@ class Renderer:
             yield Problem(message, settings.value.at("valuesFrom").place, help, "warning")
         for key in self._rendering.not_applied:
             if _is_set(settings, key):
-                message = (
-                    f"{self._engine}.{key} is left to the engine, so this is rendered without it"
-                )
+                option = f"{self._engine}.{key}"
+                message = f"{option} is left to the engine, so this is rendered without it"
                 place = settings.value.at(self._engine, *key.split(".")).place
                 yield Problem(message, place, "the cluster's objects may differ", "warning")
 
@@ -97,9 +94,8 @@ class Renderer:
             arguments = chart, settings.release, values, (*flags, *more)
             return self._work.once(self._template, *arguments, place=place)
 
-        whole = (
-            template("--include-crds") if self._rendering.installs_crds(settings) else template()
-        )
+        with_crds = self._rendering.installs_crds(settings)
+        whole = template("--include-crds") if with_crds else template()
         if not settings.kustomization:
             return whole
         # Helm installs crds/ by itself, so Fleet's kustomize never sees them.

@@ -36,9 +36,7 @@ def without_chart(
         return
     layers = deployment.layers
     # What a service inherits, or had for a chart that a higher layer drops, is no mistake.
-    starts = [
-        at for at, each in enumerate(layers) if each.node is service.node or "chart" in each.options
-    ]
+    starts = [at for at, x in enumerate(layers) if x.node is service.node or "chart" in x.options]
     for layer in layers[starts[-1] :]:
         keys = {"valuesFrom"} if values_are_read else {"values", "valuesFiles", "valuesFrom"}
         for key in sorted(filter(layer.node.get, keys)):

@@ -80,15 +80,11 @@ class Compiler:
                 self.has_index_keys = True
         if not any(map(has_reference, entries)):
             return map_term(entries, node, layer)
-        keyed = [
-            (
-                self._text(key, layer, False) if has_reference(name) else Value(name, key, layer),
-                item,
-            )
-            for name, key, item in zip(
-                entries, node.keys.values(), node.data.values(), strict=False
-            )
+        keys = [
+            self._text(key, layer, False) if has_reference(name) else Value(name, key, layer)
+            for name, key in zip(entries, node.keys.values(), strict=False)
         ]
+        keyed = list(zip(keys, node.data.values(), strict=False))
         return KeyedMapTerm(keyed, node, layer, lambda item, at: self._term(item, at, as_helm))
 
     def _text(self, node: Node, layer: Layer, bare: bool) -> Term:

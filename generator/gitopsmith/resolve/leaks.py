@@ -49,6 +49,5 @@ class Leaks:
 def _is_silenced(node: Node) -> bool:
     """By a comment on its line, or on a line of its own above."""
     *above, own = node.file.lines[max(node.line - 2, 0) : node.line] or [""]
-    return SILENCER in own.partition("#")[2] or any(
-        line.lstrip().startswith("#") and SILENCER in line for line in above
-    )
+    comments = [line for line in above if line.lstrip().startswith("#")]
+    return any(SILENCER in comment for comment in (*comments, own.partition("#")[2]))

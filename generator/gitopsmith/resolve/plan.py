@@ -54,9 +54,8 @@ class SettingsLayer:
                 continue
             term = compiler.setting(given[key], layer, shape.fields[key])
             is_values = key == "values"
-            self.pieces.append(
-                InlineValues(key, MapOnly.of(term, key)) if is_values else FileList(key, term)
-            )
+            piece = InlineValues(key, MapOnly.of(term, key)) if is_values else FileList(key, term)
+            self.pieces.append(piece)
 
 
 @dataclass(eq=False)

@@ -1,5 +1,7 @@
 """Resolve each service on each cluster."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -46,9 +48,8 @@ class Resolver:
             deployments = estate.clusters[cluster.cluster.name]
             for name, deployment in deployments.items():
                 if deployment.settings.chart is None and (scope := cluster.service(name)):
-                    checks.without_chart(
-                        self.spec, deployment, scope.values_are_read, self._problems
-                    )
+                    are_read = scope.values_are_read
+                    checks.without_chart(self.spec, deployment, are_read, self._problems)
             checks.dependencies(self.spec, deployments, cluster.failed, self._problems)
             cluster.close()
         checks.across_entries(estate, self._problems)
@@ -74,9 +75,8 @@ class Resolver:
             self._problems.error(message, service.place)
             raise GitopsmithError(*self._problems) from None
         if self._layers.compiler.has_index_keys:
-            self._list_edits.check(
-                [each.term for each in cluster.shared_layers], self._layers.fold, scope
-            )
+            shared = [each.term for each in cluster.shared_layers]
+            self._list_edits.check(shared, self._layers.fold, scope)
             self._list_edits.check(scope.value_layers(), self._layers.fold, scope)
         if deployment.settings.external_secret:
             checks.external_secret(deployment, self._problems)

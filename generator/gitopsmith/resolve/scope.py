@@ -115,9 +115,8 @@ class ServiceScope:
             chain = [str(step) for _, step in list(pending)[list(pending).index(key) :]]
             raise InvalidReference(f"references form a cycle: {' -> '.join([*chain, str(path)])}")
         if len(pending) >= limits.REFERENCE_CHAIN:
-            raise InvalidReference(
-                f"references lead on past the limit of {limits.REFERENCE_CHAIN} steps"
-            )
+            limit = limits.REFERENCE_CHAIN
+            raise InvalidReference(f"references lead on past the limit of {limit} steps")
         meter.charge(5 + len(path))
         pending[key] = None
         try:
@@ -178,9 +177,8 @@ class ServiceScope:
         layer = Layer("cluster", cluster.name, f"clusters.{cluster.name}", CLUSTER)
         fields = {"name": Value(cluster.name, cluster.key, layer)}
         if cluster.target:
-            fields["target"] = Value(
-                cluster.target, cluster.node.get("target") or cluster.key, layer
-            )
+            node = cluster.node.get("target") or cluster.key
+            fields["target"] = Value(cluster.target, node, layer)
         elif path[1:] == ("target",):
             raise Undefined(1, (), "a selector has no one target: use live.name")
         return Value(fields, cluster.key, layer)

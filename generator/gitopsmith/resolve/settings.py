@@ -1,5 +1,7 @@
 """Read a deployment's merged settings, and check what only the whole of them shows."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property

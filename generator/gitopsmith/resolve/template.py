@@ -132,9 +132,8 @@ class Template:
     def _adopt(self, value: Value, sources: tuple[Value, ...], depth: int) -> Value:
         """The same data as defined here, with every leaf leading back to its source."""
         if depth > limits.NESTING:
-            raise InvalidReference(
-                f"the result is nested past the limit of {limits.NESTING} levels"
-            )
+            message = f"the result is nested past the limit of {limits.NESTING} levels"
+            raise InvalidReference(message)
         data = value.data
         if isinstance(data, dict):
             data = {key: self._adopt(item, (item,), depth + 1) for key, item in data.items()}

@@ -25,9 +25,7 @@ def check_shared(spec: Spec, referenced: Iterable[KeyPath], problems: Problems) 
         for key in reference:
             branch = branch.setdefault(key, {})
         branch[_WHOLE] = {}
-    scopes = (
-        entry.node.get("shared") for entry in (*spec.groups.values(), *spec.clusters.values())
-    )
+    scopes = (entry.node.get("shared") for entry in spec.scopes)
     start, lowest = used.get("shared", {}), spec.node.get("shared")
     pending: list[tuple[Node | None, Node | None, _Keys, tuple[str, ...]]]
     pending = [(node, lowest, start, ("shared",)) for node in scopes]
@@ -50,8 +48,7 @@ def check_shared(spec: Spec, referenced: Iterable[KeyPath], problems: Problems) 
 
 def check_defaults(spec: Spec, compiler: Compiler, problems: Problems) -> None:
     """Warn where `default` hides a typo: no layer has the path, and its near miss goes unused."""
-    entries = (*spec.groups.values(), *spec.clusters.values())
-    shared = [node.get("shared") for node in (spec.node, *(each.node for each in entries))]
+    shared = [node.get("shared") for node in (spec.node, *(each.node for each in spec.scopes))]
     used = {path[:depth] for path in compiler.referenced for depth in range(len(path) + 1)}
     for path, reference in {each.path: each for each in compiler.defaulted}.items():
         if path[0] == "shared":

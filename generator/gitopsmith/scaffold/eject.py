@@ -56,9 +56,8 @@ def eject(
 def _to_keep_by_hand(estate: Estate) -> Estate:
     project = estate.spec.project
     options = {**project.engine_options, **engines.named(project.engine).options_by_hand}
-    return replace(
-        estate, spec=replace(estate.spec, project=replace(project, engine_options=options))
-    )
+    project = replace(project, engine_options=options)
+    return replace(estate, spec=replace(estate.spec, project=project))
 
 
 def _carry_edits(pending: Change, tree: Tree, problems: Problems) -> dict[str, bytes | None]:

@@ -48,8 +48,7 @@ def _warn(spec: bytes, repo: Repo, problems: Problems) -> None:
         help = "set it, then run `gitopsmith generate` and `gitopsmith update --data repo=URL`"
         problems.warn("project.repo is only an example", place, help)
     if repo.prefix:
-        message = (
-            f"this folder is inside the git repo {repo.top}, so paths start with {repo.prefix}"
-        )
+        inside = f"this folder is inside the git repo {repo.top}"
+        message = f"{inside}, so paths start with {repo.prefix}"
         help = "CI, pre-commit and Renovate look for their files at the top: move those there"
         problems.warn(message, place, help)

@@ -78,9 +78,8 @@ def _line_of(place: Place) -> tuple[str, list[Span]]:
     line, offset = place.file.lines[place.line - 1], _line_starts(place.file)[place.line - 1]
     indent = len(line) - len(line.lstrip())
     spans = _overlapping(spans_in_file(place.file), offset + indent, offset + len(line))
-    return line, [
-        (max(start - offset, indent), min(end - offset, len(line))) for start, end in spans
-    ]
+    on_line = ((start - offset, end - offset) for start, end in spans)
+    return line, [(max(start, indent), min(end, len(line))) for start, end in on_line]
 
 
 def _overlapping(spans: list[Span], start: int, end: int) -> list[Span]:

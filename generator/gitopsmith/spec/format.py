@@ -4,19 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import ClassVar, Protocol
 
-from gitopsmith.spec.names import (
-    CHART_REPO,
-    CLUSTER_NAME,
-    DNS_LABEL,
-    GIT_REF,
-    GIT_URL,
-    GROUP_NAME,
-    LABEL_KEY,
-    LABEL_VALUE,
-    LABELS,
-    OBJECT_NAME,
-    RELEASE,
-)
+from gitopsmith.spec import names
 from gitopsmith.spec.settings import SettingsTable
 from gitopsmith.spec.shape import (
     Count,
@@ -54,9 +42,9 @@ class EngineFormat(Protocol):
 _REQUIREMENT = Record(
     "",
     {
-        "key": LABEL_KEY,
+        "key": names.LABEL_KEY,
         "operator": Text(choices=("In", "NotIn", "Exists", "DoesNotExist")),
-        "values": ListOf("", LABEL_VALUE),
+        "values": ListOf("", names.LABEL_VALUE),
     },
     ("key", "operator"),
 )
@@ -68,14 +56,18 @@ _PATH = Text(
 _CREDENTIALS = Record(
     "The names of Secrets for private repos.",
     {
-        "git": OBJECT_NAME.about("The Secret for this repo."),
+        "git": names.OBJECT_NAME.about("The Secret for this repo."),
         "charts": Record(
             "The Secret for private charts, and the repos that may receive it.",
             {
-                "secret": OBJECT_NAME.about("The Secret's name."),
+                "secret": names.OBJECT_NAME.about("The Secret's name."),
                 "repos": ListOf(
                     "The URLs that may receive the credentials.",
-                    Text("", f"{CHART_REPO.pattern}|{GIT_URL.pattern}", CHART_REPO.rule),
+                    Text(
+                        "",
+                        f"{names.CHART_REPO.pattern}|{names.GIT_URL.pattern}",
+                        names.CHART_REPO.rule,
+                    ),
                 ),
             },
             ("secret", "repos"),
@@ -90,9 +82,9 @@ _ADDRESSING = {
     ),
     "selector": Record(
         "A label selector: the entry stands for every cluster that matches.",
-        {"matchLabels": LABELS, "matchExpressions": ListOf("", _REQUIREMENT)},
+        {"matchLabels": names.LABELS, "matchExpressions": ListOf("", _REQUIREMENT)},
     ),
-    "workspace": DNS_LABEL.about("The Fleet workspace that it is in."),
+    "workspace": names.DNS_LABEL.about("The Fleet workspace that it is in."),
 }
 
 
@@ -133,9 +125,9 @@ class Format:
         )
         service = Layered("", self._service, "service")
         self.sections = {
-            "groups": MapOf("Layers above a cluster.", group, GROUP_NAME),
-            "clusters": MapOf("The clusters, by name.", cluster, CLUSTER_NAME),
-            "services": MapOf("The services, by name.", service, DNS_LABEL),
+            "groups": MapOf("Layers above a cluster.", group, names.GROUP_NAME),
+            "clusters": MapOf("The clusters, by name.", cluster, names.CLUSTER_NAME),
+            "services": MapOf("The services, by name.", service, names.DNS_LABEL),
         }
         self.included = Record(fields=self.sections, extensible=True)
         self.root = Record(
@@ -152,12 +144,12 @@ class Format:
 
     def _project(self) -> Record:
         fields = {
-            "name": DNS_LABEL.about("It starts the name of every bundle and Application."),
-            "repo": GIT_URL.about("The URL that the engine pulls this repo from."),
-            "branch": GIT_REF.about("Default: main."),
+            "name": names.DNS_LABEL.about("It starts the name of every bundle and Application."),
+            "repo": names.GIT_URL.about("The URL that the engine pulls this repo from."),
+            "branch": names.GIT_REF.about("Default: main."),
             "path": _PATH,
             "engine": Text(f"Default: {self.default_engine}.", choices=tuple(self.engines)),
-            "rootName": RELEASE.about("The name of the GitRepo or the root Application."),
+            "rootName": names.RELEASE.about("The name of the GitRepo or the root Application."),
             "credentials": _CREDENTIALS,
             **{name: each.project_shape for name, each in self.engines.items()},
         }

@@ -56,9 +56,7 @@ class _Loader:
             entry.name: self._cluster(entry, data, project, groups)
             for entry, data in self._entries(files, "clusters", self._layers)
         }
-        services = {
-            entry.name: self._service(entry) for entry, _ in self._entries(files, "services", {})
-        }
+        services = {x.name: self._service(x) for x, _ in self._entries(files, "services", {})}
         if len(clusters) * len(services) > limits.DEPLOYMENTS:
             message = f"clusters times services is over the limit of {limits.DEPLOYMENTS:,}"
             raise error(message, root.place, "let a `selector` entry stand for similar clusters")

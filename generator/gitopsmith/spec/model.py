@@ -95,6 +95,11 @@ class Spec:
         return sorted(ahead, key=lambda each: each.rank)
 
     @property
+    def scopes(self) -> list[Entry]:
+        """What can have `shared` and `defaults` of its own."""
+        return [*self.groups.values(), *self.clusters.values()]
+
+    @property
     def file_name(self) -> str:
         return self.node.file.name
 

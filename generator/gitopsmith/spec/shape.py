@@ -200,9 +200,8 @@ class Record(Data):
         missing = [] if reading.partial else [key for key in self.required if key not in found]
         for key in missing:
             if key not in node.data or node.data[key].data is None:
-                reading.refuse(
-                    f"{name or 'the spec'} needs {key}", node.place, self.fields[key].doc
-                )
+                message = f"{name or 'the spec'} needs {key}"
+                reading.refuse(message, node.place, self.fields[key].doc)
         return None if missing else found
 
     def _schemas(self, partial: bool) -> list[Map]:

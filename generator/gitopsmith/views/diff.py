@@ -162,9 +162,8 @@ class Fields:
             if was is None or now is None:
                 found += _one_sided(KeyPath([key]), was, now)
             elif type(now.data) in (dict, list) or not was.same(now):
-                found += (
-                    Field(KeyPath((key, *path)), *sides) for path, *sides in self._below(was, now)
-                )
+                below = self._below(was, now)
+                found += (Field(KeyPath((key, *path)), *sides) for path, *sides in below)
         return tuple(found)
 
 

@@ -56,13 +56,8 @@ def overview(spec: Spec, selection: Selection, by_service: bool) -> list[str]:
     folded: dict[tuple[str, ...], list[str]] = {}
     for cluster, deployments in selection.items():
         for service, each in deployments.items():
-            settings = each.settings
-            cells = (
-                settings.namespace,
-                settings.release,
-                chart_name(each) or _ABSENT,
-                str(version_of(each)),
-            )
+            settings, chart = each.settings, chart_name(each) or _ABSENT
+            cells = settings.namespace, settings.release, chart, str(version_of(each))
             folded.setdefault((service, *cells, ", ".join(each.depends_on)), []).append(cluster)
     if not folded:
         return ["Nothing is deployed there." if by_service else "It is not deployed anywhere."]

@@ -26,6 +26,10 @@ def text_at(node: Node | None, path: str) -> str:
     return found.text if found else ""
 
 
+def texts_at(node: Node | None, *paths: str) -> list[str]:
+    return [text_at(node, path) for path in paths]
+
+
 def list_at(node: Node | None, path: str = "") -> list[Node]:
     found = at(node, path)
     return found.data if found and isinstance(found.data, list) else []

@@ -4,6 +4,8 @@ A string is left bare only if it is on an allow-list, because YAML libraries lea
 that Go's tools would retype (`y`, `1e3`, `0X1F`).
 """
 
+from __future__ import annotations
+
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence

@@ -42,9 +42,6 @@ class ArgoCDRendering(Rendering):
 
 
 def _is_read(name: str, options: Map) -> bool:
-    def matches(key: str, default: str) -> bool:
-        patterns = globs.choices(str(options.get(key) or default))
-        return any(globs.crossing(pattern, name) for pattern in patterns)
-
+    include, exclude = str(options.get("include") or "*"), str(options.get("exclude") or "")
     is_reached = bool(options.get("recurse")) or "/" not in name
-    return is_reached and matches("include", "*") and not matches("exclude", "")
+    return is_reached and globs.any_choice(include, name) and not globs.any_choice(exclude, name)

@@ -62,15 +62,9 @@ class Fleet(Engine):
     def removal_warnings(self, before: list[Installed], after: list[Installed]) -> list[Problem]:
         """The agent finds what it has missed in a sweep, which a kept release brings to an end."""
         protected = [each for each in before if each.protected and each.engine == "fleet"]
-        going_on = (
-            {(each.namespace, each.release, each.where) for each in after} if protected else ()
-        )
-        kept = [
-            each
-            for each in protected
-            if each.release != each.name
-            and (each.namespace, each.release, each.where) not in going_on
-        ]
+        going_on = {(x.namespace, x.release, x.where) for x in after} if protected else ()
+        leaving = (x for x in protected if (x.namespace, x.release, x.where) not in going_on)
+        kept = [each for each in leaving if each.release != each.name]
         if not kept:
             return []
         releases = some(dict.fromkeys(each.release for each in kept))

@@ -71,6 +71,9 @@ class Reader:
             return {name: self.kind(join(folder, name)) for name in self.source.names(folder)}
         return {}
 
+    def children(self, folder: str, kind: Kind) -> list[str]:
+        return [join(folder, name) for name, each in self.entries(folder).items() if each == kind]
+
     def files(self, folder: str = ".") -> Iterator[str]:
         """Every file below a folder. As in Go's walk, a symlink to a folder is not followed."""
         real = self.real(folder)

@@ -54,9 +54,8 @@ def _survey(source: Source, inventory: Inventory, root: str | None) -> tuple[Fam
         supposed = Inventory(tuple(cluster for _, cluster in selectors.values()))
         trial = Family(scan(source, supposed), root)
         parents = (each for each in trial.scan.applications if trial.is_parent(each))
-        if clusters.holds_for_all(trial.scan, trial.leaves) and not any(
-            each.destination.cluster in selectors for each in parents
-        ):
+        has_parents_there = any(each.destination.cluster in selectors for each in parents)
+        if clusters.holds_for_all(trial.scan, trial.leaves) and not has_parents_there:
             return trial, selectors
     return family, {}
 
@@ -125,9 +124,8 @@ def _place(
             unit.values = clusters.with_live_name(unit.values, cluster)
         if (cluster, environment) not in entries:
             name = slug(environment or cluster.partition("://")[2] or cluster)
-            name = unused(
-                slug(f"{cluster}-{name}") if environment and name in taken else name, taken
-            )
+            wanted = slug(f"{cluster}-{name}") if environment and name in taken else name
+            name = unused(wanted, taken)
             labels = dict(known.setdefault(cluster, Cluster("argocd", cluster)).labels)
             keys = {} if name == cluster else {"target": cluster}
             entries[cluster, environment] = Entry(name, keys, labels)
@@ -155,9 +153,8 @@ def _hand_over(outline: Outline, imported: list[Application], family: Family) ->
         settings["rootName"] = name
     parents = [each for each in retired if isinstance(each, Application)]
     if parents and not old:
-        outline.switch_notes.append(
-            f"the new root is {fresh}: under an old root's name, it could prune what that one made"
-        )
+        why = "under an old root's name, it could prune what that one made"
+        outline.switch_notes.append(f"the new root is {fresh}: {why}")
     outline.skipped += _orphans(family, parents, [*retired, *imported], settings)
     # Whatever is left out keeps running, as long as the new root does not take it for its own.
     outline.fallbacks = {each.name: {} for each in outline.skipped}
@@ -200,15 +197,11 @@ def _notes_on_clusters(
 
 
 def _notes_on_roots(family: Family, imported: list[Application], hubs: set[str]) -> Iterator[str]:
-    parents = [each for each in family.ancestors(imported) if isinstance(each, Application)]
+    parents = family.parents(imported)
     if away := sorted({each.name for each in parents if each.destination.cluster not in hubs}):
         yield f"{some(away)} may feed another Argo CD: a spec and these steps serve only one"
-    rootless = [
-        (family.set_of(each) or each).name
-        for each in imported
-        if parents and not any(isinstance(x, Application) for x in family.ancestors([each]))
-    ]
-    if rootless:
+    rootless = [(family.set_of(x) or x).name for x in imported if not family.parents([x])]
+    if parents and rootless:
         yield (
             f"no root deploys {some(dict.fromkeys(rootless))}, but the new one will: "
             "--gitrepo ROOT imports only what one root deploys"

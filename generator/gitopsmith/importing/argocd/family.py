@@ -31,11 +31,8 @@ class Family:
             if root not in roots:
                 help = suggest(root, roots) or "leave out --gitrepo"
                 raise error(f"no Application {root} deploys others from this repo", help=help)
-            self.members = [
-                member
-                for member in self.members
-                if any(each.name == root for each in [member, *self.ancestors([member])])
-            ]
+            lines = {each: [each, *self.ancestors([each])] for each in self.members}
+            self.members = [x for x in lines if any(each.name == root for each in lines[x])]
 
     @property
     def leaves(self) -> list[Application]:
@@ -71,6 +68,9 @@ class Family:
             visit(member)
         return ordered
 
+    def parents(self, members: Iterable[Member]) -> list[Application]:
+        return [each for each in self.ancestors(members) if isinstance(each, Application)]
+
     def _relate(self) -> None:
         scan = self.scan
         written: list[Member] = [*scan.sets, *(x for x in scan.applications if not x.set_name)]
@@ -89,9 +89,7 @@ class Family:
             elif not children:
                 continue
             documents = (node for path in files for node in scan.reader.parse(path).documents)
-            self._contents[each] = [
-                node for node in objects(documents) if text_at(node, "metadata.name")
-            ]
+            self._contents[each] = [x for x in objects(documents) if text_at(x, "metadata.name")]
 
     def _files(self, source: AppSource) -> list[str]:
         if source.kind != "kustomize" or not source.local:

@@ -25,10 +25,7 @@ def place(applications: list[Application]) -> list[Placed]:
     """No two of the results are equal."""
     clusters = [each.destination.cluster for each in applications]
     joint = _joint_names(applications)
-    names = [
-        joint.get(each) or _without(_words(each.name), _words(each.destination.cluster))
-        for each in applications
-    ]
+    names = [joint.get(each) or _name_less_cluster(each) for each in applications]
     split = [_split(name) for name in names]
     seen: dict[tuple[str, str], set[str]] = defaultdict(set)
     for (stem, environment), cluster in zip(split, clusters, strict=True):
@@ -38,9 +35,7 @@ def place(applications: list[Application]) -> list[Placed]:
     # A word names an environment only if some service comes in another one too.
     real = {each for found in seen.values() if len(found) > 1 for each in found}
     shared = {cluster for (_, cluster), found in seen.items() if len(found) > 1}
-    split = [
-        each if each[1] in real else (name, "") for name, each in zip(names, split, strict=True)
-    ]
+    split = [x if x[1] in real else (name, "") for name, x in zip(names, split, strict=True)]
     stems = _without_common_start([stem for stem, _ in split])
     taken: dict[tuple[str, str], set[str]] = defaultdict(set)
     placed = []
@@ -60,12 +55,14 @@ def _joint_names(applications: list[Application]) -> dict[Application, str]:
     joint: dict[Application, str] = {}
     for group in alike.values():
         if len({each.destination.cluster for each in group}) == len(group) > 1:
-            names = [
-                _without(_words(x.name), _words(x.destination.cluster)).split("-") for x in group
-            ]
+            names = [_name_less_cluster(each).split("-") for each in group]
             common = (word for word in names[0] if all(word in name for name in names))
             joint |= dict.fromkeys(group, "-".join(common))
     return joint
+
+
+def _name_less_cluster(application: Application) -> str:
+    return _without(_words(application.name), _words(application.destination.cluster))
 
 
 def _words(name: str) -> str:

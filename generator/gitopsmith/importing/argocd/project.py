@@ -49,9 +49,8 @@ def project_of(scan: Scan, imported: list[Application], namespace: str) -> Data:
         projects |= {text_at(node, "metadata.name") for node in scan.projects}
         projects |= {each.removesuffix("-root") for each in projects}
         repo_name = Origin.of(scan.repo, "").repo.rpartition("/")[2]
-        name = unused(
-            slug(repo_name if 0 < len(repo_name) <= _LONGEST_NAME else "gitops"), projects
-        )
+        is_usable = 0 < len(repo_name) <= _LONGEST_NAME
+        name = unused(slug(repo_name if is_usable else "gitops"), projects)
     project: Data = {"name": name, "repo": scan.repo or _UNKNOWN_REPO}
     project |= {} if branch == "main" else {"branch": branch}
     return project | {"engine": "argocd"} | ({"argocd": argocd} if argocd else {})
@@ -86,9 +85,7 @@ def kept_root(
 ) -> Application | None:
     """The old root, if the new one can have its name: it would prune all that bears that name."""
     parents = [each for each in retired if isinstance(each, Application)]
-    tops = [
-        x for x in parents if not any(isinstance(y, Application) for y in family.ancestors([x]))
-    ]
+    tops = [each for each in parents if not family.parents([each])]
     if len(tops) != 1 or not RELEASE.accepts(tops[0].name):
         return None
     # Without pruning, it may own more on the cluster than the repo shows.

@@ -87,9 +87,7 @@ def _retiring(kubectl: str, retired: list[Member]) -> list[str]:
             commands += [_orphaning(kubectl, [name]) for name in members]
             continue
         delete = f"{kubectl} delete {_SETS} --cascade=orphan {shlex.join(members)}"
-        ordered = [
-            x.name for x in members.values() if text_at(x.node, "spec.strategy.deletionOrder")
-        ]
+        ordered = [x for x in members if text_at(members[x].node, "spec.strategy.deletionOrder")]
         if ordered:
             delete = f"{_patch(kubectl, _SETS, ordered, _NO_ORDER)} && {delete}"
         commands.append(delete)

@@ -84,9 +84,8 @@ def _stand_ins(found: Scan, workspace: str) -> Iterator[Member]:
     for name in names:
         yield Member(Entry(slug(name), {}), replace(stand_in, name=name), True)
     for at, (selector, own) in enumerate(sampled.items()):
-        entry = Entry(
-            _name(selector, selectors[selector], at), {"selector": as_data(selector)}, own
-        )
+        name = _name(selector, selectors[selector], at)
+        entry = Entry(name, {"selector": as_data(selector)}, own)
         yield Member(entry, replace(stand_in, labels=samples | own), True)
 
 

@@ -96,9 +96,8 @@ def _kept(gitrepo: GitRepo) -> Data:
 
 def _project(found: Scan, gitrepo: GitRepo) -> Data:
     # A repo that gitopsmith generated keeps its way of delivering values, under the same names.
-    generated = next(
-        (x.labels[VALUES_LABEL] for x in found.bundles if VALUES_LABEL in x.labels), ""
-    )
+    of_values = (each for each in found.bundles if VALUES_LABEL in each.labels)
+    generated = next((each.labels[VALUES_LABEL] for each in of_values), "")
     project: Data = {"name": generated or slug(gitrepo.name), "repo": gitrepo.url}
     if (branch := text_at(gitrepo.spec, "branch") or "master") != "main":
         project["branch"] = branch
@@ -123,29 +122,23 @@ def _notes(found: Scan, sites: list[Site], are_stand_ins: bool) -> list[str]:
     mistakes = (x for each in bundles for x in each.folder.mistakes if x.kind not in FATAL)
     idle = _idle_customizations(bundles, sites)
     pins, secrets = given("revision"), given("helmSecretNameForPaths")
+    ignoring = {each.place.file.name: None for each in mistakes if each.place}
+    empty = {name: None for site in sites for name in site.empty}
+    bare = [each.path for each in bundles if each.skipped]
+    of_values = [each.name for each in bundles if VALUES_LABEL in each.labels]
+    links = [each.path for each in bundles if is_link(found.reader, each.path)]
+    others = {each.name: None for each in switch.siblings(found)}
     notes = {
         "these folders have a fleet.yaml, but this GitRepo does not read them: {}": found.unread,
         "these customizations apply to none of the clusters, and are left out: {}": idle,
-        "what Fleet ignores in {} is left out: `gitopsmith lint` says what": dict.fromkeys(
-            each.place.file.name for each in mistakes if each.place
-        ),
-        "these bundles install nothing on some clusters, and are left out there: {}": {
-            name: None for site in sites for name in site.empty
-        },
-        "Fleet makes no bundle of these folders, which carry no file: {}": [
-            each.path for each in bundles if each.skipped
-        ],
+        "what Fleet ignores in {} is left out: `gitopsmith lint` says what": ignoring,
+        "these bundles install nothing on some clusters, and are left out there: {}": empty,
+        "Fleet makes no bundle of these folders, which carry no file: {}": bare,
         "the GitRepo is pinned to {}, which is taken to be this checkout; the pin goes": pins,
         "the Secret {} lists bundles by path: add those of the generated ones": secrets,
-        "the bundles of values ({}) are made anew, named after the new entries": [
-            each.name for each in bundles if VALUES_LABEL in each.labels
-        ],
-        "these bundles are symlinks, whose files Fleet 0.16.1 drops and the spec keeps: {}": [
-            each.path for each in bundles if is_link(found.reader, each.path)
-        ],
-        "other GitRepos read this repo ({}): copy these files in before the next import": {
-            each.name: None for each in switch.siblings(found)
-        },
+        "the bundles of values ({}) are made anew, named after the new entries": of_values,
+        "these bundles are symlinks, whose files Fleet 0.16.1 drops and the spec keeps: {}": links,
+        "other GitRepos read this repo ({}): copy these files in before the next import": others,
     }
     lines = [text.format(some(names)) for text, names in notes.items() if names]
     lines += [f"{each.place}: {each.message}" for each in found.mistakes]

@@ -106,9 +106,7 @@ class _Store:
             return self.nodes[_text(value.data), site, *map(self.add, sources(value))]
         shown = self._finder.shown(value, name)
         # What went into the hidden part would give it away.
-        parts = [
-            self.add(each, "" if scalar_text(each) in shown else SECRET) for each in sources(value)
-        ]
+        parts = [self.add(x, "" if scalar_text(x) in shown else SECRET) for x in sources(value)]
         number = self.nodes[_text(shown), site, *parts]
         self.hidden[number] = self._secrets[secrets]
         return number

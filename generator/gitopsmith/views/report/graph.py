@@ -142,8 +142,7 @@ def _path(route: list[Box]) -> str:
     steps = [f"M{route[0].x + route[0].width} {route[0].y}"]
     for earlier, later in pairwise(route):
         start, bend = earlier.x + earlier.width, _COLUMN_GAP // 2
-        steps.append(
-            f"C{start + bend} {earlier.y} {later.x - bend} {later.y} {later.x - 6} {later.y}"
-        )
+        curve = f"{start + bend} {earlier.y} {later.x - bend} {later.y} {later.x - 6} {later.y}"
+        steps.append(f"C{curve}")
         steps.append(f"H{later.x if later.height else later.x + later.width}")
     return "".join(steps)

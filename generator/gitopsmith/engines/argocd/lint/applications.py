@@ -57,9 +57,8 @@ def _whole(application: Application, scan: Scan, is_sketch: bool) -> Iterator[Fi
         message = "source is ignored, because there are sources"
         yield IGNORED_OPTION.at(place_of(node, "spec.source"), message, "move it into them")
     unsure = {"invalid-yaml"} if is_sketch else set()
-    unsure |= (
-        {"undefined-ref"} if any("{{" in source.ref for source in application.sources) else set()
-    )
+    if any("{{" in source.ref for source in application.sources):
+        unsure.add("undefined-ref")
     for source in application.sources:
         faults = (fault for fault in source.faults if fault.kind not in unsure)
         yield from map(rules.finding, faults)
@@ -95,9 +94,8 @@ def _source(source: AppSource, scan: Scan) -> Iterator[Finding]:
 def _helm(source: AppSource, application: Application) -> Iterator[Finding]:
     node = source.node
     if source.chart:
-        yield from checks.unpinned_chart(
-            source.chart, source.revision, place_of(node, "targetRevision")
-        )
+        place = place_of(node, "targetRevision")
+        yield from checks.unpinned_chart(source.chart, source.revision, place)
     named = at(node, "helm.releaseName")
     what = "release name" if named else "Application name, and so the release name,"
     place = named.place if named else application.place
@@ -192,9 +190,8 @@ def _duplicates(scan: Scan) -> Iterator[Finding]:
             continue
         holder = files.get(each, each.node)
         for group in sorted(together.get(holder.file.name, {holder.file.name})):
-            other = first.setdefault(
-                (group, text_at(holder, "metadata.namespace"), each.name), each
-            )
+            key = group, text_at(holder, "metadata.namespace"), each.name
+            other = first.setdefault(key, each)
             if other is not each:
                 message = f"{other.place.file.name}:{other.place.line} also makes the Application"
                 message += f" {each.name}, and only one of them can hold"

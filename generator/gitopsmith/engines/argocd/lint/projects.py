@@ -33,7 +33,7 @@ def _matches(pattern: str, name: str) -> bool:
     """Wider than Argo CD's own match where in doubt: a denial or a placeholder allows."""
     if pattern.startswith("!") or "${" in pattern or "{{" in pattern:
         return True
-    return any(globs.crossing(choice, name) for choice in globs.choices(pattern))
+    return globs.any_choice(pattern, name)
 
 
 def _spelling(url: str) -> str:
@@ -46,9 +46,7 @@ def _sources(application: Application, project: Node) -> Iterator[Finding]:
     allowed = [each.text for each in list_at(project, "spec.sourceRepos")]
     for source in application.sources if allowed else []:
         repo = _spelling(source.repo)
-        if not any(
-            _matches(each, source.repo) or _matches(_spelling(each), repo) for each in allowed
-        ):
+        if not any(_matches(x, source.repo) or _matches(_spelling(x), repo) for x in allowed):
             message = f"the project {application.project} does not allow the repo {source.repo}"
             mend = f"add it to sourceRepos in {project.file.name}"
             yield rules.PROJECT_FORBIDS.at(place_of(source.node, "repoURL"), message, mend)
@@ -68,11 +66,8 @@ def _destination(
         if cluster and (not to.namespace or _matches(text_at(entry, "namespace"), to.namespace)):
             return
     if entries:
-        message = f"the project {application.project} does not allow"
-        message += (
-            f" the namespace {to.namespace} on {to.cluster}" if to.namespace else f" {to.cluster}"
-        )
+        what = f"the namespace {to.namespace} on {to.cluster}" if to.namespace else to.cluster
+        message = f"the project {application.project} does not allow {what}"
         mend = f"add it to destinations in {project.file.name}"
-        yield rules.PROJECT_FORBIDS.at(
-            place_of(application.node, "spec.destination"), message, mend
-        )
+        place = place_of(application.node, "spec.destination")
+        yield rules.PROJECT_FORBIDS.at(place, message, mend)

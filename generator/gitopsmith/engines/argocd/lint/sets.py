@@ -76,9 +76,8 @@ def _rendered(application: Application, go: bool) -> Iterator[Finding]:
                 yield RETYPED_SCALAR.at(node.place, message, mend)
         for tag in [] if go else OLD_TAG.finditer(node.text):
             if HANDED_ON.isdisjoint(trail) or tag[1].startswith(("metadata.", "values.")):
-                message = (
-                    f"the row of {application.name} has no {tag[1]}, so {tag[0]} stays as text"
-                )
+                row = f"the row of {application.name}"
+                message = f"{row} has no {tag[1]}, so {tag[0]} stays as text"
                 match = nearest(tag[1], application.parameters)
                 mend = f"did you mean {match}?" if match else "give every row that parameter"
                 yield rules.UNDEFINED_PARAMETER.at(node.place, message, mend)

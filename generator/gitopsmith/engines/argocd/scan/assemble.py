@@ -26,9 +26,7 @@ def scan(source: Source | Reader, inventory: Inventory | None = None, repo: str 
     found.has_export = bool(exported)
     world = World(found.reader, files, found.clusters)
     found.projects = [node for node in nodes if kind_of(node) == "AppProject"]
-    written = [
-        application(node, found.clusters) for node in nodes if kind_of(node) == "Application"
-    ]
+    written = [application(x, found.clusters) for x in nodes if kind_of(x) == "Application"]
 
     # At first every git generator is tried on this tree, since its matches are evidence too.
     sets = [expand(node, world) for node in nodes if kind_of(node) == "ApplicationSet"]

@@ -108,9 +108,8 @@ def _read_kustomizations(scan: Scan, files: list[str]) -> Iterator[str]:
     }
     for folder, document in kustomizations.items():
         for key in _CHANGES[:3]:
-            yield from (
-                join(folder, text_at(each, "path") or each.text) for each in list_at(document, key)
-            )
+            for each in list_at(document, key):
+                yield join(folder, text_at(each, "path") or each.text)
         if not _may_change_applications(document):
             continue
         pending, seen = [folder], set()

@@ -30,7 +30,7 @@ from gitopsmith.yaml.nodes import (
     list_at,
     map_at,
     place_of,
-    text_at,
+    texts_at,
     with_data,
     with_entry,
 )
@@ -43,9 +43,7 @@ _LABEL = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?")
 
 def application(node: Node, clusters: list[Cluster]) -> Application:
     """An Application, before its sources are looked at."""
-    name, server, namespace = (
-        text_at(node, f"spec.destination.{key}") for key in ("name", "server", "namespace")
-    )
+    name, server, namespace = texts_at(at(node, "spec.destination"), "name", "server", "namespace")
     known = (cluster.name for cluster in clusters if cluster.server == server.rstrip("/"))
     cluster = name or next(known, HUB_NAME if server == HUB_SERVER else server)
     found = Application(node, Destination(name, server, namespace, cluster))
@@ -127,9 +125,8 @@ def _render(found: ApplicationSet, template: Node, row: Row) -> Node:
     if at(patch, "spec.project"):
         message = "a templatePatch cannot set the project, so this is ignored"
         help = "put a placeholder in the template's project instead"
-        found.faults.append(
-            Problem(message, place_of(patch, "spec.project"), help, kind="ignored-option")
-        )
+        place = place_of(patch, "spec.project")
+        found.faults.append(Problem(message, place, help, kind="ignored-option"))
     _check_values_patch(node, patch)
     merged, project = patched(node, patch), at(node, "spec.project")
     return with_entry(merged, "spec.project", project) if project else merged

@@ -181,9 +181,8 @@ class Generators:
         if parsed.is_beyond_us:
             raise Unknowable(Problem(f"{path} cannot be read here", generator.place))
         if failure := parsed.failure:
-            raise frozen(
-                failure.message, failure.place or generator.place, failure.help, "invalid-yaml"
-            )
+            place = failure.place or generator.place
+            raise frozen(failure.message, place, failure.help, "invalid-yaml")
         if not parsed.documents:
             return [{}]
         first = parsed.documents[0]
@@ -223,12 +222,8 @@ class Generators:
                     _overlay(rows[key], row)
                 elif at(child, "list") and at(children[0], "list"):
                     message = f"no row of the first generator has {key}, so its override is dropped"
-                    self._note(
-                        "unmatched-generator",
-                        message,
-                        child.place,
-                        "correct the key, or add the row",
-                    )
+                    help = "correct the key, or add the row"
+                    self._note("unmatched-generator", message, child.place, help)
         for key in (key for key in rows if rows[key] != intended[key]):
             message = f"an override of a nested key for another row also changes the row {key}"
             help = "override top-level keys only: the rows of a matrix share their nested maps"

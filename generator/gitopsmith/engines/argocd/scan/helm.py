@@ -135,9 +135,8 @@ class HelmValues:
             self._source.layers.append(ValuesLayer(origin, "", None))
             return
         if failure := parsed.failure:
-            self._fault(
-                "invalid-yaml", failure.message, failure.place or Place(parsed.file), failure.help
-            )
+            place = failure.place or Place(parsed.file)
+            self._fault("invalid-yaml", failure.message, place, failure.help)
             return
         if len(parsed.documents) > 1:
             self._source.unknown.append(f"{path} holds several documents")
@@ -145,15 +144,12 @@ class HelmValues:
 
     def _parameters(self) -> None:
         settings = []
-        for each in sorted(
-            list_at(self._helm, "parameters"), key=lambda p: is_true(p, "forceString")
-        ):
-            value = _set_value(self._expand(text_at(each, "value")), is_true(each, "forceString"))
-            settings.append((text_at(each, "name"), value))
-            if text_at(each, "value").startswith("{{"):
-                self._source.unknown.append(
-                    f"Helm cannot parse the parameter {text_at(each, 'name')}"
-                )
+        parameters = list_at(self._helm, "parameters")
+        for each in sorted(parameters, key=lambda each: is_true(each, "forceString")):
+            name, text = text_at(each, "name"), text_at(each, "value")
+            settings.append((name, _set_value(self._expand(text), is_true(each, "forceString"))))
+            if text.startswith("{{"):
+                self._source.unknown.append(f"Helm cannot parse the parameter {name}")
         for each in list_at(self._helm, "fileParameters"):
             if (entry := each.get("path")) and (path := self._locate(entry)):
                 if self._reader.kind(path) != "file":

@@ -146,13 +146,11 @@ class Scan:
     def notes(self) -> list[str]:
         """What the scan left out."""
         reasons = [(each.name, reason.kind) for each in self.sets for reason in each.unknown]
+        of_clusters = [name for name, kind in reasons if kind == "clusters"]
+        others = [name for name, kind in reasons if kind != "clusters"]
         notes = {
-            "without --clusters, the Applications of {} are not known": [
-                name for name, kind in reasons if kind == "clusters"
-            ],
-            "the repo alone does not tell all the Applications of {}": [
-                name for name, kind in reasons if kind != "clusters"
-            ],
+            "without --clusters, the Applications of {} are not known": of_clusters,
+            "the repo alone does not tell all the Applications of {}": others,
             "the objects in {} are not read": list(self.unread),
         }
         return [text.format(some(dict.fromkeys(names))) for text, names in notes.items() if names]

@@ -57,9 +57,8 @@ def read_embedded(text: str, host: Node) -> Node | None:
         problem = failure.problems[0]
         line = problem.place.line if problem.place and text == host.text else 0
         offset = len("".join(text.splitlines(keepends=True)[: line - 1])) if line else -1
-        raise frozen(
-            problem.message, place_at(host, offset), problem.help, "invalid-yaml"
-        ) from None
+        place = place_at(host, offset)
+        raise frozen(problem.message, place, problem.help, "invalid-yaml") from None
     return _moved_into(host, documents[0]) if documents else None
 
 
@@ -90,9 +89,8 @@ class _Line(NamedTuple):
 def _lines_of(host: Node) -> list[_Line]:
     lines = host.text.split("\n")
     offsets = accumulate((len(line) + 1 for line in lines), initial=0)
-    return [
-        _Line(line.strip(), place_at(host, at)) for line, at in zip(lines, offsets, strict=False)
-    ]
+    places = (place_at(host, offset) for offset in offsets)
+    return list(map(_Line, map(str.strip, lines), places))
 
 
 def _slugify(*arguments: Any) -> str:
@@ -169,9 +167,8 @@ class Filler:
                 raise frozen(str(failure), place, "correct the template") from None
             match = nearest(failure.name, (key.split(".")[-1] for key in flatten(row)))
             help = f"did you mean {match}?" if match else "give every row this key, or use `dig`"
-            raise frozen(
-                f"a row has no {failure.name}", place, help, "undefined-parameter"
-            ) from None
+            message = f"a row has no {failure.name}"
+            raise frozen(message, place, help, "undefined-parameter") from None
 
     def tree(self, node: Node, row: Row, spare: Trail = (), trail: Trail = ()) -> Node:
         """Each string and key is a template of its own, but for those under `spare`."""

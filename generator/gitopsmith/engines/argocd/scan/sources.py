@@ -10,7 +10,7 @@ from gitopsmith.engines.argocd.scan.model import Application, AppSource, SourceK
 from gitopsmith.engines.scanning.reader import MANIFEST_SUFFIXES, Reader, join
 from gitopsmith.errors import Problem
 from gitopsmith.resolve.folders import KUSTOMIZATIONS
-from gitopsmith.yaml.nodes import at, is_true, list_at, map_at, place_of, text_at
+from gitopsmith.yaml.nodes import at, is_true, list_at, map_at, place_of, text_at, texts_at
 from gitopsmith.yaml.read import Node
 
 _TOOLS: tuple[SourceKind, ...] = ("helm", "kustomize", "directory", "plugin")
@@ -68,9 +68,8 @@ def _sets(node: Node) -> bool:
 
 
 def _source(node: Node, application: Application, world: World) -> AppSource:
-    repo, revision, chart, path, ref = (
-        text_at(node, key) for key in ("repoURL", "targetRevision", "chart", "path", "ref")
-    )
+    repo, revision = texts_at(node, "repoURL", "targetRevision")
+    chart, path, ref = texts_at(node, "chart", "path", "ref")
     local = not chart and world.is_home(repo, revision)
     source = AppSource(node, repo, revision, chart, path and join(".", path), ref, local)
     if not _has_content(source) and list_at(application.node, "spec.sources"):
@@ -79,14 +78,12 @@ def _source(node: Node, application: Application, world: World) -> AppSource:
     folder = source.path or "."
     if local and world.reader.kind(folder) != "folder":
         message = f"the folder {path} is not in the repo, so nothing is deployed"
-        source.faults.append(
-            Problem(message, place_of(node, "path"), "correct it", kind="missing-path")
-        )
+        place = place_of(node, "path")
+        source.faults.append(Problem(message, place, "correct it", kind="missing-path"))
         local = False
     elif not local and not chart:
-        source.unknown.append(
-            f"{folder} is in {repo} at {revision or 'HEAD'}, not in this checkout"
-        )
+        where = f"{repo} at {revision or 'HEAD'}"
+        source.unknown.append(f"{folder} is in {where}, not in this checkout")
     if local:
         source.node = _with_overrides(node, folder, application.name, world.reader)
     if tools := chosen_tools(source.node):
@@ -116,19 +113,13 @@ def _manifests(source: AppSource, reader: Reader) -> list[str]:
     if is_true(options, "recurse"):
         files = list(reader.files(folder))
     else:
-        files = [
-            join(folder, name) for name, kind in reader.entries(folder).items() if kind == "file"
-        ]
-    include = globs.choices(text_at(options, "include") or "*")
-    exclude = globs.choices(text_at(options, "exclude"))
+        files = reader.children(folder, "file")
+    include, exclude = texts_at(options, "include", "exclude")
     found = []
     for path in files:
-        relative = posixpath.relpath(path, folder)
-        if (
-            not path.endswith((*MANIFEST_SUFFIXES, ".jsonnet"))
-            or not any(globs.crossing(pattern, relative) for pattern in include)
-            or any(globs.crossing(pattern, relative) for pattern in exclude)
-        ):
+        name = posixpath.relpath(path, folder)
+        is_chosen = globs.any_choice(include or "*", name) and not globs.any_choice(exclude, name)
+        if not path.endswith((*MANIFEST_SUFFIXES, ".jsonnet")) or not is_chosen:
             continue
         content = reader.content(path)
         if _SKIP_MARK in content:

@@ -76,13 +76,10 @@ class Apps:
         for install in part.installs:
             deployment, stack = install.deployment, stacks.get(install)
             settings = deployment.settings
-            key = (
-                settings,
-                bool(settings.engine_options) and install.is_main,
-                id(deployment.namespace_labels),
-            )
+            with_extras = bool(settings.engine_options) and install.is_main
+            key = settings, with_extras, id(deployment.namespace_labels)
             if key not in known:
-                known[key] = self._spec(part, install, key[1]), self._misfits(settings)
+                known[key] = self._spec(part, install, with_extras), self._misfits(settings)
             spec, problems = known[key]
             for problem in problems:
                 self._problems.add(problem, **deployment.on)
@@ -163,12 +160,8 @@ class Apps:
             return {"repoURL": chart["git"], **place, "helm": helm}
         # With a `chart`, an OCI registry is written without its scheme or a final slash.
         repo = re.sub(r"^oci://(.*[^/])/*$", r"\1", chart["repo"])
-        return {
-            "repoURL": repo,
-            "chart": chart["name"],
-            "targetRevision": chart["version"],
-            "helm": helm,
-        }
+        release = {"chart": chart["name"], "targetRevision": chart["version"]}
+        return {"repoURL": repo, **release, "helm": helm}
 
     def _generated(self, folder: str) -> dict[str, str]:
         return {**own_repo(self._project), "path": f"{self._tree.location}/{folder}"}

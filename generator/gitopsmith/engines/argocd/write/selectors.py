@@ -54,17 +54,14 @@ def _list(texts: list[str]) -> str:
 
 def _matches(selector: Map) -> str:
     terms = [(key, "In", [text]) for key, text in selector.get("matchLabels", {}).items()]
-    terms += [
-        (t["key"], t["operator"], t.get("values")) for t in selector.get("matchExpressions", ())
-    ]
+    for term in selector.get("matchExpressions", ()):
+        terms.append((term["key"], term["operator"], term.get("values")))
     tests = []
     for key, operator, texts in terms:
         label = go_string(key)
-        test = (
-            f"(has (index $labels {label}) {_list(texts)})"
-            if texts
-            else f"(hasKey $labels {label})"
-        )
+        test = f"(hasKey $labels {label})"
+        if texts:
+            test = f"(has (index $labels {label}) {_list(texts)})"
         tests.append(test if operator in ("In", "Exists") else f"(not {test})")
     return f"(and {' '.join(tests)})" if len(tests) > 1 else "".join(tests) or "true"
 

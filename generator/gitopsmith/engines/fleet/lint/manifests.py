@@ -158,9 +158,8 @@ def _early_objects(deployment: Deployment) -> Iterator[Finding]:
     objects = list(objects_of(deployment))
     for each, crd in with_their_crds(objects, objects):
         where = f"{crd.place.file.name}:{crd.place.line}"
-        message = (
-            f"the CRD of this {each.kind} is in the same bundle ({where}), so neither installs"
-        )
+        crd_of = f"the CRD of this {each.kind}"
+        message = f"{crd_of} is in the same bundle ({where}), so neither installs"
         mend = "move the CRD to a bundle that this one depends on"
         yield rules.CRD_IN_SAME_BUNDLE.at(each.place, message, mend)
 

@@ -37,11 +37,8 @@ _TEMPLATE = re.compile(r"\$\{|\{\{")
 
 def check(reach: Reach) -> Iterator[Finding]:
     for bundle in reach.bundles:
-        if (
-            bundle.skipped
-            and bundle.folder.config
-            and not is_set(bundle.folder.options, "helm.chart")
-        ):
+        folder = bundle.folder
+        if bundle.skipped and folder.config and not is_set(folder.options, "helm.chart"):
             message = "this bundle carries no file and names no chart, so Fleet skips it"
             yield rules.EMPTY_BUNDLE.at(bundle.place, message, "add manifests, or helm.chart")
     for gitrepo in reach.scan.gitrepos:

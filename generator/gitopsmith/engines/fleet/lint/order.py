@@ -59,9 +59,8 @@ class _Graph:
                     absent.setdefault(dependency, {}).update(dict.fromkeys(_skips(bundle, matches)))
         for dependency, clusters in absent.items():
             if clusters:
-                message = (
-                    f"{dependency} is not deployed on {some(clusters)}, so this waits for ever"
-                )
+                where = some(clusters)
+                message = f"{dependency} is not deployed on {where}, so this waits for ever"
                 mend = "deploy both there, or neither"
                 yield rules.MISSING_DEPENDENCY.at(dependency.place, message, mend)
 

@@ -14,9 +14,7 @@ class Reach:
     def __init__(self, scan: Scan) -> None:
         self.scan, self.reader = scan, scan.reader
         # A bundle whose fleet.yaml cannot be read has that one fault; all else would be a guess.
-        self.bundles = [
-            x for x in scan.bundles if not (x.folder.config and x.folder.config.failure)
-        ]
+        self.bundles = [each for each in scan.bundles if not each.folder.is_unreadable]
         self.is_complete = len(self.bundles) == len(scan.bundles)
         self.on_clusters = cache(self._on_clusters)
         self.exported = {bundle: self._exported(bundle) for bundle in self.bundles}

@@ -45,9 +45,8 @@ def _expression(expression: Node) -> Iterator[Finding]:
     yield from one_of(expression.get("operator"), OPERATORS, "operator")
     operator, has_values = text_at(expression, "operator"), is_set(expression, "values")
     if operator in OPERATORS and has_values != (operator in ("In", "NotIn")):
-        message = (
-            f"{operator} {'takes no' if has_values else 'needs'} values, so the selector fails"
-        )
+        verb = "takes no" if has_values else "needs"
+        message = f"{operator} {verb} values, so the selector fails"
         mend = "In and NotIn take values; Exists and DoesNotExist take none"
         yield rules.INVALID_VALUE.at(expression.place, message, mend)
 

@@ -12,7 +12,7 @@ from gitopsmith.engines.fleet.scan.model import Bundle, Customization, Folder, L
 from gitopsmith.engines.fleet.scan.names import release_name
 from gitopsmith.engines.fleet.scan.options import merged_options, merged_values
 from gitopsmith.engines.scanning.reader import MANIFEST_SUFFIXES, Reader, join
-from gitopsmith.yaml.nodes import list_at, text_at, with_data
+from gitopsmith.yaml.nodes import list_at, text_at, texts_at, with_data
 from gitopsmith.yaml.read import Node
 
 Mode = Literal["raw", "kustomize", "local-chart", "external-chart", "chart+kustomize"]
@@ -91,9 +91,7 @@ class Deployment:
 
     @cached_property
     def chart(self) -> Chart | None:
-        repo, chart, version = (
-            text_at(self.options, f"helm.{key}") for key in ("repo", "chart", "version")
-        )
+        repo, chart, version = texts_at(self.options, "helm.repo", "helm.chart", "helm.version")
         if repo or not self.reader.kind(self.folder.locate(chart)):
             return Chart(None, repo, chart, version)
         carried = join(".", chart, "Chart.yaml") in self.folder.files

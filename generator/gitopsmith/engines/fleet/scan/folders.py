@@ -60,11 +60,8 @@ class _FolderReader:
             customizations.append(Customization(target, entry, layers))
         layers = tuple(self._layers(options, None, with_files=reads_values_files(options)))
 
-        listed = [
-            each.data
-            for block in (options, *entries)
-            for each in list_at(block, "helm.valuesFiles")
-        ]
+        blocks = options, *entries
+        listed = [each.data for block in blocks for each in list_at(block, "helm.valuesFiles")]
         self._dropped = dict.fromkeys(map(posixpath.basename, listed), NAMED_LIKE_VALUES_FILE)
         self._dropped |= dict.fromkeys(listed, "it is a values file")
         self._dropped |= dict.fromkeys(["fleet.yaml", self._options_file], "it holds the options")

@@ -114,20 +114,14 @@ def _configured(reader: Reader, root: str) -> Iterator[str]:
 
 
 def _has_loose_yaml(reader: Reader, folder: str) -> bool:
-    entries = reader.entries(folder).items()
-    return any(
-        name.endswith((".yaml", ".yml")) and kind == "file" for name, kind in entries
-    ) or any(
-        not config_name(reader, each) and _has_loose_yaml(reader, each)
-        for each in _subfolders(reader, folder)
-    )
+    if any(path.endswith((".yaml", ".yml")) for path in reader.children(folder, "file")):
+        return True
+    unconfigured = (each for each in _subfolders(reader, folder) if not config_name(reader, each))
+    return any(_has_loose_yaml(reader, each) for each in unconfigured)
 
 
 def _subfolders(reader: Reader, folder: str) -> list[str]:
-    paths = (
-        join(folder, name) for name, kind in reader.entries(folder).items() if kind == "folder"
-    )
-    return [path for path in paths if not is_link(reader, path)]
+    return [path for path in reader.children(folder, "folder") if not is_link(reader, path)]
 
 
 def is_link(reader: Reader, path: str) -> bool:
@@ -138,12 +132,8 @@ def is_link(reader: Reader, path: str) -> bool:
 def _expand(reader: Reader, pattern: str) -> list[str]:
     folders = ["."]
     for step in pattern.split("/") if pattern != "." else []:
-        folders = [
-            join(folder, name)
-            for folder in folders
-            for name, kind in reader.entries(folder).items()
-            if kind == "folder" and globs.crossing(step, name)
-        ]
+        below = (path for folder in folders for path in reader.children(folder, "folder"))
+        folders = [path for path in below if globs.crossing(step, posixpath.basename(path))]
     return folders
 
 

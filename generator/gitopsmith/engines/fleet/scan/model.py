@@ -80,6 +80,10 @@ class Folder:
         return [each for each in self.mistakes if each.kind in FAILURES]
 
     @property
+    def is_unreadable(self) -> bool:
+        return bool(self.config and self.config.failure)
+
+    @property
     def blocks(self) -> list[Node]:
         """The top-level options, then each customization's."""
         return [self.options, *(each.options for each in self.customizations)]

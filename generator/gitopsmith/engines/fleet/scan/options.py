@@ -40,9 +40,7 @@ def merged_options(bundle: Bundle, customizations: Iterable[Customization]) -> N
     top = bundle.folder.options
     options = with_data(top, {key: node for key, node in top.data.items() if key in OPTIONS})
     if helm := top.get("helm"):
-        kept = {
-            key: node for key, node in helm.data.items() if key not in ("values", "valuesFiles")
-        }
+        kept = {key: helm.data[key] for key in helm.data if key not in ("values", "valuesFiles")}
         options.data["helm"] = with_data(helm, kept)
 
     spec = bundle.gitrepo.spec

@@ -48,17 +48,15 @@ class Scan:
         """What the scan left out or took for granted."""
         others = [each.name for each in self.foreign]
         linked = [each.path for each in self.bundles if is_link(self.reader, each.path)]
-        unexported = [x.name or "this repo" for x in self.gitrepos if not self.clusters(x)]
-        ungrouped = [
-            x.name for x in self.bundles if self.clusters(x.gitrepo) and self.lacks_groups(x)
-        ]
+        gitrepos = self.gitrepos if self.inventory.clusters else []
+        unexported = [each.name or "this repo" for each in gitrepos if not self.clusters(each)]
+        exported = (each for each in self.bundles if self.clusters(each.gitrepo))
+        ungrouped = [each.name for each in exported if self.lacks_groups(each)]
         notes = {
             "no GitRepo in this repo reads {}; name one as DIR to check it": self.unread,
             "the paths of GitRepo {} are not here, so it is taken to read another repo": others,
             "Fleet 0.16.1 carries no files for a bundle that is a symlink: {}": linked,
-            "the export holds no Fleet cluster for {}": unexported
-            if self.inventory.clusters
-            else [],
+            "the export holds no Fleet cluster for {}": unexported,
             "the export holds no ClusterGroup, so the clusters of {} are not known": ungrouped,
             "no exported cluster matches {}": self._never_matched(),
         }

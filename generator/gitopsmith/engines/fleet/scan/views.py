@@ -108,7 +108,7 @@ def as_text(scan: Scan) -> str:
 def _rows(scan: Scan, bundle: Bundle) -> Iterator[tuple[str, str]]:
     folder, base = bundle.folder, Deployment(bundle, (), scan.reader)
     yield from (("error", f"{each.message} ({each.place})") for each in folder.failures)
-    if folder.config and folder.config.failure:
+    if folder.is_unreadable:
         return
     if bundle.skipped:
         yield "skipped", "it carries no file"
@@ -146,9 +146,7 @@ def _cluster_rows(scan: Scan, bundle: Bundle) -> Iterator[tuple[str, str]]:
 def _facts(deployment: Deployment) -> dict[str, str]:
     prefix = f"{deployment.folder.path}/"
     files = (path.removeprefix(prefix) for path in deployment.paths)
-    layers = (
-        layer.file.removeprefix(prefix) if layer.file else "inline" for layer in deployment.layers
-    )
+    layers = (x.file.removeprefix(prefix) if x.file else "inline" for x in deployment.layers)
     return {
         "mode": f"{deployment.mode}, as {deployment.why}",
         "release": f"{deployment.release} in namespace {deployment.namespace}",

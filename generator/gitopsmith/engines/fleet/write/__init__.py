@@ -2,11 +2,7 @@
 
 from collections.abc import Mapping
 
-from gitopsmith.engines.fleet.write.bootstrap import (
-    check_credentials,
-    check_namespaces,
-    write_git_repos,
-)
+from gitopsmith.engines.fleet.write import bootstrap
 from gitopsmith.engines.fleet.write.bundles import Bundle, Bundles
 from gitopsmith.engines.fleet.write.crds import check_crds
 from gitopsmith.engines.fleet.write.factor import factor, nested
@@ -61,9 +57,9 @@ def write(estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problem
     values.finish()
     order.finish()
     check_crds(estate, tree.contents, problems)
-    check_credentials(estate, problems)
-    check_namespaces(estate, problems)
-    write_git_repos(spec, bundles, tree)
+    bootstrap.check_credentials(estate, problems)
+    bootstrap.check_namespaces(estate, problems)
+    bootstrap.write_git_repos(spec, bundles, tree)
     tree.upgrade_notice = _UPGRADE_NOTICE
 
 

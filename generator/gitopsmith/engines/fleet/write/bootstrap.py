@@ -100,6 +100,5 @@ def check_credentials(estate: Estate, problems: Problems) -> None:
         for repo in filter(is_private, chart.repos if chart else ()):
             message = f"Fleet sends no credentials for a chart's dependency, here from {repo}"
             help = "run `helm dependency build`, and commit charts/"
-            problems.warn(
-                message, deployment.settings.value.at("chart").place, help, **deployment.on
-            )
+            place = deployment.settings.value.at("chart").place
+            problems.warn(message, place, help, **deployment.on)

@@ -112,9 +112,8 @@ class Bundles:
             head["dependsOn"] = rest.pop("dependsOn")
         customizations = self._customizations(bundle, own)
         if customizations:
-            rest["targetCustomizations"] = Sections(
-                Section((piece, each["name"]), [each]) for each in customizations
-            )
+            sections = (Section((piece, each["name"]), [each]) for each in customizations)
+            rest["targetCustomizations"] = Sections(sections)
         targets = {cluster.site: self._matcher(cluster) for cluster in own}
         body = Sections(
             [
@@ -125,9 +124,8 @@ class Bundles:
         )
         path = f"{bundle.folder}/fleet.yaml"
         self.tree.add_sections(path, bundle.origin, (piece, ""), body)
-        self.tree.shipped.setdefault(bundle.name, []).append(
-            (bundle.carried, _charts([options, *customizations]))
-        )
+        charts = _charts([options, *customizations])
+        self.tree.shipped.setdefault(bundle.name, []).append((bundle.carried, charts))
         if is_too_large(self.tree.files[path], [options, *customizations], bundle.carried):
             message = f"the bundle {bundle.name} is over Fleet's limit of about 1 MiB"
             help = "publish a large chart to a repo, split the service, or use `selector` entries"
@@ -165,9 +163,8 @@ def _bundle_pins(clusters: Iterable[Cluster], pins: Mapping[str, str]) -> dict[s
     named = [cluster for cluster in clusters if cluster.target]
     chosen: dict[str, str] = {}
     taken = set()
-    for cluster in sorted(
-        named, key=lambda each: (each.name not in pins, each.name != each.target)
-    ):
+    named.sort(key=lambda each: (each.name not in pins, each.name != each.target))
+    for cluster in named:
         is_own = pins.get(cluster.name) == "own" or cluster.site in taken
         chosen[cluster.name] = "own" if is_own else "shared"
         if not is_own:

@@ -98,9 +98,7 @@ class Namespaces:
         options = _options(bundle, project, namespace)
         if paused:
             options["paused"] = True
-        if any(
-            each.settings.engine_options.get("createNamespace") is False for each in deployments
-        ):
+        if any(x.settings.engine_options.get("createNamespace") is False for x in deployments):
             options["createNamespace"] = False
         rows = [options | {"helm.values": _values(each)} for each in deployments]
         common, own = factor(rows, bundle, self._problems)

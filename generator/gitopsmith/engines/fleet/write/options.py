@@ -98,9 +98,8 @@ class Options:
         elif "git" in chart:
             path = chart.get("path", ".").strip("/").removeprefix("./")
             folder = "" if path == "." else f"//{path}"
-            row = {
-                "helm.chart": f"git::{chart['git']}{folder}?ref={chart['ref'].replace('+', '%2B')}"
-            }
+            ref = chart["ref"].replace("+", "%2B")
+            row = {"helm.chart": f"git::{chart['git']}{folder}?ref={ref}"}
         elif chart.get("repo", "").startswith("oci://"):
             # Only Fleet 0.16 takes an OCI address as `repo`.
             address = f"{chart['repo'].rstrip('/')}/{chart['name']}"

@@ -61,9 +61,8 @@ class Order:
             for install, row in zip(bundle.installs, column, strict=True):
                 deployment = install.deployment
                 if other not in row and deployment.cluster.site in sites:
-                    message = (
-                        f"Fleet has one dependsOn for all clusters: this waits for {other.owner}"
-                    )
+                    why = "Fleet has one dependsOn for all clusters"
+                    message = f"{why}: this waits for {other.owner}"
                     help = "it does so wherever both are deployed"
                     self._problems.warn(message, bundle.place, help, **deployment.on)
                     self._widened[deployment.cluster.site] = bundle
@@ -89,10 +88,8 @@ class Order:
 
     def _write_start(self, workspace: str, own: dict[Cluster, Map]) -> None:
         """An empty release that is on every cluster."""
-        project = self._estate.spec.project
-        bundle = self._bundles.new(
-            self._start, workspace, "the project", "`dependsOn`", project.node.place
-        )
+        place = self._estate.spec.project.node.place
+        bundle = self._bundles.new(self._start, workspace, "the project", "`dependsOn`", place)
         bundle.carry_chart(self._bundles.tree, {"Chart.yaml": chart_metadata("start")})
         helm = {"releaseName": "start", "chart": bundle.chart_folder}
         self._bundles.write(bundle, {"defaultNamespace": self._start, "helm": helm}, own)

@@ -147,11 +147,8 @@ class ConfigMapValues(_Delivery):
             if stack.live:
                 self._set_inline(install, row, stack.live)
             if key := self._keys.get(install):
-                source = {
-                    "name": self._config_map(cluster),
-                    "namespace": self._namespace,
-                    "key": key,
-                }
+                name = self._config_map(cluster)
+                source = {"name": name, "namespace": self._namespace, "key": key}
                 others = row.get("helm.valuesFrom", [])
                 row["helm.valuesFrom"] = [{"configMapKeyRef": source}, *others]
                 waits = [{"selector": {"matchLabels": {VALUES_LABEL: self._project}}}]

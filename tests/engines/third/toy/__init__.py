@@ -1,0 +1,30 @@
+"""A third engine, as small as one can be: a file for each release on each cluster."""
+
+from gitopsmith.engines.engine import Engine
+from gitopsmith.engines.parts import parts_of
+from gitopsmith.engines.tree import owner_of
+from gitopsmith.spec.shape import Count, PassThrough, Record, Text
+from gitopsmith.yaml.write import dump
+
+
+class Toy(Engine):
+    title, root_kind, part_kind = "Toy", "Root", "Sheet"
+    project_shape = Record(fields={"colour": Text()})
+    settings_shape = PassThrough("Copied into the sheet.", {"retries": Count()})
+
+    def write(self, estate, tree, pins, problems):
+        for part in parts_of(estate, problems):
+            for install in part.installs:
+                name = f"{install.deployment.cluster.name}-{part.name}"
+                sheet = {
+                    **estate.spec.project.engine_options,
+                    **install.deployment.settings.engine_options,
+                    "release": install.release,
+                    "values": install.values and install.values.plain(),
+                }
+                content = (tree.header + dump(sheet)).encode()
+                tree.add(f"sheets/{name}.yaml", content, part.origin, owner_of(install))
+                tree.record(install, "toy", name, keeps=lambda install, annotations: False)
+
+
+ENGINE = Toy()
