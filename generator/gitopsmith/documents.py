@@ -5,17 +5,21 @@ from gitopsmith.places import File
 from gitopsmith.yaml.read import Fault, Node, compose
 
 
-def read_documents(content: bytes, name: str, problems: Problems) -> list[Node]:
+def read_documents(
+    content: bytes, name: str, problems: Problems, tags: tuple[str, ...] = ()
+) -> list[Node]:
     """Raises what makes the file unreadable. A duplicate key only goes to `problems`."""
     try:
-        return compose(content, name, lambda fault: problems.add(_problem(fault)))
+        return compose(content, name, lambda fault: problems.add(_problem(fault)), tags)
     except Fault as fault:
         raise GitopsmithError(_problem(fault)) from None
 
 
-def read_document(content: bytes, name: str, problems: Problems) -> Node:
+def read_document(
+    content: bytes, name: str, problems: Problems, tags: tuple[str, ...] = ()
+) -> Node:
     """The only document of a file. An empty file is an empty map."""
-    documents = read_documents(content, name, problems)
+    documents = read_documents(content, name, problems, tags)
     if len(documents) > 1:
         help = "join the documents: only the first would be read"
         raise error("this file can hold only one YAML document", documents[1].place, help)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from gitopsmith.yaml.nodes import plain_list, plain_map, text_map
 from gitopsmith.yaml.scalars import spell
 
 OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
+_TERM = re.compile(r"(?P<not>!?)(?P<key>[\w./-]+)( *(?P<is>==?|!=) *(?P<value>[\w.-]*))?")
 
 
 class Requirement(NamedTuple):
@@ -49,6 +51,22 @@ class Selector:
             if isinstance(each, dict):
                 values = frozenset(map(spell, plain_list(each.get("values"))))
                 found.append(Requirement(str(each.get("key")), str(each.get("operator")), values))
+        return cls(tuple(found))
+
+    @classmethod
+    def parse(cls, text: str) -> Selector:
+        """As kubectl's `-l`, less its sets. Raises ValueError."""
+        found = []
+        for term in text.split(","):
+            if not (parts := _TERM.fullmatch(term.strip())) or (parts["not"] and parts["is"]):
+                raise ValueError(f"write {term!r} as KEY=VALUE, KEY!=VALUE, KEY or !KEY")
+            if parts["is"]:
+                operator = "NotIn" if parts["is"] == "!=" else "In"
+                found.append(Requirement(parts["key"], operator, frozenset([parts["value"]])))
+            else:
+                found.append(
+                    Requirement(parts["key"], "DoesNotExist" if parts["not"] else "Exists")
+                )
         return cls(tuple(found))
 
     def matches(self, labels: Mapping[str, str]) -> bool:

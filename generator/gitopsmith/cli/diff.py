@@ -5,10 +5,11 @@ from typing import Any
 
 import click
 
-from gitopsmith.cli.options import reads_spec
+from gitopsmith.cli.options import by_labels, reads_spec
 from gitopsmith.cli.render import rendering_bar
 from gitopsmith.cli.terminal import paint, print_json, report, say
 from gitopsmith.errors import Problems
+from gitopsmith.labels import Selector
 
 _ALARM = {"fg": "red", "bold": True}
 _STYLES: dict[str, dict[str, Any]] = {
@@ -27,18 +28,28 @@ _STYLES: dict[str, dict[str, Any]] = {
 @click.argument("revision", metavar="[REV]", default="HEAD")
 @click.option("--format", "form", type=click.Choice(["text", "markdown", "json"]), default="text")
 @click.option("--manifests", is_flag=True, help="Compare the rendered Kubernetes objects.")
-def diff(spec: Path | None, engine: str | None, revision: str, form: str, manifests: bool) -> None:
+@by_labels
+def diff(
+    spec: Path | None,
+    engine: str | None,
+    revision: str,
+    form: str,
+    manifests: bool,
+    selector: Selector | None,
+) -> None:
     """Show what changes on which cluster, against a git revision (default: HEAD)."""
     from gitopsmith import pipeline
     from gitopsmith.revision import at_revision
     from gitopsmith.source import WorkTree
     from gitopsmith.views import diff_text, history
-    from gitopsmith.views.diff import compare
+    from gitopsmith.views.diff import compare, narrowed
 
     path, problems = pipeline.find_spec(spec), Problems()
     with at_revision(path.parent, revision) as past:
         old, new = history.sides(past, WorkTree(path.parent), path.name, revision, problems, engine)
     found = compare(old, new)
+    if selector:
+        found = narrowed(found, selector)
     if manifests:
         from gitopsmith.views.diff_objects import renders_needed, with_objects
 

@@ -73,6 +73,9 @@ def _service(estate: Estate, service: str, key: str | None, cluster: str | None,
     chosen = select(estate, service, cluster)
     if not chosen:
         raise error(f"{service} is not deployed on any cluster")
+    if service not in estate.spec.services:
+        instances = some(dict.fromkeys(name for here in chosen.values() for name in here), 12)
+        raise click.UsageError(f"say which instance of {service}: {instances}")
     if len(chosen) > 1:
         raise click.UsageError(f"say which with --cluster: {service} is on {some(chosen, 12)}")
     [deployments] = chosen.values()

@@ -12,6 +12,7 @@ import click
 from gitopsmith import engines
 from gitopsmith.cli.terminal import report
 from gitopsmith.errors import GitopsmithError, Problems
+from gitopsmith.labels import Selector
 
 if TYPE_CHECKING:
     from gitopsmith.resolve.estate import Estate
@@ -51,6 +52,25 @@ def output_folder(
     return click.option("-o", "--output", type=FOLDER, metavar=name, help=help, required=required)
 
 
+def _selector(
+    ctx: click.Context, param: click.Parameter, given: tuple[str, ...]
+) -> Selector | None:
+    try:
+        return Selector.parse(",".join(given)) if given else None
+    except ValueError as failure:
+        raise click.BadParameter(str(failure)) from None
+
+
+by_labels = click.option(
+    "-l",
+    "--selector",
+    multiple=True,
+    metavar="KEY=VALUE",
+    callback=_selector,
+    help="Only services with these `labels`. Also KEY!=VALUE, KEY and !KEY.",
+)
+
+
 def _completer(*sections: str) -> Callable[[click.Context, click.Parameter, str], list[str]]:
     """A `shell_complete` callback. It resolves nothing, and says nothing about a broken spec."""
 
@@ -72,7 +92,7 @@ def _completer(*sections: str) -> Callable[[click.Context, click.Parameter, str]
     return complete
 
 
-complete_service = _completer("services")
+complete_service = _completer("definitions")
 complete_cluster = _completer("clusters")
 complete_group = _completer("groups")
 complete_layer = _completer("groups", "clusters")

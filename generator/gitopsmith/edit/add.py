@@ -66,7 +66,7 @@ def add_service(
     only: Sequence[str],
 ) -> None:
     spec, assignments = draft.before.spec, parse_all(arguments)
-    _check_name("services", name, spec.services)
+    _check_name("services", name, spec.services | spec.definitions)
     entry = Patch(only=list(only)) if only else Patch()
     given, defaults = {each.path[0] for each in assignments}, None
     if chart is not None:
@@ -98,7 +98,8 @@ def _check_name(section: str, name: str, taken: Mapping[str, Entry]) -> None:
 def _add(draft: Draft, section: str, name: str, entry: Patch) -> Estate:
     """It goes into the one file that holds all entries of its kind, or else the spec itself."""
     spec = draft.before.spec
-    files = {each.place.file.name for each in getattr(spec, section).values()}
+    entries = spec.definitions if section == "services" else spec.clusters
+    files = {each.place.file.name for each in entries.values()}
     home = files.pop() if len(files) == 1 and section not in spec.node.data else spec.file_name
     after = draft.try_out({home: Patch({section: Patch({name: entry or EMPTY})})})
     prove_new(draft.before, after, name if section == "services" else None)

@@ -104,7 +104,7 @@ class Assignment:
             parent = KeyPath(self.path[:depth])
             now = _data_at(here, parent)
             is_meant = f"[{step}]" in self.key or list in map(type, _data_at(elsewhere, parent))
-            is_index = step.isdecimal() and is_meant
+            is_index = step.removeprefix("-").isdecimal() and is_meant
             if is_index and list not in map(type, now):
                 help = f"give the whole list: {parent}:='[a, b]'"
                 raise error(f"{parent} is not a list yet", help=help)
@@ -135,6 +135,8 @@ def setting_shape(path: KeyPath) -> Shape | None:
             help = suggest(step, shape.fields)
             if not depth and step in ("only", "except", "overrides"):
                 help = "to choose clusters, use `set --on` or `add service --only`"
+            elif not depth and step in ("extends", "forEach"):
+                help = "write it into the spec, and run gitopsmith generate"
             elif not depth and (len(path) > 1 or not nearest(step, shape.fields)):
                 help = f"for a Helm value, write {KeyPath(('values', *path))}"
             raise error(f"{KeyPath(path[: depth + 1])} is not a setting", help=help)

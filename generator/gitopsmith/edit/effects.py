@@ -27,7 +27,7 @@ class Move:
 def compare(before: Estate, after: Estate) -> Effects:
     """Clusters that are new are left out."""
     fields, effects = Fields(), {}
-    for name, service in after.spec.services.items():
+    for name, service in (before.spec.services | after.spec.services).items():
         for cluster, earlier in before.clusters.items():
             old, new = earlier.get(name), after.clusters[cluster].get(name)
             if old and new:

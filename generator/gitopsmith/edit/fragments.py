@@ -1,7 +1,7 @@
 """The YAML that an edit puts in: maps and lists around scalars that are spelt out already."""
 
 import re
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from gitopsmith.spec.references import has_reference, literal
 from gitopsmith.yaml.read import Node
@@ -18,6 +18,11 @@ class SpecText(str):
     """Text whose references are meant. All other text is written so that it stays text."""
 
     __slots__ = ()
+
+
+class Tagged(NamedTuple):
+    tag: str
+    data: object
 
 
 def as_spec_text(text: str) -> str:
@@ -37,6 +42,10 @@ def fragment(data: object, in_flow: bool = False) -> Fragment:
     """Plain data. Nodes in it are copied as they were typed, references and all."""
     if data is EMPTY:
         return ""
+    if isinstance(data, Tagged):
+        return f"{data.tag} {inline(fragment(data.data, True))}"
+    if isinstance(data, Node) and data.tag:
+        return f"{data.tag} {'' if data.data is None else inline(_copy(data, True))}"
     if isinstance(data, Node):
         return _copy(data, in_flow)
     if isinstance(data, dict):

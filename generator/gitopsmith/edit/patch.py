@@ -4,11 +4,14 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import Any, TypeVar
 
+from gitopsmith.edit.fragments import Tagged
 from gitopsmith.errors import error
 from gitopsmith.resolve.value import Value
-from gitopsmith.spec.references import has_reference
+from gitopsmith.spec.references import from_start, has_reference
 from gitopsmith.spec.shape import describe
+from gitopsmith.yaml.nodes import list_at, text_at
 from gitopsmith.yaml.read import Node
+from gitopsmith.yaml.tags import MERGE, OF_FILES, REPLACE, UNSET
 
 Tree = TypeVar("Tree", bound=Node | Value)
 ABSENT = object()  # no such key
@@ -18,19 +21,35 @@ class Patch(dict[str, Any]):
     """A key or an index leads to a deeper Patch, or to the data that replaces what is there."""
 
     def put(self, path: Sequence[str], new: object) -> None:
-        if len(path) == 1:
-            self[path[0]] = new
-            return
-        deeper = self.setdefault(path[0], Patch())
+        patch = self
+        for step in path[:-1]:
+            patch = patch.below(step, Patch())
+        patch[path[-1]] = new
+
+    def below(self, step: str, new: "Patch") -> "Patch":
+        """The patch that a step leads to. `new` becomes that if there is none yet."""
+        deeper = self.setdefault(step, new)
         if not isinstance(deeper, Patch):
-            raise error(f"{path[0]} is given both whole and in part", help="give one of the two")
-        deeper.put(path[1:], new)
+            raise error(f"{step} is given both whole and in part", help="give one of the two")
+        return deeper
+
+
+class ByName(Patch):
+    """For a list with `!merge`: each key is the name of an item, which it may not have yet."""
+
+
+class Copied(Patch):
+    """For a lower layer's list, which is written anew with these changes."""
+
+    def __init__(self, node: Node) -> None:
+        self.node = node
 
 
 def child(parent: Tree | None, step: str) -> Tree | None:
     data: dict[str, Tree] | list[Tree] | None = parent.data if parent else None
     if isinstance(data, list):
-        return data[int(step)] if step.isdecimal() and int(step) < len(data) else None
+        index = from_start(step, len(data))
+        return data[int(index)] if index.isdecimal() and int(index) < len(data) else None
     return data.get(step) if isinstance(data, dict) else None
 
 
@@ -41,6 +60,9 @@ def descend(parent: Tree | None, path: Sequence[str]) -> Tree | None:
 def check_takes(node: Node, patch: Patch) -> None:
     """Putting a map in place of something else would drop that, or undo a `null`."""
     first = next(iter(patch))
+    if node.tag in OF_FILES:
+        help = f"change {node.text}, or set it above that with --on"
+        raise error(f"cannot set {first} inside this: it comes from a file", node.place, help)
     if isinstance(node.data, list):
         if missing := [step for step in patch if not child(node, step)]:
             help = f"its length is {len(node.data)}; give a whole list as KEY:='[a, b]'"
@@ -55,13 +77,41 @@ def patched(node: Node | None, new: object) -> object:
     """Data for `fragment`: what stays is a Node, and so are the keys that were there."""
     if not isinstance(new, Patch):
         return new
+    if isinstance(new, Copied):
+        return _inside(new.node, new)
+    if isinstance(new, ByName):
+        own, added = by_position(node, new)
+        return Tagged(MERGE, [*(_inside(node, own) if node and own else list_at(node)), *added])
+    data = _inside(node, new)
+    tag = REPLACE if node and node.tag == UNSET else node and node.tag  # lower keys stay out
+    return Tagged(tag, data) if tag else data
+
+
+def _inside(node: Node | None, patch: Patch) -> Any:
     if node is not None:
-        check_takes(node, new)
+        check_takes(node, patch)
     if node is not None and isinstance(node.data, list):
-        return [patched(item, new.get(str(index), item)) for index, item in enumerate(node.data)]
+        return [patched(item, patch.get(str(at), item)) for at, item in enumerate(node.data)]
     old, keys = (node.data or {}, node.keys) if node else ({}, {})
     return {
         keys.get(key, key): patched(old.get(key), item)
-        for key, item in (old | new).items()
+        for key, item in (old | patch).items()
         if item is not ABSENT
     }
+
+
+def position_of(name: str, items: Node | None) -> int | None:
+    """Of the last item with a name, as it is typed."""
+    named = (at for at, item in enumerate(list_at(items)) if text_at(item, "name") == name)
+    return max(named, default=None)
+
+
+def by_position(items: Node | None, patch: ByName) -> tuple[Patch, list[object]]:
+    """The changes to the items that a list has, and the items that it needs besides."""
+    own, added = Patch(), []
+    for name, new in patch.items():
+        if (at := position_of(name, items)) is not None:
+            own[str(at)] = new
+        else:
+            added.append(patched(None, Patch(name=name, **new)) if type(new) is Patch else new)
+    return own, added

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import product
 
 from gitopsmith.edit.draft import Draft
 from gitopsmith.edit.effects import Effects, compare, moves
@@ -70,7 +71,9 @@ def _check_arrival(edit: ValueEdit, after: Estate, problems: Problems, warnings:
     if edit.path[0] in _FILE_LISTS:
         return
     missed = edit.missed(after)
-    reaches_some = len(missed) < len(edit.clusters if switches_off else deployments)
+    reaches_some = len(missed) < len(deployments)
+    if switches_off:
+        reaches_some = len({each.cluster for each in missed}) < len(edit.clusters)
     # Without --on, the service's own value is meant, and an override is there to differ from it.
     tell = warnings.warn if reaches_some and not edit.layer else problems.error
     for deployment in missed:
@@ -92,11 +95,11 @@ def _asked(
     """By cluster and service."""
     found: dict[str, dict[str, _Asked]] = defaultdict(dict)
     for edit in edits:
-        for cluster in edit.clusters:
-            asked = found[cluster].setdefault(edit.service.name, _Asked())
+        for cluster, name in product(edit.clusters, before.spec.made_by[edit.service.name]):
+            asked = found[cluster].setdefault(name, _Asked())
             asked.paths.append(edit.path)
             for estate in (before, after):
-                if value := value_at(estate.clusters[cluster].get(edit.service.name), edit.path):
+                if value := value_at(estate.clusters[cluster].get(name), edit.path):
                     asked.nodes.update(leaf.node for _, leaf in value.leaves())
     return found
 

@@ -11,6 +11,7 @@ from gitopsmith.edit.proof import prove
 from gitopsmith.edit.value_edit import ValueEdit, deployed, members, service_named
 from gitopsmith.errors import Problems, error
 from gitopsmith.resolve.estate import Estate
+from gitopsmith.spec.model import layer_name
 
 
 def set_values(draft: Draft, name: str, arguments: Sequence[str], on: Sequence[str]) -> None:
@@ -18,8 +19,8 @@ def set_values(draft: Draft, name: str, arguments: Sequence[str], on: Sequence[s
     service, assignments = service_named(estate.spec, name), parse_all(arguments)
     if "" in on:
         raise error("--on is empty", help="name a group or a cluster, or leave it out")
-    everywhere, edits = list(map(whole, estate.deployments_of(name))), []
-    for layer in dict.fromkeys(on or [""]):
+    everywhere, edits = list(map(whole, deployed(estate, service, list(estate.clusters)))), []
+    for layer in dict.fromkeys(map(layer_name, on or [""])):
         clusters = members(estate.spec, layer)
         here = list(map(whole, deployed(estate, service, clusters)))
         for assignment in assignments:

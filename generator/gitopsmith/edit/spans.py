@@ -12,6 +12,7 @@ from ruamel.yaml.error import YAMLError
 
 from gitopsmith.errors import error
 from gitopsmith.places import File, Place
+from gitopsmith.yaml.tags import UNSET, parsable
 
 
 @dataclass
@@ -44,7 +45,7 @@ class Span:
 def locate(file: File) -> Span:
     """The file's document, which has been read without errors before."""
     # Unlike Go's parsers, ruamel.yaml takes no tab between tokens.
-    text = re.sub(r"(?<=\S)[ \t]+", lambda blanks: " " * len(blanks[0]), file.text)
+    text = re.sub(r"(?<=\S)[ \t]+", lambda blanks: " " * len(blanks[0]), parsable(file.text))
     try:
         stream = iter(list(YAML(typ="safe", pure=True).parse(text)))
     except YAMLError:
@@ -59,6 +60,8 @@ def _span(event: events.NodeEvent, stream: Iterator[events.NodeEvent], text: str
     span = Span("alias", start, end, event.anchor or "", column=event.start_mark.column)
     if isinstance(event, events.ScalarEvent):
         span.kind, span.style, span.text = "scalar", event.style or "", event.value
+        if event.tag and not span.text and not span.style:
+            span.end = start + len(UNSET)  # whatever `parsable` has made of it
         # The blank lines after a block scalar are not its own, unless it keeps them.
         if span.is_block_scalar:
             kept = span.text.endswith("\n\n")

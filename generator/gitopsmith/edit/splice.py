@@ -5,6 +5,7 @@ import re
 from gitopsmith.documents import read_document
 from gitopsmith.edit.fragments import (
     Fragment,
+    Tagged,
     as_spec_text,
     block,
     fits_a_line,
@@ -13,16 +14,17 @@ from gitopsmith.edit.fragments import (
     spell_key,
     spell_text,
 )
-from gitopsmith.edit.patch import ABSENT, Patch, check_takes, patched
+from gitopsmith.edit.patch import ABSENT, ByName, Copied, Patch, by_position, check_takes, patched
 from gitopsmith.edit.spans import Span, after_colon, locate
 from gitopsmith.errors import Problems
 from gitopsmith.places import File
 from gitopsmith.yaml.read import Node
+from gitopsmith.yaml.tags import REPLACE, TAGS
 from gitopsmith.yaml.write import dump
 
 
 def splice(content: bytes, name: str, patch: Patch) -> bytes:
-    root = read_document(content, name, Problems())
+    root = read_document(content, name, Problems(), TAGS)
     return _Splicer(File(name, content.decode())).apply(root, patch).encode()
 
 
@@ -52,19 +54,40 @@ class _Splicer:
         """`key` is None for an item of a list."""
         in_brackets = in_flow or key is None
         if not isinstance(new, Patch):
-            if isinstance(new, str) and span.kind == "scalar":
-                self._retext(key, span, node, as_spec_text(new), in_flow)
-            elif type(new) is not type(node.data) or new != node.data:
-                self._replace(key, span, fragment(new, in_brackets or bool(span.style)), in_flow)
+            self._change_whole(key, span, node, new, in_flow)
             return
+        if isinstance(new, ByName) and span.kind == "list" and span.children:
+            new, added = by_position(node, new)
+            self._add_items(span, added)
+        elif isinstance(new, ByName | Copied):
+            self._replace(key, span, fragment(patched(node, new), in_brackets), in_flow)
+            return
+        if new:
+            self._change_inside(key, span, node, new, in_flow)
+
+    def _change_whole(
+        self, key: Span | None, span: Span, node: Node, new: object, in_flow: bool
+    ) -> None:
+        if node.tag == REPLACE and isinstance(new, dict):
+            new = Tagged(REPLACE, new)
+        if isinstance(new, str) and span.kind == "scalar" and not node.tag:
+            self._retext(key, span, node, as_spec_text(new), in_flow)
+        elif node.tag or type(new) is not type(node.data) or new != node.data:
+            in_brackets = in_flow or key is None or bool(span.style)
+            self._replace(key, span, fragment(new, in_brackets), in_flow)
+
+    def _change_inside(
+        self, key: Span | None, span: Span, node: Node, new: Patch, in_flow: bool
+    ) -> None:
+        in_brackets = in_flow or key is None
         check_takes(node, new)
         if span.kind == "list":
             for index, item in new.items():
                 at = int(index)
                 self._change(None, span.children[at], node.data[at], item, bool(span.style))
-        elif span.kind == "map" and node.data and patched(node, new):
+        elif span.kind == "map" and node.data and _keeps_a_key(node, new):
             self._map(span, node, new)
-        elif span.kind == "alias" and isinstance(node.data, dict) and ABSENT not in new.values():
+        elif span.kind == "alias" and node.keys and not node.tag and ABSENT not in new.values():
             own = _inherited(node, new, in_brackets)
             self._replace(key, span, {"<<": f"*{span.anchor}", **own}, in_flow)
         else:
@@ -128,6 +151,18 @@ class _Splicer:
             self._cut(end, end, "\n")
         self._add_lines(end, key.column, entries)
 
+    def _add_items(self, span: Span, items: list[object]) -> None:
+        last = span.children[-1]
+        if span.style:
+            self._cut(last.end, last.end, "".join(f", {inline(fragment(x, True))}" for x in items))
+            return
+        dash = self._text.rindex("-", 0, last.start)
+        column, end = dash - self._text.rfind("\n", 0, dash) - 1, self._line_end(last.end)
+        for item in items:  # each in the style of the last one
+            piece = inline(fragment(item, True)) if last.style == "flow" else fragment(item)
+            lines = [f"- {piece}"] if isinstance(piece, str) else block([piece], self._step)
+            self._cut(end, end, "".join(f"\n{' ' * column}{line}" for line in lines))
+
     def _remove(self, span: Span, index: int, gone: list[int], is_growing: bool) -> None:
         entries = span.entries
         key, value = entries[index]
@@ -168,6 +203,10 @@ class _Splicer:
         """The comment on a block scalar's first line, which lies inside its span."""
         found = re.search(r"[ \t]+#.*", self._text[span.start : self._line_end(span.start)])
         return found[0] if found and span.is_block_scalar else ""
+
+
+def _keeps_a_key(node: Node, patch: Patch) -> bool:
+    return any(item is not ABSENT for item in (node.data | patch).values())
 
 
 def _anchor(span: Span) -> str:

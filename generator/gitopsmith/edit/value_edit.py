@@ -8,7 +8,7 @@ from gitopsmith.errors import error, suggest
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.value import Value
 from gitopsmith.spec.model import Service, Spec
-from gitopsmith.spec.references import KeyPath
+from gitopsmith.spec.references import KeyPath, Reference, parse
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,24 +37,46 @@ class ValueEdit:
 
 
 def service_named(spec: Spec, name: str) -> Service:
+    """Its definition."""
+    if name in spec.definitions:
+        return spec.definitions[name]
     if name not in spec.services:
-        raise error(f"{name} is not a service", help=suggest(name, spec.services))
-    return spec.services[name]
+        raise error(f"{name} is not a service", help=suggest(name, spec.definitions))
+    instance = spec.services[name]
+    assert instance.for_each
+    help = f"to change all of them, name {instance.definition}. {home_of_values(instance)}"
+    message = f"{name} is an instance of {instance.definition}"
+    raise error(message, instance.for_each.place, help)
+
+
+def home_of_values(instance: Service) -> str:
+    """Where to put what one instance has of its own."""
+    assert instance.for_each
+    parts = parse(instance.for_each)
+    holder = parts[0].path if parts and isinstance(parts[0], Reference) else ("forEach",)
+    path = KeyPath((*holder, instance.item))
+    return f"A value of its own belongs under {path}, where << each.value.… >> finds it"
 
 
 def members(spec: Spec, layer: str) -> list[str]:
-    """The clusters that a group or cluster stands for; all of them for ""."""
-    if layer and layer not in spec.groups and layer not in spec.clusters:
-        help = suggest(layer, [*spec.groups, *spec.clusters])
-        raise error(f"{layer} is not a group or a cluster", help=help)
-    found = [name for name, each in spec.clusters.items() if layer in ("", name, *each.groups)]
+    """The clusters that a group, `GROUP+GROUP` or a cluster stands for; all of them for ""."""
+    for name in layer.split("+") if layer else ():
+        if "+" in layer and name not in spec.groups:
+            raise error(f"{name or 'nothing'} is not a group", help=suggest(name, spec.groups))
+        if name not in spec.groups and name not in spec.clusters:
+            help = suggest(name, [*spec.groups, *spec.clusters])
+            raise error(f"{name} is not a group or a cluster", help=help)
+    found = [name for name, each in spec.clusters.items() if not layer or each.is_in(layer)]
     if layer and not found:
-        raise error(f"no cluster is in the group {layer}", spec.groups[layer].place)
+        group = spec.groups.get(layer)
+        raise error(f"no cluster is in the group {layer}", group.place if group else None)
     return found
 
 
 def deployed(estate: Estate, service: Service, clusters: Sequence[str]) -> list[Deployment]:
-    found = (estate.clusters[cluster].get(service.name) for cluster in clusters)
+    """Of a definition: with `forEach`, those of all its instances."""
+    names = estate.spec.made_by[service.definition]
+    found = (estate.clusters[cluster].get(name) for cluster in clusters for name in names)
     return [each for each in found if each]
 
 
@@ -63,9 +85,9 @@ def override_above(deployment: Deployment, path: KeyPath, layer: str) -> str | N
     value = nearest_value(deployment, path)
     if isinstance(value.data, dict) and value is not value_at(deployment, path):
         return None  # maps merge, so one that lacks the key hides nothing
-    stack = ["", *deployment.cluster.layers]
+    stack = ["", *deployment.service.layers_on(deployment.cluster, layer)]
     higher = stack[stack.index(layer) + 1 :]
-    is_above = value.layer.kind == "override" and value.layer.name in higher
+    is_above = value.layer.kind in ("override", "template") and value.layer.name in higher
     return value.layer.name if is_above else None
 
 

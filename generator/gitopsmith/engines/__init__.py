@@ -59,4 +59,5 @@ def build(
     with metered():
         meter.set_limit(limits.WORK * spec.limit_factor)
         named(spec.project.engine).write(estate, tree, pins or {}, problems)
+    tree.upgrade_notices += estate.layers.files.glob_notices()
     return tree

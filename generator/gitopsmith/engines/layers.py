@@ -10,6 +10,7 @@ from operator import itemgetter
 from typing import Literal, NamedTuple
 
 from gitopsmith.engines.parts import Install
+from gitopsmith.resolve.layers import Layers
 from gitopsmith.resolve.value import CLUSTER, LIVE, Value
 from gitopsmith.trees import Map, merge_maps
 
@@ -40,11 +41,12 @@ class Stack(NamedTuple):
         return (*self.shared, self.own) if self.own else self.shared
 
 
-def split(installs: list[Install], group_bits: dict[str, int]) -> dict[Install, Stack]:
+def split(installs: list[Install], spec_layers: Layers) -> dict[Install, Stack]:
+    groups_of, group_bits = spec_layers.groups_of, spec_layers.group_bits
     finals = {install: install.values for install in installs if install.values is not None}
     members: dict[str, list[Value]] = {}
     for install, values in finals.items():
-        for group in ("", *install.deployment.cluster.groups):
+        for group in ("", *groups_of(install.deployment.cluster)):
             members.setdefault(group, []).append(values)
     trees = {group: _common(members[group], group_bits.get(group, 0)) for group in members}
     layers = {
@@ -57,13 +59,13 @@ def split(installs: list[Install], group_bits: dict[str, int]) -> dict[Install, 
     rests: dict[tuple[Value, int], Rest] = {}
     for install, values in finals.items():
         cluster = install.deployment.cluster
-        if cluster.groups not in folds:
-            groups = [group for group in ("", *cluster.groups) if group in layers]
+        if (own_groups := groups_of(cluster)) not in folds:
+            groups = [group for group in ("", *own_groups) if group in layers]
             below: Tree = {}
             for group in groups:
                 below = merge_maps(below, trees[group], _merged)
-            folds[cluster.groups] = tuple(layers[group] for group in groups), below
-        shared, below = folds[cluster.groups]
+            folds[own_groups] = tuple(layers[group] for group in groups), below
+        shared, below = folds[own_groups]
         own, live = _rest(values.data, below, rests)
         layer = ValueLayer("cluster", cluster.name, own) if own else None
         stacks[install] = Stack(shared, layer, live)

@@ -1,16 +1,18 @@
 """A deployment is installed in parts, each a release of its own, since their order matters."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
 
 from gitopsmith.engines.object_chart import object_chart
-from gitopsmith.errors import GitopsmithError, Problems
+from gitopsmith.errors import GitopsmithError, Problem, Problems, some
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.files import Manifest
 from gitopsmith.resolve.value import Value
 from gitopsmith.spec.model import Service
 from gitopsmith.spec.names import RELEASE
+from gitopsmith.trees import Map
 
 # Each kind of part in the order of installing, with the suffix of its names. A part keeps its
 # suffix even where it is alone, so that adding another renames nothing.
@@ -73,13 +75,13 @@ class Part:
     def origin(self) -> str:
         """Where in the spec a change to its files belongs."""
         setting = "" if self.kind == "chart" else f".{self.kind}"
-        return f"services.{self.service.name}{setting} ({self._place})"
+        return f"services.{self.service.definition}{setting} ({self._place})"
 
     def origin_of_values(self, group_or_cluster: str) -> str:
         if self.kind != "chart":
             return f"{self.origin}, or the shared values that it uses"
         override = f".overrides.{group_or_cluster}" if group_or_cluster else ""
-        return f"services.{self.service.name}{override}.values ({self._place})"
+        return f"services.{self.service.definition}{override}.values ({self._place})"
 
     @cached_property
     def _place(self) -> str:
@@ -97,17 +99,34 @@ def kinds_of(deployment: Deployment) -> list[str]:
     return list(compress(SUFFIXES, present))
 
 
-def waits_for(install: Install, neighbours: dict[str, Deployment]) -> list[tuple[str, str]]:
-    """The service and kind of each part that must be ready first."""
+def waits_for(install: Install) -> list[tuple[str, str, str]]:
+    """The cluster entry, service and kind of each part that must be ready first."""
     deployment, needed = install.deployment, []
-    for name in filter(neighbours.__contains__, deployment.depends_on):
-        kinds = kinds_of(neighbours[name])
-        needed += [(name, kind) for kind in [k for k in kinds if k not in _EARLY] or kinds]
+    for other in deployment.waits_for:
+        kinds = kinds_of(other)
+        late = [kind for kind in kinds if kind not in _EARLY]
+        needed += [(other, kind) for kind in late or kinds]
     # The early parts do not wait for each other, since either may need the other.
     if install.kind not in _EARLY:
         kinds = kinds_of(deployment)
-        needed += [(deployment.service.name, kind) for kind in kinds[: kinds.index(install.kind)]]
-    return needed
+        needed += [(deployment, kind) for kind in kinds[: kinds.index(install.kind)]]
+    return [(each.cluster.name, each.service.name, kind) for each, kind in needed]
+
+
+def options_notice(parts: list[Part], of_every_part: Callable[[Map], Map]) -> list[Problem]:
+    """Lock format 1 went with engine options that reached only a service's main part."""
+    changed = [
+        part.name
+        for part in parts
+        if any(
+            of_every_part(options) and not install.is_main
+            for install in part.installs
+            if (options := install.deployment.settings.engine_options)
+        )
+    ]
+    message = f"the options that say who may deploy, and when, now reach {some(changed, 50)} too"
+    help = "they used to reach only the main part of a service: see that they suit these"
+    return [Problem(message, None, help, "warning")] if changed else []
 
 
 def parts_of(estate: Estate, problems: Problems) -> list[Part]:

@@ -12,6 +12,7 @@ from gitopsmith.engines.gotext import escape_braces
 from gitopsmith.engines.layers import ValueLayer
 from gitopsmith.engines.paragraphs import paragraph_digests
 from gitopsmith.engines.parts import Install, Part
+from gitopsmith.errors import Problem
 from gitopsmith.spec.model import Cluster
 from gitopsmith.yaml.nodes import map_at
 from gitopsmith.yaml.write import Owner, dump, dump_sections, flow
@@ -77,7 +78,8 @@ class Tree:
     manual_steps: dict[str, str] = field(default_factory=dict)  # to run when that path changes
     # By an Installed's name: what reaches all clusters of it, so that a change upgrades them all.
     shipped: dict[str, list[object]] = field(default_factory=dict)
-    upgrade_notice: str = ""  # for the run that replaces the output of lock format 1
+    # For the run that replaces the output of lock format 1.
+    upgrade_notices: list[Problem] = field(default_factory=list)
     contents: Contents = field(default_factory=Contents)
     _size: int = 0
 

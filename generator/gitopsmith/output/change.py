@@ -35,9 +35,8 @@ class Change:
         self._check_for_obstacles()
         self.verdict = judge(past, tree, self.is_empty)
         self.warnings += self.verdict.warnings
-        if tree.upgrade_notice and not self.lock_is_current and self._replaces_version_1():
-            help = "commit and push this on its own, at a quiet time"
-            self.warnings.append(Problem(tree.upgrade_notice, None, help, "warning"))
+        if tree.upgrade_notices and not self.lock_is_current and self._replaces_version_1():
+            self.warnings += tree.upgrade_notices
 
     @cached_property
     def before(self) -> Lock:

@@ -1,27 +1,14 @@
 """Checks across services. They leave the estate sound, so that an engine can add its errors."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from functools import cache
-from graphlib import CycleError, TopologicalSorter
 
-from gitopsmith import meter
-from gitopsmith.errors import Problems, suggest
+from gitopsmith.errors import Problems
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.files import CLUSTER_SCOPED, identify
 from gitopsmith.resolve.value import Value
 from gitopsmith.spec.model import Spec
-
-
-def find_cycle(waits_for: Mapping[str, Sequence[str]]) -> list[str]:
-    """A cycle that starts and ends at its least name, or nothing."""
-    try:
-        TopologicalSorter(waits_for).prepare()
-    except CycleError as failure:
-        cycle: list[str] = failure.args[1][:0:-1]
-        start = cycle.index(min(cycle))
-        return cycle[start:] + cycle[: start + 1]
-    return []
 
 
 def without_chart(
@@ -53,35 +40,6 @@ def external_secret(deployment: Deployment, problems: Problems) -> None:
         help = "add `keys` or spec.dataFrom"
         place = deployment.settings.value.at("secrets", "spec").place
         problems.warn(message, place, help, **deployment.on)
-
-
-def dependencies(
-    spec: Spec, deployments: dict[str, Deployment], failed: set[str], problems: Problems
-) -> None:
-    """Settle what each service on one cluster waits for."""
-    waits_for = {}
-    for name, deployment in deployments.items():
-        if not deployment.settings.dependencies:
-            continue
-        meter.charge(2 * len(deployment.settings.dependencies), deployment.service)
-        for other, optional, value in deployment.settings.dependencies:
-            if other not in spec.services:
-                help = suggest(other, spec.services)
-                problems.error(f"{other} is not a service", value.place, help, **deployment.on)
-            elif other not in deployments and other not in failed and not optional:
-                help = f"deploy it there too, or write {{name: {other}, optional: true}}"
-                message = f"{other} is not deployed wherever this service is"
-                problems.error(message, value.place, help, **deployment.on)
-        names = (each.name for each in deployment.settings.dependencies)
-        waits_for[name] = tuple(dict.fromkeys(filter(deployments.__contains__, names)))
-    while cycle := find_cycle(waits_for):
-        meter.charge(sum(4 + len(others) for others in waits_for.values()))
-        first = deployments[cycle[0]]
-        place = first.settings.value.at("dependsOn").place
-        problems.error(f"dependsOn forms a cycle: {' -> '.join(cycle)}", place, **first.on)
-        del waits_for[cycle[0]]
-    for name, others in waits_for.items():
-        deployments[name].depends_on = others
 
 
 def across_entries(estate: Estate, problems: Problems) -> None:

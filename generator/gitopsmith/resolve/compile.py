@@ -4,25 +4,32 @@ import math
 import re
 
 from gitopsmith import meter
-from gitopsmith.errors import GitopsmithError, Problems
+from gitopsmith.errors import GitopsmithError, Problem, Problems
+from gitopsmith.resolve.file_tags import FileTags
 from gitopsmith.resolve.leaks import Leaks
+from gitopsmith.resolve.list_tags import ListEdit, Removal
 from gitopsmith.resolve.lists import INDEX
+from gitopsmith.resolve.paths import Paths
 from gitopsmith.resolve.template import Template
-from gitopsmith.resolve.terms import Broken, KeyedMapTerm, ListTerm, Term, map_term
+from gitopsmith.resolve.terms import Broken, KeyedMapTerm, ListTerm, Replace, Term, Unset, map_term
 from gitopsmith.resolve.value import Layer, Value
+from gitopsmith.source import Source
 from gitopsmith.spec.lookalikes import check_lookalikes
 from gitopsmith.spec.references import KeyPath, Reference, has_reference, parse
-from gitopsmith.spec.shape import Data, PassThrough, Record, Shape
+from gitopsmith.spec.shape import Data, PassThrough, Record, Shape, describe
+from gitopsmith.yaml.nodes import with_data
 from gitopsmith.yaml.read import Node
 from gitopsmith.yaml.scalars import loses_spelling, spell
+from gitopsmith.yaml.tags import OF_FILES, REPLACE, TEMPLATE, UNSET
 
 # Both engines turn each object into JSON, which leaves these bare, and then read that as YAML.
 _UNDEPLOYABLE = re.compile("[\x7f-\x9f\ufffe\uffff]")
 
 
 class Compiler:
-    def __init__(self, problems: Problems) -> None:
+    def __init__(self, source: Source, paths: Paths, problems: Problems) -> None:
         self._problems, self.leaks = problems, Leaks(problems)
+        self._file_tags = FileTags(source, paths, self, problems)
         self.referenced: set[KeyPath] = set()
         self.defaulted: list[Reference] = []
         self.has_index_keys = False
@@ -37,7 +44,7 @@ class Compiler:
         """A setting. Keys that its shape does not know have been reported, and are left out."""
         if type(shape) in (Data, PassThrough):
             return self.data(node, layer)
-        if not isinstance(shape, Record) or not isinstance(node.data, dict):
+        if not isinstance(shape, Record) or not isinstance(node.data, dict) or node.tag:
             return self._term(node, layer, False)
         if any(map(has_reference, node.data)):
             return self._term(node, layer, False)
@@ -45,7 +52,34 @@ class Compiler:
         entries = {key: self.setting(node.data[key], layer, shape.fields[key]) for key in known}
         return map_term(entries, node, layer)
 
+    def included(self, root: Node, layer: Layer, as_helm: bool) -> Term:
+        return self.data(root, layer) if as_helm else self._term(root, layer, False)
+
+    def file_text(self, text: Node, tag: Node, layer: Layer) -> Term:
+        """The whole of the file that `!file` or `!template` names."""
+        self.leaks.check_file(text, tag)
+        self._check_characters(text)
+        if tag.tag == TEMPLATE:
+            return self._text(text, layer, False)
+        # A node without the text, in which nothing can be taken for a reference.
+        return Value(text.text, with_data(text, ""), layer)
+
     def _term(self, node: Node, layer: Layer, as_helm: bool) -> Term:
+        if not node.tag:
+            return self.without_tag(node, layer, as_helm)
+        if fault := _misuse(node):
+            self._problems.add(fault)
+            return Broken(GitopsmithError(fault))
+        if node.tag in OF_FILES:
+            return self._file_tags.term(node, self._text(node, layer, False), as_helm)
+        if node.tag == UNSET and node.data is None:
+            return Unset(node)
+        own = self.without_tag(node, layer, as_helm)
+        if node.tag == UNSET:
+            return Removal(node, own)
+        return Replace(own) if node.tag == REPLACE else ListEdit(own, node, layer)
+
+    def without_tag(self, node: Node, layer: Layer, as_helm: bool) -> Term:
         data = node.data
         if isinstance(data, str):
             if not data.isprintable():
@@ -131,3 +165,20 @@ class Compiler:
             meaning = spell(node.data)
             message = f"Helm reads {node.text} as {meaning}"
             self._problems.warn(message, node.place, f"{help}, or {meaning} if that is meant")
+
+
+def _misuse(node: Node) -> Problem | None:
+    """What is wrong with a tag, whatever lies below it."""
+    data, help = node.data, ""
+    if node.tag in OF_FILES:
+        wanted, fits = "a path", isinstance(data, str) and bool(data)
+    elif node.tag == UNSET:
+        wanted, fits = "nothing", isinstance(data, dict) or (data is None and not node.text)
+    elif node.tag == REPLACE:
+        wanted, fits = "a map", isinstance(data, dict) or has_reference(data)
+        help = "all else replaces without a tag"
+    else:
+        wanted, fits = "a list", isinstance(data, list) or has_reference(data)
+        help = "maps merge without a tag" if isinstance(data, dict) else f"write {node.tag} [a, b]"
+    given = "nothing" if data in (None, "") and not node.text else describe(data)
+    return None if fits else Problem(f"{node.tag} takes {wanted}, not {given}", node.place, help)

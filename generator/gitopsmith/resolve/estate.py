@@ -1,5 +1,7 @@
 """Every service on every cluster, resolved. Nothing here names an engine."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
 
 from gitopsmith.resolve.files import Manifest
@@ -22,8 +24,23 @@ class Deployment:
     values: Value
     manifests: tuple[Manifest, ...]
     manifests_before: tuple[Manifest, ...]
-    depends_on: tuple[str, ...] = ()
+    waits_for: dict[Deployment, Value] = field(default_factory=dict)  # each with its `dependsOn`
     namespace_labels: dict[str, str] | None = None  # from all services in the namespace
+
+    @property
+    def depends_on(self) -> tuple[str, ...]:
+        """The services of its own cluster entry that it waits for."""
+        return tuple(x.service.name for x in self.waits_for if x.cluster is self.cluster)
+
+    @property
+    def listed_waits(self) -> list[str | dict[str, str]]:
+        """All that it waits for, as `dependsOn` would say it."""
+        return [
+            each.service.name
+            if each.cluster is self.cluster
+            else {"name": each.service.name, "entry": each.cluster.name}
+            for each in self.waits_for
+        ]
 
     @property
     def on(self) -> dict[str, str]:

@@ -7,23 +7,22 @@ from typing import NamedTuple
 
 from gitopsmith import meter
 from gitopsmith.documents import read_document, read_documents
-from gitopsmith.errors import GitopsmithError, Problems, error
+from gitopsmith.errors import GitopsmithError, Problem, Problems, error, some
 from gitopsmith.memo import Memo
-from gitopsmith.places import Place
+from gitopsmith.places import File, Place
 from gitopsmith.resolve.compile import Compiler
-from gitopsmith.resolve.folders import FLEET_NAMES, KUSTOMIZATIONS, own_path, refuse_sops
+from gitopsmith.resolve.folders import FLEET_NAMES, KUSTOMIZATIONS
 from gitopsmith.resolve.objects import HELM_HOOK
+from gitopsmith.resolve.paths import Paths
 from gitopsmith.resolve.terms import Broken, MapOnly, Scope, Term, evaluate_all
-from gitopsmith.resolve.value import LIVE, Layer, Value
-from gitopsmith.source import is_glob, with_final_newline
-from gitopsmith.spec.inputs import Inputs, refuse_conflict
-from gitopsmith.spec.model import Spec
+from gitopsmith.resolve.value import Layer, Value
+from gitopsmith.source import Source, with_final_newline
 from gitopsmith.spec.settings import FILES
 from gitopsmith.spec.shape import Reading
 from gitopsmith.yaml.read import Node
+from gitopsmith.yaml.tags import OF_FILES, TAGS
 
 _HOOKS = ("argocd.argoproj.io/hook", HELM_HOOK)
-_NO_GLOBS = "only `include` takes globs: list each file, or name a folder of manifests"
 CLUSTER_SCOPED = re.compile(
     "Namespace|Node|PersistentVolume|CustomResourceDefinition|APIService|CSIDriver"
     "|(Storage|Priority|Ingress|Runtime|Gateway|VolumeSnapshot)Class|PodSecurityPolicy|FlowSchema"
@@ -50,6 +49,7 @@ class _Entry(NamedTuple):
     path: str
     place: Place
     layer: Layer  # with the owners of the path, since they chose the file
+    matches: list[str] | None  # if the path is a glob
 
 
 class _Object(NamedTuple):
@@ -59,10 +59,13 @@ class _Object(NamedTuple):
 
 
 class Files:
-    def __init__(self, spec: Spec, compiler: Compiler, problems: Problems) -> None:
-        self._spec, self._source = spec, spec.source
+    def __init__(
+        self, source: Source, paths: Paths, compiler: Compiler, problems: Problems
+    ) -> None:
+        self._source, self._paths, self._inputs = source, paths, paths.inputs
         self._compiler, self._problems, self._once = compiler, problems, Memo()
-        self._inputs = Inputs(spec.source, problems)
+        self.values_files: dict[File, Node] = {}  # the root of each
+        self._optional_globs: dict[Node, dict[str, None]] = {}  # what each has matched
 
     def values(self, files: FileList, scope: Scope) -> list[Term]:
         listed = files.term.evaluate(scope)
@@ -86,6 +89,12 @@ class Files:
         """Each object of one list with its slot, before any replaces another."""
         return [(each.slot, each.term) for each in self._listed_objects(key, listed)]
 
+    def glob_notices(self) -> Iterator[Problem]:
+        """With lock format 1, an optional path with * in it was taken as it is."""
+        for node, paths in self._optional_globs.items():
+            message = f"this optional glob used to load nothing, and now loads {some(paths, 50)}"
+            yield Problem(message, node.place, "see `git diff` before you push", "warning")
+
     def _listed_objects(self, key: str, listed: Value) -> list[_Object]:
         return self._once(("object terms", listed), self._object_terms, key, listed)
 
@@ -97,66 +106,39 @@ class Files:
             return
         for item in listed.data if isinstance(listed.data, list) else [listed]:
             path = item.at("path")
-            layer = path.layer.owned_by(path.owners)
+            is_optional = item.at("optional").data is True
             try:
-                if path.owners & LIVE:
-                    raise error("a path cannot hold a live value", path.place)
-                name = own_path(self._spec, path.text or path.data, path.place)
-                kind = self._source.kind(name, path.place)
-                if kind == "file":
-                    self._inputs.check_named(name, path.place)
-                if kind:
-                    yield _Entry(name, path.place, layer)
-                elif item.at("optional").data is True:
-                    self._check_absent(name, listed, path.place)
-                elif is_glob(name):
-                    raise error(f"{name} does not exist", path.place, _NO_GLOBS)
-                else:
-                    raise self._source.missing(name, path.place)
+                name, matches = self._paths.find(path, is_optional)
             except GitopsmithError as failure:
                 yield Broken(failure)
-
-    def _check_absent(self, path: str, listed: Value, place: Place) -> None:
-        """An optional path is skipped in silence, unless it looks meant to find something."""
-        if is_glob(path):
-            self._problems.warn(f"{path} is taken as it is, and finds nothing", place, _NO_GLOBS)
-        for found in self._spelt_like(path):
-            if found == path:
-                self._inputs.warn_dangling(path, place)
-            elif not any(str(leaf.data).rstrip("/").endswith(found) for _, leaf in listed.leaves()):
-                message = f"{found} is not read: this asks for {path}"
-                self._problems.warn(message, place, "rename it")
-
-    def _spelt_like(self, path: str) -> list[str]:
-        """The paths that differ at most in letter case, or in .yml for .yaml."""
-        found = ["."]
-        for step in map(_loosely, path.split("/")):
-            listings = [self._once(("spellings", each), self._spellings, each) for each in found]
-            found = [each for listing in listings for each in listing.get(step, ())]
-            meter.charge(len(found))
-        return found
-
-    def _spellings(self, folder: str) -> dict[str, list[str]]:
-        paths: dict[str, list[str]] = {}
-        for name in self._source.names(folder) if self._source.kind(folder) == "folder" else []:
-            paths.setdefault(_loosely(name), []).append(posixpath.normpath(f"{folder}/{name}"))
-        return paths
+                continue
+            if matches == []:
+                self._paths.check_absent(name, listed, path.place)
+                continue
+            if matches and is_optional:
+                self._optional_globs.setdefault(path.node, {}).update(dict.fromkeys(matches))
+            yield _Entry(name, path.place, path.layer.owned_by(path.owners), matches)
 
     def _value_terms(self, key: str, listed: Value) -> list[Term]:
-        return [
-            entry if isinstance(entry, Broken) else self._value_term(entry)
-            for entry in self._entries(key, listed)
-        ]
+        terms: list[Term] = []
+        for entry in self._entries(key, listed):
+            if isinstance(entry, Broken):
+                terms.append(entry)
+            else:
+                terms += (self._value_term(path, entry) for path in entry.matches or [entry.path])
+        return terms
 
-    def _value_term(self, entry: _Entry) -> Term:
+    def _value_term(self, path: str, entry: _Entry) -> Term:
         try:
-            node = self._once(("values", entry.path), self._document, entry)
+            node = self._once(("values", path), self._document, path, entry.place)
         except GitopsmithError as failure:
             return Broken(failure)
         return MapOnly.of(self._compiler.data(node, entry.layer), "a file of values")
 
-    def _document(self, entry: _Entry) -> Node:
-        return read_document(self._read(entry.path, entry.place), entry.path, self._problems)
+    def _document(self, path: str, place: Place) -> Node:
+        root = read_document(self._read(path, place), path, self._problems, TAGS)
+        self.values_files[root.file] = root
+        return root
 
     def _object_terms(self, key: str, listed: Value) -> list[_Object]:
         objects: list[_Object] = []
@@ -179,8 +161,8 @@ class Files:
         return objects
 
     def _manifest_paths(self, entry: _Entry, named: set[str]) -> list[str]:
-        if self._source.kind(entry.path) == "file":
-            return [entry.path]
+        if entry.matches or self._source.kind(entry.path) == "file":
+            return entry.matches or [entry.path]
         found = self._source.walk(entry.path, entry.place)
         visible = [path for path in found if "/." not in path[len(entry.path) :]]
         paths = []
@@ -201,7 +183,7 @@ class Files:
 
     def _objects(self, path: str, place: Place) -> list[Node]:
         objects: list[Node] = []
-        for node in read_documents(self._read(path, place), path, self._problems):
+        for node in read_documents(self._read(path, place), path, self._problems, OF_FILES):
             kind, items = node.get("kind"), node.get("items")
             is_list = kind and kind.text.endswith("List") and items and isinstance(items.data, list)
             objects += items.data if items and is_list else [node]
@@ -242,14 +224,7 @@ class Files:
         self._problems.warn(message, copy.at("metadata", "name").place, "rename or remove one")
 
     def _read(self, path: str, place: Place) -> bytes:
-        content = self._source.read(path, place)
-        refuse_sops(path, content)
-        refuse_conflict(path, content)
-        return with_final_newline(content)
-
-
-def _loosely(path: str) -> str:
-    return re.sub(r"\.yml$", ".yaml", path.lower())
+        return with_final_newline(self._paths.read(path, place))
 
 
 def identify(body: Value, namespace: str) -> tuple[str, ...]:

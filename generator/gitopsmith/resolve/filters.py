@@ -109,6 +109,7 @@ def _sha256(value: Value) -> str:
     return hashlib.sha256(text_of(value).encode()).hexdigest()
 
 
+MOVES_ITEMS = ("concat", "first", "last")  # they read no text, so an item may be live
 _ANY = 1000
 
 # Each filter with the fewest and the most arguments that it takes.

@@ -4,16 +4,20 @@ from collections.abc import Callable, Iterable
 from functools import cache, reduce
 from typing import NamedTuple
 
-from gitopsmith import limits
+from gitopsmith import limits, meter
 from gitopsmith.errors import Problems
 from gitopsmith.resolve.compile import Compiler
 from gitopsmith.resolve.files import Files
 from gitopsmith.resolve.filters import InvalidReference
+from gitopsmith.resolve.instances import Instances
+from gitopsmith.resolve.paths import Paths
 from gitopsmith.resolve.plan import Plan, SettingsLayer
 from gitopsmith.resolve.terms import MapOnly, Term, merge
-from gitopsmith.resolve.value import CLUSTER, FIRST_GROUP, Layer, Value
-from gitopsmith.spec.model import Project, Service, Spec
+from gitopsmith.resolve.value import CLUSTER, FIRST_GROUP, Layer, LayerKind, Value
+from gitopsmith.spec.model import Body, Cluster, Project, Service, Spec, last_to_set
+from gitopsmith.yaml.nodes import with_data
 from gitopsmith.yaml.read import Node
+from gitopsmith.yaml.tags import INCLUDE
 
 
 class SharedLayer(NamedTuple):
@@ -23,16 +27,23 @@ class SharedLayer(NamedTuple):
 
 
 class Layers:
-    """`shared`, `defaults` and each of `services` map a group or cluster, or "", to its layer."""
+    """`shared`, `defaults` and each of `services` map a group or cluster, or "", to its layers."""
 
     def __init__(self, spec: Spec, problems: Problems) -> None:
-        self.spec, self.compiler = spec, Compiler(problems)
-        self.files = Files(spec, self.compiler, problems)
+        paths = Paths(spec, problems)
+        self.spec, self.compiler = spec, Compiler(spec.source, paths, problems)
+        self.files = Files(spec.source, paths, self.compiler, problems)
+        self.instances = Instances(spec.definitions)
         self.secret_name = cache(_secret_name)
+        self.name_of, self.key_of = cache(self._name_of), cache(self._key_of)
+        self.groups_of = cache(self._groups_of)
         self._merged: Callable[..., Term] = cache(merge)
-        self._spent, self._most_spent = 0, limits.REFERENCE_EXPANSION * spec.limit_factor
-
-        self.group_bits = {name: FIRST_GROUP << index for index, name in enumerate(spec.groups)}
+        self._spent, self.most_spent = 0, limits.REFERENCE_EXPANSION * spec.limit_factor
+        bodies = [*spec.templates.values(), *(x.bodies[-1] for x in spec.definitions.values())]
+        self._intersections = sorted({x for body in bodies for x in body.overrides if "+" in x})
+        groups = [*spec.groups, *self._intersections]
+        meter.charge(len(self._intersections) * (len(spec.clusters) + len(groups) // 8))
+        self.group_bits = {name: FIRST_GROUP << index for index, name in enumerate(groups)}
         self._owners = {"": 0, **self.group_bits, **dict.fromkeys(spec.clusters, CLUSTER)}
         self.shared: dict[str, SharedLayer] = {}
         self.defaults: dict[str, SettingsLayer] = {}
@@ -40,11 +51,12 @@ class Layers:
         for section, entries in ("groups", spec.groups), ("clusters", spec.clusters):
             for name, entry in entries.items():
                 self._add_scope(name, f"{section}.{name}.", entry.node)
-
-        self.services = {name: self._of_service(each) for name, each in spec.services.items()}
-        self.service_names = {
-            name: Value(name, each.key, self.services[name][""].layer)
-            for name, each in spec.services.items()
+        self._of_body = {(each.section, each.name): self._body(each) for each in bodies}
+        self.services = {name: self._stacked(each) for name, each in spec.definitions.items()}
+        self.for_each = {
+            each: self.compiler.data(each.for_each, self._layer_of("forEach", each))
+            for each in spec.definitions.values()
+            if each.for_each
         }
         if repo := spec.project.node.get("repo"):
             self.compiler.leaks.check(repo, name="project.repo")
@@ -53,7 +65,7 @@ class Layers:
         self.empty_plan = Plan((), self.nothing)
 
     def _add_scope(self, name: str, prefix: str, node: Node) -> None:
-        if (shared := node.get("shared")) and isinstance(shared.data, dict):
+        if (shared := node.get("shared")) and (type(shared.data) is dict or shared.tag == INCLUDE):
             layer = Layer("shared", name, f"{prefix}shared", self._owners[name])
             term = MapOnly.of(self.compiler.data(shared, layer), "shared")
             self.shared[name] = SharedLayer(shared, layer, term)
@@ -61,13 +73,38 @@ class Layers:
             layer = Layer("defaults", name, f"{prefix}defaults", self._owners[name])
             self.defaults[name] = self._settings(defaults, layer)
 
-    def _of_service(self, service: Service) -> dict[str, SettingsLayer]:
-        origin = f"services.{service.name}"
-        layers = {"": self._settings(service.node, Layer("service", "", origin))}
-        for name, node in service.overrides.items():
-            layer = Layer("override", name, f"{origin}.overrides.{name}", self._owners[name])
+    def _body(self, body: Body) -> dict[str, SettingsLayer]:
+        is_template, origin = body.section == "templates", f"{body.section}.{body.name}"
+        own = Layer("template" if is_template else "service", "", origin)
+        layers = {"": self._settings(body.node, own)}
+        for name, (key, node) in body.overrides.items():
+            kind: LayerKind = "template" if is_template else "override"
+            layer = Layer(kind, name, f"{origin}.overrides.{key}", self._owners[name])
             layers[name] = self._settings(node, layer)
         return layers
+
+    def _stacked(self, service: Service) -> dict[str, list[SettingsLayer]]:
+        layers: dict[str, list[SettingsLayer]] = {}
+        for body in service.bodies:
+            meter.charge(1 + len(body.overrides), service)
+            for name, layer in self._of_body[body.section, body.name].items():
+                layers.setdefault(name, []).append(layer)
+        return layers
+
+    def _layer_of(self, key: str, service: Service) -> Layer:
+        holder = last_to_set(key, service.bodies)
+        return next(x.layer for x in self.services[service.definition][""] if x.node is holder)
+
+    def _name_of(self, service: Service) -> Value:
+        return Value(service.name, service.key, self.services[service.definition][""][-1].layer)
+
+    def _key_of(self, instance: Service) -> Value:
+        node = with_data(instance.for_each or instance.key, instance.item)
+        return Value(instance.item, node, self._layer_of("forEach", instance))
+
+    def _groups_of(self, cluster: Cluster) -> tuple[str, ...]:
+        """With each `GROUP+GROUP` that it is in: to an engine's layers, that is one more group."""
+        return *cluster.groups, *filter(cluster.is_in, self._intersections)
 
     def _settings(self, node: Node, layer: Layer) -> SettingsLayer:
         return SettingsLayer(node, layer, self.spec.format.settings, self.compiler)
@@ -79,12 +116,12 @@ class Layers:
 
     @property
     def is_overspent(self) -> bool:
-        return self._spent > self._most_spent
+        return self._spent > self.most_spent
 
     def spend(self, size: int) -> None:
         self._spent += size
-        if self._spent > self._most_spent:
-            limit = limits.spell(self._most_spent)
+        if self._spent > self.most_spent:
+            limit = limits.spell(self.most_spent)
             raise InvalidReference(f"all references together expand past the limit of {limit}")
 
 

@@ -1,9 +1,11 @@
 """Warn about what looks like a real password, token or private key, without printing it."""
 
+from gitopsmith import meter
 from gitopsmith.errors import Problems
 from gitopsmith.places import File, Place
 from gitopsmith.secrecy.signs import PUBLIC, entry_names, is_password, looks_secret
 from gitopsmith.yaml.read import Node
+from gitopsmith.yaml.tags import OF_FILES
 
 SILENCER = "gitopsmith: allow-secret"
 
@@ -18,6 +20,7 @@ class Leaks:
     def __init__(self, problems: Problems) -> None:
         self._problems = problems
         self._seen: set[Node] = set()
+        self._tags: dict[Node, tuple[tuple[Node, ...], str]] = {}  # the keys and the name of each
 
     def check(self, node: Node, keys: tuple[Node, ...] = (), name: str = "") -> None:
         """`keys` lead to the node, and `name` says what it holds."""
@@ -31,9 +34,17 @@ class Leaks:
             self._seen.add(node)
             for key, holds in entry_names(node, name).items():
                 self.check(node.data[key], (*keys, node.keys[key]), holds)
+        elif node.tag in OF_FILES:
+            self._tags[node] = keys, name
         elif what := looks_secret(name, node.text):
             self._seen.add(node)  # only now, since an alias may give it a more telling name
             self._flag(node, keys, name, what)
+
+    def check_file(self, text: Node, tag: Node) -> None:
+        """As if the text stood in place of its tag."""
+        keys, name = self._tags.get(tag, ((), ""))
+        meter.charge(len(text.text) // 8, tag)
+        self.check(text, (*keys, tag), name)
 
     def _flag(self, node: Node, keys: tuple[Node, ...], name: str, what: str) -> None:
         if is_password(name, node.text):

@@ -11,7 +11,7 @@ from gitopsmith.trees import entries, find
 
 # A key with a list index in it: `0`, `[0]`, `hosts[0].name` or `hosts.0.name`.
 INDEX = re.compile(r"(^|\.)\d+(\.|$)|\[\d+\]")
-_HELP = "lists are replaced whole: repeat the list, or put the part that differs in `shared`"
+_HELP = "lists are replaced whole, unless you write !merge [{name: …}] or !append […]"
 
 Fold = Callable[[Sequence[Term]], Term]
 

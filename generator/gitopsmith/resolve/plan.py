@@ -15,6 +15,7 @@ from gitopsmith.spec.settings import SettingsTable
 from gitopsmith.spec.shape import Record
 from gitopsmith.spec.table import rows_of
 from gitopsmith.yaml.read import Node
+from gitopsmith.yaml.tags import REPLACE, UNSET
 
 _STACKED = [key for key, row in rows_of(SettingsTable).items() if not row.is_merged]
 _STACKED.sort(key=lambda key: key == "values")  # last, since they outrank the layer's files
@@ -44,15 +45,21 @@ class SettingsLayer:
         if "chart" in given:
             compiler.leaks.check(given["chart"])
         self.pieces: list[Piece] = []
-        self.resets = set()
+        self.resets: set[str] = set()
         for key in _STACKED:
             if key not in given:
                 continue
-            if given[key].data is None:
+            child = given[key]
+            if child.data is None and child.tag in ("", UNSET):
                 # A key with all its entries commented out should not drop the lower layers.
-                self.resets |= {key} if given[key].text else set()
+                if child.text or child.tag:
+                    self.resets.add(key)
                 continue
-            term = compiler.setting(given[key], layer, shape.fields[key])
+            if child.tag == REPLACE and key != "values":
+                self.resets.add(key)
+                term = compiler.without_tag(child, layer, False)
+            else:
+                term = compiler.setting(child, layer, shape.fields[key])
             is_values = key == "values"
             piece = InlineValues(key, MapOnly.of(term, key)) if is_values else FileList(key, term)
             self.pieces.append(piece)

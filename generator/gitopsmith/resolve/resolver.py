@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
 from gitopsmith import limits, meter
-from gitopsmith.errors import GitopsmithError, Problems
+from gitopsmith.errors import GitopsmithError, Problems, error
 from gitopsmith.resolve import checks, typos
+from gitopsmith.resolve.dependencies import Dependencies
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.files import FileList, Manifest
 from gitopsmith.resolve.folders import Folders
@@ -19,6 +21,8 @@ from gitopsmith.resolve.scope import ClusterScope, ServiceScope
 from gitopsmith.resolve.settings import SettingsReader
 from gitopsmith.spec.model import Service, Spec
 from gitopsmith.spec.references import KeyPath
+
+_TOO_DEEP = f"references nest past the limit of {limits.NESTING} levels"
 
 
 class Resolver:
@@ -35,8 +39,8 @@ class Resolver:
     def estate(self) -> Estate:
         """Deployments with errors are left out, and the errors go to the problems."""
         meter.set_limit(limits.WORK * self.spec.limit_factor)
+        clusters = self._expand()
         estate = Estate(self.spec, self._layers, {name: {} for name in self.spec.clusters})
-        clusters = [estate.scope(name) for name in self.spec.clusters]
         # Service by service, as the engines read them: that keeps the processor's cache warm.
         for service in self.spec.services.values():
             for cluster in clusters:
@@ -50,14 +54,33 @@ class Resolver:
                 if deployment.settings.chart is None and (scope := cluster.service(name)):
                     are_read = scope.values_are_read
                     checks.without_chart(self.spec, deployment, are_read, self._problems)
-            checks.dependencies(self.spec, deployments, cluster.failed, self._problems)
             cluster.close()
+        failed = {each.cluster.name: each.failed for each in clusters}
+        Dependencies(estate, failed, self._problems).settle()
         checks.across_entries(estate, self._problems)
         typos.check_shared(self.spec, self._layers.compiler.referenced, self._problems)
         typos.check_defaults(self.spec, self._layers.compiler, self._problems)
         typos.check_overrides(self.spec, self._problems)
         typos.check_selectors(self.spec, self._problems)
         return estate
+
+    def _expand(self) -> list[ClusterScope]:
+        """Find each cluster's instances. From here on, the spec's services include them."""
+        try:
+            clusters = [ClusterScope(self._layers, each) for each in self.spec.clusters.values()]
+        except RecursionError:
+            raise error(_TOO_DEEP, next(iter(self._layers.for_each)).place) from None
+        for cluster in clusters:
+            for name, failure in cluster.faults.items():
+                self._problems.absorb(failure, name, cluster.cluster.name)
+                cluster.failed.add(name)
+        self.spec = replace(self.spec, services=self._layers.instances.with_the_others())
+        self.spec.check_size()
+        factor = self.spec.limit_factor
+        meter.set_limit(limits.WORK * factor)
+        self._layers.most_spent = limits.REFERENCE_EXPANSION * factor
+        self._largest_size = limits.ESTATE_SIZE * factor
+        return clusters
 
     def _attempt(self, cluster: ClusterScope, service: Service) -> Deployment | None:
         scope = cluster.service(service.name)
@@ -71,8 +94,7 @@ class Resolver:
             cluster.failed.add(service.name)
             return None
         except RecursionError:
-            message = f"references nest past the limit of {limits.NESTING} levels"
-            self._problems.error(message, service.place)
+            self._problems.error(_TOO_DEEP, service.place)
             raise GitopsmithError(*self._problems) from None
         if self._layers.compiler.has_index_keys:
             shared = [each.term for each in cluster.shared_layers]

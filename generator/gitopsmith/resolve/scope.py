@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 from gitopsmith import limits, meter
 from gitopsmith.errors import GitopsmithError
 from gitopsmith.resolve.files import FileList
@@ -36,26 +38,48 @@ class ClusterScope:
             if name in layers.defaults:
                 self._defaults = self._defaults.then(layers.defaults[name])
         self._services: dict[str, ServiceScope | None] = {}
+        self._plans: dict[str, Plan] = {}
+        self.faults: dict[str, GitopsmithError] = {}  # of a definition's `forEach`
+        self.items: dict[str, Value] | None = None  # by instance; None until all are known
+        self.items = self._items()
 
     def service(self, name: str) -> ServiceScope | None:
-        """None where `only` or `except` leaves the service out."""
+        """None where `only`, `except` or `forEach` leaves the service out."""
         if name not in self._services:
-            service = self.layers.spec.services[name]
+            service = self.layers.spec.definitions.get(name)
+            if self.items and name in self.items:
+                service = self.layers.instances.by_name[name]
+            elif service is None or service.makes_instances:
+                return None
             wanted = service.goes_to(self.cluster)
-            self._services[name] = ServiceScope(self, service, self._plan(name)) if wanted else None
+            self._services[name] = self._scope(service) if wanted else None
         return self._services[name]
+
+    def _scope(self, service: Service) -> ServiceScope:
+        if service.definition not in self._plans:
+            own, plan = self.layers.services[service.definition], self._defaults
+            definition = self.layers.spec.definitions[service.definition]
+            for name in ("", *definition.layers_on(self.cluster)):
+                for layer in own.get(name, ()):
+                    plan = plan.then(layer)
+            self._plans[service.definition] = plan
+        return ServiceScope(self, service, self._plans[service.definition])
+
+    def _items(self) -> dict[str, Value]:
+        items: dict[str, Value] = {}
+        for definition, term in self.layers.for_each.items():
+            if definition.goes_to(self.cluster) and not (scope := self._scope(definition)).is_off:
+                try:
+                    items |= self.layers.instances.of(definition, term.evaluate(scope))
+                except GitopsmithError as failure:
+                    self.faults[definition.name] = failure
+        self.known.clear()  # what has failed for want of an instance may now succeed
+        self._services.clear()
+        return items
 
     def close(self) -> None:
         """Scopes point at each other, which would keep them in memory."""
         self._services.clear()
-
-    def _plan(self, service: str) -> Plan:
-        own = self.layers.services[service]
-        plan = self._defaults.then(own[""])
-        for name in self.names:
-            if name in own:
-                plan = plan.then(own[name])
-        return plan
 
 
 class ServiceScope:
@@ -92,6 +116,14 @@ class ServiceScope:
             return True
         found = self._setting("enabled")
         return found is None or found.data is True
+
+    @property
+    def is_off(self) -> bool:
+        """Of a definition with `forEach`: whether no instance could be enabled here."""
+        with suppress(GitopsmithError):  # it depends on `each`, or else the instances will say
+            before = self._own_lookups
+            return not self.enabled and self._own_lookups == before
+        return False
 
     def value_layers(self) -> list[Term]:
         """Each file and each `values`, lowest first."""
@@ -139,12 +171,33 @@ class ServiceScope:
         if root == "service":
             self._own_lookups += 1
             return self._field(path, 1, _SERVICE_FIELDS)
-        services = self._layers.spec.services
+        if root == "each":
+            self._own_lookups += 1
+            return self._each(path)
+        if root == "file":  # a template looks up `file.dir` itself
+            raise Undefined(1, ["dir"])
+        return self._of_another(path)
+
+    def _each(self, path: KeyPath) -> Value:
+        if not self.service.item:
+            raise Undefined(0, (), "`each` is known only to the instances that `forEach` makes")
+        assert self.parent.items
+        key, item = self._layers.key_of(self.service), self.parent.items[self.service.name]
+        return self._walk(Value({"key": key, "value": item}, key.node, key.layer), path, 1)
+
+    def _of_another(self, path: KeyPath) -> Value:
+        services = self._layers.spec.definitions
         if len(path) < 2:
             raise Undefined(1, services, "name a service after `services.`")
-        if path[1] not in services:
-            raise Undefined(1, services)
-        other = self.parent.service(path[1])
+        name, items = path[1], self.parent.items
+        if name in services and services[name].makes_instances:
+            raise InvalidReference(f"{name} has instances", f"name one, as {name}-KEY")
+        may_be_instance = (name.startswith(f"{each.name}-") for each in self._layers.for_each)
+        if name not in services and items is None and any(may_be_instance):
+            raise InvalidReference(f"forEach cannot depend on the instance {name}")
+        if name not in services and name not in (items or ()):
+            raise Undefined(1, [*services, *(items or ())])
+        other = self.parent.service(name)
         if other is None or not other.enabled:
             raise Undefined(1, (), f"{path[1]} is not deployed there; `| default(…)` allows that")
         before = self._own_lookups
@@ -202,7 +255,7 @@ class ServiceScope:
         if field == "values":
             self.values_are_read = True
             return self._walk(self.values, path, depth + 1)
-        name = self._layers.service_names[self.service.name]
+        name = self._layers.name_of(self.service)
         if field == "namespace":
             found = self._setting(field)
             name = found or self._layers.project.data["name"]

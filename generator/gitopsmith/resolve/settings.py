@@ -40,6 +40,7 @@ _LISTED_FIRST = (*ALWAYS_LISTED, "manifestsBefore", "externalSecret")
 class Dependency(NamedTuple):
     name: str
     optional: bool
+    entry: str  # empty for the service's own
     value: Value
 
 
@@ -104,6 +105,9 @@ class SettingsReader:
             kustomization = attempt(self._once, key, self._folders.kustomization, kustomize, place)
         _check_values_from(data.get("valuesFrom", []), value, reading)
 
+        for key in data.get("labels", ()):
+            if key.startswith("gitopsmith/"):
+                reading.refuse(f"the label {key} is generated", value.at("labels", key).place)
         settings = Settings(
             **fields_from(SettingsTable, {"namespace": project.name, "release": service} | data),
             value=value,
@@ -161,6 +165,6 @@ def _check_chart(chart: dict[str, str], value: Value) -> str:
 def _dependencies(entries: list[str | Map], value: Value) -> tuple[Dependency, ...]:
     given: list[Map] = [each if isinstance(each, dict) else {"name": each} for each in entries]
     return tuple(
-        Dependency(entry["name"], entry.get("optional", False), value.data[index])
-        for index, entry in enumerate(given)
+        Dependency(each["name"], each.get("optional", False), each.get("entry", ""), value.data[at])
+        for at, each in enumerate(given)
     )

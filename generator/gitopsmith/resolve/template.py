@@ -1,19 +1,35 @@
 """A string with references in it."""
 
+import posixpath
 import re
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 from gitopsmith import limits, meter
 from gitopsmith.errors import GitopsmithError, Problem, error, nearest, plural, suggest
-from gitopsmith.resolve.filters import FILTERS, InvalidReference, check_size, text_of
+from gitopsmith.resolve.filters import FILTERS, MOVES_ITEMS, InvalidReference, check_size, text_of
 from gitopsmith.resolve.terms import Scope, Undefined
 from gitopsmith.resolve.value import LIVE, Layer, Live, Value, build
 from gitopsmith.spec.references import ROOTS, KeyPath, Reference
+from gitopsmith.yaml.nodes import with_data
 from gitopsmith.yaml.read import Node
 from gitopsmith.yaml.scalars import spell
 
 # Go's toJson leaves these as they are, and its YAML reader then refuses or folds them.
 UNFIT_FOR_JSON = re.compile("[\x7f-\x9f\ufeff\ufffe\uffff]")
+
+
+class _InFile(NamedTuple):
+    """A scope that knows `file.dir`, which depends on where the reference is written."""
+
+    scope: Scope
+    folder: Value
+
+    def lookup(self, path: KeyPath) -> Value:
+        return self.folder if path == ("file", "dir") else self.scope.lookup(path)
+
+    def spend(self, size: int) -> None:
+        self.scope.spend(size)
 
 
 class Template:
@@ -32,6 +48,7 @@ class Template:
         ]
         self._length = sum(len(reference.text) for reference in self.references)
         self.paths = [path for path, _, _ in self._inputs]
+        self._names_file = any(path[0] == "file" for path in self.paths)
         self._cost = len(self._inputs) + self._length // 32
         self._literal = sum(len(part) for part in parts if isinstance(part, str))
         self._results: dict[tuple[Value | None, ...], Value] = {}
@@ -39,6 +56,8 @@ class Template:
 
     def evaluate(self, scope: Scope) -> Value:
         meter.charge(self._cost, self.node)
+        if self._names_file:
+            scope = _InFile(scope, self._folder)
         inputs: tuple[Value | None, ...]
         try:
             inputs = tuple(map(scope.lookup, self.paths))
@@ -50,6 +69,11 @@ class Template:
         return result
 
     open = evaluate
+
+    @cached_property
+    def _folder(self) -> Value:
+        folder = posixpath.dirname(self.node.file.name) or "."
+        return Value(folder, with_data(self.node, folder), self.layer)
 
     def _look_up_each(self, scope: Scope) -> tuple[Value | None, ...]:
         """None for a path that `default` covers. All other failures are raised together."""
@@ -120,7 +144,8 @@ class Template:
                 value = value or arguments[0]
             elif name != "typed":
                 assert value is not None
-                if any(each.owners & LIVE for each in (value, *arguments)):
+                is_live = any(each.owners & LIVE for each in (value, *arguments))
+                if is_live and name not in MOVES_ITEMS:
                     help = "the engine fills it in later, so only `default` can apply"
                     raise InvalidReference(f"`{name}` cannot be applied to a live value", help)
                 meter.charge(sum(each.size for each in (value, *arguments)) // 64)

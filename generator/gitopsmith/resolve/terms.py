@@ -68,10 +68,28 @@ class ListTerm:
     open = evaluate
 
 
+class Unset:
+    """`key: !unset`. The map around it takes it out, and so it is never evaluated there."""
+
+    def __init__(self, node: Node) -> None:
+        self.node = node
+
+    def evaluate(self, scope: Scope) -> Value:
+        help = "write `key: !unset`, or `!unset {name: NAME}` as an item of !merge"
+        raise error("!unset cannot stand here", self.node.place, help)
+
+    open = evaluate
+
+
 class MapTerm:
+    """`unset` are the keys that it takes from the map below."""
+
     def __init__(self, data: dict[str, Term], node: Node, layer: Layer) -> None:
         self.data, self.node, self.layer = data, node, layer
         self._open = {key: term for key, term in data.items() if type(term) is not Value}
+        self.unset = {key: term for key, term in self._open.items() if type(term) is Unset}
+        for key in self.unset:
+            del self.data[key], self._open[key]
         self._results: dict[tuple[Value, ...], Value] = {}
 
     def open(self, scope: Scope) -> MapTerm:
@@ -150,7 +168,7 @@ class MapOnly:
 
     @classmethod
     def of(cls, term: Term, what: str) -> Term:
-        return term if is_map(term) else cls(term, what)
+        return term if is_map(term) or type(term) is Replace else cls(term, what)
 
     def open(self, scope: Scope) -> Value | MapTerm:
         found = self._term.open(scope)
@@ -162,6 +180,27 @@ class MapOnly:
 
     def evaluate(self, scope: Scope) -> Value:
         return self.open(scope).evaluate(scope)
+
+
+class Edit:
+    """A term with a tag, which says what becomes of the term below. Alone, it has none below."""
+
+    def over(self, low: Term) -> Term:
+        raise NotImplementedError
+
+
+class Replace(Edit):
+    def __init__(self, own: Term) -> None:
+        self._own = MapOnly.of(own, "what follows !replace")
+
+    def open(self, scope: Scope) -> Value | MapTerm:
+        return self._own.open(scope)
+
+    def evaluate(self, scope: Scope) -> Value:
+        return self._own.evaluate(scope)
+
+    def over(self, low: Term) -> Term:
+        return self._own
 
 
 Replaces = Callable[[Mapping[str, Term], Mapping[str, Term]], bool]
@@ -193,11 +232,13 @@ def is_map(term: Term) -> bool:
 
 
 def _is_no_map(term: Term) -> bool:
-    return type(term) is ListTerm or (type(term) is Value and type(term.data) is not dict)
+    return type(term) in (ListTerm, Unset) or (type(term) is Value and type(term.data) is not dict)
 
 
 def merge(low: Term, high: Term, replaces: Replaces | None = None) -> Term:
     """Maps merge key by key, unless `replaces` says so of their keys. All else replaces."""
+    if isinstance(high, Edit):
+        return high.over(low)
     if _is_no_map(low) or _is_no_map(high):
         return high
     if not isinstance(low, Value | MapTerm) or not isinstance(high, Value | MapTerm):
@@ -206,6 +247,8 @@ def merge(low: Term, high: Term, replaces: Replaces | None = None) -> Term:
         return high
     meter.charge(10 + 2 * (len(low.data) + len(high.data)), high.node)
     data = merge_maps(low.data, high.data, merge)
+    for key in high.unset if type(high) is MapTerm else ():
+        data.pop(key, None)
     # The entries know their own owners. The map itself has only those that both sides have.
     layer = high.layer.owned_by(high.layer.owners & low.layer.owners)
     return map_term(data, high.node, layer)

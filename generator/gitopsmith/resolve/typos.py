@@ -10,6 +10,7 @@ from gitopsmith.spec.model import Cluster, Service, Spec
 from gitopsmith.spec.references import KeyPath, has_reference
 from gitopsmith.yaml.nodes import at
 from gitopsmith.yaml.read import Node
+from gitopsmith.yaml.tags import INCLUDE
 
 _Keys = dict[str | None, "_Keys"]
 _WHOLE = None  # in a tree of keys: all that lies below is used
@@ -67,7 +68,7 @@ def _defined_part(path: KeyPath, layers: list[Node]) -> tuple[int, list[str]]:
     for depth in range(1, len(path)):
         meter.charge(len(layers))
         below = [node.data[path[depth]] for node in layers if path[depth] in node.keys]
-        if any(has_reference(node.data) for node in layers):
+        if any(has_reference(node.data) or node.tag == INCLUDE for node in layers):
             break  # it may stand for a map with any keys
         if not below:
             return depth, list({key: None for node in layers for key in node.keys})
@@ -78,15 +79,17 @@ def _defined_part(path: KeyPath, layers: list[Node]) -> tuple[int, list[str]]:
 def check_overrides(spec: Spec, problems: Problems) -> None:
     """Warn of overrides that change nothing, though they look as if they did."""
     layers = spec.groups.keys() | spec.clusters.keys()
-    for service in spec.services.values():
-        values = service.node.get("values")
+    for body in (*spec.templates.values(), *(x.bodies[-1] for x in spec.definitions.values())):
+        values = body.node.get("values")
         found = values.get("overrides") if values else None
         if values and found and found.keys and found.keys.keys() <= layers:
             message = "this `overrides` is a Helm value, and overrides nothing"
             problems.warn(message, values.keys["overrides"].place, "indent it like `values`")
-        for name, override in service.overrides.items():
+        for _, override in body.overrides.values():
             if values and (own := override.get("values")):
                 _check_dotted_keys(own, values, problems)
+    for service in spec.definitions.values():
+        for name, (_, override) in service.bodies[-1].overrides.items():
             if (enabled := override.get("enabled")) and enabled.data is True:
                 _check_reach(spec, service, name, enabled, problems)
 
@@ -104,7 +107,7 @@ def _check_reach(
     spec: Spec, service: Service, layer: str, enabled: Node, problems: Problems
 ) -> None:
     meter.charge(len(spec.clusters))
-    members = [each for each in spec.clusters.values() if layer in each.layers]
+    members = [each for each in spec.clusters.values() if each.is_in(layer)]
     if members and not any(map(service.goes_to, members)):
         message = f"`only` or `except` leaves {service.name} out of {layer} all the same"
         problems.warn(message, enabled.place, "change that list")

@@ -18,7 +18,9 @@ CLUSTER = 2
 FIRST_GROUP = 4  # and a higher bit for each further group
 
 
-LayerKind = Literal["shared", "defaults", "service", "override", "cluster", "project", "unset"]
+LayerKind = Literal[
+    "shared", "defaults", "template", "service", "override", "cluster", "project", "unset"
+]
 
 
 class Layer(NamedTuple):
@@ -68,6 +70,7 @@ class Value:
     """
 
     __slots__ = ("data", "layer", "node", "owners", "size", "sources", "text")
+    tag = ""  # unlike a node's, all have been applied
 
     def __init__(
         self, data: Any, node: Node, layer: Layer, text: str = "", sources: tuple[Value, ...] = ()

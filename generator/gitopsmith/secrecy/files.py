@@ -14,6 +14,7 @@ from gitopsmith.secrecy.text import HIDDEN, hide, joined, replaced, spans_in
 from gitopsmith.secrecy.trees import Finder, named_children
 from gitopsmith.yaml.read import Fault, Node, compose
 from gitopsmith.yaml.scalars import meaning, spell
+from gitopsmith.yaml.tags import TAGS, parsable
 
 LONE_REFERENCE = re.compile(r"""<<[^<>"']*>>""")  # it holds no text that could be a secret
 
@@ -24,7 +25,7 @@ def spans_in_file(file: File) -> list[Span]:
     guessed = spans_in(file.text)
     duplicates: list[Fault] = []
     try:
-        documents = compose(file.text.encode(), file.name, duplicates.append)
+        documents = compose(file.text.encode(), file.name, duplicates.append, TAGS)
     except Fault:
         return guessed
     for document in documents:  # these nodes have a File of their own
@@ -109,7 +110,7 @@ def _scalars(documents: list[Node]) -> Iterator[tuple[Node, str]]:
 def _extents(file: File) -> dict[tuple[int, int], Span]:
     """Of each scalar, by its line and column. A node does not know where it ends."""
     starts, extents = _line_starts(file), {}
-    for event in yaml.parse(file.text, yaml.CSafeLoader):
+    for event in yaml.parse(parsable(file.text), yaml.CSafeLoader):
         start, end = event.start_mark, event.end_mark
         if isinstance(event, yaml.ScalarEvent) and start and end:
             span = starts[start.line] + start.column, starts[end.line] + end.column

@@ -12,9 +12,11 @@ from gitopsmith.spec.shape import (
     Layered,
     ListOf,
     MapOf,
+    OneOf,
     PassThrough,
     Record,
     Shape,
+    SharedData,
     Text,
 )
 from gitopsmith.spec.table import shapes_of
@@ -106,11 +108,18 @@ class Format:
                 **self.settings.fields,
                 "only": ListOf("The groups and clusters that get the service, as a list."),
                 "except": ListOf("The groups and clusters that do not, as a list."),
-                "overrides": MapOf("Settings by group or cluster.", layer),
+                "overrides": MapOf("Settings by group, by cluster, or by GROUP+GROUP.", layer),
+                "extends": OneOf(
+                    "A template, or a list of them, lowest first.", (Text(), ListOf())
+                ),
+                "forEach": OneOf(
+                    "A map, or a list of names: each key makes the service NAME-KEY.",
+                    (Data(), ListOf()),
+                ),
             },
         )
         scope: dict[str, Shape] = {
-            "shared": Data("Values for << shared.… >>."),
+            "shared": SharedData("Values for << shared.… >>."),
             "defaults": layer.about("Settings that every service starts from."),
         }
         group = Record(fields=scope, extensible=True)
@@ -127,9 +136,10 @@ class Format:
         self.sections = {
             "groups": MapOf("Layers above a cluster.", group, names.GROUP_NAME),
             "clusters": MapOf("The clusters, by name.", cluster, names.CLUSTER_NAME),
+            "templates": MapOf("What services can extend, by name.", service, names.GROUP_NAME),
             "services": MapOf("The services, by name.", service, names.DNS_LABEL),
         }
-        self.included = Record(fields=self.sections, extensible=True)
+        self.included = Record(fields={"shared": scope["shared"], **self.sections}, extensible=True)
         self.root = Record(
             fields={
                 "version": Count(f"Start the spec with `version: {VERSION}`."),

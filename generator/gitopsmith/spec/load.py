@@ -2,22 +2,25 @@
 
 import posixpath
 from collections.abc import Iterator
+from functools import reduce
 from itertools import count
 
-from gitopsmith import limits
+from gitopsmith import limits, meter
 from gitopsmith.documents import read_document
 from gitopsmith.errors import GitopsmithError, Problems, error, suggest
 from gitopsmith.places import Place
 from gitopsmith.source import Source, inside, is_glob, with_final_newline
 from gitopsmith.spec.format import VERSION, Format
 from gitopsmith.spec.inputs import Inputs, refuse_conflict
-from gitopsmith.spec.model import Cluster, Entry, Project, Service, Spec
+from gitopsmith.spec.model import Cluster, Entry, Project, Spec
 from gitopsmith.spec.names import LABEL_VALUE
 from gitopsmith.spec.references import has_reference
-from gitopsmith.spec.shape import Reading, Record, Shape
-from gitopsmith.trees import Map
-from gitopsmith.yaml.nodes import list_at, map_at, scalars
+from gitopsmith.spec.services import ServiceReader
+from gitopsmith.spec.shape import WHERE_TAGS_WORK, Reading, Record, Shape
+from gitopsmith.trees import Map, merge_maps
+from gitopsmith.yaml.nodes import list_at, map_at, scalars, walk, with_data, with_entry
 from gitopsmith.yaml.read import Node
+from gitopsmith.yaml.tags import TAGS
 from gitopsmith.yaml.write import flow
 
 # Stands in for a broken `project`, so that the other errors are found in the same run.
@@ -56,17 +59,36 @@ class _Loader:
             entry.name: self._cluster(entry, data, project, groups)
             for entry, data in self._entries(files, "clusters", self._layers)
         }
-        services = {x.name: self._service(x) for x, _ in self._entries(files, "services", {})}
-        if len(clusters) * len(services) > limits.DEPLOYMENTS:
-            message = f"clusters times services is over the limit of {limits.DEPLOYMENTS:,}"
-            raise error(message, root.place, "let a `selector` entry stand for similar clusters")
+        reader = ServiceReader(groups, self._layers, self._problems)
+        reader.add_templates([entry for entry, _ in self._entries(files, "templates", {})])
+        services = {x.name: reader.service(x) for x, _ in self._entries(files, "services", {})}
         _, flawed = _quietly(self._format.root.fields["defaults"], root.get("defaults"))
-        return Spec(self._format, self._source, root, flawed, project, groups, clusters, services)
+        if shared := self._shared(files):
+            root = with_entry(root, "shared", shared)
+        sections = groups, clusters, reader.templates, services
+        spec = Spec(self._format, self._source, root, flawed, project, *sections, services)
+        spec.check_size()
+        return spec
+
+    def _shared(self, files: list[Node]) -> Node | None:
+        """That of all files together. No file is a layer above another, so none may overlap."""
+
+        def joined(first: Node, second: Node) -> Node:
+            if first.tag or second.tag or not type(first.data) is type(second.data) is dict:
+                help = f"it is first defined at {first.place}; override it in a group or a cluster"
+                self._problems.error("this shared value is defined twice", second.place, help)
+                return first
+            meter.charge(len(first.data) + len(second.data), second)
+            data = merge_maps(first.data, second.data, joined)
+            return with_data(first, data, second.keys | first.keys)
+
+        given = [shared for file in files if (shared := file.get("shared"))]
+        return reduce(joined, given) if given else None
 
     def _document(self, path: str) -> Node:
         content = self._source.read(path)
         refuse_conflict(path, content)
-        return read_document(with_final_newline(content), path, self._problems)
+        return read_document(with_final_newline(content), path, self._problems, TAGS)
 
     def _read(self, shape: Record, node: Node) -> None:
         reading = Reading()
@@ -116,8 +138,12 @@ class _Loader:
     def _project(self, root: Node, engine: str | None) -> Project:
         node = root.get("project") or root
         data = _quietly(self._format.root.fields["project"], root.get("project"))[0] or _STAND_IN
-        for found in _references(node) if node is not root else ():
-            self._problems.error("`project` cannot hold references", found.place, "write it out")
+        for _, each in scalars(root.get("project")):
+            if has_reference(each.data):
+                self._problems.error("`project` cannot hold references", each.place, "write it out")
+        for _, each in walk(root.get("project")):
+            if each.tag:
+                self._problems.error(f"{each.tag} cannot stand here", each.place, WHERE_TAGS_WORK)
         charts = (node.get("credentials") or node).get("charts")
         if charts and (repos := charts.get("repos")) and repos.data == []:
             self._problems.error("no repo would get these credentials", repos.place, "list its URL")
@@ -149,7 +175,7 @@ class _Loader:
                 key = parent.keys[name]
                 if name in taken:
                     help = f"it is first defined at {taken[name].place}"
-                    if section != "services":
+                    if taken is self._layers:
                         help += "; groups and clusters share one set of names"
                     self._problems.error(f"{name} is defined twice", key.place, help)
                     continue
@@ -171,12 +197,19 @@ class _Loader:
         engine = self._format.engines[project.engine]
         return Cluster(
             **vars(entry),
-            groups=tuple(self._known(_scalars(entry.node.get("groups")), groups, "a group")),
+            groups=self._groups(_scalars(entry.node.get("groups")), groups),
             target=target,
             selector=selector,
             rank=0 if selector is None else next(self._selector_ranks),
             workspace=engine.workspace(project.engine_options, target, data.get("workspace")),
         )
+
+    def _groups(self, names: list[Node], known: dict[str, Entry]) -> tuple[str, ...]:
+        for node in names:
+            if node.text not in known:
+                help = suggest(node.text, known) or "define it under `groups` or `clusters`"
+                self._problems.error(f"{node.text} is not a group", node.place, help)
+        return tuple(dict.fromkeys(node.text for node in names if node.text in known))
 
     def _check_selector(self, entry: Entry, selector: Map | None, named: bool) -> None:
         node = entry.node.data["selector"]
@@ -191,37 +224,6 @@ class _Loader:
             if bool(term.get("values")) != (term["operator"] in ("In", "NotIn")):
                 help = "In and NotIn need values; Exists and DoesNotExist take none"
                 self._problems.error(f"{flow(term)} is not a valid requirement", node.place, help)
-
-    def _service(self, entry: Entry) -> Service:
-        def layers(nodes: list[Node]) -> list[str]:
-            return self._known(nodes, self._layers, "a group or a cluster")
-
-        only, overrides = entry.node.get("only"), entry.node.get("overrides")
-        overridden = layers(list(overrides.keys.values())) if overrides else []
-        # These decide which layers there are, before any reference has a value.
-        structure = {key: entry.node.get(key) for key in ("only", "except", "overrides")}
-        structure |= {f"overrides.{name}": overrides.data[name] for name in overridden if overrides}
-        for name, node in structure.items():
-            if node and has_reference(node.data):
-                help = "write it out, or share it through a YAML anchor"
-                self._problems.error(f"{name} cannot be a reference", node.place, help)
-        if not only and "only" in entry.node.keys and not entry.node.data["only"].text:
-            # Its last entry was commented out, which must not send the service everywhere.
-            help = "write [] for no cluster, or remove it for all"
-            self._problems.error("`only` is empty", entry.node.keys["only"].place, help)
-        return Service(
-            **vars(entry),
-            only=frozenset(layers(_scalars(only))) if only else None,
-            excluded=frozenset(layers(_scalars(entry.node.get("except")))),
-            overrides={name: overrides.data[name] for name in overridden if overrides},
-        )
-
-    def _known(self, nodes: list[Node], known: dict[str, Entry], kind: str) -> list[str]:
-        for node in nodes:
-            if node.text not in known:
-                help = suggest(node.text, known) or "define it under `groups` or `clusters`"
-                self._problems.error(f"{node.text} is not {kind}", node.place, help)
-        return list(dict.fromkeys(node.text for node in nodes if node.text in known))
 
 
 def _check_version(root: Node) -> None:
@@ -239,7 +241,3 @@ def _quietly(shape: Shape, node: Node | None) -> tuple[Map | None, bool]:
 
 def _scalars(node: Node | None) -> list[Node]:
     return [item for item in list_at(node) if item.text]
-
-
-def _references(node: Node) -> Iterator[Node]:
-    return (each for _, each in scalars(node) if has_reference(each.data))

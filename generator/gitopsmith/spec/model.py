@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal, NamedTuple
 
 from gitopsmith import limits
+from gitopsmith.errors import error
 from gitopsmith.places import Place
 from gitopsmith.source import Source
 from gitopsmith.spec.format import Format
@@ -60,26 +63,78 @@ class Cluster(Entry):
         """The names under which it gets overrides, lowest first."""
         return *self.groups, self.name
 
+    def is_in(self, layer: str) -> bool:
+        """Whether a cluster's name, a group or `GROUP+GROUP` stands for it."""
+        return layer in self.layers or all(name in self.groups for name in layer.split("+"))
+
     @cached_property
     def site(self) -> tuple[str, str]:
         """Equal for entries that deploy to the same cluster."""
         return self.workspace, self.target or f"<{self.name}>"
 
 
+def layer_name(typed: str) -> str:
+    """`production+eu` and `eu+production` are one layer."""
+    return "+".join(sorted({name.strip() for name in typed.split("+")}))
+
+
+class Override(NamedTuple):
+    key: str  # as it is typed
+    node: Node
+
+
+@dataclass(frozen=True, eq=False)
+class Body(Entry):
+    """A template, or what a service says itself."""
+
+    section: Literal["templates", "services"]
+    overrides: dict[str, Override]  # by `layer_name`
+
+
 @dataclass(frozen=True, eq=False)
 class Service(Entry):
+    """As it is defined under `services`, or one instance of that."""
+
+    bodies: tuple[Body, ...]  # its templates, lowest first, then its own
     only: frozenset[str] | None
     excluded: frozenset[str]
-    overrides: dict[str, Node]
+    for_each: Node | None
+    definition: str  # its name under `services`
+    item: str = ""  # an instance's key
+
+    @property
+    def makes_instances(self) -> bool:
+        return self.for_each is not None and not self.item
 
     def goes_to(self, cluster: Cluster) -> bool:
         """Whether `only` and `except` allow it."""
-        is_listed = self.only is None or not self.only.isdisjoint(cluster.layers)
-        return is_listed and self.excluded.isdisjoint(cluster.layers)
+        is_listed = self.only is None or any(map(cluster.is_in, self.only))
+        return is_listed and not any(map(cluster.is_in, self.excluded))
+
+    @cached_property
+    def intersections(self) -> list[str]:
+        """Those that it has overrides for, as they are written."""
+        names = (name for body in self.bodies for name in body.overrides if "+" in name)
+        return list(dict.fromkeys(names))
+
+    def layers_on(self, cluster: Cluster, *further: str) -> tuple[str, ...]:
+        """The names under which it gets overrides there, lowest first."""
+        if not self.intersections and not further:
+            return cluster.layers
+        known = dict.fromkeys([*self.intersections, *further])
+        met = (name for name in known if "+" in name and cluster.is_in(name))
+        return *cluster.groups, *sorted(met, key=lambda name: name.count("+")), cluster.name
+
+
+def last_to_set(key: str, bodies: Sequence[Body]) -> Node:
+    """The body whose `only`, `except` or `forEach` counts. If none has it, the last."""
+    return next((each.node for each in reversed(bodies) if key in each.node.keys), bodies[-1].node)
 
 
 @dataclass(frozen=True, eq=False)
 class Spec:
+    """In an Estate's, `services` has the instances in place of each definition with `forEach`."""
+
     format: Format
     source: Source
     node: Node
@@ -87,12 +142,28 @@ class Spec:
     project: Project
     groups: dict[str, Entry]
     clusters: dict[str, Cluster]
+    templates: dict[str, Body]
+    definitions: dict[str, Service]
     services: dict[str, Service]
 
     def outranking(self, entry: Cluster) -> list[Cluster]:
         """The entries that a cluster goes to before this one, in that order."""
         ahead = (each for each in self.clusters.values() if each.outranks(entry))
         return sorted(ahead, key=lambda each: each.rank)
+
+    @cached_property
+    def made_by(self) -> dict[str, list[str]]:
+        """For each definition, the names of its services: its own, or those of its instances."""
+        names: dict[str, list[str]] = {name: [] for name in self.definitions}
+        for service in self.services.values():
+            names[service.definition].append(service.name)
+        return names
+
+    def check_size(self) -> None:
+        if len(self.clusters) * len(self.services) > limits.DEPLOYMENTS:
+            message = f"clusters times services is over the limit of {limits.DEPLOYMENTS:,}"
+            help = "let a `selector` entry stand for similar clusters"
+            raise error(message, self.node.place, help)
 
     @property
     def scopes(self) -> list[Entry]:

@@ -10,11 +10,13 @@ from gitopsmith.places import Place
 from gitopsmith.yaml.read import Node
 from gitopsmith.yaml.scalars import Scalar, meaning
 
-ROOTS = ("shared", "project", "cluster", "service", "services", "live")
+# Even `<< shared[` opens a reference. A further root cannot, since that may be some spec's text.
+_OPENERS = ("shared", "project", "cluster", "service", "services", "live")
+ROOTS = (*_OPENERS, "each", "file")
 
 _BLANK = r"[ \t\xa0\u202f\u3000]"  # also those that look like a space
 _OPENING = re.compile(
-    rf"(?<!\\)(\\*+)<<(?={_BLANK}*+(?:[A-Za-z_][\w-]*+\.[\w\[]|(?:{'|'.join(ROOTS)})[.\[]))"
+    rf"(?<!\\)(\\*+)<<(?={_BLANK}*+(?:[A-Za-z_][\w-]*+\.[\w\[]|(?:{'|'.join(_OPENERS)})[.\[]))"
 )
 _STRING = r""""(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'"""
 _NAME = r"\w[\w-]*"
@@ -87,6 +89,13 @@ def parse_path(text: str) -> KeyPath:
     if at < len(dotted):
         raise error(f"{text} is not a path", help='write it like values.hosts[0] or a["b.c/d"]')
     return KeyPath(steps)
+
+
+def from_start(step: str, length: int) -> str:
+    """A step into a list as a plain index: `-1` is the last. Any other stays as it is."""
+    if not re.fullmatch("-?[0-9]{1,9}", step) or not -length <= int(step) < length:
+        return step
+    return str(int(step) % length)
 
 
 def _escape(key: str) -> str:

@@ -62,9 +62,12 @@ _DRIFT = Record(
         "kind": Text("The object's kind."),
         "name": Text(),
         "namespace": DNS_LABEL,
-        "paths": ListOf("JSON pointers.", Text("", "/.*", "write it like /spec/replicas")),
+        "paths": ListOf(
+            "JSON pointers. Default: the whole object.",
+            Text("", "/.*", "write it like /spec/replicas"),
+        ),
     },
-    ("apiVersion", "kind", "paths"),
+    ("apiVersion", "kind"),
 )
 _VALUES_FROM = Record(
     "",
@@ -79,7 +82,15 @@ _DEPENDENCY = OneOf(
     "",
     (
         Text(),
-        Record("", {"name": Text(), "optional": Flag("Only where it is deployed.")}, ("name",)),
+        Record(
+            "",
+            {
+                "name": Text(),
+                "optional": Flag("Only where it is deployed."),
+                "entry": Text("Another cluster entry with the same target, which has the service."),
+            },
+            ("name",),
+        ),
     ),
 )
 _NAME_PATTERN = Text(
@@ -145,3 +156,4 @@ class SettingsTable:
     ignore_drift: list[Map] = setting(ListOf("Fields that may change on the cluster.", _DRIFT), [])
     namespace_labels: dict[str, str] = setting(LABELS.about("Labels for the namespace."), {})
     names: dict[str, dict[str, str]] = setting(_NAMES, {}, convert=_as_maps)
+    labels: dict[str, str] = setting(LABELS.about("For each bundle or Application."), {})

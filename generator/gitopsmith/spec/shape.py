@@ -12,8 +12,12 @@ from gitopsmith.spec.references import has_reference
 from gitopsmith.trees import Json, Map
 from gitopsmith.yaml.read import Located, Node
 from gitopsmith.yaml.scalars import meaning
+from gitopsmith.yaml.tags import INCLUDE, OF_FILES, REPLACE
 
-_REFERENCE = {"type": "string", "pattern": "<<.*>>"}
+_REFERENCE: dict[str, Json] = {"type": "string", "pattern": "<<.*>>"}
+WHERE_TAGS_WORK = "tags work inside `shared`, and on a service's settings and values"
+# An editor sees no tag, only what follows it: nothing after !unset, and a file after !include.
+_AFTER_TAG: dict[str, Json] = {"type": "string", "pattern": r"^$|\.(ya?ml|json)$"}
 
 
 @dataclass
@@ -49,6 +53,7 @@ class Shape:
 
     wanted, json_type = "anything", ""
     holds: ClassVar[type] = object
+    tags: ClassVar[tuple[str, ...]] = ()  # those that it takes outside a layer of settings
 
     def about(self, doc: str) -> Self:
         """The same shape, with what an editor says of it."""
@@ -56,7 +61,11 @@ class Shape:
 
     def read(self, node: Located, name: str, reading: Reading) -> Any:
         """The plain data, or None where it is null or wrong."""
-        if node.data is None or (reading.partial and has_reference(node.data)):
+        if node.tag and not reading.partial and node.tag not in self.tags:
+            return reading.refuse(f"{node.tag} cannot stand here", node.place, WHERE_TAGS_WORK)
+        if node.data is None or node.tag in OF_FILES:
+            return None
+        if reading.partial and has_reference(node.data):
             return None
         if self.fits(node.data):
             return self._read(node, name, reading)
@@ -73,7 +82,7 @@ class Shape:
     def schema(self, partial: bool = False) -> Map:
         options = [*self._schemas(partial), {"type": "null"}]
         if partial:
-            options.append(_REFERENCE)
+            options += _REFERENCE, _AFTER_TAG
         return {"description": self.doc, "anyOf": options} if self.doc else {"anyOf": options}
 
     def _schemas(self, partial: bool) -> list[dict[str, Json]]:
@@ -84,6 +93,13 @@ class Data(Shape):
     """A map of anything."""
 
     wanted, holds, json_type = "a map", dict, "object"
+
+
+class SharedData(Data):
+    tags = REPLACE, INCLUDE
+
+    def _schemas(self, partial: bool) -> list[dict[str, Json]]:
+        return [*super()._schemas(partial), _AFTER_TAG]
 
 
 class Flag(Shape):
@@ -229,6 +245,10 @@ class PassThrough(Data):
                 help = "nest it: the engine reads no key with a dot here"
                 reading.refuse(f"unknown key {key}", _key_place(node, key), help)
         return node.plain()
+
+    def _schemas(self, partial: bool) -> list[dict[str, Json]]:
+        described = {key: shape.schema(partial) for key, shape in self.fields.items() if shape.doc}
+        return [{"type": "object", "properties": described} if described else {"type": "object"}]
 
 
 @dataclass(frozen=True)

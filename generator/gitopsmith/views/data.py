@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 
-from gitopsmith.errors import error, some, suggest
+from gitopsmith.errors import GitopsmithError, error, some, suggest
+from gitopsmith.labels import Selector
+from gitopsmith.places import Place
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.settings import ALWAYS_LISTED
 from gitopsmith.resolve.value import Value
-from gitopsmith.spec.model import Cluster, Service, Spec
+from gitopsmith.spec.model import Cluster, Spec, last_to_set
 from gitopsmith.trees import Json, Map
 
 Selection = dict[str, dict[str, Deployment]]
@@ -14,22 +16,48 @@ _OF_SYNC = ("auto", "prune", "selfHeal")  # always shown
 
 
 def select(estate: Estate, service: str | None = None, cluster: str | None = None) -> Selection:
-    """The deployments of one service, of one cluster, of both or of all."""
+    """The deployments of one service, of one cluster, of both or of all.
+
+    A definition with `forEach` stands for its instances.
+    """
     spec = estate.spec
-    if service is not None and service not in spec.services:
+    if service is not None and service not in spec.services and service not in spec.definitions:
         raise error(f"{service} is not a service", help=_service_help(spec, service))
     if cluster is not None and cluster not in spec.clusters:
         raise error(f"{cluster} is not a cluster", help=_cluster_help(spec, cluster))
     chosen = estate.clusters if cluster is None else {cluster: estate.clusters[cluster]}
     if service is None:
         return chosen
-    chosen = {name: {service: here[service]} for name, here in chosen.items() if service in here}
+    names = set(spec.made_by.get(service, [service]))
+    chosen = _where(chosen, lambda each: each.service.name in names)
     if cluster is not None and not chosen:
-        elsewhere = some(each.cluster.name for each in estate.deployments_of(service))
-        reason = _why_not(spec.services[service], spec.clusters[cluster])
+        elsewhere = some(_where(estate.clusters, lambda each: each.service.name in names))
+        reason = _why_not(estate, service, spec.clusters[cluster])
         message = f"{service} is not deployed on {cluster}: {reason}"
         raise error(message, help=f"it is on {elsewhere or 'none'}")
     return chosen
+
+
+def labelled(selection: Selection, selector: Selector) -> Selection:
+    return _where(selection, lambda each: selector.matches(each.settings.labels))
+
+
+def none_labelled(selector: Selector, *estates: Estate) -> GitopsmithError:
+    """An empty answer would pass for "nothing changes"."""
+    pairs = (
+        x for estate in estates for each in estate.deployments for x in each.settings.labels.items()
+    )
+    known = sorted({f"{key}={text}" for key, text in pairs})
+    help = suggest(str(selector), known) or "give services `labels`"
+    return error(f"no deployment here has labels that match {selector}", help=help)
+
+
+def _where(selection: Selection, test: Callable[[Deployment], bool]) -> Selection:
+    kept = (
+        (cluster, {name: each for name, each in here.items() if test(each)})
+        for cluster, here in selection.items()
+    )
+    return {cluster: here for cluster, here in kept if here}
 
 
 def _service_help(spec: Spec, typed: str) -> str:
@@ -46,12 +74,18 @@ def _cluster_help(spec: Spec, typed: str) -> str:
     return f"it is a group, of {some(members, 12)}" if members else suggest(typed, spec.clusters)
 
 
-def _why_not(service: Service, cluster: Cluster) -> str:
-    names = cluster.layers
-    if service.only is not None and service.only.isdisjoint(names):
-        return f"`only` leaves it out, at {service.node.keys['only'].place}"
-    if not service.excluded.isdisjoint(names):
-        return f"`except` leaves it out, at {service.node.keys['except'].place}"
+def _why_not(estate: Estate, name: str, cluster: Cluster) -> str:
+    service = estate.spec.services.get(name) or estate.spec.definitions[name]
+
+    def place(key: str) -> Place:
+        return last_to_set(key, service.bodies).keys[key].place
+
+    if service.only is not None and not any(map(cluster.is_in, service.only)):
+        return f"`only` leaves it out, at {place('only')}"
+    if not service.goes_to(cluster):
+        return f"`except` leaves it out, at {place('except')}"
+    if service.for_each and not estate.scope(cluster.name).service(name):
+        return f"`forEach` makes no such instance there, at {place('forEach')}"
     return "`enabled` is false there"
 
 
@@ -80,7 +114,7 @@ def deployment_data(deployment: Deployment, plain: Callable[[Value], Json] = Val
     settings, listed = deployment.settings, deployment.settings.listed
     data = listed | {
         "chart": settings.chart and dict(settings.chart),
-        "dependsOn": list(deployment.depends_on),
+        "dependsOn": deployment.listed_waits,
         "values": plain(deployment.values),
         "manifests": [plain(manifest.body) for manifest in deployment.manifests],
         "sync": {key: item for key, item in listed["sync"].items() if item or key in _OF_SYNC},

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import reduce
 
 from gitopsmith.errors import GitopsmithError
 from gitopsmith.resolve.files import FileList, identify
+from gitopsmith.resolve.list_tags import ListEdit, name_of
 from gitopsmith.resolve.scope import ServiceScope
-from gitopsmith.resolve.terms import MapTerm, Term
+from gitopsmith.resolve.terms import MapTerm, Replace, Term, Unset, merge
 from gitopsmith.resolve.value import Layer, Value, build
 from gitopsmith.spec.references import KeyPath, Reference, has_reference, parse
+from gitopsmith.trees import children
 from gitopsmith.yaml.read import Node
 
 Spot = tuple[str, int, int, str]  # a file, a line, a column and a layer
@@ -48,8 +51,48 @@ def objects_like(body: Value, root: str, scope: ServiceScope) -> Stack:
 def definitions(stack: Stack, path: Sequence[str], scope: ServiceScope) -> Iterator[Value]:
     """Highest first. A list or a scalar on the way to the key counts, since it replaces it."""
     for layer, term in reversed(stack):
-        if found := _definition(layer, term, path, scope):
+        if type(term) is not Unset and (found := _definition(layer, term, path, scope)):
             yield found
+
+
+def tag_on_the_way(stack: Stack, path: Sequence[str], scope: ServiceScope) -> Node | None:
+    """The highest tag that decides what becomes of a key, or of the list that holds it."""
+    for _, term in reversed(stack):
+        with suppress(GitopsmithError):
+            for step in (*path, None):
+                if isinstance(term, Unset | ListEdit):
+                    return term.node
+                opened = term.open(scope)
+                if isinstance(term, Replace) and step is not None and step not in opened.data:
+                    return opened.node
+                entries = opened.data | opened.unset if isinstance(opened, MapTerm) else {}
+                if step not in entries:
+                    break
+                term = entries[step]
+    return None
+
+
+def before_each_layer(stack: Stack, path: Sequence[str], scope: ServiceScope) -> Iterator[Value]:
+    """What a key in a list was before each layer changed that, highest first.
+
+    An item is known by its name, since `!merge` may move it.
+    """
+    states = []
+    for end in range(len(stack), 0, -1):
+        with suppress(GitopsmithError):
+            states.append(reduce(merge, (term for _, term in stack[:end])).evaluate(scope))
+    for step in path:
+        final = children(states[0]).get(step) if states else None
+        name = final and isinstance(states[0].data, list) and name_of(final)
+        found = (_counterpart(each, step, name) for each in states)
+        states = [each for each in found if each]
+    yield from {spot(each): each for each in states}.values()
+
+
+def _counterpart(parent: Value, step: str, name: object) -> Value | None:
+    if name and isinstance(parent.data, list):
+        return next((item for item in parent.data if name_of(item) == name), None)
+    return children(parent).get(step)
 
 
 def _definition(layer: Layer, term: Term, path: Sequence[str], scope: ServiceScope) -> Value | None:

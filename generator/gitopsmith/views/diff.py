@@ -2,12 +2,13 @@
 
 import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache
 from typing import Literal, NamedTuple
 
 from gitopsmith.engines.tree import Installed
 from gitopsmith.errors import Problems, metered
+from gitopsmith.labels import Selector
 from gitopsmith.output import moves
 from gitopsmith.output.lock import ranks_of
 from gitopsmith.output.removals import removed
@@ -20,6 +21,7 @@ from gitopsmith.secrecy.text import hide
 from gitopsmith.spec.model import Cluster, Service
 from gitopsmith.spec.references import KeyPath
 from gitopsmith.trees import Json, Map
+from gitopsmith.views.data import labelled, none_labelled
 from gitopsmith.views.diff_project import address, frames, paired
 from gitopsmith.views.diff_warnings import warn_of_more
 from gitopsmith.views.hiding import Hider, file_sides, passwords_of
@@ -110,6 +112,21 @@ def compare(old: Side | None, new: Side) -> Diff:
     differences = [each for each in found if each.matters]
     warn_of_more(old, new, {(each.service, each.cluster) for each in differences}, warnings)
     return Diff(old.estate, new.estate, differences, removals, warnings)
+
+
+def narrowed(diff: Diff, selector: Selector) -> Diff:
+    """To the deployments with some labels on either side. The project's changes touch them too."""
+    estates = [each for each in (diff.old, diff.new) if each]
+    if not any(labelled(each.clusters, selector) for each in estates):
+        raise none_labelled(selector, *estates)
+    kept = [
+        each
+        for each in diff.differences
+        if not each.service
+        or any(selector.matches(x.settings.labels) for x in (each.old, each.new) if x)
+    ]
+    removals = dict.fromkeys(line for each in kept for line in each.uninstalls)
+    return replace(diff, differences=kept, removals=list(removals))
 
 
 def _taken(old: Side, new: Side, warnings: Problems) -> list[str]:
@@ -225,7 +242,7 @@ def _comparable(trees: Trees, deployment: Deployment, engine: str) -> Value:
     """Less what makes no difference: order, values with no chart, the other engine's options."""
     tree = trees.of(deployment)
     data = tree.data | {key: by_name(tree.data[key]) for key in OBJECT_LISTS}
-    data["dependsOn"] = build(sorted(deployment.depends_on), tree.node, DEFAULT)
+    data["dependsOn"] = build(sorted(deployment.listed_waits, key=str), tree.node, DEFAULT)
     unused = [other for other in deployment.settings.options_by_engine if other != engine]
     unused += [] if deployment.settings.chart else ["values"]
     data |= dict.fromkeys(unused, Value({}, tree.node, DEFAULT))
@@ -293,7 +310,10 @@ def _is_renamed(old: Deployment, new: Deployment) -> bool:
     return (
         (was.namespace, was.release) == (now.namespace, now.release)
         or (bool(was.chart) and was.chart == now.chart and old.values.same(new.values))
-        or _as_typed(old.service) == _as_typed(new.service)
+        or (
+            old.service.item == new.service.item
+            and _as_typed(old.service) == _as_typed(new.service)
+        )
     )
 
 

@@ -16,20 +16,23 @@ from gitopsmith.resolve.filters import InvalidReference
 from gitopsmith.resolve.scope import ServiceScope
 from gitopsmith.resolve.terms import Undefined
 from gitopsmith.resolve.value import DEFAULT, Value
-from gitopsmith.spec.references import KeyPath
+from gitopsmith.spec.references import KeyPath, from_start
 from gitopsmith.spec.shape import describe
 from gitopsmith.trees import Json, children, find
 from gitopsmith.views.definitions import (
     Spot,
     Stack,
+    before_each_layer,
     definitions,
     objects_like,
     paths_in,
     spot,
     stack_of,
+    tag_on_the_way,
 )
 from gitopsmith.views.origins import OBJECT_LISTS, Origin, Trees, origins, with_named_objects
 from gitopsmith.yaml.read import Node
+from gitopsmith.yaml.tags import APPEND, MERGE, OF_FILES, REPLACE, UNSET
 
 _Address = tuple[KeyPath, ServiceScope]  # a path, and whose it is
 
@@ -95,6 +98,8 @@ class Explainer:
             entries = children(found)
             if len(steps) == 1 and steps[0] in OBJECT_LISTS:  # `show` numbers the objects
                 step = {str(at): name for at, name in enumerate(entries)}.get(step, step)
+            if isinstance(found.data, list):
+                step = from_start(step, len(entries))
             if step not in entries:
                 raise self._not_set(key, KeyPath(steps), found)
             found = entries[step]
@@ -120,6 +125,8 @@ class Explainer:
         if address is None:
             return None
         key, scope = address
+        if value.node.tag in OF_FILES and source.node.file is not value.node.file:
+            return KeyPath(), scope  # the file's own references are the same service's
         found = self._reachable(value.node, scope).get(spot(source), [])
         paths = [path for path, leaf in found if leaf.same(source)]
         # The leaves of a map that is itself a reference all lie on one spot.
@@ -141,6 +148,8 @@ class Explainer:
 
     def _lost_in_reference(self, address: _Address, value: Value) -> list[Value]:
         path, scope = address[0], _owner(*address)
+        if not path:
+            return []
         if path[0] in ("service", "services"):
             path = KeyPath(path[1 if path[0] == "service" else 2 :])
         elif path[0] != "shared":
@@ -157,6 +166,9 @@ class Explainer:
             place = last.place
             size = f" of length {len(last.data)}" if isinstance(last.data, list) else ""
             lines[0] += f": {reached} is {describe(last.data)}{size}"
+        tag = tag_on_the_way(self._stack(key[0], self._scope), key[1:], self._scope)
+        if tag and tag.tag in (UNSET, REPLACE):
+            lines[0], place = f"{key} is not set for {on}: {tag.tag} has left it out", tag.place
         lines.append(f"  searched, highest first: {', '.join(self._searched(key[0]))}")
         if key[0] == "shared":
             help = f"for a shared value, write: gitopsmith explain {key}"
@@ -219,6 +231,10 @@ def _losers(
     """Without a `winner`, the top of the stack has won whole. Maps that merge do not lose."""
     if winner is None:
         return list(definitions(stack[:-1], path, scope))
+    tag = tag_on_the_way(stack, path, scope)
+    if tag and tag.tag in (APPEND, MERGE):  # the lower list goes on, and only its scalars can lose
+        earlier = () if children(winner) else before_each_layer(stack, path, scope)
+        return [each for each in earlier if spot(each) != spot(winner)]
     found = list(definitions(stack, path, scope))
     at = next((at for at, each in enumerate(found) if _holds(each, winner)), None)
     if at is None:
@@ -243,7 +259,7 @@ def _reachable(node: Node, scope: ServiceScope) -> dict[Spot, list[tuple[KeyPath
 
 
 def _owner(path: KeyPath, scope: ServiceScope) -> ServiceScope:
-    return (path[0] == "services" and scope.parent.service(path[1])) or scope
+    return (path[:1] == ("services",) and scope.parent.service(path[1])) or scope
 
 
 def _items(value: Value) -> list[Value]:

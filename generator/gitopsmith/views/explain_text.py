@@ -9,6 +9,7 @@ from gitopsmith.views.explain import Explanation, Step
 from gitopsmith.views.origins import Origin
 from gitopsmith.views.users import Usage
 from gitopsmith.views.words import ClusterNames, columns, count, printable
+from gitopsmith.yaml.tags import OF_LAYERS
 from gitopsmith.yaml.write import dump, flow
 
 _LONGEST = 48
@@ -20,6 +21,11 @@ def one_key(whole: Explanation, parts: list[Explanation]) -> list[str]:
     lines = [*map(printable, heading.removesuffix("\n").split("\n")), ""]
     if not parts:
         return lines + columns(list(_chain(whole.steps)))
+    if whole.value.node.tag in OF_LAYERS:
+        lines += [
+            *columns([[f"last changed by {whole.value.node.tag}", *_where(Origin(whole.value))]]),
+            "",
+        ]
     # What the whole overrode is said once, and not again of each leaf.
     if lost := [_lost_row(each) for each in whole.steps[0].overridden]:
         return [*lines, *columns([_leaf_row(each, []) for each in parts]), "", *columns(lost)]

@@ -16,6 +16,7 @@ from gitopsmith.spec.model import Service
 from gitopsmith.spec.references import has_reference
 from gitopsmith.trees import Json
 from gitopsmith.yaml.read import Node
+from gitopsmith.yaml.tags import OF_FILES, UNSET
 
 OBJECT_LISTS = ("manifests", "manifestsBefore")
 
@@ -44,14 +45,17 @@ class Origin(NamedTuple):
 
     @property
     def template(self) -> str | None:
-        """The text as it was typed, if that holds references."""
+        """The text as it was typed, if that holds references or names a file."""
         node = self.value.node
+        if node.tag in (*OF_FILES, UNSET) and not isinstance(node.data, dict):
+            return f"{node.tag} {node.text}".rstrip()
         return node.text if has_reference(node.data) else None
 
     def as_data(self) -> dict[str, Json]:
         data = {"file": self.file, "line": self.line, "layer": self.layer}
         template = {"template": self.template} if self.template else {}
-        return {**data, "value": self.value.plain(), **template}
+        tag = {"tag": self.value.node.tag} if self.value.node.tag else {}
+        return {**data, "value": self.value.plain(), **template, **tag}
 
 
 def origins(value: Value) -> list[Origin]:
@@ -89,8 +93,10 @@ class Trees:
         settings, key = deployment.settings, deployment.service.key
         data = self._settings(settings, deployment.service).copy()
         if settings.dependencies:
-            given = {each.name: each.value.at("name") for each in settings.dependencies}
-            waits = [_located(name, given[name]) for name in deployment.depends_on]
+            pairs = zip(deployment.listed_waits, deployment.waits_for.values(), strict=True)
+            waits = [
+                _located(x, given.at("name") if type(x) is str else given) for x, given in pairs
+            ]
             data["dependsOn"] = _located(waits, settings.value.at("dependsOn"))
         if deployment.values is not self._estate.layers.nothing:
             data["values"] = deployment.values

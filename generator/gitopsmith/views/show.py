@@ -1,5 +1,7 @@
 """Deployments for a terminal: the narrower the choice, the more is said of each."""
 
+from dataclasses import replace
+
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.spec.model import Spec
 from gitopsmith.views.data import Selection, deployment_data
@@ -12,11 +14,15 @@ _ABSENT = "-"
 _MOST_NAMES = 6
 
 
-def matrix(estate: Estate, width: int) -> list[str]:
+def matrix(estate: Estate, width: int, part: Selection | None = None) -> list[str]:
     """Services by clusters. Clusters that agree share a column; too many columns become rows."""
-    spec = estate.spec
+    spec, selection = estate.spec, estate.clusters
+    if part is not None:
+        present = {name for here in part.values() for name in here}
+        services = {name: each for name, each in spec.services.items() if name in present}
+        spec, selection = replace(spec, services=services), part
     folded: dict[tuple[str, ...], list[str]] = {}
-    for cluster, here in estate.clusters.items():
+    for cluster, here in selection.items():
         column = tuple([str(version_of(here[s])) if s in here else _ABSENT for s in spec.services])
         folded.setdefault(column, []).append(cluster)
     names = ClusterNames(spec, _MOST_NAMES)
@@ -28,8 +34,8 @@ def matrix(estate: Estate, width: int) -> list[str]:
         lines = [*columns(rows), "", *legend] if legend else columns(rows)
     else:
         lines = columns(_by_version(spec, folded, names))
-    deployments = count(len(estate.deployments), "deployment")
-    totals = f"{count(len(spec.services), 'service')} on {count(len(spec.clusters), 'cluster')}"
+    deployments = count(sum(map(len, selection.values())), "deployment")
+    totals = f"{count(len(spec.services), 'service')} on {count(len(selection), 'cluster')}"
     return [*lines, "", f"{totals}: {deployments}."]
 
 
@@ -58,12 +64,17 @@ def overview(spec: Spec, selection: Selection, by_service: bool) -> list[str]:
         for service, each in deployments.items():
             settings, chart = each.settings, chart_name(each) or _ABSENT
             cells = settings.namespace, settings.release, chart, str(version_of(each))
-            folded.setdefault((service, *cells, ", ".join(each.depends_on)), []).append(cluster)
+            folded.setdefault((service, *cells, _waits(each)), []).append(cluster)
     if not folded:
         return ["Nothing is deployed there." if by_service else "It is not deployed anywhere."]
     head = ["NAMESPACE", "RELEASE", "CHART", "VERSION", "WAITS FOR"]
     rows = [[row[0] if by_service else names(on), *row[1:]] for row, on in folded.items()]
     return columns([["SERVICE" if by_service else "CLUSTERS", *head], *rows])
+
+
+def _waits(deployment: Deployment) -> str:
+    waits = deployment.listed_waits
+    return ", ".join(x if isinstance(x, str) else f"{x['name']} of {x['entry']}" for x in waits)
 
 
 def details(deployment: Deployment) -> str:

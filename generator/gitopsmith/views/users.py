@@ -1,8 +1,9 @@
 """Who depends on a shared value, directly or through any chain of references."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cache
+from itertools import chain
 from typing import NamedTuple
 
 from gitopsmith.errors import GitopsmithError, error, nearest, some
@@ -14,11 +15,13 @@ from gitopsmith.resolve.plan import SettingsLayer
 from gitopsmith.resolve.scope import ClusterScope, ServiceScope
 from gitopsmith.resolve.terms import Undefined
 from gitopsmith.resolve.value import Value, build
+from gitopsmith.spec.model import Service
 from gitopsmith.spec.references import KeyPath
 from gitopsmith.trees import Json, children, descend
 from gitopsmith.views.definitions import paths_in
 from gitopsmith.views.origins import OBJECT_LISTS, Origin, bodies, by_name
 from gitopsmith.yaml.read import Node
+from gitopsmith.yaml.tags import INCLUDE
 
 Keys = tuple[str, ...]
 # References here choose what is deployed, and leave no trace in the values.
@@ -55,9 +58,15 @@ def usage(estate: Estate, key: KeyPath, clusters: list[str]) -> Usage:
 def _definitions(key: KeyPath, layers: list[SharedLayer]) -> Iterator[Origin]:
     """As they were typed. A reference on the way to the key may stand for a map that has it."""
     for shared in layers:
-        node, rest = descend(shared.node, key[1:], children)
-        if not rest or (node.bare and node.text.startswith("<<") and node.text.endswith(">>")):
+        node, rest = descend(shared.node, key[1:], _from_both_ends)
+        is_reference = node.bare and node.text.startswith("<<") and node.text.endswith(">>")
+        if not rest or is_reference or node.tag == INCLUDE:
             yield Origin(build(node.plain(), node, shared.layer))
+
+
+def _from_both_ends(node: Node) -> Mapping[str, Node]:
+    items = node.data if isinstance(node.data, list) else []
+    return {**children(node), **{str(at): x for at, x in enumerate(items, -len(items))}}
 
 
 def _undefined(key: KeyPath, layers: list[SharedLayer]) -> GitopsmithError:
@@ -88,7 +97,7 @@ class _Finder:
         self._choosing_services = {
             name
             for name, layers in estate.layers.services.items()
-            if any(map(self._may_choose, (*layers.values(), *defaults)))
+            if any(map(self._may_choose, chain(defaults, *layers.values())))
         }
         for cluster in estate.spec.clusters:
             self._want(estate.scope(cluster))
@@ -97,14 +106,21 @@ class _Finder:
         deployments = self._estate.clusters[cluster]
         scope = self._estate.scope(cluster)
         found = {}
-        for name in self._estate.spec.services:
+        for name, each in self._estate.spec.services.items():
             deployment = deployments.get(name)
             keys = self._in_deployment(deployment) if deployment else ()
-            if name in self._choosing_services and (service := scope.service(name)):
+            if deployment and self._makes(deployment.service):
+                keys = ("forEach", *keys)
+            if each.definition in self._choosing_services and (service := scope.service(name)):
                 keys = tuple(dict.fromkeys((*keys, *self._chosen(service, deployment))))
             if keys:
                 found[name] = keys
         return found
+
+    def _makes(self, service: Service) -> bool:
+        """Whether the key is an instance's entry in the map of its `forEach`, or holds that."""
+        paths = _paths_anywhere(service.for_each) if service.for_each else []
+        return any((*path, service.item)[: len(self._key)] == self._key for path in paths)
 
     def _want(self, cluster: ClusterScope) -> None:
         """Note the key's leaves, to know them when they come inside a map that holds them."""
@@ -160,7 +176,9 @@ class _Finder:
         ]
 
     def _find_paths_in_keys(self, node: Node) -> list[KeyPath]:
-        own = [path for key in node.keys.values() for path in paths_in(key)]
+        """Those in the path after `!include` too, which leave no trace either."""
+        included = (each for each in (node, *children(node).values()) if each.tag == INCLUDE)
+        own = [path for each in (*node.keys.values(), *included) for path in paths_in(each)]
         nested = (child for child in children(node).values() if type(child.data) in (dict, list))
         return own + [path for child in nested for path in self._paths_in_keys(child)]
 

@@ -15,6 +15,7 @@ import yaml
 from gitopsmith import limits, meter
 from gitopsmith.places import File, Place
 from gitopsmith.yaml.scalars import meaning
+from gitopsmith.yaml.tags import OF_FILES, SHORT_UNSET, TAGS, UNSET, help_for, parsable
 
 _CORE_TAG = "tag:yaml.org,2002:"
 # Text from a web page may have these in its indents or after a key. To YAML they are letters.
@@ -27,6 +28,7 @@ class Located(Protocol):
 
     data: Any
     text: str
+    tag: str
 
     @property
     def place(self) -> Place: ...
@@ -41,13 +43,14 @@ class Node:
 
     `data` is a scalar as Helm reads it, a `list[Node]`, or a `dict[str, Node]` whose keys are as
     typed. `keys` holds the nodes of those keys. `text` is a scalar as typed, less its quotes.
+    `tag` is one of those in tags.py, or empty.
     """
 
-    __slots__ = ("bare", "column", "data", "file", "keys", "length", "line", "text")
+    __slots__ = ("bare", "column", "data", "file", "keys", "length", "line", "tag", "text")
 
     def __init__(self, data: Any, file: File, line: int = 0, column: int = 1) -> None:
         self.data, self.file, self.line, self.column = data, file, line, column
-        self.text, self.bare, self.length = "", False, 1
+        self.text, self.tag, self.bare, self.length = "", "", False, 1
         self.keys: dict[str, Node] = _NO_KEYS
 
     @property
@@ -76,7 +79,9 @@ class Fault(Exception):
         self.message, self.place, self.help, self.kind = message, place, help, kind
 
 
-def compose(content: bytes, name: str, on_duplicate: Callable[[Fault], None]) -> list[Node]:
+def compose(
+    content: bytes, name: str, on_duplicate: Callable[[Fault], None], tags: tuple[str, ...] = ()
+) -> list[Node]:
     """The documents of a file, less the empty ones. Of two equal keys, the last wins."""
     try:
         file = File(name, content.decode("utf-8-sig"))
@@ -85,7 +90,8 @@ def compose(content: bytes, name: str, on_duplicate: Callable[[Fault], None]) ->
         message = f"the file's encoding is not UTF-8 (see line {line})"
         raise Fault(message, Place(File(name)), "save it as UTF-8") from None
     try:
-        return [node for node in _Composer(file, on_duplicate).documents() if node.data is not None]
+        documents = _Composer(file, on_duplicate, tags).documents()
+        return [node for node in documents if node.data is not None or node.tag]
     except yaml.MarkedYAMLError as failure:
         raise _syntax_error(file, failure) from None
     except yaml.reader.ReaderError as failure:
@@ -120,9 +126,11 @@ def _syntax_error(file: File, failure: yaml.MarkedYAMLError) -> Fault:
 
 
 class _Composer:
-    def __init__(self, file: File, on_duplicate: Callable[[Fault], None]) -> None:
-        self._file, self._on_duplicate = file, on_duplicate
-        self._next: Any = yaml.CSafeLoader(file.text).get_event
+    def __init__(
+        self, file: File, on_duplicate: Callable[[Fault], None], tags: tuple[str, ...]
+    ) -> None:
+        self._file, self._on_duplicate, self._tags = file, on_duplicate, tags
+        self._next: Any = yaml.CSafeLoader(parsable(file.text) if tags else file.text).get_event
         self._anchors: dict[str, tuple[Node, int, int]] = {}  # node, size, height
         self._size = self._aliased = self._deepest = 0
 
@@ -149,14 +157,10 @@ class _Composer:
             self._scalar(node, event)
         elif depth >= limits.NESTING:
             raise _too_deep(node.place)
-        elif event.tag not in (None, "!", f"{_CORE_TAG}map", f"{_CORE_TAG}seq"):
-            raise _unknown_tag(event.tag, node)
-        elif kind is yaml.MappingStartEvent:
-            self._map(node, depth + 1)
         else:
-            node.data = []
-            while type(item := self._next()) is not yaml.SequenceEndEvent:
-                node.data.append(self._node(item, depth + 1))
+            if event.tag not in (None, "!", f"{_CORE_TAG}map", f"{_CORE_TAG}seq"):
+                self._tag(node, event.tag)
+            (self._map if kind is yaml.MappingStartEvent else self._list)(node, depth + 1)
         if event.anchor:
             self._anchors[event.anchor] = node, self._size - size, self._deepest - depth
         if deepest > self._deepest:
@@ -173,12 +177,27 @@ class _Composer:
         elif event.tag.removeprefix(_CORE_TAG) in ("int", "float", "bool", "null"):
             node.bare = True
         elif event.tag not in ("!", f"{_CORE_TAG}str"):
-            raise _unknown_tag(event.tag, node)
+            self._tag(node, event.tag)
+            node.bare = not event.style
+            if node.tag in OF_FILES:
+                return  # a path is text
         if node.bare:
             if "\xa0" in text and _NO_BREAK_SPACE.match(text):
                 message = "YAML does not take this no-break space for a space"
                 raise Fault(message, node.place, "replace it with a plain one, or use quotes")
             node.data = meaning(text)
+
+    def _tag(self, node: Node, tag: str) -> None:
+        node.tag = UNSET if tag == SHORT_UNSET else tag
+        if node.tag not in self._tags:
+            message = f"the YAML tag {node.tag.replace(_CORE_TAG, '!!')} is not supported"
+            where = " here" if self._tags and node.tag in TAGS else ""
+            raise Fault(message + where, node.place, help_for(node.tag, self._tags))
+
+    def _list(self, node: Node, depth: int) -> None:
+        node.data = []
+        while type(event := self._next()) is not yaml.SequenceEndEvent:
+            node.data.append(self._node(event, depth))
 
     def _alias(self, anchor: str, place: Place, depth: int) -> Node:
         if anchor not in self._anchors:
@@ -204,6 +223,8 @@ class _Composer:
                 braces = isinstance(key.data, dict)
                 message = "a bare value cannot start with {{" if braces else "a key must be text"
                 raise Fault(message, node.place, _QUOTE_BRACES if braces else "", "bare-braces")
+            if key.tag:
+                raise Fault(f"a key cannot have {key.tag}", key.place, f"write key: {key.tag}")
             value = self._node(self._next(), depth)
             if key.text == "<<" and key.bare:
                 _inherit(node, value)
@@ -218,6 +239,8 @@ class _Composer:
 
 def _inherit(node: Node, parents: Node) -> None:
     for parent in parents.data if isinstance(parents.data, list) else [parents]:
+        if tag := parents.tag or parent.tag:
+            raise Fault(f"<<: cannot take {tag}", parents.place, "put the tag on the map itself")
         if not isinstance(parent.data, dict):
             raise Fault("<<: takes a map, or a list of maps", parent.place)
         for name, value in parent.data.items():
@@ -227,8 +250,3 @@ def _inherit(node: Node, parents: Node) -> None:
 
 def _too_deep(place: Place) -> Fault:
     return Fault(f"nested past the limit of {limits.NESTING} levels", place)
-
-
-def _unknown_tag(tag: str, node: Node) -> Fault:
-    message = f"the YAML tag {tag.replace(_CORE_TAG, '!!')} is not supported"
-    return Fault(message, node.place, "if this is text that starts with !, put it in quotes")

@@ -7,8 +7,17 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from gitopsmith.engines.engine import Engine
 from gitopsmith.errors import Problems, error
-from gitopsmith.spec.names import DNS_LABEL
-from gitopsmith.spec.shape import ANY_LIST, ANY_SCALAR, Data, ListOf, PassThrough, Record, Text
+from gitopsmith.spec.names import DNS_LABEL, OBJECT_NAME
+from gitopsmith.spec.shape import (
+    ANY_LIST,
+    ANY_SCALAR,
+    Data,
+    ListOf,
+    MapOf,
+    PassThrough,
+    Record,
+    Text,
+)
 from gitopsmith.trees import Map
 
 if TYPE_CHECKING:
@@ -17,18 +26,26 @@ if TYPE_CHECKING:
     from gitopsmith.engines.tree import Tree
     from gitopsmith.resolve.estate import Deployment, Estate
 
+_PATTERNS = PassThrough("", dict.fromkeys(("name", "server", "namespace"), ANY_SCALAR))
+_APP_PROJECT = PassThrough(
+    "", {"destinations": ListOf("", _PATTERNS), "sourceRepos": ListOf("", ANY_SCALAR)}
+)
 _PROJECT = Record(
     fields={
         "namespace": DNS_LABEL.about("Where Argo CD runs. Default: argocd."),
         "layout": Text("Default: applicationsets.", choices=("applicationsets", "applications")),
         "appProject": Data("Merged into the AppProject's spec."),
+        "appProjects": MapOf(
+            "More AppProjects: each name with its spec.", _APP_PROJECT, OBJECT_NAME
+        ),
     }
 )
 _SETTINGS = PassThrough(
     "Merged into the spec of the main Application.",
     {
         "metadata": PassThrough("", dict.fromkeys(("labels", "annotations"), Data())),
-        "project": ANY_SCALAR,
+        "project": ANY_SCALAR.about("One of project.argocd.appProjects, or one that exists."),
+        "applicationSet": Data("Merged into the ApplicationSet's spec."),
         "destination": Data(),
         "source": PassThrough("", {"helm": PassThrough("", {"valueFiles": ANY_LIST})}),
         "sources": ListOf("", Data()),

@@ -9,7 +9,7 @@ from itertools import accumulate, pairwise
 from statistics import fmean
 from typing import NamedTuple
 
-from gitopsmith.resolve.estate import Estate
+from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.views.order import waves
 
 _BOX_HEIGHT, _ROW_GAP, _COLUMN_GAP, _MARGIN = 28, 10, 72, 8
@@ -48,7 +48,7 @@ class Graph(NamedTuple):
 def draw(estate: Estate) -> Graph:
     deployments = estate.deployments
     reach = Counter(each.service.name for each in deployments)
-    pairs = Counter((need, each.service.name) for each in deployments for need in each.depends_on)
+    pairs = Counter((need, each.service.name) for each in deployments for need in _needs(each))
     linked = {name for pair in pairs for name in pair}
     needs: dict[str, list[str]] = {name: [] for name in estate.spec.services if name in linked}
     for need, service in pairs:
@@ -66,6 +66,12 @@ def draw(estate: Estate) -> Graph:
     boxes = [columns[wave_of[name]][name] for name in wave_of]
     alone = [name for name in estate.spec.services if name not in linked]
     return Graph(width, height, boxes, edges, alone)
+
+
+def _needs(deployment: Deployment) -> list[str]:
+    """A box stands for a service of any entry, so no edge leads back to it."""
+    names = dict.fromkeys(each.service.name for each in deployment.waits_for)
+    return [name for name in names if name != deployment.service.name]
 
 
 def _route(

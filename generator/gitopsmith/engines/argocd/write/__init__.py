@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping
 
-from gitopsmith.engines.argocd.write.apps import App, Apps
-from gitopsmith.engines.argocd.write.bootstrap import write_bootstrap, write_project
+from gitopsmith.engines.argocd.write.apps import App, Apps, of_every_part
+from gitopsmith.engines.argocd.write.bootstrap import write_bootstrap
 from gitopsmith.engines.argocd.write.large import SYNC_OPTIONS
 from gitopsmith.engines.argocd.write.plain import write_applications
+from gitopsmith.engines.argocd.write.projects import write_projects
 from gitopsmith.engines.argocd.write.server_side import annotate_large_objects
 from gitopsmith.engines.argocd.write.sets import set_name, write_set
 from gitopsmith.engines.layers import split
-from gitopsmith.engines.parts import Install, Part, parts_of
+from gitopsmith.engines.parts import Install, Part, options_notice, parts_of
 from gitopsmith.engines.tree import Tree
 from gitopsmith.errors import Problems
 from gitopsmith.resolve.estate import Estate
@@ -17,26 +18,28 @@ from gitopsmith.resolve.estate import Estate
 
 def write(estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problems) -> None:
     spec = estate.spec
-    layout, bits = spec.project.engine_options["layout"], estate.layers.group_bits
+    layout, layers = spec.project.engine_options["layout"], estate.layers
     apps = Apps(spec, tree, problems)
     services: dict[str, list[Part]] = {}
     for part in parts_of(estate, problems):
         services.setdefault(part.service.name, []).append(annotate_large_objects(part, problems))
-    plain: dict[str, list[App]] = {}
+    made: dict[str, list[App]] = {}
     for name, parts in services.items():
-        group = [app for part in parts for app in apps.of(part, split(part.installs, bits))]
+        group = made[name] = [
+            app for part in parts for app in apps.of(part, split(part.installs, layers))
+        ]
         # An Application goes with the set that owns it, even if another set then makes its name.
         owner = "" if layout == "applications" else f"{set_name(spec.project, name)}/"
         for app in group:
             tree.record(app.install, f"argocd-{layout}", owner + app.name, _keeps)
-        if layout == "applications":
-            plain[name] = group
-        else:
+        if layout != "applications":
             write_set(spec, group, tree, problems)
     if layout == "applications":
-        write_applications(estate, plain, tree, problems)
-    write_project(spec, apps.repos, tree)
+        write_applications(estate, made, tree, problems)
+    write_projects(spec, (app for group in made.values() for app in group), tree, problems)
     write_bootstrap(spec.project, tree, problems)
+    every_part = [part for parts in services.values() for part in parts]
+    tree.upgrade_notices += options_notice(every_part, of_every_part)
 
 
 def _keeps(install: Install, annotations: dict[str, str]) -> bool:

@@ -2,7 +2,6 @@
 
 import posixpath
 import re
-from collections import defaultdict
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -16,10 +15,15 @@ from gitopsmith.resolve.settings import Settings
 from gitopsmith.resolve.value import Value, build
 from gitopsmith.spec.model import Project, Spec
 from gitopsmith.trees import Json, Map, add_to
+from gitopsmith.yaml.nodes import plain_map
 
 FINALIZER = "resources-finalizer.argocd.argoproj.io"
+WAVE = "argocd.argoproj.io/sync-wave"
+# They speak of the main part's place in the order, and of its images.
+_OF_MAIN_PART = (WAVE, "argocd-image-updater.argoproj.io/")
 CLUSTER_NAME = "{{ .nameNormalized }}"
 
+_NOT_IN_SPEC = ("metadata", "applicationSet")
 _LONGEST_NAME = 63  # it becomes a label's value where Argo CD tracks by label
 # Fields that the spec decides, with the setting that does so.
 _RESERVED = {
@@ -45,11 +49,19 @@ class App:
     def metadata(self) -> Map:
         """Its finalizers, labels and annotations."""
         settings = self.install.deployment.settings
-        generated = {} if settings.protect else {"finalizers": [FINALIZER]}
-        extras = settings.engine_options.get("metadata")
-        if not isinstance(extras, dict) or not self.install.is_main:
-            return generated
-        return dict(add_to({}, generated | extras))
+        generated: Map = {} if settings.protect else {"finalizers": [FINALIZER]}
+        extras = plain_map(_options_of(self.install).get("metadata"))
+        if settings.labels:
+            extras = extras | {"labels": add_to(settings.labels, extras.get("labels") or {})}
+        return dict(add_to({}, generated | extras)) if extras else generated
+
+    @property
+    def repos(self) -> list[str]:
+        """Those that its project must allow, with those of a local chart's dependencies."""
+        chart = self.install.deployment.settings.local_chart
+        needed = chart.repos if chart and self.install.kind == "chart" else ()
+        urls = (plain_map(each).get("repoURL") for each in self.spec["sources"])
+        return [*(x.removeprefix("oci://") for x in needed), *(x for x in urls if type(x) is str)]
 
     @property
     def cluster_name(self) -> str | None:
@@ -59,11 +71,11 @@ class App:
 
 
 class Apps:
-    """Makes the apps, adds the files that they read, and gathers each service's `repos`."""
+    """Makes the apps, and adds the files that they read."""
 
     def __init__(self, spec: Spec, tree: Tree, problems: Problems) -> None:
         self._project, self._tree, self._problems = spec.project, tree, problems
-        self.repos: dict[str, dict[str, None]] = defaultdict(dict)
+        self._in_sets = spec.project.engine_options["layout"] != "applications"
         self._names: dict[str, Install] = {}
         self._values_source = {**own_repo(spec.project), "ref": "values"}
 
@@ -79,7 +91,7 @@ class Apps:
             with_extras = bool(settings.engine_options) and install.is_main
             key = settings, with_extras, id(deployment.namespace_labels)
             if key not in known:
-                known[key] = self._spec(part, install, with_extras), self._misfits(settings)
+                known[key] = self._spec(part, install), self._misfits(settings)
             spec, problems = known[key]
             for problem in problems:
                 self._problems.add(problem, **deployment.on)
@@ -116,24 +128,23 @@ class Apps:
         self._problems.error(f"the Application name {name} {fault}", service.place, help)
         return name
 
-    def _spec(self, part: Part, install: Install, with_extras: bool) -> dict[str, Json]:
+    def _spec(self, part: Part, install: Install) -> dict[str, Json]:
         settings = install.deployment.settings
-        extras = dict(settings.engine_options) if with_extras else {}
-        extras.pop("metadata", None)
+        extras = {
+            key: item for key, item in _options_of(install).items() if key not in _NOT_IN_SPEC
+        }
         # Beside `sources`, Argo CD ignores `source`. It is meant for the chart.
         source = add_to(self._source(part, install), extras.pop("source", None) or {})
-        in_set = self._project.engine_options["layout"] != "applications"
         spec: Map = {
             "destination": {"namespace": settings.namespace},
             "sources": [source, self._values_source] if "helm" in source else [source],
-            "syncPolicy": _sync_policy(settings, install.deployment.namespace_labels, in_set),
-            "ignoreDifferences": list(map(_ignored, settings.ignore_drift)) or None,
+            "syncPolicy": _sync_policy(
+                settings, install.deployment.namespace_labels, self._in_sets
+            ),
+            "ignoreDifferences": _ignored_differences(settings) or None,
         }
         spec = {"project": self._project.name, **add_to(spec, extras)}  # null brings ours back
         _keep_last_options(spec.get("syncPolicy"))
-        for each in spec["sources"]:
-            if isinstance(each, dict) and isinstance(each.get("repoURL"), str):
-                self.repos[part.service.name][each["repoURL"]] = None
         return spec
 
     def _source(self, part: Part, install: Install) -> Map:
@@ -145,8 +156,6 @@ class Apps:
         if local := settings.local_chart:
             for name, content in local.files.items():
                 self._copy(f"{local.path}/{name}", content, local.path)
-            for repo in local.repos:
-                self.repos[part.service.name][repo.removeprefix("oci://")] = None
             return {**self._generated(f"sources/{local.path}"), "helm": helm}
         if settings.kustomization and not settings.chart:
             for path, content in settings.kustomization.files.items():
@@ -198,12 +207,39 @@ class Apps:
                 continue  # an Application may do without a namespace
             if settings.value.at("argocd", *keys) is not settings.value.at("argocd", *keys[:-1]):
                 refuse(f"argocd.{'.'.join(keys)} is generated", f"use {setting}", "argocd", *keys)
+        if settings.engine_options.get("applicationSet") and not self._in_sets:
+            message = "argocd.applicationSet does nothing, since the layout is `applications`"
+            place = settings.value.at("argocd", "applicationSet").place
+            problems.append(Problem(message, place, "remove it, or the layout", "warning"))
         if settings.sync.timeout:
             message = "Argo CD has no timeout for one application: a sync waits as long as it takes"
             help = "controller.sync.timeout.seconds sets one for the whole installation"
             place = settings.value.at("sync", "timeout").place
             problems.append(Problem(message, place, help, "warning"))
-        return problems
+        return problems + _whole_objects(settings)
+
+
+def of_every_part(options: Map) -> Map:
+    """The options that say who may deploy, and when."""
+    metadata = dict(plain_map(options.get("metadata")))
+    annotations = plain_map(metadata.pop("annotations", None))
+    if kept := {key: x for key, x in annotations.items() if not key.startswith(_OF_MAIN_PART)}:
+        metadata["annotations"] = kept
+    found = {"project": options.get("project"), "metadata": metadata}
+    return {key: item for key, item in found.items() if item}
+
+
+def _options_of(install: Install) -> Map:
+    options = install.deployment.settings.engine_options
+    return options if not options or install.is_main else of_every_part(options)
+
+
+def _whole_objects(settings: Settings) -> list[Problem]:
+    message = "Argo CD cannot ignore a whole object: one that deletes itself is made again"
+    help = "annotate a Job with `argocd.argoproj.io/hook: Sync`; for other objects, list `paths`"
+    given = settings.value.at("ignoreDrift")
+    whole = (at for at, drift in enumerate(settings.ignore_drift) if "paths" not in drift)
+    return [Problem(message, given.data[at].place, help, "warning") for at in whole]
 
 
 @lru_cache(maxsize=256)
@@ -211,7 +247,7 @@ def _ignored_fields(extras: Value) -> list[Problem]:
     """Only warnings, since a later Argo CD may know more fields than we do."""
     from gitopsmith.engines.argocd.scan.fields import misfits
 
-    spec = {key: item for key, item in extras.data.items() if key != "metadata"}
+    spec = {key: item for key, item in extras.data.items() if key not in _NOT_IN_SPEC}
     application = build({"spec": spec}, extras.node, extras.layer)
     found = misfits(application.as_node(), "Application")
     return [Problem(each.message, each.place, each.help, "warning") for each in found]
@@ -249,10 +285,14 @@ def _sync_policy(
     options = ["CreateNamespace=true"]
     if sync.server_side:
         options.append("ServerSideApply=true")
-    if settings.ignore_drift:
+    if _ignored_differences(settings):
         options.append("RespectIgnoreDifferences=true")
     metadata = {"managedNamespaceMetadata": {"labels": labels}} if labels else {}
     return {**policy, "syncOptions": options, **metadata, "retry": retry_policy(in_set, sync.auto)}
+
+
+def _ignored_differences(settings: Settings) -> list[Json]:
+    return [_ignored(drift) for drift in settings.ignore_drift if "paths" in drift]
 
 
 def _ignored(drift: Map) -> dict[str, Json]:

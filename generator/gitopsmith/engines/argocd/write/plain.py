@@ -2,7 +2,7 @@
 
 from graphlib import TopologicalSorter
 
-from gitopsmith.engines.argocd.write.apps import App
+from gitopsmith.engines.argocd.write.apps import WAVE, App
 from gitopsmith.engines.parts import waits_for
 from gitopsmith.engines.tree import Tree, owner_of
 from gitopsmith.errors import Problems
@@ -11,7 +11,6 @@ from gitopsmith.resources import TEMPLATES
 from gitopsmith.trees import Json, add_to
 from gitopsmith.yaml.write import Section, Sections
 
-WAVE = "argocd.argoproj.io/sync-wave"
 HEALTH_CHECK = "argocd-cm.patch.yaml"
 
 
@@ -23,14 +22,14 @@ def write_applications(
         if cluster.selector is not None:
             message = "a selector needs an ApplicationSet, and the layout is `applications`"
             problems.error(message, cluster.place, "name the clusters, or use the default layout")
-    waves = _waves(estate, [app for apps in services.values() for app in apps])
+    waves = _waves([app for apps in services.values() for app in apps])
     namespace = spec.project.engine_options["namespace"]
     for name, apps in services.items():
         documents = (
             Sections([Section(owner_of(app.install), _application(app, namespace, waves[app]))])
             for app in apps
         )
-        origin = f"services.{name} ({spec.services[name].place})"
+        origin = f"services.{spec.services[name].definition} ({spec.services[name].place})"
         tree.add_sections(f"apps/{name}.yaml", origin, (name, ""), *documents)
     # Not in bootstrap/: applying part of argocd-cm would delete the installation's other settings.
     script = (TEMPLATES / "generated/application-health.lua").read_text()
@@ -42,13 +41,9 @@ def write_applications(
     )
 
 
-def _waves(estate: Estate, apps: list[App]) -> dict[App, int]:
-    by_part = {(*app.install.deployment.on.values(), app.install.kind): app for app in apps}
-    graph: dict[App, list[App]] = {}
-    for app in apps:
-        entry = app.install.deployment.cluster.name
-        parts = waits_for(app.install, estate.clusters[entry])
-        graph[app] = list(filter(None, (by_part.get((name, entry, kind)) for name, kind in parts)))
+def _waves(apps: list[App]) -> dict[App, int]:
+    by_part = {(*reversed(owner_of(app.install)), app.install.kind): app for app in apps}
+    graph = {app: list(filter(None, map(by_part.get, waits_for(app.install)))) for app in apps}
     waves: dict[App, int] = {}
     for app in TopologicalSorter(graph).static_order():
         waves[app] = max((waves[other] + 1 for other in graph[app]), default=0)

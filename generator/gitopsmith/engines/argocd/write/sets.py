@@ -4,6 +4,7 @@ A template can hold only text. The patch is rendered first and parsed then, so i
 """
 
 import re
+from functools import lru_cache
 from typing import Any
 
 from gitopsmith import limits, meter
@@ -11,13 +12,18 @@ from gitopsmith.engines.argocd.write.apps import App
 from gitopsmith.engines.argocd.write.selectors import cluster_generator, live_values
 from gitopsmith.engines.gotext import escape_braces
 from gitopsmith.engines.tree import Tree, owner_of
-from gitopsmith.errors import Problems
+from gitopsmith.errors import Problem, Problems
+from gitopsmith.resolve.value import Value, build
 from gitopsmith.spec.model import Project, Spec
-from gitopsmith.trees import Json, Map
+from gitopsmith.trees import Json, Map, add_to, descend
 from gitopsmith.yaml.write import Section, Sections, Verbatim, dump
 
 _LARGEST_SET = limits.MIB * 3 // 2  # one object in etcd
 _STATUS_PER_APP = 200
+_GENERATED = (
+    *("goTemplate", "goTemplateOptions", "generators", "template", "templatePatch"),
+    "syncPolicy.preserveResourcesOnDeletion",
+)
 
 
 def set_name(project: Project, service: str) -> str:
@@ -59,11 +65,45 @@ def write_set(spec: Spec, apps: list[App], tree: Tree, problems: Problems) -> No
             "templatePatch": _branches(patches),
         },
     }
-    path, origin = f"apps/{service.name}.yaml", f"services.{service.name} ({service.place})"
+    if extras := _options(apps, problems):
+        application_set["spec"] = add_to(application_set["spec"], extras)
+    path, origin = f"apps/{service.name}.yaml", f"services.{service.definition} ({service.place})"
     tree.add_sections(path, origin, (service.name, ""), application_set)
     if len(tree.files[path]) + _STATUS_PER_APP * len(apps) > _LARGEST_SET:
         message = "this service's ApplicationSet is over the limit of 1.5 MiB for an object"
         problems.error(message, service.place, "let a `selector` entry stand for similar clusters")
+
+
+def _options(apps: list[App], problems: Problems) -> Map:
+    """`argocd.applicationSet`. A service has one set, so its clusters must agree."""
+    deployments = {app.install.deployment.settings: app.install.deployment for app in apps}
+    given = {x: x.engine_options.get("applicationSet") or {} for x in deployments}
+    options = next(filter(None, given.values()), {})
+    for settings, own in given.items() if options else ():
+        value, on = settings.value.at("argocd", "applicationSet"), deployments[settings].on
+        if own and any(other != own for other in given.values()):
+            help = "a service has one ApplicationSet: set it alike for all of its clusters"
+            problems.error("argocd.applicationSet cannot vary by cluster", value.place, help, **on)
+        for problem in _misfits(value) if own else ():
+            problems.add(problem, **on)
+    return options
+
+
+@lru_cache(maxsize=256)
+def _misfits(options: Value) -> list[Problem]:
+    from gitopsmith.engines.argocd.scan.fields import misfits
+
+    node = build({"spec": options}, options.node, options.layer).as_node()
+    found = [
+        Problem(x.message, x.place, x.help, "warning") for x in misfits(node, "ApplicationSet")
+    ]
+    for key in _GENERATED:
+        last, rest = descend(options, key.split("."))
+        if not rest or last.data is None:
+            found.append(
+                Problem(f"argocd.applicationSet.{key} is generated", last.place, "remove it")
+            )
+    return found
 
 
 def _template(name: str, cluster: str, project: str) -> dict[str, Json]:

@@ -7,13 +7,13 @@ from gitopsmith.engines.fleet.write.bundles import Bundle, Bundles
 from gitopsmith.engines.fleet.write.crds import check_crds
 from gitopsmith.engines.fleet.write.factor import factor, nested
 from gitopsmith.engines.fleet.write.namespaces import Namespaces
-from gitopsmith.engines.fleet.write.options import Options
+from gitopsmith.engines.fleet.write.options import Options, of_every_part
 from gitopsmith.engines.fleet.write.order import Order
 from gitopsmith.engines.fleet.write.values import ConfigMapValues, InlineValues
 from gitopsmith.engines.layers import split
-from gitopsmith.engines.parts import Install, parts_of
+from gitopsmith.engines.parts import Install, options_notice, parts_of
 from gitopsmith.engines.tree import Tree
-from gitopsmith.errors import Problems
+from gitopsmith.errors import Problem, Problems
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.trees import add_to
 
@@ -34,7 +34,6 @@ def write(estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problem
     order = Order(estate, bundles, namespaces, problems)
     inline = spec.project.engine_options["values"] == "inline"
     values = (InlineValues if inline else ConfigMapValues)(bundles, tree, problems)
-    bits = estate.layers.group_bits
 
     def write_bundle(bundle: Bundle) -> None:
         options = Options(bundle, tree, namespaces, problems)
@@ -50,7 +49,7 @@ def write(estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problem
             tree.record(install, "fleet", bundle.name, _keeps, spec.project.target_label)
 
     for part, group in by_part.items():
-        stacks = split(part.installs, bits)
+        stacks = split(part.installs, estate.layers)
         values.store(part, stacks)
         for bundle in group:
             write_bundle(bundle)
@@ -60,7 +59,9 @@ def write(estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problem
     bootstrap.check_credentials(estate, problems)
     bootstrap.check_namespaces(estate, problems)
     bootstrap.write_git_repos(spec, bundles, tree)
-    tree.upgrade_notice = _UPGRADE_NOTICE
+    help = "commit and push this on its own, at a quiet time"
+    tree.upgrade_notices.append(Problem(_UPGRADE_NOTICE, None, help, "warning"))
+    tree.upgrade_notices += options_notice(parts, of_every_part)
 
 
 def _keeps(install: Install, annotations: dict[str, str]) -> bool:

@@ -125,11 +125,10 @@ def _for_all(key: str, column: list[Any], bundle: Bundle, problems: Problems) ->
         keys, report = ["sync", "auto"], problems.warn
         message = "Fleet pauses a bundle on all clusters or none: changes are applied here too"
         help = "to hold one cluster back, set spec.paused on its Cluster"
-    elif key == "namespaceLabels":
+    elif key == "namespaceLabels" or (key == "labels" and not _is_passed_through(key, bundle)):
         keys, report = [key], problems.warn
-        message = (
-            "Fleet gives all clusters the same namespace labels: those that differ are not set"
-        )
+        what = "bundle labels" if key == "labels" else "namespace labels"
+        message = f"Fleet gives all clusters the same {what}: those that differ are not set"
         pairs = [set((labels or {}).items()) for labels in column]
         shared = dict(sorted(set.intersection(*pairs))) or None
     for install, value in zip(bundle.installs, column, strict=True):
@@ -137,3 +136,7 @@ def _for_all(key: str, column: list[Any], bundle: Bundle, problems: Problems) ->
             deployment = install.deployment
             report(message, deployment.settings.value.at(*keys).place, help, **deployment.on)
     return shared
+
+
+def _is_passed_through(key: str, bundle: Bundle) -> bool:
+    return any(key in each.deployment.settings.engine_options for each in bundle.installs)

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from gitopsmith.engines.fleet.write.bundles import Bundle
@@ -11,6 +11,7 @@ from gitopsmith.engines.fleet.write.namespaces import POD_SECURITY, Namespaces
 from gitopsmith.engines.parts import Install
 from gitopsmith.engines.tree import Tree
 from gitopsmith.errors import Problem, Problems, some
+from gitopsmith.resolve.files import CLUSTER_SCOPED
 from gitopsmith.resolve.folders import FLEET_NAMES, Kustomization, LocalChart
 from gitopsmith.resolve.settings import Settings
 from gitopsmith.resolve.value import Value
@@ -31,6 +32,7 @@ _RESERVED = {
     "overrideTargets": "only",
     "targetCustomizations": "overrides",
 }
+_OF_EVERY_PART = ("serviceAccount", "rolloutStrategy", "paused")  # who may deploy, and when
 _SET_WHEN_FALSE = ("helm.maxHistory", "createNamespace")
 _CRDS = re.compile(r"(charts/[^/]+/)*crds/")
 
@@ -64,12 +66,13 @@ class Options:
             row = add_to({"namespaceLabels": labels}, row)
         return row.copy()
 
-    def _row(self, install: Install, with_extras: bool) -> Row:
+    def _row(self, install: Install, is_main: bool) -> Row:
         settings = install.deployment.settings
         sync = settings.sync
         generated = {"helm.chart": self._bundle.chart_folder}
         source = self._source(settings) if install.kind == "chart" else generated
         row = {
+            "labels": settings.labels,
             "defaultNamespace": settings.namespace,
             "helm.releaseName": install.release,
             **source,
@@ -79,11 +82,12 @@ class Options:
             "correctDrift": {"enabled": True} if sync.self_heal else None,
             "keepResources": settings.protect,
             "paused": not sync.auto,
-            "diff.comparePatches": list(map(_compare_patch, settings.ignore_drift)),
+            "diff.comparePatches": [_compare_patch(x, settings) for x in settings.ignore_drift],
         }
         if install.kind == "chart":
             row["helm.valuesFrom"] = list(map(_values_from, settings.values_from))
-        row = add_to(row, flattened(settings.engine_options)) if with_extras else row
+        extras = settings.engine_options if is_main else of_every_part(settings.engine_options)
+        row = add_to(row, flattened(extras)) if extras else row
         if isinstance(patches := row.get("diff.comparePatches"), list):
             row["diff.comparePatches"] = _one_per_object(patches)
         # Fleet takes false, 0 and nothing alike, and a customization could not switch back to them.
@@ -135,8 +139,17 @@ class Options:
 _REPO_CHART = (("repo", "repo"), ("chart", "name"), ("version", "version"))
 
 
-def _compare_patch(drift: Mapping[str, object]) -> Map:
-    return {"jsonPointers" if key == "paths" else key: value for key, value in drift.items()}
+def of_every_part(options: Map) -> Map:
+    return {key: options[key] for key in _OF_EVERY_PART if key in options}
+
+
+def _compare_patch(drift: Map, settings: Settings) -> Map:
+    if "paths" in drift:
+        return {"jsonPointers" if key == "paths" else key: value for key, value in drift.items()}
+    # Fleet compares the namespace even where none is given.
+    if "namespace" not in drift and not CLUSTER_SCOPED.fullmatch(drift["kind"]):
+        drift = drift | {"namespace": settings.namespace}
+    return drift | {"operations": [{"op": "ignore"}]}
 
 
 def _one_per_object(patches: Sequence[object]) -> list[Json]:
@@ -194,6 +207,18 @@ def _uncarried_files(
             yield Problem(f"Fleet would take {name} for a bundle of its own", place, "rename it")
 
 
+def _unmatched(settings: Settings) -> Iterator[Problem]:
+    for key in settings.labels:
+        if key.startswith("fleet.cattle.io/"):
+            place = settings.value.at("labels", key).place
+            yield Problem(f"the label {key} is Fleet's own", place, "choose another key")
+    for at, drift in enumerate(settings.ignore_drift):
+        if "paths" not in drift and "name" not in drift:
+            message = "without `name`, Fleet 0.12 ignores no whole object"
+            place = settings.value.at("ignoreDrift").data[at].place
+            yield Problem(message, place, "give each object an entry with its name", "warning")
+
+
 def _misfits(settings: Settings) -> list[Problem]:
     """The settings that Fleet cannot honour, and what happens instead."""
     problems = []
@@ -215,6 +240,7 @@ def _misfits(settings: Settings) -> list[Problem]:
         warn(message, "many charts have a value that turns them off", "skipCrds")
     problems += _ignored_options(settings.value.at("fleet")) if settings.engine_options else []
     problems += _namespace_misfits(settings)
+    problems += _unmatched(settings)
     extras = flattened(settings.engine_options)
     if extras.get("helm.templateValues") and extras.get("helm.disablePreProcess") is not False:
         message = "Fleet discards templateValues, since its templating is switched off"

@@ -6,7 +6,7 @@ from gitopsmith.engines.fleet.write.namespaces import Namespaces
 from gitopsmith.engines.object_chart import chart_metadata
 from gitopsmith.engines.parts import Install, waits_for
 from gitopsmith.errors import Problems
-from gitopsmith.resolve.checks import find_cycle
+from gitopsmith.resolve.dependencies import find_cycle
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.spec.model import Cluster
 from gitopsmith.trees import Json, Map
@@ -49,9 +49,7 @@ class Order:
         return entries
 
     def _needed(self, install: Install) -> list[Bundle]:
-        entry = install.deployment.cluster.name
-        parts = waits_for(install, self._estate.clusters[entry])
-        return list(filter(None, (self._bundles.of.get((entry, *part)) for part in parts)))
+        return list(filter(None, map(self._bundles.of.get, waits_for(install))))
 
     def _warn_of_extra_waits(
         self, bundle: Bundle, column: list[list[Bundle]], somewhere: list[Bundle]
