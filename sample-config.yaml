@@ -45,21 +45,27 @@ clusters:
       domain: us.example.com
       mqtt: {port: 11883}
 
+# What several services have in common. A template deploys nothing itself.
+templates:
+  platform:
+    namespace: << service.name >>
+    labels: {team: platform}    # for `show -l team=platform`, and on each bundle
+
 services:
   cert-manager:
-    namespace: cert-manager
+    extends: platform
     chart: {repo: https://charts.jetstack.io, name: cert-manager, version: v1.21.1}
     values:
       crds: {enabled: true}
 
   external-secrets:
-    namespace: external-secrets
+    extends: platform
     chart: {repo: https://charts.external-secrets.io, name: external-secrets, version: 2.9.0}
     # Add the store with `manifests: manifests/store.yaml`: plain YAML, deployed after the chart.
 
   traefik:
     except: [prod-eu]           # or `only`; groups work too. prod-eu brings its own ingress
-    namespace: traefik
+    extends: platform
     chart: {repo: https://traefik.github.io/charts, name: traefik, version: 41.3.0}
     values:
       ports:
@@ -115,3 +121,5 @@ services:
         values:
           resources:
             limits: {memory: 1Gi}
+          config:
+            inputs: !append [cpu: {}]           # without the tag, a list replaces the one below

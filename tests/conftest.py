@@ -16,7 +16,14 @@ os.environ["GITOPSMITH_SCHEMAS"] = str(SCHEMAS)
 collect_ignore = [] if os.environ.get("FLEET_BIN") else ["real_fleet"]
 
 # They start no outside program, but take seconds each.
-SLOW = ["limits/test_limits.py", "limits/test_work.py", "output/test_regenerating.py", "scaffold"]
+SLOW = [
+    "composition/test_twins.py",
+    "limits/test_fuzz.py",
+    "limits/test_limits.py",
+    "limits/test_work.py",
+    "output/test_regenerating.py",
+    "scaffold",
+]
 
 
 def pytest_addoption(parser):

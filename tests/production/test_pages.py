@@ -1,4 +1,4 @@
-"""The examples of docs/recipes.md and docs/rancher.md, read from the pages and deployed."""
+"""The examples of the recipes and of other pages, read from them and deployed."""
 
 import json
 import re
@@ -7,7 +7,8 @@ import pytest
 import yaml
 
 from support import ROOT, edit, run, write
-from support.deployed import on_fleet
+from support.deployed import on_fleet, shown
+from support.rendering import chart
 from support.tools import fleet_cluster
 
 DISPLAY_NAME = "management.cattle.io/cluster-display-name"
@@ -63,7 +64,7 @@ def test_a_staged_upgrade_reaches_one_cluster(cook):
     new, old = deployed["staging"]["api"], deployed["prod-eu"]["api"]
     assert (old.raw["chart"]["version"], old.values) == ("2.1.0", {"logLevel": "info"})
     assert new.raw["chart"] == old.raw["chart"] | {"version": "3.0.0"}
-    assert new.values == {"logLevel": None, "logging": {"level": "info"}}
+    assert new.values == {"logging": {"level": "info"}}
 
 
 def test_resources_wait_for_their_operator_where_this_repo_runs_it(cook):
@@ -135,3 +136,30 @@ def test_inspect_shows_the_entry_that_matches_nothing(rancher, tmp_path):
     bundles = run("inspect", tmp_path, "--clusters", export).stdout.split("  bundle ")
     unmatched = [each.split()[0] for each in bundles if "none of the exported clusters" in each]
     assert unmatched == ["shop-values-production"]
+
+
+def test_the_examples_of_composition_say_what_the_page_says(blocks, tmp_path):
+    def example(heading):
+        recipe, *others = blocks("composition.md", heading)
+        [start], [web] = blocks("recipes.md", "Recipes"), blocks("composition.md", "Templates")
+        spec = sections(start) | sections(web) | sections(recipe)
+        spec["shared"] = spec.get("shared", "shared:\n") + "  domain: example.com\n"
+        files = {text.partition("\n")[0].removeprefix("# "): text for text in others}
+        texts = ("scripts/start.sh", "nginx.conf", "dashboards/a.json", "teams/data/schema.sql")
+        files |= dict.fromkeys(texts, "<< cluster.name >>")
+        files |= {f"terraform/{name}.json": "{}" for name in CLUSTERS}
+        repo = write(tmp_path / heading, {"gitopsmith.yaml": "".join(spec.values()), **files})
+        return shown(write(repo, chart("charts/app")))
+
+    assert example("Templates")["prod-eu"]["shop"]["values"]["replicas"] == 3
+    assert list(example("One service many times")["staging"]) == ["portal-acme", "portal-globex"]
+    assert example("Changing a list or a map")["staging"]["api"]["values"] == {
+        "replicas": 1,
+        "host": "api.example.com",
+        "allowed": ["10.0.0.0/8", "192.0.2.0/24"],
+        "env": [{"name": "LOG", "value": "debug"}],
+    }
+    values = example("Values from files")["staging"]["api"]["values"]
+    assert (values["startScript"], values["nginxConf"]) == ("<< cluster.name >>", "staging")
+    assert list(values["dashboards"]) == ["a.json"]
+    assert example("Teams")["staging"]["ingest"]["labels"] == {"team": "data"}

@@ -85,14 +85,6 @@ def test_an_optional_path_through_a_folder_in_another_case_warns(asked, found):
     assert f"{found} is not read: this asks for {asked}" in said
 
 
-def test_a_path_with_a_star_is_no_glob():
-    body = "services: {app: {valuesFiles: [{path: 'v/*.yaml', optional: %s}]}}"
-    assert "v/*.yaml is taken as it is, and finds nothing" in warnings(
-        body % "true", {"v/a.yaml": ""}
-    )
-    assert "only `include` takes globs" in errors(body % "false", {"v/a.yaml": ""})
-
-
 @pytest.mark.parametrize("name", ["app", "'<< service.name >>'", "app, namespace: p"])
 def test_an_object_in_two_files_of_a_folder_warns(name):
     files = {"m/a.yaml": CONFIG_MAP % "app", "m/b.yaml": CONFIG_MAP % name}

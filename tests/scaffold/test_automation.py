@@ -108,7 +108,12 @@ def test_both_hooks_refuse_a_stale_tree(tmp_path):
 def test_renovate_finds_the_specs_charts_and_images_and_nothing_generated(tmp_path):
     repo = init(tmp_path / "shop", blocks=BLOCKS, ci="none")
     more = """
+        templates:
+          cache:
+            chart: {repo: https://charts.example.com, name: cache, version: 4.0.0}
+            values: {hosts: !append [a], old: !unset , script: !file a.sh}
         services:
+          queue: {extends: cache, overrides: {staging: {chart: {version: 4.1.0}}}}
           db:
             chart: {repo: oci://registry.example.com/charts/, name: db, version: 1.2.3}
             values: {exporter: {image: {registry: quay.io, repository: a/b, tag: v4}}}
@@ -142,4 +147,6 @@ def test_renovate_finds_the_specs_charts_and_images_and_nothing_generated(tmp_pa
         ("services/more.yaml", "docker", "registry.example.com/charts/db", "1.2.3"),
         ("services/more.yaml", "docker", "registry.example.com/charts/db", "1.3.0"),
         ("services/more.yaml", "docker", "quay.io/a/b", "v4"),
+        ("services/more.yaml", "helm", "cache", "4.0.0"),
+        ("services/more.yaml", "helm", "cache", "4.1.0"),
     }

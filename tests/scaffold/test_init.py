@@ -124,7 +124,10 @@ def test_answers_that_look_like_other_types_stay_text(tmp_path):
     spec = spec_of(init(tmp_path, name="007", branch="1.10", clusters="no = 1e3,null"))
     assert (spec["project"]["name"], spec["project"]["branch"]) == ("007", "1.10")
     assert spec["clusters"] == {"no": {"target": "1e3"}, "null": {"target": "null"}}
-    assert '_version: 1\nblocks: []\nbranch: "1.10"' in (tmp_path / starter.ANSWERS).read_text()
+    assert (
+        f'_version: {starter.VERSION}\nblocks: []\nbranch: "1.10"'
+        in (tmp_path / starter.ANSWERS).read_text()
+    )
 
 
 def test_a_clone_suggests_its_remote_without_the_login(tmp_path):

@@ -1,16 +1,18 @@
 import hashlib
+import json
 import shutil
 import sys
 
 import pytest
 
 from gitopsmith.scaffold import starter
+from gitopsmith.yaml.tags import TAGS
 from support import ROOT, edit, run, tree, write
 from support.starters import init, shell
 
 WORKFLOW = ".github/workflows/gitopsmith.yml"
 SOURCE = "git+https://git.example.com/gitopsmith.git@v1"
-RELEASED = {"v1": "c50ba097bfb9"}
+RELEASED = {"v1": "c50ba097bfb9", "v2": "51c88fb2e495"}
 
 
 @pytest.fixture
@@ -106,7 +108,7 @@ def test_a_windows_checkout_counts_as_unedited_and_keeps_its_line_ends(repo):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("_version: 1", "", "no valid _version"),
+        (f"_version: {starter.VERSION}", "", "no valid _version"),
         ('name: "shop"', "name:", "name has no valid answer"),
         ('"fleet"', '"flux"', "the answer for engine is not valid"),
         ("blocks: []", "blocks: 3", "blocks"),
@@ -143,3 +145,16 @@ def test_a_file_saved_as_cp1252_keeps_its_edit_and_its_line_ends(repo):
     assert "write  README.md" in run("update", "--data", "ci=gitlab").stdout
     assert readme.read_bytes().startswith(b"Caf\xe9\r\n")
     assert readme.read_bytes().count(b"\r") == readme.read_bytes().count(b"\n")
+
+
+def test_a_repo_from_the_first_starter_gets_the_editors_tags(tmp_path, monkeypatch):
+    with monkeypatch.context() as first:
+        first.setattr(starter, "VERSION", 1)
+        repo = init(tmp_path / "shop", install="")
+    before = tree(repo)
+    assert b"_version: 1" in before[starter.ANSWERS]
+    monkeypatch.chdir(repo)
+    run("update")
+    assert tree(repo) == tree(init(tmp_path / "new/shop", install=""))
+    declared = json.loads((repo / ".vscode/settings.json").read_text())["yaml.customTags"]
+    assert {each.split()[0] for each in declared} == set(TAGS)

@@ -8,7 +8,6 @@ from gitopsmith.spec import names
 from gitopsmith.spec.settings import SettingsTable
 from gitopsmith.spec.shape import (
     Count,
-    Data,
     Layered,
     ListOf,
     MapOf,
@@ -112,10 +111,7 @@ class Format:
                 "extends": OneOf(
                     "A template, or a list of them, lowest first.", (Text(), ListOf())
                 ),
-                "forEach": OneOf(
-                    "A map, or a list of names: each key makes the service NAME-KEY.",
-                    (Data(), ListOf()),
-                ),
+                "forEach": Shape("A map, or a list of names: each key makes the service NAME-KEY."),
             },
         )
         scope: dict[str, Shape] = {

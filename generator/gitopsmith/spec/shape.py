@@ -286,4 +286,4 @@ class Layered(Data):
 
 
 # For the fields of a PassThrough.
-ANY_LIST, ANY_SCALAR = ListOf("", Shape()), Text("", "(?s).*")
+ANY_LIST, ANY_SCALAR = ListOf("", Shape()), Text("", r"[\s\S]*")

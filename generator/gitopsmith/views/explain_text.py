@@ -98,6 +98,8 @@ def _chain(steps: list[Step]) -> Iterator[list[str]]:
         indent = "  " * origin.depth
         if not origin.depth:
             yield _row("defaults to" if origin.value.layer == DEFAULT else "set to", origin)
+        elif origin.value.node.file.text in (origin.value.node.text, origin.value.data):
+            yield [f"{indent}from the file", *_where(origin)]
         elif step.key[:1] == ("live",):
             yield [f"{indent}{step.key} is filled in by the engine", *_where(origin)]
         else:

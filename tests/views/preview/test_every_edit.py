@@ -52,6 +52,7 @@ SETTING_CHOICES = {
     "ignoreDrift": [[DRIFT], [DRIFT | {"name": "x"}]],
     "namespaceLabels": [{"k": "v"}, {"l": "v"}],
     "names": [{"chart": "<< service.name >>-*"}, {"manifests": {"release": "kept"}}],
+    "labels": [{"team": "a"}, {"team": "b"}],
     "fleet": [{"helm": {"atomic": True}}, {"helm": {"values": {"x": 1}}}],
     "argocd": [{"revisionHistoryLimit": 1}, {"metadata": {"labels": {"k": "v"}}}],
 }
@@ -69,7 +70,12 @@ PROJECT_CHOICES = {
         {"gitRepo": {"pollingInterval": "1m"}},
         {"targetLabel": "name"},
     ],
-    "argocd": [{"namespace": "cd"}, {"layout": "applications"}, {"appProject": {"roles": []}}],
+    "argocd": [
+        {"namespace": "cd"},
+        {"layout": "applications"},
+        {"appProject": {"roles": []}},
+        {"appProjects": {"t": {}}},
+    ],
 }
 SELECTORS = [{"matchLabels": each} for each in ({"k": "1"}, {"k": "2"}, {"l": "1"})]
 CLUSTER_CHOICES = {
