@@ -1,4 +1,5 @@
 import json
+import re
 
 import jsonschema
 import pytest
@@ -127,8 +128,10 @@ def test_the_schema_accepts_real_specs_and_finds_mistakes():
     schema = json.loads(run("schema").stdout)
     jsonschema.Draft7Validator.check_schema(schema)
     validator = jsonschema.Draft7Validator(schema)
-    for path in [ROOT / "sample-config.yaml", *CASES.glob("*/gitopsmith.yaml")]:
-        validator.validate(yaml.safe_load(path.read_text()))
+    examples = [ROOT / "sample-config.yaml", ROOT / "examples/company/gitopsmith.yaml"]
+    for path in [*examples, *CASES.glob("*/gitopsmith.yaml")]:
+        # An editor validates what follows a tag.
+        validator.validate(yaml.safe_load(re.sub(" ![a-z]+", "", path.read_text())))
     spec = yaml.safe_load((CASES / "iot/gitopsmith.yaml").read_text())
     for wrong in ({"protetc": True}, {"protect": "very"}, {"overrides": {"dev": {"only": []}}}):
         assert not validator.is_valid(spec | {"services": {"app": wrong}})
