@@ -1,5 +1,6 @@
 """The command line: parse, call, print."""
 
+import atexit
 import gc
 import sys
 from importlib import import_module
@@ -29,6 +30,8 @@ _MODULES = {
     "import": "importing",
     "schema": "schema",
 }
+
+atexit.register(gc.freeze)  # or Python would search all objects for cycles, just before it ends
 
 
 class _Commands(click.Group):

@@ -118,24 +118,26 @@ def _way_in(edit: ValueEdit, estate: Estate, depth: int, own: Node | None) -> tu
     path, step = KeyPath(edit.path[:depth]), edit.path[depth]
     finals = [value_at(each, path) for each in edit.reached(estate)]
     lists = [each for each in finals if each and isinstance(each.data, list)]
-    is_own_list = own is not None and isinstance(own.data, list)
+    own_list = own if own and isinstance(own.data, list) else None
     if not lists:
-        if _is_index(step) and not is_own_list and _is_a_list_somewhere(edit, estate, path):
-            raise _differs(path)
-        return Patch(), from_start(step, len(own.data)) if own and is_own_list else step
+        if not own_list:
+            _refuse_an_index(edit, estate, path, step)
+        return Patch(), from_start(step, len(own_list.data)) if own_list else step
     name = _agreed_name(lists, step, edit, depth) if len(lists) == len(finals) else ""
-    if own and is_own_list and not (name and own.tag == MERGE):
-        return Patch(), _own_position(own, lists[0], step, name)
-    if name and (own is None or is_own_list):
+    if own_list and not (name and own_list.tag == MERGE):
+        return Patch(), _own_position(own_list, lists[0], step, name)
+    if name and (own is None or own_list):
         return ByName(), name
     if len(lists) < len(finals) and _is_index(step):
         raise _differs(path)
     return Copied(_to_copy(lists, path)), from_start(step, len(lists[0].data))
 
 
-def _is_a_list_somewhere(edit: ValueEdit, estate: Estate, path: KeyPath) -> bool:
+def _refuse_an_index(edit: ValueEdit, estate: Estate, path: KeyPath, step: str) -> None:
+    """If only clusters that override the edit have a list there."""
     found = (value_at(each, path) for each in edit.deployments(estate))
-    return any(each and isinstance(each.data, list) for each in found)
+    if _is_index(step) and any(each and isinstance(each.data, list) for each in found):
+        raise _differs(path)
 
 
 def _is_index(step: str) -> bool:

@@ -105,12 +105,14 @@ def waits_for(install: Install) -> list[tuple[str, str, str]]:
     for other in deployment.waits_for:
         kinds = kinds_of(other)
         late = [kind for kind in kinds if kind not in _EARLY]
-        needed += [(other, kind) for kind in late or kinds]
+        needed += [(other.cluster.name, other.service.name, kind) for kind in late or kinds]
     # The early parts do not wait for each other, since either may need the other.
     if install.kind not in _EARLY:
-        kinds = kinds_of(deployment)
-        needed += [(deployment, kind) for kind in kinds[: kinds.index(install.kind)]]
-    return [(each.cluster.name, each.service.name, kind) for each, kind in needed]
+        for kind in kinds_of(deployment):
+            if kind == install.kind:
+                break
+            needed.append((deployment.cluster.name, deployment.service.name, kind))
+    return needed
 
 
 def options_notice(parts: list[Part], of_every_part: Callable[[Map], Map]) -> list[Problem]:

@@ -38,7 +38,7 @@ class ClusterScope:
             if name in layers.defaults:
                 self._defaults = self._defaults.then(layers.defaults[name])
         self._services: dict[str, ServiceScope | None] = {}
-        self._plans: dict[str, Plan] = {}
+        self._plans: dict[str, Plan] = {}  # of each definition with `forEach`, for its instances
         self.faults: dict[str, GitopsmithError] = {}  # of a definition's `forEach`
         self.items: dict[str, Value] | None = None  # by instance; None until all are known
         self.items = self._items()
@@ -56,14 +56,15 @@ class ClusterScope:
         return self._services[name]
 
     def _scope(self, service: Service) -> ServiceScope:
-        if service.definition not in self._plans:
-            own, plan = self.layers.services[service.definition], self._defaults
-            definition = self.layers.spec.definitions[service.definition]
-            for name in ("", *definition.layers_on(self.cluster)):
-                for layer in own.get(name, ()):
-                    plan = plan.then(layer)
-            self._plans[service.definition] = plan
-        return ServiceScope(self, service, self._plans[service.definition])
+        if service.item:
+            return ServiceScope(self, service, self._plans[service.definition])
+        own, plan = self.layers.services[service.name], self._defaults
+        for name in ("", *service.layers_on(self.cluster)):
+            for layer in own.get(name, ()):
+                plan = plan.then(layer)
+        if service.for_each:
+            self._plans[service.name] = plan
+        return ServiceScope(self, service, plan)
 
     def _items(self) -> dict[str, Value]:
         items: dict[str, Value] = {}

@@ -75,7 +75,7 @@ class Cluster(Entry):
 
 def layer_name(typed: str) -> str:
     """`production+eu` and `eu+production` are one layer."""
-    return "+".join(sorted({name.strip() for name in typed.split("+")}))
+    return "+".join(sorted(set(map(str.strip, typed.split("+")))))
 
 
 class Override(NamedTuple):
@@ -102,14 +102,15 @@ class Service(Entry):
     definition: str  # its name under `services`
     item: str = ""  # an instance's key
 
-    @property
+    @cached_property
     def makes_instances(self) -> bool:
         return self.for_each is not None and not self.item
 
     def goes_to(self, cluster: Cluster) -> bool:
         """Whether `only` and `except` allow it."""
-        is_listed = self.only is None or any(map(cluster.is_in, self.only))
-        return is_listed and not any(map(cluster.is_in, self.excluded))
+        if self.excluded and any(map(cluster.is_in, self.excluded)):
+            return False
+        return self.only is None or any(map(cluster.is_in, self.only))
 
     @cached_property
     def intersections(self) -> list[str]:

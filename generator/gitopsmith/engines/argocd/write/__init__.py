@@ -6,7 +6,7 @@ from gitopsmith.engines.argocd.write.apps import App, Apps, of_every_part
 from gitopsmith.engines.argocd.write.bootstrap import write_bootstrap
 from gitopsmith.engines.argocd.write.large import SYNC_OPTIONS
 from gitopsmith.engines.argocd.write.plain import write_applications
-from gitopsmith.engines.argocd.write.projects import write_projects
+from gitopsmith.engines.argocd.write.projects import Projects
 from gitopsmith.engines.argocd.write.server_side import annotate_large_objects
 from gitopsmith.engines.argocd.write.sets import set_name, write_set
 from gitopsmith.engines.layers import split
@@ -19,24 +19,25 @@ from gitopsmith.resolve.estate import Estate
 def write(estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problems) -> None:
     spec = estate.spec
     layout, layers = spec.project.engine_options["layout"], estate.layers
-    apps = Apps(spec, tree, problems)
+    apps, projects = Apps(spec, tree, problems), Projects(spec, problems)
     services: dict[str, list[Part]] = {}
     for part in parts_of(estate, problems):
         services.setdefault(part.service.name, []).append(annotate_large_objects(part, problems))
-    made: dict[str, list[App]] = {}
+    plain: dict[str, list[App]] = {}
     for name, parts in services.items():
-        group = made[name] = [
-            app for part in parts for app in apps.of(part, split(part.installs, layers))
-        ]
+        group = [app for part in parts for app in apps.of(part, split(part.installs, layers))]
+        projects.admit(name, group)
         # An Application goes with the set that owns it, even if another set then makes its name.
         owner = "" if layout == "applications" else f"{set_name(spec.project, name)}/"
         for app in group:
             tree.record(app.install, f"argocd-{layout}", owner + app.name, _keeps)
-        if layout != "applications":
+        if layout == "applications":
+            plain[name] = group
+        else:
             write_set(spec, group, tree, problems)
     if layout == "applications":
-        write_applications(estate, made, tree, problems)
-    write_projects(spec, (app for group in made.values() for app in group), tree, problems)
+        write_applications(estate, plain, tree, problems)
+    projects.write(tree)
     write_bootstrap(spec.project, tree, problems)
     every_part = [part for parts in services.values() for part in parts]
     tree.upgrade_notices += options_notice(every_part, of_every_part)

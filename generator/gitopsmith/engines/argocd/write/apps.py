@@ -3,11 +3,11 @@
 import posixpath
 import re
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from gitopsmith.engines.argocd.write.retry import retry_policy
 from gitopsmith.engines.argocd.write.server_side import with_sync_option
-from gitopsmith.engines.layers import Stack
+from gitopsmith.engines.layers import Stack, ValueLayer
 from gitopsmith.engines.parts import SUFFIXES, Install, Part
 from gitopsmith.engines.tree import Tree
 from gitopsmith.errors import Problem, Problems
@@ -50,6 +50,8 @@ class App:
         """Its finalizers, labels and annotations."""
         settings = self.install.deployment.settings
         generated: Map = {} if settings.protect else {"finalizers": [FINALIZER]}
+        if not (settings.engine_options or settings.labels):
+            return generated
         extras = plain_map(_options_of(self.install).get("metadata"))
         if settings.labels:
             extras = extras | {"labels": add_to(settings.labels, extras.get("labels") or {})}
@@ -84,7 +86,12 @@ class Apps:
             path, content = f"charts/{part.name}/{name}", self._tree.template(text)
             self._tree.add(path, content, part.origin, (part.service.name, ""))
         known: dict[object, tuple[Map, list[Problem]]] = {}
-        prefix, apps = f"$values/{self._tree.location}/", []
+        apps = []
+
+        @cache  # clusters share most layers
+        def file_of(layer: ValueLayer) -> str:
+            return f"$values/{self._tree.location}/{self._tree.add_values(part, layer)}"
+
         for install in part.installs:
             deployment, stack = install.deployment, stacks.get(install)
             settings = deployment.settings
@@ -95,8 +102,7 @@ class Apps:
             spec, problems = known[key]
             for problem in problems:
                 self._problems.add(problem, **deployment.on)
-            if stack and stack.layers:
-                files = [prefix + self._tree.add_values(part, layer) for layer in stack.layers]
+            if files := list(map(file_of, stack.layers if stack else ())):
                 first = spec["sources"][0]
                 helm = first["helm"] | {"valueFiles": files + first["helm"].get("valueFiles", [])}
                 spec = spec | {"sources": [first | {"helm": helm}, *spec["sources"][1:]]}

@@ -1,6 +1,6 @@
 """The AppProjects. The root syncs them, so a service with a new source needs no manual step."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from gitopsmith import globs, meter
 from gitopsmith.engines.argocd.write.apps import WAVE, App, is_server
@@ -29,50 +29,56 @@ def argo_object(kind: str, name: str, project: Project, spec: Mapping[str, objec
     return {"apiVersion": "argoproj.io/v1alpha1", "kind": kind, "metadata": metadata, "spec": spec}
 
 
-def write_projects(spec: Spec, apps: Iterable[App], tree: Tree, problems: Problems) -> None:
-    project = spec.project
-    declared: dict[str, Map] = project.engine_options.get("appProjects", {})
-    repos: dict[str, Repos] = {name: {} for name in (project.name, *declared)}
-    for app in apps:
-        name = text_of(app.spec["project"])
-        used = repos.get(name, repos[project.name]).setdefault(
-            app.install.deployment.service.name, {}
-        )
-        used.update(dict.fromkeys(app.repos))
-        if name in declared:
-            _check_app(app, name, declared[name], project, problems)
-        elif name != project.name and (match := nearest(name, declared, 0.8)):
-            place = app.install.deployment.settings.value.at("argocd", "project").place
-            message = f"the project {name} is not declared, so it must exist already"
-            problems.warn(message, place, f"did you mean {match}?", **app.install.deployment.on)
+class Projects:
+    def __init__(self, spec: Spec, problems: Problems) -> None:
+        self._spec, self._problems = spec, problems
+        self._declared: dict[str, Map] = spec.project.engine_options.get("appProjects", {})
+        self._repos: dict[str, Repos] = {name: {} for name in (spec.project.name, *self._declared)}
 
-    def write(name: str, file: str, key: str, rules: Map, repos: Repos | None) -> None:
+    def admit(self, service: str, apps: list[App]) -> None:
+        """Note the repos that a service's apps need, and refuse what their projects would."""
+        project, declared = self._spec.project, self._declared
+        alike = {(app.install.deployment.settings, app.install.kind): app for app in apps}
+        for app in alike.values():
+            repos = self._repos.get(text_of(app.spec["project"]), self._repos[project.name])
+            repos.setdefault(service, {}).update(dict.fromkeys(app.repos))
+        for app in apps if declared else ():
+            name, deployment = text_of(app.spec["project"]), app.install.deployment
+            if name in declared:
+                _check_app(app, name, declared[name], project, self._problems)
+            elif name != project.name and (match := nearest(name, declared, 0.8)):
+                place = deployment.settings.value.at("argocd", "project").place
+                message = f"the project {name} is not declared, so it must exist already"
+                self._problems.warn(message, place, f"did you mean {match}?", **deployment.on)
+
+    def write(self, tree: Tree) -> None:
+        project = self._spec.project
+        rules = _rules(project, _OPEN, project.engine_options.get("appProject", {}))
+        self._write(tree, project.name, rules, lists_repos=True)
+        for name, given in self._declared.items():
+            if name in (project.name, f"{project.name}-root", "default"):
+                message = f"the AppProject {name} exists already"
+                help = "choose another; the project's own is set by `appProject`"
+                self._problems.error(message, _place(project, name), help)
+                continue
+            rules = _rules(project, _OF_A_TEAM, given)
+            if "sourceRepos" in given:
+                rules["sourceRepos"] = given["sourceRepos"] or []
+            self._write(tree, name, rules, lists_repos="sourceRepos" not in given)
+
+    def _write(self, tree: Tree, name: str, rules: Map, lists_repos: bool) -> None:
+        project = self._spec.project
         body = argo_object("AppProject", name, project, rules)
         body["metadata"]["annotations"] = {WAVE: "-1"}
-        if repos is not None and isinstance(common := rules.get("sourceRepos"), list):
+        if lists_repos and isinstance(common := rules.get("sourceRepos"), list):
             rest = {key: item for key, item in rules.items() if key != "sourceRepos"}
-            body["spec"] = {"sourceRepos": _by_service(spec, common, repos), **rest}
+            repos = _by_service(self._spec, common, self._repos[name])
+            body["spec"] = {"sourceRepos": repos, **rest}
+        file, key = f"_project-{name}", f"appProjects.{name}"  # no service starts with _
+        if name == project.name:
+            file, key = "_project", "appProject"
         origin = f"project.argocd.{key} ({project.node.place})"
-        tree.add_sections(f"apps/{file}.yaml", origin, PROJECT, body)  # no service starts with _
-
-    extras = project.engine_options.get("appProject", {})
-    write(
-        project.name, "_project", "appProject", _rules(project, _OPEN, extras), repos[project.name]
-    )
-    for name, given in declared.items():
-        if name in (project.name, f"{project.name}-root", "default"):
-            help = "choose another; the project's own is set by `appProject`"
-            problems.error(f"the AppProject {name} exists already", _place(project, name), help)
-        rules = _rules(project, _OF_A_TEAM, given)
-        if is_listed := "sourceRepos" in given:
-            rules["sourceRepos"] = given["sourceRepos"] or []
-        write(
-            name,
-            f"_project-{name}",
-            f"appProjects.{name}",
-            rules,
-            None if is_listed else repos[name],
-        )
+        tree.add_sections(f"apps/{file}.yaml", origin, PROJECT, body)
 
 
 def _rules(project: Project, defaults: Map, given: Map) -> Map:

@@ -47,6 +47,7 @@ def _packed_key(key: str) -> str:
     return text if len(key) < _LONGEST_JSON_KEY else _LONG_KEY + text
 
 
+@lru_cache(maxsize=1024)
 def _packed_text(text: str) -> str:
     if text.isprintable() and "gitopsmith:" not in text and not text.startswith(FLEET_LABEL_PREFIX):
         return text
