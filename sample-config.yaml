@@ -61,6 +61,8 @@ services:
   external-secrets:
     extends: platform
     chart: {repo: https://charts.external-secrets.io, name: external-secrets, version: 2.9.0}
+    argocd:                     # an engine's own options; the other engine passes over them
+      syncPolicy: {syncOptions: [ServerSideApply=true]}   # its CRDs are too large to do without
     # Add the store with `manifests: manifests/store.yaml`: plain YAML, deployed after the chart.
 
   traefik:

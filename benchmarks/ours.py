@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmarks.tool import STDOUT, Tool, read_yaml
 from benchmarks.workload import Results, Values, Workload, spec
 
-_PROGRAM = str(Path(sys.executable).with_name("gitopsmith"))
+PROGRAM = str(Path(sys.executable).with_name("gitopsmith"))
 _CLUSTER, _SERVICE = "c0000", "s000"  # what `explain` is asked about
 
 
@@ -19,7 +19,7 @@ def tools() -> list[Tool]:
     """`generate` on each engine comes first."""
     engines = {"Fleet": ("fleet", _on_fleet), "Argo CD": ("argocd", _on_argocd)}
     generate = [
-        Tool(f"`generate`, {name}", [_PROGRAM, "generate", "--engine", engine], _files, read)
+        Tool(f"`generate`, {name}", [PROGRAM, "generate", "--engine", engine], _files, read)
         for name, (engine, read) in engines.items()
     ]
     check = [
@@ -30,9 +30,9 @@ def tools() -> list[Tool]:
         )
         for tool in generate
     ]
-    show = Tool("`show --format json`", [_PROGRAM, "show", "--format", "json"], _files, _shown)
+    show = Tool("`show --format json`", [PROGRAM, "show", "--format", "json"], _files, _shown)
     question = [_SERVICE, "values.ingress", "--cluster", _CLUSTER, "--format", "json"]
-    explain = Tool("`explain`", [_PROGRAM, "explain", *question], _files, _explained, None, _answer)
+    explain = Tool("`explain`", [PROGRAM, "explain", *question], _files, _explained, None, _answer)
     return [*generate, *check, show, explain]
 
 

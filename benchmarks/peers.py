@@ -21,15 +21,19 @@ def main():
 """
 
 
+def helmfile() -> str:
+    return _installed("helmfile", "helmfile=1.5.2", from_conda_forge=True)
+
+
 def install() -> list[Tool]:
-    helmfile = _installed("helmfile", "helmfile=1.5.2", from_conda_forge=True)
+    program = helmfile()
     kapitan = _installed("kapitan", "kapitan==0.36.3", "rapidyaml")
     fly = _installed("make-argocd-fly", "make-argocd-fly==0.4.8")
     return [
         Tool(
             "helmfile 1.5.2",
             [
-                *(helmfile, "--quiet", "--helm-binary", str(Path(helmfile).with_name("helm"))),
+                *(program, "--quiet", "--helm-binary", str(Path(program).with_name("helm"))),
                 *("write-values", "--skip-deps", "--output-file-template"),
                 "out/{{ .Release.Namespace }}/{{ .Release.Name }}.yaml",
             ],

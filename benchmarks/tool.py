@@ -65,14 +65,14 @@ def measure(tool: Tool, work: Workload, check: bool = True) -> Measure:
         root = Path(scratch)
         write_files(root, tool.files(work))
         if tool.before:
-            _run(tool.before, root)
-        measured = _run(tool.command, root)
+            timed(tool.before, root)
+        measured = timed(tool.command, root)
         if check:
             _check(tool.name, tool.results(root), tool.expects(work))
         return measured
 
 
-def _run(command: list[str], root: Path) -> Measure:
+def timed(command: list[str], root: Path) -> Measure:
     with (root / STDOUT).open("w") as stdout:
         launch = [sys.executable, "-IS", "-c", _LAUNCHER, *command]
         done = subprocess.run(launch, cwd=root, stdout=stdout, stderr=subprocess.PIPE, text=True)

@@ -132,6 +132,13 @@ class Problems:
             raise GitopsmithError(*self)
 
 
+def printable(line: str) -> str:
+    """A user's text cannot move the cursor, or start a line of its own."""
+    if line.isprintable():
+        return line
+    return "".join(c if c.isprintable() or c == "\t" else ascii(c)[1:-1] for c in line)
+
+
 def plural(noun: str, number: int) -> str:
     return noun if number == 1 else f"{noun}s"
 

@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from gitopsmith import limits
-from gitopsmith.errors import error
+from gitopsmith.errors import GitopsmithError, Problem, error
 from gitopsmith.places import Place
 
 SECONDS = 300
+TOO_SLOW = "too-slow"  # the kind of that problem
 OUTPUT_SIZE = 64 * limits.MIB
 
 _INSTALL = {
@@ -32,13 +33,23 @@ def environment() -> dict[str, str]:
     return {name: text for name, text in os.environ.items() if name not in _SET_BY_HOOKS}
 
 
-def run(command: list[str], folder: Path, failure: str, place: Place, help: str = "") -> bytes:
+def run(
+    command: list[str],
+    folder: Path,
+    failure: str,
+    place: Place,
+    help: str = "",
+    *,
+    seconds: float | None = None,
+) -> bytes:
     """What a program prints. If it fails, the error is `failure` and the program's own words."""
     import subprocess  # `generate` outside git never needs it
 
-    program = command[0]
+    program, seconds = command[0], seconds or SECONDS
     env = environment()
     env |= {"GIT_TERMINAL_PROMPT": "0", "HELM_PLUGINS": str(folder / "no-plugins")}
+    if program == "helm":
+        env.setdefault("GOGC", "400")  # or it spends a quarter of its short life collecting garbage
     if program == "kustomize":
         # A remote base may name further ones, which nobody has checked.
         env["GIT_ALLOW_PROTOCOL"] = "https:http:ssh"
@@ -49,14 +60,15 @@ def run(command: list[str], folder: Path, failure: str, place: Place, help: str 
             env=env,
             stdin=subprocess.DEVNULL,
             capture_output=True,
-            timeout=SECONDS,
+            timeout=seconds,
             check=False,
         )
     except FileNotFoundError:
         message = f"rendering needs {program}, which is not on PATH"
         raise error(message, help=f"install it: {_INSTALL[program]}") from None
     except subprocess.TimeoutExpired:
-        raise error(f"{failure}: {program} ran past the limit of {SECONDS} s", place) from None
+        message = f"{failure}: {program} ran past the limit of {seconds:g} s"
+        raise GitopsmithError(Problem(message, place, kind=TOO_SLOW)) from None
     if done.returncode:
         raise error(f"{failure}:\n{quote(done.stdout + done.stderr)}", place, help)
     if len(done.stdout) > OUTPUT_SIZE:

@@ -28,7 +28,7 @@ def at_revision(folder: Path, revision: str) -> Iterator[Source]:
         top = git.ask(folder, "rev-parse", "--show-toplevel").rstrip("\n")
     except GitopsmithError as failure:
         (problem,) = failure.problems
-        help = "diff compares the spec with a commit, so it must lie in a git repo"
+        help = "to be compared with a commit, the spec must lie in a git repo"
         raise error(problem.message, help=problem.help or help) from None
     with ExitStack() as processes:
         objects = _Objects(Path(top), processes)

@@ -1,11 +1,13 @@
 """The hook, the CI jobs' own scripts against a local remote, and Renovate's own extraction."""
 
 import json
+from shlex import quote
 
 import pytest
 import yaml
 
 from support import ROOT, edit, run, write
+from support.forge import Forge
 from support.programs import need, need_network_namespace
 from support.starters import BLOCKS, commit, init, shell
 
@@ -38,24 +40,49 @@ def assert_was_regenerated_once(repo):
     assert earlier != author
 
 
-def test_on_github_the_jobs_regenerate_check_and_sum_up(tmp_path):
-    repo, summary = on_renovates_branch(tmp_path, "github"), tmp_path / "summary"
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+
+
+def assert_one_comment_follows_the_branch(repo, forge, job):
+    need("helm")
+    job(0)
+    edit(repo / "gitopsmith.yaml", "replicas: 2", "replicas: two\n          confg: {}")
+    shell("gitopsmith generate", repo)
+    before = forge.comments[0]["body"]
+    job(1)
+    (comment,) = forge.comments
+    assert "No findings" in before
+    for word in ("1.29.0", "production", "unknown-value", "invalid-object"):
+        assert word in comment["body"]
+
+
+def test_on_github_the_jobs_regenerate_check_and_comment(tmp_path):
+    repo = on_renovates_branch(tmp_path, "github")
     jobs = load(repo / FILES["github"])["jobs"]
 
     def job(name, code=0):
-        steps = [step.get("run", "") for step in jobs[name]["steps"]]
-        script = "\n".join(step for step in steps if not step.startswith("pip "))
-        return shell(script, repo, code, GITHUB_BASE_REF="main", GITHUB_STEP_SUMMARY=summary)
+        """After a failure, only the steps that ask for it still run."""
+        script = "failed=0\n"
+        for step in jobs[name]["steps"]:
+            if not step.get("run", "pip ").startswith("pip "):
+                condition = "true" if "cancelled" in step.get("if", "") else "[ $failed = 0 ]"
+                script += f"if {condition}; then bash -ec {quote(step['run'])} || failed=1; fi\n"
+        return shell(f"{script}exit $failed", repo, code, GITHUB_BASE_REF="main", **forge.env)
 
-    assert "out of date" in job("check", code=1)
-    for word in ("hello", "production", "1.29.0"):
-        assert word in summary.read_text()
-    for name in ("regenerate", "regenerate", "check"):
-        job(name)
-    assert_was_regenerated_once(repo)
+    with Forge("github", tmp_path) as forge:
+        need("helm")
+        assert "out of date" in job("check", code=1)
+        (repo / "review.md").unlink()  # each job has a checkout of its own
+        for name in ("regenerate", "regenerate"):
+            job(name)
+        assert_was_regenerated_once(repo)
+        assert_one_comment_follows_the_branch(repo, forge, lambda code: job("check", code))
+    assert "1.29.0" in forge.summary.read_text()
 
 
-def test_on_gitlab_the_jobs_regenerate_check_and_sum_up(tmp_path):
+def test_on_gitlab_the_jobs_regenerate_check_and_comment(tmp_path):
     repo = on_renovates_branch(tmp_path, "gitlab")
     jobs = load(repo / FILES["gitlab"])
     shell(f"git config url.{tmp_path}/.insteadOf https://oauth2:token@gitlab.invalid/", repo)
@@ -69,18 +96,21 @@ def test_on_gitlab_the_jobs_regenerate_check_and_sum_up(tmp_path):
     }
 
     def job(name, code=0):
-        return shell("\n".join(jobs[name]["script"]), repo, code, **variables)
+        return shell("\n".join(jobs[name]["script"]), repo, code, **variables, **forge.env)
 
-    assert "out of date" in job("check", code=1)
-    for name in ("regenerate", "regenerate", "check", "diff"):
-        job(name)
+    with Forge("gitlab", tmp_path) as forge:
+        assert "out of date" in job("check", code=1)
+        for name in ("regenerate", "regenerate", "check"):
+            job(name)
+        assert_was_regenerated_once(repo)
+        assert_one_comment_follows_the_branch(repo, forge, lambda code: job("diff", code))
     assert "1.29.0" in (repo / jobs["diff"]["artifacts"]["paths"][0]).read_text()
-    assert_was_regenerated_once(repo)
 
 
 @pytest.mark.parametrize("install", ["", SOURCE])
 def test_actionlint_accepts_the_workflow(tmp_path, install):
-    workflow = init(tmp_path, install=install) / FILES["github"]
+    private = "oci://registry.example.com/a, https://charts.example.com"
+    workflow = init(tmp_path, install=install, private_charts=private) / FILES["github"]
     need(NODE / "actionlint")
     assert shell(f"{NODE}/actionlint {workflow}", tmp_path) == ""
     assert load(workflow)["env"]["GITOPSMITH_SOURCE"] == (

@@ -60,7 +60,7 @@ def expected(name):
 
 
 def run(*args, code=0):
-    """Run the command line in this process, and check its exit code."""
+    """Run the command line in this process, and check its exit code unless that is None."""
     result = CliRunner().invoke(main, [str(arg) for arg in args], catch_exceptions=False)
-    assert result.exit_code == code, result.output
+    assert code in (result.exit_code, None), result.output
     return result

@@ -5,7 +5,7 @@ import json
 from gitopsmith.engines.fleet import lint
 from gitopsmith.engines.fleet.scan import scan
 from gitopsmith.engines.inventory import read_inventory
-from gitopsmith.lint.run import select
+from gitopsmith.findings.silencing import select
 from gitopsmith.source import WorkTree
 from support import write
 

@@ -18,6 +18,8 @@ _MODULES = {
     "explain": "explain",
     "diff": "diff",
     "render": "render",
+    "check": "check",
+    "comment": "comment",
     "report": "report",
     "init": "init",
     "update": "init",

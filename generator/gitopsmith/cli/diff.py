@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from gitopsmith.cli.options import by_labels, reads_spec
-from gitopsmith.cli.render import rendering_bar
+from gitopsmith.cli.progress import progress
 from gitopsmith.cli.terminal import paint, print_json, report, say
 from gitopsmith.errors import Problems
 from gitopsmith.labels import Selector
@@ -53,7 +53,7 @@ def diff(
     if manifests:
         from gitopsmith.views.diff_objects import renders_needed, with_objects
 
-        with rendering_bar(renders_needed(found)) as advance:
+        with progress("Rendering", renders_needed(found)) as advance:
             found = with_objects(found, revision, advance)
     report([*problems, *found.warnings])
     if old is None:

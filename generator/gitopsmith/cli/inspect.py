@@ -13,9 +13,9 @@ from gitopsmith.cli.terminal import print_json
 @click.option("--format", "form", type=click.Choice(["text", "json"]), default="text")
 def inspect(folder: Path, clusters: BinaryIO | None, form: str) -> None:
     """Describe what any Fleet or Argo CD repo deploys."""
+    from gitopsmith.errors import printable
     from gitopsmith.lint.run import scanners
     from gitopsmith.secrecy.text import hide
-    from gitopsmith.views.words import printable
 
     scanned = scans(folder, clusters)
     found = scanned.items()

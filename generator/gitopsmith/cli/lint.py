@@ -4,26 +4,21 @@ from typing import BinaryIO
 import click
 
 from gitopsmith.cli.existing import clusters_option, repo_argument, say_notes, scans
+from gitopsmith.cli.findings import ignore_option, ignored_rules
 from gitopsmith.cli.terminal import highlighted, print_json, say
-from gitopsmith.errors import suggest
 
 
 @click.command()
 @repo_argument
 @clusters_option
-@click.option("--ignore", multiple=True, metavar="RULE", help="Switch a rule off. May be repeated.")
+@ignore_option
 @click.option("--format", "form", type=click.Choice(["text", "json", "sarif"]), default="text")
 def lint(folder: Path, clusters: BinaryIO | None, ignore: tuple[str, ...], form: str) -> None:
     """Check any Fleet or Argo CD repo for what will go wrong."""
-    from gitopsmith.lint import formats, run
+    from gitopsmith.findings import formats
+    from gitopsmith.lint import run
 
-    ignored = [name.strip() for names in ignore for name in names.split(",")]
-    known = dict.fromkeys(rule.name for rule in run.all_rules())
-    for name in ignored:
-        if name not in known:
-            message = f"no rule is named {name!r}: {suggest(name, known)}"
-            raise click.BadParameter(message, param_hint="--ignore")
-
+    ignored = ignored_rules(ignore, (rule.name for rule in run.all_rules()))
     scanned = scans(folder, clusters)
     findings = run.findings(scanned, ignored)
     if form == "text":

@@ -1,8 +1,5 @@
 """`gitopsmith render`."""
 
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import click
@@ -14,17 +11,9 @@ from gitopsmith.cli.options import (
     output_folder,
     reads_spec,
 )
+from gitopsmith.cli.progress import progress
 from gitopsmith.cli.terminal import report, say
 from gitopsmith.errors import Problems
-
-
-@contextmanager
-def rendering_bar(length: int) -> Iterator[Callable[[], None]]:
-    """Gives the function that moves it on."""
-    hidden = not sys.stderr.isatty()
-    with click.progressbar(length=length, label="Rendering", file=sys.stderr, hidden=hidden) as bar:
-        yield lambda: bar.update(1)
-        bar.update(length - bar.pos)
 
 
 def _pairs(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
@@ -62,7 +51,7 @@ def _pairs(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -
     callback=_pairs,
     help="For a selector entry: one of the cluster's annotations.",
 )
-@click.option("--kube-version", metavar="VERSION", help="The Kubernetes version that charts see.")
+@click.option("--kube-version", metavar="VERSION", help="Instead of the cluster's `kubernetes`.")
 @click.option(
     "--api-versions", metavar="API,...", multiple=True, help="More APIs for charts to see."
 )
@@ -97,11 +86,15 @@ def render(
     for deployment in deployments:
         for problem in unfilled(deployment, live):
             problems.add(problem, **deployment.on)
-    flags = [f"--api-versions={each}" for each in api_versions]
-    flags += [f"--kube-version={kube_version}"] if kube_version else []
-    with rendering_bar(len(deployments)) as advance:
+    with progress("Rendering", len(deployments)) as advance:
         rendered = render_all(
-            estate, deployments, problems, live=live, helm_flags=flags, on_done=advance
+            estate,
+            deployments,
+            problems,
+            live=live,
+            kube_version=kube_version,
+            api_versions=api_versions,
+            on_done=advance,
         )
     report(problems)
     objects = {each: in_order(parts) for each, parts in rendered.items()}

@@ -16,7 +16,7 @@ from gitopsmith.resolve.value import Value
 from gitopsmith.yaml.nodes import list_at, map_at, text_at
 from gitopsmith.yaml.read import Node
 
-_HOLD_DATA = ("PersistentVolumeClaim", "PersistentVolume", "Namespace", CRD)
+HOLD_DATA = ("PersistentVolumeClaim", "PersistentVolume", "Namespace", CRD)
 
 
 class Contents:
@@ -54,11 +54,11 @@ class Contents:
         """Deleting one of these deletes more than the spec can bring back. No chart is read."""
         if part != "chart":
             bodies = (body for _, body in objects_of(deployment, part))
-            return [self._in_manifest(x) for x in bodies if x.data["kind"].data in _HOLD_DATA]
+            return [self._in_manifest(x) for x in bodies if x.data["kind"].data in HOLD_DATA]
         kustomization = deployment.settings.kustomization
-        if not kustomization or not any(self._mentions(kustomization, x) for x in _HOLD_DATA):
+        if not kustomization or not any(self._mentions(kustomization, x) for x in HOLD_DATA):
             return []
-        return [x for x in self._in_kustomization(kustomization)[0] if x.kind in _HOLD_DATA]
+        return [x for x in self._in_kustomization(kustomization)[0] if x.kind in HOLD_DATA]
 
 
 def _mentions(folder: LocalChart | Kustomization, kind: str) -> bool:

@@ -13,6 +13,7 @@ if TYPE_CHECKING:  # every command that reads a spec imports each engine, and ne
     from gitopsmith.engines.tree import Installed, Tree
     from gitopsmith.errors import Problem, Problems
     from gitopsmith.resolve.estate import Deployment, Estate
+    from gitopsmith.resolve.settings import Settings
 
 
 class Engine(EngineFormat, Protocol):
@@ -33,6 +34,10 @@ class Engine(EngineFormat, Protocol):
 
         What the engine cannot honour goes to `problems`. `pins` are the last run's.
         """
+
+    def keeps(self, settings: Settings, annotations: dict[str, str]) -> bool:
+        """Whether an object stays on the cluster when its release no longer has it."""
+        return False
 
     def removal_warnings(self, before: list[Installed], after: list[Installed]) -> list[Problem]:
         return []

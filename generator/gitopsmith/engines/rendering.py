@@ -1,11 +1,14 @@
-"""What an engine does around helm and kustomize, so that `render` can do the same."""
+"""What an engine does around helm and kustomize, so that `render` and `check` can do the same."""
 
 from gitopsmith.documents import read_documents
 from gitopsmith.engines.inventory import objects
 from gitopsmith.errors import Problems
+from gitopsmith.resolve.estate import Deployment
 from gitopsmith.resolve.folders import Kustomization, LocalChart, RepoFolders
+from gitopsmith.resolve.objects import HELM_HOOK
 from gitopsmith.resolve.settings import Settings
 from gitopsmith.source import Source
+from gitopsmith.trees import Map
 from gitopsmith.yaml.read import Node
 
 Content = LocalChart | Kustomization | list[Node]
@@ -14,6 +17,8 @@ Content = LocalChart | Kustomization | list[Node]
 class Rendering:
     """As plain Helm. An engine overrides where it differs."""
 
+    # If not, it applies what `helm template` prints, and runs that again and again.
+    makes_releases = True
     # The paths of its own options: those that change objects, and the one that skips a schema.
     not_applied: tuple[str, ...] = ()
     skip_schema_option = ""
@@ -35,6 +40,22 @@ class Rendering:
     def hides(self, field: str, key: str) -> bool:
         """Whether templates cannot see one of a cluster's `labels` or `annotations`."""
         return False
+
+    def is_hook(self, annotations: dict[str, str]) -> bool:
+        """A hook is made anew for each run, and is never compared."""
+        return HELM_HOOK in annotations
+
+    def recreates(self, settings: Settings, annotations: dict[str, str]) -> bool:
+        """Whether it deletes an object and makes it anew, where others would update it."""
+        return False
+
+    def ignores_drift(self, settings: Settings, kind: str) -> bool:
+        """Whether its own options may excuse the changes to an object of this kind."""
+        return False
+
+    def size_limit(self, deployment: Deployment, body: Map) -> tuple[str, str] | None:
+        """The limit of its own that an object of a chart is over, and the way out."""
+        return None
 
     def git_folder(self, source: Source, path: str, settings: Settings) -> Content:
         """What it finds in the folder that a git `chart` names, which need not be a chart."""

@@ -13,6 +13,7 @@ from gitopsmith.engines.layers import ValueLayer
 from gitopsmith.engines.paragraphs import paragraph_digests
 from gitopsmith.engines.parts import Install, Part
 from gitopsmith.errors import Problem
+from gitopsmith.resolve.settings import Settings
 from gitopsmith.spec.model import Cluster
 from gitopsmith.yaml.nodes import map_at
 from gitopsmith.yaml.write import Owner, dump, dump_sections, flow
@@ -20,7 +21,7 @@ from gitopsmith.yaml.write import Owner, dump, dump_sections, flow
 OBJECT = "object"  # the `engine` of an Installed that is one object within a release
 
 # Whether the engine keeps an object with these annotations when it leaves its release.
-Keeps = Callable[[Install, dict[str, str]], bool]
+Keeps = Callable[[Settings, dict[str, str]], bool]
 
 
 PROJECT: Owner = "", ""
@@ -150,7 +151,10 @@ class Tree:
             assert each.node
             annotations = map_at(each.node, "metadata.annotations")
             held = release._replace(
-                protected=keeps(install, {key: node.text for key, node in annotations.items()}),
+                protected=keeps(
+                    install.deployment.settings,
+                    {key: node.text for key, node in annotations.items()},
+                ),
                 engine=OBJECT,
                 name="".join(f"{each.kind}/{each.name}".split()),
                 namespace="".join(each.namespace.split()) or release.namespace,

@@ -51,7 +51,7 @@ class Pipeline(NamedTuple):
 
 
 class Action(NamedTuple):
-    keyword: str  # print, if, with, range, break, continue or template
+    keyword: str  # print, if, with, range, break, continue, template or, in a chart, define
     pipeline: Pipeline
     body: list[str | Action]
     otherwise: list[str | Action]
@@ -68,14 +68,10 @@ class _Token(NamedTuple):
 @lru_cache(maxsize=4096)
 def parse(text: str, dialect: Dialect) -> list[str | Action]:
     """Raises what Go would before it reads any data."""
-    parser = _Parser(text, dialect)
-    body, closer = parser.body(0)
-    if closer:
-        raise parser.fail(f"unexpected {closer}")
-    return body
+    return Parser(text, dialect).whole()
 
 
-class _Parser:
+class Parser:
     def __init__(self, text: str, dialect: Dialect) -> None:
         self._text, self._dialect = text, dialect
         self._at = self._start = self._loops = 0
@@ -85,6 +81,12 @@ class _Parser:
 
     def fail(self, message: str, kind: str = "syntax", name: str = "") -> TemplateError:
         return TemplateError(message, kind, name, self._start)
+
+    def whole(self) -> list[str | Action]:
+        body, closer = self.body(0)
+        if closer:
+            raise self.fail(f"unexpected {closer}")
+        return body
 
     def body(self, depth: int) -> tuple[list[str | Action], str]:
         """The parts up to `end`, `else` or the end of the text, and which of those came."""
@@ -208,13 +210,16 @@ class _Parser:
             raise self.fail(f"unexpected {text} in an operand")
         elif kind == "word":
             kind = "function"
-            if text not in self._dialect.functions:
+            if not self._is_function(text):
                 raise self.fail(f'function "{text}" not defined', "undefined", text)
         elif text not in self._variables:
             raise self.fail(f'undefined variable "{text}"', "undefined", text)
         chained = self._tokens and self._tokens[-1].kind == "field" and not self._tokens[-1].spaced
         fields = self._tokens.pop().text.split(".")[1:] if chained else []
         return Term(kind, value, tuple(fields), offset)
+
+    def _is_function(self, name: str) -> bool:
+        return name in self._dialect.functions
 
     def _constant(self, kind: str, text: str) -> object:
         if kind == "word":

@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
-from gitopsmith.errors import some
-from gitopsmith.views.words import printable
+from gitopsmith.errors import printable, some
 
 State = Literal["identical", "different", "not imported"]
 

@@ -1,7 +1,6 @@
 """Scan a repo for each engine, run that engine's rules, and drop what is switched off."""
 
-import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from functools import cache
 from typing import Any
 
@@ -11,10 +10,8 @@ from gitopsmith.engines.scanning.reader import Reader
 from gitopsmith.engines.scanning.rules import SHARED, Finding, Rule
 from gitopsmith.engines.scanning.scanner import Scanned, Scanner
 from gitopsmith.errors import error
-from gitopsmith.places import File
+from gitopsmith.findings.silencing import select
 from gitopsmith.source import Source
-
-_SWITCH = re.compile(r"(?:^|\s)#\s*gitopsmith:\s*ignore(-file)?\s+([\w-]+(?:\s*,\s*[\w-]+)*)")
 
 
 @cache
@@ -40,33 +37,5 @@ def scan_all(source: Source, inventory: Inventory) -> dict[str, Scanned]:
 
 
 def findings(scans: Mapping[str, Scanned], ignored: Collection[str] = ()) -> list[Finding]:
-    """Each finding once, in the order of the files."""
     found = (each for engine, scan in scans.items() for each in scanners()[engine].check(scan))
     return select(found, ignored)
-
-
-def select(found: Iterable[Finding], ignored: Collection[str] = ()) -> list[Finding]:
-    kept = {}
-    switches: dict[File, set[tuple[str, int | None]]] = {}
-    for each in found:
-        rule, (file, line, column, _) = each.rule.name, each.place
-        if file not in switches:
-            switches[file] = set(_switches(file))
-        if rule not in ignored and not switches[file] & {(rule, None), (rule, line)}:
-            kept[file.name, line, column, rule, each.message] = each
-    return [kept[key] for key in sorted(kept)]
-
-
-def _switches(file: File) -> Iterator[tuple[str, int | None]]:
-    """Each rule that a comment switches off, and on which line; None is the whole file."""
-    waiting: list[str] = []
-    for number, line in enumerate(file.lines if "gitopsmith:" in file.text else [], 1):
-        if comment := _SWITCH.search(line):
-            names = re.split(r"\s*,\s*", comment[2])
-            if comment[1]:
-                yield from ((name, None) for name in names)
-            else:
-                waiting += names
-        if line.strip() and not line.lstrip().startswith("#"):
-            yield from ((name, number) for name in waiting)
-            waiting = []

@@ -1,18 +1,15 @@
 """The Kubernetes objects that clusters get, through real helm and kustomize."""
 
-import os
-import tempfile
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
-from gitopsmith.errors import Problems, error
+from gitopsmith.errors import Problems
 from gitopsmith.render.live import LiveCluster
-from gitopsmith.render.renderer import Object, Parts, Renderer
-from gitopsmith.render.work import Work
+from gitopsmith.render.renderer import Outcome, Renderer, Target
+from gitopsmith.render.work import working
 from gitopsmith.resolve.estate import Deployment, Estate
+from gitopsmith.trees import Map
 
-__all__ = ["LiveCluster", "Object", "Parts", "in_order", "render_all"]
+Parts = dict[str, list[Map]]  # by kind of part, in the order of installing
 
 
 def render_all(
@@ -21,7 +18,8 @@ def render_all(
     problems: Problems,
     *,
     live: LiveCluster | None = None,
-    helm_flags: Sequence[str] = (),
+    kube_version: str | None = None,
+    api_versions: Sequence[str] = (),
     on_done: Callable[[], None] = lambda: None,
 ) -> dict[Deployment, Parts]:
     """Each deployment's objects. No file of the repo is read.
@@ -29,25 +27,23 @@ def render_all(
     Raises all errors together; warnings are left in `problems`. Without `live`, live values stay
     placeholders. Deployments may share objects, so do not change them.
     """
-    deployments, rendered = list(deployments), {}
-    try:
-        with (
-            tempfile.TemporaryDirectory(prefix="gitopsmith-") as scratch,
-            ThreadPoolExecutor(max(4, os.cpu_count() or 1)) as pool,
-        ):
-            renderer = Renderer(estate.spec.project.engine, Work(Path(scratch)), live, helm_flags)
-            results = pool.map(renderer.render, deployments)
-            for deployment, (parts, found) in zip(deployments, results, strict=True):
-                rendered[deployment] = parts
-                for problem in found:
-                    problems.add(problem, **deployment.on)
-                on_done()
-    except OSError as failure:
-        help = "remote charts are kept in $XDG_CACHE_HOME, and renders are made in $TMPDIR"
-        raise error(f"cannot render: {failure}", help=help) from None
+    deployments = list(deployments)
+    with working() as work:
+        renderer = Renderer(estate.spec.project.engine, work)
+
+        def render(each: Deployment) -> Outcome:
+            version = kube_version or each.cluster.kubernetes
+            return renderer.render(each, Target(live, version, tuple(api_versions)))
+
+        outcomes = work.each(render, deployments, on_done)
+    rendered = {}
+    for deployment, (parts, found) in zip(deployments, outcomes, strict=True):
+        rendered[deployment] = {kind: [x.body for x in objects] for kind, objects in parts.items()}
+        for problem in found:
+            problems.add(problem, **deployment.on)
     problems.raise_errors()
     return rendered
 
 
-def in_order(parts: Parts) -> list[Object]:
+def in_order(parts: Parts) -> list[Map]:
     return [each for objects in parts.values() for each in objects]

@@ -1,13 +1,15 @@
 """Any form of chart, made whole on disk for `helm template`."""
 
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import cast
 
 from gitopsmith.documents import read_document
 from gitopsmith.engines.rendering import Rendering
 from gitopsmith.errors import Problems, error
 from gitopsmith.places import Place
 from gitopsmith.programs import lay_out
+from gitopsmith.render.cache import digest_of_files
 from gitopsmith.render.downloads import Downloads
 from gitopsmith.render.schemas import outside_references
 from gitopsmith.render.work import Work
@@ -22,11 +24,12 @@ from gitopsmith.yaml.read import Node
 _ADDRESS = cast("dict[str, Text]", CHART.fields)
 
 
-class Chart(NamedTuple):
-    """`outside` is the first thing that its values schema refers to beyond itself, if any."""
-
-    path: Path
-    outside: str
+@dataclass(frozen=True, eq=False)
+class Chart:
+    path: Path  # a folder or an archive
+    files: dict[str, bytes]  # for an archive, that alone, as if it were a subchart
+    digest: str
+    outside: str  # the first thing that its values schema refers to beyond itself, if any
 
 
 class Charts:
@@ -76,7 +79,8 @@ class Charts:
 
 
 def _chart(path: Path, files: dict[str, bytes], place: Place) -> Chart:
-    return Chart(path, next(iter(outside_references(files.items(), place)), ""))
+    outside = outside_references(files.items(), place)
+    return Chart(path, files, digest_of_files(files), outside[0] if outside else "")
 
 
 def _dependencies(chart: LocalChart, file: str) -> list[Node]:

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import re
 import tempfile
 from collections.abc import Callable
@@ -12,18 +11,14 @@ from pathlib import Path
 from gitopsmith.errors import error
 from gitopsmith.git import in_store
 from gitopsmith.places import Place
-from gitopsmith.programs import quote, run
+from gitopsmith.programs import quote
+from gitopsmith.render.cache import cache_folder
 from gitopsmith.render.work import Work
 
 # To Helm, anything short of three numbers is a range: 1.2 means 1.2.x.
 _EXACT_VERSION = re.compile(r"v?\d+\.\d+\.\d+(-[\w.-]+)?(\+[\w.-]+)?")
 _COMMIT = re.compile("[0-9a-f]{40}|[0-9a-f]{64}")
 _SHORT_COMMIT = re.compile("[0-9a-f]{7,}")
-
-
-def cache_folder() -> Path:
-    home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    return Path(home).absolute() / "gitopsmith"
 
 
 def _cached(key: tuple[str, ...], fill: Callable[[Path], None]) -> Path:
@@ -61,7 +56,7 @@ class Downloads:
             login = "registry login" if repo.startswith("oci://") else "repo add"
             help = f"check the name and the version; for a private repo, run `helm {login}` first"
             command = ["helm", "pull", f"--version={version}", f"--destination={into}"]
-            run(command + self._address(repo, name, place), into, failure, place, help)
+            self._work.run(command + self._address(repo, name, place), into, failure, place, help)
 
         if _EXACT_VERSION.fullmatch(version):
             folder = _cached((repo, name, version), pull)
@@ -86,7 +81,7 @@ class Downloads:
 
     def _added_repos(self, place: Place) -> dict[str, str]:
         command = ["helm", "repo", "list", "--output=json"]
-        listed = run(command, self._work.folder(), "cannot list Helm's repos", place)
+        listed = self._work.run(command, self._work.folder(), "cannot list Helm's repos", place)
         return {each["url"].rstrip("/"): each["name"] for each in json.loads(listed) or ()}
 
     def _fresh_index(self, alias: str, place: Place) -> Path:
@@ -95,7 +90,7 @@ class Downloads:
         command = ["helm", "repo", "update", f"--repository-cache={folder}", "--", alias]
         help = "check its address and its login, and add it again with `helm repo add`"
         failure = f"cannot read the Helm repo {alias}"
-        said = run(command, folder, failure, place, help)
+        said = self._work.run(command, folder, failure, place, help)
         if not (folder / f"{alias}-index.yaml").exists():  # Helm 3 exits with 0 even so
             raise error(f"{failure}:\n{quote(said)}", place, help)
         return folder

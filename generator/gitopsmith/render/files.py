@@ -3,14 +3,14 @@
 from pathlib import Path
 
 from gitopsmith.errors import error
-from gitopsmith.render.renderer import Object
 from gitopsmith.resolve.estate import Deployment
+from gitopsmith.trees import Map
 from gitopsmith.yaml.write import dump
 
 _HEADER = "# Rendered by gitopsmith for {cluster}: "
 
 
-def as_yaml(deployment: Deployment, objects: list[Object]) -> str:
+def as_yaml(deployment: Deployment, objects: list[Map]) -> str:
     """The namespace is in the header, since objects that name none are left so."""
     header = _HEADER.format(cluster=deployment.cluster.name)
     header += f"{deployment.service.name}, in namespace {deployment.settings.namespace}\n"

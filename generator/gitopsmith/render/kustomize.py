@@ -2,13 +2,13 @@
 
 import posixpath
 import re
-from pathlib import Path
 from urllib.parse import unquote
 
 from gitopsmith.documents import read_document
 from gitopsmith.errors import Problems, error
 from gitopsmith.places import Place
-from gitopsmith.programs import lay_out, run
+from gitopsmith.programs import lay_out
+from gitopsmith.render.work import Work
 from gitopsmith.resolve.folders import BASE_LISTS, KUSTOMIZATIONS, Kustomization
 from gitopsmith.yaml.nodes import list_at
 from gitopsmith.yaml.read import Node
@@ -19,7 +19,7 @@ CHART_OUTPUT = "fleet-manifests.yaml"  # as Fleet calls it
 _OPTION_AS_REF = re.compile(r"[?&](ref|version)=-")
 
 
-def build(kustomization: Kustomization, chart: bytes | None, folder: Path, place: Place) -> bytes:
+def build(kustomization: Kustomization, chart: bytes | None, work: Work, place: Place) -> bytes:
     """Plugins and helmCharts stay off, as on both engines, so a kustomization runs no code."""
     root, files = kustomization.path, dict(kustomization.files)
     for path, content in kustomization.files.items():
@@ -34,7 +34,7 @@ def build(kustomization: Kustomization, chart: bytes | None, folder: Path, place
             files[path] = dump(with_chart).encode()
         files[f"{root}/{CHART_OUTPUT}"] = chart
     command = ["kustomize", "build", f"./{root}"]
-    return run(command, lay_out(folder, files), f"kustomize cannot build {root}", place)
+    return work.run(command, lay_out(work.folder(), files), f"kustomize cannot build {root}", place)
 
 
 def _check_bases(document: Node, folder: str) -> None:

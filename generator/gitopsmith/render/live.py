@@ -21,6 +21,7 @@ class LiveCluster:
     name: str | None = None
     labels: Mapping[str, str] = field(default_factory=dict)
     annotations: Mapping[str, str] = field(default_factory=dict)
+    otherwise: str = ""  # for a key that it lacks, if the reference has no default
 
     def fill(self, data: object) -> object:
         return "".join(map(self._text, data.parts)) if isinstance(data, Live) else data
@@ -31,7 +32,14 @@ class LiveCluster:
         if part.field == "name":
             return self.name or str(part)
         known = self.labels if part.field == "labels" else self.annotations
-        return known.get(part.key, part.default)
+        return known.get(part.key, part.default or self.otherwise)
+
+
+def stand_in(entry: Cluster) -> LiveCluster | None:
+    """A made-up cluster of a selector entry, since a placeholder is no valid name or label."""
+    if entry.selector is None:
+        return None
+    return LiveCluster(entry.name, entry.selector.get("matchLabels", {}), {}, "example")
 
 
 def live_cluster(

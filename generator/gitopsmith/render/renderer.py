@@ -1,19 +1,24 @@
 """One deployment's objects. Deployments that agree share one run of helm or kustomize."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 from gitopsmith import engines
-from gitopsmith.documents import read_documents
-from gitopsmith.engines.inventory import objects
+from gitopsmith.engines.objects import CRD
 from gitopsmith.engines.parts import kinds_of, objects_of
-from gitopsmith.errors import GitopsmithError, Problem, Problems, error
+from gitopsmith.errors import GitopsmithError, Problem
 from gitopsmith.places import Place
-from gitopsmith.programs import lay_out, run
+from gitopsmith.programs import TOO_SLOW, lay_out
 from gitopsmith.render import kustomize
+from gitopsmith.render.cache import Cache, digest_of_files
 from gitopsmith.render.charts import Chart, Charts
 from gitopsmith.render.live import LiveCluster
+from gitopsmith.render.objects import Rendered
+from gitopsmith.render.outputs import Outputs
 from gitopsmith.render.secrets import secrets_of
+from gitopsmith.render.steady import await_next_second
 from gitopsmith.render.work import Work
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.resolve.folders import Kustomization
@@ -21,30 +26,68 @@ from gitopsmith.resolve.settings import Settings
 from gitopsmith.resolve.value import Value
 from gitopsmith.secrecy.text import hide
 from gitopsmith.trees import Map, find, rebuilt
+from gitopsmith.yaml.read import Node
 from gitopsmith.yaml.write import dump
 
-Object = Map
-Parts = dict[str, list[Object]]  # by kind of part, in the order of installing
+
+class Outcome(NamedTuple):
+    parts: dict[
+        str, list[Rendered]
+    ]  # by kind of part, in the order of installing; none on an error
+    problems: list[Problem]
+
+
+class Target(NamedTuple):
+    """What a render knows of the cluster. Without `live`, live values stay placeholders."""
+
+    live: LiveCluster | None = None
+    kube_version: str = ""
+    api_versions: tuple[str, ...] = ()
+
+    def filled(self, value: Value) -> Map:
+        return dict(rebuilt(value.plain(), self.live.fill) if self.live else value.plain())
+
+    @property
+    def flags(self) -> list[str]:
+        flags = [f"--kube-version={self.kube_version}"] if self.kube_version else []
+        return flags + [f"--api-versions={each}" for each in self.api_versions]
 
 
 class Renderer:
-    def __init__(
-        self, engine: str, work: Work, live: LiveCluster | None, helm_flags: Sequence[str]
-    ) -> None:
+    def __init__(self, engine: str, work: Work, cache: Cache | None = None) -> None:
         self._engine, self._rendering = engine, engines.named(engine).rendering()
         self._work, self._charts = work, Charts(self._rendering, work)
-        self._live, self._helm_flags = live, helm_flags
+        self._outputs = Outputs(work, cache)
+        self._too_slow: dict[tuple[Chart, str], GitopsmithError] = {}  # by release
 
-    def render(self, deployment: Deployment) -> tuple[Parts, list[Problem]]:
+    def render(self, deployment: Deployment, target: Target) -> Outcome:
         """Errors are returned among the problems, so that the other deployments go on."""
         problems = list(self._caveats(deployment.settings))
         try:
-            parts = {kind: self._part(deployment, kind, problems) for kind in kinds_of(deployment)}
+            parts = {x: self._part(deployment, x, target, problems) for x in kinds_of(deployment)}
         except GitopsmithError as failure:
             known = secrets_of(deployment)
             problems += (replace(x, message=hide(x.message, known)) for x in failure.problems)
-            return {}, problems
-        return parts, problems
+            return Outcome({}, problems)
+        return Outcome(parts, problems)
+
+    def chart_of(self, settings: Settings) -> Chart | None:
+        """None also if it cannot be fetched, which `render` reports."""
+        try:
+            content = self._charts.of(settings) if settings.chart else None
+        except GitopsmithError:
+            return None
+        return content if isinstance(content, Chart) else None
+
+    def experiment(
+        self, chart: Chart, settings: Settings, values: Map, target: Target, attempt: int = 1
+    ) -> list[Rendered] | None:
+        """A chart with other values, and without its schema. Each `attempt` is a run of its own."""
+        flags = [*target.flags, "--skip-schema-validation"]
+        try:
+            return self._chart(chart, settings, dump(values), flags, attempt)
+        except GitopsmithError:
+            return None
 
     def _caveats(self, settings: Settings) -> Iterator[Problem]:
         """Where a cluster may get something other than what is rendered here."""
@@ -59,13 +102,17 @@ class Renderer:
                 place = settings.value.at(self._engine, *key.split(".")).place
                 yield Problem(message, place, "the cluster's objects may differ", "warning")
 
-    def _part(self, deployment: Deployment, kind: str, problems: list[Problem]) -> list[Object]:
+    def _part(
+        self, deployment: Deployment, kind: str, target: Target, problems: list[Problem]
+    ) -> list[Rendered]:
         settings = deployment.settings
         if kind != "chart":
-            return [self._plain(each.body) for each in objects_of(deployment, kind)]
+            bodies = (each.body for each in objects_of(deployment, kind))
+            return [Rendered(target.filled(body), manifest=body) for body in bodies]
         content = self._charts.of(settings) if settings.chart else None
         if isinstance(content, Chart):
-            return self._chart(content, deployment, problems)
+            flags = target.flags + self._schema_flags(content, settings, problems)
+            return self._chart(content, settings, dump(target.filled(deployment.values)), flags)
         place = settings.value.at("kustomize" if settings.kustomization else "chart").place
         if content is not None and settings.kustomization:
             message = "beside kustomize, Fleet deploys nothing of a git folder that has no chart"
@@ -73,61 +120,65 @@ class Renderer:
             problems.append(Problem(message, place, help, "warning"))
         source = settings.kustomization or content
         if isinstance(source, Kustomization):
-            return self._work.once(self._build, source, None, place=place)
-        return [each.plain() for each in source or ()]
+            return self._build(source, None, place)
+        return self._work.once(_plain, tuple(source or ()))
 
-    def _plain(self, value: Value) -> Map:
-        return dict(rebuilt(value.plain(), self._live.fill) if self._live else value.plain())
-
-    def _chart(self, chart: Chart, deployment: Deployment, problems: list[Problem]) -> list[Object]:
-        settings = deployment.settings
-        place = settings.value.at("chart").place
-        flags = [f"--namespace={settings.namespace}", "--skip-tests", *self._helm_flags]
+    def _schema_flags(self, chart: Chart, settings: Settings, problems: list[Problem]) -> list[str]:
         if chart.outside:
             message = f"the values are not checked: the chart's schema refers to {chart.outside}"
+            place = settings.value.at("chart").place
             problems.append(Problem(message, place, "render reads only the chart", "warning"))
         if chart.outside or _is_set(settings, self._rendering.skip_schema_option):
-            flags.append("--skip-schema-validation")
-        values = dump(self._plain(deployment.values))
+            return ["--skip-schema-validation"]
+        return []
 
-        def template(*more: str) -> list[Object]:
-            arguments = chart, settings.release, values, (*flags, *more)
-            return self._work.once(self._template, *arguments, place=place)
+    def _chart(
+        self, chart: Chart, settings: Settings, values: str, flags: list[str], attempt: int = 0
+    ) -> list[Rendered]:
+        def template(*more: str) -> list[Rendered]:
+            arguments = [f"--namespace={settings.namespace}", "--skip-tests", *flags, *more]
+            inputs = chart.digest, settings.release, values, str(attempt), *arguments
+            run = partial(self._helm, chart, settings, values, arguments, is_repeat=attempt > 1)
+            return self._outputs.of("helm", inputs, run, settings.value.at("chart").place)
 
         with_crds = self._rendering.installs_crds(settings)
         whole = template("--include-crds") if with_crds else template()
         if not settings.kustomization:
             return whole
         # Helm installs crds/ by itself, so Fleet's kustomize never sees them.
-        templated = template()
-        crds = [each for each in whole if each["kind"] == "CustomResourceDefinition"]
+        templated = [each.body for each in template()]
+        crds = [each for each in whole if each.kind == CRD and each.body not in templated]
         output = "---\n".join(map(dump, templated)).encode()
         place = settings.value.at("kustomize").place
-        built = self._work.once(self._build, settings.kustomization, output, place=place)
-        return [each for each in crds if each not in templated] + built
+        return crds + self._build(settings.kustomization, output, place)
 
-    def _template(
-        self, chart: Chart, release: str, values: str, flags: tuple[str, ...], place: Place
-    ) -> list[Object]:
+    def _helm(
+        self, chart: Chart, settings: Settings, values: str, flags: list[str], is_repeat: bool
+    ) -> bytes:
+        if is_repeat:
+            self._work.once(await_next_second)
+        if earlier := self._too_slow.get((chart, settings.release)):
+            raise earlier  # or a run would wait that long again for each cluster
         folder = lay_out(self._work.folder(), {"values.yaml": values.encode()})
-        command = ["helm", "template", *flags, "--values=values.yaml", "--", release]
-        output = run([*command, str(chart.path)], folder, "helm cannot render this chart", place)
-        return _read(output, place)
+        command = ["helm", "template", *flags, "--values=values.yaml", "--", settings.release]
+        failure, place = "helm cannot render this chart", settings.value.at("chart").place
+        try:
+            return self._work.run([*command, str(chart.path)], folder, failure, place)
+        except GitopsmithError as failed:
+            if failed.problems[0].kind == TOO_SLOW:
+                self._too_slow[chart, settings.release] = failed
+            raise
 
-    def _build(self, source: Kustomization, chart: bytes | None, place: Place) -> list[Object]:
-        source = replace(source, files=self._rendering.carried(source.files))
-        return _read(kustomize.build(source, chart, self._work.folder(), place), place)
+    def _build(self, source: Kustomization, chart: bytes | None, place: Place) -> list[Rendered]:
+        carried = replace(source, files=self._rendering.carried(source.files))
+        inputs = source.path, digest_of_files(carried.files), str(chart is None), chart or b""
+        run = partial(kustomize.build, carried, chart, self._work, place)
+        return self._outputs.of("kustomize", inputs, run, place, lasts=not source.remote)
 
 
 def _is_set(settings: Settings, option: str) -> bool:
     return bool(find(settings.engine_options, option.split(".")))
 
 
-def _read(output: bytes, place: Place) -> list[Object]:
-    documents = read_documents(output, "the rendered objects", Problems())
-    found = [node.plain() for node in objects(documents) if node.data]
-    for each in found:
-        if not isinstance(each.get("kind"), str):
-            start = dump(each).partition("\n")[0]
-            raise error(f"this renders a document with no kind, which starts with {start}", place)
-    return found
+def _plain(documents: tuple[Node, ...]) -> list[Rendered]:
+    return [Rendered(each.plain()) for each in documents]

@@ -44,10 +44,10 @@ def _schemas(files: Iterable[tuple[str, bytes]], depth: int) -> Iterator[bytes]:
         elif path.endswith(_ARCHIVE) and "/charts/" in path:
             if depth == _DEEPEST_ARCHIVE:
                 raise tarfile.TarError(f"its subcharts are over {depth} deep")
-            yield from _schemas(_members(content), depth + 1)
+            yield from _schemas(members(content), depth + 1)
 
 
-def _members(content: bytes) -> Iterator[tuple[str, bytes]]:
+def members(content: bytes) -> Iterator[tuple[str, bytes]]:
     with tarfile.open(fileobj=io.BytesIO(content), mode="r:gz") as archive:
         for member in archive:
             if member.offset_data + member.size > _UNPACKED_SIZE:

@@ -1,19 +1,37 @@
 """What the threads of one run share: a scratch folder, and results."""
 
+import os
 import tempfile
 import threading
-from collections.abc import Callable, Hashable
-from concurrent.futures import Future
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+from gitopsmith import programs
+from gitopsmith.errors import error
+
 T = TypeVar("T")
+Item = TypeVar("Item")
 
 
 class Work:
-    def __init__(self, scratch: Path) -> None:
-        self._scratch, self._lock = scratch, threading.Lock()
+    def __init__(self, scratch: Path, pool: ThreadPoolExecutor, seconds: float | None) -> None:
+        self._scratch, self._pool, self._lock = scratch, pool, threading.Lock()
         self._results: dict[Hashable, Future[Any]] = {}
+        self.run = partial(programs.run, seconds=seconds)
+
+    def each(
+        self, task: Callable[[Item], T], items: Iterable[Item], on_done: Callable[[], None]
+    ) -> list[T]:
+        """Do a task for several items at a time."""
+        results = []
+        for result in self._pool.map(task, items):
+            results.append(result)
+            on_done()
+        return results
 
     def folder(self) -> Path:
         """A new, empty folder that lasts until the run ends."""
@@ -30,3 +48,17 @@ class Work:
             except BaseException as failure:  # or those who wait would wait for ever
                 mine.set_exception(failure)
         return cast(T, result.result())
+
+
+@contextmanager
+def working(seconds: float | None = None) -> Iterator[Work]:
+    """`seconds` is how long each program may take."""
+    try:
+        with (
+            tempfile.TemporaryDirectory(prefix="gitopsmith-") as scratch,
+            ThreadPoolExecutor(max(4, os.cpu_count() or 1)) as pool,
+        ):
+            yield Work(Path(scratch), pool, seconds)
+    except OSError as failure:
+        help = "remote charts are kept in $XDG_CACHE_HOME, and renders are made in $TMPDIR"
+        raise error(f"cannot render: {failure}", help=help) from None

@@ -41,6 +41,12 @@ class ListEdit(Edit):
 
     open = evaluate
 
+    def without_base(self) -> Node | None:
+        """The lowest edit of this list, if no layer sets anything below that."""
+        if isinstance(self._low, ListEdit):
+            return self._low.without_base()
+        return None if self._low else self.node
+
     def _own_items(self, own: Value) -> list[Term]:
         if not isinstance(own.data, list):
             raise error(f"{self.node.tag} takes a list, not {describe(own.data)}", self.node.place)

@@ -88,6 +88,34 @@ _ADDRESSING = {
     "workspace": names.DNS_LABEL.about("The Fleet workspace that it is in."),
 }
 
+_CHECK = Record(
+    "What the clusters have from elsewhere, for `check`.",
+    {
+        "schemas": ListOf("Files or folders with CRDs, as a list."),
+        "provided": ListOf(
+            "API groups whose kinds are not checked, as a list.",
+            Text("", r"[a-z0-9*.-]+", "name an API group, such as cert-manager.io"),
+        ),
+    },
+)
+_PARAGRAPH = Text("", r"\s*\S[\s\S]*", "it cannot be empty")
+_RULE = Record(
+    fields={
+        "only": ListOf("The groups and clusters where it holds, as a list."),
+        "except": ListOf("The groups and clusters where it does not, as a list."),
+        "kinds": ListOf(
+            "It runs on each `object` of these kinds, as a list. Default: once for a deployment.",
+            Text("", "[A-Za-z][A-Za-z0-9]*", "name a kind, such as Deployment"),
+        ),
+        "assert": _PARAGRAPH.about("A CEL expression that must be true."),
+        "message": _PARAGRAPH.about("What a finding says."),
+        "severity": Text("Default: error.", choices=("error", "warning")),
+    },
+    required=("assert",),
+    extensible=True,
+)
+_RULE_NAME = Text("", "[A-Za-z0-9][A-Za-z0-9_-]{0,62}", "use letters, digits and - _")
+
 
 class Format:
     """The whole format, for some engines by name. The first is the default."""
@@ -118,12 +146,13 @@ class Format:
             "shared": SharedData("Values for << shared.… >>."),
             "defaults": layer.about("Settings that every service starts from."),
         }
-        group = Record(fields=scope, extensible=True)
+        group = Record(fields={**scope, "kubernetes": names.KUBERNETES}, extensible=True)
         cluster = Record(
             fields={
                 "groups": ListOf("Its groups as a list, lowest first."),
                 **scope,
                 **_ADDRESSING,
+                "kubernetes": names.KUBERNETES,
             },
             extensible=True,
             elsewhere="settings go under `defaults`, or in a service's `overrides`",
@@ -134,6 +163,7 @@ class Format:
             "clusters": MapOf("The clusters, by name.", cluster, names.CLUSTER_NAME),
             "templates": MapOf("What services can extend, by name.", service, names.GROUP_NAME),
             "services": MapOf("The services, by name.", service, names.DNS_LABEL),
+            "rules": MapOf("Your own rules for `check`, by name.", _RULE, _RULE_NAME),
         }
         self.included = Record(fields={"shared": scope["shared"], **self.sections}, extensible=True)
         self.root = Record(
@@ -157,6 +187,7 @@ class Format:
             "engine": Text(f"Default: {self.default_engine}.", choices=tuple(self.engines)),
             "rootName": names.RELEASE.about("The name of the GitRepo or the root Application."),
             "credentials": _CREDENTIALS,
+            "check": _CHECK,
             **{name: each.project_shape for name, each in self.engines.items()},
         }
         return Record("The name and the address of the GitOps repo.", fields, ("name", "repo"))

@@ -12,13 +12,13 @@ from gitopsmith.places import Place
 from gitopsmith.source import Source, inside, is_glob, with_final_newline
 from gitopsmith.spec.format import VERSION, Format
 from gitopsmith.spec.inputs import Inputs, refuse_conflict
-from gitopsmith.spec.model import Cluster, Entry, Project, Spec
+from gitopsmith.spec.model import Cluster, Entry, Policy, Project, Spec
 from gitopsmith.spec.names import LABEL_VALUE
 from gitopsmith.spec.references import has_reference
 from gitopsmith.spec.services import ServiceReader
 from gitopsmith.spec.shape import WHERE_TAGS_WORK, Reading, Record, Shape
 from gitopsmith.trees import Map, merge_maps
-from gitopsmith.yaml.nodes import list_at, map_at, scalars, walk, with_data, with_entry
+from gitopsmith.yaml.nodes import list_at, map_at, scalars, text_at, walk, with_data, with_entry
 from gitopsmith.yaml.read import Node
 from gitopsmith.yaml.tags import TAGS
 from gitopsmith.yaml.write import flow
@@ -66,7 +66,8 @@ class _Loader:
         if shared := self._shared(files):
             root = with_entry(root, "shared", shared)
         sections = groups, clusters, reader.templates, services
-        spec = Spec(self._format, self._source, root, flawed, project, *sections, services)
+        rules = {each.name: each for each in self._policies(files, reader)}
+        spec = Spec(self._format, self._source, root, flawed, project, *sections, services, rules)
         spec.check_size()
         return spec
 
@@ -195,13 +196,39 @@ class _Loader:
             place = (entry.node.get("target") or entry.key).place
             self._problems.error(message, place, LABEL_VALUE.rule)
         engine = self._format.engines[project.engine]
+        own_groups = self._groups(_scalars(entry.node.get("groups")), groups)
+        highest_first = [entry, *(groups[name] for name in reversed(own_groups))]
+        versions = (text_at(each.node, "kubernetes") for each in highest_first)
         return Cluster(
             **vars(entry),
-            groups=self._groups(_scalars(entry.node.get("groups")), groups),
+            groups=own_groups,
+            kubernetes=next(filter(None, versions), ""),
             target=target,
             selector=selector,
             rank=0 if selector is None else next(self._selector_ranks),
             workspace=engine.workspace(project.engine_options, target, data.get("workspace")),
+        )
+
+    def _policies(self, files: list[Node], reader: ServiceReader) -> Iterator[Policy]:
+        for entry, data in self._entries(files, "rules", {}):
+            if data:
+                yield self._policy(entry, data, reader)
+            elif not entry.flawed:
+                self._problems.error(f"rules.{entry.name} needs assert", entry.place)
+
+    def _policy(self, entry: Entry, data: Map, reader: ServiceReader) -> Policy:
+        node, only = entry.node, entry.node.get("only")
+        if "kinds" in node.data and not list_at(node, "kinds"):
+            help = "list some, or remove it to run the rule once for each deployment"
+            self._problems.error("`kinds` lists no kind", node.keys["kinds"].place, help)
+        return Policy(
+            **vars(entry),
+            only=reader.layers_in(only) if only else None,
+            excluded=reader.layers_in(node.get("except")),
+            kinds=tuple(data.get("kinds", ())),
+            assertion=node.data["assert"],
+            message=data.get("message", "").strip(),
+            severity=data.get("severity", "error"),
         )
 
     def _groups(self, names: list[Node], known: dict[str, Entry]) -> tuple[str, ...]:

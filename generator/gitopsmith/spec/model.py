@@ -53,6 +53,7 @@ class Cluster(Entry):
     selector: Map | None
     rank: int  # 0 if it is named, then each selector in turn
     workspace: str  # empty where the engine has none
+    kubernetes: str  # its version; empty if the spec does not say
 
     def outranks(self, other: Cluster) -> bool:
         """Whether a cluster that both entries stand for goes to this one."""
@@ -92,12 +93,32 @@ class Body(Entry):
 
 
 @dataclass(frozen=True, eq=False)
-class Service(Entry):
+class Targeted(Entry):
+    only: frozenset[str] | None
+    excluded: frozenset[str]
+
+    def goes_to(self, cluster: Cluster) -> bool:
+        """Whether `only` and `except` allow it."""
+        if self.excluded and any(map(cluster.is_in, self.excluded)):
+            return False
+        return self.only is None or any(map(cluster.is_in, self.only))
+
+
+@dataclass(frozen=True, eq=False)
+class Policy(Targeted):
+    """One of the spec's own `rules`."""
+
+    kinds: tuple[str, ...]
+    assertion: Node
+    message: str
+    severity: Literal["error", "warning"]
+
+
+@dataclass(frozen=True, eq=False)
+class Service(Targeted):
     """As it is defined under `services`, or one instance of that."""
 
     bodies: tuple[Body, ...]  # its templates, lowest first, then its own
-    only: frozenset[str] | None
-    excluded: frozenset[str]
     for_each: Node | None
     definition: str  # its name under `services`
     item: str = ""  # an instance's key
@@ -105,12 +126,6 @@ class Service(Entry):
     @cached_property
     def makes_instances(self) -> bool:
         return self.for_each is not None and not self.item
-
-    def goes_to(self, cluster: Cluster) -> bool:
-        """Whether `only` and `except` allow it."""
-        if self.excluded and any(map(cluster.is_in, self.excluded)):
-            return False
-        return self.only is None or any(map(cluster.is_in, self.only))
 
     @cached_property
     def intersections(self) -> list[str]:
@@ -146,6 +161,7 @@ class Spec:
     templates: dict[str, Body]
     definitions: dict[str, Service]
     services: dict[str, Service]
+    rules: dict[str, Policy]
 
     def outranking(self, entry: Cluster) -> list[Cluster]:
         """The entries that a cluster goes to before this one, in that order."""

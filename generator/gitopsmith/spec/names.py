@@ -36,4 +36,9 @@ GIT_URL = Text(
 CHART_REPO = Text(
     "", rf"(https?|oci)://{ADDRESS}", f"it starts with https:// or oci://, {NO_PASSWORD}"
 )
+KUBERNETES = Text(
+    "Its version of Kubernetes, for `check` and `render`.",
+    r"v?1\.\d{1,3}(\.\d{1,3}([-+][\w.+-]+)?)?",
+    'write it like "1.33"',
+)
 GIT_REF = Text("", r"\w[\w./+@-]*", "name a branch, tag or commit")

@@ -47,8 +47,8 @@ class ServiceReader:
             own.node,
             flawed=any(each.flawed for each in bodies),
             bodies=bodies,
-            only=self._layers_in(only) if only else None,
-            excluded=self._layers_in(excluded),
+            only=self.layers_in(only) if only else None,
+            excluded=self.layers_in(excluded),
             for_each=for_each,
             definition=own.name,
         )
@@ -121,7 +121,7 @@ class ServiceReader:
             return True
         return False
 
-    def _layers_in(self, names: Node | None) -> frozenset[str]:
+    def layers_in(self, names: Node | None) -> frozenset[str]:
         known = (each for each in list_at(names) if each.text and self._is_layer(each))
         return frozenset(layer_name(each.text) for each in known)
 

@@ -1,13 +1,12 @@
 """A diff of the rendered Kubernetes objects, in place of the settings that lead to them."""
 
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import Any
 
 from gitopsmith.errors import Problems, some
 from gitopsmith.render import Parts, render_all
+from gitopsmith.render.steady import RANDOM, await_next_second, steady
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.resolve.value import DEFAULT, Value, build
 from gitopsmith.secrecy.trees import Finder
@@ -15,8 +14,6 @@ from gitopsmith.views.diff import Diff, Difference, hidden_fields
 from gitopsmith.views.hiding import passwords_of
 from gitopsmith.views.history import blamed_on
 from gitopsmith.views.origins import OBJECT_LISTS, by_name
-
-RANDOM = "(random)"
 
 # What these settings do shows in the objects. The others steer the engine, and stay in the diff.
 _CHART_INPUTS = ("values", "chartFiles", "kustomize", "kustomizeFiles")
@@ -43,7 +40,7 @@ def with_objects(diff: Diff, revision: str, on_done: Callable[[], None]) -> Diff
 
     rendered = render(diff.differences)
     if unequal := [each for each in diff.differences if _charts_differ(each, rendered)]:
-        time.sleep(1 - time.time() % 1)  # so that a chart's `now` has moved on too
+        await_next_second()
         for deployment, again in render(unequal).items():
             rendered[deployment] = _steady_parts(rendered[deployment], again)
 
@@ -90,23 +87,7 @@ def _by_part(parts: Value) -> Value:
 def _steady_parts(first: Parts, second: Parts) -> Parts:
     if len(first.get("chart", ())) != len(second.get("chart", ())):
         return first
-    return {kind: _steady(objects, second[kind]) for kind, objects in first.items()}
-
-
-def _steady(first: object, second: object) -> Any:
-    """What two renders of one deployment agree on, with RANDOM for the rest."""
-    if first == second:
-        return first
-    if type(first) is type(second) is dict and first.keys() == second.keys():
-        return {key: _steady(item, second[key]) for key, item in first.items()}
-    if type(first) is type(second) is list and len(first) == len(second):
-        return list(map(_steady, first, second))
-    # A config file keeps its other lines. Those of a certificate would agree only by chance.
-    if type(first) is type(second) is str and "-----BEGIN" not in first:
-        lines = first.split("\n"), second.split("\n")
-        if len(lines[0]) == len(lines[1]) > 1:
-            return "\n".join(map(_steady, *lines))
-    return RANDOM
+    return {kind: steady(objects, second[kind]) for kind, objects in first.items()}
 
 
 def _warn_of_unseen(difference: Difference, old: Value, new: Value, warnings: Problems) -> None:

@@ -1,19 +1,19 @@
 """A diff for people: for a terminal, and for a comment on a pull request."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from difflib import unified_diff
 from functools import cache
 from typing import NamedTuple
 
+from gitopsmith.errors import printable
+from gitopsmith.markdown import COMMENT_SIZE, code, fenced
 from gitopsmith.resolve.value import Value
 from gitopsmith.secrecy.text import hide
 from gitopsmith.views.diff import Diff, Difference, Field
-from gitopsmith.views.words import ClusterNames, chart_name, count, printable
+from gitopsmith.views.words import ClusterNames, chart_name, count
 from gitopsmith.yaml.write import dump, flow
 
-COMMENT_SIZE = 60_000  # GitHub takes 65,536 characters; the rest is for a bot's own words
 _LINE = 100
 _LONGEST_COMPARED = 5_000  # lines; difflib takes quadratic time
 _LABELS = {
@@ -23,7 +23,6 @@ _LABELS = {
     "added": "added",
     "changed": "changed",
 }
-_MOST_LINES, _LONGEST_LINE = 200, 500  # of one block in Markdown
 
 
 class Section(NamedTuple):
@@ -54,18 +53,18 @@ def as_text(diff: Diff, revision: str) -> list[tuple[str, str]]:
 def as_markdown(diff: Diff, revision: str) -> str:
     """The gravest comes first, so that what a size limit cuts off is the least of it."""
     names = ClusterNames(diff.new.spec, most=20)
-    blocks = ["### gitopsmith diff", _summary(diff, _code(revision[:_LINE]))]
+    blocks = ["### gitopsmith diff", _summary(diff, code(revision[:_LINE]))]
     if diff.removals:
         blocks.append("> [!CAUTION]\n> This change **uninstalls**:")
-        blocks.append(_fenced([f"- {hide(line)}" for line in diff.removals]))
+        blocks.append(fenced([f"- {hide(line)}" for line in diff.removals]))
     if warnings := [str(replace(each, place=None)) for each in diff.warnings]:
         blocks.append("> [!WARNING]\n> Clusters may get more than is shown here:")
-        blocks.append(_fenced("\n".join(warnings).split("\n")))
+        blocks.append(fenced("\n".join(warnings).split("\n")))
     room, left_out = COMMENT_SIZE - sum(len(block.encode()) + 2 for block in blocks) - 200, 0
     for section in _sections(diff):
-        where = f" on {_code(names(section.clusters))}" if section.clusters else ""
-        block = f"**{_LABELS[section.kind]}** {_code(section.subject)}{where}"
-        block += f"\n\n{_fenced(section.lines)}" if section.lines else ""
+        where = f" on {code(names(section.clusters))}" if section.clusters else ""
+        block = f"**{_LABELS[section.kind]}** {code(section.subject)}{where}"
+        block += f"\n\n{fenced(section.lines)}" if section.lines else ""
         if (size := len(block.encode()) + 2) <= room:
             blocks.append(block)
             room -= size
@@ -74,29 +73,6 @@ def as_markdown(diff: Diff, revision: str) -> str:
     if left_out:
         blocks.append(f"**Left out for size: {count(left_out, 'change')}.** Run `gitopsmith diff`.")
     return "\n\n".join(blocks)
-
-
-def _code(text: str) -> str:
-    ticks = _ticks(text, 1)
-    space = " " if "`" in text else ""
-    return f"{ticks}{space}{printable(text)}{space}{ticks}"
-
-
-def _ticks(text: str, fewest: int) -> str:
-    return "`" * max([fewest, *(len(run) + 1 for run in re.findall("`+", text))])
-
-
-def _fenced(lines: list[str]) -> str:
-    shown, room = [], COMMENT_SIZE // 4
-    for line in map(printable, lines[:_MOST_LINES]):
-        line = line if len(line) <= _LONGEST_LINE else f"{line[:_LONGEST_LINE]} ..."
-        if (room := room - len(line.encode()) - 1) < 0:
-            break
-        shown.append(line)
-    if rest := len(lines) - len(shown):
-        shown.append(f"  ... and {count(rest, 'more line')}")
-    body = "\n".join(shown)
-    return f"{_ticks(body, 3)}diff\n{body}\n{_ticks(body, 3)}"
 
 
 def _summary(diff: Diff, revision: str) -> str:

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
+from gitopsmith.errors import printable
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.resolve.value import DEFAULT, Value
 from gitopsmith.spec.model import Spec
 from gitopsmith.views.explain import Explanation, Step
 from gitopsmith.views.origins import Origin
 from gitopsmith.views.users import Usage
-from gitopsmith.views.words import ClusterNames, columns, count, printable
+from gitopsmith.views.words import ClusterNames, columns, count
 from gitopsmith.yaml.tags import OF_LAYERS
 from gitopsmith.yaml.write import dump, flow
 

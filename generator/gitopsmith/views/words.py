@@ -3,19 +3,12 @@
 from collections.abc import Collection, Sequence
 from itertools import zip_longest
 
-from gitopsmith.errors import plural, some
+from gitopsmith.errors import plural, printable, some
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.spec.model import Spec
 
 _WIDEST_COLUMN = 80
 _NAMED_IN_FULL = 4
-
-
-def printable(line: str) -> str:
-    """A user's text cannot move the cursor, or start a line of its own."""
-    if line.isprintable():
-        return line
-    return "".join(c if c.isprintable() or c == "\t" else ascii(c)[1:-1] for c in line)
 
 
 def columns(rows: Sequence[Sequence[str]], indent: str = "") -> list[str]:

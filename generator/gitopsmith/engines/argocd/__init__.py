@@ -25,6 +25,9 @@ if TYPE_CHECKING:
     from gitopsmith.engines.scanning.scanner import Scanner
     from gitopsmith.engines.tree import Tree
     from gitopsmith.resolve.estate import Deployment, Estate
+    from gitopsmith.resolve.settings import Settings
+
+SYNC_OPTIONS = "argocd.argoproj.io/sync-options"
 
 _PATTERNS = PassThrough("", dict.fromkeys(("name", "server", "namespace"), ANY_SCALAR))
 _APP_PROJECT = PassThrough(
@@ -71,6 +74,9 @@ class ArgoCD(Engine):
             help = "that is only for a git folder of plain YAML, which takes no values"
             place = settings.value.at("argocd", "source", "helm").place
             raise error("argocd.source.helm cannot be null", place, help)
+
+    def keeps(self, settings: Settings, annotations: dict[str, str]) -> bool:
+        return "Prune=false" in annotations.get(SYNC_OPTIONS, "") or not settings.sync.prune
 
     def write(
         self, estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problems

@@ -3,19 +3,23 @@
 import posixpath
 
 from gitopsmith import globs
-from gitopsmith.engines.argocd import drops_helm
+from gitopsmith.engines.argocd import SYNC_OPTIONS, drops_helm
+from gitopsmith.engines.argocd.write import large
+from gitopsmith.engines.parts import Install
 from gitopsmith.engines.rendering import Content, Rendering, plain_objects
 from gitopsmith.errors import Problems
+from gitopsmith.resolve.estate import Deployment
 from gitopsmith.resolve.folders import KUSTOMIZATIONS, RepoFolders
 from gitopsmith.resolve.settings import Settings
 from gitopsmith.source import Source
 from gitopsmith.trees import Map
-from gitopsmith.yaml.nodes import plain_map
+from gitopsmith.yaml.nodes import plain_list, plain_map
 
 _OF_HELM = "parameters fileParameters valueFiles skipCrds namespace kubeVersion apiVersions"
 
 
 class ArgoCDRendering(Rendering):
+    makes_releases = False
     not_applied = (
         "sources",
         "source.kustomize",
@@ -23,6 +27,32 @@ class ArgoCDRendering(Rendering):
         *(f"source.helm.{key}" for key in _OF_HELM.split()),
     )
     skip_schema_option = "source.helm.skipSchemaValidation"
+
+    def is_hook(self, annotations: dict[str, str]) -> bool:
+        return super().is_hook(annotations) or "argocd.argoproj.io/hook" in annotations
+
+    def recreates(self, settings: Settings, annotations: dict[str, str]) -> bool:
+        options = [annotations.get(SYNC_OPTIONS, ""), *_sync_options(settings)]
+        return any("Force=true" in each for each in options)
+
+    def ignores_drift(self, settings: Settings, kind: str) -> bool:
+        entries = plain_list(settings.engine_options.get("ignoreDifferences"))
+        return any(plain_map(each).get("kind") in (kind, "*") for each in entries)
+
+    def size_limit(self, deployment: Deployment, body: Map) -> tuple[str, str] | None:
+        settings, options = deployment.settings, _sync_options(deployment.settings)
+        if not (found := large.measured(body, deployment.service.place, is_certain=True)):
+            return None
+        limit = "256 KiB for a client-side apply"
+        if found.opts_out:
+            return limit, f"remove {large.OFF} from its annotation"
+        is_on = settings.sync.server_side or any(each in options for each in large.WITHOUT_LIMIT)
+        is_off = large.OFF in options or settings.value.at("sync", "serverSide").data is False
+        # `generate` turns it on by itself for what it can see without rendering.
+        install = Install(deployment, "chart", settings.release, deployment.values)
+        if is_on or (not is_off and large.in_source(install)):
+            return None
+        return limit, "set sync.serverSide to true for this service"
 
     def git_folder(self, source: Source, path: str, settings: Settings) -> Content:
         """Only without its `helm` block may an Application name something other than a chart."""
@@ -39,6 +69,11 @@ class ArgoCDRendering(Rendering):
         files = filter(source.kind, source.walk(path, place))  # it passes over a dangling symlink
         read = [each for each in files if _is_read(posixpath.relpath(each, path), options)]
         return plain_objects(source, read)
+
+
+def _sync_options(settings: Settings) -> list[str]:
+    policy = plain_map(settings.engine_options.get("syncPolicy"))
+    return list(map(str, plain_list(policy.get("syncOptions"))))
 
 
 def _is_read(name: str, options: Map) -> bool:

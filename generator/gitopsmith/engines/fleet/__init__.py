@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from gitopsmith.engines.scanning.scanner import Scanner
     from gitopsmith.engines.tree import Installed, Tree
     from gitopsmith.resolve.estate import Estate
+    from gitopsmith.resolve.settings import Settings
 
 _PROJECT = Record(
     fields={
@@ -58,6 +59,9 @@ class Fleet(Engine):
 
     def target_label(self, options: Map) -> str | None:
         return options.get("targetLabel")
+
+    def keeps(self, settings: Settings, annotations: dict[str, str]) -> bool:
+        return annotations.get("helm.sh/resource-policy") == "keep"
 
     def removal_warnings(self, before: list[Installed], after: list[Installed]) -> list[Problem]:
         """The agent finds what it has missed in a sweep, which a kept release brings to an end."""

@@ -26,6 +26,8 @@ class Finding:
     place: Place
     message: str  # what will go wrong on the cluster
     mend: str
+    service: str = ""  # of a spec
+    clusters: tuple[str, ...] = ()
 
 
 def finding_of(problem: Problem, rules: Iterable[Rule]) -> Finding:

@@ -2,15 +2,15 @@
 
 from collections.abc import Mapping
 
+from gitopsmith.engines.argocd import ENGINE
 from gitopsmith.engines.argocd.write.apps import App, Apps, of_every_part
 from gitopsmith.engines.argocd.write.bootstrap import write_bootstrap
-from gitopsmith.engines.argocd.write.large import SYNC_OPTIONS
 from gitopsmith.engines.argocd.write.plain import write_applications
 from gitopsmith.engines.argocd.write.projects import Projects
 from gitopsmith.engines.argocd.write.server_side import annotate_large_objects
 from gitopsmith.engines.argocd.write.sets import set_name, write_set
 from gitopsmith.engines.layers import split
-from gitopsmith.engines.parts import Install, Part, options_notice, parts_of
+from gitopsmith.engines.parts import Part, options_notice, parts_of
 from gitopsmith.engines.tree import Tree
 from gitopsmith.errors import Problems
 from gitopsmith.resolve.estate import Estate
@@ -30,7 +30,7 @@ def write(estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problem
         # An Application goes with the set that owns it, even if another set then makes its name.
         owner = "" if layout == "applications" else f"{set_name(spec.project, name)}/"
         for app in group:
-            tree.record(app.install, f"argocd-{layout}", owner + app.name, _keeps)
+            tree.record(app.install, f"argocd-{layout}", owner + app.name, ENGINE.keeps)
         if layout == "applications":
             plain[name] = group
         else:
@@ -41,8 +41,3 @@ def write(estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problem
     write_bootstrap(spec.project, tree, problems)
     every_part = [part for parts in services.values() for part in parts]
     tree.upgrade_notices += options_notice(every_part, of_every_part)
-
-
-def _keeps(install: Install, annotations: dict[str, str]) -> bool:
-    options = annotations.get(SYNC_OPTIONS, "")
-    return "Prune=false" in options or not install.deployment.settings.sync.prune

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from gitopsmith import meter
 from gitopsmith.documents import read_document
+from gitopsmith.engines.argocd import SYNC_OPTIONS
 from gitopsmith.engines.parts import Install
 from gitopsmith.errors import GitopsmithError, Problems
 from gitopsmith.places import File, Place
@@ -20,7 +21,6 @@ from gitopsmith.trees import Json
 from gitopsmith.yaml.nodes import as_go, plain_map
 from gitopsmith.yaml.write import json_size
 
-SYNC_OPTIONS = "argocd.argoproj.io/sync-options"
 ON, OFF = "ServerSideApply=true", "ServerSideApply=false"
 WITHOUT_LIMIT = (ON, "Replace=true")
 
@@ -54,7 +54,7 @@ def in_source(install: Install) -> list[Large]:
 @lru_cache(maxsize=256)  # most clusters get the same object
 def _measured_manifest(body: Value) -> Large | None:
     meter.charge(body.size // 64, body.place)
-    return _measured(body.plain(), body.place, is_certain=True)
+    return measured(body.plain(), body.place, is_certain=True)
 
 
 def _in_values(value: Value) -> list[Large]:
@@ -97,7 +97,7 @@ def _in_file(content: bytes, place: Place, is_certain: bool) -> list[Large]:
         if len(document) <= _WORTH_MEASURING:
             continue
         if body := _as_object(document if is_certain else _ACTION.sub(b"", document)):
-            if large := _measured(body, place, is_certain):
+            if large := measured(body, place, is_certain):
                 found.append(large)
         elif json_size(document.decode(errors="replace")) > _LIMIT:
             found.append(Large(place))  # such as a dashboard for a ConfigMap
@@ -112,7 +112,7 @@ def _as_object(document: bytes) -> dict[str, Json] | None:
     return plain_map(as_go(node)) if node.get("kind") else None
 
 
-def _measured(body: Mapping[str, object], place: Place, is_certain: bool) -> Large | None:
+def measured(body: Mapping[str, object], place: Place, is_certain: bool) -> Large | None:
     annotations = plain_map(plain_map(body.get("metadata")).get("annotations"))
     options = str(annotations.get(SYNC_OPTIONS))
     if any(option in options for option in WITHOUT_LIMIT):

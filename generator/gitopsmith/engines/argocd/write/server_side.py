@@ -3,8 +3,9 @@
 from dataclasses import replace
 from functools import lru_cache
 
+from gitopsmith.engines.argocd import SYNC_OPTIONS
 from gitopsmith.engines.argocd.write import large
-from gitopsmith.engines.argocd.write.large import OFF, ON, SYNC_OPTIONS, WITHOUT_LIMIT, Large
+from gitopsmith.engines.argocd.write.large import OFF, ON, WITHOUT_LIMIT, Large
 from gitopsmith.engines.object_chart import object_chart
 from gitopsmith.engines.parts import Install, Part, objects_of
 from gitopsmith.errors import Problems

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from gitopsmith.engines.fleet import ENGINE
 from gitopsmith.engines.fleet.write import bootstrap
 from gitopsmith.engines.fleet.write.bundles import Bundle, Bundles
 from gitopsmith.engines.fleet.write.crds import check_crds
@@ -11,7 +12,7 @@ from gitopsmith.engines.fleet.write.options import Options, of_every_part
 from gitopsmith.engines.fleet.write.order import Order
 from gitopsmith.engines.fleet.write.values import ConfigMapValues, InlineValues
 from gitopsmith.engines.layers import split
-from gitopsmith.engines.parts import Install, options_notice, parts_of
+from gitopsmith.engines.parts import options_notice, parts_of
 from gitopsmith.engines.tree import Tree
 from gitopsmith.errors import Problem, Problems
 from gitopsmith.resolve.estate import Estate
@@ -46,7 +47,7 @@ def write(estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problem
         clusters = (install.deployment.cluster for install in bundle.installs)
         bundles.write(bundle, body, dict(zip(clusters, map(nested, own), strict=True)))
         for install in bundle.installs:
-            tree.record(install, "fleet", bundle.name, _keeps, spec.project.target_label)
+            tree.record(install, "fleet", bundle.name, ENGINE.keeps, spec.project.target_label)
 
     for part, group in by_part.items():
         stacks = split(part.installs, estate.layers)
@@ -62,7 +63,3 @@ def write(estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problem
     help = "commit and push this on its own, at a quiet time"
     tree.upgrade_notices.append(Problem(_UPGRADE_NOTICE, None, help, "warning"))
     tree.upgrade_notices += options_notice(parts, of_every_part)
-
-
-def _keeps(install: Install, annotations: dict[str, str]) -> bool:
-    return annotations.get("helm.sh/resource-policy") == "keep"

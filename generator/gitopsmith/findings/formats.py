@@ -5,7 +5,8 @@ from pathlib import Path
 from urllib.parse import quote
 
 from gitopsmith.engines.scanning.rules import Finding
-from gitopsmith.errors import Problem, plural
+from gitopsmith.errors import Problem, plural, some
+from gitopsmith.markdown import COMMENT_SIZE, code, fenced
 from gitopsmith.secrecy.files import hidden_message
 from gitopsmith.trees import Json, Map
 
@@ -13,7 +14,10 @@ from gitopsmith.trees import Json, Map
 def as_problem(finding: Finding) -> Problem:
     """A finding prints like every other error."""
     message = f"{finding.message} [{finding.rule.name}]"
-    return Problem(message, finding.place, finding.mend, finding.rule.severity)
+    problem = Problem(message, finding.place, finding.mend, finding.rule.severity)
+    problem.services = {finding.service: None} if finding.service else {}
+    problem.clusters = dict.fromkeys(finding.clusters)
+    return problem
 
 
 def tally(findings: Sequence[Finding]) -> str:
@@ -35,6 +39,45 @@ def as_json(findings: Sequence[Finding]) -> list[dict[str, Json]]:
         }
         for each in findings
     ]
+
+
+def as_json_with_reach(findings: Sequence[Finding]) -> list[dict[str, Json]]:
+    return [
+        entry | {"service": each.service or None, "clusters": each.clusters}
+        for entry, each in zip(as_json(findings), findings, strict=True)
+    ]
+
+
+def as_markdown(findings: Sequence[Finding], title: str, summary: str, notes: list[str]) -> str:
+    """Errors come first, so that what the size limit cuts off is the least of it."""
+    blocks = [f"### {title}", summary]
+    if notes:
+        blocks += ["> [!NOTE]\n> This was not seen in full:", fenced(_set_in(notes))]
+    ranked = sorted(findings, key=lambda each: each.rule.severity != "error")
+    room = COMMENT_SIZE // 2  # a diff follows
+    for shown, finding in enumerate(ranked):
+        block = _paragraph(finding)
+        if (room := room - len(block.encode())) < 0:
+            blocks.append(f"**Left out for size: {len(ranked) - shown:,} more.** Run `{title}`.")
+            break
+        blocks.append(block)
+    return "\n\n".join(blocks)
+
+
+def _paragraph(finding: Finding) -> str:
+    place = finding.place
+    heading = f"**{finding.rule.severity}** {code(finding.rule.name)}"
+    heading += f" at {code(f'{place.file.name}:{place.line or 1}')}"
+    if finding.service:
+        heading += f", in {code(finding.service)}"
+    if finding.clusters:
+        heading += f" on {code(some(finding.clusters, 20))}"
+    texts = [finding.message, f"help: {finding.mend}"] if finding.mend else [finding.message]
+    return f"{heading}\n\n{fenced(_set_in([hidden_message(text, place) for text in texts]))}"
+
+
+def _set_in(texts: list[str]) -> list[str]:
+    return [f"  {line}" for text in texts for line in text.split("\n")]
 
 
 def as_sarif(findings: Sequence[Finding], folder: Path | None = None) -> Map:
@@ -70,7 +113,11 @@ def _result(finding: Finding, folder: Path | None) -> Map:
         "artifactLocation": {"uri": quote(_from_repo_root(place.file.name, folder))},
         "region": {"startLine": place.line or 1, "startColumn": place.column},
     }
-    text = finding.message + (f"\nhelp: {finding.mend}" if finding.mend else "")
+    text = finding.message
+    if finding.clusters:
+        text += f"\nin {finding.service or 'the spec'}, on {some(finding.clusters, 20)}"
+    if finding.mend:
+        text += f"\nhelp: {finding.mend}"
     return {
         "ruleId": finding.rule.name,
         "level": finding.rule.severity,

@@ -1,0 +1,180 @@
+"""One run of `check`: choose the deployments, render their clusters, and apply the rules."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from gitopsmith import engines, pipeline
+from gitopsmith.check import applying, changes, experiments, inputs, keys, rules, since
+from gitopsmith.check.crds import Elsewhere
+from gitopsmith.check.kinds import Kinds
+from gitopsmith.check.kubernetes import api_of, newest_version
+from gitopsmith.check.policies import Policies
+from gitopsmith.check.rules import Hit
+from gitopsmith.check.sites import Progress, Side, Site, Workshop
+from gitopsmith.engines.scanning.rules import Finding
+from gitopsmith.errors import GitopsmithError, Problems
+from gitopsmith.findings.silencing import select
+from gitopsmith.render.secrets import secrets_of
+from gitopsmith.render.work import working
+from gitopsmith.resolve.estate import Deployment, Estate
+from gitopsmith.secrecy.text import hide
+from gitopsmith.source import Source
+
+
+class Past(NamedTuple):
+    revision: str
+    source: Source
+
+
+class Options(NamedTuple):
+    progress: Progress
+    seconds: float  # for each run of a program
+    engine: str | None
+    kube_version: str | None
+    ignored: list[str]
+
+
+class Report(NamedTuple):
+    findings: list[Finding]
+    notes: Problems  # what could not be seen
+    checked: int  # deployments
+
+
+def check(estate: Estate, chosen: list[Deployment], past: Past | None, options: Options) -> Report:
+    return _Run(estate, chosen, options).report(past)
+
+
+class _Run:
+    def __init__(self, estate: Estate, chosen: list[Deployment], options: Options) -> None:
+        self._estate, self._chosen, self._options = estate, set(chosen), options
+        clusters = estate.spec.clusters.values()
+        versions = {
+            x.name: options.kube_version or x.kubernetes or newest_version() for x in clusters
+        }
+        self._side = Side(estate, Elsewhere(estate.spec), versions)
+        self._policies, self._notes = Policies(estate), Problems()
+        self._kinds = Kinds(self._notes)
+        self._findings = [*self._policies.broken, *_refusals(estate)]  # of no one deployment
+
+    def report(self, past: Past | None) -> Report:
+        old = self._old_side(past) if past else None
+        wanted, names = self._chosen, {each.cluster.site for each in self._chosen}
+        if old:
+            changed, touched = since.changes(old, self._side)
+            wanted, names = wanted & changed, names & touched
+        with working(self._options.seconds) as work:
+            workshop = Workshop(work, self._options.progress)
+            sites = workshop.sites("Rendering", self._side, names)
+            before = workshop.sites("Rendering the past", old, names) if old else {}
+            results = [x for site in sites.values() for x in site.results if x.deployment in wanted]
+            hits = [*inputs.check(results, self._estate)]
+            hits += experiments.check(results, self._side, workshop)
+        for name, site in sites.items():
+            hits += self._policies.check(site, wanted)
+            hits += self._across(site, before.get(name), wanted)
+            if past and name in before:
+                found = changes.check(before[name], site, past.revision)
+                hits += (each for each in found if each.deployment in wanted)
+            self._note_gaps(site, wanted)
+        self._findings += self._policies.misspelt_kinds(_known_kinds(sites.values()))
+        findings = select([*self._findings, *_gathered(hits, self._estate)], self._options.ignored)
+        return Report(findings, self._notes, len(wanted))
+
+    def _old_side(self, past: Past) -> Side | None:
+        """None where there is nothing to compare with. Then all is checked."""
+        spec = self._estate.spec
+        if not past.source.kind(spec.file_name):
+            self._notes.warn(f"{past.revision} has no {spec.file_name}, so everything is new")
+            return None
+        try:
+            estate = pipeline.resolve(past.source, spec.file_name, Problems(), self._options.engine)
+            elsewhere = Elsewhere(estate.spec)
+        except GitopsmithError as failure:
+            first = next(each for each in failure.problems if each.severity == "error")
+            message = f"changes are not checked, since at {past.revision}: {first.message}"
+            help = "name a commit without this error, or look at selectors and claims yourself"
+            self._findings.append(rules.NOT_COMPARED.at(spec.node.place, message, help))
+            return None
+        unstated = self._options.kube_version or newest_version()
+        versions = {x.name: x.kubernetes or unstated for x in estate.spec.clusters.values()}
+        return Side(estate, elsewhere, versions)
+
+    def _across(self, site: Site, before: Site | None, wanted: set[Deployment]) -> list[Hit]:
+        """These rules see a whole cluster, where a change may break what it leaves alone."""
+        known = {_sign(each) for each in _on_site(before, Kinds(Problems()))} if before else set()
+        hits = [
+            each
+            for each in _on_site(site, self._kinds)
+            if each.deployment in wanted
+            or (each.deployment in self._chosen and _sign(each) not in known)
+        ]
+        if any(each.failures and each.deployment in wanted for each in site.results):
+            # The CRD may well be in what has failed, and that is reported.
+            hits = [each for each in hits if each.finding.rule is not rules.UNKNOWN_KIND]
+        hits.sort(key=lambda each: each.deployment in wanted)
+        return list({each.fault or at: each for at, each in enumerate(hits)}.values())
+
+    def _note_gaps(self, site: Site, wanted: set[Deployment]) -> None:
+        for result in site.results:
+            deployment, api = result.deployment, result.api
+            cluster = deployment.cluster.name
+            if deployment in wanted:
+                for problem in result.outcome.problems:
+                    if problem.severity == "warning":
+                        self._notes.add(problem, **deployment.on)
+            elif result.failures:
+                message = f"{deployment.service.name} does not render, so its objects are not seen"
+                self._notes.warn(message, cluster=cluster)
+            if not (self._options.kube_version or deployment.cluster.kubernetes):
+                message = f"the spec does not say which Kubernetes, so 1.{api.minor} is assumed"
+                self._notes.warn(
+                    message, None, "set `kubernetes` in a cluster or group", cluster=cluster
+                )
+            elif api.minor != api.schemas_minor:
+                message = f"1.{api.minor} is checked with the schemas of 1.{api.schemas_minor}"
+                self._notes.warn(f"Kubernetes {message}", cluster=cluster)
+
+
+def _refusals(estate: Estate) -> Iterator[Finding]:
+    problems = Problems()
+    engines.build(estate, problems)
+    for each in problems:
+        if each.severity == "error":
+            place = each.place or estate.spec.node.place
+            for service in each.services or [""]:
+                rule = rules.CANNOT_GENERATE
+                yield Finding(rule, place, each.message, each.help, service, tuple(each.clusters))
+
+
+def _on_site(site: Site, kinds: Kinds) -> list[Hit]:
+    return [*kinds.check(site), *keys.check(site), *applying.conflicts(site), *applying.sizes(site)]
+
+
+def _sign(hit: Hit) -> tuple[object, ...]:
+    return since.name_of(hit.deployment), hit.finding.rule, hit.finding.message
+
+
+def _known_kinds(sites: Iterable[Site]) -> set[str]:
+    kinds = {kind for _, kind in api_of(newest_version()).served}
+    for site in sites:
+        kinds |= {kind for _, kind in site.crds} | {each.object.kind for each in site.objects}
+    return kinds
+
+
+def _gathered(hits: list[Hit], estate: Estate) -> Iterator[Finding]:
+    """Each finding once, with all its clusters. The instances of a definition count as one."""
+    reach: dict[tuple[Finding, str], list[Deployment]] = {}
+    for deployment, finding, _ in hits:
+        reach.setdefault((finding, deployment.service.definition), []).append(deployment)
+    for (finding, definition), deployments in reach.items():
+        services = {each.service.name for each in deployments}
+        clusters = {each.cluster.name for each in deployments}
+        yield replace(
+            finding,
+            message=hide(finding.message, secrets_of(deployments[0])),
+            service=services.pop() if len(services) == 1 else definition,
+            clusters=tuple(name for name in estate.clusters if name in clusters),
+        )

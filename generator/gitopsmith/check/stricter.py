@@ -1,0 +1,119 @@
+"""Where the API server asks for more, or for less, than its published schemas say."""
+
+from collections.abc import Iterator
+
+from gitopsmith.check.schemas import Fault
+from gitopsmith.labels import Selector
+from gitopsmith.render.objects import Rendered
+from gitopsmith.spec.names import DNS_LABEL, LABEL_KEY, LABEL_VALUE, OBJECT_NAME
+from gitopsmith.trees import Map, find
+from gitopsmith.yaml.nodes import plain_map, text_map
+
+_QUANTITY = r"^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$"
+_LABEL_VALUE = f"^{LABEL_VALUE.pattern}$"
+_NAME = "^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$"
+_PORT_NAME = "^([a-z0-9]([a-z0-9-]{0,13}[a-z0-9])?)?$"
+MEANINGS = {
+    _QUANTITY: "be a quantity, such as 500m or 1Gi",
+    _LABEL_VALUE: "have at most 63 letters, digits and inner - _ .",
+    _NAME: "have at most 63 lowercase letters, digits and inner hyphens",
+    _PORT_NAME: "have at most 15 lowercase letters, digits and inner hyphens",
+}
+
+
+def _one_of(words: str) -> Map:
+    return {"enum": [*words.split(), "", None]}  # the last two give the default
+
+
+_PORT = {"minimum": 1, "maximum": 65535}
+_PROTOCOL = _one_of("TCP UDP SCTP")
+_LABELS = {"additionalProperties": {"type": ["string", "null"], "pattern": _LABEL_VALUE}}
+_ACCESS = "ReadWriteOnce ReadOnlyMany ReadWriteMany ReadWriteOncePod"
+_FIELDS: dict[str, Map] = {
+    "meta.v1.ObjectMeta": {"labels": _LABELS},
+    "core.v1.Container": {
+        "name": {"pattern": _NAME},
+        "imagePullPolicy": _one_of("Always IfNotPresent Never"),
+    },
+    "core.v1.ContainerPort": {
+        "containerPort": _PORT,
+        "name": {"pattern": _PORT_NAME},
+        "protocol": _PROTOCOL,
+    },
+    "core.v1.PodSpec": {"restartPolicy": _one_of("Always OnFailure Never")},
+    "core.v1.Volume": {"name": {"pattern": _NAME}},
+    "core.v1.ServiceSpec": {"type": _one_of("ClusterIP NodePort LoadBalancer ExternalName")},
+    "core.v1.ServicePort": {"port": _PORT, "protocol": _PROTOCOL},
+    "core.v1.PersistentVolumeClaimSpec": {"accessModes": {"items": {"enum": _ACCESS.split()}}},
+    "apps.v1.DeploymentSpec": {"replicas": {"minimum": 0}},
+    "apps.v1.DeploymentStrategy": {"type": _one_of("Recreate RollingUpdate")},
+    "apps.v1.StatefulSetSpec": {"replicas": {"minimum": 0}},
+    "networking.v1.HTTPIngressPath": {"pathType": _one_of("Exact Prefix ImplementationSpecific")},
+}
+_SCALARS: dict[str, Map] = {
+    "api.resource.Quantity": {"type": ["string", "number", "null"], "pattern": _QUANTITY},
+    "util.intstr.IntOrString": {"type": ["string", "integer", "null"]},
+    "meta.v1.Time": {"type": ["string", "null"]},
+    "pkg.runtime.RawExtension": {},
+}
+_NEEDED_AFTER_ALL = {"core.v1.Container": ["image"], "apps.v1.Deployment": ["spec"]}
+_NOT_NEEDED = {
+    "apps.v1.StatefulSetSpec": "serviceName",
+    "batch.v1.PodFailurePolicyOnPodConditionsPattern": "status",
+    "batch.v1.PodFailurePolicyRule": "onPodConditions",
+    "core.v1.HTTPHeader": "value",
+    "core.v1.PreferredSchedulingTerm": "preference",
+    "discovery.v1.EndpointSlice": "endpoints",
+    "networking.v1.NetworkPolicySpec": "podSelector",
+    "rbac.v1.RoleRef": "apiGroup",
+    "scheduling.v1.PriorityClass": "value",
+}
+_WITH_FREE_NAMES = ("rbac.authorization.k8s.io", "certificates.k8s.io", "apiregistration.k8s.io")
+_LONGEST_NAMES = {("batch", "Job"): 63, ("batch", "CronJob"): 52}
+
+
+def tightened(name: str, definition: Map) -> Map:
+    short = ".".join(name.split(".")[-3:])
+    if short in _SCALARS:
+        return _SCALARS[short]
+    fields = {
+        key: _field(field) | _FIELDS.get(short, {}).get(key, {})
+        for key, field in definition.get("properties", {}).items()
+    }
+    required = {*definition.get("required", ()), *_NEEDED_AFTER_ALL.get(short, ())}
+    required.discard(_NOT_NEEDED.get(short))
+    changed: Map = {"properties": fields, "required": sorted(required)}
+    if required:
+        changed["allOf"] = [{"properties": {key: {"not": {"type": "null"}} for key in required}}]
+    return {key: item for key, item in (definition | changed).items() if item or item is False}
+
+
+def _field(field: Map) -> Map:
+    kept = {key: item for key, item in field.items() if key != "description"}
+    if field.get("format") == "int32":
+        kept |= {"minimum": -(2**31), "maximum": 2**31 - 1}
+    return kept
+
+
+def beyond_the_schema(rendered: Rendered) -> Iterator[Fault]:
+    yield from _naming(rendered)
+    for key in plain_map(find(rendered.body, ("metadata", "labels"))):
+        if not LABEL_KEY.accepts(key):
+            yield Fault(("metadata", "labels", key), f"cannot be a key: {LABEL_KEY.rule}")
+    if rendered.group == "apps":
+        path = "spec", "template", "metadata", "labels"
+        wanted = text_map(find(rendered.body, ("spec", "selector", "matchLabels")))
+        if not Selector.of({"matchLabels": wanted}).matches(text_map(find(rendered.body, path))):
+            yield Fault(path, "must match spec.selector")
+
+
+def _naming(rendered: Rendered) -> Iterator[Fault]:
+    path, kind = ("metadata", "name"), (rendered.group, rendered.kind)
+    shape = DNS_LABEL if kind in (("", "Service"), ("", "Namespace")) else OBJECT_NAME
+    if not rendered.name:
+        if not rendered.text("metadata", "generateName"):
+            yield Fault(path[:1], "needs name")
+    elif rendered.group not in _WITH_FREE_NAMES and not shape.accepts(rendered.name):
+        yield Fault(path, f"is not valid: {shape.rule}")
+    elif kind in _LONGEST_NAMES and len(rendered.name) > _LONGEST_NAMES[kind]:
+        yield Fault(path, f"is over the limit of {_LONGEST_NAMES[kind]} characters")

@@ -1,0 +1,130 @@
+"""`gitopsmith check`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from gitopsmith.cli.findings import ignore_option, ignored_rules
+from gitopsmith.cli.options import (
+    by_labels,
+    complete_cluster,
+    complete_service,
+    load_estate,
+    reads_spec,
+)
+from gitopsmith.cli.progress import progress
+from gitopsmith.cli.terminal import highlighted, print_json, say
+from gitopsmith.errors import GitopsmithError, plural
+from gitopsmith.labels import Selector
+
+if TYPE_CHECKING:
+    from gitopsmith.check.run import Report
+
+_TITLE = "gitopsmith check"
+
+
+def _version(ctx: click.Context, param: click.Parameter, given: str | None) -> str | None:
+    from gitopsmith.spec.names import KUBERNETES
+
+    if given is not None and not KUBERNETES.accepts(given):
+        raise click.BadParameter(KUBERNETES.rule)
+    return given
+
+
+@click.command()
+@reads_spec
+@click.argument("service", required=False, shell_complete=complete_service)
+@click.option("--cluster", metavar="C", shell_complete=complete_cluster, help="Only this entry.")
+@by_labels
+@click.option("--since", metavar="REV", help="Only what has changed since, and the change itself.")
+@click.option(
+    "--kube-version", metavar="V", callback=_version, help="Instead of each cluster's `kubernetes`."
+)
+@click.option("--strict", is_flag=True, help="Exit with 1 on a warning too.")
+@ignore_option
+@click.option(
+    "--timeout",
+    metavar="SECONDS",
+    type=click.FloatRange(0, 86_400, min_open=True),
+    default=120,
+    show_default=True,
+    help="For each run of helm or kustomize.",
+)
+@click.option(
+    "--format", "form", type=click.Choice(["text", "json", "markdown", "sarif"]), default="text"
+)
+def check(
+    spec: Path | None,
+    engine: str | None,
+    service: str | None,
+    cluster: str | None,
+    selector: Selector | None,
+    since: str | None,
+    kube_version: str | None,
+    strict: bool,
+    ignore: tuple[str, ...],
+    timeout: float,
+    form: str,
+) -> None:
+    """Find what a chart, the API server or your own rules would ignore or refuse."""
+    from gitopsmith import pipeline
+    from gitopsmith.check import rules, run
+    from gitopsmith.revision import at_revision
+    from gitopsmith.views.data import labelled, none_labelled, select
+
+    with _failure_in(form), ExitStack() as stack:
+        folder, estate = pipeline.find_spec(spec).parent, load_estate(spec, engine)
+        ignored = ignored_rules(ignore, [*(x.name for x in rules.BUILT_IN), *estate.spec.rules])
+        selection = select(estate, service, cluster)
+        if selector and not (selection := labelled(selection, selector)):
+            raise none_labelled(selector, estate)
+        chosen = [each for services in selection.values() for each in services.values()]
+        past = None
+        if since is not None:
+            past = run.Past(since, stack.enter_context(at_revision(folder, since)))
+        options = run.Options(progress, timeout, engine, kube_version, ignored)
+        report = run.check(estate, chosen, past, options)
+    _print(report, form, folder, len(chosen))
+    if any(strict or each.rule.severity == "error" for each in report.findings):
+        raise SystemExit(1)
+
+
+@contextmanager
+def _failure_in(form: str) -> Iterator[None]:
+    """A comment must say so too, or it would go on showing the last result."""
+    from gitopsmith.markdown import fenced
+
+    try:
+        yield
+    except GitopsmithError as failure:
+        if form == "markdown":
+            lines = [f"  {line}" for line in str(failure).split("\n")]
+            click.echo(f"### {_TITLE}\n\n**Nothing was checked:**\n\n{fenced(lines)}\n")
+        raise
+
+
+def _print(report: Report, form: str, folder: Path, chosen: int) -> None:
+    from gitopsmith.findings import formats
+
+    findings = report.findings
+    notes = [str(replace(x, place=None)).replace("warning", "note", 1) for x in report.notes]
+    share = f"{report.checked:,}" + (f" changed of {chosen:,}" if report.checked < chosen else "")
+    summary = f"{formats.tally(findings)} in {share} {plural('deployment', chosen)}."
+    if form == "text":
+        for finding in findings:
+            click.echo(f"{highlighted(formats.as_problem(finding))}\n")
+    elif form == "json":
+        print_json(formats.as_json_with_reach(findings))
+    elif form == "markdown":
+        click.echo(f"{formats.as_markdown(findings, _TITLE, summary, notes)}\n")
+    else:
+        print_json(formats.as_sarif(findings, folder))
+    for note in notes:
+        say(note)
+    say(summary)

@@ -1,0 +1,87 @@
+"""What helm or kustomize prints. Equal inputs run once, and equal documents are read once."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+
+from gitopsmith.documents import read_documents
+from gitopsmith.engines.inventory import objects
+from gitopsmith.errors import Problems, error
+from gitopsmith.places import Place
+from gitopsmith.render.cache import Cache, digest
+from gitopsmith.render.objects import Rendered
+from gitopsmith.render.work import Work
+from gitopsmith.trees import Map
+from gitopsmith.yaml.write import dump
+
+_DOCUMENT_START = re.compile(rb"\n(?=---\s)")
+_SOURCE = re.compile(rb"---\n# Source: (.*)")
+
+
+class Outputs:
+    def __init__(self, work: Work, cache: Cache | None) -> None:
+        self._work, self._cache = work, cache
+
+    def of(
+        self,
+        program: str,
+        inputs: Sequence[str | bytes],
+        run: Callable[[], bytes],
+        place: Place,
+        lasts: bool = True,
+    ) -> list[Rendered]:
+        """`inputs` are all that `run` depends on. Unless it `lasts`, the network has a say too."""
+        cache = self._cache if lasts else None
+        version = self._work.once(self._version, program, place=place) if cache else b""
+        key = digest(program, version, *inputs)
+        return self._work.once(self._objects, key, run=run, place=place, cache=cache)
+
+    def _version(self, program: str, place: Place) -> bytes:
+        failure = f"cannot tell the version of {program}"
+        return self._work.run([program, "version"], self._work.folder(), failure, place)
+
+    def _objects(
+        self, key: str, run: Callable[[], bytes], place: Place, cache: Cache | None
+    ) -> list[Rendered]:
+        if cache and (names := cache.get(key)) is not None:
+            kept = [self._work.once(self._kept, name) for name in names]
+            if None not in kept:
+                return [each for document in kept for each in document or ()]
+        documents = [(digest(*each), *each) for each in _documents(run())]
+        found = []
+        for name, template, text in documents:
+            found += self._work.once(self._read, name, template=template, text=text, place=place)
+        if cache:
+            cache.put(key, [name for name, _, _ in documents])
+        return found
+
+    def _kept(self, name: str) -> list[Rendered] | None:
+        entry = self._cache.get(name) if self._cache else None
+        return entry and [Rendered(body, entry["template"]) for body in entry["objects"]]
+
+    def _read(self, name: str, template: str, text: bytes, place: Place) -> list[Rendered]:
+        if (kept := self._work.once(self._kept, name)) is not None:
+            return kept
+        bodies = _bodies(text, place)
+        if self._cache:
+            self._cache.put(name, {"template": template, "objects": bodies})
+        return [Rendered(body, template) for body in bodies]
+
+
+def _documents(output: bytes) -> Iterator[tuple[str, bytes]]:
+    """Each with its template. Helm names a file of crds/ only above its first document."""
+    template = ""
+    texts = _DOCUMENT_START.split(output)
+    for text in [*(each + b"\n" for each in texts[:-1]), texts[-1]]:
+        if source := _SOURCE.match(text):
+            template = source[1].decode(errors="replace")
+        yield template, text
+
+
+def _bodies(text: bytes, place: Place) -> list[Map]:
+    documents = read_documents(text, "the rendered objects", Problems())
+    found = [node.plain() for node in objects(documents) if node.data]
+    for each in found:
+        if not isinstance(each.get("kind"), str):
+            start = dump(each).partition("\n")[0]
+            raise error(f"this renders a document with no kind, which starts with {start}", place)
+    return found

@@ -1,0 +1,1 @@
+from support.helm import each_helm, home, root, server  # noqa: F401

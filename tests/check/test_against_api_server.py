@@ -1,0 +1,231 @@
+"""Our verdicts beside those of a real API server, which must both be the one listed here."""
+
+import json
+from copy import deepcopy
+from functools import reduce
+
+import pytest
+import yaml
+
+from support import write
+from support.checking import crd, findings, spec
+from support.preview import commit
+from support.tools import argocd_lab
+
+GONE = object()
+CONTAINER = "spec.template.spec.containers.0"
+_POD = """
+  selector: {matchLabels: {app: a}}
+  template:
+    metadata: {labels: {app: a, tier: b}}
+    spec: {containers: [{name: app, image: "app:1", ports: [{containerPort: 80}]}]}
+"""
+_CLAIM = (
+    "{accessModes: [ReadWriteOnce], storageClassName: a, resources: {requests: {storage: 2Gi}}}"
+)
+_JOB = '{template: {spec: {restartPolicy: Never, containers: [{name: app, image: "app:1"}]}}}'
+_BASES = {
+    "Deployment": f"apiVersion: apps/v1\nspec:{_POD}",
+    "DaemonSet": f"apiVersion: apps/v1\nspec:{_POD}",
+    "StatefulSet": f"apiVersion: apps/v1\nspec:{_POD}  serviceName: a\n"
+    f"  volumeClaimTemplates: [{{metadata: {{name: data}}, spec: {_CLAIM}}}]",
+    "Job": f"apiVersion: batch/v1\nspec: {_JOB}",
+    "CronJob": f"apiVersion: batch/v1\nspec: {{schedule: '@daily', jobTemplate: {{spec: {_JOB}}}}}",
+    "PersistentVolumeClaim": f"apiVersion: v1\nspec: {_CLAIM}",
+    "Service": "apiVersion: v1\nspec: {ports: [{port: 80}]}",
+    "ConfigMap": "apiVersion: v1\ndata: {a: b}",
+    "Secret": "apiVersion: v1\ndata: {a: YQ==}",
+    "PodDisruptionBudget": "apiVersion: policy/v1\nspec: {minAvailable: 1}",
+    "HorizontalPodAutoscaler": "apiVersion: autoscaling/v2\n"
+    "spec: {maxReplicas: 2, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: a}}",
+    "Ingress": "apiVersion: networking.k8s.io/v1\n"
+    "spec: {defaultBackend: {service: {name: a, port: {number: 80}}}}",
+    "RoleBinding": "apiVersion: rbac.authorization.k8s.io/v1\nroleRef: {kind: Role, name: a}",
+    "StorageClass": "apiVersion: storage.k8s.io/v1\nprovisioner: a",
+    "Widget": "apiVersion: example.com/v1\nspec: {size: 1}",
+}
+WIDGET = """
+    type: object
+    required: [size, mode]
+    properties:
+      size: {type: integer, minimum: 0, exclusiveMinimum: true}
+      mode: {type: string, enum: [fast, slow], default: fast}
+      port: {x-kubernetes-int-or-string: true, anyOf: [{type: integer}, {type: string}]}
+      note: {type: string, pattern: "^[a-z]+$"}
+      level: {type: string, pattern: "^(?i)warn$"}
+      maybe: {type: string, nullable: true}
+      free: {type: object, x-kubernetes-preserve-unknown-fields: true}
+      labels: {type: object, additionalProperties: {type: string}}
+      parts: {type: array, items: {type: object, properties: {name: {type: string}}}}
+      either:
+        type: object
+        properties: {a: {type: string}, b: {type: string}}
+        oneOf: [{required: [a]}, {required: [b]}]
+"""
+
+# A kind, the changes to its base, and the rule that refuses the result.
+OK, INVALID, REMOVED, IMMUTABLE = None, "invalid-object", "removed-api", "immutable-change"
+OBJECTS = [
+    *((kind, {}, OK) for kind in _BASES),
+    ("Deployment", {"spec.replica": 3}, INVALID),
+    ("Deployment", {"spec.replicas": "3"}, INVALID),
+    ("Deployment", {"spec.replicas": 1.5}, INVALID),
+    ("Deployment", {"spec.replicas": -1}, INVALID),
+    ("Deployment", {"spec.replicas": 2**31}, INVALID),
+    ("Deployment", {"spec.replicas": None, "metadata.creationTimestamp": None}, OK),
+    ("Deployment", {"spec.selector": GONE}, INVALID),
+    ("Deployment", {"spec.selector": None}, INVALID),
+    ("Deployment", {"spec.selector.matchLabels.app": "other"}, INVALID),
+    ("Deployment", {"spec.strategy": {"rollingUpdate": {"maxSurge": "25%"}}}, OK),
+    ("Deployment", {"spec.strategy": {"type": "Rolling"}}, INVALID),
+    ("Deployment", {"status": {}}, OK),
+    ("Deployment", {f"{CONTAINER}.image": GONE}, INVALID),
+    ("Deployment", {f"{CONTAINER}.name": "App"}, INVALID),
+    ("Deployment", {f"{CONTAINER}.imagePullPolicy": "always"}, INVALID),
+    ("Deployment", {f"{CONTAINER}.imagePullPolicy": ""}, OK),
+    ("Deployment", {f"{CONTAINER}.env": [{"name": "A", "value": 1}]}, INVALID),
+    ("Deployment", {f"{CONTAINER}.env": [{"name": "A", "value": None}]}, OK),
+    ("Deployment", {f"{CONTAINER}.env": {"A": "b"}}, INVALID),
+    ("Deployment", {f"{CONTAINER}.resources": {"limits": {"cpu": 0.5, "memory": "1e9"}}}, OK),
+    ("Deployment", {f"{CONTAINER}.resources": {"limits": {"cpu": None}}}, OK),
+    ("Deployment", {f"{CONTAINER}.resources": {"limits": {"memory": "1GB"}}}, INVALID),
+    ("Deployment", {f"{CONTAINER}.resources": {"limit": {"cpu": 1}}}, INVALID),
+    ("Deployment", {f"{CONTAINER}.ports.0.name": "sixteen-letters1"}, INVALID),
+    ("Deployment", {f"{CONTAINER}.ports.0.containerPort": 70_000}, INVALID),
+    ("StatefulSet", {"spec.serviceName": GONE}, OK),
+    ("Service", {"spec.ports.0.targetPort": "http"}, OK),
+    ("Service", {"spec.ports.0.targetPort": None}, OK),
+    ("Service", {"spec.ports.0.protocol": "tcp"}, INVALID),
+    ("Service", {"spec.type": "Nodeport"}, INVALID),
+    ("Service", {"metadata.name": "a.b"}, INVALID),
+    ("ConfigMap", {"data.a": True}, INVALID),
+    ("ConfigMap", {"metadata.name": "Upper"}, INVALID),
+    ("ConfigMap", {"metadata.labels": {"a": "1.0+build"}}, INVALID),
+    ("ConfigMap", {"metadata.labels": {"a b": "c"}}, INVALID),
+    ("ConfigMap", {"metadata.labels": {"example.com/a": ""}}, OK),
+    ("ConfigMap", {"metadata.label": {"a": "b"}}, INVALID),
+    ("ConfigMap", {"data.a": "x" * 1_048_576}, OK),
+    ("ConfigMap", {"data.a": "x" * 1_048_577}, "oversized-object"),
+    ("Secret", {"data.a": "not base64"}, INVALID),
+    ("RoleBinding", {"metadata.name": "system:Free"}, OK),
+    ("CronJob", {"metadata.name": "a" * 53}, INVALID),
+    ("CronJob", {"apiVersion": "batch/v1beta1"}, REMOVED),
+    ("Deployment", {"apiVersion": "extensions/v1beta1"}, REMOVED),
+    ("Deployment", {"apiVersion": "v1"}, REMOVED),
+    ("Ingress", {"apiVersion": "networking.k8s.io/v1beta1"}, REMOVED),
+    ("PodDisruptionBudget", {"apiVersion": "policy/v1beta1"}, REMOVED),
+    ("HorizontalPodAutoscaler", {"apiVersion": "autoscaling/v2beta2"}, REMOVED),
+    ("HorizontalPodAutoscaler", {"apiVersion": "autoscaling/v1"}, OK),
+    ("Widget", {"apiVersion": "example.com/v1beta1"}, REMOVED),
+    ("Widget", {"spec.size": 0}, INVALID),
+    ("Widget", {"spec.size": None}, INVALID),
+    ("Widget", {"spec.sise": 1}, INVALID),
+    ("Widget", {"specs": {}}, INVALID),
+    ("Widget", {"metadata.label": {}}, INVALID),
+    ("Widget", {"spec.mode": "medium"}, INVALID),
+    ("Widget", {"spec.mode": None, "spec.note": None, "spec.maybe": None}, OK),
+    ("Widget", {"spec.port": "http", "spec.free": {"a": {"b": 1}}, "spec.level": "WARN"}, OK),
+    ("Widget", {"spec.port": True}, INVALID),
+    ("Widget", {"spec.note": "A"}, INVALID),
+    ("Widget", {"spec.labels": {"a": 1}}, INVALID),
+    ("Widget", {"spec.parts": [{"nane": "a"}]}, INVALID),
+    ("Widget", {"spec.either": {"a": "x"}}, OK),
+    ("Widget", {"spec.either": {"a": "x", "b": "y"}}, INVALID),
+]
+STORAGE, TEMPLATE = "spec.resources.requests.storage", "spec.volumeClaimTemplates.0"
+# A kind, what is deployed first, the changes to that, and the rule.
+CHANGES = [
+    ("Deployment", {}, {"spec.selector.matchLabels.tier": "b"}, IMMUTABLE),
+    ("Deployment", {}, {f"{CONTAINER}.image": "app:2", "spec.replicas": 3}, OK),
+    ("Deployment", {}, {"spec.selector.matchExpressions": []}, OK),
+    ("DaemonSet", {}, {"spec.selector.matchLabels.tier": "b"}, IMMUTABLE),
+    ("StatefulSet", {}, {"spec.selector.matchLabels.tier": "b"}, IMMUTABLE),
+    ("StatefulSet", {}, {"spec.serviceName": "b"}, IMMUTABLE),
+    ("StatefulSet", {}, {"spec.podManagementPolicy": "Parallel"}, IMMUTABLE),
+    ("StatefulSet", {}, {"spec.podManagementPolicy": "OrderedReady"}, OK),
+    ("StatefulSet", {}, {f"{TEMPLATE}.{STORAGE}": "3Gi"}, IMMUTABLE),
+    ("StatefulSet", {}, {f"{TEMPLATE}.{STORAGE}": "2048Mi"}, OK),
+    ("StatefulSet", {}, {f"{TEMPLATE}.metadata.labels": {"version": "2"}}, IMMUTABLE),
+    ("StatefulSet", {}, {f"{TEMPLATE}.kind": "PersistentVolumeClaim"}, OK),
+    ("StatefulSet", {}, {f"{TEMPLATE}.spec.volumeMode": "Filesystem"}, OK),
+    ("StatefulSet", {}, {"spec.volumeClaimTemplates": GONE}, IMMUTABLE),
+    ("StatefulSet", {}, {f"{CONTAINER}.image": "app:2"}, OK),
+    ("Job", {}, {f"{CONTAINER}.image": "app:2"}, IMMUTABLE),
+    ("Job", {}, {f"{CONTAINER}.imagePullPolicy": "IfNotPresent"}, OK),
+    ("Job", {}, {f"{CONTAINER}.imagePullPolicy": "Always"}, IMMUTABLE),
+    ("Job", {}, {"spec.parallelism": 2}, OK),
+    ("CronJob", {}, {f"spec.jobTemplate.{CONTAINER}.image": "app:2"}, OK),
+    ("PersistentVolumeClaim", {}, {"spec.storageClassName": "b"}, IMMUTABLE),
+    ("PersistentVolumeClaim", {}, {"spec.storageClassName": GONE}, IMMUTABLE),
+    ("PersistentVolumeClaim", {"spec.storageClassName": GONE}, {"spec.storageClassName": "a"}, OK),
+    ("PersistentVolumeClaim", {}, {"spec.accessModes": ["ReadWriteMany"]}, IMMUTABLE),
+    ("PersistentVolumeClaim", {}, {STORAGE: "1Gi"}, IMMUTABLE),
+    ("PersistentVolumeClaim", {}, {"metadata.labels": {"a": "b"}}, OK),
+    ("Service", {}, {"spec.clusterIP": "None"}, IMMUTABLE),
+    ("Service", {"spec.clusterIP": "None"}, {"spec.clusterIP": GONE}, OK),
+    ("Service", {}, {"spec.ports.0.port": 81}, OK),
+    ("Secret", {}, {"type": "example.com/other"}, IMMUTABLE),
+    ("Secret", {}, {"type": "Opaque"}, OK),
+    ("ConfigMap", {"immutable": True}, {"data.a": "c"}, IMMUTABLE),
+    ("ConfigMap", {}, {"data.a": "c", "immutable": True}, OK),
+    ("RoleBinding", {}, {"roleRef.name": "b"}, IMMUTABLE),
+    ("StorageClass", {}, {"parameters": {"type": "ssd"}}, IMMUTABLE),
+    ("StorageClass", {}, {"allowVolumeExpansion": True, "reclaimPolicy": "Delete"}, OK),
+]
+SCRIPT = """
+    kubectl create -f crd.json && kubectl wait --for condition=Established crd/widgets.example.com
+    try() { file=$1; shift; kubectl "$@" -f $file --dry-run=server >/dev/null 2>&1; echo "$file $?"; }
+    for file in object-*; do try $file create; done
+    kubectl apply -f before
+    for file in change-*; do try $file apply; done
+"""
+
+
+def changed(body, changes):
+    body = deepcopy(body)
+    for path, data in changes.items():
+        *way, last = [int(key) if key.isdigit() else key for key in path.split(".")]
+        parent = reduce(lambda found, key: found[key], way, body)
+        if data is GONE:
+            del parent[last]
+        else:
+            parent[last] = data
+    return body
+
+
+def made(kind, name, *changes):
+    body = yaml.safe_load(_BASES[kind]) | {"kind": kind, "metadata": {"name": name}}
+    return json.dumps(reduce(changed, changes, body))
+
+
+NEW = {f"object-{at}": made(x[0], f"object-{at}", x[1]) for at, x in enumerate(OBJECTS)}
+BEFORE = {f"change-{at}": made(x[0], f"change-{at}", x[1]) for at, x in enumerate(CHANGES)}
+AFTER = {f"change-{at}": made(x[0], f"change-{at}", *x[1:3]) for at, x in enumerate(CHANGES)}
+WANTED = dict(zip(NEW | AFTER, (each[-1] for each in OBJECTS + CHANGES), strict=True))
+CRD = crd(schema=yaml.safe_load(WIDGET))
+
+
+def test_the_api_server_gives_the_listed_verdicts(tmp_path):
+    start = "{apiVersion: v1, kind: Namespace, metadata: {name: a}}"
+    files = {f"before/{name}.json": text for name, text in BEFORE.items()}
+    write(tmp_path, files | NEW | AFTER | {"crd.json": CRD, "start.yaml": start})
+    url = "https://git.example.com/p.git"
+    said = argocd_lab(tmp_path, url, [], "--exec", SCRIPT, apply="start.yaml")["stderr"]
+    codes = dict(line.split() for line in said.splitlines() if line.split(" ")[0] in WANTED)
+    assert {name: code == "0" for name, code in codes.items()} == {
+        name: rule is OK for name, rule in WANTED.items()
+    }
+
+
+@pytest.mark.parametrize("engine", ["fleet", "argocd"])
+def test_check_gives_the_listed_verdicts(root, engine):
+    def lay_out(objects):
+        services = "".join(f"\n  {name}: {{manifests: {name}.json}}" for name in objects)
+        files = {f"{name}.json": text for name, text in objects.items()} | {"crd.json": CRD}
+        return spec(root, f"services:{services}", files, "check: {schemas: [crd.json]}")
+
+    commit(lay_out(BEFORE))
+    found = findings(
+        lay_out(NEW | AFTER), "--since=HEAD", "--engine", engine, "--ignore=cannot-generate"
+    )
+    assert {(x["service"], x["rule"]) for x in found} == {x for x in WANTED.items() if x[1]}
