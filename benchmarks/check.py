@@ -1,4 +1,4 @@
-"""`python -m benchmarks.check CHART`: time `check` beside `helmfile template`, on podinfo's chart."""
+"""`python -m benchmarks.check CHART`: time `check` beside `helmfile template`."""
 
 import argparse
 import json

@@ -174,7 +174,7 @@ CHANGES = [
 ]
 SCRIPT = """
     kubectl create -f crd.json && kubectl wait --for condition=Established crd/widgets.example.com
-    try() { file=$1; shift; kubectl "$@" -f $file --dry-run=server >/dev/null 2>&1; echo "$file $?"; }
+    try() { kubectl $2 -f $1 --dry-run=server >/dev/null 2>&1; echo "$1 $?"; }
     for file in object-*; do try $file create; done
     kubectl apply -f before
     for file in change-*; do try $file apply; done

@@ -12,7 +12,7 @@ from gitopsmith.cli import progress
 from support import CASES, ROOT, edit, run, write
 from support.checking import brief, chart, config_map, findings, spec
 from support.programs import need
-from support.starters import init
+from support.starters import code_blocks, init
 
 FILES = chart(config_map("a: '{{ .Values.level }}'"))
 BAD = {"bad.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, dta: {}}"}
@@ -198,3 +198,11 @@ def test_the_page_has_a_row_for_each_rule():
         r"(?m)^\| `([a-z-]+)` \| (error|warning) \|", (ROOT / "docs/check.md").read_text()
     )
     assert sorted(rows) == sorted((each.name, each.severity) for each in BUILT_IN)
+
+
+def test_the_example_on_the_page_is_what_a_new_repo_prints(root, monkeypatch):
+    (block,) = code_blocks((ROOT / "docs/check.md").read_text(), "console")
+    edit_line, _, *printed = block.splitlines()
+    monkeypatch.chdir(init(root))
+    run(*edit_line.split()[2:])
+    assert run("check").stdout.strip().splitlines() == printed

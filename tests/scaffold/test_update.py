@@ -12,7 +12,7 @@ from support.starters import init, shell
 
 WORKFLOW = ".github/workflows/gitopsmith.yml"
 SOURCE = "git+https://git.example.com/gitopsmith.git@v1"
-RELEASED = {"v1": "c50ba097bfb9", "v2": "51c88fb2e495"}
+RELEASED = {"v1": "c50ba097bfb9", "v2": "5a393b59171a"}
 
 
 @pytest.fixture

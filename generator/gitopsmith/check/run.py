@@ -17,10 +17,10 @@ from gitopsmith.check.sites import Progress, Side, Site, Workshop
 from gitopsmith.engines.scanning.rules import Finding
 from gitopsmith.errors import GitopsmithError, Problems
 from gitopsmith.findings.silencing import select
-from gitopsmith.render.secrets import secrets_of
 from gitopsmith.render.work import working
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.secrecy.text import hide
+from gitopsmith.secrecy.trees import Finder
 from gitopsmith.source import Source
 
 
@@ -169,12 +169,13 @@ def _gathered(hits: list[Hit], estate: Estate) -> Iterator[Finding]:
     reach: dict[tuple[Finding, str], list[Deployment]] = {}
     for deployment, finding, _ in hits:
         reach.setdefault((finding, deployment.service.definition), []).append(deployment)
+    finder = Finder()
     for (finding, definition), deployments in reach.items():
         services = {each.service.name for each in deployments}
         clusters = {each.cluster.name for each in deployments}
         yield replace(
             finding,
-            message=hide(finding.message, secrets_of(deployments[0])),
+            message=hide(finding.message, finder.secrets(deployments[0].values, "")),
             service=services.pop() if len(services) == 1 else definition,
             clusters=tuple(name for name in estate.clusters if name in clusters),
         )
