@@ -1,6 +1,7 @@
 """Our verdicts beside those of a real API server, which must both be the one listed here."""
 
 import json
+import re
 from copy import deepcopy
 from functools import reduce
 
@@ -174,10 +175,10 @@ CHANGES = [
 ]
 SCRIPT = """
     kubectl create -f crd.json && kubectl wait --for condition=Established crd/widgets.example.com
-    try() { kubectl $2 -f $1 --dry-run=server >/dev/null 2>&1; echo "$1 $?"; }
-    for file in object-*; do try $file create; done
     kubectl apply -f before
-    for file in change-*; do try $file apply; done
+    accepted='jsonpath=accepted {.metadata.name}{"\\n"}'
+    kubectl create -f new --dry-run=server -o "$accepted" 2>/dev/null
+    kubectl apply -f after --dry-run=server -o name 2>/dev/null | sed 's|.*/|accepted |'
 """
 
 
@@ -207,14 +208,14 @@ CRD = crd(schema=yaml.safe_load(WIDGET))
 
 def test_the_api_server_gives_the_listed_verdicts(tmp_path):
     start = "{apiVersion: v1, kind: Namespace, metadata: {name: a}}"
-    files = {f"before/{name}.json": text for name, text in BEFORE.items()}
-    write(tmp_path, files | NEW | AFTER | {"crd.json": CRD, "start.yaml": start})
+    folders = {"new": NEW, "before": BEFORE, "after": AFTER}
+    files = {f"{top}/{name}.json": x for top in folders for name, x in folders[top].items()}
+    write(tmp_path, files | {"crd.json": CRD, "start.yaml": start})
     url = "https://git.example.com/p.git"
     said = argocd_lab(tmp_path, url, [], "--exec", SCRIPT, apply="start.yaml")["stderr"]
-    codes = dict(line.split() for line in said.splitlines() if line.split(" ")[0] in WANTED)
-    assert {name: code == "0" for name, code in codes.items()} == {
-        name: rule is OK for name, rule in WANTED.items()
-    }
+    good = (text for name, text in (NEW | AFTER).items() if WANTED[name] is OK)
+    accepted = set(re.findall(r"(?m)^accepted (.*)", said))
+    assert accepted == {json.loads(text)["metadata"]["name"] for text in good}
 
 
 @pytest.mark.parametrize("engine", ["fleet", "argocd"])

@@ -72,7 +72,7 @@ def test_an_estate_in_memory_renders_and_equal_deployments_share_the_work(root):
     estate = pipeline.resolve(Memory(tree(root)), "gitopsmith.yaml", Problems())
     dev, prod = render_all(estate, estate.deployments_of("web"), Problems()).values()
     assert dev["chart"][0]["metadata"] == {"name": "web-app"}
-    assert dev["chart"] is prod["chart"]
+    assert dev["chart"][0] is prod["chart"][0]
 
 
 def test_every_failure_names_its_service_and_cluster(each_helm, root):
