@@ -89,6 +89,19 @@ def test_in_markdown_a_users_text_stays_text_and_a_secret_stays_hidden(root):
     assert secret not in result.output
 
 
+def test_a_secret_stays_hidden_under_a_misspelt_key_and_in_a_failing_rule(root):
+    body = """
+        rules: {r: {kinds: [Secret], assert: 'values[object.stringData.a] == 1'}}
+        services: {app: {chart: {path: chart}, manifests: a.yaml, values: {pasword: hunter2hunter}}}
+    """
+    secret = "apiVersion: v1\nkind: Secret\nmetadata: {name: a}\n"
+    secret += "stringData: {a: correcthorse}\nstringdata: {b: batterystaple}\n"
+    files = chart(config_map("a: '{{ .Values.password }}'")) | {"a.yaml": secret}
+    result = run("check", "-f", spec(root, body, files), code=1)
+    assert "2 errors and 1 warning" in result.stderr
+    assert not re.search("hunter|horse|staple", result.stdout)
+
+
 def test_in_markdown_a_broken_spec_is_said_too(root):
     result = run("check", "-f", spec(root, "servces: {}"), "--format=markdown", code=1)
     assert "Nothing was checked" in result.stdout
@@ -100,6 +113,8 @@ def test_what_generate_refuses_is_a_finding(root):
     assert brief(spec(root, body, FILES), "--engine=argocd") == [
         "cannot-generate gitopsmith.yaml:1 app"
     ]
+    edit(root / "gitopsmith.yaml", "{app:", "{other: {chart: {path: chart}}, app:")
+    assert findings(root, "other", "--engine=argocd") == []
     assert "note: valuesFrom is read on the cluster" in run("check", "-f", root, "--strict").stderr
 
 

@@ -241,3 +241,30 @@ def test_live_values_get_a_stand_in_that_is_valid(root):
     labels = '{a: "<< live.name >>", b: "<< live.labels.store >>"}'
     manifest = f"{{apiVersion: v1, kind: ConfigMap, metadata: {{name: a, labels: {labels}}}}}"
     assert findings(spec(root, body, {"a.yaml": manifest})) == []
+
+
+def test_a_bad_field_of_a_kustomization_is_found_in_its_file(root):
+    files = {
+        "k/kustomization.yaml": "namePrefix: my-\nresources: [a.yaml]",
+        "k/a.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\ndta: {a: b}\n",
+    }
+    root = spec(root, "services: {app: {kustomize: k}}", files)
+    assert brief(root) == ["invalid-object k/a.yaml:4 app"]
+
+
+def test_a_service_that_fails_hides_no_unknown_kind(root):
+    body = "services: {app: {manifests: a.yaml}, bad: {chart: {path: chart}}}"
+    spec(root, body, chart('{{ fail "no" }}') | {"a.yaml": WIDGET})
+    (found,) = findings(root, "--ignore=render-failed")
+    assert (found["rule"], found["help"]) == (
+        "unknown-kind",
+        "its CRD may be in what does not render: bad",
+    )
+
+
+@pytest.mark.parametrize(("labels", "count"), [("{}", 1), ("{a.io/inject-ca: 'true'}", 0)])
+def test_an_empty_config_map_lacks_every_key_unless_one_is_injected(root, labels, count):
+    values = json.dumps(reading("a", name="empty", source="configMapKeyRef"))
+    body = f"services: {{app: {{chart: {{path: chart}}, manifests: a.yaml, values: {values}}}}}"
+    empty = f"{{apiVersion: v1, kind: ConfigMap, metadata: {{name: empty, labels: {labels}}}}}"
+    assert len(findings(spec(root, body, chart(DEPLOYMENT) | {"a.yaml": empty}))) == count

@@ -152,3 +152,11 @@ def test_a_past_that_cannot_be_rendered_is_a_warning_and_no_silent_pass(two, fil
 @pytest.mark.parametrize("revision", ["absent", ""])
 def test_an_unknown_revision_is_an_error(two, revision):
     assert "is not a revision" in run("check", "-f", two, "--since", revision, code=1).stderr
+
+
+def test_a_selector_entry_is_compared_under_its_new_name(root):
+    body = "clusters: {shops: {selector: {matchLabels: {a: b}}}}\n"
+    body += "services: {app: {chart: {path: chart}, values: {size: 1Gi}}}"
+    commit(spec(root, body, chart(CLAIM)))
+    spec(root, body.replace("shops", "stores").replace("1Gi", "''"))
+    assert brief(root, SINCE) == ["data-loss gitopsmith.yaml:2 app"]

@@ -53,6 +53,7 @@ def with_values(root, values, files=None):
         ("{ingress: {clasName: a}}", "ingress.clasName", "ingress.className"),
         ("{ingress: {hosts: [{hots: a}]}}", "ingress.hosts.0.hots", "ingress.hosts.0.host"),
         ("{ports: {mqtt: {prot: 1}}}", "ports.mqtt.prot", "ports.mqtt.port"),
+        ("{image.tag: v2}", '["image.tag"]', "image.tag"),
         ("{sufix: a}", "sufix", "suffix"),
         ("{installCRDs: true}", "installCRDs", ""),
     ],
@@ -189,7 +190,11 @@ def paths(tree, path=""):
         ('{{ define "x" }}{{ .any.Values.a }}{{ end }}{{ include (print "x") . }}', "a.**"),
         ('{{ block "x" .Values.a }}{{ .b }}{{ end }}', "a.b.**"),
         ("{{ toYaml . }}", "**"),
-        ("{{ .Values.AsMap }}", "**"),
+        ('{{ dig "a" 1 .Values.AsMap }}', "a.**"),
+        (
+            '{{ $x := .Values }}{{ range splitList "." $.Values.a }}{{ $x = index $x . }}{{ end }}',
+            "a.**",
+        ),
         ("{{ if .Values.a.b }} with no end", "a.b.**"),
     ],
 )

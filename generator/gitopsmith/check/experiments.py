@@ -5,12 +5,12 @@ from copy import deepcopy
 from functools import cache, cached_property
 from typing import Any
 
-from gitopsmith.check import places, rules
+from gitopsmith.check import rules
 from gitopsmith.check.charts import RANDOMNESS, Facts, templates_in
 from gitopsmith.check.places import Path
 from gitopsmith.check.rules import Hit
 from gitopsmith.check.sites import Result, Side, Workshop
-from gitopsmith.check.suspects import Suspect, Suspects, sentence
+from gitopsmith.check.suspects import Suspect, Suspects
 from gitopsmith.engines import named
 from gitopsmith.engines.rendering import Rendering
 from gitopsmith.errors import some
@@ -46,9 +46,7 @@ def check(results: list[Result], side: Side, workshop: Workshop) -> Iterator[Hit
     for (_, deployments), (ignored, varying) in zip(groups, answers, strict=True):
         for deployment in deployments:
             for suspect in ignored:
-                place = places.at_path(deployment.values, suspect.path)
-                help = "" if suspect.meant else "remove it, or look up its name in this version"
-                yield Hit(deployment, rules.UNKNOWN_VALUE.at(place, sentence(suspect), help))
+                yield Hit(deployment, suspect.finding(deployment.values))
             yield from _unstable(deployment, varying, rendering)
 
 

@@ -24,34 +24,42 @@ _IN_VOLUMES = {"secret": "Secret", "configMap": "ConfigMap"}
 
 
 def check(site: Site) -> Iterator[Hit]:
-    holders: dict[tuple[str, str, str], list[set[str]]] = {}
+    holders: dict[tuple[str, str, str], list[set[str] | None]] = {}
     for applied in site.objects:
         if made := _makes(applied.object):
             kind, name, keys = made
             holders.setdefault((kind, applied.namespace, name), []).append(keys)
     for applied in site.objects if holders else ():
         for kind, name, key, path in _reads(applied.object):
-            known = holders.get((kind, applied.namespace, name), [])
-            if known and all(known) and not any(key in keys for keys in known):
-                present = sorted(set().union(*known))
+            known = holders.get((kind, applied.namespace, name), [None])
+            present = sorted({each for keys in known for each in keys or ()})
+            if None not in known and key not in present:
                 message = f"{applied.object} reads the key {key}, which the {kind} {name} lacks"
                 if match := nearest(key, present):
                     message += f": did you mean {match}?"
-                place, help = places.of_field(applied, path), f"it has {some(present, 12)}"
+                place, help = (
+                    places.of_field(applied, path),
+                    f"it has {some(present, 12) or 'no key'}",
+                )
                 yield Hit(applied.deployment, rules.MISSING_KEY.at(place, message, help))
 
 
-def _makes(rendered: Rendered) -> tuple[str, str, set[str]] | None:
-    """A kind, a name and its keys. With no keys, something on the cluster fills them in."""
+def _makes(rendered: Rendered) -> tuple[str, str, set[str] | None] | None:
+    """A kind, a name and its keys. Those are None if something on the cluster may fill some in."""
     body = rendered.body
     match rendered.group, rendered.kind:
         case "", "Secret" if rendered.text("type") == "kubernetes.io/service-account-token":
-            return "Secret", rendered.name, set()
-        case "", "Secret" | "ConfigMap":
-            return rendered.kind, rendered.name, _keys(body, "data", "stringData", "binaryData")
+            return "Secret", rendered.name, None
+        case "", "Secret":
+            return "Secret", rendered.name, _keys(body, "data", "stringData") or None
+        case "", "ConfigMap":
+            marks = _keys(plain_map(body.get("metadata")), "labels", "annotations")
+            is_injected = any("inject" in each for each in marks)  # with a CA's certificate
+            keys = None if is_injected else _keys(body, "data", "binaryData")
+            return "ConfigMap", rendered.name, keys
         case "external-secrets.io", "ExternalSecret":
             name = rendered.text("spec", "target", "name") or rendered.name
-            return "Secret", name, _fetched(plain_map(body.get("spec")))
+            return "Secret", name, _fetched(plain_map(body.get("spec"))) or None
         case "bitnami.com", "SealedSecret":
             spec = plain_map(body.get("spec"))
             keys = _keys(spec, "encryptedData") | _keys(plain_map(spec.get("template")), "data")

@@ -1,6 +1,7 @@
 """Whether a cluster serves an object's kind in time, and accepts the object."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cache
 
 from gitopsmith.check import places, rules
@@ -47,7 +48,12 @@ class Kinds:
             return self._not_served(applied, site)
         if site.elsewhere.provides(rendered.group) or rendered.group in aggregated:
             return []
-        return [_unknown(applied, [kind for group, kind in site.crds if group == rendered.group])]
+        finding = _unknown(applied, [kind for group, kind in site.crds if group == rendered.group])
+        if failed := [each.deployment.service.name for each in site.results if each.failures]:
+            return [
+                replace(finding, mend=f"its CRD may be in what does not render: {some(failed)}")
+            ]
+        return [finding]
 
     def _custom(self, applied: Applied, crd: Crd) -> list[Finding]:
         rendered = applied.object
@@ -101,7 +107,8 @@ def _kinds_in(api: Api, group: str) -> list[str]:
 def _invalid(applied: Applied, fault: Fault) -> Finding:
     subject = f"{applied.object}: {KeyPath(fault.path)}" if fault.path else applied.object
     place = places.of_field(applied, fault.path)
-    return rules.INVALID_OBJECT.at(place, f"{subject} {fault.text}", places.origin(applied))
+    finding = rules.INVALID_OBJECT.at(place, f"{subject} {fault.text}", places.origin(applied))
+    return replace(finding, is_secret=applied.object.kind == "Secret")
 
 
 def _removed(applied: Applied, message: str, served: list[str]) -> Finding:

@@ -7,10 +7,11 @@ from itertools import takewhile
 
 from gitopsmith.check.sites import Applied
 from gitopsmith.documents import read_documents
+from gitopsmith.engines.contents import Contents
 from gitopsmith.errors import GitopsmithError, Problems
 from gitopsmith.places import File, Place
 from gitopsmith.resolve.value import Value
-from gitopsmith.trees import children, descend
+from gitopsmith.trees import children, descend, find
 from gitopsmith.yaml.nodes import map_at, text_of, walk
 from gitopsmith.yaml.tags import TAGS
 
@@ -55,6 +56,8 @@ def of_field(applied: Applied, path: Path) -> Place:
     """In a chart's object, that is the value which it most likely came from."""
     if manifest := applied.object.manifest:
         return at_path(manifest, path)
+    if place := _in_kustomization(applied, path):
+        return place
     values = applied.deployment.values
     data, rest = descend(applied.object.body, path, children)
     equal = [] if rest else [at for at, value in _below(values, ()) if _is_equal(value, data)]
@@ -63,6 +66,17 @@ def of_field(applied: Applied, path: Path) -> Place:
     if best and (_common_end(best, path) or (len(equal) == 1 and data not in (0, 1, "", {}, []))):
         return at_path(values, best)
     return of_object(applied)
+
+
+def _in_kustomization(applied: Applied, path: Path) -> Place | None:
+    """kustomize may have added to the object's name."""
+    rendered, deployment = applied.object, applied.deployment
+    for each in Contents().of(deployment, "chart") if deployment.settings.kustomization else ():
+        is_it = each.node and each.kind == rendered.kind and each.name in rendered.name
+        parent = find(each.node, path[:-1], children) if is_it else None
+        if parent and path and path[-1] in parent.keys:
+            return parent.keys[path[-1]].place
+    return None
 
 
 def origin(applied: Applied) -> str:

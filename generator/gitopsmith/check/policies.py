@@ -115,6 +115,8 @@ class Policies:
             reason = "it gives neither true nor false"
             if answer.type() == cel.Type.ERROR:
                 reason = _words(str(answer.value()))
+            if plain_map(data.get("object")).get("kind") == "Secret":
+                reason = reason.partition(":")[0].strip()  # the rest may quote a value
             message = f"this rule fails on {subject or 'a deployment'}: {reason}"
             help = (
                 "test for a field with has(), or read it with .?" if "not found" in reason else ""

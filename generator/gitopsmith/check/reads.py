@@ -28,7 +28,7 @@ _NOTHING: Holds = frozenset()
 _VALUES: Holds = frozenset([((), ())])
 _CONTEXT: Holds = frozenset([(("Values",), ())])
 _DEEPEST, _MOST_STEPS = 16, 2_000_000
-_METHODS = ("AsMap", "YAML", "Table", "PathValue")
+_METHODS = ("YAML", "Table", "PathValue")
 _TESTS = {"not", "empty", "len", "eq", "ne", "kindIs", "kindOf", "typeIs", "typeIsLike", "typeOf"}
 _CHOICES = {"and", "or", "default", "coalesce", "ternary", "required"}
 _COPIES = {"deepCopy", "mustDeepCopy", "omit", "pick", "unset"}
@@ -87,9 +87,12 @@ class _Reader:
         self.calls: set[tuple[str, Holds]] = set()
         self._named, self._steps = named, 0
         self._running: list[str] = []
+        self._walks_a_path = False
 
     def run(self, body: Body, dot: Holds) -> None:
+        outer, self._walks_a_path = self._walks_a_path, False
         self._block(body, {".": set(dot), "$": set(dot)})
+        self._walks_a_path = outer
 
     def _block(self, body: Body, outer: Variables) -> None:
         variables = dict(outer)  # `:=` hides an outer variable, and `=` adds to it
@@ -152,25 +155,22 @@ class _Reader:
             return _joined(arguments)
         first, *rest = arguments
         match name:
+            case "split" | "splitList" if first.key == ".":
+                self._walks_a_path = True
+                self._passed_on(_joined(rest))
             case "index" | "get" | "hasKey":
-                found = self._along(first.holds, rest)
+                # Such a helper is given the path of a key that the chart has, not of just any.
+                is_walk = self._walks_a_path and rest and rest[0].key == ANY
+                found = self._along(first.holds - _VALUES if is_walk else first.holds, rest)
                 return _NOTHING if name == "hasKey" else found
             case "dig" if len(arguments) > 2:
                 return self._along(arguments[-1].holds, arguments[:-2]) | arguments[-2].holds
             case "keys":
                 self._field(_joined(arguments), ANY)
-            case "dict":
-                pairs = zip(arguments[::2], arguments[1::2], strict=False)
-                return _NOTHING.union(*(self._inside(key.key, item.holds) for key, item in pairs))
-            case "list":
-                items = (self._inside(str(at), each.holds) for at, each in enumerate(arguments))
-                return _NOTHING.union(*items)
             case "first" | "last":
                 return self._field(first.holds, "0" if name == "first" else ANY)
-            case "concat":
-                return self._inside(ANY, self._field(_joined(arguments), ANY))
-            case "append":
-                return first.holds | self._inside(ANY, _joined(rest))
+            case "dict" | "list" | "concat" | "append":
+                return self._collection(name, arguments)
             case "include" | "tpl" | "set":
                 return self._leaving(name, first, _joined(rest))
             case _ if name in _MERGES:
@@ -178,6 +178,17 @@ class _Reader:
             case _:
                 self._passed_on(_joined(arguments))
         return _NOTHING
+
+    def _collection(self, function: str, arguments: list[_Argument]) -> Holds:
+        if function == "concat":
+            return self._inside(ANY, self._field(_joined(arguments), ANY))
+        if function == "append":
+            return arguments[0].holds | self._inside(ANY, _joined(arguments[1:]))
+        entries = [(str(at), item) for at, item in enumerate(arguments)]
+        if function == "dict":
+            pairs = zip(arguments[::2], arguments[1::2], strict=False)
+            entries = [(name.key, item) for name, item in pairs]
+        return _NOTHING.union(*(self._inside(key, item.holds) for key, item in entries))
 
     def _leaving(self, function: str, first: _Argument, rest: Holds) -> Holds:
         """A call that may take its other arguments where they cannot be followed."""
@@ -213,6 +224,8 @@ class _Reader:
             if inside:
                 if name == inside[0] or ANY in (name, inside[0]):
                     found.add((inside[1:], path))
+            elif name == "AsMap":
+                found.add((inside, path))
             elif name in _METHODS or len(path) > _DEEPEST:
                 add_path(self.tree, (*path, WHOLE))
             else:

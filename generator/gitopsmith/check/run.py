@@ -13,7 +13,7 @@ from gitopsmith.check.kinds import Kinds
 from gitopsmith.check.kubernetes import api_of, newest_version
 from gitopsmith.check.policies import Policies
 from gitopsmith.check.rules import Hit
-from gitopsmith.check.sites import Progress, Side, Site, Workshop
+from gitopsmith.check.sites import Progress, Side, Site, SiteName, Workshop
 from gitopsmith.engines.scanning.rules import Finding
 from gitopsmith.errors import GitopsmithError, Problems
 from gitopsmith.findings.silencing import select
@@ -57,7 +57,10 @@ class _Run:
         self._side = Side(estate, Elsewhere(estate.spec), versions)
         self._policies, self._notes = Policies(estate), Problems()
         self._kinds = Kinds(self._notes)
-        self._findings = [*self._policies.broken, *_refusals(estate)]  # of no one deployment
+        self._findings = [
+            *self._policies.broken,
+            *_refusals(estate, chosen),
+        ]  # of no one deployment
 
     def report(self, past: Past | None) -> Report:
         old = self._old_side(past) if past else None
@@ -68,7 +71,7 @@ class _Run:
         with working(self._options.seconds) as work:
             workshop = Workshop(work, self._options.progress)
             sites = workshop.sites("Rendering", self._side, names)
-            before = workshop.sites("Rendering the past", old, names) if old else {}
+            before = self._past_sites(old, names, workshop) if old else {}
             results = [x for site in sites.values() for x in site.results if x.deployment in wanted]
             hits = [*inputs.check(results, self._estate)]
             hits += experiments.check(results, self._side, workshop)
@@ -102,6 +105,14 @@ class _Run:
         versions = {x.name: x.kubernetes or unstated for x in estate.spec.clusters.values()}
         return Side(estate, elsewhere, versions)
 
+    def _past_sites(
+        self, old: Side, names: set[SiteName], workshop: Workshop
+    ) -> dict[SiteName, Site]:
+        """By the names that they have today."""
+        earlier = since.earlier_sites(old, self._side)
+        sites = workshop.sites("Rendering the past", old, {earlier[name] for name in names})
+        return {name: sites[earlier[name]] for name in names if earlier[name] in sites}
+
     def _across(self, site: Site, before: Site | None, wanted: set[Deployment]) -> list[Hit]:
         """These rules see a whole cluster, where a change may break what it leaves alone."""
         known = {_sign(each) for each in _on_site(before, Kinds(Problems()))} if before else set()
@@ -111,9 +122,6 @@ class _Run:
             if each.deployment in wanted
             or (each.deployment in self._chosen and _sign(each) not in known)
         ]
-        if any(each.failures and each.deployment in wanted for each in site.results):
-            # The CRD may well be in what has failed, and that is reported.
-            hits = [each for each in hits if each.finding.rule is not rules.UNKNOWN_KIND]
         hits.sort(key=lambda each: each.deployment in wanted)
         return list({each.fault or at: each for at, each in enumerate(hits)}.values())
 
@@ -138,15 +146,16 @@ class _Run:
                 self._notes.warn(f"Kubernetes {message}", cluster=cluster)
 
 
-def _refusals(estate: Estate) -> Iterator[Finding]:
+def _refusals(estate: Estate, chosen: list[Deployment]) -> Iterator[Finding]:
     problems = Problems()
     engines.build(estate, problems)
+    services, clusters = {x.service.name for x in chosen}, {x.cluster.name for x in chosen}
     for each in problems:
-        if each.severity == "error":
+        reach = tuple(name for name in each.clusters if name in clusters)
+        if each.severity == "error" and (reach or not each.clusters):
             place = each.place or estate.spec.node.place
-            for service in each.services or [""]:
-                rule = rules.CANNOT_GENERATE
-                yield Finding(rule, place, each.message, each.help, service, tuple(each.clusters))
+            for service in services & each.services.keys() if each.services else [""]:
+                yield Finding(rules.CANNOT_GENERATE, place, each.message, each.help, service, reach)
 
 
 def _on_site(site: Site, kinds: Kinds) -> list[Hit]:

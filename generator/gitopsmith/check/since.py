@@ -1,11 +1,14 @@
 """Which deployments have changed since a commit, in anything that `check` looks at."""
 
+from itertools import product
+
 from gitopsmith.check.policies import Policies, reads_shared
 from gitopsmith.check.sites import Side, SiteName
 from gitopsmith.engines.parts import objects_of
+from gitopsmith.engines.tree import unordered
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.resolve.value import Value
-from gitopsmith.spec.model import Policy
+from gitopsmith.spec.model import Cluster, Policy
 
 _Name = tuple[SiteName, str, str]
 
@@ -26,6 +29,21 @@ def changes(old: Side, new: Side) -> tuple[set[Deployment], set[SiteName]]:
         if not (is_alike and earlier and _same(was.of(earlier), now.of(deployment))):
             changed.add(deployment)
     return changed, {each.cluster.site for each in (*changed, *before.values())}
+
+
+def earlier_sites(old: Side, new: Side) -> dict[SiteName, SiteName]:
+    """What each was called then. A selector stands for the same clusters under any name."""
+    before, now = old.estate.spec.clusters, new.estate.spec.clusters
+    names = {each.site: each.site for each in now.values()}
+    for was, each in product(before.values(), now.values()) if before.keys() - now.keys() else ():
+        is_renamed = was.name not in now and each.name not in before
+        if is_renamed and each.selector is not None and _address(was) == _address(each):
+            names[each.site] = was.site
+    return names
+
+
+def _address(entry: Cluster) -> tuple[object, str]:
+    return unordered(entry.selector), entry.workspace
 
 
 class _Inputs:

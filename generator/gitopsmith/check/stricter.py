@@ -3,21 +3,24 @@
 from collections.abc import Iterator
 
 from gitopsmith.check.schemas import Fault
+from gitopsmith.engines.objects import CRD
 from gitopsmith.labels import Selector
 from gitopsmith.render.objects import Rendered
-from gitopsmith.spec.names import DNS_LABEL, LABEL_KEY, LABEL_VALUE, OBJECT_NAME
+from gitopsmith.spec.names import DATA_KEY, DNS_LABEL, LABEL_KEY, LABEL_VALUE, OBJECT_NAME
 from gitopsmith.trees import Map, find
 from gitopsmith.yaml.nodes import plain_map, text_map
 
 _QUANTITY = r"^ *[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)? *$"
 _LABEL_VALUE = f"^{LABEL_VALUE.pattern}$"
 _NAME = "^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$"
-_PORT_NAME = "^([a-z0-9]([a-z0-9-]{0,13}[a-z0-9])?)?$"
+_NAMESPACE = f"^$|{_NAME}"
+_PORT_NAME = "^((?=.*[a-z])[a-z0-9]([a-z0-9-]{0,13}[a-z0-9])?)?$"
 MEANINGS = {
     _QUANTITY: "be a quantity, such as 500m or 1Gi",
     _LABEL_VALUE: "have at most 63 letters, digits and inner - _ .",
     _NAME: "have at most 63 lowercase letters, digits and inner hyphens",
-    _PORT_NAME: "have at most 15 lowercase letters, digits and inner hyphens",
+    _NAMESPACE: "have at most 63 lowercase letters, digits and inner hyphens",
+    _PORT_NAME: "be a name: at most 15 lowercase letters, digits and inner hyphens, not all digits",
 }
 
 
@@ -29,8 +32,14 @@ _PORT = {"minimum": 1, "maximum": 65535}
 _PROTOCOL = _one_of("TCP UDP SCTP")
 _LABELS = {"additionalProperties": {"type": ["string", "null"], "pattern": _LABEL_VALUE}}
 _ACCESS = "ReadWriteOnce ReadOnlyMany ReadWriteMany ReadWriteOncePod"
+_SCALARS: dict[str, Map] = {
+    "api.resource.Quantity": {"type": ["string", "number", "null"], "pattern": _QUANTITY},
+    "util.intstr.IntOrString": {"type": ["string", "integer", "null"]},
+    "meta.v1.Time": {"type": ["string", "null"]},
+    "pkg.runtime.RawExtension": {},
+}
 _FIELDS: dict[str, Map] = {
-    "meta.v1.ObjectMeta": {"labels": _LABELS},
+    "meta.v1.ObjectMeta": {"labels": _LABELS, "namespace": {"pattern": _NAMESPACE}},
     "core.v1.Container": {
         "name": {"pattern": _NAME},
         "imagePullPolicy": _one_of("Always IfNotPresent Never"),
@@ -43,18 +52,17 @@ _FIELDS: dict[str, Map] = {
     "core.v1.PodSpec": {"restartPolicy": _one_of("Always OnFailure Never")},
     "core.v1.Volume": {"name": {"pattern": _NAME}},
     "core.v1.ServiceSpec": {"type": _one_of("ClusterIP NodePort LoadBalancer ExternalName")},
-    "core.v1.ServicePort": {"port": _PORT, "protocol": _PROTOCOL},
+    "core.v1.ServicePort": {
+        "port": _PORT,
+        "protocol": _PROTOCOL,
+        "targetPort": _SCALARS["util.intstr.IntOrString"]
+        | {"maximum": 65535, "pattern": _PORT_NAME},
+    },
     "core.v1.PersistentVolumeClaimSpec": {"accessModes": {"items": {"enum": _ACCESS.split()}}},
     "apps.v1.DeploymentSpec": {"replicas": {"minimum": 0}},
     "apps.v1.DeploymentStrategy": {"type": _one_of("Recreate RollingUpdate")},
     "apps.v1.StatefulSetSpec": {"replicas": {"minimum": 0}},
     "networking.v1.HTTPIngressPath": {"pathType": _one_of("Exact Prefix ImplementationSpecific")},
-}
-_SCALARS: dict[str, Map] = {
-    "api.resource.Quantity": {"type": ["string", "number", "null"], "pattern": _QUANTITY},
-    "util.intstr.IntOrString": {"type": ["string", "integer", "null"]},
-    "meta.v1.Time": {"type": ["string", "null"]},
-    "pkg.runtime.RawExtension": {},
 }
 _NEEDED_AFTER_ALL = {"core.v1.Container": ["image"], "apps.v1.Deployment": ["spec"]}
 _NOT_NEEDED = {
@@ -77,7 +85,7 @@ def tightened(name: str, definition: Map) -> Map:
     if short in _SCALARS:
         return _SCALARS[short]
     fields = {
-        key: _field(field) | _FIELDS.get(short, {}).get(key, {})
+        key: _field(field, _FIELDS.get(short, {}).get(key, {}))
         for key, field in definition.get("properties", {}).items()
     }
     required = {*definition.get("required", ()), *_NEEDED_AFTER_ALL.get(short, ())}
@@ -88,23 +96,36 @@ def tightened(name: str, definition: Map) -> Map:
     return {key: item for key, item in (definition | changed).items() if item or item is False}
 
 
-def _field(field: Map) -> Map:
+def _field(field: Map, stricter: Map) -> Map:
+    if "type" in stricter:
+        return stricter
     kept = {key: item for key, item in field.items() if key != "description"}
     if field.get("format") == "int32":
         kept |= {"minimum": -(2**31), "maximum": 2**31 - 1}
-    return kept
+    return kept | stricter
 
 
 def beyond_the_schema(rendered: Rendered) -> Iterator[Fault]:
     yield from _naming(rendered)
-    for key in plain_map(find(rendered.body, ("metadata", "labels"))):
-        if not LABEL_KEY.accepts(key):
-            yield Fault(("metadata", "labels", key), f"cannot be a key: {LABEL_KEY.rule}")
+    yield from _keys(rendered)
     if rendered.group == "apps":
         path = "spec", "template", "metadata", "labels"
         wanted = text_map(find(rendered.body, ("spec", "selector", "matchLabels")))
         if not Selector.of({"matchLabels": wanted}).matches(text_map(find(rendered.body, path))):
             yield Fault(path, "must match spec.selector")
+
+
+def _keys(rendered: Rendered) -> Iterator[Fault]:
+    for field in ("labels", "annotations"):
+        for key in plain_map(find(rendered.body, ("metadata", field))):
+            if not LABEL_KEY.accepts(key.lower() if field == "annotations" else key):
+                rule = "after any PREFIX/, use at most 63 letters, digits and inner - _ ."
+                yield Fault(("metadata", field, key), f"cannot be a key: {rule}")
+    if rendered.api_version == "v1" and rendered.kind in ("ConfigMap", "Secret"):
+        for field in ("data", "stringData", "binaryData"):
+            for key in plain_map(rendered.body.get(field)):
+                if not DATA_KEY.accepts(key):
+                    yield Fault((field, key), "cannot be a key: use letters, digits and - _ .")
 
 
 def _naming(rendered: Rendered) -> Iterator[Fault]:
@@ -115,5 +136,11 @@ def _naming(rendered: Rendered) -> Iterator[Fault]:
             yield Fault(path[:1], "needs name")
     elif rendered.group not in _WITH_FREE_NAMES and not shape.accepts(rendered.name):
         yield Fault(path, f"is not valid: {shape.rule}")
+    elif rendered.kind == CRD and rendered.name != (wanted := _crd_name(rendered)):
+        yield Fault(path, f"must be {wanted}")
     elif kind in _LONGEST_NAMES and len(rendered.name) > _LONGEST_NAMES[kind]:
         yield Fault(path, f"is over the limit of {_LONGEST_NAMES[kind]} characters")
+
+
+def _crd_name(crd: Rendered) -> str:
+    return f"{crd.text('spec', 'names', 'plural')}.{crd.text('spec', 'group')}"

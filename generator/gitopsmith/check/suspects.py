@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache, reduce
 from string import ascii_letters
 from typing import NamedTuple
@@ -12,8 +13,11 @@ from gitopsmith.check import places
 from gitopsmith.check.charts import Facts, templates_in
 from gitopsmith.check.places import Path
 from gitopsmith.check.reads import ANY, WHOLE, parsed, reads_of
+from gitopsmith.check.rules import UNKNOWN_VALUE
+from gitopsmith.engines.scanning.rules import Finding
 from gitopsmith.errors import nearest
 from gitopsmith.resolve.value import Value
+from gitopsmith.secrecy.signs import is_secret_key
 from gitopsmith.spec.references import KeyPath
 from gitopsmith.trees import Map, children, merged
 from gitopsmith.yaml.nodes import line_of, plain_list, plain_map
@@ -26,6 +30,15 @@ class Suspect(NamedTuple):
     path: Path
     meant: Path  # the near miss; empty if there is none
     is_passed_on: bool  # it lies in a map that the chart may hand on as it is
+
+    def finding(self, values: Value) -> Finding:
+        message = f"the chart never reads {KeyPath(self.path)}"
+        help = "remove it, or look up its name in this version"
+        if self.meant:
+            message += f": did you mean {KeyPath(self.meant)}?"
+            help = "nest it: Helm reads no dot in a key" if "." in self.path[-1] else ""
+        finding = UNKNOWN_VALUE.at(places.at_path(values, self.path), message, help)
+        return replace(finding, is_secret=any(map(is_secret_key, self.meant)))
 
 
 class _Known(NamedTuple):
@@ -93,6 +106,8 @@ class Suspects:
         return _near(key, siblings, 0.75) or _one_letter_off(key, self._facts.words)
 
     def _meant(self, parent: Path, key: str, siblings: tuple[str, ...]) -> Path:
+        if "." in key and key.split(".")[0] in siblings:
+            return *parent, *key.split(".")
         if match := _near(key, siblings, 0.75):
             return *parent, match
         # It may be indented wrongly, or have moved in an upgrade.
@@ -143,8 +158,3 @@ def _is_telling(suspect: Suspect, values: Value) -> bool:
         return True
     is_for_anchors = _ANCHOR.search(line_of(places.at_path(values, suspect.path)))
     return not (is_for_anchors or "global" in suspect.path[:2] or suspect.path[0].startswith("x-"))
-
-
-def sentence(suspect: Suspect) -> str:
-    text = f"the chart never reads {KeyPath(suspect.path)}"
-    return f"{text}: did you mean {KeyPath(suspect.meant)}?" if suspect.meant else text

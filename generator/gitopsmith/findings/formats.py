@@ -7,14 +7,18 @@ from urllib.parse import quote
 from gitopsmith.engines.scanning.rules import Finding
 from gitopsmith.errors import Problem, plural, some
 from gitopsmith.markdown import COMMENT_SIZE, code, fenced
+from gitopsmith.places import File
 from gitopsmith.secrecy.files import hidden_message
 from gitopsmith.trees import Json, Map
 
 
 def as_problem(finding: Finding) -> Problem:
     """A finding prints like every other error."""
-    message = f"{finding.message} [{finding.rule.name}]"
-    problem = Problem(message, finding.place, finding.mend, finding.rule.severity)
+    message = f"{hidden_message(finding.message, finding.place)} [{finding.rule.name}]"
+    place = finding.place
+    if finding.is_secret:
+        place = place._replace(file=File(place.file.name))  # so that no line is quoted
+    problem = Problem(message, place, finding.mend, finding.rule.severity)
     problem.services = {finding.service: None} if finding.service else {}
     problem.clusters = dict.fromkeys(finding.clusters)
     return problem

@@ -39,7 +39,7 @@ def stand_in(entry: Cluster) -> LiveCluster | None:
     """A made-up cluster of a selector entry, since a placeholder is no valid name or label."""
     if entry.selector is None:
         return None
-    return LiveCluster(entry.name, entry.selector.get("matchLabels", {}), {}, "example")
+    return LiveCluster("example", entry.selector.get("matchLabels", {}), {}, "example")
 
 
 def live_cluster(

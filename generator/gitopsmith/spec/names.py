@@ -22,6 +22,7 @@ _LABEL_RULE = "a label has at most 63 letters, digits and inner - _ ."
 LABEL_KEY = Text("", f"([a-z0-9.-]{{1,253}}/)?{_LABEL_WORD}", _LABEL_RULE)
 LABEL_VALUE = Text("", f"({_LABEL_WORD})?", _LABEL_RULE)
 LABELS = MapOf("", LABEL_VALUE, LABEL_KEY)
+DATA_KEY = Text("", "[A-Za-z0-9_.-]{1,253}", "a Secret's keys hold letters, digits and - _ .")
 CLUSTER_NAME = _dns(63, dots=True)
 GROUP_NAME = Text("", "[a-z0-9][a-z0-9_.-]{0,62}", "use lowercase letters, digits and - _ .")
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from gitopsmith.spec.names import (
     ADDRESS,
     CHART_REPO,
+    DATA_KEY,
     DNS_LABEL,
     GIT_REF,
     GIT_URL,
@@ -48,7 +49,7 @@ _SECRETS = Record(
         "keys": MapOf(
             "Each key of the Secret, with its remote key or {key, property}.",
             OneOf("", (Text(), Record("", {"key": Text(), "property": Text()}, ("key",)))),
-            Text("", "[A-Za-z0-9_.-]{1,253}", "a Secret's keys hold letters, digits and - _ ."),
+            DATA_KEY,
         ),
         "name": OBJECT_NAME.about("The Secret's name. Default: <release>-secrets."),
         "apiVersion": Text("Default: external-secrets.io/v1."),

@@ -28,6 +28,7 @@ class Finding:
     mend: str
     service: str = ""  # of a spec
     clusters: tuple[str, ...] = ()
+    is_secret: bool = False  # its line may hold a secret under a key that does not say so
 
 
 def finding_of(problem: Problem, rules: Iterable[Rule]) -> Finding:
