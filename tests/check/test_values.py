@@ -192,7 +192,8 @@ def paths(tree, path=""):
         ("{{ toYaml . }}", "**"),
         ('{{ dig "a" 1 .Values.AsMap }}', "a.**"),
         (
-            '{{ $x := .Values }}{{ range splitList "." $.Values.a }}{{ $x = index $x . }}{{ end }}',
+            '{{ $x := .Values }}{{ range splitList "." $.Values.a }}'
+            "{{ $x = index $x . }}{{ end }}{{ $x }}",
             "a.**",
         ),
         ("{{ if .Values.a.b }} with no end", "a.b.**"),

@@ -159,9 +159,7 @@ class _Reader:
                 self._walks_a_path = True
                 self._passed_on(_joined(rest))
             case "index" | "get" | "hasKey":
-                # Such a helper is given the path of a key that the chart has, not of just any.
-                is_walk = self._walks_a_path and rest and rest[0].key == ANY
-                found = self._along(first.holds - _VALUES if is_walk else first.holds, rest)
+                found = self._along(self._start(first, rest, variables), rest)
                 return _NOTHING if name == "hasKey" else found
             case "dig" if len(arguments) > 2:
                 return self._along(arguments[-1].holds, arguments[:-2]) | arguments[-2].holds
@@ -178,6 +176,13 @@ class _Reader:
             case _:
                 self._passed_on(_joined(arguments))
         return _NOTHING
+
+    def _start(self, first: _Argument, keys: list[_Argument], variables: Variables) -> Holds:
+        """A helper that walks a dotted path is given that of a key which the chart has anyway."""
+        if not (self._walks_a_path and keys and keys[0].key == ANY):
+            return first.holds
+        variables.get(first.variable, set()).difference_update(_VALUES)  # it has moved on
+        return first.holds - _VALUES
 
     def _collection(self, function: str, arguments: list[_Argument]) -> Holds:
         if function == "concat":
