@@ -29,3 +29,8 @@ def fenced(lines: list[str]) -> str:
         shown.append(f"  ... and {rest:,} {plural('more line', rest)}")
     body = "\n".join(shown)
     return f"{_ticks(body, 3)}diff\n{body}\n{_ticks(body, 3)}"
+
+
+def fenced_text(*texts: str) -> str:
+    """Each line is set in, so that none looks added or removed, or like a command to the forge."""
+    return fenced([f"  {line}" for text in texts for line in text.split("\n")])

@@ -1,9 +1,10 @@
 """The comments of one pull or merge request, as GitHub or GitLab serves them, on loopback."""
 
 import json
-import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import parse_qs, urlsplit
+
+from support.servers import Server
 
 TOKEN = "a-token"
 _ROUTES = {
@@ -12,7 +13,7 @@ _ROUTES = {
 }
 
 
-class Forge:
+class Forge(Server):
     """`env` is a job's. While `failing` is a status, every answer has it."""
 
     def __init__(self, name, folder):
@@ -35,14 +36,6 @@ class Forge:
             self.env |= {"CI_API_V4_URL": url, "CI_MERGE_REQUEST_PROJECT_ID": "3"}
             self.env |= {"CI_MERGE_REQUEST_IID": "7"}
         self.env[self.token_name] = TOKEN
-
-    def __enter__(self):
-        threading.Thread(target=self._http.serve_forever, args=[0.01], daemon=True).start()
-        return self
-
-    def __exit__(self, *failure):
-        self._http.shutdown()
-        self._http.server_close()
 
     def opened_from(self, repo):
         request = {"number": 7, "head": {"repo": {"full_name": repo}}}

@@ -35,7 +35,19 @@ def packed(folder, name):
     return buffer.getvalue()
 
 
-class ChartServer:
+class Server:
+    """Serves `_http` for as long as its block lasts."""
+
+    def __enter__(self):
+        threading.Thread(target=self._http.serve_forever, args=[0.01], daemon=True).start()
+        return self
+
+    def __exit__(self, *failure):
+        self._http.shutdown()
+        self._http.server_close()
+
+
+class ChartServer(Server):
     """`requests` lists the paths that were asked for. `login`, as "user:password", is demanded."""
 
     def __init__(self, folder, login=None, port=0):
@@ -51,14 +63,6 @@ class ChartServer:
         self.git_repo = f"https://{self.host}/git/charts"
         self.env = dict.fromkeys(["SSL_CERT_FILE", "GIT_SSL_CAINFO"], str(folder / "cert.pem"))
         self.env |= {"NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}
-
-    def __enter__(self):
-        threading.Thread(target=self._http.serve_forever, args=[0.01], daemon=True).start()
-        return self
-
-    def __exit__(self, *failure):
-        self._http.shutdown()
-        self._http.server_close()
 
     def publish(self, folder):
         """Serve a chart from the Helm repo and from the registry."""

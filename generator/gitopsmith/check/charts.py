@@ -57,8 +57,8 @@ def facts_of(chart: Chart, cache: Cache) -> Facts:
 def _study(top: _Folder) -> Map:
     everything = list(top.with_all_below())
     named = {name: body for each in reversed(everything) for name, body in each.named.items()}
-    texts = {f"{id(x)}/{name}": text for x in everything for name, text in x.templates.items()}
-    text = "\n".join(text for name, text in texts.items() if "/tests/" not in name)
+    templates = (pair for each in everything for pair in each.templates.items())
+    text = "\n".join(text for name, text in templates if "/tests/" not in name)
     asked = _apis_in("\n".join(_ASKING.findall(text)))
     mentioned = _apis_in(text + json.dumps(top.defaults)) if _ASKING_FOR_ANY.search(text) else []
     return {

@@ -79,7 +79,9 @@ class _Experiment:
         suspects: list[Suspect],
         may_vary: bool,
     ) -> None:
-        self._renderer, self._result, self._values = renderer, result, values
+        assert result.facts
+        self._renderer, self._result, self._facts = renderer, result, result.facts
+        self._values = values
         self._suspects, self._may_vary = suspects, may_vary
 
     def run(self) -> tuple[list[Suspect], list[tuple[Rendered, Path]]]:
@@ -87,12 +89,8 @@ class _Experiment:
         return self._ignored(), list(self._varying()) if self._may_vary else []
 
     def _render(self, values: Map, attempt: int = 1) -> list[Rendered] | None:
-        result = self._result
-        assert result.facts
-        settings = result.deployment.settings
-        return self._renderer.experiment(
-            result.facts.chart, settings, values, result.target, attempt
-        )
+        settings, target = self._result.deployment.settings, self._result.target
+        return self._renderer.experiment(self._facts.chart, settings, values, target, attempt)
 
     @cached_property
     def _baseline(self) -> list[Rendered] | None:
@@ -103,8 +101,7 @@ class _Experiment:
 
     @cached_property
     def _repeat(self) -> list[Rendered] | None:
-        assert self._result.facts
-        if _may_vary(self._result.facts, self._values):
+        if _may_vary(self._facts, self._values):
             return self._render(self._values, attempt=2)
         return self._baseline
 
@@ -120,8 +117,7 @@ class _Experiment:
         sure = [each for each in self._suspects if not each.is_passed_on]
         if not self._suspects or self._baseline is None:
             # The misspelt key may be why it fails.
-            assert self._result.facts
-            return [each for each in sure if each.path[-1] not in self._result.facts.words]
+            return [each for each in sure if each.path[-1] not in self._facts.words]
         if sure and self._changes(self._moved(sure)):
             sure = [each for each in sure if not self._changes(self._moved([each]))]
         return sure + [x for x in self._suspects if x.is_passed_on and self._is_misspelt(x)]

@@ -2,15 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from functools import cache
 
 from gitopsmith.check import places, rules
 from gitopsmith.check.places import Path
 from gitopsmith.check.rules import Hit
-from gitopsmith.check.sites import Result
+from gitopsmith.check.sites import Result, Side
 from gitopsmith.errors import Problem
 from gitopsmith.places import Place
-from gitopsmith.resolve.estate import Deployment, Estate
+from gitopsmith.resolve.estate import Deployment
 from gitopsmith.resolve.list_tags import ListEdit
 from gitopsmith.resolve.scope import ServiceScope
 from gitopsmith.resolve.terms import Term
@@ -28,8 +27,7 @@ _NAMED_VALUES = (
 )
 
 
-def check(results: list[Result], estate: Estate) -> Iterator[Hit]:
-    scope_on = cache(estate.scope)
+def check(results: list[Result], side: Side) -> Iterator[Hit]:
     for result in results:
         deployment = result.deployment
         for problem in result.failures:
@@ -40,9 +38,7 @@ def check(results: list[Result], estate: Estate) -> Iterator[Hit]:
             yield Hit(deployment, rules.RENDER_FAILED.at(place, problem.message, help))
         if result.facts:
             for path, default in _edited_lists(deployment.values, result.facts.defaults, ()):
-                scope = scope_on(deployment.cluster.name).service(deployment.service.name)
-                assert scope
-                yield from _replaced(deployment, scope, path, default)
+                yield from _replaced(deployment, side.scope(deployment), path, default)
         elif deployment.settings.chart and not result.failures:
             for key in deployment.values.data:
                 message = f"nothing reads {KeyPath([key])}: this folder holds no chart"

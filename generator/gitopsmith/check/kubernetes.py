@@ -8,7 +8,8 @@ from pathlib import Path
 
 from gitopsmith.check.schemas import Schema
 from gitopsmith.check.stricter import MEANINGS, tightened
-from gitopsmith.trees import Map
+from gitopsmith.trees import Map, find
+from gitopsmith.yaml.nodes import text_of
 
 _METADATA = "io.k8s.apimachinery.pkg.apis.meta.v1.ObjectMeta"
 # By the minor version that no longer serves them.
@@ -69,11 +70,6 @@ def newest_version() -> str:
     return f"1.{max(_folders())}"
 
 
-@cache
-def api_of(version: str) -> "Api":
-    return _api_of(int(version.split(".")[1]))
-
-
 class Api:
     """Beyond the versions that have schemas, the nearest ones stand in."""
 
@@ -85,10 +81,7 @@ class Api:
         self._names = {
             (f"{each['group']}/{each['version']}".removeprefix("/"), each["kind"]): name
             for name, definition in self._definitions.items()
-            if definition.get("properties", {})
-            .get("metadata", {})
-            .get("$ref", "")
-            .endswith(_METADATA)
+            if _is_an_object(definition)
             for each in definition.get("x-kubernetes-group-version-kind", ())
         }
         self.served = {*self._names, *(pair for pair, gone in REMOVED_IN.items() if minor < gone)}
@@ -114,6 +107,15 @@ class Api:
                 needed[name] = tightened(name, self._definitions[name])
                 pending += re.findall(r'"#/\$defs/([^"]+)"', json.dumps(needed[name]))
         return Schema({"$ref": f"#/$defs/{top}", "$defs": needed}, MEANINGS)
+
+
+def _is_an_object(definition: Map) -> bool:
+    """Lists and options have a kind too."""
+    return text_of(find(definition, ("properties", "metadata", "$ref"))).endswith(_METADATA)
+
+
+def api_of(version: str) -> Api:
+    return _api_of(int(version.split(".")[1]))
 
 
 _api_of = cache(Api)

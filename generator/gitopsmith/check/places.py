@@ -7,7 +7,7 @@ from itertools import takewhile
 
 from gitopsmith.check.sites import Applied
 from gitopsmith.documents import read_documents
-from gitopsmith.engines.contents import Contents
+from gitopsmith.engines.contents import in_kustomization
 from gitopsmith.errors import GitopsmithError, Problems
 from gitopsmith.places import File, Place
 from gitopsmith.resolve.value import Value
@@ -16,6 +16,8 @@ from gitopsmith.yaml.nodes import map_at, text_of, walk
 from gitopsmith.yaml.tags import TAGS
 
 Path = tuple[str, ...]
+
+_resources_of = lru_cache(maxsize=16)(in_kustomization)
 
 
 def at_path(top: Value, path: Sequence[str]) -> Place:
@@ -70,8 +72,11 @@ def of_field(applied: Applied, path: Path) -> Place:
 
 def _in_kustomization(applied: Applied, path: Path) -> Place | None:
     """kustomize may have added to the object's name."""
-    rendered, deployment = applied.object, applied.deployment
-    for each in Contents().of(deployment, "chart") if deployment.settings.kustomization else ():
+    rendered, kustomization = applied.object, applied.deployment.settings.kustomization
+    if not kustomization:
+        return None
+    resources, may_drop_any = _resources_of(kustomization)
+    for each in [] if may_drop_any else resources:
         is_it = each.node and each.kind == rendered.kind and each.name in rendered.name
         parent = find(each.node, path[:-1], children) if is_it else None
         if parent and path and path[-1] in parent.keys:

@@ -10,12 +10,13 @@ from cel_expr_python.ext import ext_bindings, ext_lists, ext_math, ext_optional,
 
 from gitopsmith.check import places, rules
 from gitopsmith.check.rules import Hit
-from gitopsmith.check.sites import Applied, Result, Site
+from gitopsmith.check.sites import Applied, Result, Side, Site
 from gitopsmith.engines.scanning.rules import Finding, Rule
 from gitopsmith.errors import GitopsmithError, nearest
 from gitopsmith.places import Place
-from gitopsmith.resolve.estate import Deployment, Estate
+from gitopsmith.resolve.estate import Deployment
 from gitopsmith.resolve.filters import InvalidReference
+from gitopsmith.resolve.scope import ServiceScope
 from gitopsmith.resolve.terms import Undefined
 from gitopsmith.resolve.value import DEFAULT, Value
 from gitopsmith.spec.model import Policy
@@ -30,19 +31,18 @@ _DECORATION = re.compile(r"^[A-Z_]+: (ERROR: <input>:\d+:\d+: )?| \(in container
 class Policies:
     """`broken` has a finding for each rule that cannot run at all."""
 
-    def __init__(self, estate: Estate) -> None:
-        self._scope_on = cache(estate.scope)
+    def __init__(self, side: Side) -> None:
+        self._side = side
         self._programs: dict[Policy, cel.Expression] = {}
         self.broken: list[Finding] = []
-        for policy in estate.spec.rules.values():
+        for policy in side.estate.spec.rules.values():
             if policy.name in (each.name for each in rules.BUILT_IN):
                 message = f"{policy.name} is the name of a built-in rule"
                 self.broken.append(_failure(policy, policy.place, message, "choose another"))
                 continue
+            environment = _environment(with_object=bool(policy.kinds))
             try:
-                self._programs[policy] = _environment(bool(policy.kinds)).compile(
-                    policy.assertion.text
-                )
+                self._programs[policy] = environment.compile(policy.assertion.text)
             except RuntimeError as failure:
                 message = f"this rule cannot run: {_words(str(failure))}"
                 help = "only a rule with `kinds` has an object" if "'object" in message else ""
@@ -79,55 +79,55 @@ class Policies:
             "labels": settings.labels,
             "chart": settings.chart or {},
         }
+        shared = shared_in(self._side.scope(deployment)) if with_shared else None
         return {
             "values": result.target.filled(deployment.values),
-            "shared": result.target.filled(self.shared(deployment)) if with_shared else {},
+            "shared": result.target.filled(shared) if shared else {},
             "service": service,
             "cluster": {"name": cluster.name, "groups": list(cluster.groups)},
         }
 
-    def shared(self, deployment: Deployment) -> Value:
-        """Less the values that have no meaning for this deployment."""
-        cluster = self._scope_on(deployment.cluster.name)
-        scope = cluster.service(deployment.service.name)
-        assert scope
-        found = {}
-        for key in cluster.shared.open(scope).data:
-            with suppress(GitopsmithError, InvalidReference, Undefined):
-                found[key] = scope.lookup(KeyPath(("shared", key)))
-        return Value(found, deployment.service.node, DEFAULT)
-
     def _findings(
         self, policy: Policy, result: Result, objects: list[Applied], data: Map
     ) -> Iterator[Finding]:
-        if not policy.kinds:
-            yield from self._verdict(policy, data, result.deployment.service.place, "")
-        for applied in objects:
-            if applied.object.kind in policy.kinds:
-                own = data | {"object": _as_admitted(applied)}
-                yield from self._verdict(
-                    policy, own, places.of_object(applied), str(applied.object)
-                )
+        subjects: list[Applied | None] = [None]
+        if policy.kinds:
+            subjects = [each for each in objects if each.object.kind in policy.kinds]
+        for applied in subjects:
+            own = {"object": _as_admitted(applied)} if applied else {}
+            answer = self._programs[policy].eval(data=data | own)
+            if answer.type() != cel.Type.BOOL:
+                yield _without_answer(policy, answer, applied)
+            elif not answer.value():
+                yield _violation(policy, result.deployment, applied)
 
-    def _verdict(self, policy: Policy, data: Map, place: Place, subject: str) -> Iterator[Finding]:
-        answer = self._programs[policy].eval(data=data)
-        if answer.type() != cel.Type.BOOL:
-            reason = "it gives neither true nor false"
-            if answer.type() == cel.Type.ERROR:
-                reason = _words(str(answer.value()))
-            if plain_map(data.get("object")).get("kind") == "Secret":
-                reason = reason.partition(":")[0].strip()  # the rest may quote a value
-            message = f"this rule fails on {subject or 'a deployment'}: {reason}"
-            help = (
-                "test for a field with has(), or read it with .?" if "not found" in reason else ""
-            )
-            yield _failure(policy, policy.assertion.place, message, help)
-        elif not answer.value():
-            text = policy.message or f"{' '.join(policy.assertion.text.split())} is false"
-            rule = Rule(policy.name, policy.severity, text)
-            yield rule.at(
-                place, f"{subject}: {text}" if subject else text, f"the rule is at {policy.place}"
-            )
+
+def _without_answer(policy: Policy, answer: cel.Value, applied: Applied | None) -> Finding:
+    reason = "it gives neither true nor false"
+    if answer.type() == cel.Type.ERROR:
+        reason = _words(str(answer.value()))
+    if applied and applied.object.kind == "Secret":
+        reason = reason.partition(":")[0].strip()  # the rest may quote a value
+    message = f"this rule fails on {applied.object if applied else 'a deployment'}: {reason}"
+    help = "test for a field with has(), or read it with .?" if "not found" in reason else ""
+    return _failure(policy, policy.assertion.place, message, help)
+
+
+def _violation(policy: Policy, deployment: Deployment, applied: Applied | None) -> Finding:
+    text = policy.message or f"{' '.join(policy.assertion.text.split())} is false"
+    rule, help = Rule(policy.name, policy.severity, text), f"the rule is at {policy.place}"
+    if applied:
+        return rule.at(places.of_object(applied), f"{applied.object}: {text}", help)
+    return rule.at(deployment.service.place, text, help)
+
+
+def shared_in(scope: ServiceScope) -> Value:
+    """The cluster's shared values, less those that have no meaning for this service."""
+    found = {}
+    for key in scope.parent.shared.open(scope).data:
+        with suppress(GitopsmithError, InvalidReference, Undefined):
+            found[key] = scope.lookup(KeyPath(("shared", key)))
+    return Value(found, scope.service.node, DEFAULT)
 
 
 def reads_shared(policy: Policy) -> bool:

@@ -55,12 +55,10 @@ class _Run:
             x.name: options.kube_version or x.kubernetes or newest_version() for x in clusters
         }
         self._side = Side(estate, Elsewhere(estate.spec), versions)
-        self._policies, self._notes = Policies(estate), Problems()
+        self._policies, self._notes = Policies(self._side), Problems()
         self._kinds = Kinds(self._notes)
-        self._findings = [
-            *self._policies.broken,
-            *_refusals(estate, chosen),
-        ]  # of no one deployment
+        # Those that belong to no one deployment.
+        self._findings = [*self._policies.broken, *_refusals(estate, chosen)]
 
     def report(self, past: Past | None) -> Report:
         old = self._old_side(past) if past else None
@@ -73,7 +71,7 @@ class _Run:
             sites = workshop.sites("Rendering", self._side, names)
             before = self._past_sites(old, names, workshop) if old else {}
             results = [x for site in sites.values() for x in site.results if x.deployment in wanted]
-            hits = [*inputs.check(results, self._estate)]
+            hits = [*inputs.check(results, self._side)]
             hits += experiments.check(results, self._side, workshop)
         for name, site in sites.items():
             hits += self._policies.check(site, wanted)

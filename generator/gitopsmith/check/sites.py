@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple, TypeVar
 
@@ -21,6 +21,7 @@ from gitopsmith.render.renderer import Outcome, Renderer, Target
 from gitopsmith.render.work import Work
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.files import CLUSTER_SCOPED
+from gitopsmith.resolve.scope import ClusterScope, ServiceScope
 
 T = TypeVar("T")
 Item = TypeVar("Item")
@@ -29,12 +30,23 @@ SiteName = tuple[str, str]
 Progress = Callable[[str, int], AbstractContextManager[Callable[[], None]]]
 
 
-class Side(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Side:
     """A spec at one commit, with each entry's version of Kubernetes."""
 
     estate: Estate
     elsewhere: Elsewhere
     versions: dict[str, str]
+    _scopes: dict[str, ClusterScope] = field(default_factory=dict)
+
+    def scope(self, deployment: Deployment) -> ServiceScope:
+        """For what a deployment no longer knows: its layers, and values that it does not use."""
+        cluster = deployment.cluster.name
+        if cluster not in self._scopes:
+            self._scopes[cluster] = self.estate.scope(cluster)
+        scope = self._scopes[cluster].service(deployment.service.name)
+        assert scope
+        return scope
 
 
 @dataclass(frozen=True, eq=False)

@@ -98,14 +98,13 @@ def check(
 @contextmanager
 def _failure_in(form: str) -> Iterator[None]:
     """A comment must say so too, or it would go on showing the last result."""
-    from gitopsmith.markdown import fenced
+    from gitopsmith.markdown import fenced_text
 
     try:
         yield
     except GitopsmithError as failure:
         if form == "markdown":
-            lines = [f"  {line}" for line in str(failure).split("\n")]
-            click.echo(f"### {_TITLE}\n\n**Nothing was checked:**\n\n{fenced(lines)}\n")
+            click.echo(f"### {_TITLE}\n\n**Nothing was checked:**\n\n{fenced_text(str(failure))}\n")
         raise
 
 

@@ -26,7 +26,7 @@ class Contents:
         self._mentions = cache(_mentions)
         self._in_manifest = cache(_in_manifest)
         self._in_chart = cache(_in_chart)
-        self._in_kustomization = cache(_in_kustomization)
+        self._in_kustomization = cache(in_kustomization)
 
     def may_hold(self, deployment: Deployment, kind: str) -> bool:
         """A quick test, which spares most deployments the reading."""
@@ -76,7 +76,7 @@ def _in_chart(chart: LocalChart) -> list[Object]:
     return [x for name in templates for x in in_template(f"{chart.path}/{name}", chart.files[name])]
 
 
-def _in_kustomization(kustomization: Kustomization) -> tuple[list[Object], bool]:
+def in_kustomization(kustomization: Kustomization) -> tuple[list[Object], bool]:
     """Its resources, and whether a patch may delete some."""
     files = kustomization.files
     documents = (node for path in _resources(kustomization) for node in _documents(files, path))

@@ -22,6 +22,7 @@ SUFFIXES = {
     "chart": "",  # or a kustomization
     "manifests": "-manifests",
 }
+PLAIN_PARTS = ("secrets", "manifestsBefore", "manifests")  # whose objects the spec holds
 _EARLY = ("secrets", "manifestsBefore")
 
 

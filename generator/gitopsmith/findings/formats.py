@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from gitopsmith.engines.scanning.rules import Finding
 from gitopsmith.errors import Problem, plural, some
-from gitopsmith.markdown import COMMENT_SIZE, code, fenced
+from gitopsmith.markdown import COMMENT_SIZE, code, fenced_text
 from gitopsmith.places import File
 from gitopsmith.secrecy.files import hidden_message
 from gitopsmith.trees import Json, Map
@@ -56,7 +56,7 @@ def as_markdown(findings: Sequence[Finding], title: str, summary: str, notes: li
     """Errors come first, so that what the size limit cuts off is the least of it."""
     blocks = [f"### {title}", summary]
     if notes:
-        blocks += ["> [!NOTE]\n> This was not seen in full:", fenced(_set_in(notes))]
+        blocks += ["> [!NOTE]\n> This was not seen in full:", fenced_text(*notes)]
     ranked = sorted(findings, key=lambda each: each.rule.severity != "error")
     room = COMMENT_SIZE // 2  # a diff follows
     for shown, finding in enumerate(ranked):
@@ -77,11 +77,7 @@ def _paragraph(finding: Finding) -> str:
     if finding.clusters:
         heading += f" on {code(some(finding.clusters, 20))}"
     texts = [finding.message, f"help: {finding.mend}"] if finding.mend else [finding.message]
-    return f"{heading}\n\n{fenced(_set_in([hidden_message(text, place) for text in texts]))}"
-
-
-def _set_in(texts: list[str]) -> list[str]:
-    return [f"  {line}" for text in texts for line in text.split("\n")]
+    return f"{heading}\n\n{fenced_text(*(hidden_message(text, place) for text in texts))}"
 
 
 def as_sarif(findings: Sequence[Finding], folder: Path | None = None) -> Map:

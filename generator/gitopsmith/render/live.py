@@ -4,14 +4,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from gitopsmith import engines
-from gitopsmith.engines.parts import objects_of
+from gitopsmith.engines.parts import PLAIN_PARTS, objects_of
 from gitopsmith.errors import Problem, error
 from gitopsmith.labels import Selector
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.resolve.value import LIVE, Live, LiveField, live_fields_in
 from gitopsmith.spec.model import Cluster, Spec
-
-_PLAIN_PARTS = ("secrets", "manifestsBefore", "manifests")
 
 
 @dataclass(frozen=True)
@@ -75,7 +73,7 @@ def live_cluster(
 
 def unfilled(deployment: Deployment, live: LiveCluster | None) -> Iterator[Problem]:
     """A warning for each live value that stays a placeholder."""
-    bodies = (each.body for kind in _PLAIN_PARTS for each in objects_of(deployment, kind))
+    bodies = (each.body for kind in PLAIN_PARTS for each in objects_of(deployment, kind))
     for value in (deployment.values, *bodies):
         for unknown, _ in live_fields_in(value) if value.owners & LIVE else ():
             if live is None or (unknown.field == "name" and not live.name):

@@ -31,9 +31,9 @@ from gitopsmith.yaml.write import dump
 
 
 class Outcome(NamedTuple):
-    parts: dict[
-        str, list[Rendered]
-    ]  # by kind of part, in the order of installing; none on an error
+    """`parts` are by their kind, in the order of installing. After an error there are none."""
+
+    parts: dict[str, list[Rendered]]
     problems: list[Problem]
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache
 from typing import Literal, NamedTuple
 
+from gitopsmith.engines.addresses import address, paired
 from gitopsmith.engines.tree import Installed
 from gitopsmith.errors import Problems, metered
 from gitopsmith.labels import Selector
@@ -22,7 +23,7 @@ from gitopsmith.spec.model import Cluster, Service
 from gitopsmith.spec.references import KeyPath
 from gitopsmith.trees import Json, Map
 from gitopsmith.views.data import labelled, none_labelled
-from gitopsmith.views.diff_project import address, frames, paired
+from gitopsmith.views.diff_project import frames
 from gitopsmith.views.diff_warnings import warn_of_more
 from gitopsmith.views.hiding import Hider, file_sides, passwords_of
 from gitopsmith.views.history import Side

@@ -1,30 +1,12 @@
 """What a diff compares apart from deployments: the project, and who gets which cluster."""
 
+from gitopsmith.engines.addresses import address, paired
 from gitopsmith.engines.tree import unordered
 from gitopsmith.labels import Selector
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.resolve.value import DEFAULT, Value, build
 from gitopsmith.spec.model import Cluster, Project, Spec
-from gitopsmith.trees import Json, Map
-
-
-def address(cluster: Cluster) -> Map:
-    """Equal for entries that stand for the same clusters."""
-    selector = unordered(cluster.selector)
-    return {"target": cluster.target, "selector": selector, "workspace": cluster.workspace or None}
-
-
-def paired(old: Spec, new: Spec) -> list[tuple[str, str]]:
-    """Each entry's old and new name, or "". A new name for the same cluster is no new cluster."""
-    gone = {name: address(each) for name, each in old.clusters.items() if name not in new.clusters}
-    pairs = []
-    for name, cluster in new.clusters.items():
-        before, wanted = name, address(cluster)
-        if name not in old.clusters:
-            before = next((each for each, at in gone.items() if at == wanted), "")
-            gone.pop(before, None)
-        pairs.append((before, name))
-    return pairs + [(name, "") for name in gone]
+from gitopsmith.trees import Json
 
 
 def frames(old: Estate, new: Estate) -> tuple[Value, Value]:

@@ -5,6 +5,7 @@ import posixpath
 from gitopsmith import globs
 from gitopsmith.engines.argocd import SYNC_OPTIONS, drops_helm
 from gitopsmith.engines.argocd.write import large
+from gitopsmith.engines.argocd.write.server_side import sync_options
 from gitopsmith.engines.parts import Install
 from gitopsmith.engines.rendering import Content, Rendering, plain_objects
 from gitopsmith.errors import Problems
@@ -32,7 +33,7 @@ class ArgoCDRendering(Rendering):
         return super().is_hook(annotations) or "argocd.argoproj.io/hook" in annotations
 
     def recreates(self, settings: Settings, annotations: dict[str, str]) -> bool:
-        options = [annotations.get(SYNC_OPTIONS, ""), *_sync_options(settings)]
+        options = [annotations.get(SYNC_OPTIONS, ""), *sync_options(settings)]
         return any("Force=true" in each for each in options)
 
     def ignores_drift(self, settings: Settings, kind: str) -> bool:
@@ -40,7 +41,7 @@ class ArgoCDRendering(Rendering):
         return any(plain_map(each).get("kind") in (kind, "*") for each in entries)
 
     def size_limit(self, deployment: Deployment, body: Map) -> tuple[str, str] | None:
-        settings, options = deployment.settings, _sync_options(deployment.settings)
+        settings, options = deployment.settings, sync_options(deployment.settings)
         if not (found := large.measured(body, deployment.service.place, is_certain=True)):
             return None
         limit = "256 KiB for a client-side apply"
@@ -69,11 +70,6 @@ class ArgoCDRendering(Rendering):
         files = filter(source.kind, source.walk(path, place))  # it passes over a dangling symlink
         read = [each for each in files if _is_read(posixpath.relpath(each, path), options)]
         return plain_objects(source, read)
-
-
-def _sync_options(settings: Settings) -> list[str]:
-    policy = plain_map(settings.engine_options.get("syncPolicy"))
-    return list(map(str, plain_list(policy.get("syncOptions"))))
 
 
 def _is_read(name: str, options: Map) -> bool:

@@ -10,6 +10,7 @@ from gitopsmith.engines.object_chart import object_chart
 from gitopsmith.engines.parts import Install, Part, objects_of
 from gitopsmith.errors import Problems
 from gitopsmith.resolve.files import Manifest
+from gitopsmith.resolve.settings import Settings
 from gitopsmith.resolve.value import Value, build
 from gitopsmith.trees import Map, add_to
 from gitopsmith.yaml.nodes import plain_list, plain_map
@@ -40,6 +41,12 @@ def with_sync_option(spec: dict[str, object], install: Install, problems: Proble
     return spec
 
 
+def sync_options(settings: Settings) -> list[str]:
+    """Those that the spec itself gives."""
+    policy = plain_map(settings.engine_options.get("syncPolicy"))
+    return list(map(str, plain_list(policy.get("syncOptions"))))
+
+
 def _fitted(manifest: Manifest, install: Install, problems: Problems) -> Manifest:
     found = large.in_manifest(manifest.body)
     if found and _is_ours_to_turn_on(found, install, problems):
@@ -50,8 +57,7 @@ def _fitted(manifest: Manifest, install: Install, problems: Problems) -> Manifes
 def _is_ours_to_turn_on(found: Large, install: Install, problems: Problems) -> bool:
     """Not if the spec has seen to it, nor if it forbids it, which is reported."""
     settings = install.deployment.settings
-    policy = plain_map(settings.engine_options.get("syncPolicy")) if install.is_main else {}
-    options = plain_list(policy.get("syncOptions"))
+    options = sync_options(settings) if install.is_main else []
     setting = settings.value.at("sync", "serverSide")
     if found.opts_out:
         way_out = f"remove {OFF} from its annotation"

@@ -1,0 +1,24 @@
+"""Which cluster entries of two commits stand for the same clusters."""
+
+from gitopsmith.engines.tree import unordered
+from gitopsmith.spec.model import Cluster, Spec
+from gitopsmith.trees import Map
+
+
+def address(cluster: Cluster) -> Map:
+    """Equal for entries that stand for the same clusters."""
+    selector = unordered(cluster.selector)
+    return {"target": cluster.target, "selector": selector, "workspace": cluster.workspace or None}
+
+
+def paired(old: Spec, new: Spec) -> list[tuple[str, str]]:
+    """Each entry's old and new name, or "". A new name for the same cluster is no new cluster."""
+    gone = {name: address(each) for name, each in old.clusters.items() if name not in new.clusters}
+    pairs = []
+    for name, cluster in new.clusters.items():
+        before, wanted = name, address(cluster)
+        if name not in old.clusters:
+            before = next((each for each, at in gone.items() if at == wanted), "")
+            gone.pop(before, None)
+        pairs.append((before, name))
+    return pairs + [(name, "") for name in gone]
