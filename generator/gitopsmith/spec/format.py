@@ -102,6 +102,19 @@ _CHECK = Record(
         ),
     },
 )
+_KIND = Text(
+    "",
+    r"[A-Za-z][A-Za-z0-9]*(\.[a-z0-9.-]+)?",
+    "name a kind with its API group, such as Cluster.postgresql.cnpg.io",
+)
+_DATA = Record(
+    "Which kinds of object hold data, so that deleting one needs --allow-removal.",
+    {
+        "kinds": ListOf("More kinds that hold data, each as KIND.GROUP, as a list.", _KIND),
+        "except": ListOf("Kinds that hold none, each as KIND.GROUP, as a list.", _KIND),
+    },
+)
+_BUILD_PRODUCTS = ListOf("Files or folders that git ignores and that may be deployed, as a list.")
 _PARAGRAPH = Text("", r"\s*\S[\s\S]*", "it cannot be empty")
 _RULE = Record(
     fields={
@@ -196,6 +209,8 @@ class Format:
             "rootName": names.RELEASE.about("The name of the GitRepo or the root Application."),
             "credentials": _CREDENTIALS,
             "check": _CHECK,
+            "data": _DATA,
+            "buildProducts": _BUILD_PRODUCTS,
             **{name: each.project_shape for name, each in self.engines.items()},
         }
         return Record("The name and the address of the GitOps repo.", fields, ("name", "repo"))
