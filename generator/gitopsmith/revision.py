@@ -140,6 +140,10 @@ class _Revision(Source):
     def checkout(self) -> Path:
         return self._today.root
 
+    @property
+    def is_past(self) -> bool:
+        return True
+
     def missing(self, path: str, place: Place | None) -> GitopsmithError:
         today = self._today
         if today.kind(path) and (today.is_ignored(path) or today.is_ignored_whole(path)):

@@ -84,6 +84,11 @@ class Source(ABC):
         """The folder on disk that it stands for, through which git's history is reached."""
         return None
 
+    @property
+    def is_past(self) -> bool:
+        """Whether it is a commit, which nobody can mend, and not files that a user is editing."""
+        return False
+
     def is_ignored(self, path: str) -> bool:
         """Whether git ignores a file, or the one that it links to."""
         return False
@@ -280,6 +285,10 @@ class Memory(Source):
     @property
     def checkout(self) -> Path | None:
         return self._beneath.checkout if self._beneath else None
+
+    @property
+    def is_past(self) -> bool:
+        return self._beneath is not None and self._beneath.is_past
 
     def is_ignored(self, path: str) -> bool:
         return self._beneath is not None and self._beneath.is_ignored(path)
