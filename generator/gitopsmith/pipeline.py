@@ -14,6 +14,7 @@ from gitopsmith.resolve.resolver import Resolver
 from gitopsmith.source import Source, WorkTree
 from gitopsmith.spec.load import load
 from gitopsmith.spec.model import Spec
+from gitopsmith.transaction import exclusive, recover
 
 if TYPE_CHECKING:
     from gitopsmith.output.change import Change
@@ -30,14 +31,22 @@ def find_spec(given: Path | None = None) -> Path:
     """The spec that was asked for, or else the one here or in a parent folder."""
     if given is not None:
         path = given / SPEC_NAME if given.is_dir() else given
-        if not path.is_file():
+        if not _is_spec(path):
             raise error(f"{path} does not exist")
         return path
     for folder in (Path.cwd(), *Path.cwd().parents):
-        if (folder / SPEC_NAME).is_file():
+        if _is_spec(folder / SPEC_NAME):
             return folder / SPEC_NAME
     help = "name the spec with -f, or start one with `gitopsmith init`"
     raise error(f"there is no {SPEC_NAME} here or in a parent folder", help=help)
+
+
+def _is_spec(path: Path) -> bool:
+    """Whether the file exists, once an edit that was killed has been cleared up."""
+    if path.is_file():
+        with file_errors():
+            recover(path.parent)
+    return path.is_file()
 
 
 @contextmanager
@@ -93,7 +102,7 @@ def prepare(
     `estate` is that of the source, if the caller has it already.
     """
     from gitopsmith.output.change import Change
-    from gitopsmith.output.folder import Folder, exclusive
+    from gitopsmith.output.folder import Folder
     from gitopsmith.output.past import Past
 
     with file_errors(), _existing(repo.root), exclusive(repo.root):

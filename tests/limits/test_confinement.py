@@ -212,7 +212,7 @@ def test_runs_at_once_leave_the_output_of_one_of_them(tmp_path):
 
 
 def test_a_run_waits_for_the_one_that_holds_the_folder(tmp_path):
-    from gitopsmith.output.folder import exclusive
+    from gitopsmith.transaction import exclusive
 
     with exclusive(lay_out(tmp_path, PLAIN)):
         waiting = subprocess.Popen([sys.executable, "-m", "gitopsmith", "generate"], cwd=tmp_path)

@@ -1,6 +1,5 @@
 """An edit in the making. It reaches the disk only once it is proved, and can be generated."""
 
-import shutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -16,6 +15,7 @@ from gitopsmith.output.repo import Repo
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.resolve.narrowing import may_differ
 from gitopsmith.source import Memory, WorkTree
+from gitopsmith.transaction import Transaction
 from gitopsmith.yaml.read import Node
 
 
@@ -110,21 +110,6 @@ class Draft:
     def result(self) -> Memory:
         return _Edited(self.files, self.source)
 
-    def write(self) -> None:
-        """Each file is whole or untouched, and keeps its mode."""
-        for name, content in self.files.items():
-            path = self.source.root / self.source.real(name)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            scratch = path.with_name(f".{path.name}.gitopsmith.tmp")
-            try:
-                with scratch.open("xb") as file:
-                    file.write(content)
-                if path.exists():
-                    shutil.copymode(path, scratch)
-                scratch.replace(path)
-            finally:
-                scratch.unlink(missing_ok=True)
-
 
 def apply(
     edit: Callable[[Draft], None],
@@ -154,8 +139,7 @@ def apply(
                 if refusals := change.refusals(force, allow_removal):
                     raise GitopsmithError(*refusals)
                 if not dry_run:
-                    draft.write()
-                    change.apply()
+                    change.apply_with(Transaction(source.root, dict(draft.files)))
                 return draft, change
         except GitopsmithError as failure:
             quotes_lines = any(each.place and each.place.line for each in failure.problems)

@@ -1,9 +1,8 @@
-"""Read and write the generated folder, never through a symlink, and one run at a time."""
+"""Read and write the generated folder, never through a symlink."""
 
 import os
-import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from gitopsmith.errors import error
@@ -12,22 +11,6 @@ from gitopsmith.output.lock import LOCK
 _SCRATCH = ".gitopsmith.tmp"
 _BINARY = getattr(os, "O_BINARY", 0)
 _ONE_WRITE = 512  # no disk takes only part of this
-
-
-@contextmanager
-def exclusive(root: Path) -> Iterator[None]:
-    """Wait for other runs. The system drops this lock when the process ends, however it ends."""
-    if sys.platform == "win32":
-        yield
-        return
-    import fcntl
-
-    handle = os.open(root, os.O_RDONLY)
-    try:
-        fcntl.flock(handle, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(handle)
 
 
 # These two make half the system calls of `open`, which shows at ten thousand files.

@@ -1,12 +1,12 @@
 """Changes to the files around a spec: all are decided before any is made."""
 
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from gitopsmith.errors import GitopsmithError, error
 from gitopsmith.scaffold.starter import Files
 from gitopsmith.source import WorkTree
+from gitopsmith.transaction import Transaction, commit, recover
 
 # Renovate reads one of these, so ours could hide the user's or be hidden by it.
 _RENOVATE = [
@@ -24,6 +24,9 @@ class Plan:
     written: Files = field(default_factory=dict)
     removed: list[str] = field(default_factory=list)
     kept: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        recover(self.repo.root)  # an `init` that was killed may have left no spec to be found
 
     def read(self, path: str) -> bytes | None:
         return self.repo.read(path) if self.repo.kind(path) else None
@@ -52,19 +55,19 @@ class Plan:
         self.kept[theirs] = f"{path}.new"
         self.create(self.kept[theirs], content)
 
+    @property
+    def transaction(self) -> Transaction:
+        """The plan's changes. A file that is a symlink is written where the link leads."""
+        files: dict[str, bytes | None] = dict.fromkeys(self.removed)
+        files |= {self.repo.real(path): content for path, content in self.written.items()}
+        return Transaction(self.repo.root, files)
+
     def apply(self) -> None:
-        root = self.repo.root
         try:
-            for path in self.removed:
-                (root / path).unlink()
-                with suppress(OSError):  # it stops at the first folder that is not empty
-                    while path := path.rpartition("/")[0]:
-                        (root / path).rmdir()
-            for path, content in self.written.items():
-                (root / path).parent.mkdir(parents=True, exist_ok=True)
-                (root / path).write_bytes(content)
+            commit(self.transaction)
         except OSError as failure:
-            raise error(f"cannot write {failure.filename}: {failure.strerror}") from None
+            message = f"cannot write {failure.filename or self.repo.root}: {failure.strerror}"
+            raise error(message, help="mend that and run it again: nothing is lost") from None
 
 
 def _in_the_way(path: str) -> GitopsmithError:
