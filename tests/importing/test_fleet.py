@@ -185,10 +185,11 @@ def test_what_is_not_imported_says_why_and_goes_on_running(tmp_path):
     assert len(done.assert_deploys_the_same()["prod-eu"]) == 3
 
 
-def test_what_cannot_go_on_running_is_the_first_step(tmp_path):
+def test_what_fleet_cannot_go_on_reading_is_kept_by_the_first_step(tmp_path):
     files = {"fleet.yaml": "imageScans: [{image: a}]", "map.yaml": MAP, "b/fleet.yaml": REMOTE}
     report = Import(tmp_path, repo("[.]") | files, code=1).report
-    assert "1. Add shop to the spec: the switch may uninstall" in report
+    assert "1. Make Fleet keep the objects" in report
+    assert "nothing updates them any more" in report
     assert "kubectl patch gitrepo shop -n fleet-default" in report
 
 
@@ -368,3 +369,29 @@ def test_that_bundles_are_named_as_their_releases_is_said_once(tmp_path):
     done = Import(tmp_path, repo() | files)
     assert not any("names" in each for each in done.spec["services"].values())
     done.assert_deploys_the_same()
+
+
+@pytest.mark.parametrize("lab_paths", ["[apps/web, apps/db]", "[apps/db]"])
+def test_a_bundle_that_is_left_out_stays_in_each_gitrepo_that_has_it(tmp_path, lab_paths):
+    """A GitRepo from which nothing is imported is not replaced at all."""
+    files = {
+        "prod.yaml": gitrepo("paths: [apps/web, apps/db]", name="a, namespace: prod"),
+        "repos/lab.yaml": gitrepo(f"paths: {lab_paths}", name="b, namespace: lab"),
+        "apps/web/fleet.yaml": f"name: web\n{REMOTE}",
+        "apps/db/fleet.yaml": "name: db",
+        "apps/db/hook.yaml": HOOK,
+    }
+    clusters = [fleet_cluster(f"{name}-1", {}, workspace=name) for name in ("prod", "lab")]
+    done = Import(tmp_path, files, clusters=clusters, code=1)
+    assert "the switch leaves its workloads running" in done.report
+    run("generate", "-f", done.new)
+    replaced = [yaml.safe_load(text) for text in tree(done.new / "deploy/bootstrap").values()]
+    assert len(replaced) == 1 + ("web" in lab_paths)
+    assert all("apps/db" in each["spec"]["paths"] for each in replaced)
+
+
+def test_an_oci_repo_is_the_whole_address_of_its_chart(tmp_path):
+    options = "helm: {repo: oci://r.example.com/c/web-chart, chart: web, version: 1.0.0}"
+    done = Import(tmp_path, repo() | {"apps/web/fleet.yaml": options})
+    chart = {"repo": "oci://r.example.com/c", "name": "web-chart", "version": "1.0.0"}
+    assert done.spec["services"]["web"]["chart"] == chart

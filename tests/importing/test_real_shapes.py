@@ -156,7 +156,7 @@ def test_a_gitrepo_on_another_branch_is_left_as_it_is(tmp_path):
     report = Import(tmp_path, files, code=1).report
     assert "not imported  fleet-default/qa\n                this GitRepo reads v1 of" in report
     assert "--gitrepo fleet-default/qa" in report
-    assert "may uninstall" not in report
+    assert "keepResources" not in report
 
 
 def test_without_an_export_what_can_be_told_is_imported(tmp_path):

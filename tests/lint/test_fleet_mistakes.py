@@ -122,6 +122,11 @@ SHAPES = [
         "invalid-value a/fleet.yaml:3",
     ),
     (
+        {"a/fleet.yaml": REMOTE.replace("https://charts.example.com", "oci://a.test/app-chart")},
+        "ignored-option a/fleet.yaml:3",
+    ),
+    ({"a/fleet.yaml": REMOTE.replace("https://charts.example.com", "oci://a.test/app")}, None),
+    (
         raw() | {"repo.yaml": gitrepo(), "b/fleet.yaml": REMOTE + "  values: [1]"},
         "wrong-type b/fleet.yaml:5",
     ),

@@ -56,3 +56,40 @@ def test_switching_over_two_gitrepos_keeps_every_object(tmp_path):
         assert facts(lab) == before
         paths = lab.kubectl("local", "get", "gitrepos", "-A", "-o", "jsonpath={..spec.paths}")
         assert paths.count("deploy/bundles") == 2
+
+
+def test_bundles_that_are_not_imported_keep_their_objects(tmp_path):
+    """Fleet can go on reading apps/db, but not apps/outer, which holds another bundle."""
+    hook = OTHER.replace("other}", "other, annotations: {helm.sh/hook: pre-upgrade}}")
+    spec = "paths: [apps]\n  branch: main\n  pollingInterval: 2s"
+    files = {
+        "gitrepos/shop.yaml": gitrepo(spec, name="shop, namespace: fleet-default", repo="shop.git"),
+        "apps/outer/web/fleet.yaml": "defaultNamespace: web",
+        "apps/outer/web/map.yaml": MAP.replace("settings", "web"),
+    }
+    for name in ("db", "outer"):
+        files[f"apps/{name}/fleet.yaml"] = f"defaultNamespace: {name}"
+        files[f"apps/{name}/objects.yaml"] = f"{MAP}---\n{hook}"
+    old, new = write(tmp_path / "old", files), tmp_path / "new"
+    steps = run("import", old, "-o", new, code=1).stdout
+    keep, replace = [line.strip() for line in steps.splitlines() if "kubectl" in line]
+    with FleetLab(old, ["dev:env=dev"], apply=["gitrepos"]) as lab:
+
+        def maps():
+            chosen = "--field-selector=metadata.name=settings"
+            return lab.kubectl("dev", "get", "configmaps", "-A", chosen, "-o", COLUMNS)
+
+        before = maps()
+        assert before.count("settings") == 2
+        lab.shell(keep)
+        lab.settle()
+        write(old, tree(new))
+        run("generate", "-f", old)
+        lab.push()
+        lab.shell(f'cd "$LAB"/repo && {replace}')
+        lab.settle()
+        bundles = lab.kubectl("local", "get", "bundles", "-A", "-o", "name").split()
+        names = {bundle.rpartition("/")[2] for bundle in bundles}
+        assert "shop-apps-db" in names
+        assert "shop-apps-outer" not in names
+        assert maps() == before

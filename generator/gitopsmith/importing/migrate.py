@@ -14,6 +14,7 @@ _TITLES = {"fleet": "Fleet", "argocd": "Argo CD"}
 _HUBS = {"fleet": "local", "argocd": "in-cluster"}
 _ABSENCES = (None, ["CreateNamespace=false"])  # they only take back a generated option
 _HARMLESS = ("labels", "annotations", "metadata", "project")  # of the bundle or Application itself
+_OCI_SPELLING = "source.repoURL"  # `chart` has the same address
 _ARGO_CD_ONLY = re.compile(r"argocd\.argoproj\.io/(?:hook|sync-wave|sync-options)(?![\w-])")
 _LOOKUP = re.compile(rb"\{\{[^{}]*\blookup +[\"$.(]")
 
@@ -64,8 +65,6 @@ def migrated(
         precautions=[register, *outline.letting_go],
         steps=[f"Start {_TITLES[new]} on the repo:\nkubectl apply -f deploy/bootstrap/"],
         regenerates=outline.regenerates,
-        # Those steps uninstall nothing, so what is not imported keeps running too.
-        fallbacks={x.name: {} for x in outline.skipped} | {x.name: {} for x in outline.units},
     ), [replace(each, cluster=names.get(each.cluster, each.cluster)) for each in observed]
 
 
@@ -126,7 +125,8 @@ def _own_options(options: Data) -> Iterator[str]:
         if key in (*_HARMLESS, "namespace"):
             continue
         if isinstance(value, dict) and value:
-            yield from (f"{key}.{inner}" for inner, item in value.items() if item not in _ABSENCES)
+            names = (f"{key}.{inner}" for inner, item in value.items() if item not in _ABSENCES)
+            yield from (name for name in names if name != _OCI_SPELLING)
         else:
             yield key
 

@@ -28,6 +28,7 @@ class Entry:
     name: str  # valid in a spec: see `names.slug`
     keys: Data  # `target` or `selector`, and `workspace`, where they are not the default
     labels: dict[str, str] = field(default_factory=dict)  # groups may be named after them
+    workspace: str = ""  # on Fleet, even if it is the default
 
 
 class Part(NamedTuple):
@@ -111,6 +112,8 @@ class Outline:
     regenerates: bool = False  # it is what gitopsmith generated in `deploy/`
     # By a unit's name: what to add to `project` so that it keeps running if it is not imported.
     fallbacks: dict[str, Data] = field(default_factory=dict)
+    # By a unit's name, where no fallback can do that: the steps that keep its objects, unmanaged.
+    rescues: dict[str, list[str]] = field(default_factory=dict)
 
 
 @dataclass

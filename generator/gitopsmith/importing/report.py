@@ -14,7 +14,7 @@ State = Literal["identical", "different", "not imported"]
 @dataclass
 class Verdict:
     refusal: str = ""  # why it is not imported
-    stays: bool = False  # it is not imported, but goes on running
+    is_abandoned: bool = False  # it is not imported, and the engine can no longer read it
     differences: dict[str, list[str]] = field(default_factory=dict)  # each with its clusters
 
     @property
@@ -27,7 +27,9 @@ class Verdict:
         for difference, clusters in self.differences.items():
             yield f"{difference} (on {some(clusters)})"
         yield from self.refusal.splitlines()
-        if self.stays:
+        if self.is_abandoned:
+            yield "the steps below leave its workloads running, but nothing updates them any more"
+        elif self.refusal:
             yield "the switch leaves its workloads running"
 
 
@@ -61,7 +63,5 @@ class Report:
             yield f"{number:3}. " + "\n       ".join(map(printable, step.split("\n")))
 
     def _repairs(self) -> Iterator[str]:
-        if lost := [name for name, x in self.verdicts.items() if x.refusal and not x.stays]:
-            yield f"Add {some(lost)} to the spec: the switch may uninstall what it lacks."
         if any(each.state == "different" for each in self.verdicts.values()):
             yield "Mend each difference in the spec, or make sure that it does no harm."

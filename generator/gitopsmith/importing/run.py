@@ -12,7 +12,7 @@ from gitopsmith.engines.scanning.root import Root
 from gitopsmith.errors import GitopsmithError, Problem, Problems, some
 from gitopsmith.importing import losses, migrate, proof, whole
 from gitopsmith.importing.factor import factor
-from gitopsmith.importing.model import NO_GITREPO, Data, Observed, Outline, Unit, importer
+from gitopsmith.importing.model import NO_GITREPO, Data, Entry, Observed, Outline, Unit, importer
 from gitopsmith.importing.names import unused
 from gitopsmith.importing.report import Report, Verdict
 from gitopsmith.lint.run import scan_all
@@ -87,7 +87,8 @@ def _attempt(
         notes.append(f"some comments are not carried: see {some(lossy, 24)}")
     if unread := losses.idle_values_files(draft.units):
         notes.append(f"the copied charts hold values files that nothing reads now: {some(unread)}")
-    steps = _steps(new, folder, repo.source)
+    rescues = [step for name in draft.refused for step in new.rescues.get(name, ())]
+    steps = [*dict.fromkeys(rescues), *_steps(new, folder, repo.source)]
     report = Report(_verdicts(old, new, draft, list(compared)), notes, steps)
     text = "\n".join([*report.note_lines(), *report.lines(SPEC_NAME), ""])
     return Adoption(draft.files | {REPORT_NAME: text.encode()}, draft.warnings, report)
@@ -122,7 +123,7 @@ def _draft(old: Outline, new: Outline, folder: str, source: Source) -> _Draft:
     failed: dict[str, str] = {}  # by service
     candidates = new.units
     while units := [_without(each, failed) for each in candidates if each.service not in failed]:
-        files = factor(_project(new, folder, refused), new.entries, units, source)
+        files = factor(_project(new, folder, refused), _entries(new, units), units, source)
         problems = Problems()
         try:
             generated = _generated(files, problems)
@@ -137,6 +138,16 @@ def _draft(old: Outline, new: Outline, folder: str, source: Source) -> _Draft:
             return _Draft(files, units, generated, list(problems), refused)
     reasons = (Problem(f"{name} is not imported: {why}") for name, why in refused.items())
     raise GitopsmithError(*reasons, Problem("there is no service to import"))
+
+
+def _entries(outline: Outline, units: list[Unit]) -> list[Entry]:
+    """The cluster entries, less those of a workspace from which nothing is imported.
+
+    Such a workspace would get an empty GitRepo, which could replace one that has to stay.
+    """
+    used = {unit.entry for unit in units}
+    workspaces = {entry.workspace for entry in outline.entries if entry.name in used}
+    return [entry for entry in outline.entries if entry.workspace in workspaces]
 
 
 def _skipped(outline: Outline) -> dict[str, str]:
@@ -210,7 +221,9 @@ def _verdicts(
         for difference in differences:
             verdict.differences.setdefault(difference, []).append(cluster)
     for name, why in draft.refused.items():
-        verdicts[services.get(name, name)] = Verdict(why, name in new.fallbacks)
+        service = services.get(name, name)
+        is_abandoned = name in new.rescues or verdicts[service].is_abandoned
+        verdicts[service] = Verdict(why, is_abandoned)
     return verdicts
 
 

@@ -238,7 +238,7 @@ def test_what_a_spec_cannot_say_is_reported_and_left_running(adopt, broken, why)
     assert why in output.partition("not imported  x\n")[2].splitlines()[0]
     assert list(applications(adopt.new)) == ["raw", "web"]
     assert "rootName" not in adopt.spec["project"]  # or the new root would prune it
-    assert "may uninstall" not in output
+    assert "the switch leaves its workloads running" in output
 
 
 @pytest.mark.parametrize(
@@ -481,3 +481,47 @@ def test_a_repo_with_both_engines_gets_a_command_for_each(adopt, tmp_path):
     for at, start in enumerate(starts):
         done = run("import", adopt.old, "-o", tmp_path / str(at), "--root", start)
         assert "1 identical" in done.output
+
+
+@pytest.mark.parametrize("rest", [{"chart": "web"}, {"chart": "ignored"}, {"path": "."}])
+def test_an_oci_address_stays_as_it_is_spelt(adopt, rest):
+    address = "oci://r.example.com/c/web"
+    source = {"repoURL": address, "targetRevision": "1.0.0", "helm": {"releaseName": "web"}}
+    adopt(app(source=source | rest), root())
+    chart = {"repo": "oci://r.example.com/c", "name": "web", "version": "1.0.0"}
+    assert adopt.spec["services"]["web"]["chart"] == chart
+    assert applications(adopt.new)["web"].sources[0].repo == address
+
+
+def test_an_oci_address_carries_over_to_fleet(adopt):
+    source = helm() | {"repoURL": "oci://r.example.com/c/web"}
+    adopt(app(source=source), root(), args=["--engine", "fleet"])
+    assert any(b"chart: oci://r.example.com/c/web\n" in text for text in tree(adopt.new).values())
+
+
+def test_a_folder_inside_an_oci_artefact_stays_as_written(adopt):
+    source = helm() | {"repoURL": "oci://r.example.com/c/all", "path": "web"}
+    assert "reads the folder web inside" in adopt(app(source=source), root())
+    assert adopt.spec["services"]["web"]["argocd"]["sources"] == [source]
+
+
+@pytest.mark.parametrize(
+    ("source", "more"),
+    [
+        (own("sets", plugin={"name": "p"}), {"sets/kustomization.yaml": "resources: [a/set.yaml]"}),
+        (own("sets", plugin={"name": "p"}), {}),
+        (own("sets/a", targetRevision="v1"), {}),
+    ],
+)
+def test_a_root_that_cannot_be_built_here_is_retired_before_its_sets(adopt, source, more):
+    old_set = app_set([{"list": {"elements": [{"n": "db"}]}}], app("{{n}}", own("raw")))
+    files = {"sets/a/set.yaml": old_set, "sets/a/map.yaml": MAP, "raw/a.yaml": MAP}
+    output = adopt(app("top", source, "in-cluster"), files=files | more, code=1)
+    assert list(adopt.spec["services"]) == ["db"]
+    assert "the root top may change it" in output
+    assert output.index("delete applications.argoproj.io top") < output.index("orphan set")
+
+
+def test_a_plugin_whose_folder_holds_its_own_application_is_no_root(adopt):
+    files = {"mail/app.yaml": app("mail", own("mail", plugin={"name": "p"})), "mail/a.yaml": MAP}
+    assert "identical     mail" in adopt(files=files)

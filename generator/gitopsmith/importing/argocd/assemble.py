@@ -45,6 +45,8 @@ def translate(repo: Repo, inventory: Inventory) -> Outline:
         others = (name for name in project.branches_of(application) if name not in (branch, "HEAD"))
         moves = [f"it read the branch {name}, and now reads {branch}" for name in others]
         unit.caveats += [] if unit.carried else moves
+        for form in filter(None, (unit, unit.as_written)):
+            form.caveats += _assumptions(application, family)
     rest = list(remainders(family, imported, outline.project))
     outline.units = units + [each.unit(family) for each in rest]
     outline.remainders = [observe_remainder(each, family) for each in rest]
@@ -60,6 +62,16 @@ def translate(repo: Repo, inventory: Inventory) -> Outline:
     outline.notes += _notes_on_clusters(family, imported, selectors, bool(inventory.of("argocd")))
     outline.notes += _notes_on_content(imported)
     return outline
+
+
+def _assumptions(application: Application, family: Family) -> list[str]:
+    """A difference for each root that may deploy an Application otherwise than it is written."""
+    return [
+        f"the root {parent.name} may change it, since {parent.assumed}: "
+        "compare the running Application with the generated one"
+        for parent in family.parents([application])
+        if parent.assumed
+    ]
 
 
 def _refuse_several(family: Family) -> None:

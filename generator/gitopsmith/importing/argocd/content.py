@@ -62,6 +62,8 @@ def opacity(application: Application, home: str) -> str:
         is_home = Origin.of(each.repo, "") == Origin.of(home, "")
         if is_home and not each.local and not each.chart:
             return f"it reads {each.revision or 'HEAD'} of this repo, and a spec has one branch"
+        if each.is_oci and each.path not in ("", ".") and each is sources[0]:
+            return f"it reads the folder {each.path} inside {each.repo}"
     harmless = _harmless_unknowns(sources)
     reasons = [why for why in application.unknown if why not in harmless]
     if len(sources) > 1 and any(each.local or each.layers for each in sources[1:]):
@@ -104,17 +106,26 @@ def namespace_of(application: Application) -> str:
 
 
 def remote_chart(source: AppSource) -> Data:
+    """The chart that Argo CD pulls, in the spec's form."""
     repo = source.repo
+    if source.is_oci:
+        registry, _, name = repo.rstrip("/").rpartition("/")
+        return {"repo": registry, "name": name, "version": source.revision or "*"}
     if source.chart:
         repo = repo if "://" in repo else f"oci://{repo}"
         return {"repo": repo, "name": source.chart, "version": source.revision or "*"}
-    if repo.startswith("oci://") and source.path in ("", "."):
-        registry, _, name = repo.rpartition("/")
-        return {"repo": registry, "name": name, "version": source.revision or "*"}
     return {"git": repo, "path": source.path or ".", "ref": source.revision or "HEAD"}
 
 
-def tool_options(source: AppSource) -> Data:
+def source_options(source: AppSource) -> Data:
+    """The keys of a source that have an effect, and that the spec's own settings do not give."""
+    # A spec's chart is generated without `oci://`. Repository Secrets and AppProjects match the
+    # address as it is spelt, so they would no longer cover it.
+    address = {"repoURL": source.repo} if source.is_oci else {}
+    return address | _tool_options(source)
+
+
+def _tool_options(source: AppSource) -> Data:
     """The `helm` or `kustomize` block, less what has no effect or is among the values."""
     if source.kind not in ("helm", "kustomize"):
         return {}

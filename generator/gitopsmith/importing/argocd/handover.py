@@ -29,9 +29,6 @@ def hand_over(
         what = "what the old roots deploy besides Applications is now plain manifests in"
         outline.switch_notes.append(f"{what} {some(services)}")
     outline.skipped += list(_orphans(family, retired, imported, rest, outline))
-    # Whatever is left out keeps running, as long as the new root does not take it for its own.
-    for name in [each.name for each in outline.skipped] + [each.name for each in outline.units]:
-        outline.fallbacks.setdefault(name, {})
     is_generated = any(each.node.file.name.startswith("deploy/") for each in imported)
     outline.regenerates = is_generated and bool(family.scan.reader.kind(f"deploy/{LOCK}"))
     closed = _closed_projects(family, imported, outline)
@@ -52,6 +49,7 @@ def _name_root(
     if (name := old.name if old else fresh) != default:
         outline.project["rootName"] = name
     if old:
+        # Whatever is left out keeps running, as long as the new root does not take it for its own.
         outline.fallbacks = {x.name: {"rootName": fresh} for x in imported if not x.set_name}
     elif any(isinstance(each, Application) for each in retired):
         why = "under an old root's name, it could prune what that one made"

@@ -42,7 +42,7 @@ def _observed(application: Application, family: Family) -> Observed:
         return found
     main, *others = content.content_sources(application)
     more = [as_go(each.node, nulls=False) for each in others]
-    found.options = options | _set({"source": content.tool_options(main), "sources": more})
+    found.options = options | _set({"source": content.source_options(main), "sources": more})
     if found.namespace and main.kind != "helm":  # a chart can print even `*`
         found.namespace = content.namespace_of(application)
     try:

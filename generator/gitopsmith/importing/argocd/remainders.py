@@ -36,6 +36,8 @@ def remainders(family: Family, imported: list[Application], settings: Data) -> I
     names = {each.name for each in family.scan.applications}
     taken: set[Node] = set()
     for parent in family.parents(imported):
+        if parent.assumed:  # a copy could lack what a plugin fills in
+            continue
         left = project.left_behind(family, parent, [], settings)
         if objects := [x for x in left if x not in taken and _can_be_copied(x)]:
             taken.update(objects)

@@ -44,10 +44,10 @@ def _modelled(application: Application, family: Family) -> Unit:
     if why := content.opacity(application, family.scan.repo):
         raise error(why)
     main, *others = content.content_sources(application)
-    source = content.tool_options(main)
+    source = content.source_options(main)
     skips_crds = source.get("helm", {}).pop("skipCrds", False)
     extras = {
-        "source": {tool: options for tool, options in source.items() if options},
+        "source": {key: option for key, option in source.items() if option},
         "sources": [as_go(each.node, nulls=False) for each in others],
     }
     unit = bare_unit(application, family, extras)

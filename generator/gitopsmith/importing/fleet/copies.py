@@ -49,7 +49,9 @@ def _joined(outline: Outline, split: bool) -> tuple[Places, dict[str, Entry]]:
             if entry.name in crowded and environment:
                 name = environment if len(entries) == 1 else f"{entry.name}-{environment}"
                 keys = {"target": entry.name} | entry.keys
-                entry = added.setdefault(name, Entry(name, keys, {"env": environment}))
+                entry = added.setdefault(
+                    name, Entry(name, keys, {"env": environment}, entry.workspace)
+                )
             places[id(each)] = service, entry.name
     return places, added
 

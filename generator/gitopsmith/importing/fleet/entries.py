@@ -74,6 +74,7 @@ def members(found: Scan, default_workspace: str) -> list[Member]:
                     member = replace(member, cluster=replace(cluster, name=entry.name))
                 elif entry.name != cluster.name:
                     entry.keys["target"] = cluster.name
+                entry.workspace = workspace
                 if workspace != ("fleet-local" if cluster.name == "local" else default_workspace):
                     entry.keys["workspace"] = workspace
                 listed.append(member)

@@ -66,7 +66,6 @@ def translate(repo: Repo, inventory: Inventory) -> Outline:
         address, branch, revision = origin(each)
         why = f"this GitRepo reads {revision or branch} of {address}. On a checkout of that:"
         outline.skipped.append(Skipped(each.full_name, f"{why}\n{command_for(whole, each)}"))
-        outline.fallbacks[each.full_name] = {}
     return outline
 
 

@@ -19,7 +19,8 @@ _GIT = re.compile(r"git::(.+?)(?:(?<!:)//([^?]*))?(?:\?ref=([^&]+))?")
 def remote_chart(chart: Chart) -> Data:
     """In the spec's form. With no version, Fleet takes the newest."""
     version = chart.version or "*"
-    address = "/".join(filter(None, [chart.repo.rstrip("/"), chart.chart]))
+    # An OCI `helm.repo` is the chart's whole address: Fleet does not add `helm.chart` to it.
+    address = (chart.repo or chart.chart).rstrip("/")
     if address.startswith("oci://"):
         repo, _, name = address.rpartition("/")
         name, _, tag = (name, "", "") if "@" in name else name.partition(":")

@@ -1,8 +1,6 @@
 """The steps that point a running GitRepo at the new files, and what could undo them."""
 
 import json
-from collections import Counter
-from collections.abc import Iterator
 from pathlib import PurePosixPath
 from shlex import quote
 
@@ -12,6 +10,7 @@ from gitopsmith.engines.inventory import objects
 from gitopsmith.engines.scanning.reader import join
 from gitopsmith.importing.fleet.choice import origin
 from gitopsmith.importing.model import Data, Outline
+from gitopsmith.trees import add_to
 from gitopsmith.yaml.nodes import list_at
 
 FOR_EACH_BUNDLE = ("keepResources", "correctDrift")  # they become `protect` and `sync.selfHeal`
@@ -21,6 +20,11 @@ _STEPS = (
     "kubectl replace -f deploy/bootstrap/",
     "When every bundle is Ready, delete the old folders, "
     "but none that the spec still lists or that another GitRepo reads.",
+)
+# The agent goes by what the installed release says, so `keepResources` has to get there first.
+_WAIT = (
+    "Wait until every bundle is upgraded and Ready on every cluster. One that is paused, "
+    "failing or offline is not, and would be uninstalled."
 )
 _OWN_GITREPO = (
     "it deploys the old GitRepo, which would undo the switch: "
@@ -32,8 +36,8 @@ def plan(outline: Outline, found: Scan) -> None:
     for unit in outline.units:
         if any(_holds_gitrepo(found, path) for path, x in unit.files.items() if b"GitRepo" in x):
             unit.caveats.append(_OWN_GITREPO)
-    # The old folders of a generated repo are overwritten.
-    outline.fallbacks = {} if outline.regenerates else dict(_fallbacks(found, outline))
+    for gitrepo in found.gitrepos:
+        _plan_for_bundles_left_out(gitrepo, found, outline)
     own, others = (
         [_pinning(each) for each in gitrepos if _reads_new_files(each)]
         for gitrepos in (found.gitrepos, siblings(found))
@@ -55,29 +59,47 @@ def _holds_gitrepo(found: Scan, path: str) -> bool:
     return any((x.name, x.url) == (own.name, own.url) for x in held for own in found.gitrepos)
 
 
-def _fallbacks(found: Scan, outline: Outline) -> Iterator[tuple[str, Data]]:
-    """A new GitRepo can go on reading an old folder, unless that would read others too.
+def _plan_for_bundles_left_out(gitrepo: GitRepo, found: Scan, outline: Outline) -> None:
+    """Record how each bundle of a GitRepo keeps running, should it not be imported.
+
+    GitRepos in several workspaces can each have a bundle of one name, and each needs its own way.
+    """
+    bundles = found.bundles_of(gitrepo)
+    imported = {unit.name for unit in outline.units}
+    is_replaced = any(bundle.name in imported for bundle in bundles)
+    readable = _readable_folders(gitrepo, found)
+    for bundle in bundles:
+        # The old folders of a generated repo are overwritten.
+        if outline.regenerates or (is_replaced and bundle.path not in readable):
+            outline.rescues.setdefault(bundle.name, []).extend(_rescue(gitrepo))
+        elif is_replaced:
+            so_far = outline.fallbacks.get(bundle.name, {})
+            reading = _reading(bundle.path, gitrepo, outline.project)
+            outline.fallbacks[bundle.name] = add_to(so_far, reading)
+
+
+def _readable_folders(gitrepo: GitRepo, found: Scan) -> set[str]:
+    """The old bundle folders that the new GitRepo can go on reading, without reading others."""
+    has_namesake = sum(other.name == gitrepo.name for other in found.gitrepos) > 1
+    if has_namesake or list_at(gitrepo.spec, "bundles"):
+        return set()
+    folders = {bundle.path for bundle in found.bundles_of(gitrepo)}
+    outer = {str(parent) for folder in folders for parent in PurePosixPath(folder).parents}
+    return folders - outer - {"."}
+
+
+def _reading(folder: str, gitrepo: GitRepo, project: Data) -> Data:
+    """What to add to `project`, so that the new GitRepo reads an old folder as the old one did.
 
     The old targets reach only such folders, since each generated bundle names its own.
     """
-    imported = {each.name for each in outline.units}
-    namesakes = Counter(each.name for each in found.gitrepos)
-    main = outline.project.get("rootName", outline.project["name"])
-    for gitrepo in found.gitrepos:
-        bundles = found.bundles_of(gitrepo)
-        if imported.isdisjoint(each.name for each in bundles):  # it is not replaced at all
-            yield from ((each.name, {}) for each in bundles)
-            continue
-        if namesakes[gitrepo.name] > 1 or list_at(gitrepo.spec, "bundles"):
-            continue
-        targets = [each.plain() for each in list_at(gitrepo.spec, "targets")]
-        spec = {key: x.plain() for key in FOR_EACH_BUNDLE if (x := gitrepo.spec.get(key))}
-        spec["targets"] = targets or [{"name": "default", "clusterGroup": "default"}]
-        outer = {str(x) for each in bundles for x in PurePosixPath(each.path).parents} | {"."}
-        for bundle in (each for each in bundles if each.path not in outer):
-            more = {"paths": [bundle.path], **spec}
-            own = {"gitRepo": more} if gitrepo.name == main else {"gitRepos": {gitrepo.name: more}}
-            yield bundle.name, {"fleet": own}
+    spec: Data = {"paths": [folder]}
+    spec |= {key: node.plain() for key in FOR_EACH_BUNDLE if (node := gitrepo.spec.get(key))}
+    targets = [target.plain() for target in list_at(gitrepo.spec, "targets")]
+    spec["targets"] = targets or [{"name": "default", "clusterGroup": "default"}]
+    if gitrepo.name == project.get("rootName", project["name"]):
+        return {"fleet": {"gitRepo": spec}}
+    return {"fleet": {"gitRepos": {gitrepo.name: spec}}}
 
 
 def _reads_new_files(gitrepo: GitRepo) -> bool:
@@ -94,14 +116,20 @@ def _pinning(gitrepo: GitRepo) -> str:
 
 
 def _letting_go(gitrepo: GitRepo) -> list[str]:
-    """The agent goes by what the installed release says, so the setting has to get there first."""
-    return [
+    """The steps that delete a GitRepo, and leave all that it has installed."""
+    return [_keeping(gitrepo), f"{_WAIT} Only then:\nkubectl delete {_address(gitrepo)}"]
+
+
+def _rescue(gitrepo: GitRepo) -> list[str]:
+    """The steps after which a bundle can leave a GitRepo without being uninstalled."""
+    return [_keeping(gitrepo), f"{_WAIT} Only then go on with {gitrepo.full_name}."]
+
+
+def _keeping(gitrepo: GitRepo) -> str:
+    return (
         "Make Fleet keep the objects. If something else deploys the GitRepo, change it there:\n"
-        + _patch(gitrepo, {"keepResources": True}),
-        "Wait until every bundle is upgraded and Ready on every cluster. One that is paused, "
-        "failing or offline is not, and would be uninstalled. Only then:\n"
-        f"kubectl delete {_address(gitrepo)}",
-    ]
+        + _patch(gitrepo, {"keepResources": True})
+    )
 
 
 def _patch(gitrepo: GitRepo, spec: Data) -> str:

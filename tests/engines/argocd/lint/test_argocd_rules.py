@@ -413,3 +413,10 @@ UNBUILT = {
 @pytest.mark.parametrize("name", UNBUILT)
 def test_what_cannot_be_built_is_reported_as_that_alone(name):
     assert {each.rule.name for each in lint(UNBUILT[name])} == {"not-read"}
+
+
+def test_the_first_advice_on_an_oci_address_keeps_what_is_pulled():
+    address = "oci://registry.example.com/charts"
+    [finding] = lint(changed("apps/clusters.yaml", "registry.example.com/charts", address))
+    assert finding.mend.startswith("if that is the chart, write chart: charts.")
+    assert finding.mend.endswith(f"write repoURL: {address}/agent")

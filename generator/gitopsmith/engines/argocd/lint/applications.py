@@ -86,9 +86,12 @@ def _source(source: AppSource, scan: Scan) -> Iterator[Finding]:
             message = f"with this block {tool} is not run on {folder}; its files are applied raw"
             yield rules.DIRECTORY_HIDES_TOOL.at(place_of(node, "directory"), message, "remove it")
     address = source.repo.rstrip("/")
-    if address.startswith("oci://") and source.chart and not address.endswith(f"/{source.chart}"):
-        message = f"with oci://, the chart is not added to {address}, so it is not found"
-        mend = f"write repoURL: {address.removeprefix('oci://')}"
+    if source.is_oci and source.chart and not address.endswith(f"/{source.chart}"):
+        message = f"with oci://, Argo CD ignores `chart` and pulls {address} itself"
+        mend = (
+            f"if that is the chart, write chart: {address.rpartition('/')[2]}. "
+            f"If it only holds the chart, write repoURL: {address}/{source.chart}"
+        )
         yield rules.OCI_ADDRESS.at(place_of(node, "repoURL"), message, mend)
 
 

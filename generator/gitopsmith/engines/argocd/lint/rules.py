@@ -29,7 +29,7 @@ DROPPED_NULL = Rule("dropped-null", "warning", "A null in valuesObject never rea
 MANGLED_PARAMETER = Rule(
     "mangled-parameter", "warning", "A Helm parameter does not reach the chart as written."
 )
-OCI_ADDRESS = Rule("oci-address", "error", "An OCI chart's address is in a form that fails.")
+OCI_ADDRESS = Rule("oci-address", "warning", "`chart` is ignored beside an `oci://` address.")
 UNDEFINED_REF = Rule(
     "undefined-ref", "error", "A value file starts with a $ref that no source has."
 )

@@ -52,6 +52,11 @@ class AppSource:
     unknown: list[str] = field(default_factory=list)
 
     @property
+    def is_oci(self) -> bool:
+        """Whether `repo` is an artefact's whole address. Argo CD then ignores `chart`."""
+        return self.repo.startswith("oci://")
+
+    @property
     def options(self) -> Map:
         """The block for this kind of source, such as `helm`."""
         return plain_map(as_go(at(self.node, self.kind), nulls=False))
@@ -87,6 +92,7 @@ class Application(_Named):
     kustomized_by: str = ""  # a kustomization that changes it, and could not be built
     contents: list[Node] | None = None  # all that it deploys, if Applications are among that
     unbuilt: str = ""  # why that is not known, though it looks so
+    assumed: str = ""  # why `contents` are only the files here, and it may deploy them changed
     keeps_nulls: bool = False  # whether a null in `valuesObject` reaches Helm
 
     @cached_property

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from functools import cache
 
 from gitopsmith.engines.argocd.scan.discover import HELM_TEMPLATE, KIND, chart_of, is_whole, kind_of
+from gitopsmith.engines.argocd.scan.home import Origin
 from gitopsmith.engines.argocd.scan.model import Application, AppSource, Scan
-from gitopsmith.engines.scanning.reader import Reader, join
+from gitopsmith.engines.scanning.reader import MANIFEST_SUFFIXES, Reader, join
 from gitopsmith.engines.scanning.repo import Repo
 from gitopsmith.errors import GitopsmithError, Problem
 from gitopsmith.places import File, Place
 from gitopsmith.resolve.folders import KUSTOMIZATIONS
-from gitopsmith.yaml.nodes import list_at
+from gitopsmith.yaml.nodes import list_at, text_at
 from gitopsmith.yaml.read import Node
 
 _LISTS = ("resources", "bases")
@@ -66,9 +67,14 @@ class Parents:
     def follow(self, application: Application) -> list[Node]:
         """Notes what it deploys, if that has Argo CD's own objects. Gives those."""
         contents: list[Node] = []
-        for source in (each for each in application.sources if each.local and not each.faults):
+        for source in (each for each in application.sources if not each.faults):
             try:
-                contents += self._of_source(source, application)
+                if why := self._why_unseen(source):
+                    assumed = self._assumed_of(source, application, why)
+                    application.assumed = why if assumed else application.assumed
+                    contents += assumed
+                elif source.local:
+                    contents += self._of_source(source, application)
             except GitopsmithError as failure:
                 if source.kind != "helm" or self._makes_applications(source.path or "."):
                     application.unbuilt = failure.problems[0].message
@@ -90,6 +96,41 @@ class Parents:
                 ["to read them, run one of these:", *commands_for(self._reader, chart)]
             )
             scan.unbuilt.append(Problem(message, Place(File(join(chart, "Chart.yaml"))), help))
+
+    def _why_unseen(self, source: AppSource) -> str:
+        """Why a folder of this repo does not tell all that a source makes of it, or nothing."""
+        if source.local:
+            return "a plugin makes its manifests" if source.kind == "plugin" else ""
+        is_this_repo = Origin.of(source.repo, "") == Origin.of(self._scan.repo, "")
+        if source.kind == "ref" or source.chart or not is_this_repo:
+            return ""
+        # If another Application reads the folder at this revision, the objects here are its own.
+        others = (other for each in self._scan.applications for other in each.sources)
+        if any(other.local and other.path == source.path for other in others):
+            return ""
+        return f"it reads {source.revision or 'HEAD'} of this repo"
+
+    def _assumed_of(self, source: AppSource, application: Application, why: str) -> list[Node]:
+        """The objects in a source's folder, if other Applications or sets are among them."""
+        folder = source.path or "."
+        if self._makes_applications(folder):
+            self._mark_built(folder)
+            application.unbuilt = why
+            return []
+        if folder in self._kustomizations:
+            is_parent = not self._holders.isdisjoint(self._below(folder))
+            contents = self._of_kustomization(folder, {}) if is_parent else []
+        else:
+            # A plugin at the top of a repo seldom deploys all that lies below.
+            reader = self._reader
+            paths = reader.children(folder, "file") if folder == "." else reader.files(folder)
+            manifests = [path for path in paths if path.endswith(MANIFEST_SUFFIXES)]
+            is_parent = not self._holders.isdisjoint(map(reader.real, manifests))
+            contents = self._builds.written(manifests) if is_parent else []
+        children = (node for node in argo_objects(contents) if kind_of(node) != "AppProject")
+        itself = (application.name, application.set_name)
+        has_children = any(text_at(node, "metadata.name") not in itself for node in children)
+        return contents if has_children else []
 
     def _of_source(self, source: AppSource, application: Application) -> list[Node]:
         folder = source.path or "."

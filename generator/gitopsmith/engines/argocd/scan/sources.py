@@ -96,8 +96,7 @@ def _source(node: Node, application: Application, world: World) -> AppSource:
 
 
 def _has_content(source: AppSource) -> bool:
-    is_oci = source.repo.startswith("oci://") and not source.ref
-    return bool(source.chart or source.path or is_oci)
+    return bool(source.chart or source.path or (source.is_oci and not source.ref))
 
 
 def _with_overrides(source: Node, folder: str, application: str, reader: Reader) -> Node:

@@ -175,10 +175,14 @@ def _chart(deployment: Deployment) -> Iterator[Finding]:
     elif chart.repo and not chart.chart and not chart.repo.startswith("oci://"):
         message = "helm.repo needs a helm.chart, so the GitRepo fails for all its bundles"
         yield rules.INVALID_VALUE.at(node.place, message, "name the chart")
-    elif chart.repo.startswith("oci://") and chart.chart not in chart.repo:
-        message = "Fleet takes an OCI helm.repo for the chart itself, and ignores helm.chart"
-        mend = f"remove repo, and write chart: {chart.repo.rstrip('/')}/{chart.chart}"
-        yield rules.INVALID_VALUE.at(node.place, message, mend)
+    elif _names_another_chart(chart.repo, chart.chart):
+        address = chart.repo.rstrip("/")
+        message = f"with oci://, Fleet ignores helm.chart and pulls {address} itself"
+        mend = (
+            "if that is the chart, remove helm.chart. If it only holds the chart, "
+            f"remove helm.repo and write chart: {address}/{chart.chart.rpartition('/')[2]}"
+        )
+        yield IGNORED_OPTION.at(node.place, message, mend)
     elif chart.repo or chart.chart.startswith("oci://"):
         yield from _unpinned(deployment, node.data)
     elif not is_remote(chart.chart):
@@ -188,6 +192,12 @@ def _chart(deployment: Deployment) -> Iterator[Finding]:
     elif re.match(r"git::|git@|.*\.git\b|github\.com/", node.data) and "ref=" not in node.data:
         message = f"chart {node.data} has no ref, so it can change with no change to this repo"
         yield UNPINNED_CHART.at(node.place, message, "add ?ref= with a tag or a commit")
+
+
+def _names_another_chart(repo: str, chart: str) -> bool:
+    """Whether `helm.chart` has another name than the one that an OCI `helm.repo` ends in."""
+    pulled = repo.rstrip("/").rpartition("/")[2].partition(":")[0]
+    return repo.startswith("oci://") and chart.rpartition("/")[2] not in ("", pulled)
 
 
 def _unpinned(deployment: Deployment, address: str) -> Iterator[Finding]:
