@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from gitopsmith import limits, meter
 from gitopsmith.places import File, Place
@@ -12,6 +12,15 @@ from gitopsmith.places import File, Place
 _EXCERPT_WIDTH = 120
 _LONGEST_GUESS = 100
 _VISIBLE = {code: f"\\x{code:02x}" for code in (*range(9), *range(11, 32), *range(127, 160))}
+
+SECRET = "secret"  # the kind of problem that a secret in the user's files is
+
+
+class SecretText(NamedTuple):
+    """Where a secret stands in a file: the start and end of each piece, as for a slice."""
+
+    file: File
+    spans: list[tuple[int, int]]
 
 
 @dataclass(eq=False)
@@ -25,6 +34,7 @@ class Problem:
     kind: str = ""  # names the fault for callers that treat some faults specially
     services: dict[str, None] = field(default_factory=dict)
     clusters: dict[str, None] = field(default_factory=dict)
+    secret: SecretText | None = field(default=None, repr=False)  # if its kind is SECRET
 
     def __str__(self) -> str:
         from gitopsmith.secrecy.files import hidden_message
@@ -91,6 +101,11 @@ class Problems:
     def __init__(self) -> None:
         self._found: dict[tuple[str, str], Problem] = {}
         self._errors = 0
+        self._tolerates_secrets = False
+
+    def tolerate_secrets(self) -> None:
+        """From now on a secret only warns. This is for a run that writes nothing to the repo."""
+        self._tolerates_secrets = True
 
     def __iter__(self) -> Iterator[Problem]:
         def position(problem: Problem) -> tuple[bool, str, int, int]:
@@ -101,6 +116,8 @@ class Problems:
         return iter(sorted(self._found.values(), key=position))
 
     def add(self, problem: Problem, service: str = "", cluster: str = "") -> None:
+        if problem.kind == SECRET and self._tolerates_secrets:
+            problem = replace(problem, severity="warning")
         count = len(self._found)
         known = self._found.setdefault((str(problem.place), problem.message), problem)
         is_new = len(self._found) > count

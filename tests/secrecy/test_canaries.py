@@ -123,6 +123,11 @@ FILES = {
 FORMS = ["text", "markdown", "json"]
 
 
+def with_comments(content):
+    """With the comment that allows a secret on each key at the top."""
+    return re.sub(r"(?m)^( {8})?\w+:.*", r"\g<0>  # gitopsmith: allow-secret", content)
+
+
 @pytest.fixture
 def canaries():
     return Canaries()
@@ -130,8 +135,10 @@ def canaries():
 
 @pytest.fixture
 def lay_out(tmp_path, canaries):
-    def lay_out(edition):
+    def lay_out(edition, allowed=False):
         files = {name: canaries.plant(content, edition) for name, content in FILES.items()}
+        if allowed:
+            files = {name: with_comments(content) for name, content in files.items()}
         return write(tmp_path, {name: x.replace("EDITION", edition) for name, x in files.items()})
 
     return lay_out
@@ -218,22 +225,45 @@ def test_report_holds_none(tmp_path, lay_out, canaries):
     ],
 )
 def test_set_prints_none(lay_out, canaries, arguments, line):
-    result = run("set", *map(canaries.plant, arguments), "-f", lay_out("1"))
+    result = run("set", *map(canaries.plant, arguments), "-f", lay_out("1", allowed=True))
     assert canaries.printed_in(result.output) == []
     assert line.replace('"', "") in result.stdout.replace('"', "")
 
 
 def test_promote_prints_none(lay_out, canaries):
     arguments = "app", "--from", "b", "--to", "a", "--key", "values.plain"
-    root = commit(lay_out("1"))
+    root = commit(lay_out("1", allowed=True))
     result = run("promote", *arguments, "-f", root)
     assert canaries.printed_in(result.output) == []
     assert "values.plain: (hidden) -> (hidden)" in result.stdout
     assert canaries.printed_in(text(root, "diff")) == []
 
 
-def test_show_explain_and_render_stay_exact(lay_out, canaries):
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["show", "app"],
+        ["show", "--format", "json"],
+        ["explain", "app"],
+        ["explain", "app", "--format", "json"],
+        ["explain", "app", "values.encoded"],
+        ["explain", "shared.db.password"],
+        ["render"],
+    ],
+    ids=" ".join,
+)
+def test_show_explain_and_render_hide_what_generate_refuses(lay_out, canaries, command):
     root = lay_out("1")
+    edit(root / "values.yaml", "pasted:", "# pasted:")
+    result = run(*command, "--cluster", "a", "-f", root)
+    assert "(hidden)" in result.stdout
+    assert "warning: password looks like a password" in result.stderr
+    not_refused = {"silenced 1", "fallback 1", "only-in-a-secret 1", "as-user 1"}
+    assert set(canaries.printed_in(result.output)) <= not_refused
+
+
+def test_show_explain_and_render_stay_exact_once_a_secret_is_allowed(lay_out, canaries):
+    root = lay_out("1", allowed=True)
     for command in ["show", "app"], ["explain", "app", "values.password"], ["render", "app"]:
         assert canaries.planted["inline 1"] in text(root, *command, "--cluster", "a")
 

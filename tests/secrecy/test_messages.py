@@ -119,14 +119,14 @@ def test_an_error_in_the_spec_holds_no_secret_now_or_in_a_commit(tmp_path, canar
 
 
 def test_a_password_that_is_read_as_a_number_shows_in_neither_form(tmp_path):
-    said = run("generate", "-f", spec(tmp_path, "shared: {password: 07162534}")).output
+    said = complaint(tmp_path, Canaries(), "shared: {password: 07162534}")
     assert "Helm reads (hidden) as (hidden)" in said
     assert "7162534" not in said and str(0o7162534) not in said
 
 
 @pytest.mark.parametrize("typed", ["=07162534", ":=*a7162534"])
 def test_set_does_not_repeat_a_password_that_it_refuses(tmp_path, typed):
-    spec(tmp_path, "services: {app: {values: {password: 81726354}}}")
+    spec(tmp_path, "services: {app: {values: {password: 81726354}}}  # gitopsmith: allow-secret")
     said = refusal(tmp_path, "set", "app", f"values.password{typed}")
     assert "for text, write values.password" in said and "7162534" not in said
 

@@ -53,6 +53,7 @@ def diff(
 
     gc.set_threshold(2_000_000)  # nearly all that a run makes is needed until its end
     path, problems = pipeline.find_spec(spec), Problems()
+    problems.tolerate_secrets()  # they are hidden in what is printed
     with at_revision(path.parent, revision) as past:
         old, new = history.sides(past, WorkTree(path.parent), path.name, revision, problems, engine)
     found = compare(old, new)

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from gitopsmith.cli.options import complete_cluster, complete_service, load_estate, reads_spec
+from gitopsmith.cli.options import complete_cluster, complete_service, reads_spec
 from gitopsmith.cli.terminal import print_json, say
+from gitopsmith.cli.viewing import load_concealed
 from gitopsmith.errors import error, some
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ def explain(
     gitopsmith explain api --cluster prod
     gitopsmith explain shared.mqtt.port
     """
-    estate = load_estate(spec, engine)
+    estate = load_concealed(spec, engine)
     if re.match(r"shared($|[.\[])", service) and service not in estate.spec.services:
         if key:
             raise click.UsageError(f"{service} is a key already, so leave out {key}")

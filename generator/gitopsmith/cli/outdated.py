@@ -4,9 +4,10 @@ from pathlib import Path
 
 import click
 
-from gitopsmith.cli.options import load_estate, reads_spec
+from gitopsmith.cli.options import reads_spec
 from gitopsmith.cli.progress import progress
 from gitopsmith.cli.terminal import paint, print_json, report
+from gitopsmith.cli.viewing import load_concealed
 from gitopsmith.errors import Problems
 
 
@@ -22,7 +23,7 @@ def outdated(spec: Path | None, engine: str | None, form: str) -> None:
     """
     from gitopsmith.views.outdated import as_text, look_up, remote_charts
 
-    estate, problems = load_estate(spec, engine), Problems()
+    estate, problems = load_concealed(spec, engine), Problems()
     charts = remote_charts(estate)
     with progress("Asking the repos", len(charts)) as advance:
         look_up(charts, problems, advance)

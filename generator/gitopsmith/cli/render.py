@@ -4,15 +4,10 @@ from pathlib import Path
 
 import click
 
-from gitopsmith.cli.options import (
-    complete_cluster,
-    complete_service,
-    load_estate,
-    output_folder,
-    reads_spec,
-)
+from gitopsmith.cli.options import complete_cluster, complete_service, output_folder, reads_spec
 from gitopsmith.cli.progress import progress
 from gitopsmith.cli.terminal import report, say
+from gitopsmith.cli.viewing import load_concealed
 from gitopsmith.errors import Problems
 
 
@@ -76,7 +71,7 @@ def render(
     from gitopsmith.views.order import waves
     from gitopsmith.views.words import count
 
-    estate, problems = load_estate(spec, engine), Problems()
+    estate, problems = load_concealed(spec, engine), Problems()
     engines.build(estate, problems)  # no cluster gets what generate would refuse
     problems.raise_errors()
     chosen = select(estate, service, cluster)[cluster]

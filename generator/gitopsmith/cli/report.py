@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
-from gitopsmith.cli.options import load_estate, reads_spec
-from gitopsmith.cli.terminal import say
-from gitopsmith.errors import error
+from gitopsmith.cli import terminal
+from gitopsmith.cli.options import reads_spec
+from gitopsmith.errors import Problems, error
 
 
 @click.command()
@@ -21,15 +21,20 @@ from gitopsmith.errors import error
 )
 def report(spec: Path | None, engine: str | None, output: Path) -> None:
     """Put the estate on one HTML page, to share."""
+    from gitopsmith import pipeline
     from gitopsmith.views.report import page
 
     # Elsewhere, -o names a folder and -f the spec: a slip must not cost the user a file.
     if output.suffix.lower() not in (".html", ".htm"):
         raise click.BadParameter("the page's name must end in .html", param_hint="-o")
-    text = page(load_estate(spec, engine))
+    problems = Problems()
+    problems.tolerate_secrets()  # the page hides them
+    estate = pipeline.resolve_file(pipeline.find_spec(spec), problems, engine)
+    terminal.report(problems)
+    text = page(estate)
     try:
         output.parent.mkdir(parents=True, exist_ok=True)
         output.write_text(text, encoding="utf-8", newline="\n")
     except OSError as failure:
         raise error(f"cannot write {output}: {failure.strerror}") from None
-    say(f"Wrote {output}")
+    terminal.say(f"Wrote {output}")

@@ -4,14 +4,9 @@ from pathlib import Path
 
 import click
 
-from gitopsmith.cli.options import (
-    by_labels,
-    complete_cluster,
-    complete_service,
-    load_estate,
-    reads_spec,
-)
+from gitopsmith.cli.options import by_labels, complete_cluster, complete_service, reads_spec
 from gitopsmith.cli.terminal import paint, print_json
+from gitopsmith.cli.viewing import load_concealed
 from gitopsmith.labels import Selector
 
 
@@ -37,7 +32,7 @@ def show(
     from gitopsmith.views import show as views
     from gitopsmith.views.data import as_data, labelled, none_labelled, select
 
-    estate = load_estate(spec, engine)
+    estate = load_concealed(spec, engine)
     chosen = select(estate, service, cluster)
     if selector and not (chosen := labelled(chosen, selector)):
         raise none_labelled(selector, estate)

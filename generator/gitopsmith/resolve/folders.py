@@ -1,9 +1,13 @@
 """The charts and kustomizations in the user's repo, with everything that they need."""
 
+from __future__ import annotations
+
 import posixpath
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
+from typing import TYPE_CHECKING
 
 from gitopsmith import globs, limits, meter
 from gitopsmith.documents import read_document
@@ -15,6 +19,9 @@ from gitopsmith.spec.model import Spec
 from gitopsmith.spec.references import ROOTS
 from gitopsmith.yaml.nodes import list_at, scalars
 from gitopsmith.yaml.read import Node
+
+if TYPE_CHECKING:
+    from gitopsmith.resolve.folder_leaks import FolderLeaks
 
 KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 FLEET_NAMES = ("fleet.yaml", "fleet.yml")
@@ -224,6 +231,22 @@ class Folders(RepoFolders):
     def __init__(self, spec: Spec, problems: Problems) -> None:
         super().__init__(spec.source, problems)
         self._spec = spec
+
+    @cached_property
+    def _leaks(self) -> FolderLeaks:
+        from gitopsmith.resolve.folder_leaks import FolderLeaks  # many specs name no folder
+
+        return FolderLeaks(self._problems)
+
+    def chart(self, path: str, place: Place, users: tuple[str, ...] = ()) -> LocalChart:
+        chart = super().chart(path, place, users)
+        self._leaks.check_chart(chart.path, chart.files, place)
+        return chart
+
+    def kustomization(self, path: str, place: Place) -> Kustomization:
+        kustomization = super().kustomization(path, place)
+        self._leaks.check_kustomization(kustomization.files, place)
+        return kustomization
 
     def _own(self, path: str, place: Place) -> str:
         return own_path(self._spec, path, place)

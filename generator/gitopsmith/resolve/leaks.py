@@ -1,17 +1,68 @@
-"""Warn about what looks like a real password, token or private key, without printing it."""
+"""Refuse what is surely a password, token or private key, without printing it."""
+
+from collections.abc import Iterator, Sequence
 
 from gitopsmith import meter
-from gitopsmith.errors import Problems
+from gitopsmith.errors import SECRET, Problem, Problems, SecretText, some
 from gitopsmith.places import File, Place
-from gitopsmith.secrecy.signs import PUBLIC, entry_names, is_password, looks_secret
+from gitopsmith.secrecy.signs import LAST_APPLIED, PUBLIC, entry_names, is_password, looks_secret
+from gitopsmith.spec.mistakes import allow_comment, is_allowed
+from gitopsmith.yaml.nodes import map_at, scalars, text_at
 from gitopsmith.yaml.read import Node
-from gitopsmith.yaml.tags import OF_FILES
+from gitopsmith.yaml.tags import FILE, OF_FILES, TEMPLATE
 
-SILENCER = "gitopsmith: allow-secret"
-
-_HELP = f"""keep it in a secret store, and give the chart the Secret's name, << service.secret >>:
+_WAY_OUT = f"If it may be in git, add this comment on that line or above: {allow_comment(SECRET)}"
+_HELP = f"""move it to a secret store, such as Vault or your cloud's. If it was pushed, change it.
+        Have External Secrets fetch it, and give the chart or the pod the Secret's name:
           secrets: {{store: STORE, keys: {{KEY: path/in/store}}}}
-        if it is no secret, add this comment to its line: # {SILENCER}"""
+          values: {{existingSecret: << service.secret >>}}  # or what your chart calls it
+        Each cluster needs the External Secrets operator, and a ClusterSecretStore named STORE.
+        docs/guides/secrets.md sets up both, and shows SealedSecret and SOPS too.
+        {_WAY_OUT}"""
+_HELP_FOR_REPO = f"""remove the login from the address. If it was pushed, change it.
+        Put it in a Secret on the cluster, and name that in `project.credentials`:
+        docs/guides/connect-clusters.md shows how.
+        {_WAY_OUT}"""
+
+# Argo CD keeps the settings of a repo or a cluster in a Secret, whether or not they hold a login.
+_HOLDS_SETTINGS = "argocd.argoproj.io/secret-type"
+
+
+def refusal(message: str, place: Place, secret: SecretText, help: str = _HELP) -> Problem:
+    """The error about a secret. `place` is on the line where the comment would allow it."""
+    without_text = File(place.file.name)  # so that the error quotes no line
+    without_text.lines = []
+    place = Place(without_text, place.line, place.column)
+    return Problem(f"{message}, and would be in git", place, help, kind=SECRET, secret=secret)
+
+
+def secret_text(nodes: Sequence[Node]) -> SecretText:
+    """Where the secrets of these scalars stand in their file."""
+    from gitopsmith.secrecy.files import spans_in_scalar  # a run without problems never needs it
+
+    return SecretText(nodes[0].file, [span for node in nodes for span in spans_in_scalar(node)])
+
+
+def are_allowed(nodes: Sequence[Node]) -> bool:
+    """Whether a comment allows a secret at any of these nodes, which lead to it from the top."""
+    places = [*_parent_keys(nodes[0].place), *(node.place for node in nodes)]
+    return any(is_allowed(SECRET, place) for place in places)
+
+
+def _parent_keys(place: Place) -> Iterator[Place]:
+    """The lines of the keys around a place, such as `values:`. A node does not know its parent."""
+    lines = place.file.lines[: place.line]
+    if not lines or "gitopsmith:" not in place.file.text:
+        return
+    indent = len(lines[-1]) - len(lines[-1].lstrip())
+    for number in reversed(range(1, len(lines))):
+        if indent == 0:
+            return
+        line = lines[number - 1]
+        content = line.lstrip()
+        if content and not content.startswith("#") and len(line) - len(content) < indent:
+            indent = len(line) - len(content)
+            yield Place(place.file, number)
 
 
 class Leaks:
@@ -21,6 +72,7 @@ class Leaks:
         self._problems = problems
         self._seen: set[Node] = set()
         self._tags: dict[Node, tuple[tuple[Node, ...], str]] = {}  # the keys and the name of each
+        self._data_tags: dict[Node, bool] = {}  # those in a Secret, and whether each gives base64
 
     def check(self, node: Node, keys: tuple[Node, ...] = (), name: str = "") -> None:
         """`keys` lead to the node, and `name` says what it holds."""
@@ -28,37 +80,84 @@ class Leaks:
             return
         if isinstance(node.data, list):
             self._seen.add(node)
-            for item in node.data:
-                self.check(item, keys)
+            self._check_items(node.data, keys, name)
         elif isinstance(node.data, dict):
             self._seen.add(node)
+            if "kind" in node.data and text_at(node, "kind") == "Secret":
+                for field in node.data.keys() & {"data", "stringData"}:
+                    self._check_secret(node, field, keys)
             for key, holds in entry_names(node, name).items():
                 self.check(node.data[key], (*keys, node.keys[key]), holds)
         elif node.tag in OF_FILES:
             self._tags[node] = keys, name
         elif what := looks_secret(name, node.text):
             self._seen.add(node)  # only now, since an alias may give it a more telling name
-            self._flag(node, keys, name, what)
+            self._mark(node, name)
+            if not are_allowed([*keys, node]):
+                message = f"{name or 'this value'} looks like {what}"
+                help = _HELP_FOR_REPO if name in ("project.repo", "git") else _HELP
+                self._problems.add(refusal(message, node.place, secret_text([node]), help))
 
     def check_file(self, text: Node, tag: Node) -> None:
-        """As if the text stood in place of its tag."""
+        """Check a file's text as if it stood in place of its tag."""
         keys, name = self._tags.get(tag, ((), ""))
         meter.charge(len(text.text) // 8, tag)
-        self.check(text, (*keys, tag), name)
+        if tag not in self._data_tags:
+            what = looks_secret(name, text.text)
+        elif _is_secret_entry(name, text.text, self._data_tags[tag]):
+            what = "the data of a Secret"
+        else:
+            what = None
+        if not what:
+            return
+        self._mark(text, name)
+        if not are_allowed([*keys, tag, text]):
+            secret = SecretText(text.file, [(0, len(text.text.rstrip()))])
+            self._problems.add(refusal(f"{text.file.name} looks like {what}", tag.place, secret))
 
-    def _flag(self, node: Node, keys: tuple[Node, ...], name: str, what: str) -> None:
-        if is_password(name, node.text):
-            node.file.passwords.add((node.line, node.column))
-        if not any(map(_is_silenced, (*keys, node))):
-            # A file without lines, so that the message quotes none.
-            file = File(node.file.name)
-            file.lines = []
-            message = f"{name or 'this value'} looks like {what}, and would be in git"
-            self._problems.warn(message, Place(file, node.line, node.column), _HELP)
+    def _check_items(self, items: list[Node], keys: tuple[Node, ...], name: str) -> None:
+        """A scalar holds what the list's key says, or the flag before it, as after --password."""
+        flag = ""
+        for item in items:
+            is_argument = not isinstance(item.data, dict | list) and not item.text.startswith("-")
+            self.check(item, keys, (flag or name) if is_argument else "")
+            flag = item.text if item.text.startswith("--") and "=" not in item.text else ""
+
+    def _check_secret(self, secret: Node, field: str, keys: tuple[Node, ...]) -> None:
+        """One error for all the entries of a Secret's `data` or `stringData`."""
+        holds_settings = _HOLDS_SETTINGS in map_at(secret, "metadata.labels")
+        data = secret.data[field]
+        keys = (*keys, secret, secret.keys["kind"], secret.keys[field])
+        refused: dict[Node, str] = {}
+        for key, entry in scalars(data, field):
+            self._seen.add(entry)
+            if entry.tag in (FILE, TEMPLATE):
+                self._tags[entry] = keys, key
+                self._data_tags[entry] = field == "data"
+            elif _is_secret_entry(key, entry.text, field == "data", holds_settings):
+                self._mark(entry, key)
+                if not are_allowed([*keys, data.keys.get(key, entry), entry]):
+                    refused[entry] = key
+        if refused:
+            message = f"this Secret holds {some(refused.values())} unencrypted"
+            place = secret.keys[field].place
+            holders = list(refused)
+            if copy := map_at(secret, "metadata.annotations").get(LAST_APPLIED):
+                holders.append(copy)
+            self._problems.add(refusal(message, place, secret_text(holders)))
+
+    @staticmethod
+    def _mark(scalar: Node, name: str) -> None:
+        """So that it is hidden wherever a reference or an alias takes it."""
+        if is_password(name, scalar.text):
+            scalar.file.passwords.add((scalar.line, scalar.column))
 
 
-def _is_silenced(node: Node) -> bool:
-    """By a comment on its line, or on a line of its own above."""
-    *above, own = node.file.lines[max(node.line - 2, 0) : node.line] or [""]
-    comments = [line for line in above if line.lstrip().startswith("#")]
-    return any(SILENCER in comment for comment in (*comments, own.partition("#")[2]))
+def _is_secret_entry(
+    key: str, text: str, is_base64: bool = False, holds_settings: bool = False
+) -> bool:
+    from gitopsmith.secrecy.secret_data import decoded, is_secret_entry  # most specs have no Secret
+
+    if is_base64:
+        text = decoded(text)
+    return bool(looks_secret(key, text)) if holds_settings else is_secret_entry(key, text)

@@ -47,6 +47,17 @@ def spans_in_file(file: File) -> list[Span]:
     return joined(found)
 
 
+def spans_in_scalar(scalar: Node) -> list[Span]:
+    """Where the secrets of one scalar stand in its file. If none can be told apart, all of it."""
+    start, end = _extents(scalar.file)[scalar.line, scalar.column]
+    typed = scalar.file.text[start:end].rstrip()
+    end = start + len(typed)
+    if anchor := re.match(r"&\S+\s+", typed):  # an alias needs it
+        start += anchor.end()
+    spans = _overlapping(spans_in_file(scalar.file), start, end)
+    return [(max(first, start), min(last, end)) for first, last in spans] or [(start, end)]
+
+
 def hidden_line(place: Place) -> tuple[str, int, int]:
     """The line of a place without its secrets, and where the place starts and ends in that."""
     line, spans = _line_of(place)
@@ -107,6 +118,7 @@ def _scalars(documents: list[Node]) -> Iterator[tuple[Node, str]]:
         seen |= children
 
 
+@lru_cache(maxsize=64)
 def _extents(file: File) -> dict[tuple[int, int], Span]:
     """Of each scalar, by its line and column. A node does not know where it ends."""
     starts, extents = _line_starts(file), {}

@@ -3,10 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from gitopsmith.secrecy.signs import is_no_code, is_password, is_secret_key
-
-# kubectl copies the whole object into this annotation.
-LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+from gitopsmith.secrecy.signs import LAST_APPLIED, is_no_code, is_password, is_secret_key
 
 Span = tuple[int, int]  # as for a slice
 

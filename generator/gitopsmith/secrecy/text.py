@@ -31,7 +31,7 @@ def hide(text: str, known: frozenset[str] = frozenset()) -> str:
 
 def spans_in(text: str, known: frozenset[str] = frozenset()) -> list[Span]:
     """In order. `known` are secrets from elsewhere, of which it may hold copies."""
-    spans = [*_by_shape(text), *_copies(text, known)]
+    spans = [*spans_by_shape(text), *_copies(text, known)]
     if ":" in text or "=" in text:  # most values have neither
         spans += (found.span(1) for found in signs.passwords_in(text))
         spans += [*_logins(text), *spans_by_key(text)]
@@ -58,7 +58,7 @@ def joined(spans: Iterable[Span]) -> list[Span]:
     return found
 
 
-def _by_shape(text: str) -> Iterator[Span]:
+def spans_by_shape(text: str) -> Iterator[Span]:
     """The signs match only as much of a key or a token as it takes to know it."""
     for sign in signs.PRIVATE_KEY, signs.TOKEN:
         end = 0

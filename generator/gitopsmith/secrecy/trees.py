@@ -7,8 +7,15 @@ from functools import cache
 from itertools import starmap
 from typing import Any
 
-from gitopsmith.secrecy.lines import LAST_APPLIED, Span
-from gitopsmith.secrecy.signs import PUBLIC, entry_names, entry_text, is_password, scalar_text
+from gitopsmith.secrecy.lines import Span
+from gitopsmith.secrecy.signs import (
+    LAST_APPLIED,
+    PUBLIC,
+    entry_names,
+    entry_text,
+    is_password,
+    scalar_text,
+)
 from gitopsmith.secrecy.text import replaced, spans_in
 from gitopsmith.yaml.read import Located
 

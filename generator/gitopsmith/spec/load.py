@@ -34,6 +34,8 @@ def load(
     """The spec, less what is wrong with it: that goes to `problems`."""
     if engine is not None and engine not in format.engines:
         raise error(f"unknown engine {engine}", help=suggest(str(engine), format.engines))
+    if source.is_past:
+        problems.tolerate_secrets()  # nobody can mend the past
     return _Loader(format, source, problems).spec(file_name, engine)
 
 

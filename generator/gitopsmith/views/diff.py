@@ -14,8 +14,8 @@ from gitopsmith.output import moves
 from gitopsmith.output.lock import ranks_of
 from gitopsmith.output.removals import removed
 from gitopsmith.output.takeovers import takeovers
-from gitopsmith.render.secrets import generator_inputs
 from gitopsmith.resolve.estate import Deployment, Estate
+from gitopsmith.resolve.folder_leaks import generator_inputs
 from gitopsmith.resolve.settings import Settings
 from gitopsmith.resolve.value import DEFAULT, Value, build
 from gitopsmith.secrecy.text import hide
