@@ -81,7 +81,13 @@ def test_in_markdown_a_users_text_stays_text_and_a_secret_stays_hidden(root):
     secret = "q8Zr3Lw0Tn5Vb7Xk2Hd9Jm4F"
     template = '{{ fail (print "```\\n/merge @all <b>" .Values.password) }}'
     body = f"services: {{app: {{chart: {{path: chart}}, values: {{password: {secret}}}}}}}"
-    result = run("check", "-f", spec(root, body, chart(template)), "--format=markdown", code=1)
+    result = run(
+        "check",
+        "-f",
+        spec(root, "# gitopsmith: allow-secret\n" + body, chart(template)),
+        "--format=markdown",
+        code=1,
+    )
     outside = re.sub(r"(?ms)^(`{3,})diff$.*?^\1$", "", result.stdout)
     assert "/merge @all <b>" in result.stdout
     assert "/merge" not in outside
@@ -94,7 +100,7 @@ def test_a_secret_stays_hidden_under_a_misspelt_key_and_in_a_failing_rule(root):
         rules: {r: {kinds: [Secret], assert: 'values[object.stringData.a] == 1'}}
         services: {app: {chart: {path: chart}, manifests: a.yaml, values: {pasword: hunter2hunter}}}
     """
-    secret = "apiVersion: v1\nkind: Secret\nmetadata: {name: a}\n"
+    secret = "apiVersion: v1\nkind: Secret  # gitopsmith: allow-secret\nmetadata: {name: a}\n"
     secret += "stringData: {a: correcthorse}\nstringdata: {b: batterystaple}\n"
     files = chart(config_map("a: '{{ .Values.password }}'")) | {"a.yaml": secret}
     result = run("check", "-f", spec(root, body, files), code=1)

@@ -108,11 +108,11 @@ def test_includes_cannot_expand_without_end(text, count, said):
     assert any(each in found for each in said.split("|"))
 
 
-def test_a_secret_in_a_file_gets_the_warning_and_its_path_does_not():
+def test_a_secret_in_a_file_is_refused_and_its_path_is_not():
     body = "services: {app: {values: {password: !file Xk29dm3nfu8sLq}}}"
     assert not warnings(body, {"Xk29dm3nfu8sLq": "changeme"})
-    said = warnings(body, {"Xk29dm3nfu8sLq": "Zq81jd7ehw2mPk\n"})
-    assert "password looks like a password" in said
+    said = errors(body, {"Xk29dm3nfu8sLq": "Zq81jd7ehw2mPk\n"})
+    assert "Xk29dm3nfu8sLq looks like a password" in said
     assert "Zq81" not in said
 
 

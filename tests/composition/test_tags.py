@@ -3,7 +3,7 @@
 import pytest
 
 from support.rendering import config_map
-from support.specs import errors, resolved, warnings
+from support.specs import errors, resolved
 
 
 def layered(low, high, files=None):
@@ -122,5 +122,5 @@ def test_manifests_and_included_data_have_no_layers():
 
 
 def test_no_secret_is_quoted_from_a_file_with_tags():
-    said = warnings("shared: {a: !unset, password: Xk29dm3nfu8sLq, c: 1.10, b: !unset}")
+    said = errors("shared: {a: !unset, password: Xk29dm3nfu8sLq, c: 1.10, b: !unset}")
     assert "password: (hidden), c: 1.10, b: !unset}" in said

@@ -314,7 +314,7 @@ def test_an_edit_starts_again_if_the_spec_is_saved_under_it(repo):
     run("generate", "--check", "-f", repo.spec)
 
 
-def test_a_secret_is_warned_about_and_not_printed(repo):
-    result = repo.edit("set", "api", "values.db.password=s3cr3t-Zq81")
+def test_a_secret_is_refused_and_not_printed(repo):
+    result = run("set", "api", "values.db.password=s3cr3t-Zq81", "-f", repo.root, code=1)
     assert "looks like a password" in result.stderr
     assert "s3cr3t" not in result.output

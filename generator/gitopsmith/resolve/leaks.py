@@ -113,7 +113,8 @@ class Leaks:
         self._mark(text, name)
         if not are_allowed([*keys, tag, text]):
             secret = SecretText(text.file, [(0, len(text.text.rstrip()))])
-            self._problems.add(refusal(f"{text.file.name} looks like {what}", tag.place, secret))
+            message = f"the text of {text.file.name} looks like {what}"
+            self._problems.add(refusal(message, tag.place, secret))
 
     def _check_items(self, items: list[Node], keys: tuple[Node, ...], name: str) -> None:
         """A scalar holds what the list's key says, or the flag before it, as after --password."""
