@@ -7,6 +7,7 @@ _VERSION = re.compile(
     r"v?(?P<numbers>\d{1,18}(\.\d{1,18})*)(-(?P<pre>[\w.-]+))?(\+[\w.-]+)?", re.ASCII
 )
 _MAY_BE_COMMIT = re.compile(r"\d{7,}(?![\d.])")
+_ENDS_IN_COMMIT = re.compile(r"^[^+]*-(?:[^+]*[.-])?g?(?=\d*[a-f])[0-9a-f]{7,}$")
 
 
 class Rank(NamedTuple):
@@ -36,6 +37,17 @@ def _word(word: str) -> tuple[bool, int, str]:
     return True, 0, word
 
 
+def is_same_release(one: str, other: str) -> bool:
+    """Whether two versions have the same numbers, whatever follows those."""
+    first, second = rank(one), rank(other)
+    return bool(first and second and first.numbers == second.numbers)
+
+
 def is_below(one: str, other: str) -> bool:
+    """Two builds of one release have no order if a commit tells them apart, as in `1.4-3f9a1c2`."""
+    if is_same_release(one, other) and (
+        _ENDS_IN_COMMIT.search(one) or _ENDS_IN_COMMIT.search(other)
+    ):
+        return False
     first, second = rank(one), rank(other)
     return bool(first and second and first < second)

@@ -18,7 +18,7 @@ def repo(tmp_path):
 
 
 def test_a_cluster_gets_its_groups_and_shared_values(repo):
-    shared = "--shared", "domain=<< a.b >>", "--shared", "account=42"
+    shared = "--shared", "domain=\\<< a.b >>", "--shared", "account=42"
     result = repo.edit("add", "cluster", "new", "--group", "eu", "--target", "c-1", *shared)
     assert repo.diff["gitopsmith.yaml"] == [
         "+   new:",

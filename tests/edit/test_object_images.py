@@ -69,10 +69,9 @@ def test_a_kustomization_gets_the_version_in_its_own_images(tmp_path, staging, p
 
 def test_an_overlay_that_others_read_is_left_and_named(tmp_path):
     repo = overlays(tmp_path, NEW, "", STAGES + OVERLAYS)
-    said = repo.edit("promote", "--to", "prod-eu").stderr
+    said = repo.refuses("promote", "--to", "prod-eu")
     assert "the image api stays: prod-us would get it too" in said
-    assert "needs no change" not in said
-    assert repo.diff == {}
+    assert "nothing can move" in said
 
 
 @pytest.mark.parametrize("own", ["[]", "[acme/api=p.io/api:1.5]", "[other:1]"])
@@ -112,7 +111,7 @@ def test_an_image_in_a_manifest_moves_in_its_own_file(tmp_path):
 
 def test_a_manifest_with_another_image_is_named(tmp_path):
     repo = Repo(tmp_path, MANIFESTS, {"s.yaml": POD % "valkey:8", "p.yaml": POD % "redis:7"})
-    assert "the image redis stays: staging runs valkey instead" in repo.edit(*PROMOTE).stderr
+    assert "the image redis stays: staging runs valkey instead" in repo.refuses(*PROMOTE)
 
 
 def test_a_tag_from_a_shared_value_moves_unless_more_depends_on_it(tmp_path):
@@ -123,7 +122,7 @@ def test_a_tag_from_a_shared_value_moves_unless_more_depends_on_it(tmp_path):
     assert images(repo) == ["api:1.10", "api:1.10", "api:1.9"]
     assert "downgrade" in repo.refuses("promote", "--from", "production", "--to", "staging")
     repo.edit("add", "service", "web", "chart.name=a", "values.a=<< shared.tag >>", "--references")
-    said = repo.edit("promote", "--to", "production").stderr
+    said = repo.refuses("promote", "--to", "production")
     assert "other values depend on shared.tag too" in said
     repo.edit(*said.split("`")[1].split()[1:])
     assert images(repo) == ["api:1.10"] * 3
@@ -144,5 +143,4 @@ def test_a_rollback_reaches_a_kustomization(tmp_path):
 def test_an_image_that_a_later_step_of_the_build_sets_is_named(tmp_path, own):
     write(tmp_path, {"k/production/t.yaml": "imageTag: {name: acme/api, newTag: '1.5'}"})
     repo = overlays(tmp_path, NEW, own)
-    assert "the image api stays" in repo.edit(*PROMOTE).stderr
-    assert repo.diff == {}
+    assert "the image api stays" in repo.refuses(*PROMOTE)

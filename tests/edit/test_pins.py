@@ -49,7 +49,8 @@ def test_an_edit_to_a_chart_is_staged_and_survives_a_squash_and_a_shallow_clone(
     change_chart(repo, "second")
     repo.commit()
     change_chart(repo, "third")
-    assert "not committed" in repo.edit("promote", "--from", "staging").stderr
+    assert "not committed" in repo.refuses("promote", "--from", "staging")
+    repo.edit("promote", "--from", "staging", "--allow-partial")
     assert editions(repo) == ["third", "second", "first"]
     repo.commit()
     git(repo.root, "checkout", "-q", trunk)

@@ -88,7 +88,8 @@ def test_a_git_ref_moves(tmp_path):
 )
 def test_what_cannot_move_is_named(tmp_path, staging, production, said):
     repo = two_sides(tmp_path, staging, production)
-    assert said in repo.edit(*PROMOTE).stderr
+    assert said in repo.refuses(*PROMOTE)
+    assert said in repo.edit(*PROMOTE, "--allow-partial").stderr
     assert repo.diff == {}
 
 
@@ -196,7 +197,9 @@ def test_a_tag_never_goes_to_another_image(tmp_path):
     envoy, shell = "{image: {repository: envoy, tag: %s}}", "{image: {repository: sh, tag: x}}"
     staging, production = ("caddy", "b", f"{shell}, {envoy % 'e2'}"), ("nginx", "a", envoy % "e1")
     repo = two_sides(tmp_path, side % staging, side % production)
-    assert "values.main stays: staging runs another image" in repo.edit(*PROMOTE).stderr
+    said = repo.refuses(*PROMOTE)
+    assert "values.main stays: staging runs another image" in said and "only some" in said
+    repo.edit(*PROMOTE, "--allow-partial")
     assert repo.gets("api")["prod-us"] == {
         "main": {"repository": "nginx", "tag": "a"},
         "more": [{"image": {"repository": "envoy", "tag": "e2"}}],
@@ -206,7 +209,8 @@ def test_a_tag_never_goes_to_another_image(tmp_path):
 def test_whatever_still_differs_is_named(tmp_path):
     parameter = "{argocd: {source: {helm: {parameters: [{name: image.tag, value: a}]}}}}"
     repo = two_sides(tmp_path, "{values: {image: {tag: b, version: c}}}", parameter)
-    said = repo.edit(*PROMOTE, "--engine", "argocd", "--allow-removal", "--dry-run")
+    flags = "--engine", "argocd", "--allow-removal", "--allow-partial", "--dry-run"
+    said = repo.edit(*PROMOTE, *flags)
     assert "values.image.tag stays: staging has b" in said.stderr
     assert 'values.image.version: (not set) -> "c"' in said.stdout
 
@@ -222,5 +226,6 @@ def test_a_charts_own_files_stay_and_its_default_tag_counts(tmp_path):
     """
     files = {"app/Chart.yaml": "name: app", "app/values.yaml": "image: {tag: '3.0'}"}
     repo = Repo(tmp_path, text, files | {"app/prod.yaml": "job: {image: {tag: a}}"})
-    assert "values.image.tag goes from 3.0 to 2.0" in repo.edit(*PROMOTE).stderr
+    assert "values.image.tag goes from 3.0 to 2.0" in repo.refuses(*PROMOTE)
+    repo.edit(*PROMOTE, "--allow-downgrade")
     assert list(repo.diff) == ["gitopsmith.yaml"]

@@ -107,9 +107,94 @@ def test_a_name_that_is_taken_or_bad_is_refused(tmp_path, rename, said):
 
 
 def test_problems_and_later_edits_go_by_the_new_name(tmp_path):
-    repo = Repo(tmp_path, "services: {api: }\nrules: {a: {assert: 'service != \"api\"'}}")
-    assert "the rule a mentions api" in repo.edit("rename", "service", "api", "app").stderr
+    repo = Repo(tmp_path, "services: {api: }")
+    repo.edit("rename", "service", "api", "app")
     assert "in service app" in repo.edit("set", "app", "sync.prune=false").stderr
     repo.commit()
     repo.edit("set", "app", "namespace=other", "--allow-removal")
     assert "CHANGED WITH A REMOVAL: app" in run("diff", "-f", repo.spec).stdout
+
+
+@pytest.mark.parametrize(
+    "services",
+    [
+        "{api: &api {values: {a: 1}}, web: {<<: *api}, job: *api}",
+        "\n  api: &api\n    values: {a: 1}\n  web: &web\n    <<: *api\n  job:\n    <<: *web\n",
+        "{api: &a {namespace: << service.name >>-<< cluster.name >>}, web: {<<: *a}, job: *a}",
+        "{api: &a {namespace: << service.name >>}, web: {<<: *a, release: w}, job: *a}",
+    ],
+)
+def test_those_that_merge_a_renamed_service_keep_their_own_names(tmp_path, services):
+    repo = Repo(tmp_path, f"services: {services}")
+    before = tree(tmp_path / "deploy")
+    for rename in "api backend", "web front", "front web", "backend api":
+        repo.edit("rename", "service", *rename.split())
+        assert tree(tmp_path / "deploy") == before
+
+
+def test_those_that_merge_a_renamed_cluster_keep_their_own_targets(tmp_path):
+    clusters = {"more.yaml": "clusters:\n  a: &a {groups: [eu]}\n  b: *a\n  c: {<<: *a}\n"}
+    repo = Repo(tmp_path, "include: [more.yaml]\nservices: {api: }", clusters)
+    before = tree(tmp_path / "deploy")
+    repo.edit("rename", "cluster", "a", "z")
+    assert tree(tmp_path / "deploy") == before
+
+
+@pytest.mark.parametrize("content", ["replicas: 5\n", "# nothing yet\n"])
+@pytest.mark.parametrize("more", ["", "enabled: false"])
+@pytest.mark.parametrize(("kind", "old"), [("cluster", "staging"), ("service", "api")])
+def test_a_file_that_is_found_by_the_name_is_never_dropped(tmp_path, kind, old, more, content):
+    text = f"""
+    services:
+      api:
+        valuesFiles: [{{path: "v/<< {kind}.name >>.yaml", optional: true}}]
+        values: {{replicas: 2}}
+        {more}
+    """
+    repo = Repo(tmp_path, text, {f"v/{old}.yaml": content, "v/taken.yaml": "replicas: 7"})
+    before = tree(tmp_path / "deploy")
+    assert "first make a copy as v/new.yaml" in repo.refuses("rename", kind, old, "new")
+    assert f"v/{old}.yaml would no longer be read" in repo.refuses("rename", kind, old, "taken")
+    (tmp_path / "v/new.yaml").write_text(content)
+    assert f"nothing reads v/{old}.yaml" in repo.edit("rename", kind, old, "new").stderr
+    assert tree(tmp_path / "deploy") == before
+
+
+def with_rule(root, assertion):
+    text = "services: {api: , web: }\nrules:\n  mine:\n    assert: >-  # why\n"
+    return Repo(root, text + f"      {assertion}\n      || false\n")
+
+
+@pytest.mark.parametrize(
+    ("rename", "old", "new"),
+    [
+        ("service api app", 'service.name != "api"', 'service.name != "app"'),
+        ("service api app", "'api' == service.name", "'app' == service.name"),
+        ("cluster prod-eu x", 'cluster.name in ["a", "prod-eu"]', 'cluster.name in ["a", "x"]'),
+        ("service api app", 'service.labels.tier == "api"', None),
+        ("service api app", 'values.a == "service.name" && cluster.name != "api"', None),
+        ("cluster prod-eu prod-fr", 'cluster.name.startsWith("prod-")', None),
+    ],
+)
+def test_a_rule_goes_on_checking_what_it_checked(tmp_path, rename, old, new):
+    repo = with_rule(tmp_path, old)
+    repo.edit("rename", *rename.split())
+    assert repo.spec.read_text().endswith(f">-  # why\n      {new or old}\n      || false\n")
+
+
+@pytest.mark.parametrize(
+    "assertion",
+    [
+        '!cluster.name.startsWith("prod-")',
+        'cluster.name.matches("-eu$")',
+        'cluster["name"] != "prod-eu"',
+        'cluster.name != "prod-" + "eu"',
+        'cluster.name != "paris"',
+        "values.site != cluster.name",
+    ],
+)
+def test_a_rule_that_might_stop_checking_stops_the_rename(tmp_path, assertion):
+    repo, rename = with_rule(tmp_path, assertion), ("rename", "cluster", "prod-eu", "paris")
+    assert "the rule mine reads cluster.name" in repo.refuses(*rename)
+    repo.edit(*rename, "--keep-rules")
+    assert assertion in repo.spec.read_text()

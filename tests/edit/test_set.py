@@ -63,7 +63,7 @@ def test_a_release_changes_one_line_of_the_file_that_holds_it(tmp_path):
     ],
 )
 def test_a_value_arrives_with_the_type_that_is_meant(repo, argument, wanted):
-    repo.edit("set", "api", f"values.{argument}", "--on", "staging")
+    repo.edit("set", "api", f"values.{argument}", "--on", "staging", "--literal")
     found = repo.gets("api")["staging"][argument.partition("=")[0].rstrip(":")]
     assert (found, type(found)) == (wanted, type(wanted))
 
@@ -90,10 +90,10 @@ def test_the_same_value_again_changes_nothing(repo):
     assert repo.diff == {}
 
 
-def test_without_on_an_override_stays_and_is_named(repo):
-    assert (
-        "prod-eu overrides values.replicas" in repo.edit("set", "api", "values.replicas=3").stderr
-    )
+def test_a_value_that_an_override_hides_on_some_clusters_needs_a_flag(repo):
+    args = "set", "api", "values.replicas=3"
+    assert "first run this with --on prod-eu" in repo.refuses(*args)
+    assert "prod-eu overrides values.replicas" in repo.edit(*args, "--allow-partial").stderr
     assert [each["replicas"] for each in repo.gets("api").values()] == [3, 5, 3]
 
 
@@ -106,7 +106,8 @@ def test_on_a_group_the_value_reaches_every_cluster_or_none(repo):
 
 def test_a_value_that_would_arrive_nowhere_is_refused(tmp_path):
     repo = Repo(copy_case("two-envs", tmp_path))
-    assert "add --on staging" in repo.refuses("set", "api", "values.image.tag=1")
+    said = repo.refuses("set", "api", "values.image.tag=1", "--allow-partial")
+    assert "with --on staging" in said and "--allow-partial" not in said
     said = repo.refuses("set", "guide", "values.a=1", "--on", "production")
     assert "guide is not deployed on production" in said
 
@@ -137,13 +138,6 @@ def test_an_emptied_map_does_not_get_its_other_keys_back(tmp_path):
     text = "services: {api: {values: {limits: {cpu: 1}}, overrides: {eu: {values: {limits: }}}}}"
     said = Repo(tmp_path, text).refuses("set", "api", "values.limits.memory=1Gi", "--on", "eu")
     assert "would also change values.limits.cpu" in said
-
-
-def test_a_digest_that_outranks_the_new_tag_gets_a_warning(repo):
-    assert "outranks" not in repo.edit("set", "api", "values.image.digest=sha256:aa").stderr
-    assert "digest outranks the new tag" in repo.edit("set", "api", "values.image.tag=2").stderr
-    both = "values.image.tag=3", "values.image.digest=sha256:bb"
-    assert "outranks" not in repo.edit("set", "api", *both).stderr
 
 
 @pytest.mark.parametrize(

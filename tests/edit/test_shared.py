@@ -28,7 +28,7 @@ def test_unset_undoes_set(tmp_path, on):
     before = repo.gets("api")
     repo.edit("set", "shared.mqtt.port=1", "shared.mqtt.host=007", "--on", on)
     assert repo.gets("api")["prod-us"] == {"url": "tcp://007:1"}
-    assert f"{on} overrides shared.mqtt.port" in repo.edit("set", "shared.mqtt.port=1883").stderr
+    assert f"{on} overrides shared.mqtt.port" in repo.refuses("set", "shared.mqtt.port=2")
     repo.edit("unset", "shared.mqtt.port", "shared.mqtt.host", "--on", on)
     assert repo.gets("api") == before
     assert repo.spec.read_text().count("shared:") == 1
@@ -37,7 +37,7 @@ def test_unset_undoes_set(tmp_path, on):
 def test_it_goes_to_the_file_that_has_its_neighbours(tmp_path):
     files = {"db.yaml": "shared:\n  db: {port: 1}\n"}
     repo = Repo(tmp_path, SPEC + "include: [db.yaml]\n", files)
-    assert "nothing refers to shared.db.user" in repo.edit("set", "shared.db.user=a").stderr
+    repo.edit("set", "shared.db.user=a", "--allow-unused")
     assert list(repo.diff) == ["db.yaml"]
 
 
@@ -67,15 +67,18 @@ def test_an_alias_does_not_carry_a_value_to_other_clusters(tmp_path):
 
 
 @pytest.mark.parametrize("key", ["values.new", "values.url"])
-def test_a_reference_is_text_with_a_note_or_is_meant(tmp_path, key):
+def test_a_reference_is_a_reference_unless_it_is_literal(tmp_path, key):
     repo, name = Repo(tmp_path, SPEC), key.removeprefix("values.")
-    assert "add --references" in repo.edit("set", "api", f"{key}=<< shared.mqtt.port >>").stderr
+    repo.edit("set", "api", f"{key}=<< shared.mqtt.port >>", "--literal")
     assert repo.gets("api")["staging"][name] == "<< shared.mqtt.port >>"
     for text, wanted in [
         ("=<< shared.mqtt.port >>", 1883),
         ('=<< shared.no | default("a: b, c") >>', "a: b, c"),
         ("=<< cluster.name >>: << shared.mqtt.port >>", "staging: 1883"),
         (":=[<< shared.mqtt.port >>, a]", [1883, "a"]),
+        ("=<< shared.mqtt.port >>", 1883),
+        (':="<< shared.mqtt.port >>"', "1883"),
+        ("=\\<< shared.mqtt.port >>", "<< shared.mqtt.port >>"),
     ]:
-        assert "note" not in repo.edit("set", "api", key + text, "--references").stderr
+        repo.edit("set", "api", key + text)
         assert repo.gets("api")["staging"][name] == wanted

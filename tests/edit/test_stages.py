@@ -84,8 +84,7 @@ def test_a_canary_that_is_passed_over_comes_along(tmp_path):
 def test_a_service_that_the_canary_lacks_is_named_with_its_command(tmp_path):
     repo = Repo(tmp_path, STAGES + API + "    except: [eu]\n  web:\n")
     release(repo, "2.0.0")
-    said = repo.edit("promote", "--to", "production").stderr
-    assert "needs no change" not in said
+    said = repo.refuses("promote", "--to", "production")
     repo.edit(*said.split("`")[1].split()[1:])
     assert repo.tags() == ["2.0.0"] * 2
 
@@ -98,12 +97,12 @@ def test_a_service_that_the_canary_lacks_is_named_with_its_command(tmp_path):
         ("values.job.image", "a/b:10.0", "a/b:9.1"),
     ],
 )
-def test_a_downgrade_is_a_warning_and_with_stages_an_error(tmp_path, key, high, low):
+def test_a_downgrade_needs_a_flag_with_or_without_stages(tmp_path, key, high, low):
     repo = Repo(tmp_path, API)
     repo.edit("set", "api", f"{key}={low}")
     repo.edit("set", "api", f"{key}={high}", "--on", "staging")
     back = "promote", "--from", "production", "--to", "staging"
-    assert "warning: this is a downgrade of api" in repo.edit(*back, "--dry-run").stderr
+    assert "this is a downgrade of api" in repo.refuses(*back)
     repo.spec.write_text(repo.spec.read_text() + STAGES)
     assert "--allow-downgrade" in repo.refuses(*back)
     assert low in repo.edit(*back, "--allow-downgrade").stdout
@@ -123,7 +122,15 @@ def test_versions_compare_as_semver_does(rising):
 
 
 @pytest.mark.parametrize(
-    "pair", [("abc", "abd"), ("1234567", "2345678"), ("1.2", "1.2.0"), ("1", "main")]
+    "pair",
+    [
+        ("abc", "abd"),
+        ("1234567", "2345678"),
+        ("1.2", "1.2.0"),
+        ("1", "main"),
+        ("1.4-3f9a1c2", "1.4-b07e5d1"),
+        ("1.4.0-9-g3f9a1c2", "1.4.0-12-gb07e5d1"),
+    ],
 )
 def test_other_tags_have_no_order(pair):
     assert not is_below(*pair)

@@ -4,13 +4,26 @@ from typing import Any
 
 import click
 
-from gitopsmith.cli.editing import LAYER, edits_spec, note_references, run
-from gitopsmith.cli.options import complete_cluster, complete_group, complete_service
+from gitopsmith.cli.editing import LAYER, allows_partial, edits_spec, run
+from gitopsmith.cli.options import Command, complete_cluster, complete_group, complete_service
+from gitopsmith.edit.allowances import Allowances
 
 _on = click.option("--on", multiple=True, help="Only there. Repeatable.", **LAYER)
-_references = click.option(
-    "--references", is_flag=True, help="Write << … >> in a value as a reference, not as text."
+_keeps_rules = click.option(
+    "--keep-rules", is_flag=True, help="Leave the spec's rules as they are: they fit the new name."
 )
+_allows_unused = click.option(
+    "--allow-unused", is_flag=True, help="Accept a value that nothing reads yet."
+)
+
+
+def _takes_values(command: Command) -> Command:
+    """Adds the argument `literal`."""
+    help = "Write << … >> in a value as plain text, not as a reference."
+    literal = click.option("--literal", is_flag=True, help=help)
+    # This is the default, and scripts may still say so.
+    references = click.option("--references", is_flag=True, hidden=True, expose_value=False)
+    return literal(references(command))
 
 
 @click.group()
@@ -32,7 +45,11 @@ def add() -> None:
 @click.option("--target", metavar="NAME", help="The engine's name for it. Default: NAME.")
 @edits_spec
 def _add_cluster(
-    name: str, groups: tuple[str, ...], shared: tuple[str, ...], target: str | None, **options: Any
+    name: str,
+    groups: tuple[str, ...],
+    shared: tuple[str, ...],
+    target: str | None,
+    **options: Any,
 ) -> None:
     """Add a cluster, and regenerate."""
     from gitopsmith.edit.add import add_cluster
@@ -50,7 +67,7 @@ def _add_cluster(
 )
 @click.option("--version", metavar="VERSION", help="The chart's version, or its git ref.")
 @click.option("--only", multiple=True, help="Deploy it only there. Repeatable.", **LAYER)
-@_references
+@_takes_values
 @edits_spec
 def _add_service(
     name: str,
@@ -58,7 +75,7 @@ def _add_service(
     chart: str | None,
     version: str | None,
     only: tuple[str, ...],
-    references: bool,
+    literal: bool,
     **options: Any,
 ) -> None:
     """Add a service, and regenerate.
@@ -69,20 +86,27 @@ def _add_service(
     from gitopsmith.edit.add import add_service
 
     run(
-        lambda draft: add_service(draft, name, settings, chart, version, only, references),
+        lambda draft: add_service(draft, name, settings, chart, version, only, literal),
         **options,
     )
-    note_references(settings, references)
 
 
 @click.command("set")
 @click.argument("service", metavar="[SERVICE]", shell_complete=complete_service)
 @click.argument("settings", nargs=-1, metavar="KEY=VALUE...")
 @_on
-@_references
+@_takes_values
+@allows_partial
+@_allows_unused
 @edits_spec
 def set_(
-    service: str, settings: tuple[str, ...], on: tuple[str, ...], references: bool, **options: Any
+    service: str,
+    settings: tuple[str, ...],
+    on: tuple[str, ...],
+    literal: bool,
+    allow_unused: bool,
+    allow_partial: bool,
+    **options: Any,
 ) -> None:
     """Change a service's settings, or a shared value, and regenerate.
 
@@ -92,14 +116,18 @@ def set_(
     from gitopsmith.edit.set import set_values
     from gitopsmith.edit.shared import set_shared
 
+    allow = Allowances(partial=allow_partial, unused=allow_unused)
     if "=" in service:
         settings = service, *settings
-        run(lambda draft: set_shared(draft, settings, on, references), **options)
+        run(lambda draft: set_shared(draft, settings, on, literal, allow), **options)
     elif settings:
-        run(lambda x: set_values(x, service, settings, on, references), service=service, **options)
+        run(
+            lambda x: set_values(x, service, settings, on, literal, allow),
+            service=service,
+            **options,
+        )
     else:
         raise click.UsageError("Missing argument 'KEY=VALUE...'.")
-    note_references(settings, references)
 
 
 @click.command()
@@ -156,20 +184,22 @@ def rename() -> None:
 @rename.command("cluster")
 @click.argument("old", shell_complete=complete_cluster)
 @click.argument("new")
+@_keeps_rules
 @edits_spec
-def _rename_cluster(old: str, new: str, **options: Any) -> None:
+def _rename_cluster(old: str, new: str, keep_rules: bool, **options: Any) -> None:
     """Rename a cluster in every file of the spec."""
     from gitopsmith.edit.rename import rename_cluster
 
-    run(lambda draft: rename_cluster(draft, old, new), **options)
+    run(lambda draft: rename_cluster(draft, old, new, keep_rules), **options)
 
 
 @rename.command("service")
 @click.argument("old", shell_complete=complete_service)
 @click.argument("new")
+@_keeps_rules
 @edits_spec
-def _rename_service(old: str, new: str, **options: Any) -> None:
+def _rename_service(old: str, new: str, keep_rules: bool, **options: Any) -> None:
     """Rename a service in every file and reference."""
     from gitopsmith.edit.rename import rename_service
 
-    run(lambda draft: rename_service(draft, old, new), **options)
+    run(lambda draft: rename_service(draft, old, new, keep_rules), **options)

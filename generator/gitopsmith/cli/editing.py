@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +20,10 @@ if TYPE_CHECKING:
     from gitopsmith.output.change import Change
 
 LAYER: dict[str, Any] = {"metavar": "GROUP_OR_CLUSTER", "shell_complete": complete_layer}
+
+allows_partial = click.option(
+    "--allow-partial", is_flag=True, help="Accept that a part of the change does not take effect."
+)
 
 
 def edits_spec(command: Command) -> Command:
@@ -58,14 +62,6 @@ def _print_dry_run(change: Change) -> None:
     counts = len(change.added), len(change.updated), len(change.stale)
     say("{}/ would have {:,} added, {:,} updated, {:,} removed".format(change.folder.name, *counts))
     say("This was a dry run: nothing was written.")
-
-
-def note_references(arguments: Iterable[str], are_meant: bool) -> None:
-    from gitopsmith.spec.references import has_reference
-
-    for argument in filter(has_reference, () if are_meant else arguments):
-        key = printable(argument.partition("=")[0].removesuffix(":"))
-        say(f"note: {key} gets << … >> as plain text; add --references to write a reference")
 
 
 def _describe(move: Move) -> str:

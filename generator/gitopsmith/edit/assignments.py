@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from gitopsmith.documents import read_document
-from gitopsmith.edit.fragments import SpecText
+from gitopsmith.edit.fragments import QuotedSpecText, SpecText
 from gitopsmith.edit.patch import descend
 from gitopsmith.engines import spec_format
 from gitopsmith.errors import GitopsmithError, Problems, error, nearest, suggest
@@ -17,7 +17,6 @@ from gitopsmith.resolve.value import Value
 from gitopsmith.secrecy.signs import is_password
 from gitopsmith.spec.references import KeyPath, has_reference, parse_path
 from gitopsmith.spec.shape import Count, Flag, MapOf, OneOf, Record, Shape, Text, describe
-from gitopsmith.trees import rebuilt
 from gitopsmith.views.images import is_image_version
 from gitopsmith.yaml.read import Node
 from gitopsmith.yaml.scalars import loses_spelling, meaning
@@ -35,24 +34,28 @@ class Assignment:
     path: KeyPath
     text: str
     is_yaml: bool
-    references: bool  # whether those in the text are meant
+    literal: bool  # whether << … >> in the text is plain text, and no reference
 
     @classmethod
-    def parse(cls, argument: str, references: bool = False) -> Assignment:
+    def parse(cls, argument: str, literal: bool = False) -> Assignment:
         found = _ASSIGNMENT.fullmatch(argument)
         if not found:
             raise error(f"{argument} is not KEY=VALUE", help="write it like values.image.tag=1.2.3")
         if re.search("[\ud800-\udfff]", argument):
             raise error("an argument's encoding is not UTF-8")
-        return cls(found[1], parse_path(found[1]), found[3], bool(found[2]), references)
+        path = parse_path(found[1])
+        if not literal and any(map(has_reference, path)):
+            raise _reference_in_key(found[1])
+        return cls(found[1], path, found[3], bool(found[2]), literal)
 
     def data(self, here: Roots, elsewhere: Roots = (), shape: Shape | None = None) -> object:
         """The key keeps the type that it has `here`. If it is new there, `elsewhere` counts."""
         self._check_parents(here, elsewhere)
-        if self.references and has_reference(self.text):
-            return rebuilt(self._yaml(False) if self.is_yaml else self.text, _as_meant)
         if self.is_yaml:
             return self._yaml(as_text=isinstance(shape, Text))
+        is_in_text_map = _TEXT_MAP.fullmatch("".join(self.path[-2:-1]))
+        if has_reference(self.text) and not self.literal:
+            return QuotedSpecText(self.text) if is_in_text_map else SpecText(self.text)
         now = _data_at(here, self.path) or _data_at(elsewhere, self.path)
         for each in now:
             if isinstance(each, dict | list):
@@ -63,7 +66,7 @@ class Assignment:
         parents = (descend(root, self.path[:-1]) for root in (*here, *elsewhere))
         if is_image_version(self.path, parents):
             return self._image_version()
-        if isinstance(shape, Text) or _TEXT_MAP.fullmatch("".join(self.path[-2:-1])):
+        if isinstance(shape, Text) or is_in_text_map:
             return self.text
         return self._like(now)
 
@@ -102,7 +105,24 @@ class Assignment:
             raise error(message, help=f"for text, write {self.key}=TEXT") from None
         if not node.line:
             return None
-        return node.text if as_text and node.text else node.plain()
+        if as_text and node.text and not has_reference(node.text):
+            return node.text
+        return self._plain(node)
+
+    def _plain(self, node: Node) -> object:
+        """A node as data, in which references keep the meaning that they would have in the spec."""
+        if isinstance(node.data, dict):
+            return {self._key(key): self._plain(item) for key, item in node.data.items()}
+        if isinstance(node.data, list):
+            return [self._plain(item) for item in node.data]
+        if has_reference(node.data) and not self.literal:
+            return SpecText(node.text) if node.bare else QuotedSpecText(node.text)
+        return node.data
+
+    def _key(self, key: str) -> str:
+        if has_reference(key) and not self.literal:
+            raise _reference_in_key(key)
+        return key
 
     def _check_parents(self, here: Roots, elsewhere: Roots) -> None:
         for depth, step in enumerate(self.path):
@@ -119,16 +139,17 @@ class Assignment:
                     raise error(f"{parent} is {describe(each)}, not a map", help=help)
 
 
-def _as_meant(data: object) -> object:
-    return SpecText(data) if has_reference(data) else data
+def _reference_in_key(key: str) -> GitopsmithError:
+    help = "write such a key into the spec by hand, or add --literal if it is plain text"
+    return error(f"the key {key} holds a reference", help=help)
 
 
 def _data_at(roots: Roots, path: KeyPath) -> list[object]:
     return [found.data for root in roots if (found := descend(root, path))]
 
 
-def parse_all(arguments: Sequence[str], references: bool = False) -> list[Assignment]:
-    assignments = [Assignment.parse(argument, references) for argument in arguments]
+def parse_all(arguments: Sequence[str], literal: bool = False) -> list[Assignment]:
+    assignments = [Assignment.parse(argument, literal) for argument in arguments]
     paths = sorted(each.path for each in assignments)
     for path, following in pairwise(paths):
         if following[: len(path)] == path:

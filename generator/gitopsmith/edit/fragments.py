@@ -20,6 +20,12 @@ class SpecText(str):
     __slots__ = ()
 
 
+class QuotedSpecText(SpecText):
+    """It is written in quotes, so that even a lone reference to a number gives text."""
+
+    __slots__ = ()
+
+
 class Tagged(NamedTuple):
     tag: str
     data: object
@@ -52,6 +58,8 @@ def fragment(data: object, in_flow: bool = False) -> Fragment:
         return {spell_key(key, in_flow): fragment(item, in_flow) for key, item in data.items()}
     if isinstance(data, list):
         return [fragment(item, in_flow) for item in data]
+    if isinstance(data, QuotedSpecText):
+        return double_quoted(data)
     if isinstance(data, SpecText) and is_lone_reference(data):
         is_plain = not in_flow or not re.search(r"[][{},?]", data)
         return data if is_plain and not re.search(": | #", data) else _typed(data)

@@ -1,6 +1,6 @@
 """Move an image where it is set: a manifest, a shared value, a kustomization or the engine's list.
 
-Other clusters may read the same line. Then the image stays, with a warning.
+Other clusters may read the same line. Then the image stays, and is reported.
 """
 
 from collections import defaultdict

@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 
+from gitopsmith.edit.allowances import Allowances
 from gitopsmith.edit.assignments import setting_shape
+from gitopsmith.edit.downgrades import check_downgrades
 from gitopsmith.edit.draft import Draft
 from gitopsmith.edit.fold import fold
+from gitopsmith.edit.history import Progress
 from gitopsmith.edit.keys import value_at
 from gitopsmith.edit.release import Release, distinct
 from gitopsmith.edit.route import Route, route
@@ -22,8 +25,9 @@ def promote(
     name: str | None,
     origin: str | None,
     goal: str | None,
-    keys: Sequence[str] = (),
-    allow_downgrade: bool = False,
+    keys: Sequence[str],
+    allow: Allowances,
+    progress: Progress,
 ) -> None:
     estate, spec = draft.before, draft.before.spec
     way, paths = route(spec, origin, goal), [parse_path(key) for key in keys]
@@ -49,7 +53,8 @@ def promote(
                 f"{path} is not set on {way.origin}", help="`gitopsmith show` lists the keys"
             )
     after = release.carry_out()
-    _check_downgrades(draft, after, is_refused=bool(spec.stages) and not allow_downgrade)
+    release.refuse_leftovers(allow.partial)
+    check_downgrades(draft, after, allow.downgrade, progress)
     fold(draft, way, release.wanted, after)
     if release.leaves_something:
         draft.if_unchanged = f"nothing has moved, though {way.goal} differs: see the warnings"
@@ -79,22 +84,3 @@ def _warn_of_gap(
                 help = f"run `gitopsmith promote {service.name} --from {stage} --to {way.goal}`"
                 warnings.add(Problem(message, service.place, help, "warning", STAYS))
             return
-
-
-def _check_downgrades(draft: Draft, after: Estate, is_refused: bool) -> None:
-    refusals = Problems()
-    for service, cluster in {(x.service, name): None for x in draft.moves for name in x.clusters}:
-        old, new = (each.clusters[cluster].get(service) for each in (draft.before, after))
-        for gap in gaps(old, new) if old and new else ():
-            if gap.direction >= 0:
-                continue
-            move = f"{gap.what} goes from {gap.first} to {gap.second}"
-            message = f"this is a downgrade of {service}: {move}"
-            if is_refused:
-                help = (
-                    "--allow-downgrade accepts this; to undo a release, use `gitopsmith rollback`"
-                )
-                refusals.error(message, None, help, cluster=cluster)
-            else:
-                draft.warnings.warn(message, cluster=cluster)
-    refusals.raise_errors()

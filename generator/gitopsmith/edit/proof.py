@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import product
+from typing import NamedTuple
 
 from gitopsmith.edit.draft import Draft
 from gitopsmith.edit.effects import Effects, compare, moves
@@ -12,6 +13,7 @@ from gitopsmith.edit.keys import value_at
 from gitopsmith.edit.patch import ABSENT
 from gitopsmith.edit.value_edit import ValueEdit, nearest_value, override_above
 from gitopsmith.errors import Problems
+from gitopsmith.places import Place
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.value import Value
 from gitopsmith.spec.references import KeyPath
@@ -43,12 +45,16 @@ def _may_change(asked: KeyPath, path: KeyPath) -> bool:
 
 
 def prove(
-    draft: Draft, edits: Sequence[ValueEdit], after: Estate, also: Iterable[Deployment] = ()
+    draft: Draft,
+    edits: Sequence[ValueEdit],
+    after: Estate,
+    also: Iterable[Deployment] = (),
+    allow_partial: bool = False,
 ) -> None:
     """`also` are deployments whose objects are meant to change."""
     problems = Problems()
     for edit in edits:
-        _check_arrival(edit, after, problems, draft.warnings)
+        _check_arrival(edit, after, problems, draft.warnings if allow_partial else None)
     problems.raise_errors()
     prove_alone(draft, edits, after, also)
 
@@ -76,7 +82,34 @@ def prove_new(before: Estate, after: Estate, services: Iterable[str]) -> None:
     problems.raise_errors()
 
 
-def _check_arrival(edit: ValueEdit, after: Estate, problems: Problems, warnings: Problems) -> None:
+class Override(NamedTuple):
+    """A `layer` that sets a key too, and so hides the value that an edit gives to a `lower` one."""
+
+    layer: str
+    path: KeyPath
+    place: Place
+    lower: str
+
+    def report(
+        self, reaches_others: bool, problems: Problems, accepted: Problems | None, **on: str
+    ) -> None:
+        """An error, unless the edit reaches other clusters and the user has `accepted` that."""
+        message = f"{self.layer} overrides {self.path}"
+        if reaches_others and accepted is not None:
+            accepted.warn(message, self.place, **on)
+            return
+        help = f"to change it there too, add --on {self.layer}"
+        if not self.lower:
+            help = f"to change it there too, first run this with --on {self.layer}"
+        if reaches_others:
+            help += "; to leave it as it is there, add --allow-partial"
+        problems.error(message, self.place, help, **on)
+
+
+def _check_arrival(
+    edit: ValueEdit, after: Estate, problems: Problems, accepted: Problems | None
+) -> None:
+    """Report each cluster that misses the value. Those with an override may go to `accepted`."""
     deployments = edit.deployments(after)
     switches_off = edit.path == ("enabled",) and edit.data is False
     if not deployments and not switches_off and edit.clusters:
@@ -89,13 +122,11 @@ def _check_arrival(edit: ValueEdit, after: Estate, problems: Problems, warnings:
     reaches_some = len(missed) < len(deployments)
     if switches_off:
         reaches_some = len({each.cluster for each in missed}) < len(edit.clusters)
-    # Without --on, the service's own value is meant, and an override is there to differ from it.
-    tell = warnings.warn if reaches_some and not edit.layer else problems.error
     for deployment in missed:
         place, on = nearest_value(deployment, edit.path).place, deployment.on
         if above := override_above(deployment, edit.path, edit.layer):
-            help = f"to change it there too, add --on {above}"
-            tell(f"{above} overrides {edit.path}", place, help, **on)
+            overridden = Override(above, edit.path, place, edit.layer)
+            overridden.report(reaches_some, problems, accepted, **on)
         elif edit.data is ABSENT:
             help = f"run `gitopsmith set {edit.service.name} {edit.path}:=null --on {edit.layer}`"
             problems.error(f"{edit.path} must go, but others use this line", place, help, **on)

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
+from gitopsmith.edit.allowances import ALLOW_PARTIAL
 from gitopsmith.edit.draft import Draft
 from gitopsmith.edit.fragments import SpecText
 from gitopsmith.edit.image_edits import ImageEdits
@@ -19,7 +21,7 @@ from gitopsmith.edit.value_edit import (
     override_above,
 )
 from gitopsmith.edit.versions import STAYS, Comparison, Models, Versions, disagreement, fingerprint
-from gitopsmith.errors import Problems, error
+from gitopsmith.errors import GitopsmithError, Problem, Problems, error
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.value import Value
 from gitopsmith.spec.references import KeyPath, has_reference
@@ -89,6 +91,20 @@ class Release:
     @property
     def leaves_something(self) -> bool:
         return any(each.kind == STAYS for each in self._draft.warnings)
+
+    def refuse_leftovers(self, is_allowed: bool) -> None:
+        """Raise if a version differs and cannot move, unless a partial release `is_allowed`."""
+        leftovers = [warning for warning in self._draft.warnings if warning.kind == STAYS]
+        if is_allowed or not leftovers:
+            return
+        if self._draft.files:
+            message = f"{self._goal} would get only some of the versions"
+            help = "mend that, or add --allow-partial to move the others"
+        else:
+            message = f"nothing can move, though {self._goal} differs"
+            help = f"mend that; {ALLOW_PARTIAL}"
+        errors = [replace(leftover, severity="error") for leftover in leftovers]
+        raise GitopsmithError(*errors, Problem(message, help=help))
 
     def _agreed(self, models: list[Deployment], copy: Deployment) -> Versions:
         model, *others = models

@@ -2,28 +2,34 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
+from gitopsmith.documents import read_document
 from gitopsmith.edit.add import check_name
 from gitopsmith.edit.draft import Draft
 from gitopsmith.edit.fragments import SpecText
 from gitopsmith.edit.mentions import cluster_mentions, dependencies, names_service
-from gitopsmith.edit.patch import ABSENT, Patch
+from gitopsmith.edit.named_files import check_named_files
+from gitopsmith.edit.patch import ABSENT, Patch, descend
+from gitopsmith.edit.rule_names import renamed_assertions
 from gitopsmith.edit.value_edit import cluster_named, service_named
-from gitopsmith.errors import GitopsmithError, Problem, Problems
+from gitopsmith.errors import GitopsmithError, Problem, Problems, some
 from gitopsmith.resolve.estate import Deployment, Estate
-from gitopsmith.spec.model import Entry
+from gitopsmith.spec.model import Cluster, Entry, Spec
 from gitopsmith.views.diff import Comparer
 from gitopsmith.views.diff_text import lines_of
-from gitopsmith.yaml.nodes import at
+from gitopsmith.yaml.nodes import at, map_at, text_at
 from gitopsmith.yaml.read import Node
+from gitopsmith.yaml.tags import TAGS
 
 _REFERENCE = re.compile(r"(?<!\\)<<.*?>>")
 _IDENTITY = ("namespace", "release")  # to change one of these is to uninstall
 _EXPECTED = [("service", "name"), ("cluster", "name"), ("dependsOn",)]
 
+_Pins = dict[tuple[str, ...], str]  # texts by their paths, which start at a service's name
 
-def rename_service(draft: Draft, old: str, new: str) -> None:
+
+def rename_service(draft: Draft, old: str, new: str, keep_rules: bool = False) -> None:
     estate, spec = draft.before, draft.before.spec
     service = service_named(spec, old)
     check_name("services", new, spec.services | spec.definitions)
@@ -31,14 +37,16 @@ def rename_service(draft: Draft, old: str, new: str) -> None:
     waits = (x.value.at("name") for each in estate.deployments for x in each.settings.dependencies)
     nodes = [service.key, *named, *((each.sources or [each])[0].node for each in waits)]
     texts = {x: new + x.text.removeprefix(old) for x in nodes if names_service(x.text, spec, old)}
-    draft.rewrite(texts)
     names = {name: new + name.removeprefix(old) for name in spec.made_by[old]}
+    if not keep_rules:
+        texts |= renamed_assertions(spec, "service", names or {old: new})
+    draft.rewrite(texts)
     for file in {each.file.name for each in estate.layers.compiler.references_to(names)}:
         draft.put(file, _with_references(draft.result.read(file).decode(), names).encode())
     _finish(draft, "services", service, new, Patch())
 
 
-def rename_cluster(draft: Draft, old: str, new: str) -> None:
+def rename_cluster(draft: Draft, old: str, new: str, keep_rules: bool = False) -> None:
     estate, spec = draft.before, draft.before.spec
     cluster = cluster_named(spec, old)
     check_name("clusters", new, spec.groups | spec.clusters)
@@ -47,7 +55,10 @@ def rename_cluster(draft: Draft, old: str, new: str) -> None:
     for dependency in (x for each in estate.deployments for x in each.settings.dependencies):
         entry = dependency.value.at("entry")
         nodes += [each.node for each in entry.sources] if dependency.entry else []
-    draft.rewrite({node: new for node in nodes if node and node.text == old})
+    texts = {node: new for node in nodes if node and node.text == old}
+    if not keep_rules:
+        texts |= renamed_assertions(spec, "cluster", {old: new})
+    draft.rewrite(texts)
     is_implied = cluster.target and not cluster.node.get("target")
     _finish(draft, "clusters", cluster, new, Patch(target=old) if is_implied else Patch())
 
@@ -65,14 +76,41 @@ def _finish(draft: Draft, section: str, entry: Entry, new: str, pins: Patch) -> 
     """Pin all that was made from the old name, and prove that nothing else differs."""
     before = draft.before
     pins["installedAs"] = ABSENT if entry.installed_as == new else entry.installed_as
-    after = draft.try_out({entry.place.file.name: Patch({section: Patch({new: pins})})})
-    after = draft.try_out(_identity_pins(before, after))
+    draft.splice({entry.place.file.name: Patch({section: Patch({new: pins})})})
+    _restore_heirs(draft, section, entry, new)
+    try:
+        after = draft.after()[0]
+    except GitopsmithError as failure:
+        help = "if a path is made from the name, first copy what it leads to, to the new path"
+        summary = Problem(f"the spec does not work with the name {new}", help=help)
+        raise GitopsmithError(*failure.problems, summary) from None
+    after = _pin_identities(draft, after)
+    unread = check_named_files(before, after, entry.name, new)
     _refuse_differences(before, after)
-    for rule in before.spec.rules.values():
-        if re.search(rf"""["']{re.escape(entry.name)}["']""", rule.assertion.text):
-            message = f"the rule {rule.name} mentions {entry.name}, and is left as it is"
-            draft.warnings.warn(message, rule.assertion.place, f"see whether it should say {new}")
+    if unread:
+        draft.notes.append(f"nothing reads {some(unread, 12)} any more: delete the old copy")
     draft.summary = f"{entry.name} is now {new}, and nothing changes on any cluster"
+
+
+def _restore_heirs(draft: Draft, section: str, renamed: Entry, new: str) -> None:
+    """Give its own names back to each entry that gets another's through an alias or a merge key."""
+    spec, file = draft.before.spec, renamed.place.file.name
+    entries: Mapping[str, Entry] = spec.definitions if section == "services" else spec.clusters
+    patch = Patch()
+    for name, node in _entries_in(draft, file, section).items():
+        entry = renamed if name == new else entries[name]
+        if (text_at(node, "installedAs") or name) != entry.installed_as:
+            patch.put((section, name, "installedAs"), entry.installed_as)
+        target = entry.target if isinstance(entry, Cluster) else None
+        if target and (text_at(node, "target") or name) != target:
+            patch.put((section, name, "target"), target)
+    if patch:
+        draft.splice({file: patch})
+
+
+def _entries_in(draft: Draft, file: str, section: str) -> dict[str, Node]:
+    """A section of one file as the draft has it now, with aliases and merge keys applied."""
+    return map_at(read_document(draft.result.read(file), file, Problems(), TAGS), section)
 
 
 def _pairs(before: Estate, after: Estate) -> Iterator[tuple[Deployment | None, Deployment | None]]:
@@ -84,26 +122,56 @@ def _pairs(before: Estate, after: Estate) -> Iterator[tuple[Deployment | None, D
         yield sides[0].get(key), sides[1].get(key)
 
 
-def _identity_pins(before: Estate, after: Estate) -> dict[str, Patch]:
-    """One line in the service where all its clusters agree and no override differs."""
-    pairs = [(old, new) for old, new in _pairs(before, after) if old and new]
-    patches: dict[str, Patch] = defaultdict(Patch)
+def _pin_identities(draft: Draft, after: Estate) -> Estate:
+    """Write out each namespace and release that the new name would change."""
+    pairs = [(old, new) for old, new in _pairs(draft.before, after) if old and new]
     for key in _IDENTITY:
-        texts: dict[str, dict[Deployment, str]] = defaultdict(dict)
-        for old, new in pairs:
-            texts[new.service.definition][new] = _spelt(getattr(old.settings, key), old)
         moved = [
             new for old, new in pairs if getattr(old.settings, key) != getattr(new.settings, key)
         ]
-        for each in moved:
-            service, own = each.service, texts[each.service.definition]
-            given = each.settings.value.data.get(key)
-            is_overridden = given and given.layer.kind != "defaults" and given.layer.name
-            is_common = len(set(own.values())) == 1 and not is_overridden
-            layer = () if is_common else ("overrides", each.cluster.name)
-            path = "services", service.definition, *layer, key
-            patches[service.place.file.name].put(path, own[each])
-    return patches
+        if not moved:
+            continue
+        pins = _pins(key, pairs, moved)
+        _write_pins(draft, after.spec, pins)
+        heirs = _heirs(draft, after.spec, pins)
+        inheriting = [new for _, new in pairs if new.service.definition in heirs]
+        _write_pins(draft, after.spec, _pins(key, pairs, inheriting))
+    return draft.after()[0]
+
+
+def _pins(key: str, pairs: list[tuple[Deployment, Deployment]], moved: list[Deployment]) -> _Pins:
+    """One line in the service where all its clusters agree and no override differs."""
+    texts: dict[str, dict[Deployment, str]] = defaultdict(dict)
+    for old, new in pairs:
+        texts[new.service.definition][new] = _spelt(getattr(old.settings, key), old)
+    pins = {}
+    for deployment in moved:
+        name = deployment.service.definition
+        given = deployment.settings.value.data.get(key)
+        is_overridden = given and given.layer.kind != "defaults" and given.layer.name
+        is_common = len(set(texts[name].values())) == 1 and not is_overridden
+        layer = () if is_common else ("overrides", deployment.cluster.name)
+        pins[name, *layer, key] = texts[name][deployment]
+    return pins
+
+
+def _write_pins(draft: Draft, spec: Spec, pins: _Pins) -> None:
+    patches: dict[str, Patch] = defaultdict(Patch)
+    for path, text in pins.items():
+        patches[spec.definitions[path[0]].place.file.name].put(("services", *path), text)
+    draft.splice(patches)
+
+
+def _heirs(draft: Draft, spec: Spec, pins: _Pins) -> set[str]:
+    """The services that get another one's pin through an alias or a merge key."""
+    files = {name: spec.definitions[name].place.file.name for name, *_ in pins}
+    sections = {file: _entries_in(draft, file, "services") for file in set(files.values())}
+    heirs = set()
+    for name, *path in pins:
+        services = sections[files[name]]
+        pin = descend(services[name], path)
+        heirs |= {other for other, node in services.items() if descend(node, path) is pin} - {name}
+    return heirs
 
 
 def _spelt(name: str, deployment: Deployment) -> str:

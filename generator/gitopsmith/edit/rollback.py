@@ -1,28 +1,30 @@
-"""`rollback`: give a service the versions that it ran before they last changed."""
+"""`rollback`: give a service the versions that it ran before its last release."""
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
 
-from gitopsmith import git, pipeline
+from gitopsmith import git
+from gitopsmith.edit.allowances import Allowances
 from gitopsmith.edit.draft import Draft
+from gitopsmith.edit.history import History, Progress
 from gitopsmith.edit.release import Release, distinct
 from gitopsmith.edit.value_edit import deployed, service_named
 from gitopsmith.edit.versions import Models
-from gitopsmith.engines.addresses import paired
-from gitopsmith.errors import GitopsmithError, Problems, error, some
+from gitopsmith.edit.way_back import commit_before_release
+from gitopsmith.errors import GitopsmithError, error, some
 from gitopsmith.resolve.estate import Deployment, Estate
-from gitopsmith.revision import at_revision, commit_of
-from gitopsmith.spec.model import Service, Spec, layer_name
+from gitopsmith.revision import commit_of
+from gitopsmith.spec.model import layer_name
 from gitopsmith.views.diff import Comparer
 from gitopsmith.views.diff_text import lines_of
 from gitopsmith.views.history import blamed_on
 from gitopsmith.views.versions import gaps
 
 _NAMES = [("service", "name"), ("cluster", "name")]  # a rename changes nothing that runs
-Progress = Callable[[str, int], AbstractContextManager[Callable[[], None]]]
 
 
-def rollback(draft: Draft, name: str, on: str, revision: str | None, progress: Progress) -> None:
+def rollback(
+    draft: Draft, name: str, on: str, revision: str | None, allow: Allowances, progress: Progress
+) -> None:
     estate = draft.before
     if not on:
         raise error("--on is empty", help="name a stage, a group or a cluster")
@@ -30,13 +32,14 @@ def rollback(draft: Draft, name: str, on: str, revision: str | None, progress: P
     copies = deployed(estate, service, estate.spec.clusters_of(goal))
     if not copies:
         raise error(f"{name} is not deployed on {on}", service.place)
+    history = History(draft, copies)
     if revision is None:
-        commit = _before_last_change(draft, service, copies, progress)
+        commit = commit_before_release(draft, history, copies, progress)
     else:
         commit = commit_of(draft.source.root, revision)
     with blamed_on(revision or commit[:8]):
-        past = _estate_at(draft, commit, service)
-    earlier = _earlier(past, estate.spec, copies)
+        past = history.estate_at(commit)
+    earlier = history.earlier(past)
     if not earlier:
         raise error(f"{name} was not on {on} at {revision}")
     release = Release(draft, goal, Models(estate.spec, draft.warnings, commit))
@@ -46,61 +49,11 @@ def rollback(draft: Draft, name: str, on: str, revision: str | None, progress: P
     if release.leaves_something and not draft.files:
         message = f"nothing of {name} can be rolled back by itself"
         raise GitopsmithError(*draft.warnings, *error(message, help="use `git revert`").problems)
+    release.refuse_leftovers(allow.partial)
     title = git.ask(draft.source.root, "log", "-1", "--format=%h (%s)", commit).strip()
     draft.summary = "\n".join(
         [f"These are the versions of {title}.", *_staying(past, after, earlier)]
     )
-
-
-def _before_last_change(
-    draft: Draft, service: Service, copies: list[Deployment], progress: Progress
-) -> str:
-    """The last commit in which these ran other versions. Within a merged branch, nothing ran."""
-    root, spec = draft.source.root, draft.before.spec
-    paths = ".", f":(exclude){spec.project.path}"
-    head = commit_of(root, "HEAD")
-    commits = git.ask(root, "rev-list", "--first-parent", head, "--", *paths).split()
-    with progress("Reading the history", len(commits)) as advance:
-        for commit in commits:
-            try:
-                earlier = _earlier(_estate_at(draft, commit, service), spec, copies)
-            except GitopsmithError as failure:
-                first = next(each for each in failure.problems if each.severity == "error")
-                message = f"the commit {commit[:8]} is passed over: {first.message}"
-                draft.warnings.warn(message, help="name a commit with --to")
-                continue
-            if any(gaps(model, copy) for copy, model in earlier.items()):
-                return commit
-            if not earlier:
-                break
-            advance()
-    help = "this clone is shallow: run `git fetch --unshallow`" if git.is_shallow(root) else ""
-    where = some(dict.fromkeys(each.cluster.name for each in copies))
-    message = f"no commit has other versions of {service.name} on {where}"
-    raise GitopsmithError(*draft.warnings, *error(message, help=help).problems)
-
-
-def _estate_at(draft: Draft, commit: str, service: Service) -> Estate | None:
-    def choose(spec: Spec) -> list[str]:
-        definitions = spec.definitions.values()
-        return [each.name for each in definitions if each.installed_as == service.installed_as]
-
-    with at_revision(draft.source.root, commit) as source:
-        if not source.kind(draft.file_name):
-            return None
-        return pipeline.resolve(source, draft.file_name, Problems(), draft.engine, choose)
-
-
-def _earlier(
-    past: Estate | None, spec: Spec, copies: list[Deployment]
-) -> dict[Deployment, Deployment]:
-    """What each deployment was then, under whatever names."""
-    if past is None:
-        return {}
-    names = {now: was for was, now in paired(past.spec, spec)}
-    then = {(each.cluster.name, each.service.installed_as): each for each in past.deployments}
-    keys = {copy: (names[copy.cluster.name], copy.service.installed_as) for copy in copies}
-    return {copy: then[key] for copy, key in keys.items() if key in then}
 
 
 def _staying(

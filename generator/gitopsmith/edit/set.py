@@ -3,23 +3,29 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from gitopsmith.edit.allowances import NO_ALLOWANCES, Allowances
 from gitopsmith.edit.assignments import parse_all, setting_shape
 from gitopsmith.edit.draft import Draft
-from gitopsmith.edit.keys import value_at, whole
+from gitopsmith.edit.keys import whole
+from gitopsmith.edit.outranked import refuse_outranked
 from gitopsmith.edit.pinning import as_committed
 from gitopsmith.edit.placement import place
 from gitopsmith.edit.proof import prove
+from gitopsmith.edit.unread import refuse_unread_value
 from gitopsmith.edit.value_edit import ValueEdit, deployed, layers_named, service_named
-from gitopsmith.errors import Problems
 from gitopsmith.resolve.estate import Estate
-from gitopsmith.views.images import is_image_version
 
 
 def set_values(
-    draft: Draft, name: str, arguments: Sequence[str], on: Sequence[str], references: bool = False
+    draft: Draft,
+    name: str,
+    arguments: Sequence[str],
+    on: Sequence[str],
+    literal: bool = False,
+    allow: Allowances = NO_ALLOWANCES,
 ) -> None:
     estate = draft.before
-    service, assignments = service_named(estate.spec, name), parse_all(arguments, references)
+    service, assignments = service_named(estate.spec, name), parse_all(arguments, literal)
     everywhere, edits = list(map(whole, deployed(estate, service, list(estate.clusters)))), []
     for layer in layers_named(on):
         clusters = estate.spec.members(layer)
@@ -29,9 +35,12 @@ def set_values(
             edit = ValueEdit(service, layer, clusters, assignment.path, data)
             edits.append(_with_lasting_pin(edit, estate))
     after = place(draft, edits)
-    prove(draft, edits, after)
-    for edit in edits:
-        _warn_of_digest(edit, edits, after, draft.warnings)
+    prove(draft, edits, after, allow_partial=allow.partial)
+    if not allow.unused:
+        for edit in edits:
+            refuse_unread_value(after, name, edit.clusters, edit.path)
+    if not allow.partial:
+        refuse_outranked(draft, after, [edit.path for edit in edits])
 
 
 def _with_lasting_pin(edit: ValueEdit, estate: Estate) -> ValueEdit:
@@ -45,18 +54,3 @@ def _with_lasting_pin(edit: ValueEdit, estate: Estate) -> ValueEdit:
         return edit
     place = deployment.settings.value.at("chart").place
     return replace(edit, data=as_committed(estate.spec, chart.path, "HEAD", place).ref)
-
-
-def _warn_of_digest(
-    edit: ValueEdit, edits: list[ValueEdit], after: Estate, warnings: Problems
-) -> None:
-    """With a new tag and the old digest, the old image goes on running."""
-    *parent, key = edit.path
-    digest_path = (*parent, key.replace("tag", "digest").replace("Tag", "Digest"))
-    if any(each.path == digest_path for each in edits):
-        return
-    for deployment in edit.reached(after):
-        digest = value_at(deployment, digest_path)
-        if digest and digest.data and is_image_version(edit.path, [value_at(deployment, parent)]):
-            message, help = "this digest outranks the new tag", "set it too, or make it empty"
-            warnings.warn(message, digest.place, help, **deployment.on)

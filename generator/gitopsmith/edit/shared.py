@@ -4,10 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from gitopsmith.edit.allowances import Allowances
 from gitopsmith.edit.assignments import parse_all
 from gitopsmith.edit.draft import Draft
 from gitopsmith.edit.effects import compare, moves
+from gitopsmith.edit.outranked import refuse_outranked
 from gitopsmith.edit.patch import ABSENT, Patch, descend, without
+from gitopsmith.edit.proof import Override
+from gitopsmith.edit.unread import refuse_unread_shared
 from gitopsmith.edit.value_edit import layers_named
 from gitopsmith.errors import GitopsmithError, Problems, error, some
 from gitopsmith.resolve.estate import Estate
@@ -27,23 +31,25 @@ class SharedEdit(NamedTuple):
     data: object
 
 
-def set_shared(draft: Draft, arguments: Sequence[str], on: Sequence[str], references: bool) -> None:
+def set_shared(
+    draft: Draft, arguments: Sequence[str], on: Sequence[str], literal: bool, allow: Allowances
+) -> None:
     estate, edits = draft.before, []
     spec = estate.spec
     everywhere = [spec.node, *(each.node for each in spec.scopes)]
     for layer in _scopes(estate, on):
         below = _stack(estate, spec.members(layer)[0]) if layer else [""]
         here = [_body(estate, name) for name in below[: below.index(layer) + 1]]
-        for assignment in parse_all(arguments, references):
+        for assignment in parse_all(arguments, literal):
             _refuse_other_list(here, _below_shared(assignment.path))
             edits.append(SharedEdit(layer, assignment.path, assignment.data(here[-1:], everywhere)))
     after = _carry_out(draft, edits)
     for edit in edits:
-        _check_arrival(edit, after, draft.warnings)
-        referenced = after.layers.compiler.referenced
-        if not any(edit.path[: len(each)] == each[: len(edit.path)] for each in referenced):
-            help = "check its spelling: a service gets it only through a reference"
-            draft.warnings.warn(f"nothing refers to {edit.path}", help=help)
+        _check_arrival(edit, after, draft.warnings if allow.partial else None)
+        if not allow.unused:
+            refuse_unread_shared(edit.path, after.spec.members(edit.layer), after)
+    if not allow.partial:
+        refuse_outranked(draft, after, given=[])
 
 
 def unset_shared(draft: Draft, keys: Sequence[str], on: Sequence[str]) -> None:
@@ -120,8 +126,8 @@ def _carry_out(draft: Draft, edits: Sequence[SharedEdit]) -> Estate:
     return after
 
 
-def _check_arrival(edit: SharedEdit, after: Estate, warnings: Problems) -> None:
-    """Without --on, the top level is meant, and a higher layer is there to differ from it."""
+def _check_arrival(edit: SharedEdit, after: Estate, accepted: Problems | None) -> None:
+    """Raise if a higher layer hides the value. Where others get it, that may be `accepted`."""
     clusters, problems = after.spec.members(edit.layer), Problems()
     hidden = {}
     for name in clusters:
@@ -129,11 +135,11 @@ def _check_arrival(edit: SharedEdit, after: Estate, warnings: Problems) -> None:
             higher = descend(_body(after, layer), edit.path)
             if not higher or repr(higher.plain()) != repr(edit.data):
                 hidden[name] = layer
-    tell = warnings.warn if len(hidden) < len(clusters) and not edit.layer else problems.error
+    reaches_some = len(hidden) < len(clusters)
     for cluster, layer in hidden.items():
         place = walk_down(_body(after, layer), edit.path, children)[0].place
-        help = f"to change it there too, add --on {layer}"
-        tell(f"{layer} overrides {edit.path}", place, help, cluster=cluster)
+        overridden = Override(layer, edit.path, place, edit.layer)
+        overridden.report(reaches_some, problems, accepted, cluster=cluster)
     problems.raise_errors()
 
 

@@ -41,11 +41,22 @@ def rewrite(content: bytes, name: str, texts: Mapping[Node, str]) -> bytes:
     wanted = {(node.line - 1, node.column - 1): new for node, new in texts.items()}
     spans = [each for document in locate(File(name, text)) for each in document.scalars()]
     for span in reversed(spans):
-        if (new := wanted.get((span.line, span.column))) is not None:
+        if (new := wanted.get((span.line, span.column))) is None:
+            continue
+        if span.is_block_scalar and len(new.split()) == len(span.text.split()):
+            piece = _with_words(text[span.start : span.end], new.split())
+        else:
             is_bare = not span.style and has_reference(new)  # as it was, so it keeps its type
             piece = _anchor(span) + (new if is_bare else spell_text(new, span.style))
-            text = text[: span.start] + piece + text[span.end :]
+        text = text[: span.start] + piece + text[span.end :]
     return text.encode()
+
+
+def _with_words(block_scalar: str, words: list[str]) -> str:
+    """A block scalar as it was typed, with its lines as they are and other words in them."""
+    header, line_break, body = block_scalar.partition("\n")
+    new_words = iter(words)
+    return header + line_break + re.sub(r"\S+", lambda _: next(new_words), body)
 
 
 class _Splicer:

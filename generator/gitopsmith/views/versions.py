@@ -112,8 +112,9 @@ def running(deployment: Deployment) -> dict[str, Running]:
     for what, default in _defaults(settings.local_chart).items() if settings.local_chart else ():
         if not found.get(what, Running("")).version:
             found[what] = default
-    if settings.engine_options:
-        found |= _in_parameters(settings.value.at(settings.engine))
+    for name, parameter in engine_parameters(settings).items():
+        if is_image_version(name.split("."), []):
+            found[f"values.{name}"] = Running(scalar_text(parameter))
     versions: dict[str, set[str]] = {}
     for use in uses_of(deployment):
         versions.setdefault(use.name, set()).add(use.version)
@@ -130,14 +131,16 @@ def _defaults(chart: LocalChart) -> dict[str, Running]:
     return {}
 
 
-def _in_parameters(options: Value) -> dict[str, Running]:
-    """An engine's own `{name: image.tag, value: …}`, which outranks all values."""
-    found = {}
+def engine_parameters(settings: Settings) -> dict[str, Value]:
+    """An engine's own `{name: image.tag, value: …}` by their names. They outrank all values."""
+    if not settings.engine_options:
+        return {}
+    options, parameters = settings.value.at(settings.engine), {}
     for path, leaf in options.leaves():
         parent = find(options, path[:-1], children)
-        if parent and path[-1] == "value" and is_image_version(item_name(parent).split("."), []):
-            found[f"values.{item_name(parent)}"] = Running(scalar_text(leaf))
-    return found
+        if parent and path[-1] == "value" and path[-3:-2] == ("parameters",):
+            parameters[item_name(parent)] = leaf
+    return parameters
 
 
 @lru_cache(maxsize=8192)
