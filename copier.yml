@@ -1,2 +1,2 @@
 # `copier copy` on this repo's URL uses the newest starter, as `gitopsmith init` does.
-!include templates/starter/v3/copier.yml
+!include templates/starter/copier.yml

@@ -1,15 +1,19 @@
 """The hook, the CI jobs' own scripts against a local remote, and Renovate's own extraction."""
 
 import json
+import os
+import re
+import shutil
 from shlex import quote
+from zipfile import ZipFile
 
 import pytest
 import yaml
 
-from support import ROOT, edit, run, write
+from support import ROOT, cannot_run, edit, run, write
 from support.forge import Forge
-from support.programs import need, need_network_namespace
-from support.starters import BLOCKS, commit, init, shell
+from support.programs import PYTHON_BIN, need, need_network_namespace
+from support.starters import BLOCKS, code_blocks, commit, init, shell
 
 NODE = ROOT / ".tools/node/bin"
 RENOVATE = ROOT / ".tools/renovate-44.121.2/node_modules/renovate/dist/renovate.js"
@@ -66,7 +70,7 @@ def test_on_github_the_jobs_regenerate_check_and_comment(tmp_path):
         """After a failure, only the steps that ask for it still run."""
         script = "failed=0\n"
         for step in jobs[name]["steps"]:
-            if not step.get("run", "pip ").startswith("pip "):
+            if "run" in step and "pip install" not in step["run"]:
                 condition = "true" if "cancelled" in step.get("if", "") else "[ $failed = 0 ]"
                 script += f"if {condition}; then bash -ec {quote(step['run'])} || failed=1; fi\n"
         return shell(f"{script}exit $failed", repo, code, GITHUB_BASE_REF="main", **forge.env)
@@ -107,10 +111,11 @@ def test_on_gitlab_the_jobs_regenerate_check_and_comment(tmp_path):
     assert "1.29.0" in (repo / jobs["diff"]["artifacts"]["paths"][0]).read_text()
 
 
-@pytest.mark.parametrize("install", ["", SOURCE])
+@pytest.mark.parametrize("install", ["", SOURCE, "gitopsmith==1.0"])
 def test_actionlint_accepts_the_workflow(tmp_path, install):
     private = "oci://registry.example.com/a, https://charts.example.com"
-    workflow = init(tmp_path, install=install, private_charts=private) / FILES["github"]
+    index = {"index": "https://packages.example.com/simple"} if "==" in install else {}
+    workflow = init(tmp_path, install=install, private_charts=private, **index) / FILES["github"]
     need(NODE / "actionlint")
     assert shell(f"{NODE}/actionlint {workflow}", tmp_path) == ""
     assert load(workflow)["env"]["GITOPSMITH_SOURCE"] == (
@@ -118,36 +123,155 @@ def test_actionlint_accepts_the_workflow(tmp_path, install):
     )
 
 
+def test_on_github_each_job_has_every_branch_and_helm_before_it_generates(tmp_path):
+    for job in load(init(tmp_path) / FILES["github"])["jobs"].values():
+        steps = [step.get("uses") or step["run"] for step in job["steps"]]
+        generates = next(at for at, step in enumerate(steps) if "gitopsmith generate" in step)
+        assert "azure/setup-helm@v4" in steps[:generates]
+        assert job["steps"][0]["with"]["fetch-depth"] == 0
+
+
+def test_on_gitlab_each_job_has_every_branch_and_helm_before_it_generates(tmp_path):
+    repo = on_renovates_branch(tmp_path, "gitlab")
+    jobs = load(repo / FILES["gitlab"])
+    *installs, fetch = jobs.pop(".gitopsmith")["before_script"]
+    assert all(job["extends"] == ".gitopsmith" for job in jobs.values())
+    assert not any("before_script" in job for job in jobs.values())
+    assert "/helm" in installs[-1]
+    assert "/kustomize" in installs[-1]
+    shell(f"git clone -q --single-branch -b {BRANCH} origin.git runner", tmp_path)
+    shell(f"{fetch}; git rev-parse --verify origin/main", tmp_path / "runner")
+
+
+def install_step(repo, ci):
+    config = load(repo / FILES[ci])
+    if ci == "gitlab":
+        return config[".gitopsmith"]["before_script"][0]
+    steps = (step.get("run", "") for job in config["jobs"].values() for step in job["steps"])
+    (script,) = {step for step in steps if "pip install" in step}
+    return script
+
+
+def package_index(folder, origin, build):
+    """An index with a gitopsmith 1.0 that only says where it is from. pip prefers a later build."""
+    (folder / "gitopsmith").mkdir(parents=True)
+    name = f"gitopsmith-1.0-{build}-py3-none-any.whl"
+    with ZipFile(folder / "gitopsmith" / name, "w") as wheel:
+        wheel.writestr("origin.txt", origin)
+        info = "gitopsmith-1.0.dist-info"
+        wheel.writestr(f"{info}/METADATA", "Metadata-Version: 2.1\nName: gitopsmith\nVersion: 1.0")
+        wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true")
+        wheel.writestr(f"{info}/RECORD", "")
+    write(folder, {"gitopsmith/index.html": f'<a href="{name}">{name}</a>'})
+    return folder.as_uri()
+
+
 @pytest.mark.parametrize("ci", FILES)
-def test_ci_without_a_source_says_so_and_installs_nothing(tmp_path, ci):
-    text = (init(tmp_path, ci=ci, install="") / FILES[ci]).read_text()
-    (command,) = {"pip " + line.split("pip ")[1] for line in text.splitlines() if "pip " in line}
-    assert "say where to install gitopsmith from" in shell(f"({command}) || exit 1", tmp_path, 1)
+def test_ci_takes_gitopsmith_by_name_only_from_the_index_that_it_is_given(tmp_path, ci):
+    script = install_step(init(tmp_path / "shop", ci=ci, install=""), ci)
+    public = package_index(tmp_path / "public", "a stranger", build=2)
+    write(tmp_path, {"pip.conf": f"[global]\nextra-index-url = {public}\n"})
+    variables = {
+        "PIP_INDEX_URL": public,
+        "PIP_EXTRA_INDEX_URL": public,
+        "PIP_CONFIG_FILE": tmp_path / "pip.conf",
+        "PIP_TARGET": tmp_path / "site",
+        "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+    }
+
+    def install(code):
+        return shell(f"({script}) || exit 1", tmp_path, code, **variables)
+
+    assert "say where to install gitopsmith from" in install(1)
+    variables["GITOPSMITH_SOURCE"] = "gitopsmith==1.0"
+    assert "name your own package index" in install(1)
+    assert not (tmp_path / "site").exists()
+    variables["GITOPSMITH_INDEX"] = package_index(tmp_path / "own", "us", build=1)
+    install(0)
+    assert (tmp_path / "site/origin.txt").read_text() == "us"
 
 
-def test_both_hooks_refuse_a_stale_tree(tmp_path):
-    config = load(init(tmp_path, install=SOURCE) / ".pre-commit-config.yaml")
-    hooks = [*config["repos"][0]["hooks"], *load(ROOT / ".pre-commit-hooks.yaml")]
-    assert hooks[0]["additional_dependencies"] == [SOURCE]
-    (command,) = {hook["entry"] for hook in hooks}
-    shell(command, tmp_path)
+def test_the_hooks_never_install_gitopsmith_by_name(tmp_path):
+    init(tmp_path, install="gitopsmith==1.0", index="https://packages.example.com/simple")
+    hooks = load(tmp_path / ".pre-commit-config.yaml")["repos"][0]["hooks"]
+    assert {hook["language"] for hook in hooks} == {"system"}
+
+
+def test_the_starters_hooks_are_those_that_any_repo_can_take(tmp_path):
+    hooks = load(init(tmp_path, install=SOURCE) / ".pre-commit-config.yaml")["repos"][0]["hooks"]
+    for hook, offered in zip(hooks, load(ROOT / ".pre-commit-hooks.yaml"), strict=True):
+        assert hook["additional_dependencies"] == [SOURCE]
+        assert (hook["entry"], hook.get("stages")) == (offered["entry"], offered.get("stages"))
+    shell(hooks[0]["entry"], tmp_path)
     edit(tmp_path / "gitopsmith.yaml", "1.28.0", "1.29.0")
-    assert "out of date" in shell(command, tmp_path, code=1)
+    assert "out of date" in shell(hooks[0]["entry"], tmp_path, code=1)
+
+
+def test_after_the_readmes_steps_a_push_is_checked_against_what_is_deployed(tmp_path):
+    need("helm")
+    if not shutil.which("pre-commit", path=f"{PYTHON_BIN}{os.pathsep}{os.environ['PATH']}"):
+        cannot_run("pre-commit is not installed")
+    url = "https://git.example.com/shop.git"
+    repo = init(tmp_path / "shop", repo=url, install="")
+    shell("git init -q --bare shop.git", tmp_path)
+    (steps,) = (each for each in code_blocks((repo / "README.md").read_text(), "sh") if url in each)
+    author = {
+        f"GIT_{who}_{what}": "a" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")
+    }
+    said = shell(steps.replace(url, "../shop.git"), repo, **author)
+    assert re.search(r"the push is safe for what is deployed\.+Passed", said)
+
+    # The fault is not in the last commit, so a comparison with HEAD would miss it.
+    edit(repo / "gitopsmith.yaml", "replicas: 2", "replicas: two")
+    commits = "git commit -qam wrong; git commit -q --allow-empty -m later"
+    shell(f"gitopsmith generate; {commits}", repo, **author)
+    assert "invalid-object" in shell("git push", repo, code=1)
+    assert shell("git rev-list --count main", tmp_path / "shop.git") == "1\n"
+
+
+def renovated(repo, stage):
+    """Each dependency that Renovate has after a stage of its run, with the file that names it."""
+    need(NODE / "node", RENOVATE.parents[2] / ".bin/renovate")
+    need_network_namespace()  # it has no network in there
+    command = f"unshare -rn {NODE}/node {RENOVATE} --platform=local --dry-run={stage}"
+    cache = repo.parent / "cache"
+    log = shell(command, repo, LOG_FORMAT="json", LOG_LEVEL="debug", RENOVATE_BASE_DIR=cache)
+    records = [json.loads(line) for line in log.splitlines() if line.startswith("{")]
+    message, key = {
+        "extract": ("Extracted dependencies", "packageFiles"),
+        "lookup": ("packageFiles with updates", "config"),
+    }[stage]
+    (managers,) = [record[key] for record in records if record["msg"] == message]
+    files = (file for files in managers.values() for file in files)
+    return [(file["packageFile"], dep) for file in files for dep in file["deps"]]
 
 
 def extracted(repo):
-    need(NODE / "node", RENOVATE.parents[2] / ".bin/renovate")
-    need_network_namespace()  # it has no network in there
-    command = f"unshare -rn {NODE}/node {RENOVATE} --platform=local --dry-run=extract"
-    log = shell(command, repo, LOG_FORMAT="json", RENOVATE_BASE_DIR=repo.parent / "cache")
-    records = [json.loads(line) for line in log.splitlines() if line.startswith("{")]
-    (managers,) = [record["packageFiles"] for record in records if "packageFiles" in record]
     return {
-        (file["packageFile"], dep["datasource"], dep["depName"], dep["currentValue"])
-        for files in managers.values()
-        for file in files
-        for dep in file["deps"]
+        (file, dep["datasource"], dep["depName"], dep["currentValue"])
+        for file, dep in renovated(repo, "extract")
     }
+
+
+def test_renovate_replaces_a_charts_ref_only_if_it_is_a_tag_and_only_with_its_like(tmp_path):
+    upstream = commit(write(tmp_path / "upstream", {"Chart.yaml": "name: a"}))
+    tags = ["v1.0.0", "v1.1.0", "v1.2.0-rc.1", "db-1.0.0", "db-1.0.1", "web-9.0.0", "20240101"]
+    shell("\n".join(f"git tag {tag}" for tag in tags), upstream)
+    commits = ["1a2b3c4", "1" + "f" * 39, "1234567", "abc1def"]
+    refs = [*commits, "main", "release-1.0", "1.x", "v1.0.0", "db-1.0.0"]
+    services = {
+        f"s{number}": {"chart": {"git": upstream.as_uri(), "path": ".", "ref": ref}}
+        for number, ref in enumerate(refs)
+    }
+    config = (init(tmp_path / "starter") / "renovate.json5").read_text()
+    spec = yaml.safe_dump({"services": services})
+    repo = write(tmp_path / "shop", {"renovate.json5": config, "gitopsmith.yaml": spec})
+    updates = {
+        (dep["currentValue"], update["newValue"])
+        for _, dep in renovated(repo, "lookup")
+        for update in dep["updates"]
+    }
+    assert updates == {("v1.0.0", "v1.1.0"), ("db-1.0.0", "db-1.0.1")}
 
 
 def test_renovate_finds_the_specs_charts_and_images_and_nothing_generated(tmp_path):

@@ -110,6 +110,7 @@ def test_without_a_terminal_nothing_is_asked(tmp_path):
         ("clusters", "dev, dev=other", "twice"),
         ("clusters", "a=local, b=local", "one entry for each cluster"),
         ("install", "gitopsmith", "your own index"),
+        ("install", "gitopsmith==0.2.0", "--data index="),
         ("install", "https://a.example.com/${{ secrets.X }}", "your own index"),
     ],
 )
@@ -225,7 +226,7 @@ def test_copier_copy_on_the_git_url_and_the_command_it_names_give_the_same_repo(
 
 
 def test_the_templates_copy_of_the_schema_is_current():
-    path = f"templates/starter/v{starter.VERSION}/files/{starter.SCHEMA}"
+    path = f"templates/starter/files/{starter.SCHEMA}"
     assert (ROOT / path).read_text() == run("schema").stdout, f"run: gitopsmith schema > {path}"
 
 
@@ -234,3 +235,16 @@ def test_the_help_and_the_docs_name_every_question():
     for key in starter.questions():
         assert key in said
         assert f"| `{key}` |" in page
+
+
+@pytest.mark.parametrize(
+    ("index", "message"),
+    [
+        ("https://me:hunter2@packages.example.com/simple", "no login"),
+        ("--extra-index-url=https://packages.example.com/simple", "write it like"),
+    ],
+)
+def test_the_index_is_a_bare_url_of_your_own(tmp_path, index, message):
+    said = init(tmp_path / "new", code=1, install="gitopsmith==0.2.0", index=index).output
+    assert message in said
+    assert "hunter2" not in said

@@ -12,7 +12,8 @@ from support.starters import init, shell
 
 WORKFLOW = ".github/workflows/gitopsmith.yml"
 SOURCE = "git+https://git.example.com/gitopsmith.git@v1"
-RELEASED = {"v1": "c50ba097bfb9", "v2": "5a393b59171a", "v3": "d159e0e67255"}
+BY_NAME, INDEX = "gitopsmith==0.2.0", "https://packages.example.com/simple"
+RELEASED = {1: "e36afada57d6", 2: "144be70c38f6", 3: "d44438a9c8b1", 4: "23693716f06c"}
 
 
 @pytest.fixture
@@ -29,15 +30,16 @@ def releases(tmp_path_factory):
     package = shutil.copytree(old, new) / "gitopsmith"
     this, following = starter.VERSION, starter.VERSION + 1
     edit(package / "scaffold/starter.py", f"VERSION = {this}", f"VERSION = {following}")
-    versions = package / "templates/starter"
-    template = shutil.copytree(versions / f"v{this}", versions / f"v{following}")
-    edit(template / "copier.yml", f"v{this}/files", f"v{following}/files")
+    template = package / "templates/starter"
+    but_released = shutil.ignore_patterns("released")
+    released = shutil.copytree(template, template / f"released/v{this}", ignore=but_released)
+    write(released, {"absent": "files/CODEOWNERS.jinja\n"})
     edit(template / "copier.yml", "\nname:\n", "\nteam: {type: str, default: platform}\nname:\n")
     files = template / "files"
     edit(files / f"{starter.ANSWERS}.jinja", f"_version: {this}", f"_version: {following}")
     edit(files / "README.md.jinja", "## Every day", "## Daily work")
     edit(files / "renovate.json5", "config:recommended", "config:best-practices")
-    edit(files / ".pre-commit-config.yaml.jinja", "Turn it on", "Enable it")
+    edit(files / ".pre-commit-config.yaml.jinja", "Turn both hooks on", "Enable both")
     edit(files / "gitopsmith.yaml.jinja", "replicas: 2", "replicas: 3")
     write(files, {"CODEOWNERS.jinja": "* @[[ team ]]\n", "charts/hello/Chart.yaml": "name: new\n"})
     (files / ".gitattributes.jinja").unlink()
@@ -127,16 +129,17 @@ def test_a_repo_that_init_did_not_start_is_refused(repo):
     assert "did not come from `gitopsmith init`" in run("update", code=1).stderr
 
 
-def test_the_scaffolding_of_a_released_starter_never_changes():
-    """`update` would take the change for a user's edit. Copy the folder to a new version."""
-    found = {}
-    for version in (ROOT / "templates/starter").iterdir():
-        files = tree(version / "files")
-        never_merged = ("gitopsmith.yaml", "charts/", "manifests/", starter.SCHEMA)
-        scaffolding = [item for item in files.items() if not item[0].startswith(never_merged)]
-        found[version.name] = hashlib.sha256(repr(scaffolding).encode()).hexdigest()[:12]
-    assert found == RELEASED
-    assert f"starter/v{starter.VERSION}/" in (ROOT / "copier.yml").read_text()
+@pytest.mark.parametrize("version", range(1, starter.VERSION + 1))
+def test_the_scaffolding_of_a_released_starter_never_changes(version):
+    """`update` would take the change for a user's edit. Start a new version instead."""
+    by_name = {"install": BY_NAME} | ({"index": INDEX} if version > 3 else {})
+    answers = [
+        {"install": ""},
+        {"ci": "gitlab", "engine": "argocd", "private_charts": "oci://r.example.com/a"} | by_name,
+        {"install": SOURCE, "private_charts": "https://c.example.com", "ejected": True},
+    ]
+    files = [starter.render(version, {"name": "shop"} | each).scaffolding for each in answers]
+    assert hashlib.sha256(repr(files).encode()).hexdigest()[:12] == RELEASED[version]
 
 
 def test_a_file_saved_as_cp1252_keeps_its_edit_and_its_line_ends(repo):
@@ -147,14 +150,31 @@ def test_a_file_saved_as_cp1252_keeps_its_edit_and_its_line_ends(repo):
     assert readme.read_bytes().count(b"\r") == readme.read_bytes().count(b"\n")
 
 
-def test_a_repo_from_the_first_starter_gets_the_editors_tags(tmp_path, monkeypatch):
-    with monkeypatch.context() as first:
-        first.setattr(starter, "VERSION", 1)
-        repo = init(tmp_path / "shop", install="")
-    before = tree(repo)
-    assert b"_version: 1" in before[starter.ANSWERS]
+def started_with(version, folder, install):
+    """A repo as an earlier version of the starter left it."""
+    old = starter.render(version, {"name": "shop", "install": install})
+    repo = write(folder, old.spec | old.scaffolding | old.records)
+    edit(repo / starter.ANSWERS, f"_version: {starter.VERSION}", f"_version: {version}")
+    run("generate", "-f", repo)
+    return repo
+
+
+@pytest.mark.parametrize("version", range(1, starter.VERSION))
+def test_a_repo_from_an_earlier_starter_becomes_a_current_one(tmp_path, monkeypatch, version):
+    repo = started_with(version, tmp_path / "shop", install="")
     monkeypatch.chdir(repo)
-    run("update")
+    assert "run `pre-commit install` again" in run("update").stderr
     assert tree(repo) == tree(init(tmp_path / "new/shop", install=""))
     declared = json.loads((repo / ".vscode/settings.json").read_text())["yaml.customTags"]
     assert {each.split()[0] for each in declared} == set(TAGS)
+
+
+@pytest.mark.parametrize("mend", [{"index": INDEX}, {"install": SOURCE}])
+def test_stored_answers_that_install_by_name_need_an_index(tmp_path, monkeypatch, mend):
+    repo = started_with(3, tmp_path / "shop", install=BY_NAME)
+    monkeypatch.chdir(repo)
+    before = tree(repo)
+    assert "--data index=https://HOST/simple" in run("update", code=1).stderr
+    assert tree(repo) == before
+    run("update", *(f"--data={key}={answer}" for key, answer in mend.items()))
+    assert tree(repo) == tree(init(tmp_path / "new/shop", **{"install": BY_NAME} | mend))

@@ -19,8 +19,10 @@ from gitopsmith.pipeline import SPEC_NAME
 from gitopsmith.resources import TEMPLATES
 from gitopsmith.trees import Map
 
-# Every released version stays in templates/starter/: `update` renders it to find the user's edits.
-VERSION = 3
+# `update` renders the version that a repo has, to find the user's edits. So released/vN keeps the
+# files in which version N differs from the next, and lists in `absent` those that it lacks.
+VERSION = 4
+_STARTER = TEMPLATES / "starter"
 
 ANSWERS = ".gitopsmith/answers.yml"
 SCHEMA = ".gitopsmith/schema.json"
@@ -37,7 +39,8 @@ class Starter:
 
 
 def questions(version: int = VERSION) -> dict[str, Map]:
-    config = yaml.safe_load(_config(version).read_bytes())
+    configs = [layer / "copier.yml" for layer in (_STARTER, *_releases_down_to(version))]
+    config = yaml.safe_load([path for path in configs if path.exists()][-1].read_bytes())
     return {key: question for key, question in config.items() if not key.startswith("_")}
 
 
@@ -53,10 +56,8 @@ def render(
     import copier
 
     with tempfile.TemporaryDirectory() as scratch, _outside_any_hook():
-        # Laid out like this project's repo, so that one template serves `copier copy` too.
         template, result = Path(scratch, "template"), Path(scratch, "result", folder_name)
-        shutil.copytree(TEMPLATES, template / "templates")
-        shutil.copy(_config(version), template)
+        _lay_out(version, template)
         try:
             copier.run_copy(
                 str(template),
@@ -90,5 +91,21 @@ def _outside_any_hook() -> Iterator[None]:
         yield
 
 
-def _config(version: int) -> Path:
-    return TEMPLATES / "starter" / f"v{version}" / "copier.yml"
+def _lay_out(version: int, template: Path) -> None:
+    """Put a version of the starter together in a folder.
+
+    It is laid out like this project's repo, so that one template serves `copier copy` too.
+    """
+    shutil.copytree(TEMPLATES, template / "templates", ignore=shutil.ignore_patterns("released"))
+    starter = template / "templates" / "starter"
+    for release in _releases_down_to(version):
+        shutil.copytree(release, starter, dirs_exist_ok=True)
+        if (release / "absent").exists():
+            for path in (release / "absent").read_text().splitlines():
+                (starter / path).unlink()
+    shutil.copy(starter / "copier.yml", template)
+
+
+def _releases_down_to(version: int) -> list[Path]:
+    """The folders that turn the current starter into an earlier version, newest first."""
+    return [_STARTER / "released" / f"v{number}" for number in reversed(range(version, VERSION))]

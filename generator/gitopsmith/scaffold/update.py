@@ -14,6 +14,9 @@ from gitopsmith.scaffold.merge import as_written, merge
 from gitopsmith.scaffold.plan import Plan
 from gitopsmith.source import WorkTree
 
+_HOOKS = ".pre-commit-config.yaml"
+_FIRST_WITH_PUSH_HOOK = 4
+
 
 def update(root: Path, changed: Mapping[str, object], problems: Problems) -> Plan:
     """Where edits conflict, the user's file stays as it is, and the merge goes beside it."""
@@ -37,9 +40,12 @@ def update(root: Path, changed: Mapping[str, object], problems: Problems) -> Pla
     for path, content in new.records.items():
         if as_written(plan.read(path) or b"") != content:
             plan.write(path, content)
-    if changed and new.spec != starter.render(starter.VERSION, answers).spec:
+    if changed and new.spec != old.spec:
         help = "if you have not yet, make that change there too"
         problems.warn(f"the new answers bear on {SPEC_NAME}, which update never touches", help=help)
+    if version < _FIRST_WITH_PUSH_HOOK and _HOOKS in plan.written:
+        message = "there is a new hook, which checks each push"
+        problems.warn(message, help="run `pre-commit install` again in each clone")
     plan.apply()
     return plan
 
