@@ -97,6 +97,10 @@ class Source(ABC):
         """Whether git ignores a file in this folder, whatever its name."""
         return False
 
+    def is_filtered(self, path: str) -> bool:
+        """Whether git stores a file, or the one that it links to, through a filter. LFS is none."""
+        return False
+
     def absent_submodules(self) -> list[str]:
         """Those that are not checked out, and so look like empty folders."""
         return []
@@ -207,7 +211,7 @@ class WorkTree(Source):
 
     @cached_property
     def _ignores(self) -> Ignores:
-        from gitopsmith.ignores import Ignores  # a spec that stands alone never needs it
+        from gitopsmith.ignores import Ignores  # --help never needs it
 
         return Ignores(self.root)
 
@@ -216,6 +220,9 @@ class WorkTree(Source):
 
     def is_ignored_whole(self, folder: str) -> bool:
         return self._ignores.covers(folder) or self._ignores.covers_all_in(self.real(folder))
+
+    def is_filtered(self, path: str) -> bool:
+        return self._ignores.is_filtered(self.real(path))
 
     def absent_submodules(self) -> list[str]:
         return self._absent_submodules
@@ -295,6 +302,9 @@ class Memory(Source):
 
     def is_ignored_whole(self, folder: str) -> bool:
         return self._beneath is not None and self._beneath.is_ignored_whole(folder)
+
+    def is_filtered(self, path: str) -> bool:
+        return self._beneath is not None and self._beneath.is_filtered(path)
 
     def absent_submodules(self) -> list[str]:
         return self._beneath.absent_submodules() if self._beneath else []

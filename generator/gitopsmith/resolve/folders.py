@@ -14,7 +14,7 @@ from gitopsmith.documents import read_document
 from gitopsmith.errors import Problems, error
 from gitopsmith.places import File, Place
 from gitopsmith.source import Source, inside, with_unix_newlines
-from gitopsmith.spec.inputs import Inputs, refuse_conflict
+from gitopsmith.spec.inputs import Inputs, build_products, refuse_conflict
 from gitopsmith.spec.model import Spec
 from gitopsmith.spec.references import ROOTS
 from gitopsmith.yaml.nodes import list_at, scalars
@@ -155,7 +155,6 @@ class RepoFolders:
                 elif item.text and "\n" not in item.text:
                     base = self._own(posixpath.join(folder, item.text), item.place)
                     if self._source.kind(base, item.place) == "file":
-                        self._inputs.check_named(base, item.place)
                         files[base] = self._read(base, item.place)
                     elif base not in seen and not base.endswith("/fleet-manifests.yaml"):
                         seen.add(base)
@@ -179,7 +178,6 @@ class RepoFolders:
                     help = "use `secrets` or a SealedSecret; if it holds no secret, commit it"
                     raise error(message, item.place, help)
                 if path in ignored:
-                    self._inputs.check_named(path, item.place)
                     files[path] = self._read(path, item.place)
         return files
 
@@ -207,11 +205,14 @@ class RepoFolders:
         archives = [path for path in paths if _SUBCHART_ARCHIVE.search(path)]
         help = (
             "a subchart is then deployed only if Chart.yaml gives a `repository` for it; "
-            "to carry the archive, stop ignoring it and commit it"
+            "to carry the archive, commit it or list its folder in `project.buildProducts`"
         )
         self._inputs.warn_left_out(archives, place, help)
         others = [path for path in paths if not _SUBCHART_ARCHIVE.search(path)]
-        help = "to deploy a file, commit it; to end this warning, list it in .helmignore"
+        help = (
+            "to deploy a file, commit it or list it in `project.buildProducts`; "
+            "to end this warning, list it in .helmignore"
+        )
         self._inputs.warn_left_out(others, place, help)
 
     def _read(self, path: str, place: Place) -> bytes:
@@ -231,6 +232,7 @@ class Folders(RepoFolders):
     def __init__(self, spec: Spec, problems: Problems) -> None:
         super().__init__(spec.source, problems)
         self._spec = spec
+        self._inputs = Inputs(spec.source, problems, build_products(spec.project.node))
 
     @cached_property
     def _leaks(self) -> FolderLeaks:
@@ -252,7 +254,9 @@ class Folders(RepoFolders):
         return own_path(self._spec, path, place)
 
     def _read(self, path: str, place: Place) -> bytes:
+        self._inputs.refuse_private(path, place)
         content = super()._read(path, place)
+        self._inputs.refuse_locked(path, content, place)
         refuse_conflict(path, content)
         return content
 

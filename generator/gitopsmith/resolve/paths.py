@@ -10,7 +10,7 @@ from gitopsmith.places import Place
 from gitopsmith.resolve.folders import own_path, refuse_sops
 from gitopsmith.resolve.value import LIVE, Value
 from gitopsmith.source import is_glob
-from gitopsmith.spec.inputs import Inputs, refuse_conflict
+from gitopsmith.spec.inputs import Inputs, build_products, refuse_conflict
 from gitopsmith.spec.model import Spec
 from gitopsmith.spec.references import has_reference, parse
 
@@ -20,16 +20,15 @@ _ONLY_STAR = "only a * that the spec writes in the path itself makes a glob"
 class Paths:
     def __init__(self, spec: Spec, problems: Problems) -> None:
         self._spec, self._source, self._problems = spec, spec.source, problems
-        self.inputs, self._once = Inputs(spec.source, problems), Memo()
+        self.inputs = Inputs(spec.source, problems, build_products(spec.project.node))
+        self._once = Memo()
 
     def find(self, path: Value, optional: bool = False) -> tuple[str, list[str] | None]:
         """Its normal form and, unless that is a file or a folder, the files that it matches."""
         if path.owners & LIVE:
             raise error("a path cannot hold a live value", path.place)
         name = own_path(self._spec, path.text or path.data, path.place)
-        if kind := self._source.kind(name, path.place):
-            if kind == "file":
-                self.inputs.check_named(name, path.place)
+        if self._source.kind(name, path.place):
             return name, None
         stars = _written_stars(path)
         if stars and stars < name.count("*"):
@@ -44,6 +43,8 @@ class Paths:
 
     def read(self, path: str, place: Place) -> bytes:
         content = self._source.read(path, place)
+        self.inputs.refuse_private(path, place)
+        self.inputs.refuse_locked(path, content, place)
         refuse_sops(path, content)
         refuse_conflict(path, content)
         return content
@@ -53,7 +54,7 @@ class Paths:
         found = self._source.glob(only_stars, place, self._spec.project.path)
         files = self.inputs.readable(found, place)
         ignored = self.inputs.ignored(files)
-        self.inputs.warn_left_out(ignored, place, "to use a file, commit it or list it by name")
+        self.inputs.warn_left_out(ignored, place)
         return sorted(set(files) - set(ignored))
 
     def _missing(self, name: str, is_pattern: bool, place: Place) -> GitopsmithError:

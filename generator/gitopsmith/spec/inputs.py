@@ -1,12 +1,18 @@
 """Which of the files that a spec leads to are fit to use. What is used gets pushed."""
 
+import posixpath
 import re
 from collections.abc import Sequence
+from functools import cache
 
 from gitopsmith.errors import GitopsmithError, Problems, error, some
 from gitopsmith.places import File, Place
 from gitopsmith.source import Source
+from gitopsmith.yaml.nodes import list_at
+from gitopsmith.yaml.read import Node
 
+_MOVE_SECRETS = "if it holds secrets, fetch them with `secrets`, as docs/guides/secrets.md shows"
+_TO_USE = "to use a file, commit it or list it in `project.buildProducts`"
 _CONFLICT_MARKERS = [
     re.compile(pattern, re.MULTILINE)
     for pattern in (rb"^(\xef\xbb\xbf)?<{7,}( |\r?$)", rb"^={7,}\r?$", rb"^>{7,}( |\r?$)")
@@ -27,15 +33,54 @@ def refuse_conflict(path: str, content: bytes) -> None:
     raise error("this file has conflict markers", place, "resolve the merge conflict")
 
 
+def build_products(project: Node | None) -> list[str]:
+    """The paths of `project.buildProducts`, in their normal form."""
+    entries = list_at(project, "buildProducts")
+    return [posixpath.normpath(entry.text) for entry in entries if entry.text]
+
+
 class Inputs:
-    """An ignored file is used if the spec names it, and left out if a search finds it."""
+    """A file that git ignores or encrypts must not be pushed by way of the generated folder.
 
-    def __init__(self, source: Source, problems: Problems) -> None:
-        self._source, self._problems = source, problems
+    So an ignored file is left out if a search finds it, and any other such file is refused.
+    Neither holds for what lies in one of the `products`.
+    """
 
-    def check_named(self, path: str, place: Place) -> None:
+    def __init__(self, source: Source, problems: Problems, products: Sequence[str] = ()) -> None:
+        self._source, self._problems, self._products = source, problems, products
+        self._is_ignored_whole = cache(source.is_ignored_whole)
+
+    def refuse_private(self, path: str, place: Place) -> None:
+        """Raise if git keeps a file's content out of a commit, and so it must not be copied."""
         if self._is_ignored(path):
-            self._warn_used(path, place)
+            name = self._ignored_part(path)
+            message = f"git ignores {name}, but its content would be pushed in the generated folder"
+            help = f"{_MOVE_SECRETS}; if not, commit it"
+            help += f"\n        {_declaring(name, 'a build makes it')}"
+            raise error(message, place, help)
+        self.refuse_encrypted(path, place)
+
+    def refuse_encrypted(self, path: str, place: Place) -> None:
+        """Raise if git stores a file through a filter, whether or not this checkout is unlocked."""
+        real = self._source.real(path)
+        if self._is_product(real):
+            return
+        try:
+            is_filtered = self._source.is_filtered(path)
+        except GitopsmithError as failure:
+            raise _cannot_tell("encrypts", failure) from None
+        if is_filtered:
+            message = f"git stores {real} through a filter such as git-crypt, "
+            message += "but its content would be pushed unencrypted in the generated folder"
+            help = f"{_MOVE_SECRETS}\n        to leave it out of a chart, list it in .helmignore"
+            help += f"\n        {_declaring(real, 'it holds no secret')}"
+            raise error(message, place, help)
+
+    def refuse_locked(self, path: str, content: bytes, place: Place | None = None) -> None:
+        """Raise if a file is git-crypt's ciphertext, which would be deployed as it is."""
+        if content.startswith(b"\0GITCRYPT\0") and not self._source.is_past:
+            message = f"{path} is encrypted with git-crypt, and this checkout is locked"
+            raise error(message, place, "run `git-crypt unlock`")
 
     def readable(self, paths: Sequence[str], place: Place) -> list[str]:
         """Those of a search's results that are files."""
@@ -51,14 +96,16 @@ class Inputs:
         return list(filter(self._is_ignored, paths))
 
     def ignored_in(self, folder: str, paths: Sequence[str], place: Place) -> list[str]:
-        """The files to leave out of a named folder: none, if it is ignored as a whole."""
+        """The files to leave out of a named folder.
+
+        There are none if it is ignored as a whole: then it is refused when a file is read.
+        """
         ignored = self.ignored(paths)
-        if ignored and len(ignored) == len(paths) and self._source.is_ignored_whole(folder):
-            self._warn_used(f"{folder}/", place)
+        if ignored and len(ignored) == len(paths) and self._is_ignored_whole(folder):
             return []
         return ignored
 
-    def warn_left_out(self, paths: Sequence[str], place: Place, help: str) -> None:
+    def warn_left_out(self, paths: Sequence[str], place: Place, help: str = _TO_USE) -> None:
         if paths:
             verb = "it is" if len(paths) == 1 else "they are"
             self._problems.warn(f"git ignores {some(paths, 10)}, so {verb} left out", place, help)
@@ -67,15 +114,33 @@ class Inputs:
         message = f"{path} is a dangling symlink or a special file, so it is left out"
         self._problems.warn(message, place, "mend the link, or remove it")
 
-    def _warn_used(self, path: str, place: Place) -> None:
-        message = f"git ignores {path}, but it is named here, so its content is deployed and pushed"
-        help = "if that is meant, CI and every other clone must build it before they generate"
-        self._problems.warn(message, place, help)
+    def _is_product(self, path: str) -> bool:
+        return any(name == "." or f"{path}/".startswith(f"{name}/") for name in self._products)
 
     def _is_ignored(self, path: str) -> bool:
+        """Whether git ignores a file that is not a build product."""
+        if self._products and self._is_product(self._source.real(path)):
+            return False
+        if self._is_product(path):
+            path = self._source.real(path)  # a link in a product may lead to a private file
         try:
             return self._source.is_ignored(path)
         except GitopsmithError as failure:
-            message = "cannot tell which files git ignores, so none is left out"
-            self._problems.warn(message, help=failure.problems[0].message)
+            self._problems.absorb(_cannot_tell("ignores", failure))
             return False
+
+    def _ignored_part(self, path: str) -> str:
+        """The topmost folder around an ignored file that is ignored whole, or else the file."""
+        path = self._source.real(path)
+        steps = path.split("/")
+        folders = ("/".join(steps[:depth]) for depth in range(1, len(steps)))
+        return next(filter(self._is_ignored_whole, folders), path)
+
+
+def _declaring(path: str, condition: str) -> str:
+    return f"if {condition}, say so in `project`: buildProducts: [{path}]"
+
+
+def _cannot_tell(verb: str, failure: GitopsmithError) -> GitopsmithError:
+    message = f"cannot tell which files git {verb}, so a private one might be pushed"
+    return error(message, help=f"make git work here: {failure.problems[0].message}")

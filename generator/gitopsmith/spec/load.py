@@ -8,10 +8,10 @@ from itertools import count
 from gitopsmith import limits, meter
 from gitopsmith.documents import read_document
 from gitopsmith.errors import GitopsmithError, Problems, error, suggest
-from gitopsmith.places import Place
+from gitopsmith.places import File, Place
 from gitopsmith.source import Source, inside, is_glob, with_final_newline
 from gitopsmith.spec.format import VERSION, Format
-from gitopsmith.spec.inputs import Inputs, refuse_conflict
+from gitopsmith.spec.inputs import Inputs, build_products, refuse_conflict
 from gitopsmith.spec.model import Cluster, Entry, Policy, Project, Spec
 from gitopsmith.spec.names import LABEL_VALUE
 from gitopsmith.spec.references import has_reference
@@ -52,6 +52,8 @@ class _Loader:
         if not isinstance(root.data, dict):
             raise GitopsmithError(*self._problems)
         project = self._project(root, engine)
+        self._inputs = Inputs(self._source, self._problems, build_products(project.node))
+        self._inputs.refuse_encrypted(file_name, Place(File(file_name)))
         files = [root, *self._included(root, project.path)]
         self._layers: dict[str, Entry] = {}
         groups = {entry.name: entry for entry, _ in self._entries(files, "groups", self._layers)}
@@ -92,6 +94,7 @@ class _Loader:
 
     def _document(self, path: str) -> Node:
         content = self._source.read(path)
+        self._inputs.refuse_locked(path, content)
         refuse_conflict(path, content)
         return read_document(with_final_newline(content), path, self._problems, TAGS)
 
@@ -114,6 +117,7 @@ class _Loader:
                     continue
                 seen.add(path)
                 try:
+                    self._inputs.refuse_private(path, pattern.place)
                     node = self._document(path)
                 except GitopsmithError as failure:
                     self._problems.absorb(failure)
@@ -128,7 +132,6 @@ class _Loader:
         if self._source.kind(path, place) == "folder":
             self._problems.error(f"{path} is a folder", place, f"write {path}/*.yaml")
             return []
-        self._inputs.check_named(path, place)
         return [path]
 
     def _matches(self, pattern: Node, generated: str, named: set[str]) -> list[str]:
@@ -137,7 +140,7 @@ class _Loader:
         if not paths:
             self._problems.warn(f"{pattern.text} matches no file", place)
         ignored = self._inputs.ignored([path for path in paths if path not in named])
-        self._inputs.warn_left_out(ignored, place, "to use a file, commit it or list it by name")
+        self._inputs.warn_left_out(ignored, place)
         return sorted(set(paths) - set(ignored))
 
     def _project(self, root: Node, engine: str | None) -> Project:
@@ -149,6 +152,8 @@ class _Loader:
         for _, each in walk(root.get("project")):
             if each.tag:
                 self._problems.error(f"{each.tag} cannot stand here", each.place, WHERE_TAGS_WORK)
+        for entry in _scalars(node.get("buildProducts")):
+            self._check_build_product(entry)
         charts = (node.get("credentials") or node).get("charts")
         if charts and (repos := charts.get("repos")) and repos.data == []:
             self._problems.error("no repo would get these credentials", repos.place, "list its URL")
@@ -167,6 +172,15 @@ class _Loader:
             target_label=own.target_label(options),
             node=node,
         )
+
+    def _check_build_product(self, entry: Node) -> None:
+        try:
+            inside(entry.text, entry.place)
+        except GitopsmithError as failure:
+            self._problems.absorb(failure)
+        if "*" in entry.text:
+            message = "a build product is a file or a folder, and not a glob"
+            self._problems.error(message, entry.place, "name the folder")
 
     def _entries(
         self, files: list[Node], section: str, taken: dict[str, Entry]
