@@ -72,7 +72,7 @@ def test_a_second_project_of_the_same_name_is_no_move(top):
 @pytest.mark.parametrize("in_git", [True, False])
 @pytest.mark.parametrize(
     ("rule", "hidden"),
-    [("values/", "deploy/values/"), ("*.lock", "deploy/.")],
+    [("/deploy/values/", "deploy/values/"), ("*.lock", "deploy/.")],
 )
 def test_a_generated_file_that_git_ignores_is_refused_with_the_rule(rule, hidden, in_git, tmp_path):
     repo = write(copy_case("iot", tmp_path), {".gitignore": f"*.log\n{rule}\n"})
@@ -88,13 +88,13 @@ def test_a_generated_file_that_git_ignores_is_refused_with_the_rule(rule, hidden
 
 def test_check_fails_on_a_hidden_file_unless_git_tracks_it(top):
     run("generate", "-f", repo := copy_case("iot", top))
-    write(top, {".gitignore": "values/\n"})
+    write(top, {".gitignore": "**/deploy/values/\n"})
     assert "`!/iot/deploy/**`" in run("generate", "-f", repo, "--check", code=1).stderr
     git(top, "add", "--force", ".")
     run("generate", "-f", repo, "--check")
 
 
-@pytest.mark.parametrize("rule", ["build/", "values/"])
+@pytest.mark.parametrize("rule", ["build/", "**/deploy/values/"])
 def test_an_output_folder_is_the_top_of_its_repo(rule, top):
     repo = copy_case("iot", write(top, {".gitignore": rule}))
     run("generate", "-f", repo, "-o", top / "build/out")

@@ -9,6 +9,7 @@ import yaml
 
 from gitopsmith.places import LINE_BREAK, File, Place
 from gitopsmith.secrecy.lines import Span
+from gitopsmith.secrecy.randomness import random_spans
 from gitopsmith.secrecy.signs import is_random
 from gitopsmith.secrecy.text import HIDDEN, hide, joined, replaced, spans_in
 from gitopsmith.secrecy.trees import Finder, named_children
@@ -22,7 +23,7 @@ LONE_REFERENCE = re.compile(r"""<<[^<>"']*>>""")  # it holds no text that could 
 @lru_cache(maxsize=64)
 def spans_in_file(file: File) -> list[Span]:
     """In order. What the parser does not give, such as comments, is judged as plain text."""
-    guessed = spans_in(file.text)
+    guessed = joined([*spans_in(file.text), *random_spans(file.text)])
     duplicates: list[Fault] = []
     try:
         documents = compose(file.text.encode(), file.name, duplicates.append, TAGS)

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from gitopsmith.secrecy.signs import LAST_APPLIED, is_no_code, is_password, is_secret_key
+from gitopsmith.secrecy.hints import Hint, hint_of, may_be_secret, name_within
+from gitopsmith.secrecy.signs import LAST_APPLIED, is_no_code
 
 Span = tuple[int, int]  # as for a slice
 
@@ -11,13 +12,16 @@ _DOCUMENT = re.compile(r"(?ms).+?(?=^---|\Z)")
 _IS_SECRET_OBJECT = re.compile(r"""\bkind["']?: *+["']?Secret\b""")
 _LINE = re.compile(r"(?m)^[ \t]*+(?:-[ \t]++)*+(?:export )?(\S(?:[^\r\n]*\S)?)")
 _KEY = re.compile(r"""(?<![\w./-])["']?([\w./-]++)["']?[ \t]*+(=|:(?![^\s"'{]))[ \t]*+""")
-_QUOTED = re.compile(r"""(?:"((?:\\.|[^"\\])*+)"|'((?:''|[^'])*+)')(?![^\s,;}\])])""")
+_QUOTED = re.compile(r"""(?:"((?:\\.|[^"\\])*+)"|'((?:''|[^'])*+)')(?![^\s,;}\])/>])""")
 _TO_COMMENT = re.compile(r"(?:[^ ]| (?!#))*+")
 _IN_FLOW = re.compile(r"[^,}]*+")
-_WORD = re.compile(r"""[^\s"']*+""")
+_WORD = re.compile(
+    r"""(?:[^\s"';&]|[;&](?![\w ]{1,40}=|$))*+"""
+)  # up to the next key of an address
+_CODE = re.compile(r"[\w.]++[(\[].*[)\]]|[\w.]++[(\[]$|`|\$[({]?\w++$")
 # Punctuation, the head of a block of text, or a part of a template.
 _NO_DATA = re.compile(r"""[\W_]*+$|[|>][-+\d]*$|["']?(\{\{|<<)|>{7}""")
-_COLLECTION = re.compile(r"[\[{].*[\]}],?")
+_MAP = re.compile(r"\{.*\},?")
 
 
 def spans_by_key(text: str) -> Iterator[Span]:
@@ -39,6 +43,7 @@ class _Reader:
         self._data_indent: int | None = None  # while in a Secret's data
         self._key, self._key_indent = "", 0  # whose value may go on in deeper lines
         self._name = ""  # for a `value` that follows
+        self._maps: list[tuple[str, int]] = []  # the name and the indent of each that is open
 
     def spans(self, line: str, indent: int) -> Iterator[Span]:
         first = _KEY.match(line)
@@ -48,13 +53,18 @@ class _Reader:
             return
         self._data_indent = None
         if entry:
+            self._maps = [opened for opened in self._maps if opened[1] < indent]
             self._key, self._key_indent = self._meant(entry[1]), indent
-        elif indent > self._key_indent and line[0] != "#" and is_password(self._key, line):
+            if entry.end() == len(line):
+                self._maps.append((self._key, indent))
+        elif indent > self._key_indent and line[0] != "#" and may_be_secret(self._key, line):
             yield 0, len(line)
         yield from self._values(line, indent)
 
     def _meant(self, key: str) -> str:
-        return self._name if key == "value" else key
+        if key == "value":
+            return self._name
+        return name_within(self._maps[-1][0], key) if self._maps else key
 
     def _values(self, line: str, indent: int) -> Iterator[Span]:
         done = 0
@@ -66,11 +76,20 @@ class _Reader:
                 return
             if key == "name":
                 self._name = re.split(r"[^\w.-]", line[done : done + 200].lstrip("\"'"))[0]
-            elif is_secret_key(key) and not _COLLECTION.fullmatch(line, done):
-                (start, done), may_be_code = _value(pair)
-                value = line[start:done]
-                if is_password(key, value) and (not may_be_code or is_no_code(value)):
-                    yield start, done
+            elif hint_of(key) and not _MAP.fullmatch(line, done):
+                (start, end), may_be_code = _value(pair)
+                value = line[start:end]
+                if may_be_secret(key, value) and not (may_be_code and _is_code(pair, value)):
+                    yield start, end
+                    done = end
+
+
+def _is_code(pair: re.Match[str], value: str) -> bool:
+    """Whether a value without quotes is rather a part of a script or of a sentence."""
+    weakest = Hint.STRONG if " " in pair[0] else Hint.MEDIUM  # `token = name` is mostly code
+    if pair[2] == "=" and hint_of(pair[1]) >= weakest:
+        return bool(_CODE.match(value))
+    return not is_no_code(value)
 
 
 def _all_from(start: int, line: str) -> Iterator[Span]:

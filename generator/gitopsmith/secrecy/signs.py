@@ -44,7 +44,9 @@ _TOKEN_KEY = re.compile(
 # These keys hold the name of a Secret, or of one of its keys, as often as a secret.
 _AMBIGUOUS_KEY = re.compile(r"secret$|secret_?key$|token$")
 # These hold a switch or a name, whatever their last word.
-_OTHER_KEY = re.compile(r"(^|_)existing|^(use|enable|disable|allow|require|show|is|has|max|min)_")
+_OTHER_KEY = re.compile(
+    r"(^|_)(existing|checksum)|^(use|enable|disable|allow|require|show|is|has|max|min)_"
+)
 _NAMES_KEYS = re.compile("(?i)existing|secret_?keys|ref$")
 
 _NAME = re.compile(r"(?:(?:[A-Za-z]++(?:[0-9]{1,2}[a-z]?)?|[0-9]{1,4})(?:[._/-]|$))++")

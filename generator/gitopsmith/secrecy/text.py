@@ -8,6 +8,8 @@ from functools import lru_cache
 from urllib.parse import quote, quote_plus
 
 from gitopsmith.secrecy import signs
+from gitopsmith.secrecy.commands import spans_in_commands
+from gitopsmith.secrecy.hints import is_filled_in_later
 from gitopsmith.secrecy.lines import Span, spans_by_key
 
 HIDDEN = "(hidden)"
@@ -17,8 +19,8 @@ Label = Callable[[str], str]  # what to print in place of a secret
 # A password may hold a slash, but `host:8080/` is no login.
 _LOGIN = re.compile(r"""://([^\s/:"'?#]{0,2000}(?::(?!\d+/)[^\s/@]{0,200}/?[^\s/]{0,2000})?)@""")
 _LOGIN_WITHOUT_SCHEME = re.compile(r"\w:([^\s/:@]{1,200})@(?:[\w-]++\.[a-z]|tcp\()")
-_TAKES_TOKENS = ("http", "https", "oci")  # as the user's name, too
-_VARIABLE = re.compile(r"\$[{(]|\{\{|<<|^\$[A-Z_][A-Z0-9_]*$")
+_TAKES_TOKENS = ("http", "https", "oci", "nats")  # as the user's name, too
+_ONE_NAME = re.compile(r"[a-z0-9./_-]*+")  # as most values are
 _REST_OF_TOKEN = re.compile(r"[\w+/=-]*+")
 _REST_OF_KEY = re.compile(r"(?s).*?(?:-----END [A-Z ]*-----|\Z)")
 _REST_OF_BASE64 = re.compile(r"[\w+/=]*+(?:\s++[\w+/=]++(?!:))*+")
@@ -35,6 +37,8 @@ def spans_in(text: str, known: frozenset[str] = frozenset()) -> list[Span]:
     if ":" in text or "=" in text:  # most values have neither
         spans += (found.span(1) for found in signs.passwords_in(text))
         spans += [*_logins(text), *spans_by_key(text)]
+    if not _ONE_NAME.fullmatch(text):
+        spans += spans_in_commands(text)
     return joined(spans)
 
 
@@ -79,7 +83,7 @@ def _logins(text: str) -> Iterator[Span]:
     for found in _LOGIN.finditer(text):
         user, _, password = found[1].partition(":")
         start, end = found.span(1)
-        if _VARIABLE.search(password or user):
+        if is_filled_in_later(password or user) or (password or user).startswith("<<"):
             continue
         if user and text.endswith(_TAKES_TOKENS, 0, found.start()):
             yield start, end

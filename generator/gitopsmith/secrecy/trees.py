@@ -7,16 +7,18 @@ from functools import cache
 from itertools import starmap
 from typing import Any
 
-from gitopsmith.secrecy.lines import Span
-from gitopsmith.secrecy.signs import (
-    LAST_APPLIED,
-    PUBLIC,
-    entry_names,
-    entry_text,
-    is_password,
-    scalar_text,
+from gitopsmith.secrecy.hints import (
+    Hint,
+    hint_of,
+    identifies,
+    may_be_secret,
+    name_of_argument,
+    name_within,
 )
-from gitopsmith.secrecy.text import replaced, spans_in
+from gitopsmith.secrecy.lines import Span
+from gitopsmith.secrecy.randomness import random_spans
+from gitopsmith.secrecy.signs import LAST_APPLIED, PUBLIC, entry_names, entry_text, scalar_text
+from gitopsmith.secrecy.text import joined, replaced, spans_in
 from gitopsmith.yaml.read import Located
 
 SECRET = "(secret)"  # in place of a key's name: everything below this is a secret
@@ -29,7 +31,7 @@ _SPECIAL = {
     "secretGenerator": {"literals": SECRET},
     # With these settings, a spec names its secrets.
     "secrets": {"keys": PUBLIC},
-    "credentials": {"charts": PUBLIC},
+    "credentials": {"charts": PUBLIC, "git": PUBLIC},
     "valuesFrom": {"secret": PUBLIC},
 }
 _PASSED_TO_ITEMS = (SECRET, PUBLIC, "secretGenerator", "valuesFrom")
@@ -38,15 +40,38 @@ _PASSED_TO_ITEMS = (SECRET, PUBLIC, "secretGenerator", "valuesFrom")
 def named_children(parent: Located, name: str) -> dict[str, tuple[Any, str]]:
     """Each entry or item with its name, by its key or index."""
     if isinstance(parent.data, list):
-        below = name if name in _PASSED_TO_ITEMS else ""
-        return {str(index): (item, below) for index, item in enumerate(parent.data)}
+        return _named_items(parent.data, name)
     if not isinstance(parent.data, dict):
         return {}
     if name in (SECRET, PUBLIC):
         return {key: (item, name) for key, item in parent.data.items()}
     special = _SPECIAL.get("Secret" if entry_text(parent, "kind") == "Secret" else name, {})
-    names = entry_names(parent, name) | special | {"stringData": SECRET}
+    names = {
+        key: _entry_name(parent, name, key, holds)
+        for key, holds in entry_names(parent, name).items()
+    }
+    names |= special | {"stringData": SECRET}
     return {key: (item, names[key]) for key, item in parent.data.items()}
+
+
+def _entry_name(parent: Located, name: str, key: str, holds: str) -> str:
+    """`holds` is what the entry's own key says."""
+    if key == "value" and holds == name:  # {key: password, value: …}, or a JSON patch
+        holds = entry_text(parent, "key") or entry_text(parent, "path") or name
+    return holds if holds in ("", PUBLIC) else name_within(name, holds)
+
+
+def _named_items(items: list[Any], name: str) -> dict[str, tuple[Any, str]]:
+    """An item holds what the list's name says, or else what a flag before it does."""
+    is_passed_on = name in _PASSED_TO_ITEMS or hint_of(name) is not Hint.NONE
+    named = {}
+    previous = ""
+    for index, item in enumerate(items):
+        text = scalar_text(item)
+        after_flag = "" if text.startswith("-") else name_of_argument(previous)
+        named[str(index)] = item, name if is_passed_on else after_flag
+        previous = text
+    return named
 
 
 class Finder:
@@ -76,13 +101,16 @@ class Finder:
         inherited = {secret for each in _sources(scalar) for secret in self.secrets(each, "")}
         is_whole = (
             name == SECRET
-            or is_password(name, text)
+            or may_be_secret(name, text)
             or (place.line, place.column) in place.file.passwords
             or (bool(inherited) and _has_filter(scalar))  # which may have disguised it
         )
         if is_whole:
             return [(0, len(text))]
-        return spans_in(text, self._known | inherited if inherited else self._known)
+        spans = spans_in(text, self._known | inherited if inherited else self._known)
+        if name == PUBLIC or identifies(name):
+            return spans
+        return joined([*spans, *random_spans(text)])
 
     def _secrets(self, tree: Located, name: str) -> frozenset[str]:
         if not isinstance(tree.data, dict | list):
