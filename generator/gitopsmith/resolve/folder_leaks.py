@@ -27,9 +27,10 @@ _LITERAL_ENTRY = re.compile(
 _ENV_ENTRY = re.compile(r"(?m)^([^#=\n]++)=(.*)")
 # Parsing is slow, so a document with none of these words is passed over.
 _TELLING_WORDS = ("pass", "pwd", "token", "secret", "key", "@", "bearer ", "basic ")
-_TELLING_TEXTS = ("PRIVATE KEY", "LS0tLS1CRUdJTi", "-SECRET-KEY-", "eyJ", "AIza", "hvs.", "SG.")
-_TELLING_TEXTS += ("ghp_", "gho_", "ghs_", "github_pat_", "glpat-", "glrt-", "glsa_", "npm_")
-_TELLING_TEXTS += ("xox", "k_live_", "hooks.slack", "/webhooks/")
+# The same goes for the patterns of `known_shape`, and a file with none of these.
+_TELLING_TEXTS = ["PRIVATE KEY", "LS0tLS1CRUdJTi", "-SECRET-KEY-", "eyJ", "AIza", "hvs.", "SG."]
+_TELLING_TEXTS += ["ghp_", "gho_", "ghs_", "github_pat_", "glpat-", "glrt-", "glsa_", "npm_"]
+_TELLING_TEXTS += ["ghu_", "ghr_", "gldt-", "xox", "k_live_", "hooks.slack", "/webhooks/"]
 
 
 class FolderLeaks:
@@ -166,7 +167,7 @@ def _generated_secrets(
 
 def generator_inputs(files: Mapping[str, bytes]) -> set[str]:
     """The files of which kustomize makes a Secret's data."""
-    inputs = set()
+    inputs: set[str] = set()
     for path, content in files.items():
         if b"secretGenerator" in content and "kustomization" in posixpath.basename(path).lower():
             for kustomization in _documents(path, content.decode("utf-8-sig", "replace")):
