@@ -21,6 +21,6 @@ def test_generate_returns_the_paths_that_change(tmp_path):
 
 def test_show_gives_the_commands_data_and_issues_warnings(tmp_path):
     spec = copy_case("iot", tmp_path) / "gitopsmith.yaml"
-    edit(spec, '"2.10"', "2.10")
-    with pytest.warns(UserWarning, match="Helm reads 2.10 as 2.1"):
+    edit(spec, '"2.10"', '"2.10\\x7f"')
+    with pytest.warns(UserWarning, match="neither engine can deploy"):
         assert gitopsmith.show(spec) == shown(spec)

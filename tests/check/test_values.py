@@ -53,7 +53,7 @@ def with_values(root, values, files=None):
         ("{ingress: {clasName: a}}", "ingress.clasName", "ingress.className"),
         ("{ingress: {hosts: [{hots: a}]}}", "ingress.hosts.0.hots", "ingress.hosts.0.host"),
         ("{ports: {mqtt: {prot: 1}}}", "ports.mqtt.prot", "ports.mqtt.port"),
-        ("{image.tag: v2}", '["image.tag"]', "image.tag"),
+        ("{ingress.className: a}", '["ingress.className"]', "ingress.className"),
         ("{sufix: a}", "sufix", "suffix"),
         ("{installCRDs: true}", "installCRDs", ""),
     ],

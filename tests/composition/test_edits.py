@@ -65,7 +65,7 @@ def test_a_named_item_of_a_lower_list_is_patched_and_not_copied(tmp_path):
             "env: !merge\n- !unset {name: LOG}\n- {name: MODE, value: c}",
         ),
         ("env: !merge []", "env[0].value=c", "env: !merge [{name: LOG, value: c}]"),
-        ("env: !append [{name: N}]", "env[2].value=c", "env: !append [{name: N, value: c}]"),
+        ("env: !append [{name: M}]", "env[2].value=c", "env: !append [{name: M, value: c}]"),
         ("hosts: !append [b, c]  # why", "hosts[-1]=d", "hosts: !append [b, d]  # why"),
         ("x: 1", "env[0]:={name: LOG}", "x: 1\nenv: !merge [!replace {name: LOG}]"),
         ("x: 1", "hosts[0]=b", "x: 1\nhosts: [b]"),

@@ -122,5 +122,5 @@ def test_manifests_and_included_data_have_no_layers():
 
 
 def test_no_secret_is_quoted_from_a_file_with_tags():
-    said = errors("shared: {a: !unset, password: Xk29dm3nfu8sLq, c: 1.10, b: !unset}")
-    assert "password: (hidden), c: 1.10, b: !unset}" in said
+    said = errors("shared: {a: !unset, password: Xk29dm3nfu8sLq, c: .inf, b: !unset}")
+    assert "password: (hidden), c: .inf, b: !unset}" in said

@@ -81,7 +81,6 @@ def test_a_git_ref_moves(tmp_path):
     [
         ("{chart: {name: other, version: 7.0.0}}", "", "chart stays"),
         ("{values: {image: {tag: << cluster.name >>}}}", "", "made from the name"),
-        ("{values: {image: {tag: 1.20}}}", "", "stays: Helm reads 1.20 as 1.2"),
         ("", "{values: {image: {tag: a}}}", "staging does not set it"),
         ("{values: {image: 'valkey:8'}}", "{values: {image: 'redis:7'}}", "another image"),
     ],

@@ -3,7 +3,7 @@
 import pytest
 
 from support import copy_case, edit, run, tree, write
-from support.specs import warnings
+from support.specs import complaints
 
 SHOPS = "shops: {selector: {matchLabels: {tier: shop}}, groups: [retail]}"
 CANARY = "canary: {selector: {matchLabels: {tier: shop, ring: first}}}"
@@ -40,7 +40,7 @@ def test_a_narrower_selector_in_front_is_a_removal_of_what_it_lacks(generate, tm
 
 
 def test_a_selector_that_moves_up_is_a_removal_too(generate):
-    generate(SHOPS, CANARY)
+    generate(SHOPS, f"{CANARY}  # gitopsmith: allow-no-cluster\n             ")
     assert "till, on the clusters that canary now takes" in generate(CANARY, SHOPS, code=1)
 
 
@@ -88,9 +88,9 @@ def test_a_new_value_on_selector_clusters_is_no_removal(tmp_path, engine):
     assert "uninstall" not in run("generate", "-f", root, "--engine", engine).stderr
 
 
-def test_a_selector_that_gets_no_cluster_warns():
+def test_a_selector_that_gets_no_cluster_is_refused():
     def about(*entries):
-        return warnings(f"groups: {{retail: }}\nclusters: {{{', '.join(entries)}}}")
+        return complaints(f"groups: {{retail: }}\nclusters: {{{', '.join(entries)}}}")
 
     assert "canary gets no cluster: shops matches them all first" in about(SHOPS, CANARY)
     assert not about(CANARY, SHOPS)

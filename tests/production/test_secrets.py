@@ -88,7 +88,8 @@ def test_a_default_spec_goes_only_to_the_services_that_fetch_something(generate,
     assert yaml.safe_load(secret.read_text())["spec"]["refreshInterval"] == "5m"
 
 
-def test_an_own_external_secret_that_fetches_nothing_gets_a_warning(generate):
-    report = generate("services: {web: {secrets: {store: vault, spec: {refreshInterval: 5m}}}}")
-    assert "warning: External Secrets refuses an ExternalSecret that fetches nothing" in report
+def test_an_own_external_secret_that_fetches_nothing_is_refused(generate):
+    body = "services: {web: {secrets: {store: vault, spec: {refreshInterval: 5m}}}}"
+    report = generate(body, code=1)
+    assert "error: External Secrets refuses an ExternalSecret that fetches nothing" in report
     assert "in service web, on dev and prod" in report

@@ -6,7 +6,7 @@ import pytest
 
 from support import run, tree, write
 from support.preview import refusal, spec
-from support.specs import errors, resolved, warnings
+from support.specs import complaints, errors, resolved, warnings
 
 CHART = {"c/Chart.yaml": "apiVersion: v2\nname: c\nversion: 1.0.0\n"}
 LOCAL_CHART = "services: {app: {chart: {path: c}}}"
@@ -86,9 +86,9 @@ def test_an_optional_path_through_a_folder_in_another_case_warns(asked, found):
 
 
 @pytest.mark.parametrize("name", ["app", "'<< service.name >>'", "app, namespace: p"])
-def test_an_object_in_two_files_of_a_folder_warns(name):
-    files = {"m/a.yaml": CONFIG_MAP % "app", "m/b.yaml": CONFIG_MAP % name}
-    said = warnings("services: {app: {manifests: m}}", files)
+def test_an_object_in_two_files_of_a_folder_is_refused(name):
+    files = {"m/a.yaml": CONFIG_MAP % "app, labels: {a: b}", "m/b.yaml": CONFIG_MAP % name}
+    said = complaints("services: {app: {manifests: m}}", files)
     assert said.startswith("m/b.yaml:1:")
     assert "replaces the one on line 1 of m/a.yaml" in said
 

@@ -4,7 +4,7 @@ import gitopsmith
 from support import CASE_NAMES, CASES, expected
 from support.deployed import exactly, shown
 from support.random_specs import random_spec
-from support.specs import errors, resolved, warnings
+from support.specs import complaints, errors, resolved
 
 
 def assert_contains(found, wanted):
@@ -146,27 +146,27 @@ def test_entries_that_share_a_target_cannot_share_a_release():
     assert "which has the same target" in errors("clusters: {a: {target: t}, b: {target: t}}")
 
 
-def test_values_without_a_chart_warn_unless_they_are_only_inherited():
+def test_values_without_a_chart_are_refused_unless_they_are_only_inherited():
     files = {"m.yaml": THING % ("x", 1)}
     own = "services: {app: {chart: null, manifests: m.yaml, values: {a: 1}}}"
-    assert "`values` has no effect without a chart" in warnings(own, files)
-    assert not warnings("defaults: {values: {a: 1}}\nservices: {app: {manifests: m.yaml}}", files)
+    assert "`values` has no effect without a chart" in complaints(own, files)
+    assert not complaints("defaults: {values: {a: 1}}\nservices: {app: {manifests: m.yaml}}", files)
 
 
-def test_an_object_that_two_releases_on_a_cluster_hold_warns():
+def test_an_object_that_two_releases_on_a_cluster_hold_is_refused():
     entries = "clusters: {a: {target: t}, b: {target: t}}\n"
     spec = entries + "services: {app: {namespace: << cluster.name >>, manifests: m.yaml}}"
     files = {"m.yaml": THING % ("x", 1)}
-    assert not warnings(spec, files)
+    assert not complaints(spec, files)
     issuer = {"m.yaml": files["m.yaml"].replace("Thing", "ClusterIssuer")}
-    assert "app of a deploys the ClusterIssuer x too" in warnings(spec, issuer)
+    assert "app of a deploys the ClusterIssuer x too" in complaints(spec, issuer)
     secrets = "{secrets: {name: s, store: s, keys: {k: v}}}"
     both = f"services: {{one: {secrets}, two: {secrets}}}"
-    assert "one deploys the ExternalSecret s too" in warnings(both)
+    assert "one deploys the ExternalSecret s too" in complaints(both)
 
 
-def test_a_mistyped_shared_override_warns():
-    found = warnings("""
+def test_a_mistyped_shared_override_is_refused():
+    found = complaints("""
         shared: {domain: a, domains: [], mqtt: {port: 1}, whole: {port: 1}}
         clusters:
           a: {shared: {domian: b, domains: [], spare: 1, mqtt: {prot: 2}, whole: {prot: 2}}}
@@ -178,6 +178,6 @@ def test_a_mistyped_shared_override_warns():
     assert "did you mean domain?" in found
 
 
-def test_overrides_that_are_indented_into_values_warn():
-    assert "overrides nothing" in warnings("services: {app: {values: {overrides: {a: {x: 1}}}}}")
-    assert not warnings("services: {app: {values: {overrides: {tenant: {x: 1}}}}}")
+def test_overrides_that_are_indented_into_values_are_refused():
+    assert "overrides nothing" in complaints("services: {app: {values: {overrides: {a: {x: 1}}}}}")
+    assert not complaints("services: {app: {values: {overrides: {tenant: {x: 1}}}}}")

@@ -2,17 +2,17 @@
 
 import pytest
 
-from support.specs import errors, resolved, warnings
+from support.specs import complaints, errors, resolved, warnings
 
 CONFIG_MAP = "{apiVersion: v1, kind: ConfigMap, metadata: {name: %s}, data: {a: %s}}"
 POD = "{apiVersion: apps/v1, kind: Deployment, metadata: {name: a}, spec: {template: %s}}"
 
 
 def with_value(value, shared="{replicas: 3}"):
-    return warnings(f"shared: {shared}\nservices: {{app: {{values: {{a: '{value}'}}}}}}")
+    return complaints(f"shared: {shared}\nservices: {{app: {{values: {{a: '{value}'}}}}}}")
 
 
-def test_a_default_that_hides_a_typo_warns():
+def test_a_default_that_hides_a_typo_is_refused():
     found = with_value("<< shared.replica | default(1) >>")
     assert "shared.replica is defined nowhere" in found
     assert "did you mean replicas?" in found
@@ -42,20 +42,20 @@ def test_a_default_for_what_only_some_clusters_define_does_not_warn():
     """)
 
 
-def test_a_dotted_key_that_means_a_nested_one_warns():
+def test_a_dotted_key_that_means_a_nested_one_is_refused():
     spec = "services: {app: {values: {image: {tag: a}}, overrides: {a: {values: {%s: b}}}}}"
-    assert "image.tag is one key here" in warnings(spec % "image.tag")
-    assert not warnings(spec % "image.ini")
+    assert "image.tag is one key here" in complaints(spec % "image.tag")
+    assert not complaints(spec % "image.ini")
 
 
-def test_enabling_a_service_where_it_is_left_out_warns():
+def test_enabling_a_service_where_it_is_left_out_is_refused():
     spec = """
         groups: {g: }
         clusters: {a: {groups: [g]}, b: {groups: [g]}}
         services: {app: {only: [a], overrides: {%s: {enabled: true}}}}
     """
-    assert "leaves app out of b all the same" in warnings(spec % "b")
-    assert not warnings(spec % "g")
+    assert "leaves app out of b all the same" in complaints(spec % "b")
+    assert not complaints(spec % "g")
 
 
 def test_an_only_with_its_entries_commented_out_is_refused():
@@ -73,10 +73,12 @@ def test_an_optional_file_in_another_spelling_warns(name):
     assert not warnings(spec.replace("[", f"[./{name}, "), {name: "x: 1"})
 
 
-def test_an_object_twice_in_one_file_warns():
+def test_an_object_twice_in_one_file_is_refused():
     spec, first = "services: {app: {manifests: m}}", CONFIG_MAP % ("a", "x")
-    assert "replaces the one on line 1" in warnings(spec, {"m/a.yaml": f"{first}\n---\n{first}"})
-    assert not warnings(spec, {"m/a.yaml": f"{first}\n---\n{CONFIG_MAP % ('b', 'x')}"})
+    copy = CONFIG_MAP % ("a", "other")
+    assert "replaces the one on line 1" in complaints(spec, {"m/a.yaml": f"{first}\n---\n{copy}"})
+    assert not complaints(spec, {"m/a.yaml": f"{first}\n---\n{first}"})
+    assert not complaints(spec, {"m/a.yaml": f"{first}\n---\n{CONFIG_MAP % ('b', 'x')}"})
 
 
 @pytest.mark.parametrize(
@@ -88,10 +90,10 @@ def test_an_object_twice_in_one_file_warns():
         (POD % "{spec: {initContainers: [{args: [--port, %s], ports: [{port: 1}]}]}}", "args"),
     ],
 )
-def test_a_number_where_kubernetes_takes_text_warns(manifest, field):
+def test_a_number_where_kubernetes_takes_text_is_refused(manifest, field):
     def about(value):
         spec = "shared: {port: 80}\nservices: {app: {manifests: m.yaml}}"
-        return warnings(spec, {"m.yaml": manifest % value})
+        return complaints(spec, {"m.yaml": manifest % value})
 
     assert f"takes only text in {field}, and this is a number" in about("<< shared.port >>")
     assert not about('"<< shared.port >>"')

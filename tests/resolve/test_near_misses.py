@@ -6,11 +6,11 @@ import pytest
 
 from support import run
 from support.preview import refusal, spec
-from support.specs import warnings
+from support.specs import complaints
 
 
 def about_text(text):
-    return warnings("services: {app: {valuesFiles: [v]}}", {"v": f"a: {json.dumps(text)}"})
+    return complaints("services: {app: {valuesFiles: [v]}}", {"v": f"a: {json.dumps(text)}"})
 
 
 @pytest.mark.parametrize(
@@ -40,8 +40,8 @@ def about_text(text):
         "${shared.port}",
     ],
 )
-def test_text_that_looks_like_a_reference_warns(text):
-    assert "warning: this looks like a reference" in about_text(text)
+def test_text_that_looks_like_a_reference_is_refused(text):
+    assert "error: this looks like a reference" in about_text(text)
 
 
 @pytest.mark.parametrize(
@@ -78,14 +78,14 @@ def test_other_languages_do_not(text):
     assert not about_text(text)
 
 
-def test_the_warning_points_into_a_block_and_at_a_key():
+def test_the_error_points_into_a_block_and_at_a_key():
     values = "a: |\n  one\n  two << file('x') >>\n<< name >>: 1\n<<: {b: 1}"
-    said = warnings("services: {app: {valuesFiles: [v]}}", {"v": values})
-    assert [line[:5] for line in said.splitlines() if "warning" in line] == ["v:3:7", "v:4:1"]
+    said = complaints("services: {app: {valuesFiles: [v]}}", {"v": values})
+    assert [line[:5] for line in said.splitlines() if "error" in line] == ["v:3:7", "v:4:1"]
 
 
 def about_override(lower, higher):
-    return warnings(f"""
+    return complaints(f"""
         shared: {{hosts: [a]}}
         services:
           app:
@@ -107,7 +107,7 @@ def about_override(lower, higher):
         ("{list: << shared.hosts >>}", "{list: {0: b}}"),
     ],
 )
-def test_an_index_into_a_lower_list_warns(lower, higher):
+def test_an_index_into_a_lower_list_is_refused(lower, higher):
     assert "lists are replaced whole" in about_override(lower, higher)
 
 
@@ -124,11 +124,11 @@ def test_a_key_that_only_looks_like_an_index_does_not(lower, higher):
     assert not about_override(lower, higher)
 
 
-def test_an_index_warns_in_shared_and_over_a_file():
+def test_an_index_is_refused_in_shared_and_over_a_file():
     shared = "shared: {hosts: [a]}\nclusters: {a: {shared: {hosts: {0: b}}}}"
-    assert "gitopsmith.yaml:2:32: warning: this map replaces the list" in warnings(shared)
+    assert "gitopsmith.yaml:2:32: error: this map replaces the list" in complaints(shared)
     over_file = "services: {app: {valuesFiles: [v], values: {'hosts[0]': b}}}"
-    assert "hosts[0] is one key here" in warnings(over_file, {"v": "hosts: [a]"})
+    assert "hosts[0] is one key here" in complaints(over_file, {"v": "hosts: [a]"})
 
 
 @pytest.mark.parametrize("null", ["source: {helm: null}", "destination: null", "sources: null"])

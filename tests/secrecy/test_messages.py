@@ -119,7 +119,7 @@ def test_an_error_in_the_spec_holds_no_secret_now_or_in_a_commit(tmp_path, canar
 
 
 def test_a_password_that_is_read_as_a_number_shows_in_neither_form(tmp_path):
-    said = complaint(tmp_path, Canaries(), "shared: {password: 07162534}")
+    said = refusal(spec(tmp_path, "services: {app: {values: {password: 07162534}}}"), "generate")
     assert "Helm reads (hidden) as (hidden)" in said
     assert "7162534" not in said and str(0o7162534) not in said
 
@@ -144,7 +144,7 @@ def test_the_rest_of_the_line_stays_and_the_mark_follows_it(tmp_path, canaries):
     "line",
     [
         "services: {app: {secrets: {store: a, keys: {password: shop/db/password}}, typo: 1}}",
-        "shared: {password: << shared.typo >>, existingSecret: db-login, version: 1.10}",
+        "shared: {password: << shared.typo >>, existingSecret: db-login, version: .inf}",
         "shared: {existingSecret: db-login, user: administrator]",
     ],
 )

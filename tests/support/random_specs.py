@@ -17,7 +17,7 @@ PIECES = [
     "|", ">", "? ", "[", "]", ",", "<no value>", "ü", "東", "🚀", "\xa0", "\u2028", "\x1b",
     "\ufeff", "word", "long text that goes on " * 6,
 ]
-CONTROLS = ["\x7f", "\x85"]  # these reach Helm, but no real engine deploys them
+CONTROLS = ["\x7f", "\x86"]  # these reach Helm, but no real engine deploys them
 # fmt: on
 _KEYS = ["a", "b", "c", "d"]
 _SCALARS = [0, 1, -1, 12345678, 2**53, 0.5, 1e-7, True, False, None]

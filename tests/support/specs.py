@@ -1,5 +1,6 @@
 """Small specs, written in a test and resolved in memory."""
 
+import contextlib
 import textwrap
 
 import pytest
@@ -31,6 +32,15 @@ def errors(body, files=None):
     with pytest.raises(GitopsmithError) as failure:
         resolved(body, files)
     return str(failure.value)
+
+
+def complaints(body, files=None):
+    """The errors, or empty text if there is none. A warning fails the test."""
+    problems = Problems()
+    with contextlib.suppress(GitopsmithError):
+        resolved(body, files, problems)
+    assert all(problem.severity == "error" for problem in problems), GitopsmithError(*problems)
+    return "\n".join(map(str, problems))
 
 
 def warnings(body, files=None):

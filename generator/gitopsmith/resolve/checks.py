@@ -7,39 +7,70 @@ from functools import cache
 from gitopsmith.errors import Problems
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.files import CLUSTER_SCOPED, identify
+from gitopsmith.resolve.plan import SettingsLayer
 from gitopsmith.resolve.value import Value
+from gitopsmith.spec.mistakes import Mistakes, is_allowed
 from gitopsmith.spec.model import Entry, Spec
+from gitopsmith.yaml.nodes import is_set
+
+_KEYS_OF_VALUES = ["values", "valuesFiles", "valuesFrom"]
+_NO_CHART = "only a chart reads values: remove them, or for manifests use << shared.KEY >>"
+_SHARED_OBJECT = "shared-object"
 
 
-def without_chart(
-    spec: Spec, deployment: Deployment, values_are_read: bool, problems: Problems
-) -> None:
+def deploys_something(spec: Spec, deployment: Deployment, problems: Problems) -> bool:
+    """Whether a deployment has a chart or anything else. If not, that is reported."""
     settings, service = deployment.settings, deployment.service
     objects = deployment.manifests or deployment.manifests_before or settings.external_secret
-    if not objects and not settings.kustomization and not settings.has_own_source:
-        if not (service.flawed or deployment.cluster.flawed or spec.flawed):
-            help = "give it `chart`, `kustomize`, `manifests` or `secrets`, or `enabled: false`"
-            problems.error("there is nothing to deploy", service.place, help, **deployment.on)
+    if settings.chart or objects or settings.kustomization or settings.has_own_source:
+        return True
+    if not (service.flawed or deployment.cluster.flawed or spec.flawed):
+        help = "give it `chart`, `kustomize`, `manifests` or `secrets`, or `enabled: false`"
+        problems.error("there is nothing to deploy", service.place, help, **deployment.on)
+    return False
+
+
+def unread_values(
+    estate: Estate, chartless: list[Deployment], referenced: set[Deployment], mistakes: Mistakes
+) -> None:
+    """Refuse a layer's values if no chart reads them on any cluster, and no reference either.
+
+    `referenced` are the deployments without a chart whose values a reference reads.
+    """
+    if not chartless:
         return
-    layers = deployment.layers
-    # What a service inherits, or had for a chart that a higher layer drops, is no mistake.
+    stacks = {each.layers for each in estate.deployments if each.settings.chart}
+    read_by_chart = {layer for stack in stacks for layer in stack}
+    read_by_reference = {layer for deployment in referenced for layer in deployment.layers}
+    for deployment in chartless:
+        for layer in _own_layers(deployment):
+            if layer in read_by_chart:
+                continue
+            keys = ["valuesFrom"] if layer in read_by_reference else _KEYS_OF_VALUES
+            for key in keys:
+                if is_set(layer.node, key):
+                    message = f"`{key}` has no effect without a chart"
+                    place = layer.node.keys[key].place
+                    mistakes.refuse_unless_allowed(
+                        "unused", message, place, _NO_CHART, **deployment.on
+                    )
+
+
+def _own_layers(deployment: Deployment) -> tuple[SettingsLayer, ...]:
+    """Those above what a service inherits, and above a chart that a higher layer drops."""
+    layers, service = deployment.layers, deployment.service
     starts = [at for at, x in enumerate(layers) if x.node is service.node or "chart" in x.options]
-    for layer in layers[starts[-1] :]:
-        keys = {"valuesFrom"} if values_are_read else {"values", "valuesFiles", "valuesFrom"}
-        for key in sorted(filter(layer.node.get, keys)):
-            help = "manifests and kustomize do not read them: write << shared.… >> in manifests"
-            place = layer.node.keys[key].place
-            problems.warn(f"`{key}` has no effect without a chart", place, help, **deployment.on)
+    return layers[starts[-1] :]
 
 
-def external_secret(deployment: Deployment, problems: Problems) -> None:
+def external_secret(deployment: Deployment, mistakes: Mistakes) -> None:
     secret = deployment.settings.external_secret
     spec = secret.body.data["spec"].data if secret else {}
     if secret and not any(spec[key].data for key in ("data", "dataFrom") if key in spec):
         message = "External Secrets refuses an ExternalSecret that fetches nothing"
         help = "add `keys` or spec.dataFrom"
         place = deployment.settings.value.at("secrets", "spec").place
-        problems.warn(message, place, help, **deployment.on)
+        mistakes.refuse_unless_allowed("no-keys", message, place, help, **deployment.on)
 
 
 def installed_names(spec: Spec, problems: Problems) -> None:
@@ -57,14 +88,14 @@ def installed_names(spec: Spec, problems: Problems) -> None:
                 problems.raise_errors()
 
 
-def across_entries(estate: Estate, problems: Problems) -> None:
+def across_entries(estate: Estate, problems: Problems, mistakes: Mistakes) -> None:
     """Entries may share a cluster, and with it releases and namespaces."""
     sites: dict[tuple[str, str], list[Deployment]] = defaultdict(list)
     for name, deployments in estate.clusters.items():
         sites[estate.spec.clusters[name].site] += deployments.values()
     identity = cache(_identity)
     for site in sites.values():
-        _shared_objects(site, identity, problems)
+        _shared_objects(site, identity, mistakes)
         releases: dict[tuple[str, str], Deployment] = {}
         labels: dict[str, dict[str, str]] = {}
         for deployment in site:
@@ -88,23 +119,31 @@ def _identity(body: Value, namespace: str) -> tuple[str, ...] | None:
 def _shared_objects(
     site: list[Deployment],
     identity: Callable[[Value, str], tuple[str, ...] | None],
-    problems: Problems,
+    mistakes: Mistakes,
 ) -> None:
     """Each part is a release of its own, and an object can belong to only one."""
-    owners: dict[tuple[str, ...], Deployment] = {}
+    owners: dict[tuple[str, ...], tuple[Deployment, Value]] = {}
     for deployment in site:
         secret = deployment.settings.external_secret
         objects = deployment.manifests_before + deployment.manifests
         for _, body in (secret, *objects) if secret else objects:
             key = identity(body, deployment.settings.namespace)
             if key and key in owners:
-                first = owners[key]
-                entry = "" if first.cluster is deployment.cluster else f" of {first.cluster.name}"
-                message = f"{first.service.name}{entry} deploys the {key[1]} {key[3]} too"
-                help = "Fleet refuses the second, and on Argo CD they overwrite each other"
-                problems.warn(message, body.place, help, **deployment.on)
+                _refuse_shared_object(*owners[key], deployment, body, mistakes)
             elif key:
-                owners[key] = deployment
+                owners[key] = deployment, body
+
+
+def _refuse_shared_object(
+    first: Deployment, first_body: Value, second: Deployment, body: Value, mistakes: Mistakes
+) -> None:
+    if is_allowed(_SHARED_OBJECT, first_body.place):
+        return
+    _, kind, _, name = identify(body, "")
+    entry = "" if first.cluster is second.cluster else f" of {first.cluster.name}"
+    message = f"{first.service.name}{entry} deploys the {kind} {name} too"
+    help = "keep it in one: Fleet refuses the second, and on Argo CD they overwrite each other"
+    mistakes.refuse_unless_allowed(_SHARED_OBJECT, message, body.place, help, **second.on)
 
 
 def _release_clash(first: Deployment, second: Deployment, problems: Problems) -> None:

@@ -1,4 +1,4 @@
-"""Turn the nodes of a file into terms, and warn where a scalar does not mean what it shows."""
+"""Turn the nodes of a file into terms."""
 
 import math
 import re
@@ -11,26 +11,30 @@ from gitopsmith.resolve.leaks import Leaks
 from gitopsmith.resolve.list_tags import ListEdit, Removal
 from gitopsmith.resolve.lists import INDEX
 from gitopsmith.resolve.paths import Paths
+from gitopsmith.resolve.scalars import RetypedKey, Scalars
 from gitopsmith.resolve.template import Template
 from gitopsmith.resolve.terms import Broken, KeyedMapTerm, ListTerm, Replace, Term, Unset, map_term
 from gitopsmith.resolve.value import Layer, Value
 from gitopsmith.source import Source
 from gitopsmith.spec.lookalikes import check_lookalikes
+from gitopsmith.spec.mistakes import Mistakes
 from gitopsmith.spec.references import KeyPath, Reference, has_reference, parse
 from gitopsmith.spec.shape import Data, PassThrough, Record, Shape, describe
 from gitopsmith.yaml.nodes import with_data
 from gitopsmith.yaml.read import Node
-from gitopsmith.yaml.scalars import loses_spelling, spell
+from gitopsmith.yaml.scalars import spell
 from gitopsmith.yaml.tags import OF_FILES, REPLACE, TEMPLATE, UNSET
 
 # Both engines turn each object into JSON, which leaves these bare, and then read that as YAML.
-_UNDEPLOYABLE = re.compile("[\x7f-\x9f\ufffe\uffff]")
-_MODES, _OCTAL = ("mode", "defaultMode"), re.compile("0o?[0-7]{3,4}")
+_UNDEPLOYABLE = re.compile("[\x7f-\x84\x86-\x9f\ufffe\uffff]")
+_NEXT_LINE = "\x85"  # it does not fail, but becomes a space
 
 
 class Compiler:
     def __init__(self, source: Source, paths: Paths, problems: Problems) -> None:
         self._problems, self.leaks = problems, Leaks(problems)
+        self.mistakes = Mistakes(source, problems)
+        self.scalars = Scalars(self.mistakes)
         self._file_tags = FileTags(source, paths, self, problems)
         self.referenced: dict[KeyPath, set[Node]] = {}  # each with the texts that name it
         self.defaulted: list[Reference] = []
@@ -66,9 +70,9 @@ class Compiler:
     def file_text(self, text: Node, tag: Node, layer: Layer) -> Term:
         """The whole of the file that `!file` or `!template` names."""
         self.leaks.check_file(text, tag)
-        self._check_characters(text)
+        self._check_characters(text, tag)
         if tag.tag == TEMPLATE:
-            return self._text(text, layer, False)
+            return self._text(text, layer, False, tag)
         # A node without the text, in which nothing can be taken for a reference.
         return Value(text.text, with_data(text, ""), layer)
 
@@ -94,8 +98,9 @@ class Compiler:
                 self._check_characters(node)
             return self._text(node, layer, node.bare)
         if not isinstance(data, dict | list):
-            if as_helm:
-                self._check_scalar(node)
+            if as_helm and isinstance(data, float) and not math.isfinite(data):
+                help = f'write "{node.text}" to keep it as text'
+                self._problems.error(f"Helm cannot hold the number {node.text}", node.place, help)
             return Value(data, node, layer, node.text)
         key = node, layer, as_helm  # aliases and files meet the same node again
         if key not in self._terms:
@@ -117,8 +122,7 @@ class Compiler:
             if key in entries:
                 help = "Helm reads an earlier key of this map the same way; put both in quotes"
                 self._problems.error(f"duplicate key {key}", node.keys[typed].place, help)
-            is_mode = key in _MODES and _OCTAL.fullmatch(child.text)  # it is meant as a number
-            entries[key] = self._term(child, layer, as_helm and not is_mode)
+            entries[key] = self._term(child, layer, as_helm)
             if not key.isalpha() and INDEX.search(key):
                 self.has_index_keys = True
         if not any(map(has_reference, entries)):
@@ -130,16 +134,17 @@ class Compiler:
         keyed = list(zip(keys, node.data.values(), strict=False))
         return KeyedMapTerm(keyed, node, layer, lambda item, at: self._term(item, at, as_helm))
 
-    def _text(self, node: Node, layer: Layer, bare: bool) -> Term:
+    def _text(self, node: Node, layer: Layer, bare: bool, tag: Node | None = None) -> Term:
+        """For the text of a whole file, `tag` is its `!template`."""
         meter.charge(len(node.text) // 256)
-        check_lookalikes(node, self._problems)
+        check_lookalikes(node, self.mistakes, tag)
         if not has_reference(node.text):
             return Value(node.text, node, layer)
         try:
             parts = parse(node)
             if all(isinstance(part, str) for part in parts):
                 return Value("".join(map(str, parts)), node, layer)
-            template = Template(parts, node, layer, bare)
+            template = Template(parts, node, layer, bare, self.scalars)
             for path in template.paths:
                 self.referenced.setdefault(path, set()).add(node)
             self.defaulted += (each for each in template.references if each.has_default)
@@ -152,29 +157,24 @@ class Compiler:
         if isinstance(node.data, str):
             if not node.data.isprintable():
                 self._check_characters(node)
-            check_lookalikes(node, self._problems)
+            check_lookalikes(node, self.mistakes)
             return node.data
         if node.data is None:
             self._problems.error("a key cannot be null", node.place, "put it in quotes")
-        elif spell(node.data) != node.text:
-            message = f"Helm reads the key {node.text} as {spell(node.data)}"
-            self._problems.warn(message, node.place, f'write "{node.text}" to keep it')
+        elif spell(node.data) != node.text.lower():
+            return RetypedKey.of(node)
         return spell(node.data)
 
-    def _check_characters(self, node: Node) -> None:
+    def _check_characters(self, node: Node, tag: Node | None = None) -> None:
+        help = "remove it, or use base64"
+        if _NEXT_LINE in node.text:
+            message = "both engines turn the control character U+0085 into a space"
+            self.mistakes.refuse_unless_allowed(
+                "control-character", message, node.place, help, (tag or node).place
+            )
         if found := _UNDEPLOYABLE.search(node.text):
             message = f"neither engine can deploy an object that holds U+{ord(found[0]):04X}"
-            help = "the install fails, or it becomes a space: remove it, or use base64"
-            self._problems.warn(message, node.place, help)
-
-    def _check_scalar(self, node: Node) -> None:
-        help = f'write "{node.text}" to keep it as text'
-        if isinstance(node.data, float) and not math.isfinite(node.data):
-            self._problems.error(f"Helm cannot hold the number {node.text}", node.place, help)
-        elif loses_spelling(node.text, node.data):
-            meaning = spell(node.data)
-            message = f"Helm reads {node.text} as {meaning}"
-            self._problems.warn(message, node.place, f"{help}, or {meaning} if that is meant")
+            self._problems.warn(message, node.place, f"the install fails: {help}")
 
 
 def _misuse(node: Node) -> Problem | None:

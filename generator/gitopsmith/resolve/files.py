@@ -23,6 +23,7 @@ from gitopsmith.yaml.read import Node
 from gitopsmith.yaml.tags import OF_FILES, TAGS
 
 _HOOKS = ("argocd.argoproj.io/hook", HELM_HOOK)
+_NOTES = re.compile(r"(?i)readme.*|.*\.md|fleet\.ya?ml")
 CLUSTER_SCOPED = re.compile(
     "Namespace|Node|PersistentVolume|CustomResourceDefinition|APIService|CSIDriver"
     "|(Storage|Priority|Ingress|Runtime|Gateway|VolumeSnapshot)Class|PodSecurityPolicy|FlowSchema"
@@ -50,6 +51,7 @@ class _Entry(NamedTuple):
     place: Place
     layer: Layer  # with the owners of the path, since they chose the file
     matches: list[str] | None  # if the path is a glob
+    is_optional: bool
 
 
 class _Object(NamedTuple):
@@ -117,7 +119,7 @@ class Files:
                 continue
             if matches and is_optional:
                 self._optional_globs.setdefault(path.node, {}).update(dict.fromkeys(matches))
-            yield _Entry(name, path.place, path.layer.owned_by(path.owners), matches)
+            yield _Entry(name, path.place, path.layer.owned_by(path.owners), matches, is_optional)
 
     def _value_terms(self, key: str, listed: Value) -> list[Term]:
         terms: list[Term] = []
@@ -173,13 +175,24 @@ class Files:
                 raise error(f"{path} is not a plain manifest", entry.place, f"use `{setting}`")
             if name.lower().endswith((".yaml", ".yml", ".json")) and name not in FLEET_NAMES:
                 paths.append(path)
-        if not paths:
-            self._problems.warn(f"{entry.path} holds no .yaml, .yml or .json file", entry.place)
+        if not paths and not entry.is_optional:
+            self._report_no_manifests(entry, visible)
         ignored = self._inputs.ignored_in(entry.path, paths, entry.place)
         help = "to deploy a file, commit it or list it by name"
         left_out = [path for path in ignored if path not in named]
         self._inputs.warn_left_out(left_out, entry.place, help)
         return sorted(set(paths) - set(ignored))
+
+    def _report_no_manifests(self, entry: _Entry, files: list[str]) -> None:
+        """A folder that is only kept for later is harmless. Other files were meant to deploy."""
+        message = f"{entry.path} holds no .yaml, .yml or .json file"
+        way_out = f"write {{path: {entry.path}, optional: true}}"
+        passed_over = [path for path in files if not _NOTES.fullmatch(posixpath.basename(path))]
+        if passed_over:
+            help = f"rename {some(passed_over)}, or {way_out} if nothing is to be deployed"
+            self._compiler.mistakes.refuse("no-manifests", message, entry.place, help)
+        else:
+            self._problems.warn(message, entry.place, f"if that is meant, {way_out}")
 
     def _objects(self, path: str, place: Place) -> list[Node]:
         objects: list[Node] = []
@@ -205,8 +218,8 @@ class Files:
                 continue
             if earlier := manifests.get(identity):
                 slot = earlier.slot
-                if entries[identity] is entry:
-                    self._warn_of_copy(earlier.body, body)
+                if entries[identity] is entry and not earlier.body.same(body):
+                    self._refuse_copy(earlier.body, body)
             else:
                 if slot in taken:
                     slot += "+"
@@ -215,13 +228,16 @@ class Files:
         problems.raise_errors()
         return tuple(manifests.values())
 
-    def _warn_of_copy(self, first: Value, copy: Value) -> None:
+    def _refuse_copy(self, first: Value, copy: Value) -> None:
         """A later entry is meant to replace an object. Within one, a copy has kept its name."""
         where = f"on line {first.place.line}"
         if first.place.file is not copy.place.file:
             where += f" of {first.place.file.name}"
         message = f"this object replaces the one {where}, of the same name"
-        self._problems.warn(message, copy.at("metadata", "name").place, "rename or remove one")
+        place = copy.at("metadata", "name").place
+        self._compiler.mistakes.refuse_unless_allowed(
+            "duplicate-object", message, place, "rename or remove one"
+        )
 
     def _read(self, path: str, place: Place) -> bytes:
         return with_final_newline(self._paths.read(path, place))

@@ -110,6 +110,7 @@ def _sha256(value: Value) -> str:
 
 
 MOVES_ITEMS = ("concat", "first", "last")  # they read no text, so an item may be live
+READS_NUMBERS = ("int", "to_json", "to_yaml")  # the others take a number as it was typed
 _ANY = 1000
 
 # Each filter with the fewest and the most arguments that it takes.

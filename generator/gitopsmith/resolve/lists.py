@@ -1,12 +1,14 @@
-"""A layer replaces a list whole. Warn where it tries to change one item, as `helm --set` could."""
+"""A layer replaces a list whole. Refuse one that tries to change one item, as `helm --set` can."""
 
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from gitopsmith import meter
-from gitopsmith.errors import GitopsmithError, Problems
+from gitopsmith.errors import GitopsmithError
+from gitopsmith.places import Place
 from gitopsmith.resolve.terms import Scope, Term
+from gitopsmith.spec.mistakes import Mistakes
 from gitopsmith.trees import entries, find
 
 # A key with a list index in it: `0`, `[0]`, `hosts[0].name` or `hosts.0.name`.
@@ -17,8 +19,8 @@ Fold = Callable[[Sequence[Term]], Term]
 
 
 class ListEdits:
-    def __init__(self, problems: Problems) -> None:
-        self._problems = problems
+    def __init__(self, mistakes: Mistakes) -> None:
+        self._mistakes = mistakes
         self._checked: set[tuple[Term, Term]] = set()
 
     def check(self, layers: Sequence[Term], fold: Fold, scope: Scope) -> None:
@@ -41,14 +43,17 @@ class ListEdits:
             lower = low.open(scope).data
             if isinstance(lower, list) and all(map(INDEX.match, upper.data)):
                 message = "this map replaces the list of a lower layer, and changes no item of it"
-                self._problems.warn(message, upper.node.place, _HELP)
+                self._refuse(message, upper.node.place)
             for key, term in upper.data.items() if isinstance(lower, dict) else ():
                 if key in lower:
                     self._compare(lower[key], term, scope)
                 elif (index := INDEX.search(key)) and _has_list(low, key[: index.start()], scope):
                     message = f"{key} is one key here, and changes no item of the lower list"
                     place = (upper.node.keys.get(key) or upper.node).place
-                    self._problems.warn(message, place, _HELP)
+                    self._refuse(message, place)
+
+    def _refuse(self, message: str, place: Place) -> None:
+        self._mistakes.refuse_unless_allowed("list-index", message, place, _HELP)
 
 
 def _has_list(term: Term, dotted_path: str, scope: Scope) -> bool:

@@ -4,21 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
 from gitopsmith import limits, meter
 from gitopsmith.errors import GitopsmithError, Problems, error
 from gitopsmith.resolve import checks, typos
+from gitopsmith.resolve.chart_defaults import ChartDefaults
 from gitopsmith.resolve.dependencies import Dependencies
+from gitopsmith.resolve.dotted_keys import DottedKeys
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.files import FileList, Manifest
 from gitopsmith.resolve.folders import Folders
 from gitopsmith.resolve.layers import Layers
 from gitopsmith.resolve.lists import ListEdits
-from gitopsmith.resolve.objects import faults_of
+from gitopsmith.resolve.objects import Objects
 from gitopsmith.resolve.scope import ClusterScope, ServiceScope
-from gitopsmith.resolve.settings import SettingsReader
+from gitopsmith.resolve.settings import Settings, SettingsReader
+from gitopsmith.resolve.value import Value
 from gitopsmith.spec.model import Service, Spec
 from gitopsmith.spec.references import KeyPath
 
@@ -40,9 +42,15 @@ class Resolver:
     ) -> None:
         self.spec, self._problems, self._check, self._only = spec, problems, check, only
         self._layers = Layers(spec, problems, on_demand=only is not None)
-        self._settings = SettingsReader(spec, Folders(spec, problems))
-        self._list_edits = ListEdits(problems)
-        self._faults_of = cache(faults_of)
+        self._settings = SettingsReader(
+            spec, Folders(spec, problems), self._layers.compiler.scalars
+        )
+        self._mistakes = self._layers.compiler.mistakes
+        self._scalars = self._layers.compiler.scalars
+        self._objects = Objects(self._scalars, self._mistakes, problems)
+        self._list_edits = ListEdits(self._mistakes)
+        self._dotted_keys = DottedKeys(self._mistakes)
+        self._chart_defaults = ChartDefaults(self._mistakes)
         self._size, self._largest_size = 0, limits.ESTATE_SIZE * spec.limit_factor
 
     def estate(self) -> Estate:
@@ -57,21 +65,32 @@ class Resolver:
                     estate.clusters[cluster.cluster.name][service.name] = deployment
             if self._layers.is_overspent:
                 self._problems.raise_errors()
+        self._check_without_chart(estate, clusters)
         for cluster in clusters:
-            deployments = estate.clusters[cluster.cluster.name]
-            for name, deployment in deployments.items():
-                if deployment.settings.chart is None and (scope := cluster.service(name)):
-                    are_read = scope.values_are_read
-                    checks.without_chart(self.spec, deployment, are_read, self._problems)
             cluster.close()
         failed = {each.cluster.name: each.failed for each in clusters}
         Dependencies(estate, failed, self._problems).settle()
-        checks.across_entries(estate, self._problems)
-        typos.check_shared(self.spec, self._layers.compiler.referenced, self._problems)
-        typos.check_defaults(self.spec, self._layers.compiler, self._problems)
-        typos.check_overrides(self.spec, self._problems)
-        typos.check_selectors(self.spec, self._problems)
+        checks.across_entries(estate, self._problems, self._mistakes)
+        if self._only is None:  # a service that is left out may be the one that uses a value
+            typos.check_shared(self.spec, self._layers.compiler.referenced, self._mistakes)
+            typos.check_defaults(self.spec, self._layers.compiler, self._mistakes)
+        typos.check_overrides(self.spec, self._mistakes)
+        typos.check_selectors(self.spec, self._mistakes)
+        typos.check_stages(self.spec, self._mistakes, self._problems)
         return estate
+
+    def _check_without_chart(self, estate: Estate, clusters: list[ClusterScope]) -> None:
+        chartless: list[Deployment] = []
+        referenced: set[Deployment] = set()
+        for cluster in clusters:
+            for name, deployment in estate.clusters[cluster.cluster.name].items():
+                if deployment.settings.chart is None and (scope := cluster.service(name)):
+                    if checks.deploys_something(self.spec, deployment, self._problems):
+                        chartless.append(deployment)
+                    if scope.values_are_read:
+                        referenced.add(deployment)
+        if self._only is None:  # a service that is left out may be the one that reads them
+            checks.unread_values(estate, chartless, referenced, self._mistakes)
 
     def _needed(self, estate: Estate) -> Iterator[Service]:
         """What a service waits for is known once the caller has added its deployments."""
@@ -127,15 +146,16 @@ class Resolver:
             self._list_edits.check(shared, self._layers.fold, scope)
             self._list_edits.check(scope.value_layers(), self._layers.fold, scope)
         if deployment.settings.external_secret:
-            checks.external_secret(deployment, self._problems)
-        for manifest in deployment.manifests_before + deployment.manifests:
-            for problem in self._faults_of(manifest.body):
-                self._problems.add(problem, **deployment.on)
+            checks.external_secret(deployment, self._mistakes)
+        if deployment.settings.chart:
+            self._dotted_keys.check(deployment)
+            self._chart_defaults.check(deployment)
         self._count(deployment)
         return deployment
 
     def _deployment(self, scope: ServiceScope) -> Deployment:
         plan, name = scope.plan, scope.service.name
+        on = {"service": name, "cluster": scope.parent.cluster.name}
         failures: list[GitopsmithError] = []
 
         def attempt(work: Callable[[], object]) -> Any:
@@ -146,20 +166,29 @@ class Resolver:
 
         def manifests(lists: tuple[FileList, ...]) -> tuple[Manifest, ...]:
             namespace = scope.lookup(KeyPath(("service", "namespace"))).data
-            return self._layers.files.manifests(lists, scope, namespace)
+            listed = self._layers.files.manifests(lists, scope, namespace)
+            return tuple(Manifest(slot, self._objects.checked(body, **on)) for slot, body in listed)
 
+        settings = attempt(lambda: self._settings.read(plan.options.evaluate(scope), scope, name))
         deployment = Deployment(
             scope.parent.cluster,
             scope.service,
             plan.layers,
-            attempt(lambda: self._settings.read(plan.options.evaluate(scope), scope, name)),
-            attempt(lambda: scope.values.evaluate(scope)),
+            settings,
+            attempt(lambda: self._values(scope, settings, on)),
             attempt(lambda: manifests(plan.manifests)) if plan.manifests else (),
             attempt(lambda: manifests(plan.manifests_before)) if plan.manifests_before else (),
         )
         if failures:
             raise GitopsmithError(*(problem for each in failures for problem in each.problems))
         return deployment
+
+    def _values(self, scope: ServiceScope, settings: Settings | None, on: dict[str, str]) -> Value:
+        """The final values. Without a chart they reach no cluster, so no scalar is refused."""
+        values = scope.values.evaluate(scope)
+        if settings and not settings.chart:
+            return self._scalars.settle(values).value
+        return self._scalars.checked(values, **on)
 
     def _count(self, deployment: Deployment) -> None:
         meter.charge(-limits.WORK_PER_DEPLOYMENT)

@@ -71,7 +71,9 @@ class ClusterScope:
         for definition, term in self.layers.for_each.items():
             if definition.goes_to(self.cluster) and not (scope := self._scope(definition)).is_off:
                 try:
-                    items |= self.layers.instances.of(definition, term.evaluate(scope))
+                    listed = term.evaluate(scope)
+                    self.layers.compiler.scalars.check_keys(listed, service=definition.name)
+                    items |= self.layers.instances.of(definition, listed)
                 except GitopsmithError as failure:
                     self.faults[definition.name] = failure
         self.known.clear()  # what has failed for want of an instance may now succeed

@@ -14,13 +14,14 @@ from gitopsmith.resolve.external_secret import external_secret
 from gitopsmith.resolve.files import Manifest
 from gitopsmith.resolve.folders import Folders, Kustomization, LocalChart
 from gitopsmith.resolve.plan import chart_form
+from gitopsmith.resolve.scalars import Scalars
 from gitopsmith.resolve.terms import Scope
 from gitopsmith.resolve.value import LIVE, Value
 from gitopsmith.spec.model import Spec
 from gitopsmith.spec.settings import SettingsTable
 from gitopsmith.spec.shape import Reading
 from gitopsmith.spec.table import fields_from, shown
-from gitopsmith.trees import Map
+from gitopsmith.trees import Map, find
 
 T = TypeVar("T")
 
@@ -74,14 +75,16 @@ class Settings(SettingsTable):
 
 
 class SettingsReader:
-    def __init__(self, spec: Spec, folders: Folders) -> None:
+    def __init__(self, spec: Spec, folders: Folders, scalars: Scalars) -> None:
         self._spec, self._folders, self._once = spec, folders, Memo()
+        self._scalars = scalars
 
     def read(self, value: Value, scope: Scope, service: str) -> Settings:
         return self._once((value, service), self._read, value, scope, service)
 
     def _read(self, value: Value, scope: Scope, service: str) -> Settings:
         meter.charge(value.size // 32, value)
+        value = self._with_settled_data(value, service)
         format, project, reading = self._spec.format, self._spec.project, Reading()
         data = format.settings.read(value, "", reading)
         if value.owners & LIVE:
@@ -127,6 +130,16 @@ class SettingsReader:
         if reading.problems:
             raise GitopsmithError(*reading.problems)
         return settings
+
+    def _with_settled_data(self, settings: Value, service: str) -> Value:
+        """Settle the scalars of the settings that hold free data. All others have a shape."""
+        if spec := find(settings, ("secrets", "spec")):
+            self._scalars.checked(spec, service=service)
+        engine = self._spec.project.engine
+        if engine not in settings.data:
+            return settings
+        options = self._scalars.checked(settings.data[engine], service=service)
+        return Value(settings.data | {engine: options}, settings.node, settings.layer)
 
     def _local_chart(self, chart: dict[str, str], given: Value) -> LocalChart:
         if "ref" not in chart:

@@ -7,7 +7,15 @@ from typing import Any, NamedTuple
 
 from gitopsmith import limits, meter
 from gitopsmith.errors import GitopsmithError, Problem, error, nearest, plural, suggest
-from gitopsmith.resolve.filters import FILTERS, MOVES_ITEMS, InvalidReference, check_size, text_of
+from gitopsmith.resolve.filters import (
+    FILTERS,
+    MOVES_ITEMS,
+    READS_NUMBERS,
+    InvalidReference,
+    check_size,
+    text_of,
+)
+from gitopsmith.resolve.scalars import Scalars
 from gitopsmith.resolve.terms import Scope, Undefined
 from gitopsmith.resolve.value import LIVE, Layer, Live, Value, build
 from gitopsmith.spec.references import ROOTS, KeyPath, Reference
@@ -33,8 +41,11 @@ class _InFile(NamedTuple):
 
 
 class Template:
-    def __init__(self, parts: list[str | Reference], node: Node, layer: Layer, bare: bool) -> None:
+    def __init__(
+        self, parts: list[str | Reference], node: Node, layer: Layer, bare: bool, scalars: Scalars
+    ) -> None:
         self.node, self.layer, self._parts = node, layer, parts
+        self._scalars = scalars
         self.references = [part for part in parts if isinstance(part, Reference)]
         alone = len(parts) == 1
         for reference in self.references:
@@ -103,6 +114,9 @@ class Template:
         meter.charge(10 + self._length // 2 + self._literal // 16, self.node)
         sources = tuple(filter(None, inputs))
         found = dict(zip(self.paths, inputs, strict=True))
+        for path, source in found.items():
+            if source is not None:
+                self._scalars.check_words(source, path)
         pieces: list[str] = []
         size, reference = 0, self.references[0]
         try:
@@ -148,6 +162,8 @@ class Template:
                 if is_live and name not in MOVES_ITEMS:
                     help = "the engine fills it in later, so only `default` can apply"
                     raise InvalidReference(f"`{name}` cannot be applied to a live value", help)
+                if name in READS_NUMBERS:
+                    value = self._scalars.checked(value, reference.path)
                 meter.charge(sum(each.size for each in (value, *arguments)) // 64)
                 value = build(FILTERS[name][0](value, *arguments), self.node, self.layer)
                 check_size(value.size)

@@ -6,20 +6,22 @@ from gitopsmith import meter
 from gitopsmith.errors import Problems, nearest
 from gitopsmith.labels import Selector
 from gitopsmith.resolve.compile import Compiler
-from gitopsmith.spec.model import Cluster, Service, Spec
+from gitopsmith.spec.mistakes import Mistakes
+from gitopsmith.spec.model import Cluster, Service, Spec, layer_name
 from gitopsmith.spec.references import KeyPath, has_reference
-from gitopsmith.yaml.nodes import at
+from gitopsmith.yaml.nodes import list_at
 from gitopsmith.yaml.read import Node
 from gitopsmith.yaml.tags import INCLUDE
 
 _Keys = dict[str | None, "_Keys"]
 _WHOLE = None  # in a tree of keys: all that lies below is used
 _MOST_COMPARED = 100_000
+_ALIKE = 0.7
 _CLOSE = 0.8  # a default is often meant, so only a very near miss counts
 
 
-def check_shared(spec: Spec, referenced: Iterable[KeyPath], problems: Problems) -> None:
-    """Warn of a group's or a cluster's key that nothing uses, but that resembles one in use."""
+def check_shared(spec: Spec, referenced: Iterable[KeyPath], mistakes: Mistakes) -> None:
+    """Refuse a group's or a cluster's key that nothing uses, but that resembles one in use."""
     used: _Keys = {}
     for reference in referenced:
         branch = used
@@ -42,13 +44,23 @@ def check_shared(spec: Spec, referenced: Iterable[KeyPath], problems: Problems) 
             elif lower is None and compared < _MOST_COMPARED:
                 compared += len(branch) * 10
                 others = [each for each in branch if each is not None and each not in node.data]
-                if match := nearest(key, others):
+                if match := _misspelt(key, others):
                     message = f"nothing uses {KeyPath((*path, key))}"
-                    problems.warn(message, node.keys[key].place, f"did you mean {match}?")
+                    place, help = node.keys[key].place, f"did you mean {match}?"
+                    mistakes.refuse_unless_allowed("unused", message, place, help)
 
 
-def check_defaults(spec: Spec, compiler: Compiler, problems: Problems) -> None:
-    """Warn where `default` hides a typo: no layer has the path, and its near miss goes unused."""
+def _misspelt(key: str, used: list[str]) -> str | None:
+    """The key in use that this one was probably meant to be: `domain` for `domian`."""
+    if match := nearest(key, used, _ALIKE):
+        return match
+    # `hostname` for `host` is a slip too, but `dbHost` for `dbPort` is not.
+    match = nearest(key, used)
+    return match if match and (match.startswith(key) or key.startswith(match)) else None
+
+
+def check_defaults(spec: Spec, compiler: Compiler, mistakes: Mistakes) -> None:
+    """Refuse a `default` that hides a typo: no layer has the path, and a near miss is unused."""
     shared = [node.get("shared") for node in (spec.node, *(each.node for each in spec.scopes))]
     used = {path[:depth] for path in compiler.referenced for depth in range(len(path) + 1)}
     for path, reference in {each.path: each for each in compiler.defaulted}.items():
@@ -60,7 +72,8 @@ def check_defaults(spec: Spec, compiler: Compiler, problems: Problems) -> None:
         step = path[depth] if depth < len(path) else ""
         if step and step not in known and (match := nearest(step, known, _CLOSE)):
             message = f"{KeyPath(path[: depth + 1])} is defined nowhere, so the default applies"
-            problems.warn(message, reference.place, f"did you mean {match}?")
+            place, help = reference.place, f"did you mean {match}?"
+            mistakes.refuse_unless_allowed("undefined", message, place, help, reference.node.place)
 
 
 def _defined_part(path: KeyPath, layers: list[Node]) -> tuple[int, list[str]]:
@@ -76,54 +89,66 @@ def _defined_part(path: KeyPath, layers: list[Node]) -> tuple[int, list[str]]:
     return len(path), []
 
 
-def check_overrides(spec: Spec, problems: Problems) -> None:
-    """Warn of overrides that change nothing, though they look as if they did."""
+def check_overrides(spec: Spec, mistakes: Mistakes) -> None:
+    """Refuse overrides that change nothing, though they look as if they did."""
     layers = spec.groups.keys() | spec.clusters.keys()
     for body in (*spec.templates.values(), *(x.bodies[-1] for x in spec.definitions.values())):
         values = body.node.get("values")
         found = values.get("overrides") if values else None
         if values and found and found.keys and found.keys.keys() <= layers:
             message = "this `overrides` is a Helm value, and overrides nothing"
-            problems.warn(message, values.keys["overrides"].place, "indent it like `values`")
-        for _, override in body.overrides.values():
-            if values and (own := override.get("values")):
-                _check_dotted_keys(own, values, problems)
+            place, help = values.keys["overrides"].place, "indent it like `values`"
+            mistakes.refuse_unless_allowed("overrides-value", message, place, help)
     for service in spec.definitions.values():
         for name, (_, override) in service.bodies[-1].overrides.items():
             if (enabled := override.get("enabled")) and enabled.data is True:
-                _check_reach(spec, service, name, enabled, problems)
-
-
-def _check_dotted_keys(override: Node, values: Node, problems: Problems) -> None:
-    """`image.tag` is a path to `helm --set`, but in a file it is one key."""
-    meter.charge(len(override.keys))
-    for key in (key for key in override.keys if "." in key and key not in values.keys):
-        if at(values, key):
-            message = f"{key} is one key here, and does not override the nested one"
-            problems.warn(message, override.keys[key].place, "nest it, as in `values`")
+                _check_reach(spec, service, name, enabled, mistakes)
 
 
 def _check_reach(
-    spec: Spec, service: Service, layer: str, enabled: Node, problems: Problems
+    spec: Spec, service: Service, layer: str, enabled: Node, mistakes: Mistakes
 ) -> None:
     meter.charge(len(spec.clusters))
     members = [each for each in spec.clusters.values() if each.is_in(layer)]
     if members and not any(map(service.goes_to, members)):
         message = f"`only` or `except` leaves {service.name} out of {layer} all the same"
-        problems.warn(message, enabled.place, "change that list")
+        help = "change that list to deploy it there, or remove `enabled: true`"
+        mistakes.refuse_unless_allowed("left-out", message, enabled.place, help)
 
 
-def check_selectors(spec: Spec, problems: Problems) -> None:
-    """Warn of a selector that no cluster can reach."""
+def check_selectors(spec: Spec, mistakes: Mistakes) -> None:
+    """Refuse a selector that no cluster can reach."""
     earlier: dict[Cluster, Selector] = {}
     for entry in (each for each in spec.clusters.values() if each.rank and not each.flawed):
         selector = Selector.of(entry.selector)
         if not selector.overlaps(selector):
-            problems.warn(f"no labels can match the selector of {entry.name}", entry.place)
+            message = f"no labels can match the selector of {entry.name}"
+            help = "a cluster must meet all of its conditions: remove one that contradicts another"
+            mistakes.refuse_unless_allowed("no-cluster", message, entry.place, help)
             continue
         for rival, theirs in earlier.items():
             if rival.outranks(entry) and theirs.covers(selector):
                 message = f"{entry.name} gets no cluster: {rival.name} matches them all first"
-                problems.warn(message, entry.place, f"move it above {rival.name}")
+                help = f"move it above {rival.name}"
+                mistakes.refuse_unless_allowed("no-cluster", message, entry.place, help)
                 break
         earlier[entry] = selector
+
+
+def check_stages(spec: Spec, mistakes: Mistakes, problems: Problems) -> None:
+    """Refuse a canary stage that follows a wider one, since a release would not try it first."""
+    earlier: dict[str, set[str]] = {}
+    for node in list_at(spec.node, "stages"):
+        name = layer_name(node.text)
+        members = {entry.name for entry in spec.clusters.values() if entry.is_in(name)}
+        meter.charge(len(spec.clusters) + len(earlier) * len(members) // 8)
+        wider = next((stage for stage in earlier if members < earlier[stage]), None)
+        if members and wider:
+            message = f"the stage {node.text} is skipped, since {wider} takes its clusters first"
+            help = f"list it before {wider}, or remove it"
+            mistakes.refuse("hidden-stage", message, node.place, help)
+        elif name not in spec.stages and not problems.failed:  # an error may be why it has none
+            message = f"the stage {node.text} has no cluster, so it is skipped"
+            help = "a cluster belongs to the first stage that holds it"
+            problems.warn(message, node.place, help)
+        earlier[name] = members

@@ -6,7 +6,7 @@ Heredocs, shifts, Erlang's `<<"text">>` and prometheus-adapter's `<<.Series>>` a
 import re
 
 from gitopsmith import meter
-from gitopsmith.errors import Problems
+from gitopsmith.spec.mistakes import Mistakes
 from gitopsmith.spec.references import ROOTS, has_reference, locate
 from gitopsmith.yaml.read import Node
 
@@ -22,15 +22,17 @@ _ENDS_IN_OPERAND = re.compile(r"(\S[ \t]+|[\w)\]<])\Z")
 _STARTS_WITH_OPERAND = re.compile(r"""[\w$"'(/~]|[ \t]+\S""")
 
 
-def check_lookalikes(node: Node, problems: Problems) -> None:
+def check_lookalikes(node: Node, mistakes: Mistakes, tag: Node | None = None) -> None:
+    """Refuse a lookalike in a text. For the text of a whole file, `tag` is its `!template`."""
     text = node.text
     if "<<" not in text and "shared." not in text:
         return
     found = next(filter(_is_meant_as_reference, _BRACKETED.finditer(text)), None)
     if found := found or _OTHER_BRACKETS.search(text):
-        message = "this looks like a reference, but it is deployed as the text that it is"
+        message = "this looks like a reference, but it would be deployed as the text that it is"
         help = f"a reference is a path such as << shared.port >>, from {', '.join(ROOTS)}"
-        problems.warn(message, locate(node, found[0].partition("\n")[0]), help)
+        place = locate(node, found[0].partition("\n")[0])
+        mistakes.refuse_unless_allowed("literal", message, place, help, (tag or node).place)
 
 
 def _is_meant_as_reference(found: re.Match[str]) -> bool:

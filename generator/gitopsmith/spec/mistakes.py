@@ -34,6 +34,7 @@ class Mistakes:
         place: Place,
         help: str,
         comment_at: Place | None = None,
+        /,
         **on: str,
     ) -> None:
         """Report a mistake, unless the comment `# gitopsmith: allow-KIND` says that it is meant.

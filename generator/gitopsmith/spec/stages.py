@@ -27,9 +27,4 @@ def read_stages(
         stages[name] = [each.name for each in free.values() if each.is_in(name)]
         for cluster in stages[name]:
             del free[cluster]
-        if not stages[name]:
-            help = "a cluster belongs to the first stage that holds it: list a canary first"
-            problems.warn(
-                f"the stage {node.text} has no cluster, so it is skipped", node.place, help
-            )
     return {name: members for name, members in stages.items() if members}

@@ -1,17 +1,17 @@
-"""Tell which keys of values and of objects say what version of an image runs."""
+"""References to images, and what to call them."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from gitopsmith.resolve.images import IMAGE_KEY
+from gitopsmith.resolve.images import is_image_version as is_image_version
+from gitopsmith.resolve.images import names_an_image as names_an_image
 from gitopsmith.resolve.value import Value
 from gitopsmith.trees import entries
 from gitopsmith.yaml.read import Node
 
-_IMAGE = re.compile(r"(.*[_.-])?images?|.*Images?")
-_VERSION_KEY = re.compile(r".*image[_-]?(tag|digest)", re.IGNORECASE)
 _REFERENCE = re.compile(r"([\w.-]++(?::[0-9]+(?=/))?[\w./-]*+)((?::\w[\w.+-]*)?(?:@\w+:\w+)?)")
-_NAMING_KEYS = ("repository", "registry", "image")
 
 
 class Image(NamedTuple):
@@ -39,22 +39,6 @@ class Image(NamedTuple):
         return cls(found[1], found[2]) if found else None
 
 
-def is_image_version(path: Sequence[str], parents: Iterable[Node | Value | None]) -> bool:
-    """`image.tag`, `images.api.digest`, `imageTag`, or a `tag` beside a `repository`."""
-    if path[-1] == "version":
-        return any(map(_IMAGE.fullmatch, path[-2:-1]))
-    if path[-1] not in ("tag", "digest"):
-        return bool(_VERSION_KEY.fullmatch(path[-1]))
-    if any(map(_IMAGE.fullmatch, path[-2:-1])) or tuple(path[-3:-2]) == ("images",):
-        return True
-    return any(map(names_an_image, parents))
-
-
-def names_an_image(parent: Node | Value | None) -> bool:
-    found = map(entries(parent).get, _NAMING_KEYS)
-    return any(each and isinstance(each.data, str) for each in found)
-
-
 def image_name(parent: Node | Value | None) -> str:
     """The short name of the image that a map, or its `image`, names. Empty if it names none."""
     found = entries(parent).get("repository") or entries(parent).get("image")
@@ -72,5 +56,5 @@ def item_name(item: Value) -> str:
 
 def split_image(path: Sequence[str], data: object) -> Image | None:
     """None unless the key names an image, and the data is a whole reference to one."""
-    is_image = _IMAGE.fullmatch(path[-1]) or path[-2:-1] == ("images",)
+    is_image = IMAGE_KEY.fullmatch(path[-1]) or path[-2:-1] == ("images",)
     return Image.parse(data) if is_image and isinstance(data, str) else None

@@ -383,7 +383,7 @@ def test_what_would_change_on_the_way_into_the_config_map_arrives_as_it_is(helm,
     texts = ["gitopsmith:null", "gitopsmith:u0041", "\x85\\", "global.fleet.clusterLabels.x"]
     values = {"none": None, "<" * 200: [None, 0.5, 12345678], "gitopsmith:key:": {}}
     values |= {text: text for text in texts}
-    services = f"  global: {json.dumps({'values': values})}"
+    services = f"  global: {json.dumps({'values': values})}  # gitopsmith: allow-control-character"
     run("generate", "-f", repo := small(tmp_path, services))
     assert on_fleet(repo, ["a"], helm=helm)["a"]["p", "global"].values == values
 

@@ -269,7 +269,7 @@ SOURCE_PATH = {"commonAnnotations": {"from": "$ARGOCD_APP_SOURCE_PATH"}}
 @pytest.mark.parametrize(
     ("changed", "how"),
     [
-        (app("x", own("raw", targetRevision="master")), "it read the branch master"),
+        (app("x", own("other", targetRevision="master")), "it read the branch master"),
         (app("x", own("built"), metadata=WRITE_BACK), "Image Updater writes"),
         (app("x", own("built", kustomize=SOURCE_PATH)), "is now a generated folder"),
         (app("x", own("reaching")), "raw/a.yaml is not carried"),
@@ -279,6 +279,7 @@ SOURCE_PATH = {"commonAnnotations": {"from": "$ARGOCD_APP_SOURCE_PATH"}}
 def test_what_both_sides_of_the_proof_read_alike_can_still_be_a_difference(adopt, changed, how):
     files = {
         "raw/a.yaml": MAP,
+        "other/a.yaml": MAP.replace("ConfigMap", "ServiceAccount"),
         "built/kustomization.yaml": "namePrefix: a-",
         "reaching/kustomization.yaml": "configMapGenerator: [{files: [a=../raw/a.yaml]}]",
         "games/Chart.yaml": "name: games",

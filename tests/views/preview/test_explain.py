@@ -134,7 +134,7 @@ def test_what_was_overridden_comes_highest_first(tmp_path, low, middle, high, ke
 
 def test_an_object_overrides_the_one_that_it_replaces(tmp_path):
     files = {"m/1.yaml": OBJECT % "old", "m/2.yaml": OBJECT % "new"}
-    root = spec(tmp_path, "services: {app: {manifests: m}}", files)
+    root = spec(tmp_path, "services: {app: {manifests: [m/1.yaml, m/2.yaml]}}", files)
     found = explained(root, 'manifests["ConfigMap/c"].data.k')
     assert found == explained(root, "manifests[0].data.k")
     assert (found["value"], found["origins"][0]["file"]) == ("new", "m/2.yaml")

@@ -12,14 +12,13 @@ from gitopsmith.gotemplate import TemplateError, Unsupported
 from gitopsmith.gotemplate.outline import outline
 from gitopsmith.gotemplate.parse import Action, Pipeline, Term
 from gitopsmith.places import File, Place
-from gitopsmith.resolve.objects import HELM_HOOK, text_field
+from gitopsmith.resolve.objects import BUILT_IN_API, HELM_HOOK, text_field
 from gitopsmith.spec.shape import describe
 from gitopsmith.yaml.nodes import at, line_of, map_at, text_at
 from gitopsmith.yaml.read import Node
 
 TTL = "spec.ttlSecondsAfterFinished"
 
-_BUILT_IN = re.compile(r"((apps|batch)/)?v\d\w*")
 _HELM_FIELDS = ("Values", "Release", "Chart", "Capabilities", "Files", "Template", "Subcharts")
 # A chart may add fields to its root, or bind `$` to something else.
 _CHANGES_ROOT = re.compile(r"\b(set|(must)?[mM]erge(Overwrite)?)\s+(\.|\$\w*)\s|\$\s*:?=")
@@ -32,7 +31,7 @@ def text_fields(objects: Iterable[Node]) -> Iterator[Finding]:
     for each in objects:
         version, kind = text_at(each, "apiVersion"), text_at(each, "kind")
         # Below its own metadata, a custom resource may give these names another meaning.
-        keys = list(map_at(each)) if _BUILT_IN.fullmatch(version) else ["metadata"]
+        keys = list(map_at(each)) if BUILT_IN_API.fullmatch(version) else ["metadata"]
         for path, node in (x for key in keys for x in _numbers(each.get(key), (key,))):
             if field := text_field(path, version == "v1"):
                 message = f"Kubernetes takes only text in {field}, not {describe(node.data)}"

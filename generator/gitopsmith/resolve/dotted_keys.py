@@ -1,0 +1,53 @@
+"""`image.tag` is a path to `helm --set`, but in values it is one key. Refuse it where it shows."""
+
+from gitopsmith import meter
+from gitopsmith.resolve.estate import Deployment
+from gitopsmith.resolve.images import is_image_version
+from gitopsmith.resolve.value import Value
+from gitopsmith.spec.mistakes import Mistakes
+from gitopsmith.trees import find
+
+
+class DottedKeys:
+    """Looks at each map once, however many clusters and services share it."""
+
+    def __init__(self, mistakes: Mistakes) -> None:
+        self._mistakes = mistakes
+        self._known: dict[Value, list[tuple[str, Value]]] = {}
+
+    def check(self, deployment: Deployment) -> None:
+        values = deployment.values
+        for key, parent in self._beside_nested(values):
+            message = f"{key} is one key here, and does not override the nested one"
+            self._refuse(message, key, parent, deployment)
+        for key in values.data:
+            # The nested one is then in the chart's own values, which we may not have.
+            if "." in key and _is_path_of_a_tag(key) and find(values, key.split(".")) is None:
+                message = f"{key} is one key here, and does not set the image's version"
+                self._refuse(message, key, values, deployment)
+
+    def _beside_nested(self, parent: Value) -> list[tuple[str, Value]]:
+        """Each dotted key in or below a map that has the same path nested too, with that map."""
+        if parent not in self._known:
+            meter.charge(len(parent.data))
+            dotted = []
+            for key, item in parent.data.items():
+                if "." in key and find(parent, key.split(".")):
+                    dotted.append((key, parent))
+                if type(item.data) is dict:
+                    dotted += self._beside_nested(item)
+            self._known[parent] = dotted
+        return self._known[parent]
+
+    def _refuse(self, message: str, key: str, parent: Value, deployment: Deployment) -> None:
+        # A merged map has the key nodes of its highest layer only.
+        place = (parent.node.keys.get(key) or parent.data[key]).place
+        *outer, last = key.split(".")
+        nested = "".join(f"{step}: {{" for step in outer) + f"{last}: …" + "}" * len(outer)
+        self._mistakes.refuse_unless_allowed(
+            "dotted-key", message, place, f"nest it: {nested}", **deployment.on
+        )
+
+
+def _is_path_of_a_tag(key: str) -> bool:
+    return "/" not in key and is_image_version(key.split("."), [])

@@ -1,0 +1,185 @@
+"""Settle the bare scalars and keys that reach a cluster.
+
+An image's tag becomes the text that was typed. Anything else that YAML reads as something other
+than was probably meant is an error. This looks at merged and evaluated values, so it knows where a
+scalar ends up, and never sees one that is overridden, unused, or only spliced into a text.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from gitopsmith import meter
+from gitopsmith.places import Place
+from gitopsmith.resolve.images import is_image_parameter, is_image_version
+from gitopsmith.resolve.value import Value
+from gitopsmith.spec.mistakes import Mistakes, allow_comment, is_allowed
+from gitopsmith.yaml.ambiguity import is_ambiguous, is_long_identifier
+from gitopsmith.yaml.read import Node
+from gitopsmith.yaml.scalars import loses_spelling, spell
+
+AMBIGUOUS_SCALAR, AMBIGUOUS_KEY, NUMBER = "ambiguous-scalar", "ambiguous-key", "number"
+
+Trail = tuple[str, ...]  # the last keys on the way to a value; a step into a list is ""
+_TRAIL_LENGTH = 3  # enough to tell `images.api.tag`
+
+
+class RetypedKey(str):
+    """A key as Helm reads it, where that is not as it was typed: `true` for `on`.
+
+    It carries its place through merges and references, which keep no other trace of a key.
+    """
+
+    node: Node
+
+    @classmethod
+    def of(cls, node: Node) -> RetypedKey:
+        key = cls(spell(node.data))
+        key.node = node
+        return key
+
+
+class Misreading(NamedTuple):
+    """A scalar or key that would not arrive as it was meant. `leaf` is None for a key."""
+
+    kind: str
+    message: str
+    place: Place
+    help: str
+    leaf: Value | None = None
+
+
+class Settled(NamedTuple):
+    value: Value
+    misreadings: tuple[Misreading, ...]
+
+
+class Scalars:
+    """Looks at each map and list once, however many clusters and services share it."""
+
+    def __init__(self, mistakes: Mistakes) -> None:
+        self._mistakes = mistakes
+        self._settled: dict[tuple[Value, Trail], Settled] = {}
+        self._tags: dict[Value, Value] = {}
+
+    def checked(self, value: Value, path: Trail = (), /, **on: str) -> Value:
+        """The value with its image tags as text. Each misreading in it is reported."""
+        value, misreadings = self.settle(value, path)
+        for misreading in misreadings:
+            self.report(misreading, **on)
+        return value
+
+    def check_words(self, value: Value, path: Trail) -> None:
+        """Report each word such as NO in what a reference takes, since it goes on as `false`."""
+        if type(value.data) in (bool, dict, list):
+            for misreading in self.settle(value, path).misreadings:
+                if misreading.leaf and isinstance(misreading.leaf.data, bool):
+                    self.report(misreading)
+
+    def check_keys(self, value: Value, **on: str) -> None:
+        """Report the misread keys of one map, and nothing below them."""
+        for key in value.data if isinstance(value.data, dict) else ():
+            if type(key) is RetypedKey:
+                self.report(_misread_key(key), **on)
+
+    def report(self, misreading: Misreading, **on: str) -> None:
+        kind, message, place, help, _ = misreading
+        self._mistakes.refuse(kind, message, place, help, **on)
+
+    def settle(self, value: Value, path: Trail = ()) -> Settled:
+        """The value with its image tags as text, and its misreadings. `path` leads to it."""
+        trail = tuple(path[-_TRAIL_LENGTH:])
+        if not isinstance(value.data, dict | list):
+            return self._scalar(value, trail, None)
+        settled = self._settled.get((value, trail))
+        if settled is None:
+            settled = self._settled[value, trail] = self._collection(value, trail)
+        return settled
+
+    def _collection(self, parent: Value, trail: Trail) -> Settled:
+        meter.charge(len(parent.data))
+        is_map = isinstance(parent.data, dict)
+        misreadings: list[Misreading] = []
+        changed = {}
+        for key, item in parent.data.items() if is_map else enumerate(parent.data):
+            if type(key) is RetypedKey:
+                misreadings.append(_misread_key(key))
+            if item.data is None or isinstance(item.data, str):
+                continue
+            path = (*trail, key if isinstance(key, str) else "")
+            if isinstance(item.data, dict | list):
+                settled = self.settle(item, path)
+            else:
+                settled = self._scalar(item, path, parent)
+            misreadings += settled.misreadings
+            if settled.value is not item:
+                changed[key] = settled.value
+        return Settled(_with_items(parent, changed), tuple(dict.fromkeys(misreadings)))
+
+    def _scalar(self, leaf: Value, path: Trail, parent: Value | None) -> Settled:
+        if leaf.data is None or isinstance(leaf.data, str):
+            return Settled(leaf, ())
+        if _is_tag(leaf, path, parent):
+            if leaf not in self._tags:  # the engines tell by identity what clusters share
+                self._tags[leaf] = Value(leaf.text, leaf.node, leaf.layer, "", leaf.sources)
+            return Settled(self._tags[leaf], ())
+        key = next((step for step in reversed(path) if step), "")
+        return Settled(leaf, tuple(_misread_scalar(leaf, key)))
+
+
+def _is_tag(leaf: Value, path: Trail, parent: Value | None) -> bool:
+    """Whether a number or boolean is an image's version, and so is meant as text."""
+    if not path:
+        return False
+    is_word = path[-1] == "tag" and loses_spelling(leaf.text, leaf.data)
+    if isinstance(leaf.data, bool) and not is_word:
+        return False  # `useImageTag: no` and `tag: false` are switches
+    is_parameter = parent is not None and is_image_parameter(path[-1], parent)
+    return (is_parameter or is_image_version(path, [parent])) and not _is_meant_as_number(leaf)
+
+
+def _is_meant_as_number(leaf: Value) -> bool:
+    return is_allowed(NUMBER, leaf.place) or is_allowed(NUMBER, _as_written(leaf).place)
+
+
+def _misread_scalar(leaf: Value, key: str) -> Iterator[Misreading]:
+    typed = _as_written(leaf).text if isinstance(leaf.data, bool) else leaf.text
+    as_text = f'write "{typed}" to keep it as text'
+    if is_ambiguous(key, typed, leaf.data):
+        reading = spell(leaf.data)
+        message, help = (
+            f"Helm reads {typed} as {reading}",
+            f"{as_text}, or {reading} if that is meant",
+        )
+        yield Misreading(AMBIGUOUS_SCALAR, message, _as_written(leaf).place, help, leaf)
+    elif is_long_identifier(key, leaf.data) and not _is_meant_as_number(leaf):
+        message = f"Helm reads {typed} as a number, which a chart prints with an exponent"
+        help = f"{as_text}, or add this comment if a number is meant: {allow_comment(NUMBER)}"
+        yield Misreading(NUMBER, message, _as_written(leaf).place, help, leaf)
+
+
+def _misread_key(key: RetypedKey) -> Misreading:
+    typed = key.node.text
+    help = f'write "{typed}" to keep it, or "{key}" if that is meant'
+    return Misreading(AMBIGUOUS_KEY, f"Helm reads the key {typed} as {key}", key.node.place, help)
+
+
+def _as_written(leaf: Value) -> Value:
+    """The scalar at the far end of the references that have brought this one here."""
+    for source in leaf.sources:
+        for _, candidate in source.leaves():
+            is_spelt_alike = isinstance(leaf.data, bool) or candidate.text == leaf.text
+            if is_spelt_alike and candidate.same(leaf):
+                return _as_written(candidate)
+    return leaf
+
+
+def _with_items(parent: Value, changed: dict[str | int, Value]) -> Value:
+    """A map or list with some of its items replaced, or the very same one if none is."""
+    if not changed:
+        return parent
+    data = parent.data.copy()
+    for key, item in changed.items():
+        data[key] = item
+    return Value(data, parent.node, parent.layer, "", parent.sources)
