@@ -6,6 +6,7 @@ from collections.abc import Container
 
 from gitopsmith import meter
 from gitopsmith.errors import GitopsmithError, Problem, Problems
+from gitopsmith.resolve.dotted_keys import is_dotted
 from gitopsmith.resolve.file_tags import FileTags
 from gitopsmith.resolve.leaks import Leaks
 from gitopsmith.resolve.list_tags import ListEdit, Removal
@@ -39,6 +40,7 @@ class Compiler:
         self.referenced: dict[KeyPath, set[Node]] = {}  # each with the texts that name it
         self.defaulted: list[Reference] = []
         self.has_index_keys = False
+        self.has_dotted_keys = False
         self._terms: dict[tuple[Node, Layer, bool], Term] = {}
 
     def references_to(self, services: Container[str]) -> list[Node]:
@@ -125,6 +127,8 @@ class Compiler:
             entries[key] = self._term(child, layer, as_helm)
             if not key.isalpha() and INDEX.search(key):
                 self.has_index_keys = True
+            if is_dotted(key):
+                self.has_dotted_keys = True
         if not any(map(has_reference, entries)):
             return map_term(entries, node, layer)
         keys = [

@@ -35,3 +35,8 @@ def is_image_parameter(key: str, parent: Node | Value) -> bool:
     if key != "value" or name is None or not isinstance(name.data, str):
         return False
     return is_image_version(name.data.split("."), [])
+
+
+def may_hold_image_version(key: str) -> bool:
+    """A quick test, by the key alone. It is true of every image version and image parameter."""
+    return key.lower().endswith(("tag", "digest", "version", "value"))

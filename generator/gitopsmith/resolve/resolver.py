@@ -147,8 +147,9 @@ class Resolver:
             self._list_edits.check(scope.value_layers(), self._layers.fold, scope)
         if deployment.settings.external_secret:
             checks.external_secret(deployment, self._mistakes)
-        if deployment.settings.chart:
-            self._dotted_keys.check(deployment)
+        if deployment.settings.chart and self._layers.compiler.has_dotted_keys:
+            self._dotted_keys.check(deployment.values, **deployment.on)
+        if deployment.settings.local_chart:
             self._chart_defaults.check(deployment)
         self._count(deployment)
         return deployment

@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 from gitopsmith import meter
 from gitopsmith.places import Place
-from gitopsmith.resolve.images import is_image_parameter, is_image_version
+from gitopsmith.resolve.images import is_image_parameter, is_image_version, may_hold_image_version
 from gitopsmith.resolve.value import Value
 from gitopsmith.spec.mistakes import Mistakes, allow_comment, is_allowed
-from gitopsmith.yaml.ambiguity import is_ambiguous, is_long_identifier
+from gitopsmith.yaml.ambiguity import is_ambiguous, is_long_identifier, is_printed_with_exponent
 from gitopsmith.yaml.read import Node
 from gitopsmith.yaml.scalars import loses_spelling, spell
 
@@ -61,6 +61,7 @@ class Scalars:
     def __init__(self, mistakes: Mistakes) -> None:
         self._mistakes = mistakes
         self._settled: dict[tuple[Value, Trail], Settled] = {}
+        self._plain: set[Value] = set()
         self._tags: dict[Value, Value] = {}
 
     def checked(self, value: Value, path: Trail = (), /, **on: str) -> Value:
@@ -89,13 +90,31 @@ class Scalars:
 
     def settle(self, value: Value, path: Trail = ()) -> Settled:
         """The value with its image tags as text, and its misreadings. `path` leads to it."""
-        trail = tuple(path[-_TRAIL_LENGTH:])
         if not isinstance(value.data, dict | list):
-            return self._scalar(value, trail, None)
-        settled = self._settled.get((value, trail))
-        if settled is None:
-            settled = self._settled[value, trail] = self._collection(value, trail)
-        return settled
+            return self._scalar(value, path, None)
+        if self._is_plain(value):
+            return Settled(value, ())
+        trail = path[-_TRAIL_LENGTH:]
+        if (value, trail) not in self._settled:
+            self._settled[value, trail] = self._collection(value, trail)
+        return self._settled[value, trail]
+
+    def _is_plain(self, parent: Value) -> bool:
+        """Whether a map or list has nothing to settle, wherever it stands. Most have not."""
+        data, plain = parent.data, self._plain
+        if parent in plain:
+            return True
+        meter.charge(len(data) // 4)
+        for key, item in data.items() if type(data) is dict else enumerate(data):
+            if type(key) is RetypedKey:
+                return False
+            if type(item.data) is str or item in plain:
+                continue
+            is_collection = isinstance(item.data, dict | list)
+            if not (self._is_plain(item) if is_collection else _is_plain_scalar(item, str(key))):
+                return False
+            plain.add(item)
+        return True
 
     def _collection(self, parent: Value, trail: Trail) -> Settled:
         meter.charge(len(parent.data))
@@ -128,6 +147,15 @@ class Scalars:
         return Settled(leaf, tuple(_misread_scalar(leaf, key)))
 
 
+def _is_plain_scalar(leaf: Value, key: str) -> bool:
+    """Whether a scalar arrives as it was typed, and cannot be an image's tag."""
+    if leaf.data is None or isinstance(leaf.data, str):
+        return True
+    if may_hold_image_version(key) or is_printed_with_exponent(leaf.data):
+        return False
+    return not loses_spelling(_as_written(leaf).text, leaf.data)
+
+
 def _is_tag(leaf: Value, path: Trail, parent: Value | None) -> bool:
     """Whether a number or boolean is an image's version, and so is meant as text."""
     if not path:
@@ -144,7 +172,8 @@ def _is_meant_as_number(leaf: Value) -> bool:
 
 
 def _misread_scalar(leaf: Value, key: str) -> Iterator[Misreading]:
-    typed = _as_written(leaf).text if isinstance(leaf.data, bool) else leaf.text
+    written = _as_written(leaf)
+    typed = written.text
     as_text = f'write "{typed}" to keep it as text'
     if is_ambiguous(key, typed, leaf.data):
         reading = spell(leaf.data)
@@ -152,11 +181,11 @@ def _misread_scalar(leaf: Value, key: str) -> Iterator[Misreading]:
             f"Helm reads {typed} as {reading}",
             f"{as_text}, or {reading} if that is meant",
         )
-        yield Misreading(AMBIGUOUS_SCALAR, message, _as_written(leaf).place, help, leaf)
+        yield Misreading(AMBIGUOUS_SCALAR, message, written.place, help, leaf)
     elif is_long_identifier(key, leaf.data) and not _is_meant_as_number(leaf):
         message = f"Helm reads {typed} as a number, which a chart prints with an exponent"
         help = f"{as_text}, or add this comment if a number is meant: {allow_comment(NUMBER)}"
-        yield Misreading(NUMBER, message, _as_written(leaf).place, help, leaf)
+        yield Misreading(NUMBER, message, written.place, help, leaf)
 
 
 def _misread_key(key: RetypedKey) -> Misreading:

@@ -100,7 +100,7 @@ class Value:
     def plain(self) -> Any:
         data = self.data
         if type(data) is dict:
-            return {key: item.plain() for key, item in data.items()}
+            return {str(key): item.plain() for key, item in data.items()}
         return [item.plain() for item in data] if type(data) is list else data
 
     def as_node(self) -> Node:
