@@ -15,6 +15,13 @@ _keeps_rules = click.option(
 _allows_unused = click.option(
     "--allow-unused", is_flag=True, help="Accept a value that nothing reads yet."
 )
+_allows_mistakes = click.option(
+    "--allow",
+    "mistakes",
+    multiple=True,
+    metavar="NAME",
+    help="Write the comment `# gitopsmith: allow-NAME` where a new value needs it. Repeatable.",
+)
 
 
 def _takes_values(command: Command) -> Command:
@@ -98,6 +105,7 @@ def _add_service(
 @_takes_values
 @allows_partial
 @_allows_unused
+@_allows_mistakes
 @edits_spec
 def set_(
     service: str,
@@ -106,6 +114,7 @@ def set_(
     literal: bool,
     allow_unused: bool,
     allow_partial: bool,
+    mistakes: tuple[str, ...],
     **options: Any,
 ) -> None:
     """Change a service's settings, or a shared value, and regenerate.
@@ -116,13 +125,15 @@ def set_(
     from gitopsmith.edit.set import set_values
     from gitopsmith.edit.shared import set_shared
 
-    allow = Allowances(partial=allow_partial, unused=allow_unused)
+    allow = Allowances(
+        partial=allow_partial, unused=allow_unused, literal=literal, mistakes=mistakes
+    )
     if "=" in service:
         settings = service, *settings
-        run(lambda draft: set_shared(draft, settings, on, literal, allow), **options)
+        run(lambda draft: set_shared(draft, settings, on, allow), **options)
     elif settings:
         run(
-            lambda x: set_values(x, service, settings, on, literal, allow),
+            lambda x: set_values(x, service, settings, on, allow),
             service=service,
             **options,
         )

@@ -25,6 +25,11 @@ _WHOLE = "make the change by hand, or give the whole list as KEY:='[a, b]'"
 
 def place(draft: Draft, edits: Sequence[ValueEdit]) -> Estate:
     """Put the edits into the draft. Returns the estate as it would then be."""
+    return draft.try_out(patches_for(draft, edits))
+
+
+def patches_for(draft: Draft, edits: Sequence[ValueEdit]) -> dict[str, Patch]:
+    """The changes that the edits come to, by file."""
     patches: dict[str, Patch] = defaultdict(Patch)
     values_files = ValuesFiles(draft)
     for edit in edits:
@@ -40,7 +45,7 @@ def place(draft: Draft, edits: Sequence[ValueEdit]) -> Estate:
         for step in ("services", body.name, *(("overrides", key) if edit.layer else ())):
             patch = patch.below(step, Patch())
         _put(edit, draft.before, patch, own if edit.layer else body.node, start=0)
-    return draft.try_out(patches)
+    return patches
 
 
 def _put(edit: ValueEdit, estate: Estate, patch: Patch, own: Node | None, start: int) -> None:

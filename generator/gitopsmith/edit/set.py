@@ -7,9 +7,10 @@ from gitopsmith.edit.allowances import NO_ALLOWANCES, Allowances
 from gitopsmith.edit.assignments import parse_all, setting_shape
 from gitopsmith.edit.draft import Draft
 from gitopsmith.edit.keys import whole
+from gitopsmith.edit.meant import try_out_values
 from gitopsmith.edit.outranked import refuse_outranked
 from gitopsmith.edit.pinning import as_committed
-from gitopsmith.edit.placement import place
+from gitopsmith.edit.placement import patches_for
 from gitopsmith.edit.proof import prove
 from gitopsmith.edit.unread import refuse_unread_value
 from gitopsmith.edit.value_edit import ValueEdit, deployed, layers_named, service_named
@@ -21,11 +22,10 @@ def set_values(
     name: str,
     arguments: Sequence[str],
     on: Sequence[str],
-    literal: bool = False,
     allow: Allowances = NO_ALLOWANCES,
 ) -> None:
     estate = draft.before
-    service, assignments = service_named(estate.spec, name), parse_all(arguments, literal)
+    service, assignments = service_named(estate.spec, name), parse_all(arguments, allow.literal)
     everywhere, edits = list(map(whole, deployed(estate, service, list(estate.clusters)))), []
     for layer in layers_named(on):
         clusters = estate.spec.members(layer)
@@ -34,7 +34,7 @@ def set_values(
             data = assignment.data(here, everywhere, setting_shape(assignment.path))
             edit = ValueEdit(service, layer, clusters, assignment.path, data)
             edits.append(_with_lasting_pin(edit, estate))
-    after = place(draft, edits)
+    after = try_out_values(draft, patches_for(draft, edits), allow.comments)
     prove(draft, edits, after, allow_partial=allow.partial)
     if not allow.unused:
         for edit in edits:

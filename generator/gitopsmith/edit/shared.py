@@ -8,6 +8,7 @@ from gitopsmith.edit.allowances import Allowances
 from gitopsmith.edit.assignments import parse_all
 from gitopsmith.edit.draft import Draft
 from gitopsmith.edit.effects import compare, moves
+from gitopsmith.edit.meant import try_out_values
 from gitopsmith.edit.outranked import refuse_outranked
 from gitopsmith.edit.patch import ABSENT, Patch, descend, without
 from gitopsmith.edit.proof import Override
@@ -32,7 +33,7 @@ class SharedEdit(NamedTuple):
 
 
 def set_shared(
-    draft: Draft, arguments: Sequence[str], on: Sequence[str], literal: bool, allow: Allowances
+    draft: Draft, arguments: Sequence[str], on: Sequence[str], allow: Allowances
 ) -> None:
     estate, edits = draft.before, []
     spec = estate.spec
@@ -40,10 +41,11 @@ def set_shared(
     for layer in _scopes(estate, on):
         below = _stack(estate, spec.members(layer)[0]) if layer else [""]
         here = [_body(estate, name) for name in below[: below.index(layer) + 1]]
-        for assignment in parse_all(arguments, literal):
+        for assignment in parse_all(arguments, allow.literal):
             _refuse_other_list(here, _below_shared(assignment.path))
             edits.append(SharedEdit(layer, assignment.path, assignment.data(here[-1:], everywhere)))
-    after = _carry_out(draft, edits)
+    after = try_out_values(draft, shared_patches(estate, edits), allow.comments)
+    _note_effects(draft, edits, after)
     for edit in edits:
         _check_arrival(edit, after, draft.warnings if allow.partial else None)
         if not allow.unused:
@@ -59,7 +61,8 @@ def unset_shared(draft: Draft, keys: Sequence[str], on: Sequence[str]) -> None:
         if not descend(_body(estate, layer), path):
             names = ["", *(each.name for each in estate.spec.scopes)]
             raise not_set(path, layer, [x for x in names if descend(_body(estate, x), path)])
-    after = _carry_out(draft, edits)
+    after = draft.try_out(shared_patches(estate, edits))
+    _note_effects(draft, edits, after)
     for layer, path, _ in edits:
         if left := descend(_body(after, layer), path):
             raise inherited(path, left)
@@ -114,16 +117,15 @@ def _home(spec: Spec, edit: SharedEdit) -> tuple[str, tuple[str, ...], Node]:
     return entry.place.file.name, (section, edit.layer), entry.node
 
 
-def _carry_out(draft: Draft, edits: Sequence[SharedEdit]) -> Estate:
+def _note_effects(draft: Draft, edits: Sequence[SharedEdit], after: Estate) -> None:
+    """Put what changes into the draft. Raises if that reaches clusters that were not named."""
     before = draft.before
-    after = draft.try_out(shared_patches(before, edits))
     effects = compare(before, after)
     meant = {name for edit in edits for name in before.spec.members(edit.layer)}
     if others := [cluster for _, cluster in effects if cluster not in meant]:
         message = f"this edit would also change {some(dict.fromkeys(others))}, through an alias"
         raise error(message, help="give them a copy in place of their alias, or edit it by hand")
     draft.moves = moves(effects, before, after)
-    return after
 
 
 def _check_arrival(edit: SharedEdit, after: Estate, accepted: Problems | None) -> None:
