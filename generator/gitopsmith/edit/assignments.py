@@ -18,8 +18,9 @@ from gitopsmith.secrecy.signs import is_password
 from gitopsmith.spec.references import KeyPath, has_reference, parse_path
 from gitopsmith.spec.shape import Count, Flag, MapOf, OneOf, Record, Shape, Text, describe
 from gitopsmith.views.images import is_image_version
+from gitopsmith.yaml.ambiguity import is_ambiguous, is_long_identifier
 from gitopsmith.yaml.read import Node
-from gitopsmith.yaml.scalars import loses_spelling, meaning
+from gitopsmith.yaml.scalars import loses_spelling, meaning, spell
 
 _ASSIGNMENT = re.compile(r"""((?:"(?:[^"\\]|\\.)*"|'[^']*'|[^="'])+?)(:?)=(.*)""", re.DOTALL)
 # Kubernetes takes only text in these.
@@ -51,20 +52,21 @@ class Assignment:
     def data(self, here: Roots, elsewhere: Roots = (), shape: Shape | None = None) -> object:
         """The key keeps the type that it has `here`. If it is new there, `elsewhere` counts."""
         self._check_parents(here, elsewhere)
+        now = _data_at(here, self.path) or _data_at(elsewhere, self.path)
+        parents = (descend(root, self.path[:-1]) for root in (*here, *elsewhere))
+        is_tag = is_image_version(self.path, parents) and not _is_number_on_purpose(here, self.path)
         if self.is_yaml:
-            return self._yaml(as_text=isinstance(shape, Text))
+            return self._yaml(as_text=isinstance(shape, Text), is_tag=is_tag)
         is_in_text_map = _TEXT_MAP.fullmatch("".join(self.path[-2:-1]))
         if has_reference(self.text) and not self.literal:
             return QuotedSpecText(self.text) if is_in_text_map else SpecText(self.text)
-        now = _data_at(here, self.path) or _data_at(elsewhere, self.path)
         for each in now:
             if isinstance(each, dict | list):
                 help = f"name a key or an item in it, or give all of it as {self.key}:=YAML"
                 raise error(f"{self.key} is {describe(each)}", help=help)
         if isinstance(shape, Flag | Count):
             return meaning(self.text) if self.text else ""
-        parents = (descend(root, self.path[:-1]) for root in (*here, *elsewhere))
-        if is_image_version(self.path, parents):
+        if is_tag:
             return self._image_version()
         if isinstance(shape, Text) or is_in_text_map:
             return self.text
@@ -82,7 +84,11 @@ class Assignment:
         bare, types = meaning(self.text), set(map(type, now))
         if not self.text or str in types or (isinstance(bare, float) and not math.isfinite(bare)):
             return self.text
-        if not loses_spelling(self.text, bare) or (isinstance(bare, bool) and bool in types):
+        key = self.path[-1]
+        is_misread_tag = key.lower().endswith("tag") and loses_spelling(self.text, bare)
+        if _is_number(bare) and (is_misread_tag or is_long_identifier(key, bare)):
+            return self.text
+        if not loses_spelling(self.text, bare) or _has_one_meaning(key, self.text, types):
             return bare
         if types & {int, float} and not isinstance(bare, bool):
             if is_password(self.path[-1], self.text):
@@ -93,7 +99,7 @@ class Assignment:
             raise error(message, help=help)
         return self.text
 
-    def _yaml(self, as_text: bool) -> object:
+    def _yaml(self, as_text: bool, is_tag: bool) -> object:
         problems = Problems()
         try:
             node = read_document(self.text.encode(), "", problems)
@@ -107,14 +113,22 @@ class Assignment:
             return None
         if as_text and node.text and not has_reference(node.text):
             return node.text
-        return self._plain(node)
+        return self._plain(node, self.path, is_tag)
 
-    def _plain(self, node: Node) -> object:
-        """A node as data, in which references keep the meaning that they would have in the spec."""
+    def _plain(self, node: Node, path: tuple[str, ...], is_tag: bool = False) -> object:
+        """A node as data, in which scalars and references mean what they would in the spec."""
         if isinstance(node.data, dict):
-            return {self._key(key): self._plain(item) for key, item in node.data.items()}
+            entries = {}
+            for key, item in node.data.items():
+                below = (*path, self._key(key))
+                entries[key] = self._plain(item, below, is_image_version(below, [node]))
+            return entries
         if isinstance(node.data, list):
-            return [self._plain(item) for item in node.data]
+            return [self._plain(item, path) for item in node.data]
+        if is_tag and _is_number(node.data):
+            return node.text
+        if is_ambiguous(path[-1], node.text, node.data):
+            raise _ambiguous(self.key, path[-1], node)
         if has_reference(node.data) and not self.literal:
             return SpecText(node.text) if node.bare else QuotedSpecText(node.text)
         return node.data
@@ -137,6 +151,34 @@ class Assignment:
                 if each not in (None, "") and not isinstance(each, dict | list):
                     help = f"replace it whole with {parent}:='{{{step}: …}}'"
                     raise error(f"{parent} is {describe(each)}, not a map", help=help)
+
+
+def _is_number(data: object) -> bool:
+    return type(data) in (int, float)
+
+
+def _is_number_on_purpose(roots: Roots, path: KeyPath) -> bool:
+    """Whether an image's tag resolves to a number, which takes a comment that says so."""
+    values = (descend(root, path) for root in roots if isinstance(root, Value))
+    return any(value and _is_number(value.data) for value in values)
+
+
+def _has_one_meaning(key: str, text: str, types_now: set[type]) -> bool:
+    """Whether a word such as `no` is surely a boolean, or `0644` surely a file's mode."""
+    bare = meaning(text)
+    if isinstance(bare, bool):
+        is_switch = not is_ambiguous(key, "NO", False)  # under any other key, that may be Norway
+        return bool in types_now or is_switch
+    return bool(re.fullmatch("0[0-7]{3,4}", text)) and not is_ambiguous(key, text, bare)
+
+
+def _ambiguous(argument: str, key: str, node: Node) -> GitopsmithError:
+    if is_password(key, node.text):
+        message = f"the value of {argument}: YAML would change {key}"
+        return error(message, help="put it in quotes")
+    reading = spell(node.data)
+    message = f"the value of {argument}: YAML reads {node.text} as {reading}"
+    return error(message, help=f'write "{node.text}" for text, or {reading} if that is meant')
 
 
 def _reference_in_key(key: str) -> GitopsmithError:

@@ -37,8 +37,9 @@ def _takes_comment(problem: Problem, draft: Draft) -> bool:
     if draft.source.real(name) not in draft.files:
         return False
     old_lines = File(name, draft.source.read(name).decode()).lines
-    line = place.file.lines[place.line - 1]
-    return place.file.lines.count(line) > old_lines.count(line)
+    new_lines = File(name, draft.result.read(name).decode()).lines
+    line = new_lines[place.line - 1]
+    return new_lines.count(line) > old_lines.count(line)
 
 
 def _with_option(problem: Problem) -> Problem:

@@ -23,7 +23,6 @@ from gitopsmith.views.images import (
 )
 from gitopsmith.views.object_images import uses_of
 from gitopsmith.views.versions import is_other_release
-from gitopsmith.yaml.scalars import loses_spelling
 
 Versions = dict[KeyPath, object]
 STAYS = "stays"  # the kind of a warning that names what cannot be moved
@@ -132,8 +131,6 @@ class Comparison:
     def _image_version(self, new: Value, old: Value | None, path: KeyPath) -> None:
         if self._is_of_its_cluster(new) and not self._models.revision:
             self._leave(path, new, f"it is made from the name or labels of {self._origin}")
-        elif loses_spelling(new.text, new.data) and new.data != plain(old):
-            self._leave(path, new, f"Helm reads {new.text} as {new.data}, so quote it first")
         else:
             self._found[path] = new.plain()
 
