@@ -107,3 +107,24 @@ def test_every_command_that_takes_values_reads_references(tmp_path):
     repo.edit("add", "service", "job", *arguments, "--literal")
     assert repo.gets("job")["new"]["a"] == "<< shared.a >>"
     assert "holds a reference" in repo.refuses("set", "api", 'values["<< shared.a >>"]=1')
+
+
+PROMOTE = "promote", "--from", "staging", "--to", "production"
+
+
+def test_a_promotion_does_not_pass_over_a_remote_base(tmp_path):
+    base = "resources: ['https://git.example.com/app.git//base?ref=%s']"
+    files = {"new/kustomization.yaml": base % "v2", "old/kustomization.yaml": base % "v1"}
+    repo = on_argocd(Repo(tmp_path, "services:\n  api:\n", files))
+    web = "{chart: null, kustomize: old, overrides: {staging: {kustomize: new}}}"
+    edit(repo.spec, "  api:\n", f"  api:\n  web: {web}\n")
+    said = repo.refuses(*PROMOTE)
+    assert "the base git.example.com/app.git//base stays: staging has v2" in said
+
+
+def test_a_promotion_does_not_pass_over_sources_that_are_written_out(tmp_path):
+    own = "argocd: {sources: [{repoURL: 'https://c.example.com', chart: a, targetRevision: %s}]}"
+    web = f"{{chart: null, {own % '1.0.0'}, overrides: {{staging: {{{own % '2.0.0'}}}}}}}"
+    repo = on_argocd(Repo(tmp_path, "services:\n  api:\n"))
+    edit(repo.spec, "  api:\n", f"  api:\n  web: {web}\n")
+    assert "the chart a stays: staging has 2.0.0" in repo.refuses(*PROMOTE)

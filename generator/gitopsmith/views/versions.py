@@ -1,5 +1,6 @@
 """The versions that a deployment runs: what to call them, and how two deployments differ."""
 
+import re
 from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from gitopsmith.spec.references import KeyPath
 from gitopsmith.trees import children, entries, find
 from gitopsmith.views.images import is_image_version, item_name, names_an_image, split_image
 from gitopsmith.views.object_images import Use, uses_of
+from gitopsmith.yaml.nodes import plain_list, plain_map, text_of
 from gitopsmith.yaml.write import flow
 
 _MOST_TAGS = 2
@@ -120,7 +122,22 @@ def running(deployment: Deployment) -> dict[str, Running]:
         versions.setdefault(use.name, set()).add(use.version)
     for name, each in versions.items():
         found[f"the image {name}"] = Running(", ".join(sorted(each)), is_named=True)
-    return found
+    return found | _remote_versions(settings)
+
+
+def _remote_versions(settings: Settings) -> dict[str, Running]:
+    """The refs of a kustomization's remote bases, and the charts of an engine's own `sources`."""
+    versions = {}
+    for base in settings.kustomization.remote if settings.kustomization else ():
+        address, _, query = base.partition("?")
+        if ref := re.search(r"(?:^|&)(?:ref|version)=([^&]+)", query):
+            name = re.sub(r"^.*(://|@)", "", address)  # without a login
+            versions[f"the base {name}"] = Running(ref[1], is_named=True)
+    for source in map(plain_map, plain_list(settings.engine_options.get("sources"))):
+        if "chart" in source:
+            version = text_of(source.get("targetRevision"))
+            versions[f"the chart {source['chart']}"] = Running(version, is_named=True)
+    return versions
 
 
 @lru_cache(maxsize=1024)
