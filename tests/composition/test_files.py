@@ -5,7 +5,7 @@ import json
 import pytest
 
 from gitopsmith import pipeline
-from gitopsmith.errors import Problems
+from gitopsmith.errors import GitopsmithError, Problems
 from gitopsmith.watch import Watched
 from support import run, tree, write
 from support.rendering import config_map
@@ -136,8 +136,10 @@ def test_only_a_star_that_is_written_in_the_path_makes_a_glob():
     assert loaded("*.example.yaml", files) == {"a": 1}
     assert loaded("*.example.yaml", files | {"*.example.yaml": "b: 1"}) == {"b": 1}
     assert loaded("<< shared.host >>.yaml", files) == {}
-    assert loaded("?.example.yaml", files) == {}
-    assert loaded("[a].*.yaml", files) == {}
+    assert loaded("?.other.yaml", files) == {}
+    for path in "?.example.yaml", "[a].*.yaml":
+        with pytest.raises(GitopsmithError, match="is taken as it is, and finds nothing"):
+            loaded(path, files)
 
 
 def test_a_glob_leaves_out_what_git_ignores(tmp_path):

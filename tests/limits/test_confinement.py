@@ -9,6 +9,7 @@ import pytest
 from gitopsmith.output.lock import digest
 from limits.specs import Link, capped, chart, clusters, lay_out, services, spec
 from support import copy_case, edit, run, tree
+from support.preview import git
 
 SECRET = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {a: kept-outside}}\n"
 PLAIN = spec(clusters(), services("values: {a: 1}"))
@@ -20,7 +21,9 @@ def repo(tmp_path):
     files = {"a.yaml": SECRET, "kustomization.yaml": "resources: [a.yaml]"}
     outside = lay_out(tmp_path / "outside", files | {"Chart.yaml": "name: kept-outside"})
     before = tree(outside)
-    yield lay_out(tmp_path / "repo", {".git/a.yaml": SECRET})
+    repo = lay_out(tmp_path / "repo", {".git/a.yaml": SECRET})
+    git(repo, "init", "-q")
+    yield repo
     assert tree(outside) == before
     assert sorted(os.listdir(tmp_path)) == ["outside", "repo"]
     assert (tmp_path / "repo/.git/a.yaml").read_text() == SECRET

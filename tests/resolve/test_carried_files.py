@@ -57,10 +57,11 @@ def test_only_text_loses_its_carriage_returns(tmp_path):
         ("include: [c/*.yml]", "c/b.yml"),
     ],
 )
-def test_a_dangling_symlink_warns(tmp_path, body, link):
+def test_a_dangling_symlink_is_refused_unless_it_is_meant(tmp_path, body, link):
     root = spec(tmp_path, body, CHART | {"m/a.yaml": CONFIG_MAP % "a"})
     (root / link).symlink_to("gone")
-    assert f"warning: {link} is a dangling symlink" in run("show", "-f", root).stderr
+    assert f"error: {link} is a dangling symlink" in refusal(root, "generate")
+    run("show", "-f", spec(root, f"{body}  # gitopsmith: allow-dangling-link"))
 
 
 def test_a_named_dangling_symlink_is_refused_as_one(tmp_path):
@@ -78,10 +79,10 @@ def test_the_link_by_which_emacs_marks_an_open_file_does_not_warn(tmp_path):
     ("asked", "found"),
     [("env/a/extra", "env/A/extra"), ("env/a/extra", "Env/a/extra"), ("a/m.yaml", "A/m.yml")],
 )
-def test_an_optional_path_through_a_folder_in_another_case_warns(asked, found):
+def test_an_optional_path_through_a_folder_in_another_case_is_refused(asked, found):
     body = f"services: {{app: {{manifests: [{{path: {asked}, optional: true}}]}}}}"
     file = found if found.endswith(".yml") else f"{found}/m.yaml"
-    said = warnings(body, {file: CONFIG_MAP % "a", "env/b/m.yaml": ""})
+    said = errors(body, {file: CONFIG_MAP % "a", "env/b/m.yaml": ""})
     assert f"{found} is not read: this asks for {asked}" in said
 
 

@@ -57,10 +57,19 @@ def test_a_folder_that_cannot_work_is_refused(setting, files, message):
     assert message in errors(f"services: {{app: {{{setting}}}}}", files)
 
 
-def test_a_reference_inside_a_chart_warns():
+def test_a_reference_inside_a_chart_is_refused_unless_it_is_meant():
+    body = "services: {app: {chart: {path: c}}}"
     files = {"c/Chart.yaml": "name: c", "c/values.yaml": "a: 1\nb: << shared.port >>"}
-    found = warnings("services: {app: {chart: {path: c}}}", files)
-    assert "c/values.yaml:2:1: warning: references are not filled in" in found
+    assert "c/values.yaml:2:1: error: references are not filled in" in errors(body, files)
+    assert not warnings(f"{body}  # gitopsmith: allow-literal", files)
+
+
+def test_a_local_subchart_that_needs_a_download_is_refused():
+    needs = "dependencies: [{name: %s, version: 1.0.0, repository: '%s'}]"
+    files = {"c/Chart.yaml": needs % ("d", "file://../d")}
+    files["d/Chart.yaml"] = needs % ("db", "https://charts.example.com")
+    said = errors("services: {app: {chart: {path: c}}}", files)
+    assert "error: no engine fetches what d needs" in said
 
 
 def test_a_kustomization_may_be_both_a_root_and_a_base(tmp_path):

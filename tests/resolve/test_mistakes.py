@@ -65,9 +65,10 @@ def test_an_only_with_its_entries_commented_out_is_refused():
 
 
 @pytest.mark.parametrize("name", ["env/a.yml", "env/A.yaml"])
-def test_an_optional_file_in_another_spelling_warns(name):
+def test_an_optional_file_in_another_spelling_is_refused(name):
     spec = "services: {app: {valuesFiles: [{path: env/<< cluster.name >>.yaml, optional: true}]}}"
-    assert f"{name} is not read: this asks for env/a.yaml" in warnings(spec, {name: "x: 1"})
+    assert f"{name} is not read: this asks for env/a.yaml" in errors(spec, {name: "x: 1"})
+    assert not warnings(f"{spec}  # gitopsmith: allow-absent-path", {name: "x: 1"})
     assert not warnings(spec, {"env/b.yaml": "x: 1"})
     assert not warnings(spec)
     assert not warnings(spec.replace("[", f"[./{name}, "), {name: "x: 1"})

@@ -15,6 +15,7 @@ from gitopsmith.errors import Problems, error
 from gitopsmith.places import File, Place
 from gitopsmith.source import Source, inside, with_unix_newlines
 from gitopsmith.spec.inputs import Inputs, build_products, refuse_conflict
+from gitopsmith.spec.mistakes import Mistakes, is_allowed
 from gitopsmith.spec.model import Spec
 from gitopsmith.spec.references import ROOTS
 from gitopsmith.yaml.nodes import list_at, scalars
@@ -32,6 +33,7 @@ _CLUTTER = re.compile(
     r"(^|/)\.(git(ignore|attributes|modules|keep)?|DS_Store|(helm|fleet)ignore|argocd-source.*)$"
 )
 _REFERENCE = re.compile(rf"(?<!\\)<< *({'|'.join(ROOTS)})\.\w[^\n<]*>>".encode())
+_LITERAL = "literal"  # the kind of mistake that such a reference is
 _SUBCHART_ARCHIVE = re.compile(r"/charts/[^/]+\.tgz$")
 _SOPS = re.compile(rb"""\b(sops_)?mac["']? *[:=] *["']?ENC\[AES256_GCM,""")
 _SOPS_OPERATOR = re.compile(rb"""kind["']?: *["']?SopsSecret""")
@@ -86,7 +88,7 @@ class RepoFolders:
 
     def __init__(self, source: Source, problems: Problems) -> None:
         self._source, self._problems = source, problems
-        self._inputs = Inputs(source, problems)
+        self._inputs, self._mistakes = Inputs(source, problems), Mistakes(source, problems)
 
     def _own(self, path: str, place: Place) -> str:
         return inside(path, place)
@@ -119,7 +121,7 @@ class RepoFolders:
             if subchart.repos:
                 message = f"no engine fetches what {name.text} needs from {subchart.repos[0]}"
                 help = f"run `helm dependency build {subchart.path}`, and commit charts/"
-                self._problems.warn(message, repo.place, help)
+                self._mistakes.refuse_unless_allowed("missing-subchart", message, repo.place, help)
             if repos:
                 message = "a chart cannot have both file:// and remote dependencies"
                 raise error(message, repo.place, "run `helm dependency build`, and commit charts/")
@@ -218,11 +220,6 @@ class RepoFolders:
     def _read(self, path: str, place: Place) -> bytes:
         content = with_unix_newlines(self._source.read(path, place))
         refuse_sops(path, content)
-        if not path.endswith(".md") and (found := _REFERENCE.search(content)):
-            line = content.count(b"\n", 0, found.start()) + 1
-            message = "references are not filled in inside a chart or a kustomization"
-            help = "this text is deployed as it is: pass it in `values`, or use `manifests`"
-            self._problems.warn(message, Place(File(path), line), help)
         return content
 
 
@@ -258,7 +255,21 @@ class Folders(RepoFolders):
         content = super()._read(path, place)
         self._inputs.refuse_locked(path, content, place)
         refuse_conflict(path, content)
+        if not path.endswith(".md"):
+            self._refuse_references(path, content, place)
         return content
+
+    def _refuse_references(self, path: str, content: bytes, named_at: Place) -> None:
+        """Not every file takes a comment, so one may also stand where the folder is named."""
+        for reference in _REFERENCE.finditer(content):
+            meter.charge(len(content) // 64)
+            line = content.count(b"\n", 0, reference.start()) + 1
+            place = Place(File(path, content.decode("utf-8-sig", "replace")), line)
+            if not is_allowed(_LITERAL, place):
+                message = "references are not filled in inside a chart or a kustomization"
+                help = "it would be deployed as it is: pass it in `values`, or use `manifests`"
+                self._mistakes.refuse_unless_allowed(_LITERAL, message, place, help, named_at)
+                return
 
 
 def is_vendored(name: str, files: dict[str, bytes]) -> bool:

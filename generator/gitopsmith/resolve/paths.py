@@ -11,6 +11,7 @@ from gitopsmith.resolve.folders import own_path, refuse_sops
 from gitopsmith.resolve.value import LIVE, Value
 from gitopsmith.source import is_glob
 from gitopsmith.spec.inputs import Inputs, build_products, refuse_conflict
+from gitopsmith.spec.mistakes import Mistakes
 from gitopsmith.spec.model import Spec
 from gitopsmith.spec.references import has_reference, parse
 
@@ -19,9 +20,9 @@ _ONLY_STAR = "only a * that the spec writes in the path itself makes a glob"
 
 class Paths:
     def __init__(self, spec: Spec, problems: Problems) -> None:
-        self._spec, self._source, self._problems = spec, spec.source, problems
+        self._spec, self._source = spec, spec.source
         self.inputs = Inputs(spec.source, problems, build_products(spec.project.node))
-        self._once = Memo()
+        self._mistakes, self._once = Mistakes(spec.source, problems), Memo()
 
     def find(self, path: Value, optional: bool = False) -> tuple[str, list[str] | None]:
         """Its normal form and, unless that is a file or a folder, the files that it matches."""
@@ -36,9 +37,10 @@ class Paths:
         matches = self._once(name, self._matches, name, path.place) if stars else []
         if not matches and not optional:
             raise self._missing(name, bool(stars), path.place)
-        if not matches and is_glob(name.replace("*", "") if stars else name):
-            message = f"{name} is taken as it is, and finds nothing"
-            self._problems.warn(message, path.place, _ONLY_STAR)
+        has_other_wildcard = is_glob(name.replace("*", ""))
+        if not matches and has_other_wildcard and self._as_glob(name, path.place):
+            message = f"{name} is taken as it is, and finds nothing, though as a glob it would"
+            self._mistakes.refuse_unless_allowed("absent-path", message, path.place, _ONLY_STAR)
         return name, matches
 
     def read(self, path: str, place: Place) -> bytes:
@@ -57,6 +59,10 @@ class Paths:
         self.inputs.warn_left_out(ignored, place)
         return sorted(set(files) - set(ignored))
 
+    def _as_glob(self, name: str, place: Place) -> list[str]:
+        """What a path would match if each of its wildcards counted."""
+        return self._once(("glob", name), self._source.glob, name, place, self._spec.project.path)
+
     def _missing(self, name: str, is_pattern: bool, place: Place) -> GitopsmithError:
         if is_pattern:
             help = "a glob matches files, not folders, and ** crosses folders"
@@ -69,10 +75,10 @@ class Paths:
         """An optional path is skipped in silence, unless it looks meant to find something."""
         for found in self._spelt_like(path):
             if found == path:
-                self.inputs.warn_dangling(path, place)
+                self.inputs.refuse_dangling(path, place)
             elif not any(str(leaf.data).rstrip("/").endswith(found) for _, leaf in listed.leaves()):
                 message = f"{found} is not read: this asks for {path}"
-                self._problems.warn(message, place, "rename it")
+                self._mistakes.refuse_unless_allowed("absent-path", message, place, "rename it")
 
     def _spelt_like(self, path: str) -> list[str]:
         """The paths that differ at most in letter case, or in .yml for .yaml."""

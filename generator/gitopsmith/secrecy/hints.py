@@ -91,7 +91,7 @@ def may_be_secret(key: str, text: str) -> bool:
     if len(text) < SHORTEST or _NAMES_A_KEY.fullmatch(text) or _NUMBERS.fullmatch(text):
         return False
     if text.isalnum():
-        return hint is Hint.MEDIUM or not (text.isalpha() and len(text) < 24)
+        return hint is Hint.MEDIUM or not (len(text) < 24 and (text.isalpha() or text.isdigit()))
     is_prose = all(map(is_name, text.split())) or (hint is Hint.WEAK and " " in text)
     return not (is_prose or is_object_name(text) or is_name(text.lstrip("/.")))
 

@@ -38,7 +38,7 @@ _IN_HEADER = re.compile(r"(?:Bearer|Basic) ([\w.+/=-]{12,})")
 
 _PASSWORD_KEY = re.compile(r"(password|passwd|passphrase)s?$")
 _TOKEN_KEY = re.compile(
-    r"((^|_)(pass|pwd)|tokens?|secret"
+    r"((^|_)(pass|pwd|pw)|tokens?|secret"
     r"|(api|secret|secret_?access|private|encryption|license|signing|master)_?key|api_?keys)$"
 )
 # These keys hold the name of a Secret, or of one of its keys, as often as a secret.

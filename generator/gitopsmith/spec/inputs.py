@@ -8,6 +8,7 @@ from functools import cache
 from gitopsmith.errors import GitopsmithError, Problems, error, some
 from gitopsmith.places import File, Place
 from gitopsmith.source import Source
+from gitopsmith.spec.mistakes import Mistakes
 from gitopsmith.yaml.nodes import list_at
 from gitopsmith.yaml.read import Node
 
@@ -48,6 +49,7 @@ class Inputs:
 
     def __init__(self, source: Source, problems: Problems, products: Sequence[str] = ()) -> None:
         self._source, self._problems, self._products = source, problems, products
+        self._mistakes = Mistakes(source, problems)
         self._is_ignored_whole = cache(source.is_ignored_whole)
 
     def refuse_private(self, path: str, place: Place) -> None:
@@ -89,7 +91,7 @@ class Inputs:
             if self._source.kind(path, place):
                 files.append(path)
             elif "/.#" not in f"/{path}":  # Emacs marks an open file with such a link
-                self.warn_dangling(path, place)
+                self.refuse_dangling(path, place)
         return files
 
     def ignored(self, paths: Sequence[str]) -> list[str]:
@@ -110,9 +112,13 @@ class Inputs:
             verb = "it is" if len(paths) == 1 else "they are"
             self._problems.warn(f"git ignores {some(paths, 10)}, so {verb} left out", place, help)
 
-    def warn_dangling(self, path: str, place: Place) -> None:
-        message = f"{path} is a dangling symlink or a special file, so it is left out"
-        self._problems.warn(message, place, "mend the link, or remove it")
+    def refuse_dangling(self, path: str, place: Place) -> None:
+        """Without the file, its objects would be deleted or its values lost."""
+        if self._is_ignored(path):
+            return  # it would be left out anyway
+        message = f"{path} is a dangling symlink or a special file, so it would be left out"
+        help = "mend the link, or remove it"
+        self._mistakes.refuse_unless_allowed("dangling-link", message, place, help)
 
     def _is_product(self, path: str) -> bool:
         return any(name == "." or f"{path}/".startswith(f"{name}/") for name in self._products)

@@ -120,7 +120,9 @@ def source(engine, more_clusters, path, value):
 def test_the_edits_cover_every_key():
     """All but those for `check`, which deploy nothing."""
     assert SETTING_CHOICES.keys() == spec_format().settings.fields.keys()
-    assert {*PROJECT_CHOICES, "check"} == spec_format().root.fields["project"].fields.keys()
+    assert {*PROJECT_CHOICES, "check", "data", "buildProducts"} == spec_format().root.fields[
+        "project"
+    ].fields.keys()
     assert {*CLUSTER_CHOICES, "kubernetes", "installedAs"} == spec_format().sections[
         "clusters"
     ].item.fields.keys()
