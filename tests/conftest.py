@@ -26,6 +26,11 @@ SLOW = [
 ]
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _cache_apart_from_the_users(tmp_path_factory):
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="leave out slow tests and other programs")
 

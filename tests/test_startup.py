@@ -16,7 +16,17 @@ main()
 """
 _SLOW = {"asyncio", "concurrent", "email", "http", "multiprocessing", "ssl", "subprocess"}
 _BASICS = {"cli", "errors", "git", "ignores", "labels", "limits", "meter", "pipeline", "source"}
-_BASICS |= {"documents", "globs", "memo", "places", "programs", "secrecy", "transaction", "trees"}
+_BASICS |= {
+    "documents",
+    "kube",
+    "globs",
+    "memo",
+    "places",
+    "programs",
+    "secrecy",
+    "transaction",
+    "trees",
+}
 
 
 def imported(*args):

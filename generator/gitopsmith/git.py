@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -54,6 +55,29 @@ def top_of(folder: Path) -> Path | None:
     if top is None or top == folder:
         return top
     return None if ignored(top, [folder.relative_to(top).as_posix()]) else top
+
+
+def heads(folder: Path) -> list[str]:
+    """The checked-out commit and, during a merge, the other side. Empty before the first commit."""
+    search = "rev-list", "--no-walk=unsorted", "--ignore-missing"
+    return ask(folder, *search, "HEAD", "MERGE_HEAD").split()
+
+
+def remotes_at(folder: Path, url: str) -> list[str]:
+    """The names of the remotes that lead to the repo at `url`."""
+    listing = ask(folder, "config", "--get-regexp", r"^remote\..*\.url$")
+    remotes = (line.partition(" ") for line in listing.splitlines())
+    return [
+        key.removeprefix("remote.").removesuffix(".url")
+        for key, _, its_url in remotes
+        if repo_at(its_url) == repo_at(url)
+    ]
+
+
+def repo_at(url: str) -> str:
+    """`HOST/PATH`, which is the same for each spelling of a repo's URL, by https or by ssh."""
+    repo = re.sub(r"^(\w+://)?([^/@]*@)?([^/:]*)(:\d+(?=/))?[:/]*", r"\3/", url.strip().lower())
+    return repo.rstrip("/").removesuffix(".git")
 
 
 def is_shallow(folder: Path) -> bool:

@@ -18,6 +18,7 @@ from gitopsmith.transaction import exclusive, recover
 
 if TYPE_CHECKING:
     from gitopsmith.output.change import Change
+    from gitopsmith.output.earlier_spec import Resolve
     from gitopsmith.output.repo import Repo
 
 SPEC_NAME = "gitopsmith.yaml"
@@ -88,6 +89,19 @@ def resolve_file(spec: Path, problems: Problems, engine: str | None = None) -> E
     return resolve(WorkTree(spec.parent), spec.name, problems, engine)
 
 
+def earlier_resolver(engine: str | None) -> Resolve:
+    """How the guard resolves an earlier spec, for some services named as they are installed."""
+
+    def resolve_earlier(source: Source, file_name: str, installed: Collection[str]) -> Estate:
+        def choose(spec: Spec) -> set[str]:
+            services = spec.services.values()
+            return {service.definition for service in services if service.installed_as in installed}
+
+        return resolve(source, file_name, Problems(), engine, choose)
+
+    return resolve_earlier
+
+
 @contextmanager
 def prepare(
     source: Source,
@@ -102,19 +116,18 @@ def prepare(
     `estate` is that of the source, if the caller has it already.
     """
     from gitopsmith.output.change import Change
-    from gitopsmith.output.folder import Folder
     from gitopsmith.output.past import Past
 
     with file_errors(), _existing(repo.root), exclusive(repo.root):
         with _gathering(problems):
             estate = estate or _estate(source, file_name, problems, engine)
             project = estate.spec.project
-            past = Past(repo, Folder(repo.root, project.path), project)
+            past = Past(repo, estate.spec)
             tree = engines.build(estate, problems, past.pins, repo.prefix)
-        del estate
         with _gathering(problems):
-            change = Change(past, tree)
-            for problem in change.warnings + repo.hidden(project.path, change.paths):
+            change = Change(past, estate, tree, earlier_resolver(engine))
+            hidden = repo.hidden(project.path, change.paths)
+            for problem in change.warnings + change.verdict.errors + hidden:
                 problems.add(problem)
         yield change
 
@@ -132,7 +145,7 @@ def generate(
 ) -> Change:
     from gitopsmith.output.repo import Repo
 
-    repo = Repo(source.root, output, problems)
+    repo = Repo(source.root, output)
     with prepare(source, file_name, repo, problems, engine) as change:
         if not check:
             with _gathering(problems):

@@ -10,6 +10,7 @@ from gitopsmith.places import Place
 
 SECONDS = 300
 TOO_SLOW = "too-slow"  # the kind of that problem
+MISSING = "missing-program"  # likewise
 OUTPUT_SIZE = 64 * limits.MIB
 
 _INSTALL = {
@@ -28,6 +29,11 @@ _SET_BY_HOOKS = (
     "GIT_COMMON_DIR",
     "GIT_OBJECT_DIRECTORY",
 )
+
+
+def cache_folder() -> Path:
+    home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return Path(home).absolute() / "gitopsmith"
 
 
 def environment() -> dict[str, str]:
@@ -68,7 +74,8 @@ def run(
         )
     except FileNotFoundError:
         how = f"install it: {_INSTALL[program]}" if program in _INSTALL else ""
-        raise error(f"this needs {program}, which is not on PATH", help=how) from None
+        message = f"this needs {program}, which is not on PATH"
+        raise GitopsmithError(Problem(message, help=how, kind=MISSING)) from None
     except subprocess.TimeoutExpired:
         message = f"{failure}: {program} ran past the limit of {seconds:g} s"
         raise GitopsmithError(Problem(message, place, kind=TOO_SLOW)) from None

@@ -89,6 +89,11 @@ class Source(ABC):
         """Whether it is a commit, which nobody can mend, and not files that a user is editing."""
         return False
 
+    @cached_property
+    def files_read(self) -> dict[str, bytes]:
+        """The content of each file that has been read so far, by its path."""
+        return {}
+
     def is_ignored(self, path: str) -> bool:
         """Whether git ignores a file, or the one that it links to."""
         return False
@@ -139,6 +144,7 @@ class Source(ABC):
             message = f"{path} is over the limit of {limits.spell(most)} for a file"
             raise error(message, place, "split it into several files")
         meter.charge(len(content) // 16)
+        self.files_read[inside(path)] = content
         return content
 
     def walk(self, folder: str, place: Place | None = None) -> list[str]:
@@ -281,8 +287,13 @@ class WorkTree(Source):
 class Memory(Source):
     """Files held in memory, over another source if there is one."""
 
-    def __init__(self, files: Mapping[str, bytes], beneath: Source | None = None) -> None:
-        self._files, self._beneath = files, beneath
+    def __init__(
+        self,
+        files: Mapping[str, bytes],
+        beneath: Source | None = None,
+        checkout: Path | None = None,
+    ) -> None:
+        self._files, self._beneath, self._checkout = files, beneath, checkout
         self._folders: dict[str, set[str]] = {".": set()}
         for path in files:
             while path:
@@ -291,7 +302,7 @@ class Memory(Source):
 
     @property
     def checkout(self) -> Path | None:
-        return self._beneath.checkout if self._beneath else None
+        return self._beneath.checkout if self._beneath else self._checkout
 
     @property
     def is_past(self) -> bool:

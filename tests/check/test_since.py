@@ -143,10 +143,13 @@ def test_removing_a_crds_provider_is_found_in_a_service_that_stays_the_same(root
 @pytest.mark.parametrize(
     ("file", "text"), [("chart/templates/b.yaml", '{{ fail "no" }}'), ("chart/Chart.yaml", "[")]
 )
-def test_a_past_that_cannot_be_rendered_is_a_warning_and_no_silent_pass(two, file, text):
+def test_a_past_that_cannot_be_rendered_is_no_pass_until_that_is_accepted(two, file, text):
     commit(write(two, {file: text}))
     write(two, chart(CLAIM) | {"chart/templates/b.yaml": ""})
     assert {each["rule"] for each in findings(two, SINCE)} == {"not-compared", "unknown-value"}
+    run("check", "-f", two, SINCE, code=1)
+    run("check", "-f", two, SINCE, "--allow-removal")
+    run("check", "-f", two, SINCE)
 
 
 @pytest.mark.parametrize("revision", ["absent", ""])

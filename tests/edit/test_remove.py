@@ -25,7 +25,7 @@ rules:
 
 def test_a_service_goes_only_with_consent(tmp_path):
     repo = Repo(tmp_path, SPEC)
-    assert "web would be uninstalled from staging and prod-eu" in repo.refuses(
+    assert "web (release web in shop), on prod-eu and staging" in repo.refuses(
         "remove", "service", "web"
     )
     assert "uninstalls web" in repo.edit("remove", "service", "web", "--allow-removal").stderr
@@ -47,7 +47,9 @@ def test_a_service_that_another_needs_stays(tmp_path, user, said):
 
 def test_a_cluster_goes_with_every_mention_and_nothing_spreads(tmp_path):
     repo = Repo(tmp_path, STAGES + SPEC)
-    assert "local and web would be uninstalled" in repo.refuses("remove", "cluster", "prod-eu")
+    assert "local (release local in shop), on prod-eu" in repo.refuses(
+        "remove", "cluster", "prod-eu"
+    )
     said = repo.edit("remove", "cluster", "prod-eu", "--allow-removal").stderr
     assert "local is now deployed nowhere" in said
     text = repo.spec.read_text()
@@ -86,5 +88,6 @@ services:
   web: {protect: true, chart: {repo: "https://charts.example.com", name: web, version: 1.0.0}}
 """
     (tmp_path / "gitopsmith.yaml").write_text(spec)
+    run("generate", "-f", tmp_path)
     said = run("remove", "service", "web", "-f", tmp_path, code=1).stderr
-    assert "web would no longer be managed on dev" in said
+    assert "on dev: it is no longer deployed there; it is protected" in said

@@ -1,11 +1,11 @@
-"""The guard on removals judges by git's last commit."""
+"""The guard on removals judges by what is deployed. Here that is the last commit."""
 
 import shutil
 import subprocess
 
 import pytest
 
-from support import edit, run, tree, write
+from support import edit, generated, run, tree, write
 from support.preview import commit, git, spec
 
 ENGINES = pytest.mark.parametrize("engine", ["fleet", "argocd"])
@@ -63,7 +63,7 @@ def test_a_lost_lock_does_not_let_a_cluster_go_unasked(engine, lost, is_committe
     assert "app (release app in p), on prod" in refused(repo, "--force")
     generate(repo, "--allow-removal")
     generate(repo, "-o", tmp_path / "fresh")
-    assert tree(repo / "deploy") == tree(tmp_path / "fresh/deploy")
+    assert generated(repo / "deploy") == tree(tmp_path / "fresh/deploy")
 
 
 @ENGINES
@@ -93,7 +93,6 @@ def test_a_removal_that_another_branch_has_allowed_is_not_asked_about(command, t
     change(repo, "  db: {values: {b: 1}}\n", "")
     generate(repo, "--allow-removal")
     commit(write(repo, {"notes": "theirs"}))
-    generate(repo)
     git(repo, "checkout", "-B", "main", "HEAD~")
     commit(write(repo, {"notes": "ours"}))
     with pytest.raises(subprocess.CalledProcessError):  # over the notes
@@ -150,7 +149,7 @@ def test_protect_counts_once_it_is_committed(engine, is_committed, tmp_path):
     change(repo, "  db: {protect: true}\n", "")
     output = refused(repo)
     assert ("workloads stay" in output) == is_committed
-    assert ("push `protect: true` first" in output) != is_committed
+    assert ("first push `protect: true`" in output) != is_committed
     assert ("agent that was offline" in output) == (is_committed and engine == "fleet")
 
 
@@ -180,6 +179,9 @@ def test_an_object_that_holds_data_and_leaves_its_release_is_a_removal(
     (repo / "m/held.yaml").rename(repo / "held.yaml")
     for old, new in goes.items():
         change(repo, old, new)
+    if (engine, kind) == ("fleet", "CustomResourceDefinition"):  # Fleet keeps every CRD
+        assert "uninstall" not in generate(repo)
+        return
     line = f"the {kind} data of app (release app-manifests), on dev and prod: it leaves"
     assert line in refused(repo, "--force")
     assert line in run("diff", "-f", repo).stdout
@@ -280,8 +282,8 @@ def test_a_new_default_workspace_moves_no_bundle(default, tmp_path):
     assert "up to date" in generate(repo)
 
 
-def test_a_checkout_that_git_cannot_read_is_judged_by_its_lock_with_a_warning(tmp_path):
+def test_a_checkout_that_git_cannot_read_stops_the_run(tmp_path):
     repo = write(started(tmp_path), {".git": "gitdir: nowhere"})
-    assert "judged by the lock file alone" in generate(repo, "--check")
+    assert "git cannot read" in refused(repo, "--check")
     change(repo, "  prod:\n", "")
-    assert "on prod" in refused(repo)
+    assert "git cannot read" in refused(repo, "--allow-removal")

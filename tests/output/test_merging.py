@@ -8,7 +8,7 @@ import subprocess
 import pytest
 import yaml
 
-from support import CASES, edit, run, tree, write
+from support import CASES, edit, generated, run, tree, write
 from support.preview import commit, git
 
 PAIRS = int(os.environ.get("MERGE_PAIRS", 8))  # for each engine
@@ -142,7 +142,7 @@ class Team:
 
     def assert_is_fresh(self, folder):
         run("generate", "-f", self.root, "-o", folder)
-        assert tree(self.root / "deploy") == tree(folder / "deploy")
+        assert generated(self.root / "deploy") == tree(folder / "deploy")
 
 
 def independent_edits(team):
@@ -181,7 +181,7 @@ def test_one_run_mends_the_merge_of_a_new_cluster_and_a_change(
     team.tries("merge", "theirs")
     if is_committed:
         commit(team.root)
-    merged = tree(team.root / "deploy")
+    merged = generated(team.root / "deploy")
     run("generate", "-f", team.root, "-o", tmp_path / "fresh")
     is_right = merged == tree(tmp_path / "fresh/deploy")
     run("generate", "-f", team.root, "--check", code=0 if is_right else 1)
@@ -245,8 +245,8 @@ def test_a_service_that_the_resolution_of_a_conflict_drops_is_a_removal(engine, 
     team = Team(tmp_path / "repo", engine)
     team.branches(lambda: team.add("extra-a"), lambda: team.add("extra-b"))
     assert not team.tries("merge", "theirs")
-    team.remove("extra-a")
-    assert "extra-a (release extra-a" in run("generate", "-f", team.root, code=1).stderr
+    team.remove("extra-b")  # which the deployed side has
+    assert "extra-b (release extra-b" in run("generate", "-f", team.root, code=1).stderr
     output = run("generate", "-f", team.root, "--allow-removal").stderr
     assert "has a merge conflict, and neither side is kept" in output
     team.assert_is_fresh(tmp_path / "fresh")

@@ -244,10 +244,15 @@ def test_a_hand_edit_shows_in_a_file_that_all_services_share(old, new, repo):
     assert "edited by hand" in refused(repo)
 
 
-def test_a_copy_of_a_generated_file_stays_with_a_warning(repo):
+def test_a_copy_of_a_generated_file_is_refused_where_the_engine_reads_it(repo):
     write(repo, {"deploy/values/mine.yaml": (repo / BASE).read_bytes()})
-    assert "the lock does not list it, so it stays" in run("generate", "-f", repo).stderr
+    assert "mine" not in run("generate", "-f", repo).stderr
     assert (repo / "deploy/values/mine.yaml").exists()
+    read = (
+        "deploy/apps/mine.yaml" if (repo / "deploy/apps").exists() else "deploy/bundles/mine.yaml"
+    )
+    write(repo, {read: (repo / BASE).read_bytes()})
+    assert "the engine reads it, but no lock lists it" in refused(repo)
 
 
 def test_after_a_full_disk_at_any_point_the_next_run_completes(repo, tmp_path, monkeypatch):
@@ -292,7 +297,7 @@ def test_after_a_kill_the_next_run_completes(step, tmp_path):
 
 
 def test_a_lock_file_from_a_later_release_is_refused(repo):
-    edit(repo / LOCK, "version 2", "version 3")
+    edit(repo / LOCK, "version 3", "version 4")
     assert "upgrade gitopsmith" in refused(repo, "--force")
 
 

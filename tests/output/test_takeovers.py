@@ -45,13 +45,20 @@ def test_a_selector_that_moves_up_is_a_removal_too(generate):
 
 
 @pytest.mark.parametrize(
-    ("entry", "cluster"),
-    [("shop-7: {}", "shop-7"), ("labs: {selector: {matchLabels: {lab: x}}}", "a cluster of labs")],
+    ("entry", "clusters"),
+    [
+        ("shop-7: {}", "shop-7, if shops selects it"),
+        (
+            "lab: {selector: {matchLabels: {lab: x}}}",
+            "the clusters that lab now takes from shops",
+        ),
+    ],
 )
-def test_where_labels_decide_the_change_warns_once(generate, entry, cluster):
+def test_where_labels_decide_the_change_needs_the_flag_once(generate, entry, clusters):
     generate(SHOPS)
-    assert f"warning: if shops selects {cluster}, it loses till\n" in generate(entry, SHOPS)
-    assert "loses" not in generate(entry, SHOPS, "depot: {selector: {matchLabels: {a: b}}}")
+    assert f"- till, on {clusters}:" in generate(entry, SHOPS, code=1)
+    generate(entry, SHOPS, flags=["--allow-removal"])
+    assert "till" not in generate(entry, SHOPS, "depot: {selector: {matchLabels: {a: b}}}")
 
 
 @pytest.mark.parametrize(
@@ -76,8 +83,9 @@ def test_clusters_that_the_selector_never_had_are_not_taken_from_it(generate):
 
 def test_an_entry_named_unlike_its_cluster_renames_only_applications(generate):
     generate(SHOPS)
-    said = generate("flagship: {target: shop-7, groups: [retail]}", SHOPS)
-    assert ("shop-7, it loses agent and till" in said) == (generate.engine == "argocd")
+    is_renamed = generate.engine == "argocd"
+    said = generate("flagship: {target: shop-7, groups: [retail]}", SHOPS, code=int(is_renamed))
+    assert ("- agent, on shop-7, if shops selects it" in said) == is_renamed
 
 
 @pytest.mark.parametrize("engine", ["fleet", "argocd"])

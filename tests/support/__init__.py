@@ -45,6 +45,11 @@ def tree(root):
     return {path.relative_to(root).as_posix(): path.read_bytes() for path in files}
 
 
+def generated(folder):
+    """The tree of a generated folder, less the records of accepted losses."""
+    return {path: text for path, text in tree(folder).items() if not path.startswith(".accepted/")}
+
+
 def edit(path, old, new):
     text = path.read_text()
     assert old in text

@@ -44,6 +44,11 @@ def sync_twice(repo, change, script, version=None):
     run("generate", "-f", repo, "--allow-removal")
     (repo / "deploy").rename(repo / "next")
     (repo / "first").rename(repo / "deploy")
+    run_script(repo, script, version)
+
+
+def run_script(repo, script, version=None):
+    """The script sees `deploy` synced, and can `push_next`, which puts `next` in its place."""
     write(repo, {"check.sh": EVENTUALLY + HELPERS + script + "    echo all checks passed\n"})
     flags = ["--sync", "in-cluster", "--exec", "bash check.sh"]
     report = argocd_lab(repo, URL, ["dev"], *flags, version=version)

@@ -7,10 +7,10 @@ from decimal import Decimal, InvalidOperation
 from typing import Any
 
 from gitopsmith.check import places, rules
+from gitopsmith.check.data import ACCEPT
 from gitopsmith.check.places import Path
 from gitopsmith.check.rules import Hit
 from gitopsmith.check.sites import Applied, Result, Site
-from gitopsmith.engines.contents import HOLD_DATA
 from gitopsmith.render.objects import Rendered
 from gitopsmith.spec.references import KeyPath
 from gitopsmith.trees import children, find
@@ -77,9 +77,10 @@ def check(old: Site, new: Site, revision: str) -> Iterator[Hit]:
     for before, after in successors.items():
         if after and before.failures and not after.failures:
             message = f"changes are not checked, since at {revision}: {before.failures[0].message}"
-            help = "look at selectors and claims yourself"
-            place = after.deployment.service.place
-            yield Hit(after.deployment, rules.NOT_COMPARED.at(place, message, help))
+            help = f"look at selectors and claims yourself; {ACCEPT}"
+            service = after.deployment.service
+            finding = rules.NOT_COMPARED.at(service.place, message, help)
+            yield Hit(after.deployment, finding, loss_key=f"uncompared {service.installed_as}")
     present = {(each.result, each.part, each.identity): each for each in new.objects}
     for was in old.objects:
         after = successors[was.result]
@@ -89,33 +90,10 @@ def check(old: Site, new: Site, revision: str) -> Iterator[Hit]:
             continue
         if applied := present.get((after, was.part, was.identity)):
             yield from _refused(was.object, applied, new)
-        elif _is_lost(was, after, old):
-            message = (
-                f"the chart no longer renders {was.object}, so it is deleted with all it holds"
-            )
-            help = (
-                f"bring it back; to keep it, first deploy it with {old.engine.keeping_annotation}"
-            )
-            place = after.deployment.service.place
-            yield Hit(after.deployment, rules.DATA_LOSS.at(place, message, help))
 
 
 def _release_of(result: Result) -> tuple[str, str]:
     return result.deployment.settings.namespace, result.deployment.settings.release
-
-
-def _is_lost(was: Applied, after: Result, old: Site) -> bool:
-    rendered, settings = was.object, was.deployment.settings
-    if was.part != "chart" or rendered.kind not in HOLD_DATA or not settings.chart:
-        return False  # `generate` guards the others
-    is_uninstalled = (
-        _release_of(after) != _release_of(was.result) or "chart" not in after.outcome.parts
-    )
-    if (is_uninstalled and settings.protect) or (
-        rendered.is_in_crds and old.rendering.makes_releases
-    ):
-        return False
-    return not old.engine.keeps(after.deployment.settings, rendered.annotations)
 
 
 def _refused(old: Rendered, applied: Applied, site: Site) -> Iterator[Hit]:

@@ -7,8 +7,8 @@ from gitopsmith import globs
 from gitopsmith.check.schemas import Schema
 from gitopsmith.documents import read_documents
 from gitopsmith.engines.inventory import objects
-from gitopsmith.engines.objects import CRD
 from gitopsmith.errors import Problems, error
+from gitopsmith.kube.object import CRD
 from gitopsmith.render.objects import Rendered
 from gitopsmith.source import Source, inside, is_glob
 from gitopsmith.spec.model import Spec

@@ -13,6 +13,7 @@ class Hit(NamedTuple):
     deployment: Deployment
     finding: Finding
     fault: Hashable = None
+    loss_key: str = ""  # if --allow-removal can accept it
 
 
 CANNOT_GENERATE = Rule("cannot-generate", "error", "`generate` refuses the spec.")
@@ -28,6 +29,6 @@ OBJECT_CONFLICT = Rule("object-conflict", "error", "Two releases render the same
 OVERSIZED_OBJECT = Rule("oversized-object", "error", "An object is too large to be applied.")
 UNSTABLE_RENDER = Rule("unstable-render", "warning", "A chart renders differently each time.")
 IMMUTABLE_CHANGE = Rule("immutable-change", "error", "The API server will refuse a change.")
-DATA_LOSS = Rule("data-loss", "error", "A chart stops rendering an object that holds data.")
-NOT_COMPARED = Rule("not-compared", "warning", "The earlier commit cannot be rendered.")
+DATA_LOSS = Rule("data-loss", "error", "The engine will delete an object that holds data.")
+NOT_COMPARED = Rule("not-compared", "error", "The earlier commit cannot be rendered.")
 BUILT_IN = defined_in(globals())

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 from gitopsmith import engines, pipeline
-from gitopsmith.check import applying, changes, experiments, inputs, keys, rules, since
+from gitopsmith.check import applying, changes, data, experiments, inputs, keys, rules, since
 from gitopsmith.check.crds import Elsewhere
 from gitopsmith.check.kinds import Kinds
 from gitopsmith.check.kubernetes import api_of, newest_version
 from gitopsmith.check.policies import Policies
 from gitopsmith.check.rules import Hit
 from gitopsmith.check.sites import Progress, Side, Site, SiteName, Workshop
+from gitopsmith.engines.holders import data_kinds
 from gitopsmith.engines.scanning.rules import Finding
 from gitopsmith.errors import GitopsmithError, Problems
 from gitopsmith.findings.silencing import select
@@ -27,6 +28,7 @@ from gitopsmith.source import Source
 class Past(NamedTuple):
     revision: str
     source: Source
+    accepted: Container[str]  # the keys of the losses that were accepted since
 
 
 class Options(NamedTuple):
@@ -35,12 +37,14 @@ class Options(NamedTuple):
     engine: str | None
     kube_version: str | None
     ignored: list[str]
+    allow_removal: bool
 
 
 class Report(NamedTuple):
     findings: list[Finding]
     notes: Problems  # what could not be seen
     checked: int  # deployments
+    allowed: dict[str, str]  # each loss that `allow_removal` has accepted, by its key
 
 
 def check(estate: Estate, chosen: list[Deployment], past: Past | None, options: Options) -> Report:
@@ -57,6 +61,8 @@ class _Run:
         self._side = Side(estate, Elsewhere(estate.spec), versions)
         self._policies, self._notes = Policies(self._side), Problems()
         self._kinds = Kinds(self._notes)
+        self._data_kinds = data_kinds(estate.spec.project)
+        self._allowed: dict[str, str] = {}
         # Those that belong to no one deployment.
         self._findings = [*self._policies.broken, *_refusals(estate, chosen)]
 
@@ -75,14 +81,27 @@ class _Run:
             hits += experiments.check(results, self._side, workshop)
         for name, site in sites.items():
             hits += self._policies.check(site, wanted)
+            hits += (x for x in data.recreated(site, self._data_kinds) if x.deployment in wanted)
             hits += self._across(site, before.get(name), wanted)
             if past and name in before:
-                found = changes.check(before[name], site, past.revision)
-                hits += (each for each in found if each.deployment in wanted)
+                hits += self._of_change(before[name], site, past, wanted)
             self._note_gaps(site, wanted)
         self._findings += self._policies.misspelt_kinds(_known_kinds(sites.values()))
         findings = select([*self._findings, *_gathered(hits, self._estate)], self._options.ignored)
-        return Report(findings, self._notes, len(wanted))
+        return Report(findings, self._notes, len(wanted), self._allowed)
+
+    def _of_change(self, old: Site, new: Site, past: Past, wanted: set[Deployment]) -> list[Hit]:
+        """What goes wrong on the way from one state of a cluster to the next."""
+        hits = [hit for hit in changes.check(old, new, past.revision) if hit.deployment in wanted]
+        losses = data.lost(old, new, self._data_kinds, past.accepted)
+        hits += (hit for hit in losses if hit.deployment in self._chosen)
+        return [hit for hit in hits if not self._accepts(hit.loss_key, hit.finding, past)]
+
+    def _accepts(self, key: str, finding: Finding, past: Past) -> bool:
+        """Whether a loss was accepted before, or is now."""
+        if key and key not in past.accepted and self._options.allow_removal:
+            self._allowed[key] = finding.message
+        return key in past.accepted or key in self._allowed
 
     def _old_side(self, past: Past) -> Side | None:
         """None where there is nothing to compare with. Then all is checked."""
@@ -96,8 +115,10 @@ class _Run:
         except GitopsmithError as failure:
             first = next(each for each in failure.problems if each.severity == "error")
             message = f"changes are not checked, since at {past.revision}: {first.message}"
-            help = "name a commit without this error, or look at selectors and claims yourself"
-            self._findings.append(rules.NOT_COMPARED.at(spec.node.place, message, help))
+            help = f"look at selectors and claims yourself; {data.ACCEPT}"
+            finding = rules.NOT_COMPARED.at(spec.node.place, message, help)
+            if not self._accepts("uncompared", finding, past):
+                self._findings.append(finding)
             return None
         unstated = self._options.kube_version or newest_version()
         versions = {x.name: x.kubernetes or unstated for x in estate.spec.clusters.values()}
@@ -174,7 +195,7 @@ def _known_kinds(sites: Iterable[Site]) -> set[str]:
 def _gathered(hits: list[Hit], estate: Estate) -> Iterator[Finding]:
     """Each finding once, with all its clusters. The instances of a definition count as one."""
     reach: dict[tuple[Finding, str], list[Deployment]] = {}
-    for deployment, finding, _ in hits:
+    for deployment, finding, *_ in hits:
         reach.setdefault((finding, deployment.service.definition), []).append(deployment)
     finder = Finder()
     for (finding, definition), deployments in reach.items():

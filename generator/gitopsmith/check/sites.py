@@ -12,15 +12,14 @@ from gitopsmith import engines
 from gitopsmith.check.charts import Facts, facts_of
 from gitopsmith.check.crds import Crd, Elsewhere
 from gitopsmith.check.kubernetes import Api, api_of
-from gitopsmith.engines.objects import CRD
 from gitopsmith.errors import Problem
+from gitopsmith.kube.object import CLUSTER_SCOPED, CRD
 from gitopsmith.render.cache import Cache
 from gitopsmith.render.live import stand_in
 from gitopsmith.render.objects import Rendered
 from gitopsmith.render.renderer import Outcome, Renderer, Target
 from gitopsmith.render.work import Work
 from gitopsmith.resolve.estate import Deployment, Estate
-from gitopsmith.resolve.files import CLUSTER_SCOPED
 from gitopsmith.resolve.scope import ClusterScope, ServiceScope
 
 T = TypeVar("T")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gitopsmith.check.schemas import Fault
-from gitopsmith.engines.objects import CRD
+from gitopsmith.kube.object import CRD
 from gitopsmith.labels import Selector
 from gitopsmith.render.objects import Rendered
 from gitopsmith.spec.names import DATA_KEY, DNS_LABEL, LABEL_KEY, LABEL_VALUE, OBJECT_NAME

@@ -20,11 +20,13 @@ from gitopsmith.cli.options import (
 )
 from gitopsmith.cli.progress import progress
 from gitopsmith.cli.terminal import highlighted, print_json, say
-from gitopsmith.errors import GitopsmithError, plural
+from gitopsmith.errors import GitopsmithError, plural, printable
 from gitopsmith.labels import Selector
 
 if TYPE_CHECKING:
     from gitopsmith.check.run import Report
+    from gitopsmith.output.accepted import Accepted
+    from gitopsmith.spec.model import Project
 
 _TITLE = "gitopsmith check"
 
@@ -43,6 +45,8 @@ def _version(ctx: click.Context, param: click.Parameter, given: str | None) -> s
 @click.option("--cluster", metavar="C", shell_complete=complete_cluster, help="Only this entry.")
 @by_labels
 @click.option("--since", metavar="REV", help="Only what has changed since, and the change itself.")
+@click.option("--deployed", is_flag=True, help="Like --since, for the commit that is deployed.")
+@click.option("--allow-removal", is_flag=True, help="Accept the loss of data, and record that.")
 @click.option(
     "--kube-version", metavar="V", callback=_version, help="Instead of each cluster's `kubernetes`."
 )
@@ -70,6 +74,8 @@ def check(
     cluster: str | None,
     selector: Selector | None,
     since: str | None,
+    deployed: bool,
+    allow_removal: bool,
     kube_version: str | None,
     strict: bool,
     ignore: tuple[str, ...],
@@ -82,6 +88,10 @@ def check(
     from gitopsmith.revision import at_revision
     from gitopsmith.views.data import labelled, none_labelled, select
 
+    if deployed and since is not None:
+        raise click.UsageError("--since and --deployed each name a commit: choose one")
+    if allow_removal and not deployed and since is None:
+        raise click.UsageError("--allow-removal accepts a change, so give --since or --deployed")
     with _failure_in(form), ExitStack() as stack:
         folder, estate = pipeline.find_spec(spec).parent, load_estate(spec, engine)
         ignored = ignored_rules(ignore, [*(x.name for x in rules.BUILT_IN), *estate.spec.rules])
@@ -89,14 +99,49 @@ def check(
         if selector and not (selection := labelled(selection, selector)):
             raise none_labelled(selector, estate)
         chosen = [each for services in selection.values() for each in services.values()]
-        past = None
+        if deployed:
+            since = _deployed(folder, estate.spec.project)
+        past, accepted = None, None
         if since is not None:
-            past = run.Past(since, stack.enter_context(at_revision(folder, since)))
-        options = run.Options(progress, timeout, engine, kube_version, ignored)
+            source = stack.enter_context(at_revision(folder, since))
+            accepted = _accepted(folder, estate.spec.project, since)
+            past = run.Past(since, source, accepted or ())
+        options = run.Options(progress, timeout, engine, kube_version, ignored, allow_removal)
         report = run.check(estate, chosen, past, options)
+        if accepted and report.allowed:
+            _record(accepted, report.allowed)
     _print(report, form, folder, len(chosen), estate.spec.rules)
     if any(strict or each.rule.severity == "error" for each in report.findings):
         raise SystemExit(1)
+
+
+def _deployed(folder: Path, project: Project) -> str:
+    from gitopsmith import git
+    from gitopsmith.output.deployed import deployed_commit
+
+    commit = deployed_commit(folder, project) if git.top_of(folder) else None
+    return commit[:12] if commit else "HEAD"
+
+
+def _accepted(folder: Path, project: Project, revision: str) -> Accepted | None:
+    """The losses that were accepted since a revision. None in a repo without commits."""
+    from gitopsmith import git
+    from gitopsmith.output.accepted import Accepted
+    from gitopsmith.output.folder import Folder
+    from gitopsmith.revision import commit_of
+
+    if not git.ask(folder, "rev-list", "--max-count=1", "--all"):
+        return None
+    return Accepted(folder, Folder(folder, project.path), commit_of(folder, revision))
+
+
+def _record(accepted: Accepted, messages: dict[str, str]) -> None:
+    from gitopsmith.pipeline import file_errors
+
+    for message in dict.fromkeys(messages.values()):
+        say(f"accepted: {printable(message)}")
+    with file_errors():
+        say(f"wrote {accepted.add_for_check(messages.keys())}: commit it with the change")
 
 
 @contextmanager

@@ -174,7 +174,7 @@ def _remove_cluster(name: str, **options: Any) -> None:
     """Remove a cluster with its overrides, and regenerate. It needs --allow-removal."""
     from gitopsmith.edit.remove import remove_cluster
 
-    run(lambda draft: remove_cluster(draft, name, options["allow_removal"]), **options)
+    run(lambda draft: remove_cluster(draft, name), **options)
 
 
 @remove.command("service")
@@ -184,7 +184,7 @@ def _remove_service(name: str, **options: Any) -> None:
     """Remove a service, and regenerate. It needs --allow-removal."""
     from gitopsmith.edit.remove import remove_service
 
-    run(lambda draft: remove_service(draft, name, options["allow_removal"]), **options)
+    run(lambda draft: remove_service(draft, name), **options)
 
 
 @click.group()

@@ -10,7 +10,9 @@ from gitopsmith.edit.effects import Move
 from gitopsmith.edit.patch import Patch
 from gitopsmith.edit.splice import rewrite, splice
 from gitopsmith.errors import GitopsmithError, Problem, Problems
+from gitopsmith.output import losses
 from gitopsmith.output.change import Change
+from gitopsmith.output.guard import Verdict
 from gitopsmith.output.repo import Repo
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.resolve.narrowing import may_differ
@@ -132,12 +134,14 @@ def apply(
             edit(draft)
             (after, of_spec), warnings = draft.after(), draft.warnings
             warnings.absorb(GitopsmithError(*of_spec))
-            repo = Repo(spec.parent, output, warnings)
+            repo = Repo(spec.parent, output)
             with pipeline.prepare(draft.result, spec.name, repo, warnings, engine, after) as change:
                 if source.is_stale():
                     continue  # another run got there first, and its edit must not be lost
                 if refusals := change.refusals(force, allow_removal):
                     raise GitopsmithError(*refusals)
+                if change.verdict.refusals:
+                    _refuse_earlier_losses(draft, repo, change.verdict)
                 if not dry_run:
                     change.apply_with(Transaction(source.root, dict(draft.files)))
                 return draft, change
@@ -147,3 +151,17 @@ def apply(
                 raise
             note = Problem("nothing was written: lines are quoted as the edit would leave them")
             raise GitopsmithError(*failure.problems, note) from None
+
+
+def _refuse_earlier_losses(draft: Draft, repo: Repo, verdict: Verdict) -> None:
+    """Raise if --allow-removal would accept more than the edit itself removes."""
+    source, name, engine = draft.source, draft.file_name, draft.engine
+    with pipeline.prepare(source, name, repo, Problems(), engine, draft.all_before) as unedited:
+        earlier = unedited.verdict
+    if earlier.steps_before_push and verdict.steps_before_push:
+        raise GitopsmithError(*earlier.refusals)
+    earlier_keys = {loss.key for loss in earlier.losses}
+    if others := [loss for loss in verdict.losses if loss.key in earlier_keys]:
+        heading = "apart from this edit, the spec would uninstall:"
+        way = "undo that, or first accept it with `gitopsmith generate --allow-removal`"
+        raise GitopsmithError(losses.refusal(others, heading, way))

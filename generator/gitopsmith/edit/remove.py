@@ -8,17 +8,16 @@ from gitopsmith.edit.patch import ABSENT, Patch, without
 from gitopsmith.edit.proof import prove_new
 from gitopsmith.edit.value_edit import cluster_named, deployed, service_named
 from gitopsmith.errors import Problems, error, some
-from gitopsmith.resolve.estate import Deployment, Estate
+from gitopsmith.resolve.estate import Estate
 from gitopsmith.yaml.nodes import text_at, walk
 
 
-def remove_service(draft: Draft, name: str, allow_removal: bool) -> None:
+def remove_service(draft: Draft, name: str) -> None:
     estate = draft.before
     service = service_named(estate.spec, name)
     _refuse_if_needed(estate, name)
-    going = list(deployed(estate, service, list(estate.clusters)))
-    clusters = {each.cluster.name: None for each in going}
-    _ask_first(name, some(clusters, 12) or "no cluster", going, allow_removal)
+    going = deployed(estate, service, list(estate.clusters))
+    clusters = {deployment.cluster.name: None for deployment in going}
     after = draft.try_out({service.place.file.name: Patch(services=Patch({name: ABSENT}))})
     if name in after.spec.definitions:
         raise error(f"{name} comes through a merge key", service.place, "remove it by hand")
@@ -26,7 +25,7 @@ def remove_service(draft: Draft, name: str, allow_removal: bool) -> None:
     draft.summary = f"{name} leaves {some(clusters, 12) or 'the spec'}"
 
 
-def remove_cluster(draft: Draft, name: str, allow_removal: bool) -> None:
+def remove_cluster(draft: Draft, name: str) -> None:
     estate, spec = draft.before, draft.before.spec
     cluster, problems = cluster_named(spec, name), Problems()
     for each in estate.deployments:
@@ -36,8 +35,6 @@ def remove_cluster(draft: Draft, name: str, allow_removal: bool) -> None:
                 problems.error(message, given.place, "take it out first", **each.on)
     problems.raise_errors()
     services = some(estate.clusters[name], 12) or "no service"
-    going = [each for each in estate.deployments if each.cluster is cluster]
-    _ask_first(services, name, going, allow_removal)
     patches = _without_mentions(list(cluster_mentions(spec, name)))
     patches[cluster.place.file.name].put(("clusters", name), ABSENT)
     after = draft.try_out(patches)
@@ -47,16 +44,6 @@ def remove_cluster(draft: Draft, name: str, allow_removal: bool) -> None:
             help = f"run `gitopsmith remove service {service.name}`, or give it another cluster"
             draft.warnings.warn(f"{service.name} is now deployed nowhere", help=help)
     draft.summary = f"{name} loses {services}"
-
-
-def _ask_first(services: str, clusters: str, going: list[Deployment], allow_removal: bool) -> None:
-    if allow_removal:
-        return
-    if going and all(each.settings.protect for each in going):
-        help = "--allow-removal accepts this. The workloads stay if `protect: true` was pushed"
-        raise error(f"{services} would no longer be managed on {clusters}", help=help)
-    help = "--allow-removal accepts this. To keep the workloads, push `protect: true` first"
-    raise error(f"{services} would be uninstalled from {clusters}", help=help)
 
 
 def _refuse_if_needed(estate: Estate, name: str) -> None:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cache
 
 from gitopsmith.documents import read_documents
-from gitopsmith.engines.objects import CRD, DELETING_PATCH, Object, in_document, in_template
+from gitopsmith.engines.objects import DELETING_PATCH, Object, in_document, in_template
 from gitopsmith.engines.parts import objects_of
 from gitopsmith.errors import GitopsmithError, Problems
 from gitopsmith.resolve.estate import Deployment
@@ -15,8 +15,6 @@ from gitopsmith.resolve.objects import HELM_HOOK
 from gitopsmith.resolve.value import Value
 from gitopsmith.yaml.nodes import list_at, map_at, text_at
 from gitopsmith.yaml.read import Node
-
-HOLD_DATA = ("PersistentVolumeClaim", "PersistentVolume", "Namespace", CRD)
 
 
 class Contents:
@@ -49,16 +47,6 @@ class Contents:
             return found
         built, may_drop_any = self._in_kustomization(kustomization)
         return [] if may_drop_any else found + built
-
-    def holding_data(self, deployment: Deployment, part: str) -> list[Object]:
-        """Deleting one of these deletes more than the spec can bring back. No chart is read."""
-        if part != "chart":
-            bodies = (body for _, body in objects_of(deployment, part))
-            return [self._in_manifest(x) for x in bodies if x.data["kind"].data in HOLD_DATA]
-        kustomization = deployment.settings.kustomization
-        if not kustomization or not any(self._mentions(kustomization, x) for x in HOLD_DATA):
-            return []
-        return [x for x in self._in_kustomization(kustomization)[0] if x.kind in HOLD_DATA]
 
 
 def _mentions(folder: LocalChart | Kustomization, kind: str) -> bool:

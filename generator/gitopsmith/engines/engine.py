@@ -13,6 +13,7 @@ if TYPE_CHECKING:  # every command that reads a spec imports each engine, and ne
     from gitopsmith.engines.scanning.scanner import Scanner
     from gitopsmith.engines.tree import Installed, Tree
     from gitopsmith.errors import Problem, Problems
+    from gitopsmith.kube.object import KubeObject
     from gitopsmith.resolve.estate import Deployment, Estate
     from gitopsmith.resolve.settings import Settings
     from gitopsmith.spec.model import Spec
@@ -39,9 +40,13 @@ class Engine(EngineFormat, Protocol):
         What the engine cannot honour goes to `problems`. `pins` are the last run's.
         """
 
-    def keeps(self, settings: Settings, annotations: dict[str, str]) -> bool:
+    def keeps(self, settings: Settings, member: KubeObject) -> bool:
         """Whether an object stays on the cluster when its release no longer has it."""
         return False
+
+    def keeps_on_uninstall(self, settings: Settings, member: KubeObject) -> bool:
+        """Whether an object stays on the cluster when its whole release is uninstalled."""
+        return self.keeps(settings, member)
 
     def removal_warnings(self, before: list[Installed], after: list[Installed]) -> list[Problem]:
         return []

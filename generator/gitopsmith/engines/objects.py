@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from gitopsmith import meter
+from gitopsmith.kube.object import CRD
 from gitopsmith.places import File, Place
 from gitopsmith.yaml.nodes import text_at
 from gitopsmith.yaml.read import Node
 
-CRD = "CustomResourceDefinition"
 # A kustomization with this text may drop any of its objects.
 DELETING_PATCH = re.compile(rb"""\$patch["']?: *["']?delete""")
 

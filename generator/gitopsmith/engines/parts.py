@@ -166,7 +166,7 @@ def _part(service: Service, kind: str, deployments: list[Deployment]) -> Part | 
     if not members:
         return None
     installs = [
-        Install(member, kind, _release(member, kind), value)
+        Install(member, kind, release_of(member, kind), value)
         for member, value in zip(members, values, strict=True)
     ]
     return Part(service, kind, installs, chart)
@@ -179,7 +179,7 @@ def objects_of(deployment: Deployment, kind: str) -> tuple[Manifest, ...]:
     return deployment.manifests if kind == "manifests" else deployment.manifests_before
 
 
-def _release(deployment: Deployment, kind: str) -> str:
+def release_of(deployment: Deployment, kind: str) -> str:
     settings = deployment.settings
     kept = settings.names[kind].get("release") if kind in settings.names else None
     return kept or settings.release + SUFFIXES[kind]

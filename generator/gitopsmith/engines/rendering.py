@@ -1,8 +1,11 @@
 """What an engine does around helm and kustomize, so that `render` and `check` can do the same."""
 
+from typing import NamedTuple
+
 from gitopsmith.documents import read_documents
 from gitopsmith.engines.inventory import objects
 from gitopsmith.errors import Problems
+from gitopsmith.kube.object import CRD, KubeObject
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.resolve.folders import Kustomization, LocalChart, RepoFolders
 from gitopsmith.resolve.objects import HELM_HOOK
@@ -12,6 +15,20 @@ from gitopsmith.trees import Map
 from gitopsmith.yaml.read import Node
 
 Content = LocalChart | Kustomization | list[Node]
+
+HELM_HOOK_POLICY = "helm.sh/hook-delete-policy"
+HOOK_HELP = (
+    "remove the hook annotations; an object that must come first belongs in `manifestsBefore`. "
+    f"For scratch space, say so with `{HELM_HOOK_POLICY}: hook-succeeded`"
+)
+
+
+class Recreation(NamedTuple):
+    """When and why an engine deletes an object that its release still has, and the way out."""
+
+    when: str
+    why: str
+    help: str
 
 
 class Rendering:
@@ -49,6 +66,14 @@ class Rendering:
         """Whether it deletes an object and makes it anew, where others would update it."""
         return False
 
+    def why_deleted_each_time(self, settings: Settings, member: KubeObject) -> Recreation | None:
+        """Helm deletes a hook before it runs it again, unless the hook has another policy."""
+        events = member.annotation_items(HELM_HOOK) & {"pre-upgrade", "post-upgrade"}
+        policies = member.annotation_items(HELM_HOOK_POLICY)
+        if member.kind == CRD or not events or not is_deleted_before_next_run(policies):
+            return None
+        return Recreation("at every upgrade", f"it is a {min(events)} hook", HOOK_HELP)
+
     def ignores_drift(self, settings: Settings, kind: str) -> bool:
         """Whether its own options may excuse the changes to an object of this kind."""
         return False
@@ -60,6 +85,15 @@ class Rendering:
     def git_folder(self, source: Source, path: str, settings: Settings) -> Content:
         """What it finds in the folder that a git `chart` names, which need not be a chart."""
         return RepoFolders(source, Problems()).chart(path, settings.value.at("chart").place)
+
+
+def is_deleted_before_next_run(policies: set[str]) -> bool:
+    """Whether a hook with these policies lasts until its next run, and is deleted then.
+
+    One that goes as soon as it has succeeded is scratch space, and meant to go.
+    """
+    names = {policy.replace("-", "").lower() for policy in policies}  # Argo CD has no hyphens
+    return "hooksucceeded" not in names and (not names or "beforehookcreation" in names)
 
 
 def plain_objects(source: Source, files: list[str]) -> list[Node]:

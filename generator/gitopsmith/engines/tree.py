@@ -9,21 +9,23 @@ from typing import NamedTuple
 from gitopsmith import limits, meter
 from gitopsmith.engines.contents import Contents
 from gitopsmith.engines.gotext import escape_braces
+from gitopsmith.engines.holders import Holders
 from gitopsmith.engines.layers import ValueLayer
 from gitopsmith.engines.paragraphs import paragraph_digests
 from gitopsmith.engines.parts import Install, Part
 from gitopsmith.errors import Problem
+from gitopsmith.kube.object import CRD, KubeObject
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.resolve.settings import Settings
 from gitopsmith.spec.model import Cluster
 from gitopsmith.trees import Map
-from gitopsmith.yaml.nodes import map_at
 from gitopsmith.yaml.write import Owner, dump, dump_sections, flow
 
+COPY = "source."  # starts the owner's name for a copied folder that services may share
 OBJECT = "object"  # the `engine` of an Installed that is one object within a release
 
-# Whether the engine keeps an object with these annotations when it leaves its release.
-Keeps = Callable[[Settings, dict[str, str]], bool]
+# Whether the engine keeps an object when it leaves its release.
+Keeps = Callable[[Settings, KubeObject], bool]
 
 
 PROJECT: Owner = "", ""
@@ -80,6 +82,7 @@ class Tree:
     header: str
     location: str
     entries: list[Cluster]
+    holders: Holders
     pins: dict[str, str] = field(default_factory=dict)
     files: dict[str, bytes] = field(default_factory=dict)
     origins: dict[str, str] = field(default_factory=dict)
@@ -87,6 +90,9 @@ class Tree:
     in_sections: set[str] = field(default_factory=set)
     paragraphs: dict[Owner, list[str]] = field(default_factory=dict)  # the digests, of those files
     installed: list[Installed] = field(default_factory=list)
+    # The services whose data shows only once a chart or a kustomization of this repo is rendered.
+    rendered: set[str] = field(default_factory=set)
+    recreating: set[str] = field(default_factory=set)  # those whose data may be in a hook
     readers: dict[str, Reader] = field(default_factory=dict)  # by the file that makes each
     manual_steps: dict[str, str] = field(default_factory=dict)  # to run when that path changes
     # By an Installed's name: what reaches all clusters of it, so that a change upgrades them all.
@@ -123,6 +129,11 @@ class Tree:
             if digests := paragraph_digests(path, text):
                 self.paragraphs.setdefault(each, []).extend(digests)
 
+    def is_read(self, path: str) -> bool:
+        """Whether a file lies in a folder from which the engine takes all that it finds."""
+        folders = (reader.folder for reader in self.readers.values())
+        return any(f"{self.location}/{path}".startswith(f"{folder}/") for folder in folders)
+
     def template(self, text: str) -> bytes:
         """A file of a generated chart."""
         return (escape_braces(self.header) + text).encode()
@@ -142,8 +153,6 @@ class Tree:
         """`label` is the cluster label that holds the target, if it is not matched by name."""
         deployment = install.deployment
         cluster, settings = deployment.cluster, deployment.settings
-        where = cluster.target or flow(unordered(cluster.selector))
-        where = f"{label}={where}" if label and cluster.target else where
         self.installed.append(
             Installed(
                 deployment.service.name,
@@ -153,26 +162,44 @@ class Tree:
                 name.replace(" ", ""),  # it may be a template, and spaces part the lock's fields
                 settings.namespace,
                 install.release,
-                f"{cluster.workspace}/{where}" if cluster.workspace else where,
+                address_of(cluster, label),
             )
         )
-        if install.kind != "chart" or settings.kustomization:
+        if install.kind != "chart":
             self._record_objects(install, self.installed[-1], keeps)
+        elif self.holders.may_render(deployment):
+            self.rendered.add(deployment.service.name)
+            if self.holders.may_recreate(deployment):
+                self.recreating.add(deployment.service.name)
 
     def _record_objects(self, install: Install, release: Installed, keeps: Keeps) -> None:
-        for each in self.contents.holding_data(install.deployment, install.kind):
-            assert each.node
-            annotations = map_at(each.node, "metadata.annotations")
-            held = release._replace(
-                protected=keeps(
-                    install.deployment.settings,
-                    {key: node.text for key, node in annotations.items()},
-                ),
-                engine=OBJECT,
-                name="".join(f"{each.kind}/{each.name}".split()),
-                namespace="".join(each.namespace.split()) or release.namespace,
-            )
-            self.installed.append(held)
+        for holder in self.holders.in_manifests(install.deployment, install.kind):
+            if holder.annotations:
+                self.recreating.add(release.service)
+            for template in self.holders.kinds.stores_in(holder):
+                store = release._replace(
+                    protected=keeps(install.deployment.settings, holder),
+                    engine=OBJECT,
+                    name=store_name(holder, template),
+                    namespace="".join(holder.namespace.split()) or release.namespace,
+                )
+                self.installed.append(store)
+
+
+def address_of(cluster: Cluster, label: str | None = None) -> str:
+    """The clusters that an entry stands for. `label` holds the target, if that is not a name."""
+    where = cluster.target or flow(unordered(cluster.selector))
+    if label and cluster.target:
+        where = f"{label}={where}"
+    return f"{cluster.workspace}/{where}" if cluster.workspace else where
+
+
+def store_name(holder: KubeObject, template: str) -> str:
+    """`KIND/NAME`, with the API group of an operator's kind, and a claim template's name."""
+    has_group = "." in holder.group and holder.kind != CRD
+    kind = f"{holder.kind}.{holder.group}" if has_group else holder.kind
+    name = "/".join(filter(None, [kind, holder.name, template]))
+    return "".join(name.split())  # spaces part the lock's fields
 
 
 def owner_of(install: Install) -> Owner:

@@ -3,12 +3,16 @@
 from collections.abc import Mapping
 from functools import cached_property
 
-from gitopsmith.engines.tree import Tree
+from gitopsmith.engines.tree import OBJECT, Tree
 from gitopsmith.errors import Problem, error
+from gitopsmith.output import strays
+from gitopsmith.output.accepted import RECORDS, Writes
+from gitopsmith.output.earlier_spec import Resolve, keep_copy
 from gitopsmith.output.guard import judge
-from gitopsmith.output.lock import LOCK, Lock, digest, lock_files
+from gitopsmith.output.lock import LOCK, Generated, Lock, digest, lock_files
 from gitopsmith.output.past import JOURNAL, Past
 from gitopsmith.places import File, Place
+from gitopsmith.resolve.estate import Estate
 from gitopsmith.source import with_unix_newlines
 from gitopsmith.transaction import Transaction, commit
 
@@ -22,7 +26,15 @@ class Change:
     `spared` files are not in the tree, and yet to stay.
     """
 
-    def __init__(self, past: Past, tree: Tree, spared: frozenset[str] = frozenset()) -> None:
+    def __init__(
+        self,
+        past: Past,
+        estate: Estate,
+        tree: Tree,
+        resolve: Resolve,
+        spared: frozenset[str] = frozenset(),
+    ) -> None:
+        self._spec = estate.spec
         self.past, self.folder, self.tree = past, past.folder, tree
         self.added: list[str] = []
         self.updated: list[str] = []
@@ -34,8 +46,11 @@ class Change:
         self._compare_files()
         self._find_stale_files(spared)
         self._check_for_obstacles()
-        self.verdict = judge(past, tree, self.is_empty)
+        self.verdict = judge(past, Generated(estate, tree, self._pieces), self.is_empty, resolve)
         self.warnings += self.verdict.warnings
+        if past.twin:
+            # `apply` would point the other project's root here, if both have one installation.
+            tree.manual_steps["bootstrap/"] = f"kubectl create -f {self.folder.name}/bootstrap/"
         if tree.upgrade_notices and not self.lock_is_current and self._replaces_version_1():
             self.warnings += tree.upgrade_notices
 
@@ -73,8 +88,11 @@ class Change:
 
     def apply(self) -> None:
         """The lock comes last: until then, the old one and the journal cover every file."""
-        if self.past.allowed is not None:
-            self.past.allowed.replace(self.verdict.leaving)
+        records = self._records()
+        self.folder.remove(path for path, content in records.items() if content is None)
+        if new_records := [(path, text) for path, text in records.items() if text is not None]:
+            self.folder.write(new_records)
+        self._keep_copy_of_spec()
         if self.is_empty:
             return
         self._write_files({})
@@ -87,17 +105,30 @@ class Change:
         files: dict[str, bytes | None] = dict.fromkeys(self.stale + self._stale_pieces())
         files |= {path: self.tree.files[path] for path in self.added + self.updated}
         files |= {path: self._pieces[path] for path in self._changed_pieces()}
+        files |= self._records()
         if self.past.journal is not None:
             files[JOURNAL] = None
         from_root = {f"{self.folder.name}/{path}": content for path, content in files.items()}
         commit(user_files, Transaction(self.past.repo.root, from_root))
-        if self.past.allowed is not None:
-            self.past.allowed.replace(self.verdict.leaving)
+        self._keep_copy_of_spec()
 
     def apply_without_lock(self, carried: Mapping[str, bytes | None]) -> None:
         """`carried` are spared files in their new form, or None where they stay deleted."""
         self._write_files(carried)
-        self.folder.remove([*self.past.local.pieces, JOURNAL])
+        records = self.past.accepted.paths if self.past.accepted else []
+        self.folder.remove([*records, *self.past.local.pieces, JOURNAL])
+
+    def _records(self) -> Writes:
+        """The changes to the records of accepted losses. Only a run that writes tidies them."""
+        accepted, verdict = self.past.accepted, self.verdict
+        if accepted is None or (self.is_empty and not verdict.losses):
+            return {}
+        keys = {loss.key for loss in verdict.losses} if self.past.deployed else set()
+        return accepted.without_outdated(verdict.all_keys) | accepted.record_for_generate(keys)
+
+    def _keep_copy_of_spec(self) -> None:
+        if self.tree.rendered or any(each.engine == OBJECT for each in self.tree.installed):
+            keep_copy(self.past, self._spec, self._pieces)
 
     def _write_files(self, carried: Mapping[str, bytes | None]) -> None:
         files = self.tree.files
@@ -120,8 +151,8 @@ class Change:
         return [path for path in self.past.local.pieces if path not in self._pieces]
 
     def _replaces_version_1(self) -> bool:
-        snapshots = [self.past.local] if self.past.local.pieces else self.past.earlier
-        return any(each.lock.versions == {1} for each in snapshots)
+        snapshots = [self.past.local] if self.past.local.pieces else self.past.committed
+        return any(snapshot.version == 1 for snapshot in snapshots)
 
     def _compare_files(self) -> None:
         for path, content in self.tree.files.items():
@@ -136,7 +167,9 @@ class Change:
     def _find_stale_files(self, spared: frozenset[str]) -> None:
         paths = self.folder.files() | (set() if self.lock_is_current else self.before.files.keys())
         paths -= {*self.tree.files, *self.past.local.pieces, *spared, JOURNAL}
+        paths = {path for path in paths if not path.startswith(f"{RECORDS}/")}
         contents = {path: text for path in paths if (text := self.folder.read(path)) is not None}
+        foreign = []
         # A forgotten file with our header leads to the commit that knows its neighbours too.
         for path in sorted(contents, key=lambda x: (not contents[x].startswith(_OUR_HEADER), x)):
             found = contents[path]
@@ -145,10 +178,23 @@ class Change:
             elif path in self.before.files:
                 self.stale.append(path)
                 self.in_the_way.append(self._foreign(path))
-            elif found.startswith(_OUR_HEADER):
-                message = "this file looks generated, but the lock does not list it, so it stays"
-                help = "the engine still reads it: delete it, or its first line if it is yours"
-                self.warnings.append(Problem(message, self._place(path), help, "warning"))
+            elif found.startswith(_OUR_HEADER) and self.tree.is_read(path):
+                message = "this file looks generated and the engine reads it, but no lock lists it"
+                help = "--force deletes it. If it is yours, delete its first line"
+                self._add_stray(Problem(message, self._place(path), help), path)
+            else:
+                foreign.append(path)
+
+        outranking = strays.outranking(foreign, self.tree.files)
+        ignored = self.past.repo.ignored(self.folder.name, outranking)
+        for path in (path for path in outranking if path not in ignored):
+            message = "this file is not generated, and the engine lets it outrank the spec"
+            help = "put what it says into the spec, and stop what writes it; --force deletes it"
+            self._add_stray(Problem(message, self._place(path), help), path)
+
+    def _add_stray(self, problem: Problem, path: str) -> None:
+        self.stale.append(path)
+        self.in_the_way.append(problem)
 
     def _is_ours(self, path: str, found: bytes) -> bool:
         generated = self.tree.files.get(path)

@@ -1,50 +1,62 @@
-"""Find what a run would uninstall that nobody has allowed yet."""
+"""Find what a run would delete from the clusters, and that nobody has accepted yet."""
 
 from dataclasses import dataclass, field
 
 from gitopsmith import engines
-from gitopsmith.engines.tree import OBJECT, Installed, Reader, Tree
+from gitopsmith.engines.tree import Installed, Reader, Tree
 from gitopsmith.errors import Problem
-from gitopsmith.output import moves, removals
-from gitopsmith.output.lock import LOCK, ranks_of
+from gitopsmith.output import losses, moves, removals, takeovers
+from gitopsmith.output.data_guard import DataGuard
+from gitopsmith.output.earlier_spec import Resolve
+from gitopsmith.output.lock import Generated, ranks_of
+from gitopsmith.output.losses import Loss
 from gitopsmith.output.past import Past
-from gitopsmith.output.takeovers import takeovers
 
 
 @dataclass
 class Verdict:
-    """`refusals` are what only --allow-removal gets past."""
+    """`refusals` are what only --allow-removal gets past. Nothing gets past `errors`."""
 
-    leaving: list[Installed] = field(default_factory=list)  # also what was allowed before
-    removals: list[str] = field(default_factory=list)
+    losses: list[Loss] = field(default_factory=list)  # those that are still to be accepted
+    all_keys: set[str] = field(default_factory=set)  # of those too that were accepted before
     steps_before_push: list[str] = field(default_factory=list)
     refusals: list[Problem] = field(default_factory=list)
+    errors: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
 
+    @property
+    def removals(self) -> list[str]:
+        return losses.describe(self.losses)
 
-def judge(past: Past, tree: Tree, is_empty: bool) -> Verdict:
-    """`is_empty` says that the folder already is what the tree has."""
-    if past.installs_as_committed() and (is_empty or _only_adds(past, tree)):
-        return Verdict()  # as most runs do, and without reading a commit
-    committed = _committed(past)
-    staying = {each.identity for each in tree.installed}
-    verdict = Verdict([each for each in committed if each.identity not in staying])
-    installed = _less_allowed(past, committed) if verdict.leaving else committed
-    is_committed = bool(past.repo.top and past.earlier)
-    verdict.removals = removals.removed(installed, tree.installed, is_committed)
-    for engine in engines.every().values():
-        verdict.warnings += engine.removal_warnings(installed, tree.installed)
-    ranked = past.local if LOCK in past.local.pieces or not past.earlier else past.earlier[0]
-    for each in takeovers(installed, ranked.lock.ranks, tree):
-        if each.is_sure:
-            verdict.removals.append(each.removal())
-        else:
-            verdict.warnings.append(each.warning())
-    if verdict.removals:
-        verdict.refusals.append(removals.refusal(verdict.removals))
-    if readers := _moved(past, tree):
+
+def judge(past: Past, new: Generated, is_on_disk: bool, resolve: Resolve) -> Verdict:
+    """Judge a tree against what is deployed. `is_on_disk` says that the folder has it already."""
+    tree, verdict = new.tree, Verdict()
+    # So it is in most runs, which then need not read the deployed lock.
+    installs_stay = past.installs_as_deployed() and (is_on_disk or _only_adds(past, tree))
+    if past.accepted and past.accepted.paths and not is_on_disk:
+        installs_stay = False  # to tidy the records, all losses must be known
+    if installs_stay and not (tree.rendered or tree.recreating or past.local.rendered):
+        return verdict
+
+    before = [] if installs_stay else past.installed.lock.installed
+    handovers = [] if installs_stay else takeovers.handovers(past.installed.lock.ranks, tree)
+    data = DataGuard(past, before, new, resolve).judge(handovers)
+    before = [old for old in before if old not in data.settled]
+    every_loss = [
+        *removals.removed(before, tree.installed, is_pushed=past.deployed is not None),
+        *takeovers.lost_services(handovers, before, tree),
+        *data.losses,
+    ]
+    verdict.all_keys = {loss.key for loss in every_loss}
+    verdict.losses = [loss for loss in every_loss if loss.key not in (past.accepted or ())]
+    verdict.errors = list(data.errors)
+    if verdict.losses:
+        verdict.refusals.append(losses.refusal(verdict.losses))
+        verdict.warnings = _engine_warnings(before, tree, verdict.losses)
+    if not installs_stay and (readers := _moved(past, tree)):
         verdict.steps_before_push = moves.steps_before_push(readers, past.left_behind)
-        verdict.refusals.append(moves.refusal(tree, verdict.steps_before_push, readers))
+        verdict.refusals.append(moves.refusal(tree, readers, past.left_behind))
     return verdict
 
 
@@ -58,40 +70,27 @@ def _only_adds(past: Past, tree: Tree) -> bool:
     )
 
 
-def _committed(past: Past) -> list[Installed]:
-    """Without a commit, the last run must stand in."""
-    local = past.local.lock.installed
-    if not past.earlier:
-        return local
-    committed = [each for snapshot in past.earlier for each in snapshot.lock.installed]
-    if 1 in past.earlier[0].lock.versions:  # which does not list objects
-        committed += [each for each in local if each.engine == OBJECT]
-    return committed
-
-
-def _less_allowed(past: Past, committed: list[Installed]) -> list[Installed]:
-    """A removal that was undone since is asked about again."""
-    if past.allowed is None:
-        return committed
-    listed, merged = past.local.identities, past.removed_by_merge()
+def _engine_warnings(before: list[Installed], tree: Tree, asked: list[Loss]) -> list[Problem]:
+    services = {loss.service for loss in asked}
+    concerned = [old for old in before if old.service in services]
     return [
-        each
-        for each in committed
-        if each.identity not in merged and (each.identity in listed or each not in past.allowed)
+        warning
+        for engine in engines.every().values()
+        for warning in engine.removal_warnings(concerned, tree.installed)
     ]
 
 
 def _moved(past: Past, tree: Tree) -> list[Reader]:
-    """A move has been allowed if a run has written it into `bootstrap/`."""
+    """The readers whose folder moves. A move is accepted once a run has written `bootstrap/`."""
     written = _written_bootstrap(past)
-    if not past.earlier:
+    if past.installed is past.local:
         return [] if past.repo.top else moves.moved(written, tree)
-    applied = past.earlier[0].bootstrap
+    applied = past.installed.bootstrap
     unasked = moves.moved(applied | written, tree)
-    return [each for each in moves.moved(applied, tree) if each in unasked]
+    return [reader for reader in moves.moved(applied, tree) if reader in unasked]
 
 
 def _written_bootstrap(past: Past) -> dict[str, bytes]:
-    """Its files in the folder, but for those that were edited by hand."""
+    """The files in `bootstrap/`, but for those that were edited by hand."""
     files, lock = past.local.bootstrap, past.local.lock
     return {path: content for path, content in files.items() if lock.vouches_for(path, content)}

@@ -11,18 +11,20 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from gitopsmith import engines, limits
 from gitopsmith.engines.paragraphs import paragraph_digests
 from gitopsmith.engines.tree import PROJECT, Installed, Tree
 from gitopsmith.errors import error
 from gitopsmith.places import File, Place
+from gitopsmith.resolve.estate import Estate
 from gitopsmith.source import with_unix_newlines
 from gitopsmith.yaml.write import Owner
 
 LOCK = ".gitopsmith.lock"
 PIECES = ".locks"
-VERSION = 2
+VERSION = 3
 IN_PARAGRAPHS = "paragraphs"  # in place of the digest of a file that has several owners
 
 _HEADER = "# What gitopsmith generated. Commit it; after a conflict, run generate.\n"
@@ -52,6 +54,11 @@ def pins_in(content: bytes) -> dict[str, str]:
     return pins
 
 
+def rendered_in(content: bytes) -> set[str]:
+    """The services of a piece whose own charts or kustomizations can hold data."""
+    return {name.decode() for name in re.findall(rb"\nrendered ([a-z0-9-]+)", content)}
+
+
 def ranks_of(tree: Tree) -> dict[str, int]:
     """Without a selector, no entry can take a cluster from another."""
     ranks = {each.name: each.rank for each in tree.entries}
@@ -73,6 +80,14 @@ def lock_files(tree: Tree) -> dict[str, bytes]:
     return {piece_of(name): _text(each) for name, each in pieces.items()} | {LOCK: main}
 
 
+class Generated(NamedTuple):
+    """An estate, the tree that its engine makes of it, and the pieces of that tree's lock."""
+
+    estate: Estate
+    tree: Tree
+    pieces: dict[str, bytes]
+
+
 def piece_of(owner: str) -> str:
     return f"{PIECES}/{owner}.lock"
 
@@ -85,6 +100,8 @@ def _lines(tree: Tree) -> Iterator[tuple[Owner, str]]:
         kind = "protected" if protected else "removable"
         line = f"install {service} {entry} {kind} {engine} {name} {namespace} {release} {where}"
         yield PROJECT if service == "-" else (service, entry), line
+    for service in tree.rendered:
+        yield (service, ""), f"rendered {service}"
     for entry, pin in tree.pins.items():
         yield ("", entry), f"lane {entry} {pin}"
     for entry, rank in ranks_of(tree).items():
@@ -156,8 +173,8 @@ class Lock:
                 self.files[path] = (*self.files.get(path, ())[-_MOST_DIGESTS:], found)
         elif kind == "rank" and (ranked := re.fullmatch(r"(\S+) (\d{1,9})", rest)):
             self.ranks.setdefault(ranked[1], int(ranked[2]))
-        elif kind == "version" and rest in ("1", "2"):
+        elif kind == "version" and rest in ("1", "2", "3"):
             self.versions.add(int(rest))
         else:
-            return kind == "lane" and rest.count(" ") == 1
+            return (kind, rest.count(" ")) in (("lane", 1), ("rendered", 0))
         return True

@@ -29,15 +29,17 @@ def steps_before_push(readers: list[Reader], left_behind: str | None) -> list[st
     return [reader.prepare_move for reader in readers] + removal
 
 
-def refusal(tree: Tree, before_push: list[str], readers: list[Reader]) -> Problem:
+def refusal(tree: Tree, readers: list[Reader], left_behind: str | None) -> Problem:
     lines = [f"the generated folder moves to {tree.location}, and a push would uninstall:"]
     lines += [f"  - {describe(reader)}" for reader in readers]
     steps = [
         "gitopsmith generate --allow-removal",
-        *before_push,
+        *steps_before_push(readers, left_behind),
         "commit and push",
         tree.manual_steps["bootstrap/"],
     ]
     help = ["these steps, in this order, uninstall nothing:"]
     help += [f"    {number}. {step}" for number, step in enumerate(steps, 1)]
+    if left_behind:
+        help.append(f"    If another spec generates {left_behind}, change project.name instead.")
     return Problem("\n".join(lines), help="\n".join(help), kind="removal")

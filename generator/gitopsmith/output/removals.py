@@ -1,83 +1,99 @@
-"""Say what a change would uninstall."""
-
-from collections.abc import Iterator
+"""Say what a change would uninstall, from what two locks list as installed."""
 
 from gitopsmith import engines
 from gitopsmith.engines.engine import Engine
 from gitopsmith.engines.tree import OBJECT, Installed
-from gitopsmith.errors import Problem, some
+from gitopsmith.output.losses import Loss
 
-_SHOWN = 40
-_OBJECT_GOES = "it leaves that release, which can delete it with all that it holds"
-_STAYS = "; it is protected, so its workloads stay"
-_KEEP_RELEASE = "To keep the workloads, commit and push `protect: true` first"
+OBJECT_GOES = "it leaves that release, which can delete it with all that it holds"
+_KEEP_RELEASE = "To keep the workloads, first push `protect: true` to the deployed branch"
 
 
-def removed(
-    before: list[Installed], after: list[Installed], is_committed: bool = True
-) -> list[str]:
-    """One line for each thing that goes, with the clusters that lose it."""
+def removed(before: list[Installed], after: list[Installed], is_pushed: bool = True) -> list[Loss]:
+    """The releases that are uninstalled, and the listed objects that leave the other releases.
+
+    `is_pushed` says that `before` is known to have reached the clusters.
+    """
     if before == after:
         return []
     successors: dict[tuple[str, str], list[Installed]] = {}
-    for each in after:
-        if each.engine != OBJECT:
-            successors.setdefault((each.service, each.entry), []).append(each)
-    lines: dict[tuple[str, str], dict[str, None]] = {}
-    for old in _leaving(before, after):
-        if old.engine == OBJECT:
-            reason = _OBJECT_GOES
-        else:
-            reason = _reason(old, successors.get((old.service, old.entry), []))
-        if old.protected:
-            reason += _STAYS if is_committed else f"{_STAYS}, if `protect` has been pushed"
-        lines.setdefault((_describe(old), reason), {})[old.entry] = None
-    return [
-        f"{what}{'' if '-' in entries else f', on {some(entries)}'}: {reason}"
-        for (what, reason), entries in lines.items()
-    ]
+    for new in after:
+        if new.engine != OBJECT:
+            successors.setdefault((new.service, new.entry), []).append(new)
+    gone = leaving(before, after)
+    uninstalled = {(old.service, old.release, old.where) for old in gone if old.engine != OBJECT}
 
-
-def _leaving(before: list[Installed], after: list[Installed]) -> Iterator[Installed]:
-    """An object that goes with its whole release shares its fate, and is not listed apart."""
-    staying = {each.identity for each in after}
-    gone = [each for each in before if each.identity not in staying]
-    releases = {(x.service, x.release, x.where) for x in gone if x.engine != OBJECT}
+    losses = []
     for old in gone:
-        is_settled = old.protected or (old.service, old.release, old.where) in releases
-        if old.engine != OBJECT or not is_settled:
-            yield old
+        if old.engine != OBJECT:
+            candidates = successors.get((old.service, old.entry), [])
+            losses.append(_release_loss(old, candidates, is_pushed))
+        elif not old.protected and (old.service, old.release, old.where) not in uninstalled:
+            losses.append(_object_loss(old))
+    return losses
 
 
-def refusal(lines: list[str]) -> Problem:
-    shown = lines[:_SHOWN]
-    if len(lines) > _SHOWN:
-        shown.append(f"and {len(lines) - _SHOWN} more")
-    message = "\n  - ".join(["this change would uninstall:", *shown])
-    at_risk = (line for line in lines if _STAYS not in line)
-    ways = {_keep_object() if line.endswith(_OBJECT_GOES) else _KEEP_RELEASE for line in at_risk}
-    help = ". ".join(["--allow-removal accepts this", *sorted(ways)])
-    return Problem(message, help=help, kind="removal")
+def leaving(before: list[Installed], after: list[Installed]) -> list[Installed]:
+    staying = {new.identity for new in after}
+    return [old for old in before if old.identity not in staying]
 
 
-def _keep_object() -> str:
-    known = [each for each in engines.every().values() if each.keeping_annotation]
-    annotations = ", or ".join(f"`{each.keeping_annotation}` on {each.title}" for each in known)
-    return f"To keep an object, first commit and push it with the annotation {annotations}"
+def key_of(installed: Installed) -> str:
+    """The key of the loss of something that a lock lists."""
+    service, entry, namespace = installed.service, installed.entry, installed.namespace
+    if installed.engine == OBJECT:
+        return object_key(service, entry, namespace, installed.name)
+    if service == "-":
+        return f"root {namespace} {installed.name}"
+    return release_key(service, entry, namespace, installed.release)
+
+
+def release_key(service: str, entry: str, namespace: str, release: str) -> str:
+    """The key of the loss of a release. The service and the entry are named as installed."""
+    return f"release {service} {entry} {namespace} {release}"
+
+
+def object_key(service: str, entry: str, namespace: str, store: str) -> str:
+    """The key of the loss of an object. `store` is its name in the lock."""
+    return f"object {service} {entry} {namespace} {store}"
+
+
+def way_to_keep_object() -> str:
+    known = [engine for engine in engines.every().values() if engine.keeping_annotation]
+    annotations = ", or ".join(f"`{x.keeping_annotation}` on {x.title}" for x in known)
+    return f"To keep an object, first push it to the deployed branch with {annotations}"
+
+
+def describe_store(store: str, service: str, release: str) -> str:
+    """`StatefulSet/db/data` gives `the claims data of the StatefulSet db of ...`."""
+    kind, name, *template = store.split("/", 2)
+    claims = f"the claims {template[0]} of " if template else ""
+    return f"{claims}the {kind.partition('.')[0]} {name} of {service} (release {release})"
+
+
+def _object_loss(old: Installed) -> Loss:
+    what = describe_store(old.name, old.service, old.release)
+    return Loss(key_of(old), old.service, old.entry, what, OBJECT_GOES, way_to_keep_object())
+
+
+def _release_loss(old: Installed, successors: list[Installed], is_pushed: bool) -> Loss:
+    if old.service == "-":
+        kind = engine.root_kind if (engine := _engine_of(old)) else "root"
+        what = f"the {kind} {old.name} in {old.namespace}"
+    else:
+        what = f"{old.service} (release {old.release} in {old.namespace})"
+    key, reason = key_of(old), _reason(old, successors)
+    if not old.protected:
+        return Loss(key, old.service, old.entry, what, reason, _KEEP_RELEASE)
+    reason += "; it is protected, so its workloads stay"
+    if not is_pushed:
+        reason += ", if `protect` has been pushed"
+    return Loss(key, old.service, old.entry, what, reason)
 
 
 def _engine_of(installed: Installed) -> Engine | None:
     """A lock may name any engine, and one with a layout: `argocd-applications`."""
     return engines.every().get(installed.engine.partition("-")[0])
-
-
-def _describe(old: Installed) -> str:
-    if old.engine == OBJECT:
-        return f"the {old.name.replace('/', ' ', 1)} of {old.service} (release {old.release})"
-    if old.service == "-":
-        kind = engine.root_kind if (engine := _engine_of(old)) else "root"
-        return f"the {kind} {old.name} in {old.namespace}"
-    return f"{old.service} (release {old.release} in {old.namespace})"
 
 
 def _reason(old: Installed, candidates: list[Installed]) -> str:

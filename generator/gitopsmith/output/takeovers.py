@@ -1,6 +1,6 @@
 """An entry that newly outranks a selector takes clusters from it, though both entries stay whole.
 
-No labels are at hand. So it is sure only where one selector matches all that the other does.
+No labels are at hand. So whatever the selector may have held counts as taken.
 """
 
 import re
@@ -9,57 +9,68 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gitopsmith import meter
-from gitopsmith.engines.tree import Installed, Tree
-from gitopsmith.errors import Problem, some
+from gitopsmith.engines.tree import Installed, Tree, address_of
 from gitopsmith.labels import Selector
+from gitopsmith.output.losses import Loss
 from gitopsmith.spec.model import Cluster
 
 _CLUSTER_NAME = re.compile(r"\{\{.*?\}\}")  # in the name of a selector's Application
+_REASON = "a cluster keeps only what its new entry deploys under the same names"
 
 
-class Takeover(NamedTuple):
+class Handover(NamedTuple):
+    """Clusters that may go from the entry `loser` to the entry `taker`."""
+
     taker: Cluster
     loser: Cluster
-    services: list[str]
-    is_sure: bool
 
-    def removal(self) -> str:
-        clusters = f"the clusters that {self.taker.name} now takes from {self.loser.name}"
-        return f"{some(self.services, 10)}, on {clusters}"
+    @property
+    def address(self) -> str:
+        """Where the taker's releases are."""
+        return address_of(self.taker)
 
-    def warning(self) -> Problem:
-        cluster = self.taker.target or f"a cluster of {self.taker.name}"
-        message = f"if {self.loser.name} selects {cluster}, it loses {some(self.services, 10)}"
-        help = "a cluster keeps only what its new entry deploys under the same names"
-        return Problem(message, self.taker.place, help, "warning")
+    def on(self, loss: Loss) -> Loss:
+        """A loss of the loser, narrowed to the clusters that change hands."""
+        taker, loser = self.taker, self.loser
+        where = f"the clusters that {taker.name} now takes from {loser.name}"
+        if taker.target:
+            where = f"{taker.target}, if {loser.name} selects it"
+        return loss._replace(key=f"{loss.key} to {taker.name}", where=where)
 
 
-def takeovers(installed: list[Installed], ranks: dict[str, int], tree: Tree) -> Iterator[Takeover]:
-    """`installed` and `ranks` are those of before."""
-    losers = [each for each in tree.entries if each.rank and ranks.get(each.name)]
-    if not losers:
-        return
-    sites = {each.name: each.site for each in tree.entries}
-    had, has = defaultdict(list), defaultdict(list)
-    for each in installed:
-        had[each.entry].append(each)
-    for each in tree.installed:
-        has[sites.get(each.entry)].append(each)
-    selectors = {each: Selector.of(each.selector) for each in tree.entries}
+def handovers(old_ranks: dict[str, int], tree: Tree) -> list[Handover]:
+    losers = [entry for entry in tree.entries if entry.rank and old_ranks.get(entry.name)]
+    selectors = {entry: Selector.of(entry.selector) for entry in tree.entries} if losers else {}
+    found = []
     for loser in losers:
-        old, new = _ahead_of(loser, tree.entries, ranks)
-        for taker in new:
-            mine, theirs = selectors[taker], selectors[loser]
-            meter.charge(10 * len(old), taker)
+        earlier_rivals, new_rivals = _ahead_of(loser, tree.entries, old_ranks)
+        for taker in new_rivals:
+            meter.charge(10 * len(earlier_rivals), taker)
             if taker.target:
-                was_taken = any(each.site == taker.site for each in old)
+                was_taken = any(rival.site == taker.site for rival in earlier_rivals)
             else:
-                was_taken = any(selectors[each].covers(mine) for each in old if each.rank)
-            if was_taken or not mine.overlaps(theirs):
-                continue
-            if lost := _lost(had[loser.name], has[taker.site], taker.target):
-                is_sure = not taker.target and (mine.covers(theirs) or theirs.covers(mine))
-                yield Takeover(taker, loser, lost, is_sure)
+                earlier_selectors = (selectors[rival] for rival in earlier_rivals if rival.rank)
+                was_taken = any(earlier.covers(selectors[taker]) for earlier in earlier_selectors)
+            if not was_taken and selectors[taker].overlaps(selectors[loser]):
+                found.append(Handover(taker, loser))
+    return found
+
+
+def lost_services(moving: list[Handover], before: list[Installed], tree: Tree) -> Iterator[Loss]:
+    """The services that clusters lose as they change hands."""
+    if not moving:
+        return
+    sites = {entry.name: entry.site for entry in tree.entries}
+    had, has = defaultdict(list), defaultdict(list)
+    for old in before:
+        had[old.entry].append(old)
+    for new in tree.installed:
+        has[sites.get(new.entry)].append(new)
+    for handover in moving:
+        taker, loser = handover
+        for service in _lost(had[loser.name], has[taker.site], taker.target):
+            key = f"service {service} {loser.name}"
+            yield handover.on(Loss(key, service, loser.name, service, _REASON))
 
 
 def _ahead_of(

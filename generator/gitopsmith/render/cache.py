@@ -10,10 +10,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-
-def cache_folder() -> Path:
-    home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    return Path(home).absolute() / "gitopsmith"
+from gitopsmith.programs import cache_folder
 
 
 def digest(*parts: str | bytes) -> str:

@@ -11,9 +11,8 @@ from pathlib import Path
 from gitopsmith.errors import error, suggest
 from gitopsmith.git import in_store
 from gitopsmith.places import Place
-from gitopsmith.programs import quote
+from gitopsmith.programs import cache_folder, quote
 from gitopsmith.registries import tags
-from gitopsmith.render.cache import cache_folder
 from gitopsmith.render.work import Work
 
 # To Helm, anything short of three numbers is a range: 1.2 means 1.2.x.

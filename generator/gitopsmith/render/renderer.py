@@ -6,9 +6,9 @@ from functools import partial
 from typing import NamedTuple
 
 from gitopsmith import engines
-from gitopsmith.engines.objects import CRD
 from gitopsmith.engines.parts import kinds_of, objects_of
 from gitopsmith.errors import GitopsmithError, Problem
+from gitopsmith.kube.object import CRD
 from gitopsmith.places import Place
 from gitopsmith.programs import TOO_SLOW, lay_out
 from gitopsmith.render import kustomize

@@ -5,8 +5,9 @@ from collections.abc import Callable
 from functools import cache
 
 from gitopsmith.errors import Problems
+from gitopsmith.kube.object import CLUSTER_SCOPED
 from gitopsmith.resolve.estate import Deployment, Estate
-from gitopsmith.resolve.files import CLUSTER_SCOPED, identify
+from gitopsmith.resolve.files import identify
 from gitopsmith.resolve.plan import SettingsLayer
 from gitopsmith.resolve.value import Value
 from gitopsmith.spec.mistakes import Mistakes, is_allowed

@@ -24,12 +24,6 @@ from gitopsmith.yaml.tags import OF_FILES, TAGS
 
 _HOOKS = ("argocd.argoproj.io/hook", HELM_HOOK)
 _NOTES = re.compile(r"(?i)readme.*|.*\.md|fleet\.ya?ml")
-CLUSTER_SCOPED = re.compile(
-    "Namespace|Node|PersistentVolume|CustomResourceDefinition|APIService|CSIDriver"
-    "|(Storage|Priority|Ingress|Runtime|Gateway|VolumeSnapshot)Class|PodSecurityPolicy|FlowSchema"
-    "|(Mutating|Validating)(WebhookConfiguration|AdmissionPolicy(Binding)?)"
-    "|Cluster(Role|RoleBinding|Issuer|SecretStore|ExternalSecret|Policy)"
-)
 
 
 class Manifest(NamedTuple):

@@ -30,7 +30,7 @@ def eject(
 
     The lock goes last, so that a run that is cut short can be repeated.
     """
-    source, repo = WorkTree(spec.parent), Repo(spec.parent, output, problems)
+    source, repo = WorkTree(spec.parent), Repo(spec.parent, output)
     with pipeline.prepare(source, spec.name, repo, problems, engine) as pending:
         past, lock = pending.past, pending.before
         if lock.conflict:
@@ -42,7 +42,7 @@ def eject(
             problems.add(refusal)
         carried = _carry_edits(pending, tree, problems)
         problems.raise_errors()
-        change = Change(past, tree, frozenset(carried))
+        change = Change(past, estate, tree, pipeline.earlier_resolver(engine), frozenset(carried))
         is_locked = past.local.pieces or past.journal
         for problem in change.in_the_way:
             problem.help = "move it" if is_locked else "has this folder been ejected already?"

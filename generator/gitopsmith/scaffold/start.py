@@ -28,7 +28,7 @@ def start(folder: Path, answers: Mapping[str, object], ask: bool, problems: Prob
         plan.offer(path, content)
     for path, content in (new.records | new.spec).items():
         plan.create(path, content)
-    repo = Repo(root, None, problems)
+    repo = Repo(root, None)
     with pipeline.prepare(Memory(new.spec, plan.repo), SPEC_NAME, repo, problems) as change:
         if change.before.files:
             raise error(f"{change.folder.name}/ was generated from another spec", help="move it")

@@ -69,7 +69,7 @@ def watching(
     spec: Path, output: Path | None, engine: str | None, context: str | None, warnings: Problems
 ) -> Iterator[Watch]:
     """With an `output`, the commit is that repo's, and the spec is read as it is."""
-    repo = Repo(spec.parent, output, warnings)
+    repo = Repo(spec.parent, output)
     if not repo.top:
         help = "status holds the clusters against the commit that is checked out"
         raise error(f"{repo.root} is not in a git repo", help=help)

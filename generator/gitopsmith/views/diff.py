@@ -7,13 +7,13 @@ from functools import cache, lru_cache
 from typing import Literal, NamedTuple
 
 from gitopsmith.engines.addresses import address, paired, renamed_services
-from gitopsmith.engines.tree import Installed
-from gitopsmith.errors import Problems, metered
+from gitopsmith.engines.tree import OBJECT
+from gitopsmith.errors import GitopsmithError, Problems, metered
 from gitopsmith.labels import Selector
-from gitopsmith.output import moves
+from gitopsmith.output import local_objects, moves, takeovers
 from gitopsmith.output.lock import ranks_of
-from gitopsmith.output.removals import removed
-from gitopsmith.output.takeovers import takeovers
+from gitopsmith.output.losses import Loss, describe
+from gitopsmith.output.removals import leaving, removed
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.folder_leaks import generator_inputs
 from gitopsmith.resolve.settings import Settings
@@ -103,13 +103,15 @@ def compare(old: Side | None, new: Side) -> Diff:
         added = [Difference(x.cluster.name, x.service.name, new=x) for x in new.estate.deployments]
         return Diff(None, new.estate, added)
 
-    warnings, uninstalls = Problems(), _uninstalls(old.tree.installed, new.tree.installed)
+    warnings = Problems()
+    losses = _losses(old, new, warnings)
+    uninstalls = _uninstalls([loss for loss in losses if not loss.where])
     moved = moves.moved(old.stored.bootstrap or old.tree.files, new.tree)
-    taken = _taken(old, new, warnings) + list(map(moves.describe, moved))
+    taken = describe(loss for loss in losses if loss.where) + list(map(moves.describe, moved))
     project = Difference(None, None, fields=hidden_fields(*frames(old.estate, new.estate)))
     project.uninstalls = uninstalls.get(("-", "-"), []) + taken
     found = [project, *_of_deployments(old.estate, new.estate, uninstalls)]
-    removals = removed(old.tree.installed, new.tree.installed) + taken
+    removals = describe(loss for loss in losses if not loss.where) + taken
     differences = [each for each in found if each.matters]
     touched = (x for each in differences for x in (each.old, each.new) if x)
     listed = {(each.service.installed_as, each.cluster.installed_as) for each in touched}
@@ -132,14 +134,27 @@ def narrowed(diff: Diff, selector: Selector) -> Diff:
     return replace(diff, differences=kept, removals=list(removals))
 
 
-def _taken(old: Side, new: Side, warnings: Problems) -> list[str]:
-    """What a selector's clusters are sure to lose to another entry. What they may is a warning."""
+def _losses(old: Side, new: Side, warnings: Problems) -> list[Loss]:
+    """What `generate` would ask about. Objects that cannot be compared get a warning."""
+    before, after = old.tree.installed, new.tree.installed
     with metered():
-        found = list(takeovers(old.tree.installed, ranks_of(old.tree), new.tree))
-    for each in found:
-        if not each.is_sure:
-            warnings.add(each.warning())
-    return [each.removal() for each in found if each.is_sure]
+        handovers = takeovers.handovers(ranks_of(old.tree), new.tree)
+        losses = [*removed(before, after), *takeovers.lost_services(handovers, before, new.tree)]
+    gone = leaving(before, after)
+    services = old.tree.rendered | {item.service for item in gone if item.engine == OBJECT}
+    if not services:
+        return losses
+    try:
+        uninstalled = {loss.key for loss in losses}
+        objects = local_objects.compare(old.estate, new.estate, services, uninstalled, handovers)
+    except GitopsmithError as failure:
+        warnings.warn(failure.problems[0].message, help=failure.problems[0].help)
+        return losses
+    for service, cause in objects.unknown.items():
+        warnings.warn(f"{service} may lose data: its objects cannot be compared, since {cause}")
+    for problem in objects.errors:
+        warnings.add(replace(problem, severity="warning"))
+    return list({loss.key: loss for loss in losses + objects.losses}.values())
 
 
 def _of_deployments(
@@ -296,17 +311,12 @@ def _text(content: bytes | None) -> str | None:
     return content.decode(errors="backslashreplace")
 
 
-def _uninstalls(old: list[Installed], new: list[Installed]) -> dict[tuple[str, str], list[str]]:
-    """By cluster entry and service, in the words of the lock."""
-    staying = {each.identity for each in new}
-    sides: dict[tuple[str, str], tuple[list[Installed], list[Installed]]] = {}
-    for each in old:
-        if each.identity not in staying:
-            sides.setdefault((each.entry, each.service), ([], []))[0].append(each)
-    for each in new:
-        if (each.entry, each.service) in sides:
-            sides[each.entry, each.service][1].append(each)
-    return {key: removed(*pair) for key, pair in sides.items()}
+def _uninstalls(losses: list[Loss]) -> dict[tuple[str, str], list[str]]:
+    """The losses in words, by cluster entry and service as the lock names those."""
+    grouped: dict[tuple[str, str], list[Loss]] = {}
+    for loss in losses:
+        grouped.setdefault((loss.entry, loss.service), []).append(loss)
+    return {key: describe(group) for key, group in grouped.items()}
 
 
 def _mark_renames(differences: list[Difference]) -> None:

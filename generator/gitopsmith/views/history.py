@@ -48,7 +48,7 @@ def sides(
     It leaves out the services that are sure to be the same.
     """
     estate = pipeline.resolve(present, file_name, problems, engine)
-    prefix = _prefix(present, estate.spec.project.path, problems)
+    prefix = _prefix(present, estate.spec.project.path)
 
     def old_side(choose: pipeline.Choice | None = None) -> Side:
         with blamed_on(revision):
@@ -78,9 +78,9 @@ def _changed(old: Spec, new: Side) -> set[str] | None:
     return typed | {owners[path] for path in pieces}
 
 
-def _prefix(present: Source, path: str, problems: Problems) -> str:
+def _prefix(present: Source, path: str) -> str:
     """There is none if `generate -o .` has written the folder. Format 1 never had one."""
-    prefix = Repo(present.root, None, problems).prefix if isinstance(present, WorkTree) else ""
+    prefix = Repo(present.root, None).prefix if isinstance(present, WorkTree) else ""
     if not prefix:
         return ""
     stored = Snapshot.within(present, path)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from gitopsmith.engines.engine import Engine
 from gitopsmith.errors import Problems, error
+from gitopsmith.kube.object import CRD, KubeObject
 from gitopsmith.spec.names import DNS_LABEL, OBJECT_NAME
 from gitopsmith.spec.shape import (
     ANY_LIST,
@@ -60,7 +61,7 @@ _SETTINGS = PassThrough(
 
 class ArgoCD(Engine):
     title, root_kind, part_kind = "Argo CD", "root Application", "Application"
-    keeping_annotation = "argocd.argoproj.io/sync-options: Prune=false"
+    keeping_annotation = "argocd.argoproj.io/sync-options: Prune=false,Delete=false"
     kustomize_images = "argocd", "source", "kustomize", "images"
     project_shape, settings_shape = _PROJECT, _SETTINGS
     project_defaults: ClassVar = {"namespace": "argocd", "layout": "applicationsets"}
@@ -81,8 +82,15 @@ class ArgoCD(Engine):
             place = settings.value.at("argocd", "source", "helm").place
             raise error("argocd.source.helm cannot be null", place, help)
 
-    def keeps(self, settings: Settings, annotations: dict[str, str]) -> bool:
-        return "Prune=false" in annotations.get(SYNC_OPTIONS, "") or not settings.sync.prune
+    def keeps(self, settings: Settings, member: KubeObject) -> bool:
+        return "Prune=false" in member.annotation_items(SYNC_OPTIONS) or not settings.sync.prune
+
+    def keeps_on_uninstall(self, settings: Settings, member: KubeObject) -> bool:
+        return (
+            member.kind == CRD
+            or "Delete=false" in member.annotation_items(SYNC_OPTIONS)
+            or member.annotations.get("helm.sh/resource-policy") == "keep"
+        )
 
     def write(
         self, estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problems

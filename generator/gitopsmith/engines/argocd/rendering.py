@@ -7,15 +7,29 @@ from gitopsmith.engines.argocd import SYNC_OPTIONS, drops_helm
 from gitopsmith.engines.argocd.write import large
 from gitopsmith.engines.argocd.write.server_side import sync_options
 from gitopsmith.engines.parts import Install
-from gitopsmith.engines.rendering import Content, Rendering, plain_objects
+from gitopsmith.engines.rendering import (
+    HELM_HOOK_POLICY,
+    HOOK_HELP,
+    Content,
+    Recreation,
+    Rendering,
+    is_deleted_before_next_run,
+    plain_objects,
+)
 from gitopsmith.errors import Problems
+from gitopsmith.kube.object import KubeObject
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.resolve.folders import KUSTOMIZATIONS, RepoFolders
+from gitopsmith.resolve.objects import HELM_HOOK
 from gitopsmith.resolve.settings import Settings
 from gitopsmith.source import Source
 from gitopsmith.trees import Map
 from gitopsmith.yaml.nodes import plain_list, plain_map
 
+_HOOK, _HOOK_POLICY = "argocd.argoproj.io/hook", "argocd.argoproj.io/hook-delete-policy"
+# It cannot tell an install from an upgrade, so it runs Helm's hooks for both at every sync.
+_AT_EVERY_SYNC = {"PreSync", "Sync", "PostSync"}
+_AT_EVERY_SYNC |= {"pre-install", "post-install", "pre-upgrade", "post-upgrade"}
 _OF_HELM = "parameters fileParameters valueFiles skipCrds namespace kubeVersion apiVersions"
 
 
@@ -30,11 +44,24 @@ class ArgoCDRendering(Rendering):
     skip_schema_option = "source.helm.skipSchemaValidation"
 
     def is_hook(self, annotations: dict[str, str]) -> bool:
-        return super().is_hook(annotations) or "argocd.argoproj.io/hook" in annotations
+        return super().is_hook(annotations) or _HOOK in annotations
 
     def recreates(self, settings: Settings, annotations: dict[str, str]) -> bool:
         options = [annotations.get(SYNC_OPTIONS, ""), *sync_options(settings)]
         return any("Force=true" in each for each in options)
+
+    def why_deleted_each_time(self, settings: Settings, member: KubeObject) -> Recreation | None:
+        events = member.annotation_items(_HOOK) or member.annotation_items(HELM_HOOK)
+        policies = member.annotation_items(_HOOK_POLICY) | member.annotation_items(HELM_HOOK_POLICY)
+        if (events := events & _AT_EVERY_SYNC) and is_deleted_before_next_run(policies):
+            return Recreation("at every sync", f"it is a {min(events)} hook", HOOK_HELP)
+        options = member.annotation_items(SYNC_OPTIONS).union(sync_options(settings))
+        if {"Replace=true", "Force=true"} <= options:
+            why = "it has the sync options Replace=true and Force=true"
+            return Recreation(
+                "when it syncs it", why, "give those only to the objects that need them"
+            )
+        return None
 
     def ignores_drift(self, settings: Settings, kind: str) -> bool:
         entries = plain_list(settings.engine_options.get("ignoreDifferences"))

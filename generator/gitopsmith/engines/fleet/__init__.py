@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from gitopsmith.engines.engine import Engine
 from gitopsmith.errors import Problem, Problems, some
+from gitopsmith.kube.object import CRD, KubeObject
 from gitopsmith.spec.names import DNS_LABEL, LABEL_KEY, OBJECT_NAME
 from gitopsmith.spec.shape import ANY_LIST, ANY_SCALAR, Data, MapOf, PassThrough, Record, Text
 from gitopsmith.trees import Map
@@ -63,8 +64,10 @@ class Fleet(Engine):
     def target_label(self, options: Map) -> str | None:
         return options.get("targetLabel")
 
-    def keeps(self, settings: Settings, annotations: dict[str, str]) -> bool:
-        return annotations.get("helm.sh/resource-policy") == "keep"
+    def keeps(self, settings: Settings, member: KubeObject) -> bool:
+        if member.kind == CRD and not settings.engine_options.get("deleteCRDResources"):
+            return True  # Fleet gives it the annotation
+        return member.is_in_crds or member.annotations.get("helm.sh/resource-policy") == "keep"
 
     def removal_warnings(self, before: list[Installed], after: list[Installed]) -> list[Problem]:
         """The agent finds what it has missed in a sweep, which a kept release brings to an end."""

@@ -1,6 +1,6 @@
 """What is known of Kubernetes' kinds without a cluster to ask."""
 
-from gitopsmith.resolve.files import CLUSTER_SCOPED
+from gitopsmith.kube.object import CLUSTER_SCOPED
 
 _BY_GROUP = {
     "": """Binding ComponentStatus ConfigMap Endpoints Event LimitRange Namespace Node

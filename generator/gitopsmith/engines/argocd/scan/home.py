@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from functools import lru_cache
 from typing import NamedTuple
+
+from gitopsmith import git
 
 _DEFAULT_BRANCHES = ("", "HEAD", "main", "master")
 
@@ -19,10 +20,8 @@ class Origin(NamedTuple):
     @classmethod
     @lru_cache(maxsize=256)  # thousands of Applications name the same few
     def of(cls, url: str, revision: str) -> Origin:
-        repo = re.sub(r"^(\w+://)?([^/@]*@)?([^/:]*)(:\d+(?=/))?[:/]*", r"\3/", url.strip().lower())
         revision = revision.removeprefix("refs/heads/")
-        repo = repo.rstrip("/").removesuffix(".git")
-        return cls(repo, "" if revision in _DEFAULT_BRANCHES else revision)
+        return cls(git.repo_at(url), "" if revision in _DEFAULT_BRANCHES else revision)
 
 
 class Ballot:

@@ -9,7 +9,7 @@ from gitopsmith.engines.argocd.write.retry import retry_policy
 from gitopsmith.engines.argocd.write.server_side import with_sync_option
 from gitopsmith.engines.layers import Stack, ValueLayer
 from gitopsmith.engines.parts import SUFFIXES, Install, Part
-from gitopsmith.engines.tree import Tree
+from gitopsmith.engines.tree import COPY, Tree
 from gitopsmith.errors import Problem, Problems
 from gitopsmith.resolve.settings import Settings
 from gitopsmith.resolve.value import Value, build
@@ -189,7 +189,7 @@ class Apps:
 
     def _copy(self, path: str, content: bytes, folder: str) -> None:
         """Services may share a folder, so it has its own piece of the lock."""
-        piece = "source." + re.sub("[^a-z0-9]+", "-", folder.lower())[-100:]
+        piece = COPY + re.sub("[^a-z0-9]+", "-", folder.lower())[-100:]
         self._tree.add(f"sources/{path}", content, path, (piece, ""))
 
     def _misfits(self, settings: Settings) -> list[Problem]:

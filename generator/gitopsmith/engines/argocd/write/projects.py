@@ -7,8 +7,9 @@ from gitopsmith.engines.argocd.write.apps import WAVE, App, is_server
 from gitopsmith.engines.parts import objects_of
 from gitopsmith.engines.tree import PROJECT, Tree
 from gitopsmith.errors import Problems, nearest
+from gitopsmith.kube.object import CLUSTER_SCOPED
 from gitopsmith.places import Place
-from gitopsmith.resolve.files import CLUSTER_SCOPED, identify
+from gitopsmith.resolve.files import identify
 from gitopsmith.spec.model import Project, Spec
 from gitopsmith.trees import Map, add_to
 from gitopsmith.yaml.nodes import place_of, text_of

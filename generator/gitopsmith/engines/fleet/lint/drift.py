@@ -9,8 +9,8 @@ from gitopsmith.engines.fleet.scan import Deployment
 from gitopsmith.engines.objects import Object
 from gitopsmith.engines.scanning.manifests import TTL, self_deleting_jobs
 from gitopsmith.engines.scanning.rules import DRIFT_RULE_NOOP, TTL_JOB_DRIFT, Finding
+from gitopsmith.kube.object import CLUSTER_SCOPED
 from gitopsmith.places import Place
-from gitopsmith.resolve.files import CLUSTER_SCOPED
 from gitopsmith.yaml.nodes import list_at, place_of, text_at, texts_at
 from gitopsmith.yaml.read import Node
 

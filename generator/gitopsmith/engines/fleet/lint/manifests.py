@@ -17,8 +17,8 @@ from gitopsmith.engines.scanning.checks import yaml_faults
 from gitopsmith.engines.scanning.manifests import text_fields
 from gitopsmith.engines.scanning.reader import MANIFEST_SUFFIXES, Parsed, Reader
 from gitopsmith.engines.scanning.rules import INVALID_YAML, Finding
+from gitopsmith.kube.object import CLUSTER_SCOPED
 from gitopsmith.places import Place
-from gitopsmith.resolve.files import CLUSTER_SCOPED
 from gitopsmith.resolve.folders import KUSTOMIZATIONS
 from gitopsmith.yaml.nodes import line_of, place_in, scalars, text_at, with_data, with_entry
 from gitopsmith.yaml.read import Node

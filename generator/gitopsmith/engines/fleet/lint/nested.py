@@ -10,7 +10,7 @@ from gitopsmith.engines.fleet.scan import Bundle, Deployment
 from gitopsmith.engines.objects import Object
 from gitopsmith.engines.scanning.reader import join
 from gitopsmith.engines.scanning.rules import Finding
-from gitopsmith.resolve.files import CLUSTER_SCOPED
+from gitopsmith.kube.object import CLUSTER_SCOPED
 from gitopsmith.resolve.folders import KUSTOMIZATIONS
 from gitopsmith.yaml.nodes import is_set, list_at, text_at
 from gitopsmith.yaml.read import Node

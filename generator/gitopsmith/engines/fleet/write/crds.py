@@ -4,9 +4,10 @@ from itertools import combinations_with_replacement
 
 from gitopsmith import meter
 from gitopsmith.engines.contents import Contents
-from gitopsmith.engines.objects import CRD, with_their_crds
+from gitopsmith.engines.objects import with_their_crds
 from gitopsmith.engines.parts import kinds_of
 from gitopsmith.errors import Problems
+from gitopsmith.kube.object import CRD
 from gitopsmith.resolve.estate import Deployment, Estate
 
 

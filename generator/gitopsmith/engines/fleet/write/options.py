@@ -11,7 +11,7 @@ from gitopsmith.engines.fleet.write.namespaces import POD_SECURITY, Namespaces
 from gitopsmith.engines.parts import Install
 from gitopsmith.engines.tree import Tree
 from gitopsmith.errors import Problem, Problems, some
-from gitopsmith.resolve.files import CLUSTER_SCOPED
+from gitopsmith.kube.object import CLUSTER_SCOPED
 from gitopsmith.resolve.folders import FLEET_NAMES, Kustomization, LocalChart
 from gitopsmith.resolve.settings import Settings
 from gitopsmith.resolve.value import Value

@@ -1,0 +1,1 @@
+"""What Kubernetes itself defines. Nothing here knows a spec or an engine."""
