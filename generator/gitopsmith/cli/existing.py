@@ -45,6 +45,7 @@ def opened(
     root: str | None,
     values: tuple[str, ...],
     name: str | None = None,
+    sees_ignored: bool = True,
 ) -> tuple[Repo, Inventory]:
     """`command` has the words before the options. `name` is a GitRepo, an Application or a file."""
     from gitopsmith.engines.inventory import Inventory, read_inventory
@@ -68,7 +69,11 @@ def opened(
         outside = read_inventory(Path(given).read_bytes(), given).gitrepos
         inventory, root, name = replace(inventory, gitrepos=outside), None, given
     start = Root(root or "", values, name or "", shlex.join(["gitopsmith", *command]))
-    return Repo(WorkTree(folder), start, Offline()), inventory
+    if sees_ignored:
+        return Repo(WorkTree(folder), start, Offline()), inventory
+    from gitopsmith.importing.provenance import WithoutIgnored
+
+    return Repo(WithoutIgnored(folder, (start.path, *values)), start, Offline()), inventory
 
 
 def say_notes(scanned: dict[str, Scanned]) -> None:

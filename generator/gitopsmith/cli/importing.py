@@ -38,7 +38,8 @@ def adopt(
             raise error(f"{output} is not empty", help="name a new folder")
     command = ["import", str(folder), "-o", str(output), *(["--engine", engine] if engine else [])]
     with stages() as begin:
-        adoption = run.adopt(*opened(command, folder, name=gitrepo, **where), engine, begin)
+        repo, inventory = opened(command, folder, name=gitrepo, sees_ignored=False, **where)
+        adoption = run.adopt(repo, inventory, engine, begin)
     with file_errors():
         for name, content in adoption.files.items():
             (output / name).parent.mkdir(parents=True, exist_ok=True)

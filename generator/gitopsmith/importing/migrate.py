@@ -115,8 +115,19 @@ def _unit(unit: Unit, old: str, new: str, is_paused: bool) -> Unit:
         settings.pop("release", None)
     lost = [f"{old}.{key} does not carry over" for key in _own_options(unit.settings.get(old, {}))]
     parts = {kind: each._replace(name="") for kind, each in unit.parts.items()}
-    caveats = unit.caveats + lost
+    caveats = unit.caveats + lost + (_drop_what_fleet_refuses(settings) if new == "fleet" else [])
     return replace(unit, name="", settings=settings, caveats=caveats, parts=parts, as_written=None)
+
+
+def _drop_what_fleet_refuses(settings: Data) -> list[str]:
+    """Take out the settings that Fleet cannot honour. Gives a difference for each."""
+    differences = []
+    if settings["sync"].pop("prune", True) is False:
+        differences.append("Fleet always prunes: it deletes an object that leaves the service")
+    is_remote = settings.get("chart", {}).keys() != {"path"}
+    if is_remote and settings.pop("skipCrds", False):
+        differences.append("Fleet cannot skip the CRDs of a remote chart, and installs them")
+    return differences
 
 
 def _own_options(options: Data) -> Iterator[str]:

@@ -69,6 +69,11 @@ class Unit:
         return [self.name, *(each.name for each in self.parts.values())]
 
     @property
+    def inputs(self) -> list[str]:
+        """The old repo's files that go into the new ones."""
+        return [*self.origins, *(layer.file.name for layer in self.layers), *self.files]
+
+    @property
     def chart_folder(self) -> str:
         """Empty unless its chart is in this repo."""
         chart = self.settings.get("chart", {})
@@ -109,6 +114,7 @@ class Outline:
     steps: list[str] = field(default_factory=list)  # to switch over, once the new repo is pushed
     precautions: list[str] = field(default_factory=list)  # steps to take before it is pushed
     letting_go: list[str] = field(default_factory=list)  # steps that leave it to another engine
+    pin: str = ""  # the tag or commit that the engine reads in place of the project's branch
     regenerates: bool = False  # it is what gitopsmith generated in `deploy/`
     # By a unit's name: what to add to `project` so that it keeps running if it is not imported.
     fallbacks: dict[str, Data] = field(default_factory=dict)

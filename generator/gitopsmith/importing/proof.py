@@ -1,5 +1,6 @@
 """Compare what the old repo installs with what the new one does."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
@@ -18,6 +19,7 @@ from gitopsmith.yaml.write import flow
 
 GONE, ADDED = "it is no longer deployed", "it was not deployed before"
 _ABSENT = object()
+_ALLOWANCE = re.compile(rb"(?m)^ *# gitopsmith: allow-number\n")
 _LONGEST_SHOWN = 60
 
 
@@ -71,11 +73,17 @@ def _facts(seen: Observed) -> Data:
         "release": seen.release,
         "chart": seen.chart,
         "values": merged(defaults, seen.values),
-        "files": {name: with_unix_newlines(content) for name, content in seen.files.items()},
+        "files": {name: _as_deployed(name, content) for name, content in seen.files.items()},
         "objects": {k: sorted(x, key=fingerprint) if x[1:] else x[0] for k, x in objects.items()},
         "options": seen.options,
         "order": sorted(seen.after),
     }
+
+
+def _as_deployed(name: str, content: bytes) -> bytes:
+    """A file, less the comments that `import` may have added to a chart's own values."""
+    content = with_unix_newlines(content)
+    return _ALLOWANCE.sub(b"", content) if name == "values.yaml" else content
 
 
 def _changes(old: object, new: object, path: tuple[str, ...]) -> Iterator[str]:

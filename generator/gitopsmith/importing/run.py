@@ -5,20 +5,29 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 
-from gitopsmith import engines, pipeline
 from gitopsmith.engines.inventory import Inventory
 from gitopsmith.engines.scanning.repo import Repo
 from gitopsmith.engines.scanning.root import Root
-from gitopsmith.errors import GitopsmithError, Problem, Problems, some
+from gitopsmith.errors import SECRET, GitopsmithError, Problem, error, some
 from gitopsmith.importing import losses, migrate, proof, whole
 from gitopsmith.importing.factor import factor
 from gitopsmith.importing.model import NO_GITREPO, Data, Entry, Observed, Outline, Unit, importer
 from gitopsmith.importing.names import unused
+from gitopsmith.importing.provenance import (
+    DEFAULT_BRANCHES,
+    Committed,
+    note_other_revision,
+    why_private,
+    why_unit_is_private,
+)
 from gitopsmith.importing.report import Report, Verdict
+from gitopsmith.importing.trial import Trial, try_out
+from gitopsmith.importing.unignoring import GITIGNORE, gitignore_for
 from gitopsmith.lint.run import scan_all
 from gitopsmith.pipeline import REPORT_NAME, SPEC_NAME
 from gitopsmith.source import Memory, Source
-from gitopsmith.trees import add_to
+from gitopsmith.spec.mistakes import allow_comment
+from gitopsmith.trees import add_to, find
 
 
 @dataclass
@@ -32,10 +41,8 @@ class Adoption:
 class _Draft:
     """A spec that generates without an error."""
 
-    files: dict[str, bytes]
+    trial: Trial
     units: list[Unit]
-    generated: Source
-    warnings: list[Problem]
     refused: dict[str, str]  # by the name of each unit that it lacks: why
 
 
@@ -44,14 +51,19 @@ def adopt(
 ) -> Adoption:
     """`begin` is told of each stage."""
     begin("Reading the repo")
+    for path in filter(repo.kind, repo.root.values):
+        if why := why_private(path, repo.source):
+            raise error(why, help="give --values a file without the secrets")
     old_engine, old = _outline(repo, inventory)
     if engine not in (None, old_engine):
         old = migrate.less_remainders(old)
     for unit in old.units:
         unit.caveats += losses.changed_files(unit, repo)
+    note_other_revision(old, repo)
     begin("Working out what it deploys")
     before = importer(old_engine).observe(repo, old.inventory) + old.remainders
-    attempt = partial(_attempt, repo, before, (old_engine, engine or old_engine), begin)
+    route = old_engine, engine or old_engine
+    attempt = partial(_attempt, repo, Committed(repo, inventory), before, route, begin)
     units = whole.joined(old.units)
     adoption = attempt(replace(old, units=units))
     if units is not old.units and not adoption.report.is_identical:
@@ -61,6 +73,7 @@ def adopt(
 
 def _attempt(
     repo: Repo,
+    committed: Committed,
     before: list[Observed],
     route: tuple[str, str],
     begin: Callable[[str], None],
@@ -72,26 +85,30 @@ def _attempt(
         new, before = migrate.migrated(old, before, *route)
     folder = "deploy" if old.regenerates else unused("deploy", repo.entries("."))
     begin("Writing the spec")
-    draft = _draft(old, new, folder, repo.source)
+    draft = _draft(old, new, folder, repo, committed)
+    files = draft.trial.files
 
     begin("Comparing what the spec deploys")
     before = [each for each in before if each.name not in draft.refused]
-    generated = Repo(draft.generated, Root(f"{folder}/bootstrap"))
+    generated = Repo(Memory(draft.trial.generated), Root(f"{folder}/bootstrap"))
     generated.url = new.project["repo"]
     after = importer(route[1]).observe(generated, replace(new.inventory, gitrepos=()))
     compared = (proof.compare if new is old else migrate.compare)(before, after)
-    notes = [*new.notes, *new.switch_notes, *_carried(draft.units)]
-    if (branch := new.project.get("branch", "main")) not in ("main", "master", "HEAD"):
+    notes = [*new.notes, *new.switch_notes, *_carried(draft.units), *_allowed(draft.trial.allowed)]
+    if (branch := new.project.get("branch", "main")) not in DEFAULT_BRANCHES:
         notes.append(f"this checkout is taken to be {branch}, which is what the engine reads")
-    if lossy := losses.with_lost_comments(draft.units, repo, draft.files):
+    if lossy := losses.with_lost_comments(draft.units, repo, files):
         notes.append(f"some comments are not carried: see {some(lossy, 24)}")
     if unread := losses.idle_values_files(draft.units):
         notes.append(f"the copied charts hold values files that nothing reads now: {some(unread)}")
+    if gitignore := gitignore_for(repo.source, files, draft.trial.generated, folder):
+        files = files | {GITIGNORE: gitignore}
+        notes.append(f"the new {GITIGNORE} replaces yours, which would hide some of the new files")
     rescues = [step for name in draft.refused for step in new.rescues.get(name, ())]
     steps = [*dict.fromkeys(rescues), *_steps(new, folder, repo.source)]
     report = Report(_verdicts(old, new, draft, list(compared)), notes, steps)
     text = "\n".join([*report.note_lines(), *report.lines(SPEC_NAME), ""])
-    return Adoption(draft.files | {REPORT_NAME: text.encode()}, draft.warnings, report)
+    return Adoption(files | {REPORT_NAME: text.encode()}, draft.trial.warnings, report)
 
 
 def _outline(repo: Repo, inventory: Inventory) -> tuple[str, Outline]:
@@ -117,25 +134,25 @@ def _outline(repo: Repo, inventory: Inventory) -> tuple[str, Outline]:
     return engine, outline
 
 
-def _draft(old: Outline, new: Outline, folder: str, source: Source) -> _Draft:
+def _draft(old: Outline, new: Outline, folder: str, repo: Repo, committed: Committed) -> _Draft:
     """A service that a spec cannot hold is kept as written or left out. Then we try again."""
     refused = _skipped(old)
     failed: dict[str, str] = {}  # by service
     candidates = new.units
     while units := [_without(each, failed) for each in candidates if each.service not in failed]:
-        files = factor(_project(new, folder, refused), _entries(new, units), units, source)
-        problems = Problems()
-        try:
-            generated = _generated(files, problems)
-        except GitopsmithError as failure:
-            blamed = _blamed(failure, units)
-            saved = {each.service for each in candidates if each.as_written}
-            candidates = [_as_written(x, blamed.get(x.service, "")) for x in candidates]
-            failed |= {service: why for service, why in blamed.items() if service not in saved}
-            lost = (each for each in old.units if each.service in failed)
-            refused |= {name: failed[each.service] for each in lost for name in each.names}
-        else:
-            return _Draft(files, units, generated, list(problems), refused)
+        blamed = {unit.service: why for unit in units if (why := why_unit_is_private(unit, repo))}
+        if not blamed:
+            project = _project(new, folder, refused, units)
+            files = factor(project, _entries(new, units), units, repo.source)
+            try:
+                return _Draft(try_out(files, units, committed), units, refused)
+            except GitopsmithError as failure:
+                blamed = _blamed(failure, units)
+        saved = {each.service for each in candidates if each.as_written}
+        candidates = [_as_written(x, blamed.get(x.service, "")) for x in candidates]
+        failed |= {service: why for service, why in blamed.items() if service not in saved}
+        lost = (each for each in old.units if each.service in failed)
+        refused |= {name: failed[each.service] for each in lost for name in each.names}
     reasons = (Problem(f"{name} is not imported: {why}") for name, why in refused.items())
     raise GitopsmithError(*reasons, Problem("there is no service to import"))
 
@@ -197,16 +214,22 @@ def _without(unit: Unit, failed: dict[str, str]) -> Unit:
     return replace(unit, settings=settings)
 
 
-def _project(outline: Outline, folder: str, refused: dict[str, str]) -> Data:
+def _project(outline: Outline, folder: str, refused: dict[str, str], units: list[Unit]) -> Data:
     project = outline.project | ({"path": folder} if folder != "deploy" else {})
-    return dict(reduce(add_to, (outline.fallbacks.get(name, {}) for name in refused), project))
+    project = reduce(add_to, (outline.fallbacks.get(name, {}) for name in refused), project)
+    # A GitRepo that has lost its last unit is not replaced, and so takes no options.
+    used = {find(unit.settings, ("names", "gitRepo")) for unit in units}
+    if unused_gitrepos := set(find(project, ("fleet", "gitRepos")) or ()) - used:
+        project = add_to(project, {"fleet": {"gitRepos": dict.fromkeys(unused_gitrepos)}})
+    return project
 
 
-def _generated(files: dict[str, bytes], problems: Problems) -> Source:
-    estate = pipeline.resolve(Memory(files), SPEC_NAME, problems)
-    tree = engines.build(estate, problems)
-    problems.raise_errors()
-    return Memory({f"{estate.spec.project.path}/{name}": x for name, x in tree.files.items()})
+def _allowed(kinds: set[str]) -> Iterator[str]:
+    """The notes about the comments that allow what a spec would refuse."""
+    if SECRET in kinds:
+        yield f"each `{allow_comment(SECRET)}` marks a secret that was in git already: change it"
+    if names := [f"allow-{kind}" for kind in sorted(kinds - {SECRET})]:
+        yield f"these comments keep likely mistakes as the old repo had them: {some(names, 24)}"
 
 
 def _verdicts(

@@ -1,5 +1,6 @@
 """One Application as a unit: the spec's settings where they say the same, and `argocd` else."""
 
+import re
 from collections.abc import Iterator
 from functools import reduce
 
@@ -21,6 +22,8 @@ from gitopsmith.yaml.nodes import as_go, text_at
 from gitopsmith.yaml.read import Node
 
 _CREATES, _SERVER_SIDE = "CreateNamespace=true", "ServerSideApply=true"
+# What goes wrong in silence with a float. A comparison such as `eq` fails, and deploys nothing.
+_NEEDS_INTEGER = re.compile(rb'printf "[^"]*%\d*d|(kind|type)Is "int')
 _WRITE_BACK = "argocd-image-updater.argoproj.io/write-back-method"
 
 
@@ -56,6 +59,13 @@ def _modelled(application: Application, family: Family) -> Unit:
     unit.origins += main.files
     if application.annotation(_WRITE_BACK).startswith("git"):
         unit.caveats.append("Image Updater writes to files in git, which are now generated")
+    becomes_float = not all(map(content.is_large, content.number_parameters(main)))
+    if (
+        becomes_float
+        and main.kind == "helm"
+        and any(map(_NEEDS_INTEGER.search, unit.files.values()))
+    ):
+        unit.caveats.append("its chart may need an integer where a parameter is now a float value")
     if "ARGOCD_APP_SOURCE_PATH" in repr(source):
         unit.caveats.append("$ARGOCD_APP_SOURCE_PATH is now a generated folder")
     return unit
@@ -72,7 +82,9 @@ def _as_written(application: Application, family: Family) -> Unit | None:
                 paths += reader.files(source.path)
             elif source.kind in ("directory", "plugin"):
                 unit.caveats.append("it reads the top of the repo, where the new files go too")
-        unit.files |= {path: reader.content(path) for path in paths}
+        # An encrypted file stays where it is, since a copy would be plain text.
+        public = (path for path in paths if not reader.source.is_filtered(path))
+        unit.files |= {path: reader.content(path) for path in public}
     is_generated = any(path.startswith("deploy/") for path in unit.files)
     return None if is_generated and reader.kind(f"deploy/{LOCK}") else unit
 

@@ -40,6 +40,7 @@ def translate(repo: Repo, inventory: Inventory) -> Outline:
         raise error(f"the GitRepo {names} deploys nothing to any cluster", help=help)
     inventory = replace(inventory, clusters=tuple(each.cluster for each in listed))
     outline = Outline(project, inventory, [each.entry for each in listed])
+    outline.pin = origin(whole.gitrepos[0])[2]
     outline.commands = commands_for(whole, can_be_one=True)
     sites = {each.entry.name: Site(found, each.cluster) for each in listed}
 
@@ -156,7 +157,7 @@ def _notes(found: Scan, sites: list[Site], are_stand_ins: bool) -> list[str]:
         "what Fleet ignores in {} is left out: `gitopsmith lint` says what": ignoring,
         "these bundles install nothing on some clusters, and are left out there: {}": empty,
         "Fleet makes no bundle of these folders, which carry no file: {}": bare,
-        "the GitRepo is pinned to {}, which is taken to be this checkout; the pin goes": pins,
+        "the GitRepo is pinned to {}: the pin goes": pins,
         "the Secret {} lists bundles by path: add those of the generated ones": secrets,
         "the bundles of values ({}) are made anew, named after the new entries": of_values,
         "these bundles are symlinks, whose files Fleet 0.16.1 drops and the spec keeps: {}": links,

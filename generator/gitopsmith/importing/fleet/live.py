@@ -14,7 +14,7 @@ from gitopsmith.yaml.scalars import meaning
 
 _ACTION = re.compile(
     r"\$\{\s*(?:`(?P<text>[^`]*)`|\.ClusterName"
-    r"|(?:(?:get|index)\s+)?\.Cluster(?P<map>Labels|Annotations)(?:\.|\s+\")(?P<key>[\w./-]+)\"?)"
+    r"|(?P<lookup>(?:get|index)\s+)?\.Cluster(?P<map>Labels|Annotations)(?:\.|\s+\")(?P<key>[\w./-]+)\"?)"
     r"\s*(?P<quoted>\|\s*(?:quote|toJson)\s*)?\}"
 )
 
@@ -38,10 +38,12 @@ def live_values(deployment: Deployment, for_selector: bool) -> Data:
     if runs and is_set(deployment.options, "helm.templateValues"):
         raise _needs_clusters("helm.templateValues")
 
-    def reference(*path: str) -> str:
+    def reference(*path: str, may_lack: bool) -> str:
+        """Where Fleet gave empty text for a key that a cluster lacks, a spec needs a default."""
         if not for_selector:
             raise _needs_clusters(f"the cluster's {path[0]}")
-        return f"<< {KeyPath(('live', *path))} >>"
+        default = " | default('')" if may_lack else ""
+        return f"<< {KeyPath(('live', *path))}{default} >>"
 
     def translated(data: object, in_map: bool = False) -> Any:
         if isinstance(data, dict):
@@ -51,7 +53,9 @@ def live_values(deployment: Deployment, for_selector: bool) -> Data:
         if isinstance(data, list):
             return [translated(item) for item in data]
         if in_map and isinstance(data, str) and data.startswith(FLEET_LABEL_PREFIX):
-            return Written(reference("labels", data.removeprefix(FLEET_LABEL_PREFIX)))
+            return Written(
+                reference("labels", data.removeprefix(FLEET_LABEL_PREFIX), may_lack=True)
+            )
         if not runs or not isinstance(data, str) or "${" not in data:
             return data
         if left := re.search(r"\$\{[^}\n]{0,60}\}?", _ACTION.sub("", data)):
@@ -64,7 +68,8 @@ def live_values(deployment: Deployment, for_selector: bool) -> Data:
             at = action.end()
             if action["text"] is None:
                 path = (action["map"].lower(), action["key"]) if action["map"] else ("name",)
-                written, text = written + literal(text) + reference(*path), ""
+                written += literal(text) + reference(*path, may_lack=bool(action["lookup"]))
+                text = ""
         return Written(written + literal(text + data[at:])) if written else text + data[at:]
 
     return dict(translated(as_go(deployment.values)))
