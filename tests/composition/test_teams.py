@@ -10,6 +10,7 @@ from support.rendering import config_map
 
 PARTS = "manifests: m.yaml, secrets: {store: s, keys: {a: b}}"
 FILES = {"m.yaml": config_map("m")}
+ANYWHERE = "destinations: [{name: '*', namespace: '*'}]"
 OLD_LOCKS = ROOT / "tests/output/stored"
 
 
@@ -46,7 +47,7 @@ def test_who_may_deploy_reaches_every_application_and_the_rest_only_the_main_one
     annotations = "{owner: x, argocd-image-updater.argoproj.io/image-list: i}"
     options = f"{{project: t, revisionHistoryLimit: 1, metadata: {{annotations: {annotations}}}}}"
     service = f"{{app: {{{PARTS}, labels: {{team: t}}, argocd: {options}}}}}"
-    apps = generated(argocd(tmp_path, service, "{t: {}}"), "Application")
+    apps = generated(argocd(tmp_path, service, f"{{t: {{{ANYWHERE}}}}}"), "Application")
     assert sorted(apps) == ["p-app-a", "p-app-a-manifests", "p-app-a-secrets"]
     for name, app in apps.items():
         assert (app["spec"]["project"], app["metadata"]["labels"]) == ("t", {"team": "t"})
@@ -95,7 +96,8 @@ def test_the_first_run_after_an_upgrade_lists_what_the_corrections_change(tmp_pa
 def test_a_declared_project_allows_what_its_own_services_use(tmp_path):
     other = "{repo: 'https://other.example.com'}"
     services = f"{{app: {{argocd: {{project: t}}}}, open: {{chart: {other}}}}}"
-    projects = generated(argocd(tmp_path, services, "{t: {description: ours}}"), "AppProject")
+    declared = f"{{t: {{description: ours, {ANYWHERE}}}}}"
+    projects = generated(argocd(tmp_path, services, declared), "AppProject")
     own, team = "https://git.example.com/p.git", projects["t"]["spec"]
     assert team["sourceRepos"] == [own, "https://charts.example.com"]
     assert team["description"] == "ours"
@@ -128,7 +130,7 @@ def test_what_a_declared_project_forbids_is_refused(tmp_path, rules, said):
 
 def test_a_projects_name_is_checked(tmp_path):
     assert "exists already" in refusal(argocd(tmp_path, "{app: }", "{p: {}}"), "generate")
-    argocd(tmp_path, "{app: {argocd: {project: datta}}}", "{data: {}}")
+    argocd(tmp_path, "{app: {argocd: {project: datta}}}", f"{{data: {{{ANYWHERE}}}}}")
     assert "did you mean data?" in run("generate", "-f", tmp_path).stderr
 
 
@@ -140,21 +142,21 @@ def test_options_reach_the_set(tmp_path):
     found = generated(with_options("{strategy: {type: RollingSync}}"), "ApplicationSet")["p-app"]
     assert found["spec"]["strategy"] == {"type": "RollingSync"}
     assert "RollingSync" not in str(found["spec"] | {"strategy": None})
-    assert "did you mean strategy?" in run("generate", "-f", with_options("{stratgy: {}}")).stderr
+    assert "did you mean strategy?" in refusal(with_options("{stratgy: {}}"), "generate")
     assert "generators is generated" in refusal(with_options("{generators: []}"), "generate")
     varied = "overrides: {b: {argocd: {applicationSet: {strategy: {type: AllAtOnce}}}}}"
     with_options("{strategy: {type: RollingSync}}", varied)
     assert "cannot vary by cluster" in refusal(tmp_path, "generate")
 
 
-def test_a_whole_object_is_ignored_on_fleet_and_gets_advice_on_argocd(tmp_path):
+def test_a_whole_object_is_ignored_on_fleet_and_refused_on_argocd(tmp_path):
     drift = "{apiVersion: batch/v1, kind: Job, name: migrate}"
     repo = spec(tmp_path, f"services: {{app: {{ignoreDrift: [{drift}]}}}}")
     assert "warning" not in run("generate", "-f", repo).stderr
     options = yaml.safe_load((repo / "deploy/bundles/p-app/fleet.yaml").read_text())
     whole = {"namespace": "p", "operations": [{"op": "ignore"}]}
     assert options["diff"]["comparePatches"] == [yaml.safe_load(drift) | whole]
-    said = run("generate", "-f", repo, "--engine=argocd", "-o", tmp_path / "other").stderr
+    said = refusal(repo, "generate", "--engine=argocd", "-o", tmp_path / "other")
     assert "argocd.argoproj.io/hook: Sync" in said
 
 

@@ -75,9 +75,9 @@ def test_labels_and_annotations_are_text(repo):
 
 
 def test_settings_have_their_own_types(repo):
-    repo.edit("set", "api", "chart.version=1.10", "sync.prune=no", "sync.timeout=60")
+    repo.edit("set", "api", "chart.version=1.10", "sync.auto=no", "sync.timeout=60")
     assert repo.gets("api", "chart")["prod-us"]["version"] == "1.10"
-    assert repo.gets("api", "sync")["staging"].items() >= {"prune": False, "timeout": 60}.items()
+    assert repo.gets("api", "sync")["staging"].items() >= {"auto": False, "timeout": 60}.items()
 
 
 def test_a_key_may_hold_dots_and_equals_signs(repo):

@@ -7,7 +7,7 @@ from threading import Thread
 import pytest
 import yaml
 
-from support import CASE_NAMES, copy_case, edit, expected, run, tree, write
+from support import CASE_NAMES, copy_case_for_fleet, edit, expected, run, tree, write
 from support.cases import TARGETS
 from support.deployed import echoed, on_fleet, package_echo, shown
 from support.fleet_repos import KUSTOMIZATION, MAP, OTHER, PROD, REMOTE, customized, gitrepo
@@ -34,7 +34,8 @@ POD = """
     ("name", "mode"), [*((name, "configmap") for name in CASE_NAMES), ("literals", "inline")]
 )
 def test_a_generated_repo_imports_and_generates_the_same_again(name, mode, tmp_path):
-    case, first, second = copy_case(name, tmp_path), tmp_path / "first", tmp_path / "second"
+    case = copy_case_for_fleet(name, tmp_path)
+    first, second = tmp_path / "first", tmp_path / "second"
     edit(case / "gitopsmith.yaml", "project:\n", f"project:\n  fleet: {{values: {mode}}}\n")
     run("generate", "-f", case, "-o", first, "--engine", "fleet")
     run("import", first, "-o", second)

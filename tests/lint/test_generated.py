@@ -4,13 +4,13 @@ import json
 
 import pytest
 
-from support import CASE_NAMES, copy_case, edit, run
+from support import CASE_NAMES, copy_case_for_fleet, edit, run
 
 
 @pytest.mark.parametrize("values", ["configmap", "inline"])
 @pytest.mark.parametrize("case", CASE_NAMES)
 def test_a_generated_fleet_repo_lints_clean(tmp_path, case, values):
-    root = copy_case(case, tmp_path)
+    root = copy_case_for_fleet(case, tmp_path)
     spec = root / "gitopsmith.yaml"
     edit(spec, "\nproject:\n", f"\nproject:\n  fleet: {{values: {values}}}\n")
     run("generate", "-f", spec, "--engine", "fleet")

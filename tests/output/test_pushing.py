@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import copy_case, edit, run, tree, write
+from support import copy_case, copy_case_for_fleet, edit, run, tree, write
 from support.deployed import on_fleet
 from support.preview import commit, git
 
@@ -16,7 +16,7 @@ def top(tmp_path):
 
 
 def test_in_a_subfolder_fleet_finds_the_bundles(top):
-    repo = copy_case("two-envs", top / "infra")
+    repo = copy_case_for_fleet("two-envs", top / "infra")
     run("generate", "-f", repo, "--engine", "fleet")
     git_repo = (repo / "deploy/bootstrap/gitrepo.yaml").read_text()
     assert "- infra/two-envs/deploy/bundles\n" in git_repo

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from support import copy_case, edit, run, tree, write
+from support import copy_case, copy_case_for_fleet, edit, run, tree, write
 
 BASE = "deploy/values/backend/base.yaml"
 LOCK = "deploy/.gitopsmith.lock"
@@ -168,7 +168,7 @@ def test_an_application_that_keeps_its_name_goes_with_a_renamed_set(layout, code
 
 @pytest.mark.parametrize("engine", ["fleet", "argocd"])
 def test_adding_an_entry_a_service_or_a_part_removes_nothing_and_keeps_bootstrap(engine, tmp_path):
-    repo = copy_case("two-envs", tmp_path)
+    repo = copy_case_for_fleet("two-envs", tmp_path)
     run("generate", "-f", repo, "--engine", engine)
     bootstrap = tree(repo / "deploy/bootstrap")
     # By its name and its place, this entry would be the one that has the plain bundle names.
@@ -185,7 +185,7 @@ def test_adding_an_entry_a_service_or_a_part_removes_nothing_and_keeps_bootstrap
 
 
 def test_removing_an_entry_does_not_rename_its_neighbour(tmp_path):
-    run("generate", "-f", repo := copy_case("two-envs", tmp_path), "--engine", "fleet")
+    run("generate", "-f", repo := copy_case_for_fleet("two-envs", tmp_path), "--engine", "fleet")
     change(repo, "  staging:\n    target: main\n", "")
     change(repo, "clusters:", "groups: {staging: }\nclusters:")
     output = run("generate", "-f", repo, "--engine", "fleet", "--allow-removal").stderr

@@ -108,6 +108,7 @@ def test_labels_do_not_create_a_namespace_that_their_service_may_not(generate, t
 
 
 NAMESPACE = documents(named("v1", "Namespace", "shop"))
+MEANT = "  # gitopsmith: allow-namespace-reset, allow-ignored-label"
 OWNERS = {
     "ns.yaml": NAMESPACE,
     "built/kustomization.yaml": "resources: [ns.yaml]",
@@ -127,7 +128,8 @@ def test_a_namespace_that_a_service_deploys_is_left_to_it(generate, tmp_path, ow
     assert f"error: Fleet would ignore {ENFORCE}, since the Namespace is deployed from" in report
     assert "help: move the labels into that object" in report
 
-    assert "warning: Fleet will delete the" in generate(services % (owner, CHART, "a"))
+    assert "error: Fleet would delete the" in generate(services % (owner, CHART, "a"), code=1)
+    generate(services % (owner, CHART, "a") + MEANT)
     assert options(tmp_path, "shop-api")["namespaceLabels"] == {"a": "restricted"}
     assert not list(tmp_path.glob("deploy/bundles/*namespace*"))
 
@@ -135,30 +137,32 @@ def test_a_namespace_that_a_service_deploys_is_left_to_it(generate, tmp_path, ow
 def test_a_git_repos_target_namespace_leaves_only_fleets_own_option(generate):
     services = "services: {api: {%s, overrides: {prod: {namespaceLabels: {%s: restricted}}}}}"
     project = "fleet: {gitRepo: {targetNamespace: shop}}"
-    report = generate(services % (CHART, "a"), project=project)
+    report = generate(services % (CHART, "a"), project=project, code=1)
     assert "since the GitRepo's targetNamespace forbids a Namespace object" in report
-    assert "those that differ are not set" in report
+    assert "the same namespace labels, so it would not set these" in report
     report = generate(services % (CHART, ENFORCE), project=project, code=1)
     assert f"error: Fleet would ignore {ENFORCE}" in report
 
 
 @pytest.mark.parametrize(
-    ("option", "warning", "modelled"),
+    ("option", "said", "modelled"),
     [
         ("namespaceLabels: {a: b}", "the namespace's other labels", "deletes all others"),
         ("namespaceAnnotations: {a: b}", "the namespace's other annotations", "deletes all others"),
         (f"namespaceLabels: {{{ENFORCE}: x}}", f"Fleet ignores {ENFORCE}", f"ignores {ENFORCE}"),
     ],
 )
-def test_fleets_own_options_warn(generate, tmp_path, option, warning, modelled):
-    assert warning in generate(f"services: {{api: {{{CHART}, fleet: {{{option}}}}}}}")
+def test_fleets_own_options_are_refused_unless_meant(generate, tmp_path, option, said, modelled):
+    services = f"services: {{api: {{{CHART}, fleet: {{{option}}}}}}}"
+    assert said in generate(services, code=1)
+    generate(services + MEANT)
     with pytest.raises(AssertionError, match=modelled):
         fleet_model(tmp_path, ["dev"])
 
 
 def test_fleets_own_option_does_not_delete_the_settings_labels(generate, tmp_path):
     both = "namespaceLabels: {a: b}, fleet: {namespaceLabels: {c: d}}"
-    generate(f"services: {{api: {{{CHART}, {both}}}}}")
+    generate(f"services: {{api: {{{CHART}, {both}}}}}{MEANT}")
     assert options(tmp_path, "shop-api")["namespaceLabels"] == {"a": "b", "c": "d"}
 
 

@@ -70,11 +70,11 @@ def test_drift_entries_for_one_object_become_one_patch(generate, tmp_path):
     } == {"dev": [["/spec/replicas"]], "prod": [["/spec/replicas", "/spec/paused"]]}
 
 
-@pytest.mark.parametrize(("switch", "warns"), [("", True), ("disablePreProcess: false", False)])
-def test_template_values_get_a_warning_unless_templating_is_on(generate, switch, warns):
+@pytest.mark.parametrize(("switch", "code"), [("", 1), ("disablePreProcess: false", 0)])
+def test_template_values_are_refused_unless_templating_is_on(generate, switch, code):
     fleet = f"fleet: {{helm: {{templateValues: {{name: '${{ .ClusterName }}'}}, {switch}}}}}"
-    report = generate(f"services: {{api: {{{CHART}, {fleet}}}}}")
-    assert ("warning: Fleet discards templateValues" in report) is warns
+    report = generate(f"services: {{api: {{{CHART}, {fleet}}}}}", code=code)
+    assert ("error: Fleet would discard templateValues" in report) == bool(code)
 
 
 def test_a_target_that_no_label_can_hold_is_refused(tmp_path):

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from support import CASE_NAMES, ROOT, copy_case, edit, run, write
+from support import CASE_NAMES, ROOT, copy_case, copy_case_for_fleet, edit, run, write
 from support.cases import SHOPS, TARGETS, wanted, wanted_in_shops
 from support.deployed import assert_deploys, shown
 from support.fleet_lab import FleetLab, deployed
@@ -58,7 +58,7 @@ def assert_charts(releases, expected, targets):
 
 @pytest.mark.parametrize("name", CASE_NAMES)
 def test_each_case_deploys_exactly_what_is_expected(tmp_path, name):
-    spec = copy_case(name, tmp_path)
+    spec = copy_case_for_fleet(name, tmp_path)
     if name == "iot":
         edit(spec / "gitopsmith.yaml", "oci://", "https://")  # the lab has no registry
     if name == "two-envs":

@@ -84,7 +84,7 @@ def test_fleets_own_option_loses_labels_and_the_setting_takes_over_from_it(repo)
     services = """
         clusters: {dev: }
         services:
-          api: {chart: {path: echo}, %s}
+          api: {chart: {path: echo}, %s}  # gitopsmith: allow-namespace-reset, allow-ignored-label
         """
     setting = f"namespaceLabels: {{team: a, {ENFORCE}: restricted}}"
     spec = project(repo, services % f"fleet: {{{setting}}}")

@@ -273,9 +273,7 @@ def test_a_remote_charts_crds_are_skipped_only_where_the_engine_can(server, publ
     publish("1.0.0", files={"crds/a.yaml": CRD})
     repo(root, remote(server.helm_repo, skipCrds=True))
     assert names(render(root, "--engine", "argocd")) == ["web-app"]
-    on_fleet = render(root)
-    assert names(on_fleet) == ["a.b", "web-app"]
-    assert "Fleet cannot skip" in on_fleet.stderr
+    assert "Fleet cannot skip" in render(root, code=1).stderr
 
 
 def test_a_remote_base_is_fetched(server, root):

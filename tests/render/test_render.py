@@ -139,13 +139,11 @@ def test_what_generate_refuses_is_not_rendered(root):
     assert "works only on Fleet" in render(root, "--engine", "argocd", code=1).stderr
 
 
-def test_names_that_start_with_a_dot_are_left_out_on_fleet(root):
+def test_a_needed_name_that_starts_with_a_dot_is_refused_on_fleet(root):
     files = {"app/.env": "x", "app/templates/a.yaml": config_map("a{{ .Files.Get `.env` }}")}
     repo(root, {"web": LOCAL}, chart("app") | files)
     assert names(render(root, "--engine", "argocd")) == ["ax"]
-    on_fleet = render(root)
-    assert names(on_fleet) == ["a"]
-    assert "Fleet leaves out names that start with a dot: .env" in on_fleet.stderr
+    assert "Fleet would leave out .env" in render(root, code=1).stderr
 
 
 def test_the_engines_switch_for_the_values_schema_is_honoured(root):
@@ -168,17 +166,17 @@ def shops(root):
         "ids": ["<< live.labels.id >>", "{{ x }} << live.name >>"],
         "zone": '<< live.annotations.zone | default("none") >>',
         "kind": "<< live.labels.kind >>",
-        "absent": "<< live.labels.absent >>",
     }
+    owner = "<< live.annotations.owner | default('nobody') >>"
     service = LOCAL | {"only": ["shops"], "values": values, "manifests": "m.yaml"}
-    files = chart("app") | {"m.yaml": config_map("m", owner="<< live.annotations.owner >>")}
+    files = chart("app") | {"m.yaml": config_map("m", owner=owner)}
     return repo(root, {"till": service}, files, SHOPS)
 
 
 def test_a_name_labels_and_annotations_fill_live_values_as_text(shops):
     described = ["--name=s-7", "--label=id=007", "--annotation=owner=a=b: c"]
     result = render(shops, *described, cluster="shops")
-    wanted = {"ids": ["007", "{{ x }} s-7"], "zone": "none", "kind": "shop", "absent": ""}
+    wanted = {"ids": ["007", "{{ x }} s-7"], "zone": "none", "kind": "shop"}
     assert echoed(objects(result)) == wanted
     assert objects(result)[1]["data"] == {"owner": "a=b: c"}
     assert not result.stderr
@@ -187,17 +185,18 @@ def test_a_name_labels_and_annotations_fill_live_values_as_text(shops):
 def test_a_live_value_that_is_not_known_stays_a_placeholder_and_says_so(shops):
     result = render(shops, cluster="shops")
     assert echoed(objects(result))["ids"] == ["<< live.labels.id >>", "{{ x }} << live.name >>"]
-    assert "<< live.annotations.owner >> stays a placeholder" in result.stderr
+    assert "<< live.labels.id >> stays a placeholder" in result.stderr
     said = render(shops, "--label=id=1", cluster="shops").stderr
     assert said.count("stays a placeholder") == said.count("<< live.name >>") == 1
 
 
-@pytest.mark.parametrize(("engine", "text"), [("fleet", ""), ("argocd", "x")])
-def test_a_key_that_fleet_hides_is_empty_there(root, engine, text):
+def test_a_key_that_fleet_hides_is_refused_there(root):
     files = {"m.yaml": config_map("m", a="<< live.annotations['field.cattle.io/a'] >>")}
     repo(root, {"m": {"only": ["shops"], "manifests": "m.yaml"}}, files, SHOPS)
-    result = render(root, "--engine", engine, "--annotation=field.cattle.io/a=x", cluster="shops")
-    assert objects(result)[0]["data"] == {"a": text}
+    flag = "--annotation=field.cattle.io/a=x"
+    result = render(root, "--engine=argocd", flag, cluster="shops")
+    assert objects(result)[0]["data"] == {"a": "x"}
+    assert "Fleet hides" in render(root, "--engine=fleet", flag, cluster="shops", code=1).stderr
 
 
 @pytest.mark.parametrize(

@@ -6,14 +6,14 @@ from gitopsmith import pipeline
 from gitopsmith.engines.parts import SUFFIXES
 from gitopsmith.errors import Problems
 from gitopsmith.render import render_all
-from support import CASE_NAMES, copy_case, run
+from support import CASE_NAMES, copy_case, copy_case_for_fleet, run
 from support.deployed import in_order, on_argocd, on_fleet
 from support.rendering import CRD, chart, config_map, repo
 from support.tools import fleet_cluster
 
 
 def generated(name, folder, engine):
-    root = copy_case(name, folder)
+    root = (copy_case_for_fleet if engine == "fleet" else copy_case)(name, folder)
     run("generate", "-f", root, "--engine", engine)
     return root, pipeline.resolve_file(root / "gitopsmith.yaml", Problems(), engine)
 

@@ -87,6 +87,19 @@ def test_a_new_live_value_is_behind(shop):
     assert "behind: api on shop-1" in status(shop).stdout
 
 
+@pytest.mark.parametrize("shop", ["argocd"], indirect=True)
+def test_an_application_that_lacks_a_live_label_has_failed_and_names_it(shop):
+    [file] = shop.folder.glob("answers/applications.*")
+    answer = json.loads(file.read_text())
+    [app] = [app for app in answer["items"] if app["metadata"]["name"].endswith("-shop-1")]
+    helm = app["spec"]["sources"][0]["helm"]
+    helm["valueFiles"].insert(0, "$values/cluster-lacks-label-kind")
+    message = "open cluster-lacks-label-kind: no such file or directory"
+    app["status"]["conditions"] = [{"type": "ComparisonError", "message": message}]
+    file.write_text(json.dumps(answer))
+    assert f"failed: api on shop-1\n  {message}" in status(shop).stdout
+
+
 def test_what_is_not_committed_is_a_warning_and_what_is_not_generated_is_never_ready(shop):
     edit(shop.repo / "gitopsmith.yaml", "1.0.0", "2.0.0")
     assert "not committed" in status(shop, code=0).stderr

@@ -60,6 +60,14 @@ def copy_case(name, into):
     return shutil.copytree(CASES / name, into / name)
 
 
+def copy_case_for_fleet(name, into):
+    """A case, less the one setting of an Argo CD case that Fleet cannot honour."""
+    repo = copy_case(name, into)
+    if name == "two-envs":
+        edit(repo / "gitopsmith.yaml", "prune: false, ", "")
+    return repo
+
+
 def expected(name):
     return json.loads((CASES / name / "expected.json").read_text())
 

@@ -12,7 +12,7 @@ SHOPS = {
     "shop-1": ({"kind": "shop", "store": "999", "canary": "true"}, "flagship"),
     "shop-2": ({"kind": "shop", "store": "007"}, "shops"),
     "shop-3": ({"kind": "shop", "store": "true", "canary": "1.10"}, "canaries"),
-    "shop-4": ({"kind": "shop", "canary": "no"}, "shops"),
+    "shop-4": ({"kind": "shop", "store": "", "canary": "no"}, "shops"),
     "shop-5": ({"kind": "shop", "store": "1e3", "canary": "true", "closed": ""}, "shops"),
     "office": ({"kind": "office", "store": "8"}, None),
 }
@@ -38,7 +38,7 @@ def wanted_in_shops(spec, owners):
             return [fill(item, name) for item in data]
         facts = {
             "name": name,
-            "labels": SHOPS[name][0].get("store", ""),
+            "labels": SHOPS[name][0]["store"],
             "annotations": owners.get(name, "no one: yet"),
         }
         hole = r"<< live\.(\w+).*? >>"

@@ -54,10 +54,6 @@ class Rendering:
     def installs_crds(self, settings: Settings) -> bool:
         return not settings.skip_crds
 
-    def hides(self, field: str, key: str) -> bool:
-        """Whether templates cannot see one of a cluster's `labels` or `annotations`."""
-        return False
-
     def is_hook(self, annotations: dict[str, str]) -> bool:
         """A hook is made anew for each run, and is never compared."""
         return HELM_HOOK in annotations

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from gitopsmith import engines
+from gitopsmith.engines.live import is_required
 from gitopsmith.engines.parts import PLAIN_PARTS, objects_of
 from gitopsmith.errors import Problem, error
 from gitopsmith.labels import Selector
@@ -29,8 +29,15 @@ class LiveCluster:
             return part
         if part.field == "name":
             return self.name or str(part)
-        known = self.labels if part.field == "labels" else self.annotations
-        return known.get(part.key, part.default or self.otherwise)
+        fallback = self.otherwise if is_required(part) else part.default
+        return self._marks(part).get(part.key, fallback or "")
+
+    def lacks(self, live: LiveField) -> bool:
+        """Whether the engine would stop for want of this label or annotation."""
+        return is_required(live) and live.key not in self._marks(live)
+
+    def _marks(self, live: LiveField) -> Mapping[str, str]:
+        return self.labels if live.field == "labels" else self.annotations
 
 
 def stand_in(entry: Cluster) -> LiveCluster | None:
@@ -64,18 +71,21 @@ def live_cluster(
         if is_selected or (rival.target and rival.target in known_as):
             message = f"this cluster belongs to {rival.name}, so it gets nothing from {entry.name}"
             raise error(message, rival.place, f"render it with --cluster {rival.name}")
-
-    hides = engines.named(spec.project.engine).rendering().hides
-    labels = {key: text for key, text in labels.items() if not hides("labels", key)}
-    annotations = {key: text for key, text in annotations.items() if not hides("annotations", key)}
     return LiveCluster(name, labels, annotations)
 
 
 def unfilled(deployment: Deployment, live: LiveCluster | None) -> Iterator[Problem]:
-    """A warning for each live value that stays a placeholder."""
-    bodies = (each.body for kind in PLAIN_PARTS for each in objects_of(deployment, kind))
-    for value in (deployment.values, *bodies):
-        for unknown, _ in live_fields_in(value) if value.owners & LIVE else ():
+    """A warning for each live value that stays a placeholder, and an error for each that fails."""
+    values = [manifest.body for kind in PLAIN_PARTS for manifest in objects_of(deployment, kind)]
+    if deployment.settings.chart:
+        values.insert(0, deployment.values)
+    for value in values:
+        for unknown, leaf in live_fields_in(value) if value.owners & LIVE else ():
             if live is None or (unknown.field == "name" and not live.name):
                 help = "describe a cluster with --name, --label and --annotation"
                 yield Problem(f"{unknown} stays a placeholder", None, help, "warning")
+            elif live.lacks(unknown):
+                noun = unknown.field.removesuffix("s")
+                message = f"this cluster lacks the {noun} {unknown.key}, so the engine would fail"
+                help = f"pass --{noun} {unknown.key}=VALUE, or give the reference a `default`"
+                yield Problem(message, leaf.place, help)

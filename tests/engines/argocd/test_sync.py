@@ -80,3 +80,17 @@ def test_waves_wait_for_a_dependency_to_be_healthy(tmp_path, version):
     eventually 'get configmap app-echo'
 """
     sync_twice(tmp_path, lambda spec: edit(spec, "  first:\n", more), script, version)
+
+
+@pytest.mark.parametrize("version", ARGOCD_ON_DEMAND)
+def test_a_project_that_allows_no_namespace_syncs_into_one_that_exists(tmp_path, version):
+    team = "{destinations: [{name: '*', namespace: p}], clusterResourceWhitelist: []}"
+    spec = SPEC.replace("layout: applicationsets", f"appProjects: {{team: {team}}}")
+    write(tmp_path, {"gitopsmith.yaml": spec + "  app: {argocd: {project: team}, values: {a: v1}}"})
+    script = """
+    kubectl create namespace p
+    eventually 'get configmap app-echo -o yaml | grep a.:.v1'
+    push_next
+    eventually 'get configmap app-echo -o yaml | grep a.:.v2'
+"""
+    sync_twice(tmp_path, lambda spec: edit(spec, "a: v1", "a: v2"), script, version)

@@ -202,8 +202,9 @@ def test_destinations_stay_open_unless_the_user_narrows_them(tmp_path):
         return yaml.safe_load((tmp_path / "deploy/apps/_project.yaml").read_text())["spec"]
 
     assert project("")["destinations"] == [{"name": "*", "server": "*", "namespace": "*"}]
-    narrow = project(", argocd: {appProject: {destinations: [{name: a}], sourceRepos: [more]}}")
-    assert narrow["destinations"] == [{"name": "a"}]
+    rules = "{destinations: [{name: '*a', namespace: p}], sourceRepos: [more]}"
+    narrow = project(f", argocd: {{appProject: {rules}}}")
+    assert narrow["destinations"] == [{"name": "*a", "namespace": "p"}]
     assert narrow["sourceRepos"][1:] == ["more", "https://charts.example.com"]
 
 
@@ -238,10 +239,3 @@ def test_neither_engine_imports_the_other():
         paths = list((ROOT / "generator/gitopsmith/engines" / engine).rglob("*.py"))
         assert paths
         assert not [path for path in paths if f"engines.{other}" in path.read_text()]
-
-
-def test_a_field_that_argo_cd_would_ignore_warns(tmp_path):
-    spec = small(tmp_path, "  x: {argocd: {metadata: {labels: {a: b}}, syncPolicy: {retyr: {}}}}")
-    warnings = run("generate", "-f", spec).stderr
-    assert warnings.count("warning:") == 1
-    assert "did you mean retry?" in warnings

@@ -7,7 +7,7 @@ import jsonschema
 import pytest
 import yaml
 
-from support import CASE_NAMES, copy_case, edit, run, schemas, tree, write
+from support import CASE_NAMES, copy_case_for_fleet, edit, run, schemas, tree, write
 from support.cases import SHOPS, TARGETS, wanted, wanted_in_shops
 from support.deployed import assert_deploys, echoed, exactly, on_fleet, shown
 from support.preview import commit, git
@@ -18,7 +18,7 @@ MODES = pytest.mark.parametrize("mode", ["configmap", "inline"])
 
 
 def generated(name, mode, tmp_path):
-    repo = copy_case(name, tmp_path)
+    repo = copy_case_for_fleet(name, tmp_path)
     edit(repo / "gitopsmith.yaml", "project:\n", f"project:\n  fleet: {{values: {mode}}}\n")
     run("generate", "-f", repo, "--engine", "fleet")
     return repo
@@ -225,15 +225,11 @@ def test_a_repo_without_services_still_has_a_bundle(tmp_path):
 @pytest.mark.parametrize(
     ("services", "message"),
     [
-        ("  app: {sync: {prune: false}}", "Fleet always prunes"),
         ("  app: {sync: {serverSide: true}}", "no switch for server-side apply"),
-        ("  app: {fleet: {helm: {atomik: true}}}", "did you mean atomic?"),
-        ("  app: {skipCrds: true}", "missing CRDs are installed"),
-        ("  app: {overrides: {b: {sync: {auto: false}}}}", "changes are applied here too"),
         ("  db:\n  app: {overrides: {b: {dependsOn: [db]}}}", "waits for the service db"),
     ],
 )
-def test_a_setting_that_fleet_cannot_honour_warns(services, message, tmp_path):
+def test_a_harmless_setting_that_fleet_cannot_honour_warns(services, message, tmp_path):
     assert message in run("generate", "-f", small(tmp_path, services)).stderr
 
 
@@ -269,17 +265,6 @@ def test_a_bundle_that_is_too_large_even_when_compressed_is_refused(tmp_path):
     assert "limit of about 1 MiB" in run("generate", "-f", spec, code=1).stderr
     write(tmp_path, {"c/files/blob": b"x" * 2_000_000})
     run("generate", "-f", spec)
-
-
-def test_live_values_warn_where_fleet_would_not_fill_them_in(tmp_path):
-    spec = small(
-        tmp_path,
-        "  app: {values: {k: << live.labels.x >>, h: '<< live.labels[\"cattle.io/x\"] >>'}}",
-    )
-    edit(spec / "gitopsmith.yaml", "{a: , b: }", "{all: {selector: {}}}")
-    warnings = run("generate", "-f", spec).stderr
-    assert "can match a cluster with no labels" in warnings
-    assert "Fleet hides cattle.io/x" in warnings
 
 
 def test_a_part_and_a_service_of_the_same_name_keep_their_own_values(tmp_path):

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator
 
 from gitopsmith import globs
-from gitopsmith.engines.fleet import is_hidden
 from gitopsmith.engines.rendering import Content, Rendering, plain_objects
 from gitopsmith.errors import GitopsmithError, Problems, error
 from gitopsmith.resolve.folders import FLEET_NAMES, RepoFolders
@@ -28,9 +27,6 @@ class FleetRendering(Rendering):
     def installs_crds(self, settings: Settings) -> bool:
         """It can skip only those of a chart in this repo."""
         return not (settings.skip_crds and settings.local_chart)
-
-    def hides(self, field: str, key: str) -> bool:
-        return is_hidden(field, key)
 
     def git_folder(self, source: Source, path: str, settings: Settings) -> Content:
         """Fleet takes only this folder, and the last chart at its top or one level down."""

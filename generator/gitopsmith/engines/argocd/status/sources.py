@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import partial
 
 from gitopsmith.engines.argocd.status.objects import Application
+from gitopsmith.engines.live import MISSING_PREFIX
 from gitopsmith.engines.observing import Known
 from gitopsmith.engines.tree import Unit
 from gitopsmith.resolve.value import Live, LiveField
@@ -29,6 +30,8 @@ def difference(unit: Unit, app: Application, cluster: Known | None) -> str:
         return ""
     if len(ours) != len(theirs):
         return "sources"
+    if _is_stopped(theirs[0]):
+        return ""  # its own error names the label that the cluster lacks
     for index, pair in enumerate(zip(ours, theirs, strict=True)):
         one, other = (dict(_leaves(each, "")) for each in pair)
         if unit.live and cluster and not index:
@@ -41,6 +44,11 @@ def difference(unit: Unit, app: Application, cluster: Known | None) -> str:
     return ""
 
 
+def _is_stopped(source: Map) -> bool:
+    files = find(source, ("helm", "valueFiles")) or ()
+    return any(file.startswith(f"$values/{MISSING_PREFIX}") for file in files)
+
+
 def _filled(cluster: Known, data: object) -> object:
     def text(part: str | LiveField) -> str:
         if isinstance(part, str):
@@ -48,7 +56,7 @@ def _filled(cluster: Known, data: object) -> object:
         if part.field == "name":
             return cluster.name
         fields = cluster.labels if part.field == "labels" else cluster.annotations
-        return fields.get(part.key, part.default)
+        return fields.get(part.key, part.default or "")
 
     return "".join(map(text, data.parts)) if isinstance(data, Live) else data
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from gitopsmith.engines.argocd import ENGINE
 from gitopsmith.engines.argocd.write.apps import App, Apps, of_every_part
 from gitopsmith.engines.argocd.write.bootstrap import write_bootstrap
+from gitopsmith.engines.argocd.write.namespaces import check_namespace_labels
 from gitopsmith.engines.argocd.write.plain import write_applications
 from gitopsmith.engines.argocd.write.projects import Projects
 from gitopsmith.engines.argocd.write.server_side import annotate_large_objects
@@ -14,6 +15,7 @@ from gitopsmith.engines.parts import Part, options_notice, parts_of
 from gitopsmith.engines.tree import Tree, Unit
 from gitopsmith.errors import Problems
 from gitopsmith.resolve.estate import Estate
+from gitopsmith.spec.mistakes import Mistakes
 
 
 def write(estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problems) -> None:
@@ -24,9 +26,11 @@ def write(estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problem
     for part in parts_of(estate, problems):
         services.setdefault(part.service.name, []).append(annotate_large_objects(part, problems))
     plain: dict[str, list[App]] = {}
+    every_app: list[App] = []
     for name, parts in services.items():
         group = [app for part in parts for app in apps.of(part, split(part.installs, layers))]
         projects.admit(name, group)
+        every_app += group
         # An Application goes with the set that owns it, even if another set then makes its name.
         owner = "" if layout == "applications" else f"{set_name(spec.project, name)}/"
         for app in group:
@@ -40,6 +44,7 @@ def write(estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problem
             write_set(spec, group, tree, problems)
     if layout == "applications":
         write_applications(estate, plain, tree, problems)
+    check_namespace_labels(every_app, Mistakes(spec.source, problems))
     projects.write(tree)
     write_bootstrap(spec.project, tree, problems)
     every_part = [part for parts in services.values() for part in parts]

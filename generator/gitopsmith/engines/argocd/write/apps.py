@@ -3,16 +3,16 @@
 import posixpath
 import re
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache
 
 from gitopsmith.engines.argocd.write.retry import retry_policy
 from gitopsmith.engines.argocd.write.server_side import with_sync_option
+from gitopsmith.engines.argocd.write.unsupported import NOT_IN_SPEC, unsupported
 from gitopsmith.engines.layers import Stack, ValueLayer
 from gitopsmith.engines.parts import SUFFIXES, Install, Part
 from gitopsmith.engines.tree import COPY, Tree
 from gitopsmith.errors import Problem, Problems
 from gitopsmith.resolve.settings import Settings
-from gitopsmith.resolve.value import Value, build
 from gitopsmith.spec.model import Project, Spec
 from gitopsmith.trees import Json, Map, add_to
 from gitopsmith.yaml.nodes import plain_map
@@ -22,18 +22,9 @@ WAVE = "argocd.argoproj.io/sync-wave"
 # They speak of the main part's place in the order, and of its images.
 _OF_MAIN_PART = (WAVE, "argocd-image-updater.argoproj.io/")
 CLUSTER_NAME = "{{ .nameNormalized }}"
+CREATE_NAMESPACE = "CreateNamespace=true"
 
-_NOT_IN_SPEC = ("metadata", "applicationSet")
 _LONGEST_NAME = 63  # it becomes a label's value where Argo CD tracks by label
-# Fields that the spec decides, with the setting that does so.
-_RESERVED = {
-    ("destination",): "`namespace`, or the cluster's `target`",
-    ("metadata", "name"): "`names`",
-    ("metadata", "namespace"): "`project.argocd.namespace`",
-    ("source", "helm", "releaseName"): "`release`",
-    ("source", "helm", "values"): "`values`",
-    ("source", "helm", "valuesObject"): "`values`",
-}
 
 
 @dataclass(eq=False, slots=True)
@@ -77,6 +68,7 @@ class Apps:
 
     def __init__(self, spec: Spec, tree: Tree, problems: Problems) -> None:
         self._project, self._tree, self._problems = spec.project, tree, problems
+        self._whole_spec = spec
         self._in_sets = spec.project.engine_options["layout"] != "applications"
         self._names: dict[str, Install] = {}
         self._values_source = {**own_repo(spec.project), "ref": "values"}
@@ -98,7 +90,7 @@ class Apps:
             with_extras = bool(settings.engine_options) and install.is_main
             key = settings, with_extras, id(deployment.namespace_labels)
             if key not in known:
-                known[key] = self._spec(part, install), self._misfits(settings)
+                known[key] = self._spec(part, install), unsupported(settings, self._whole_spec)
             spec, problems = known[key]
             for problem in problems:
                 self._problems.add(problem, **deployment.on)
@@ -136,9 +128,7 @@ class Apps:
 
     def _spec(self, part: Part, install: Install) -> dict[str, Json]:
         settings = install.deployment.settings
-        extras = {
-            key: item for key, item in _options_of(install).items() if key not in _NOT_IN_SPEC
-        }
+        extras = {key: item for key, item in _options_of(install).items() if key not in NOT_IN_SPEC}
         # Beside `sources`, Argo CD ignores `source`. It is meant for the chart.
         own, sources = extras.pop("source", None) or {}, []
         if not install.deployment.is_left_to_engine:
@@ -192,44 +182,6 @@ class Apps:
         piece = COPY + re.sub("[^a-z0-9]+", "-", folder.lower())[-100:]
         self._tree.add(f"sources/{path}", content, path, (piece, ""))
 
-    def _misfits(self, settings: Settings) -> list[Problem]:
-        """The settings that Argo CD cannot honour."""
-        problems: list[Problem] = []
-        project, chart = self._project, settings.chart or {}
-
-        def refuse(message: str, help: str, *keys: str) -> None:
-            problems.append(Problem(message, settings.value.at(*keys).place, help))
-
-        problems += _ignored_fields(settings.value.at("argocd")) if settings.engine_options else []
-        if settings.values_from:
-            help = "Argo CD renders on the hub: let the pods read the Secret by its name"
-            refuse("valuesFrom works only on Fleet", help, "valuesFrom")
-        if "url" in chart:
-            help = "publish it to a repo, or unpack it here and use {path: …}"
-            refuse("a chart by `url` works only on Fleet", help, "chart", "url")
-        if settings.kustomization and chart:
-            help = "use the chart's values, or put whole objects in `manifests`"
-            refuse("kustomize beside a chart works only on Fleet", help, "kustomize")
-        if _same_repo(chart.get("git", ""), project.repo) and chart["ref"] != project.branch:
-            message = "Argo CD cannot read a chart and its values at two revisions of one repo"
-            refuse(message, "use {path: …}, or publish the chart to a repo", "chart", "ref")
-        destination = settings.engine_options.get("destination")
-        for keys, setting in _RESERVED.items():
-            if keys == ("destination",) and destination == {"namespace": None}:
-                continue  # an Application may do without a namespace
-            if settings.value.at("argocd", *keys) is not settings.value.at("argocd", *keys[:-1]):
-                refuse(f"argocd.{'.'.join(keys)} is generated", f"use {setting}", "argocd", *keys)
-        if settings.engine_options.get("applicationSet") and not self._in_sets:
-            message = "argocd.applicationSet does nothing, since the layout is `applications`"
-            place = settings.value.at("argocd", "applicationSet").place
-            problems.append(Problem(message, place, "remove it, or the layout", "warning"))
-        if settings.sync.timeout:
-            message = "Argo CD has no timeout for one application: a sync waits as long as it takes"
-            help = "controller.sync.timeout.seconds sets one for the whole installation"
-            place = settings.value.at("sync", "timeout").place
-            problems.append(Problem(message, place, help, "warning"))
-        return problems + _whole_objects(settings)
-
 
 def of_every_part(options: Map) -> Map:
     """The options that say who may deploy, and when."""
@@ -244,25 +196,6 @@ def of_every_part(options: Map) -> Map:
 def _options_of(install: Install) -> Map:
     options = install.deployment.settings.engine_options
     return options if not options or install.is_main else of_every_part(options)
-
-
-def _whole_objects(settings: Settings) -> list[Problem]:
-    message = "Argo CD cannot ignore a whole object: one that deletes itself is made again"
-    help = "annotate a Job with `argocd.argoproj.io/hook: Sync`; for other objects, list `paths`"
-    given = settings.value.at("ignoreDrift")
-    whole = (at for at, drift in enumerate(settings.ignore_drift) if "paths" not in drift)
-    return [Problem(message, given.data[at].place, help, "warning") for at in whole]
-
-
-@lru_cache(maxsize=256)
-def _ignored_fields(extras: Value) -> list[Problem]:
-    """Only warnings, since a later Argo CD may know more fields than we do."""
-    from gitopsmith.engines.argocd.scan.fields import misfits
-
-    spec = {key: item for key, item in extras.data.items() if key not in _NOT_IN_SPEC}
-    application = build({"spec": spec}, extras.node, extras.layer)
-    found = misfits(application.as_node(), "Application")
-    return [Problem(each.message, each.place, each.help, "warning") for each in found]
 
 
 def own_repo(project: Project) -> dict[str, str]:
@@ -284,17 +217,13 @@ def _keep_last_options(policy: object) -> None:
         policy["syncOptions"] = list(by_name.values())
 
 
-def _same_repo(one: str, other: str) -> bool:
-    return len({re.sub(r"(\.git)?/*$", "", url.lower(), count=1) for url in (one, other)}) == 1
-
-
 def _sync_policy(
     settings: Settings, labels: dict[str, str] | None, in_set: bool
 ) -> dict[str, Json]:
     sync, policy = settings.sync, {}
     if sync.auto:
         policy["automated"] = {"prune": sync.prune, "selfHeal": sync.self_heal}
-    options = ["CreateNamespace=true"]
+    options = [CREATE_NAMESPACE]
     if sync.server_side:
         options.append("ServerSideApply=true")
     if _ignored_differences(settings):

@@ -2,17 +2,26 @@
 
 from collections.abc import Mapping
 
-from gitopsmith import globs, meter
-from gitopsmith.engines.argocd.write.apps import WAVE, App, is_server
+from gitopsmith import meter
+from gitopsmith.engines.argocd.write.apps import WAVE, App
+from gitopsmith.engines.argocd.write.namespaces import leave_namespace_alone
+from gitopsmith.engines.argocd.write.permissions import (
+    allows_cluster_object,
+    allows_destination,
+    allows_repo,
+)
+from gitopsmith.engines.options import refuse_unknown
 from gitopsmith.engines.parts import objects_of
 from gitopsmith.engines.tree import PROJECT, Tree
-from gitopsmith.errors import Problems, nearest
+from gitopsmith.errors import Problem, Problems, nearest
 from gitopsmith.kube.object import CLUSTER_SCOPED
 from gitopsmith.places import Place
 from gitopsmith.resolve.files import identify
+from gitopsmith.spec.mistakes import Mistakes
 from gitopsmith.spec.model import Project, Spec
 from gitopsmith.trees import Map, add_to
-from gitopsmith.yaml.nodes import place_of, text_of
+from gitopsmith.yaml.nodes import at, map_at, place_of, plain_list, text_of, with_data
+from gitopsmith.yaml.read import Node
 from gitopsmith.yaml.write import Section, Sections
 
 # Open unless the user narrows it. An app that loses its destination keeps its workloads.
@@ -31,47 +40,102 @@ def argo_object(kind: str, name: str, project: Project, spec: Mapping[str, objec
 
 
 class Projects:
+    """The project's own AppProject, and those of `appProjects`."""
+
     def __init__(self, spec: Spec, problems: Problems) -> None:
         self._spec, self._problems = spec, problems
-        self._declared: dict[str, Map] = spec.project.engine_options.get("appProjects", {})
-        self._repos: dict[str, Repos] = {name: {} for name in (spec.project.name, *self._declared)}
+        self._mistakes = Mistakes(spec.source, problems)
+        project = spec.project
+        self._declared: dict[str, Map] = project.engine_options.get("appProjects", {})
+        self._own: Map = project.engine_options.get("appProject", {})
+        self._repos: dict[str, Repos] = {name: {} for name in (project.name, *self._declared)}
+        self._rules = {name: _team_rules(project, given) for name, given in self._declared.items()}
+        self._rules[project.name] = _rules(project, _OPEN, self._own)
 
     def admit(self, service: str, apps: list[App]) -> None:
-        """Note the repos that a service's apps need, and refuse what their projects would."""
-        project, declared = self._spec.project, self._declared
+        """Note the repos that a service's apps need, and refuse what their projects would.
+
+        An app whose project allows no Namespace is changed, so that it does not try to make one.
+        """
+        own_name = self._spec.project.name
         alike = {(app.install.deployment.settings, app.install.kind): app for app in apps}
         for app in alike.values():
-            repos = self._repos.get(text_of(app.spec["project"]), self._repos[project.name])
+            repos = self._repos.get(text_of(app.spec["project"]), self._repos[own_name])
             repos.setdefault(service, {}).update(dict.fromkeys(app.repos))
-        for app in apps if declared else ():
+        for app in apps if self._declared or self._own else ():
             name, deployment = text_of(app.spec["project"]), app.install.deployment
-            if name in declared:
-                _check_app(app, name, declared[name], project, self._problems)
-            elif name != project.name and (match := nearest(name, declared, 0.8)):
+            if name in self._rules:
+                self._check(app, name)
+                namespace = deployment.settings.namespace
+                if not allows_cluster_object(self._rules[name], "", "Namespace", namespace):
+                    leave_namespace_alone(app)
+            elif match := nearest(name, self._declared, 0.8):
                 place = deployment.settings.value.at("argocd", "project").place
                 message = f"the project {name} is not declared, so it must exist already"
                 self._problems.warn(message, place, f"did you mean {match}?", **deployment.on)
 
+    def _check(self, app: App, name: str) -> None:
+        """Refuse what Argo CD would. It says so only on the Application, after the push."""
+        deployment, rules = app.install.deployment, self._rules[name]
+        settings = deployment.settings
+
+        def refuse(what: str, place: Place, key: str) -> None:
+            # A global project, or a cluster that belongs to the project, may allow more.
+            message = f"the AppProject {name} does not allow {what}"
+            help = f"change the service, or add it to {key} at {self._place(name)}"
+            self._mistakes.refuse_unless_allowed(
+                "outside-project", message, place, help, None, **deployment.on
+            )
+
+        namespace_setting = settings.value.at("namespace")
+        if "namespace" not in settings.value.data:
+            namespace_setting = settings.value.at("argocd", "project")
+        namespaces = {app.spec["destination"].get("namespace", ""): namespace_setting.place}
+        manifests = objects_of(deployment, app.install.kind) if app.install.kind != "chart" else ()
+        for _, body in manifests:
+            group, kind, namespace, object_name = identify(body, settings.namespace)
+            if not CLUSTER_SCOPED.fullmatch(kind):
+                namespaces.setdefault(namespace, body.at("metadata", "namespace").place)
+            elif _is_built_in(group) and not allows_cluster_object(rules, group, kind, object_name):
+                refuse(f"a {kind}", body.at("kind").place, "clusterResourceWhitelist")
+        destinations = plain_list(rules.get("destinations"))
+        meter.charge(20 * len(namespaces) * (1 + len(destinations)), deployment.service)
+        for namespace, place in namespaces.items():
+            if not allows_destination(rules, deployment.cluster.target, namespace):
+                refuse(f"the namespace {namespace} there", place, "destinations")
+        for repo in app.repos if self._has_own_repos(name) else ():
+            if not allows_repo(rules, repo):
+                place = settings.value.at("argocd", "project").place
+                refuse(f"the repo {repo}", place, "sourceRepos")
+
     def write(self, tree: Tree) -> None:
         project = self._spec.project
-        rules = _rules(project, _OPEN, project.engine_options.get("appProject", {}))
-        self._write(tree, project.name, rules, lists_repos=True)
+        self._write(tree, project.name)
         for name, given in self._declared.items():
             if name in (project.name, f"{project.name}-root", "default"):
                 message = f"the AppProject {name} exists already"
                 help = "choose another; the project's own is set by `appProject`"
-                self._problems.error(message, _place(project, name), help)
+                self._problems.error(message, place_of(project.node, _team_key(name)), help)
                 continue
-            rules = _rules(project, _OF_A_TEAM, given)
-            if "sourceRepos" in given:
-                rules["sourceRepos"] = given["sourceRepos"] or []
-            self._write(tree, name, rules, lists_repos="sourceRepos" not in given)
+            if "destinations" not in given:
+                self._refuse_open(name)
+            self._write(tree, name)
 
-    def _write(self, tree: Tree, name: str, rules: Map, lists_repos: bool) -> None:
-        project = self._spec.project
+    def _refuse_open(self, name: str) -> None:
+        """They are never derived: an Application that loses its destination leaves its pods."""
+        message = f"the AppProject {name} has no destinations, so its team could deploy anywhere"
+        help = (
+            'list them, as in `destinations: [{name: "*", namespace: NAMESPACE}]`; '
+            'if anywhere is meant, write `destinations: [{name: "*", server: "*", namespace: "*"}]`'
+        )
+        self._mistakes.refuse("open-project", message, self._place(name), help)
+
+    def _write(self, tree: Tree, name: str) -> None:
+        project, rules = self._spec.project, self._rules[name]
+        refuse_unknown(_unknown_fields(self._node(name)), self._mistakes)
         body = argo_object("AppProject", name, project, rules)
         body["metadata"]["annotations"] = {WAVE: "-1"}
-        if lists_repos and isinstance(common := rules.get("sourceRepos"), list):
+        if not self._has_own_repos(name) and isinstance(common := rules.get("sourceRepos"), list):
             rest = {key: item for key, item in rules.items() if key != "sourceRepos"}
             repos = _by_service(self._spec, common, self._repos[name])
             body["spec"] = {"sourceRepos": repos, **rest}
@@ -81,10 +145,51 @@ class Projects:
         origin = f"project.argocd.{key} ({project.node.place})"
         tree.add_sections(f"apps/{file}.yaml", origin, PROJECT, body)
 
+    def _has_own_repos(self, name: str) -> bool:
+        """Whether a team lists its `sourceRepos`, so that none is added for its services."""
+        return name != self._spec.project.name and "sourceRepos" in self._declared[name]
+
+    def _node(self, name: str) -> Node | None:
+        """An AppProject's rules, as the spec has them."""
+        project = self._spec.project
+        if name == project.name:
+            return at(project.node, "argocd.appProject")
+        return map_at(project.node, "argocd.appProjects").get(name)
+
+    def _place(self, name: str) -> Place:
+        project = self._spec.project
+        return place_of(
+            project.node, "argocd.appProject" if name == project.name else _team_key(name)
+        )
+
+
+def _team_key(name: str) -> str:
+    return f"argocd.appProjects.{name}"
+
 
 def _rules(project: Project, defaults: Map, given: Map) -> Map:
     generated = {key: rules for key, rules in defaults.items() if key not in given}
     return dict(add_to({"sourceRepos": [project.repo], **generated}, given))
+
+
+def _team_rules(project: Project, given: Map) -> Map:
+    rules = _rules(project, _OF_A_TEAM, given)
+    if "sourceRepos" in given:
+        rules["sourceRepos"] = given["sourceRepos"] or []
+    return rules
+
+
+def _is_built_in(group: str) -> bool:
+    """Whether an API group is Kubernetes' own. Another's Node, say, may be in a namespace."""
+    return not group or group.endswith(".k8s.io")
+
+
+def _unknown_fields(rules: Node | None) -> list[Problem]:
+    if rules is None:
+        return []
+    from gitopsmith.engines.argocd.scan.fields import misfits
+
+    return misfits(with_data(rules, {"spec": rules}, {"spec": rules}), "AppProject")
 
 
 def _by_service(spec: Spec, common: list[object], repos: Repos) -> Sections:
@@ -95,62 +200,3 @@ def _by_service(spec: Spec, common: list[object], repos: Repos) -> Sections:
         own = [repo for repo in repos.get(name, ()) if repo not in common]
         sections.append(Section((name, ""), own, name))
     return sections
-
-
-def _place(project: Project, name: str) -> Place:
-    return place_of(project.node, f"argocd.appProjects.{name}")
-
-
-def _check_app(app: App, name: str, rules: Map, project: Project, problems: Problems) -> None:
-    """Refuse what Argo CD is sure to. It would say so only on the Application, after the push."""
-    deployment = app.install.deployment
-    settings, target = deployment.settings, deployment.cluster.target
-    namespaces = {app.spec["destination"].get("namespace", ""): settings.value.at("namespace")}
-    if "namespace" not in settings.value.data:
-        namespaces = dict.fromkeys(namespaces, settings.value.at("argocd", "project"))
-    for _, body in objects_of(deployment, app.install.kind) if app.install.kind != "chart" else ():
-        _, kind, namespace, _ = identify(body, settings.namespace)
-        if not CLUSTER_SCOPED.fullmatch(kind):
-            namespaces.setdefault(namespace, body.at("metadata", "namespace"))
-    help = f"change the service, or that project at {_place(project, name)}"
-    destinations = rules.get("destinations", _ANYWHERE) or []
-    meter.charge(20 * len(namespaces) * (1 + len(destinations)), deployment.service)
-    for namespace, value in namespaces.items():
-        if not _may_allow(destinations, target, namespace):
-            message = f"the AppProject {name} does not allow the namespace {namespace} there"
-            problems.error(message, value.place, help, **deployment.on)
-    if "sourceRepos" in rules:
-        patterns = [_spelling(text_of(each)) for each in rules["sourceRepos"] or ()]
-        for repo in app.repos:
-            if not _passes(patterns, _spelling(repo)):
-                message = f"the AppProject {name} does not allow the repo {repo}"
-                place = settings.value.at("argocd", "project").place
-                problems.error(message, place, help, **deployment.on)
-
-
-def _may_allow(destinations: list[Map], target: str | None, namespace: str) -> bool:
-    """The spec has a cluster's name, its server or neither. What it lacks may match any rule."""
-    known = {"server" if is_server(target) else "name": target} if target else {}
-    is_allowed = False
-    for each in destinations:
-        patterns = {key: text for key in ("name", "server") if (text := text_of(each.get(key)))}
-        may_match = any(key not in known or _matches(patterns[key], known[key]) for key in patterns)
-        pattern = text_of(each.get("namespace"))
-        if may_match and _matches(pattern, namespace):
-            is_allowed = True
-        elif pattern.startswith("!") and patterns.get("server") == "*":
-            return False  # a denial outranks every other rule
-    return is_allowed
-
-
-def _passes(patterns: list[str], text: str) -> bool:
-    denials = (each for each in patterns if each.startswith("!"))
-    return any(_matches(x, text) for x in patterns) and all(_matches(x, text) for x in denials)
-
-
-def _matches(pattern: str, text: str) -> bool:
-    return globs.any_choice(pattern.removeprefix("!"), text) != pattern.startswith("!")
-
-
-def _spelling(url: str) -> str:
-    return url.lower().rstrip("/").removesuffix(".git")

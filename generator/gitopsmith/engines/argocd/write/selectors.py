@@ -6,6 +6,7 @@ from typing import Any
 from gitopsmith import meter
 from gitopsmith.engines.argocd.write.apps import App, is_server
 from gitopsmith.engines.gotext import go_string
+from gitopsmith.engines.live import missing_name
 from gitopsmith.resolve.value import Live, LiveField
 from gitopsmith.spec.model import Cluster, Spec
 from gitopsmith.trees import Map, add_to
@@ -71,6 +72,24 @@ def live_values(values: Mapping[str, object]) -> Verbatim:
     return Verbatim(f"{{{{ {_expression(values)[1:-1]} | toJson | toJson }}}}")
 
 
+def stopping_options(lacking: list[LiveField], helm: Map) -> dict[str, Verbatim]:
+    """The Helm options that stop an Application whose cluster lacks a label or annotation.
+
+    Such a cluster gets one more value file, which does not exist. The others get no more.
+    """
+    files = []
+    for live in lacking:
+        is_present = f'(kindIs "string" {_lookup(live, "false")})'
+        file = go_string(f"$values/{missing_name(live)}")
+        files.append(f'(ternary "" {file} {is_present})')
+    missing = f"(compact (list {' '.join(files)}))"
+    listed = _expression(helm.get("valueFiles", []))
+    options = {"valueFiles": Verbatim(f"{{{{ concat {missing} {listed} | toJson }}}}")}
+    if helm.get("ignoreMissingValueFiles"):
+        options["ignoreMissingValueFiles"] = Verbatim(f"{{{{ empty {missing} }}}}")
+    return options
+
+
 def _expression(data: Any) -> str:
     if isinstance(data, dict):
         pairs = (f" {go_string(key)} {_expression(item)}" for key, item in data.items())
@@ -89,6 +108,12 @@ def _operand(part: str | LiveField) -> str:
         return go_string(part)
     if part.field == "name":
         return ".name"
+    # Without a default, a cluster that lacks the key is stopped.
+    return _lookup(part, go_string(part.default or ""))
+
+
+def _lookup(live: LiveField, otherwise: str) -> str:
+    """An expression for a cluster's label or annotation. `otherwise` is an expression too."""
+    keys = " ".join(map(go_string, ("metadata", live.field, live.key)))
     # Labels are a map of a type that dig does not take, until they have been through JSON.
-    keys = " ".join(map(go_string, ("metadata", part.field, part.key, part.default)))
-    return f"(dig {keys} (toJson . | fromJson))"
+    return f"(dig {keys} {otherwise} (toJson . | fromJson))"

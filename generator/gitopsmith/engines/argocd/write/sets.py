@@ -9,11 +9,18 @@ from typing import Any
 
 from gitopsmith import limits, meter
 from gitopsmith.engines.argocd.write.apps import App
-from gitopsmith.engines.argocd.write.selectors import cluster_generator, live_values
+from gitopsmith.engines.argocd.write.selectors import (
+    cluster_generator,
+    live_values,
+    stopping_options,
+)
 from gitopsmith.engines.gotext import escape_braces
+from gitopsmith.engines.live import may_be_lacking
+from gitopsmith.engines.options import refuse_unknown
 from gitopsmith.engines.tree import Tree, owner_of
 from gitopsmith.errors import Problem, Problems
 from gitopsmith.resolve.value import Value, build
+from gitopsmith.spec.mistakes import Mistakes
 from gitopsmith.spec.model import Project, Spec
 from gitopsmith.trees import Json, Map, add_to, descend
 from gitopsmith.yaml.write import Section, Sections, Verbatim, dump
@@ -65,7 +72,7 @@ def write_set(spec: Spec, apps: list[App], tree: Tree, problems: Problems) -> No
             "templatePatch": _branches(patches),
         },
     }
-    if extras := _options(apps, problems):
+    if extras := _options(apps, problems, Mistakes(spec.source, problems)):
         application_set["spec"] = add_to(application_set["spec"], extras)
     path, origin = f"apps/{service.name}.yaml", f"services.{service.definition} ({service.place})"
     tree.add_sections(path, origin, (service.name, ""), application_set)
@@ -74,7 +81,7 @@ def write_set(spec: Spec, apps: list[App], tree: Tree, problems: Problems) -> No
         problems.error(message, service.place, "let a `selector` entry stand for similar clusters")
 
 
-def _options(apps: list[App], problems: Problems) -> Map:
+def _options(apps: list[App], problems: Problems, mistakes: Mistakes) -> Map:
     """`argocd.applicationSet`. A service has one set, so its clusters must agree."""
     deployments = {app.install.deployment.settings: app.install.deployment for app in apps}
     given = {x: x.engine_options.get("applicationSet") or {} for x in deployments}
@@ -84,26 +91,26 @@ def _options(apps: list[App], problems: Problems) -> Map:
         if own and any(other != own for other in given.values()):
             help = "a service has one ApplicationSet: set it alike for all of its clusters"
             problems.error("argocd.applicationSet cannot vary by cluster", value.place, help, **on)
-        for problem in _misfits(value) if own else ():
-            problems.add(problem, **on)
+        if own:
+            refuse_unknown(_unknown_fields(value), mistakes, **on)
+            _refuse_generated(value, problems, on)
     return options
 
 
 @lru_cache(maxsize=256)
-def _misfits(options: Value) -> list[Problem]:
+def _unknown_fields(options: Value) -> list[Problem]:
     from gitopsmith.engines.argocd.scan.fields import misfits
 
     node = build({"spec": options}, options.node, options.layer).as_node()
-    found = [
-        Problem(x.message, x.place, x.help, "warning") for x in misfits(node, "ApplicationSet")
-    ]
+    return misfits(node, "ApplicationSet")
+
+
+def _refuse_generated(options: Value, problems: Problems, on: dict[str, str]) -> None:
     for key in _GENERATED:
         last, rest = descend(options, key.split("."))
         if not rest or last.data is None:
-            found.append(
-                Problem(f"argocd.applicationSet.{key} is generated", last.place, "remove it")
-            )
-    return found
+            message = f"argocd.applicationSet.{key} is generated"
+            problems.error(message, last.place, "remove it", **on)
 
 
 def _template(name: str, cluster: str, project: str) -> dict[str, Json]:
@@ -137,6 +144,8 @@ def _patch(apps: list[App], rows: list[dict[str, object]]) -> str:
     if apps[0].live:
         first, *others = specs[0]["sources"]
         helm = first["helm"] | {"values": live_values(apps[0].live)}
+        if lacking := may_be_lacking(apps[0].install):
+            helm |= stopping_options(lacking, helm)
         specs = [specs[0] | {"sources": [first | {"helm": helm}, *others]}]
     fields = _RowFields(rows)
     metadata = fields.shape([app.metadata for app in apps], ("metadata",))

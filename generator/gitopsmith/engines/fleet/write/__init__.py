@@ -10,12 +10,14 @@ from gitopsmith.engines.fleet.write.factor import factor, nested
 from gitopsmith.engines.fleet.write.namespaces import Namespaces
 from gitopsmith.engines.fleet.write.options import Options, of_every_part
 from gitopsmith.engines.fleet.write.order import Order
+from gitopsmith.engines.fleet.write.unsupported import check_settings
 from gitopsmith.engines.fleet.write.values import ConfigMapValues, InlineValues
 from gitopsmith.engines.layers import split
 from gitopsmith.engines.parts import options_notice, parts_of
 from gitopsmith.engines.tree import Tree, Unit
 from gitopsmith.errors import Problem, Problems
 from gitopsmith.resolve.estate import Estate
+from gitopsmith.spec.mistakes import Mistakes
 from gitopsmith.trees import add_to
 
 _UPGRADE_NOTICE = (
@@ -27,6 +29,7 @@ _UPGRADE_NOTICE = (
 
 def write(estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problems) -> None:
     spec = estate.spec
+    mistakes = Mistakes(spec.source, problems)
     bundles = Bundles(spec, tree, pins, problems)
     parts = parts_of(estate, problems)
     by_part = {part: bundles.group(part) for part in parts}
@@ -37,10 +40,10 @@ def write(estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problem
     values = (InlineValues if inline else ConfigMapValues)(bundles, tree, problems)
 
     def write_bundle(bundle: Bundle) -> None:
-        options = Options(bundle, tree, namespaces, problems)
+        options = Options(bundle, tree, namespaces)
         rows = [options.of(install) for install in bundle.installs]
         waits_for_values = values.deliver(bundle, rows, stacks)
-        common, own = factor(rows, bundle, problems)
+        common, own = factor(rows, bundle, problems, mistakes)
         values.check_size(bundle, common, own)
         depends_on = waits_for_values + order.depends_on(bundle)
         body = add_to({"dependsOn": depends_on or None}, nested(common))
@@ -59,6 +62,7 @@ def write(estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problem
             write_bundle(bundle)
     values.finish()
     order.finish()
+    check_settings(estate, problems)
     check_crds(estate, tree.contents, problems)
     bootstrap.check_credentials(estate, problems)
     bootstrap.check_namespaces(bundles, problems)

@@ -5,12 +5,15 @@ import re
 import shlex
 
 from gitopsmith.engines.fleet.write.bundles import Bundles
+from gitopsmith.engines.options import refuse_unknown
 from gitopsmith.engines.tree import Installed, Reader, Tree
-from gitopsmith.errors import Problems
+from gitopsmith.errors import Problem, Problems, nearest
 from gitopsmith.resolve.estate import Estate
+from gitopsmith.spec.mistakes import Mistakes
 from gitopsmith.spec.model import Project, Spec
 from gitopsmith.trees import Json, Map, add_to
-from gitopsmith.yaml.nodes import map_at
+from gitopsmith.yaml.nodes import at, map_at
+from gitopsmith.yaml.read import Node
 
 # Each bundle names its own clusters. Without targets, a GitRepo would mean the group `default`.
 _NO_CLUSTER = {
@@ -44,10 +47,34 @@ def write_git_repos(spec: Spec, bundles: Bundles, tree: Tree, problems: Problems
         tree.readers[path] = _reader(name, workspace, folder)
         if bundles.workspaces:
             tree.installed.append(Installed.root("fleet", name, workspace))
-    for name, node in map_at(project.node, "fleet.gitRepos").items():
-        if all(name != other for _, other in used):
-            help = "name it in a service's `names.gitRepo`; the project's own takes `gitRepo`"
-            problems.warn(f"no further GitRepo is called {name}", node.place, help)
+    _check_options(spec, {other for _, other in used if other}, problems)
+
+
+def _check_options(spec: Spec, further: set[str], problems: Problems) -> None:
+    """Refuse options that would not reach the GitRepo that they are meant for."""
+    project, mistakes = spec.project, Mistakes(spec.source, problems)
+    given = map_at(project.node, "fleet.gitRepos")
+    for options in (at(project.node, "fleet.gitRepo"), *given.values()):
+        if options:
+            refuse_unknown(_unknown_fields(options), mistakes)
+    without_options = sorted(further - given.keys())
+    for name in given.keys() - further:
+        message, place = f"no further GitRepo is called {name}", given[name].place
+        if name == (project.root_name or project.name):
+            help = "move the options of the project's own to project.fleet.gitRepo"
+            mistakes.refuse("unused-git-repo", message, place, help)
+        elif match := nearest(name, without_options, 0.8):
+            mistakes.refuse("unused-git-repo", message, place, f"write {match}, or remove it")
+        else:
+            problems.warn(message, place, "name it in a service's `names.gitRepo`, or remove it")
+
+
+def _unknown_fields(options: Node) -> list[Problem]:
+    from gitopsmith.engines.fleet.scan.schema import GITREPO_SPEC, Decoder
+
+    decoder = Decoder(GITREPO_SPEC)
+    decoder.decode(options)
+    return decoder.mistakes
 
 
 def _options(project: Project, git_repo: str) -> Map:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+from gitopsmith.engines.fleet.write.lacking import stoppers
 from gitopsmith.engines.fleet.write.sizes import is_too_large
 from gitopsmith.engines.parts import Install, Part
 from gitopsmith.engines.tree import Tree
@@ -166,10 +167,21 @@ class Bundles:
             usual = next((own[each] for each in bundle.ordinary if _has_only_values(own[each])), {})
             chosen = [cluster for cluster in own if own[cluster] != usual]
             last = [ALL_OTHERS | usual] if usual else []
-        return [
-            {"name": each.name, **self._matcher(each), **own.get(each, {"doNotDeploy": True})}
-            for each in chosen
-        ] + last
+        return self._of_entries(chosen, bundle, own) + last
+
+    def _of_entries(
+        self, chosen: list[Cluster], bundle: Bundle, own: Mapping[Cluster, dict[str, object]]
+    ) -> list[Map]:
+        """The customizations of the chosen entries, in their order."""
+        installs = {install.deployment.cluster: install for install in bundle.installs}
+        customizations = []
+        for cluster in chosen:
+            options = own.get(cluster, {"doNotDeploy": True})
+            customization = {"name": cluster.name, **self._matcher(cluster), **options}
+            if cluster in installs:
+                customizations += stoppers(installs[cluster], customization)
+            customizations.append(customization)
+        return customizations
 
     def _matcher(self, cluster: Cluster) -> dict[str, Json]:
         if cluster.target is None:

@@ -9,10 +9,12 @@ from typing import Any
 
 from gitopsmith.engines.fleet.write.bundles import Bundle
 from gitopsmith.errors import Problems
+from gitopsmith.spec.mistakes import Mistakes
 from gitopsmith.trees import Json, Map
 
 Row = Map
 
+_SET_ALIKE = "set it alike for all of the service's clusters"
 _SECTIONS = ("helm", "kustomize", "diff", "yaml")
 _CHART = ("helm.repo", "helm.chart", "helm.version")
 # How Fleet merges a customization into the top level. It reads no other key there.
@@ -52,7 +54,9 @@ def nested(row: Row) -> Map:
     return options
 
 
-def factor(rows: list[Row], bundle: Bundle, problems: Problems) -> tuple[Row, list[Row]]:
+def factor(
+    rows: list[Row], bundle: Bundle, problems: Problems, mistakes: Mistakes
+) -> tuple[Row, list[Row]]:
     """The top-level options, and what is left for each cluster."""
     top: Row = {}
     own: list[Row] = [{} for _ in rows]
@@ -71,8 +75,10 @@ def factor(rows: list[Row], bundle: Bundle, problems: Problems) -> tuple[Row, li
             top[key] = column[0]
         elif key in _ONLY_ADDED:
             _hand_out(own, key, column)
+        elif key == "labels" and not _is_passed_through(key, bundle):
+            top[key] = _shared_labels(column, bundle, problems)
         else:
-            top[key] = _for_all(key, column, bundle, problems)
+            _refuse_varying(key, column, bundle, mistakes)
     return {key: value for key, value in top.items() if value is not None}, own
 
 
@@ -116,26 +122,37 @@ def _split_lists(lists: list[list[Json] | None], apart: bool) -> list[list[Json]
     return [start or None, *((items or [])[len(start) :] or None for items in lists)]
 
 
-def _for_all(key: str, column: list[Any], bundle: Bundle, problems: Problems) -> object:
-    """An option that differs by cluster, though Fleet has it only for the whole bundle."""
-    shared: object = None
-    keys, help = ["fleet", *key.split(".")], "set it alike for all of the service's clusters"
-    report, message = problems.error, f"Fleet cannot vary {key} by cluster"
-    if key == "paused":
-        keys, report = ["sync", "auto"], problems.warn
-        message = "Fleet pauses a bundle on all clusters or none: changes are applied here too"
-        help = "to hold one cluster back, set spec.paused on its Cluster"
-    elif key == "namespaceLabels" or (key == "labels" and not _is_passed_through(key, bundle)):
-        keys, report = [key], problems.warn
-        what = "bundle labels" if key == "labels" else "namespace labels"
-        message = f"Fleet gives all clusters the same {what}: those that differ are not set"
-        pairs = [set((labels or {}).items()) for labels in column]
-        shared = dict(sorted(set.intersection(*pairs))) or None
-    for install, value in zip(bundle.installs, column, strict=True):
-        if value is not None and value != shared:
-            deployment = install.deployment
-            report(message, deployment.settings.value.at(*keys).place, help, **deployment.on)
+def _shared_labels(column: list[Any], bundle: Bundle, problems: Problems) -> Map | None:
+    """The bundle labels that all clusters have. They change no object, so the rest only warn."""
+    pairs = [set((labels or {}).items()) for labels in column]
+    shared = dict(sorted(set.intersection(*pairs))) or None
+    message = "Fleet gives all clusters the same bundle labels: those that differ are not set"
+    for install, labels in zip(bundle.installs, column, strict=True):
+        if labels is not None and labels != shared:
+            place = install.deployment.settings.value.at("labels").place
+            problems.warn(message, place, _SET_ALIKE, **install.deployment.on)
     return shared
+
+
+def _refuse_varying(key: str, column: list[Any], bundle: Bundle, mistakes: Mistakes) -> None:
+    """Refuse an option that differs by cluster, though Fleet has it only for the whole bundle."""
+    keys = ["fleet", *key.split(".")]
+    message = f"Fleet cannot vary {key} by cluster"
+    help = _SET_ALIKE
+    if key == "paused":
+        keys = keys if _is_passed_through(key, bundle) else ["sync", "auto"]
+        message = "Fleet pauses a bundle on all clusters or none, so it would apply changes here"
+        help += (
+            ", and hold one back with spec.paused on its Fleet Cluster; or give the paused "
+            "clusters their own bundles with `names`, which reinstalls the service there"
+        )
+    elif key == "namespaceLabels":
+        keys = keys if _is_passed_through(key, bundle) else [key]
+        message = "Fleet gives all clusters the same namespace labels, so it would not set these"
+    for install, value in zip(bundle.installs, column, strict=True):
+        if value is not None:
+            place = install.deployment.settings.value.at(*keys).place
+            mistakes.refuse("varying-option", message, place, help, **install.deployment.on)
 
 
 def _is_passed_through(key: str, bundle: Bundle) -> bool:

@@ -2,10 +2,12 @@
 
 from gitopsmith.engines.fleet import is_hidden
 from gitopsmith.engines.gotext import go_string
+from gitopsmith.engines.live import may_be_lacking, selected_labels
 from gitopsmith.engines.parts import Install
-from gitopsmith.errors import Problems
 from gitopsmith.resolve.template import UNFIT_FOR_JSON
 from gitopsmith.resolve.value import Live, LiveField, Value, live_fields_in
+from gitopsmith.spec.mistakes import Mistakes
+from gitopsmith.spec.names import LABEL_KEY
 from gitopsmith.trees import rebuilt
 
 
@@ -34,19 +36,34 @@ def _operand(part: str | LiveField) -> str:
         return _literal(part)
     if part.field == "name":
         return ".ClusterName"
-    return f"(dig {_literal(part.key)} {_literal(part.default)} .Cluster{part.field.title()})"
+    default = _literal(part.default or "")  # without one, a cluster that lacks the key is stopped
+    return f"(dig {_literal(part.key)} {default} .Cluster{part.field.title()})"
 
 
-def check_reach(install: Install, values: Value, problems: Problems) -> None:
-    """Warn where Fleet would not fill in a live value."""
-    cluster, on = install.deployment.cluster, install.deployment.on
-    selector = cluster.selector or {}
-    operators = {term["operator"] for term in selector.get("matchExpressions", ())}
-    if not selector.get("matchLabels") and not operators & {"In", "Exists"}:
-        message = "this can match a cluster with no labels, where Fleet fills in no live value"
-        help = "require a label, with matchLabels or Exists"
-        problems.warn(message, (cluster.node.get("selector") or cluster.key).place, help, **on)
+def check_live_values(install: Install, values: Value, mistakes: Mistakes) -> None:
+    """Refuse the live values that Fleet would get wrong without failing."""
+    on = install.deployment.on
+    lacking = may_be_lacking(install)
     for live, leaf in live_fields_in(values):
+        noun = live.field.removesuffix("s")
         if is_hidden(live.field, live.key):
-            message = f"Fleet hides {live.key} from templates, so this value is always its default"
-            problems.warn(message, leaf.place, "copy it to a key of your own", **on)
+            message = f"Fleet hides the {noun} {live.key} from templates"
+            help = "copy it to a key of your own on each cluster, and read that"
+        elif live in lacking and live.field == "annotations":
+            message = f"Fleet would deploy empty text on a cluster without the {noun} {live.key}"
+            help = 'add `| default("…")` to the reference, or read a label instead'
+        elif live in lacking and not LABEL_KEY.accepts(live.key):
+            # In a selector, such a key would stop the bundle on all clusters.
+            message = f"no cluster can have the label {live.key}"
+            help = LABEL_KEY.rule
+        else:
+            continue
+        mistakes.refuse("live-value", message, leaf.place, help, **on)
+
+    entry = install.deployment.cluster
+    has_visible_label = any(not is_hidden("labels", key) for key in selected_labels(entry))
+    if not has_visible_label and not any(live.field == "labels" for live in lacking):
+        message = "this can match a cluster with no labels, where Fleet fills in no live value"
+        place = (entry.node.get("selector") or entry.key).place
+        help = "require a label, with matchLabels or Exists"
+        mistakes.refuse_unless_allowed("unlabelled-clusters", message, place, help, None, **on)

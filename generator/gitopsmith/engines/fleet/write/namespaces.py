@@ -15,9 +15,11 @@ from gitopsmith.engines.parts import kinds_of
 from gitopsmith.errors import Problems
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resources import TEMPLATES
+from gitopsmith.spec.mistakes import Mistakes
 
 NAMESPACE_LABEL = "gitopsmith/namespace"
 POD_SECURITY = "pod-security.kubernetes.io/"
+NAMESPACE_RESET = "namespace-reset"  # the mistake of letting Fleet replace all that it has
 _LONGEST_RELEASE = 53
 
 _Location = tuple[tuple[str, str], str]  # a cluster's site, and a namespace on it
@@ -31,6 +33,7 @@ class Namespaces:
     ) -> None:
         self._estate, self._bundles = estate, bundles
         self._contents, self._problems = contents, problems
+        self._mistakes = Mistakes(estate.spec.source, problems)
         self._by_location: dict[_Location, Bundle] = {}
 
     def bundle_of(self, deployment: Deployment) -> Bundle | None:
@@ -56,7 +59,11 @@ class Namespaces:
             else:
                 members[each.cluster.workspace, each.settings.namespace].setdefault(location, each)
         for group in members.values():
-            bundle = self._write_bundle(list(group.values()), paused=synced.isdisjoint(group))
+            manual = [group[location] for location in group if location not in synced]
+            is_paused = len(manual) == len(group)
+            if not is_paused:
+                self._refuse_unasked(manual)
+            bundle = self._write_bundle(list(group.values()), is_paused)
             self._by_location |= dict.fromkeys(group, bundle)
 
     def _owners(self, deployments: list[Deployment]) -> dict[_Location, str]:
@@ -72,15 +79,28 @@ class Namespaces:
                         owners[deployment.cluster.site, name] = each.place.file.name
         return owners
 
+    def _refuse_unasked(self, manual: list[Deployment]) -> None:
+        """Refuse to label a namespace unasked where all its services wait for a sync by hand."""
+        for deployment in manual:
+            namespace = deployment.settings.namespace
+            message = f"one bundle labels {namespace} on all clusters, so Fleet would not wait here"
+            help = (
+                "set sync.auto alike on all clusters that label it, or move these clusters' labels "
+                "into a Namespace object in `manifestsBefore`, with sync.takeOwnership"
+            )
+            place = deployment.settings.value.at("sync", "auto").place
+            self._mistakes.refuse("partly-paused", message, place, help, **deployment.on)
+
     def _report_fallback(self, deployment: Deployment, why: str, help: str) -> None:
         """Here only Fleet's own option is left."""
-        labels = deployment.settings.value.at("namespaceLabels")
-        message = f"Fleet will delete the namespace's other labels, since {why}"
-        self._problems.warn(message, labels.place, help, **deployment.on)
+        labels, on = deployment.settings.value.at("namespaceLabels"), deployment.on
+        message = f"Fleet would delete the namespace's other labels, since {why}"
+        refuse = self._mistakes.refuse_unless_allowed
+        refuse(NAMESPACE_RESET, message, labels.place, help, None, **on)
         for key in deployment.settings.namespace_labels:
             if key.startswith(POD_SECURITY):
                 message = f"Fleet would ignore {key}, since {why}"
-                self._problems.error(message, labels.at(key).place, help, **deployment.on)
+                self._problems.error(message, labels.at(key).place, help, **on)
 
     def _write_bundle(self, deployments: list[Deployment], paused: bool) -> Bundle:
         first, project = deployments[0], self._estate.spec.project.name
@@ -101,7 +121,7 @@ class Namespaces:
         if any(x.settings.engine_options.get("createNamespace") is False for x in deployments):
             options["createNamespace"] = False
         rows = [options | {"helm.values": _values(each)} for each in deployments]
-        common, own = factor(rows, bundle, self._problems)
+        common, own = factor(rows, bundle, self._problems, self._mistakes)
         clusters = (each.cluster for each in deployments)
         by_cluster = dict(zip(clusters, map(nested, own), strict=True))
         self._bundles.write(bundle, nested(common), by_cluster)

@@ -8,7 +8,7 @@ from gitopsmith.engines.fleet.write import config_map
 from gitopsmith.engines.fleet.write.bootstrap import forced_namespace
 from gitopsmith.engines.fleet.write.bundles import Bundle, Bundles
 from gitopsmith.engines.fleet.write.factor import Row
-from gitopsmith.engines.fleet.write.live import check_reach, templated
+from gitopsmith.engines.fleet.write.live import check_live_values, templated
 from gitopsmith.engines.fleet.write.sizes import ValueSizes
 from gitopsmith.engines.layers import Stack, ValueLayer
 from gitopsmith.engines.object_chart import FLEET_LABEL_PREFIX, chart_metadata
@@ -17,6 +17,7 @@ from gitopsmith.engines.tree import Tree
 from gitopsmith.errors import Problems
 from gitopsmith.resolve.value import LIVE, Value
 from gitopsmith.resources import TEMPLATES
+from gitopsmith.spec.mistakes import Mistakes
 from gitopsmith.spec.model import Cluster
 from gitopsmith.spec.names import DNS_LABEL, RELEASE
 from gitopsmith.trees import Json, Map, merged
@@ -28,6 +29,7 @@ VALUES_LABEL = "gitopsmith/values"
 class _Delivery:
     def __init__(self, bundles: Bundles, tree: Tree, problems: Problems) -> None:
         self._bundles, self._tree, self._problems = bundles, tree, problems
+        self._mistakes = Mistakes(bundles.spec.source, problems)
         self._sizes = ValueSizes()
 
     def store(self, part: Part, stacks: dict[Install, Stack]) -> None:
@@ -53,7 +55,7 @@ class _Delivery:
             extra = templated(extra)
         row["helm.values"] = merged(extra, templated(values))
         if install.values.owners & LIVE:
-            check_reach(install, install.values, self._problems)
+            check_live_values(install, install.values, self._mistakes)
 
 
 class InlineValues(_Delivery):

@@ -1,0 +1,140 @@
+"""The settings that Argo CD cannot honour.
+
+One is refused if Argo CD would then apply, delete or deploy something that the spec does not want.
+"""
+
+import re
+from functools import lru_cache
+
+from gitopsmith.engines.options import refuse_unknown
+from gitopsmith.errors import Problem, Problems
+from gitopsmith.resolve.settings import Settings
+from gitopsmith.resolve.value import Value, build
+from gitopsmith.spec.mistakes import Mistakes
+from gitopsmith.spec.model import Project, Spec
+from gitopsmith.trees import find
+from gitopsmith.yaml.nodes import plain_list, plain_map
+
+_DELETING = "resources-finalizer."  # how the finalizers start that delete the workloads
+NOT_IN_SPEC = ("metadata", "applicationSet")  # of the options under `argocd`
+# Fields that the spec decides, with the setting that does so.
+_RESERVED = {
+    ("destination",): "`namespace`, or the cluster's `target`",
+    ("metadata", "name"): "`names`",
+    ("metadata", "namespace"): "`project.argocd.namespace`",
+    ("source", "helm", "releaseName"): "`release`",
+    ("source", "helm", "values"): "`values`",
+    ("source", "helm", "valuesObject"): "`values`",
+}
+
+
+def unsupported(settings: Settings, spec: Spec) -> list[Problem]:
+    """What is wrong with the settings on Argo CD, whichever cluster has them."""
+    problems = Problems()
+    mistakes = Mistakes(spec.source, problems)
+    if settings.sync.timeout:
+        message = "Argo CD has no timeout for one application: a sync waits as long as it takes"
+        help = "controller.sync.timeout.seconds sets one for the whole installation"
+        problems.warn(message, settings.value.at("sync", "timeout").place, help)
+    _check_sources(settings, spec.project, problems)
+    _check_drift(settings, problems, mistakes)
+    if settings.engine_options:
+        refuse_unknown(_unknown_fields(settings.value.at("argocd")), mistakes)
+        _check_reserved(settings, problems)
+        _check_holding_back(settings, mistakes)
+    has_sets = spec.project.engine_options["layout"] != "applications"
+    if settings.engine_options.get("applicationSet") and not has_sets:
+        message = "argocd.applicationSet would do nothing, since the layout is `applications`"
+        place = settings.value.at("argocd", "applicationSet").place
+        mistakes.refuse("no-application-set", message, place, "remove it, or the layout")
+    return list(problems)
+
+
+def _check_sources(settings: Settings, project: Project, problems: Problems) -> None:
+    chart, given = settings.chart or {}, settings.value
+    if settings.values_from:
+        help = "Argo CD renders on the hub: let the pods read the Secret by its name"
+        problems.error("valuesFrom works only on Fleet", given.at("valuesFrom").place, help)
+    if "url" in chart:
+        help = "publish it to a repo, or unpack it here and use {path: …}"
+        problems.error("a chart by `url` works only on Fleet", given.at("chart", "url").place, help)
+    if settings.kustomization and chart:
+        message = "kustomize beside a chart works only on Fleet"
+        help = "use the chart's values, or put whole objects in `manifests`"
+        problems.error(message, given.at("kustomize").place, help)
+    if _same_repo(chart.get("git", ""), project.repo) and chart["ref"] != project.branch:
+        message = "Argo CD cannot read a chart and its values at two revisions of one repo"
+        help = "use {path: …}, or publish the chart to a repo"
+        problems.error(message, given.at("chart", "ref").place, help)
+
+
+def _same_repo(one: str, other: str) -> bool:
+    return len({re.sub(r"(\.git)?/*$", "", url.lower(), count=1) for url in (one, other)}) == 1
+
+
+def _check_drift(settings: Settings, problems: Problems, mistakes: Mistakes) -> None:
+    message = "Argo CD cannot ignore a whole object: a sync resets it, or makes it again"
+    help = (
+        "list the `paths` that may change; "
+        "or remove this item, and annotate a Job with `argocd.argoproj.io/hook: Sync`"
+    )
+    for index, drift in enumerate(settings.ignore_drift):
+        if "paths" in drift:
+            continue
+        place = settings.value.at("ignoreDrift").data[index].place
+        # Even without selfHeal, the next commit to the repo syncs an Application that has drifted.
+        if settings.sync.auto:
+            mistakes.refuse("whole-object-drift", message, place, help)
+        else:
+            problems.warn(message, place, help)
+
+
+@lru_cache(maxsize=256)
+def _unknown_fields(options: Value) -> list[Problem]:
+    from gitopsmith.engines.argocd.scan.fields import misfits
+
+    spec = {key: item for key, item in options.data.items() if key not in NOT_IN_SPEC}
+    application = build({"spec": spec}, options.node, options.layer)
+    unknown = misfits(application.as_node(), "Application")
+    if "metadata" in options.data:
+        # An exported Application may have any metadata. A set's template has just what is of use.
+        template = {"template": {"metadata": options.data["metadata"]}}
+        application_set = build({"spec": template}, options.node, options.layer)
+        unknown += misfits(application_set.as_node(), "ApplicationSet")
+    return unknown
+
+
+def _check_reserved(settings: Settings, problems: Problems) -> None:
+    options = settings.value.at("argocd")
+    destination = settings.engine_options.get("destination")
+    for keys, setting in _RESERVED.items():
+        if keys == ("destination",) and destination == {"namespace": None}:
+            continue  # an Application may do without a namespace
+        if options.at(*keys) is not options.at(*keys[:-1]):
+            message = f"argocd.{'.'.join(keys)} is generated"
+            problems.error(message, options.at(*keys).place, f"use {setting}")
+
+
+def _check_holding_back(settings: Settings, mistakes: Mistakes) -> None:
+    """Refuse an option that switches on what a setting has switched off."""
+
+    def refuse(option: str, setting: str) -> None:
+        place = settings.value.at("argocd", *option.split(".")).place
+        help = f"remove one of the two, or set argocd.{option} to null beside `{setting}`"
+        mistakes.refuse("undone-setting", f"argocd.{option} would undo `{setting}`", place, help)
+
+    options = settings.engine_options
+    automated = find(options, ("syncPolicy", "automated"))
+    # Any map turns the automation on, even one that only says how it should behave.
+    if not settings.sync.auto and automated is not None:
+        refuse("syncPolicy.automated", "sync.auto: false")
+    elif not settings.sync.prune and plain_map(automated).get("prune"):
+        refuse("syncPolicy.automated.prune", "sync.prune: false")
+    finalizers = plain_list(find(options, ("metadata", "finalizers")))
+    if settings.protect and any(str(name).startswith(_DELETING) for name in finalizers):
+        refuse("metadata.finalizers", "protect: true")
+    helm = plain_map(find(options, ("source", "helm")))
+    if settings.skip_crds and not helm.get("skipCrds", True):
+        place = settings.value.at("argocd", "source", "helm", "skipCrds").place
+        message = "argocd.source.helm.skipCrds would undo `skipCrds: true`"
+        mistakes.refuse("undone-setting", message, place, "remove one of the two")

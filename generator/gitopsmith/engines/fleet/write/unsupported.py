@@ -1,0 +1,168 @@
+"""The settings that Fleet cannot honour.
+
+One is refused if Fleet would then apply, delete or deploy something that the spec does not want.
+"""
+
+import re
+from functools import lru_cache
+
+from gitopsmith.engines.fleet.write.factor import flattened
+from gitopsmith.engines.fleet.write.folders import check_folders, may_install_crds
+from gitopsmith.engines.fleet.write.namespaces import NAMESPACE_RESET, POD_SECURITY
+from gitopsmith.engines.options import refuse_unknown
+from gitopsmith.engines.parts import PLAIN_PARTS, objects_of
+from gitopsmith.errors import Problem, Problems
+from gitopsmith.resolve.estate import Deployment, Estate
+from gitopsmith.resolve.settings import Settings
+from gitopsmith.resolve.value import Value
+from gitopsmith.source import Source
+from gitopsmith.spec.mistakes import Mistakes
+from gitopsmith.yaml.nodes import plain_map
+
+# Options that the spec decides, with the setting that does so.
+_RESERVED = {
+    "name": "names",
+    "defaultNamespace": "namespace",
+    "helm.releaseName": "release",
+    "helm.chart": "chart",
+    "helm.repo": "chart",
+    "helm.version": "chart",
+    "helm.valuesFiles": "valuesFiles",
+    "kustomize.dir": "kustomize",
+    "targets": "only",
+    "overrideTargets": "only",
+    "targetCustomizations": "overrides",
+}
+# Kustomize downloads a single file by itself. For a folder it needs git, which Fleet's agent lacks.
+_FILE_URL = re.compile(r"https?://(?!.*(//|\.git/))[^?]+\.(ya?ml|json)")
+_KEEP = "helm.sh/resource-policy"
+
+
+def check_settings(estate: Estate, problems: Problems) -> None:
+    """Report what Fleet cannot honour. Most clusters of a service share their settings."""
+    source = estate.spec.source
+    mistakes = Mistakes(source, problems)
+    known: dict[Settings, list[Problem]] = {}
+    for deployment in estate.deployments:
+        settings = deployment.settings
+        if settings not in known:
+            known[settings] = _unsupported(settings, source)
+        for problem in known[settings]:
+            problems.add(problem, **deployment.on)
+        _check_prune(deployment, mistakes)
+
+
+def _unsupported(settings: Settings, source: Source) -> list[Problem]:
+    """What is wrong with the settings on Fleet, whichever cluster has them."""
+    problems = Problems()
+    mistakes = Mistakes(source, problems)
+    if settings.sync.server_side:
+        message = "Fleet has no switch for server-side apply: Helm applies this service its own way"
+        place = settings.value.at("sync", "serverSide").place
+        problems.warn(message, place, "Helm needs none for large CRDs")
+    if settings.skip_crds and may_install_crds(settings):
+        message = "Fleet cannot skip the crds/ of a remote or packed chart, and would install them"
+        help = (
+            "remove `skipCrds` if the chart has no crds/ or they may be installed; "
+            "otherwise unpack the chart and its dependencies into this repo, and use {path: …}"
+        )
+        mistakes.refuse("skip-crds", message, settings.value.at("skipCrds").place, help)
+    for key in settings.labels:
+        if key.startswith("fleet.cattle.io/"):
+            place = settings.value.at("labels", key).place
+            problems.error(f"the label {key} is Fleet's own", place, "choose another key")
+    for base in settings.kustomization.remote if settings.kustomization else ():
+        if not _FILE_URL.fullmatch(base):
+            message = f"Fleet cannot fetch the remote base {base}"
+            problems.error(message, settings.value.at("kustomize").place, "copy it into this repo")
+    check_folders(settings, problems, mistakes)
+    _check_drift(settings, problems, mistakes)
+    if settings.engine_options:
+        refuse_unknown(_unknown_options(settings.value.at("fleet")), mistakes)
+        _check_options(settings, problems, mistakes)
+        _check_holding_back(settings, mistakes)
+        _check_namespace_options(settings, mistakes)
+    return list(problems)
+
+
+def _check_prune(deployment: Deployment, mistakes: Mistakes) -> None:
+    """Refuse `prune: false`, unless each of the service's objects tells Helm to keep it."""
+    settings = deployment.settings
+    if settings.sync.prune:
+        return
+    bodies = (manifest.body for kind in PLAIN_PARTS for manifest in objects_of(deployment, kind))
+    policies = (body.at("metadata", "annotations", _KEEP).data for body in bodies)
+    if settings.chart or settings.kustomization or any(policy != "keep" for policy in policies):
+        message = "Fleet always prunes: it would delete an object that leaves this service"
+        help = f"remove `prune: false`, and annotate each object that must stay with {_KEEP}: keep"
+        place = settings.value.at("sync", "prune").place
+        mistakes.refuse("prune", message, place, help, **deployment.on)
+
+
+@lru_cache(maxsize=256)
+def _unknown_options(options: Value) -> list[Problem]:
+    from gitopsmith.engines.fleet.scan.schema import FLEET_YAML, Decoder
+
+    decoder = Decoder(FLEET_YAML, any_case=True)
+    decoder.decode(options.as_node())
+    return decoder.mistakes
+
+
+def _check_drift(settings: Settings, problems: Problems, mistakes: Mistakes) -> None:
+    for index, drift in enumerate(settings.ignore_drift):
+        if "paths" in drift or "name" in drift:
+            continue
+        message = "without `name`, Fleet 0.12 ignores no whole object"
+        place = settings.value.at("ignoreDrift").data[index].place
+        help = "give each object an entry with its name"
+        if settings.sync.self_heal:
+            message += ", and sync.selfHeal would undo its changes"
+            mistakes.refuse_unless_allowed("nameless-drift", message, place, help)
+        else:
+            problems.warn(message, place, help)
+
+
+def _check_options(settings: Settings, problems: Problems, mistakes: Mistakes) -> None:
+    """Refuse the options under `fleet` that clash with generated ones."""
+    options, given = flattened(settings.engine_options), settings.value.at("fleet")
+    if options.get("helm.templateValues") and options.get("helm.disablePreProcess") is not False:
+        message = "Fleet would discard templateValues, since its templating is switched off"
+        help = "use `values` with references, or set fleet.helm.disablePreProcess: false"
+        mistakes.refuse("template-values", message, given.at("helm", "templateValues").place, help)
+    if (forced := options.get("namespace")) and forced != settings.namespace:
+        message = f"fleet.namespace would move the release out of {settings.namespace}"
+        help = "set `namespace`, and write << service.namespace >> here"
+        problems.error(message, given.at("namespace").place, help)
+    for key in sorted(options.keys() & _RESERVED):
+        place = given.at(*key.split(".")).place
+        problems.error(f"fleet.{key} is generated", place, f"use `{_RESERVED[key]}`")
+
+
+def _check_holding_back(settings: Settings, mistakes: Mistakes) -> None:
+    """Refuse an option that switches off what a setting has switched on to hold Fleet back."""
+    for option, setting, is_set in (
+        ("paused", "sync.auto: false", not settings.sync.auto),
+        ("keepResources", "protect: true", settings.protect),
+    ):
+        if is_set and not settings.engine_options.get(option, True):
+            place = settings.value.at("fleet", option).place
+            message = f"fleet.{option} would undo `{setting}`"
+            mistakes.refuse("undone-setting", message, place, "remove one of the two")
+
+
+def _check_namespace_options(settings: Settings, mistakes: Mistakes) -> None:
+    """Refuse Fleet's own options for the namespace, which replace all that it has."""
+    if labels := settings.engine_options.get("namespaceLabels"):
+        given = settings.value.at("fleet", "namespaceLabels")
+        help = "use the service's `namespaceLabels`, outside `fleet`"
+        message = "Fleet would delete the namespace's other labels, such as Rancher's project"
+        mistakes.refuse_unless_allowed(NAMESPACE_RESET, message, given.place, help)
+        for key in plain_map(labels):
+            if key.startswith(POD_SECURITY):
+                message = f"Fleet ignores {key} in its own namespaceLabels"
+                mistakes.refuse_unless_allowed("ignored-label", message, given.at(key).place, help)
+    if settings.engine_options.get("namespaceAnnotations"):
+        message = "Fleet would delete the namespace's other annotations, such as Rancher's project"
+        place = settings.value.at("fleet", "namespaceAnnotations").place
+        help = "put a Namespace object in `manifestsBefore`, and set sync.takeOwnership"
+        mistakes.refuse_unless_allowed(NAMESPACE_RESET, message, place, help)
