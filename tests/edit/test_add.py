@@ -32,16 +32,24 @@ def test_a_cluster_gets_its_groups_and_shared_values(repo):
     assert result.stdout == "new gets api\n"
 
 
-def test_a_shared_key_that_is_new_and_unused_gets_a_warning(tmp_path):
+def test_a_shared_key_that_is_new_and_unused_is_refused(tmp_path):
     values = "{a: << shared.domain >>, b: << shared.zone | default(1) >>, c: << shared.map >>}"
     known = "shared: {domain: a, spare: a, map: {a: 1}}"
     repo = Repo(tmp_path, f"{known}\nservices: {{api: {{values: {values}}}}}")
-    keys = "domain", "spare", "zone", "map.b", "domian", "shared.domain"
-    said = repo.edit("add", "cluster", "new", *(f"--shared={key}=x" for key in keys)).stderr
-    assert [line for line in said.splitlines() if "warning" in line] == [
-        "warning: shared.domian is a new key, and nothing on new uses it",
-        "warning: shared.shared.domain is a new key, and nothing on new uses it",
-    ]
+    for key in "domian", "shared.domain":
+        assert f"shared.{key}" in repo.refuses("add", "cluster", "new", f"--shared={key}=x")
+    keys = "domain", "spare", "zone", "map.b"
+    repo.edit("add", "cluster", "new", *(f"--shared={key}=x" for key in keys))
+    repo.edit("add", "cluster", "next", "--shared=later=x", "--allow-unused")
+
+
+def test_add_takes_references_and_literal_text(tmp_path):
+    repo = Repo(tmp_path, "shared: {a: 2.0.0}\nservices: {api: {values: {a: << shared.a >>}}}")
+    repo.edit("add", "cluster", "new", "--shared", "a=<< x.y >> {{ shared.a }}", "--literal")
+    assert repo.gets("api")["new"] == {"a": "<< x.y >> {{ shared.a }}"}
+    chart = "--chart", "https://charts.example.com/web", "--version", "<< shared.a >>"
+    repo.edit("add", "service", "web", *chart, "--only", "staging")
+    assert repo.gets("web", "chart")["staging"]["version"] == "2.0.0"
 
 
 def test_a_name_that_yaml_would_retype_is_quoted(repo):

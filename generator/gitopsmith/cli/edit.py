@@ -25,12 +25,12 @@ _allows_mistakes = click.option(
 
 
 def _takes_values(command: Command) -> Command:
-    """Adds the argument `literal`."""
+    """Adds the arguments `literal`, `allow_unused` and `mistakes`."""
     help = "Write << … >> in a value as plain text, not as a reference."
     literal = click.option("--literal", is_flag=True, help=help)
     # This is the default, and scripts may still say so.
     references = click.option("--references", is_flag=True, hidden=True, expose_value=False)
-    return literal(references(command))
+    return literal(references(_allows_unused(_allows_mistakes(command))))
 
 
 @click.group()
@@ -50,18 +50,23 @@ def add() -> None:
 )
 @click.option("--shared", multiple=True, metavar="KEY=VALUE", help="A shared value. Repeatable.")
 @click.option("--target", metavar="NAME", help="The engine's name for it. Default: NAME.")
+@_takes_values
 @edits_spec
 def _add_cluster(
     name: str,
     groups: tuple[str, ...],
     shared: tuple[str, ...],
     target: str | None,
+    literal: bool,
+    allow_unused: bool,
+    mistakes: tuple[str, ...],
     **options: Any,
 ) -> None:
     """Add a cluster, and regenerate."""
     from gitopsmith.edit.add import add_cluster
 
-    run(lambda draft: add_cluster(draft, name, groups, shared, target), **options)
+    allow = Allowances(unused=allow_unused, literal=literal, mistakes=mistakes)
+    run(lambda draft: add_cluster(draft, name, groups, shared, target, allow), **options)
 
 
 @add.command("service")
@@ -83,6 +88,8 @@ def _add_service(
     version: str | None,
     only: tuple[str, ...],
     literal: bool,
+    allow_unused: bool,
+    mistakes: tuple[str, ...],
     **options: Any,
 ) -> None:
     """Add a service, and regenerate.
@@ -92,8 +99,9 @@ def _add_service(
     """
     from gitopsmith.edit.add import add_service
 
+    allow = Allowances(unused=allow_unused, literal=literal, mistakes=mistakes)
     run(
-        lambda draft: add_service(draft, name, settings, chart, version, only, literal),
+        lambda draft: add_service(draft, name, settings, chart, version, only, allow),
         **options,
     )
 
@@ -104,8 +112,6 @@ def _add_service(
 @_on
 @_takes_values
 @allows_partial
-@_allows_unused
-@_allows_mistakes
 @edits_spec
 def set_(
     service: str,

@@ -4,11 +4,14 @@ import re
 from collections.abc import Mapping, Sequence
 
 from gitopsmith.documents import read_document
+from gitopsmith.edit.allowances import NO_ALLOWANCES, Allowances
 from gitopsmith.edit.assignments import parse_all, setting_shape
 from gitopsmith.edit.draft import Draft
-from gitopsmith.edit.fragments import EMPTY
+from gitopsmith.edit.fragments import EMPTY, SpecText
+from gitopsmith.edit.meant import try_out_values
 from gitopsmith.edit.patch import Patch, descend
 from gitopsmith.edit.proof import prove_new
+from gitopsmith.edit.unread import refuse_unread_shared
 from gitopsmith.engines import spec_format
 from gitopsmith.errors import Problems, error, some, suggest
 from gitopsmith.resolve.estate import Estate
@@ -16,7 +19,6 @@ from gitopsmith.resources import TEMPLATES
 from gitopsmith.source import WorkTree, inside
 from gitopsmith.spec.model import Entry
 from gitopsmith.spec.references import KeyPath
-from gitopsmith.views.users import usage
 from gitopsmith.yaml.read import Node
 from gitopsmith.yaml.write import quoted
 
@@ -24,7 +26,12 @@ _REPO_CHART = re.compile(r"(?P<repo>(https?|oci)://.+)/(?P<name>\w[\w.-]*)/?")
 
 
 def add_cluster(
-    draft: Draft, name: str, groups: Sequence[str], shared: Sequence[str], target: str | None
+    draft: Draft,
+    name: str,
+    groups: Sequence[str],
+    shared: Sequence[str],
+    target: str | None,
+    allow: Allowances = NO_ALLOWANCES,
 ) -> None:
     spec = draft.before.spec
     check_name("clusters", name, spec.groups | spec.clusters)
@@ -38,7 +45,7 @@ def add_cluster(
     if target is not None:
         entry["target"] = target
     known = [node.get("shared") for node in (spec.node, *(each.node for each in spec.scopes))]
-    assignments = parse_all(shared)
+    assignments = parse_all(shared, allow.literal)
     for assignment in assignments:
         path = assignment.path
         for depth in range(1, len(path)):
@@ -47,13 +54,11 @@ def add_cluster(
                 help = "lists do not merge: give the whole list, as KEY:='[a, b]'"
                 raise error(f"{path} is inside a list", help=help)
         entry.put(("shared", *path), assignment.data(known))
-    after = _add(draft, "clusters", name, entry)
+    after = _add(draft, "clusters", name, entry, allow)
     for path in (each.path for each in assignments):
-        key = KeyPath(("shared", *path))
         is_new = not any(descend(each, path) for each in known)
-        if is_new and not usage(after, key, [name]).users:
-            help = "check its spelling: a service gets it only through a reference"
-            draft.warnings.warn(f"{key} is a new key, and nothing on {name} uses it", help=help)
+        if is_new and not allow.unused:
+            refuse_unread_shared(KeyPath(("shared", *path)), [name], after)
     draft.summary = f"{name} gets {some(after.clusters[name], 12) or 'no service yet'}"
 
 
@@ -64,9 +69,9 @@ def add_service(
     chart: str | None,
     version: str | None,
     only: Sequence[str],
-    references: bool = False,
+    allow: Allowances = NO_ALLOWANCES,
 ) -> None:
-    spec, assignments = draft.before.spec, parse_all(arguments, references)
+    spec, assignments = draft.before.spec, parse_all(arguments, allow.literal)
     check_name("services", name, spec.services | spec.definitions)
     entry = Patch(only=list(only)) if only else Patch()
     given, defaults = {each.path[0] for each in assignments}, None
@@ -83,7 +88,7 @@ def add_service(
         entry.put(assignment.path, assignment.data((), known, setting_shape(assignment.path)))
     if defaults:
         _state_image(entry, defaults.plain()["image"])
-    after = _add(draft, "services", name, entry)
+    after = _add(draft, "services", name, entry, allow)
     clusters = (each.cluster.name for each in after.deployments_of(name))
     draft.summary = f"{name} goes to {some(clusters, 12) or 'no cluster yet'}"
 
@@ -96,13 +101,14 @@ def check_name(section: str, name: str, taken: Mapping[str, Entry]) -> None:
         raise error(f"{name} is defined already", taken[name].place)
 
 
-def _add(draft: Draft, section: str, name: str, entry: Patch) -> Estate:
+def _add(draft: Draft, section: str, name: str, entry: Patch, allow: Allowances) -> Estate:
     """It goes into the one file that holds all entries of its kind, or else the spec itself."""
     spec = draft.before.spec
     entries = spec.definitions if section == "services" else spec.clusters
     files = {each.place.file.name for each in entries.values()}
     home = files.pop() if len(files) == 1 and section not in spec.node.data else spec.file_name
-    after = draft.try_out({home: Patch({section: Patch({name: entry or EMPTY})})})
+    patch = Patch({section: Patch({name: entry or EMPTY})})
+    after = try_out_values(draft, {home: patch}, allow.comments)
     prove_new(draft.before, after, [name] if section == "services" else [])
     return after
 
@@ -124,7 +130,7 @@ def _chart(reference: str, version: str | None) -> dict[str, str]:
         raise error("--chart does not name a chart", help=f"{help}, and add --version")
     if version is None:
         raise error("a remote chart needs --version", help=f"it pins the chart's {key}")
-    return chart | {key: version}
+    return chart | {key: SpecText(version)}
 
 
 def _start_chart(draft: Draft, name: str) -> Node:

@@ -34,7 +34,7 @@ def _takes_comment(problem: Problem, draft: Draft) -> bool:
     if not (place and place.line and allow_comment(problem.kind) in problem.help):
         return False
     name = place.file.name
-    if draft.source.real(name) not in draft.files:
+    if draft.source.real(name) not in draft.files or not draft.source.kind(name):
         return False
     old_lines = File(name, draft.source.read(name).decode()).lines
     new_lines = File(name, draft.result.read(name).decode()).lines
