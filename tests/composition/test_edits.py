@@ -28,8 +28,8 @@ def test_set_names_a_templates_override_that_stands_in_the_way(tmp_path):
           api: {extends: web}
     """
     repo = Repo(tmp_path, text)
-    assert "with --on eu+production" in repo.refuses("set", "api", "values.replicas=2")
-    repo.edit("set", "api", "values.replicas=2", "--allow-partial")
+    said = repo.edit("set", "api", "values.replicas=2").stderr
+    assert "eu+production overrides values.replicas" in said
     repo.edit("set", "api", "values.replicas=4", "--on", "eu+production")
     assert "overrides: {production+eu: {values: {replicas: 4}}}" in repo.diff["gitopsmith.yaml"][1]
     repo.edit("set", "api", "values.replicas=5", "--on", "eu+production")

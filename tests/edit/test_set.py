@@ -90,10 +90,10 @@ def test_the_same_value_again_changes_nothing(repo):
     assert repo.diff == {}
 
 
-def test_a_value_that_an_override_hides_on_some_clusters_needs_a_flag(repo):
-    args = "set", "api", "values.replicas=3"
-    assert "first run this with --on prod-eu" in repo.refuses(*args)
-    assert "prod-eu overrides values.replicas" in repo.edit(*args, "--allow-partial").stderr
+def test_a_value_that_an_override_hides_on_some_clusters_leaves_those_as_they_are(repo):
+    assert (
+        "prod-eu overrides values.replicas" in repo.edit("set", "api", "values.replicas=3").stderr
+    )
     assert [each["replicas"] for each in repo.gets("api").values()] == [3, 5, 3]
 
 

@@ -54,7 +54,9 @@ def prove(
     """`also` are deployments whose objects are meant to change."""
     problems = Problems()
     for edit in edits:
-        _check_arrival(edit, after, problems, draft.warnings if allow_partial else None)
+        # An edit that names no cluster is for those that have no value of their own.
+        may_miss_some = allow_partial or not edit.layer
+        _check_arrival(edit, after, problems, draft.warnings if may_miss_some else None)
     problems.raise_errors()
     prove_alone(draft, edits, after, also)
 

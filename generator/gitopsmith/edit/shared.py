@@ -47,7 +47,8 @@ def set_shared(
     after = try_out_values(draft, shared_patches(estate, edits), allow.comments)
     _note_effects(draft, edits, after)
     for edit in edits:
-        _check_arrival(edit, after, draft.warnings if allow.partial else None)
+        may_miss_some = allow.partial or not edit.layer
+        _check_arrival(edit, after, draft.warnings if may_miss_some else None)
         if not allow.unused:
             refuse_unread_shared(edit.path, after.spec.members(edit.layer), after)
     if not allow.partial:

@@ -20,6 +20,7 @@ from gitopsmith.output.past import Past, Snapshot
 from gitopsmith.programs import cache_folder
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.source import Memory, Source
+from gitopsmith.spec.inputs import build_products
 from gitopsmith.spec.model import Spec
 
 _COMMITS_SEARCHED = 30
@@ -100,7 +101,7 @@ def _is_committed_beside(past: Past, spec: Spec) -> bool:
 
 
 def _has_build_products(spec: Spec) -> bool:
-    return spec.project.node.get("buildProducts") is not None
+    return bool(build_products(spec.project.node))
 
 
 def _copy_of(pieces: dict[str, bytes]) -> Path:

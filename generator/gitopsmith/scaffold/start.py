@@ -36,8 +36,7 @@ def start(folder: Path, answers: Mapping[str, object], ask: bool, problems: Prob
             problem.help = "move it; nothing was written"
         if change.in_the_way:
             raise GitopsmithError(*change.in_the_way)
-        plan.apply()
-        change.apply()
+        change.apply_with(plan.transaction)
     _warn(new.spec[SPEC_NAME], repo, problems)
     return plan
 
