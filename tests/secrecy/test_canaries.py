@@ -17,7 +17,7 @@ FILES = {
         project:
           name: p
           repo: https://@project-repo@@git.example.com/p.git
-          fleet: {gitRepo: {webhookToken: @project-setting@}}
+          fleet: {gitRepo: {webhookToken: @project-setting@}}  # gitopsmith: allow-unknown-option
         shared:
           db: {host: db.internal, password: @shared@}
           logins: {token: "@first-half@,@second-half@"}
