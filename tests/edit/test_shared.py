@@ -28,7 +28,10 @@ def test_unset_undoes_set(tmp_path, on):
     before = repo.gets("api")
     repo.edit("set", "shared.mqtt.port=1", "shared.mqtt.host=007", "--on", on)
     assert repo.gets("api")["prod-us"] == {"url": "tcp://007:1"}
-    assert f"{on} overrides shared.mqtt.port" in repo.refuses("set", "shared.mqtt.port=2")
+    assert (
+        f"{on} overrides shared.mqtt.port"
+        in repo.edit("set", "shared.mqtt.port=2", "--dry-run").stderr
+    )
     repo.edit("unset", "shared.mqtt.port", "shared.mqtt.host", "--on", on)
     assert repo.gets("api") == before
     assert repo.spec.read_text().count("shared:") == 1
