@@ -46,10 +46,11 @@ def generate(
 def show(spec: str | PathLike[str]) -> dict[str, dict[str, dict[str, Any]]]:
     """The data of `gitopsmith show --format json`: each deployment, by cluster and service."""
     from gitopsmith import pipeline
+    from gitopsmith.views.concealed import resolve_concealed
     from gitopsmith.views.data import as_data
 
     problems = Problems()
-    estate = pipeline.resolve_file(pipeline.find_spec(Path(spec)), problems)
+    estate = resolve_concealed(pipeline.find_spec(Path(spec)), problems)
     _warn(problems)
     return as_data(estate.clusters)
 

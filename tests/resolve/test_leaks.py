@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from gitopsmith import pipeline
+from gitopsmith import pipeline, show
 from gitopsmith.errors import GitopsmithError, Problems
 from gitopsmith.resolve import leaks
 from gitopsmith.revision import at_revision
@@ -259,3 +259,17 @@ def test_a_commit_with_a_secret_still_opens(tmp_path):
     preview.commit(preview.spec(tmp_path, f"shared: {{password: {RANDOM}}}"))
     with at_revision(tmp_path, "HEAD") as past:
         assert pipeline.resolve(past, "gitopsmith.yaml", Problems()).deployments
+
+
+def test_a_shared_value_is_judged_by_the_key_that_takes_it():
+    spec = f"{SPEC}\nshared: {{db: {{a: {RANDOM}, b: changeme, c: {RANDOM}}}}}"
+    (refusal,) = refusals("password: << shared.db.a >>\ntoken: << shared.db.b >>", spec)
+    assert refusal.startswith("gitopsmith.yaml:") and "password looks like" in refusal
+
+
+def test_an_edit_may_remove_a_secret_and_the_api_hides_it(tmp_path):
+    root = preview.spec(tmp_path, f"services: {{app: {{values: {{a: 1, password: {RANDOM}}}}}}}")
+    with pytest.warns(UserWarning, match="looks like a password"):
+        assert show(root)["a"]["app"]["values"] == {"a": 1, "password": "(hidden)"}
+    preview.text(root, "unset", "app", "values.password")
+    assert show(root)["a"]["app"]["values"] == {"a": 1}

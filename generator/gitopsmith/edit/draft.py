@@ -93,7 +93,7 @@ class Draft:
     def all_before(self) -> Estate:
         if not self.before.left_out:
             return self.before
-        return pipeline.resolve(self.source, self.file_name, Problems(), self.engine)
+        return pipeline.resolve(self.source, self.file_name, _lenient(), self.engine)
 
     def to_compare_with(self, after: Estate) -> Estate:
         """The estate before the edit, with every service that the edit may have changed."""
@@ -105,7 +105,7 @@ class Draft:
         if all(left_out.isdisjoint(spec.made_by[name]) for name in names):
             return self.before
         return pipeline.resolve(
-            self.source, self.file_name, Problems(), self.engine, lambda spec: names
+            self.source, self.file_name, _lenient(), self.engine, lambda spec: names
         )
 
     @property
@@ -128,7 +128,7 @@ def apply(
     choose = None if service is None else lambda spec: [service]
     while True:
         source = _Snapshot(spec.parent)
-        before = pipeline.resolve(source, spec.name, Problems(), engine, choose)
+        before = pipeline.resolve(source, spec.name, _lenient(), engine, choose)
         draft = Draft(source, spec.name, engine, before)
         try:
             edit(draft)
@@ -165,3 +165,10 @@ def _refuse_earlier_losses(draft: Draft, repo: Repo, verdict: Verdict) -> None:
         heading = "apart from this edit, the spec would uninstall:"
         way = "undo that, or first accept it with `gitopsmith generate --allow-removal`"
         raise GitopsmithError(losses.refusal(others, heading, way))
+
+
+def _lenient() -> Problems:
+    """For the spec before an edit, which may hold the very secret that the edit removes."""
+    problems = Problems()
+    problems.tolerate_secrets()
+    return problems

@@ -172,9 +172,8 @@ class Files:
         if not paths and not entry.is_optional:
             self._report_no_manifests(entry, visible)
         ignored = self._inputs.ignored_in(entry.path, paths, entry.place)
-        help = "to deploy a file, commit it or list it by name"
         left_out = [path for path in ignored if path not in named]
-        self._inputs.warn_left_out(left_out, entry.place, help)
+        self._inputs.warn_left_out(left_out, entry.place)
         return sorted(set(paths) - set(ignored))
 
     def _report_no_manifests(self, entry: _Entry, files: list[str]) -> None:

@@ -61,6 +61,8 @@ class Layers:
         }
         if repo := spec.project.node.get("repo"):
             self.compiler.leaks.check(repo, name="project.repo")
+        if options := spec.project.node.get(spec.project.engine):
+            self.compiler.leaks.check(options)
         self.project = _project_fields(spec.project)
         self.nothing = Value({}, spec.node, Layer("unset", "", ""))
         self.empty_plan = Plan((), self.nothing)

@@ -1,13 +1,21 @@
 """Refuse what is surely a password, token or private key, without printing it."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from gitopsmith import meter
 from gitopsmith.errors import SECRET, Problem, Problems, SecretText, some
 from gitopsmith.places import File, Place
-from gitopsmith.secrecy.signs import LAST_APPLIED, PUBLIC, entry_names, is_password, looks_secret
+from gitopsmith.secrecy.signs import (
+    LAST_APPLIED,
+    PUBLIC,
+    entry_names,
+    is_password,
+    is_secret_key,
+    looks_secret,
+)
 from gitopsmith.spec.mistakes import allow_comment, is_allowed
-from gitopsmith.yaml.nodes import map_at, scalars, text_at
+from gitopsmith.yaml.nodes import at, map_at, scalars, text_at
 from gitopsmith.yaml.read import Node
 from gitopsmith.yaml.tags import FILE, OF_FILES, TEMPLATE
 
@@ -26,6 +34,7 @@ _HELP_FOR_REPO = f"""remove the login from the address. If it was pushed, change
 
 # Argo CD keeps the settings of a repo or a cluster in a Secret, whether or not they hold a login.
 _HOLDS_SETTINGS = "argocd.argoproj.io/secret-type"
+_SHARED_VALUE = re.compile(r"<<\s*+shared\.([\w.-]++)\s*+(?:>>$|\|)")
 
 
 def refusal(message: str, place: Place, secret: SecretText, help: str = _HELP) -> Problem:
@@ -73,6 +82,7 @@ class Leaks:
         self._seen: set[Node] = set()
         self._tags: dict[Node, tuple[tuple[Node, ...], str]] = {}  # the keys and the name of each
         self._data_tags: dict[Node, bool] = {}  # those in a Secret, and whether each gives base64
+        self._used_as: dict[str, str] = {}  # shared values that a key such as `password` takes
 
     def check(self, node: Node, keys: tuple[Node, ...] = (), name: str = "") -> None:
         """`keys` lead to the node, and `name` says what it holds."""
@@ -97,6 +107,18 @@ class Leaks:
                 message = f"{name or 'this value'} looks like {what}"
                 help = _HELP_FOR_REPO if name in ("project.repo", "git") else _HELP
                 self._problems.add(refusal(message, node.place, secret_text([node]), help))
+        elif reference := _SHARED_VALUE.match(node.text):
+            is_judged = is_secret_key(name) and not are_allowed([*keys, node])
+            if is_judged:
+                self._used_as[reference[1]] = name
+
+    def check_referenced(self, shared_layers: Sequence[Node]) -> None:
+        """Judge a shared value by the key that takes it, as in `password: << shared.db >>`."""
+        for path, name in list(self._used_as.items()):
+            meter.charge(len(shared_layers))
+            for shared in shared_layers:
+                if (value := at(shared, path)) and not isinstance(value.data, dict | list):
+                    self.check(value, (), name)
 
     def check_file(self, text: Node, tag: Node) -> None:
         """Check a file's text as if it stood in place of its tag."""

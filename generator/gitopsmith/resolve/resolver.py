@@ -74,6 +74,8 @@ class Resolver:
         if self._only is None:  # a service that is left out may be the one that uses a value
             typos.check_shared(self.spec, self._layers.compiler.referenced, self._mistakes)
             typos.check_defaults(self.spec, self._layers.compiler, self._mistakes)
+        shared = [layer.node for layer in self._layers.shared.values()]
+        self._layers.compiler.leaks.check_referenced(shared)
         typos.check_overrides(self.spec, self._mistakes)
         typos.check_selectors(self.spec, self._mistakes)
         typos.check_stages(self.spec, self._mistakes, self._problems)
