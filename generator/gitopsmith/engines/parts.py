@@ -62,6 +62,7 @@ class Part:
     kind: str
     installs: list[Install]
     chart: dict[str, str] | None = None
+    variant: str = ""  # ends the name of the folder of its generated chart, or else of its values
 
     @property
     def name(self) -> str:
@@ -70,7 +71,8 @@ class Part:
     @cached_property
     def folder(self) -> str:
         """Unlike its name, no other service can have this: `vault` and `vault-secrets`."""
-        return self.service.name + SUFFIXES[self.kind].replace("-", "/")
+        folder = self.service.name + SUFFIXES[self.kind].replace("-", "/")
+        return folder if self.chart else folder + self.variant
 
     @property
     def origin(self) -> str:

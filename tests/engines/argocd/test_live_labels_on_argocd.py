@@ -43,16 +43,18 @@ STORY = r"""
     label() { kubectl label -n argocd --overwrite secret lab-$1 $2; }
 
     kubectl annotate -n argocd applications --all argocd.argoproj.io/skip-reconcile-
-    eventually 'runs north 007 v1'
-    eventually 'runs south unknown v1'
+    eventually 'runs north fixed v1'
+    eventually 'runs south fixed v1'
     uids > ~/before
 
-    push without-default
+    # The worst order: the Applications see the commit before the root gives them their new spec.
+    push live
+    refresh p-till-{north,south}{,-manifests,-secrets}
+    eventually 'test $(kubectl get -n argocd applications -o json | grep -c ComparisonError) -ge 6'
     refresh p-root
     eventually 'fails south'
-    refresh --all
     eventually 'runs north 007 v2'
-    runs south unknown v1
+    runs south fixed v1
 
     label south store=008
     eventually 'runs south 008 v2'
@@ -84,10 +86,11 @@ def test_a_cluster_without_the_label_fails_alone_keeps_its_objects_and_heals(tmp
         run("generate", "-f", file)
         shutil.copytree(tmp_path / "deploy", tmp_path / folder)
 
+    edit(file, f"<< live.labels.store{DEFAULT} >>", "fixed")
     generate_into("first")
-    edit(file, DEFAULT, "")
+    edit(file, "store: fixed", "store: << live.labels.store >>")
     edit(file, "tag: v1", "tag: v2")
-    generate_into("without-default")
+    generate_into("live")
     edit(file, "tag: v2", "tag: v3")
     generate_into("third")
     shutil.rmtree(tmp_path / "deploy")

@@ -58,6 +58,13 @@ def registered(labels):
     return ",".join(map("=".join, labels.items()))
 
 
+def put_old_sets(deploy):
+    """With the files that they read, which were in folders without `.live-…` in their names."""
+    for folder in list(deploy.glob("*/*.live-*")):
+        shutil.copytree(folder, folder.with_suffix(""), dirs_exist_ok=True)
+    shutil.copytree(OLD_SETS, deploy / "apps", dirs_exist_ok=True)
+
+
 @pytest.mark.parametrize("version", ARGOCD_VERSIONS)
 def test_each_cluster_gets_one_entry_and_follows_its_labels(tmp_path, version):
     shutil.copytree(ECHO, tmp_path / "echo")
@@ -76,7 +83,7 @@ def test_upgrading_the_sets_of_an_earlier_release_keeps_every_application(tmp_pa
     repo = copy_case("selectors", tmp_path)
     run("generate", "-f", repo, "--engine", "argocd")
     (repo / "deploy/apps").rename(repo / "next")
-    shutil.copytree(OLD_SETS, repo / "deploy/apps")
+    put_old_sets(repo / "deploy")
     script = """
     apps() { kubectl get -n argocd applications "$@"; }
     uids() { apps -o custom-columns=:.metadata.name,:.metadata.uid,:.metadata.deletionTimestamp; }
@@ -117,7 +124,7 @@ def test_lint_and_import_read_the_sets_of_both_releases(tmp_path, form):
     old, new = tmp_path / "old", tmp_path / "new"
     shutil.copytree(repo / "deploy", old / "deploy")
     if form == "old":
-        shutil.copytree(OLD_SETS, old / "deploy/apps", dirs_exist_ok=True)
+        put_old_sets(old / "deploy")
     shops = {name: (labels, f"https://{name}.example.com") for name, (labels, _) in SHOPS.items()}
     clusters = export(tmp_path / "clusters.yaml", shops)
     assert json.loads(run("lint", old, "--clusters", clusters, "--format", "json").stdout) == []

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from gitopsmith.engines.argocd import ENGINE
 from gitopsmith.engines.argocd.write.apps import App, Apps, of_every_part
 from gitopsmith.engines.argocd.write.bootstrap import write_bootstrap
+from gitopsmith.engines.argocd.write.live_folders import in_live_folder
 from gitopsmith.engines.argocd.write.namespaces import check_namespace_labels
 from gitopsmith.engines.argocd.write.plain import write_applications
 from gitopsmith.engines.argocd.write.projects import Projects
@@ -24,7 +25,8 @@ def write(estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problem
     apps, projects = Apps(spec, tree, problems), Projects(spec, problems)
     services: dict[str, list[Part]] = {}
     for part in parts_of(estate, problems):
-        services.setdefault(part.service.name, []).append(annotate_large_objects(part, problems))
+        annotated = annotate_large_objects(part, problems)
+        services.setdefault(part.service.name, []).append(in_live_folder(annotated, tree, pins))
     plain: dict[str, list[App]] = {}
     every_app: list[App] = []
     for name, parts in services.items():

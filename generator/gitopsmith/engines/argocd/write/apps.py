@@ -75,7 +75,7 @@ class Apps:
 
     def of(self, part: Part, stacks: dict[Install, Stack]) -> list[App]:
         for name, text in (part.chart or {}).items():
-            path, content = f"charts/{part.name}/{name}", self._tree.template(text)
+            path, content = f"{_chart_folder(part)}/{name}", self._tree.template(text)
             self._tree.add(path, content, part.origin, (part.service.name, ""))
         known: dict[object, tuple[Map, list[Problem]]] = {}
         apps = []
@@ -150,7 +150,7 @@ class Apps:
         settings = install.deployment.settings
         helm: dict[str, Json] = {"releaseName": install.release}
         if part.chart:
-            return {**self._generated(f"charts/{part.name}"), "helm": helm}
+            return {**self._generated(_chart_folder(part)), "helm": helm}
         helm |= {"skipCrds": True} if settings.skip_crds else {}
         if local := settings.local_chart:
             folder = local.path
@@ -181,6 +181,10 @@ class Apps:
         """Services may share a folder, so it has its own piece of the lock."""
         piece = COPY + re.sub("[^a-z0-9]+", "-", folder.lower())[-100:]
         self._tree.add(f"sources/{path}", content, path, (piece, ""))
+
+
+def _chart_folder(part: Part) -> str:
+    return f"charts/{part.name}{part.variant}"
 
 
 def of_every_part(options: Map) -> Map:
