@@ -150,6 +150,12 @@ def test_a_label_that_a_cluster_could_lack_stays_empty_there(tmp_path, lookup):
     done.assert_deploys_the_same(CLUSTERS)
 
 
+def test_an_annotation_without_which_fleet_failed_needs_the_clusters(tmp_path):
+    files = {"apps/db/fleet.yaml": REMOTE + "  values: {zone: 'x${ .ClusterAnnotations.zone }'}"}
+    report = Import(tmp_path, repo() | HARMLESS | files, code=1).report
+    assert "depend on the annotation zone: pass --clusters" in report
+
+
 def test_the_old_gitignore_does_not_hide_the_new_files(tmp_path):
     old = write(tmp_path / "old", repo() | CHART | {".gitignore": "charts/\n*.lock\n*.env"})
     commit(old)

@@ -233,7 +233,7 @@ def test_a_patch_adds_to_an_objects_finalizers(tmp_path):
     ("value", "may_change"),
     [
         ("${ .ClusterLabels.debug }", True),
-        ("${ .ClusterAnnotations.major }.${ .ClusterAnnotations.minor }", True),
+        ('${ get .ClusterAnnotations "major" }.${ get .ClusterAnnotations "minor" }', True),
         ("${ .ClusterLabels.debug | quote }", False),
         ("v${ .ClusterLabels.debug }", False),
         ("${ .ClusterLabels.env }", False),  # the selector says what it is

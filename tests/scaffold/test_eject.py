@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from gitopsmith.cli import main
 from support import CASE_NAMES, copy_case, edit, expected, run, tree, write
 from support.deployed import on_fleet
-from support.starters import init
+from support.starters import commit, init
 
 BUNDLE = "deploy/bundles/shop-hello"
 ROUTE = f"{BUNDLE}/shop-hello/templates/httproute.yaml"
@@ -82,6 +82,14 @@ def test_hand_edits_additions_and_deletions_are_carried_over(repo):
     _, values, objects = releases(repo, CLUSTERS)["production", "shop", "hello"]
     service = next(each for each in objects if each["kind"] == "Service")
     assert (values["replicas"], service["spec"]["ports"][0]["port"]) == (2, 9090)
+
+
+def test_a_deployed_file_that_was_deleted_by_hand_stops_it(repo):
+    (commit(repo) / ROUTE).unlink()
+    assert "the next push would delete" in run("eject", "-f", repo, code=1).stderr
+    run("generate", "-f", repo)
+    run("eject", "-f", repo)
+    assert (repo / ROUTE).exists()
 
 
 @pytest.mark.parametrize("call", ["write", "unlink"])

@@ -8,10 +8,11 @@ from gitopsmith.engines.tree import Tree
 from gitopsmith.errors import GitopsmithError, Problems, error, some
 from gitopsmith.output.change import Change
 from gitopsmith.output.lock import Lock, digest
-from gitopsmith.output.past import JOURNAL
+from gitopsmith.output.past import JOURNAL, Past
 from gitopsmith.output.repo import Repo
 from gitopsmith.places import File, Place
 from gitopsmith.resolve.estate import Estate
+from gitopsmith.revision import at_revision
 from gitopsmith.scaffold import starter
 from gitopsmith.scaffold.answers import stored
 from gitopsmith.scaffold.merge import as_written, merge, merge_keys
@@ -78,7 +79,13 @@ def _carry_edits(pending: Change, tree: Tree, problems: Problems) -> dict[str, b
             continue
         new = tree.files.pop(path, None)
         place = Place(File(f"{pending.folder.name}/{path}"))
-        if found is None:
+        if found is None and _is_deployed(pending.past, place.file.name):
+            message = "this file was deleted by hand, so the next push would delete what it deploys"
+            help = (
+                "run `gitopsmith generate` to restore it; if that is meant, delete it after eject"
+            )
+            problems.error(message, place, help)
+        elif found is None:
             problems.warn("this file was deleted by hand, and stays deleted", place)
             carried[path] = None
         elif digest(found) == lock.carried.get(path):
@@ -90,6 +97,14 @@ def _carry_edits(pending: Change, tree: Tree, problems: Problems) -> dict[str, b
         else:
             problems.error("the edits to this file do not fit its ejected form", place, _WAY_OUT)
     return carried
+
+
+def _is_deployed(past: Past, path: str) -> bool:
+    """Whether the deployed commit has a file. The guard judges the spec, and so never misses it."""
+    if past.commit is None:
+        return False
+    with at_revision(past.repo.root, past.commit) as deployed:
+        return deployed.kind(path) == "file"
 
 
 def _merged(old: bytes, edited: bytes, new: bytes) -> bytes | None:

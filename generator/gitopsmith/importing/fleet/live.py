@@ -42,6 +42,8 @@ def live_values(deployment: Deployment, for_selector: bool) -> Data:
         """Where Fleet gave empty text for a key that a cluster lacks, a spec needs a default."""
         if not for_selector:
             raise _needs_clusters(f"the cluster's {path[0]}")
+        if path[0] == "annotations" and not may_lack:  # a spec cannot make Fleet fail without one
+            raise _needs_clusters(f"the annotation {path[1]}")
         default = " | default('')" if may_lack else ""
         return f"<< {KeyPath(('live', *path))}{default} >>"
 
