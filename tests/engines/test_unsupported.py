@@ -197,7 +197,9 @@ def test_what_does_no_harm_is_not_refused(tmp_path, engine, services, options):
 def test_the_comment_that_the_help_gives_allows_it(tmp_path, engine, services, options):
     repo = estate(tmp_path, engine, services, options)
     said = refusal(repo, "generate")
-    line = (repo / "gitopsmith.yaml").read_text().splitlines()[int(said.split(":")[1]) - 1]
+    elsewhere = re.search(r"comment to line (\d+)", said)
+    number = int(elsewhere[1] if elsewhere else said.split(":")[1])
+    line = (repo / "gitopsmith.yaml").read_text().splitlines()[number - 1]
     comment = re.search("# gitopsmith: allow-.*", said)[0]
     edit(repo / "gitopsmith.yaml", line, f"{line}  {comment}")
     run("generate", "-f", repo)

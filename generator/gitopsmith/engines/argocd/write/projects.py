@@ -84,7 +84,7 @@ class Projects:
             message = f"the AppProject {name} does not allow {what}"
             help = f"change the service, or add it to {key} at {self._place(name)}"
             self._mistakes.refuse_unless_allowed(
-                "outside-project", message, place, help, None, **deployment.on
+                "outside-project", message, place, help, self._place(name), **deployment.on
             )
 
         namespace_setting = settings.value.at("namespace")
