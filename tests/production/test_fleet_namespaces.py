@@ -171,7 +171,7 @@ def test_import_does_not_start_to_enforce_a_label_that_fleet_has_ignored(tmp_pat
     done = Import(tmp_path, repo() | old)
     assert "1 identical, 0 different" in done.report
     assert done.spec["services"]["a"]["fleet"] == {"namespaceLabels": {ENFORCE: "restricted"}}
-    assert f"Fleet ignores {ENFORCE}" in done.stderr
+    assert "allow-ignored-label" in done.stderr
 
 
 def test_a_generated_repo_is_imported_with_its_labels(generate, tmp_path, tmp_path_factory):
