@@ -9,6 +9,7 @@ from gitopsmith.engines.scanning.reader import Parsed
 from gitopsmith.engines.scanning.rules import Finding
 from gitopsmith.errors import nearest
 from gitopsmith.places import Place
+from gitopsmith.yaml.ambiguity import is_ambiguous
 from gitopsmith.yaml.read import Node
 from gitopsmith.yaml.scalars import loses_spelling, spell
 from gitopsmith.yaml.write import double_quoted
@@ -17,15 +18,6 @@ RELEASE_LIMIT = 53
 LABEL_LIMIT = 63
 
 _EXACT_VERSION = re.compile(r"=?\s*v?\d+\.\d+\.\d+(-[\w.-]+)?([+_][\w.-]+)?|.*sha256:\w+")
-_MEANT_AS_TYPED = re.compile(
-    r"""(?i:yes|no|on|off)
-    | 0[oO]?[0-7]{3,4} | 0[xX]\w+                # modes and masks
-    | -?\d+\.0+ | [-+]?0?\.\d+                  # 1.0, 0.50 and .5, but not 1.10
-    | \d(\.\d+)?[eE][-+]?\d\d? | \d+(_\d{3})+   # 1e9 and 1_000, but not the hash 1234e56
-    """,
-    re.VERBOSE,
-)
-_HOLDS_TEXT = re.compile(r"(?i).*(tag|version|country|region|locale|lang(uage)?|password)|.*\bid")
 
 
 def yaml_faults(parsed: Parsed) -> Iterator[Finding]:
@@ -39,11 +31,7 @@ def yaml_faults(parsed: Parsed) -> Iterator[Finding]:
 
 
 def retyped_scalars(values: Node | None) -> Iterator[Finding]:
-    """Values that reach a chart as something other than what was typed.
-
-    `enabled: yes`, `mode: 0644` and `ratio: 1.0` mean what their authors meant, so such forms
-    count only under a key that holds text.
-    """
+    """Values that reach a chart as something other than was probably meant."""
     found: list[Node] = []
     _add_retyped(values, "", found)
     return map(retyped, found)
@@ -61,9 +49,8 @@ def _add_retyped(node: Node | None, key: str, found: list[Node]) -> None:
     elif isinstance(node.data, list):
         for child in node.data:
             _add_retyped(child, key, found)
-    elif node.bare and loses_spelling(node.text, node.data):
-        is_meant = _MEANT_AS_TYPED.fullmatch(node.text) and not _HOLDS_TEXT.fullmatch(key)
-        found += [] if is_meant else [node]
+    elif node.bare and is_ambiguous(key, node.text, node.data):
+        found.append(node)
 
 
 def retyped(node: Node) -> Finding:
