@@ -153,7 +153,9 @@ def _is_plain_scalar(leaf: Value, key: str) -> bool:
         return True
     if may_hold_image_version(key) or is_printed_with_exponent(leaf.data):
         return False
-    return not loses_spelling(_as_written(leaf).text, leaf.data)
+    # A reference hands a number on as it was typed, but a boolean as true or false.
+    written = _as_written(leaf) if isinstance(leaf.data, bool) else leaf
+    return not loses_spelling(written.text, leaf.data)
 
 
 def _is_tag(leaf: Value, path: Trail, parent: Value | None) -> bool:
