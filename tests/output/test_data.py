@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from support import run, tree, write
+from support import run, write
 from support.guarded import CHARTS, CLAIM, DATABASE, SETTINGS, Guarded, chart
 from support.preview import commit, git
 
@@ -267,11 +267,8 @@ def test_check_sees_a_remote_chart_and_records_a_consent(engine, tmp_path):
 
 
 def test_a_lock_of_format_2_is_guarded_in_the_run_that_upgrades_it(repo):
-    for path, content in tree(repo.root / "deploy").items():
-        if path.endswith(".lock"):
-            lines = content.replace(b"version 3", b"version 2").splitlines(keepends=True)
-            older = b"".join(line for line in lines if not line.startswith(b"rendered "))
-            (repo.root / "deploy" / path).write_bytes(older)
+    lock = repo.root / "deploy/.gitopsmith.lock"
+    lock.write_text(lock.read_text().replace("version 3", "version 2").replace("rendered db\n", ""))
     repo.push()
     repo.change("persist: true", "persist: false")
     assert LOST in repo.refused()

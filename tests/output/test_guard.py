@@ -1,5 +1,6 @@
 """The guard on removals judges by what is deployed. Here that is the last commit."""
 
+import re
 import shutil
 import subprocess
 
@@ -50,8 +51,6 @@ def refused(repo, *flags):
         ("deploy", True),
         ("*.lock", False),
         ("*.lock", True),
-        ("deploy/.gitopsmith.lock", False),
-        ("deploy/.locks", False),
     ],
 )
 def test_a_lost_lock_does_not_let_a_cluster_go_unasked(engine, lost, is_committed, tmp_path):
@@ -67,9 +66,10 @@ def test_a_lost_lock_does_not_let_a_cluster_go_unasked(engine, lost, is_committe
 
 
 @ENGINES
-def test_a_lost_piece_of_the_lock_does_not_let_its_service_go(engine, tmp_path):
+def test_a_lost_block_of_the_lock_does_not_let_its_service_go(engine, tmp_path):
     repo = commit(started(tmp_path, engine))
-    (repo / "deploy/.locks/db.lock").unlink()
+    lock = repo / "deploy/.gitopsmith.lock"
+    lock.write_text(re.sub(r"# db\n(.+\n)+", "", lock.read_text()))
     change(repo, "  db: {values: {b: 1}}\n", "")
     assert "db (release db in p)" in refused(repo, "--force")
 

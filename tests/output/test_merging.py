@@ -190,17 +190,6 @@ def test_one_run_mends_the_merge_of_a_new_cluster_and_a_change(
 
 
 @ENGINES
-def test_a_new_cluster_and_a_changed_value_merge_with_no_conflict(engine, tmp_path):
-    team = Team(tmp_path, engine)
-    team.put("db", {"chart": remote("one"), "values": {"a": 1, "b": 2, "h": "<< shared.domain >>"}})
-    team.save()
-    git(tmp_path, "tag", "--force", "start")
-    team.branches(team.add_cluster, lambda: team.change("db", refer_to_cluster))
-    assert team.tries("merge", "theirs"), git(tmp_path, "diff")
-    assert "out of date" in run("generate", "-f", tmp_path, "--check", code=1).stderr
-
-
-@ENGINES
 @pytest.mark.parametrize("is_committed", [False, True])
 @pytest.mark.parametrize("goes", ["cluster", "service"])
 def test_a_merge_leaves_no_file_that_the_lock_has_forgotten(engine, goes, is_committed, tmp_path):
@@ -218,7 +207,7 @@ def test_a_merge_leaves_no_file_that_the_lock_has_forgotten(engine, goes, is_com
         )
     team.tries("merge", "theirs")
     if goes == "service":
-        (team.root / "deploy/.locks/db.lock").unlink()
+        git(team.root, "checkout", "ours", "--", "deploy/.gitopsmith.lock")
     if is_committed:
         commit(team.root)
     run("generate", "-f", team.root, "--check", code=1)

@@ -4,28 +4,36 @@ from pathlib import Path
 
 import pytest
 
+from gitopsmith.output.folder import Folder
+from gitopsmith.output.past import Snapshot
 from support import copy_case, edit, run, tree, write
 
 STORED = Path(__file__).with_name("stored")
 LOCKS = [*sorted(STORED.glob("*.v1.lock")), *sorted(STORED.glob("*.v2"))]
 
 
-def installs(files):
-    lines = b"".join(text for path, text in files.items() if path.endswith(".lock")).splitlines()
-    return {line for line in lines if line.startswith(b"install ")}
+def installs(folder):
+    return set(Snapshot.of(Folder(folder, "deploy")).lock.installed)
+
+
+def as_stored(files):
+    """What the lines of format 1 and 2 say, read without the code under test."""
+    lines = b"".join(files.values()).decode().splitlines()
+    fields = (line.split(" ", 8)[1:] for line in lines if line.startswith("install "))
+    return {(service, entry, kind == "protected", *rest) for service, entry, kind, *rest in fields}
 
 
 @pytest.mark.parametrize("lock", LOCKS, ids=lambda path: path.name)
 def test_an_upgrade_reads_the_lock_and_renames_nothing(tmp_path, lock):
-    case, engine, version = lock.name.split(".")[:3]
+    case, engine = lock.name.split(".")[:2]
     files = tree(lock) if lock.is_dir() else {".gitopsmith.lock": lock.read_bytes()}
     root = copy_case(case, tmp_path)
     write(root / "deploy", files)
-    output = run("generate", "-f", root, "--engine", engine).stderr
-    assert installs(files)
-    assert installs(files) <= installs(tree(root / "deploy"))
-    assert ("upgrades the releases once" in output) == ((engine, version) == ("fleet", "v1"))
-    assert "once" not in run("generate", "-f", root, "--engine", engine).stderr
+    assert installs(root) == as_stored(files) != set()
+    assert "CHANGELOG.md" in run("generate", "-f", root, "--engine", engine).stderr
+    assert as_stored(files) <= installs(root)
+    assert not (root / "deploy/.locks").exists()
+    assert "CHANGELOG.md" not in run("generate", "-f", root, "--engine", engine).stderr
 
 
 def test_a_workspace_keeps_the_folder_that_a_lock_of_version_1_shows(tmp_path):

@@ -78,7 +78,7 @@ def print_change(change: Change, spec: Path, output: Path | None, listed: bool =
     if change.is_empty and not change.verdict.removals:
         say(f"{name}/ is up to date")
         return
-    if listed and change.past.local.pieces:
+    if listed and change.past.local.lock_files:
         _list(change, _LISTED)
     for line in change.verdict.removals:
         say(f"{paint('uninstalls', fg='red', bold=True)} {line}")

@@ -51,10 +51,6 @@ class Engine(EngineFormat, Protocol):
     def removal_warnings(self, before: list[Installed], after: list[Installed]) -> list[Problem]:
         return []
 
-    def pins_in_first_lock(self, text: str) -> dict[str, str]:
-        """Those that version 1 of the lock file implies, but does not state."""
-        return {}
-
     def rendering(self) -> Rendering:
         from gitopsmith.engines.rendering import Rendering
 

@@ -1,18 +1,16 @@
 """A deployment is installed in parts, each a release of its own, since their order matters."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
 
 from gitopsmith.engines.object_chart import object_chart
-from gitopsmith.errors import GitopsmithError, Problem, Problems, some
+from gitopsmith.errors import GitopsmithError, Problems
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.files import Manifest
 from gitopsmith.resolve.value import Value
 from gitopsmith.spec.model import Service
 from gitopsmith.spec.names import RELEASE
-from gitopsmith.trees import Map
 
 # Each kind of part in the order of installing, with the suffix of its names. A part keeps its
 # suffix even where it is alone, so that adding another renames nothing.
@@ -116,22 +114,6 @@ def waits_for(install: Install) -> list[tuple[str, str, str]]:
                 break
             needed.append((deployment.cluster.name, deployment.service.name, kind))
     return needed
-
-
-def options_notice(parts: list[Part], of_every_part: Callable[[Map], Map]) -> list[Problem]:
-    """Lock format 1 went with engine options that reached only a service's main part."""
-    changed = [
-        part.name
-        for part in parts
-        if any(
-            of_every_part(options) and not install.is_main
-            for install in part.installs
-            if (options := install.deployment.settings.engine_options)
-        )
-    ]
-    message = f"the options that say who may deploy, and when, now reach {some(changed, 50)} too"
-    help = "they used to reach only the main part of a service: see that they suit these"
-    return [Problem(message, None, help, "warning")] if changed else []
 
 
 def parts_of(estate: Estate, problems: Problems) -> list[Part]:

@@ -13,13 +13,12 @@ from gitopsmith.engines.holders import Holders
 from gitopsmith.engines.layers import ValueLayer
 from gitopsmith.engines.paragraphs import paragraph_digests
 from gitopsmith.engines.parts import Install, Part
-from gitopsmith.errors import Problem
 from gitopsmith.kube.object import CRD, KubeObject
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.resolve.settings import Settings
 from gitopsmith.spec.model import Cluster
 from gitopsmith.trees import Map
-from gitopsmith.yaml.write import Owner, dump, dump_sections, flow
+from gitopsmith.yaml.write import dump, dump_sections, flow
 
 COPY = "source."  # starts the owner's name for a copied folder that services may share
 OBJECT = "object"  # the `engine` of an Installed that is one object within a release
@@ -27,8 +26,7 @@ OBJECT = "object"  # the `engine` of an Installed that is one object within a re
 # Whether the engine keeps an object when it leaves its release.
 Keeps = Callable[[Settings, KubeObject], bool]
 
-
-PROJECT: Owner = "", ""
+PROJECT = ""  # the owner of what belongs to no service
 
 
 class Reader(NamedTuple):
@@ -76,19 +74,21 @@ class Tree:
     """Paths are relative to the generated folder, and `location` is its path in the git repo.
 
     `pins` are choices that must outlast the spec that led to them: an engine gets those of the
-    last run. `origins` say where in the spec a change to a file belongs.
+    last run. `origins` say where in the spec a change to a file belongs. `owners` name the block of
+    the lock that records each file: a service, PROJECT, or something that services share.
     """
 
     header: str
     location: str
     entries: list[Cluster]
+    services: list[str]
     holders: Holders
     pins: dict[str, str] = field(default_factory=dict)
     files: dict[str, bytes] = field(default_factory=dict)
     origins: dict[str, str] = field(default_factory=dict)
-    owners: dict[str, Owner] = field(default_factory=dict)
+    owners: dict[str, str] = field(default_factory=dict)
     in_sections: set[str] = field(default_factory=set)
-    paragraphs: dict[Owner, list[str]] = field(default_factory=dict)  # the digests, of those files
+    paragraphs: dict[str, list[str]] = field(default_factory=dict)  # the digests, of those files
     installed: list[Installed] = field(default_factory=list)
     # The services whose data shows only once a chart or a kustomization of this repo is rendered.
     rendered: set[str] = field(default_factory=set)
@@ -97,13 +97,11 @@ class Tree:
     manual_steps: dict[str, str] = field(default_factory=dict)  # to run when that path changes
     # By an Installed's name: what reaches all clusters of it, so that a change upgrades them all.
     shipped: dict[str, list[object]] = field(default_factory=dict)
-    # For the run that replaces the output of lock format 1.
-    upgrade_notices: list[Problem] = field(default_factory=list)
     units: list[Unit] | None = None  # kept only if they are asked for
     contents: Contents = field(default_factory=Contents)
     _size: int = 0
 
-    def add(self, path: str, content: bytes, origin: str, owner: Owner = PROJECT) -> None:
+    def add(self, path: str, content: bytes, origin: str, owner: str = PROJECT) -> None:
         meter.charge(5)
         if path not in self.files:
             self._size += len(content)
@@ -112,11 +110,11 @@ class Tree:
                 meter.stop(f"the output is over the limit of {limit}", f"it ends in {origin}")
         self.files[path], self.origins[path], self.owners[path] = content, origin, owner
 
-    def add_yaml(self, path: str, origin: str, *documents: object) -> None:
-        self.add(path, (self.header + "---\n".join(map(dump, documents))).encode(), origin)
+    def add_yaml(self, path: str, origin: str, *documents: object, owner: str = PROJECT) -> None:
+        self.add(path, (self.header + "---\n".join(map(dump, documents))).encode(), origin, owner)
 
-    def add_sections(self, path: str, origin: str, owner: Owner, *documents: object) -> None:
-        """A file that changes with several services or clusters, each in Sections of its own."""
+    def add_sections(self, path: str, origin: str, owner: str, *documents: object) -> None:
+        """Add a file that several services change. Each has a Section, so that branches merge."""
         stretches = []
         for index, document in enumerate(documents):
             (first_owner, text), *others = dump_sections(document, owner)
@@ -143,8 +141,7 @@ class Tree:
         path = f"values/{part.folder}/{layer.name}.yaml"
         if path not in self.files:
             text = self.header + dump(layer.data if data is None else data)
-            owner = part.service.name, layer.owner
-            self.add(path, text.encode(), part.origin_of_values(owner[1]), owner)
+            self.add(path, text.encode(), part.origin_of_values(layer.owner), part.service.name)
         return path
 
     def record(
@@ -200,10 +197,6 @@ def store_name(holder: KubeObject, template: str) -> str:
     kind = f"{holder.kind}.{holder.group}" if has_group else holder.kind
     name = "/".join(filter(None, [kind, holder.name, template]))
     return "".join(name.split())  # spaces part the lock's fields
-
-
-def owner_of(install: Install) -> Owner:
-    return install.deployment.service.name, install.deployment.cluster.name
 
 
 def unordered(data: object) -> object:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import PurePosixPath
 
 from gitopsmith import git
-from gitopsmith.output.lock import LOCK, PIECES
+from gitopsmith.output.lock import LOCK
 from gitopsmith.source import Source, with_final_newline
 
 GITIGNORE = ".gitignore"
@@ -19,8 +19,7 @@ def gitignore_for(
     `sources` are the spec and its files, and `generated` the files in the generated `folder`.
     """
     rules = []
-    locks = [f"{folder}/{LOCK}", f"{folder}/{PIECES}/any.lock"]
-    if _ignored(old, [*generated, *locks]):
+    if _ignored(old, [*generated, f"{folder}/{LOCK}"]):
         rules += [f"!/{folder}/", f"!/{folder}/**"]
     # These are named one by one, so that a secret which is put beside them later stays ignored.
     files = _ignored(old, sources)

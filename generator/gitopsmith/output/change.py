@@ -1,7 +1,6 @@
 """Compare what is generated with what is on disk, refuse what would lose work, and then write."""
 
 from collections.abc import Mapping
-from functools import cached_property
 
 from gitopsmith.engines.tree import OBJECT, Tree
 from gitopsmith.errors import Problem, error
@@ -9,7 +8,16 @@ from gitopsmith.output import strays
 from gitopsmith.output.accepted import RECORDS, Writes
 from gitopsmith.output.earlier_spec import Resolve, keep_copy
 from gitopsmith.output.guard import judge
-from gitopsmith.output.lock import LOCK, Generated, Lock, digest, lock_files
+from gitopsmith.output.lock import (
+    LOCK,
+    VERSION,
+    Generated,
+    blocks_of,
+    digest,
+    file_lines,
+    pin_lines,
+    text_of,
+)
 from gitopsmith.output.past import JOURNAL, Past
 from gitopsmith.places import File, Place
 from gitopsmith.resolve.estate import Estate
@@ -41,30 +49,28 @@ class Change:
         self.stale: list[str] = []
         self.in_the_way: list[Problem] = []
         self.warnings: list[Problem] = []
-        self._pieces = lock_files(tree)
-        self.lock_is_current = past.local.pieces == self._pieces and past.journal is None
+        blocks = blocks_of(tree)
+        self._lock = text_of(blocks)
+        self._earlier_locks = [path for path in past.local.lock_files if path != LOCK]
+        is_same = past.local.lock_files == {LOCK: self._lock.decode()}
+        self.lock_is_current = is_same and past.journal is None
         self._compare_files()
         self._find_stale_files(spared)
         self._check_for_obstacles()
-        self.verdict = judge(past, Generated(estate, tree, self._pieces), self.is_empty, resolve)
+        self.verdict = judge(past, Generated(estate, tree, blocks), resolve)
         self.warnings += self.verdict.warnings
         if past.twin:
             # `apply` would point the other project's root here, if both have one installation.
             tree.manual_steps["bootstrap/"] = f"kubectl create -f {self.folder.name}/bootstrap/"
-        if tree.upgrade_notices and not self.lock_is_current and self._replaces_version_1():
-            self.warnings += tree.upgrade_notices
-
-    @cached_property
-    def before(self) -> Lock:
-        """The lock in the folder. What an interrupted run meant to write is ours too."""
-        if self.past.journal is None:
-            return self.past.local.lock
-        return Lock.parse(self.past.local.pieces | {JOURNAL: self.past.journal}, self.folder.name)
+        if past.local.version < VERSION:
+            message = "this release of gitopsmith lays out the generated files anew"
+            help = "read its CHANGELOG.md, and push this change on its own"
+            self.warnings.append(Problem(message, None, help, "warning"))
 
     @property
     def paths(self) -> list[str]:
         """Every file that must be pushed."""
-        return [*self.tree.files, *self._pieces]
+        return [*self.tree.files, LOCK]
 
     @property
     def is_empty(self) -> bool:
@@ -72,13 +78,13 @@ class Change:
 
     def listing(self) -> list[tuple[str, str]]:
         """What happens to each file, with its path from the repo's root."""
-        old = self.past.local.pieces
-        pieces = self._changed_pieces() or ([] if self.lock_is_current else [LOCK])
         kinds = {
-            "add": self.added + [path for path in pieces if path not in old],
-            "update": self.updated + [path for path in pieces if path in old],
-            "remove": self.stale + self._stale_pieces(),
+            "add": list(self.added),
+            "update": list(self.updated),
+            "remove": self.stale + self._earlier_locks,
         }
+        if not self.lock_is_current:
+            kinds["update" if LOCK in self.past.local.lock_files else "add"].append(LOCK)
         pairs = [(kind, f"{self.folder.name}/{path}") for kind in kinds for path in kinds[kind]]
         return sorted(pairs, key=lambda pair: pair[1])
 
@@ -96,15 +102,15 @@ class Change:
         if self.is_empty:
             return
         self._write_files({})
-        self.folder.remove(self._stale_pieces())
-        self.folder.write((path, self._pieces[path]) for path in self._changed_pieces())
-        self.folder.remove([JOURNAL])
+        self.folder.write([(LOCK, self._lock)])
+        self.folder.remove([*self._earlier_locks, JOURNAL])
 
     def apply_with(self, user_files: Transaction) -> None:
         """Write the user's files and the generated folder, all together or not at all."""
-        files: dict[str, bytes | None] = dict.fromkeys(self.stale + self._stale_pieces())
+        files: dict[str, bytes | None] = dict.fromkeys(self.stale + self._earlier_locks)
         files |= {path: self.tree.files[path] for path in self.added + self.updated}
-        files |= {path: self._pieces[path] for path in self._changed_pieces()}
+        if not self.lock_is_current:
+            files[LOCK] = self._lock
         files |= self._records()
         if self.past.journal is not None:
             files[JOURNAL] = None
@@ -116,7 +122,7 @@ class Change:
         """`carried` are spared files in their new form, or None where they stay deleted."""
         self._write_files(carried)
         records = self.past.accepted.paths if self.past.accepted else []
-        self.folder.remove([*records, *self.past.local.pieces, JOURNAL])
+        self.folder.remove([*records, *self.past.local.lock_files, JOURNAL])
 
     def _records(self) -> Writes:
         """The changes to the records of accepted losses. Only a run that writes tidies them."""
@@ -128,31 +134,22 @@ class Change:
 
     def _keep_copy_of_spec(self) -> None:
         if self.tree.rendered or any(each.engine == OBJECT for each in self.tree.installed):
-            keep_copy(self.past, self._spec, self._pieces)
+            keep_copy(self.past, self._spec, self._lock)
 
     def _write_files(self, carried: Mapping[str, bytes | None]) -> None:
         files = self.tree.files
-        lines = [f"\nlane {entry} {pin}" for entry, pin in self.tree.pins.items()]
-        for path in self.added + self.updated:
-            lines.append(f"\nfile {path} {digest(files[path])}")
-        lines += [f"\nfile {path} {_EMPTY}" for path in self.added]  # made, but not yet filled
-        lines += [f"\ncarried {path} {digest(x or b'')}" for path, x in carried.items()]
-        self.folder.write([(JOURNAL, (self.past.journal or b"") + "".join(lines).encode())])
+        lines = [
+            *pin_lines(self.tree.pins),
+            *file_lines({path: digest(files[path]) for path in self.added + self.updated}),
+            *file_lines(dict.fromkeys(self.added, _EMPTY)),  # made, but not yet filled
+            *file_lines({path: digest(text or b"") for path, text in carried.items()}, "kept"),
+        ]
+        journal = (self.past.journal or b"") + "".join(f"\n{line}" for line in lines).encode()
+        self.folder.write([(JOURNAL, journal)])
         self.folder.remove(self.stale)
         self.folder.write(((path, files[path]) for path in self.added), are_new=True)
         self.folder.write((path, files[path]) for path in self.updated)
         self.folder.write((path, text) for path, text in carried.items() if text is not None)
-
-    def _changed_pieces(self) -> list[str]:
-        old = self.past.local.pieces
-        return [path for path, content in self._pieces.items() if old.get(path) != content]
-
-    def _stale_pieces(self) -> list[str]:
-        return [path for path in self.past.local.pieces if path not in self._pieces]
-
-    def _replaces_version_1(self) -> bool:
-        snapshots = [self.past.local] if self.past.local.pieces else self.past.committed
-        return any(snapshot.version == 1 for snapshot in snapshots)
 
     def _compare_files(self) -> None:
         for path, content in self.tree.files.items():
@@ -165,8 +162,10 @@ class Change:
                     self.in_the_way.append(self._foreign(path))
 
     def _find_stale_files(self, spared: frozenset[str]) -> None:
-        paths = self.folder.files() | (set() if self.lock_is_current else self.before.files.keys())
-        paths -= {*self.tree.files, *self.past.local.pieces, *spared, JOURNAL}
+        paths = self.folder.files() | (
+            set() if self.lock_is_current else self.past.on_disk.files.keys()
+        )
+        paths -= {*self.tree.files, *self.past.local.lock_files, *spared, JOURNAL}
         paths = {path for path in paths if not path.startswith(f"{RECORDS}/")}
         contents = {path: text for path in paths if (text := self.folder.read(path)) is not None}
         foreign = []
@@ -175,7 +174,7 @@ class Change:
             found = contents[path]
             if self._is_ours(path, found):
                 self.stale.append(path)
-            elif path in self.before.files:
+            elif path in self.past.on_disk.files:
                 self.stale.append(path)
                 self.in_the_way.append(self._foreign(path))
             elif found.startswith(_OUR_HEADER) and self.tree.is_read(path):
@@ -198,25 +197,27 @@ class Change:
 
     def _is_ours(self, path: str, found: bytes) -> bool:
         generated = self.tree.files.get(path)
-        if self.before.vouches_for(path, found, generated):
+        if self.past.on_disk.vouches_for(path, found, generated):
             return True
-        if b"\n<<<<<<< " in b"\n" + found and (path in self.before.files or _OUR_HEADER in found):
+        if b"\n<<<<<<< " in b"\n" + found and (
+            path in self.past.on_disk.files or _OUR_HEADER in found
+        ):
             message = "this generated file has a merge conflict, and neither side is kept"
             self.warnings.append(Problem(message, self._place(path), severity="warning"))
             return True
-        # A merge may have taken a file from one side, and its piece of the lock from the other.
+        # A merge may have taken a file from one side, and its block of the lock from the other.
         history = self.past.history(path if found.startswith(_OUR_HEADER) else None)
         return any(each.lock.vouches_for(path, found, generated) for each in history)
 
     def _check_for_obstacles(self) -> None:
         """A file may become a folder, and a folder a file, where all that is in the way goes."""
         for path, obstacles in self.folder.obstacles.items():
-            is_written = path in self.tree.files or path in self._pieces
+            is_written = path in self.tree.files or path == LOCK
             if is_written and (left := sorted(set(obstacles) - set(self.stale))):
                 raise error(f"{self.folder.name}/{left[0]} is in the way of {path}", help="move it")
 
     def _foreign(self, path: str) -> Problem:
-        if path not in self.before.files:
+        if path not in self.past.on_disk.files:
             message = "this file is in the way, and the lock file does not list it"
             help = "move it, or overwrite it with --force"
         elif path in self.tree.files:

@@ -9,7 +9,7 @@ from gitopsmith.engines.tree import COPY, OBJECT, Installed
 from gitopsmith.errors import GitopsmithError, Problems
 from gitopsmith.output import removals
 from gitopsmith.output.earlier_spec import Resolve, earlier_estate
-from gitopsmith.output.lock import PIECES, VERSION, Generated, digest, piece_of
+from gitopsmith.output.lock import VERSION, Generated, digest
 from gitopsmith.output.losses import Loss
 from gitopsmith.output.past import Past
 from gitopsmith.output.takeovers import Handover
@@ -27,7 +27,7 @@ class DataVerdict:
 
 
 class DataGuard:
-    """`before` is what the deployed lock lists, or nothing if all of that is known to stay."""
+    """`before` is what the deployed lock lists."""
 
     def __init__(
         self, past: Past, before: list[Installed], new: Generated, resolve: Resolve
@@ -46,7 +46,7 @@ class DataGuard:
 
         leaving_objects = [old for old in self._gone if old.engine == OBJECT]
         namespaces = (old for old in leaving_objects if old.name.startswith("Namespace/"))
-        must_compare = (changed & self._old.rendered) | {old.service for old in namespaces}
+        must_compare = (changed & self._old.lock.rendered) | {old.service for old in namespaces}
         reached = must_compare | {old.service for old in leaving_objects}
         if self._old.version < VERSION:  # such a lock does not say which charts can hold data
             reached |= {old.service for old in self._before}
@@ -59,12 +59,11 @@ class DataGuard:
 
     def _changed_services(self) -> set[str]:
         """The services whose generated files differ from the deployed ones."""
-        old, new = self._old.pieces, self._new.pieces
-        changed = {path for path in old.keys() | new.keys() if old.get(path) != new.get(path)}
-        services = self._old.rendered | self._new.tree.recreating
-        if any(path.startswith(f"{PIECES}/{COPY}") for path in changed):
-            return services  # any of them may use that copy of a chart
-        return {service for service in services if piece_of(service) in changed}
+        old, new = self._old.blocks, self._new.blocks
+        changed = {owner for owner in old.keys() | new.keys() if old.get(owner) != new.get(owner)}
+        if any(owner.startswith(COPY) for owner in changed):  # any service may use that chart
+            return self._old.lock.rendered | self._new.tree.recreating
+        return changed
 
     def _of_kustomizations(self, objects: list[Installed]) -> list[Installed]:
         """Those that format 2 of the lock lists for a kustomization. They are now rendered."""
@@ -104,6 +103,6 @@ class DataGuard:
 
     def _not_compared(self, service: str, cause: str) -> Loss:
         """The loss that nobody can rule out. Consent to it covers only this state of the files."""
-        key = f"uncompared {service} {digest(self._new.pieces.get(piece_of(service), b''))}"
+        key = f"uncompared {service} {digest(self._new.blocks.get(service, '').encode())}"
         reason = f"its objects cannot be compared, since {cause}"
         return Loss(key, service, "-", f"perhaps data of {service}", reason, _BY_HAND)

@@ -5,6 +5,7 @@ history. Outside git, or where the spec needs a build product, no commit has it.
 run keeps a copy of what it has read in the user's cache.
 """
 
+import hashlib
 import json
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Collection, Iterator
@@ -15,7 +16,7 @@ from typing import NamedTuple
 from gitopsmith import engines, git
 from gitopsmith.engines.tree import PROJECT
 from gitopsmith.errors import GitopsmithError, Problems, error
-from gitopsmith.output.lock import VERSION, digest, lock_files, piece_of
+from gitopsmith.output.lock import LOCK, VERSION, blocks_of
 from gitopsmith.output.past import Past, Snapshot
 from gitopsmith.programs import cache_folder
 from gitopsmith.resolve.estate import Estate
@@ -56,12 +57,12 @@ def earlier_estate(past: Past, spec: Spec, services: Collection[str], resolve: R
     raise failure
 
 
-def keep_copy(past: Past, spec: Spec, pieces: dict[str, bytes]) -> None:
+def keep_copy(past: Past, spec: Spec, lock: bytes) -> None:
     """Keep what a run has read under the name of its lock, unless a commit is going to hold it."""
     if past.deployed and _is_committed_beside(past, spec) and not _has_build_products(spec):
         return
     files = {path: b64encode(content).decode() for path, content in spec.source.files_read.items()}
-    copy = _copy_of(pieces)
+    copy = _copy_of(lock)
     with suppress(OSError):  # without the copy, a later run asks and does not guess
         copy.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         copy.write_text(json.dumps(files))
@@ -75,7 +76,7 @@ def _candidates(past: Past, installed: Snapshot, spec: Spec) -> Iterator[Source]
     from gitopsmith.revision import at_revision
 
     with suppress(OSError, ValueError):
-        files = json.loads(_copy_of(installed.pieces).read_text())
+        files = json.loads(_copy_of(installed.lock_files.get(LOCK, "").encode()).read_text())
         contents = {path: b64decode(content) for path, content in files.items()}
         yield Memory(contents, checkout=spec.source.checkout)
     folder = spec.source.checkout
@@ -104,17 +105,17 @@ def _has_build_products(spec: Spec) -> bool:
     return bool(build_products(spec.project.node))
 
 
-def _copy_of(pieces: dict[str, bytes]) -> Path:
-    return cache_folder() / "specs" / digest(b"".join(pieces[path] for path in sorted(pieces)))
+def _copy_of(lock: bytes) -> Path:
+    return cache_folder() / "specs" / hashlib.sha256(lock).hexdigest()
 
 
 def _generates(estate: Estate, installed: Snapshot, services: Collection[str], past: Past) -> bool:
     """Whether the estate gives these services the very files that a lock lists."""
     tree = engines.build(estate, Problems(), installed.pins, past.repo.prefix)
-    pieces = lock_files(tree)
-    if any(pieces.get(path) != installed.pieces.get(path) for path in map(piece_of, services)):
+    blocks = blocks_of(tree)
+    if any(blocks.get(service) != installed.blocks.get(service) for service in services):
         return False
-    # A copy of a chart has a piece of its own, which it may share with a service that is left out.
+    # A copy of a chart has a block of its own, which it may share with a service that is left out.
     whole_files = tree.files.keys() - tree.in_sections
     paths = (path for path in whole_files if tree.owners[path] != PROJECT)
     return all(installed.lock.vouches_for(path, tree.files[path]) for path in paths)

@@ -8,7 +8,7 @@ from gitopsmith.errors import Problem
 from gitopsmith.output import losses, moves, removals, takeovers
 from gitopsmith.output.data_guard import DataGuard
 from gitopsmith.output.earlier_spec import Resolve
-from gitopsmith.output.lock import Generated, ranks_of
+from gitopsmith.output.lock import Generated
 from gitopsmith.output.losses import Loss
 from gitopsmith.output.past import Past
 
@@ -29,20 +29,14 @@ class Verdict:
         return losses.describe(self.losses)
 
 
-def judge(past: Past, new: Generated, is_on_disk: bool, resolve: Resolve) -> Verdict:
-    """Judge a tree against what is deployed. `is_on_disk` says that the folder has it already."""
+def judge(past: Past, new: Generated, resolve: Resolve) -> Verdict:
+    """Judge a tree against what is deployed."""
     tree, verdict = new.tree, Verdict()
-    # So it is in most runs, which then need not read the deployed lock.
-    installs_stay = past.installs_as_deployed() and (is_on_disk or _only_adds(past, tree))
-    if past.accepted and past.accepted.paths and not is_on_disk:
-        installs_stay = False  # to tidy the records, all losses must be known
-    if installs_stay and not (tree.rendered or tree.recreating or past.local.rendered):
-        return verdict
-
-    before = [] if installs_stay else past.installed.lock.installed
-    handovers = [] if installs_stay else takeovers.handovers(past.installed.lock.ranks, tree)
+    before = past.installed.lock.installed
+    handovers = takeovers.handovers(past.installed.lock.ranks, tree)
     data = DataGuard(past, before, new, resolve).judge(handovers)
-    before = [old for old in before if old not in data.settled]
+    if data.settled:
+        before = [old for old in before if old not in data.settled]
     every_loss = [
         *removals.removed(before, tree.installed, is_pushed=past.deployed is not None),
         *takeovers.lost_services(handovers, before, tree),
@@ -54,20 +48,10 @@ def judge(past: Past, new: Generated, is_on_disk: bool, resolve: Resolve) -> Ver
     if verdict.losses:
         verdict.refusals.append(losses.refusal(verdict.losses))
         verdict.warnings = _engine_warnings(before, tree, verdict.losses)
-    if not installs_stay and (readers := _moved(past, tree)):
+    if readers := _moved(past, tree):
         verdict.steps_before_push = moves.steps_before_push(readers, past.left_behind)
         verdict.refusals.append(moves.refusal(tree, readers, past.left_behind))
     return verdict
-
-
-def _only_adds(past: Past, tree: Tree) -> bool:
-    lock, written = past.local.lock, _written_bootstrap(past)
-    return (
-        any(each.service != "-" for each in lock.installed)
-        and set(lock.installed) <= set(tree.installed)
-        and lock.ranks == ranks_of(tree)
-        and all(written.get(path) == tree.files[path] for path in tree.readers)
-    )
 
 
 def _engine_warnings(before: list[Installed], tree: Tree, asked: list[Loss]) -> list[Problem]:

@@ -1,7 +1,7 @@
 """The lock: what was generated, and what it installs. docs/reference/lock-file.md has the format.
 
-It is laid out so that git merges it wherever it merges the files: a piece for each service, and
-in that a block for each cluster entry.
+It has a block for each service, so git merges it wherever it merges the generated files. Each line
+stands by itself, so both sides of a conflict can be read.
 """
 
 from __future__ import annotations
@@ -12,104 +12,159 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
+from urllib.parse import unquote
 
-from gitopsmith import engines, limits
-from gitopsmith.engines.paragraphs import paragraph_digests
+from gitopsmith import limits
+from gitopsmith.engines.paragraphs import DIGEST_LENGTH, paragraph_digests
 from gitopsmith.engines.tree import PROJECT, Installed, Tree
 from gitopsmith.errors import error
-from gitopsmith.places import File, Place
+from gitopsmith.places import Place
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.source import with_unix_newlines
-from gitopsmith.yaml.write import Owner
+from gitopsmith.yaml.write import WIDTH
 
 LOCK = ".gitopsmith.lock"
-PIECES = ".locks"
 VERSION = 3
 IN_PARAGRAPHS = "paragraphs"  # in place of the digest of a file that has several owners
 
-_HEADER = "# What gitopsmith generated. Commit it; after a conflict, run generate.\n"
+Blocks = dict[str, str]  # the text of each owner's block
+
+_HEADER = (
+    f"# What gitopsmith generated. Commit it; after a conflict, run generate.\nversion {VERSION}"
+)
+_END = "# end"  # so that no block touches the end of the file
+# In the name of something installed, these stand for the names of its entry and of its service.
+_ENTRY, _SERVICE = "@", "~"
 _CONFLICT = re.compile(r"<{7}|={7}|>{7}|\|{7}")
 # Nothing in a lock file may lead out of the generated folder, whoever wrote it.
 _UNSAFE_PATH = re.compile(r"(^|/)(\.{0,2}|\.git)(/|$)|[\\\x00-\x1f]|^[a-z]:", re.IGNORECASE)
+_ESCAPED_IN_PATH = re.compile(r"[\s%]")
 _DEEPEST = 3 * limits.NESTING  # a chart's folder, the charts that it holds, and their files
 _MOST_DIGESTS = 100
 
 
+class Generated(NamedTuple):
+    """An estate, the tree that its engine makes of it, and the blocks of that tree's lock."""
+
+    estate: Estate
+    tree: Tree
+    blocks: Blocks
+
+
 def digest(content: bytes) -> str:
-    return hashlib.sha256(with_unix_newlines(content)).hexdigest()[:16]
+    return hashlib.sha256(with_unix_newlines(content)).hexdigest()[:DIGEST_LENGTH]
+
+
+def ranks_of(tree: Tree) -> dict[str, int]:
+    """The rank of each cluster entry. Without a selector none can take another's cluster."""
+    ranks = {entry.name: entry.rank for entry in tree.entries}
+    return ranks if any(ranks.values()) else {}
+
+
+def blocks_of(tree: Tree) -> Blocks:
+    """The project's block, then each service's in the order of the spec, then the others."""
+    installed, digests = defaultdict(list), defaultdict[str, dict[str, str]](dict)
+    for item in tree.installed:
+        installed[PROJECT if item.service == "-" else item.service].append(item)
+    for path, content in tree.files.items():
+        is_shared = path in tree.in_sections
+        digests[tree.owners[path]][path] = IN_PARAGRAPHS if is_shared else digest(content)
+
+    blocks = {}
+    others = sorted((digests.keys() | tree.paragraphs.keys()) - {PROJECT, *tree.services})
+    for owner in (PROJECT, *tree.services, *others):
+        lines = [*_project_lines(tree)] if owner == PROJECT else []
+        lines += _install_lines(installed[owner])
+        if owner in tree.rendered:
+            lines.append(f"rendered {owner}")
+        lines += file_lines(digests[owner])
+        lines += _wrapped("paragraphs", tree.paragraphs.get(owner, ()))
+        if lines:
+            blocks[owner] = "\n".join(lines)
+    return blocks
+
+
+def text_of(blocks: Blocks) -> bytes:
+    titled = (f"# {owner}\n{block}" if owner else block for owner, block in blocks.items())
+    return "\n\n".join([_HEADER, *titled, f"{_END}\n"]).encode()
+
+
+def blocks_in(text: str) -> Blocks:
+    """The blocks of a lock's text."""
+    blocks = {}
+    for paragraph in text.split("\n\n")[1:-1]:
+        title, _, rest = paragraph.partition("\n")
+        if title.startswith("# "):
+            blocks[title.removeprefix("# ")] = rest
+        else:
+            blocks[PROJECT] = paragraph
+    return blocks
+
+
+def file_lines(digests: Mapping[str, str], keyword: str = "files") -> Iterator[str]:
+    """The lines that give the digests of some files, folder by folder."""
+    by_folder = defaultdict(list)
+    for path in sorted(digests):
+        escaped = _ESCAPED_IN_PATH.sub(_percent_encoded, path)
+        folder, slash, name = escaped.rpartition("/")
+        by_folder[folder + slash or "./"].append(f"{name}={digests[path]}")
+    for folder, items in by_folder.items():
+        yield from _wrapped(f"{keyword} {folder}", items)
+
+
+def pin_lines(pins: Mapping[str, str]) -> Iterator[str]:
+    return _wrapped("lanes", (f"{entry}={pin}" for entry, pin in pins.items()))
+
+
+def _project_lines(tree: Tree) -> Iterator[str]:
+    addresses = {item.entry: item.where for item in tree.installed if item.service != "-"}
+    for entry in tree.entries:
+        if entry.name in addresses:
+            yield f"cluster {entry.name} {addresses[entry.name]}"
+    yield from pin_lines(tree.pins)
+    yield from _wrapped("ranks", (f"{entry}={rank}" for entry, rank in ranks_of(tree).items()))
+
+
+def _install_lines(installed: list[Installed]) -> Iterator[str]:
+    """What the entries install alike, but for their own names, is said once."""
+    entries = defaultdict(list)
+    for service, entry, is_protected, engine, name, namespace, release, _ in installed:
+        names = " ".join([_as_pattern(text, entry) for text in (name, namespace, release)])
+        entries[is_protected, service, engine, names].append(entry)
+    for (is_protected, service, engine, names), names_of_entries in entries.items():
+        if service != "-":
+            names = re.sub(rf"(?<![a-z0-9]){re.escape(service)}(?![a-z0-9])", _SERVICE, names)
+        keyword = "protected" if is_protected else "removable"
+        yield from _wrapped(f"{keyword} {service} {engine} {names} on", names_of_entries)
+
+
+def _as_pattern(name: str, entry: str) -> str:
+    """`shop-api-dev-secrets` gives `shop-api-@-secrets` for the entry `dev`."""
+    if entry not in name or entry == "-":
+        return name
+    before, found, after = f"-{name}-".rpartition(f"-{entry}-")
+    return f"{before}-{_ENTRY}-{after}"[1:-1] if found else name
+
+
+def _wrapped(start: str, words: Iterable[str]) -> Iterator[str]:
+    """As many lines as the words need, each with the same start."""
+    line = start
+    for word in words:
+        if line != start and len(line) + len(word) >= WIDTH:
+            yield line
+            line = start
+        line += f" {word}"
+    if line != start:
+        yield line
+
+
+def _percent_encoded(character: re.Match[str]) -> str:
+    return "".join(f"%{byte:02X}" for byte in character[0].encode())
 
 
 def _paragraphs_in(path: str, content: bytes) -> set[str]:
     text = with_unix_newlines(content).decode(errors="replace").removesuffix("\n")
     return set(paragraph_digests(path, text))
-
-
-def pins_in(content: bytes) -> dict[str, str]:
-    """All that an engine needs of a lock file. After a conflict, the first side counts."""
-    text = content.decode(errors="replace")
-    pins = dict(reversed(re.findall(r"\nlane (\S+) (\S+)", text)))
-    if re.search(r"\nversion 1\s", text):
-        for engine in engines.every().values():
-            pins |= engine.pins_in_first_lock(text) | pins
-    return pins
-
-
-def rendered_in(content: bytes) -> set[str]:
-    """The services of a piece whose own charts or kustomizations can hold data."""
-    return {name.decode() for name in re.findall(rb"\nrendered ([a-z0-9-]+)", content)}
-
-
-def ranks_of(tree: Tree) -> dict[str, int]:
-    """Without a selector, no entry can take a cluster from another."""
-    ranks = {each.name: each.rank for each in tree.entries}
-    return ranks if any(ranks.values()) else {}
-
-
-def lock_files(tree: Tree) -> dict[str, bytes]:
-    """Each piece by its path, and the main file last."""
-    blocks: dict[Owner, list[str]] = defaultdict(list)
-    for owner, line in _lines(tree):
-        blocks[owner].append(line)
-    for owner, digests in tree.paragraphs.items():
-        blocks[owner].append(f"paragraphs {' '.join(digests)}")
-    pieces: dict[str, list[str]] = defaultdict(list)
-    for (piece, title), lines in sorted(blocks.items()):
-        lines.sort()
-        pieces[piece].append("\n".join([f"# {title or 'in common'}", *lines]))
-    main = _text(pieces.pop("", []))
-    return {piece_of(name): _text(each) for name, each in pieces.items()} | {LOCK: main}
-
-
-class Generated(NamedTuple):
-    """An estate, the tree that its engine makes of it, and the pieces of that tree's lock."""
-
-    estate: Estate
-    tree: Tree
-    pieces: dict[str, bytes]
-
-
-def piece_of(owner: str) -> str:
-    return f"{PIECES}/{owner}.lock"
-
-
-def _lines(tree: Tree) -> Iterator[tuple[Owner, str]]:
-    for path, content in tree.files.items():
-        found = IN_PARAGRAPHS if path in tree.in_sections else digest(content)
-        yield tree.owners[path], f"file {path} {found}"
-    for service, entry, protected, engine, name, namespace, release, where in tree.installed:
-        kind = "protected" if protected else "removable"
-        line = f"install {service} {entry} {kind} {engine} {name} {namespace} {release} {where}"
-        yield PROJECT if service == "-" else (service, entry), line
-    for service in tree.rendered:
-        yield (service, ""), f"rendered {service}"
-    for entry, pin in tree.pins.items():
-        yield ("", entry), f"lane {entry} {pin}"
-    for entry, rank in ranks_of(tree).items():
-        yield ("", entry), f"rank {entry} {rank}"
-
-
-def _text(blocks: Iterable[str]) -> bytes:
-    return "\n\n".join([f"{_HEADER}version {VERSION}", *blocks, "# end\n"]).encode()
 
 
 @dataclass
@@ -118,63 +173,92 @@ class Lock:
 
     files: dict[str, tuple[str, ...]] = field(default_factory=dict)
     paragraphs: set[str] = field(default_factory=set)
-    installed: list[Installed] = field(default_factory=list)
+    rendered: set[str] = field(default_factory=set)
+    pins: dict[str, str] = field(default_factory=dict)
     ranks: dict[str, int] = field(default_factory=dict)
-    versions: set[int] = field(default_factory=set)
     carried: dict[str, str] = field(default_factory=dict)  # hand edits that `eject` has kept
     conflict: Place | None = None
+    _addresses: dict[str, list[str]] = field(default_factory=dict)
+    _installs: list[list[str]] = field(default_factory=list)
 
     @classmethod
-    def parse(cls, pieces: Mapping[str, bytes], folder: str) -> Lock:
-        """Both sides of a merge conflict are read."""
+    def parse(cls, lines: Iterable[tuple[Place, str]]) -> Lock:
+        """Read lines of today's format. After a conflict, the first side's choices count."""
         lock = cls()
-        for name, content in pieces.items():
-            lock._read(File(f"{folder}/{name}", content.decode("utf-8-sig", errors="replace")))
-        return lock
-
-    def vouches_for(self, path: str, found: bytes, generated: bytes | None = None) -> bool:
-        """Whether a file holds no edit. A merge may join the paragraphs of several runs."""
-        known = self.files.get(path, ())
-        if digest(found) in known:
-            return True
-        if IN_PARAGRAPHS not in known:
-            return False
-        present = _paragraphs_in(path, found)
-        wanted = _paragraphs_in(path, generated) if generated else set()
-        is_cut = not (wanted - present).isdisjoint(self.paragraphs) and not self.conflict
-        return not is_cut and present - wanted <= self.paragraphs
-
-    def _read(self, file: File) -> None:
-        for number, line in enumerate(file.text.splitlines(), 1):
-            kind, _, rest = line.partition(" ")
-            if kind in ("#", "") or self._add(kind, rest):
+        for place, line in lines:
+            keyword, _, rest = line.partition(" ")
+            if keyword in ("#", "") or lock._add(keyword, rest):
                 continue
-            if kind == "version":
-                message = f"this lock file has format version {rest}: upgrade gitopsmith"
-                raise error(message, Place(file, number))
+            if keyword == "version":
+                raise error(f"this lock file has format version {rest}: upgrade gitopsmith", place)
             if not _CONFLICT.match(line):
                 help = "restore the file from git"
-                raise error("this line of the lock file is not valid", Place(file, number), help)
-            self.conflict = self.conflict or Place(file, number)
+                raise error("this line of the lock file is not valid", place, help)
+            lock.conflict = lock.conflict or place
+        return lock
 
-    def _add(self, kind: str, rest: str) -> bool:
-        if kind == "paragraphs":
-            self.paragraphs.update(rest.split())
-        elif kind == "install" and len(words := rest.split(" ", 7)) == 8:
-            service, entry, protection, *identity = words
-            self.installed.append(Installed(service, entry, protection == "protected", *identity))
-        elif kind in ("file", "carried"):
-            path, _, found = rest.rpartition(" ")
+    @property
+    def installed(self) -> list[Installed]:
+        installed = []
+        for keyword, service, engine, *words in self._installs:
+            patterns = " ".join(words[:3]).replace(_SERVICE, service)
+            is_protected = keyword == "protected"
+            for entry in words[4:]:
+                name, namespace, release = patterns.replace(_ENTRY, entry).split(" ")
+                for where in self._addresses.get(entry, ["-"]):
+                    item = service, entry, is_protected, engine, name, namespace, release, where
+                    installed.append(Installed(*item))
+        return installed
+
+    def vouches_for(self, path: str, on_disk: bytes, generated: bytes | None = None) -> bool:
+        """Whether a file is free of hand edits, so that it may be overwritten."""
+        recorded = self.files.get(path, ())
+        if digest(on_disk) in recorded:
+            return True
+        if IN_PARAGRAPHS not in recorded:
+            return False
+        # A git merge can combine paragraphs of several runs, so each is judged by itself.
+        present = _paragraphs_in(path, on_disk)
+        expected = _paragraphs_in(path, generated) if generated else set()
+        deleted_by_hand = (expected - present) & self.paragraphs
+        written_by_hand = present - expected - self.paragraphs
+        if deleted_by_hand and not self.conflict:  # a conflicted lock lists both sides
+            return False
+        return not written_by_hand
+
+    def _add(self, keyword: str, rest: str) -> bool:
+        """Take in one line. Gives whether it is valid."""
+        words = rest.split(" ")
+        match keyword:
+            case "files" | "kept":
+                return self._add_files(keyword, words[0], words[1:])
+            case "removable" | "protected" if len(words) > 6:
+                self._installs.append([keyword, *words])
+            case "cluster" if len(words) > 1:
+                addresses = self._addresses.setdefault(words[0], [])
+                if (address := rest.partition(" ")[2]) not in addresses:
+                    addresses.append(address)
+            case "paragraphs":
+                self.paragraphs.update(words)
+            case "rendered":
+                self.rendered.update(words)
+            case "lanes" if re.fullmatch(r"([^\s=]+=\w+( |$))+", rest):
+                self.pins = dict(word.split("=") for word in words) | self.pins
+            case "ranks" if re.fullmatch(r"([^\s=]+=\d{1,9}( |$))+", rest):
+                pairs = (word.split("=") for word in words)
+                self.ranks = {entry: int(rank) for entry, rank in pairs} | self.ranks
+            case _:
+                return (keyword, rest) == ("version", str(VERSION))
+        return True
+
+    def _add_files(self, keyword: str, folder: str, items: list[str]) -> bool:
+        for item in items:
+            name, _, recorded = item.rpartition("=")
+            path = unquote(name if folder == "./" else folder + name)
             if _UNSAFE_PATH.search(path) or path.count("/") > _DEEPEST:
                 return False
-            if kind == "carried":
-                self.carried[path] = found
+            if keyword == "kept":
+                self.carried[path] = recorded
             else:
-                self.files[path] = (*self.files.get(path, ())[-_MOST_DIGESTS:], found)
-        elif kind == "rank" and (ranked := re.fullmatch(r"(\S+) (\d{1,9})", rest)):
-            self.ranks.setdefault(ranked[1], int(ranked[2]))
-        elif kind == "version" and rest in ("1", "2", "3"):
-            self.versions.add(int(rest))
-        else:
-            return (kind, rest.count(" ")) in (("lane", 1), ("rendered", 0))
-        return True
+                self.files[path] = (*self.files.get(path, ())[-_MOST_DIGESTS:], recorded)
+        return bool(items)

@@ -14,13 +14,13 @@ def removed(before: list[Installed], after: list[Installed], is_pushed: bool = T
 
     `is_pushed` says that `before` is known to have reached the clusters.
     """
-    if before == after:
+    gone = leaving(before, after)
+    if not gone:
         return []
     successors: dict[tuple[str, str], list[Installed]] = {}
     for new in after:
         if new.engine != OBJECT:
             successors.setdefault((new.service, new.entry), []).append(new)
-    gone = leaving(before, after)
     uninstalled = {(old.service, old.release, old.where) for old in gone if old.engine != OBJECT}
 
     losses = []
@@ -34,8 +34,10 @@ def removed(before: list[Installed], after: list[Installed], is_pushed: bool = T
 
 
 def leaving(before: list[Installed], after: list[Installed]) -> list[Installed]:
-    staying = {new.identity for new in after}
-    return [old for old in before if old.identity not in staying]
+    unchanged = set(after)
+    changed = [old for old in before if old not in unchanged]
+    staying = {new.identity for new in after} if changed else ()
+    return [old for old in changed if old.identity not in staying]
 
 
 def key_of(installed: Installed) -> str:

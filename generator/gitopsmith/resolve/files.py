@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gitopsmith import meter
 from gitopsmith.documents import read_document, read_documents
-from gitopsmith.errors import GitopsmithError, Problem, Problems, error, some
+from gitopsmith.errors import GitopsmithError, Problems, error, some
 from gitopsmith.memo import Memo
 from gitopsmith.places import File, Place
 from gitopsmith.resolve.compile import Compiler
@@ -61,7 +61,6 @@ class Files:
         self._source, self._paths, self._inputs = source, paths, paths.inputs
         self._compiler, self._problems, self._once = compiler, problems, Memo()
         self.values_files: dict[File, Node] = {}  # the root of each
-        self._optional_globs: dict[Node, dict[str, None]] = {}  # what each has matched
 
     def values(self, files: FileList, scope: Scope) -> list[Term]:
         listed = files.term.evaluate(scope)
@@ -85,12 +84,6 @@ class Files:
         """Each object of one list with its slot, before any replaces another."""
         return [(each.slot, each.term) for each in self._listed_objects(key, listed)]
 
-    def glob_notices(self) -> Iterator[Problem]:
-        """With lock format 1, an optional path with * in it was taken as it is."""
-        for node, paths in self._optional_globs.items():
-            message = f"this optional glob used to load nothing, and now loads {some(paths, 50)}"
-            yield Problem(message, node.place, "see `git diff` before you push", "warning")
-
     def _listed_objects(self, key: str, listed: Value) -> list[_Object]:
         return self._once(("object terms", listed), self._object_terms, key, listed)
 
@@ -111,8 +104,6 @@ class Files:
             if matches == []:
                 self._paths.check_absent(name, listed, path.place)
                 continue
-            if matches and is_optional:
-                self._optional_globs.setdefault(path.node, {}).update(dict.fromkeys(matches))
             yield _Entry(name, path.place, path.layer.owned_by(path.owners), matches, is_optional)
 
     def _value_terms(self, key: str, listed: Value) -> list[Term]:

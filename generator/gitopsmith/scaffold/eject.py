@@ -7,8 +7,8 @@ from gitopsmith import engines, pipeline
 from gitopsmith.engines.tree import Tree
 from gitopsmith.errors import GitopsmithError, Problems, error, some
 from gitopsmith.output.change import Change
-from gitopsmith.output.lock import Lock, digest
-from gitopsmith.output.past import JOURNAL, Past
+from gitopsmith.output.lock import digest
+from gitopsmith.output.past import Past
 from gitopsmith.output.repo import Repo
 from gitopsmith.places import File, Place
 from gitopsmith.resolve.estate import Estate
@@ -33,7 +33,7 @@ def eject(
     """
     source, repo = WorkTree(spec.parent), Repo(spec.parent, output)
     with pipeline.prepare(source, spec.name, repo, problems, engine) as pending:
-        past, lock = pending.past, pending.before
+        past, lock = pending.past, pending.past.on_disk
         if lock.conflict:
             raise error("this is a merge conflict", lock.conflict, "generate mends it")
         estate = _to_keep_by_hand(pipeline.resolve(source, spec.name, problems, engine))
@@ -44,7 +44,7 @@ def eject(
         carried = _carry_edits(pending, tree, problems)
         problems.raise_errors()
         change = Change(past, estate, tree, pipeline.earlier_resolver(engine), frozenset(carried))
-        is_locked = past.local.pieces or past.journal
+        is_locked = past.local.lock_files or past.journal
         for problem in change.in_the_way:
             problem.help = "move it" if is_locked else "has this folder been ejected already?"
         if change.in_the_way:
@@ -63,8 +63,8 @@ def _to_keep_by_hand(estate: Estate) -> Estate:
 
 def _carry_edits(pending: Change, tree: Tree, problems: Problems) -> dict[str, bytes | None]:
     """Each edited file in its new form, or None if it was deleted. It leaves the tree."""
-    generated, lock = pending.tree, pending.before
-    unfinished = Lock.parse({JOURNAL: pending.past.journal or b""}, pending.folder.name)
+    generated, lock = pending.tree, pending.past.on_disk
+    unfinished = pending.past.unfinished
     headers = generated.template(""), generated.header.encode()
 
     def bare(content: bytes) -> bytes:

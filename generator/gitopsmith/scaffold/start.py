@@ -30,7 +30,7 @@ def start(folder: Path, answers: Mapping[str, object], ask: bool, problems: Prob
         plan.create(path, content)
     repo = Repo(root, None)
     with pipeline.prepare(Memory(new.spec, plan.repo), SPEC_NAME, repo, problems) as change:
-        if change.before.files:
+        if change.past.on_disk.files:
             raise error(f"{change.folder.name}/ was generated from another spec", help="move it")
         for problem in change.in_the_way:
             problem.help = "move it; nothing was written"

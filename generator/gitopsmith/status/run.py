@@ -10,7 +10,7 @@ from gitopsmith.engines.observing import History, Row, Verdict
 from gitopsmith.engines.tree import Tree
 from gitopsmith.errors import Problems, error
 from gitopsmith.kubectl import Kubectl
-from gitopsmith.output.lock import LOCK, lock_files, piece_of
+from gitopsmith.output.lock import LOCK, blocks_of
 from gitopsmith.output.past import Snapshot
 from gitopsmith.output.repo import Repo
 from gitopsmith.resolve.estate import Estate
@@ -35,7 +35,7 @@ class Watch:
         history = History(repo.top, folder, processes)
         self.commit, self._kubectl = history.head, Kubectl(context, engine.title)
         stored = Snapshot.within(history.source(history.head), folder)
-        if LOCK not in stored.pieces:
+        if LOCK not in stored.lock_files:
             message = f"the checked-out commit has no {folder}/"
             raise error(message, help="run generate, commit and push")
         problems = Problems()
@@ -88,12 +88,13 @@ def watching(
 
 def _stale(estate: Estate, tree: Tree, stored: Snapshot, history: History) -> set[str]:
     """The services whose committed files are not what the committed spec makes."""
-    made = lock_files(tree)
-    suspects = {piece for piece in made if made[piece] != stored.pieces.get(piece)}
+    suspects = {
+        owner for owner, block in blocks_of(tree).items() if block != stored.blocks.get(owner)
+    }
     owners = {
         owner
-        for path, (owner, _) in tree.owners.items()
-        if piece_of(owner) in suspects and history.read(history.head, path) != tree.files[path]
+        for path, owner in tree.owners.items()
+        if owner in suspects and history.read(history.head, path) != tree.files[path]
     }
     names = {each.installed_as for each in estate.spec.services.values()}
     return owners if owners <= names else names  # some files serve several services

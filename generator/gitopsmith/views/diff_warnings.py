@@ -13,8 +13,6 @@ def warn_of_more(old: Side, new: Side, listed: Listed, warnings: Problems) -> No
     if old.is_stale:
         message = f"that commit's {old.estate.spec.project.path}/ is not what its spec generates"
         warnings.warn(message, help="generate may change more than is shown here: see git diff")
-        for notice in new.tree.upgrade_notices if old.stored.lock.versions == {1} else ():
-            warnings.warn(notice.message, notice.place)
     for service, entries in _bystanders(old.tree, new.tree, listed).items():
         message = f"{service} stays the same on {some(entries)}, and yet is upgraded there"
         help = "a bundle's charts reach all its clusters, so Helm runs on each, with its hooks"

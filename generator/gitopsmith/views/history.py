@@ -8,7 +8,7 @@ from typing import NamedTuple
 from gitopsmith import engines, pipeline
 from gitopsmith.engines.tree import Tree
 from gitopsmith.errors import GitopsmithError, Problem, Problems
-from gitopsmith.output.lock import LOCK, lock_files, piece_of
+from gitopsmith.output.lock import LOCK, blocks_of
 from gitopsmith.output.past import Snapshot
 from gitopsmith.output.repo import Repo
 from gitopsmith.resolve.estate import Estate
@@ -26,13 +26,12 @@ class Side(NamedTuple):
 
     @property
     def is_stale(self) -> bool:
-        """Of an estate that leaves services out, only the others' pieces can be compared."""
-        stored, made, estate = self.stored.pieces, lock_files(self.tree), self.estate
+        """Whether the stored lock is not the tree's. Services that are left out do not count."""
+        stored, made, estate = self.stored.blocks, blocks_of(self.tree), self.estate
         if not estate.left_out:
-            return bool(stored) and stored != made
+            return bool(self.stored.lock_files) and stored != made
         services = (x for x in estate.spec.services.values() if x.name not in estate.left_out)
-        pieces = (piece_of(each.installed_as) for each in services)
-        return any(stored.get(path) != made.get(path) for path in pieces)
+        return any(stored.get(x.installed_as) != made.get(x.installed_as) for x in services)
 
 
 def sides(
@@ -69,13 +68,13 @@ def sides(
 
 def _changed(old: Spec, new: Side) -> set[str] | None:
     """The definitions that differ in the spec, or in what was generated. None for all."""
-    before, after = Snapshot.within(old.source, old.project.path).pieces, lock_files(new.tree)
-    pieces = {path for path in before | after if before.get(path) != after.get(path)}
-    owners = {piece_of(x.installed_as): x.definition for x in new.estate.spec.services.values()}
+    before, after = Snapshot.within(old.source, old.project.path).blocks, blocks_of(new.tree)
+    owners = {owner for owner in before | after if before.get(owner) != after.get(owner)}
+    definitions = {x.installed_as: x.definition for x in new.estate.spec.services.values()}
     typed = may_differ(old, new.estate)
-    if typed is None or not pieces <= owners.keys():
+    if typed is None or not owners <= definitions.keys():
         return None
-    return typed | {owners[path] for path in pieces}
+    return typed | {definitions[owner] for owner in owners}
 
 
 def _prefix(present: Source, path: str) -> str:
@@ -85,13 +84,13 @@ def _prefix(present: Source, path: str) -> str:
         return ""
     stored = Snapshot.within(present, path)
     is_bare = any(f" {path}/".encode() in text for text in stored.bootstrap.values())
-    return "" if is_bare and 1 not in stored.lock.versions else prefix
+    return "" if is_bare and stored.version > 1 else prefix
 
 
 def _side(estate: Estate, problems: Problems, prefix: str, old_pins: dict[str, str]) -> Side:
     """Names may depend on what the lock remembers. With `generate -o`, that lies elsewhere."""
     stored = Snapshot.within(estate.spec.source, estate.spec.project.path)
-    pins = stored.pins if stored.pieces else old_pins
+    pins = stored.pins if stored.lock_files else old_pins
     return Side(estate, engines.build(estate, problems, pins, prefix), stored)
 
 

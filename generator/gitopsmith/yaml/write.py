@@ -28,12 +28,8 @@ _ESCAPES = {'"': '\\"', "\\": "\\\\", "\n": "\\n", "\t": "\\t", "\r": "\\r"}
 # Editors strip trailing blanks, and Helm trims the end of each document.
 _UNFIT_FOR_BLOCK = re.compile(rf"\A\s|[^\S\n]$|\n\n\Z|{_UNPRINTABLE}", re.MULTILINE)
 _COLLECTIONS = (dict, list)
+WIDTH = 119  # of a generated line, unless a user's own text is longer
 LONGEST_KEY = 1000  # parsers look only 1024 characters ahead for a key's colon
-
-
-# Where the lock records something: a piece, such as a service's, and a block in that, such as a
-# cluster entry's. Changes that have different owners never conflict there.
-Owner = tuple[str, str]
 
 
 class Verbatim(str):
@@ -46,7 +42,7 @@ class Verbatim(str):
 class Section:
     """Some items of a list, or some keys of a map. `title` is a name, never a user's text."""
 
-    owner: Owner
+    owner: str  # the block of the lock that records it, such as a service's
     data: list[Any] | Map
     title: str = ""
 
@@ -56,6 +52,14 @@ class Sections(list[Section]):
 
     Git merges changes to two of them, and a new one, where unchanged lines lie between.
     """
+
+
+class Compact(dict[str, Any]):
+    """A map that is written on one line if that fits. If not, the same goes for what it holds."""
+
+
+class CompactList(list[Any]):
+    """Likewise, a list."""
 
 
 def double_quoted(text: str) -> str:
@@ -88,6 +92,28 @@ def flow(data: Any) -> str:
     return text.replace("e", ".0e") if isinstance(data, float) and "." not in text else text
 
 
+def _plain_flow(data: Any, spell_text: Callable[[str], str]) -> str:
+    """Data on one line, with quotes only where they are needed."""
+    if isinstance(data, Verbatim):
+        return data
+    if isinstance(data, str):
+        return spell_text(data)
+    if isinstance(data, dict):
+        pairs = (
+            f"{spell_text(key)}: {_plain_flow(item, spell_text)}" for key, item in data.items()
+        )
+        return "{" + ", ".join(pairs) + "}"
+    if isinstance(data, list):
+        return "[" + ", ".join([_plain_flow(item, spell_text) for item in data]) + "]"
+    return flow(data)
+
+
+@lru_cache(maxsize=8192)
+def _quoted_in_flow(text: str) -> str:
+    """Between brackets, some readers end a bare text at a colon."""
+    return double_quoted(text) if ":" in text and quoted(text) == text else quoted(text)
+
+
 def json_size(data: object) -> int:
     """The bytes that an engine stores for it. Go writes each of `<`, `>` and `&` in six."""
     text = json.dumps(data, ensure_ascii=False, separators=(",", ":"))
@@ -107,7 +133,7 @@ def dump(data: object, escape: Callable[[str], str] | None = None) -> str:
     return text
 
 
-def dump_sections(data: object, owner: Owner) -> list[tuple[Owner, str]]:
+def dump_sections(data: object, owner: str) -> list[tuple[str, str]]:
     """Each stretch of text with its owner. Joined by blank lines, they are the whole YAML."""
     emitter = _Emitter(None, owner)
     emitter.collection(data, "", "")
@@ -115,14 +141,32 @@ def dump_sections(data: object, owner: Owner) -> list[tuple[Owner, str]]:
     return emitter.stretches
 
 
+_COMPACT = (Compact, CompactList)
+
+
+def compact(data: Any) -> Any:
+    """A map or a list, marked so that each short part of it is written on one line."""
+    if type(data) is dict:
+        return Compact(data)
+    return CompactList(data) if type(data) is list else data
+
+
+def _opened(data: Any) -> Any:
+    """A compact map or list as a plain one, whose parts are compact."""
+    if isinstance(data, dict):
+        return {key: compact(item) for key, item in data.items()}
+    return [compact(item) for item in data]
+
+
 class _Emitter:
-    def __init__(self, escape: Callable[[str], str] | None, owner: Owner = ("", "")) -> None:
+    def __init__(self, escape: Callable[[str], str] | None, owner: str = "") -> None:
         self.lines: list[str] = []
-        self.stretches: list[tuple[Owner, str]] = []
+        self.stretches: list[tuple[str, str]] = []
         self._owner = owner
         self._keys: dict[str, str] = {}
         self._escape = escape
         self._quoted = (lambda text: escape(quoted(text))) if escape else quoted
+        self._in_flow = (lambda text: escape(_quoted_in_flow(text))) if escape else _quoted_in_flow
 
     def collection(self, data: Any, lead: str, indent: str) -> None:
         """`lead` starts the first line, which a list's dash may share; `indent` the others."""
@@ -139,6 +183,9 @@ class _Emitter:
                 self.lines.append(f"{lead}- {self._quoted(item)}")
             elif item and type(item) is dict:
                 self._map(item, f"{lead}- ", indent + "  ")
+            elif item and type(item) in _COMPACT:
+                if not self._add_if_short(f"{lead}- ", item):
+                    self.collection(_opened(item), f"{lead}- ", indent + "  ")
             elif item and isinstance(item, _COLLECTIONS):
                 self.collection(item, f"{lead}- ", indent + "  ")
             else:
@@ -154,12 +201,24 @@ class _Emitter:
             elif type(item) is dict and item:
                 lines.append(lead + key)
                 self._map(item, deeper := indent + "  ", deeper)
+            elif item and type(item) in _COMPACT:
+                if not self._add_if_short(f"{lead}{key} ", item):
+                    lines.append(lead + key)
+                    self.collection(_opened(item), deeper := indent + "  ", deeper)
             elif item and isinstance(item, _COLLECTIONS):
                 lines.append(lead + key)
                 self.collection(item, deeper := indent + "  ", deeper)
             else:
                 lines.append(f"{lead}{key} {self._scalar(item, indent + '  ')}")
             lead = indent
+
+    def _add_if_short(self, start: str, data: object) -> bool:
+        """Add a line with the data in flow style. Gives false if that would be hard to read."""
+        line = start + _plain_flow(data, self._in_flow)
+        fits = len(line) <= WIDTH and "\n" not in line and "\\n" not in line
+        if fits:
+            self.lines.append(line)
+        return fits
 
     def _key(self, name: str, indent: str) -> str:
         """With its colon."""

@@ -164,7 +164,7 @@ def test_changing_an_override_changes_one_line(tmp_path):
     edit(repo / "teams/core.yaml", "9.12.0", "9.13.0")
     run("generate", "-f", repo)
     after = tree(repo / "deploy")
-    changed = {path for path in after if after[path] != before[path]} - {".locks/api.lock"}
+    changed = {path for path in after if after[path] != before[path]} - {".gitopsmith.lock"}
     assert changed == {path := "values/api/cluster-staging.yaml"}
     assert after[path] == before[path].replace(b"9.12.0", b"9.13.0")
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -86,14 +85,6 @@ class Fleet(Engine):
         command = f"kubectl delete secret -n {first.namespace} -l owner=helm,name={first.release}"
         help = f"once the bundle is gone, delete each record on its cluster: {command}"
         return [Problem(message, None, help, "warning")]
-
-    def pins_in_first_lock(self, text: str) -> dict[str, str]:
-        """Only a file's name shows whether a workspace has a folder of its own."""
-        pins = {}
-        for workspace in re.findall(r"\ninstall - - \S+ fleet \S+ (\S+)", text):
-            is_own = f"\nfile bootstrap/gitrepo-{workspace}.yaml " in text
-            pins[f"workspace/{workspace}"] = "own" if is_own else "shared"
-        return pins
 
     def write(
         self, estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problems

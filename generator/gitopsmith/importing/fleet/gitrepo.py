@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from gitopsmith.engines.fleet.scan import Bundle, GitRepo, Scan, scan
 from gitopsmith.engines.fleet.scan.gitrepos import is_link
-from gitopsmith.engines.fleet.write.values import VALUES_LABEL
+from gitopsmith.engines.fleet.write.bundles import VALUES_LABEL
 from gitopsmith.engines.inventory import Inventory
 from gitopsmith.engines.scanning.repo import Repo
 from gitopsmith.errors import GitopsmithError, error, some

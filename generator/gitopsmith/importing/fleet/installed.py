@@ -11,9 +11,9 @@ from gitopsmith.engines.fleet.scan.model import FOR_ALL_CLUSTERS, Dependency
 from gitopsmith.engines.fleet.scan.raw import final_objects
 from gitopsmith.engines.fleet.scan.templates import values_on
 from gitopsmith.engines.fleet.write import config_map
+from gitopsmith.engines.fleet.write.bundles import VALUES_LABEL
 from gitopsmith.engines.fleet.write.factor import Row, flattened
 from gitopsmith.engines.fleet.write.namespaces import NAMESPACE_LABEL
-from gitopsmith.engines.fleet.write.values import VALUES_LABEL
 from gitopsmith.engines.inventory import Cluster, Inventory
 from gitopsmith.engines.scanning.repo import Repo
 from gitopsmith.errors import GitopsmithError, Problems, error

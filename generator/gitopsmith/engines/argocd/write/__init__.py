@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from gitopsmith.engines.argocd import ENGINE
-from gitopsmith.engines.argocd.write.apps import App, Apps, of_every_part
+from gitopsmith.engines.argocd.write.apps import App, Apps
 from gitopsmith.engines.argocd.write.bootstrap import write_bootstrap
 from gitopsmith.engines.argocd.write.live_folders import in_live_folder
 from gitopsmith.engines.argocd.write.namespaces import check_namespace_labels
@@ -12,7 +12,7 @@ from gitopsmith.engines.argocd.write.projects import Projects
 from gitopsmith.engines.argocd.write.server_side import annotate_large_objects
 from gitopsmith.engines.argocd.write.sets import set_name, write_set
 from gitopsmith.engines.layers import split
-from gitopsmith.engines.parts import Part, options_notice, parts_of
+from gitopsmith.engines.parts import Part, parts_of
 from gitopsmith.engines.tree import Tree, Unit
 from gitopsmith.errors import Problems
 from gitopsmith.resolve.estate import Estate
@@ -49,5 +49,3 @@ def write(estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problem
     check_namespace_labels(every_app, Mistakes(spec.source, problems))
     projects.write(tree)
     write_bootstrap(spec.project, tree, problems)
-    every_part = [part for parts in services.values() for part in parts]
-    tree.upgrade_notices += options_notice(every_part, of_every_part)

@@ -76,7 +76,7 @@ class Apps:
     def of(self, part: Part, stacks: dict[Install, Stack]) -> list[App]:
         for name, text in (part.chart or {}).items():
             path, content = f"{_chart_folder(part)}/{name}", self._tree.template(text)
-            self._tree.add(path, content, part.origin, (part.service.name, ""))
+            self._tree.add(path, content, part.origin, part.service.name)
         known: dict[object, tuple[Map, list[Problem]]] = {}
         apps = []
 
@@ -180,7 +180,7 @@ class Apps:
     def _copy(self, path: str, content: bytes, folder: str) -> None:
         """Services may share a folder, so it has its own piece of the lock."""
         piece = COPY + re.sub("[^a-z0-9]+", "-", folder.lower())[-100:]
-        self._tree.add(f"sources/{path}", content, path, (piece, ""))
+        self._tree.add(f"sources/{path}", content, path, piece)
 
 
 def _chart_folder(part: Part) -> str:

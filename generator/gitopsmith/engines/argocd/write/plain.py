@@ -4,12 +4,11 @@ from graphlib import TopologicalSorter
 
 from gitopsmith.engines.argocd.write.apps import WAVE, App
 from gitopsmith.engines.parts import waits_for
-from gitopsmith.engines.tree import Tree, owner_of
+from gitopsmith.engines.tree import Tree
 from gitopsmith.errors import Problems
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.resources import TEMPLATES
 from gitopsmith.trees import Json, add_to
-from gitopsmith.yaml.write import Section, Sections
 
 HEALTH_CHECK = "argocd-cm.patch.yaml"
 
@@ -25,12 +24,9 @@ def write_applications(
     waves = _waves([app for apps in services.values() for app in apps])
     namespace = spec.project.engine_options["namespace"]
     for name, apps in services.items():
-        documents = (
-            Sections([Section(owner_of(app.install), _application(app, namespace, waves[app]))])
-            for app in apps
-        )
+        documents = (_application(app, namespace, waves[app]) for app in apps)
         origin = f"services.{spec.services[name].definition} ({spec.services[name].place})"
-        tree.add_sections(f"apps/{name}.yaml", origin, (name, ""), *documents)
+        tree.add_yaml(f"apps/{name}.yaml", origin, *documents, owner=name)
     # Not in bootstrap/: applying part of argocd-cm would delete the installation's other settings.
     script = (TEMPLATES / "generated/application-health.lua").read_text()
     patch = {"data": {"resource.customizations.health.argoproj.io_Application": script}}
@@ -41,8 +37,13 @@ def write_applications(
     )
 
 
+def _part_of(app: App) -> tuple[str, str, str]:
+    deployment = app.install.deployment
+    return deployment.cluster.name, deployment.service.name, app.install.kind
+
+
 def _waves(apps: list[App]) -> dict[App, int]:
-    by_part = {(*reversed(owner_of(app.install)), app.install.kind): app for app in apps}
+    by_part = {_part_of(app): app for app in apps}
     graph = {app: list(filter(None, map(by_part.get, waits_for(app.install)))) for app in apps}
     waves: dict[App, int] = {}
     for app in TopologicalSorter(graph).static_order():

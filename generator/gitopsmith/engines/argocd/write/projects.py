@@ -198,5 +198,5 @@ def _by_service(spec: Spec, common: list[object], repos: Repos) -> Sections:
     sections = Sections([Section(PROJECT, common)])
     for name in spec.services:
         own = [repo for repo in repos.get(name, ()) if repo not in common]
-        sections.append(Section((name, ""), own, name))
+        sections.append(Section(name, own, name))
     return sections

@@ -17,13 +17,13 @@ from gitopsmith.engines.argocd.write.selectors import (
 from gitopsmith.engines.gotext import escape_braces
 from gitopsmith.engines.live import may_be_lacking
 from gitopsmith.engines.options import refuse_unknown
-from gitopsmith.engines.tree import Tree, owner_of
+from gitopsmith.engines.tree import Tree
 from gitopsmith.errors import Problem, Problems
 from gitopsmith.resolve.value import Value, build
 from gitopsmith.spec.mistakes import Mistakes
 from gitopsmith.spec.model import Project, Spec
 from gitopsmith.trees import Json, Map, add_to, descend
-from gitopsmith.yaml.write import Section, Sections, Verbatim, dump
+from gitopsmith.yaml.write import Verbatim, dump
 
 _LARGEST_SET = limits.MIB * 3 // 2  # one object in etcd
 _STATUS_PER_APP = 200
@@ -51,9 +51,7 @@ def write_set(spec: Spec, apps: list[App], tree: Tree, problems: Problems) -> No
             continue
         rows = [_row(app, shape, with_project=len(projects) > 1) for app in members]
         patches[shape] = _patch(members, rows)
-        owners = (owner_of(app.install) for app in members)
-        elements = Sections(Section(owner, [row]) for owner, row in zip(owners, rows, strict=True))
-        generators.append({"list": {"elements": elements}})
+        generators.append({"list": {"elements": rows}})
     app_project = escape_braces(str(*projects)) if len(projects) == 1 else "{{ .project }}"
     application_set = {
         "apiVersion": "argoproj.io/v1alpha1",
@@ -75,7 +73,7 @@ def write_set(spec: Spec, apps: list[App], tree: Tree, problems: Problems) -> No
     if extras := _options(apps, problems, Mistakes(spec.source, problems)):
         application_set["spec"] = add_to(application_set["spec"], extras)
     path, origin = f"apps/{service.name}.yaml", f"services.{service.definition} ({service.place})"
-    tree.add_sections(path, origin, (service.name, ""), application_set)
+    tree.add_yaml(path, origin, application_set, owner=service.name)
     if len(tree.files[path]) + _STATUS_PER_APP * len(apps) > _LARGEST_SET:
         message = "this service's ApplicationSet is over the limit of 1.5 MiB for an object"
         problems.error(message, service.place, "let a `selector` entry stand for similar clusters")

@@ -6,8 +6,7 @@ from functools import partial
 
 from gitopsmith.engines.fleet.status.changes import BundleChanges
 from gitopsmith.engines.fleet.status.objects import Bundle, BundleDeployment, GitRepo, Labelled
-from gitopsmith.engines.fleet.write.bundles import git_repo_of
-from gitopsmith.engines.fleet.write.values import VALUES_LABEL
+from gitopsmith.engines.fleet.write.bundles import VALUES_LABEL, git_repo_of
 from gitopsmith.engines.observing import (
     History,
     Known,
@@ -34,7 +33,7 @@ class FleetObserver:
         for unit in tree.units or ():
             self._units[unit.deployment][unit.name] = unit
         # Those that serve the others have pieces of the lock to themselves.
-        pieces = {piece for piece, _ in tree.owners.values()}
+        pieces = set(tree.owners.values())
         self._serving = {x.removeprefix("bundle.") for x in pieces if x.startswith("bundle.")}
 
     def look(self, kubectl: Kubectl) -> list[Row]:

@@ -8,23 +8,17 @@ from gitopsmith.engines.fleet.write.bundles import Bundle, Bundles
 from gitopsmith.engines.fleet.write.crds import check_crds
 from gitopsmith.engines.fleet.write.factor import factor, nested
 from gitopsmith.engines.fleet.write.namespaces import Namespaces
-from gitopsmith.engines.fleet.write.options import Options, of_every_part
+from gitopsmith.engines.fleet.write.options import Options
 from gitopsmith.engines.fleet.write.order import Order
 from gitopsmith.engines.fleet.write.unsupported import check_settings
 from gitopsmith.engines.fleet.write.values import ConfigMapValues, InlineValues
 from gitopsmith.engines.layers import split
-from gitopsmith.engines.parts import options_notice, parts_of
+from gitopsmith.engines.parts import parts_of
 from gitopsmith.engines.tree import Tree, Unit
-from gitopsmith.errors import Problem, Problems
+from gitopsmith.errors import Problems
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.spec.mistakes import Mistakes
 from gitopsmith.trees import add_to
-
-_UPGRADE_NOTICE = (
-    "this release of gitopsmith lays out values and charts anew, so Fleet upgrades the releases "
-    "once, with the same values, and runs their Helm hooks. Pod Security labels in "
-    "`namespaceLabels` take effect"
-)
 
 
 def write(estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problems) -> None:
@@ -67,6 +61,3 @@ def write(estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problem
     bootstrap.check_credentials(estate, problems)
     bootstrap.check_namespaces(bundles, problems)
     bootstrap.write_git_repos(spec, bundles, tree, problems)
-    help = "commit and push this on its own, at a quiet time"
-    tree.upgrade_notices.append(Problem(_UPGRADE_NOTICE, None, help, "warning"))
-    tree.upgrade_notices += options_notice(parts, of_every_part)

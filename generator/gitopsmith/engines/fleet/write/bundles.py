@@ -12,8 +12,8 @@ from gitopsmith.places import Place
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.spec.model import Cluster, Project, Spec
 from gitopsmith.trees import Json, Map
-from gitopsmith.yaml.write import Section, Sections
 
+VALUES_LABEL = "gitopsmith/values"
 _LONGEST_NAME = 63  # it becomes a label's value
 _CHART = "repo", "chart", "version"
 ALL_OTHERS = {"name": "all.others", "clusterSelector": {}}  # no entry's name has a dot
@@ -57,7 +57,7 @@ class Bundle:
         return self.name
 
     def carry(self, tree: Tree, path: str, content: bytes, origin: str) -> None:
-        tree.add(f"{self.folder}/{path}", content, origin, (self.lock_piece, ""))
+        tree.add(f"{self.folder}/{path}", content, origin, self.lock_piece)
         self.carried.append(content)
 
     def carry_chart(self, tree: Tree, files: dict[str, str]) -> None:
@@ -130,22 +130,16 @@ class Bundles:
 
     def write(self, bundle: Bundle, options: Map, own: Mapping[Cluster, dict[str, object]]) -> None:
         """`own` has every entry that gets the bundle, with the options that are its alone."""
-        piece, head, rest = bundle.lock_piece, {"name": bundle.name}, dict(options)
-        if "dependsOn" in rest:  # it follows other services, and so stands apart
-            head["dependsOn"] = rest.pop("dependsOn")
+        body: Map = {"name": bundle.name, **options}
         customizations = self._customizations(bundle, own)
         if customizations:
-            sections = (Section((piece, each["name"]), [each]) for each in customizations)
-            rest["targetCustomizations"] = Sections(sections)
+            body["targetCustomizations"] = customizations
         targets = {cluster.site: self._matcher(cluster) for cluster in own}
-        body = Sections(
-            [
-                Section((piece, "its order"), head),
-                Section((piece, ""), rest),
-                Section((piece, "its targets"), {"overrideTargets": list(targets.values())}),
-            ]
-        )
-        self.tree.add_sections(bundle.file, bundle.origin, (piece, ""), body)
+        body["overrideTargets"] = list(targets.values())
+        if VALUES_LABEL in options.get("labels", ()):
+            self.tree.add_sections(bundle.file, bundle.origin, bundle.lock_piece, body)
+        else:
+            self.tree.add_yaml(bundle.file, bundle.origin, body, owner=bundle.lock_piece)
         charts = _charts([options, *customizations])
         self.tree.shipped.setdefault(bundle.full_name, []).append((bundle.carried, charts))
         if is_too_large(self.tree.files[bundle.file], [options, *customizations], bundle.carried):

@@ -6,7 +6,7 @@ from functools import cache
 
 from gitopsmith.engines.fleet.write import config_map
 from gitopsmith.engines.fleet.write.bootstrap import forced_namespace
-from gitopsmith.engines.fleet.write.bundles import Bundle, Bundles
+from gitopsmith.engines.fleet.write.bundles import VALUES_LABEL, Bundle, Bundles
 from gitopsmith.engines.fleet.write.factor import Row
 from gitopsmith.engines.fleet.write.live import check_live_values, templated
 from gitopsmith.engines.fleet.write.sizes import ValueSizes
@@ -22,8 +22,6 @@ from gitopsmith.spec.model import Cluster
 from gitopsmith.spec.names import DNS_LABEL, RELEASE
 from gitopsmith.trees import Json, Map, merged
 from gitopsmith.yaml.write import Section, Sections
-
-VALUES_LABEL = "gitopsmith/values"
 
 
 class _Delivery:
@@ -194,7 +192,7 @@ class ConfigMapValues(_Delivery):
             helm["valuesFiles"] = self._by_service(cluster, self._files[cluster])
         name = {config_map.NAME: self._config_map(cluster)}
         own = self._by_service(cluster, self._own[cluster])
-        own.insert(0, Section((bundle.lock_piece, ""), name))
+        own.insert(0, Section(bundle.lock_piece, name))
         labels = {VALUES_LABEL: self._project}
         options = {"labels": labels, "defaultNamespace": self._namespace, "helm": helm}
         self._bundles.write(bundle, options, {cluster: {"helm": {"values": own}}})
@@ -211,8 +209,8 @@ class ConfigMapValues(_Delivery):
 
     def _by_service(self, cluster: Cluster, data: Map) -> Sections:
         """Every service has its place, even an empty one, so that two branches never share one."""
-        entry, services = cluster.name, self._bundles.spec.services
-        return Sections([Section((name, entry), data.get(name, []), name) for name in services])
+        services = self._bundles.spec.services
+        return Sections([Section(name, data.get(name, []), name) for name in services])
 
 
 def _layer(key: str | None, layer: ValueLayer | None) -> dict[str, Json]:

@@ -1,0 +1,54 @@
+"""Turn the lines of any earlier lock into today's, as it is read.
+
+Format 1 is one file. Format 2 has the same kinds of line, and a further file for each service.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from gitopsmith.engines.paragraphs import DIGEST_LENGTH
+from gitopsmith.output.lock import IN_PARAGRAPHS, VERSION, file_lines
+from gitopsmith.places import File, Place
+
+PIECES = ".locks"  # the folder of format 2's further files
+
+
+def version_of(text: str) -> int:
+    """The format of a lock file. After a conflict, that is the older one."""
+    return min(map(int, re.findall(r"(?m)^version (\d)$", text)), default=VERSION)
+
+
+def current_lines(texts: Mapping[str, str], folder: str) -> Iterator[tuple[Place, str]]:
+    """The lines of a folder's lock files in today's format, each with the place it comes from."""
+    for name, text in texts.items():
+        file = File(f"{folder}/{name}", text)
+        for number, line in enumerate(text.splitlines(), 1):
+            for current in _migrated(line):
+                yield Place(file, number), current
+        if version_of(text) == 1:
+            yield from ((Place(file), line) for line in _lanes_of_workspaces(text))
+
+
+def _migrated(line: str) -> list[str]:
+    """The lines that say the same in today's format. One of today's passes unchanged."""
+    keyword, _, rest = line.partition(" ")
+    if keyword in ("file", "carried"):
+        path, _, recorded = rest.rpartition(" ")
+        digests = {path: recorded if recorded == IN_PARAGRAPHS else recorded[:DIGEST_LENGTH]}
+        return list(file_lines(digests, "files" if keyword == "file" else "kept"))
+    if keyword == "paragraphs":
+        return [" ".join([keyword, *(recorded[:DIGEST_LENGTH] for recorded in rest.split())])]
+    if keyword in ("lane", "rank"):
+        return [f"{keyword}s {rest.replace(' ', '=')}"]
+    if keyword == "install" and len(words := rest.split(" ", 7)) == 8:
+        service, entry, protection, engine, name, namespace, release, where = words
+        install = f"{protection} {service} {engine} {name} {namespace} {release} on {entry}"
+        return [f"cluster {entry} {where}", install]
+    return [] if line in ("version 1", "version 2") else [line]
+
+
+def _lanes_of_workspaces(text: str) -> Iterator[str]:
+    """In format 1, only a file's name shows whether a Fleet workspace has a folder of its own."""
+    for workspace in re.findall(r"\ninstall - - \S+ fleet \S+ (\S+)", text):
+        is_own = f"\nfile bootstrap/gitrepo-{workspace}.yaml " in text
+        yield f"lanes workspace/{workspace}={'own' if is_own else 'shared'}"
