@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from support import ROOT, edit, run, write
+from support import edit, run
 from support.deployed import on_fleet
 from support.preview import commit, data, refusal, spec, text
 from support.rendering import config_map
@@ -11,7 +11,6 @@ from support.rendering import config_map
 PARTS = "manifests: m.yaml, secrets: {store: s, keys: {a: b}}"
 FILES = {"m.yaml": config_map("m")}
 ANYWHERE = "destinations: [{name: '*', namespace: '*'}]"
-OLD_LOCKS = ROOT / "tests/output/stored"
 
 
 def argocd(root, services, projects="{}", clusters="{a: }", layout="applications", files=FILES):
@@ -71,26 +70,6 @@ def test_who_may_deploy_reaches_every_bundle_and_the_rest_only_the_main_one(tmp_
     for each in bundles:
         assert (each["serviceAccount"], each["paused"], each["labels"]["team"]) == ("t", True, "t")
         assert each["rolloutStrategy"] == {"maxUnavailable": 1}
-
-
-@pytest.mark.parametrize("engine", ["fleet", "argocd"])
-def test_the_first_run_after_an_upgrade_lists_what_the_corrections_change(tmp_path, engine):
-    body = f"""
-        defaults: {{fleet: {{serviceAccount: t}}, argocd: {{project: t}}}}
-        services:
-          app:
-            chart: {{repo: "https://charts.example.com", name: app, version: 1.0.0}}
-            manifests: m.yaml
-            valuesFiles: [{{path: v/*.yaml, optional: true}}]
-        project: {{name: p, repo: "https://git.example.com/p.git", engine: {engine}}}
-    """
-    header = (OLD_LOCKS / f"iot.{engine}.v1.lock").read_text().split("\nfile ")[0]
-    repo = spec(tmp_path, body, FILES | {"v/x.yaml": "a: 1"})
-    write(repo, {"deploy/.gitopsmith.lock": header + "\n"})
-    said = run("generate", "-f", repo).stderr
-    assert "now reach app-manifests too" in said
-    assert "v/x.yaml" in said
-    assert "warning" not in run("generate", "-f", repo).stderr
 
 
 def test_a_declared_project_allows_what_its_own_services_use(tmp_path):

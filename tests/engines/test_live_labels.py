@@ -93,7 +93,15 @@ def test_on_fleet_a_cluster_of_another_entry_needs_no_label(tmp_path):
 
 
 @pytest.mark.parametrize("engine", ["fleet", "argocd"])
-@pytest.mark.parametrize("reference", ["live.labels.kind", "live.labels.a | default('b')"])
+@pytest.mark.parametrize(
+    "reference",
+    [
+        "live.labels.kind",
+        "live.labels.a | default('b')",
+        "live.labels.a | default('')",
+        "live.annotations.a | default('')",
+    ],
+)
 def test_a_label_that_is_selected_or_has_a_default_stops_no_cluster(tmp_path, engine, reference):
     repo = spec(tmp_path, f'{SHOPS}services: {{app: {{values: {{a: "<< {reference} >>"}}}}}}')
     assert "warning" not in run("generate", "-f", repo, "--engine", engine).stderr

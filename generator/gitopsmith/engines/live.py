@@ -16,7 +16,7 @@ MISSING_PREFIX = "cluster-lacks-"
 
 def is_required(live: LiveField) -> bool:
     """Whether it is a label or annotation without a default."""
-    return live.field != "name" and not live.default
+    return live.field != "name" and live.default is None
 
 
 def selected_labels(entry: Cluster) -> set[str]:

@@ -216,7 +216,8 @@ class Lock:
         if digest(on_disk) in recorded:
             return True
         if IN_PARAGRAPHS not in recorded:
-            return False
+            # Where both sides of a merge have changed a file, git may have joined the changes.
+            return self.conflict is not None and len(set(recorded)) > 1
         # A git merge can combine paragraphs of several runs, so each is judged by itself.
         present = _paragraphs_in(path, on_disk)
         expected = _paragraphs_in(path, generated) if generated else set()

@@ -43,11 +43,11 @@ class LiveField(NamedTuple):
 
     field: str
     key: str = ""
-    default: str = ""
+    default: str | None = None
 
     def __str__(self) -> str:
         path = KeyPath(("live", self.field, self.key) if self.key else ("live", self.field))
-        default = f' | default("{self.default}")' if self.default else ""
+        default = "" if self.default is None else f' | default("{self.default}")'
         return f"<< {path}{default} >>"
 
 
