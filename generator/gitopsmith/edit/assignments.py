@@ -13,11 +13,11 @@ from gitopsmith.edit.fragments import QuotedSpecText, SpecText
 from gitopsmith.edit.patch import descend
 from gitopsmith.engines import spec_format
 from gitopsmith.errors import GitopsmithError, Problems, error, nearest, suggest
+from gitopsmith.resolve.images import is_image_version
 from gitopsmith.resolve.value import Value
 from gitopsmith.secrecy.signs import is_password
 from gitopsmith.spec.references import KeyPath, has_reference, parse_path
 from gitopsmith.spec.shape import Count, Flag, MapOf, OneOf, Record, Shape, Text, describe
-from gitopsmith.views.images import is_image_version
 from gitopsmith.yaml.ambiguity import is_ambiguous, is_long_identifier
 from gitopsmith.yaml.read import Node
 from gitopsmith.yaml.scalars import loses_spelling, meaning, spell

@@ -9,9 +9,10 @@ from gitopsmith.edit.keys import plain, value_at, whole
 from gitopsmith.edit.patch import descend
 from gitopsmith.errors import Problems
 from gitopsmith.resolve.estate import Deployment, Estate
+from gitopsmith.resolve.images import is_image_version
 from gitopsmith.resolve.value import Value
 from gitopsmith.spec.references import KeyPath
-from gitopsmith.views.images import is_image_version, split_image
+from gitopsmith.views.images import split_image
 from gitopsmith.views.versions import engine_parameters, running
 
 

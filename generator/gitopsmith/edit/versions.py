@@ -10,17 +10,12 @@ from gitopsmith.errors import GitopsmithError, Problem, Problems, error
 from gitopsmith.places import Place
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.resolve.folders import LocalChart
+from gitopsmith.resolve.images import is_image_version, names_an_image
 from gitopsmith.resolve.plan import chart_form
 from gitopsmith.resolve.value import LIVE, Value
 from gitopsmith.spec.model import Spec
 from gitopsmith.spec.references import KeyPath
-from gitopsmith.views.images import (
-    image_name,
-    is_image_version,
-    item_name,
-    names_an_image,
-    split_image,
-)
+from gitopsmith.views.images import image_name, item_name, split_image
 from gitopsmith.views.object_images import uses_of
 from gitopsmith.views.versions import is_other_release
 

@@ -25,7 +25,7 @@ class Hint(IntEnum):
 
 
 # Each is matched against a key as `words_of` spells it.
-_SAYS_NOTHING = re.compile(r"(_?\d+|_(value|b64|base64|data|plain|hash|string|json|text))+$")
+_SAYS_NOTHING = re.compile(r"(_?\d++|_(value|b64|base64|data|plain|hash|string|json|text))+$")
 _DESCRIBES = re.compile(
     r"(^|_)(existing|ref|from|((name|file|path|dir|type|mode|method|id|url|uri|endpoint|host|port"
     r"|user|username|namespace|provider|store|mount|volume|annotation|label|selector|scope|role"

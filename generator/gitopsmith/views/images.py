@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gitopsmith.resolve.images import IMAGE_KEY
-from gitopsmith.resolve.images import is_image_version as is_image_version
-from gitopsmith.resolve.images import names_an_image as names_an_image
 from gitopsmith.resolve.value import Value
 from gitopsmith.trees import entries
 from gitopsmith.yaml.read import Node

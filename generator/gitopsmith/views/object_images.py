@@ -12,11 +12,12 @@ from gitopsmith.documents import read_documents
 from gitopsmith.errors import GitopsmithError, Problems
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.resolve.folders import Kustomization
+from gitopsmith.resolve.images import is_image_version
 from gitopsmith.resolve.value import Value
 from gitopsmith.secrecy.signs import scalar_text
 from gitopsmith.spec.references import KeyPath
 from gitopsmith.trees import children, find
-from gitopsmith.views.images import Image, is_image_version, split_image
+from gitopsmith.views.images import Image, split_image
 from gitopsmith.yaml.nodes import list_at, text_at, walk
 from gitopsmith.yaml.read import Node
 

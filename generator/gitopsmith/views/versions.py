@@ -9,13 +9,14 @@ from gitopsmith.documents import read_document
 from gitopsmith.errors import GitopsmithError, Problems
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.resolve.folders import LocalChart
+from gitopsmith.resolve.images import is_image_version, names_an_image
 from gitopsmith.resolve.settings import Settings
 from gitopsmith.resolve.value import DEFAULT, Value, build
 from gitopsmith.secrecy.signs import scalar_text
 from gitopsmith.semver import is_below
 from gitopsmith.spec.references import KeyPath
 from gitopsmith.trees import children, entries, find
-from gitopsmith.views.images import is_image_version, item_name, names_an_image, split_image
+from gitopsmith.views.images import item_name, split_image
 from gitopsmith.views.object_images import Use, uses_of
 from gitopsmith.yaml.nodes import plain_list, plain_map, text_of
 from gitopsmith.yaml.write import flow
