@@ -84,6 +84,14 @@ def test_a_shallow_clone_goes_back_only_to_a_lower_version(tmp_path):
     assert "git fetch --unshallow" in Repo(tmp_path / "shallow").refuses(*ROLLBACK)
 
 
+def test_a_shallow_clone_cannot_rule_out_that_a_promotion_undoes_a_hotfix(tmp_path):
+    play(tmp_path / "all", "hotfix")
+    git(tmp_path, "clone", "-q", "--depth=1", f"file://{tmp_path}/all", "shallow")
+    repo = Repo(tmp_path / "shallow")
+    assert "git fetch --unshallow" in repo.refuses(*PROMOTE)
+    repo.edit(*PROMOTE, "--allow-downgrade")
+
+
 def test_a_rollback_that_leaves_a_version_behind_needs_a_flag(tmp_path):
     repo = play(tmp_path, "set api values.image.tag=b chart.name=other chart.version=7.0.0")
     assert "only some of the versions" in repo.refuses(*ROLLBACK)

@@ -19,7 +19,7 @@ class Hit(NamedTuple):
 CANNOT_GENERATE = Rule("cannot-generate", "error", "`generate` refuses the spec.")
 RENDER_FAILED = Rule("render-failed", "error", "Helm or kustomize fails.")
 UNKNOWN_VALUE = Rule("unknown-value", "warning", "The chart never reads a key.")
-REPLACED_DEFAULT = Rule("replaced-default", "warning", "A list edit replaces the chart's list.")
+REPLACED_DEFAULT = Rule("replaced-default", "error", "A list edit replaces the chart's list.")
 INVALID_OBJECT = Rule("invalid-object", "error", "An object breaks its schema.")
 REMOVED_API = Rule("removed-api", "error", "The cluster does not serve an API version.")
 UNKNOWN_KIND = Rule("unknown-kind", "warning", "Nothing on the cluster installs a kind.")

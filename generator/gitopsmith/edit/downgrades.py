@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gitopsmith import git
 from gitopsmith.edit.draft import Draft
 from gitopsmith.edit.history import History, Progress
-from gitopsmith.errors import GitopsmithError, Problems
+from gitopsmith.errors import GitopsmithError, Problems, error
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.semver import is_same_release
 from gitopsmith.views.versions import Gap, gaps
@@ -74,8 +74,8 @@ def _returns(draft: Draft, moves: list[_Move], progress: Progress) -> dict[_Move
     if not moves or not git.top_of(root) or not git.attempt(root, "rev-parse", "HEAD")[1]:
         return {}
     if git.is_shallow(root):
-        message = "this clone is shallow, so a version that was left long ago passes for a new one"
-        draft.warnings.warn(message, help="run `git fetch --unshallow`")
+        message = f"this clone is too shallow to tell whether this undoes a hotfix: {moves[0]}"
+        raise error(message, help="run `git fetch --unshallow`, or add --allow-downgrade")
 
     history = History(draft, list(dict.fromkeys(move.deployment for move in moves)))
     reach = max(history.reach_of(move.gap.second) for move in moves)

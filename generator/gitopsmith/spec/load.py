@@ -12,6 +12,7 @@ from gitopsmith.places import File, Place
 from gitopsmith.source import Source, inside, is_glob, with_final_newline
 from gitopsmith.spec.format import VERSION, Format
 from gitopsmith.spec.inputs import Inputs, build_products, refuse_conflict
+from gitopsmith.spec.mistakes import Mistakes
 from gitopsmith.spec.model import Cluster, Entry, Policy, Project, Spec
 from gitopsmith.spec.names import LABEL_VALUE
 from gitopsmith.spec.references import has_reference
@@ -138,10 +139,21 @@ class _Loader:
         place = pattern.place
         paths = self._inputs.readable(self._source.glob(pattern.text, place, generated), place)
         if not paths:
-            self._problems.warn(f"{pattern.text} matches no file", place)
+            self._report_no_match(pattern, generated)
         ignored = self._inputs.ignored([path for path in paths if path not in named])
         self._inputs.warn_left_out(ignored, place)
         return sorted(set(paths) - set(ignored))
+
+    def _report_no_match(self, pattern: Node, generated: str) -> None:
+        """A folder may be empty for now. But files with the other suffix were meant to count."""
+        message, place = f"{pattern.text} matches no file", pattern.place
+        stem, suffix = posixpath.splitext(pattern.text)
+        other = stem + {".yaml": ".yml", ".yml": ".yaml"}.get(suffix, suffix)
+        if self._source.glob(other, place, generated):
+            mistakes = Mistakes(self._source, self._problems)
+            mistakes.refuse_unless_allowed("absent-path", message, place, f"write {other}")
+        else:
+            self._problems.warn(message, place)
 
     def _project(self, root: Node, engine: str | None) -> Project:
         node = root.get("project") or root
