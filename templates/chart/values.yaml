@@ -1,8 +1,8 @@
-# The chart's defaults. Set what differs in the spec, under the service's `values`.
+# The defaults of every service that uses this chart. What differs belongs in the service's values.
 
-image:
-  repository: nginxinc/nginx-unprivileged
-  tag: "1.28.0"
+image:  # each service names its own
+  repository: ""
+  tag: ""
   digest: ""  # sha256:…; it outranks the tag
   pullPolicy: IfNotPresent
 imagePullSecrets: []  # names of Secrets
@@ -13,7 +13,7 @@ port: 8080  # the container's, and the Service's
 
 # Environment variables. Pods restart when they change.
 config: {}
-# A Secret whose keys become environment variables too, such as the one that `secrets` makes.
+# A Secret whose keys become environment variables too.
 envFromSecret: ""
 
 # With a hostname, the Gateway sends its requests here. The cluster needs the Gateway API for that.

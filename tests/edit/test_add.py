@@ -83,10 +83,9 @@ def test_a_service_comes_from_a_chart_reference(repo, reference, chart):
 def test_a_service_without_a_chart_gets_the_starter(tmp_path):
     repo = Repo(copy_case("two-envs", tmp_path))
     repo.edit("add", "service", "shop", "values.image.repository=acme/shop", "values.image.tag=2")
-    assert "+ name: shop" in repo.diff["charts/shop/Chart.yaml"]
-    assert repo.gets("shop", "chart")["staging"] == {"path": "charts/shop"}
+    assert "+ name: app" in repo.diff["charts/app/Chart.yaml"]
+    assert repo.gets("shop", "chart")["staging"] == {"path": "charts/app"}
     assert repo.gets("shop")["staging"]["image"] == {"repository": "acme/shop", "tag": "2"}
-    assert "add --chart charts/echo" in repo.refuses("add", "service", "echo")
     repo.edit("add", "service", "echo", "--chart", "./charts/echo/")
     assert list(repo.diff) == ["gitopsmith.yaml"]
 

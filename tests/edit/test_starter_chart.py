@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 
 import pytest
@@ -13,6 +14,7 @@ from support.tools import HELM, argocd_lab
 CHART = TEMPLATES / "chart"
 URL = "https://git.example.com/shop.git"
 SPEC = f"version: 1\nproject: {{name: shop, repo: '{URL}'}}\n"
+IMAGE = {"repository": "acme/app", "tag": "1"}
 TEXTS = ["", "on", "1.10", "a: b #c", "x\n---\ny", "{{ a }} ${b}", "<no value>", "\x7f\x85é\"'\\"]
 
 
@@ -23,8 +25,9 @@ def helm(version, *args, values):
     return done.stdout
 
 
-def objects(values, version=4):
-    rendered = yaml.safe_load_all(helm(version, "template", "3.app", values=values))
+def objects(values, version=4, release="3.app"):
+    values = {"image": IMAGE} | values
+    rendered = yaml.safe_load_all(helm(version, "template", release, values=values))
     return {each["kind"]: each for each in rendered if each}
 
 
@@ -38,12 +41,36 @@ def test_it_passes_a_strict_lint(version, values):
 def test_values_reach_the_container_as_they_were_given(version):
     texts = {f"T{index}": text for index, text in enumerate(TEXTS)}
     config = texts | {"BIG": 10_000_000, "on": True, "GONE": None}
-    found = objects({"config": config, "args": TEXTS, "image": {"tag": 20240101}}, version)
+    found = objects({"config": config, "args": TEXTS, "image": IMAGE | {"tag": 20240101}}, version)
     assert found["ConfigMap"]["data"] == texts | {"BIG": "10000000", "on": "true"}
     (container,) = found["Deployment"]["spec"]["template"]["spec"]["containers"]
     assert container["args"] == TEXTS
     assert container["image"].endswith(":20240101")
-    assert found["Service"]["metadata"]["name"] == "app-3-app"
+
+
+@pytest.mark.parametrize("version", [3, 4])
+def test_no_two_releases_share_a_name_or_select_each_others_pods(version):
+    releases = ["web", "app", "a.b", "a-b", "3x", "app-3x", "3" * 53]
+    route = {"route": {"hostnames": ["a.example.com"]}}
+    rendered = {release: objects(route, version, release) for release in releases}
+    for kind in ("ConfigMap", "Deployment", "Service", "HTTPRoute"):
+        names = {kinds[kind]["metadata"]["name"] for kinds in rendered.values()}
+        assert len(names) == len(releases)
+        assert names >= {"web", "a-b"}
+        assert all(re.fullmatch("[a-z][a-z0-9-]{0,62}", name) for name in names)
+    pods = {
+        release: kinds["Deployment"]["spec"]["template"]["metadata"]["labels"]
+        for release, kinds in rendered.items()
+    }
+    for release, kinds in rendered.items():
+        selector = kinds["Service"]["spec"]["selector"]
+        assert selector == kinds["Deployment"]["spec"]["selector"]["matchLabels"]
+        assert [name for name in pods if selector.items() <= pods[name].items()] == [release]
+
+
+def test_a_release_that_names_no_image_does_not_run_another_one():
+    with pytest.raises(AssertionError, match=r"set image\.repository"):
+        objects({"image": {}})
 
 
 def test_pods_restart_when_their_config_changes_and_only_then():

@@ -312,12 +312,10 @@ def test_renovate_finds_the_specs_charts_and_images_and_nothing_generated(tmp_pa
     spec = load(repo / "gitopsmith.yaml")["services"]
     charts = [spec[name]["chart"] for name in BLOCKS.split(",")]
     crds, image = spec["gateway-api"]["chart"], spec["hello"]["values"]["image"]
-    default = load(repo / "charts/hello/values.yaml")["image"]
     assert found == {
         *(("gitopsmith.yaml", "helm", chart["name"], chart["version"]) for chart in charts),
         ("gitopsmith.yaml", "git-tags", crds["git"], crds["ref"]),
         ("gitopsmith.yaml", "docker", image["repository"], image["tag"]),
-        ("charts/hello/values.yaml", "docker", default["repository"], default["tag"]),
         ("services/more.yaml", "docker", "registry.example.com/charts/db", "1.2.3"),
         ("services/more.yaml", "docker", "registry.example.com/charts/db", "1.3.0"),
         ("services/more.yaml", "docker", "quay.io/a/b", "v4"),

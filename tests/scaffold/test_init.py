@@ -167,7 +167,7 @@ def test_a_users_files_are_kept_and_ours_go_beside_them(tmp_path):
 
 @pytest.mark.parametrize(
     "path",
-    ["gitopsmith.yaml", "charts/hello/values.yaml", "charts", "deploy/bootstrap/gitrepo.yaml"],
+    ["gitopsmith.yaml", "charts/app/values.yaml", "charts", "deploy/bootstrap/gitrepo.yaml"],
 )
 def test_a_file_in_the_way_stops_init_before_it_writes(tmp_path, path):
     before = tree(write(tmp_path, {path: "mine: true\n"}))
@@ -191,8 +191,8 @@ def test_git_marks_the_generated_files_and_only_those(tmp_path):
 
 
 def test_the_first_service_has_the_whole_starter_chart(tmp_path):
-    ours, original = tree(init(tmp_path) / "charts/hello"), tree(ROOT / "templates/chart")
-    assert ours | {"Chart.yaml": b""} == original | {"Chart.yaml": b""}
+    ours, original = tree(init(tmp_path) / "charts/app"), tree(ROOT / "templates/chart")
+    assert ours == original
 
 
 @pytest.mark.parametrize(

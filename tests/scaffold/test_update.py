@@ -41,7 +41,7 @@ def releases(tmp_path_factory):
     edit(files / "renovate.json5", "config:recommended", "config:best-practices")
     edit(files / ".pre-commit-config.yaml.jinja", "Turn both hooks on", "Enable both")
     edit(files / "gitopsmith.yaml.jinja", "replicas: 2", "replicas: 3")
-    write(files, {"CODEOWNERS.jinja": "* @[[ team ]]\n", "charts/hello/Chart.yaml": "name: new\n"})
+    write(files, {"CODEOWNERS.jinja": "* @[[ team ]]\n", "charts/app/new.yaml": "name: new\n"})
     (files / ".gitattributes.jinja").unlink()
     return old, new
 

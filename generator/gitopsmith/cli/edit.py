@@ -94,8 +94,8 @@ def _add_service(
 ) -> None:
     """Add a service, and regenerate.
 
-    Without --chart, it gets a starter chart of its own in charts/NAME. Each KEY=VALUE is a
-    setting, as for `gitopsmith set`.
+    Without --chart, it uses the starter chart in charts/app, which is written if it is missing.
+    Each KEY=VALUE is a setting, as for `gitopsmith set`.
     """
     from gitopsmith.edit.add import add_service
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from gitopsmith.documents import read_document
+from gitopsmith.edit import starter_chart
 from gitopsmith.edit.allowances import NO_ALLOWANCES, Allowances
 from gitopsmith.edit.assignments import parse_all, setting_shape
 from gitopsmith.edit.draft import Draft
@@ -13,14 +13,12 @@ from gitopsmith.edit.patch import Patch, descend
 from gitopsmith.edit.proof import prove_new
 from gitopsmith.edit.unread import refuse_unread_shared
 from gitopsmith.engines import spec_format
-from gitopsmith.errors import Problems, error, some, suggest
+from gitopsmith.errors import error, some, suggest
 from gitopsmith.resolve.estate import Estate
-from gitopsmith.resources import TEMPLATES
-from gitopsmith.source import WorkTree, inside
+from gitopsmith.source import inside
 from gitopsmith.spec.model import Entry
 from gitopsmith.spec.references import KeyPath
 from gitopsmith.yaml.read import Node
-from gitopsmith.yaml.write import quoted
 
 _REPO_CHART = re.compile(r"(?P<repo>(https?|oci)://.+)/(?P<name>\w[\w.-]*)/?")
 
@@ -74,7 +72,7 @@ def add_service(
     spec, assignments = draft.before.spec, parse_all(arguments, allow.literal)
     check_name("services", name, spec.services | spec.definitions)
     entry = Patch(only=list(only)) if only else Patch()
-    given, defaults = {each.path[0] for each in assignments}, None
+    given = {assignment.path[0] for assignment in assignments}
     if chart is not None:
         if "chart" in given:
             raise error("the chart is given twice", help="keep --chart, or the chart.… settings")
@@ -82,12 +80,13 @@ def add_service(
     elif version is not None:
         raise error("--version needs --chart", help="for an image, give values.image.tag=…")
     elif given.isdisjoint(["chart", "kustomize", "manifests"]):
-        entry["chart"], defaults = {"path": f"charts/{name}"}, _start_chart(draft, name)
+        entry["chart"] = {"path": starter_chart.find_or_add(draft)}
+    defaults = starter_chart.default_values(draft.result, entry.get("chart", {}))
     known = [Node({"values": defaults}, defaults.file)] if defaults else []
     for assignment in assignments:
         entry.put(assignment.path, assignment.data((), known, setting_shape(assignment.path)))
     if defaults:
-        _state_image(entry, defaults.plain()["image"])
+        starter_chart.state_image(entry, defaults)
     after = _add(draft, "services", name, entry, allow)
     clusters = (each.cluster.name for each in after.deployments_of(name))
     draft.summary = f"{name} goes to {some(clusters, 12) or 'no cluster yet'}"
@@ -131,26 +130,3 @@ def _chart(reference: str, version: str | None) -> dict[str, str]:
     if version is None:
         raise error("a remote chart needs --version", help=f"it pins the chart's {key}")
     return chart | {key: SpecText(version)}
-
-
-def _start_chart(draft: Draft, name: str) -> Node:
-    """Add the starter chart to the draft. Returns its default values."""
-    folder, starter = f"charts/{name}", WorkTree(TEMPLATES / "chart")
-    if draft.source.kind(folder):
-        raise error(f"{folder} exists already", help=f"to use it, add --chart {folder}")
-    files = {path: starter.read(path) for path in starter.walk(".")}
-    named = f"name: {quoted(name)}".encode()
-    files["Chart.yaml"] = files["Chart.yaml"].replace(b"name: app", named)
-    draft.files |= {f"{folder}/{path}": content for path, content in files.items()}
-    return read_document(files["values.yaml"], "values.yaml", Problems())
-
-
-def _state_image(entry: Patch, sample: Mapping[str, str]) -> None:
-    """The starter's image stands in the spec, where `set` and `promote` find it."""
-    values = entry.setdefault("values", Patch())
-    image = values.setdefault("image", Patch()) if isinstance(values, dict) else None
-    if image == {}:
-        image.update(repository=sample["repository"], tag=sample["tag"])
-    if not (isinstance(image, dict) and "repository" in image and image.keys() & {"tag", "digest"}):
-        help = "give values.image.repository=… and values.image.tag=…, or nothing of values.image"
-        raise error("the starter chart's image needs a repository and a tag", help=help)

@@ -1,10 +1,18 @@
-{{/* The release's name, made fit for a Service: no dots, and a letter first. */}}
+{{/*
+The release's name, made fit for a Service: no dots, and a letter first.
+A name that had to change gets a suffix, so that the releases a.b and a-b do not collide.
+*/}}
 {{- define "app.name" -}}
-{{ regexReplaceAll "^([0-9])" (replace "." "-" .Release.Name) "app-${1}" | quote }}
+{{- $name := regexReplaceAll "^([0-9])" (replace "." "-" .Release.Name) "app-${1}" }}
+{{- if ne $name .Release.Name }}
+{{- $name = printf "%s-%s" $name (sha256sum .Release.Name | trunc 5) }}
+{{- end }}
+{{- quote $name }}
 {{- end }}
 
+{{/* These are the selector too, which can never change. So they do not depend on the chart's name. */}}
 {{- define "app.labels" -}}
-app.kubernetes.io/name: {{ .Chart.Name | quote }}
+app.kubernetes.io/name: {{ .Release.Name | quote }}
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end }}
 
