@@ -1,8 +1,7 @@
 # The defaults of every service that uses this chart. What differs belongs in the service's values.
 
-image:  # each service names its own
-  repository: ""
-  tag: ""
+image:
+  repository: ""  # each service names its own, with a `tag` beside it
   digest: ""  # sha256:…; it outranks the tag
   pullPolicy: IfNotPresent
 imagePullSecrets: []  # names of Secrets

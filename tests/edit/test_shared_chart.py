@@ -51,7 +51,7 @@ def test_a_service_that_names_no_image_gets_one_in_the_spec(repo, arguments):
 
 def test_an_edited_chart_is_used_as_it_is(repo):
     values = repo.root / "charts/app/values.yaml"
-    edit(values, 'repository: ""\n  tag: ""', 'repository: acme/base\n  tag: "7"')
+    edit(values, 'repository: ""', 'repository: acme/base\n  tag: "7"')
     (repo.root / "charts/app/templates/httproute.yaml").unlink()
     repo.edit("add", "service", "api")
     assert list(repo.diff) == ["gitopsmith.yaml"]
