@@ -32,5 +32,5 @@ def test_a_hooks_repo_is_neither_read_nor_changed(tmp_path):
     script = "gitopsmith init --defaults; gitopsmith update --data ci=gitlab; gitopsmith diff"
     hook = {"GIT_DIR": other / ".git", "GIT_INDEX_FILE": other / ".git/index"}
     shell(f"{script}; gitopsmith generate --check; gitopsmith eject", own, **hook)
-    assert "git.example.com/own.git" in (own / "gitopsmith.yaml").read_text()
+    assert "git.example.com/own.git" in (own / "deploy/bootstrap/gitrepo.yaml").read_text()
     assert tree(other) == before

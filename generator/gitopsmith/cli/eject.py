@@ -1,5 +1,7 @@
 """`gitopsmith eject`."""
 
+import os
+import shlex
 from pathlib import Path
 
 import click
@@ -19,9 +21,11 @@ def eject(spec: Path | None, engine: str | None, output: Path | None) -> None:
     from gitopsmith.scaffold import eject as scaffolding
 
     path, problems = pipeline.find_spec(spec), Problems()
-    change, plan = scaffolding.eject(path, output, problems, engine)
+    change, plan, unused = scaffolding.eject(path, output, problems, engine)
     report(problems)
     print_plan(plan)
-    name = change.folder.name
-    say(f"{name}/ is yours to edit now. It needs neither {path.name} nor the files that it names.")
+    say(f"{change.folder.name}/ is yours to edit now, and holds all that is deployed.")
+    if unused:
+        say("An edit to these files no longer deploys anything. Unless you need them, run:")
+        say(f"  rm -r {shlex.join(os.path.relpath(path.parent / name) for name in unused)}")
     say(f"After you push, run: {change.tree.manual_steps['bootstrap/']}")

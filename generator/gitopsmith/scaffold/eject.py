@@ -2,35 +2,34 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from gitopsmith import engines, pipeline
 from gitopsmith.engines.tree import Tree
-from gitopsmith.errors import GitopsmithError, Problems, error, some
+from gitopsmith.errors import GitopsmithError, Problems, error
 from gitopsmith.output.change import Change
-from gitopsmith.output.lock import digest
-from gitopsmith.output.past import Past
+from gitopsmith.output.past import JOURNAL, Past
 from gitopsmith.output.repo import Repo
 from gitopsmith.places import File, Place
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.revision import at_revision
-from gitopsmith.scaffold import starter
-from gitopsmith.scaffold.answers import stored
+from gitopsmith.scaffold.leftovers import retire_scaffolding, sources_left, sources_to_remove
 from gitopsmith.scaffold.merge import as_written, merge, merge_keys
 from gitopsmith.scaffold.plan import Plan
-from gitopsmith.scaffold.update import retire
 from gitopsmith.source import WorkTree
+from gitopsmith.transaction import Transaction, commit
 
-_README = "README.md"
 _WAY_OUT = "move the edit into the spec, or drop it, then run `gitopsmith generate --force`"
 
 
-def eject(
-    spec: Path, output: Path | None, problems: Problems, engine: str | None
-) -> tuple[Change, Plan]:
-    """Hand edits are carried over. If one cannot be, nothing is written.
+class Ejected(NamedTuple):
+    change: Change  # to the generated folder
+    plan: Plan  # for the files around it
+    unused: list[str]  # the spec's files and charts that are left, and no longer deploy anything
 
-    The lock goes last, so that a run that is cut short can be repeated.
-    """
+
+def eject(spec: Path, output: Path | None, problems: Problems, engine: str | None) -> Ejected:
+    """Hand edits are carried over. If one cannot be, nothing is written."""
     source, repo = WorkTree(spec.parent), Repo(spec.parent, output)
     with pipeline.prepare(source, spec.name, repo, problems, engine) as pending:
         past, lock = pending.past, pending.past.on_disk
@@ -49,9 +48,30 @@ def eject(
             problem.help = "move it" if is_locked else "has this folder been ejected already?"
         if change.in_the_way:
             raise GitopsmithError(*change.in_the_way)
-        plan = _retire_scaffolding(source, problems)
-        change.apply_without_lock(carried)
-    return change, plan
+
+        plan = Plan(WorkTree(spec.parent))
+        from_init = retire_scaffolding(plan, problems)
+        sources: list[str] = []
+        if output is None:  # otherwise the spec is another repo's
+            sources = sources_to_remove(plan.repo, estate.spec, from_init, tree.files.values())
+        commit(plan.transaction, _without_lock(change, carried))
+        # The spec goes last, since the next run finds an interrupted change by way of it.
+        Plan(plan.repo, removed=sources).apply()
+        plan.removed += sources
+    return Ejected(change, plan, sources_left(estate.spec, sources))
+
+
+def _without_lock(change: Change, carried: dict[str, bytes | None]) -> Transaction:
+    """The writes to the generated folder. They remove the lock and our other records."""
+    past = change.past
+    records = [*past.local.lock_files, *(past.accepted.paths if past.accepted else [])]
+    if past.journal is not None:
+        records.append(JOURNAL)
+    files: dict[str, bytes | None] = dict.fromkeys(change.stale + records)
+    files |= {path: change.tree.files[path] for path in change.added + change.updated}
+    files |= carried
+    from_root = {f"{change.folder.name}/{path}": content for path, content in files.items()}
+    return Transaction(past.repo.root, from_root)
 
 
 def _to_keep_by_hand(estate: Estate) -> Estate:
@@ -71,7 +91,7 @@ def _carry_edits(pending: Change, tree: Tree, problems: Problems) -> dict[str, b
         return as_written(content).removeprefix(headers[0]).removeprefix(headers[1])
 
     carried: dict[str, bytes | None] = {}
-    for path in dict.fromkeys([*lock.files, *lock.carried]):
+    for path in lock.files:
         found, old = pending.folder.read(path), generated.files.get(path)
         if found is None and (path in unfinished.files or path not in tree.files):
             continue
@@ -88,8 +108,6 @@ def _carry_edits(pending: Change, tree: Tree, problems: Problems) -> dict[str, b
         elif found is None:
             problems.warn("this file was deleted by hand, and stays deleted", place)
             carried[path] = None
-        elif digest(found) == lock.carried.get(path):
-            carried[path] = found
         elif old is None or not lock.vouches_for(path, old):
             problems.error("this file was edited, and the spec has changed too", place, _WAY_OUT)
         elif new is not None and (merged := _merged(bare(old), bare(found), new)) is not None:
@@ -110,23 +128,3 @@ def _is_deployed(past: Past, path: str) -> bool:
 def _merged(old: bytes, edited: bytes, new: bytes) -> bytes | None:
     by_line = merge(old, edited, new)
     return by_line.content if by_line.is_clean else merge_keys(old, edited, new)
-
-
-def _retire_scaffolding(repo: WorkTree, problems: Problems) -> Plan:
-    """The hook and CI would fail from now on, and Renovate would pass over the files that count."""
-    plan = Plan(repo)
-    if repo.kind(starter.ANSWERS):
-        version, answers = stored(repo)
-        old, new = (starter.render(version, answers | more) for more in ({}, {"ejected": True}))
-        edited = retire(old.scaffolding, plan)
-        if _README in plan.removed:  # it is cut down to the Secrets and the bootstrap
-            plan.removed.remove(_README)
-            plan.write(_README, new.scaffolding[_README])
-        if edited:
-            help = "take out what is there for gitopsmith"
-            problems.warn(f"kept for your edits: {some(edited, len(edited))}", help=help)
-        plan.apply()
-        records = Plan(repo, removed=list(filter(repo.kind, old.records)))
-        records.apply()  # last, since a run that was cut short needs them again
-        plan.removed += records.removed
-    return plan

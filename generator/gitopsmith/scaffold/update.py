@@ -14,7 +14,7 @@ from gitopsmith.scaffold.merge import as_written, merge
 from gitopsmith.scaffold.plan import Plan
 from gitopsmith.source import WorkTree
 
-_HOOKS = ".pre-commit-config.yaml"
+HOOKS = ".pre-commit-config.yaml"
 _FIRST_WITH_PUSH_HOOK = 4
 
 
@@ -43,7 +43,7 @@ def update(root: Path, changed: Mapping[str, object], problems: Problems) -> Pla
     if changed and new.spec != old.spec:
         help = "if you have not yet, make that change there too"
         problems.warn(f"the new answers bear on {SPEC_NAME}, which update never touches", help=help)
-    if version < _FIRST_WITH_PUSH_HOOK and _HOOKS in plan.written:
+    if version < _FIRST_WITH_PUSH_HOOK and HOOKS in plan.written:
         message = "there is a new hook, which checks each push"
         problems.warn(message, help="run `pre-commit install` again in each clone")
     plan.apply()
