@@ -171,7 +171,7 @@ class Tree:
 
     def _record_objects(self, install: Install, release: Installed, keeps: Keeps) -> None:
         for holder in self.holders.in_manifests(install.deployment, install.kind):
-            if holder.annotations:
+            if holder.annotations or install.deployment.settings.engine_options:
                 self.recreating.add(release.service)
             for template in self.holders.kinds.stores_in(holder):
                 store = release._replace(
