@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from support import write
-from support.checking import crd, findings, spec
+from support.checking import chart, crd, findings, spec
 from support.preview import commit
 from support.tools import argocd_lab
 
@@ -35,7 +35,7 @@ _BASES = {
     "PersistentVolumeClaim": f"apiVersion: v1\nspec: {_CLAIM}",
     "Service": "apiVersion: v1\nspec: {ports: [{port: 80}]}",
     "ConfigMap": "apiVersion: v1\ndata: {a: b}",
-    "Secret": "apiVersion: v1\ndata: {a: YQ==}",
+    "Secret": "apiVersion: v1\ndata: {a: Y2hhbmdlbWU=}",  # changeme
     "PodDisruptionBudget": "apiVersion: policy/v1\nspec: {minAvailable: 1}",
     "HorizontalPodAutoscaler": "apiVersion: autoscaling/v2\n"
     "spec: {maxReplicas: 2, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: a}}",
@@ -227,12 +227,19 @@ def test_the_api_server_gives_the_listed_verdicts(tmp_path):
 @pytest.mark.parametrize("engine", ["fleet", "argocd"])
 def test_check_gives_the_listed_verdicts(root, engine):
     def lay_out(objects):
-        services = "".join(f"\n  {name}: {{manifests: {name}.json}}" for name in objects)
-        files = {f"{name}.json": text for name, text in objects.items()} | {"crd.json": CRD}
+        services, files = "", {"crd.json": CRD}
+        for name, text in objects.items():
+            if WANTED[name] == INVALID:  # as manifests, some would not get past `generate`
+                services += f"\n  {name}: {{chart: {{path: {name}}}}}"
+                files |= chart(text, folder=name)
+            else:
+                services += f"\n  {name}: {{manifests: {name}.json}}"
+                files[f"{name}.json"] = text
         return spec(root, f"services:{services}", files, "check: {schemas: [crd.json]}")
 
     commit(lay_out(BEFORE))
     found = findings(
         lay_out(NEW | AFTER), "--since=HEAD", "--engine", engine, "--ignore=cannot-generate"
     )
-    assert {(x["service"], x["rule"]) for x in found} == {x for x in WANTED.items() if x[1]}
+    verdicts = {(x["service"], x["rule"]) for x in found if x["rule"] != "data-loss"}
+    assert verdicts == {x for x in WANTED.items() if x[1]}

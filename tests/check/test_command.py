@@ -9,7 +9,7 @@ import pytest
 
 from gitopsmith.check.rules import BUILT_IN
 from gitopsmith.cli import progress
-from support import CASES, ROOT, edit, run, write
+from support import ROOT, copy_case_for_fleet, edit, run, write
 from support.checking import brief, chart, config_map, findings, spec
 from support.programs import need
 from support.starters import code_blocks, init
@@ -204,8 +204,8 @@ def test_a_long_run_says_how_far_it_is_without_a_terminal_too(root, monkeypatch)
 
 @pytest.mark.parametrize("engine", ["fleet", "argocd"])
 @pytest.mark.parametrize("name", ["literals", "two-envs", "hub-spoke", "selectors"])
-def test_the_cases_with_their_own_charts_pass(name, engine):
-    run("check", "--strict", "--engine", engine, "-f", CASES / name)
+def test_the_cases_with_their_own_charts_pass(name, engine, tmp_path):
+    run("check", "--strict", "--engine", engine, "-f", copy_case_for_fleet(name, tmp_path))
 
 
 @pytest.mark.parametrize("engine", ["fleet", "argocd"])

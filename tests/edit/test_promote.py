@@ -1,6 +1,6 @@
 import pytest
 
-from support import copy_case
+from support import copy_case, edit, run
 from support.editing import Repo
 
 PROMOTE = "promote", "--from", "staging", "--to", "production"
@@ -208,8 +208,9 @@ def test_a_tag_never_goes_to_another_image(tmp_path):
 def test_whatever_still_differs_is_named(tmp_path):
     parameter = "{argocd: {source: {helm: {parameters: [{name: image.tag, value: a}]}}}}"
     repo = two_sides(tmp_path, "{values: {image: {tag: b, version: c}}}", parameter)
-    flags = "--engine", "argocd", "--allow-removal", "--allow-partial", "--dry-run"
-    said = repo.edit(*PROMOTE, *flags)
+    edit(repo.spec, "name: shop,", "name: shop, engine: argocd,")
+    run("generate", "-f", repo.spec, "--allow-removal")
+    said = repo.edit(*PROMOTE, "--allow-partial", "--dry-run")
     assert "values.image.tag stays: staging has b" in said.stderr
     assert 'values.image.version: (not set) -> "c"' in said.stdout
 

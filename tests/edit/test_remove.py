@@ -25,7 +25,7 @@ rules:
 
 def test_a_service_goes_only_with_consent(tmp_path):
     repo = Repo(tmp_path, SPEC)
-    assert "web (release web in shop), on prod-eu and staging" in repo.refuses(
+    assert "web (release web in shop), on staging and prod-eu" in repo.refuses(
         "remove", "service", "web"
     )
     assert "uninstalls web" in repo.edit("remove", "service", "web", "--allow-removal").stderr

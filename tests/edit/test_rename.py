@@ -109,7 +109,7 @@ def test_a_name_that_is_taken_or_bad_is_refused(tmp_path, rename, said):
 def test_problems_and_later_edits_go_by_the_new_name(tmp_path):
     repo = Repo(tmp_path, "services: {api: }")
     repo.edit("rename", "service", "api", "app")
-    assert "in service app" in repo.edit("set", "app", "sync.prune=false").stderr
+    assert "in service app" in repo.refuses("set", "app", "sync.prune=false")
     repo.commit()
     repo.edit("set", "app", "namespace=other", "--allow-removal")
     assert "CHANGED WITH A REMOVAL: app" in run("diff", "-f", repo.spec).stdout

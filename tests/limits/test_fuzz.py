@@ -10,7 +10,8 @@ import yaml
 
 from gitopsmith import engines, pipeline
 from gitopsmith.errors import GitopsmithError, Problems
-from gitopsmith.output.lock import Lock, lock_files
+from gitopsmith.output.lock import LOCK, Lock, blocks_of, text_of
+from gitopsmith.output.migrate import current_lines
 from gitopsmith.places import File
 from gitopsmith.resolve.filters import FILTERS
 from gitopsmith.source import Memory
@@ -131,7 +132,8 @@ def survives(files, engine):
     except GitopsmithError as failure:
         assert "error: " in str(failure).encode().decode()
         return False
-    assert Lock.parse(lock_files(output), "deploy").files.keys() == output.files.keys()
+    lines = current_lines({LOCK: text_of(blocks_of(output)).decode()}, "deploy")
+    assert Lock.parse(lines).files.keys() == output.files.keys()
     for path, content in output.files.items():
         if content.startswith(b"# Generated") and "/templates/" not in path:
             assert all(yaml.compose_all(content, yaml.CSafeLoader)), path

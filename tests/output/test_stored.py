@@ -6,7 +6,7 @@ import pytest
 
 from gitopsmith.output.folder import Folder
 from gitopsmith.output.past import Snapshot
-from support import copy_case, edit, run, tree, write
+from support import copy_case, copy_case_for_fleet, edit, run, tree, write
 
 STORED = Path(__file__).with_name("stored")
 LOCKS = [*sorted(STORED.glob("*.v1.lock")), *sorted(STORED.glob("*.v2"))]
@@ -27,7 +27,7 @@ def as_stored(files):
 def test_an_upgrade_reads_the_lock_and_renames_nothing(tmp_path, lock):
     case, engine = lock.name.split(".")[:2]
     files = tree(lock) if lock.is_dir() else {".gitopsmith.lock": lock.read_bytes()}
-    root = copy_case(case, tmp_path)
+    root = (copy_case_for_fleet if engine == "fleet" else copy_case)(case, tmp_path)
     write(root / "deploy", files)
     assert installs(root) == as_stored(files) != set()
     assert "CHANGELOG.md" in run("generate", "-f", root, "--engine", engine).stderr

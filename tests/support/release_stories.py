@@ -57,7 +57,7 @@ def _trouble(shop):
 """
     spec.write_text(clean + services)
     edit(spec, "  shops:", "  prod-uk:\n  shops:")
-    shop.edit("generate")
+    shop.edit("generate", "--allow-removal")
     shop.push()
     unusual = {
         "db on staging": ("progressing", ""),

@@ -113,7 +113,7 @@ def file_lines(digests: Mapping[str, str], keyword: str = "files") -> Iterator[s
 
 
 def pin_lines(pins: Mapping[str, str]) -> Iterator[str]:
-    return _wrapped("lanes", (f"{entry}={pin}" for entry, pin in pins.items()))
+    return _wrapped("lanes", (f"{entry}={pin}" for entry, pin in sorted(pins.items())))
 
 
 def _project_lines(tree: Tree) -> Iterator[str]:

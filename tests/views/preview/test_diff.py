@@ -202,11 +202,11 @@ def test_a_rename_is_named_and_its_other_changes_are_kept(tmp_path):
 
 
 def test_the_order_of_selectors_counts_and_that_of_their_terms_does_not(tmp_path):
-    a, b = "a: {selector: {matchLabels: {%s}}}", "b: {selector: {}}"
+    a, b = "a: {selector: {matchLabels: {%s}}}", "b: {selector: {matchLabels: {m: x}}}"
     old, new = f"{a % 'k: v, l: w'}, {b}", f"{b}, {a % 'l: w, k: v'}"
     root = changed(tmp_path, f"clusters: {{{old}}}", f"clusters: {{{new}}}")
     assert fields(root) == {
-        "clusters.a.outrankedBy": ([], ["{}"]),
+        "clusters.a.outrankedBy": ([], ["m=x"]),
         "clusters.b.outrankedBy": (["k=v,l=w"], []),
     }
 
@@ -226,7 +226,7 @@ def test_a_cluster_that_leaves_a_selector_for_an_entry_of_its_own_is_named(tmp_p
         "clusters.shop-7.workspace": (None, "fleet-default"),
         "clusters.shops.outrankedBy": ([], ["shop-7"]),
     }
-    assert "if shops selects shop-7, it loses app" in text(root, "diff", "--format", "markdown")
+    assert "app, on shop-7, if shops selects it" in text(root, "diff", "--format", "markdown")
 
 
 def test_a_service_that_one_selector_is_sure_to_take_from_another_is_a_removal(tmp_path):

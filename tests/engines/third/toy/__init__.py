@@ -2,7 +2,6 @@
 
 from gitopsmith.engines.engine import Engine
 from gitopsmith.engines.parts import parts_of
-from gitopsmith.engines.tree import owner_of
 from gitopsmith.spec.shape import Count, PassThrough, Record, Text
 from gitopsmith.yaml.write import dump
 
@@ -23,7 +22,7 @@ class Toy(Engine):
                     "values": install.values and install.values.plain(),
                 }
                 content = (tree.header + dump(sheet)).encode()
-                tree.add(f"sheets/{name}.yaml", content, part.origin, owner_of(install))
+                tree.add(f"sheets/{name}.yaml", content, part.origin, part.service.name)
                 tree.record(install, "toy", name, keeps=lambda install, annotations: False)
 
 
