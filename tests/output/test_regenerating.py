@@ -10,7 +10,7 @@ import pytest
 
 from support import copy_case, copy_case_for_fleet, edit, run, tree, write
 
-BASE = "deploy/values/backend/base.yaml"
+BASE = "deploy/bundles/sensors-backend/fleet.yaml"
 LOCK = "deploy/.gitopsmith.lock"
 
 
@@ -85,7 +85,8 @@ def test_stale_files_go_and_other_files_never_do(repo, tmp_path):
 @pytest.mark.parametrize(
     ("path", "belongs"),
     [
-        (BASE, "services.backend.values (gitopsmith.yaml:"),
+        (BASE, "services.backend (gitopsmith.yaml:"),
+        ("deploy/values/shared-production.yaml", "groups.production.shared"),
         ("deploy/values/backend/group-production.yaml", "services.backend.overrides.production"),
         ("deploy/bundles/sensors-backend/sensors-backend/values.yaml", "charts/app/values.yaml"),
         ("deploy/bootstrap/gitrepo.yaml", "project.fleet.gitRepo"),
@@ -102,11 +103,12 @@ def test_a_hand_edit_stops_the_run_and_says_where_it_belongs(path, belongs, repo
 
 
 def test_an_edited_stale_file_and_a_foreign_file_stop_the_run(repo):
-    write(repo, {"deploy/values/embedded/base.yaml": "a: 1", "deploy/values/new/base.yaml": "b: 2"})
+    stale, foreign = "sensors-embedded/fleet.yaml", "sensors-new/fleet.yaml"
+    write(repo / "deploy/bundles", {stale: "a: 1", foreign: "b: 2"})
     change(repo, "  embedded:", "  new:")
     output = refused(repo, "--allow-removal")
-    assert "embedded/base.yaml: error: this file is no longer generated" in output
-    assert "new/base.yaml: error: this file is in the way" in output
+    assert f"{stale}: error: this file is no longer generated" in output
+    assert f"{foreign}: error: this file is in the way" in output
 
 
 def test_a_deleted_file_is_restored(repo):
@@ -223,7 +225,9 @@ def test_a_file_of_a_chart_may_become_a_folder_and_back(first, repo, tmp_path):
     assert tree(repo / "deploy") == fresh(repo, tmp_path)
 
 
-@pytest.mark.parametrize("mine", ["deploy/values/new", "deploy/values/new/base.yaml/notes.md"])
+@pytest.mark.parametrize(
+    "mine", ["deploy/bundles/sensors-new", "deploy/bundles/sensors-new/fleet.yaml/notes.md"]
+)
 def test_no_flag_removes_a_foreign_file_where_a_folder_must_go_or_the_reverse(mine, repo):
     write(repo, {mine: "mine"})
     change(repo, "  embedded:", "  new:")
@@ -233,9 +237,9 @@ def test_no_flag_removes_a_foreign_file_where_a_folder_must_go_or_the_reverse(mi
 @pytest.mark.parametrize(
     ("old", "new"),
     [
-        ('memory: "2Gi"', 'memory: "3Gi"'),
+        ("api.us.example.com", "api.uk.example.com"),
         ("    # emqx\n", "    # mine\n    # emqx\n"),
-        ("    # redis\n    - ../../values/redis/base.yaml\n\n", ""),
+        ("        # redis\n        # needs nothing here\n\n", ""),
     ],
     ids=["changed", "added", "cut"],
 )
@@ -281,7 +285,7 @@ def test_after_a_full_disk_at_any_point_the_next_run_completes(repo, tmp_path, m
     assert step > 5
 
 
-@pytest.mark.parametrize("step", [0, 1, 9, 70])
+@pytest.mark.parametrize("step", [0, 1, 9, 50])
 def test_after_a_kill_the_next_run_completes(step, tmp_path):
     repo = copy_case("iot", tmp_path)
     dying = (

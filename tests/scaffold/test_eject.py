@@ -124,7 +124,6 @@ def is_interrupted(repo, call, step):
 @pytest.mark.parametrize(
     ("path", "old"),
     [
-        ("values/hello/base.yaml", "1.28.0"),
         ("bundles/shop-values-staging/fleet.yaml", "hello.st"),
         ("bundles/shop-hello/fleet.yaml", "key: hello."),
     ],
@@ -149,6 +148,6 @@ def test_later_edits_are_safe_from_a_second_eject_and_from_generate(repo):
     spec = {path: text for path, text in tree(repo).items() if path.startswith(("git", "charts"))}
     run("eject", "-f", repo)
     write(repo, spec)
-    edit(repo / "deploy/values/hello/base.yaml", "1.28.0", "2.0.0")
+    edit(repo / "deploy/bundles/shop-hello/fleet.yaml", "1.28.0", "2.0.0")
     assert "ejected already" in refusal(repo)
     assert "in the way" in run("generate", "-f", repo, code=1).stderr

@@ -5,6 +5,7 @@ clusters read holds only keys that all of them have, and never anything but a ma
 has a map. The cluster's own layer holds the rest. Then every grouping gives the final values.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from operator import itemgetter
 from typing import Literal, NamedTuple
@@ -12,6 +13,7 @@ from typing import Literal, NamedTuple
 from gitopsmith.engines.parts import Install
 from gitopsmith.resolve.layers import Layers
 from gitopsmith.resolve.value import CLUSTER, LIVE, Value
+from gitopsmith.spec.model import Cluster
 from gitopsmith.trees import Map, merge_maps
 
 Tree = dict[str, "Tree | Value"]
@@ -42,13 +44,47 @@ class Stack(NamedTuple):
 
 
 def split(installs: list[Install], spec_layers: Layers) -> dict[Install, Stack]:
-    groups_of, group_bits = spec_layers.groups_of, spec_layers.group_bits
     finals = {install: install.values for install in installs if install.values is not None}
+    return split_values(finals, spec_layers)
+
+
+def split_values(finals: Mapping[Install, Value], spec_layers: Layers) -> dict[Install, Stack]:
+    """The layers of some of each install's values. Only these installs read the shared ones."""
     members: dict[str, list[Value]] = {}
     for install, values in finals.items():
-        for group in ("", *groups_of(install.deployment.cluster)):
+        for group in ("", *spec_layers.groups_of(install.deployment.cluster)):
             members.setdefault(group, []).append(values)
+    group_bits = spec_layers.group_bits
     trees = {group: _common(members[group], group_bits.get(group, 0)) for group in members}
+    return _stacks(finals, trees, spec_layers)
+
+
+def split_among(
+    finals: Mapping[Install, Value], spec_layers: Layers, readers: Mapping[str, list[Cluster]]
+) -> dict[Install, Stack]:
+    """The layers, where the base ("") and some groups have `readers` that may lack the part.
+
+    A layer stays empty unless all its readers have values. So a group also takes those of the
+    base's values that the base cannot hold.
+    """
+    of_cluster = {install.deployment.cluster: values for install, values in finals.items()}
+    members = {
+        group: [of_cluster[cluster] for cluster in clusters]
+        for group, clusters in readers.items()
+        if all(cluster in of_cluster for cluster in clusters)
+    }
+    trees = {"": _common(members.pop(""), 0) if "" in members else {}}
+    for group, maps in members.items():
+        adopted = _without(_common(maps, 0), trees[""])
+        trees[group] = merge_maps(adopted, _common(maps, spec_layers.group_bits[group]), _merged)
+    return _stacks(finals, trees, spec_layers)
+
+
+def _stacks(
+    finals: Mapping[Install, Value], trees: Mapping[str, Tree], spec_layers: Layers
+) -> dict[Install, Stack]:
+    """Each install's stack, given what the base ("") and the groups hold."""
+    groups_of = spec_layers.groups_of
     layers = {
         group: ValueLayer("group" if group else "base", group, _plain(tree))
         for group, tree in trees.items()
@@ -109,6 +145,18 @@ def _as_tree(item: Tree | Value | None) -> Tree | None:
 def _merged(low: Tree | Value, high: Tree | Value) -> Tree | Value:
     below, above = _as_tree(low), _as_tree(high)
     return high if below is None or above is None else merge_maps(below, above, _merged)
+
+
+def _without(tree: Tree, other: Tree) -> Tree:
+    """The leaves of a tree at whose paths another has nothing."""
+    rest: Tree = {}
+    for key, item in tree.items():
+        subtree, other_subtree = _as_tree(item), _as_tree(other.get(key))
+        if key not in other:
+            rest[key] = item
+        elif subtree and other_subtree is not None and (left := _without(subtree, other_subtree)):
+            rest[key] = left
+    return rest
 
 
 def _rest(final: dict[str, Value], below: Tree, known: dict[tuple[Value, int], Rest]) -> Rest:

@@ -94,15 +94,14 @@ def flow(data: Any) -> str:
 
 def _plain_flow(data: Any, spell_text: Callable[[str], str]) -> str:
     """Data on one line, with quotes only where they are needed."""
-    if isinstance(data, Verbatim):
-        return data
-    if isinstance(data, str):
-        return spell_text(data)
     if isinstance(data, dict):
-        pairs = (
-            f"{spell_text(key)}: {_plain_flow(item, spell_text)}" for key, item in data.items()
-        )
+        pairs = []
+        for key, item in data.items():
+            text = spell_text(item) if type(item) is str else _plain_flow(item, spell_text)
+            pairs.append(f"{spell_text(key)}: {text}")
         return "{" + ", ".join(pairs) + "}"
+    if isinstance(data, str):
+        return data if isinstance(data, Verbatim) else spell_text(data)
     if isinstance(data, list):
         return "[" + ", ".join([_plain_flow(item, spell_text) for item in data]) + "]"
     return flow(data)
@@ -233,8 +232,7 @@ class _Emitter:
         self.end_stretch()
         for section in sections:
             self._owner = section.owner
-            if section.title:
-                self.lines.append(f"{indent}# {section.title}")
+            self.lines += [f"{indent}# {line}" for line in section.title.splitlines()]
             self.collection(section.data, indent, indent)
             self.end_stretch()
         self._owner = outer

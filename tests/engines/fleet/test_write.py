@@ -352,7 +352,7 @@ def test_a_base_value_is_a_small_change_however_many_clusters_get_it(tmp_path):
     run("generate", "-f", repo)
     edit(commit(repo) / "gitopsmith.yaml", "tag: v1", "tag: v2")
     run("generate", "-f", repo)
-    assert " 3 insertions" in git(repo, "diff", "--shortstat", "deploy", ":!*.lock")
+    assert " 1 insertion" in git(repo, "diff", "--shortstat", "deploy", ":!*.lock")
 
 
 def test_diff_names_the_clusters_that_another_chart_version_upgrades_too(tmp_path):

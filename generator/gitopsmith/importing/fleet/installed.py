@@ -125,6 +125,11 @@ def _stores_values(deployment: Deployment) -> bool:
     return VALUES_LABEL in deployment.bundle.labels
 
 
+def is_wait_for_values(dependency: Data) -> bool:
+    """Whether an entry of `dependsOn` is gitopsmith's own, for the bundle of the ConfigMap."""
+    return VALUES_LABEL in plain_map(plain_map(dependency.get("selector")).get("matchLabels"))
+
+
 def _labels_namespace(deployment: Deployment) -> bool:
     return NAMESPACE_LABEL in deployment.bundle.labels
 
@@ -161,7 +166,8 @@ def _options(deployment: Deployment) -> Row:
     labels = deployment.bundle.labels.items()
     row["gitRepo"] = deployment.bundle.gitrepo.name  # a bundle that leaves it is uninstalled
     row["labels"] = {key: text for key, text in labels if "cattle.io/" not in key}
-    row["dependsOn"] = [each for each in top.get("dependsOn", ()) if each.get("acceptedStates")]
+    waits = (entry for entry in top.get("dependsOn", ()) if not is_wait_for_values(entry))
+    row["dependsOn"] = [entry for entry in waits if entry.get("acceptedStates")]
     row["correctDrift"] = {key: True for key, on in row.get("correctDrift", {}).items() if on}
     return {key: item for key, item in row.items() if key not in (*_SEEN, "helm.valuesFrom")}
 

@@ -11,7 +11,7 @@ from gitopsmith.engines.object_chart import chart_metadata
 from gitopsmith.engines.scanning.reader import join
 from gitopsmith.errors import error
 from gitopsmith.importing.fleet.entries import Member
-from gitopsmith.importing.fleet.installed import Site, has_no_objects
+from gitopsmith.importing.fleet.installed import Site, has_no_objects, is_wait_for_values
 from gitopsmith.importing.fleet.live import live_values, retyped_values
 from gitopsmith.importing.fleet.sources import chart_files, content, kustomize_files
 from gitopsmith.importing.model import Data, Observed, Unit, Written
@@ -165,6 +165,8 @@ def add_order(units: list[Unit], sites: dict[str, Site]) -> None:
         kept: list[Data] = []
         for dependency in folder.depends_on:
             node = dependency.node
+            if is_wait_for_values(node.plain()):
+                continue
             if is_set(node, "acceptedStates") or not matches_everywhere(each.name, dependency):
                 kept.append(node.plain())
             else:

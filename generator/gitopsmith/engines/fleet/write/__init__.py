@@ -6,13 +6,14 @@ from gitopsmith.engines.fleet import ENGINE
 from gitopsmith.engines.fleet.write import bootstrap
 from gitopsmith.engines.fleet.write.bundles import Bundle, Bundles
 from gitopsmith.engines.fleet.write.crds import check_crds
-from gitopsmith.engines.fleet.write.factor import factor, nested
+from gitopsmith.engines.fleet.write.factor import Row, factor, nested
+from gitopsmith.engines.fleet.write.inline import InlineValues
 from gitopsmith.engines.fleet.write.namespaces import Namespaces
 from gitopsmith.engines.fleet.write.options import Options
 from gitopsmith.engines.fleet.write.order import Order
 from gitopsmith.engines.fleet.write.unsupported import check_settings
-from gitopsmith.engines.fleet.write.values import ConfigMapValues, InlineValues
-from gitopsmith.engines.layers import split
+from gitopsmith.engines.fleet.write.values import all_inline, store_shared
+from gitopsmith.engines.fleet.write.values_bundles import ValuesBundles
 from gitopsmith.engines.parts import parts_of
 from gitopsmith.engines.tree import Tree, Unit
 from gitopsmith.errors import Problems
@@ -30,15 +31,15 @@ def write(estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problem
     namespaces = Namespaces(estate, bundles, tree.contents, problems)
     namespaces.write()
     order = Order(estate, bundles, namespaces, problems)
-    inline = spec.project.engine_options["values"] == "inline"
-    values = (InlineValues if inline else ConfigMapValues)(bundles, tree, problems)
+    has_config_maps = spec.project.engine_options["values"] == "configmap"
+    config_maps = ValuesBundles(bundles, estate.layers, problems)
 
-    def write_bundle(bundle: Bundle) -> None:
-        options = Options(bundle, tree, namespaces)
-        rows = [options.of(install) for install in bundle.installs]
-        waits_for_values = values.deliver(bundle, rows, stacks)
+    def write_bundle(bundle: Bundle, rows: list[Row], values: InlineValues) -> None:
+        waits_for_values = config_maps.add_references(bundle, rows)
+        values.add_shared_options(bundle, mistakes)
         common, own = factor(rows, bundle, problems, mistakes)
-        values.check_size(bundle, common, own)
+        values.add_layers(bundle, common, own)
+        values.check_size(bundle, common, own, problems)
         depends_on = waits_for_values + order.depends_on(bundle)
         body = add_to({"dependsOn": depends_on or None}, nested(common))
         clusters = (install.deployment.cluster for install in bundle.installs)
@@ -50,11 +51,18 @@ def write(estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problem
                 tree.units += (Unit(install.deployment, x.name, x.file) for x in needed)
 
     for part, group in by_part.items():
-        stacks = split(part.installs, estate.layers)
-        values.store(part, stacks)
+        rows = {
+            bundle: list(map(Options(bundle, tree, namespaces).of, bundle.installs))
+            for bundle in group
+        }
+        if has_config_maps:
+            values = store_shared(part, rows, estate.layers, tree, config_maps)
+        else:
+            values = all_inline(part, rows, estate.layers, tree, problems)
         for bundle in group:
-            write_bundle(bundle)
-    values.finish()
+            write_bundle(bundle, rows[bundle], values)
+    if has_config_maps:
+        config_maps.write()
     order.finish()
     check_settings(estate, problems)
     check_crds(estate, tree.contents, problems)

@@ -2,16 +2,21 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 
-from gitopsmith.engines.fleet.write.lacking import stoppers
+from gitopsmith.engines.fleet.write.lacking import VALUE_OPTIONS, stoppers
+from gitopsmith.engines.fleet.write.layout import laid_out
 from gitopsmith.engines.fleet.write.sizes import is_too_large
+from gitopsmith.engines.live import may_be_lacking
 from gitopsmith.engines.parts import Install, Part
 from gitopsmith.engines.tree import Tree
 from gitopsmith.errors import Problems
+from gitopsmith.labels import Selector
 from gitopsmith.places import Place
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.spec.model import Cluster, Project, Spec
 from gitopsmith.trees import Json, Map
+from gitopsmith.yaml.write import Sections
 
 VALUES_LABEL = "gitopsmith/values"
 _LONGEST_NAME = 63  # it becomes a label's value
@@ -21,10 +26,7 @@ ALL_OTHERS = {"name": "all.others", "clusterSelector": {}}  # no entry's name ha
 
 @dataclass(eq=False)
 class Bundle:
-    """`part` is None for the bundles that serve the others.
-
-    The `ordinary` clusters get the base values alone, and one customization can serve them all.
-    """
+    """`part` is None for the bundles that serve the others."""
 
     name: str
     workspace: str
@@ -36,7 +38,6 @@ class Bundle:
     part: Part | None = None
     installs: list[Install] = field(default_factory=list)
     carried: list[bytes] = field(default_factory=list)
-    ordinary: list[Cluster] = field(default_factory=list)
 
     @property
     def lock_piece(self) -> str:
@@ -70,6 +71,7 @@ class Bundles:
         self.spec, self.tree, self._problems = spec, tree, problems
         self.by_name: dict[tuple[str, str], Bundle] = {}
         self.of: dict[tuple[str, str, str], Bundle] = {}  # by entry, service and kind
+        self._may_overlap = cache(self._overlaps)
         self.workspaces: dict[str, list[Cluster]] = {}
         for cluster in spec.clusters.values():
             self.workspaces.setdefault(cluster.workspace, []).append(cluster)
@@ -136,10 +138,7 @@ class Bundles:
             body["targetCustomizations"] = customizations
         targets = {cluster.site: self._matcher(cluster) for cluster in own}
         body["overrideTargets"] = list(targets.values())
-        if VALUES_LABEL in options.get("labels", ()):
-            self.tree.add_sections(bundle.file, bundle.origin, bundle.lock_piece, body)
-        else:
-            self.tree.add_yaml(bundle.file, bundle.origin, body, owner=bundle.lock_piece)
+        self._add_file(bundle, body)
         charts = _charts([options, *customizations])
         self.tree.shipped.setdefault(bundle.full_name, []).append((bundle.carried, charts))
         if is_too_large(self.tree.files[bundle.file], [options, *customizations], bundle.carried):
@@ -147,21 +146,55 @@ class Bundles:
             help = "publish a large chart to a repo, split the service, or use `selector` entries"
             self._problems.error(message, bundle.place, help)
 
+    def _add_file(self, bundle: Bundle, body: Map) -> None:
+        helms = (options.get("helm", {}) for options in body.get("targetCustomizations", ()))
+        if any(isinstance(helm.get("values"), Sections) for helm in helms):
+            document = laid_out(body, values_in_block=True)
+            self.tree.add_sections(bundle.file, bundle.origin, bundle.lock_piece, document)
+        else:
+            is_users_chart = bundle.part is not None and bundle.part.kind == "chart"
+            document = laid_out(body, values_in_block=is_users_chart)
+            self.tree.add_yaml(bundle.file, bundle.origin, document, owner=bundle.lock_piece)
+
     def _customizations(
         self, bundle: Bundle, own: Mapping[Cluster, dict[str, object]]
     ) -> list[Map]:
-        """The first match wins. So a selector comes after all the entries that outrank it."""
-        last = []
         if not all(cluster.target for cluster in own):
-            lowest = max(own, key=lambda cluster: cluster.rank)
-            ahead = self.spec.outranking(lowest)
-            named = {cluster.site: cluster for cluster in (*ahead, *own) if cluster.target}
-            chosen = [*named.values(), *(each for each in ahead if not each.target), lowest]
-        else:
-            usual = next((own[each] for each in bundle.ordinary if _has_only_values(own[each])), {})
-            chosen = [cluster for cluster in own if own[cluster] != usual]
-            last = [ALL_OTHERS | usual] if usual else []
-        return self._of_entries(chosen, bundle, own) + last
+            return self._of_entries(self._in_order_of_rank(bundle, own), bundle, own)
+        if ordinary := _ordinary(bundle, own):
+            chosen = [cluster for cluster in own if cluster not in ordinary]
+            usual = own[next(iter(ordinary))]
+            return [*self._of_entries(chosen, bundle, own), ALL_OTHERS | usual]
+        return self._of_entries([cluster for cluster in own if own[cluster]], bundle, own)
+
+    def _in_order_of_rank(
+        self, bundle: Bundle, own: Mapping[Cluster, dict[str, object]]
+    ) -> list[Cluster]:
+        """The entries that need a customization in a bundle with a selector.
+
+        The first match wins. So an entry that outranks one of the bundle's selectors stands before
+        it even if it does not get the bundle, unless no cluster can match both.
+        """
+        selectors = [cluster for cluster in own if not cluster.target]
+        lowest = max(selectors, key=lambda cluster: cluster.rank)
+        ahead = self.spec.outranking(lowest)
+        named = {cluster.site: cluster for cluster in (*ahead, *own) if cluster.target}
+        entries = [*named.values(), *(entry for entry in ahead if not entry.target), lowest]
+        chosen = []
+        for entry in entries:
+            outranked = (other for other in selectors if entry.outranks(other))
+            if entry in own or any(self._may_overlap(entry, other) for other in outranked):
+                chosen.append(entry)
+        # After the last one that changes or stops anything, a cluster may as well match none.
+        may_stop = {x.deployment.cluster for x in bundle.installs if may_be_lacking(x)}
+        while chosen and own.get(chosen[-1]) == {} and chosen[-1] not in may_stop:
+            chosen.pop()
+        return chosen
+
+    def _overlaps(self, entry: Cluster, selector_entry: Cluster) -> bool:
+        """Whether some cluster could match both. One that is matched by name may have any label."""
+        selector = Selector.of(self._matcher(entry).get("clusterSelector"))
+        return selector.overlaps(Selector.of(selector_entry.selector))
 
     def _of_entries(
         self, chosen: list[Cluster], bundle: Bundle, own: Mapping[Cluster, dict[str, object]]
@@ -196,7 +229,7 @@ def git_repo_of(deployment: Deployment, project: Project) -> str:
 def _bundle_pins(clusters: Iterable[Cluster], pins: Mapping[str, str]) -> dict[str, str]:
     """One entry for each cluster uses the `shared` bundles. An entry keeps those that it had."""
     named = [cluster for cluster in clusters if cluster.target]
-    chosen: dict[str, str] = {}
+    chosen = {cluster.name: "" for cluster in named}  # the lock lists them in the spec's order
     taken = set()
     named.sort(key=lambda each: (each.name not in pins, each.name != each.target))
     for cluster in named:
@@ -226,5 +259,19 @@ def _charts(options: list[Map]) -> set[tuple[str, ...]]:
     return {tuple(map((top | helm).get, _CHART)) for helm in helms if helm.keys() & _CHART}
 
 
+def _ordinary(bundle: Bundle, own: Mapping[Cluster, Map]) -> set[Cluster]:
+    """The clusters that one last customization can serve, if there are several.
+
+    No group or cluster changes their values, so no edit of a value sets them apart.
+    """
+    alike: dict[str, set[Cluster]] = {}
+    for install in bundle.installs:
+        cluster = install.deployment.cluster
+        if install.values and not install.values.owners and _has_only_values(own[cluster]):
+            alike.setdefault(repr(own[cluster]), set()).add(cluster)  # to Python, 1 equals true
+    largest = max(alike.values(), key=len, default=set())
+    return largest if len(largest) > 1 else set()
+
+
 def _has_only_values(options: Map) -> bool:
-    return options.keys() == {"helm"} and options["helm"].keys() == {"valuesFrom"}
+    return options.keys() == {"helm"} and options["helm"].keys() <= set(VALUE_OPTIONS)

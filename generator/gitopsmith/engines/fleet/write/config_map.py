@@ -23,7 +23,7 @@ _FRAGILE = re.compile(
     rf"{UNFIT_FOR_JSON.pattern}|g(?=itopsmith:)|\A(?={re.escape(FLEET_LABEL_PREFIX)})g"
 )
 _SHORT = 128  # a longer text is replaced by its digest
-_LONGEST_JSON_KEY = LONGEST_KEY // 6  # a character may be escaped in six
+LONGEST_JSON_KEY = LONGEST_KEY // 6  # a character may be escaped in six
 
 
 def name_of(part: Part) -> str:
@@ -44,7 +44,7 @@ def packed(data: object) -> object:
 @lru_cache(maxsize=1024)
 def _packed_key(key: str) -> str:
     text = _packed_text(key)
-    return text if len(key) < _LONGEST_JSON_KEY else _LONG_KEY + text
+    return text if len(key) < LONGEST_JSON_KEY else _LONG_KEY + text
 
 
 @lru_cache(maxsize=1024)

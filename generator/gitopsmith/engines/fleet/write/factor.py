@@ -64,8 +64,7 @@ def factor(
     for key in {key: None for row in rows for key in row}:
         column = [row.get(key) for row in rows]
         if key in _APPENDED:
-            # Fleet ignores top-level files without a chart, and lets own values outrank them.
-            apart = key == "helm.valuesFiles" and not (chart and _values_agree(rows))
+            apart = key == "helm.valuesFiles" and not can_share_files(rows)
             top[key], *rests = _split_lists(column, apart)
             _hand_out(own, key, rests)
         elif key in _CHART or key in _REPLACED:
@@ -80,6 +79,14 @@ def factor(
         else:
             _refuse_varying(key, column, bundle, mistakes)
     return {key: value for key, value in top.items() if value is not None}, own
+
+
+def can_share_files(rows: list[Row]) -> bool:
+    """Whether the `valuesFiles` that all rows start with may stand at the top.
+
+    Fleet ignores those without a chart, and lets a customization's values outrank them.
+    """
+    return bool(_usual_chart(rows)) and _values_agree(rows)
 
 
 def _hand_out(own: list[Row], key: str, column: Sequence[object], unless: object = None) -> None:

@@ -4,7 +4,7 @@ from gitopsmith.engines.live import may_be_lacking, missing_name
 from gitopsmith.engines.parts import Install
 from gitopsmith.trees import Map, add_to
 
-_VALUES = ("values", "valuesFiles", "valuesFrom")
+VALUE_OPTIONS = ("values", "valuesFiles", "valuesFrom")
 
 
 def stoppers(install: Install, customization: Map) -> list[Map]:
@@ -20,7 +20,7 @@ def stoppers(install: Install, customization: Map) -> list[Map]:
         name = missing_name(live)
         is_absent = {"matchExpressions": [{"key": live.key, "operator": "DoesNotExist"}]}
         entry_helm = customization.get("helm", {})
-        helm = {key: option for key, option in entry_helm.items() if key not in _VALUES}
+        helm = {key: option for key, option in entry_helm.items() if key not in VALUE_OPTIONS}
         # Without the entry's own values, what is left of the others may be no valid template.
         helm["disablePreProcess"] = True
         helm["valuesFrom"] = [{"configMapKeyRef": {"name": name, "key": name}}]

@@ -4,6 +4,7 @@ import zlib
 from functools import reduce
 
 from gitopsmith import limits
+from gitopsmith.engines.layers import ValueLayer
 from gitopsmith.trees import Map, merged
 from gitopsmith.yaml.write import json_size
 
@@ -20,6 +21,24 @@ def is_too_large(fleet_yaml: bytes, options: list[Map], carried: list[bytes]) ->
         helm = each.get("helm", {}) | {"values": None, "valuesFiles": None}
         size += json_size(each | {"helm": helm})
     return size > _LARGEST_OBJECT
+
+
+def layers_fit(
+    stacks: list[tuple[ValueLayer, ...]], at_the_top: set[ValueLayer], others: list[Map]
+) -> bool:
+    """Whether a bundle can surely hold each cluster's layers, and its `others` values.
+
+    Fleet stores a layer once if it is at the top, and otherwise with each cluster that has it.
+    """
+    layers = {layer for stack in stacks for layer in stack}
+    sizes = {layer: json_size(layer.data) for layer in layers}
+    shared = sum(sizes[layer] for layer in at_the_top)
+    own = [
+        sum(sizes[layer] for layer in stack if layer not in at_the_top)
+        + (json_size(values) if values else 0)
+        for stack, values in zip(stacks, others, strict=True)
+    ]
+    return shared + max(own) <= _LARGEST_VALUES and shared + sum(own) <= _LARGEST_OBJECT
 
 
 class ValueSizes:

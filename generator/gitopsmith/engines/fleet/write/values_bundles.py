@@ -1,0 +1,198 @@
+"""Each cluster's ConfigMap of values: the bundle that makes it, and how a service reads it.
+
+A key holds what one part takes from the ConfigMap, and ends in a hash of that. A new key changes
+the service's options, so Fleet upgrades it, retrying until the key exists. A cluster whose values
+stay the same keeps its key, and is not touched.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from gitopsmith.engines.fleet.write import config_map
+from gitopsmith.engines.fleet.write.bootstrap import forced_namespace
+from gitopsmith.engines.fleet.write.bundles import VALUES_LABEL, Bundle, Bundles
+from gitopsmith.engines.fleet.write.factor import Row
+from gitopsmith.engines.fleet.write.sizes import ValueSizes
+from gitopsmith.engines.layers import Stack, ValueLayer, split_among, split_values
+from gitopsmith.engines.object_chart import chart_metadata
+from gitopsmith.engines.parts import Install, Part
+from gitopsmith.engines.tree import PROJECT
+from gitopsmith.errors import Problems
+from gitopsmith.resolve.layers import Layers
+from gitopsmith.resolve.value import Value
+from gitopsmith.resources import TEMPLATES
+from gitopsmith.spec.model import Cluster
+from gitopsmith.spec.names import DNS_LABEL, RELEASE
+from gitopsmith.trees import Json, Map
+from gitopsmith.yaml.write import Section, Sections, compact
+
+Entries = dict[str, Map]  # by service: `{key, values}` under the name of each of its parts
+# Fleet looks at a dependency that is not ready only every 15 s, but soon retries a missing key.
+# So a service need not wait while the ConfigMap is being written. Fleet before 0.15 ignores this.
+_ACCEPTED_STATES = ["Ready", "WaitApplied"]
+
+
+class ValuesBundles:
+    """A values bundle merges the files of the base and of its groups, and then its own entries."""
+
+    def __init__(self, bundles: Bundles, layers: Layers, problems: Problems) -> None:
+        self._bundles, self._layers, self._problems = bundles, layers, problems
+        self._spec, self._tree = bundles.spec, bundles.tree
+        self._project = bundles.spec.project.name
+        self._namespace = forced_namespace(bundles.spec.project) or f"{self._project}-values"
+        self._sizes = ValueSizes()
+        self._keys: dict[Install, str] = {}
+        self._readers = _readers_of_files(layers)
+        self._shared: dict[str, Entries] = {group: defaultdict(dict) for group in self._readers}
+        self._own: dict[Cluster, Entries] = defaultdict(lambda: defaultdict(dict))
+        self._files_of_large_parts: dict[Cluster, list[str]] = defaultdict(list)
+
+    def store(self, part: Part, values: Mapping[Install, Value]) -> None:
+        """Add a part's values. Their shared layers join those of the other services."""
+        stacks = split_among(values, self._layers, self._readers)
+        for layer, entry in self._add_entries(part, values, stacks).items():
+            self._shared[layer.owner][part.service.name] |= entry
+
+    def store_large(self, part: Part, values: Mapping[Install, Value]) -> None:
+        """Add values that are too large to repeat. Each shared layer is a file of its own."""
+        stacks = split_values(values, self._layers)
+        paths = {}
+        for layer, entry in self._add_entries(part, values, stacks).items():
+            paths[layer] = f"../../{self._tree.add_values(part, layer, entry)}"
+            self._sizes.note(paths[layer], entry)
+        for install, stack in stacks.items():
+            files = self._files_of_large_parts[install.deployment.cluster]
+            files += (paths[layer] for layer in stack.shared)
+
+    def _add_entries(
+        self, part: Part, values: Mapping[Install, Value], stacks: Mapping[Install, Stack]
+    ) -> dict[ValueLayer, Map]:
+        """Give each install its key and its cluster's entry. Returns each shared layer's entry."""
+        name, hashes = config_map.name_of(part), config_map.Hashes()
+        keys = {install: f"{name}.{hashes.of(stored)}" for install, stored in values.items()}
+        self._keys |= keys
+        # A shared layer names the key for the clusters that add nothing to it. Then a change to it
+        # is small, however many they are.
+        named: dict[ValueLayer, str] = {}
+        for install, stack in stacks.items():
+            if not stack.own:
+                named.setdefault(stack.shared[-1], keys[install])
+        for install, (shared, own, _) in stacks.items():
+            if own or named[shared[-1]] != keys[install]:
+                entries = self._own[install.deployment.cluster]
+                entries[part.service.name][name] = _entry(keys[install], own)
+        layers = {layer: None for stack in stacks.values() for layer in stack.shared}
+        return {layer: {name: _entry(named.get(layer), layer)} for layer in layers}
+
+    def add_references(self, bundle: Bundle, rows: list[Row]) -> list[Json]:
+        """Let each install read its key. Returns what the bundle must then wait for."""
+        waits: list[Json] = []
+        for install, row in zip(bundle.installs, rows, strict=True):
+            if key := self._keys.get(install):
+                name = self._config_map(install.deployment.cluster)
+                source = {"name": name, "namespace": self._namespace, "key": key}
+                others = row.get("helm.valuesFrom", [])
+                row["helm.valuesFrom"] = [{"configMapKeyRef": source}, *others]
+                selector = {"matchLabels": {VALUES_LABEL: self._project}}
+                waits = [{"selector": selector, "acceptedStates": _ACCEPTED_STATES}]
+        return waits
+
+    def _config_map(self, cluster: Cluster) -> str:
+        return f"{self._project}-values{self._bundles.suffix(cluster)}"
+
+    def write(self) -> None:
+        """Write the shared files and the bundles, once all parts are stored."""
+        if not DNS_LABEL.accepts(self._namespace):
+            message = f"the namespace {self._namespace} is over the limit of 63 characters"
+            place = self._spec.project.node.place
+            self._problems.error(message, place, "shorten the project's name")
+        files = {group: self._write_file(group) for group in self._shared}
+        template = (TEMPLATES / "generated/values-configmap.yaml").read_text()
+        chart = {"Chart.yaml": chart_metadata("values"), "templates/configmap.yaml": template}
+        for cluster in self._spec.clusters.values():
+            listed = [files[group] for group in ("", *cluster.groups) if group in files]
+            self._write_bundle(cluster, chart, listed + self._files_of_large_parts[cluster])
+
+    def _write_file(self, group: str) -> str:
+        """Write the base's or a group's layer of all services. Returns its path from a bundle."""
+        path = f"values/shared-{group}.yaml" if group else "values/shared.yaml"
+        origin = f"{self._layers.shared[group].layer.origin}, or the values that refer to it"
+        self._tree.add_sections(path, origin, PROJECT, self._sections(self._shared[group]))
+        self._sizes.note(f"../../{path}", _joined(self._shared[group]))
+        return f"../../{path}"
+
+    def _write_bundle(self, cluster: Cluster, chart: dict[str, str], files: list[str]) -> None:
+        release = f"values-{cluster.name}"
+        if not RELEASE.accepts(release):
+            message = f"the release {release} is over Helm's limit of 53 characters"
+            self._problems.error(message, cluster.place, "shorten this name, and set `target`")
+        bundle = self._bundles.new(
+            f"{self._project}-{release}",
+            cluster.workspace,
+            f"the values of {cluster.name}",
+            f"clusters.{cluster.name} ({cluster.place}), or a service's override for it",
+            cluster.place,
+        )
+        bundle.carry_chart(self._tree, chart)
+        helm: Map = {
+            "releaseName": release,
+            "chart": bundle.chart_folder,
+            "disablePreProcess": True,
+            "force": True,  # or an upgrade would stop for good at a key that was edited by hand
+        }
+        if files:
+            helm["valuesFiles"] = files
+        options = {
+            "labels": {VALUES_LABEL: self._project},
+            "defaultNamespace": self._namespace,
+            "helm": helm,
+            "correctDrift": {"enabled": True},  # services wait while this bundle is Modified
+        }
+        # The cluster's own entries go into a customization, where they outrank the files.
+        name = Section(bundle.lock_piece, {config_map.NAME: self._config_map(cluster)})
+        values = Sections([name, *self._sections(self._own[cluster])])
+        self._bundles.write(bundle, options, {cluster: {"helm": {"values": values}}})
+        self._check_size(cluster, files, len(self._tree.files[bundle.file]))
+
+    def _sections(self, entries: Entries) -> Sections:
+        """A section for each service. Where two branches may add entries, each has its place."""
+        sections = Sections()
+        for service in self._spec.services:
+            if service in entries:
+                data = {name: compact(entry) for name, entry in entries[service].items()}
+                sections.append(Section(service, data, service))
+            elif self._layers.shared:
+                sections.append(Section(service, {}, f"{service}\nneeds nothing here"))
+        return sections
+
+    def _check_size(self, cluster: Cluster, files: list[str], yaml_size: int) -> None:
+        if self._sizes.surely_fit(files, yaml_size):
+            return
+        own = {"helm.values": _joined(self._own[cluster])}
+        if excess := self._sizes.excess({"helm.valuesFiles": files}, [own]):
+            message = f"the values in the ConfigMap of {cluster.name} {excess}"
+            self._problems.error(message, cluster.place, "use project.fleet.values: inline")
+
+
+def _readers_of_files(layers: Layers) -> dict[str, list[Cluster]]:
+    """The clusters of the base ("") and of each group that has a file.
+
+    One has a file if it has `shared` and several clusters. No change to a service alters that.
+    """
+    readers: dict[str, list[Cluster]] = defaultdict(list)
+    for cluster in layers.spec.clusters.values():
+        for group in ("", *cluster.groups):
+            if group in layers.shared:
+                readers[group].append(cluster)
+    return {group: clusters for group, clusters in readers.items() if len(clusters) > 1}
+
+
+def _entry(key: str | None, layer: ValueLayer | None) -> Map:
+    entry: Map = {"key": key} if key else {}
+    if layer:
+        entry["values"] = config_map.packed(layer.data)
+    return entry
+
+
+def _joined(entries: Entries) -> Map:
+    return {name: entry for of_service in entries.values() for name, entry in of_service.items()}

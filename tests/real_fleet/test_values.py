@@ -1,0 +1,134 @@
+"""How values reach real Fleet: in the bundle, through the ConfigMap, and after an upgrade."""
+
+import json
+import shutil
+import time
+
+from support import edit, run, write
+from support.deployed import ECHO, assert_deploys, shown
+from support.fleet_lab import FleetLab, deployed, revisions
+from support.old_generator import generate_with_old
+
+SPEC = r"""
+version: 1
+project:
+  name: shop
+  repo: https://git.example.com/shop.git
+  fleet: {gitRepo: {pollingInterval: 2s}}
+shared: {domain: example.com, port: 80}
+defaults: {chart: {path: echo}}
+groups:
+  production: {shared: {port: 443}}
+clusters:
+  dev: {shared: {domain: dev.example.com}}
+  prod: {groups: [production]}
+services:
+  api:
+    manifests: route.yaml
+    values:
+      image: {tag: v1}
+      host: api.<< shared.domain >>
+      port: << shared.port >>
+    overrides:
+      production: {values: {image: {tag: v5}}}
+  odd:
+    values:
+      nothing: null
+      deep: {nothing: null, empty: {}, list: [null, {nothing: null}]}
+      numbers: [9007199254740991, 1000000, 0.5]
+      script: echo ${HOME} {{ .Values }}
+      label: global.fleet.clusterLabels.env
+      control: "\x85"  # gitopsmith: allow-control-character
+  web:
+    values: {image: {tag: w1}, nothing: null}
+    overrides:
+      dev: {values: {image: {tag: w2}}}
+"""
+ROUTE = "{apiVersion: v1, kind: ConfigMap, metadata: {name: r}, data: {host: << shared.domain >>}}"
+CONFIG_MAP = ("configmap", "shop-values", "-n", "shop-values")
+
+
+def started(folder):
+    shutil.copytree(ECHO, folder / "echo")
+    return write(folder, {"gitopsmith.yaml": SPEC, "route.yaml": ROUTE}) / "gitopsmith.yaml"
+
+
+def push(lab, spec, *changes):
+    """Push changes to the spec, and check that they arrive. Returns the releases that upgraded."""
+    before = revisions(lab.state)
+    for old, new in changes:
+        edit(spec, old, new)
+    run("generate", "-f", spec)
+    after = revisions(lab.push())
+    assert_deploys(deployed(lab.state, "shop"), shown(spec))
+    print(*changes, *lab.state["events"], sep="\n")
+    return {key for key in after if after[key] != before[key]}
+
+
+def stored(lab, cluster):
+    found = lab.kubectl(cluster, "get", *CONFIG_MAP, "--ignore-not-found", "-o", "json")
+    return json.loads(found)["data"] if found else None
+
+
+def edit_by_hand(lab, cluster):
+    data = dict.fromkeys(stored(lab, cluster), '{"host": "by hand"}')
+    lab.kubectl(cluster, "patch", *CONFIG_MAP, "-p", json.dumps({"data": data}))
+
+
+def assert_heals(lab, cluster, data):
+    deadline = time.monotonic() + 60
+    while stored(lab, cluster) != data:
+        assert time.monotonic() < deadline
+        time.sleep(1)
+    lab.settle()
+
+
+def uids(state):
+    return {
+        (name, key): body["uid"]
+        for name, cluster in state["clusters"].items()
+        for key, body in cluster["objects"].items()
+    }
+
+
+def test_an_upgrade_changes_no_object_and_then_a_tag_arrives_with_no_error(tmp_path):
+    spec = started(tmp_path / "repo")
+    generate_with_old(spec, tmp_path / "old")
+    with FleetLab(spec.parent, ["dev:env=dev", "prod:env=prod"]) as lab:
+        before = lab.state
+        assert_deploys(deployed(before, "shop"), shown(spec))
+        edit_by_hand(lab, "prod")  # under the old files, this blocks the cluster for good
+        push(lab, spec)
+        assert uids(lab.state) == uids(before)
+        # Each service has had one new revision at most, and `push` has checked its values.
+        for (cluster, release), revision in revisions(lab.state).items():
+            if release.startswith("shop/"):
+                assert revision - revisions(before)[cluster, release] in (0, 1)
+
+        upgraded = push(lab, spec, ("v1", "v2"), ("v5", "v6"), ("w2", "w3"))
+        assert upgraded == {("dev", "shop/api"), ("prod", "shop/api"), ("dev", "shop/web")}
+        assert not [event for event in lab.state["events"] if "Err" in event]
+
+
+def test_the_config_map_heals_and_later_pushes_arrive(tmp_path):
+    spec = started(tmp_path)
+    run("generate", "-f", spec)
+    with FleetLab(tmp_path, ["dev", "prod"]) as lab:
+        upgraded = push(lab, spec, ("port: 80", "port: 81"))
+        assert upgraded == {("dev", "shop/api"), ("dev", "shop-values/values-dev")}
+
+        dev, prod = stored(lab, "dev"), stored(lab, "prod")
+        edit_by_hand(lab, "dev")
+        lab.kubectl("prod", "delete", *CONFIG_MAP)
+        assert_heals(lab, "dev", dev)
+        assert_heals(lab, "prod", prod)
+        push(lab, spec, ("port: 81", "port: 82"), ("port: 443", "port: 444"))
+
+        # An agent that was offline meets the edit and the push at once.
+        lab.stop("dev")
+        edit_by_hand(lab, "dev")
+        edit(spec, "port: 82", "port: 83")
+        run("generate", "-f", spec)
+        lab.shell("lab push")
+        lab.start("dev")
+        assert_deploys(deployed(lab.settle(), "shop"), shown(spec))
