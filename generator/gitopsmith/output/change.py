@@ -101,28 +101,25 @@ class Change:
         self._keep_copy_of_spec()
         if self.is_empty:
             return
-        self._write_files({})
+        self._write_files()
         self.folder.write([(LOCK, self._lock)])
         self.folder.remove([*self._earlier_locks, JOURNAL])
 
     def apply_with(self, user_files: Transaction) -> None:
         """Write the user's files and the generated folder, all together or not at all."""
-        files: dict[str, bytes | None] = dict.fromkeys(self.stale + self._earlier_locks)
-        files |= {path: self.tree.files[path] for path in self.added + self.updated}
-        if not self.lock_is_current:
-            files[LOCK] = self._lock
-        files |= self._records()
-        if self.past.journal is not None:
-            files[JOURNAL] = None
-        from_root = {f"{self.folder.name}/{path}": content for path, content in files.items()}
-        commit(user_files, Transaction(self.past.repo.root, from_root))
+        lock = {} if self.lock_is_current else {LOCK: self._lock}
+        commit(user_files, self.transaction(lock | self._records()))
         self._keep_copy_of_spec()
 
-    def apply_without_lock(self, carried: Mapping[str, bytes | None]) -> None:
-        """`carried` are spared files in their new form, or None where they stay deleted."""
-        self._write_files(carried)
-        records = self.past.accepted.paths if self.past.accepted else []
-        self.folder.remove([*records, *self.past.local.lock_files, JOURNAL])
+    def transaction(self, further: Mapping[str, bytes | None]) -> Transaction:
+        """The writes to the generated folder, but for its lock, together with `further` ones."""
+        files: dict[str, bytes | None] = dict.fromkeys(self.stale + self._earlier_locks)
+        files |= {path: self.tree.files[path] for path in self.added + self.updated}
+        if self.past.journal is not None:
+            files[JOURNAL] = None
+        files |= further
+        from_root = {f"{self.folder.name}/{path}": content for path, content in files.items()}
+        return Transaction(self.past.repo.root, from_root)
 
     def _records(self) -> Writes:
         """The changes to the records of accepted losses. Only a run that writes tidies them."""
@@ -136,20 +133,18 @@ class Change:
         if self.tree.rendered or any(each.engine == OBJECT for each in self.tree.installed):
             keep_copy(self.past, self._spec, self._lock)
 
-    def _write_files(self, carried: Mapping[str, bytes | None]) -> None:
+    def _write_files(self) -> None:
         files = self.tree.files
         lines = [
             *pin_lines(self.tree.pins),
             *file_lines({path: digest(files[path]) for path in self.added + self.updated}),
             *file_lines(dict.fromkeys(self.added, _EMPTY)),  # made, but not yet filled
-            *file_lines({path: digest(text or b"") for path, text in carried.items()}, "kept"),
         ]
         journal = (self.past.journal or b"") + "".join(f"\n{line}" for line in lines).encode()
         self.folder.write([(JOURNAL, journal)])
         self.folder.remove(self.stale)
         self.folder.write(((path, files[path]) for path in self.added), are_new=True)
         self.folder.write((path, files[path]) for path in self.updated)
-        self.folder.write((path, text) for path, text in carried.items() if text is not None)
 
     def _compare_files(self) -> None:
         for path, content in self.tree.files.items():

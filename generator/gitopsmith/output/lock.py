@@ -101,7 +101,7 @@ def blocks_in(text: str) -> Blocks:
     return blocks
 
 
-def file_lines(digests: Mapping[str, str], keyword: str = "files") -> Iterator[str]:
+def file_lines(digests: Mapping[str, str]) -> Iterator[str]:
     """The lines that give the digests of some files, folder by folder."""
     by_folder = defaultdict(list)
     for path in sorted(digests):
@@ -109,7 +109,7 @@ def file_lines(digests: Mapping[str, str], keyword: str = "files") -> Iterator[s
         folder, slash, name = escaped.rpartition("/")
         by_folder[folder + slash or "./"].append(f"{name}={digests[path]}")
     for folder, items in by_folder.items():
-        yield from _wrapped(f"{keyword} {folder}", items)
+        yield from _wrapped(f"files {folder}", items)
 
 
 def pin_lines(pins: Mapping[str, str]) -> Iterator[str]:
@@ -176,7 +176,6 @@ class Lock:
     rendered: set[str] = field(default_factory=set)
     pins: dict[str, str] = field(default_factory=dict)
     ranks: dict[str, int] = field(default_factory=dict)
-    carried: dict[str, str] = field(default_factory=dict)  # hand edits that `eject` has kept
     conflict: Place | None = None
     _addresses: dict[str, list[str]] = field(default_factory=dict)
     _installs: list[list[str]] = field(default_factory=list)
@@ -231,8 +230,8 @@ class Lock:
         """Take in one line. Gives whether it is valid."""
         words = rest.split(" ")
         match keyword:
-            case "files" | "kept":
-                return self._add_files(keyword, words[0], words[1:])
+            case "files":
+                return self._add_files(words[0], words[1:])
             case "removable" | "protected" if len(words) > 6:
                 self._installs.append([keyword, *words])
             case "cluster" if len(words) > 1:
@@ -252,14 +251,11 @@ class Lock:
                 return (keyword, rest) == ("version", str(VERSION))
         return True
 
-    def _add_files(self, keyword: str, folder: str, items: list[str]) -> bool:
+    def _add_files(self, folder: str, items: list[str]) -> bool:
         for item in items:
             name, _, recorded = item.rpartition("=")
             path = unquote(name if folder == "./" else folder + name)
             if _UNSAFE_PATH.search(path) or path.count("/") > _DEEPEST:
                 return False
-            if keyword == "kept":
-                self.carried[path] = recorded
-            else:
-                self.files[path] = (*self.files.get(path, ())[-_MOST_DIGESTS:], recorded)
+            self.files[path] = (*self.files.get(path, ())[-_MOST_DIGESTS:], recorded)
         return bool(items)

@@ -32,10 +32,12 @@ def current_lines(texts: Mapping[str, str], folder: str) -> Iterator[tuple[Place
 def _migrated(line: str) -> list[str]:
     """The lines that say the same in today's format. One of today's passes unchanged."""
     keyword, _, rest = line.partition(" ")
-    if keyword in ("file", "carried"):
+    if keyword == "file":
         path, _, recorded = rest.rpartition(" ")
         digests = {path: recorded if recorded == IN_PARAGRAPHS else recorded[:DIGEST_LENGTH]}
-        return list(file_lines(digests, "files" if keyword == "file" else "kept"))
+        return list(file_lines(digests))
+    if keyword == "carried":  # only an `eject` that was cut off left this: its file is a hand edit
+        return []
     if keyword == "paragraphs":
         return [" ".join([keyword, *(recorded[:DIGEST_LENGTH] for recorded in rest.split())])]
     if keyword in ("lane", "rank"):

@@ -8,7 +8,7 @@ from gitopsmith import engines, pipeline
 from gitopsmith.engines.tree import Tree
 from gitopsmith.errors import GitopsmithError, Problems, error
 from gitopsmith.output.change import Change
-from gitopsmith.output.past import JOURNAL, Past
+from gitopsmith.output.past import Past
 from gitopsmith.output.repo import Repo
 from gitopsmith.places import File, Place
 from gitopsmith.resolve.estate import Estate
@@ -17,7 +17,7 @@ from gitopsmith.scaffold.leftovers import retire_scaffolding, sources_left, sour
 from gitopsmith.scaffold.merge import as_written, merge, merge_keys
 from gitopsmith.scaffold.plan import Plan
 from gitopsmith.source import WorkTree
-from gitopsmith.transaction import Transaction, commit
+from gitopsmith.transaction import commit
 
 _WAY_OUT = "move the edit into the spec, or drop it, then run `gitopsmith generate --force`"
 
@@ -54,24 +54,12 @@ def eject(spec: Path, output: Path | None, problems: Problems, engine: str | Non
         sources: list[str] = []
         if output is None:  # otherwise the spec is another repo's
             sources = sources_to_remove(plan.repo, estate.spec, from_init, tree.files.values())
-        commit(plan.transaction, _without_lock(change, carried))
+        records = [*past.local.lock_files, *(past.accepted.paths if past.accepted else [])]
+        commit(plan.transaction, change.transaction(dict.fromkeys(records) | carried))
         # The spec goes last, since the next run finds an interrupted change by way of it.
         Plan(plan.repo, removed=sources).apply()
         plan.removed += sources
     return Ejected(change, plan, sources_left(estate.spec, sources))
-
-
-def _without_lock(change: Change, carried: dict[str, bytes | None]) -> Transaction:
-    """The writes to the generated folder. They remove the lock and our other records."""
-    past = change.past
-    records = [*past.local.lock_files, *(past.accepted.paths if past.accepted else [])]
-    if past.journal is not None:
-        records.append(JOURNAL)
-    files: dict[str, bytes | None] = dict.fromkeys(change.stale + records)
-    files |= {path: change.tree.files[path] for path in change.added + change.updated}
-    files |= carried
-    from_root = {f"{change.folder.name}/{path}": content for path, content in files.items()}
-    return Transaction(past.repo.root, from_root)
 
 
 def _to_keep_by_hand(estate: Estate) -> Estate:
