@@ -102,7 +102,9 @@ def _stacks(
                 below = merge_maps(below, trees[group], _merged)
             folds[own_groups] = tuple(layers[group] for group in groups), below
         shared, below = folds[own_groups]
-        own, live = _rest(values.data, below, rests)
+        if (pair := (values, id(below))) not in rests:
+            rests[pair] = _rest(values.data, below, rests)
+        own, live = rests[pair]
         layer = ValueLayer("cluster", cluster.name, own) if own else None
         stacks[install] = Stack(shared, layer, live)
     return stacks

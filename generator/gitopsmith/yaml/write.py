@@ -19,6 +19,7 @@ from gitopsmith.yaml.scalars import spell
 
 _WORD = r"[\w./@+=$:-]*[\w./@+=$-]"
 _BARE = re.compile(rf"(?=[A-Za-z/$]|\.\.?/){_WORD}(?: {_WORD})*", re.ASCII)
+_BARE_IN_FLOW = re.compile(r"(?=[A-Za-z/$]|\.\.?/)[\w./@+=$-]+(?: [\w./@+=$-]+)*", re.ASCII)
 _KEYWORDS = frozenset(["y", "n", "yes", "no", "on", "off", "true", "false", "null"])
 # Helm deletes the text "<no value>" from whatever a chart renders, so it is escaped too.
 _UNPRINTABLE = r"[\x00-\x08\x0b-\x1f\x7f-\xa0\u2028\u2029\ufeff\ufffe\uffff]|<(?=no value>)"
@@ -110,7 +111,9 @@ def _plain_flow(data: Any, spell_text: Callable[[str], str]) -> str:
 @lru_cache(maxsize=8192)
 def _quoted_in_flow(text: str) -> str:
     """Between brackets, some readers end a bare text at a colon."""
-    return double_quoted(text) if ":" in text and quoted(text) == text else quoted(text)
+    if _BARE_IN_FLOW.fullmatch(text) and text.lower() not in _KEYWORDS:
+        return text
+    return double_quoted(text) if quoted(text) == text else quoted(text)
 
 
 def json_size(data: object) -> int:

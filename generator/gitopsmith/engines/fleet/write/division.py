@@ -4,7 +4,6 @@ The ConfigMap gets each leaf that is built from `shared`, and each that Fleet wo
 stood in a bundle. A list is one leaf. Live values stay in the bundle, where Fleet fills them in.
 """
 
-from functools import cache
 from typing import NamedTuple
 
 from gitopsmith.engines.fleet.write.config_map import LONGEST_JSON_KEY
@@ -21,14 +20,8 @@ class Choice(NamedTuple):
     everything: bool = False
 
 
-EVERYTHING = Choice(everything=True)
-
-
-class Division(NamedTuple):
-    """Two maps with no leaf in common. None stands for one that would be empty."""
-
-    inline: Value | None
-    stored: Value | None
+# What stays in the bundle, and what is stored. None stands for nothing.
+Division = tuple[Value | None, Value | None]
 
 
 class Divider:
@@ -36,68 +29,84 @@ class Divider:
 
     def __init__(self, choice: Choice) -> None:
         self._choice = choice
-        self._entries: dict[tuple[str, Value], Division] = {}
-        self._is_from_shared = cache(self._holds_shared)
-        self._maps: dict[tuple[object, ...], Value] = {}
+        self._divisions: dict[Value, Division] = {}
+        self._plain_keys: set[str] = set()
+        self._from_shared: dict[Value, bool] = {}
+        self._inline_maps: dict[tuple[object, ...], Value] = {}
 
     def divide(self, values: Value) -> Division:
-        """Divide a map."""
-        # The leaves that a filter has made do not know their source, but their map does.
-        if self._choice.shared and any(x.layer.kind == "shared" for x in values.sources):
-            return _stored_but_for_live(values) if values.data else Division(None, None)
-        inline, stored = {}, {}
-        for entry in values.data.items():
-            inline_item, stored_item = self._entries.get(entry) or self._divide_entry(*entry)
-            if inline_item:
-                inline[entry[0]] = inline_item
-            if stored_item:
-                stored[entry[0]] = stored_item
-        return Division(self._some_of(values, inline), self._some_of(values, stored))
+        """Divide a part's values into two maps that have no leaf in common."""
+        if not values.data:
+            return None, None
+        return _stored_but_for_live(values) if self._choice.everything else self._divide(values)
 
-    def _divide_entry(self, key: str, value: Value) -> Division:
-        if self._choice.everything or _is_fragile_key(key, self._choice.unfit_for_templating):
-            division = _stored_but_for_live(value)
-        elif type(value.data) is dict and value.data:
-            division = self.divide(value)
-        elif self._is_stored(value):
+    def _divide(self, value: Value) -> Division:
+        division: Division
+        if type(value.data) is not dict or not value.data:
+            division = _stored_but_for_live(value) if self._is_stored(value) else (value, None)
+        elif value.sources and self._is_shared_map(value):
             division = _stored_but_for_live(value)
         else:
-            division = Division(value, None)
-        self._entries[key, value] = division
+            division = self._divide_entries(value)
+        self._divisions[value] = division
         return division
 
+    def _divide_entries(self, parent: Value) -> Division:
+        inline, stored = {}, {}
+        known, plain_keys = self._divisions, self._plain_keys
+        for key, item in parent.data.items():
+            if key in plain_keys or self._is_plain_key(key):
+                inline_item, stored_item = known.get(item) or self._divide(item)
+            else:
+                inline_item, stored_item = _stored_but_for_live(item)
+            if inline_item:
+                inline[key] = inline_item
+            if stored_item:
+                stored[key] = stored_item
+        if not stored:
+            return parent, None
+        if not inline:
+            return None, parent
+        # Clusters that are left with the same values get one object, which is layered only once.
+        identity = parent.layer, *inline, *inline.values()
+        if identity not in self._inline_maps:
+            self._inline_maps[identity] = Value(inline, parent.node, parent.layer)
+        return self._inline_maps[identity], Value(stored, parent.node, parent.layer)
+
+    def _is_plain_key(self, key: str) -> bool:
+        if not _is_fragile_key(key, self._choice.unfit_for_templating):
+            self._plain_keys.add(key)
+        return key in self._plain_keys
+
     def _is_stored(self, leaf: Value) -> bool:
-        if self._choice.shared and self._is_from_shared(leaf):
+        if self._choice.shared and self._holds_shared(leaf):
             return True
         return _is_fragile(leaf, self._choice.unfit_for_templating)
 
+    def _is_shared_map(self, value: Value) -> bool:
+        """The leaves that a filter has made do not know their source, but their map does."""
+        return self._choice.shared and any(x.layer.kind == "shared" for x in value.sources)
+
     def _holds_shared(self, value: Value) -> bool:
         """Whether anything in a value comes from `shared`, through however many references."""
-        if value.layer.kind == "shared":
-            return True
-        return any(map(self._is_from_shared, (*value.sources, *_children(value))))
-
-    def _some_of(self, whole: Value, data: dict[str, Value]) -> Value | None:
-        """A map of some entries. Equal ones are one object, so that layering them is quick."""
-        if not data:
-            return None
-        if data == whole.data:
-            return whole
-        identity = whole.layer, *data, *data.values()
-        if identity not in self._maps:
-            self._maps[identity] = Value(data, whole.node, whole.layer)
-        return self._maps[identity]
+        for source in value.sources:
+            if source.layer.kind == "shared":
+                return True
+        if value not in self._from_shared:
+            inputs = (*value.sources, *_children(value))
+            self._from_shared[value] = any(map(self._holds_shared, inputs))
+        return self._from_shared[value]
 
 
 def _stored_but_for_live(value: Value) -> Division:
     if not value.owners & LIVE or value.data == {}:
-        return Division(None, value)
+        return None, value
     if type(value.data) is not dict:
-        return Division(value, None)
+        return value, None
     divisions = {key: _stored_but_for_live(item) for key, item in value.data.items()}
     inline = {key: item for key, (item, _) in divisions.items() if item}
     stored = {key: item for key, (_, item) in divisions.items() if item}
-    return Division(
+    return (
         Value(inline, value.node, value.layer) if inline else None,
         Value(stored, value.node, value.layer) if stored else None,
     )

@@ -36,10 +36,11 @@ class InlineValues:
     ) -> None:
         self._part, self._rows, self._tree = part, rows, tree
         self._sizes = ValueSizes()
-        self._stacks = {install: stacks.get(install, _NO_VALUES) for install in part.installs}
-        for bundle in rows:
-            for install, row in zip(bundle.installs, rows[bundle], strict=True):
-                self._stacks[install] = _safe_from_templating(self._stacks[install], row)
+        self._stacks = {
+            install: _safe_from_templating(stacks.get(install, _NO_VALUES), row)
+            for bundle in rows
+            for install, row in zip(bundle.installs, rows[bundle], strict=True)
+        }
         self._base = self._base_in_place()
 
     def _base_in_place(self) -> ValueLayer | None:
@@ -54,18 +55,21 @@ class InlineValues:
 
     def fits(self) -> bool:
         """Whether Fleet can surely store these values with the bundles."""
-        for bundle, rows in self._rows.items():
-            stacks = [self._stacks[install] for install in bundle.installs]
-            at_the_top = {self._base} if self._base else set()
-            if can_share_files(rows) and not any(stack.live for stack in stacks):
-                at_the_top = _common_start([stack.shared for stack in stacks])
-            others = [
-                merged(row.get("helm.values", {}), templated(stack.live) if stack.live else {})
-                for row, stack in zip(rows, stacks, strict=True)
-            ]
-            if not layers_fit([stack.layers for stack in stacks], at_the_top, others):
-                return False
-        return True
+        return all(map(self._fits_in, self._rows))
+
+    def _fits_in(self, bundle: Bundle) -> bool:
+        rows, stacks = self._rows[bundle], [self._stacks[install] for install in bundle.installs]
+        layers = [stack.layers for stack in stacks]
+        others = [
+            [row.get("helm.values"), templated(stack.live)]
+            for row, stack in zip(rows, stacks, strict=True)
+            if stack.live or "helm.values" in row
+        ]
+        if layers_fit(layers, {self._base} if self._base else set(), others):
+            return True
+        if others or not can_share_files(rows):
+            return False
+        return layers_fit(layers, _common_start([stack.shared for stack in stacks]), [])
 
     def add_shared_options(self, bundle: Bundle, mistakes: Mistakes) -> None:
         """Add to each row what `factor` may move to the top: the shared files, and live values."""
@@ -75,8 +79,8 @@ class InlineValues:
                 _add_templated(row, stack.live)
             if install.values and install.values.owners & LIVE:
                 check_live_values(install, install.values, mistakes)
-            if files := [self._file(layer) for layer in stack.shared if layer is not self._base]:
-                row["helm.valuesFiles"] = files
+            if in_files := stack.shared[1:] if self._base else stack.shared:
+                row["helm.valuesFiles"] = list(map(self._file, in_files))
 
     def add_layers(self, bundle: Bundle, common: Row, own: list[Row]) -> None:
         """Add the base and the clusters' own layers to a bundle's factored options.

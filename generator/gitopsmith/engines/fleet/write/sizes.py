@@ -1,7 +1,10 @@
 """Refuse a bundle that Fleet could not store. It keeps the values apart, in Secrets."""
 
 import zlib
+from collections import Counter
+from collections.abc import Sequence
 from functools import reduce
+from itertools import chain
 
 from gitopsmith import limits
 from gitopsmith.engines.layers import ValueLayer
@@ -24,21 +27,21 @@ def is_too_large(fleet_yaml: bytes, options: list[Map], carried: list[bytes]) ->
 
 
 def layers_fit(
-    stacks: list[tuple[ValueLayer, ...]], at_the_top: set[ValueLayer], others: list[Map]
+    stacks: list[tuple[ValueLayer, ...]], at_the_top: set[ValueLayer], others: Sequence[object]
 ) -> bool:
-    """Whether a bundle can surely hold each cluster's layers, and its `others` values.
+    """Whether a bundle can surely hold its clusters' layers, and the `others` that some have too.
 
     Fleet stores a layer once if it is at the top, and otherwise with each cluster that has it.
     """
-    layers = {layer for stack in stacks for layer in stack}
-    sizes = {layer: json_size(layer.data) for layer in layers}
-    shared = sum(sizes[layer] for layer in at_the_top)
-    own = [
-        sum(sizes[layer] for layer in stack if layer not in at_the_top)
-        + (json_size(values) if values else 0)
-        for stack, values in zip(stacks, others, strict=True)
-    ]
-    return shared + max(own) <= _LARGEST_VALUES and shared + sum(own) <= _LARGEST_OBJECT
+    readers = Counter(chain.from_iterable(stacks))
+    sizes = {layer: json_size(layer.data) for layer in readers}
+    other_sizes = list(map(json_size, others))
+    total = sum(sizes[layer] * (1 if layer in at_the_top else readers[layer]) for layer in sizes)
+    largest = max(sum(map(sizes.__getitem__, stack)) for stack in set(stacks))
+    return (
+        largest + max(other_sizes, default=0) <= _LARGEST_VALUES
+        and total + sum(other_sizes) <= _LARGEST_OBJECT
+    )
 
 
 class ValueSizes:
@@ -68,7 +71,9 @@ class ValueSizes:
 
     def _size(self, row: Map) -> int:
         size = json_size(row["helm.values"]) if "helm.values" in row else 0
-        return size + sum(self._files[path][1] for path in row.get("helm.valuesFiles", ()))
+        for path in row.get("helm.valuesFiles", ()):
+            size += self._files[path][1]
+        return size
 
     def _merged_size(self, *rows: Map) -> int:
         layers = []

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from gitopsmith.engines.fleet.write.bundles import Bundle
-from gitopsmith.engines.fleet.write.division import EVERYTHING, Choice, Divider
+from gitopsmith.engines.fleet.write.division import Choice, Divider
 from gitopsmith.engines.fleet.write.factor import Row
 from gitopsmith.engines.fleet.write.inline import InlineValues, is_templated, refuse_label_texts
 from gitopsmith.engines.fleet.write.values_bundles import ValuesBundles
@@ -30,38 +30,35 @@ def store_shared(
     part: Part, rows: Rows, layers: Layers, tree: Tree, config_maps: ValuesBundles
 ) -> InlineValues:
     """Give the ConfigMaps their share of a part's values, and return the rest."""
-    choices = {
-        install: _choice(install, row)
-        for bundle in rows
-        for install, row in zip(bundle.installs, rows[bundle], strict=True)
-    }
-    inline, stored = _divide(part, choices)
+    for_chart = part.kind == "chart"
+    usual = Divider(Choice(shared=for_chart))
+    templated = Divider(Choice(shared=for_chart, unfit_for_templating=True))
+    everything = Divider(Choice(everything=True))
+    dividers = dict.fromkeys(part.installs, usual)
+    for bundle in rows:
+        for install, row in zip(bundle.installs, rows[bundle], strict=True):
+            if is_templated(install, row):
+                # Each of `templateValues` would replace a whole key of the bundle's values.
+                dividers[install] = everything if "helm.templateValues" in row else templated
+    inline, stored = _divide(dividers)
     values = InlineValues(part, split_values(inline, layers), rows, tree)
     if values.fits():
         config_maps.store(part, stored)
         return values
     # A bundle has one Secret for the values of all its clusters. Each cluster has a ConfigMap.
-    inline, stored = _divide(part, dict.fromkeys(choices, EVERYTHING))
+    inline, stored = _divide(dict.fromkeys(dividers, everything))
     config_maps.store_large(part, stored)
     return InlineValues(part, split_values(inline, layers), rows, tree)
 
 
-def _choice(install: Install, row: Row) -> Choice:
-    has_templating = is_templated(install, row)
-    if has_templating and "helm.templateValues" in row:
-        return EVERYTHING  # each of those would replace a whole key of the bundle's values
-    return Choice(shared=install.kind == "chart", unfit_for_templating=has_templating)
-
-
-def _divide(part: Part, choices: Mapping[Install, Choice]) -> tuple[Values, Values]:
+def _divide(dividers: Mapping[Install, Divider]) -> tuple[Values, Values]:
     """What stays in the bundles, and what is stored. The second lacks those that store nothing."""
-    dividers = {choice: Divider(choice) for choice in set(choices.values())}
     inline: Values = {}
     stored: Values = {}
-    for install in part.installs:
+    for install, divider in dividers.items():
         if values := install.values:
-            division = dividers[choices[install]].divide(values)
-            inline[install] = division.inline or Value({}, values.node, values.layer)
-            if division.stored:
-                stored[install] = division.stored
+            inline_part, stored_part = divider.divide(values)
+            inline[install] = inline_part or Value({}, values.node, values.layer)
+            if stored_part:
+                stored[install] = stored_part
     return inline, stored
