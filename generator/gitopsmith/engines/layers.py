@@ -22,7 +22,7 @@ Rest = tuple[Map, Map]
 
 @dataclass(eq=False, slots=True)
 class ValueLayer:
-    kind: Literal["base", "group", "cluster"]
+    kind: Literal["base", "group", "cluster", "live"]
     owner: str  # the group or the cluster; empty for the base
     data: Map  # never empty
 

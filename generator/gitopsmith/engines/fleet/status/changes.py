@@ -1,7 +1,7 @@
 """Whether the changes between two commits reach one cluster of a bundle."""
 
 import posixpath
-from functools import cache
+from functools import cache, reduce
 
 import yaml
 
@@ -15,40 +15,63 @@ _NOT_DEPLOYED = ("name", "dependsOn", "overrideTargets", "targetCustomizations",
 
 
 class BundleChanges:
-    """The key of a cluster's values ends in their hash, so the ConfigMap need not be looked at."""
+    """A key of the ConfigMap ends in the hash of its values, so they need not be looked at."""
 
     def __init__(self, history: History) -> None:
         self._history = history
-        self._read, self._carried = cache(self._parse), cache(_changes_carried)
+        self._data, self._carried = cache(self._parse), cache(_changes_carried)
+        self._customizations = cache(self._by_name)
 
     def reach(self, file: str, entry: str, changes: Changes) -> bool:
-        folder = posixpath.dirname(file)
-        if self._carried(changes, folder, file):
+        if self._carried(changes, posixpath.dirname(file), file):
             return True
-        is_inline = "values" in changes.paths and b"valuesFiles:" in self._history.read(
-            changes.new, file
-        )
-        if file not in changes.paths and not is_inline:
+        if file not in changes.paths and not self._lists_changed_file(file, changes):
             return False
-        options = self._options(changes.new, file, entry)
-        if file in changes.paths and options != self._options(changes.old, file, entry):
-            return True
-        listed = plain_list(plain_map(options.get("helm")).get("valuesFiles"))
-        return any(posixpath.normpath(f"{folder}/{each}") in changes.paths for each in listed)
+        return self._options(changes.new, file, entry) != self._options(changes.old, file, entry)
 
-    def _options(self, commit: str, file: str, entry: str) -> Map:
-        common, own = self._read(commit, file)
-        options = merged(common, own.get(entry, own.get(ALL_OTHERS["name"], {})), lists_add=True)
-        return {key: item for key, item in options.items() if key not in _NOT_DEPLOYED}
+    def _lists_changed_file(self, file: str, changes: Changes) -> bool:
+        """A quick test, which may also be true where no file of the bundle has changed."""
+        if "values" not in changes.paths:
+            return False
+        return b"valuesFiles:" in self._history.read(changes.new, file)
 
-    def _parse(self, commit: str, file: str) -> tuple[Map, dict[object, Map]]:
-        """A fleet.yaml, and its customizations by name."""
+    def _options(self, commit: str, file: str, entry: str) -> tuple[Map, str]:
+        """What decides whether Fleet runs Helm for an entry: its options, and its final values."""
+        common, by_name = self._data(commit, file), self._customizations(commit, file)
+        own = by_name.get(entry, by_name.get(ALL_OTHERS["name"], {}))
+        options = merged(_without_values(common), _without_values(own), lists_add=True)
+        layers = [*self._layers(commit, file, common), *self._layers(commit, file, own)]
+        # As text, since to Python 1 equals true.
+        return options, repr(_in_key_order(reduce(merged, layers)))
+
+    def _layers(self, commit: str, file: str, options: Map) -> list[Map]:
+        """The values of the top level or of a customization, lowest first."""
+        helm, folder = plain_map(options.get("helm")), posixpath.dirname(file)
+        paths = (posixpath.normpath(f"{folder}/{x}") for x in plain_list(helm.get("valuesFiles")))
+        return [plain_map(helm.get("values")), *(self._data(commit, path) for path in paths)]
+
+    def _by_name(self, commit: str, file: str) -> dict[object, Map]:
+        listed = plain_list(self._data(commit, file).get("targetCustomizations"))
+        return {options.get("name"): options for options in map(plain_map, listed)}
+
+    def _parse(self, commit: str, file: str) -> Map:
         try:
-            common = plain_map(yaml.load(self._history.read(commit, file), yaml.CSafeLoader))
+            return plain_map(yaml.load(self._history.read(commit, file), yaml.CSafeLoader))
         except yaml.YAMLError:
-            common = {}  # unlike any that we generate
-        listed = map(plain_map, plain_list(common.get("targetCustomizations")))
-        return common, {each.get("name"): each for each in listed}
+            return {}  # unlike any that we generate
+
+
+def _without_values(options: Map) -> Map:
+    """The options that are deployed, apart from the values in the bundle."""
+    helm = plain_map(options.get("helm"))
+    deployed = {key: option for key, option in options.items() if key not in _NOT_DEPLOYED}
+    return deployed | {"helm": {key: helm[key] for key in helm.keys() - {"values", "valuesFiles"}}}
+
+
+def _in_key_order(data: object) -> object:
+    if isinstance(data, dict):
+        return {key: _in_key_order(data[key]) for key in sorted(data, key=str)}
+    return list(map(_in_key_order, data)) if isinstance(data, list) else data
 
 
 def _changes_carried(changes: Changes, folder: str, file: str) -> bool:

@@ -32,6 +32,8 @@ class FleetObserver:
         self._units: dict[Deployment, dict[str, Unit]] = defaultdict(dict)
         for unit in tree.units or ():
             self._units[unit.deployment][unit.name] = unit
+        files = {unit.file for unit in tree.units or ()}
+        self._waiting_for_values = {x for x in files if VALUES_LABEL.encode() in tree.files[x]}
         # Those that serve the others have pieces of the lock to themselves.
         pieces = set(tree.owners.values())
         self._serving = {x.removeprefix("bundle.") for x in pieces if x.startswith("bundle.")}
@@ -52,7 +54,9 @@ class FleetObserver:
                 site = cluster.workspace, cluster.name
                 claimed.update((*site, name) for name in units)
                 verdicts = [self._judge(unit, site) for unit in units.values()]
-                verdict = gravest(verdicts + self._of_values.get(site, []))
+                if any(unit.file in self._waiting_for_values for unit in units.values()):
+                    verdicts += self._of_values.get(site, [])
+                verdict = gravest(verdicts)
                 is_one = entry.target and len(clusters) == 1
                 rows.append(Row(entry.name, service, verdict, "" if is_one else cluster.name))
         return rows + list(self._leftovers(claimed, real))
@@ -70,7 +74,7 @@ class FleetObserver:
         for each in kubectl.get(BundleDeployment, "bundledeployments.fleet.cattle.io", labels=ours):
             site = each.label("bundle-namespace"), each.label("cluster")
             self._deployed[*site, each.metadata.name] = each
-            # While it is not ready, no change to any service can arrive on its cluster.
+            # While it is not ready, no change arrives for a service that waits for it.
             if VALUES_LABEL in each.metadata.labels and each.verdict.state in ("failed", "drifted"):
                 message = f"{each.metadata.name}: {each.verdict.message}"
                 self._of_values.setdefault(site, []).append(each.verdict._replace(message=message))

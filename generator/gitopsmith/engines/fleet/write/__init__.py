@@ -39,7 +39,8 @@ def write(estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problem
         values.add_shared_options(bundle, mistakes)
         common, own = factor(rows, bundle, problems, mistakes)
         values.add_layers(bundle, common, own)
-        values.check_size(bundle, common, own, problems)
+        if not has_config_maps:  # or what does not fit has gone there
+            values.check_size(bundle, common, own, problems)
         depends_on = waits_for_values + order.depends_on(bundle)
         body = add_to({"dependsOn": depends_on or None}, nested(common))
         clusters = (install.deployment.cluster for install in bundle.installs)

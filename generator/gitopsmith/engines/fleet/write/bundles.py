@@ -205,7 +205,7 @@ class Bundles:
         for cluster in chosen:
             options = own.get(cluster, {"doNotDeploy": True})
             customization = {"name": cluster.name, **self._matcher(cluster), **options}
-            if cluster in installs:
+            if cluster in installs and not cluster.target:
                 customizations += stoppers(installs[cluster], customization)
             customizations.append(customization)
         return customizations

@@ -20,7 +20,7 @@ from gitopsmith.resolve.value import LIVE, Value
 from gitopsmith.spec.mistakes import Mistakes
 from gitopsmith.trees import Map, merged
 
-_LONGEST_IN_PLACE = 5  # lines of a cluster's own values; more would bury the other clusters
+_LONGEST_IN_PLACE = 5  # lines of a cluster's own or live values; more go into a file
 _NO_VALUES = Stack((), None, {})
 
 
@@ -36,6 +36,8 @@ class InlineValues:
     ) -> None:
         self._part, self._rows, self._tree = part, rows, tree
         self._sizes = ValueSizes()
+        self._in_files: dict[str, Map] = {}  # by path
+        self._live_layers: dict[str, ValueLayer] = {}  # by their data, as text
         self._stacks = {
             install: _safe_from_templating(stacks.get(install, _NO_VALUES), row)
             for bundle in rows
@@ -61,7 +63,7 @@ class InlineValues:
         rows, stacks = self._rows[bundle], [self._stacks[install] for install in bundle.installs]
         layers = [stack.layers for stack in stacks]
         others = [
-            [row.get("helm.values"), templated(stack.live)]
+            [templated(row.get("helm.values", {})), templated(stack.live)]
             for row, stack in zip(rows, stacks, strict=True)
             if stack.live or "helm.values" in row
         ]
@@ -75,12 +77,27 @@ class InlineValues:
         """Add to each row what `factor` may move to the top: the shared files, and live values."""
         for install, row in zip(bundle.installs, self._rows[bundle], strict=True):
             stack = self._stacks[install]
+            layers = list(stack.shared[1:] if self._base else stack.shared)
             if stack.live:
-                _add_templated(row, stack.live)
+                layers += self._add_live(install, row, stack.live)
             if install.values and install.values.owners & LIVE:
                 check_live_values(install, install.values, mistakes)
-            if in_files := stack.shared[1:] if self._base else stack.shared:
-                row["helm.valuesFiles"] = list(map(self._file, in_files))
+            if layers:
+                row["helm.valuesFiles"] = list(map(self._file, layers))
+
+    def _add_live(self, install: Install, row: Row, live: Map) -> list[ValueLayer]:
+        """Turn Fleet's templating on for one entry, and add the values that need it to its row.
+
+        If they are long, it returns them as a layer instead, which entries that agree share.
+        """
+        if row.pop("helm.disablePreProcess", False) and "helm.values" in row:
+            row["helm.values"] = templated(row["helm.values"])
+        values = templated(live)
+        if _lines(values) <= _LONGEST_IN_PLACE:
+            row["helm.values"] = merged(row.get("helm.values", {}), values)
+            return []
+        owner = install.deployment.cluster.name if self._live_layers else ""
+        return [self._live_layers.setdefault(repr(values), ValueLayer("live", owner, values))]
 
     def add_layers(self, bundle: Bundle, common: Row, own: list[Row]) -> None:
         """Add the base and the clusters' own layers to a bundle's factored options.
@@ -90,13 +107,12 @@ class InlineValues:
         if self._base:
             common["helm.values"] = merged(self._base.data, common.get("helm.values", {}))
         for install, row in zip(bundle.installs, own, strict=True):
-            shared, layer, _ = self._stacks[install]
+            layer = self._stacks[install].own
             if layer is None:
                 continue
             # Within a customization, the files outrank the values.
             files = row.get("helm.valuesFiles", [])
-            listed = shared[len(shared) - len(files) :]
-            is_outranked = any(_overlap(layer.data, other.data) for other in listed)
+            is_outranked = any(_overlap(layer.data, self._in_files[path]) for path in files)
             if is_outranked or _lines(layer.data) > _LONGEST_IN_PLACE:
                 row["helm.valuesFiles"] = [*files, self._file(layer)]
             else:
@@ -104,6 +120,8 @@ class InlineValues:
 
     def check_size(self, bundle: Bundle, common: Row, own: list[Row], problems: Problems) -> None:
         """Refuse a service's bundle that holds more values than Fleet can store."""
+        for path, data in self._in_files.items():
+            self._sizes.note(path, data)
         if excess := self._sizes.excess(common, own):
             help = "split the service, or use project.fleet.values: configmap or `selector` entries"
             problems.error(f"the values of {bundle.name} {excess}", bundle.place, help)
@@ -111,7 +129,7 @@ class InlineValues:
     def _file(self, layer: ValueLayer) -> str:
         """A layer's file, as a bundle names it."""
         path = f"../../{self._tree.add_values(self._part, layer)}"
-        self._sizes.note(path, layer.data)
+        self._in_files[path] = layer.data
         return path
 
 
@@ -155,14 +173,6 @@ def _safe_from_templating(stack: Stack, row: Row) -> Stack:
         return stack
     values: Map = reduce(merged, [layer.data for layer in stack.layers], {})
     return Stack((), None, merged(values, stack.live)) if "${" in repr(values) else stack
-
-
-def _add_templated(row: Row, values: Map) -> None:
-    """Add values that need Fleet's templating, and turn that on for this cluster alone."""
-    extra = row.get("helm.values", {})
-    if row.pop("helm.disablePreProcess", False):
-        extra = templated(extra)
-    row["helm.values"] = merged(extra, templated(values))
 
 
 def _common_start(stacks: list[tuple[ValueLayer, ...]]) -> set[ValueLayer]:

@@ -8,12 +8,13 @@ from gitopsmith.resolve.template import UNFIT_FOR_JSON
 from gitopsmith.resolve.value import Live, LiveField, Value, live_fields_in
 from gitopsmith.spec.mistakes import Mistakes
 from gitopsmith.spec.names import LABEL_KEY
-from gitopsmith.trees import rebuilt
+from gitopsmith.trees import Map, rebuilt
 
 
-def templated(values: object) -> object:
+def templated(values: Map) -> Map:
     """Values that come out of Fleet's templating as they are, with their live fields filled in."""
-    return rebuilt(values, _action, keys=True)
+    actions: Map = rebuilt(values, _action, keys=True)
+    return actions
 
 
 def _action(data: object) -> object:

@@ -86,16 +86,18 @@ class ValuesBundles:
 
     def add_references(self, bundle: Bundle, rows: list[Row]) -> list[Json]:
         """Let each install read its key. Returns what the bundle must then wait for."""
-        waits: list[Json] = []
         for install, row in zip(bundle.installs, rows, strict=True):
-            if key := self._keys.get(install):
-                name = self._config_map(install.deployment.cluster)
+            cluster, key = install.deployment.cluster, self._keys.get(install)
+            self._tree.shipped[f"{bundle.full_name} {cluster.name}"] = [key]
+            if key:
+                name = self._config_map(cluster)
                 source = {"name": name, "namespace": self._namespace, "key": key}
-                others = row.get("helm.valuesFrom", [])
+                others = row.get("helm.valuesFrom", ())
                 row["helm.valuesFrom"] = [{"configMapKeyRef": source}, *others]
-                selector = {"matchLabels": {VALUES_LABEL: self._project}}
-                waits = [{"selector": selector, "acceptedStates": _ACCEPTED_STATES}]
-        return waits
+        if self._keys.keys().isdisjoint(bundle.installs):
+            return []
+        selector = {"matchLabels": {VALUES_LABEL: self._project}}
+        return [{"selector": selector, "acceptedStates": _ACCEPTED_STATES}]
 
     def _config_map(self, cluster: Cluster) -> str:
         return f"{self._project}-values{self._bundles.suffix(cluster)}"
