@@ -42,7 +42,7 @@ def test_a_change_for_dev_upgrades_nothing_on_prod(tmp_path):
         run("generate", "-f", spec)
         after = revisions(lab.push())
         assert {key for key in after if after[key] != before[key]} == {
-            key for key in before if key[0] == "dev"
+            ("dev", f"shop/{name}") for name in ("api", "api-manifests", "web")
         }
         assert release(lab, "dev", "api")["values"] == {"tag": "v2", "port": 80}
         assert release(lab, "prod", "api")["values"] == {"tag": "v9", "port": 80}

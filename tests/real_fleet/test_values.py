@@ -61,7 +61,7 @@ def push(lab, spec, *changes):
     run("generate", "-f", spec)
     after = revisions(lab.push())
     assert_deploys(deployed(lab.state, "shop"), shown(spec))
-    print(*changes, *lab.state["events"], sep="\n")
+    print(*lab.state["events"], sep="\n")  # shown if the test fails
     return {key for key in after if after[key] != before[key]}
 
 
@@ -116,6 +116,10 @@ def test_the_config_map_heals_and_later_pushes_arrive(tmp_path):
     with FleetLab(tmp_path, ["dev", "prod"]) as lab:
         upgraded = push(lab, spec, ("port: 80", "port: 81"))
         assert upgraded == {("dev", "shop/api"), ("dev", "shop-values/values-dev")}
+
+        # A tag and a shared value at once: the service arrives while the ConfigMap is written.
+        push(lab, spec, ("tag: v1", "tag: v2"), ("dev.example.com", "test.example.com"))
+        assert not [event for event in lab.state["events"] if "[shop-values-" in event]
 
         dev, prod = stored(lab, "dev"), stored(lab, "prod")
         edit_by_hand(lab, "dev")

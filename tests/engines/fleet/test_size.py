@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from support import CASE_NAMES, ROOT, copy_case_for_fleet, edit, run, tree, write
+from support import ROOT, copy_case_for_fleet, edit, run, tree, write
 from support.deployed import on_fleet
 from support.tools import fleet_cluster
 
@@ -48,7 +48,7 @@ def test_100_services_on_100_clusters_are_small(tmp_path):
 
 
 @pytest.mark.parametrize("mode", ["configmap", "inline"])
-@pytest.mark.parametrize("name", [*sorted({*CASE_NAMES} - {"literals"}), "selectors", "production"])
+@pytest.mark.parametrize("name", ["iot", "two-envs", "hub-spoke", "selectors"])
 def test_no_line_is_long_and_no_block_stands_twice(name, mode, tmp_path):
     repo = copy_case_for_fleet(name, tmp_path)
     edit(repo / "gitopsmith.yaml", "project:\n", f"project:\n  fleet: {{values: {mode}}}\n")

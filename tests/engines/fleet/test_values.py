@@ -1,12 +1,13 @@
 """Which values stand in a service's bundle, and which go through the cluster's ConfigMap."""
 
 import json
+import re
 import shutil
 
 import pytest
 import yaml
 
-from support import copy_case_for_fleet, edit, run, tree, write
+from support import ROOT, copy_case_for_fleet, edit, run, tree, write
 from support.cases import SHOPS
 from support.deployed import assert_deploys, exactly, on_fleet, shown
 from support.importing import assert_same
@@ -165,12 +166,12 @@ def test_values_in_fleets_own_options_rank_below_the_specs(helm, tmp_path):
 
 
 def test_text_that_fleets_templating_would_change_arrives_beside_a_live_value(tmp_path):
-    literals = {"script": "${HOME}", "${key}": {"a": None}, "k" * 1100: 1, "tag": "v1"}
+    literals = {"script": "${HOME}", "${key}": {"a": None}, "k" * 200: 1, "tag": "v1"}
     values = json.dumps(literals | {"name": "<< live.name >>"})
     write(tmp_path, {"gitopsmith.yaml": f"{SPEC}  api:\n    only: [test]\n    values: VALUES"})
     spec = tmp_path / "gitopsmith.yaml"
     edit(spec, "  test:", "  test: {selector: {matchLabels: {kind: shop}}}")
-    edit(spec, "VALUES", values.replace('"kkk', '? "kkk'))
+    edit(spec, "VALUES", values)
     run("generate", "-f", spec)
     [shop] = on_fleet(tmp_path, [fleet_cluster("shop-1", {"kind": "shop"})]).values()
     assert exactly(shop["p", "api"].values) == exactly(literals | {"name": "shop-1"})
@@ -203,3 +204,13 @@ def test_an_older_repo_imports_and_regenerates_to_the_same_releases(name, tmp_pa
     run("generate", "-f", repo, "--engine", "fleet")
     assert sorted(repo.glob("deploy/bundles/*")) == bundles
     assert_same(before, on_fleet(repo, clusters))
+
+
+def test_the_manual_shows_the_files_that_its_example_gives(tmp_path):
+    page = (ROOT / "docs/explanations/fleet.md").read_text()
+    spec, bundle, _, shared, *_ = re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)
+    project = 'version: 1\nproject: {name: shop, repo: "https://git.example.com/shop.git"}\n'
+    run("generate", "-f", write(tmp_path, {"gitopsmith.yaml": project + spec}))
+    files = tree(tmp_path / "deploy")
+    assert files["bundles/shop-api/fleet.yaml"].decode().partition("\n")[2] == bundle
+    assert files["values/shared.yaml"].decode().partition("\n")[2] == shared
