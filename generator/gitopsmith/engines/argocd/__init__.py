@@ -97,7 +97,7 @@ class ArgoCD(Engine):
     ) -> None:
         from gitopsmith.engines.argocd.write import write
 
-        write(estate, tree, pins, problems)
+        write(estate, tree, problems)
 
     def rendering(self) -> Rendering:
         from gitopsmith.engines.argocd.rendering import ArgoCDRendering

@@ -10,8 +10,10 @@ from gitopsmith.errors import Problem
 from gitopsmith.yaml.nodes import at, list_at, map_at, place_of, with_data, with_entry
 from gitopsmith.yaml.read import Node
 
-# Value files as toJson prints them, if none needs an escape.
-_FILES = re.compile(r'valueFiles: \["([\w$/.-]+(?:","[\w$/.-]+)*)"\]$', re.MULTILINE | re.ASCII)
+# The first run of value files that a row lists one to a line, if none needs quotes.
+_FILES = re.compile(
+    r"^( +- )\$values/[\w/.-]+$(?:\n\1\$values/[\w/.-]+$)*", re.MULTILINE | re.ASCII
+)
 _HOLE = "(the files of the row)"
 
 Route = tuple[str | int, ...]
@@ -34,10 +36,10 @@ class Patch:
 
     def _read(self, text: str) -> Node | None:
         if files := _FILES.search(text):
-            frame, route = self._frame(text[: files.start(1)] + _HOLE + text[files.end(1) :])
+            frame, route = self._frame(text[: files.end(1)] + _HOLE + text[files.end() :])
             if frame:
                 self._check(frame)
-                return _filled(frame, route, files[1].split('","'))
+                return _filled(frame, route, files[0].split()[1::2])
         if patch := read_embedded(text, self.host):
             self._check(patch)
         return patch
@@ -47,7 +49,7 @@ class Patch:
         with suppress(Frozen):
             frame = read_embedded(text, self.host)
             if frame and len(routes := _routes_to_hole(frame)) == 1:
-                return frame, routes[0][:-1]
+                return frame, routes[0]
         return None, ()
 
     def _note_mistakes(self, patch: Node) -> None:
@@ -70,10 +72,12 @@ def _routes_to_hole(node: Node) -> list[Route]:
 
 
 def _filled(node: Node, route: Route, files: list[str]) -> Node:
-    if not route:
-        return with_data(node, [with_data(node, file) for file in files])
-    data = node.data.copy()
-    data[route[0]] = _filled(data[route[0]], route[1:], files)
+    data, (step, *rest) = node.data.copy(), route
+    if rest:
+        data[step] = _filled(data[step], tuple(rest), files)
+    else:
+        index = int(step)
+        data[index : index + 1] = [with_data(data[index], file) for file in files]
     return with_data(node, data)
 
 

@@ -1,16 +1,18 @@
 """Hold an Application against the one that the spec makes."""
 
-import json
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
+from gitopsmith.documents import read_document
 from gitopsmith.engines.argocd.status.objects import Application
 from gitopsmith.engines.live import MISSING_PREFIX
 from gitopsmith.engines.observing import Known
 from gitopsmith.engines.tree import Unit
+from gitopsmith.errors import GitopsmithError, Problems
 from gitopsmith.resolve.value import Live, LiveField
 from gitopsmith.trees import Map, find, rebuilt
+from gitopsmith.yaml.nodes import as_go
 
 _LIVE = ".helm.values"
 _NAMESPACE_LABELS = "syncPolicy", "managedNamespaceMetadata"
@@ -36,8 +38,8 @@ def difference(unit: Unit, app: Application, cluster: Known | None) -> str:
         one, other = (dict(_leaves(each, "")) for each in pair)
         if unit.live and cluster and not index:
             one[_LIVE] = rebuilt(unit.live, partial(_filled, cluster))
-            with suppress(ValueError):
-                other[_LIVE] = json.loads(str(other.get(_LIVE)))
+            with suppress(GitopsmithError):
+                other[_LIVE] = as_go(read_document(str(other.get(_LIVE)).encode(), "", Problems()))
         for key in one | other:
             if one.get(key) != other.get(key) and key != ".repoURL":
                 return f"sources[{index}]{key}"

@@ -2,8 +2,10 @@
 
 import posixpath
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 from gitopsmith.engines.argocd.write.retry import retry_policy
 from gitopsmith.engines.argocd.write.server_side import with_sync_option
@@ -12,6 +14,7 @@ from gitopsmith.engines.layers import Stack, ValueLayer
 from gitopsmith.engines.parts import SUFFIXES, Install, Part
 from gitopsmith.engines.tree import COPY, Tree
 from gitopsmith.errors import Problem, Problems
+from gitopsmith.resolve.folders import LocalChart
 from gitopsmith.resolve.settings import Settings
 from gitopsmith.spec.model import Project, Spec
 from gitopsmith.trees import Json, Map, add_to
@@ -19,26 +22,77 @@ from gitopsmith.yaml.nodes import plain_map
 
 FINALIZER = "resources-finalizer.argocd.argoproj.io"
 WAVE = "argocd.argoproj.io/sync-wave"
+GENERATE_PATHS = "argocd.argoproj.io/manifest-generate-paths"
 # They speak of the main part's place in the order, and of its images.
 _OF_MAIN_PART = (WAVE, "argocd-image-updater.argoproj.io/")
 CLUSTER_NAME = "{{ .nameNormalized }}"
+AS_SOURCE = "-source"  # ends the name of a stamp that is a folder
 CREATE_NAMESPACE = "CreateNamespace=true"
 
 _LONGEST_NAME = 63  # it becomes a label's value where Argo CD tracks by label
 
 
+class Stamp(NamedTuple):
+    """A file or folder that exists only while the apps of `holder` have their present specs."""
+
+    folder: str  # from the top of the repo
+    holder: str  # a cluster entry, or a group
+    name: str
+
+
+class ChartFolder(NamedTuple):
+    """A generated chart, or the copy of a local one."""
+
+    folder: str  # within the generated folder
+    files: Collection[str]
+
+
 @dataclass(eq=False, slots=True)
 class App:
-    """`spec` lacks the destination's name. A selector's app has CLUSTER_NAME in its `name`."""
+    """`spec` lacks the destination's name and the stamp.
+
+    A selector's app has CLUSTER_NAME in its `name`. `layers` are the generated value files, which
+    come first among those of `spec`.
+    """
 
     install: Install
     name: str
     spec: Map
     live: Map
+    values_folder: str  # the service's, as `valueFiles` name it
+    layers: list[str]
+    chart: ChartFolder | None
+    stamp: Stamp | None = None
+    generate_paths: str = ""
+
+    @property
+    def has_stamp_as_values(self) -> bool:
+        """Whether a missing value file stops the app. If not, its stamp is a source's folder."""
+        helm = self.spec["sources"][0].get("helm") if self.stamp else None
+        return helm is not None and not helm.get("ignoreMissingValueFiles")
+
+    def stamped_spec(self, project: Project) -> Map:
+        if not self.stamp:
+            return self.spec
+        path = f"{self.stamp.folder}/{self.stamp.name}"
+        first, *others = self.spec["sources"]
+        if self.has_stamp_as_values:
+            files = [*first["helm"].get("valueFiles", ()), f"$values/{path}"]
+            first = first | {"helm": first["helm"] | {"valueFiles": files}}
+        else:
+            others.append({**own_repo(project), "path": path + AS_SOURCE})
+        return self.spec | {"sources": [first, *others]}
 
     @property
     def metadata(self) -> Map:
         """Its finalizers, labels and annotations."""
+        metadata = self._metadata_of_settings()
+        if self.generate_paths:
+            annotations = plain_map(metadata.get("annotations"))
+            metadata["annotations"] = annotations | {GENERATE_PATHS: self.generate_paths}
+        return metadata
+
+    def _metadata_of_settings(self) -> Map:
         settings = self.install.deployment.settings
         generated: Map = {} if settings.protect else {"finalizers": [FINALIZER]}
         if not (settings.engine_options or settings.labels):
@@ -75,9 +129,10 @@ class Apps:
 
     def of(self, part: Part, stacks: dict[Install, Stack]) -> list[App]:
         for name, text in (part.chart or {}).items():
-            path, content = f"{_chart_folder(part)}/{name}", self._tree.template(text)
+            path, content = f"charts/{part.name}/{name}", self._tree.template(text)
             self._tree.add(path, content, part.origin, part.service.name)
-        known: dict[object, tuple[Map, list[Problem]]] = {}
+        known: dict[object, tuple[Map, ChartFolder | None, list[Problem]]] = {}
+        folder = f"$values/{self._tree.location}/values/{part.service.name}/"
         apps = []
 
         @cache  # clusters share most layers
@@ -90,8 +145,9 @@ class Apps:
             with_extras = bool(settings.engine_options) and install.is_main
             key = settings, with_extras, id(deployment.namespace_labels)
             if key not in known:
-                known[key] = self._spec(part, install), unsupported(settings, self._whole_spec)
-            spec, problems = known[key]
+                problems = unsupported(settings, self._whole_spec)
+                known[key] = self._spec(part, install), _chart_folder(part, settings), problems
+            spec, chart, problems = known[key]
             for problem in problems:
                 self._problems.add(problem, **deployment.on)
             if files := list(map(file_of, stack.layers if stack else ())):
@@ -101,18 +157,17 @@ class Apps:
             spec = with_sync_option(spec, install, self._problems)
             if is_server(server := deployment.cluster.target):
                 spec = spec | {"destination": {"server": server, **spec["destination"]}}
-            apps.append(App(install, self._name(install), spec, stack.live if stack else {}))
+            live = stack.live if stack else {}
+            apps.append(App(install, self._name(install), spec, live, folder, files, chart))
         return apps
 
     def _name(self, install: Install) -> str:
         deployment = install.deployment
         cluster, service = deployment.cluster, deployment.service
-        stem, suffix = f"{self._project.name}-{service.name}", SUFFIXES[install.kind]
+        pattern = name_pattern(self._project, install)
         if cluster.target is None:
-            # Each of the selector's clusters needs a name of its own.
-            kept = install.name_pattern or f"{stem}-*{suffix}"
-            return (kept if "*" in kept else f"{kept}-*").replace("*", CLUSTER_NAME)
-        name = install.kept_name or f"{stem}-{cluster.name}{suffix}"
+            return pattern.replace("*", CLUSTER_NAME)
+        name = pattern.replace("*", cluster.name)
         first = self._names.setdefault(name, install).deployment
         if first is not deployment or self._names[name] is not install:
             fault = f"is taken by {first.service.name} on {first.cluster.name}"
@@ -150,12 +205,10 @@ class Apps:
         settings = install.deployment.settings
         helm: dict[str, Json] = {"releaseName": install.release}
         if part.chart:
-            return {**self._generated(_chart_folder(part)), "helm": helm}
+            return {**self._generated(f"charts/{part.name}"), "helm": helm}
         helm |= {"skipCrds": True} if settings.skip_crds else {}
         if local := settings.local_chart:
-            folder = local.path
-            if local.ref:
-                folder += "@" + local.ref.replace("/", "~")  # no ref holds a tilde
+            folder = _name_of_copy(local)
             for name, content in local.files.items():
                 self._copy(f"{folder}/{name}", content, folder)
             return {**self._generated(f"sources/{folder}"), "helm": helm}
@@ -183,8 +236,26 @@ class Apps:
         self._tree.add(f"sources/{path}", content, path, piece)
 
 
-def _chart_folder(part: Part) -> str:
-    return f"charts/{part.name}{part.variant}"
+def name_pattern(project: Project, install: Install) -> str:
+    """An Application's name, with `*` for the name of its cluster entry or selected cluster."""
+    deployment, kept = install.deployment, install.name_pattern
+    if not kept:
+        return f"{project.name}-{deployment.service.name}-*{SUFFIXES[install.kind]}"
+    # Each of a selector's clusters needs a name of its own.
+    return kept if "*" in kept or deployment.cluster.target else f"{kept}-*"
+
+
+def _chart_folder(part: Part, settings: Settings) -> ChartFolder | None:
+    if part.chart:
+        return ChartFolder(f"charts/{part.name}", part.chart)
+    local = settings.local_chart
+    return ChartFolder(f"sources/{_name_of_copy(local)}", local.files) if local else None
+
+
+def _name_of_copy(chart: LocalChart) -> str:
+    if not chart.ref:
+        return chart.path
+    return f"{chart.path}@{chart.ref.replace('/', '~')}"  # no ref holds a tilde
 
 
 def of_every_part(options: Map) -> Map:

@@ -8,7 +8,9 @@ from gitopsmith.engines.tree import Tree
 from gitopsmith.errors import Problems
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.resources import TEMPLATES
+from gitopsmith.spec.model import Project
 from gitopsmith.trees import Json, add_to
+from gitopsmith.yaml.write import compact
 
 HEALTH_CHECK = "argocd-cm.patch.yaml"
 
@@ -24,7 +26,7 @@ def write_applications(
     waves = _waves([app for apps in services.values() for app in apps])
     namespace = spec.project.engine_options["namespace"]
     for name, apps in services.items():
-        documents = (_application(app, namespace, waves[app]) for app in apps)
+        documents = (_application(app, spec.project, waves[app]) for app in apps)
         origin = f"services.{spec.services[name].definition} ({spec.services[name].place})"
         tree.add_yaml(f"apps/{name}.yaml", origin, *documents, owner=name)
     # Not in bootstrap/: applying part of argocd-cm would delete the installation's other settings.
@@ -51,13 +53,14 @@ def _waves(apps: list[App]) -> dict[App, int]:
     return waves
 
 
-def _application(app: App, namespace: str, wave: int) -> dict[str, Json]:
+def _application(app: App, project: Project, wave: int) -> dict[str, Json]:
+    namespace = project.engine_options["namespace"]
     metadata: dict[str, Json] = {"name": app.name, "namespace": namespace}
     metadata["annotations"] = {WAVE: str(wave)}
     destination = ({"name": app.cluster_name} if app.cluster_name else {}) | app.spec["destination"]
     return {
         "apiVersion": "argoproj.io/v1alpha1",
         "kind": "Application",
-        "metadata": add_to(metadata, app.metadata),
-        "spec": app.spec | {"destination": destination},
+        "metadata": compact(add_to(metadata, app.metadata)),
+        "spec": compact(app.stamped_spec(project) | {"destination": destination}),
     }

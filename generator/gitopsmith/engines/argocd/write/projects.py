@@ -22,7 +22,7 @@ from gitopsmith.spec.model import Project, Spec
 from gitopsmith.trees import Map, add_to
 from gitopsmith.yaml.nodes import at, map_at, place_of, plain_list, text_of, with_data
 from gitopsmith.yaml.read import Node
-from gitopsmith.yaml.write import Section, Sections
+from gitopsmith.yaml.write import Section, Sections, compact
 
 # Open unless the user narrows it. An app that loses its destination keeps its workloads.
 # Old versions match a destination that is a server's URL only by `server`.
@@ -136,7 +136,7 @@ class Projects:
         body = argo_object("AppProject", name, project, rules)
         body["metadata"]["annotations"] = {WAVE: "-1"}
         if not self._has_own_repos(name) and isinstance(common := rules.get("sourceRepos"), list):
-            rest = {key: item for key, item in rules.items() if key != "sourceRepos"}
+            rest = {key: compact(item) for key, item in rules.items() if key != "sourceRepos"}
             repos = _by_service(self._spec, common, self._repos[name])
             body["spec"] = {"sourceRepos": repos, **rest}
         file, key = f"_project-{name}", f"appProjects.{name}"  # no service starts with _
@@ -193,10 +193,13 @@ def _unknown_fields(rules: Node | None) -> list[Problem]:
 
 
 def _by_service(spec: Spec, common: list[object], repos: Repos) -> Sections:
-    """Each service lists its own, even twice or none, so that two branches never share a line."""
+    """Each service lists its own, even if another has it too, so that branches never share a line.
+
+    One that needs no more than the `common` ones repeats them. That keeps its place in the list.
+    """
     meter.charge(2 * len(spec.services))
     sections = Sections([Section(PROJECT, common)])
-    for name in spec.services:
-        own = [repo for repo in repos.get(name, ()) if repo not in common]
-        sections.append(Section(name, own, name))
+    for name, needed in repos.items():
+        further = [repo for repo in needed if repo not in common]
+        sections.append(Section(name, further or [*needed] or [spec.project.repo], name))
     return sections

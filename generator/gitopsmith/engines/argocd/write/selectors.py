@@ -1,106 +1,133 @@
 """Selector entries as cluster generators, and live values as template actions."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from gitopsmith import meter
+from gitopsmith.engines.argocd.write.actions import LiveText, action, wrapped_action
 from gitopsmith.engines.argocd.write.apps import App, is_server
-from gitopsmith.engines.gotext import go_string
-from gitopsmith.engines.live import missing_name
-from gitopsmith.resolve.value import Live, LiveField
+from gitopsmith.engines.argocd.write.rows import APPLICATION, TAKEN, Row
+from gitopsmith.engines.gotext import escape_braces, go_string
+from gitopsmith.labels import Selector
+from gitopsmith.resolve.value import Live, LiveField, live_fields_in
 from gitopsmith.spec.model import Cluster, Spec
-from gitopsmith.trees import Map, add_to
-from gitopsmith.yaml.scalars import spell
-from gitopsmith.yaml.write import Verbatim
+from gitopsmith.trees import Map, add_to, rebuilt
+from gitopsmith.yaml.write import compact, dump
 
 # Leaves out the hub's built-in entry, which has no labels to read.
 _REGISTERED = {"matchLabels": {"argocd.argoproj.io/secret-type": "cluster"}}
+_INDENT_OF_TAKEN = 18
 
 
-def cluster_generator(spec: Spec, app: App, part: str, template: Mapping[str, object]) -> Map:
-    entry = app.install.deployment.cluster
-    clusters = {"selector": add_to(_REGISTERED, entry.selector), "values": {"part": part}}
-    if not (taken := _taken(spec, entry)):
-        return {"clusters": clusters | {"template": template}}
-    # Before Argo CD 3.4, a generator's `selector` sees neither a cluster's labels nor its `values`.
-    # It does see a list's row, which a matrix renders for each cluster.
-    generators = [{"clusters": clusters}, {"list": {"elements": [{"taken": taken}]}}]
+def cluster_generator(spec: Spec, entry: Cluster, rows: list[Row]) -> Map:
+    """A matrix that gives each of the entry's clusters these rows."""
+    clusters = {"selector": compact(add_to(_REGISTERED, entry.selector))}
+    elements = list(map(_element, rows))
+    untaken = {}
+    if taken := _taken(rivals_of(entry, spec)):
+        # Before Argo CD 3.4, a generator's `selector` sees neither a cluster's labels nor its
+        # `values`. It does see a list's row, which a matrix renders for each cluster.
+        clusters["values"] = {TAKEN: taken}
+        elements = [element | {TAKEN: f"{{{{ .values.{TAKEN} }}}}"} for element in elements]
+        untaken = {"selector": compact({"matchLabels": {TAKEN: "false"}})}
+    generators = [{"clusters": clusters}, {"list": {"elements": list(map(compact, elements))}}]
+    return {"matrix": {"generators": generators}, **untaken}
+
+
+def rivals_of(entry: Cluster, spec: Spec) -> list[Cluster]:
+    """The entries that outrank a selector entry, and may have a cluster that it matches."""
+    meter.charge(2 * len(spec.clusters), entry)
+    selector = Selector.of(entry.selector)
+    return [
+        rival
+        for rival in spec.outranking(entry)
+        if rival.selector is None or selector.overlaps(Selector.of(rival.selector))
+    ]
+
+
+def _element(row: Row) -> Map:
+    """A matrix takes each text in a row for a template, which only the Application's name is."""
+
+    def escaped(item: object) -> object:
+        return escape_braces(item) if isinstance(item, str) else item
+
     return {
-        "matrix": {"generators": generators, "template": template},
-        "selector": {"matchLabels": {"taken": "false"}},
+        name: item if name == APPLICATION else rebuilt(item, escaped, keys=True)
+        for name, item in row.fields.items()
     }
 
 
-def _taken(spec: Spec, entry: Cluster) -> str:
-    """A template that says whether a cluster belongs to an entry that outranks this one."""
-    rivals = spec.outranking(entry)
-    earlier = [each.selector for each in rivals if each.selector is not None]
-    tests = list(map(_matches, earlier))
-    meter.charge(2 * len(spec.clusters) + sum(map(len, tests)), entry)
-    targets = dict.fromkeys(each.target for each in rivals if each.target)
+def _taken(rivals: list[Cluster]) -> str:
+    """A template that says whether a cluster belongs to one of the rivals."""
+    targets = dict.fromkeys(rival.target for rival in rivals if rival.target)
+    words = []
+    if names := [target for target in targets if not is_server(target)]:
+        words += _is_among(".name", names)
     # To Argo CD, a server is the same with or without a final slash.
-    if servers := [each.rstrip("/") for each in targets if is_server(each)]:
-        tests.insert(0, f'(has (trimAll "/" .server) {_list(servers)})')
-    if names := [each for each in targets if not is_server(each)]:
-        tests.insert(0, f"(has .name {_list(names)})")
-    if not tests:
+    if servers := [target.rstrip("/") for target in targets if is_server(target)]:
+        words += _is_among('(trimAll "/" .server)', servers)
+    selectors = [rival.selector for rival in rivals if rival.selector is not None]
+    for selector in selectors:
+        words += _matches(selector)
+    if not words:
         return ""
-    labels = "{{ $labels := .metadata.labels | toJson | fromJson }}" if earlier else ""
-    return f"{labels}{{{{ or {' '.join(tests)} }}}}"
+    meter.charge(sum(map(len, words)))
+    lines = wrapped_action(["or", *words], _INDENT_OF_TAKEN + len(f"{TAKEN}: ''"))
+    return "\n".join([_variable("labels"), *lines] if selectors else lines)
 
 
-def _list(texts: list[str]) -> str:
-    return f"(list {' '.join(map(go_string, texts))})"
+def _is_among(operand: str, texts: list[str]) -> list[str]:
+    """The words of a test. A line may end after any of them."""
+    words = [f"(has {operand} (list", *map(go_string, texts)]
+    words[-1] += "))"
+    return words
 
 
-def _matches(selector: Map) -> str:
+def _matches(selector: Map) -> list[str]:
     terms = [(key, "In", [text]) for key, text in selector.get("matchLabels", {}).items()]
     for term in selector.get("matchExpressions", ()):
         terms.append((term["key"], term["operator"], term.get("values")))
-    tests = []
+    words = []
     for key, operator, texts in terms:
         label = go_string(key)
-        test = f"(hasKey $labels {label})"
-        if texts:
-            test = f"(has (index $labels {label}) {_list(texts)})"
-        tests.append(test if operator in ("In", "Exists") else f"(not {test})")
-    return f"(and {' '.join(tests)})" if len(tests) > 1 else "".join(tests) or "true"
+        test = (
+            _is_among(f"(index $labels {label})", texts) if texts else [f"(hasKey $labels {label})"]
+        )
+        words += test if operator in ("In", "Exists") else _call("not", test)
+    return _call("and", words) if len(terms) > 1 else words or ["true"]
 
 
-def live_values(values: Mapping[str, object]) -> Verbatim:
-    """`helm.values`: JSON, as one string. Unlike valuesObject, that keeps nulls."""
-    return Verbatim(f"{{{{ {_expression(values)[1:-1]} | toJson | toJson }}}}")
+def _call(function: str, words: list[str]) -> list[str]:
+    words = [f"({function} {words[0]}", *words[1:]]
+    words[-1] += ")"
+    return words
 
 
-def stopping_options(lacking: list[LiveField], helm: Map) -> dict[str, Verbatim]:
-    """The Helm options that stop an Application whose cluster lacks a label or annotation.
-
-    Such a cluster gets one more value file, which does not exist. The others get no more.
-    """
-    files = []
-    for live in lacking:
-        is_present = f'(kindIs "string" {_lookup(live, "false")})'
-        file = go_string(f"$values/{missing_name(live)}")
-        files.append(f'(ternary "" {file} {is_present})')
-    missing = f"(compact (list {' '.join(files)}))"
-    listed = _expression(helm.get("valueFiles", []))
-    options = {"valueFiles": Verbatim(f"{{{{ concat {missing} {listed} | toJson }}}}")}
-    if helm.get("ignoreMissingValueFiles"):
-        options["ignoreMissingValueFiles"] = Verbatim(f"{{{{ empty {missing} }}}}")
-    return options
+def live_variables(apps: list[App]) -> list[str]:
+    """The lines that define `$labels` and `$annotations`, where the apps' live values need them."""
+    values = (app.install.values for app in apps if app.live)
+    fields = {live.field for value in values if value for live, _ in live_fields_in(value)}
+    return [_variable(field) for field in ("labels", "annotations") if field in fields]
 
 
-def _expression(data: Any) -> str:
-    if isinstance(data, dict):
-        pairs = (f" {go_string(key)} {_expression(item)}" for key, item in data.items())
-        return f"(dict{''.join(pairs)})"
-    if isinstance(data, list):
-        return f"(list{''.join(f' {_expression(item)}' for item in data)})"
-    if isinstance(data, Live):
-        return f"(print {' '.join(map(_operand, data.parts))})"
-    if isinstance(data, str):
-        return go_string(data)
-    return "nil" if data is None else spell(data)
+def _variable(field: str) -> str:
+    # They are maps of a type that the functions do not take, until they have been through JSON.
+    return f'{{{{- ${field} := dig "metadata" "{field}" (dict) (toJson . | fromJson) }}}}'
+
+
+def has_field(live: LiveField) -> str:
+    """A test of whether the cluster has a label or annotation."""
+    return f"(hasKey ${live.field} {go_string(live.key)})"
+
+
+def live_values(values: Map) -> LiveText:
+    """`helm.values`, which is one string. Unlike valuesObject, that keeps nulls."""
+
+    def filled_in(item: object) -> object:
+        if not isinstance(item, Live):
+            return item
+        operands = list(map(_operand, item.parts))
+        text = operands[0] if len(operands) == 1 else f"(print {' '.join(operands)})"
+        return action(f"toJson {text}")
+
+    return LiveText(dump(rebuilt(values, filled_in), escape_braces))
 
 
 def _operand(part: str | LiveField) -> str:
@@ -108,12 +135,6 @@ def _operand(part: str | LiveField) -> str:
         return go_string(part)
     if part.field == "name":
         return ".name"
-    # Without a default, a cluster that lacks the key is stopped.
-    return _lookup(part, go_string(part.default or ""))
-
-
-def _lookup(live: LiveField, otherwise: str) -> str:
-    """An expression for a cluster's label or annotation. `otherwise` is an expression too."""
-    keys = " ".join(map(go_string, ("metadata", live.field, live.key)))
-    # Labels are a map of a type that dig does not take, until they have been through JSON.
-    return f"(dig {keys} {otherwise} (toJson . | fromJson))"
+    if part.default is None:  # a cluster that lacks the key is stopped
+        return f"(get ${part.field} {go_string(part.key)})"
+    return f"(dig {go_string(part.key)} {go_string(part.default)} ${part.field})"

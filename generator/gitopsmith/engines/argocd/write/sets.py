@@ -3,28 +3,25 @@
 A template can hold only text. The patch is rendered first and parsed then, so it keeps types.
 """
 
-import re
 from functools import lru_cache
-from typing import Any
 
-from gitopsmith import limits, meter
-from gitopsmith.engines.argocd.write.apps import App
-from gitopsmith.engines.argocd.write.selectors import (
-    cluster_generator,
-    live_values,
-    stopping_options,
-)
+from gitopsmith import limits
+from gitopsmith.engines.argocd.write.apps import App, name_pattern
+from gitopsmith.engines.argocd.write.patch import template_patch
+from gitopsmith.engines.argocd.write.rows import APPLICATION, Row, Rows
+from gitopsmith.engines.argocd.write.selectors import cluster_generator
 from gitopsmith.engines.gotext import escape_braces
-from gitopsmith.engines.live import may_be_lacking
 from gitopsmith.engines.options import refuse_unknown
+from gitopsmith.engines.parts import SUFFIXES
 from gitopsmith.engines.tree import Tree
 from gitopsmith.errors import Problem, Problems
 from gitopsmith.resolve.value import Value, build
 from gitopsmith.spec.mistakes import Mistakes
 from gitopsmith.spec.model import Project, Spec
-from gitopsmith.trees import Json, Map, add_to, descend
-from gitopsmith.yaml.write import Verbatim, dump
+from gitopsmith.trees import Map, add_to, descend
+from gitopsmith.yaml.write import compact
 
+_SUFFIX = '{{ if ne .part "chart" }}-{{ .part }}{{ end }}'
 _LARGEST_SET = limits.MIB * 3 // 2  # one object in etcd
 _STATUS_PER_APP = 200
 _GENERATED = (
@@ -39,35 +36,23 @@ def set_name(project: Project, service: str) -> str:
 
 def write_set(spec: Spec, apps: list[App], tree: Tree, problems: Problems) -> None:
     project, service = spec.project, apps[0].install.deployment.service
-    shapes = _by_shape(apps)
-    projects = {app.spec.get("project", project.name) for app in apps}
-    generators, patches = [], {}
-    for shape, members in shapes.items():
-        first = members[0]
-        if first.install.deployment.cluster.target is None:
-            template = _template(first.name, "{{ .name }}", first.spec.get("project", ""))
-            generators.append(cluster_generator(spec, first, shape, template))
-            patches[shape] = _patch(members, [{}])
-            continue
-        rows = [_row(app, shape, with_project=len(projects) > 1) for app in members]
-        patches[shape] = _patch(members, rows)
-        generators.append({"list": {"elements": rows}})
-    app_project = escape_braces(str(*projects)) if len(projects) == 1 else "{{ .project }}"
+    rows = Rows(apps)
+    # Both put into the rows what differs between them, so they come before the generators.
+    template = _template(project, rows)
+    patch = template_patch(project, rows)
+    name, namespace = set_name(project, service.name), project.engine_options["namespace"]
     application_set = {
         "apiVersion": "argoproj.io/v1alpha1",
         "kind": "ApplicationSet",
-        "metadata": {
-            "name": set_name(project, service.name),
-            "namespace": project.engine_options["namespace"],
-        },
+        "metadata": compact({"name": name, "namespace": namespace}),
         "spec": {
             "goTemplate": True,
-            "goTemplateOptions": ["missingkey=error"],
+            "goTemplateOptions": compact(["missingkey=error"]),
             # The patch gives the finalizer back to every application that is not protected.
-            "syncPolicy": {"preserveResourcesOnDeletion": True},
-            "generators": generators,
-            "template": _template("{{ .name }}", "{{ .cluster }}", app_project),
-            "templatePatch": _branches(patches),
+            "syncPolicy": compact({"preserveResourcesOnDeletion": True}),
+            "generators": _generators(spec, rows),
+            "template": template,
+            "templatePatch": patch,
         },
     }
     if extras := _options(apps, problems, Mistakes(spec.source, problems)):
@@ -111,84 +96,61 @@ def _refuse_generated(options: Value, problems: Problems, on: dict[str, str]) ->
             problems.error(message, last.place, "remove it", **on)
 
 
-def _template(name: str, cluster: str, project: str) -> dict[str, Json]:
+def _generators(spec: Spec, rows: Rows) -> list[Map]:
+    """One list for the clusters that have a name, and a generator for each selector entry."""
+    named = [compact(row.fields) for row in rows if not row.is_selector]
+    by_selector: dict[str, list[Row]] = {}
+    for row in rows:
+        if row.is_selector:
+            by_selector.setdefault(row.cluster, []).append(row)
+    generators = [{"list": {"elements": named}}] if named else []
+    for entry, members in by_selector.items():
+        generators.append(cluster_generator(spec, spec.clusters[entry], members))
+    return generators
+
+
+def _template(project: Project, rows: Rows) -> Map:
+    """What a patch cannot or need not say: an Application's name, project and cluster."""
+    projects = [row.app.spec.get("project", project.name) for row in rows]
+    app_project = escape_braces(str(projects[0]))
+    if len(set(projects)) > 1:
+        app_project = f"{{{{ .{rows.add_field(('project',), rows, projects)} }}}}"
+    destination = {"name": _destination(rows)}
     return {
-        "metadata": {"name": name},
-        "spec": {"project": project, "destination": {"name": cluster}},
+        "metadata": compact({"name": _name(project, rows)}),
+        "spec": compact({"project": app_project, "destination": destination}),
     }
 
 
-def _row(app: App, shape: str, with_project: bool) -> Map:
-    row = {"name": app.name, "cluster": app.cluster_name, "part": shape}
-    return row | {"project": app.spec.get("project")} if with_project else row
+def _name(project: Project, rows: Rows) -> str:
+    """The template of the Applications' names. If they follow no one pattern, the rows get them."""
+    patterns = set()
+    for row in rows:
+        pattern = name_pattern(project, row.app.install)
+        if rows.has_parts:
+            suffix = SUFFIXES[row.app.install.kind]
+            pattern = pattern.removesuffix(suffix) + _SUFFIX if pattern.endswith(suffix) else ""
+        patterns.add(pattern)
+    pattern = patterns.pop()
+    if pattern and not patterns:
+        return pattern.replace("*", _by_kind_of_row(rows, "cluster", "nameNormalized"))
+    for row in rows:
+        row.fields[APPLICATION] = row.app.name
+    return f"{{{{ .{APPLICATION} }}}}"
 
 
-def _by_shape(apps: list[App]) -> dict[str, list[App]]:
-    """Apps that can share a branch of the patch. A selector's has no row to hold differences."""
-    shapes: dict[str, list[App]] = {}
-    for app in apps:
-        install, sources = app.install, len(app.spec["sources"])
-        shape = "kustomize" if install.values is None else install.kind
-        if install.deployment.cluster.target is None:
-            shape += f"/{install.deployment.cluster.name}"
-        elif sources != (1 if install.values is None else 2):
-            shape += f"+{sources}"
-        shapes.setdefault(shape, []).append(app)
-    return shapes
+def _destination(rows: Rows) -> str:
+    named = [row for row in rows if not row.is_selector]
+    if all(row.app.cluster_name == row.cluster for row in named):
+        return _by_kind_of_row(rows, "cluster", "name")
+    field = rows.add_field(("target",), named, [row.app.cluster_name for row in named])
+    return _by_kind_of_row(rows, field, "name")
 
 
-def _patch(apps: list[App], rows: list[dict[str, object]]) -> str:
-    specs = [app.spec for app in apps]
-    if apps[0].live:
-        first, *others = specs[0]["sources"]
-        helm = first["helm"] | {"values": live_values(apps[0].live)}
-        if lacking := may_be_lacking(apps[0].install):
-            helm |= stopping_options(lacking, helm)
-        specs = [specs[0] | {"sources": [first | {"helm": helm}, *others]}]
-    fields = _RowFields(rows)
-    metadata = fields.shape([app.metadata for app in apps], ("metadata",))
-    patch = {"metadata": metadata} if metadata else {}
-    keys = {key: None for spec in specs for key in spec if key != "project"}
-    patch["spec"] = {key: fields.shape([spec.get(key) for spec in specs], (key,)) for key in keys}
-    return dump(patch, escape_braces)
-
-
-def _branches(patches: dict[str, str]) -> str:
-    if len(patches) == 1:
-        return next(iter(patches.values()))
-    lines, part = [], ".part"
-    if any("/" in shape for shape in patches):
-        lines, part = ['{{- $part := or (index . "part") .values.part }}\n'], "$part"
-    for index, (shape, patch) in enumerate(patches.items()):
-        keyword = "else if" if index else "if"
-        lines += [f'{{{{- {keyword} eq {part} "{shape}" }}}}\n', patch]
-    return "".join([*lines, "{{- end }}\n"])
-
-
-class _RowFields:
-    """Moves what differs between apps into their rows."""
-
-    def __init__(self, rows: list[dict[str, object]]) -> None:
-        self._rows = rows
-        self._taken = {"name", "cluster", "part", "project"}
-
-    def shape(self, column: list[Any], path: tuple[str, ...]) -> object:
-        first = column[0]
-        if column.count(first) == len(column):
-            return first
-        if all(type(item) is dict for item in column):
-            keys = {key: None for item in column for key in item}
-            return {k: self.shape([item.get(k) for item in column], (*path, k)) for k in keys}
-        if path == ("sources",):
-            return [self.shape(list(each), path * 2) for each in zip(*column, strict=True)]
-        name = re.sub(r"\W|^(?=\d)|^$", "_", path[-1], flags=re.ASCII)
-        while name in self._taken:
-            meter.charge(1 + len(name) // 64)
-            name += "_"
-        self._taken.add(name)
-        for row, item in zip(self._rows, column, strict=True):
-            if item is not None:
-                row[name] = item
-        # A row without the key gives null, which a patch takes for "not set".
-        lookup = f'index . "{name}"' if None in column else f".{name}"
-        return Verbatim(f"{{{{ {lookup} | toJson }}}}")
+def _by_kind_of_row(rows: Rows, field: str, parameter: str) -> str:
+    """An action for a field of the list's rows, or else for a parameter of a selector's cluster."""
+    if not rows.has_selectors:
+        return f"{{{{ .{field} }}}}"
+    if all(row.is_selector for row in rows):
+        return f"{{{{ .{parameter} }}}}"
+    return f'{{{{ or (index . "{parameter}") .{field} }}}}'

@@ -1,0 +1,258 @@
+"""An ApplicationSet's `templatePatch`: one Application, in which each thing is said once.
+
+Where the rows differ, a short value comes from the row. Anything else is a branch of the template.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+from itertools import takewhile
+from typing import Any
+
+from gitopsmith.engines.argocd.write.actions import (
+    LiveText,
+    action,
+    text_with_actions,
+    wrapped_action,
+)
+from gitopsmith.engines.argocd.write.patch_data import ValueFiles, patch_of
+from gitopsmith.engines.argocd.write.rows import Row, Rows, are_disjoint, negated, test_by_name
+from gitopsmith.engines.argocd.write.selectors import has_field, live_variables
+from gitopsmith.engines.gotext import escape_braces, go_string
+from gitopsmith.engines.live import missing_name
+from gitopsmith.spec.model import Project
+from gitopsmith.trees import Map
+from gitopsmith.yaml.write import Verbatim, compact, dump
+
+Lines = list[str]
+Keys = tuple[str, ...]  # from the top of the patch; a list's item counts as one
+
+_DEPTH_IN_SET = 2
+_SHORT = 40  # characters of a value that a row may repeat
+
+
+def template_patch(project: Project, rows: Rows) -> str:
+    variables, stamp = _stamp_of_row(rows)
+    variables += live_variables([row.app for row in rows])
+    has_several_generated = len({row.part for row in rows} - {"chart"}) > 1
+    patches = [patch_of(row, project, stamp, has_several_generated) for row in rows]
+    return "\n".join([*variables, *_Writer(rows).entries(rows, patches, ()), ""])
+
+
+def _stamp_of_row(rows: Rows) -> tuple[Lines, str]:
+    """The lines that look a row's stamp up, and the template of the stamp's name."""
+    stamped = [row for row in rows if row.app.stamp]
+    stamps = [row.app.stamp for row in stamped if row.app.stamp]
+    if len(set(stamps)) <= 1:
+        return [], stamps[0].name if stamps else ""
+    holders = [stamp.holder for stamp in stamps]
+    holder = ".cluster"
+    if holders != [row.cluster for row in stamped]:
+        holder = "." + rows.add_field(("stamp",), stamped, holders)
+    pairs = [f'{go_string(stamp.holder)} "{stamp.name}"' for stamp in dict.fromkeys(stamps)]
+    lines = wrapped_action(["$stamps := dict", *pairs], indent=2 * _DEPTH_IN_SET)
+    return lines, action(f"get $stamps {holder}")
+
+
+class _Writer:
+    """Each method takes some rows and what each of them has at one place, and gives lines."""
+
+    def __init__(self, rows: Rows) -> None:
+        self._rows = rows
+
+    def entries(self, rows: list[Row], maps: list[Map], path: Keys) -> Lines:
+        lines = []
+        for key in {key: None for entries in maps for key in entries}:
+            lines += self._entry(rows, [entries.get(key) for entries in maps], (*path, key))
+        return lines
+
+    def _entry(self, rows: list[Row], column: list[Any], path: Keys) -> Lines:
+        """A key with its value. None in the column stands for a row that lacks the key."""
+        first, key, depth = column[0], path[-1], len(path) - 1
+        if path == ("spec", "sources"):
+            return [_key(key, depth), *self._sources(rows, column, path)]
+        if all(type(item) is ValueFiles for item in column):
+            return self._value_files(rows, column, path)
+        is_alike = column.count(first) == len(column)
+        if is_alike and not _needs_own_lines(first):
+            return [] if first is None else _yaml({key: _printable(first)}, depth)
+        are_maps = [type(item) is dict and bool(item) for item in column]
+        if all(are_maps):
+            return [_key(key, depth), *self.entries(rows, column, path)]
+        if any(are_maps):
+            # Each map is opened, but not under a key that would be null for the other rows.
+            forms = [is_map or repr(item) for is_map, item in zip(are_maps, column, strict=True)]
+            return self._branches(rows, column, forms, path, self._entry)
+        texts = list(map(repr, column))
+        if _suits_rows(rows, column, texts):
+            return _yaml({key: self._lookup(rows, column, path)}, depth)
+        forms = [type(item) is ValueFiles or text for item, text in zip(column, texts, strict=True)]
+        return self._branches(rows, column, forms, path, self._entry)
+
+    def _lookup(self, rows: list[Row], column: list[Any], path: Keys) -> Verbatim:
+        if all(type(item) is bool for item in column):
+            on = [row for row, is_on in zip(rows, column, strict=True) if is_on]
+            off = [row for row, is_on in zip(rows, column, strict=True) if not is_on]
+            test = test_by_name(on, off) if len(on) <= len(off) else negated(test_by_name(off, on))
+            return action(test or f".{self._rows.add_field(path, rows, column)}")
+        name = self._rows.add_field(path, rows, column)
+        # A row without the field gives null, which a patch takes for "not set".
+        return action(f'index . "{name}" | toJson' if None in column else f".{name} | toJson")
+
+    def _sources(self, rows: list[Row], column: list[list[Any]], path: Keys) -> Lines:
+        lines = []
+        for index in range(max(map(len, column))):
+            sources = [listed[index] if index < len(listed) else None for listed in column]
+            # A service's own chart has little in common with the generated ones.
+            forms = [
+                source and (frozenset(source), index == 0 and row.part == "chart")
+                for row, source in zip(rows, sources, strict=True)
+            ]
+            place = (*path[:-1], str(index), "source")
+            lines += self._branches(rows, sources, forms, place, self._source, len(path))
+        return lines
+
+    def _source(self, rows: list[Row], sources: list[Any], path: Keys) -> Lines:
+        first, depth = sources[0], len(path) - 1
+        if sources.count(first) == len(sources) and not _needs_own_lines(first):
+            return [] if first is None else _yaml([compact(first)], depth)
+        lines = self.entries(rows, sources, path)
+        dash = "  " * depth + "-"
+        if lines[0].lstrip().startswith("{{-"):
+            return [dash, *lines]
+        return [f"{dash} {lines[0].lstrip()}", *lines[1:]]
+
+    def _value_files(self, rows: list[Row], column: list[ValueFiles], path: Keys) -> Lines:
+        depth = len(path)
+        lacking = [files.lacking for files in column]
+        lines = self._branches(rows, lacking, lacking, (*path[:-1], "lacking"), _stops, depth)
+        folders = [files.folder for files in column]
+        lines += self._branches(rows, column, folders, path, self._layers, depth)
+        others = [files.others for files in column]
+        lines += self._branches(rows, others, others, (*path[:-1], "files"), _items, depth)
+        stamps = [files.stamp for files in column]
+        lines += self._branches(rows, stamps, stamps, (*path[:-1], "stamp"), _items, depth)
+        return [_key(path[-1], depth - 1), *lines] if lines else []
+
+    def _layers(self, rows: list[Row], column: list[ValueFiles], path: Keys) -> Lines:
+        """First the layers that all rows have, then each row's further ones, then its own."""
+        depth, (folder, subfolder) = len(path), column[0].folder
+
+        def item(layer: str) -> Lines:
+            return _yaml([text_with_actions(folder, f"{subfolder}{layer}.yaml")], depth)
+
+        stacks = [list(files.layers) for files in column]
+        shared = _common_start(stacks)
+        stacks = [stack[len(shared) :] for stack in stacks]
+        pairs = zip(rows, stacks, strict=True)
+        all_have_own = all(stack[-1:] == [f"cluster-{row.cluster}"] for row, stack in pairs)
+        if all_have_own:
+            stacks = [stack[:-1] for stack in stacks]
+        lines = [line for layer in shared for line in item(layer)]
+        if any(stacks):
+            name = self._rows.add_field(("layers",), rows, [stack or None for stack in stacks])
+            listed = f".{name}" if all(stacks) else f'index . "{name}"'
+            # Inside `range`, the dot is the layer, and the row is `$`.
+            (line,) = item(action("."))
+            body = line.replace(action(".part"), action("$.part"))
+            lines += [_control(f"range {listed}", depth), body, _control("end", depth)]
+        return lines + item(f"cluster-{action('.cluster')}") if all_have_own else lines
+
+    def _branches(
+        self,
+        rows: list[Row],
+        column: Sequence[Any],
+        forms: Sequence[Hashable],
+        path: Keys,
+        write: Callable[[list[Row], list[Any], Keys], Lines],
+        depth: int | None = None,
+    ) -> Lines:
+        """What `write` gives for the rows of each form, in a branch each if there are several."""
+        if forms.count(forms[0]) == len(forms):
+            return write(rows, list(column), path)
+        groups: dict[Hashable, tuple[list[Row], list[Any]]] = {}
+        for row, item, form in zip(rows, column, forms, strict=True):
+            members, items = groups.setdefault(form, ([], []))
+            members.append(row)
+            items.append(item)
+        # The largest group needs no test. Of two alike, the service's own chart comes first.
+        ordered = sorted(groups.values(), key=lambda group: _rank(group[0]))
+        tests = self._rows.tests_for([members for members, _ in ordered], path)
+        bodies = [write(members, items, path) for members, items in ordered]
+        return _if_else(tests, bodies, len(path) - 1 if depth is None else depth)
+
+
+def _rank(rows: list[Row]) -> tuple[int, bool]:
+    return len(rows), rows[0].part != "chart"
+
+
+def _if_else(tests: list[str], bodies: list[Lines], depth: int) -> Lines:
+    """The last body is for the rows that pass no test."""
+    *tested, otherwise = bodies
+    if not any(bodies):
+        return []
+    if tested == [[]]:
+        return [_control(f"if {negated(tests[0])}", depth), *otherwise, _control("end", depth)]
+    lines: Lines = []
+    for test, body in zip(tests, tested, strict=True):
+        if body or otherwise:
+            lines += [_control(f"{'else if' if lines else 'if'} {test}", depth), *body]
+    if otherwise:
+        lines += [_control("else", depth), *otherwise]
+    return [*lines, _control("end", depth)]
+
+
+def _suits_rows(rows: list[Row], column: list[Any], texts: list[str]) -> bool:
+    """Whether values that differ are better in the rows than in a branch each."""
+    if any(isinstance(item, Verbatim | LiveText | ValueFiles) for item in column):
+        return False
+    parts: dict[str, set[str]] = {}
+    for row, text in zip(rows, texts, strict=True):
+        parts.setdefault(text, set()).add(row.part)
+    if are_disjoint(list(parts.values())):
+        return False
+    long_texts = [text for text in texts if len(text) > _SHORT]
+    return len(long_texts) == len(set(long_texts))
+
+
+def _needs_own_lines(data: object) -> bool:
+    """Whether a map or list holds something that the emitter alone cannot write."""
+    items = data.values() if type(data) is dict else data if type(data) is list else ()
+    return any(type(item) in (ValueFiles, LiveText) or _needs_own_lines(item) for item in items)
+
+
+def _common_start(stacks: list[list[str]]) -> list[str]:
+    levels = takewhile(lambda layers: len(set(layers)) == 1, zip(*stacks, strict=False))
+    return [layers[0] for layers in levels]
+
+
+def _printable(item: object) -> object:
+    return Verbatim(f"|\n{item.rstrip()}") if isinstance(item, LiveText) else compact(item)
+
+
+def _stops(rows: list[Row], column: list[Any], path: Keys) -> Lines:
+    """A value file that does not exist, for each label or annotation that the cluster lacks."""
+    lines, depth = [], len(path)
+    for live in column[0]:
+        lines.append(_control(f"if not {has_field(live)}", depth))
+        lines += [*_yaml([f"$values/{missing_name(live)}"], depth), _control("end", depth)]
+    return lines
+
+
+def _items(rows: list[Row], column: list[Any], path: Keys) -> Lines:
+    return _yaml(list(column[0]), len(path)) if column[0] else []
+
+
+def _control(code: str, depth: int) -> str:
+    return f"{'  ' * depth}{{{{- {code} }}}}"
+
+
+def _key(key: str, depth: int) -> str:
+    return "\n".join(_yaml({key: None}, depth)).removesuffix(" null")
+
+
+def _yaml(data: object, depth: int) -> Lines:
+    """The data's lines. It is written as deep as it will stand, since that decides what fits."""
+    levels = _DEPTH_IN_SET + depth
+    for _ in range(levels):
+        data = {"outer": data}
+    lines = dump(data, escape_braces).split("\n")[levels:-1]
+    return [line[2 * _DEPTH_IN_SET :] if line.strip() else "" for line in lines]
