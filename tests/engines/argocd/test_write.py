@@ -6,6 +6,9 @@ from functools import reduce
 import pytest
 import yaml
 
+from gitopsmith.engines.argocd.scan import scan
+from gitopsmith.engines.inventory import Inventory
+from gitopsmith.source import WorkTree
 from support import CASE_NAMES, ROOT, copy_case, edit, run, tree, write
 from support.cases import SHOPS, TARGETS, wanted, wanted_in_shops
 from support.deployed import ECHO, assert_deploys, echo_mirrors, on_argocd, on_fleet
@@ -226,7 +229,9 @@ def test_one_cluster_may_read_a_git_folder_as_plain_yaml(tmp_path):
     overrides: {a: {argocd: {source: {helm: null}}}}
     """
     run("generate", "-f", small(tmp_path, services))
-    assert [row["part"] for row in rows(tmp_path).values()] == ["chart+1", "chart"]
+    apps = {app.name: app.sources for app in scan(WorkTree(tmp_path), Inventory(())).applications}
+    assert [bool(source.node.get("helm")) for source in apps["p-x-a"]] == [False]
+    assert [bool(source.node.get("helm")) for source in apps["p-x-b-a"]] == [True, False]
 
 
 def test_an_oci_registry_may_end_in_a_slash(tmp_path):

@@ -39,7 +39,7 @@ def write(estate: Estate, tree: Tree, problems: Problems) -> None:
         for app in group:
             tree.record(app.install, f"argocd-{layout}", owner + app.name, ENGINE.keeps)
             if tree.units is not None:
-                file, wanted = f"apps/{name}.yaml", app.stamped_spec(spec.project)
+                file, wanted = f"apps/{name}.yaml", app.whole_spec(spec.project)
                 tree.units.append(Unit(app.install.deployment, app.name, file, wanted, app.live))
         if layout == "applications":
             plain[name] = group

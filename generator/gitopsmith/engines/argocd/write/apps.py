@@ -49,18 +49,17 @@ class ChartFolder(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class App:
-    """`spec` lacks the destination's name and the stamp.
+    """`spec` lacks the destination's name, the layers and the stamp, so that clusters share it.
 
-    A selector's app has CLUSTER_NAME in its `name`. `layers` are the generated value files, which
-    come first among those of `spec`.
+    Apps with the very same `spec` have the same part and settings. A selector's app has
+    CLUSTER_NAME in its `name`.
     """
 
     install: Install
     name: str
     spec: Map
     live: Map
-    values_folder: str  # the service's, as `valueFiles` name it
-    layers: list[str]
+    layers: list[str]  # its generated value files
     chart: ChartFolder | None
     stamp: Stamp | None = None
     generate_paths: str = ""
@@ -71,16 +70,19 @@ class App:
         helm = self.spec["sources"][0].get("helm") if self.stamp else None
         return helm is not None and not helm.get("ignoreMissingValueFiles")
 
-    def stamped_spec(self, project: Project) -> Map:
-        if not self.stamp:
+    def whole_spec(self, project: Project) -> Map:
+        """The spec with the layers and the stamp."""
+        if not (self.layers or self.stamp):
             return self.spec
-        path = f"{self.stamp.folder}/{self.stamp.name}"
         first, *others = self.spec["sources"]
-        if self.has_stamp_as_values:
-            files = [*first["helm"].get("valueFiles", ()), f"$values/{path}"]
+        files = [*self.layers, *plain_map(first.get("helm")).get("valueFiles", ())]
+        if self.stamp and self.has_stamp_as_values:
+            files.append(f"$values/{self.stamp.folder}/{self.stamp.name}")
+        elif self.stamp:
+            path = f"{self.stamp.folder}/{self.stamp.name}{AS_SOURCE}"
+            others.append({**own_repo(project), "path": path})
+        if files:
             first = first | {"helm": first["helm"] | {"valueFiles": files}}
-        else:
-            others.append({**own_repo(project), "path": path + AS_SOURCE})
         return self.spec | {"sources": [first, *others]}
 
     @property
@@ -132,7 +134,6 @@ class Apps:
             path, content = f"charts/{part.name}/{name}", self._tree.template(text)
             self._tree.add(path, content, part.origin, part.service.name)
         known: dict[object, tuple[Map, ChartFolder | None, list[Problem]]] = {}
-        folder = f"$values/{self._tree.location}/values/{part.service.name}/"
         apps = []
 
         @cache  # clusters share most layers
@@ -150,15 +151,12 @@ class Apps:
             spec, chart, problems = known[key]
             for problem in problems:
                 self._problems.add(problem, **deployment.on)
-            if files := list(map(file_of, stack.layers if stack else ())):
-                first = spec["sources"][0]
-                helm = first["helm"] | {"valueFiles": files + first["helm"].get("valueFiles", [])}
-                spec = spec | {"sources": [first | {"helm": helm}, *spec["sources"][1:]]}
+            files = list(map(file_of, stack.layers)) if stack else []
             spec = with_sync_option(spec, install, self._problems)
             if is_server(server := deployment.cluster.target):
                 spec = spec | {"destination": {"server": server, **spec["destination"]}}
             live = stack.live if stack else {}
-            apps.append(App(install, self._name(install), spec, live, folder, files, chart))
+            apps.append(App(install, self._name(install), spec, live, files, chart))
         return apps
 
     def _name(self, install: Install) -> str:
@@ -234,6 +232,14 @@ class Apps:
         """Services may share a folder, so it has its own piece of the lock."""
         piece = COPY + re.sub("[^a-z0-9]+", "-", folder.lower())[-100:]
         self._tree.add(f"sources/{path}", content, path, piece)
+
+
+def by_spec(apps: list[App]) -> list[list[App]]:
+    """The apps that share each spec. What follows from it is worked out once for all of them."""
+    groups: dict[int, list[App]] = {}
+    for app in apps:
+        groups.setdefault(id(app.spec), []).append(app)
+    return list(groups.values())
 
 
 def name_pattern(project: Project, install: Install) -> str:

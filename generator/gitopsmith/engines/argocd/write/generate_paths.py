@@ -5,7 +5,7 @@ Argo CD trusts them. So an Application gets them only if all that it reads is kn
 
 import re
 
-from gitopsmith.engines.argocd.write.apps import GENERATE_PATHS, App
+from gitopsmith.engines.argocd.write.apps import GENERATE_PATHS, App, by_spec
 from gitopsmith.trees import find
 from gitopsmith.yaml.nodes import plain_map
 from gitopsmith.yaml.write import Verbatim
@@ -26,13 +26,16 @@ def add_generate_paths(apps: list[App], location: str) -> None:
         map(_LISTED_AS_IT_IS.fullmatch, names)
     )
     wrapped = _wrapped(paths)
-    for app in apps:
+    for alike in by_spec(apps):
+        app, text = alike[0], ""
         given = plain_map(app.metadata.get("annotations")).get(GENERATE_PATHS)
         if given and app.stamp:
             # The spec's own paths must not hide that the stamp has gone.
-            app.generate_paths = ";".join([str(given), *paths])
+            text = ";".join([str(given), *paths])
         elif given is None and can_match and _reads_only_known_files(app) and _takes_up_fixes(app):
-            app.generate_paths = wrapped
+            text = wrapped
+        for app in alike:
+            app.generate_paths = text
 
 
 def _reads_only_known_files(app: App) -> bool:

@@ -13,7 +13,7 @@ from gitopsmith.engines.argocd.write.actions import (
     text_with_actions,
     wrapped_action,
 )
-from gitopsmith.engines.argocd.write.patch_data import ValueFiles, patch_of
+from gitopsmith.engines.argocd.write.patch_data import ValueFiles, patches_of
 from gitopsmith.engines.argocd.write.rows import Row, Rows, are_disjoint, negated, test_by_name
 from gitopsmith.engines.argocd.write.selectors import has_field, live_variables
 from gitopsmith.engines.gotext import escape_braces, go_string
@@ -29,11 +29,10 @@ _DEPTH_IN_SET = 2
 _SHORT = 40  # characters of a value that a row may repeat
 
 
-def template_patch(project: Project, rows: Rows) -> str:
+def template_patch(project: Project, location: str, rows: Rows) -> str:
     variables, stamp = _stamp_of_row(rows)
     variables += live_variables([row.app for row in rows])
-    has_several_generated = len({row.part for row in rows} - {"chart"}) > 1
-    patches = [patch_of(row, project, stamp, has_several_generated) for row in rows]
+    patches = patches_of(rows, project, location, stamp)
     return "\n".join([*variables, *_Writer(rows).entries(rows, patches, ()), ""])
 
 
@@ -71,8 +70,7 @@ class _Writer:
             return [_key(key, depth), *self._sources(rows, column, path)]
         if all(type(item) is ValueFiles for item in column):
             return self._value_files(rows, column, path)
-        is_alike = column.count(first) == len(column)
-        if is_alike and not _needs_own_lines(first):
+        if column.count(first) == len(column) and not _needs_own_lines(first):
             return [] if first is None else _yaml({key: _printable(first)}, depth)
         are_maps = [type(item) is dict and bool(item) for item in column]
         if all(are_maps):
@@ -139,7 +137,7 @@ class _Writer:
         def item(layer: str) -> Lines:
             return _yaml([text_with_actions(folder, f"{subfolder}{layer}.yaml")], depth)
 
-        stacks = [list(files.layers) for files in column]
+        stacks = [list(map(_layer_name, row.app.layers)) for row in rows]
         shared = _common_start(stacks)
         stacks = [stack[len(shared) :] for stack in stacks]
         pairs = zip(rows, stacks, strict=True)
@@ -217,6 +215,10 @@ def _needs_own_lines(data: object) -> bool:
     """Whether a map or list holds something that the emitter alone cannot write."""
     items = data.values() if type(data) is dict else data if type(data) is list else ()
     return any(type(item) in (ValueFiles, LiveText) or _needs_own_lines(item) for item in items)
+
+
+def _layer_name(file: str) -> str:
+    return file.rpartition("/")[2].removesuffix(".yaml")
 
 
 def _common_start(stacks: list[list[str]]) -> list[str]:

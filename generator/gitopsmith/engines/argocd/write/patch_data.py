@@ -15,24 +15,34 @@ _PART = action(".part")
 
 
 class ValueFiles(NamedTuple):
-    """A source's `valueFiles`, in their order."""
+    """A source's `valueFiles`, in their order. The row's layers are read from `folder`."""
 
     lacking: tuple[LiveField, ...]  # each stops a cluster that does not have it
     folder: tuple[str, str]  # the service's, and the template of the part's within that
-    layers: tuple[str, ...]
     others: tuple[Any, ...]  # those that the spec lists
     stamp: tuple[str, ...]
 
 
-def patch_of(row: Row, project: Project, stamp_name: str, names_part: bool) -> Map:
-    """`stamp_name` is a template. With `names_part`, the generated charts share their source."""
+def patches_of(rows: list[Row], project: Project, location: str, stamp_name: str) -> list[Map]:
+    """A patch for each row. `stamp_name` is a template."""
+    # Where a service has several generated charts, one source stands for them all.
+    names_part = len({row.part for row in rows} - {"chart"}) > 1
+    patches: dict[object, Map] = {}
+    keys = [row if row.app.live else id(row.app.spec) for row in rows]
+    for key, row in zip(keys, rows, strict=True):
+        if key not in patches:
+            patches[key] = _patch(row, project, location, stamp_name, names_part)
+    return [patches[key] for key in keys]
+
+
+def _patch(row: Row, project: Project, location: str, stamp_name: str, names_part: bool) -> Map:
     app = row.app
     spec = {key: item for key, item in app.spec.items() if key != "project"}
     if not app.install.deployment.is_left_to_engine:
         first, *others = spec["sources"]
         names_part = names_part and row.part != "chart"
         if "helm" in first:
-            first = first | {"helm": _helm(row, first["helm"], stamp_name, names_part)}
+            first = first | {"helm": _helm(row, first["helm"], location, stamp_name, names_part)}
         if names_part and "path" in first:
             first = first | {"path": _naming_part(first["path"], row)}
         if app.stamp and not app.has_stamp_as_values:
@@ -42,16 +52,15 @@ def patch_of(row: Row, project: Project, stamp_name: str, names_part: bool) -> M
     return {"metadata": app.metadata or None, "spec": spec}
 
 
-def _helm(row: Row, helm: Map, stamp_name: str, names_part: bool) -> Map:
+def _helm(row: Row, helm: Map, location: str, stamp_name: str, names_part: bool) -> Map:
     app = row.app
     lacking = tuple(may_be_lacking(app.install)) if app.live else ()
     stamp: tuple[str, ...] = ()
     if app.stamp and app.has_stamp_as_values:
         stamp = (text_with_actions(f"$values/{app.stamp.folder}/", stamp_name),)
     subfolder = "" if row.part == "chart" else f"{_PART if names_part else row.part}/"
-    layers = tuple(file.rpartition("/")[2].removesuffix(".yaml") for file in app.layers)
-    others = tuple(helm.get("valueFiles", ())[len(layers) :])
-    files = ValueFiles(lacking, (app.values_folder, subfolder), layers, others, stamp)
+    folder = f"$values/{location}/values/{app.install.deployment.service.name}/"
+    files = ValueFiles(lacking, (folder, subfolder), tuple(helm.get("valueFiles", ())), stamp)
     helm = helm | {"valueFiles": files}
     if names_part:
         helm["releaseName"] = _naming_part(helm["releaseName"], row)

@@ -62,5 +62,5 @@ def _application(app: App, project: Project, wave: int) -> dict[str, Json]:
         "apiVersion": "argoproj.io/v1alpha1",
         "kind": "Application",
         "metadata": compact(add_to(metadata, app.metadata)),
-        "spec": compact(app.stamped_spec(project) | {"destination": destination}),
+        "spec": compact(app.whole_spec(project) | {"destination": destination}),
     }

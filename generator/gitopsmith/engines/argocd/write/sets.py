@@ -39,7 +39,7 @@ def write_set(spec: Spec, apps: list[App], tree: Tree, problems: Problems) -> No
     rows = Rows(apps)
     # Both put into the rows what differs between them, so they come before the generators.
     template = _template(project, rows)
-    patch = template_patch(project, rows)
+    patch = template_patch(project, tree.location, rows)
     name, namespace = set_name(project, service.name), project.engine_options["namespace"]
     application_set = {
         "apiVersion": "argoproj.io/v1alpha1",

@@ -1,4 +1,4 @@
-"""Stamps: empty files that exist only in the commits in which an Application has a certain spec.
+"""Stamps: files that exist only in the commits in which an Application has a certain spec.
 
 An Application reads a commit's files by itself, but gets that commit's spec through the root and
 its set, earlier or later. So it names a file whose name is a hash of the spec. With the files of
@@ -9,7 +9,7 @@ import hashlib
 import json
 import re
 
-from gitopsmith.engines.argocd.write.apps import AS_SOURCE, App, Stamp
+from gitopsmith.engines.argocd.write.apps import AS_SOURCE, App, Stamp, by_spec
 from gitopsmith.engines.argocd.write.selectors import live_values, rivals_of
 from gitopsmith.engines.live import may_be_lacking
 from gitopsmith.engines.tree import Tree
@@ -20,6 +20,7 @@ from gitopsmith.yaml.nodes import plain_list, plain_map
 
 # Above this, the clusters of a group share a stamp, so that a new chart version is a short diff.
 _MOST_WITH_THEIR_OWN = 10
+_NO_VALUES = b"{}\n"
 _UNGROUPED = "ungrouped"
 # A pointer or jq expression that covers the list of value files.
 _HOLDS_STAMP = re.compile(r"[./]spec([./]sources(/0|\[0?\])?([./]helm([./]valueFiles)?)?)?")
@@ -27,20 +28,23 @@ _HOLDS_STAMP = re.compile(r"[./]spec([./]sources(/0|\[0?\])?([./]helm([./]valueF
 
 def add_stamps(estate: Estate, apps: list[App], tree: Tree) -> None:
     """Give a stamp to each of a service's apps that reads generated files, and add the stamps."""
-    if not all(map(_is_updated, apps)):
-        return
+    readers = []
+    for alike in by_spec(apps):
+        if not _is_updated(alike[0]):
+            return
+        if _reads_generated_files(alike[0], tree.location, estate.spec):
+            readers += alike
     service = apps[0].install.deployment.service
     origin = f"services.{service.definition} ({service.place})"
     folder = f"values/{service.name}/stamps"
-    readers = [app for app in apps if _reads_generated_files(app, tree.location, estate.spec)]
     for holder, members in _by_holder(estate, readers).items():
         stamp = Stamp(f"{tree.location}/{folder}", holder, _digest(members, estate.spec))
         for app in members:
             app.stamp = stamp
         if any(app.has_stamp_as_values for app in members):
-            tree.add(f"{folder}/{stamp.name}", b"", origin, service.name)
+            tree.add(f"{folder}/{stamp.name}", _NO_VALUES, origin, service.name)
         if not all(app.has_stamp_as_values for app in members):
-            tree.add(f"{folder}/{stamp.name}{AS_SOURCE}/stamp", b"", origin, service.name)
+            tree.add(f"{folder}/{stamp.name}{AS_SOURCE}/stamp", _NO_VALUES, origin, service.name)
 
 
 def _reads_generated_files(app: App, location: str, spec: Spec) -> bool:
@@ -80,13 +84,13 @@ def _by_holder(estate: Estate, apps: list[App]) -> dict[str, list[App]]:
 
 
 def _description(app: App, spec: Spec) -> str:
-    """All that decides what an app makes of a commit's files, and where that is applied."""
+    """What the Application says beyond `app.spec`, and which clusters get it."""
     cluster = app.install.deployment.cluster
-    facts: list[object] = [app.name, cluster.target, app.spec]
-    if cluster.target is None:
-        rivals = [rival.target or rival.selector for rival in rivals_of(cluster, spec)]
-        facts += [cluster.selector, rivals, live_values(app.live), may_be_lacking(app.install)]
-    return json.dumps(facts, sort_keys=True)
+    if cluster.target is not None:
+        return " ".join([app.name, cluster.target, *app.layers])
+    rivals = [rival.target or rival.selector for rival in rivals_of(cluster, spec)]
+    live = live_values(app.live), may_be_lacking(app.install)
+    return json.dumps([app.name, cluster.selector, rivals, app.layers, live], sort_keys=True)
 
 
 def _digest(apps: list[App], spec: Spec) -> str:
@@ -95,7 +99,10 @@ def _digest(apps: list[App], spec: Spec) -> str:
     Argo CD asks git what has changed, and git lists only the new place of a file that has moved. So
     without the names, a file that leaves the `manifest-generate-paths` would stay deployed.
     """
-    texts = [_description(app, spec) for app in apps]
+    texts = []
+    for alike in by_spec(apps):
+        shared = hashlib.sha256(json.dumps(alike[0].spec, sort_keys=True).encode()).hexdigest()
+        texts += [f"{_description(app, spec)} {shared}" for app in alike]
     charts = {app.chart.folder: app.chart.files for app in apps if app.chart}
     texts += [f"{folder}/{name}" for folder, files in charts.items() for name in files]
     return hashlib.sha256("\n".join(sorted(texts)).encode()).hexdigest()[:8]
