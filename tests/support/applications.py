@@ -1,10 +1,14 @@
 """Argo CD objects as data, for repos to import."""
 
-from gitopsmith.engines.inventory import Cluster
+from gitopsmith.engines.argocd.scan import scan
+from gitopsmith.engines.inventory import Cluster, Inventory
+from gitopsmith.source import WorkTree
 from gitopsmith.trees import add_to
+from gitopsmith.yaml.nodes import as_go
 
 URL = "https://git.example.com/shop.git"
 FINALIZER = "resources-finalizer.argocd.argoproj.io"
+GENERATE_PATHS = "argocd.argoproj.io/manifest-generate-paths"
 REGISTERED = {"argocd.argoproj.io/secret-type": "cluster"}
 CHART = {"repoURL": "https://charts.example.com", "chart": "web", "targetRevision": "1.0.0"}
 MAP = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}"
@@ -50,3 +54,25 @@ def export(**clusters):
         Cluster("argocd", name, labels=labels | REGISTERED, server=f"https://{name}.example.com")
         for name, labels in clusters.items()
     ]
+
+
+def applications_in(repo, clusters=()):
+    """What each Application of a generated repo says, less its stamp and the paths that it watches.
+
+    In place of its value files stand the values that they give.
+    """
+    applications = {}
+    for application in scan(WorkTree(repo), Inventory(tuple(clusters))).applications:
+        metadata, spec = (dict(application.manifest[key]) for key in ("metadata", "spec"))
+        annotations = metadata.pop("annotations", {}).items()
+        metadata["annotations"] = {key: text for key, text in annotations if key != GENERATE_PATHS}
+        sources = []
+        for source in application.sources:
+            assert not source.faults
+            written = as_go(source.node, nulls=False)
+            for key in ("valueFiles", "values"):
+                written.get("helm", {}).pop(key, None)
+            if "/stamps/" not in source.path:
+                sources.append((written, source.values))
+        applications[application.name] = metadata, spec | {"sources": sources}
+    return applications

@@ -1,6 +1,7 @@
 """Which tool Argo CD picks for a source, and the files that a directory deploys."""
 
 import posixpath
+import re
 
 from gitopsmith import globs
 from gitopsmith.engines.argocd.scan.generators import World
@@ -14,6 +15,7 @@ from gitopsmith.yaml.nodes import at, is_true, list_at, map_at, place_of, text_a
 from gitopsmith.yaml.read import Node
 
 _TOOLS: tuple[SourceKind, ...] = ("helm", "kustomize", "directory", "plugin")
+_STAMP = re.compile(r"/stamps/[0-9a-f]{8}-source$")  # as gitopsmith writes it
 _SKIP_MARK = b"+argocd:skip-file-rendering"
 
 
@@ -81,6 +83,9 @@ def _source(node: Node, application: Application, world: World) -> AppSource:
         place = place_of(node, "path")
         source.faults.append(Problem(message, place, "correct it", kind="missing-path"))
         local = False
+    elif local and _is_stamp(folder, world.reader):
+        source.kind = "ref"  # it only has to exist
+        return source
     elif not local and not chart:
         where = f"{repo} at {revision or 'HEAD'}"
         source.unknown.append(f"{folder} is in {where}, not in this checkout")
@@ -93,6 +98,10 @@ def _source(node: Node, application: Application, world: World) -> AppSource:
     if source.kind == "plugin":
         source.unknown.append("a plugin makes its manifests")
     return source
+
+
+def _is_stamp(folder: str, reader: Reader) -> bool:
+    return bool(_STAMP.search(folder)) and list(reader.entries(folder)) == ["stamp"]
 
 
 def _has_content(source: AppSource) -> bool:

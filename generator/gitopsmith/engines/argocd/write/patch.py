@@ -4,6 +4,7 @@ Where the rows differ, a short value comes from the row. Anything else is a bran
 """
 
 from collections.abc import Callable, Hashable, Sequence
+from functools import lru_cache
 from itertools import takewhile
 from typing import Any
 
@@ -217,6 +218,7 @@ def _needs_own_lines(data: object) -> bool:
     return any(type(item) in (ValueFiles, LiveText) or _needs_own_lines(item) for item in items)
 
 
+@lru_cache(maxsize=1024)
 def _layer_name(file: str) -> str:
     return file.rpartition("/")[2].removesuffix(".yaml")
 

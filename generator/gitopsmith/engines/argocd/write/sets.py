@@ -125,7 +125,7 @@ def _template(project: Project, rows: Rows) -> Map:
 def _name(project: Project, rows: Rows) -> str:
     """The template of the Applications' names. If they follow no one pattern, the rows get them."""
     patterns = set()
-    for row in rows:
+    for row in {(id(row.app.spec), row.is_selector): row for row in rows}.values():
         pattern = name_pattern(project, row.app.install)
         if rows.has_parts:
             suffix = SUFFIXES[row.app.install.kind]
