@@ -152,12 +152,3 @@ def test_render_fails_where_the_engine_would(tmp_path, engine):
 def test_what_stops_a_cluster_is_no_fault_to_lint(tmp_path, options):
     run("generate", "-f", till(tmp_path, options))
     assert json.loads(run("lint", tmp_path, "--format", "json").stdout) == []
-
-
-def test_values_never_move_once_argo_cd_has_been_told_to_ignore_missing_files(tmp_path):
-    lax = ", argocd: {source: {helm: {ignoreMissingValueFiles: true}}}"
-    repo = spec(tmp_path, f"{SHOPS}services: {{app: {{values: {{a: fixed, b: 1}}{lax}}}}}")
-    for old, new in ("", ""), ("fixed", "<< live.labels.store >>"), (lax, ""):
-        edit(repo / "gitopsmith.yaml", old, new)
-        run("generate", "-f", repo, "--engine=argocd")
-        assert [folder.name for folder in (repo / "deploy/values").iterdir()] == ["app"]

@@ -10,6 +10,7 @@ from gitopsmith.importing.objects import rendered
 from gitopsmith.importing.proof import differences
 from gitopsmith.source import WorkTree
 from support import CASE_NAMES, copy_case, edit, run, tree
+from support.applications import GENERATE_PATHS
 from support.deployed import exactly
 
 
@@ -29,6 +30,7 @@ def deployed(repo):
     found = {}
     for each in scan(WorkTree(repo)).applications:
         manifest, source = each.manifest, each.sources[0]
+        manifest["metadata"].get("annotations", {}).pop(GENERATE_PATHS, None)
         if source.kind == "helm":
             written = manifest["spec"]["sources"][0]
             written["helm"]["valueFiles"] = source.values
