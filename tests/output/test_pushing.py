@@ -1,9 +1,12 @@
 """What is generated reaches the engine through git: with the right paths, and no file hidden."""
 
+import shutil
+
 import pytest
 
 from support import copy_case, copy_case_for_fleet, edit, run, tree, write
 from support.deployed import on_fleet
+from support.applications import applications_in
 from support.preview import commit, git
 
 ENGINES = pytest.mark.parametrize("engine", ["fleet", "argocd"])
@@ -31,10 +34,11 @@ def test_in_a_subfolder_every_path_for_argo_cd_starts_at_the_top(layout, top):
     )
     run("generate", "-f", repo)
     run("generate", "-f", repo, "-o", top / "plain")
-    for path, content in tree(top / "plain/deploy").items():
-        if not path.endswith(".lock"):
-            expected = content.replace(b"deploy/", b"infra/iot/deploy/")
-            assert (repo / "deploy" / path).read_bytes() == expected
+    expected = str(applications_in(top / "plain")).replace("deploy/", "infra/iot/deploy/")
+    shutil.rmtree(top / "plain")
+    assert str(applications_in(top)) == expected
+    for text in tree(repo / "deploy/apps").values():
+        assert text.count(b"deploy/") == text.count(b"infra/iot/deploy/")
 
 
 @ENGINES

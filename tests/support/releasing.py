@@ -179,7 +179,8 @@ class Live(Shop):
         return self._lab.shell(f"kubectl {config} {shlex.join(args)}")
 
     def status(self, *args, repo=None, codes=(0,), with_errors=False):
-        command = [sys.executable, "-m", "gitopsmith", "status", "-f", repo or self.repo, *args]
+        command = ["env", f"PYTHONPATH={ROOT / 'generator'}", sys.executable, "-m", "gitopsmith"]
+        command += ["status", "-f", repo or self.repo, *args]
         return self._lab.shell(
             shlex.join(map(str, command)) + (" 2>&1" if with_errors else ""), codes
         )
