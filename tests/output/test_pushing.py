@@ -5,8 +5,8 @@ import shutil
 import pytest
 
 from support import copy_case, copy_case_for_fleet, edit, run, tree, write
-from support.deployed import on_fleet
 from support.applications import applications_in
+from support.deployed import on_fleet
 from support.preview import commit, git
 
 ENGINES = pytest.mark.parametrize("engine", ["fleet", "argocd"])
