@@ -203,11 +203,13 @@ def _suits_rows(rows: list[Row], column: list[Any], texts: list[str]) -> bool:
     """Whether values that differ are better in the rows than in a branch each."""
     if any(isinstance(item, Verbatim | LiveText | ValueFiles) for item in column):
         return False
-    parts: dict[str, set[str]] = {}
+    groups: dict[str, list[Row]] = {}
     for row, text in zip(rows, texts, strict=True):
-        parts.setdefault(text, set()).add(row.part)
-    if are_disjoint(list(parts.values())):
+        groups.setdefault(text, []).append(row)
+    if are_disjoint([{row.part for row in group} for group in groups.values()]):
         return False
+    if len(groups) == 2 and None in column and test_by_name(*sorted(groups.values(), key=len)):
+        return False  # one value, which a few clusters have or lack
     long_texts = [text for text in texts if len(text) > _SHORT]
     return len(long_texts) == len(set(long_texts))
 
