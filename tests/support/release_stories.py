@@ -71,7 +71,10 @@ def _trouble(shop):
     spec.write_text(clean)
     shop.edit("generate", "--allow-removal")
     names = "db", "web", "broken", "refused"
-    shop.expect("removed", {f"{name} on staging": ("leftover", f"shop-{name}") for name in names})
+    unusual = {f"{name} on staging": ("leftover", f"shop-{name}") for name in names}
+    if shop.engine == "argocd":  # the selector no longer leaves out prod-uk, so its stamp is new
+        unusual["api on shop-1"] = "behind", "changes it"
+    shop.expect("removed", unusual)
     shop.push()
     shop.expect("gone", {})
 
