@@ -14,7 +14,8 @@ from gitopsmith.places import File, Place
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.revision import at_revision
 from gitopsmith.scaffold.leftovers import retire_scaffolding, sources_left, sources_to_remove
-from gitopsmith.scaffold.merge import as_written, merge, merge_keys
+from gitopsmith.scaffold.merge import as_written, merge
+from gitopsmith.scaffold.merge_keys import is_yaml, merge_keys
 from gitopsmith.scaffold.plan import Plan
 from gitopsmith.source import WorkTree
 from gitopsmith.transaction import commit
@@ -115,4 +116,7 @@ def _is_deployed(past: Past, path: str) -> bool:
 
 def _merged(old: bytes, edited: bytes, new: bytes) -> bytes | None:
     by_line = merge(old, edited, new)
-    return by_line.content if by_line.is_clean else merge_keys(old, edited, new)
+    # Lines that lie apart can still clash, as when both sides add the same key to a map.
+    if by_line.is_clean and (new == old or is_yaml(by_line.content) or not is_yaml(edited)):
+        return by_line.content
+    return merge_keys(old, edited, new)
