@@ -8,6 +8,7 @@ from gitopsmith import engines, pipeline
 from gitopsmith.engines.tree import Tree
 from gitopsmith.errors import GitopsmithError, Problems, error
 from gitopsmith.output.change import Change
+from gitopsmith.output.lock import VERSION
 from gitopsmith.output.past import Past
 from gitopsmith.output.repo import Repo
 from gitopsmith.places import File, Place
@@ -98,7 +99,11 @@ def _carry_edits(pending: Change, tree: Tree, problems: Problems) -> dict[str, b
             problems.warn("this file was deleted by hand, and stays deleted", place)
             carried[path] = None
         elif old is None or not lock.vouches_for(path, old):
-            problems.error("this file was edited, and the spec has changed too", place, _WAY_OUT)
+            if pending.past.local.version < VERSION:
+                reason = "this release of gitopsmith lays it out anew"
+            else:
+                reason = "the spec has changed too"
+            problems.error(f"this file was edited, and {reason}", place, _WAY_OUT)
         elif new is not None and (merged := _merged(bare(old), bare(found), new)) is not None:
             carried[path] = merged
         else:

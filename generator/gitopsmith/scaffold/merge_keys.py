@@ -81,16 +81,11 @@ def _merge_map(old: Any, edited: Any, new: Any) -> None:
 
 def _merge_list(old: Any, edited: Any, new: Any) -> None:
     """Items are paired by their `name`, or else by their content, or else by their position."""
-    old_ids, edited_ids, new_ids = (
-        [_identity(item) for item in side] for side in (old, edited, new)
-    )
+    old_ids, edited_ids, new_ids = (list(map(_identity, side)) for side in (old, edited, new))
     is_unique = all(len(set(ids)) == len(ids) for ids in (old_ids, edited_ids, new_ids))
     adds_or_reorders = new_ids != [identity for identity in old_ids if identity in new_ids]
     if not is_unique or adds_or_reorders:
-        if not len(old) == len(edited) == len(new):
-            raise _Conflict
-        for index, sides in enumerate(zip(old, edited, new, strict=True)):
-            edited[index] = _merge(*sides)
+        _merge_by_position(old, edited, new)
         return
 
     old_items = dict(zip(old_ids, old, strict=True))
@@ -103,6 +98,15 @@ def _merge_list(old: Any, edited: Any, new: Any) -> None:
             edited[index] = _merge(old_items[identity], edited[index], new_items[identity])
         elif identity in old_items:
             del edited[index]
+
+
+def _merge_by_position(old: Any, edited: Any, new: Any) -> None:
+    if not len(old) == len(edited) == len(new):
+        raise _Conflict
+    for index, item in enumerate(edited):
+        if item != old[index] and item in old:
+            raise _Conflict  # the user has moved it
+        edited[index] = _merge(old[index], item, new[index])
 
 
 def _identity(item: Any) -> str:
