@@ -1,13 +1,12 @@
-"""An ejected repo in the hands of its user: the edits made before, and those its README tells of."""
+"""An ejected repo as its user keeps it: the edits made before, and the steps in its README."""
 
-import json
 import re
 import shutil
 
 import pytest
 
 from gitopsmith.scaffold.merge_keys import merge_keys
-from support import CASES, edit, run, tree
+from support import CASES, edit, run, tree, write
 from support.deployed import on_fleet
 from support.starters import init
 
@@ -66,6 +65,41 @@ def test_on_fleet_edits_beside_the_lines_that_change_are_carried_over(tmp_path):
         "PUBLIC_HOST": "hello.production.example.com",
     }
     assert (values["production"]["replicas"], values["edge"]["replicas"]) == (3, 5)
+
+
+def test_on_argocd_edits_beside_the_stamps_are_carried_over(tmp_path):
+    edited, plain = (init(tmp_path / name / "shop", engine="argocd") for name in ("a", "b"))
+
+    def edit_by_hand(repo):
+        own_file = "cluster-{{ .cluster }}.yaml\n"
+        extra_file = "              - $values/deploy/values/hello/extra.yaml\n"
+        edit(repo / "deploy/apps/hello.yaml", own_file, own_file + extra_file)
+        edit(repo / "deploy/apps/hello.yaml", "{namespace: shop}", "{namespace: other}")
+        edit(repo / "deploy/values/hello/base.yaml", "1.28.0", "1.29.0")
+        edit(repo / "deploy/sources/charts/app/values.yaml", "8080", "9090")
+        write(repo, {"deploy/values/hello/extra.yaml": "replicas: 4\n"})
+
+    edit_by_hand(edited)
+    for repo in (edited, plain):
+        run("eject", "-f", repo)
+    edit_by_hand(plain)
+    assert tree(edited) == tree(plain)
+
+
+def test_on_argocd_the_readmes_steps_work(tmp_path):
+    repo = init(tmp_path / "shop", engine="argocd")
+    run("eject", "-f", repo)
+    hello, values = repo / "deploy/apps/hello.yaml", repo / "deploy/values"
+    row = "          - {cluster: staging}\n"
+    edit(hello, row, row + row.replace("staging", "edge"))
+    shutil.copy(values / "hello/cluster-staging.yaml", values / "hello/cluster-edge.yaml")
+    shutil.copytree(values / "hello", values / "api")
+    write(repo, {"deploy/apps/api.yaml": hello.read_text().replace("hello", "api")})
+
+    assert "No findings" in run("lint", repo).output
+    described = run("inspect", repo).stdout
+    assert "Application shop-api-edge" in described
+    assert "deploy/values/api/cluster-edge.yaml" in described
 
 
 def test_a_key_that_both_sides_add_does_not_stand_twice(tmp_path):
