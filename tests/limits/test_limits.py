@@ -152,7 +152,7 @@ def test_input_just_within_the_limits_is_generated(tmp_path):
         services("valuesFiles: [v], values: {a: " + "[" * 96 + "<< shared.a39 >>" + "]" * 96 + "}"),
     )
     capped(tmp_path, files | {"v": "#" * 8 * 2**20}, code=0)
-    assert "- " * 96 + "x" in (tmp_path / "deploy/values/s0/base.yaml").read_text()
+    assert "- " * 96 + "x" in (tmp_path / "deploy/bundles/p-values-c0/fleet.yaml").read_text()
 
 
 def test_each_deployment_allows_more_work(tmp_path):

@@ -90,7 +90,7 @@ def _stacks(
         for group, tree in trees.items()
         if tree
     }
-    folds: dict[tuple[str, ...], tuple[tuple[ValueLayer, ...], Tree]] = {}
+    folds: dict[tuple[str, ...], tuple[Stack, Tree]] = {}  # by the groups of a cluster
     stacks = {}
     rests: dict[tuple[Value, int], Rest] = {}
     for install, values in finals.items():
@@ -100,13 +100,15 @@ def _stacks(
             below: Tree = {}
             for group in groups:
                 below = merge_maps(below, trees[group], _merged)
-            folds[own_groups] = tuple(layers[group] for group in groups), below
-        shared, below = folds[own_groups]
+            folds[own_groups] = Stack(tuple(layers[group] for group in groups), None, {}), below
+        stack, below = folds[own_groups]
         if (pair := (values, id(below))) not in rests:
             rests[pair] = _rest(values.data, below, rests)
         own, live = rests[pair]
-        layer = ValueLayer("cluster", cluster.name, own) if own else None
-        stacks[install] = Stack(shared, layer, live)
+        if own or live:
+            layer = ValueLayer("cluster", cluster.name, own) if own else None
+            stack = Stack(stack.shared, layer, live)
+        stacks[install] = stack
     return stacks
 
 

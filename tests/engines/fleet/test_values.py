@@ -214,3 +214,13 @@ def test_the_manual_shows_the_files_that_its_example_gives(tmp_path):
     files = tree(tmp_path / "deploy")
     assert files["bundles/shop-api/fleet.yaml"].decode().partition("\n")[2] == bundle
     assert files["values/shared.yaml"].decode().partition("\n")[2] == shared
+
+
+@pytest.mark.parametrize(
+    "options",
+    ["{dependsOn: [db]}", "{targetCustomizations: [1]}", "{helm: {valuesFiles: [mine.yaml]}}"],
+)
+@pytest.mark.parametrize("where", ["fleet: %s", "overrides: {us: {fleet: %s, values: {a: 1}}}"])
+def test_an_option_of_the_wrong_shape_is_refused_at_its_place(options, where, tmp_path):
+    write(tmp_path, {"gitopsmith.yaml": f"{SPEC}  api: {{{where % options}}}"})
+    assert "gitopsmith.yaml:14:" in run("generate", "-f", tmp_path, code=1).stderr

@@ -13,7 +13,7 @@ def laid_out(fleet_yaml: Map, values_in_block: bool) -> Map:
     """
     body = _opened(fleet_yaml, values_in_block)
     if "dependsOn" in body:
-        body["dependsOn"] = list(map(_lines, body["dependsOn"]))
+        body["dependsOn"] = [_lines(x) if type(x) is dict else x for x in body["dependsOn"]]
     if "targetCustomizations" in body:
         body["targetCustomizations"] = [
             _customization(item, values_in_block) for item in body["targetCustomizations"]

@@ -14,6 +14,7 @@ from gitopsmith.resolve.settings import Settings
 from gitopsmith.trees import Json, Map, add_to
 
 _OF_EVERY_PART = ("serviceAccount", "rolloutStrategy", "paused")  # who may deploy, and when
+_WRITTEN_LATER = ("helm.valuesFiles", "targetCustomizations")  # so a user's own are refused
 _SET_WHEN_FALSE = ("helm.maxHistory", "createNamespace")
 
 
@@ -63,7 +64,9 @@ class Options:
         if install.kind == "chart":
             row["helm.valuesFrom"] = list(map(_values_from, settings.values_from))
         extras = settings.engine_options if is_main else of_every_part(settings.engine_options)
-        row = add_to(row, flattened(extras)) if extras else row
+        if extras:
+            options = flattened(extras)
+            row = add_to(row, {key: options[key] for key in options if key not in _WRITTEN_LATER})
         if isinstance(patches := row.get("diff.comparePatches"), list):
             row["diff.comparePatches"] = _one_per_object(patches)
         # Fleet takes false, 0 and nothing alike, and a customization could not switch back to them.
