@@ -49,7 +49,7 @@ def _fold(layers: Iterable[Values]) -> Values:
 
 
 def _on_fleet(root: Path) -> Results:
-    """A service's bundle names keys of the ConfigMap that each cluster's own bundle installs."""
+    """A service's bundle holds values, and names a key of each cluster's ConfigMap for the rest."""
     read: Callable[[Path], Values] = cache(read_yaml)
     config_maps = {}
     for path in root.glob("deploy/bundles/estate-values-*/fleet.yaml"):
@@ -66,8 +66,9 @@ def _on_fleet(root: Path) -> Results:
         own = {each["clusterName"]: each["helm"] for each in bundle["targetCustomizations"]}
         for cluster in (target["clusterName"] for target in bundle["overrideTargets"]):
             (source,) = own[cluster]["valuesFrom"]
-            values = config_maps[cluster][source["configMapKeyRef"]["key"]]
-            results[cluster, bundle["helm"]["releaseName"]] = values
+            stored = config_maps[cluster][source["configMapKeyRef"]["key"]]
+            layers = [bundle["helm"]["values"], own[cluster].get("values", {}), stored]
+            results[cluster, bundle["helm"]["releaseName"]] = _fold(layers)
     return results
 
 

@@ -7,7 +7,7 @@ import time
 from support import edit, run, write
 from support.deployed import ECHO, assert_deploys, shown
 from support.fleet_lab import FleetLab, deployed, revisions
-from support.old_generator import generate_with_old
+from support.old_output import lay_out_old_output
 
 SPEC = r"""
 version: 1
@@ -93,7 +93,7 @@ def uids(state):
 
 def test_an_upgrade_changes_no_object_and_then_a_tag_arrives_with_no_error(tmp_path):
     spec = started(tmp_path / "repo")
-    generate_with_old(spec, tmp_path / "old")
+    lay_out_old_output("values", [spec], "fleet")
     with FleetLab(spec.parent, ["dev:env=dev", "prod:env=prod"]) as lab:
         before = lab.state
         assert_deploys(deployed(before, "shop"), shown(spec))

@@ -96,6 +96,7 @@ class Tree:
     readers: dict[str, Reader] = field(default_factory=dict)  # by the file that makes each
     manual_steps: dict[str, str] = field(default_factory=dict)  # to run when that path changes
     # By an Installed's name: what reaches all clusters of it, so that a change upgrades them all.
+    # By `NAME ENTRY`: what upgrades that entry alone, even if its values stay the same.
     shipped: dict[str, list[object]] = field(default_factory=dict)
     units: list[Unit] | None = None  # kept only if they are asked for
     contents: Contents = field(default_factory=Contents)

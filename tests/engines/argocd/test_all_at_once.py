@@ -10,7 +10,7 @@ import tarfile
 import pytest
 
 from support import run, write
-from support.old_generator import generate_with_old
+from support.old_output import lay_out_old_output
 from support.syncs import EVENTUALLY, URL
 from support.tools import ARGOCD_VERSIONS, argocd_lab
 
@@ -152,15 +152,16 @@ def lay_out_commit(repo, number):
         write(repo, {f"{layout}.yaml": text})
 
 
-def generate_commits(repo, mirror, scratch):
+def generate_commits(repo, mirror):
     """The first spec as the earlier generator wrote it, and then each spec as it is written now."""
     for name, number in ("old", 1), ("1", 1), ("2", 2), ("3", 3):
         lay_out_commit(repo, number)
-        for layout in LAYOUTS:
-            if name == "old":
-                generate_with_old(repo / f"{layout}.yaml", scratch, "argocd")
-            else:
-                run("generate", "-f", repo / f"{layout}.yaml")
+        specs = [repo / f"{layout}.yaml" for layout in LAYOUTS]
+        if name == "old":
+            lay_out_old_output("all-at-once", specs, "argocd")
+        else:
+            for spec in specs:
+                run("generate", "-f", spec)
         shutil.copytree(repo / "deploy", repo / "commits" / name)
         with tarfile.open(mirror / f"app-{number}.0.0.tgz", "w:gz") as package:
             package.add(repo / "chart", "app")
@@ -176,8 +177,8 @@ def states_in(file):
 @pytest.fixture(scope="module", params=ARGOCD_VERSIONS)
 def seen(request, tmp_path_factory):
     """The states of the `objects`, of the `applications`, and of those `since-upgrade`."""
-    repo, mirror, notes, scratch = map(tmp_path_factory.mktemp, ("repo", "mirror", "notes", "old"))
-    generate_commits(repo, mirror, scratch)
+    repo, mirror, notes = map(tmp_path_factory.mktemp, ("repo", "mirror", "notes"))
+    generate_commits(repo, mirror)
     write(repo, {"story.sh": EVENTUALLY + STORY})
     flags = ["--apply", "deploy/applications/bootstrap", "--mirror", f"{CHARTS}={mirror}"]
     flags += ["--sync", "in-cluster", "--exec", f"NOTES={notes} bash story.sh"]

@@ -11,7 +11,7 @@ from support import CASE_NAMES, ROOT, copy_case, run, tree, write
 from support.applications import applications_in, export
 from support.cases import SHOPS
 from support.deployed import ECHO
-from support.old_generator import generate_with_old
+from support.old_output import lay_out_old_output
 
 PROJECT = 'version: 1\nproject: {name: p, repo: "https://git.example.com/p.git", engine: argocd}\n'
 # Clusters and parts that differ in every way for which a set has a form.
@@ -79,7 +79,7 @@ def generated(repo):
 @pytest.mark.parametrize("name", [*CASE_NAMES, "sources", "selectors", "uneven"])
 def test_an_upgrade_needs_no_flag_and_keeps_each_application_as_it_is(name, tmp_path):
     repo = lay_out(name, tmp_path)
-    generate_with_old(repo, tmp_path / "old", "argocd")
+    lay_out_old_output(name, [repo / "gitopsmith.yaml"], "argocd")
     before, root = applications_in(repo, CLUSTERS), tree(repo / "deploy/bootstrap")
     generated(repo)
     assert len(before) > 4

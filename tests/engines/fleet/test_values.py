@@ -11,7 +11,7 @@ from support import ROOT, copy_case_for_fleet, edit, run, tree, write
 from support.cases import SHOPS
 from support.deployed import assert_deploys, exactly, on_fleet, shown
 from support.importing import assert_same
-from support.old_generator import generate_with_old
+from support.old_output import lay_out_old_output
 from support.preview import commit, git
 from support.tools import fleet_cluster, fleet_model
 
@@ -191,7 +191,7 @@ def test_values_that_are_too_large_for_one_bundle_go_through_the_config_maps(tmp
 @pytest.mark.parametrize("name", ["iot", "selectors"])
 def test_an_older_repo_imports_and_regenerates_to_the_same_releases(name, tmp_path):
     repo = copy_case_for_fleet(name, tmp_path)
-    generate_with_old(repo, tmp_path / "old")
+    lay_out_old_output(name, [repo / "gitopsmith.yaml"], "fleet")
     shops = [fleet_cluster(shop, labels) for shop, (labels, _) in SHOPS.items()]
     clusters = ["dev", "prod-eu", "prod-us"] if name == "iot" else shops
     before = on_fleet(repo, clusters)
