@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import sys
 from collections.abc import Callable, Iterable
 from functools import cache
@@ -73,15 +74,23 @@ def _on_fleet(root: Path) -> Results:
 
 
 def _on_argocd(root: Path) -> Results:
-    """Each row of a service's ApplicationSet lists its files of values."""
+    """A set's patch lists the files of values, and each row fills in its cluster and its layers."""
     read: Callable[[Path], Values] = cache(read_yaml)
     results = {}
     for path in root.glob("deploy/apps/s*.yaml"):
-        (generator,) = read_yaml(path)["spec"]["generators"]
+        application_set = read_yaml(path)["spec"]
+        patterns = re.findall(r"\$values/(.*\.yaml)", application_set["templatePatch"])
+        (generator,) = application_set["generators"]
         for row in generator["list"]["elements"]:
-            files = (root / name.removeprefix("$values/") for name in row["valueFiles"])
-            results[row["cluster"], path.stem] = _fold(map(read, files))
+            names = [name for pattern in patterns for name in _filled_in(pattern, row)]
+            results[row["cluster"], path.stem] = _fold(read(root / name) for name in names)
     return results
+
+
+def _filled_in(pattern: str, row: Values) -> list[str]:
+    if "{{ . }}" in pattern:
+        return [pattern.replace("{{ . }}", layer) for layer in row.get("layers", [])]
+    return [pattern.replace("{{ .cluster }}", row["cluster"])]
 
 
 def _shown(root: Path) -> Results:
