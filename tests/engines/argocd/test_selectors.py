@@ -59,9 +59,6 @@ def registered(labels):
 
 
 def put_old_sets(deploy):
-    """With the files that they read, which were in folders without `.live-…` in their names."""
-    for folder in list(deploy.glob("*/*.live-*")):
-        shutil.copytree(folder, folder.with_suffix(""), dirs_exist_ok=True)
     shutil.copytree(OLD_SETS, deploy / "apps", dirs_exist_ok=True)
 
 

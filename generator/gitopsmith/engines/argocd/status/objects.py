@@ -100,7 +100,9 @@ class Application(Shape, frozen=True):
             if refusals and not operation.has_failed:
                 return Verdict("failed", refusals[0])
             if "automated" in self.spec.get("syncPolicy", ()):
-                return Verdict("progressing", f"it is about to sync {names}")
+                return Verdict(
+                    "progressing", f"it is about to sync {names}; if not, sync it by hand"
+                )
             return Verdict("behind", f"it waits for a sync by hand, of {names}")
         return self._health
 

@@ -5,7 +5,7 @@ Where the rows differ, a short value comes from the row. Anything else is a bran
 
 from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache
-from itertools import takewhile
+from itertools import chain, takewhile
 from typing import Any
 
 from gitopsmith.engines.argocd.write.actions import (
@@ -15,7 +15,7 @@ from gitopsmith.engines.argocd.write.actions import (
     wrapped_action,
 )
 from gitopsmith.engines.argocd.write.patch_data import ValueFiles, patches_of
-from gitopsmith.engines.argocd.write.rows import Row, Rows, are_disjoint, negated, test_by_name
+from gitopsmith.engines.argocd.write.rows import Row, Rows, are_disjoint, condition_by_name, negated
 from gitopsmith.engines.argocd.write.selectors import has_field, live_variables
 from gitopsmith.engines.gotext import escape_braces, go_string
 from gitopsmith.engines.live import missing_name
@@ -60,7 +60,7 @@ class _Writer:
 
     def entries(self, rows: list[Row], maps: list[Map], path: Keys) -> Lines:
         lines = []
-        for key in {key: None for entries in maps for key in entries}:
+        for key in dict.fromkeys(chain.from_iterable(maps)):
             lines += self._entry(rows, [entries.get(key) for entries in maps], (*path, key))
         return lines
 
@@ -90,8 +90,12 @@ class _Writer:
         if all(type(item) is bool for item in column):
             on = [row for row, is_on in zip(rows, column, strict=True) if is_on]
             off = [row for row, is_on in zip(rows, column, strict=True) if not is_on]
-            test = test_by_name(on, off) if len(on) <= len(off) else negated(test_by_name(off, on))
-            return action(test or f".{self._rows.add_field(path, rows, column)}")
+            condition = (
+                condition_by_name(on, off)
+                if len(on) <= len(off)
+                else negated(condition_by_name(off, on))
+            )
+            return action(condition or f".{self._rows.add_field(path, rows, column)}")
         name = self._rows.add_field(path, rows, column)
         # A row without the field gives null, which a patch takes for "not set".
         return action(f'index . "{name}" | toJson' if None in column else f".{name} | toJson")
@@ -172,28 +176,28 @@ class _Writer:
             members, items = groups.setdefault(form, ([], []))
             members.append(row)
             items.append(item)
-        # The largest group needs no test. Of two alike, the service's own chart comes first.
+        # The largest group needs no condition. Of two alike, the service's own chart comes first.
         ordered = sorted(groups.values(), key=lambda group: _rank(group[0]))
-        tests = self._rows.tests_for([members for members, _ in ordered], path)
+        conditions = self._rows.conditions_for([members for members, _ in ordered], path)
         bodies = [write(members, items, path) for members, items in ordered]
-        return _if_else(tests, bodies, len(path) - 1 if depth is None else depth)
+        return _if_else(conditions, bodies, len(path) - 1 if depth is None else depth)
 
 
 def _rank(rows: list[Row]) -> tuple[int, bool]:
     return len(rows), rows[0].part != "chart"
 
 
-def _if_else(tests: list[str], bodies: list[Lines], depth: int) -> Lines:
-    """The last body is for the rows that pass no test."""
-    *tested, otherwise = bodies
+def _if_else(conditions: list[str], bodies: list[Lines], depth: int) -> Lines:
+    """The last body is for the rows that pass no condition."""
+    *conditional, otherwise = bodies
     if not any(bodies):
         return []
-    if tested == [[]]:
-        return [_control(f"if {negated(tests[0])}", depth), *otherwise, _control("end", depth)]
+    if conditional == [[]]:
+        return [_control(f"if {negated(conditions[0])}", depth), *otherwise, _control("end", depth)]
     lines: Lines = []
-    for test, body in zip(tests, tested, strict=True):
+    for condition, body in zip(conditions, conditional, strict=True):
         if body or otherwise:
-            lines += [_control(f"{'else if' if lines else 'if'} {test}", depth), *body]
+            lines += [_control(f"{'else if' if lines else 'if'} {condition}", depth), *body]
     if otherwise:
         lines += [_control("else", depth), *otherwise]
     return [*lines, _control("end", depth)]
@@ -208,7 +212,7 @@ def _suits_rows(rows: list[Row], column: list[Any], texts: list[str]) -> bool:
         groups.setdefault(text, []).append(row)
     if are_disjoint([{row.part for row in group} for group in groups.values()]):
         return False
-    if len(groups) == 2 and None in column and test_by_name(*sorted(groups.values(), key=len)):
+    if len(groups) == 2 and None in column and condition_by_name(*sorted(groups.values(), key=len)):
         return False  # one value, which a few clusters have or lack
     long_texts = [text for text in texts if len(text) > _SHORT]
     return len(long_texts) == len(set(long_texts))
@@ -251,6 +255,7 @@ def _control(code: str, depth: int) -> str:
     return f"{'  ' * depth}{{{{- {code} }}}}"
 
 
+@lru_cache(maxsize=256)
 def _key(key: str, depth: int) -> str:
     return "\n".join(_yaml({key: None}, depth)).removesuffix(" null")
 

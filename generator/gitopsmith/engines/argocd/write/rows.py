@@ -1,4 +1,4 @@
-"""The rows of an ApplicationSet, one for each Application, and the tests that tell them apart."""
+"""The rows of an ApplicationSet, one for each Application, and how to tell them apart."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -15,7 +15,7 @@ TAKEN = "taken"  # the field that says whether a selected cluster belongs to ano
 
 # A cluster generator's own parameters outrank a row's.
 _OF_A_CLUSTER = ("name", "nameNormalized", "server", "project", "metadata", "values")
-_LONGEST_LIST_OF_NAMES = 60  # characters in a test
+_LONGEST_LIST_OF_NAMES = 60  # characters in a condition
 
 
 @dataclass(eq=False, slots=True)
@@ -60,35 +60,35 @@ class Rows(list[Row]):
                 row.fields[name] = item
         return name
 
-    def tests_for(self, groups: list[list[Row]], path: tuple[str, ...]) -> list[str]:
-        """For each group but the last, a template's test that holds for the rows of that group.
+    def conditions_for(self, groups: list[list[Row]], path: tuple[str, ...]) -> list[str]:
+        """For each group but the last, a condition that holds for the rows of that group.
 
         It names their parts or clusters if it can. If not, the rows get a field to be known by.
         """
-        if tests := _tests_by_name(groups):
-            return tests
+        if conditions := _conditions_by_name(groups):
+            return conditions
         for group in groups[:-1]:
             first = group[0]
             label = f"like-{first.cluster}" + (f"/{first.part}" if self.has_parts else "")
-            field = self.add_field((*path, "test", path[-1]), group, [label] * len(group))
-            tests.append(f'eq (get . "{field}") "{label}"')
-        return tests
+            field = self.add_field((*path, "condition", path[-1]), group, [label] * len(group))
+            conditions.append(f'eq (get . "{field}") "{label}"')
+        return conditions
 
 
-def test_by_name(rows: list[Row], others: list[Row]) -> str:
-    """A test that holds for the rows and not for the others. Empty if their names do not tell."""
-    return "".join(_tests_by_name([rows, others]))
+def condition_by_name(rows: list[Row], others: list[Row]) -> str:
+    """A condition that holds for the rows and not the others. Empty if names do not tell."""
+    return "".join(_conditions_by_name([rows, others]))
 
 
-def negated(test: str) -> str:
-    """The opposite of a test. An empty one stays empty."""
-    if re.fullmatch(r'eq \S+ "[^"]*"', test):
-        return f"ne{test.removeprefix('eq')}"
-    return test and f"not ({test})"
+def negated(condition: str) -> str:
+    """The opposite of a condition. An empty one stays empty."""
+    if re.fullmatch(r'eq \S+ "[^"]*"', condition):
+        return f"ne{condition.removeprefix('eq')}"
+    return condition and f"not ({condition})"
 
 
-def _tests_by_name(groups: list[list[Row]]) -> list[str]:
-    """A test for each group but the last, or none at all."""
+def _conditions_by_name(groups: list[list[Row]]) -> list[str]:
+    """A condition for each group but the last, or none at all."""
     parts = [dict.fromkeys(row.part for row in group) for group in groups]
     if are_disjoint(parts):
         return [f"eq .part {_words(names)}" for names in parts[:-1]]
