@@ -59,7 +59,8 @@ class App:
     name: str
     spec: Map
     live: Map
-    layers: list[str]  # its generated value files
+    values_folder: str  # as `valueFiles` name it
+    layers: list[str]  # the names of its generated value files
     chart: ChartFolder | None
     stamp: Stamp | None = None
     generate_paths: str = ""
@@ -75,7 +76,8 @@ class App:
         if not (self.layers or self.stamp):
             return self.spec
         first, *others = self.spec["sources"]
-        files = [*self.layers, *plain_map(first.get("helm")).get("valueFiles", ())]
+        files = [f"{self.values_folder}/{layer}.yaml" for layer in self.layers]
+        files += plain_map(first.get("helm")).get("valueFiles", ())
         if self.stamp and self.has_stamp_as_values:
             files.append(f"$values/{self.stamp.folder}/{self.stamp.name}")
         elif self.stamp:
@@ -134,11 +136,13 @@ class Apps:
             path, content = f"charts/{part.name}/{name}", self._tree.template(text)
             self._tree.add(path, content, part.origin, part.service.name)
         known: dict[object, tuple[Map, ChartFolder | None, list[Problem]]] = {}
+        folder = f"$values/{self._tree.location}/values/{part.folder}"
         apps = []
 
         @cache  # clusters share most layers
-        def file_of(layer: ValueLayer) -> str:
-            return f"$values/{self._tree.location}/{self._tree.add_values(part, layer)}"
+        def add_layer(layer: ValueLayer) -> str:
+            self._tree.add_values(part, layer)
+            return layer.name
 
         for install in part.installs:
             deployment, stack = install.deployment, stacks.get(install)
@@ -151,12 +155,12 @@ class Apps:
             spec, chart, problems = known[key]
             for problem in problems:
                 self._problems.add(problem, **deployment.on)
-            files = list(map(file_of, stack.layers)) if stack else []
+            layers = list(map(add_layer, stack.layers)) if stack else []
             spec = with_sync_option(spec, install, self._problems)
             if is_server(server := deployment.cluster.target):
                 spec = spec | {"destination": {"server": server, **spec["destination"]}}
             live = stack.live if stack else {}
-            apps.append(App(install, self._name(install), spec, live, files, chart))
+            apps.append(App(install, self._name(install), spec, live, folder, layers, chart))
         return apps
 
     def _name(self, install: Install) -> str:

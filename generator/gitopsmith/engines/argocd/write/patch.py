@@ -59,9 +59,14 @@ class _Writer:
         self._rows = rows
 
     def entries(self, rows: list[Row], maps: list[Map], path: Keys) -> Lines:
+        if _are_alike(maps):  # as most are, which saves a look at each row
+            columns = {key: [item] * len(rows) for key, item in maps[0].items()}
+        else:
+            keys = dict.fromkeys(chain.from_iterable(maps))
+            columns = {key: [entries.get(key) for entries in maps] for key in keys}
         lines = []
-        for key in dict.fromkeys(chain.from_iterable(maps)):
-            lines += self._entry(rows, [entries.get(key) for entries in maps], (*path, key))
+        for key, column in columns.items():
+            lines += self._entry(rows, column, (*path, key))
         return lines
 
     def _entry(self, rows: list[Row], column: list[Any], path: Keys) -> Lines:
@@ -69,9 +74,11 @@ class _Writer:
         first, key, depth = column[0], path[-1], len(path) - 1
         if path == ("spec", "sources"):
             return [_key(key, depth), *self._sources(rows, column, path)]
-        if all(type(item) is ValueFiles for item in column):
+        if set(map(type, column)) == {ValueFiles}:
             return self._value_files(rows, column, path)
-        if column.count(first) == len(column) and not _needs_own_lines(first):
+        if _are_alike(column):
+            if _needs_own_lines(first):
+                return [_key(key, depth), *self.entries(rows, column, path)]
             return [] if first is None else _yaml({key: _printable(first)}, depth)
         are_maps = [type(item) is dict and bool(item) for item in column]
         if all(are_maps):
@@ -104,18 +111,14 @@ class _Writer:
         lines = []
         for index in range(max(map(len, column))):
             sources = [listed[index] if index < len(listed) else None for listed in column]
-            # A service's own chart has little in common with the generated ones.
-            forms = [
-                source and (frozenset(source), index == 0 and row.part == "chart")
-                for row, source in zip(rows, sources, strict=True)
-            ]
+            forms = _source_forms(rows, sources, is_first=index == 0)
             place = (*path[:-1], str(index), "source")
             lines += self._branches(rows, sources, forms, place, self._source, len(path))
         return lines
 
     def _source(self, rows: list[Row], sources: list[Any], path: Keys) -> Lines:
         first, depth = sources[0], len(path) - 1
-        if sources.count(first) == len(sources) and not _needs_own_lines(first):
+        if _are_alike(sources) and not _needs_own_lines(first):
             return [] if first is None else _yaml([compact(first)], depth)
         lines = self.entries(rows, sources, path)
         dash = "  " * depth + "-"
@@ -125,30 +128,27 @@ class _Writer:
 
     def _value_files(self, rows: list[Row], column: list[ValueFiles], path: Keys) -> Lines:
         depth = len(path)
-        lacking = [files.lacking for files in column]
+        lacking, folders, others, stamps = zip(*column, strict=True)
         lines = self._branches(rows, lacking, lacking, (*path[:-1], "lacking"), _stops, depth)
-        folders = [files.folder for files in column]
-        lines += self._branches(rows, column, folders, path, self._layers, depth)
-        others = [files.others for files in column]
+        lines += self._branches(rows, folders, folders, path, self._layers, depth)
         lines += self._branches(rows, others, others, (*path[:-1], "files"), _items, depth)
-        stamps = [files.stamp for files in column]
         lines += self._branches(rows, stamps, stamps, (*path[:-1], "stamp"), _items, depth)
         return [_key(path[-1], depth - 1), *lines] if lines else []
 
-    def _layers(self, rows: list[Row], column: list[ValueFiles], path: Keys) -> Lines:
+    def _layers(self, rows: list[Row], folders: list[tuple[str, str]], path: Keys) -> Lines:
         """First the layers that all rows have, then each row's further ones, then its own."""
-        depth, (folder, subfolder) = len(path), column[0].folder
+        depth, (folder, subfolder) = len(path), folders[0]
 
         def item(layer: str) -> Lines:
             return _yaml([text_with_actions(folder, f"{subfolder}{layer}.yaml")], depth)
 
-        stacks = [list(map(_layer_name, row.app.layers)) for row in rows]
+        stacks = [row.app.layers for row in rows]
         shared = _common_start(stacks)
-        stacks = [stack[len(shared) :] for stack in stacks]
-        pairs = zip(rows, stacks, strict=True)
-        all_have_own = all(stack[-1:] == [f"cluster-{row.cluster}"] for row, stack in pairs)
-        if all_have_own:
-            stacks = [stack[:-1] for stack in stacks]
+        all_have_own = all(
+            len(row.app.layers) > len(shared) and row.app.layers[-1] == f"cluster-{row.cluster}"
+            for row in rows
+        )
+        stacks = [stack[len(shared) : -1 if all_have_own else None] for stack in stacks]
         lines = [line for layer in shared for line in item(layer)]
         if any(stacks):
             name = self._rows.add_field(("layers",), rows, [stack or None for stack in stacks])
@@ -169,7 +169,7 @@ class _Writer:
         depth: int | None = None,
     ) -> Lines:
         """What `write` gives for the rows of each form, in a branch each if there are several."""
-        if forms.count(forms[0]) == len(forms):
+        if _are_alike(forms):
             return write(rows, list(column), path)
         groups: dict[Hashable, tuple[list[Row], list[Any]]] = {}
         for row, item, form in zip(rows, column, forms, strict=True):
@@ -181,6 +181,20 @@ class _Writer:
         conditions = self._rows.conditions_for([members for members, _ in ordered], path)
         bodies = [write(members, items, path) for members, items in ordered]
         return _if_else(conditions, bodies, len(path) - 1 if depth is None else depth)
+
+
+def _source_forms(rows: list[Row], sources: list[Any], is_first: bool) -> list[Hashable]:
+    """Sources of one form share their lines. A service's own chart is unlike the generated ones."""
+    if _are_alike(sources):
+        return [None]
+    return [
+        source and (frozenset(source), is_first and row.part == "chart")
+        for row, source in zip(rows, sources, strict=True)
+    ]
+
+
+def _are_alike(column: Sequence[object]) -> bool:
+    return column.count(column[0]) == len(column)
 
 
 def _rank(rows: list[Row]) -> tuple[int, bool]:
@@ -222,11 +236,6 @@ def _needs_own_lines(data: object) -> bool:
     """Whether a map or list holds something that the emitter alone cannot write."""
     items = data.values() if type(data) is dict else data if type(data) is list else ()
     return any(type(item) in (ValueFiles, LiveText) or _needs_own_lines(item) for item in items)
-
-
-@lru_cache(maxsize=1024)
-def _layer_name(file: str) -> str:
-    return file.rpartition("/")[2].removesuffix(".yaml")
 
 
 def _common_start(stacks: list[list[str]]) -> list[str]:
