@@ -1,8 +1,10 @@
 import itertools
 import os
+import re
 import shutil
 
 import pytest
+import yaml
 from click.testing import CliRunner
 
 from gitopsmith.cli import main
@@ -51,6 +53,17 @@ def test_on_argocd_only_the_headers_the_stamps_and_the_lock_go(tmp_path, case):
     for path, text in ejected.items():
         assert b"stamp" not in text
         assert "/apps/" in path or text == generated[path].removeprefix(header)
+
+
+def test_a_row_that_is_copied_by_hand_brings_its_settings_along(tmp_path):
+    repo = copy_case("iot", tmp_path)
+    run("generate", "-f", repo, "--engine", "argocd")
+    run("eject", "-f", repo, "--engine", "argocd")
+    application_set = (repo / "deploy/apps/emqx.yaml").read_text()
+    assert "{cluster: dev, part: chart, selfHeal: false}" in application_set
+    assert not re.search(r"(eq|ne) \.cluster", application_set)
+    repos = yaml.safe_load((repo / "deploy/apps/_project.yaml").read_text())["spec"]["sourceRepos"]
+    assert len(repos) == len(set(repos)) == 7
 
 
 def test_on_fleet_the_same_bundles_get_the_same_values_from_plain_files(tmp_path):

@@ -60,7 +60,6 @@ class Part:
     kind: str
     installs: list[Install]
     chart: dict[str, str] | None = None
-    variant: str = ""  # ends the name of the folder of its generated chart, or else of its values
 
     @property
     def name(self) -> str:
@@ -69,8 +68,7 @@ class Part:
     @cached_property
     def folder(self) -> str:
         """Unlike its name, no other service can have this: `vault` and `vault-secrets`."""
-        folder = self.service.name + SUFFIXES[self.kind].replace("-", "/")
-        return folder if self.chart else folder + self.variant
+        return self.service.name + SUFFIXES[self.kind].replace("-", "/")
 
     @property
     def origin(self) -> str:

@@ -159,11 +159,19 @@ OWN_PATHS = "argocd: {metadata: {annotations: {%s: '%s'}}}"
     ],
 )
 def test_paths_are_watched_only_where_no_change_can_be_missed(tmp_path, settings, paths):
-    spec = SPEC.replace("values: {tag: v1}", f"only: [dev]\n    overrides: {{dev: {{{settings}}}}}")
+    spec = SPEC.replace("engine: argocd", "engine: argocd, argocd: {manifestGeneratePaths: true}")
+    spec = spec.replace("values: {tag: v1}", f"only: [dev]\n    overrides: {{dev: {{{settings}}}}}")
     (application,) = applications(generated(tmp_path, spec))
     assert application.annotation(GENERATE_PATHS) == paths
 
 
+def test_by_default_paths_are_watched_only_where_no_sync_is_automated(tmp_path):
+    repo = generated(tmp_path, SPEC + "    overrides: {production: {sync: {auto: false}}}")
+    watched = {app.name: app.annotation(GENERATE_PATHS) for app in applications(repo)}
+    assert watched == {"p-web-dev": "", "p-web-prod": LOCAL_PATHS}
+
+
 def test_no_paths_are_watched_if_git_would_quote_a_name(tmp_path):
     write(tmp_path, {"chart/files/größe.txt": "1"})
-    assert {app.annotation(GENERATE_PATHS) for app in applications(generated(tmp_path))} == {""}
+    repo = generated(tmp_path, SPEC + "    sync: {auto: false}")
+    assert {app.annotation(GENERATE_PATHS) for app in applications(repo)} == {""}

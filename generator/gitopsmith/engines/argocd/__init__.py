@@ -13,6 +13,7 @@ from gitopsmith.spec.shape import (
     ANY_LIST,
     ANY_SCALAR,
     Data,
+    Flag,
     ListOf,
     MapOf,
     PassThrough,
@@ -40,6 +41,9 @@ _PROJECT = Record(
     fields={
         "namespace": DNS_LABEL.about("Where Argo CD runs. Default: argocd."),
         "layout": Text("Default: applicationsets.", choices=("applicationsets", "applications")),
+        "manifestGeneratePaths": Flag(
+            "Give automated Applications that annotation too. Argo CD may then skip a commit."
+        ),
         "appProject": Data("Merged into the AppProject's spec."),
         "appProjects": MapOf(
             "More AppProjects: each name with its spec.", _APP_PROJECT, OBJECT_NAME

@@ -32,7 +32,7 @@ def write(estate: Estate, tree: Tree, problems: Problems) -> None:
         projects.admit(name, group)
         if tree.header:  # without one, the files are kept by hand, and nobody could renew a hash
             add_stamps(estate, group, tree)
-            add_generate_paths(group, tree.location)
+            add_generate_paths(group, tree.location, spec.project)
         every_app += group
         # An Application goes with the set that owns it, even if another set then makes its name.
         owner = "" if layout == "applications" else f"{set_name(spec.project, name)}/"

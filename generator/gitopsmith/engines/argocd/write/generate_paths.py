@@ -1,11 +1,13 @@
 """`manifest-generate-paths`: the folders outside which a commit does not concern an Application.
 
-Argo CD trusts them. So an Application gets them only if all that it reads is known.
+Argo CD trusts them. So an Application gets them only if all that it reads is known, and, unless
+the project asks for more, only if they cannot make it skip a commit.
 """
 
 import re
 
 from gitopsmith.engines.argocd.write.apps import GENERATE_PATHS, App, by_spec
+from gitopsmith.spec.model import Project
 from gitopsmith.trees import find
 from gitopsmith.yaml.nodes import plain_map
 from gitopsmith.yaml.write import Verbatim
@@ -16,7 +18,7 @@ _PLAIN_PATH = re.compile(r"[\w./@~+-]+", re.ASCII)
 _ROOM_BESIDE_KEY, _ROOM_BELOW_KEY = 65, 105
 
 
-def add_generate_paths(apps: list[App], location: str) -> None:
+def add_generate_paths(apps: list[App], location: str, project: Project) -> None:
     """A service's apps get the same paths, so that its ApplicationSet states them once."""
     service = apps[0].install.deployment.service.name
     charts = {app.chart.folder: app.chart.files for app in apps if app.chart}
@@ -32,8 +34,8 @@ def add_generate_paths(apps: list[App], location: str) -> None:
         if given and app.stamp:
             # The spec's own paths must not hide that the stamp has gone.
             text = ";".join([str(given), *paths])
-        elif given is None and can_match and _reads_only_known_files(app) and _takes_up_fixes(app):
-            text = wrapped
+        elif given is None and can_match and _reads_only_known_files(app):
+            text = wrapped if _may_have_paths(app, project) else ""
         for app in alike:
             app.generate_paths = text
 
@@ -49,13 +51,16 @@ def _reads_only_known_files(app: App) -> bool:
     return app.has_stamp_as_values and (app.chart is not None or "chart" in app.spec["sources"][0])
 
 
-def _takes_up_fixes(app: App) -> bool:
-    """With the paths, Argo CD does not go back to a commit that it saw while a sync was failing.
+def _may_have_paths(app: App, project: Project) -> bool:
+    """With the paths, automated sync does not go back to a commit that it saw during another sync.
 
-    Only a retry that takes the latest commit then brings the fix.
+    A project can accept that. Even so, the fix for a failing sync must arrive with the next retry.
     """
     policy = plain_map(app.spec.get("syncPolicy"))
-    return "automated" not in policy or bool(find(policy, ("retry", "refresh")))
+    if "automated" not in policy:
+        return True
+    is_asked_for = project.engine_options.get("manifestGeneratePaths")
+    return bool(is_asked_for and find(policy, ("retry", "refresh")))
 
 
 def _wrapped(paths: list[str]) -> str:

@@ -137,7 +137,10 @@ class Projects:
         body["metadata"]["annotations"] = {WAVE: "-1"}
         if not self._has_own_repos(name) and isinstance(common := rules.get("sourceRepos"), list):
             rest = {key: compact(item) for key, item in rules.items() if key != "sourceRepos"}
-            repos = _by_service(self._spec, common, self._repos[name])
+            repos: list[object] | Sections = _by_service(self._spec, common, self._repos[name])
+            if not tree.header:  # the sections serve only to merge what is generated
+                used = (repo for of_service in self._repos[name].values() for repo in of_service)
+                repos = list(dict.fromkeys([*common, *used]))
             body["spec"] = {"sourceRepos": repos, **rest}
         file, key = f"_project-{name}", f"appProjects.{name}"  # no service starts with _
         if name == project.name:

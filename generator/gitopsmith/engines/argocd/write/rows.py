@@ -24,13 +24,14 @@ class Row:
     cluster: str  # the name of its entry
     part: str  # chart, secrets, before or manifests
     is_selector: bool
+    is_kept_by_hand: bool
     fields: Map
 
 
 class Rows(list[Row]):
     """A service's rows. They start with the cluster and part alone, and gain fields as needed."""
 
-    def __init__(self, apps: list[App]) -> None:
+    def __init__(self, apps: list[App], are_kept_by_hand: bool) -> None:
         self.has_parts = len({app.install.kind for app in apps}) > 1
         for app in apps:
             entry = app.install.deployment.cluster
@@ -38,7 +39,7 @@ class Rows(list[Row]):
             fields = {"cluster": entry.name, "part": part}
             if not self.has_parts:
                 del fields["part"]
-            self.append(Row(app, entry.name, part, entry.target is None, fields))
+            self.append(Row(app, entry.name, part, entry.target is None, are_kept_by_hand, fields))
         self.has_selectors = any(row.is_selector for row in self)
         self._names: dict[tuple[str, ...], str] = {}
         self._taken = {"cluster", "part", APPLICATION, TAKEN}
@@ -92,6 +93,8 @@ def _conditions_by_name(groups: list[list[Row]]) -> list[str]:
     parts = [dict.fromkeys(row.part for row in group) for group in groups]
     if are_disjoint(parts):
         return [f"eq .part {_words(names)}" for names in parts[:-1]]
+    if groups[0][0].is_kept_by_hand:
+        return []  # a row that someone copies for a new cluster must bring its settings along
     clusters = [dict.fromkeys(row.cluster for row in group) for group in groups]
     lists = [_words(names) for names in clusters[:-1]]
     if are_disjoint(clusters) and max(map(len, lists)) <= _LONGEST_LIST_OF_NAMES:

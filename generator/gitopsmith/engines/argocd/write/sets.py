@@ -36,7 +36,7 @@ def set_name(project: Project, service: str) -> str:
 
 def write_set(spec: Spec, apps: list[App], tree: Tree, problems: Problems) -> None:
     project, service = spec.project, apps[0].install.deployment.service
-    rows = Rows(apps)
+    rows = Rows(apps, are_kept_by_hand=not tree.header)
     # Both put into the rows what differs between them, so they come before the generators.
     template = _template(project, rows)
     patch = template_patch(project, tree.location, rows)
