@@ -54,7 +54,7 @@ def test_only_text_loses_its_carriage_returns(tmp_path):
         ("services: {app: {manifests: m}}", "m/folder"),
         (LOCAL_CHART, "c/values.yaml"),
         ("services: {app: {valuesFiles: [{path: m/b.yaml, optional: true}]}}", "m/b.yaml"),
-        ("include: [c/*.yml]", "c/b.yml"),
+        ("include: [c/*.json]", "c/b.json"),
     ],
 )
 def test_a_dangling_symlink_is_refused_unless_it_is_meant(tmp_path, body, link):

@@ -149,7 +149,7 @@ class _Loader:
         message, place = f"{pattern.text} matches no file", pattern.place
         stem, suffix = posixpath.splitext(pattern.text)
         other = stem + {".yaml": ".yml", ".yml": ".yaml"}.get(suffix, suffix)
-        if self._source.glob(other, place, generated):
+        if other != pattern.text and self._source.glob(other, place, generated):
             mistakes = Mistakes(self._source, self._problems)
             mistakes.refuse_unless_allowed("absent-path", message, place, f"write {other}")
         else:

@@ -21,7 +21,7 @@ from gitopsmith.errors import Problems
 from gitopsmith.resolve.layers import Layers
 from gitopsmith.resolve.value import Value
 from gitopsmith.resources import TEMPLATES
-from gitopsmith.spec.model import Cluster
+from gitopsmith.spec.model import Cluster, Spec
 from gitopsmith.spec.names import DNS_LABEL, RELEASE
 from gitopsmith.trees import Json, Map
 from gitopsmith.yaml.write import Section, Sections, compact
@@ -42,7 +42,7 @@ class ValuesBundles:
         self._namespace = forced_namespace(bundles.spec.project) or f"{self._project}-values"
         self._sizes = ValueSizes()
         self._keys: dict[Install, str] = {}
-        self._readers = _readers_of_files(layers)
+        self._readers = _readers_of_files(self._spec, layers)
         self._shared: dict[str, Entries] = {group: defaultdict(dict) for group in self._readers}
         self._own: dict[Cluster, Entries] = defaultdict(lambda: defaultdict(dict))
         self._files_of_large_parts: dict[Cluster, list[str]] = defaultdict(list)
@@ -176,13 +176,13 @@ class ValuesBundles:
             self._problems.error(message, cluster.place, "use project.fleet.values: inline")
 
 
-def _readers_of_files(layers: Layers) -> dict[str, list[Cluster]]:
+def _readers_of_files(spec: Spec, layers: Layers) -> dict[str, list[Cluster]]:
     """The clusters of the base ("") and of each group that has a file.
 
     One has a file if it has `shared` and several clusters. No change to a service alters that.
     """
     readers: dict[str, list[Cluster]] = defaultdict(list)
-    for cluster in layers.spec.clusters.values():
+    for cluster in spec.clusters.values():
         for group in ("", *cluster.groups):
             if group in layers.shared:
                 readers[group].append(cluster)
