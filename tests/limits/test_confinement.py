@@ -97,9 +97,9 @@ def test_the_generated_folder_stays_inside(repo, path):
     ("link", "target"),
     [
         ("deploy", "outside"),
-        ("deploy/values", "outside"),
-        ("deploy/values/s0/base.yaml", "outside/a.yaml"),
-        ("deploy/values/s0/base.yaml", "outside/new.yaml"),
+        ("deploy/bundles", "outside"),
+        ("deploy/bundles/p-s0/fleet.yaml", "outside/a.yaml"),
+        ("deploy/bundles/p-s0/fleet.yaml", "outside/new.yaml"),
         ("deploy/.gitopsmith.lock", "outside/a.yaml"),
         ("deploy/.gitopsmith.pending", "outside/a.yaml"),
     ],

@@ -115,7 +115,7 @@ def test_an_upgrade_changes_no_object_and_then_a_tag_arrives_with_no_error(tmp_p
         for cluster in "dev", "prod":
             history = values_by_revision(lab, cluster)
             assert history.keys() == {"api", "api-manifests", "odd", "web"}
-            for release, values in history.items():
+            for values in history.values():
                 newest = max(values)
                 assert values.keys() >= set(range(2, newest + 1))  # none has been pruned
                 assert all(exactly(found) == exactly(values[newest]) for found in values.values())

@@ -206,6 +206,14 @@ def test_an_older_repo_imports_and_regenerates_to_the_same_releases(name, tmp_pa
     assert_same(before, on_fleet(repo, clusters))
 
 
+@pytest.mark.parametrize("services", ["", "services: {api: {enabled: false}}"])
+def test_shared_values_may_come_before_any_service(services, tmp_path):
+    project = 'version: 1\nproject: {name: p, repo: "https://git.example.com/p.git"}\n'
+    spec = f"{project}shared: {{port: 80}}\nclusters: {{a: , b: }}\n{services}"
+    run("generate", "-f", write(tmp_path, {"gitopsmith.yaml": spec}))
+    assert on_fleet(tmp_path, ["a", "b"]) == {"a": {}, "b": {}}
+
+
 def test_the_manual_shows_the_files_that_its_example_gives(tmp_path):
     page = (ROOT / "docs/explanations/fleet.md").read_text()
     spec, bundle, _, shared, *_ = re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)

@@ -108,7 +108,8 @@ class ValuesBundles:
             message = f"the namespace {self._namespace} is over the limit of 63 characters"
             place = self._spec.project.node.place
             self._problems.error(message, place, "shorten the project's name")
-        files = {group: self._write_file(group) for group in self._shared}
+        groups = self._shared if self._spec.services else ()
+        files = {group: self._write_file(group) for group in groups}
         template = (TEMPLATES / "generated/values-configmap.yaml").read_text()
         chart = {"Chart.yaml": chart_metadata("values"), "templates/configmap.yaml": template}
         for cluster in self._spec.clusters.values():
