@@ -6,7 +6,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from benchmarks.tool import read_yaml
+from benchmarks.ours import value_files
 from benchmarks.workload import CHARTS, REPO, Workload
 
 RECORDED = Path(__file__).parent.parent / "tests/status/recorded"
@@ -48,15 +48,14 @@ def _of_argocd(recorded: Answers, work: Workload, repo: Path) -> Answers:
     apps, sets, _ = recorded.values()
     made = [_copy(apps, "shop-root", "estate-root")]
     for service in work.services:
-        (generator,) = read_yaml(repo / f"deploy/apps/{service}.yaml")["spec"]["generators"]
-        for row in generator["list"]["elements"]:
-            app = _copy(apps, "shop-api-staging", row["name"])
-            helm = {"releaseName": service, "valueFiles": row["valueFiles"]}
+        for cluster, files in value_files(repo / f"deploy/apps/{service}.yaml").items():
+            app = _copy(apps, "shop-api-staging", f"estate-{service}-{cluster}")
+            helm = {"releaseName": service, "valueFiles": files}
             sources = [
                 {"repoURL": CHARTS, "chart": service, "targetRevision": "1.0.0", "helm": helm},
                 {"repoURL": REPO, "targetRevision": "main", "ref": "values"},
             ]
-            destination = {"name": row["cluster"], "namespace": "estate"}
+            destination = {"name": cluster, "namespace": "estate"}
             app["spec"] |= {"project": "estate", "destination": destination, "sources": sources}
             app["status"]["sync"]["comparedTo"]["sources"] = sources
             made.append(app)

@@ -74,22 +74,32 @@ def _on_fleet(root: Path) -> Results:
 
 
 def _on_argocd(root: Path) -> Results:
-    """A set's patch lists the files of values, and each row fills in its cluster and its layers."""
     read: Callable[[Path], Values] = cache(read_yaml)
     results = {}
     for path in root.glob("deploy/apps/s*.yaml"):
-        application_set = read_yaml(path)["spec"]
-        patterns = re.findall(r"\$values/(.*\.yaml)", application_set["templatePatch"])
-        (generator,) = application_set["generators"]
-        for row in generator["list"]["elements"]:
-            names = [name for pattern in patterns for name in _filled_in(pattern, row)]
-            results[row["cluster"], path.stem] = _fold(read(root / name) for name in names)
+        for cluster, names in value_files(path).items():
+            files = (root / name.removeprefix("$values/") for name in names)
+            results[cluster, path.stem] = _fold(map(read, files))
     return results
 
 
-def _filled_in(pattern: str, row: Values) -> list[str]:
+def value_files(application_set: Path) -> dict[str, list[str]]:
+    """Each cluster's value files: those in the set's patch, filled in from the cluster's row."""
+    body = read_yaml(application_set)["spec"]
+    patterns = re.findall(r"- (\$values/.*)", body["templatePatch"])
+    stamps = dict(re.findall(r'"([\w-]+)" "([0-9a-f]{8})"', body["templatePatch"]))
+    (generator,) = body["generators"]
+    return {
+        row["cluster"]: [name for pattern in patterns for name in _filled_in(pattern, row, stamps)]
+        for row in generator["list"]["elements"]
+    }
+
+
+def _filled_in(pattern: str, row: Values, stamps: dict[str, str]) -> list[str]:
     if "{{ . }}" in pattern:
         return [pattern.replace("{{ . }}", layer) for layer in row.get("layers", [])]
+    if lookup := re.search(r"\{\{ get \$stamps \.(\w+) }}", pattern):
+        return [pattern.replace(lookup[0], stamps[row[lookup[1]]])]
     return [pattern.replace("{{ .cluster }}", row["cluster"])]
 
 
