@@ -18,6 +18,7 @@ SCRIPT = """
     is_gone() { [ -z "$(field "$1" "$2" uid)" ] || [ -n "$(field "$1" "$2" deletionTimestamp)" ]; }
     for claim in LOST kept hooked; do eventually "get pvc $claim"; done
     eventually "kubectl get -n shared pvc orders"
+    eventually "kubectl get namespace shared -o yaml | grep tracking-id.*p-owner"
     bound='{"status": {"phase": "Bound"}}'
     kubectl patch -n p pvc hooked --subresource=status --type=merge -p "$bound"
     eventually "get configmap hook"
@@ -32,7 +33,9 @@ SCRIPT = """
 
 
 def test_the_refused_changes_would_have_deleted_claims(tmp_path):
-    repo = write(tmp_path / "repo", losing.FILES | {"gitopsmith.yaml": PROJECT + losing.SERVICES})
+    # Both services start at once, and the one that only creates the Namespace may overwrite it.
+    services = losing.SERVICES.replace("takeOwnership: true", "selfHeal: true")
+    repo = write(tmp_path / "repo", losing.FILES | {"gitopsmith.yaml": PROJECT + services})
     run("generate", "-f", repo)
     shutil.copytree(losing.second_state(repo, tmp_path, HOOK), repo / "next")
     losing.make_hook(repo / "deploy", HOOK)
