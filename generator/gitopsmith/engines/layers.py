@@ -5,10 +5,11 @@ clusters read holds only keys that all of them have, and never anything but a ma
 has a map. The cluster's own layer holds the rest. Then every grouping gives the final values.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from operator import itemgetter
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 from gitopsmith.engines.parts import Install
 from gitopsmith.resolve.layers import Layers
@@ -18,6 +19,7 @@ from gitopsmith.trees import Map, merge_maps
 
 Tree = dict[str, "Tree | Value"]
 Rest = tuple[Map, Map]
+LayerOrName = TypeVar("LayerOrName")
 
 
 @dataclass(eq=False, slots=True)
@@ -78,6 +80,12 @@ def split_among(
         adopted = _without(_common(maps, 0), trees[""])
         trees[group] = merge_maps(adopted, _common(maps, spec_layers.group_bits[group]), _merged)
     return _stacks(finals, trees, spec_layers)
+
+
+def common_start(stacks: Sequence[Sequence[LayerOrName]]) -> list[LayerOrName]:
+    """The layers that all the stacks start with."""
+    levels = takewhile(lambda layers: len(set(layers)) == 1, zip(*stacks, strict=False))
+    return [layers[0] for layers in levels]
 
 
 def _stacks(

@@ -5,7 +5,7 @@ Where the rows differ, a short value comes from the row. Anything else is a bran
 
 from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache
-from itertools import chain, takewhile
+from itertools import chain
 from typing import Any
 
 from gitopsmith.engines.argocd.write.actions import (
@@ -18,6 +18,7 @@ from gitopsmith.engines.argocd.write.patch_data import ValueFiles, patches_of
 from gitopsmith.engines.argocd.write.rows import Row, Rows, are_disjoint, condition_by_name, negated
 from gitopsmith.engines.argocd.write.selectors import has_field, live_variables
 from gitopsmith.engines.gotext import escape_braces, go_string
+from gitopsmith.engines.layers import common_start
 from gitopsmith.engines.live import missing_name
 from gitopsmith.spec.model import Project
 from gitopsmith.trees import Map
@@ -143,7 +144,7 @@ class _Writer:
             return _yaml([text_with_actions(folder, f"{subfolder}{layer}.yaml")], depth)
 
         stacks = [row.app.layers for row in rows]
-        shared = _common_start(stacks)
+        shared = common_start(stacks)
         all_have_own = all(
             len(row.app.layers) > len(shared) and row.app.layers[-1] == f"cluster-{row.cluster}"
             for row in rows
@@ -236,11 +237,6 @@ def _needs_own_lines(data: object) -> bool:
     """Whether a map or list holds something that the emitter alone cannot write."""
     items = data.values() if type(data) is dict else data if type(data) is list else ()
     return any(type(item) in (ValueFiles, LiveText) or _needs_own_lines(item) for item in items)
-
-
-def _common_start(stacks: list[list[str]]) -> list[str]:
-    levels = takewhile(lambda layers: len(set(layers)) == 1, zip(*stacks, strict=False))
-    return [layers[0] for layers in levels]
 
 
 def _printable(item: object) -> object:

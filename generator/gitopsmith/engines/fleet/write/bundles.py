@@ -229,7 +229,7 @@ def git_repo_of(deployment: Deployment, project: Project) -> str:
 def _bundle_pins(clusters: Iterable[Cluster], pins: Mapping[str, str]) -> dict[str, str]:
     """One entry for each cluster uses the `shared` bundles. An entry keeps those that it had."""
     named = [cluster for cluster in clusters if cluster.target]
-    chosen = {cluster.name: "" for cluster in named}  # the lock lists them in the spec's order
+    chosen: dict[str, str] = {}
     taken = set()
     named.sort(key=lambda each: (each.name not in pins, each.name != each.target))
     for cluster in named:

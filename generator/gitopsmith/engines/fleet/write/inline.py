@@ -11,7 +11,7 @@ from gitopsmith.engines.fleet.write.bundles import Bundle
 from gitopsmith.engines.fleet.write.factor import Row, can_share_files
 from gitopsmith.engines.fleet.write.live import check_live_values, templated
 from gitopsmith.engines.fleet.write.sizes import ValueSizes, layers_fit
-from gitopsmith.engines.layers import Stack, ValueLayer
+from gitopsmith.engines.layers import Stack, ValueLayer, common_start
 from gitopsmith.engines.object_chart import FLEET_LABEL_PREFIX
 from gitopsmith.engines.parts import Install, Part
 from gitopsmith.engines.tree import Tree
@@ -71,7 +71,7 @@ class InlineValues:
             return True
         if others or not can_share_files(rows):
             return False
-        return layers_fit(layers, _common_start([stack.shared for stack in stacks]), [])
+        return layers_fit(layers, set(common_start([stack.shared for stack in stacks])), [])
 
     def add_shared_options(self, bundle: Bundle, mistakes: Mistakes) -> None:
         """Add to each row what `factor` may move to the top: the shared files, and live values."""
@@ -173,15 +173,6 @@ def _safe_from_templating(stack: Stack, row: Row) -> Stack:
         return stack
     values: Map = reduce(merged, [layer.data for layer in stack.layers], {})
     return Stack((), None, merged(values, stack.live)) if "${" in repr(values) else stack
-
-
-def _common_start(stacks: list[tuple[ValueLayer, ...]]) -> set[ValueLayer]:
-    start = set()
-    for layers in zip(*stacks, strict=False):
-        if len(set(layers)) > 1:
-            break
-        start.add(layers[0])
-    return start
 
 
 def _overlap(first: object, second: object) -> bool:
