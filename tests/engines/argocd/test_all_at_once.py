@@ -73,10 +73,14 @@ STORY = r"""
     roots=$(apps -o name | grep -- -root)
     mark() { kubectl annotate -n argocd --overwrite "$@" >/dev/null; }
     column() { apps -o jsonpath="{.items[*]$1}"; }
+    # A root that is paused in mid-sync keeps its operation, so only these are waited for.
     refresh() {
       mark "$@" argocd.argoproj.io/refresh=normal
       eventually '! column .metadata.annotations | grep argoproj.io/refresh'
-      eventually 'test -z "$(column .operation)"'
+      eventually none_is_syncing "$@"
+    }
+    none_is_syncing() {
+      test -z "$(kubectl get -n argocd "$@" -o jsonpath='{.items[*].operation}')"
     }
     is_settled() {
       ! column .status.sync.status | grep -E 'OutOfSync|Unknown' && test -z "$(column .operation)"
