@@ -9,7 +9,7 @@ from typing import Any
 from benchmarks.ours import value_files
 from benchmarks.workload import CHARTS, REPO, Workload
 
-RECORDED = Path(__file__).parent.parent / "tests/status/recorded"
+RECORDED = Path(__file__).parent.parent / "tests/support/recorded"
 Answers = dict[str, list[Any]]  # by what kubectl is asked for
 
 

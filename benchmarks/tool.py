@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import yaml
-
 from benchmarks.workload import Results, Workload, write_files
 
 STDOUT = "stdout.txt"

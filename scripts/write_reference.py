@@ -9,9 +9,9 @@ from pathlib import Path
 import click
 
 from gitopsmith import engines
-from gitopsmith.check.rules import BUILT_IN
 from gitopsmith.cli import main
-from gitopsmith.lint.run import scanners
+from gitopsmith.commands.check.rules import BUILT_IN
+from gitopsmith.commands.lint import scanners
 from gitopsmith.spec import shape as shapes
 from gitopsmith.spec.settings import SettingsTable, Sync
 from gitopsmith.spec.table import rows_of

@@ -13,16 +13,16 @@ from support import ROOT, SCHEMAS, programs  # noqa: E402
 os.environ["GITOPSMITH_SCHEMAS"] = str(SCHEMAS)
 
 # Fleet has no ready-made programs to install, so its tests run only where they have been built.
-collect_ignore = [] if os.environ.get("FLEET_BIN") else ["real_fleet"]
+collect_ignore = [] if os.environ.get("FLEET_BIN") else ["scenarios/real_fleet"]
 
 # They start no outside program, but take seconds each.
 SLOW = [
-    "composition/test_twins.py",
-    "limits/test_fuzz.py",
-    "limits/test_limits.py",
-    "limits/test_work.py",
+    "scenarios/composition/test_twins.py",
+    "scenarios/limits/test_fuzz.py",
+    "scenarios/limits/test_limits.py",
+    "scenarios/limits/test_work.py",
     "output/test_regenerating.py",
-    "scaffold",
+    "commands/scaffold",
 ]
 
 

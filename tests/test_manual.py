@@ -7,10 +7,10 @@ import runpy
 import click
 import pytest
 
-from gitopsmith.check.rules import BUILT_IN
 from gitopsmith.cli import main
-from gitopsmith.findings.manual import of_rule
-from gitopsmith.lint.run import all_rules
+from gitopsmith.commands.check.rules import BUILT_IN
+from gitopsmith.commands.lint import all_rules
+from gitopsmith.problems.manual import of_rule
 from support import ROOT, run
 
 

@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from gitopsmith.errors import GitopsmithError, Problems
+from gitopsmith.problems.problem import GitopsmithError, Problems
 
 __all__ = ["GitopsmithError", "generate", "show"]
 
@@ -26,7 +26,7 @@ def generate(
     The spec's warnings are issued through the `warnings` module.
     """
     from gitopsmith import pipeline
-    from gitopsmith.source import WorkTree
+    from gitopsmith.system.source import WorkTree
 
     path, problems = pipeline.find_spec(Path(spec)), Problems()
     change = pipeline.generate(
@@ -46,8 +46,8 @@ def generate(
 def show(spec: str | PathLike[str]) -> dict[str, dict[str, dict[str, Any]]]:
     """The data of `gitopsmith show --format json`: each deployment, by cluster and service."""
     from gitopsmith import pipeline
-    from gitopsmith.views.concealed import resolve_concealed
-    from gitopsmith.views.data import as_data
+    from gitopsmith.analysis.data import as_data
+    from gitopsmith.commands.views.concealed import resolve_concealed
 
     problems = Problems()
     estate = resolve_concealed(pipeline.find_spec(Path(spec)), problems)

@@ -8,24 +8,24 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gitopsmith import engines
-from gitopsmith.errors import GitopsmithError, Problems, error, metered
+from gitopsmith.problems.problem import GitopsmithError, Problems, error, metered
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.resolve.resolver import Resolver
-from gitopsmith.source import Source, WorkTree
 from gitopsmith.spec.load import load
 from gitopsmith.spec.model import Spec
-from gitopsmith.transaction import exclusive, recover
+from gitopsmith.system.source import Source, WorkTree
+from gitopsmith.system.transaction import exclusive, recover
 
 if TYPE_CHECKING:
     from gitopsmith.output.change import Change
     from gitopsmith.output.earlier_spec import Resolve
-    from gitopsmith.output.repo import Repo
+    from gitopsmith.output.repo import Destination
 
 SPEC_NAME = "gitopsmith.yaml"
 REPORT_NAME = "SWITCH-OVER.txt"  # `import` leaves it beside the spec, with the steps to take
 
 # Given the spec, the definitions to resolve. None stands for all.
-Choice = Callable[[Spec], Collection[str] | None]
+ServiceChoice = Callable[[Spec], Collection[str] | None]
 
 
 def find_spec(given: Path | None = None) -> Path:
@@ -66,7 +66,7 @@ def _estate(
     file_name: str,
     problems: Problems,
     engine: str | None,
-    choose: Choice | None = None,
+    choose: ServiceChoice | None = None,
 ) -> Estate:
     spec = load(engines.spec_format(), source, file_name, problems, engine)
     check, only = engines.named(spec.project.engine).check, choose(spec) if choose else None
@@ -78,7 +78,7 @@ def resolve(
     file_name: str,
     problems: Problems,
     engine: str | None = None,
-    choose: Choice | None = None,
+    choose: ServiceChoice | None = None,
 ) -> Estate:
     """Raises all errors together. Warnings are left in `problems`."""
     with _gathering(problems):
@@ -106,7 +106,7 @@ def earlier_resolver(engine: str | None) -> Resolve:
 def prepare(
     source: Source,
     file_name: str,
-    repo: Repo,
+    repo: Destination,
     problems: Problems,
     engine: str | None = None,
     estate: Estate | None = None,
@@ -143,9 +143,9 @@ def generate(
     force: bool = False,
     allow_removal: bool = False,
 ) -> Change:
-    from gitopsmith.output.repo import Repo
+    from gitopsmith.output.repo import Destination
 
-    repo = Repo(source.root, output)
+    repo = Destination(source.root, output)
     with prepare(source, file_name, repo, problems, engine) as change:
         if not check:
             with _gathering(problems):

@@ -6,11 +6,11 @@ import re
 import tarfile
 
 import pytest
-import yaml
 
+import yaml
 from gitopsmith import engines, pipeline
-from gitopsmith.errors import Problems
-from gitopsmith.revision import at_revision
+from gitopsmith.problems.problem import Problems
+from gitopsmith.system.revision import at_revision
 from support import edit, run, write
 from support.objects import named
 from support.preview import commit, refusal, spec

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from gitopsmith.output.folder import Folder
+from gitopsmith.output.folder import GeneratedFolder
 from gitopsmith.output.past import Snapshot
 from support import copy_case, copy_case_for_fleet, edit, run, tree, write
 
@@ -13,7 +13,7 @@ LOCKS = [*sorted(STORED.glob("*.v1.lock")), *sorted(STORED.glob("*.v2"))]
 
 
 def installs(folder):
-    return set(Snapshot.of(Folder(folder, "deploy")).lock.installed)
+    return set(Snapshot.of(GeneratedFolder(folder, "deploy")).lock.installed)
 
 
 def as_stored(files):

@@ -5,10 +5,11 @@ import sys
 import pexpect
 import pytest
 
-from gitopsmith import pipeline, programs
-from gitopsmith.errors import Problems
+from gitopsmith import pipeline
+from gitopsmith.problems.problem import Problems
 from gitopsmith.render import render_all
-from gitopsmith.source import Memory
+from gitopsmith.system import programs
+from gitopsmith.system.source import Memory
 from support import tree, write
 from support.deployed import echoed
 from support.rendering import CRD, chart, config_map, names, objects, render, repo

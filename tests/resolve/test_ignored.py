@@ -4,9 +4,10 @@ import os
 
 import pytest
 
-from gitopsmith import git as our_git
-from gitopsmith import pipeline, watch
-from gitopsmith.errors import Problems
+from gitopsmith import pipeline
+from gitopsmith.problems.problem import Problems
+from gitopsmith.system import git as our_git
+from gitopsmith.system import watch
 from support import edit, run, tree, write
 from support.preview import commit, git, refusal, spec
 

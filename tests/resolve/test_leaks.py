@@ -4,10 +4,10 @@ import time
 import pytest
 
 from gitopsmith import pipeline, show
-from gitopsmith.errors import GitopsmithError, Problems
+from gitopsmith.problems.problem import GitopsmithError, Problems
 from gitopsmith.resolve import leaks
-from gitopsmith.revision import at_revision
-from gitopsmith.source import Memory
+from gitopsmith.system.revision import at_revision
+from gitopsmith.system.source import Memory
 from support import preview, tree
 from support.editing import HEAD
 

@@ -1,10 +1,10 @@
 """Argo CD objects as data, for repos to import."""
 
+from gitopsmith.base.trees import add_to
+from gitopsmith.base.yaml.nodes import as_go
 from gitopsmith.engines.argocd.scan import scan
-from gitopsmith.engines.inventory import Cluster, Inventory
-from gitopsmith.source import WorkTree
-from gitopsmith.trees import add_to
-from gitopsmith.yaml.nodes import as_go
+from gitopsmith.engines.inventory import Inventory, LiveCluster
+from gitopsmith.system.source import WorkTree
 
 URL = "https://git.example.com/shop.git"
 FINALIZER = "resources-finalizer.argocd.argoproj.io"
@@ -51,7 +51,9 @@ def helm(**options):
 
 def export(**clusters):
     return [
-        Cluster("argocd", name, labels=labels | REGISTERED, server=f"https://{name}.example.com")
+        LiveCluster(
+            "argocd", name, labels=labels | REGISTERED, server=f"https://{name}.example.com"
+        )
         for name, labels in clusters.items()
     ]
 

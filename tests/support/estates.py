@@ -3,7 +3,6 @@
 import random
 
 import yaml
-
 from support import write
 
 _ENVIRONMENTS = ["dev"] + ["staging"] * 2 + ["production"] * 7

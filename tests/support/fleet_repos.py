@@ -5,8 +5,8 @@ import json
 from gitopsmith.engines.fleet import lint
 from gitopsmith.engines.fleet.scan import scan
 from gitopsmith.engines.inventory import read_inventory
-from gitopsmith.findings.silencing import select
-from gitopsmith.source import WorkTree
+from gitopsmith.problems.silencing import select
+from gitopsmith.system.source import WorkTree
 from support import write
 
 MAP = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: settings}\n"

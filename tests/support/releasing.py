@@ -1,6 +1,6 @@
 """A repo that is pushed to a real engine, or whose engine is played by what a real one answered.
 
-With RECORD=1, a run on a real engine renews the answers in tests/status/recorded.
+With RECORD=1, a run on a real engine renews the answers in tests/support/recorded.
 """
 
 import json
@@ -18,7 +18,7 @@ from support.programs import TOOLS, need, need_network_namespace
 from support.tools import HELM
 
 URL = "git://127.0.0.1/shop.git"
-RECORDED = ROOT / "tests/status/recorded"
+RECORDED = ROOT / "tests/support/recorded"
 CLUSTERS = ["staging", "prod-eu", "prod-us", "shop-1:kind=shop"]
 SPEC = """\
 version: 1

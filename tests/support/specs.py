@@ -6,9 +6,9 @@ import textwrap
 import pytest
 
 from gitopsmith import GitopsmithError, pipeline
-from gitopsmith.errors import Problems
-from gitopsmith.source import Memory
-from gitopsmith.views.data import as_data
+from gitopsmith.analysis.data import as_data
+from gitopsmith.problems.problem import Problems
+from gitopsmith.system.source import Memory
 
 _HEAD = 'version: 1\nproject: {name: p, repo: "https://git.example.com/p.git"}\n'
 _DEFAULTS = {

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from gitopsmith.cli import terminal
-from gitopsmith.errors import GitopsmithError, Problem, suggest
+from gitopsmith.problems.problem import GitopsmithError, Problem, suggest
 
 # A command's module is imported only when it runs, which keeps start-up quick.
 _MODULES = {
@@ -44,7 +44,7 @@ atexit.register(gc.freeze)  # or Python would search all objects for cycles, jus
 
 class _Context(click.Context):
     def get_help(self) -> str:
-        from gitopsmith.findings.manual import of_command
+        from gitopsmith.problems.manual import of_command
 
         words = self.command_path.removeprefix(self.find_root().command_path).split()
         return f"{super().get_help()}\n\nManual: {of_command(words)}"

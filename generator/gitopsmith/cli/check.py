@@ -20,11 +20,11 @@ from gitopsmith.cli.options import (
 )
 from gitopsmith.cli.progress import progress
 from gitopsmith.cli.terminal import highlighted, print_json, say
-from gitopsmith.errors import GitopsmithError, plural, printable
-from gitopsmith.labels import Selector
+from gitopsmith.kube.selector import Selector
+from gitopsmith.problems.problem import GitopsmithError, plural, printable
 
 if TYPE_CHECKING:
-    from gitopsmith.check.run import Report
+    from gitopsmith.commands.check.run import CheckReport
     from gitopsmith.output.accepted import Accepted
     from gitopsmith.spec.model import Project
 
@@ -84,9 +84,9 @@ def check(
 ) -> None:
     """Find what a chart, the API server or your own rules would ignore or refuse."""
     from gitopsmith import pipeline
-    from gitopsmith.check import rules, run
-    from gitopsmith.revision import at_revision
-    from gitopsmith.views.data import labelled, none_labelled, select
+    from gitopsmith.analysis.data import labelled, none_labelled, select
+    from gitopsmith.commands.check import rules, run
+    from gitopsmith.system.revision import at_revision
 
     if deployed and since is not None:
         raise click.UsageError("--since and --deployed each name a commit: choose one")
@@ -105,8 +105,8 @@ def check(
         if since is not None:
             source = stack.enter_context(at_revision(folder, since))
             accepted = _accepted(folder, estate.spec.project, since)
-            past = run.Past(since, source, accepted or ())
-        options = run.Options(progress, timeout, engine, kube_version, ignored, allow_removal)
+            past = run.Baseline(since, source, accepted or ())
+        options = run.CheckOptions(progress, timeout, engine, kube_version, ignored, allow_removal)
         report = run.check(estate, chosen, past, options)
         if accepted and report.allowed:
             _record(accepted, report.allowed)
@@ -116,8 +116,8 @@ def check(
 
 
 def _deployed(folder: Path, project: Project) -> str:
-    from gitopsmith import git
     from gitopsmith.output.deployed import deployed_commit
+    from gitopsmith.system import git
 
     commit = deployed_commit(folder, project) if git.top_of(folder) else None
     return commit[:12] if commit else "HEAD"
@@ -125,14 +125,14 @@ def _deployed(folder: Path, project: Project) -> str:
 
 def _accepted(folder: Path, project: Project, revision: str) -> Accepted | None:
     """The losses that were accepted since a revision. None in a repo without commits."""
-    from gitopsmith import git
     from gitopsmith.output.accepted import Accepted
-    from gitopsmith.output.folder import Folder
-    from gitopsmith.revision import commit_of
+    from gitopsmith.output.folder import GeneratedFolder
+    from gitopsmith.system import git
+    from gitopsmith.system.revision import commit_of
 
     if not git.ask(folder, "rev-list", "--max-count=1", "--all"):
         return None
-    return Accepted(folder, Folder(folder, project.path), commit_of(folder, revision))
+    return Accepted(folder, GeneratedFolder(folder, project.path), commit_of(folder, revision))
 
 
 def _record(accepted: Accepted, messages: dict[str, str]) -> None:
@@ -147,7 +147,7 @@ def _record(accepted: Accepted, messages: dict[str, str]) -> None:
 @contextmanager
 def _failure_in(form: str) -> Iterator[None]:
     """A comment must say so too, or it would go on showing the last result."""
-    from gitopsmith.markdown import fenced_text
+    from gitopsmith.problems.markdown import fenced_text
 
     try:
         yield
@@ -157,8 +157,8 @@ def _failure_in(form: str) -> Iterator[None]:
         raise
 
 
-def _print(report: Report, form: str, folder: Path, chosen: int, own: Collection[str]) -> None:
-    from gitopsmith.findings import formats
+def _print(report: CheckReport, form: str, folder: Path, chosen: int, own: Collection[str]) -> None:
+    from gitopsmith.problems import formats
 
     findings = report.findings
     notes = [str(replace(x, place=None)).replace("warning", "note", 1) for x in report.notes]

@@ -7,7 +7,7 @@ from typing import TextIO
 import click
 
 from gitopsmith.cli.terminal import report, say
-from gitopsmith.errors import GitopsmithError
+from gitopsmith.problems.problem import GitopsmithError
 
 
 @click.command()
@@ -17,7 +17,7 @@ def comment(file: TextIO) -> None:
 
     It also goes to the job's summary, or else its log. So the exit code is 0 without a comment too.
     """
-    from gitopsmith.forges import keep_comment
+    from gitopsmith.system.forge import keep_comment
 
     text = file.read()
     with click.open_file(os.environ.get("GITHUB_STEP_SUMMARY") or "-", "a", "utf-8") as summary:

@@ -9,8 +9,8 @@ import click
 from gitopsmith.cli.options import by_labels, reads_spec
 from gitopsmith.cli.progress import progress
 from gitopsmith.cli.terminal import paint, print_json, report, say
-from gitopsmith.errors import Problems
-from gitopsmith.labels import Selector
+from gitopsmith.kube.selector import Selector
+from gitopsmith.problems.problem import Problems
 
 _ALARM = {"fg": "red", "bold": True}
 _STYLES: dict[str, dict[str, Any]] = {
@@ -46,21 +46,22 @@ def diff(
 ) -> None:
     """Show what changes on which cluster, against a git revision (default: HEAD)."""
     from gitopsmith import pipeline
-    from gitopsmith.revision import at_revision
-    from gitopsmith.source import WorkTree
-    from gitopsmith.views import diff_text, history
-    from gitopsmith.views.diff import compare, narrowed
+    from gitopsmith.analysis.compare import sides
+    from gitopsmith.analysis.compare import text as diff_text
+    from gitopsmith.analysis.compare.estates import compare, narrowed
+    from gitopsmith.system.revision import at_revision
+    from gitopsmith.system.source import WorkTree
 
     gc.set_threshold(2_000_000)  # nearly all that a run makes is needed until its end
     path, problems = pipeline.find_spec(spec), Problems()
     problems.tolerate_secrets()  # they are hidden in what is printed
     with at_revision(path.parent, revision) as past:
-        old, new = history.sides(past, WorkTree(path.parent), path.name, revision, problems, engine)
+        old, new = sides.sides(past, WorkTree(path.parent), path.name, revision, problems, engine)
     found = compare(old, new)
     if selector:
         found = narrowed(found, selector)
     if manifests:
-        from gitopsmith.views.diff_objects import renders_needed, with_objects
+        from gitopsmith.commands.views.diff_objects import renders_needed, with_objects
 
         with progress("Rendering", renders_needed(found)) as advance:
             found = with_objects(found, revision, advance)

@@ -6,7 +6,7 @@ import click
 
 from gitopsmith.cli.editing import LAYER, allows_partial, edits_spec, run
 from gitopsmith.cli.options import Command, complete_cluster, complete_group, complete_service
-from gitopsmith.edit.allowances import Allowances
+from gitopsmith.commands.edit.allowances import Allowances
 
 _on = click.option("--on", multiple=True, help="Only there. Repeatable.", **LAYER)
 _keeps_rules = click.option(
@@ -63,7 +63,7 @@ def _add_cluster(
     **options: Any,
 ) -> None:
     """Add a cluster, and regenerate."""
-    from gitopsmith.edit.add import add_cluster
+    from gitopsmith.commands.edit.add import add_cluster
 
     allow = Allowances(unused=allow_unused, literal=literal, mistakes=mistakes)
     run(lambda draft: add_cluster(draft, name, groups, shared, target, allow), **options)
@@ -97,7 +97,7 @@ def _add_service(
     Without --chart, it uses the starter chart in charts/app, which is written if it is missing.
     Each KEY=VALUE is a setting, as for `gitopsmith set`.
     """
-    from gitopsmith.edit.add import add_service
+    from gitopsmith.commands.edit.add import add_service
 
     allow = Allowances(unused=allow_unused, literal=literal, mistakes=mistakes)
     run(
@@ -128,8 +128,8 @@ def set_(
     KEY is a path such as values.image.tag or chart.version or, without SERVICE, shared.domain.
     A value that is text stays text. KEY:=YAML forces a type: replicas:=3, hosts:='[a, b]'.
     """
-    from gitopsmith.edit.set import set_values
-    from gitopsmith.edit.shared import set_shared
+    from gitopsmith.commands.edit.set import set_values
+    from gitopsmith.commands.edit.shared import set_shared
 
     allow = Allowances(
         partial=allow_partial, unused=allow_unused, literal=literal, mistakes=mistakes
@@ -157,8 +157,8 @@ def unset(service: str, keys: tuple[str, ...], on: tuple[str, ...], **options: A
 
     What lower layers say of the key then holds again.
     """
-    from gitopsmith.edit.shared import unset_shared
-    from gitopsmith.edit.unset import unset_values
+    from gitopsmith.commands.edit.shared import unset_shared
+    from gitopsmith.commands.edit.unset import unset_values
 
     if service.startswith(("shared.", "shared[")):
         run(lambda draft: unset_shared(draft, (service, *keys), on), **options)
@@ -178,7 +178,7 @@ def remove() -> None:
 @edits_spec
 def _remove_cluster(name: str, **options: Any) -> None:
     """Remove a cluster with its overrides, and regenerate. It needs --allow-removal."""
-    from gitopsmith.edit.remove import remove_cluster
+    from gitopsmith.commands.edit.remove import remove_cluster
 
     run(lambda draft: remove_cluster(draft, name), **options)
 
@@ -188,7 +188,7 @@ def _remove_cluster(name: str, **options: Any) -> None:
 @edits_spec
 def _remove_service(name: str, **options: Any) -> None:
     """Remove a service, and regenerate. It needs --allow-removal."""
-    from gitopsmith.edit.remove import remove_service
+    from gitopsmith.commands.edit.remove import remove_service
 
     run(lambda draft: remove_service(draft, name), **options)
 
@@ -205,7 +205,7 @@ def rename() -> None:
 @edits_spec
 def _rename_cluster(old: str, new: str, keep_rules: bool, **options: Any) -> None:
     """Rename a cluster in every file of the spec."""
-    from gitopsmith.edit.rename import rename_cluster
+    from gitopsmith.commands.edit.rename import rename_cluster
 
     run(lambda draft: rename_cluster(draft, old, new, keep_rules), **options)
 
@@ -217,6 +217,6 @@ def _rename_cluster(old: str, new: str, keep_rules: bool, **options: Any) -> Non
 @edits_spec
 def _rename_service(old: str, new: str, keep_rules: bool, **options: Any) -> None:
     """Rename a service in every file and reference."""
-    from gitopsmith.edit.rename import rename_service
+    from gitopsmith.commands.edit.rename import rename_service
 
     run(lambda draft: rename_service(draft, old, new, keep_rules), **options)

@@ -12,11 +12,11 @@ import click
 from gitopsmith.cli.generate import print_change
 from gitopsmith.cli.options import Command, complete_layer, reads_spec, writes_repo
 from gitopsmith.cli.terminal import paint, report, say
-from gitopsmith.errors import printable, some
+from gitopsmith.problems.problem import printable, some
 
 if TYPE_CHECKING:
-    from gitopsmith.edit.draft import Draft
-    from gitopsmith.edit.effects import Move
+    from gitopsmith.commands.edit.draft import Draft
+    from gitopsmith.commands.edit.effects import Move
     from gitopsmith.output.change import Change
 
 LAYER: dict[str, Any] = {"metavar": "GROUP_OR_CLUSTER", "shell_complete": complete_layer}
@@ -35,7 +35,7 @@ def edits_spec(command: Command) -> Command:
 def run(
     edit: Callable[[Draft], None], spec: Path | None, output: Path | None, **options: Any
 ) -> None:
-    from gitopsmith.edit.draft import apply
+    from gitopsmith.commands.edit.draft import apply
     from gitopsmith.pipeline import find_spec
 
     gc.set_threshold(2_000_000)  # nearly all that a run makes is needed until its end
@@ -65,9 +65,9 @@ def _print_dry_run(change: Change) -> None:
 
 
 def _describe(move: Move) -> str:
-    from gitopsmith.edit.patch import ABSENT
-    from gitopsmith.secrecy.text import HIDDEN
-    from gitopsmith.yaml.write import flow
+    from gitopsmith.base.yaml.write import flow
+    from gitopsmith.commands.edit.patch import ABSENT
+    from gitopsmith.problems.secrecy.text import HIDDEN
 
     old, new = (
         "(not set)" if data is ABSENT else HIDDEN if data == HIDDEN else flow(data)

@@ -9,7 +9,7 @@ import click
 from gitopsmith.cli.init import print_plan
 from gitopsmith.cli.options import output_folder, reads_spec
 from gitopsmith.cli.terminal import report, say
-from gitopsmith.errors import Problems
+from gitopsmith.problems.problem import Problems
 
 
 @click.command()
@@ -18,7 +18,7 @@ from gitopsmith.errors import Problems
 def eject(spec: Path | None, engine: str | None, output: Path | None) -> None:
     """Leave a tree to keep by hand, with the same services."""
     from gitopsmith import pipeline
-    from gitopsmith.scaffold import eject as scaffolding
+    from gitopsmith.commands.scaffold import eject as scaffolding
 
     path, problems = pipeline.find_spec(spec), Problems()
     change, plan, unused = scaffolding.eject(path, output, problems, engine)

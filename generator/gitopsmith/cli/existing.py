@@ -16,7 +16,7 @@ from gitopsmith.cli.terminal import say
 
 if TYPE_CHECKING:
     from gitopsmith.engines.inventory import Inventory
-    from gitopsmith.engines.scanning.repo import Repo
+    from gitopsmith.engines.scanning.repo import ExistingRepo
     from gitopsmith.engines.scanning.scanner import Scanned
 
 _EXISTING = click.Path(exists=True, file_okay=False, path_type=Path)
@@ -46,13 +46,13 @@ def opened(
     values: tuple[str, ...],
     name: str | None = None,
     sees_ignored: bool = True,
-) -> tuple[Repo, Inventory]:
+) -> tuple[ExistingRepo, Inventory]:
     """`command` has the words before the options. `name` is a GitRepo, an Application or a file."""
     from gitopsmith.engines.inventory import Inventory, read_inventory
-    from gitopsmith.engines.scanning.repo import Repo
+    from gitopsmith.engines.scanning.repo import ExistingRepo
     from gitopsmith.engines.scanning.root import Root
     from gitopsmith.render.offline import Offline
-    from gitopsmith.source import WorkTree
+    from gitopsmith.system.source import WorkTree
 
     gc.set_threshold(2_000_000)  # nearly all that a run makes is needed until its end
     if "" in (root, name) or (root and name) or (values and not root):
@@ -70,10 +70,10 @@ def opened(
         inventory, root, name = replace(inventory, gitrepos=outside), None, given
     start = Root(root or "", values, name or "", shlex.join(["gitopsmith", *command]))
     if sees_ignored:
-        return Repo(WorkTree(folder), start, Offline()), inventory
-    from gitopsmith.importing.provenance import WithoutIgnored
+        return ExistingRepo(WorkTree(folder), start, Offline()), inventory
+    from gitopsmith.commands.importing.provenance import WithoutIgnored
 
-    return Repo(WithoutIgnored(folder, (start.path, *values)), start, Offline()), inventory
+    return ExistingRepo(WithoutIgnored(folder, (start.path, *values)), start, Offline()), inventory
 
 
 def say_notes(scanned: dict[str, Scanned]) -> None:

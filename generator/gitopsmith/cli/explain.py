@@ -11,7 +11,7 @@ import click
 from gitopsmith.cli.options import complete_cluster, complete_service, reads_spec
 from gitopsmith.cli.terminal import print_json, say
 from gitopsmith.cli.viewing import load_concealed
-from gitopsmith.errors import error, some
+from gitopsmith.problems.problem import error, some
 
 if TYPE_CHECKING:
     from gitopsmith.resolve.estate import Estate
@@ -55,10 +55,10 @@ def explain(
 
 
 def _shared(estate: Estate, key: str, cluster: str | None, form: str) -> None:
+    from gitopsmith.analysis.data import select
+    from gitopsmith.analysis.trace.users import usage
+    from gitopsmith.commands.views import explain_text
     from gitopsmith.spec.references import parse_path
-    from gitopsmith.views import explain_text
-    from gitopsmith.views.data import select
-    from gitopsmith.views.users import usage
 
     found = usage(estate, parse_path(key), list(select(estate, None, cluster)))
     if form == "json":
@@ -68,10 +68,10 @@ def _shared(estate: Estate, key: str, cluster: str | None, form: str) -> None:
 
 
 def _service(estate: Estate, service: str, key: str | None, cluster: str | None, form: str) -> None:
+    from gitopsmith.analysis.data import select
+    from gitopsmith.analysis.trace.explain import Explainer
+    from gitopsmith.commands.views import explain_text
     from gitopsmith.spec.references import parse_path
-    from gitopsmith.views import explain_text
-    from gitopsmith.views.data import select
-    from gitopsmith.views.explain import Explainer
 
     chosen = select(estate, service, cluster)
     if not chosen:

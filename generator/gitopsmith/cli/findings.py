@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import click
 
-from gitopsmith.errors import suggest
+from gitopsmith.problems.problem import suggest
 
 ignore_option = click.option(
     "--ignore", multiple=True, metavar="RULE", help="Switch a rule off. May be repeated."

@@ -12,11 +12,11 @@ import click
 
 from gitopsmith.cli.options import reads_spec, writes_repo
 from gitopsmith.cli.terminal import paint, report, say
-from gitopsmith.errors import GitopsmithError, Problems
+from gitopsmith.problems.problem import GitopsmithError, Problems
 
 if TYPE_CHECKING:
     from gitopsmith.output.change import Change
-    from gitopsmith.source import WorkTree
+    from gitopsmith.system.source import WorkTree
 
 _COLOURS = {"add": "green", "update": "yellow", "remove": "red"}
 _LISTED = 20
@@ -30,7 +30,7 @@ _LISTED = 20
 def generate(spec: Path | None, output: Path | None, watch: bool, **options: object) -> None:
     """Write the GitOps repo that the spec describes."""
     from gitopsmith.pipeline import find_spec
-    from gitopsmith.source import WorkTree
+    from gitopsmith.system.source import WorkTree
 
     if watch and options["check"]:
         raise click.UsageError("--watch writes and --check does not: choose one")
@@ -58,7 +58,7 @@ def _run(source: WorkTree, spec: Path, output: Path | None, options: dict[str, A
 
 
 def _watch(spec: Path, output: Path | None, options: dict[str, object]) -> None:
-    from gitopsmith.watch import runs
+    from gitopsmith.system.watch import runs
 
     with suppress(KeyboardInterrupt):
         for source in runs(spec.parent):

@@ -10,7 +10,7 @@ from gitopsmith.cli.existing import opened, reads_repo
 from gitopsmith.cli.options import output_folder
 from gitopsmith.cli.progress import stages
 from gitopsmith.cli.terminal import paint, report, say
-from gitopsmith.errors import error
+from gitopsmith.problems.problem import error
 
 _COLOURS = {"identical": "green", "different": "yellow", "not imported": "red"}
 
@@ -27,7 +27,7 @@ def adopt(
 
     Exits with 1 unless every service is identical. The spec is written either way.
     """
-    from gitopsmith.importing import run
+    from gitopsmith.commands.importing import run
     from gitopsmith.pipeline import SPEC_NAME, file_errors
 
     with file_errors():

@@ -10,10 +10,10 @@ import click
 
 from gitopsmith.cli.options import FOLDER
 from gitopsmith.cli.terminal import paint, report, say
-from gitopsmith.errors import Problems
+from gitopsmith.problems.problem import Problems
 
 if TYPE_CHECKING:
-    from gitopsmith.scaffold.plan import Plan
+    from gitopsmith.commands.scaffold.plan import FileChanges
 
 
 def _pairs(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
@@ -39,8 +39,8 @@ _takes_answers = click.option(
 @_takes_answers
 def init(folder: Path, defaults: bool, data: dict[str, str]) -> None:
     """Start a GitOps repo from a few questions."""
-    from gitopsmith.scaffold.answers import typed
-    from gitopsmith.scaffold.start import start
+    from gitopsmith.commands.scaffold.answers import typed
+    from gitopsmith.commands.scaffold.start import start
 
     has_terminal = all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout))
     if not (has_terminal or defaults or data):
@@ -58,8 +58,8 @@ def init(folder: Path, defaults: bool, data: dict[str, str]) -> None:
 def update(data: dict[str, str]) -> None:
     """Bring the files around the spec up to date."""
     from gitopsmith import pipeline
-    from gitopsmith.scaffold import update as scaffolding
-    from gitopsmith.scaffold.answers import typed
+    from gitopsmith.commands.scaffold import update as scaffolding
+    from gitopsmith.commands.scaffold.answers import typed
 
     problems = Problems()
     plan = scaffolding.update(pipeline.find_spec().parent, typed(data), problems)
@@ -71,7 +71,7 @@ def update(data: dict[str, str]) -> None:
         say("The scaffolding is up to date")
 
 
-def print_plan(plan: Plan) -> None:
+def print_plan(plan: FileChanges) -> None:
     for path in sorted(plan.written):
         click.echo(f"{paint('write ', fg='green')} {path}")
     for path in plan.removed:

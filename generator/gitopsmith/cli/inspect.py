@@ -14,9 +14,9 @@ from gitopsmith.cli.terminal import print_json
 )
 def inspect(folder: Path, form: str, **where: Any) -> None:
     """Describe what any Fleet or Argo CD repo deploys."""
-    from gitopsmith.errors import printable
-    from gitopsmith.lint.run import scan_all, scanners
-    from gitopsmith.secrecy.text import hide
+    from gitopsmith.commands.lint import scan_all, scanners
+    from gitopsmith.problems.problem import printable
+    from gitopsmith.problems.secrecy.text import hide
 
     scanned = scan_all(*opened(["inspect", str(folder)], folder, **where))
     found = scanned.items()

@@ -23,8 +23,8 @@ from gitopsmith.cli.terminal import highlighted, print_json, say
 )
 def lint(folder: Path, ignore: tuple[str, ...], form: str, **where: Any) -> None:
     """Check any Fleet or Argo CD repo for what will go wrong."""
-    from gitopsmith.findings import formats
-    from gitopsmith.lint import run
+    from gitopsmith.commands import lint as run
+    from gitopsmith.problems import formats
 
     ignored = ignored_rules(ignore, (rule.name for rule in run.all_rules()))
     with stages() as begin:

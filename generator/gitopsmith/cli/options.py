@@ -11,8 +11,8 @@ import click
 
 from gitopsmith import engines
 from gitopsmith.cli.terminal import report
-from gitopsmith.errors import GitopsmithError, Problems
-from gitopsmith.labels import Selector
+from gitopsmith.kube.selector import Selector
+from gitopsmith.problems.problem import GitopsmithError, Problems
 
 if TYPE_CHECKING:
     from gitopsmith.resolve.estate import Estate
@@ -76,8 +76,8 @@ def _completer(*sections: str) -> Callable[[click.Context, click.Parameter, str]
 
     def complete(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
         from gitopsmith.pipeline import find_spec
-        from gitopsmith.source import WorkTree
         from gitopsmith.spec.load import load
+        from gitopsmith.system.source import WorkTree
 
         given = ctx.params.get("spec")
         try:

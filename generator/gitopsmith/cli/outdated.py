@@ -8,7 +8,7 @@ from gitopsmith.cli.options import reads_spec
 from gitopsmith.cli.progress import progress
 from gitopsmith.cli.terminal import paint, print_json, report
 from gitopsmith.cli.viewing import load_concealed
-from gitopsmith.errors import Problems
+from gitopsmith.problems.problem import Problems
 
 
 @click.command()
@@ -21,7 +21,7 @@ def outdated(spec: Path | None, engine: str | None, form: str) -> None:
 
     It exits 1 only if a repo cannot be read.
     """
-    from gitopsmith.views.outdated import as_text, look_up, remote_charts
+    from gitopsmith.commands.views.outdated import as_text, look_up, remote_charts
 
     estate, problems = load_concealed(spec, engine), Problems()
     charts = remote_charts(estate)

@@ -7,7 +7,7 @@ import click
 from gitopsmith.cli.editing import LAYER, allows_partial, edits_spec, run
 from gitopsmith.cli.options import complete_service
 from gitopsmith.cli.progress import progress
-from gitopsmith.edit.allowances import Allowances
+from gitopsmith.commands.edit.allowances import Allowances
 
 
 @click.command()
@@ -36,7 +36,7 @@ def promote(
     Without SERVICE, it covers every service that is on both. With `stages` in the spec, --to alone
     takes from the stage before, and --from alone goes to the next.
     """
-    from gitopsmith.edit.promote import promote
+    from gitopsmith.commands.edit.promote import promote
 
     allow = Allowances(partial=allow_partial, downgrade=allow_downgrade)
     run(lambda draft: promote(draft, service, origin, goal, keys, allow, progress), **options)
@@ -56,7 +56,7 @@ def rollback(
     They are read from git's history, and a second rollback goes further back. Other changes since
     then stay, and are listed.
     """
-    from gitopsmith.edit.rollback import rollback
+    from gitopsmith.commands.edit.rollback import rollback
 
     allow = Allowances(partial=allow_partial)
     run(lambda draft: rollback(draft, service, on, revision, allow, progress), **options)

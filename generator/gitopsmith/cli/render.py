@@ -8,7 +8,7 @@ from gitopsmith.cli.options import complete_cluster, complete_service, output_fo
 from gitopsmith.cli.progress import progress
 from gitopsmith.cli.terminal import report, say
 from gitopsmith.cli.viewing import load_concealed
-from gitopsmith.errors import Problems
+from gitopsmith.problems.problem import Problems
 
 
 def _pairs(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
@@ -64,12 +64,12 @@ def render(
 ) -> None:
     """Print the Kubernetes objects that a cluster gets."""
     from gitopsmith import engines
+    from gitopsmith.analysis.data import select
+    from gitopsmith.analysis.words import count
+    from gitopsmith.commands.views.order import waves
     from gitopsmith.render import in_order, render_all
     from gitopsmith.render.files import as_yaml, save
     from gitopsmith.render.live import live_cluster, unfilled
-    from gitopsmith.views.data import select
-    from gitopsmith.views.order import waves
-    from gitopsmith.views.words import count
 
     estate, problems = load_concealed(spec, engine), Problems()
     engines.build(estate, problems)  # no cluster gets what generate would refuse

@@ -6,7 +6,7 @@ import click
 
 from gitopsmith.cli import terminal
 from gitopsmith.cli.options import reads_spec
-from gitopsmith.errors import Problems, error
+from gitopsmith.problems.problem import Problems, error
 
 
 @click.command()
@@ -22,7 +22,7 @@ from gitopsmith.errors import Problems, error
 def report(spec: Path | None, engine: str | None, output: Path) -> None:
     """Put the estate on one HTML page, to share."""
     from gitopsmith import pipeline
-    from gitopsmith.views.report import page
+    from gitopsmith.commands.views.report import page
 
     # Elsewhere, -o names a folder and -f the spec: a slip must not cost the user a file.
     if output.suffix.lower() not in (".html", ".htm"):

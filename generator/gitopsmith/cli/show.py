@@ -7,7 +7,7 @@ import click
 from gitopsmith.cli.options import by_labels, complete_cluster, complete_service, reads_spec
 from gitopsmith.cli.terminal import paint, print_json
 from gitopsmith.cli.viewing import load_concealed
-from gitopsmith.labels import Selector
+from gitopsmith.kube.selector import Selector
 
 
 @click.command()
@@ -29,8 +29,8 @@ def show(
     """Show what each cluster gets. With a service and a cluster: the final values."""
     from shutil import get_terminal_size
 
-    from gitopsmith.views import show as views
-    from gitopsmith.views.data import as_data, labelled, none_labelled, select
+    from gitopsmith.analysis.data import as_data, labelled, none_labelled, select
+    from gitopsmith.commands.views import show as views
 
     estate = load_concealed(spec, engine)
     chosen = select(estate, service, cluster)

@@ -7,7 +7,7 @@ import click
 
 from gitopsmith.cli.options import complete_layer, complete_service, output_folder, reads_spec
 from gitopsmith.cli.terminal import paint, print_json, report, say
-from gitopsmith.errors import Problems
+from gitopsmith.problems.problem import Problems
 
 
 @click.command()
@@ -49,18 +49,18 @@ def status(
     """
     from shutil import get_terminal_size
 
-    from gitopsmith.engines.observing import Row
+    from gitopsmith.commands.status import text, waiting
+    from gitopsmith.commands.status.choice import chosen
+    from gitopsmith.commands.status.run import watching
+    from gitopsmith.engines.observing import StatusRow
     from gitopsmith.pipeline import find_spec
-    from gitopsmith.status import text, waiting
-    from gitopsmith.status.choice import chosen
-    from gitopsmith.status.run import watching
 
     gc.set_threshold(2_000_000)  # nearly all that a run makes is needed until its end
     warnings = Problems()
     with watching(find_spec(spec), output, engine, context, warnings) as watch:
         report(warnings)
 
-        def look() -> list[Row]:
+        def look() -> list[StatusRow]:
             return chosen(watch.look(), watch.spec, service, cluster)
 
         rows = waiting.wait(look, timeout, say) if wait else look()

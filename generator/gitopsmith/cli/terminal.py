@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from gitopsmith.errors import Problem
+from gitopsmith.problems.problem import Problem
 
 _COLOURS = {"error": "red", "warning": "yellow"}
 _LONGEST_INDENTED = 100_000

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gitopsmith.cli.terminal import report
-from gitopsmith.errors import Problems
+from gitopsmith.problems.problem import Problems
 
 if TYPE_CHECKING:
     from gitopsmith.resolve.estate import Estate
@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 
 def load_concealed(spec: Path | None, engine: str | None) -> Estate:
     """The resolved spec less the secrets that `generate` refuses, with its warnings printed."""
+    from gitopsmith.commands.views.concealed import resolve_concealed
     from gitopsmith.pipeline import find_spec
-    from gitopsmith.views.concealed import resolve_concealed
 
     problems = Problems()
     estate = resolve_concealed(find_spec(spec), problems, engine)

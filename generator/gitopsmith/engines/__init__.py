@@ -7,8 +7,8 @@ from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from gitopsmith import limits, meter
-from gitopsmith.errors import Problems, metered
+from gitopsmith.base import limits, meter
+from gitopsmith.problems.problem import Problems, metered
 
 if TYPE_CHECKING:
     from gitopsmith.engines.engine import Engine

@@ -1,8 +1,8 @@
 """Which cluster entries and services of two commits stand for the same thing."""
 
+from gitopsmith.base.trees import Map
 from gitopsmith.engines.tree import unordered
 from gitopsmith.spec.model import Cluster, Spec
-from gitopsmith.trees import Map
 
 
 def address(cluster: Cluster) -> Map:

@@ -5,19 +5,19 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 
-from gitopsmith.documents import read_documents
+from gitopsmith.base.yaml.nodes import list_at, map_at, text_at
+from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.objects import DELETING_PATCH, Object, in_document, in_template
 from gitopsmith.engines.parts import objects_of
-from gitopsmith.errors import GitopsmithError, Problems
+from gitopsmith.problems.documents import read_documents
+from gitopsmith.problems.problem import GitopsmithError, Problems
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.resolve.folders import Kustomization, LocalChart
 from gitopsmith.resolve.objects import HELM_HOOK
 from gitopsmith.resolve.value import Value
-from gitopsmith.yaml.nodes import list_at, map_at, text_at
-from gitopsmith.yaml.read import Node
 
 
-class Contents:
+class PartContents:
     """Many deployments share a chart or a manifest, so each is read once, and only on demand."""
 
     def __init__(self) -> None:

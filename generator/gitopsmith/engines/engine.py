@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 from gitopsmith.spec.format import EngineFormat
 
 if TYPE_CHECKING:  # every command that reads a spec imports each engine, and needs none of these
-    from gitopsmith.engines.observing import History, Observer
+    from gitopsmith.engines.observing import CommitJudge, Observer
     from gitopsmith.engines.rendering import Rendering
     from gitopsmith.engines.scanning.scanner import Scanner
     from gitopsmith.engines.tree import Installed, Tree
-    from gitopsmith.errors import Problem, Problems
     from gitopsmith.kube.object import KubeObject
+    from gitopsmith.problems.problem import Problem, Problems
     from gitopsmith.resolve.estate import Deployment, Estate
     from gitopsmith.resolve.settings import Settings
     from gitopsmith.spec.model import Spec
@@ -56,7 +56,7 @@ class Engine(EngineFormat, Protocol):
 
         return Rendering()
 
-    def observer(self, spec: Spec, tree: Tree, history: History) -> Observer | None:
+    def observer(self, spec: Spec, tree: Tree, history: CommitJudge) -> Observer | None:
         """For `status`. The tree has its `units`."""
         return None
 

@@ -8,7 +8,9 @@ from contextlib import suppress
 from functools import cache
 from io import BytesIO
 
-from gitopsmith import limits
+from gitopsmith.base import limits
+from gitopsmith.base.trees import children, entries
+from gitopsmith.base.yaml.nodes import list_at
 from gitopsmith.engines.parts import objects_of
 from gitopsmith.kube.data import DataKinds
 from gitopsmith.kube.object import KubeObject
@@ -17,8 +19,6 @@ from gitopsmith.resolve.folders import Kustomization, LocalChart
 from gitopsmith.resolve.settings import Settings
 from gitopsmith.resolve.value import Value
 from gitopsmith.spec.model import Project
-from gitopsmith.trees import children, entries
-from gitopsmith.yaml.nodes import list_at
 
 _TEMPLATE = re.compile(r"(^|/)templates/(.*/)?[^_/][^/]*\.ya?ml$")
 _FIXED_KIND = re.compile(rb"^kind: *[\"']?\w", re.MULTILINE)

@@ -6,7 +6,7 @@ So a rename in the spec changes no generated file, whichever names an engine mak
 from dataclasses import replace
 from typing import TypeVar
 
-from gitopsmith.errors import Problems
+from gitopsmith.problems.problem import Problems
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.spec.model import Cluster, Service, Spec
 

@@ -9,12 +9,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from gitopsmith.documents import read_documents
-from gitopsmith.errors import GitopsmithError, Problems, error
-from gitopsmith.labels import Selector
-from gitopsmith.places import File, Place
-from gitopsmith.yaml.nodes import at, plain_map, text_map, text_of
-from gitopsmith.yaml.read import Node
+from gitopsmith.base.place import File, Place
+from gitopsmith.base.yaml.nodes import at, plain_map, text_map, text_of
+from gitopsmith.base.yaml.read import Node
+from gitopsmith.kube.selector import Selector
+from gitopsmith.problems.documents import read_documents
+from gitopsmith.problems.problem import GitopsmithError, Problems, error
 
 EXPORT_HELP = (
     "export them with `kubectl get clusters.fleet.cattle.io,clustergroups.fleet.cattle.io -A"
@@ -26,7 +26,7 @@ _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
 @dataclass(frozen=True)
-class Cluster:
+class LiveCluster:
     engine: str
     name: str
     namespace: str = ""  # on Fleet, the workspace
@@ -47,15 +47,15 @@ class ClusterGroup:
 
 @dataclass(frozen=True)
 class Inventory:
-    clusters: tuple[Cluster, ...] = ()
+    clusters: tuple[LiveCluster, ...] = ()
     groups: tuple[ClusterGroup, ...] = ()
     gitrepos: tuple[Node, ...] = ()  # for a repo that does not hold its own
 
-    def of(self, engine: str) -> list[Cluster]:
+    def of(self, engine: str) -> list[LiveCluster]:
         """One engine's clusters. With none, its clusters are unknown."""
         return [cluster for cluster in self.clusters if cluster.engine == engine]
 
-    def groups_of(self, cluster: Cluster) -> list[ClusterGroup]:
+    def groups_of(self, cluster: LiveCluster) -> list[ClusterGroup]:
         return [
             group
             for group in self.groups
@@ -80,7 +80,7 @@ def read_inventory(content: bytes, name: str) -> Inventory:
 
 def inventory_of(documents: Iterable[Node]) -> Inventory:
     """The clusters and groups among some Kubernetes objects. Other kinds are passed over."""
-    clusters: dict[tuple[str, str, str], Cluster] = {}
+    clusters: dict[tuple[str, str, str], LiveCluster] = {}
     groups, gitrepos = [], []
     for node in objects(documents):
         data = node.plain()
@@ -99,11 +99,13 @@ def inventory_of(documents: Iterable[Node]) -> Inventory:
             continue
         if is_fleet and data.get("kind") == "Cluster":
             values = plain_map(spec.get("templateValues"))
-            cluster = Cluster("fleet", name, workspace, labels, annotations, values)
+            cluster = LiveCluster("fleet", name, workspace, labels, annotations, values)
         elif data.get("kind") == "Secret" and labels.get(_SECRET_TYPE) == "cluster":
             name, server, project = (_entry(node, key) for key in ("name", "server", "project"))
             name = name or server
-            cluster = Cluster("argocd", name, namespace, labels, annotations, {}, server, project)
+            cluster = LiveCluster(
+                "argocd", name, namespace, labels, annotations, {}, server, project
+            )
         else:
             continue
         if not name:

@@ -11,13 +11,13 @@ from itertools import takewhile
 from operator import itemgetter
 from typing import Literal, NamedTuple, TypeVar
 
+from gitopsmith.base.trees import Map, merge_maps
 from gitopsmith.engines.parts import Install
 from gitopsmith.resolve.layers import Layers
 from gitopsmith.resolve.value import CLUSTER, LIVE, Value
 from gitopsmith.spec.model import Cluster
-from gitopsmith.trees import Map, merge_maps
 
-Tree = dict[str, "Tree | Value"]
+ValueTree = dict[str, "ValueTree | Value"]
 Rest = tuple[Map, Map]
 LayerOrName = TypeVar("LayerOrName")
 
@@ -33,7 +33,7 @@ class ValueLayer:
         return f"{self.kind}-{self.owner}" if self.owner else self.kind
 
 
-class Stack(NamedTuple):
+class LayeredValues(NamedTuple):
     """One install's values. No layer sets a path of `live`, which the engine fills in."""
 
     shared: tuple[ValueLayer, ...]
@@ -45,12 +45,14 @@ class Stack(NamedTuple):
         return (*self.shared, self.own) if self.own else self.shared
 
 
-def split(installs: list[Install], spec_layers: Layers) -> dict[Install, Stack]:
+def split(installs: list[Install], spec_layers: Layers) -> dict[Install, LayeredValues]:
     finals = {install: install.values for install in installs if install.values is not None}
     return split_values(finals, spec_layers)
 
 
-def split_values(finals: Mapping[Install, Value], spec_layers: Layers) -> dict[Install, Stack]:
+def split_values(
+    finals: Mapping[Install, Value], spec_layers: Layers
+) -> dict[Install, LayeredValues]:
     """The layers of some of each install's values. Only these installs read the shared ones."""
     members: dict[str, list[Value]] = {}
     for install, values in finals.items():
@@ -63,7 +65,7 @@ def split_values(finals: Mapping[Install, Value], spec_layers: Layers) -> dict[I
 
 def split_among(
     finals: Mapping[Install, Value], spec_layers: Layers, readers: Mapping[str, list[Cluster]]
-) -> dict[Install, Stack]:
+) -> dict[Install, LayeredValues]:
     """The layers, where the base ("") and some groups have `readers` that may lack the part.
 
     A layer stays empty unless all its readers have values. So a group also takes those of the
@@ -89,8 +91,8 @@ def common_start(stacks: Sequence[Sequence[LayerOrName]]) -> list[LayerOrName]:
 
 
 def _stacks(
-    finals: Mapping[Install, Value], trees: Mapping[str, Tree], spec_layers: Layers
-) -> dict[Install, Stack]:
+    finals: Mapping[Install, Value], trees: Mapping[str, ValueTree], spec_layers: Layers
+) -> dict[Install, LayeredValues]:
     """Each install's stack, given what the base ("") and the groups hold."""
     groups_of = spec_layers.groups_of
     layers = {
@@ -98,32 +100,35 @@ def _stacks(
         for group, tree in trees.items()
         if tree
     }
-    folds: dict[tuple[str, ...], tuple[Stack, Tree]] = {}  # by the groups of a cluster
+    folds: dict[tuple[str, ...], tuple[LayeredValues, ValueTree]] = {}  # by the groups of a cluster
     stacks = {}
     rests: dict[tuple[Value, int], Rest] = {}
     for install, values in finals.items():
         cluster = install.deployment.cluster
         if (own_groups := groups_of(cluster)) not in folds:
             groups = [group for group in ("", *own_groups) if group in layers]
-            below: Tree = {}
+            below: ValueTree = {}
             for group in groups:
                 below = merge_maps(below, trees[group], _merged)
-            folds[own_groups] = Stack(tuple(layers[group] for group in groups), None, {}), below
+            folds[own_groups] = (
+                LayeredValues(tuple(layers[group] for group in groups), None, {}),
+                below,
+            )
         stack, below = folds[own_groups]
         if (pair := (values, id(below))) not in rests:
             rests[pair] = _rest(values.data, below, rests)
         own, live = rests[pair]
         if own or live:
             layer = ValueLayer("cluster", cluster.name, own) if own else None
-            stack = Stack(stack.shared, layer, live)
+            stack = LayeredValues(stack.shared, layer, live)
         stacks[install] = stack
     return stacks
 
 
-def _common(maps: list[Value], owners: int) -> Tree:
+def _common(maps: list[Value], owners: int) -> ValueTree:
     """The leaves with exactly these owners that are safe for all of the maps."""
     rows = [each.data for each in dict.fromkeys(maps)]
-    tree: Tree = {}
+    tree: ValueTree = {}
     for key in rows[0]:
         try:
             column = list(dict.fromkeys(map(itemgetter(key), rows)))
@@ -149,19 +154,19 @@ def _agreed(leaves: list[Value], owners: int) -> Value | None:
     return owned[0] if owned and all(map(owned[0].same, owned)) else None
 
 
-def _as_tree(item: Tree | Value | None) -> Tree | None:
+def _as_tree(item: ValueTree | Value | None) -> ValueTree | None:
     data = item.data if isinstance(item, Value) else item
     return data if type(data) is dict else None
 
 
-def _merged(low: Tree | Value, high: Tree | Value) -> Tree | Value:
+def _merged(low: ValueTree | Value, high: ValueTree | Value) -> ValueTree | Value:
     below, above = _as_tree(low), _as_tree(high)
     return high if below is None or above is None else merge_maps(below, above, _merged)
 
 
-def _without(tree: Tree, other: Tree) -> Tree:
+def _without(tree: ValueTree, other: ValueTree) -> ValueTree:
     """The leaves of a tree at whose paths another has nothing."""
-    rest: Tree = {}
+    rest: ValueTree = {}
     for key, item in tree.items():
         subtree, other_subtree = _as_tree(item), _as_tree(other.get(key))
         if key not in other:
@@ -171,7 +176,7 @@ def _without(tree: Tree, other: Tree) -> Tree:
     return rest
 
 
-def _rest(final: dict[str, Value], below: Tree, known: dict[tuple[Value, int], Rest]) -> Rest:
+def _rest(final: dict[str, Value], below: ValueTree, known: dict[tuple[Value, int], Rest]) -> Rest:
     """What the shared layers miss, and what is live. Clusters share most maps, and so the work."""
     own: Map = {}
     live: Map = {}
@@ -195,5 +200,5 @@ def _rest(final: dict[str, Value], below: Tree, known: dict[tuple[Value, int], R
     return own, live
 
 
-def _plain(tree: Tree) -> Map:
+def _plain(tree: ValueTree) -> Map:
     return {key: _plain(x) if isinstance(x, dict) else x.plain() for key, x in tree.items()}

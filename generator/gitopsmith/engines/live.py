@@ -7,7 +7,7 @@ such a cluster to read values that do not exist. That fails there alone, and uni
 import re
 
 from gitopsmith.engines.parts import Install
-from gitopsmith.labels import Selector
+from gitopsmith.kube.selector import Selector
 from gitopsmith.resolve.value import LIVE, LiveField, live_fields_in
 from gitopsmith.spec.model import Cluster
 

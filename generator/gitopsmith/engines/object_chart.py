@@ -9,13 +9,13 @@ import posixpath
 import re
 from collections.abc import Callable
 
+from gitopsmith.base.resources import TEMPLATES
+from gitopsmith.base.yaml.write import Verbatim, dump, flow
 from gitopsmith.engines.gotext import escape_braces
-from gitopsmith.errors import error
+from gitopsmith.problems.problem import error
 from gitopsmith.resolve.files import Manifest
 from gitopsmith.resolve.template import UNFIT_FOR_JSON
 from gitopsmith.resolve.value import LIVE, Value
-from gitopsmith.resources import TEMPLATES
-from gitopsmith.yaml.write import Verbatim, dump, flow
 
 FLEET_LABEL_PREFIX = "global.fleet.clusterLabels."  # Fleet replaces a value that starts so
 _SMALL = 1024  # larger texts stay in the chart, where they do not count towards a ConfigMap

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from gitopsmith import meter
+from gitopsmith.base import meter
+from gitopsmith.base.place import File, Place
+from gitopsmith.base.yaml.nodes import text_at
+from gitopsmith.base.yaml.read import Node
 from gitopsmith.kube.object import CRD
-from gitopsmith.places import File, Place
-from gitopsmith.yaml.nodes import text_at
-from gitopsmith.yaml.read import Node
 
 # A kustomization with this text may drop any of its objects.
 DELETING_PATCH = re.compile(rb"""\$patch["']?: *["']?delete""")

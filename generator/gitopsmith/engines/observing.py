@@ -7,13 +7,14 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol, get_args
 
-from gitopsmith import git, limits
-from gitopsmith.errors import GitopsmithError, suggest
-from gitopsmith.kubectl import Kubectl
-from gitopsmith.labels import Selector
-from gitopsmith.revision import at_revision, commit_of
-from gitopsmith.source import Source
+from gitopsmith.base import limits
+from gitopsmith.kube.selector import Selector
+from gitopsmith.problems.problem import GitopsmithError, suggest
 from gitopsmith.spec.model import Cluster, Spec
+from gitopsmith.system import git
+from gitopsmith.system.kubectl import Kubectl
+from gitopsmith.system.revision import at_revision, commit_of
+from gitopsmith.system.source import Source
 
 # The gravest first.
 State = Literal[
@@ -23,33 +24,33 @@ STATES: tuple[State, ...] = get_args(State)
 _COMMIT = re.compile("[0-9a-f]{40}|[0-9a-f]{64}")
 
 
-class Verdict(NamedTuple):
+class Progression(NamedTuple):
     state: State
     message: str = ""
 
 
-READY = Verdict("ready")
+READY = Progression("ready")
 
 
-class Row(NamedTuple):
+class StatusRow(NamedTuple):
     """`target` is the real cluster, where an entry stands for several."""
 
     cluster: str
     service: str
-    verdict: Verdict
+    verdict: Progression
     target: str = ""
 
 
 class Observer(Protocol):
-    def look(self, kubectl: Kubectl) -> list[Row]:
+    def look(self, kubectl: Kubectl) -> list[StatusRow]:
         """A row for each deployment on each real cluster, and one for each leftover."""
 
 
-def gravest(verdicts: list[Verdict]) -> Verdict:
+def gravest(verdicts: list[Progression]) -> Progression:
     """Of a deployment's parts."""
     state = min((each.state for each in verdicts), key=STATES.index)
     messages = dict.fromkeys(each.message for each in verdicts if each.state == state)
-    return Verdict(state, "; ".join(filter(None, messages)))
+    return Progression(state, "; ".join(filter(None, messages)))
 
 
 class Known(NamedTuple):
@@ -81,20 +82,22 @@ def real_clusters(spec: Spec, known: list[Known]) -> dict[str, list[Known]]:
     return found
 
 
-def unknown_cluster(entry: Cluster, known: Iterable[Known], engine: str) -> Verdict:
+def unknown_cluster(entry: Cluster, known: Iterable[Known], engine: str) -> Progression:
     where = f" in {entry.workspace}" if entry.workspace else ""
     if not entry.target:
-        return Verdict("missing", f"no cluster{where} is left for {Selector.of(entry.selector)}")
+        return Progression(
+            "missing", f"no cluster{where} is left for {Selector.of(entry.selector)}"
+        )
     names = dict.fromkeys(
         x for each in known if each.workspace == entry.workspace for x in each.targets
     )
     message = f"{engine} knows no cluster {entry.target}{where}"
-    return Verdict("missing", ": ".join(filter(None, [message, suggest(entry.target, names)])))
+    return Progression("missing", ": ".join(filter(None, [message, suggest(entry.target, names)])))
 
 
-def no_root(kubectl: Kubectl, what: str, spec: Spec) -> Verdict:
+def no_root(kubectl: Kubectl, what: str, spec: Spec) -> Progression:
     apply = f"kubectl apply -f {spec.project.path}/bootstrap/"
-    return Verdict(
+    return Progression(
         "missing", f"{kubectl.where} has no {what}: it is the wrong one, or run `{apply}`"
     )
 
@@ -107,7 +110,7 @@ class Changes(NamedTuple):
     paths: frozenset[str]
 
 
-class History:
+class CommitJudge:
     """Holds the commit that an engine runs against the one that is checked out."""
 
     def __init__(self, top: Path, folder: str, processes: ExitStack) -> None:
@@ -117,22 +120,24 @@ class History:
         self.source, self.read = cache(self._open), cache(self._read)
         self._changes, self._base = cache(self._compare), cache(self._merge_base)
 
-    def verdict(self, revision: str, matter: Callable[[Changes], bool]) -> Verdict | None:
+    def verdict(self, revision: str, matter: Callable[[Changes], bool]) -> Progression | None:
         """None if it is as good as the checked-out commit: no change that would `matter`."""
         if revision == self.head:
             return None
         if not _COMMIT.fullmatch(revision):
-            return Verdict("behind", "no commit has been read for it yet")
+            return Progression("behind", "no commit has been read for it yet")
         if (base := self._base(revision)) is None:
             fetch = "git fetch --unshallow" if self._is_shallow else "git pull"
-            return Verdict(
+            return Progression(
                 "ahead", f"it is at {revision[:8]}, which this clone lacks: run `{fetch}`"
             )
         if not matter(self._changes(revision, self.head)):
             return None
         if base != revision and matter(self._changes(base, revision)):
-            return Verdict("ahead", f"it is at {revision[:8]}, where a later commit has changed it")
-        return Verdict("behind", f"it is at {revision[:8]}, and {self.head[:8]} changes it")
+            return Progression(
+                "ahead", f"it is at {revision[:8]}, where a later commit has changed it"
+            )
+        return Progression("behind", f"it is at {revision[:8]}, and {self.head[:8]} changes it")
 
     def _open(self, commit: str) -> Source:
         return self._processes.enter_context(at_revision(self._top, commit))

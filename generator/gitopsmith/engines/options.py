@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from gitopsmith.errors import Problem
+from gitopsmith.problems.problem import Problem
 from gitopsmith.spec.mistakes import Mistakes
 
 

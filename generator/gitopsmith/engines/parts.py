@@ -5,7 +5,7 @@ from functools import cached_property
 from itertools import compress
 
 from gitopsmith.engines.object_chart import object_chart
-from gitopsmith.errors import GitopsmithError, Problems
+from gitopsmith.problems.problem import GitopsmithError, Problems
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.files import Manifest
 from gitopsmith.resolve.value import Value

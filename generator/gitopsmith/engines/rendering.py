@@ -2,17 +2,17 @@
 
 from typing import NamedTuple
 
-from gitopsmith.documents import read_documents
+from gitopsmith.base.trees import Map
+from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.inventory import objects
-from gitopsmith.errors import Problems
 from gitopsmith.kube.object import CRD, KubeObject
+from gitopsmith.problems.documents import read_documents
+from gitopsmith.problems.problem import Problems
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.resolve.folders import Kustomization, LocalChart, RepoFolders
 from gitopsmith.resolve.objects import HELM_HOOK
 from gitopsmith.resolve.settings import Settings
-from gitopsmith.source import Source
-from gitopsmith.trees import Map
-from gitopsmith.yaml.read import Node
+from gitopsmith.system.source import Source
 
 Content = LocalChart | Kustomization | list[Node]
 

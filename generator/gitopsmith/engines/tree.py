@@ -6,8 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from gitopsmith import limits, meter
-from gitopsmith.engines.contents import Contents
+from gitopsmith.base import limits, meter
+from gitopsmith.base.trees import Map
+from gitopsmith.base.yaml.write import dump, dump_sections, flow
+from gitopsmith.engines.contents import PartContents
 from gitopsmith.engines.gotext import escape_braces
 from gitopsmith.engines.holders import Holders
 from gitopsmith.engines.layers import ValueLayer
@@ -17,8 +19,6 @@ from gitopsmith.kube.object import CRD, KubeObject
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.resolve.settings import Settings
 from gitopsmith.spec.model import Cluster
-from gitopsmith.trees import Map
-from gitopsmith.yaml.write import dump, dump_sections, flow
 
 COPY = "source."  # starts the owner's name for a copied folder that services may share
 OBJECT = "object"  # the `engine` of an Installed that is one object within a release
@@ -29,7 +29,7 @@ Keeps = Callable[[Settings, KubeObject], bool]
 PROJECT = ""  # the owner of what belongs to no service
 
 
-class Reader(NamedTuple):
+class EntryPoint(NamedTuple):
     """What a file in `bootstrap/` makes: it reads one folder, and no push can change which."""
 
     title: str
@@ -59,7 +59,7 @@ class Installed(NamedTuple):
         return self.engine, self.name, self.namespace, self.release, self.where
 
 
-class Unit(NamedTuple):
+class EngineUnit(NamedTuple):
     """A bundle or an Application that a deployment needs, as `status` looks for it."""
 
     deployment: Deployment
@@ -93,13 +93,13 @@ class Tree:
     # The services whose data shows only once a chart or a kustomization of this repo is rendered.
     rendered: set[str] = field(default_factory=set)
     recreating: set[str] = field(default_factory=set)  # those whose data may be in a hook
-    readers: dict[str, Reader] = field(default_factory=dict)  # by the file that makes each
+    readers: dict[str, EntryPoint] = field(default_factory=dict)  # by the file that makes each
     manual_steps: dict[str, str] = field(default_factory=dict)  # to run when that path changes
     # By an Installed's name: what reaches all clusters of it, so that a change upgrades them all.
     # By `NAME ENTRY`: what upgrades that entry alone, even if its values stay the same.
     shipped: dict[str, list[object]] = field(default_factory=dict)
-    units: list[Unit] | None = None  # kept only if they are asked for
-    contents: Contents = field(default_factory=Contents)
+    units: list[EngineUnit] | None = None  # kept only if they are asked for
+    contents: PartContents = field(default_factory=PartContents)
     _size: int = 0
 
     def add(self, path: str, content: bytes, origin: str, owner: str = PROJECT) -> None:

@@ -8,9 +8,9 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
+from gitopsmith.base.trees import children, find
+from gitopsmith.base.yaml.nodes import plain_list, text_of
 from gitopsmith.kube.object import CRD, KubeObject
-from gitopsmith.trees import children, find
-from gitopsmith.yaml.nodes import plain_list, text_of
 
 _BUILT_IN = ("PersistentVolumeClaim", "PersistentVolume", "Namespace", CRD, "VolumeSnapshot")
 _OF_OPERATORS = {

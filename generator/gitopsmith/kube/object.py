@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from gitopsmith.trees import Map, find
-from gitopsmith.yaml.nodes import text_map, text_of
+from gitopsmith.base.trees import Map, find
+from gitopsmith.base.yaml.nodes import text_map, text_of
 
 CRD = "CustomResourceDefinition"
 CLUSTER_SCOPED = re.compile(

@@ -11,9 +11,9 @@ from collections.abc import Collection
 from functools import cached_property
 from pathlib import Path
 
-from gitopsmith import git
-from gitopsmith.output.folder import Folder
+from gitopsmith.output.folder import GeneratedFolder
 from gitopsmith.output.lock import digest
+from gitopsmith.system import git
 
 RECORDS = ".accepted"
 
@@ -23,7 +23,7 @@ Writes = dict[str, bytes | None]  # by path in the generated folder; None remove
 class Accepted:
     """The records in a generated folder below `root`. `deployed` is the commit they apply to."""
 
-    def __init__(self, root: Path, folder: Folder, deployed: str) -> None:
+    def __init__(self, root: Path, folder: GeneratedFolder, deployed: str) -> None:
         self._root, self._folder, self._deployed = root, folder, deployed
         self.paths = [f"{RECORDS}/{name}" for name in folder.names(RECORDS)]
 

@@ -6,13 +6,13 @@ The lock tells which those are. So a run that reaches none needs no earlier spec
 from dataclasses import dataclass, field
 
 from gitopsmith.engines.tree import COPY, OBJECT, Installed
-from gitopsmith.errors import GitopsmithError, Problems
 from gitopsmith.output import removals
 from gitopsmith.output.earlier_spec import Resolve, earlier_estate
 from gitopsmith.output.lock import VERSION, Generated, digest
 from gitopsmith.output.losses import Loss
 from gitopsmith.output.past import Past
 from gitopsmith.output.takeovers import Handover
+from gitopsmith.problems.problem import GitopsmithError, Problems
 
 _BY_HAND = "Where objects cannot be compared, see for yourself that none with data goes"
 

@@ -10,16 +10,16 @@ from typing import NamedTuple
 from gitopsmith import engines
 from gitopsmith.engines.parts import release_of
 from gitopsmith.engines.tree import address_of, store_name
-from gitopsmith.errors import Problem, some
 from gitopsmith.kube.data import DataKinds
 from gitopsmith.kube.object import CRD, KubeObject, ObjectId
 from gitopsmith.output import removals
 from gitopsmith.output.losses import Loss
+from gitopsmith.problems.problem import Problem, some
 from gitopsmith.resolve.estate import Deployment
 
 
 @dataclass(frozen=True, eq=False)
-class Release:
+class ReleaseObjects:
     """One part of a deployment, with those of its objects that are known."""
 
     deployment: Deployment
@@ -50,7 +50,7 @@ class Release:
 class Deleted(NamedTuple):
     """A store of data that the engine deletes: a whole object, or one of its claim templates."""
 
-    release: Release
+    release: ReleaseObjects
     holder: KubeObject
     template: str
 
@@ -64,7 +64,7 @@ class Deleted(NamedTuple):
         return Loss(key, service, entry, what, removals.OBJECT_GOES, removals.way_to_keep_object())
 
 
-def deleted(old: Release, new: Release | None, kinds: DataKinds) -> Iterator[Deleted]:
+def deleted(old: ReleaseObjects, new: ReleaseObjects | None, kinds: DataKinds) -> Iterator[Deleted]:
     """The data that goes when `old` is upgraded to `new`, or is uninstalled if there is none."""
     settings = old.deployment.settings
     if new is None and settings.protect:
@@ -86,7 +86,7 @@ def deleted(old: Release, new: Release | None, kinds: DataKinds) -> Iterator[Del
                 yield Deleted(old, holder, template)
 
 
-def _members(release: Release) -> dict[ObjectId, KubeObject]:
+def _members(release: ReleaseObjects) -> dict[ObjectId, KubeObject]:
     """The objects that belong to a release. A hook does not: it runs beside it."""
     rendering = engines.named(release.deployment.settings.engine).rendering()
     return {
@@ -96,7 +96,7 @@ def _members(release: Release) -> dict[ObjectId, KubeObject]:
     }
 
 
-def victims_of(gone: Deleted, staying: Iterable[Release]) -> list[Release]:
+def victims_of(gone: Deleted, staying: Iterable[ReleaseObjects]) -> list[ReleaseObjects]:
     """The releases that lose objects along with a Namespace or a CRD."""
     if gone.holder.kind not in ("Namespace", CRD):
         return []
@@ -105,7 +105,7 @@ def victims_of(gone: Deleted, staying: Iterable[Release]) -> list[Release]:
     return [release for release in neighbours if _depends_on(release, gone.holder)]
 
 
-def collateral(gone: Deleted, victims: list[Release]) -> Problem:
+def collateral(gone: Deleted, victims: list[ReleaseObjects]) -> Problem:
     """The error for deleting what the spec keeps. No flag accepts that."""
     deployment, holder = gone.release.deployment, gone.holder
     services = some(dict.fromkeys(release.deployment.service.name for release in victims), 10)
@@ -121,7 +121,7 @@ def collateral(gone: Deleted, victims: list[Release]) -> Problem:
     return Problem(message, help=help)
 
 
-def _depends_on(release: Release, holder: KubeObject) -> bool:
+def _depends_on(release: ReleaseObjects, holder: KubeObject) -> bool:
     if holder.kind == CRD:
         defined = holder.text("spec", "group"), holder.text("spec", "names", "kind")
         return any((member.group, member.kind) == defined for member in release.objects)
@@ -131,7 +131,7 @@ def _depends_on(release: Release, holder: KubeObject) -> bool:
     return holder.name in namespaces
 
 
-def recreated(release: Release, kinds: DataKinds) -> Iterator[Problem]:
+def recreated(release: ReleaseObjects, kinds: DataKinds) -> Iterator[Problem]:
     """An error for each object that holds data, and that the engine deletes time and again."""
     settings = release.deployment.settings
     engine = engines.named(settings.engine)

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from gitopsmith import git
 from gitopsmith.spec.model import Project
+from gitopsmith.system import git
 
 
 class _Branch(NamedTuple):

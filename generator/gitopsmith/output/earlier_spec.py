@@ -13,16 +13,17 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from gitopsmith import engines, git
+from gitopsmith import engines
 from gitopsmith.engines.tree import PROJECT
-from gitopsmith.errors import GitopsmithError, Problems, error
 from gitopsmith.output.lock import LOCK, VERSION, blocks_of
 from gitopsmith.output.past import Past, Snapshot
-from gitopsmith.programs import cache_folder
+from gitopsmith.problems.problem import GitopsmithError, Problems, error
 from gitopsmith.resolve.estate import Estate
-from gitopsmith.source import Memory, Source
 from gitopsmith.spec.inputs import build_products
 from gitopsmith.spec.model import Spec
+from gitopsmith.system import git
+from gitopsmith.system.programs import cache_folder
+from gitopsmith.system.source import Memory, Source
 
 _COMMITS_SEARCHED = 30
 _COPIES_KEPT = 50
@@ -31,12 +32,14 @@ _COPIES_KEPT = 50
 Resolve = Callable[[Source, str, Collection[str]], Estate]
 
 
-class Earlier(NamedTuple):
+class EarlierEstate(NamedTuple):
     estate: Estate
     is_exact: bool  # whether it gives the very files that are deployed
 
 
-def earlier_estate(past: Past, spec: Spec, services: Collection[str], resolve: Resolve) -> Earlier:
+def earlier_estate(
+    past: Past, spec: Spec, services: Collection[str], resolve: Resolve
+) -> EarlierEstate:
     """The estate that gave the deployed files, with at least these services. Raises if none did."""
     installed = past.installed
     likeliest = None
@@ -48,12 +51,12 @@ def earlier_estate(past: Past, spec: Spec, services: Collection[str], resolve: R
             failure = refused
             continue
         if installed.version < VERSION:  # this release cannot write those files again
-            return Earlier(estate, is_exact=False)
+            return EarlierEstate(estate, is_exact=False)
         if _generates(estate, installed, services, past):
-            return Earlier(estate, is_exact=True)
+            return EarlierEstate(estate, is_exact=True)
         likeliest = likeliest or estate
     if likeliest and _is_committed_beside(past, spec):
-        return Earlier(likeliest, is_exact=False)  # a merge may have changed the bytes
+        return EarlierEstate(likeliest, is_exact=False)  # a merge may have changed the bytes
     raise failure
 
 
@@ -73,7 +76,7 @@ def keep_copy(past: Past, spec: Spec, lock: bytes) -> None:
 
 def _candidates(past: Past, installed: Snapshot, spec: Spec) -> Iterator[Source]:
     """The sources that may have generated a folder, the likeliest first."""
-    from gitopsmith.revision import at_revision
+    from gitopsmith.system.revision import at_revision
 
     with suppress(OSError, ValueError):
         files = json.loads(_copy_of(installed.lock_files.get(LOCK, "").encode()).read_text())

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from gitopsmith.errors import error
 from gitopsmith.output.lock import LOCK
+from gitopsmith.problems.problem import error
 
 _SCRATCH = ".gitopsmith.tmp"
 _BINARY = getattr(os, "O_BINARY", 0)
@@ -33,7 +33,7 @@ def _create(path: str, content: bytes) -> None:
         os.close(handle)
 
 
-class Folder:
+class GeneratedFolder:
     """Paths are relative to the generated folder, with `/`."""
 
     def __init__(self, root: Path, name: str) -> None:

@@ -3,18 +3,18 @@
 from dataclasses import dataclass, field
 
 from gitopsmith import engines
-from gitopsmith.engines.tree import Installed, Reader, Tree
-from gitopsmith.errors import Problem
+from gitopsmith.engines.tree import EntryPoint, Installed, Tree
 from gitopsmith.output import losses, moves, removals, takeovers
 from gitopsmith.output.data_guard import DataGuard
 from gitopsmith.output.earlier_spec import Resolve
 from gitopsmith.output.lock import Generated
 from gitopsmith.output.losses import Loss
 from gitopsmith.output.past import Past
+from gitopsmith.problems.problem import Problem
 
 
 @dataclass
-class Verdict:
+class GuardResult:
     """`refusals` are what only --allow-removal gets past. Nothing gets past `errors`."""
 
     losses: list[Loss] = field(default_factory=list)  # those that are still to be accepted
@@ -29,9 +29,9 @@ class Verdict:
         return losses.describe(self.losses)
 
 
-def judge(past: Past, new: Generated, resolve: Resolve) -> Verdict:
+def judge(past: Past, new: Generated, resolve: Resolve) -> GuardResult:
     """Judge a tree against what is deployed."""
-    tree, verdict = new.tree, Verdict()
+    tree, verdict = new.tree, GuardResult()
     before = past.installed.lock.installed
     handovers = takeovers.handovers(past.installed.lock.ranks, tree)
     data = DataGuard(past, before, new, resolve).judge(handovers)
@@ -64,7 +64,7 @@ def _engine_warnings(before: list[Installed], tree: Tree, asked: list[Loss]) -> 
     ]
 
 
-def _moved(past: Past, tree: Tree) -> list[Reader]:
+def _moved(past: Past, tree: Tree) -> list[EntryPoint]:
     """The readers whose folder moves. A move is accepted once a run has written `bootstrap/`."""
     written = _written_bootstrap(past)
     if past.installed is past.local:

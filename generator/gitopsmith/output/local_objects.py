@@ -4,26 +4,27 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
-from gitopsmith import engines, programs
+from gitopsmith import engines
+from gitopsmith.base.trees import find
+from gitopsmith.base.yaml.nodes import plain_map
 from gitopsmith.engines.holders import Holders, data_kinds
 from gitopsmith.engines.parts import kinds_of, objects_of
-from gitopsmith.errors import GitopsmithError, Problem, Problems
 from gitopsmith.kube.object import KubeObject
 from gitopsmith.output import data_loss
-from gitopsmith.output.data_loss import Release
+from gitopsmith.output.data_loss import ReleaseObjects
 from gitopsmith.output.losses import Loss
 from gitopsmith.output.takeovers import Handover
+from gitopsmith.problems.problem import GitopsmithError, Problem, Problems
 from gitopsmith.render.live import stand_in
-from gitopsmith.render.renderer import Outcome, Renderer, Target
+from gitopsmith.render.renderer import ClusterFacts, Renderer, RenderResult
 from gitopsmith.render.work import working
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.settings import Settings
-from gitopsmith.trees import find
-from gitopsmith.yaml.nodes import plain_map
+from gitopsmith.system import programs
 
 
 @dataclass
-class Comparison:
+class ObjectComparison:
     """`unknown` says, by service, why its objects could not be compared."""
 
     losses: list[Loss] = field(default_factory=list)
@@ -35,8 +36,8 @@ class Comparison:
 class _Step:
     """What becomes of one release. `new` is None if it is uninstalled."""
 
-    old: Release
-    new: Release | None
+    old: ReleaseObjects
+    new: ReleaseObjects | None
     handover: Handover | None = None
 
 
@@ -46,7 +47,7 @@ def compare(
     services: Collection[str],
     uninstalled: Collection[str] = (),
     handovers: Iterable[Handover] = (),
-) -> Comparison:
+) -> ObjectComparison:
     """Find the data that some services lose. Raises if Helm or kustomize is needed and missing.
 
     `services` are named as installed. `uninstalled` has the keys of releases that go though their
@@ -60,7 +61,7 @@ def compare(
     steps = [step for step in steps if step.old.part != "chart" or _may_lose(step, holders)]
     sides = [side for step in steps for side in (step.old, step.new) if side]
     contents = _Contents(sides)
-    comparison = Comparison()
+    comparison = ObjectComparison()
     for step in steps:
         if reason := contents.failure(step.old) or contents.failure(step.new) or _unseen(step):
             comparison.unknown.setdefault(_service(step.old), reason)
@@ -94,18 +95,18 @@ def recreated(estate: Estate, services: Collection[str]) -> Problems:
     return errors
 
 
-def _releases(deployments: Iterable[Deployment]) -> list[Release]:
+def _releases(deployments: Iterable[Deployment]) -> list[ReleaseObjects]:
     """The releases of some deployments, as yet without their objects."""
-    return [Release(x, part, ()) for x in deployments for part in kinds_of(x)]
+    return [ReleaseObjects(x, part, ()) for x in deployments for part in kinds_of(x)]
 
 
-def _service(release: Release) -> str:
+def _service(release: ReleaseObjects) -> str:
     return release.deployment.service.installed_as
 
 
 def _steps(
-    before: list[Release],
-    after: list[Release],
+    before: list[ReleaseObjects],
+    after: list[ReleaseObjects],
     uninstalled: Collection[str],
     handovers: Iterable[Handover],
 ) -> list[_Step]:
@@ -122,7 +123,9 @@ def _steps(
     return steps
 
 
-def _staying(before: list[Release], after: list[Release]) -> dict[str, list[Release]]:
+def _staying(
+    before: list[ReleaseObjects], after: list[ReleaseObjects]
+) -> dict[str, list[ReleaseObjects]]:
     """By the address of each cluster entry, the releases whose workloads are to be there."""
     addresses = {release.address for release in after}
     protected = (release for release in before if release.deployment.settings.protect)
@@ -178,33 +181,33 @@ def _unseen(step: _Step) -> str:
 class _Contents:
     """The objects of releases. Only the charts and kustomizations of `to_render` are rendered."""
 
-    def __init__(self, to_render: list[Release]) -> None:
+    def __init__(self, to_render: list[ReleaseObjects]) -> None:
         deployments = dict.fromkeys(x.deployment for x in to_render if x.part == "chart")
         self._outcomes = _render(list(deployments)) if deployments else {}
 
-    def of(self, release: Release) -> Release:
+    def of(self, release: ReleaseObjects) -> ReleaseObjects:
         """The release with its objects. A chart that was not rendered has none."""
         deployment, part = release.deployment, release.part
         if part != "chart":
             bodies = (manifest.body.plain() for manifest in objects_of(deployment, part))
-            return Release(deployment, part, list(map(KubeObject, bodies)))
+            return ReleaseObjects(deployment, part, list(map(KubeObject, bodies)))
         outcome = self._outcomes.get(deployment)
-        return Release(deployment, part, outcome.parts.get(part, ()) if outcome else ())
+        return ReleaseObjects(deployment, part, outcome.parts.get(part, ()) if outcome else ())
 
-    def failure(self, release: Release | None) -> str:
+    def failure(self, release: ReleaseObjects | None) -> str:
         outcome = self._outcomes.get(release.deployment) if release else None
         if outcome is None or (release and release.part != "chart"):
             return ""
         return next((x.message for x in outcome.problems if x.severity == "error"), "")
 
 
-def _render(deployments: list[Deployment]) -> dict[Deployment, Outcome]:
+def _render(deployments: list[Deployment]) -> dict[Deployment, RenderResult]:
     with working() as work:
         engine_names = {deployment.settings.engine for deployment in deployments}
         renderers = {name: Renderer(name, work) for name in engine_names}
 
-        def render(deployment: Deployment) -> Outcome:
-            target = Target(stand_in(deployment.cluster), deployment.cluster.kubernetes)
+        def render(deployment: Deployment) -> RenderResult:
+            target = ClusterFacts(stand_in(deployment.cluster), deployment.cluster.kubernetes)
             return renderers[deployment.settings.engine].render(deployment, target)
 
         outcomes = dict(zip(deployments, work.each(render, deployments, lambda: None), strict=True))

@@ -14,14 +14,14 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from gitopsmith import limits
+from gitopsmith.base import limits
+from gitopsmith.base.place import Place
+from gitopsmith.base.yaml.write import WIDTH
 from gitopsmith.engines.paragraphs import DIGEST_LENGTH, paragraph_digests
 from gitopsmith.engines.tree import PROJECT, Installed, Tree
-from gitopsmith.errors import error
-from gitopsmith.places import Place
+from gitopsmith.problems.problem import error
 from gitopsmith.resolve.estate import Estate
-from gitopsmith.source import with_unix_newlines
-from gitopsmith.yaml.write import WIDTH
+from gitopsmith.system.source import with_unix_newlines
 
 LOCK = ".gitopsmith.lock"
 VERSION = 3

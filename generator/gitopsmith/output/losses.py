@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from gitopsmith.errors import Problem, some
+from gitopsmith.problems.problem import Problem, some
 
 _SHOWN = 40
 

@@ -6,9 +6,9 @@ Format 1 is one file. Format 2 has the same kinds of line, and a further file fo
 import re
 from collections.abc import Iterator, Mapping
 
+from gitopsmith.base.place import File, Place
 from gitopsmith.engines.paragraphs import DIGEST_LENGTH
 from gitopsmith.output.lock import IN_PARAGRAPHS, VERSION, file_lines
-from gitopsmith.places import File, Place
 
 PIECES = ".locks"  # the folder of format 2's further files
 

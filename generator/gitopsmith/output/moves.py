@@ -5,12 +5,12 @@ So a push that takes the files out of that folder can uninstall everything.
 
 from collections.abc import Mapping
 
-from gitopsmith.engines.tree import Reader, Tree
-from gitopsmith.errors import Problem
-from gitopsmith.yaml.write import quoted
+from gitopsmith.base.yaml.write import quoted
+from gitopsmith.engines.tree import EntryPoint, Tree
+from gitopsmith.problems.problem import Problem
 
 
-def moved(old_bootstrap: Mapping[str, bytes], tree: Tree) -> list[Reader]:
+def moved(old_bootstrap: Mapping[str, bytes], tree: Tree) -> list[EntryPoint]:
     """The readers that do not yet read the folder which they must."""
     found = []
     for path, reader in tree.readers.items():
@@ -20,16 +20,16 @@ def moved(old_bootstrap: Mapping[str, bytes], tree: Tree) -> list[Reader]:
     return found
 
 
-def describe(reader: Reader) -> str:
+def describe(reader: EntryPoint) -> str:
     return f"all that {reader.title} deploys, unless it reads {reader.folder} before the push"
 
 
-def steps_before_push(readers: list[Reader], left_behind: str | None) -> list[str]:
+def steps_before_push(readers: list[EntryPoint], left_behind: str | None) -> list[str]:
     removal = [f"git rm -r {left_behind}"] if left_behind else []
     return [reader.prepare_move for reader in readers] + removal
 
 
-def refusal(tree: Tree, readers: list[Reader], left_behind: str | None) -> Problem:
+def refusal(tree: Tree, readers: list[EntryPoint], left_behind: str | None) -> Problem:
     lines = [f"the generated folder moves to {tree.location}, and a push would uninstall:"]
     lines += [f"  - {describe(reader)}" for reader in readers]
     steps = [

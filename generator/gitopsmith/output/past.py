@@ -11,18 +11,19 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePosixPath
 
-from gitopsmith import git, limits
-from gitopsmith.documents import read_document
-from gitopsmith.errors import GitopsmithError, Problems
+from gitopsmith.base import limits
+from gitopsmith.base.yaml.nodes import text_at
 from gitopsmith.output.accepted import Accepted
 from gitopsmith.output.deployed import deployed_commit
-from gitopsmith.output.folder import Folder
+from gitopsmith.output.folder import GeneratedFolder
 from gitopsmith.output.lock import LOCK, VERSION, Blocks, Lock, blocks_in
 from gitopsmith.output.migrate import PIECES, current_lines, version_of
-from gitopsmith.output.repo import Repo
-from gitopsmith.source import Source, WorkTree, with_unix_newlines
+from gitopsmith.output.repo import Destination
+from gitopsmith.problems.documents import read_document
+from gitopsmith.problems.problem import GitopsmithError, Problems
 from gitopsmith.spec.model import Spec
-from gitopsmith.yaml.nodes import text_at
+from gitopsmith.system import git
+from gitopsmith.system.source import Source, WorkTree, with_unix_newlines
 
 # Lists the files that a run is about to write, so that the next run knows them after a kill.
 JOURNAL = ".gitopsmith.pending"
@@ -39,7 +40,7 @@ class Snapshot:
     bootstrap: dict[str, bytes]
 
     @classmethod
-    def of(cls, folder: Folder | _Within) -> Snapshot:
+    def of(cls, folder: GeneratedFolder | _Within) -> Snapshot:
         def read(paths: list[str]) -> dict[str, bytes]:
             found = ((path, folder.read(path)) for path in paths)
             return {path: with_unix_newlines(text) for path, text in found if text is not None}
@@ -95,9 +96,9 @@ class _Within:
 
 
 class Past:
-    def __init__(self, repo: Repo, spec: Spec) -> None:
+    def __init__(self, repo: Destination, spec: Spec) -> None:
         self.repo, self._spec, self._project = repo, spec, spec.project
-        self.folder = Folder(repo.root, spec.project.path)
+        self.folder = GeneratedFolder(repo.root, spec.project.path)
         self.local = Snapshot.of(self.folder)
         self.journal = self.folder.read(JOURNAL)
         self.twin: Snapshot | None = None  # another spec's folder, with this project's name
@@ -194,7 +195,7 @@ class Past:
         return self._commits[commit]
 
     def _read_commit(self, commit: str) -> list[Snapshot]:
-        from gitopsmith.revision import at_revision
+        from gitopsmith.system.revision import at_revision
 
         assert self.repo.top
         with at_revision(self.repo.top, commit) as source:

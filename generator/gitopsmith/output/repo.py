@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from gitopsmith import git
-from gitopsmith.errors import Problem, some
+from gitopsmith.problems.problem import Problem, some
+from gitopsmith.system import git
 
 
-class Repo:
+class Destination:
     """`project.path` starts at `root`: the spec's folder, or else the `output` that was asked for.
 
     That is the top of the GitOps repo by definition, whatever git repo it may lie in now.

@@ -8,9 +8,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gitopsmith import meter
+from gitopsmith.base import meter
 from gitopsmith.engines.tree import Installed, Tree, address_of
-from gitopsmith.labels import Selector
+from gitopsmith.kube.selector import Selector
 from gitopsmith.output.losses import Loss
 from gitopsmith.spec.model import Cluster
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from gitopsmith.errors import Problems
+from gitopsmith.base.trees import Map
+from gitopsmith.problems.problem import Problems
 from gitopsmith.render.live import LiveCluster
-from gitopsmith.render.renderer import Outcome, Renderer, Target
+from gitopsmith.render.renderer import ClusterFacts, Renderer, RenderResult
 from gitopsmith.render.work import working
 from gitopsmith.resolve.estate import Deployment, Estate
-from gitopsmith.trees import Map
 
 Parts = dict[str, list[Map]]  # by kind of part, in the order of installing
 
@@ -31,9 +31,9 @@ def render_all(
     with working() as work:
         renderer = Renderer(estate.spec.project.engine, work)
 
-        def render(each: Deployment) -> Outcome:
+        def render(each: Deployment) -> RenderResult:
             version = kube_version or each.cluster.kubernetes
-            return renderer.render(each, Target(live, version, tuple(api_versions)))
+            return renderer.render(each, ClusterFacts(live, version, tuple(api_versions)))
 
         outcomes = work.each(render, deployments, on_done)
     rendered = {}

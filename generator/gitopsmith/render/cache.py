@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from gitopsmith.programs import cache_folder
+from gitopsmith.system.programs import cache_folder
 
 
 def digest(*parts: str | bytes) -> str:

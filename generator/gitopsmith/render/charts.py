@@ -4,28 +4,28 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
 
-from gitopsmith.documents import read_document
+from gitopsmith.base.place import Place
+from gitopsmith.base.yaml.nodes import list_at, text_at
+from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.rendering import Rendering
-from gitopsmith.errors import Problems, error
-from gitopsmith.places import Place
-from gitopsmith.programs import lay_out
+from gitopsmith.problems.documents import read_document
+from gitopsmith.problems.problem import Problems, error
 from gitopsmith.render.cache import digest_of_files
 from gitopsmith.render.downloads import Downloads
 from gitopsmith.render.schemas import outside_references
-from gitopsmith.render.work import Work
+from gitopsmith.render.work import RenderPool
 from gitopsmith.resolve.folders import Kustomization, LocalChart, is_vendored
 from gitopsmith.resolve.settings import Settings
-from gitopsmith.source import WorkTree, inside
 from gitopsmith.spec.settings import CHART
 from gitopsmith.spec.shape import Text
-from gitopsmith.yaml.nodes import list_at, text_at
-from gitopsmith.yaml.read import Node
+from gitopsmith.system.programs import lay_out
+from gitopsmith.system.source import WorkTree, inside
 
 _ADDRESS = cast("dict[str, Text]", CHART.fields)
 
 
 @dataclass(frozen=True, eq=False)
-class Chart:
+class ChartOnDisk:
     path: Path  # a folder or an archive
     files: dict[str, bytes]  # for an archive, that alone, as if it were a subchart
     digest: str
@@ -33,10 +33,10 @@ class Chart:
 
 
 class Charts:
-    def __init__(self, rendering: Rendering, work: Work) -> None:
+    def __init__(self, rendering: Rendering, work: RenderPool) -> None:
         self._rendering, self._work, self._downloads = rendering, work, Downloads(work)
 
-    def of(self, settings: Settings) -> Chart | Kustomization | list[Node]:
+    def of(self, settings: Settings) -> ChartOnDisk | Kustomization | list[Node]:
         """A git folder may hold a kustomization or plain objects in place of a chart."""
         chart, place = settings.chart or {}, settings.value.at("chart").place
         once = self._work.once
@@ -48,11 +48,11 @@ class Charts:
             return once(self._git, settings, place=place)
         return once(self._published, chart["repo"], chart["name"], chart["version"], place=place)
 
-    def _published(self, repo: str, name: str, version: str, place: Place) -> Chart:
+    def _published(self, repo: str, name: str, version: str, place: Place) -> ChartOnDisk:
         archive = self._downloads.archive(repo, name, version, place)
         return _chart(archive, {"charts/chart.tgz": archive.read_bytes()}, place)
 
-    def _git(self, settings: Settings, place: Place) -> Chart | Kustomization | list[Node]:
+    def _git(self, settings: Settings, place: Place) -> ChartOnDisk | Kustomization | list[Node]:
         assert settings.chart
         url, ref = settings.chart["git"], settings.chart["ref"]
         path = inside(settings.chart.get("path", "."), place)
@@ -65,7 +65,7 @@ class Charts:
             raise error(f"{url} has no chart in {path} at {ref}", place, "check `path` and `ref`")
         return self._local(found, place) if isinstance(found, LocalChart) else found
 
-    def _local(self, chart: LocalChart, place: Place) -> Chart:
+    def _local(self, chart: LocalChart, place: Place) -> ChartOnDisk:
         files = dict(self._rendering.carried(chart.files))
         lists = self._rendering.dependency_lists
         entries = next(filter(None, (_dependencies(chart, file) for file in lists)), [])
@@ -78,9 +78,9 @@ class Charts:
         return _chart(lay_out(self._work.folder(), files), files, place)
 
 
-def _chart(path: Path, files: dict[str, bytes], place: Place) -> Chart:
+def _chart(path: Path, files: dict[str, bytes], place: Place) -> ChartOnDisk:
     outside = outside_references(files.items(), place)
-    return Chart(path, files, digest_of_files(files), outside[0] if outside else "")
+    return ChartOnDisk(path, files, digest_of_files(files), outside[0] if outside else "")
 
 
 def _dependencies(chart: LocalChart, file: str) -> list[Node]:

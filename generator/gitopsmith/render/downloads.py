@@ -8,12 +8,12 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from gitopsmith.errors import error, suggest
-from gitopsmith.git import in_store
-from gitopsmith.places import Place
-from gitopsmith.programs import cache_folder, quote
-from gitopsmith.registries import tags
-from gitopsmith.render.work import Work
+from gitopsmith.base.place import Place
+from gitopsmith.problems.problem import error, suggest
+from gitopsmith.render.work import RenderPool
+from gitopsmith.system.git import in_store
+from gitopsmith.system.programs import cache_folder, quote
+from gitopsmith.system.registry import tags
 
 # To Helm, anything short of three numbers is a range: 1.2 means 1.2.x.
 _EXACT_VERSION = re.compile(r"v?\d+\.\d+\.\d+(-[\w.-]+)?(\+[\w.-]+)?")
@@ -39,7 +39,7 @@ def _cached(key: tuple[str, ...], fill: Callable[[Path], None]) -> Path:
 
 
 class Downloads:
-    def __init__(self, work: Work) -> None:
+    def __init__(self, work: RenderPool) -> None:
         self._work = work
 
     def archive(self, repo: str, name: str, version: str, place: Place) -> Path:

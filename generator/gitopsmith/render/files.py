@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from gitopsmith.errors import error
+from gitopsmith.base.trees import Map
+from gitopsmith.base.yaml.write import dump
+from gitopsmith.problems.problem import error
 from gitopsmith.resolve.estate import Deployment
-from gitopsmith.trees import Map
-from gitopsmith.yaml.write import dump
 
 _HEADER = "# Rendered by gitopsmith for {cluster}: "
 

@@ -4,22 +4,24 @@ import posixpath
 import re
 from urllib.parse import unquote
 
-from gitopsmith.documents import read_document
-from gitopsmith.errors import Problems, error
-from gitopsmith.places import Place
-from gitopsmith.programs import lay_out
-from gitopsmith.render.work import Work
+from gitopsmith.base.place import Place
+from gitopsmith.base.yaml.nodes import list_at
+from gitopsmith.base.yaml.read import Node
+from gitopsmith.base.yaml.write import dump
+from gitopsmith.problems.documents import read_document
+from gitopsmith.problems.problem import Problems, error
+from gitopsmith.render.work import RenderPool
 from gitopsmith.resolve.folders import BASE_LISTS, KUSTOMIZATIONS, Kustomization
-from gitopsmith.yaml.nodes import list_at
-from gitopsmith.yaml.read import Node
-from gitopsmith.yaml.write import dump
+from gitopsmith.system.programs import lay_out
 
 CHART_OUTPUT = "fleet-manifests.yaml"  # as Fleet calls it
 
 _OPTION_AS_REF = re.compile(r"[?&](ref|version)=-")
 
 
-def build(kustomization: Kustomization, chart: bytes | None, work: Work, place: Place) -> bytes:
+def build(
+    kustomization: Kustomization, chart: bytes | None, work: RenderPool, place: Place
+) -> bytes:
     """Plugins and helmCharts stay off, as on both engines, so a kustomization runs no code."""
     root, files = kustomization.path, dict(kustomization.files)
     for path, content in kustomization.files.items():

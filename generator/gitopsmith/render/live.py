@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from gitopsmith.engines.live import is_required
 from gitopsmith.engines.parts import PLAIN_PARTS, objects_of
-from gitopsmith.errors import Problem, error
-from gitopsmith.labels import Selector
+from gitopsmith.kube.selector import Selector
+from gitopsmith.problems.problem import Problem, error
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.resolve.value import LIVE, Live, LiveField, live_fields_in
 from gitopsmith.spec.model import Cluster, Spec

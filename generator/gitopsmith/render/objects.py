@@ -10,7 +10,7 @@ _IN_CRDS = re.compile(r"([^/]+/(charts/[^/]+/)*)?crds/")
 
 
 @dataclass(frozen=True, eq=False)
-class Rendered(KubeObject):
+class RenderedObject(KubeObject):
     template: str = ""  # the chart's file, as Helm names it
     manifest: Value | None = None
 

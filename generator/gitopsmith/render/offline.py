@@ -3,10 +3,12 @@
 import posixpath
 from dataclasses import replace
 
-from gitopsmith.documents import read_document, read_documents
-from gitopsmith.errors import Problems, error, some
-from gitopsmith.places import File, Place
-from gitopsmith.programs import lay_out
+from gitopsmith.base.place import File, Place
+from gitopsmith.base.trees import Map, add_to
+from gitopsmith.base.yaml.nodes import plain_map, text_at
+from gitopsmith.base.yaml.write import dump
+from gitopsmith.problems.documents import read_document, read_documents
+from gitopsmith.problems.problem import Problems, error, some
 from gitopsmith.render import kustomize
 from gitopsmith.render.work import working
 from gitopsmith.resolve.folders import (
@@ -16,9 +18,7 @@ from gitopsmith.resolve.folders import (
     Kustomization,
     LocalChart,
 )
-from gitopsmith.trees import Map, add_to
-from gitopsmith.yaml.nodes import plain_map, text_at
-from gitopsmith.yaml.write import dump
+from gitopsmith.system.programs import lay_out
 
 _SECONDS = 60
 _YAML = (".yaml", ".yml", ".json")

@@ -3,22 +3,22 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 
-from gitopsmith.documents import read_documents
+from gitopsmith.base.place import Place
+from gitopsmith.base.trees import Map
+from gitopsmith.base.yaml.write import dump
 from gitopsmith.engines.inventory import objects
-from gitopsmith.errors import Problems, error
-from gitopsmith.places import Place
+from gitopsmith.problems.documents import read_documents
+from gitopsmith.problems.problem import Problems, error
 from gitopsmith.render.cache import Cache, digest
-from gitopsmith.render.objects import Rendered
-from gitopsmith.render.work import Work
-from gitopsmith.trees import Map
-from gitopsmith.yaml.write import dump
+from gitopsmith.render.objects import RenderedObject
+from gitopsmith.render.work import RenderPool
 
 _DOCUMENT_START = re.compile(rb"\n(?=---\s)")
 _SOURCE = re.compile(rb"---\n# Source: (.*)")
 
 
 class Outputs:
-    def __init__(self, work: Work, cache: Cache | None) -> None:
+    def __init__(self, work: RenderPool, cache: Cache | None) -> None:
         self._work, self._cache = work, cache
 
     def of(
@@ -28,7 +28,7 @@ class Outputs:
         run: Callable[[], bytes],
         place: Place,
         lasts: bool = True,
-    ) -> list[Rendered]:
+    ) -> list[RenderedObject]:
         """`inputs` are all that `run` depends on. Unless it `lasts`, the network has a say too."""
         cache = self._cache if lasts else None
         version = self._work.once(self._version, program, place=place) if cache else b""
@@ -41,7 +41,7 @@ class Outputs:
 
     def _objects(
         self, key: str, run: Callable[[], bytes], place: Place, cache: Cache | None
-    ) -> list[Rendered]:
+    ) -> list[RenderedObject]:
         if cache and (names := cache.get(key)) is not None:
             kept = [self._work.once(self._kept, name) for name in names]
             if None not in kept:
@@ -54,17 +54,17 @@ class Outputs:
             cache.put(key, [name for name, _, _ in documents])
         return found
 
-    def _kept(self, name: str) -> list[Rendered] | None:
+    def _kept(self, name: str) -> list[RenderedObject] | None:
         entry = self._cache.get(name) if self._cache else None
-        return entry and [Rendered(body, entry["template"]) for body in entry["objects"]]
+        return entry and [RenderedObject(body, entry["template"]) for body in entry["objects"]]
 
-    def _read(self, name: str, template: str, text: bytes, place: Place) -> list[Rendered]:
+    def _read(self, name: str, template: str, text: bytes, place: Place) -> list[RenderedObject]:
         if (kept := self._work.once(self._kept, name)) is not None:
             return kept
         bodies = _bodies(text, place)
         if self._cache:
             self._cache.put(name, {"template": template, "objects": bodies})
-        return [Rendered(body, template) for body in bodies]
+        return [RenderedObject(body, template) for body in bodies]
 
 
 def _documents(output: bytes) -> Iterator[tuple[str, bytes]]:

@@ -6,38 +6,38 @@ from functools import partial
 from typing import NamedTuple
 
 from gitopsmith import engines
+from gitopsmith.base.place import Place
+from gitopsmith.base.trees import Map, find, rebuilt
+from gitopsmith.base.yaml.read import Node
+from gitopsmith.base.yaml.write import dump
 from gitopsmith.engines.parts import kinds_of, objects_of
-from gitopsmith.errors import GitopsmithError, Problem
 from gitopsmith.kube.object import CRD
-from gitopsmith.places import Place
-from gitopsmith.programs import TOO_SLOW, lay_out
+from gitopsmith.problems.problem import GitopsmithError, Problem
+from gitopsmith.problems.secrecy.text import hide
 from gitopsmith.render import kustomize
 from gitopsmith.render.cache import Cache, digest_of_files
-from gitopsmith.render.charts import Chart, Charts
+from gitopsmith.render.charts import ChartOnDisk, Charts
 from gitopsmith.render.live import LiveCluster
-from gitopsmith.render.objects import Rendered
+from gitopsmith.render.objects import RenderedObject
 from gitopsmith.render.outputs import Outputs
 from gitopsmith.render.secrets import secrets_of
 from gitopsmith.render.steady import await_next_second
-from gitopsmith.render.work import Work
+from gitopsmith.render.work import RenderPool
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.resolve.folders import Kustomization
 from gitopsmith.resolve.settings import Settings
 from gitopsmith.resolve.value import Value
-from gitopsmith.secrecy.text import hide
-from gitopsmith.trees import Map, find, rebuilt
-from gitopsmith.yaml.read import Node
-from gitopsmith.yaml.write import dump
+from gitopsmith.system.programs import TOO_SLOW, lay_out
 
 
-class Outcome(NamedTuple):
+class RenderResult(NamedTuple):
     """`parts` are by their kind, in the order of installing. After an error there are none."""
 
-    parts: dict[str, list[Rendered]]
+    parts: dict[str, list[RenderedObject]]
     problems: list[Problem]
 
 
-class Target(NamedTuple):
+class ClusterFacts(NamedTuple):
     """What a render knows of the cluster. Without `live`, live values stay placeholders."""
 
     live: LiveCluster | None = None
@@ -54,13 +54,13 @@ class Target(NamedTuple):
 
 
 class Renderer:
-    def __init__(self, engine: str, work: Work, cache: Cache | None = None) -> None:
+    def __init__(self, engine: str, work: RenderPool, cache: Cache | None = None) -> None:
         self._engine, self._rendering = engine, engines.named(engine).rendering()
         self._work, self._charts = work, Charts(self._rendering, work)
         self._outputs = Outputs(work, cache)
-        self._too_slow: dict[tuple[Chart, str], GitopsmithError] = {}  # by release
+        self._too_slow: dict[tuple[ChartOnDisk, str], GitopsmithError] = {}  # by release
 
-    def render(self, deployment: Deployment, target: Target) -> Outcome:
+    def render(self, deployment: Deployment, target: ClusterFacts) -> RenderResult:
         """Errors are returned among the problems, so that the other deployments go on."""
         problems = list(self._caveats(deployment.settings))
         try:
@@ -68,20 +68,25 @@ class Renderer:
         except GitopsmithError as failure:
             known = secrets_of(deployment)
             problems += (replace(x, message=hide(x.message, known)) for x in failure.problems)
-            return Outcome({}, problems)
-        return Outcome(parts, problems)
+            return RenderResult({}, problems)
+        return RenderResult(parts, problems)
 
-    def chart_of(self, settings: Settings) -> Chart | None:
+    def chart_of(self, settings: Settings) -> ChartOnDisk | None:
         """None also if it cannot be fetched, which `render` reports."""
         try:
             content = self._charts.of(settings) if settings.chart else None
         except GitopsmithError:
             return None
-        return content if isinstance(content, Chart) else None
+        return content if isinstance(content, ChartOnDisk) else None
 
     def experiment(
-        self, chart: Chart, settings: Settings, values: Map, target: Target, attempt: int = 1
-    ) -> list[Rendered] | None:
+        self,
+        chart: ChartOnDisk,
+        settings: Settings,
+        values: Map,
+        target: ClusterFacts,
+        attempt: int = 1,
+    ) -> list[RenderedObject] | None:
         """A chart with other values, and without its schema. Each `attempt` is a run of its own."""
         flags = [*target.flags, "--skip-schema-validation"]
         try:
@@ -103,14 +108,14 @@ class Renderer:
                 yield Problem(message, place, "the cluster's objects may differ", "warning")
 
     def _part(
-        self, deployment: Deployment, kind: str, target: Target, problems: list[Problem]
-    ) -> list[Rendered]:
+        self, deployment: Deployment, kind: str, target: ClusterFacts, problems: list[Problem]
+    ) -> list[RenderedObject]:
         settings = deployment.settings
         if kind != "chart":
             bodies = (each.body for each in objects_of(deployment, kind))
-            return [Rendered(target.filled(body), manifest=body) for body in bodies]
+            return [RenderedObject(target.filled(body), manifest=body) for body in bodies]
         content = self._charts.of(settings) if settings.chart else None
-        if isinstance(content, Chart):
+        if isinstance(content, ChartOnDisk):
             flags = target.flags + self._schema_flags(content, settings, problems)
             return self._chart(content, settings, dump(target.filled(deployment.values)), flags)
         place = settings.value.at("kustomize" if settings.kustomization else "chart").place
@@ -123,7 +128,9 @@ class Renderer:
             return self._build(source, None, place)
         return self._work.once(_plain, tuple(source or ()))
 
-    def _schema_flags(self, chart: Chart, settings: Settings, problems: list[Problem]) -> list[str]:
+    def _schema_flags(
+        self, chart: ChartOnDisk, settings: Settings, problems: list[Problem]
+    ) -> list[str]:
         if chart.outside:
             message = f"the values are not checked: the chart's schema refers to {chart.outside}"
             place = settings.value.at("chart").place
@@ -133,9 +140,14 @@ class Renderer:
         return []
 
     def _chart(
-        self, chart: Chart, settings: Settings, values: str, flags: list[str], attempt: int = 0
-    ) -> list[Rendered]:
-        def template(*more: str) -> list[Rendered]:
+        self,
+        chart: ChartOnDisk,
+        settings: Settings,
+        values: str,
+        flags: list[str],
+        attempt: int = 0,
+    ) -> list[RenderedObject]:
+        def template(*more: str) -> list[RenderedObject]:
             arguments = [f"--namespace={settings.namespace}", "--skip-tests", *flags, *more]
             inputs = chart.digest, settings.release, values, str(attempt), *arguments
             run = partial(self._helm, chart, settings, values, arguments, is_repeat=attempt > 1)
@@ -153,7 +165,7 @@ class Renderer:
         return crds + self._build(settings.kustomization, output, place)
 
     def _helm(
-        self, chart: Chart, settings: Settings, values: str, flags: list[str], is_repeat: bool
+        self, chart: ChartOnDisk, settings: Settings, values: str, flags: list[str], is_repeat: bool
     ) -> bytes:
         if is_repeat:
             self._work.once(await_next_second)
@@ -169,7 +181,9 @@ class Renderer:
                 self._too_slow[chart, settings.release] = failed
             raise
 
-    def _build(self, source: Kustomization, chart: bytes | None, place: Place) -> list[Rendered]:
+    def _build(
+        self, source: Kustomization, chart: bytes | None, place: Place
+    ) -> list[RenderedObject]:
         carried = replace(source, files=self._rendering.carried(source.files))
         inputs = source.path, digest_of_files(carried.files), str(chart is None), chart or b""
         run = partial(kustomize.build, carried, chart, self._work, place)
@@ -180,5 +194,5 @@ def _is_set(settings: Settings, option: str) -> bool:
     return bool(find(settings.engine_options, option.split(".")))
 
 
-def _plain(documents: tuple[Node, ...]) -> list[Rendered]:
-    return [Rendered(each.plain()) for each in documents]
+def _plain(documents: tuple[Node, ...]) -> list[RenderedObject]:
+    return [RenderedObject(each.plain()) for each in documents]

@@ -8,9 +8,9 @@ import tarfile
 import zlib
 from collections.abc import Iterable, Iterator
 
-from gitopsmith import limits
-from gitopsmith.errors import error
-from gitopsmith.places import Place
+from gitopsmith.base import limits
+from gitopsmith.base.place import Place
+from gitopsmith.problems.problem import error
 
 _REFERRING = ("$ref", "$dynamicRef", "$recursiveRef", "$schema")
 _KNOWN_TO_HELM = re.compile(r"#|$|https?://json-schema\.org/")

@@ -2,12 +2,12 @@
 
 from functools import lru_cache
 
-from gitopsmith.places import File
+from gitopsmith.base.place import File
+from gitopsmith.problems.secrecy.files import spans_in_file
+from gitopsmith.problems.secrecy.trees import Finder
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.resolve.folder_leaks import generator_inputs
 from gitopsmith.resolve.folders import Kustomization, LocalChart
-from gitopsmith.secrecy.files import spans_in_file
-from gitopsmith.secrecy.trees import Finder
 
 
 def secrets_of(deployment: Deployment) -> frozenset[str]:

@@ -10,14 +10,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from gitopsmith import programs
-from gitopsmith.errors import error
+from gitopsmith.problems.problem import error
+from gitopsmith.system import programs
 
 T = TypeVar("T")
 Item = TypeVar("Item")
 
 
-class Work:
+class RenderPool:
     def __init__(self, scratch: Path, pool: ThreadPoolExecutor, seconds: float | None) -> None:
         self._scratch, self._pool, self._lock = scratch, pool, threading.Lock()
         self._results: dict[Hashable, Future[Any]] = {}
@@ -51,14 +51,14 @@ class Work:
 
 
 @contextmanager
-def working(seconds: float | None = None) -> Iterator[Work]:
+def working(seconds: float | None = None) -> Iterator[RenderPool]:
     """`seconds` is how long each program may take."""
     try:
         with (
             tempfile.TemporaryDirectory(prefix="gitopsmith-") as scratch,
             ThreadPoolExecutor(max(4, os.cpu_count() or 1)) as pool,
         ):
-            yield Work(Path(scratch), pool, seconds)
+            yield RenderPool(Path(scratch), pool, seconds)
     except OSError as failure:
         help = "remote charts are kept in $XDG_CACHE_HOME, and renders are made in $TMPDIR"
         raise error(f"cannot render: {failure}", help=help) from None

@@ -7,18 +7,18 @@ import re
 from collections.abc import Iterator
 from functools import cache
 
-from gitopsmith import meter
-from gitopsmith.documents import read_document
-from gitopsmith.errors import GitopsmithError, Problems
+from gitopsmith.base import meter
+from gitopsmith.base.trees import descend, entries
+from gitopsmith.base.yaml.ambiguity import is_printed_with_exponent
+from gitopsmith.base.yaml.read import Node
+from gitopsmith.base.yaml.scalars import loses_spelling
+from gitopsmith.problems.documents import read_document
+from gitopsmith.problems.problem import GitopsmithError, Problems
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.resolve.folders import LocalChart
 from gitopsmith.resolve.images import is_image_version
 from gitopsmith.resolve.scalars import NUMBER
 from gitopsmith.spec.mistakes import Mistakes
-from gitopsmith.trees import descend, entries
-from gitopsmith.yaml.ambiguity import is_printed_with_exponent
-from gitopsmith.yaml.read import Node
-from gitopsmith.yaml.scalars import loses_spelling
 
 # Most files have no such line, and need not be parsed.
 _BARE_NUMBER = re.compile(rb"(?i)(tag|version|digest): +(&\S+ +)?\d[\d_e]*+\.?\d*+[\s,}]")

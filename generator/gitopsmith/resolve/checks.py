@@ -4,15 +4,15 @@ from collections import defaultdict
 from collections.abc import Callable
 from functools import cache
 
-from gitopsmith.errors import Problems
+from gitopsmith.base.yaml.nodes import is_set
 from gitopsmith.kube.object import CLUSTER_SCOPED
+from gitopsmith.problems.problem import Problems
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.files import identify
 from gitopsmith.resolve.plan import SettingsLayer
 from gitopsmith.resolve.value import Value
 from gitopsmith.spec.mistakes import Mistakes, is_allowed
 from gitopsmith.spec.model import Entry, Spec
-from gitopsmith.yaml.nodes import is_set
 
 _KEYS_OF_VALUES = ["values", "valuesFiles", "valuesFrom"]
 _NO_CHART = "only a chart reads values: remove them, or for manifests use << shared.KEY >>"

@@ -4,8 +4,12 @@ import math
 import re
 from collections.abc import Container
 
-from gitopsmith import meter
-from gitopsmith.errors import GitopsmithError, Problem, Problems
+from gitopsmith.base import meter
+from gitopsmith.base.yaml.nodes import with_data
+from gitopsmith.base.yaml.read import Node
+from gitopsmith.base.yaml.scalars import spell
+from gitopsmith.base.yaml.tags import OF_FILES, REPLACE, TEMPLATE, UNSET
+from gitopsmith.problems.problem import GitopsmithError, Problem, Problems
 from gitopsmith.resolve.dotted_keys import is_dotted
 from gitopsmith.resolve.file_tags import FileTags
 from gitopsmith.resolve.leaks import Leaks
@@ -16,15 +20,11 @@ from gitopsmith.resolve.scalars import RetypedKey, Scalars
 from gitopsmith.resolve.template import Template
 from gitopsmith.resolve.terms import Broken, KeyedMapTerm, ListTerm, Replace, Term, Unset, map_term
 from gitopsmith.resolve.value import Layer, Value
-from gitopsmith.source import Source
 from gitopsmith.spec.lookalikes import check_lookalikes
 from gitopsmith.spec.mistakes import Mistakes
 from gitopsmith.spec.references import KeyPath, Reference, has_reference, parse
 from gitopsmith.spec.shape import Data, PassThrough, Record, Shape, describe
-from gitopsmith.yaml.nodes import with_data
-from gitopsmith.yaml.read import Node
-from gitopsmith.yaml.scalars import spell
-from gitopsmith.yaml.tags import OF_FILES, REPLACE, TEMPLATE, UNSET
+from gitopsmith.system.source import Source
 
 # Both engines turn each object into JSON, which leaves these bare, and then read that as YAML.
 _UNDEPLOYABLE = re.compile("[\x7f-\x84\x86-\x9f\ufffe\uffff]")

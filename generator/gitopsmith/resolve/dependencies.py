@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 
-from gitopsmith import meter
-from gitopsmith.errors import GitopsmithError, Problems, error, suggest
+from gitopsmith.base import meter
+from gitopsmith.problems.problem import GitopsmithError, Problems, error, suggest
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.settings import Dependency
 from gitopsmith.spec.model import Cluster

@@ -1,10 +1,10 @@
 """`image.tag` is a path to `helm --set`, but in values it is one key. Refuse it where it shows."""
 
-from gitopsmith import meter
+from gitopsmith.base import meter
+from gitopsmith.base.trees import find
 from gitopsmith.resolve.images import is_image_version
 from gitopsmith.resolve.value import Value
 from gitopsmith.spec.mistakes import Mistakes
-from gitopsmith.trees import find
 
 
 class DottedKeys:

@@ -1,11 +1,11 @@
 """The ExternalSecret that a service's `secrets` stands for."""
 
-from gitopsmith.errors import error
+from gitopsmith.base.trees import Map, add_to
+from gitopsmith.problems.problem import error
 from gitopsmith.resolve.files import Manifest
 from gitopsmith.resolve.terms import Scope
 from gitopsmith.resolve.value import Value, build
 from gitopsmith.spec.references import KeyPath
-from gitopsmith.trees import Map, add_to
 
 _SECRET_NAME = KeyPath(("service", "secret"))
 

@@ -7,17 +7,17 @@ from collections.abc import Callable
 from functools import cache, reduce
 from typing import Protocol
 
-from gitopsmith import limits, meter
-from gitopsmith.documents import read_document
-from gitopsmith.errors import Problems, error
-from gitopsmith.memo import Memo
-from gitopsmith.places import File, Place
+from gitopsmith.base import limits, meter
+from gitopsmith.base.place import File, Place
+from gitopsmith.base.yaml.read import Node
+from gitopsmith.base.yaml.tags import INCLUDE, OF_FILES
+from gitopsmith.problems.documents import read_document
+from gitopsmith.problems.memo import Memo
+from gitopsmith.problems.problem import Problems, error
 from gitopsmith.resolve.paths import Paths
 from gitopsmith.resolve.terms import MapTerm, Scope, Term, map_term, merge
 from gitopsmith.resolve.value import Layer, Value
-from gitopsmith.source import Source, with_final_newline, with_unix_newlines
-from gitopsmith.yaml.read import Node
-from gitopsmith.yaml.tags import INCLUDE, OF_FILES
+from gitopsmith.system.source import Source, with_final_newline, with_unix_newlines
 
 
 class Compiles(Protocol):

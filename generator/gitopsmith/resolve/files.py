@@ -5,22 +5,22 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gitopsmith import meter
-from gitopsmith.documents import read_document, read_documents
-from gitopsmith.errors import GitopsmithError, Problems, error, some
-from gitopsmith.memo import Memo
-from gitopsmith.places import File, Place
+from gitopsmith.base import meter
+from gitopsmith.base.place import File, Place
+from gitopsmith.base.yaml.read import Node
+from gitopsmith.base.yaml.tags import OF_FILES, TAGS
+from gitopsmith.problems.documents import read_document, read_documents
+from gitopsmith.problems.memo import Memo
+from gitopsmith.problems.problem import GitopsmithError, Problems, error, some
 from gitopsmith.resolve.compile import Compiler
 from gitopsmith.resolve.folders import FLEET_NAMES, KUSTOMIZATIONS
 from gitopsmith.resolve.objects import HELM_HOOK
 from gitopsmith.resolve.paths import Paths
 from gitopsmith.resolve.terms import Broken, MapOnly, Scope, Term, evaluate_all
 from gitopsmith.resolve.value import Layer, Value
-from gitopsmith.source import Source, with_final_newline
 from gitopsmith.spec.settings import FILES
 from gitopsmith.spec.shape import Reading
-from gitopsmith.yaml.read import Node
-from gitopsmith.yaml.tags import OF_FILES, TAGS
+from gitopsmith.system.source import Source, with_final_newline
 
 _HOOKS = ("argocd.argoproj.io/hook", HELM_HOOK)
 _NOTES = re.compile(r"(?i)readme.*|.*\.md|fleet\.ya?ml")
@@ -54,7 +54,7 @@ class _Object(NamedTuple):
     entry: _Entry | None = None  # the file or folder that it was listed with
 
 
-class Files:
+class ListedFiles:
     def __init__(
         self, source: Source, paths: Paths, compiler: Compiler, problems: Problems
     ) -> None:

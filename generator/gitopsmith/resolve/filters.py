@@ -3,11 +3,11 @@
 import re
 from collections.abc import Callable
 
-from gitopsmith import limits
+from gitopsmith.base import limits
+from gitopsmith.base.yaml.scalars import spell
+from gitopsmith.base.yaml.write import dump
 from gitopsmith.resolve.value import Value
 from gitopsmith.spec.shape import describe, quotable
-from gitopsmith.yaml.scalars import spell
-from gitopsmith.yaml.write import dump
 
 
 class InvalidReference(Exception):

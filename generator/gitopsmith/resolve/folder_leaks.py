@@ -4,16 +4,16 @@ import posixpath
 import re
 from collections.abc import Iterator, Mapping
 
-from gitopsmith import meter
-from gitopsmith.documents import read_documents
-from gitopsmith.errors import SECRET, GitopsmithError, Problems, SecretText
-from gitopsmith.places import File, Place
+from gitopsmith.base import meter
+from gitopsmith.base.place import File, Place
+from gitopsmith.base.yaml.nodes import list_at
+from gitopsmith.base.yaml.read import Node
+from gitopsmith.problems.documents import read_documents
+from gitopsmith.problems.problem import SECRET, GitopsmithError, Problems, SecretText
+from gitopsmith.problems.secrecy.secret_data import decoded, is_secret_entry
+from gitopsmith.problems.secrecy.signs import known_shape
 from gitopsmith.resolve.leaks import Leaks, are_allowed, refusal, secret_text
-from gitopsmith.secrecy.secret_data import decoded, is_secret_entry
-from gitopsmith.secrecy.signs import known_shape
 from gitopsmith.spec.mistakes import is_allowed
-from gitopsmith.yaml.nodes import list_at
-from gitopsmith.yaml.read import Node
 
 # Public charts keep made-up keys and passwords in these, and nobody edits a subchart.
 _NOT_JUDGED = re.compile(r"^charts/|(^|/)(ci|tests?|unittests|examples?|docs)/|\.md$")
@@ -105,7 +105,7 @@ class FolderLeaks:
         if not any(text in file.text for text in _TELLING_TEXTS):
             return
         if what := known_shape(file.text):
-            from gitopsmith.secrecy.text import spans_by_shape  # needed only for a problem
+            from gitopsmith.problems.secrecy.text import spans_by_shape  # needed only for a problem
 
             secret = SecretText(file, list(spans_by_shape(file.text)))
             self._problems.add(refusal(f"{file.name} holds {what}", named_at, secret))

@@ -9,17 +9,17 @@ from functools import cached_property
 from itertools import product
 from typing import TYPE_CHECKING
 
-from gitopsmith import globs, limits, meter
-from gitopsmith.documents import read_document
-from gitopsmith.errors import Problems, error
-from gitopsmith.places import File, Place
-from gitopsmith.source import Source, inside, with_unix_newlines
+from gitopsmith.base import globs, limits, meter
+from gitopsmith.base.place import File, Place
+from gitopsmith.base.yaml.nodes import list_at, scalars
+from gitopsmith.base.yaml.read import Node
+from gitopsmith.problems.documents import read_document
+from gitopsmith.problems.problem import Problems, error
 from gitopsmith.spec.inputs import Inputs, build_products, refuse_conflict
 from gitopsmith.spec.mistakes import Mistakes, is_allowed
 from gitopsmith.spec.model import Spec
 from gitopsmith.spec.references import ROOTS
-from gitopsmith.yaml.nodes import list_at, scalars
-from gitopsmith.yaml.read import Node
+from gitopsmith.system.source import Source, inside, with_unix_newlines
 
 if TYPE_CHECKING:
     from gitopsmith.resolve.folder_leaks import FolderLeaks

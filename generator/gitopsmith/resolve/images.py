@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from gitopsmith.base.trees import entries
+from gitopsmith.base.yaml.read import Node
 from gitopsmith.resolve.value import Value
-from gitopsmith.trees import entries
-from gitopsmith.yaml.read import Node
 
 IMAGE_KEY = re.compile(r"(.*[_.-])?images?|.*Images?")
 _VERSION_KEY = re.compile(r".*image[_-]?(tag|digest)", re.IGNORECASE)

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from gitopsmith import meter
-from gitopsmith.errors import error
+from gitopsmith.base import meter
+from gitopsmith.problems.problem import error
 from gitopsmith.resolve.value import Value
 from gitopsmith.spec.model import Service
 from gitopsmith.spec.names import DNS_LABEL

@@ -4,10 +4,13 @@ from collections.abc import Callable, Iterable
 from functools import cache, reduce
 from typing import NamedTuple
 
-from gitopsmith import limits, meter
-from gitopsmith.errors import Problems
+from gitopsmith.base import limits, meter
+from gitopsmith.base.yaml.nodes import with_data
+from gitopsmith.base.yaml.read import Node
+from gitopsmith.base.yaml.tags import INCLUDE
+from gitopsmith.problems.problem import Problems
 from gitopsmith.resolve.compile import Compiler
-from gitopsmith.resolve.files import Files
+from gitopsmith.resolve.files import ListedFiles
 from gitopsmith.resolve.filters import InvalidReference
 from gitopsmith.resolve.instances import Instances
 from gitopsmith.resolve.paths import Paths
@@ -15,9 +18,6 @@ from gitopsmith.resolve.plan import Plan, SettingsLayer
 from gitopsmith.resolve.terms import MapOnly, Term, merge
 from gitopsmith.resolve.value import CLUSTER, FIRST_GROUP, Layer, LayerKind, Value
 from gitopsmith.spec.model import Body, Cluster, Project, Service, Spec, last_to_set
-from gitopsmith.yaml.nodes import with_data
-from gitopsmith.yaml.read import Node
-from gitopsmith.yaml.tags import INCLUDE
 
 
 class SharedLayer(NamedTuple):
@@ -32,7 +32,7 @@ class Layers:
     def __init__(self, spec: Spec, problems: Problems, on_demand: bool = False) -> None:
         paths = Paths(spec, problems)
         self.spec, self.compiler = spec, Compiler(spec.source, paths, problems)
-        self.files = Files(spec.source, paths, self.compiler, problems)
+        self.files = ListedFiles(spec.source, paths, self.compiler, problems)
         self.instances = Instances(spec.definitions)
         self.secret_name = cache(_secret_name)
         self.name_of, self.key_of = cache(self._name_of), cache(self._key_of)

@@ -3,10 +3,13 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from gitopsmith import meter
-from gitopsmith.errors import SECRET, Problem, Problems, SecretText, some
-from gitopsmith.places import File, Place
-from gitopsmith.secrecy.signs import (
+from gitopsmith.base import meter
+from gitopsmith.base.place import File, Place
+from gitopsmith.base.yaml.nodes import at, map_at, scalars, text_at
+from gitopsmith.base.yaml.read import Node
+from gitopsmith.base.yaml.tags import FILE, OF_FILES, TEMPLATE
+from gitopsmith.problems.problem import SECRET, Problem, Problems, SecretText, some
+from gitopsmith.problems.secrecy.signs import (
     LAST_APPLIED,
     PUBLIC,
     entry_names,
@@ -15,9 +18,6 @@ from gitopsmith.secrecy.signs import (
     looks_secret,
 )
 from gitopsmith.spec.mistakes import allow_comment, is_allowed
-from gitopsmith.yaml.nodes import at, map_at, scalars, text_at
-from gitopsmith.yaml.read import Node
-from gitopsmith.yaml.tags import FILE, OF_FILES, TEMPLATE
 
 _WAY_OUT = f"If it may be in git, add this comment on that line or above: {allow_comment(SECRET)}"
 _HELP = f"""move it to a secret store, such as Vault or your cloud's. If it was pushed, change it.
@@ -47,7 +47,9 @@ def refusal(message: str, place: Place, secret: SecretText, help: str = _HELP) -
 
 def secret_text(nodes: Sequence[Node]) -> SecretText:
     """Where the secrets of these scalars stand in their file."""
-    from gitopsmith.secrecy.files import spans_in_scalar  # a run without problems never needs it
+    from gitopsmith.problems.secrecy.files import (
+        spans_in_scalar,  # a run without problems never needs it
+    )
 
     return SecretText(nodes[0].file, [span for node in nodes for span in spans_in_scalar(node)])
 
@@ -179,7 +181,10 @@ class Leaks:
 def _is_secret_entry(
     key: str, text: str, is_base64: bool = False, holds_settings: bool = False
 ) -> bool:
-    from gitopsmith.secrecy.secret_data import decoded, is_secret_entry  # most specs have no Secret
+    from gitopsmith.problems.secrecy.secret_data import (  # most specs have no Secret
+        decoded,
+        is_secret_entry,
+    )
 
     if is_base64:
         text = decoded(text)

@@ -1,12 +1,12 @@
 """`!append` and `!merge`: a list that builds on that of the lower layers."""
 
-from gitopsmith import meter
-from gitopsmith.errors import error
+from gitopsmith.base import meter
+from gitopsmith.base.yaml.read import Node
+from gitopsmith.base.yaml.tags import APPEND
+from gitopsmith.problems.problem import error
 from gitopsmith.resolve.terms import Edit, ListTerm, Scope, Term, Unset, merge
 from gitopsmith.resolve.value import Layer, Value
 from gitopsmith.spec.shape import describe
-from gitopsmith.yaml.read import Node
-from gitopsmith.yaml.tags import APPEND
 
 
 class Removal(Unset):

@@ -4,12 +4,12 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from gitopsmith import meter
-from gitopsmith.errors import GitopsmithError
-from gitopsmith.places import Place
+from gitopsmith.base import meter
+from gitopsmith.base.place import Place
+from gitopsmith.base.trees import entries, find
+from gitopsmith.problems.problem import GitopsmithError
 from gitopsmith.resolve.terms import Scope, Term
 from gitopsmith.spec.mistakes import Mistakes
-from gitopsmith.trees import entries, find
 
 # A key with a list index in it: `0`, `[0]`, `hosts[0].name` or `hosts.0.name`.
 INDEX = re.compile(r"(^|\.)\d+(\.|$)|\[\d+\]")

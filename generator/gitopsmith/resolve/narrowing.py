@@ -1,8 +1,8 @@
 """Most changes touch a few services, and then the other side need be resolved for those alone."""
 
+from gitopsmith.base.yaml.read import Node
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.spec.model import Spec
-from gitopsmith.yaml.read import Node
 
 
 def may_differ(old: Spec, new: Estate) -> set[str] | None:

@@ -3,8 +3,8 @@
 import re
 from functools import cache
 
-from gitopsmith import meter
-from gitopsmith.errors import Problem, Problems
+from gitopsmith.base import meter
+from gitopsmith.problems.problem import Problem, Problems
 from gitopsmith.resolve.scalars import NUMBER, Scalars
 from gitopsmith.resolve.value import Value
 from gitopsmith.spec.mistakes import Mistakes

@@ -3,17 +3,17 @@
 import posixpath
 import re
 
-from gitopsmith import meter
-from gitopsmith.errors import GitopsmithError, Problems, error
-from gitopsmith.memo import Memo
-from gitopsmith.places import Place
+from gitopsmith.base import meter
+from gitopsmith.base.place import Place
+from gitopsmith.problems.memo import Memo
+from gitopsmith.problems.problem import GitopsmithError, Problems, error
 from gitopsmith.resolve.folders import own_path, refuse_sops
 from gitopsmith.resolve.value import LIVE, Value
-from gitopsmith.source import is_glob
 from gitopsmith.spec.inputs import Inputs, build_products, refuse_conflict
 from gitopsmith.spec.mistakes import Mistakes
 from gitopsmith.spec.model import Spec
 from gitopsmith.spec.references import has_reference, parse
+from gitopsmith.system.source import is_glob
 
 _ONLY_STAR = "only a * that the spec writes in the path itself makes a glob"
 

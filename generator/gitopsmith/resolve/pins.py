@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from gitopsmith.errors import GitopsmithError, Problems, error
-from gitopsmith.places import Place
+from gitopsmith.base.place import Place
+from gitopsmith.problems.problem import GitopsmithError, Problems, error
 from gitopsmith.resolve.folders import LocalChart, RepoFolders, own_path
-from gitopsmith.revision import at_pin
 from gitopsmith.spec.model import Spec
+from gitopsmith.system.revision import at_pin
 
 _FETCH = (
     "run `git fetch --tags`, in a shallow clone with --unshallow; on GitHub Actions, check out "

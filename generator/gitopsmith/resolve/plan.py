@@ -6,7 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from gitopsmith import meter
+from gitopsmith.base import meter
+from gitopsmith.base.yaml.read import Node
+from gitopsmith.base.yaml.tags import REPLACE, UNSET
 from gitopsmith.resolve.compile import Compiler
 from gitopsmith.resolve.files import FileList
 from gitopsmith.resolve.terms import MapOnly, MapTerm, Term, map_term, merge
@@ -14,8 +16,6 @@ from gitopsmith.resolve.value import Layer, Value
 from gitopsmith.spec.settings import SettingsTable
 from gitopsmith.spec.shape import Record
 from gitopsmith.spec.table import rows_of
-from gitopsmith.yaml.read import Node
-from gitopsmith.yaml.tags import REPLACE, UNSET
 
 _STACKED = [key for key, row in rows_of(SettingsTable).items() if not row.is_merged]
 _STACKED.sort(key=lambda key: key == "values")  # last, since they outrank the layer's files

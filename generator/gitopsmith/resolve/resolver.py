@@ -6,8 +6,8 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from typing import Any
 
-from gitopsmith import limits, meter
-from gitopsmith.errors import GitopsmithError, Problems, error
+from gitopsmith.base import limits, meter
+from gitopsmith.problems.problem import GitopsmithError, Problems, error
 from gitopsmith.resolve import checks, typos
 from gitopsmith.resolve.chart_defaults import ChartDefaults
 from gitopsmith.resolve.dependencies import Dependencies

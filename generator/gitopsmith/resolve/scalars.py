@@ -10,14 +10,18 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gitopsmith import meter
-from gitopsmith.places import Place
+from gitopsmith.base import meter
+from gitopsmith.base.place import Place
+from gitopsmith.base.yaml.ambiguity import (
+    is_ambiguous,
+    is_long_identifier,
+    is_printed_with_exponent,
+)
+from gitopsmith.base.yaml.read import Node
+from gitopsmith.base.yaml.scalars import loses_spelling, spell
 from gitopsmith.resolve.images import is_image_parameter, is_image_version, may_hold_image_version
 from gitopsmith.resolve.value import Value
 from gitopsmith.spec.mistakes import Mistakes, allow_comment, is_allowed
-from gitopsmith.yaml.ambiguity import is_ambiguous, is_long_identifier, is_printed_with_exponent
-from gitopsmith.yaml.read import Node
-from gitopsmith.yaml.scalars import loses_spelling, spell
 
 AMBIGUOUS_SCALAR, AMBIGUOUS_KEY, NUMBER = "ambiguous-scalar", "ambiguous-key", "number"
 

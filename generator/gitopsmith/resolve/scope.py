@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from contextlib import suppress
 
-from gitopsmith import limits, meter
-from gitopsmith.errors import GitopsmithError
+from gitopsmith.base import limits, meter
+from gitopsmith.base.yaml.scalars import meaning, spell
+from gitopsmith.problems.problem import GitopsmithError
 from gitopsmith.resolve.files import FileList
 from gitopsmith.resolve.filters import InvalidReference
 from gitopsmith.resolve.layers import Layers
@@ -15,7 +16,6 @@ from gitopsmith.resolve.value import CLUSTER, LIVE, Layer, Live, LiveField, Valu
 from gitopsmith.spec.model import Cluster, Service
 from gitopsmith.spec.references import KeyPath
 from gitopsmith.spec.shape import Reading, describe
-from gitopsmith.yaml.scalars import meaning, spell
 
 Outcome = Value | Undefined | InvalidReference | GitopsmithError
 _SERVICE_FIELDS = ("name", "namespace", "release", "secret")

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
-from gitopsmith import meter
-from gitopsmith.errors import GitopsmithError, Problem, error, some
-from gitopsmith.memo import Memo
+from gitopsmith.base import meter
+from gitopsmith.base.trees import Map, find
+from gitopsmith.problems.memo import Memo
+from gitopsmith.problems.problem import GitopsmithError, Problem, error, some
 from gitopsmith.resolve.external_secret import external_secret
 from gitopsmith.resolve.files import Manifest
 from gitopsmith.resolve.folders import Folders, Kustomization, LocalChart
@@ -21,7 +22,6 @@ from gitopsmith.spec.model import Spec
 from gitopsmith.spec.settings import SettingsTable
 from gitopsmith.spec.shape import Reading
 from gitopsmith.spec.table import fields_from, shown
-from gitopsmith.trees import Map, find
 
 T = TypeVar("T")
 

@@ -5,8 +5,11 @@ import re
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from gitopsmith import limits, meter
-from gitopsmith.errors import GitopsmithError, Problem, error, nearest, plural, suggest
+from gitopsmith.base import limits, meter
+from gitopsmith.base.yaml.nodes import with_data
+from gitopsmith.base.yaml.read import Node
+from gitopsmith.base.yaml.scalars import spell
+from gitopsmith.problems.problem import GitopsmithError, Problem, error, nearest, plural, suggest
 from gitopsmith.resolve.filters import (
     FILTERS,
     MOVES_ITEMS,
@@ -19,9 +22,6 @@ from gitopsmith.resolve.scalars import Scalars
 from gitopsmith.resolve.terms import Scope, Undefined
 from gitopsmith.resolve.value import LIVE, Layer, Live, Value, build
 from gitopsmith.spec.references import ROOTS, KeyPath, Reference
-from gitopsmith.yaml.nodes import with_data
-from gitopsmith.yaml.read import Node
-from gitopsmith.yaml.scalars import spell
 
 # Go's toJson leaves these as they are, and its YAML reader then refuses or folds them.
 UNFIT_FOR_JSON = re.compile("[\x7f-\x9f\ufeff\ufffe\uffff]")

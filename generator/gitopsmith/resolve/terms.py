@@ -9,13 +9,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from typing import Protocol
 
-from gitopsmith import meter
-from gitopsmith.errors import GitopsmithError, Problem, error
+from gitopsmith.base import meter
+from gitopsmith.base.trees import merge_maps
+from gitopsmith.base.yaml.read import Node
+from gitopsmith.problems.problem import GitopsmithError, Problem, error
 from gitopsmith.resolve.value import LIVE, Layer, Value
 from gitopsmith.spec.references import KeyPath
 from gitopsmith.spec.shape import describe
-from gitopsmith.trees import merge_maps
-from gitopsmith.yaml.read import Node
 
 
 class Scope(Protocol):

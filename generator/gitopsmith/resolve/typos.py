@@ -2,16 +2,16 @@
 
 from collections.abc import Iterable
 
-from gitopsmith import meter
-from gitopsmith.errors import Problems, nearest
-from gitopsmith.labels import Selector
+from gitopsmith.base import meter
+from gitopsmith.base.yaml.nodes import list_at
+from gitopsmith.base.yaml.read import Node
+from gitopsmith.base.yaml.tags import INCLUDE
+from gitopsmith.kube.selector import Selector
+from gitopsmith.problems.problem import Problems, nearest
 from gitopsmith.resolve.compile import Compiler
 from gitopsmith.spec.mistakes import Mistakes
 from gitopsmith.spec.model import Cluster, Service, Spec, layer_name
 from gitopsmith.spec.references import KeyPath, has_reference
-from gitopsmith.yaml.nodes import list_at
-from gitopsmith.yaml.read import Node
-from gitopsmith.yaml.tags import INCLUDE
 
 _Keys = dict[str | None, "_Keys"]
 _WHOLE = None  # in a tree of keys: all that lies below is used

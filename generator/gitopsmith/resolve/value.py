@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal, NamedTuple
 
-from gitopsmith import limits
-from gitopsmith.places import Place
+from gitopsmith.base import limits
+from gitopsmith.base.place import Place
+from gitopsmith.base.trees import descend
+from gitopsmith.base.yaml.read import Node
+from gitopsmith.base.yaml.scalars import spell
 from gitopsmith.spec.references import KeyPath, Number
-from gitopsmith.trees import descend
-from gitopsmith.yaml.read import Node
-from gitopsmith.yaml.scalars import spell
 
 # `owners` is a set of bits: what a value depends on, beyond that which all clusters share.
 LIVE = 1

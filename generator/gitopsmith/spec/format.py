@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import ClassVar, Protocol
 
+from gitopsmith.base.trees import Json, Map
 from gitopsmith.spec import names
 from gitopsmith.spec.settings import SettingsTable
 from gitopsmith.spec.shape import (
@@ -19,7 +20,6 @@ from gitopsmith.spec.shape import (
     Text,
 )
 from gitopsmith.spec.table import shapes_of
-from gitopsmith.trees import Json, Map
 
 VERSION = 1
 

@@ -5,12 +5,12 @@ import re
 from collections.abc import Sequence
 from functools import cache
 
-from gitopsmith.errors import GitopsmithError, Problems, error, some
-from gitopsmith.places import File, Place
-from gitopsmith.source import Source
+from gitopsmith.base.place import File, Place
+from gitopsmith.base.yaml.nodes import list_at
+from gitopsmith.base.yaml.read import Node
+from gitopsmith.problems.problem import GitopsmithError, Problems, error, some
 from gitopsmith.spec.mistakes import Mistakes
-from gitopsmith.yaml.nodes import list_at
-from gitopsmith.yaml.read import Node
+from gitopsmith.system.source import Source
 
 _MOVE_SECRETS = "if it holds secrets, fetch them with `secrets`, as docs/guides/secrets.md shows"
 _TO_USE = "to use a file, commit it or list it in `project.buildProducts`"

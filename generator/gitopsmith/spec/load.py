@@ -5,11 +5,23 @@ from collections.abc import Iterator
 from functools import reduce
 from itertools import count
 
-from gitopsmith import limits, meter
-from gitopsmith.documents import read_document
-from gitopsmith.errors import GitopsmithError, Problems, error, suggest
-from gitopsmith.places import File, Place
-from gitopsmith.source import Source, inside, is_glob, with_final_newline
+from gitopsmith.base import limits, meter
+from gitopsmith.base.place import File, Place
+from gitopsmith.base.trees import Map, merge_maps
+from gitopsmith.base.yaml.nodes import (
+    list_at,
+    map_at,
+    scalars,
+    text_at,
+    walk,
+    with_data,
+    with_entry,
+)
+from gitopsmith.base.yaml.read import Node
+from gitopsmith.base.yaml.tags import TAGS
+from gitopsmith.base.yaml.write import flow
+from gitopsmith.problems.documents import read_document
+from gitopsmith.problems.problem import GitopsmithError, Problems, error, suggest
 from gitopsmith.spec.format import VERSION, Format
 from gitopsmith.spec.inputs import Inputs, build_products, refuse_conflict
 from gitopsmith.spec.mistakes import Mistakes
@@ -19,11 +31,7 @@ from gitopsmith.spec.references import has_reference
 from gitopsmith.spec.services import ServiceReader
 from gitopsmith.spec.shape import WHERE_TAGS_WORK, Reading, Record, Shape
 from gitopsmith.spec.stages import read_stages
-from gitopsmith.trees import Map, merge_maps
-from gitopsmith.yaml.nodes import list_at, map_at, scalars, text_at, walk, with_data, with_entry
-from gitopsmith.yaml.read import Node
-from gitopsmith.yaml.tags import TAGS
-from gitopsmith.yaml.write import flow
+from gitopsmith.system.source import Source, inside, is_glob, with_final_newline
 
 # Stands in for a broken `project`, so that the other errors are found in the same run.
 _STAND_IN: Map = {"name": "project", "repo": "https://example.invalid/repo.git"}

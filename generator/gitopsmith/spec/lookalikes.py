@@ -5,10 +5,10 @@ Heredocs, shifts, Erlang's `<<"text">>` and prometheus-adapter's `<<.Series>>` a
 
 import re
 
-from gitopsmith import meter
+from gitopsmith.base import meter
+from gitopsmith.base.yaml.read import Node
 from gitopsmith.spec.mistakes import Mistakes
 from gitopsmith.spec.references import ROOTS, has_reference, locate
-from gitopsmith.yaml.read import Node
 
 _BRACKETED = re.compile(r"(?<!\\)<<([^<>]{1,200}+)>>")
 _OTHER_BRACKETS = re.compile(r"(\{\{|\$\{|«|(?<!<)<) ?shared\.\w[^\n<>{}»]{0,200}+(\}\}?|»|>>?)")

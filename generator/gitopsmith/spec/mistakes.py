@@ -7,9 +7,9 @@ a comment does: `# gitopsmith: allow-NAME`. The name is also the `kind` of the p
 import re
 from collections.abc import Iterator
 
-from gitopsmith.errors import Problem, Problems
-from gitopsmith.places import Place
-from gitopsmith.source import Source
+from gitopsmith.base.place import Place
+from gitopsmith.problems.problem import Problem, Problems
+from gitopsmith.system.source import Source
 
 _DIRECTIVE = re.compile(r"(?:^|\s)#.*?\bgitopsmith:(.*)")
 

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from gitopsmith import limits
-from gitopsmith.errors import error, suggest
-from gitopsmith.places import Place
-from gitopsmith.source import Source
+from gitopsmith.base import limits
+from gitopsmith.base.place import Place
+from gitopsmith.base.trees import Map
+from gitopsmith.base.yaml.nodes import text_at
+from gitopsmith.base.yaml.read import Node
+from gitopsmith.problems.problem import error, suggest
 from gitopsmith.spec.format import Format
-from gitopsmith.trees import Map
-from gitopsmith.yaml.nodes import text_at
-from gitopsmith.yaml.read import Node
+from gitopsmith.system.source import Source
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,11 +4,11 @@ import re
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from gitopsmith import limits, meter
-from gitopsmith.errors import error
-from gitopsmith.places import Place
-from gitopsmith.yaml.read import Node
-from gitopsmith.yaml.scalars import Scalar, meaning
+from gitopsmith.base import limits, meter
+from gitopsmith.base.place import Place
+from gitopsmith.base.yaml.read import Node
+from gitopsmith.base.yaml.scalars import Scalar, meaning
+from gitopsmith.problems.problem import error
 
 # Even `<< shared[` opens a reference. A further root cannot, since that may be some spec's text.
 _OPENERS = ("shared", "project", "cluster", "service", "services", "live")

@@ -4,14 +4,14 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Literal
 
-from gitopsmith import limits, meter
-from gitopsmith.errors import Problems, suggest
+from gitopsmith.base import limits, meter
+from gitopsmith.base.yaml.nodes import list_at, map_at
+from gitopsmith.base.yaml.read import Node
+from gitopsmith.base.yaml.tags import INCLUDE
+from gitopsmith.problems.problem import Problems, suggest
 from gitopsmith.spec.model import Body, Entry, Override, Service, last_to_set, layer_name
 from gitopsmith.spec.references import has_reference
 from gitopsmith.spec.shape import WHERE_TAGS_WORK
-from gitopsmith.yaml.nodes import list_at, map_at
-from gitopsmith.yaml.read import Node
-from gitopsmith.yaml.tags import INCLUDE
 
 _IF_EMPTY = {
     "only": "write [] for no cluster, or remove it for all",

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from gitopsmith.base.trees import Map
 from gitopsmith.spec.names import (
     ADDRESS,
     CHART_REPO,
@@ -16,7 +17,6 @@ from gitopsmith.spec.names import (
 )
 from gitopsmith.spec.shape import Count, Data, Flag, ListOf, MapOf, OneOf, Record, Text
 from gitopsmith.spec.table import fields_from, setting, shapes_of, stacked
-from gitopsmith.trees import Map
 
 _FILE = OneOf(
     "",

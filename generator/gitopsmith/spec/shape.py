@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
-from gitopsmith import limits, meter
-from gitopsmith.errors import Problem, suggest
-from gitopsmith.places import Place
+from gitopsmith.base import limits, meter
+from gitopsmith.base.place import Place
+from gitopsmith.base.trees import Json, Map
+from gitopsmith.base.yaml.read import Located, Node
+from gitopsmith.base.yaml.scalars import meaning
+from gitopsmith.base.yaml.tags import INCLUDE, OF_FILES, REPLACE
+from gitopsmith.problems.problem import Problem, suggest
 from gitopsmith.spec.references import has_reference
-from gitopsmith.trees import Json, Map
-from gitopsmith.yaml.read import Located, Node
-from gitopsmith.yaml.scalars import meaning
-from gitopsmith.yaml.tags import INCLUDE, OF_FILES, REPLACE
 
 _REFERENCE: dict[str, Json] = {"type": "string", "pattern": "<<.*>>"}
 WHERE_TAGS_WORK = "tags work inside `shared`, and on a service's settings and values"
@@ -42,7 +42,7 @@ def describe(data: object) -> str:
 
 def quotable(scalar: Located) -> str:
     """Its text for a message. It may hold a secret that a reference has brought from elsewhere."""
-    from gitopsmith.secrecy.trees import Finder  # a run without problems never needs it
+    from gitopsmith.problems.secrecy.trees import Finder  # a run without problems never needs it
 
     return Finder().shown(scalar)
 

@@ -1,11 +1,11 @@
 """`stages`: the order in which a release reaches the clusters."""
 
-from gitopsmith.errors import Problems
+from gitopsmith.base.yaml.nodes import list_at, walk
+from gitopsmith.base.yaml.read import Node
+from gitopsmith.problems.problem import Problems
 from gitopsmith.spec.model import Cluster, layer_name
 from gitopsmith.spec.services import ServiceReader
 from gitopsmith.spec.shape import WHERE_TAGS_WORK
-from gitopsmith.yaml.nodes import list_at, walk
-from gitopsmith.yaml.read import Node
 
 
 def read_stages(

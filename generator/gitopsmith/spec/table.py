@@ -6,13 +6,13 @@ from dataclasses import field, fields
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
+from gitopsmith.base.trees import Map
 from gitopsmith.spec.shape import Shape
-from gitopsmith.trees import Map
 
 T = TypeVar("T")
 
 
-class Row(NamedTuple):
+class SettingRow(NamedTuple):
     shape: Shape
     convert: Callable[[Any], object] | None = None  # from the checked data to the field's type
     is_shown: bool = True
@@ -24,22 +24,24 @@ def setting(
     shape: Shape, default: T, *, convert: Callable[[Any], T] | None = None, is_shown: bool = True
 ) -> T:
     """A setting whose layers merge: maps key by key, and all else replaces."""
-    return field(default_factory=lambda: default, metadata={Row: Row(shape, convert, is_shown)})
+    return field(
+        default_factory=lambda: default, metadata={SettingRow: SettingRow(shape, convert, is_shown)}
+    )
 
 
 def stacked(shape: Shape) -> object:
     """A setting whose layers add up. The result is a deployment's, so the field is never set."""
-    row = Row(shape, is_shown=False, is_merged=False)
-    return field(init=False, repr=False, metadata={Row: row})
+    row = SettingRow(shape, is_shown=False, is_merged=False)
+    return field(init=False, repr=False, metadata={SettingRow: row})
 
 
 @cache
-def rows_of(table: type) -> dict[str, Row]:
+def rows_of(table: type) -> dict[str, SettingRow]:
     rows = {}
     for each in fields(table):
-        if Row in each.metadata:
+        if SettingRow in each.metadata:
             key = re.sub("_(.)", lambda found: found[1].upper(), each.name)
-            rows[key] = each.metadata[Row]._replace(attribute=each.name)
+            rows[key] = each.metadata[SettingRow]._replace(attribute=each.name)
     return rows
 
 

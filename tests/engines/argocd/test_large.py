@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from gitopsmith.engines.argocd.scan import scan
-from gitopsmith.source import WorkTree
+from gitopsmith.system.source import WorkTree
 from support import edit, run, tree, write
 from support.deployed import ECHO
 from support.syncs import SPEC, sync_twice

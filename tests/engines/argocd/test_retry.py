@@ -1,10 +1,10 @@
 """A sync that fails is tried again, and does not keep a fix waiting."""
 
 import pytest
-import yaml
 
+import yaml
 from gitopsmith.engines.argocd.scan import scan
-from gitopsmith.source import WorkTree
+from gitopsmith.system.source import WorkTree
 from support import copy_case, edit, run, write
 from support.syncs import SPEC, sync_twice
 from support.tools import ARGOCD_ON_DEMAND

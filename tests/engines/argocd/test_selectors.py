@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from gitopsmith.engines.argocd.scan import scan
-from gitopsmith.engines.inventory import Cluster, Inventory
-from gitopsmith.source import WorkTree
+from gitopsmith.engines.inventory import Inventory, LiveCluster
+from gitopsmith.system.source import WorkTree
 from support import copy_case, run, write
 from support.applications import REGISTERED
 from support.cases import SHOPS
@@ -136,6 +136,6 @@ def test_a_final_slash_does_not_give_a_server_to_a_selector_as_well(tmp_path, in
     spec = SPEC.replace(":6443", f":6443{in_spec}")
     run("generate", "-f", write(tmp_path, {"gitopsmith.yaml": spec}))
     server = f"https://url.example.com:6443{in_secret}"
-    inventory = Inventory((Cluster("argocd", "url", labels=REGISTERED, server=server),))
+    inventory = Inventory((LiveCluster("argocd", "url", labels=REGISTERED, server=server),))
     names = {each.name for each in scan(WorkTree(tmp_path), inventory).applications}
     assert names == {"p-root", "p-app-named", "p-app-by-url"}

@@ -6,7 +6,7 @@ import pytest
 
 from gitopsmith.engines.argocd.scan import scan
 from gitopsmith.engines.inventory import Inventory
-from gitopsmith.source import WorkTree
+from gitopsmith.system.source import WorkTree
 from support import edit, run, tree, write
 from support.applications import GENERATE_PATHS, export
 

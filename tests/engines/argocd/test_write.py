@@ -4,11 +4,11 @@ import shutil
 from functools import reduce
 
 import pytest
-import yaml
 
+import yaml
 from gitopsmith.engines.argocd.scan import scan
 from gitopsmith.engines.inventory import Inventory
-from gitopsmith.source import WorkTree
+from gitopsmith.system.source import WorkTree
 from support import CASE_NAMES, ROOT, copy_case, edit, run, tree, write
 from support.cases import SHOPS, TARGETS, wanted, wanted_in_shops
 from support.deployed import ECHO, assert_deploys, echo_mirrors, on_argocd, on_fleet

@@ -367,7 +367,7 @@ def test_a_fault_is_found_and_its_mended_twin_is_clean(tmp_path, finding, files,
 def test_every_rule_has_a_twin():
     twinned = {finding.split()[0] for finding, *_ in TWINS}
     twinned.add("unknown-cluster")  # it needs an export: see test_lint_exports.py
-    # These have theirs in tests/lint/test_fleet_mistakes.py.
+    # These have theirs in tests/commands/lint/test_fleet_mistakes.py.
     twinned |= {"number-for-text", "foreign-braces", "unknown-chart-field", "missing-values-from"}
     twinned |= {"templates-without-chart", "drift-rule-noop", "ttl-job-drift"}
     assert {rule.name for rule in lint.RULES} == twinned

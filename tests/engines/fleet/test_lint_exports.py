@@ -37,7 +37,7 @@ def targeting(*targets, name="shop"):
 def test_a_name_that_the_export_lacks_is_a_finding(tmp_path, wrong, right, place, repo):
     export = [EU, DEV, STORES]
     assert found(tmp_path, repo(wrong), export) == [f"unknown-cluster {place}"]
-    assert findings(tmp_path, {}, export)[0].mend == f"did you mean {right.split()[1]}?"
+    assert findings(tmp_path, {}, export)[0].help == f"did you mean {right.split()[1]}?"
     assert found(tmp_path, {}) == []
     assert found(tmp_path, repo(right), export) == []
 

@@ -84,7 +84,7 @@ def test_a_fault_behind_many_symlinks_is_one_finding_in_the_real_file(tmp_path):
 
 def test_a_path_from_above_the_folder_points_to_the_repo_s_root(tmp_path):
     [finding] = findings(tmp_path, raw() | {"repo.yaml": gitrepo("paths: [infra/a]")})
-    assert finding.mend.startswith("write a, unless DIR is not the repo's root")
+    assert finding.help.startswith("write a, unless DIR is not the repo's root")
 
 
 def test_a_symlink_may_not_leave_its_bundle(tmp_path):

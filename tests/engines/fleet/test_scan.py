@@ -6,7 +6,7 @@ import pytest
 
 from gitopsmith.engines.fleet.scan import scan
 from gitopsmith.engines.inventory import read_inventory
-from gitopsmith.source import Memory, WorkTree
+from gitopsmith.system.source import Memory, WorkTree
 from support import write
 from support.tools import fleet_cluster, fleet_model
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from gitopsmith.base.trees import Map
 from gitopsmith.engines.engine import Engine
-from gitopsmith.errors import Problems, error
 from gitopsmith.kube.object import CRD, KubeObject
+from gitopsmith.problems.problem import Problems, error
 from gitopsmith.spec.names import DNS_LABEL, OBJECT_NAME
 from gitopsmith.spec.shape import (
     ANY_LIST,
@@ -20,10 +21,9 @@ from gitopsmith.spec.shape import (
     Record,
     Text,
 )
-from gitopsmith.trees import Map
 
 if TYPE_CHECKING:
-    from gitopsmith.engines.observing import History, Observer
+    from gitopsmith.engines.observing import CommitJudge, Observer
     from gitopsmith.engines.rendering import Rendering
     from gitopsmith.engines.scanning.scanner import Scanner
     from gitopsmith.engines.tree import Tree
@@ -108,7 +108,7 @@ class ArgoCD(Engine):
 
         return ArgoCDRendering()
 
-    def observer(self, spec: Spec, tree: Tree, history: History) -> Observer:
+    def observer(self, spec: Spec, tree: Tree, history: CommitJudge) -> Observer:
         from gitopsmith.engines.argocd.status import ArgoCDObserver
 
         return ArgoCDObserver(spec, tree, history)

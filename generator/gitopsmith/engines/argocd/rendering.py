@@ -2,7 +2,9 @@
 
 import posixpath
 
-from gitopsmith import globs
+from gitopsmith.base import globs
+from gitopsmith.base.trees import Map
+from gitopsmith.base.yaml.nodes import plain_list, plain_map
 from gitopsmith.engines.argocd import SYNC_OPTIONS, drops_helm
 from gitopsmith.engines.argocd.write import large
 from gitopsmith.engines.argocd.write.server_side import sync_options
@@ -16,15 +18,13 @@ from gitopsmith.engines.rendering import (
     is_deleted_before_next_run,
     plain_objects,
 )
-from gitopsmith.errors import Problems
 from gitopsmith.kube.object import KubeObject
+from gitopsmith.problems.problem import Problems
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.resolve.folders import KUSTOMIZATIONS, RepoFolders
 from gitopsmith.resolve.objects import HELM_HOOK
 from gitopsmith.resolve.settings import Settings
-from gitopsmith.source import Source
-from gitopsmith.trees import Map
-from gitopsmith.yaml.nodes import plain_list, plain_map
+from gitopsmith.system.source import Source
 
 _HOOK, _HOOK_POLICY = "argocd.argoproj.io/hook", "argocd.argoproj.io/hook-delete-policy"
 # It cannot tell an install from an upgrade, so it runs Helm's hooks for both at every sync.

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from gitopsmith.base.trees import Map
 from gitopsmith.engines.engine import Engine
-from gitopsmith.errors import Problem, Problems, some
 from gitopsmith.kube.object import CRD, KubeObject
+from gitopsmith.problems.problem import Problem, Problems, some
 from gitopsmith.spec.names import DNS_LABEL, LABEL_KEY, OBJECT_NAME
 from gitopsmith.spec.shape import ANY_LIST, ANY_SCALAR, Data, MapOf, PassThrough, Record, Text
-from gitopsmith.trees import Map
 
 if TYPE_CHECKING:
-    from gitopsmith.engines.observing import History, Observer
+    from gitopsmith.engines.observing import CommitJudge, Observer
     from gitopsmith.engines.rendering import Rendering
     from gitopsmith.engines.scanning.scanner import Scanner
     from gitopsmith.engines.tree import Installed, Tree
@@ -98,7 +98,7 @@ class Fleet(Engine):
 
         return FleetRendering()
 
-    def observer(self, spec: Spec, tree: Tree, history: History) -> Observer:
+    def observer(self, spec: Spec, tree: Tree, history: CommitJudge) -> Observer:
         from gitopsmith.engines.fleet.status import FleetObserver
 
         return FleetObserver(spec, tree, history)

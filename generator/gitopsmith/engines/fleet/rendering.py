@@ -4,12 +4,12 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from gitopsmith import globs
+from gitopsmith.base import globs
 from gitopsmith.engines.rendering import Content, Rendering, plain_objects
-from gitopsmith.errors import GitopsmithError, Problems, error
+from gitopsmith.problems.problem import GitopsmithError, Problems, error
 from gitopsmith.resolve.folders import FLEET_NAMES, RepoFolders
 from gitopsmith.resolve.settings import Settings
-from gitopsmith.source import Memory, Source
+from gitopsmith.system.source import Memory, Source
 
 _CHART = re.compile(r"([^/]+/)?Chart\.yaml")
 _OF_ANOTHER_BUNDLE = ("Chart.yaml", *FLEET_NAMES)  # a folder with one of these is left out

@@ -6,18 +6,18 @@ from collections.abc import Iterator
 from functools import reduce
 from typing import Protocol
 
-from gitopsmith.documents import read_documents
+from gitopsmith.base.place import File, Place
+from gitopsmith.base.trees import Map, merged
+from gitopsmith.base.yaml.nodes import as_go, texts_at, with_data
+from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.inventory import objects
-from gitopsmith.engines.scanning.reader import MANIFEST_SUFFIXES, Reader, join
+from gitopsmith.engines.scanning.reader import MANIFEST_SUFFIXES, RepoReader, join
 from gitopsmith.engines.scanning.root import Root
-from gitopsmith.errors import GitopsmithError, Problems, error, suggest
-from gitopsmith.memo import Memo
-from gitopsmith.places import File, Place
+from gitopsmith.problems.documents import read_documents
+from gitopsmith.problems.memo import Memo
+from gitopsmith.problems.problem import GitopsmithError, Problems, error, suggest
 from gitopsmith.resolve.folders import KUSTOMIZATIONS, Kustomization, LocalChart, RepoFolders
-from gitopsmith.source import with_unix_newlines
-from gitopsmith.trees import Map, merged
-from gitopsmith.yaml.nodes import as_go, texts_at, with_data
-from gitopsmith.yaml.read import Node
+from gitopsmith.system.source import with_unix_newlines
 
 _SOURCE = re.compile(rb"^# Source: [^/\n]+/(.+)$", re.MULTILINE)
 
@@ -41,7 +41,7 @@ class _AsTheyAre(RepoFolders):
 class Builds:
     """Each is made once, so that all who ask get the same nodes."""
 
-    def __init__(self, reader: Reader, root: Root, programs: Programs | None) -> None:
+    def __init__(self, reader: RepoReader, root: Root, programs: Programs | None) -> None:
         self._reader, self._root, self._programs, self._once = reader, root, programs, Memo()
         self._folders = _AsTheyAre(reader.source, Problems())
 

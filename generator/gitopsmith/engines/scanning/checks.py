@@ -4,15 +4,15 @@ import posixpath
 import re
 from collections.abc import Collection, Iterable, Iterator
 
+from gitopsmith.base.place import Place
+from gitopsmith.base.yaml.ambiguity import is_ambiguous
+from gitopsmith.base.yaml.read import Node
+from gitopsmith.base.yaml.scalars import loses_spelling, spell
+from gitopsmith.base.yaml.write import double_quoted
 from gitopsmith.engines.scanning import rules
 from gitopsmith.engines.scanning.reader import Parsed
-from gitopsmith.engines.scanning.rules import Finding
-from gitopsmith.errors import nearest
-from gitopsmith.places import Place
-from gitopsmith.yaml.ambiguity import is_ambiguous
-from gitopsmith.yaml.read import Node
-from gitopsmith.yaml.scalars import loses_spelling, spell
-from gitopsmith.yaml.write import double_quoted
+from gitopsmith.problems.problem import nearest
+from gitopsmith.problems.rule import Finding
 
 RELEASE_LIMIT = 53
 LABEL_LIMIT = 63

@@ -3,19 +3,20 @@
 import posixpath
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from fnmatch import fnmatch
 
+from gitopsmith.base.place import File, Place
+from gitopsmith.base.yaml.nodes import at, line_of, map_at, text_at
+from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.scanning import rules
-from gitopsmith.engines.scanning.reader import Reader, join
-from gitopsmith.engines.scanning.rules import Finding
-from gitopsmith.gotemplate import TemplateError, Unsupported
-from gitopsmith.gotemplate.outline import outline
-from gitopsmith.gotemplate.parse import Action, Pipeline, Term
-from gitopsmith.places import File, Place
+from gitopsmith.engines.scanning.reader import RepoReader, join
+from gitopsmith.kube.gotemplate import TemplateError, Unsupported
+from gitopsmith.kube.gotemplate.outline import outline
+from gitopsmith.kube.gotemplate.parse import Action, Operand, Pipeline
+from gitopsmith.problems.rule import Finding
 from gitopsmith.resolve.objects import BUILT_IN_API, HELM_HOOK, text_field
 from gitopsmith.spec.shape import describe
-from gitopsmith.yaml.nodes import at, line_of, map_at, text_at
-from gitopsmith.yaml.read import Node
 
 TTL = "spec.ttlSecondsAfterFinished"
 
@@ -36,7 +37,7 @@ def text_fields(objects: Iterable[Node]) -> Iterator[Finding]:
             if field := text_field(path, version == "v1"):
                 message = f"Kubernetes takes only text in {field}, not {describe(node.data)}"
                 rule, mend = rules.NUMBER_FOR_TEXT, "put it in quotes"
-                yield Finding(rule, node.place, message, mend, is_secret=kind == "Secret")
+                yield replace(rule.at(node.place, message, mend), hides_line=kind == "Secret")
 
 
 def _numbers(node: Node | None, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Node]]:
@@ -60,7 +61,7 @@ def self_deleting_jobs(objects: Iterable[Node]) -> list[Node]:
     ]
 
 
-def foreign_braces(reader: Reader, chart_folder: str) -> Iterator[Finding]:
+def foreign_braces(reader: RepoReader, chart_folder: str) -> Iterator[Finding]:
     """Helm runs every `{{ }}` under templates/, also those meant for another program."""
     files = list(_templates(reader, chart_folder))
     # What a library chart does to the root is out of sight.
@@ -81,7 +82,7 @@ def foreign_braces(reader: Reader, chart_folder: str) -> Iterator[Finding]:
             yield from _unknown_fields(file, parts)
 
 
-def _templates(reader: Reader, chart_folder: str) -> Iterator[File]:
+def _templates(reader: RepoReader, chart_folder: str) -> Iterator[File]:
     ignored = reader.content(join(chart_folder, ".helmignore")).decode(errors="replace").split()
     patterns = [each.strip("/") for each in ignored if each != "*"]
     for path in reader.files(join(chart_folder, "templates")):
@@ -103,7 +104,7 @@ def _unknown_fields(file: File, parts: list[str | Action]) -> Iterator[Finding]:
 
 def _printed_from_root(
     parts: list[str | Action], roots: tuple[str, ...]
-) -> Iterator[tuple[Action, Term]]:
+) -> Iterator[tuple[Action, Operand]]:
     """`roots` are the variables that hold Helm's context here."""
     for action in parts:
         if isinstance(action, str) or action.keyword == "define":
@@ -118,7 +119,7 @@ def _printed_from_root(
         yield from _printed_from_root(action.otherwise, roots)
 
 
-def _terms(pipeline: Pipeline) -> Iterator[Term]:
+def _terms(pipeline: Pipeline) -> Iterator[Operand]:
     for term in (term for command in pipeline.commands for term in command):
         yield from _terms(term.value) if term.kind == "pipeline" else [term]
 

@@ -9,12 +9,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, lru_cache
 
-from gitopsmith.documents import read_documents
-from gitopsmith.errors import GitopsmithError, Problem, Problems
-from gitopsmith.places import File
-from gitopsmith.secrecy.files import hidden_message
-from gitopsmith.source import Kind, Source
-from gitopsmith.yaml.read import Node
+from gitopsmith.base.place import File
+from gitopsmith.base.yaml.read import Node
+from gitopsmith.problems.documents import read_documents
+from gitopsmith.problems.problem import GitopsmithError, Problem, Problems
+from gitopsmith.problems.secrecy.files import hidden_message
+from gitopsmith.system.source import Kind, Source
 
 MANIFEST_SUFFIXES = (".yaml", ".yml", ".json")
 
@@ -39,7 +39,7 @@ class Parsed:
         return bool(re.search("YAML tag|the limit of", self.failure.message))
 
 
-class Reader:
+class RepoReader:
     """A repo for a scanner. Nothing here raises, and each manifest is read and parsed once."""
 
     def __init__(self, source: Source) -> None:

@@ -3,16 +3,16 @@
 from contextlib import suppress
 from functools import cached_property
 
-from gitopsmith import git
 from gitopsmith.engines.scanning.builds import Builds, Programs
-from gitopsmith.engines.scanning.reader import Reader
+from gitopsmith.engines.scanning.reader import RepoReader
 from gitopsmith.engines.scanning.root import WHOLE_REPO, Root
-from gitopsmith.errors import GitopsmithError
-from gitopsmith.memo import Memo
-from gitopsmith.source import Source
+from gitopsmith.problems.memo import Memo
+from gitopsmith.problems.problem import GitopsmithError
+from gitopsmith.system import git
+from gitopsmith.system.source import Source
 
 
-class Repo(Reader):
+class ExistingRepo(RepoReader):
     def __init__(
         self, source: Source, root: Root = WHOLE_REPO, programs: Programs | None = None
     ) -> None:
@@ -22,9 +22,9 @@ class Repo(Reader):
         self.url = ""  # its address, where that is known for sure
 
     @classmethod
-    def of(cls, source: "Source | Repo") -> "Repo":
+    def of(cls, source: "Source | ExistingRepo") -> "ExistingRepo":
         """Scans that are given one Repo share what it has read and built."""
-        return source if isinstance(source, Repo) else cls(source)
+        return source if isinstance(source, ExistingRepo) else cls(source)
 
     @cached_property
     def remotes(self) -> list[str]:

@@ -3,32 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import Literal
 
-from gitopsmith.errors import Problem
-from gitopsmith.places import File, Place
-
-
-@dataclass(frozen=True)
-class Rule:
-    name: str
-    severity: Literal["error", "warning"]
-    summary: str
-
-    def at(self, place: Place, message: str, mend: str) -> Finding:
-        return Finding(self, place, message, mend)
-
-
-@dataclass(frozen=True)
-class Finding:
-    rule: Rule
-    place: Place
-    message: str  # what will go wrong on the cluster
-    mend: str
-    service: str = ""  # of a spec
-    clusters: tuple[str, ...] = ()
-    is_secret: bool = False  # its line may hold a secret under a key that does not say so
+from gitopsmith.base.place import File, Place
+from gitopsmith.problems.problem import Problem
+from gitopsmith.problems.rule import Finding, Rule
 
 
 def finding_of(problem: Problem, rules: Iterable[Rule]) -> Finding:

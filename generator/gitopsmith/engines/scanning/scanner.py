@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
+from gitopsmith.base.trees import Json
 from gitopsmith.engines.inventory import Inventory
-from gitopsmith.engines.scanning.repo import Repo
-from gitopsmith.engines.scanning.rules import Finding, Rule
-from gitopsmith.trees import Json
+from gitopsmith.engines.scanning.repo import ExistingRepo
+from gitopsmith.problems.rule import Finding, Rule
 
 
 class Scanned(Protocol):
@@ -26,7 +26,7 @@ Scan = TypeVar("Scan", bound=Scanned)
 
 @dataclass(frozen=True)
 class Scanner(Generic[Scan]):
-    scan: Callable[[Repo, Inventory], Scan]
+    scan: Callable[[ExistingRepo, Inventory], Scan]
     describe: Callable[[Scan], Json]
     as_text: Callable[[Scan], str]
     rules: Sequence[Rule]

@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 from typing import Any
 
-from gitopsmith.errors import Problem, nearest
-from gitopsmith.yaml.nodes import Trail, line_of, with_data
-from gitopsmith.yaml.read import Node
-from gitopsmith.yaml.scalars import loses_spelling, spell
-from gitopsmith.yaml.write import double_quoted
+from gitopsmith.base.yaml.nodes import Trail, line_of, with_data
+from gitopsmith.base.yaml.read import Node
+from gitopsmith.base.yaml.scalars import loses_spelling, spell
+from gitopsmith.base.yaml.write import double_quoted
+from gitopsmith.problems.problem import Problem, nearest
 
 # A shape is a type, a list of one shape, or a map of key to shape, in which ANY_KEY stands for the
 # keys that it does not name. `object` takes anything, and `dict` any map.
-Shape = Any
+FieldShape = Any
 ANY_KEY = "*"
-TEXT_MAP: Shape = {ANY_KEY: str}
+TEXT_MAP: FieldShape = {ANY_KEY: str}
 _NOUNS = {str: "text", int: "a whole number", bool: "true or false", dict: "a map", list: "a list"}
 
 
@@ -21,12 +21,12 @@ class LooseText(str):
     """The shape of text that may be typed as a number or a boolean: Go spells that anew."""
 
 
-def keys(shape: Shape, names: str) -> dict[str, Shape]:
+def keys(shape: FieldShape, names: str) -> dict[str, FieldShape]:
     """Several fields of one shape."""
     return dict.fromkeys(names.split(), shape)
 
 
-def selector(text: type = str) -> Shape:
+def selector(text: type = str) -> FieldShape:
     expression = keys(text, "key operator") | {"values": [text]}
     return {"matchLabels": {ANY_KEY: text}, "matchExpressions": [expression]}
 
@@ -37,7 +37,7 @@ class Decoder:
     refused: str  # what comes of a wrong type
     dropped: str  # what comes of an unknown key, which stands for {}
 
-    def __init__(self, root: Shape, *, any_case: bool = False) -> None:
+    def __init__(self, root: FieldShape, *, any_case: bool = False) -> None:
         self._root, self._any_case = root, any_case
         self.mistakes: list[Problem] = []
 
@@ -47,7 +47,7 @@ class Decoder:
     def note(self, kind: str, node: Node, message: str, help: str) -> None:
         self.mistakes.append(Problem(message, node.place, help, kind=kind))
 
-    def _value(self, node: Node, shape: Shape, trail: Trail) -> Node | None:
+    def _value(self, node: Node, shape: FieldShape, trail: Trail) -> Node | None:
         if node.data is None:
             return None
         if shape is object or type(node.data) is shape:
@@ -78,7 +78,7 @@ class Decoder:
             help = "write `values: |`, or rename it to valuesObject"
         self.note("wrong-type", node, f"{name} must be {_NOUNS[wanted]}, or {self.refused}", help)
 
-    def _map(self, node: Node, shape: dict[str, Shape], trail: Trail) -> Node:
+    def _map(self, node: Node, shape: dict[str, FieldShape], trail: Trail) -> Node:
         kept = with_data(node, {}, {})
         for typed, child in node.data.items():
             name = typed
@@ -91,7 +91,7 @@ class Decoder:
                 kept.data[name], kept.keys[name] = value, node.keys[typed]
         return kept
 
-    def _stray(self, key: Node, shape: dict[str, Shape], trail: Trail) -> None:
+    def _stray(self, key: Node, shape: dict[str, FieldShape], trail: Trail) -> None:
         if key.text.startswith(("x-", ".", "_", "$")) or ": &" in line_of(key.place):
             return  # a place for anchors, or a directive in a patch
         dropped = self.dropped.format(".".join((*trail, key.text)))
@@ -109,7 +109,7 @@ class Decoder:
             self.note("misplaced-key", key, f"{dropped}: the key belongs elsewhere", help)
 
 
-def _nearest_home(key: str, trail: Trail, root: Shape) -> Trail | None:
+def _nearest_home(key: str, trail: Trail, root: FieldShape) -> Trail | None:
     """A map that has the field: above the trail's end, below it, beside it, or of its name."""
 
     def shared(home: Trail) -> int:
@@ -123,7 +123,7 @@ def _nearest_home(key: str, trail: Trail, root: Shape) -> Trail | None:
     return min(homes, key=lambda home: len(home) - 2 * shared(home), default=None)
 
 
-def fields_of(shape: Shape, trail: Trail = ()) -> Iterator[tuple[Trail, str, Shape]]:
+def fields_of(shape: FieldShape, trail: Trail = ()) -> Iterator[tuple[Trail, str, FieldShape]]:
     """Every field at any depth: the trail to its map, its name and its shape."""
     shape = shape[0] if isinstance(shape, list) else shape
     for name, child in shape.items() if isinstance(shape, dict) else ():

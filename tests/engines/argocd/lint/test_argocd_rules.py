@@ -6,8 +6,8 @@ import pytest
 
 from gitopsmith.engines.argocd.lint import RULES, check, rules
 from gitopsmith.engines.argocd.scan import scan
-from gitopsmith.engines.inventory import Cluster, Inventory
-from gitopsmith.source import Memory
+from gitopsmith.engines.inventory import Inventory, LiveCluster
+from gitopsmith.system.source import Memory
 from support import ROOT
 
 APP = """\
@@ -236,7 +236,7 @@ project-forbids | apps/app.yaml | namespace: web | namespace: other
 merge-leak | apps/merge.yaml | auto: false | env: {auto: false}
 """  # noqa: E501
 CASES = [line.replace("\\n", "\n").split(" | ") for line in WRONG.strip().split("\n")]
-EXPORT = Inventory(tuple(Cluster("argocd", x, server=f"https://{x}") for x in ("dev", "prod")))
+EXPORT = Inventory(tuple(LiveCluster("argocd", x, server=f"https://{x}") for x in ("dev", "prod")))
 
 
 def lint(changes=(), inventory=None):
@@ -261,7 +261,7 @@ def test_a_wrong_input_gives_its_finding_and_no_other(rule, file, old, new):
     before = MENDED[file].partition(old)[0] + (new.partition("# !")[0] if "# !" in new else "")
     line = 9 if rule == "merge-leak" else before.count("\n") + 1
     assert (found[0].place.file.name, found[0].place.line) == (file, line)
-    assert found[0].mend
+    assert found[0].help
 
 
 @pytest.mark.parametrize(
@@ -277,7 +277,7 @@ def test_a_wrong_input_gives_its_finding_and_no_other(rule, file, old, new):
 def test_a_destination_must_be_in_the_export(destination, mend):
     app = ROOT_APP.replace("root", "one").replace("name: in-cluster", destination)
     found = lint({"apps/one.yaml": app}, EXPORT)
-    assert [(x.rule.name, x.place.line, x.mend) for x in found] == (
+    assert [(x.rule.name, x.place.line, x.help) for x in found] == (
         [("unknown-cluster", 6, mend)] if mend else []
     )
     assert lint({"apps/one.yaml": app}) == []
@@ -285,7 +285,7 @@ def test_a_destination_must_be_in_the_export(destination, mend):
 
 
 def test_every_rule_has_a_case():
-    elsewhere = (ROOT / "tests/lint/test_argocd_mistakes.py").read_text()
+    elsewhere = (ROOT / "tests/commands/lint/test_argocd_mistakes.py").read_text()
     lacking = {rule.name for rule in RULES} - {"unknown-cluster", *(case[0] for case in CASES)}
     assert [name for name in lacking if f'"{name}' not in elsewhere] == []
 
@@ -298,7 +298,7 @@ def test_the_docs_list_every_rule():
 
 def test_a_misplaced_setting_is_told_its_nearest_home():
     [found] = lint(changed("apps/app.yaml", "automated: {prune: true}", "prune: true"))
-    assert found.mend == "move it under spec.syncPolicy.automated"
+    assert found.help == "move it under spec.syncPolicy.automated"
 
 
 @pytest.mark.parametrize(
@@ -311,14 +311,14 @@ def test_a_misplaced_setting_is_told_its_nearest_home():
 )
 def test_a_wrong_sync_option_is_never_mended_to_one_with_another_meaning(option, mend):
     [found] = lint(changed("apps/app.yaml", "CreateNamespace=true", option))
-    assert found.mend == mend
+    assert found.help == mend
 
 
 def test_the_old_spelling_of_a_git_path_is_named_as_the_cause():
     git = "git: {repoURL: 'https://git.example.com/gitops.git', directories: [{path: chart}]}"
     text = re.sub(r"list:\n.*", git, SET).replace("path: chart\n", 'path: "{{ .path }}"\n')
     [found] = lint({"apps/set.yaml": re.sub(r"\.(env|id)", "`dev`", text)})
-    assert (found.rule.name, found.mend) == ("placeholder-style", "write {{ .path.path }}")
+    assert (found.rule.name, found.help) == ("placeholder-style", "write {{ .path.path }}")
 
 
 def test_notes_name_what_could_not_be_checked():
@@ -337,7 +337,7 @@ def test_a_large_number_in_a_row_is_reported_where_it_is_printed():
 def test_a_typo_under_missingkey_error_freezes_the_set():
     text = SET.replace("{{ .id }}", "{{ .idd }}") + "  goTemplateOptions: [missingkey=error]\n"
     [found] = lint({"apps/set.yaml": text})
-    assert (found.rule.name, found.mend) == ("undefined-parameter", "did you mean id?")
+    assert (found.rule.name, found.help) == ("undefined-parameter", "did you mean id?")
     assert "deletes nothing" in found.message
 
 
@@ -418,5 +418,5 @@ def test_what_cannot_be_built_is_reported_as_that_alone(name):
 def test_the_first_advice_on_an_oci_address_keeps_what_is_pulled():
     address = "oci://registry.example.com/charts"
     [finding] = lint(changed("apps/clusters.yaml", "registry.example.com/charts", address))
-    assert finding.mend.startswith("if that is the chart, write chart: charts.")
-    assert finding.mend.endswith(f"write repoURL: {address}/agent")
+    assert finding.help.startswith("if that is the chart, write chart: charts.")
+    assert finding.help.endswith(f"write repoURL: {address}/agent")

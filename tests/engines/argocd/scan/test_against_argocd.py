@@ -6,8 +6,8 @@ import textwrap
 import pytest
 
 from gitopsmith.engines.argocd.scan import scan
-from gitopsmith.engines.inventory import Cluster, Inventory
-from gitopsmith.source import WorkTree
+from gitopsmith.engines.inventory import Inventory, LiveCluster
+from gitopsmith.system.source import WorkTree
 from support import write
 from support.tools import argocd_lab
 
@@ -290,7 +290,7 @@ def both(tmp_path_factory):
     real = argocd_lab(repo, URL, labelled, apply="argocd", errors=True)
     secret = {"argocd.argoproj.io/secret-type": "cluster"}
     clusters = [
-        Cluster("argocd", name, labels=labels | secret, server=f"https://{name}.example.com")
+        LiveCluster("argocd", name, labels=labels | secret, server=f"https://{name}.example.com")
         for name, labels in CLUSTERS.items()
     ]
     return real, scan(WorkTree(repo), Inventory(tuple(clusters)))

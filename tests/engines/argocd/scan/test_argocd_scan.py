@@ -5,11 +5,11 @@ import json
 import random
 
 import pytest
-import yaml
 
+import yaml
 from gitopsmith.engines.argocd.lint import check
 from gitopsmith.engines.argocd.scan import as_text, describe, generators, scan
-from gitopsmith.source import Memory, WorkTree
+from gitopsmith.system.source import Memory, WorkTree
 
 URL = "https://git.example.com/gitops.git"
 SPEC = {

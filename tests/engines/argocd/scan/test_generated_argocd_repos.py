@@ -6,8 +6,8 @@ import pytest
 
 from gitopsmith.engines.argocd.lint import check
 from gitopsmith.engines.argocd.scan import scan
-from gitopsmith.engines.inventory import Cluster, Inventory
-from gitopsmith.source import WorkTree
+from gitopsmith.engines.inventory import Inventory, LiveCluster
+from gitopsmith.system.source import WorkTree
 from support import CASE_NAMES, copy_case, edit, expected, run, write
 
 TARGETS = {"two-envs": "main"}  # where all of a case's entries share one cluster
@@ -77,7 +77,7 @@ def test_a_selector_entry_expands_for_the_exported_clusters(tmp_path):
     }
     secret = {"argocd.argoproj.io/secret-type": "cluster"}
     clusters = (
-        Cluster("argocd", name, labels=own | secret, server=f"https://{name}")
+        LiveCluster("argocd", name, labels=own | secret, server=f"https://{name}")
         for name, own in labels.items()
     )
     found = scan(WorkTree(tmp_path), Inventory(tuple(clusters)))

@@ -1,9 +1,9 @@
 """A third engine, as small as one can be: a file for each release on each cluster."""
 
+from gitopsmith.base.yaml.write import dump
 from gitopsmith.engines.engine import Engine
 from gitopsmith.engines.parts import parts_of
 from gitopsmith.spec.shape import Count, PassThrough, Record, Text
-from gitopsmith.yaml.write import dump
 
 
 class Toy(Engine):

@@ -19,16 +19,16 @@ from gitopsmith.engines.argocd.lint import (
     unexpanded,
     unstable,
 )
-from gitopsmith.engines.argocd.lint.contents import Contents
+from gitopsmith.engines.argocd.lint.contents import ApplicationContents
 from gitopsmith.engines.argocd.lint.rules import RULES
-from gitopsmith.engines.argocd.scan import Scan, as_text, describe, scan
-from gitopsmith.engines.scanning.rules import Finding
+from gitopsmith.engines.argocd.scan import ArgoScan, as_text, describe, scan
 from gitopsmith.engines.scanning.scanner import Scanner
+from gitopsmith.problems.rule import Finding
 
 __all__ = ["RULES", "SCANNER", "check"]
 
 
-def check(scan: Scan) -> Iterable[Finding]:
+def check(scan: ArgoScan) -> Iterable[Finding]:
     """One finding for each rule and place, however many of a set's rows run into it."""
     alike: dict[tuple[str, str], dict[str, Finding]] = {}
     for each in _findings(scan):
@@ -38,11 +38,11 @@ def check(scan: Scan) -> Iterable[Finding]:
         yield replace(first, message=first.message + more)
 
 
-def _findings(scan: Scan) -> Iterable[Finding]:
+def _findings(scan: ArgoScan) -> Iterable[Finding]:
     of_sets, of_charts = (sets, overrides, order), (charts, unstable)
     for topic in (documents, *of_sets, applications, drift, clusters, projects, *of_charts):
         yield from topic.check(scan)
-    contents = Contents(scan)
+    contents = ApplicationContents(scan)
     for of_contents in (objects, permissions, unexpanded, refresh):
         yield from of_contents.check(scan, contents)
 

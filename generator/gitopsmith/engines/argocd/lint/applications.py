@@ -3,15 +3,16 @@
 import re
 from collections.abc import Iterator
 
+from gitopsmith.base.yaml.nodes import at, list_at, map_at, place_of, text_at, walk
 from gitopsmith.engines.argocd.lint import rules
-from gitopsmith.engines.argocd.scan import Application, AppSource, Scan
+from gitopsmith.engines.argocd.scan import Application, AppSource, ArgoScan
 from gitopsmith.engines.argocd.scan.helm import BUILD_VARIABLES, VARIABLE
-from gitopsmith.engines.argocd.scan.home import Origin
+from gitopsmith.engines.argocd.scan.home import RepoRevision
 from gitopsmith.engines.argocd.scan.sources import chosen_tools, detected_tool
 from gitopsmith.engines.scanning import checks
-from gitopsmith.engines.scanning.rules import IGNORED_OPTION, UNKNOWN_KEY, Finding
-from gitopsmith.errors import suggest
-from gitopsmith.yaml.nodes import at, list_at, map_at, place_of, text_at, walk
+from gitopsmith.engines.scanning.rules import IGNORED_OPTION, UNKNOWN_KEY
+from gitopsmith.problems.problem import suggest
+from gitopsmith.problems.rule import Finding
 
 _UNFILLED = re.compile(r"\{\{|<no value>|map\[|\$\{|<[\w-]+>")
 _SWITCHES = (
@@ -29,7 +30,7 @@ _NO_SYNC_OPTIONS = {
 }
 
 
-def check(scan: Scan) -> Iterator[Finding]:
+def check(scan: ArgoScan) -> Iterator[Finding]:
     sketches = {each.sketch for each in scan.sets}
     for each in scan.with_sketches:
         yield from _sync_options(each)
@@ -45,7 +46,7 @@ def filled_in(findings: Iterator[Finding]) -> Iterator[Finding]:
     return (finding for finding in findings if not _UNFILLED.search(finding.message))
 
 
-def _whole(application: Application, scan: Scan, is_sketch: bool) -> Iterator[Finding]:
+def _whole(application: Application, scan: ArgoScan, is_sketch: bool) -> Iterator[Finding]:
     node = application.node
     if application.blocked and (application.name or not is_sketch):
         yield rules.finding(application.blocked)
@@ -68,7 +69,7 @@ def _whole(application: Application, scan: Scan, is_sketch: bool) -> Iterator[Fi
             yield from _helm(source, application)
 
 
-def _source(source: AppSource, scan: Scan) -> Iterator[Finding]:
+def _source(source: AppSource, scan: ArgoScan) -> Iterator[Finding]:
     node, tools = source.node, chosen_tools(source.node)
     if len(tools) > 1:
         message = f"a source with both {tools[0]} and {tools[1]} is refused"
@@ -127,7 +128,7 @@ def _dropped_nulls(source: AppSource) -> Iterator[Finding]:
 def _split_revisions(source: AppSource, application: Application) -> Iterator[Finding]:
     borrowed = {entry.text.partition("/")[0] for entry in list_at(source.node, "helm.valueFiles")}
     for lender in (each for each in application.sources if f"${each.ref}" in borrowed):
-        ours, theirs = (Origin.of(each.repo, each.revision) for each in (source, lender))
+        ours, theirs = (RepoRevision.of(each.repo, each.revision) for each in (source, lender))
         if ours.repo == theirs.repo and ours.revision != theirs.revision:
             message = (
                 f"the chart is at {source.revision or 'HEAD'} and its values are at"
@@ -181,7 +182,7 @@ def _sync_options(application: Application) -> Iterator[Finding]:
         yield UNKNOWN_KEY.at(option.place, message, mend)
 
 
-def _duplicates(scan: Scan, applications: list[Application]) -> Iterator[Finding]:
+def _duplicates(scan: ArgoScan, applications: list[Application]) -> Iterator[Finding]:
     """Only among files that are applied together: one repo may serve several installations."""
     together: dict[str, set[str]] = {}
     for parent in applications:

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterator
 
-from gitopsmith.engines.argocd.scan import Scan
+from gitopsmith.base.place import File, Place
+from gitopsmith.engines.argocd.scan import ArgoScan
 from gitopsmith.engines.scanning import manifests
-from gitopsmith.engines.scanning.reader import MANIFEST_SUFFIXES, Reader, join
-from gitopsmith.engines.scanning.rules import TEMPLATES_WITHOUT_CHART, Finding
-from gitopsmith.places import File, Place
+from gitopsmith.engines.scanning.reader import MANIFEST_SUFFIXES, RepoReader, join
+from gitopsmith.engines.scanning.rules import TEMPLATES_WITHOUT_CHART
+from gitopsmith.problems.rule import Finding
 
 _OF_HELM = re.compile(r"\{\{[^{}]*\.(Values|Release|Chart)\.")
 _OUTCOMES = {
@@ -16,7 +17,7 @@ _OUTCOMES = {
 }
 
 
-def check(scan: Scan) -> Iterator[Finding]:
+def check(scan: ArgoScan) -> Iterator[Finding]:
     reader = scan.reader
     sure = (each for each in scan.with_sketches if not each.kustomized_by)
     sources = (x for each in sure for x in each.sources if x.local and x.kind in _OUTCOMES)
@@ -31,7 +32,7 @@ def check(scan: Scan) -> Iterator[Finding]:
             yield TEMPLATES_WITHOUT_CHART.at(place, message, f"add {join(folder, 'Chart.yaml')}")
 
 
-def _first_template(reader: Reader, folder: str) -> Place | None:
+def _first_template(reader: RepoReader, folder: str) -> Place | None:
     paths = reader.files(join(folder, "templates"))
     for path in (each for each in paths if each.endswith(MANIFEST_SUFFIXES)):
         file = File(path, reader.content(path).decode("utf-8-sig", "replace"))

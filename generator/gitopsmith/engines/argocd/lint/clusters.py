@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator
 
+from gitopsmith.base.yaml.nodes import at, with_data
 from gitopsmith.engines.argocd.lint.applications import filled_in
-from gitopsmith.engines.argocd.scan import Scan
+from gitopsmith.engines.argocd.scan import ArgoScan
 from gitopsmith.engines.argocd.scan.discover import declared_clusters
 from gitopsmith.engines.argocd.scan.model import HUB_NAME, HUB_SERVER
 from gitopsmith.engines.scanning.checks import exported_installations, installation, unknown_cluster
-from gitopsmith.engines.scanning.rules import Finding
-from gitopsmith.yaml.nodes import at, with_data
+from gitopsmith.problems.rule import Finding
 
 _OUTCOME = "this Application is not deployed"
 
 
-def check(scan: Scan) -> Iterator[Finding]:
+def check(scan: ArgoScan) -> Iterator[Finding]:
     if not scan.has_export:
         return
     clusters = scan.clusters + declared_clusters(scan.reader)

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
-from gitopsmith.engines.argocd.scan import Application, AppSource, Scan
+from gitopsmith.base.yaml.nodes import at, is_true, list_at, map_at, scalars, text_at, texts_at
+from gitopsmith.base.yaml.read import Node
+from gitopsmith.engines.argocd.scan import Application, AppSource, ArgoScan
 from gitopsmith.engines.scanning.reader import MANIFEST_SUFFIXES, join
 from gitopsmith.resolve.folders import KUSTOMIZATIONS
-from gitopsmith.yaml.nodes import at, is_true, list_at, map_at, scalars, text_at, texts_at
-from gitopsmith.yaml.read import Node
 
 _PATCHES = ("patches", "patchesStrategicMerge", "patchesJson6902")
 _CHANGE_ANYTHING = ("components", "transformers", "replacements", "namePrefix", "nameSuffix")
@@ -38,26 +38,26 @@ class Deployed(NamedTuple):
 
 
 @dataclass(eq=False)
-class Part:
+class ObjectSource:
     """The objects of one file or folder. Applications share it, so it serves as a cache key."""
 
     objects: list[Deployed]
     is_kustomized: bool = False
 
 
-class Contents:
-    def __init__(self, scan: Scan) -> None:
+class ApplicationContents:
+    def __init__(self, scan: ArgoScan) -> None:
         self._reader = scan.reader
         self._file, self._crds = cache(self._read_file), cache(self._read_crds)
-        self._folders: dict[str, Part] = {}
-        self._with_options: dict[tuple[str, str], Part] = {}
+        self._folders: dict[str, ObjectSource] = {}
+        self._with_options: dict[tuple[str, str], ObjectSource] = {}
         sure = (each for each in scan.applications if not each.kustomized_by and not each.blocked)
-        self.parts: dict[Application, list[Part]] = {
+        self.parts: dict[Application, list[ObjectSource]] = {
             each: [part for source in each.sources for part in self.of(source) if part.objects]
             for each in sure
         }
 
-    def of(self, source: AppSource) -> Iterator[Part]:
+    def of(self, source: AppSource) -> Iterator[ObjectSource]:
         folder = source.path or "."
         if not source.local or source.faults:
             return
@@ -70,7 +70,7 @@ class Contents:
             if key not in self._with_options:
                 objects = self._kustomization(folder).objects
                 spared = self._spared(objects, at(source.node, "kustomize"), folder)
-                self._with_options[key] = Part(spared, is_kustomized=True)
+                self._with_options[key] = ObjectSource(spared, is_kustomized=True)
             yield self._with_options[key]
 
     def kustomization_in(self, folder: str) -> Node | None:
@@ -78,7 +78,7 @@ class Contents:
         documents = (x for name in names for x in self._reader.parse(join(folder, name)).documents)
         return next(documents, None)
 
-    def _read_file(self, path: str) -> Part:
+    def _read_file(self, path: str) -> ObjectSource:
         objects = []
         for node in self._reader.builds.written([path]) if not path.endswith(".jsonnet") else ():
             version, kind = texts_at(node, "apiVersion", "kind")
@@ -86,23 +86,23 @@ class Contents:
             marks = map_at(node, "metadata.annotations")
             if version and kind and "config.kubernetes.io/local-config" not in marks:
                 objects.append(Deployed(node, version.rpartition("/")[0], kind, name, namespace))
-        return Part(objects)
+        return ObjectSource(objects)
 
-    def _read_crds(self, chart: str) -> list[Part]:
+    def _read_crds(self, chart: str) -> list[ObjectSource]:
         paths = self._reader.files(join(chart, "crds"))
         return [self._file(path) for path in paths if path.endswith(MANIFEST_SUFFIXES)]
 
-    def _kustomization(self, folder: str) -> Part:
+    def _kustomization(self, folder: str) -> ObjectSource:
         folder = self._reader.real(folder)
         if folder not in self._folders:
-            self._folders[folder] = Part([])  # what a cycle gets
+            self._folders[folder] = ObjectSource([])  # what a cycle gets
             node, objects = self.kustomization_in(folder), []
             for entry in list_at(node, "resources") + list_at(node, "bases"):
                 path = join(folder, entry.text)
                 if kind := self._reader.kind(path):
                     objects += (self._file if kind == "file" else self._kustomization)(path).objects
             once = list({each.node: each for each in objects}.values())
-            self._folders[folder] = Part(self._spared(once, node, folder))
+            self._folders[folder] = ObjectSource(self._spared(once, node, folder))
         return self._folders[folder]
 
     def _spared(self, objects: list[Deployed], changes: Node | None, folder: str) -> list[Deployed]:

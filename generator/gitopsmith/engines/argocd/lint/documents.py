@@ -4,19 +4,19 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from gitopsmith.base.yaml.nodes import line_of
 from gitopsmith.engines.argocd.lint import rules
-from gitopsmith.engines.argocd.scan import AppSource, Scan
+from gitopsmith.engines.argocd.scan import AppSource, ArgoScan
 from gitopsmith.engines.argocd.scan.fields import FLAGS, misfits
 from gitopsmith.engines.scanning import checks
 from gitopsmith.engines.scanning.reader import Parsed
-from gitopsmith.engines.scanning.rules import Finding
-from gitopsmith.errors import Problem
-from gitopsmith.yaml.nodes import line_of
+from gitopsmith.problems.problem import Problem
+from gitopsmith.problems.rule import Finding
 
 _BARE_PLACEHOLDER = re.compile(r"(\w+): *\{\{")
 
 
-def check(scan: Scan) -> Iterator[Finding]:
+def check(scan: ArgoScan) -> Iterator[Finding]:
     sources = [source for each in scan.with_sketches for source in each.sources]
     for problem in scan.unbuilt:
         mend = problem.help or "its Applications are not checked until it builds offline"
@@ -33,7 +33,7 @@ def check(scan: Scan) -> Iterator[Finding]:
                 yield rules.finding(problem)
 
 
-def _yaml_files(scan: Scan, sources: list[AppSource]) -> list[str]:
+def _yaml_files(scan: ArgoScan, sources: list[AppSource]) -> list[str]:
     paths = [parsed.file.name for parsed in scan.documents]
     paths += [path for source in sources for path in source.files if not path.endswith(".jsonnet")]
     paths += [layer.path for source in sources for layer in source.layers if layer.path]

@@ -3,19 +3,20 @@
 import re
 from collections.abc import Iterator
 
+from gitopsmith.base.yaml.nodes import is_set, list_at, place_of, texts_at
+from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.argocd.lint.applications import filled_in
 from gitopsmith.engines.argocd.lint.kinds import GROUP_OF
-from gitopsmith.engines.argocd.scan import Scan
-from gitopsmith.engines.scanning.rules import DRIFT_RULE_NOOP, Finding
-from gitopsmith.yaml.nodes import is_set, list_at, place_of, texts_at
-from gitopsmith.yaml.read import Node
+from gitopsmith.engines.argocd.scan import ArgoScan
+from gitopsmith.engines.scanning.rules import DRIFT_RULE_NOOP
+from gitopsmith.problems.rule import Finding
 
 _WHAT = ("jsonPointers", "jqPathExpressions", "managedFieldsManagers")
 _SLASH_IN_KEY = re.compile(r"(.*/metadata/(?:annotations|labels)/)(.+/.+)")
 _STAYS = ", so the drift stays"
 
 
-def check(scan: Scan) -> Iterator[Finding]:
+def check(scan: ArgoScan) -> Iterator[Finding]:
     seen = set()
     for application in (each for each in scan.with_sketches if not each.kustomized_by):
         for entry in list_at(application.node, "spec.ignoreDifferences"):

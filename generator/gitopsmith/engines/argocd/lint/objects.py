@@ -3,27 +3,28 @@
 from collections.abc import Iterator
 from functools import cache
 
+from gitopsmith.base.place import Place
+from gitopsmith.base.yaml.nodes import as_go, map_at, place_of, scalars
+from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.argocd.lint import rules
 from gitopsmith.engines.argocd.lint.applications import filled_in
-from gitopsmith.engines.argocd.lint.contents import Contents, Deployed, Part
+from gitopsmith.engines.argocd.lint.contents import ApplicationContents, Deployed, ObjectSource
 from gitopsmith.engines.argocd.lint.kinds import is_namespaced
-from gitopsmith.engines.argocd.scan import Application, Scan
+from gitopsmith.engines.argocd.scan import Application, ArgoScan
 from gitopsmith.engines.argocd.scan.model import HUB_NAME
 from gitopsmith.engines.argocd.write import large
 from gitopsmith.engines.scanning import manifests
-from gitopsmith.engines.scanning.rules import TTL_JOB_DRIFT, Finding
-from gitopsmith.places import Place
-from gitopsmith.yaml.nodes import as_go, map_at, place_of, scalars
-from gitopsmith.yaml.read import Node
+from gitopsmith.engines.scanning.rules import TTL_JOB_DRIFT
+from gitopsmith.problems.rule import Finding
 
 
-def check(scan: Scan, contents: Contents) -> Iterator[Finding]:
+def check(scan: ArgoScan, contents: ApplicationContents) -> Iterator[Finding]:
     yield from _each_alone(contents)
     yield from _oversized(contents)
     yield from filled_in(_Claims(scan, contents).clashes())
 
 
-def _each_alone(contents: Contents) -> Iterator[Finding]:
+def _each_alone(contents: ApplicationContents) -> Iterator[Finding]:
     parts = dict.fromkeys(part for parts in contents.parts.values() for part in parts)
     objects = {each.node: each for part in parts for each in part.objects}
     raw = {each.node for part in parts if not part.is_kustomized for each in part.objects}
@@ -46,7 +47,7 @@ def _quoted_by_kustomize(node: Node) -> set[Place]:
     return {each.place for each in (*map_at(node, "metadata.annotations").values(), *words)}
 
 
-def _oversized(contents: Contents) -> Iterator[Finding]:
+def _oversized(contents: ApplicationContents) -> Iterator[Finding]:
     @cache
     def measure(node: Node) -> large.Large | None:
         if len(node.file.text) <= large.WORTH_MEASURING:
@@ -67,7 +68,7 @@ def _oversized(contents: Contents) -> Iterator[Finding]:
 
 
 class _Claims:
-    def __init__(self, scan: Scan, contents: Contents) -> None:
+    def __init__(self, scan: ArgoScan, contents: ApplicationContents) -> None:
         self._scan, self._parts = scan, contents.parts
         self._made_by = {made: each.node for each in scan.sets for made in each.applications}
         self._children = {node for each in scan.applications for node in each.contents or ()}
@@ -101,7 +102,7 @@ class _Claims:
         return not of_one_file or ours.file is theirs.file or {ours, theirs} <= self._children
 
 
-def _claims(part: Part, default: str) -> list[tuple[tuple[str, ...], Deployed]]:
+def _claims(part: ObjectSource, default: str) -> list[tuple[tuple[str, ...], Deployed]]:
     found: list[tuple[tuple[str, ...], Deployed]] = []
     for each in (x for x in part.objects if x.name and not x.is_hook):
         namespace = each.namespace or default

@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 
+from gitopsmith.base.yaml.nodes import at, list_at, map_at, place_of, text_at, walk
+from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.argocd.lint import rules
-from gitopsmith.engines.argocd.scan import ApplicationSet, Scan
+from gitopsmith.engines.argocd.scan import ApplicationSet, ArgoScan
 from gitopsmith.engines.argocd.write.apps import WAVE
-from gitopsmith.engines.scanning.rules import Finding
-from gitopsmith.yaml.nodes import at, list_at, map_at, place_of, text_at, walk
-from gitopsmith.yaml.read import Node
+from gitopsmith.problems.rule import Finding
 
 Labels = dict[str, str]
 
 
-def check(scan: Scan) -> Iterator[Finding]:
+def check(scan: ArgoScan) -> Iterator[Finding]:
     for each in scan.sets:
         if not each.kustomized_by:
             yield from _waves(each)

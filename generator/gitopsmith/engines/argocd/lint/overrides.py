@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator
 
+from gitopsmith.base.yaml.nodes import Trail, at, is_true, list_at, map_at, walk
+from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.argocd.lint import rules
-from gitopsmith.engines.argocd.scan import ApplicationSet, Scan
+from gitopsmith.engines.argocd.scan import ApplicationSet, ArgoScan
 from gitopsmith.engines.argocd.scan.generators import generators_of
-from gitopsmith.engines.scanning.rules import Finding
-from gitopsmith.yaml.nodes import Trail, at, is_true, list_at, map_at, walk
-from gitopsmith.yaml.read import Node
+from gitopsmith.problems.rule import Finding
 
 _TAG = re.compile(r"\{\{-?(.*?)-?\}\}", re.DOTALL)
 _FIELDS = re.compile(r"(?<![\w.])(?:\$\w*)?\.(\w+(?:\.\w+)*)")
@@ -17,7 +17,7 @@ _WHOLE_ROW = re.compile(r"(?<![\w)])[.$](?![\w.])")
 _BY_NAME = re.compile(r'\b(index|get|hasKey) +[.$] +"|\bdig +"')
 
 
-def check(scan: Scan) -> Iterator[Finding]:
+def check(scan: ArgoScan) -> Iterator[Finding]:
     for each in scan.sets:
         merges = list(filter(map_at, generators_of(each.node, "merge")))
         if merges and not each.kustomized_by and not each.failure:

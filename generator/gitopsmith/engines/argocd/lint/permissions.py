@@ -3,22 +3,22 @@
 from collections.abc import Iterator
 from functools import cache, cached_property
 
-from gitopsmith import globs
+from gitopsmith.base import globs
+from gitopsmith.base.yaml.nodes import at, list_at, place_of, text_at, texts_at
+from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.argocd.lint import rules
 from gitopsmith.engines.argocd.lint.applications import filled_in
-from gitopsmith.engines.argocd.lint.contents import Contents, Deployed, Part
+from gitopsmith.engines.argocd.lint.contents import ApplicationContents, Deployed, ObjectSource
 from gitopsmith.engines.argocd.lint.kinds import is_namespaced
 from gitopsmith.engines.argocd.lint.projects import allows, known_servers
-from gitopsmith.engines.argocd.scan import Application, Scan
-from gitopsmith.engines.scanning.rules import Finding
-from gitopsmith.yaml.nodes import at, list_at, place_of, text_at, texts_at
-from gitopsmith.yaml.read import Node
+from gitopsmith.engines.argocd.scan import Application, ArgoScan
+from gitopsmith.problems.rule import Finding
 
 _CREATE = "CreateNamespace=true"
 _ALWAYS_THERE = ("default", "kube-system", "kube-public", "argocd")
 
 
-def check(scan: Scan, contents: Contents) -> Iterator[Finding]:
+def check(scan: ArgoScan, contents: ApplicationContents) -> Iterator[Finding]:
     found = list(filled_in(_Permissions(scan, contents).check()))
     # A global project lends its lists to the others.
     if found and not scan.reader.mentioning(b"globalProjects"):
@@ -26,13 +26,13 @@ def check(scan: Scan, contents: Contents) -> Iterator[Finding]:
 
 
 class _Permissions:
-    def __init__(self, scan: Scan, contents: Contents) -> None:
+    def __init__(self, scan: ArgoScan, contents: ApplicationContents) -> None:
         self._scan, self._parts = scan, contents.parts
         self._projects, self._servers = scan.known_projects(), known_servers(scan)
         self._permits, self._namespaces = cache(_permits), cache(_own_namespaces)
 
     def check(self) -> Iterator[Finding]:
-        seen: set[tuple[Part, Node]] = set()
+        seen: set[tuple[ObjectSource, Node]] = set()
         for application in self._scan.with_sketches:
             project = self._projects.get(application.project)
             if not project or application.kustomized_by:
@@ -44,7 +44,7 @@ class _Permissions:
                     yield from self._kinds(part, project)
                 yield from self._elsewhere(part, application, project)
 
-    def _kinds(self, part: Part, project: Node) -> Iterator[Finding]:
+    def _kinds(self, part: ObjectSource, project: Node) -> Iterator[Finding]:
         for each in part.objects:
             scope = is_namespaced(each.group, each.kind)
             scopes = (True, False) if scope is None else (scope,)
@@ -55,7 +55,9 @@ class _Permissions:
                 mend = f"allow its kind by {lists}Whitelist and Blacklist in {project.file.name}"
                 yield rules.PROJECT_RESOURCES.at(place_of(each.node, "kind"), message, mend)
 
-    def _elsewhere(self, part: Part, application: Application, project: Node) -> Iterator[Finding]:
+    def _elsewhere(
+        self, part: ObjectSource, application: Application, project: Node
+    ) -> Iterator[Finding]:
         own = application.destination.namespace
         for namespace, each in self._namespaces(part).items():
             if namespace == own or allows(project, application, namespace, self._servers):
@@ -95,7 +97,7 @@ class _Permissions:
         return names.union(_ALWAYS_THERE)
 
 
-def _own_namespaces(part: Part) -> dict[str, Deployed]:
+def _own_namespaces(part: ObjectSource) -> dict[str, Deployed]:
     """The first object of each namespace that is named."""
     named = (x for x in reversed(part.objects) if x.namespace and is_namespaced(x.group, x.kind))
     return {each.namespace: each for each in named}

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator
 
-from gitopsmith import gotemplate
+from gitopsmith.base.yaml.nodes import Trail, at, is_true, place_at, walk
+from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.argocd.lint import rules
 from gitopsmith.engines.argocd.scan import ApplicationSet
 from gitopsmith.engines.argocd.scan.placeholders import DIALECT, OLD_STYLE
-from gitopsmith.engines.scanning.rules import Finding
-from gitopsmith.yaml.nodes import Trail, at, is_true, place_at, walk
-from gitopsmith.yaml.read import Node
+from gitopsmith.kube import gotemplate
+from gitopsmith.problems.rule import Finding
 
 FREEZES = ", so the set creates, changes and deletes nothing"
 _ESCAPE = 'write each {{ that is not the set\'s own as {{"{{"}}, or move the text to a values file'

@@ -3,18 +3,18 @@
 from collections.abc import Iterator
 from functools import lru_cache
 
-from gitopsmith import globs
+from gitopsmith.base import globs
+from gitopsmith.base.yaml.nodes import list_at, place_of, text_at
+from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.argocd.lint import rules
 from gitopsmith.engines.argocd.lint.applications import filled_in
-from gitopsmith.engines.argocd.scan import Application, Scan
-from gitopsmith.engines.argocd.scan.home import Origin
+from gitopsmith.engines.argocd.scan import Application, ArgoScan
+from gitopsmith.engines.argocd.scan.home import RepoRevision
 from gitopsmith.engines.argocd.scan.model import HUB_NAME, HUB_SERVER
-from gitopsmith.engines.scanning.rules import Finding
-from gitopsmith.yaml.nodes import list_at, place_of, text_at
-from gitopsmith.yaml.read import Node
+from gitopsmith.problems.rule import Finding
 
 
-def check(scan: Scan) -> Iterator[Finding]:
+def check(scan: ArgoScan) -> Iterator[Finding]:
     known, servers = scan.known_projects(), known_servers(scan)
     for each in scan.applications:
         if each.project in known and not each.kustomized_by:
@@ -22,7 +22,7 @@ def check(scan: Scan) -> Iterator[Finding]:
             yield from filled_in(_destination(each, known[each.project], servers))
 
 
-def known_servers(scan: Scan) -> dict[str, str]:
+def known_servers(scan: ArgoScan) -> dict[str, str]:
     return {HUB_NAME: HUB_SERVER} | {cluster.name: cluster.server for cluster in scan.clusters}
 
 
@@ -35,7 +35,7 @@ def _matches(pattern: str, name: str) -> bool:
 
 def _spelling(url: str) -> str:
     """Case and `.git` make no difference, but `oci://` does."""
-    repo = Origin.of(url, "").repo
+    repo = RepoRevision.of(url, "").repo
     return f"oci://{repo}" if url.startswith("oci://") else repo
 
 

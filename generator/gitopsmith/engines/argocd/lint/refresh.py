@@ -3,18 +3,18 @@
 from collections.abc import Iterator
 from functools import cache
 
-from gitopsmith import globs
+from gitopsmith.base import globs
+from gitopsmith.base.yaml.nodes import at, list_at, text_at
 from gitopsmith.engines.argocd.lint import rules
-from gitopsmith.engines.argocd.lint.contents import Contents
-from gitopsmith.engines.argocd.scan import Application, AppSource, Scan
+from gitopsmith.engines.argocd.lint.contents import ApplicationContents
+from gitopsmith.engines.argocd.scan import Application, AppSource, ArgoScan
 from gitopsmith.engines.scanning.reader import join
-from gitopsmith.engines.scanning.rules import Finding
-from gitopsmith.yaml.nodes import at, list_at, text_at
+from gitopsmith.problems.rule import Finding
 
 _PATHS = "argocd.argoproj.io/manifest-generate-paths"
 
 
-def check(scan: Scan, contents: Contents) -> Iterator[Finding]:
+def check(scan: ArgoScan, contents: ApplicationContents) -> Iterator[Finding]:
     inputs, covers = _Inputs(scan, contents), cache(_covers)
     for each in scan.applications:
         if each.kustomized_by or not (watched := _watched(each)):
@@ -55,7 +55,7 @@ def _covers(watched: tuple[str, ...], path: str) -> bool:
 
 
 class _Inputs:
-    def __init__(self, scan: Scan, contents: Contents) -> None:
+    def __init__(self, scan: ArgoScan, contents: ApplicationContents) -> None:
         self._reader, self._contents = scan.reader, contents
         self._of_chart, self._of_kustomization = cache(self._chart), cache(self._kustomization)
 

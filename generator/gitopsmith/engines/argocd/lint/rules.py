@@ -1,7 +1,8 @@
 """The faults that are particular to Argo CD. docs/reference/lint-argocd.md lists them."""
 
-from gitopsmith.engines.scanning.rules import SHARED, Finding, Rule, defined_in, finding_of
-from gitopsmith.errors import Problem
+from gitopsmith.engines.scanning.rules import SHARED, defined_in, finding_of
+from gitopsmith.problems.problem import Problem
+from gitopsmith.problems.rule import Finding, Rule
 
 PLACEHOLDER_IN_BOOLEAN = Rule(
     "placeholder-in-boolean", "error", "A placeholder stands for a boolean, number, list or map."

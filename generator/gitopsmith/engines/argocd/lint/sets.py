@@ -5,24 +5,25 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
 
+from gitopsmith.base.yaml.nodes import at, is_true, list_at, map_at, place_of, walk
+from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.argocd.lint import placeholders, rules
 from gitopsmith.engines.argocd.lint.placeholders import FREEZES, HANDED_ON, OLD_TAG
-from gitopsmith.engines.argocd.scan import Application, ApplicationSet, Scan
+from gitopsmith.engines.argocd.scan import Application, ApplicationSet, ArgoScan
 from gitopsmith.engines.argocd.scan.fields import is_refused
 from gitopsmith.engines.argocd.scan.generators import generators_of
 from gitopsmith.engines.argocd.scan.placeholders import flatten
 from gitopsmith.engines.scanning import checks
-from gitopsmith.engines.scanning.rules import IGNORED_OPTION, RETYPED_SCALAR, Finding
-from gitopsmith.errors import nearest
-from gitopsmith.yaml.nodes import at, is_true, list_at, map_at, place_of, walk
-from gitopsmith.yaml.read import Node
+from gitopsmith.engines.scanning.rules import IGNORED_OPTION, RETYPED_SCALAR
+from gitopsmith.problems.problem import nearest
+from gitopsmith.problems.rule import Finding
 
 _PRINTED_PATH = "map[basename:"
 _EXPONENT = re.compile(r"\d(?:\.\d+)?e\+\d\d")
 _SUSPECT = re.compile(r"<no value>|map\[|e\+|\{\{")  # spares most texts the checks for each
 
 
-def check(scan: Scan) -> Iterator[Finding]:
+def check(scan: ArgoScan) -> Iterator[Finding]:
     for each in scan.sets:
         written = list(placeholders.check(each))
         yield from written

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
+from gitopsmith.base.yaml.nodes import Trail, at, is_true, walk
+from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.argocd.lint import rules
-from gitopsmith.engines.argocd.lint.contents import Contents, Part
+from gitopsmith.engines.argocd.lint.contents import ApplicationContents, ObjectSource
 from gitopsmith.engines.argocd.lint.kinds import GROUP_OF
-from gitopsmith.engines.argocd.scan import ApplicationSet, AppSource, Scan
+from gitopsmith.engines.argocd.scan import ApplicationSet, AppSource, ArgoScan
 from gitopsmith.engines.argocd.scan.placeholders import flatten
-from gitopsmith.engines.scanning.rules import Finding
-from gitopsmith.yaml.nodes import Trail, at, is_true, walk
-from gitopsmith.yaml.read import Node
+from gitopsmith.problems.rule import Finding
 
 _TAG = re.compile(r"\{\{-? *(\.?[A-Za-z_][\w./-]*) *-?\}\}")
 # Keys under which other programs take templates of their own.
@@ -28,7 +28,7 @@ class _Candidate(NamedTuple):
     names: tuple[str, ...]
 
 
-def check(scan: Scan, contents: Contents) -> Iterator[Finding]:
+def check(scan: ArgoScan, contents: ApplicationContents) -> Iterator[Finding]:
     reader, in_values, in_part = scan.reader, cache(_candidates), cache(_in_part)
 
     @cache
@@ -74,7 +74,7 @@ def _parameters(found: ApplicationSet) -> set[str]:
     return names
 
 
-def _in_part(part: Part) -> list[_Candidate]:
+def _in_part(part: ObjectSource) -> list[_Candidate]:
     """Custom resources often hold templates for their operators, and are left alone."""
     plain = (each for each in part.objects if GROUP_OF.get(each.kind) == each.group)
     return [x for each in plain for x in _candidates(each.node, _OF_A_POD)]

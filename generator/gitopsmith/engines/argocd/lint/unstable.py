@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
+from gitopsmith.base.place import File, Place
+from gitopsmith.base.trees import merged
+from gitopsmith.base.yaml.nodes import as_go, list_at, plain_map, text_at
 from gitopsmith.engines.argocd.lint import rules
-from gitopsmith.engines.argocd.scan import Application, AppSource, Scan
-from gitopsmith.engines.scanning.reader import MANIFEST_SUFFIXES, Reader, join
-from gitopsmith.engines.scanning.rules import Finding
-from gitopsmith.places import File, Place
-from gitopsmith.trees import merged
-from gitopsmith.yaml.nodes import as_go, list_at, plain_map, text_at
+from gitopsmith.engines.argocd.scan import Application, AppSource, ArgoScan
+from gitopsmith.engines.scanning.reader import MANIFEST_SUFFIXES, RepoReader, join
+from gitopsmith.problems.rule import Finding
 
 _ACTION = re.compile(r"\{\{-?\s*(/\*.*?\*/|(?:`[^`]*`|.)*?)\s*-?\}\}", re.DOTALL)
 _LITERAL = re.compile(r'"(?:\\.|[^"\\])*"|`[^`]*`|/\*.*?\*/', re.DOTALL)
@@ -35,7 +35,7 @@ class _Call(NamedTuple):
     guards: list[tuple[str, bool]]
 
 
-def check(scan: Scan) -> Iterator[Finding]:
+def check(scan: ArgoScan) -> Iterator[Finding]:
     reader = scan.reader
     calls = cache(lambda chart: list(_calls_in(chart, reader)))
     for application in (each for each in scan.with_sketches if not each.kustomized_by):
@@ -53,7 +53,7 @@ def _finding(call: _Call) -> Finding:
     return rules.UNSTABLE_CHART.at(call.place, message, mend)
 
 
-def _is_reached(call: _Call, source: AppSource, reader: Reader) -> bool:
+def _is_reached(call: _Call, source: AppSource, reader: RepoReader) -> bool:
     if not call.guards:
         return True
     if source.unknown or source.faults:
@@ -75,7 +75,7 @@ def _is_ignored(call: _Call, application: Application) -> bool:
     return any(kind == "*" or f"kind: {kind}" in call.place.file.text for kind in kinds)
 
 
-def _calls_in(chart: str, reader: Reader) -> Iterator[_Call]:
+def _calls_in(chart: str, reader: RepoReader) -> Iterator[_Call]:
     for path in reader.files(join(chart, "templates")):
         if path.endswith(MANIFEST_SUFFIXES) and not posixpath.basename(path).startswith("_"):
             text = reader.content(path).decode(errors="replace")

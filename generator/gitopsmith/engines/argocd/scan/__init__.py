@@ -2,6 +2,6 @@
 
 from gitopsmith.engines.argocd.scan.assemble import scan
 from gitopsmith.engines.argocd.scan.describe import as_text, describe
-from gitopsmith.engines.argocd.scan.model import Application, ApplicationSet, AppSource, Scan
+from gitopsmith.engines.argocd.scan.model import Application, ApplicationSet, AppSource, ArgoScan
 
-__all__ = ["AppSource", "Application", "ApplicationSet", "Scan", "as_text", "describe", "scan"]
+__all__ = ["AppSource", "Application", "ApplicationSet", "ArgoScan", "as_text", "describe", "scan"]

@@ -4,31 +4,33 @@ import posixpath
 import re
 from functools import cache
 
-from gitopsmith import limits
+from gitopsmith.base import limits
+from gitopsmith.base.yaml.nodes import at, text_at
+from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.argocd.scan.discover import declared_clusters, discover, kind_of
 from gitopsmith.engines.argocd.scan.expand import application, expand
 from gitopsmith.engines.argocd.scan.generators import World, generators_of
-from gitopsmith.engines.argocd.scan.home import Origin
-from gitopsmith.engines.argocd.scan.model import Application, ApplicationSet, Scan
+from gitopsmith.engines.argocd.scan.home import RepoRevision
+from gitopsmith.engines.argocd.scan.model import Application, ApplicationSet, ArgoScan
 from gitopsmith.engines.argocd.scan.parents import Parents, read_kustomizations
 from gitopsmith.engines.argocd.scan.sources import read_sources, read_values, vote
-from gitopsmith.engines.inventory import Cluster, Inventory
-from gitopsmith.engines.scanning.repo import Repo
-from gitopsmith.source import Source
-from gitopsmith.yaml.nodes import at, text_at
-from gitopsmith.yaml.read import Node
+from gitopsmith.engines.inventory import Inventory, LiveCluster
+from gitopsmith.engines.scanning.repo import ExistingRepo
+from gitopsmith.system.source import Source
 
 _SERVER_SIDE = "ServerSideApply=true"
 
 
-def scan(source: Source | Repo, inventory: Inventory | None = None, repo: str = "") -> Scan:
+def scan(
+    source: Source | ExistingRepo, inventory: Inventory | None = None, repo: str = ""
+) -> ArgoScan:
     """`repo` is the URL that means this tree. Without it, the paths that exist here decide."""
-    reader, exported = Repo.of(source), inventory.of("argocd") if inventory else []
+    reader, exported = ExistingRepo.of(source), inventory.of("argocd") if inventory else []
     return reader.once(("argocd", repr(exported), repo), _scan, reader, exported, repo)
 
 
-def _scan(reader: Repo, exported: list[Cluster], repo: str) -> Scan:
-    found, files = Scan(reader), reader.files()
+def _scan(reader: ExistingRepo, exported: list[LiveCluster], repo: str) -> ArgoScan:
+    found, files = ArgoScan(reader), reader.files()
     kustomizations = read_kustomizations(reader, files)
     written = discover(found, files, kustomizations)
     parents = Parents(found, written, kustomizations)
@@ -48,7 +50,11 @@ def _scan(reader: Repo, exported: list[Cluster], repo: str) -> Scan:
 
 
 def _follow(
-    found: Scan, parents: Parents, wave: list[Node], sets: dict[Node, ApplicationSet], world: World
+    found: ArgoScan,
+    parents: Parents,
+    wave: list[Node],
+    sets: dict[Node, ApplicationSet],
+    world: World,
 ) -> set[Node]:
     """Add some objects, then those that they deploy, and so on. Gives all of them."""
     seen, server_side = set(wave), set[Node]()
@@ -67,7 +73,7 @@ def _follow(
 
 
 def _settle_home(
-    found: Scan, nodes: list[Node], world: World, repo: str
+    found: ArgoScan, nodes: list[Node], world: World, repo: str
 ) -> dict[Node, ApplicationSet]:
     """Which repo and revision this tree is. Gives the sets whose rows do not depend on that."""
     # At first every git generator is tried on this tree, since its matches are evidence too.
@@ -80,13 +86,13 @@ def _settle_home(
         vote(at(each_set.node, "spec.template") or each_set.node, world)
     named = (url for url in found.reader.remotes if world.ballot.names(url))
     home = world.ballot.winner(repo) or world.ballot.winner(next(named, ""))
-    world.is_home = cache(lambda url, revision: Origin.of(url, revision) == home)
+    world.is_home = cache(lambda url, revision: RepoRevision.of(url, revision) == home)
     found.repo = repo or (world.ballot.urls[home] if home else "")
     return {each.node: each for each in sets if not generators_of(each.node, "git")}
 
 
 def _add(
-    found: Scan, nodes: list[Node], expanded: dict[Node, ApplicationSet], world: World
+    found: ArgoScan, nodes: list[Node], expanded: dict[Node, ApplicationSet], world: World
 ) -> list[Application]:
     """Gives the new Applications. A set that makes none is followed as its template is written."""
     found.projects += [node for node in nodes if kind_of(node) == "AppProject"]
@@ -109,7 +115,7 @@ def _add(
     return added
 
 
-def _installations(found: Scan, starts: dict[str, list[Node]]) -> dict[str, set[Node]]:
+def _installations(found: ArgoScan, starts: dict[str, list[Node]]) -> dict[str, set[Node]]:
     """A start that another leads to is none. Files that deploy no others go by their folder."""
     below: dict[Node, list[Node]] = {each.node: each.contents or [] for each in found.applications}
     for each_set in found.sets:
@@ -137,7 +143,7 @@ def _installations(found: Scan, starts: dict[str, list[Node]]) -> dict[str, set[
     return dict(sorted(installations.items()))
 
 
-def _applied_server_side(applications: list[Application], reader: Repo) -> set[Node]:
+def _applied_server_side(applications: list[Application], reader: ExistingRepo) -> set[Node]:
     parents = (each for each in applications if _SERVER_SIDE in each.sync_options)
     paths = [path for each in parents for source in each.sources for path in source.files]
     return set(reader.builds.written(paths))

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
+from gitopsmith.base.place import Place
+from gitopsmith.base.trees import Json
+from gitopsmith.base.yaml.nodes import list_at, text_at
 from gitopsmith.engines.argocd.scan.generators import kinds_of
-from gitopsmith.engines.argocd.scan.model import Application, ApplicationSet, AppSource, Scan
-from gitopsmith.errors import plural, some
-from gitopsmith.places import Place
-from gitopsmith.trees import Json
-from gitopsmith.yaml.nodes import list_at, text_at
+from gitopsmith.engines.argocd.scan.model import Application, ApplicationSet, AppSource, ArgoScan
+from gitopsmith.problems.problem import plural, some
 
 
-def describe(scan: Scan) -> dict[str, Json]:
+def describe(scan: ArgoScan) -> dict[str, Json]:
     return {
         "repo": scan.repo or None,
         "clusters": [cluster.name for cluster in scan.clusters],
@@ -73,7 +73,7 @@ def _set(found: ApplicationSet) -> dict[str, Json]:
     }
 
 
-def as_text(scan: Scan) -> str:
+def as_text(scan: ArgoScan) -> str:
     counts = [(len(scan.applications), "Application"), (len(scan.sets), "ApplicationSet")]
     summary = some(f"{count} {plural(noun, count)}" for count, noun in counts)
     head = [f"Argo CD: {summary}"]

@@ -4,13 +4,13 @@ import posixpath
 import re
 from collections.abc import Iterator
 
+from gitopsmith.base.yaml.nodes import at, list_at, map_at, text_at
+from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.argocd.scan.fields import SHAPES
-from gitopsmith.engines.argocd.scan.model import Scan
-from gitopsmith.engines.inventory import Cluster, inventory_of, objects
-from gitopsmith.engines.scanning.reader import Parsed, Reader, join
-from gitopsmith.errors import GitopsmithError
-from gitopsmith.yaml.nodes import at, list_at, map_at, text_at
-from gitopsmith.yaml.read import Node
+from gitopsmith.engines.argocd.scan.model import ArgoScan
+from gitopsmith.engines.inventory import LiveCluster, inventory_of, objects
+from gitopsmith.engines.scanning.reader import Parsed, RepoReader, join
+from gitopsmith.problems.problem import GitopsmithError
 
 HELM_TEMPLATE = "it is a Helm template"
 KIND = re.compile(rb"""kind"?: *["']?(Application|ApplicationSet|AppProject)\b""")
@@ -24,7 +24,7 @@ def kind_of(node: Node) -> str:
     return kind if kind in SHAPES and text_at(node, "apiVersion").startswith("argoproj.io/") else ""
 
 
-def discover(scan: Scan, files: list[str], kustomizations: dict[str, Node]) -> list[Node]:
+def discover(scan: ArgoScan, files: list[str], kustomizations: dict[str, Node]) -> list[Node]:
     """The whole objects. Notes their files in the scan, and those that cannot be read."""
     reader, found = scan.reader, []
     patches = set(_patch_files(kustomizations))
@@ -50,9 +50,9 @@ def discover(scan: Scan, files: list[str], kustomizations: dict[str, Node]) -> l
     return found
 
 
-def declared_clusters(reader: Reader) -> list[Cluster]:
+def declared_clusters(reader: RepoReader) -> list[LiveCluster]:
     """The clusters that Secrets in the repo register."""
-    clusters: dict[str, Cluster] = {}
+    clusters: dict[str, LiveCluster] = {}
     for path in reader.mentioning(b"argocd.argoproj.io/secret-type"):
         parsed = reader.parse(path)
         if chart_of(reader, path) or _is_template(parsed):
@@ -89,7 +89,7 @@ def is_whole(node: Node) -> bool:
     return kind_of(node) == "AppProject" and at(node, "spec") is not None
 
 
-def chart_of(reader: Reader, path: str) -> str:
+def chart_of(reader: RepoReader, path: str) -> str:
     """The chart that has a file among its templates, if there is one."""
     steps = path.split("/")
     charts = ("/".join(steps[:depth]) for depth, step in enumerate(steps) if step == "templates")

@@ -4,21 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from gitopsmith.engines.argocd.scan.fields import is_refused, misfits
-from gitopsmith.engines.argocd.scan.generators import Generators, World, kinds_of
-from gitopsmith.engines.argocd.scan.model import (
-    HUB_NAME,
-    HUB_SERVER,
-    Application,
-    ApplicationSet,
-    Destination,
-)
-from gitopsmith.engines.argocd.scan.patches import Patch
-from gitopsmith.engines.argocd.scan.placeholders import Filler, Frozen, Unknowable
-from gitopsmith.engines.inventory import Cluster
-from gitopsmith.errors import Problem
-from gitopsmith.trees import merge_maps
-from gitopsmith.yaml.nodes import (
+from gitopsmith.base.trees import merge_maps
+from gitopsmith.base.yaml.nodes import (
     at,
     is_true,
     list_at,
@@ -28,14 +15,27 @@ from gitopsmith.yaml.nodes import (
     with_data,
     with_entry,
 )
-from gitopsmith.yaml.read import Node
+from gitopsmith.base.yaml.read import Node
+from gitopsmith.engines.argocd.scan.fields import is_refused, misfits
+from gitopsmith.engines.argocd.scan.generators import Generators, World, kinds_of
+from gitopsmith.engines.argocd.scan.model import (
+    HUB_NAME,
+    HUB_SERVER,
+    Application,
+    ApplicationSet,
+    Destination,
+)
+from gitopsmith.engines.argocd.scan.patches import TemplatePatch
+from gitopsmith.engines.argocd.scan.placeholders import Filler, Frozen, Unknowable
+from gitopsmith.engines.inventory import LiveCluster
+from gitopsmith.problems.problem import Problem
 
 NAME_LIMIT = 253
 _FINALIZER = "resources-finalizer.argocd.argoproj.io"
 _LABEL = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?")
 
 
-def application(node: Node, clusters: list[Cluster]) -> Application:
+def application(node: Node, clusters: list[LiveCluster]) -> Application:
     """An Application, before its sources are looked at."""
     name, server, namespace = texts_at(at(node, "spec.destination"), "name", "server", "namespace")
     known = (cluster.name for cluster in clusters if cluster.server == server.rstrip("/"))
@@ -82,7 +82,7 @@ def _generate(found: ApplicationSet, generator: Node, kind: str, world: World) -
     if own := at(generator, f"{kind}.template"):
         template = _underlaid(own, template)
     host = at(found.node, "spec.templatePatch")
-    filler, patch = Filler(found.node), Patch(host, found.faults) if host else None
+    filler, patch = Filler(found.node), TemplatePatch(host, found.faults) if host else None
     try:
         rows = Generators(found, world).rows(generator, kind)
         found.rows += rows

@@ -1,17 +1,17 @@
 """The fields of Argo CD's objects, as in its CRDs, and the settings that do not fit them."""
 
+from gitopsmith.base.yaml.nodes import Trail
+from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.scanning.shapes import (
     ANY_KEY,
     TEXT_MAP,
     Decoder,
-    Shape,
+    FieldShape,
     fields_of,
     keys,
     selector,
 )
-from gitopsmith.errors import Problem
-from gitopsmith.yaml.nodes import Trail
-from gitopsmith.yaml.read import Node
+from gitopsmith.problems.problem import Problem
 
 _HELM = {
     **keys(str, "kubeVersion namespace releaseName values version"),
@@ -87,7 +87,7 @@ _GENERATOR = {
 }
 
 
-def _combining(child: Shape) -> Shape:
+def _combining(child: FieldShape) -> FieldShape:
     matrix = {"generators": [child], "template": _TEMPLATE}
     return _GENERATOR | {"matrix": matrix, "merge": matrix | {"mergeKeys": [str]}}
 

@@ -8,9 +8,22 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from gitopsmith import globs
+from gitopsmith.base import globs
+from gitopsmith.base.place import Place
+from gitopsmith.base.trees import Map
+from gitopsmith.base.yaml.nodes import (
+    as_go,
+    at,
+    is_true,
+    list_at,
+    map_at,
+    place_of,
+    scalars,
+    text_at,
+)
+from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.argocd.scan.home import Ballot
-from gitopsmith.engines.argocd.scan.model import HUB_NAME, HUB_SERVER, ApplicationSet, Row
+from gitopsmith.engines.argocd.scan.model import HUB_NAME, HUB_SERVER, ApplicationSet, Parameters
 from gitopsmith.engines.argocd.scan.placeholders import (
     Filler,
     Unknowable,
@@ -19,16 +32,12 @@ from gitopsmith.engines.argocd.scan.placeholders import (
     normalize,
     read_embedded,
 )
-from gitopsmith.engines.inventory import Cluster
-from gitopsmith.engines.scanning.reader import Reader
-from gitopsmith.errors import Problem
-from gitopsmith.gotemplate import decoded
-from gitopsmith.gotemplate.values import StringMap, to_json
-from gitopsmith.labels import Selector
-from gitopsmith.places import Place
-from gitopsmith.trees import Map
-from gitopsmith.yaml.nodes import as_go, at, is_true, list_at, map_at, place_of, scalars, text_at
-from gitopsmith.yaml.read import Node
+from gitopsmith.engines.inventory import LiveCluster
+from gitopsmith.engines.scanning.reader import RepoReader
+from gitopsmith.kube.gotemplate import decoded
+from gitopsmith.kube.gotemplate.values import StringMap, to_json
+from gitopsmith.kube.selector import Selector
+from gitopsmith.problems.problem import Problem
 
 MAX_ROWS = 50_000  # per generator
 _OUTSIDE = ("clusterDecisionResource", "plugin", "pullRequest", "scmProvider")
@@ -39,9 +48,9 @@ _KINDS = ("list", "clusters", "git", "matrix", "merge", *_OUTSIDE)
 class World:
     """What generators and sources look at."""
 
-    reader: Reader
+    reader: RepoReader
     files: list[str]
-    clusters: list[Cluster]
+    clusters: list[LiveCluster]
     is_home: Callable[[str, str], bool] = lambda url, revision: True
     ballot: Ballot = field(default_factory=Ballot)
     values: dict[Node, Any] = field(default_factory=dict)  # of each values file, worked out once
@@ -73,7 +82,7 @@ class Generators:
         self._set, self._world = application_set, world
         self._filler = Filler(application_set.node)
 
-    def rows(self, generator: Node, kind: str, outer: Row | None = None) -> list[Row]:
+    def rows(self, generator: Node, kind: str, outer: Parameters | None = None) -> list[Parameters]:
         """`outer` is the row of a matrix's first child, which its second child may use."""
         filled = self._filler.tree(generator, outer, (kind, "values")) if outer else generator
         if kind in _OUTSIDE:
@@ -90,7 +99,7 @@ class Generators:
                 rows.append(row)
         return rows
 
-    def _child(self, generator: Node, outer: Row | None = None) -> list[Row]:
+    def _child(self, generator: Node, outer: Parameters | None = None) -> list[Parameters]:
         if len(kinds := kinds_of(generator)) != 1:
             message = f"this entry holds {len(kinds)} generators"
             raise frozen(message, generator.place, "give each generator a list entry of its own")
@@ -99,14 +108,14 @@ class Generators:
     def _note(self, kind: str, message: str, place: Place, help: str) -> None:
         self._set.faults.append(Problem(message, place, help, kind=kind))
 
-    def _list(self, generator: Node) -> Iterator[Row]:
+    def _list(self, generator: Node) -> Iterator[Parameters]:
         for element in list_at(generator, "elements"):
             row = _row(element, nulls=False)
             yield row if self._filler.go else _old_style_row(element)
         if more := generator.get("elementsYaml"):
             yield from map(_row, list_at(read_embedded(more.text, more)))
 
-    def _clusters(self, generator: Node) -> Iterator[Row]:
+    def _clusters(self, generator: Node) -> Iterator[Parameters]:
         if not self._world.clusters:
             message = "its clusters are not known: pass an export of them with --clusters"
             raise Unknowable(Problem(message, generator.place, kind="clusters"))
@@ -119,21 +128,21 @@ class Generators:
         rows = [self._with_values(row, generator) for row in rows]
         yield from [{"clusters": rows}] if is_true(generator, "flatList") else rows
 
-    def _cluster_row(self, cluster: Cluster) -> Row:
-        row: Row = {"name": cluster.name, "nameNormalized": normalize(cluster.name)}
+    def _cluster_row(self, cluster: LiveCluster) -> Parameters:
+        row: Parameters = {"name": cluster.name, "nameNormalized": normalize(cluster.name)}
         row |= {"server": cluster.server, "project": cluster.project}
         parts = {"labels": cluster.labels, "annotations": cluster.annotations}
         row["metadata"] = {key: StringMap(part) for key, part in parts.items() if part}
         return row if self._filler.go else flatten(row)
 
-    def _with_values(self, row: Row, generator: Node) -> Row:
+    def _with_values(self, row: Parameters, generator: Node) -> Parameters:
         given = map_at(generator, "values").items()
         values = StringMap({key: self._filler.text(node, row) for key, node in given})
         if not values:
             return row
         return row | ({"values": values} if self._filler.go else flatten(values, "values."))
 
-    def _git(self, generator: Node) -> Iterator[Row]:
+    def _git(self, generator: Node) -> Iterator[Parameters]:
         url, revision = text_at(generator, "repoURL"), text_at(generator, "revision")
         of_folders = bool(list_at(generator, "directories"))
         patterns = list_at(generator, "directories" if of_folders else "files")
@@ -171,7 +180,7 @@ class Generators:
             message = f"{pattern} matches nothing, so it gives no Applications and no error"
             self._note("unmatched-generator", message, place_of(entry, "path"), "correct the path")
 
-    def _path_parameters(self, path: str, is_folder: bool, prefix: str) -> Row:
+    def _path_parameters(self, path: str, is_folder: bool, prefix: str) -> Parameters:
         folder = path if is_folder else posixpath.dirname(path) or "."
         names = {"basename": posixpath.basename(folder)}
         names |= {} if is_folder else {"filename": posixpath.basename(path)}
@@ -183,7 +192,7 @@ class Generators:
         steps = {f"{key}[{depth}]": step for depth, step in enumerate(folder.split("/"))}
         return {key: folder} | flatten(names, f"{key}.") | steps
 
-    def _file_rows(self, path: str, generator: Node) -> list[Row]:
+    def _file_rows(self, path: str, generator: Node) -> list[Parameters]:
         parsed = self._world.reader.parse(path)
         self._set.files.append(path)
         if parsed.is_beyond_us:
@@ -197,7 +206,7 @@ class Generators:
         rows = [_row(each) for each in (first.data if isinstance(first.data, list) else [first])]
         return rows if self._filler.go else [flatten(row) for row in rows]
 
-    def _matrix(self, generator: Node) -> Iterator[Row]:
+    def _matrix(self, generator: Node) -> Iterator[Parameters]:
         children = list_at(generator, "generators")
         if len(children) != 2:
             message = f"a matrix takes two generators, and this has {len(children)}"
@@ -214,7 +223,7 @@ class Generators:
                         raise frozen(message, generator.place, help)
                 yield first | second
 
-    def _merge(self, generator: Node) -> Iterator[Row]:
+    def _merge(self, generator: Node) -> Iterator[Parameters]:
         children = list_at(generator, "generators")
         keys = [key.text for key in list_at(generator, "mergeKeys")]
         if len(children) < 2 or not keys:
@@ -239,17 +248,17 @@ class Generators:
         yield from rows.values()
 
 
-def _row(element: Node, nulls: bool = True) -> Row:
+def _row(element: Node, nulls: bool = True) -> Parameters:
     if not isinstance(element.data, dict):
         raise frozen("a row must be a map", element.place, "write it as key: value")
     for _, node in scalars(element):
         if isinstance(node.data, float) and not math.isfinite(node.data):
             raise frozen(f"a row is JSON, which has no {node.text}", node.place, "put it in quotes")
-    row: Row = decoded(as_go(element, nulls))
+    row: Parameters = decoded(as_go(element, nulls))
     return row
 
 
-def _old_style_row(element: Node) -> Row:
+def _old_style_row(element: Node) -> Parameters:
     for key, node in map_at(element).items():
         for each in map_at(node).values() if key == "values" else [node]:
             if not isinstance(each.data, str | None):
@@ -258,8 +267,8 @@ def _old_style_row(element: Node) -> Row:
     return flatten(as_go(element, nulls=False))
 
 
-def _by_key(rows: list[Row], keys: list[str], generator: Node) -> dict[str, Row]:
-    found: dict[str, Row] = {}
+def _by_key(rows: list[Parameters], keys: list[str], generator: Node) -> dict[str, Parameters]:
+    found: dict[str, Parameters] = {}
     for row in rows:
         key = to_json({name: row.get(name) for name in keys}, raw=True)
         if found.setdefault(key, row) is not row:
@@ -268,7 +277,7 @@ def _by_key(rows: list[Row], keys: list[str], generator: Node) -> dict[str, Row]
     return found
 
 
-def _overlay(base: Map, top: Mapping[str, object]) -> Row:
+def _overlay(base: Map, top: Mapping[str, object]) -> Parameters:
     """Merge in place, as the library mergo does."""
     for key, value in list(top.items()):
         if isinstance(value, dict) and isinstance(base.get(key), dict) and base[key]:

@@ -5,16 +5,16 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from gitopsmith import globs, limits
+from gitopsmith.base import globs, limits
+from gitopsmith.base.place import Place
+from gitopsmith.base.trees import Json, merged
+from gitopsmith.base.yaml.nodes import as_go, at, is_true, list_at, text_at
+from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.argocd.scan.generators import World
 from gitopsmith.engines.argocd.scan.model import Application, AppSource, ValuesLayer
 from gitopsmith.engines.argocd.scan.placeholders import Frozen, read_embedded
 from gitopsmith.engines.scanning.reader import join
-from gitopsmith.errors import Problem, suggest
-from gitopsmith.places import Place
-from gitopsmith.trees import Json, merged
-from gitopsmith.yaml.nodes import as_go, at, is_true, list_at, text_at
-from gitopsmith.yaml.read import Node
+from gitopsmith.problems.problem import Problem, suggest
 
 VARIABLE = re.compile(r"\$(?:\{([^}]*)\}|([*#$@!?\-0-9]|[A-Za-z_]\w*))")
 BUILD_VARIABLES = ("ARGOCD_APP_", "KUBE_")

@@ -10,20 +10,29 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from gitopsmith.engines.inventory import Cluster
+from gitopsmith.base.place import Place
+from gitopsmith.base.trees import Map
+from gitopsmith.base.yaml.nodes import (
+    as_go,
+    at,
+    list_at,
+    map_at,
+    place_of,
+    plain_map,
+    text_at,
+    texts_at,
+)
+from gitopsmith.base.yaml.read import Node
+from gitopsmith.engines.inventory import LiveCluster
 from gitopsmith.engines.scanning.reader import Parsed
-from gitopsmith.engines.scanning.repo import Repo
-from gitopsmith.errors import Problem, some
-from gitopsmith.places import Place
-from gitopsmith.trees import Map
-from gitopsmith.yaml.nodes import as_go, at, list_at, map_at, place_of, plain_map, text_at, texts_at
-from gitopsmith.yaml.read import Node
+from gitopsmith.engines.scanning.repo import ExistingRepo
+from gitopsmith.problems.problem import Problem, some
 
 HUB_NAME, HUB_SERVER = "in-cluster", "https://kubernetes.default.svc"
 
 # `ref` only lends its files to other sources. `unknown` is a folder that is not in this repo.
 SourceKind = Literal["helm", "kustomize", "directory", "plugin", "ref", "unknown"]
-Row = Map
+Parameters = Map
 
 
 class ValuesLayer(NamedTuple):
@@ -87,7 +96,7 @@ class Application(_Named):
     destination: Destination
     sources: list[AppSource] = field(default_factory=list)
     set_name: str = ""
-    parameters: Row = field(default_factory=dict)  # the set's row
+    parameters: Parameters = field(default_factory=dict)  # the set's row
     blocked: Problem | None = None  # why Argo CD does not create it
     kustomized_by: str = ""  # a kustomization that changes it, and could not be built
     contents: list[Node] | None = None  # all that it deploys, if Applications are among that
@@ -128,7 +137,7 @@ class Application(_Named):
 @dataclass(eq=False)
 class ApplicationSet(_Named):
     applications: list[Application] = field(default_factory=list)
-    rows: list[Row] = field(default_factory=list)
+    rows: list[Parameters] = field(default_factory=list)
     failure: Problem | None = None  # freezes the whole set
     faults: list[Problem] = field(default_factory=list)  # silent ones
     unknown: list[Problem] = field(default_factory=list)  # why Applications may be missing
@@ -138,8 +147,8 @@ class ApplicationSet(_Named):
 
 
 @dataclass
-class Scan:
-    reader: Repo
+class ArgoScan:
+    reader: ExistingRepo
     applications: list[Application] = field(default_factory=list)  # those of the sets too
     sets: list[ApplicationSet] = field(default_factory=list)
     projects: list[Node] = field(default_factory=list)
@@ -149,7 +158,7 @@ class Scan:
     unbuilt: list[Problem] = field(default_factory=list)  # each leaves Applications unread
     # By where each starts: its Applications, its sets and its projects.
     installations: dict[str, set[Node]] = field(default_factory=dict)
-    clusters: list[Cluster] = field(default_factory=list)  # none if they are unknown
+    clusters: list[LiveCluster] = field(default_factory=list)  # none if they are unknown
     has_export: bool = False  # else those are only the clusters that the repo registers
     repo: str = ""  # the URL that is taken to mean the scanned tree
 

@@ -4,16 +4,16 @@ import posixpath
 from collections.abc import Iterator
 from functools import cache
 
+from gitopsmith.base.place import File, Place
+from gitopsmith.base.yaml.nodes import list_at, text_at
+from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.argocd.scan.discover import HELM_TEMPLATE, KIND, chart_of, is_whole, kind_of
-from gitopsmith.engines.argocd.scan.home import Origin
-from gitopsmith.engines.argocd.scan.model import Application, AppSource, Scan
-from gitopsmith.engines.scanning.reader import MANIFEST_SUFFIXES, Reader, join
-from gitopsmith.engines.scanning.repo import Repo
-from gitopsmith.errors import GitopsmithError, Problem
-from gitopsmith.places import File, Place
+from gitopsmith.engines.argocd.scan.home import RepoRevision
+from gitopsmith.engines.argocd.scan.model import Application, AppSource, ArgoScan
+from gitopsmith.engines.scanning.reader import MANIFEST_SUFFIXES, RepoReader, join
+from gitopsmith.engines.scanning.repo import ExistingRepo
+from gitopsmith.problems.problem import GitopsmithError, Problem
 from gitopsmith.resolve.folders import KUSTOMIZATIONS
-from gitopsmith.yaml.nodes import list_at, text_at
-from gitopsmith.yaml.read import Node
 
 _LISTS = ("resources", "bases")
 _CHANGES_NOTHING = ("apiVersion", "kind", "metadata", *_LISTS)
@@ -26,7 +26,7 @@ _CHANGES = (
 _OPTIONS = ("patches", "components", "namePrefix", "nameSuffix", "namespace", "commonLabels")
 
 
-def read_kustomizations(reader: Reader, files: list[str]) -> dict[str, Node]:
+def read_kustomizations(reader: RepoReader, files: list[str]) -> dict[str, Node]:
     """By folder."""
     return {
         posixpath.dirname(path) or ".": document
@@ -37,7 +37,9 @@ def read_kustomizations(reader: Reader, files: list[str]) -> dict[str, Node]:
 
 
 class Parents:
-    def __init__(self, scan: Scan, written: list[Node], kustomizations: dict[str, Node]) -> None:
+    def __init__(
+        self, scan: ArgoScan, written: list[Node], kustomizations: dict[str, Node]
+    ) -> None:
         self._scan, self._reader, self._builds = scan, scan.reader, scan.reader.builds
         self._written, self._kustomizations = written, kustomizations
         self._holders = {node.file.name for node in written}
@@ -101,7 +103,7 @@ class Parents:
         """Why a folder of this repo does not tell all that a source makes of it, or nothing."""
         if source.local:
             return "a plugin makes its manifests" if source.kind == "plugin" else ""
-        is_this_repo = Origin.of(source.repo, "") == Origin.of(self._scan.repo, "")
+        is_this_repo = RepoRevision.of(source.repo, "") == RepoRevision.of(self._scan.repo, "")
         if source.kind == "ref" or source.chart or not is_this_repo:
             return ""
         # If another Application reads the folder at this revision, the objects here are its own.
@@ -204,7 +206,7 @@ def argo_objects(nodes: list[Node]) -> list[Node]:
     return list(filter(is_whole, nodes))
 
 
-def commands_for(reader: Repo, chart: str) -> Iterator[str]:
+def commands_for(reader: ExistingRepo, chart: str) -> Iterator[str]:
     """One for each file of values beside a chart's own, or else one without any."""
     names = (x for x in reader.entries(chart) if x.endswith((".yaml", ".yml")))
     files = [

@@ -4,11 +4,11 @@ import re
 from contextlib import suppress
 from functools import cache, lru_cache
 
+from gitopsmith.base.yaml.nodes import at, list_at, map_at, place_of, with_data, with_entry
+from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.argocd.scan.fields import is_refused, misfits
 from gitopsmith.engines.argocd.scan.placeholders import Frozen, frozen, read_embedded
-from gitopsmith.errors import Problem
-from gitopsmith.yaml.nodes import at, list_at, map_at, place_of, with_data, with_entry
-from gitopsmith.yaml.read import Node
+from gitopsmith.problems.problem import Problem
 
 # The first run of value files that a row lists one to a line, if none needs quotes.
 _FILES = re.compile(
@@ -19,7 +19,7 @@ _HOLE = "(the files of the row)"
 Route = tuple[str | int, ...]
 
 
-class Patch:
+class TemplatePatch:
     """Rows often differ in their value files alone, so the rest is read and checked once."""
 
     def __init__(self, host: Node, faults: list[Problem]) -> None:

@@ -6,18 +6,17 @@ from itertools import accumulate, chain
 from typing import Any, NamedTuple
 
 import yaml
-
-from gitopsmith import gotemplate
-from gitopsmith.documents import read_documents
-from gitopsmith.engines.argocd.scan.model import Row
-from gitopsmith.errors import GitopsmithError, Problem, Problems, nearest
-from gitopsmith.gotemplate import TemplateError, Unsupported
-from gitopsmith.gotemplate.functions import SPRIG, Function
-from gitopsmith.gotemplate.values import show
-from gitopsmith.places import Place
-from gitopsmith.yaml.nodes import Trail, as_go, is_true, list_at, place_at, with_data
-from gitopsmith.yaml.read import Node
-from gitopsmith.yaml.scalars import meaning
+from gitopsmith.base.place import Place
+from gitopsmith.base.yaml.nodes import Trail, as_go, is_true, list_at, place_at, with_data
+from gitopsmith.base.yaml.read import Node
+from gitopsmith.base.yaml.scalars import meaning
+from gitopsmith.engines.argocd.scan.model import Parameters
+from gitopsmith.kube import gotemplate
+from gitopsmith.kube.gotemplate import TemplateError, Unsupported
+from gitopsmith.kube.gotemplate.functions import SPRIG, Function
+from gitopsmith.kube.gotemplate.values import show
+from gitopsmith.problems.documents import read_documents
+from gitopsmith.problems.problem import GitopsmithError, Problem, Problems, nearest
 
 OLD_STYLE = re.compile(r"\{\{((?:(?!\}\}).)*)(\}\}|\Z)", re.DOTALL)
 
@@ -160,7 +159,7 @@ class Filler:
         options = [each.text for each in list_at(application_set, "spec.goTemplateOptions")]
         self._strict = options[-1:] == ["missingkey=error"]
 
-    def text(self, node: Node, row: Row) -> str:
+    def text(self, node: Node, row: Parameters) -> str:
         if not self.go:
             return OLD_STYLE.sub(lambda tag: _old_style_value(tag, row), node.text)
         try:
@@ -176,7 +175,7 @@ class Filler:
             message = f"a row has no {failure.name}"
             raise frozen(message, place, help, "undefined-parameter") from None
 
-    def tree(self, node: Node, row: Row, spare: Trail = (), trail: Trail = ()) -> Node:
+    def tree(self, node: Node, row: Parameters, spare: Trail = (), trail: Trail = ()) -> Node:
         """Each string and key is a template of its own, but for those under `spare`."""
         if isinstance(node.data, list):
             return with_data(node, [self.tree(item, row, spare, trail) for item in node.data])
@@ -191,6 +190,6 @@ class Filler:
         return with_data(node, data, keys)
 
 
-def _old_style_value(tag: re.Match[str], row: Row) -> str:
+def _old_style_value(tag: re.Match[str], row: Parameters) -> str:
     value = row.get(tag[1].strip())
     return value if tag[2] and isinstance(value, str) else tag[0]

@@ -3,16 +3,16 @@
 import posixpath
 import re
 
-from gitopsmith import globs
+from gitopsmith.base import globs
+from gitopsmith.base.yaml.nodes import at, is_true, list_at, map_at, place_of, text_at, texts_at
+from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.argocd.scan.generators import World
 from gitopsmith.engines.argocd.scan.helm import HelmValues
 from gitopsmith.engines.argocd.scan.model import Application, AppSource, SourceKind, source_nodes
 from gitopsmith.engines.argocd.scan.patches import patched
-from gitopsmith.engines.scanning.reader import MANIFEST_SUFFIXES, Reader, join
-from gitopsmith.errors import Problem
+from gitopsmith.engines.scanning.reader import MANIFEST_SUFFIXES, RepoReader, join
+from gitopsmith.problems.problem import Problem
 from gitopsmith.resolve.folders import KUSTOMIZATIONS
-from gitopsmith.yaml.nodes import at, is_true, list_at, map_at, place_of, text_at, texts_at
-from gitopsmith.yaml.read import Node
 
 _TOOLS: tuple[SourceKind, ...] = ("helm", "kustomize", "directory", "plugin")
 _STAMP = re.compile(r"/stamps/[0-9a-f]{8}-source$")  # as gitopsmith writes it
@@ -58,7 +58,7 @@ def chosen_tools(source: Node) -> list[SourceKind]:
     return [tool for tool, block in blocks.items() if block and (tool == "plugin" or _sets(block))]
 
 
-def detected_tool(folder: str, reader: Reader) -> SourceKind:
+def detected_tool(folder: str, reader: RepoReader) -> SourceKind:
     names = reader.entries(folder)
     if any(name in names for name in KUSTOMIZATIONS):
         return "kustomize"
@@ -100,7 +100,7 @@ def _source(node: Node, application: Application, world: World) -> AppSource:
     return source
 
 
-def _is_stamp(folder: str, reader: Reader) -> bool:
+def _is_stamp(folder: str, reader: RepoReader) -> bool:
     return bool(_STAMP.search(folder)) and list(reader.entries(folder)) == ["stamp"]
 
 
@@ -108,7 +108,7 @@ def _has_content(source: AppSource) -> bool:
     return bool(source.chart or source.path or (source.is_oci and not source.ref))
 
 
-def _with_overrides(source: Node, folder: str, application: str, reader: Reader) -> Node:
+def _with_overrides(source: Node, folder: str, application: str, reader: RepoReader) -> Node:
     for name in (".argocd-source.yaml", f".argocd-source-{application}.yaml"):
         if name in reader.entries(folder):
             for override in reader.parse(join(folder, name)).documents[:1]:
@@ -116,7 +116,7 @@ def _with_overrides(source: Node, folder: str, application: str, reader: Reader)
     return source
 
 
-def _manifests(source: AppSource, reader: Reader) -> list[str]:
+def _manifests(source: AppSource, reader: RepoReader) -> list[str]:
     folder, options = source.path or ".", at(source.node, "directory")
     if is_true(options, "recurse"):
         files = list(reader.files(folder))
@@ -140,7 +140,7 @@ def _manifests(source: AppSource, reader: Reader) -> list[str]:
     return found
 
 
-def _holds_objects(path: str, content: bytes, reader: Reader) -> bool:
+def _holds_objects(path: str, content: bytes, reader: RepoReader) -> bool:
     """Argo CD passes over a file that it cannot decode, unless it looks like a manifest."""
     quote = b'"' if path.endswith(".json") else b""
     if all(word + quote + b":" in content for word in (b"apiVersion", b"kind", b"metadata")):

@@ -2,29 +2,29 @@
 
 import msgspec
 
-from gitopsmith.engines.observing import READY, Known, Verdict
-from gitopsmith.errors import some
-from gitopsmith.kubectl import Condition, Metadata, Shape, message_of
-from gitopsmith.trees import Map
+from gitopsmith.base.trees import Map
+from gitopsmith.engines.observing import READY, Known, Progression
+from gitopsmith.problems.problem import some
+from gitopsmith.system.kubectl import Condition, LiveFields, Metadata, message_of
 
 
-class _Health(Shape, frozen=True):
+class _Health(LiveFields, frozen=True):
     status: str = ""
     message: str = ""
 
 
-class Resource(Shape, frozen=True):
+class Resource(LiveFields, frozen=True):
     kind: str = ""
     name: str = ""
     status: str = ""
     health: _Health = _Health()
 
 
-class _Compared(Shape, frozen=True):
+class _Compared(LiveFields, frozen=True):
     sources: list[Map] = []
 
 
-class Revisions(Shape, frozen=True):
+class Revisions(LiveFields, frozen=True):
     revision: str = ""
     revisions: list[str] = []
 
@@ -41,7 +41,7 @@ class _SyncResult(Revisions, frozen=True):
     sources: list[Map] = []
 
 
-class _Operation(Shape, frozen=True):
+class _Operation(LiveFields, frozen=True):
     phase: str = ""
     message: str = ""
     retry_count: int = 0
@@ -59,7 +59,7 @@ class _Operation(Shape, frozen=True):
         )
 
 
-class _Status(Shape, frozen=True):
+class _Status(LiveFields, frozen=True):
     sync: _Sync = _Sync()
     health: _Health = _Health()
     conditions: list[Condition] = []
@@ -67,7 +67,7 @@ class _Status(Shape, frozen=True):
     resources: list[Resource] = []
 
 
-class Application(Shape, frozen=True):
+class LiveApplication(LiveFields, frozen=True):
     metadata: Metadata
     spec: Map = {}
     status: _Status = _Status()
@@ -84,44 +84,44 @@ class Application(Shape, frozen=True):
             (x.name for x in self.metadata.owner_references if x.kind == "ApplicationSet"), ""
         )
 
-    def verdict(self, was_synced: bool) -> Verdict:
+    def verdict(self, was_synced: bool) -> Progression:
         """Given that it is compared with the right commit. `was_synced` says: with that one."""
         status, operation = self.status, self.status.operation_state
         if operation.has_failed and was_synced:
-            return Verdict("failed", operation.message)
+            return Progression("failed", operation.message)
         if operation.phase in ("Running", "Terminating"):
-            return Verdict("progressing", operation.message or "it is being synced")
+            return Progression("progressing", operation.message or "it is being synced")
         if status.sync.status != "Synced":
             differing = (x for x in status.resources if x.status == "OutOfSync")
             names = some(f"{each.kind} {each.name}" for each in differing)
             refusals = [each.message for each in status.conditions if each.type == "SyncError"]
             if was_synced:
-                return Verdict("drifted", f"not as in git: {names}")
+                return Progression("drifted", f"not as in git: {names}")
             if refusals and not operation.has_failed:
-                return Verdict("failed", refusals[0])
+                return Progression("failed", refusals[0])
             if "automated" in self.spec.get("syncPolicy", ()):
-                return Verdict(
+                return Progression(
                     "progressing", f"it is about to sync {names}; if not, sync it by hand"
                 )
-            return Verdict("behind", f"it waits for a sync by hand, of {names}")
+            return Progression("behind", f"it waits for a sync by hand, of {names}")
         return self._health
 
     @property
-    def _health(self) -> Verdict:
+    def _health(self) -> Progression:
         health = self.status.health
         if health.status == "Healthy":
             return READY
         unwell = (x for x in self.status.resources if x.health.status not in ("", "Healthy"))
         said = some(f"{x.kind} {x.name}: {x.health.message or x.health.status}" for x in unwell)
         message = said or health.message or f"its health is {health.status or 'unknown'}"
-        return Verdict("failed" if health.status == "Degraded" else "progressing", message)
+        return Progression("failed" if health.status == "Degraded" else "progressing", message)
 
 
-class _SetStatus(Shape, frozen=True):
+class _SetStatus(LiveFields, frozen=True):
     conditions: list[Condition] = []
 
 
-class ApplicationSet(Shape, frozen=True):
+class LiveApplicationSet(LiveFields, frozen=True):
     metadata: Metadata
     status: _SetStatus = _SetStatus()
 
@@ -130,7 +130,7 @@ class ApplicationSet(Shape, frozen=True):
         return message_of(self.status.conditions, "ErrorOccurred", "True")
 
 
-class _Address(Shape, frozen=True):
+class _Address(LiveFields, frozen=True):
     """Of a cluster's Secret. Its credentials are not read."""
 
     name: bytes = b""
@@ -141,7 +141,7 @@ class _Annotated(Metadata, frozen=True):
     annotations: dict[str, str] = {}
 
 
-class ClusterSecret(Shape, frozen=True):
+class ClusterSecret(LiveFields, frozen=True):
     metadata: _Annotated
     data: _Address = _Address()
 

@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from gitopsmith.engines.argocd.status.objects import (
-    Application,
-    ApplicationSet,
     ClusterSecret,
+    LiveApplication,
+    LiveApplicationSet,
     Revisions,
 )
 from gitopsmith.engines.argocd.status.sources import difference, files_read, own_source
@@ -16,45 +16,47 @@ from gitopsmith.engines.argocd.write.bootstrap import HUB
 from gitopsmith.engines.argocd.write.sets import set_name
 from gitopsmith.engines.observing import (
     Changes,
-    History,
+    CommitJudge,
     Known,
-    Row,
+    Progression,
     State,
-    Verdict,
+    StatusRow,
     gravest,
     no_root,
     real_clusters,
     unknown_cluster,
 )
-from gitopsmith.engines.tree import Tree, Unit
-from gitopsmith.errors import GitopsmithError
-from gitopsmith.kubectl import NO_ACCESS, Kubectl
+from gitopsmith.engines.tree import EngineUnit, Tree
+from gitopsmith.problems.problem import GitopsmithError
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.spec.model import Cluster, Spec
+from gitopsmith.system.kubectl import NO_ACCESS, Kubectl
 
 _KINDS = ("Application", "ApplicationSet")
 _BUILT_IN = Known("in-cluster", "", ("in-cluster", HUB), {})
 
 
 class ArgoCDObserver:
-    def __init__(self, spec: Spec, tree: Tree, history: History) -> None:
+    def __init__(self, spec: Spec, tree: Tree, history: CommitJudge) -> None:
         self._spec, self._location, self._history = spec, tree.location, history
         self._namespace = spec.project.engine_options["namespace"]
         self._has_sets = spec.project.engine_options["layout"] != "applications"
-        self._units: dict[Deployment, list[Unit]] = defaultdict(list)
+        self._units: dict[Deployment, list[EngineUnit]] = defaultdict(list)
         for unit in tree.units or ():
             self._units[unit.deployment].append(unit)
 
-    def look(self, kubectl: Kubectl) -> list[Row]:
-        apps = kubectl.get(Application, "applications.argoproj.io", self._namespace)
+    def look(self, kubectl: Kubectl) -> list[StatusRow]:
+        apps = kubectl.get(LiveApplication, "applications.argoproj.io", self._namespace)
         self._apps = {each.metadata.name: each for each in apps}
         name = root_name(self._spec.project)
         if name not in self._apps:
             verdict = no_root(kubectl, f"Application {name} in {self._namespace}", self._spec)
-            return [Row(each.cluster.name, each.service.name, verdict) for each in self._units]
+            return [
+                StatusRow(each.cluster.name, each.service.name, verdict) for each in self._units
+            ]
         self._root, self._claimed = self._apps[name], {name}
         resource = "applicationsets.argoproj.io"
-        sets = kubectl.get(ApplicationSet, resource, self._namespace) if self._has_sets else []
+        sets = kubectl.get(LiveApplicationSet, resource, self._namespace) if self._has_sets else []
         self._set_errors = {each.metadata.name: each.error for each in sets}
         self._known = self._clusters(kubectl)
         self._real = real_clusters(self._spec, self._known or [])
@@ -75,43 +77,47 @@ class ArgoCDObserver:
             return None
         return [each.known for each in secrets]
 
-    def _rows(self, deployment: Deployment) -> Iterator[Row]:
+    def _rows(self, deployment: Deployment) -> Iterator[StatusRow]:
         entry, service, units = deployment.cluster, deployment.service.name, self._units[deployment]
         if entry.target:
             verdict = gravest([self._judge(unit, unit.name) for unit in units])
             is_unknown = verdict.state != "ready" and self._is_unknown(entry)
-            yield Row(entry.name, service, self._unknown(entry) if is_unknown else verdict)
+            yield StatusRow(entry.name, service, self._unknown(entry) if is_unknown else verdict)
             return
         if not self._real[entry.name]:
-            yield Row(entry.name, service, self._unknown(entry))
+            yield StatusRow(entry.name, service, self._unknown(entry))
         for cluster in self._real[entry.name]:
             normal = re.sub("[^-a-z0-9.]", "-", cluster.name.lower()).strip("-.")
             verdicts = [
                 self._judge(x, x.name.replace(CLUSTER_NAME, normal), cluster) for x in units
             ]
-            yield Row(entry.name, service, gravest(verdicts), cluster.name)
+            yield StatusRow(entry.name, service, gravest(verdicts), cluster.name)
 
     def _is_unknown(self, entry: Cluster) -> bool:
         is_known = self._real[entry.name] or entry.target in _BUILT_IN.targets
         return self._known is not None and not is_known
 
-    def _unknown(self, entry: Cluster) -> Verdict:
+    def _unknown(self, entry: Cluster) -> Progression:
         names = [each._replace(targets=(each.name,)) for each in (*(self._known or ()), _BUILT_IN)]
         return unknown_cluster(entry, names, "Argo CD")
 
-    def _judge(self, unit: Unit, name: str, cluster: Known | None = None) -> Verdict:
+    def _judge(self, unit: EngineUnit, name: str, cluster: Known | None = None) -> Progression:
         """An Application's spec comes from the root, and its files straight from git."""
         self._claimed.add(name)
         if not (app := self._apps.get(name)):
-            return self._not_made(unit) or Verdict("missing", f"Argo CD has no Application {name}")
+            return self._not_made(unit) or Progression(
+                "missing", f"Argo CD has no Application {name}"
+            )
         if field := difference(unit, app, cluster) or self._other_url(unit, app):
-            return self._not_made(unit) or Verdict("behind", f"{name} still has another {field}")
+            return self._not_made(unit) or Progression(
+                "behind", f"{name} still has another {field}"
+            )
         if app.error:
-            return Verdict("failed", app.error)
+            return Progression("failed", app.error)
         sync, sources = app.status.sync, app.spec["sources"]
         if sync.compared_to.sources != sources:
             state: State = "behind" if sync.status else "progressing"
-            return Verdict(state, f"Argo CD has not yet compared {name} with git")
+            return Progression(state, f"Argo CD has not yet compared {name} with git")
         if verdict := self._files_verdict(unit, sync):
             return verdict
         operation = app.status.operation_state
@@ -121,7 +127,7 @@ class ArgoCDObserver:
         is_current = last.sources == sources and not self._files_verdict(unit, last)
         return app.verdict(was_synced=is_current or (operation.has_failed and not last.sources))
 
-    def _files_verdict(self, unit: Unit, revisions: Revisions) -> Verdict | None:
+    def _files_verdict(self, unit: EngineUnit, revisions: Revisions) -> Progression | None:
         sources = (unit.spec or {})["sources"]
         index = own_source(sources, self._spec.project.repo)
 
@@ -130,7 +136,7 @@ class ArgoCDObserver:
 
         return None if index is None else self._history.verdict(revisions.of_source(index), matter)
 
-    def _other_url(self, unit: Unit, app: Application) -> str:
+    def _other_url(self, unit: EngineUnit, app: LiveApplication) -> str:
         """They are held against the committed file, which is what Argo CD reads."""
         if app.spec["sources"] == (unit.spec or {})["sources"]:
             return ""
@@ -138,26 +144,26 @@ class ArgoCDObserver:
         urls = (str(each.get("repoURL")) for each in app.spec["sources"])
         return "" if all(url.encode() in text for url in urls) else "repoURL"
 
-    def _not_made(self, unit: Unit) -> Verdict | None:
+    def _not_made(self, unit: EngineUnit) -> Progression | None:
         """Why an Application is absent or out of date, if the root or its set can tell."""
         root, operation = self._root, self._root.status.operation_state
         if root.error:
-            return Verdict("failed", f"{root.metadata.name}: {root.error}")
+            return Progression("failed", f"{root.metadata.name}: {root.error}")
         revision = root.status.sync.revision
         if verdict := self._history.verdict(revision, lambda changes: unit.file in changes.paths):
             return verdict
         if operation.has_failed:
-            return Verdict("failed", f"{root.metadata.name}: {operation.message}")
+            return Progression("failed", f"{root.metadata.name}: {operation.message}")
         if not self._has_sets and operation.phase == "Running":
-            return Verdict("progressing", operation.message)
+            return Progression("progressing", operation.message)
         if root.status.sync.status != "Synced":
-            return Verdict("behind", f"{root.metadata.name} has not applied {unit.file} yet")
+            return Progression("behind", f"{root.metadata.name} has not applied {unit.file} yet")
         owner = set_name(self._spec.project, unit.deployment.service.name)
         if error := self._set_errors.get(owner):
-            return Verdict("failed", f"the ApplicationSet {owner}: {error}")
+            return Progression("failed", f"the ApplicationSet {owner}: {error}")
         return None
 
-    def _leftovers(self) -> Iterator[Row]:
+    def _leftovers(self) -> Iterator[StatusRow]:
         """Ours is what the root or one of our sets made, or what stands alone in our project."""
         project = self._spec.project
         ours = {each.name for each in self._root.status.resources}
@@ -177,4 +183,4 @@ class ArgoCDObserver:
                 entry = entries.get(target, target)
                 service = maker.removeprefix(f"{project.name}-").removesuffix(f"-{entry}")
                 message = f"Argo CD has the Application {name}, and the spec does not"
-                yield Row(entry, service, Verdict("leftover", message), target)
+                yield StatusRow(entry, service, Progression("leftover", message), target)

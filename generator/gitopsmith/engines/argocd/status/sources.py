@@ -4,21 +4,21 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
-from gitopsmith.documents import read_document
-from gitopsmith.engines.argocd.status.objects import Application
+from gitopsmith.base.trees import Map, find, rebuilt
+from gitopsmith.base.yaml.nodes import as_go
+from gitopsmith.engines.argocd.status.objects import LiveApplication
 from gitopsmith.engines.live import MISSING_PREFIX
 from gitopsmith.engines.observing import Known
-from gitopsmith.engines.tree import Unit
-from gitopsmith.errors import GitopsmithError, Problems
+from gitopsmith.engines.tree import EngineUnit
+from gitopsmith.problems.documents import read_document
+from gitopsmith.problems.problem import GitopsmithError, Problems
 from gitopsmith.resolve.value import Live, LiveField
-from gitopsmith.trees import Map, find, rebuilt
-from gitopsmith.yaml.nodes import as_go
 
 _LIVE = ".helm.values"
 _NAMESPACE_LABELS = "syncPolicy", "managedNamespaceMetadata"
 
 
-def difference(unit: Unit, app: Application, cluster: Known | None) -> str:
+def difference(unit: EngineUnit, app: LiveApplication, cluster: Known | None) -> str:
     """The first field that decides what is deployed, and is not as it should be. Less the URLs."""
     wanted, found, entry = unit.spec or {}, app.spec, unit.deployment.cluster
     destination = found.get("destination", {})

@@ -12,8 +12,8 @@ from gitopsmith.engines.argocd.write.sets import set_name, write_set
 from gitopsmith.engines.argocd.write.stamps import add_stamps
 from gitopsmith.engines.layers import split
 from gitopsmith.engines.parts import Part, parts_of
-from gitopsmith.engines.tree import Tree, Unit
-from gitopsmith.errors import Problems
+from gitopsmith.engines.tree import EngineUnit, Tree
+from gitopsmith.problems.problem import Problems
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.spec.mistakes import Mistakes
 
@@ -40,7 +40,9 @@ def write(estate: Estate, tree: Tree, problems: Problems) -> None:
             tree.record(app.install, f"argocd-{layout}", owner + app.name, ENGINE.keeps)
             if tree.units is not None:
                 file, wanted = f"apps/{name}.yaml", app.whole_spec(spec.project)
-                tree.units.append(Unit(app.install.deployment, app.name, file, wanted, app.live))
+                tree.units.append(
+                    EngineUnit(app.install.deployment, app.name, file, wanted, app.live)
+                )
         if layout == "applications":
             plain[name] = group
         else:

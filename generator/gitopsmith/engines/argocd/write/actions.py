@@ -2,8 +2,8 @@
 
 from functools import lru_cache
 
+from gitopsmith.base.yaml.write import WIDTH, Verbatim, double_quoted, quoted
 from gitopsmith.engines.gotext import escape_braces
-from gitopsmith.yaml.write import WIDTH, Verbatim, double_quoted, quoted
 
 
 class LiveText(str):

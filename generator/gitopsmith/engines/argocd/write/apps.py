@@ -7,18 +7,18 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
+from gitopsmith.base.trees import Json, Map, add_to
+from gitopsmith.base.yaml.nodes import plain_map
 from gitopsmith.engines.argocd.write.retry import retry_policy
 from gitopsmith.engines.argocd.write.server_side import with_sync_option
 from gitopsmith.engines.argocd.write.unsupported import NOT_IN_SPEC, unsupported
-from gitopsmith.engines.layers import Stack, ValueLayer
+from gitopsmith.engines.layers import LayeredValues, ValueLayer
 from gitopsmith.engines.parts import SUFFIXES, Install, Part
 from gitopsmith.engines.tree import COPY, Tree
-from gitopsmith.errors import Problem, Problems
+from gitopsmith.problems.problem import Problem, Problems
 from gitopsmith.resolve.folders import LocalChart
 from gitopsmith.resolve.settings import Settings
 from gitopsmith.spec.model import Project, Spec
-from gitopsmith.trees import Json, Map, add_to
-from gitopsmith.yaml.nodes import plain_map
 
 FINALIZER = "resources-finalizer.argocd.argoproj.io"
 WAVE = "argocd.argoproj.io/sync-wave"
@@ -131,7 +131,7 @@ class Apps:
         self._names: dict[str, Install] = {}
         self._values_source = {**own_repo(spec.project), "ref": "values"}
 
-    def of(self, part: Part, stacks: dict[Install, Stack]) -> list[App]:
+    def of(self, part: Part, stacks: dict[Install, LayeredValues]) -> list[App]:
         for name, text in (part.chart or {}).items():
             path, content = f"charts/{part.name}/{name}", self._tree.template(text)
             self._tree.add(path, content, part.origin, part.service.name)

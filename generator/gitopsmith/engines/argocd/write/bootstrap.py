@@ -3,8 +3,8 @@
 from gitopsmith.engines.argocd.write.apps import own_repo, root_name
 from gitopsmith.engines.argocd.write.projects import argo_object
 from gitopsmith.engines.argocd.write.retry import retry_policy
-from gitopsmith.engines.tree import Installed, Reader, Tree
-from gitopsmith.errors import Problems
+from gitopsmith.engines.tree import EntryPoint, Installed, Tree
+from gitopsmith.problems.problem import Problems
 from gitopsmith.spec.model import Project
 
 HUB = "https://kubernetes.default.svc"  # a cluster Secret can give it any name
@@ -38,5 +38,5 @@ def write_bootstrap(project: Project, tree: Tree, problems: Problems) -> None:
     )
     # While its folder does not exist, the root neither adds nor prunes.
     apply = tree.manual_steps["bootstrap/"]
-    tree.readers["bootstrap/root.yaml"] = Reader(f"the root Application {name}", folder, apply)
+    tree.readers["bootstrap/root.yaml"] = EntryPoint(f"the root Application {name}", folder, apply)
     tree.installed.append(Installed.root("argocd", name, hub["namespace"]))

@@ -6,11 +6,11 @@ the project asks for more, only if they cannot make it skip a commit.
 
 import re
 
+from gitopsmith.base.trees import find
+from gitopsmith.base.yaml.nodes import plain_map
+from gitopsmith.base.yaml.write import Verbatim
 from gitopsmith.engines.argocd.write.apps import GENERATE_PATHS, App, by_spec
 from gitopsmith.spec.model import Project
-from gitopsmith.trees import find
-from gitopsmith.yaml.nodes import plain_map
-from gitopsmith.yaml.write import Verbatim
 
 # Git quotes other names in its list of changes, and then they match no path.
 _LISTED_AS_IT_IS = re.compile(r"[ !#-\[\]-~]*")

@@ -9,17 +9,17 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
-from gitopsmith import meter
-from gitopsmith.documents import read_document
+from gitopsmith.base import meter
+from gitopsmith.base.place import File, Place
+from gitopsmith.base.trees import Json
+from gitopsmith.base.yaml.nodes import as_go, plain_map
+from gitopsmith.base.yaml.write import json_size
 from gitopsmith.engines.argocd import SYNC_OPTIONS
 from gitopsmith.engines.parts import Install
-from gitopsmith.errors import GitopsmithError, Problems
-from gitopsmith.places import File, Place
+from gitopsmith.problems.documents import read_document
+from gitopsmith.problems.problem import GitopsmithError, Problems
 from gitopsmith.resolve.folders import Kustomization, LocalChart
 from gitopsmith.resolve.value import Value
-from gitopsmith.trees import Json
-from gitopsmith.yaml.nodes import as_go, plain_map
-from gitopsmith.yaml.write import json_size
 
 ON, OFF = "ServerSideApply=true", "ServerSideApply=false"
 WITHOUT_LIMIT = (ON, "Replace=true")

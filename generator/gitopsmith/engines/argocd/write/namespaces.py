@@ -1,9 +1,9 @@
 """Whether an Application makes its namespace. Only one that does can label it."""
 
+from gitopsmith.base.yaml.nodes import plain_list, plain_map
 from gitopsmith.engines.argocd.write.apps import CREATE_NAMESPACE, App
 from gitopsmith.engines.argocd.write.server_side import sync_options
 from gitopsmith.spec.mistakes import Mistakes
-from gitopsmith.yaml.nodes import plain_list, plain_map
 
 
 def leave_namespace_alone(app: App) -> None:

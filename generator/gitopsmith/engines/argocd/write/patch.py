@@ -8,6 +8,8 @@ from functools import lru_cache
 from itertools import chain
 from typing import Any
 
+from gitopsmith.base.trees import Map
+from gitopsmith.base.yaml.write import Verbatim, compact, dump
 from gitopsmith.engines.argocd.write.actions import (
     LiveText,
     action,
@@ -15,14 +17,18 @@ from gitopsmith.engines.argocd.write.actions import (
     wrapped_action,
 )
 from gitopsmith.engines.argocd.write.patch_data import ValueFiles, patches_of
-from gitopsmith.engines.argocd.write.rows import Row, Rows, are_disjoint, condition_by_name, negated
+from gitopsmith.engines.argocd.write.rows import (
+    SetRow,
+    SetRows,
+    are_disjoint,
+    condition_by_name,
+    negated,
+)
 from gitopsmith.engines.argocd.write.selectors import has_field, live_variables
 from gitopsmith.engines.gotext import escape_braces, go_string
 from gitopsmith.engines.layers import common_start
 from gitopsmith.engines.live import missing_name
 from gitopsmith.spec.model import Project
-from gitopsmith.trees import Map
-from gitopsmith.yaml.write import Verbatim, compact, dump
 
 Lines = list[str]
 Keys = tuple[str, ...]  # from the top of the patch; a list's item counts as one
@@ -31,14 +37,14 @@ _DEPTH_IN_SET = 2
 _SHORT = 40  # characters of a value that a row may repeat
 
 
-def template_patch(project: Project, location: str, rows: Rows) -> str:
+def template_patch(project: Project, location: str, rows: SetRows) -> str:
     variables, stamp = _stamp_of_row(rows)
     variables += live_variables([row.app for row in rows])
     patches = patches_of(rows, project, location, stamp)
     return "\n".join([*variables, *_Writer(rows).entries(rows, patches, ()), ""])
 
 
-def _stamp_of_row(rows: Rows) -> tuple[Lines, str]:
+def _stamp_of_row(rows: SetRows) -> tuple[Lines, str]:
     """The lines that look a row's stamp up, and the template of the stamp's name."""
     stamped = [row for row in rows if row.app.stamp]
     stamps = [row.app.stamp for row in stamped if row.app.stamp]
@@ -56,10 +62,10 @@ def _stamp_of_row(rows: Rows) -> tuple[Lines, str]:
 class _Writer:
     """Each method takes some rows and what each of them has at one place, and gives lines."""
 
-    def __init__(self, rows: Rows) -> None:
+    def __init__(self, rows: SetRows) -> None:
         self._rows = rows
 
-    def entries(self, rows: list[Row], maps: list[Map], path: Keys) -> Lines:
+    def entries(self, rows: list[SetRow], maps: list[Map], path: Keys) -> Lines:
         if _are_alike(maps):  # as most are, which saves a look at each row
             columns = {key: [item] * len(rows) for key, item in maps[0].items()}
         else:
@@ -70,7 +76,7 @@ class _Writer:
             lines += self._entry(rows, column, (*path, key))
         return lines
 
-    def _entry(self, rows: list[Row], column: list[Any], path: Keys) -> Lines:
+    def _entry(self, rows: list[SetRow], column: list[Any], path: Keys) -> Lines:
         """A key with its value. None in the column stands for a row that lacks the key."""
         first, key, depth = column[0], path[-1], len(path) - 1
         if path == ("spec", "sources"):
@@ -94,7 +100,7 @@ class _Writer:
         forms = [type(item) is ValueFiles or text for item, text in zip(column, texts, strict=True)]
         return self._branches(rows, column, forms, path, self._entry)
 
-    def _lookup(self, rows: list[Row], column: list[Any], path: Keys) -> Verbatim:
+    def _lookup(self, rows: list[SetRow], column: list[Any], path: Keys) -> Verbatim:
         if all(type(item) is bool for item in column):
             on = [row for row, is_on in zip(rows, column, strict=True) if is_on]
             off = [row for row, is_on in zip(rows, column, strict=True) if not is_on]
@@ -108,7 +114,7 @@ class _Writer:
         # A row without the field gives null, which a patch takes for "not set".
         return action(f'index . "{name}" | toJson' if None in column else f".{name} | toJson")
 
-    def _sources(self, rows: list[Row], column: list[list[Any]], path: Keys) -> Lines:
+    def _sources(self, rows: list[SetRow], column: list[list[Any]], path: Keys) -> Lines:
         lines = []
         for index in range(max(map(len, column))):
             sources = [listed[index] if index < len(listed) else None for listed in column]
@@ -117,7 +123,7 @@ class _Writer:
             lines += self._branches(rows, sources, forms, place, self._source, len(path))
         return lines
 
-    def _source(self, rows: list[Row], sources: list[Any], path: Keys) -> Lines:
+    def _source(self, rows: list[SetRow], sources: list[Any], path: Keys) -> Lines:
         first, depth = sources[0], len(path) - 1
         if _are_alike(sources) and not _needs_own_lines(first):
             return [] if first is None else _yaml([compact(first)], depth)
@@ -127,7 +133,7 @@ class _Writer:
             return [dash, *lines]
         return [f"{dash} {lines[0].lstrip()}", *lines[1:]]
 
-    def _value_files(self, rows: list[Row], column: list[ValueFiles], path: Keys) -> Lines:
+    def _value_files(self, rows: list[SetRow], column: list[ValueFiles], path: Keys) -> Lines:
         depth = len(path)
         lacking, folders, others, stamps = zip(*column, strict=True)
         lines = self._branches(rows, lacking, lacking, (*path[:-1], "lacking"), _stops, depth)
@@ -136,7 +142,7 @@ class _Writer:
         lines += self._branches(rows, stamps, stamps, (*path[:-1], "stamp"), _items, depth)
         return [_key(path[-1], depth - 1), *lines] if lines else []
 
-    def _layers(self, rows: list[Row], folders: list[tuple[str, str]], path: Keys) -> Lines:
+    def _layers(self, rows: list[SetRow], folders: list[tuple[str, str]], path: Keys) -> Lines:
         """First the layers that all rows have, then each row's further ones, then its own."""
         depth, (folder, subfolder) = len(path), folders[0]
 
@@ -162,17 +168,17 @@ class _Writer:
 
     def _branches(
         self,
-        rows: list[Row],
+        rows: list[SetRow],
         column: Sequence[Any],
         forms: Sequence[Hashable],
         path: Keys,
-        write: Callable[[list[Row], list[Any], Keys], Lines],
+        write: Callable[[list[SetRow], list[Any], Keys], Lines],
         depth: int | None = None,
     ) -> Lines:
         """What `write` gives for the rows of each form, in a branch each if there are several."""
         if _are_alike(forms):
             return write(rows, list(column), path)
-        groups: dict[Hashable, tuple[list[Row], list[Any]]] = {}
+        groups: dict[Hashable, tuple[list[SetRow], list[Any]]] = {}
         for row, item, form in zip(rows, column, forms, strict=True):
             members, items = groups.setdefault(form, ([], []))
             members.append(row)
@@ -184,7 +190,7 @@ class _Writer:
         return _if_else(conditions, bodies, len(path) - 1 if depth is None else depth)
 
 
-def _source_forms(rows: list[Row], sources: list[Any], is_first: bool) -> list[Hashable]:
+def _source_forms(rows: list[SetRow], sources: list[Any], is_first: bool) -> list[Hashable]:
     """Sources of one form share their lines. A service's own chart is unlike the generated ones."""
     if _are_alike(sources):
         return [None]
@@ -198,7 +204,7 @@ def _are_alike(column: Sequence[object]) -> bool:
     return column.count(column[0]) == len(column)
 
 
-def _rank(rows: list[Row]) -> tuple[int, bool]:
+def _rank(rows: list[SetRow]) -> tuple[int, bool]:
     return len(rows), rows[0].part != "chart"
 
 
@@ -218,11 +224,11 @@ def _if_else(conditions: list[str], bodies: list[Lines], depth: int) -> Lines:
     return [*lines, _control("end", depth)]
 
 
-def _suits_rows(rows: list[Row], column: list[Any], texts: list[str]) -> bool:
+def _suits_rows(rows: list[SetRow], column: list[Any], texts: list[str]) -> bool:
     """Whether values that differ are better in the rows than in a branch each."""
     if any(isinstance(item, Verbatim | LiveText | ValueFiles) for item in column):
         return False
-    groups: dict[str, list[Row]] = {}
+    groups: dict[str, list[SetRow]] = {}
     for row, text in zip(rows, texts, strict=True):
         groups.setdefault(text, []).append(row)
     if are_disjoint([{row.part for row in group} for group in groups.values()]):
@@ -243,7 +249,7 @@ def _printable(item: object) -> object:
     return Verbatim(f"|\n{item.rstrip()}") if isinstance(item, LiveText) else compact(item)
 
 
-def _stops(rows: list[Row], column: list[Any], path: Keys) -> Lines:
+def _stops(rows: list[SetRow], column: list[Any], path: Keys) -> Lines:
     """A value file that does not exist, for each label or annotation that the cluster lacks."""
     lines, depth = [], len(path)
     for live in column[0]:
@@ -252,7 +258,7 @@ def _stops(rows: list[Row], column: list[Any], path: Keys) -> Lines:
     return lines
 
 
-def _items(rows: list[Row], column: list[Any], path: Keys) -> Lines:
+def _items(rows: list[SetRow], column: list[Any], path: Keys) -> Lines:
     return _yaml(list(column[0]), len(path)) if column[0] else []
 
 

@@ -2,14 +2,14 @@
 
 from typing import Any, NamedTuple
 
+from gitopsmith.base.trees import Map
 from gitopsmith.engines.argocd.write.actions import action, text_with_actions
 from gitopsmith.engines.argocd.write.apps import AS_SOURCE, own_repo
-from gitopsmith.engines.argocd.write.rows import Row
+from gitopsmith.engines.argocd.write.rows import SetRow
 from gitopsmith.engines.argocd.write.selectors import has_field, live_values
 from gitopsmith.engines.live import may_be_lacking
 from gitopsmith.resolve.value import LiveField
 from gitopsmith.spec.model import Project
-from gitopsmith.trees import Map
 
 _PART = action(".part")
 
@@ -23,7 +23,7 @@ class ValueFiles(NamedTuple):
     stamp: tuple[str, ...]
 
 
-def patches_of(rows: list[Row], project: Project, location: str, stamp_name: str) -> list[Map]:
+def patches_of(rows: list[SetRow], project: Project, location: str, stamp_name: str) -> list[Map]:
     """A patch for each row. `stamp_name` is a template."""
     # Where a service has several generated charts, one source stands for them all.
     names_part = len({row.part for row in rows} - {"chart"}) > 1
@@ -35,7 +35,7 @@ def patches_of(rows: list[Row], project: Project, location: str, stamp_name: str
     return [patches[key] for key in keys]
 
 
-def _patch(row: Row, project: Project, location: str, stamp_name: str, names_part: bool) -> Map:
+def _patch(row: SetRow, project: Project, location: str, stamp_name: str, names_part: bool) -> Map:
     app = row.app
     spec = {key: item for key, item in app.spec.items() if key != "project"}
     if not app.install.deployment.is_left_to_engine:
@@ -52,7 +52,7 @@ def _patch(row: Row, project: Project, location: str, stamp_name: str, names_par
     return {"metadata": app.metadata or None, "spec": spec}
 
 
-def _helm(row: Row, helm: Map, location: str, stamp_name: str, names_part: bool) -> Map:
+def _helm(row: SetRow, helm: Map, location: str, stamp_name: str, names_part: bool) -> Map:
     app = row.app
     lacking = tuple(may_be_lacking(app.install)) if app.live else ()
     stamp: tuple[str, ...] = ()
@@ -71,7 +71,7 @@ def _helm(row: Row, helm: Map, location: str, stamp_name: str, names_part: bool)
     return helm
 
 
-def _naming_part(text: str, row: Row) -> str:
+def _naming_part(text: str, row: SetRow) -> str:
     if not text.endswith(f"-{row.part}"):
         return text
     return text_with_actions(text.removesuffix(row.part), _PART)

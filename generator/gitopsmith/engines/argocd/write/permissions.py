@@ -1,9 +1,9 @@
 """What the `spec` of an AppProject allows. Where the spec does not tell, the answer is yes."""
 
-from gitopsmith import globs
+from gitopsmith.base import globs
+from gitopsmith.base.trees import Map
+from gitopsmith.base.yaml.nodes import plain_list, plain_map, text_of
 from gitopsmith.engines.argocd.write.apps import is_server
-from gitopsmith.trees import Map
-from gitopsmith.yaml.nodes import plain_list, plain_map, text_of
 
 
 def allows_destination(rules: Map, target: str | None, namespace: str) -> bool:

@@ -2,15 +2,15 @@
 
 from graphlib import TopologicalSorter
 
+from gitopsmith.base.resources import TEMPLATES
+from gitopsmith.base.trees import Json, add_to
+from gitopsmith.base.yaml.write import compact
 from gitopsmith.engines.argocd.write.apps import WAVE, App
 from gitopsmith.engines.parts import waits_for
 from gitopsmith.engines.tree import Tree
-from gitopsmith.errors import Problems
+from gitopsmith.problems.problem import Problems
 from gitopsmith.resolve.estate import Estate
-from gitopsmith.resources import TEMPLATES
 from gitopsmith.spec.model import Project
-from gitopsmith.trees import Json, add_to
-from gitopsmith.yaml.write import compact
 
 HEALTH_CHECK = "argocd-cm.patch.yaml"
 

@@ -2,7 +2,12 @@
 
 from collections.abc import Mapping
 
-from gitopsmith import meter
+from gitopsmith.base import meter
+from gitopsmith.base.place import Place
+from gitopsmith.base.trees import Map, add_to
+from gitopsmith.base.yaml.nodes import at, map_at, place_of, plain_list, text_of, with_data
+from gitopsmith.base.yaml.read import Node
+from gitopsmith.base.yaml.write import Section, Sections, compact
 from gitopsmith.engines.argocd.write.apps import WAVE, App
 from gitopsmith.engines.argocd.write.namespaces import leave_namespace_alone
 from gitopsmith.engines.argocd.write.permissions import (
@@ -13,16 +18,11 @@ from gitopsmith.engines.argocd.write.permissions import (
 from gitopsmith.engines.options import refuse_unknown
 from gitopsmith.engines.parts import objects_of
 from gitopsmith.engines.tree import PROJECT, Tree
-from gitopsmith.errors import Problem, Problems, nearest
 from gitopsmith.kube.object import CLUSTER_SCOPED
-from gitopsmith.places import Place
+from gitopsmith.problems.problem import Problem, Problems, nearest
 from gitopsmith.resolve.files import identify
 from gitopsmith.spec.mistakes import Mistakes
 from gitopsmith.spec.model import Project, Spec
-from gitopsmith.trees import Map, add_to
-from gitopsmith.yaml.nodes import at, map_at, place_of, plain_list, text_of, with_data
-from gitopsmith.yaml.read import Node
-from gitopsmith.yaml.write import Section, Sections, compact
 
 # Open unless the user narrows it. An app that loses its destination keeps its workloads.
 # Old versions match a destination that is a server's URL only by `server`.

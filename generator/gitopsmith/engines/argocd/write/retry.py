@@ -4,7 +4,7 @@ A sync that is retrying keeps its commit, so a fix that is pushed meanwhile wait
 Hence few tries: Argo CD waits 20, 40, 80, 160 and 180 seconds before them.
 """
 
-from gitopsmith.trees import Map
+from gitopsmith.base.trees import Map
 
 _BACKOFF = {"duration": "10s", "factor": 2, "maxDuration": "3m"}
 

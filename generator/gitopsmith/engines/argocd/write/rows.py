@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from gitopsmith import meter
+from gitopsmith.base import meter
+from gitopsmith.base.trees import Map
 from gitopsmith.engines.argocd.write.apps import App
 from gitopsmith.engines.gotext import go_string
 from gitopsmith.engines.parts import SUFFIXES
-from gitopsmith.trees import Map
 
 APPLICATION = "application"  # the field for a name that follows no pattern
 TAKEN = "taken"  # the field that says whether a selected cluster belongs to another entry
@@ -19,7 +19,7 @@ _LONGEST_LIST_OF_NAMES = 60  # characters in a condition
 
 
 @dataclass(eq=False, slots=True)
-class Row:
+class SetRow:
     app: App
     cluster: str  # the name of its entry
     part: str  # chart, secrets, before or manifests
@@ -28,7 +28,7 @@ class Row:
     fields: Map
 
 
-class Rows(list[Row]):
+class SetRows(list[SetRow]):
     """A service's rows. They start with the cluster and part alone, and gain fields as needed."""
 
     def __init__(self, apps: list[App], are_kept_by_hand: bool) -> None:
@@ -39,14 +39,16 @@ class Rows(list[Row]):
             fields = {"cluster": entry.name, "part": part}
             if not self.has_parts:
                 del fields["part"]
-            self.append(Row(app, entry.name, part, entry.target is None, are_kept_by_hand, fields))
+            self.append(
+                SetRow(app, entry.name, part, entry.target is None, are_kept_by_hand, fields)
+            )
         self.has_selectors = any(row.is_selector for row in self)
         self._names: dict[tuple[str, ...], str] = {}
         self._taken = {"cluster", "part", APPLICATION, TAKEN}
         if self.has_selectors:
             self._taken.update(_OF_A_CLUSTER)
 
-    def add_field(self, path: tuple[str, ...], rows: list[Row], column: Sequence[object]) -> str:
+    def add_field(self, path: tuple[str, ...], rows: list[SetRow], column: Sequence[object]) -> str:
         """Give each row its item of the column, unless that is None. Returns the field's name."""
         if path not in self._names:
             name = re.sub(r"\W|^(?=\d)|^$", "_", path[-1], flags=re.ASCII)
@@ -61,7 +63,7 @@ class Rows(list[Row]):
                 row.fields[name] = item
         return name
 
-    def conditions_for(self, groups: list[list[Row]], path: tuple[str, ...]) -> list[str]:
+    def conditions_for(self, groups: list[list[SetRow]], path: tuple[str, ...]) -> list[str]:
         """For each group but the last, a condition that holds for the rows of that group.
 
         It names their parts or clusters if it can. If not, the rows get a field to be known by.
@@ -76,7 +78,7 @@ class Rows(list[Row]):
         return conditions
 
 
-def condition_by_name(rows: list[Row], others: list[Row]) -> str:
+def condition_by_name(rows: list[SetRow], others: list[SetRow]) -> str:
     """A condition that holds for the rows and not the others. Empty if names do not tell."""
     return "".join(_conditions_by_name([rows, others]))
 
@@ -88,7 +90,7 @@ def negated(condition: str) -> str:
     return condition and f"not ({condition})"
 
 
-def _conditions_by_name(groups: list[list[Row]]) -> list[str]:
+def _conditions_by_name(groups: list[list[SetRow]]) -> list[str]:
     """A condition for each group but the last, or none at all."""
     parts = [dict.fromkeys(row.part for row in group) for group in groups]
     if are_disjoint(parts):

@@ -1,22 +1,22 @@
 """Selector entries as cluster generators, and live values as template actions."""
 
-from gitopsmith import meter
+from gitopsmith.base import meter
+from gitopsmith.base.trees import Map, add_to, rebuilt
+from gitopsmith.base.yaml.write import compact, dump
 from gitopsmith.engines.argocd.write.actions import LiveText, action, wrapped_action
 from gitopsmith.engines.argocd.write.apps import App, is_server
-from gitopsmith.engines.argocd.write.rows import APPLICATION, TAKEN, Row
+from gitopsmith.engines.argocd.write.rows import APPLICATION, TAKEN, SetRow
 from gitopsmith.engines.gotext import escape_braces, go_string
-from gitopsmith.labels import Selector
+from gitopsmith.kube.selector import Selector
 from gitopsmith.resolve.value import Live, LiveField, live_fields_in
 from gitopsmith.spec.model import Cluster, Spec
-from gitopsmith.trees import Map, add_to, rebuilt
-from gitopsmith.yaml.write import compact, dump
 
 # Leaves out the hub's built-in entry, which has no labels to read.
 _REGISTERED = {"matchLabels": {"argocd.argoproj.io/secret-type": "cluster"}}
 _INDENT_OF_TAKEN = 18
 
 
-def cluster_generator(spec: Spec, entry: Cluster, rows: list[Row]) -> Map:
+def cluster_generator(spec: Spec, entry: Cluster, rows: list[SetRow]) -> Map:
     """A matrix that gives each of the entry's clusters these rows."""
     clusters = {"selector": compact(add_to(_REGISTERED, entry.selector))}
     elements = list(map(_element, rows))
@@ -42,7 +42,7 @@ def rivals_of(entry: Cluster, spec: Spec) -> list[Cluster]:
     ]
 
 
-def _element(row: Row) -> Map:
+def _element(row: SetRow) -> Map:
     """A matrix takes each text in a row for a template, which only the Application's name is."""
 
     def escaped(item: object) -> object:

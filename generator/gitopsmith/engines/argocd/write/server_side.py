@@ -3,17 +3,17 @@
 from dataclasses import replace
 from functools import lru_cache
 
+from gitopsmith.base.trees import Map, add_to
+from gitopsmith.base.yaml.nodes import plain_list, plain_map
 from gitopsmith.engines.argocd import SYNC_OPTIONS
 from gitopsmith.engines.argocd.write import large
 from gitopsmith.engines.argocd.write.large import OFF, ON, WITHOUT_LIMIT, Large
 from gitopsmith.engines.object_chart import object_chart
 from gitopsmith.engines.parts import Install, Part, objects_of
-from gitopsmith.errors import Problems
+from gitopsmith.problems.problem import Problems
 from gitopsmith.resolve.files import Manifest
 from gitopsmith.resolve.settings import Settings
 from gitopsmith.resolve.value import Value, build
-from gitopsmith.trees import Map, add_to
-from gitopsmith.yaml.nodes import plain_list, plain_map
 
 
 def annotate_large_objects(part: Part, problems: Problems) -> Part:

@@ -5,21 +5,21 @@ A template can hold only text. The patch is rendered first and parsed then, so i
 
 from functools import lru_cache
 
-from gitopsmith import limits
+from gitopsmith.base import limits
+from gitopsmith.base.trees import Map, add_to, descend
+from gitopsmith.base.yaml.write import compact
 from gitopsmith.engines.argocd.write.apps import App, name_pattern
 from gitopsmith.engines.argocd.write.patch import template_patch
-from gitopsmith.engines.argocd.write.rows import APPLICATION, Row, Rows
+from gitopsmith.engines.argocd.write.rows import APPLICATION, SetRow, SetRows
 from gitopsmith.engines.argocd.write.selectors import cluster_generator
 from gitopsmith.engines.gotext import escape_braces
 from gitopsmith.engines.options import refuse_unknown
 from gitopsmith.engines.parts import SUFFIXES
 from gitopsmith.engines.tree import Tree
-from gitopsmith.errors import Problem, Problems
+from gitopsmith.problems.problem import Problem, Problems
 from gitopsmith.resolve.value import Value, build
 from gitopsmith.spec.mistakes import Mistakes
 from gitopsmith.spec.model import Project, Spec
-from gitopsmith.trees import Map, add_to, descend
-from gitopsmith.yaml.write import compact
 
 _SUFFIX = '{{ if ne .part "chart" }}-{{ .part }}{{ end }}'
 _LARGEST_SET = limits.MIB * 3 // 2  # one object in etcd
@@ -36,7 +36,7 @@ def set_name(project: Project, service: str) -> str:
 
 def write_set(spec: Spec, apps: list[App], tree: Tree, problems: Problems) -> None:
     project, service = spec.project, apps[0].install.deployment.service
-    rows = Rows(apps, are_kept_by_hand=not tree.header)
+    rows = SetRows(apps, are_kept_by_hand=not tree.header)
     # Both put into the rows what differs between them, so they come before the generators.
     template = _template(project, rows)
     patch = template_patch(project, tree.location, rows)
@@ -96,10 +96,10 @@ def _refuse_generated(options: Value, problems: Problems, on: dict[str, str]) ->
             problems.error(message, last.place, "remove it", **on)
 
 
-def _generators(spec: Spec, rows: Rows) -> list[Map]:
+def _generators(spec: Spec, rows: SetRows) -> list[Map]:
     """One list for the clusters that have a name, and a generator for each selector entry."""
     named = [compact(row.fields) for row in rows if not row.is_selector]
-    by_selector: dict[str, list[Row]] = {}
+    by_selector: dict[str, list[SetRow]] = {}
     for row in rows:
         if row.is_selector:
             by_selector.setdefault(row.cluster, []).append(row)
@@ -109,7 +109,7 @@ def _generators(spec: Spec, rows: Rows) -> list[Map]:
     return generators
 
 
-def _template(project: Project, rows: Rows) -> Map:
+def _template(project: Project, rows: SetRows) -> Map:
     """What a patch cannot or need not say: an Application's name, project and cluster."""
     projects = [row.app.spec.get("project", project.name) for row in rows]
     app_project = escape_braces(str(projects[0]))
@@ -122,7 +122,7 @@ def _template(project: Project, rows: Rows) -> Map:
     }
 
 
-def _name(project: Project, rows: Rows) -> str:
+def _name(project: Project, rows: SetRows) -> str:
     """The template of the Applications' names. If they follow no one pattern, the rows get them."""
     patterns = set()
     for row in {(id(row.app.spec), row.is_selector): row for row in rows}.values():
@@ -139,7 +139,7 @@ def _name(project: Project, rows: Rows) -> str:
     return f"{{{{ .{APPLICATION} }}}}"
 
 
-def _destination(rows: Rows) -> str:
+def _destination(rows: SetRows) -> str:
     named = [row for row in rows if not row.is_selector]
     if all(row.app.cluster_name == row.cluster for row in named):
         return _by_kind_of_row(rows, "cluster", "name")
@@ -147,7 +147,7 @@ def _destination(rows: Rows) -> str:
     return _by_kind_of_row(rows, field, "name")
 
 
-def _by_kind_of_row(rows: Rows, field: str, parameter: str) -> str:
+def _by_kind_of_row(rows: SetRows, field: str, parameter: str) -> str:
     """An action for a field of the list's rows, or else for a parameter of a selector's cluster."""
     if not rows.has_selectors:
         return f"{{{{ .{field} }}}}"

@@ -9,14 +9,14 @@ import hashlib
 import json
 import re
 
+from gitopsmith.base.trees import find
+from gitopsmith.base.yaml.nodes import plain_list, plain_map
 from gitopsmith.engines.argocd.write.apps import AS_SOURCE, App, Stamp, by_spec
 from gitopsmith.engines.argocd.write.selectors import live_values, rivals_of
 from gitopsmith.engines.live import may_be_lacking
 from gitopsmith.engines.tree import Tree
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.spec.model import Spec
-from gitopsmith.trees import find
-from gitopsmith.yaml.nodes import plain_list, plain_map
 
 # Above this, the clusters of a group share a stamp, so that a new chart version is a short diff.
 _MOST_WITH_THEIR_OWN = 10

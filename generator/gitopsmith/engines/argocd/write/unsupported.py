@@ -6,14 +6,14 @@ One is refused if Argo CD would then apply, delete or deploy something that the 
 import re
 from functools import lru_cache
 
+from gitopsmith.base.trees import find
+from gitopsmith.base.yaml.nodes import plain_list, plain_map
 from gitopsmith.engines.options import refuse_unknown
-from gitopsmith.errors import Problem, Problems
+from gitopsmith.problems.problem import Problem, Problems
 from gitopsmith.resolve.settings import Settings
 from gitopsmith.resolve.value import Value, build
 from gitopsmith.spec.mistakes import Mistakes
 from gitopsmith.spec.model import Project, Spec
-from gitopsmith.trees import find
-from gitopsmith.yaml.nodes import plain_list, plain_map
 
 _DELETING = "resources-finalizer."  # how the finalizers start that delete the workloads
 NOT_IN_SPEC = ("metadata", "applicationSet")  # of the options under `argocd`

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from types import ModuleType
 
+from gitopsmith.base.yaml.nodes import is_set
 from gitopsmith.engines.fleet.lint import (
     clusters,
     drift,
@@ -20,11 +21,11 @@ from gitopsmith.engines.fleet.lint import (
 )
 from gitopsmith.engines.fleet.lint.reach import Reach
 from gitopsmith.engines.fleet.lint.rules import RULES
-from gitopsmith.engines.fleet.scan import Bundle, Scan, as_text, describe, scan
+from gitopsmith.engines.fleet.scan import FleetScan, ScannedBundle, as_text, describe, scan
 from gitopsmith.engines.inventory import Inventory
-from gitopsmith.engines.scanning.rules import Finding, finding_of
+from gitopsmith.engines.scanning.rules import finding_of
 from gitopsmith.engines.scanning.scanner import Scanner
-from gitopsmith.yaml.nodes import is_set
+from gitopsmith.problems.rule import Finding
 
 __all__ = ["RULES", "SCANNER", "check"]
 
@@ -33,7 +34,7 @@ _OF_ONE_BUNDLE = (*_OF_OPTIONS, manifests, templates, undeployed)
 _OF_ALL = (*_OF_ONE_BUNDLE, values_from, targets, shadows, nested, clusters, order)
 
 
-def check(scan: Scan) -> Iterator[Finding]:
+def check(scan: FleetScan) -> Iterator[Finding]:
     """A fault that several bundles or clusters share may come more than once."""
     mistakes = list(scan.mistakes)
     mistakes += (each for gitrepo in scan.gitrepos + scan.foreign for each in gitrepo.mistakes)
@@ -44,24 +45,24 @@ def check(scan: Scan) -> Iterator[Finding]:
     yield from _findings(_unread(scan), _OF_ONE_BUNDLE)
 
 
-def _findings(scan: Scan, topics: tuple[ModuleType, ...]) -> Iterator[Finding]:
+def _findings(scan: FleetScan, topics: tuple[ModuleType, ...]) -> Iterator[Finding]:
     reach = Reach(scan)
     yield from (finding_of(each, RULES) for folder in reach.by_folder for each in folder.mistakes)
     for topic in topics:
         yield from topic.check(reach)
 
 
-def _names_chart(helm_op: Bundle) -> bool:
+def _names_chart(helm_op: ScannedBundle) -> bool:
     """One that does not is a patch for another."""
     return any(is_set(helm_op.folder.options, key) for key in ("helm.chart", "helm.repo"))
 
 
-def _unread(scan: Scan) -> Scan:
+def _unread(scan: FleetScan) -> FleetScan:
     """The bundles that no GitRepo here reads. Which clusters get them is not known."""
     rest = scan.apart()
     read = {each.folder.config.file for each in scan.bundles if each.folder.config}
 
-    def is_bundle(bundle: Bundle) -> bool:
+    def is_bundle(bundle: ScannedBundle) -> bool:
         """A manifest, a chart's template or another bundle's options may have the name too."""
         config = bundle.folder.config
         if not config or config.file in read or "templates" in bundle.path.split("/"):

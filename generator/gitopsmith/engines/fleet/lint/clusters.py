@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
+from gitopsmith.base.yaml.nodes import list_at
+from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.fleet.lint import rules
 from gitopsmith.engines.fleet.lint.reach import Reach
-from gitopsmith.engines.fleet.scan import GitRepo, Scan
-from gitopsmith.engines.fleet.scan.model import Folder
+from gitopsmith.engines.fleet.scan import FleetScan, GitRepo
+from gitopsmith.engines.fleet.scan.model import BundleFolder
 from gitopsmith.engines.fleet.scan.targets import names_of
 from gitopsmith.engines.scanning.checks import exported_installations, installation, unknown_cluster
-from gitopsmith.engines.scanning.rules import Finding
-from gitopsmith.yaml.nodes import list_at
-from gitopsmith.yaml.read import Node
+from gitopsmith.problems.rule import Finding
 
 
 def check(reach: Reach) -> Iterator[Finding]:
@@ -25,7 +25,7 @@ def check(reach: Reach) -> Iterator[Finding]:
             message = "with no targets this goes to the group default, which the export lacks"
             yield rules.EMPTY_TARGET.at(gitrepo.place, message, "list the targets")
 
-    readers: dict[Folder, list[GitRepo]] = {}
+    readers: dict[BundleFolder, list[GitRepo]] = {}
     for bundle in reach.bundles:
         readers.setdefault(bundle.folder, []).append(bundle.gitrepo)
     for folder, gitrepos in readers.items():
@@ -49,7 +49,7 @@ def _covered_by_export(reach: Reach) -> set[GitRepo]:
 
 
 def _unknown(
-    scan: Scan, entries: list[Node], gitrepos: list[GitRepo], outcome: str
+    scan: FleetScan, entries: list[Node], gitrepos: list[GitRepo], outcome: str
 ) -> Iterator[Finding]:
     clusters = (cluster for gitrepo in gitrepos for cluster in scan.clusters(gitrepo))
     names = dict.fromkeys(name for cluster in clusters for name in names_of(cluster))
@@ -63,5 +63,5 @@ def _unknown(
             yield from unknown_cluster(f"{where}group", name, groups, outcome)
 
 
-def _lacks_default_group(scan: Scan, gitrepo: GitRepo) -> bool:
+def _lacks_default_group(scan: FleetScan, gitrepo: GitRepo) -> bool:
     return scan.exports_groups and all(each.name != "default" for each in scan.groups(gitrepo))

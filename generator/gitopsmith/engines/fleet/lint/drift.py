@@ -3,16 +3,17 @@
 import re
 from collections.abc import Iterator
 
+from gitopsmith.base.place import Place
+from gitopsmith.base.yaml.nodes import list_at, place_of, text_at, texts_at
+from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.fleet.lint.objects import objects_of
 from gitopsmith.engines.fleet.lint.reach import Reach
-from gitopsmith.engines.fleet.scan import Deployment
+from gitopsmith.engines.fleet.scan import BundleDeployment
 from gitopsmith.engines.objects import Object
 from gitopsmith.engines.scanning.manifests import TTL, self_deleting_jobs
-from gitopsmith.engines.scanning.rules import DRIFT_RULE_NOOP, TTL_JOB_DRIFT, Finding
+from gitopsmith.engines.scanning.rules import DRIFT_RULE_NOOP, TTL_JOB_DRIFT
 from gitopsmith.kube.object import CLUSTER_SCOPED
-from gitopsmith.places import Place
-from gitopsmith.yaml.nodes import list_at, place_of, text_at, texts_at
-from gitopsmith.yaml.read import Node
+from gitopsmith.problems.rule import Finding
 
 # Common kinds that live in a namespace, with the apiVersion of each.
 _NAMESPACED = {
@@ -81,7 +82,7 @@ def _wrong_identity(patch: Node) -> tuple[str, str] | None:
     return None
 
 
-def _jobs(deployment: Deployment) -> Iterator[Finding]:
+def _jobs(deployment: BundleDeployment) -> Iterator[Finding]:
     reader = deployment.reader
     # A patch may take the TTL away, or make the Job a hook.
     patches = [path for each in deployment.files for path in each.patches]
@@ -108,7 +109,7 @@ def _ttl(job: Object) -> Place | None:
     return None
 
 
-def _is_ignored(job: Object, deployment: Deployment) -> bool:
+def _is_ignored(job: Object, deployment: BundleDeployment) -> bool:
     is_final = job.node and deployment.mode == "raw"  # or else its name may be another
     namespace = text_at(deployment.options, "namespace") or job.namespace or deployment.namespace
     for patch in list_at(deployment.options, "diff.comparePatches"):

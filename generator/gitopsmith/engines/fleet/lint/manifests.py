@@ -4,10 +4,13 @@ import posixpath
 import re
 from collections.abc import Iterator
 
+from gitopsmith.base.place import Place
+from gitopsmith.base.yaml.nodes import line_of, place_in, scalars, text_at, with_data, with_entry
+from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.fleet.lint import rules
 from gitopsmith.engines.fleet.lint.objects import objects_of
 from gitopsmith.engines.fleet.lint.reach import Reach
-from gitopsmith.engines.fleet.scan import Deployment
+from gitopsmith.engines.fleet.scan import BundleDeployment
 from gitopsmith.engines.fleet.scan.deployments import UsedFile
 from gitopsmith.engines.fleet.scan.gitrepos import is_fleet
 from gitopsmith.engines.fleet.scan.raw import is_object
@@ -15,13 +18,11 @@ from gitopsmith.engines.inventory import objects
 from gitopsmith.engines.objects import DELETING_PATCH, with_their_crds
 from gitopsmith.engines.scanning.checks import yaml_faults
 from gitopsmith.engines.scanning.manifests import text_fields
-from gitopsmith.engines.scanning.reader import MANIFEST_SUFFIXES, Parsed, Reader
-from gitopsmith.engines.scanning.rules import INVALID_YAML, Finding
+from gitopsmith.engines.scanning.reader import MANIFEST_SUFFIXES, Parsed, RepoReader
+from gitopsmith.engines.scanning.rules import INVALID_YAML
 from gitopsmith.kube.object import CLUSTER_SCOPED
-from gitopsmith.places import Place
+from gitopsmith.problems.rule import Finding
 from gitopsmith.resolve.folders import KUSTOMIZATIONS
-from gitopsmith.yaml.nodes import line_of, place_in, scalars, text_at, with_data, with_entry
-from gitopsmith.yaml.read import Node
 
 _ESCAPED = re.compile(r"""\{\{-?\s*(`[^`]*`|"(\\.|[^"\\])*")\s*-?\}\}""")
 _BARE_BRACES = re.compile(r"(?:[ -]*|[^#]*?:\s+)(\{\{.*)")
@@ -51,7 +52,7 @@ def check(reach: Reach) -> Iterator[Finding]:
             yield from (finding for each in deployments for finding in _strays(each))
 
 
-def _used_file(reader: Reader, file: UsedFile) -> Iterator[Finding]:
+def _used_file(reader: RepoReader, file: UsedFile) -> Iterator[Finding]:
     if file.role not in ("manifest", "kustomize") or not file.name.endswith(MANIFEST_SUFFIXES):
         return
     parsed = reader.parse(file.path)
@@ -128,7 +129,7 @@ def _unexpanded(node: Node, action: str, where: str) -> Finding:
     return rules.UNEXPANDED_TEMPLATE.at(place_in(node, action), message, mend)
 
 
-def _chart_defaults(deployment: Deployment) -> Iterator[Finding]:
+def _chart_defaults(deployment: BundleDeployment) -> Iterator[Finding]:
     def unreplaced(defaults: Node, given: Node | None) -> Iterator[Finding]:
         if isinstance(defaults.data, dict) and (not given or isinstance(given.data, dict)):
             for key, child in defaults.data.items():
@@ -145,7 +146,7 @@ def _chart_defaults(deployment: Deployment) -> Iterator[Finding]:
                 yield from unreplaced(defaults, deployment.values)
 
 
-def _cluster_scoped(deployment: Deployment) -> Iterator[Finding]:
+def _cluster_scoped(deployment: BundleDeployment) -> Iterator[Finding]:
     forced = deployment.options.get("namespace")
     if not forced or not forced.data:
         return
@@ -158,7 +159,7 @@ def _cluster_scoped(deployment: Deployment) -> Iterator[Finding]:
             return
 
 
-def _early_objects(deployment: Deployment) -> Iterator[Finding]:
+def _early_objects(deployment: BundleDeployment) -> Iterator[Finding]:
     """Helm looks up every kind in a release before it installs any of it, a CRD included."""
     built = (each.path for each in deployment.files if each.role == "kustomize")
     if any(DELETING_PATCH.search(deployment.reader.content(path)) for path in built):
@@ -172,7 +173,7 @@ def _early_objects(deployment: Deployment) -> Iterator[Finding]:
         yield rules.CRD_IN_SAME_BUNDLE.at(each.place, message, mend)
 
 
-def _strays(deployment: Deployment) -> Iterator[Finding]:
+def _strays(deployment: BundleDeployment) -> Iterator[Finding]:
     """Fleet's own objects, in a folder that is a bundle only because a path covers it."""
     for each in objects_of(deployment):
         if each.node and is_fleet(each.node, "GitRepo", "Cluster", "ClusterGroup"):

@@ -3,17 +3,17 @@
 import posixpath
 from collections.abc import Iterator
 
+from gitopsmith.base.yaml.nodes import is_set, list_at, text_at
+from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.fleet.lint import rules
 from gitopsmith.engines.fleet.lint.objects import objects_of
 from gitopsmith.engines.fleet.lint.reach import Reach
-from gitopsmith.engines.fleet.scan import Bundle, Deployment
+from gitopsmith.engines.fleet.scan import BundleDeployment, ScannedBundle
 from gitopsmith.engines.objects import Object
 from gitopsmith.engines.scanning.reader import join
-from gitopsmith.engines.scanning.rules import Finding
 from gitopsmith.kube.object import CLUSTER_SCOPED
+from gitopsmith.problems.rule import Finding
 from gitopsmith.resolve.folders import KUSTOMIZATIONS
-from gitopsmith.yaml.nodes import is_set, list_at, text_at
-from gitopsmith.yaml.read import Node
 
 _RENAMES = ("namePrefix", "nameSuffix", "replacements", "transformers")
 
@@ -29,19 +29,21 @@ def check(reach: Reach) -> Iterator[Finding]:
                 path = posixpath.dirname(path)
 
 
-def _kustomizations(deployment: Deployment) -> dict[str, Node]:
+def _kustomizations(deployment: BundleDeployment) -> dict[str, Node]:
     paths = (x.path for x in deployment.files if posixpath.basename(x.name) in KUSTOMIZATIONS)
     return {path: each for path in paths for each in deployment.reader.parse(path).documents}
 
 
-def _resources(deployment: Deployment) -> Iterator[tuple[Node, str]]:
+def _resources(deployment: BundleDeployment) -> Iterator[tuple[Node, str]]:
     """Each entry, with the path that it names."""
     for path, document in _kustomizations(deployment).items():
         for entry in list_at(document, "resources") + list_at(document, "bases"):
             yield entry, join(".", posixpath.dirname(path), entry.text)
 
 
-def _twice(reach: Reach, outer: Deployment, inner: Bundle, entry: Node) -> Iterator[Finding]:
+def _twice(
+    reach: Reach, outer: BundleDeployment, inner: ScannedBundle, entry: Node
+) -> Iterator[Finding]:
     if entry.file.name.startswith(f"{inner.folder.path}/"):
         return  # the entry that leads into the inner bundle is the one at fault
     named = f"{join('.', posixpath.dirname(entry.file.name), entry.text)}/"
@@ -55,7 +57,7 @@ def _twice(reach: Reach, outer: Deployment, inner: Bundle, entry: Node) -> Itera
             return
 
 
-def _beside(reach: Reach, outer: Deployment, inner: Bundle) -> list[Deployment]:
+def _beside(reach: Reach, outer: BundleDeployment, inner: ScannedBundle) -> list[BundleDeployment]:
     """What the inner bundle may come to on the clusters that get the outer one."""
     mine, theirs = reach.on_clusters(outer.bundle), reach.on_clusters(inner)
     if mine is not None and theirs is not None:
@@ -65,7 +67,7 @@ def _beside(reach: Reach, outer: Deployment, inner: Bundle) -> list[Deployment]:
     return reach.variants[inner] if is_everywhere and inner.targets == outer.bundle.targets else []
 
 
-def _shared(outer: Deployment, inner: Deployment) -> list[Object]:
+def _shared(outer: BundleDeployment, inner: BundleDeployment) -> list[Object]:
     """The objects that both take from one file, and put under one name in one namespace."""
     if any(is_set(each.options, "helm.takeOwnership") for each in (outer, inner)):
         return []
@@ -81,7 +83,7 @@ def _shared(outer: Deployment, inner: Deployment) -> list[Object]:
     ]
 
 
-def _namespaces(found: Object, deployment: Deployment) -> set[str]:
+def _namespaces(found: Object, deployment: BundleDeployment) -> set[str]:
     """Those that the object may land in."""
     if CLUSTER_SCOPED.fullmatch(found.kind):
         return set()

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from gitopsmith.engines.fleet.scan import Deployment
+from gitopsmith.engines.fleet.scan import BundleDeployment
 from gitopsmith.engines.fleet.scan.raw import raw_objects
 from gitopsmith.engines.objects import Object, in_document, in_template
 from gitopsmith.engines.scanning.reader import join
 
 
-def objects_of(deployment: Deployment) -> Iterator[Object]:
+def objects_of(deployment: BundleDeployment) -> Iterator[Object]:
     chart = deployment.chart
     templates = f"{join(chart.path, 'templates')}/" if chart and chart.path else None
     for file in deployment.files:

@@ -4,23 +4,24 @@ import gzip
 import re
 from collections.abc import Iterator
 
+from gitopsmith.base.limits import MIB
+from gitopsmith.base.place import File, Place
+from gitopsmith.base.yaml.nodes import as_go, at, is_set, list_at, map_at, place_of
+from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.fleet.lint import rules
 from gitopsmith.engines.fleet.lint.reach import Reach
-from gitopsmith.engines.fleet.scan import Deployment
+from gitopsmith.engines.fleet.scan import BundleDeployment
 from gitopsmith.engines.fleet.scan.folders import missing
 from gitopsmith.engines.fleet.scan.kustomizations import KUSTOMIZATION, files_of_build, is_remote
-from gitopsmith.engines.fleet.scan.model import FOR_ALL_CLUSTERS, Folder
+from gitopsmith.engines.fleet.scan.model import FOR_ALL_CLUSTERS, BundleFolder
 from gitopsmith.engines.fleet.scan.options import NOT_PER_CLUSTER, ONLY_SWITCHED_ON, settings_of
 from gitopsmith.engines.fleet.write.namespaces import POD_SECURITY
 from gitopsmith.engines.scanning.checks import LABEL_LIMIT, RELEASE_LIMIT, long_name, unpinned_chart
-from gitopsmith.engines.scanning.reader import Reader, join
-from gitopsmith.engines.scanning.rules import IGNORED_OPTION, MISSING_PATH, UNPINNED_CHART, Finding
-from gitopsmith.errors import suggest
-from gitopsmith.limits import MIB
-from gitopsmith.places import File, Place
+from gitopsmith.engines.scanning.reader import RepoReader, join
+from gitopsmith.engines.scanning.rules import IGNORED_OPTION, MISSING_PATH, UNPINNED_CHART
+from gitopsmith.problems.problem import suggest
+from gitopsmith.problems.rule import Finding
 from gitopsmith.resolve.folders import KUSTOMIZATIONS
-from gitopsmith.yaml.nodes import as_go, at, is_set, list_at, map_at, place_of
-from gitopsmith.yaml.read import Node
 
 _LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _SUBDOMAIN = rf"{_LABEL}(\.{_LABEL})*"
@@ -66,7 +67,7 @@ def one_of(node: Node | None, known: tuple[str, ...], what: str) -> Iterator[Fin
         yield rules.INVALID_VALUE.at(node.place, message, suggest(node.data, known))
 
 
-def _top_level(reader: Reader, folder: Folder) -> Iterator[Finding]:
+def _top_level(reader: RepoReader, folder: BundleFolder) -> Iterator[Finding]:
     options = folder.options
     mode = options.get("targetCustomizationMode")
     yield from one_of(mode, ("FirstMatch", "AllMatches"), "mode")
@@ -102,7 +103,7 @@ def _namespace(block: Node) -> Iterator[Finding]:
             yield rules.IGNORED_POD_SECURITY.at(node.place, message, mend)
 
 
-def _names(deployment: Deployment) -> Iterator[Finding]:
+def _names(deployment: BundleDeployment) -> Iterator[Finding]:
     for path, (what, pattern, limit) in _NAMES.items():
         node = at(deployment.folder.options if path == "name" else deployment.options, path)
         if not node or not node.data or _TEMPLATE.search(node.data):
@@ -114,7 +115,7 @@ def _names(deployment: Deployment) -> Iterator[Finding]:
             yield rules.INVALID_VALUE.at(node.place, message, mend)
 
 
-def _per_cluster(folder: Folder) -> Iterator[Finding]:
+def _per_cluster(folder: BundleFolder) -> Iterator[Finding]:
     for each in folder.customizations:
         for path, node in settings_of(each.options):
             top = at(folder.options, path)
@@ -131,7 +132,7 @@ def _per_cluster(folder: Folder) -> Iterator[Finding]:
                 yield IGNORED_OPTION.at(place_of(each.options, path), message, mend)
 
 
-def _size(reader: Reader, folder: Folder) -> Iterator[Finding]:
+def _size(reader: RepoReader, folder: BundleFolder) -> Iterator[Finding]:
     contents = [reader.content(path) for path in folder.files.values()]
     if sum(map(len, contents)) > MIB and (size := len(gzip.compress(b"".join(contents), 6))) > MIB:
         message = f"this bundle is {size / MIB:.1f} MiB compressed, and etcd may refuse it"
@@ -140,7 +141,7 @@ def _size(reader: Reader, folder: Folder) -> Iterator[Finding]:
         yield rules.BUNDLE_TOO_LARGE.at(place, message, mend)
 
 
-def _chart_source(deployment: Deployment) -> Iterator[Finding]:
+def _chart_source(deployment: BundleDeployment) -> Iterator[Finding]:
     """With a Helm repo, the chart is a name in its index, even if it is also a path."""
     folder, options = deployment.folder, deployment.options
     repo, chart = at(options, "helm.repo"), at(options, "helm.chart")
@@ -157,7 +158,7 @@ def _chart_source(deployment: Deployment) -> Iterator[Finding]:
         yield rules.INVALID_VALUE.at(chart.place, message, mend)
 
 
-def _chart(deployment: Deployment) -> Iterator[Finding]:
+def _chart(deployment: BundleDeployment) -> Iterator[Finding]:
     options, chart = deployment.options, deployment.chart
     node = at(options, "helm.chart") or at(options, "helm.repo")
     if not node or not node.data or _TEMPLATE.search(node.data):
@@ -200,7 +201,7 @@ def _names_another_chart(repo: str, chart: str) -> bool:
     return repo.startswith("oci://") and chart.rpartition("/")[2] not in ("", pulled)
 
 
-def _unpinned(deployment: Deployment, address: str) -> Iterator[Finding]:
+def _unpinned(deployment: BundleDeployment, address: str) -> Iterator[Finding]:
     version, tag = at(deployment.options, "helm.version"), re.search(r"[:@]([^/@]+)$", address)
     pin = (version.text if version else "") or (tag[1] if tag else "")
     if not _TEMPLATE.search(pin):
@@ -209,7 +210,7 @@ def _unpinned(deployment: Deployment, address: str) -> Iterator[Finding]:
         yield from unpinned_chart(address, pin, place)
 
 
-def _kustomize(deployment: Deployment) -> Iterator[Finding]:
+def _kustomize(deployment: BundleDeployment) -> Iterator[Finding]:
     folder, reader = deployment.folder, deployment.reader
     if deployment.kustomization:
         for name, node in files_of_build(reader, folder, deployment.kustomization).lacking:
@@ -236,7 +237,7 @@ def _outside(node: Node) -> Finding:
     return rules.PATH_LEAVES_BUNDLE.at(node.place, message, mend)
 
 
-def _overlays(deployment: Deployment) -> Iterator[Finding]:
+def _overlays(deployment: BundleDeployment) -> Iterator[Finding]:
     files = deployment.folder.files
     overlays = list_at(deployment.options, "yaml.overlays")
     if deployment.mode != "raw":

@@ -6,12 +6,12 @@ from functools import cache
 
 from gitopsmith.engines.fleet.lint import rules
 from gitopsmith.engines.fleet.lint.reach import Reach
-from gitopsmith.engines.fleet.scan import Bundle
-from gitopsmith.engines.fleet.scan.model import Dependency, Folder
+from gitopsmith.engines.fleet.scan import ScannedBundle
+from gitopsmith.engines.fleet.scan.model import BundleDependency, BundleFolder
 from gitopsmith.engines.fleet.scan.names import bundle_name
-from gitopsmith.engines.scanning.rules import Finding
-from gitopsmith.errors import nearest, some
-from gitopsmith.labels import Selector
+from gitopsmith.kube.selector import Selector
+from gitopsmith.problems.problem import nearest, some
+from gitopsmith.problems.rule import Finding
 
 
 def check(reach: Reach) -> Iterator[Finding]:
@@ -35,7 +35,9 @@ class _Graph:
             for bundle in self._bundles
         }
 
-    def _find(self, workspace: str, name: str, selector: Selector | None) -> tuple[Bundle, ...]:
+    def _find(
+        self, workspace: str, name: str, selector: Selector | None
+    ) -> tuple[ScannedBundle, ...]:
         found = [each for each in self._bundles if each.gitrepo.workspace == workspace]
         if name:
             known = [each for each in found if each.name_is_known and each.name == name]
@@ -44,7 +46,7 @@ class _Graph:
         return tuple(each for each in found if not selector or selector.matches(each.labels))
 
     def missing(self) -> Iterator[Finding]:
-        absent: dict[Dependency, dict[str, None]] = {}
+        absent: dict[BundleDependency, dict[str, None]] = {}
         covered = cache(self._covered)
         for bundle, edges in self._edges.items():
             for dependency, matches in edges:
@@ -64,12 +66,12 @@ class _Graph:
                 mend = "deploy both there, or neither"
                 yield rules.MISSING_DEPENDENCY.at(dependency.place, message, mend)
 
-    def _covered(self, bundles: tuple[Bundle, ...]) -> set[str] | None:
+    def _covered(self, bundles: tuple[ScannedBundle, ...]) -> set[str] | None:
         """The clusters that get any of the bundles, if those are known."""
         found = [self._clusters(each) for each in bundles]
         return None if None in found else {name for each in found for name in each or ()}
 
-    def _unmatched(self, dependency: Dependency) -> Finding:
+    def _unmatched(self, dependency: BundleDependency) -> Finding:
         message = f"no bundle here matches {dependency}, so this waits for ever"
         names = [each.name for each in self._bundles if each.name_is_known]
         mend = "correct it, or switch this finding off if another repo has that bundle"
@@ -79,7 +81,7 @@ class _Graph:
             mend = f"a bundle is named GITREPO-PATH unless it sets name; {mend}"
         return rules.MISSING_DEPENDENCY.at(dependency.place, message, mend)
 
-    def _may_be_elsewhere(self, bundle: Bundle, dependency: Dependency) -> bool:
+    def _may_be_elsewhere(self, bundle: ScannedBundle, dependency: BundleDependency) -> bool:
         selector = dependency.selector or Selector()
         for each in self._reach.scan.helm_ops:
             if dependency.name in ("", each.name) and selector.matches(each.labels):
@@ -97,7 +99,7 @@ class _Graph:
 
     def cycles(self) -> Iterator[Finding]:
         waits = {bundle: list(self._waits(bundle)) for bundle in self._bundles}
-        reported: set[Folder] = set()
+        reported: set[BundleFolder] = set()
         for start in self._bundles:
             trails = deque((first, [start, other]) for first, other in waits[start])
             seen = set()
@@ -112,7 +114,7 @@ class _Graph:
                     seen.add(trail[-1])
                     trails += [(first, [*trail, other]) for _, other in waits[trail[-1]]]
 
-    def _waits(self, bundle: Bundle) -> Iterator[tuple[Dependency, Bundle]]:
+    def _waits(self, bundle: ScannedBundle) -> Iterator[tuple[BundleDependency, ScannedBundle]]:
         """Only for bundles that wait in turn, since no other can be part of a cycle."""
         for dependency, matches in self._edges[bundle]:
             own = [each for each in matches if each.gitrepo is bundle.gitrepo]
@@ -122,13 +124,13 @@ class _Graph:
                     yield dependency, other
 
 
-def _may_be(bundle: Bundle, name: str) -> bool:
+def _may_be(bundle: ScannedBundle, name: str) -> bool:
     """Whether some name for its GitRepo would give the bundle this name."""
     prefixes = (name[:end] for end, char in enumerate(name) if char == "-")
     return any(bundle_name(prefix, bundle.path) == name for prefix in prefixes)
 
 
-def _skips(bundle: Bundle, matches: tuple[Bundle, ...]) -> Iterator[str]:
+def _skips(bundle: ScannedBundle, matches: tuple[ScannedBundle, ...]) -> Iterator[str]:
     """Where the only match is switched off, though the bundle, with the same targets, never is."""
     everywhere = all(each.deploys for each in bundle.folder.customizations)
     if everywhere and len(matches) == 1 and matches[0].targets == bundle.targets:

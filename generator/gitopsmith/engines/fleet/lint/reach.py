@@ -2,16 +2,16 @@
 
 from functools import cache
 
-from gitopsmith.engines.fleet.scan import Bundle, Deployment, Scan
-from gitopsmith.engines.fleet.scan.model import Customization, Folder
-from gitopsmith.engines.inventory import Cluster
-from gitopsmith.yaml.nodes import is_set
+from gitopsmith.base.yaml.nodes import is_set
+from gitopsmith.engines.fleet.scan import BundleDeployment, FleetScan, ScannedBundle
+from gitopsmith.engines.fleet.scan.model import BundleFolder, Customization
+from gitopsmith.engines.inventory import LiveCluster
 
 _DECISIVE = ("kustomize.dir", "helm.chart", "helm.version", "helm.disablePreProcess")
 
 
 class Reach:
-    def __init__(self, scan: Scan) -> None:
+    def __init__(self, scan: FleetScan) -> None:
         self.scan, self.reader = scan, scan.reader
         # A bundle whose fleet.yaml cannot be read has that one fault; all else would be a guess.
         self.bundles = [each for each in scan.bundles if not each.folder.is_unreadable]
@@ -19,7 +19,9 @@ class Reach:
         self.on_clusters = cache(self._on_clusters)
         self.exported = {bundle: self._exported(bundle) for bundle in self.bundles}
         self.variants = {bundle: self._variants(bundle) for bundle in self.bundles}
-        self.by_folder: dict[Folder, list[Deployment]] = {x.folder: [] for x in scan.bundles}
+        self.by_folder: dict[BundleFolder, list[BundleDeployment]] = {
+            x.folder: [] for x in scan.bundles
+        }
         seen = set()
         for each in (each for variants in self.variants.values() for each in variants):
             forced = each.bundle.gitrepo.spec.get("targetNamespace")
@@ -27,7 +29,7 @@ class Reach:
                 seen.add(key)
                 self.by_folder[each.folder].append(each)
 
-    def _on_clusters(self, bundle: Bundle) -> dict[str, Deployment] | None:
+    def _on_clusters(self, bundle: ScannedBundle) -> dict[str, BundleDeployment] | None:
         """By cluster name: from the export, else from the targets if they name every cluster."""
         if self.scan.clusters(bundle.gitrepo) and not self.scan.lacks_groups(bundle):
             return {cluster.name: each for cluster, each in self.exported[bundle]}
@@ -35,21 +37,25 @@ class Reach:
         if not named or not all(x.target.by_name_only for x in bundle.folder.customizations):
             return None
         workspace = bundle.gitrepo.workspace
-        clusters = (Cluster("fleet", target.cluster_name, workspace) for target in bundle.targets)
+        clusters = (
+            LiveCluster("fleet", target.cluster_name, workspace) for target in bundle.targets
+        )
         return {x.name: each for x in clusters if (each := self.scan.deployment(bundle, x))}
 
-    def _exported(self, bundle: Bundle) -> list[tuple[Cluster, Deployment]]:
+    def _exported(self, bundle: ScannedBundle) -> list[tuple[LiveCluster, BundleDeployment]]:
         if self.scan.lacks_groups(bundle):
             return []
         found = []
-        alike: dict[object, Deployment] = {}  # so that their options and values are merged once
+        alike: dict[
+            object, BundleDeployment
+        ] = {}  # so that their options and values are merged once
         for cluster in self.scan.clusters(bundle.gitrepo):
             if each := self.scan.deployment(bundle, cluster):
                 shared = alike.setdefault((each.customizations, each.namesake), each)
                 found.append((cluster, shared))
         return found
 
-    def _variants(self, bundle: Bundle) -> list[Deployment]:
+    def _variants(self, bundle: ScannedBundle) -> list[BundleDeployment]:
         choices: list[Customization | None] = list(bundle.folder.customizations)
         if _goes_uncustomized(bundle):
             choices.append(None)
@@ -58,7 +64,7 @@ class Reach:
         return list({each.customizations: each for each in found if each}.values())
 
 
-def _goes_uncustomized(bundle: Bundle) -> bool:
+def _goes_uncustomized(bundle: ScannedBundle) -> bool:
     """Not if each customization supplies, say, the version: the top level is then only a base."""
     customizations = bundle.folder.customizations
     if all(map(bundle.folder.covering, bundle.targets)):

@@ -1,6 +1,7 @@
 """The faults that are Fleet's own."""
 
-from gitopsmith.engines.scanning.rules import SHARED, Rule, defined_in
+from gitopsmith.engines.scanning.rules import SHARED, defined_in
+from gitopsmith.problems.rule import Rule
 
 TEMPLATE_IN_MANIFEST = Rule(
     "template-in-manifest", "error", "A raw or kustomize manifest holds Helm's `{{ }}`."

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 from gitopsmith.engines.fleet.lint import rules
 from gitopsmith.engines.fleet.lint.reach import Reach
-from gitopsmith.engines.fleet.scan import Bundle
-from gitopsmith.engines.fleet.scan.model import Customization, Folder
-from gitopsmith.engines.scanning.rules import Finding
-from gitopsmith.errors import some
+from gitopsmith.engines.fleet.scan import ScannedBundle
+from gitopsmith.engines.fleet.scan.model import BundleFolder, Customization
+from gitopsmith.problems.problem import some
+from gitopsmith.problems.rule import Finding
 
 
 def check(reach: Reach) -> Iterator[Finding]:
-    readers: dict[Folder, list[Bundle]] = {}
+    readers: dict[BundleFolder, list[ScannedBundle]] = {}
     for bundle in reach.bundles:
         readers.setdefault(bundle.folder, []).append(bundle)
     for folder, bundles in readers.items():
@@ -22,7 +22,7 @@ def check(reach: Reach) -> Iterator[Finding]:
             yield from _shadowed(folder, idle, _matches(reach, bundles))
 
 
-def _matches(reach: Reach, bundles: list[Bundle]) -> dict[str, list[Customization]]:
+def _matches(reach: Reach, bundles: list[ScannedBundle]) -> dict[str, list[Customization]]:
     """By the name of each cluster that the bundles target."""
     found = {}
     for bundle in bundles:
@@ -34,7 +34,7 @@ def _matches(reach: Reach, bundles: list[Bundle]) -> dict[str, list[Customizatio
 
 
 def _shadowed(
-    folder: Folder, idle: list[Customization], matches: dict[str, list[Customization]]
+    folder: BundleFolder, idle: list[Customization], matches: dict[str, list[Customization]]
 ) -> Iterator[Finding]:
     clusters: dict[Customization, list[str]] = {}
     for name, matching in matches.items():

@@ -3,19 +3,19 @@
 import re
 from collections.abc import Iterator, Mapping
 
+from gitopsmith.base.yaml.nodes import is_set, list_at, text_at
+from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.fleet.lint import rules
 from gitopsmith.engines.fleet.lint.objects import objects_of
 from gitopsmith.engines.fleet.lint.options import one_of
 from gitopsmith.engines.fleet.lint.reach import Reach
-from gitopsmith.engines.fleet.scan import Bundle, Deployment, GitRepo
-from gitopsmith.engines.fleet.scan.model import Customization, Folder
-from gitopsmith.engines.fleet.scan.targets import Target
+from gitopsmith.engines.fleet.scan import BundleDeployment, GitRepo, ScannedBundle
+from gitopsmith.engines.fleet.scan.model import BundleFolder, Customization
+from gitopsmith.engines.fleet.scan.targets import BundleTarget
 from gitopsmith.engines.objects import Object
 from gitopsmith.engines.scanning.checks import installation
-from gitopsmith.engines.scanning.rules import Finding
-from gitopsmith.labels import OPERATORS
-from gitopsmith.yaml.nodes import is_set, list_at, text_at
-from gitopsmith.yaml.read import Node
+from gitopsmith.kube.selector import OPERATORS
+from gitopsmith.problems.rule import Finding
 
 _NO_CRITERIA = "add clusterName or clusterSelector; `clusterSelector: {}` matches all"
 
@@ -61,12 +61,12 @@ def _gitrepo_targets(reach: Reach, gitrepo: GitRepo) -> Iterator[Finding]:
 
 def _empty(entries: list[Node]) -> Iterator[Finding]:
     for entry in entries:
-        if Target.of(entry).is_empty:
+        if BundleTarget.of(entry).is_empty:
             message = "this target matches no cluster: a name selects nothing"
             yield rules.EMPTY_TARGET.at(entry.place, message, _NO_CRITERIA)
 
 
-def _unreachable(folder: Folder) -> Iterator[Finding]:
+def _unreachable(folder: BundleFolder) -> Iterator[Finding]:
     for each in folder.customizations:
         if each.target.is_empty:
             message = f"{each.name} matches no cluster: a name selects nothing"
@@ -77,7 +77,7 @@ def _unreachable(folder: Folder) -> Iterator[Finding]:
             yield rules.UNREACHABLE_CUSTOMIZATION.at(each.options.place, message, mend)
 
 
-def _target_names(bundle: Bundle, lenders: set[Customization | None]) -> Iterator[Finding]:
+def _target_names(bundle: ScannedBundle, lenders: set[Customization | None]) -> Iterator[Finding]:
     """`lenders` are known from the export to give their values to a target of their name."""
     customizations = bundle.folder.customizations
     for each in customizations:
@@ -95,13 +95,13 @@ def _target_names(bundle: Bundle, lenders: set[Customization | None]) -> Iterato
             yield rules.DUPLICATE_TARGET_NAME.at(place, message, "rename one of them")
 
 
-def _has_wider_namesake(bundle: Bundle, own: Target) -> bool:
+def _has_wider_namesake(bundle: ScannedBundle, own: BundleTarget) -> bool:
     """A target's values go to its clusters only where no customization matches them."""
     wider = [x for x in bundle.targets if x.name == own.name and not own.covers(x)]
     return any(_reaches_more(x, own) for x in wider if not bundle.folder.covering(x))
 
 
-def _reaches_more(target: Target, customization: Target) -> bool:
+def _reaches_more(target: BundleTarget, customization: BundleTarget) -> bool:
     """A name and a selector may well stand for the same cluster, so those are not compared."""
     return (
         target.covers(customization)
@@ -111,7 +111,7 @@ def _reaches_more(target: Target, customization: Target) -> bool:
 
 
 def _bundle_names(reach: Reach) -> Iterator[Finding]:
-    first: dict[tuple[str, ...], Bundle] = {}
+    first: dict[tuple[str, ...], ScannedBundle] = {}
     for bundle in reach.bundles:
         gitrepo = bundle.gitrepo
         if bundle.skipped or (not gitrepo.name and is_set(bundle.folder.options, "name")):
@@ -125,7 +125,7 @@ def _bundle_names(reach: Reach) -> Iterator[Finding]:
 
 
 def _shared_objects(reach: Reach) -> Iterator[Finding]:
-    owners: dict[tuple[object, ...], tuple[Bundle, Object]] = {}
+    owners: dict[tuple[object, ...], tuple[ScannedBundle, Object]] = {}
     for bundle in (each for each in reach.bundles if each.folder.files):
         for cluster, deployment in _destinations(reach, bundle).items():
             for identity, each in _owned_objects(deployment):
@@ -138,8 +138,8 @@ def _shared_objects(reach: Reach) -> Iterator[Finding]:
 
 
 def _destinations(
-    reach: Reach, bundle: Bundle
-) -> Mapping[str, Deployment] | Mapping[Target, Deployment]:
+    reach: Reach, bundle: ScannedBundle
+) -> Mapping[str, BundleDeployment] | Mapping[BundleTarget, BundleDeployment]:
     """By cluster if those are known, else by target if all its clusters get the same."""
     if on_clusters := reach.on_clusters(bundle):
         return on_clusters
@@ -148,7 +148,7 @@ def _destinations(
     return {target: each for target in bundle.targets for each in variants}
 
 
-def _owned_objects(deployment: Deployment) -> Iterator[tuple[tuple[str, ...], Object]]:
+def _owned_objects(deployment: BundleDeployment) -> Iterator[tuple[tuple[str, ...], Object]]:
     if deployment.mode != "raw" or is_set(deployment.options, "helm.takeOwnership"):
         return
     forced = text_at(deployment.options, "namespace")

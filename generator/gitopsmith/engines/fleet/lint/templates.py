@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterator
 from functools import cache
 
+from gitopsmith.base.place import File, Place
+from gitopsmith.base.yaml.nodes import is_set, map_at
 from gitopsmith.engines.fleet.lint.reach import Reach
-from gitopsmith.engines.fleet.scan import Deployment
+from gitopsmith.engines.fleet.scan import BundleDeployment
 from gitopsmith.engines.scanning.manifests import foreign_braces
-from gitopsmith.engines.scanning.rules import TEMPLATES_WITHOUT_CHART, Finding
-from gitopsmith.places import File, Place
-from gitopsmith.yaml.nodes import is_set, map_at
+from gitopsmith.engines.scanning.rules import TEMPLATES_WITHOUT_CHART
+from gitopsmith.problems.rule import Finding
 
 _VALUE = re.compile(r"\{\{[^{}]*?(?<![\w)])(\.Values\.(\w+))")
 _HELPER = re.compile(r'\{\{[^{}]*?\b((?:include|template) +"([^"]+)")')
@@ -31,7 +32,7 @@ def check(reach: Reach) -> Iterator[Finding]:
             yield from (fault for fault in faults if fault.place.file.name in carried)
 
 
-def _without_chart(deployment: Deployment) -> Iterator[Finding]:
+def _without_chart(deployment: BundleDeployment) -> Iterator[Finding]:
     """Fleet makes up a chart of the YAML files in templates/, and of nothing else."""
     reader = deployment.reader
     paths = [each.path for each in deployment.files if each.role == "template"]
@@ -52,7 +53,7 @@ def _without_chart(deployment: Deployment) -> Iterator[Finding]:
             return
 
 
-def _lost_values(deployment: Deployment) -> set[str]:
+def _lost_values(deployment: BundleDeployment) -> set[str]:
     """The top-level keys that only the bundle's values.yaml sets."""
     path, options = deployment.folder.files.get("values.yaml"), deployment.options
     if not path or is_set(options, "helm.valuesFrom"):

@@ -4,18 +4,18 @@ import posixpath
 import re
 from collections.abc import Iterator
 
+from gitopsmith.base.place import Place
+from gitopsmith.base.yaml.nodes import text_at
 from gitopsmith.engines.fleet.lint import rules
 from gitopsmith.engines.fleet.lint.reach import Reach
-from gitopsmith.engines.fleet.scan import Deployment
+from gitopsmith.engines.fleet.scan import BundleDeployment
 from gitopsmith.engines.fleet.scan.folders import CONFIG_NAMES
 from gitopsmith.engines.fleet.scan.kustomizations import files_of_build
-from gitopsmith.engines.fleet.scan.model import Folder
+from gitopsmith.engines.fleet.scan.model import BundleFolder
 from gitopsmith.engines.fleet.scan.raw import raw_objects
-from gitopsmith.engines.scanning.reader import MANIFEST_SUFFIXES, Reader
-from gitopsmith.engines.scanning.rules import Finding
-from gitopsmith.places import Place
+from gitopsmith.engines.scanning.reader import MANIFEST_SUFFIXES, RepoReader
+from gitopsmith.problems.rule import Finding
 from gitopsmith.resolve.folders import KUSTOMIZATIONS
-from gitopsmith.yaml.nodes import text_at
 
 _OWNERS = (*CONFIG_NAMES, "Chart.yaml")  # a subfolder with one of these is not the bundle's own
 
@@ -27,14 +27,14 @@ def check(reach: Reach) -> Iterator[Finding]:
             yield from _manifests(reach.reader, folder, deployments)
 
 
-def _owners(folder: Folder) -> list[tuple[str, str]]:
+def _owners(folder: BundleFolder) -> list[tuple[str, str]]:
     """Each subfolder that is a chart or another bundle, with the file that makes it one."""
     names = map(posixpath.split, folder.files)
     return [(f"{parent}/", base) for parent, base in names if parent and base in _OWNERS]
 
 
 def _orphan_charts(
-    reader: Reader, folder: Folder, deployments: list[Deployment]
+    reader: RepoReader, folder: BundleFolder, deployments: list[BundleDeployment]
 ) -> Iterator[Finding]:
     names_chart = any(text_at(block, "helm.chart") for block in folder.blocks)
     if names_chart or not folder.config or any(each.mode != "raw" for each in deployments):
@@ -48,7 +48,9 @@ def _orphan_charts(
             yield rules.UNDEPLOYED_FILE.at(place, message, mend)
 
 
-def _manifests(reader: Reader, folder: Folder, deployments: list[Deployment]) -> Iterator[Finding]:
+def _manifests(
+    reader: RepoReader, folder: BundleFolder, deployments: list[BundleDeployment]
+) -> Iterator[Finding]:
     used = _used(reader, folder, deployments)
     owned = tuple(parent for parent, _ in _owners(folder))
     why, mend = _why_undeployed(deployments[0])
@@ -66,7 +68,9 @@ def _manifests(reader: Reader, folder: Folder, deployments: list[Deployment]) ->
             yield rules.UNDEPLOYED_FILE.at(documents[0].place, message, mend)
 
 
-def _used(reader: Reader, folder: Folder, deployments: list[Deployment]) -> set[str]:
+def _used(
+    reader: RepoReader, folder: BundleFolder, deployments: list[BundleDeployment]
+) -> set[str]:
     """The paths that some cluster gets, or that any kustomization here reads."""
     used: set[str] = set()
     for each in deployments:
@@ -79,7 +83,9 @@ def _used(reader: Reader, folder: Folder, deployments: list[Deployment]) -> set[
     return used - set(_loose_in_chart(reader, folder, deployments))
 
 
-def _loose_in_chart(reader: Reader, folder: Folder, deployments: list[Deployment]) -> Iterator[str]:
+def _loose_in_chart(
+    reader: RepoReader, folder: BundleFolder, deployments: list[BundleDeployment]
+) -> Iterator[str]:
     """Files right beside Chart.yaml, which Helm does not deploy unless a template reads them."""
     if all(each.mode == "local-chart" for each in deployments):
         paths = folder.files.values()
@@ -91,7 +97,7 @@ def _loose_in_chart(reader: Reader, folder: Folder, deployments: list[Deployment
                     yield path
 
 
-def _why_undeployed(deployment: Deployment) -> tuple[str, str]:
+def _why_undeployed(deployment: BundleDeployment) -> tuple[str, str]:
     if deployment.mode == "raw":
         return "no yaml.overlays names it", "name it in a customization, or remove it"
     if deployment.kustomization:

@@ -5,27 +5,28 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
-from gitopsmith import gotemplate
+from gitopsmith.base.yaml.nodes import at, is_set, list_at, place_in, scalars
+from gitopsmith.base.yaml.read import Node
+from gitopsmith.base.yaml.scalars import loses_spelling, meaning, spell
 from gitopsmith.engines.fleet.lint import rules
 from gitopsmith.engines.fleet.lint.reach import Reach
-from gitopsmith.engines.fleet.scan import Deployment
+from gitopsmith.engines.fleet.scan import BundleDeployment
 from gitopsmith.engines.fleet.scan.folders import reads_values_files
-from gitopsmith.engines.fleet.scan.model import Folder, Layer
+from gitopsmith.engines.fleet.scan.model import BundleFolder, ValuesSource
 from gitopsmith.engines.fleet.scan.templates import DIALECT, context, render
-from gitopsmith.engines.inventory import Cluster
+from gitopsmith.engines.inventory import LiveCluster
 from gitopsmith.engines.scanning.checks import retyped_scalars
-from gitopsmith.engines.scanning.reader import Reader
-from gitopsmith.engines.scanning.rules import IGNORED_OPTION, RETYPED_SCALAR, Finding
-from gitopsmith.errors import some, suggest
-from gitopsmith.yaml.nodes import at, is_set, list_at, place_in, scalars
-from gitopsmith.yaml.read import Node
-from gitopsmith.yaml.scalars import loses_spelling, meaning, spell
+from gitopsmith.engines.scanning.reader import RepoReader
+from gitopsmith.engines.scanning.rules import IGNORED_OPTION, RETYPED_SCALAR
+from gitopsmith.kube import gotemplate
+from gitopsmith.problems.problem import some, suggest
+from gitopsmith.problems.rule import Finding
 
 _ESCAPE = "if it is not meant for Fleet, write ${`${`} for ${, or set helm.disablePreProcess"
 _CORRECT = "correct it; Fleet has sprig's functions, such as toJson, but none of Helm's"
 _STOPS = "so Fleet stops updating this bundle on all clusters"
 _WRONG_BRACES = re.compile(r"\{\{-?\s*\.Cluster(Name|Namespace|Labels|Annotations|Values)\b")
-_ANY_CLUSTER = Cluster("fleet", "name")
+_ANY_CLUSTER = LiveCluster("fleet", "name")
 
 
 def check(reach: Reach) -> Iterator[Finding]:
@@ -43,7 +44,7 @@ def check(reach: Reach) -> Iterator[Finding]:
 
 
 def _unread_files(
-    reader: Reader, folder: Folder, deployments: list[Deployment]
+    reader: RepoReader, folder: BundleFolder, deployments: list[BundleDeployment]
 ) -> Iterator[Finding]:
     entries = list_at(folder.options, "helm.valuesFiles")
     if entries and not reads_values_files(folder.options):
@@ -60,7 +61,7 @@ def _unread_files(
             yield rules.IGNORED_VALUES.at(parsed.documents[0].place, message, mend)
 
 
-def _without_chart(folder: Folder, deployments: list[Deployment]) -> Iterator[Finding]:
+def _without_chart(folder: BundleFolder, deployments: list[BundleDeployment]) -> Iterator[Finding]:
     templated = any(d.chart or any(x.role == "template" for x in d.files) for d in deployments)
     if templated or any(is_set(block, "helm.chart") for block in folder.blocks):
         return
@@ -71,7 +72,7 @@ def _without_chart(folder: Folder, deployments: list[Deployment]) -> Iterator[Fi
             yield rules.IGNORED_VALUES.at(helm.keys["values"].place, message, mend)
 
 
-def _overridden(layers: tuple[Layer, ...]) -> Iterator[Finding]:
+def _overridden(layers: tuple[ValuesSource, ...]) -> Iterator[Finding]:
     def losers(inline: Node, files: list[Node], path: str) -> Iterator[Finding]:
         for key, node in inline.data.items():
             rivals = [each.data[key] for each in files if key in each.data]
@@ -86,7 +87,7 @@ def _overridden(layers: tuple[Layer, ...]) -> Iterator[Finding]:
         yield from losers(layers[0].values, [layer.values for layer in layers[1:]], "")
 
 
-def _dropped_defaults(deployment: Deployment) -> Iterator[Finding]:
+def _dropped_defaults(deployment: BundleDeployment) -> Iterator[Finding]:
     folder, chart = deployment.folder, deployment.chart
     if not chart or not chart.path:
         return
@@ -113,7 +114,7 @@ def _texts(node: Node | None) -> Iterator[Node]:
         yield node
 
 
-def _run_texts(deployment: Deployment) -> list[Node]:
+def _run_texts(deployment: BundleDeployment) -> list[Node]:
     """The texts that Fleet runs, unless they are templates only when taken together."""
     if is_set(deployment.options, "helm.disablePreProcess"):
         return []
@@ -124,7 +125,7 @@ def _run_texts(deployment: Deployment) -> list[Node]:
     return [*texts, *(node for _, node in extra if "${" in node.text)]
 
 
-def _failure(text: str, cluster: Cluster | None = None) -> gotemplate.TemplateError | None:
+def _failure(text: str, cluster: LiveCluster | None = None) -> gotemplate.TemplateError | None:
     """Why the text does not parse or, given a cluster, run."""
     try:
         with suppress(gotemplate.Unsupported):
@@ -134,7 +135,7 @@ def _failure(text: str, cluster: Cluster | None = None) -> gotemplate.TemplateEr
     return None
 
 
-def _templates(deployment: Deployment) -> Iterator[Finding]:
+def _templates(deployment: BundleDeployment) -> Iterator[Finding]:
     options = deployment.options
     if is_set(options, "helm.disablePreProcess"):
         if (discarded := at(options, "helm.templateValues")) and discarded.data:
@@ -176,10 +177,10 @@ def _templates_on_clusters(reach: Reach) -> Iterator[Finding]:
                 if node in sound and (finding := _on_cluster(node, cluster)):
                     clusters.setdefault(finding, {})[cluster.name] = None
     for each, names in clusters.items():
-        yield each.rule.at(each.place, f"on {some(names)}, {each.message}", each.mend)
+        yield each.rule.at(each.place, f"on {some(names)}, {each.message}", each.help)
 
 
-def _on_cluster(node: Node, cluster: Cluster) -> Finding | None:
+def _on_cluster(node: Node, cluster: LiveCluster) -> Finding | None:
     place = place_in(node, "${")
     if not context(cluster)["ClusterLabels"]:
         message = "the chart gets this as text: Fleet skips templates for a cluster with no labels"

@@ -3,20 +3,20 @@
 import re
 from collections.abc import Iterator
 
+from gitopsmith.base.yaml.nodes import is_set, list_at, map_at, place_of, text_at
+from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.fleet.lint import rules
 from gitopsmith.engines.fleet.lint.objects import objects_of
 from gitopsmith.engines.fleet.lint.reach import Reach
-from gitopsmith.engines.fleet.scan import Deployment
+from gitopsmith.engines.fleet.scan import BundleDeployment
 from gitopsmith.engines.objects import Object
-from gitopsmith.engines.scanning.rules import Finding
-from gitopsmith.errors import suggest
-from gitopsmith.yaml.nodes import is_set, list_at, map_at, place_of, text_at
-from gitopsmith.yaml.read import Node
+from gitopsmith.problems.problem import suggest
+from gitopsmith.problems.rule import Finding
 
 _KINDS = {"configMapKeyRef": "ConfigMap", "secretKeyRef": "Secret"}
 _CONTENT_HASH = re.compile(r"[-._][0-9a-f]{8,}(\.ya?ml)?$")
 
-Made = list[tuple[Deployment, Object]]
+Made = list[tuple[BundleDeployment, Object]]
 
 
 def check(reach: Reach) -> Iterator[Finding]:
@@ -40,7 +40,7 @@ def check(reach: Reach) -> Iterator[Finding]:
         yield from [miss] if miss else _timing(deployment, kind, reference, here)
 
 
-def _may_be_at_fault(deployments: list[Deployment], references: list[Node]) -> bool:
+def _may_be_at_fault(deployments: list[BundleDeployment], references: list[Node]) -> bool:
     """A hashed reference can only miss, and only raw bundles' objects are judged for that."""
     has_raw = any(each.mode == "raw" for each in deployments)
     return any(has_raw or not _is_hashed(each) for each in references)
@@ -51,7 +51,7 @@ def _is_hashed(reference: Node) -> bool:
     return any(_CONTENT_HASH.search(text_at(reference, key)) for key in ("key", "name"))
 
 
-def _makers(deployments: list[Deployment]) -> dict[tuple[str, str], Made]:
+def _makers(deployments: list[BundleDeployment]) -> dict[tuple[str, str], Made]:
     """By kind and name."""
     makers: dict[tuple[str, str], Made] = {}
     for maker in deployments:
@@ -65,15 +65,15 @@ def _in_namespace(made: Made, namespace: str) -> Made:
     return [(x, each) for x, each in made if not each.node or _home(x, each) == namespace]
 
 
-def _searched(deployment: Deployment, reference: Node) -> str:
+def _searched(deployment: BundleDeployment, reference: Node) -> str:
     return text_at(reference, "namespace") or deployment.namespace
 
 
-def _home(maker: Deployment, made: Object) -> str:
+def _home(maker: BundleDeployment, made: Object) -> str:
     return made.namespace or maker.namespace
 
 
-def _is_as_written(maker: Deployment, made: Object) -> bool:
+def _is_as_written(maker: BundleDeployment, made: Object) -> bool:
     """Whether nothing patches it, and no annotation asks a controller to fill or copy it."""
     is_patched = maker.mode != "raw" or any(each.patches for each in maker.files)
     return bool(_keys(made)) and not is_patched and not is_set(made.node, "metadata.annotations")
@@ -110,7 +110,9 @@ def _elsewhere(reference: Node, unread: Made) -> Finding | None:
     return None
 
 
-def _timing(deployment: Deployment, kind: str, reference: Node, here: Made) -> Iterator[Finding]:
+def _timing(
+    deployment: BundleDeployment, kind: str, reference: Node, here: Made
+) -> Iterator[Finding]:
     name, made = text_at(reference, "name"), {maker.folder: each for maker, each in here}
     if not _is_hashed(reference):
         if made.keys() == {deployment.folder}:
@@ -124,7 +126,7 @@ def _timing(deployment: Deployment, kind: str, reference: Node, here: Made) -> I
             yield rules.STALE_VALUES_FROM.at(reference.place, message, mend)
 
 
-def _references(deployment: Deployment) -> Iterator[tuple[str, Node]]:
+def _references(deployment: BundleDeployment) -> Iterator[tuple[str, Node]]:
     """Each with its kind, less those that Fleet copies from the management cluster."""
     copied = {text_at(each, "name") for each in list_at(deployment.options, "downstreamResources")}
     for entry in list_at(deployment.options, "helm.valuesFrom"):

@@ -6,20 +6,25 @@ from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Literal
 
+from gitopsmith.base.yaml.nodes import list_at, text_at, texts_at, with_data
+from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.fleet.scan.folders import CONFIG_NAMES
 from gitopsmith.engines.fleet.scan.kustomizations import KUSTOMIZATION, files_of_build
-from gitopsmith.engines.fleet.scan.model import Bundle, Customization, Folder, Layer
+from gitopsmith.engines.fleet.scan.model import (
+    BundleFolder,
+    Customization,
+    ScannedBundle,
+    ValuesSource,
+)
 from gitopsmith.engines.fleet.scan.names import release_name
 from gitopsmith.engines.fleet.scan.options import merged_options, merged_values
-from gitopsmith.engines.scanning.reader import MANIFEST_SUFFIXES, Reader, join
-from gitopsmith.yaml.nodes import list_at, text_at, texts_at, with_data
-from gitopsmith.yaml.read import Node
+from gitopsmith.engines.scanning.reader import MANIFEST_SUFFIXES, RepoReader, join
 
 Mode = Literal["raw", "kustomize", "local-chart", "external-chart", "chart+kustomize"]
 
 
 @dataclass(frozen=True)
-class Chart:
+class BundleChart:
     """A chart in the bundle has a `path` in the repo. Any other is as fleet.yaml names it."""
 
     path: str | None = None
@@ -42,16 +47,16 @@ class UsedFile:
 
 
 @dataclass(frozen=True, eq=False)
-class Deployment:
+class BundleDeployment:
     """A bundle with the customizations that a cluster gets: none, one, or in AllMatches more."""
 
-    bundle: Bundle
+    bundle: ScannedBundle
     customizations: tuple[Customization, ...]
-    reader: Reader
+    reader: RepoReader
     namesake: Customization | None = None  # lends its values to the target that matched
 
     @property
-    def folder(self) -> Folder:
+    def folder(self) -> BundleFolder:
         return self.bundle.folder
 
     @cached_property
@@ -59,7 +64,7 @@ class Deployment:
         return merged_options(self.bundle, self.customizations)
 
     @property
-    def layers(self) -> list[Layer]:
+    def layers(self) -> list[ValuesSource]:
         """Lowest first."""
         return [*self.folder.layers, *(x for each in self._value_owners for x in each.layers)]
 
@@ -73,7 +78,7 @@ class Deployment:
         """Before `${ }`, `templateValues` and `valuesFrom`. Each value knows where it was set."""
         empty = with_data(self.folder.options, {})
 
-        def fold(layers: tuple[Layer, ...]) -> Node:
+        def fold(layers: tuple[ValuesSource, ...]) -> Node:
             return reduce(merged_values, (layer.values for layer in layers), empty)
 
         # Fleet folds each block's layers first, which matters when one holds a null.
@@ -90,12 +95,12 @@ class Deployment:
         return forced or text_at(self.options, "defaultNamespace") or "default"
 
     @cached_property
-    def chart(self) -> Chart | None:
+    def chart(self) -> BundleChart | None:
         repo, chart, version = texts_at(self.options, "helm.repo", "helm.chart", "helm.version")
         if repo or not self.reader.kind(self.folder.locate(chart)):
-            return Chart(None, repo, chart, version)
+            return BundleChart(None, repo, chart, version)
         carried = join(".", chart, "Chart.yaml") in self.folder.files
-        return Chart(self.folder.locate(chart)) if carried else None
+        return BundleChart(self.folder.locate(chart)) if carried else None
 
     @cached_property
     def kustomization(self) -> str | None:

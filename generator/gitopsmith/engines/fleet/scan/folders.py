@@ -3,26 +3,26 @@
 import posixpath
 from collections.abc import Iterator
 
-from gitopsmith import globs
-from gitopsmith.engines.fleet.scan.model import Customization, Folder, Layer
-from gitopsmith.engines.fleet.scan.schema import FLEET_YAML, Decoder
-from gitopsmith.engines.fleet.scan.targets import Target
+from gitopsmith.base import globs
+from gitopsmith.base.place import File, Place
+from gitopsmith.base.yaml.nodes import at, is_set, list_at
+from gitopsmith.base.yaml.read import Node
+from gitopsmith.engines.fleet.scan.model import BundleFolder, Customization, ValuesSource
+from gitopsmith.engines.fleet.scan.schema import FLEET_YAML, FleetDecoder
+from gitopsmith.engines.fleet.scan.targets import BundleTarget
 from gitopsmith.engines.scanning.checks import yaml_faults
-from gitopsmith.engines.scanning.reader import Parsed, Reader, join
-from gitopsmith.errors import Problem, nearest
-from gitopsmith.places import File, Place
-from gitopsmith.yaml.nodes import at, is_set, list_at
-from gitopsmith.yaml.read import Node
+from gitopsmith.engines.scanning.reader import Parsed, RepoReader, join
+from gitopsmith.problems.problem import Problem, nearest
 
 CONFIG_NAMES = ("fleet.yaml", "fleet.yml")
 NAMED_LIKE_VALUES_FILE = "it has the base name of a valuesFiles entry"
 
 
-def config_name(reader: Reader, folder: str) -> str | None:
+def config_name(reader: RepoReader, folder: str) -> str | None:
     return next((name for name in CONFIG_NAMES if reader.entries(folder).get(name)), None)
 
 
-def missing(reader: Reader, path: str, place: Place, outcome: str) -> Problem:
+def missing(reader: RepoReader, path: str, place: Place, outcome: str) -> Problem:
     folder, name = posixpath.split(path)
     match = nearest(name, reader.entries(folder or "."))
     help = f"did you mean {join(folder, match)}?" if match else "add it, or correct the path"
@@ -30,14 +30,14 @@ def missing(reader: Reader, path: str, place: Place, outcome: str) -> Problem:
 
 
 def yaml_mistakes(parsed: Parsed) -> list[Problem]:
-    return [Problem(x.message, x.place, x.mend, kind=x.rule.name) for x in yaml_faults(parsed)]
+    return [Problem(x.message, x.place, x.help, kind=x.rule.name) for x in yaml_faults(parsed)]
 
 
-def read_folder(reader: Reader, path: str, options_file: str = "") -> Folder:
+def read_folder(reader: RepoReader, path: str, options_file: str = "") -> BundleFolder:
     return _FolderReader(reader, path, options_file).read()
 
 
-def folder_of_options(reader: Reader, options: Node) -> Folder:
+def folder_of_options(reader: RepoReader, options: Node) -> BundleFolder:
     """For a bundle that has no files. Its path is that of the file which holds the options."""
     return _FolderReader(reader, options.file.name, "").with_options(
         reader.parse(options.file.name), options
@@ -45,29 +45,29 @@ def folder_of_options(reader: Reader, options: Node) -> Folder:
 
 
 class _FolderReader:
-    def __init__(self, reader: Reader, path: str, options_file: str) -> None:
+    def __init__(self, reader: RepoReader, path: str, options_file: str) -> None:
         self._reader, self._path, self._options_file = reader, path, options_file
         self._mistakes: list[Problem] = []
         self._files: dict[str, str] = {}
         self._ignored: dict[str, str] = {}
         self._dropped: dict[str, str] = {}
 
-    def read(self) -> Folder:
+    def read(self) -> BundleFolder:
         name = self._options_file or config_name(self._reader, self._path)
         config = self._reader.parse(join(self._path, name)) if name else None
         return self.with_options(
             config, self._first(config) if config else Node({}, File(self._path))
         )
 
-    def with_options(self, config: Parsed | None, written: Node) -> Folder:
-        decoder = Decoder(FLEET_YAML, any_case=True)
+    def with_options(self, config: Parsed | None, written: Node) -> BundleFolder:
+        decoder = FleetDecoder(FLEET_YAML, any_case=True)
         options = decoder.decode(written)
         self._mistakes += decoder.mistakes
 
         entries = list_at(options, "targets") + list_at(options, "targetCustomizations")
         customizations = []
         for index, entry in enumerate(entries):
-            target = Target.of(entry, f"target{index:03}")
+            target = BundleTarget.of(entry, f"target{index:03}")
             layers = tuple(self._layers(entry, target.name, with_files=True))
             customizations.append(Customization(target, entry, layers))
         layers = tuple(self._layers(options, None, with_files=reads_values_files(options)))
@@ -78,7 +78,7 @@ class _FolderReader:
         self._dropped |= dict.fromkeys(listed, "it is a values file")
         self._dropped |= dict.fromkeys(["fleet.yaml", self._options_file], "it holds the options")
         self._carry(".", [])
-        return Folder(
+        return BundleFolder(
             self._path,
             config,
             options,
@@ -99,9 +99,11 @@ class _FolderReader:
             self._note("ignored-option", later.place, message, "join the documents")
         return parsed.documents[0] if parsed.documents else Node({}, parsed.file)
 
-    def _layers(self, block: Node, owner: str | None, *, with_files: bool) -> Iterator[Layer]:
+    def _layers(
+        self, block: Node, owner: str | None, *, with_files: bool
+    ) -> Iterator[ValuesSource]:
         if inline := at(block, "helm.values"):
-            yield Layer(inline, None, owner)
+            yield ValuesSource(inline, None, owner)
         for entry in list_at(block, "helm.valuesFiles") if with_files else []:
             path = join(self._path, entry.data)
             if path.startswith("../"):
@@ -111,7 +113,7 @@ class _FolderReader:
                 outcome = "the GitRepo fails for all its bundles"
                 self._mistakes.append(missing(self._reader, path, entry.place, outcome))
             elif isinstance((values := self._first(self._reader.parse(path))).data, dict):
-                yield Layer(values, path, owner)
+                yield ValuesSource(values, path, owner)
             else:
                 message = "a values file must be a map, so the GitRepo fails for all its bundles"
                 self._note("wrong-type", values.place, message, "write `key: value` lines")

@@ -6,17 +6,17 @@ import shlex
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-from gitopsmith import globs
+from gitopsmith.base import globs
+from gitopsmith.base.place import File, Place
+from gitopsmith.base.yaml.nodes import at, list_at, text_at, text_map, walk
+from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.fleet.scan.folders import config_name, missing, yaml_mistakes
 from gitopsmith.engines.fleet.scan.model import GitRepo
-from gitopsmith.engines.fleet.scan.schema import GITREPO_SPEC, Decoder
-from gitopsmith.engines.fleet.scan.targets import DEFAULT_GROUP, EVERY_CLUSTER, Target
-from gitopsmith.engines.scanning.reader import Parsed, Reader, join
-from gitopsmith.engines.scanning.repo import Repo
-from gitopsmith.errors import Problem, error
-from gitopsmith.places import File, Place
-from gitopsmith.yaml.nodes import at, list_at, text_at, text_map, walk
-from gitopsmith.yaml.read import Node
+from gitopsmith.engines.fleet.scan.schema import GITREPO_SPEC, FleetDecoder
+from gitopsmith.engines.fleet.scan.targets import DEFAULT_GROUP, EVERY_CLUSTER, BundleTarget
+from gitopsmith.engines.scanning.reader import Parsed, RepoReader, join
+from gitopsmith.engines.scanning.repo import ExistingRepo
+from gitopsmith.problems.problem import Problem, error
 
 _TEMPLATE = re.compile(r"\{\{|<< *\w+\.")
 UNKNOWN_GITREPO = GitRepo("", "", {}, Node({}, File(".")), (EVERY_CLUSTER,), Place(File(".")))
@@ -49,7 +49,7 @@ def read_gitrepos(objects: list[Node], are_exported: bool = False) -> list[GitRe
             continue
         if is_template(spec):
             continue
-        decoder = Decoder(GITREPO_SPEC)
+        decoder = FleetDecoder(GITREPO_SPEC)
         spec = decoder.decode(spec)
         labels = at(node, "metadata.labels")
         workspace = text_at(node, "metadata.namespace") or "fleet-default"
@@ -58,7 +58,7 @@ def read_gitrepos(objects: list[Node], are_exported: bool = False) -> list[GitRe
             workspace,
             text_map(labels and labels.plain()),
             spec,
-            tuple(map(Target.of, list_at(spec, "targets"))) or (DEFAULT_GROUP,),
+            tuple(map(BundleTarget.of, list_at(spec, "targets"))) or (DEFAULT_GROUP,),
             node.place,
             tuple(decoder.mistakes),
             are_exported,
@@ -67,7 +67,9 @@ def read_gitrepos(objects: list[Node], are_exported: bool = False) -> list[GitRe
     return list(found.values())
 
 
-def reading_this_repo(reader: Repo, gitrepos: list[GitRepo], has_bundles: bool) -> list[GitRepo]:
+def reading_this_repo(
+    reader: ExistingRepo, gitrepos: list[GitRepo], has_bundles: bool
+) -> list[GitRepo]:
     """This goes by whose paths are here, and by the clone's own addresses."""
     ours = {
         _address(gitrepo)
@@ -88,7 +90,7 @@ def reading_this_repo(reader: Repo, gitrepos: list[GitRepo], has_bundles: bool) 
     return [gitrepo for gitrepo in gitrepos if _address(gitrepo) in ours]
 
 
-def refuse_foreign(reader: Repo, gitrepo: GitRepo) -> None:
+def refuse_foreign(reader: ExistingRepo, gitrepo: GitRepo) -> None:
     """One that reads a whole repo fits any folder, so it takes some sign that this is another."""
     file, own = gitrepo.place.file.name, clone_of(gitrepo)
     if gitrepo.is_exported or not (_in_bundle(reader, file) or reader.kind(own) == "folder"):
@@ -110,7 +112,7 @@ def import_command(gitrepo: GitRepo) -> str:
     return shlex.join(["gitopsmith", "import", own, "-o", f"../{own}-spec", "--root", file])
 
 
-def bundle_paths(reader: Reader, gitrepo: GitRepo) -> Iterator[tuple[str, str] | Problem]:
+def bundle_paths(reader: RepoReader, gitrepo: GitRepo) -> Iterator[tuple[str, str] | Problem]:
     """Each bundle's folder and the options file named for it, or else what is missing."""
     if entries := list_at(gitrepo.spec, "bundles"):
         for entry in entries:
@@ -130,7 +132,7 @@ def bundle_paths(reader: Reader, gitrepo: GitRepo) -> Iterator[tuple[str, str] |
             yield from ((folder, "") for folder in _configured(reader, root))
 
 
-def _no_folder(reader: Reader, pattern: str, place: Place) -> Problem:
+def _no_folder(reader: RepoReader, pattern: str, place: Place) -> Problem:
     problem = missing(reader, pattern, place, "Fleet deploys nothing from it")
     steps = pattern.split("/")
     endings = ("/".join(steps[start:]) for start in range(1, len(steps)))
@@ -142,7 +144,7 @@ def _no_folder(reader: Reader, pattern: str, place: Place) -> Problem:
     return problem
 
 
-def _configured(reader: Reader, root: str) -> Iterator[str]:
+def _configured(reader: RepoReader, root: str) -> Iterator[str]:
     if config_name(reader, root):
         yield root
     if not is_link(reader, root):  # Fleet reads a linked bundle, but looks no deeper
@@ -150,23 +152,23 @@ def _configured(reader: Reader, root: str) -> Iterator[str]:
             yield from _configured(reader, folder)
 
 
-def _has_loose_yaml(reader: Reader, folder: str) -> bool:
+def _has_loose_yaml(reader: RepoReader, folder: str) -> bool:
     if any(path.endswith((".yaml", ".yml")) for path in reader.children(folder, "file")):
         return True
     unconfigured = (each for each in _subfolders(reader, folder) if not config_name(reader, each))
     return any(_has_loose_yaml(reader, each) for each in unconfigured)
 
 
-def _subfolders(reader: Reader, folder: str) -> list[str]:
+def _subfolders(reader: RepoReader, folder: str) -> list[str]:
     return [path for path in reader.children(folder, "folder") if not is_link(reader, path)]
 
 
-def is_link(reader: Reader, path: str) -> bool:
+def is_link(reader: RepoReader, path: str) -> bool:
     parent, name = posixpath.split(path)
     return reader.real(path) != join(reader.real(parent or "."), name)
 
 
-def _expand(reader: Reader, pattern: str) -> list[str]:
+def _expand(reader: RepoReader, pattern: str) -> list[str]:
     folders = ["."]
     for step in pattern.split("/") if pattern != "." else []:
         below = (path for folder in folders for path in reader.children(folder, "folder"))
@@ -193,5 +195,5 @@ def address_of(url: str) -> str:
     return re.sub(r"^(\w+://)?([^@/]+@)?|(\.git)?/*$", "", url.lower()).replace(":", "/")
 
 
-def _in_bundle(reader: Reader, path: str) -> bool:
+def _in_bundle(reader: RepoReader, path: str) -> bool:
     return any(config_name(reader, str(folder)) for folder in PurePosixPath(path).parents[:-1])

@@ -2,19 +2,19 @@
 
 from collections.abc import Iterator
 
+from gitopsmith.base.yaml.nodes import map_at, text_at, with_data
+from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.fleet.scan.folders import folder_of_options
 from gitopsmith.engines.fleet.scan.gitrepos import is_fleet, is_template
-from gitopsmith.engines.fleet.scan.model import Bundle, GitRepo
+from gitopsmith.engines.fleet.scan.model import GitRepo, ScannedBundle
 from gitopsmith.engines.fleet.scan.targets import DEFAULT_GROUP
-from gitopsmith.engines.scanning.reader import Reader
-from gitopsmith.yaml.nodes import map_at, text_at, with_data
-from gitopsmith.yaml.read import Node
+from gitopsmith.engines.scanning.reader import RepoReader
 
 # These have no counterpart in a fleet.yaml.
 _OWN_KEYS = ("helmSecretName", "insecureSkipTLSVerify", "pollingInterval", "helmOpOptions")
 
 
-def helm_op_bundles(objects: list[Node], reader: Reader) -> Iterator[Bundle]:
+def helm_op_bundles(objects: list[Node], reader: RepoReader) -> Iterator[ScannedBundle]:
     for node in objects:
         spec, name = node.get("spec"), text_at(node, "metadata.name")
         if not (is_fleet(node, "HelmOp", "HelmApp") and spec and map_at(spec, "helm")):
@@ -29,4 +29,4 @@ def helm_op_bundles(objects: list[Node], reader: Reader) -> Iterator[Bundle]:
         owner = GitRepo(name, workspace, {}, with_data(spec, {}, {}), targets, node.place)
         labels = {"fleet.cattle.io/bundle-name": name}
         labels |= {key: each.text for key, each in map_at(folder.options, "labels").items()}
-        yield Bundle(name, node.file.name, owner, folder, targets, labels, skipped=False)
+        yield ScannedBundle(name, node.file.name, owner, folder, targets, labels, skipped=False)

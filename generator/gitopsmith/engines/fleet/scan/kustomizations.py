@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gitopsmith.engines.fleet.scan.model import Folder
-from gitopsmith.engines.scanning.reader import Reader, join
+from gitopsmith.base.yaml.nodes import list_at, scalars
+from gitopsmith.base.yaml.read import Node
+from gitopsmith.engines.fleet.scan.model import BundleFolder
+from gitopsmith.engines.scanning.reader import RepoReader, join
 from gitopsmith.resolve.folders import KUSTOMIZATIONS
-from gitopsmith.yaml.nodes import list_at, scalars
-from gitopsmith.yaml.read import Node
 
 KUSTOMIZATION = "kustomization.yaml"
 _REMOTE = re.compile(r".*(://|::)|[\w.-]+@|[\w-]+(\.[\w-]+)+/")
@@ -25,7 +25,7 @@ class Build(NamedTuple):
     lacking: list[tuple[str, Node]]  # what it needs and the bundle lacks, and where that is named
 
 
-def files_of_build(reader: Reader, folder: Folder, start: str) -> Build:
+def files_of_build(reader: RepoReader, folder: BundleFolder, start: str) -> Build:
     used, lacking, pending = {start}, [], [start]
     while pending:
         name = pending.pop()

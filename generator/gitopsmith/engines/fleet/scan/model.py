@@ -8,14 +8,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from gitopsmith.engines.fleet.scan.targets import Target, TargetIndex, selector_at
-from gitopsmith.engines.inventory import Cluster, ClusterGroup
+from gitopsmith.base.place import Place
+from gitopsmith.base.yaml.nodes import is_set, list_at, text_at
+from gitopsmith.base.yaml.read import Node
+from gitopsmith.engines.fleet.scan.targets import BundleTarget, TargetIndex, selector_at
+from gitopsmith.engines.inventory import ClusterGroup, LiveCluster
 from gitopsmith.engines.scanning.reader import Parsed, join
-from gitopsmith.errors import Problem
-from gitopsmith.labels import Selector
-from gitopsmith.places import Place
-from gitopsmith.yaml.nodes import is_set, list_at, text_at
-from gitopsmith.yaml.read import Node
+from gitopsmith.kube.selector import Selector
+from gitopsmith.problems.problem import Problem
 
 # What a customization sets of these reaches every cluster.
 FOR_ALL_CLUSTERS = ("namespaceLabels", "namespaceAnnotations")
@@ -24,7 +24,7 @@ FAILURES = ("invalid-yaml", "wrong-type", "missing-path", "path-leaves-bundle")
 
 
 @dataclass(frozen=True)
-class Layer:
+class ValuesSource:
     """One map of Helm values. `file` is its path in the repo, or None for `helm.values`."""
 
     values: Node
@@ -34,9 +34,9 @@ class Layer:
 
 @dataclass(frozen=True, eq=False)
 class Customization:
-    target: Target
+    target: BundleTarget
     options: Node
-    layers: tuple[Layer, ...]
+    layers: tuple[ValuesSource, ...]
 
     @property
     def name(self) -> str:
@@ -48,7 +48,7 @@ class Customization:
 
 
 @dataclass(frozen=True)
-class Dependency:
+class BundleDependency:
     name: str
     selector: Selector | None
     node: Node
@@ -63,13 +63,13 @@ class Dependency:
 
 
 @dataclass(frozen=True, eq=False)
-class Folder:
+class BundleFolder:
     """What a bundle's folder holds. Bundles that are symlinks to one folder share it."""
 
     path: str  # symlinks resolved
     config: Parsed | None  # its fleet.yaml
     options: Node  # the whole fleet.yaml
-    layers: tuple[Layer, ...]
+    layers: tuple[ValuesSource, ...]
     customizations: tuple[Customization, ...]
     files: Mapping[str, str]  # what it carries: name in the bundle to path in the repo
     ignored: Mapping[str, str]  # name to why it is left out
@@ -93,9 +93,9 @@ class Folder:
         return text_at(self.options, "targetCustomizationMode") == "AllMatches"
 
     @cached_property
-    def depends_on(self) -> list[Dependency]:
+    def depends_on(self) -> list[BundleDependency]:
         found = (
-            Dependency(text_at(each, "name"), selector_at(each, "selector"), each)
+            BundleDependency(text_at(each, "name"), selector_at(each, "selector"), each)
             for each in list_at(self.options, "dependsOn")
         )
         return [each for each in found if each.name or each.selector]
@@ -113,10 +113,10 @@ class Folder:
     def _index(self) -> TargetIndex:
         return TargetIndex(each.target for each in self.customizations)
 
-    def matching(self, cluster: Cluster, groups: Sequence[ClusterGroup]) -> list[Customization]:
+    def matching(self, cluster: LiveCluster, groups: Sequence[ClusterGroup]) -> list[Customization]:
         return [self.customizations[each] for each in self._index.matching(cluster, groups)]
 
-    def covering(self, target: Target) -> list[Customization]:
+    def covering(self, target: BundleTarget) -> list[Customization]:
         """The customizations that match every cluster that the target can match."""
         return [self.customizations[each] for each in self._index.covering(target)]
 
@@ -132,7 +132,7 @@ class GitRepo:
     workspace: str
     labels: Mapping[str, str]
     spec: Node
-    targets: tuple[Target, ...]
+    targets: tuple[BundleTarget, ...]
     place: Place
     mistakes: tuple[Problem, ...] = ()
     is_exported: bool = False  # its file is not one of the repo's
@@ -147,12 +147,12 @@ class GitRepo:
 
 
 @dataclass(frozen=True, eq=False)
-class Bundle:
+class ScannedBundle:
     name: str
     path: str  # as the GitRepo reaches it
     gitrepo: GitRepo
-    folder: Folder
-    targets: tuple[Target, ...]  # its overrideTargets, else the GitRepo's
+    folder: BundleFolder
+    targets: tuple[BundleTarget, ...]  # its overrideTargets, else the GitRepo's
     labels: Mapping[str, str]
     skipped: bool  # Fleet makes no Bundle of a folder with nothing to carry
 
@@ -161,7 +161,7 @@ class Bundle:
         return self.folder.options.place if self.folder.config else self.gitrepo.place
 
     @property
-    def all_targets(self) -> list[Target]:
+    def all_targets(self) -> list[BundleTarget]:
         """Its own, then those of its customizations."""
         return [*self.targets, *(each.target for each in self.folder.customizations)]
 
@@ -173,5 +173,5 @@ class Bundle:
     def _index(self) -> TargetIndex:
         return TargetIndex(self.targets)
 
-    def matching(self, cluster: Cluster, groups: Sequence[ClusterGroup]) -> list[Target]:
+    def matching(self, cluster: LiveCluster, groups: Sequence[ClusterGroup]) -> list[BundleTarget]:
         return [self.targets[each] for each in self._index.matching(cluster, groups)]

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 
-from gitopsmith.engines.fleet.scan.model import FOR_ALL_CLUSTERS, Bundle, Customization
+from gitopsmith.base.trees import merge_maps
+from gitopsmith.base.yaml.nodes import at, list_at, text_at, with_data, with_entry
+from gitopsmith.base.yaml.read import Node
+from gitopsmith.engines.fleet.scan.model import FOR_ALL_CLUSTERS, Customization, ScannedBundle
 from gitopsmith.engines.fleet.scan.schema import OPTIONS
-from gitopsmith.trees import merge_maps
-from gitopsmith.yaml.nodes import at, list_at, text_at, with_data, with_entry
-from gitopsmith.yaml.read import Node
 
 _CHART = ("helm.repo", "helm.chart", "helm.version")
 _REPLACED = (
@@ -35,7 +35,7 @@ _APPENDED = {
 }
 
 
-def merged_options(bundle: Bundle, customizations: Iterable[Customization]) -> Node:
+def merged_options(bundle: ScannedBundle, customizations: Iterable[Customization]) -> Node:
     """The options that a cluster gets, less `helm.values` and `helm.valuesFiles`."""
     top = bundle.folder.options
     options = with_data(top, {key: node for key, node in top.data.items() if key in OPTIONS})

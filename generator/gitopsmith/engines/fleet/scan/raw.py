@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from gitopsmith.engines.fleet.scan.deployments import Deployment
+from gitopsmith.base.trees import Json, Map
+from gitopsmith.base.yaml.nodes import as_go, text_at
+from gitopsmith.base.yaml.read import Node
+from gitopsmith.engines.fleet.scan.deployments import BundleDeployment
 from gitopsmith.engines.inventory import objects
 from gitopsmith.engines.scanning.reader import Parsed
-from gitopsmith.errors import GitopsmithError, error
-from gitopsmith.trees import Json, Map
-from gitopsmith.yaml.nodes import as_go, text_at
-from gitopsmith.yaml.read import Node
+from gitopsmith.problems.problem import GitopsmithError, error
 
 # In Kubernetes' own kinds, a patch merges these lists item by item, by the first key present.
 _BY_NAME = "containers initContainers env volumes imagePullSecrets secrets webhooks resourceClaims"
@@ -37,7 +37,7 @@ def raw_objects(parsed: Parsed) -> list[Node]:
     return list(filter(is_object, objects(parsed.documents))) if whole else []
 
 
-def final_objects(deployment: Deployment) -> Iterator[dict[str, Json]]:
+def final_objects(deployment: BundleDeployment) -> Iterator[dict[str, Json]]:
     """Raises GitopsmithError where they cannot be told."""
 
     def read(path: str) -> Parsed:

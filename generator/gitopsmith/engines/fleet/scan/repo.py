@@ -4,7 +4,9 @@ import posixpath
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from gitopsmith.engines.fleet.scan.deployments import Deployment
+from gitopsmith.base.yaml.nodes import list_at, text_at, text_map
+from gitopsmith.base.yaml.read import Node
+from gitopsmith.engines.fleet.scan.deployments import BundleDeployment
 from gitopsmith.engines.fleet.scan.folders import CONFIG_NAMES, read_folder
 from gitopsmith.engines.fleet.scan.gitrepos import (
     UNKNOWN_GITREPO,
@@ -16,31 +18,29 @@ from gitopsmith.engines.fleet.scan.gitrepos import (
     unreadable_gitrepos,
 )
 from gitopsmith.engines.fleet.scan.helm_ops import helm_op_bundles
-from gitopsmith.engines.fleet.scan.model import Bundle, Customization, Folder, GitRepo
+from gitopsmith.engines.fleet.scan.model import BundleFolder, Customization, GitRepo, ScannedBundle
 from gitopsmith.engines.fleet.scan.names import bundle_name
-from gitopsmith.engines.fleet.scan.targets import DEFAULT_GROUP, Target
-from gitopsmith.engines.inventory import Cluster, ClusterGroup, Inventory, inventory_of, objects
-from gitopsmith.engines.scanning.reader import Reader
-from gitopsmith.engines.scanning.repo import Repo
-from gitopsmith.errors import Problem, some
-from gitopsmith.labels import Selector
-from gitopsmith.source import Source
-from gitopsmith.yaml.nodes import list_at, text_at, text_map
-from gitopsmith.yaml.read import Node
+from gitopsmith.engines.fleet.scan.targets import DEFAULT_GROUP, BundleTarget
+from gitopsmith.engines.inventory import ClusterGroup, Inventory, LiveCluster, inventory_of, objects
+from gitopsmith.engines.scanning.reader import RepoReader
+from gitopsmith.engines.scanning.repo import ExistingRepo
+from gitopsmith.kube.selector import Selector
+from gitopsmith.problems.problem import Problem, some
+from gitopsmith.system.source import Source
 
 # Fleet makes this group itself, for the management cluster.
 _LOCAL_GROUP = ClusterGroup("default", "fleet-local", {}, Selector())
 
 
 @dataclass
-class Scan:
-    reader: Repo
+class FleetScan:
+    reader: ExistingRepo
     inventory: Inventory
     gitrepos: list[GitRepo]  # those that read this repo
     foreign: list[GitRepo]  # those that read another
     exports_groups: bool  # an export may hold the clusters alone
-    bundles: list[Bundle] = field(default_factory=list)
-    helm_ops: list[Bundle] = field(default_factory=list)  # they need no GitRepo
+    bundles: list[ScannedBundle] = field(default_factory=list)
+    helm_ops: list[ScannedBundle] = field(default_factory=list)  # they need no GitRepo
     unread: list[str] = field(default_factory=list)  # folders with a fleet.yaml that none reaches
     mistakes: list[Problem] = field(default_factory=list)  # in the GitRepos' files and paths
 
@@ -52,7 +52,7 @@ class Scan:
     def is_whole(self) -> bool:
         return True  # `apart` has the rest
 
-    def apart(self) -> "Scan":
+    def apart(self) -> "FleetScan":
         """The bundles that no GitRepo here reads, each as some GitRepo might."""
         folders = [x for x in self.unread if "/." not in f"/{x}" and not self.reader.root.is_given]
         rest = replace(self, gitrepos=[UNKNOWN_GITREPO], bundles=[], helm_ops=[], mistakes=[])
@@ -80,7 +80,7 @@ class Scan:
 
     def _never_matched(self) -> list[str]:
         """No finding, since a selector may well be for clusters to come."""
-        matched: dict[Target, bool] = {}
+        matched: dict[BundleTarget, bool] = {}
         for bundle in self.bundles:
             if self.clusters(bundle.gitrepo) and not self.lacks_groups(bundle):
                 unmatched = self.unmatched(bundle)
@@ -89,7 +89,7 @@ class Scan:
         unnamed = (each for each in matched if not (each.cluster_name or each.is_empty))
         return [str(each) for each in unnamed if not matched[each]]
 
-    def clusters(self, gitrepo: GitRepo) -> list[Cluster]:
+    def clusters(self, gitrepo: GitRepo) -> list[LiveCluster]:
         """The exported clusters in the GitRepo's workspace."""
         exported = self.inventory.of("fleet")
         return [each for each in exported if gitrepo.workspace in ("", each.namespace)]
@@ -97,13 +97,13 @@ class Scan:
     def groups(self, gitrepo: GitRepo) -> list[ClusterGroup]:
         return [each for each in self.inventory.groups if gitrepo.workspace in ("", each.namespace)]
 
-    def lacks_groups(self, bundle: Bundle) -> bool:
+    def lacks_groups(self, bundle: ScannedBundle) -> bool:
         """Whether groups that were not exported decide which cluster gets what."""
         known = {each.name for each in self.groups(bundle.gitrepo)}
         by_group = (each for each in bundle.all_targets if each.needs_group)
         return not self.exports_groups and any(x.cluster_group not in known for x in by_group)
 
-    def unmatched(self, bundle: Bundle) -> set[Target]:
+    def unmatched(self, bundle: ScannedBundle) -> set[BundleTarget]:
         """Its targets and customizations that match no exported cluster that gets it."""
         left = set(bundle.all_targets)
         for cluster in self.clusters(bundle.gitrepo):
@@ -112,15 +112,15 @@ class Scan:
                 left -= {*targets, *(x.target for x in bundle.folder.matching(cluster, groups))}
         return left
 
-    def bundles_of(self, gitrepo: GitRepo) -> list[Bundle]:
+    def bundles_of(self, gitrepo: GitRepo) -> list[ScannedBundle]:
         return [bundle for bundle in self.bundles if bundle.gitrepo is gitrepo]
 
-    def deployments(self, gitrepo: GitRepo, cluster: Cluster) -> list[Deployment]:
+    def deployments(self, gitrepo: GitRepo, cluster: LiveCluster) -> list[BundleDeployment]:
         """All that a GitRepo deploys to a cluster."""
         found = (self.deployment(bundle, cluster) for bundle in self.bundles_of(gitrepo))
         return [each for each in found if each]
 
-    def deployment(self, bundle: Bundle, cluster: Cluster) -> Deployment | None:
+    def deployment(self, bundle: ScannedBundle, cluster: LiveCluster) -> BundleDeployment | None:
         if bundle.skipped or bundle.gitrepo.workspace not in ("", cluster.namespace):
             return None
         groups = self.inventory.groups_of(cluster)
@@ -133,22 +133,26 @@ class Scan:
             return replace(found, namesake=folder.value_owners.get(targets[0].name))
         return found
 
-    def variant(self, bundle: Bundle, customization: Customization | None) -> Deployment | None:
+    def variant(
+        self, bundle: ScannedBundle, customization: Customization | None
+    ) -> BundleDeployment | None:
         """What a cluster gets that matches this customization, and no other that it need not."""
         matches = [customization] if customization else []
         if customization and bundle.folder.merges_all_matches:
             matches = bundle.folder.covering(customization.target) or matches
         return self._customized(bundle, matches)
 
-    def _customized(self, bundle: Bundle, matches: list[Customization]) -> Deployment | None:
+    def _customized(
+        self, bundle: ScannedBundle, matches: list[Customization]
+    ) -> BundleDeployment | None:
         applied = tuple(matches if bundle.folder.merges_all_matches else matches[:1])
         deploys = all(each.deploys for each in applied)
-        return Deployment(bundle, applied, self.reader) if deploys else None
+        return BundleDeployment(bundle, applied, self.reader) if deploys else None
 
 
-def scan(source: Source | Repo, inventory: Inventory | None = None) -> Scan:
+def scan(source: Source | ExistingRepo, inventory: Inventory | None = None) -> FleetScan:
     """Where there are GitRepos for this repo, only their paths are read; else every bundle."""
-    reader, inventory = Repo.of(source), inventory or Inventory()
+    reader, inventory = ExistingRepo.of(source), inventory or Inventory()
     configured = _configured_folders(reader)
     parsed = [reader.parse(path) for path in reader.mentioning(b"fleet.cattle.io/")]
     declared = [node for each in parsed for node in objects(each.documents)]
@@ -164,7 +168,7 @@ def scan(source: Source | Repo, inventory: Inventory | None = None) -> Scan:
         ours = [UNKNOWN_GITREPO]
 
     with_groups = replace(inventory, groups=_groups(inventory, declared))
-    found = Scan(reader, with_groups, ours, foreign, exports_groups=bool(inventory.groups))
+    found = FleetScan(reader, with_groups, ours, foreign, exports_groups=bool(inventory.groups))
     found.bundles += _bundles(found, configured)
     if reader.root.path:
         found.helm_ops += helm_op_bundles(reader.builds.at_root(), reader)
@@ -176,7 +180,7 @@ def scan(source: Source | Repo, inventory: Inventory | None = None) -> Scan:
 
 
 def _chosen(
-    reader: Repo, gitrepos: list[GitRepo], inventory: Inventory, has_bundles: bool
+    reader: ExistingRepo, gitrepos: list[GitRepo], inventory: Inventory, has_bundles: bool
 ) -> list[GitRepo]:
     """The GitRepos to read. An export says what is applied, so it outranks the repo's copy."""
     root = reader.root
@@ -198,7 +202,7 @@ def _chosen(
     return named
 
 
-def _configured_folders(reader: Reader) -> list[str]:
+def _configured_folders(reader: RepoReader) -> list[str]:
     files = map(posixpath.split, reader.files())
     return sorted({folder or "." for folder, name in files if name in CONFIG_NAMES})
 
@@ -216,9 +220,9 @@ def _groups(inventory: Inventory, declared: list[Node]) -> tuple[ClusterGroup, .
     return tuple({(group.namespace, group.name): group for group in known}.values())
 
 
-def _bundles(found: Scan, configured: list[str]) -> Iterator[Bundle]:
+def _bundles(found: FleetScan, configured: list[str]) -> Iterator[ScannedBundle]:
     reader = found.reader
-    folders: dict[tuple[str, str], Folder] = {}
+    folders: dict[tuple[str, str], BundleFolder] = {}
     for gitrepo in found.gitrepos:
         entries = bundle_paths(reader, gitrepo) if gitrepo.name else ((x, "") for x in configured)
         for entry in dict.fromkeys(entries):
@@ -231,12 +235,14 @@ def _bundles(found: Scan, configured: list[str]) -> Iterator[Bundle]:
             yield _bundle(reader, gitrepo, folders[key], path, options_file)
 
 
-def _bundle(reader: Reader, gitrepo: GitRepo, folder: Folder, path: str, file: str) -> Bundle:
+def _bundle(
+    reader: RepoReader, gitrepo: GitRepo, folder: BundleFolder, path: str, file: str
+) -> ScannedBundle:
     options = folder.options
     name = text_at(options, "name") or bundle_name(gitrepo.name or "gitrepo", path, file)
     targets = gitrepo.targets
     if options.get("overrideTargets"):
-        targets = tuple(map(Target.of, list_at(options, "overrideTargets")))
+        targets = tuple(map(BundleTarget.of, list_at(options, "overrideTargets")))
         # With no restriction left, Fleet takes the customizations for the targets.
         targets = targets or tuple(x.target for x in folder.customizations) or (DEFAULT_GROUP,)
     labels = {**gitrepo.labels, "fleet.cattle.io/repo-name": gitrepo.name}
@@ -247,4 +253,6 @@ def _bundle(reader: Reader, gitrepo: GitRepo, folder: Folder, path: str, file: s
         text_at(block, "helm.repo") or not reader.kind(folder.locate(text_at(block, "helm.chart")))
         for block in folder.blocks
     )
-    return Bundle(name, path, gitrepo, folder, targets, labels, not (folder.files or downloads))
+    return ScannedBundle(
+        name, path, gitrepo, folder, targets, labels, not (folder.files or downloads)
+    )

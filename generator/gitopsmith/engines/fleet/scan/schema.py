@@ -1,12 +1,19 @@
 """The fields of fleet.yaml and of a GitRepo's spec."""
 
+from gitopsmith.base.yaml.nodes import Trail
+from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.scanning import shapes
-from gitopsmith.engines.scanning.shapes import ANY_KEY, TEXT_MAP, LooseText, Shape, keys, selector
-from gitopsmith.yaml.nodes import Trail
-from gitopsmith.yaml.read import Node
+from gitopsmith.engines.scanning.shapes import (
+    ANY_KEY,
+    TEXT_MAP,
+    FieldShape,
+    LooseText,
+    keys,
+    selector,
+)
 
 
-def _target(text: type) -> dict[str, Shape]:
+def _target(text: type) -> dict[str, FieldShape]:
     selectors = keys(selector(text), "clusterSelector clusterGroupSelector")
     return keys(text, "name clusterName clusterGroup") | selectors
 
@@ -76,11 +83,11 @@ GITREPO_SPEC = {
 }
 
 
-class Decoder(shapes.Decoder):
+class FleetDecoder(shapes.Decoder):
     refused = "Fleet refuses the file"
     dropped = "Fleet ignores {}"
 
-    def _stray(self, key: Node, shape: dict[str, Shape], trail: Trail) -> None:
+    def _stray(self, key: Node, shape: dict[str, FieldShape], trail: Trail) -> None:
         if key.text == "targetNamespace" and "defaultNamespace" in shape:
             message = f"{self.dropped.format(key.text)}: the key is a GitRepo's"
             help = "write defaultNamespace, or namespace to force it on every object"

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from gitopsmith.engines.inventory import Cluster, ClusterGroup
-from gitopsmith.labels import Selector
-from gitopsmith.yaml.nodes import text_at
-from gitopsmith.yaml.read import Node
+from gitopsmith.base.yaml.nodes import text_at
+from gitopsmith.base.yaml.read import Node
+from gitopsmith.engines.inventory import ClusterGroup, LiveCluster
+from gitopsmith.kube.selector import Selector
 
 DISPLAY_NAME = "management.cattle.io/cluster-display-name"
 
 
 @dataclass(frozen=True)
-class Target:
+class BundleTarget:
     """All criteria that are set must hold. With none, nothing matches."""
 
     name: str = field(default="", compare=False)
@@ -24,7 +24,7 @@ class Target:
     group_selector: Selector | None = None
 
     @classmethod
-    def of(cls, node: Node, default_name: str = "") -> Target:
+    def of(cls, node: Node, default_name: str = "") -> BundleTarget:
         return cls(
             text_at(node, "name") or default_name,
             text_at(node, "clusterName"),
@@ -46,7 +46,7 @@ class Target:
         """Whether a cluster's name is enough to tell if it matches."""
         return not self.needs_group and not (self.cluster_selector or Selector()).requirements
 
-    def matches(self, cluster: Cluster, groups: Sequence[ClusterGroup]) -> bool:
+    def matches(self, cluster: LiveCluster, groups: Sequence[ClusterGroup]) -> bool:
         """`groups` are those that the cluster is in."""
         if self.cluster_name and self.cluster_name not in names_of(cluster):
             return False
@@ -57,7 +57,7 @@ class Target:
             for name, labels in [(group.name, group.labels) for group in groups] or [("", {})]
         )
 
-    def covers(self, other: Target) -> bool:
+    def covers(self, other: BundleTarget) -> bool:
         """Whether this matches every cluster that `other` can match."""
         return (
             self.cluster_name in ("", other.cluster_name)
@@ -83,28 +83,28 @@ class Target:
 class TargetIndex:
     """Finds targets by their position. A bundle may have one for each of a thousand clusters."""
 
-    def __init__(self, targets: Iterable[Target]) -> None:
-        self._by_name: dict[str, list[tuple[int, Target]]] = {}
+    def __init__(self, targets: Iterable[BundleTarget]) -> None:
+        self._by_name: dict[str, list[tuple[int, BundleTarget]]] = {}
         for position, target in enumerate(targets):
             self._by_name.setdefault(target.cluster_name, []).append((position, target))
 
-    def matching(self, cluster: Cluster, groups: Sequence[ClusterGroup]) -> list[int]:
+    def matching(self, cluster: LiveCluster, groups: Sequence[ClusterGroup]) -> list[int]:
         candidates = self._candidates(*names_of(cluster))
         return sorted(position for position, each in candidates if each.matches(cluster, groups))
 
-    def covering(self, target: Target) -> list[int]:
+    def covering(self, target: BundleTarget) -> list[int]:
         candidates = self._candidates(target.cluster_name)
         return sorted(position for position, each in candidates if each.covers(target))
 
-    def _candidates(self, *names: str) -> list[tuple[int, Target]]:
+    def _candidates(self, *names: str) -> list[tuple[int, BundleTarget]]:
         return [each for name in {"", *names} for each in self._by_name.get(name, ())]
 
 
-EVERY_CLUSTER = Target(cluster_selector=Selector())
-DEFAULT_GROUP = Target("default", cluster_group="default")
+EVERY_CLUSTER = BundleTarget(cluster_selector=Selector())
+DEFAULT_GROUP = BundleTarget("default", cluster_group="default")
 
 
-def names_of(cluster: Cluster) -> tuple[str, str]:
+def names_of(cluster: LiveCluster) -> tuple[str, str]:
     """A `clusterName` may be either."""
     return cluster.name, cluster.labels.get(DISPLAY_NAME, cluster.name)
 

@@ -4,15 +4,15 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from gitopsmith import gotemplate
-from gitopsmith.documents import read_documents
+from gitopsmith.base.trees import Json, Map
+from gitopsmith.base.yaml.nodes import as_go, at, is_set, text_of
 from gitopsmith.engines.fleet import is_hidden
-from gitopsmith.engines.fleet.scan.deployments import Deployment
-from gitopsmith.engines.inventory import Cluster
+from gitopsmith.engines.fleet.scan.deployments import BundleDeployment
+from gitopsmith.engines.inventory import LiveCluster
 from gitopsmith.engines.object_chart import FLEET_LABEL_PREFIX
-from gitopsmith.errors import Problems, error
-from gitopsmith.trees import Json, Map
-from gitopsmith.yaml.nodes import as_go, at, is_set, text_of
+from gitopsmith.kube import gotemplate
+from gitopsmith.problems.documents import read_documents
+from gitopsmith.problems.problem import Problems, error
 
 DIALECT = gotemplate.Dialect("${", "}")
 # Fleet writes the values as YAML before it runs them. These come out quoted, or as a block.
@@ -21,7 +21,7 @@ _STAYS_TEXT = re.compile(
 )
 
 
-def context(cluster: Cluster) -> Map:
+def context(cluster: LiveCluster) -> Map:
     def visible(field: str, given: Mapping[str, str]) -> dict[str, str]:
         return {key: text for key, text in given.items() if not is_hidden(field, key)}
 
@@ -34,11 +34,11 @@ def context(cluster: Cluster) -> Map:
     }
 
 
-def render(text: str, cluster: Cluster) -> str:
+def render(text: str, cluster: LiveCluster) -> str:
     return gotemplate.render(text, context(cluster), DIALECT, strict=True)
 
 
-def values_on(deployment: Deployment, cluster: Cluster) -> dict[str, Json]:
+def values_on(deployment: BundleDeployment, cluster: LiveCluster) -> dict[str, Json]:
     """The values before `valuesFrom`. Raises GitopsmithError where they cannot be told."""
     if not (labels := context(cluster)["ClusterLabels"]):
         return dict(as_go(deployment.values))
@@ -68,7 +68,7 @@ def _labelled(data: object, labels: dict[str, str]) -> Any:
     }
 
 
-def _templated(data: object, cluster: Cluster) -> Any:
+def _templated(data: object, cluster: LiveCluster) -> Any:
     if isinstance(data, list):
         return [_templated(item, cluster) for item in data]
     if isinstance(data, dict):

@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import asdict
 
-from gitopsmith.engines.fleet.scan.deployments import Deployment
-from gitopsmith.engines.fleet.scan.model import FAILURES, Bundle, GitRepo
-from gitopsmith.engines.fleet.scan.repo import Scan
-from gitopsmith.errors import Problem, some
-from gitopsmith.trees import Json, Map
+from gitopsmith.base.trees import Json, Map
+from gitopsmith.engines.fleet.scan.deployments import BundleDeployment
+from gitopsmith.engines.fleet.scan.model import FAILURES, GitRepo, ScannedBundle
+from gitopsmith.engines.fleet.scan.repo import FleetScan
+from gitopsmith.problems.problem import Problem, some
 
 _FILES_SHOWN = 8
 
 
-def describe(scan: Scan) -> dict[str, Json]:
+def describe(scan: FleetScan) -> dict[str, Json]:
     return {
         "gitRepos": [
             _gitrepo(each) | {"bundles": [_bundle(scan, x) for x in scan.bundles_of(each)]}
@@ -24,7 +24,7 @@ def describe(scan: Scan) -> dict[str, Json]:
     }
 
 
-def _failures(scan: Scan) -> list[Problem]:
+def _failures(scan: FleetScan) -> list[Problem]:
     mistakes = scan.mistakes + [each for gitrepo in scan.gitrepos for each in gitrepo.mistakes]
     return [each for each in mistakes if each.kind in FAILURES]
 
@@ -38,7 +38,7 @@ def _gitrepo(gitrepo: GitRepo) -> dict[str, Json]:
     }
 
 
-def _bundle(scan: Scan, bundle: Bundle) -> dict[str, Json]:
+def _bundle(scan: FleetScan, bundle: ScannedBundle) -> dict[str, Json]:
     folder = bundle.folder
     customizations = [
         {"name": each.name, "matches": str(each.target), "doNotDeploy": not each.deploys}
@@ -56,7 +56,7 @@ def _bundle(scan: Scan, bundle: Bundle) -> dict[str, Json]:
         "path": bundle.path,
         "skipped": bundle.skipped,
         "errors": [each.message for each in folder.failures],
-        **_deployment(Deployment(bundle, (), scan.reader)),
+        **_deployment(BundleDeployment(bundle, (), scan.reader)),
         "targets": list(map(str, bundle.targets)),
         "dependsOn": [
             {"name": each.name or None, "selector": each.selector and str(each.selector)}
@@ -69,7 +69,7 @@ def _bundle(scan: Scan, bundle: Bundle) -> dict[str, Json]:
     }
 
 
-def _deployment(deployment: Deployment) -> Map:
+def _deployment(deployment: BundleDeployment) -> Map:
     chart = deployment.chart
     return {
         "mode": deployment.mode,
@@ -82,13 +82,13 @@ def _deployment(deployment: Deployment) -> Map:
     }
 
 
-def _per_cluster(scan: Scan, bundle: Bundle) -> Iterator[tuple[str, Deployment]]:
+def _per_cluster(scan: FleetScan, bundle: ScannedBundle) -> Iterator[tuple[str, BundleDeployment]]:
     for cluster in scan.clusters(bundle.gitrepo):
         if deployment := scan.deployment(bundle, cluster):
             yield cluster.name, deployment
 
 
-def as_text(scan: Scan) -> str:
+def as_text(scan: FleetScan) -> str:
     lines = []
     for gitrepo in scan.gitrepos:
         if gitrepo.name:
@@ -105,8 +105,8 @@ def as_text(scan: Scan) -> str:
     return "\n".join(lines).rstrip()
 
 
-def _rows(scan: Scan, bundle: Bundle) -> Iterator[tuple[str, str]]:
-    folder, base = bundle.folder, Deployment(bundle, (), scan.reader)
+def _rows(scan: FleetScan, bundle: ScannedBundle) -> Iterator[tuple[str, str]]:
+    folder, base = bundle.folder, BundleDeployment(bundle, (), scan.reader)
     yield from (("error", f"{each.message} ({each.place})") for each in folder.failures)
     if folder.is_unreadable:
         return
@@ -129,7 +129,7 @@ def _rows(scan: Scan, bundle: Bundle) -> Iterator[tuple[str, str]]:
     yield from _cluster_rows(scan, bundle)
 
 
-def _cluster_rows(scan: Scan, bundle: Bundle) -> Iterator[tuple[str, str]]:
+def _cluster_rows(scan: FleetScan, bundle: ScannedBundle) -> Iterator[tuple[str, str]]:
     clusters: dict[str, list[str]] = {}
     for name, deployment in _per_cluster(scan, bundle):
         gets = " + ".join(each.name for each in deployment.customizations)
@@ -143,7 +143,7 @@ def _cluster_rows(scan: Scan, bundle: Bundle) -> Iterator[tuple[str, str]]:
         yield "unmatched", "; ".join(listed)
 
 
-def _facts(deployment: Deployment) -> dict[str, str]:
+def _facts(deployment: BundleDeployment) -> dict[str, str]:
     prefix = f"{deployment.folder.path}/"
     files = (path.removeprefix(prefix) for path in deployment.paths)
     layers = (x.file.removeprefix(prefix) if x.file else "inline" for x in deployment.layers)

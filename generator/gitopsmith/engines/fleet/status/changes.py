@@ -4,11 +4,10 @@ import posixpath
 from functools import cache, reduce
 
 import yaml
-
+from gitopsmith.base.trees import Map, merged
+from gitopsmith.base.yaml.nodes import plain_list, plain_map
 from gitopsmith.engines.fleet.write.bundles import ALL_OTHERS
-from gitopsmith.engines.observing import Changes, History
-from gitopsmith.trees import Map, merged
-from gitopsmith.yaml.nodes import plain_list, plain_map
+from gitopsmith.engines.observing import Changes, CommitJudge
 
 _CHOOSERS = ("clusterName", "clusterSelector")
 _NOT_DEPLOYED = ("name", "dependsOn", "overrideTargets", "targetCustomizations", *_CHOOSERS)
@@ -17,7 +16,7 @@ _NOT_DEPLOYED = ("name", "dependsOn", "overrideTargets", "targetCustomizations",
 class BundleChanges:
     """A key of the ConfigMap ends in the hash of its values, so they need not be looked at."""
 
-    def __init__(self, history: History) -> None:
+    def __init__(self, history: CommitJudge) -> None:
         self._history = history
         self._data, self._carried = cache(self._parse), cache(_changes_carried)
         self._customizations = cache(self._by_name)

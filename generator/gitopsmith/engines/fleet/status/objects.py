@@ -4,9 +4,9 @@ import re
 
 from msgspec import field
 
-from gitopsmith.engines.observing import READY, State, Verdict
-from gitopsmith.errors import some
-from gitopsmith.kubectl import Condition, Metadata, Shape, message_of
+from gitopsmith.engines.observing import READY, Progression, State
+from gitopsmith.problems.problem import some
+from gitopsmith.system.kubectl import Condition, LiveFields, Metadata, message_of
 
 # The agent retries these by itself: a dependency, and the values that another bundle brings.
 _WAITING = re.compile(
@@ -15,21 +15,21 @@ _WAITING = re.compile(
 )
 
 
-class Labelled(Shape, frozen=True):
+class Labelled(LiveFields, frozen=True):
     metadata: Metadata
 
     def label(self, name: str) -> str:
         return self.metadata.labels.get(f"fleet.cattle.io/{name}", "")
 
 
-class _Progress(Shape, frozen=True):
+class _Progress(LiveFields, frozen=True):
     observed_generation: int = 0
     commit: str = ""
     git_job_status: str = ""
     conditions: list[Condition] | None = None
 
 
-class GitRepo(Labelled, frozen=True):
+class LiveGitRepo(Labelled, frozen=True):
     status: _Progress = _Progress()
 
     @property
@@ -41,7 +41,7 @@ class GitRepo(Labelled, frozen=True):
         return found and f"the GitRepo {self.metadata.name} fails: {found}"
 
 
-class Bundle(Labelled, frozen=True):
+class LiveBundle(Labelled, frozen=True):
     status: _Progress = _Progress()
 
     @property
@@ -51,12 +51,12 @@ class Bundle(Labelled, frozen=True):
         return next((each.message for each in errors), "")
 
 
-class _Summary(Shape, frozen=True):
+class _Summary(LiveFields, frozen=True):
     error: bool = False
     message: list[str] | None = None
 
 
-class _Resource(Shape, frozen=True):
+class _Resource(LiveFields, frozen=True):
     kind: str = ""
     name: str = ""
     missing: bool = False
@@ -69,12 +69,12 @@ class _Resource(Shape, frozen=True):
         return f"{self.kind} {self.name}{state}{said}"
 
 
-class _Wanted(Shape, frozen=True):
+class _Wanted(LiveFields, frozen=True):
     id: str = field(default="", name="deploymentID")
     staged: str = field(default="", name="stagedDeploymentID")
 
 
-class _Applied(Shape, frozen=True):
+class _Applied(LiveFields, frozen=True):
     id: str = field(default="", name="appliedDeploymentID")
     ready: bool = False
     non_modified: bool = False
@@ -88,22 +88,26 @@ class BundleDeployment(Labelled, frozen=True):
     status: _Applied = _Applied()
 
     @property
-    def verdict(self) -> Verdict:
+    def verdict(self) -> Progression:
         """Given that it is made from the right commit."""
         spec, status = self.spec, self.status
         if spec.id != spec.staged:
-            return Verdict("behind", "it is paused, or waits for its turn in a rollout")
+            return Progression("behind", "it is paused, or waits for its turn in a rollout")
         if status.id != spec.id:
             error = message_of(status.conditions, "Deployed", "False")
             state: State = "failed" if error and not _WAITING.search(error) else "progressing"
-            return Verdict(state, error or "the cluster's agent has not applied it yet")
+            return Progression(state, error or "the cluster's agent has not applied it yet")
         if error := message_of(status.conditions, "Installed", "False"):
-            return Verdict("failed", error)
+            return Progression("failed", error)
         if not status.ready:
             has_failed = any(each.summary.error for each in status.non_ready_status)
             said = some(map(str, status.non_ready_status))
             said = said or message_of(status.conditions, "Monitored", "False")
-            return Verdict("failed" if has_failed else "progressing", said or "it is not ready yet")
+            return Progression(
+                "failed" if has_failed else "progressing", said or "it is not ready yet"
+            )
         if not status.non_modified:
-            return Verdict("drifted", f"not as in git: {some(map(str, status.modified_status))}")
+            return Progression(
+                "drifted", f"not as in git: {some(map(str, status.modified_status))}"
+            )
         return READY

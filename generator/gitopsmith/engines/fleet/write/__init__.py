@@ -2,24 +2,24 @@
 
 from collections.abc import Mapping
 
+from gitopsmith.base.trees import add_to
 from gitopsmith.engines.fleet import ENGINE
 from gitopsmith.engines.fleet.write import bootstrap
 from gitopsmith.engines.fleet.write.bundles import Bundle, Bundles
 from gitopsmith.engines.fleet.write.crds import check_crds
 from gitopsmith.engines.fleet.write.factor import Row, factor, nested
-from gitopsmith.engines.fleet.write.inline import InlineValues
+from gitopsmith.engines.fleet.write.inline import BundleValues
 from gitopsmith.engines.fleet.write.namespaces import Namespaces
-from gitopsmith.engines.fleet.write.options import Options
+from gitopsmith.engines.fleet.write.options import BundleOptions
 from gitopsmith.engines.fleet.write.order import Order
 from gitopsmith.engines.fleet.write.unsupported import check_settings
 from gitopsmith.engines.fleet.write.values import all_inline, store_shared
 from gitopsmith.engines.fleet.write.values_bundles import ValuesBundles
 from gitopsmith.engines.parts import parts_of
-from gitopsmith.engines.tree import Tree, Unit
-from gitopsmith.errors import Problems
+from gitopsmith.engines.tree import EngineUnit, Tree
+from gitopsmith.problems.problem import Problems
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.spec.mistakes import Mistakes
-from gitopsmith.trees import add_to
 
 
 def write(estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problems) -> None:
@@ -34,7 +34,7 @@ def write(estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problem
     has_config_maps = spec.project.engine_options["values"] == "configmap"
     config_maps = ValuesBundles(bundles, estate.layers, problems)
 
-    def write_bundle(bundle: Bundle, rows: list[Row], values: InlineValues) -> None:
+    def write_bundle(bundle: Bundle, rows: list[Row], values: BundleValues) -> None:
         waits_for_values = config_maps.add_references(bundle, rows)
         values.add_shared_options(bundle, mistakes)
         common, own = factor(rows, bundle, problems, mistakes)
@@ -49,11 +49,11 @@ def write(estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problem
             tree.record(install, "fleet", bundle.full_name, ENGINE.keeps, spec.project.target_label)
             if tree.units is not None:
                 needed = filter(None, [bundle, namespaces.bundle_of(install.deployment)])
-                tree.units += (Unit(install.deployment, x.name, x.file) for x in needed)
+                tree.units += (EngineUnit(install.deployment, x.name, x.file) for x in needed)
 
     for part, group in by_part.items():
         rows = {
-            bundle: list(map(Options(bundle, tree, namespaces).of, bundle.installs))
+            bundle: list(map(BundleOptions(bundle, tree, namespaces).of, bundle.installs))
             for bundle in group
         }
         if has_config_maps:

@@ -4,16 +4,16 @@ import json
 import re
 import shlex
 
+from gitopsmith.base.trees import Json, Map, add_to
+from gitopsmith.base.yaml.nodes import at, map_at
+from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.fleet.write.bundles import Bundles
 from gitopsmith.engines.options import refuse_unknown
-from gitopsmith.engines.tree import Installed, Reader, Tree
-from gitopsmith.errors import Problem, Problems, nearest
+from gitopsmith.engines.tree import EntryPoint, Installed, Tree
+from gitopsmith.problems.problem import Problem, Problems, nearest
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.spec.mistakes import Mistakes
 from gitopsmith.spec.model import Project, Spec
-from gitopsmith.trees import Json, Map, add_to
-from gitopsmith.yaml.nodes import at, map_at
-from gitopsmith.yaml.read import Node
 
 # Each bundle names its own clusters. Without targets, a GitRepo would mean the group `default`.
 _NO_CLUSTER = {
@@ -70,9 +70,9 @@ def _check_options(spec: Spec, further: set[str], problems: Problems) -> None:
 
 
 def _unknown_fields(options: Node) -> list[Problem]:
-    from gitopsmith.engines.fleet.scan.schema import GITREPO_SPEC, Decoder
+    from gitopsmith.engines.fleet.scan.schema import GITREPO_SPEC, FleetDecoder
 
-    decoder = Decoder(GITREPO_SPEC)
+    decoder = FleetDecoder(GITREPO_SPEC)
     decoder.decode(options)
     return decoder.mistakes
 
@@ -82,11 +82,11 @@ def _options(project: Project, git_repo: str) -> Map:
     return (options.get("gitRepos", {}).get(git_repo) if git_repo else options.get("gitRepo")) or {}
 
 
-def _reader(name: str, workspace: str, folder: str) -> Reader:
+def _reader(name: str, workspace: str, folder: str) -> EntryPoint:
     """While a GitRepo lists both folders, bundles can move between them, and nothing happens."""
     patch = json.dumps([{"op": "add", "path": "/spec/paths/-", "value": folder}])
     command = ["kubectl", "patch", "gitrepo", name, "-n", workspace, "--type=json", "-p", patch]
-    return Reader(f"the GitRepo {name} in {workspace}", folder, shlex.join(command))
+    return EntryPoint(f"the GitRepo {name} in {workspace}", folder, shlex.join(command))
 
 
 def forced_namespace(project: Project, git_repo: str = "") -> str:

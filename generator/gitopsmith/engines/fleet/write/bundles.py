@@ -4,19 +4,19 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 
+from gitopsmith.base.place import Place
+from gitopsmith.base.trees import Json, Map
+from gitopsmith.base.yaml.write import Sections
 from gitopsmith.engines.fleet.write.lacking import VALUE_OPTIONS, stoppers
 from gitopsmith.engines.fleet.write.layout import laid_out
 from gitopsmith.engines.fleet.write.sizes import is_too_large
 from gitopsmith.engines.live import may_be_lacking
 from gitopsmith.engines.parts import Install, Part
 from gitopsmith.engines.tree import Tree
-from gitopsmith.errors import Problems
-from gitopsmith.labels import Selector
-from gitopsmith.places import Place
+from gitopsmith.kube.selector import Selector
+from gitopsmith.problems.problem import Problems
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.spec.model import Cluster, Project, Spec
-from gitopsmith.trees import Json, Map
-from gitopsmith.yaml.write import Sections
 
 VALUES_LABEL = "gitopsmith/values"
 _LONGEST_NAME = 63  # it becomes a label's value

@@ -9,12 +9,12 @@ import json
 import re
 from functools import lru_cache
 
+from gitopsmith.base.trees import Map
+from gitopsmith.base.yaml.write import LONGEST_KEY, dump, flow
 from gitopsmith.engines.object_chart import FLEET_LABEL_PREFIX
 from gitopsmith.engines.parts import Part
 from gitopsmith.resolve.template import UNFIT_FOR_JSON
 from gitopsmith.resolve.value import Live, Value
-from gitopsmith.trees import Map
-from gitopsmith.yaml.write import LONGEST_KEY, dump, flow
 
 NAME = "configMapName"  # no part's name has a capital
 

@@ -2,22 +2,22 @@
 
 from itertools import combinations_with_replacement
 
-from gitopsmith import meter
-from gitopsmith.engines.contents import Contents
+from gitopsmith.base import meter
+from gitopsmith.engines.contents import PartContents
 from gitopsmith.engines.objects import with_their_crds
 from gitopsmith.engines.parts import kinds_of
-from gitopsmith.errors import Problems
 from gitopsmith.kube.object import CRD
+from gitopsmith.problems.problem import Problems
 from gitopsmith.resolve.estate import Deployment, Estate
 
 
-def check_crds(estate: Estate, contents: Contents, problems: Problems) -> None:
+def check_crds(estate: Estate, contents: PartContents, problems: Problems) -> None:
     for deployment in estate.deployments:
         if contents.may_hold(deployment, CRD):
             _check(deployment, contents, problems)
 
 
-def _check(deployment: Deployment, contents: Contents, problems: Problems) -> None:
+def _check(deployment: Deployment, contents: PartContents, problems: Problems) -> None:
     parts = {part: contents.of(deployment, part) for part in kinds_of(deployment)}
     meter.charge(sum(map(len, parts.values())), deployment.service)
     for part, crd_part in combinations_with_replacement(parts, 2):

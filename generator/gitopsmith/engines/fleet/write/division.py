@@ -12,7 +12,7 @@ from gitopsmith.resolve.template import UNFIT_FOR_JSON
 from gitopsmith.resolve.value import LIVE, Value
 
 
-class Choice(NamedTuple):
+class ConfigMapShare(NamedTuple):
     """Which leaves the ConfigMap gets, beyond those that Fleet would change in any bundle."""
 
     shared: bool = False  # those that are built from `shared`
@@ -27,7 +27,7 @@ Division = tuple[Value | None, Value | None]
 class Divider:
     """Divides values as one Choice says. Clusters share most of their maps, and so the work."""
 
-    def __init__(self, choice: Choice) -> None:
+    def __init__(self, choice: ConfigMapShare) -> None:
         self._choice = choice
         self._divisions: dict[Value, Division] = {}
         self._plain_keys: set[str] = set()

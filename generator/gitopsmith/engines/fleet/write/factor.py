@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from gitopsmith.base.trees import Json, Map
 from gitopsmith.engines.fleet.write.bundles import Bundle
-from gitopsmith.errors import Problems
+from gitopsmith.problems.problem import Problems
 from gitopsmith.spec.mistakes import Mistakes
-from gitopsmith.trees import Json, Map
 
 Row = Map
 

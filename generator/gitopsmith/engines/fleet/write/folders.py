@@ -5,8 +5,8 @@ import posixpath
 import re
 from functools import lru_cache
 
-from gitopsmith import globs
-from gitopsmith.errors import Problems, some
+from gitopsmith.base import globs
+from gitopsmith.problems.problem import Problems, some
 from gitopsmith.resolve.folders import FLEET_NAMES, KUSTOMIZATIONS, Kustomization, LocalChart
 from gitopsmith.resolve.settings import Settings
 from gitopsmith.spec.mistakes import Mistakes

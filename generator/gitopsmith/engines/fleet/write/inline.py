@@ -7,30 +7,30 @@ layer is in its customization. So each value stands once.
 from collections.abc import Mapping
 from functools import reduce
 
+from gitopsmith.base.trees import Map, merged
 from gitopsmith.engines.fleet.write.bundles import Bundle
 from gitopsmith.engines.fleet.write.factor import Row, can_share_files
 from gitopsmith.engines.fleet.write.live import check_live_values, templated
 from gitopsmith.engines.fleet.write.sizes import ValueSizes, layers_fit
-from gitopsmith.engines.layers import Stack, ValueLayer, common_start
+from gitopsmith.engines.layers import LayeredValues, ValueLayer, common_start
 from gitopsmith.engines.object_chart import FLEET_LABEL_PREFIX
 from gitopsmith.engines.parts import Install, Part
 from gitopsmith.engines.tree import Tree
-from gitopsmith.errors import Problems
+from gitopsmith.problems.problem import Problems
 from gitopsmith.resolve.value import LIVE, Value
 from gitopsmith.spec.mistakes import Mistakes
-from gitopsmith.trees import Map, merged
 
 _LONGEST_IN_PLACE = 5  # lines of a cluster's own or live values; more go into a file
-_NO_VALUES = Stack((), None, {})
+_NO_VALUES = LayeredValues((), None, {})
 
 
-class InlineValues:
+class BundleValues:
     """One part's values. `rows` has the options of each install of each of the part's bundles."""
 
     def __init__(
         self,
         part: Part,
-        stacks: Mapping[Install, Stack],
+        stacks: Mapping[Install, LayeredValues],
         rows: Mapping[Bundle, list[Row]],
         tree: Tree,
     ) -> None:
@@ -163,7 +163,7 @@ def is_templated(install: Install, row: Row) -> bool:
     return has_live_values or "helm.disablePreProcess" not in row
 
 
-def _safe_from_templating(stack: Stack, row: Row) -> Stack:
+def _safe_from_templating(stack: LayeredValues, row: Row) -> LayeredValues:
     """A stack with no layers, if Fleet would template a `${` in them.
 
     The layers hold that text as it is, for the clusters with no templating. So this cluster gets
@@ -172,7 +172,7 @@ def _safe_from_templating(stack: Stack, row: Row) -> Stack:
     if not stack.live and "helm.disablePreProcess" in row:
         return stack
     values: Map = reduce(merged, [layer.data for layer in stack.layers], {})
-    return Stack((), None, merged(values, stack.live)) if "${" in repr(values) else stack
+    return LayeredValues((), None, merged(values, stack.live)) if "${" in repr(values) else stack
 
 
 def _overlap(first: object, second: object) -> bool:

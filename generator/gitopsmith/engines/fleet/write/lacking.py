@@ -1,8 +1,8 @@
 """The customizations that stop a bundle on a cluster that lacks a label for a live value."""
 
+from gitopsmith.base.trees import Map, add_to
 from gitopsmith.engines.live import may_be_lacking, missing_name
 from gitopsmith.engines.parts import Install
-from gitopsmith.trees import Map, add_to
 
 VALUE_OPTIONS = ("values", "valuesFiles", "valuesFrom")
 

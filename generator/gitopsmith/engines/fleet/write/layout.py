@@ -1,7 +1,7 @@
 """How a fleet.yaml is laid out: each short option, and each short customization, is one line."""
 
-from gitopsmith.trees import Map
-from gitopsmith.yaml.write import Compact, compact
+from gitopsmith.base.trees import Map
+from gitopsmith.base.yaml.write import Compact, compact
 
 _MOST_IN_A_LINE = 3  # targets
 

@@ -1,5 +1,6 @@
 """Fleet's `${ }`: live values as actions, and literal text kept from it."""
 
+from gitopsmith.base.trees import Map, rebuilt
 from gitopsmith.engines.fleet import is_hidden
 from gitopsmith.engines.gotext import go_string
 from gitopsmith.engines.live import may_be_lacking, selected_labels
@@ -8,7 +9,6 @@ from gitopsmith.resolve.template import UNFIT_FOR_JSON
 from gitopsmith.resolve.value import Live, LiveField, Value, live_fields_in
 from gitopsmith.spec.mistakes import Mistakes
 from gitopsmith.spec.names import LABEL_KEY
-from gitopsmith.trees import Map, rebuilt
 
 
 def templated(values: Map) -> Map:

@@ -6,15 +6,15 @@ Fleet's own option of that name ignores Pod Security labels, and deletes all tha
 import hashlib
 from collections import defaultdict
 
-from gitopsmith.engines.contents import Contents
+from gitopsmith.base.resources import TEMPLATES
+from gitopsmith.engines.contents import PartContents
 from gitopsmith.engines.fleet.write.bootstrap import forced_namespace
 from gitopsmith.engines.fleet.write.bundles import Bundle, Bundles
 from gitopsmith.engines.fleet.write.factor import Row, factor, nested
 from gitopsmith.engines.object_chart import chart_metadata
 from gitopsmith.engines.parts import kinds_of
-from gitopsmith.errors import Problems
+from gitopsmith.problems.problem import Problems
 from gitopsmith.resolve.estate import Deployment, Estate
-from gitopsmith.resources import TEMPLATES
 from gitopsmith.spec.mistakes import Mistakes
 
 NAMESPACE_LABEL = "gitopsmith/namespace"
@@ -29,7 +29,7 @@ class Namespaces:
     """The bundles are not recorded as installed: one that goes leaves its namespace as it is."""
 
     def __init__(
-        self, estate: Estate, bundles: Bundles, contents: Contents, problems: Problems
+        self, estate: Estate, bundles: Bundles, contents: PartContents, problems: Problems
     ) -> None:
         self._estate, self._bundles = estate, bundles
         self._contents, self._problems = contents, problems

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from gitopsmith.base.trees import Json, Map, add_to
 from gitopsmith.engines.fleet.write.bundles import Bundle
 from gitopsmith.engines.fleet.write.factor import Row, flattened
 from gitopsmith.engines.fleet.write.folders import CRDS
@@ -11,14 +12,13 @@ from gitopsmith.engines.tree import Tree
 from gitopsmith.kube.object import CLUSTER_SCOPED
 from gitopsmith.resolve.folders import Kustomization, LocalChart
 from gitopsmith.resolve.settings import Settings
-from gitopsmith.trees import Json, Map, add_to
 
 _OF_EVERY_PART = ("serviceAccount", "rolloutStrategy", "paused")  # who may deploy, and when
 _WRITTEN_LATER = ("helm.valuesFiles", "targetCustomizations")  # so a user's own are refused
 _SET_WHEN_FALSE = ("helm.maxHistory", "createNamespace")
 
 
-class Options:
+class BundleOptions:
     """The options of one bundle's installs. The files that they name are added as needed."""
 
     def __init__(self, bundle: Bundle, tree: Tree, namespaces: Namespaces) -> None:

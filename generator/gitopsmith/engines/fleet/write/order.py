@@ -1,15 +1,15 @@
 """`dependsOn`. Fleet has one list for all of a bundle's clusters, and each entry must match."""
 
-from gitopsmith import meter
+from gitopsmith.base import meter
+from gitopsmith.base.trees import Json, Map
 from gitopsmith.engines.fleet.write.bundles import Bundle, Bundles
 from gitopsmith.engines.fleet.write.namespaces import Namespaces
 from gitopsmith.engines.object_chart import chart_metadata
 from gitopsmith.engines.parts import Install, waits_for
-from gitopsmith.errors import Problems
+from gitopsmith.problems.problem import Problems
 from gitopsmith.resolve.dependencies import find_cycle
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.spec.model import Cluster
-from gitopsmith.trees import Json, Map
 
 _NAME_LABEL = "fleet.cattle.io/bundle-name"
 

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from functools import reduce
 from itertools import chain
 
-from gitopsmith import limits
+from gitopsmith.base import limits
+from gitopsmith.base.trees import Map, merged
+from gitopsmith.base.yaml.write import json_size
 from gitopsmith.engines.layers import ValueLayer
-from gitopsmith.trees import Map, merged
-from gitopsmith.yaml.write import json_size
 
 _LARGEST_OBJECT = limits.MIB
 _LARGEST_VALUES = _LARGEST_OBJECT // 2  # a cluster's Secret holds them as staged and as deployed

@@ -6,18 +6,18 @@ One is refused if Fleet would then apply, delete or deploy something that the sp
 import re
 from functools import lru_cache
 
+from gitopsmith.base.yaml.nodes import plain_map
 from gitopsmith.engines.fleet.write.factor import flattened
 from gitopsmith.engines.fleet.write.folders import check_folders, may_install_crds
 from gitopsmith.engines.fleet.write.namespaces import NAMESPACE_RESET, POD_SECURITY
 from gitopsmith.engines.options import refuse_unknown
 from gitopsmith.engines.parts import PLAIN_PARTS, objects_of
-from gitopsmith.errors import Problem, Problems
+from gitopsmith.problems.problem import Problem, Problems
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.settings import Settings
 from gitopsmith.resolve.value import Value
-from gitopsmith.source import Source
 from gitopsmith.spec.mistakes import Mistakes
-from gitopsmith.yaml.nodes import plain_map
+from gitopsmith.system.source import Source
 
 # Options that the spec decides, with the setting that does so.
 _RESERVED = {
@@ -101,9 +101,9 @@ def _check_prune(deployment: Deployment, mistakes: Mistakes) -> None:
 
 @lru_cache(maxsize=256)
 def _unknown_options(options: Value) -> list[Problem]:
-    from gitopsmith.engines.fleet.scan.schema import FLEET_YAML, Decoder
+    from gitopsmith.engines.fleet.scan.schema import FLEET_YAML, FleetDecoder
 
-    decoder = Decoder(FLEET_YAML, any_case=True)
+    decoder = FleetDecoder(FLEET_YAML, any_case=True)
     decoder.decode(options.as_node())
     return decoder.mistakes
 

@@ -8,23 +8,23 @@ stay the same keeps its key, and is not touched.
 from collections import defaultdict
 from collections.abc import Mapping
 
+from gitopsmith.base.resources import TEMPLATES
+from gitopsmith.base.trees import Json, Map
+from gitopsmith.base.yaml.write import Section, Sections, compact
 from gitopsmith.engines.fleet.write import config_map
 from gitopsmith.engines.fleet.write.bootstrap import forced_namespace
 from gitopsmith.engines.fleet.write.bundles import VALUES_LABEL, Bundle, Bundles
 from gitopsmith.engines.fleet.write.factor import Row
 from gitopsmith.engines.fleet.write.sizes import ValueSizes
-from gitopsmith.engines.layers import Stack, ValueLayer, split_among, split_values
+from gitopsmith.engines.layers import LayeredValues, ValueLayer, split_among, split_values
 from gitopsmith.engines.object_chart import chart_metadata
 from gitopsmith.engines.parts import Install, Part
 from gitopsmith.engines.tree import PROJECT
-from gitopsmith.errors import Problems
+from gitopsmith.problems.problem import Problems
 from gitopsmith.resolve.layers import Layers
 from gitopsmith.resolve.value import Value
-from gitopsmith.resources import TEMPLATES
 from gitopsmith.spec.model import Cluster, Spec
 from gitopsmith.spec.names import DNS_LABEL, RELEASE
-from gitopsmith.trees import Json, Map
-from gitopsmith.yaml.write import Section, Sections, compact
 
 Entries = dict[str, Map]  # by service: `{key, values}` under the name of each of its parts
 # Fleet looks at a dependency that is not ready only every 15 s, but soon retries a missing key.
@@ -65,7 +65,7 @@ class ValuesBundles:
             files += (paths[layer] for layer in stack.shared)
 
     def _add_entries(
-        self, part: Part, values: Mapping[Install, Value], stacks: Mapping[Install, Stack]
+        self, part: Part, values: Mapping[Install, Value], stacks: Mapping[Install, LayeredValues]
     ) -> dict[ValueLayer, Map]:
         """Give each install its key and its cluster's entry. Returns each shared layer's entry."""
         name, hashes = config_map.name_of(part), config_map.Hashes()

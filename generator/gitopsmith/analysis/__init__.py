@@ -1,0 +1,1 @@
+"""Questions about an estate, each answered once for all commands."""

@@ -1,0 +1,1 @@
+"""Where a value came from, what it has overridden, and who uses it."""

@@ -1,0 +1,1 @@
+"""The versions of charts and images that deployments run."""

@@ -1,0 +1,1 @@
+"""What every floor uses: YAML, places in files, trees, globs and limits."""

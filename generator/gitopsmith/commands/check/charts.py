@@ -1,0 +1,193 @@
+"""What can be told of a chart and its subcharts without running Helm."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from itertools import count
+
+from gitopsmith.base.trees import Map, children, find, merged
+from gitopsmith.base.yaml.nodes import as_go, plain_list, plain_map, text_of
+from gitopsmith.commands.check.reads import (
+    WHOLE,
+    TemplateBody,
+    add_path,
+    definitions_in,
+    parsed,
+    reads_of,
+)
+from gitopsmith.problems.documents import read_document
+from gitopsmith.problems.problem import GitopsmithError, Problems
+from gitopsmith.render.cache import Cache, digest
+from gitopsmith.render.charts import ChartOnDisk
+from gitopsmith.render.schemas import members
+
+RANDOMNESS = re.compile(
+    r"\b(rand[A-Z]|gen(CA|Private|Self|Signed)|uuidv4|htpasswd|bcrypt|shuffle|encryptAES)"
+    r"|(\{\{-?|[(|=]|date\w* \S+) *(now|ago)\b"
+)
+_API = re.compile(r"""["']([a-z0-9.-]+/v\d\w*(?:/\w+)?)["']|: +([a-z0-9.-]+/v\d\w*)""")
+_ASKING = re.compile(r"(?i)apiVersions\.has\b.*")
+_ASKING_FOR_ANY = re.compile(r"""APIVersions\.Has\b(?! +")""")
+_NOT_FOR_TPL = re.compile(r"(templates|charts|ci|tests)/|[^/]*\.md\b|values\.|Chart\.")
+_MOST_PROPERTIES = 100_000
+
+
+@dataclass(frozen=True, eq=False)
+class Facts:
+    chart: ChartOnDisk
+    defaults: Map
+    declared: Map  # a tree of the keys in its values schema
+    reads: Map  # see reads.py
+    subcharts: frozenset[str]  # the keys under which they get their values
+    words: frozenset[str]  # of its templates
+    asks_for: frozenset[str]  # the APIs that it names in a test of .Capabilities
+    may_ask_for: frozenset[str]  # those too that it may name through a variable
+    may_vary: bool  # from one render to the next
+    counts_revisions: bool
+
+
+def facts_of(chart: ChartOnDisk, cache: Cache) -> Facts:
+    key = digest("facts", chart.digest)
+    if (known := cache.get(key)) is None:
+        is_archive = chart.path.is_file()
+        known = _study(_unpacked(*chart.files.values()) if is_archive else _Folder(chart.files))
+        cache.put(key, known)
+    fields: Map = {key: frozenset(x) if type(x) is list else x for key, x in known.items()}
+    return Facts(chart, **fields)
+
+
+def _study(top: _Folder) -> Map:
+    everything = list(top.with_all_below())
+    named = {name: body for each in reversed(everything) for name, body in each.named.items()}
+    templates = (pair for each in everything for pair in each.templates.items())
+    text = "\n".join(text for name, text in templates if "/tests/" not in name)
+    asked = _apis_in("\n".join(_ASKING.findall(text)))
+    mentioned = _apis_in(text + json.dumps(top.defaults)) if _ASKING_FOR_ANY.search(text) else []
+    return {
+        "defaults": top.defaults,
+        "declared": top.declared,
+        "reads": top.reads(named),
+        "subcharts": [key for each in everything for key in each.subcharts],
+        "words": sorted(set(re.findall(r"[\w-]+", text))),
+        "asks_for": asked,
+        "may_ask_for": asked + mentioned,
+        "may_vary": bool(RANDOMNESS.search(text)),
+        "counts_revisions": ".Release.Revision" in text,
+    }
+
+
+def _apis_in(text: str) -> list[str]:
+    return sorted({quoted or bare for quoted, bare in _API.findall(text)})
+
+
+def templates_in(data: object) -> Iterator[str]:
+    """The texts among some values that a chart may run through `tpl`."""
+    if isinstance(data, str) and "{{" in data:
+        yield data
+    for item in children(data).values():
+        yield from templates_in(item)
+
+
+def _unpacked(archive: bytes) -> _Folder:
+    return _Folder({name.partition("/")[2]: content for name, content in members(archive)})
+
+
+class _Folder:
+    def __init__(self, files: dict[str, bytes]) -> None:
+        self._files = files
+        self._metadata = self._yaml("Chart.yaml")
+        self._own_defaults = self._yaml("values.yaml")
+        listed = self._metadata | self._yaml("requirements.yaml")
+        self._dependencies = list(map(plain_map, plain_list(listed.get("dependencies"))))
+        self.templates = {
+            name: content.decode(errors="replace")
+            for name, content in files.items()
+            if name.startswith("templates/")
+        }
+        self._bodies = list(map(parsed, self.templates.values()))
+        self.named = dict(pair for body in self._bodies for pair in definitions_in(body))
+
+    def _yaml(self, name: str) -> Map:
+        with suppress(GitopsmithError):  # Helm will say what is wrong with it
+            return plain_map(as_go(read_document(self._files.get(name, b""), name, Problems())))
+        return {}
+
+    @cached_property
+    def subcharts(self) -> dict[str, _Folder]:
+        """By the key under which each gets its values."""
+        found: list[_Folder] = []
+        folders: dict[str, dict[str, bytes]] = {}
+        for path, content in self._files.items():
+            match path.split("/", 2):
+                case ["charts", archive] if archive.endswith(".tgz"):
+                    found.append(_unpacked(content))
+                case ["charts", folder, name]:
+                    folders.setdefault(folder, {})[name] = content
+        subcharts: dict[str, _Folder] = {}
+        for each in [*found, *map(_Folder, folders.values())]:
+            name = text_of(each._metadata.get("name"))
+            aliases = [x.get("alias") or name for x in self._dependencies if x.get("name") == name]
+            subcharts |= dict.fromkeys(map(text_of, aliases or [name]), each)
+        return subcharts
+
+    def with_all_below(self) -> Iterator[_Folder]:
+        yield self
+        for each in dict.fromkeys(self.subcharts.values()):
+            yield from each.with_all_below()
+
+    def _with_subcharts(self, own: Map, below: dict[str, Map]) -> Map:
+        """A subchart's tree goes under its key, and what it has of `global` counts here too."""
+        shared = ({"global": tree["global"]} for tree in below.values() if tree.get("global"))
+        whole: Map = reduce(merged, [*shared, below, own])
+        return whole
+
+    @cached_property
+    def defaults(self) -> Map:
+        below = {key: each.defaults for key, each in self.subcharts.items()}
+        return self._with_subcharts(self._own_defaults, below)
+
+    @cached_property
+    def declared(self) -> Map:
+        schema = json.loads(self._files.get("values.schema.json", b"").strip() or "{}")
+        below = {key: each.declared for key, each in self.subcharts.items()}
+        return self._with_subcharts(_properties(schema, schema, (), count()), below)
+
+    def reads(self, named: dict[str, TemplateBody]) -> Map:
+        files = (x for name, x in self._files.items() if not _NOT_FOR_TPL.match(name))
+        texts = [*templates_in(self._own_defaults), *(x.decode(errors="replace") for x in files)]
+        bodies = self._bodies + [parsed(text) for text in texts if "Values" in text]
+        libraries = [x for x in self.subcharts.values() if x._metadata.get("type") == "library"]
+        own = [name for each in (self, *libraries) for name in each.named]
+        tree = reads_of(bodies, named, own)
+        below = {key: each.reads(named) for key, each in self.subcharts.items()}
+        if any(WHOLE in each for each in below.values()):
+            add_path(tree, ["global", WHOLE])
+        for path in self._read_by_helm():
+            add_path(tree, path)
+        return self._with_subcharts(tree, below)
+
+    def _read_by_helm(self) -> Iterator[list[str]]:
+        for each in self._dependencies:
+            for condition in filter(None, text_of(each.get("condition")).split(",")):
+                yield condition.strip().split(".")
+            for tag in plain_list(each.get("tags")):
+                yield ["tags", text_of(tag)]
+            if each.get("import-values"):
+                yield [text_of(each.get("alias") or each.get("name")), WHOLE]
+
+
+def _properties(
+    schema: object, root: object, followed: tuple[str, ...], steps: Iterator[int]
+) -> Map:
+    """References can multiply without end, and a key that is missed here is only tried out."""
+    schema = plain_map(schema) if next(steps) < _MOST_PROPERTIES else {}
+    target = text_of(schema.get("$ref"))
+    if target.startswith("#/") and target not in followed:
+        return _properties(find(root, target.split("/")[1:]), root, (*followed, target), steps)
+    fields = plain_map(schema.get("properties"))
+    return {key: _properties(item, root, followed, steps) for key, item in fields.items()}

@@ -1,0 +1,103 @@
+"""Refuse a new value that arrives, and yet changes nothing, because something else outranks it."""
+
+import re
+from collections.abc import Collection, Iterator
+
+from gitopsmith.analysis.versions.images import split_image
+from gitopsmith.analysis.versions.running import engine_parameters, running
+from gitopsmith.commands.edit.allowances import ALLOW_PARTIAL
+from gitopsmith.commands.edit.draft import Draft
+from gitopsmith.commands.edit.keys import plain, value_at, whole
+from gitopsmith.commands.edit.patch import descend
+from gitopsmith.problems.problem import Problems
+from gitopsmith.resolve.estate import Deployment, Estate
+from gitopsmith.resolve.images import is_image_version
+from gitopsmith.resolve.value import Value
+from gitopsmith.spec.references import KeyPath
+
+
+def refuse_outranked(draft: Draft, after: Estate, given: Collection[KeyPath]) -> None:
+    """Check each value that the draft changes. `given` are the keys that the user has set."""
+    problems = Problems()
+    for move in draft.moves:
+        for cluster in move.clusters:
+            old = draft.before.clusters[cluster].get(move.service)
+            if old is None and move.service in draft.before.left_out:
+                old = draft.all_before.clusters[cluster].get(move.service)
+            new = after.clusters[cluster].get(move.service)
+            if not (old and new):
+                continue
+            for path, value in _changed_values(old, new, move.key):
+                _check_parameter(new, path, problems)
+                _check_digest_key(old, new, path, given, problems)
+                if not _is_given(path, given):
+                    _check_digest_in_image(old, new, path, value, problems)
+    problems.raise_errors()
+
+
+def _changed_values(
+    old: Deployment, new: Deployment, key: KeyPath
+) -> Iterator[tuple[KeyPath, Value]]:
+    """The scalars at or below a key that are new or different."""
+    before, changed = whole(old), descend(whole(new), key)
+    if changed is None:
+        return
+    for path, value in changed.leaves(key):
+        previous = descend(before, path)
+        if previous is None or not previous.same(value):
+            yield path, value
+
+
+def _check_parameter(deployment: Deployment, path: KeyPath, problems: Problems) -> None:
+    if path[0] != "values":
+        return
+    parameter = engine_parameters(deployment.settings).get(".".join(path[1:]))
+    value = value_at(deployment, path)
+    if parameter and value and (parameter.text or parameter.data) != (value.text or value.data):
+        help = f"take this parameter out, or change it too; {ALLOW_PARTIAL}"
+        problems.error(f"this outranks the new {path}", parameter.place, help, **deployment.on)
+
+
+def _check_digest_key(
+    old: Deployment, new: Deployment, path: KeyPath, given: Collection[KeyPath], problems: Problems
+) -> None:
+    """With a new tag and the old digest beside it, the old image goes on running."""
+    if path[0] != "values" or len(path) < 2 or path[-1].lower().endswith("digest"):
+        return
+    if not is_image_version(path, [value_at(new, path[:-1])]):
+        return
+    digest_key = re.sub("Tag$", "Digest", re.sub("(tag|version)$", "digest", path[-1]))
+    digest_path = KeyPath((*path[:-1], digest_key))
+    digest = value_at(new, digest_path)
+    if digest_path in given or plain(digest) != plain(value_at(old, digest_path)):
+        return
+    if digest and digest.data:
+        message, place = f"this digest outranks the new {path}", digest.place
+    elif digest is None and str(digest_path) in _pinned_by_chart(new):
+        message = f"the digest in this chart's values.yaml outranks the new {path}"
+        place = new.settings.value.at("chart").place
+    else:
+        return
+    help = f"set {digest_path} too, to the new image's digest or to nothing; {ALLOW_PARTIAL}"
+    problems.error(message, place, help, **new.on)
+
+
+def _pinned_by_chart(deployment: Deployment) -> set[str]:
+    return {what for what, image in running(deployment).items() if image.version}
+
+
+def _check_digest_in_image(
+    old: Deployment, new: Deployment, path: KeyPath, value: Value, problems: Problems
+) -> None:
+    """In `api:<< shared.tag >>@sha256:…`, the tag follows a reference and the digest does not."""
+    old_image = split_image(path, plain(descend(whole(old), path)))
+    new_image = split_image(path, value.data)
+    if not (old_image and new_image and new_image.digest and value.sources):
+        return
+    if old_image.digest == new_image.digest and old_image.tag != new_image.tag:
+        help = f"change the digest too; {ALLOW_PARTIAL}"
+        problems.error("this image's digest outranks its new tag", value.place, help, **new.on)
+
+
+def _is_given(path: KeyPath, given: Collection[KeyPath]) -> bool:
+    return any(path[: len(key)] == key for key in given)

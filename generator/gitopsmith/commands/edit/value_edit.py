@@ -1,0 +1,96 @@
+"""A value that a service should get, and the layers that decide whether it does."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gitopsmith.commands.edit.keys import holds, value_at
+from gitopsmith.problems.problem import error, suggest
+from gitopsmith.resolve.estate import Deployment, Estate
+from gitopsmith.resolve.value import Value
+from gitopsmith.spec.model import Cluster, Service, Spec, layer_name
+from gitopsmith.spec.references import KeyPath, Reference, parse
+
+
+@dataclass(frozen=True, eq=False)
+class ValueEdit:
+    """`layer` is a group or cluster, or "" for the service itself. `clusters` should get `data`."""
+
+    service: Service
+    layer: str
+    clusters: Sequence[str]
+    path: KeyPath
+    data: object
+    spelling: str | None = None  # what to write, if that holds references
+
+    def deployments(self, estate: Estate) -> list[Deployment]:
+        return deployed(estate, self.service, self.clusters)
+
+    def reached(self, estate: Estate) -> list[Deployment]:
+        """Those of the deployments where no higher override stands in the way."""
+        found = self.deployments(estate)
+        return [each for each in found if not override_above(each, self.path, self.layer)]
+
+    def missed(self, estate: Estate) -> list[Deployment]:
+        """Those of the deployments that have something else."""
+        found = self.deployments(estate)
+        return [each for each in found if not holds(value_at(each, self.path), self.data)]
+
+
+def service_named(spec: Spec, name: str) -> Service:
+    """Its definition."""
+    if name in spec.definitions:
+        return spec.definitions[name]
+    if name not in spec.services:
+        raise error(f"{name} is not a service", help=suggest(name, spec.definitions))
+    instance = spec.services[name]
+    assert instance.for_each
+    help = f"to change all of them, name {instance.definition}. {home_of_values(instance)}"
+    message = f"{name} is an instance of {instance.definition}"
+    raise error(message, instance.for_each.place, help)
+
+
+def cluster_named(spec: Spec, name: str) -> Cluster:
+    if name not in spec.clusters:
+        help = "it is a group" if name in spec.groups else suggest(name, spec.clusters)
+        raise error(f"{name} is not a cluster", help=help)
+    return spec.clusters[name]
+
+
+def home_of_values(instance: Service) -> str:
+    """Where to put what one instance has of its own."""
+    assert instance.for_each
+    parts = parse(instance.for_each)
+    holder = parts[0].path if parts and isinstance(parts[0], Reference) else ("forEach",)
+    path = KeyPath((*holder, instance.item))
+    return f"A value of its own belongs under {path}, where << each.value.… >> finds it"
+
+
+def layers_named(on: Sequence[str]) -> list[str]:
+    """Those of `--on`. Without any, it is "", the layer of all clusters."""
+    if "" in on:
+        raise error("--on is empty", help="name a group or a cluster, or leave it out")
+    return list(dict.fromkeys(map(layer_name, on or [""])))
+
+
+def deployed(estate: Estate, service: Service, clusters: Sequence[str]) -> list[Deployment]:
+    """Of a definition: with `forEach`, those of all its instances."""
+    names = estate.spec.made_by[service.definition]
+    found = (estate.clusters[cluster].get(name) for cluster in clusters for name in names)
+    return [each for each in found if each]
+
+
+def override_above(deployment: Deployment, path: KeyPath, layer: str) -> str | None:
+    """The override that would hide what `layer` says of a key, if there is one."""
+    value = nearest_value(deployment, path)
+    if isinstance(value.data, dict) and value is not value_at(deployment, path):
+        return None  # maps merge, so one that lacks the key hides nothing
+    stack = ["", *deployment.service.layers_on(deployment.cluster, layer)]
+    higher = stack[stack.index(layer) + 1 :]
+    is_above = value.layer.kind in ("override", "template") and value.layer.name in higher
+    return value.layer.name if is_above else None
+
+
+def nearest_value(deployment: Deployment, path: KeyPath) -> Value:
+    """The key's value, or else the last one on the way to it."""
+    found = (value_at(deployment, path[:depth]) for depth in range(len(path), 0, -1))
+    return next(filter(None, found), deployment.settings.value)

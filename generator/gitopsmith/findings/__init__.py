@@ -1,1 +1,0 @@
-"""What `lint` and `check` share: how findings are silenced, and how they are printed."""

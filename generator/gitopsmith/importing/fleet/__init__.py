@@ -1,6 +1,0 @@
-"""Import from Fleet. `importing.model.Importer` says what these two functions do."""
-
-from gitopsmith.importing.fleet.gitrepo import translate
-from gitopsmith.importing.fleet.installed import observe
-
-__all__ = ["observe", "translate"]

@@ -1,0 +1,1 @@
+"""What can be wrong, and how that is told without showing a secret."""

@@ -1,0 +1,1 @@
+"""The world outside: files, git, other programs and servers."""
