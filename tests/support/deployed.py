@@ -126,6 +126,7 @@ def in_order(objects):
 
 def assert_deploys(deployed, wanted, targets=None):
     """Each cluster has just the releases, values and objects of `wanted`, as `show` gives it."""
+    assert any(wanted.values()), "nothing is wanted, so this would compare nothing"
     left = {
         (cluster, *key): each for cluster in deployed for key, each in deployed[cluster].items()
     }

@@ -1,5 +1,7 @@
 """Where something stands in a user's file."""
 
+from __future__ import annotations
+
 import re
 from functools import cached_property
 from typing import NamedTuple
@@ -14,6 +16,16 @@ class File:
         self.name, self.text = name, text
         # The line and column of each scalar that the secret check has flagged for its key.
         self.passwords: set[tuple[int, int]] = set()
+
+    @classmethod
+    def decode(cls, name: str, content: bytes) -> File:
+        """A file from its bytes, less a byte order mark. What is not UTF-8 becomes U+FFFD."""
+        return cls(name, content.decode("utf-8-sig", "replace"))
+
+    def place_at(self, offset: int, length: int = 1) -> Place:
+        """The place that starts at an offset into the text."""
+        lines_before = re.split(LINE_BREAK, self.text[:offset])
+        return Place(self, len(lines_before), len(lines_before[-1]) + 1, length)
 
     @cached_property
     def lines(self) -> list[str]:

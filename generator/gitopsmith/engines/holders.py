@@ -15,7 +15,7 @@ from gitopsmith.engines.parts import objects_of
 from gitopsmith.kube.data import DataKinds
 from gitopsmith.kube.object import KubeObject
 from gitopsmith.resolve.estate import Deployment
-from gitopsmith.resolve.folders import Kustomization, LocalChart
+from gitopsmith.resolve.folders import LocalChart, LocalKustomization
 from gitopsmith.resolve.settings import Settings
 from gitopsmith.resolve.value import Value
 from gitopsmith.spec.model import Project
@@ -83,7 +83,7 @@ class Holders:
         kube_object = KubeObject(body.plain())
         return kube_object if self.kinds.stores_in(kube_object) else None
 
-    def _find_texts_with_data(self, folder: LocalChart | Kustomization) -> list[bytes]:
+    def _find_texts_with_data(self, folder: LocalChart | LocalKustomization) -> list[bytes]:
         return [text for text in _texts(folder) if self.kinds.may_come_from(text)]
 
     def _find_holder(self, value: Value) -> bool:
@@ -95,7 +95,7 @@ class Holders:
         return any(map(self._has_holder, children(value).values()))
 
 
-def _texts(folder: LocalChart | Kustomization) -> Iterator[bytes]:
+def _texts(folder: LocalChart | LocalKustomization) -> Iterator[bytes]:
     for name, content in folder.files.items():
         if name.endswith(".tgz"):
             with suppress(OSError, EOFError, zlib.error):  # Helm will say what is wrong with it

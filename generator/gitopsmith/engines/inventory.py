@@ -5,13 +5,14 @@ quotes a line of the export.
 """
 
 import base64
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gitopsmith.base.place import File, Place
 from gitopsmith.base.yaml.nodes import at, plain_map, text_map, text_of
 from gitopsmith.base.yaml.read import Node
+from gitopsmith.kube.object import objects
 from gitopsmith.kube.selector import Selector
 from gitopsmith.problems.documents import read_documents
 from gitopsmith.problems.problem import GitopsmithError, Problems, error
@@ -112,16 +113,6 @@ def inventory_of(documents: Iterable[Node]) -> Inventory:
             raise error("this cluster has no name", node.place, EXPORT_HELP)
         clusters[cluster.engine, cluster.namespace, name] = cluster
     return Inventory(tuple(clusters.values()), tuple(groups), tuple(gitrepos))
-
-
-def objects(documents: Iterable[Node]) -> Iterator[Node]:
-    """The Kubernetes objects of some documents, with each `List` opened."""
-    for document in documents:
-        kind, items = document.get("kind"), document.get("items")
-        if kind and kind.text.endswith("List") and items and isinstance(items.data, list):
-            yield from objects(items.data)
-        elif isinstance(document.data, dict):
-            yield document
 
 
 def _entry(secret: Node, key: str) -> str:

@@ -4,17 +4,15 @@ from typing import NamedTuple
 
 from gitopsmith.base.trees import Map
 from gitopsmith.base.yaml.read import Node
-from gitopsmith.engines.inventory import objects
-from gitopsmith.kube.object import CRD, KubeObject
+from gitopsmith.kube.object import CRD, HELM_HOOK, KubeObject, objects
 from gitopsmith.problems.documents import read_documents
 from gitopsmith.problems.problem import Problems
 from gitopsmith.resolve.estate import Deployment
-from gitopsmith.resolve.folders import Kustomization, LocalChart, RepoFolders
-from gitopsmith.resolve.objects import HELM_HOOK
+from gitopsmith.resolve.folders import LocalChart, LocalKustomization, RepoFolders
 from gitopsmith.resolve.settings import Settings
 from gitopsmith.system.source import Source
 
-Content = LocalChart | Kustomization | list[Node]
+Content = LocalChart | LocalKustomization | list[Node]
 
 HELM_HOOK_POLICY = "helm.sh/hook-delete-policy"
 HOOK_HELP = (

@@ -1,14 +1,20 @@
 """A Kubernetes object, and what tells it from the others on its cluster."""
 
+from __future__ import annotations
+
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
+from gitopsmith.base.place import Place
 from gitopsmith.base.trees import Map, find
-from gitopsmith.base.yaml.nodes import text_map, text_of
+from gitopsmith.base.yaml.nodes import map_at, text_at, text_map, text_of
+from gitopsmith.base.yaml.read import Node
 
 CRD = "CustomResourceDefinition"
+HELM_HOOK = "helm.sh/hook"
 CLUSTER_SCOPED = re.compile(
     "Namespace|Node|PersistentVolume|CustomResourceDefinition|APIService|CSIDriver"
     "|(Storage|Priority|Ingress|Runtime|Gateway|VolumeSnapshot)Class|PodSecurityPolicy|FlowSchema"
@@ -22,6 +28,12 @@ class ObjectId(NamedTuple):
     kind: str
     namespace: str  # empty if the kind has none
     name: str
+
+    @classmethod
+    def of(cls, api_version: str, kind: str, namespace: str, name: str) -> ObjectId:
+        """The identity of an object that is written so. Some kinds ignore their namespace."""
+        group = api_version.rpartition("/")[0]
+        return cls(group, kind, "" if CLUSTER_SCOPED.fullmatch(kind) else namespace, name)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,9 +50,8 @@ class KubeObject:
 
     def id_in(self, default_namespace: str) -> ObjectId:
         """The object's identity, once a release in that namespace has installed it."""
-        if CLUSTER_SCOPED.fullmatch(self.kind):
-            return ObjectId(self.group, self.kind, "", self.name)
-        return ObjectId(self.group, self.kind, self.namespace or default_namespace, self.name)
+        namespace = self.namespace or default_namespace
+        return ObjectId.of(self.api_version, self.kind, namespace, self.name)
 
     @cached_property
     def kind(self) -> str:
@@ -66,6 +77,13 @@ class KubeObject:
     def annotations(self) -> dict[str, str]:
         return text_map(find(self.body, ("metadata", "annotations")))
 
+    @cached_property
+    def defined_kind(self) -> tuple[str, str] | None:
+        """The group and kind that a CRD defines. None for any other object."""
+        if self.kind != CRD:
+            return None
+        return self.text("spec", "group"), self.text("spec", "names", "kind")
+
     def annotation_items(self, key: str) -> set[str]:
         """The items of an annotation that is a list with commas, such as a hook's events."""
         items = self.annotations.get(key, "").split(",")
@@ -75,3 +93,65 @@ class KubeObject:
     def is_in_crds(self) -> bool:
         """Whether it comes from a chart's crds/, where Helm never changes or deletes anything."""
         return False
+
+
+@dataclass(frozen=True, eq=False)
+class WrittenObject(KubeObject):
+    """An object as it stands in a file, before Helm or kustomize has run.
+
+    Its `body` holds only what identifies it, and its annotations.
+    """
+
+    place: Place  # of its kind
+    node: Node | None  # None in a chart's template, which is not YAML yet
+    is_certain: bool  # no condition or patch can remove it
+
+
+@dataclass(frozen=True, eq=False)
+class ParsedObject(WrittenObject):
+    """A written object that is plain YAML."""
+
+    node: Node
+
+    @classmethod
+    def of(cls, node: Node) -> ParsedObject:
+        """The object in a document that has a `kind`."""
+        annotations = {key: item.text for key, item in map_at(node, "metadata.annotations").items()}
+        body: Map = {
+            "apiVersion": text_at(node, "apiVersion"),
+            "kind": text_at(node, "kind"),
+            "metadata": {
+                "name": text_at(node, "metadata.name"),
+                "namespace": text_at(node, "metadata.namespace"),
+                "annotations": annotations,
+            },
+        }
+        if body["kind"] == CRD:
+            names = {"kind": text_at(node, "spec.names.kind")}
+            body["spec"] = {"group": text_at(node, "spec.group"), "names": names}
+        return cls(body, node.data["kind"].place, node, is_certain=not node.get("$patch"))
+
+    def in_namespace(self, namespace: str) -> ParsedObject:
+        """The same object, once a kustomization has moved it to that namespace."""
+        metadata = self.body["metadata"] | {"namespace": namespace}
+        return replace(self, body=self.body | {"metadata": metadata})
+
+
+def objects(documents: Iterable[Node]) -> Iterator[Node]:
+    """The Kubernetes objects of some documents, with each `List` opened."""
+    for document in documents:
+        kind, items = document.get("kind"), document.get("items")
+        if kind and kind.text.endswith("List") and items and isinstance(items.data, list):
+            yield from objects(items.data)
+        elif isinstance(document.data, dict):
+            yield document
+
+
+def with_their_crds(
+    members: Iterable[WrittenObject], others: Iterable[WrittenObject]
+) -> Iterator[tuple[WrittenObject, WrittenObject]]:
+    """Each of the `members` whose kind one of the `others` defines, with that CRD."""
+    crds = {crd.defined_kind: crd for crd in others if crd.defined_kind and crd.is_certain}
+    for member in members:
+        if member.is_certain and (crd := crds.get((member.group, member.kind))):
+            yield member, crd

@@ -26,5 +26,13 @@ def read_document(
     return documents[0] if documents else Node({}, File(name))
 
 
+def readable_documents(content: bytes, name: str) -> list[Node]:
+    """A file's documents, or none if it is not valid YAML. The program that reads it says why."""
+    try:
+        return read_documents(content, name, Problems())
+    except GitopsmithError:
+        return []
+
+
 def _problem(fault: YamlError) -> Problem:
     return Problem(fault.message, fault.place, fault.help, kind=fault.kind)

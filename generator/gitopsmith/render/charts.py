@@ -5,16 +5,14 @@ from pathlib import Path
 from typing import cast
 
 from gitopsmith.base.place import Place
-from gitopsmith.base.yaml.nodes import list_at, text_at
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.rendering import Rendering
-from gitopsmith.problems.documents import read_document
-from gitopsmith.problems.problem import Problems, error
+from gitopsmith.problems.problem import error
 from gitopsmith.render.cache import digest_of_files
 from gitopsmith.render.downloads import Downloads
 from gitopsmith.render.schemas import outside_references
 from gitopsmith.render.work import RenderPool
-from gitopsmith.resolve.folders import Kustomization, LocalChart, is_vendored
+from gitopsmith.resolve.folders import LocalChart, LocalKustomization
 from gitopsmith.resolve.settings import Settings
 from gitopsmith.spec.settings import CHART
 from gitopsmith.spec.shape import Text
@@ -36,7 +34,7 @@ class Charts:
     def __init__(self, rendering: Rendering, work: RenderPool) -> None:
         self._rendering, self._work, self._downloads = rendering, work, Downloads(work)
 
-    def of(self, settings: Settings) -> ChartOnDisk | Kustomization | list[Node]:
+    def of(self, settings: Settings) -> ChartOnDisk | LocalKustomization | list[Node]:
         """A git folder may hold a kustomization or plain objects in place of a chart."""
         chart, place = settings.chart or {}, settings.value.at("chart").place
         once = self._work.once
@@ -52,7 +50,9 @@ class Charts:
         archive = self._downloads.archive(repo, name, version, place)
         return _chart(archive, {"charts/chart.tgz": archive.read_bytes()}, place)
 
-    def _git(self, settings: Settings, place: Place) -> ChartOnDisk | Kustomization | list[Node]:
+    def _git(
+        self, settings: Settings, place: Place
+    ) -> ChartOnDisk | LocalKustomization | list[Node]:
         assert settings.chart
         url, ref = settings.chart["git"], settings.chart["ref"]
         path = inside(settings.chart.get("path", "."), place)
@@ -68,10 +68,10 @@ class Charts:
     def _local(self, chart: LocalChart, place: Place) -> ChartOnDisk:
         files = dict(self._rendering.carried(chart.files))
         lists = self._rendering.dependency_lists
-        entries = next(filter(None, (_dependencies(chart, file) for file in lists)), [])
-        for index, entry in enumerate(entries):
-            repo, name, version = (text_at(entry, key) for key in ("repository", "name", "version"))
-            if repo and not repo.startswith("file://") and not is_vendored(name, chart.files):
+        dependencies = next(filter(None, map(chart.dependencies, lists)), [])
+        for index, dependency in enumerate(dependencies):
+            entry, name, repo, version = dependency
+            if repo and dependency.local_path is None and not chart.has_subchart(name):
                 _check_dependency(entry, {"repo": repo, "name": name, "version": version or "*"})
                 archive = self._downloads.archive(repo, name, version or "*", entry.place)
                 files[f"charts/fetched-{index}.tgz"] = archive.read_bytes()
@@ -81,11 +81,6 @@ class Charts:
 def _chart(path: Path, files: dict[str, bytes], place: Place) -> ChartOnDisk:
     outside = outside_references(files.items(), place)
     return ChartOnDisk(path, files, digest_of_files(files), outside[0] if outside else "")
-
-
-def _dependencies(chart: LocalChart, file: str) -> list[Node]:
-    document = read_document(chart.files.get(file, b""), f"{chart.path}/{file}", Problems())
-    return list_at(document, "dependencies")
 
 
 def _check_dependency(entry: Node, chart: dict[str, str]) -> None:

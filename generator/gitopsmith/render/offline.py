@@ -7,30 +7,25 @@ from gitopsmith.base.place import File, Place
 from gitopsmith.base.trees import Map, add_to
 from gitopsmith.base.yaml.nodes import plain_map, text_at
 from gitopsmith.base.yaml.write import dump
+from gitopsmith.kube.kustomization import BASE_FIELDS, KUSTOMIZATIONS, is_remote
 from gitopsmith.problems.documents import read_document, read_documents
 from gitopsmith.problems.problem import Problems, error, some
 from gitopsmith.render import kustomize
 from gitopsmith.render.work import working
-from gitopsmith.resolve.folders import (
-    BASE_LISTS,
-    KUSTOMIZATIONS,
-    REMOTE_BASE,
-    Kustomization,
-    LocalChart,
-)
+from gitopsmith.resolve.folders import LocalChart, LocalKustomization
 from gitopsmith.system.programs import lay_out
 
 _SECONDS = 60
 _YAML = (".yaml", ".yml", ".json")
 _PATH_KEYS = (
-    *BASE_LISTS,
+    *BASE_FIELDS,
     *("path", "paths", "files", "env", "envs", "crds", "configurations", "patchesstrategicmerge"),
 )
 _FETCHING = ("helmcharts", "helmchartinflationgenerator", "helmglobals")
 
 
 class Offline:
-    def kustomize(self, kustomization: Kustomization, more: Map) -> bytes:
+    def kustomize(self, kustomization: LocalKustomization, more: Map) -> bytes:
         files = dict(kustomization.files)
         for path in (each for each in files if posixpath.basename(each) in KUSTOMIZATIONS):
             is_top = posixpath.dirname(path) == kustomization.path
@@ -68,8 +63,8 @@ def _without_fetching(files: dict[str, bytes], path: str, more: Map) -> bytes:
     given = plain_map(document.plain())
     kept = {key: item for key, item in given.items() if key.casefold() not in _FETCHING}
     for key, items in kept.items():
-        if key.casefold() in BASE_LISTS and isinstance(items, list):
-            kept[key] = [each for each in items if not REMOTE_BASE.match(str(each))]
+        if key.casefold() in BASE_FIELDS and isinstance(items, list):
+            kept[key] = [each for each in items if not is_remote(str(each))]
     _refuse_addresses(add_to(kept, more), Place(File(path)))
     if kept == given and not more:
         return files[path]
@@ -84,5 +79,5 @@ def _refuse_addresses(data: object, place: Place, key: str = "") -> None:
     elif isinstance(data, list):
         for item in data:
             _refuse_addresses(item, place, key)
-    elif key in _PATH_KEYS and REMOTE_BASE.match(str(data).split("=", key == "files")[-1]):
+    elif key in _PATH_KEYS and is_remote(str(data).split("=", key == "files")[-1]):
         raise error(f"its {key} name {data}, which is not fetched here", place)

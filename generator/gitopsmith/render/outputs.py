@@ -1,20 +1,17 @@
 """What helm or kustomize prints. Equal inputs run once, and equal documents are read once."""
 
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 from gitopsmith.base.place import Place
 from gitopsmith.base.trees import Map
 from gitopsmith.base.yaml.write import dump
-from gitopsmith.engines.inventory import objects
+from gitopsmith.kube.chart import by_template
+from gitopsmith.kube.object import objects
 from gitopsmith.problems.documents import read_documents
 from gitopsmith.problems.problem import Problems, error
 from gitopsmith.render.cache import Cache, digest
 from gitopsmith.render.objects import RenderedObject
 from gitopsmith.render.work import RenderPool
-
-_DOCUMENT_START = re.compile(rb"\n(?=---\s)")
-_SOURCE = re.compile(rb"---\n# Source: (.*)")
 
 
 class Outputs:
@@ -46,7 +43,7 @@ class Outputs:
             kept = [self._work.once(self._kept, name) for name in names]
             if None not in kept:
                 return [each for document in kept for each in document or ()]
-        documents = [(digest(*each), *each) for each in _documents(run())]
+        documents = [(digest(*each), *each) for each in by_template(run())]
         found = []
         for name, template, text in documents:
             found += self._work.once(self._read, name, template=template, text=text, place=place)
@@ -65,16 +62,6 @@ class Outputs:
         if self._cache:
             self._cache.put(name, {"template": template, "objects": bodies})
         return [RenderedObject(body, template) for body in bodies]
-
-
-def _documents(output: bytes) -> Iterator[tuple[str, bytes]]:
-    """Each with its template. Helm names a file of crds/ only above its first document."""
-    template = ""
-    texts = _DOCUMENT_START.split(output)
-    for text in [*(each + b"\n" for each in texts[:-1]), texts[-1]]:
-        if source := _SOURCE.match(text):
-            template = source[1].decode(errors="replace")
-        yield template, text
 
 
 def _bodies(text: bytes, place: Place) -> list[Map]:

@@ -24,7 +24,7 @@ from gitopsmith.render.secrets import secrets_of
 from gitopsmith.render.steady import await_next_second
 from gitopsmith.render.work import RenderPool
 from gitopsmith.resolve.estate import Deployment
-from gitopsmith.resolve.folders import Kustomization
+from gitopsmith.resolve.folders import LocalKustomization
 from gitopsmith.resolve.settings import Settings
 from gitopsmith.resolve.value import Value
 from gitopsmith.system.programs import TOO_SLOW, lay_out
@@ -124,7 +124,7 @@ class Renderer:
             help = "copy its files into the kustomization, or give it a service of its own"
             problems.append(Problem(message, place, help, "warning"))
         source = settings.kustomization or content
-        if isinstance(source, Kustomization):
+        if isinstance(source, LocalKustomization):
             return self._build(source, None, place)
         return self._work.once(_plain, tuple(source or ()))
 
@@ -182,7 +182,7 @@ class Renderer:
             raise
 
     def _build(
-        self, source: Kustomization, chart: bytes | None, place: Place
+        self, source: LocalKustomization, chart: bytes | None, place: Place
     ) -> list[RenderedObject]:
         carried = replace(source, files=self._rendering.carried(source.files))
         inputs = source.path, digest_of_files(carried.files), str(chart is None), chart or b""

@@ -1,6 +1,5 @@
 """Helm opens whatever a chart's values schema refers to, any file of this machine included."""
 
-import io
 import json
 import posixpath
 import re
@@ -8,15 +7,14 @@ import tarfile
 import zlib
 from collections.abc import Iterable, Iterator
 
-from gitopsmith.base import limits
 from gitopsmith.base.place import Place
+from gitopsmith.kube.chart import archive_members
 from gitopsmith.problems.problem import error
 
 _REFERRING = ("$ref", "$dynamicRef", "$recursiveRef", "$schema")
 _KNOWN_TO_HELM = re.compile(r"#|$|https?://json-schema\.org/")
 _SCHEMA, _ARCHIVE = "values.schema.json", ".tgz"
 _DEEPEST_ARCHIVE = 10
-_UNPACKED_SIZE = 100 * limits.MIB  # Helm's own limit
 
 
 def outside_references(files: Iterable[tuple[str, bytes]], place: Place) -> list[str]:
@@ -44,13 +42,4 @@ def _schemas(files: Iterable[tuple[str, bytes]], depth: int) -> Iterator[bytes]:
         elif path.endswith(_ARCHIVE) and "/charts/" in path:
             if depth == _DEEPEST_ARCHIVE:
                 raise tarfile.TarError(f"its subcharts are over {depth} deep")
-            yield from _schemas(members(content), depth + 1)
-
-
-def members(content: bytes) -> Iterator[tuple[str, bytes]]:
-    with tarfile.open(fileobj=io.BytesIO(content), mode="r:gz") as archive:
-        for member in archive:
-            if member.offset_data + member.size > _UNPACKED_SIZE:
-                raise tarfile.TarError(f"it is over the limit of {limits.spell(_UNPACKED_SIZE)}")
-            if member.isfile() and (file := archive.extractfile(member)):
-                yield member.name, file.read()
+            yield from _schemas(archive_members(content), depth + 1)

@@ -7,7 +7,7 @@ from gitopsmith.problems.secrecy.files import spans_in_file
 from gitopsmith.problems.secrecy.trees import Finder
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.resolve.folder_leaks import generator_inputs
-from gitopsmith.resolve.folders import Kustomization, LocalChart
+from gitopsmith.resolve.folders import LocalChart, LocalKustomization
 
 
 def secrets_of(deployment: Deployment) -> frozenset[str]:
@@ -20,7 +20,7 @@ def secrets_of(deployment: Deployment) -> frozenset[str]:
 
 
 @lru_cache(maxsize=64)
-def _secrets_in(folder: LocalChart | Kustomization) -> set[str]:
+def _secrets_in(folder: LocalChart | LocalKustomization) -> set[str]:
     found: set[str] = set()
     inputs = generator_inputs(folder.files)
     for path, content in folder.files.items():

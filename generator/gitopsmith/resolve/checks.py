@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import cache
 
 from gitopsmith.base.yaml.nodes import is_set
-from gitopsmith.kube.object import CLUSTER_SCOPED
+from gitopsmith.kube.object import ObjectId
 from gitopsmith.problems.problem import Problems
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.files import identify
@@ -109,21 +109,18 @@ def across_entries(estate: Estate, problems: Problems, mistakes: Mistakes) -> No
                 _share_labels(deployment, labels.setdefault(settings.namespace, {}), problems)
 
 
-def _identity(body: Value, namespace: str) -> tuple[str, ...] | None:
-    """None for a hook, which gets a new name each time."""
-    group, kind, namespace, name = identify(body, namespace)
-    if "name" not in body.at("metadata").data:
-        return None
-    return group, kind, "" if CLUSTER_SCOPED.fullmatch(kind) else namespace, name
+def _identity(body: Value, namespace: str) -> ObjectId | None:
+    """A manifest's identity, or None for a hook that gets a new name each time."""
+    return identify(body, namespace) if "name" in body.at("metadata").data else None
 
 
 def _shared_objects(
     site: list[Deployment],
-    identity: Callable[[Value, str], tuple[str, ...] | None],
+    identity: Callable[[Value, str], ObjectId | None],
     mistakes: Mistakes,
 ) -> None:
     """Each part is a release of its own, and an object can belong to only one."""
-    owners: dict[tuple[str, ...], tuple[Deployment, Value]] = {}
+    owners: dict[ObjectId, tuple[Deployment, Value]] = {}
     for deployment in site:
         secret = deployment.settings.external_secret
         objects = deployment.manifests_before + deployment.manifests

@@ -9,12 +9,13 @@ from gitopsmith.base import meter
 from gitopsmith.base.place import File, Place
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.base.yaml.tags import OF_FILES, TAGS
+from gitopsmith.kube.kustomization import KUSTOMIZATIONS
+from gitopsmith.kube.object import HELM_HOOK, ObjectId
 from gitopsmith.problems.documents import read_document, read_documents
 from gitopsmith.problems.memo import Memo
 from gitopsmith.problems.problem import GitopsmithError, Problems, error, some
 from gitopsmith.resolve.compile import Compiler
-from gitopsmith.resolve.folders import FLEET_NAMES, KUSTOMIZATIONS
-from gitopsmith.resolve.objects import HELM_HOOK
+from gitopsmith.resolve.folders import FLEET_NAMES
 from gitopsmith.resolve.paths import Paths
 from gitopsmith.resolve.terms import Broken, MapOnly, Scope, Term, evaluate_all
 from gitopsmith.resolve.value import Layer, Value
@@ -189,8 +190,8 @@ class ListedFiles:
     def _replaced(
         self, objects: list[_Object], bodies: tuple[Value, ...], namespace: str
     ) -> tuple[Manifest, ...]:
-        manifests: dict[tuple[str, ...], Manifest] = {}
-        entries: dict[tuple[str, ...], _Entry | None] = {}
+        manifests: dict[ObjectId, Manifest] = {}
+        entries: dict[ObjectId, _Entry | None] = {}
         meter.charge(15 * len(objects))
         taken: set[str] = set()
         problems = Problems()
@@ -227,8 +228,8 @@ class ListedFiles:
         return with_final_newline(self._paths.read(path, place))
 
 
-def identify(body: Value, namespace: str) -> tuple[str, ...]:
-    """An object's API group, kind, namespace and name."""
+def identify(body: Value, namespace: str) -> ObjectId:
+    """A manifest's identity in a release of that namespace. Raises if it is no object."""
 
     def text(*keys: str) -> str:
         parent = body.at(*keys[:-1])
@@ -245,4 +246,4 @@ def identify(body: Value, namespace: str) -> tuple[str, ...]:
     if not (api and kind and name and "metadata" in body.data):
         help = "every document needs apiVersion, kind and metadata.name"
         raise error("this is not a Kubernetes object", body.place, help)
-    return api.rpartition("/")[0], kind, text("metadata", "namespace") or namespace, name
+    return ObjectId.of(api, kind, text("metadata", "namespace") or namespace, name)

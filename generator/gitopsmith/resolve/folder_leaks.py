@@ -8,8 +8,9 @@ from gitopsmith.base import meter
 from gitopsmith.base.place import File, Place
 from gitopsmith.base.yaml.nodes import list_at
 from gitopsmith.base.yaml.read import Node
-from gitopsmith.problems.documents import read_documents
-from gitopsmith.problems.problem import SECRET, GitopsmithError, Problems, SecretText
+from gitopsmith.kube.kustomization import FilesInMemory, Kustomization, kustomizations_among
+from gitopsmith.problems.documents import readable_documents
+from gitopsmith.problems.problem import SECRET, Problems, SecretText
 from gitopsmith.problems.secrecy.secret_data import decoded, is_secret_entry
 from gitopsmith.problems.secrecy.signs import known_shape
 from gitopsmith.resolve.leaks import Leaks, are_allowed, refusal, secret_text
@@ -65,7 +66,7 @@ class FolderLeaks:
                 continue
             if path.endswith((".yaml", ".yml")):
                 for document in self._check_yaml(file, named_at):
-                    self._check_generators(document, files)
+                    self._check_generators(Kustomization(FilesInMemory(files), path, document))
             else:
                 self._check_shapes(file, named_at)
                 if path.endswith(".json") and '"Secret"' in file.text:
@@ -77,13 +78,13 @@ class FolderLeaks:
             return None
         self._judged.add(path)
         meter.charge(len(content) // 64)
-        return File(path, content.decode("utf-8-sig", "replace"))
+        return File.decode(path, content)
 
     def _check_yaml(self, file: File, named_at: Place) -> list[Node]:
         """Judge a file as values and manifests are judged. Returns the documents that it parsed."""
         if not _may_hold_secret(file.text):
             return []
-        documents = _documents(file.name, file.text)
+        documents = readable_documents(file.text.encode(), file.name)
         if not documents:
             self._check_shapes(file, named_at)
         for document in documents:
@@ -93,7 +94,7 @@ class FolderLeaks:
     def _check_json(self, file: File, named_at: Place) -> None:
         """JSON takes no comment, so the errors stand in the spec."""
         in_file = Problems()
-        for document in _documents(file.name, file.text):
+        for document in readable_documents(file.text.encode(), file.name):
             Leaks(in_file).check(document)
         for problem in in_file:
             assert problem.secret
@@ -120,21 +121,22 @@ class FolderLeaks:
             offset += len(document)
 
     def _check_data_block(self, file: File, block: re.Match[str]) -> None:
-        if is_allowed(SECRET, _place_at(file, block.start())):
+        if is_allowed(SECRET, file.place_at(block.start())):
             return
         if re.search(r"(?m): *[|>][-+]?$", block[2]):
             return  # its lines may be those of a config file
         for entry in _LITERAL_ENTRY.finditer(file.text, *block.span(2)):
             text = decoded(entry[2]) if block[1] == "data" else entry[2]
-            place = _place_at(file, entry.start(1))
+            place = file.place_at(entry.start(1))
             if is_secret_entry(entry[1], text) and not is_allowed(SECRET, place):
                 message = f"this Secret holds {entry[1]} unencrypted"
                 self._problems.add(refusal(message, place, SecretText(file, [entry.span(2)])))
 
-    def _check_generators(self, kustomization: Node, files: Mapping[str, bytes]) -> None:
-        for generator in list_at(kustomization, "secretGenerator"):
-            for source, secret in _generated_secrets(generator, files):
-                keys = [kustomization.keys["secretGenerator"], generator, *generator.keys.values()]
+    def _check_generators(self, kustomization: Kustomization) -> None:
+        for generator in list_at(kustomization.document, "secretGenerator"):
+            field = kustomization.document.keys["secretGenerator"]
+            for source, secret in _generated_secrets(generator, kustomization):
+                keys = [field, generator, *generator.keys.values()]
                 if not are_allowed([*keys, source]):
                     what = "this literal" if secret.file is source.file else secret.file.name
                     message = f"{what} holds a Secret's data unencrypted"
@@ -142,7 +144,7 @@ class FolderLeaks:
 
 
 def _generated_secrets(
-    generator: Node, files: Mapping[str, bytes]
+    generator: Node, kustomization: Kustomization
 ) -> Iterator[tuple[Node, SecretText]]:
     """Each literal or file of a secretGenerator that holds a secret, and where that stands."""
     for literal in list_at(generator, "literals"):
@@ -153,8 +155,8 @@ def _generated_secrets(
             if file.text.startswith(f"{key}=", start):  # kustomize needs the key
                 start += len(key) + 1
             yield literal, SecretText(file, [(start, end)])
-    for source, path in _input_files(generator):
-        file = File(path, files.get(path, b"").decode("utf-8-sig", "replace"))
+    for source, path in kustomization.generator_files(generator):
+        file = File.decode(path, kustomization.files.content(path))
         if source in list_at(generator, "files"):
             key = posixpath.basename(source.text.partition("=")[0])
             spans = [(0, len(file.text))] if is_secret_entry(key, file.text) else []
@@ -167,24 +169,13 @@ def _generated_secrets(
 
 def generator_inputs(files: Mapping[str, bytes]) -> set[str]:
     """The files of which kustomize makes a Secret's data."""
-    inputs: set[str] = set()
-    for path, content in files.items():
-        if b"secretGenerator" in content and "kustomization" in posixpath.basename(path).lower():
-            for kustomization in _documents(path, content.decode("utf-8-sig", "replace")):
-                for generator in list_at(kustomization, "secretGenerator"):
-                    inputs.update(path for _, path in _input_files(generator))
-    return inputs
-
-
-def _input_files(generator: Node) -> Iterator[tuple[Node, str]]:
-    """Each entry that names a file, with that file's path in the repo."""
-    sources = [*list_at(generator, "envs"), *list_at(generator, "files")]
-    if single := generator.get("env"):
-        sources.append(single)
-    folder = posixpath.dirname(generator.file.name)
-    for source in sources:
-        file_name = source.text.split("=")[-1]  # it may be KEY=FILE
-        yield source, posixpath.normpath(posixpath.join(folder, file_name))
+    with_generator = [path for path in files if b"secretGenerator" in files[path]]
+    return {
+        named.path
+        for kustomization in kustomizations_among(FilesInMemory(files), with_generator)
+        for generator in kustomization.listed("secretGenerator")
+        for named in kustomization.generator_files(generator)
+    }
 
 
 def _may_hold_secret(text: str) -> bool:
@@ -194,16 +185,3 @@ def _may_hold_secret(text: str) -> bool:
             if any(word in lowercase for word in _TELLING_WORDS):
                 return True
     return any(telling in text for telling in _TELLING_TEXTS)
-
-
-def _documents(path: str, text: str) -> list[Node]:
-    """The documents of a file, or none if it is not valid YAML: Helm or kustomize reports that."""
-    try:
-        return read_documents(text.encode(), path, Problems())
-    except GitopsmithError:
-        return []
-
-
-def _place_at(file: File, offset: int) -> Place:
-    line_start = file.text.rfind("\n", 0, offset) + 1
-    return Place(file, file.text.count("\n", 0, offset) + 1, offset - line_start + 1)

@@ -9,10 +9,18 @@ from functools import cached_property
 from itertools import product
 from typing import TYPE_CHECKING
 
-from gitopsmith.base import globs, limits, meter
+from gitopsmith.base import limits, meter
 from gitopsmith.base.place import File, Place
-from gitopsmith.base.yaml.nodes import list_at, scalars
 from gitopsmith.base.yaml.read import Node
+from gitopsmith.kube.chart import Chart, HelmIgnore
+from gitopsmith.kube.kustomization import (
+    BASE_FIELDS,
+    KUSTOMIZATION,
+    KUSTOMIZATIONS,
+    FilesInMemory,
+    Kustomization,
+    is_remote,
+)
 from gitopsmith.problems.documents import read_document
 from gitopsmith.problems.problem import Problems, error
 from gitopsmith.spec.inputs import Inputs, build_products, refuse_conflict
@@ -24,11 +32,8 @@ from gitopsmith.system.source import Source, inside, with_unix_newlines
 if TYPE_CHECKING:
     from gitopsmith.resolve.folder_leaks import FolderLeaks
 
-KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 FLEET_NAMES = ("fleet.yaml", "fleet.yml")
 
-BASE_LISTS = ("resources", "bases", "components", "generators", "transformers", "validators")
-REMOTE_BASE = re.compile(r"[\w+]+://|git@|git::|(github|gitlab)\.com/")
 _CLUTTER = re.compile(
     r"(^|/)\.(git(ignore|attributes|modules|keep)?|DS_Store|(helm|fleet)ignore|argocd-source.*)$"
 )
@@ -40,25 +45,38 @@ _SOPS_OPERATOR = re.compile(rb"""kind["']?: *["']?SopsSecret""")
 
 
 @dataclass(frozen=True, eq=False)
-class LocalChart:
-    """`files` are relative to the chart. `repos` are where its remote dependencies come from.
+class LocalChart(Chart):
+    """A chart in a repo, with the subcharts that it takes from that repo.
 
-    `ref` is empty for a chart that follows the work tree.
+    `repos` are where its remote dependencies come from. `ref` is empty if it follows the work tree.
     """
 
-    path: str
-    files: dict[str, bytes]
     repos: tuple[str, ...]
     ref: str = ""
 
 
 @dataclass(frozen=True, eq=False)
-class Kustomization:
-    """`files` are relative to the repo, and include the bases. `remote` bases are not carried."""
+class LocalKustomization:
+    """A kustomization in a repo, with the `files` of its folder and of its bases, by path."""
 
     path: str
     files: dict[str, bytes]
-    remote: tuple[str, ...]
+
+    @cached_property
+    def root(self) -> Kustomization:
+        files = FilesInMemory(self.files)
+        return Kustomization.load(files, self.path) or _empty(files, self.path)
+
+    @cached_property
+    def remote(self) -> list[str]:
+        """The addresses of the bases that are fetched, and so are not among the files."""
+        addresses = (entry.node.text for entry in self.root.walk(BASE_FIELDS))
+        return list(filter(is_remote, addresses))
+
+
+def _empty(files: FilesInMemory, folder: str) -> Kustomization:
+    path = f"{folder}/{KUSTOMIZATION}"
+    return Kustomization(files, path, Node({}, File(path)))
 
 
 def own_path(spec: Spec, path: str, place: Place) -> str:
@@ -104,19 +122,20 @@ class RepoFolders:
             raise error(f"the chart {path} depends on itself", place)
         if len(users) > limits.REFERENCE_CHAIN:
             raise error(f"charts depend on charts past the limit of {len(users) - 1} steps", place)
-        metadata = read_document(files["Chart.yaml"], f"{path}/Chart.yaml", Problems())
-        repos: dict[str, None] = {}
-        local = []
-        for dependency in list_at(metadata, "dependencies"):
-            name, repo = dependency.get("name"), dependency.get("repository")
-            if not name or not repo or not repo.text or is_vendored(name.text, files):
+        chart = Chart(path, files)
+        lacking = [
+            dependency
+            for dependency in chart.dependencies()
+            if dependency.name and dependency.repository and not chart.has_subchart(dependency.name)
+        ]
+        repos = {
+            dependency.repository: None for dependency in lacking if dependency.local_path is None
+        }
+        for dependency in lacking:
+            if dependency.local_path is None:
                 continue
-            if repo.text.startswith("file://"):
-                local.append((name, repo))
-            else:
-                repos[repo.text] = None
-        for name, repo in local:
-            at = posixpath.join(path, repo.text.removeprefix("file://"))
+            name, repo = dependency.entry.data["name"], dependency.entry.data["repository"]
+            at = posixpath.join(path, dependency.local_path)
             subchart = self.chart(at, repo.place, (*users, path))
             if subchart.repos:
                 message = f"no engine fetches what {name.text} needs from {subchart.repos[0]}"
@@ -132,56 +151,60 @@ class RepoFolders:
             files |= {f"{folder}/{file}": content for file, content in subchart.files.items()}
         return LocalChart(path, files, tuple(repos))
 
-    def kustomization(self, path: str, place: Place) -> Kustomization:
+    def kustomization(self, path: str, place: Place) -> LocalKustomization:
         root = self._own(path, place)
         files: dict[str, bytes] = {}
-        remote, pending, seen = [], [(root, place)], {root}
         left_out: set[str] = set()
-        while pending:
-            folder, asker = pending.pop()
-            own, ignored = self._files(folder, asker)
-            left_out.update(ignored)
-            name = next((name for name in KUSTOMIZATIONS if name in own), None)
-            if name is None:
-                self._warn_left_out(ignored, asker)
-                raise error(f"{folder} has no kustomization.yaml", asker)
-            files |= {f"{folder}/{file}": content for file, content in own.items()}
-            node = read_document(own[name], f"{folder}/{name}", Problems())
-            files |= self._named_though_ignored(folder, node, set(ignored))
-            if charts := node.get("helmCharts"):
-                message = "neither engine runs helmCharts unless it is set up to"
-                self._problems.warn(message, charts.place, "use the service's `chart`")
-            for item in (item for key in BASE_LISTS for item in list_at(node, key)):
-                if REMOTE_BASE.match(item.text):
-                    remote.append(item.text)
-                elif item.text and "\n" not in item.text:
-                    base = self._own(posixpath.join(folder, item.text), item.place)
-                    if self._source.kind(base, item.place) == "file":
-                        files[base] = self._read(base, item.place)
-                    elif base not in seen and not base.endswith("/fleet-manifests.yaml"):
-                        seen.add(base)
-                        pending.append((base, item.place))
+        folders = [root]
+        # The walk reads a base from `files`, so each is added before the walk goes on.
+        for entry in self._add_folder(root, place, files, left_out).walk(BASE_FIELDS):
+            if is_remote(entry.node.text):
+                continue
+            base = self._own(entry.path, entry.node.place)
+            if self._source.kind(base, entry.node.place) == "file":
+                files[base] = self._read(base, entry.node.place)
+            elif not base.endswith("/fleet-manifests.yaml"):
+                self._add_folder(base, entry.node.place, files, left_out)
+                folders.append(base)
         self._warn_left_out(sorted(left_out - files.keys()), place)
         # Fleet knows only one spelling. One cluster's base may be another's root, in one copy.
-        for folder, name in product(seen, KUSTOMIZATIONS[1:]):
+        for folder, name in product(folders, KUSTOMIZATIONS[1:]):
             if f"{folder}/{name}" in files:
-                files[f"{folder}/kustomization.yaml"] = files.pop(f"{folder}/{name}")
-        return Kustomization(root, dict(sorted(files.items())), tuple(remote))
+                files[f"{folder}/{KUSTOMIZATION}"] = files.pop(f"{folder}/{name}")
+        return LocalKustomization(root, dict(sorted(files.items())))
 
-    def _named_though_ignored(self, folder: str, node: Node, ignored: set[str]) -> dict[str, bytes]:
-        """A kustomization cannot be built without a file that it names, such as a patch."""
-        files = {}
-        for key, child in node.data.items() if ignored and node.keys else ():
-            for _, item in scalars(child):
-                # A generator's file may be given as KEY=PATH.
-                path = posixpath.normpath(f"{folder}/{item.text.rpartition('=')[2]}")
-                if path in ignored and key == "secretGenerator":
+    def _add_folder(
+        self, folder: str, place: Place, files: dict[str, bytes], left_out: set[str]
+    ) -> Kustomization:
+        """Add a kustomization's folder to `files`, and what git ignores there to `left_out`."""
+        contents, ignored = self._files(folder, place)
+        left_out.update(ignored)
+        name = next((name for name in KUSTOMIZATIONS if name in contents), None)
+        if name is None:
+            self._warn_left_out(ignored, place)
+            raise error(f"{folder} has no kustomization.yaml", place)
+        files.update({f"{folder}/{file}": content for file, content in contents.items()})
+        document = read_document(contents[name], f"{folder}/{name}", Problems())
+        kustomization = Kustomization(FilesInMemory(files), f"{folder}/{name}", document)
+        if ignored:
+            files.update(self._named_though_ignored(kustomization, set(ignored)))
+        if charts := document.get("helmCharts"):
+            message = "neither engine runs helmCharts unless it is set up to"
+            self._problems.warn(message, charts.place, "use the service's `chart`")
+        return kustomization
+
+    def _named_though_ignored(
+        self, kustomization: Kustomization, ignored: set[str]
+    ) -> dict[str, bytes]:
+        """The ignored files that a kustomization names, such as a patch. Its build needs them."""
+        for generator in kustomization.listed("secretGenerator"):
+            for node, path in kustomization.generator_files(generator):
+                if path in ignored:
                     message = f"git ignores {path}, and this would push it with the generated files"
                     help = "use `secrets` or a SealedSecret; if it holds no secret, commit it"
-                    raise error(message, item.place, help)
-                if path in ignored:
-                    files[path] = self._read(path, item.place)
-        return files
+                    raise error(message, node.place, help)
+        named = kustomization.possible_paths()
+        return {path: self._read(path, node.place) for node, path in named if path in ignored}
 
     def _files(self, folder: str, place: Place) -> tuple[dict[str, bytes], list[str]]:
         """The files to carry, by their names in the folder, and the paths that git ignores."""
@@ -190,13 +213,14 @@ class RepoFolders:
             missing = self._source.missing(folder, place)
             raise error(f"{folder} is not a folder", place) if kind else missing
         names = [path.removeprefix(f"{folder}/") for path in self._source.walk(folder, place)]
+        # Fleet drops .helmignore unread, so it is applied here, for both engines alike.
         rules = self._source.read(f"{folder}/.helmignore") if ".helmignore" in names else b""
-        unwanted = _ignore_rules(rules.decode(errors="replace"))
+        unwanted = HelmIgnore(rules)
         wanted = [
             f"{folder}/{name}"
             for name in names
             if posixpath.basename(name) not in FLEET_NAMES or name.startswith("templates/")
-            if not _CLUTTER.search(name) and not _is_ignored(name, unwanted)
+            if not _CLUTTER.search(name) and not unwanted.covers(name)
         ]
         paths = self._inputs.readable(wanted, place)
         ignored = self._inputs.ignored_in(folder, paths, place)
@@ -242,7 +266,7 @@ class Folders(RepoFolders):
         self._leaks.check_chart(chart.path, chart.files, place)
         return chart
 
-    def kustomization(self, path: str, place: Place) -> Kustomization:
+    def kustomization(self, path: str, place: Place) -> LocalKustomization:
         kustomization = super().kustomization(path, place)
         self._leaks.check_kustomization(kustomization.files, place)
         return kustomization
@@ -264,31 +288,9 @@ class Folders(RepoFolders):
         for reference in _REFERENCE.finditer(content):
             meter.charge(len(content) // 64)
             line = content.count(b"\n", 0, reference.start()) + 1
-            place = Place(File(path, content.decode("utf-8-sig", "replace")), line)
+            place = Place(File.decode(path, content), line)
             if not is_allowed(_LITERAL, place):
                 message = "references are not filled in inside a chart or a kustomization"
                 help = "it would be deployed as it is: pass it in `values`, or use `manifests`"
                 self._mistakes.refuse_unless_allowed(_LITERAL, message, place, help, named_at)
                 return
-
-
-def is_vendored(name: str, files: dict[str, bytes]) -> bool:
-    meter.charge(200 + len(files) + len(name))
-    pattern = re.compile(rf"charts/{re.escape(name)}(/Chart\.yaml|-v?\d[^/]*\.tgz)")
-    return any(map(pattern.fullmatch, files))
-
-
-def _ignore_rules(text: str) -> list[str]:
-    """Fleet drops .helmignore unread, so it is applied here, for both engines alike."""
-    meter.charge(10 * len(text))
-    lines = (line.strip() for line in text.splitlines())
-    return [line for line in lines if line and line[0] not in "#!"]
-
-
-def _is_ignored(name: str, rules: list[str]) -> bool:
-    for rule in rules:
-        # The more rules there are, the fewer stay compiled.
-        meter.charge((len(rule) + 2 + 2 * name.count("/")) * (1 + len(rules) // 1000))
-        if globs.helm_ignores(rule, name):
-            return True
-    return False

@@ -4,6 +4,7 @@ import re
 from functools import cache
 
 from gitopsmith.base import meter
+from gitopsmith.kube.object import HELM_HOOK
 from gitopsmith.problems.problem import Problem, Problems
 from gitopsmith.resolve.scalars import NUMBER, Scalars
 from gitopsmith.resolve.value import Value
@@ -12,7 +13,6 @@ from gitopsmith.spec.references import KeyPath
 from gitopsmith.spec.shape import describe
 
 BUILT_IN_API = re.compile(r"((apps|batch)/)?v\d\w*")
-HELM_HOOK = "helm.sh/hook"
 _EVENTS = ("install", "upgrade", "rollback", "delete")
 KNOWN_HOOKS = {"test", "test-success", *(f"{x}-{y}" for x in ("pre", "post") for y in _EVENTS)}
 

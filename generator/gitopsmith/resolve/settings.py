@@ -13,7 +13,7 @@ from gitopsmith.problems.memo import Memo
 from gitopsmith.problems.problem import GitopsmithError, Problem, error, some
 from gitopsmith.resolve.external_secret import external_secret
 from gitopsmith.resolve.files import Manifest
-from gitopsmith.resolve.folders import Folders, Kustomization, LocalChart
+from gitopsmith.resolve.folders import Folders, LocalChart, LocalKustomization
 from gitopsmith.resolve.plan import chart_form
 from gitopsmith.resolve.scalars import Scalars
 from gitopsmith.resolve.terms import Scope
@@ -51,7 +51,7 @@ class Settings(SettingsTable):
 
     value: Value  # as merged, for the place of each setting
     local_chart: LocalChart | None
-    kustomization: Kustomization | None
+    kustomization: LocalKustomization | None
     external_secret: Manifest | None
     dependencies: tuple[Dependency, ...]
     engine: str  # the project's

@@ -30,7 +30,7 @@ def refuse_conflict(path: str, content: bytes) -> None:
             return
         starts.append(found.start())
     line = content.count(b"\n", 0, starts[1]) + 1
-    place = Place(File(path, content.decode("utf-8-sig", "replace")), line, 1, 7)
+    place = Place(File.decode(path, content), line, 1, 7)
     raise error("this file has conflict markers", place, "resolve the merge conflict")
 
 

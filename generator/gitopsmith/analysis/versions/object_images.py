@@ -1,28 +1,25 @@
 """The images that a deployment runs apart from its chart: in manifests, and in a kustomization."""
 
-import posixpath
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from gitopsmith import engines
 from gitopsmith.analysis.versions.images import Image, split_image
 from gitopsmith.base.trees import children, find
-from gitopsmith.base.yaml.nodes import list_at, text_at, walk
+from gitopsmith.base.yaml.nodes import text_at, walk
 from gitopsmith.base.yaml.read import Node
-from gitopsmith.problems.documents import read_documents
-from gitopsmith.problems.problem import GitopsmithError, Problems
+from gitopsmith.kube.kustomization import RESOURCE_FIELDS, Kustomization
+from gitopsmith.problems.documents import readable_documents
 from gitopsmith.problems.secrecy.signs import scalar_text
 from gitopsmith.resolve.estate import Deployment
-from gitopsmith.resolve.folders import Kustomization
+from gitopsmith.resolve.folders import LocalKustomization
 from gitopsmith.resolve.images import is_image_version
 from gitopsmith.resolve.value import Value
 from gitopsmith.spec.references import KeyPath
 
 UNKNOWN = "?"  # the version of an image that only a build would tell
-_PATCH_LISTS = ("patches", "patchesStrategicMerge", "patchesJson6902")
 
 
 class Use(NamedTuple):
@@ -95,48 +92,43 @@ def _in_object(body: Value) -> list[Use]:
 
 
 @lru_cache(maxsize=1024)
-def in_kustomization(kustomization: Kustomization) -> list[Use]:
-    return list(dict.fromkeys(_built(kustomization.files, kustomization.path, [], ())))
+def in_kustomization(kustomization: LocalKustomization) -> list[Use]:
+    return list(dict.fromkeys(_built(kustomization.root, [], ())))
 
 
 def _built(
-    files: dict[str, bytes], folder: str, uses: list[Use], above: tuple[str, ...]
+    kustomization: Kustomization | None, uses: list[Use], above: tuple[str, ...]
 ) -> list[Use]:
     """Follow kustomize's steps. `uses` are those that a component is applied to."""
-    nodes = _documents(files.get(f"{folder}/kustomization.yaml", b""))
-    if not nodes or folder in above:
+    if kustomization is None or kustomization.folder in above:
         return uses
-    root, above = nodes[0], (*above, folder)
-
-    def paths(*keys: str) -> list[str]:
-        listed = (each.text for key in keys for each in list_at(root, key))
-        return [posixpath.normpath(f"{folder}/{each}") for each in listed]
-
-    for path in paths("resources", "bases"):
-        uses = uses + (_in_text(files[path]) if path in files else _built(files, path, [], above))
-    for path in paths("components"):
-        uses = _built(files, path, uses, above)
-    for patch in (each for key in _PATCH_LISTS for each in list_at(root, key)):
-        text = text_at(patch, "patch") or text_at(patch, "path") or patch.text
-        patched = _in_text(files.get(posixpath.normpath(f"{folder}/{text}"), text.encode()))
+    files, above = kustomization.files, (*above, kustomization.folder)
+    for entry in kustomization.entries(*RESOURCE_FIELDS):
+        uses = (
+            uses
+            + _in_text(files.content(entry.path))
+            + _built(kustomization.base(entry), [], above)
+        )
+    for entry in kustomization.entries("components"):
+        uses = _built(kustomization.base(entry), uses, above)
+    for patch in kustomization.patches():
+        patched = _in_text(patch.content)
         uses = [each for each in uses if each.name not in {x.name for x in patched}] + patched
     uses = [each._replace(spot=each.image.name) for each in uses]
-    for entry in list_at(root, "images"):
-        uses = list(_after_entry(uses, entry))
-    return _after_later_steps(uses, root, files, folder)
+    for image in kustomization.listed("images"):
+        uses = list(_after_entry(uses, image))
+    return _after_later_steps(uses, kustomization)
 
 
-def _after_later_steps(
-    uses: list[Use], root: Node, files: dict[str, bytes], folder: str
-) -> list[Use]:
+def _after_later_steps(uses: list[Use], kustomization: Kustomization) -> list[Use]:
     """They outrank `images`."""
-    for listed in list_at(root, "transformers"):
-        path = posixpath.normpath(f"{folder}/{listed.text}")
-        for entry in filter(None, (x.get("imageTag") for x in _documents(files.get(path, b"")))):
+    files = kustomization.files
+    for transformer in kustomization.entries("transformers"):
+        for entry in filter(None, (x.get("imageTag") for x in files.documents(transformer.path))):
             changed = _after_entry(uses, entry)
             uses = [x if x in uses else x._replace(home="transformer") for x in changed]
-    for each in list_at(root, "replacements"):
-        in_file = files.get(posixpath.normpath(f"{folder}/{text_at(each, 'path')}"), b"")
+    for each in kustomization.listed("replacements"):
+        in_file = files.content(kustomization.locate(text_at(each, "path")))
         if re.search(r"\.image\b", f"{each.plain()} {in_file!r}"):
             uses = [
                 x._replace(image=Image(x.image.name, UNKNOWN), home="transformer") for x in uses
@@ -159,7 +151,9 @@ def _after_entry(uses: list[Use], entry: Node) -> Iterator[Use]:
 def _in_text(content: bytes) -> list[Use]:
     """In objects, and in patches of either kind."""
     found = []
-    for trail, node in (each for document in _documents(content) for each in walk(document)):
+    for trail, node in (
+        each for document in readable_documents(content, "") for each in walk(document)
+    ):
         if text_at(node, "path").endswith("/image"):
             found.append(Image.parse(text_at(node, "value")))
         elif trail[-1:] == ("image",) and node.text:
@@ -169,9 +163,3 @@ def _in_text(content: bytes) -> list[Use]:
 
 def _use(image: Image) -> Use:
     return Use(image.short_name, image.name, image, "kustomization")
-
-
-def _documents(content: bytes) -> list[Node]:
-    with suppress(GitopsmithError):  # kustomize will say what is wrong with it
-        return read_documents(content, "", Problems())
-    return []

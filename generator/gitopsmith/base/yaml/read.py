@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 import yaml
+
 from gitopsmith.base import limits, meter
 from gitopsmith.base.place import File, Place
 from gitopsmith.base.yaml.scalars import meaning

@@ -5,26 +5,17 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from itertools import count
 
 from gitopsmith.base.trees import Map, children, find, merged
-from gitopsmith.base.yaml.nodes import as_go, plain_list, plain_map, text_of
-from gitopsmith.commands.check.reads import (
-    WHOLE,
-    TemplateBody,
-    add_path,
-    definitions_in,
-    parsed,
-    reads_of,
-)
-from gitopsmith.problems.documents import read_document
-from gitopsmith.problems.problem import GitopsmithError, Problems
+from gitopsmith.base.yaml.nodes import plain_list, plain_map, text_of
+from gitopsmith.commands.check.reads import WHOLE, add_path, definitions_in, parsed, reads_of
+from gitopsmith.kube.chart import Chart
+from gitopsmith.kube.chart_template import TemplateBody
 from gitopsmith.render.cache import Cache, digest
 from gitopsmith.render.charts import ChartOnDisk
-from gitopsmith.render.schemas import members
 
 RANDOMNESS = re.compile(
     r"\b(rand[A-Z]|gen(CA|Private|Self|Signed)|uuidv4|htpasswd|bcrypt|shuffle|encryptAES)"
@@ -55,7 +46,11 @@ def facts_of(chart: ChartOnDisk, cache: Cache) -> Facts:
     key = digest("facts", chart.digest)
     if (known := cache.get(key)) is None:
         is_archive = chart.path.is_file()
-        known = _study(_unpacked(*chart.files.values()) if is_archive else _Folder(chart.files))
+        known = _study(
+            _Folder(
+                Chart.unpacked(*chart.files.values()) if is_archive else Chart(".", chart.files)
+            )
+        )
         cache.put(key, known)
     fields: Map = {key: frozenset(x) if type(x) is list else x for key, x in known.items()}
     return Facts(chart, **fields)
@@ -93,46 +88,23 @@ def templates_in(data: object) -> Iterator[str]:
         yield from templates_in(item)
 
 
-def _unpacked(archive: bytes) -> _Folder:
-    return _Folder({name.partition("/")[2]: content for name, content in members(archive)})
-
-
 class _Folder:
-    def __init__(self, files: dict[str, bytes]) -> None:
-        self._files = files
-        self._metadata = self._yaml("Chart.yaml")
-        self._own_defaults = self._yaml("values.yaml")
-        listed = self._metadata | self._yaml("requirements.yaml")
+    def __init__(self, chart: Chart) -> None:
+        self._chart = chart
+        listed = chart.metadata | chart.data("requirements.yaml")
         self._dependencies = list(map(plain_map, plain_list(listed.get("dependencies"))))
-        self.templates = {
-            name: content.decode(errors="replace")
-            for name, content in files.items()
-            if name.startswith("templates/")
-        }
+        self.templates = {name: template.file.text for name, template in chart.templates.items()}
         self._bodies = list(map(parsed, self.templates.values()))
         self.named = dict(pair for body in self._bodies for pair in definitions_in(body))
-
-    def _yaml(self, name: str) -> Map:
-        with suppress(GitopsmithError):  # Helm will say what is wrong with it
-            return plain_map(as_go(read_document(self._files.get(name, b""), name, Problems())))
-        return {}
 
     @cached_property
     def subcharts(self) -> dict[str, _Folder]:
         """By the key under which each gets its values."""
-        found: list[_Folder] = []
-        folders: dict[str, dict[str, bytes]] = {}
-        for path, content in self._files.items():
-            match path.split("/", 2):
-                case ["charts", archive] if archive.endswith(".tgz"):
-                    found.append(_unpacked(content))
-                case ["charts", folder, name]:
-                    folders.setdefault(folder, {})[name] = content
         subcharts: dict[str, _Folder] = {}
-        for each in [*found, *map(_Folder, folders.values())]:
-            name = text_of(each._metadata.get("name"))
+        for subchart in self._chart.subcharts:
+            name = subchart.name
             aliases = [x.get("alias") or name for x in self._dependencies if x.get("name") == name]
-            subcharts |= dict.fromkeys(map(text_of, aliases or [name]), each)
+            subcharts |= dict.fromkeys(map(text_of, aliases or [name]), _Folder(subchart))
         return subcharts
 
     def with_all_below(self) -> Iterator[_Folder]:
@@ -149,19 +121,21 @@ class _Folder:
     @cached_property
     def defaults(self) -> Map:
         below = {key: each.defaults for key, each in self.subcharts.items()}
-        return self._with_subcharts(self._own_defaults, below)
+        return self._with_subcharts(self._chart.defaults, below)
 
     @cached_property
     def declared(self) -> Map:
-        schema = json.loads(self._files.get("values.schema.json", b"").strip() or "{}")
+        schema = json.loads(self._chart.files.get("values.schema.json", b"").strip() or "{}")
         below = {key: each.declared for key, each in self.subcharts.items()}
         return self._with_subcharts(_properties(schema, schema, (), count()), below)
 
     def reads(self, named: dict[str, TemplateBody]) -> Map:
-        files = (x for name, x in self._files.items() if not _NOT_FOR_TPL.match(name))
-        texts = [*templates_in(self._own_defaults), *(x.decode(errors="replace") for x in files)]
+        files = (x for name, x in self._chart.files.items() if not _NOT_FOR_TPL.match(name))
+        texts = [*templates_in(self._chart.defaults), *(x.decode(errors="replace") for x in files)]
         bodies = self._bodies + [parsed(text) for text in texts if "Values" in text]
-        libraries = [x for x in self.subcharts.values() if x._metadata.get("type") == "library"]
+        libraries = [
+            x for x in self.subcharts.values() if x._chart.metadata.get("type") == "library"
+        ]
         own = [name for each in (self, *libraries) for name in each.named]
         tree = reads_of(bodies, named, own)
         below = {key: each.reads(named) for key, each in self.subcharts.items()}

@@ -8,8 +8,7 @@ from gitopsmith.base.trees import Map, find
 from gitopsmith.base.yaml.nodes import list_at, plain_list, plain_map, text_of
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.commands.check.schemas import Schema
-from gitopsmith.engines.inventory import objects
-from gitopsmith.kube.object import CRD
+from gitopsmith.kube.object import CRD, objects
 from gitopsmith.problems.documents import read_documents
 from gitopsmith.problems.problem import Problems, error
 from gitopsmith.render.objects import RenderedObject

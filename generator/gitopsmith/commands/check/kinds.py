@@ -13,11 +13,11 @@ from gitopsmith.commands.check.schemas import Schema, SchemaViolation
 from gitopsmith.commands.check.sites import Applied, RenderedCluster
 from gitopsmith.commands.check.stricter import beyond_the_schema
 from gitopsmith.engines.parts import SUFFIXES
+from gitopsmith.kube.object import HELM_HOOK
 from gitopsmith.problems.problem import Problems, nearest, some
 from gitopsmith.problems.rule import Finding
 from gitopsmith.render.objects import RenderedObject
 from gitopsmith.resolve.estate import Deployment
-from gitopsmith.resolve.objects import HELM_HOOK
 from gitopsmith.spec.references import KeyPath
 
 _ORDER = list(SUFFIXES)

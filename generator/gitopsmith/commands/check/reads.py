@@ -9,16 +9,15 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from gitopsmith.base.place import File
 from gitopsmith.base.trees import Map
-from gitopsmith.kube.gotemplate import TemplateError, Unsupported
-from gitopsmith.kube.gotemplate.outline import outline
+from gitopsmith.kube.chart_template import ChartTemplate, TemplateBody
 from gitopsmith.kube.gotemplate.parse import Action, Operand, Pipeline
 
 ANY = "\0any"  # in the tree: each key or item
 WHOLE = "\0whole"  # in the tree: this is passed on with all that it holds
 
 Path = tuple[str, ...]
-TemplateBody = list[str | Action]
 # What an expression holds: pairs of a place inside its result, and the value that lies there.
 # `dict "a" .Values.b` holds (("a",), ("b",)).
 Holds = frozenset[tuple[Path, Path]]
@@ -48,10 +47,11 @@ class _TooLong(Exception):
 
 def parsed(text: str) -> TemplateBody:
     """What cannot be parsed stands for a template that prints each value that it mentions."""
-    try:
-        return outline(text)
-    except (TemplateError, Unsupported):
-        return outline("".join(f"{{{{ .Values{path} }}}}" for path in _MENTION.findall(text)))
+    template = ChartTemplate(File("", text))
+    if not template.failure:
+        return template.body
+    mentions = "".join(f"{{{{ .Values{path} }}}}" for path in _MENTION.findall(text))
+    return ChartTemplate(File("", mentions)).body
 
 
 def definitions_in(body: TemplateBody) -> Iterator[tuple[str, TemplateBody]]:

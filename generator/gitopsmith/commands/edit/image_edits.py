@@ -17,10 +17,10 @@ from gitopsmith.commands.edit.image_moves import BY_HAND, Moves, place_of
 from gitopsmith.commands.edit.patch import ABSENT, ByName, Patch
 from gitopsmith.commands.edit.shared import SharedEdit, fewest_edits, shared_patches
 from gitopsmith.commands.edit.versions import Models, Versions
+from gitopsmith.kube.kustomization import KUSTOMIZATIONS
 from gitopsmith.problems.documents import read_document
 from gitopsmith.problems.problem import Problems, error, some
 from gitopsmith.resolve.estate import Deployment, Estate
-from gitopsmith.resolve.folders import KUSTOMIZATIONS
 from gitopsmith.spec.references import KeyPath, Reference, has_reference, parse
 
 Line = Node | tuple[str, str]  # a manifest's text, or a kustomization's folder and an image's name

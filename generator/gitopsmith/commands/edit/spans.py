@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import yaml
+
 from gitopsmith.base.place import File
 from gitopsmith.base.yaml.tags import UNSET, parsable
 

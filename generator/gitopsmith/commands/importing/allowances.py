@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import yaml
+
 from gitopsmith.base.place import LINE_BREAK, File, Place
 from gitopsmith.base.yaml.nodes import as_go, place_of
 from gitopsmith.base.yaml.tags import TAGS

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 import yaml
+
 from gitopsmith.base.place import File
 from gitopsmith.base.yaml.nodes import plain_map
 from gitopsmith.base.yaml.read import Node

@@ -3,11 +3,11 @@
 import posixpath
 from collections.abc import Iterator
 
-from gitopsmith.base.yaml.nodes import list_at, scalars
 from gitopsmith.commands.importing.comments import texts_of
 from gitopsmith.commands.importing.model import ImportedRelease
-from gitopsmith.engines.scanning.reader import RepoReader, join
-from gitopsmith.resolve.folders import FLEET_NAMES, KUSTOMIZATIONS
+from gitopsmith.engines.scanning.reader import RepoReader
+from gitopsmith.kube.kustomization import KUSTOMIZATIONS, kustomizations_among
+from gitopsmith.resolve.folders import FLEET_NAMES
 from gitopsmith.system.source import with_unix_newlines
 
 _MAIN_FILES = ("Chart.yaml", *KUSTOMIZATIONS)
@@ -31,14 +31,9 @@ def changed_files(unit: ImportedRelease, old: RepoReader) -> Iterator[str]:
 
 def _named_by_kustomizations(unit: ImportedRelease, old: RepoReader) -> Iterator[str]:
     """Whatever they, or the plugins that they configure, may mean for a path."""
-    built = (x for x in unit.files if posixpath.basename(x) in KUSTOMIZATIONS)
-    for folder in map(posixpath.dirname, built if "kustomize" in unit.settings else ()):
-        paths = (join(folder, name) for name in KUSTOMIZATIONS)
-        documents = [node for path in paths for node in old.parse(path).documents]
-        lists = (list_at(node, key) for node in documents for key in ("generators", "transformers"))
-        plugins = [join(folder, each.text) for listed in lists for each in listed]
-        for document in documents + [x for path in plugins for x in old.parse(path).documents]:
-            yield from (join(folder, x.text.rpartition("=")[2]) for _, x in scalars(document))
+    if "kustomize" in unit.settings:
+        for kustomization in kustomizations_among(old, unit.files):
+            yield from (named.path for named in kustomization.possible_paths())
 
 
 def _fleet_files(unit: ImportedRelease, old: RepoReader) -> Iterator[str]:

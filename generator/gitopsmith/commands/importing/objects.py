@@ -7,9 +7,10 @@ from gitopsmith.commands.importing.model import Data
 from gitopsmith.engines.object_chart import chart_metadata
 from gitopsmith.engines.parts import PLAIN_PARTS, SUFFIXES
 from gitopsmith.kube import gotemplate
+from gitopsmith.kube.object import HELM_HOOK
 from gitopsmith.problems.documents import read_documents
 from gitopsmith.problems.problem import Problems
-from gitopsmith.resolve.objects import HELM_HOOK, hooks_in
+from gitopsmith.resolve.objects import hooks_in
 
 
 def metadata_of(body: Data) -> Data:

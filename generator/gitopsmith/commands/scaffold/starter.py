@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import yaml
+
 from gitopsmith.base.resources import TEMPLATES
 from gitopsmith.base.trees import Map
 from gitopsmith.engines import spec_format

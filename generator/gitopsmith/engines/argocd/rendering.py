@@ -18,11 +18,11 @@ from gitopsmith.engines.rendering import (
     is_deleted_before_next_run,
     plain_objects,
 )
-from gitopsmith.kube.object import KubeObject
+from gitopsmith.kube.kustomization import KUSTOMIZATIONS
+from gitopsmith.kube.object import HELM_HOOK, KubeObject
 from gitopsmith.problems.problem import Problems
 from gitopsmith.resolve.estate import Deployment
-from gitopsmith.resolve.folders import KUSTOMIZATIONS, RepoFolders
-from gitopsmith.resolve.objects import HELM_HOOK
+from gitopsmith.resolve.folders import RepoFolders
 from gitopsmith.resolve.settings import Settings
 from gitopsmith.system.source import Source
 

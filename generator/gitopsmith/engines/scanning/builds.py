@@ -1,8 +1,6 @@
 """The objects that a kustomization or a chart makes, each placed in the file that it comes from."""
 
 import posixpath
-import re
-from collections.abc import Iterator
 from functools import reduce
 from typing import Protocol
 
@@ -10,22 +8,22 @@ from gitopsmith.base.place import File, Place
 from gitopsmith.base.trees import Map, merged
 from gitopsmith.base.yaml.nodes import as_go, texts_at, with_data
 from gitopsmith.base.yaml.read import Node
-from gitopsmith.engines.inventory import objects
 from gitopsmith.engines.scanning.reader import MANIFEST_SUFFIXES, RepoReader, join
 from gitopsmith.engines.scanning.root import Root
+from gitopsmith.kube.chart import by_template
+from gitopsmith.kube.kustomization import KUSTOMIZATIONS
+from gitopsmith.kube.object import objects
 from gitopsmith.problems.documents import read_documents
 from gitopsmith.problems.memo import Memo
 from gitopsmith.problems.problem import GitopsmithError, Problems, error, suggest
-from gitopsmith.resolve.folders import KUSTOMIZATIONS, Kustomization, LocalChart, RepoFolders
+from gitopsmith.resolve.folders import LocalChart, LocalKustomization, RepoFolders
 from gitopsmith.system.source import with_unix_newlines
-
-_SOURCE = re.compile(rb"^# Source: [^/\n]+/(.+)$", re.MULTILINE)
 
 
 class Programs(Protocol):
     """They run offline, and raise GitopsmithError."""
 
-    def kustomize(self, kustomization: Kustomization, more: Map) -> bytes:
+    def kustomize(self, kustomization: LocalKustomization, more: Map) -> bytes:
         """`more` joins its kustomization.yaml. What would have to be fetched is left out."""
 
     def helm(self, chart: LocalChart, values: Map, release: str, namespace: str) -> bytes: ...
@@ -45,7 +43,7 @@ class Builds:
         self._reader, self._root, self._programs, self._once = reader, root, programs, Memo()
         self._folders = _AsTheyAre(reader.source, Problems())
 
-    def inputs(self, folder: str) -> Kustomization:
+    def inputs(self, folder: str) -> LocalKustomization:
         return self._once(
             ("inputs", folder), self._folders.kustomization, folder, Place(File(folder))
         )
@@ -118,9 +116,10 @@ class Builds:
     def _chart(self, folder: str, values: Map, release: str, namespace: str) -> list[Node]:
         chart = self._folders.chart(folder, Place(File(folder)))
         output = self._run().helm(chart, values, release, namespace)
+        documents = ((name.partition("/")[2], text) for name, text in by_template(output))
         return [
             _grafted(node, Node(None, File(join(folder, name))))
-            for name, text in _by_template(output)
+            for name, text in documents
             for node in objects(_documents(name, text))
         ]
 
@@ -133,11 +132,6 @@ def _documents(template: str, output: bytes) -> list[Node]:
         if b"argoproj.io/" in output or b"fleet.cattle.io/" in output:
             raise
         return []
-
-
-def _by_template(output: bytes) -> Iterator[tuple[str, bytes]]:
-    _, *pieces = _SOURCE.split(output)
-    return zip(map(bytes.decode, pieces[::2]), pieces[1::2], strict=True)
 
 
 def _identity(node: Node) -> tuple[str, ...]:

@@ -4,18 +4,17 @@ import posixpath
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from fnmatch import fnmatch
 
-from gitopsmith.base.place import File, Place
 from gitopsmith.base.yaml.nodes import at, line_of, map_at, text_at
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.scanning import rules
-from gitopsmith.engines.scanning.reader import RepoReader, join
-from gitopsmith.kube.gotemplate import TemplateError, Unsupported
-from gitopsmith.kube.gotemplate.outline import outline
-from gitopsmith.kube.gotemplate.parse import Action, Operand, Pipeline
+from gitopsmith.engines.scanning.reader import RepoReader
+from gitopsmith.kube.chart_template import ChartTemplate, operands
+from gitopsmith.kube.gotemplate import TemplateError
+from gitopsmith.kube.gotemplate.parse import Action, Operand
+from gitopsmith.kube.object import HELM_HOOK
 from gitopsmith.problems.rule import Finding
-from gitopsmith.resolve.objects import BUILT_IN_API, HELM_HOOK, text_field
+from gitopsmith.resolve.objects import BUILT_IN_API, text_field
 from gitopsmith.spec.shape import describe
 
 TTL = "spec.ttlSecondsAfterFinished"
@@ -63,39 +62,24 @@ def self_deleting_jobs(objects: Iterable[Node]) -> list[Node]:
 
 def foreign_braces(reader: RepoReader, chart_folder: str) -> Iterator[Finding]:
     """Helm runs every `{{ }}` under templates/, also those meant for another program."""
-    files = list(_templates(reader, chart_folder))
+    templates = reader.templates(chart_folder)
     # What a library chart does to the root is out of sight.
-    has_library = b"dependencies:" in reader.content(join(chart_folder, "Chart.yaml"))
-    is_root_known = not any(_CHANGES_ROOT.search(file.text) for file in files)
-    for file in files:
-        try:
-            parts = outline(file.text)
-        except Unsupported:
-            continue
-        except TemplateError as failure:
-            if failure.kind == "undefined":
-                message = f"Helm runs these braces, and fails: {failure.name} is not defined"
-                yield rules.FOREIGN_BRACES.at(_place(file, failure.offset), message, _WRAP)
-            continue
+    has_library = "dependencies" in reader.chart(chart_folder).metadata
+    is_root_known = not any(_CHANGES_ROOT.search(template.file.text) for template in templates)
+    for template in templates:
+        file, failure = template.file, template.failure
+        if isinstance(failure, TemplateError) and failure.kind == "undefined":
+            message = f"Helm runs these braces, and fails: {failure.name} is not defined"
+            yield rules.FOREIGN_BRACES.at(template.place_of_action(failure.offset), message, _WRAP)
         is_printed = not posixpath.basename(file.name).startswith(("_", "NOTES.txt"))
         if is_root_known and is_printed and not (has_library and "include" in file.text):
-            yield from _unknown_fields(file, parts)
+            yield from _unknown_fields(template)
 
 
-def _templates(reader: RepoReader, chart_folder: str) -> Iterator[File]:
-    ignored = reader.content(join(chart_folder, ".helmignore")).decode(errors="replace").split()
-    patterns = [each.strip("/") for each in ignored if each != "*"]
-    for path in reader.files(join(chart_folder, "templates")):
-        name = posixpath.relpath(path, chart_folder)
-        is_ignored = any(fnmatch(f"/{name}/", f"*/{each}/*") for each in patterns)
-        if not is_ignored and "/." not in name and b"{{" in (content := reader.content(path)):
-            yield File(reader.real(path), content.decode("utf-8-sig", "replace"))
-
-
-def _unknown_fields(file: File, parts: list[str | Action]) -> Iterator[Finding]:
-    for action, term in _printed_from_root(parts, (".", "$")):
+def _unknown_fields(template: ChartTemplate) -> Iterator[Finding]:
+    for action, term in _printed_from_root(template.body, (".", "$")):
         if term.fields[0] not in _HELM_FIELDS:
-            place = _place(file, action.offset)
+            place = template.place_of_action(action.offset)
             if not re.search(r"(^|\s)#", line_of(place)[: place.column - 1]):
                 outcome = "the chart fails" if term.fields[1:] else "it comes out empty"
                 message = f"Helm runs these braces, and has no .{term.fields[0]}, so {outcome}"
@@ -109,7 +93,7 @@ def _printed_from_root(
     for action in parts:
         if isinstance(action, str) or action.keyword == "define":
             continue
-        terms = list(_terms(action.pipeline))
+        terms = list(operands(action.pipeline))
         reads = [x for x in terms if x.kind == "variable" and x.value in roots and x.fields]
         is_optional = any(x.kind == "function" and x.value in _TAKES_NOTHING for x in terms)
         if action.keyword == "print" and not (action.pipeline.variables or is_optional):
@@ -117,14 +101,3 @@ def _printed_from_root(
         if all(term.fields[0] in _HELM_FIELDS for term in reads):  # or else the body never runs
             yield from _printed_from_root(action.body, roots if action.keyword == "if" else ("$",))
         yield from _printed_from_root(action.otherwise, roots)
-
-
-def _terms(pipeline: Pipeline) -> Iterator[Operand]:
-    for term in (term for command in pipeline.commands for term in command):
-        yield from _terms(term.value) if term.kind == "pipeline" else [term]
-
-
-def _place(file: File, offset: int) -> Place:
-    before = File("", file.text[:offset]).lines
-    action = re.match(r".*?\}\}|", file.text[offset : offset + 200])
-    return Place(file, len(before), len(before[-1]) + 1, max(len(action[0]) if action else 0, 1))

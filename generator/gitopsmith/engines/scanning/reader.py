@@ -11,6 +11,9 @@ from functools import cache, lru_cache
 
 from gitopsmith.base.place import File
 from gitopsmith.base.yaml.read import Node
+from gitopsmith.kube.chart import Chart, HelmIgnore
+from gitopsmith.kube.chart_template import ChartTemplate
+from gitopsmith.kube.kustomization import Kustomization
 from gitopsmith.problems.documents import read_documents
 from gitopsmith.problems.problem import GitopsmithError, Problem, Problems
 from gitopsmith.problems.secrecy.files import hidden_message
@@ -45,8 +48,10 @@ class RepoReader:
     def __init__(self, source: Source) -> None:
         self.source = source
         self.mentioning, self._files = cache(self._mentioning), cache(self._walk)
-        self.kind, self.real, self.entries = cache(self._kind), cache(self._real), cache(self._list)
+        self.kind, self.entries = cache(self._kind), cache(self._list)
+        self._real_paths = cache(self._real)
         self._manifest, self._parsed = cache(source.read), cache(self._parse)
+        self.template = cache(self._template)
 
     def _kind(self, path: str) -> Kind | None:
         """None also for what lies outside the repo."""
@@ -54,8 +59,11 @@ class RepoReader:
             return self.source.kind(path)
         return None
 
-    def _real(self, path: str) -> str:
+    def real(self, path: str) -> str:
         """The path with its symlinks resolved."""
+        return self._real_paths(path)
+
+    def _real(self, path: str) -> str:
         with suppress(GitopsmithError):
             return self.source.real(path)
         return path
@@ -65,6 +73,33 @@ class RepoReader:
         with suppress(GitopsmithError):
             return {name: self.kind(join(folder, name)) for name in self.source.names(folder)}
         return {}
+
+    def is_file(self, path: str) -> bool:
+        return self.kind(path) == "file"
+
+    def documents(self, path: str) -> list[Node]:
+        return self.parse(path).documents
+
+    def kustomization(self, folder: str) -> Kustomization | None:
+        return Kustomization.load(self, folder)
+
+    def chart(self, folder: str) -> Chart:
+        """A chart's Chart.yaml and values.yaml. For its other files, see `templates`."""
+        names = ("Chart.yaml", "values.yaml")
+        return Chart(folder, {name: self.content(join(folder, name)) for name in names})
+
+    def templates(self, chart_folder: str) -> list[ChartTemplate]:
+        """The files in a chart's templates/, less those that Helm ignores."""
+        ignore = HelmIgnore(self.content(join(chart_folder, ".helmignore")))
+        paths = self.files(join(chart_folder, "templates"))
+        names = {path: posixpath.relpath(path, chart_folder) for path in paths}
+        kept = (
+            path for path, name in names.items() if "/." not in name and not ignore.covers(name)
+        )
+        return list(map(self.template, kept))
+
+    def _template(self, path: str) -> ChartTemplate:
+        return ChartTemplate(File.decode(self.real(path), self.content(path)))
 
     def children(self, folder: str, kind: Kind) -> list[str]:
         return [join(folder, name) for name, each in self.entries(folder).items() if each == kind]
@@ -111,7 +146,7 @@ class RepoReader:
         problems, file = Problems(), File(path)
         try:
             content = self._read(path) + ending
-            file = File(path, content.decode("utf-8-sig", "replace"))
+            file = File.decode(path, content)
             documents = read_documents(content, path, problems)
         except GitopsmithError as failure:
             first = failure.problems[0]

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 import yaml
+
 from gitopsmith.base.place import LINE_BREAK, File, Place
 from gitopsmith.base.yaml.read import Node, YamlError, compose
 from gitopsmith.base.yaml.scalars import meaning, spell

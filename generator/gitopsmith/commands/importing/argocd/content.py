@@ -8,8 +8,8 @@ from gitopsmith.commands.importing.model import Data
 from gitopsmith.engines.argocd.scan import Application, ApplicationSet, AppSource
 from gitopsmith.engines.argocd.scan.fields import is_refused, misfits
 from gitopsmith.engines.argocd.scan.home import RepoRevision
-from gitopsmith.engines.inventory import objects
 from gitopsmith.engines.scanning.reader import RepoReader
+from gitopsmith.kube.object import objects
 from gitopsmith.spec.names import DNS_LABEL
 
 # `helm` keys that only say how the values are put together, or that a spec has a setting for.

@@ -8,8 +8,8 @@ from gitopsmith.base.yaml.nodes import text_at
 from gitopsmith.commands.importing.model import NO_GITREPO
 from gitopsmith.engines.fleet.scan import FleetScan, GitRepo
 from gitopsmith.engines.fleet.scan.gitrepos import address_of, clone_of, import_command
+from gitopsmith.kube.kustomization import KUSTOMIZATIONS
 from gitopsmith.problems.problem import GitopsmithError, Problem, error, some
-from gitopsmith.resolve.folders import KUSTOMIZATIONS
 
 _ADD_GITREPO = "pass --clusters with the output of `kubectl get gitrepos -A -o yaml` in it"
 

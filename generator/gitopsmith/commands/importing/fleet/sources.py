@@ -4,13 +4,13 @@ import posixpath
 import re
 from urllib.parse import unquote
 
-from gitopsmith.base.yaml.nodes import list_at, text_at
 from gitopsmith.commands.importing.model import Data
 from gitopsmith.engines.fleet.scan import BundleDeployment
 from gitopsmith.engines.fleet.scan.deployments import BundleChart
 from gitopsmith.engines.scanning.reader import RepoReader, join
+from gitopsmith.kube.chart import Chart
 from gitopsmith.problems.problem import error
-from gitopsmith.resolve.folders import FLEET_NAMES, is_vendored
+from gitopsmith.resolve.folders import FLEET_NAMES
 from gitopsmith.system.source import with_unix_newlines
 
 _GIT = re.compile(r"git::(.+?)(?:(?<!:)//([^?]*))?(?:\?ref=([^&]+))?")
@@ -52,15 +52,14 @@ def _with_dependencies(
         if "/." not in f"/{name}"
         if posixpath.basename(name) not in FLEET_NAMES or name.startswith("templates/")
     }
-    for metadata in reader.parse(join(chart, "Chart.yaml")).documents:
-        for entry in list_at(metadata, "dependencies"):
-            name, repo = text_at(entry, "name"), text_at(entry, "repository")
-            if repo.startswith("file://") and not is_vendored(name, files):
-                at = join(chart, repo.removeprefix("file://"))
-                if at in users or not reader.kind(join(at, "Chart.yaml")):
-                    raise error(f"its chart depends on {repo}, which Helm cannot load")
-                inner = _with_dependencies(reader, at, list(reader.files(at)), (*users, chart))
-                files |= {f"charts/{name}/{file}": data for file, data in inner.items()}
+    as_read = Chart(chart, files)
+    for dependency in as_read.dependencies():
+        if dependency.local_path is not None and not as_read.has_subchart(dependency.name):
+            at = join(chart, dependency.local_path)
+            if at in users or not reader.kind(join(at, "Chart.yaml")):
+                raise error(f"its chart depends on {dependency.repository}, which Helm cannot load")
+            inner = _with_dependencies(reader, at, list(reader.files(at)), (*users, chart))
+            files |= {f"charts/{dependency.name}/{file}": data for file, data in inner.items()}
     return files
 
 

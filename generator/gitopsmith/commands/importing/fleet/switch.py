@@ -10,8 +10,8 @@ from gitopsmith.commands.importing.fleet.choice import origin
 from gitopsmith.commands.importing.model import Data, Outline
 from gitopsmith.engines.fleet.scan import FleetScan, GitRepo
 from gitopsmith.engines.fleet.scan.gitrepos import read_gitrepos
-from gitopsmith.engines.inventory import objects
 from gitopsmith.engines.scanning.reader import join
+from gitopsmith.kube.object import objects
 
 FOR_EACH_BUNDLE = ("keepResources", "correctDrift")  # they become `protect` and `sync.selfHeal`
 _STEPS = (

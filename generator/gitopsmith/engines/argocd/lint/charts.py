@@ -35,7 +35,7 @@ def check(scan: ArgoScan) -> Iterator[Finding]:
 def _first_template(reader: RepoReader, folder: str) -> Place | None:
     paths = reader.files(join(folder, "templates"))
     for path in (each for each in paths if each.endswith(MANIFEST_SUFFIXES)):
-        file = File(path, reader.content(path).decode("utf-8-sig", "replace"))
+        file = File.decode(path, reader.content(path))
         for number, line in enumerate(file.lines, 1):
             if found := _OF_HELM.search(line):
                 return Place(file, number, found.start() + 1, 2)

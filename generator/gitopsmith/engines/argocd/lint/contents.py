@@ -8,40 +8,29 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple
 
 from gitopsmith.base.yaml.nodes import at, is_true, list_at, map_at, scalars, text_at, texts_at
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.argocd.scan import Application, AppSource, ArgoScan
 from gitopsmith.engines.scanning.reader import MANIFEST_SUFFIXES, join
-from gitopsmith.resolve.folders import KUSTOMIZATIONS
+from gitopsmith.kube.kustomization import PATCH_FIELDS, RESOURCE_FIELDS
+from gitopsmith.kube.object import ParsedObject
 
-_PATCHES = ("patches", "patchesStrategicMerge", "patchesJson6902")
+_LOCAL_CONFIG = "config.kubernetes.io/local-config"
 _CHANGE_ANYTHING = ("components", "transformers", "replacements", "namePrefix", "nameSuffix")
 _HOOKS = {"argocd.argoproj.io/hook", "helm.sh/hook"}
 _KIND = re.compile(r"""^["']?kind["']?: *["']?(\w+)""", re.MULTILINE)
 
 
-class Deployed(NamedTuple):
-    node: Node
-    group: str
-    kind: str
-    name: str
-    namespace: str  # empty for the Application's
-
-    @property
-    def is_hook(self) -> bool:
-        return not _HOOKS.isdisjoint(map_at(self.node, "metadata.annotations"))
-
-    def __str__(self) -> str:
-        return f"the {self.kind} {self.name}"
+def is_hook(member: ParsedObject) -> bool:
+    return not _HOOKS.isdisjoint(member.annotations)
 
 
 @dataclass(eq=False)
 class ObjectSource:
     """The objects of one file or folder. Applications share it, so it serves as a cache key."""
 
-    objects: list[Deployed]
+    objects: list[ParsedObject]
     is_kustomized: bool = False
 
 
@@ -73,20 +62,10 @@ class ApplicationContents:
                 self._with_options[key] = ObjectSource(spared, is_kustomized=True)
             yield self._with_options[key]
 
-    def kustomization_in(self, folder: str) -> Node | None:
-        names = (name for name in KUSTOMIZATIONS if name in self._reader.entries(folder))
-        documents = (x for name in names for x in self._reader.parse(join(folder, name)).documents)
-        return next(documents, None)
-
     def _read_file(self, path: str) -> ObjectSource:
-        objects = []
-        for node in self._reader.builds.written([path]) if not path.endswith(".jsonnet") else ():
-            version, kind = texts_at(node, "apiVersion", "kind")
-            name, namespace = texts_at(node, "metadata.name", "metadata.namespace")
-            marks = map_at(node, "metadata.annotations")
-            if version and kind and "config.kubernetes.io/local-config" not in marks:
-                objects.append(Deployed(node, version.rpartition("/")[0], kind, name, namespace))
-        return ObjectSource(objects)
+        nodes = [] if path.endswith(".jsonnet") else self._reader.builds.written([path])
+        members = [ParsedObject.of(x) for x in nodes if all(texts_at(x, "apiVersion", "kind"))]
+        return ObjectSource([x for x in members if _LOCAL_CONFIG not in x.annotations])
 
     def _read_crds(self, chart: str) -> list[ObjectSource]:
         paths = self._reader.files(join(chart, "crds"))
@@ -96,23 +75,25 @@ class ApplicationContents:
         folder = self._reader.real(folder)
         if folder not in self._folders:
             self._folders[folder] = ObjectSource([])  # what a cycle gets
-            node, objects = self.kustomization_in(folder), []
-            for entry in list_at(node, "resources") + list_at(node, "bases"):
-                path = join(folder, entry.text)
+            kustomization, objects = self._reader.kustomization(folder), []
+            node = kustomization.document if kustomization else None
+            for _, path in kustomization.entries(*RESOURCE_FIELDS) if kustomization else []:
                 if kind := self._reader.kind(path):
                     objects += (self._file if kind == "file" else self._kustomization)(path).objects
             once = list({each.node: each for each in objects}.values())
             self._folders[folder] = ObjectSource(self._spared(once, node, folder))
         return self._folders[folder]
 
-    def _spared(self, objects: list[Deployed], changes: Node | None, folder: str) -> list[Deployed]:
+    def _spared(
+        self, objects: list[ParsedObject], changes: Node | None, folder: str
+    ) -> list[ParsedObject]:
         """Those that a kustomization, or a source's `kustomize`, changes in no way that counts."""
         marks = map_at(changes, "commonAnnotations")
         if any(each.data for key in _CHANGE_ANYTHING if (each := at(changes, key))):
             return []
         if any("hook" in key or key.endswith("-options") for key in marks):
             return []
-        patches = [patch for key in _PATCHES for patch in list_at(changes, key)]
+        patches = [patch for key in PATCH_FIELDS for patch in list_at(changes, key)]
         kinds = {kind for patch in patches for kind in self._patched_kinds(patch, folder)}
         if not all(map(str.isalnum, kinds)):
             return []
@@ -120,7 +101,7 @@ class ApplicationContents:
         if namespace:
             kinds.add("Namespace")  # which is renamed
         spared = (each for each in objects if each.kind not in kinds)
-        return [each._replace(namespace=namespace or each.namespace) for each in spared]
+        return [each.in_namespace(namespace) if namespace else each for each in spared]
 
     def _patched_kinds(self, patch: Node, folder: str) -> list[str]:
         """An empty one stands for any."""

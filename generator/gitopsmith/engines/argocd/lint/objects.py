@@ -8,13 +8,14 @@ from gitopsmith.base.yaml.nodes import as_go, map_at, place_of, scalars
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.argocd.lint import rules
 from gitopsmith.engines.argocd.lint.applications import filled_in
-from gitopsmith.engines.argocd.lint.contents import ApplicationContents, Deployed, ObjectSource
+from gitopsmith.engines.argocd.lint.contents import ApplicationContents, ObjectSource, is_hook
 from gitopsmith.engines.argocd.lint.kinds import is_namespaced
 from gitopsmith.engines.argocd.scan import Application, ArgoScan
 from gitopsmith.engines.argocd.scan.model import HUB_NAME
 from gitopsmith.engines.argocd.write import large
 from gitopsmith.engines.scanning import manifests
 from gitopsmith.engines.scanning.rules import TTL_JOB_DRIFT
+from gitopsmith.kube.object import ParsedObject
 from gitopsmith.problems.rule import Finding
 
 
@@ -33,7 +34,7 @@ def _each_alone(contents: ApplicationContents) -> Iterator[Finding]:
             if node in raw or finding.place not in _quoted_by_kustomize(node):
                 yield finding
     for job in manifests.self_deleting_jobs(objects):
-        if not objects[job].is_hook:
+        if not is_hook(objects[job]):
             message = "the finished Job is deleted, so its Application goes out of sync, and each"
             message += " sync runs the Job again"
             mend = "drop the TTL, or make the Job a hook with argocd.argoproj.io/hook"
@@ -62,7 +63,7 @@ def _oversized(contents: ApplicationContents) -> Iterator[Finding]:
     for part, is_unlimited in uses:
         for each in part.objects:
             if (found := measure(each.node)) and (found.opts_out or not is_unlimited):
-                message = f"{each} is too large for a client-side apply, so the sync fails"
+                message = f"the {each} is too large for a client-side apply, so the sync fails"
                 mend = f"add the sync option {large.ON}, to the Application or to this object"
                 yield rules.OVERSIZED_OBJECT.at(found.place, message, mend)
 
@@ -80,7 +81,7 @@ class _Claims:
     def clashes(self) -> Iterator[Finding]:
         claims = cache(_claims)
         for group in self._scan.together():
-            first: dict[tuple[str, ...], tuple[Application, Deployed]] = {}
+            first: dict[tuple[str, ...], tuple[Application, ParsedObject]] = {}
             for application in group:
                 to = application.destination
                 for part in self._parts.get(application, ()) if to.cluster else ():
@@ -102,9 +103,9 @@ class _Claims:
         return not of_one_file or ours.file is theirs.file or {ours, theirs} <= self._children
 
 
-def _claims(part: ObjectSource, default: str) -> list[tuple[tuple[str, ...], Deployed]]:
-    found: list[tuple[tuple[str, ...], Deployed]] = []
-    for each in (x for x in part.objects if x.name and not x.is_hook):
+def _claims(part: ObjectSource, default: str) -> list[tuple[tuple[str, ...], ParsedObject]]:
+    found: list[tuple[tuple[str, ...], ParsedObject]] = []
+    for each in (x for x in part.objects if x.name and not is_hook(x)):
         namespace = each.namespace or default
         if is_namespaced(each.group, each.kind) is False:
             namespace = ""
@@ -112,12 +113,14 @@ def _claims(part: ObjectSource, default: str) -> list[tuple[tuple[str, ...], Dep
     return found
 
 
-def _shared(each: Deployed, owner: Application, theirs: Deployed, other: Application) -> Finding:
+def _shared(
+    each: ParsedObject, owner: Application, theirs: ParsedObject, other: Application
+) -> Finding:
     place = place_of(theirs.node, "metadata.name")
     where = "" if theirs.node is each.node else f" (from {place.file.name}:{place.line})"
     message = (
-        f"{owner.name} and {other.name}{where} both deploy {each} to {owner.destination.cluster},"
-        " so each sync takes it from the other"
+        f"{owner.name} and {other.name}{where} both deploy the {each}"
+        f" to {owner.destination.cluster}, so each sync takes it from the other"
     )
     mend = "rename one, or let a single Application own it"
     return rules.SHARED_OBJECT.at(place_of(each.node, "metadata.name"), message, mend)

@@ -8,10 +8,11 @@ from gitopsmith.base.yaml.nodes import at, list_at, place_of, text_at, texts_at
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.argocd.lint import rules
 from gitopsmith.engines.argocd.lint.applications import filled_in
-from gitopsmith.engines.argocd.lint.contents import ApplicationContents, Deployed, ObjectSource
+from gitopsmith.engines.argocd.lint.contents import ApplicationContents, ObjectSource
 from gitopsmith.engines.argocd.lint.kinds import is_namespaced
 from gitopsmith.engines.argocd.lint.projects import allows, known_servers
 from gitopsmith.engines.argocd.scan import Application, ArgoScan
+from gitopsmith.kube.object import ParsedObject
 from gitopsmith.problems.rule import Finding
 
 _CREATE = "CreateNamespace=true"
@@ -50,7 +51,7 @@ class _Permissions:
             scopes = (True, False) if scope is None else (scope,)
             if not any(self._permits(project, each.group, each.kind, each.name, x) for x in scopes):
                 name = text_at(project, "metadata.name")
-                message = f"the project {name} does not allow {each}, so the sync fails"
+                message = f"the project {name} does not allow the {each}, so the sync fails"
                 lists = "clusterResource" if scope is False else "namespaceResource"
                 mend = f"allow its kind by {lists}Whitelist and Blacklist in {project.file.name}"
                 yield rules.PROJECT_RESOURCES.at(place_of(each.node, "kind"), message, mend)
@@ -65,7 +66,7 @@ class _Permissions:
             # A cluster that is forbidden altogether is reported for the Application.
             if allows(project, application, "", self._servers):
                 message = f"the project {application.project} does not allow the namespace"
-                message += f" {namespace} of {each}, so the sync fails"
+                message += f" {namespace} of the {each}, so the sync fails"
                 mend = f"add it to destinations in {project.file.name}"
                 place = place_of(each.node, "metadata.namespace")
                 yield rules.PROJECT_RESOURCES.at(place, message, mend)
@@ -97,7 +98,7 @@ class _Permissions:
         return names.union(_ALWAYS_THERE)
 
 
-def _own_namespaces(part: ObjectSource) -> dict[str, Deployed]:
+def _own_namespaces(part: ObjectSource) -> dict[str, ParsedObject]:
     """The first object of each namespace that is named."""
     named = (x for x in reversed(part.objects) if x.namespace and is_namespaced(x.group, x.kind))
     return {each.namespace: each for each in named}

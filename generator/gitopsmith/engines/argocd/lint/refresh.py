@@ -1,21 +1,23 @@
 """Inputs of an Application that its `manifest-generate-paths` leaves out."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 
 from gitopsmith.base import globs
-from gitopsmith.base.yaml.nodes import at, list_at, text_at
+from gitopsmith.base.yaml.nodes import at
 from gitopsmith.engines.argocd.lint import rules
 from gitopsmith.engines.argocd.lint.contents import ApplicationContents
 from gitopsmith.engines.argocd.scan import Application, AppSource, ArgoScan
 from gitopsmith.engines.scanning.reader import join
+from gitopsmith.problems.problem import GitopsmithError
 from gitopsmith.problems.rule import Finding
 
 _PATHS = "argocd.argoproj.io/manifest-generate-paths"
 
 
-def check(scan: ArgoScan, contents: ApplicationContents) -> Iterator[Finding]:
-    inputs, covers = _Inputs(scan, contents), cache(_covers)
+def check(scan: ArgoScan, _: ApplicationContents) -> Iterator[Finding]:
+    inputs, covers = _Inputs(scan), cache(_covers)
     for each in scan.applications:
         if each.kustomized_by or not (watched := _watched(each)):
             continue
@@ -55,8 +57,8 @@ def _covers(watched: tuple[str, ...], path: str) -> bool:
 
 
 class _Inputs:
-    def __init__(self, scan: ArgoScan, contents: ApplicationContents) -> None:
-        self._reader, self._contents = scan.reader, contents
+    def __init__(self, scan: ArgoScan) -> None:
+        self._reader = scan.reader
         self._of_chart, self._of_kustomization = cache(self._chart), cache(self._kustomization)
 
     def of(self, source: AppSource) -> Iterator[str]:
@@ -69,25 +71,13 @@ class _Inputs:
 
     def _chart(self, folder: str) -> list[str]:
         """Its Chart.yaml, and those of the charts that it takes from this repo."""
-        own = join(folder, "Chart.yaml")
-        documents = self._reader.parse(own).documents
-        repos = [text_at(x, "repository") for d in documents for x in list_at(d, "dependencies")]
-        local = (x.removeprefix("file://") for x in repos if x.startswith("file://"))
-        return list(
-            filter(self._reader.kind, [own, *(join(folder, x, "Chart.yaml") for x in local)])
-        )
+        folders = [folder]
+        with suppress(GitopsmithError):  # Helm fails on it, whatever the paths are
+            local = (each.local_path for each in self._reader.chart(folder).dependencies())
+            folders += [join(folder, path) for path in local if path]
+        return list(filter(self._reader.is_file, (join(path, "Chart.yaml") for path in folders)))
 
-    def _kustomization(self, top: str) -> list[str]:
-        files, seen, pending = [], set(), [top]
-        while pending:
-            path = pending.pop()
-            if self._reader.real(path) in seen:
-                continue
-            seen.add(self._reader.real(path))
-            if self._reader.kind(path) == "file":
-                files.append(path)
-            elif node := self._contents.kustomization_in(path):
-                files.append(join(path, node.file.name.rpartition("/")[2]))
-                lists = (list_at(node, key) for key in ("resources", "bases", "components"))
-                pending += [join(path, each.text) for listed in lists for each in listed]
-        return files
+    def _kustomization(self, folder: str) -> list[str]:
+        if not (root := self._reader.kustomization(folder)):
+            return []
+        return [kustomization.path for kustomization in root.with_bases()] + root.resource_files()

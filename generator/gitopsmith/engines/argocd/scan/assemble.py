@@ -12,10 +12,11 @@ from gitopsmith.engines.argocd.scan.expand import application, expand
 from gitopsmith.engines.argocd.scan.generators import World, generators_of
 from gitopsmith.engines.argocd.scan.home import RepoRevision
 from gitopsmith.engines.argocd.scan.model import Application, ApplicationSet, ArgoScan
-from gitopsmith.engines.argocd.scan.parents import Parents, read_kustomizations
+from gitopsmith.engines.argocd.scan.parents import Parents
 from gitopsmith.engines.argocd.scan.sources import read_sources, read_values, vote
 from gitopsmith.engines.inventory import Inventory, LiveCluster
 from gitopsmith.engines.scanning.repo import ExistingRepo
+from gitopsmith.kube.kustomization import kustomizations_among
 from gitopsmith.system.source import Source
 
 _SERVER_SIDE = "ServerSideApply=true"
@@ -31,7 +32,7 @@ def scan(
 
 def _scan(reader: ExistingRepo, exported: list[LiveCluster], repo: str) -> ArgoScan:
     found, files = ArgoScan(reader), reader.files()
-    kustomizations = read_kustomizations(reader, files)
+    kustomizations = kustomizations_among(reader, files)
     written = discover(found, files, kustomizations)
     parents = Parents(found, written, kustomizations)
     starts = parents.starts()

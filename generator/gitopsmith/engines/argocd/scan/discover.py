@@ -2,21 +2,21 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
 
-from gitopsmith.base.yaml.nodes import at, list_at, map_at, text_at
+from gitopsmith.base.yaml.nodes import at, map_at, text_at
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.argocd.scan.fields import SHAPES
 from gitopsmith.engines.argocd.scan.model import ArgoScan
-from gitopsmith.engines.inventory import LiveCluster, inventory_of, objects
+from gitopsmith.engines.inventory import LiveCluster, inventory_of
 from gitopsmith.engines.scanning.reader import Parsed, RepoReader, join
+from gitopsmith.kube.kustomization import Kustomization
+from gitopsmith.kube.object import objects
 from gitopsmith.problems.problem import GitopsmithError
 
 HELM_TEMPLATE = "it is a Helm template"
 KIND = re.compile(rb"""kind"?: *["']?(Application|ApplicationSet|AppProject)\b""")
 _OTHER_TEMPLATE = re.compile(r"\{%|\.Values\b|^\s*\{\{|\$\{|^\s*%\{|\{\{ *cookiecutter", re.M)
 _SPEC_REFERENCE = re.compile(r"<< *(shared|project|cluster|services?|live)[.\[]")
-_PATCHES = ("patches", "patchesStrategicMerge", "patchesJson6902")
 
 
 def kind_of(node: Node) -> str:
@@ -24,10 +24,10 @@ def kind_of(node: Node) -> str:
     return kind if kind in SHAPES and text_at(node, "apiVersion").startswith("argoproj.io/") else ""
 
 
-def discover(scan: ArgoScan, files: list[str], kustomizations: dict[str, Node]) -> list[Node]:
+def discover(scan: ArgoScan, files: list[str], kustomizations: list[Kustomization]) -> list[Node]:
     """The whole objects. Notes their files in the scan, and those that cannot be read."""
     reader, found = scan.reader, []
-    patches = set(_patch_files(kustomizations))
+    patches = {patch.path for kustomization in kustomizations for patch in kustomization.patches()}
     has_spec = any(posixpath.basename(path) == "gitopsmith.yaml" for path in files)
     generated = [path.removesuffix(".gitopsmith.lock") for path in files if _is_lock(path)]
     for path in reader.mentioning(b"argoproj.io/"):
@@ -94,9 +94,3 @@ def chart_of(reader: RepoReader, path: str) -> str:
     steps = path.split("/")
     charts = ("/".join(steps[:depth]) for depth, step in enumerate(steps) if step == "templates")
     return next((chart or "." for chart in charts if reader.kind(join(chart, "Chart.yaml"))), "")
-
-
-def _patch_files(kustomizations: dict[str, Node]) -> Iterator[str]:
-    for folder, document in kustomizations.items():
-        for each in (patch for key in _PATCHES for patch in list_at(document, key)):
-            yield join(folder, text_at(each, "path") or each.text)

@@ -1,47 +1,37 @@
 """Argo CD's own objects, where they come from a kustomization, a chart or an Application."""
 
-import posixpath
 from collections.abc import Iterator
 from functools import cache
 
 from gitopsmith.base.place import File, Place
-from gitopsmith.base.yaml.nodes import list_at, text_at
+from gitopsmith.base.yaml.nodes import text_at
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.argocd.scan.discover import HELM_TEMPLATE, KIND, chart_of, is_whole, kind_of
 from gitopsmith.engines.argocd.scan.home import RepoRevision
 from gitopsmith.engines.argocd.scan.model import Application, AppSource, ArgoScan
-from gitopsmith.engines.scanning.reader import MANIFEST_SUFFIXES, RepoReader, join
+from gitopsmith.engines.scanning.reader import MANIFEST_SUFFIXES, join
 from gitopsmith.engines.scanning.repo import ExistingRepo
+from gitopsmith.kube.kustomization import PATCH_FIELDS, RESOURCE_FIELDS, Kustomization
 from gitopsmith.problems.problem import GitopsmithError, Problem
-from gitopsmith.resolve.folders import KUSTOMIZATIONS
 
-_LISTS = ("resources", "bases")
-_CHANGES_NOTHING = ("apiVersion", "kind", "metadata", *_LISTS)
+_CHANGES_NOTHING = ("apiVersion", "kind", "metadata", *RESOURCE_FIELDS)
 # Without a build, the others are taken to leave an Application as it is.
 _CHANGES = (
-    *("patches", "patchesStrategicMerge", "patchesJson6902", "replacements", "components"),
+    *PATCH_FIELDS,
+    *("replacements", "components"),
     *("transformers", "vars", "namePrefix", "nameSuffix"),
 )
 # Of a source's `kustomize`, those that have the same name in a kustomization.
 _OPTIONS = ("patches", "components", "namePrefix", "nameSuffix", "namespace", "commonLabels")
 
 
-def read_kustomizations(reader: RepoReader, files: list[str]) -> dict[str, Node]:
-    """By folder."""
-    return {
-        posixpath.dirname(path) or ".": document
-        for path in files
-        if posixpath.basename(path) in KUSTOMIZATIONS
-        for document in reader.parse(path).documents[:1]
-    }
-
-
 class Parents:
     def __init__(
-        self, scan: ArgoScan, written: list[Node], kustomizations: dict[str, Node]
+        self, scan: ArgoScan, written: list[Node], kustomizations: list[Kustomization]
     ) -> None:
         self._scan, self._reader, self._builds = scan, scan.reader, scan.reader.builds
-        self._written, self._kustomizations = written, kustomizations
+        self._written = written
+        self._kustomizations = {each.folder: each.document for each in kustomizations}
         self._holders = {node.file.name for node in written}
         self._charts = {
             x: chart_of(self._reader, x) for x, why in scan.unread.items() if why == HELM_TEMPLATE
@@ -189,17 +179,9 @@ class Parents:
 
     def _reach(self, folder: str) -> list[str]:
         """A kustomization's folder, and the files and folders that it lists at any depth."""
-        seen: dict[str, None] = {}
-        pending = [folder]
-        while pending:
-            path = self._reader.real(pending.pop())
-            if path not in seen:
-                seen[path] = None
-                lists = (
-                    list_at(self._kustomizations.get(path), key) for key in (*_LISTS, "components")
-                )
-                pending += [join(path, each.text) for listed in lists for each in listed][::-1]
-        return list(seen)
+        root = self._reader.kustomization(folder)
+        listed = [entry.path for entry in root.walk()] if root else []
+        return list(map(self._reader.real, [folder, *listed]))
 
 
 def argo_objects(nodes: list[Node]) -> list[Node]:

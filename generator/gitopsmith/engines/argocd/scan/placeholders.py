@@ -6,6 +6,7 @@ from itertools import accumulate, chain
 from typing import Any, NamedTuple
 
 import yaml
+
 from gitopsmith.base.place import Place
 from gitopsmith.base.yaml.nodes import Trail, as_go, is_true, list_at, place_at, with_data
 from gitopsmith.base.yaml.read import Node

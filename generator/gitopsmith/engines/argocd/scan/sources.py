@@ -11,8 +11,8 @@ from gitopsmith.engines.argocd.scan.helm import HelmValues
 from gitopsmith.engines.argocd.scan.model import Application, AppSource, SourceKind, source_nodes
 from gitopsmith.engines.argocd.scan.patches import patched
 from gitopsmith.engines.scanning.reader import MANIFEST_SUFFIXES, RepoReader, join
+from gitopsmith.kube.kustomization import KUSTOMIZATIONS
 from gitopsmith.problems.problem import Problem
-from gitopsmith.resolve.folders import KUSTOMIZATIONS
 
 _TOOLS: tuple[SourceKind, ...] = ("helm", "kustomize", "directory", "plugin")
 _STAMP = re.compile(r"/stamps/[0-9a-f]{8}-source$")  # as gitopsmith writes it

@@ -18,7 +18,7 @@ from gitopsmith.engines.argocd import SYNC_OPTIONS
 from gitopsmith.engines.parts import Install
 from gitopsmith.problems.documents import read_document
 from gitopsmith.problems.problem import GitopsmithError, Problems
-from gitopsmith.resolve.folders import Kustomization, LocalChart
+from gitopsmith.resolve.folders import LocalChart, LocalKustomization
 from gitopsmith.resolve.value import Value
 
 ON, OFF = "ServerSideApply=true", "ServerSideApply=false"
@@ -69,7 +69,7 @@ def _in_values(value: Value) -> list[Large]:
 
 
 @lru_cache(maxsize=16)
-def _in_folder(folder: LocalChart | Kustomization, skip_crds: bool) -> list[Large]:
+def _in_folder(folder: LocalChart | LocalKustomization, skip_crds: bool) -> list[Large]:
     is_chart = isinstance(folder, LocalChart)
     found: list[Large] = []
     for name, content in folder.files.items():
@@ -80,7 +80,7 @@ def _in_folder(folder: LocalChart | Kustomization, skip_crds: bool) -> list[Larg
     return found
 
 
-def _is_used(name: str, folder: LocalChart | Kustomization, skip_crds: bool) -> bool:
+def _is_used(name: str, folder: LocalChart | LocalKustomization, skip_crds: bool) -> bool:
     """Whether Helm applies the file, or a template or kustomization names it or its folder."""
     if isinstance(folder, LocalChart) and (applied := _APPLIED.match(name)):
         return applied[1] == "templates" or not skip_crds

@@ -9,10 +9,9 @@ from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.fleet.lint.objects import objects_of
 from gitopsmith.engines.fleet.lint.reach import Reach
 from gitopsmith.engines.fleet.scan import BundleDeployment
-from gitopsmith.engines.objects import Object
 from gitopsmith.engines.scanning.manifests import TTL, self_deleting_jobs
 from gitopsmith.engines.scanning.rules import DRIFT_RULE_NOOP, TTL_JOB_DRIFT
-from gitopsmith.kube.object import CLUSTER_SCOPED
+from gitopsmith.kube.object import CLUSTER_SCOPED, WrittenObject
 from gitopsmith.problems.rule import Finding
 
 # Common kinds that live in a namespace, with the apiVersion of each.
@@ -96,7 +95,7 @@ def _jobs(deployment: BundleDeployment) -> Iterator[Finding]:
             yield TTL_JOB_DRIFT.at(place, message, f"{_KEEP_THE_JOB} and the Job's namespace")
 
 
-def _ttl(job: Object) -> Place | None:
+def _ttl(job: WrittenObject) -> Place | None:
     if job.node:
         return place_of(job.node, TTL) if self_deleting_jobs([job.node]) else None
     # In a template, only where no condition or helper can have a say.
@@ -104,12 +103,12 @@ def _ttl(job: Object) -> Place | None:
     document = "\n".join(file.lines[job.place.line :]).partition("\n---")[0]
     found = re.search(r"^  ttlSecondsAfterFinished: *\d", document, re.MULTILINE)
     before = document[: found.start()] if found else ""
-    if found and job.certain and not re.search(r"annotations|\{\{-?\s*(if|with)\b", before):
+    if found and job.is_certain and not re.search(r"annotations|\{\{-?\s*(if|with)\b", before):
         return Place(file, job.place.line + before.count("\n") + 1, 3, len(TTL) - len("spec."))
     return None
 
 
-def _is_ignored(job: Object, deployment: BundleDeployment) -> bool:
+def _is_ignored(job: WrittenObject, deployment: BundleDeployment) -> bool:
     is_final = job.node and deployment.mode == "raw"  # or else its name may be another
     namespace = text_at(deployment.options, "namespace") or job.namespace or deployment.namespace
     for patch in list_at(deployment.options, "diff.comparePatches"):

@@ -14,15 +14,13 @@ from gitopsmith.engines.fleet.scan import BundleDeployment
 from gitopsmith.engines.fleet.scan.deployments import UsedFile
 from gitopsmith.engines.fleet.scan.gitrepos import is_fleet
 from gitopsmith.engines.fleet.scan.raw import is_object
-from gitopsmith.engines.inventory import objects
-from gitopsmith.engines.objects import DELETING_PATCH, with_their_crds
 from gitopsmith.engines.scanning.checks import yaml_faults
 from gitopsmith.engines.scanning.manifests import text_fields
 from gitopsmith.engines.scanning.reader import MANIFEST_SUFFIXES, Parsed, RepoReader
 from gitopsmith.engines.scanning.rules import INVALID_YAML
-from gitopsmith.kube.object import CLUSTER_SCOPED
+from gitopsmith.kube.kustomization import DELETING_PATCH, KUSTOMIZATIONS
+from gitopsmith.kube.object import CLUSTER_SCOPED, objects, with_their_crds
 from gitopsmith.problems.rule import Finding
-from gitopsmith.resolve.folders import KUSTOMIZATIONS
 
 _ESCAPED = re.compile(r"""\{\{-?\s*(`[^`]*`|"(\\.|[^"\\])*")\s*-?\}\}""")
 _BARE_BRACES = re.compile(r"(?:[ -]*|[^#]*?:\s+)(\{\{.*)")
@@ -151,7 +149,7 @@ def _cluster_scoped(deployment: BundleDeployment) -> Iterator[Finding]:
     if not forced or not forced.data:
         return
     for each in objects_of(deployment):
-        if each.certain and CLUSTER_SCOPED.fullmatch(each.kind):
+        if each.is_certain and CLUSTER_SCOPED.fullmatch(each.kind):
             where = f"{each.place.file.name}:{each.place.line}"
             message = f"a forced namespace fails the bundle on the {each.kind} at {where}"
             mend = "use defaultNamespace in fleet.yaml instead"

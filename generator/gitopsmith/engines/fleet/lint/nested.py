@@ -3,17 +3,21 @@
 import posixpath
 from collections.abc import Iterator
 
-from gitopsmith.base.yaml.nodes import is_set, list_at, text_at
+from gitopsmith.base.yaml.nodes import is_set, text_at
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.fleet.lint import rules
 from gitopsmith.engines.fleet.lint.objects import objects_of
 from gitopsmith.engines.fleet.lint.reach import Reach
 from gitopsmith.engines.fleet.scan import BundleDeployment, ScannedBundle
-from gitopsmith.engines.objects import Object
 from gitopsmith.engines.scanning.reader import join
-from gitopsmith.kube.object import CLUSTER_SCOPED
+from gitopsmith.kube.kustomization import (
+    RESOURCE_FIELDS,
+    Kustomization,
+    NamedPath,
+    kustomizations_among,
+)
+from gitopsmith.kube.object import CLUSTER_SCOPED, WrittenObject
 from gitopsmith.problems.rule import Finding
-from gitopsmith.resolve.folders import KUSTOMIZATIONS
 
 _RENAMES = ("namePrefix", "nameSuffix", "replacements", "transformers")
 
@@ -29,16 +33,13 @@ def check(reach: Reach) -> Iterator[Finding]:
                 path = posixpath.dirname(path)
 
 
-def _kustomizations(deployment: BundleDeployment) -> dict[str, Node]:
-    paths = (x.path for x in deployment.files if posixpath.basename(x.name) in KUSTOMIZATIONS)
-    return {path: each for path in paths for each in deployment.reader.parse(path).documents}
+def _kustomizations(deployment: BundleDeployment) -> list[Kustomization]:
+    return kustomizations_among(deployment.reader, [file.path for file in deployment.files])
 
 
-def _resources(deployment: BundleDeployment) -> Iterator[tuple[Node, str]]:
-    """Each entry, with the path that it names."""
-    for path, document in _kustomizations(deployment).items():
-        for entry in list_at(document, "resources") + list_at(document, "bases"):
-            yield entry, join(".", posixpath.dirname(path), entry.text)
+def _resources(deployment: BundleDeployment) -> Iterator[NamedPath]:
+    for kustomization in _kustomizations(deployment):
+        yield from kustomization.entries(*RESOURCE_FIELDS)
 
 
 def _twice(
@@ -67,12 +68,12 @@ def _beside(reach: Reach, outer: BundleDeployment, inner: ScannedBundle) -> list
     return reach.variants[inner] if is_everywhere and inner.targets == outer.bundle.targets else []
 
 
-def _shared(outer: BundleDeployment, inner: BundleDeployment) -> list[Object]:
+def _shared(outer: BundleDeployment, inner: BundleDeployment) -> list[WrittenObject]:
     """The objects that both take from one file, and put under one name in one namespace."""
     if any(is_set(each.options, "helm.takeOwnership") for each in (outer, inner)):
         return []
-    builds = _kustomizations(outer), _kustomizations(inner)
-    own = [node for x, y in (builds, builds[::-1]) for path, node in x.items() if path not in y]
+    outer_documents = {kustomization.document for kustomization in _kustomizations(outer)}
+    own = outer_documents ^ {kustomization.document for kustomization in _kustomizations(inner)}
     if any(is_set(node, key) for node in own for key in _RENAMES):
         return []
     theirs = {each.node for each in objects_of(inner) if each.node}
@@ -83,11 +84,11 @@ def _shared(outer: BundleDeployment, inner: BundleDeployment) -> list[Object]:
     ]
 
 
-def _namespaces(found: Object, deployment: BundleDeployment) -> set[str]:
+def _namespaces(found: WrittenObject, deployment: BundleDeployment) -> set[str]:
     """Those that the object may land in."""
     if CLUSTER_SCOPED.fullmatch(found.kind):
         return set()
     if forced := text_at(deployment.options, "namespace"):
         return {forced}
-    named = {text_at(each, "namespace") for each in _kustomizations(deployment).values()}
+    named = {text_at(each.document, "namespace") for each in _kustomizations(deployment)}
     return named - {""} or {found.namespace or deployment.namespace}

@@ -12,16 +12,16 @@ from gitopsmith.engines.fleet.lint import rules
 from gitopsmith.engines.fleet.lint.reach import Reach
 from gitopsmith.engines.fleet.scan import BundleDeployment
 from gitopsmith.engines.fleet.scan.folders import missing
-from gitopsmith.engines.fleet.scan.kustomizations import KUSTOMIZATION, files_of_build, is_remote
+from gitopsmith.engines.fleet.scan.kustomizations import files_of_build
 from gitopsmith.engines.fleet.scan.model import FOR_ALL_CLUSTERS, BundleFolder
 from gitopsmith.engines.fleet.scan.options import NOT_PER_CLUSTER, ONLY_SWITCHED_ON, settings_of
 from gitopsmith.engines.fleet.write.namespaces import POD_SECURITY
 from gitopsmith.engines.scanning.checks import LABEL_LIMIT, RELEASE_LIMIT, long_name, unpinned_chart
 from gitopsmith.engines.scanning.reader import RepoReader, join
 from gitopsmith.engines.scanning.rules import IGNORED_OPTION, MISSING_PATH, UNPINNED_CHART
+from gitopsmith.kube.kustomization import KUSTOMIZATION, KUSTOMIZATIONS
 from gitopsmith.problems.problem import suggest
 from gitopsmith.problems.rule import Finding
-from gitopsmith.resolve.folders import KUSTOMIZATIONS
 
 _LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _SUBDOMAIN = rf"{_LABEL}(\.{_LABEL})*"
@@ -33,6 +33,7 @@ _NAMES = {
 }
 _NEVER_TEMPLATED = (*_NAMES, "helm.chart", "helm.repo", "helm.version", "kustomize.dir")
 _STATES = ("Ready", "NotReady", "Pending", "OutOfSync", "Modified", "WaitApplied", "ErrApplied")
+_DOWNLOADED_CHART = re.compile(r".*(://|::)|[\w.-]+@|[\w-]+(\.[\w-]+)+/")  # as go-getter has it
 _TEMPLATE = re.compile(r"\$\{|\{\{")
 
 
@@ -186,7 +187,7 @@ def _chart(deployment: BundleDeployment) -> Iterator[Finding]:
         yield IGNORED_OPTION.at(node.place, message, mend)
     elif chart.repo or chart.chart.startswith("oci://"):
         yield from _unpinned(deployment, node.data)
-    elif not is_remote(chart.chart):
+    elif not _DOWNLOADED_CHART.match(chart.chart):
         outcome = "the GitRepo fails for all its bundles"
         fault = missing(deployment.reader, deployment.folder.locate(node.data), node.place, outcome)
         yield MISSING_PATH.at(node.place, fault.message, f"{fault.help} (or set helm.repo)")
@@ -213,7 +214,7 @@ def _unpinned(deployment: BundleDeployment, address: str) -> Iterator[Finding]:
 def _kustomize(deployment: BundleDeployment) -> Iterator[Finding]:
     folder, reader = deployment.folder, deployment.reader
     if deployment.kustomization:
-        for name, node in files_of_build(reader, folder, deployment.kustomization).lacking:
+        for node, name in files_of_build(reader, folder, deployment.kustomization).lacking:
             if name.startswith(".."):
                 yield _outside(node)
             elif name != "fleet-manifests.yaml" or not deployment.chart:

@@ -12,8 +12,8 @@ from gitopsmith.engines.fleet.lint.reach import Reach
 from gitopsmith.engines.fleet.scan import BundleDeployment, GitRepo, ScannedBundle
 from gitopsmith.engines.fleet.scan.model import BundleFolder, Customization
 from gitopsmith.engines.fleet.scan.targets import BundleTarget
-from gitopsmith.engines.objects import Object
 from gitopsmith.engines.scanning.checks import installation
+from gitopsmith.kube.object import WrittenObject
 from gitopsmith.kube.selector import OPERATORS
 from gitopsmith.problems.rule import Finding
 
@@ -125,7 +125,7 @@ def _bundle_names(reach: Reach) -> Iterator[Finding]:
 
 
 def _shared_objects(reach: Reach) -> Iterator[Finding]:
-    owners: dict[tuple[object, ...], tuple[ScannedBundle, Object]] = {}
+    owners: dict[tuple[object, ...], tuple[ScannedBundle, WrittenObject]] = {}
     for bundle in (each for each in reach.bundles if each.folder.files):
         for cluster, deployment in _destinations(reach, bundle).items():
             for identity, each in _owned_objects(deployment):
@@ -148,7 +148,7 @@ def _destinations(
     return {target: each for target in bundle.targets for each in variants}
 
 
-def _owned_objects(deployment: BundleDeployment) -> Iterator[tuple[tuple[str, ...], Object]]:
+def _owned_objects(deployment: BundleDeployment) -> Iterator[tuple[tuple[str, ...], WrittenObject]]:
     if deployment.mode != "raw" or is_set(deployment.options, "helm.takeOwnership"):
         return
     forced = text_at(deployment.options, "namespace")

@@ -36,7 +36,7 @@ def _without_chart(deployment: BundleDeployment) -> Iterator[Finding]:
     """Fleet makes up a chart of the YAML files in templates/, and of nothing else."""
     reader = deployment.reader
     paths = [each.path for each in deployment.files if each.role == "template"]
-    files = [File(reader.real(x), reader.content(x).decode(errors="replace")) for x in paths]
+    files = [File.decode(reader.real(x), reader.content(x)) for x in paths]
     carried = deployment.folder.files
     helpers = b"".join(reader.content(carried[x]) for x in carried if x.endswith(".tpl"))
     lost = _lost_values(deployment)

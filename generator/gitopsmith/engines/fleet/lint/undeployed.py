@@ -14,8 +14,8 @@ from gitopsmith.engines.fleet.scan.kustomizations import files_of_build
 from gitopsmith.engines.fleet.scan.model import BundleFolder
 from gitopsmith.engines.fleet.scan.raw import raw_objects
 from gitopsmith.engines.scanning.reader import MANIFEST_SUFFIXES, RepoReader
+from gitopsmith.kube.kustomization import KUSTOMIZATIONS
 from gitopsmith.problems.rule import Finding
-from gitopsmith.resolve.folders import KUSTOMIZATIONS
 
 _OWNERS = (*CONFIG_NAMES, "Chart.yaml")  # a subfolder with one of these is not the bundle's own
 

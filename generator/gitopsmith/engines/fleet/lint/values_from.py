@@ -9,14 +9,14 @@ from gitopsmith.engines.fleet.lint import rules
 from gitopsmith.engines.fleet.lint.objects import objects_of
 from gitopsmith.engines.fleet.lint.reach import Reach
 from gitopsmith.engines.fleet.scan import BundleDeployment
-from gitopsmith.engines.objects import Object
+from gitopsmith.kube.object import WrittenObject
 from gitopsmith.problems.problem import suggest
 from gitopsmith.problems.rule import Finding
 
 _KINDS = {"configMapKeyRef": "ConfigMap", "secretKeyRef": "Secret"}
 _CONTENT_HASH = re.compile(r"[-._][0-9a-f]{8,}(\.ya?ml)?$")
 
-Made = list[tuple[BundleDeployment, Object]]
+Made = list[tuple[BundleDeployment, WrittenObject]]
 
 
 def check(reach: Reach) -> Iterator[Finding]:
@@ -69,17 +69,17 @@ def _searched(deployment: BundleDeployment, reference: Node) -> str:
     return text_at(reference, "namespace") or deployment.namespace
 
 
-def _home(maker: BundleDeployment, made: Object) -> str:
+def _home(maker: BundleDeployment, made: WrittenObject) -> str:
     return made.namespace or maker.namespace
 
 
-def _is_as_written(maker: BundleDeployment, made: Object) -> bool:
+def _is_as_written(maker: BundleDeployment, made: WrittenObject) -> bool:
     """Whether nothing patches it, and no annotation asks a controller to fill or copy it."""
     is_patched = maker.mode != "raw" or any(each.patches for each in maker.files)
     return bool(_keys(made)) and not is_patched and not is_set(made.node, "metadata.annotations")
 
 
-def _keys(made: Object) -> list[str]:
+def _keys(made: WrittenObject) -> list[str]:
     return [*map_at(made.node, "data"), *map_at(made.node, "stringData")]
 
 

@@ -9,7 +9,7 @@ from typing import Literal
 from gitopsmith.base.yaml.nodes import list_at, text_at, texts_at, with_data
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.fleet.scan.folders import CONFIG_NAMES
-from gitopsmith.engines.fleet.scan.kustomizations import KUSTOMIZATION, files_of_build
+from gitopsmith.engines.fleet.scan.kustomizations import files_of_build
 from gitopsmith.engines.fleet.scan.model import (
     BundleFolder,
     Customization,
@@ -19,6 +19,7 @@ from gitopsmith.engines.fleet.scan.model import (
 from gitopsmith.engines.fleet.scan.names import release_name
 from gitopsmith.engines.fleet.scan.options import merged_options, merged_values
 from gitopsmith.engines.scanning.reader import MANIFEST_SUFFIXES, RepoReader, join
+from gitopsmith.kube.kustomization import KUSTOMIZATION
 
 Mode = Literal["raw", "kustomize", "local-chart", "external-chart", "chart+kustomize"]
 

@@ -147,7 +147,7 @@ class _FolderReader:
                 self._note("path-leaves-bundle", Place(File(path)), message, help)
 
     def _patterns(self, path: str) -> Iterator[str]:
-        file = File(path, self._reader.content(path).decode(errors="replace"))
+        file = File.decode(path, self._reader.content(path))
         for number, line in enumerate(file.lines, 1):
             if not (pattern := line.rstrip()) or pattern.startswith("#"):
                 continue

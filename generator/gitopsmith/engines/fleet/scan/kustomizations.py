@@ -1,59 +1,48 @@
 """The files that a kustomization reads. Fleet builds it over the bundle's files alone."""
 
 import posixpath
-import re
-from collections.abc import Iterator
 from typing import NamedTuple
 
-from gitopsmith.base.yaml.nodes import list_at, scalars
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.fleet.scan.model import BundleFolder
-from gitopsmith.engines.scanning.reader import RepoReader, join
-from gitopsmith.resolve.folders import KUSTOMIZATIONS
-
-KUSTOMIZATION = "kustomization.yaml"
-_REMOTE = re.compile(r".*(://|::)|[\w.-]+@|[\w-]+(\.[\w-]+)+/")
-_NO_PATHS = ("namespace", "namePrefix", "nameSuffix", "name", "kind", "apiVersion", "literals")
-
-
-def is_remote(address: str) -> bool:
-    return bool(_REMOTE.match(address))
+from gitopsmith.engines.scanning.reader import RepoReader
+from gitopsmith.kube.kustomization import BASE_FIELDS, Kustomization, NamedPath
 
 
 class Build(NamedTuple):
     used: list[str]  # names in the bundle
-    lacking: list[tuple[str, Node]]  # what it needs and the bundle lacks, and where that is named
+    lacking: list[NamedPath]  # what it needs and the bundle lacks
+
+
+class _BundleFiles:
+    """The files that a bundle carries, by their names in it."""
+
+    def __init__(self, reader: RepoReader, folder: BundleFolder) -> None:
+        self._reader = reader
+        self._paths = folder.files
+
+    def is_file(self, path: str) -> bool:
+        return path in self._paths
+
+    def real(self, path: str) -> str:
+        return path
+
+    def content(self, path: str) -> bytes:
+        return self._reader.content(self._paths[path]) if self.is_file(path) else b""
+
+    def documents(self, path: str) -> list[Node]:
+        return self._reader.documents(self._paths[path]) if self.is_file(path) else []
 
 
 def files_of_build(reader: RepoReader, folder: BundleFolder, start: str) -> Build:
-    used, lacking, pending = {start}, [], [start]
-    while pending:
-        name = pending.pop()
-        for document in reader.parse(folder.files[name]).documents:
-            needed = set(_needed(document))
-            # Any text may name a file, since plugins and transformers have fields of their own.
-            for key, node in scalars(document):
-                if key in _NO_PATHS or not node.text:
-                    continue
-                text = node.text.rpartition("=")[2] if key == "files" else node.text
-                named = join(".", posixpath.dirname(name), text)
-                inner = (join(named, spelling) for spelling in KUSTOMIZATIONS)
-                nested = next((each for each in inner if each in folder.files), None)
-                if named in folder.files:
-                    used.add(named)
-                elif nested and nested not in used and key not in ("value", "path"):
-                    used.add(nested)
-                    pending.append(nested)
-                elif not nested and node in needed and not is_remote(text):
-                    lacking.append((named, node))
+    """What the build of the kustomization file `start` uses of the bundle, and what it lacks."""
+    files = _BundleFiles(reader, folder)
+    used, lacking = {start}, []
+    root = Kustomization.load(files, posixpath.dirname(start) or ".")
+    for kustomization in root.with_bases(BASE_FIELDS) if root else []:
+        used.add(kustomization.path)
+        used.update(path for _, path in kustomization.possible_paths() if files.is_file(path))
+        for required in kustomization.required_paths():
+            if not files.is_file(required.path) and not kustomization.base(required):
+                lacking.append(required)
     return Build(sorted(used), lacking)
-
-
-def _needed(kustomization: Node) -> Iterator[Node]:
-    """The paths without which the build fails."""
-    for key in ("resources", "bases", "components"):
-        yield from list_at(kustomization, key)
-    yield from filter(None, (patch.get("path") for patch in list_at(kustomization, "patches")))
-    for key in ("configMapGenerator", "secretGenerator"):
-        for generator in list_at(kustomization, key):
-            yield from list_at(generator, "files") + list_at(generator, "envs")

@@ -8,8 +8,8 @@ from gitopsmith.base.trees import Json, Map
 from gitopsmith.base.yaml.nodes import as_go, text_at
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.fleet.scan.deployments import BundleDeployment
-from gitopsmith.engines.inventory import objects
 from gitopsmith.engines.scanning.reader import Parsed
+from gitopsmith.kube.object import objects
 from gitopsmith.problems.problem import GitopsmithError, error
 
 # In Kubernetes' own kinds, a patch merges these lists item by item, by the first key present.

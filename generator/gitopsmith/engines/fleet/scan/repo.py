@@ -21,9 +21,10 @@ from gitopsmith.engines.fleet.scan.helm_ops import helm_op_bundles
 from gitopsmith.engines.fleet.scan.model import BundleFolder, Customization, GitRepo, ScannedBundle
 from gitopsmith.engines.fleet.scan.names import bundle_name
 from gitopsmith.engines.fleet.scan.targets import DEFAULT_GROUP, BundleTarget
-from gitopsmith.engines.inventory import ClusterGroup, Inventory, LiveCluster, inventory_of, objects
+from gitopsmith.engines.inventory import ClusterGroup, Inventory, LiveCluster, inventory_of
 from gitopsmith.engines.scanning.reader import RepoReader
 from gitopsmith.engines.scanning.repo import ExistingRepo
+from gitopsmith.kube.object import objects
 from gitopsmith.kube.selector import Selector
 from gitopsmith.problems.problem import Problem, some
 from gitopsmith.system.source import Source

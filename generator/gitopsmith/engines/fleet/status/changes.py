@@ -4,6 +4,7 @@ import posixpath
 from functools import cache, reduce
 
 import yaml
+
 from gitopsmith.base.trees import Map, merged
 from gitopsmith.base.yaml.nodes import plain_list, plain_map
 from gitopsmith.engines.fleet.write.bundles import ALL_OTHERS

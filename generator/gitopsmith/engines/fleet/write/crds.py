@@ -4,9 +4,8 @@ from itertools import combinations_with_replacement
 
 from gitopsmith.base import meter
 from gitopsmith.engines.contents import PartContents
-from gitopsmith.engines.objects import with_their_crds
 from gitopsmith.engines.parts import kinds_of
-from gitopsmith.kube.object import CRD
+from gitopsmith.kube.object import CRD, with_their_crds
 from gitopsmith.problems.problem import Problems
 from gitopsmith.resolve.estate import Deployment, Estate
 

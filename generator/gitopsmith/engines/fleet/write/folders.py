@@ -6,8 +6,9 @@ import re
 from functools import lru_cache
 
 from gitopsmith.base import globs
+from gitopsmith.kube.kustomization import KUSTOMIZATIONS
 from gitopsmith.problems.problem import Problems, some
-from gitopsmith.resolve.folders import FLEET_NAMES, KUSTOMIZATIONS, Kustomization, LocalChart
+from gitopsmith.resolve.folders import FLEET_NAMES, LocalChart, LocalKustomization
 from gitopsmith.resolve.settings import Settings
 from gitopsmith.spec.mistakes import Mistakes
 
@@ -61,7 +62,7 @@ def _may_hold_crds(archive: bytes) -> bool:
 
 
 @lru_cache(maxsize=256)
-def _needed_dot_files(folder: LocalChart | Kustomization) -> list[str]:
+def _needed_dot_files(folder: LocalChart | LocalKustomization) -> list[str]:
     """The files below a name with a dot first, less those that nothing reads."""
     hidden = [name for name in folder.files if "/." in f"/{name}"]
     if not hidden:
@@ -89,7 +90,7 @@ def _chart_reads(name: str, patterns: set[str]) -> bool:
     return any(globs.any_choice(pattern, in_own_chart) for pattern in patterns)
 
 
-def _names_in_kustomizations(kustomization: Kustomization) -> set[str]:
+def _names_in_kustomizations(kustomization: LocalKustomization) -> set[str]:
     """Every word that could be the name of a file or folder. Kustomize reads only what is named."""
     names: set[str] = set()
     for path, content in kustomization.files.items():

@@ -74,7 +74,7 @@ class Namespaces:
                 continue
             for part in kinds_of(deployment):
                 for each in self._contents.of(deployment, part):
-                    if each.certain and (each.group, each.kind) == ("", "Namespace"):
+                    if each.is_certain and (each.group, each.kind) == ("", "Namespace"):
                         name = each.name or deployment.settings.namespace
                         owners[deployment.cluster.site, name] = each.place.file.name
         return owners

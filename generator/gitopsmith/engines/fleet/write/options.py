@@ -10,7 +10,7 @@ from gitopsmith.engines.fleet.write.namespaces import Namespaces
 from gitopsmith.engines.parts import Install
 from gitopsmith.engines.tree import Tree
 from gitopsmith.kube.object import CLUSTER_SCOPED
-from gitopsmith.resolve.folders import Kustomization, LocalChart
+from gitopsmith.resolve.folders import LocalChart, LocalKustomization
 from gitopsmith.resolve.settings import Settings
 
 _OF_EVERY_PART = ("serviceAccount", "rolloutStrategy", "paused")  # who may deploy, and when
@@ -26,7 +26,7 @@ class BundleOptions:
         self._namespaces = namespaces
         self._known: dict[tuple[Settings, bool], Row] = {}
         self._charts: dict[tuple[LocalChart, bool], str] = {}
-        self._kustomizations: set[Kustomization] = set()
+        self._kustomizations: set[LocalKustomization] = set()
         if bundle.part and bundle.part.chart:
             bundle.carry_chart(tree, bundle.part.chart)
 
@@ -106,7 +106,7 @@ class BundleOptions:
                     self._bundle.carry(self._tree, f"{folder}/{name}", content, origin)
         return self._charts[chart, skip_crds]
 
-    def _kustomization(self, kustomization: Kustomization) -> str:
+    def _kustomization(self, kustomization: LocalKustomization) -> str:
         folder = f"{self._bundle.chart_folder}.kustomize"
         if kustomization not in self._kustomizations:
             self._kustomizations.add(kustomization)
