@@ -18,7 +18,7 @@ from gitopsmith.system.transaction import exclusive, recover
 
 if TYPE_CHECKING:
     from gitopsmith.output.change import Change
-    from gitopsmith.output.earlier_spec import Resolve
+    from gitopsmith.output.past import Resolve
     from gitopsmith.output.repo import Destination
 
 SPEC_NAME = "gitopsmith.yaml"
@@ -89,7 +89,7 @@ def resolve_file(spec: Path, problems: Problems, engine: str | None = None) -> E
     return resolve(WorkTree(spec.parent), spec.name, problems, engine)
 
 
-def earlier_resolver(engine: str | None) -> Resolve:
+def _earlier_resolver(engine: str | None) -> Resolve:
     """How the guard resolves an earlier spec, for some services named as they are installed."""
 
     def resolve_earlier(source: Source, file_name: str, installed: Collection[str]) -> Estate:
@@ -122,10 +122,10 @@ def prepare(
         with _gathering(problems):
             estate = estate or _estate(source, file_name, problems, engine)
             project = estate.spec.project
-            past = Past(repo, estate.spec)
+            past = Past(repo, estate.spec, _earlier_resolver(engine))
             tree = engines.build(estate, problems, past.pins, repo.prefix)
         with _gathering(problems):
-            change = Change(past, estate, tree, earlier_resolver(engine))
+            change = Change(past, estate, tree)
             hidden = repo.hidden(project.path, change.paths)
             for problem in change.warnings + change.verdict.errors + hidden:
                 problems.add(problem)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from gitopsmith.engines.installed import InstalledObject, InstalledRoot
 from gitopsmith.output.folder import GeneratedFolder
 from gitopsmith.output.past import Snapshot
 from support import copy_case, copy_case_for_fleet, edit, run, tree, write
@@ -13,7 +14,16 @@ LOCKS = [*sorted(STORED.glob("*.v1.lock")), *sorted(STORED.glob("*.v2"))]
 
 
 def installs(folder):
-    return set(Snapshot.of(GeneratedFolder(folder, "deploy")).lock.installed)
+    """What today's code reads from a lock, in the fields of format 1."""
+    return set(map(as_fields, Snapshot.of(GeneratedFolder(folder, "deploy")).lock.installed))
+
+
+def as_fields(item):
+    if isinstance(item, InstalledRoot):
+        return "-", "-", False, item.engine, item.name, item.namespace, "-", "-"
+    engine = "object" if isinstance(item, InstalledObject) else item.installer
+    names = item.name, item.namespace, item.release, item.where
+    return item.service, item.entry, item.protected, engine, *names
 
 
 def as_stored(files):

@@ -1,8 +1,44 @@
-"""Which cluster entries and services of two commits stand for the same thing."""
+"""The clusters that an entry stands for: against other entries, and from one commit to the next."""
 
+from gitopsmith.base import meter
 from gitopsmith.base.trees import Map
-from gitopsmith.engines.tree import unordered
+from gitopsmith.base.yaml.write import flow
+from gitopsmith.kube.selector import Selector
 from gitopsmith.spec.model import Cluster, Spec
+
+
+def selector_of(entry: Cluster, target_label: str | None = None) -> Map | None:
+    """The labels that an entry asks of a cluster. None if it goes by the cluster's name."""
+    if entry.target and target_label:
+        return {"matchLabels": {target_label: entry.target}}
+    return entry.selector
+
+
+def may_overlap(entry: Cluster, other: Cluster, target_label: str | None = None) -> bool:
+    """Whether the labels of one cluster could suit both entries."""
+    first, second = (Selector.of(selector_of(side, target_label)) for side in (entry, other))
+    return first.overlaps(second)
+
+
+def rivals_of(entry: Cluster, spec: Spec) -> list[Cluster]:
+    """The entries that outrank a selector entry, and may have a cluster that it matches."""
+    meter.charge(2 * len(spec.clusters), entry)
+    return [rival for rival in spec.outranking(entry) if rival.target or may_overlap(entry, rival)]
+
+
+def address_of(cluster: Cluster, label: str | None = None) -> str:
+    """The clusters that an entry stands for. `label` holds the target, if that is not a name."""
+    where = cluster.target or flow(unordered(cluster.selector))
+    if label and cluster.target:
+        where = f"{label}={where}"
+    return f"{cluster.workspace}/{where}" if cluster.workspace else where
+
+
+def unordered(data: object) -> object:
+    """Reordering a selector does not change what it selects."""
+    if isinstance(data, dict):
+        return {key: unordered(data[key]) for key in sorted(data)}
+    return sorted(map(unordered, data), key=flow) if isinstance(data, list) else data
 
 
 def address(cluster: Cluster) -> Map:

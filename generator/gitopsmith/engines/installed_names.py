@@ -13,13 +13,12 @@ from gitopsmith.spec.model import Cluster, Service, Spec
 Named = TypeVar("Named", Cluster, Service)
 
 
-def has_renames(spec: Spec) -> bool:
-    entries = (*spec.clusters.values(), *spec.services.values())
-    return any(each.installed_as != each.name for each in entries)
-
-
 def as_installed(estate: Estate) -> Estate:
+    """The estate with the installed names. It is copied only if one differs from the spec's."""
     spec = estate.spec
+    entries = (*spec.clusters.values(), *spec.services.values())
+    if all(entry.installed_as == entry.name for entry in entries):
+        return estate
     clusters = {name: _renamed(each) for name, each in spec.clusters.items()}
     services = {name: _renamed(each) for name, each in spec.services.items()}
     copies = {

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
+from typing import Literal, get_args
 
 from gitopsmith.engines.object_chart import object_chart
 from gitopsmith.problems.problem import GitopsmithError, Problems
@@ -12,16 +13,22 @@ from gitopsmith.resolve.value import Value
 from gitopsmith.spec.model import Service
 from gitopsmith.spec.names import RELEASE
 
-# Each kind of part in the order of installing, with the suffix of its names. A part keeps its
-# suffix even where it is alone, so that adding another renames nothing.
+PartKind = Literal["secrets", "manifestsBefore", "chart", "manifests"]  # in the order of installing
+_KINDS: tuple[PartKind, ...] = get_args(PartKind)
+
+# The suffix of each kind's names. A part keeps its suffix even where it is alone, so that adding
+# another renames nothing.
 SUFFIXES = {
     "secrets": "-secrets",
     "manifestsBefore": "-before",
     "chart": "",  # or a kustomization
     "manifests": "-manifests",
 }
-PLAIN_PARTS = ("secrets", "manifestsBefore", "manifests")  # whose objects the spec holds
+# The kinds whose objects the spec holds.
+PLAIN_PARTS: tuple[PartKind, ...] = ("secrets", "manifestsBefore", "manifests")
 _EARLY = ("secrets", "manifestsBefore")
+
+Location = tuple[tuple[str, str], str]  # a cluster's site, and a namespace on it
 
 
 @dataclass(eq=False, slots=True)
@@ -29,7 +36,7 @@ class Install:
     """One part of one deployment. `values` is None for a kustomization."""
 
     deployment: Deployment
-    kind: str
+    kind: PartKind
     release: str
     values: Value | None
 
@@ -57,7 +64,7 @@ class Part:
     """One part of one service on all its clusters. `chart` holds the files of a generated chart."""
 
     service: Service
-    kind: str
+    kind: PartKind
     installs: list[Install]
     chart: dict[str, str] | None = None
 
@@ -87,6 +94,15 @@ class Part:
         return str(self.service.place)
 
 
+def origin_of(service: Service) -> str:
+    """Where in the spec a change to a file belongs, if it serves all of a service's parts."""
+    return f"services.{service.definition} ({service.place})"
+
+
+def location_of(deployment: Deployment) -> Location:
+    return deployment.cluster.site, deployment.settings.namespace
+
+
 def kinds_of(deployment: Deployment) -> list[str]:
     settings = deployment.settings
     present = (
@@ -95,7 +111,7 @@ def kinds_of(deployment: Deployment) -> list[str]:
         settings.chart or settings.kustomization,
         deployment.manifests,
     )
-    return ["chart"] if deployment.is_left_to_engine else list(compress(SUFFIXES, present))
+    return ["chart"] if deployment.is_left_to_engine else list(compress(_KINDS, present))
 
 
 def waits_for(install: Install) -> list[tuple[str, str, str]]:
@@ -118,7 +134,7 @@ def parts_of(estate: Estate, problems: Problems) -> list[Part]:
     parts = []
     for service in estate.spec.services.values():
         deployments = estate.deployments_of(service.name)
-        for kind in SUFFIXES:
+        for kind in _KINDS:
             try:
                 part = _part(service, kind, deployments)
             except GitopsmithError as failure:
@@ -130,7 +146,7 @@ def parts_of(estate: Estate, problems: Problems) -> list[Part]:
     return parts
 
 
-def _part(service: Service, kind: str, deployments: list[Deployment]) -> Part | None:
+def _part(service: Service, kind: PartKind, deployments: list[Deployment]) -> Part | None:
     chart = None
     if kind == "chart":
         members = [

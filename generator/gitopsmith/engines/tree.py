@@ -2,31 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+import hashlib
+import re
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from gitopsmith.base import limits, meter
 from gitopsmith.base.trees import Map
-from gitopsmith.base.yaml.write import dump, dump_sections, flow
-from gitopsmith.engines.contents import PartContents
+from gitopsmith.base.yaml.write import dump, dump_sections
+from gitopsmith.engines.addresses import address_of
 from gitopsmith.engines.gotext import escape_braces
-from gitopsmith.engines.holders import Holders
+from gitopsmith.engines.holders import Holders, data_kinds
+from gitopsmith.engines.installed import Installed, InstalledObject, InstalledRelease, store_name
 from gitopsmith.engines.layers import ValueLayer
-from gitopsmith.engines.paragraphs import paragraph_digests
 from gitopsmith.engines.parts import Install, Part
-from gitopsmith.kube.object import CRD, KubeObject
+from gitopsmith.kube.object import KubeObject
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.resolve.settings import Settings
-from gitopsmith.spec.model import Cluster
+from gitopsmith.spec.model import Spec
 
+PROJECT = ""  # the owner of what belongs to no service
 COPY = "source."  # starts the owner's name for a copied folder that services may share
-OBJECT = "object"  # the `engine` of an Installed that is one object within a release
+DIGEST_LENGTH = 8  # a digest only has to catch an edit, which is no attack
+_TITLE = re.compile(r" *# [a-z0-9-]+")
 
 # Whether the engine keeps an object when it leaves its release.
 Keeps = Callable[[Settings, KubeObject], bool]
-
-PROJECT = ""  # the owner of what belongs to no service
 
 
 class EntryPoint(NamedTuple):
@@ -37,28 +38,6 @@ class EntryPoint(NamedTuple):
     prepare_move: str  # the command after which a push may move the folder there
 
 
-class Installed(NamedTuple):
-    """Something that an engine uninstalls if any part of its `identity` changes."""
-
-    service: str
-    entry: str
-    protected: bool
-    engine: str
-    name: str
-    namespace: str
-    release: str
-    where: str
-
-    @classmethod
-    def root(cls, engine: str, name: str, namespace: str) -> Installed:
-        """The GitRepo or the root Application, which owns all the rest."""
-        return cls("-", "-", False, engine, name, namespace, "-", "-")
-
-    @property
-    def identity(self) -> tuple[str, ...]:
-        return self.engine, self.name, self.namespace, self.release, self.where
-
-
 class EngineUnit(NamedTuple):
     """A bundle or an Application that a deployment needs, as `status` looks for it."""
 
@@ -67,40 +46,47 @@ class EngineUnit(NamedTuple):
     file: str  # that defines it
     spec: Map | None = None  # what it should hold, where the engine shows that
     live: Map | None = None  # the values that the engine fills in, which `spec` lacks
+    waits_for_values: bool = False  # which another unit brings to the cluster
 
 
-@dataclass
 class Tree:
-    """Paths are relative to the generated folder, and `location` is its path in the git repo.
+    """A generated folder. Paths are relative to it, and `location` is its path in the git repo.
 
-    `pins` are choices that must outlast the spec that led to them: an engine gets those of the
-    last run. `origins` say where in the spec a change to a file belongs. `owners` name the block of
-    the lock that records each file: a service, PROJECT, or something that services share.
+    A folder that `is_kept_by_hand` has no headers, and no hash that only gitopsmith could renew.
     """
 
-    header: str
-    location: str
-    entries: list[Cluster]
-    services: list[str]
-    holders: Holders
-    pins: dict[str, str] = field(default_factory=dict)
-    files: dict[str, bytes] = field(default_factory=dict)
-    origins: dict[str, str] = field(default_factory=dict)
-    owners: dict[str, str] = field(default_factory=dict)
-    in_sections: set[str] = field(default_factory=set)
-    paragraphs: dict[str, list[str]] = field(default_factory=dict)  # the digests, of those files
-    installed: list[Installed] = field(default_factory=list)
-    # The services whose data shows only once a chart or a kustomization of this repo is rendered.
-    rendered: set[str] = field(default_factory=set)
-    recreating: set[str] = field(default_factory=set)  # those whose data may be in a hook
-    readers: dict[str, EntryPoint] = field(default_factory=dict)  # by the file that makes each
-    manual_steps: dict[str, str] = field(default_factory=dict)  # to run when that path changes
-    # By an Installed's name: what reaches all clusters of it, so that a change upgrades them all.
-    # By `NAME ENTRY`: what upgrades that entry alone, even if its values stay the same.
-    shipped: dict[str, list[object]] = field(default_factory=dict)
-    units: list[EngineUnit] | None = None  # kept only if they are asked for
-    contents: PartContents = field(default_factory=PartContents)
-    _size: int = 0
+    def __init__(self, spec: Spec, location: str, is_kept_by_hand: bool) -> None:
+        self.spec = spec  # with each service and cluster entry named as it is installed
+        self.location = location
+        self.is_kept_by_hand = is_kept_by_hand
+        notice = f"# Generated by gitopsmith from {spec.file_name}. Edit that, not this file.\n"
+        self.header = "" if is_kept_by_hand else notice
+        self._holders = Holders(data_kinds(spec.project))
+        self._size = 0
+
+        self.files: dict[str, bytes] = {}
+        self.origins: dict[str, str] = {}  # where in the spec a change to each file belongs
+        self.entry_points: dict[str, EntryPoint] = {}  # by the file that makes each
+        # The command to run after a change below each path.
+        self.manual_steps = {"bootstrap/": f"kubectl apply -f {spec.project.path}/bootstrap/"}
+
+        # For the lock. An owner names a block of it: a service, PROJECT, or what services share.
+        self.owners: dict[str, str] = {}  # of each file
+        self.in_sections: set[str] = set()  # the files that have several owners
+        self.paragraphs: dict[str, list[str]] = {}  # each owner's digests in those files
+        self.pins: dict[str, str] = {}  # naming choices, which the engine gets back in the next run
+
+        # For the guard on removals.
+        self.installed: list[Installed] = []
+        self.rendered: set[str] = set()  # the services whose data shows only in a render
+        self.recreating: set[str] = set()  # the services whose data may be in a hook
+
+        # For `diff`: a change to these upgrades a release, even if its values stay the same.
+        self.payloads: dict[str, list[object]] = {}  # by bundle: what reaches all its clusters
+        self.values_keys: dict[tuple[str, str], str | None] = {}  # by bundle and cluster entry
+
+        # For `status`. It is a function, so that no other command pays for the list.
+        self.list_units: Callable[[], Iterable[EngineUnit]] = tuple
 
     def add(self, path: str, content: bytes, origin: str, owner: str = PROJECT) -> None:
         meter.charge(5)
@@ -130,7 +116,7 @@ class Tree:
 
     def is_read(self, path: str) -> bool:
         """Whether a file lies in a folder from which the engine takes all that it finds."""
-        folders = (reader.folder for reader in self.readers.values())
+        folders = (entry_point.folder for entry_point in self.entry_points.values())
         return any(f"{self.location}/{path}".startswith(f"{folder}/") for folder in folders)
 
     def template(self, text: str) -> bytes:
@@ -145,63 +131,54 @@ class Tree:
             self.add(path, text.encode(), part.origin_of_values(layer.owner), part.service.name)
         return path
 
-    def record(
-        self, install: Install, engine: str, name: str, keeps: Keeps, label: str | None = None
-    ) -> None:
-        """`label` is the cluster label that holds the target, if it is not matched by name."""
-        deployment = install.deployment
-        cluster, settings = deployment.cluster, deployment.settings
-        self.installed.append(
-            Installed(
-                deployment.service.name,
-                cluster.name,
-                settings.protect,
-                engine,
-                name.replace(" ", ""),  # it may be a template, and spaces part the lock's fields
-                settings.namespace,
-                install.release,
-                address_of(cluster, label),
-            )
+    def record(self, install: Install, name: str, keeps: Keeps, layout: str = "") -> None:
+        """Note that the bundle or Application `name` installs a release, and what data that has."""
+        deployment, project = install.deployment, self.spec.project
+        release = InstalledRelease(
+            deployment.service.name,
+            deployment.cluster.name,
+            deployment.settings.protect,
+            project.engine,
+            layout,
+            name.replace(" ", ""),  # it may be a template, and spaces part the lock's fields
+            deployment.settings.namespace,
+            install.release,
+            address_of(deployment.cluster, project.target_label),
         )
+        self.installed.append(release)
         if install.kind != "chart":
-            self._record_objects(install, self.installed[-1], keeps)
-        elif self.holders.may_render(deployment):
-            self.rendered.add(deployment.service.name)
-            if self.holders.may_recreate(deployment):
-                self.recreating.add(deployment.service.name)
-
-    def _record_objects(self, install: Install, release: Installed, keeps: Keeps) -> None:
-        for holder in self.holders.in_manifests(install.deployment, install.kind):
-            if holder.annotations or install.deployment.settings.engine_options:
+            self._record_objects(install, release, keeps)
+        elif self._holders.may_render(deployment):
+            self.rendered.add(release.service)
+            if self._holders.may_recreate(deployment):
                 self.recreating.add(release.service)
-            for template in self.holders.kinds.stores_in(holder):
-                store = release._replace(
-                    protected=keeps(install.deployment.settings, holder),
-                    engine=OBJECT,
+
+    def _record_objects(self, install: Install, release: InstalledRelease, keeps: Keeps) -> None:
+        settings = install.deployment.settings
+        for holder in self._holders.in_manifests(install.deployment, install.kind):
+            if holder.annotations or settings.engine_options:
+                self.recreating.add(release.service)
+            for template in self._holders.kinds.stores_in(holder):
+                store = InstalledObject(
+                    service=release.service,
+                    entry=release.entry,
+                    protected=keeps(settings, holder),
                     name=store_name(holder, template),
                     namespace="".join(holder.namespace.split()) or release.namespace,
+                    release=release.release,
+                    where=release.where,
                 )
                 self.installed.append(store)
 
 
-def address_of(cluster: Cluster, label: str | None = None) -> str:
-    """The clusters that an entry stands for. `label` holds the target, if that is not a name."""
-    where = cluster.target or flow(unordered(cluster.selector))
-    if label and cluster.target:
-        where = f"{label}={where}"
-    return f"{cluster.workspace}/{where}" if cluster.workspace else where
+def paragraph_digests(path: str, text: str) -> list[str]:
+    """The digests by which the lock knows a shared file, since a merge keeps paragraphs whole.
 
-
-def store_name(holder: KubeObject, template: str) -> str:
-    """`KIND/NAME`, with the API group of an operator's kind, and a claim template's name."""
-    has_group = "." in holder.group and holder.kind != CRD
-    kind = f"{holder.kind}.{holder.group}" if has_group else holder.kind
-    name = "/".join(filter(None, [kind, holder.name, template]))
-    return "".join(name.split())  # spaces part the lock's fields
-
-
-def unordered(data: object) -> object:
-    """Reordering a selector does not change what it selects."""
-    if isinstance(data, dict):
-        return {key: unordered(data[key]) for key in sorted(data)}
-    return sorted(map(unordered, data), key=flow) if isinstance(data, list) else data
+    Titles with nothing under them are left out, since there may be very many.
+    """
+    digests = []
+    for paragraph in text.split("\n\n"):
+        if "\n" in paragraph or not _TITLE.fullmatch(paragraph):
+            digest = hashlib.sha256(f"{path}\n{paragraph}".encode()).hexdigest()
+            digests.append(digest[:DIGEST_LENGTH])
+    return digests

@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 
 from gitopsmith.base.place import File, Place
-from gitopsmith.engines.tree import OBJECT, Tree
+from gitopsmith.engines.installed import objects_in
+from gitopsmith.engines.tree import Tree
 from gitopsmith.output import strays
 from gitopsmith.output.accepted import RECORDS, Writes
-from gitopsmith.output.earlier_spec import Resolve, keep_copy
+from gitopsmith.output.earlier_spec import keep_copy
 from gitopsmith.output.guard import judge
 from gitopsmith.output.lock import (
     LOCK,
-    VERSION,
     Generated,
     blocks_of,
     digest,
@@ -35,12 +35,7 @@ class Change:
     """
 
     def __init__(
-        self,
-        past: Past,
-        estate: Estate,
-        tree: Tree,
-        resolve: Resolve,
-        spared: frozenset[str] = frozenset(),
+        self, past: Past, estate: Estate, tree: Tree, spared: frozenset[str] = frozenset()
     ) -> None:
         self._spec = estate.spec
         self.past, self.folder, self.tree = past, past.folder, tree
@@ -57,12 +52,12 @@ class Change:
         self._compare_files()
         self._find_stale_files(spared)
         self._check_for_obstacles()
-        self.verdict = judge(past, Generated(estate, tree, blocks), resolve)
+        self.verdict = judge(past, Generated(estate, tree, blocks))
         self.warnings += self.verdict.warnings
         if past.twin:
             # `apply` would point the other project's root here, if both have one installation.
             tree.manual_steps["bootstrap/"] = f"kubectl create -f {self.folder.name}/bootstrap/"
-        if past.local.version < VERSION:
+        if past.local.has_earlier_format:
             message = "this release of gitopsmith lays out the generated files anew"
             help = "read its CHANGELOG.md, and push this change on its own"
             self.warnings.append(Problem(message, None, help, "warning"))
@@ -130,7 +125,7 @@ class Change:
         return accepted.without_outdated(verdict.all_keys) | accepted.record_for_generate(keys)
 
     def _keep_copy_of_spec(self) -> None:
-        if self.tree.rendered or any(each.engine == OBJECT for each in self.tree.installed):
+        if self.tree.rendered or objects_in(self.tree.installed):
             keep_copy(self.past, self._spec, self._lock)
 
     def _write_files(self) -> None:

@@ -5,11 +5,12 @@ The lock tells which those are. So a run that reaches none needs no earlier spec
 
 from dataclasses import dataclass, field
 
-from gitopsmith.engines.tree import COPY, OBJECT, Installed
-from gitopsmith.output import removals
-from gitopsmith.output.earlier_spec import Resolve, earlier_estate
-from gitopsmith.output.lock import VERSION, Generated, digest
-from gitopsmith.output.losses import Loss
+from gitopsmith.engines.installed import Installed, objects_in, releases_in
+from gitopsmith.engines.tree import COPY
+from gitopsmith.output import migrate, removals
+from gitopsmith.output.earlier_spec import earlier_estate
+from gitopsmith.output.lock import Generated, digest
+from gitopsmith.output.losses import NOWHERE, Loss
 from gitopsmith.output.past import Past
 from gitopsmith.output.takeovers import Handover
 from gitopsmith.problems.problem import GitopsmithError, Problems
@@ -29,11 +30,9 @@ class DataVerdict:
 class DataGuard:
     """`before` is what the deployed lock lists."""
 
-    def __init__(
-        self, past: Past, before: list[Installed], new: Generated, resolve: Resolve
-    ) -> None:
+    def __init__(self, past: Past, before: list[Installed], new: Generated) -> None:
         self._past, self._old, self._before = past, past.installed, before
-        self._new, self._resolve = new, resolve
+        self._new = new
         self._gone = removals.leaving(before, new.tree.installed)
         self._verdict = DataVerdict()
 
@@ -44,13 +43,15 @@ class DataGuard:
 
             self._verdict.errors = local_objects.recreated(self._new.estate, recreating)
 
-        leaving_objects = [old for old in self._gone if old.engine == OBJECT]
+        leaving_objects = objects_in(self._gone)
         namespaces = (old for old in leaving_objects if old.name.startswith("Namespace/"))
         must_compare = (changed & self._old.lock.rendered) | {old.service for old in namespaces}
         reached = must_compare | {old.service for old in leaving_objects}
-        if self._old.version < VERSION:  # such a lock does not say which charts can hold data
-            reached |= {old.service for old in self._before}
-            self._verdict.settled.update(self._of_kustomizations(leaving_objects))
+        if self._old.has_earlier_format:  # such a lock does not say which charts can hold data
+            reached |= {old.service for old in releases_in(self._before)}
+            self._verdict.settled.update(
+                migrate.no_longer_listed(leaving_objects, self._new.estate)
+            )
 
         unknown = self._compare(reached, handovers) if reached else {}
         for service in sorted(must_compare & unknown.keys()):
@@ -65,25 +66,16 @@ class DataGuard:
             return self._old.lock.rendered | self._new.tree.recreating
         return changed
 
-    def _of_kustomizations(self, objects: list[Installed]) -> list[Installed]:
-        """Those that format 2 of the lock lists for a kustomization. They are now rendered."""
-        releases = {
-            (deployment.service.installed_as, deployment.settings.release)
-            for deployment in self._new.estate.deployments
-            if deployment.settings.kustomization
-        }
-        return [old for old in objects if (old.service, old.release) in releases]
-
     def _compare(self, reached: set[str], handovers: list[Handover]) -> dict[str, str]:
         """Add what the `reached` services lose. Gives those that cannot be compared, with why."""
         from gitopsmith.output import local_objects
 
-        releases = [old for old in self._gone if old.engine != OBJECT]
+        releases = releases_in(self._gone)
         # A protected service that goes leaves its workloads, and they need their namespace.
         needed = reached | {old.service for old in releases if old.protected}
         new_estate = self._new.estate
         try:
-            earlier = earlier_estate(self._past, new_estate.spec, needed, self._resolve)
+            earlier = earlier_estate(self._past, new_estate.spec, needed)
         except GitopsmithError as failure:
             first = next(problem for problem in failure.problems if problem.severity == "error")
             return dict.fromkeys(reached, first.message)
@@ -91,7 +83,7 @@ class DataGuard:
         uninstalled = set(map(removals.key_of, releases))
         found = local_objects.compare(earlier.estate, new_estate, reached, uninstalled, handovers)
         self._verdict.errors.absorb(GitopsmithError(*found.errors))
-        listed = {old for old in self._before if old.engine == OBJECT} - self._verdict.settled
+        listed = set(objects_in(self._before)) - self._verdict.settled
         if earlier.is_exact:
             compared = reached - found.unknown.keys()
             self._verdict.settled.update(old for old in listed if old.service in compared)
@@ -105,4 +97,4 @@ class DataGuard:
         """The loss that nobody can rule out. Consent to it covers only this state of the files."""
         key = f"uncompared {service} {digest(self._new.blocks.get(service, '').encode())}"
         reason = f"its objects cannot be compared, since {cause}"
-        return Loss(key, service, "-", f"perhaps data of {service}", reason, _BY_HAND)
+        return Loss(key, service, NOWHERE, f"perhaps data of {service}", reason, _BY_HAND)

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from gitopsmith import engines
+from gitopsmith.engines.addresses import address_of
+from gitopsmith.engines.installed import store_name
 from gitopsmith.engines.parts import release_of
-from gitopsmith.engines.tree import address_of, store_name
 from gitopsmith.kube.data import DataKinds
 from gitopsmith.kube.object import CRD, KubeObject, ObjectId
 from gitopsmith.output import removals
@@ -59,9 +60,8 @@ class Deleted(NamedTuple):
         release, deployment = self.release, self.release.deployment
         service, entry = deployment.service.installed_as, deployment.cluster.installed_as
         store = store_name(self.holder, self.template)
-        key = removals.object_key(service, entry, self.holder.namespace or release.namespace, store)
-        what = removals.describe_store(store, service, release.name)
-        return Loss(key, service, entry, what, removals.OBJECT_GOES, removals.way_to_keep_object())
+        namespace = self.holder.namespace or release.namespace
+        return removals.object_loss(service, entry, namespace, release.name, store)
 
 
 def deleted(old: ReleaseObjects, new: ReleaseObjects | None, kinds: DataKinds) -> Iterator[Deleted]:

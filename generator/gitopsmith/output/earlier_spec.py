@@ -8,14 +8,14 @@ run keeps a copy of what it has read in the user's cache.
 import hashlib
 import json
 from base64 import b64decode, b64encode
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from gitopsmith import engines
 from gitopsmith.engines.tree import PROJECT
-from gitopsmith.output.lock import LOCK, VERSION, blocks_of
+from gitopsmith.output.lock import LOCK, blocks_of
 from gitopsmith.output.past import Past, Snapshot
 from gitopsmith.problems.problem import GitopsmithError, Problems, error
 from gitopsmith.resolve.estate import Estate
@@ -28,29 +28,24 @@ from gitopsmith.system.source import Memory, Source
 _COMMITS_SEARCHED = 30
 _COPIES_KEPT = 50
 
-# Given a source, the spec's file name and some services as installed, it resolves at least those.
-Resolve = Callable[[Source, str, Collection[str]], Estate]
-
 
 class EarlierEstate(NamedTuple):
     estate: Estate
     is_exact: bool  # whether it gives the very files that are deployed
 
 
-def earlier_estate(
-    past: Past, spec: Spec, services: Collection[str], resolve: Resolve
-) -> EarlierEstate:
+def earlier_estate(past: Past, spec: Spec, services: Collection[str]) -> EarlierEstate:
     """The estate that gave the deployed files, with at least these services. Raises if none did."""
     installed = past.installed
     likeliest = None
     failure = error("no commit has the spec from which the deployed files were generated")
     for source in _candidates(past, installed, spec):
         try:
-            estate = resolve(source, installed.spec_name or spec.file_name, services)
+            estate = past.resolve(source, installed.spec_name or spec.file_name, services)
         except GitopsmithError as refused:
             failure = refused
             continue
-        if installed.version < VERSION:  # this release cannot write those files again
+        if installed.has_earlier_format:  # this release cannot write those files again
             return EarlierEstate(estate, is_exact=False)
         if _generates(estate, installed, services, past):
             return EarlierEstate(estate, is_exact=True)

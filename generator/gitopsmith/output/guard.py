@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 
 from gitopsmith import engines
-from gitopsmith.engines.tree import EntryPoint, Installed, Tree
+from gitopsmith.engines.installed import Installed, releases_in
+from gitopsmith.engines.tree import EntryPoint, Tree
 from gitopsmith.output import losses, moves, removals, takeovers
 from gitopsmith.output.data_guard import DataGuard
-from gitopsmith.output.earlier_spec import Resolve
 from gitopsmith.output.lock import Generated
 from gitopsmith.output.losses import Loss
 from gitopsmith.output.past import Past
@@ -29,12 +29,12 @@ class GuardResult:
         return losses.describe(self.losses)
 
 
-def judge(past: Past, new: Generated, resolve: Resolve) -> GuardResult:
+def judge(past: Past, new: Generated) -> GuardResult:
     """Judge a tree against what is deployed."""
     tree, verdict = new.tree, GuardResult()
     before = past.installed.lock.installed
     handovers = takeovers.handovers(past.installed.lock.ranks, tree)
-    data = DataGuard(past, before, new, resolve).judge(handovers)
+    data = DataGuard(past, before, new).judge(handovers)
     if data.settled:
         before = [old for old in before if old not in data.settled]
     every_loss = [
@@ -48,30 +48,31 @@ def judge(past: Past, new: Generated, resolve: Resolve) -> GuardResult:
     if verdict.losses:
         verdict.refusals.append(losses.refusal(verdict.losses))
         verdict.warnings = _engine_warnings(before, tree, verdict.losses)
-    if readers := _moved(past, tree):
-        verdict.steps_before_push = moves.steps_before_push(readers, past.left_behind)
-        verdict.refusals.append(moves.refusal(tree, readers, past.left_behind))
+    if entry_points := _moved(past, tree):
+        verdict.steps_before_push = moves.steps_before_push(entry_points, past.left_behind)
+        verdict.refusals.append(moves.refusal(tree, entry_points, past.left_behind))
     return verdict
 
 
 def _engine_warnings(before: list[Installed], tree: Tree, asked: list[Loss]) -> list[Problem]:
     services = {loss.service for loss in asked}
-    concerned = [old for old in before if old.service in services]
+    concerned = [old for old in releases_in(before) if old.service in services]
+    after = releases_in(tree.installed)
     return [
         warning
         for engine in engines.every().values()
-        for warning in engine.removal_warnings(concerned, tree.installed)
+        for warning in engine.removal_warnings(concerned, after)
     ]
 
 
 def _moved(past: Past, tree: Tree) -> list[EntryPoint]:
-    """The readers whose folder moves. A move is accepted once a run has written `bootstrap/`."""
+    """The entry points whose folder moves. A run that writes `bootstrap/` accepts the move."""
     written = _written_bootstrap(past)
     if past.installed is past.local:
         return [] if past.repo.top else moves.moved(written, tree)
     applied = past.installed.bootstrap
     unasked = moves.moved(applied | written, tree)
-    return [reader for reader in moves.moved(applied, tree) if reader in unasked]
+    return [entry_point for entry_point in moves.moved(applied, tree) if entry_point in unasked]
 
 
 def _written_bootstrap(past: Past) -> dict[str, bytes]:

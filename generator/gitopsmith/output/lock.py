@@ -17,8 +17,15 @@ from urllib.parse import unquote
 from gitopsmith.base import limits
 from gitopsmith.base.place import Place
 from gitopsmith.base.yaml.write import WIDTH
-from gitopsmith.engines.paragraphs import DIGEST_LENGTH, paragraph_digests
-from gitopsmith.engines.tree import PROJECT, Installed, Tree
+from gitopsmith.engines.installed import (
+    Installed,
+    InstalledObject,
+    InstalledOnCluster,
+    InstalledRelease,
+    InstalledRoot,
+    releases_in,
+)
+from gitopsmith.engines.tree import DIGEST_LENGTH, PROJECT, Tree, paragraph_digests
 from gitopsmith.problems.problem import error
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.system.source import with_unix_newlines
@@ -35,6 +42,8 @@ _HEADER = (
 _END = "# end"  # so that no block touches the end of the file
 # In the name of something installed, these stand for the names of its entry and of its service.
 _ENTRY, _SERVICE = "@", "~"
+_NONE = "-"  # for a root's service, entry and release
+_OBJECT = "object"  # for an object's engine
 _CONFLICT = re.compile(r"<{7}|={7}|>{7}|\|{7}")
 # Nothing in a lock file may lead out of the generated folder, whoever wrote it.
 _UNSAFE_PATH = re.compile(r"(^|/)(\.{0,2}|\.git)(/|$)|[\\\x00-\x1f]|^[a-z]:", re.IGNORECASE)
@@ -57,23 +66,28 @@ def digest(content: bytes) -> str:
 
 def ranks_of(tree: Tree) -> dict[str, int]:
     """The rank of each cluster entry. Without a selector none can take another's cluster."""
-    ranks = {entry.name: entry.rank for entry in tree.entries}
+    ranks = {entry.name: entry.rank for entry in tree.spec.clusters.values()}
     return ranks if any(ranks.values()) else {}
 
 
 def blocks_of(tree: Tree) -> Blocks:
     """The project's block, then each service's in the order of the spec, then the others."""
-    installed, digests = defaultdict(list), defaultdict[str, dict[str, str]](dict)
+    roots = []
+    installed = defaultdict(list)
     for item in tree.installed:
-        installed[PROJECT if item.service == "-" else item.service].append(item)
+        if isinstance(item, InstalledRoot):
+            roots.append(item)
+        else:
+            installed[item.service].append(item)
+    digests = defaultdict[str, dict[str, str]](dict)
     for path, content in tree.files.items():
         is_shared = path in tree.in_sections
         digests[tree.owners[path]][path] = IN_PARAGRAPHS if is_shared else digest(content)
 
     blocks = {}
-    others = sorted((digests.keys() | tree.paragraphs.keys()) - {PROJECT, *tree.services})
-    for owner in (PROJECT, *tree.services, *others):
-        lines = [*_project_lines(tree)] if owner == PROJECT else []
+    others = sorted((digests.keys() | tree.paragraphs.keys()) - {PROJECT, *tree.spec.services})
+    for owner in (PROJECT, *tree.spec.services, *others):
+        lines = [*_project_lines(tree, roots)] if owner == PROJECT else []
         lines += _install_lines(installed[owner])
         if owner in tree.rendered:
             lines.append(f"rendered {owner}")
@@ -116,31 +130,34 @@ def pin_lines(pins: Mapping[str, str]) -> Iterator[str]:
     return _wrapped("lanes", (f"{entry}={pin}" for entry, pin in sorted(pins.items())))
 
 
-def _project_lines(tree: Tree) -> Iterator[str]:
-    addresses = {item.entry: item.where for item in tree.installed if item.service != "-"}
-    for entry in tree.entries:
-        if entry.name in addresses:
-            yield f"cluster {entry.name} {addresses[entry.name]}"
+def _project_lines(tree: Tree, roots: list[InstalledRoot]) -> Iterator[str]:
+    addresses = {item.entry: item.where for item in releases_in(tree.installed)}
+    for entry in tree.spec.clusters:
+        if entry in addresses:
+            yield f"cluster {entry} {addresses[entry]}"
     yield from pin_lines(tree.pins)
     yield from _wrapped("ranks", (f"{entry}={rank}" for entry, rank in ranks_of(tree).items()))
+    for engine, name, namespace in roots:
+        yield f"removable {_NONE} {engine} {name} {namespace} {_NONE} on {_NONE}"
 
 
-def _install_lines(installed: list[Installed]) -> Iterator[str]:
+def _install_lines(installed: list[InstalledOnCluster]) -> Iterator[str]:
     """What the entries install alike, but for their own names, is said once."""
     entries = defaultdict(list)
-    for service, entry, is_protected, engine, name, namespace, release, _ in installed:
-        names = " ".join([_as_pattern(text, entry) for text in (name, namespace, release)])
-        entries[is_protected, service, engine, names].append(entry)
-    for (is_protected, service, engine, names), names_of_entries in entries.items():
-        if service != "-":
-            names = re.sub(rf"(?<![a-z0-9]){re.escape(service)}(?![a-z0-9])", _SERVICE, names)
+    for item in installed:
+        entry = item.entry
+        installer = item.installer if isinstance(item, InstalledRelease) else _OBJECT
+        patterns = [_as_pattern(name, entry) for name in (item.name, item.namespace, item.release)]
+        entries[item.protected, item.service, installer, " ".join(patterns)].append(entry)
+    for (is_protected, service, installer, names), names_of_entries in entries.items():
+        names = re.sub(rf"(?<![a-z0-9]){re.escape(service)}(?![a-z0-9])", _SERVICE, names)
         keyword = "protected" if is_protected else "removable"
-        yield from _wrapped(f"{keyword} {service} {engine} {names} on", names_of_entries)
+        yield from _wrapped(f"{keyword} {service} {installer} {names} on", names_of_entries)
 
 
 def _as_pattern(name: str, entry: str) -> str:
     """`shop-api-dev-secrets` gives `shop-api-@-secrets` for the entry `dev`."""
-    if entry not in name or entry == "-":
+    if entry not in name:
         return name
     before, found, after = f"-{name}-".rpartition(f"-{entry}-")
     return f"{before}-{_ENTRY}-{after}"[1:-1] if found else name
@@ -198,16 +215,25 @@ class Lock:
 
     @property
     def installed(self) -> list[Installed]:
-        installed = []
-        for keyword, service, engine, *words in self._installs:
-            patterns = " ".join(words[:3]).replace(_SERVICE, service)
-            is_protected = keyword == "protected"
-            for entry in words[4:]:
-                name, namespace, release = patterns.replace(_ENTRY, entry).split(" ")
-                for where in self._addresses.get(entry, ["-"]):
-                    item = service, entry, is_protected, engine, name, namespace, release, where
-                    installed.append(Installed(*item))
-        return installed
+        return [item for words in self._installs for item in self._installed_by(words)]
+
+    def _installed_by(self, words: list[str]) -> Iterator[Installed]:
+        """What one `removable` or `protected` line lists."""
+        keyword, service, installer, name, namespace, release, _, *entries = words
+        engine, _, layout = installer.partition("-")
+        if service == _NONE:
+            yield InstalledRoot(engine, name, namespace)
+            return
+        is_protected = keyword == "protected"
+        patterns = f"{name} {namespace} {release}".replace(_SERVICE, service)
+        for entry in entries:
+            name, namespace, release = patterns.replace(_ENTRY, entry).split(" ")
+            for where in self._addresses.get(entry, [_NONE]):
+                identity = name, namespace, release, where
+                if installer == _OBJECT:
+                    yield InstalledObject(service, entry, is_protected, *identity)
+                else:
+                    yield InstalledRelease(service, entry, is_protected, engine, layout, *identity)
 
     def vouches_for(self, path: str, on_disk: bytes, generated: bytes | None = None) -> bool:
         """Whether a file is free of hand edits, so that it may be overwritten."""

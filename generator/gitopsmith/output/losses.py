@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from gitopsmith.problems.problem import Problem, some
 
+NOWHERE = "-"  # the entry of a loss that is on no cluster, and the service of a root's
 _SHOWN = 40
 
 
@@ -27,7 +28,7 @@ def describe(losses: Iterable[Loss]) -> list[str]:
         clusters.setdefault((loss.what, loss.reason), {})[loss.where or loss.entry] = None
     lines = []
     for (what, reason), names in clusters.items():
-        where = "" if "-" in names else f", on {some(names)}"  # a root is on no cluster
+        where = "" if NOWHERE in names else f", on {some(names)}"
         lines.append(f"{what}{where}: {reason}")
     return lines
 

@@ -1,19 +1,45 @@
 """Turn the lines of any earlier lock into today's, as it is read.
 
 Format 1 is one file. Format 2 has the same kinds of line, and a further file for each service.
+No other module knows one earlier format from another.
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from gitopsmith.base.place import File, Place
-from gitopsmith.engines.paragraphs import DIGEST_LENGTH
-from gitopsmith.output.lock import IN_PARAGRAPHS, VERSION, file_lines
+from gitopsmith.engines.installed import InstalledObject
+from gitopsmith.engines.tree import DIGEST_LENGTH
+from gitopsmith.output.lock import IN_PARAGRAPHS, LOCK, VERSION, file_lines
+from gitopsmith.resolve.estate import Estate
 
-PIECES = ".locks"  # the folder of format 2's further files
+
+def lock_paths(names_in: Callable[[str], list[str]]) -> list[str]:
+    """The paths at which a generated folder may have lock files. `names_in` lists a subfolder."""
+    return [LOCK, *(f".locks/{name}" for name in names_in(".locks") if name.endswith(".lock"))]
 
 
-def version_of(text: str) -> int:
+def is_earlier(texts: Mapping[str, str]) -> bool:
+    """Whether a folder's lock has an earlier format, so that its files have an earlier layout."""
+    return any(_version_of(text) < VERSION for text in texts.values())
+
+
+def predates_prefixes(texts: Mapping[str, str]) -> bool:
+    """Whether a folder's paths started at the spec, even if that was not at the top of the repo."""
+    return any(_version_of(text) == 1 for text in texts.values())
+
+
+def no_longer_listed(objects: list[InstalledObject], estate: Estate) -> list[InstalledObject]:
+    """The objects that format 2 lists for a kustomization. Today a render finds them."""
+    releases = {
+        (deployment.service.installed_as, deployment.settings.release)
+        for deployment in estate.deployments
+        if deployment.settings.kustomization
+    }
+    return [old for old in objects if (old.service, old.release) in releases]
+
+
+def _version_of(text: str) -> int:
     """The format of a lock file. After a conflict, that is the older one."""
     return min(map(int, re.findall(r"(?m)^version (\d)$", text)), default=VERSION)
 
@@ -25,7 +51,7 @@ def current_lines(texts: Mapping[str, str], folder: str) -> Iterator[tuple[Place
         for number, line in enumerate(text.splitlines(), 1):
             for current in _migrated(line):
                 yield Place(file, number), current
-        if version_of(text) == 1:
+        if _version_of(text) == 1:
             yield from ((Place(file), line) for line in _lanes_of_workspaces(text))
 
 

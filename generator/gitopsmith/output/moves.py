@@ -5,36 +5,50 @@ So a push that takes the files out of that folder can uninstall everything.
 
 from collections.abc import Mapping
 
-from gitopsmith.base.yaml.write import quoted
+from gitopsmith import engines
+from gitopsmith.base.yaml.nodes import list_at, text_at
 from gitopsmith.engines.tree import EntryPoint, Tree
+from gitopsmith.problems.documents import readable_documents
 from gitopsmith.problems.problem import Problem
 
 
+def folders_read(bootstrap_file: bytes) -> set[str]:
+    """The folders that the roots in a file of `bootstrap/` read, whichever engine they are for."""
+    folders = set()
+    for root in readable_documents(bootstrap_file, "bootstrap"):
+        for field in filter(None, (engine.root_folders for engine in engines.every().values())):
+            folders.add(text_at(root, field))
+            folders.update(item.text for item in list_at(root, field))
+    return folders - {""}
+
+
 def moved(old_bootstrap: Mapping[str, bytes], tree: Tree) -> list[EntryPoint]:
-    """The readers that do not yet read the folder which they must."""
-    found = []
-    for path, reader in tree.readers.items():
-        mention = f" {quoted(reader.folder)}\n".encode()
-        if mention in tree.files[path] and mention not in old_bootstrap.get(path, mention):
-            found.append(reader)
-    return found
+    """The entry points that do not yet read the folder which they must."""
+    moving = []
+    for path, entry_point in tree.entry_points.items():
+        new = tree.files[path]
+        old = old_bootstrap.get(path, new)
+        if old != new and entry_point.folder in folders_read(new) - folders_read(old):
+            moving.append(entry_point)
+    return moving
 
 
-def describe(reader: EntryPoint) -> str:
-    return f"all that {reader.title} deploys, unless it reads {reader.folder} before the push"
+def describe(entry_point: EntryPoint) -> str:
+    title, folder, _ = entry_point
+    return f"all that {title} deploys, unless it reads {folder} before the push"
 
 
-def steps_before_push(readers: list[EntryPoint], left_behind: str | None) -> list[str]:
+def steps_before_push(entry_points: list[EntryPoint], left_behind: str | None) -> list[str]:
     removal = [f"git rm -r {left_behind}"] if left_behind else []
-    return [reader.prepare_move for reader in readers] + removal
+    return [entry_point.prepare_move for entry_point in entry_points] + removal
 
 
-def refusal(tree: Tree, readers: list[EntryPoint], left_behind: str | None) -> Problem:
+def refusal(tree: Tree, entry_points: list[EntryPoint], left_behind: str | None) -> Problem:
     lines = [f"the generated folder moves to {tree.location}, and a push would uninstall:"]
-    lines += [f"  - {describe(reader)}" for reader in readers]
+    lines += [f"  - {describe(entry_point)}" for entry_point in entry_points]
     steps = [
         "gitopsmith generate --allow-removal",
-        *steps_before_push(readers, left_behind),
+        *steps_before_push(entry_points, left_behind),
         "commit and push",
         tree.manual_steps["bootstrap/"],
     ]

@@ -1,12 +1,19 @@
 """Say what a change would uninstall, from what two locks list as installed."""
 
 from gitopsmith import engines
-from gitopsmith.engines.engine import Engine
-from gitopsmith.engines.tree import OBJECT, Installed
-from gitopsmith.output.losses import Loss
+from gitopsmith.engines.installed import (
+    Installed,
+    InstalledObject,
+    InstalledOnCluster,
+    InstalledRelease,
+    InstalledRoot,
+    releases_in,
+)
+from gitopsmith.output.losses import NOWHERE, Loss
 
-OBJECT_GOES = "it leaves that release, which can delete it with all that it holds"
 _KEEP_RELEASE = "To keep the workloads, first push `protect: true` to the deployed branch"
+_GONE = "it is no longer deployed there"
+_RENAMED = "it is gone, or has a new name"
 
 
 def removed(before: list[Installed], after: list[Installed], is_pushed: bool = True) -> list[Loss]:
@@ -17,19 +24,21 @@ def removed(before: list[Installed], after: list[Installed], is_pushed: bool = T
     gone = leaving(before, after)
     if not gone:
         return []
-    successors: dict[tuple[str, str], list[Installed]] = {}
-    for new in after:
-        if new.engine != OBJECT:
-            successors.setdefault((new.service, new.entry), []).append(new)
-    uninstalled = {(old.service, old.release, old.where) for old in gone if old.engine != OBJECT}
+    roots = [new for new in after if isinstance(new, InstalledRoot)]
+    successors: dict[tuple[str, str], list[InstalledRelease]] = {}
+    for new in releases_in(after):
+        successors.setdefault((new.service, new.entry), []).append(new)
+    uninstalled = {(old.service, old.release, old.where) for old in releases_in(gone)}
 
     losses = []
     for old in gone:
-        if old.engine != OBJECT:
+        if isinstance(old, InstalledRoot):
+            losses.append(_root_loss(old, roots))
+        elif isinstance(old, InstalledRelease):
             candidates = successors.get((old.service, old.entry), [])
             losses.append(_release_loss(old, candidates, is_pushed))
         elif not old.protected and (old.service, old.release, old.where) not in uninstalled:
-            losses.append(_object_loss(old))
+            losses.append(object_loss(old.service, old.entry, old.namespace, old.release, old.name))
     return losses
 
 
@@ -40,13 +49,11 @@ def leaving(before: list[Installed], after: list[Installed]) -> list[Installed]:
     return [old for old in changed if old.identity not in staying]
 
 
-def key_of(installed: Installed) -> str:
+def key_of(installed: InstalledOnCluster) -> str:
     """The key of the loss of something that a lock lists."""
     service, entry, namespace = installed.service, installed.entry, installed.namespace
-    if installed.engine == OBJECT:
-        return object_key(service, entry, namespace, installed.name)
-    if service == "-":
-        return f"root {namespace} {installed.name}"
+    if isinstance(installed, InstalledObject):
+        return _object_key(service, entry, namespace, installed.name)
     return release_key(service, entry, namespace, installed.release)
 
 
@@ -55,61 +62,65 @@ def release_key(service: str, entry: str, namespace: str, release: str) -> str:
     return f"release {service} {entry} {namespace} {release}"
 
 
-def object_key(service: str, entry: str, namespace: str, store: str) -> str:
-    """The key of the loss of an object. `store` is its name in the lock."""
+def _object_key(service: str, entry: str, namespace: str, store: str) -> str:
     return f"object {service} {entry} {namespace} {store}"
 
 
-def way_to_keep_object() -> str:
-    known = [engine for engine in engines.every().values() if engine.keeping_annotation]
-    annotations = ", or ".join(f"`{x.keeping_annotation}` on {x.title}" for x in known)
-    return f"To keep an object, first push it to the deployed branch with {annotations}"
-
-
-def describe_store(store: str, service: str, release: str) -> str:
-    """`StatefulSet/db/data` gives `the claims data of the StatefulSet db of ...`."""
+def object_loss(service: str, entry: str, namespace: str, release: str, store: str) -> Loss:
+    """The loss of an object that leaves its release. `store` is its name in the lock."""
     kind, name, *template = store.split("/", 2)
     claims = f"the claims {template[0]} of " if template else ""
-    return f"{claims}the {kind.partition('.')[0]} {name} of {service} (release {release})"
+    what = f"{claims}the {kind.partition('.')[0]} {name} of {service} (release {release})"
+    reason = "it leaves that release, which can delete it with all that it holds"
+    annotations = ", or ".join(
+        f"`{engine.keeping_annotation}` on {engine.title}"
+        for engine in engines.every().values()
+        if engine.keeping_annotation
+    )
+    way_to_keep = f"To keep an object, first push it to the deployed branch with {annotations}"
+    key = _object_key(service, entry, namespace, store)
+    return Loss(key, service, entry, what, reason, way_to_keep)
 
 
-def _object_loss(old: Installed) -> Loss:
-    what = describe_store(old.name, old.service, old.release)
-    return Loss(key_of(old), old.service, old.entry, what, OBJECT_GOES, way_to_keep_object())
-
-
-def _release_loss(old: Installed, successors: list[Installed], is_pushed: bool) -> Loss:
-    if old.service == "-":
-        kind = engine.root_kind if (engine := _engine_of(old)) else "root"
-        what = f"the {kind} {old.name} in {old.namespace}"
+def _root_loss(old: InstalledRoot, roots: list[InstalledRoot]) -> Loss:
+    engine = engines.every().get(old.engine)  # a lock may name any
+    what = f"the {engine.root_kind if engine else 'root'} {old.name} in {old.namespace}"
+    if not roots:
+        reason = _GONE
+    elif roots[0].engine != old.engine:
+        reason = f"the engine or layout changes from {old.engine} to {roots[0].engine}"
     else:
-        what = f"{old.service} (release {old.release} in {old.namespace})"
-    key, reason = key_of(old), _reason(old, successors)
+        reason = _RENAMED
+    return Loss(f"root {old.namespace} {old.name}", NOWHERE, NOWHERE, what, reason, _KEEP_RELEASE)
+
+
+def _release_loss(
+    old: InstalledRelease, successors: list[InstalledRelease], is_pushed: bool
+) -> Loss:
+    what = f"{old.service} (release {old.release} in {old.namespace})"
+    reason = _reason(old, successors) if successors else _GONE
     if not old.protected:
-        return Loss(key, old.service, old.entry, what, reason, _KEEP_RELEASE)
+        return Loss(key_of(old), old.service, old.entry, what, reason, _KEEP_RELEASE)
     reason += "; it is protected, so its workloads stay"
     if not is_pushed:
         reason += ", if `protect` has been pushed"
-    return Loss(key, old.service, old.entry, what, reason)
+    return Loss(key_of(old), old.service, old.entry, what, reason)
 
 
-def _engine_of(installed: Installed) -> Engine | None:
-    """A lock may name any engine, and one with a layout: `argocd-applications`."""
-    return engines.every().get(installed.engine.partition("-")[0])
-
-
-def _reason(old: Installed, candidates: list[Installed]) -> str:
-    if not candidates:
-        return "it is no longer deployed there"
-    new = max(candidates, key=lambda each: sum(map(str.__eq__, each.identity, old.identity)))
-    if new.engine != old.engine:
-        return f"the engine or layout changes from {old.engine} to {new.engine}"
-    if old.service == "-" or (new.name != old.name and new.release != old.release):
-        return "it is gone, or has a new name"
-    kind = engine.part_kind if (engine := _engine_of(old)) else "name"
-    fields = {"where": "cluster", "namespace": "namespace", "release": "release", "name": kind}
+def _reason(old: InstalledRelease, successors: list[InstalledRelease]) -> str:
+    """How a release differs from the likeliest of its successors."""
+    new = max(successors, key=lambda other: sum(map(str.__eq__, other.identity, old.identity)))
+    if new.installer != old.installer:
+        return f"the engine or layout changes from {old.installer} to {new.installer}"
+    if new.name != old.name and new.release != old.release:
+        return _RENAMED
+    engine = engines.every().get(old.engine)
+    fields = [
+        ("cluster", old.where, new.where),
+        ("namespace", old.namespace, new.namespace),
+        ("release", old.release, new.release),
+        (engine.part_kind if engine else "name", old.name, new.name),
+    ]
     return ", ".join(
-        f"its {label} changes from {getattr(old, key)} to {getattr(new, key)}"
-        for key, label in fields.items()
-        if getattr(old, key) != getattr(new, key)
+        f"its {label} changes from {was} to {now}" for label, was, now in fields if was != now
     )

@@ -9,7 +9,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gitopsmith.base import meter
-from gitopsmith.engines.tree import Installed, Tree, address_of
+from gitopsmith.engines.addresses import address_of
+from gitopsmith.engines.installed import Installed, InstalledOnCluster, without_roots
+from gitopsmith.engines.tree import Tree
 from gitopsmith.kube.selector import Selector
 from gitopsmith.output.losses import Loss
 from gitopsmith.spec.model import Cluster
@@ -39,11 +41,12 @@ class Handover(NamedTuple):
 
 
 def handovers(old_ranks: dict[str, int], tree: Tree) -> list[Handover]:
-    losers = [entry for entry in tree.entries if entry.rank and old_ranks.get(entry.name)]
-    selectors = {entry: Selector.of(entry.selector) for entry in tree.entries} if losers else {}
+    entries = list(tree.spec.clusters.values())
+    losers = [entry for entry in entries if entry.rank and old_ranks.get(entry.name)]
+    selectors = {entry: Selector.of(entry.selector) for entry in entries} if losers else {}
     found = []
     for loser in losers:
-        earlier_rivals, new_rivals = _ahead_of(loser, tree.entries, old_ranks)
+        earlier_rivals, new_rivals = _ahead_of(loser, entries, old_ranks)
         for taker in new_rivals:
             meter.charge(10 * len(earlier_rivals), taker)
             if taker.target:
@@ -60,11 +63,11 @@ def lost_services(moving: list[Handover], before: list[Installed], tree: Tree) -
     """The services that clusters lose as they change hands."""
     if not moving:
         return
-    sites = {entry.name: entry.site for entry in tree.entries}
+    sites = {entry.name: entry.site for entry in tree.spec.clusters.values()}
     had, has = defaultdict(list), defaultdict(list)
-    for old in before:
+    for old in without_roots(before):
         had[old.entry].append(old)
-    for new in tree.installed:
+    for new in without_roots(tree.installed):
         has[sites.get(new.entry)].append(new)
     for handover in moving:
         taker, loser = handover
@@ -87,10 +90,12 @@ def _ahead_of(
     return old, new
 
 
-def _lost(old: list[Installed], new: list[Installed], target: str | None) -> list[str]:
+def _lost(
+    old: list[InstalledOnCluster], new: list[InstalledOnCluster], target: str | None
+) -> list[str]:
     """The services with a part that does not go on under the same names."""
 
-    def names(each: Installed) -> tuple[str, str, str]:
+    def names(each: InstalledOnCluster) -> tuple[str, str, str]:
         name = _CLUSTER_NAME.sub(lambda _: target or "*", each.name)
         return name, each.namespace, each.release
 

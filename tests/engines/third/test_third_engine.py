@@ -33,10 +33,18 @@ SPEC = """
         values: {port: << shared.port >>}
         toy: {retries: 3}
 """
+_WITH_NEW_SETTING = """
+from dataclasses import dataclass
+from gitopsmith.spec import settings
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Extended(settings.SettingsTable):
+    at_night: bool = settings.setting(settings.Flag("Deploy only at night."), False)
+settings.SettingsTable = Extended
+"""
 
 
-def gitopsmith(repo, *args, code=0):
-    command = [sys.executable, "-c", _WITH_TOY, *args]
+def gitopsmith(repo, *args, code=0, prelude=""):
+    command = [sys.executable, "-c", prelude + _WITH_TOY, *args]
     done = subprocess.run(command, cwd=repo, capture_output=True, text=True, check=False)
     assert done.returncode == code, done.stderr
     return done
@@ -87,3 +95,31 @@ def test_the_guard_asks_before_it_uninstalls(repo):
     assert (repo / "deploy/sheets/dev-web.yaml").exists()
     gitopsmith(repo, "generate", "--allow-removal")
     assert not (repo / "deploy/sheets/dev-web.yaml").exists()
+
+
+@pytest.mark.parametrize(
+    ("line", "key"),
+    [
+        ("protect: true", "protect"),
+        ("sync: {auto: false}", "sync.auto"),
+        ("manifests: map.yaml", "manifests"),
+    ],
+)
+def test_a_setting_that_it_does_not_declare_is_refused(repo, line, key):
+    write(repo, {"map.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}"})
+    before = tree(repo / "deploy")
+    edit(repo / "gitopsmith.yaml", "toy: {retries: 3}", line)
+    assert f"Toy does not support `{key}`" in gitopsmith(repo, "generate", code=1).stderr
+    assert tree(repo / "deploy") == before
+
+
+def test_such_a_setting_may_be_given_its_default(repo):
+    edit(repo / "gitopsmith.yaml", "toy: {retries: 3}", "sync: {auto: true}")
+    assert "support" not in gitopsmith(repo, "generate").stderr
+
+
+@pytest.mark.parametrize(("engine", "title"), [("fleet", "Fleet"), ("argocd", "Argo CD")])
+def test_a_new_setting_is_refused_until_an_engine_names_it(tmp_path, engine, title):
+    write(tmp_path, {"gitopsmith.yaml": SPEC.replace("toy: {retries: 3}", "atNight: true")})
+    done = gitopsmith(tmp_path, "generate", "--engine", engine, code=1, prelude=_WITH_NEW_SETTING)
+    assert f"{title} does not support `atNight`" in done.stderr

@@ -4,21 +4,24 @@ import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache
+from itertools import groupby
 from typing import Literal, NamedTuple
 
+from gitopsmith.analysis.compare.pairs import deployment_pairs
 from gitopsmith.analysis.compare.project import frames
 from gitopsmith.analysis.compare.sides import Side
 from gitopsmith.analysis.compare.warnings import warn_of_more
 from gitopsmith.analysis.data import labelled, none_labelled
 from gitopsmith.analysis.hiding import Hider, file_sides, passwords_of
 from gitopsmith.analysis.trace.origins import OBJECT_LISTS, Trees, by_name
-from gitopsmith.base.trees import Json, Map
-from gitopsmith.engines.addresses import address, paired, renamed_services
-from gitopsmith.engines.tree import OBJECT
+from gitopsmith.base.differences import TreeDiff
+from gitopsmith.base.trees import Json, Map, children, find
+from gitopsmith.engines.addresses import address
+from gitopsmith.engines.installed import objects_in
 from gitopsmith.kube.selector import Selector
 from gitopsmith.output import local_objects, moves, takeovers
 from gitopsmith.output.lock import ranks_of
-from gitopsmith.output.losses import Loss, describe
+from gitopsmith.output.losses import NOWHERE, Loss, describe
 from gitopsmith.output.removals import leaving, removed
 from gitopsmith.problems.problem import GitopsmithError, Problems, metered
 from gitopsmith.problems.secrecy.text import hide
@@ -109,7 +112,7 @@ def compare(old: Side | None, new: Side) -> Diff:
     moved = moves.moved(old.stored.bootstrap or old.tree.files, new.tree)
     taken = describe(loss for loss in losses if loss.where) + list(map(moves.describe, moved))
     project = Difference(None, None, fields=hidden_fields(*frames(old.estate, new.estate)))
-    project.uninstalls = uninstalls.get(("-", "-"), []) + taken
+    project.uninstalls = uninstalls.get((NOWHERE, NOWHERE), []) + taken
     found = [project, *_of_deployments(old.estate, new.estate, uninstalls)]
     removals = describe(loss for loss in losses if not loss.where) + taken
     differences = [each for each in found if each.matters]
@@ -140,8 +143,7 @@ def _losses(old: Side, new: Side, warnings: Problems) -> list[Loss]:
     with metered():
         handovers = takeovers.handovers(ranks_of(old.tree), new.tree)
         losses = [*removed(before, after), *takeovers.lost_services(handovers, before, new.tree)]
-    gone = leaving(before, after)
-    services = old.tree.rendered | {item.service for item in gone if item.engine == OBJECT}
+    services = old.tree.rendered | {item.service for item in objects_in(leaving(before, after))}
     if not services:
         return losses
     try:
@@ -160,15 +162,9 @@ def _losses(old: Side, new: Side, warnings: Problems) -> list[Loss]:
 def _of_deployments(
     old: Estate, new: Estate, uninstalls: dict[tuple[str, str], list[str]]
 ) -> Iterator[Difference]:
-    comparer, new_names = Comparer(old, new), renamed_services(old.spec, new.spec)
-    for before, after in paired(old.spec, new.spec):
-        olds = old.clusters.get(before, {})
-        news = {k: x for k, x in new.clusters.get(after, {}).items() if k not in old.left_out}
-        olds = {new_names.get(name, name): each for name, each in olds.items()}
-        here = [
-            Difference(after or before, name, olds.get(name), news.get(name))
-            for name in news | olds
-        ]
+    comparer = Comparer(old, new)
+    for _, pairs in groupby(deployment_pairs(old, new), key=lambda pair: pair.cluster):
+        here = [Difference(*pair) for pair in pairs]
         _mark_renames(here)
         for each in here:
             if each.old:
@@ -183,27 +179,23 @@ class Fields:
     """The smallest parts in which two values differ. Clusters share values, and so the work."""
 
     def __init__(self) -> None:
-        self._below = cache(self._compare)
+        self._diff = TreeDiff(_are_paired, Value.same)
 
     def __call__(self, old: Value, new: Value) -> list[Field]:
-        return list(self._compare(old, new))
+        fields: list[Field] = []
+        for path in self._diff.paths(old, new):
+            was, now = find(old, path, children), find(new, path, children)
+            if was and now:
+                fields.append(Field(KeyPath(path), was, now))
+            else:
+                fields += _one_sided(KeyPath(path), was, now)
+        return fields
 
-    def _compare(self, old: Value, new: Value) -> tuple[Field, ...]:
-        before, after = old.data, new.data
-        if type(before) is dict and type(after) is dict:
-            pairs = [(key, before.get(key), after.get(key)) for key in after | before]
-        elif type(before) is list and type(after) is list and _line_up(before, after):
-            pairs = [(str(at), before[at], item) for at, item in enumerate(after)]
-        else:
-            return () if old.same(new) else (Field(KeyPath(), old, new),)
-        found: list[Field] = []
-        for key, was, now in pairs:
-            if was is None or now is None:
-                found += _one_sided(KeyPath([key]), was, now)
-            elif type(now.data) in (dict, list) or not was.same(now):
-                below = self._below(was, now)
-                found += (Field(KeyPath((key, *path)), *sides) for path, *sides in below)
-        return tuple(found)
+
+def _are_paired(old: Value, new: Value) -> bool:
+    if type(old.data) is list and type(new.data) is list:
+        return _line_up(old.data, new.data)
+    return type(old.data) is dict and type(new.data) is dict
 
 
 def _line_up(old: list[Value], new: list[Value]) -> bool:

@@ -1,8 +1,7 @@
 """What a diff compares apart from deployments: the project, and who gets which cluster."""
 
 from gitopsmith.base.trees import Json
-from gitopsmith.engines.addresses import address, paired
-from gitopsmith.engines.tree import unordered
+from gitopsmith.engines.addresses import address, paired, rivals_of, unordered
 from gitopsmith.kube.selector import Selector
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.resolve.value import DEFAULT, Value, build
@@ -44,10 +43,5 @@ def _options(project: Project, with_engines_own: bool) -> dict[str, Json]:
 
 def _outranking(entry: Cluster, spec: Spec) -> list[str]:
     """The targets and selectors whose clusters a selector entry does not get."""
-    own, found = Selector.of(entry.selector), set()
-    for each in spec.outranking(entry):
-        if each.target:
-            found.add(each.target)
-        elif (other := Selector.of(unordered(each.selector))).overlaps(own):
-            found.add(str(other))
-    return sorted(found)
+    rivals = rivals_of(entry, spec)
+    return sorted({rival.target or str(Selector.of(unordered(rival.selector))) for rival in rivals})

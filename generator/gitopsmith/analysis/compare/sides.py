@@ -8,6 +8,7 @@ from typing import NamedTuple
 from gitopsmith import engines, pipeline
 from gitopsmith.engines.tree import Tree
 from gitopsmith.output.lock import LOCK, blocks_of
+from gitopsmith.output.migrate import predates_prefixes
 from gitopsmith.output.past import Snapshot
 from gitopsmith.output.repo import Destination
 from gitopsmith.problems.problem import GitopsmithError, Problem, Problems
@@ -78,13 +79,13 @@ def _changed(old: Spec, new: Side) -> set[str] | None:
 
 
 def _prefix(present: Source, path: str) -> str:
-    """There is none if `generate -o .` has written the folder. Format 1 never had one."""
+    """The way from the repo's top to the spec. None is used if `generate -o .` wrote the folder."""
     prefix = Destination(present.root, None).prefix if isinstance(present, WorkTree) else ""
     if not prefix:
         return ""
     stored = Snapshot.within(present, path)
-    is_bare = any(f" {path}/".encode() in text for text in stored.bootstrap.values())
-    return "" if is_bare and stored.version > 1 else prefix
+    is_bare = stored.reads_below(path) and not predates_prefixes(stored.lock_files)
+    return "" if is_bare else prefix
 
 
 def _side(estate: Estate, problems: Problems, prefix: str, old_pins: dict[str, str]) -> Side:

@@ -1,5 +1,6 @@
 """Which deployments have changed since a commit, in anything that `check` looks at."""
 
+from gitopsmith.analysis.compare.pairs import deployment_pairs
 from gitopsmith.commands.check.policies import reads_shared, shared_in
 from gitopsmith.commands.check.sites import CheckedEstate, SiteName
 from gitopsmith.engines.addresses import paired
@@ -17,15 +18,21 @@ def name_of(deployment: Deployment) -> _Name:
 
 def changes(old: CheckedEstate, new: CheckedEstate) -> tuple[set[Deployment], set[SiteName]]:
     """The new and changed deployments, and the clusters where any comes, changes or goes."""
-    before = {name_of(each): each for each in old.estate.deployments}
     engines = {side.estate.spec.project.engine for side in (old, new)}
     is_alike = len(engines) == 1 and old.elsewhere.same(new.elsewhere)
-    changed = set()
-    for deployment in new.estate.deployments:
-        earlier = before.pop(name_of(deployment), None)
-        if not (is_alike and earlier and _same(_inputs(earlier, old), _inputs(deployment, new))):
-            changed.add(deployment)
-    return changed, {each.cluster.site for each in (*changed, *before.values())}
+
+    def is_unchanged(was: Deployment, now: Deployment) -> bool:
+        return name_of(was) == name_of(now) and _same(_inputs(was, old), _inputs(now, new))
+
+    changed: set[Deployment] = set()
+    sites: set[SiteName] = set()
+    for _, _, was, now in deployment_pairs(old.estate, new.estate):
+        if is_alike and was and now and is_unchanged(was, now):
+            continue
+        sites.update(side.cluster.site for side in (was, now) if side)
+        if now:
+            changed.add(now)
+    return changed, sites
 
 
 def earlier_sites(old: CheckedEstate, new: CheckedEstate) -> dict[SiteName, SiteName]:

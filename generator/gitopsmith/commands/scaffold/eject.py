@@ -16,7 +16,6 @@ from gitopsmith.commands.scaffold.merge_keys import is_yaml, merge_keys
 from gitopsmith.commands.scaffold.plan import FileChanges
 from gitopsmith.engines.tree import Tree
 from gitopsmith.output.change import Change
-from gitopsmith.output.lock import VERSION
 from gitopsmith.output.past import Past
 from gitopsmith.output.repo import Destination
 from gitopsmith.problems.problem import GitopsmithError, Problems, error
@@ -42,13 +41,13 @@ def eject(spec: Path, output: Path | None, problems: Problems, engine: str | Non
         if lock.conflict:
             raise error("this is a merge conflict", lock.conflict, "generate mends it")
         estate = _to_keep_by_hand(pipeline.resolve(source, spec.name, problems, engine))
-        tree = engines.build(estate, problems, past.pins, repo.prefix, header=False)
+        tree = engines.build(estate, problems, past.pins, repo.prefix, is_kept_by_hand=True)
         for refusal in pending.verdict.refusals:
             refusal.help = "if the spec is right, run `gitopsmith generate --allow-removal` first"
             problems.add(refusal)
         carried = _carry_edits(pending, tree, problems)
         problems.raise_errors()
-        change = Change(past, estate, tree, pipeline.earlier_resolver(engine), frozenset(carried))
+        change = Change(past, estate, tree, frozenset(carried))
         is_locked = past.local.lock_files or past.journal
         for problem in change.in_the_way:
             problem.help = "move it" if is_locked else "has this folder been ejected already?"
@@ -103,7 +102,7 @@ def _carry_edits(pending: Change, tree: Tree, problems: Problems) -> dict[str, b
             problems.warn("this file was deleted by hand, and stays deleted", place)
             carried[path] = None
         elif old is None or not lock.vouches_for(path, old):
-            if pending.past.local.version < VERSION:
+            if pending.past.local.has_earlier_format:
                 reason = "this release of gitopsmith lays it out anew"
             else:
                 reason = "the spec has changed too"

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from gitopsmith.commands.scaffold.starter import Files
+from gitopsmith.pipeline import file_errors
 from gitopsmith.problems.problem import GitopsmithError, error
 from gitopsmith.system.source import WorkTree
 from gitopsmith.system.transaction import Transaction, commit, recover
@@ -63,11 +64,8 @@ class FileChanges:
         return Transaction(self.repo.root, files)
 
     def apply(self) -> None:
-        try:
+        with file_errors():
             commit(self.transaction)
-        except OSError as failure:
-            message = f"cannot write {failure.filename or self.repo.root}: {failure.strerror}"
-            raise error(message, help="mend that and run it again: nothing is lost") from None
 
 
 def _in_the_way(path: str) -> GitopsmithError:

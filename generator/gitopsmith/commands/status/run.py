@@ -40,7 +40,7 @@ class Watch:
             message = f"the checked-out commit has no {folder}/"
             raise error(message, help="run generate, commit and push")
         problems = Problems()
-        tree = engines.build(estate, problems, stored.pins, repo.prefix, with_units=True)
+        tree = engines.build(estate, problems, stored.pins, repo.prefix)
         problems.raise_errors()
         self._stale = _stale(estate, tree, stored, history)
         if not (observer := engine.observer(spec, tree, history)):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from gitopsmith.base.trees import Map
 from gitopsmith.engines.engine import Engine
 from gitopsmith.kube.object import CRD, KubeObject
-from gitopsmith.problems.problem import Problems, error
+from gitopsmith.problems.problem import Problem, Problems, error
 from gitopsmith.spec.names import DNS_LABEL, OBJECT_NAME
 from gitopsmith.spec.shape import (
     ANY_LIST,
@@ -65,6 +65,24 @@ _SETTINGS = PassThrough(
 
 class ArgoCD(Engine):
     title, root_kind, part_kind = "Argo CD", "root Application", "Application"
+    root_folders = "spec.source.path"
+    honours = (
+        *("chart", "kustomize", "manifests", "manifestsBefore", "secrets", "values"),
+        *("namespace", "namespaceLabels", "release", "names", "labels"),
+        *("dependsOn", "protect", "skipCrds", "ignoreDrift"),
+        *("sync.auto", "sync.prune", "sync.selfHeal", "sync.takeOwnership", "sync.serverSide"),
+    )
+    declines: ClassVar = {
+        "valuesFrom": Problem(
+            "valuesFrom works only on Fleet",
+            help="Argo CD renders on the hub: let the pods read the Secret by its name",
+        ),
+        "sync.timeout": Problem(
+            "Argo CD has no timeout for one application: a sync waits as long as it takes",
+            help="controller.sync.timeout.seconds sets one for the whole installation",
+            severity="warning",
+        ),
+    }
     keeping_annotation = "argocd.argoproj.io/sync-options: Prune=false,Delete=false"
     kustomize_images = "argocd", "source", "kustomize", "images"
     project_shape, settings_shape = _PROJECT, _SETTINGS
@@ -96,6 +114,15 @@ class ArgoCD(Engine):
             or member.annotations.get("helm.sh/resource-policy") == "keep"
         )
 
+    def faults_in(self, settings: Settings, spec: Spec) -> list[Problem]:
+        from gitopsmith.engines.argocd.write.unsupported import unsupported
+
+        return unsupported(settings, spec)
+
+    def in_report_order(self, estate: Estate) -> list[Deployment]:
+        services = map(estate.deployments_of, estate.spec.services)
+        return [deployment for deployments in services for deployment in deployments]
+
     def write(
         self, estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problems
     ) -> None:
@@ -109,7 +136,7 @@ class ArgoCD(Engine):
         return ArgoCDRendering()
 
     def observer(self, spec: Spec, tree: Tree, history: CommitJudge) -> Observer:
-        from gitopsmith.engines.argocd.status import ArgoCDObserver
+        from gitopsmith.engines.argocd.status.observer import ArgoCDObserver
 
         return ArgoCDObserver(spec, tree, history)
 

@@ -13,10 +13,11 @@ from gitopsmith.spec.names import DNS_LABEL, LABEL_KEY, OBJECT_NAME
 from gitopsmith.spec.shape import ANY_LIST, ANY_SCALAR, Data, MapOf, PassThrough, Record, Text
 
 if TYPE_CHECKING:
+    from gitopsmith.engines.installed import InstalledRelease
     from gitopsmith.engines.observing import CommitJudge, Observer
     from gitopsmith.engines.rendering import Rendering
     from gitopsmith.engines.scanning.scanner import Scanner
-    from gitopsmith.engines.tree import Installed, Tree
+    from gitopsmith.engines.tree import Tree
     from gitopsmith.resolve.estate import Estate
     from gitopsmith.resolve.settings import Settings
     from gitopsmith.spec.model import Spec
@@ -51,6 +52,20 @@ _SETTINGS = PassThrough(
 
 class Fleet(Engine):
     title, root_kind, part_kind = "Fleet", "GitRepo", "bundle"
+    root_folders = "spec.paths"
+    honours = (
+        *("chart", "kustomize", "manifests", "manifestsBefore", "secrets", "values", "valuesFrom"),
+        *("namespace", "namespaceLabels", "release", "names", "labels"),
+        *("dependsOn", "protect", "skipCrds", "ignoreDrift"),
+        *("sync.auto", "sync.prune", "sync.selfHeal", "sync.takeOwnership", "sync.timeout"),
+    )
+    declines: ClassVar = {
+        "sync.serverSide": Problem(
+            "Fleet has no switch for server-side apply: Helm applies this service its own way",
+            help="Helm needs none for large CRDs",
+            severity="warning",
+        )
+    }
     keeping_annotation = "helm.sh/resource-policy: keep"
     project_shape, settings_shape = _PROJECT, _SETTINGS
     project_defaults: ClassVar = {"values": "configmap", "workspace": "fleet-default"}
@@ -68,7 +83,9 @@ class Fleet(Engine):
             return True  # Fleet gives it the annotation
         return member.is_in_crds or member.annotations.get("helm.sh/resource-policy") == "keep"
 
-    def removal_warnings(self, before: list[Installed], after: list[Installed]) -> list[Problem]:
+    def removal_warnings(
+        self, before: list[InstalledRelease], after: list[InstalledRelease]
+    ) -> list[Problem]:
         """The agent finds what it has missed in a sweep, which a kept release brings to an end."""
         protected = [each for each in before if each.protected and each.engine == "fleet"]
         going_on = {(x.namespace, x.release, x.where) for x in after} if protected else ()
@@ -86,6 +103,11 @@ class Fleet(Engine):
         help = f"once the bundle is gone, delete each record on its cluster: {command}"
         return [Problem(message, None, help, "warning")]
 
+    def faults_in(self, settings: Settings, spec: Spec) -> list[Problem]:
+        from gitopsmith.engines.fleet.write.unsupported import unsupported
+
+        return unsupported(settings, spec.source)
+
     def write(
         self, estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problems
     ) -> None:
@@ -99,7 +121,7 @@ class Fleet(Engine):
         return FleetRendering()
 
     def observer(self, spec: Spec, tree: Tree, history: CommitJudge) -> Observer:
-        from gitopsmith.engines.fleet.status import FleetObserver
+        from gitopsmith.engines.fleet.status.observer import FleetObserver
 
         return FleetObserver(spec, tree, history)
 

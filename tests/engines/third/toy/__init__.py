@@ -8,6 +8,7 @@ from gitopsmith.spec.shape import Count, PassThrough, Record, Text
 
 class Toy(Engine):
     title, root_kind, part_kind = "Toy", "Root", "Sheet"
+    honours = "chart", "values", "release"
     project_shape = Record(fields={"colour": Text()})
     settings_shape = PassThrough("Copied into the sheet.", {"retries": Count()})
 
@@ -23,7 +24,7 @@ class Toy(Engine):
                 }
                 content = (tree.header + dump(sheet)).encode()
                 tree.add(f"sheets/{name}.yaml", content, part.origin, part.service.name)
-                tree.record(install, "toy", name, keeps=lambda install, annotations: False)
+                tree.record(install, name, keeps=lambda settings, member: False)
 
 
 ENGINE = Toy()

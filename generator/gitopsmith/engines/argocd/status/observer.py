@@ -42,7 +42,7 @@ class ArgoCDObserver:
         self._namespace = spec.project.engine_options["namespace"]
         self._has_sets = spec.project.engine_options["layout"] != "applications"
         self._units: dict[Deployment, list[EngineUnit]] = defaultdict(list)
-        for unit in tree.units or ():
+        for unit in tree.list_units():
             self._units[unit.deployment].append(unit)
 
     def look(self, kubectl: Kubectl) -> list[StatusRow]:

@@ -1,5 +1,7 @@
 """Write an estate as Argo CD applications. docs/explanations/argocd.md gives the reasons."""
 
+from collections.abc import Iterator
+
 from gitopsmith.engines.argocd import ENGINE
 from gitopsmith.engines.argocd.write.apps import App, Apps
 from gitopsmith.engines.argocd.write.bootstrap import write_bootstrap
@@ -16,6 +18,7 @@ from gitopsmith.engines.tree import EngineUnit, Tree
 from gitopsmith.problems.problem import Problems
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.spec.mistakes import Mistakes
+from gitopsmith.spec.model import Project
 
 
 def write(estate: Estate, tree: Tree, problems: Problems) -> None:
@@ -25,30 +28,31 @@ def write(estate: Estate, tree: Tree, problems: Problems) -> None:
     services: dict[str, list[Part]] = {}
     for part in parts_of(estate, problems):
         services.setdefault(part.service.name, []).append(annotate_large_objects(part, problems))
-    plain: dict[str, list[App]] = {}
-    every_app: list[App] = []
+    apps_by_service: dict[str, list[App]] = {}
     for name, parts in services.items():
         group = [app for part in parts for app in apps.of(part, split(part.installs, layers))]
+        apps_by_service[name] = group
         projects.admit(name, group)
-        if tree.header:  # without one, the files are kept by hand, and nobody could renew a hash
+        if not tree.is_kept_by_hand:
             add_stamps(estate, group, tree)
             add_generate_paths(group, tree.location, spec.project)
-        every_app += group
         # An Application goes with the set that owns it, even if another set then makes its name.
         owner = "" if layout == "applications" else f"{set_name(spec.project, name)}/"
         for app in group:
-            tree.record(app.install, f"argocd-{layout}", owner + app.name, ENGINE.keeps)
-            if tree.units is not None:
-                file, wanted = f"apps/{name}.yaml", app.whole_spec(spec.project)
-                tree.units.append(
-                    EngineUnit(app.install.deployment, app.name, file, wanted, app.live)
-                )
-        if layout == "applications":
-            plain[name] = group
-        else:
+            tree.record(app.install, owner + app.name, ENGINE.keeps, layout)
+        if layout != "applications":
             write_set(spec, group, tree, problems)
     if layout == "applications":
-        write_applications(estate, plain, tree, problems)
+        write_applications(estate, apps_by_service, tree, problems)
+    every_app = [app for group in apps_by_service.values() for app in group]
     check_namespace_labels(every_app, Mistakes(spec.source, problems))
     projects.write(tree)
     write_bootstrap(spec.project, tree, problems)
+    tree.list_units = lambda: _units(every_app, spec.project)
+
+
+def _units(apps: list[App], project: Project) -> Iterator[EngineUnit]:
+    for app in apps:
+        deployment = app.install.deployment
+        file = f"apps/{deployment.service.name}.yaml"
+        yield EngineUnit(deployment, app.name, file, app.whole_spec(project), app.live)

@@ -11,11 +11,11 @@ from gitopsmith.base.trees import Json, Map, add_to
 from gitopsmith.base.yaml.nodes import plain_map
 from gitopsmith.engines.argocd.write.retry import retry_policy
 from gitopsmith.engines.argocd.write.server_side import with_sync_option
-from gitopsmith.engines.argocd.write.unsupported import NOT_IN_SPEC, unsupported
+from gitopsmith.engines.argocd.write.unsupported import NOT_IN_SPEC
 from gitopsmith.engines.layers import LayeredValues, ValueLayer
 from gitopsmith.engines.parts import SUFFIXES, Install, Part
 from gitopsmith.engines.tree import COPY, Tree
-from gitopsmith.problems.problem import Problem, Problems
+from gitopsmith.problems.problem import Problems
 from gitopsmith.resolve.folders import LocalChart
 from gitopsmith.resolve.settings import Settings
 from gitopsmith.spec.model import Project, Spec
@@ -126,7 +126,6 @@ class Apps:
 
     def __init__(self, spec: Spec, tree: Tree, problems: Problems) -> None:
         self._project, self._tree, self._problems = spec.project, tree, problems
-        self._whole_spec = spec
         self._in_sets = spec.project.engine_options["layout"] != "applications"
         self._names: dict[str, Install] = {}
         self._values_source = {**own_repo(spec.project), "ref": "values"}
@@ -135,7 +134,7 @@ class Apps:
         for name, text in (part.chart or {}).items():
             path, content = f"charts/{part.name}/{name}", self._tree.template(text)
             self._tree.add(path, content, part.origin, part.service.name)
-        known: dict[object, tuple[Map, ChartFolder | None, list[Problem]]] = {}
+        known: dict[object, tuple[Map, ChartFolder | None]] = {}
         folder = f"$values/{self._tree.location}/values/{part.folder}"
         apps = []
 
@@ -150,11 +149,8 @@ class Apps:
             with_extras = bool(settings.engine_options) and install.is_main
             key = settings, with_extras, id(deployment.namespace_labels)
             if key not in known:
-                problems = unsupported(settings, self._whole_spec)
-                known[key] = self._spec(part, install), _chart_folder(part, settings), problems
-            spec, chart, problems = known[key]
-            for problem in problems:
-                self._problems.add(problem, **deployment.on)
+                known[key] = self._spec(part, install), _chart_folder(part, settings)
+            spec, chart = known[key]
             layers = list(map(add_layer, stack.layers)) if stack else []
             spec = with_sync_option(spec, install, self._problems)
             if is_server(server := deployment.cluster.target):

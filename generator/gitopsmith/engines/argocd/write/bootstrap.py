@@ -3,7 +3,8 @@
 from gitopsmith.engines.argocd.write.apps import own_repo, root_name
 from gitopsmith.engines.argocd.write.projects import argo_object
 from gitopsmith.engines.argocd.write.retry import retry_policy
-from gitopsmith.engines.tree import EntryPoint, Installed, Tree
+from gitopsmith.engines.installed import InstalledRoot
+from gitopsmith.engines.tree import EntryPoint, Tree
 from gitopsmith.problems.problem import Problems
 from gitopsmith.spec.model import Project
 
@@ -38,5 +39,7 @@ def write_bootstrap(project: Project, tree: Tree, problems: Problems) -> None:
     )
     # While its folder does not exist, the root neither adds nor prunes.
     apply = tree.manual_steps["bootstrap/"]
-    tree.readers["bootstrap/root.yaml"] = EntryPoint(f"the root Application {name}", folder, apply)
-    tree.installed.append(Installed.root("argocd", name, hub["namespace"]))
+    tree.entry_points["bootstrap/root.yaml"] = EntryPoint(
+        f"the root Application {name}", folder, apply
+    )
+    tree.installed.append(InstalledRoot("argocd", name, hub["namespace"]))

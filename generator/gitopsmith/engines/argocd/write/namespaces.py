@@ -3,6 +3,7 @@
 from gitopsmith.base.yaml.nodes import plain_list, plain_map
 from gitopsmith.engines.argocd.write.apps import CREATE_NAMESPACE, App
 from gitopsmith.engines.argocd.write.server_side import sync_options
+from gitopsmith.engines.parts import location_of
 from gitopsmith.spec.mistakes import Mistakes
 
 
@@ -21,10 +22,10 @@ def leave_namespace_alone(app: App) -> None:
 def check_namespace_labels(apps: list[App], mistakes: Mistakes) -> None:
     """Refuse `namespaceLabels` that no Application in that namespace would set."""
     labelling = [app for app in apps if app.install.deployment.namespace_labels]
-    labelled = {_location(app) for app in labelling if _makes_namespace(app)}
+    labelled = {location_of(app.install.deployment) for app in labelling if _makes_namespace(app)}
     for app in labelling:
         deployment = app.install.deployment
-        if _location(app) not in labelled:
+        if location_of(deployment) not in labelled:
             message = "Argo CD would not set these labels, since it may not make the namespace"
             help = (
                 "allow Namespace in the AppProject's clusterResourceWhitelist, and remove any "
@@ -37,8 +38,3 @@ def check_namespace_labels(apps: list[App], mistakes: Mistakes) -> None:
 def _makes_namespace(app: App) -> bool:
     policy = plain_map(app.spec.get("syncPolicy"))
     return CREATE_NAMESPACE in plain_list(policy.get("syncOptions"))
-
-
-def _location(app: App) -> tuple[tuple[str, str], str]:
-    deployment = app.install.deployment
-    return deployment.cluster.site, deployment.settings.namespace

@@ -6,7 +6,7 @@ from gitopsmith.base.resources import TEMPLATES
 from gitopsmith.base.trees import Json, add_to
 from gitopsmith.base.yaml.write import compact
 from gitopsmith.engines.argocd.write.apps import WAVE, App
-from gitopsmith.engines.parts import waits_for
+from gitopsmith.engines.parts import origin_of, waits_for
 from gitopsmith.engines.tree import Tree
 from gitopsmith.problems.problem import Problems
 from gitopsmith.resolve.estate import Estate
@@ -27,8 +27,7 @@ def write_applications(
     namespace = spec.project.engine_options["namespace"]
     for name, apps in services.items():
         documents = (_application(app, spec.project, waves[app]) for app in apps)
-        origin = f"services.{spec.services[name].definition} ({spec.services[name].place})"
-        tree.add_yaml(f"apps/{name}.yaml", origin, *documents, owner=name)
+        tree.add_yaml(f"apps/{name}.yaml", origin_of(spec.services[name]), *documents, owner=name)
     # Not in bootstrap/: applying part of argocd-cm would delete the installation's other settings.
     script = (TEMPLATES / "generated/application-health.lua").read_text()
     patch = {"data": {"resource.customizations.health.argoproj.io_Application": script}}

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from gitopsmith.base import meter
 from gitopsmith.base.place import Place
 from gitopsmith.base.trees import Map, add_to
-from gitopsmith.base.yaml.nodes import at, map_at, place_of, plain_list, text_of, with_data
+from gitopsmith.base.yaml.nodes import at, map_at, place_of, plain_list, text_of
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.base.yaml.write import Section, Sections, compact
 from gitopsmith.engines.argocd.write.apps import WAVE, App
@@ -15,11 +15,12 @@ from gitopsmith.engines.argocd.write.permissions import (
     allows_destination,
     allows_repo,
 )
-from gitopsmith.engines.options import refuse_unknown
+from gitopsmith.engines.argocd.write.unsupported import unknown_fields
 from gitopsmith.engines.parts import objects_of
+from gitopsmith.engines.refusals import refuse_unknown
 from gitopsmith.engines.tree import PROJECT, Tree
 from gitopsmith.kube.object import CLUSTER_SCOPED
-from gitopsmith.problems.problem import Problem, Problems, nearest
+from gitopsmith.problems.problem import Problems, nearest
 from gitopsmith.resolve.files import identify
 from gitopsmith.spec.mistakes import Mistakes
 from gitopsmith.spec.model import Project, Spec
@@ -132,13 +133,14 @@ class Projects:
 
     def _write(self, tree: Tree, name: str) -> None:
         project, rules = self._spec.project, self._rules[name]
-        refuse_unknown(_unknown_fields(self._node(name)), self._mistakes)
+        if given := self._node(name):
+            refuse_unknown(unknown_fields("AppProject", given), self._mistakes)
         body = argo_object("AppProject", name, project, rules)
         body["metadata"]["annotations"] = {WAVE: "-1"}
         if not self._has_own_repos(name) and isinstance(common := rules.get("sourceRepos"), list):
             rest = {key: compact(item) for key, item in rules.items() if key != "sourceRepos"}
             repos: list[object] | Sections = _by_service(self._spec, common, self._repos[name])
-            if not tree.header:  # the sections serve only to merge what is generated
+            if tree.is_kept_by_hand:  # the sections serve only to merge what is generated
                 used = (repo for of_service in self._repos[name].values() for repo in of_service)
                 repos = list(dict.fromkeys([*common, *used]))
             body["spec"] = {"sourceRepos": repos, **rest}
@@ -185,14 +187,6 @@ def _team_rules(project: Project, given: Map) -> Map:
 def _is_built_in(group: str) -> bool:
     """Whether an API group is Kubernetes' own. Another's Node, say, may be in a namespace."""
     return not group or group.endswith(".k8s.io")
-
-
-def _unknown_fields(rules: Node | None) -> list[Problem]:
-    if rules is None:
-        return []
-    from gitopsmith.engines.argocd.scan.fields import misfits
-
-    return misfits(with_data(rules, {"spec": rules}, {"spec": rules}), "AppProject")
 
 
 def _by_service(spec: Spec, common: list[object], repos: Repos) -> Sections:

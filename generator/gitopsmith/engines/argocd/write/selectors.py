@@ -3,11 +3,11 @@
 from gitopsmith.base import meter
 from gitopsmith.base.trees import Map, add_to, rebuilt
 from gitopsmith.base.yaml.write import compact, dump
+from gitopsmith.engines.addresses import rivals_of
 from gitopsmith.engines.argocd.write.actions import LiveText, action, wrapped_action
 from gitopsmith.engines.argocd.write.apps import App, is_server
 from gitopsmith.engines.argocd.write.rows import APPLICATION, TAKEN, SetRow
 from gitopsmith.engines.gotext import escape_braces, go_string
-from gitopsmith.kube.selector import Selector
 from gitopsmith.resolve.value import Live, LiveField, live_fields_in
 from gitopsmith.spec.model import Cluster, Spec
 
@@ -29,17 +29,6 @@ def cluster_generator(spec: Spec, entry: Cluster, rows: list[SetRow]) -> Map:
         untaken = {"selector": compact({"matchLabels": {TAKEN: "false"}})}
     generators = [{"clusters": clusters}, {"list": {"elements": list(map(compact, elements))}}]
     return {"matrix": {"generators": generators}, **untaken}
-
-
-def rivals_of(entry: Cluster, spec: Spec) -> list[Cluster]:
-    """The entries that outrank a selector entry, and may have a cluster that it matches."""
-    meter.charge(2 * len(spec.clusters), entry)
-    selector = Selector.of(entry.selector)
-    return [
-        rival
-        for rival in spec.outranking(entry)
-        if rival.selector is None or selector.overlaps(Selector.of(rival.selector))
-    ]
 
 
 def _element(row: SetRow) -> Map:

@@ -12,12 +12,13 @@ from gitopsmith.engines.argocd.write.apps import App, name_pattern
 from gitopsmith.engines.argocd.write.patch import template_patch
 from gitopsmith.engines.argocd.write.rows import APPLICATION, SetRow, SetRows
 from gitopsmith.engines.argocd.write.selectors import cluster_generator
+from gitopsmith.engines.argocd.write.unsupported import unknown_fields
 from gitopsmith.engines.gotext import escape_braces
-from gitopsmith.engines.options import refuse_unknown
-from gitopsmith.engines.parts import SUFFIXES
+from gitopsmith.engines.parts import SUFFIXES, origin_of
+from gitopsmith.engines.refusals import refuse_unknown
 from gitopsmith.engines.tree import Tree
 from gitopsmith.problems.problem import Problem, Problems
-from gitopsmith.resolve.value import Value, build
+from gitopsmith.resolve.value import Value
 from gitopsmith.spec.mistakes import Mistakes
 from gitopsmith.spec.model import Project, Spec
 
@@ -36,7 +37,7 @@ def set_name(project: Project, service: str) -> str:
 
 def write_set(spec: Spec, apps: list[App], tree: Tree, problems: Problems) -> None:
     project, service = spec.project, apps[0].install.deployment.service
-    rows = SetRows(apps, are_kept_by_hand=not tree.header)
+    rows = SetRows(apps, are_kept_by_hand=tree.is_kept_by_hand)
     # Both put into the rows what differs between them, so they come before the generators.
     template = _template(project, rows)
     patch = template_patch(project, tree.location, rows)
@@ -57,8 +58,8 @@ def write_set(spec: Spec, apps: list[App], tree: Tree, problems: Problems) -> No
     }
     if extras := _options(apps, problems, Mistakes(spec.source, problems)):
         application_set["spec"] = add_to(application_set["spec"], extras)
-    path, origin = f"apps/{service.name}.yaml", f"services.{service.definition} ({service.place})"
-    tree.add_yaml(path, origin, application_set, owner=service.name)
+    path = f"apps/{service.name}.yaml"
+    tree.add_yaml(path, origin_of(service), application_set, owner=service.name)
     if len(tree.files[path]) + _STATUS_PER_APP * len(apps) > _LARGEST_SET:
         message = "this service's ApplicationSet is over the limit of 1.5 MiB for an object"
         problems.error(message, service.place, "let a `selector` entry stand for similar clusters")
@@ -82,10 +83,7 @@ def _options(apps: list[App], problems: Problems, mistakes: Mistakes) -> Map:
 
 @lru_cache(maxsize=256)
 def _unknown_fields(options: Value) -> list[Problem]:
-    from gitopsmith.engines.argocd.scan.fields import misfits
-
-    node = build({"spec": options}, options.node, options.layer).as_node()
-    return misfits(node, "ApplicationSet")
+    return unknown_fields("ApplicationSet", options.as_node())
 
 
 def _refuse_generated(options: Value, problems: Problems, on: dict[str, str]) -> None:

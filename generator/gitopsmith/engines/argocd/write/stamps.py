@@ -11,9 +11,11 @@ import re
 
 from gitopsmith.base.trees import find
 from gitopsmith.base.yaml.nodes import plain_list, plain_map
+from gitopsmith.engines.addresses import rivals_of
 from gitopsmith.engines.argocd.write.apps import AS_SOURCE, App, Stamp, by_spec
-from gitopsmith.engines.argocd.write.selectors import live_values, rivals_of
+from gitopsmith.engines.argocd.write.selectors import live_values
 from gitopsmith.engines.live import may_be_lacking
+from gitopsmith.engines.parts import origin_of
 from gitopsmith.engines.tree import Tree
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.spec.model import Spec
@@ -35,7 +37,7 @@ def add_stamps(estate: Estate, apps: list[App], tree: Tree) -> None:
         if _reads_generated_files(alike[0], tree.location, estate.spec):
             readers += alike
     service = apps[0].install.deployment.service
-    origin = f"services.{service.definition} ({service.place})"
+    origin = origin_of(service)
     folder = f"values/{service.name}/stamps"
     for holder, members in _by_holder(estate, readers).items():
         stamp = Stamp(f"{tree.location}/{folder}", holder, _digest(members, estate.spec))

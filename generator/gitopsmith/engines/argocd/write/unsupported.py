@@ -1,4 +1,4 @@
-"""The settings that Argo CD cannot honour.
+"""The values and combinations of settings that Argo CD cannot honour.
 
 One is refused if Argo CD would then apply, delete or deploy something that the spec does not want.
 """
@@ -7,8 +7,9 @@ import re
 from functools import lru_cache
 
 from gitopsmith.base.trees import find
-from gitopsmith.base.yaml.nodes import plain_list, plain_map
-from gitopsmith.engines.options import refuse_unknown
+from gitopsmith.base.yaml.nodes import plain_list, plain_map, with_data
+from gitopsmith.base.yaml.read import Node
+from gitopsmith.engines.refusals import refuse_unknown
 from gitopsmith.problems.problem import Problem, Problems
 from gitopsmith.resolve.settings import Settings
 from gitopsmith.resolve.value import Value, build
@@ -32,14 +33,10 @@ def unsupported(settings: Settings, spec: Spec) -> list[Problem]:
     """What is wrong with the settings on Argo CD, whichever cluster has them."""
     problems = Problems()
     mistakes = Mistakes(spec.source, problems)
-    if settings.sync.timeout:
-        message = "Argo CD has no timeout for one application: a sync waits as long as it takes"
-        help = "controller.sync.timeout.seconds sets one for the whole installation"
-        problems.warn(message, settings.value.at("sync", "timeout").place, help)
     _check_sources(settings, spec.project, problems)
     _check_drift(settings, problems, mistakes)
     if settings.engine_options:
-        refuse_unknown(_unknown_fields(settings.value.at("argocd")), mistakes)
+        refuse_unknown(_unknown_options(settings.value.at("argocd")), mistakes)
         _check_reserved(settings, problems)
         _check_holding_back(settings, mistakes)
     has_sets = spec.project.engine_options["layout"] != "applications"
@@ -52,9 +49,6 @@ def unsupported(settings: Settings, spec: Spec) -> list[Problem]:
 
 def _check_sources(settings: Settings, project: Project, problems: Problems) -> None:
     chart, given = settings.chart or {}, settings.value
-    if settings.values_from:
-        help = "Argo CD renders on the hub: let the pods read the Secret by its name"
-        problems.error("valuesFrom works only on Fleet", given.at("valuesFrom").place, help)
     if "url" in chart:
         help = "publish it to a repo, or unpack it here and use {path: …}"
         problems.error("a chart by `url` works only on Fleet", given.at("chart", "url").place, help)
@@ -89,18 +83,25 @@ def _check_drift(settings: Settings, problems: Problems, mistakes: Mistakes) -> 
             problems.warn(message, place, help)
 
 
+def unknown_fields(kind: str, spec: Node) -> list[Problem]:
+    """What does not fit the `spec` of an Application, an ApplicationSet or an AppProject."""
+    from gitopsmith.engines.argocd.scan.fields import misfits  # most specs pass no option on
+
+    return misfits(with_data(spec, {"spec": spec}, {"spec": spec}), kind)
+
+
 @lru_cache(maxsize=256)
-def _unknown_fields(options: Value) -> list[Problem]:
-    from gitopsmith.engines.argocd.scan.fields import misfits
+def _unknown_options(options: Value) -> list[Problem]:
+    def unknown_in(kind: str, spec: object) -> list[Problem]:
+        return unknown_fields(kind, build(spec, options.node, options.layer).as_node())
 
     spec = {key: item for key, item in options.data.items() if key not in NOT_IN_SPEC}
-    application = build({"spec": spec}, options.node, options.layer)
-    unknown = misfits(application.as_node(), "Application")
+    unknown = unknown_in("Application", spec)
     if "metadata" in options.data:
         # An exported Application may have any metadata. A set's template has just what is of use.
-        template = {"template": {"metadata": options.data["metadata"]}}
-        application_set = build({"spec": template}, options.node, options.layer)
-        unknown += misfits(application_set.as_node(), "ApplicationSet")
+        unknown += unknown_in(
+            "ApplicationSet", {"template": {"metadata": options.data["metadata"]}}
+        )
     return unknown
 
 

@@ -35,10 +35,8 @@ class FleetObserver:
         self._spec, self._history, self._changes = spec, history, BundleChanges(history)
         self._root = spec.project.root_name or spec.project.name
         self._units: dict[Deployment, dict[str, EngineUnit]] = defaultdict(dict)
-        for unit in tree.units or ():
+        for unit in tree.list_units():
             self._units[unit.deployment][unit.name] = unit
-        files = {unit.file for unit in tree.units or ()}
-        self._waiting_for_values = {x for x in files if VALUES_LABEL.encode() in tree.files[x]}
         # Those that serve the others have pieces of the lock to themselves.
         pieces = set(tree.owners.values())
         self._serving = {x.removeprefix("bundle.") for x in pieces if x.startswith("bundle.")}
@@ -61,7 +59,7 @@ class FleetObserver:
                 site = cluster.workspace, cluster.name
                 claimed.update((*site, name) for name in units)
                 verdicts = [self._judge(unit, site) for unit in units.values()]
-                if any(unit.file in self._waiting_for_values for unit in units.values()):
+                if any(unit.waits_for_values for unit in units.values()):
                     verdicts += self._of_values.get(site, [])
                 verdict = gravest(verdicts)
                 is_one = entry.target and len(clusters) == 1

@@ -1,8 +1,9 @@
 """Write an estate as Fleet bundles. docs/explanations/fleet.md says why they look as they do."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from gitopsmith.base.trees import add_to
+from gitopsmith.engines.contents import PartContents
 from gitopsmith.engines.fleet import ENGINE
 from gitopsmith.engines.fleet.write import bootstrap
 from gitopsmith.engines.fleet.write.bundles import Bundle, Bundles
@@ -12,7 +13,7 @@ from gitopsmith.engines.fleet.write.inline import BundleValues
 from gitopsmith.engines.fleet.write.namespaces import Namespaces
 from gitopsmith.engines.fleet.write.options import BundleOptions
 from gitopsmith.engines.fleet.write.order import Order
-from gitopsmith.engines.fleet.write.unsupported import check_settings
+from gitopsmith.engines.fleet.write.unsupported import check_prune
 from gitopsmith.engines.fleet.write.values import all_inline, store_shared
 from gitopsmith.engines.fleet.write.values_bundles import ValuesBundles
 from gitopsmith.engines.parts import parts_of
@@ -28,7 +29,8 @@ def write(estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problem
     bundles = Bundles(spec, tree, pins, problems)
     parts = parts_of(estate, problems)
     by_part = {part: bundles.group(part) for part in parts}
-    namespaces = Namespaces(estate, bundles, tree.contents, problems)
+    contents = PartContents()
+    namespaces = Namespaces(estate, bundles, contents, problems)
     namespaces.write()
     order = Order(estate, bundles, namespaces, problems)
     has_config_maps = spec.project.engine_options["values"] == "configmap"
@@ -36,6 +38,7 @@ def write(estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problem
 
     def write_bundle(bundle: Bundle, rows: list[Row], values: BundleValues) -> None:
         waits_for_values = config_maps.add_references(bundle, rows)
+        bundle.waits_for_values = bool(waits_for_values)
         values.add_shared_options(bundle, mistakes)
         common, own = factor(rows, bundle, problems, mistakes)
         values.add_layers(bundle, common, own)
@@ -46,10 +49,7 @@ def write(estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problem
         clusters = (install.deployment.cluster for install in bundle.installs)
         bundles.write(bundle, body, dict(zip(clusters, map(nested, own), strict=True)))
         for install in bundle.installs:
-            tree.record(install, "fleet", bundle.full_name, ENGINE.keeps, spec.project.target_label)
-            if tree.units is not None:
-                needed = filter(None, [bundle, namespaces.bundle_of(install.deployment)])
-                tree.units += (EngineUnit(install.deployment, x.name, x.file) for x in needed)
+            tree.record(install, bundle.full_name, ENGINE.keeps)
 
     for part, group in by_part.items():
         rows = {
@@ -65,8 +65,20 @@ def write(estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problem
     if has_config_maps:
         config_maps.write()
     order.finish()
-    check_settings(estate, problems)
-    check_crds(estate, tree.contents, problems)
+    for deployment in estate.deployments:
+        check_prune(deployment, mistakes)
+    check_crds(estate, contents, problems)
     bootstrap.check_credentials(estate, problems)
     bootstrap.check_namespaces(bundles, problems)
     bootstrap.write_git_repos(spec, bundles, tree, problems)
+    tree.list_units = lambda: _units(bundles, namespaces)
+
+
+def _units(bundles: Bundles, namespaces: Namespaces) -> Iterator[EngineUnit]:
+    """The bundles that each deployment needs: those of its parts, and that of its namespace."""
+    for bundle in bundles.by_name.values():
+        for install in bundle.installs:
+            deployment = install.deployment
+            for needed in filter(None, [bundle, namespaces.bundle_of(deployment)]):
+                waits = needed.waits_for_values
+                yield EngineUnit(deployment, needed.name, needed.file, waits_for_values=waits)

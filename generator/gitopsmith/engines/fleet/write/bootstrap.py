@@ -8,8 +8,9 @@ from gitopsmith.base.trees import Json, Map, add_to
 from gitopsmith.base.yaml.nodes import at, map_at
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.fleet.write.bundles import Bundles
-from gitopsmith.engines.options import refuse_unknown
-from gitopsmith.engines.tree import EntryPoint, Installed, Tree
+from gitopsmith.engines.installed import InstalledRoot
+from gitopsmith.engines.refusals import refuse_unknown
+from gitopsmith.engines.tree import EntryPoint, Tree
 from gitopsmith.problems.problem import Problem, Problems, nearest
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.spec.mistakes import Mistakes
@@ -44,9 +45,9 @@ def write_git_repos(spec: Spec, bundles: Bundles, tree: Tree, problems: Problems
         path = f"bootstrap/gitrepo{root.removeprefix('bundles')}.yaml"
         setting = f"gitRepos.{other}" if other else "gitRepo"
         tree.add_yaml(path, f"project.fleet.{setting} ({project.node.place})", git_repo)
-        tree.readers[path] = _reader(name, workspace, folder)
+        tree.entry_points[path] = _entry_point(name, workspace, folder)
         if bundles.workspaces:
-            tree.installed.append(Installed.root("fleet", name, workspace))
+            tree.installed.append(InstalledRoot("fleet", name, workspace))
     _check_options(spec, {other for _, other in used if other}, problems)
 
 
@@ -82,7 +83,7 @@ def _options(project: Project, git_repo: str) -> Map:
     return (options.get("gitRepos", {}).get(git_repo) if git_repo else options.get("gitRepo")) or {}
 
 
-def _reader(name: str, workspace: str, folder: str) -> EntryPoint:
+def _entry_point(name: str, workspace: str, folder: str) -> EntryPoint:
     """While a GitRepo lists both folders, bundles can move between them, and nothing happens."""
     patch = json.dumps([{"op": "add", "path": "/spec/paths/-", "value": folder}])
     command = ["kubectl", "patch", "gitrepo", name, "-n", workspace, "--type=json", "-p", patch]

@@ -2,18 +2,18 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 
 from gitopsmith.base.place import Place
 from gitopsmith.base.trees import Json, Map
 from gitopsmith.base.yaml.write import Sections
+from gitopsmith.engines.addresses import may_overlap, selector_of
 from gitopsmith.engines.fleet.write.lacking import VALUE_OPTIONS, stoppers
 from gitopsmith.engines.fleet.write.layout import laid_out
 from gitopsmith.engines.fleet.write.sizes import is_too_large
 from gitopsmith.engines.live import may_be_lacking
 from gitopsmith.engines.parts import Install, Part
 from gitopsmith.engines.tree import Tree
-from gitopsmith.kube.selector import Selector
 from gitopsmith.problems.problem import Problems
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.spec.model import Cluster, Project, Spec
@@ -38,6 +38,7 @@ class Bundle:
     part: Part | None = None
     installs: list[Install] = field(default_factory=list)
     carried: list[bytes] = field(default_factory=list)
+    waits_for_values: bool = False
 
     @property
     def lock_piece(self) -> str:
@@ -71,7 +72,7 @@ class Bundles:
         self.spec, self.tree, self._problems = spec, tree, problems
         self.by_name: dict[tuple[str, str], Bundle] = {}
         self.of: dict[tuple[str, str, str], Bundle] = {}  # by entry, service and kind
-        self._may_overlap = cache(self._overlaps)
+        self._may_overlap = cache(partial(may_overlap, target_label=spec.project.target_label))
         self.workspaces: dict[str, list[Cluster]] = {}
         for cluster in spec.clusters.values():
             self.workspaces.setdefault(cluster.workspace, []).append(cluster)
@@ -140,7 +141,7 @@ class Bundles:
         body["overrideTargets"] = list(targets.values())
         self._add_file(bundle, body)
         charts = _charts([options, *customizations])
-        self.tree.shipped.setdefault(bundle.full_name, []).append((bundle.carried, charts))
+        self.tree.payloads.setdefault(bundle.full_name, []).append((bundle.carried, charts))
         if is_too_large(self.tree.files[bundle.file], [options, *customizations], bundle.carried):
             message = f"the bundle {bundle.name} is over Fleet's limit of about 1 MiB"
             help = "publish a large chart to a repo, split the service, or use `selector` entries"
@@ -191,11 +192,6 @@ class Bundles:
             chosen.pop()
         return chosen
 
-    def _overlaps(self, entry: Cluster, selector_entry: Cluster) -> bool:
-        """Whether some cluster could match both. One that is matched by name may have any label."""
-        selector = Selector.of(self._matcher(entry).get("clusterSelector"))
-        return selector.overlaps(Selector.of(selector_entry.selector))
-
     def _of_entries(
         self, chosen: list[Cluster], bundle: Bundle, own: Mapping[Cluster, dict[str, object]]
     ) -> list[Map]:
@@ -211,11 +207,10 @@ class Bundles:
         return customizations
 
     def _matcher(self, cluster: Cluster) -> dict[str, Json]:
-        if cluster.target is None:
-            return {"clusterSelector": cluster.selector}
-        if label := self.spec.project.target_label:
-            return {"clusterSelector": {"matchLabels": {label: cluster.target}}}
-        return {"clusterName": cluster.target}
+        selector = selector_of(cluster, self.spec.project.target_label)
+        return (
+            {"clusterName": cluster.target} if selector is None else {"clusterSelector": selector}
+        )
 
 
 def git_repo_of(deployment: Deployment, project: Project) -> str:

@@ -12,7 +12,7 @@ from gitopsmith.engines.fleet.write.bootstrap import forced_namespace
 from gitopsmith.engines.fleet.write.bundles import Bundle, Bundles
 from gitopsmith.engines.fleet.write.factor import Row, factor, nested
 from gitopsmith.engines.object_chart import chart_metadata
-from gitopsmith.engines.parts import kinds_of
+from gitopsmith.engines.parts import Location, kinds_of, location_of
 from gitopsmith.problems.problem import Problems
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.spec.mistakes import Mistakes
@@ -21,8 +21,6 @@ NAMESPACE_LABEL = "gitopsmith/namespace"
 POD_SECURITY = "pod-security.kubernetes.io/"
 NAMESPACE_RESET = "namespace-reset"  # the mistake of letting Fleet replace all that it has
 _LONGEST_RELEASE = 53
-
-_Location = tuple[tuple[str, str], str]  # a cluster's site, and a namespace on it
 
 
 class Namespaces:
@@ -34,10 +32,10 @@ class Namespaces:
         self._estate, self._bundles = estate, bundles
         self._contents, self._problems = contents, problems
         self._mistakes = Mistakes(estate.spec.source, problems)
-        self._by_location: dict[_Location, Bundle] = {}
+        self._by_location: dict[Location, Bundle] = {}
 
     def bundle_of(self, deployment: Deployment) -> Bundle | None:
-        return self._by_location.get(_location(deployment)) if self._by_location else None
+        return self._by_location.get(location_of(deployment)) if self._by_location else None
 
     def write(self) -> None:
         everything = self._estate.deployments
@@ -45,11 +43,11 @@ class Namespaces:
         if not labelling:
             return
         owners = self._owners(everything)
-        synced = {_location(each) for each in everything if each.settings.sync.auto}
+        synced = {location_of(each) for each in everything if each.settings.sync.auto}
         # By workspace and namespace. One deployment stands for all that share its location.
-        members: dict[tuple[str, str], dict[_Location, Deployment]] = defaultdict(dict)
+        members: dict[tuple[str, str], dict[Location, Deployment]] = defaultdict(dict)
         for each in labelling:
-            location = _location(each)
+            location = location_of(each)
             if forced_namespace(self._estate.spec.project):
                 why = "the GitRepo's targetNamespace forbids a Namespace object"
                 self._report_fallback(each, why, "label the namespace outside this repo")
@@ -66,7 +64,7 @@ class Namespaces:
             bundle = self._write_bundle(list(group.values()), is_paused)
             self._by_location |= dict.fromkeys(group, bundle)
 
-    def _owners(self, deployments: list[Deployment]) -> dict[_Location, str]:
+    def _owners(self, deployments: list[Deployment]) -> dict[Location, str]:
         """The file of each Namespace that a service deploys. An object has only one release."""
         owners = {}
         for deployment in deployments:
@@ -126,10 +124,6 @@ class Namespaces:
         by_cluster = dict(zip(clusters, map(nested, own), strict=True))
         self._bundles.write(bundle, nested(common), by_cluster)
         return bundle
-
-
-def _location(deployment: Deployment) -> _Location:
-    return deployment.cluster.site, deployment.settings.namespace
 
 
 def _bundle_name(project: str, namespace: str) -> str:

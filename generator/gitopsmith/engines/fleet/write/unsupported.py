@@ -1,4 +1,4 @@
-"""The settings that Fleet cannot honour.
+"""The values and combinations of settings that Fleet cannot honour.
 
 One is refused if Fleet would then apply, delete or deploy something that the spec does not want.
 """
@@ -10,10 +10,10 @@ from gitopsmith.base.yaml.nodes import plain_map
 from gitopsmith.engines.fleet.write.factor import flattened
 from gitopsmith.engines.fleet.write.folders import check_folders, may_install_crds
 from gitopsmith.engines.fleet.write.namespaces import NAMESPACE_RESET, POD_SECURITY
-from gitopsmith.engines.options import refuse_unknown
 from gitopsmith.engines.parts import PLAIN_PARTS, objects_of
+from gitopsmith.engines.refusals import refuse_unknown
 from gitopsmith.problems.problem import Problem, Problems
-from gitopsmith.resolve.estate import Deployment, Estate
+from gitopsmith.resolve.estate import Deployment
 from gitopsmith.resolve.settings import Settings
 from gitopsmith.resolve.value import Value
 from gitopsmith.spec.mistakes import Mistakes
@@ -38,28 +38,10 @@ _FILE_URL = re.compile(r"https?://(?!.*(//|\.git/))[^?]+\.(ya?ml|json)")
 _KEEP = "helm.sh/resource-policy"
 
 
-def check_settings(estate: Estate, problems: Problems) -> None:
-    """Report what Fleet cannot honour. Most clusters of a service share their settings."""
-    source = estate.spec.source
-    mistakes = Mistakes(source, problems)
-    known: dict[Settings, list[Problem]] = {}
-    for deployment in estate.deployments:
-        settings = deployment.settings
-        if settings not in known:
-            known[settings] = _unsupported(settings, source)
-        for problem in known[settings]:
-            problems.add(problem, **deployment.on)
-        _check_prune(deployment, mistakes)
-
-
-def _unsupported(settings: Settings, source: Source) -> list[Problem]:
+def unsupported(settings: Settings, source: Source) -> list[Problem]:
     """What is wrong with the settings on Fleet, whichever cluster has them."""
     problems = Problems()
     mistakes = Mistakes(source, problems)
-    if settings.sync.server_side:
-        message = "Fleet has no switch for server-side apply: Helm applies this service its own way"
-        place = settings.value.at("sync", "serverSide").place
-        problems.warn(message, place, "Helm needs none for large CRDs")
     if settings.skip_crds and may_install_crds(settings):
         message = "Fleet cannot skip the crds/ of a remote or packed chart, and would install them"
         help = (
@@ -85,7 +67,7 @@ def _unsupported(settings: Settings, source: Source) -> list[Problem]:
     return list(problems)
 
 
-def _check_prune(deployment: Deployment, mistakes: Mistakes) -> None:
+def check_prune(deployment: Deployment, mistakes: Mistakes) -> None:
     """Refuse `prune: false`, unless each of the service's objects tells Helm to keep it."""
     settings = deployment.settings
     if settings.sync.prune:

@@ -88,7 +88,7 @@ class ValuesBundles:
         """Let each install read its key. Returns what the bundle must then wait for."""
         for install, row in zip(bundle.installs, rows, strict=True):
             cluster, key = install.deployment.cluster, self._keys.get(install)
-            self._tree.shipped[f"{bundle.full_name} {cluster.name}"] = [key]
+            self._tree.values_keys[bundle.full_name, cluster.name] = key
             if key:
                 name = self._config_map(cluster)
                 source = {"name": name, "namespace": self._namespace, "key": key}

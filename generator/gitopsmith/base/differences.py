@@ -1,0 +1,42 @@
+"""The one diff of two trees: plain data, or the nodes and values that hold theirs in `data`."""
+
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+from gitopsmith.base.trees import children
+
+T = TypeVar("T")
+
+
+class TreeDiff(Generic[T]):
+    """Finds the smallest parts in which two trees differ.
+
+    Two parts are compared child by child if `are_paired` says so, and else as wholes by `are_same`.
+    """
+
+    def __init__(
+        self, are_paired: Callable[[T, T], bool], are_same: Callable[[T, T], bool]
+    ) -> None:
+        self._are_paired = are_paired
+        self._are_same = are_same
+        # Trees share parts, and so the work. The parts are held, so that no other gets their ids.
+        self._known: dict[tuple[int, int], tuple[T, T, list[tuple[str, ...]]]] = {}
+
+    def paths(self, old: T, new: T) -> list[tuple[str, ...]]:
+        """The paths of the parts that differ or that only one tree has, in the new tree's order."""
+        if not self._are_paired(old, new):
+            return [] if self._are_same(old, new) else [()]
+        pair = id(old), id(new)
+        if pair not in self._known:
+            self._known[pair] = old, new, self._paths_in_children(old, new)
+        return self._known[pair][-1]
+
+    def _paths_in_children(self, old: T, new: T) -> list[tuple[str, ...]]:
+        before, after = children(old), children(new)
+        paths: list[tuple[str, ...]] = []
+        for key in {**after, **before}:
+            if key not in before or key not in after:
+                paths.append((key,))
+            elif before[key] is not after[key]:
+                paths += ((key, *path) for path in self.paths(before[key], after[key]))
+        return paths
