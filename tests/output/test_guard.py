@@ -244,7 +244,7 @@ def test_a_new_path_is_refused_with_safe_steps(engine, how, tmp_path):
     assert "the generated folder moves to gitops" in output
     assert f"2. {first}" in output
     assert ("git rm -r deploy" in output) == (how == "left behind")
-    assert "unless it reads gitops/" in run("diff", "-f", repo).stdout or how == "committed git mv"
+    assert "unless it reads gitops/" in run("diff", "-f", repo).stdout
     assert f"BEFORE you push, or all is uninstalled, run: {first}" in generate(
         repo, "--allow-removal", "--force"
     )
@@ -270,6 +270,20 @@ def test_a_move_needs_no_flag_where_the_committed_git_repo_reads_both_folders(tm
     git(commit(repo), "mv", "deploy", "gitops")
     change(repo, "name: p,", "name: p, path: gitops,")
     assert "BEFORE" not in generate(repo)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("paths:\n    - deploy/bundles", 'paths: ["deploy/bundles"]'),
+        ("  branch: main\n", "<<<<<<< ours\n  branch: a\n=======\n  branch: b\n>>>>>>> theirs\n"),
+    ],
+    ids=["another spelling", "a conflict"],
+)
+def test_a_committed_root_that_still_reads_its_folder_has_not_moved(old, new, tmp_path):
+    repo = started(tmp_path)
+    edit(repo / "deploy/bootstrap/gitrepo.yaml", old, new)
+    assert "BEFORE" not in generate(commit(repo), "--force")
 
 
 @pytest.mark.parametrize("default", ["two", "unused"])

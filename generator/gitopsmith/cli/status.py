@@ -50,8 +50,7 @@ def status(
     from shutil import get_terminal_size
 
     from gitopsmith.commands.status import text, waiting
-    from gitopsmith.commands.status.choice import chosen
-    from gitopsmith.commands.status.run import watching
+    from gitopsmith.commands.status.run import chosen, watching
     from gitopsmith.engines.observing import StatusRow
     from gitopsmith.pipeline import find_spec
 

@@ -13,7 +13,7 @@ from gitopsmith.engines.installed import store_name
 from gitopsmith.engines.parts import release_of
 from gitopsmith.kube.data import DataKinds
 from gitopsmith.kube.object import CRD, KubeObject, ObjectId
-from gitopsmith.output import removals
+from gitopsmith.output import losses
 from gitopsmith.output.losses import Loss
 from gitopsmith.problems.problem import Problem, some
 from gitopsmith.resolve.estate import Deployment
@@ -45,7 +45,7 @@ class ReleaseObjects:
         """The key of its loss."""
         service, cluster = self.deployment.service, self.deployment.cluster
         names = service.installed_as, cluster.installed_as
-        return removals.release_key(*names, self.namespace, self.name)
+        return losses.release_key(*names, self.namespace, self.name)
 
 
 class Deleted(NamedTuple):
@@ -61,7 +61,7 @@ class Deleted(NamedTuple):
         service, entry = deployment.service.installed_as, deployment.cluster.installed_as
         store = store_name(self.holder, self.template)
         namespace = self.holder.namespace or release.namespace
-        return removals.object_loss(service, entry, namespace, release.name, store)
+        return losses.object_loss(service, entry, namespace, release.name, store)
 
 
 def deleted(old: ReleaseObjects, new: ReleaseObjects | None, kinds: DataKinds) -> Iterator[Deleted]:

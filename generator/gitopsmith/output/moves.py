@@ -3,6 +3,7 @@
 So a push that takes the files out of that folder can uninstall everything.
 """
 
+import re
 from collections.abc import Mapping
 
 from gitopsmith import engines
@@ -11,11 +12,13 @@ from gitopsmith.engines.tree import EntryPoint, Tree
 from gitopsmith.problems.documents import readable_documents
 from gitopsmith.problems.problem import Problem
 
+_CONFLICT_MARKER = re.compile(rb"(?m)^[<=>|]{7}.*")  # a merge may have been committed with these
+
 
 def folders_read(bootstrap_file: bytes) -> set[str]:
     """The folders that the roots in a file of `bootstrap/` read, whichever engine they are for."""
     folders = set()
-    for root in readable_documents(bootstrap_file, "bootstrap"):
+    for root in readable_documents(_CONFLICT_MARKER.sub(b"", bootstrap_file), "bootstrap"):
         for field in filter(None, (engine.root_folders for engine in engines.every().values())):
             folders.add(text_at(root, field))
             folders.update(item.text for item in list_at(root, field))

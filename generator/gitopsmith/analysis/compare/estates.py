@@ -21,8 +21,7 @@ from gitopsmith.engines.installed import objects_in
 from gitopsmith.kube.selector import Selector
 from gitopsmith.output import local_objects, moves, takeovers
 from gitopsmith.output.lock import ranks_of
-from gitopsmith.output.losses import NOWHERE, Loss, describe
-from gitopsmith.output.removals import leaving, removed
+from gitopsmith.output.losses import NOWHERE, Loss, describe, leaving, removed
 from gitopsmith.problems.problem import GitopsmithError, Problems, metered
 from gitopsmith.problems.secrecy.text import hide
 from gitopsmith.resolve.estate import Deployment, Estate
@@ -116,10 +115,14 @@ def compare(old: Side | None, new: Side) -> Diff:
     found = [project, *_of_deployments(old.estate, new.estate, uninstalls)]
     removals = describe(loss for loss in losses if not loss.where) + taken
     differences = [each for each in found if each.matters]
-    touched = (x for each in differences for x in (each.old, each.new) if x)
-    listed = {(each.service.installed_as, each.cluster.installed_as) for each in touched}
-    warn_of_more(old, new, listed, warnings)
+    warn_of_more(old, new, _listed(differences), warnings)
     return Diff(old.estate, new.estate, differences, removals, warnings)
+
+
+def _listed(differences: list[Difference]) -> set[tuple[str, str]]:
+    """The service and the entry of each side of the differences, named as they are installed."""
+    sides = (side for change in differences for side in (change.old, change.new) if side)
+    return {(side.service.installed_as, side.cluster.installed_as) for side in sides}
 
 
 def narrowed(diff: Diff, selector: Selector) -> Diff:

@@ -12,8 +12,9 @@ from gitopsmith.engines.tree import Tree
 from gitopsmith.output.lock import LOCK, blocks_of
 from gitopsmith.output.past import Snapshot
 from gitopsmith.output.repo import Destination
-from gitopsmith.problems.problem import Problems, error
+from gitopsmith.problems.problem import Problems, error, suggest
 from gitopsmith.resolve.estate import Estate
+from gitopsmith.spec.model import Spec, layer_name
 from gitopsmith.system import git
 from gitopsmith.system.kubectl import Kubectl
 from gitopsmith.system.revision import at_revision
@@ -101,3 +102,26 @@ def _stale(estate: Estate, tree: Tree, stored: Snapshot, history: CommitJudge) -
     }
     names = {each.installed_as for each in estate.spec.services.values()}
     return owners if owners <= names else names  # some files serve several services
+
+
+def chosen(
+    rows: list[StatusRow], spec: Spec, service: str | None, layer: str | None
+) -> list[StatusRow]:
+    """The rows that were asked for. A name that leads to none is an error, never an empty answer.
+
+    A service that the spec no longer has may be asked for as long as it is left over.
+    """
+    if layer == "":
+        raise error("--cluster is empty", help="name a cluster, a stage or a group")
+    if layer is not None:
+        clusters = set(spec.clusters_of(layer_name(layer)))
+        rows = [each for each in rows if each.cluster in clusters]
+    if service is not None:
+        names = spec.made_by.get(service, [service])
+        rows = [each for each in rows if each.service in names]
+    if rows:
+        return rows
+    if service is not None and service not in spec.services | spec.definitions:
+        raise error(f"{service} is not a service", help=suggest(service, spec.services))
+    subject = f"{service} is not" if service else "nothing is"
+    raise error(f"{subject} deployed {f'on {layer}' if layer else 'anywhere'}")

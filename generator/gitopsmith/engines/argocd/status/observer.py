@@ -163,6 +163,12 @@ class ArgoCDObserver:
             return Progression("failed", f"the ApplicationSet {owner}: {error}")
         return None
 
+    def _children(self) -> set[str]:
+        """The Applications and sets that another Application than the root has made."""
+        parents = (app for app in self._apps.values() if app is not self._root)
+        resources = (resource for app in parents for resource in app.status.resources)
+        return {resource.name for resource in resources if resource.kind in _KINDS}
+
     def _leftovers(self) -> Iterator[StatusRow]:
         """Ours is what the root or one of our sets made, or what stands alone in our project."""
         project = self._spec.project
@@ -171,10 +177,7 @@ class ArgoCDObserver:
         entries = {x.target: x.installed_as for x in reversed(self._spec.clusters.values())}
         entries |= {each.name: name for name, own in self._real.items() for each in own}
         unclaimed = [app for name, app in self._apps.items() if name not in self._claimed]
-        others = (x for x in self._apps.values() if unclaimed and x is not self._root)
-        children = {
-            each.name for app in others for each in app.status.resources if each.kind in _KINDS
-        }
+        children = self._children() if unclaimed else set()
         for app in unclaimed:
             name, destination = app.metadata.name, app.spec.get("destination", {})
             maker = app.owner or name

@@ -6,7 +6,7 @@ from gitopsmith.engines.argocd import ENGINE
 from gitopsmith.engines.argocd.write.apps import App, Apps
 from gitopsmith.engines.argocd.write.bootstrap import write_bootstrap
 from gitopsmith.engines.argocd.write.generate_paths import add_generate_paths
-from gitopsmith.engines.argocd.write.namespaces import check_namespace_labels
+from gitopsmith.engines.argocd.write.permissions import check_namespace_labels
 from gitopsmith.engines.argocd.write.plain import write_applications
 from gitopsmith.engines.argocd.write.projects import Projects
 from gitopsmith.engines.argocd.write.server_side import annotate_large_objects

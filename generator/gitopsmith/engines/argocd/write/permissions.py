@@ -1,9 +1,15 @@
-"""What the `spec` of an AppProject allows. Where the spec does not tell, the answer is yes."""
+"""What the `spec` of an AppProject allows. Where the spec does not tell, the answer is yes.
+
+An Application that may not make its namespace cannot label it either.
+"""
 
 from gitopsmith.base import globs
 from gitopsmith.base.trees import Map
 from gitopsmith.base.yaml.nodes import plain_list, plain_map, text_of
-from gitopsmith.engines.argocd.write.apps import is_server
+from gitopsmith.engines.argocd.write.apps import CREATE_NAMESPACE, App, is_server
+from gitopsmith.engines.argocd.write.server_side import sync_options
+from gitopsmith.engines.parts import location_of
+from gitopsmith.spec.mistakes import Mistakes
 
 
 def allows_destination(rules: Map, target: str | None, namespace: str) -> bool:
@@ -53,3 +59,36 @@ def _matches(pattern: str, text: str) -> bool:
 
 def _spelling(url: str) -> str:
     return url.lower().rstrip("/").removesuffix(".git")
+
+
+def leave_namespace_alone(app: App) -> None:
+    """Take out the generated CreateNamespace=true. One that the spec itself gives stays."""
+    is_asked_for = CREATE_NAMESPACE in sync_options(app.install.deployment.settings)
+    if is_asked_for or not _makes_namespace(app):
+        return
+    policy = dict(app.spec["syncPolicy"])
+    policy["syncOptions"] = [name for name in policy["syncOptions"] if name != CREATE_NAMESPACE]
+    if not policy["syncOptions"]:
+        del policy["syncOptions"]
+    app.spec = app.spec | {"syncPolicy": policy}
+
+
+def check_namespace_labels(apps: list[App], mistakes: Mistakes) -> None:
+    """Refuse `namespaceLabels` that no Application in that namespace would set."""
+    labelling = [app for app in apps if app.install.deployment.namespace_labels]
+    labelled = {location_of(app.install.deployment) for app in labelling if _makes_namespace(app)}
+    for app in labelling:
+        deployment = app.install.deployment
+        if location_of(deployment) not in labelled:
+            message = "Argo CD would not set these labels, since it may not make the namespace"
+            help = (
+                "allow Namespace in the AppProject's clusterResourceWhitelist, and remove any "
+                "CreateNamespace=false; or label the namespace where it is made"
+            )
+            place = deployment.settings.value.at("namespaceLabels").place
+            mistakes.refuse("unset-labels", message, place, help, **deployment.on)
+
+
+def _makes_namespace(app: App) -> bool:
+    policy = plain_map(app.spec.get("syncPolicy"))
+    return CREATE_NAMESPACE in plain_list(policy.get("syncOptions"))

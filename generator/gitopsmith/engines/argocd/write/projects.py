@@ -9,11 +9,11 @@ from gitopsmith.base.yaml.nodes import at, map_at, place_of, plain_list, text_of
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.base.yaml.write import Section, Sections, compact
 from gitopsmith.engines.argocd.write.apps import WAVE, App
-from gitopsmith.engines.argocd.write.namespaces import leave_namespace_alone
 from gitopsmith.engines.argocd.write.permissions import (
     allows_cluster_object,
     allows_destination,
     allows_repo,
+    leave_namespace_alone,
 )
 from gitopsmith.engines.argocd.write.unsupported import unknown_fields
 from gitopsmith.engines.parts import objects_of

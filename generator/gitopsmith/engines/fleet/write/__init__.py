@@ -7,13 +7,12 @@ from gitopsmith.engines.contents import PartContents
 from gitopsmith.engines.fleet import ENGINE
 from gitopsmith.engines.fleet.write import bootstrap
 from gitopsmith.engines.fleet.write.bundles import Bundle, Bundles
-from gitopsmith.engines.fleet.write.crds import check_crds
 from gitopsmith.engines.fleet.write.factor import Row, factor, nested
 from gitopsmith.engines.fleet.write.inline import BundleValues
 from gitopsmith.engines.fleet.write.namespaces import Namespaces
 from gitopsmith.engines.fleet.write.options import BundleOptions
 from gitopsmith.engines.fleet.write.order import Order
-from gitopsmith.engines.fleet.write.unsupported import check_prune
+from gitopsmith.engines.fleet.write.unsupported import check_crds, check_prune
 from gitopsmith.engines.fleet.write.values import all_inline, store_shared
 from gitopsmith.engines.fleet.write.values_bundles import ValuesBundles
 from gitopsmith.engines.parts import parts_of

@@ -8,8 +8,8 @@ from gitopsmith.base.place import Place
 from gitopsmith.base.trees import Json, Map
 from gitopsmith.base.yaml.write import Sections
 from gitopsmith.engines.addresses import may_overlap, selector_of
-from gitopsmith.engines.fleet.write.lacking import VALUE_OPTIONS, stoppers
 from gitopsmith.engines.fleet.write.layout import laid_out
+from gitopsmith.engines.fleet.write.live import VALUE_OPTIONS, stoppers
 from gitopsmith.engines.fleet.write.sizes import is_too_large
 from gitopsmith.engines.live import may_be_lacking
 from gitopsmith.engines.parts import Install, Part
@@ -186,11 +186,7 @@ class Bundles:
             outranked = (other for other in selectors if entry.outranks(other))
             if entry in own or any(self._may_overlap(entry, other) for other in outranked):
                 chosen.append(entry)
-        # After the last one that changes or stops anything, a cluster may as well match none.
-        may_stop = {x.deployment.cluster for x in bundle.installs if may_be_lacking(x)}
-        while chosen and own.get(chosen[-1]) == {} and chosen[-1] not in may_stop:
-            chosen.pop()
-        return chosen
+        return _without_idle_end(chosen, bundle, own)
 
     def _of_entries(
         self, chosen: list[Cluster], bundle: Bundle, own: Mapping[Cluster, dict[str, object]]
@@ -252,6 +248,19 @@ def _charts(options: list[Map]) -> set[tuple[str, ...]]:
     top = options[0].get("helm", {})
     helms = (each["helm"] for each in options if "helm" in each)
     return {tuple(map((top | helm).get, _CHART)) for helm in helms if helm.keys() & _CHART}
+
+
+def _without_idle_end(
+    entries: list[Cluster], bundle: Bundle, own: Mapping[Cluster, Map]
+) -> list[Cluster]:
+    """The entries up to the last that changes or stops anything. Later ones need no match."""
+    may_stop = {
+        install.deployment.cluster for install in bundle.installs if may_be_lacking(install)
+    }
+    needed = list(entries)
+    while needed and own.get(needed[-1]) == {} and needed[-1] not in may_stop:
+        needed.pop()
+    return needed
 
 
 def _ordinary(bundle: Bundle, own: Mapping[Cluster, Map]) -> set[Cluster]:

@@ -1,14 +1,16 @@
-"""Fleet's `${ }`: live values as actions, and literal text kept from it."""
+"""Fleet's `${ }`: live values as actions, literal text kept from it, and missing labels."""
 
-from gitopsmith.base.trees import Map, rebuilt
+from gitopsmith.base.trees import Map, add_to, rebuilt
 from gitopsmith.engines.fleet import is_hidden
 from gitopsmith.engines.gotext import go_string
-from gitopsmith.engines.live import may_be_lacking, selected_labels
+from gitopsmith.engines.live import may_be_lacking, missing_name, selected_labels
 from gitopsmith.engines.parts import Install
 from gitopsmith.resolve.template import UNFIT_FOR_JSON
 from gitopsmith.resolve.value import Live, LiveField, Value, live_fields_in
 from gitopsmith.spec.mistakes import Mistakes
 from gitopsmith.spec.names import LABEL_KEY
+
+VALUE_OPTIONS = ("values", "valuesFiles", "valuesFrom")
 
 
 def templated(values: Map) -> Map:
@@ -68,3 +70,29 @@ def check_live_values(install: Install, values: Value, mistakes: Mistakes) -> No
         place = (entry.node.get("selector") or entry.key).place
         help = "require a label, with matchLabels or Exists"
         mistakes.refuse_unless_allowed("unlabelled-clusters", message, place, help, None, **on)
+
+
+def stoppers(install: Install, customization: Map) -> list[Map]:
+    """A customization for each label that a cluster may lack, to stand before the entry's own.
+
+    Each reads a ConfigMap that does not exist, so the agent fails before it runs Helm. The other
+    options stay the entry's: with another release name or namespace, Fleet would uninstall.
+    """
+    customizations = []
+    for live in may_be_lacking(install):
+        if live.field != "labels":
+            continue  # no selector can ask for an annotation, so that is refused
+        name = missing_name(live)
+        is_absent = {"matchExpressions": [{"key": live.key, "operator": "DoesNotExist"}]}
+        entry_helm = customization.get("helm", {})
+        helm = {key: option for key, option in entry_helm.items() if key not in VALUE_OPTIONS}
+        # Without the entry's own values, what is left of the others may be no valid template.
+        helm["disablePreProcess"] = True
+        helm["valuesFrom"] = [{"configMapKeyRef": {"name": name, "key": name}}]
+        changes = {
+            "name": f"{customization['name']}.{name}",
+            "clusterSelector": add_to(customization["clusterSelector"], is_absent),
+            "helm": helm,
+        }
+        customizations.append(customization | changes)
+    return customizations

@@ -5,15 +5,19 @@ One is refused if Fleet would then apply, delete or deploy something that the sp
 
 import re
 from functools import lru_cache
+from itertools import combinations_with_replacement
 
+from gitopsmith.base import meter
 from gitopsmith.base.yaml.nodes import plain_map
+from gitopsmith.engines.contents import PartContents
 from gitopsmith.engines.fleet.write.factor import flattened
 from gitopsmith.engines.fleet.write.folders import check_folders, may_install_crds
 from gitopsmith.engines.fleet.write.namespaces import NAMESPACE_RESET, POD_SECURITY
-from gitopsmith.engines.parts import PLAIN_PARTS, objects_of
+from gitopsmith.engines.parts import PLAIN_PARTS, kinds_of, objects_of
 from gitopsmith.engines.refusals import refuse_unknown
+from gitopsmith.kube.object import CRD, with_their_crds
 from gitopsmith.problems.problem import Problem, Problems
-from gitopsmith.resolve.estate import Deployment
+from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.settings import Settings
 from gitopsmith.resolve.value import Value
 from gitopsmith.spec.mistakes import Mistakes
@@ -148,3 +152,34 @@ def _check_namespace_options(settings: Settings, mistakes: Mistakes) -> None:
         place = settings.value.at("fleet", "namespaceAnnotations").place
         help = "put a Namespace object in `manifestsBefore`, and set sync.takeOwnership"
         mistakes.refuse_unless_allowed(NAMESPACE_RESET, message, place, help)
+
+
+def check_crds(estate: Estate, contents: PartContents, problems: Problems) -> None:
+    """Refuse an object whose CRD comes too late: Helm looks up a release's kinds at its start."""
+    for deployment in estate.deployments:
+        if contents.may_hold(deployment, CRD):
+            _check_crds_of(deployment, contents, problems)
+
+
+def _check_crds_of(deployment: Deployment, contents: PartContents, problems: Problems) -> None:
+    parts = {part: contents.of(deployment, part) for part in kinds_of(deployment)}
+    meter.charge(sum(map(len, parts.values())), deployment.service)
+    for part, crd_part in combinations_with_replacement(parts, 2):
+        if (part, crd_part) == ("secrets", "manifestsBefore"):
+            continue  # the CRD does not wait for the secrets, so a retry succeeds
+        for each, crd in with_their_crds(parts[part], parts[crd_part]):
+            when = "in the same release" if part == crd_part else "in a release that waits for it"
+            message = (
+                f"Fleet would never install this {each.kind}: "
+                f"its CRD ({crd.place.file.name}:{crd.place.line}) is {when}"
+            )
+            problems.error(message, each.place, _help_for_late_crd(part, crd_part), **deployment.on)
+
+
+def _help_for_late_crd(part: str, crd_part: str) -> str:
+    moves = []
+    if part == "manifestsBefore":
+        moves.append("this object to `manifests`")
+    if part != "manifestsBefore" or crd_part == "manifests":
+        moves.append("the CRD to `manifestsBefore`")
+    return f"move {' and '.join(moves)}; set sync.takeOwnership if that is installed already"
