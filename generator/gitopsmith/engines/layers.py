@@ -138,14 +138,21 @@ def _common(maps: list[Value], owners: int) -> ValueTree:
             if not owners:
                 tree[key] = column[0]
             continue
-        if any(value.owners & LIVE and type(value.data) is not dict for value in column):
-            continue
-        submaps = [value for value in column if type(value.data) is dict]
-        if submaps and (subtree := _common(submaps, owners)):
-            tree[key] = subtree
-        elif leaf := _agreed([x for x in submaps if not x.data] if submaps else column, owners):
-            tree[key] = leaf
+        if (item := _common_item(column, owners)) is not None:
+            tree[key] = item
     return tree
+
+
+def _common_item(column: list[Value], owners: int) -> ValueTree | Value | None:
+    """What a layer may hold under one key, given each value that the maps have there."""
+    if any(value.owners & LIVE and type(value.data) is not dict for value in column):
+        return None
+    submaps = [value for value in column if type(value.data) is dict]
+    if not submaps:
+        return _agreed(column, owners)
+    return _common(submaps, owners) or _agreed(
+        [value for value in submaps if not value.data], owners
+    )
 
 
 def _agreed(leaves: list[Value], owners: int) -> Value | None:

@@ -85,12 +85,11 @@ class _Chart:
         if is_alike and not _may_come_to_differ(first):
             return first.plain()
         data = first.data
-        alike = data and all(type(each.data) is type(data) for each in column)
-        if alike and type(data) is list and all(len(each.data) == len(data) for each in column):
+        if not all(_has_same_shape(value.data, data) for value in column):
+            return self._as_value(column, path)
+        if type(data) is list:
             return [self._template([c.data[i] for c in column], path) for i in range(len(data))]
-        if alike and type(data) is dict and all(c.data.keys() == data.keys() for c in column):
-            return {k: self._template([c.data[k] for c in column], [*path, k]) for k in data}
-        return self._as_value(column, path)
+        return {k: self._template([c.data[k] for c in column], [*path, k]) for k in data}
 
     def _as_value(self, column: list[Value], path: list[str]) -> Verbatim:
         """Give each cluster its own in a new value of the chart. Returns the action for that."""
@@ -107,6 +106,15 @@ class _Chart:
             name = f"{wanted}{self._counts[wanted]}"
         self._names.add(name)
         return name
+
+
+def _has_same_shape(data: object, other: object) -> bool:
+    """Whether both are lists of one length, or maps with the same keys, and are not empty."""
+    if type(data) is list and type(other) is list:
+        return len(data) == len(other) > 0
+    if type(data) is dict and type(other) is dict:
+        return bool(data) and data.keys() == other.keys()
+    return False
 
 
 def _may_come_to_differ(value: Value) -> bool:

@@ -40,6 +40,10 @@ class _Step:
     new: ReleaseObjects | None
     handover: Handover | None = None
 
+    def narrowed(self, loss: Loss) -> Loss:
+        """A loss on just the clusters that take this step."""
+        return self.handover.on(loss) if self.handover else loss
+
 
 def compare(
     old: Estate,
@@ -59,8 +63,7 @@ def compare(
     by_cluster = _staying(before, after)
 
     steps = [step for step in steps if step.old.part != "chart" or _may_lose(step, holders)]
-    sides = [side for step in steps for side in (step.old, step.new) if side]
-    contents = _Contents(sides)
+    contents = _Contents(_sides_of(steps))
     comparison = ObjectComparison()
     for step in steps:
         if reason := contents.failure(step.old) or contents.failure(step.new) or _unseen(step):
@@ -73,9 +76,7 @@ def compare(
                 cluster = step.old.deployment.cluster.name
                 comparison.errors.add(data_loss.collateral(gone, victims), cluster=cluster)
             if step.new:
-                comparison.losses.append(
-                    step.handover.on(gone.loss) if step.handover else gone.loss
-                )
+                comparison.losses.append(step.narrowed(gone.loss))
     return comparison
 
 
@@ -121,6 +122,10 @@ def _steps(
             if new and old.deployment.cluster.installed_as == handover.loser.name:
                 steps.append(_Step(old, new, handover))
     return steps
+
+
+def _sides_of(steps: list[_Step]) -> list[ReleaseObjects]:
+    return [side for step in steps for side in (step.old, step.new) if side]
 
 
 def _staying(

@@ -27,7 +27,12 @@ def difference(unit: EngineUnit, app: LiveApplication, cluster: Known | None) ->
     for path in ("project",), ("destination", "namespace"), _NAMESPACE_LABELS:
         if find(wanted, path) != find(found, path):
             return ".".join(path)
-    ours, theirs = wanted["sources"], found.get("sources", [])
+    return _difference_in_sources(unit, wanted["sources"], found.get("sources", []), cluster)
+
+
+def _difference_in_sources(
+    unit: EngineUnit, ours: list[Map], theirs: list[Map], cluster: Known | None
+) -> str:
     if ours == theirs and not unit.live:
         return ""
     if len(ours) != len(theirs):

@@ -40,13 +40,19 @@ class Order:
             somewhere += filter(None, namespaces)
         entries: list[dict[str, Json]] = [{"name": each.name} for each in everywhere]
         if somewhere:
-            # A selector waits for whatever matches on that cluster, but needs one match at least.
-            anchor = everywhere[0].name if everywhere else self._start
-            self._need_start |= set() if everywhere else {bundle.workspace}
-            names = [anchor, *(each.name for each in somewhere)]
-            term = {"key": _NAME_LABEL, "operator": "In", "values": names}
-            entries.append({"selector": {"matchExpressions": [term]}})
+            entries.append(self._selector_for(somewhere, everywhere, bundle.workspace))
         return entries
+
+    def _selector_for(
+        self, somewhere: list[Bundle], everywhere: list[Bundle], workspace: str
+    ) -> dict[str, Json]:
+        """An entry that waits for whatever matches on a cluster. It needs one match at least."""
+        if not everywhere:
+            self._need_start.add(workspace)
+        anchor = everywhere[0].name if everywhere else self._start
+        names = [anchor, *(bundle.name for bundle in somewhere)]
+        term = {"key": _NAME_LABEL, "operator": "In", "values": names}
+        return {"selector": {"matchExpressions": [term]}}
 
     def _needed(self, install: Install) -> list[Bundle]:
         return list(filter(None, map(self._bundles.of.get, waits_for(install))))
