@@ -8,12 +8,12 @@ import pytest
 from gitopsmith.base.yaml.tags import TAGS
 from gitopsmith.commands.scaffold import starter
 from support import ROOT, edit, run, tree, write
-from support.starters import init, shell
+from support.starters import commit, init, shell
 
 WORKFLOW = ".github/workflows/gitopsmith.yml"
 SOURCE = "git+https://git.example.com/gitopsmith.git@v1"
 BY_NAME, INDEX = "gitopsmith==0.2.0", "https://packages.example.com/simple"
-RELEASED = {1: "e36afada57d6", 2: "144be70c38f6", 3: "d44438a9c8b1", 4: "5bab7faf2283"}
+RELEASED = {1: "e36afada57d6", 2: "144be70c38f6", 3: "d44438a9c8b1", 4: "5bab7faf2283", 5: "a2787ec48d39"}
 
 
 @pytest.fixture
@@ -29,11 +29,9 @@ def releases(tmp_path_factory):
     shell(f"{sys.executable} -m pip install -q --no-deps --no-compile --target {old} .", ROOT)
     package = shutil.copytree(old, new) / "gitopsmith"
     this, following = starter.VERSION, starter.VERSION + 1
-    edit(package / "scaffold/starter.py", f"VERSION = {this}", f"VERSION = {following}")
+    edit(package / "commands/scaffold/starter.py", f"VERSION = {this}", f"VERSION = {following}")
     template = package / "templates/starter"
-    but_released = shutil.ignore_patterns("released")
-    released = shutil.copytree(template, template / f"released/v{this}", ignore=but_released)
-    write(released, {"absent": "files/CODEOWNERS.jinja\n"})
+    commit(template)
     edit(template / "copier.yml", "\nname:\n", "\nteam: {type: str, default: platform}\nname:\n")
     files = template / "files"
     edit(files / f"{starter.ANSWERS}.jinja", f"_version: {this}", f"_version: {following}")
@@ -43,6 +41,7 @@ def releases(tmp_path_factory):
     edit(files / "gitopsmith.yaml.jinja", "replicas: 2", "replicas: 3")
     write(files, {"CODEOWNERS.jinja": "* @[[ team ]]\n", "charts/app/new.yaml": "name: new\n"})
     (files / ".gitattributes.jinja").unlink()
+    shell(f"git add --all; git diff --cached -R > released/v{this}.patch; rm -rf .git", template)
     return old, new
 
 
@@ -142,6 +141,17 @@ def test_the_scaffolding_of_a_released_starter_never_changes(version):
     assert hashlib.sha256(repr(files).encode()).hexdigest()[:12] == RELEASED[version]
 
 
+def test_the_users_git_has_no_bearing_on_a_released_starter(tmp_path, monkeypatch):
+    expected = starter.render(1, {"name": "shop"})
+    settings = "[core]\nautocrlf = true\n[apply]\nwhitespace = error\n"
+    write(tmp_path, {"git/config": settings, "git/attributes": "* text eol=crlf\n"})
+    shell("git init -q", tmp_path)
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "git/config"))
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    assert starter.render(1, {"name": "shop"}) == expected
+
+
 def test_a_file_saved_as_cp1252_keeps_its_edit_and_its_line_ends(repo):
     readme = repo / "README.md"
     readme.write_bytes(b"Caf\xe9\r\n" + readme.read_bytes().replace(b"\n", b"\r\n"))
@@ -163,7 +173,7 @@ def started_with(version, folder, install):
 def test_a_repo_from_an_earlier_starter_becomes_a_current_one(tmp_path, monkeypatch, version):
     repo = started_with(version, tmp_path / "shop", install="")
     monkeypatch.chdir(repo)
-    assert "run `pre-commit install` again" in run("update").stderr
+    assert ("run `pre-commit install` again" in run("update").stderr) == (version < 4)
     assert tree(repo) == tree(init(tmp_path / "new/shop", install=""))
     declared = json.loads((repo / ".vscode/settings.json").read_text())["yaml.customTags"]
     assert {each.split()[0] for each in declared} == set(TAGS)

@@ -51,7 +51,7 @@ def stored(repo: Source) -> tuple[int, dict[str, Json]]:
     if version.data > starter.VERSION:
         message = f"these answers have format version {version.data}: upgrade gitopsmith"
         raise error(message, version.place)
-    for key, question in starter.questions(version.data).items():
+    for key, question in starter.questions().items():
         wanted = list if question.get("multiselect") else _TYPES[question["type"]]
         if (node := root.data.get(key)) and not isinstance(node.data, wanted):
             raise error(f"{key} has no valid answer", node.place, "restore this file from git")

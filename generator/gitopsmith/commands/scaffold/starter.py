@@ -19,10 +19,16 @@ from gitopsmith.pipeline import SPEC_NAME
 from gitopsmith.problems.problem import error
 from gitopsmith.system import programs
 
-# `update` renders the version that a repo has, to find the user's edits. So released/vN keeps the
-# files in which version N differs from the next, and lists in `absent` those that it lacks.
-VERSION = 4
+# `update` renders the version that a repo has, to find the user's edits. So released/vN.patch
+# turns the scaffolding of the version after N into that of N.
+VERSION = 5
 _STARTER = TEMPLATES / "starter"
+# Neither a repo around the scratch folder nor the user's settings may bear on the result.
+_GIT_APPLY = [
+    *("git", "--git-dir=none"),
+    *("-c", "core.autocrlf=false", "-c", f"core.attributesFile={os.devnull}"),
+    *("apply", "--whitespace=nowarn"),
+]
 
 ANSWERS = ".gitopsmith/answers.yml"
 SCHEMA = ".gitopsmith/schema.json"
@@ -38,9 +44,9 @@ class Starter:
     records: Files  # ours
 
 
-def questions(version: int = VERSION) -> dict[str, Map]:
-    configs = [layer / "copier.yml" for layer in (_STARTER, *_releases_down_to(version))]
-    config = yaml.safe_load([path for path in configs if path.exists()][-1].read_bytes())
+def questions() -> dict[str, Map]:
+    """The current starter's questions. They include those of every earlier version."""
+    config = yaml.safe_load((_STARTER / "copier.yml").read_bytes())
     return {key: question for key, question in config.items() if not key.startswith("_")}
 
 
@@ -98,14 +104,7 @@ def _lay_out(version: int, template: Path) -> None:
     """
     shutil.copytree(TEMPLATES, template / "templates", ignore=shutil.ignore_patterns("released"))
     starter = template / "templates" / "starter"
-    for release in _releases_down_to(version):
-        shutil.copytree(release, starter, dirs_exist_ok=True)
-        if (release / "absent").exists():
-            for path in (release / "absent").read_text().splitlines():
-                (starter / path).unlink()
+    for number in reversed(range(version, VERSION)):
+        command = [*_GIT_APPLY, str(_STARTER / "released" / f"v{number}.patch")]
+        programs.run(command, starter, f"cannot restore version {number} of the starter", None)
     shutil.copy(starter / "copier.yml", template)
-
-
-def _releases_down_to(version: int) -> list[Path]:
-    """The folders that turn the current starter into an earlier version, newest first."""
-    return [_STARTER / "released" / f"v{number}" for number in reversed(range(version, VERSION))]
