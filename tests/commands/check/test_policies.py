@@ -1,5 +1,7 @@
 """The spec's own rules."""
 
+import sys
+
 import pytest
 
 from support import run
@@ -75,6 +77,17 @@ def test_a_rule_that_cannot_run_is_an_error_at_its_line(root, rule, words):
     (found,) = findings(with_rule(root, f"{{severity: warning, {rule}}}"))
     assert (found["severity"], found["file"], found["line"]) == ("error", "gitopsmith.yaml", 2)
     assert words in found["message"]
+
+
+def test_without_the_extra_a_rule_is_an_error_and_the_built_in_ones_still_run(root, monkeypatch):
+    monkeypatch.delitem(sys.modules, "gitopsmith.commands.check.assertions", raising=False)
+    monkeypatch.setitem(sys.modules, "cel_expr_python", None)
+    (found,) = findings(with_rule(root, "{severity: warning, assert: true}"))
+    assert (found["rule"], found["severity"], found["line"]) == ("mine", "error", 2)
+    assert "cannot run without the extra `rules`" in found["message"]
+    assert "-m pip install cel-expr-python" in found["help"]
+    misspelt = {"a.yaml": POD.replace("image", "imge")}
+    assert {each["rule"] for each in findings(spec(root, ESTATE, misspelt))} == {"invalid-object"}
 
 
 def test_an_included_file_holds_rules_and_they_can_be_silenced(root):

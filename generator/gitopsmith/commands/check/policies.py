@@ -1,12 +1,10 @@
 """The spec's own rules, in CEL."""
 
-import re
+import shlex
+import sys
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from functools import cache
-
-from cel_expr_python import cel
-from cel_expr_python.ext import ext_bindings, ext_lists, ext_math, ext_optional, ext_strings
+from typing import TYPE_CHECKING
 
 from gitopsmith.base.place import Place
 from gitopsmith.base.trees import Map
@@ -24,8 +22,8 @@ from gitopsmith.resolve.value import DEFAULT, Value
 from gitopsmith.spec.model import Policy
 from gitopsmith.spec.references import KeyPath
 
-_OF_A_DEPLOYMENT = ("values", "shared", "service", "cluster")
-_DECORATION = re.compile(r"^[A-Z_]+: (ERROR: <input>:\d+:\d+: )?| \(in container ''\)")
+if TYPE_CHECKING:
+    from gitopsmith.commands.check.assertions import Assertion
 
 
 class Policies:
@@ -33,20 +31,31 @@ class Policies:
 
     def __init__(self, side: CheckedEstate) -> None:
         self._side = side
-        self._programs: dict[Policy, cel.Expression] = {}
+        self._assertions: dict[Policy, Assertion] = {}
         self.broken: list[Finding] = []
         for policy in side.estate.spec.rules.values():
-            if policy.name in (each.name for each in rules.BUILT_IN):
-                message = f"{policy.name} is the name of a built-in rule"
-                self.broken.append(_failure(policy, policy.place, message, "choose another"))
-                continue
-            environment = _environment(with_object=bool(policy.kinds))
-            try:
-                self._programs[policy] = environment.compile(policy.assertion.text)
-            except RuntimeError as failure:
-                message = f"this rule cannot run: {_words(str(failure))}"
-                help = "only a rule with `kinds` has an object" if "'object" in message else ""
-                self.broken.append(_failure(policy, policy.assertion.place, message, help))
+            if failure := self._compile(policy):
+                self.broken.append(failure)
+
+    def _compile(self, policy: Policy) -> Finding | None:
+        """Get a rule ready to run, or give the reason why it cannot."""
+        if policy.name in (rule.name for rule in rules.BUILT_IN):
+            message = f"{policy.name} is the name of a built-in rule"
+            return _failure(policy, policy.place, message, "choose another")
+        text, place = policy.assertion.text, policy.assertion.place
+        try:
+            from gitopsmith.commands.check.assertions import Assertion
+
+            self._assertions[policy] = Assertion(text, with_object=bool(policy.kinds))
+        except ImportError as failure:
+            # Not `gitopsmith[rules]`: anyone may register our name on the public index.
+            command = shlex.join([sys.executable, "-m", "pip", "install", "cel-expr-python"])
+            message = f"this rule cannot run without the extra `rules`: {failure}"
+            return _failure(policy, place, message, f"run `{command}`")
+        except ValueError as failure:
+            help = "only a rule with `kinds` has an object" if "'object" in str(failure) else ""
+            return _failure(policy, place, f"this rule cannot run: {failure}", help)
+        return None
 
     def check(self, site: RenderedCluster, wanted: Collection[Deployment]) -> Iterator[Hit]:
         objects: dict[Result, list[Applied]] = {result: [] for result in site.results}
@@ -54,7 +63,7 @@ class Policies:
             objects[applied.result].append(applied)
         for result in site.results:
             deployment = result.deployment
-            policies = [each for each in self._programs if each.goes_to(deployment.cluster)]
+            policies = [each for each in self._assertions if each.goes_to(deployment.cluster)]
             if not policies or deployment not in wanted:
                 continue
             data = self._variables(result, any(map(reads_shared, policies)))
@@ -64,7 +73,7 @@ class Policies:
 
     def misspelt_kinds(self, known: set[str]) -> Iterator[Finding]:
         """Such a rule would pass for ever, since it never runs."""
-        for policy in self._programs:
+        for policy in self._assertions:
             for node in list_at(policy.node, "kinds"):
                 if node.text not in known and (match := nearest(node.text, sorted(known), 0.88)):
                     message = f"no object has the kind {node.text}: did you mean {match}?"
@@ -95,17 +104,14 @@ class Policies:
             subjects = [each for each in objects if each.object.kind in policy.kinds]
         for applied in subjects:
             own = {"object": _as_admitted(applied)} if applied else {}
-            answer = self._programs[policy].eval(data=data | own)
-            if answer.type() != cel.Type.BOOL:
-                yield _without_answer(policy, answer, applied)
-            elif not answer.value():
-                yield _violation(policy, result.deployment, applied)
+            try:
+                if not self._assertions[policy].holds(data | own):
+                    yield _violation(policy, result.deployment, applied)
+            except ValueError as failure:
+                yield _without_answer(policy, str(failure), applied)
 
 
-def _without_answer(policy: Policy, answer: cel.Value, applied: Applied | None) -> Finding:
-    reason = "it gives neither true nor false"
-    if answer.type() == cel.Type.ERROR:
-        reason = _words(str(answer.value()))
+def _without_answer(policy: Policy, reason: str, applied: Applied | None) -> Finding:
     if applied and applied.object.kind == "Secret":
         reason = reason.partition(":")[0].strip()  # the rest may quote a value
     message = f"this rule fails on {applied.object if applied else 'a deployment'}: {reason}"
@@ -136,19 +142,6 @@ def reads_shared(policy: Policy) -> bool:
     return "shared" in policy.assertion.text
 
 
-@cache
-def _environment(with_object: bool) -> cel.Env:
-    names = ("object", *_OF_A_DEPLOYMENT) if with_object else _OF_A_DEPLOYMENT
-    extensions = [
-        ext_bindings.ExtBindings(),
-        ext_lists.ExtLists(),
-        ext_math.ExtMath(),
-        ext_optional.ExtOptional(),
-        ext_strings.ExtStrings(),
-    ]
-    return cel.NewEnv(variables=dict.fromkeys(names, cel.Type.DYN), extensions=extensions)
-
-
 def _as_admitted(applied: Applied) -> Map:
     """With the namespace that it lands in, and with no nulls, so that has() tells the truth."""
     body = _without_nulls(applied.object.body)
@@ -164,10 +157,6 @@ def _without_nulls(data: Map) -> Map:
         return _without_nulls(item) if isinstance(item, dict) else item
 
     return {key: cleaned(item) for key, item in data.items() if item is not None}
-
-
-def _words(failure: str) -> str:
-    return _DECORATION.sub("", failure.partition("\n")[0])
 
 
 def _failure(policy: Policy, place: Place, message: str, help: str) -> Finding:
