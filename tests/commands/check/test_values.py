@@ -4,7 +4,9 @@ import json
 
 import pytest
 
-from gitopsmith.commands.check.reads import ANY, WHOLE, definitions_in, parsed, reads_of
+from gitopsmith.commands.check.charts import ChartStudy
+from gitopsmith.commands.check.reads import ANY, WHOLE
+from gitopsmith.kube.chart import Chart
 from support.checking import brief, chart, config_map, findings, messages, spec
 
 DEFAULTS = """
@@ -200,5 +202,5 @@ def paths(tree, path=""):
     ],
 )
 def test_templates_are_followed_into_every_branch(template, read):
-    named = dict(definitions_in(body := parsed(template)))
-    assert set(paths(reads_of([body], named, named))) == set(read.split())
+    chart = ChartStudy(Chart(".", {"templates/a.yaml": template.encode()}))
+    assert set(paths(chart.reads(chart.named))) == set(read.split())

@@ -6,15 +6,18 @@ from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
+from gitopsmith.base.place import Place
 from gitopsmith.base.trees import children, find
 from gitopsmith.base.yaml.nodes import text_of
-from gitopsmith.commands.check import places, rules
-from gitopsmith.commands.check.data import ACCEPT
+from gitopsmith.commands.check import places
 from gitopsmith.commands.check.places import Path
-from gitopsmith.commands.check.rules import Hit
-from gitopsmith.commands.check.sites import Applied, RenderedCluster, Result
+from gitopsmith.commands.check.sites import Applied, Hit, RenderedCluster, Result
+from gitopsmith.problems.problem import Problem
+from gitopsmith.problems.rule import Finding, Rule
 from gitopsmith.render.objects import RenderedObject
 from gitopsmith.spec.references import KeyPath
+
+ACCEPT = "to accept that, run this again with --allow-removal, and commit the record that it writes"
 
 _SELECTOR = "spec.selector"
 _IMMUTABLE = {
@@ -66,6 +69,19 @@ _UNITS |= {f"{unit}i": Decimal(1024) ** power for power, unit in enumerate("KMGT
 _STORAGE = ("spec", "resources", "requests", "storage")
 
 
+NOT_COMPARED = Rule(
+    "not-compared",
+    "error",
+    "The earlier commit cannot be rendered.",
+    "So `immutable-change` and `data-loss` could not run. It is found only with `--since`.",
+)
+
+
+def not_compared(revision: str, failure: Problem, place: Place) -> Finding:
+    message = f"changes are not checked, since at {revision}: {failure.message}"
+    return NOT_COMPARED.at(place, message, f"look at selectors and claims yourself; {ACCEPT}")
+
+
 def check(old: RenderedCluster, new: RenderedCluster, revision: str) -> Iterator[Hit]:
     now = {_release_of(each): each for each in new.results}
     by_service = {(x.deployment.cluster.name, x.deployment.service.name): x for x in new.results}
@@ -76,10 +92,8 @@ def check(old: RenderedCluster, new: RenderedCluster, revision: str) -> Iterator
     }
     for before, after in successors.items():
         if after and before.failures and not after.failures:
-            message = f"changes are not checked, since at {revision}: {before.failures[0].message}"
-            help = f"look at selectors and claims yourself; {ACCEPT}"
             service = after.deployment.service
-            finding = rules.NOT_COMPARED.at(service.place, message, help)
+            finding = not_compared(revision, before.failures[0], service.place)
             yield Hit(after.deployment, finding, loss_key=f"uncompared {service.installed_as}")
     present = {(each.result, each.part, each.identity): each for each in new.objects}
     for was in old.objects:
@@ -94,6 +108,15 @@ def check(old: RenderedCluster, new: RenderedCluster, revision: str) -> Iterator
 
 def _release_of(result: Result) -> tuple[str, str]:
     return result.deployment.settings.namespace, result.deployment.settings.release
+
+
+IMMUTABLE_CHANGE = Rule(
+    "immutable-change",
+    "error",
+    "The API server will refuse a change.",
+    "With `--since`, it finds a change to a selector, a Job's template and the like. It passes "
+    "over a hook, a Job with `ttlSecondsAfterFinished`, and what Argo CD replaces by force.",
+)
 
 
 def _refused(old: RenderedObject, applied: Applied, site: RenderedCluster) -> Iterator[Hit]:
@@ -112,7 +135,7 @@ def _refused(old: RenderedObject, applied: Applied, site: RenderedCluster) -> It
         detail = "" if text.startswith(f"{KeyPath(path)} ") else f", and {KeyPath(path)} does"
         help = "undo that, or give it a new name, or delete it on the cluster as you push"
         place = places.of_field(applied, path)
-        finding = rules.IMMUTABLE_CHANGE.at(place, f"{new}: {text}{detail}", help)
+        finding = IMMUTABLE_CHANGE.at(place, f"{new}: {text}{detail}", help)
         yield Hit(applied.deployment, finding)
 
 

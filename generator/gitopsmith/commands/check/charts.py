@@ -9,11 +9,13 @@ from dataclasses import dataclass
 from functools import cached_property, reduce
 from itertools import count
 
+from gitopsmith.base.place import File
 from gitopsmith.base.trees import Map, children, find, merged
-from gitopsmith.base.yaml.nodes import plain_list, plain_map, text_of
-from gitopsmith.commands.check.reads import WHOLE, add_path, definitions_in, parsed, reads_of
+from gitopsmith.base.yaml.nodes import list_at, plain_map, text_at, text_of
+from gitopsmith.commands.check.reads import WHOLE, add_path, parsed, readable, reads_of
 from gitopsmith.kube.chart import Chart
 from gitopsmith.kube.chart_template import TemplateBody
+from gitopsmith.problems.problem import GitopsmithError
 from gitopsmith.render.cache import Cache, digest
 from gitopsmith.render.charts import ChartOnDisk
 
@@ -45,22 +47,20 @@ class Facts:
 def facts_of(chart: ChartOnDisk, cache: Cache) -> Facts:
     key = digest("facts", chart.digest)
     if (known := cache.get(key)) is None:
-        is_archive = chart.path.is_file()
-        known = _study(
-            _Folder(
-                Chart.unpacked(*chart.files.values()) if is_archive else Chart(".", chart.files)
-            )
-        )
+        if chart.path.is_file():
+            known = _study(ChartStudy(Chart.unpacked(*chart.files.values())))
+        else:
+            known = _study(ChartStudy(Chart(".", chart.files)))
         cache.put(key, known)
     fields: Map = {key: frozenset(x) if type(x) is list else x for key, x in known.items()}
     return Facts(chart, **fields)
 
 
-def _study(top: _Folder) -> Map:
+def _study(top: ChartStudy) -> Map:
     everything = list(top.with_all_below())
     named = {name: body for each in reversed(everything) for name, body in each.named.items()}
-    templates = (pair for each in everything for pair in each.templates.items())
-    text = "\n".join(text for name, text in templates if "/tests/" not in name)
+    templates = (pair for each in everything for pair in each.chart.templates.items())
+    text = "\n".join(template.file.text for name, template in templates if "/tests/" not in name)
     asked = _apis_in("\n".join(_ASKING.findall(text)))
     mentioned = _apis_in(text + json.dumps(top.defaults)) if _ASKING_FOR_ANY.search(text) else []
     return {
@@ -88,26 +88,38 @@ def templates_in(data: object) -> Iterator[str]:
         yield from templates_in(item)
 
 
-class _Folder:
+class ChartStudy:
+    """What a chart knows of its values, together with its subcharts."""
+
     def __init__(self, chart: Chart) -> None:
-        self._chart = chart
-        listed = chart.metadata | chart.data("requirements.yaml")
-        self._dependencies = list(map(plain_map, plain_list(listed.get("dependencies"))))
-        self.templates = {name: template.file.text for name, template in chart.templates.items()}
-        self._bodies = list(map(parsed, self.templates.values()))
-        self.named = dict(pair for body in self._bodies for pair in definitions_in(body))
+        self.chart = chart
+        self._templates = list(map(readable, chart.templates.values()))
+        self.named = {
+            str(action.pipeline.commands[0][0].value): action.body
+            for template in self._templates
+            for action in template.actions()
+            if action.keyword == "define"
+        }
+        try:
+            self._dependencies = chart.dependencies("requirements.yaml") or chart.dependencies()
+        except GitopsmithError:  # Helm will say why
+            self._dependencies = []
 
     @cached_property
-    def subcharts(self) -> dict[str, _Folder]:
+    def subcharts(self) -> dict[str, ChartStudy]:
         """By the key under which each gets its values."""
-        subcharts: dict[str, _Folder] = {}
-        for subchart in self._chart.subcharts:
+        subcharts: dict[str, ChartStudy] = {}
+        for subchart in self.chart.subcharts:
             name = subchart.name
-            aliases = [x.get("alias") or name for x in self._dependencies if x.get("name") == name]
-            subcharts |= dict.fromkeys(map(text_of, aliases or [name]), _Folder(subchart))
+            aliases = [
+                text_at(dependency.entry, "alias") or name
+                for dependency in self._dependencies
+                if dependency.name == name
+            ]
+            subcharts |= dict.fromkeys(aliases or [name], ChartStudy(subchart))
         return subcharts
 
-    def with_all_below(self) -> Iterator[_Folder]:
+    def with_all_below(self) -> Iterator[ChartStudy]:
         yield self
         for each in dict.fromkeys(self.subcharts.values()):
             yield from each.with_all_below()
@@ -121,20 +133,23 @@ class _Folder:
     @cached_property
     def defaults(self) -> Map:
         below = {key: each.defaults for key, each in self.subcharts.items()}
-        return self._with_subcharts(self._chart.defaults, below)
+        return self._with_subcharts(self.chart.defaults, below)
 
     @cached_property
     def declared(self) -> Map:
-        schema = json.loads(self._chart.files.get("values.schema.json", b"").strip() or "{}")
+        schema = json.loads(self.chart.files.get("values.schema.json", b"").strip() or "{}")
         below = {key: each.declared for key, each in self.subcharts.items()}
         return self._with_subcharts(_properties(schema, schema, (), count()), below)
 
     def reads(self, named: dict[str, TemplateBody]) -> Map:
-        files = (x for name, x in self._chart.files.items() if not _NOT_FOR_TPL.match(name))
-        texts = [*templates_in(self._chart.defaults), *(x.decode(errors="replace") for x in files)]
-        bodies = self._bodies + [parsed(text) for text in texts if "Values" in text]
+        texts = list(templates_in(self.chart.defaults))
+        for name, content in self.chart.files.items():
+            if not _NOT_FOR_TPL.match(name):
+                texts.append(File.decode(name, content).text)
+        bodies = [template.body for template in self._templates]
+        bodies += [parsed(text) for text in texts if "Values" in text]
         libraries = [
-            x for x in self.subcharts.values() if x._chart.metadata.get("type") == "library"
+            x for x in self.subcharts.values() if x.chart.metadata.get("type") == "library"
         ]
         own = [name for each in (self, *libraries) for name in each.named]
         tree = reads_of(bodies, named, own)
@@ -146,13 +161,13 @@ class _Folder:
         return self._with_subcharts(tree, below)
 
     def _read_by_helm(self) -> Iterator[list[str]]:
-        for each in self._dependencies:
-            for condition in filter(None, text_of(each.get("condition")).split(",")):
+        for entry, name, *_ in self._dependencies:
+            for condition in filter(None, text_at(entry, "condition").split(",")):
                 yield condition.strip().split(".")
-            for tag in plain_list(each.get("tags")):
-                yield ["tags", text_of(tag)]
-            if each.get("import-values"):
-                yield [text_of(each.get("alias") or each.get("name")), WHOLE]
+            for tag in list_at(entry, "tags"):
+                yield ["tags", tag.text]
+            if list_at(entry, "import-values"):
+                yield [text_at(entry, "alias") or name, WHOLE]
 
 
 def _properties(

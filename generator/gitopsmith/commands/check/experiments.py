@@ -7,15 +7,14 @@ from typing import Any
 
 from gitopsmith.base.trees import Map, children, find, rebuilt
 from gitopsmith.base.yaml.write import flow
-from gitopsmith.commands.check import rules
 from gitopsmith.commands.check.charts import RANDOMNESS, Facts, templates_in
 from gitopsmith.commands.check.places import Path
-from gitopsmith.commands.check.rules import Hit
-from gitopsmith.commands.check.sites import CheckedEstate, Result, Workshop
+from gitopsmith.commands.check.sites import CheckedEstate, ClusterRenderer, Hit, Result
 from gitopsmith.commands.check.suspects import Suspect, Suspects
 from gitopsmith.engines import named
 from gitopsmith.engines.rendering import Rendering
 from gitopsmith.problems.problem import some
+from gitopsmith.problems.rule import Rule
 from gitopsmith.render.objects import RenderedObject
 from gitopsmith.render.renderer import Renderer
 from gitopsmith.render.steady import RANDOM, steady
@@ -23,7 +22,7 @@ from gitopsmith.resolve.estate import Deployment
 from gitopsmith.spec.references import KeyPath
 
 
-def check(results: list[Result], side: CheckedEstate, workshop: Workshop) -> Iterator[Hit]:
+def check(results: list[Result], side: CheckedEstate, renderer: ClusterRenderer) -> Iterator[Hit]:
     """Deployments that a chart cannot tell apart, such as by a host's name, share an experiment."""
     engine = side.estate.spec.project.engine
     rendering, suspects_in = named(engine).rendering(), cache(Suspects)
@@ -39,10 +38,12 @@ def check(results: list[Result], side: CheckedEstate, workshop: Workshop) -> Ite
         if suspects or may_vary:
             outline = _outline(values, facts), result.target[1:], *suspects
             key = facts, deployment.service.name, deployment.settings.kustomization, outline
-            experiment = _Experiment(workshop.renderer(engine), result, values, suspects, may_vary)
+            experiment = _Experiment(
+                renderer.for_engine(engine), result, values, suspects, may_vary
+            )
             alike.setdefault(key, (experiment, []))[1].append(deployment)
     groups = list(alike.values())
-    answers = workshop.each("Trying values", lambda group: group[0].run(), groups)
+    answers = renderer.each("Trying values", lambda group: group[0].run(), groups)
     for (_, deployments), (ignored, varying) in zip(groups, answers, strict=True):
         for deployment in deployments:
             for suspect in ignored:
@@ -170,6 +171,14 @@ def _differences(first: object, second: object, path: Path) -> Iterator[Path]:
                 yield from _differences(one[key], other[key], (*path, key))
 
 
+UNSTABLE_RENDER = Rule(
+    "unstable-render",
+    "warning",
+    "A chart renders differently each time.",
+    "It is found only on Argo CD, and in a field that `ignoreDrift` does not list.",
+)
+
+
 def _unstable(
     deployment: Deployment, varying: list[tuple[RenderedObject, Path]], rendering: Rendering
 ) -> Iterator[Hit]:
@@ -187,7 +196,7 @@ def _unstable(
         help = (
             "give the chart a fixed value or an existing Secret, or list the field in ignoreDrift"
         )
-        yield Hit(deployment, rules.UNSTABLE_RENDER.at(deployment.service.place, message, help))
+        yield Hit(deployment, UNSTABLE_RENDER.at(deployment.service.place, message, help))
 
 
 def _is_excused(

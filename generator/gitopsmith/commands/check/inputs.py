@@ -3,16 +3,18 @@
 import re
 from collections.abc import Iterator
 
+from gitopsmith import engines
 from gitopsmith.base.place import Place
 from gitopsmith.base.trees import Map, children, descend, entries
 from gitopsmith.base.yaml.nodes import plain_map
 from gitopsmith.base.yaml.tags import APPEND, MERGE
-from gitopsmith.commands.check import places, rules
+from gitopsmith.commands.check import places
 from gitopsmith.commands.check.places import Path
-from gitopsmith.commands.check.rules import Hit
-from gitopsmith.commands.check.sites import CheckedEstate, Result
-from gitopsmith.problems.problem import Problem
-from gitopsmith.resolve.estate import Deployment
+from gitopsmith.commands.check.sites import CheckedEstate, Hit, Result
+from gitopsmith.commands.check.suspects import UNKNOWN_VALUE
+from gitopsmith.problems.problem import Problem, Problems
+from gitopsmith.problems.rule import Finding, Rule
+from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.list_tags import ListEdit
 from gitopsmith.resolve.scope import ServiceScope
 from gitopsmith.resolve.terms import Term
@@ -27,6 +29,33 @@ _NAMED_VALUES = (
 )
 
 
+CANNOT_GENERATE = Rule("cannot-generate", "error", "`generate` refuses the spec.")
+
+
+def refusals(estate: Estate, chosen: list[Deployment]) -> Iterator[Finding]:
+    """The errors that `generate` would give for the chosen deployments."""
+    problems = Problems()
+    engines.build(estate, problems)
+    services = {deployment.service.name for deployment in chosen}
+    clusters = {deployment.cluster.name for deployment in chosen}
+    for problem in problems:
+        reach = [name for name in problem.clusters if name in clusters]
+        if problem.severity == "error" and (reach or not problem.clusters):
+            place = problem.place or estate.spec.node.place
+            finding = CANNOT_GENERATE.at(place, problem.message, problem.help)
+            for service in services & problem.services.keys() if problem.services else [""]:
+                yield finding.reaching(service, reach)
+
+
+RENDER_FAILED = Rule(
+    "render-failed",
+    "error",
+    "Helm or kustomize fails.",
+    "It also finds a chart that cannot be fetched, or whose schema refuses the values. The "
+    "other services are still checked.",
+)
+
+
 def check(results: list[Result], side: CheckedEstate) -> Iterator[Hit]:
     for result in results:
         deployment = result.deployment
@@ -35,7 +64,7 @@ def check(results: list[Result], side: CheckedEstate) -> Iterator[Hit]:
             if deployment.settings.values_from and not help:
                 help = "this is rendered without valuesFrom, which is read on the cluster"
             place = _place_of(problem, deployment)
-            yield Hit(deployment, rules.RENDER_FAILED.at(place, problem.message, help))
+            yield Hit(deployment, RENDER_FAILED.at(place, problem.message, help))
         if result.facts:
             for path, default in _edited_lists(deployment.values, result.facts.defaults, ()):
                 yield from _replaced(deployment, side.scope(deployment), path, default)
@@ -43,7 +72,7 @@ def check(results: list[Result], side: CheckedEstate) -> Iterator[Hit]:
             for key in deployment.values.data:
                 message = f"nothing reads {KeyPath([key])}: this folder holds no chart"
                 place = places.at_path(deployment.values, [key])
-                yield Hit(deployment, rules.UNKNOWN_VALUE.at(place, message, "remove the values"))
+                yield Hit(deployment, UNKNOWN_VALUE.at(place, message, "remove the values"))
 
 
 def _place_of(problem: Problem, deployment: Deployment) -> Place:
@@ -75,6 +104,14 @@ def _edited_lists(value: Value, defaults: Map, path: Path) -> Iterator[tuple[Pat
             yield from _edited_lists(child, plain_map(default), (*path, key))
 
 
+REPLACED_DEFAULT = Rule(
+    "replaced-default",
+    "error",
+    "A list edit replaces the chart's list.",
+    "That happens where `!append` or `!merge` has no layer below it.",
+)
+
+
 def _replaced(
     deployment: Deployment, scope: ServiceScope, path: Path, default: list[object]
 ) -> Iterator[Hit]:
@@ -87,4 +124,4 @@ def _replaced(
             f"{node.tag} has no layer below it, so {KeyPath(path)} loses the chart's own {items}"
         )
         help = "copy them into the service's values, or remove the tag if that is meant"
-        yield Hit(deployment, rules.REPLACED_DEFAULT.at(node.place, message, help))
+        yield Hit(deployment, REPLACED_DEFAULT.at(node.place, message, help))

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from gitopsmith.base.trees import Map, children, find
 from gitopsmith.base.yaml.nodes import plain_list, plain_map, text_of
-from gitopsmith.commands.check import places, rules
+from gitopsmith.commands.check import places
 from gitopsmith.commands.check.places import Path
-from gitopsmith.commands.check.rules import Hit
-from gitopsmith.commands.check.sites import RenderedCluster
+from gitopsmith.commands.check.sites import Hit, RenderedCluster
 from gitopsmith.problems.problem import nearest, some
+from gitopsmith.problems.rule import Rule
 from gitopsmith.render.objects import RenderedObject
 
 _POD_SPECS = {
@@ -21,6 +21,14 @@ _POD_SPECS = {
 }
 _IN_ENV = {"secretKeyRef": "Secret", "configMapKeyRef": "ConfigMap"}
 _IN_VOLUMES = {"secret": "Secret", "configMap": "ConfigMap"}
+
+
+MISSING_KEY = Rule(
+    "missing-key",
+    "error",
+    "A pod reads a key that is not there.",
+    "It looks in each Secret, ExternalSecret, SealedSecret and ConfigMap that the spec deploys.",
+)
 
 
 def check(site: RenderedCluster) -> Iterator[Hit]:
@@ -41,7 +49,7 @@ def check(site: RenderedCluster) -> Iterator[Hit]:
                     places.of_field(applied, path),
                     f"it has {some(present, 12) or 'no key'}",
                 )
-                yield Hit(applied.deployment, rules.MISSING_KEY.at(place, message, help))
+                yield Hit(applied.deployment, MISSING_KEY.at(place, message, help))
 
 
 def _makes(rendered: RenderedObject) -> tuple[str, str, set[str] | None] | None:

@@ -5,17 +5,16 @@ from dataclasses import replace
 from functools import cache
 
 from gitopsmith.base.yaml.nodes import plain_map
-from gitopsmith.commands.check import places, rules
+from gitopsmith.commands.check import places
 from gitopsmith.commands.check.crds import Crd
 from gitopsmith.commands.check.kubernetes import REMOVED_IN, Api
-from gitopsmith.commands.check.rules import Hit
 from gitopsmith.commands.check.schemas import Schema, SchemaViolation
-from gitopsmith.commands.check.sites import Applied, RenderedCluster
+from gitopsmith.commands.check.sites import Applied, Hit, RenderedCluster
 from gitopsmith.commands.check.stricter import beyond_the_schema
 from gitopsmith.engines.parts import SUFFIXES
 from gitopsmith.kube.object import HELM_HOOK
 from gitopsmith.problems.problem import Problems, nearest, some
-from gitopsmith.problems.rule import Finding
+from gitopsmith.problems.rule import Finding, Rule
 from gitopsmith.render.objects import RenderedObject
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.spec.references import KeyPath
@@ -108,17 +107,31 @@ def _kinds_in(api: Api, group: str) -> list[str]:
     return sorted(kind for version, kind in api.served if version.rpartition("/")[0] == group)
 
 
+INVALID_OBJECT = Rule(
+    "invalid-object",
+    "error",
+    "An object breaks its schema.",
+    "That is the schema of Kubernetes or of its CRD. A field that is not in it counts too.",
+)
+
+
 def _invalid(applied: Applied, fault: SchemaViolation) -> Finding:
     subject = f"{applied.object}: {KeyPath(fault.path)}" if fault.path else applied.object
     place = places.of_field(applied, fault.path)
-    finding = rules.INVALID_OBJECT.at(place, f"{subject} {fault.text}", places.origin(applied))
+    finding = INVALID_OBJECT.at(place, f"{subject} {fault.text}", places.origin(applied))
     return replace(finding, hides_line=applied.object.kind == "Secret")
+
+
+REMOVED_API = Rule("removed-api", "error", "The cluster does not serve an API version.")
 
 
 def _removed(applied: Applied, message: str, served: list[str]) -> Finding:
     help = f"it is served as {some(served)}" if served else "no other version has this kind"
     help = "; ".join(filter(None, [help, places.origin(applied)]))
-    return rules.REMOVED_API.at(places.of_field(applied, ("apiVersion",)), message, help)
+    return REMOVED_API.at(places.of_field(applied, ("apiVersion",)), message, help)
+
+
+UNKNOWN_KIND = Rule("unknown-kind", "warning", "Nothing on the cluster installs a kind.")
 
 
 def _unknown(applied: Applied, in_its_group: list[str]) -> Finding:
@@ -129,7 +142,15 @@ def _unknown(applied: Applied, in_its_group: list[str]) -> Finding:
     )
     if match := nearest(rendered.kind, in_its_group, 0.8):
         message, help = f"{message}: did you mean {match}?", ""
-    return rules.UNKNOWN_KIND.at(places.of_object(applied), message, help)
+    return UNKNOWN_KIND.at(places.of_object(applied), message, help)
+
+
+CRD_ORDER = Rule(
+    "crd-order",
+    "warning",
+    "An object does not wait for its CRD.",
+    "On Fleet, it also finds a CRD among the Helm templates of the same release.",
+)
 
 
 def _order(applied: Applied, site: RenderedCluster) -> list[Finding]:
@@ -156,7 +177,7 @@ def _order(applied: Applied, site: RenderedCluster) -> list[Finding]:
     else:
         message = f"{rendered.kind} is deployed before its CRD, which the same service brings"
         help = "move the object to `manifests`, or the CRD to a service that this one waits for"
-    return [rules.CRD_ORDER.at(places.of_object(applied), message, help)]
+    return [CRD_ORDER.at(places.of_object(applied), message, help)]
 
 
 def _comes_first(crd: Applied, applied: Applied, site: RenderedCluster) -> bool:

@@ -10,8 +10,7 @@ from gitopsmith.base.place import Place
 from gitopsmith.base.trees import Map
 from gitopsmith.base.yaml.nodes import list_at, plain_map
 from gitopsmith.commands.check import places, rules
-from gitopsmith.commands.check.rules import Hit
-from gitopsmith.commands.check.sites import Applied, CheckedEstate, RenderedCluster, Result
+from gitopsmith.commands.check.sites import Applied, CheckedEstate, Hit, RenderedCluster, Result
 from gitopsmith.problems.problem import GitopsmithError, nearest
 from gitopsmith.problems.rule import Finding, Rule
 from gitopsmith.resolve.estate import Deployment

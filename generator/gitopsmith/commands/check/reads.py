@@ -6,7 +6,7 @@ all that lies below it counts as read.
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from gitopsmith.base.place import File
@@ -45,22 +45,17 @@ class _TooLong(Exception):
     pass
 
 
-def parsed(text: str) -> TemplateBody:
-    """What cannot be parsed stands for a template that prints each value that it mentions."""
-    template = ChartTemplate(File("", text))
+def readable(template: ChartTemplate) -> ChartTemplate:
+    """The template, or if it cannot be parsed, one that prints each value that it mentions."""
     if not template.failure:
-        return template.body
-    mentions = "".join(f"{{{{ .Values{path} }}}}" for path in _MENTION.findall(text))
-    return ChartTemplate(File("", mentions)).body
+        return template
+    mentions = "".join(f"{{{{ .Values{path} }}}}" for path in _MENTION.findall(template.file.text))
+    return ChartTemplate(File("", mentions))
 
 
-def definitions_in(body: TemplateBody) -> Iterator[tuple[str, TemplateBody]]:
-    for part in body:
-        if isinstance(part, Action):
-            if part.keyword == "define":
-                yield str(part.pipeline.commands[0][0].value), part.body
-            else:
-                yield from definitions_in(part.body + part.otherwise)
+def parsed(text: str) -> TemplateBody:
+    """The body of a text that a chart may run through `tpl`."""
+    return readable(ChartTemplate(File("", text))).body
 
 
 def reads_of(

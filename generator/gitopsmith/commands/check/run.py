@@ -6,28 +6,19 @@ from collections.abc import Container, Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from gitopsmith import engines, pipeline
-from gitopsmith.commands.check import (
-    applying,
-    changes,
-    data,
-    experiments,
-    inputs,
-    keys,
-    rules,
-    since,
-)
+from gitopsmith import pipeline
+from gitopsmith.commands.check import applying, changes, data, experiments, inputs, keys, since
 from gitopsmith.commands.check.crds import Elsewhere
 from gitopsmith.commands.check.kinds import Kinds
 from gitopsmith.commands.check.kubernetes import api_of, newest_version
 from gitopsmith.commands.check.policies import Policies
-from gitopsmith.commands.check.rules import Hit
 from gitopsmith.commands.check.sites import (
     CheckedEstate,
+    ClusterRenderer,
+    Hit,
     Progress,
     RenderedCluster,
     SiteName,
-    Workshop,
 )
 from gitopsmith.engines.holders import data_kinds
 from gitopsmith.problems.problem import GitopsmithError, Problems
@@ -81,7 +72,7 @@ class _Run:
         self._data_kinds = data_kinds(estate.spec.project)
         self._allowed: dict[str, str] = {}
         # Those that belong to no one deployment.
-        self._findings = [*self._policies.broken, *_refusals(estate, chosen)]
+        self._findings = [*self._policies.broken, *inputs.refusals(estate, chosen)]
 
     def report(self, past: Baseline | None) -> CheckReport:
         old = self._old_side(past) if past else None
@@ -90,12 +81,12 @@ class _Run:
             changed, touched = since.changes(old, self._side)
             wanted, names = wanted & changed, names & touched
         with working(self._options.seconds) as work:
-            workshop = Workshop(work, self._options.progress)
-            sites = workshop.sites("Rendering", self._side, names)
-            before = self._past_sites(old, names, workshop) if old else {}
+            renderer = ClusterRenderer(work, self._options.progress)
+            sites = renderer.sites("Rendering", self._side, names)
+            before = self._past_sites(old, names, renderer) if old else {}
             results = [x for site in sites.values() for x in site.results if x.deployment in wanted]
             hits = [*inputs.check(results, self._side)]
-            hits += experiments.check(results, self._side, workshop)
+            hits += experiments.check(results, self._side, renderer)
         for name, site in sites.items():
             hits += self._policies.check(site, wanted)
             hits += (x for x in data.recreated(site, self._data_kinds) if x.deployment in wanted)
@@ -133,9 +124,7 @@ class _Run:
             elsewhere = Elsewhere(estate.spec)
         except GitopsmithError as failure:
             first = next(each for each in failure.problems if each.severity == "error")
-            message = f"changes are not checked, since at {past.revision}: {first.message}"
-            help = f"look at selectors and claims yourself; {data.ACCEPT}"
-            finding = rules.NOT_COMPARED.at(spec.node.place, message, help)
+            finding = changes.not_compared(past.revision, first, spec.node.place)
             if not self._accepts("uncompared", finding, past):
                 self._findings.append(finding)
             return None
@@ -144,26 +133,27 @@ class _Run:
         return CheckedEstate(estate, elsewhere, versions)
 
     def _past_sites(
-        self, old: CheckedEstate, names: set[SiteName], workshop: Workshop
+        self, old: CheckedEstate, names: set[SiteName], renderer: ClusterRenderer
     ) -> dict[SiteName, RenderedCluster]:
         """By the names that they have today."""
         earlier = since.earlier_sites(old, self._side)
-        sites = workshop.sites("Rendering the past", old, {earlier[name] for name in names})
+        sites = renderer.sites("Rendering the past", old, {earlier[name] for name in names})
         return {name: sites[earlier[name]] for name in names if earlier[name] in sites}
 
     def _across(
         self, site: RenderedCluster, before: RenderedCluster | None, wanted: set[Deployment]
-    ) -> list[Hit]:
-        """These rules see a whole cluster, where a change may break what it leaves alone."""
-        known = {_sign(each) for each in _on_site(before, Kinds(Problems()))} if before else set()
-        hits = [
-            each
-            for each in _on_site(site, self._kinds)
-            if each.deployment in wanted
-            or (each.deployment in self._chosen and _sign(each) not in known)
-        ]
-        hits.sort(key=lambda each: each.deployment in wanted)
-        return list({each.fault or at: each for at, each in enumerate(hits)}.values())
+    ) -> Iterator[Hit]:
+        """One hit for each fault of a whole cluster, where a change may break what it leaves alone.
+
+        A deployment that has changed takes the blame. Another takes it only for a new fault.
+        """
+        old_faults = _on_site(before, Kinds(Problems())) if before else []
+        known = {_sign(hit) for hits in old_faults for hit in hits}
+        for hits in _on_site(site, self._kinds):
+            on_changed = [hit for hit in hits if hit.deployment in wanted]
+            on_chosen = [hit for hit in hits if hit.deployment in self._chosen]
+            if blamed := on_changed or [hit for hit in on_chosen if _sign(hit) not in known]:
+                yield blamed[-1]
 
     def _note_gaps(self, site: RenderedCluster, wanted: set[Deployment]) -> None:
         for result in site.results:
@@ -186,22 +176,10 @@ class _Run:
                 self._notes.warn(f"Kubernetes {message}", cluster=cluster)
 
 
-def _refusals(estate: Estate, chosen: list[Deployment]) -> Iterator[Finding]:
-    problems = Problems()
-    engines.build(estate, problems)
-    services, clusters = {x.service.name for x in chosen}, {x.cluster.name for x in chosen}
-    for each in problems:
-        reach = tuple(name for name in each.clusters if name in clusters)
-        if each.severity == "error" and (reach or not each.clusters):
-            place = each.place or estate.spec.node.place
-            for service in services & each.services.keys() if each.services else [""]:
-                yield rules.CANNOT_GENERATE.at(place, each.message, each.help).reaching(
-                    service, reach
-                )
-
-
-def _on_site(site: RenderedCluster, kinds: Kinds) -> list[Hit]:
-    return [*kinds.check(site), *keys.check(site), *applying.conflicts(site), *applying.sizes(site)]
+def _on_site(site: RenderedCluster, kinds: Kinds) -> list[list[Hit]]:
+    """Each fault of a cluster, with a hit for each deployment that has a part in it."""
+    lone_hits = [*kinds.check(site), *keys.check(site), *applying.sizes(site)]
+    return [*([hit] for hit in lone_hits), *applying.conflicts(site)]
 
 
 def _sign(hit: Hit) -> tuple[object, ...]:
@@ -218,7 +196,7 @@ def _known_kinds(sites: Iterable[RenderedCluster]) -> set[str]:
 def _gathered(hits: list[Hit], estate: Estate) -> Iterator[Finding]:
     """Each finding once, with all its clusters. The instances of a definition count as one."""
     reach: dict[tuple[Finding, str], list[Deployment]] = {}
-    for deployment, finding, *_ in hits:
+    for deployment, finding, _ in hits:
         reach.setdefault((finding, deployment.service.definition), []).append(deployment)
     finder = Finder()
     for (finding, definition), deployments in reach.items():

@@ -23,6 +23,8 @@ _TYPES = {
 
 
 class SchemaViolation(NamedTuple):
+    """A wrong field of an object. It gets its place, as a finding, where the object is deployed."""
+
     path: tuple[str, ...]
     text: str  # it follows the path in a sentence, and quotes no value: that may be a secret
 

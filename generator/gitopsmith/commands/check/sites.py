@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cache
@@ -14,6 +14,7 @@ from gitopsmith.commands.check.crds import Crd, Elsewhere
 from gitopsmith.commands.check.kubernetes import Api, api_of
 from gitopsmith.kube.object import CLUSTER_SCOPED, CRD
 from gitopsmith.problems.problem import Problem
+from gitopsmith.problems.rule import Finding
 from gitopsmith.render.cache import Cache
 from gitopsmith.render.live import stand_in
 from gitopsmith.render.objects import RenderedObject
@@ -63,9 +64,13 @@ class Result:
     def failures(self) -> list[Problem]:
         return [each for each in self.outcome.problems if each.severity == "error"]
 
-    def objects(self) -> Iterator[tuple[str, RenderedObject]]:
-        """Each with its kind of part."""
-        return ((part, each) for part, found in self.outcome.parts.items() for each in found)
+
+class Hit(NamedTuple):
+    """A finding, and the deployment that has it. Equal findings are joined in the report."""
+
+    deployment: Deployment
+    finding: Finding
+    loss_key: str = ""  # if --allow-removal can accept it
 
 
 class Applied(NamedTuple):
@@ -95,14 +100,22 @@ class RenderedCluster:
         self.crds = {(each.group, each.kind): each for each in side.elsewhere.crds}
         self.crds_from_elsewhere = set(self.crds)
         self.providers: dict[tuple[str, str], list[Applied]] = {}
-        found = [(result, *each) for result in results for each in result.objects()]
-        for result, part, rendered in found:
+        everything = [
+            (result, part, rendered)
+            for result in results
+            for part, objects in result.outcome.parts.items()
+            for rendered in objects
+        ]
+        for result, part, rendered in everything:
             if rendered.kind == CRD:
                 crd = crd_of(rendered)
                 self.crds[crd.group, crd.kind] = crd
                 provider = Applied(result, part, rendered, "")
                 self.providers.setdefault((crd.group, crd.kind), []).append(provider)
-        self.objects = [Applied(*each, self._namespace(each[0], each[2])) for each in found]
+        self.objects = [
+            Applied(result, part, rendered, self._namespace(result, rendered))
+            for result, part, rendered in everything
+        ]
 
     def _namespace(self, result: Result, rendered: RenderedObject) -> str:
         crd = self.crds.get((rendered.group, rendered.kind))
@@ -121,12 +134,12 @@ class RenderedCluster:
         return found
 
 
-class Workshop:
-    """Renders for one run of `check`, in parallel and through the cache."""
+class ClusterRenderer:
+    """Renders whole clusters for one run of `check`, in parallel and through the cache."""
 
     def __init__(self, work: RenderPool, progress: Progress) -> None:
         self._work, self._progress, self._cache = work, progress, Cache()
-        self.renderer = cache(lambda engine: Renderer(engine, work, self._cache))
+        self.for_engine = cache(lambda engine: Renderer(engine, work, self._cache))
         self._crd_of = cache(Crd)
 
     def each(self, label: str, task: Callable[[Item], T], items: Sequence[Item]) -> list[T]:
@@ -155,7 +168,7 @@ class Workshop:
         return {name: RenderedCluster(side, own, self._crd_of) for name, own in by_site.items()}
 
     def _render(self, side: CheckedEstate, deployment: Deployment, further: set[str]) -> Result:
-        renderer = self.renderer(side.estate.spec.project.engine)
+        renderer = self.for_engine(side.estate.spec.project.engine)
         chart = renderer.chart_of(deployment.settings)
         facts = self._work.once(facts_of, chart, cache=self._cache) if chart else None
         version, elsewhere = side.versions[deployment.cluster.name], side.elsewhere

@@ -15,15 +15,22 @@ from gitopsmith.commands.check import places
 from gitopsmith.commands.check.charts import Facts, templates_in
 from gitopsmith.commands.check.places import Path
 from gitopsmith.commands.check.reads import ANY, WHOLE, parsed, reads_of
-from gitopsmith.commands.check.rules import UNKNOWN_VALUE
 from gitopsmith.problems.problem import nearest
-from gitopsmith.problems.rule import Finding
+from gitopsmith.problems.rule import Finding, Rule
 from gitopsmith.problems.secrecy.signs import is_secret_key
 from gitopsmith.resolve.value import Value
 from gitopsmith.spec.references import KeyPath
 
 _ANCHOR = re.compile(r": +&\S")
 _SHORTEST_GUESSED, _LONGEST_GUESSED = 4, 50
+
+
+UNKNOWN_VALUE = Rule(
+    "unknown-value",
+    "warning",
+    "The chart never reads a key.",
+    "It may be misspelt, or an upgrade may have renamed it.",
+)
 
 
 class Suspect(NamedTuple):

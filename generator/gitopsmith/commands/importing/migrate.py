@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from gitopsmith import engines
 from gitopsmith.commands.importing import proof
 from gitopsmith.commands.importing.model import (
     Data,
@@ -17,7 +18,6 @@ from gitopsmith.commands.importing.objects import metadata_of
 from gitopsmith.engines.inventory import Inventory, LiveCluster
 from gitopsmith.problems.problem import error
 
-_TITLES = {"fleet": "Fleet", "argocd": "Argo CD"}
 _HUBS = {"fleet": "local", "argocd": "in-cluster"}
 _ABSENCES = (None, ["CreateNamespace=false"])  # they only take back a generated option
 _HARMLESS = ("labels", "annotations", "metadata", "project")  # of the bundle or Application itself
@@ -62,7 +62,8 @@ def migrated(
         del project["branch"]
     gitrepo = outline.project.get("fleet", {}).get("gitRepo", {})
     lost = [key for key in gitrepo if key != "paused"]
-    register = f"Register each cluster with {_TITLES[new]}, under the spec's name or labels."
+    title = engines.named(new).title
+    register = f"Register each cluster with {title}, under the spec's name or labels."
     return Outline(
         project | {"engine": new},
         Inventory(tuple(clusters)),
@@ -70,7 +71,7 @@ def migrated(
         [_unit(each, old, new, bool(gitrepo.get("paused"))) for each in outline.units],
         notes=outline.notes + [f"the GitRepo's {key} does not carry over" for key in lost],
         precautions=[register, *outline.letting_go],
-        steps=[f"Start {_TITLES[new]} on the repo:\nkubectl apply -f deploy/bootstrap/"],
+        steps=[f"Start {title} on the repo:\nkubectl apply -f deploy/bootstrap/"],
         regenerates=outline.regenerates,
     ), [replace(each, cluster=names.get(each.cluster, each.cluster)) for each in observed]
 
