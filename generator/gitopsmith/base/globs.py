@@ -58,5 +58,5 @@ def helm_ignores(rule: str, path: str) -> bool:
     names = path.split("/")[:-1] if rule.endswith("/") else path.split("/")
     steps = rule.strip("/").split("/")
     if "/" not in rule.rstrip("/"):
-        return any(as_shell(steps[0], name) for name in names)
-    return len(names) >= len(steps) and all(map(as_shell, steps, names))
+        return any(crossing(steps[0], name) for name in names)
+    return len(names) >= len(steps) and all(map(crossing, steps, names))
