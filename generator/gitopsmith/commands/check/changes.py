@@ -83,13 +83,7 @@ def not_compared(revision: str, failure: Problem, place: Place) -> Finding:
 
 
 def check(old: RenderedCluster, new: RenderedCluster, revision: str) -> Iterator[Hit]:
-    now = {_release_of(each): each for each in new.results}
-    by_service = {(x.deployment.cluster.name, x.deployment.service.name): x for x in new.results}
-    successors = {
-        x: now.get(_release_of(x))
-        or by_service.get((x.deployment.cluster.name, x.deployment.service.name))
-        for x in old.results
-    }
+    successors = _successors(old, new)
     for before, after in successors.items():
         if after and before.failures and not after.failures:
             service = after.deployment.service
@@ -104,6 +98,20 @@ def check(old: RenderedCluster, new: RenderedCluster, revision: str) -> Iterator
             continue
         if applied := present.get((after, was.part, was.identity)):
             yield from _refused(was.object, applied, new)
+
+
+def _successors(old: RenderedCluster, new: RenderedCluster) -> dict[Result, Result | None]:
+    """What each old deployment has become: the same release, or else the same service."""
+    by_release = {_release_of(result): result for result in new.results}
+    by_service = {_service_of(result): result for result in new.results}
+    return {
+        result: by_release.get(_release_of(result)) or by_service.get(_service_of(result))
+        for result in old.results
+    }
+
+
+def _service_of(result: Result) -> tuple[str, str]:
+    return result.deployment.cluster.name, result.deployment.service.name
 
 
 def _release_of(result: Result) -> tuple[str, str]:

@@ -45,17 +45,7 @@ def migrated(
     if len({each.name for each in known}) < len(known):  # they would become one cluster
         help = "import one workspace at a time, with --gitrepo WORKSPACE/NAME"
         raise error("two workspaces have a cluster of the same name", help=help)
-    names = {_HUBS[old]: _HUBS[new]}
-    entries = []
-    for entry in outline.entries:
-        keys: Data = {"selector": entry.keys["selector"]} if "selector" in entry.keys else {}
-        if not keys:
-            target = entry.keys.get("target", entry.name)
-            # A server's URL and Rancher's c-xxxxx mean nothing to the other engine.
-            is_internal = "://" in target or target.startswith("c-")
-            target = names.setdefault(target, entry.name if is_internal else target)
-            keys = {"target": target} if target != entry.name else {}
-        entries.append(ImportedCluster(entry.name, keys, entry.labels))
+    entries, names = _entries(outline.entries, old, new)
     clusters = (_cluster(x, names.get(x.name, x.name), new) for x in known)
     project = {x: outline.project[x] for x in ("name", "repo", "branch") if x in outline.project}
     if project.get("branch") == "HEAD":  # Fleet would take it for a branch's name
@@ -74,6 +64,25 @@ def migrated(
         steps=[f"Start {title} on the repo:\nkubectl apply -f deploy/bootstrap/"],
         regenerates=outline.regenerates,
     ), [replace(each, cluster=names.get(each.cluster, each.cluster)) for each in observed]
+
+
+def _entries(
+    old_entries: list[ImportedCluster], old: str, new: str
+) -> tuple[list[ImportedCluster], dict[str, str]]:
+    """The cluster entries for the new engine, and each cluster's new name by its old one."""
+    names = {_HUBS[old]: _HUBS[new]}
+    entries = []
+    for entry in old_entries:
+        if "selector" in entry.keys:
+            keys: Data = {"selector": entry.keys["selector"]}
+        else:
+            target = entry.keys.get("target", entry.name)
+            # A server's URL and Rancher's c-xxxxx mean nothing to the other engine.
+            is_internal = "://" in target or target.startswith("c-")
+            target = names.setdefault(target, entry.name if is_internal else target)
+            keys = {"target": target} if target != entry.name else {}
+        entries.append(ImportedCluster(entry.name, keys, entry.labels))
+    return entries, names
 
 
 def compare(old: list[Observed], new: list[Observed]) -> Iterator[tuple[Observed, list[str]]]:

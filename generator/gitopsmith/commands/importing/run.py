@@ -8,6 +8,7 @@ from functools import partial, reduce
 from gitopsmith.base.trees import add_to, find
 from gitopsmith.commands.importing import losses, migrate, proof, whole
 from gitopsmith.commands.importing.factor import factor
+from gitopsmith.commands.importing.files import GITIGNORE, gitignore_for
 from gitopsmith.commands.importing.model import (
     NO_GITREPO,
     Data,
@@ -27,7 +28,6 @@ from gitopsmith.commands.importing.provenance import (
 )
 from gitopsmith.commands.importing.report import ImportReport, ServiceVerdict
 from gitopsmith.commands.importing.trial import Trial, try_out
-from gitopsmith.commands.importing.unignoring import GITIGNORE, gitignore_for
 from gitopsmith.commands.lint import scan_all
 from gitopsmith.engines.inventory import Inventory
 from gitopsmith.engines.scanning.repo import ExistingRepo
@@ -161,10 +161,15 @@ def _draft(
         saved = {each.service for each in candidates if each.as_written}
         candidates = [_as_written(x, blamed.get(x.service, "")) for x in candidates]
         failed |= {service: why for service, why in blamed.items() if service not in saved}
-        lost = (each for each in old.units if each.service in failed)
-        refused |= {name: failed[each.service] for each in lost for name in each.names}
+        refused |= _by_old_name(failed, old)
     reasons = (Problem(f"{name} is not imported: {why}") for name, why in refused.items())
     raise GitopsmithError(*reasons, Problem("there is no service to import"))
+
+
+def _by_old_name(reasons: dict[str, str], old: Outline) -> dict[str, str]:
+    """Each service's reason, under each name that the service had in the old repo."""
+    units = (unit for unit in old.units if unit.service in reasons)
+    return {name: reasons[unit.service] for unit in units for name in unit.names}
 
 
 def _entries(outline: Outline, units: list[ImportedRelease]) -> list[ImportedCluster]:
