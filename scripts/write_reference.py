@@ -1,4 +1,4 @@
-"""Write the manual's pages of commands, settings and rules from the code."""
+"""Write the manual's commands, settings and rules from the code."""
 
 import inspect
 import re
@@ -12,6 +12,7 @@ from gitopsmith import engines
 from gitopsmith.cli import main
 from gitopsmith.commands.check.rules import BUILT_IN
 from gitopsmith.commands.lint import scanners
+from gitopsmith.problems.rule import Rule
 from gitopsmith.spec import shape as shapes
 from gitopsmith.spec.settings import SettingsTable, Sync
 from gitopsmith.spec.table import rows_of
@@ -187,6 +188,16 @@ def settings() -> Iterator[str]:
     yield key_table([row for row in keys(service) if row not in shared])
 
 
+def rule_section(uses: list[tuple[Rule, str]]) -> Iterator[str]:
+    """The paragraphs on the rules of one name. Each comes with a link to where it runs."""
+    for summary, severity in dict.fromkeys((rule.summary, rule.severity) for rule, _ in uses):
+        alike = {link: rule for rule, link in uses if rule.summary == summary}
+        kind = "an **error**" if severity == "error" else "a **warning**"
+        yield f"{prose(summary)} It is {kind} in {' and '.join(alike)}."
+        explanations = (inspect.cleandoc(rule.explanation) for rule in alike.values())
+        yield from filter(None, dict.fromkeys(explanations))
+
+
 def rules() -> Iterator[str]:
     yield "# Rules"
     yield (
@@ -203,10 +214,7 @@ def rules() -> Iterator[str]:
     uses += [(rule, "[`check`](check.md)") for rule in BUILT_IN]
     for name in sorted({rule.name for rule, _ in uses}):
         yield f"## {name}"
-        for rule in dict.fromkeys(rule for rule, _ in uses if rule.name == name):
-            where = " and ".join(link for each, link in uses if each == rule)
-            kind = "an **error**" if rule.severity == "error" else "a **warning**"
-            yield f"{prose(rule.summary)} It is {kind} in {where}."
+        yield from rule_section([(rule, link) for rule, link in uses if rule.name == name])
     yield "## Your own rules"
     yield (
         "Any other name is that of a rule under `rules` in your spec. "
@@ -214,9 +222,32 @@ def rules() -> Iterator[str]:
     )
 
 
+def rule_table(rows: set[tuple[str, str, str]]) -> str:
+    cells = [[f"[`{name}`](rules.md#{name})", *rest] for name, *rest in sorted(rows)]
+    return table("Rule | Severity | Finds", cells)
+
+
+def lint_pages() -> Iterator[tuple[Path, str]]:
+    """Each engine's page as it is, but for the tables under its headings `Rules for ...`."""
+    rows = {
+        engine: {(rule.name, rule.severity, rule.summary) for rule in scanner.rules}
+        for engine, scanner in scanners().items()
+    }
+    shared = set.intersection(*rows.values())
+    for engine in rows:
+        file = FOLDER / f"lint-{engine}.md"
+        text = file.read_text(encoding="utf-8")
+        tables = {"both engines": shared, engines.named(engine).title: rows[engine] - shared}
+        for title, listed in tables.items():
+            if old := re.search(rf"## Rules for {title}\n[^|#]*((?:\|.*\n)+)", text):
+                text = f"{text[: old.start(1)]}{rule_table(listed)}\n{text[old.end(1) :]}"
+        yield file, text
+
+
 def pages() -> dict[Path, str]:
     writers = commands, settings, rules
-    return {FOLDER / f"{x.__name__}.md": "\n\n".join([*x(), NOTICE]) + "\n" for x in writers}
+    whole = {FOLDER / f"{x.__name__}.md": "\n\n".join([*x(), NOTICE]) + "\n" for x in writers}
+    return whole | dict(lint_pages())
 
 
 if __name__ == "__main__":

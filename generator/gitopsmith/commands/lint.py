@@ -7,7 +7,6 @@ from typing import Any
 from gitopsmith import engines
 from gitopsmith.engines.inventory import Inventory
 from gitopsmith.engines.scanning.repo import ExistingRepo
-from gitopsmith.engines.scanning.rules import SHARED
 from gitopsmith.engines.scanning.scanner import Scanned, Scanner
 from gitopsmith.problems.problem import error
 from gitopsmith.problems.rule import Finding, Rule
@@ -20,9 +19,9 @@ def scanners() -> dict[str, Scanner[Any]]:
 
 
 def all_rules() -> list[Rule]:
-    """The shared rules, then each engine's. Engines may each have a rule of one name."""
-    own = (rule for each in scanners().values() for rule in each.rules)
-    return list(dict.fromkeys([*SHARED, *own]))
+    """Every engine's rules, in the order of their names. Several rules may have one name."""
+    rules = dict.fromkeys(rule for scanner in scanners().values() for rule in scanner.rules)
+    return sorted(rules, key=lambda rule: rule.name)
 
 
 def scan_all(repo: ExistingRepo, inventory: Inventory) -> dict[str, Scanned]:

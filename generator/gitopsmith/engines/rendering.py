@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 from gitopsmith.base.trees import Map
 from gitopsmith.base.yaml.read import Node
-from gitopsmith.kube.object import CRD, HELM_HOOK, KubeObject, objects
-from gitopsmith.problems.documents import read_documents
+from gitopsmith.kube.object import CRD, HELM_HOOK, KubeObject
 from gitopsmith.problems.problem import Problems
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.resolve.folders import LocalChart, LocalKustomization, RepoFolders
@@ -88,14 +87,3 @@ def is_deleted_before_next_run(policies: set[str]) -> bool:
     """
     names = {policy.replace("-", "").lower() for policy in policies}  # Argo CD has no hyphens
     return "hooksucceeded" not in names and (not names or "beforehookcreation" in names)
-
-
-def plain_objects(source: Source, files: list[str]) -> list[Node]:
-    """Both engines pass over a whole file if one of its documents has no kind."""
-    found = []
-    for path in files:
-        if path.endswith((".yaml", ".yml", ".json")):
-            documents = read_documents(source.read(path), path, Problems())
-            if all(each.get("kind") for each in documents):
-                found += [each for each in objects(documents) if each.get("apiVersion")]
-    return found

@@ -15,12 +15,37 @@ from gitopsmith.base.yaml.read import Node
 
 CRD = "CustomResourceDefinition"
 HELM_HOOK = "helm.sh/hook"
+MANIFEST_SUFFIXES = (".yaml", ".yml", ".json")
 CLUSTER_SCOPED = re.compile(
     "Namespace|Node|PersistentVolume|CustomResourceDefinition|APIService|CSIDriver"
     "|(Storage|Priority|Ingress|Runtime|Gateway|VolumeSnapshot)Class|PodSecurityPolicy|FlowSchema"
     "|(Mutating|Validating)(WebhookConfiguration|AdmissionPolicy(Binding)?)"
     "|Cluster(Role|RoleBinding|Issuer|SecretStore|ExternalSecret|Policy)"
 )
+
+
+_BY_GROUP = {
+    "": """Binding ComponentStatus ConfigMap Endpoints Event LimitRange Namespace Node
+        PersistentVolume PersistentVolumeClaim Pod PodTemplate ReplicationController
+        ResourceQuota Secret Service ServiceAccount""",
+    "apps": "ControllerRevision DaemonSet Deployment ReplicaSet StatefulSet",
+    "autoscaling": "HorizontalPodAutoscaler",
+    "batch": "CronJob Job",
+    "networking.k8s.io": "Ingress IngressClass NetworkPolicy",
+    "policy": "PodDisruptionBudget",
+    "rbac.authorization.k8s.io": "ClusterRole ClusterRoleBinding Role RoleBinding",
+}
+GROUP_OF = {kind: group for group, kinds in _BY_GROUP.items() for kind in kinds.split()}
+_OF_ARGO_CD = ("Application", "ApplicationSet", "AppProject")
+
+
+def is_namespaced(group: str, kind: str) -> bool | None:
+    """Whether objects of a kind are in a namespace. None where only its CRD would tell."""
+    if GROUP_OF.get(kind, group) != group:
+        return None  # such as Longhorn's Node
+    if CLUSTER_SCOPED.fullmatch(kind):
+        return False
+    return True if kind in GROUP_OF or (group == "argoproj.io" and kind in _OF_ARGO_CD) else None
 
 
 class ObjectId(NamedTuple):
@@ -155,3 +180,7 @@ def with_their_crds(
     for member in members:
         if member.is_certain and (crd := crds.get((member.group, member.kind))):
             yield member, crd
+
+
+def is_object(node: Node) -> bool:
+    return bool(text_at(node, "apiVersion") and text_at(node, "kind"))

@@ -1,5 +1,11 @@
 """Any form of chart, made whole on disk for `helm template`."""
 
+import json
+import posixpath
+import re
+import tarfile
+import zlib
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
@@ -7,10 +13,10 @@ from typing import cast
 from gitopsmith.base.place import Place
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.rendering import Rendering
+from gitopsmith.kube.chart import archive_members
 from gitopsmith.problems.problem import error
 from gitopsmith.render.cache import digest_of_files
 from gitopsmith.render.downloads import Downloads
-from gitopsmith.render.schemas import outside_references
 from gitopsmith.render.work import RenderPool
 from gitopsmith.resolve.folders import LocalChart, LocalKustomization
 from gitopsmith.resolve.settings import Settings
@@ -20,6 +26,12 @@ from gitopsmith.system.programs import lay_out
 from gitopsmith.system.source import WorkTree, inside
 
 _ADDRESS = cast("dict[str, Text]", CHART.fields)
+
+
+_REFERRING = ("$ref", "$dynamicRef", "$recursiveRef", "$schema")
+_KNOWN_TO_HELM = re.compile(r"#|$|https?://json-schema\.org/")
+_SCHEMA, _ARCHIVE = "values.schema.json", ".tgz"
+_DEEPEST_ARCHIVE = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,3 +100,34 @@ def _check_dependency(entry: Node, chart: dict[str, str]) -> None:
     for key, text in chart.items():
         if not (shape := _ADDRESS[key]).accepts(text):
             raise error(f"cannot fetch a dependency with the {key} {text}", entry.place, shape.rule)
+
+
+def outside_references(files: Iterable[tuple[str, bytes]], place: Place) -> list[str]:
+    """What the schemas of a chart and its subcharts refer to, apart from themselves.
+
+    Helm opens whatever a schema refers to, any file of this machine included.
+    """
+    found: list[str] = []
+
+    def note(pairs: list[tuple[str, object]]) -> None:
+        found.extend(text for key, text in pairs if key in _REFERRING and isinstance(text, str))
+
+    try:
+        for schema in _schemas(files, 0):
+            json.loads(schema.strip() or "{}", object_pairs_hook=note)
+    except (ValueError, RecursionError) as failure:
+        raise error(f"this chart has a {_SCHEMA} that is not JSON: {failure}", place) from None
+    except (tarfile.TarError, zlib.error, EOFError, OSError) as failure:
+        raise error(f"cannot unpack this chart: {failure}", place) from None
+    return [target for target in found if not _KNOWN_TO_HELM.match(target)]
+
+
+def _schemas(files: Iterable[tuple[str, bytes]], depth: int) -> Iterator[bytes]:
+    for name, content in files:
+        path = posixpath.normpath("/" + name.replace("\\", "/"))
+        if path.endswith(f"/{_SCHEMA}"):
+            yield content
+        elif path.endswith(_ARCHIVE) and "/charts/" in path:
+            if depth == _DEEPEST_ARCHIVE:
+                raise tarfile.TarError(f"its subcharts are over {depth} deep")
+            yield from _schemas(archive_members(content), depth + 1)

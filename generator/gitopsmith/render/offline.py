@@ -8,6 +8,7 @@ from gitopsmith.base.trees import Map, add_to
 from gitopsmith.base.yaml.nodes import plain_map, text_at
 from gitopsmith.base.yaml.write import dump
 from gitopsmith.kube.kustomization import BASE_FIELDS, KUSTOMIZATIONS, is_remote
+from gitopsmith.kube.object import MANIFEST_SUFFIXES
 from gitopsmith.problems.documents import read_document, read_documents
 from gitopsmith.problems.problem import Problems, error, some
 from gitopsmith.render import kustomize
@@ -16,7 +17,6 @@ from gitopsmith.resolve.folders import LocalChart, LocalKustomization
 from gitopsmith.system.programs import lay_out
 
 _SECONDS = 60
-_YAML = (".yaml", ".yml", ".json")
 _PATH_KEYS = (
     *BASE_FIELDS,
     *("path", "paths", "files", "env", "envs", "crds", "configurations", "patchesstrategicmerge"),
@@ -31,12 +31,11 @@ class Offline:
             is_top = posixpath.dirname(path) == kustomization.path
             files[path] = _without_fetching(files, path, more if is_top else {})
         for path, content in files.items():
-            if b"builtin" in content:  # a transformer's own file can name further ones
-                for each in (
-                    read_documents(content, path, Problems()) if path.endswith(_YAML) else ()
-                ):
-                    if text_at(each, "apiVersion") == "builtin":
-                        _refuse_addresses(each.plain(), each.place)
+            # A transformer's own file can name further ones.
+            if b"builtin" in content and path.endswith(MANIFEST_SUFFIXES):
+                for document in read_documents(content, path, Problems()):
+                    if text_at(document, "apiVersion") == "builtin":
+                        _refuse_addresses(document.plain(), document.place)
         place = Place(File(kustomization.path))
         with working(_SECONDS) as work:
             return kustomize.build(replace(kustomization, files=files), None, work, place)

@@ -2,29 +2,31 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from gitopsmith import engines
-from gitopsmith.base.place import Place
+from gitopsmith.base.place import File, Place
 from gitopsmith.base.trees import Map, find, rebuilt
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.base.yaml.write import dump
 from gitopsmith.engines.parts import kinds_of, objects_of
 from gitopsmith.kube.object import CRD
 from gitopsmith.problems.problem import GitopsmithError, Problem
+from gitopsmith.problems.secrecy.files import spans_in_file
 from gitopsmith.problems.secrecy.text import hide
+from gitopsmith.problems.secrecy.trees import Finder
 from gitopsmith.render import kustomize
 from gitopsmith.render.cache import Cache, digest_of_files
 from gitopsmith.render.charts import ChartOnDisk, Charts
 from gitopsmith.render.live import LiveCluster
 from gitopsmith.render.objects import RenderedObject
 from gitopsmith.render.outputs import Outputs
-from gitopsmith.render.secrets import secrets_of
 from gitopsmith.render.steady import await_next_second
 from gitopsmith.render.work import RenderPool
 from gitopsmith.resolve.estate import Deployment
-from gitopsmith.resolve.folders import LocalKustomization
+from gitopsmith.resolve.folder_leaks import generator_inputs
+from gitopsmith.resolve.folders import LocalChart, LocalKustomization
 from gitopsmith.resolve.settings import Settings
 from gitopsmith.resolve.value import Value
 from gitopsmith.system.programs import TOO_SLOW, lay_out
@@ -196,3 +198,25 @@ def _is_set(settings: Settings, option: str) -> bool:
 
 def _plain(documents: tuple[Node, ...]) -> list[RenderedObject]:
     return [RenderedObject(each.plain()) for each in documents]
+
+
+def secrets_of(deployment: Deployment) -> frozenset[str]:
+    """The secrets that helm or kustomize is given, and so may quote in a complaint."""
+    settings, found = deployment.settings, Finder().secrets(deployment.values, "")
+    for folder in settings.local_chart, settings.kustomization:
+        if folder:
+            found |= _secrets_in(folder)
+    return found
+
+
+@lru_cache(maxsize=64)
+def _secrets_in(folder: LocalChart | LocalKustomization) -> set[str]:
+    found: set[str] = set()
+    inputs = generator_inputs(folder.files)
+    for path, content in folder.files.items():
+        text = content.decode(errors="replace")
+        if path in inputs:
+            found.update(line.split("=", 1)[-1] for line in text.splitlines())
+        elif "\0" not in text:
+            found.update(text[start:end] for start, end in spans_in_file(File(path, text)))
+    return found

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from support import run, tree
+from gitopsmith.engines.fleet.write.bundles import VALUES_LABEL
+from support import fleet_repos, run, tree, write
 from support.deployed import on_fleet
 from support.fleet_repos import gitrepo
 from support.importing import CLUSTERS, Import, assert_same, echo
@@ -204,3 +205,10 @@ def test_sources_that_stay_as_written_do_not_pass_for_checked(adopt, tmp_path, c
     adopt("argo-plugin-source")
     result = run(*command.split(), "-f", tmp_path / "new", code=None)
     assert "argocd.sources" in result.stdout + result.stderr
+
+
+def test_a_repo_from_the_first_release_is_sent_to_its_spec(tmp_path):
+    options = f"labels: {{{VALUES_LABEL}: shop}}\nhelm: {{values: {{name: a, data: {{b: c}}}}}}"
+    files = fleet_repos.raw(options) | {"repo.yaml": fleet_repos.gitrepo()}
+    said = run("import", write(tmp_path / "old", files), "-o", tmp_path / "new", code=1).stderr
+    assert "gitopsmith 0.1.0 generated this repo, so it has a spec already" in said

@@ -140,5 +140,5 @@ def test_inspect_shows_control_characters_instead_of_sending_them(tmp_path):
 
 def test_the_manual_lists_the_shared_rules_and_fleet_s_as_they_are():
     page = (ROOT / "docs/reference/lint-fleet.md").read_text()
-    rows = re.findall(r"^\| `([a-z-]+)` \| (error|warning) \| (.*) \|$", page, re.MULTILINE)
+    rows = re.findall(r"^\| \[`([a-z-]+)`\]\S+ \| (error|warning) \| (.*) \|$", page, re.MULTILINE)
     assert sorted(rows) == sorted((x.name, x.severity, x.summary) for x in RULES)

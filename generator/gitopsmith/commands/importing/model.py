@@ -7,11 +7,13 @@ new one. So `observe` must not lean on `translate`: what one drops, the other ha
 
 from dataclasses import dataclass, field
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any, NamedTuple, Protocol, cast
 
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.inventory import Inventory
 from gitopsmith.engines.scanning.repo import ExistingRepo
+from gitopsmith.problems.problem import error
 
 Data = dict[str, Any]
 NO_GITREPO = "no-gitrepo"  # the kind of the problem that a repo's bundles have no GitRepo
@@ -162,4 +164,9 @@ class Importer(Protocol):
 
 
 def importer(engine: str) -> Importer:
-    return cast(Importer, import_module(f"gitopsmith.commands.importing.{engine}"))
+    """Raises GitopsmithError for an engine that has none."""
+    package = f"gitopsmith.commands.importing.{engine}"
+    if not find_spec(package):
+        message = f"import cannot read a repo for {engine}, so it cannot prove a move to it"
+        raise error(message, help="import without --engine, and then change project.engine")
+    return cast(Importer, import_module(package))

@@ -2,12 +2,12 @@
 
 import re
 
-from gitopsmith.base.yaml.nodes import plain_map, text_map, text_of
+from gitopsmith.base.yaml.nodes import plain_map
 from gitopsmith.commands.importing.model import Data
 from gitopsmith.engines.object_chart import chart_metadata
 from gitopsmith.engines.parts import PLAIN_PARTS, SUFFIXES
 from gitopsmith.kube import gotemplate
-from gitopsmith.kube.object import HELM_HOOK
+from gitopsmith.kube.object import HELM_HOOK, KubeObject
 from gitopsmith.problems.documents import read_documents
 from gitopsmith.problems.problem import Problems
 from gitopsmith.resolve.objects import hooks_in
@@ -19,13 +19,12 @@ def metadata_of(body: Data) -> Data:
 
 def title(body: Data) -> str:
     """Such as `Service/web`, or `Service/shop/web`."""
-    metadata = metadata_of(body)
-    words = body.get("kind"), metadata.get("namespace"), metadata.get("name")
-    return "/".join(filter(None, map(text_of, words)))
+    member = KubeObject(body)
+    return "/".join(filter(None, [member.kind, member.namespace, member.name]))
 
 
 def helm_hooks(body: Data) -> set[str]:
-    annotations = text_map(metadata_of(body).get("annotations"))
+    annotations = KubeObject(body).annotations
     return hooks_in(annotations[HELM_HOOK]) if HELM_HOOK in annotations else set()
 
 

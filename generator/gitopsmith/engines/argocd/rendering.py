@@ -1,11 +1,20 @@
 """Where Argo CD renders otherwise than plain Helm."""
 
 import posixpath
+from functools import partial
 
-from gitopsmith.base import globs
 from gitopsmith.base.trees import Map
 from gitopsmith.base.yaml.nodes import plain_list, plain_map
+from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.argocd import SYNC_OPTIONS, drops_helm
+from gitopsmith.engines.argocd.behaviour import (
+    HOOK,
+    chosen_tools,
+    detected_tool,
+    is_hook,
+    is_rendered,
+    is_selected,
+)
 from gitopsmith.engines.argocd.write import large
 from gitopsmith.engines.argocd.write.server_side import sync_options
 from gitopsmith.engines.parts import Install
@@ -16,17 +25,16 @@ from gitopsmith.engines.rendering import (
     Recreation,
     Rendering,
     is_deleted_before_next_run,
-    plain_objects,
 )
-from gitopsmith.kube.kustomization import KUSTOMIZATIONS
-from gitopsmith.kube.object import HELM_HOOK, KubeObject
-from gitopsmith.problems.problem import Problems
+from gitopsmith.kube.object import HELM_HOOK, KubeObject, is_object, objects
+from gitopsmith.problems.documents import read_documents, readable_documents
+from gitopsmith.problems.problem import Problems, error
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.resolve.folders import RepoFolders
 from gitopsmith.resolve.settings import Settings
 from gitopsmith.system.source import Source
 
-_HOOK, _HOOK_POLICY = "argocd.argoproj.io/hook", "argocd.argoproj.io/hook-delete-policy"
+_HOOK_POLICY = "argocd.argoproj.io/hook-delete-policy"
 # It cannot tell an install from an upgrade, so it runs Helm's hooks for both at every sync.
 _AT_EVERY_SYNC = {"PreSync", "Sync", "PostSync"}
 _AT_EVERY_SYNC |= {"pre-install", "post-install", "pre-upgrade", "post-upgrade"}
@@ -44,14 +52,14 @@ class ArgoCDRendering(Rendering):
     skip_schema_option = "source.helm.skipSchemaValidation"
 
     def is_hook(self, annotations: dict[str, str]) -> bool:
-        return super().is_hook(annotations) or _HOOK in annotations
+        return is_hook(annotations)
 
     def recreates(self, settings: Settings, annotations: dict[str, str]) -> bool:
         options = [annotations.get(SYNC_OPTIONS, ""), *sync_options(settings)]
         return any("Force=true" in each for each in options)
 
     def why_deleted_each_time(self, settings: Settings, member: KubeObject) -> Recreation | None:
-        events = member.annotation_items(_HOOK) or member.annotation_items(HELM_HOOK)
+        events = member.annotation_items(HOOK) or member.annotation_items(HELM_HOOK)
         policies = member.annotation_items(_HOOK_POLICY) | member.annotation_items(HELM_HOOK_POLICY)
         if (events := events & _AT_EVERY_SYNC) and is_deleted_before_next_run(policies):
             return Recreation("at every sync", f"it is a {min(events)} hook", HOOK_HELP)
@@ -88,18 +96,27 @@ class ArgoCDRendering(Rendering):
         folders = RepoFolders(source, Problems())
         if not drops_helm(settings.engine_options):
             return folders.chart(path, place) if "Chart.yaml" in names else []
-        options = plain_map(settings.engine_options["source"].get("directory"))
-        if not any(options.values()):
-            if any(name in names for name in KUSTOMIZATIONS):
-                return folders.kustomization(path, place)
-            if "Chart.yaml" in names:
-                return folders.chart(path, place)
+        written = settings.value.at("argocd", "source").as_node()
+        tool = "directory" if "directory" in chosen_tools(written) else detected_tool(names)
+        if tool == "kustomize":
+            return folders.kustomization(path, place)
+        if tool == "helm":
+            return folders.chart(path, place)
+        options = written.get("directory")
         files = filter(source.kind, source.walk(path, place))  # it passes over a dangling symlink
-        read = [each for each in files if _is_read(posixpath.relpath(each, path), options)]
-        return plain_objects(source, read)
+        selected = (file for file in files if is_selected(posixpath.relpath(file, path), options))
+        return [member for file in selected for member in _objects_in(file, source.read(file))]
 
 
-def _is_read(name: str, options: Map) -> bool:
-    include, exclude = str(options.get("include") or "*"), str(options.get("exclude") or "")
-    is_reached = bool(options.get("recurse")) or "/" not in name
-    return is_reached and globs.any_choice(include, name) and not globs.any_choice(exclude, name)
+def _objects_in(path: str, content: bytes) -> list[Node]:
+    """The objects that a selected file gives. Jsonnet is not run. Raises where Argo CD fails."""
+    if path.endswith(".jsonnet") or not is_rendered(
+        path, content, partial(readable_documents, content)
+    ):
+        return []
+    documents = read_documents(content, path, Problems())
+    for document in documents:
+        if not document.get("kind"):
+            message = "this document has no kind, so Argo CD fails on the whole folder"
+            raise error(message, document.place, "leave the file out with directory.exclude")
+    return list(filter(is_object, objects(documents)))

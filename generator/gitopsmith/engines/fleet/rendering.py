@@ -4,15 +4,23 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from gitopsmith.base import globs
-from gitopsmith.engines.rendering import Content, Rendering, plain_objects
+from gitopsmith.base.place import File
+from gitopsmith.base.yaml.read import Node
+from gitopsmith.engines.fleet.behaviour import (
+    has_dot_name,
+    ignore_patterns,
+    raw_manifests,
+    raw_objects,
+    why_not_carried,
+)
+from gitopsmith.engines.rendering import Content, Rendering
+from gitopsmith.problems.documents import read_documents
 from gitopsmith.problems.problem import GitopsmithError, Problems, error
-from gitopsmith.resolve.folders import FLEET_NAMES, RepoFolders
+from gitopsmith.resolve.folders import RepoFolders
 from gitopsmith.resolve.settings import Settings
 from gitopsmith.system.source import Memory, Source
 
 _CHART = re.compile(r"([^/]+/)?Chart\.yaml")
-_OF_ANOTHER_BUNDLE = ("Chart.yaml", *FLEET_NAMES)  # a folder with one of these is left out
 
 
 class FleetRendering(Rendering):
@@ -21,8 +29,7 @@ class FleetRendering(Rendering):
     dependency_lists = ("Chart.yaml", "requirements.yaml")  # it resolves a range anew
 
     def carried(self, files: dict[str, bytes]) -> dict[str, bytes]:
-        """Names that start with a dot are left out."""
-        return {name: content for name, content in files.items() if "/." not in f"/{name}"}
+        return {name: content for name, content in files.items() if not has_dot_name(name)}
 
     def installs_crds(self, settings: Settings) -> bool:
         """It can skip only those of a chart in this repo."""
@@ -35,9 +42,7 @@ class FleetRendering(Rendering):
         names = sorted(set(_downloaded(source, path, [])) - {f"{top}fleet.yaml"})
         charts = [name for name in names if _CHART.fullmatch(name.removeprefix(top))]
         if not charts:
-            marks = (name for name in names if posixpath.basename(name) in _OF_ANOTHER_BUNDLE)
-            others = tuple(name.removesuffix(posixpath.basename(name)) for name in marks)
-            return plain_objects(source, [name for name in names if not name.startswith(others)])
+            return _as_raw_bundle(source, names)
         chart = posixpath.dirname(charts[-1]) or "."
         folder = Memory({name: source.read(name, place) for name in names})
         try:
@@ -50,16 +55,26 @@ class FleetRendering(Rendering):
             raise error(message, place, help) from None
 
 
-def _downloaded(source: Source, folder: str, ignored: list[str]) -> Iterator[str]:
-    """Without hidden names, and those that a .fleetignore lists. So .helmignore is never read."""
+def _as_raw_bundle(source: Source, paths: list[str]) -> list[Node]:
+    """The objects of downloaded files, which Fleet keeps in a subfolder of the bundle."""
+    in_bundle = {f".chart/{path}": path for path in paths}
+    manifests = (in_bundle[name] for name in raw_manifests(in_bundle))
+    files = (read_documents(source.read(path), path, Problems()) for path in manifests)
+    return [member for documents in files for member in raw_objects(documents)]
+
+
+def _downloaded(source: Source, folder: str, patterns: list[str]) -> Iterator[str]:
+    """The files that Fleet takes from a folder. `patterns` are those of the folders above."""
     names = source.names(folder)
     if ".fleetignore" in names:
-        lines = source.read(f"{folder}/.fleetignore").decode(errors="replace").splitlines()
-        ignored = ignored + [line.rstrip().removesuffix("/*") for line in lines]
+        file = File.decode(".fleetignore", source.read(f"{folder}/.fleetignore"))
+        patterns = patterns + [pattern for pattern, _ in ignore_patterns(file)]
     for name in names:
-        if not name.startswith(".") and not any(globs.as_shell(each, name) for each in ignored):
-            path = posixpath.normpath(f"{folder}/{name}")
-            if (kind := source.kind(path)) == "folder":
-                yield from _downloaded(source, path, ignored)
-            elif kind:
-                yield path
+        path = posixpath.normpath(f"{folder}/{name}")
+        if why_not_carried(name, False, patterns):
+            continue  # before asking what it is, which fails for a link out of the repo
+        kind = source.kind(path)
+        if kind == "file":
+            yield path
+        elif kind and not why_not_carried(name, True, patterns):
+            yield from _downloaded(source, path, patterns)

@@ -8,11 +8,11 @@ from gitopsmith.base.place import File, Place
 from gitopsmith.base.trees import Map, merged
 from gitopsmith.base.yaml.nodes import as_go, texts_at, with_data
 from gitopsmith.base.yaml.read import Node
-from gitopsmith.engines.scanning.reader import MANIFEST_SUFFIXES, RepoReader, join
+from gitopsmith.engines.scanning.reader import RepoReader, join
 from gitopsmith.engines.scanning.root import Root
 from gitopsmith.kube.chart import by_template
 from gitopsmith.kube.kustomization import KUSTOMIZATIONS
-from gitopsmith.kube.object import objects
+from gitopsmith.kube.object import MANIFEST_SUFFIXES, objects
 from gitopsmith.problems.documents import read_documents
 from gitopsmith.problems.memo import Memo
 from gitopsmith.problems.problem import GitopsmithError, Problems, error, suggest

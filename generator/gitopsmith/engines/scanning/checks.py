@@ -1,4 +1,4 @@
-"""The checks that both engines share."""
+"""The rules that both engines share, on YAML, names and paths."""
 
 import posixpath
 import re
@@ -9,10 +9,9 @@ from gitopsmith.base.yaml.ambiguity import is_ambiguous
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.base.yaml.scalars import loses_spelling, spell
 from gitopsmith.base.yaml.write import double_quoted
-from gitopsmith.engines.scanning import rules
-from gitopsmith.engines.scanning.reader import Parsed
+from gitopsmith.engines.scanning.reader import Parsed, RepoReader, join
 from gitopsmith.problems.problem import nearest
-from gitopsmith.problems.rule import Finding
+from gitopsmith.problems.rule import Finding, Rule
 
 RELEASE_LIMIT = 53
 LABEL_LIMIT = 63
@@ -20,14 +19,27 @@ LABEL_LIMIT = 63
 _EXACT_VERSION = re.compile(r"=?\s*v?\d+\.\d+\.\d+(-[\w.-]+)?([+_][\w.-]+)?|.*sha256:\w+")
 
 
+INVALID_YAML = Rule("invalid-yaml", "error", "A file that the engine must read is not valid YAML.")
+DUPLICATE_KEY = Rule("duplicate-key", "warning", "A key is set twice, and only the last counts.")
+
+
 def yaml_faults(parsed: Parsed) -> Iterator[Finding]:
     """For a file that the engine reads: that it is not YAML, or its duplicate keys."""
     whole = Place(parsed.file)
     if failure := parsed.failure:
-        yield rules.INVALID_YAML.at(failure.place or whole, failure.message, failure.help)
+        yield INVALID_YAML.at(failure.place or whole, failure.message, failure.help)
     for each in parsed.duplicates:
         message = f"{each.message}: the earlier value is dropped"
-        yield rules.DUPLICATE_KEY.at(each.place or whole, message, each.help)
+        yield DUPLICATE_KEY.at(each.place or whole, message, each.help)
+
+
+RETYPED_SCALAR = Rule(
+    "retyped-scalar",
+    "warning",
+    "A bare scalar loses what was typed, like 1.10.",
+    """It accepts `yes`, `0644`, `1.0`, `0.50` and `1e9`, unless the key is one that holds
+    text, such as `tag` or `version`.""",
+)
 
 
 def retyped_scalars(values: Node | None) -> Iterator[Finding]:
@@ -55,8 +67,22 @@ def _add_retyped(node: Node | None, key: str, found: list[Node]) -> None:
 
 def retyped(node: Node) -> Finding:
     message = f"{node.text} is read as {spell(node.data)}"
-    mend = f"if it is text, write {double_quoted(node.text)}"
-    return rules.RETYPED_SCALAR.at(node.place, message, mend)
+    help = f"if it is text, write {double_quoted(node.text)}"
+    return RETYPED_SCALAR.at(node.place, message, help)
+
+
+MISSING_PATH = Rule("missing-path", "error", "A path names something that is not in the repo.")
+
+
+def missing_path(reader: RepoReader, path: str, place: Place, outcome: str) -> Finding:
+    """The finding for a path that is not in the repo, with the nearest name that is."""
+    folder, name = posixpath.split(path)
+    match = nearest(name, reader.entries(folder or "."))
+    help = f"did you mean {join(folder, match)}?" if match else "add it, or correct the path"
+    return MISSING_PATH.at(place, f"{path} does not exist, so {outcome}", help)
+
+
+UNPINNED_CHART = Rule("unpinned-chart", "warning", "A chart has no version, or a range of them.")
 
 
 def unpinned_chart(chart: str, version: str, place: Place) -> Iterator[Finding]:
@@ -64,14 +90,26 @@ def unpinned_chart(chart: str, version: str, place: Place) -> Iterator[Finding]:
     if not _EXACT_VERSION.fullmatch(version.strip()):
         has = f"the version range {version}" if version else "no version"
         message = f"chart {chart} has {has}, so it can be upgraded with no change to it in git"
-        yield rules.UNPINNED_CHART.at(place, message, "name one exact version, such as 1.2.3")
+        yield UNPINNED_CHART.at(place, message, "name one exact version, such as 1.2.3")
+
+
+NAME_TOO_LONG = Rule("name-too-long", "error", "A name is over the limit of Helm or Kubernetes.")
 
 
 def long_name(what: str, name: str, limit: int, place: Place) -> Iterator[Finding]:
     """`what` is a noun, such as "release name"."""
     if len(name) > limit:
         message = f"the {what} {name} has {len(name)} characters, and is refused above {limit}"
-        yield rules.NAME_TOO_LONG.at(place, message, "shorten it")
+        yield NAME_TOO_LONG.at(place, message, "shorten it")
+
+
+UNKNOWN_CLUSTER = Rule(
+    "unknown-cluster",
+    "warning",
+    "A named cluster or group is not in the export.",
+    """On Argo CD, it finds a destination's `name` or `server` that is neither in the export
+    nor registered by the repo.""",
+)
 
 
 def unknown_cluster(
@@ -81,8 +119,21 @@ def unknown_cluster(
     if name.text and name.text not in known:
         message = f"the export holds no {what} {name.text}, so {outcome}"
         match = nearest(name.text, known)
-        mend = f"did you mean {match}?" if match else "correct it, or export all your clusters"
-        yield rules.UNKNOWN_CLUSTER.at(name.place, message, mend)
+        help = f"did you mean {match}?" if match else "correct it, or export all your clusters"
+        yield UNKNOWN_CLUSTER.at(name.place, message, help)
+
+
+# Each engine checks this in its lint/ignored.py, and its scan notes the cases that it reads past.
+IGNORED_OPTION = Rule(
+    "ignored-option",
+    "warning",
+    "A valid option does not do what it says here.",
+    """On Fleet, that is an option which a customization cannot set or switch off, `paths`
+    beside `bundles`, or overlays in a bundle that is not raw.
+
+    On Argo CD, it is `values` beside `valuesObject`, `source` beside `sources`, `project`
+    in a patch, `goTemplateOptions` alone, or a value file listed twice.""",
+)
 
 
 def installation(place: Place) -> str:

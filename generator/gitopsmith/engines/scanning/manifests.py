@@ -7,13 +7,12 @@ from dataclasses import replace
 
 from gitopsmith.base.yaml.nodes import at, line_of, map_at, text_at
 from gitopsmith.base.yaml.read import Node
-from gitopsmith.engines.scanning import rules
-from gitopsmith.engines.scanning.reader import RepoReader
+from gitopsmith.kube.chart import Chart
 from gitopsmith.kube.chart_template import ChartTemplate, operands
 from gitopsmith.kube.gotemplate import TemplateError
 from gitopsmith.kube.gotemplate.parse import Action, Operand
 from gitopsmith.kube.object import HELM_HOOK
-from gitopsmith.problems.rule import Finding
+from gitopsmith.problems.rule import Finding, Rule
 from gitopsmith.resolve.objects import BUILT_IN_API, text_field
 from gitopsmith.spec.shape import describe
 
@@ -26,6 +25,17 @@ _TAKES_NOTHING = ("default", "coalesce", "or", "and", "empty", "include", "terna
 _WRAP = "if it is meant for another program, wrap it: {{ `{{ ... }}` }}"
 
 
+NUMBER_FOR_TEXT = Rule(
+    "number-for-text",
+    "error",
+    "A manifest has a number or a boolean where only text will do.",
+    """An example is `value: 8080` under `env`. The rule reads labels, annotations, `data`, and
+    the `env`, `command` and `args` of containers. It does not read a chart's Helm
+    templates. It accepts what kustomize quotes itself: an object's own annotations and, on
+    Argo CD, words such as `on`.""",
+)
+
+
 def text_fields(objects: Iterable[Node]) -> Iterator[Finding]:
     """Numbers and booleans where the API server takes only text."""
     for each in objects:
@@ -35,8 +45,8 @@ def text_fields(objects: Iterable[Node]) -> Iterator[Finding]:
         for path, node in (x for key in keys for x in _numbers(each.get(key), (key,))):
             if field := text_field(path, version == "v1"):
                 message = f"Kubernetes takes only text in {field}, not {describe(node.data)}"
-                rule, mend = rules.NUMBER_FOR_TEXT, "put it in quotes"
-                yield replace(rule.at(node.place, message, mend), hides_line=kind == "Secret")
+                finding = NUMBER_FOR_TEXT.at(node.place, message, "put it in quotes")
+                yield replace(finding, hides_line=kind == "Secret")
 
 
 def _numbers(node: Node | None, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Node]]:
@@ -60,20 +70,35 @@ def self_deleting_jobs(objects: Iterable[Node]) -> list[Node]:
     ]
 
 
-def foreign_braces(reader: RepoReader, chart_folder: str) -> Iterator[Finding]:
+FOREIGN_BRACES = Rule(
+    "foreign-braces",
+    "error",
+    "A chart's template uses a `$variable` that it does not define.",
+    "In a local chart, write ``{{ `{{ $labels.instance }}` }}`` for another program.",
+)
+
+
+def foreign_braces(chart: Chart, templates: list[ChartTemplate]) -> Iterator[Finding]:
     """Helm runs every `{{ }}` under templates/, also those meant for another program."""
-    templates = reader.templates(chart_folder)
     # What a library chart does to the root is out of sight.
-    has_library = "dependencies" in reader.chart(chart_folder).metadata
+    has_library = "dependencies" in chart.metadata
     is_root_known = not any(_CHANGES_ROOT.search(template.file.text) for template in templates)
     for template in templates:
         file, failure = template.file, template.failure
         if isinstance(failure, TemplateError) and failure.kind == "undefined":
             message = f"Helm runs these braces, and fails: {failure.name} is not defined"
-            yield rules.FOREIGN_BRACES.at(template.place_of_action(failure.offset), message, _WRAP)
+            yield FOREIGN_BRACES.at(template.place_of_action(failure.offset), message, _WRAP)
         is_printed = not posixpath.basename(file.name).startswith(("_", "NOTES.txt"))
         if is_root_known and is_printed and not (has_library and "include" in file.text):
             yield from _unknown_fields(template)
+
+
+UNKNOWN_CHART_FIELD = Rule(
+    "unknown-chart-field",
+    "warning",
+    "A chart's template prints a `.field` that Helm lacks.",
+    "If `{{ .password }}` is for another program, write ``{{ `{{ .password }}` }}``.",
+)
 
 
 def _unknown_fields(template: ChartTemplate) -> Iterator[Finding]:
@@ -83,7 +108,7 @@ def _unknown_fields(template: ChartTemplate) -> Iterator[Finding]:
             if not re.search(r"(^|\s)#", line_of(place)[: place.column - 1]):
                 outcome = "the chart fails" if term.fields[1:] else "it comes out empty"
                 message = f"Helm runs these braces, and has no .{term.fields[0]}, so {outcome}"
-                yield rules.UNKNOWN_CHART_FIELD.at(place, message, _WRAP)
+                yield UNKNOWN_CHART_FIELD.at(place, message, _WRAP)
 
 
 def _printed_from_root(

@@ -14,12 +14,11 @@ from gitopsmith.base.yaml.read import Node
 from gitopsmith.kube.chart import Chart, HelmIgnore
 from gitopsmith.kube.chart_template import ChartTemplate
 from gitopsmith.kube.kustomization import Kustomization
+from gitopsmith.kube.object import MANIFEST_SUFFIXES
 from gitopsmith.problems.documents import read_documents
 from gitopsmith.problems.problem import GitopsmithError, Problem, Problems
 from gitopsmith.problems.secrecy.files import hidden_message
 from gitopsmith.system.source import Kind, Source
-
-MANIFEST_SUFFIXES = (".yaml", ".yml", ".json")
 
 
 @dataclass(frozen=True)
@@ -89,7 +88,7 @@ class RepoReader:
         return Chart(folder, {name: self.content(join(folder, name)) for name in names})
 
     def templates(self, chart_folder: str) -> list[ChartTemplate]:
-        """The files in a chart's templates/, less those that Helm ignores."""
+        """The files in a chart's templates/, less those that the `helm` program ignores."""
         ignore = HelmIgnore(self.content(join(chart_folder, ".helmignore")))
         paths = self.files(join(chart_folder, "templates"))
         names = {path: posixpath.relpath(path, chart_folder) for path in paths}

@@ -7,7 +7,9 @@ from gitopsmith.base.yaml.nodes import Trail, line_of, with_data
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.base.yaml.scalars import loses_spelling, spell
 from gitopsmith.base.yaml.write import double_quoted
-from gitopsmith.problems.problem import Problem, nearest
+from gitopsmith.engines.scanning.checks import RETYPED_SCALAR
+from gitopsmith.problems.problem import nearest
+from gitopsmith.problems.rule import Finding, Rule
 
 # A shape is a type, a list of one shape, or a map of key to shape, in which ANY_KEY stands for the
 # keys that it does not name. `object` takes anything, and `dict` any map.
@@ -31,21 +33,42 @@ def selector(text: type = str) -> FieldShape:
     return {"matchLabels": {ANY_KEY: text}, "matchExpressions": [expression]}
 
 
+UNKNOWN_KEY = Rule(
+    "unknown-key",
+    "warning",
+    "The engine does not know a key, and ignores it.",
+    """The finding suggests the nearest name. On Argo CD, the rule also reads sync options,
+    such as `CreateNamespace=True`.""",
+)
+MISPLACED_KEY = Rule(
+    "misplaced-key",
+    "warning",
+    "A key is at a level where it is ignored.",
+    "An example is `prune` directly under `syncPolicy`. The finding says where it belongs.",
+)
+WRONG_TYPE = Rule(
+    "wrong-type",
+    "error",
+    "A value has a type that the engine refuses.",
+    'Examples are `prune: "true"` and `targetRevision: 1.10`. Add or remove the quotes.',
+)
+
+
 class Decoder:
-    """Keeps what an engine keeps of a document. A mistake's `kind` is the name of a lint rule."""
+    """Keeps what an engine keeps of a document. What does not fit goes to `mistakes`."""
 
     refused: str  # what comes of a wrong type
     dropped: str  # what comes of an unknown key, which stands for {}
 
     def __init__(self, root: FieldShape, *, any_case: bool = False) -> None:
         self._root, self._any_case = root, any_case
-        self.mistakes: list[Problem] = []
+        self.mistakes: list[Finding] = []
 
     def decode(self, document: Node) -> Node:
         return self._value(document, self._root, ()) or with_data(document, {})
 
-    def note(self, kind: str, node: Node, message: str, help: str) -> None:
-        self.mistakes.append(Problem(message, node.place, help, kind=kind))
+    def note(self, rule: Rule, node: Node, message: str, help: str) -> None:
+        self.mistakes.append(rule.at(node.place, message, help))
 
     def _value(self, node: Node, shape: FieldShape, trail: Trail) -> Node | None:
         if node.data is None:
@@ -61,7 +84,7 @@ class Decoder:
         if shape is LooseText and is_scalar:
             if node.bare and loses_spelling(node.text, node.data):
                 message = f"{node.text} is read as {spell(node.data)}"
-                self.note("retyped-scalar", node, message, f"write {double_quoted(node.text)}")
+                self.note(RETYPED_SCALAR, node, message, f"write {double_quoted(node.text)}")
             return with_data(node, spell(node.data))
         wanted = str if shape is LooseText else shape if isinstance(shape, type) else type(shape)
         self.wrong_type(node, wanted, trail)
@@ -76,7 +99,7 @@ class Decoder:
             help += ", without quotes"
         elif name == "helm.values" and wanted is str:
             help = "write `values: |`, or rename it to valuesObject"
-        self.note("wrong-type", node, f"{name} must be {_NOUNS[wanted]}, or {self.refused}", help)
+        self.note(WRONG_TYPE, node, f"{name} must be {_NOUNS[wanted]}, or {self.refused}", help)
 
     def _map(self, node: Node, shape: dict[str, FieldShape], trail: Trail) -> Node:
         kept = with_data(node, {}, {})
@@ -103,10 +126,10 @@ class Decoder:
             home = (*trail, "matchLabels")
         if home is None:
             help = f"did you mean {match}?" if match else "remove it"
-            self.note("unknown-key", key, f"{dropped}: there is no such key", help)
+            self.note(UNKNOWN_KEY, key, f"{dropped}: there is no such key", help)
         else:
             help = f"move it under {'.'.join(home)}" if home else "move it to the top level"
-            self.note("misplaced-key", key, f"{dropped}: the key belongs elsewhere", help)
+            self.note(MISPLACED_KEY, key, f"{dropped}: the key belongs elsewhere", help)
 
 
 def _nearest_home(key: str, trail: Trail, root: FieldShape) -> Trail | None:

@@ -4,8 +4,9 @@ import re
 
 import pytest
 
-from gitopsmith.engines.argocd.lint import RULES, check, rules
+from gitopsmith.engines.argocd.lint import RULES, check
 from gitopsmith.engines.argocd.scan import scan
+from gitopsmith.engines.fleet.lint import RULES as FLEET_RULES
 from gitopsmith.engines.inventory import Inventory, LiveCluster
 from gitopsmith.system.source import Memory
 from support import ROOT
@@ -292,8 +293,10 @@ def test_every_rule_has_a_case():
 
 def test_the_docs_list_every_rule():
     page = (ROOT / "docs/reference/lint-argocd.md").read_text()
-    listed = re.findall(r"^\| `([\w-]+)` \| (error|warning) \| (.*?) \|", page, re.MULTILINE)
-    assert listed == [(rule.name, rule.severity, rule.summary) for rule in rules.OWN]
+    listed = re.findall(r"^\| \[`([\w-]+)`\]\S+ \| (error|warning) \| (.*?) \|", page, re.MULTILINE)
+    shared = {rule.summary for rule in FLEET_RULES}
+    rows = [(rule.name, rule.severity, rule.summary) for rule in RULES]
+    assert listed == sorted(row for row in rows if row[2] not in shared)
 
 
 def test_a_misplaced_setting_is_told_its_nearest_home():

@@ -149,10 +149,10 @@ def _notes(found: FleetScan, sites: list[InstalledBundles], are_stand_ins: bool)
         return {text: None for each in found.gitrepos if (text := text_at(each.spec, key))}
 
     bundles = found.bundles
-    mistakes = (x for each in bundles for x in each.folder.mistakes if x.kind not in FATAL)
+    mistakes = (x for each in bundles for x in each.folder.mistakes if x.rule not in FATAL)
     idle = _idle_customizations(bundles, sites)
     pins, secrets = given("revision"), given("helmSecretNameForPaths")
-    ignoring = {each.place.file.name: None for each in mistakes if each.place}
+    ignoring = {each.place.file.name: None for each in mistakes}
     empty = {name: None for site in sites for name in site.empty}
     bare = [each.path for each in bundles if each.skipped]
     of_values = [each.name for each in bundles if VALUES_LABEL in each.labels]

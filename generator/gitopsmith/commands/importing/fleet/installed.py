@@ -10,8 +10,10 @@ from gitopsmith.base.yaml.nodes import as_go, list_at, map_at, plain_map
 from gitopsmith.commands.importing.fleet.choice import installation
 from gitopsmith.commands.importing.fleet.sources import chart_files, kustomize_files, remote_chart
 from gitopsmith.commands.importing.model import Data, Observed
+from gitopsmith.engines.fleet.behaviour import FOR_ALL_CLUSTERS
 from gitopsmith.engines.fleet.scan import BundleDeployment, FleetScan, scan
-from gitopsmith.engines.fleet.scan.model import FOR_ALL_CLUSTERS, BundleDependency
+from gitopsmith.engines.fleet.scan.folders import PATH_LEAVES_REPO
+from gitopsmith.engines.fleet.scan.model import BundleDependency
 from gitopsmith.engines.fleet.scan.raw import final_objects
 from gitopsmith.engines.fleet.scan.templates import values_on
 from gitopsmith.engines.fleet.write import config_map
@@ -19,7 +21,9 @@ from gitopsmith.engines.fleet.write.bundles import VALUES_LABEL
 from gitopsmith.engines.fleet.write.factor import Row, flattened
 from gitopsmith.engines.fleet.write.namespaces import NAMESPACE_LABEL
 from gitopsmith.engines.inventory import Inventory, LiveCluster
+from gitopsmith.engines.scanning.checks import INVALID_YAML, MISSING_PATH
 from gitopsmith.engines.scanning.repo import ExistingRepo
+from gitopsmith.engines.scanning.shapes import WRONG_TYPE
 from gitopsmith.problems.documents import read_document
 from gitopsmith.problems.problem import GitopsmithError, Problems, error
 
@@ -29,7 +33,7 @@ _SEEN = (
     *("helm.releaseName", "helm.repo", "helm.chart", "helm.version", "helm.disablePreProcess"),
 )
 _OF_THE_BUNDLE = ("paused", "annotations", "rolloutStrategy")
-FATAL = ("invalid-yaml", "wrong-type", "missing-path", "path-leaves-repo")
+FATAL = (INVALID_YAML, WRONG_TYPE, MISSING_PATH, PATH_LEAVES_REPO)
 
 
 def observe(repo: ExistingRepo, inventory: Inventory) -> list[Observed]:
@@ -54,9 +58,12 @@ class InstalledBundles:
         self._stored: dict[tuple[str, str, str], str] = {}  # by namespace, ConfigMap and key
         for each in filter(_stores_values, self.deployments.values()):
             values = each.values.plain()
-            name = values.get(config_map.NAME, values.get("name"))
-            for key, text in config_map.contents(values).items():
-                self._stored[each.namespace, name, key] = text
+            if config_map.NAME in values:
+                for key, text in config_map.contents(values).items():
+                    self._stored[each.namespace, values[config_map.NAME], key] = text
+            elif "data" in values:
+                message = "gitopsmith 0.1.0 generated this repo, so it has a spec already"
+                raise error(message, each.bundle.place, "run `gitopsmith generate` on that spec")
         # What gitopsmith's bundle for a namespace sets counts as an option of each service in it.
         self.namespace_labels = {
             each.namespace: dict(x.text.split("=", 1) for x in list_at(each.values, "labels"))
@@ -147,7 +154,7 @@ def has_no_objects(seen: Observed) -> bool:
 
 def _check(deployment: BundleDeployment) -> None:
     for mistake in deployment.folder.mistakes:
-        if mistake.kind in FATAL:
+        if mistake.rule in FATAL:
             raise GitopsmithError(mistake)
     if list_at(deployment.folder.options, "imageScans"):
         raise error("its imageScans write to files in git, which would be generated")

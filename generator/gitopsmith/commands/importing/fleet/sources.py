@@ -5,6 +5,7 @@ import re
 from urllib.parse import unquote
 
 from gitopsmith.commands.importing.model import Data
+from gitopsmith.engines.fleet.behaviour import has_dot_name
 from gitopsmith.engines.fleet.scan import BundleDeployment
 from gitopsmith.engines.fleet.scan.deployments import BundleChart
 from gitopsmith.engines.scanning.reader import RepoReader, join
@@ -49,7 +50,7 @@ def _with_dependencies(
     files = {
         name: content(reader, path)
         for name, path in named.items()
-        if "/." not in f"/{name}"
+        if not has_dot_name(name)
         if posixpath.basename(name) not in FLEET_NAMES or name.startswith("templates/")
     }
     as_read = Chart(chart, files)

@@ -6,26 +6,37 @@ from dataclasses import replace
 from gitopsmith.engines.argocd.lint import (
     applications,
     charts,
-    clusters,
     documents,
     drift,
+    ignored,
     objects,
     order,
     overrides,
-    permissions,
     projects,
     refresh,
     sets,
     unexpanded,
-    unstable,
 )
 from gitopsmith.engines.argocd.lint.contents import ApplicationContents
-from gitopsmith.engines.argocd.lint.rules import RULES
-from gitopsmith.engines.argocd.scan import ArgoScan, as_text, describe, scan
+from gitopsmith.engines.argocd.scan import (
+    ArgoScan,
+    as_text,
+    describe,
+    expand,
+    generators,
+    helm,
+    parents,
+    scan,
+)
+from gitopsmith.engines.scanning import checks, manifests, shapes
 from gitopsmith.engines.scanning.scanner import Scanner
-from gitopsmith.problems.rule import Finding
+from gitopsmith.problems.rule import Finding, rules_in
 
-__all__ = ["RULES", "SCANNER", "check"]
+_OF_SETS = (sets, overrides, order)
+_OF_THE_SCAN = (documents, *_OF_SETS, applications, ignored, drift, charts, refresh)
+_OF_CONTENTS = (objects, projects, unexpanded)
+_NOTED_BY_THE_SCAN = (expand, generators, helm, parents)
+RULES = rules_in(checks, manifests, shapes, *_NOTED_BY_THE_SCAN, *_OF_THE_SCAN, *_OF_CONTENTS)
 
 
 def check(scan: ArgoScan) -> Iterable[Finding]:
@@ -39,12 +50,11 @@ def check(scan: ArgoScan) -> Iterable[Finding]:
 
 
 def _findings(scan: ArgoScan) -> Iterable[Finding]:
-    of_sets, of_charts = (sets, overrides, order), (charts, unstable)
-    for topic in (documents, *of_sets, applications, drift, clusters, projects, *of_charts):
+    for topic in _OF_THE_SCAN:
         yield from topic.check(scan)
     contents = ApplicationContents(scan)
-    for of_contents in (objects, permissions, unexpanded, refresh):
-        yield from of_contents.check(scan, contents)
+    for topic in _OF_CONTENTS:
+        yield from topic.check(scan, contents)
 
 
 SCANNER = Scanner(scan, describe, as_text, RULES, check)

@@ -1,42 +1,184 @@
 """The templates of the charts in this repo, and of folders that lack only the Chart.yaml."""
 
+import posixpath
 import re
 from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
 
 from gitopsmith.base.place import File, Place
+from gitopsmith.base.trees import Map, find, merged
+from gitopsmith.base.yaml.nodes import line_of, list_at, text_at
 from gitopsmith.engines.argocd.scan import ArgoScan
+from gitopsmith.engines.argocd.scan.model import Application, AppSource
 from gitopsmith.engines.scanning import manifests
-from gitopsmith.engines.scanning.reader import MANIFEST_SUFFIXES, RepoReader, join
-from gitopsmith.engines.scanning.rules import TEMPLATES_WITHOUT_CHART
-from gitopsmith.problems.rule import Finding
+from gitopsmith.engines.scanning.reader import RepoReader, join
+from gitopsmith.kube.chart_template import TemplateBody, operands
+from gitopsmith.kube.gotemplate.parse import Action
+from gitopsmith.kube.object import MANIFEST_SUFFIXES
+from gitopsmith.problems.rule import Finding, Rule
 
-_OF_HELM = re.compile(r"\{\{[^{}]*\.(Values|Release|Chart)\.")
+_OF_HELM = re.compile(r"\{\{[^{}\n]*\.(Values|Release|Chart)\.")
 _OUTCOMES = {
     "helm": "Helm refuses the folder",
     "directory": "Argo CD takes the folder for plain manifests, and runs no template",
 }
 
 
+_UNSTABLE = re.compile(
+    r"(?<![\w.$])(rand(Alpha|AlphaNum|Ascii|Bytes|Int|Numeric)|uuidv4|now|shuffle|htpasswd|bcrypt"
+    r"|gen(CA|PrivateKey|SelfSignedCert|SignedCert)|lookup)\b"
+)
+_CHOICE = re.compile(r"\b(default|coalesce|ternary|or|and)\b")
+_HOOK = re.compile(r"helm\.sh/hook|argocd\.argoproj\.io/hook")
+
+
+class _Condition(NamedTuple):
+    """That a value is set, or that it is not."""
+
+    path: tuple[str, ...]
+    is_set: bool
+
+
+class _Call(NamedTuple):
+    """A call of an unstable function, which is made if all of its conditions hold."""
+
+    function: str
+    place: Place
+    conditions: list[_Condition]
+
+
 def check(scan: ArgoScan) -> Iterator[Finding]:
     reader = scan.reader
-    sure = (each for each in scan.with_sketches if not each.kustomized_by)
-    sources = (x for each in sure for x in each.sources if x.local and x.kind in _OUTCOMES)
+    sources = (source for each in scan.unpatched for source in each.sources if source.local)
     for folder, kind in dict.fromkeys((source.path or ".", source.kind) for source in sources):
         names = reader.entries(folder)
-        if "templates" not in names:
+        if "templates" not in names or kind not in _OUTCOMES:
             continue
-        if "Chart.yaml" in names:
-            yield from manifests.foreign_braces(reader, folder) if kind == "helm" else ()
-        elif place := _first_template(reader, folder):
-            message = f"{folder} has no Chart.yaml, so {_OUTCOMES[kind]}"
-            yield TEMPLATES_WITHOUT_CHART.at(place, message, f"add {join(folder, 'Chart.yaml')}")
+        if "Chart.yaml" not in names:
+            yield from _without_chart(reader, folder, kind)
+        elif kind == "helm":
+            yield from manifests.foreign_braces(reader.chart(folder), reader.templates(folder))
+    yield from _unstable_charts(scan)
 
 
-def _first_template(reader: RepoReader, folder: str) -> Place | None:
+TEMPLATES_WITHOUT_CHART = Rule(
+    "templates-without-chart",
+    "warning",
+    "A folder has Helm's `templates/`, but no `Chart.yaml`.",
+    "On Argo CD, it finds templates that read `.Values`. Argo CD runs none of them.",
+)
+
+
+def _without_chart(reader: RepoReader, folder: str, kind: str) -> Iterator[Finding]:
+    """Goes by a pattern, since these files need not be valid templates."""
     paths = reader.files(join(folder, "templates"))
     for path in (each for each in paths if each.endswith(MANIFEST_SUFFIXES)):
         file = File.decode(path, reader.content(path))
-        for number, line in enumerate(file.lines, 1):
-            if found := _OF_HELM.search(line):
-                return Place(file, number, found.start() + 1, 2)
+        if action := _OF_HELM.search(file.text):
+            message = f"{folder} has no Chart.yaml, so {_OUTCOMES[kind]}"
+            help = f"add {join(folder, 'Chart.yaml')}"
+            yield TEMPLATES_WITHOUT_CHART.at(file.place_at(action.start(), 2), message, help)
+            return
+
+
+UNSTABLE_CHART = Rule(
+    "argo-unstable-chart",
+    "warning",
+    "A chart uses a random value, the time or lookup.",
+    """`randAlphaNum` changes with each rendering, and `lookup` finds nothing. Take it from a
+    value. Hooks, named templates, branches that the values do not plainly choose, and kinds
+    in `ignoreDifferences` are left alone.""",
+)
+
+
+def _unstable_charts(scan: ArgoScan) -> Iterator[Finding]:
+    calls = cache(lambda chart: list(_calls_in(chart, scan.reader)))
+    defaults = cache(lambda chart: scan.reader.chart(chart).defaults)
+    for application in scan.unpatched:
+        for source in application.sources:
+            if not source.local or source.kind != "helm":
+                continue
+            chart = source.path or "."
+            for call in calls(chart):
+                if _is_made(call, source, defaults(chart)) and not _is_ignored(call, application):
+                    yield _finding(call)
+
+
+def _finding(call: _Call) -> Finding:
+    message = f"{call.function} gives another value each time that Argo CD renders the chart"
+    if call.function == "lookup":
+        message = "Argo CD renders the chart with no cluster to look at, so lookup finds nothing"
+    help = "take it from a value, or name an existing Secret"
+    return UNSTABLE_CHART.at(call.place, message, help)
+
+
+def _is_made(call: _Call, source: AppSource, defaults: Map) -> bool:
+    if not call.conditions:
+        return True
+    if source.unknown or source.faults:
+        return False
+    values = merged(defaults, source.values)
+    return all(bool(find(values, path)) == is_set for path, is_set in call.conditions)
+
+
+def _is_ignored(call: _Call, application: Application) -> bool:
+    """Whether a drift rule may be meant for it."""
+    kinds = (text_at(x, "kind") for x in list_at(application.node, "spec.ignoreDifferences"))
+    return any(kind == "*" or f"kind: {kind}" in call.place.file.text for kind in kinds)
+
+
+def _calls_in(chart: str, reader: RepoReader) -> Iterator[_Call]:
+    for template in reader.templates(chart):
+        file, name = template.file, posixpath.basename(template.file.name)
+        is_manifest = name.endswith(MANIFEST_SUFFIXES) and not name.startswith("_")
+        # A hook is not compared with the cluster.
+        if is_manifest and _UNSTABLE.search(file.text) and not _HOOK.search(file.text):
+            yield from _calls(file, template.body, [])
+
+
+def _calls(file: File, body: TemplateBody, conditions: list[_Condition]) -> Iterator[_Call]:
+    """The unstable calls of which the values alone tell whether they are made."""
+    for action in body:
+        if isinstance(action, str):
+            continue
+        if function := next(filter(_UNSTABLE.fullmatch, _functions(action)), None):
+            place = file.place_at(action.offset, 2)
+            within = [] if function == "lookup" else _conditions_within(action, file.text)
+            if within is not None and not line_of(place).lstrip().startswith("#"):
+                yield _Call(function, place, conditions + within)
+        if test := _plain_test(action):
+            opposite = _Condition(test.path, not test.is_set)
+            yield from _calls(file, action.body, [*conditions, test])
+            yield from _calls(file, action.otherwise, [*conditions, opposite])
+
+
+def _plain_test(action: Action) -> _Condition | None:
+    """The condition of an `if` or a `with` that tests one value, perhaps after `not`."""
+    functions, values = _functions(action), _values(action)
+    is_plain = len(list(operands(action.pipeline))) == 1 + len(functions)
+    if action.keyword in ("if", "with") and is_plain and values and functions in ([], ["not"]):
+        return _Condition(values[0], not functions)
     return None
+
+
+def _conditions_within(action: Action, text: str) -> list[_Condition] | None:
+    """What must hold for an action's unstable result to be used. None if that is not known."""
+    if variable := re.match(r"\{\{-?\s*(\$\w+)", text[action.offset :]):
+        is_conditional = re.search(rf"{re.escape(variable[1])} *=|\{{\{{-? *if ", text)
+        if is_conditional or _CHOICE.search(text):
+            return None  # it may be a fallback that is not used
+    choices, values = list(filter(_CHOICE.fullmatch, _functions(action))), _values(action)
+    if choices == ["default"] and len(values) == 1:
+        return [_Condition(values[0], is_set=False)]
+    return None if choices else []
+
+
+def _functions(action: Action) -> list[str]:
+    return [term.value for term in operands(action.pipeline) if term.kind == "function"]
+
+
+def _values(action: Action) -> list[tuple[str, ...]]:
+    """The path of each value that an action reads."""
+    fields = (term.fields for term in operands(action.pipeline))
+    return [path[1:] for path in fields if len(path) > 1 and path[0] == "Values"]

@@ -12,18 +12,13 @@ from functools import cache
 from gitopsmith.base.yaml.nodes import at, is_true, list_at, map_at, scalars, text_at, texts_at
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.argocd.scan import Application, AppSource, ArgoScan
-from gitopsmith.engines.scanning.reader import MANIFEST_SUFFIXES, join
+from gitopsmith.engines.scanning.reader import join
 from gitopsmith.kube.kustomization import PATCH_FIELDS, RESOURCE_FIELDS
-from gitopsmith.kube.object import ParsedObject
+from gitopsmith.kube.object import MANIFEST_SUFFIXES, ParsedObject
 
 _LOCAL_CONFIG = "config.kubernetes.io/local-config"
 _CHANGE_ANYTHING = ("components", "transformers", "replacements", "namePrefix", "nameSuffix")
-_HOOKS = {"argocd.argoproj.io/hook", "helm.sh/hook"}
 _KIND = re.compile(r"""^["']?kind["']?: *["']?(\w+)""", re.MULTILINE)
-
-
-def is_hook(member: ParsedObject) -> bool:
-    return not _HOOKS.isdisjoint(member.annotations)
 
 
 @dataclass(eq=False)

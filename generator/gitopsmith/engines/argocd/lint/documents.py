@@ -2,15 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 
 from gitopsmith.base.yaml.nodes import line_of
-from gitopsmith.engines.argocd.lint import rules
 from gitopsmith.engines.argocd.scan import AppSource, ArgoScan
-from gitopsmith.engines.argocd.scan.fields import FLAGS, misfits
+from gitopsmith.engines.argocd.scan.fields import FLAGS, PLACEHOLDER_IN_BOOLEAN, misfits
 from gitopsmith.engines.scanning import checks
 from gitopsmith.engines.scanning.reader import Parsed
-from gitopsmith.problems.problem import Problem
+from gitopsmith.engines.scanning.shapes import WRONG_TYPE
 from gitopsmith.problems.rule import Finding
 
 _BARE_PLACEHOLDER = re.compile(r"(\w+): *\{\{")
@@ -18,9 +16,7 @@ _BARE_PLACEHOLDER = re.compile(r"(\w+): *\{\{")
 
 def check(scan: ArgoScan) -> Iterator[Finding]:
     sources = [source for each in scan.with_sketches for source in each.sources]
-    for problem in scan.unbuilt:
-        mend = problem.help or "its Applications are not checked until it builds offline"
-        yield rules.finding(replace(problem, kind=rules.NOT_READ.name, help=mend))
+    yield from scan.unbuilt
     for path in _yaml_files(scan, sources):
         yield from _yaml(scan.reader.parse(path))
     for values in dict.fromkeys(layer.node for source in sources for layer in source.layers):
@@ -28,9 +24,9 @@ def check(scan: ArgoScan) -> Iterator[Finding]:
     objects = [(each.node, "Application") for each in scan.applications if not each.set_name]
     objects += [(each.node, "ApplicationSet") for each in scan.sets]
     for node, kind in objects + [(node, "AppProject") for node in scan.projects]:
-        for problem in misfits(node, kind):
-            if not _is_filled_in_later(problem, kind):
-                yield rules.finding(problem)
+        for misfit in misfits(node, kind):
+            if not _is_filled_in_later(misfit, kind):
+                yield misfit
 
 
 def _yaml_files(scan: ArgoScan, sources: list[AppSource]) -> list[str]:
@@ -48,14 +44,14 @@ def _yaml(parsed: Parsed) -> Iterator[Finding]:
         if bare and bare[1] in FLAGS:
             message = f"a bare placeholder is not YAML, and in quotes it is text, but {bare[1]}"
             message += " must be true or false"
-            yield rules.PLACEHOLDER_IN_BOOLEAN.at(failure.place, message, "set it in templatePatch")
+            yield PLACEHOLDER_IN_BOOLEAN.at(failure.place, message, "set it in templatePatch")
             return
     if not parsed.is_beyond_us:
         yield from checks.yaml_faults(parsed)
 
 
-def _is_filled_in_later(problem: Problem, kind: str) -> bool:
+def _is_filled_in_later(misfit: Finding, kind: str) -> bool:
     """By envsubst, Terraform or the like, before the object is applied."""
-    if problem.kind == "wrong-type":
-        return problem.place is not None and "${" in line_of(problem.place)
-    return problem.kind == "placeholder-in-boolean" and kind != "ApplicationSet"
+    if misfit.rule is WRONG_TYPE:
+        return "${" in line_of(misfit.place)
+    return misfit.rule is PLACEHOLDER_IN_BOOLEAN and kind != "ApplicationSet"

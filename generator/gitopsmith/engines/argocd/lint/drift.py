@@ -6,19 +6,28 @@ from collections.abc import Iterator
 from gitopsmith.base.yaml.nodes import is_set, list_at, place_of, texts_at
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.argocd.lint.applications import filled_in
-from gitopsmith.engines.argocd.lint.kinds import GROUP_OF
 from gitopsmith.engines.argocd.scan import ArgoScan
-from gitopsmith.engines.scanning.rules import DRIFT_RULE_NOOP
-from gitopsmith.problems.rule import Finding
+from gitopsmith.kube.object import GROUP_OF
+from gitopsmith.problems.rule import Finding, Rule
 
 _WHAT = ("jsonPointers", "jqPathExpressions", "managedFieldsManagers")
 _SLASH_IN_KEY = re.compile(r"(.*/metadata/(?:annotations|labels)/)(.+/.+)")
 _STAYS = ", so the drift stays"
 
 
+DRIFT_RULE_NOOP = Rule(
+    "drift-rule-noop",
+    "warning",
+    "A rule to ignore drift can match nothing.",
+    """On Argo CD, that is an `ignoreDifferences` entry with a wrong or missing `group`, a `*`
+    in its `name`, no field, or a pointer such as `.spec.replicas`. In a label's or
+    annotation's key, write `/` as `~1`.""",
+)
+
+
 def check(scan: ArgoScan) -> Iterator[Finding]:
     seen = set()
-    for application in (each for each in scan.with_sketches if not each.kustomized_by):
+    for application in scan.unpatched:
         for entry in list_at(application.node, "spec.ignoreDifferences"):
             key = entry.place, repr(entry.plain())
             if key not in seen and isinstance(entry.data, dict):
@@ -47,10 +56,10 @@ def _group(entry: Node) -> Iterator[Finding]:
     is_no_group = "/" in group or group in ("v1", "core")
     if is_no_group or (group in GROUP_OF.values() and group != right):
         has = f"the group {group}" if group else "the core group, which an empty group means,"
-        mend = {None: "give the kind's API group, without a version", "": "leave group out"}
+        help = {None: "give the kind's API group, without a version", "": "leave group out"}
         place = place_of(entry, "group" if group else "kind")
         message = f"{has} has no {kind}{_STAYS}"
-        yield DRIFT_RULE_NOOP.at(place, message, mend.get(right, f"write group: {right}"))
+        yield DRIFT_RULE_NOOP.at(place, message, help.get(right, f"write group: {right}"))
 
 
 def _pointer(node: Node) -> Iterator[Finding]:
@@ -63,5 +72,5 @@ def _pointer(node: Node) -> Iterator[Finding]:
         yield DRIFT_RULE_NOOP.at(node.place, message, "use jqPathExpressions")
     elif found := _SLASH_IN_KEY.fullmatch(text):
         message = f"the slash in {found[2]} starts another step of the pointer{_STAYS}"
-        mend = f"write {found[1]}{found[2].replace('/', '~1')}"
-        yield DRIFT_RULE_NOOP.at(node.place, message, mend)
+        help = f"write {found[1]}{found[2].replace('/', '~1')}"
+        yield DRIFT_RULE_NOOP.at(node.place, message, help)

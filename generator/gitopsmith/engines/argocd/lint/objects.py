@@ -6,23 +6,30 @@ from functools import cache
 from gitopsmith.base.place import Place
 from gitopsmith.base.yaml.nodes import as_go, map_at, place_of, scalars
 from gitopsmith.base.yaml.read import Node
-from gitopsmith.engines.argocd.lint import rules
+from gitopsmith.engines.argocd.behaviour import is_hook
 from gitopsmith.engines.argocd.lint.applications import filled_in
-from gitopsmith.engines.argocd.lint.contents import ApplicationContents, ObjectSource, is_hook
-from gitopsmith.engines.argocd.lint.kinds import is_namespaced
+from gitopsmith.engines.argocd.lint.contents import ApplicationContents, ObjectSource
 from gitopsmith.engines.argocd.scan import Application, ArgoScan
 from gitopsmith.engines.argocd.scan.model import HUB_NAME
 from gitopsmith.engines.argocd.write import large
 from gitopsmith.engines.scanning import manifests
-from gitopsmith.engines.scanning.rules import TTL_JOB_DRIFT
-from gitopsmith.kube.object import ParsedObject
-from gitopsmith.problems.rule import Finding
+from gitopsmith.kube.object import ParsedObject, is_namespaced
+from gitopsmith.problems.rule import Finding, Rule
 
 
 def check(scan: ArgoScan, contents: ApplicationContents) -> Iterator[Finding]:
     yield from _each_alone(contents)
     yield from _oversized(contents)
     yield from filled_in(_Claims(scan, contents).clashes())
+
+
+TTL_JOB_DRIFT = Rule(
+    "ttl-job-drift",
+    "warning",
+    "A Job deletes itself, and the engine then finds it missing.",
+    """On Argo CD, that is a Job with `ttlSecondsAfterFinished` that is no hook. With
+    `selfHeal` it runs again and again.""",
+)
 
 
 def _each_alone(contents: ApplicationContents) -> Iterator[Finding]:
@@ -34,11 +41,11 @@ def _each_alone(contents: ApplicationContents) -> Iterator[Finding]:
             if node in raw or finding.place not in _quoted_by_kustomize(node):
                 yield finding
     for job in manifests.self_deleting_jobs(objects):
-        if not is_hook(objects[job]):
+        if not is_hook(objects[job].annotations):
             message = "the finished Job is deleted, so its Application goes out of sync, and each"
             message += " sync runs the Job again"
-            mend = "drop the TTL, or make the Job a hook with argocd.argoproj.io/hook"
-            yield TTL_JOB_DRIFT.at(place_of(job, manifests.TTL), message, mend)
+            help = "drop the TTL, or make the Job a hook with argocd.argoproj.io/hook"
+            yield TTL_JOB_DRIFT.at(place_of(job, manifests.TTL), message, help)
 
 
 def _quoted_by_kustomize(node: Node) -> set[Place]:
@@ -46,6 +53,15 @@ def _quoted_by_kustomize(node: Node) -> set[Place]:
     booleans = (each for _, each in scalars(node) if isinstance(each.data, bool))
     words = [each for each in booleans if each.text.lower() not in ("true", "false")]
     return {each.place for each in (*map_at(node, "metadata.annotations").values(), *words)}
+
+
+OVERSIZED_OBJECT = Rule(
+    "oversized-object",
+    "error",
+    "An object is too large for a client-side apply.",
+    """The object is copied into an annotation, and those stop at 256 KiB. Add the sync option
+    `ServerSideApply=true`.""",
+)
 
 
 def _oversized(contents: ApplicationContents) -> Iterator[Finding]:
@@ -64,8 +80,16 @@ def _oversized(contents: ApplicationContents) -> Iterator[Finding]:
         for each in part.objects:
             if (found := measure(each.node)) and (found.opts_out or not is_unlimited):
                 message = f"the {each} is too large for a client-side apply, so the sync fails"
-                mend = f"add the sync option {large.ON}, to the Application or to this object"
-                yield rules.OVERSIZED_OBJECT.at(found.place, message, mend)
+                help = f"add the sync option {large.ON}, to the Application or to this object"
+                yield OVERSIZED_OBJECT.at(found.place, message, help)
+
+
+SHARED_OBJECT = Rule(
+    "argo-shared-object",
+    "warning",
+    "Two Applications deploy one object to one cluster.",
+    "Each sync takes it from the other. Rename one, or let a single Application own it.",
+)
 
 
 class _Claims:
@@ -105,7 +129,7 @@ class _Claims:
 
 def _claims(part: ObjectSource, default: str) -> list[tuple[tuple[str, ...], ParsedObject]]:
     found: list[tuple[tuple[str, ...], ParsedObject]] = []
-    for each in (x for x in part.objects if x.name and not is_hook(x)):
+    for each in (x for x in part.objects if x.name and not is_hook(x.annotations)):
         namespace = each.namespace or default
         if is_namespaced(each.group, each.kind) is False:
             namespace = ""
@@ -122,5 +146,5 @@ def _shared(
         f"{owner.name} and {other.name}{where} both deploy the {each}"
         f" to {owner.destination.cluster}, so each sync takes it from the other"
     )
-    mend = "rename one, or let a single Application own it"
-    return rules.SHARED_OBJECT.at(place_of(each.node, "metadata.name"), message, mend)
+    help = "rename one, or let a single Application own it"
+    return SHARED_OBJECT.at(place_of(each.node, "metadata.name"), message, help)

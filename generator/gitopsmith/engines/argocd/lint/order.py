@@ -4,12 +4,20 @@ from collections.abc import Iterator
 
 from gitopsmith.base.yaml.nodes import at, list_at, map_at, place_of, text_at, walk
 from gitopsmith.base.yaml.read import Node
-from gitopsmith.engines.argocd.lint import rules
 from gitopsmith.engines.argocd.scan import ApplicationSet, ArgoScan
 from gitopsmith.engines.argocd.write.apps import WAVE
-from gitopsmith.problems.rule import Finding
+from gitopsmith.problems.rule import Finding, Rule
 
 Labels = dict[str, str]
+
+
+ORDER_NOOP = Rule(
+    "order-noop",
+    "warning",
+    "A wave or a step of a set puts nothing in order.",
+    """A `sync-wave` in a set's template, a `RollingSync` step that selects nothing, or steps
+    without `type: RollingSync`. Order the rows with steps that match the template's labels.""",
+)
 
 
 def check(scan: ArgoScan) -> Iterator[Finding]:
@@ -24,8 +32,8 @@ def _waves(found: ApplicationSet) -> Iterator[Finding]:
     annotations = (at(node, "metadata.annotations") for node in nodes)
     if marked := next((each for each in annotations if each and each.get(WAVE)), None):
         message = "a wave orders the objects of one sync, and no sync makes a set's Applications"
-        mend = "drop it, or move it to the set's own metadata; RollingSync orders a set's rows"
-        yield rules.ORDER_NOOP.at(marked.keys[WAVE].place, message, mend)
+        help = "drop it, or move it to the set's own metadata; RollingSync orders a set's rows"
+        yield ORDER_NOOP.at(marked.keys[WAVE].place, message, help)
 
 
 def _steps(found: ApplicationSet) -> Iterator[Finding]:
@@ -33,7 +41,7 @@ def _steps(found: ApplicationSet) -> Iterator[Finding]:
     if steps and text_at(found.node, "spec.strategy.type") != "RollingSync":
         place = place_of(found.node, "spec.strategy.rollingSync")
         message = "these steps are ignored, and all Applications sync at once"
-        yield rules.ORDER_NOOP.at(place, message, "set the strategy's type: RollingSync")
+        yield ORDER_NOOP.at(place, message, "set the strategy's type: RollingSync")
     elif steps:
         labelled = _labels(found)
         # With clusters, a step may well wait for one that is yet to come.
@@ -43,8 +51,8 @@ def _steps(found: ApplicationSet) -> Iterator[Finding]:
             terms = list_at(step, "matchExpressions")
             if not any(all(_may_hold(x, labels, is_open) for x in terms) for labels in labelled):
                 message = "this step selects no Application, so it orders nothing"
-                mend = "it matches the labels of the template's metadata; set them there"
-                yield rules.ORDER_NOOP.at(place_of(step, "matchExpressions"), message, mend)
+                help = "it matches the labels of the template's metadata; set them there"
+                yield ORDER_NOOP.at(place_of(step, "matchExpressions"), message, help)
 
 
 def _labels(found: ApplicationSet) -> list[Labels]:

@@ -5,16 +5,24 @@ from collections.abc import Iterator
 
 from gitopsmith.base.yaml.nodes import Trail, at, is_true, list_at, map_at, walk
 from gitopsmith.base.yaml.read import Node
-from gitopsmith.engines.argocd.lint import rules
 from gitopsmith.engines.argocd.scan import ApplicationSet, ArgoScan
 from gitopsmith.engines.argocd.scan.generators import generators_of
-from gitopsmith.problems.rule import Finding
+from gitopsmith.problems.rule import Finding, Rule
 
 _TAG = re.compile(r"\{\{-?(.*?)-?\}\}", re.DOTALL)
 _FIELDS = re.compile(r"(?<![\w.])(?:\$\w*)?\.(\w+(?:\.\w+)*)")
 _QUOTED = re.compile(r'["`]([^"`]*)["`]')
 _WHOLE_ROW = re.compile(r"(?<![\w)])[.$](?![\w.])")
 _BY_NAME = re.compile(r'\b(index|get|hasKey) +[.$] +"|\bdig +"')
+
+
+MERGE_OVERRIDE_UNUSED = Rule(
+    "merge-override-unused",
+    "warning",
+    "A merge's override sets a key that nothing reads.",
+    """The row sets `release`, and the template reads `.values.release`. Write `values:
+    {release: 1.5.0}`.""",
+)
 
 
 def check(scan: ArgoScan) -> Iterator[Finding]:
@@ -75,7 +83,7 @@ class _Overrides:
             # Beside a key that works, another may be a mere note.
             if meant or (is_whole and len(unread) == len(leaves)):
                 message = f"nothing in the set reads {'.'.join(trail)}, so it overrides nothing"
-                mend = "use a key that the template reads"
+                help = "use a key that the template reads"
                 if meant:
-                    mend = f"the template reads {'.'.join(meant)}; nest the key like that"
-                yield rules.MERGE_OVERRIDE_UNUSED.at(leaves[trail].place, message, mend)
+                    help = f"the template reads {'.'.join(meant)}; nest the key like that"
+                yield MERGE_OVERRIDE_UNUSED.at(leaves[trail].place, message, help)

@@ -6,17 +6,24 @@ from functools import cache
 
 from gitopsmith.base import globs
 from gitopsmith.base.yaml.nodes import at
-from gitopsmith.engines.argocd.lint import rules
-from gitopsmith.engines.argocd.lint.contents import ApplicationContents
 from gitopsmith.engines.argocd.scan import Application, AppSource, ArgoScan
 from gitopsmith.engines.scanning.reader import join
 from gitopsmith.problems.problem import GitopsmithError
-from gitopsmith.problems.rule import Finding
+from gitopsmith.problems.rule import Finding, Rule
 
 _PATHS = "argocd.argoproj.io/manifest-generate-paths"
 
 
-def check(scan: ArgoScan, _: ApplicationContents) -> Iterator[Finding]:
+GENERATE_PATHS = Rule(
+    "generate-paths",
+    "warning",
+    "An input lies outside manifest-generate-paths.",
+    """An edit to that values file, base or chart alone is not deployed. Add its path. One
+    without a leading `/` starts at the source's `path`.""",
+)
+
+
+def check(scan: ArgoScan) -> Iterator[Finding]:
     inputs, covers = _Inputs(scan), cache(_covers)
     for each in scan.applications:
         if each.kustomized_by or not (watched := _watched(each)):
@@ -26,10 +33,10 @@ def check(scan: ArgoScan, _: ApplicationContents) -> Iterator[Finding]:
         if missed and (annotations := at(each.node, "metadata.annotations")):
             message = f"{missed} is outside these paths, so a change to it alone is not deployed"
             place = annotations.keys[_PATHS].place
-            yield rules.GENERATE_PATHS.at(place, message, _mend(each, missed))
+            yield GENERATE_PATHS.at(place, message, _help(each, missed))
 
 
-def _mend(application: Application, missed: str) -> str:
+def _help(application: Application, missed: str) -> str:
     for entry in map(str.strip, application.annotation(_PATHS).split(";")):
         if missed.startswith(f"{entry.rstrip('/')}/"):
             return f"write /{entry}: without the slash, it starts at the source's path"

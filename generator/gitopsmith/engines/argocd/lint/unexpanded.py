@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 from gitopsmith.base.yaml.nodes import Trail, at, is_true, walk
 from gitopsmith.base.yaml.read import Node
-from gitopsmith.engines.argocd.lint import rules
 from gitopsmith.engines.argocd.lint.contents import ApplicationContents, ObjectSource
-from gitopsmith.engines.argocd.lint.kinds import GROUP_OF
 from gitopsmith.engines.argocd.scan import ApplicationSet, AppSource, ArgoScan
 from gitopsmith.engines.argocd.scan.placeholders import flatten
-from gitopsmith.problems.rule import Finding
+from gitopsmith.kube.object import GROUP_OF
+from gitopsmith.problems.rule import Finding, Rule
 
 _TAG = re.compile(r"\{\{-? *(\.?[A-Za-z_][\w./-]*) *-?\}\}")
 # Keys under which other programs take templates of their own.
@@ -26,6 +25,16 @@ class _Candidate(NamedTuple):
     node: Node
     trail: Trail
     names: tuple[str, ...]
+
+
+UNEXPANDED_PLACEHOLDER = Rule(
+    "unexpanded-placeholder",
+    "warning",
+    "A set's placeholder is in a file that it only points to.",
+    """`{{ .stage }}` in a values file or a manifest arrives with its braces. Set the value in
+    the template. Local charts that use `tpl`, custom resources and text of several lines
+    are left alone.""",
+)
 
 
 def check(scan: ArgoScan, contents: ApplicationContents) -> Iterator[Finding]:
@@ -52,8 +61,8 @@ def check(scan: ArgoScan, contents: ApplicationContents) -> Iterator[Finding]:
             if own.issuperset(names):
                 message = f"the set {each.name} fills in only its own template, so"
                 message += f" {{{{ {names[0]} }}}} arrives with its braces"
-                mend = "set this value in the template, such as in valuesObject or a patch"
-                yield rules.UNEXPANDED_PLACEHOLDER.at(node.place, message, mend)
+                help = "set this value in the template, such as in valuesObject or a patch"
+                yield UNEXPANDED_PLACEHOLDER.at(node.place, message, help)
 
 
 def _survives(candidate: _Candidate, values: object) -> bool:

@@ -2,22 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
 
 from gitopsmith.base.trees import merge_maps
-from gitopsmith.base.yaml.nodes import (
-    at,
-    is_true,
-    list_at,
-    map_at,
-    place_of,
-    texts_at,
-    with_data,
-    with_entry,
-)
+from gitopsmith.base.yaml.nodes import at, is_true, list_at, texts_at, with_data, with_entry
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.argocd.scan.fields import is_refused, misfits
-from gitopsmith.engines.argocd.scan.generators import Generators, World, kinds_of
+from gitopsmith.engines.argocd.scan.generators import Generators, World, bare_generators, kinds_of
 from gitopsmith.engines.argocd.scan.model import (
     HUB_NAME,
     HUB_SERVER,
@@ -28,11 +18,19 @@ from gitopsmith.engines.argocd.scan.model import (
 from gitopsmith.engines.argocd.scan.patches import TemplatePatch
 from gitopsmith.engines.argocd.scan.placeholders import Filler, Frozen, Unknowable
 from gitopsmith.engines.inventory import LiveCluster
-from gitopsmith.problems.problem import Problem
+from gitopsmith.problems.rule import Rule
 
 NAME_LIMIT = 253
 _FINALIZER = "resources-finalizer.argocd.argoproj.io"
 _LABEL = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?")
+
+
+INVALID_NAME = Rule(
+    "invalid-name",
+    "error",
+    "Kubernetes refuses an Application's name.",
+    "Use lowercase letters, digits, `-` and `.`; in a set, `normalize` does that.",
+)
 
 
 def application(node: Node, clusters: list[LiveCluster]) -> Application:
@@ -45,8 +43,16 @@ def application(node: Node, clusters: list[LiveCluster]) -> Application:
     if not is_valid and not at(node, "metadata.generateName"):
         message = f"{found.name or 'nothing'} is not a valid name, so the Application is refused"
         help = f"use up to {NAME_LIMIT} lowercase letters, digits, - and ."
-        found.blocked = Problem(message, found.place, help, kind="invalid-name")
+        found.blocked = INVALID_NAME.at(found.place, message, help)
     return found
+
+
+DUPLICATE_APPLICATION = Rule(
+    "duplicate-application",
+    "error",
+    "Two Applications have one name.",
+    "Checked within a set, a file, or the files that one Application deploys. Rename one.",
+)
 
 
 def expand(node: Node, world: World) -> ApplicationSet:
@@ -56,25 +62,18 @@ def expand(node: Node, world: World) -> ApplicationSet:
         return found
     try:
         for generator in list_at(node, "spec.generators"):
-            found.faults += _bare_generators(generator)
+            found.faults += bare_generators(generator)
             for kind in kinds_of(generator):
                 _generate(found, generator, kind, world)
     except Frozen as failure:
-        found.failure, found.applications = failure.problems[0], []
+        found.failure, found.applications = failure.finding, []
     names = Counter(each.name for each in found.applications)
     for each in found.applications:
         if names[each.name] > 1 and not each.blocked:
             message = f"{names[each.name]} rows give the name {each.name}, and none is created"
             help = "put a parameter in the name that tells the rows apart"
-            each.blocked = Problem(message, each.place, help, kind="duplicate-application")
+            each.blocked = DUPLICATE_APPLICATION.at(each.place, message, help)
     return found
-
-
-def _bare_generators(entry: Node) -> Iterator[Problem]:
-    if map_at(entry).keys() == {"clusters"} and not entry.get("clusters"):
-        message = "clusters with no value is no generator, so it gives no Applications and no error"
-        help = "write `clusters: {}` for all clusters"
-        yield Problem(message, place_of(entry, "clusters"), help, kind="unmatched-generator")
 
 
 def _generate(found: ApplicationSet, generator: Node, kind: str, world: World) -> None:

@@ -5,13 +5,14 @@ from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.scanning.shapes import (
     ANY_KEY,
     TEXT_MAP,
+    WRONG_TYPE,
     Decoder,
     FieldShape,
     fields_of,
     keys,
     selector,
 )
-from gitopsmith.problems.problem import Problem
+from gitopsmith.problems.rule import Finding, Rule
 
 _HELM = {
     **keys(str, "kubeVersion namespace releaseName values version"),
@@ -126,6 +127,15 @@ SHAPES = {
 FLAGS = frozenset(name for _, name, shape in fields_of(_SPEC) if shape is bool)
 
 
+PLACEHOLDER_IN_BOOLEAN = Rule(
+    "placeholder-in-boolean",
+    "error",
+    "A placeholder stands for a boolean, number, list or map.",
+    """`prune: "{{ .prune }}"` is text, and the set is refused. Set it in `templatePatch`,
+    without quotes.""",
+)
+
+
 class _Decoder(Decoder):
     refused = "the whole object is refused"
     dropped = "{} is dropped, or refused by strict validation"
@@ -134,16 +144,16 @@ class _Decoder(Decoder):
         if trail and "{{" in node.text:
             message = f"{trail[-1]} cannot be text, and a placeholder always is, so {self.refused}"
             help = "set it in templatePatch, with no quotes around the placeholder"
-            self.note("placeholder-in-boolean", node, message, help)
+            self.note(PLACEHOLDER_IN_BOOLEAN, node, message, help)
         else:
             super().wrong_type(node, wanted, trail)
 
 
-def misfits(node: Node, kind: str) -> list[Problem]:
+def misfits(node: Node, kind: str) -> list[Finding]:
     decoder = _Decoder(SHAPES[kind])
     decoder.decode(node)
     return decoder.mistakes
 
 
-def is_refused(problem: Problem) -> bool:
-    return problem.kind in ("wrong-type", "placeholder-in-boolean")
+def is_refused(misfit: Finding) -> bool:
+    return misfit.rule in (WRONG_TYPE, PLACEHOLDER_IN_BOOLEAN)

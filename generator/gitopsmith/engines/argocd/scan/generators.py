@@ -9,7 +9,6 @@ from functools import cached_property
 from typing import Any
 
 from gitopsmith.base import globs
-from gitopsmith.base.place import Place
 from gitopsmith.base.trees import Map
 from gitopsmith.base.yaml.nodes import (
     as_go,
@@ -26,6 +25,7 @@ from gitopsmith.engines.argocd.scan.home import Ballot
 from gitopsmith.engines.argocd.scan.model import HUB_NAME, HUB_SERVER, ApplicationSet, Parameters
 from gitopsmith.engines.argocd.scan.placeholders import (
     Filler,
+    Frozen,
     Unknowable,
     flatten,
     frozen,
@@ -33,11 +33,13 @@ from gitopsmith.engines.argocd.scan.placeholders import (
     read_embedded,
 )
 from gitopsmith.engines.inventory import LiveCluster
+from gitopsmith.engines.scanning.checks import INVALID_YAML
 from gitopsmith.engines.scanning.reader import RepoReader
 from gitopsmith.kube.gotemplate import decoded
 from gitopsmith.kube.gotemplate.values import StringMap, to_json
 from gitopsmith.kube.selector import Selector
 from gitopsmith.problems.problem import Problem
+from gitopsmith.problems.rule import Finding, Rule
 
 MAX_ROWS = 50_000  # per generator
 _OUTSIDE = ("clusterDecisionResource", "plugin", "pullRequest", "scmProvider")
@@ -77,6 +79,30 @@ def generators_of(application_set: Node, kind: str) -> list[Node]:
     return [found for entry in entries if (found := entry.get(kind))]
 
 
+UNMATCHED_GENERATOR = Rule(
+    "unmatched-generator",
+    "warning",
+    "A git pattern or a merge override matches nothing.",
+    """Argo CD reports no error, and deletes the Applications that the pattern used to give.
+    Correct the path or key. So does `clusters:` without its `{}`.""",
+)
+
+
+def bare_generators(entry: Node) -> Iterator[Finding]:
+    if map_at(entry).keys() == {"clusters"} and not entry.get("clusters"):
+        message = "clusters with no value is no generator, so it gives no Applications and no error"
+        help = "write `clusters: {}` for all clusters"
+        yield UNMATCHED_GENERATOR.at(place_of(entry, "clusters"), message, help)
+
+
+MERGE_LEAK = Rule(
+    "merge-leak",
+    "error",
+    "A merge over a matrix changes rows that it does not name.",
+    "The rows of a matrix share their nested maps. Override top-level keys only.",
+)
+
+
 class Generators:
     def __init__(self, application_set: ApplicationSet, world: World) -> None:
         self._set, self._world = application_set, world
@@ -104,9 +130,6 @@ class Generators:
             message = f"this entry holds {len(kinds)} generators"
             raise frozen(message, generator.place, "give each generator a list entry of its own")
         return self.rows(generator, kinds[0], outer)
-
-    def _note(self, kind: str, message: str, place: Place, help: str) -> None:
-        self._set.faults.append(Problem(message, place, help, kind=kind))
 
     def _list(self, generator: Node) -> Iterator[Parameters]:
         for element in list_at(generator, "elements"):
@@ -178,7 +201,8 @@ class Generators:
             return
         if of_folders or not any(globs.double_star(pattern, path) for path in self._world.files):
             message = f"{pattern} matches nothing, so it gives no Applications and no error"
-            self._note("unmatched-generator", message, place_of(entry, "path"), "correct the path")
+            place = place_of(entry, "path")
+            self._set.faults.append(UNMATCHED_GENERATOR.at(place, message, "correct the path"))
 
     def _path_parameters(self, path: str, is_folder: bool, prefix: str) -> Parameters:
         folder = path if is_folder else posixpath.dirname(path) or "."
@@ -199,7 +223,7 @@ class Generators:
             raise Unknowable(Problem(f"{path} cannot be read here", generator.place))
         if failure := parsed.failure:
             place = failure.place or generator.place
-            raise frozen(failure.message, place, failure.help, "invalid-yaml")
+            raise Frozen(INVALID_YAML.at(place, failure.message, failure.help))
         if not parsed.documents:
             return [{}]
         first = parsed.documents[0]
@@ -240,11 +264,11 @@ class Generators:
                 elif at(child, "list") and at(children[0], "list"):
                     message = f"no row of the first generator has {key}, so its override is dropped"
                     help = "correct the key, or add the row"
-                    self._note("unmatched-generator", message, child.place, help)
+                    self._set.faults.append(UNMATCHED_GENERATOR.at(child.place, message, help))
         for key in (key for key in rows if rows[key] != intended[key]):
             message = f"an override of a nested key for another row also changes the row {key}"
             help = "override top-level keys only: the rows of a matrix share their nested maps"
-            self._note("merge-leak", message, generator.place, help)
+            self._set.faults.append(MERGE_LEAK.at(generator.place, message, help))
         yield from rows.values()
 
 

@@ -13,13 +13,23 @@ from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.argocd.scan.generators import World
 from gitopsmith.engines.argocd.scan.model import Application, AppSource, ValuesLayer
 from gitopsmith.engines.argocd.scan.placeholders import Frozen, read_embedded
+from gitopsmith.engines.scanning.checks import INVALID_YAML, MISSING_PATH
 from gitopsmith.engines.scanning.reader import join
-from gitopsmith.problems.problem import Problem, suggest
+from gitopsmith.problems.problem import suggest
+from gitopsmith.problems.rule import Rule
 
 VARIABLE = re.compile(r"\$(?:\{([^}]*)\}|([*#$@!?\-0-9]|[A-Za-z_]\w*))")
 BUILD_VARIABLES = ("ARGOCD_APP_", "KUBE_")
 _WILDCARD = re.compile(r"[*?\[]")
 _STEP = re.compile(r"\[([0-9]{1,4})\]|((?:\\.|[^.\[\\])+)")
+
+
+UNDEFINED_REF = Rule(
+    "undefined-ref",
+    "error",
+    "A value file starts with a $ref that no source has.",
+    "Add a source with that `ref`. It works only under `sources`.",
+)
 
 
 class HelmValues:
@@ -40,17 +50,17 @@ class HelmValues:
             try:
                 self._add("values", "", read_embedded(node.text, node))
             except Frozen as failure:
-                self._source.faults += failure.problems
+                self._source.faults.append(failure.finding)
         for layer in self._source.layers:
             self._source.values = merged(self._source.values, layer.values or {})
         self._parameters()
 
-    def _fault(self, kind: str, message: str, place: Place, help: str) -> None:
-        self._source.faults.append(Problem(message, place, help, kind=kind))
+    def _fault(self, rule: Rule, message: str, place: Place, help: str) -> None:
+        self._source.faults.append(rule.at(place, message, help))
 
     def _add(self, origin: str, path: str, node: Node | None, nulls: bool = True) -> None:
         if node and not isinstance(node.data, dict):
-            self._fault("invalid-yaml", "Helm values must be a map", node.place, "write key: value")
+            self._fault(INVALID_YAML, "Helm values must be a map", node.place, "write key: value")
             return
         if node and path and node not in self._known:
             self._known[node] = as_go(node)
@@ -89,7 +99,7 @@ class HelmValues:
             message = f"no source has `ref: {first[1:]}`, so {entry.text} is not what is read"
             help = "use `sources`, and give the values' repo that ref"
             help = suggest(first, self._lenders) or help
-            self._fault("undefined-ref", message, entry.place, help)
+            self._fault(UNDEFINED_REF, message, entry.place, help)
             return None
         else:
             owner, given = source, self._expand(entry.text)
@@ -122,7 +132,7 @@ class HelmValues:
         folder, name = posixpath.split(path)
         help = suggest(name, self._reader.entries(folder or "."))
         message = f"the file {path} is not in the repo, so the chart is not rendered"
-        self._fault("missing-path", message, entry.place, help or "correct the path")
+        self._fault(MISSING_PATH, message, entry.place, help or "correct the path")
 
     def _matching(self, path: str) -> list[str]:
         if not (wildcard := _WILDCARD.search(path)):
@@ -141,7 +151,7 @@ class HelmValues:
             return
         if failure := parsed.failure:
             place = failure.place or Place(parsed.file)
-            self._fault("invalid-yaml", failure.message, place, failure.help)
+            self._fault(INVALID_YAML, failure.message, place, failure.help)
             return
         if len(parsed.documents) > 1:
             self._source.unknown.append(f"{path} holds several documents")

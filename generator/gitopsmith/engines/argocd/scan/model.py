@@ -1,6 +1,6 @@
 """What a scan holds.
 
-`faults` and `failure` are what Argo CD trips over; a Problem's `kind` names the lint rule.
+`faults` and `failure` are what Argo CD trips over.
 `unknown` is what the repo alone cannot tell. Whatever has neither is exact.
 Applications share the values of a file that they share, so copy before you change any.
 """
@@ -23,15 +23,17 @@ from gitopsmith.base.yaml.nodes import (
     texts_at,
 )
 from gitopsmith.base.yaml.read import Node
+from gitopsmith.engines.argocd.behaviour import Tool
 from gitopsmith.engines.inventory import LiveCluster
 from gitopsmith.engines.scanning.reader import Parsed
 from gitopsmith.engines.scanning.repo import ExistingRepo
 from gitopsmith.problems.problem import Problem, some
+from gitopsmith.problems.rule import Finding
 
 HUB_NAME, HUB_SERVER = "in-cluster", "https://kubernetes.default.svc"
 
 # `ref` only lends its files to other sources. `unknown` is a folder that is not in this repo.
-SourceKind = Literal["helm", "kustomize", "directory", "plugin", "ref", "unknown"]
+SourceKind = Tool | Literal["ref", "unknown"]
 Parameters = Map
 
 
@@ -57,7 +59,7 @@ class AppSource:
     layers: list[ValuesLayer] = field(default_factory=list)  # lowest first
     values: Map = field(default_factory=dict)  # the layers merged, without the chart's
     files: list[str] = field(default_factory=list)  # a directory's manifests
-    faults: list[Problem] = field(default_factory=list)
+    faults: list[Finding] = field(default_factory=list)
     unknown: list[str] = field(default_factory=list)
 
     @property
@@ -97,7 +99,7 @@ class Application(_Named):
     sources: list[AppSource] = field(default_factory=list)
     set_name: str = ""
     parameters: Parameters = field(default_factory=dict)  # the set's row
-    blocked: Problem | None = None  # why Argo CD does not create it
+    blocked: Finding | None = None  # why Argo CD does not create it
     kustomized_by: str = ""  # a kustomization that changes it, and could not be built
     contents: list[Node] | None = None  # all that it deploys, if Applications are among that
     unbuilt: str = ""  # why that is not known, though it looks so
@@ -138,8 +140,8 @@ class Application(_Named):
 class ApplicationSet(_Named):
     applications: list[Application] = field(default_factory=list)
     rows: list[Parameters] = field(default_factory=list)
-    failure: Problem | None = None  # freezes the whole set
-    faults: list[Problem] = field(default_factory=list)  # silent ones
+    failure: Finding | None = None  # freezes the whole set
+    faults: list[Finding] = field(default_factory=list)  # silent ones
     unknown: list[Problem] = field(default_factory=list)  # why Applications may be missing
     files: list[str] = field(default_factory=list)  # what its git generators read
     sketch: Application | None = None  # the template as written, if there are no Applications
@@ -155,7 +157,7 @@ class ArgoScan:
     documents: list[Parsed] = field(default_factory=list)  # the files that hold all those
     unread: dict[str, str] = field(default_factory=dict)  # files that may hold more, and why
     kustomized: dict[str, str] = field(default_factory=dict)  # a file, and what changes it unseen
-    unbuilt: list[Problem] = field(default_factory=list)  # each leaves Applications unread
+    unbuilt: list[Finding] = field(default_factory=list)  # each leaves Applications unread
     # By where each starts: its Applications, its sets and its projects.
     installations: dict[str, set[Node]] = field(default_factory=dict)
     clusters: list[LiveCluster] = field(default_factory=list)  # none if they are unknown
@@ -215,6 +217,11 @@ class ArgoScan:
     @property
     def with_sketches(self) -> list[Application]:
         return self.applications + [each.sketch for each in self.sets if each.sketch]
+
+    @property
+    def unpatched(self) -> list[Application]:
+        """The Applications and sketches that no kustomization changes unseen."""
+        return [each for each in self.with_sketches if not each.kustomized_by]
 
 
 def source_nodes(application: Node) -> list[Node]:

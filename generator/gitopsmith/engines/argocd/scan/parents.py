@@ -9,10 +9,12 @@ from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.argocd.scan.discover import HELM_TEMPLATE, KIND, chart_of, is_whole, kind_of
 from gitopsmith.engines.argocd.scan.home import RepoRevision
 from gitopsmith.engines.argocd.scan.model import Application, AppSource, ArgoScan
-from gitopsmith.engines.scanning.reader import MANIFEST_SUFFIXES, join
+from gitopsmith.engines.scanning.reader import join
 from gitopsmith.engines.scanning.repo import ExistingRepo
 from gitopsmith.kube.kustomization import PATCH_FIELDS, RESOURCE_FIELDS, Kustomization
+from gitopsmith.kube.object import MANIFEST_SUFFIXES
 from gitopsmith.problems.problem import GitopsmithError, Problem
+from gitopsmith.problems.rule import Rule
 
 _CHANGES_NOTHING = ("apiVersion", "kind", "metadata", *RESOURCE_FIELDS)
 # Without a build, the others are taken to leave an Application as it is.
@@ -23,6 +25,15 @@ _CHANGES = (
 )
 # Of a source's `kustomize`, those that have the same name in a kustomization.
 _OPTIONS = ("patches", "components", "namePrefix", "nameSuffix", "namespace", "commonLabels")
+
+
+NOT_READ = Rule(
+    "not-read",
+    "warning",
+    "A chart or kustomization of Applications could not be built.",
+    """Its Applications are not checked. The finding gives the cause, or the `--root` and
+    `--values` to run with.""",
+)
 
 
 class Parents:
@@ -87,7 +98,7 @@ class Parents:
             help = "\n    ".join(
                 ["to read them, run one of these:", *commands_for(self._reader, chart)]
             )
-            scan.unbuilt.append(Problem(message, Place(File(join(chart, "Chart.yaml"))), help))
+            scan.unbuilt.append(NOT_READ.at(Place(File(join(chart, "Chart.yaml"))), message, help))
 
     def _why_unseen(self, source: AppSource) -> str:
         """Why a folder of this repo does not tell all that a source makes of it, or nothing."""
@@ -173,9 +184,9 @@ class Parents:
 
     def _note(self, failure: GitopsmithError, place: Place) -> None:
         first = failure.problems[0]
-        self._scan.unbuilt.append(
-            Problem(f"this cannot be built: {first.message}", place, first.help)
-        )
+        help = first.help or "its Applications are not checked until it builds offline"
+        message = f"this cannot be built: {first.message}"
+        self._scan.unbuilt.append(NOT_READ.at(place, message, help))
 
     def _reach(self, folder: str) -> list[str]:
         """A kustomization's folder, and the files and folders that it lists at any depth."""

@@ -8,7 +8,8 @@ from gitopsmith.base.yaml.nodes import at, list_at, map_at, place_of, with_data,
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.argocd.scan.fields import is_refused, misfits
 from gitopsmith.engines.argocd.scan.placeholders import Frozen, frozen, read_embedded
-from gitopsmith.problems.problem import Problem
+from gitopsmith.engines.scanning.checks import IGNORED_OPTION
+from gitopsmith.problems.rule import Finding
 
 # The first run of value files that a row lists one to a line, if none needs quotes.
 _FILES = re.compile(
@@ -22,7 +23,7 @@ Route = tuple[str | int, ...]
 class TemplatePatch:
     """Rows often differ in their value files alone, so the rest is read and checked once."""
 
-    def __init__(self, host: Node, faults: list[Problem]) -> None:
+    def __init__(self, host: Node, faults: list[Finding]) -> None:
         self.host, self._faults = host, faults
         self._frame, self._check = cache(self._read_frame), cache(self._note_mistakes)
 
@@ -53,15 +54,15 @@ class TemplatePatch:
         return None, ()
 
     def _note_mistakes(self, patch: Node) -> None:
-        for problem in misfits(patch, "Application"):
-            if is_refused(problem):
-                raise Frozen(problem)
-            self._faults.append(problem)
+        for misfit in misfits(patch, "Application"):
+            if is_refused(misfit):
+                raise Frozen(misfit)
+            self._faults.append(misfit)
         if at(patch, "spec.project"):
             message = "a templatePatch cannot set the project, so this is ignored"
             help = "put a placeholder in the template's project instead"
             place = place_of(patch, "spec.project")
-            self._faults.append(Problem(message, place, help, kind="ignored-option"))
+            self._faults.append(IGNORED_OPTION.at(place, message, help))
 
 
 def _routes_to_hole(node: Node) -> list[Route]:

@@ -12,12 +12,14 @@ from gitopsmith.base.yaml.nodes import Trail, as_go, is_true, list_at, place_at,
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.base.yaml.scalars import meaning
 from gitopsmith.engines.argocd.scan.model import Parameters
+from gitopsmith.engines.scanning.checks import INVALID_YAML
 from gitopsmith.kube import gotemplate
 from gitopsmith.kube.gotemplate import TemplateError, Unsupported
 from gitopsmith.kube.gotemplate.functions import SPRIG, Function
 from gitopsmith.kube.gotemplate.values import show
 from gitopsmith.problems.documents import read_documents
 from gitopsmith.problems.problem import GitopsmithError, Problem, Problems, nearest
+from gitopsmith.problems.rule import Finding, Rule
 
 OLD_STYLE = re.compile(r"\{\{((?:(?!\}\}).)*)(\}\}|\Z)", re.DOTALL)
 
@@ -25,13 +27,26 @@ OLD_STYLE = re.compile(r"\{\{((?:(?!\}\}).)*)(\}\}|\Z)", re.DOTALL)
 class Frozen(GitopsmithError):
     """Argo CD fails here, and then creates, changes and deletes nothing for the whole set."""
 
+    def __init__(self, finding: Finding) -> None:
+        super().__init__(finding)
+        self.finding = finding
+
 
 class Unknowable(GitopsmithError):
     """The repo alone does not tell what Argo CD does here."""
 
 
-def frozen(message: str, place: Place, help: str, kind: str = "broken-set") -> Frozen:
-    return Frozen(Problem(message, place, help, kind=kind))
+BROKEN_SET = Rule(
+    "broken-set",
+    "error",
+    "A generator or template fails, which freezes the set.",
+    """Examples are a matrix of three, rows with equal merge keys, and `eq` on a number and
+    text. The message names the cause.""",
+)
+
+
+def frozen(message: str, place: Place, help: str) -> Frozen:
+    return Frozen(BROKEN_SET.at(place, message, help))
 
 
 def normalize(name: str) -> str:
@@ -58,7 +73,7 @@ def read_embedded(text: str, host: Node) -> Node | None:
         line = problem.place.line if problem.place and text == host.text else 0
         offset = len("".join(text.splitlines(keepends=True)[: line - 1])) if line else -1
         place = place_at(host, offset)
-        raise frozen(problem.message, place, problem.help, "invalid-yaml") from None
+        raise Frozen(INVALID_YAML.at(place, problem.message, problem.help)) from None
     return _moved_into(host, documents[0]) if documents else None
 
 
@@ -152,6 +167,15 @@ DIALECT = gotemplate.Dialect(
 )
 
 
+UNDEFINED_PARAMETER = Rule(
+    "undefined-parameter",
+    "error",
+    "A placeholder names a parameter that a row does not have.",
+    """The result is `<no value>`, the braces themselves, or a frozen set. Correct the name, or
+    give every row the key.""",
+)
+
+
 class Filler:
     """One set's way with placeholders."""
 
@@ -174,7 +198,7 @@ class Filler:
             match = nearest(failure.name, (key.split(".")[-1] for key in flatten(row)))
             help = f"did you mean {match}?" if match else "give every row this key, or use `dig`"
             message = f"a row has no {failure.name}"
-            raise frozen(message, place, help, "undefined-parameter") from None
+            raise Frozen(UNDEFINED_PARAMETER.at(place, message, help)) from None
 
     def tree(self, node: Node, row: Parameters, spare: Trail = (), trail: Trail = ()) -> Node:
         """Each string and key is a template of its own, but for those under `spare`."""

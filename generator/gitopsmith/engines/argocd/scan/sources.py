@@ -1,22 +1,24 @@
-"""Which tool Argo CD picks for a source, and the files that a directory deploys."""
+"""An Application's sources: where each one is, its tool, and a directory's files."""
 
 import posixpath
 import re
 
-from gitopsmith.base import globs
-from gitopsmith.base.yaml.nodes import at, is_true, list_at, map_at, place_of, text_at, texts_at
+from gitopsmith.base.yaml.nodes import at, is_true, list_at, place_of, text_at, texts_at
 from gitopsmith.base.yaml.read import Node
+from gitopsmith.engines.argocd.behaviour import (
+    chosen_tools,
+    detected_tool,
+    is_rendered,
+    is_selected,
+)
 from gitopsmith.engines.argocd.scan.generators import World
 from gitopsmith.engines.argocd.scan.helm import HelmValues
-from gitopsmith.engines.argocd.scan.model import Application, AppSource, SourceKind, source_nodes
+from gitopsmith.engines.argocd.scan.model import Application, AppSource, source_nodes
 from gitopsmith.engines.argocd.scan.patches import patched
-from gitopsmith.engines.scanning.reader import MANIFEST_SUFFIXES, RepoReader, join
-from gitopsmith.kube.kustomization import KUSTOMIZATIONS
-from gitopsmith.problems.problem import Problem
+from gitopsmith.engines.scanning.checks import MISSING_PATH
+from gitopsmith.engines.scanning.reader import RepoReader, join
 
-_TOOLS: tuple[SourceKind, ...] = ("helm", "kustomize", "directory", "plugin")
 _STAMP = re.compile(r"/stamps/[0-9a-f]{8}-source$")  # as gitopsmith writes it
-_SKIP_MARK = b"+argocd:skip-file-rendering"
 
 
 def vote(application: Node, world: World) -> None:
@@ -42,6 +44,8 @@ def read_sources(application: Application, world: World) -> list[AppSource]:
     for source in sources:
         if source.kind == "directory" and source.local:
             source.files = _manifests(source, world.reader)
+            programs = (path for path in source.files if path.endswith(".jsonnet"))
+            source.unknown += (f"{path} is Jsonnet" for path in programs)
     return sources
 
 
@@ -50,23 +54,6 @@ def read_values(application: Application, world: World) -> None:
         if source.kind == "helm":
             source.release = text_at(source.node, "helm.releaseName") or application.name
             HelmValues(source, application, world).read()
-
-
-def chosen_tools(source: Node) -> list[SourceKind]:
-    """The tools that a source names. Argo CD drops a block that sets nothing, but `plugin`."""
-    blocks = {tool: source.get(tool) for tool in _TOOLS}
-    return [tool for tool, block in blocks.items() if block and (tool == "plugin" or _sets(block))]
-
-
-def detected_tool(folder: str, reader: RepoReader) -> SourceKind:
-    names = reader.entries(folder)
-    if any(name in names for name in KUSTOMIZATIONS):
-        return "kustomize"
-    return "helm" if "Chart.yaml" in names else "directory"
-
-
-def _sets(node: Node) -> bool:
-    return any(map(_sets, map_at(node).values())) if map_at(node) else bool(node.data)
 
 
 def _source(node: Node, application: Application, world: World) -> AppSource:
@@ -81,7 +68,7 @@ def _source(node: Node, application: Application, world: World) -> AppSource:
     if local and world.reader.kind(folder) != "folder":
         message = f"the folder {path} is not in the repo, so nothing is deployed"
         place = place_of(node, "path")
-        source.faults.append(Problem(message, place, "correct it", kind="missing-path"))
+        source.faults.append(MISSING_PATH.at(place, message, "correct it"))
         local = False
     elif local and _is_stamp(folder, world.reader):
         source.kind = "ref"  # it only has to exist
@@ -94,7 +81,7 @@ def _source(node: Node, application: Application, world: World) -> AppSource:
     if tools := chosen_tools(source.node):
         source.kind = tools[0]
     elif chart or local:
-        source.kind = "helm" if chart else detected_tool(folder, world.reader)
+        source.kind = "helm" if chart else detected_tool(world.reader.entries(folder))
     if source.kind == "plugin":
         source.unknown.append("a plugin makes its manifests")
     return source
@@ -118,32 +105,6 @@ def _with_overrides(source: Node, folder: str, application: str, reader: RepoRea
 
 def _manifests(source: AppSource, reader: RepoReader) -> list[str]:
     folder, options = source.path or ".", at(source.node, "directory")
-    if is_true(options, "recurse"):
-        files = list(reader.files(folder))
-    else:
-        files = reader.children(folder, "file")
-    include, exclude = texts_at(options, "include", "exclude")
-    found = []
-    for path in files:
-        name = posixpath.relpath(path, folder)
-        is_chosen = globs.any_choice(include or "*", name) and not globs.any_choice(exclude, name)
-        if not path.endswith((*MANIFEST_SUFFIXES, ".jsonnet")) or not is_chosen:
-            continue
-        content = reader.content(path)
-        if _SKIP_MARK in content:
-            continue
-        if path.endswith(".jsonnet"):
-            source.unknown.append(f"{path} is Jsonnet")
-        elif not _holds_objects(path, content, reader):
-            continue
-        found.append(path)
-    return found
-
-
-def _holds_objects(path: str, content: bytes, reader: RepoReader) -> bool:
-    """Argo CD passes over a file that it cannot decode, unless it looks like a manifest."""
-    quote = b'"' if path.endswith(".json") else b""
-    if all(word + quote + b":" in content for word in (b"apiVersion", b"kind", b"metadata")):
-        return True
-    documents = reader.parse(path).documents
-    return bool(documents) and all(document.get("kind") for document in documents)
+    paths = reader.files(folder) if is_true(options, "recurse") else reader.children(folder, "file")
+    selected = (path for path in paths if is_selected(posixpath.relpath(path, folder), options))
+    return [path for path in selected if is_rendered(path, reader.content(path), reader.documents)]

@@ -6,13 +6,13 @@ from types import ModuleType
 
 from gitopsmith.base.yaml.nodes import is_set
 from gitopsmith.engines.fleet.lint import (
-    clusters,
+    cluster_templates,
     drift,
+    duplicates,
+    ignored,
     manifests,
-    nested,
     options,
     order,
-    shadows,
     targets,
     templates,
     undeployed,
@@ -20,34 +20,39 @@ from gitopsmith.engines.fleet.lint import (
     values_from,
 )
 from gitopsmith.engines.fleet.lint.reach import Reach
-from gitopsmith.engines.fleet.lint.rules import RULES
-from gitopsmith.engines.fleet.scan import FleetScan, ScannedBundle, as_text, describe, scan
+from gitopsmith.engines.fleet.scan import FleetScan, ScannedBundle, as_text, describe, folders, scan
 from gitopsmith.engines.inventory import Inventory
-from gitopsmith.engines.scanning.rules import finding_of
+from gitopsmith.engines.scanning import checks, shapes
+from gitopsmith.engines.scanning import manifests as shared_manifests
 from gitopsmith.engines.scanning.scanner import Scanner
-from gitopsmith.problems.rule import Finding
+from gitopsmith.problems.rule import Finding, rules_in
 
-__all__ = ["RULES", "SCANNER", "check"]
-
-_OF_OPTIONS = (options, values, drift)
+_OF_OPTIONS = (options, ignored, values, cluster_templates, drift)
 _OF_ONE_BUNDLE = (*_OF_OPTIONS, manifests, templates, undeployed)
-_OF_ALL = (*_OF_ONE_BUNDLE, values_from, targets, shadows, nested, clusters, order)
+_OF_ALL = (*_OF_ONE_BUNDLE, values_from, targets, duplicates, order)
+RULES = rules_in(checks, shapes, shared_manifests, folders, *_OF_ALL)
 
 
 def check(scan: FleetScan) -> Iterator[Finding]:
     """A fault that several bundles or clusters share may come more than once."""
-    mistakes = list(scan.mistakes)
-    mistakes += (each for gitrepo in scan.gitrepos + scan.foreign for each in gitrepo.mistakes)
-    yield from (finding_of(mistake, RULES) for mistake in mistakes)
-    yield from _findings(scan, _OF_ALL)
-    helm_ops = list(filter(_names_chart, scan.helm_ops))
-    yield from _findings(replace(scan, gitrepos=[], bundles=helm_ops), (*_OF_OPTIONS, shadows))
-    yield from _findings(_unread(scan), _OF_ONE_BUNDLE)
+    yield from scan.mistakes
+    for gitrepo in scan.gitrepos + scan.foreign:
+        yield from gitrepo.mistakes
+
+    bundles = Reach(scan)
+    yield from _findings(bundles, _OF_ALL)
+    yield from options.check_targets(bundles)
+
+    helm_ops = Reach(replace(scan, gitrepos=[], bundles=list(filter(_names_chart, scan.helm_ops))))
+    yield from _findings(helm_ops, _OF_OPTIONS)
+    yield from targets.check_shadowed(helm_ops)
+
+    yield from _findings(Reach(_unread(scan)), _OF_ONE_BUNDLE)
 
 
-def _findings(scan: FleetScan, topics: tuple[ModuleType, ...]) -> Iterator[Finding]:
-    reach = Reach(scan)
-    yield from (finding_of(each, RULES) for folder in reach.by_folder for each in folder.mistakes)
+def _findings(reach: Reach, topics: tuple[ModuleType, ...]) -> Iterator[Finding]:
+    for folder in reach.by_folder:
+        yield from folder.mistakes
     for topic in topics:
         yield from topic.check(reach)
 

@@ -6,13 +6,11 @@ from collections.abc import Iterator
 from gitopsmith.base.place import Place
 from gitopsmith.base.yaml.nodes import list_at, place_of, text_at, texts_at
 from gitopsmith.base.yaml.read import Node
-from gitopsmith.engines.fleet.lint.objects import objects_of
-from gitopsmith.engines.fleet.lint.reach import Reach
+from gitopsmith.engines.fleet.lint.reach import Reach, objects_of
 from gitopsmith.engines.fleet.scan import BundleDeployment
 from gitopsmith.engines.scanning.manifests import TTL, self_deleting_jobs
-from gitopsmith.engines.scanning.rules import DRIFT_RULE_NOOP, TTL_JOB_DRIFT
 from gitopsmith.kube.object import CLUSTER_SCOPED, WrittenObject
-from gitopsmith.problems.rule import Finding
+from gitopsmith.problems.rule import Finding, Rule
 
 # Common kinds that live in a namespace, with the apiVersion of each.
 _NAMESPACED = {
@@ -41,6 +39,15 @@ def check(reach: Reach) -> Iterator[Finding]:
             yield from (finding for each in deployments for finding in _jobs(each))
 
 
+DRIFT_RULE_NOOP = Rule(
+    "drift-rule-noop",
+    "warning",
+    "A rule to ignore drift can match nothing.",
+    """On Fleet, it reads `diff.comparePatches`. The `operations` of an item there need the object's
+    exact `apiVersion` and `namespace`. All but `ignore` need its `name` too.""",
+)
+
+
 def _edits(patch: Node) -> list[Node]:
     return [each for each in list_at(patch, "operations") if text_at(each, "op") != "ignore"]
 
@@ -57,7 +64,7 @@ def _pointers(patch: Node) -> Iterator[Finding]:
 
 
 def _wrong_type(patch: Node) -> tuple[str, str] | None:
-    """Why the entry's kind is that of no object, and the mend."""
+    """Why the entry's kind is that of no object, and the help."""
     version, kind = texts_at(patch, "apiVersion", "kind")
     if not kind:
         return "an entry with no kind matches nothing", "add kind and apiVersion"
@@ -79,6 +86,11 @@ def _wrong_identity(patch: Node) -> tuple[str, str] | None:
     if list_at(patch, "operations") and not namespace and kind in _NAMESPACED:
         return f"operations with no namespace match no {kind}", "add namespace"
     return None
+
+
+TTL_JOB_DRIFT = Rule(
+    "ttl-job-drift", "warning", "A Job deletes itself, and the engine then finds it missing."
+)
 
 
 def _jobs(deployment: BundleDeployment) -> Iterator[Finding]:

@@ -1,26 +1,28 @@
-"""Manifests that fail, arrive with their braces, or are never deployed."""
+"""Manifests that fail, or arrive with their braces."""
 
-import posixpath
 import re
 from collections.abc import Iterator
 
 from gitopsmith.base.place import Place
 from gitopsmith.base.yaml.nodes import line_of, place_in, scalars, text_at, with_data, with_entry
 from gitopsmith.base.yaml.read import Node
-from gitopsmith.engines.fleet.lint import rules
-from gitopsmith.engines.fleet.lint.objects import objects_of
-from gitopsmith.engines.fleet.lint.reach import Reach
+from gitopsmith.engines.fleet.lint.cluster_templates import unexpanded_in
+from gitopsmith.engines.fleet.lint.reach import Reach, objects_of
 from gitopsmith.engines.fleet.scan import BundleDeployment
 from gitopsmith.engines.fleet.scan.deployments import UsedFile
 from gitopsmith.engines.fleet.scan.gitrepos import is_fleet
-from gitopsmith.engines.fleet.scan.raw import is_object
-from gitopsmith.engines.scanning.checks import yaml_faults
+from gitopsmith.engines.scanning.checks import INVALID_YAML, yaml_faults
 from gitopsmith.engines.scanning.manifests import text_fields
-from gitopsmith.engines.scanning.reader import MANIFEST_SUFFIXES, Parsed, RepoReader
-from gitopsmith.engines.scanning.rules import INVALID_YAML
+from gitopsmith.engines.scanning.reader import Parsed, RepoReader
 from gitopsmith.kube.kustomization import DELETING_PATCH, KUSTOMIZATIONS
-from gitopsmith.kube.object import CLUSTER_SCOPED, objects, with_their_crds
-from gitopsmith.problems.rule import Finding
+from gitopsmith.kube.object import (
+    CLUSTER_SCOPED,
+    MANIFEST_SUFFIXES,
+    is_object,
+    objects,
+    with_their_crds,
+)
+from gitopsmith.problems.rule import Finding, Rule
 
 _ESCAPED = re.compile(r"""\{\{-?\s*(`[^`]*`|"(\\.|[^"\\])*")\s*-?\}\}""")
 _BARE_BRACES = re.compile(r"(?:[ -]*|[^#]*?:\s+)(\{\{.*)")
@@ -29,7 +31,6 @@ _HELM = re.compile(
     r"(?<!\\)\{\{[^{}]*?(?<![\w)\]])"
     r'(\.Values\.(?![A-Z]\d*\b)\w|\.(Release|Chart|Capabilities)\.\w|include ")[^{}]*\}*'
 )
-_FLEET = re.compile(r"\$\{[^{}]*\.Cluster(Name|Namespace|Labels|Annotations|Values)\b[^{}]*\}")
 _TO_A_CHART = "move the file to templates/, beside a Chart.yaml; quotes only hide the error"
 # These hold values or templates for a later run of Helm or Fleet.
 _CARRIERS = re.compile(
@@ -44,7 +45,6 @@ def check(reach: Reach) -> Iterator[Finding]:
         for deployment in deployments:
             yield from _cluster_scoped(deployment)
             yield from _early_objects(deployment)
-            yield from _chart_defaults(deployment)
     for bundle, deployments in reach.variants.items():
         if not bundle.folder.config and bundle.gitrepo.workspace != "fleet-local":
             yield from (finding for each in deployments for finding in _strays(each))
@@ -66,27 +66,22 @@ def _file(parsed: Parsed, *, is_raw: bool) -> Iterator[Finding]:
     if parsed.failure:
         yield from _unreadable(parsed, is_raw=is_raw)
         return
-    kindless = [each for each in parsed.documents if not each.get("kind")]
-    for document in kindless if is_raw else []:
-        if not isinstance(document.data, dict):
-            message = "a raw bundle fails on a document that is not a map"
-            yield INVALID_YAML.at(document.place, message, "list the file in .fleetignore")
-        elif any(each.get("apiVersion") for each in parsed.documents):
-            message = "this document has no kind, so Fleet skips the whole file in silence"
-            yield rules.UNDEPLOYED_FILE.at(document.place, message, "give it a kind, or remove it")
-    if is_raw and kindless:
-        return
+    if is_raw and not all(document.get("kind") for document in parsed.documents):
+        for document in parsed.documents:
+            if not isinstance(document.data, dict):
+                message = "a raw bundle fails on a document that is not a map"
+                yield INVALID_YAML.at(document.place, message, "list the file in .fleetignore")
+        return  # Fleet skips the file
     yield from yaml_faults(parsed)
     yield from text_fields(x if is_raw else _as_built(x) for x in objects(parsed.documents))
     for document in parsed.documents:
         is_kustomization = text_at(document, "apiVersion").startswith("kustomize.config.k8s.io/")
         if is_raw and is_kustomization:
             message = "the bundle is raw, so this is sent to the cluster as an object, and fails"
-            mend = "name it kustomization.yaml, and set kustomize.dir to its folder"
-            yield rules.STRAY_MANIFEST.at(document.place, message, mend)
+            help = "name it kustomization.yaml, and set kustomize.dir to its folder"
+            yield STRAY_MANIFEST.at(document.place, message, help)
         elif is_raw and not is_object(document):
-            message = "this document has no apiVersion, so Fleet skips it in silence"
-            yield rules.UNDEPLOYED_FILE.at(document.place, message, "give it an apiVersion")
+            continue  # Fleet skips the document
         elif not is_kustomization and not _CARRIERS.fullmatch(text_at(document, "kind")):
             yield from _braces(document)
 
@@ -94,6 +89,11 @@ def _file(parsed: Parsed, *, is_raw: bool) -> Iterator[Finding]:
 def _as_built(document: Node) -> Node:
     """Kustomize turns an object's own annotations into text."""
     return with_entry(document, "metadata.annotations", with_data(document, {}, {}))
+
+
+TEMPLATE_IN_MANIFEST = Rule(
+    "template-in-manifest", "error", "A raw or kustomize manifest holds Helm's `{{ }}`."
+)
 
 
 def _unreadable(parsed: Parsed, *, is_raw: bool) -> Iterator[Finding]:
@@ -105,7 +105,7 @@ def _unreadable(parsed: Parsed, *, is_raw: bool) -> Iterator[Finding]:
         if found := _BARE_BRACES.match(line_of(Place(parsed.file, number))):
             message = "Helm does not run on this file, and as YAML these braces fail the bundle"
             place = Place(parsed.file, number, found.start(1) + 1, len(found[1]))
-            yield rules.TEMPLATE_IN_MANIFEST.at(place, message, _TO_A_CHART)
+            yield TEMPLATE_IN_MANIFEST.at(place, message, _TO_A_CHART)
             return
     yield from yaml_faults(parsed)
 
@@ -116,32 +116,16 @@ def _braces(document: Node) -> Iterator[Finding]:
             continue
         if found := _HELM.search(_ESCAPED.sub("", node.text)):
             message = f"Helm does not run on this file, so the cluster gets {found[0]} as text"
-            yield rules.TEMPLATE_IN_MANIFEST.at(place_in(node, found[0]), message, _TO_A_CHART)
-        if found := _FLEET.search(node.text):
-            yield _unexpanded(node, found[0], "manifests")
+            yield TEMPLATE_IN_MANIFEST.at(place_in(node, found[0]), message, _TO_A_CHART)
+        yield from unexpanded_in(node, "manifests")
 
 
-def _unexpanded(node: Node, action: str, where: str) -> Finding:
-    message = f"Fleet runs no templates in {where}, so {action} stays as text"
-    mend = "set a value under helm.values in fleet.yaml, and use that in a chart"
-    return rules.UNEXPANDED_TEMPLATE.at(place_in(node, action), message, mend)
-
-
-def _chart_defaults(deployment: BundleDeployment) -> Iterator[Finding]:
-    def unreplaced(defaults: Node, given: Node | None) -> Iterator[Finding]:
-        if isinstance(defaults.data, dict) and (not given or isinstance(given.data, dict)):
-            for key, child in defaults.data.items():
-                yield from unreplaced(child, given and given.data.get(key))
-        elif not given:
-            for _, node in scalars(defaults):
-                if found := _FLEET.search(node.text):
-                    yield _unexpanded(node, found[0], "a chart's own values.yaml")
-
-    if deployment.chart and deployment.chart.path:
-        path = posixpath.normpath(f"{deployment.chart.path}/values.yaml")
-        if b"${" in deployment.reader.content(path):
-            for defaults in deployment.reader.parse(path).documents[:1]:
-                yield from unreplaced(defaults, deployment.values)
+CLUSTER_SCOPED_OBJECT = Rule(
+    "cluster-scoped-object",
+    "error",
+    "A bundle forces a namespace on a cluster-scoped object.",
+    "It knows the kinds of Kubernetes itself, and a few common custom kinds.",
+)
 
 
 def _cluster_scoped(deployment: BundleDeployment) -> Iterator[Finding]:
@@ -152,9 +136,19 @@ def _cluster_scoped(deployment: BundleDeployment) -> Iterator[Finding]:
         if each.is_certain and CLUSTER_SCOPED.fullmatch(each.kind):
             where = f"{each.place.file.name}:{each.place.line}"
             message = f"a forced namespace fails the bundle on the {each.kind} at {where}"
-            mend = "use defaultNamespace in fleet.yaml instead"
-            yield rules.CLUSTER_SCOPED_OBJECT.at(forced.place, message, mend)
+            help = "use defaultNamespace in fleet.yaml instead"
+            yield CLUSTER_SCOPED_OBJECT.at(forced.place, message, help)
             return
+
+
+CRD_IN_SAME_BUNDLE = Rule(
+    "crd-in-same-bundle",
+    "error",
+    "A bundle holds a CRD and an object of its kind.",
+    """It accepts a CRD in a chart's `crds/`, which Helm installs first. It does report a
+    bundle that got its CRD in an earlier commit. Such a bundle works on its present
+    clusters, but on no new one.""",
+)
 
 
 def _early_objects(deployment: BundleDeployment) -> Iterator[Finding]:
@@ -167,8 +161,13 @@ def _early_objects(deployment: BundleDeployment) -> Iterator[Finding]:
         where = f"{crd.place.file.name}:{crd.place.line}"
         crd_of = f"the CRD of this {each.kind}"
         message = f"{crd_of} is in the same bundle ({where}), so neither installs"
-        mend = "move the CRD to a bundle that this one depends on"
-        yield rules.CRD_IN_SAME_BUNDLE.at(each.place, message, mend)
+        help = "move the CRD to a bundle that this one depends on"
+        yield CRD_IN_SAME_BUNDLE.at(each.place, message, help)
+
+
+STRAY_MANIFEST = Rule(
+    "stray-manifest", "error", "A GitRepo, Cluster or kustomization is deployed by accident."
+)
 
 
 def _strays(deployment: BundleDeployment) -> Iterator[Finding]:
@@ -176,5 +175,5 @@ def _strays(deployment: BundleDeployment) -> Iterator[Finding]:
     for each in objects_of(deployment):
         if each.node and is_fleet(each.node, "GitRepo", "Cluster", "ClusterGroup"):
             message = f"a GitRepo's path covers this {each.kind}, so downstream clusters get it"
-            mend = "point spec.paths at the bundles alone"
-            yield rules.STRAY_MANIFEST.at(each.place, message, mend)
+            help = "point spec.paths at the bundles alone"
+            yield STRAY_MANIFEST.at(each.place, message, help)

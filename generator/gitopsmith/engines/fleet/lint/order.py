@@ -4,14 +4,13 @@ from collections import deque
 from collections.abc import Iterator
 from functools import cache
 
-from gitopsmith.engines.fleet.lint import rules
 from gitopsmith.engines.fleet.lint.reach import Reach
 from gitopsmith.engines.fleet.scan import ScannedBundle
 from gitopsmith.engines.fleet.scan.model import BundleDependency, BundleFolder
 from gitopsmith.engines.fleet.scan.names import bundle_name
 from gitopsmith.kube.selector import Selector
 from gitopsmith.problems.problem import nearest, some
-from gitopsmith.problems.rule import Finding
+from gitopsmith.problems.rule import Finding, Rule
 
 
 def check(reach: Reach) -> Iterator[Finding]:
@@ -19,6 +18,12 @@ def check(reach: Reach) -> Iterator[Finding]:
     if reach.is_complete:
         yield from graph.missing()
     yield from graph.cycles()
+
+
+MISSING_DEPENDENCY = Rule(
+    "missing-dependency", "error", "A `dependsOn` matches no bundle, at all or on some cluster."
+)
+DEPENDENCY_CYCLE = Rule("dependency-cycle", "error", "Bundles wait for each other.")
 
 
 class _Graph:
@@ -63,8 +68,8 @@ class _Graph:
             if clusters:
                 where = some(clusters)
                 message = f"{dependency} is not deployed on {where}, so this waits for ever"
-                mend = "deploy both there, or neither"
-                yield rules.MISSING_DEPENDENCY.at(dependency.place, message, mend)
+                help = "deploy both there, or neither"
+                yield MISSING_DEPENDENCY.at(dependency.place, message, help)
 
     def _covered(self, bundles: tuple[ScannedBundle, ...]) -> set[str] | None:
         """The clusters that get any of the bundles, if those are known."""
@@ -74,12 +79,12 @@ class _Graph:
     def _unmatched(self, dependency: BundleDependency) -> Finding:
         message = f"no bundle here matches {dependency}, so this waits for ever"
         names = [each.name for each in self._bundles if each.name_is_known]
-        mend = "correct it, or switch this finding off if another repo has that bundle"
+        help = "correct it, or switch this finding off if another repo has that bundle"
         if dependency.name and (match := nearest(dependency.name, names)):
-            mend = f"did you mean {match}? It takes a bundle's full name"
+            help = f"did you mean {match}? It takes a bundle's full name"
         elif dependency.name:
-            mend = f"a bundle is named GITREPO-PATH unless it sets name; {mend}"
-        return rules.MISSING_DEPENDENCY.at(dependency.place, message, mend)
+            help = f"a bundle is named GITREPO-PATH unless it sets name; {help}"
+        return MISSING_DEPENDENCY.at(dependency.place, message, help)
 
     def _may_be_elsewhere(self, bundle: ScannedBundle, dependency: BundleDependency) -> bool:
         selector = dependency.selector or Selector()
@@ -109,7 +114,7 @@ class _Graph:
                     reported.update(each.folder for each in trail)
                     path = " -> ".join(each.folder.path for each in trail)
                     message = f"these bundles wait for ever: {path}"
-                    yield rules.DEPENDENCY_CYCLE.at(first.place, message, "remove one dependency")
+                    yield DEPENDENCY_CYCLE.at(first.place, message, "remove one dependency")
                 elif trail[-1] not in seen:
                     seen.add(trail[-1])
                     trails += [(first, [*trail, other]) for _, other in waits[trail[-1]]]

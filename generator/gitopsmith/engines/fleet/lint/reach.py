@@ -1,11 +1,15 @@
 """What each bundle can come to, and on which clusters, as far as that can be known."""
 
+from collections.abc import Iterator
 from functools import cache
 
 from gitopsmith.base.yaml.nodes import is_set
+from gitopsmith.engines.fleet.behaviour import raw_objects
 from gitopsmith.engines.fleet.scan import BundleDeployment, FleetScan, ScannedBundle
 from gitopsmith.engines.fleet.scan.model import BundleFolder, Customization
 from gitopsmith.engines.inventory import LiveCluster
+from gitopsmith.engines.scanning.reader import join
+from gitopsmith.kube.object import ParsedObject, WrittenObject
 
 _DECISIVE = ("kustomize.dir", "helm.chart", "helm.version", "helm.disablePreProcess")
 
@@ -71,3 +75,14 @@ def _goes_uncustomized(bundle: ScannedBundle) -> bool:
         return False
     deploying = [each.options for each in customizations if each.deploys]
     return not deploying or not any(all(is_set(x, key) for x in deploying) for key in _DECISIVE)
+
+
+def objects_of(deployment: BundleDeployment) -> Iterator[WrittenObject]:
+    """The objects that a deployment holds, as far as they show without running Helm."""
+    chart = deployment.chart
+    templates = f"{join(chart.path, 'templates')}/" if chart and chart.path else None
+    for file in deployment.files:
+        if file.role in ("manifest", "kustomize"):
+            yield from map(ParsedObject.of, raw_objects(deployment.reader.documents(file.path)))
+        elif file.role == "template" or (templates and file.path.startswith(templates)):
+            yield from deployment.reader.template(file.path).objects()

@@ -1,159 +1,161 @@
-"""Targets and customizations that match nothing, and names or objects that collide."""
+"""Targets and customizations that no cluster gets. Fleet passes over them in silence."""
 
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
-from gitopsmith.base.yaml.nodes import is_set, list_at, text_at
+from gitopsmith.base.yaml.nodes import list_at
 from gitopsmith.base.yaml.read import Node
-from gitopsmith.engines.fleet.lint import rules
-from gitopsmith.engines.fleet.lint.objects import objects_of
-from gitopsmith.engines.fleet.lint.options import one_of
 from gitopsmith.engines.fleet.lint.reach import Reach
-from gitopsmith.engines.fleet.scan import BundleDeployment, GitRepo, ScannedBundle
+from gitopsmith.engines.fleet.scan import FleetScan, GitRepo, ScannedBundle
 from gitopsmith.engines.fleet.scan.model import BundleFolder, Customization
-from gitopsmith.engines.fleet.scan.targets import BundleTarget
-from gitopsmith.engines.scanning.checks import installation
-from gitopsmith.kube.object import WrittenObject
-from gitopsmith.kube.selector import OPERATORS
-from gitopsmith.problems.rule import Finding
+from gitopsmith.engines.fleet.scan.targets import BundleTarget, names_of
+from gitopsmith.engines.scanning.checks import exported_installations, installation, unknown_cluster
+from gitopsmith.problems.problem import some
+from gitopsmith.problems.rule import Finding, Rule
 
 _NO_CRITERIA = "add clusterName or clusterSelector; `clusterSelector: {}` matches all"
 
 
 def check(reach: Reach) -> Iterator[Finding]:
     for gitrepo in reach.scan.gitrepos:
-        yield from _gitrepo_targets(reach, gitrepo)
+        if _targets_count(reach.scan, gitrepo):
+            yield from _empty(list_at(gitrepo.spec, "targets"))
     for folder in reach.by_folder:
-        yield from _unreachable(folder)
         yield from _empty(list_at(folder.options, "overrideTargets"))
-        for key in ("targets", "targetCustomizations", "overrideTargets", "dependsOn"):
-            yield from _selectors(list_at(folder.options, key))
-    for bundle in reach.bundles:
-        yield from _target_names(bundle, {each.namesake for _, each in reach.exported[bundle]})
-    yield from _bundle_names(reach)
-    yield from _shared_objects(reach)
+        yield from _unreachable(folder)
+    yield from _not_in_export(reach)
+    yield from check_shadowed(reach)
 
 
-def _selectors(entries: list[Node]) -> Iterator[Finding]:
-    for entry in entries:
-        for key in ("clusterSelector", "clusterGroupSelector", "selector"):
-            for expression in list_at(entry.get(key), "matchExpressions"):
-                yield from _expression(expression)
+def _targets_count(scan: FleetScan, gitrepo: GitRepo) -> bool:
+    """Whether any bundle of a GitRepo goes by that GitRepo's targets."""
+    bundles = scan.bundles_of(gitrepo)
+    return not all(bundle.folder.options.get("overrideTargets") for bundle in bundles)
 
 
-def _expression(expression: Node) -> Iterator[Finding]:
-    yield from one_of(expression.get("operator"), OPERATORS, "operator")
-    operator, has_values = text_at(expression, "operator"), is_set(expression, "values")
-    if operator in OPERATORS and has_values != (operator in ("In", "NotIn")):
-        verb = "takes no" if has_values else "needs"
-        message = f"{operator} {verb} values, so the selector fails"
-        mend = "In and NotIn take values; Exists and DoesNotExist take none"
-        yield rules.INVALID_VALUE.at(expression.place, message, mend)
-
-
-def _gitrepo_targets(reach: Reach, gitrepo: GitRepo) -> Iterator[Finding]:
-    entries = list_at(gitrepo.spec, "targets")
-    yield from _selectors(entries)
-    bundles = reach.scan.bundles_of(gitrepo)
-    if not all(bundle.folder.options.get("overrideTargets") for bundle in bundles):
-        yield from _empty(entries)
+EMPTY_TARGET = Rule("empty-target", "warning", "A target cannot match a cluster.")
 
 
 def _empty(entries: list[Node]) -> Iterator[Finding]:
     for entry in entries:
         if BundleTarget.of(entry).is_empty:
             message = "this target matches no cluster: a name selects nothing"
-            yield rules.EMPTY_TARGET.at(entry.place, message, _NO_CRITERIA)
+            yield EMPTY_TARGET.at(entry.place, message, _NO_CRITERIA)
+
+
+def _not_in_export(reach: Reach) -> Iterator[Finding]:
+    scan = reach.scan
+    covered = _covered_by_export(reach)
+    for gitrepo in covered:
+        if not _targets_count(scan, gitrepo):
+            continue
+        entries = list_at(gitrepo.spec, "targets")
+        yield from _unknown(scan, entries, [gitrepo], "nothing is deployed for this target")
+        if gitrepo.name and not entries and _lacks_default_group(scan, gitrepo):
+            message = "with no targets this goes to the group default, which the export lacks"
+            yield EMPTY_TARGET.at(gitrepo.place, message, "list the targets")
+
+    readers: dict[BundleFolder, list[GitRepo]] = {}
+    for bundle in reach.bundles:
+        readers.setdefault(bundle.folder, []).append(bundle.gitrepo)
+    for folder, gitrepos in readers.items():
+        if set(gitrepos) <= covered and len({installation(each.place) for each in gitrepos}) == 1:
+            entries = list_at(folder.options, "overrideTargets")
+            yield from _unknown(scan, entries, gitrepos, "nothing is deployed for this target")
+            entries = [each.options for each in folder.customizations]
+            yield from _unknown(scan, entries, gitrepos, "this customization is never applied")
+
+
+def _covered_by_export(reach: Reach) -> set[GitRepo]:
+    """The GitRepos whose clusters are the exported ones, and not another installation's."""
+    gitrepos = [each for each in reach.scan.gitrepos if reach.scan.clusters(each)]
+    reaching = {bundle.gitrepo for bundle in reach.bundles if reach.exported[bundle]}
+    covered = set()
+    for workspace in {each.workspace for each in gitrepos}:
+        peers = [each for each in gitrepos if each.workspace == workspace]
+        exported = exported_installations((each.place, each in reaching) for each in peers)
+        covered |= {each for each in peers if installation(each.place) in exported}
+    return covered
+
+
+def _unknown(
+    scan: FleetScan, entries: list[Node], gitrepos: list[GitRepo], outcome: str
+) -> Iterator[Finding]:
+    clusters = (cluster for gitrepo in gitrepos for cluster in scan.clusters(gitrepo))
+    names = dict.fromkeys(name for cluster in clusters for name in names_of(cluster))
+    groups = [group.name for gitrepo in gitrepos for group in scan.groups(gitrepo)]
+    workspaces = sorted({each.workspace for each in gitrepos if each.workspace})
+    where = f"{' or '.join(workspaces)} " if workspaces else ""
+    for entry in entries:
+        if name := entry.get("clusterName"):
+            yield from unknown_cluster(f"{where}cluster", name, names, outcome)
+        if (name := entry.get("clusterGroup")) and scan.exports_groups:
+            yield from unknown_cluster(f"{where}group", name, groups, outcome)
+
+
+def _lacks_default_group(scan: FleetScan, gitrepo: GitRepo) -> bool:
+    return scan.exports_groups and all(each.name != "default" for each in scan.groups(gitrepo))
+
+
+UNREACHABLE_CUSTOMIZATION = Rule(
+    "unreachable-customization",
+    "warning",
+    "A customization can never win.",
+    """With an export, it also reports a customization whose clusters all go to one earlier
+    customization. It does so if the later one names a cluster, or matches fewer clusters
+    than the earlier one.""",
+)
 
 
 def _unreachable(folder: BundleFolder) -> Iterator[Finding]:
     for each in folder.customizations:
         if each.target.is_empty:
             message = f"{each.name} matches no cluster: a name selects nothing"
-            yield rules.UNREACHABLE_CUSTOMIZATION.at(each.options.place, message, _NO_CRITERIA)
+            yield UNREACHABLE_CUSTOMIZATION.at(each.options.place, message, _NO_CRITERIA)
         elif not folder.merges_all_matches and (winner := folder.covering(each.target)[0]) != each:
             message = f"{each.name} never wins: {winner.name} matches all its clusters first"
-            mend = f"move it above {winner.name}, and repeat what it needs of that one"
-            yield rules.UNREACHABLE_CUSTOMIZATION.at(each.options.place, message, mend)
+            help = f"move it above {winner.name}, and repeat what it needs of that one"
+            yield UNREACHABLE_CUSTOMIZATION.at(each.options.place, message, help)
 
 
-def _target_names(bundle: ScannedBundle, lenders: set[Customization | None]) -> Iterator[Finding]:
-    """`lenders` are known from the export to give their values to a target of their name."""
-    customizations = bundle.folder.customizations
-    for each in customizations:
-        if not any(layer.values.data for layer in each.layers):
-            continue
-        place = (each.options.get("name") or each.options).place
-        if not re.fullmatch(r"[\w.-]+", each.name, re.ASCII):
-            message = f"{each.name} becomes the key of a Secret, and is refused as one"
-            yield rules.INVALID_VALUE.at(place, message, "use letters, digits, dots and dashes")
-        twins = [x for x in customizations if x.name == each.name and x is not each and x.deploys]
-        lends = each in lenders and not bundle.folder.merges_all_matches
-        if twins or lends or _has_wider_namesake(bundle, each.target):
-            other = "another customization" if twins else "one of the bundle's targets"
-            message = f"{other} is named {each.name} too, and Fleet stores values by that name"
-            yield rules.DUPLICATE_TARGET_NAME.at(place, message, "rename one of them")
-
-
-def _has_wider_namesake(bundle: ScannedBundle, own: BundleTarget) -> bool:
-    """A target's values go to its clusters only where no customization matches them."""
-    wider = [x for x in bundle.targets if x.name == own.name and not own.covers(x)]
-    return any(_reaches_more(x, own) for x in wider if not bundle.folder.covering(x))
-
-
-def _reaches_more(target: BundleTarget, customization: BundleTarget) -> bool:
-    """A name and a selector may well stand for the same cluster, so those are not compared."""
-    return (
-        target.covers(customization)
-        or bool(target.cluster_name and customization.cluster_name)
-        or bool(target.cluster_selector and customization.cluster_selector)
-    )
-
-
-def _bundle_names(reach: Reach) -> Iterator[Finding]:
-    first: dict[tuple[str, ...], ScannedBundle] = {}
+def check_shadowed(reach: Reach) -> Iterator[Finding]:
+    """Customizations whose exported clusters all go to an earlier one."""
+    readers: dict[BundleFolder, list[ScannedBundle]] = {}
     for bundle in reach.bundles:
-        gitrepo = bundle.gitrepo
-        if bundle.skipped or (not gitrepo.name and is_set(bundle.folder.options, "name")):
-            continue  # with no GitRepo at hand, two folders may be for two installations
-        key = installation(gitrepo.place), gitrepo.workspace, bundle.name
-        other = first.setdefault(key, bundle)
-        if other is not bundle and (other.gitrepo is gitrepo or other.gitrepo.name != gitrepo.name):
-            twin = other.path if other.gitrepo is gitrepo else f"GitRepo {other.gitrepo.name}"
-            message = f"{twin} also makes a bundle named {bundle.name}, and only one survives"
-            yield rules.DUPLICATE_BUNDLE_NAME.at(bundle.place, message, "set another name")
+        readers.setdefault(bundle.folder, []).append(bundle)
+    for folder, bundles in readers.items():
+        if folder.merges_all_matches or any(map(reach.scan.lacks_groups, bundles)):
+            continue
+        applied = {y for x in bundles for _, each in reach.exported[x] for y in each.customizations}
+        if idle := [each for each in folder.customizations[1:] if each not in applied]:
+            yield from _shadowed(folder, idle, _matches(reach, bundles))
 
 
-def _shared_objects(reach: Reach) -> Iterator[Finding]:
-    owners: dict[tuple[object, ...], tuple[ScannedBundle, WrittenObject]] = {}
-    for bundle in (each for each in reach.bundles if each.folder.files):
-        for cluster, deployment in _destinations(reach, bundle).items():
-            for identity, each in _owned_objects(deployment):
-                owner, twin = owners.setdefault((bundle.gitrepo, cluster, identity), (bundle, each))
-                if owner is not bundle:
-                    where = f"{twin.place.file.name}:{twin.place.line}"
-                    message = f"{each.kind} {each.name} is also at {where}: one bundle will fail"
-                    mend = "deploy it from one bundle"
-                    yield rules.DUPLICATE_OBJECT.at(each.place, message, mend)
+def _matches(reach: Reach, bundles: list[ScannedBundle]) -> dict[str, list[Customization]]:
+    """By the name of each cluster that the bundles target."""
+    found = {}
+    for bundle in bundles:
+        for cluster in reach.scan.clusters(bundle.gitrepo):
+            groups = reach.scan.inventory.groups_of(cluster)
+            if bundle.matching(cluster, groups):
+                found[cluster.name] = bundle.folder.matching(cluster, groups)
+    return found
 
 
-def _destinations(
-    reach: Reach, bundle: ScannedBundle
-) -> Mapping[str, BundleDeployment] | Mapping[BundleTarget, BundleDeployment]:
-    """By cluster if those are known, else by target if all its clusters get the same."""
-    if on_clusters := reach.on_clusters(bundle):
-        return on_clusters
-    is_uniform = bundle.gitrepo.name and not bundle.folder.customizations
-    variants = reach.variants[bundle] if is_uniform else []
-    return {target: each for target in bundle.targets for each in variants}
-
-
-def _owned_objects(deployment: BundleDeployment) -> Iterator[tuple[tuple[str, ...], WrittenObject]]:
-    if deployment.mode != "raw" or is_set(deployment.options, "helm.takeOwnership"):
-        return
-    forced = text_at(deployment.options, "namespace")
-    for each in objects_of(deployment):
-        if each.node and each.name:
-            group = text_at(each.node, "apiVersion").rpartition("/")[0]
-            namespace = forced or each.namespace or deployment.namespace
-            yield (group, each.kind, namespace, each.name), each
+def _shadowed(
+    folder: BundleFolder, idle: list[Customization], matches: dict[str, list[Customization]]
+) -> Iterator[Finding]:
+    clusters: dict[Customization, list[str]] = {}
+    for name, matching in matches.items():
+        for each in matching:
+            clusters.setdefault(each, []).append(name)
+    for each in idle:
+        winners = {matches[name][0] for name in clusters.get(each, ())}
+        if len(winners) != 1 or (winner := winners.pop()) is each:
+            continue
+        # A wider entry after a narrower one is a fallback, for clusters to come.
+        is_narrower = each.target.cluster_name or len(clusters[each]) < len(clusters[winner])
+        is_reported = folder.covering(each.target)[0] is not each
+        if is_narrower and not is_reported and (each.deploys or winner.deploys):
+            message = f"{each.name} never wins: {winner.name} matches {some(clusters[each])} first"
+            help = f"move it above {winner.name}, and repeat what it needs of that one"
+            yield UNREACHABLE_CUSTOMIZATION.at(each.options.place, message, help)

@@ -2,34 +2,41 @@
 
 import re
 from collections.abc import Iterator
-from functools import cache
 
 from gitopsmith.base.place import File, Place
 from gitopsmith.base.yaml.nodes import is_set, map_at
 from gitopsmith.engines.fleet.lint.reach import Reach
 from gitopsmith.engines.fleet.scan import BundleDeployment
 from gitopsmith.engines.scanning.manifests import foreign_braces
-from gitopsmith.engines.scanning.rules import TEMPLATES_WITHOUT_CHART
-from gitopsmith.problems.rule import Finding
+from gitopsmith.engines.scanning.reader import join
+from gitopsmith.problems.rule import Finding, Rule
 
 _VALUE = re.compile(r"\{\{[^{}]*?(?<![\w)])(\.Values\.(\w+))")
 _HELPER = re.compile(r'\{\{[^{}]*?\b((?:include|template) +"([^"]+)")')
-_MEND = "add a Chart.yaml beside templates/"
+_HELP = "add a Chart.yaml beside templates/"
 
 
 def check(reach: Reach) -> Iterator[Finding]:
     reader = reach.reader
-    braces = cache(lambda chart: list(foreign_braces(reader, chart)))
+    charts: dict[tuple[str, tuple[str, ...]], None] = {}  # each folder with its templates
     for folder, deployments in reach.by_folder.items():
-        for each in deployments:
-            faults = []
-            if each.chart and each.chart.path:
-                faults = braces(each.chart.path)
-            elif any(file.role == "template" for file in each.files):
-                faults = braces(folder.path)
-                yield from _without_chart(each)
-            carried = set(map(reader.real, each.paths)) if faults else set()
-            yield from (fault for fault in faults if fault.place.file.name in carried)
+        for deployment in deployments:
+            chart = deployment.chart and deployment.chart.path
+            if not chart and any(file.role == "template" for file in deployment.files):
+                chart = folder.path
+                yield from _without_chart(deployment)
+            if chart:
+                # Fleet reads no .helmignore, so Helm runs every template that is carried.
+                below = f"{join(chart, 'templates')}/"
+                paths = tuple(path for path in deployment.paths if path.startswith(below))
+                charts[chart, paths] = None
+    for chart, paths in charts:
+        yield from foreign_braces(reader.chart(chart), list(map(reader.template, paths)))
+
+
+TEMPLATES_WITHOUT_CHART = Rule(
+    "templates-without-chart", "warning", "A folder has Helm's `templates/`, but no `Chart.yaml`."
+)
 
 
 def _without_chart(deployment: BundleDeployment) -> Iterator[Finding]:
@@ -49,7 +56,7 @@ def _without_chart(deployment: BundleDeployment) -> Iterator[Finding]:
             else:
                 continue
             place = Place(file, number, found.start(1) + 1, len(found[1]))
-            yield TEMPLATES_WITHOUT_CHART.at(place, message, _MEND)
+            yield TEMPLATES_WITHOUT_CHART.at(place, message, _HELP)
             return
 
 

@@ -3,21 +3,22 @@
 import posixpath
 import re
 from collections.abc import Iterator
+from itertools import filterfalse
 
 from gitopsmith.base.place import Place
 from gitopsmith.base.yaml.nodes import text_at
-from gitopsmith.engines.fleet.lint import rules
+from gitopsmith.base.yaml.read import Node
+from gitopsmith.engines.fleet.behaviour import foreign_folders, raw_objects
 from gitopsmith.engines.fleet.lint.reach import Reach
 from gitopsmith.engines.fleet.scan import BundleDeployment
-from gitopsmith.engines.fleet.scan.folders import CONFIG_NAMES
-from gitopsmith.engines.fleet.scan.kustomizations import files_of_build
+from gitopsmith.engines.fleet.scan.deployments import files_of_build
 from gitopsmith.engines.fleet.scan.model import BundleFolder
-from gitopsmith.engines.fleet.scan.raw import raw_objects
-from gitopsmith.engines.scanning.reader import MANIFEST_SUFFIXES, RepoReader
+from gitopsmith.engines.scanning.reader import RepoReader
 from gitopsmith.kube.kustomization import KUSTOMIZATIONS
-from gitopsmith.problems.rule import Finding
+from gitopsmith.kube.object import MANIFEST_SUFFIXES, is_object
+from gitopsmith.problems.rule import Finding, Rule
 
-_OWNERS = (*CONFIG_NAMES, "Chart.yaml")  # a subfolder with one of these is not the bundle's own
+UNDEPLOYED_FILE = Rule("undeployed-file", "warning", "A bundle carries a manifest but skips it.")
 
 
 def check(reach: Reach) -> Iterator[Finding]:
@@ -25,12 +26,23 @@ def check(reach: Reach) -> Iterator[Finding]:
         if deployments:
             yield from _orphan_charts(reach.reader, folder, deployments)
             yield from _manifests(reach.reader, folder, deployments)
+        files = (file for deployment in deployments for file in deployment.files)
+        for path in dict.fromkeys(file.path for file in files if file.role == "manifest"):
+            yield from _incomplete_objects(reach.reader.documents(path))
 
 
-def _owners(folder: BundleFolder) -> list[tuple[str, str]]:
-    """Each subfolder that is a chart or another bundle, with the file that makes it one."""
-    names = map(posixpath.split, folder.files)
-    return [(f"{parent}/", base) for parent, base in names if parent and base in _OWNERS]
+def _incomplete_objects(documents: list[Node]) -> Iterator[Finding]:
+    """The documents of a raw bundle's file that make Fleet skip them, or the whole file."""
+    kindless = [document for document in documents if not document.get("kind")]
+    if not kindless:
+        for document in filterfalse(is_object, documents):
+            message = "this document has no apiVersion, so Fleet skips it in silence"
+            yield UNDEPLOYED_FILE.at(document.place, message, "give it an apiVersion")
+    elif any(document.get("apiVersion") for document in documents):
+        for document in kindless:
+            if isinstance(document.data, dict):
+                message = "this document has no kind, so Fleet skips the whole file in silence"
+                yield UNDEPLOYED_FILE.at(document.place, message, "give it a kind, or remove it")
 
 
 def _orphan_charts(
@@ -39,21 +51,21 @@ def _orphan_charts(
     names_chart = any(text_at(block, "helm.chart") for block in folder.blocks)
     if names_chart or not folder.config or any(each.mode != "raw" for each in deployments):
         return
-    owners = _owners(folder)
+    owners = foreign_folders(folder.files)
     for parent, base in owners:
         if base == "Chart.yaml" and sum(parent.startswith(other) for other, _ in owners) == 1:
             message = "no bundle deploys this chart: a raw bundle leaves its folder out"
-            mend = "put a fleet.yaml in its folder, or name it in helm.chart"
+            help = "put a fleet.yaml in its folder, or name it in helm.chart"
             place = Place(reader.parse(folder.files[parent + base]).file)
-            yield rules.UNDEPLOYED_FILE.at(place, message, mend)
+            yield UNDEPLOYED_FILE.at(place, message, help)
 
 
 def _manifests(
     reader: RepoReader, folder: BundleFolder, deployments: list[BundleDeployment]
 ) -> Iterator[Finding]:
     used = _used(reader, folder, deployments)
-    owned = tuple(parent for parent, _ in _owners(folder))
-    why, mend = _why_undeployed(deployments[0])
+    owned = tuple(parent for parent, _ in foreign_folders(folder.files))
+    why, help = _why_undeployed(deployments[0])
     reported = set()
     for name, path in folder.files.items():
         if path in used or name.startswith(owned) or not name.endswith(MANIFEST_SUFFIXES):
@@ -61,11 +73,11 @@ def _manifests(
         # An overlay is reported once, and its files need not be whole objects.
         overlay = re.match("overlays/[^/]+/", name) if deployments[0].mode == "raw" else None
         what = overlay[0] if overlay else name
-        documents = reader.parse(path).documents if overlay else raw_objects(reader.parse(path))
+        documents = reader.parse(path).documents if overlay else raw_objects(reader.documents(path))
         if documents and what not in reported:
             reported.add(what)
             message = f"no cluster gets {what}: {why}"
-            yield rules.UNDEPLOYED_FILE.at(documents[0].place, message, mend)
+            yield UNDEPLOYED_FILE.at(documents[0].place, message, help)
 
 
 def _used(

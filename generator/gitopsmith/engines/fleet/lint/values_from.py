@@ -5,13 +5,11 @@ from collections.abc import Iterator
 
 from gitopsmith.base.yaml.nodes import is_set, list_at, map_at, place_of, text_at
 from gitopsmith.base.yaml.read import Node
-from gitopsmith.engines.fleet.lint import rules
-from gitopsmith.engines.fleet.lint.objects import objects_of
-from gitopsmith.engines.fleet.lint.reach import Reach
+from gitopsmith.engines.fleet.lint.reach import Reach, objects_of
 from gitopsmith.engines.fleet.scan import BundleDeployment
 from gitopsmith.kube.object import WrittenObject
 from gitopsmith.problems.problem import suggest
-from gitopsmith.problems.rule import Finding
+from gitopsmith.problems.rule import Finding, Rule
 
 _KINDS = {"configMapKeyRef": "ConfigMap", "secretKeyRef": "Secret"}
 _CONTENT_HASH = re.compile(r"[-._][0-9a-f]{8,}(\.ya?ml)?$")
@@ -87,6 +85,15 @@ def _key(reference: Node) -> str:
     return text_at(reference, "key") or "values.yaml"
 
 
+MISSING_VALUES_FROM = Rule(
+    "missing-values-from",
+    "error",
+    "A `valuesFrom` misses the key or namespace of an object here.",
+    """It judges only the ConfigMaps and Secrets of raw bundles. It passes over one with
+    annotations, because they may ask a controller to fill or copy it.""",
+)
+
+
 def _lacking_key(reference: Node, here: Made) -> Finding | None:
     keys = sorted({key for _, each in here for key in _keys(each)})
     if _key(reference) in keys:
@@ -94,8 +101,8 @@ def _lacking_key(reference: Node, here: Made) -> Finding | None:
     made = here[0][1]
     where = f"{made.kind} {made.name} in {made.place.file.name}"
     message = f"{where} has no key {_key(reference)}, so this bundle never installs"
-    mend = suggest(_key(reference), keys)
-    return rules.MISSING_VALUES_FROM.at(place_of(reference, "key"), message, mend)
+    help = suggest(_key(reference), keys)
+    return MISSING_VALUES_FROM.at(place_of(reference, "key"), message, help)
 
 
 def _elsewhere(reference: Node, unread: Made) -> Finding | None:
@@ -106,8 +113,19 @@ def _elsewhere(reference: Node, unread: Made) -> Finding | None:
             where = f"{made.place.file.name} puts {made.kind} {made.name} in the namespace {home}"
             message = f"{where}, where this does not look, so this bundle never installs"
             place = place_of(reference, "namespace")
-            return rules.MISSING_VALUES_FROM.at(place, message, f"write namespace: {home}")
+            return MISSING_VALUES_FROM.at(place, message, f"write namespace: {home}")
     return None
+
+
+OWN_VALUES_FROM = Rule(
+    "own-values-from", "error", "A `valuesFrom` reads an object that its own bundle creates."
+)
+STALE_VALUES_FROM = Rule(
+    "stale-values-from",
+    "warning",
+    "A `valuesFrom` reads an object that this repo changes.",
+    "It reports only objects that the repo itself deploys.",
+)
 
 
 def _timing(
@@ -117,13 +135,13 @@ def _timing(
     if not _is_hashed(reference):
         if made.keys() == {deployment.folder}:
             message = f"this bundle creates {kind} {name}, so its first install cannot read it"
-            mend = "move the object to a bundle that this one depends on"
-            yield rules.OWN_VALUES_FROM.at(reference.place, message, mend)
+            help = "move the object to a bundle that this one depends on"
+            yield OWN_VALUES_FROM.at(reference.place, message, help)
         elif made:
             file = min(each.place.file.name for each in made.values())
             message = f"a change to {kind} {name} in {file} does not redeploy this bundle"
-            mend = "end the key in a hash of its content, or use valuesFiles"
-            yield rules.STALE_VALUES_FROM.at(reference.place, message, mend)
+            help = "end the key in a hash of its content, or use valuesFiles"
+            yield STALE_VALUES_FROM.at(reference.place, message, help)
 
 
 def _references(deployment: BundleDeployment) -> Iterator[tuple[str, Node]]:

@@ -4,12 +4,11 @@ import posixpath
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from gitopsmith.base.yaml.nodes import list_at, text_at, texts_at, with_data
 from gitopsmith.base.yaml.read import Node
-from gitopsmith.engines.fleet.scan.folders import CONFIG_NAMES
-from gitopsmith.engines.fleet.scan.kustomizations import files_of_build
+from gitopsmith.engines.fleet.behaviour import raw_manifests
 from gitopsmith.engines.fleet.scan.model import (
     BundleFolder,
     Customization,
@@ -18,8 +17,8 @@ from gitopsmith.engines.fleet.scan.model import (
 )
 from gitopsmith.engines.fleet.scan.names import release_name
 from gitopsmith.engines.fleet.scan.options import merged_options, merged_values
-from gitopsmith.engines.scanning.reader import MANIFEST_SUFFIXES, RepoReader, join
-from gitopsmith.kube.kustomization import KUSTOMIZATION
+from gitopsmith.engines.scanning.reader import RepoReader, join
+from gitopsmith.kube.kustomization import BASE_FIELDS, KUSTOMIZATION, Kustomization, NamedPath
 
 Mode = Literal["raw", "kustomize", "local-chart", "external-chart", "chart+kustomize"]
 
@@ -45,6 +44,45 @@ class UsedFile:
     path: str
     role: Literal["manifest", "template", "chart", "kustomize"]
     patches: tuple[str, ...] = ()  # the paths of overlays' `_patch` files, in order
+
+
+class Build(NamedTuple):
+    used: list[str]  # names in the bundle
+    lacking: list[NamedPath]  # what it needs and the bundle lacks
+
+
+class _BundleFiles:
+    """The files that a bundle carries, by their names in it. Fleet builds over these alone."""
+
+    def __init__(self, reader: RepoReader, folder: BundleFolder) -> None:
+        self._reader = reader
+        self._paths = folder.files
+
+    def is_file(self, path: str) -> bool:
+        return path in self._paths
+
+    def real(self, path: str) -> str:
+        return path
+
+    def content(self, path: str) -> bytes:
+        return self._reader.content(self._paths[path]) if self.is_file(path) else b""
+
+    def documents(self, path: str) -> list[Node]:
+        return self._reader.documents(self._paths[path]) if self.is_file(path) else []
+
+
+def files_of_build(reader: RepoReader, folder: BundleFolder, start: str) -> Build:
+    """What the build of the kustomization file `start` uses of the bundle, and what it lacks."""
+    files = _BundleFiles(reader, folder)
+    used, lacking = {start}, []
+    root = Kustomization.load(files, posixpath.dirname(start) or ".")
+    for kustomization in root.with_bases(BASE_FIELDS) if root else []:
+        used.add(kustomization.path)
+        used.update(path for _, path in kustomization.possible_paths() if files.is_file(path))
+        for required in kustomization.required_paths():
+            if not files.is_file(required.path) and not kustomization.base(required):
+                lacking.append(required)
+    return Build(sorted(used), lacking)
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,11 +206,7 @@ class BundleDeployment:
                 paths[name] = [path]
             elif name in paths:
                 paths[name].append(path)
-        owned = (posixpath.split(name) for name in paths if "/" in name)
-        others = [f"{folder}/" for folder, base in owned if base in (*CONFIG_NAMES, "Chart.yaml")]
-        left_out = ("overlays/", *others)
-        for name, (path, *patches) in sorted(paths.items()):
-            is_manifest = name.endswith(MANIFEST_SUFFIXES) and name not in CONFIG_NAMES
-            if is_manifest and not name.startswith(left_out):
-                is_template = name.startswith("templates/")
-                yield UsedFile(name, path, "template" if is_template else "manifest", (*patches,))
+        for name in raw_manifests(paths):
+            path, *patches = paths[name]
+            is_template = name.startswith("templates/")
+            yield UsedFile(name, path, "template" if is_template else "manifest", tuple(patches))

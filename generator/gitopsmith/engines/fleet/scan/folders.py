@@ -3,34 +3,24 @@
 import posixpath
 from collections.abc import Iterator
 
-from gitopsmith.base import globs
 from gitopsmith.base.place import File, Place
 from gitopsmith.base.yaml.nodes import at, is_set, list_at
 from gitopsmith.base.yaml.read import Node
+from gitopsmith.engines.fleet.behaviour import ignore_patterns, why_not_carried
 from gitopsmith.engines.fleet.scan.model import BundleFolder, Customization, ValuesSource
 from gitopsmith.engines.fleet.scan.schema import FLEET_YAML, FleetDecoder
 from gitopsmith.engines.fleet.scan.targets import BundleTarget
-from gitopsmith.engines.scanning.checks import yaml_faults
+from gitopsmith.engines.scanning.checks import IGNORED_OPTION, missing_path, yaml_faults
 from gitopsmith.engines.scanning.reader import Parsed, RepoReader, join
-from gitopsmith.problems.problem import Problem, nearest
+from gitopsmith.engines.scanning.shapes import WRONG_TYPE
+from gitopsmith.problems.rule import Finding, Rule
+from gitopsmith.resolve.folders import FLEET_NAMES
 
-CONFIG_NAMES = ("fleet.yaml", "fleet.yml")
 NAMED_LIKE_VALUES_FILE = "it has the base name of a valuesFiles entry"
 
 
 def config_name(reader: RepoReader, folder: str) -> str | None:
-    return next((name for name in CONFIG_NAMES if reader.entries(folder).get(name)), None)
-
-
-def missing(reader: RepoReader, path: str, place: Place, outcome: str) -> Problem:
-    folder, name = posixpath.split(path)
-    match = nearest(name, reader.entries(folder or "."))
-    help = f"did you mean {join(folder, match)}?" if match else "add it, or correct the path"
-    return Problem(f"{path} does not exist, so {outcome}", place, help, kind="missing-path")
-
-
-def yaml_mistakes(parsed: Parsed) -> list[Problem]:
-    return [Problem(x.message, x.place, x.help, kind=x.rule.name) for x in yaml_faults(parsed)]
+    return next((name for name in FLEET_NAMES if reader.entries(folder).get(name)), None)
 
 
 def read_folder(reader: RepoReader, path: str, options_file: str = "") -> BundleFolder:
@@ -44,10 +34,16 @@ def folder_of_options(reader: RepoReader, options: Node) -> BundleFolder:
     )
 
 
+PATH_LEAVES_BUNDLE = Rule(
+    "path-leaves-bundle", "error", "A chart, kustomize base or symlink is outside its bundle."
+)
+PATH_LEAVES_REPO = Rule("path-leaves-repo", "warning", "A values file is outside `DIR`.")
+
+
 class _FolderReader:
     def __init__(self, reader: RepoReader, path: str, options_file: str) -> None:
         self._reader, self._path, self._options_file = reader, path, options_file
-        self._mistakes: list[Problem] = []
+        self._mistakes: list[Finding] = []
         self._files: dict[str, str] = {}
         self._ignored: dict[str, str] = {}
         self._dropped: dict[str, str] = {}
@@ -89,14 +85,14 @@ class _FolderReader:
             tuple(self._mistakes),
         )
 
-    def _note(self, kind: str, place: Place, message: str, help: str) -> None:
-        self._mistakes.append(Problem(message, place, help, kind=kind))
+    def _note(self, rule: Rule, place: Place, message: str, help: str) -> None:
+        self._mistakes.append(rule.at(place, message, help))
 
     def _first(self, parsed: Parsed) -> Node:
-        self._mistakes += yaml_mistakes(parsed)
+        self._mistakes += yaml_faults(parsed)
         for later in parsed.documents[1:2]:
             message = "Fleet reads only the first YAML document of this file"
-            self._note("ignored-option", later.place, message, "join the documents")
+            self._note(IGNORED_OPTION, later.place, message, "join the documents")
         return parsed.documents[0] if parsed.documents else Node({}, parsed.file)
 
     def _layers(
@@ -108,15 +104,15 @@ class _FolderReader:
             path = join(self._path, entry.data)
             if path.startswith("../"):
                 message = f"{entry.data} is above the folder that was read, so it goes unchecked"
-                self._note("path-leaves-repo", entry.place, message, "start from the repo's root")
+                self._note(PATH_LEAVES_REPO, entry.place, message, "start from the repo's root")
             elif self._reader.kind(path) != "file":
                 outcome = "the GitRepo fails for all its bundles"
-                self._mistakes.append(missing(self._reader, path, entry.place, outcome))
+                self._mistakes.append(missing_path(self._reader, path, entry.place, outcome))
             elif isinstance((values := self._first(self._reader.parse(path))).data, dict):
                 yield ValuesSource(values, path, owner)
             else:
                 message = "a values file must be a map, so the GitRepo fails for all its bundles"
-                self._note("wrong-type", values.place, message, "write `key: value` lines")
+                self._note(WRONG_TYPE, values.place, message, "write `key: value` lines")
 
     def _carry(self, folder: str, patterns: list[str]) -> None:
         here = join(self._path, folder)
@@ -129,10 +125,8 @@ class _FolderReader:
             real = self._reader.real(path)
             if name in self._dropped and kind != "folder":
                 self._ignored[name] = self._dropped[name]
-            elif base.startswith("."):
-                self._ignored[shown] = "its name starts with a dot"
-            elif any(_ignores(each, base, kind == "folder" and real == path) for each in patterns):
-                self._ignored[shown] = ".fleetignore lists it"
+            elif why := why_not_carried(base, kind == "folder" and real == path, patterns):
+                self._ignored[shown] = why
             elif kind == "folder" and real == path:
                 self._carry(name, patterns)
             elif kind == "file" and (self._path == "." or real.startswith(f"{self._path}/")):
@@ -144,26 +138,17 @@ class _FolderReader:
                 self._ignored[shown] = f"it is a symlink that leads {leads}"
                 message = f"this symlink leads {leads}, so the GitRepo fails on Fleet 0.16"
                 help = "copy what it names into the bundle, or list it in .fleetignore"
-                self._note("path-leaves-bundle", Place(File(path)), message, help)
+                self._note(PATH_LEAVES_BUNDLE, Place(File(path)), message, help)
 
     def _patterns(self, path: str) -> Iterator[str]:
-        file = File.decode(path, self._reader.content(path))
-        for number, line in enumerate(file.lines, 1):
-            if not (pattern := line.rstrip()) or pattern.startswith("#"):
-                continue
+        for pattern, place in ignore_patterns(File.decode(path, self._reader.content(path))):
             if pattern.startswith("!") or "/" in pattern.removesuffix("/*"):
                 message = f"{pattern} matches nothing: Fleet compares base names, and has no !"
                 help = "write a base name such as notes.yaml, or NAME/* for a folder"
-                self._note("ignored-option", Place(file, number, 1, len(pattern)), message, help)
+                self._note(IGNORED_OPTION, place, message, help)
             yield pattern
 
 
 def reads_values_files(options: Node) -> bool:
     """Whether the top-level `valuesFiles` count. A customization's always do."""
     return is_set(options, "helm.chart") or is_set(options, "helm.repo")
-
-
-def _ignores(pattern: str, base: str, is_folder: bool) -> bool:
-    if "/*" in pattern[1:]:
-        return is_folder and base == pattern.removesuffix("/*")
-    return globs.crossing(pattern, base)

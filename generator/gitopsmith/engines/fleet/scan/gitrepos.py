@@ -1,4 +1,4 @@
-"""Find the GitRepos in a repo, tell which of them read it, and find their bundles."""
+"""Find a repo's GitRepos and HelmOps, tell which GitRepos read it, and find their bundles."""
 
 import posixpath
 import re
@@ -8,17 +8,21 @@ from pathlib import PurePosixPath
 
 from gitopsmith.base import globs
 from gitopsmith.base.place import File, Place
-from gitopsmith.base.yaml.nodes import at, list_at, text_at, text_map, walk
+from gitopsmith.base.yaml.nodes import at, list_at, map_at, text_at, text_map, walk, with_data
 from gitopsmith.base.yaml.read import Node
-from gitopsmith.engines.fleet.scan.folders import config_name, missing, yaml_mistakes
-from gitopsmith.engines.fleet.scan.model import GitRepo
+from gitopsmith.engines.fleet.scan.folders import config_name, folder_of_options
+from gitopsmith.engines.fleet.scan.model import GitRepo, ScannedBundle
 from gitopsmith.engines.fleet.scan.schema import GITREPO_SPEC, FleetDecoder
 from gitopsmith.engines.fleet.scan.targets import DEFAULT_GROUP, EVERY_CLUSTER, BundleTarget
+from gitopsmith.engines.scanning.checks import missing_path, yaml_faults
 from gitopsmith.engines.scanning.reader import Parsed, RepoReader, join
 from gitopsmith.engines.scanning.repo import ExistingRepo
-from gitopsmith.problems.problem import Problem, error
+from gitopsmith.problems.problem import error
+from gitopsmith.problems.rule import Finding
 
 _TEMPLATE = re.compile(r"\{\{|<< *\w+\.")
+# These keys have no counterpart in a fleet.yaml.
+_ONLY_OF_HELM_OPS = ("helmSecretName", "insecureSkipTLSVerify", "pollingInterval", "helmOpOptions")
 UNKNOWN_GITREPO = GitRepo("", "", {}, Node({}, File(".")), (EVERY_CLUSTER,), Place(File(".")))
 
 
@@ -33,11 +37,11 @@ def is_template(spec: Node) -> bool:
     return any(_TEMPLATE.search(each.text) for each in outside)
 
 
-def unreadable_gitrepos(files: list[Parsed]) -> Iterator[Problem]:
+def unreadable_gitrepos(files: list[Parsed]) -> Iterator[Finding]:
     for parsed in files:
         text = parsed.file.text
         if re.search("^kind: *GitRepo", text, re.MULTILINE) and not _TEMPLATE.search(text):
-            yield from yaml_mistakes(parsed)
+            yield from yaml_faults(parsed)
 
 
 def read_gitrepos(objects: list[Node], are_exported: bool = False) -> list[GitRepo]:
@@ -65,6 +69,27 @@ def read_gitrepos(objects: list[Node], are_exported: bool = False) -> list[GitRe
         )
         found.setdefault(repr(node.plain()), gitrepo)
     return list(found.values())
+
+
+def helm_op_bundles(objects: list[Node], reader: RepoReader) -> Iterator[ScannedBundle]:
+    """A bundle for each HelmOp, whose `spec` has the options."""
+    for node in objects:
+        spec, name = node.get("spec"), text_at(node, "metadata.name")
+        if not (is_fleet(node, "HelmOp", "HelmApp") and spec and map_at(spec, "helm")):
+            continue
+        if is_template(spec):
+            continue
+        options = with_data(
+            spec, {k: x for k, x in spec.data.items() if k not in _ONLY_OF_HELM_OPS}
+        )
+        folder = folder_of_options(reader, options)
+        # Its targets both choose the clusters and customize them.
+        targets = tuple(each.target for each in folder.customizations) or (DEFAULT_GROUP,)
+        workspace = text_at(node, "metadata.namespace") or "fleet-default"
+        owner = GitRepo(name, workspace, {}, with_data(spec, {}, {}), targets, node.place)
+        labels = {"fleet.cattle.io/bundle-name": name}
+        labels |= {key: each.text for key, each in map_at(folder.options, "labels").items()}
+        yield ScannedBundle(name, node.file.name, owner, folder, targets, labels, skipped=False)
 
 
 def reading_this_repo(
@@ -112,7 +137,7 @@ def import_command(gitrepo: GitRepo) -> str:
     return shlex.join(["gitopsmith", "import", own, "-o", f"../{own}-spec", "--root", file])
 
 
-def bundle_paths(reader: RepoReader, gitrepo: GitRepo) -> Iterator[tuple[str, str] | Problem]:
+def bundle_paths(reader: RepoReader, gitrepo: GitRepo) -> Iterator[tuple[str, str] | Finding]:
     """Each bundle's folder and the options file named for it, or else what is missing."""
     if entries := list_at(gitrepo.spec, "bundles"):
         for entry in entries:
@@ -120,7 +145,7 @@ def bundle_paths(reader: RepoReader, gitrepo: GitRepo) -> Iterator[tuple[str, st
             if reader.kind(join(base, options)) == ("file" if options else "folder"):
                 yield base, options
             else:
-                yield missing(reader, join(base, options), entry.place, "it makes no bundle")
+                yield missing_path(reader, join(base, options), entry.place, "it makes no bundle")
         return
     for path in list_at(gitrepo.spec, "paths") or [Node(".", gitrepo.place.file)]:
         roots = _expand(reader, pattern := _relative(path.data))
@@ -132,16 +157,16 @@ def bundle_paths(reader: RepoReader, gitrepo: GitRepo) -> Iterator[tuple[str, st
             yield from ((folder, "") for folder in _configured(reader, root))
 
 
-def _no_folder(reader: RepoReader, pattern: str, place: Place) -> Problem:
-    problem = missing(reader, pattern, place, "Fleet deploys nothing from it")
+def _no_folder(reader: RepoReader, pattern: str, place: Place) -> Finding:
+    finding = missing_path(reader, pattern, place, "Fleet deploys nothing from it")
     steps = pattern.split("/")
     endings = ("/".join(steps[start:]) for start in range(1, len(steps)))
     if reader.kind(pattern) == "file":
-        problem.message = f"{pattern} is a file, and Fleet reads only folders"
-        problem.help = "name the folder that holds it"
+        finding.message = f"{pattern} is a file, and Fleet reads only folders"
+        finding.help = "name the folder that holds it"
     elif ending := next((each for each in endings if reader.kind(each)), None):
-        problem.help = f"write {ending}, unless DIR is not the repo's root: then start from there"
-    return problem
+        finding.help = f"write {ending}, unless DIR is not the repo's root: then start from there"
+    return finding
 
 
 def _configured(reader: RepoReader, root: str) -> Iterator[str]:

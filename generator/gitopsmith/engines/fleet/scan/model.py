@@ -11,16 +11,12 @@ from functools import cached_property
 from gitopsmith.base.place import Place
 from gitopsmith.base.yaml.nodes import is_set, list_at, text_at
 from gitopsmith.base.yaml.read import Node
+from gitopsmith.engines.fleet.behaviour import FOR_ALL_CLUSTERS
 from gitopsmith.engines.fleet.scan.targets import BundleTarget, TargetIndex, selector_at
 from gitopsmith.engines.inventory import ClusterGroup, LiveCluster
 from gitopsmith.engines.scanning.reader import Parsed, join
 from gitopsmith.kube.selector import Selector
-from gitopsmith.problems.problem import Problem
-
-# What a customization sets of these reaches every cluster.
-FOR_ALL_CLUSTERS = ("namespaceLabels", "namespaceAnnotations")
-# The kinds of mistake after which Fleet does not deploy what the scan holds.
-FAILURES = ("invalid-yaml", "wrong-type", "missing-path", "path-leaves-bundle")
+from gitopsmith.problems.rule import Finding
 
 
 @dataclass(frozen=True)
@@ -45,6 +41,14 @@ class Customization:
     @property
     def deploys(self) -> bool:
         return not is_set(self.options, "doNotDeploy")
+
+    @property
+    def has_values(self) -> bool:
+        return any(layer.values.data for layer in self.layers)
+
+    @property
+    def place_of_name(self) -> Place:
+        return (self.options.get("name") or self.options).place
 
 
 @dataclass(frozen=True)
@@ -73,11 +77,7 @@ class BundleFolder:
     customizations: tuple[Customization, ...]
     files: Mapping[str, str]  # what it carries: name in the bundle to path in the repo
     ignored: Mapping[str, str]  # name to why it is left out
-    mistakes: tuple[Problem, ...]  # each `kind` is the name of a lint rule
-
-    @property
-    def failures(self) -> list[Problem]:
-        return [each for each in self.mistakes if each.kind in FAILURES]
+    mistakes: tuple[Finding, ...]
 
     @property
     def is_unreadable(self) -> bool:
@@ -107,7 +107,7 @@ class BundleFolder:
     @cached_property
     def value_owners(self) -> dict[str, Customization]:
         """Fleet stores values by target name, so every target of a name gets the last one's."""
-        return {x.name: x for x in self.customizations if any(y.values.data for y in x.layers)}
+        return {each.name: each for each in self.customizations if each.has_values}
 
     @cached_property
     def _index(self) -> TargetIndex:
@@ -134,7 +134,7 @@ class GitRepo:
     spec: Node
     targets: tuple[BundleTarget, ...]
     place: Place
-    mistakes: tuple[Problem, ...] = ()
+    mistakes: tuple[Finding, ...] = ()
     is_exported: bool = False  # its file is not one of the repo's
 
     @property

@@ -5,34 +5,16 @@ from collections.abc import Iterable, Iterator
 from gitopsmith.base.trees import merge_maps
 from gitopsmith.base.yaml.nodes import at, list_at, text_at, with_data, with_entry
 from gitopsmith.base.yaml.read import Node
-from gitopsmith.engines.fleet.scan.model import FOR_ALL_CLUSTERS, Customization, ScannedBundle
+from gitopsmith.engines.fleet.behaviour import (
+    APPENDED,
+    CHART_OPTIONS,
+    FOR_ALL_CLUSTERS,
+    ONLY_SWITCHED_ON,
+    REPLACED,
+    SECTIONS,
+)
+from gitopsmith.engines.fleet.scan.model import Customization, ScannedBundle
 from gitopsmith.engines.fleet.scan.schema import OPTIONS
-
-_CHART = ("helm.repo", "helm.chart", "helm.version")
-_REPLACED = (
-    *_CHART,
-    *("namespace", "defaultNamespace", "serviceAccount", "forceSyncGeneration", "kustomize.dir"),
-    *("helm.releaseName", "helm.timeoutSeconds"),
-)
-ONLY_SWITCHED_ON = (
-    *("keepResources", "helm.force", "helm.atomic", "helm.takeOwnership", "helm.waitForJobs"),
-    *("helm.disablePreProcess", "helm.disableDNS"),
-)
-NOT_PER_CLUSTER = (
-    *("ignore", "createNamespace", "deleteNamespace", "deleteCRDResources"),
-    *("helm.maxHistory", "helm.skipSchemaValidation", "helm.disableDependencyUpdate"),
-)
-# A later entry replaces an earlier one that is equal at these paths.
-_APPENDED = {
-    "helm.valuesFrom": tuple(
-        f"{kind}KeyRef.{key}"
-        for kind in ("configMap", "secret")
-        for key in ("namespace", "name", "key")
-    ),
-    "diff.comparePatches": ("apiVersion", "kind", "namespace", "name"),
-    "downstreamResources": ("kind", "name"),
-    "yaml.overlays": (),
-}
 
 
 def merged_options(bundle: ScannedBundle, customizations: Iterable[Customization]) -> Node:
@@ -67,17 +49,17 @@ def merged_values(lower: Node, higher: Node) -> Node:
 
 def _customized(options: Node, custom: Node, top: Node) -> Node:
     # Any `helm` block inherits the top-level chart, which undoes an earlier match's.
-    for path in _CHART if custom.get("helm") else ():
+    for path in CHART_OPTIONS if custom.get("helm") else ():
         if at(options, path) is not (inherited := at(top, path)):
             options = _replaced(options, path, inherited)
     for path, value in settings_of(custom):
-        if path in _REPLACED or path in ONLY_SWITCHED_ON:
+        if path in REPLACED or path in ONLY_SWITCHED_ON:
             options = _replaced(options, path, value)
         elif path == "correctDrift":
             options = with_entry(options, path, value)
         elif path == "helm.templateValues":
             options = _extended(options, path, value)
-        elif path in _APPENDED and value.data:
+        elif path in APPENDED and value.data:
             options = _appended(options, path, value)
     return options
 
@@ -85,7 +67,7 @@ def _customized(options: Node, custom: Node, top: Node) -> Node:
 def settings_of(block: Node) -> Iterator[tuple[str, Node]]:
     """Each option that a block sets, by its path."""
     for key, node in block.data.items():
-        if key in ("helm", "kustomize", "yaml", "diff"):
+        if key in SECTIONS:
             yield from ((f"{key}.{name}", child) for name, child in node.data.items())
         else:
             yield key, node
@@ -93,7 +75,7 @@ def settings_of(block: Node) -> Iterator[tuple[str, Node]]:
 
 def _appended(options: Node, path: str, added: Node) -> Node:
     entries = [*list_at(options, path), *added.data]
-    if identity := _APPENDED[path]:
+    if identity := APPENDED[path]:
         unique = {tuple(text_at(entry, key) for key in identity): entry for entry in entries}
         entries = list(unique.values())
     return with_entry(options, path, with_data(added, entries))

@@ -5,11 +5,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from gitopsmith.base.trees import Json, Map
-from gitopsmith.base.yaml.nodes import as_go, text_at
-from gitopsmith.base.yaml.read import Node
+from gitopsmith.base.yaml.nodes import as_go
+from gitopsmith.engines.fleet.behaviour import raw_objects
 from gitopsmith.engines.fleet.scan.deployments import BundleDeployment
 from gitopsmith.engines.scanning.reader import Parsed
-from gitopsmith.kube.object import objects
 from gitopsmith.problems.problem import GitopsmithError, error
 
 # In Kubernetes' own kinds, a patch merges these lists item by item, by the first key present.
@@ -27,16 +26,6 @@ MergeKeys = Mapping[str, tuple[str, ...]]
 _BUILT_IN = re.compile(r"((apps|batch|admissionregistration\.k8s\.io)/)?v\w+")
 
 
-def is_object(node: Node) -> bool:
-    return bool(text_at(node, "apiVersion") and text_at(node, "kind"))
-
-
-def raw_objects(parsed: Parsed) -> list[Node]:
-    """Fleet skips a whole file if one of its documents has no kind."""
-    whole = all(each.get("kind") for each in parsed.documents)
-    return list(filter(is_object, objects(parsed.documents))) if whole else []
-
-
 def final_objects(deployment: BundleDeployment) -> Iterator[dict[str, Json]]:
     """Raises GitopsmithError where they cannot be told."""
 
@@ -49,7 +38,7 @@ def final_objects(deployment: BundleDeployment) -> Iterator[dict[str, Json]]:
     for file in deployment.files:
         if file.role == "template" and b"{{" in deployment.reader.content(file.path):
             raise error(f"{file.path} is a template with no chart: add a Chart.yaml")
-        found = list(map(as_go, raw_objects(read(file.path))))
+        found = list(map(as_go, raw_objects(read(file.path).documents)))
         for path in file.patches:
             # Fleet reads only the first document of each side.
             for body, patch in zip(found[:1], read(path).documents, strict=False):

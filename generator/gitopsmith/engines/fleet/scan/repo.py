@@ -6,18 +6,19 @@ from dataclasses import dataclass, field, replace
 
 from gitopsmith.base.yaml.nodes import list_at, text_at, text_map
 from gitopsmith.base.yaml.read import Node
+from gitopsmith.engines.fleet.behaviour import has_dot_name
 from gitopsmith.engines.fleet.scan.deployments import BundleDeployment
-from gitopsmith.engines.fleet.scan.folders import CONFIG_NAMES, read_folder
+from gitopsmith.engines.fleet.scan.folders import read_folder
 from gitopsmith.engines.fleet.scan.gitrepos import (
     UNKNOWN_GITREPO,
     bundle_paths,
+    helm_op_bundles,
     is_link,
     read_gitrepos,
     reading_this_repo,
     refuse_foreign,
     unreadable_gitrepos,
 )
-from gitopsmith.engines.fleet.scan.helm_ops import helm_op_bundles
 from gitopsmith.engines.fleet.scan.model import BundleFolder, Customization, GitRepo, ScannedBundle
 from gitopsmith.engines.fleet.scan.names import bundle_name
 from gitopsmith.engines.fleet.scan.targets import DEFAULT_GROUP, BundleTarget
@@ -26,7 +27,9 @@ from gitopsmith.engines.scanning.reader import RepoReader
 from gitopsmith.engines.scanning.repo import ExistingRepo
 from gitopsmith.kube.object import objects
 from gitopsmith.kube.selector import Selector
-from gitopsmith.problems.problem import Problem, some
+from gitopsmith.problems.problem import some
+from gitopsmith.problems.rule import Finding
+from gitopsmith.resolve.folders import FLEET_NAMES
 from gitopsmith.system.source import Source
 
 # Fleet makes this group itself, for the management cluster.
@@ -43,7 +46,7 @@ class FleetScan:
     bundles: list[ScannedBundle] = field(default_factory=list)
     helm_ops: list[ScannedBundle] = field(default_factory=list)  # they need no GitRepo
     unread: list[str] = field(default_factory=list)  # folders with a fleet.yaml that none reaches
-    mistakes: list[Problem] = field(default_factory=list)  # in the GitRepos' files and paths
+    mistakes: list[Finding] = field(default_factory=list)  # in the GitRepos' files and paths
 
     def __bool__(self) -> bool:
         others = self.foreign and not self.reader.root.path
@@ -55,7 +58,7 @@ class FleetScan:
 
     def apart(self) -> "FleetScan":
         """The bundles that no GitRepo here reads, each as some GitRepo might."""
-        folders = [x for x in self.unread if "/." not in f"/{x}" and not self.reader.root.is_given]
+        folders = [x for x in self.unread if not has_dot_name(x) and not self.reader.root.is_given]
         rest = replace(self, gitrepos=[UNKNOWN_GITREPO], bundles=[], helm_ops=[], mistakes=[])
         rest.bundles += _bundles(rest, folders)
         return rest
@@ -164,7 +167,7 @@ def scan(source: Source | ExistingRepo, inventory: Inventory | None = None) -> F
         x for x in gitrepos if x not in ours and not (reader.root.path and x.full_name in names)
     ]
     if not ours:  # .github/workflows/fleet.yaml is no bundle
-        configured = [path for path in configured if "/." not in f"/{path}" or path == "."]
+        configured = [path for path in configured if not has_dot_name(path) or path == "."]
     if not ours and configured and not reader.root.path:
         ours = [UNKNOWN_GITREPO]
 
@@ -205,7 +208,7 @@ def _chosen(
 
 def _configured_folders(reader: RepoReader) -> list[str]:
     files = map(posixpath.split, reader.files())
-    return sorted({folder or "." for folder, name in files if name in CONFIG_NAMES})
+    return sorted({folder or "." for folder, name in files if name in FLEET_NAMES})
 
 
 def _gitrepos(inventory: Inventory, declared: list[Node]) -> list[GitRepo]:
@@ -227,7 +230,7 @@ def _bundles(found: FleetScan, configured: list[str]) -> Iterator[ScannedBundle]
     for gitrepo in found.gitrepos:
         entries = bundle_paths(reader, gitrepo) if gitrepo.name else ((x, "") for x in configured)
         for entry in dict.fromkeys(entries):
-            if isinstance(entry, Problem):
+            if isinstance(entry, Finding):
                 found.mistakes.append(entry)
                 continue
             path, options_file = entry

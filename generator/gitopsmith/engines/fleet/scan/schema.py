@@ -6,6 +6,7 @@ from gitopsmith.engines.scanning import shapes
 from gitopsmith.engines.scanning.shapes import (
     ANY_KEY,
     TEXT_MAP,
+    UNKNOWN_KEY,
     FieldShape,
     LooseText,
     keys,
@@ -91,6 +92,6 @@ class FleetDecoder(shapes.Decoder):
         if key.text == "targetNamespace" and "defaultNamespace" in shape:
             message = f"{self.dropped.format(key.text)}: the key is a GitRepo's"
             help = "write defaultNamespace, or namespace to force it on every object"
-            self.note("unknown-key", key, message, help)
+            self.note(UNKNOWN_KEY, key, message, help)
         else:
             super()._stray(key, shape, trail)

@@ -1,15 +1,21 @@
 """A scan as data and as text, for `inspect`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 
 from gitopsmith.base.trees import Json, Map
 from gitopsmith.engines.fleet.scan.deployments import BundleDeployment
-from gitopsmith.engines.fleet.scan.model import FAILURES, GitRepo, ScannedBundle
+from gitopsmith.engines.fleet.scan.folders import PATH_LEAVES_BUNDLE
+from gitopsmith.engines.fleet.scan.model import GitRepo, ScannedBundle
 from gitopsmith.engines.fleet.scan.repo import FleetScan
-from gitopsmith.problems.problem import Problem, some
+from gitopsmith.engines.scanning.checks import INVALID_YAML, MISSING_PATH
+from gitopsmith.engines.scanning.shapes import WRONG_TYPE
+from gitopsmith.problems.problem import some
+from gitopsmith.problems.rule import Finding
 
 _FILES_SHOWN = 8
+# After these, Fleet does not deploy what the scan holds.
+_FAILURES = (INVALID_YAML, WRONG_TYPE, MISSING_PATH, PATH_LEAVES_BUNDLE)
 
 
 def describe(scan: FleetScan) -> dict[str, Json]:
@@ -20,13 +26,17 @@ def describe(scan: FleetScan) -> dict[str, Json]:
         ],
         "otherGitRepos": [_gitrepo(each) for each in scan.foreign],
         "unread": scan.unread,
-        "errors": [each.message for each in _failures(scan)],
+        "errors": [each.message for each in _gitrepo_failures(scan)],
     }
 
 
-def _failures(scan: FleetScan) -> list[Problem]:
-    mistakes = scan.mistakes + [each for gitrepo in scan.gitrepos for each in gitrepo.mistakes]
-    return [each for each in mistakes if each.kind in FAILURES]
+def _failures(mistakes: Iterable[Finding]) -> list[Finding]:
+    return [mistake for mistake in mistakes if mistake.rule in _FAILURES]
+
+
+def _gitrepo_failures(scan: FleetScan) -> list[Finding]:
+    in_specs = [mistake for gitrepo in scan.gitrepos for mistake in gitrepo.mistakes]
+    return _failures(scan.mistakes + in_specs)
 
 
 def _gitrepo(gitrepo: GitRepo) -> dict[str, Json]:
@@ -55,7 +65,7 @@ def _bundle(scan: FleetScan, bundle: ScannedBundle) -> dict[str, Json]:
         "name": bundle.name,
         "path": bundle.path,
         "skipped": bundle.skipped,
-        "errors": [each.message for each in folder.failures],
+        "errors": [each.message for each in _failures(folder.mistakes)],
         **_deployment(BundleDeployment(bundle, (), scan.reader)),
         "targets": list(map(str, bundle.targets)),
         "dependsOn": [
@@ -101,13 +111,13 @@ def as_text(scan: FleetScan) -> str:
             lines.append("")
     lines += [f"GitRepo {x.workspace}/{x.name} reads another repo, {x.url}" for x in scan.foreign]
     lines += [f"No GitRepo here reads {path}" for path in scan.unread]
-    lines += [f"error: {each.message} ({each.place})" for each in _failures(scan)]
+    lines += [f"error: {each.message} ({each.place})" for each in _gitrepo_failures(scan)]
     return "\n".join(lines).rstrip()
 
 
 def _rows(scan: FleetScan, bundle: ScannedBundle) -> Iterator[tuple[str, str]]:
     folder, base = bundle.folder, BundleDeployment(bundle, (), scan.reader)
-    yield from (("error", f"{each.message} ({each.place})") for each in folder.failures)
+    yield from (("error", f"{each.message} ({each.place})") for each in _failures(folder.mistakes))
     if folder.is_unreadable:
         return
     if bundle.skipped:

@@ -8,6 +8,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from gitopsmith.base.trees import Json, Map
+from gitopsmith.engines.fleet.behaviour import (
+    APPENDED,
+    CHART_OPTIONS,
+    ONLY_ADDED,
+    REPLACED,
+    SECTIONS,
+)
 from gitopsmith.engines.fleet.write.bundles import Bundle
 from gitopsmith.problems.problem import Problems
 from gitopsmith.spec.mistakes import Mistakes
@@ -15,28 +22,12 @@ from gitopsmith.spec.mistakes import Mistakes
 Row = Map
 
 _SET_ALIKE = "set it alike for all of the service's clusters"
-_SECTIONS = ("helm", "kustomize", "diff", "yaml")
-_CHART = ("helm.repo", "helm.chart", "helm.version")
-# How Fleet merges a customization into the top level. It reads no other key there.
-_REPLACED = {
-    *("defaultNamespace", "namespace", "serviceAccount", "kustomize.dir", "helm.releaseName"),
-    *("helm.timeoutSeconds", "forceSyncGeneration"),
-}
-_ONLY_ADDED = {
-    *("keepResources", "correctDrift", "helm.values", "helm.templateValues", "helm.force"),
-    *("helm.atomic", "helm.takeOwnership", "helm.disablePreProcess", "helm.waitForJobs"),
-    "helm.disableDNS",
-}
-_APPENDED = {
-    *("helm.valuesFrom", "helm.valuesFiles", "diff.comparePatches", "yaml.overlays"),
-    "downstreamResources",
-}
 
 
 def flattened(options: Mapping[str, object]) -> Row:
     row: Row = {}
     for key, value in options.items():
-        if key in _SECTIONS and isinstance(value, dict):
+        if key in SECTIONS and isinstance(value, dict):
             row |= {f"{key}.{inner}": item for inner, item in value.items()}
         else:
             row[key] = value
@@ -47,7 +38,7 @@ def nested(row: Row) -> Map:
     options: Map = {}
     for key, value in row.items():
         section, _, inner = key.partition(".")
-        if inner and section in _SECTIONS:
+        if inner and section in SECTIONS:
             options.setdefault(section, {})[inner] = value
         else:
             options[key] = value
@@ -63,16 +54,16 @@ def factor(
     chart = _usual_chart(rows)
     for key in {key: None for row in rows for key in row}:
         column = [row.get(key) for row in rows]
-        if key in _APPENDED:
+        if key in APPENDED or key == "helm.valuesFiles":
             apart = key == "helm.valuesFiles" and not can_share_files(rows)
             top[key], *rests = _split_lists(column, apart)
             _hand_out(own, key, rests)
-        elif key in _CHART or key in _REPLACED:
-            top[key] = chart.get(key) if key in _CHART else _most_common(column)
+        elif key in REPLACED:
+            top[key] = chart.get(key) if key in CHART_OPTIONS else _most_common(column)
             _hand_out(own, key, column, unless=top[key])
         elif column.count(column[0]) == len(rows) and (key != "helm.values" or _values_agree(rows)):
             top[key] = column[0]
-        elif key in _ONLY_ADDED:
+        elif key in ONLY_ADDED:
             _hand_out(own, key, column)
         elif key == "labels" and not _is_passed_through(key, bundle):
             top[key] = _shared_labels(column, bundle, problems)
@@ -113,11 +104,11 @@ def _values_agree(rows: list[Row]) -> bool:
 
 def _usual_chart(rows: list[Row]) -> Row:
     """A customization inherits each part of the top-level chart, and Fleet downloads that too."""
-    charts = Counter(tuple(map(row.get, _CHART)) for row in rows)
+    charts = Counter(tuple(map(row.get, CHART_OPTIONS)) for row in rows)
     if len({tuple(part is None for part in chart) for chart in charts}) > 1:
         return {}
     usual = charts.most_common(1)[0][0]
-    return {key: part for key, part in zip(_CHART, usual, strict=True) if part}
+    return {key: part for key, part in zip(CHART_OPTIONS, usual, strict=True) if part}
 
 
 def _split_lists(lists: list[list[Json] | None], apart: bool) -> list[list[Json] | None]:

@@ -6,6 +6,7 @@ import re
 from functools import lru_cache
 
 from gitopsmith.base import globs
+from gitopsmith.engines.fleet.behaviour import has_dot_name
 from gitopsmith.kube.kustomization import KUSTOMIZATIONS
 from gitopsmith.problems.problem import Problems, some
 from gitopsmith.resolve.folders import FLEET_NAMES, LocalChart, LocalKustomization
@@ -64,13 +65,13 @@ def _may_hold_crds(archive: bytes) -> bool:
 @lru_cache(maxsize=256)
 def _needed_dot_files(folder: LocalChart | LocalKustomization) -> list[str]:
     """The files below a name with a dot first, less those that nothing reads."""
-    hidden = [name for name in folder.files if "/." in f"/{name}"]
+    hidden = [name for name in folder.files if has_dot_name(name)]
     if not hidden:
         return []
     if isinstance(folder, LocalChart):
         patterns = _patterns_read(folder)
         return [name for name in hidden if _chart_reads(name, patterns)]
-    if "/." in f"/{folder.path}":
+    if has_dot_name(folder.path):
         return hidden
     named = _names_in_kustomizations(folder)
     return [path for path in hidden if named.issuperset(re.findall(r"(?<![^/])\.[^/]+", path))]
