@@ -5,11 +5,12 @@ import random
 
 import pytest
 
-from support import run, write
+from support import helm, run, write
 from support.applications import app, own
 from support.fleet_repos import gitrepo
-from support.helm import home, root, server  # noqa: F401
 from support.rendering import chart, config_map, names, render, repo
+
+home, root, server = helm.home, helm.root, helm.server  # fixtures
 
 SKIP_MARK = "# +argocd:skip-file-rendering\n"
 FOREIGN_BRACES = {"app/templates/alert.yaml": "summary: {{ $labels.instance }}\n"}
@@ -45,6 +46,7 @@ def test_an_address_with_any_user_is_a_remote_base(tmp_path):
     files = {"app/kustomization.yaml": f"resources: [{REMOTE_BASE}]"}
     spec = repo(tmp_path / "spec", {"web": {"kustomize": "app"}}, files)
     run("generate", "-f", spec, "--engine", "argocd")
+    assert "Fleet cannot fetch the remote base" in run("generate", "-f", spec, code=1).stderr
     assert rules_found(write(tmp_path / "old", files | {"app/fleet.yaml": ""}), code=0) == []
 
 

@@ -55,8 +55,7 @@ def opened(
     from gitopsmith.system.source import WorkTree
 
     gc.set_threshold(2_000_000)  # nearly all that a run makes is needed until its end
-    if "" in (root, name) or (root and name) or (values and not root):
-        raise click.UsageError("give one --root PATH, and --values only with that")
+    _check_root(root, name, values)
     inventory, export = Inventory(), getattr(clusters, "name", "-")
     if clusters:
         inventory = read_inventory(clusters.read(), export)
@@ -74,6 +73,11 @@ def opened(
     from gitopsmith.commands.importing.provenance import WithoutIgnored
 
     return ExistingRepo(WithoutIgnored(folder, (start.path, *values)), start, Offline()), inventory
+
+
+def _check_root(root: str | None, name: str | None, values: tuple[str, ...]) -> None:
+    if "" in (root, name) or (root and name) or (values and not root):
+        raise click.UsageError("give one --root PATH, and --values only with that")
 
 
 def say_notes(scanned: dict[str, Scanned]) -> None:

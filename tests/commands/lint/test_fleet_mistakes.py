@@ -100,7 +100,7 @@ SHAPES = [
     (chart("{{ range .Values.a }}{{ $.name }}{{ end }}"), FIELD),
     (chart("{{ range .Values.a }}{{ .name }}{{ end }}"), None),
     (chart('{{ $_ := set . "name" 1 }}{{ .name }}'), None),
-    (chart("{{ $value }}", helmignore="x.yaml"), None),
+    (chart("{{ $value }}", helmignore="x.yaml"), "foreign-braces a/templates/x.yaml:1"),
     (chart("{{ $value }}", fleetignore="x.yaml"), None),
     (chart(JOB), "ttl-job-drift a/templates/x.yaml:5"),
     (raw(drift(IGNORE + "default"), job=JOB), None),

@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 
 import pytest
-
 import yaml
+
 from support import edit, tree, write
 from support.starters import commit, shell
 

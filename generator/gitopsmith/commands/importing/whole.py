@@ -18,22 +18,14 @@ def joined(units: list[ImportedRelease]) -> list[ImportedRelease]:
     parts = {id(each): found for each in units if (found := _as_part(each))}
     if not parts:
         return units
-    by_release = {_release(x, ""): x.service for x in units if id(x) not in parts}
-    renamed: dict[str, str] = {}
-    for each in units:
-        if id(each) in parts:
-            service, kind, _ = parts[id(each)]
-            renamed[each.service] = service
-            renamed[by_release.get(_release(each, SUFFIXES[kind]), service)] = service
+    renamed = _whole_services(units, parts)
     families: dict[tuple[str, str], dict[str, ImportedRelease]] = defaultdict(dict)
     for each in units:
         kind = parts[id(each)][1] if id(each) in parts else "chart"
         family = families[renamed.get(each.service, each.service), each.entry]
         if family.setdefault(kind, each) is not each:
             return units
-    ends: dict[tuple[str, int], list[str]] = defaultdict(list)
-    for (service, entry), family in families.items():
-        ends[entry, max(map(_wave, family.values()))].append(service)
+    ends = _last_waves(families)
 
     whole = []
     for (service, entry), family in families.items():
@@ -46,6 +38,30 @@ def joined(units: list[ImportedRelease]) -> list[ImportedRelease]:
             settings["dependsOn"] = needs
         whole.append(replace(unit, service=service, settings=settings))
     return whole
+
+
+def _last_waves(
+    families: dict[tuple[str, str], dict[str, ImportedRelease]],
+) -> dict[tuple[str, int], list[str]]:
+    """By entry and wave, the services whose last part is in that wave."""
+    ends: dict[tuple[str, int], list[str]] = defaultdict(list)
+    for (service, entry), family in families.items():
+        ends[entry, max(map(_wave, family.values()))].append(service)
+    return ends
+
+
+def _whole_services(
+    units: list[ImportedRelease], parts: dict[int, tuple[str, str, ImportedPart]]
+) -> dict[str, str]:
+    """The name of the whole service, by the name under which each piece of it was imported."""
+    by_release = {_release(x, ""): x.service for x in units if id(x) not in parts}
+    renamed: dict[str, str] = {}
+    for each in units:
+        if id(each) in parts:
+            service, kind, _ = parts[id(each)]
+            renamed[each.service] = service
+            renamed[by_release.get(_release(each, SUFFIXES[kind]), service)] = service
+    return renamed
 
 
 def _as_part(unit: ImportedRelease) -> tuple[str, str, ImportedPart] | None:

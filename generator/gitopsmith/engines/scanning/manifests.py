@@ -120,9 +120,13 @@ def _printed_from_root(
             continue
         terms = list(operands(action.pipeline))
         reads = [x for x in terms if x.kind == "variable" and x.value in roots and x.fields]
-        is_optional = any(x.kind == "function" and x.value in _TAKES_NOTHING for x in terms)
-        if action.keyword == "print" and not (action.pipeline.variables or is_optional):
+        if action.keyword == "print" and not (action.pipeline.variables or _accepts_nothing(terms)):
             yield from ((action, term) for term in reads)
         if all(term.fields[0] in _HELM_FIELDS for term in reads):  # or else the body never runs
             yield from _printed_from_root(action.body, roots if action.keyword == "if" else ("$",))
         yield from _printed_from_root(action.otherwise, roots)
+
+
+def _accepts_nothing(terms: list[Operand]) -> bool:
+    """Whether a pipeline has a function to which a missing field does no harm."""
+    return any(term.kind == "function" and term.value in _TAKES_NOTHING for term in terms)

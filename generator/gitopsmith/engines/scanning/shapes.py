@@ -80,6 +80,10 @@ class Decoder:
         if isinstance(shape, list) and isinstance(node.data, list):
             items = (self._value(item, shape[0], trail) for item in node.data)
             return with_data(node, [item for item in items if item])
+        return self._of_another_type(node, shape, trail)
+
+    def _of_another_type(self, node: Node, shape: FieldShape, trail: Trail) -> Node | None:
+        """What the engine keeps of a value that does not have its field's type."""
         is_scalar = not isinstance(node.data, dict | list)
         if shape is LooseText and is_scalar:
             if node.bare and loses_spelling(node.text, node.data):

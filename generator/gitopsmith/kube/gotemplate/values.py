@@ -121,7 +121,7 @@ def sprintf(layout: str, *values: object) -> str:
 
 
 def _format(found: re.Match[str], remaining: Iterator[object]) -> str:
-    flags, width, precision, verb = found.groups()
+    flags, _, _, verb = found.groups()
     if verb == "%":
         return "%"
     unsupported = Unsupported(f"printf {found[0]} is not supported for this value")
@@ -135,8 +135,14 @@ def _format(found: re.Match[str], remaining: Iterator[object]) -> str:
         if isinstance(value, dict | list) or len(found[0]) > 2:
             raise unsupported
         return f"%!{verb}({_with_type(value)})"
+    return _formatted(value, found, unsupported)
+
+
+def _formatted(value: object, directive: re.Match[str], unsupported: Unsupported) -> str:
+    """A value as a printf directive gives it, where the verb suits its type."""
+    flags, width, precision, verb = directive.groups()
     if verb == "f" or (verb == "d" and not precision):
-        return str(found[0] % value)
+        return str(directive[0] % value)
     if (precision and verb != "s") or (width and (flags == "0" or isinstance(value, dict | list))):
         raise unsupported
     text = quote(show(value)) if verb == "q" else show(value)

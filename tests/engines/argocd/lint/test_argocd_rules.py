@@ -1,5 +1,6 @@
 """Each rule finds a wrong input on the line marked `# !`, and passes its mended twin."""
 
+import json
 import re
 
 import pytest
@@ -9,7 +10,7 @@ from gitopsmith.engines.argocd.scan import scan
 from gitopsmith.engines.fleet.lint import RULES as FLEET_RULES
 from gitopsmith.engines.inventory import Inventory, LiveCluster
 from gitopsmith.system.source import Memory
-from support import ROOT
+from support import ROOT, applications
 
 APP = """\
 apiVersion: argoproj.io/v1alpha1
@@ -423,3 +424,17 @@ def test_the_first_advice_on_an_oci_address_keeps_what_is_pulled():
     [finding] = lint(changed("apps/clusters.yaml", "registry.example.com/charts", address))
     assert finding.help.startswith("if that is the chart, write chart: charts.")
     assert finding.help.endswith(f"write repoURL: {address}/agent")
+
+
+@pytest.mark.parametrize(
+    ("values", "wanted"), [("b: true", ["argo-unstable-chart"]), ("{a: true, b: true}", [])]
+)
+def test_the_values_choose_a_branch_after_else_if(values, wanted):
+    files = {
+        "web.json": json.dumps(applications.app(source=applications.own("web"))),
+        "web/Chart.yaml": "name: web",
+        "web/values.yaml": values,
+        "web/templates/a.yaml": "{{ if .Values.a }}{{ else if .Values.b }}{{ uuidv4 }}{{ end }}",
+    }
+    repo = Memory({name: text.encode() for name, text in files.items()})
+    assert [finding.rule.name for finding in check(scan(repo))] == wanted

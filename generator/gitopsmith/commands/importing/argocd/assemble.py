@@ -46,13 +46,7 @@ def translate(repo: ExistingRepo, inventory: Inventory) -> Outline:
         raise error("no Application can be imported", help=help)
     outline = Outline(project.project_of(family.scan, imported, namespace), Inventory())
     outline.skipped, outline.commands = skipped, _commands(family.scan)
-    branch = outline.project.get("branch", "main")
-    for unit, application in zip(units, imported, strict=True):
-        others = (name for name in project.branches_of(application) if name not in (branch, "HEAD"))
-        moves = [f"it read the branch {name}, and now reads {branch}" for name in others]
-        unit.caveats += [] if unit.carried else moves
-        for form in filter(None, (unit, unit.as_written)):
-            form.caveats += _assumptions(application, family)
+    _add_caveats(units, imported, family, outline.project.get("branch", "main"))
     rest = list(remainders(family, imported, outline.project))
     outline.units = units + [each.unit(family) for each in rest]
     outline.remainders = [observe_remainder(each, family) for each in rest]
@@ -68,6 +62,17 @@ def translate(repo: ExistingRepo, inventory: Inventory) -> Outline:
     outline.notes += _notes_on_clusters(family, imported, selectors, bool(inventory.of("argocd")))
     outline.notes += _notes_on_content(imported)
     return outline
+
+
+def _add_caveats(
+    units: list[ImportedRelease], imported: list[Application], family: Family, branch: str
+) -> None:
+    for unit, application in zip(units, imported, strict=True):
+        others = (name for name in project.branches_of(application) if name not in (branch, "HEAD"))
+        moves = [f"it read the branch {name}, and now reads {branch}" for name in others]
+        unit.caveats += [] if unit.carried else moves
+        for form in filter(None, (unit, unit.as_written)):
+            form.caveats += _assumptions(application, family)
 
 
 def _assumptions(application: Application, family: Family) -> list[str]:
@@ -169,9 +174,6 @@ def _place(
     known = {cluster.name: cluster for cluster in found.clusters}
     entries = {(name, ""): entry for name, (entry, _) in selectors.items()}
     taken = {entry.name for entry in entries.values()}
-    releases: dict[tuple[str, str], set[str]] = defaultdict(set)
-    for unit, place in zip(outline.units, places, strict=True):
-        releases[place.cluster, unit.settings["namespace"]].add(unit.settings.get("release", ""))
     # A service's set must not take the name, and so the place, of a set that stays.
     staying = {each.name for each in found.sets} - {each.set_name for each in imported}
     for unit, (service, cluster, environment) in zip(outline.units, places, strict=True):
@@ -182,21 +184,36 @@ def _place(
             service, environment = "-".join(filter(None, (service, environment))), ""
             _for_each_cluster(unit, cluster)
         if (cluster, environment) not in entries:
-            name = slug(environment or cluster.partition("://")[2] or cluster)
-            wanted = slug(f"{cluster}-{name}") if environment and name in taken else name
-            name = unused(wanted, taken)
+            name = _entry_name(cluster, environment, taken)
             labels = dict(known.setdefault(cluster, LiveCluster("argocd", cluster)).labels)
             keys = {} if name == cluster else {"target": cluster}
             entries[cluster, environment] = ImportedCluster(name, keys, labels)
             taken.add(name)
         unit.service, unit.entry = service, entries[cluster, environment].name
-        if "release" not in unit.settings:
-            # Argo CD keeps no release, but in a spec no two services share one.
-            used = releases[cluster, unit.settings["namespace"]]
-            used.add(release := unused(service, used))
-            unit.settings |= {} if release == service else {"release": release}
+
+    _name_releases(outline.units, places)
     outline.entries = sorted(entries.values(), key=lambda each: "selector" in each.keys)
     outline.inventory = Inventory(tuple(known.values()))
+
+
+def _entry_name(cluster: str, environment: str, taken: set[str]) -> str:
+    name = slug(environment or cluster.partition("://")[2] or cluster)
+    wanted = slug(f"{cluster}-{name}") if environment and name in taken else name
+    return unused(wanted, taken)
+
+
+def _name_releases(units: list[ImportedRelease], places: list[naming.Placed]) -> None:
+    """Name the units' releases. Argo CD keeps none, but in a spec no two services share one."""
+    releases: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for unit, place in zip(units, places, strict=True):
+        releases[place.cluster, unit.settings["namespace"]].add(unit.settings.get("release", ""))
+    for unit, place in zip(units, places, strict=True):
+        if "release" not in unit.settings:
+            used = releases[place.cluster, unit.settings["namespace"]]
+            release = unused(unit.service, used)
+            used.add(release)
+            if release != unit.service:
+                unit.settings["release"] = release
 
 
 def _for_each_cluster(unit: ImportedRelease, stand_in: str) -> None:
@@ -235,10 +252,14 @@ def _notes_on_clusters(
         yield f"for the sets that go by clusters, pass --clusters with the output of `{_EXPORT}`"
     if not selectors and any("nameNormalized" in each.parameters for each in imported):
         yield "clusters are listed by name: add a new one to `clusters`, as its labels do nothing"
-    hubs = {HUB_NAME, *(each.name for each in found.clusters if each.server == HUB_SERVER)}
+    hubs = _names_of_hub(found)
     if not exported and any(each.destination.server == HUB_SERVER for each in imported):
         yield f"the cluster at {HUB_SERVER} is taken to be named {min(hubs, key=HUB_NAME.__eq__)}"
     yield from _notes_on_roots(family, imported, hubs)
+
+
+def _names_of_hub(scan: ArgoScan) -> set[str]:
+    return {HUB_NAME, *(cluster.name for cluster in scan.clusters if cluster.server == HUB_SERVER)}
 
 
 def _notes_on_roots(family: Family, imported: list[Application], hubs: set[str]) -> Iterator[str]:

@@ -27,14 +27,7 @@ def place(applications: list[Application], others: list[Application]) -> list[Pl
     joint = _joint_names(applications)
     names = [joint.get(each) or _name_less_cluster(each) for each in applications]
     split = [_split(name) for name in names]
-    seen: dict[tuple[str, str], set[str]] = defaultdict(set)
-    for (stem, environment), cluster in zip(split, clusters, strict=True):
-        if environment:
-            seen[stem, ""].add(environment)
-            seen[stem, cluster].add(environment)
-    # A word names an environment only if some service comes in another one too.
-    real = {each for found in seen.values() if len(found) > 1 for each in found}
-    shared = {cluster for (_, cluster), found in seen.items() if len(found) > 1}
+    real, shared = _environments(split, clusters)
     split = [x if x[1] in real else (name, "") for name, x in zip(names, split, strict=True)]
     stems = _without_common_start([stem for stem, _ in split])
     taken: dict[tuple[str, str], set[str]] = defaultdict(set)
@@ -47,6 +40,19 @@ def place(applications: list[Application], others: list[Application]) -> list[Pl
         service = unused(each.name, {one.service for one in placed})
         placed.append(Placed(service, each.destination.cluster, ""))
     return placed
+
+
+def _environments(split: list[tuple[str, str]], clusters: list[str]) -> tuple[set[str], set[str]]:
+    """The words that name environments, and the clusters that hold several of one service."""
+    seen: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for (stem, environment), cluster in zip(split, clusters, strict=True):
+        if environment:
+            seen[stem, ""].add(environment)
+            seen[stem, cluster].add(environment)
+    # A word names an environment only if some service comes in another one too.
+    real = {each for found in seen.values() if len(found) > 1 for each in found}
+    shared = {cluster for (_, cluster), found in seen.items() if len(found) > 1}
+    return real, shared
 
 
 def _joint_names(applications: list[Application]) -> dict[Application, str]:

@@ -25,15 +25,21 @@ def installation(found: FleetScan) -> FleetScan:
         raise GitopsmithError(_no_gitrepo(found))
     if len({each.full_name for each in found.gitrepos}) < len(found.gitrepos):
         raise _several(found, "some have the same name")
+    chosen = _usual_origin(found)
+    own = [each for each in found.gitrepos if origin(each) == chosen]
+    bundles = [each for each in found.bundles if origin(each.gitrepo) == chosen]
+    rest = [each for each in found.gitrepos if origin(each) != chosen]
+    return replace(found, gitrepos=own, bundles=bundles, foreign=[*found.foreign, *rest])
+
+
+def _usual_origin(found: FleetScan) -> tuple[str, str, str]:
+    """What most GitRepos read. In a tie, the head of a main branch wins."""
     counts = Counter(map(origin, found.gitrepos))
     ranks = {x: (count, x[1] in ("main", "master") and not x[2]) for x, count in counts.items()}
     chosen, *tied = (each for each in ranks if ranks[each] == max(ranks.values()))
     if tied:
         raise _several(found, "they read different branches or addresses")
-    own = [each for each in found.gitrepos if origin(each) == chosen]
-    bundles = [each for each in found.bundles if origin(each.gitrepo) == chosen]
-    rest = [each for each in found.gitrepos if origin(each) != chosen]
-    return replace(found, gitrepos=own, bundles=bundles, foreign=[*found.foreign, *rest])
+    return chosen
 
 
 def _no_gitrepo(found: FleetScan) -> Problem:

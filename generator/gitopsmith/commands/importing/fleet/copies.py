@@ -46,29 +46,37 @@ def _joined(outline: Outline, split: bool) -> tuple[Places, dict[str, ImportedCl
         own = {each.service for each, _ in family}
         if len(own) < 2 or service in {name for name, _ in places.values()} - own:
             continue
-        crowded = {x for x, count in Counter(each.entry for each, _ in family).items() if count > 1}
+        crowded = _crowded(family)
         if crowded and (not split or any("selector" in entries[x].keys for x in crowded)):
             continue
         for each, environment in family:
             entry = entries[each.entry]
             if entry.name in crowded and environment:
-                name = environment if len(entries) == 1 else f"{entry.name}-{environment}"
-                keys = {"target": entry.name} | entry.keys
-                entry = added.setdefault(
-                    name, ImportedCluster(name, keys, {"env": environment}, entry.workspace)
-                )
+                split_off = _for_environment(entry, environment, is_only_entry=len(entries) == 1)
+                entry = added.setdefault(split_off.name, split_off)
             places[id(each)] = service, entry.name
     return places, added
 
 
+def _for_environment(
+    entry: ImportedCluster, environment: str, *, is_only_entry: bool
+) -> ImportedCluster:
+    """An entry for one environment on the cluster of another entry."""
+    name = environment if is_only_entry else f"{entry.name}-{environment}"
+    keys = {"target": entry.name} | entry.keys
+    return ImportedCluster(name, keys, {"env": environment}, entry.workspace)
+
+
+def _crowded(family: list[tuple[ImportedRelease, str]]) -> set[str]:
+    """The entries that have more than one of these copies."""
+    counts = Counter(unit.entry for unit, _ in family)
+    return {entry for entry, count in counts.items() if count > 1}
+
+
 def _move(outline: Outline, places: Places, added: dict[str, ImportedCluster]) -> bool:
     """Changes nothing if a service would be on another entry than one that it waits for."""
-    renamed = {each.service: places[id(each)][0] for each in outline.units}
     taken = set(places.values())
-    needs = {
-        id(each): [renamed[name] for name in each.settings.get("dependsOn", ())]
-        for each in outline.units
-    }
+    needs = _renamed_needs(outline.units, places)
     apart = any((name, places[unit][1]) not in taken for unit in needs for name in needs[unit])
     if apart or len(taken) < len(places) or any(each.name in added for each in outline.entries):
         return False
@@ -79,6 +87,14 @@ def _move(outline: Outline, places: Places, added: dict[str, ImportedCluster]) -
             each.settings["dependsOn"] = needs[id(each)]
     outline.entries = [*added.values(), *(x for x in outline.entries if x.name not in emptied)]
     return True
+
+
+def _renamed_needs(units: list[ImportedRelease], places: Places) -> dict[int, list[str]]:
+    """Each unit's `dependsOn` after the move, by the unit's id."""
+    renamed = {unit.service: places[id(unit)][0] for unit in units}
+    return {
+        id(unit): [renamed[name] for name in unit.settings.get("dependsOn", ())] for unit in units
+    }
 
 
 def _parts(service: str, entries: list[ImportedCluster]) -> tuple[str, str]:

@@ -69,11 +69,7 @@ def members(found: FleetScan, default_workspace: str) -> list[Member]:
         for member in candidates:
             entry, cluster = member.entry, member.cluster
             if member.is_stand_in or _is_reached(found, cluster):
-                entry.name = unused(entry.name, {each.entry.name for each in listed})
-                if "selector" in entry.keys:
-                    member = replace(member, cluster=replace(cluster, name=entry.name))
-                elif entry.name != cluster.name:
-                    entry.keys["target"] = cluster.name
+                member = _named(member, listed)
                 entry.workspace = workspace
                 if workspace != ("fleet-local" if cluster.name == "local" else default_workspace):
                     entry.keys["workspace"] = workspace
@@ -81,6 +77,17 @@ def members(found: FleetScan, default_workspace: str) -> list[Member]:
     while listed and not _is_reached(found, listed[-1].cluster):
         listed.pop()
     return listed
+
+
+def _named(member: Member, listed: list[Member]) -> Member:
+    """The member, once its entry has a name that none of the `listed` has."""
+    entry, cluster = member.entry, member.cluster
+    entry.name = unused(entry.name, {other.entry.name for other in listed})
+    if "selector" in entry.keys:
+        return replace(member, cluster=replace(cluster, name=entry.name))
+    if entry.name != cluster.name:
+        entry.keys["target"] = cluster.name
+    return member
 
 
 def _is_reached(found: FleetScan, cluster: LiveCluster) -> bool:

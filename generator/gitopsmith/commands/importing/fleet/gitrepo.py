@@ -68,11 +68,16 @@ def translate(repo: ExistingRepo, inventory: Inventory) -> Outline:
     is_generated = any(each.path.startswith("deploy/") for each in found.bundles)
     outline.regenerates = is_generated and bool(repo.kind(f"deploy/{LOCK}"))
     switch.plan(outline, whole)
-    for each in (x for x in everything.gitrepos if x not in whole.gitrepos):
-        address, branch, revision = origin(each)
-        why = f"this GitRepo reads {revision or branch} of {address}. On a checkout of that:"
-        outline.skipped.append(Skipped(each.full_name, f"{why}\n{command_for(whole, each)}"))
+    outline.skipped += _of_other_revisions(everything, whole)
     return outline
+
+
+def _of_other_revisions(everything: FleetScan, imported: FleetScan) -> Iterator[Skipped]:
+    for gitrepo in everything.gitrepos:
+        if gitrepo not in imported.gitrepos:
+            address, branch, revision = origin(gitrepo)
+            why = f"this GitRepo reads {revision or branch} of {address}. On a checkout of that:"
+            yield Skipped(gitrepo.full_name, f"{why}\n{command_for(imported, gitrepo)}")
 
 
 def _settle_gitrepos(outline: Outline) -> None:
@@ -119,14 +124,19 @@ def _project(found: FleetScan) -> Data:
         project["rootName"] = main.name
     if secret := text_at(main.spec, "clientSecretName"):
         project["credentials"] = {"git": secret}
-    fleet: Data = {"values": "configmap" if generated else "inline"}
+    return project | {"fleet": _fleet_options(found, main, is_generated=bool(generated))}
+
+
+def _fleet_options(found: FleetScan, main: GitRepo, *, is_generated: bool) -> Data:
+    """The spec's `project.fleet`."""
+    fleet: Data = {"values": "configmap" if is_generated else "inline"}
     workspaces = {each.workspace for each in found.gitrepos} - {"fleet-local"}
     if workspaces and "fleet-default" not in workspaces:
         fleet["workspace"] = min(workspaces)
     options = _options(found, main)
     if kept := options.pop(main.name):
         fleet["gitRepo"] = kept
-    return project | {"fleet": fleet | {"gitRepos": options}}
+    return fleet | {"gitRepos": options}
 
 
 def _options(found: FleetScan, main: GitRepo) -> dict[str, Data]:
@@ -149,10 +159,9 @@ def _notes(found: FleetScan, sites: list[InstalledBundles], are_stand_ins: bool)
         return {text: None for each in found.gitrepos if (text := text_at(each.spec, key))}
 
     bundles = found.bundles
-    mistakes = (x for each in bundles for x in each.folder.mistakes if x.rule not in FATAL)
     idle = _idle_customizations(bundles, sites)
     pins, secrets = given("revision"), given("helmSecretNameForPaths")
-    ignoring = {each.place.file.name: None for each in mistakes}
+    ignoring = _files_with_ignored_parts(bundles)
     empty = {name: None for site in sites for name in site.empty}
     bare = [each.path for each in bundles if each.skipped]
     of_values = [each.name for each in bundles if VALUES_LABEL in each.labels]
@@ -175,6 +184,11 @@ def _notes(found: FleetScan, sites: list[InstalledBundles], are_stand_ins: bool)
     if not are_stand_ins:
         lines.append("the spec names the exported clusters: any other gets nothing, or loses it")
     return lines
+
+
+def _files_with_ignored_parts(bundles: list[ScannedBundle]) -> dict[str, None]:
+    mistakes = (mistake for bundle in bundles for mistake in bundle.folder.mistakes)
+    return {mistake.place.file.name: None for mistake in mistakes if mistake.rule not in FATAL}
 
 
 def _idle_customizations(bundles: list[ScannedBundle], sites: list[InstalledBundles]) -> list[str]:

@@ -2,8 +2,10 @@
 
 import posixpath
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import lru_cache, reduce
+from itertools import filterfalse
 
 from gitopsmith.base.trees import merged
 from gitopsmith.base.yaml.nodes import as_go, list_at, map_at, plain_map
@@ -55,22 +57,14 @@ class InstalledBundles:
         self.cluster = cluster
         reaching = (x for gitrepo in found.gitrepos for x in found.deployments(gitrepo, cluster))
         self.deployments = {each.bundle.name: each for each in reaching}
-        self._stored: dict[tuple[str, str, str], str] = {}  # by namespace, ConfigMap and key
-        for each in filter(_stores_values, self.deployments.values()):
-            values = each.values.plain()
-            if config_map.NAME in values:
-                for key, text in config_map.contents(values).items():
-                    self._stored[each.namespace, values[config_map.NAME], key] = text
-            elif "data" in values:
-                message = "gitopsmith 0.1.0 generated this repo, so it has a spec already"
-                raise error(message, each.bundle.place, "run `gitopsmith generate` on that spec")
+        self._stored = _stored_values(self.deployments.values())
         # What gitopsmith's bundle for a namespace sets counts as an option of each service in it.
         self.namespace_labels = {
             each.namespace: dict(x.text.split("=", 1) for x in list_at(each.values, "labels"))
             for each in filter(_labels_namespace, self.deployments.values())
         }
-        others = (x for x in self.deployments.values() if not _labels_namespace(x))
-        observed = [self._observed(x) for x in others if not _stores_values(x)]
+        others = filterfalse(_labels_namespace, self.deployments.values())
+        observed = list(map(self._observed, filterfalse(_stores_values, others)))
         self.empty = [each.name for each in observed if _is_idle(each)]
         self._unseen = self.deployments.keys() - {x.name for x in observed if not _is_idle(x)}
         self.services = {each.name: each for each in observed if each.name not in self.empty}
@@ -123,6 +117,20 @@ class InstalledBundles:
             seen.chart, seen.files, seen.values = None, {}, {}
         seen.options = {key: item for key, item in options.items() if _has_effect(key, item)}
         return seen
+
+
+def _stored_values(deployments: Iterable[BundleDeployment]) -> dict[tuple[str, str, str], str]:
+    """The texts in gitopsmith's ConfigMaps of values, by namespace, ConfigMap and key."""
+    stored = {}
+    for deployment in filter(_stores_values, deployments):
+        values = deployment.values.plain()
+        if config_map.NAME in values:
+            for key, text in config_map.contents(values).items():
+                stored[deployment.namespace, values[config_map.NAME], key] = text
+        elif "data" in values:
+            message = "gitopsmith 0.1.0 generated this repo, so it has a spec already"
+            raise error(message, deployment.bundle.place, "run `gitopsmith generate` on that spec")
+    return stored
 
 
 @lru_cache(maxsize=4096)  # clusters share most layers, and each is read for the proof too

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from gitopsmith.base.yaml.nodes import at, list_at, map_at, place_of, text_at, walk, with_data
+from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.argocd.behaviour import chosen_tools, detected_tool
 from gitopsmith.engines.argocd.scan import Application, AppSource, ArgoScan
 from gitopsmith.engines.argocd.scan.discover import declared_clusters
@@ -196,20 +197,22 @@ def _parameters(application: Application, is_sketch: bool) -> Iterator[Finding]:
     for value in (each.get("value") for parameters in listed for each in parameters):
         if not value or (is_sketch and "{{" in value.text):
             continue
-        # ${NAME} and $NAME in capitals are mostly for envsubst or a plugin, and are left alone.
-        names = (found[2] for found in VARIABLE.finditer(value.text) if found[2])
-        lost = [name for name in names if name != "$" and not name.isupper()]
-        if lost and not lost[0].startswith(BUILD_VARIABLES):
-            message = (
-                "what follows $ in this value is taken for a variable, and replaced by nothing"
-            )
-            yield MANGLED_PARAMETER.at(value.place, message, "write $$, or use valuesObject")
-        elif value.text.startswith("{{"):
-            message = "Helm's --set takes braces for a list, and fails on these"
-            yield MANGLED_PARAMETER.at(value.place, message, "set it in valuesObject")
-        elif re.search(r"\\[^,\\]", value.text):
-            message = "Helm's --set drops the backslash in this value"
-            yield MANGLED_PARAMETER.at(value.place, message, "set it in valuesObject")
+        yield from _mangled(value)
+
+
+def _mangled(value: Node) -> Iterator[Finding]:
+    # ${NAME} and $NAME in capitals are mostly for envsubst or a plugin, and are left alone.
+    names = (found[2] for found in VARIABLE.finditer(value.text) if found[2])
+    lost = [name for name in names if name != "$" and not name.isupper()]
+    if lost and not lost[0].startswith(BUILD_VARIABLES):
+        message = "what follows $ in this value is taken for a variable, and replaced by nothing"
+        yield MANGLED_PARAMETER.at(value.place, message, "write $$, or use valuesObject")
+    elif value.text.startswith("{{"):
+        message = "Helm's --set takes braces for a list, and fails on these"
+        yield MANGLED_PARAMETER.at(value.place, message, "set it in valuesObject")
+    elif re.search(r"\\[^,\\]", value.text):
+        message = "Helm's --set drops the backslash in this value"
+        yield MANGLED_PARAMETER.at(value.place, message, "set it in valuesObject")
 
 
 def _sync_options(application: Application) -> Iterator[Finding]:

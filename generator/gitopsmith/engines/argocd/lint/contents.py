@@ -9,7 +9,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 
-from gitopsmith.base.yaml.nodes import at, is_true, list_at, map_at, scalars, text_at, texts_at
+from gitopsmith.base.yaml.nodes import (
+    at,
+    is_set,
+    is_true,
+    list_at,
+    map_at,
+    scalars,
+    text_at,
+    texts_at,
+)
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.argocd.scan import Application, AppSource, ArgoScan
 from gitopsmith.engines.scanning.reader import join
@@ -83,10 +92,7 @@ class ApplicationContents:
         self, objects: list[ParsedObject], changes: Node | None, folder: str
     ) -> list[ParsedObject]:
         """Those that a kustomization, or a source's `kustomize`, changes in no way that counts."""
-        marks = map_at(changes, "commonAnnotations")
-        if any(each.data for key in _CHANGE_ANYTHING if (each := at(changes, key))):
-            return []
-        if any("hook" in key or key.endswith("-options") for key in marks):
+        if _may_change_any_object(changes):
             return []
         patches = [patch for key in PATCH_FIELDS for patch in list_at(changes, key)]
         kinds = {kind for patch in patches for kind in self._patched_kinds(patch, folder)}
@@ -110,3 +116,10 @@ class ApplicationContents:
 
     def _text(self, path: str) -> str:
         return self._reader.content(path).decode(errors="replace")
+
+
+def _may_change_any_object(changes: Node | None) -> bool:
+    if any(is_set(changes, key) for key in _CHANGE_ANYTHING):
+        return True
+    annotations = map_at(changes, "commonAnnotations")
+    return any("hook" in key or key.endswith("-options") for key in annotations)

@@ -20,6 +20,7 @@ from gitopsmith.engines.argocd.scan.placeholders import (
 from gitopsmith.engines.scanning import checks
 from gitopsmith.engines.scanning.checks import RETYPED_SCALAR
 from gitopsmith.kube import gotemplate
+from gitopsmith.kube.gotemplate.parse import Action
 from gitopsmith.problems.problem import nearest
 from gitopsmith.problems.rule import Finding, Rule
 
@@ -105,13 +106,7 @@ class _Placeholders:
             tag = _OLD_TAG.match(node.text, action.offset)
             if tag and tag[2] == "values":  # also the name of a function, so it parses
                 yield _needs_dot(node, tag)
-            terms = (term for command in action.pipeline.commands for term in command)
-            fields = [term.fields[0] for term in terms if term.value == "." and term.fields]
-            foreign = [f".{x}" for x in fields if _FOREIGN.fullmatch(x) and not self._may_have(x)]
-            if foreign or action.keyword == "template":
-                what = foreign[0] if foreign else "such template"
-                message = f"the set runs these braces itself, and it has no {what}"
-                yield FOREIGN_BRACES.at(place_at(node, action.offset), message, _ESCAPE)
+            yield from self._foreign(action, node)
 
     def _unparsable(self, node: Node, failure: gotemplate.Failure, handed_on: bool) -> Finding:
         place, tag = place_at(node, failure.offset), _OLD_TAG.match(node.text, failure.offset)
@@ -126,6 +121,15 @@ class _Placeholders:
     def _may_have(self, key: str) -> bool:
         unseen = any(reason.kind != "clusters" for reason in self._set.unknown)
         return unseen or key in self._keys
+
+    def _foreign(self, action: Action, node: Node) -> Iterator[Finding]:
+        terms = (term for command in action.pipeline.commands for term in command)
+        fields = [term.fields[0] for term in terms if term.value == "." and term.fields]
+        foreign = [f".{x}" for x in fields if _FOREIGN.fullmatch(x) and not self._may_have(x)]
+        if foreign or action.keyword == "template":
+            what = foreign[0] if foreign else "such template"
+            message = f"the set runs these braces itself, and it has no {what}"
+            yield FOREIGN_BRACES.at(place_at(node, action.offset), message, _ESCAPE)
 
 
 def _needs_dot(node: Node, tag: re.Match[str]) -> Finding:
@@ -185,10 +189,16 @@ def _rendered(application: Application, go: bool) -> Iterator[Finding]:
                 message = f"a row's number is printed as {number}"
                 help = "quote the number in the row, or pass it through toJson"
                 yield RETYPED_SCALAR.at(node.place, message, help)
-        for tag in [] if go else _OLD_TAG.finditer(node.text):
-            if _HANDED_ON.isdisjoint(trail) or tag[1].startswith(("metadata.", "values.")):
-                row = f"the row of {application.name}"
-                message = f"{row} has no {tag[1]}, so {tag[0]} stays as text"
-                match = nearest(tag[1], application.parameters)
-                help = f"did you mean {match}?" if match else "give every row that parameter"
-                yield UNDEFINED_PARAMETER.at(node.place, message, help)
+        if not go:
+            yield from _unfilled(application, trail, node)
+
+
+def _unfilled(application: Application, trail: Trail, node: Node) -> Iterator[Finding]:
+    """The old-style placeholders that a row leaves in a text."""
+    for tag in _OLD_TAG.finditer(node.text):
+        if _HANDED_ON.isdisjoint(trail) or tag[1].startswith(("metadata.", "values.")):
+            row = f"the row of {application.name}"
+            message = f"{row} has no {tag[1]}, so {tag[0]} stays as text"
+            match = nearest(tag[1], application.parameters)
+            help = f"did you mean {match}?" if match else "give every row that parameter"
+            yield UNDEFINED_PARAMETER.at(node.place, message, help)

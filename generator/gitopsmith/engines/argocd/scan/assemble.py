@@ -79,17 +79,21 @@ def _settle_home(
     """Which repo and revision this tree is. Gives the sets whose rows do not depend on that."""
     # At first every git generator is tried on this tree, since its matches are evidence too.
     sets = [expand(node, world) for node in nodes if kind_of(node) == "ApplicationSet"]
+    _count_votes(nodes, sets, world)
+    named = (url for url in found.reader.remotes if world.ballot.names(url))
+    home = world.ballot.winner(repo) or world.ballot.winner(next(named, ""))
+    world.is_home = cache(lambda url, revision: RepoRevision.of(url, revision) == home)
+    found.repo = repo or (world.ballot.urls[home] if home else "")
+    return {each.node: each for each in sets if not generators_of(each.node, "git")}
+
+
+def _count_votes(nodes: list[Node], sets: list[ApplicationSet], world: World) -> None:
     for node in (each for each in nodes if kind_of(each) == "Application"):
         vote(node, world)
     for each_set in sets:
         for made in each_set.applications:
             vote(made.node, world)
         vote(at(each_set.node, "spec.template") or each_set.node, world)
-    named = (url for url in found.reader.remotes if world.ballot.names(url))
-    home = world.ballot.winner(repo) or world.ballot.winner(next(named, ""))
-    world.is_home = cache(lambda url, revision: RepoRevision.of(url, revision) == home)
-    found.repo = repo or (world.ballot.urls[home] if home else "")
-    return {each.node: each for each in sets if not generators_of(each.node, "git")}
 
 
 def _add(

@@ -108,17 +108,21 @@ def _application_lines(application: Application) -> Iterator[str]:
     yield f"  to: {destination.cluster or 'no cluster'}{namespace}"
     yield f"  sync: {_sync(application.sync_policy.get('automated'))}"
     for source in application.sources:
-        what = source.chart or source.path or (f"${source.ref}" if source.ref else ".")
-        origin = "" if source.local else f" from {source.repo} at {source.revision or 'HEAD'}"
-        yield f"  {'source' if source.kind == 'unknown' else source.kind}: {what}{origin}"
-        if source.release:
-            yield f"    release: {source.release}"
-        if source.layers:
-            yield f"    values: {', '.join(each.path or each.origin for each in source.layers)}"
-        if source.files:
-            yield f"    files: {some(source.files, 6)}"
+        yield from _source_lines(source)
     yield from (f"  error: {message}" for message in _errors(application))
     yield from (f"  unknown: {reason}" for reason in application.unknown)
+
+
+def _source_lines(source: AppSource) -> Iterator[str]:
+    what = source.chart or source.path or (f"${source.ref}" if source.ref else ".")
+    origin = "" if source.local else f" from {source.repo} at {source.revision or 'HEAD'}"
+    yield f"  {'source' if source.kind == 'unknown' else source.kind}: {what}{origin}"
+    if source.release:
+        yield f"    release: {source.release}"
+    if source.layers:
+        yield f"    values: {', '.join(each.path or each.origin for each in source.layers)}"
+    if source.files:
+        yield f"    files: {some(source.files, 6)}"
 
 
 def _sync(automated: object) -> str:

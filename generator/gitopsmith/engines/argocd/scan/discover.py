@@ -37,17 +37,23 @@ def discover(scan: ArgoScan, files: list[str], kustomizations: list[Kustomizatio
         is_input = has_spec and not path.startswith(tuple(generated))
         if is_input and _SPEC_REFERENCE.search(parsed.file.text):
             continue
-        if chart_of(reader, path):
-            scan.unread[path] = HELM_TEMPLATE
-        elif parsed.failure and _is_for_another_tool(parsed.file.text):
-            scan.unread[path] = "it is a template, and not YAML yet"
-        elif parsed.failure:
-            scan.unread[path] = parsed.failure.message
-            scan.documents.append(parsed)
-        elif whole := [node for node in objects(parsed.documents) if is_whole(node)]:
-            scan.documents.append(parsed)
-            found += whole
+        found += _objects_in(path, parsed, scan)
     return found
+
+
+def _objects_in(path: str, parsed: Parsed, scan: ArgoScan) -> list[Node]:
+    """The whole objects of one file. Notes the file in the scan."""
+    if chart_of(scan.reader, path):
+        scan.unread[path] = HELM_TEMPLATE
+    elif parsed.failure and _is_for_another_tool(parsed.file.text):
+        scan.unread[path] = "it is a template, and not YAML yet"
+    elif parsed.failure:
+        scan.unread[path] = parsed.failure.message
+        scan.documents.append(parsed)
+    elif whole := [node for node in objects(parsed.documents) if is_whole(node)]:
+        scan.documents.append(parsed)
+        return whole
+    return []
 
 
 def declared_clusters(reader: RepoReader) -> list[LiveCluster]:

@@ -13,7 +13,7 @@ from gitopsmith.engines.argocd.behaviour import (
 )
 from gitopsmith.engines.argocd.scan.generators import World
 from gitopsmith.engines.argocd.scan.helm import HelmValues
-from gitopsmith.engines.argocd.scan.model import Application, AppSource, source_nodes
+from gitopsmith.engines.argocd.scan.model import Application, AppSource, SourceKind, source_nodes
 from gitopsmith.engines.argocd.scan.patches import patched
 from gitopsmith.engines.scanning.checks import MISSING_PATH
 from gitopsmith.engines.scanning.reader import RepoReader, join
@@ -78,13 +78,19 @@ def _source(node: Node, application: Application, world: World) -> AppSource:
         source.unknown.append(f"{folder} is in {where}, not in this checkout")
     if local:
         source.node = _with_overrides(node, folder, application.name, world.reader)
-    if tools := chosen_tools(source.node):
-        source.kind = tools[0]
-    elif chart or local:
-        source.kind = "helm" if chart else detected_tool(world.reader.entries(folder))
+    source.kind = _tool(source, is_here=local, reader=world.reader)
     if source.kind == "plugin":
         source.unknown.append("a plugin makes its manifests")
     return source
+
+
+def _tool(source: AppSource, *, is_here: bool, reader: RepoReader) -> SourceKind:
+    """The tool that renders a source. `is_here` says that its folder is in the scanned tree."""
+    if tools := chosen_tools(source.node):
+        return tools[0]
+    if source.chart:
+        return "helm"
+    return detected_tool(reader.entries(source.path or ".")) if is_here else "unknown"
 
 
 def _is_stamp(folder: str, reader: RepoReader) -> bool:

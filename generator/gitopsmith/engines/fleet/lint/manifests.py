@@ -67,10 +67,7 @@ def _file(parsed: Parsed, *, is_raw: bool) -> Iterator[Finding]:
         yield from _unreadable(parsed, is_raw=is_raw)
         return
     if is_raw and not all(document.get("kind") for document in parsed.documents):
-        for document in parsed.documents:
-            if not isinstance(document.data, dict):
-                message = "a raw bundle fails on a document that is not a map"
-                yield INVALID_YAML.at(document.place, message, "list the file in .fleetignore")
+        yield from _not_maps(parsed)
         return  # Fleet skips the file
     yield from yaml_faults(parsed)
     yield from text_fields(x if is_raw else _as_built(x) for x in objects(parsed.documents))
@@ -84,6 +81,13 @@ def _file(parsed: Parsed, *, is_raw: bool) -> Iterator[Finding]:
             continue  # Fleet skips the document
         elif not is_kustomization and not _CARRIERS.fullmatch(text_at(document, "kind")):
             yield from _braces(document)
+
+
+def _not_maps(parsed: Parsed) -> Iterator[Finding]:
+    for document in parsed.documents:
+        if not isinstance(document.data, dict):
+            message = "a raw bundle fails on a document that is not a map"
+            yield INVALID_YAML.at(document.place, message, "list the file in .fleetignore")
 
 
 def _as_built(document: Node) -> Node:

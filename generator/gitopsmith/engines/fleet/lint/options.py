@@ -12,7 +12,7 @@ from gitopsmith.engines.fleet.lint.cluster_templates import BRACES
 from gitopsmith.engines.fleet.lint.ignored import chart_beside_oci_repo
 from gitopsmith.engines.fleet.lint.reach import Reach
 from gitopsmith.engines.fleet.scan import BundleDeployment
-from gitopsmith.engines.fleet.scan.deployments import files_of_build
+from gitopsmith.engines.fleet.scan.deployments import BundleChart, files_of_build
 from gitopsmith.engines.fleet.scan.folders import PATH_LEAVES_BUNDLE
 from gitopsmith.engines.fleet.scan.model import BundleFolder, ScannedBundle
 from gitopsmith.engines.fleet.write.namespaces import POD_SECURITY
@@ -189,16 +189,15 @@ def _chart(deployment: BundleDeployment) -> Iterator[Finding]:
     if not node or not node.data or BRACES.search(node.data):
         return
     if not chart:
-        if join(".", node.data).startswith(".."):
-            message = f"{node.data} is outside the bundle, so the chart is not deployed"
-            help = "copy the chart into the bundle, or depend on it with repository: file://"
-            yield PATH_LEAVES_BUNDLE.at(node.place, message, help)
-        elif node.data != "." and deployment.reader.kind(deployment.folder.locate(node.data)):
-            message = f"the bundle carries no {join(node.data, 'Chart.yaml')}, so it has no chart"
-            yield MISSING_PATH.at(node.place, message, "name the folder that holds Chart.yaml")
-    elif chart.path:
-        return
-    elif chart.repo and not chart.chart and not chart.repo.startswith("oci://"):
+        yield from _not_carried(deployment, node)
+    elif not chart.path:
+        yield from _remote_chart(deployment, chart, node)
+
+
+def _remote_chart(
+    deployment: BundleDeployment, chart: BundleChart, node: Node
+) -> Iterator[Finding]:
+    if chart.repo and not chart.chart and not chart.repo.startswith("oci://"):
         message = "helm.repo needs a helm.chart, so the GitRepo fails for all its bundles"
         yield INVALID_VALUE.at(node.place, message, "name the chart")
     elif finding := chart_beside_oci_repo(chart, node.place):
@@ -214,6 +213,17 @@ def _chart(deployment: BundleDeployment) -> Iterator[Finding]:
     elif re.match(r"git::|git@|.*\.git\b|github\.com/", node.data) and "ref=" not in node.data:
         message = f"chart {node.data} has no ref, so it can change with no change to this repo"
         yield UNPINNED_CHART.at(node.place, message, "add ?ref= with a tag or a commit")
+
+
+def _not_carried(deployment: BundleDeployment, node: Node) -> Iterator[Finding]:
+    """`node` is a `helm.chart` that names a path at which the bundle carries no chart."""
+    if join(".", node.data).startswith(".."):
+        message = f"{node.data} is outside the bundle, so the chart is not deployed"
+        help = "copy the chart into the bundle, or depend on it with repository: file://"
+        yield PATH_LEAVES_BUNDLE.at(node.place, message, help)
+    elif node.data != "." and deployment.reader.kind(deployment.folder.locate(node.data)):
+        message = f"the bundle carries no {join(node.data, 'Chart.yaml')}, so it has no chart"
+        yield MISSING_PATH.at(node.place, message, "name the folder that holds Chart.yaml")
 
 
 def _unpinned(deployment: BundleDeployment, address: str) -> Iterator[Finding]:

@@ -91,16 +91,21 @@ class _Graph:
         for each in self._reach.scan.helm_ops:
             if dependency.name in ("", each.name) and selector.matches(each.labels):
                 return True
-        if not bundle.gitrepo.name:
-            keys = [each.key for each in selector.requirements]
-            unnamed_root = any(x.path == "." and not x.name_is_known for x in self._bundles)
-            if (dependency.name and unnamed_root) or any("cattle.io/" in key for key in keys):
-                return True
+        if not bundle.gitrepo.name and self._needs_gitrepo_name(dependency):
+            return True
         return any(
             bundle.gitrepo.workspace in ("", other.workspace)
             and (not dependency.name or dependency.name.startswith(other.name))
             for other in self._reach.scan.foreign
         )
+
+    def _needs_gitrepo_name(self, dependency: BundleDependency) -> bool:
+        """Whether only the name of the GitRepo could tell what a dependency matches."""
+        requirements = dependency.selector.requirements if dependency.selector else ()
+        if any("cattle.io/" in requirement.key for requirement in requirements):
+            return True
+        has_unnamed_root = any(x.path == "." and not x.name_is_known for x in self._bundles)
+        return bool(dependency.name) and has_unnamed_root
 
     def cycles(self) -> Iterator[Finding]:
         waits = {bundle: list(self._waits(bundle)) for bundle in self._bundles}

@@ -22,7 +22,12 @@ def check(reach: Reach) -> Iterator[Finding]:
     references = [(each, *found) for each in deployments for found in _references(each)]
     if not _may_be_at_fault(deployments, [reference for *_, reference in references]):
         return
-    makers = _makers(deployments)
+    yield from _faults(references, _makers(deployments))
+
+
+def _faults(
+    references: list[tuple[BundleDeployment, str, Node]], makers: dict[tuple[str, str], Made]
+) -> Iterator[Finding]:
     read = {(kind, text_at(x, "name"), _searched(each, x)) for each, kind, x in references}
     # An ExternalSecret, say, makes a Secret of its own name.
     indirect = {name for kind, name in makers if kind.endswith("Secret") and kind != "Secret"}

@@ -134,11 +134,7 @@ class _FolderReader:
             elif "\\" in base or not base.isprintable():
                 self._ignored[name] = "its name is not portable, so it goes unread here"
             else:
-                leads = "to a folder" if kind == "folder" else "out of the bundle"
-                self._ignored[shown] = f"it is a symlink that leads {leads}"
-                message = f"this symlink leads {leads}, so the GitRepo fails on Fleet 0.16"
-                help = "copy what it names into the bundle, or list it in .fleetignore"
-                self._note(PATH_LEAVES_BUNDLE, Place(File(path)), message, help)
+                self._refuse_link(path, shown, is_folder=kind == "folder")
 
     def _patterns(self, path: str) -> Iterator[str]:
         for pattern, place in ignore_patterns(File.decode(path, self._reader.content(path))):
@@ -147,6 +143,13 @@ class _FolderReader:
                 help = "write a base name such as notes.yaml, or NAME/* for a folder"
                 self._note(IGNORED_OPTION, place, message, help)
             yield pattern
+
+    def _refuse_link(self, path: str, shown: str, *, is_folder: bool) -> None:
+        leads = "to a folder" if is_folder else "out of the bundle"
+        self._ignored[shown] = f"it is a symlink that leads {leads}"
+        message = f"this symlink leads {leads}, so the GitRepo fails on Fleet 0.16"
+        help = "copy what it names into the bundle, or list it in .fleetignore"
+        self._note(PATH_LEAVES_BUNDLE, Place(File(path)), message, help)
 
 
 def reads_values_files(options: Node) -> bool:

@@ -55,11 +55,17 @@ def _patched(base: object, patch: object, keys: MergeKeys, field: str = "") -> A
         merged = base | {key: _patched(base.get(key), patch[key], keys, key) for key in patch}
         return {key: item for key, item in merged.items() if patch.get(key, True) is not None}
     if field in keys and isinstance(base, list) and isinstance(patch, list):
-        if field == "finalizers":
-            return patch + [item for item in base if item not in patch]
-        for key in keys[field]:
-            if all(isinstance(item, dict) and key in item for item in base + patch):
-                return _patched_list(base, patch, keys, key)
+        return _patched_items(base, patch, keys, field)
+    return patch
+
+
+def _patched_items(base: list[Any], patch: list[Any], keys: MergeKeys, field: str) -> list[Any]:
+    """The patched list of a field that merges item by item."""
+    if field == "finalizers":
+        return patch + [item for item in base if item not in patch]
+    for key in keys[field]:
+        if all(isinstance(item, dict) and key in item for item in base + patch):
+            return _patched_list(base, patch, keys, key)
     return patch
 
 

@@ -162,10 +162,7 @@ def scan(source: Source | ExistingRepo, inventory: Inventory | None = None) -> F
     declared = [node for each in parsed for node in objects(each.documents)]
     gitrepos = _gitrepos(inventory, declared)
     ours = _chosen(reader, gitrepos, inventory, bool(configured))
-    names = {each.full_name for each in ours}
-    foreign = [
-        x for x in gitrepos if x not in ours and not (reader.root.path and x.full_name in names)
-    ]
+    foreign = _foreign(gitrepos, ours, reader)
     if not ours:  # .github/workflows/fleet.yaml is no bundle
         configured = [path for path in configured if not has_dot_name(path) or path == "."]
     if not ours and configured and not reader.root.path:
@@ -181,6 +178,14 @@ def scan(source: Source | ExistingRepo, inventory: Inventory | None = None) -> F
     found.mistakes += unreadable_gitrepos(parsed)
     found.unread += sorted(set(configured) - {bundle.folder.path for bundle in found.bundles})
     return found
+
+
+def _foreign(gitrepos: list[GitRepo], ours: list[GitRepo], reader: ExistingRepo) -> list[GitRepo]:
+    """The GitRepos that read another repo. One that `--root` has built anew is not among them."""
+    names = {each.full_name for each in ours}
+    return [
+        x for x in gitrepos if x not in ours and not (reader.root.path and x.full_name in names)
+    ]
 
 
 def _chosen(

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from gitopsmith.base.trees import Json, Map
 from gitopsmith.engines.fleet.scan.deployments import BundleDeployment
 from gitopsmith.engines.fleet.scan.folders import PATH_LEAVES_BUNDLE
-from gitopsmith.engines.fleet.scan.model import GitRepo, ScannedBundle
+from gitopsmith.engines.fleet.scan.model import Customization, GitRepo, ScannedBundle
 from gitopsmith.engines.fleet.scan.repo import FleetScan
 from gitopsmith.engines.scanning.checks import INVALID_YAML, MISSING_PATH
 from gitopsmith.engines.scanning.shapes import WRONG_TYPE
@@ -132,11 +132,18 @@ def _rows(scan: FleetScan, bundle: ScannedBundle) -> Iterator[tuple[str, str]]:
         yield "carries", f"{some(unused, _FILES_SHOWN)}, unused"
     for name, why in folder.ignored.items():
         yield "ignores", "" if name == "fleet.yaml" else f"{name}: {why}"
+    yield from _customization_rows(variants, facts)
+    yield from _cluster_rows(scan, bundle)
+
+
+def _customization_rows(
+    variants: dict[Customization, BundleDeployment | None], facts: dict[str, str]
+) -> Iterator[tuple[str, str]]:
+    """Each customization, with what it changes of the bundle's `facts`."""
     for each, variant in variants.items():
         yield "customizes", f"{each.name}, for {each.target}{'' if variant else ': not deployed'}"
         for label, text in _facts(variant).items() if variant else ():
             yield "", f"  {label}: {text}" if text != facts[label] else ""
-    yield from _cluster_rows(scan, bundle)
 
 
 def _cluster_rows(scan: FleetScan, bundle: ScannedBundle) -> Iterator[tuple[str, str]]:

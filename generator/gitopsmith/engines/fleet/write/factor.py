@@ -5,6 +5,7 @@ A row is one cluster's options, with dotted keys such as `helm.version`.
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 from gitopsmith.base.trees import Json, Map
@@ -52,7 +53,7 @@ def factor(
     top: Row = {}
     own: list[Row] = [{} for _ in rows]
     chart = _usual_chart(rows)
-    for key in {key: None for row in rows for key in row}:
+    for key in dict.fromkeys(chain.from_iterable(rows)):
         column = [row.get(key) for row in rows]
         if key in APPENDED or key == "helm.valuesFiles":
             apart = key == "helm.valuesFiles" and not can_share_files(rows)
@@ -69,7 +70,11 @@ def factor(
             top[key] = _shared_labels(column, bundle, problems)
         else:
             _refuse_varying(key, column, bundle, mistakes)
-    return {key: value for key, value in top.items() if value is not None}, own
+    return _without_unset(top), own
+
+
+def _without_unset(row: Row) -> Row:
+    return {key: value for key, value in row.items() if value is not None}
 
 
 def can_share_files(rows: list[Row]) -> bool:
