@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import yaml
+
 from benchmarks import peers
 from benchmarks.ours import PROGRAM
 from benchmarks.tool import STDOUT, Measure, timed

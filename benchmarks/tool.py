@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import yaml
+
 from benchmarks.workload import Results, Workload, write_files
 
 STDOUT = "stdout.txt"

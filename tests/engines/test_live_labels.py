@@ -4,8 +4,8 @@ import json
 import shutil
 
 import pytest
-
 import yaml
+
 from support import edit, run
 from support.deployed import ECHO, on_fleet
 from support.live_labels import BODY, DEFAULT, lay_out_sources, stores_and_tags

@@ -6,8 +6,8 @@ import re
 import tarfile
 
 import pytest
-
 import yaml
+
 from gitopsmith import engines, pipeline
 from gitopsmith.problems.problem import Problems
 from gitopsmith.system.revision import at_revision

@@ -1,8 +1,8 @@
 """Which objects hold data."""
 
 import pytest
-
 import yaml
+
 from gitopsmith.kube.data import DataKinds
 from gitopsmith.kube.object import KubeObject
 

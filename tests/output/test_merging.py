@@ -6,8 +6,8 @@ import shutil
 import subprocess
 
 import pytest
-
 import yaml
+
 from support import CASES, edit, generated, run, tree, write
 from support.preview import commit, git
 

@@ -3,8 +3,8 @@ import re
 
 import jsonschema
 import pytest
-
 import yaml
+
 from support import CASES, ROOT, copy_case, edit, run, write
 from support.specs import errors, resolved
 

@@ -3,6 +3,7 @@
 import random
 
 import yaml
+
 from support import write
 
 _ENVIRONMENTS = ["dev"] + ["staging"] * 2 + ["production"] * 7

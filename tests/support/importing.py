@@ -1,6 +1,7 @@
 """Import a hand-written repo, and ask the Fleet model whether it deploys the same."""
 
 import yaml
+
 from support import run, tree, write
 from support.deployed import ECHO, exactly, in_order, on_fleet
 from support.fleet_repos import gitrepo

@@ -3,6 +3,7 @@
 import json
 
 import yaml
+
 from support import run, write
 
 CRD = "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: a.b}}"

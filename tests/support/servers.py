@@ -19,6 +19,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import yaml
+
 from support import write
 
 _MANIFEST = "application/vnd.oci.image.manifest.v1+json"

@@ -79,8 +79,8 @@ class _Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
-        # A run makes many small objects and few cycles, so looking for those is a waste.
-        gc.set_threshold(200_000, 50, 100)
+        # Nearly all that a run makes is needed until its end, so looking for cycles is a waste.
+        gc.set_threshold(2_000_000, 50, 100)
         try:
             return super().invoke(ctx)
         except GitopsmithError as failure:

@@ -1,6 +1,5 @@
 """`gitopsmith diff`."""
 
-import gc
 from pathlib import Path
 from typing import Any
 
@@ -52,7 +51,6 @@ def diff(
     from gitopsmith.system.revision import at_revision
     from gitopsmith.system.source import WorkTree
 
-    gc.set_threshold(2_000_000)  # nearly all that a run makes is needed until its end
     path, problems = pipeline.find_spec(spec), Problems()
     problems.tolerate_secrets()  # they are hidden in what is printed
     with at_revision(path.parent, revision) as past:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -38,7 +37,6 @@ def run(
     from gitopsmith.commands.edit.draft import apply
     from gitopsmith.pipeline import find_spec
 
-    gc.set_threshold(2_000_000)  # nearly all that a run makes is needed until its end
     path = find_spec(spec)
     draft, change = apply(edit, path, output, **options)
     report(draft.warnings)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import os
 import shlex
 from dataclasses import replace
@@ -54,7 +53,6 @@ def opened(
     from gitopsmith.render.offline import Offline
     from gitopsmith.system.source import WorkTree
 
-    gc.set_threshold(2_000_000)  # nearly all that a run makes is needed until its end
     _check_root(root, name, values)
     inventory, export = Inventory(), getattr(clusters, "name", "-")
     if clusters:

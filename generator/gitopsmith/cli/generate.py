@@ -35,7 +35,6 @@ def generate(spec: Path | None, output: Path | None, watch: bool, **options: obj
     if watch and options["check"]:
         raise click.UsageError("--watch writes and --check does not: choose one")
     path = find_spec(spec)
-    gc.set_threshold(2_000_000)  # nearly all that a run makes is needed until its end
     if watch:
         _watch(path, output, options)
     else:

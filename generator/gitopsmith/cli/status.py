@@ -1,6 +1,5 @@
 """`gitopsmith status`."""
 
-import gc
 from pathlib import Path
 
 import click
@@ -54,7 +53,6 @@ def status(
     from gitopsmith.engines.observing import StatusRow
     from gitopsmith.pipeline import find_spec
 
-    gc.set_threshold(2_000_000)  # nearly all that a run makes is needed until its end
     warnings = Problems()
     with watching(find_spec(spec), output, engine, context, warnings) as watch:
         report(warnings)

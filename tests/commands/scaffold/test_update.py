@@ -13,13 +13,7 @@ from support.starters import commit, init, shell
 WORKFLOW = ".github/workflows/gitopsmith.yml"
 SOURCE = "git+https://git.example.com/gitopsmith.git@v1"
 BY_NAME, INDEX = "gitopsmith==0.2.0", "https://packages.example.com/simple"
-RELEASED = {
-    1: "e36afada57d6",
-    2: "144be70c38f6",
-    3: "d44438a9c8b1",
-    4: "5bab7faf2283",
-    5: "a2787ec48d39",
-}
+RELEASED = {1: "e36afada57d6", 2: "144be70c38f6", 3: "d44438a9c8b1", 4: "a2787ec48d39"}
 
 
 @pytest.fixture
@@ -179,7 +173,7 @@ def started_with(version, folder, install):
 def test_a_repo_from_an_earlier_starter_becomes_a_current_one(tmp_path, monkeypatch, version):
     repo = started_with(version, tmp_path / "shop", install="")
     monkeypatch.chdir(repo)
-    assert ("run `pre-commit install` again" in run("update").stderr) == (version < 4)
+    assert "run `pre-commit install` again" in run("update").stderr
     assert tree(repo) == tree(init(tmp_path / "new/shop", install=""))
     declared = json.loads((repo / ".vscode/settings.json").read_text())["yaml.customTags"]
     assert {each.split()[0] for each in declared} == set(TAGS)

@@ -1,8 +1,8 @@
 """A sync that fails is tried again, and does not keep a fix waiting."""
 
 import pytest
-
 import yaml
+
 from gitopsmith.engines.argocd.scan import scan
 from gitopsmith.system.source import WorkTree
 from support import copy_case, edit, run, write

@@ -4,8 +4,8 @@ import shutil
 from functools import reduce
 
 import pytest
-
 import yaml
+
 from gitopsmith.engines.argocd.scan import scan
 from gitopsmith.engines.inventory import Inventory
 from gitopsmith.system.source import WorkTree

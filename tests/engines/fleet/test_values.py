@@ -5,8 +5,8 @@ import re
 import shutil
 
 import pytest
-
 import yaml
+
 from support import ROOT, copy_case_for_fleet, edit, run, tree, write
 from support.cases import SHOPS
 from support.deployed import assert_deploys, exactly, on_fleet, shown

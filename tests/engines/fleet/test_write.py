@@ -5,8 +5,8 @@ import random
 
 import jsonschema
 import pytest
-
 import yaml
+
 from support import CASE_NAMES, copy_case_for_fleet, edit, run, schemas, tree, write
 from support.cases import SHOPS, TARGETS, wanted, wanted_in_shops
 from support.deployed import assert_deploys, echoed, exactly, on_fleet, shown

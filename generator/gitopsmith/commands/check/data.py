@@ -2,15 +2,16 @@
 
 from collections.abc import Container, Iterator
 
-from gitopsmith.commands.check import places, rules
-from gitopsmith.commands.check.rules import Hit
-from gitopsmith.commands.check.sites import RenderedCluster, Result
+from gitopsmith.commands.check import places
+from gitopsmith.commands.check.changes import ACCEPT
+from gitopsmith.commands.check.sites import Hit, RenderedCluster, Result
 from gitopsmith.kube.data import DataKinds
 from gitopsmith.output import data_loss
 from gitopsmith.output.data_loss import Deleted, ReleaseObjects
+from gitopsmith.problems.rule import Rule
 from gitopsmith.resolve.estate import Deployment
 
-ACCEPT = "to accept that, run this again with --allow-removal, and commit the record that it writes"
+DATA_LOSS = Rule("data-loss", "error", "The engine will delete an object that holds data.")
 
 
 def recreated(site: RenderedCluster, kinds: DataKinds) -> Iterator[Hit]:
@@ -18,7 +19,7 @@ def recreated(site: RenderedCluster, kinds: DataKinds) -> Iterator[Hit]:
     for applied in site.objects:
         release = ReleaseObjects(applied.deployment, applied.part, [applied.object])
         for problem in data_loss.recreated(release, kinds):
-            finding = rules.DATA_LOSS.at(places.of_object(applied), problem.message, problem.help)
+            finding = DATA_LOSS.at(places.of_object(applied), problem.message, problem.help)
             yield Hit(applied.deployment, finding)
 
 
@@ -61,7 +62,7 @@ def _hit(gone: Deleted, deployment: Deployment) -> Hit:
     loss = gone.loss
     message = f"this change deletes {loss.what}, with all that it holds"
     help = f"undo it, or {ACCEPT}. {loss.way_to_keep}"
-    finding = rules.DATA_LOSS.at(deployment.service.place, message, help)
+    finding = DATA_LOSS.at(deployment.service.place, message, help)
     return Hit(deployment, finding, loss_key=loss.key)
 
 
@@ -74,5 +75,5 @@ def _collateral(
         # A protected service that leaves the spec has no deployment to carry the finding.
         present = [result.deployment for result in site.results]
         deployment = next((x.deployment for x in victims if x.deployment in present), present[0])
-        finding = rules.DATA_LOSS.at(deployment.service.place, problem.message, problem.help)
+        finding = DATA_LOSS.at(deployment.service.place, problem.message, problem.help)
         yield Hit(deployment, finding)

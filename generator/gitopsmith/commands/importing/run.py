@@ -58,6 +58,8 @@ def adopt(
     repo: ExistingRepo, inventory: Inventory, engine: str | None, begin: Callable[[str], None]
 ) -> Adoption:
     """`begin` is told of each stage."""
+    if engine:
+        importer(engine)  # refuses an engine that has none, before any work
     begin("Reading the repo")
     for path in filter(repo.kind, repo.root.values):
         if why := why_private(path, repo.source):

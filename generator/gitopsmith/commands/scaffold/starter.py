@@ -21,7 +21,7 @@ from gitopsmith.system import programs
 
 # `update` renders the version that a repo has, to find the user's edits. So released/vN.patch
 # turns the scaffolding of the version after N into that of N.
-VERSION = 5
+VERSION = 4
 _STARTER = TEMPLATES / "starter"
 # Neither a repo around the scratch folder nor the user's settings may bear on the result.
 _GIT_APPLY = [

@@ -5,8 +5,8 @@ import json
 import random
 
 import pytest
-
 import yaml
+
 from gitopsmith.engines.argocd.lint import check
 from gitopsmith.engines.argocd.scan import as_text, describe, generators, scan
 from gitopsmith.system.source import Memory, WorkTree

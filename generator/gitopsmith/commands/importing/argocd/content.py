@@ -5,8 +5,8 @@ import re
 from gitopsmith.base.yaml.nodes import as_go, at, is_set, list_at, text_at
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.commands.importing.model import Data
+from gitopsmith.engines.argocd.fields import is_refused, misfits
 from gitopsmith.engines.argocd.scan import Application, ApplicationSet, AppSource
-from gitopsmith.engines.argocd.scan.fields import is_refused, misfits
 from gitopsmith.engines.argocd.scan.home import RepoRevision
 from gitopsmith.engines.scanning.reader import RepoReader
 from gitopsmith.kube.object import objects

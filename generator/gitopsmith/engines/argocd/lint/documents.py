@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from gitopsmith.base.yaml.nodes import line_of
+from gitopsmith.engines.argocd.fields import FLAGS, PLACEHOLDER_IN_BOOLEAN, misfits
 from gitopsmith.engines.argocd.scan import AppSource, ArgoScan
-from gitopsmith.engines.argocd.scan.fields import FLAGS, PLACEHOLDER_IN_BOOLEAN, misfits
 from gitopsmith.engines.scanning import checks
 from gitopsmith.engines.scanning.reader import Parsed
 from gitopsmith.engines.scanning.shapes import WRONG_TYPE

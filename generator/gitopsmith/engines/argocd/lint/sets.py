@@ -7,8 +7,8 @@ from functools import lru_cache
 
 from gitopsmith.base.yaml.nodes import Trail, at, is_true, list_at, map_at, place_at, walk
 from gitopsmith.base.yaml.read import Node
+from gitopsmith.engines.argocd.fields import is_refused
 from gitopsmith.engines.argocd.scan import Application, ApplicationSet, ArgoScan
-from gitopsmith.engines.argocd.scan.fields import is_refused
 from gitopsmith.engines.argocd.scan.generators import generators_of
 from gitopsmith.engines.argocd.scan.placeholders import (
     BROKEN_SET,

@@ -5,7 +5,7 @@ import re
 
 from gitopsmith.base.yaml.nodes import at, map_at, text_at
 from gitopsmith.base.yaml.read import Node
-from gitopsmith.engines.argocd.scan.fields import SHAPES
+from gitopsmith.engines.argocd.fields import SHAPES
 from gitopsmith.engines.argocd.scan.model import ArgoScan
 from gitopsmith.engines.inventory import LiveCluster, inventory_of
 from gitopsmith.engines.scanning.reader import Parsed, RepoReader, join

@@ -6,7 +6,7 @@ from collections import Counter
 from gitopsmith.base.trees import merge_maps
 from gitopsmith.base.yaml.nodes import at, is_true, list_at, texts_at, with_data, with_entry
 from gitopsmith.base.yaml.read import Node
-from gitopsmith.engines.argocd.scan.fields import is_refused, misfits
+from gitopsmith.engines.argocd.fields import is_refused, misfits
 from gitopsmith.engines.argocd.scan.generators import Generators, World, bare_generators, kinds_of
 from gitopsmith.engines.argocd.scan.model import (
     HUB_NAME,

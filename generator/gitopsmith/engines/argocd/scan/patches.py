@@ -6,7 +6,7 @@ from functools import cache, lru_cache
 
 from gitopsmith.base.yaml.nodes import at, list_at, map_at, place_of, with_data, with_entry
 from gitopsmith.base.yaml.read import Node
-from gitopsmith.engines.argocd.scan.fields import is_refused, misfits
+from gitopsmith.engines.argocd.fields import is_refused, misfits
 from gitopsmith.engines.argocd.scan.placeholders import Frozen, frozen, read_embedded
 from gitopsmith.engines.scanning.checks import IGNORED_OPTION
 from gitopsmith.problems.rule import Finding

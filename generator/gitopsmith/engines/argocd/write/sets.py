@@ -3,6 +3,7 @@
 A template can hold only text. The patch is rendered first and parsed then, so it keeps types.
 """
 
+from collections.abc import Sequence
 from functools import lru_cache
 
 from gitopsmith.base import limits
@@ -82,7 +83,7 @@ def _options(apps: list[App], problems: Problems, mistakes: Mistakes) -> Map:
 
 
 @lru_cache(maxsize=256)
-def _unknown_fields(options: Value) -> list[Problem]:
+def _unknown_fields(options: Value) -> Sequence[Problem]:
     return unknown_fields("ApplicationSet", options.as_node())
 
 

@@ -4,6 +4,7 @@ One is refused if Argo CD would then apply, delete or deploy something that the 
 """
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 
 from gitopsmith.base.trees import find
@@ -83,17 +84,17 @@ def _check_drift(settings: Settings, problems: Problems, mistakes: Mistakes) -> 
             problems.warn(message, place, help)
 
 
-def unknown_fields(kind: str, spec: Node) -> list[Problem]:
+def unknown_fields(kind: str, spec: Node) -> Sequence[Problem]:
     """What does not fit the `spec` of an Application, an ApplicationSet or an AppProject."""
-    from gitopsmith.engines.argocd.scan.fields import misfits  # most specs pass no option on
+    from gitopsmith.engines.argocd.fields import misfits  # most specs pass no option on
 
     return misfits(with_data(spec, {"spec": spec}, {"spec": spec}), kind)
 
 
 @lru_cache(maxsize=256)
-def _unknown_options(options: Value) -> list[Problem]:
+def _unknown_options(options: Value) -> Sequence[Problem]:
     def unknown_in(kind: str, spec: object) -> list[Problem]:
-        return unknown_fields(kind, build(spec, options.node, options.layer).as_node())
+        return list(unknown_fields(kind, build(spec, options.node, options.layer).as_node()))
 
     spec = {key: item for key, item in options.data.items() if key not in NOT_IN_SPEC}
     unknown = unknown_in("Application", spec)

@@ -7,8 +7,8 @@ from gitopsmith.base.place import File, Place
 from gitopsmith.base.yaml.nodes import at, is_set, list_at
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.fleet.behaviour import ignore_patterns, why_not_carried
+from gitopsmith.engines.fleet.fields import FLEET_YAML, FleetDecoder
 from gitopsmith.engines.fleet.scan.model import BundleFolder, Customization, ValuesSource
-from gitopsmith.engines.fleet.scan.schema import FLEET_YAML, FleetDecoder
 from gitopsmith.engines.fleet.scan.targets import BundleTarget
 from gitopsmith.engines.scanning.checks import IGNORED_OPTION, missing_path, yaml_faults
 from gitopsmith.engines.scanning.reader import Parsed, RepoReader, join

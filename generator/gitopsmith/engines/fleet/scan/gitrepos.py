@@ -10,9 +10,9 @@ from gitopsmith.base import globs
 from gitopsmith.base.place import File, Place
 from gitopsmith.base.yaml.nodes import at, list_at, map_at, text_at, text_map, walk, with_data
 from gitopsmith.base.yaml.read import Node
+from gitopsmith.engines.fleet.fields import GITREPO_SPEC, FleetDecoder
 from gitopsmith.engines.fleet.scan.folders import config_name, folder_of_options
 from gitopsmith.engines.fleet.scan.model import GitRepo, ScannedBundle
-from gitopsmith.engines.fleet.scan.schema import GITREPO_SPEC, FleetDecoder
 from gitopsmith.engines.fleet.scan.targets import DEFAULT_GROUP, EVERY_CLUSTER, BundleTarget
 from gitopsmith.engines.scanning.checks import missing_path, yaml_faults
 from gitopsmith.engines.scanning.reader import Parsed, RepoReader, join

@@ -13,8 +13,8 @@ from gitopsmith.engines.fleet.behaviour import (
     REPLACED,
     SECTIONS,
 )
+from gitopsmith.engines.fleet.fields import OPTIONS
 from gitopsmith.engines.fleet.scan.model import Customization, ScannedBundle
-from gitopsmith.engines.fleet.scan.schema import OPTIONS
 
 
 def merged_options(bundle: ScannedBundle, customizations: Iterable[Customization]) -> Node:

@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+from collections.abc import Sequence
 
 from gitopsmith.base.trees import Json, Map, add_to
 from gitopsmith.base.yaml.nodes import at, map_at
@@ -70,8 +71,8 @@ def _check_options(spec: Spec, further: set[str], problems: Problems) -> None:
             problems.warn(message, place, "name it in a service's `names.gitRepo`, or remove it")
 
 
-def _unknown_fields(options: Node) -> list[Problem]:
-    from gitopsmith.engines.fleet.scan.schema import GITREPO_SPEC, FleetDecoder
+def _unknown_fields(options: Node) -> Sequence[Problem]:
+    from gitopsmith.engines.fleet.fields import GITREPO_SPEC, FleetDecoder
 
     decoder = FleetDecoder(GITREPO_SPEC)
     decoder.decode(options)

@@ -55,9 +55,7 @@ def _packed_text(text: str) -> str:
 
 
 def contents(values: Map) -> dict[str, str]:
-    """What the template makes of the merged values. Lock format 1 went with finished `data`."""
-    if NAME not in values:
-        return dict(values.get("data", {}))
+    """What the template makes of the merged values."""
     return {part["key"]: _unpacked(part["values"]) for name, part in values.items() if name != NAME}
 
 

@@ -4,6 +4,7 @@ One is refused if Fleet would then apply, delete or deploy something that the sp
 """
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import combinations_with_replacement
 
@@ -86,8 +87,8 @@ def check_prune(deployment: Deployment, mistakes: Mistakes) -> None:
 
 
 @lru_cache(maxsize=256)
-def _unknown_options(options: Value) -> list[Problem]:
-    from gitopsmith.engines.fleet.scan.schema import FLEET_YAML, FleetDecoder
+def _unknown_options(options: Value) -> Sequence[Problem]:
+    from gitopsmith.engines.fleet.fields import FLEET_YAML, FleetDecoder
 
     decoder = FleetDecoder(FLEET_YAML, any_case=True)
     decoder.decode(options.as_node())
