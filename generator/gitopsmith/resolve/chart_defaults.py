@@ -12,11 +12,11 @@ from gitopsmith.base.trees import descend, entries
 from gitopsmith.base.yaml.ambiguity import is_printed_with_exponent
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.base.yaml.scalars import loses_spelling
+from gitopsmith.kube.image import is_image_version
 from gitopsmith.problems.documents import read_document
 from gitopsmith.problems.problem import GitopsmithError, Problems
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.resolve.folders import LocalChart
-from gitopsmith.resolve.images import is_image_version
 from gitopsmith.resolve.scalars import NUMBER
 from gitopsmith.spec.mistakes import Mistakes
 

@@ -2,7 +2,7 @@
 
 from gitopsmith.base import meter
 from gitopsmith.base.trees import find
-from gitopsmith.resolve.images import is_image_version
+from gitopsmith.kube.image import is_image_version
 from gitopsmith.resolve.value import Value
 from gitopsmith.spec.mistakes import Mistakes
 

@@ -19,7 +19,7 @@ from gitopsmith.base.yaml.ambiguity import (
 )
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.base.yaml.scalars import loses_spelling, spell
-from gitopsmith.resolve.images import is_image_parameter, is_image_version, may_hold_image_version
+from gitopsmith.kube.image import is_image_parameter, is_image_version, may_hold_image_version
 from gitopsmith.resolve.value import Value
 from gitopsmith.spec.mistakes import Mistakes, allow_comment, is_allowed
 

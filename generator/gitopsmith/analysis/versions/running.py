@@ -1,152 +1,98 @@
-"""The versions that a deployment runs: what to call them, and how two deployments differ."""
+"""Find every version that a deployment runs."""
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
-from gitopsmith.analysis.versions.images import item_name, split_image
-from gitopsmith.analysis.versions.object_images import Use, uses_of
-from gitopsmith.base.semver import is_below
+from gitopsmith import engines
+from gitopsmith.analysis.versions.kustomized import after_engine_item, in_kustomization
+from gitopsmith.analysis.versions.slots import Home, VersionSlot, version_at
 from gitopsmith.base.trees import children, entries, find
 from gitopsmith.base.yaml.nodes import plain_list, plain_map, text_of
 from gitopsmith.base.yaml.write import flow
+from gitopsmith.kube.image import ImageReference, is_image_version, item_name, names_an_image
 from gitopsmith.problems.documents import read_document
 from gitopsmith.problems.problem import GitopsmithError, Problems
-from gitopsmith.problems.secrecy.signs import scalar_text
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.resolve.folders import LocalChart
-from gitopsmith.resolve.images import is_image_version, names_an_image
 from gitopsmith.resolve.settings import Settings
 from gitopsmith.resolve.value import DEFAULT, Value, build
 from gitopsmith.spec.references import KeyPath
 
+CHART_VERSION_KEYS = ("version", "ref", "url")
 _MOST_TAGS = 2
 _ID_LENGTH = 40  # of a git object
+_DIGEST_LENGTH = len("sha256:") + 12
 
 
-class Version(NamedTuple):
-    """`image` is the value image.tag, which is where most charts take an app's version."""
+def versions(deployment: Deployment) -> list[VersionSlot]:
+    """The slots of a deployment's chart, values, objects and remote parts, in that order."""
+    chart = deployment.settings.chart or {}
+    slots = [
+        _lone_version(f"chart.{key}", "chart", chart[key], is_named=False)
+        for key in CHART_VERSION_KEYS
+        if key in chart
+    ]
+    slots += _value_versions(deployment)
+    slots += object_versions(deployment)
+    slots += _remote_versions(deployment.settings)
+    return slots
 
-    chart: str
-    image: str = ""
 
-    def __str__(self) -> str:
-        return f"{self.chart} ({self.image})" if self.image else self.chart
+def _lone_version(name: str, home: Home, version: str, is_named: bool = True) -> VersionSlot:
+    return VersionSlot(name, home, ImageReference("", version), is_named=is_named)
 
 
-def version_of(deployment: Deployment) -> Version:
+def _value_versions(deployment: Deployment) -> list[VersionSlot]:
+    """What Helm is left with: a local chart's defaults, the values, then an engine's parameters."""
     settings = deployment.settings
-    if deployment.is_left_to_engine:
-        return Version("sources")
-    if not (chart := settings.chart):
-        tags = list(dict.fromkeys(filter(None, map(_tag, uses_of(deployment)))))
-        image = ", ".join(tags if len(tags) <= _MOST_TAGS else [*tags[:_MOST_TAGS], "…"])
-        return Version("kustomize" if settings.kustomization else "manifests", image)
-    if local := settings.local_chart:
-        ref = local.ref[:8] if len(local.ref) >= _ID_LENGTH else local.ref
-        version = _local_version(local) + (f"@{ref}" if ref else "")
-    else:
-        version = chart.get("version") or chart.get("ref") or chart["url"].rpartition("/")[2]
-    image = deployment.values.data.get("image")
-    tag = image.data.get("tag") if image and type(image.data) is dict else None
-    if tag is None or tag.data is None:
-        return Version(version)
-    return Version(version, tag.data if isinstance(tag.data, str) else flow(tag.plain()))
+    slots = dict(_in_values(deployment.values, ("values",)))
+    if settings.local_chart:
+        for name, default in chart_defaults(settings.local_chart).items():
+            if name not in slots or not slots[name].version:
+                slots[name] = default
+    for key, parameter in engine_parameters(settings).items():
+        image = version_at(key.split("."), parameter, [])
+        if image and not image.name:
+            name = f"values.{key}"
+            slots[name] = VersionSlot(name, "values", image, value=parameter, is_named=False)
+    return list(slots.values())
 
 
-def _tag(use: Use) -> str:
-    return use.image.tag or use.image.digest[:19]
-
-
-class Running(NamedTuple):
-    """`is_named` says that the image's name stands with its version, and not in the chart."""
-
-    version: str
-    is_named: bool = False
-
-
-class Gap(NamedTuple):
-    """Something of which two deployments run different versions. "" is the chart's default."""
-
-    what: str
-    first: str
-    second: str
-
-    @property
-    def direction(self) -> int:
-        """1 if the second is higher, -1 if it is lower, and 0 if they have no order."""
-        first, second = self.first.partition("@")[0], self.second.partition("@")[0]
-        return is_below(first, second) - is_below(second, first)
-
-
-def gaps(first: Deployment, second: Deployment) -> list[Gap]:
-    """An image that only one of them runs is none, and nor is an edit to a chart's templates."""
-    ours, theirs, unset = running(first), running(second), Running("")
-    found = _chart_gaps(first.settings, second.settings)
-    for what in ours | theirs:
-        one, other = ours.get(what, unset), theirs.get(what, unset)
-        is_one_sided = unset in (one, other) and (one.is_named or other.is_named)
-        if one.version != other.version and not is_one_sided:
-            found.append(Gap(what, one.version, other.version))
-    return found
-
-
-def _chart_gaps(first: Settings, second: Settings) -> list[Gap]:
-    one, other = first.chart or {}, second.chart or {}
-    keys = (key for key in ("version", "ref", "url") if one.get(key) != other.get(key))
-    found = [Gap(f"chart.{key}", one.get(key, ""), other.get(key, "")) for key in keys]
-    if not (first.local_chart and second.local_chart):
-        return found
-    if first.local_chart.files == second.local_chart.files:
-        return []
-    versions = _local_version(first.local_chart), _local_version(second.local_chart)
-    return found if versions[0] == versions[1] else [Gap("the chart", *versions)]
-
-
-def is_other_release(one: LocalChart, other: LocalChart) -> bool:
-    """Whether they differ in their versions or their default images, and not only in text."""
-    return (_local_version(one), _defaults(one)) != (_local_version(other), _defaults(other))
-
-
-def running(deployment: Deployment) -> dict[str, Running]:
-    """The version of each image, by what to call that."""
-    settings, found = deployment.settings, dict(_in_values(deployment.values, ("values",)))
-    for what, default in _defaults(settings.local_chart).items() if settings.local_chart else ():
-        if not found.get(what, Running("")).version:
-            found[what] = default
-    for name, parameter in engine_parameters(settings).items():
-        if is_image_version(name.split("."), []):
-            found[f"values.{name}"] = Running(scalar_text(parameter))
-    versions: dict[str, set[str]] = {}
-    for use in uses_of(deployment):
-        versions.setdefault(use.name, set()).add(use.version)
-    for name, each in versions.items():
-        found[f"the image {name}"] = Running(", ".join(sorted(each)), is_named=True)
-    return found | _remote_versions(settings)
-
-
-def _remote_versions(settings: Settings) -> dict[str, Running]:
-    """The refs of a kustomization's remote bases, and the charts of an engine's own `sources`."""
-    versions = {}
-    for base in settings.kustomization.remote if settings.kustomization else ():
-        address, _, query = base.partition("?")
-        if ref := re.search(r"(?:^|&)(?:ref|version)=([^&]+)", query):
-            name = re.sub(r"^.*(://|@)", "", address)  # without a login
-            versions[f"the base {name}"] = Running(ref[1], is_named=True)
-    for source in map(plain_map, plain_list(settings.engine_options.get("sources"))):
-        if "chart" in source:
-            version = text_of(source.get("targetRevision"))
-            versions[f"the chart {source['chart']}"] = Running(version, is_named=True)
-    return versions
+@lru_cache(maxsize=8192)
+def _in_values(parent: Value, path: tuple[str, ...]) -> dict[str, VersionSlot]:
+    """The slots below a map or a list, by name. In a name, a list's item goes by its own."""
+    slots = {}
+    if "repository" in entries(parent) and is_image_version((*path, "tag"), []):
+        name = str(KeyPath((*path, "tag")))  # it runs some version, even if no tag says which
+        slots[name] = _lone_version(name, "values", "", names_an_image(parent))
+    for key, item in children(parent).items():
+        item_path = (*path, (isinstance(parent.data, list) and item_name(item)) or key)
+        if isinstance(item.data, dict | list):
+            slots |= _in_values(item, item_path)
+        elif image := version_at(item_path, item, [parent]):
+            name = str(KeyPath(item_path))
+            is_named_tag = names_an_image(parent) and not key.lower().endswith("digest")
+            is_named = bool(image.name) or is_named_tag
+            slots[name] = VersionSlot(name, "values", image, value=item, is_named=is_named)
+    return slots
 
 
 @lru_cache(maxsize=1024)
-def _defaults(chart: LocalChart) -> dict[str, Running]:
+def chart_defaults(chart: LocalChart) -> dict[str, VersionSlot]:
+    """The slots in a chart's own values.yaml, by name."""
     with suppress(GitopsmithError):  # Helm will say what is wrong with it
         node = read_document(chart.files.get("values.yaml", b""), chart.path, Problems())
         return _in_values(build(node.plain() or {}, node, DEFAULT), ("values",))
     return {}
+
+
+@lru_cache(maxsize=1024)
+def chart_version(chart: LocalChart) -> str:
+    version = read_document(chart.files["Chart.yaml"], chart.path, Problems()).get("version")
+    return version.text if version else "local"
 
 
 def engine_parameters(settings: Settings) -> dict[str, Value]:
@@ -161,26 +107,83 @@ def engine_parameters(settings: Settings) -> dict[str, Value]:
     return parameters
 
 
-@lru_cache(maxsize=8192)
-def _in_values(parent: Value, path: tuple[str, ...]) -> dict[str, Running]:
-    """An item of a list goes by its name, if it has one."""
-    found, is_named = {}, names_an_image(parent)
-    if "repository" in entries(parent) and is_image_version((*path, "tag"), []):
-        found[str(KeyPath((*path, "tag")))] = Running("", is_named)
-    for key, item in children(parent).items():
-        at = (*path, (isinstance(parent.data, list) and item_name(item)) or key)
-        if isinstance(item.data, dict | list):
-            found |= _in_values(item, at)
-        elif is_image_version(at, [parent]):
-            version = "" if item.data is None else scalar_text(item)
-            is_tag = not key.lower().endswith("digest")
-            found[str(KeyPath(at))] = Running(version, is_named and is_tag)
-        elif image := split_image(at, item.data):
-            found[str(KeyPath(at))] = Running(image.version.removeprefix(":"), is_named=True)
-    return found
+def object_versions(deployment: Deployment) -> list[VersionSlot]:
+    """The slots of the images that run apart from a chart: in a kustomization, and in manifests."""
+    settings = deployment.settings
+    slots = list(in_kustomization(settings.kustomization)) if settings.kustomization else []
+    if settings.engine_options and not deployment.values.data:
+        for item in engine_images(deployment)[1]:
+            slots = after_engine_item(slots, item)
+    for _, body in deployment.manifests_before + deployment.manifests:
+        slots += _in_manifest(body)
+    return slots
 
 
-@lru_cache(maxsize=1024)
-def _local_version(chart: LocalChart) -> str:
-    found = read_document(chart.files["Chart.yaml"], chart.path, Problems()).get("version")
-    return found.text if found else "local"
+def engine_images(deployment: Deployment) -> tuple[KeyPath, list[Value]]:
+    """The path of the engine's own list of images, and its items. Both empty if it has none."""
+    path = engines.named(deployment.settings.engine).kustomize_images
+    listed = find(deployment.settings.value, path) if path else None
+    return KeyPath(path), listed.data if listed and isinstance(listed.data, list) else []
+
+
+@lru_cache(maxsize=4096)
+def _in_manifest(body: Value) -> list[VersionSlot]:
+    kind = body.at("kind").data
+    owner = f"{kind}/{body.at('metadata', 'name').data}"
+    slots = []
+    for path, leaf in body.leaves():
+        parent = find(body, path[:-1], children)
+        if not (parent and leaf.data and (image := version_at(path, leaf, [parent]))):
+            continue
+        name = image.short_name
+        if not image.name:
+            repository = parent.at("repository").data
+            subject = repository.rpartition("/")[2] if isinstance(repository, str) else kind
+            name = f"{subject} {path[-1]}"
+        slots.append(VersionSlot(name, "manifest", image, f"{owner} {path}", leaf))
+    return slots
+
+
+def _remote_versions(settings: Settings) -> Iterator[VersionSlot]:
+    """The refs of a kustomization's remote bases, and the charts of an engine's own `sources`."""
+    for base in settings.kustomization.remote if settings.kustomization else ():
+        address, _, query = base.partition("?")
+        if ref := re.search(r"(?:^|&)(?:ref|version)=([^&]+)", query):
+            name = re.sub(r"^.*(://|@)", "", address)  # without a login
+            yield _lone_version(f"the base {name}", "remote", ref[1])
+    for source in map(plain_map, plain_list(settings.engine_options.get("sources"))):
+        if "chart" in source:
+            version = text_of(source.get("targetRevision"))
+            yield _lone_version(f"the chart {source['chart']}", "remote", version)
+
+
+class VersionLabel(NamedTuple):
+    """A deployment's versions in a table. `image` is image.tag, where most charts take theirs."""
+
+    chart: str
+    image: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.chart} ({self.image})" if self.image else self.chart
+
+
+def version_of(deployment: Deployment) -> VersionLabel:
+    settings = deployment.settings
+    if deployment.is_left_to_engine:
+        return VersionLabel("sources")
+    if not (chart := settings.chart):
+        images = [slot.image for slot in object_versions(deployment)]
+        short_versions = (image.tag or image.digest[:_DIGEST_LENGTH] for image in images)
+        tags = list(dict.fromkeys(filter(None, short_versions)))
+        shown = ", ".join(tags if len(tags) <= _MOST_TAGS else [*tags[:_MOST_TAGS], "…"])
+        return VersionLabel("kustomize" if settings.kustomization else "manifests", shown)
+    if local := settings.local_chart:
+        ref = local.ref[:8] if len(local.ref) >= _ID_LENGTH else local.ref
+        version = chart_version(local) + (f"@{ref}" if ref else "")
+    else:
+        version = chart.get("version") or chart.get("ref") or chart["url"].rpartition("/")[2]
+    image = deployment.values.data.get("image")
+    tag = image.data.get("tag") if image and type(image.data) is dict else None
+    if tag is None or tag.data is None:
+        return VersionLabel(version)
+    return VersionLabel(version, tag.data if isinstance(tag.data, str) else flow(tag.plain()))

@@ -14,10 +14,10 @@ from gitopsmith.base.yaml.scalars import loses_spelling, meaning, spell
 from gitopsmith.commands.edit.fragments import QuotedSpecText, SpecText
 from gitopsmith.commands.edit.patch import descend
 from gitopsmith.engines import spec_format
+from gitopsmith.kube.image import is_image_version
 from gitopsmith.problems.documents import read_document
 from gitopsmith.problems.problem import GitopsmithError, Problems, error, nearest, suggest
 from gitopsmith.problems.secrecy.signs import is_password
-from gitopsmith.resolve.images import is_image_version
 from gitopsmith.resolve.value import Value
 from gitopsmith.spec.references import KeyPath, has_reference, parse_path
 from gitopsmith.spec.shape import Count, Flag, MapOf, OneOf, Record, Shape, Text, describe

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gitopsmith.analysis.versions.running import Gap, gaps
+from gitopsmith.analysis.versions.gaps import Gap, gaps
 from gitopsmith.base.semver import is_same_release
 from gitopsmith.commands.edit.draft import Draft
 from gitopsmith.commands.edit.history import History, Progress

@@ -8,40 +8,106 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from gitopsmith.analysis.trace.users import usage
-from gitopsmith.analysis.versions.images import Image
-from gitopsmith.analysis.versions.object_images import Use, engine_images, uses_of
+from gitopsmith.analysis.versions.running import engine_images, object_versions
+from gitopsmith.analysis.versions.slots import UNKNOWN, VersionSlot
+from gitopsmith.base.place import Place
 from gitopsmith.base.yaml.nodes import list_at, text_at
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.commands.edit.draft import Draft
-from gitopsmith.commands.edit.image_moves import BY_HAND, Moves, place_of
 from gitopsmith.commands.edit.patch import ABSENT, ByName, Patch
 from gitopsmith.commands.edit.shared import SharedEdit, fewest_edits, shared_patches
-from gitopsmith.commands.edit.versions import Models, Versions
+from gitopsmith.commands.edit.versions import BY_HAND, ReleaseOrigin, Versions, disagreement
+from gitopsmith.kube.image import ImageReference
 from gitopsmith.kube.kustomization import KUSTOMIZATIONS
-from gitopsmith.problems.documents import read_document
-from gitopsmith.problems.problem import Problems, error, some
+from gitopsmith.problems.problem import error, some
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.spec.references import KeyPath, Reference, has_reference, parse
 
+# For each slot of a target that must move, the source's slot that it follows.
+Moves = dict[Deployment, dict[VersionSlot, VersionSlot]]
 Line = Node | tuple[str, str]  # a manifest's text, or a kustomization's folder and an image's name
-_Shared = dict[Deployment, dict[Use, str]]  # the text that each use needs of a shared value
+_Shared = dict[Deployment, dict[VersionSlot, str]]  # the text each slot needs of a shared value
+
+
+def image_moves(
+    sources: list[Deployment], target: Deployment, origin: ReleaseOrigin
+) -> dict[VersionSlot, VersionSlot]:
+    """For each slot of the target that must move, the one that it follows. Sources must agree."""
+    source, *others = sources
+    moves = _moves(source, target, origin)
+    for other in others:
+        other_moves = _moves(other, target, origin)
+        for slot in moves | other_moves:
+            if moves.get(slot, slot).version != other_moves.get(slot, slot).version:
+                raise disagreement(source, other, target, slot.label)
+    return moves
+
+
+def _moves(
+    source: Deployment, target: Deployment, origin: ReleaseOrigin
+) -> dict[VersionSlot, VersionSlot]:
+    """An image that only one side runs belongs to that environment."""
+    of_source, of_target, source_name = _by_name(source), _by_name(target), origin.name_of(source)
+    only_in_source = [name for name in of_source if name not in of_target]
+    moves = {}
+    for name, slots in of_target.items():
+        for slot in slots:
+            found = _counterparts(slot, slots, of_source.get(name, []))
+            if name not in of_source and only_in_source:
+                reason = f"{source_name} runs {some(only_in_source)} instead"
+            elif name in of_source and UNKNOWN in (slot.version, *found):
+                reason = "a kustomization's `replacements` may set it"
+            elif name not in of_source or slot.version in found:
+                continue
+            elif len(found) != 1:
+                reason = "it runs in several versions, and nothing says which follows which"
+            elif "" in found:
+                reason = f"{source_name} gives it no tag"
+            else:
+                moves[slot] = found.popitem()[1]
+                continue
+            origin.leave(slot.label, target, _place_of(slot, target), reason, BY_HAND)
+    return moves
+
+
+def _by_name(deployment: Deployment) -> dict[str, list[VersionSlot]]:
+    found: dict[str, list[VersionSlot]] = {}
+    for slot in object_versions(deployment):
+        found.setdefault(slot.name, []).append(slot)
+    return found
+
+
+def _counterparts(
+    slot: VersionSlot, own: list[VersionSlot], of_source: list[VersionSlot]
+) -> dict[str, VersionSlot]:
+    """The source's slots that this one may follow, by their versions."""
+    same_position = [
+        each for each in of_source if each.position == slot.position and slot.home == "manifest"
+    ]
+    found = {each.version: each for each in same_position or of_source}
+    is_clear = same_position or slot.version in found or len({each.version for each in own}) == 1
+    return found if is_clear else {}
+
+
+def _place_of(slot: VersionSlot, deployment: Deployment) -> Place:
+    return (slot.value or deployment.settings.value.at("kustomize")).place
 
 
 class ImageEdits:
     """`settings` are the moves that belong in the spec's overrides. `write` makes the others."""
 
-    def __init__(self, draft: Draft, goal: str, models: Models, moves: Moves) -> None:
-        self._draft, self._goal, self._models, self._moves = draft, goal, models, moves
+    def __init__(self, draft: Draft, goal: str, origin: ReleaseOrigin, moves: Moves) -> None:
+        self._draft, self._goal, self._origin, self._moves = draft, goal, origin, moves
         self.settings: dict[Deployment, Versions] = {}
-        self.changed: dict[Deployment, dict[Use, Use]] = defaultdict(dict)
+        self.changed: dict[Deployment, dict[VersionSlot, VersionSlot]] = defaultdict(dict)
         self._texts: dict[Node, str] = {}
         self._patches: dict[str, Patch] = defaultdict(Patch)
         self._shared: dict[KeyPath, _Shared] = defaultdict(lambda: defaultdict(dict))
-        for copy, own in moves.items():
-            for use, model in own.items():
-                self._plan(copy, use, model)
+        for target, own in moves.items():
+            for slot, source in own.items():
+                self._plan(target, slot, source)
         self._shared_edits = [
-            x for key, uses in self._shared.items() for x in self._share(key, uses)
+            x for key, slots in self._shared.items() for x in self._share(key, slots)
         ]
 
     def write(self) -> None:
@@ -50,136 +116,138 @@ class ImageEdits:
         self._draft.splice(shared_patches(self._draft.before, self._shared_edits))
 
     def check(self, after: Estate) -> None:
-        for copy, moves in self.changed.items():
-            result = after.clusters[copy.cluster.name][copy.service.name]
-            arrived = {(each.name, each.version) for each in uses_of(result)}
-            for use, model in moves.items():
-                if (use.name, model.version) not in arrived:
-                    message = f"the new version of the image {use.name} would not arrive"
-                    raise error(message, place_of(use, copy), BY_HAND)
+        for target, moves in self.changed.items():
+            result = after.clusters[target.cluster.name][target.service.name]
+            arrived = {(each.name, each.version) for each in object_versions(result)}
+            for slot, source in moves.items():
+                if (slot.name, source.version) not in arrived:
+                    message = f"the new version of {slot.label} would not arrive"
+                    raise error(message, _place_of(slot, target), BY_HAND)
 
-    def _plan(self, copy: Deployment, use: Use, model: Use) -> None:
-        path, _ = engine_images(copy)
-        if use.home == "engine" or (use.home != "manifest" and model.home == "engine" and path):
-            self._in_engine_list(copy, use, model)
-        elif use.home == "transformer":
-            self._leave(copy, use, "one of the kustomization's `transformers` sets it", BY_HAND)
-        elif use.value and not use.value.node.text.endswith(use.image.version):
-            self._through_reference(copy, use, model)
-        elif others := self._other_readers(_line(use, copy), model):
+    def _plan(self, target: Deployment, slot: VersionSlot, source: VersionSlot) -> None:
+        path, _ = engine_images(target)
+        if slot.home == "engine" or (slot.home != "manifest" and source.home == "engine" and path):
+            self._in_engine_list(target, slot, source)
+        elif slot.home == "transformer":
+            self._leave(target, slot, "one of the kustomization's `transformers` sets it", BY_HAND)
+        elif slot.value and not slot.value.node.text.endswith(slot.image.version):
+            self._through_reference(target, slot, source)
+        elif others := self._other_readers(_line(slot, target), source):
             reason = f"{some(others)} would get it too"
             help = "give each stage a file of its own, or take the tag from a shared value"
-            self._leave(copy, use, reason, help)
+            self._leave(target, slot, reason, help)
         else:
-            self.changed[copy][use] = model
-            if use.value:
-                head = use.value.node.text.removesuffix(use.image.version)
-                self._texts[use.value.node] = head + model.image.version
+            self.changed[target][slot] = source
+            if slot.value:
+                head = slot.value.node.text.removesuffix(slot.image.version)
+                self._texts[slot.value.node] = head + source.image.version
             else:
-                self._in_kustomization(copy, use, model.image)
+                self._in_kustomization(target, slot, source.image)
 
-    def _other_readers(self, line: Line, model: Use) -> list[str]:
+    def _other_readers(self, line: Line, source: VersionSlot) -> list[str]:
         """The clusters that read a line, and are not meant to get this version."""
-        readers = self._readers[line]
-        staying = (
-            x for x, use in readers if self._moves.get(x, {}).get(use, use).version != model.version
-        )
-        return list(dict.fromkeys(each.cluster.name for each in staying))
+        clusters = {}
+        for reader, slot in self._readers[line]:
+            if self._moves.get(reader, {}).get(slot, slot).version != source.version:
+                clusters[reader.cluster.name] = None
+        return list(clusters)
 
     @cached_property
-    def _readers(self) -> dict[Line, list[tuple[Deployment, Use]]]:
+    def _readers(self) -> dict[Line, list[tuple[Deployment, VersionSlot]]]:
         readers = defaultdict(list)
         for each in self._draft.before.deployments:
-            for use in uses_of(each):
-                if use.home == "manifest":
-                    readers[_line(use, each)].append((each, use))
-                elif use.home == "kustomization" and each.settings.kustomization:
+            for slot in object_versions(each):
+                if slot.home == "manifest":
+                    readers[_line(slot, each)].append((each, slot))
+                elif slot.home == "kustomization" and each.settings.kustomization:
                     for name in each.settings.kustomization.files:
                         folder, _, file = name.rpartition("/")
                         if file == KUSTOMIZATIONS[0]:
-                            readers[folder, use.name].append((each, use))
+                            readers[folder, slot.name].append((each, slot))
         return readers
 
-    def _in_kustomization(self, copy: Deployment, use: Use, new: Image) -> None:
+    def _in_kustomization(self, target: Deployment, slot: VersionSlot, new: ImageReference) -> None:
         """Its own `images` come last, so they decide whatever a base or a patch says."""
-        assert copy.settings.kustomization
-        source, folder = self._draft.source, copy.settings.kustomization.path
-        name = next(filter(source.kind, (f"{folder}/{each}" for each in KUSTOMIZATIONS)))
-        entries = list_at(read_document(source.read(name), name, Problems()), "images")
+        assert target.settings.kustomization
+        kustomization = target.settings.kustomization.root
+        patch, entries = (
+            self._patches[kustomization.path],
+            list_at(kustomization.document, "images"),
+        )
         fields = {"newTag": new.tag, "digest": new.digest}
-        if any(text_at(each, "name") == use.spot for each in entries):
-            entry = Patch({key: text or ABSENT for key, text in fields.items()})
+        if any(text_at(entry, "name") == slot.position for entry in entries):
+            change = Patch({key: text or ABSENT for key, text in fields.items()})
         else:
-            entry = Patch({key: text for key, text in fields.items() if text})
+            change = Patch({key: text for key, text in fields.items() if text})
         if entries:
-            self._patches[name].below("images", ByName())[use.spot] = entry
-        elif (item := {"name": use.spot, **entry}) not in self._patches[name].setdefault(
-            "images", []
-        ):
-            self._patches[name]["images"].append(item)
+            patch.below("images", ByName())[slot.position] = change
+            return
+        new_entries = patch.setdefault("images", [])
+        if (new_entry := {"name": slot.position, **change}) not in new_entries:
+            new_entries.append(new_entry)
 
-    def _in_engine_list(self, copy: Deployment, use: Use, model: Use) -> None:
-        path, items = engine_images(copy)
-        own, new = self.settings.setdefault(copy, {}), model.image.version
-        self.changed[copy][use] = model
-        if all(each.home == "engine" for each in self._moves[copy] if each.home != "manifest"):
-            assert use.value
-            at = KeyPath((*path, str(items.index(use.value))))
-            own[at] = use.value.data.removesuffix(use.image.version) + new
+    def _in_engine_list(self, target: Deployment, slot: VersionSlot, source: VersionSlot) -> None:
+        path, items = engine_images(target)
+        own, new = self.settings.setdefault(target, {}), source.image.version
+        self.changed[target][slot] = source
+        if all(each.home == "engine" for each in self._moves[target] if each.home != "manifest"):
+            assert slot.value
+            at = KeyPath((*path, str(items.index(slot.value))))
+            own[at] = slot.value.data.removesuffix(slot.image.version) + new
             return
         listed = own.setdefault(path, [each.data for each in items])
         assert isinstance(listed, list)
-        if use.value:
-            listed[items.index(use.value)] = use.value.data.removesuffix(use.image.version) + new
+        if slot.value:
+            listed[items.index(slot.value)] = slot.value.data.removesuffix(slot.image.version) + new
         else:
-            renaming = "" if use.spot == use.image.name else f"{use.spot}="
-            listed.append(renaming + use.image.name + new)
+            renaming = "" if slot.position == slot.image.name else f"{slot.position}="
+            listed.append(renaming + slot.image.name + new)
 
-    def _through_reference(self, copy: Deployment, use: Use, model: Use) -> None:
-        assert use.value
-        *_, last = parse(use.value.node) if has_reference(use.value.node.text) else [""]
+    def _through_reference(
+        self, target: Deployment, slot: VersionSlot, source: VersionSlot
+    ) -> None:
+        assert slot.value
+        *_, last = parse(slot.value.node) if has_reference(slot.value.node.text) else [""]
         if isinstance(last, Reference) and last.path[0] == "services":
             return  # it follows that service's values
         if not isinstance(last, Reference) or last.path[0] != "shared" or last.filters:
-            self._leave(copy, use, "its version is built from references", BY_HAND)
+            self._leave(target, slot, "its version is built from references", BY_HAND)
             return
-        now, whole = use.value.sources[-1], use.image.name + use.image.version
-        head, new = (
-            whole.removesuffix(now.text or str(now.data)),
-            use.image.name + model.image.version,
-        )
+        shared = slot.value.sources[-1]
+        head = str(slot.image).removesuffix(shared.text or str(shared.data))
+        new = slot.image.name + source.image.version
         if new.startswith(head):
-            self._shared[last.path][copy][use] = new.removeprefix(head)
+            self._shared[last.path][target][slot] = new.removeprefix(head)
         else:
-            self._leave(copy, use, f"more of it must change than {last.path}", BY_HAND)
+            self._leave(target, slot, f"more of it must change than {last.path}", BY_HAND)
 
-    def _share(self, key: KeyPath, uses: _Shared) -> Iterator[SharedEdit]:
+    def _share(self, key: KeyPath, slots: _Shared) -> Iterator[SharedEdit]:
         """A shared value moves on a cluster where nothing but these images depends on it."""
         estate = self._draft.before
-        clusters = list(dict.fromkeys(each.cluster.name for each in uses))
+        clusters = list(dict.fromkeys(each.cluster.name for each in slots))
         users, texts = usage(estate, key, clusters).users, {}
         for cluster in clusters:
-            here = {each: own for each, own in uses.items() if each.cluster.name == cluster}
+            here = {each: own for each, own in slots.items() if each.cluster.name == cluster}
             counts = {each.service.name: len(own) for each, own in here.items()}
             wanted = {text for own in here.values() for text in own.values()}
             text = min(wanted)
             if len(wanted) == 1 and counts == {k: len(x) for k, x in users[cluster].items()}:
                 texts[cluster] = text
                 for each, own in here.items():
-                    self.changed[each] |= {use: self._moves[each][use] for use in own}
+                    self.changed[each] |= {slot: self._moves[each][slot] for slot in own}
                 continue
             help = f"to move them all, run `gitopsmith set {key}={text} --on {self._goal}`"
             for each, own in here.items():
-                for use in own:
-                    self._leave(each, use, f"other values depend on {key} too", help)
+                for slot in own:
+                    self._leave(each, slot, f"other values depend on {key} too", help)
         yield from fewest_edits(estate, key, texts, self._goal)
 
-    def _leave(self, copy: Deployment, use: Use, reason: str, help: str) -> None:
-        self._models.leave(f"the image {use.name}", copy, place_of(use, copy), reason, help)
+    def _leave(self, target: Deployment, slot: VersionSlot, reason: str, help: str) -> None:
+        self._origin.leave(slot.label, target, _place_of(slot, target), reason, help)
 
 
-def _line(use: Use, deployment: Deployment) -> Line:
-    if use.value:
-        return use.value.node
+def _line(slot: VersionSlot, deployment: Deployment) -> Line:
+    if slot.value:
+        return slot.value.node
     assert deployment.settings.kustomization
-    return deployment.settings.kustomization.path, use.name
+    return deployment.settings.kustomization.path, slot.name

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gitopsmith.analysis.versions.object_images import in_kustomization
+from gitopsmith.analysis.versions.kustomized import in_kustomization
 from gitopsmith.commands.edit.fragments import SpecText
 from gitopsmith.commands.edit.patch import ABSENT, descend
 from gitopsmith.resolve.estate import Deployment
@@ -18,10 +18,7 @@ def whole(deployment: Deployment) -> Value:
         if manifests:
             data[key] = Value([each.body for each in manifests], settings.node, settings.layer)
     if kustomization := deployment.settings.kustomization:
-        images = {
-            each.name: each.image.name + each.image.version
-            for each in in_kustomization(kustomization)
-        }
+        images = {slot.name: str(slot.image) for slot in in_kustomization(kustomization)}
         data["kustomizeImages"] = build(images, settings.at("kustomize").node, settings.layer)
     return Value(data, settings.node, settings.layer)
 

@@ -1,17 +1,15 @@
 """Refuse a new value that arrives, and yet changes nothing, because something else outranks it."""
 
-import re
 from collections.abc import Collection, Iterator
 
-from gitopsmith.analysis.versions.images import split_image
-from gitopsmith.analysis.versions.running import engine_parameters, running
+from gitopsmith.analysis.versions.running import engine_parameters, versions
 from gitopsmith.commands.edit.allowances import ALLOW_PARTIAL
 from gitopsmith.commands.edit.draft import Draft
 from gitopsmith.commands.edit.keys import plain, value_at, whole
 from gitopsmith.commands.edit.patch import descend
+from gitopsmith.kube.image import digest_key, image_under, is_image_version
 from gitopsmith.problems.problem import Problems
 from gitopsmith.resolve.estate import Deployment, Estate
-from gitopsmith.resolve.images import is_image_version
 from gitopsmith.resolve.value import Value
 from gitopsmith.spec.references import KeyPath
 
@@ -66,8 +64,7 @@ def _check_digest_key(
         return
     if not is_image_version(path, [value_at(new, path[:-1])]):
         return
-    digest_key = re.sub("Tag$", "Digest", re.sub("(tag|version)$", "digest", path[-1]))
-    digest_path = KeyPath((*path[:-1], digest_key))
+    digest_path = KeyPath((*path[:-1], digest_key(path[-1])))
     digest = value_at(new, digest_path)
     if digest_path in given or plain(digest) != plain(value_at(old, digest_path)):
         return
@@ -83,15 +80,15 @@ def _check_digest_key(
 
 
 def _pinned_by_chart(deployment: Deployment) -> set[str]:
-    return {what for what, image in running(deployment).items() if image.version}
+    return {slot.label for slot in versions(deployment) if slot.version}
 
 
 def _check_digest_in_image(
     old: Deployment, new: Deployment, path: KeyPath, value: Value, problems: Problems
 ) -> None:
     """In `api:<< shared.tag >>@sha256:…`, the tag follows a reference and the digest does not."""
-    old_image = split_image(path, plain(descend(whole(old), path)))
-    new_image = split_image(path, value.data)
+    old_image = image_under(path, plain(descend(whole(old), path)))
+    new_image = image_under(path, value.data)
     if not (old_image and new_image and new_image.digest and value.sources):
         return
     if old_image.digest == new_image.digest and old_image.tag != new_image.tag:

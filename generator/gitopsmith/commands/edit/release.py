@@ -1,16 +1,14 @@
-"""Make deployments run the versions of their models. `promote` and `rollback` choose those."""
+"""Make deployments run the versions of their sources. `promote` and `rollback` choose those."""
 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from gitopsmith.analysis.versions.images import split_image
-from gitopsmith.analysis.versions.running import gaps
+from gitopsmith.analysis.versions.gaps import gaps
 from gitopsmith.commands.edit.allowances import ALLOW_PARTIAL
 from gitopsmith.commands.edit.draft import Draft
 from gitopsmith.commands.edit.fragments import SpecText
-from gitopsmith.commands.edit.image_edits import ImageEdits
-from gitopsmith.commands.edit.image_moves import Moves, image_moves
+from gitopsmith.commands.edit.image_edits import ImageEdits, Moves, image_moves
 from gitopsmith.commands.edit.keys import holds, plain, value_at
 from gitopsmith.commands.edit.patch import ABSENT
 from gitopsmith.commands.edit.placement import place
@@ -23,13 +21,14 @@ from gitopsmith.commands.edit.value_edit import (
     override_above,
 )
 from gitopsmith.commands.edit.versions import (
+    BY_HAND,
     STAYS,
-    Models,
+    ReleaseOrigin,
     VersionComparison,
     Versions,
     disagreement,
-    fingerprint,
 )
+from gitopsmith.kube.image import image_under
 from gitopsmith.problems.problem import GitopsmithError, Problem, Problems, error
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.value import Value
@@ -37,34 +36,33 @@ from gitopsmith.spec.references import KeyPath, has_reference
 
 Wanted = dict[Deployment, Versions]  # of one definition
 _EACH = re.compile(r"<<[^<>]*\beach\.")
-_BY_HAND = "make the change by hand"
 
 
 class VersionMove:
     """`goal` is the group or the cluster in whose override the versions go."""
 
     def __init__(
-        self, draft: Draft, goal: str, models: Models, keys: Sequence[KeyPath] = ()
+        self, draft: Draft, goal: str, origin: ReleaseOrigin, keys: Sequence[KeyPath] = ()
     ) -> None:
-        self._draft, self._goal, self._models, self._keys = draft, goal, models, keys
+        self._draft, self._goal, self._origin, self._keys = draft, goal, origin, keys
         self.wanted: list[Wanted] = []
         self._images: Moves = {}
         self._followed: dict[Deployment, Deployment] = {}
 
     def add(self, followed: dict[Deployment, list[Deployment]]) -> None:
-        """The deployments of one definition, each with its models, which must agree."""
+        """The deployments of one definition, each with its sources, which must agree."""
         wanted = {}
-        for copy, models in followed.items():
-            wanted[copy], self._followed[copy] = self._agreed(models, copy), models[0]
-            self._images[copy] = image_moves(models, copy, self._models)
+        for target, sources in followed.items():
+            wanted[target], self._followed[target] = self._agreed(sources, target), sources[0]
+            self._images[target] = image_moves(sources, target, self._origin)
         self.wanted.append(wanted)
 
     def carry_out(self) -> Estate:
         draft, before = self._draft, self._draft.before
-        images = ImageEdits(draft, self._goal, self._models, self._images)
+        images = ImageEdits(draft, self._goal, self._origin, self._images)
         for wanted in self.wanted:
-            for copy, versions in wanted.items():
-                versions |= images.settings.get(copy, {})
+            for target, versions in wanted.items():
+                versions |= images.settings.get(target, {})
         edits = [edit for wanted in self.wanted for edit in self._edits(wanted)]
         # What follows another version, by an alias or a reference, needs no line of its own.
         leaders = _leaders(before, edits)
@@ -82,18 +80,18 @@ class VersionMove:
         return after
 
     def _name_what_still_differs(self, after: Estate) -> None:
-        """The last word goes to the result, whatever has kept a version from moving."""
+        """Warn of each slot that differs in the result, whatever has kept it from moving."""
         warnings = [each for each in self._draft.warnings if each.kind == STAYS]
         named = {(x, y) for each in warnings for x in each.services for y in each.clusters}
-        for copy, model in self._followed.items():
-            result = after.clusters[copy.cluster.name].get(copy.service.name)
-            if result is None or (copy.service.name, copy.cluster.name) in named:
+        for target, source in self._followed.items():
+            result = after.clusters[target.cluster.name].get(target.service.name)
+            if result is None or (target.service.name, target.cluster.name) in named:
                 continue
-            if not self._models.revision:  # it may have moved along, by a reference
-                model = after.clusters[model.cluster.name][model.service.name]
-            for gap in gaps(model, result):
-                reason = f"{self._models.name_of(model)} has {gap.first or 'none'}"
-                self._models.leave(gap.what, copy, copy.service.place, reason, _BY_HAND)
+            if not self._origin.revision:  # it may have moved along, by a reference
+                source = after.clusters[source.cluster.name][source.service.name]
+            for gap in gaps(source, result):
+                reason = f"{self._origin.name_of(source)} has {gap.first or 'none'}"
+                self._origin.leave(gap.what, target, target.service.place, reason, BY_HAND)
 
     @property
     def leaves_something(self) -> bool:
@@ -113,14 +111,14 @@ class VersionMove:
         errors = [replace(leftover, severity="error") for leftover in leftovers]
         raise GitopsmithError(*errors, Problem(message, help=help))
 
-    def _agreed(self, models: list[Deployment], copy: Deployment) -> Versions:
-        model, *others = models
-        first = VersionComparison(model, copy, self._models).versions(self._keys)
+    def _agreed(self, sources: list[Deployment], target: Deployment) -> Versions:
+        source, *others = sources
+        first = VersionComparison(source, target, self._origin).wanted(self._keys)
         for other in others:
-            versions = VersionComparison(other, copy, self._models).versions(self._keys)
+            versions = VersionComparison(other, target, self._origin).wanted(self._keys)
             for path in first | versions:
                 if repr(first.get(path, ABSENT)) != repr(versions.get(path, ABSENT)):
-                    raise disagreement(model, other, copy, path)
+                    raise disagreement(source, other, target, path)
         return first
 
     def _edits(self, wanted: Wanted) -> Iterator[ValueEdit]:
@@ -135,7 +133,7 @@ class VersionMove:
             new = {each: wanted.get(each, {}).get(path, plain(now[each])) for each in now}
             spelling = {each: _with_references(now[each], path, new[each]) for each in now}
             moving = [each for each in wanted if repr(new[each]) != repr(plain(now[each]))]
-            layers = _layers(moving, held, path, goal, new, spelling)
+            layers = _choose_overrides(moving, held, path, goal, new, spelling)
             batches: dict[tuple[str, str], list[Deployment]] = {}
             for each, layer in layers.items():
                 _refuse_one_instance(each, path, new)
@@ -145,12 +143,7 @@ class VersionMove:
                 yield ValueEdit(definition, layer, clusters, path, new[first], spelling[first])
 
 
-def distinct(models: list[Deployment], keys: Sequence[KeyPath] = ()) -> list[Deployment]:
-    """One of those that have the same to give."""
-    return list({fingerprint(each, keys): each for each in models}.values())
-
-
-def _layers(
+def _choose_overrides(
     moving: list[Deployment],
     held: list[Deployment],
     path: KeyPath,
@@ -158,38 +151,46 @@ def _layers(
     new: dict[Deployment, object],
     spelling: dict[Deployment, str | None],
 ) -> dict[Deployment, str]:
-    """The override in which each gets a line. The `held` are in the goal, and yet must not move."""
-    line = {each: repr(spelling[each] or data) for each, data in new.items()}
-    reached = {each for each in new if not override_above(each, path, goal)}
-    lines = {line[each] for each in reached.difference(held)}
-    exposed = [each for each in held if each in reached and {line[each]} != lines]
-    pinned = [each for each in exposed if new[each] is not ABSENT]
-    # One line serves a whole group, if it is right for each cluster that it reaches.
-    is_shared = len(lines) == 1 and pinned == exposed
-    layers = {}
-    for each in moving:
-        layers[each] = goal if is_shared and each in reached else each.cluster.name
-        if new[each] is ABSENT:
-            layers[each] = override_above(each, path, goal) or goal  # where the key stands
-    if goal in layers.values():
-        layers |= {each: each.cluster.name for each in pinned}
-    return layers
+    """Choose the override, of a group or a cluster, in which each new version is written.
+
+    One line in the override of `goal` is best, if all that it reaches want the same text.
+    `held` deployments belong to `goal` but must keep their version. Where the group's line
+    would change one, it gets a line in its own cluster's override that keeps the old version.
+    """
+    text = {deployment: repr(spelling[deployment] or value) for deployment, value in new.items()}
+    reached = {deployment for deployment in new if not override_above(deployment, path, goal)}
+    wanted_texts = {text[deployment] for deployment in reached.difference(held)}
+    at_risk = [d for d in held if d in reached and {text[d]} != wanted_texts]
+    protectable = [d for d in at_risk if new[d] is not ABSENT]  # no line can keep a key absent
+    one_line_serves_all = len(wanted_texts) == 1 and protectable == at_risk
+
+    overrides = {}
+    for deployment in moving:
+        if new[deployment] is ABSENT:  # remove the key from the override that holds it
+            overrides[deployment] = override_above(deployment, path, goal) or goal
+        elif one_line_serves_all and deployment in reached:
+            overrides[deployment] = goal
+        else:
+            overrides[deployment] = deployment.cluster.name
+    if goal in overrides.values():
+        overrides |= {deployment: deployment.cluster.name for deployment in protectable}
+    return overrides
 
 
-def _refuse_one_instance(copy: Deployment, path: KeyPath, new: dict[Deployment, object]) -> None:
+def _refuse_one_instance(target: Deployment, path: KeyPath, new: dict[Deployment, object]) -> None:
     """An override reaches all instances on its cluster, and would hide what each has of its own."""
-    if not copy.service.item:
+    if not target.service.item:
         return
-    value = nearest_value(copy, path)
-    neighbours = (data for each, data in new.items() if each.cluster is copy.cluster)
+    value = nearest_value(target, path)
+    neighbours = (data for each, data in new.items() if each.cluster is target.cluster)
     if _EACH.search(value.node.text) or len(set(map(repr, neighbours))) > 1:
-        message = f"{path} of {copy.service.name} is not the same for all instances"
-        raise error(message, value.place, f"{_BY_HAND}. {home_of_values(copy.service)}")
+        message = f"{path} of {target.service.name} is not the same for all instances"
+        raise error(message, value.place, f"{BY_HAND}. {home_of_values(target.service)}")
 
 
 def _with_references(now: Value | None, path: KeyPath, new: object) -> str | None:
     """`<< shared.registry >>/api:1.2` keeps its reference when only its tag moves."""
-    old_image, new_image = split_image(path, plain(now)), split_image(path, new)
+    old_image, new_image = image_under(path, plain(now)), image_under(path, new)
     if not (now and old_image and new_image and has_reference(now.node.text)):
         return None
     head = now.node.text.removesuffix(old_image.version)
@@ -208,15 +209,15 @@ def _leaders(estate: Estate, edits: list[ValueEdit]) -> set[ValueEdit]:
 
 
 def _check_result(wanted: Wanted, after: Estate, warnings: Problems) -> None:
-    for copy, versions in wanted.items():
-        result = after.clusters[copy.cluster.name].get(copy.service.name)
+    for target, versions in wanted.items():
+        result = after.clusters[target.cluster.name].get(target.service.name)
         for path, data in versions.items():
-            old, new = nearest_value(copy, path), value_at(result, path)
+            old, new = nearest_value(target, path), value_at(result, path)
             if result and not holds(new, data):
                 message = (
-                    f"{path} of {copy.service.name} would follow this, and so get another version"
+                    f"{path} of {target.service.name} would follow this, and so get another version"
                 )
                 raise error(message, (new or old).place, "give it a value of its own first")
             if old.sources and new and not new.sources:
                 help = "it has a value of its own now"
-                warnings.warn(f"{path} no longer follows this", old.place, help, **copy.on)
+                warnings.warn(f"{path} no longer follows this", old.place, help, **target.on)

@@ -1,40 +1,41 @@
-"""What one deployment must take from another to run the same versions."""
+"""What a target deployment must take from its source to run the same versions."""
 
 import re
 from collections.abc import Iterator, Sequence
 
-from gitopsmith.analysis.versions.images import image_name, item_name, split_image
-from gitopsmith.analysis.versions.object_images import uses_of
-from gitopsmith.analysis.versions.running import is_other_release
+from gitopsmith.analysis.versions.gaps import is_other_release
+from gitopsmith.analysis.versions.running import CHART_VERSION_KEYS, versions
+from gitopsmith.analysis.versions.slots import version_at
 from gitopsmith.base.place import Place
 from gitopsmith.commands.edit.keys import plain, value_at
-from gitopsmith.commands.edit.patch import ABSENT, child, descend
+from gitopsmith.commands.edit.patch import ABSENT, child
 from gitopsmith.commands.edit.pinning import as_committed
+from gitopsmith.kube.image import image_name, is_image_version, item_name, names_an_image
 from gitopsmith.problems.problem import GitopsmithError, Problem, Problems, error
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.resolve.folders import LocalChart
-from gitopsmith.resolve.images import is_image_version, names_an_image
 from gitopsmith.resolve.plan import chart_form
 from gitopsmith.resolve.value import LIVE, Value
 from gitopsmith.spec.model import Spec
 from gitopsmith.spec.references import KeyPath
 
 Versions = dict[KeyPath, object]
+BY_HAND = "make the change by hand"
 STAYS = "stays"  # the kind of a warning that names what cannot be moved
 
 
-class Models:
+class ReleaseOrigin:
     """Where versions come from: other clusters or, with a `revision`, that commit."""
 
     def __init__(self, spec: Spec, warnings: Problems, revision: str = "") -> None:
         self._spec, self.warnings, self.revision = spec, warnings, revision
         self._committed: dict[str, LocalChart] = {}
 
-    def name_of(self, model: Deployment) -> str:
-        return self.revision[:8] or model.cluster.name
+    def name_of(self, source: Deployment) -> str:
+        return self.revision[:8] or source.cluster.name
 
     def pinned(self, chart: LocalChart, place: Place) -> LocalChart:
-        """A model's chart, with a ref by which a copy can have it."""
+        """A source's chart, with a ref by which a target can have it."""
         if chart.ref:
             return chart
         if chart.path not in self._committed:
@@ -46,39 +47,39 @@ class Models:
                 self.warnings.add(Problem(message, place, help, "warning", STAYS))
         return self._committed[chart.path]
 
-    def leave(self, what: object, copy: Deployment, place: Place, reason: str, help: str) -> None:
+    def leave(self, what: object, target: Deployment, place: Place, reason: str, help: str) -> None:
         problem = Problem(f"{what} stays: {reason}", place, help, "warning", STAYS)
-        self.warnings.add(problem, **copy.on)
+        self.warnings.add(problem, **target.on)
 
 
 class VersionComparison:
-    """`new` values are those of the model, and `old` ones those of its copy."""
+    """Pairs the chart and values of a source, which are `new`, with its target's `old` ones."""
 
-    def __init__(self, model: Deployment, copy: Deployment, models: Models) -> None:
-        self._model, self._copy, self._models = model, copy, models
-        self._origin = models.name_of(model)
-        self._found: Versions = {}
+    def __init__(self, source: Deployment, target: Deployment, origin: ReleaseOrigin) -> None:
+        self._source, self._target, self._origin = source, target, origin
+        self._source_name = origin.name_of(source)
+        self._wanted: Versions = {}
 
-    def versions(self, keys: Sequence[KeyPath]) -> Versions:
-        """By the copy's own paths. ABSENT stands for a key that must go."""
+    def wanted(self, keys: Sequence[KeyPath]) -> Versions:
+        """By the target's own paths. ABSENT stands for a key that must go."""
         self._chart()
-        self._images(self._model.values, self._copy.values, ("values",))
+        self._images(self._source.values, self._target.values, ("values",))
         for path in keys:
-            if new := value_at(self._model, path):
-                self._whole(new, value_at(self._copy, path), path)
-        return self._found
+            if new := value_at(self._source, path):
+                self._whole(new, value_at(self._target, path), path)
+        return self._wanted
 
     def _chart(self) -> None:
-        new, old = self._model.settings.chart or {}, self._copy.settings.chart or {}
-        ours, theirs = self._model.settings.local_chart, self._copy.settings.local_chart
+        new, old = self._source.settings.chart or {}, self._target.settings.chart or {}
+        ours, theirs = self._source.settings.local_chart, self._target.settings.local_chart
         if ours and theirs:
             self._local_chart(ours, theirs)
             return
         # The repo may be each environment's own mirror.
         is_same = chart_form(new) == chart_form(old) and new.get("name") == old.get("name")
-        for key in ("version", "ref", "url"):
+        for key in CHART_VERSION_KEYS:
             if key in new and is_same and key != "url":
-                self._found[KeyPath(("chart", key))] = new[key]
+                self._wanted[KeyPath(("chart", key))] = new[key]
             elif new.get(key) != old.get(key) or (key in new and not is_same):
                 self._leave_chart()
 
@@ -86,59 +87,62 @@ class VersionComparison:
         if new.path != old.path:
             if new.files != old.files:
                 self._leave_chart()
-        elif new.ref or old.ref or (self._models.revision and is_other_release(new, old)):
+        elif new.ref or old.ref or (self._origin.revision and is_other_release(new, old)):
             if new.files != old.files:
-                new = self._models.pinned(new, self._copy.settings.value.at("chart").place)
+                new = self._origin.pinned(new, self._target.settings.value.at("chart").place)
             if new.files != old.files or (new.ref and not old.ref):
-                self._found[KeyPath(("chart", "ref"))] = new.ref
+                self._wanted[KeyPath(("chart", "ref"))] = new.ref
 
     def _leave_chart(self) -> None:
-        chart = self._copy.settings.value.at("chart")
-        self._leave(["chart"], chart, f"{self._origin} has another one")
+        chart = self._target.settings.value.at("chart")
+        self._leave(["chart"], chart, f"{self._source_name} has another one")
 
     def _images(self, new: Value | None, old: Value | None, path: tuple[str, ...]) -> None:
         if not (new and old) and names_an_image(new or old):
             return  # an image that only one side runs belongs to that environment
         if old and _are_other_images(new, old):
-            self._leave(path, old, f"{self._origin} runs another image")
+            self._leave(path, old, f"{self._source_name} runs another image")
             return
-        if old and not new and self._models.revision and _holds_only_versions(old, path):
-            self._found[KeyPath(path)] = ABSENT  # or an empty map would be left
+        if old and not new and self._origin.revision and _holds_only_versions(old, path):
+            self._wanted[KeyPath(path)] = ABSENT  # or an empty map would be left
             return
-        for step, ours, theirs in _pairs(new, old):
-            at, either = KeyPath((*path, step)), ours or theirs
-            if either and isinstance(either.data, dict | list):
-                self._images(ours, theirs, at)
-            elif not is_image_version(at, [new, old]):
-                self._image_reference(ours, theirs, at)
-            elif ours:
-                self._image_version(ours, theirs, at)
-            elif theirs and theirs.data:
-                self._unset_in_model(new, theirs, at)
+        for step, new_item, old_item in _pairs(new, old):
+            item_path = KeyPath((*path, step))
+            if (either := new_item or old_item) and isinstance(either.data, dict | list):
+                self._images(new_item, old_item, item_path)
+            else:
+                self._scalar(new_item, old_item, item_path, parents=(new, old))
 
-    def _unset_in_model(self, parent: Value | None, old: Value, path: KeyPath) -> None:
-        """An old digest would outrank the new tag, and a past without a tag ran the default."""
-        if child(parent, "tag") or child(parent, "digest") or self._models.revision:
-            self._found[path] = ABSENT
-        else:
-            self._leave(path, old, f"{self._origin} does not set it")
-
-    def _image_version(self, new: Value, old: Value | None, path: KeyPath) -> None:
-        if self._is_of_its_cluster(new) and not self._models.revision:
-            self._leave(path, new, f"it is made from the name or labels of {self._origin}")
-        else:
-            self._found[path] = new.plain()
-
-    def _image_reference(self, new: Value | None, old: Value | None, path: KeyPath) -> None:
-        ours, theirs = split_image(path, plain(new)), split_image(path, plain(old))
-        if not (new and old and ours and theirs) or ours.version == theirs.version:
+    def _scalar(
+        self, new: Value | None, old: Value | None, path: KeyPath, parents: Sequence[Value | None]
+    ) -> None:
+        new_image, old_image = version_at(path, new, parents), version_at(path, old, parents)
+        if not (new_image and old_image):
             return
-        if ours.short_name != theirs.short_name:
-            self._leave(path, old, f"{self._origin} runs another image")
-        elif self._origin in ours.version and self._is_of_its_cluster(new):
-            self._leave(path, new, f"it is made from the name or labels of {self._origin}")
-        else:
-            self._found[path] = theirs.name + ours.version
+        if not new_image.name:
+            self._lone_version(new, old, path, new_parent=parents[0])
+        elif new and old and new_image.version != old_image.version:
+            if new_image.short_name != old_image.short_name:
+                self._leave(path, old, f"{self._source_name} runs another image")
+            elif self._source_name in new_image.version and self._is_of_its_cluster(new):
+                self._leave(path, new, f"it is made from the name or labels of {self._source_name}")
+            else:
+                self._wanted[path] = old_image.name + new_image.version
+
+    def _lone_version(
+        self, new: Value | None, old: Value | None, path: KeyPath, new_parent: Value | None
+    ) -> None:
+        """Move a tag or a digest that has a key of its own."""
+        if new and self._is_of_its_cluster(new) and not self._origin.revision:
+            self._leave(path, new, f"it is made from the name or labels of {self._source_name}")
+        elif new:
+            self._wanted[path] = new.plain()
+        elif old and old.data:
+            # An old digest would outrank the new tag, and a past without a tag ran the default.
+            if child(new_parent, "tag") or child(new_parent, "digest") or self._origin.revision:
+                self._wanted[path] = ABSENT
+            else:
+                self._leave(path, old, f"{self._source_name} does not set it")
 
     def _whole(self, new: Value | None, old: Value | None, path: KeyPath) -> None:
         if new and old and isinstance(new.data, dict) and isinstance(old.data, dict):
@@ -146,45 +150,44 @@ class VersionComparison:
                 self._whole(ours, theirs, KeyPath((*path, step)))
         elif new and new.owners & LIVE:
             raise error(f"{path} holds a live value", new.place, "copy it by hand")
-        elif not any(path[:depth] in self._found for depth in range(1, len(path))):
-            inside = [each for each in self._found if each[: len(path)] == path]
+        elif not any(path[:depth] in self._wanted for depth in range(1, len(path))):
+            inside = [each for each in self._wanted if each[: len(path)] == path]
             for each in inside:
-                del self._found[each]
-            self._found[path] = plain(new)
+                del self._wanted[each]
+            self._wanted[path] = plain(new)
 
     def _is_of_its_cluster(self, value: Value) -> bool:
-        own = value.layer.kind == "cluster" and value.layer.name == self._model.cluster.name
+        own = value.layer.kind == "cluster" and value.layer.name == self._source.cluster.name
         return own or any(map(self._is_of_its_cluster, value.sources))
 
     def _leave(self, path: Sequence[str], value: Value, reason: str) -> None:
         help = "use `gitopsmith set` if it should change"
-        self._models.leave(KeyPath(path), self._copy, value.place, reason, help)
+        self._origin.leave(KeyPath(path), self._target, value.place, reason, help)
 
 
 def disagreement(
-    model: Deployment, other: Deployment, copy: Deployment, what: object
+    source: Deployment, other: Deployment, target: Deployment, what: object
 ) -> GitopsmithError:
-    if model.service is not other.service:
-        message = f"{model.service.name} and {other.service.name} differ in {what}"
-        help = "make the change by hand"
-        return error(f"{message}, so {copy.service.name} has none to follow", help=help)
-    names = f"{model.cluster.name} and {other.cluster.name}"
-    message = f"{names} differ in {what} of {copy.service.name}"
+    if source.service is not other.service:
+        message = f"{source.service.name} and {other.service.name} differ in {what}"
+        return error(f"{message}, so {target.service.name} has none to follow", help=BY_HAND)
+    names = f"{source.cluster.name} and {other.cluster.name}"
+    message = f"{names} differ in {what} of {target.service.name}"
     return error(message, help="name one of them with --from")
 
 
-def fingerprint(model: Deployment, keys: Sequence[KeyPath]) -> str:
-    """Equal for deployments that have the same to give, so that only one need be compared."""
-    chart = {key: text for key, text in (model.settings.chart or {}).items() if key != "repo"}
-    pins = [chart, *(plain(value_at(model, path)) for path in keys)]
-    pins += [(each.name, each.version) for each in uses_of(model)]
-    for path, leaf in model.values.leaves():
-        if path and path[-1].lower().endswith(("tag", "digest", "version")):
-            if is_image_version(path, [descend(model.values, path[:-1])]):
-                pins.append((path, leaf.data))
-        elif path and (image := split_image(path, leaf.data)):
-            pins.append((path, image.short_name, image.version))
-    return repr(pins)
+def distinct(sources: list[Deployment], keys: Sequence[KeyPath] = ()) -> list[Deployment]:
+    """One source for each set of versions and `keys`, so that only that one need be compared."""
+
+    def offer(source: Deployment) -> str:
+        chart = {key: text for key, text in (source.settings.chart or {}).items() if key != "repo"}
+        slots = [
+            (slot.label, slot.image.short_name, slot.version, slot.value is None)
+            for slot in versions(source)
+        ]
+        return repr((chart, slots, [plain(value_at(source, path)) for path in keys]))
+
+    return list({offer(source): source for source in sources}.values())
 
 
 def _are_other_images(one: Value | None, other: Value) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from gitopsmith.analysis.versions.running import Gap, gaps
+from gitopsmith.analysis.versions.gaps import Gap, gaps
 from gitopsmith.commands.edit.draft import Draft
 from gitopsmith.commands.edit.history import EarlierDeployments, History, Progress
 from gitopsmith.problems.problem import GitopsmithError, Problem, error, some

@@ -3,8 +3,8 @@
 from gitopsmith.analysis.data import Selection, deployment_data
 from gitopsmith.analysis.matrix import ABSENT, table
 from gitopsmith.analysis.trace.origins import OBJECT_LISTS, bodies, by_name
+from gitopsmith.analysis.versions.gaps import standings
 from gitopsmith.analysis.versions.running import version_of
-from gitopsmith.analysis.versions.standings import standings
 from gitopsmith.analysis.words import ClusterNames, chart_name, columns, count
 from gitopsmith.base.yaml.write import dump
 from gitopsmith.problems.problem import some

@@ -4,8 +4,8 @@ from collections import Counter
 
 from gitopsmith.analysis.hiding import passwords_of
 from gitopsmith.analysis.trace.users import users_of_all
+from gitopsmith.analysis.versions.gaps import standings
 from gitopsmith.analysis.versions.running import version_of
-from gitopsmith.analysis.versions.standings import standings
 from gitopsmith.base.trees import Json, Map
 from gitopsmith.commands.views.report.overridden import Losses
 from gitopsmith.commands.views.report.store import Store, Table

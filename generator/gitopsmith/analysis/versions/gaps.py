@@ -1,0 +1,112 @@
+"""Pair the version slots of deployments: where two differ, and which clusters are ahead."""
+
+from itertools import combinations
+from typing import Literal, NamedTuple
+
+from gitopsmith.analysis.versions.running import chart_defaults, chart_version, versions
+from gitopsmith.analysis.versions.slots import VersionSlot
+from gitopsmith.base.semver import is_below
+from gitopsmith.resolve.estate import Deployment, Estate
+from gitopsmith.resolve.folders import LocalChart
+
+Standing = Literal["ahead", "behind", "differs"]
+_MOST_COMPARED = 50  # with more sets of versions than this, each cluster has its own
+
+
+class Gap(NamedTuple):
+    """Something of which two deployments run different versions. "" is the chart's default."""
+
+    what: str
+    first: str
+    second: str
+
+    @property
+    def direction(self) -> int:
+        """1 if the second is higher, -1 if it is lower, and 0 if they have no order."""
+        first, second = self.first.partition("@")[0], self.second.partition("@")[0]
+        return is_below(first, second) - is_below(second, first)
+
+
+def gaps(first: Deployment, second: Deployment) -> list[Gap]:
+    """The versions in which two deployments differ.
+
+    An image that only one of them runs is no gap, and nor is an edit to a chart's templates.
+    """
+    first_slots, second_slots = _by_label(first), _by_label(second)
+    charts = first.settings.local_chart, second.settings.local_chart
+    differences = []
+    ref_counts = True
+    if charts[0] and charts[1]:  # whatever their refs say, charts of this repo go by their files
+        chart_gap = Gap("the chart", chart_version(charts[0]), chart_version(charts[1]))
+        if chart_gap.first != chart_gap.second:
+            differences.append(chart_gap)
+        ref_counts = not differences and charts[0].files != charts[1].files
+    for label, slots in (first_slots | second_slots).items():
+        is_one_sided = label not in first_slots or label not in second_slots
+        if (is_one_sided and slots[0].is_named) or (slots[0].home == "chart" and not ref_counts):
+            continue
+        gap = Gap(label, _listed(first_slots.get(label, [])), _listed(second_slots.get(label, [])))
+        if gap.first != gap.second:
+            differences.append(gap)
+    return differences
+
+
+def _by_label(deployment: Deployment) -> dict[str, list[VersionSlot]]:
+    """A slot that names neither an image nor a version says nothing, and is left out."""
+    slots: dict[str, list[VersionSlot]] = {}
+    for slot in versions(deployment):
+        if slot.version or slot.is_named:
+            slots.setdefault(slot.label, []).append(slot)
+    return slots
+
+
+def _listed(slots: list[VersionSlot]) -> str:
+    return ", ".join(sorted({slot.version for slot in slots}))
+
+
+def is_other_release(one: LocalChart, other: LocalChart) -> bool:
+    """Whether two charts differ in their versions or their default images, and not only in text."""
+
+    def release(chart: LocalChart) -> object:
+        defaults = chart_defaults(chart).values()
+        return chart_version(chart), {(slot.name, slot.version, slot.is_named) for slot in defaults}
+
+    return release(one) != release(other)
+
+
+def standings(estate: Estate, service: str) -> dict[str, Standing]:
+    """By cluster, in the order of the stages. Empty if all run the same.
+
+    Where versions have no order, an earlier stage is ahead. Within one stage they only differ.
+    """
+    stage_of = estate.spec.stage_of
+    alike: dict[object, list[Deployment]] = {}
+    for cluster in stage_of:
+        if deployment := estate.clusters[cluster].get(service):
+            running = {(slot.label, slot.version, slot.is_named) for slot in versions(deployment)}
+            key = repr(deployment.settings.chart), frozenset(running)
+            alike.setdefault(key, []).append(deployment)
+    found: dict[Deployment, set[Standing]] = {first: set() for first, *_ in alike.values()}
+    for one, other in combinations(list(found)[:_MOST_COMPARED], 2):
+        directions = {gap.direction for gap in gaps(one, other)}
+        stages = stage_of[one.cluster.name], stage_of[other.cluster.name]
+        if directions == {0} and all(stages) and stages[0] != stages[1]:
+            directions = {-1}
+        if directions - {0} in ({1}, {-1}):
+            lower, higher = (one, other) if 1 in directions else (other, one)
+            found[lower].add("behind")
+            found[higher].add("ahead")
+        elif directions:
+            found[one].add("differs")
+            found[other].add("differs")
+    if not any(found.values()):
+        return {}
+    verdict = {each: _gravest(found[same[0]]) for same in alike.values() for each in same}
+    by_cluster = {each.cluster.name: standing for each, standing in verdict.items()}
+    return {cluster: by_cluster[cluster] for cluster in stage_of if cluster in by_cluster}
+
+
+def _gravest(verdicts: set[Standing]) -> Standing:
+    if "behind" in verdicts:
+        return "behind"
+    return "ahead" if verdicts == {"ahead"} else "differs"
