@@ -128,8 +128,7 @@ def set_(
     KEY is a path such as values.image.tag or chart.version or, without SERVICE, shared.domain.
     A value that is text stays text. KEY:=YAML forces a type: replicas:=3, hosts:='[a, b]'.
     """
-    from gitopsmith.commands.edit.set import set_values
-    from gitopsmith.commands.edit.shared import set_shared
+    from gitopsmith.commands.edit.set import set_shared, set_values
 
     allow = Allowances(
         partial=allow_partial, unused=allow_unused, literal=literal, mistakes=mistakes
@@ -157,8 +156,7 @@ def unset(service: str, keys: tuple[str, ...], on: tuple[str, ...], **options: A
 
     What lower layers say of the key then holds again.
     """
-    from gitopsmith.commands.edit.shared import unset_shared
-    from gitopsmith.commands.edit.unset import unset_values
+    from gitopsmith.commands.edit.unset import unset_shared, unset_values
 
     if service.startswith(("shared.", "shared[")):
         run(lambda draft: unset_shared(draft, (service, *keys), on), **options)

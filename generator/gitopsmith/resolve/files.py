@@ -78,7 +78,7 @@ class ListedFiles:
             listed = files.term.evaluate(scope)
             objects += self._listed_objects(files.key, listed)
             meter.charge(len(objects), listed)
-        bodies = evaluate_all((each.term for each in objects), scope)
+        bodies = evaluate_all([listed.term for listed in objects], scope, None)
         return self._once((bodies, namespace), self._replaced, objects, bodies, namespace)
 
     def objects(self, key: str, listed: Value) -> list[tuple[str, Term]]:

@@ -17,7 +17,7 @@ from gitopsmith.resolve.paths import Paths
 from gitopsmith.resolve.plan import Plan, SettingsLayer
 from gitopsmith.resolve.terms import MapOnly, Term, merge
 from gitopsmith.resolve.value import CLUSTER, FIRST_GROUP, Layer, LayerKind, Value
-from gitopsmith.spec.model import Body, Cluster, Project, Service, Spec, last_to_set
+from gitopsmith.spec.model import Body, Cluster, Intersection, Project, Service, Spec, last_to_set
 
 
 class SharedLayer(NamedTuple):
@@ -40,7 +40,8 @@ class Layers:
         self._merged: Callable[..., Term] = cache(merge)
         self._spent, self.most_spent = 0, limits.REFERENCE_EXPANSION * spec.limit_factor
         bodies = [*spec.templates.values(), *(x.bodies[-1] for x in spec.definitions.values())]
-        self._intersections = sorted({x for body in bodies for x in body.overrides if "+" in x})
+        overridden = {name for body in bodies for name in body.overrides}
+        self._intersections = sorted(name for name in overridden if isinstance(name, Intersection))
         groups = [*spec.groups, *self._intersections]
         meter.charge(len(self._intersections) * (len(spec.clusters) + len(groups) // 8))
         self.group_bits = {name: FIRST_GROUP << index for index, name in enumerate(groups)}

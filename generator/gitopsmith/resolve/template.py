@@ -55,7 +55,7 @@ class Template:
         self._inputs = [
             (path, reference, path is reference.path and reference.has_default)
             for reference in self.references
-            for path in _paths(reference)
+            for path in reference.paths
         ]
         self._length = sum(len(reference.text) for reference in self.references)
         self.paths = [path for path, _, _ in self._inputs]
@@ -207,11 +207,6 @@ class Template:
 
 def _is_fallback(path: KeyPath, reference: Reference) -> bool:
     return reference.has_default and reference.filters[0][1][0] is path
-
-
-def _paths(reference: Reference) -> list[KeyPath]:
-    arguments = (argument for _, given in reference.filters for argument in given)
-    return [reference.path, *(path for path in arguments if type(path) is KeyPath)]
 
 
 def _joined(pieces: list[str]) -> str:

@@ -6,7 +6,7 @@ remembers its results by their inputs, so clusters that agree share the very sam
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Protocol
 
 from gitopsmith.base import meter
@@ -38,8 +38,9 @@ class Undefined(Exception):
         self.depth, self.known, self.help = depth, known, help
 
 
-def evaluate_all(terms: Iterable[Term], scope: Scope) -> tuple[Value, ...]:
-    """Go on after a failure, so that one run finds every error."""
+def evaluate_all(terms: Collection[Term], scope: Scope, at: Node | None) -> tuple[Value, ...]:
+    """The values of some terms, charged to `at`. It goes on after a failure, to find all errors."""
+    meter.charge(1 + len(terms), at)
     values = []
     problems: dict[Problem, None] = {}
     for term in terms:
@@ -59,8 +60,7 @@ class ListTerm:
         self._results: dict[tuple[Value, ...], Value] = {}
 
     def evaluate(self, scope: Scope) -> Value:
-        meter.charge(len(self.items), self.node)
-        items = evaluate_all(self.items, scope)
+        items = evaluate_all(self.items, scope, self.node)
         if items not in self._results:
             self._results[items] = Value(list(items), self.node, self.layer)
         return self._results[items]
@@ -96,8 +96,7 @@ class MapTerm:
         return self
 
     def evaluate(self, scope: Scope) -> Value:
-        meter.charge(1 + len(self._open), self.node)
-        values = evaluate_all(self._open.values(), scope)
+        values = evaluate_all(self._open.values(), scope, self.node)
         result = self._results.get(values)
         if result is None:
             meter.charge(10 + len(self.data) * 2)
@@ -127,8 +126,7 @@ class KeyedMapTerm:
         self._results: dict[tuple[Value, ...], Value | MapTerm] = {}
 
     def open(self, scope: Scope) -> Value | MapTerm:
-        meter.charge(len(self.entries), self.node)
-        keys = evaluate_all((key for key, _ in self.entries), scope)
+        keys = evaluate_all([key for key, _ in self.entries], scope, self.node)
         if keys not in self._results:
             meter.charge(20 * len(keys))
             data: dict[str, Term] = {}

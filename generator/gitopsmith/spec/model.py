@@ -72,7 +72,9 @@ class Cluster(Entry):
 
     def is_in(self, layer: str) -> bool:
         """Whether a cluster's name, a group or `GROUP+GROUP` stands for it."""
-        return layer in self.layers or all(name in self.groups for name in layer.split("+"))
+        if isinstance(layer, Intersection):
+            return all(group in self.groups for group in layer.groups)
+        return layer in self.layers
 
     @cached_property
     def site(self) -> tuple[str, str]:
@@ -80,9 +82,28 @@ class Cluster(Entry):
         return self.workspace, self.target or f"<{self.name}>"
 
 
+class Intersection(str):
+    """The layer `GROUP+GROUP`: the clusters that are in all of some groups. Made by `layer_name`.
+
+    Like the name of any other layer it is text, since it is printed and names files.
+    """
+
+    groups: tuple[str, ...]
+
+
+def names_in(typed: str) -> list[str]:
+    """The names that a layer joins with `+`, as they are typed."""
+    return [name.strip() for name in typed.split("+")]
+
+
 def layer_name(typed: str) -> str:
-    """`production+eu` and `eu+production` are one layer."""
-    return "+".join(sorted(set(map(str.strip, typed.split("+")))))
+    """The layer that a user's text names. `production+eu` and `eu+production` are one."""
+    names = sorted(set(names_in(typed)))
+    if len(names) == 1:
+        return names[0]
+    layer = Intersection("+".join(names))
+    layer.groups = tuple(names)
+    return layer
 
 
 class Override(NamedTuple):
@@ -139,18 +160,18 @@ class Service(Targeted):
         return self.for_each is not None and not self.item
 
     @cached_property
-    def intersections(self) -> list[str]:
-        """Those that it has overrides for, as they are written."""
-        names = (name for body in self.bodies for name in body.overrides if "+" in name)
-        return list(dict.fromkeys(names))
+    def intersections(self) -> list[Intersection]:
+        """The intersections that it has overrides for, in the order in which they are written."""
+        layers = dict.fromkeys(layer for body in self.bodies for layer in body.overrides)
+        return [layer for layer in layers if isinstance(layer, Intersection)]
 
     def layers_on(self, cluster: Cluster, *further: str) -> tuple[str, ...]:
         """The names under which it gets overrides there, lowest first."""
         if not self.intersections and not further:
             return cluster.layers
         known = dict.fromkeys([*self.intersections, *further])
-        met = (name for name in known if "+" in name and cluster.is_in(name))
-        return *cluster.groups, *sorted(met, key=lambda name: name.count("+")), cluster.name
+        met = [layer for layer in known if isinstance(layer, Intersection) and cluster.is_in(layer)]
+        return *cluster.groups, *sorted(met, key=lambda layer: len(layer.groups)), cluster.name
 
 
 def last_to_set(key: str, bodies: Sequence[Body]) -> Node:
@@ -184,12 +205,14 @@ class Spec:
 
     def members(self, layer: str) -> list[str]:
         """The clusters that a group, `GROUP+GROUP` or a cluster stands for; all of them for ""."""
-        for name in layer.split("+") if layer else ():
-            if "+" in layer and name not in self.groups:
-                raise error(f"{name or 'nothing'} is not a group", help=suggest(name, self.groups))
-            if name not in self.groups and name not in self.clusters:
-                help = suggest(name, [*self.groups, *self.clusters])
-                raise error(f"{name} is not a group or a cluster", help=help)
+        if isinstance(layer, Intersection):
+            for name in layer.groups:
+                if name not in self.groups:
+                    help = suggest(name, self.groups)
+                    raise error(f"{name or 'nothing'} is not a group", help=help)
+        elif layer and layer not in self.groups and layer not in self.clusters:
+            help = suggest(layer, [*self.groups, *self.clusters])
+            raise error(f"{layer} is not a group or a cluster", help=help)
         found = [name for name, each in self.clusters.items() if not layer or each.is_in(layer)]
         if layer and not found:
             group = self.groups.get(layer)

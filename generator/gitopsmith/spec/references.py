@@ -1,6 +1,7 @@
 """The syntax of `<< path | filter(argument) >>`."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -49,6 +50,12 @@ class Reference:
         return locate(self.node, self.text)
 
     @property
+    def paths(self) -> list[KeyPath]:
+        """Its own path, and then those among its filters' arguments."""
+        arguments = (argument for _, given in self.filters for argument in given)
+        return [self.path, *(path for path in arguments if type(path) is KeyPath)]
+
+    @property
     def has_default(self) -> bool:
         return bool(self.filters) and self.filters[0][0] == "default"
 
@@ -77,6 +84,19 @@ def parse(node: Node) -> list[str | Reference]:
             parts.append(parser.reference())
             at = parser.at
     return [part for part in (*parts, text[at:]) if part]
+
+
+def paths_in(node: Node) -> list[KeyPath]:
+    """The paths that the references of one scalar name."""
+    if not has_reference(node.data):
+        return []
+    return [path for part in parse(node) if isinstance(part, Reference) for path in part.paths]
+
+
+def may_overlap(one: Sequence[str], other: Sequence[str]) -> bool:
+    """Whether one path may lead into the other. An index from the end may be any item."""
+    steps = zip(one, other, strict=False)
+    return all(a == b or a.startswith("-") or b.startswith("-") for a, b in steps)
 
 
 def parse_path(text: str) -> KeyPath:

@@ -9,7 +9,7 @@ from gitopsmith.base.yaml.nodes import list_at, map_at
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.base.yaml.tags import INCLUDE
 from gitopsmith.problems.problem import Problems, suggest
-from gitopsmith.spec.model import Body, Entry, Override, Service, last_to_set, layer_name
+from gitopsmith.spec.model import Body, Entry, Override, Service, last_to_set, layer_name, names_in
 from gitopsmith.spec.references import has_reference
 from gitopsmith.spec.shape import WHERE_TAGS_WORK
 
@@ -128,7 +128,9 @@ class ServiceReader:
         return frozenset(layer_name(each.text) for each in known)
 
     def is_layer(self, node: Node) -> bool:
-        names = [name.strip() for name in node.text.split("+")] if "+" in node.text else [node.text]
+        names = names_in(node.text)
+        if len(names) == 1:
+            names = [node.text]  # blanks are allowed only around a +
         known, kind = (
             (self._groups, "a group") if names[1:] else (self._layers, "a group or a cluster")
         )

@@ -1,21 +1,30 @@
-"""Every definition of a key, layer by layer: those that lost are not in the estate."""
+"""Every definition of a key, layer by layer, and which of them lose.
+
+The estate holds only what won. What lost is worked out here on demand, from the resolver's own
+terms and with its own `merge`, so that `generate` pays nothing for it.
+"""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import reduce
+from itertools import dropwhile
 
-from gitopsmith.base.trees import children
+from gitopsmith.base.trees import children, entries
 from gitopsmith.base.yaml.read import Node
+from gitopsmith.base.yaml.tags import APPEND, MERGE
 from gitopsmith.problems.problem import GitopsmithError
+from gitopsmith.resolve.estate import Estate
 from gitopsmith.resolve.files import FileList, identify
+from gitopsmith.resolve.layers import SharedLayer
 from gitopsmith.resolve.list_tags import ListEdit, name_of
 from gitopsmith.resolve.scope import ServiceScope
-from gitopsmith.resolve.terms import MapTerm, Replace, Term, Unset, merge
-from gitopsmith.resolve.value import Layer, Value, build
-from gitopsmith.spec.references import KeyPath, Reference, has_reference, parse
+from gitopsmith.resolve.terms import MapTerm, Replace, Scope, Term, Undefined, Unset, merge
+from gitopsmith.resolve.value import DEFAULT, Layer, Value, build
+from gitopsmith.spec.references import KeyPath
 
-Spot = tuple[str, int, int, str]  # a file, a line, a column and a layer
+Position = tuple[str, int, int, str]  # a file, a line, a column and a layer
 Stack = list[tuple[Layer, Term]]  # lowest first
+_PROBE_KEY = "\0"  # no YAML file can hold it unescaped
 
 
 def stack_of(root: str, scope: ServiceScope) -> Stack:
@@ -48,6 +57,72 @@ def objects_like(body: Value, root: str, scope: ServiceScope) -> Stack:
     return stack
 
 
+def overridden(
+    stack: Stack, path: Sequence[str], scope: ServiceScope, winner: Value
+) -> list[Value]:
+    """The definitions of a key that have lost, highest first. Maps that merge do not lose."""
+    tag = tag_on_the_way(stack, path, scope)
+    if tag and tag.tag in (APPEND, MERGE):  # the lower list goes on, and only its scalars can lose
+        earlier = () if children(winner) else _before_each_layer(stack, path, scope)
+        return [value for value in earlier if position(value) != position(winner)]
+    rivals = list(definitions(stack, path, scope))
+    for index, rival in enumerate(rivals):
+        if _contains(rival, winner):
+            lower = rivals[index + 1 :]
+            if isinstance(winner.data, dict):
+                lower = list(dropwhile(lambda value: isinstance(value.data, dict), lower))
+            return rivals[:index] + lower
+    return rivals
+
+
+def _contains(value: Value, part: Value) -> bool:
+    items = children(value).values()
+    return position(value) == position(part) or any(_contains(item, part) for item in items)
+
+
+def shared_layer_above(
+    estate: Estate, cluster: str, layer: str, path: Sequence[str], data: object
+) -> str | None:
+    """The highest layer of a cluster that would hide the data that `layer` gives a shared key.
+
+    Each higher layer is merged over a probe at that key, to see whether the probe survives.
+    """
+    names = ["", *estate.spec.clusters[cluster].layers]
+    higher = [name for name in names[names.index(layer) + 1 :] if name in estate.layers.shared]
+    if not higher:
+        return None
+    services = map(estate.scope(cluster).service, estate.spec.services)
+    scope: Scope = next(filter(None, services), None) or _NoService()
+    steps = [*path[1:], _PROBE_KEY] if isinstance(data, dict) else path[1:]  # maps merge
+    for name in reversed(higher):
+        if not _lets_through(estate.layers.shared[name], steps, scope):
+            return name
+    return None
+
+
+def _lets_through(shared: SharedLayer, steps: Sequence[str], scope: Scope) -> bool:
+    probe = lower = Value(None, shared.node, DEFAULT)
+    for step in reversed(steps):
+        lower = Value({step: lower}, shared.node, DEFAULT)
+    term: Term | None = merge(lower, shared.term)
+    try:
+        for step in steps:
+            term = entries(term.open(scope)).get(step) if term else None
+    except GitopsmithError:
+        return False  # such as an !append, which stands for a list
+    return term is probe
+
+
+class _NoService:
+    """The scope of a cluster without services, on which no reference is ever followed."""
+
+    def lookup(self, path: KeyPath) -> Value:
+        raise Undefined(0, ())
+
+    def spend(self, size: int) -> None:
+        pass
+
+
 def definitions(stack: Stack, path: Sequence[str], scope: ServiceScope) -> Iterator[Value]:
     """Highest first. A list or a scalar on the way to the key counts, since it replaces it."""
     for layer, term in reversed(stack):
@@ -65,14 +140,14 @@ def tag_on_the_way(stack: Stack, path: Sequence[str], scope: ServiceScope) -> No
                 opened = term.open(scope)
                 if isinstance(term, Replace) and step is not None and step not in opened.data:
                     return opened.node
-                entries = opened.data | opened.unset if isinstance(opened, MapTerm) else {}
-                if step not in entries:
+                below = opened.data | opened.unset if isinstance(opened, MapTerm) else {}
+                if step not in below:
                     break
-                term = entries[step]
+                term = below[step]
     return None
 
 
-def before_each_layer(stack: Stack, path: Sequence[str], scope: ServiceScope) -> Iterator[Value]:
+def _before_each_layer(stack: Stack, path: Sequence[str], scope: ServiceScope) -> Iterator[Value]:
     """What a key in a list was before each layer changed that, highest first.
 
     An item is known by its name, since `!merge` may move it.
@@ -86,7 +161,7 @@ def before_each_layer(stack: Stack, path: Sequence[str], scope: ServiceScope) ->
         name = final and isinstance(states[0].data, list) and name_of(final)
         found = (_counterpart(each, step, name) for each in states)
         states = [each for each in found if each]
-    yield from {spot(each): each for each in states}.values()
+    yield from {position(each): each for each in states}.values()
 
 
 def _counterpart(parent: Value, step: str, name: object) -> Value | None:
@@ -111,17 +186,7 @@ def _definition(layer: Layer, term: Term, path: Sequence[str], scope: ServiceSco
         return build(node.plain(), node, layer) if node else None
 
 
-def paths_in(node: Node) -> list[KeyPath]:
-    """What the references of one scalar name, in their filters' arguments too."""
-    if not has_reference(node.data):
-        return []
-    references = [part for part in parse(node) if isinstance(part, Reference)]
-    calls = (arguments for each in references for _, arguments in each.filters)
-    in_arguments = [each for arguments in calls for each in arguments if isinstance(each, KeyPath)]
-    return [each.path for each in references] + in_arguments
-
-
-def spot(value: Value) -> Spot:
+def position(value: Value) -> Position:
     """Equal for values that the same text defines, in the same layer."""
     node = value.node
     return node.file.name, node.line, node.column, value.layer.origin

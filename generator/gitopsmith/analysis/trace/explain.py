@@ -5,17 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
-from itertools import takewhile
 from typing import NamedTuple
 
 from gitopsmith.analysis.trace.definitions import (
-    Spot,
-    Stack,
-    before_each_layer,
+    Position,
     definitions,
     objects_like,
-    paths_in,
-    spot,
+    overridden,
+    position,
     stack_of,
     tag_on_the_way,
 )
@@ -23,13 +20,13 @@ from gitopsmith.analysis.trace.origins import (
     OBJECT_LISTS,
     Origin,
     Trees,
-    origins,
+    sources,
     with_named_objects,
 )
 from gitopsmith.base.place import Place
 from gitopsmith.base.trees import Json, children, find
 from gitopsmith.base.yaml.read import Node
-from gitopsmith.base.yaml.tags import APPEND, MERGE, OF_FILES, REPLACE, UNSET
+from gitopsmith.base.yaml.tags import OF_FILES, REPLACE, UNSET
 from gitopsmith.problems.documents import read_document
 from gitopsmith.problems.problem import GitopsmithError, Problems, error, nearest, some
 from gitopsmith.resolve.estate import Deployment, Estate
@@ -37,41 +34,49 @@ from gitopsmith.resolve.filters import InvalidReference
 from gitopsmith.resolve.scope import ClusterScope, ServiceScope
 from gitopsmith.resolve.terms import Undefined
 from gitopsmith.resolve.value import DEFAULT, Value
-from gitopsmith.spec.references import KeyPath, from_start
+from gitopsmith.spec.references import KeyPath, from_start, paths_in
 from gitopsmith.spec.shape import describe
 
 _Address = tuple[KeyPath, ServiceScope]  # a path, and whose it is
 
 
-class Step(NamedTuple):
-    """`key` is the path of a reference; it is empty where a filter hides that."""
+class Trace(NamedTuple):
+    """A definition that won, those that it overrode, and the traces of its references.
 
-    origin: Origin
+    The `key` of a source is the path that the reference took. It is empty where a filter hides it.
+    """
+
     key: KeyPath
+    value: Value
     overridden: list[Value]
+    sources: list[Trace]
 
-    def as_data(self) -> dict[str, Json]:
-        data = self.origin.as_data()
-        if self.origin.depth:
-            data |= {"key": str(self.key), "overridden": _overridden_data(self.overridden)}
+    def references(self) -> Iterator[Trace]:
+        """The sources at any depth, depth first."""
+        for source in self.sources:
+            yield source
+            yield from source.references()
+
+    def as_data(self, parts: Sequence[Trace] = ()) -> dict[str, Json]:
+        """The trace as JSON. `parts` are a map's or a list's leaves, which each have a layer."""
+        origins = [Origin(self.value).as_data()]
+        for source in self.references():
+            way: dict[str, Json] = {
+                "key": str(source.key),
+                "overridden": _origins_data(source.overridden),
+            }
+            origins.append(Origin(source.value).as_data() | way)
+        data: dict[str, Json] = {
+            "value": self.value.plain(),
+            "origins": origins,
+            "overridden": _origins_data(self.overridden),
+        }
+        if parts:
+            data["leaves"] = {str(part.key): part.as_data() for part in parts}
         return data
 
 
-class Explanation(NamedTuple):
-    key: KeyPath
-    value: Value
-    steps: list[Step]  # the first is the definition that won
-
-    def as_data(self, parts: Sequence[Explanation] = ()) -> dict[str, Json]:
-        """The leaves of a map or a list may each come from another layer."""
-        return {
-            "value": self.value.plain(),
-            "origins": [step.as_data() for step in self.steps],
-            "overridden": _overridden_data(self.steps[0].overridden),
-        } | ({"leaves": {str(each.key): each.as_data() for each in parts}} if parts else {})
-
-
-def _overridden_data(values: list[Value]) -> list[dict[str, Json]]:
+def _origins_data(values: list[Value]) -> list[dict[str, Json]]:
     return [Origin(value).as_data() for value in values]
 
 
@@ -96,16 +101,16 @@ class Explainer:
     def _inputs(self) -> dict[str, Value]:
         return _inputs(self.deployment, self.scope)
 
-    def everything(self) -> list[Explanation]:
-        return [self.explain_value(key, leaf) for key, leaf in self.tree.leaves()]
+    def everything(self) -> list[Trace]:
+        return [self.trace(key, leaf) for key, leaf in self.tree.leaves()]
 
-    def explain(self, key: KeyPath) -> Explanation:
-        return self.explain_value(*self._find(key))
+    def explain(self, key: KeyPath) -> Trace:
+        return self.trace(*self._find(key))
 
-    def parts(self, whole: Explanation) -> list[Explanation]:
+    def parts(self, whole: Trace) -> list[Trace]:
         """Each leaf of a map or a list."""
         leaves = whole.value.leaves(whole.key)
-        return [self.explain_value(key, leaf) for key, leaf in leaves if leaf is not whole.value]
+        return [self.trace(key, leaf) for key, leaf in leaves if leaf is not whole.value]
 
     def _find(self, key: KeyPath) -> tuple[KeyPath, Value]:
         found = Value(self.tree.data | self._inputs, self.tree.node, DEFAULT)
@@ -122,48 +127,59 @@ class Explainer:
             steps.append(step)
         return KeyPath(steps), found
 
-    def explain_value(self, key: KeyPath, value: Value) -> Explanation:
-        steps: list[Step] = []
-        trail: list[tuple[Value, _Address | None]] = []
-        for origin in origins(value):
-            del trail[origin.depth :]
-            if trail:
-                address = self._follow(*trail[-1], origin.value)
-                lost = self._lost_in_reference(address, origin.value) if address else []
-            else:
-                address, lost = (key, self.scope), self._lost(key, value)
-            trail.append((origin.value, address and (address[0], _owner(*address))))
-            steps.append(Step(origin, address[0] if address else KeyPath(), lost))
-        return Explanation(key, value, steps)
+    def trace(self, key: KeyPath, value: Value) -> Trace:
+        """The trace of one of the deployment's keys, which has that value."""
+        traced_sources = self._sources(value, (key, self.scope), seen={value})
+        return Trace(key, value, self._overridden(key, value), traced_sources)
 
-    def _follow(self, value: Value, address: _Address | None, source: Value) -> _Address | None:
+    def _sources(self, value: Value, address: _Address | None, seen: set[Value]) -> list[Trace]:
+        """The traces of what a value's references led to. Each definition is traced once."""
+        traces = []
+        for source in sources(value):
+            if source in seen:
+                continue
+            seen.add(source)
+            reached = self._follow(value, address, source) if address else None
+            path = reached[0] if reached else KeyPath()
+            lost = self._overridden_in_reference(reached, source) if reached else []
+            traces.append(Trace(path, source, lost, self._sources(source, reached, seen)))
+        return traces
+
+    def _follow(self, value: Value, address: _Address, source: Value) -> _Address | None:
         """The path by which one of a value's references has reached this source."""
-        if address is None:
-            return None
         key, scope = address
         if value.node.tag in OF_FILES and source.node.file is not value.node.file:
             return KeyPath(), scope  # the file's own references are the same service's
-        found = self._reachable(value.node, scope).get(spot(source), [])
-        paths = [path for path, leaf in found if leaf.same(source)]
-        # The leaves of a map that is itself a reference all lie on one spot.
-        paths.sort(key=lambda path: list(map(str.__ne__, path[::-1], key[::-1])))
-        return (paths[0], scope) if paths else None
+        candidates = self._reachable(value.node, scope).get(position(source), [])
+        paths = [path for path, leaf in candidates if leaf.same(source)]
+        if not paths:
+            return None
 
-    def _lost(self, key: KeyPath, value: Value) -> list[Value]:
+        # With `db: << shared.db >>`, all leaves of db have the position of that one reference.
+        # Prefer the path that ends as the key does: shared.db.host for values.db.host.
+        def mismatches_from_the_end(path: KeyPath) -> list[bool]:
+            return [a != b for a, b in zip(reversed(path), reversed(key), strict=False)]
+
+        path = min(paths, key=mismatches_from_the_end)
+        owner = scope.parent.service(path[1]) if path[0] == "services" else None
+        return path, owner or scope
+
+    def _overridden(self, key: KeyPath, value: Value) -> list[Value]:
         root, path = key[0], key[1:]
         if root == "externalSecret":
             inputs = self._inputs["secrets"].leaves(("secrets",))
-            given = next((path for path, leaf in inputs if spot(leaf) == spot(value)), None)
-            return self._lost(given, value) if given else []
+            given = next((path for path, leaf in inputs if position(leaf) == position(value)), None)
+            return self._overridden(given, value) if given else []
         if root in OBJECT_LISTS and path:
             body = self.tree.at(*key[:2])
-            return _losers(self._objects_like(body, root, self.scope), path[1:], self.scope)
+            replaced = self._objects_like(body, root, self.scope)[:-1]  # the last wins whole
+            return list(definitions(replaced, path[1:], self.scope))
         if root in (*OBJECT_LISTS, "valuesFiles"):  # every layer's count
             return []
-        return _losers(self._stack(root, self.scope), path, self.scope, value)
+        return overridden(self._stack(root, self.scope), path, self.scope, value)
 
-    def _lost_in_reference(self, address: _Address, value: Value) -> list[Value]:
-        path, scope = address[0], _owner(*address)
+    def _overridden_in_reference(self, address: _Address, value: Value) -> list[Value]:
+        path, scope = address
         if not path:
             return []
         if path[0] in ("service", "services"):
@@ -172,7 +188,7 @@ class Explainer:
             return []
         if path[0] == "secret":
             path = KeyPath(("secrets", "name"))
-        return _losers(self._stack(path[0], scope), path[1:], scope, value)
+        return overridden(self._stack(path[0], scope), path[1:], scope, value)
 
     def _not_set(self, key: KeyPath, reached: KeyPath, last: Value) -> GitopsmithError:
         on = f"{self.deployment.service.name} on {self.deployment.cluster.name}"
@@ -241,41 +257,14 @@ def _inputs(deployment: Deployment, scope: ServiceScope) -> dict[str, Value]:
     return inputs | {"valuesFiles": Value(paths, *place)}
 
 
-def _losers(
-    stack: Stack, path: tuple[str, ...], scope: ServiceScope, winner: Value | None = None
-) -> list[Value]:
-    """Without a `winner`, the top of the stack has won whole. Maps that merge do not lose."""
-    if winner is None:
-        return list(definitions(stack[:-1], path, scope))
-    tag = tag_on_the_way(stack, path, scope)
-    if tag and tag.tag in (APPEND, MERGE):  # the lower list goes on, and only its scalars can lose
-        earlier = () if children(winner) else before_each_layer(stack, path, scope)
-        return [each for each in earlier if spot(each) != spot(winner)]
-    found = list(definitions(stack, path, scope))
-    at = next((at for at, each in enumerate(found) if _holds(each, winner)), None)
-    if at is None:
-        return found
-    merges = isinstance(winner.data, dict)
-    merged = list(takewhile(lambda each: merges and isinstance(each.data, dict), found[at + 1 :]))
-    return found[:at] + found[at + 1 + len(merged) :]
-
-
-def _holds(value: Value, part: Value) -> bool:
-    return spot(value) == spot(part) or any(_holds(v, part) for v in children(value).values())
-
-
-def _reachable(node: Node, scope: ServiceScope) -> dict[Spot, list[tuple[KeyPath, Value]]]:
-    """Every leaf that the references of a scalar lead to, by its spot."""
-    found: dict[Spot, list[tuple[KeyPath, Value]]] = {}
+def _reachable(node: Node, scope: ServiceScope) -> dict[Position, list[tuple[KeyPath, Value]]]:
+    """Every leaf that the references of a scalar lead to, by its position."""
+    found: dict[Position, list[tuple[KeyPath, Value]]] = {}
     for reference in paths_in(node):
         with suppress(Undefined, InvalidReference, GitopsmithError):
             for path, leaf in scope.lookup(reference).leaves(reference):
-                found.setdefault(spot(leaf), []).append((path, leaf))
+                found.setdefault(position(leaf), []).append((path, leaf))
     return found
-
-
-def _owner(path: KeyPath, scope: ServiceScope) -> ServiceScope:
-    return (path[:1] == ("services",) and scope.parent.service(path[1])) or scope
 
 
 def _items(value: Value) -> list[Value]:

@@ -1,16 +1,14 @@
-"""Where each setting of a deployment comes from.
-
-`Trees(estate).of(deployment).leaves()` gives each key and leaf, and `origins(leaf)` its lines.
-"""
+"""A deployment as one tree of values, each of which knows where it is defined."""
 
 from collections import Counter
 from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-from gitopsmith.base.trees import Json
+from gitopsmith.base.trees import Json, entries
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.base.yaml.tags import OF_FILES, UNSET
+from gitopsmith.kube.object import KubeObject
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.files import Manifest
 from gitopsmith.resolve.settings import Settings
@@ -22,10 +20,9 @@ OBJECT_LISTS = ("manifests", "manifestsBefore")
 
 
 class Origin(NamedTuple):
-    """A definition, `depth` references away from the value that was asked for."""
+    """Where and how a value is defined, as that is shown."""
 
     value: Value
-    depth: int = 0
 
     @property
     def file(self) -> str:
@@ -58,22 +55,8 @@ class Origin(NamedTuple):
         return {**data, "value": self.value.plain(), **template, **tag}
 
 
-def origins(value: Value) -> list[Origin]:
-    """The definition that won, then each one that its references lead to, depth first."""
-    found: dict[Value, Origin] = {}
-
-    def follow(value: Value, depth: int) -> None:
-        if value not in found:
-            found[value] = Origin(value, depth)
-            for source in sources(value):
-                follow(source, depth + 1)
-
-    follow(value, 0)
-    return list(found.values())
-
-
 def sources(value: Value) -> Iterator[Value]:
-    """The leaves that a value's references led to, less the steps that stay on the same spot."""
+    """The leaves that a value's references led to, less the steps that stay at one position."""
     for source in (leaf for whole in value.sources for _, leaf in whole.leaves()):
         if source.node is value.node and source.layer.origin == value.layer.origin:
             yield from sources(source)
@@ -160,23 +143,20 @@ def by_name(objects: Value) -> Value:
 
     A namespace or an API group joins the key only where two objects would share it.
     """
-
-    def key(body: Value, exact: bool) -> str:
-        def text(*keys: str) -> str:
-            found = body.at(*keys)
-            return found.data if isinstance(found.data, str) else found.text
-
-        kind, name = text("kind"), text("metadata", "name") or text("metadata", "generateName")
-        if not exact:
-            return f"{kind}/{name}"
-        kind = ".".join(filter(None, [kind, text("apiVersion").rpartition("/")[0]]))
-        return "/".join(filter(None, [kind, text("metadata", "namespace"), name]))
-
-    counts = Counter(key(body, False) for body in objects.data)
+    names = [_short_and_full_name(body) for body in objects.data]
+    counts = Counter(short for short, _ in names)
     named: dict[str, Value] = {}
-    for body in objects.data:
-        name = key(body, counts[key(body, False)] > 1)
+    for body, (short, full) in zip(objects.data, names, strict=True):
+        name = full if counts[short] > 1 else short
         while name in named:  # a chart may render one object twice
             name += "+"
         named[name] = body
     return Value(named, objects.node, objects.layer)
+
+
+def _short_and_full_name(body: Value) -> tuple[str, str]:
+    identifying = (key for key in ("apiVersion", "kind", "metadata") if key in entries(body))
+    head = KubeObject({key: body.data[key].plain() for key in identifying})
+    name = head.name or head.text("metadata", "generateName")
+    full_kind = ".".join(filter(None, [head.kind, head.group]))
+    return f"{head.kind}/{name}", "/".join(filter(None, [full_kind, head.namespace, name]))

@@ -6,7 +6,6 @@ from functools import cache, partial
 from itertools import chain, islice
 from typing import NamedTuple
 
-from gitopsmith.analysis.trace.definitions import paths_in
 from gitopsmith.analysis.trace.origins import OBJECT_LISTS, Origin, bodies, by_name
 from gitopsmith.base.trees import Json, children, descend
 from gitopsmith.base.yaml.read import Node
@@ -21,7 +20,7 @@ from gitopsmith.resolve.scope import ClusterScope, ServiceScope
 from gitopsmith.resolve.terms import Undefined
 from gitopsmith.resolve.value import Value, build
 from gitopsmith.spec.model import Service
-from gitopsmith.spec.references import KeyPath
+from gitopsmith.spec.references import KeyPath, may_overlap, paths_in
 
 Keys = tuple[str, ...]
 # References here choose what is deployed, and leave no trace in the values.
@@ -62,7 +61,7 @@ def users_of_all(estate: Estate) -> Iterator[tuple[KeyPath, dict[str, dict[str, 
     paths = {*naming, *_shared_paths(estate)}
     for key in sorted({path[:end] for path in paths for end in range(2, len(path) + 1)}):
         asked: dict[str, set[str]] = {}
-        for path in filter(partial(_are_related, key), naming):
+        for path in filter(partial(may_overlap, key), naming):
             for cluster, service in naming[path]:
                 asked.setdefault(cluster, set()).add(service)
         if asked:
@@ -80,11 +79,6 @@ def _shared_paths(estate: Estate) -> Iterator[Keys]:
                 yield key
                 with suppress(Undefined, InvalidReference, GitopsmithError):
                     yield from (path for path, _ in scope.lookup(key).leaves(key))
-
-
-def _are_related(one: Keys, other: Keys) -> bool:
-    """Whether one may hold the other. An index from the end may be any item."""
-    return all(a == b or "-" in (a[:1], b[:1]) for a, b in zip(one, other, strict=False))
 
 
 def _definitions(key: KeyPath, layers: list[SharedLayer]) -> Iterator[Origin]:

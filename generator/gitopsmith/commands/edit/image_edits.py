@@ -146,7 +146,7 @@ class ImageEdits:
 
     def _other_readers(self, line: Line, source: VersionSlot) -> list[str]:
         """The clusters that read a line, and are not meant to get this version."""
-        clusters = {}
+        clusters: dict[str, None] = {}
         for reader, slot in self._readers[line]:
             if self._moves.get(reader, {}).get(slot, slot).version != source.version:
                 clusters[reader.cluster.name] = None

@@ -17,7 +17,7 @@ from gitopsmith.problems.problem import GitopsmithError, error
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.list_tags import name_of
 from gitopsmith.resolve.value import Value
-from gitopsmith.spec.model import Spec
+from gitopsmith.spec.model import Intersection, Spec
 from gitopsmith.spec.references import KeyPath, from_start
 
 _WHOLE = "make the change by hand, or give the whole list as KEY:='[a, b]'"
@@ -122,7 +122,9 @@ class ValuesFiles:
 
 def _as_people_say(layer: str, spec: Spec) -> str:
     """`GROUP+GROUP` in the order of the spec's groups."""
-    return "+".join(name for name in spec.groups if name in layer.split("+")) or layer
+    if not isinstance(layer, Intersection):
+        return layer
+    return "+".join(name for name in spec.groups if name in layer.groups)
 
 
 def _way_in(edit: ValueEdit, estate: Estate, depth: int, own: Node | None) -> tuple[Patch, str]:

@@ -1,28 +1,28 @@
 """Prove that new values arrive, and that nothing changes with them that should not."""
 
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import product
-from typing import NamedTuple
 
 from gitopsmith.analysis.compare.estates import Field
-from gitopsmith.base.place import Place
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.commands.edit.draft import Draft
 from gitopsmith.commands.edit.effects import Effects, compare, moves
 from gitopsmith.commands.edit.keys import value_at
 from gitopsmith.commands.edit.patch import ABSENT
-from gitopsmith.commands.edit.value_edit import ValueEdit, nearest_value, override_above
-from gitopsmith.problems.problem import Problems
+from gitopsmith.commands.edit.shared import SharedEdit
+from gitopsmith.commands.edit.value_edit import ValueEdit
+from gitopsmith.problems.problem import Problems, some
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.value import Value
-from gitopsmith.spec.references import KeyPath
+from gitopsmith.spec.model import Spec
+from gitopsmith.spec.references import KeyPath, paths_in
 
 # Every layer's files count, so no layer hides another's.
 _FILE_LISTS = ("valuesFiles", "manifests", "manifestsBefore")
-_SERVICE_REFERENCE = re.compile(r"""(?:<<|[(,]) *services(?:\.|\[ *["'])([\w-]+)""")
+
+Edit = ValueEdit | SharedEdit
 
 
 @dataclass
@@ -46,31 +46,38 @@ def _may_change(asked: KeyPath, path: KeyPath) -> bool:
 
 def prove(
     draft: Draft,
-    edits: Sequence[ValueEdit],
+    edits: Sequence[Edit],
     after: Estate,
     also: Iterable[Deployment] = (),
     allow_partial: bool = False,
 ) -> None:
-    """`also` are deployments whose objects are meant to change."""
+    """Raise unless each value arrives and nothing else changes, but the objects of `also`."""
     problems = Problems()
     for edit in edits:
         # An edit that names no cluster is for those that have no value of their own.
-        may_miss_some = allow_partial or not edit.layer
-        _check_arrival(edit, after, problems, draft.warnings if may_miss_some else None)
+        accepted = draft.warnings if allow_partial or not edit.layer else None
+        if isinstance(edit, ValueEdit):
+            _check_deployed(edit, after, problems)
+        if edit.path[0] not in _FILE_LISTS:
+            _check_arrival(edit, after, problems, accepted)
     problems.raise_errors()
     prove_alone(draft, edits, after, also)
 
 
 def prove_alone(
-    draft: Draft, edits: Sequence[ValueEdit], after: Estate, also: Iterable[Deployment] = ()
+    draft: Draft, edits: Sequence[Edit], after: Estate, also: Iterable[Deployment] = ()
 ) -> None:
-    """That nothing else changes. What does change is noted in the draft."""
+    """Raise if anything changes that the edits are not for. Note what does change in the draft."""
     problems, before = Problems(), draft.to_compare_with(after)
-    effects, asked = compare(before, after), _asked(edits, before, after)
+    effects = compare(before, after)
+    asked = _asked([edit for edit in edits if isinstance(edit, ValueEdit)], before, after)
     for each in also:
         own = asked[each.cluster.name].setdefault(each.service.name, _Asked())
         own.paths.append(KeyPath(["manifests"]))
-    _check_side_effects(effects, asked, problems)
+    if shared_layers := [edit.layer for edit in edits if isinstance(edit, SharedEdit)]:
+        _check_other_clusters(effects, shared_layers, before.spec, problems)
+    else:
+        _check_side_effects(effects, asked, problems)
     problems.raise_errors()
     draft.moves = moves(effects, before, after)
 
@@ -84,57 +91,53 @@ def prove_new(before: Estate, after: Estate, services: Iterable[str]) -> None:
     problems.raise_errors()
 
 
-class HidingLayer(NamedTuple):
-    """A `layer` that sets a key too, and so hides the value that an edit gives to a `lower` one."""
-
-    layer: str
-    path: KeyPath
-    place: Place
-    lower: str
-
-    def report(
-        self, reaches_others: bool, problems: Problems, accepted: Problems | None, **on: str
-    ) -> None:
-        """An error, unless the edit reaches other clusters and the user has `accepted` that."""
-        message = f"{self.layer} overrides {self.path}"
-        if reaches_others and accepted is not None:
-            accepted.warn(message, self.place, **on)
-            return
-        help = f"to change it there too, add --on {self.layer}"
-        if not self.lower:
-            help = f"to change it there too, first run this with --on {self.layer}"
-        if reaches_others:
-            help += "; to leave it as it is there, add --allow-partial"
-        problems.error(message, self.place, help, **on)
-
-
-def _check_arrival(
-    edit: ValueEdit, after: Estate, problems: Problems, accepted: Problems | None
-) -> None:
-    """Report each cluster that misses the value. Those with an override may go to `accepted`."""
-    deployments = edit.deployments(after)
-    switches_off = edit.path == ("enabled",) and edit.data is False
-    if not deployments and not switches_off and edit.clusters:
+def _check_deployed(edit: ValueEdit, after: Estate, problems: Problems) -> None:
+    if edit.clusters and not edit.deployments(after) and not _switches_off(edit):
         where = f"on {edit.layer}" if edit.layer else "anywhere"
         help = "see its `only`, `except` and `enabled`"
         problems.error(f"{edit.service.name} is not deployed {where}", edit.service.place, help)
-    if edit.path[0] in _FILE_LISTS:
-        return
-    missed = edit.missed(after)
-    reaches_some = len(missed) < len(deployments)
-    if switches_off:
-        reaches_some = len({each.cluster for each in missed}) < len(edit.clusters)
-    for deployment in missed:
-        place, on = nearest_value(deployment, edit.path).place, deployment.on
-        if above := override_above(deployment, edit.path, edit.layer):
-            overridden = HidingLayer(above, edit.path, place, edit.layer)
-            overridden.report(reaches_some, problems, accepted, **on)
-        elif edit.data is ABSENT:
+
+
+def _switches_off(edit: Edit) -> bool:
+    return edit.path == ("enabled",) and edit.data is False
+
+
+def _check_arrival(
+    edit: Edit, after: Estate, problems: Problems, accepted: Problems | None
+) -> None:
+    """Report each miss. If others get the value, one that a layer hides may go to `accepted`."""
+    misses = edit.misses(after)
+    if isinstance(edit, ValueEdit) and not _switches_off(edit):
+        reaches_others = len(misses) < len(edit.deployments(after))
+    else:
+        missed_clusters = {miss.on["cluster"] for miss in misses}
+        reaches_others = len(missed_clusters) < len(after.spec.members(edit.layer))
+
+    for place, hidden_by, on in misses:
+        if hidden_by and reaches_others and accepted is not None:
+            accepted.warn(f"{hidden_by} overrides {edit.path}", place, **on)
+        elif hidden_by:
+            step = "add" if edit.layer else "first run this with"
+            help = f"to change it there too, {step} --on {hidden_by}"
+            if reaches_others:
+                help += "; to leave it as it is there, add --allow-partial"
+            problems.error(f"{hidden_by} overrides {edit.path}", place, help, **on)
+        elif isinstance(edit, ValueEdit) and edit.data is ABSENT:
             help = f"run `gitopsmith set {edit.service.name} {edit.path}:=null --on {edit.layer}`"
             problems.error(f"{edit.path} must go, but others use this line", place, help, **on)
         else:
             help = "make the change by hand"
             problems.error(f"the new {edit.path} would not arrive", place, help, **on)
+
+
+def _check_other_clusters(
+    effects: Effects, layers: list[str], spec: Spec, problems: Problems
+) -> None:
+    """A shared value may change anything on the clusters of its layers, and nothing elsewhere."""
+    meant = {cluster for layer in layers for cluster in spec.members(layer)}
+    if others := dict.fromkeys(cluster for _, cluster in effects if cluster not in meant):
+        message = f"this edit would also change {some(others)}, through an alias"
+        problems.error(message, help="give them a copy in place of their alias, or edit it by hand")
 
 
 def _asked(
@@ -181,8 +184,8 @@ def _changed_leaves(fields: Sequence[Field]) -> Iterator[tuple[KeyPath, list[Val
 
 
 def services_named_by(value: Value) -> list[str]:
-    """Those that its own references name."""
-    return _SERVICE_REFERENCE.findall(value.node.text)
+    """The services that a value's own references name."""
+    return [path[1] for path in paths_in(value.node) if path[0] == "services" and path[1:]]
 
 
 def _follows(value: Value, services: Collection[str]) -> bool:

@@ -69,7 +69,7 @@ class VersionMove:
         images.write()
         start = dict(draft.files)
         after = place(draft, [edit for edit in edits if edit in leaders])
-        while behind := {edit for edit in edits if edit not in leaders and edit.missed(after)}:
+        while behind := {edit for edit in edits if edit not in leaders and edit.misses(after)}:
             draft.files, leaders = dict(start), leaders | behind
             after = place(draft, [edit for edit in edits if edit in leaders])
         prove(draft, edits, after, also=images.changed)

@@ -1,4 +1,4 @@
-"""`set`: give some of a service's settings new values."""
+"""`set`: give new values to some of a service's settings, or to shared keys."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,10 +9,19 @@ from gitopsmith.commands.edit.draft import Draft
 from gitopsmith.commands.edit.keys import whole
 from gitopsmith.commands.edit.meant import try_out_values
 from gitopsmith.commands.edit.outranked import refuse_outranked
+from gitopsmith.commands.edit.patch import Patch
 from gitopsmith.commands.edit.pinning import as_committed
 from gitopsmith.commands.edit.placement import patches_for
-from gitopsmith.commands.edit.proof import prove
-from gitopsmith.commands.edit.unread import refuse_unread_value
+from gitopsmith.commands.edit.proof import Edit, prove
+from gitopsmith.commands.edit.shared import (
+    SharedEdit,
+    below_shared,
+    bodies_up_to,
+    refuse_other_list,
+    shared_layers_named,
+    shared_patches,
+)
+from gitopsmith.commands.edit.unread import refuse_unread_shared, refuse_unread_value
 from gitopsmith.commands.edit.value_edit import ValueEdit, deployed, layers_named, service_named
 from gitopsmith.resolve.estate import Estate
 
@@ -34,11 +43,35 @@ def set_values(
             data = assignment.data(here, everywhere, setting_shape(assignment.path))
             edit = ValueEdit(service, layer, clusters, assignment.path, data)
             edits.append(_with_lasting_pin(edit, estate))
-    after = try_out_values(draft, patches_for(draft, edits), allow.comments)
+    _write_and_prove(draft, edits, patches_for(draft, edits), allow)
+
+
+def set_shared(
+    draft: Draft, arguments: Sequence[str], on: Sequence[str], allow: Allowances
+) -> None:
+    spec, edits = draft.before.spec, []
+    everywhere = [spec.node, *(scope.node for scope in spec.scopes)]
+    for layer in shared_layers_named(spec, on):
+        bodies = bodies_up_to(spec, layer)
+        for assignment in parse_all(arguments, allow.literal):
+            refuse_other_list(bodies, below_shared(assignment.path))
+            data = assignment.data(bodies[-1:], everywhere)
+            edits.append(SharedEdit(layer, assignment.path, data))
+    _write_and_prove(draft, edits, shared_patches(draft.before, edits), allow)
+
+
+def _write_and_prove(
+    draft: Draft, edits: Sequence[Edit], patches: dict[str, Patch], allow: Allowances
+) -> None:
+    """Put the patches into the draft. Raise unless each value arrives, is read and takes effect."""
+    after = try_out_values(draft, patches, allow.comments)
     prove(draft, edits, after, allow_partial=allow.partial)
     if not allow.unused:
         for edit in edits:
-            refuse_unread_value(after, name, edit.clusters, edit.path)
+            if isinstance(edit, SharedEdit):
+                refuse_unread_shared(edit.path, after.spec.members(edit.layer), after)
+            else:
+                refuse_unread_value(after, edit.service.name, edit.clusters, edit.path)
     if not allow.partial:
         refuse_outranked(draft, after, [edit.path for edit in edits])
 

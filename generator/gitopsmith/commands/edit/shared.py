@@ -1,27 +1,19 @@
-"""`set shared.KEY` and `unset shared.KEY`."""
+"""A shared value that some clusters should get, and where in the spec it goes."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from gitopsmith.analysis.trace.definitions import shared_layer_above
 from gitopsmith.base.trees import children
 from gitopsmith.base.trees import descend as walk_down
 from gitopsmith.base.yaml.read import Node
-from gitopsmith.base.yaml.tags import OF_FILES, REPLACE, UNSET
-from gitopsmith.commands.edit.allowances import Allowances
-from gitopsmith.commands.edit.assignments import parse_all
-from gitopsmith.commands.edit.draft import Draft
-from gitopsmith.commands.edit.effects import compare, moves
-from gitopsmith.commands.edit.meant import try_out_values
-from gitopsmith.commands.edit.outranked import refuse_outranked
 from gitopsmith.commands.edit.patch import ABSENT, Patch, descend, without
-from gitopsmith.commands.edit.proof import HidingLayer
-from gitopsmith.commands.edit.unread import refuse_unread_shared
-from gitopsmith.commands.edit.value_edit import layers_named
-from gitopsmith.problems.problem import GitopsmithError, Problems, error, some
+from gitopsmith.commands.edit.value_edit import Miss, layers_named
+from gitopsmith.problems.problem import error
 from gitopsmith.resolve.estate import Estate
-from gitopsmith.spec.model import Spec
-from gitopsmith.spec.references import KeyPath, has_reference, parse_path
+from gitopsmith.spec.model import Intersection, Spec
+from gitopsmith.spec.references import KeyPath
 
 
 class SharedEdit(NamedTuple):
@@ -31,62 +23,27 @@ class SharedEdit(NamedTuple):
     path: KeyPath
     data: object
 
-
-def set_shared(
-    draft: Draft, arguments: Sequence[str], on: Sequence[str], allow: Allowances
-) -> None:
-    estate, edits = draft.before, []
-    spec = estate.spec
-    everywhere = [spec.node, *(each.node for each in spec.scopes)]
-    for layer in _scopes(estate, on):
-        below = _stack(estate, spec.members(layer)[0]) if layer else [""]
-        here = [_body(estate, name) for name in below[: below.index(layer) + 1]]
-        for assignment in parse_all(arguments, allow.literal):
-            _refuse_other_list(here, _below_shared(assignment.path))
-            edits.append(SharedEdit(layer, assignment.path, assignment.data(here[-1:], everywhere)))
-    after = try_out_values(draft, shared_patches(estate, edits), allow.comments)
-    _note_effects(draft, edits, after)
-    for edit in edits:
-        may_miss_some = allow.partial or not edit.layer
-        _check_arrival(edit, after, draft.warnings if may_miss_some else None)
-        if not allow.unused:
-            refuse_unread_shared(edit.path, after.spec.members(edit.layer), after)
-    if not allow.partial:
-        refuse_outranked(draft, after, given=[])
-
-
-def unset_shared(draft: Draft, keys: Sequence[str], on: Sequence[str]) -> None:
-    estate, paths = draft.before, [_below_shared(parse_path(key)) for key in keys]
-    edits = [SharedEdit(layer, path, ABSENT) for layer in _scopes(estate, on) for path in paths]
-    for layer, path, _ in edits:
-        if not descend(_body(estate, layer), path):
-            names = ["", *(each.name for each in estate.spec.scopes)]
-            raise not_set(path, layer, [x for x in names if descend(_body(estate, x), path)])
-    after = draft.try_out(shared_patches(estate, edits))
-    _note_effects(draft, edits, after)
-    for layer, path, _ in edits:
-        if left := descend(_body(after, layer), path):
-            raise inherited(path, left)
-
-
-def not_set(path: KeyPath, layer: str, holders: list[str]) -> GitopsmithError:
-    ways = [f"with --on {name}" if name else "without --on" for name in holders]
-    help = f"unset it {some(ways, 6).replace(' and ', ' or ')}" if ways else ""
-    where = f"on {layer}" if layer else "for all clusters"
-    return error(f"{path} is not set {where}", help=help or "`gitopsmith explain` finds its line")
-
-
-def inherited(path: KeyPath, node: Node) -> GitopsmithError:
-    return error(f"{path} comes through a merge key", node.place, "make the change by hand")
+    def misses(self, estate: Estate) -> list[Miss]:
+        """The clusters on which a higher layer has something else."""
+        misses = []
+        for cluster in estate.spec.members(self.layer):
+            if above := shared_layer_above(estate, cluster, *self):
+                body = body_of(estate.spec, above)
+                higher = descend(body, self.path)
+                if not higher or repr(higher.plain()) != repr(self.data):
+                    place = walk_down(body, self.path, children)[0].place
+                    misses.append(Miss(place, above, {"cluster": cluster}))
+        return misses
 
 
 def fewest_edits(
     estate: Estate, path: KeyPath, texts: dict[str, str], goal: str
 ) -> Iterator[SharedEdit]:
     """Give each cluster its text: in one line of `goal`, if that changes no other cluster."""
-    reached = {x for x in estate.spec.members(goal) if not _above(estate, x, goal, path)}
-    ends = {texts.get(name) or _text_on(estate, name, path) for name in reached}
-    if len(ends) == 1 and reached & texts.keys() and "+" not in goal:
+    members = [] if isinstance(goal, Intersection) else estate.spec.members(goal)
+    reached = {name for name in members if not shared_layer_above(estate, name, goal, path, "")}
+    ends = {texts.get(name) or _text_on(estate.spec, name, path) for name in reached}
+    if len(ends) == 1 and reached & texts.keys():
         yield SharedEdit(goal, path, ends.pop())
         texts = {name: text for name, text in texts.items() if name not in reached}
     for name, text in texts.items():
@@ -118,84 +75,42 @@ def _home(spec: Spec, edit: SharedEdit) -> tuple[str, tuple[str, ...], Node]:
     return entry.place.file.name, (section, edit.layer), entry.node
 
 
-def _note_effects(draft: Draft, edits: Sequence[SharedEdit], after: Estate) -> None:
-    """Put what changes into the draft. Raises if that reaches clusters that were not named."""
-    before = draft.before
-    effects = compare(before, after)
-    meant = {name for edit in edits for name in before.spec.members(edit.layer)}
-    if others := [cluster for _, cluster in effects if cluster not in meant]:
-        message = f"this edit would also change {some(dict.fromkeys(others))}, through an alias"
-        raise error(message, help="give them a copy in place of their alias, or edit it by hand")
-    draft.moves = moves(effects, before, after)
-
-
-def _check_arrival(edit: SharedEdit, after: Estate, accepted: Problems | None) -> None:
-    """Raise if a higher layer hides the value. Where others get it, that may be `accepted`."""
-    clusters, problems = after.spec.members(edit.layer), Problems()
-    hidden = {}
-    for name in clusters:
-        if layer := _above(after, name, edit.layer, edit.path):
-            higher = descend(_body(after, layer), edit.path)
-            if not higher or repr(higher.plain()) != repr(edit.data):
-                hidden[name] = layer
-    reaches_some = len(hidden) < len(clusters)
-    for cluster, layer in hidden.items():
-        place = walk_down(_body(after, layer), edit.path, children)[0].place
-        overridden = HidingLayer(layer, edit.path, place, edit.layer)
-        overridden.report(reaches_some, problems, accepted, cluster=cluster)
-    problems.raise_errors()
-
-
-def _below_shared(path: KeyPath) -> KeyPath:
+def below_shared(path: KeyPath) -> KeyPath:
     if path[0] != "shared" or not path[1:]:
         help = "for a service's setting, give the service's name first"
         raise error(f"{path} is not a key below shared", help=help)
     return path
 
 
-def _scopes(estate: Estate, on: Sequence[str]) -> list[str]:
+def shared_layers_named(spec: Spec, on: Sequence[str]) -> list[str]:
+    """The layers of `--on`. Raises for one that cannot have shared values."""
     layers = layers_named(on)
     for layer in layers:
-        estate.spec.members(layer)
-        if "+" in layer:
+        spec.members(layer)
+        if isinstance(layer, Intersection):
             raise error(f"{layer} has no shared values", help="name one group, or a cluster")
     return layers
 
 
-def _stack(estate: Estate, cluster: str) -> list[str]:
-    return ["", *estate.spec.clusters[cluster].layers]
-
-
-def _body(estate: Estate, layer: str) -> Node:
-    spec = estate.spec
+def body_of(spec: Spec, layer: str) -> Node:
+    """The node that holds a layer's `shared`."""
     return (spec.groups.get(layer) or spec.clusters[layer]).node if layer else spec.node
 
 
-def _above(estate: Estate, cluster: str, layer: str, path: KeyPath) -> str | None:
-    """The highest layer that hides what `layer` says of a key, if there is one."""
-    stack = _stack(estate, cluster)
-    for name in reversed(stack[stack.index(layer) + 1 :]):
-        term = estate.layers.shared.get(name)
-        if term and _decides(term.node, path[1:]):
-            return name
-    return None
+def bodies_up_to(spec: Spec, layer: str) -> list[Node]:
+    """The bodies of a layer and of those below it on its first cluster, lowest first."""
+    if not layer:
+        return [spec.node]
+    names = ["", *spec.clusters[spec.members(layer)[0]].layers]
+    return [body_of(spec, name) for name in names[: names.index(layer) + 1]]
 
 
-def _decides(node: Node, path: Sequence[str]) -> bool:
-    """Whether a layer leaves nothing of what lower ones have there. Maps merge, unless tagged."""
-    if node.tag in OF_FILES or has_reference(node.data):
-        return not path
-    if node.tag in (REPLACE, UNSET) or not isinstance(node.data, dict):
-        return True
-    return bool(path) and path[0] in node.data and _decides(node.data[path[0]], path[1:])
+def _text_on(spec: Spec, cluster: str, path: KeyPath) -> str | None:
+    nodes = (descend(body, path) for body in reversed(bodies_up_to(spec, cluster)))
+    return next((node.text for node in nodes if node), None)
 
 
-def _text_on(estate: Estate, cluster: str, path: KeyPath) -> str | None:
-    found = (descend(_body(estate, name), path) for name in reversed(_stack(estate, cluster)))
-    return next((each.text for each in found if each), None)
-
-
-def _refuse_other_list(bodies: list[Node], path: KeyPath) -> None:
+def refuse_other_list(bodies: list[Node], path: KeyPath) -> None:
     """`bodies` are those of the edited layer, which is the last, and of those below it."""
     for depth in range(2, len(path)):
         *lower, own = (descend(each, path[:depth]) for each in bodies)

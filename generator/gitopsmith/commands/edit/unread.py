@@ -7,7 +7,7 @@ from gitopsmith.analysis.trace.users import usage
 from gitopsmith.commands.edit.value_edit import deployed
 from gitopsmith.problems.problem import error, nearest, some
 from gitopsmith.resolve.estate import Deployment, Estate
-from gitopsmith.spec.references import KeyPath
+from gitopsmith.spec.references import KeyPath, may_overlap
 
 _ALLOW_UNUSED = "--allow-unused writes it all the same"
 _FOR_A_CHART = ("values", "valuesFiles", "valuesFrom")
@@ -39,7 +39,7 @@ def refuse_unread_value(after: Estate, name: str, clusters: Sequence[str], path:
 def refuse_unread_shared(path: KeyPath, clusters: Sequence[str], after: Estate) -> None:
     """Raise unless a service on one of the clusters, or a rule, reads the shared value."""
     referenced = [key for key in after.layers.compiler.referenced if key[0] == "shared"]
-    is_referenced = any(_overlap(path, key) for key in referenced)
+    is_referenced = any(may_overlap(path, key) for key in referenced)
     has_services = any(after.clusters[cluster] for cluster in clusters)
     if is_referenced and (not has_services or usage(after, path, list(clusters)).users):
         return
@@ -60,10 +60,4 @@ def _is_referred_to(deployment: Deployment, path: KeyPath, estate: Estate) -> bo
         return False
     in_values = path[1:] if path[0] == "values" else ()
     wanted = "services", deployment.service.name, "values", *in_values
-    return any(_overlap(key, wanted) for key in estate.layers.compiler.referenced)
-
-
-def _overlap(one: Sequence[str], other: Sequence[str]) -> bool:
-    """Whether one path may lead into the other. An index from the end may be any item."""
-    steps = zip(one, other, strict=False)
-    return all(a == b or a.startswith("-") or b.startswith("-") for a, b in steps)
+    return any(may_overlap(key, wanted) for key in estate.layers.compiler.referenced)

@@ -1,4 +1,4 @@
-"""`unset`: take some of a service's settings out of one layer."""
+"""`unset`: take some of a service's settings, or some shared keys, out of a layer."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -10,8 +10,15 @@ from gitopsmith.commands.edit.draft import Draft
 from gitopsmith.commands.edit.patch import ABSENT, Patch, descend, without
 from gitopsmith.commands.edit.placement import ValuesFiles
 from gitopsmith.commands.edit.proof import prove_alone
-from gitopsmith.commands.edit.shared import inherited, not_set
+from gitopsmith.commands.edit.shared import (
+    SharedEdit,
+    below_shared,
+    body_of,
+    shared_layers_named,
+    shared_patches,
+)
 from gitopsmith.commands.edit.value_edit import ValueEdit, layers_named, service_named
+from gitopsmith.problems.problem import GitopsmithError, error, some
 from gitopsmith.spec.model import Spec
 from gitopsmith.spec.references import KeyPath, parse_path
 
@@ -49,14 +56,42 @@ def unset_values(draft: Draft, name: str, keys: Sequence[str], on: Sequence[str]
                     in_files.setdefault(file, (root, []))[1].append(path[1:])
             else:
                 layers = ["", *service.bodies[-1].overrides]
-                raise not_set(path, layer, [x for x in layers if Line(name, x, path).find(spec)])
+                raise _not_set(path, layer, [x for x in layers if Line(name, x, path).find(spec)])
     patches = {file: without(root, own) for file, (root, own) in in_files.items()}
     after = draft.try_out(removals(spec, lines) | patches)
     for line in lines:
         is_item = line.path[-1].removeprefix("-").isdecimal()  # the next one takes its place
         if not is_item and (left := line.find(after.spec)):
-            raise inherited(line.path, left)
+            raise _inherited(line.path, left)
     prove_alone(draft, edits, after)
+
+
+def unset_shared(draft: Draft, keys: Sequence[str], on: Sequence[str]) -> None:
+    spec, paths = draft.before.spec, [below_shared(parse_path(key)) for key in keys]
+    layers = shared_layers_named(spec, on)
+    edits = [SharedEdit(layer, path, ABSENT) for layer in layers for path in paths]
+    for layer, path, _ in edits:
+        if not descend(body_of(spec, layer), path):
+            names = ["", *(scope.name for scope in spec.scopes)]
+            raise _not_set(
+                path, layer, [name for name in names if descend(body_of(spec, name), path)]
+            )
+    after = draft.try_out(shared_patches(draft.before, edits))
+    prove_alone(draft, edits, after)
+    for layer, path, _ in edits:
+        if left := descend(body_of(after.spec, layer), path):
+            raise _inherited(path, left)
+
+
+def _not_set(path: KeyPath, layer: str, holders: list[str]) -> GitopsmithError:
+    ways = [f"with --on {name}" if name else "without --on" for name in holders]
+    help = f"unset it {some(ways, 6).replace(' and ', ' or ')}" if ways else ""
+    where = f"on {layer}" if layer else "for all clusters"
+    return error(f"{path} is not set {where}", help=help or "`gitopsmith explain` finds its line")
+
+
+def _inherited(path: KeyPath, node: Node) -> GitopsmithError:
+    return error(f"{path} comes through a merge key", node.place, "make the change by hand")
 
 
 def removals(spec: Spec, lines: Sequence[Line]) -> dict[str, Patch]:

@@ -2,13 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
+from gitopsmith.base.place import Place
 from gitopsmith.commands.edit.keys import holds, value_at
 from gitopsmith.problems.problem import error, suggest
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.value import Value
 from gitopsmith.spec.model import Cluster, Service, Spec, layer_name
 from gitopsmith.spec.references import KeyPath, Reference, parse
+
+
+class Miss(NamedTuple):
+    """A cluster or a deployment that does not get an edit's value."""
+
+    place: Place  # of what it gets instead
+    hidden_by: str | None  # the higher layer that sets the key too
+    on: dict[str, str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,10 +40,15 @@ class ValueEdit:
         found = self.deployments(estate)
         return [each for each in found if not override_above(each, self.path, self.layer)]
 
-    def missed(self, estate: Estate) -> list[Deployment]:
-        """Those of the deployments that have something else."""
-        found = self.deployments(estate)
-        return [each for each in found if not holds(value_at(each, self.path), self.data)]
+    def misses(self, estate: Estate) -> list[Miss]:
+        """The deployments that have something else."""
+        misses = []
+        for deployment in self.deployments(estate):
+            if not holds(value_at(deployment, self.path), self.data):
+                place = nearest_value(deployment, self.path).place
+                above = override_above(deployment, self.path, self.layer)
+                misses.append(Miss(place, above, deployment.on))
+        return misses
 
 
 def service_named(spec: Spec, name: str) -> Service:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from gitopsmith.analysis.trace.explain import Explanation, Step
+from gitopsmith.analysis.trace.explain import Trace
 from gitopsmith.analysis.trace.origins import Origin
 from gitopsmith.analysis.trace.users import Usage
 from gitopsmith.analysis.words import ClusterNames, columns, count
@@ -16,49 +16,48 @@ from gitopsmith.spec.model import Spec
 _LONGEST = 48
 
 
-def one_key(whole: Explanation, parts: list[Explanation]) -> list[str]:
+def one_key(whole: Trace, parts: list[Trace]) -> list[str]:
     """The value in full, then its chain of definitions or, for a map or a list, its leaves."""
     heading = dump({"key": whole.value.plain()}).replace("key", str(whole.key), 1)
     lines = [*map(printable, heading.removesuffix("\n").split("\n")), ""]
     if not parts:
-        return lines + columns(list(_chain(whole.steps)))
+        return lines + columns(list(_chain(whole)))
     if whole.value.node.tag in OF_LAYERS:
         lines += [
             *columns([[f"last changed by {whole.value.node.tag}", *_where(Origin(whole.value))]]),
             "",
         ]
     # What the whole overrode is said once, and not again of each leaf.
-    if lost := [_lost_row(each) for each in whole.steps[0].overridden]:
+    if lost := [_lost_row(each) for each in whole.overridden]:
         return [*lines, *columns([_leaf_row(each, []) for each in parts]), "", *columns(lost)]
     return lines + _leaves(parts)
 
 
-def listing(explanations: list[Explanation]) -> list[str]:
+def listing(traces: list[Trace]) -> list[str]:
     """A whole deployment, less the settings that nobody has set and that are off by default."""
 
-    def is_unused(each: Explanation) -> bool:
-        return each.value.layer == DEFAULT and not each.value.data and not each.steps[0].overridden
+    def is_unused(each: Trace) -> bool:
+        return each.value.layer == DEFAULT and not each.value.data and not each.overridden
 
-    return _leaves([each for each in explanations if not is_unused(each)])
-
-
-def _leaves(explanations: list[Explanation]) -> list[str]:
-    return columns([_leaf_row(each, each.steps[0].overridden) for each in explanations])
+    return _leaves([each for each in traces if not is_unused(each)])
 
 
-def _leaf_row(explanation: Explanation, overridden: list[Value]) -> list[str]:
-    key, value, (winner, *references) = explanation
+def _leaves(traces: list[Trace]) -> list[str]:
+    return columns([_leaf_row(each, each.overridden) for each in traces])
+
+
+def _leaf_row(trace: Trace, overridden: list[Value]) -> list[str]:
     locations = {
-        "from": dict.fromkeys(step.origin.location for step in references),
+        "from": dict.fromkeys(Origin(source.value).location for source in trace.references()),
         "overrides": [Origin(each).location for each in overridden],
     }
     remarks = (f"{word} {', '.join(found)}" for word, found in locations.items() if found)
-    return [f"{key}: {_short(value)}", *_where(winner.origin), "; ".join(remarks)]
+    return [f"{trace.key}: {_short(trace.value)}", *_where(Origin(trace.value)), "; ".join(remarks)]
 
 
-def notes(deployment: Deployment, explanation: Explanation | None) -> Iterator[str]:
+def notes(deployment: Deployment, trace: Trace | None) -> Iterator[str]:
     """What may change the values after gitopsmith has had its say."""
-    if explanation is None or explanation.key[0] == "values":
+    if trace is None or trace.key[0] == "values":
         for source in deployment.settings.values_from:
             kind = "secret" if "secret" in source else "configMap"
             yield f"note: the {kind} {source[kind]} on the cluster outranks these values"
@@ -82,30 +81,21 @@ def users(usage: Usage, spec: Spec) -> list[str]:
     return [*lines, "", f"Used by {total} on {count(len(usage.users), 'cluster')}."]
 
 
-def _chain(steps: list[Step]) -> Iterator[list[str]]:
-    """What a definition overrode comes after all that its references lead to."""
-    waiting: list[Step] = []
-
-    def lost(depth: int) -> Iterator[list[str]]:
-        while waiting and waiting[-1].origin.depth >= depth:
-            step = waiting.pop()
-            indent = "  " * step.origin.depth
-            yield from (_lost_row(each, indent) for each in step.overridden)
-
-    for step in steps:
-        origin = step.origin
-        yield from lost(origin.depth)
-        waiting.append(step)
-        indent = "  " * origin.depth
-        if not origin.depth:
-            yield _row("defaults to" if origin.value.layer == DEFAULT else "set to", origin)
-        elif origin.value.node.file.text in (origin.value.node.text, origin.value.data):
-            yield [f"{indent}from the file", *_where(origin)]
-        elif step.key[:1] == ("live",):
-            yield [f"{indent}{step.key} is filled in by the engine", *_where(origin)]
-        else:
-            yield _row(f"{indent}{step.key} is" if step.key else f"{indent}from", origin)
-    yield from lost(0)
+def _chain(trace: Trace, indent: str = "") -> Iterator[list[str]]:
+    """The rows of a definition, of all that its references lead to, and of what it overrode."""
+    key, value, origin = trace.key, trace.value, Origin(trace.value)
+    if not indent:
+        yield _row("defaults to" if value.layer == DEFAULT else "set to", origin)
+    elif value.node.file.text in (value.node.text, value.data):
+        yield [f"{indent}from the file", *_where(origin)]
+    elif key[:1] == ("live",):
+        yield [f"{indent}{key} is filled in by the engine", *_where(origin)]
+    else:
+        yield _row(f"{indent}{key} is" if key else f"{indent}from", origin)
+    for source in trace.sources:
+        yield from _chain(source, f"{indent}  ")
+    for loser in trace.overridden:
+        yield _lost_row(loser, indent)
 
 
 def _row(lead: str, origin: Origin) -> list[str]:

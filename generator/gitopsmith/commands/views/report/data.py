@@ -3,11 +3,11 @@
 from collections import Counter
 
 from gitopsmith.analysis.hiding import passwords_of
+from gitopsmith.analysis.trace.overridden import OverrideFinder
 from gitopsmith.analysis.trace.users import users_of_all
 from gitopsmith.analysis.versions.gaps import standings
 from gitopsmith.analysis.versions.running import version_of
 from gitopsmith.base.trees import Json, Map
-from gitopsmith.commands.views.report.overridden import Losses
 from gitopsmith.commands.views.report.store import Store, Table
 from gitopsmith.kube.selector import Selector
 from gitopsmith.problems.secrecy.text import hide
@@ -17,7 +17,7 @@ from gitopsmith.spec.model import Cluster
 
 def page_data(estate: Estate) -> Map:
     """A service's `cells` follow `clusters`: each is null, or its version and its root node."""
-    losses, store, services = Losses(estate), Store(), []
+    overrides, store, services = OverrideFinder(estate), Store(), []
     spec = estate.spec
     for name in spec.services:
         passwords = passwords_of(name, estate)
@@ -27,7 +27,7 @@ def page_data(estate: Estate) -> Map:
         counted = Counter(version_on.values()).most_common()
         rank = {version: index for index, (version, _) in enumerate(counted)}
         cells = {
-            cluster: (rank[version_on[cluster]], store.add(*losses.of(each)))
+            cluster: (rank[version_on[cluster]], store.add(*overrides.of(each)))
             for cluster, each in on.items()
         }
         versions = [

@@ -4,10 +4,10 @@ from functools import cache
 from typing import TypeVar
 
 from gitopsmith.analysis.trace.origins import Origin, sources
+from gitopsmith.analysis.trace.overridden import NOTHING, Overridden
 from gitopsmith.base.trees import Json
 from gitopsmith.base.yaml.scalars import meaning
 from gitopsmith.base.yaml.write import double_quoted, flow
-from gitopsmith.commands.views.report.overridden import NOTHING, Lost
 from gitopsmith.problems.secrecy.files import LONE_REFERENCE
 from gitopsmith.problems.secrecy.signs import scalar_text
 from gitopsmith.problems.secrecy.text import HIDDEN, hide
@@ -41,14 +41,16 @@ class Store:
         self.hidden: dict[int, int] = {}
         self._secrets: Table[frozenset[str]] = Table()
         self._finder = Finder()
-        self._known: dict[tuple[Value, str, Lost, str], int] = {}
+        self._known: dict[tuple[Value, str, Overridden, str], int] = {}
         self._shape = cache(lambda keys: self.shapes[tuple(map(_step, keys))])
 
     def look_for(self, passwords: frozenset[str]) -> None:
         """Hide copies of these too, in what is added from now on."""
         self._finder, self._known = Finder(passwords), {}
 
-    def add(self, value: Value, lost: Lost = NOTHING, name: str = "", used_as: str = "") -> int:
+    def add(
+        self, value: Value, lost: Overridden = NOTHING, name: str = "", used_as: str = ""
+    ) -> int:
         """`name` says what the value holds, as in secrecy/trees.py. `used_as` is its user's."""
         key = value, name, lost, used_as
         if key not in self._known:
@@ -58,14 +60,14 @@ class Store:
                 self._known[key] = self._leaf(value, lost, name, used_as)
         return self._known[key]
 
-    def _branch(self, value: Value, lost: Lost, name: str) -> int:
+    def _branch(self, value: Value, lost: Overridden, name: str) -> int:
         keys = tuple(value.data) if isinstance(value.data, dict) else range(len(value.data))
         site, below = self._site(value, name), dict(lost.below)
         named = self._finder.children(value, name).items()
         items = [self.add(item, below.get(key, NOTHING), its) for key, (item, its) in named]
         return self.nodes[(self._shape(keys), site, *items), None]
 
-    def _leaf(self, value: Value, lost: Lost, name: str, used_as: str) -> int:
+    def _leaf(self, value: Value, lost: Overridden, name: str, used_as: str) -> int:
         secrets, below = self._finder.secrets(value, name), dict(lost.below)
         shown = self._finder.shown(value, name) if secrets else value.data
         # What a secret has replaced is one too, and so is what an empty password has.
@@ -76,7 +78,7 @@ class Store:
             its = SECRET if secrets and scalar_text(source) not in shown else ""
             its_lost = below.get(source, NOTHING)
             parts.append(self.add(source, its_lost, its, "" if its_lost is NOTHING else role))
-        parts += [~self._loser(each, role) for each in lost.overridden]
+        parts += [~self._loser(each, role) for each in lost.values]
         number = self.nodes[(_text(shown), self._site(value, name), *parts), secrets]
         if secrets:
             self.hidden[number] = self._secrets[secrets]

@@ -6,37 +6,37 @@ from collections.abc import Hashable, Iterable
 from functools import cache
 from typing import NamedTuple
 
-from gitopsmith.analysis.trace.definitions import Stack, paths_in, stack_of
-from gitopsmith.analysis.trace.explain import Explainer, Step
+from gitopsmith.analysis.trace.definitions import Stack, stack_of
+from gitopsmith.analysis.trace.explain import Explainer, Trace
 from gitopsmith.analysis.trace.origins import OBJECT_LISTS, Trees
 from gitopsmith.base.trees import children
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.terms import MapTerm
 from gitopsmith.resolve.value import Value
-from gitopsmith.spec.references import KeyPath
+from gitopsmith.spec.references import KeyPath, paths_in
 
 _SAME_FOR_ALL_SERVICES = ("shared", "cluster", "project")
 
 
-class Lost(NamedTuple):
-    """`below` goes on by key for a map or a list, and by source for a leaf."""
+class Overridden(NamedTuple):
+    """What a value has overridden. `below` is by key for a map or list, by source for a leaf."""
 
-    overridden: tuple[Value, ...] = ()
-    below: tuple[tuple[Hashable, Lost], ...] = ()
-
-
-NOTHING = Lost()
+    values: tuple[Value, ...] = ()
+    below: tuple[tuple[Hashable, Overridden], ...] = ()
 
 
-class Losses:
+NOTHING = Overridden()
+
+
+class OverrideFinder:
     def __init__(self, estate: Estate) -> None:
         self._estate, self._trees = estate, Trees(estate)
         self._scope = cache(estate.scope)
         self._refers = cache(self._find_references)
         self._paths = cache(lambda node: tuple(paths_in(node)))
-        self._of_references: dict[Hashable, Lost] = {}
+        self._of_references: dict[Hashable, Overridden] = {}
 
-    def of(self, deployment: Deployment) -> tuple[Value, Lost]:
+    def of(self, deployment: Deployment) -> tuple[Value, Overridden]:
         """A deployment's tree, and what has lost in it."""
         cluster = self._scope(deployment.cluster.name)
         explainer = Explainer(self._estate, deployment, self._trees, cluster)
@@ -50,11 +50,11 @@ class Losses:
                 rivals = stack_of(root, explainer.scope)
             if rivals != [] or self._refers(value):
                 below.append((root, self._walk(explainer, (root,), value, rivals)))
-        return explainer.tree, _lost((), below)
+        return explainer.tree, _pruned((), below)
 
     def _walk(
         self, explainer: Explainer, path: tuple[str, ...], value: Value, rivals: Stack | None
-    ) -> Lost:
+    ) -> Overridden:
         """`rivals` are the layers that may define the path. None stands for any."""
         if rivals and len(rivals) == 1 and rivals[0][0].origin == value.layer.origin:
             rivals = []
@@ -67,18 +67,20 @@ class Losses:
             for key, item in items.items()
             if rivals != [] or self._refers(item)
         ]
-        return _lost((), below)
+        return _pruned((), below)
 
-    def _leaf(self, explainer: Explainer, key: KeyPath, leaf: Value, has_rivals: bool) -> Lost:
+    def _leaf(
+        self, explainer: Explainer, key: KeyPath, leaf: Value, has_rivals: bool
+    ) -> Overridden:
         if has_rivals:
-            return _nested(explainer.explain_value(key, leaf).steps)
+            return _of_trace(explainer.trace(key, leaf))
         # Most references are to shared values, which lose alike for all services of a cluster.
         alike = explainer.scope.parent, self._paths(leaf.node), leaf.sources
         if alike in self._of_references:
             return self._of_references[alike]
-        steps = explainer.explain_value(key, leaf).steps
-        lost = _nested(steps)
-        if not lost.overridden and all(map(_is_same_for_all_services, steps[1:])):
+        trace = explainer.trace(key, leaf)
+        lost = _of_trace(trace)
+        if not lost.values and all(map(_is_same_for_all_services, trace.references())):
             self._of_references[alike] = lost
         return lost
 
@@ -86,9 +88,9 @@ class Losses:
         return bool(value.sources) or any(map(self._refers, children(value).values()))
 
 
-def _is_same_for_all_services(step: Step) -> bool:
-    is_plain = not any(leaf.sources for each in step.overridden for _, leaf in each.leaves())
-    return is_plain and bool(step.key) and step.key[0] in _SAME_FOR_ALL_SERVICES
+def _is_same_for_all_services(source: Trace) -> bool:
+    is_plain = not any(leaf.sources for each in source.overridden for _, leaf in each.leaves())
+    return is_plain and bool(source.key) and source.key[0] in _SAME_FOR_ALL_SERVICES
 
 
 def _at(rivals: Stack, key: str) -> Stack | None:
@@ -102,15 +104,14 @@ def _at(rivals: Stack, key: str) -> Stack | None:
     return found
 
 
-def _nested(steps: list[Step]) -> Lost:
-    """Steps come depth first, so from the end each one finds its sources ready."""
-    waiting: dict[int, list[tuple[Hashable, Lost]]] = {}
-    for origin, _, overridden in reversed(steps):
-        lost = _lost(tuple(overridden), waiting.pop(origin.depth + 1, []))
-        waiting.setdefault(origin.depth, []).append((origin.value, lost))
-    return lost
+def _of_trace(trace: Trace) -> Overridden:
+    """A trace without its keys, and without the branches in which nothing is overridden."""
+    below = [(source.value, _of_trace(source)) for source in trace.sources]
+    return _pruned(tuple(trace.overridden), below)
 
 
-def _lost(overridden: tuple[Value, ...], below: Iterable[tuple[Hashable, Lost]]) -> Lost:
+def _pruned(
+    overridden: tuple[Value, ...], below: Iterable[tuple[Hashable, Overridden]]
+) -> Overridden:
     kept = tuple([each for each in below if each[1] is not NOTHING])
-    return Lost(overridden, kept) if overridden or kept else NOTHING
+    return Overridden(overridden, kept) if overridden or kept else NOTHING
