@@ -10,13 +10,12 @@ from gitopsmith.base.yaml.read import Node
 from gitopsmith.base.yaml.scalars import spell
 from gitopsmith.base.yaml.tags import OF_FILES, REPLACE, TEMPLATE, UNSET
 from gitopsmith.problems.problem import GitopsmithError, Problem, Problems
-from gitopsmith.resolve.dotted_keys import is_dotted
 from gitopsmith.resolve.file_tags import FileTags
 from gitopsmith.resolve.leaks import Leaks
 from gitopsmith.resolve.list_tags import ListEdit, Removal
-from gitopsmith.resolve.lists import INDEX
 from gitopsmith.resolve.paths import Paths
 from gitopsmith.resolve.scalars import RetypedKey, Scalars
+from gitopsmith.resolve.set_syntax import INDEX, is_dotted
 from gitopsmith.resolve.template import Template
 from gitopsmith.resolve.terms import Broken, KeyedMapTerm, ListTerm, Replace, Term, Unset, map_term
 from gitopsmith.resolve.value import Layer, Value

@@ -11,14 +11,13 @@ from gitopsmith.problems.problem import GitopsmithError, Problems, error
 from gitopsmith.resolve import checks, typos
 from gitopsmith.resolve.chart_defaults import ChartDefaults
 from gitopsmith.resolve.dependencies import Dependencies
-from gitopsmith.resolve.dotted_keys import DottedKeys
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.files import FileList, Manifest
 from gitopsmith.resolve.folders import Folders
 from gitopsmith.resolve.layers import Layers
-from gitopsmith.resolve.lists import ListEdits
 from gitopsmith.resolve.objects import Objects
 from gitopsmith.resolve.scope import ClusterScope, ServiceScope
+from gitopsmith.resolve.set_syntax import DottedKeys, ListEdits
 from gitopsmith.resolve.settings import Settings, SettingsReader
 from gitopsmith.resolve.value import Value
 from gitopsmith.spec.model import Service, Spec

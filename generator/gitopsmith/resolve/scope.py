@@ -113,6 +113,12 @@ class ServiceScope:
         assert isinstance(found, Exception)
         raise found.with_traceback(None)
 
+    def try_lookup(self, path: KeyPath) -> Value | None:
+        """The value at a path, or None where a reference to it would fail."""
+        with suppress(Undefined, InvalidReference, GitopsmithError):
+            return self.lookup(path)
+        return None
+
     @property
     def enabled(self) -> bool:
         if "enabled" not in self.plan.options.data:

@@ -28,9 +28,8 @@ from gitopsmith.spec.mistakes import Mistakes
 from gitopsmith.spec.model import Cluster, Entry, Policy, Project, Spec
 from gitopsmith.spec.names import LABEL_VALUE
 from gitopsmith.spec.references import has_reference
-from gitopsmith.spec.services import ServiceReader
+from gitopsmith.spec.services import ServiceReader, read_stages
 from gitopsmith.spec.shape import WHERE_TAGS_WORK, Reading, Record, Shape
-from gitopsmith.spec.stages import read_stages
 from gitopsmith.system.source import Source, inside, is_glob, with_final_newline
 
 # Stands in for a broken `project`, so that the other errors are found in the same run.

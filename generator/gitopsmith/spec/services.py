@@ -1,15 +1,24 @@
-"""Read services and templates: all that says which layers there are."""
+"""Read services, templates and stages: all that says which layers there are."""
 
 from collections.abc import Collection
 from dataclasses import replace
 from typing import Literal
 
 from gitopsmith.base import limits, meter
-from gitopsmith.base.yaml.nodes import list_at, map_at
+from gitopsmith.base.yaml.nodes import list_at, map_at, walk
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.base.yaml.tags import INCLUDE
 from gitopsmith.problems.problem import Problems, suggest
-from gitopsmith.spec.model import Body, Entry, Override, Service, last_to_set, layer_name, names_in
+from gitopsmith.spec.model import (
+    Body,
+    Cluster,
+    Entry,
+    Override,
+    Service,
+    last_to_set,
+    layer_name,
+    names_in,
+)
 from gitopsmith.spec.references import has_reference
 from gitopsmith.spec.shape import WHERE_TAGS_WORK
 
@@ -141,3 +150,25 @@ class ServiceReader:
                     help = "+ joins groups: for one cluster, write its name alone"
                 self._problems.error(f"{name or 'nothing'} is not {kind}", node.place, help)
         return all(name in known for name in names)
+
+
+def read_stages(
+    listed: Node | None, clusters: dict[str, Cluster], reader: ServiceReader, problems: Problems
+) -> dict[str, list[str]]:
+    """A cluster belongs to the first stage that holds it. A stage without any is left out."""
+    for _, each in walk(listed):
+        if each.tag:
+            problems.error(f"{each.tag} cannot stand here", each.place, WHERE_TAGS_WORK)
+    stages: dict[str, list[str]] = {}
+    free = dict(clusters)
+    for node in list_at(listed):
+        if not node.text or not reader.is_layer(node):
+            continue
+        name = layer_name(node.text)
+        if name in stages:
+            problems.error(f"the stage {node.text} is listed twice", node.place, "keep one")
+            continue
+        stages[name] = [each.name for each in free.values() if each.is_in(name)]
+        for cluster in stages[name]:
+            del free[cluster]
+    return {name: members for name, members in stages.items() if members}

@@ -62,6 +62,19 @@ def test_what_would_not_arrive_is_refused(tmp_path, command, said):
     assert said in repo.refuses(*command.split())
 
 
+@pytest.mark.parametrize(
+    "higher", ["{mqtt: << shared.other >>}", "{mqtt: !include m.yaml}", "!include s.yaml"]
+)
+def test_a_key_that_a_higher_layer_gets_from_elsewhere_hides_the_value(tmp_path, higher):
+    repo = Repo(tmp_path, SPEC, {"m.yaml": "port: 2\n", "s.yaml": "mqtt: {port: 2}\n"})
+    edit(repo.spec, "shared:\n", "shared:\n  other: {port: 2}  # gitopsmith: allow-unused\n")
+    edit(repo.spec, "[production]}", f"[production], shared: {higher}}}")
+    said = repo.refuses("set", "shared.mqtt.port=3", "--on", "production")
+    assert "prod-us overrides shared.mqtt.port" in said
+    repo.edit("set", "shared.mqtt.host=b", "--on", "production")
+    assert repo.gets("api")["prod-us"] == {"url": "tcp://b:2"}
+
+
 def test_an_alias_does_not_carry_a_value_to_other_clusters(tmp_path):
     repo = Repo(tmp_path, SPEC)
     edit(repo.spec, "  production:\n", "  production: {shared: &s {mqtt: {port: 2}}}\n")

@@ -30,9 +30,7 @@ from gitopsmith.base.yaml.tags import OF_FILES, REPLACE, UNSET
 from gitopsmith.problems.documents import read_document
 from gitopsmith.problems.problem import GitopsmithError, Problems, error, nearest, some
 from gitopsmith.resolve.estate import Deployment, Estate
-from gitopsmith.resolve.filters import InvalidReference
 from gitopsmith.resolve.scope import ClusterScope, ServiceScope
-from gitopsmith.resolve.terms import Undefined
 from gitopsmith.resolve.value import DEFAULT, Value
 from gitopsmith.spec.references import KeyPath, from_start, paths_in
 from gitopsmith.spec.shape import describe
@@ -261,8 +259,8 @@ def _reachable(node: Node, scope: ServiceScope) -> dict[Position, list[tuple[Key
     """Every leaf that the references of a scalar lead to, by its position."""
     found: dict[Position, list[tuple[KeyPath, Value]]] = {}
     for reference in paths_in(node):
-        with suppress(Undefined, InvalidReference, GitopsmithError):
-            for path, leaf in scope.lookup(reference).leaves(reference):
+        if value := scope.try_lookup(reference):
+            for path, leaf in value.leaves(reference):
                 found.setdefault(position(leaf), []).append((path, leaf))
     return found
 

@@ -1,7 +1,6 @@
 """Who depends on a shared value, directly or through any chain of references."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from functools import cache, partial
 from itertools import chain, islice
 from typing import NamedTuple
@@ -13,11 +12,9 @@ from gitopsmith.base.yaml.tags import INCLUDE
 from gitopsmith.problems.problem import GitopsmithError, error, nearest, some
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.files import FileList
-from gitopsmith.resolve.filters import InvalidReference
 from gitopsmith.resolve.layers import SharedLayer
 from gitopsmith.resolve.plan import SettingsLayer
 from gitopsmith.resolve.scope import ClusterScope, ServiceScope
-from gitopsmith.resolve.terms import Undefined
 from gitopsmith.resolve.value import Value, build
 from gitopsmith.spec.model import Service
 from gitopsmith.spec.references import KeyPath, may_overlap, paths_in
@@ -77,8 +74,8 @@ def _shared_paths(estate: Estate) -> Iterator[Keys]:
         for scope in islice(filter(None, map(cluster.service, deployments)), 1):
             for key in (KeyPath(("shared", top)) for top in tops):
                 yield key
-                with suppress(Undefined, InvalidReference, GitopsmithError):
-                    yield from (path for path, _ in scope.lookup(key).leaves(key))
+                if value := scope.try_lookup(key):
+                    yield from (path for path, _ in value.leaves(key))
 
 
 def _definitions(key: KeyPath, layers: list[SharedLayer]) -> Iterator[Origin]:
@@ -171,8 +168,8 @@ class _Finder:
         if service.definition in self._choosing_services:
             for _, path in self._choices_of(scope, deployment):
                 paths.append(path)
-                with suppress(Undefined, InvalidReference, GitopsmithError):
-                    values.append(scope.lookup(path))
+                if value := scope.try_lookup(path):
+                    values.append(value)
         return set(paths).union(*map(self._named, values))
 
     def _find_named(self, value: Value) -> frozenset[KeyPath]:
@@ -188,8 +185,8 @@ class _Finder:
         """Note the key's leaves, to know them when they come inside a map that holds them."""
         services = self._estate.clusters[cluster.cluster.name]
         for scope in filter(None, map(cluster.service, services)):
-            with suppress(Undefined, InvalidReference, GitopsmithError):
-                for _, leaf in scope.lookup(self._key).leaves():
+            if value := scope.try_lookup(self._key):
+                for _, leaf in value.leaves():
                     self._wanted.setdefault(leaf.node, set()).add(_signature(leaf))
             if self._key in cluster.known:  # then it is the same for all services
                 break
@@ -258,9 +255,9 @@ class _Finder:
 
     def _chosen(self, scope: ServiceScope, deployment: Deployment | None) -> Iterator[str]:
         for key, path in self._choices_of(scope, deployment):
-            with suppress(Undefined, InvalidReference, GitopsmithError):
-                if path[: len(self._key)] == self._key or self._depends(scope.lookup(path)):
-                    yield key
+            value = scope.try_lookup(path)
+            if path[: len(self._key)] == self._key or (value and self._depends(value)):
+                yield key
 
 
 def _spelt(root: Keys, paths: tuple[Keys, ...]) -> Keys:

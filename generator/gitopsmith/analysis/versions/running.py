@@ -7,8 +7,13 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from gitopsmith import engines
-from gitopsmith.analysis.versions.kustomized import after_engine_item, in_kustomization
-from gitopsmith.analysis.versions.slots import Home, VersionSlot, version_at
+from gitopsmith.analysis.versions.slots import (
+    Home,
+    VersionSlot,
+    after_engine_item,
+    in_kustomization,
+    version_at,
+)
 from gitopsmith.base.trees import children, entries, find
 from gitopsmith.base.yaml.nodes import plain_list, plain_map, text_of
 from gitopsmith.base.yaml.write import flow

@@ -10,9 +10,9 @@ from gitopsmith.commands.edit.assignments import parse_all, setting_shape
 from gitopsmith.commands.edit.draft import Draft
 from gitopsmith.commands.edit.fragments import EMPTY, SpecText
 from gitopsmith.commands.edit.meant import try_out_values
+from gitopsmith.commands.edit.no_effect import refuse_unread_shared
 from gitopsmith.commands.edit.patch import Patch, descend
 from gitopsmith.commands.edit.proof import prove_new
-from gitopsmith.commands.edit.unread import refuse_unread_shared
 from gitopsmith.engines import spec_format
 from gitopsmith.problems.problem import error, some, suggest
 from gitopsmith.resolve.estate import Estate

@@ -5,7 +5,7 @@ from functools import cache
 
 from gitopsmith.analysis.compare.estates import Field, Fields
 from gitopsmith.analysis.hiding import Hider, passwords_of
-from gitopsmith.commands.edit.keys import plain, whole
+from gitopsmith.commands.edit.value_edit import plain, whole
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.resolve.value import DEFAULT, Value
 from gitopsmith.spec.references import KeyPath

@@ -10,9 +10,8 @@ from gitopsmith.base.yaml.read import Node
 from gitopsmith.base.yaml.tags import MERGE, REPLACE
 from gitopsmith.commands.edit.draft import Draft
 from gitopsmith.commands.edit.fragments import Tagged
-from gitopsmith.commands.edit.keys import value_at
 from gitopsmith.commands.edit.patch import ByName, Copied, Patch, child, position_of
-from gitopsmith.commands.edit.value_edit import ValueEdit
+from gitopsmith.commands.edit.value_edit import ValueEdit, value_at
 from gitopsmith.problems.problem import GitopsmithError, error
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.list_tags import name_of

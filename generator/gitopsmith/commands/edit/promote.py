@@ -1,23 +1,33 @@
 """`promote`: make one environment run the versions that another runs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
 
 from gitopsmith.analysis.versions.gaps import gaps
 from gitopsmith.commands.edit.allowances import Allowances
 from gitopsmith.commands.edit.assignments import setting_shape
-from gitopsmith.commands.edit.downgrades import check_downgrades
 from gitopsmith.commands.edit.draft import Draft
-from gitopsmith.commands.edit.fold import fold
-from gitopsmith.commands.edit.history import Progress
-from gitopsmith.commands.edit.keys import value_at
-from gitopsmith.commands.edit.release import VersionMove
-from gitopsmith.commands.edit.route import Route, route
-from gitopsmith.commands.edit.value_edit import deployed, service_named
+from gitopsmith.commands.edit.effects import compare
+from gitopsmith.commands.edit.history import Progress, check_downgrades
+from gitopsmith.commands.edit.patch import descend
+from gitopsmith.commands.edit.release import VersionMove, Wanted
+from gitopsmith.commands.edit.unset import Line, removals
+from gitopsmith.commands.edit.value_edit import deployed, service_named, value_at
 from gitopsmith.commands.edit.versions import STAYS, ReleaseOrigin, distinct
-from gitopsmith.problems.problem import Problem, Problems, error
+from gitopsmith.problems.problem import GitopsmithError, Problem, Problems, error, some, suggest
 from gitopsmith.resolve.estate import Deployment, Estate
-from gitopsmith.spec.model import Service
+from gitopsmith.spec.model import Service, Spec, layer_name
 from gitopsmith.spec.references import KeyPath, parse_path
+
+
+class Route(NamedTuple):
+    """`origin` and `goal` are groups or clusters, which may hold more clusters than are meant."""
+
+    origin: str
+    goal: str
+    sources: list[str]
+    targets: list[str]
 
 
 def promote(
@@ -30,7 +40,7 @@ def promote(
     progress: Progress,
 ) -> None:
     estate, spec = draft.before, draft.before.spec
-    way, paths = route(spec, origin, goal), [parse_path(key) for key in keys]
+    way, paths = _route(spec, origin, goal), [parse_path(key) for key in keys]
     for path in paths:
         setting_shape(path)
     release = VersionMove(draft, way.goal, ReleaseOrigin(spec, draft.warnings), paths)
@@ -55,7 +65,7 @@ def promote(
     after = release.carry_out()
     release.refuse_leftovers(allow.partial)
     check_downgrades(draft, after, allow.downgrade, progress)
-    fold(draft, way, release.wanted, after)
+    _fold(draft, way, release.wanted, after)
     if release.leaves_something:
         draft.if_unchanged = f"nothing has moved, though {way.goal} differs: see the warnings"
 
@@ -84,3 +94,81 @@ def _warn_of_gap(
                 help = f"run `gitopsmith promote {service.name} --from {stage} --to {way.goal}`"
                 warnings.add(Problem(message, service.place, help, "warning", STAYS))
             return
+
+
+def _route(spec: Spec, origin: str | None, goal: str | None) -> Route:
+    if "" in (origin, goal):
+        raise error("--from or --to is empty", help="name a group or a cluster")
+    origin = layer_name(origin) if origin else _beside(spec, goal, -1)
+    goal = layer_name(goal) if goal else _beside(spec, origin, 1)
+    sources, targets = spec.clusters_of(origin), spec.clusters_of(goal)
+    if origin in spec.stages and goal in spec.stages:
+        # A canary that is passed over comes along, since it must not fall behind the rest.
+        order = list(spec.stages)
+        between = order[order.index(origin) + 1 : order.index(goal)]
+        skipped = (name for stage in between for name in spec.stages[stage])
+        targets = [name for name in skipped if spec.clusters[name].is_in(goal)] + targets
+    if set(sources) < set(targets):
+        targets = [name for name in targets if name not in sources]
+    elif set(targets) < set(sources):
+        sources = [name for name in sources if name not in targets]
+    elif both := [name for name in sources if name in targets]:
+        help = "one side may hold the other, and then stands for its other clusters"
+        raise error(f"{both[0]} is on both sides", help=help)
+    return Route(origin, goal, sources, targets)
+
+
+def _beside(spec: Spec, given: str | None, step: int) -> str:
+    order = list(spec.stages)
+    if not order:
+        help = "give both, or list `stages` in the spec"
+        raise error(f"{'--from' if step < 0 else '--to'} is missing", help=help)
+    if given is None:
+        raise error("--to or --from is missing", help=f"the stages are {some(order, 12)}")
+    if (name := layer_name(given)) not in order:
+        raise error(f"{given} is not a stage", help=suggest(name, order))
+    if not 0 <= (at := order.index(name) + step) < len(order):
+        which = "first stage: none comes before" if step < 0 else "last stage: none comes after"
+        raise error(f"{given} is the {which} it")
+    return order[at]
+
+
+def _fold(draft: Draft, way: Route, wanted: list[Wanted], after: Estate) -> None:
+    """Remove a canary's own lines, once the rest of its group runs what it does.
+
+    The first stage keeps its lines, since those are what Renovate raises.
+    """
+    spec = after.spec
+    first_stage = next(iter(spec.stages.values()), [])
+    is_canary = set(way.sources) <= set(spec.members(way.goal))
+    if not is_canary or not set(way.sources).isdisjoint(first_stage):
+        return
+    by_service = [lines for each in wanted if (lines := list(_spare(way, each, after)))]
+    if not _remove(draft, [line for lines in by_service for line in lines], after):
+        for lines in by_service:
+            _remove(draft, lines, draft.after()[0])
+
+
+def _spare(way: Route, wanted: Wanted, after: Estate) -> Iterator[Line]:
+    """The canary's lines that say what the goal's override says."""
+    service = after.spec.definitions[next(iter(wanted)).service.definition]
+    overrides = service.bodies[-1].overrides
+    layers = [name for name in dict.fromkeys([way.origin, *way.sources]) if name in overrides]
+    paths = dict.fromkeys(path for versions in wanted.values() for path in versions)
+    for path in paths if way.goal in overrides else ():
+        shared = descend(overrides[way.goal].node, path)
+        for layer in layers if shared and not any(map(str.isdecimal, path)) else ():
+            own = descend(overrides[layer].node, path)
+            if own and shared and repr(own.plain()) == repr(shared.plain()):
+                yield Line(service.name, layer, path)
+
+
+def _remove(draft: Draft, lines: list[Line], before: Estate) -> bool:
+    """Unless that changes anything, as where a line has an anchor or a layer lies between."""
+    kept = dict(draft.files)
+    with suppress(GitopsmithError):
+        if not lines or not compare(before, draft.try_out(removals(before.spec, lines))):
+            draft.notes += (f"{x.layer} no longer needs its {x.path} in {x.service}" for x in lines)
+            return True
+    draft.files = kept
+    return False

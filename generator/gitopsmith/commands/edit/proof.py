@@ -9,10 +9,9 @@ from gitopsmith.analysis.compare.estates import Field
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.commands.edit.draft import Draft
 from gitopsmith.commands.edit.effects import Effects, compare, moves
-from gitopsmith.commands.edit.keys import value_at
 from gitopsmith.commands.edit.patch import ABSENT
 from gitopsmith.commands.edit.shared import SharedEdit
-from gitopsmith.commands.edit.value_edit import ValueEdit
+from gitopsmith.commands.edit.value_edit import ValueEdit, value_at
 from gitopsmith.problems.problem import Problems, some
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.value import Value

@@ -9,16 +9,18 @@ from gitopsmith.commands.edit.allowances import ALLOW_PARTIAL
 from gitopsmith.commands.edit.draft import Draft
 from gitopsmith.commands.edit.fragments import SpecText
 from gitopsmith.commands.edit.image_edits import ImageEdits, Moves, image_moves
-from gitopsmith.commands.edit.keys import holds, plain, value_at
 from gitopsmith.commands.edit.patch import ABSENT
 from gitopsmith.commands.edit.placement import place
 from gitopsmith.commands.edit.proof import prove, services_named_by
 from gitopsmith.commands.edit.value_edit import (
     ValueEdit,
     deployed,
+    holds,
     home_of_values,
     nearest_value,
     override_above,
+    plain,
+    value_at,
 )
 from gitopsmith.commands.edit.versions import (
     BY_HAND,

@@ -12,10 +12,14 @@ from gitopsmith.base.yaml.tags import TAGS
 from gitopsmith.commands.edit.add import check_name
 from gitopsmith.commands.edit.draft import Draft
 from gitopsmith.commands.edit.fragments import SpecText
-from gitopsmith.commands.edit.mentions import cluster_mentions, dependencies, names_service
+from gitopsmith.commands.edit.mentions import (
+    cluster_mentions,
+    dependencies,
+    names_service,
+    renamed_assertions,
+)
 from gitopsmith.commands.edit.named_files import check_named_files
 from gitopsmith.commands.edit.patch import ABSENT, Patch, descend
-from gitopsmith.commands.edit.rule_names import renamed_assertions
 from gitopsmith.commands.edit.value_edit import cluster_named, service_named
 from gitopsmith.problems.documents import read_document
 from gitopsmith.problems.problem import GitopsmithError, Problem, Problems, some

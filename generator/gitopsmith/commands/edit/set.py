@@ -6,11 +6,13 @@ from dataclasses import replace
 from gitopsmith.commands.edit.allowances import NO_ALLOWANCES, Allowances
 from gitopsmith.commands.edit.assignments import parse_all, setting_shape
 from gitopsmith.commands.edit.draft import Draft
-from gitopsmith.commands.edit.keys import whole
 from gitopsmith.commands.edit.meant import try_out_values
-from gitopsmith.commands.edit.outranked import refuse_outranked
+from gitopsmith.commands.edit.no_effect import (
+    refuse_outranked,
+    refuse_unread_shared,
+    refuse_unread_value,
+)
 from gitopsmith.commands.edit.patch import Patch
-from gitopsmith.commands.edit.pinning import as_committed
 from gitopsmith.commands.edit.placement import patches_for
 from gitopsmith.commands.edit.proof import Edit, prove
 from gitopsmith.commands.edit.shared import (
@@ -21,9 +23,15 @@ from gitopsmith.commands.edit.shared import (
     shared_layers_named,
     shared_patches,
 )
-from gitopsmith.commands.edit.unread import refuse_unread_shared, refuse_unread_value
-from gitopsmith.commands.edit.value_edit import ValueEdit, deployed, layers_named, service_named
+from gitopsmith.commands.edit.value_edit import (
+    ValueEdit,
+    deployed,
+    layers_named,
+    service_named,
+    whole,
+)
 from gitopsmith.resolve.estate import Estate
+from gitopsmith.resolve.pins import as_committed
 
 
 def set_values(

@@ -7,13 +7,13 @@ from gitopsmith.analysis.versions.gaps import is_other_release
 from gitopsmith.analysis.versions.running import CHART_VERSION_KEYS, versions
 from gitopsmith.analysis.versions.slots import version_at
 from gitopsmith.base.place import Place
-from gitopsmith.commands.edit.keys import plain, value_at
 from gitopsmith.commands.edit.patch import ABSENT, child
-from gitopsmith.commands.edit.pinning import as_committed
+from gitopsmith.commands.edit.value_edit import plain, value_at
 from gitopsmith.kube.image import image_name, is_image_version, item_name, names_an_image
 from gitopsmith.problems.problem import GitopsmithError, Problem, Problems, error
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.resolve.folders import LocalChart
+from gitopsmith.resolve.pins import as_committed
 from gitopsmith.resolve.plan import chart_form
 from gitopsmith.resolve.value import LIVE, Value
 from gitopsmith.spec.model import Spec
