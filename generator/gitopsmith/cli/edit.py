@@ -1,11 +1,13 @@
 """`gitopsmith add`, `set`, `unset`, `remove` and `rename`."""
 
+from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 import click
 
 from gitopsmith.cli.editing import LAYER, allows_partial, edits_spec, run
-from gitopsmith.cli.options import Command, complete_cluster, complete_group, complete_service
+from gitopsmith.cli.options import complete_cluster, complete_group, complete_service
 from gitopsmith.commands.edit.allowances import Allowances
 
 _on = click.option("--on", multiple=True, help="Only there. Repeatable.", **LAYER)
@@ -24,13 +26,20 @@ _allows_mistakes = click.option(
 )
 
 
-def _takes_values(command: Command) -> Command:
-    """Adds the arguments `literal`, `allow_unused` and `mistakes`."""
+def _takes_values(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the options about values, which the command gets as one argument, `allow`."""
+
+    @wraps(command)
+    def with_allow(
+        literal: bool, allow_unused: bool, mistakes: tuple[str, ...], **rest: Any
+    ) -> None:
+        command(allow=Allowances(unused=allow_unused, literal=literal, mistakes=mistakes), **rest)
+
     help = "Write << … >> in a value as plain text, not as a reference."
     literal = click.option("--literal", is_flag=True, help=help)
     # This is the default, and scripts may still say so.
     references = click.option("--references", is_flag=True, hidden=True, expose_value=False)
-    return literal(references(_allows_unused(_allows_mistakes(command))))
+    return literal(references(_allows_unused(_allows_mistakes(with_allow))))
 
 
 @click.group()
@@ -57,15 +66,12 @@ def _add_cluster(
     groups: tuple[str, ...],
     shared: tuple[str, ...],
     target: str | None,
-    literal: bool,
-    allow_unused: bool,
-    mistakes: tuple[str, ...],
+    allow: Allowances,
     **options: Any,
 ) -> None:
     """Add a cluster, and regenerate."""
     from gitopsmith.commands.edit.add import add_cluster
 
-    allow = Allowances(unused=allow_unused, literal=literal, mistakes=mistakes)
     run(lambda draft: add_cluster(draft, name, groups, shared, target, allow), **options)
 
 
@@ -87,9 +93,7 @@ def _add_service(
     chart: str | None,
     version: str | None,
     only: tuple[str, ...],
-    literal: bool,
-    allow_unused: bool,
-    mistakes: tuple[str, ...],
+    allow: Allowances,
     **options: Any,
 ) -> None:
     """Add a service, and regenerate.
@@ -99,11 +103,7 @@ def _add_service(
     """
     from gitopsmith.commands.edit.add import add_service
 
-    allow = Allowances(unused=allow_unused, literal=literal, mistakes=mistakes)
-    run(
-        lambda draft: add_service(draft, name, settings, chart, version, only, allow),
-        **options,
-    )
+    run(lambda draft: add_service(draft, name, settings, chart, version, only, allow), **options)
 
 
 @click.command("set")
@@ -117,10 +117,8 @@ def set_(
     service: str,
     settings: tuple[str, ...],
     on: tuple[str, ...],
-    literal: bool,
-    allow_unused: bool,
+    allow: Allowances,
     allow_partial: bool,
-    mistakes: tuple[str, ...],
     **options: Any,
 ) -> None:
     """Change a service's settings, or a shared value, and regenerate.
@@ -130,15 +128,13 @@ def set_(
     """
     from gitopsmith.commands.edit.set import set_shared, set_values
 
-    allow = Allowances(
-        partial=allow_partial, unused=allow_unused, literal=literal, mistakes=mistakes
-    )
+    allow = allow._replace(partial=allow_partial)
     if "=" in service:
         settings = service, *settings
         run(lambda draft: set_shared(draft, settings, on, allow), **options)
     elif settings:
         run(
-            lambda x: set_values(x, service, settings, on, allow),
+            lambda draft: set_values(draft, service, settings, on, allow),
             service=service,
             **options,
         )

@@ -25,16 +25,8 @@ class Origin(NamedTuple):
     value: Value
 
     @property
-    def file(self) -> str:
-        return self.value.node.file.name
-
-    @property
-    def line(self) -> int:
-        return self.value.node.line
-
-    @property
     def location(self) -> str:
-        return f"{self.file}:{self.line}"
+        return f"{self.value.node.file.name}:{self.value.node.line}"
 
     @property
     def layer(self) -> str:
@@ -49,9 +41,10 @@ class Origin(NamedTuple):
         return node.text if has_reference(node.data) else None
 
     def as_data(self) -> dict[str, Json]:
-        data = {"file": self.file, "line": self.line, "layer": self.layer}
+        node = self.value.node
+        data = {"file": node.file.name, "line": node.line, "layer": self.layer}
         template = {"template": self.template} if self.template else {}
-        tag = {"tag": self.value.node.tag} if self.value.node.tag else {}
+        tag = {"tag": node.tag} if node.tag else {}
         return {**data, "value": self.value.plain(), **template, **tag}
 
 

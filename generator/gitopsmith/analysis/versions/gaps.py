@@ -1,5 +1,6 @@
 """Pair the version slots of deployments: where two differ, and which clusters are ahead."""
 
+from collections import defaultdict
 from itertools import combinations
 from typing import Literal, NamedTuple
 
@@ -80,30 +81,37 @@ def standings(estate: Estate, service: str) -> dict[str, Standing]:
     Where versions have no order, an earlier stage is ahead. Within one stage they only differ.
     """
     stage_of = estate.spec.stage_of
-    alike: dict[object, list[Deployment]] = {}
+    first_with: dict[object, Deployment] = {}  # by a set of versions
+    stands_for: dict[str, Deployment] = {}  # by cluster, the first deployment with its versions
     for cluster in stage_of:
         if deployment := estate.clusters[cluster].get(service):
             running = {(slot.label, slot.version, slot.is_named) for slot in versions(deployment)}
             key = repr(deployment.settings.chart), frozenset(running)
-            alike.setdefault(key, []).append(deployment)
-    found: dict[Deployment, set[Standing]] = {first: set() for first, *_ in alike.values()}
-    for one, other in combinations(list(found)[:_MOST_COMPARED], 2):
+            stands_for[cluster] = first_with.setdefault(key, deployment)
+    verdicts = _compare_all(list(first_with.values())[:_MOST_COMPARED], stage_of)
+    if not verdicts:
+        return {}
+    return {cluster: _gravest(verdicts[first]) for cluster, first in stands_for.items()}
+
+
+def _compare_all(
+    deployments: list[Deployment], stage_of: dict[str, str]
+) -> dict[Deployment, set[Standing]]:
+    """How each deployment stands against the others. Empty if none differs."""
+    verdicts: dict[Deployment, set[Standing]] = defaultdict(set)
+    for one, other in combinations(deployments, 2):
         directions = {gap.direction for gap in gaps(one, other)}
         stages = stage_of[one.cluster.name], stage_of[other.cluster.name]
         if directions == {0} and all(stages) and stages[0] != stages[1]:
             directions = {-1}
         if directions - {0} in ({1}, {-1}):
             lower, higher = (one, other) if 1 in directions else (other, one)
-            found[lower].add("behind")
-            found[higher].add("ahead")
+            verdicts[lower].add("behind")
+            verdicts[higher].add("ahead")
         elif directions:
-            found[one].add("differs")
-            found[other].add("differs")
-    if not any(found.values()):
-        return {}
-    verdict = {each: _gravest(found[same[0]]) for same in alike.values() for each in same}
-    by_cluster = {each.cluster.name: standing for each, standing in verdict.items()}
-    return {cluster: by_cluster[cluster] for cluster in stage_of if cluster in by_cluster}
+            verdicts[one].add("differs")
+            verdicts[other].add("differs")
+    return verdicts
 
 
 def _gravest(verdicts: set[Standing]) -> Standing:

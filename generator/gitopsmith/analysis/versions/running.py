@@ -176,19 +176,22 @@ def version_of(deployment: Deployment) -> VersionLabel:
     settings = deployment.settings
     if deployment.is_left_to_engine:
         return VersionLabel("sources")
-    if not (chart := settings.chart):
-        images = [slot.image for slot in object_versions(deployment)]
-        short_versions = (image.tag or image.digest[:_DIGEST_LENGTH] for image in images)
-        tags = list(dict.fromkeys(filter(None, short_versions)))
-        shown = ", ".join(tags if len(tags) <= _MOST_TAGS else [*tags[:_MOST_TAGS], "…"])
-        return VersionLabel("kustomize" if settings.kustomization else "manifests", shown)
+    if not settings.chart:
+        form = "kustomize" if settings.kustomization else "manifests"
+        return VersionLabel(form, _first_tags(object_versions(deployment)))
     if local := settings.local_chart:
         ref = local.ref[:8] if len(local.ref) >= _ID_LENGTH else local.ref
         version = chart_version(local) + (f"@{ref}" if ref else "")
     else:
+        chart = settings.chart
         version = chart.get("version") or chart.get("ref") or chart["url"].rpartition("/")[2]
-    image = deployment.values.data.get("image")
-    tag = image.data.get("tag") if image and type(image.data) is dict else None
+    tag = find(deployment.values, ("image", "tag"))
     if tag is None or tag.data is None:
         return VersionLabel(version)
     return VersionLabel(version, tag.data if isinstance(tag.data, str) else flow(tag.plain()))
+
+
+def _first_tags(slots: list[VersionSlot]) -> str:
+    short_versions = (slot.image.tag or slot.image.digest[:_DIGEST_LENGTH] for slot in slots)
+    tags = list(dict.fromkeys(filter(None, short_versions)))
+    return ", ".join(tags if len(tags) <= _MOST_TAGS else [*tags[:_MOST_TAGS], "…"])

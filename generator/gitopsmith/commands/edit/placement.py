@@ -22,11 +22,6 @@ from gitopsmith.spec.references import KeyPath, from_start
 _WHOLE = "make the change by hand, or give the whole list as KEY:='[a, b]'"
 
 
-def place(draft: Draft, edits: Sequence[ValueEdit]) -> Estate:
-    """Put the edits into the draft. Returns the estate as it would then be."""
-    return draft.try_out(patches_for(draft, edits))
-
-
 def patches_for(draft: Draft, edits: Sequence[ValueEdit]) -> dict[str, Patch]:
     """The changes that the edits come to, by file."""
     patches: dict[str, Patch] = defaultdict(Patch)

@@ -40,12 +40,14 @@ def promote(
     progress: Progress,
 ) -> None:
     estate, spec = draft.before, draft.before.spec
-    way, paths = _route(spec, origin, goal), [parse_path(key) for key in keys]
+    way = _route(spec, origin, goal)
+    paths = list(map(parse_path, keys))
     for path in paths:
         setting_shape(path)
+    services = spec.definitions.values() if name is None else [service_named(spec, name)]
     release = VersionMove(draft, way.goal, ReleaseOrigin(spec, draft.warnings), paths)
     promoted: list[Deployment] = []
-    for service in spec.definitions.values() if name is None else [service_named(spec, name)]:
+    for service in services:
         sources = deployed(estate, service, way.sources)
         targets = deployed(estate, service, way.targets)
         if sources and targets:
@@ -55,18 +57,17 @@ def promote(
             _warn_of_gap(estate, service, way, targets, draft.warnings)
     if not promoted:
         subject = f"{name} is not" if name else "no service is"
-        help = next((each.help for each in draft.warnings), "")
+        help = next((warning.help for warning in draft.warnings), "")
         raise error(f"{subject} on both {way.origin} and {way.goal}", help=help)
     for path in paths:
-        if not any(value_at(each, path) for each in promoted):
-            raise error(
-                f"{path} is not set on {way.origin}", help="`gitopsmith show` lists the keys"
-            )
+        if not any(value_at(source, path) for source in promoted):
+            help = "`gitopsmith show` lists the keys"
+            raise error(f"{path} is not set on {way.origin}", help=help)
     after = release.carry_out()
     release.refuse_leftovers(allow.partial)
     check_downgrades(draft, after, allow.downgrade, progress)
     _fold(draft, way, release.wanted, after)
-    if release.leaves_something:
+    if release.leftovers:
         draft.if_unchanged = f"nothing has moved, though {way.goal} differs: see the warnings"
 
 

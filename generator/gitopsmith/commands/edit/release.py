@@ -10,7 +10,7 @@ from gitopsmith.commands.edit.draft import Draft
 from gitopsmith.commands.edit.fragments import SpecText
 from gitopsmith.commands.edit.image_edits import ImageEdits, Moves, image_moves
 from gitopsmith.commands.edit.patch import ABSENT
-from gitopsmith.commands.edit.placement import place
+from gitopsmith.commands.edit.placement import patches_for
 from gitopsmith.commands.edit.proof import prove, services_named_by
 from gitopsmith.commands.edit.value_edit import (
     ValueEdit,
@@ -70,10 +70,10 @@ class VersionMove:
         leaders = _leaders(before, edits)
         images.write()
         start = dict(draft.files)
-        after = place(draft, [edit for edit in edits if edit in leaders])
+        after = draft.try_out(patches_for(draft, [edit for edit in edits if edit in leaders]))
         while behind := {edit for edit in edits if edit not in leaders and edit.misses(after)}:
             draft.files, leaders = dict(start), leaders | behind
-            after = place(draft, [edit for edit in edits if edit in leaders])
+            after = draft.try_out(patches_for(draft, [edit for edit in edits if edit in leaders]))
         prove(draft, edits, after, also=images.changed)
         images.check(after)
         for wanted in self.wanted:
@@ -83,8 +83,7 @@ class VersionMove:
 
     def _name_what_still_differs(self, after: Estate) -> None:
         """Warn of each slot that differs in the result, whatever has kept it from moving."""
-        warnings = [each for each in self._draft.warnings if each.kind == STAYS]
-        named = {(x, y) for each in warnings for x in each.services for y in each.clusters}
+        named = {(x, y) for each in self.leftovers for x in each.services for y in each.clusters}
         for target, source in self._followed.items():
             result = after.clusters[target.cluster.name].get(target.service.name)
             if result is None or (target.service.name, target.cluster.name) in named:
@@ -96,13 +95,13 @@ class VersionMove:
                 self._origin.leave(gap.what, target, target.service.place, reason, BY_HAND)
 
     @property
-    def leaves_something(self) -> bool:
-        return any(each.kind == STAYS for each in self._draft.warnings)
+    def leftovers(self) -> list[Problem]:
+        """The warnings that each name a version that differs and cannot move."""
+        return [warning for warning in self._draft.warnings if warning.kind == STAYS]
 
     def refuse_leftovers(self, is_allowed: bool) -> None:
         """Raise if a version differs and cannot move, unless a partial release `is_allowed`."""
-        leftovers = [warning for warning in self._draft.warnings if warning.kind == STAYS]
-        if is_allowed or not leftovers:
+        if is_allowed or not self.leftovers:
             return
         if self._draft.files:
             message = f"{self._goal} would get only some of the versions"
@@ -110,7 +109,7 @@ class VersionMove:
         else:
             message = f"nothing can move, though {self._goal} differs"
             help = f"mend that; {ALLOW_PARTIAL}"
-        errors = [replace(leftover, severity="error") for leftover in leftovers]
+        errors = [replace(leftover, severity="error") for leftover in self.leftovers]
         raise GitopsmithError(*errors, Problem(message, help=help))
 
     def _agreed(self, sources: list[Deployment], target: Deployment) -> Versions:
@@ -135,7 +134,8 @@ class VersionMove:
             new = {each: wanted.get(each, {}).get(path, plain(now[each])) for each in now}
             spelling = {each: _with_references(now[each], path, new[each]) for each in now}
             moving = [each for each in wanted if repr(new[each]) != repr(plain(now[each]))]
-            layers = _choose_overrides(moving, held, path, goal, new, spelling)
+            texts = {each: repr(spelling[each] or data) for each, data in new.items()}
+            layers = _choose_overrides(moving, held, path, goal, new, texts)
             batches: dict[tuple[str, str], list[Deployment]] = {}
             for each, layer in layers.items():
                 _refuse_one_instance(each, path, new)
@@ -151,7 +151,7 @@ def _choose_overrides(
     path: KeyPath,
     goal: str,
     new: dict[Deployment, object],
-    spelling: dict[Deployment, str | None],
+    texts: dict[Deployment, str],
 ) -> dict[Deployment, str]:
     """Choose the override, of a group or a cluster, in which each new version is written.
 
@@ -159,10 +159,9 @@ def _choose_overrides(
     `held` deployments belong to `goal` but must keep their version. Where the group's line
     would change one, it gets a line in its own cluster's override that keeps the old version.
     """
-    text = {deployment: repr(spelling[deployment] or value) for deployment, value in new.items()}
     reached = {deployment for deployment in new if not override_above(deployment, path, goal)}
-    wanted_texts = {text[deployment] for deployment in reached.difference(held)}
-    at_risk = [d for d in held if d in reached and {text[d]} != wanted_texts]
+    wanted_texts = {texts[deployment] for deployment in reached.difference(held)}
+    at_risk = [d for d in held if d in reached and {texts[d]} != wanted_texts]
     protectable = [d for d in at_risk if new[d] is not ABSENT]  # no line can keep a key absent
     one_line_serves_all = len(wanted_texts) == 1 and protectable == at_risk
 

@@ -52,7 +52,7 @@ def rollback(
     others = distinct(list(earlier.values()))  # a cluster that has joined since follows these
     release.add({target: [earlier[target]] if target in earlier else others for target in targets})
     after = release.carry_out()
-    if release.leaves_something and not draft.files:
+    if release.leftovers and not draft.files:
         message = f"nothing of {name} can be rolled back by itself"
         raise GitopsmithError(*draft.warnings, *error(message, help="use `git revert`").problems)
     release.refuse_leftovers(allow.partial)

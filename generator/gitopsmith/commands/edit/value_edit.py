@@ -120,7 +120,9 @@ def whole(deployment: Deployment) -> Value:
     lists = {"manifests": deployment.manifests, "manifestsBefore": deployment.manifests_before}
     for key, manifests in lists.items():
         if manifests:
-            data[key] = Value([each.body for each in manifests], settings.node, settings.layer)
+            data[key] = Value(
+                [manifest.body for manifest in manifests], settings.node, settings.layer
+            )
     if kustomization := deployment.settings.kustomization:
         images = {slot.name: str(slot.image) for slot in in_kustomization(kustomization)}
         data["kustomizeImages"] = build(images, settings.at("kustomize").node, settings.layer)
