@@ -34,6 +34,7 @@ from gitopsmith.kube.image import image_under
 from gitopsmith.problems.problem import GitopsmithError, Problem, Problems, error
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.value import Value
+from gitopsmith.spec.model import Service
 from gitopsmith.spec.references import KeyPath, has_reference
 
 Wanted = dict[Deployment, Versions]  # of one definition
@@ -123,26 +124,29 @@ class VersionMove:
         return first
 
     def _edits(self, wanted: Wanted) -> Iterator[ValueEdit]:
-        """Data is compared by its repr, for which 1 is not true."""
-        estate, goal = self._draft.before, self._goal
+        estate = self._draft.before
         definition = estate.spec.definitions[next(iter(wanted)).service.definition]
-        held = [
-            x for x in deployed(estate, definition, estate.spec.members(goal)) if x not in wanted
-        ]
+        in_goal = deployed(estate, definition, estate.spec.members(self._goal))
+        held = [deployment for deployment in in_goal if deployment not in wanted]
         for path in dict.fromkeys(path for versions in wanted.values() for path in versions):
-            now = {each: value_at(each, path) for each in (*wanted, *held)}
-            new = {each: wanted.get(each, {}).get(path, plain(now[each])) for each in now}
-            spelling = {each: _with_references(now[each], path, new[each]) for each in now}
-            moving = [each for each in wanted if repr(new[each]) != repr(plain(now[each]))]
-            texts = {each: repr(spelling[each] or data) for each, data in new.items()}
-            layers = _choose_overrides(moving, held, path, goal, new, texts)
-            batches: dict[tuple[str, str], list[Deployment]] = {}
-            for each, layer in layers.items():
-                _refuse_one_instance(each, path, new)
-                batches.setdefault((layer, repr(new[each])), []).append(each)
-            for (layer, _), (first, *rest) in batches.items():
-                clusters = list(dict.fromkeys(each.cluster.name for each in (first, *rest)))
-                yield ValueEdit(definition, layer, clusters, path, new[first], spelling[first])
+            yield from self._edits_at(path, definition, wanted, held)
+
+    def _edits_at(
+        self, path: KeyPath, definition: Service, wanted: Wanted, held: list[Deployment]
+    ) -> Iterator[ValueEdit]:
+        """One edit for each override and new value. Data is compared by repr, so 1 is not true."""
+        now = {target: value_at(target, path) for target in (*wanted, *held)}
+        new = {target: wanted.get(target, {}).get(path, plain(now[target])) for target in now}
+        spelling = {target: _with_references(now[target], path, new[target]) for target in now}
+        moving = [target for target in wanted if repr(new[target]) != repr(plain(now[target]))]
+        texts = {target: repr(spelling[target] or data) for target, data in new.items()}
+        batches: dict[tuple[str, str], list[Deployment]] = {}
+        for target, layer in _choose_overrides(moving, held, path, self._goal, new, texts).items():
+            _refuse_one_instance(target, path, new)
+            batches.setdefault((layer, repr(new[target])), []).append(target)
+        for (layer, _), batch in batches.items():
+            clusters = list(dict.fromkeys(target.cluster.name for target in batch))
+            yield ValueEdit(definition, layer, clusters, path, new[batch[0]], spelling[batch[0]])
 
 
 def _choose_overrides(
@@ -161,9 +165,15 @@ def _choose_overrides(
     """
     reached = {deployment for deployment in new if not override_above(deployment, path, goal)}
     wanted_texts = {texts[deployment] for deployment in reached.difference(held)}
-    at_risk = [d for d in held if d in reached and {texts[d]} != wanted_texts]
-    protectable = [d for d in at_risk if new[d] is not ABSENT]  # no line can keep a key absent
-    one_line_serves_all = len(wanted_texts) == 1 and protectable == at_risk
+    one_line_serves_all = len(wanted_texts) == 1
+    protecting = {}
+    for deployment in held:
+        if deployment not in reached or {texts[deployment]} == wanted_texts:
+            continue
+        if new[deployment] is ABSENT:  # no line can keep a key absent
+            one_line_serves_all = False
+        else:
+            protecting[deployment] = deployment.cluster.name
 
     overrides = {}
     for deployment in moving:
@@ -173,9 +183,7 @@ def _choose_overrides(
             overrides[deployment] = goal
         else:
             overrides[deployment] = deployment.cluster.name
-    if goal in overrides.values():
-        overrides |= {deployment: deployment.cluster.name for deployment in protectable}
-    return overrides
+    return overrides | protecting if goal in overrides.values() else overrides
 
 
 def _refuse_one_instance(target: Deployment, path: KeyPath, new: dict[Deployment, object]) -> None:
