@@ -1,12 +1,10 @@
 """Who depends on a shared value, directly or through any chain of references."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from functools import cache, partial
 from itertools import chain, islice
 from typing import NamedTuple
 
-from gitopsmith.analysis.trace.definitions import paths_in
 from gitopsmith.analysis.trace.origins import OBJECT_LISTS, Origin, bodies, by_name
 from gitopsmith.base.trees import Json, children, descend
 from gitopsmith.base.yaml.read import Node
@@ -14,14 +12,12 @@ from gitopsmith.base.yaml.tags import INCLUDE
 from gitopsmith.problems.problem import GitopsmithError, error, nearest, some
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.files import FileList
-from gitopsmith.resolve.filters import InvalidReference
 from gitopsmith.resolve.layers import SharedLayer
 from gitopsmith.resolve.plan import SettingsLayer
 from gitopsmith.resolve.scope import ClusterScope, ServiceScope
-from gitopsmith.resolve.terms import Undefined
 from gitopsmith.resolve.value import Value, build
 from gitopsmith.spec.model import Service
-from gitopsmith.spec.references import KeyPath
+from gitopsmith.spec.references import KeyPath, may_overlap, paths_in
 
 Keys = tuple[str, ...]
 # References here choose what is deployed, and leave no trace in the values.
@@ -62,7 +58,7 @@ def users_of_all(estate: Estate) -> Iterator[tuple[KeyPath, dict[str, dict[str, 
     paths = {*naming, *_shared_paths(estate)}
     for key in sorted({path[:end] for path in paths for end in range(2, len(path) + 1)}):
         asked: dict[str, set[str]] = {}
-        for path in filter(partial(_are_related, key), naming):
+        for path in filter(partial(may_overlap, key), naming):
             for cluster, service in naming[path]:
                 asked.setdefault(cluster, set()).add(service)
         if asked:
@@ -78,13 +74,8 @@ def _shared_paths(estate: Estate) -> Iterator[Keys]:
         for scope in islice(filter(None, map(cluster.service, deployments)), 1):
             for key in (KeyPath(("shared", top)) for top in tops):
                 yield key
-                with suppress(Undefined, InvalidReference, GitopsmithError):
-                    yield from (path for path, _ in scope.lookup(key).leaves(key))
-
-
-def _are_related(one: Keys, other: Keys) -> bool:
-    """Whether one may hold the other. An index from the end may be any item."""
-    return all(a == b or "-" in (a[:1], b[:1]) for a, b in zip(one, other, strict=False))
+                if value := scope.try_lookup(key):
+                    yield from (path for path, _ in value.leaves(key))
 
 
 def _definitions(key: KeyPath, layers: list[SharedLayer]) -> Iterator[Origin]:
@@ -177,8 +168,8 @@ class _Finder:
         if service.definition in self._choosing_services:
             for _, path in self._choices_of(scope, deployment):
                 paths.append(path)
-                with suppress(Undefined, InvalidReference, GitopsmithError):
-                    values.append(scope.lookup(path))
+                if value := scope.try_lookup(path):
+                    values.append(value)
         return set(paths).union(*map(self._named, values))
 
     def _find_named(self, value: Value) -> frozenset[KeyPath]:
@@ -194,8 +185,8 @@ class _Finder:
         """Note the key's leaves, to know them when they come inside a map that holds them."""
         services = self._estate.clusters[cluster.cluster.name]
         for scope in filter(None, map(cluster.service, services)):
-            with suppress(Undefined, InvalidReference, GitopsmithError):
-                for _, leaf in scope.lookup(self._key).leaves():
+            if value := scope.try_lookup(self._key):
+                for _, leaf in value.leaves():
                     self._wanted.setdefault(leaf.node, set()).add(_signature(leaf))
             if self._key in cluster.known:  # then it is the same for all services
                 break
@@ -264,9 +255,9 @@ class _Finder:
 
     def _chosen(self, scope: ServiceScope, deployment: Deployment | None) -> Iterator[str]:
         for key, path in self._choices_of(scope, deployment):
-            with suppress(Undefined, InvalidReference, GitopsmithError):
-                if path[: len(self._key)] == self._key or self._depends(scope.lookup(path)):
-                    yield key
+            value = scope.try_lookup(path)
+            if path[: len(self._key)] == self._key or (value and self._depends(value)):
+                yield key
 
 
 def _spelt(root: Keys, paths: tuple[Keys, ...]) -> Keys:

@@ -10,22 +10,16 @@ from gitopsmith.base.yaml.read import Node
 from gitopsmith.base.yaml.tags import MERGE, REPLACE
 from gitopsmith.commands.edit.draft import Draft
 from gitopsmith.commands.edit.fragments import Tagged
-from gitopsmith.commands.edit.keys import value_at
 from gitopsmith.commands.edit.patch import ByName, Copied, Patch, child, position_of
-from gitopsmith.commands.edit.value_edit import ValueEdit
+from gitopsmith.commands.edit.value_edit import ValueEdit, value_at
 from gitopsmith.problems.problem import GitopsmithError, error
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.list_tags import name_of
 from gitopsmith.resolve.value import Value
-from gitopsmith.spec.model import Spec
+from gitopsmith.spec.model import Intersection, Spec
 from gitopsmith.spec.references import KeyPath, from_start
 
 _WHOLE = "make the change by hand, or give the whole list as KEY:='[a, b]'"
-
-
-def place(draft: Draft, edits: Sequence[ValueEdit]) -> Estate:
-    """Put the edits into the draft. Returns the estate as it would then be."""
-    return draft.try_out(patches_for(draft, edits))
 
 
 def patches_for(draft: Draft, edits: Sequence[ValueEdit]) -> dict[str, Patch]:
@@ -122,7 +116,9 @@ class ValuesFiles:
 
 def _as_people_say(layer: str, spec: Spec) -> str:
     """`GROUP+GROUP` in the order of the spec's groups."""
-    return "+".join(name for name in spec.groups if name in layer.split("+")) or layer
+    if not isinstance(layer, Intersection):
+        return layer
+    return "+".join(name for name in spec.groups if name in layer.groups)
 
 
 def _way_in(edit: ValueEdit, estate: Estate, depth: int, own: Node | None) -> tuple[Patch, str]:
