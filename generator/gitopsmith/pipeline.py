@@ -123,7 +123,7 @@ def prepare(
             estate = estate or _estate(source, file_name, problems, engine)
             project = estate.spec.project
             past = Past(repo, estate.spec, _earlier_resolver(engine))
-            tree = engines.build(estate, problems, past.pins, repo.prefix)
+            tree = engines.build(estate, problems, past.naming_choices, repo.prefix)
         with _gathering(problems):
             change = Change(past, estate, tree)
             hidden = repo.hidden(project.path, change.paths)

@@ -42,7 +42,7 @@ def spec_format() -> Format:
 def build(
     estate: Estate,
     problems: Problems,
-    pins: Mapping[str, str] | None = None,
+    naming_choices: Mapping[str, str] | None = None,
     prefix: str = "",
     is_kept_by_hand: bool = False,
 ) -> Tree:
@@ -61,7 +61,7 @@ def build(
     engine_problems = Problems()
     with metered():
         meter.set_limit(limits.WORK * estate.spec.limit_factor)
-        engine.write(installed, tree, pins or {}, engine_problems)
+        engine.write(installed, tree, naming_choices or {}, engine_problems)
         check_settings(engine, installed, engine_problems)
         report_by_name(engine_problems, estate.spec, problems)
     return tree

@@ -46,11 +46,11 @@ class Engine(EngineFormat, Protocol):
         return estate.deployments
 
     def write(
-        self, estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problems
+        self, estate: Estate, tree: Tree, naming_choices: Mapping[str, str], problems: Problems
     ) -> None:
         """Add the files, and record what they install: to change that is to uninstall.
 
-        What cannot be written goes to `problems`. `pins` are the last run's.
+        What cannot be written goes to `problems`. `naming_choices` are the last run's.
         """
 
     def keeps(self, settings: Settings, member: KubeObject) -> bool:

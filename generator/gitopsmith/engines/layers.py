@@ -125,8 +125,8 @@ def _stacks(
     return stacks
 
 
-def _common(maps: list[Value], owners: int) -> ValueTree:
-    """The leaves with exactly these owners that are safe for all of the maps."""
+def _common(maps: list[Value], varies_by: int) -> ValueTree:
+    """The leaves with exactly these varies_by that are safe for all of the maps."""
     rows = [each.data for each in dict.fromkeys(maps)]
     tree: ValueTree = {}
     for key in rows[0]:
@@ -134,30 +134,30 @@ def _common(maps: list[Value], owners: int) -> ValueTree:
             column = list(dict.fromkeys(map(itemgetter(key), rows)))
         except KeyError:
             continue
-        if len(column) == 1 and not column[0].owners:
-            if not owners:
+        if len(column) == 1 and not column[0].varies_by:
+            if not varies_by:
                 tree[key] = column[0]
             continue
-        if (item := _common_item(column, owners)) is not None:
+        if (item := _common_item(column, varies_by)) is not None:
             tree[key] = item
     return tree
 
 
-def _common_item(column: list[Value], owners: int) -> ValueTree | Value | None:
+def _common_item(column: list[Value], varies_by: int) -> ValueTree | Value | None:
     """What a layer may hold under one key, given each value that the maps have there."""
-    if any(value.owners & LIVE and type(value.data) is not dict for value in column):
+    if any(value.varies_by & LIVE and type(value.data) is not dict for value in column):
         return None
     submaps = [value for value in column if type(value.data) is dict]
     if not submaps:
-        return _agreed(column, owners)
-    return _common(submaps, owners) or _agreed(
-        [value for value in submaps if not value.data], owners
+        return _agreed(column, varies_by)
+    return _common(submaps, varies_by) or _agreed(
+        [value for value in submaps if not value.data], varies_by
     )
 
 
-def _agreed(leaves: list[Value], owners: int) -> Value | None:
-    """The one value that those with exactly these owners have."""
-    owned = [value for value in leaves if value.owners == owners]
+def _agreed(leaves: list[Value], varies_by: int) -> Value | None:
+    """The one value that those with exactly these varies_by have."""
+    owned = [value for value in leaves if value.varies_by == varies_by]
     return owned[0] if owned and all(map(owned[0].same, owned)) else None
 
 
@@ -199,10 +199,10 @@ def _rest(final: dict[str, Value], below: ValueTree, known: dict[tuple[Value, in
                 own[key] = own_part
             if live_part:
                 live[key] = live_part
-        elif value.owners & LIVE:
+        elif value.varies_by & LIVE:
             live[key] = value.plain()
         # A cluster's own value stays even where it changes nothing: then an edit is one line.
-        elif value.owners & CLUSTER or not (isinstance(lower, Value) and lower.same(value)):
+        elif value.varies_by & CLUSTER or not (isinstance(lower, Value) and lower.same(value)):
             own[key] = value.plain()
     return own, live
 

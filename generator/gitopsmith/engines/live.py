@@ -27,7 +27,7 @@ def selected_labels(entry: Cluster) -> set[str]:
 
 def may_be_lacking(install: Install) -> list[LiveField]:
     """The required fields of an install that its entry's selector does not guarantee, sorted."""
-    if install.values is None or not install.values.owners & LIVE:
+    if install.values is None or not install.values.varies_by & LIVE:
         return []
     required = {live for live, _ in live_fields_in(install.values) if is_required(live)}
     guaranteed = {LiveField("labels", key) for key in selected_labels(install.deployment.cluster)}

@@ -50,7 +50,7 @@ def object_chart(
 
 
 def _values(varying: dict[str, Value], whole: dict[str, Value], first: Value) -> Value:
-    layer = first.layer.owned_by(0)
+    layer = first.layer.varying_by(0)
     objects = {"objects": Value(whole, first.node, layer)} if whole else {}
     return Value(varying | objects, first.node, layer)
 
@@ -68,7 +68,7 @@ class _Chart:
         file = re.sub("[^a-z0-9]+", "-", stem.lower()).strip("-")[:100] or "objects"
         column = list(bodies.values())
         keys = column[0].data.keys()
-        is_shared = all(not body.layer.owners and body.data.keys() == keys for body in column)
+        is_shared = all(not body.layer.varies_by and body.data.keys() == keys for body in column)
         if is_shared and len(column) == len(self.varying):
             template = self._template(column, [column[0].data["kind"].data])
             if file == "fleet":  # a fleet.yaml would start a bundle
@@ -81,7 +81,7 @@ class _Chart:
 
     def _template(self, column: list[Value], path: list[str]) -> object:
         first = column[0]
-        is_alike = not first.owners and all(not x.owners and first.same(x) for x in column)
+        is_alike = not first.varies_by and all(not x.varies_by and first.same(x) for x in column)
         if is_alike and not _may_come_to_differ(first):
             return first.plain()
         data = first.data
@@ -143,7 +143,7 @@ def _is_fragile(value: Value, in_map: bool = False) -> bool:
 
 
 def _as_text(value: Value, write: Callable[[object], str]) -> Value:
-    if value.owners & LIVE:
+    if value.varies_by & LIVE:
         message = "a live value cannot share this object with a null or a control character"
         raise error(message, value.place, "remove the null, or move the live value")
     return Value(write(value.plain()), value.node, value.layer, "", (value,))

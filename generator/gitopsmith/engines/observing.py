@@ -53,7 +53,7 @@ def gravest(verdicts: list[Progression]) -> Progression:
     return Progression(state, "; ".join(filter(None, messages)))
 
 
-class Known(NamedTuple):
+class RegisteredCluster(NamedTuple):
     """A cluster that the engine has. `targets` are the names by which an entry can mean it."""
 
     name: str
@@ -63,9 +63,9 @@ class Known(NamedTuple):
     annotations: Mapping[str, str] = {}
 
 
-def real_clusters(spec: Spec, known: list[Known]) -> dict[str, list[Known]]:
+def real_clusters(spec: Spec, known: list[RegisteredCluster]) -> dict[str, list[RegisteredCluster]]:
     """By entry. A selector gets those that no entry of a higher rank has."""
-    by_target: dict[tuple[str, str], list[Known]] = {}
+    by_target: dict[tuple[str, str], list[RegisteredCluster]] = {}
     for each in known:
         for target in set(each.targets):
             by_target.setdefault((each.workspace, target), []).append(each)
@@ -82,7 +82,7 @@ def real_clusters(spec: Spec, known: list[Known]) -> dict[str, list[Known]]:
     return found
 
 
-def unknown_cluster(entry: Cluster, known: Iterable[Known], engine: str) -> Progression:
+def unknown_cluster(entry: Cluster, known: Iterable[RegisteredCluster], engine: str) -> Progression:
     where = f" in {entry.workspace}" if entry.workspace else ""
     if not entry.target:
         return Progression(

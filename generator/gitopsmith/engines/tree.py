@@ -74,7 +74,9 @@ class Tree:
         self.owners: dict[str, str] = {}  # of each file
         self.in_sections: set[str] = set()  # the files that have several owners
         self.paragraphs: dict[str, list[str]] = {}  # each owner's digests in those files
-        self.pins: dict[str, str] = {}  # naming choices, which the engine gets back in the next run
+        self.naming_choices: dict[
+            str, str
+        ] = {}  # naming choices, which the engine gets back in the next run
 
         # For the guard on removals.
         self.installed: list[Installed] = []

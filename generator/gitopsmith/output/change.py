@@ -13,9 +13,9 @@ from gitopsmith.output.lock import (
     LOCK,
     Generated,
     blocks_of,
+    choice_lines,
     digest,
     file_lines,
-    pin_lines,
     text_of,
 )
 from gitopsmith.output.past import JOURNAL, Past
@@ -131,7 +131,7 @@ class Change:
     def _write_files(self) -> None:
         files = self.tree.files
         lines = [
-            *pin_lines(self.tree.pins),
+            *choice_lines(self.tree.naming_choices),
             *file_lines({path: digest(files[path]) for path in self.added + self.updated}),
             *file_lines(dict.fromkeys(self.added, _EMPTY)),  # made, but not yet filled
         ]

@@ -109,7 +109,7 @@ def _copy_of(lock: bytes) -> Path:
 
 def _generates(estate: Estate, installed: Snapshot, services: Collection[str], past: Past) -> bool:
     """Whether the estate gives these services the very files that a lock lists."""
-    tree = engines.build(estate, Problems(), installed.pins, past.repo.prefix)
+    tree = engines.build(estate, Problems(), installed.naming_choices, past.repo.prefix)
     blocks = blocks_of(tree)
     if any(blocks.get(service) != installed.blocks.get(service) for service in services):
         return False

@@ -126,8 +126,8 @@ def file_lines(digests: Mapping[str, str]) -> Iterator[str]:
         yield from _wrapped(f"files {folder}", items)
 
 
-def pin_lines(pins: Mapping[str, str]) -> Iterator[str]:
-    return _wrapped("lanes", (f"{entry}={pin}" for entry, pin in sorted(pins.items())))
+def choice_lines(naming_choices: Mapping[str, str]) -> Iterator[str]:
+    return _wrapped("lanes", (f"{entry}={pin}" for entry, pin in sorted(naming_choices.items())))
 
 
 def _project_lines(tree: Tree, roots: list[InstalledRoot]) -> Iterator[str]:
@@ -135,7 +135,7 @@ def _project_lines(tree: Tree, roots: list[InstalledRoot]) -> Iterator[str]:
     for entry in tree.spec.clusters:
         if entry in addresses:
             yield f"cluster {entry} {addresses[entry]}"
-    yield from pin_lines(tree.pins)
+    yield from choice_lines(tree.naming_choices)
     yield from _wrapped("ranks", (f"{entry}={rank}" for entry, rank in ranks_of(tree).items()))
     for engine, name, namespace in roots:
         yield f"removable {_NONE} {engine} {name} {namespace} {_NONE} on {_NONE}"
@@ -191,7 +191,7 @@ class Lock:
     files: dict[str, tuple[str, ...]] = field(default_factory=dict)
     paragraphs: set[str] = field(default_factory=set)
     rendered: set[str] = field(default_factory=set)
-    pins: dict[str, str] = field(default_factory=dict)
+    naming_choices: dict[str, str] = field(default_factory=dict)
     ranks: dict[str, int] = field(default_factory=dict)
     conflict: Place | None = None
     _addresses: dict[str, list[str]] = field(default_factory=dict)
@@ -269,7 +269,7 @@ class Lock:
             case "rendered":
                 self.rendered.update(words)
             case "lanes" if re.fullmatch(r"([^\s=]+=\w+( |$))+", rest):
-                self.pins = dict(word.split("=") for word in words) | self.pins
+                self.naming_choices = dict(word.split("=") for word in words) | self.naming_choices
             case "ranks" if re.fullmatch(r"([^\s=]+=\d{1,9}( |$))+", rest):
                 pairs = (word.split("=") for word in words)
                 self.ranks = {entry: int(rank) for entry, rank in pairs} | self.ranks

@@ -80,8 +80,8 @@ class Snapshot:
         return any(path.startswith(f"{folder}/") for path in paths)
 
     @property
-    def pins(self) -> dict[str, str]:
-        return self.lock.pins
+    def naming_choices(self) -> dict[str, str]:
+        return self.lock.naming_choices
 
     @property
     def spec_name(self) -> str | None:
@@ -120,10 +120,10 @@ class Past:
         self._commits: dict[str, list[Snapshot]] = {}
 
     @property
-    def pins(self) -> dict[str, str]:
+    def naming_choices(self) -> dict[str, str]:
         if LOCK in self.local.lock_files or self.journal:
-            return self.on_disk.pins
-        return self.committed[0].pins if self.committed else self.installed.pins
+            return self.on_disk.naming_choices
+        return self.committed[0].naming_choices if self.committed else self.installed.naming_choices
 
     @cached_property
     def on_disk(self) -> Lock:

@@ -80,7 +80,7 @@ def unfilled(deployment: Deployment, live: LiveCluster | None) -> Iterator[Probl
     if deployment.settings.chart:
         values.insert(0, deployment.values)
     for value in values:
-        for unknown, leaf in live_fields_in(value) if value.owners & LIVE else ():
+        for unknown, leaf in live_fields_in(value) if value.varies_by & LIVE else ():
             if live is None or (unknown.field == "name" and not live.name):
                 help = "describe a cluster with --name, --label and --annotation"
                 yield Problem(f"{unknown} stays a placeholder", None, help, "warning")

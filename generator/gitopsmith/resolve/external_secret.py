@@ -44,7 +44,7 @@ def external_secret(secrets: Map, settings: Value, scope: Scope) -> Manifest | N
         raise error(message, other.place, "use secrets.name")
     api = text("apiVersion") if "apiVersion" in secrets else "external-secrets.io/v1"
     body = {"apiVersion": api, "kind": "ExternalSecret", "metadata": {"name": name}, "spec": spec}
-    return Manifest("external-secret#0", build(body, value.node, value.layer.owned_by(0)))
+    return Manifest("external-secret#0", build(body, value.node, value.layer.varying_by(0)))
 
 
 def _wants_secret(secrets: Map, value: Value) -> bool:
@@ -62,7 +62,7 @@ def _needs_store(spec: Map) -> bool:
 
 
 def _unwrapped(value: Value) -> object:
-    """Plain maps and lists, around leaves that still know their owners."""
+    """Plain maps and lists, around leaves that still know their varies_by."""
     if isinstance(value.data, dict):
         return {key: _unwrapped(item) for key, item in value.data.items()}
     if isinstance(value.data, list):

@@ -45,7 +45,7 @@ class FileTags:
 
     def _content(self, tag: Node, path: Value, as_helm: bool) -> Term:
         name, matches = self._paths.find(path)
-        layer = path.layer.owned_by(path.owners)  # those of the path have chosen the file
+        layer = path.layer.varying_by(path.varies_by)  # those of the path have chosen the file
         if matches is None and self._source.kind(name) == "folder":
             raise error(f"{name} is a folder", tag.place, f"write {name}/* for its files")
         if tag.tag == INCLUDE:

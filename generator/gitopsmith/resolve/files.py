@@ -44,7 +44,7 @@ class FileList(NamedTuple):
 class _Entry(NamedTuple):
     path: str
     place: Place
-    layer: Layer  # with the owners of the path, since they chose the file
+    layer: Layer  # with the varies_by of the path, since they chose the file
     matches: list[str] | None  # if the path is a glob
     is_optional: bool
 
@@ -105,7 +105,9 @@ class ListedFiles:
             if matches == []:
                 self._paths.check_absent(name, listed, path.place)
                 continue
-            yield _Entry(name, path.place, path.layer.owned_by(path.owners), matches, is_optional)
+            yield _Entry(
+                name, path.place, path.layer.varying_by(path.varies_by), matches, is_optional
+            )
 
     def _value_terms(self, key: str, listed: Value) -> list[Term]:
         terms: list[Term] = []

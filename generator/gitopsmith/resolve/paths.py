@@ -26,7 +26,7 @@ class Paths:
 
     def find(self, path: Value, optional: bool = False) -> tuple[str, list[str] | None]:
         """Its normal form and, unless that is a file or a folder, the files that it matches."""
-        if path.owners & LIVE:
+        if path.varies_by & LIVE:
             raise error("a path cannot hold a live value", path.place)
         name = own_path(self._spec, path.text or path.data, path.place)
         if self._source.kind(name, path.place):

@@ -97,7 +97,7 @@ class Plan:
         for key, term in layer.options.items():
             replaces = _is_another_chart if key == "chart" else None
             options[key] = merge(options[key], term, replaces) if key in options else term
-        return map_term(options, layer.node, layer.layer.owned_by(0))
+        return map_term(options, layer.node, layer.layer.varying_by(0))
 
 
 def chart_form(keys: Mapping[str, object]) -> str | None:

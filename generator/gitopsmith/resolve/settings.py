@@ -87,7 +87,7 @@ class SettingsReader:
         value = self._with_settled_data(value, service)
         format, project, reading = self._spec.format, self._spec.project, Reading()
         data = format.settings.read(value, "", reading)
-        if value.owners & LIVE:
+        if value.varies_by & LIVE:
             reading.problems = _live_settings(value) or reading.problems
         if reading.problems:
             raise GitopsmithError(*reading.problems)
@@ -165,7 +165,7 @@ def _live_settings(value: Value) -> list[Problem]:
     return [
         Problem(f"{path} cannot hold a live value", leaf.place, help)
         for path, leaf in value.leaves()
-        if leaf.owners & LIVE and path[:2] not in (("secrets", "keys"), ("secrets", "spec"))
+        if leaf.varies_by & LIVE and path[:2] not in (("secrets", "keys"), ("secrets", "spec"))
     ]
 
 

@@ -150,7 +150,7 @@ class Template:
         for name, given in reference.filters:
             arguments = [argument(each) for each in given]
             if name == "default" and reference.path[0] == "live" and value and arguments[0]:
-                if arguments[0].owners & LIVE:
+                if arguments[0].varies_by & LIVE:
                     raise InvalidReference("the default of a live value cannot be live")
                 field = value.data.parts[0]._replace(default=text_of(arguments[0]))
                 value = Value(Live([field]), value.node, value.layer)
@@ -158,7 +158,7 @@ class Template:
                 value = value or arguments[0]
             elif name != "typed":
                 assert value is not None
-                is_live = any(each.owners & LIVE for each in (value, *arguments))
+                is_live = any(each.varies_by & LIVE for each in (value, *arguments))
                 if is_live and name not in MOVES_ITEMS:
                     help = "the engine fills it in later, so only `default` can apply"
                     raise InvalidReference(f"`{name}` cannot be applied to a live value", help)

@@ -131,14 +131,14 @@ class KeyedMapTerm:
             meter.charge(20 * len(keys))
             data: dict[str, Term] = {}
             for key, (_, node) in zip(keys, self.entries, strict=True):
-                if key.owners & LIVE:
+                if key.varies_by & LIVE:
                     raise error("a key cannot hold a live value", key.place)
                 if not isinstance(key.data, str):
                     message = f"a key must be text, not {describe(key.data)}"
                     raise error(message, key.place, "leave out `| typed`")
                 if key.data in data:
                     raise error(f"duplicate key {key.data}", key.place, "another key gives it too")
-                data[key.data] = self._compile(node, self.layer.owned_by(key.owners))
+                data[key.data] = self._compile(node, self.layer.varying_by(key.varies_by))
             self._results[keys] = map_term(data, self.node, self.layer)
         return self._results[keys]
 
@@ -247,6 +247,6 @@ def merge(low: Term, high: Term, replaces: Replaces | None = None) -> Term:
     data = merge_maps(low.data, high.data, merge)
     for key in high.unset if type(high) is MapTerm else ():
         data.pop(key, None)
-    # The entries know their own owners. The map itself has only those that both sides have.
-    layer = high.layer.owned_by(high.layer.owners & low.layer.owners)
+    # The entries know their own varies_by. The map itself has only those that both sides have.
+    layer = high.layer.varying_by(high.layer.varies_by & low.layer.varies_by)
     return map_term(data, high.node, layer)

@@ -12,7 +12,7 @@ from gitopsmith.base.yaml.read import Node
 from gitopsmith.base.yaml.scalars import spell
 from gitopsmith.spec.references import KeyPath, Number
 
-# `owners` is a set of bits: what a value depends on, beyond that which all clusters share.
+# `varies_by` is a set of bits: what a value depends on, beyond that which all clusters share.
 LIVE = 1
 CLUSTER = 2
 FIRST_GROUP = 4  # and a higher bit for each further group
@@ -29,10 +29,14 @@ class Layer(NamedTuple):
     kind: LayerKind
     name: str  # of the group or the cluster that it is for; empty if it is for all
     origin: str  # its path as we print it, such as `groups.production.shared`
-    owners: int = 0
+    varies_by: int = 0
 
-    def owned_by(self, owners: int) -> Layer:
-        return self if owners == self.owners else Layer(self.kind, self.name, self.origin, owners)
+    def varying_by(self, varies_by: int) -> Layer:
+        return (
+            self
+            if varies_by == self.varies_by
+            else Layer(self.kind, self.name, self.origin, varies_by)
+        )
 
 
 DEFAULT = Layer("unset", "", "default")  # of what nobody has set
@@ -69,28 +73,28 @@ class Value:
     `text` is how a number or boolean was typed. `sources` are the values that references led to.
     """
 
-    __slots__ = ("data", "layer", "node", "owners", "size", "sources", "text")
+    __slots__ = ("data", "layer", "node", "size", "sources", "text", "varies_by")
     tag = ""  # unlike a node's, all have been applied
 
     def __init__(
         self, data: Any, node: Node, layer: Layer, text: str = "", sources: tuple[Value, ...] = ()
     ) -> None:
         self.data, self.node, self.layer, self.text, self.sources = data, node, layer, text, sources
-        owners, size = layer.owners, limits.NODE_SIZE
+        varies_by, size = layer.varies_by, limits.NODE_SIZE
         for source in sources:
-            owners |= source.owners
+            varies_by |= source.varies_by
         if isinstance(data, str):
             size += len(data)
         elif type(data) is dict:
             size += sum(map(len, data))
             for item in data.values():
-                owners |= item.owners
+                varies_by |= item.varies_by
                 size += item.size
         elif type(data) is list:
             for item in data:
-                owners |= item.owners
+                varies_by |= item.varies_by
                 size += item.size
-        self.owners: int = owners
+        self.varies_by: int = varies_by
         self.size: int = size
 
     @property

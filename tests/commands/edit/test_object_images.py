@@ -33,13 +33,13 @@ def images(repo):
     return [on(each) for each in ("staging", "prod-eu", "prod-us")]
 
 
-def overlays(root, staging, production, text=OVERLAYS):
+def overlays(root, staging, production, text=OVERLAYS, file="kustomization.yaml"):
     files = {
         "k/base/kustomization.yaml": "resources: [pod.yaml]",
         "k/base/pod.yaml": POD % "'acme/api:1.0'",
     }
     for name, own in ("staging", staging), ("production", production):
-        files[f"k/{name}/kustomization.yaml"] = f"resources: [../base]\n{own}\n"
+        files[f"k/{name}/{file}"] = f"resources: [../base]\n{own}\n"
     return Repo(root, text, files)
 
 
@@ -65,6 +65,13 @@ def test_a_kustomization_gets_the_version_in_its_own_images(tmp_path, staging, p
     assert images(repo) == [before, wanted, wanted]
     assert list(repo.diff) == ["k/production/kustomization.yaml"]
     assert "needs no change" in repo.edit(*PROMOTE).stderr
+
+
+@pytest.mark.parametrize("file", ["kustomization.yml", "Kustomization"])
+def test_a_kustomization_is_edited_under_its_own_name(tmp_path, file):
+    repo = overlays(tmp_path, NEW, "", file=file)
+    repo.edit(*PROMOTE)
+    assert list(repo.diff) == [f"k/production/{file}"]
 
 
 def test_an_overlay_that_others_read_is_left_and_named(tmp_path):

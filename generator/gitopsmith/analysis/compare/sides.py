@@ -57,8 +57,8 @@ def sides(
 
     has_past, old = past.kind(file_name), None
     if has_past and not present.kind(f"{estate.spec.project.path}/{LOCK}"):
-        old = old_side()  # its pins stand in for those of the lock
-    new = _side(estate, problems, prefix, old.tree.pins if old else {})
+        old = old_side()  # its naming_choices stand in for those of the lock
+    new = _side(estate, problems, prefix, old.tree.naming_choices if old else {})
     problems.raise_errors()
     if has_past and not old:
         old = old_side(lambda spec: _changed(spec, new))
@@ -88,11 +88,11 @@ def _prefix(present: Source, path: str) -> str:
     return "" if is_bare else prefix
 
 
-def _side(estate: Estate, problems: Problems, prefix: str, old_pins: dict[str, str]) -> Side:
+def _side(estate: Estate, problems: Problems, prefix: str, old_choices: dict[str, str]) -> Side:
     """Names may depend on what the lock remembers. With `generate -o`, that lies elsewhere."""
     stored = Snapshot.within(estate.spec.source, estate.spec.project.path)
-    pins = stored.pins if stored.lock_files else old_pins
-    return Side(estate, engines.build(estate, problems, pins, prefix), stored)
+    naming_choices = stored.naming_choices if stored.lock_files else old_choices
+    return Side(estate, engines.build(estate, problems, naming_choices, prefix), stored)
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from gitopsmith.analysis.trace.users import usage
 from gitopsmith.analysis.versions.running import engine_images, object_versions
 from gitopsmith.analysis.versions.slots import UNKNOWN, VersionSlot
 from gitopsmith.base.place import Place
-from gitopsmith.base.yaml.nodes import list_at, text_at
+from gitopsmith.base.yaml.nodes import text_at
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.commands.edit.draft import Draft
 from gitopsmith.commands.edit.patch import ABSENT, ByName, Patch
@@ -169,11 +169,11 @@ class ImageEdits:
     def _in_kustomization(self, target: Deployment, slot: VersionSlot, new: ImageReference) -> None:
         """Its own `images` come last, so they decide whatever a base or a patch says."""
         assert target.settings.kustomization
-        kustomization = target.settings.kustomization.root
-        patch, entries = (
-            self._patches[kustomization.path],
-            list_at(kustomization.document, "images"),
-        )
+        # The spec's own copy of the file is renamed to the one spelling that Fleet knows.
+        folder = target.settings.kustomization.path
+        paths = (f"{folder}/{name}" for name in KUSTOMIZATIONS)
+        patch = self._patches[next(filter(self._draft.source.kind, paths))]
+        entries = target.settings.kustomization.root.listed("images")
         fields = {"newTag": new.tag, "digest": new.digest}
         if any(text_at(entry, "name") == slot.position for entry in entries):
             change = Patch({key: text or ABSENT for key, text in fields.items()})

@@ -80,7 +80,7 @@ class ValuesFiles:
                 or value.layer.kind == "template"
             ):
                 return {}
-            is_for_all_clusters = not value.layer.owners
+            is_for_all_clusters = not value.layer.varies_by
             if isinstance(value.data, dict) or (edit.layer and is_for_all_clusters):
                 return {}
             parents = (value_at(deployment, edit.path[:at]) for at in range(1, len(edit.path)))

@@ -148,7 +148,7 @@ class VersionComparison:
         if new and old and isinstance(new.data, dict) and isinstance(old.data, dict):
             for step, ours, theirs in _pairs(new, old):
                 self._whole(ours, theirs, KeyPath((*path, step)))
-        elif new and new.owners & LIVE:
+        elif new and new.varies_by & LIVE:
             raise error(f"{path} holds a live value", new.place, "copy it by hand")
         elif not any(path[:depth] in self._wanted for depth in range(1, len(path))):
             inside = [each for each in self._wanted if each[: len(path)] == path]

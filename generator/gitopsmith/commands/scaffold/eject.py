@@ -41,7 +41,9 @@ def eject(spec: Path, output: Path | None, problems: Problems, engine: str | Non
         if lock.conflict:
             raise error("this is a merge conflict", lock.conflict, "generate mends it")
         estate = _to_keep_by_hand(pipeline.resolve(source, spec.name, problems, engine))
-        tree = engines.build(estate, problems, past.pins, repo.prefix, is_kept_by_hand=True)
+        tree = engines.build(
+            estate, problems, past.naming_choices, repo.prefix, is_kept_by_hand=True
+        )
         for refusal in pending.verdict.refusals:
             refusal.help = "if the spec is right, run `gitopsmith generate --allow-removal` first"
             problems.add(refusal)

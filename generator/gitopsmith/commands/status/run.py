@@ -41,7 +41,7 @@ class Watch:
             message = f"the checked-out commit has no {folder}/"
             raise error(message, help="run generate, commit and push")
         problems = Problems()
-        tree = engines.build(estate, problems, stored.pins, repo.prefix)
+        tree = engines.build(estate, problems, stored.naming_choices, repo.prefix)
         problems.raise_errors()
         self._stale = _stale(estate, tree, stored, history)
         if not (observer := engine.observer(spec, tree, history)):

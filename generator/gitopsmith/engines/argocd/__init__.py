@@ -124,7 +124,7 @@ class ArgoCD(Engine):
         return [deployment for deployments in services for deployment in deployments]
 
     def write(
-        self, estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problems
+        self, estate: Estate, tree: Tree, naming_choices: Mapping[str, str], problems: Problems
     ) -> None:
         from gitopsmith.engines.argocd.write import write
 

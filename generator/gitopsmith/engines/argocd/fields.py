@@ -149,7 +149,7 @@ class _Decoder(Decoder):
             super().wrong_type(node, wanted, trail)
 
 
-def misfits(node: Node, kind: str) -> list[Finding]:
+def field_faults(node: Node, kind: str) -> list[Finding]:
     decoder = _Decoder(SHAPES[kind])
     decoder.decode(node)
     return decoder.mistakes

@@ -109,11 +109,11 @@ class Fleet(Engine):
         return unsupported(settings, spec.source)
 
     def write(
-        self, estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problems
+        self, estate: Estate, tree: Tree, naming_choices: Mapping[str, str], problems: Problems
     ) -> None:
         from gitopsmith.engines.fleet.write import write
 
-        write(estate, tree, pins, problems)
+        write(estate, tree, naming_choices, problems)
 
     def rendering(self) -> Rendering:
         from gitopsmith.engines.fleet.rendering import FleetRendering

@@ -12,7 +12,7 @@ class Toy(Engine):
     project_shape = Record(fields={"colour": Text()})
     settings_shape = PassThrough("Copied into the sheet.", {"retries": Count()})
 
-    def write(self, estate, tree, pins, problems):
+    def write(self, estate, tree, naming_choices, problems):
         for part in parts_of(estate, problems):
             for install in part.installs:
                 name = f"{install.deployment.cluster.name}-{part.name}"

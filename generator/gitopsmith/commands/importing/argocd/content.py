@@ -5,7 +5,7 @@ import re
 from gitopsmith.base.yaml.nodes import as_go, at, is_set, list_at, text_at
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.commands.importing.model import Data
-from gitopsmith.engines.argocd.fields import is_refused, misfits
+from gitopsmith.engines.argocd.fields import field_faults, is_refused
 from gitopsmith.engines.argocd.scan import Application, ApplicationSet, AppSource
 from gitopsmith.engines.argocd.scan.home import RepoRevision
 from gitopsmith.engines.scanning.reader import RepoReader
@@ -40,7 +40,10 @@ def content_sources(application: Application) -> list[AppSource]:
 
 def refusal(application: Application) -> str:
     """Why Argo CD does not take the Application, or why that is not known. Or nothing."""
-    problems = [application.blocked, *filter(is_refused, misfits(application.node, "Application"))]
+    problems = [
+        application.blocked,
+        *filter(is_refused, field_faults(application.node, "Application")),
+    ]
     if problem := next(filter(None, problems), None):
         return problem.message
     if not application.project or not _CLUSTER.fullmatch(application.destination.cluster):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from gitopsmith.base.yaml.nodes import line_of
-from gitopsmith.engines.argocd.fields import FLAGS, PLACEHOLDER_IN_BOOLEAN, misfits
+from gitopsmith.engines.argocd.fields import FLAGS, PLACEHOLDER_IN_BOOLEAN, field_faults
 from gitopsmith.engines.argocd.scan import AppSource, ArgoScan
 from gitopsmith.engines.scanning import checks
 from gitopsmith.engines.scanning.reader import Parsed
@@ -24,7 +24,7 @@ def check(scan: ArgoScan) -> Iterator[Finding]:
     objects = [(each.node, "Application") for each in scan.applications if not each.set_name]
     objects += [(each.node, "ApplicationSet") for each in scan.sets]
     for node, kind in objects + [(node, "AppProject") for node in scan.projects]:
-        for misfit in misfits(node, kind):
+        for misfit in field_faults(node, kind):
             if not _is_filled_in_later(misfit, kind):
                 yield misfit
 

@@ -6,7 +6,7 @@ from collections import Counter
 from gitopsmith.base.trees import merge_maps
 from gitopsmith.base.yaml.nodes import at, is_true, list_at, texts_at, with_data, with_entry
 from gitopsmith.base.yaml.read import Node
-from gitopsmith.engines.argocd.fields import is_refused, misfits
+from gitopsmith.engines.argocd.fields import field_faults, is_refused
 from gitopsmith.engines.argocd.scan.generators import Generators, World, bare_generators, kinds_of
 from gitopsmith.engines.argocd.scan.model import (
     HUB_NAME,
@@ -57,7 +57,7 @@ DUPLICATE_APPLICATION = Rule(
 
 def expand(node: Node, world: World) -> ApplicationSet:
     found = ApplicationSet(node)
-    found.failure = next(filter(is_refused, misfits(node, "ApplicationSet")), None)
+    found.failure = next(filter(is_refused, field_faults(node, "ApplicationSet")), None)
     if found.failure:
         return found
     try:

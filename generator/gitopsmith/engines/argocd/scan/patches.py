@@ -6,7 +6,7 @@ from functools import cache, lru_cache
 
 from gitopsmith.base.yaml.nodes import at, list_at, map_at, place_of, with_data, with_entry
 from gitopsmith.base.yaml.read import Node
-from gitopsmith.engines.argocd.fields import is_refused, misfits
+from gitopsmith.engines.argocd.fields import field_faults, is_refused
 from gitopsmith.engines.argocd.scan.placeholders import Frozen, frozen, read_embedded
 from gitopsmith.engines.scanning.checks import IGNORED_OPTION
 from gitopsmith.problems.rule import Finding
@@ -54,7 +54,7 @@ class TemplatePatch:
         return None, ()
 
     def _note_mistakes(self, patch: Node) -> None:
-        for misfit in misfits(patch, "Application"):
+        for misfit in field_faults(patch, "Application"):
             if is_refused(misfit):
                 raise Frozen(misfit)
             self._faults.append(misfit)

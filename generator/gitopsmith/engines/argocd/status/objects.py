@@ -3,7 +3,7 @@
 import msgspec
 
 from gitopsmith.base.trees import Map
-from gitopsmith.engines.observing import READY, Known, Progression
+from gitopsmith.engines.observing import READY, Progression, RegisteredCluster
 from gitopsmith.problems.problem import some
 from gitopsmith.system.kubectl import Condition, LiveFields, Metadata, message_of
 
@@ -146,10 +146,10 @@ class ClusterSecret(LiveFields, frozen=True):
     data: _Address = _Address()
 
     @property
-    def known(self) -> Known:
+    def known(self) -> RegisteredCluster:
         name, server = (
             each.decode(errors="replace") for each in (self.data.name, self.data.server)
         )
         targets = name, server.rstrip("/"), f"{server.rstrip('/')}/"
         fields = self.metadata.labels, self.metadata.annotations
-        return Known(name or server, "", tuple(filter(None, targets)), *fields)
+        return RegisteredCluster(name or server, "", tuple(filter(None, targets)), *fields)

@@ -17,8 +17,8 @@ from gitopsmith.engines.argocd.write.sets import set_name
 from gitopsmith.engines.observing import (
     Changes,
     CommitJudge,
-    Known,
     Progression,
+    RegisteredCluster,
     State,
     StatusRow,
     gravest,
@@ -33,7 +33,7 @@ from gitopsmith.spec.model import Cluster, Spec
 from gitopsmith.system.kubectl import NO_ACCESS, Kubectl
 
 _KINDS = ("Application", "ApplicationSet")
-_BUILT_IN = Known("in-cluster", "", ("in-cluster", HUB), {})
+_BUILT_IN = RegisteredCluster("in-cluster", "", ("in-cluster", HUB), {})
 
 
 class ArgoCDObserver:
@@ -62,7 +62,7 @@ class ArgoCDObserver:
         self._real = real_clusters(self._spec, self._known or [])
         return [row for each in self._units for row in self._rows(each)] + list(self._leftovers())
 
-    def _clusters(self, kubectl: Kubectl) -> list[Known] | None:
+    def _clusters(self, kubectl: Kubectl) -> list[RegisteredCluster] | None:
         """They are Secrets, so they are read only for a selector, or where something is amiss."""
         has_selector = not all(each.target for each in self._spec.clusters.values())
         apps = (self._apps.get(unit.name) for units in self._units.values() for unit in units)
@@ -101,7 +101,9 @@ class ArgoCDObserver:
         names = [each._replace(targets=(each.name,)) for each in (*(self._known or ()), _BUILT_IN)]
         return unknown_cluster(entry, names, "Argo CD")
 
-    def _judge(self, unit: EngineUnit, name: str, cluster: Known | None = None) -> Progression:
+    def _judge(
+        self, unit: EngineUnit, name: str, cluster: RegisteredCluster | None = None
+    ) -> Progression:
         """An Application's spec comes from the root, and its files straight from git."""
         self._claimed.add(name)
         if not (app := self._apps.get(name)):

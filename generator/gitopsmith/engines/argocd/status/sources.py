@@ -8,7 +8,7 @@ from gitopsmith.base.trees import Map, find, rebuilt
 from gitopsmith.base.yaml.nodes import as_go
 from gitopsmith.engines.argocd.status.objects import LiveApplication
 from gitopsmith.engines.live import MISSING_PREFIX
-from gitopsmith.engines.observing import Known
+from gitopsmith.engines.observing import RegisteredCluster
 from gitopsmith.engines.tree import EngineUnit
 from gitopsmith.problems.documents import read_document
 from gitopsmith.problems.problem import GitopsmithError, Problems
@@ -18,7 +18,7 @@ _LIVE = ".helm.values"
 _NAMESPACE_LABELS = "syncPolicy", "managedNamespaceMetadata"
 
 
-def difference(unit: EngineUnit, app: LiveApplication, cluster: Known | None) -> str:
+def difference(unit: EngineUnit, app: LiveApplication, cluster: RegisteredCluster | None) -> str:
     """The first field that decides what is deployed, and is not as it should be. Less the URLs."""
     wanted, found, entry = unit.spec or {}, app.spec, unit.deployment.cluster
     destination = found.get("destination", {})
@@ -31,7 +31,7 @@ def difference(unit: EngineUnit, app: LiveApplication, cluster: Known | None) ->
 
 
 def _difference_in_sources(
-    unit: EngineUnit, ours: list[Map], theirs: list[Map], cluster: Known | None
+    unit: EngineUnit, ours: list[Map], theirs: list[Map], cluster: RegisteredCluster | None
 ) -> str:
     if ours == theirs and not unit.live:
         return ""
@@ -56,7 +56,7 @@ def _is_stopped(source: Map) -> bool:
     return any(file.startswith(f"$values/{MISSING_PREFIX}") for file in files)
 
 
-def _filled(cluster: Known, data: object) -> object:
+def _filled(cluster: RegisteredCluster, data: object) -> object:
     def text(part: str | LiveField) -> str:
         if isinstance(part, str):
             return part

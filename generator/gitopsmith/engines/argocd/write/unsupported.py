@@ -86,9 +86,9 @@ def _check_drift(settings: Settings, problems: Problems, mistakes: Mistakes) -> 
 
 def unknown_fields(kind: str, spec: Node) -> Sequence[Problem]:
     """What does not fit the `spec` of an Application, an ApplicationSet or an AppProject."""
-    from gitopsmith.engines.argocd.fields import misfits  # most specs pass no option on
+    from gitopsmith.engines.argocd.fields import field_faults  # most specs pass no option on
 
-    return misfits(with_data(spec, {"spec": spec}, {"spec": spec}), kind)
+    return field_faults(with_data(spec, {"spec": spec}, {"spec": spec}), kind)
 
 
 @lru_cache(maxsize=256)

@@ -14,8 +14,8 @@ from gitopsmith.engines.fleet.status.objects import (
 from gitopsmith.engines.fleet.write.bundles import VALUES_LABEL, git_repo_of
 from gitopsmith.engines.observing import (
     CommitJudge,
-    Known,
     Progression,
+    RegisteredCluster,
     StatusRow,
     gravest,
     no_root,
@@ -89,11 +89,13 @@ class FleetObserver:
             deployment, self._spec.project
         ) or self._root
 
-    def _cluster(self, cluster: Labelled) -> Known:
+    def _cluster(self, cluster: Labelled) -> RegisteredCluster:
         name, labels = cluster.metadata.name, cluster.metadata.labels
         label = self._spec.project.target_label
         targets = [labels.get(label)] if label else [name, labels.get(_DISPLAY_NAME)]
-        return Known(name, cluster.metadata.namespace, tuple(filter(None, targets)), labels)
+        return RegisteredCluster(
+            name, cluster.metadata.namespace, tuple(filter(None, targets)), labels
+        )
 
     def _judge(self, unit: EngineUnit, site: tuple[str, str]) -> Progression:
         entry = unit.deployment.cluster
@@ -111,7 +113,7 @@ class FleetObserver:
         return Progression("failed", failure) if failure and verdict.state != "ahead" else verdict
 
     def _leftovers(
-        self, claimed: set[tuple[str, str, str]], real: dict[str, list[Known]]
+        self, claimed: set[tuple[str, str, str]], real: dict[str, list[RegisteredCluster]]
     ) -> Iterator[StatusRow]:
         spec = self._spec
         entries = {(x.workspace, x.name): name for name in reversed(real) for x in real[name]}

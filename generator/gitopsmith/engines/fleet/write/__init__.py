@@ -22,10 +22,12 @@ from gitopsmith.resolve.estate import Estate
 from gitopsmith.spec.mistakes import Mistakes
 
 
-def write(estate: Estate, tree: Tree, pins: Mapping[str, str], problems: Problems) -> None:
+def write(
+    estate: Estate, tree: Tree, naming_choices: Mapping[str, str], problems: Problems
+) -> None:
     spec = estate.spec
     mistakes = Mistakes(spec.source, problems)
-    bundles = Bundles(spec, tree, pins, problems)
+    bundles = Bundles(spec, tree, naming_choices, problems)
     parts = parts_of(estate, problems)
     by_part = {part: bundles.group(part) for part in parts}
     contents = PartContents()

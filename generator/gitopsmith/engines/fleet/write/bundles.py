@@ -68,7 +68,9 @@ class Bundle:
 
 
 class Bundles:
-    def __init__(self, spec: Spec, tree: Tree, pins: Mapping[str, str], problems: Problems) -> None:
+    def __init__(
+        self, spec: Spec, tree: Tree, naming_choices: Mapping[str, str], problems: Problems
+    ) -> None:
         self.spec, self.tree, self._problems = spec, tree, problems
         self.by_name: dict[tuple[str, str], Bundle] = {}
         self.of: dict[tuple[str, str, str], Bundle] = {}  # by entry, service and kind
@@ -76,15 +78,17 @@ class Bundles:
         self.workspaces: dict[str, list[Cluster]] = {}
         for cluster in spec.clusters.values():
             self.workspaces.setdefault(cluster.workspace, []).append(cluster)
-        tree.pins = _bundle_pins(spec.clusters.values(), pins)
-        tree.pins |= _folder_pins(self.workspaces, spec.project.engine_options["workspace"], pins)
+        tree.naming_choices = _bundle_pins(spec.clusters.values(), naming_choices)
+        tree.naming_choices |= _folder_pins(
+            self.workspaces, spec.project.engine_options["workspace"], naming_choices
+        )
 
     def suffix(self, cluster: Cluster) -> str:
         """A bundle reaches a cluster once, so further entries for it need names of their own."""
-        return f"-{cluster.name}" if self.tree.pins.get(cluster.name) == "own" else ""
+        return f"-{cluster.name}" if self.tree.naming_choices.get(cluster.name) == "own" else ""
 
     def root(self, workspace: str, git_repo: str = "") -> str:
-        is_own = self.tree.pins.get(f"workspace/{workspace}") == "own"
+        is_own = self.tree.naming_choices.get(f"workspace/{workspace}") == "own"
         folder = f"bundles-{workspace}" if is_own else "bundles"
         return f"{folder}.{git_repo}" if git_repo else folder
 
@@ -217,14 +221,14 @@ def git_repo_of(deployment: Deployment, project: Project) -> str:
     return "" if name == (project.root_name or project.name) else name
 
 
-def _bundle_pins(clusters: Iterable[Cluster], pins: Mapping[str, str]) -> dict[str, str]:
+def _bundle_pins(clusters: Iterable[Cluster], naming_choices: Mapping[str, str]) -> dict[str, str]:
     """One entry for each cluster uses the `shared` bundles. An entry keeps those that it had."""
     named = [cluster for cluster in clusters if cluster.target]
     chosen: dict[str, str] = {}
     taken = set()
-    named.sort(key=lambda each: (each.name not in pins, each.name != each.target))
+    named.sort(key=lambda each: (each.name not in naming_choices, each.name != each.target))
     for cluster in named:
-        is_own = pins.get(cluster.name) == "own" or cluster.site in taken
+        is_own = naming_choices.get(cluster.name) == "own" or cluster.site in taken
         chosen[cluster.name] = "own" if is_own else "shared"
         if not is_own:
             taken.add(cluster.site)
@@ -232,13 +236,13 @@ def _bundle_pins(clusters: Iterable[Cluster], pins: Mapping[str, str]) -> dict[s
 
 
 def _folder_pins(
-    workspaces: Iterable[str], default: str, pins: Mapping[str, str]
+    workspaces: Iterable[str], default: str, naming_choices: Mapping[str, str]
 ) -> dict[str, str]:
     """A workspace keeps its folder, since its GitRepo would uninstall all that leaves it."""
     keys = [f"workspace/{each}" for each in workspaces]
-    chosen = {key: pins.get(key, "own") for key in keys}
+    chosen = {key: naming_choices.get(key, "own") for key in keys}
     first = f"workspace/{default}"
-    if first in chosen and first not in pins and "shared" not in chosen.values():
+    if first in chosen and first not in naming_choices and "shared" not in chosen.values():
         chosen[first] = "shared"
     return chosen
 
@@ -271,7 +275,7 @@ def _ordinary(bundle: Bundle, own: Mapping[Cluster, Map]) -> set[Cluster]:
     alike: dict[str, set[Cluster]] = {}
     for install in bundle.installs:
         cluster = install.deployment.cluster
-        if install.values and not install.values.owners and _has_only_values(own[cluster]):
+        if install.values and not install.values.varies_by and _has_only_values(own[cluster]):
             alike.setdefault(repr(own[cluster]), set()).add(cluster)  # to Python, 1 equals true
     largest = max(alike.values(), key=len, default=set())
     return largest if len(largest) > 1 else set()

@@ -80,7 +80,7 @@ class BundleValues:
             layers = list(stack.shared[1:] if self._base else stack.shared)
             if stack.live:
                 layers += self._add_live(install, row, stack.live)
-            if install.values and install.values.owners & LIVE:
+            if install.values and install.values.varies_by & LIVE:
                 check_live_values(install, install.values, mistakes)
             if layers:
                 row["helm.valuesFiles"] = list(map(self._file, layers))
@@ -159,7 +159,7 @@ def _label_texts(value: Value, known: dict[Value, list[Value]]) -> list[Value]:
 
 def is_templated(install: Install, row: Row) -> bool:
     """Whether Fleet runs its `${ }` over the values in an install's bundle."""
-    has_live_values = bool(install.values and install.values.owners & LIVE)
+    has_live_values = bool(install.values and install.values.varies_by & LIVE)
     return has_live_values or "helm.disablePreProcess" not in row
 
 

@@ -160,7 +160,7 @@ class Divider:
 
 
 def _stored_but_for_live(value: Value) -> Division:
-    if not value.owners & LIVE or value.data == {}:
+    if not value.varies_by & LIVE or value.data == {}:
         return None, value
     if type(value.data) is not dict:
         return value, None
