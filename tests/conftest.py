@@ -33,10 +33,12 @@ def _cache_apart_from_the_users(tmp_path_factory):
 
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="leave out slow tests and other programs")
+    parser.addoption("--no-labs", action="store_true", help="leave out real engines and servers")
 
 
 def pytest_configure(config):
     programs.find(none=config.getoption("quick"))
+    programs.labs_are_wanted = not config.getoption("no_labs")
     sys.addaudithook(_before_each_program)
 
 

@@ -13,6 +13,7 @@ from support import ROOT, cannot_run
 
 TOOLS = ROOT / ".tools"
 PYTHON_BIN = Path(sys.executable).parent
+labs_are_wanted = True
 _search_path = None  # PATH before any test has changed it, or None where no program may start
 
 
@@ -38,6 +39,9 @@ def need(*programs):
 
 
 def need_network_namespace():
+    """Each lab runs in one of its own."""
+    if not labs_are_wanted:
+        pytest.skip("--no-labs starts no real engine or API server")
     need("unshare")
     if refusal := _unshare_refusal():
         cannot_run(f"no network namespace can be made here: {refusal}")
