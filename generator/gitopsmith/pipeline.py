@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,7 +19,6 @@ from gitopsmith.system.transaction import exclusive, recover
 
 if TYPE_CHECKING:
     from gitopsmith.output.change import Change
-    from gitopsmith.output.past import Resolve
     from gitopsmith.output.repo import Destination
 
 SPEC_NAME = "gitopsmith.yaml"
@@ -32,17 +32,17 @@ def find_spec(given: Path | None = None) -> Path:
     """The spec that was asked for, or else the one here or in a parent folder."""
     if given is not None:
         path = given / SPEC_NAME if given.is_dir() else given
-        if not _is_spec(path):
+        if not _exists_after_recovery(path):
             raise error(f"{path} does not exist")
         return path
     for folder in (Path.cwd(), *Path.cwd().parents):
-        if _is_spec(folder / SPEC_NAME):
+        if _exists_after_recovery(folder / SPEC_NAME):
             return folder / SPEC_NAME
     help = "name the spec with -f, or start one with `gitopsmith init`"
     raise error(f"there is no {SPEC_NAME} here or in a parent folder", help=help)
 
 
-def _is_spec(path: Path) -> bool:
+def _exists_after_recovery(path: Path) -> bool:
     """Whether the file exists, once an edit that was killed has been cleared up."""
     if path.is_file():
         with file_errors():
@@ -52,7 +52,7 @@ def _is_spec(path: Path) -> bool:
 
 @contextmanager
 def _gathering(problems: Problems) -> Iterator[None]:
-    """An error that ends a stage early is reported together with those found before it."""
+    """Run a stage. An error that ends it early is raised together with those found before it."""
     try:
         with metered():
             yield
@@ -61,16 +61,8 @@ def _gathering(problems: Problems) -> Iterator[None]:
     problems.raise_errors()
 
 
-def _estate(
-    source: Source,
-    file_name: str,
-    problems: Problems,
-    engine: str | None,
-    choose: ServiceChoice | None = None,
-) -> Estate:
-    spec = load(engines.spec_format(), source, file_name, problems, engine)
-    check, only = engines.named(spec.project.engine).check, choose(spec) if choose else None
-    return Resolver(spec, problems, check, only).estate()
+def _estate_of(spec: Spec, problems: Problems, only: Collection[str] | None = None) -> Estate:
+    return Resolver(spec, problems, engines.named(spec.project.engine).check, only).estate()
 
 
 def resolve(
@@ -80,26 +72,26 @@ def resolve(
     engine: str | None = None,
     choose: ServiceChoice | None = None,
 ) -> Estate:
-    """Raises all errors together. Warnings are left in `problems`."""
+    """Read and resolve a spec. Raises all errors together, and leaves warnings in `problems`."""
     with _gathering(problems):
-        return _estate(source, file_name, problems, engine, choose)
+        spec = load(engines.spec_format(), source, file_name, problems, engine)
+        return _estate_of(spec, problems, choose(spec) if choose else None)
 
 
 def resolve_file(spec: Path, problems: Problems, engine: str | None = None) -> Estate:
     return resolve(WorkTree(spec.parent), spec.name, problems, engine)
 
 
-def _earlier_resolver(engine: str | None) -> Resolve:
-    """How the guard resolves an earlier spec, for some services named as they are installed."""
+def _resolve_installed(
+    engine: str | None, source: Source, file_name: str, installed: Collection[str]
+) -> Estate:
+    """Resolve an earlier spec for the guard, with the services that are installed as these."""
 
-    def resolve_earlier(source: Source, file_name: str, installed: Collection[str]) -> Estate:
-        def choose(spec: Spec) -> set[str]:
-            services = spec.services.values()
-            return {service.definition for service in services if service.installed_as in installed}
+    def choose(spec: Spec) -> set[str]:
+        services = spec.services.values()
+        return {service.definition for service in services if service.installed_as in installed}
 
-        return resolve(source, file_name, Problems(), engine, choose)
-
-    return resolve_earlier
+    return resolve(source, file_name, Problems(), engine, choose)
 
 
 @contextmanager
@@ -116,17 +108,19 @@ def prepare(
     `estate` is that of the source, if the caller has it already.
     """
     from gitopsmith.output.change import Change
+    from gitopsmith.output.lock import LOCK
     from gitopsmith.output.past import Past
 
-    with file_errors(), _existing(repo.root), exclusive(repo.root):
+    with file_errors(), _made_if_missing(repo.root), exclusive(repo.root):
         with _gathering(problems):
-            estate = estate or _estate(source, file_name, problems, engine)
-            project = estate.spec.project
-            past = Past(repo, estate.spec, _earlier_resolver(engine))
+            if not estate:
+                spec = load(engines.spec_format(), source, file_name, problems, engine)
+                estate = _estate_of(spec, problems)
+            past = Past(repo, estate.spec, partial(_resolve_installed, engine))
             tree = engines.build(estate, problems, past.naming_choices, repo.prefix)
         with _gathering(problems):
             change = Change(past, estate, tree)
-            hidden = repo.hidden(project.path, change.paths)
+            hidden = repo.hidden(past.folder.name, [*tree.files, LOCK])
             for problem in change.warnings + change.verdict.errors + hidden:
                 problems.add(problem)
         yield change
@@ -155,8 +149,8 @@ def generate(
 
 
 @contextmanager
-def _existing(root: Path) -> Iterator[None]:
-    """The root must exist to be locked. If the run then writes nothing, it is removed again."""
+def _made_if_missing(root: Path) -> Iterator[None]:
+    """Make the root, so that it can be locked. It is removed again if the run writes nothing."""
     made = [folder for folder in (root, *root.parents) if not folder.exists()]
     root.mkdir(parents=True, exist_ok=True)
     try:

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from gitopsmith.engines.installed import InstalledObject, InstalledRoot
-from gitopsmith.output.folder import GeneratedFolder
 from gitopsmith.output.past import Snapshot
+from gitopsmith.system.source import WorkTree
 from support import copy_case, copy_case_for_fleet, edit, run, tree, write
 
 STORED = Path(__file__).with_name("stored")
@@ -15,7 +15,7 @@ LOCKS = [*sorted(STORED.glob("*.v1.lock")), *sorted(STORED.glob("*.v2"))]
 
 def installs(folder):
     """What today's code reads from a lock, in the fields of format 1."""
-    return set(map(as_fields, Snapshot.of(GeneratedFolder(folder, "deploy")).lock.installed))
+    return set(map(as_fields, Snapshot.within(WorkTree(folder), "deploy").lock.installed))
 
 
 def as_fields(item):

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from gitopsmith.render.downloads import cache_folder
+from gitopsmith.system.programs import cache_folder
 from support import tree, write
 from support.deployed import echoed
 from support.rendering import CRD, chart, config_map, names, objects, render, repo, versions

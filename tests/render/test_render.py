@@ -7,7 +7,7 @@ import pytest
 
 from gitopsmith import pipeline
 from gitopsmith.problems.problem import Problems
-from gitopsmith.render import render_all
+from gitopsmith.render.renderer import render_all
 from gitopsmith.system import programs
 from gitopsmith.system.source import Memory
 from support import tree, write

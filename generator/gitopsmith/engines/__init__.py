@@ -50,7 +50,7 @@ def build(
 
     `prefix` leads from the top of the git repo to where `project.path` starts.
     """
-    from gitopsmith.engines.installed_names import as_installed, report_by_name
+    from gitopsmith.engines.installed import as_installed, report_by_name
     from gitopsmith.engines.refusals import check_settings
     from gitopsmith.engines.tree import Tree
 

@@ -11,7 +11,7 @@ if TYPE_CHECKING:  # every command that reads a spec imports each engine, and ne
     from gitopsmith.engines.installed import InstalledRelease
     from gitopsmith.engines.observing import CommitJudge, Observer
     from gitopsmith.engines.rendering import Rendering
-    from gitopsmith.engines.scanning.scanner import Scanner
+    from gitopsmith.engines.scanning.repo import Scanner
     from gitopsmith.engines.tree import Tree
     from gitopsmith.kube.object import KubeObject
     from gitopsmith.problems.problem import Problem, Problems
@@ -72,9 +72,9 @@ class Engine(EngineFormat, Protocol):
         return Rendering()
 
     def observer(self, spec: Spec, tree: Tree, history: CommitJudge) -> Observer | None:
-        """For `status`. It needs a `write` that sets the tree's `list_units`."""
+        """What `status` asks, if the engine has one. `write` must set the tree's `list_units`."""
         return None
 
     def scanner(self) -> Scanner[Any] | None:
-        """For `lint` and `inspect`."""
+        """What `lint` and `inspect` run, if the engine can read an existing repo."""
         return None

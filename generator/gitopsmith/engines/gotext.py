@@ -11,7 +11,7 @@ def escape_braces(text: str) -> str:
 def go_string(text: str, plain: str = r" !#-\[\]-~") -> str:
     """A Go string literal, in which only the characters of the class `plain` are not escaped."""
 
-    def escape(found: re.Match[str]) -> str:
-        return "".join(f"\\x{byte:02x}" for byte in found[0].encode())
+    def escape(character: re.Match[str]) -> str:
+        return "".join(f"\\x{byte:02x}" for byte in character[0].encode())
 
     return f'"{re.sub(f"[^{plain}]", escape, text)}"'

@@ -1,11 +1,16 @@
-"""What a generated folder installs: its roots, their releases, and the objects that hold data.
+"""What a generated folder installs, and under which names: roots, releases, objects with data.
 
-If the `identity` of one changes, the engine uninstalls the old one.
+If the `identity` of one changes, the engine uninstalls the old one. An engine sees each service and
+cluster under the name that it is installed as, so a rename in the spec changes no generated file.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from gitopsmith.kube.object import CRD, KubeObject
+from gitopsmith.problems.problem import Problems
+from gitopsmith.resolve.estate import Estate
+from gitopsmith.spec.model import Cluster, Service, Spec
 
 
 class InstalledRoot(NamedTuple):
@@ -59,8 +64,7 @@ class InstalledObject(NamedTuple):
         return self.name, self.namespace, self.release, self.where
 
 
-InstalledOnCluster = InstalledRelease | InstalledObject
-Installed = InstalledRoot | InstalledOnCluster
+Installed = InstalledRoot | InstalledRelease | InstalledObject
 
 
 def releases_in(installed: list[Installed]) -> list[InstalledRelease]:
@@ -71,13 +75,49 @@ def objects_in(installed: list[Installed]) -> list[InstalledObject]:
     return [item for item in installed if isinstance(item, InstalledObject)]
 
 
-def without_roots(installed: list[Installed]) -> list[InstalledOnCluster]:
-    return [item for item in installed if not isinstance(item, InstalledRoot)]
-
-
 def store_name(holder: KubeObject, template: str) -> str:
     """`KIND/NAME`, with the API group of an operator's kind, and a claim template's name."""
     has_group = "." in holder.group and holder.kind != CRD
     kind = f"{holder.kind}.{holder.group}" if has_group else holder.kind
     name = "/".join(filter(None, [kind, holder.name, template]))
     return "".join(name.split())  # spaces part the lock's fields
+
+
+def as_installed(estate: Estate) -> Estate:
+    """The estate with the installed names. It is copied only if one differs from the spec's."""
+    spec = estate.spec
+    entries = (*spec.clusters.values(), *spec.services.values())
+    if all(entry.installed_as == entry.name for entry in entries):
+        return estate
+    clusters = {name: replace(old, name=old.installed_as) for name, old in spec.clusters.items()}
+    services = {name: replace(old, name=old.installed_as) for name, old in spec.services.items()}
+    copies = {
+        old: replace(old, cluster=clusters[old.cluster.name], service=services[old.service.name])
+        for old in estate.deployments
+    }
+    spec = replace(
+        spec,
+        clusters={cluster.name: cluster for cluster in clusters.values()},
+        services={service.name: service for service in services.values()},
+    )
+    installed = Estate(spec, estate.layers, {name: {} for name in spec.clusters})
+    for copy in copies.values():
+        awaited = copy.waits_for.items()
+        copy.waits_for = {copies[other]: given for other, given in awaited if other in copies}
+        installed.clusters[copy.cluster.name][copy.service.name] = copy
+    return installed
+
+
+def names_in(entries: dict[str, Cluster] | dict[str, Service]) -> dict[str, str]:
+    """The spec's name of each entry, by the name that the entry is installed as."""
+    return {entry.installed_as: name for name, entry in entries.items()}
+
+
+def report_by_name(engine_problems: Problems, spec: Spec, problems: Problems) -> None:
+    """Pass an engine's problems on, with the names that the spec has."""
+    services = names_in(spec.services)
+    clusters = names_in(spec.clusters)
+    for problem in engine_problems:
+        hit = dict.fromkeys(services[name] for name in problem.services)
+        where = dict.fromkeys(clusters[name] for name in problem.clusters)
+        problems.add(replace(problem, services=hit, clusters=where))

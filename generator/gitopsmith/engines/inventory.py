@@ -6,18 +6,19 @@ quotes a line of the export.
 
 import base64
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
-from gitopsmith.base.place import File, Place
-from gitopsmith.base.yaml.nodes import at, plain_map, text_map, text_of
+from gitopsmith.base.place import File
+from gitopsmith.base.trees import find
+from gitopsmith.base.yaml.nodes import at, plain_map, text_map
 from gitopsmith.base.yaml.read import Node
-from gitopsmith.kube.object import objects
+from gitopsmith.kube.object import KubeObject, objects
 from gitopsmith.kube.selector import Selector
 from gitopsmith.problems.documents import read_documents
 from gitopsmith.problems.problem import GitopsmithError, Problems, error
 
-EXPORT_HELP = (
+_EXPORT_HELP = (
     "export them with `kubectl get clusters.fleet.cattle.io,clustergroups.fleet.cattle.io -A"
     " -o yaml` or `kubectl get secrets -n argocd -l argocd.argoproj.io/secret-type=cluster -o yaml`"
 )
@@ -57,13 +58,9 @@ class Inventory:
         return [cluster for cluster in self.clusters if cluster.engine == engine]
 
     def groups_of(self, cluster: LiveCluster) -> list[ClusterGroup]:
-        return [
-            group
-            for group in self.groups
-            if group.namespace == cluster.namespace
-            and group.selector
-            and group.selector.matches(cluster.labels)
-        ]
+        labels = cluster.labels
+        nearby = (group for group in self.groups if group.namespace == cluster.namespace)
+        return [group for group in nearby if group.selector and group.selector.matches(labels)]
 
 
 def read_inventory(content: bytes, name: str) -> Inventory:
@@ -71,61 +68,57 @@ def read_inventory(content: bytes, name: str) -> Inventory:
     try:
         inventory = inventory_of(read_documents(content, name, Problems()))
     except GitopsmithError as failure:
-        unquoted = (replace(each, place=_unquoted(each.place)) for each in failure.problems)
-        raise GitopsmithError(*unquoted) from None
+        for problem in failure.problems:
+            if problem.place:  # a file without its text cannot be quoted
+                problem.place = problem.place._replace(file=File(problem.place.file.name))
+        raise failure from None
     if not inventory.clusters and not inventory.gitrepos:
         message = f"{name} holds no Fleet Cluster and no Argo CD cluster Secret"
-        raise error(message, help=EXPORT_HELP)
+        raise error(message, help=_EXPORT_HELP)
     return inventory
 
 
 def inventory_of(documents: Iterable[Node]) -> Inventory:
-    """The clusters and groups among some Kubernetes objects. Other kinds are passed over."""
+    """The clusters, groups and GitRepos among some objects. Other kinds are passed over."""
     clusters: dict[tuple[str, str, str], LiveCluster] = {}
-    groups, gitrepos = [], []
+    groups = []
+    gitrepos = []
     for node in objects(documents):
-        data = node.plain()
-        metadata, spec = plain_map(data.get("metadata")), plain_map(data.get("spec"))
-        name, namespace = text_of(metadata.get("name")), text_of(metadata.get("namespace"))
-        labels = text_map(metadata.get("labels"))
-        annotations = text_map(metadata.get("annotations"))
+        member = KubeObject(node.plain())
+        spec = plain_map(member.body.get("spec"))
+        labels = text_map(find(member.body, ("metadata", "labels")))
+        annotations = dict(member.annotations)
         annotations.pop(_LAST_APPLIED, None)
-        is_fleet = str(data.get("apiVersion")).startswith("fleet.cattle.io/")
-        workspace = namespace or "fleet-default"
-        if is_fleet and data.get("kind") == "GitRepo":
+        is_fleet = member.api_version.startswith("fleet.cattle.io/")
+        workspace = member.namespace or "fleet-default"
+        cluster = None
+        if is_fleet and member.kind == "GitRepo":
             gitrepos.append(node)
-        if is_fleet and data.get("kind") == "ClusterGroup":
+        elif is_fleet and member.kind == "ClusterGroup":
             selector = None if spec.get("selector") is None else Selector.of(spec["selector"])
-            groups.append(ClusterGroup(name, workspace, labels, selector))
-            continue
-        if is_fleet and data.get("kind") == "Cluster":
+            groups.append(ClusterGroup(member.name, workspace, labels, selector))
+        elif is_fleet and member.kind == "Cluster":
             values = plain_map(spec.get("templateValues"))
-            cluster = LiveCluster("fleet", name, workspace, labels, annotations, values)
-        elif data.get("kind") == "Secret" and labels.get(_SECRET_TYPE) == "cluster":
-            name, server, project = (_entry(node, key) for key in ("name", "server", "project"))
-            name = name or server
+            cluster = LiveCluster("fleet", member.name, workspace, labels, annotations, values)
+        elif member.kind == "Secret" and labels.get(_SECRET_TYPE) == "cluster":
+            name, server, project = (_text_in(node, key) for key in ("name", "server", "project"))
             cluster = LiveCluster(
-                "argocd", name, namespace, labels, annotations, {}, server, project
+                "argocd", name or server, member.namespace, labels, annotations, {}, server, project
             )
-        else:
-            continue
-        if not name:
-            raise error("this cluster has no name", node.place, EXPORT_HELP)
-        clusters[cluster.engine, cluster.namespace, name] = cluster
+        if cluster:
+            if not cluster.name:
+                raise error("this cluster has no name", node.place, _EXPORT_HELP)
+            clusters[cluster.engine, cluster.namespace, cluster.name] = cluster
     return Inventory(tuple(clusters.values()), tuple(groups), tuple(gitrepos))
 
 
-def _entry(secret: Node, key: str) -> str:
-    if found := at(secret, f"stringData.{key}"):
-        return found.text
-    if not (found := at(secret, f"data.{key}")):
+def _text_in(secret: Node, key: str) -> str:
+    if entry := at(secret, f"stringData.{key}"):
+        return entry.text
+    if not (entry := at(secret, f"data.{key}")):
         return ""
     try:
-        return base64.b64decode("".join(found.text.split()), validate=True).decode()
+        return base64.b64decode("".join(entry.text.split()), validate=True).decode()
     except ValueError:
         help = "write plain text under stringData"
-        raise error(f"data.{key} of this Secret is not base64 text", found.place, help) from None
-
-
-def _unquoted(place: Place | None) -> Place | None:
-    return place and place._replace(file=File(place.file.name))
+        raise error(f"data.{key} of this Secret is not base64 text", entry.place, help) from None

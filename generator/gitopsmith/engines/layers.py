@@ -7,18 +7,19 @@ has a map. The cluster's own layer holds the rest. Then every grouping gives the
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import takewhile
 from operator import itemgetter
 from typing import Literal, NamedTuple, TypeVar
 
-from gitopsmith.base.trees import Map, merge_maps
+from gitopsmith.base.trees import Map, merge_maps, rebuilt
 from gitopsmith.engines.parts import Install
 from gitopsmith.resolve.layers import Layers
 from gitopsmith.resolve.value import CLUSTER, LIVE, Value
 from gitopsmith.spec.model import Cluster
 
 ValueTree = dict[str, "ValueTree | Value"]
-Rest = tuple[Map, Map]
+Rest = tuple[Map, Map]  # what the shared layers miss, and what is live
 LayerOrName = TypeVar("LayerOrName")
 
 
@@ -37,12 +38,16 @@ class LayeredValues(NamedTuple):
     """One install's values. No layer sets a path of `live`, which the engine fills in."""
 
     shared: tuple[ValueLayer, ...]
-    own: ValueLayer | None
+    of_cluster: ValueLayer | None
     live: Map
+
+    @property  # shim
+    def own(self) -> ValueLayer | None:  # shim
+        return self.of_cluster  # shim
 
     @property
     def layers(self) -> tuple[ValueLayer, ...]:
-        return (*self.shared, self.own) if self.own else self.shared
+        return (*self.shared, self.of_cluster) if self.of_cluster else self.shared
 
 
 def split(installs: list[Install], spec_layers: Layers) -> dict[Install, LayeredValues]:
@@ -53,7 +58,7 @@ def split(installs: list[Install], spec_layers: Layers) -> dict[Install, Layered
 def split_values(
     finals: Mapping[Install, Value], spec_layers: Layers
 ) -> dict[Install, LayeredValues]:
-    """The layers of some of each install's values. Only these installs read the shared ones."""
+    """The layers of some values of each install. Only these installs read the shared layers."""
     members: dict[str, list[Value]] = {}
     for install, values in finals.items():
         for group in ("", *spec_layers.groups_of(install.deployment.cluster)):
@@ -94,40 +99,39 @@ def _stacks(
     finals: Mapping[Install, Value], trees: Mapping[str, ValueTree], spec_layers: Layers
 ) -> dict[Install, LayeredValues]:
     """Each install's stack, given what the base ("") and the groups hold."""
-    groups_of = spec_layers.groups_of
     layers = {
-        group: ValueLayer("group" if group else "base", group, _plain(tree))
+        group: ValueLayer("group" if group else "base", group, rebuilt(tree, Value.plain))
         for group, tree in trees.items()
         if tree
     }
-    folds: dict[tuple[str, ...], tuple[LayeredValues, ValueTree]] = {}  # by the groups of a cluster
+
+    @cache
+    def shared_by(cluster_groups: tuple[str, ...]) -> tuple[LayeredValues, ValueTree]:
+        """The shared layers of a cluster that is in these groups, and their merged values."""
+        groups = [group for group in ("", *cluster_groups) if group in layers]
+        below: ValueTree = {}
+        for group in groups:
+            below = merge_maps(below, trees[group], _merged)
+        return LayeredValues(tuple(layers[group] for group in groups), None, {}), below
+
     stacks = {}
     rests: dict[tuple[Value, int], Rest] = {}
     for install, values in finals.items():
         cluster = install.deployment.cluster
-        if (own_groups := groups_of(cluster)) not in folds:
-            groups = [group for group in ("", *own_groups) if group in layers]
-            below: ValueTree = {}
-            for group in groups:
-                below = merge_maps(below, trees[group], _merged)
-            folds[own_groups] = (
-                LayeredValues(tuple(layers[group] for group in groups), None, {}),
-                below,
-            )
-        stack, below = folds[own_groups]
+        stack, below = shared_by(spec_layers.groups_of(cluster))
         if (pair := (values, id(below))) not in rests:
             rests[pair] = _rest(values.data, below, rests)
-        own, live = rests[pair]
-        if own or live:
-            layer = ValueLayer("cluster", cluster.name, own) if own else None
+        for_cluster, live = rests[pair]
+        if for_cluster or live:
+            layer = ValueLayer("cluster", cluster.name, for_cluster) if for_cluster else None
             stack = LayeredValues(stack.shared, layer, live)
         stacks[install] = stack
     return stacks
 
 
 def _common(maps: list[Value], varies_by: int) -> ValueTree:
-    """The leaves with exactly these varies_by that are safe for all of the maps."""
-    rows = [each.data for each in dict.fromkeys(maps)]
+    """The leaves that all the maps can share, among those that depend on just the given groups."""
+    rows = [values.data for values in dict.fromkeys(maps)]
     tree: ValueTree = {}
     for key in rows[0]:
         try:
@@ -150,15 +154,14 @@ def _common_item(column: list[Value], varies_by: int) -> ValueTree | Value | Non
     submaps = [value for value in column if type(value.data) is dict]
     if not submaps:
         return _agreed(column, varies_by)
-    return _common(submaps, varies_by) or _agreed(
-        [value for value in submaps if not value.data], varies_by
-    )
+    empty_maps = [value for value in submaps if not value.data]
+    return _common(submaps, varies_by) or _agreed(empty_maps, varies_by)
 
 
 def _agreed(leaves: list[Value], varies_by: int) -> Value | None:
-    """The one value that those with exactly these varies_by have."""
-    owned = [value for value in leaves if value.varies_by == varies_by]
-    return owned[0] if owned and all(map(owned[0].same, owned)) else None
+    """The value of the leaves that depend on just the given groups, if they all agree on it."""
+    matching = [value for value in leaves if value.varies_by == varies_by]
+    return matching[0] if matching and all(map(matching[0].same, matching)) else None
 
 
 def _as_tree(item: ValueTree | Value | None) -> ValueTree | None:
@@ -185,7 +188,7 @@ def _without(tree: ValueTree, other: ValueTree) -> ValueTree:
 
 def _rest(final: dict[str, Value], below: ValueTree, known: dict[tuple[Value, int], Rest]) -> Rest:
     """What the shared layers miss, and what is live. Clusters share most maps, and so the work."""
-    own: Map = {}
+    missed: Map = {}
     live: Map = {}
     for key, value in final.items():
         lower = below.get(key)
@@ -194,18 +197,14 @@ def _rest(final: dict[str, Value], below: ValueTree, known: dict[tuple[Value, in
         if type(value.data) is dict and value.data:
             if (pair := (value, id(lower))) not in known:
                 known[pair] = _rest(value.data, _as_tree(lower) or {}, known)
-            own_part, live_part = known[pair]
-            if own_part:
-                own[key] = own_part
+            missed_part, live_part = known[pair]
+            if missed_part:
+                missed[key] = missed_part
             if live_part:
                 live[key] = live_part
         elif value.varies_by & LIVE:
             live[key] = value.plain()
         # A cluster's own value stays even where it changes nothing: then an edit is one line.
         elif value.varies_by & CLUSTER or not (isinstance(lower, Value) and lower.same(value)):
-            own[key] = value.plain()
-    return own, live
-
-
-def _plain(tree: ValueTree) -> Map:
-    return {key: _plain(x) if isinstance(x, dict) else x.plain() for key, x in tree.items()}
+            missed[key] = value.plain()
+    return missed, live

@@ -38,21 +38,17 @@ def object_chart(
             slots.setdefault(slot, {})[index] = body
     for slot, bodies in slots.items():
         chart.add(slot, bodies)
-    values = {
-        objects: _values(varying, whole, objects[0].body)
-        for objects, varying, whole in zip(distinct, chart.varying, chart.whole, strict=True)
-    }
+    values = {}
+    for objects, varying, whole in zip(distinct, chart.varying, chart.whole, strict=True):
+        first = objects[0].body
+        layer = first.layer.varying_by(0)
+        travelling = {"objects": Value(whole, first.node, layer)} if whole else {}
+        values[objects] = Value(varying | travelling, first.node, layer)
     files = {"Chart.yaml": chart_metadata(name)}
     files |= {f"templates/{file}.yaml": "---\n".join(docs) for file, docs in chart.files.items()}
     if any(chart.whole):
         files["templates/per_cluster.yaml"] = (TEMPLATES / "generated/objects.yaml").read_text()
     return files, [values[objects] for objects in clusters]
-
-
-def _values(varying: dict[str, Value], whole: dict[str, Value], first: Value) -> Value:
-    layer = first.layer.varying_by(0)
-    objects = {"objects": Value(whole, first.node, layer)} if whole else {}
-    return Value(varying | objects, first.node, layer)
 
 
 class _Chart:
@@ -64,6 +60,7 @@ class _Chart:
         self._counts: dict[str, int] = {}
 
     def add(self, slot: str, bodies: dict[int, Value]) -> None:
+        """Add one object: as a template if all clusters have it alike, or else whole in values."""
         stem = posixpath.splitext(posixpath.basename(slot.rpartition("#")[0]))[0]
         file = re.sub("[^a-z0-9]+", "-", stem.lower()).strip("-")[:100] or "objects"
         column = list(bodies.values())
@@ -80,16 +77,17 @@ class _Chart:
             self.whole[index][name] = _as_text(body, dump) if _is_fragile(body) else body
 
     def _template(self, column: list[Value], path: list[str]) -> object:
+        """What the template has at one path, given the value that each cluster has there."""
         first = column[0]
-        is_alike = not first.varies_by and all(not x.varies_by and first.same(x) for x in column)
+        is_alike = all(not value.varies_by and first.same(value) for value in column)
         if is_alike and not _may_come_to_differ(first):
             return first.plain()
-        data = first.data
-        if not all(_has_same_shape(value.data, data) for value in column):
+        if not all(_has_same_shape(value.data, first.data) for value in column):
             return self._as_value(column, path)
-        if type(data) is list:
-            return [self._template([c.data[i] for c in column], path) for i in range(len(data))]
-        return {k: self._template([c.data[k] for c in column], [*path, k]) for k in data}
+        rows = [value.data for value in column]
+        if type(first.data) is list:
+            return [self._template(list(items), path) for items in zip(*rows, strict=True)]
+        return {key: self._template([row[key] for row in rows], [*path, key]) for key in first.data}
 
     def _as_value(self, column: list[Value], path: list[str]) -> Verbatim:
         """Give each cluster its own in a new value of the chart. Returns the action for that."""
@@ -118,6 +116,7 @@ def _has_same_shape(data: object, other: object) -> bool:
 
 
 def _may_come_to_differ(value: Value) -> bool:
+    """Whether a value holds a small shared value, which a cluster may override one day."""
     if any(source.layer.kind == "shared" and not source.layer.name for source in value.sources):
         return value.size < _SMALL
     children = value.data.values() if type(value.data) is dict else value.data

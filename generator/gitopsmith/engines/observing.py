@@ -3,7 +3,8 @@
 import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
-from functools import cache, cached_property
+from functools import cache
+from operator import attrgetter
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol, get_args
 
@@ -17,15 +18,15 @@ from gitopsmith.system.revision import at_revision, commit_of
 from gitopsmith.system.source import Source
 
 # The gravest first.
-State = Literal[
+RolloutState = Literal[
     "ahead", "failed", "missing", "leftover", "behind", "progressing", "drifted", "ready"
 ]
-STATES: tuple[State, ...] = get_args(State)
+STATES: tuple[RolloutState, ...] = get_args(RolloutState)
 _COMMIT = re.compile("[0-9a-f]{40}|[0-9a-f]{64}")
 
 
 class Progression(NamedTuple):
-    state: State
+    state: RolloutState
     message: str = ""
 
 
@@ -33,12 +34,10 @@ READY = Progression("ready")
 
 
 class StatusRow(NamedTuple):
-    """`target` is the real cluster, where an entry stands for several."""
-
     cluster: str
     service: str
     verdict: Progression
-    target: str = ""
+    target: str = ""  # the real cluster, where an entry stands for several
 
 
 class Observer(Protocol):
@@ -47,9 +46,9 @@ class Observer(Protocol):
 
 
 def gravest(verdicts: list[Progression]) -> Progression:
-    """Of a deployment's parts."""
-    state = min((each.state for each in verdicts), key=STATES.index)
-    messages = dict.fromkeys(each.message for each in verdicts if each.state == state)
+    """The gravest state among a deployment's parts, with the messages of the parts in it."""
+    state = min((verdict.state for verdict in verdicts), key=STATES.index)
+    messages = dict.fromkeys(verdict.message for verdict in verdicts if verdict.state == state)
     return Progression(state, "; ".join(filter(None, messages)))
 
 
@@ -64,46 +63,44 @@ class RegisteredCluster(NamedTuple):
 
 
 def real_clusters(spec: Spec, known: list[RegisteredCluster]) -> dict[str, list[RegisteredCluster]]:
-    """By entry. A selector gets those that no entry of a higher rank has."""
-    by_target: dict[tuple[str, str], list[RegisteredCluster]] = {}
-    for each in known:
-        for target in set(each.targets):
-            by_target.setdefault((each.workspace, target), []).append(each)
-    found, taken = {}, set[tuple[str, str]]()
-    for entry in sorted(spec.clusters.values(), key=lambda each: each.rank):
+    """The clusters of each entry. A selector gets those that no entry of a higher rank has."""
+    by_site: dict[tuple[str, str], list[RegisteredCluster]] = {}
+    for cluster in known:
+        for target in set(cluster.targets):
+            by_site.setdefault((cluster.workspace, target), []).append(cluster)
+    by_entry = {}
+    taken: set[tuple[str, str]] = set()
+    for entry in sorted(spec.clusters.values(), key=attrgetter("rank")):
         if entry.target:
-            own = by_target.get(entry.site, [])
+            members = by_site.get(entry.site, [])
         else:
             selector = Selector.of(entry.selector)
-            free = (x for x in known if x.workspace == entry.workspace and x[:2] not in taken)
-            own = [each for each in free if selector.matches(each.labels)]
-        found[entry.installed_as] = own
-        taken.update(each[:2] for each in own)
-    return found
+            nearby = (cluster for cluster in known if cluster.workspace == entry.workspace)
+            free = (cluster for cluster in nearby if (cluster.workspace, cluster.name) not in taken)
+            members = [cluster for cluster in free if selector.matches(cluster.labels)]
+        by_entry[entry.installed_as] = members
+        taken.update((cluster.workspace, cluster.name) for cluster in members)
+    return by_entry
 
 
 def unknown_cluster(entry: Cluster, known: Iterable[RegisteredCluster], engine: str) -> Progression:
     where = f" in {entry.workspace}" if entry.workspace else ""
     if not entry.target:
-        return Progression(
-            "missing", f"no cluster{where} is left for {Selector.of(entry.selector)}"
-        )
-    names = dict.fromkeys(
-        x for each in known if each.workspace == entry.workspace for x in each.targets
-    )
+        selector = Selector.of(entry.selector)
+        return Progression("missing", f"no cluster{where} is left for {selector}")
+    nearby = (cluster for cluster in known if cluster.workspace == entry.workspace)
+    names = dict.fromkeys(target for cluster in nearby for target in cluster.targets)
     message = f"{engine} knows no cluster {entry.target}{where}"
     return Progression("missing", ": ".join(filter(None, [message, suggest(entry.target, names)])))
 
 
 def no_root(kubectl: Kubectl, what: str, spec: Spec) -> Progression:
-    apply = f"kubectl apply -f {spec.project.path}/bootstrap/"
-    return Progression(
-        "missing", f"{kubectl.where} has no {what}: it is the wrong one, or run `{apply}`"
-    )
+    help = f"it is the wrong one, or run `kubectl apply -f {spec.project.path}/bootstrap/`"
+    return Progression("missing", f"{kubectl.where} has no {what}: {help}")
 
 
 class Changes(NamedTuple):
-    """Between two commits. `paths` are in the generated folder, and include the folders above."""
+    """What differs between two commits: `paths` in the generated folder, and the folders above."""
 
     old: str
     new: str
@@ -114,37 +111,39 @@ class CommitJudge:
     """Holds the commit that an engine runs against the one that is checked out."""
 
     def __init__(self, top: Path, folder: str, processes: ExitStack) -> None:
-        """`folder` is the generated one, from the top of the git repo."""
-        self._top, self._folder, self._processes = top, folder, processes
+        self._top = top
+        self._folder = folder  # the generated one, from the top of the git repo
+        self._processes = processes
         self.head = commit_of(top, "HEAD")
-        self.source, self.read = cache(self._open), cache(self._read)
-        self._changes, self._base = cache(self._compare), cache(self._merge_base)
+        self.source = cache(self._open)
+        self.read = cache(self._read)
+        self._changes = cache(self._compare)
+        self._is_shallow = cache(git.is_shallow)
+        self._base = cache(self._merge_base)
 
     def verdict(self, revision: str, matter: Callable[[Changes], bool]) -> Progression | None:
-        """None if it is as good as the checked-out commit: no change that would `matter`."""
+        """How a revision is ahead of the checkout or behind it. None if no changes `matter`."""
         if revision == self.head:
             return None
         if not _COMMIT.fullmatch(revision):
             return Progression("behind", "no commit has been read for it yet")
+        position = f"it is at {revision[:8]}"
         if (base := self._base(revision)) is None:
-            fetch = "git fetch --unshallow" if self._is_shallow else "git pull"
-            return Progression(
-                "ahead", f"it is at {revision[:8]}, which this clone lacks: run `{fetch}`"
-            )
+            fetch = "git fetch --unshallow" if self._is_shallow(self._top) else "git pull"
+            return Progression("ahead", f"{position}, which this clone lacks: run `{fetch}`")
         if not matter(self._changes(revision, self.head)):
             return None
         if base != revision and matter(self._changes(base, revision)):
-            return Progression(
-                "ahead", f"it is at {revision[:8]}, where a later commit has changed it"
-            )
-        return Progression("behind", f"it is at {revision[:8]}, and {self.head[:8]} changes it")
+            return Progression("ahead", f"{position}, where a later commit has changed it")
+        return Progression("behind", f"{position}, and {self.head[:8]} changes it")
 
     def _open(self, commit: str) -> Source:
         return self._processes.enter_context(at_revision(self._top, commit))
 
     def _read(self, commit: str, path: str) -> bytes:
         """A generated file, or nothing if the commit has none."""
-        source, path = self.source(commit), f"{self._folder}/{path}"
+        source = self.source(commit)
+        path = f"{self._folder}/{path}"
         return source.read(path, most=limits.OUTPUT_SIZE) if source.kind(path) else b""
 
     def _merge_base(self, revision: str) -> str | None:
@@ -153,11 +152,10 @@ class CommitJudge:
         except GitopsmithError:
             return None
 
-    @cached_property
-    def _is_shallow(self) -> bool:
-        return git.is_shallow(self._top)
-
     def _compare(self, old: str, new: str) -> Changes:
         command = "diff-tree", "-r", "-t", "-z", "--name-only", "--no-renames", old, new
         names = git.ask(self._top, *command, "--", f":(literal){self._folder}").split("\0")
-        return Changes(old, new, frozenset(x.removeprefix(f"{self._folder}/") for x in names))
+        return Changes(old, new, frozenset(name.removeprefix(f"{self._folder}/") for name in names))
+
+
+State = RolloutState

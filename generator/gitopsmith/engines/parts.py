@@ -1,8 +1,9 @@
 """A deployment is installed in parts, each a release of its own, since their order matters."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import compress
+from itertools import compress, takewhile
 from typing import Literal, get_args
 
 from gitopsmith.engines.object_chart import object_chart
@@ -80,23 +81,18 @@ class Part:
     @property
     def origin(self) -> str:
         """Where in the spec a change to its files belongs."""
-        setting = "" if self.kind == "chart" else f".{self.kind}"
-        return f"services.{self.service.definition}{setting} ({self._place})"
+        return origin_of(self.service, "" if self.kind == "chart" else f".{self.kind}")
 
     def origin_of_values(self, group_or_cluster: str) -> str:
         if self.kind != "chart":
             return f"{self.origin}, or the shared values that it uses"
         override = f".overrides.{group_or_cluster}" if group_or_cluster else ""
-        return f"services.{self.service.definition}{override}.values ({self._place})"
-
-    @cached_property
-    def _place(self) -> str:
-        return str(self.service.place)
+        return origin_of(self.service, f"{override}.values")
 
 
-def origin_of(service: Service) -> str:
-    """Where in the spec a change to a file belongs, if it serves all of a service's parts."""
-    return f"services.{service.definition} ({service.place})"
+def origin_of(service: Service, setting: str = "") -> str:
+    """Where in the spec a change to a file belongs: in a service, or in one `.setting` of it."""
+    return f"services.{service.definition}{setting} ({service.place})"
 
 
 def location_of(deployment: Deployment) -> Location:
@@ -116,17 +112,16 @@ def kinds_of(deployment: Deployment) -> list[str]:
 
 def waits_for(install: Install) -> list[tuple[str, str, str]]:
     """The cluster entry, service and kind of each part that must be ready first."""
-    deployment, needed = install.deployment, []
+    deployment = install.deployment
+    needed = []
     for other in deployment.waits_for:
         kinds = kinds_of(other)
         late = [kind for kind in kinds if kind not in _EARLY]
         needed += [(other.cluster.name, other.service.name, kind) for kind in late or kinds]
     # The early parts do not wait for each other, since either may need the other.
     if install.kind not in _EARLY:
-        for kind in kinds_of(deployment):
-            if kind == install.kind:
-                break
-            needed.append((deployment.cluster.name, deployment.service.name, kind))
+        earlier = takewhile(lambda kind: kind != install.kind, kinds_of(deployment))
+        needed += [(deployment.cluster.name, deployment.service.name, kind) for kind in earlier]
     return needed
 
 
@@ -135,34 +130,32 @@ def parts_of(estate: Estate, problems: Problems) -> list[Part]:
     for service in estate.spec.services.values():
         deployments = estate.deployments_of(service.name)
         for kind in _KINDS:
+            members = [deployment for deployment in deployments if _has_part(deployment, kind)]
+            if not members:
+                continue
             try:
-                part = _part(service, kind, deployments)
+                parts.append(_part(service, kind, members))
             except GitopsmithError as failure:
                 problems.absorb(failure, service.name)
-                continue
-            if part:
-                parts.append(part)
     _check_releases(parts, problems)
     return parts
 
 
-def _part(service: Service, kind: PartKind, deployments: list[Deployment]) -> Part | None:
+def _has_part(deployment: Deployment, kind: PartKind) -> bool:
+    if kind != "chart":
+        return bool(objects_of(deployment, kind))
+    settings = deployment.settings
+    return bool(settings.chart or settings.kustomization or deployment.is_left_to_engine)
+
+
+def _part(service: Service, kind: PartKind, members: list[Deployment]) -> Part:
     chart = None
+    values: Sequence[Value | None]
     if kind == "chart":
-        members = [
-            x
-            for x in deployments
-            if x.settings.chart or x.settings.kustomization or x.is_left_to_engine
-        ]
-        values = [each.values if each.settings.chart else None for each in members]
+        values = [member.values if member.settings.chart else None for member in members]
     else:
-        members = [each for each in deployments if objects_of(each, kind)]
-        if members:
-            objects = [objects_of(each, kind) for each in members]
-            chart, generated = object_chart(service.name + SUFFIXES[kind], objects)
-            values = list(generated)
-    if not members:
-        return None
+        objects = [objects_of(member, kind) for member in members]
+        chart, values = object_chart(service.name + SUFFIXES[kind], objects)
     installs = [
         Install(member, kind, release_of(member, kind), value)
         for member, value in zip(members, values, strict=True)
@@ -184,13 +177,13 @@ def release_of(deployment: Deployment, kind: str) -> str:
 
 
 def _check_releases(parts: list[Part], problems: Problems) -> None:
-    """The resolver has compared the main releases; suffixes can make more clashes."""
+    """Report releases whose suffix makes them clash or too long. The resolver saw no suffixes."""
     taken: dict[tuple[object, ...], Part] = {}
     accepted: set[str] = set()
     for part in parts:
         for install in part.installs:
-            deployment, release = install.deployment, install.release
-            key = deployment.cluster.site, deployment.settings.namespace, release
+            release = install.release
+            key = location_of(install.deployment), release
             if (first := taken.setdefault(key, part)) is not part:
                 fault = f"is taken by {first.service.name}"
             elif release in accepted or RELEASE.accepts(release):
@@ -202,4 +195,4 @@ def _check_releases(parts: list[Part], problems: Problems) -> None:
             if part.chart:
                 help += f", or set names.{part.kind}.release"
             message = f"the release {release} {fault}"
-            problems.error(message, part.service.place, help, **deployment.on)
+            problems.error(message, part.service.place, help, **install.deployment.on)

@@ -8,7 +8,7 @@ from gitopsmith.base.place import Place
 from gitopsmith.base.trees import find
 from gitopsmith.engines.engine import Engine
 from gitopsmith.problems.problem import Problem, Problems
-from gitopsmith.resolve.estate import Deployment, Estate
+from gitopsmith.resolve.estate import Estate
 from gitopsmith.resolve.settings import Settings
 from gitopsmith.spec.mistakes import Mistakes
 from gitopsmith.spec.settings import SettingsTable
@@ -33,8 +33,10 @@ def check_settings(engine: Engine, estate: Estate, problems: Problems) -> None:
             ]
         for problem in faults[settings]:
             problems.add(problem, **deployment.on)
-        if stacked:
-            _refuse_stacked(engine, deployment, stacked, problems)
+        if stacked:  # such as `manifests`, whose layers add up and so are not in `Settings`
+            for layer in deployment.layers:
+                for key in stacked.intersection(fragment.key for fragment in layer.pieces):
+                    problems.add(_refusal(engine, key, layer.node.data[key].place), **deployment.on)
 
 
 def _rows(defaults: object) -> Iterator[tuple[str, SettingRow]]:
@@ -61,20 +63,9 @@ def _merged_refusals(
             yield _refusal(engine, key, given.place)
 
 
-def _refuse_stacked(
-    engine: Engine, deployment: Deployment, keys: set[str], problems: Problems
-) -> None:
-    """Refuse settings such as `manifests`, whose layers add up and so are not in `Settings`."""
-    for layer in deployment.layers:
-        for key in keys.intersection(piece.key for piece in layer.pieces):
-            problems.add(_refusal(engine, key, layer.node.data[key].place), **deployment.on)
-
-
 def _refusal(engine: Engine, key: str, place: Place) -> Problem:
-    problem = engine.declines.get(key) or Problem(
-        f"{engine.title} does not support `{key}`", help="remove it"
-    )
-    return replace(problem, place=place, services={}, clusters={})
+    unsupported = Problem(f"{engine.title} does not support `{key}`", help="remove it")
+    return replace(engine.declines.get(key, unsupported), place=place, services={}, clusters={})
 
 
 def refuse_unknown(unknown: Iterable[Problem], mistakes: Mistakes, **on: str) -> None:

@@ -29,7 +29,7 @@ class Recreation(NamedTuple):
 
 
 class Rendering:
-    """As plain Helm. An engine overrides where it differs."""
+    """What plain Helm does with a release. An engine overrides where it differs."""
 
     # If not, it applies what `helm template` prints, and runs that again and again.
     makes_releases = True
@@ -45,14 +45,14 @@ class Rendering:
     )
 
     def carried(self, files: dict[str, bytes]) -> dict[str, bytes]:
-        """Those files of a chart or a kustomization that reach the cluster."""
+        """The files of a chart or a kustomization that reach the cluster."""
         return files
 
     def installs_crds(self, settings: Settings) -> bool:
         return not settings.skip_crds
 
     def is_hook(self, annotations: dict[str, str]) -> bool:
-        """A hook is made anew for each run, and is never compared."""
+        """Whether an object is a hook, which is made anew for each run and never compared."""
         return HELM_HOOK in annotations
 
     def recreates(self, settings: Settings, annotations: dict[str, str]) -> bool:
@@ -60,7 +60,7 @@ class Rendering:
         return False
 
     def why_deleted_each_time(self, settings: Settings, member: KubeObject) -> Recreation | None:
-        """Helm deletes a hook before it runs it again, unless the hook has another policy."""
+        """Why an object is deleted again and again, if it is. By default Helm deletes hooks."""
         events = member.annotation_items(HELM_HOOK) & {"pre-upgrade", "post-upgrade"}
         policies = member.annotation_items(HELM_HOOK_POLICY)
         if member.kind == CRD or not events or not is_deleted_before_next_run(policies):

@@ -1,7 +1,5 @@
 """What an engine gives back: files, and what those install."""
 
-from __future__ import annotations
-
 import hashlib
 import re
 from collections.abc import Callable, Iterable
@@ -11,8 +9,8 @@ from gitopsmith.base import limits, meter
 from gitopsmith.base.trees import Map
 from gitopsmith.base.yaml.write import dump, dump_sections
 from gitopsmith.engines.addresses import address_of
+from gitopsmith.engines.contents import Holders, data_kinds
 from gitopsmith.engines.gotext import escape_braces
-from gitopsmith.engines.holders import Holders, data_kinds
 from gitopsmith.engines.installed import Installed, InstalledObject, InstalledRelease, store_name
 from gitopsmith.engines.layers import ValueLayer
 from gitopsmith.engines.parts import Install, Part
@@ -74,9 +72,7 @@ class Tree:
         self.owners: dict[str, str] = {}  # of each file
         self.in_sections: set[str] = set()  # the files that have several owners
         self.paragraphs: dict[str, list[str]] = {}  # each owner's digests in those files
-        self.naming_choices: dict[
-            str, str
-        ] = {}  # naming choices, which the engine gets back in the next run
+        self.naming_choices: dict[str, str] = {}  # the engine gets these back in the next run
 
         # For the guard on removals.
         self.installed: list[Installed] = []
@@ -97,7 +93,9 @@ class Tree:
             if self._size > limits.OUTPUT_SIZE or len(self.files) >= limits.OUTPUT_FILES:
                 limit = f"{limits.spell(limits.OUTPUT_SIZE)} or {limits.OUTPUT_FILES:,} files"
                 meter.stop(f"the output is over the limit of {limit}", f"it ends in {origin}")
-        self.files[path], self.origins[path], self.owners[path] = content, origin, owner
+        self.files[path] = content
+        self.origins[path] = origin
+        self.owners[path] = owner
 
     def add_yaml(self, path: str, origin: str, *documents: object, owner: str = PROJECT) -> None:
         self.add(path, (self.header + "---\n".join(map(dump, documents))).encode(), origin, owner)
@@ -112,9 +110,9 @@ class Tree:
         meter.charge(len(content) // 16 + 2 * content.count("\n"))
         self.add(path, content.encode(), origin, owner)
         self.in_sections.add(path)
-        for each, text in stretches:
+        for section_owner, text in stretches:
             if digests := paragraph_digests(path, text):
-                self.paragraphs.setdefault(each, []).extend(digests)
+                self.paragraphs.setdefault(section_owner, []).extend(digests)
 
     def is_read(self, path: str) -> bool:
         """Whether a file lies in a folder from which the engine takes all that it finds."""
@@ -135,17 +133,17 @@ class Tree:
 
     def record(self, install: Install, name: str, keeps: Keeps, layout: str = "") -> None:
         """Note that the bundle or Application `name` installs a release, and what data that has."""
-        deployment, project = install.deployment, self.spec.project
+        deployment = install.deployment
         release = InstalledRelease(
             deployment.service.name,
             deployment.cluster.name,
             deployment.settings.protect,
-            project.engine,
+            self.spec.project.engine,
             layout,
             name.replace(" ", ""),  # it may be a template, and spaces part the lock's fields
             deployment.settings.namespace,
             install.release,
-            address_of(deployment.cluster, project.target_label),
+            address_of(deployment.cluster, self.spec.project.target_label),
         )
         self.installed.append(release)
         if install.kind != "chart":

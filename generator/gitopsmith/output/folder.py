@@ -14,8 +14,9 @@ _ONE_WRITE = 512  # no disk takes only part of this
 
 
 # These two make half the system calls of `open`, which shows at ten thousand files.
-def _content(path: str) -> bytes:
-    handle, chunks = os.open(path, os.O_RDONLY | _BINARY), []
+def _read_file(path: str) -> bytes:
+    handle = os.open(path, os.O_RDONLY | _BINARY)
+    chunks = []
     try:
         while chunk := os.read(handle, 65536):
             chunks.append(chunk)
@@ -24,7 +25,7 @@ def _content(path: str) -> bytes:
     return b"".join(chunks)
 
 
-def _create(path: str, content: bytes) -> None:
+def _create_file(path: str, content: bytes) -> None:
     handle = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | _BINARY, 0o666)
     try:
         while content:
@@ -34,10 +35,11 @@ def _create(path: str, content: bytes) -> None:
 
 
 class GeneratedFolder:
-    """Paths are relative to the generated folder, with `/`."""
+    """The generated folder `name` below `root`. Paths are relative to that folder, with `/`."""
 
     def __init__(self, root: Path, name: str) -> None:
-        self.name, self._root = name, os.fspath(root)
+        self.name = name
+        self._root = os.fspath(root)
         self._base = os.path.join(root, name)
         self._listings: dict[str, dict[str, os.DirEntry[str]]] = {}
         # For a path that `read` was asked for: what must go before a file can be written there.
@@ -50,14 +52,15 @@ class GeneratedFolder:
         if not entry.is_file():
             self.obstacles[path] = sorted(self.files(path)) or [path]
             return None
-        return _content(entry.path)
+        return _read_file(entry.path)
 
     def names(self, folder: str) -> list[str]:
         return sorted(self._listing(f"{self.name}/{folder}", folder))
 
     def files(self, folder: str = "") -> set[str]:
-        """All that lie below a folder, but for links and the folders of other projects."""
-        found, pending = set(), [folder]
+        """The files below a folder, but for links and what lies in another project's folder."""
+        paths = set()
+        pending = [folder]
         while pending:
             parent = pending.pop()
             entries = self._listing(f"{self.name}/{parent}".rstrip("/"), parent)
@@ -66,10 +69,10 @@ class GeneratedFolder:
             for name, entry in entries.items():
                 path = f"{parent}/{name}" if parent else name
                 if entry.is_file(follow_symlinks=False):
-                    found.add(path)
+                    paths.add(path)
                 elif entry.is_dir(follow_symlinks=False) and name != ".git":
                     pending.append(path)
-        return found
+        return paths
 
     def _entry(self, path: str, wanted: str) -> os.DirEntry[str] | None:
         parent, _, name = path.rpartition("/")
@@ -79,6 +82,7 @@ class GeneratedFolder:
         return entry
 
     def _listing(self, folder: str, wanted: str) -> dict[str, os.DirEntry[str]]:
+        """A folder's entries, by its path from the root. A file there is in `wanted`'s way."""
         if folder not in self._listings:
             entry = self._entry(folder, wanted) if folder else None
             if entry and not entry.is_dir():
@@ -87,36 +91,33 @@ class GeneratedFolder:
                 self.obstacles[wanted] = [folder.removeprefix(f"{self.name}/")]
                 return {}
             exists = entry or (not folder and os.path.isdir(self._root))
-            found = list(os.scandir(os.path.join(self._root, folder))) if exists else []
+            entries = list(os.scandir(os.path.join(self._root, folder))) if exists else []
             if wanted not in self.obstacles:
-                self._listings[folder] = {each.name: each for each in found}
+                self._listings[folder] = {child.name: child for child in entries}
         return self._listings.get(folder, {})
 
     def write(self, files: Iterable[tuple[str, bytes]], are_new: bool = False) -> None:
-        """Whenever the run is killed, each file is whole or untouched or, if `are_new`, empty."""
-        scratch, made = f"{self._base}/{_SCRATCH}", set()
-        self._discard(_SCRATCH)
+        """Write files so that a kill leaves each one whole, untouched or, if `are_new`, empty."""
+        scratch = f"{self._base}/{_SCRATCH}"
+        made_folders = set()
+        Path(scratch).unlink(missing_ok=True)
         try:
             for path, content in files:
                 target = f"{self._base}/{path}"
-                if (parent := target.rpartition("/")[0]) not in made:
+                if (parent := target.rpartition("/")[0]) not in made_folders:
                     os.makedirs(parent, exist_ok=True)
-                    made.add(parent)
+                    made_folders.add(parent)
                 if are_new and len(content) <= _ONE_WRITE:
-                    _create(target, content)  # a rename would cost as much again
+                    _create_file(target, content)  # a rename would cost as much again
                 else:
-                    _create(scratch, content)
+                    _create_file(scratch, content)
                     os.replace(scratch, target)
         finally:
-            self._discard(_SCRATCH)
+            Path(scratch).unlink(missing_ok=True)
 
     def remove(self, paths: Iterable[str]) -> None:
         for path in paths:
-            self._discard(path)
+            Path(self._base, path).unlink(missing_ok=True)
             with suppress(OSError):  # it stops at the first folder that is not empty
                 while path := path.rpartition("/")[0]:
                     os.rmdir(f"{self._base}/{path}")
-
-    def _discard(self, path: str) -> None:
-        with suppress(FileNotFoundError):
-            os.unlink(f"{self._base}/{path}")

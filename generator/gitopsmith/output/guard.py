@@ -1,30 +1,43 @@
 """Find what a run would delete from the clusters, and that nobody has accepted yet."""
 
+import hashlib
+import json
+from base64 import b64decode, b64encode
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
 
 from gitopsmith import engines
 from gitopsmith.engines.installed import Installed, objects_in, releases_in
-from gitopsmith.engines.tree import COPY, EntryPoint, Tree
-from gitopsmith.output import losses, migrate, moves, takeovers
-from gitopsmith.output.earlier_spec import earlier_estate
-from gitopsmith.output.lock import Generated, digest
-from gitopsmith.output.losses import NOWHERE, Loss
+from gitopsmith.engines.tree import COPY, PROJECT, EntryPoint, Tree
+from gitopsmith.output import losses, migrate
+from gitopsmith.output.lock import LOCK, Blocks, blocks_of, digest
+from gitopsmith.output.losses import NOWHERE, Handover, Loss
 from gitopsmith.output.past import Past
-from gitopsmith.output.takeovers import Handover
-from gitopsmith.problems.problem import GitopsmithError, Problem, Problems
+from gitopsmith.problems.problem import GitopsmithError, Problem, Problems, error
+from gitopsmith.resolve.estate import Estate
+from gitopsmith.spec.inputs import build_products
+from gitopsmith.spec.model import Spec
+from gitopsmith.system import git
+from gitopsmith.system.programs import cache_folder
+from gitopsmith.system.source import Memory, Source
 
 _BY_HAND = "Where objects cannot be compared, see for yourself that none with data goes"
+_COMMITS_SEARCHED = 30
+_COPIES_KEPT = 50
 
 
 @dataclass
 class GuardResult:
-    """`refusals` are what only --allow-removal gets past. Nothing gets past `errors`."""
+    """What the guard says of a run. --allow-removal gets past `refusals`, never past `errors`."""
 
-    losses: list[Loss] = field(default_factory=list)  # those that are still to be accepted
-    all_keys: set[str] = field(default_factory=set)  # of those too that were accepted before
+    losses: list[Loss]  # those that are still to be accepted
+    all_keys: set[str]  # of those too that were accepted before
+    errors: list[Problem]
     steps_before_push: list[str] = field(default_factory=list)
     refusals: list[Problem] = field(default_factory=list)
-    errors: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
 
     @property
@@ -32,139 +45,215 @@ class GuardResult:
         return losses.describe(self.losses)
 
 
-def judge(past: Past, new: Generated) -> GuardResult:
-    """Judge a tree against what is deployed."""
-    tree, verdict = new.tree, GuardResult()
-    before = past.installed.lock.installed
-    handovers = takeovers.handovers(past.installed.lock.ranks, tree)
-    data = DataGuard(past, before, new).judge(handovers)
+class _EarlierEstate(NamedTuple):
+    estate: Estate
+    is_exact: bool  # whether it gives the very files that are deployed
+
+
+def judge(past: Past, estate: Estate, tree: Tree, blocks: Blocks) -> GuardResult:
+    """What an estate's tree, whose lock has these blocks, deletes of all that is deployed."""
+    handovers = losses.find_handovers(past.installed.lock.ranks, tree)
+    data = _DataGuard(past, estate, tree)
+    data.judge(blocks, handovers)
+    before = data.before
     if data.settled:
         before = [old for old in before if old not in data.settled]
     every_loss = [
         *losses.removed(before, tree.installed, is_pushed=past.deployed is not None),
-        *takeovers.lost_services(handovers, before, tree),
+        *losses.lost_services(handovers, before, tree),
         *data.losses,
     ]
-    verdict.all_keys = {loss.key for loss in every_loss}
-    verdict.losses = [loss for loss in every_loss if loss.key not in (past.accepted or ())]
-    verdict.errors = list(data.errors)
-    if verdict.losses:
-        verdict.refusals.append(losses.refusal(verdict.losses))
-        verdict.warnings = _engine_warnings(before, tree, verdict.losses)
-    if entry_points := _moved(past, tree):
-        verdict.steps_before_push = moves.steps_before_push(entry_points, past.left_behind)
-        verdict.refusals.append(moves.refusal(tree, entry_points, past.left_behind))
+    unaccepted = [loss for loss in every_loss if loss.key not in (past.accepted or ())]
+    verdict = GuardResult(unaccepted, {loss.key for loss in every_loss}, list(data.errors))
+    if unaccepted:
+        verdict.refusals.append(losses.refusal(unaccepted))
+        verdict.warnings = _engine_warnings(before, tree, unaccepted)
+    if entry_points := _unaccepted_moves(past, tree):
+        verdict.steps_before_push = losses.steps_before_push(entry_points, past.left_behind)
+        verdict.refusals.append(losses.move_refusal(tree, entry_points, past.left_behind))
     return verdict
 
 
 def _engine_warnings(before: list[Installed], tree: Tree, asked: list[Loss]) -> list[Problem]:
+    """What the engines have to add about the services whose losses a user is asked to accept."""
     services = {loss.service for loss in asked}
     concerned = [old for old in releases_in(before) if old.service in services]
-    after = releases_in(tree.installed)
-    return [
-        warning
-        for engine in engines.every().values()
-        for warning in engine.removal_warnings(concerned, after)
-    ]
+    warnings = []
+    for engine in engines.every().values():
+        warnings += engine.removal_warnings(concerned, releases_in(tree.installed))
+    return warnings
 
 
-def _moved(past: Past, tree: Tree) -> list[EntryPoint]:
+def _unaccepted_moves(past: Past, tree: Tree) -> list[EntryPoint]:
     """The entry points whose folder moves. A run that writes `bootstrap/` accepts the move."""
-    written = _written_bootstrap(past)
+    is_unedited = past.local.lock.vouches_for
+    written = {path: text for path, text in past.local.bootstrap.items() if is_unedited(path, text)}
     if past.installed is past.local:
-        return [] if past.repo.top else moves.moved(written, tree)
+        return [] if past.repo.top else losses.moved_roots(written, tree)
     applied = past.installed.bootstrap
-    unasked = moves.moved(applied | written, tree)
-    return [entry_point for entry_point in moves.moved(applied, tree) if entry_point in unasked]
+    unasked = losses.moved_roots(applied | written, tree)
+    return [root for root in losses.moved_roots(applied, tree) if root in unasked]
 
 
-def _written_bootstrap(past: Past) -> dict[str, bytes]:
-    """The files in `bootstrap/`, but for those that were edited by hand."""
-    files, lock = past.local.bootstrap, past.local.lock
-    return {path: content for path, content in files.items() if lock.vouches_for(path, content)}
-
-
-@dataclass
-class DataVerdict:
-    """`settled` are the objects in the deployed lock that need no further look."""
-
-    losses: list[Loss] = field(default_factory=list)
-    errors: Problems = field(default_factory=Problems)
-    settled: set[Installed] = field(default_factory=set)
-
-
-class DataGuard:
-    """Chooses the services whose data a change may reach, and compares their objects.
+class _DataGuard:
+    """The data that a change deletes, by a comparison of the objects of each service it reaches.
 
     The lock tells which those are. So a run that reaches none needs no earlier spec, and no Helm.
-    `before` is what the deployed lock lists.
     """
 
-    def __init__(self, past: Past, before: list[Installed], new: Generated) -> None:
-        self._past, self._old, self._before = past, past.installed, before
-        self._new = new
-        self._gone = losses.leaving(before, new.tree.installed)
-        self._verdict = DataVerdict()
+    def __init__(self, past: Past, estate: Estate, tree: Tree) -> None:
+        self._past = past
+        self._estate = estate
+        self._tree = tree
+        self.before = past.installed.lock.installed
+        self._gone = losses.leaving(self.before, tree.installed)
+        self.losses: list[Loss] = []
+        self.errors = Problems()
+        self.settled: set[Installed] = set()  # the objects of `before` that need no further look
 
-    def judge(self, handovers: list[Handover]) -> DataVerdict:
-        changed = self._changed_services()
-        if recreating := changed & self._new.tree.recreating:
-            from gitopsmith.output import local_objects
+    def judge(self, blocks: Blocks, handovers: list[Handover]) -> None:
+        """Fill in `losses`, `errors` and `settled`."""
+        changed = self._changed_services(blocks)
+        if recreating := changed & self._tree.recreating:
+            from gitopsmith.output.data_loss import recreation_errors
 
-            self._verdict.errors = local_objects.recreated(self._new.estate, recreating)
+            self.errors = recreation_errors(self._estate, recreating)
 
+        deployed = self._past.installed
         leaving_objects = objects_in(self._gone)
         namespaces = (old for old in leaving_objects if old.name.startswith("Namespace/"))
-        must_compare = (changed & self._old.lock.rendered) | {old.service for old in namespaces}
+        must_compare = (changed & deployed.lock.rendered) | {old.service for old in namespaces}
         reached = must_compare | {old.service for old in leaving_objects}
-        if self._old.has_earlier_format:  # such a lock does not say which charts can hold data
-            reached |= {old.service for old in releases_in(self._before)}
-            self._verdict.settled.update(
-                migrate.no_longer_listed(leaving_objects, self._new.estate)
-            )
+        if deployed.has_earlier_format:  # such a lock does not say which charts can hold data
+            reached |= {old.service for old in releases_in(self.before)}
+            self.settled.update(migrate.no_longer_listed(leaving_objects, self._estate))
 
         unknown = self._compare(reached, handovers) if reached else {}
         for service in sorted(must_compare & unknown.keys()):
-            self._verdict.losses.append(self._not_compared(service, unknown[service]))
-        return self._verdict
+            # Nobody can rule out a loss. Consent to it covers only this state of the files.
+            key = f"uncompared {service} {digest(blocks.get(service, '').encode())}"
+            what = f"perhaps data of {service}"
+            reason = f"its objects cannot be compared, since {unknown[service]}"
+            self.losses.append(Loss(key, service, NOWHERE, what, reason, _BY_HAND))
 
-    def _changed_services(self) -> set[str]:
+    def _changed_services(self, new: Blocks) -> set[str]:
         """The services whose generated files differ from the deployed ones."""
-        old, new = self._old.blocks, self._new.blocks
+        old = self._past.installed.blocks
         changed = {owner for owner in old.keys() | new.keys() if old.get(owner) != new.get(owner)}
         if any(owner.startswith(COPY) for owner in changed):  # any service may use that chart
-            return self._old.lock.rendered | self._new.tree.recreating
+            return self._past.installed.lock.rendered | self._tree.recreating
         return changed
 
     def _compare(self, reached: set[str], handovers: list[Handover]) -> dict[str, str]:
         """Add what the `reached` services lose. Gives those that cannot be compared, with why."""
-        from gitopsmith.output import local_objects
+        from gitopsmith.output.data_loss import compare
 
         releases = releases_in(self._gone)
         # A protected service that goes leaves its workloads, and they need their namespace.
         needed = reached | {old.service for old in releases if old.protected}
-        new_estate = self._new.estate
         try:
-            earlier = earlier_estate(self._past, new_estate.spec, needed)
+            earlier = _earlier_estate(self._past, self._estate.spec, needed)
         except GitopsmithError as failure:
             first = next(problem for problem in failure.problems if problem.severity == "error")
             return dict.fromkeys(reached, first.message)
 
         uninstalled = set(map(losses.key_of, releases))
-        found = local_objects.compare(earlier.estate, new_estate, reached, uninstalled, handovers)
-        self._verdict.errors.absorb(GitopsmithError(*found.errors))
-        listed = set(objects_in(self._before)) - self._verdict.settled
+        comparison = compare(earlier.estate, self._estate, reached, uninstalled, handovers)
+        self.errors.absorb(GitopsmithError(*comparison.errors))
+        listed = set(objects_in(self.before)) - self.settled
         if earlier.is_exact:
-            compared = reached - found.unknown.keys()
-            self._verdict.settled.update(old for old in listed if old.service in compared)
-            self._verdict.losses += found.losses
+            compared = reached - comparison.unknown.keys()
+            self.settled.update(old for old in listed if old.service in compared)
+            self.losses += comparison.losses
         else:  # the lock knows better what it lists
             listed_keys = set(map(losses.key_of, listed))
-            self._verdict.losses += (loss for loss in found.losses if loss.key not in listed_keys)
-        return found.unknown
+            self.losses += (loss for loss in comparison.losses if loss.key not in listed_keys)
+        return comparison.unknown
 
-    def _not_compared(self, service: str, cause: str) -> Loss:
-        """The loss that nobody can rule out. Consent to it covers only this state of the files."""
-        key = f"uncompared {service} {digest(self._new.blocks.get(service, '').encode())}"
-        reason = f"its objects cannot be compared, since {cause}"
-        return Loss(key, service, NOWHERE, f"perhaps data of {service}", reason, _BY_HAND)
+
+def _earlier_estate(past: Past, spec: Spec, services: Collection[str]) -> _EarlierEstate:
+    """The estate that gave the deployed files, with at least these services. Raises if none did.
+
+    Nearly always its spec is in the commit that last changed the folder; with `-o`, in another
+    repo's history. Outside git, or with a build product, no commit has it: see `keep_copy`.
+    """
+    installed = past.installed
+    likeliest = None
+    failure = error("no commit has the spec from which the deployed files were generated")
+    for source in _candidates(past, spec):
+        try:
+            estate = past.resolve(source, installed.spec_name or spec.file_name, services)
+        except GitopsmithError as refused:
+            failure = refused
+            continue
+        if installed.has_earlier_format:  # this release cannot write those files again
+            return _EarlierEstate(estate, is_exact=False)
+        if _gives_installed_files(estate, services, past):
+            return _EarlierEstate(estate, is_exact=True)
+        likeliest = likeliest or estate
+    if likeliest and _is_committed_beside(past, spec):
+        return _EarlierEstate(likeliest, is_exact=False)  # a merge may have changed the bytes
+    raise failure
+
+
+def keep_copy(past: Past, spec: Spec, lock: bytes) -> None:
+    """Copy what a run has read to the user's cache, unless a commit is going to hold it."""
+    if past.deployed and _is_committed_beside(past, spec) and not build_products(spec.project.node):
+        return
+    files = {path: b64encode(content).decode() for path, content in spec.source.files_read.items()}
+    copy = _path_of_copy(lock)
+    with suppress(OSError):  # without the copy, a later run asks and does not guess
+        copy.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        copy.write_text(json.dumps(files))
+        newest_first = sorted(copy.parent.iterdir(), key=lambda path: -path.stat().st_mtime)
+        for path in newest_first[_COPIES_KEPT:]:
+            path.unlink()
+
+
+def _candidates(past: Past, spec: Spec) -> Iterator[Source]:
+    """The sources that may have generated the installed folder, the likeliest first."""
+    from gitopsmith.system.revision import at_revision
+
+    with suppress(OSError, ValueError):
+        files = json.loads(
+            _path_of_copy(past.installed.lock_files.get(LOCK, "").encode()).read_text()
+        )
+        contents = {path: b64decode(content) for path, content in files.items()}
+        yield Memory(contents, checkout=spec.source.checkout)
+    folder = spec.source.checkout
+    if folder and git.top_of(folder):
+        for commit in _likely_commits(past, spec, folder):
+            with at_revision(folder, commit) as source:
+                yield source
+
+
+def _likely_commits(past: Past, spec: Spec, folder: Path) -> list[str]:
+    if past.commit and past.deployed and _is_committed_beside(past, spec):
+        generated = f":(top,literal){past.deployed.folder}"
+        last_change = git.ask(folder, "rev-list", "--max-count=1", past.commit, "--", generated)
+        return list(dict.fromkeys([*last_change.split(), past.commit]))
+    search = "rev-list", "--ignore-missing", f"--max-count={_COMMITS_SEARCHED}", "HEAD"
+    return git.ask(folder, *search, "--", ".").split()
+
+
+def _is_committed_beside(past: Past, spec: Spec) -> bool:
+    """Whether the spec and the generated folder are in one git repo."""
+    folder = spec.source.checkout
+    return bool(folder and past.repo.top and folder.resolve().is_relative_to(past.repo.top))
+
+
+def _path_of_copy(lock: bytes) -> Path:
+    return cache_folder() / "specs" / hashlib.sha256(lock).hexdigest()
+
+
+def _gives_installed_files(estate: Estate, services: Collection[str], past: Past) -> bool:
+    """Whether the estate gives these services the very files that the installed lock lists."""
+    installed = past.installed
+    tree = engines.build(estate, Problems(), installed.naming_choices, past.repo.prefix)
+    blocks = blocks_of(tree)
+    if any(blocks.get(service) != installed.blocks.get(service) for service in services):
+        return False
+    # A copy of a chart has a block of its own, which it may share with a service that is left out.
+    whole_files = tree.files.keys() - tree.in_sections
+    paths = (path for path in whole_files if tree.owners[path] != PROJECT)
+    return all(installed.lock.vouches_for(path, tree.files[path]) for path in paths)

@@ -11,23 +11,14 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from gitopsmith.base import limits
 from gitopsmith.base.place import Place
 from gitopsmith.base.yaml.write import WIDTH
-from gitopsmith.engines.installed import (
-    Installed,
-    InstalledObject,
-    InstalledOnCluster,
-    InstalledRelease,
-    InstalledRoot,
-    releases_in,
-)
+from gitopsmith.engines.installed import Installed, InstalledObject, InstalledRelease, InstalledRoot
 from gitopsmith.engines.tree import DIGEST_LENGTH, PROJECT, Tree, paragraph_digests
 from gitopsmith.problems.problem import error
-from gitopsmith.resolve.estate import Estate
 from gitopsmith.system.source import with_unix_newlines
 
 LOCK = ".gitopsmith.lock"
@@ -40,8 +31,8 @@ _HEADER = (
     f"# What gitopsmith generated. Commit it; after a conflict, run generate.\nversion {VERSION}"
 )
 _END = "# end"  # so that no block touches the end of the file
-# In the name of something installed, these stand for the names of its entry and of its service.
-_ENTRY, _SERVICE = "@", "~"
+_ENTRY = "@"  # in the name of something installed, this stands for the name of its entry
+_SERVICE = "~"  # and this for the name of its service
 _NONE = "-"  # for a root's service, entry and release
 _OBJECT = "object"  # for an object's engine
 _CONFLICT = re.compile(r"<{7}|={7}|>{7}|\|{7}")
@@ -50,14 +41,6 @@ _UNSAFE_PATH = re.compile(r"(^|/)(\.{0,2}|\.git)(/|$)|[\\\x00-\x1f]|^[a-z]:", re
 _ESCAPED_IN_PATH = re.compile(r"[\s%]")
 _DEEPEST = 3 * limits.NESTING  # a chart's folder, the charts that it holds, and their files
 _MOST_DIGESTS = 100
-
-
-class Generated(NamedTuple):
-    """An estate, the tree that its engine makes of it, and the blocks of that tree's lock."""
-
-    estate: Estate
-    tree: Tree
-    blocks: Blocks
 
 
 def digest(content: bytes) -> str:
@@ -72,12 +55,9 @@ def ranks_of(tree: Tree) -> dict[str, int]:
 
 def blocks_of(tree: Tree) -> Blocks:
     """The project's block, then each service's in the order of the spec, then the others."""
-    roots = []
     installed = defaultdict(list)
     for item in tree.installed:
-        if isinstance(item, InstalledRoot):
-            roots.append(item)
-        else:
+        if not isinstance(item, InstalledRoot):
             installed[item.service].append(item)
     digests = defaultdict[str, dict[str, str]](dict)
     for path, content in tree.files.items():
@@ -87,7 +67,7 @@ def blocks_of(tree: Tree) -> Blocks:
     blocks = {}
     others = sorted((digests.keys() | tree.paragraphs.keys()) - {PROJECT, *tree.spec.services})
     for owner in (PROJECT, *tree.spec.services, *others):
-        lines = [*_project_lines(tree, roots)] if owner == PROJECT else []
+        lines = list(_project_lines(tree)) if owner == PROJECT else []
         lines += _install_lines(installed[owner])
         if owner in tree.rendered:
             lines.append(f"rendered {owner}")
@@ -103,10 +83,9 @@ def text_of(blocks: Blocks) -> bytes:
     return "\n\n".join([_HEADER, *titled, f"{_END}\n"]).encode()
 
 
-def blocks_in(text: str) -> Blocks:
-    """The blocks of a lock's text."""
+def blocks_in(lock_text: str) -> Blocks:
     blocks = {}
-    for paragraph in text.split("\n\n")[1:-1]:
+    for paragraph in lock_text.split("\n\n")[1:-1]:
         title, _, rest = paragraph.partition("\n")
         if title.startswith("# "):
             blocks[title.removeprefix("# ")] = rest
@@ -119,7 +98,7 @@ def file_lines(digests: Mapping[str, str]) -> Iterator[str]:
     """The lines that give the digests of some files, folder by folder."""
     by_folder = defaultdict(list)
     for path in sorted(digests):
-        escaped = _ESCAPED_IN_PATH.sub(_percent_encoded, path)
+        escaped = _ESCAPED_IN_PATH.sub(lambda character: quote(character[0]), path)
         folder, slash, name = escaped.rpartition("/")
         by_folder[folder + slash or "./"].append(f"{name}={digests[path]}")
     for folder, items in by_folder.items():
@@ -127,22 +106,25 @@ def file_lines(digests: Mapping[str, str]) -> Iterator[str]:
 
 
 def choice_lines(naming_choices: Mapping[str, str]) -> Iterator[str]:
-    return _wrapped("lanes", (f"{entry}={pin}" for entry, pin in sorted(naming_choices.items())))
+    return _wrapped("lanes", map("=".join, sorted(naming_choices.items())))
 
 
-def _project_lines(tree: Tree, roots: list[InstalledRoot]) -> Iterator[str]:
-    addresses = {item.entry: item.where for item in releases_in(tree.installed)}
+def _project_lines(tree: Tree) -> Iterator[str]:
+    """The lines for the clusters' addresses, the naming choices, the ranks and the roots."""
+    releases = (item for item in tree.installed if isinstance(item, InstalledRelease))
+    addresses = {release.entry: release.where for release in releases}
     for entry in tree.spec.clusters:
         if entry in addresses:
             yield f"cluster {entry} {addresses[entry]}"
     yield from choice_lines(tree.naming_choices)
     yield from _wrapped("ranks", (f"{entry}={rank}" for entry, rank in ranks_of(tree).items()))
-    for engine, name, namespace in roots:
-        yield f"removable {_NONE} {engine} {name} {namespace} {_NONE} on {_NONE}"
+    for root in tree.installed:
+        if isinstance(root, InstalledRoot):
+            yield f"removable {_NONE} {root.engine} {root.name} {root.namespace} {_NONE} on {_NONE}"
 
 
-def _install_lines(installed: list[InstalledOnCluster]) -> Iterator[str]:
-    """What the entries install alike, but for their own names, is said once."""
+def _install_lines(installed: list[InstalledRelease | InstalledObject]) -> Iterator[str]:
+    """The lines for releases and objects. Entries that differ only by their name share a line."""
     entries = defaultdict(list)
     for item in installed:
         entry = item.entry
@@ -156,15 +138,15 @@ def _install_lines(installed: list[InstalledOnCluster]) -> Iterator[str]:
 
 
 def _as_pattern(name: str, entry: str) -> str:
-    """`shop-api-dev-secrets` gives `shop-api-@-secrets` for the entry `dev`."""
+    """The name with `@` for its entry: `shop-dev-secrets` on `dev` gives `shop-@-secrets`."""
     if entry not in name:
         return name
-    before, found, after = f"-{name}-".rpartition(f"-{entry}-")
-    return f"{before}-{_ENTRY}-{after}"[1:-1] if found else name
+    before, match, after = f"-{name}-".rpartition(f"-{entry}-")
+    return f"{before}-{_ENTRY}-{after}"[1:-1] if match else name
 
 
 def _wrapped(start: str, words: Iterable[str]) -> Iterator[str]:
-    """As many lines as the words need, each with the same start."""
+    """The words on as many lines as they need, each of which begins with `start`."""
     line = start
     for word in words:
         if line != start and len(line) + len(word) >= WIDTH:
@@ -175,18 +157,17 @@ def _wrapped(start: str, words: Iterable[str]) -> Iterator[str]:
         yield line
 
 
-def _percent_encoded(character: re.Match[str]) -> str:
-    return "".join(f"%{byte:02X}" for byte in character[0].encode())
-
-
-def _paragraphs_in(path: str, content: bytes) -> set[str]:
+def _digests_of_paragraphs(path: str, content: bytes) -> set[str]:
     text = with_unix_newlines(content).decode(errors="replace").removesuffix("\n")
     return set(paragraph_digests(path, text))
 
 
 @dataclass
 class Lock:
-    """A file has several digests after a conflict or an interrupted run: any of them is ours."""
+    """A lock as it was read.
+
+    A file has several digests after a conflict or an interrupted run, and any of them is ours.
+    """
 
     files: dict[str, tuple[str, ...]] = field(default_factory=dict)
     paragraphs: set[str] = field(default_factory=set)
@@ -195,7 +176,7 @@ class Lock:
     ranks: dict[str, int] = field(default_factory=dict)
     conflict: Place | None = None
     _addresses: dict[str, list[str]] = field(default_factory=dict)
-    _installs: list[list[str]] = field(default_factory=list)
+    _install_words: list[list[str]] = field(default_factory=list)
 
     @classmethod
     def parse(cls, lines: Iterable[tuple[Place, str]]) -> Lock:
@@ -203,7 +184,7 @@ class Lock:
         lock = cls()
         for place, line in lines:
             keyword, _, rest = line.partition(" ")
-            if keyword in ("#", "") or lock._add(keyword, rest):
+            if keyword in ("#", "") or lock._read_line(keyword, rest):
                 continue
             if keyword == "version":
                 raise error(f"this lock file has format version {rest}: upgrade gitopsmith", place)
@@ -215,7 +196,7 @@ class Lock:
 
     @property
     def installed(self) -> list[Installed]:
-        return [item for words in self._installs for item in self._installed_by(words)]
+        return [item for words in self._install_words for item in self._installed_by(words)]
 
     def _installed_by(self, words: list[str]) -> Iterator[Installed]:
         """What one `removable` or `protected` line lists."""
@@ -244,22 +225,22 @@ class Lock:
             # Where both sides of a merge have changed a file, git may have joined the changes.
             return self.conflict is not None and len(set(recorded)) > 1
         # A git merge can combine paragraphs of several runs, so each is judged by itself.
-        present = _paragraphs_in(path, on_disk)
-        expected = _paragraphs_in(path, generated) if generated else set()
+        present = _digests_of_paragraphs(path, on_disk)
+        expected = _digests_of_paragraphs(path, generated) if generated else set()
         deleted_by_hand = (expected - present) & self.paragraphs
         written_by_hand = present - expected - self.paragraphs
         if deleted_by_hand and not self.conflict:  # a conflicted lock lists both sides
             return False
         return not written_by_hand
 
-    def _add(self, keyword: str, rest: str) -> bool:
-        """Take in one line. Gives whether it is valid."""
+    def _read_line(self, keyword: str, rest: str) -> bool:
+        """Take in one line, and give whether the line is valid."""
         words = rest.split(" ")
         match keyword:
             case "files":
-                return self._add_files(words[0], words[1:])
+                return self._read_files(words[0], words[1:])
             case "removable" | "protected" if len(words) > 6:
-                self._installs.append([keyword, *words])
+                self._install_words.append([keyword, *words])
             case "cluster" if len(words) > 1:
                 addresses = self._addresses.setdefault(words[0], [])
                 if (address := rest.partition(" ")[2]) not in addresses:
@@ -277,7 +258,8 @@ class Lock:
                 return (keyword, rest) == ("version", str(VERSION))
         return True
 
-    def _add_files(self, folder: str, items: list[str]) -> bool:
+    def _read_files(self, folder: str, items: list[str]) -> bool:
+        """Take in the `NAME=DIGEST` items of a `files` line, and give whether all are valid."""
         for item in items:
             name, _, recorded = item.rpartition("=")
             path = unquote(name if folder == "./" else folder + name)

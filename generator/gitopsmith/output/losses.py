@@ -1,24 +1,35 @@
-"""What a push would delete, by what two locks list, and how a user is asked about it."""
+"""The three ways in which a push uninstalls something, and how a user is asked about each.
 
-from collections.abc import Iterable
+1. A root, a release or an object is no longer in the lock, or has another identity there.
+2. An entry newly outranks a selector and takes clusters from it, though both entries stay whole.
+3. The folder moves. A root is applied by hand, and reads the old one until it is applied again.
+"""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from operator import eq
 from typing import NamedTuple
 
 from gitopsmith import engines
-from gitopsmith.engines.installed import (
-    Installed,
-    InstalledObject,
-    InstalledOnCluster,
-    InstalledRelease,
-    InstalledRoot,
-    releases_in,
-)
+from gitopsmith.base import meter
+from gitopsmith.base.yaml.nodes import list_at, text_at
+from gitopsmith.engines.installed import Installed, InstalledObject, InstalledRelease, InstalledRoot
+from gitopsmith.engines.tree import EntryPoint, Tree
+from gitopsmith.kube.selector import Selector
+from gitopsmith.problems.documents import readable_documents
 from gitopsmith.problems.problem import Problem, some
+from gitopsmith.spec.model import Cluster
 
 NOWHERE = "-"  # the entry of a loss that is on no cluster, and the service of a root's
 _SHOWN = 40
 _KEEP_RELEASE = "To keep the workloads, first push `protect: true` to the deployed branch"
 _GONE = "it is no longer deployed there"
 _RENAMED = "it is gone, or has a new name"
+_CLUSTER_NAME = re.compile(r"\{\{.*?\}\}")  # in the name of a selector's Application
+_OTHER_NAMES = "a cluster keeps only what its new entry deploys under the same names"
+_CONFLICT_MARKER = re.compile(rb"(?m)^[<=>|]{7}.*")  # a merge may have been committed with these
 
 
 class Loss(NamedTuple):
@@ -31,6 +42,24 @@ class Loss(NamedTuple):
     reason: str
     way_to_keep: str = ""
     where: str = ""  # if that is not the whole entry
+
+
+class Handover(NamedTuple):
+    """Clusters that may go from the entry `loser` to the entry `taker`, which newly outranks it.
+
+    No labels are at hand, so whatever the loser's selector may have held counts as taken.
+    """
+
+    taker: Cluster
+    loser: Cluster
+
+    def narrow(self, loss: Loss) -> Loss:
+        """A loss of the loser, narrowed to the clusters that change hands."""
+        taker, loser = self
+        where = f"the clusters that {taker.name} now takes from {loser.name}"
+        if taker.target:
+            where = f"{taker.target}, if {loser.name} selects it"
+        return loss._replace(key=f"{loss.key} to {taker.name}", where=where)
 
 
 def describe(losses: Iterable[Loss]) -> list[str]:
@@ -67,36 +96,37 @@ def removed(before: list[Installed], after: list[Installed], is_pushed: bool = T
     if not gone:
         return []
     roots = [new for new in after if isinstance(new, InstalledRoot)]
-    successors: dict[tuple[str, str], list[InstalledRelease]] = {}
-    for new in releases_in(after):
-        successors.setdefault((new.service, new.entry), []).append(new)
-    uninstalled = {(old.service, old.release, old.where) for old in releases_in(gone)}
+    successors = defaultdict(list)
+    for new in after:
+        if isinstance(new, InstalledRelease):
+            successors[new.service, new.entry].append(new)
+    releases = (old for old in gone if isinstance(old, InstalledRelease))
+    uninstalled = {(old.service, old.release, old.where) for old in releases}
 
     losses = []
     for old in gone:
         if isinstance(old, InstalledRoot):
             losses.append(_root_loss(old, roots))
         elif isinstance(old, InstalledRelease):
-            candidates = successors.get((old.service, old.entry), [])
-            losses.append(_release_loss(old, candidates, is_pushed))
+            losses.append(_release_loss(old, successors[old.service, old.entry], is_pushed))
         elif not old.protected and (old.service, old.release, old.where) not in uninstalled:
-            losses.append(object_loss(old.service, old.entry, old.namespace, old.release, old.name))
+            losses.append(object_loss(old))
     return losses
 
 
 def leaving(before: list[Installed], after: list[Installed]) -> list[Installed]:
+    """The roots, releases and objects of `before` whose identity nothing in `after` has."""
     unchanged = set(after)
     changed = [old for old in before if old not in unchanged]
     staying = {new.identity for new in after} if changed else ()
     return [old for old in changed if old.identity not in staying]
 
 
-def key_of(installed: InstalledOnCluster) -> str:
+def key_of(item: InstalledRelease | InstalledObject) -> str:
     """The key of the loss of something that a lock lists."""
-    service, entry, namespace = installed.service, installed.entry, installed.namespace
-    if isinstance(installed, InstalledObject):
-        return _object_key(service, entry, namespace, installed.name)
-    return release_key(service, entry, namespace, installed.release)
+    if isinstance(item, InstalledObject):
+        return f"object {item.service} {item.entry} {item.namespace} {item.name}"
+    return release_key(item.service, item.entry, item.namespace, item.release)
 
 
 def release_key(service: str, entry: str, namespace: str, release: str) -> str:
@@ -104,15 +134,11 @@ def release_key(service: str, entry: str, namespace: str, release: str) -> str:
     return f"release {service} {entry} {namespace} {release}"
 
 
-def _object_key(service: str, entry: str, namespace: str, store: str) -> str:
-    return f"object {service} {entry} {namespace} {store}"
-
-
-def object_loss(service: str, entry: str, namespace: str, release: str, store: str) -> Loss:
-    """The loss of an object that leaves its release. `store` is its name in the lock."""
-    kind, name, *template = store.split("/", 2)
+def object_loss(old: InstalledObject) -> Loss:
+    """The loss of an object that leaves its release."""
+    kind, name, *template = old.name.split("/", 2)
     claims = f"the claims {template[0]} of " if template else ""
-    what = f"{claims}the {kind.partition('.')[0]} {name} of {service} (release {release})"
+    what = f"{claims}the {kind.partition('.')[0]} {name} of {old.service} (release {old.release})"
     reason = "it leaves that release, which can delete it with all that it holds"
     annotations = ", or ".join(
         f"`{engine.keeping_annotation}` on {engine.title}"
@@ -120,8 +146,7 @@ def object_loss(service: str, entry: str, namespace: str, release: str, store: s
         if engine.keeping_annotation
     )
     way_to_keep = f"To keep an object, first push it to the deployed branch with {annotations}"
-    key = _object_key(service, entry, namespace, store)
-    return Loss(key, service, entry, what, reason, way_to_keep)
+    return Loss(key_of(old), old.service, old.entry, what, reason, way_to_keep)
 
 
 def _root_loss(old: InstalledRoot, roots: list[InstalledRoot]) -> Loss:
@@ -140,7 +165,7 @@ def _release_loss(
     old: InstalledRelease, successors: list[InstalledRelease], is_pushed: bool
 ) -> Loss:
     what = f"{old.service} (release {old.release} in {old.namespace})"
-    reason = _reason(old, successors) if successors else _GONE
+    reason = _what_changes(old, successors) if successors else _GONE
     if not old.protected:
         return Loss(key_of(old), old.service, old.entry, what, reason, _KEEP_RELEASE)
     reason += "; it is protected, so its workloads stay"
@@ -149,9 +174,9 @@ def _release_loss(
     return Loss(key_of(old), old.service, old.entry, what, reason)
 
 
-def _reason(old: InstalledRelease, successors: list[InstalledRelease]) -> str:
-    """How a release differs from the likeliest of its successors."""
-    new = max(successors, key=lambda other: sum(map(str.__eq__, other.identity, old.identity)))
+def _what_changes(old: InstalledRelease, successors: list[InstalledRelease]) -> str:
+    """How a release differs from the successor that shares the most of its identity."""
+    new = max(successors, key=lambda other: sum(map(eq, other.identity, old.identity)))
     if new.installer != old.installer:
         return f"the engine or layout changes from {old.installer} to {new.installer}"
     if new.name != old.name and new.release != old.release:
@@ -166,3 +191,112 @@ def _reason(old: InstalledRelease, successors: list[InstalledRelease]) -> str:
     return ", ".join(
         f"its {label} changes from {was} to {now}" for label, was, now in fields if was != now
     )
+
+
+def find_handovers(old_ranks: dict[str, int], tree: Tree) -> list[Handover]:
+    """The pairs of entries between which clusters may change hands since the ranks were these."""
+    entries = list(tree.spec.clusters.values())
+    losers = [entry for entry in entries if entry.rank and old_ranks.get(entry.name)]
+    selectors = {entry: Selector.of(entry.selector) for entry in entries} if losers else {}
+    pairs = []
+    for loser in losers:
+        meter.charge(len(entries), loser)
+        earlier_rivals: list[Cluster] = []
+        new_rivals: list[Cluster] = []
+        for rival in entries:
+            if rival.outranks(loser):
+                was_ahead = old_ranks.get(rival.name, math.inf) < old_ranks[loser.name]
+                (earlier_rivals if was_ahead else new_rivals).append(rival)
+        for taker in new_rivals:
+            was_taken = _is_covered(taker, earlier_rivals, selectors)
+            if not was_taken and selectors[taker].overlaps(selectors[loser]):
+                pairs.append(Handover(taker, loser))
+    return pairs
+
+
+def _is_covered(entry: Cluster, rivals: list[Cluster], selectors: dict[Cluster, Selector]) -> bool:
+    """Whether one of the rivals has every cluster that the entry stands for."""
+    meter.charge(10 * len(rivals), entry)
+    if entry.target:
+        return any(rival.site == entry.site for rival in rivals)
+    return any(selectors[rival].covers(selectors[entry]) for rival in rivals if rival.rank)
+
+
+def lost_services(moving: list[Handover], before: list[Installed], tree: Tree) -> Iterator[Loss]:
+    """The services that clusters lose as they change hands: a part does not keep its names."""
+    if not moving:
+        return
+    sites = {entry.name: entry.site for entry in tree.spec.clusters.values()}
+    old_by_entry = defaultdict(list)
+    for old in before:
+        if not isinstance(old, InstalledRoot):
+            old_by_entry[old.entry].append(old)
+    new_by_site = defaultdict(list)
+    for new in tree.installed:
+        if not isinstance(new, InstalledRoot):
+            new_by_site[sites.get(new.entry)].append(new)
+
+    for handover in moving:
+        taker, loser = handover
+        had, has = old_by_entry[loser.name], new_by_site[taker.site]
+        meter.charge(4 * (len(had) + len(has)))
+        staying = {_names_on(taker, new) for new in has}
+        services = (old.service for old in had if _names_on(taker, old) not in staying)
+        for service in dict.fromkeys(services):
+            key = f"service {service} {loser.name}"
+            yield handover.narrow(Loss(key, service, loser.name, service, _OTHER_NAMES))
+
+
+def _names_on(entry: Cluster, installed: InstalledRelease | InstalledObject) -> tuple[str, ...]:
+    """The name, namespace and release that something would have on the entry's clusters."""
+    name = _CLUSTER_NAME.sub(lambda _: entry.target or "*", installed.name)
+    return name, installed.namespace, installed.release
+
+
+def folders_read(bootstrap_file: bytes) -> set[str]:
+    """The folders that the roots in a file of `bootstrap/` read, whichever engine they are for."""
+    fields = [engine.root_folders for engine in engines.every().values() if engine.root_folders]
+    folders = set()
+    for root in readable_documents(_CONFLICT_MARKER.sub(b"", bootstrap_file), "bootstrap"):
+        for field in fields:
+            folders.add(text_at(root, field))
+            folders.update(item.text for item in list_at(root, field))
+    return folders - {""}
+
+
+def moved_roots(old_bootstrap: Mapping[str, bytes], tree: Tree) -> list[EntryPoint]:
+    """The entry points that do not yet read the folder which they must."""
+    moving = []
+    for path, entry_point in tree.entry_points.items():
+        new = tree.files[path]
+        old = old_bootstrap.get(path, new)
+        if old != new and entry_point.folder in folders_read(new) - folders_read(old):
+            moving.append(entry_point)
+    return moving
+
+
+def describe_move(entry_point: EntryPoint) -> str:
+    """What a move of the folder puts at risk, as a line of a list of losses."""
+    title, folder, _ = entry_point
+    return f"all that {title} deploys, unless it reads {folder} before the push"
+
+
+def steps_before_push(entry_points: list[EntryPoint], left_behind: str | None) -> list[str]:
+    removal = [f"git rm -r {left_behind}"] if left_behind else []
+    return [entry_point.prepare_move for entry_point in entry_points] + removal
+
+
+def move_refusal(tree: Tree, entry_points: list[EntryPoint], left_behind: str | None) -> Problem:
+    lines = [f"the generated folder moves to {tree.location}, and a push would uninstall:"]
+    lines += [f"  - {describe_move(entry_point)}" for entry_point in entry_points]
+    steps = [
+        "gitopsmith generate --allow-removal",
+        *steps_before_push(entry_points, left_behind),
+        "commit and push",
+        tree.manual_steps["bootstrap/"],
+    ]
+    help = ["these steps, in this order, uninstall nothing:"]
+    help += [f"    {number}. {step}" for number, step in enumerate(steps, 1)]
+    if left_behind:
+        help.append(f"    If another spec generates {left_behind}, change project.name instead.")
+    return Problem("\n".join(lines), help="\n".join(help), kind="removal")

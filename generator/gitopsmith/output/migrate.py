@@ -52,7 +52,7 @@ def current_lines(texts: Mapping[str, str], folder: str) -> Iterator[tuple[Place
             for current in _migrated(line):
                 yield Place(file, number), current
         if _version_of(text) == 1:
-            yield from ((Place(file), line) for line in _lanes_of_workspaces(text))
+            yield from ((Place(file), line) for line in _workspace_choice_lines(text))
 
 
 def _migrated(line: str) -> list[str]:
@@ -75,8 +75,8 @@ def _migrated(line: str) -> list[str]:
     return [] if line in ("version 1", "version 2") else [line]
 
 
-def _lanes_of_workspaces(text: str) -> Iterator[str]:
-    """In format 1, only a file's name shows whether a Fleet workspace has a folder of its own."""
+def _workspace_choice_lines(text: str) -> Iterator[str]:
+    """The naming choice of each Fleet workspace, which format 1 shows only in a file's name."""
     for workspace in re.findall(r"\ninstall - - \S+ fleet \S+ (\S+)", text):
         is_own = f"\nfile bootstrap/gitrepo-{workspace}.yaml " in text
         yield f"lanes workspace/{workspace}={'own' if is_own else 'shared'}"

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from gitopsmith.engines.live import is_required
+from gitopsmith.engines.addresses import is_required
 from gitopsmith.engines.parts import PLAIN_PARTS, objects_of
 from gitopsmith.kube.selector import Selector
 from gitopsmith.problems.problem import Problem, error
@@ -13,8 +13,8 @@ from gitopsmith.spec.model import Cluster, Spec
 
 
 @dataclass(frozen=True)
-class LiveCluster:
-    """With no `name`, live.name stays a placeholder."""
+class LiveValues:
+    """What a real cluster gives to live values. With no `name`, live.name stays a placeholder."""
 
     name: str | None = None
     labels: Mapping[str, str] = field(default_factory=dict)
@@ -30,21 +30,18 @@ class LiveCluster:
         if part.field == "name":
             return self.name or str(part)
         fallback = self.otherwise if is_required(part) else part.default
-        return self._marks(part).get(part.key, fallback or "")
+        return self.map_for(part).get(part.key, fallback or "")
 
-    def lacks(self, live: LiveField) -> bool:
-        """Whether the engine would stop for want of this label or annotation."""
-        return is_required(live) and live.key not in self._marks(live)
-
-    def _marks(self, live: LiveField) -> Mapping[str, str]:
+    def map_for(self, live: LiveField) -> Mapping[str, str]:
+        """The labels or the annotations, whichever the field reads."""
         return self.labels if live.field == "labels" else self.annotations
 
 
-def stand_in(entry: Cluster) -> LiveCluster | None:
+def stand_in(entry: Cluster) -> LiveValues | None:
     """A made-up cluster of a selector entry, since a placeholder is no valid name or label."""
     if entry.selector is None:
         return None
-    return LiveCluster("example", entry.selector.get("matchLabels", {}), {}, "example")
+    return LiveValues("example", entry.selector.get("matchLabels", {}), {}, "example")
 
 
 def live_cluster(
@@ -53,7 +50,7 @@ def live_cluster(
     name: str | None,
     labels: dict[str, str],
     annotations: dict[str, str],
-) -> LiveCluster | None:
+) -> LiveValues | None:
     """The cluster that a user describes, which must be one that belongs to the entry."""
     if name is None and not labels and not annotations:
         return None
@@ -71,20 +68,21 @@ def live_cluster(
         if is_selected or (rival.target and rival.target in known_as):
             message = f"this cluster belongs to {rival.name}, so it gets nothing from {entry.name}"
             raise error(message, rival.place, f"render it with --cluster {rival.name}")
-    return LiveCluster(name, labels, annotations)
+    return LiveValues(name, labels, annotations)
 
 
-def unfilled(deployment: Deployment, live: LiveCluster | None) -> Iterator[Problem]:
+def unfilled(deployment: Deployment, live: LiveValues | None) -> Iterator[Problem]:
     """A warning for each live value that stays a placeholder, and an error for each that fails."""
     values = [manifest.body for kind in PLAIN_PARTS for manifest in objects_of(deployment, kind)]
     if deployment.settings.chart:
         values.insert(0, deployment.values)
-    for value in values:
-        for unknown, leaf in live_fields_in(value) if value.varies_by & LIVE else ():
+    with_live_fields = [value for value in values if value.varies_by & LIVE]
+    for value in with_live_fields:
+        for unknown, leaf in live_fields_in(value):
             if live is None or (unknown.field == "name" and not live.name):
                 help = "describe a cluster with --name, --label and --annotation"
                 yield Problem(f"{unknown} stays a placeholder", None, help, "warning")
-            elif live.lacks(unknown):
+            elif is_required(unknown) and unknown.key not in live.map_for(unknown):
                 noun = unknown.field.removesuffix("s")
                 message = f"this cluster lacks the {noun} {unknown.key}, so the engine would fail"
                 help = f"pass --{noun} {unknown.key}=VALUE, or give the reference a `default`"

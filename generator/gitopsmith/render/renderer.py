@@ -1,6 +1,6 @@
-"""One deployment's objects. Deployments that agree share one run of helm or kustomize."""
+"""The Kubernetes objects of deployments. Those that agree share one run of helm or kustomize."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from typing import NamedTuple
@@ -12,28 +12,27 @@ from gitopsmith.base.yaml.read import Node
 from gitopsmith.base.yaml.write import dump
 from gitopsmith.engines.parts import kinds_of, objects_of
 from gitopsmith.kube.object import CRD
-from gitopsmith.problems.problem import GitopsmithError, Problem
+from gitopsmith.problems.problem import GitopsmithError, Problem, Problems
 from gitopsmith.problems.secrecy.files import spans_in_file
 from gitopsmith.problems.secrecy.text import hide
 from gitopsmith.problems.secrecy.trees import Finder
 from gitopsmith.render import kustomize
-from gitopsmith.render.cache import Cache, digest_of_files
 from gitopsmith.render.charts import ChartOnDisk, Charts
-from gitopsmith.render.live import LiveCluster
-from gitopsmith.render.objects import RenderedObject
-from gitopsmith.render.outputs import Outputs
-from gitopsmith.render.steady import await_next_second
-from gitopsmith.render.work import RenderPool
-from gitopsmith.resolve.estate import Deployment
+from gitopsmith.render.live import LiveValues
+from gitopsmith.render.objects import RenderedObject, await_next_second
+from gitopsmith.render.work import Cache, Outputs, RenderPool, digest_of_files, working
+from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.folder_leaks import generator_inputs
 from gitopsmith.resolve.folders import LocalChart, LocalKustomization
 from gitopsmith.resolve.settings import Settings
 from gitopsmith.resolve.value import Value
 from gitopsmith.system.programs import TOO_SLOW, lay_out
 
+Parts = dict[str, list[Map]]  # by kind of part, in the order of installing
+
 
 class RenderResult(NamedTuple):
-    """`parts` are by their kind, in the order of installing. After an error there are none."""
+    """The objects of each kind of part, in the order of installing. An error leaves none."""
 
     parts: dict[str, list[RenderedObject]]
     problems: list[Problem]
@@ -42,7 +41,7 @@ class RenderResult(NamedTuple):
 class ClusterFacts(NamedTuple):
     """What a render knows of the cluster. Without `live`, live values stay placeholders."""
 
-    live: LiveCluster | None = None
+    live: LiveValues | None = None
     kube_version: str = ""
     api_versions: tuple[str, ...] = ()
 
@@ -52,31 +51,74 @@ class ClusterFacts(NamedTuple):
     @property
     def flags(self) -> list[str]:
         flags = [f"--kube-version={self.kube_version}"] if self.kube_version else []
-        return flags + [f"--api-versions={each}" for each in self.api_versions]
+        return flags + [f"--api-versions={version}" for version in self.api_versions]
+
+
+def render_all(
+    estate: Estate,
+    deployments: Iterable[Deployment],
+    problems: Problems,
+    *,
+    live: LiveValues | None = None,
+    kube_version: str | None = None,
+    api_versions: Sequence[str] = (),
+    on_done: Callable[[], None] = lambda: None,
+) -> dict[Deployment, Parts]:
+    """Each deployment's objects. No file of the repo is read.
+
+    Raises all errors together; warnings are left in `problems`. Without `live`, live values stay
+    placeholders. Deployments may share objects, so do not change them.
+    """
+    deployments = list(deployments)
+    with working() as work:
+        renderer = Renderer(estate.spec.project.engine, work)
+
+        def render(deployment: Deployment) -> RenderResult:
+            version = kube_version or deployment.cluster.kubernetes
+            return renderer.render(deployment, ClusterFacts(live, version, tuple(api_versions)))
+
+        results = work.each(render, deployments, on_done)
+    rendered = {}
+    for deployment, result in zip(deployments, results, strict=True):
+        rendered[deployment] = {
+            kind: [member.body for member in objects] for kind, objects in result.parts.items()
+        }
+        problems.absorb(GitopsmithError(*result.problems), **deployment.on)
+    problems.raise_errors()
+    return rendered
+
+
+def in_order(parts: Parts) -> list[Map]:
+    return [body for objects in parts.values() for body in objects]
 
 
 class Renderer:
     def __init__(self, engine: str, work: RenderPool, cache: Cache | None = None) -> None:
-        self._engine, self._rendering = engine, engines.named(engine).rendering()
-        self._work, self._charts = work, Charts(self._rendering, work)
+        self._engine = engine
+        self._rendering = engines.named(engine).rendering()
+        self._work = work
+        self._charts = Charts(self._rendering, work)
         self._outputs = Outputs(work, cache)
         self._too_slow: dict[tuple[ChartOnDisk, str], GitopsmithError] = {}  # by release
 
     def render(self, deployment: Deployment, target: ClusterFacts) -> RenderResult:
-        """Errors are returned among the problems, so that the other deployments go on."""
+        """A deployment's objects. Errors are among the problems, so that the others go on."""
         problems = list(self._caveats(deployment.settings))
+        parts = {}
         try:
-            parts = {x: self._part(deployment, x, target, problems) for x in kinds_of(deployment)}
+            for kind in kinds_of(deployment):
+                parts[kind] = self._part(deployment, kind, target, problems)
         except GitopsmithError as failure:
-            known = secrets_of(deployment)
-            problems += (replace(x, message=hide(x.message, known)) for x in failure.problems)
+            secrets = _secrets_of(deployment)
+            for problem in failure.problems:
+                problems.append(replace(problem, message=hide(problem.message, secrets)))
             return RenderResult({}, problems)
         return RenderResult(parts, problems)
 
     def chart_of(self, settings: Settings) -> ChartOnDisk | None:
-        """None also if it cannot be fetched, which `render` reports."""
+        """The chart, or None if there is none or it cannot be fetched, which `render` reports."""
         try:
-            content = self._charts.of(settings) if settings.chart else None
+            content = self._charts.of(settings)
         except GitopsmithError:
             return None
         return content if isinstance(content, ChartOnDisk) else None
@@ -114,12 +156,13 @@ class Renderer:
     ) -> list[RenderedObject]:
         settings = deployment.settings
         if kind != "chart":
-            bodies = (each.body for each in objects_of(deployment, kind))
+            bodies = (manifest.body for manifest in objects_of(deployment, kind))
             return [RenderedObject(target.filled(body), manifest=body) for body in bodies]
-        content = self._charts.of(settings) if settings.chart else None
+        content = self._charts.of(settings)
         if isinstance(content, ChartOnDisk):
             flags = target.flags + self._schema_flags(content, settings, problems)
-            return self._chart(content, settings, dump(target.filled(deployment.values)), flags)
+            values = dump(target.filled(deployment.values))
+            return self._chart(content, settings, values, flags, attempt=0)
         place = settings.value.at("kustomize" if settings.kustomization else "chart").place
         if content is not None and settings.kustomization:
             message = "beside kustomize, Fleet deploys nothing of a git folder that has no chart"
@@ -127,8 +170,8 @@ class Renderer:
             problems.append(Problem(message, place, help, "warning"))
         source = settings.kustomization or content
         if isinstance(source, LocalKustomization):
-            return self._build(source, None, place)
-        return self._work.once(_plain, tuple(source or ()))
+            return self._kustomize(source, None, place)
+        return self._work.once(_as_objects, tuple(source or ()))
 
     def _schema_flags(
         self, chart: ChartOnDisk, settings: Settings, problems: list[Problem]
@@ -142,13 +185,10 @@ class Renderer:
         return []
 
     def _chart(
-        self,
-        chart: ChartOnDisk,
-        settings: Settings,
-        values: str,
-        flags: list[str],
-        attempt: int = 0,
+        self, chart: ChartOnDisk, settings: Settings, values: str, flags: list[str], attempt: int
     ) -> list[RenderedObject]:
+        """The objects of `helm template`, put through the kustomization if there is one."""
+
         def template(*more: str) -> list[RenderedObject]:
             arguments = [f"--namespace={settings.namespace}", "--skip-tests", *flags, *more]
             inputs = chart.digest, settings.release, values, str(attempt), *arguments
@@ -160,11 +200,11 @@ class Renderer:
         if not settings.kustomization:
             return whole
         # Helm installs crds/ by itself, so Fleet's kustomize never sees them.
-        templated = [each.body for each in template()]
-        crds = [each for each in whole if each.kind == CRD and each.body not in templated]
+        templated = [member.body for member in template()]
+        crds = [member for member in whole if member.kind == CRD and member.body not in templated]
         output = "---\n".join(map(dump, templated)).encode()
         place = settings.value.at("kustomize").place
-        return crds + self._build(settings.kustomization, output, place)
+        return crds + self._kustomize(settings.kustomization, output, place)
 
     def _helm(
         self, chart: ChartOnDisk, settings: Settings, values: str, flags: list[str], is_repeat: bool
@@ -174,16 +214,17 @@ class Renderer:
         if earlier := self._too_slow.get((chart, settings.release)):
             raise earlier  # or a run would wait that long again for each cluster
         folder = lay_out(self._work.folder(), {"values.yaml": values.encode()})
-        command = ["helm", "template", *flags, "--values=values.yaml", "--", settings.release]
-        failure, place = "helm cannot render this chart", settings.value.at("chart").place
+        command = ["helm", "template", *flags, "--values=values.yaml"]
+        command += ["--", settings.release, str(chart.path)]
+        place = settings.value.at("chart").place
         try:
-            return self._work.run([*command, str(chart.path)], folder, failure, place)
+            return self._work.run(command, folder, "helm cannot render this chart", place)
         except GitopsmithError as failed:
             if failed.problems[0].kind == TOO_SLOW:
                 self._too_slow[chart, settings.release] = failed
             raise
 
-    def _build(
+    def _kustomize(
         self, source: LocalKustomization, chart: bytes | None, place: Place
     ) -> list[RenderedObject]:
         carried = replace(source, files=self._rendering.carried(source.files))
@@ -196,27 +237,24 @@ def _is_set(settings: Settings, option: str) -> bool:
     return bool(find(settings.engine_options, option.split(".")))
 
 
-def _plain(documents: tuple[Node, ...]) -> list[RenderedObject]:
-    return [RenderedObject(each.plain()) for each in documents]
+def _as_objects(documents: tuple[Node, ...]) -> list[RenderedObject]:
+    return [RenderedObject(document.plain()) for document in documents]
 
 
-def secrets_of(deployment: Deployment) -> frozenset[str]:
+def _secrets_of(deployment: Deployment) -> frozenset[str]:
     """The secrets that helm or kustomize is given, and so may quote in a complaint."""
-    settings, found = deployment.settings, Finder().secrets(deployment.values, "")
-    for folder in settings.local_chart, settings.kustomization:
-        if folder:
-            found |= _secrets_in(folder)
-    return found
+    folders = filter(None, [deployment.settings.local_chart, deployment.settings.kustomization])
+    return Finder().secrets(deployment.values, "").union(*map(_secrets_in, folders))
 
 
 @lru_cache(maxsize=64)
 def _secrets_in(folder: LocalChart | LocalKustomization) -> set[str]:
-    found: set[str] = set()
+    secrets: set[str] = set()
     inputs = generator_inputs(folder.files)
     for path, content in folder.files.items():
         text = content.decode(errors="replace")
         if path in inputs:
-            found.update(line.split("=", 1)[-1] for line in text.splitlines())
+            secrets.update(line.split("=", 1)[-1] for line in text.splitlines())
         elif "\0" not in text:
-            found.update(text[start:end] for start, end in spans_in_file(File(path, text)))
-    return found
+            secrets.update(text[start:end] for start, end in spans_in_file(File(path, text)))
+    return secrets

@@ -24,13 +24,13 @@ DUPLICATE_KEY = Rule("duplicate-key", "warning", "A key is set twice, and only t
 
 
 def yaml_faults(parsed: Parsed) -> Iterator[Finding]:
-    """For a file that the engine reads: that it is not YAML, or its duplicate keys."""
+    """The findings for a file that the engine reads: that it is not YAML, or repeats a key."""
     whole = Place(parsed.file)
     if failure := parsed.failure:
         yield INVALID_YAML.at(failure.place or whole, failure.message, failure.help)
-    for each in parsed.duplicates:
-        message = f"{each.message}: the earlier value is dropped"
-        yield DUPLICATE_KEY.at(each.place or whole, message, each.help)
+    for duplicate in parsed.duplicates:
+        message = f"{duplicate.message}: the earlier value is dropped"
+        yield DUPLICATE_KEY.at(duplicate.place or whole, message, duplicate.help)
 
 
 RETYPED_SCALAR = Rule(
@@ -42,30 +42,24 @@ RETYPED_SCALAR = Rule(
 )
 
 
-def retyped_scalars(values: Node | None) -> Iterator[Finding]:
-    """Values that reach a chart as something other than was probably meant."""
-    found: list[Node] = []
-    _add_retyped(values, "", found)
-    return map(retyped, found)
-
-
-def _add_retyped(node: Node | None, key: str, found: list[Node]) -> None:
+def retyped_scalars(node: Node | None, key: str = "") -> Iterator[Finding]:
+    """A finding for each value or key that reaches a chart as other than was probably meant."""
     if node is None or isinstance(node.data, str):
         return
     if isinstance(node.data, dict):
         for name, child in node.data.items():
             written = node.keys[name]
             if isinstance(written.data, bool) and loses_spelling(written.text, written.data):
-                found.append(written)
-            _add_retyped(child, name, found)
+                yield _retyped(written)
+            yield from retyped_scalars(child, name)
     elif isinstance(node.data, list):
         for child in node.data:
-            _add_retyped(child, key, found)
+            yield from retyped_scalars(child, key)
     elif node.bare and is_ambiguous(key, node.text, node.data):
-        found.append(node)
+        yield _retyped(node)
 
 
-def retyped(node: Node) -> Finding:
+def _retyped(node: Node) -> Finding:
     message = f"{node.text} is read as {spell(node.data)}"
     help = f"if it is text, write {double_quoted(node.text)}"
     return RETYPED_SCALAR.at(node.place, message, help)
@@ -86,7 +80,7 @@ UNPINNED_CHART = Rule("unpinned-chart", "warning", "A chart has no version, or a
 
 
 def unpinned_chart(chart: str, version: str, place: Place) -> Iterator[Finding]:
-    """For a chart from a Helm or OCI repository."""
+    """A finding if a chart from a Helm or OCI repository has no exact version."""
     if not _EXACT_VERSION.fullmatch(version.strip()):
         has = f"the version range {version}" if version else "no version"
         message = f"chart {chart} has {has}, so it can be upgraded with no change to it in git"
@@ -97,7 +91,7 @@ NAME_TOO_LONG = Rule("name-too-long", "error", "A name is over the limit of Helm
 
 
 def long_name(what: str, name: str, limit: int, place: Place) -> Iterator[Finding]:
-    """`what` is a noun, such as "release name"."""
+    """A finding if a name is over its limit. `what` is a noun, such as "release name"."""
     if len(name) > limit:
         message = f"the {what} {name} has {len(name)} characters, and is refused above {limit}"
         yield NAME_TOO_LONG.at(place, message, "shorten it")
@@ -115,7 +109,7 @@ UNKNOWN_CLUSTER = Rule(
 def unknown_cluster(
     what: str, name: Node, known: Collection[str], outcome: str
 ) -> Iterator[Finding]:
-    """`what` is a noun, such as "group"."""
+    """A finding if the export lacks a name. `what` is a noun, such as "group"."""
     if name.text and name.text not in known:
         message = f"the export holds no {what} {name.text}, so {outcome}"
         match = nearest(name.text, known)
@@ -137,12 +131,12 @@ IGNORED_OPTION = Rule(
 
 
 def installation(place: Place) -> str:
-    """One repo may serve several installations of an engine. A folder is taken to serve one."""
+    """The installation that an object serves, of a repo's several: its folder stands for that."""
     return posixpath.dirname(place.file.name)
 
 
 def exported_installations(reaching: Iterable[tuple[Place, bool]]) -> set[str]:
-    """Given objects and whether each reaches an exported cluster: which do, or the only one."""
-    found = {(installation(place), reaches) for place, reaches in reaching}
-    every = {name for name, _ in found}
-    return every if len(every) == 1 else {name for name, reaches in found if reaches}
+    """The only installation, or else those with an object that reaches an exported cluster."""
+    pairs = {(installation(place), reaches) for place, reaches in reaching}
+    names = {name for name, _ in pairs}
+    return names if len(names) == 1 else {name for name, reaches in pairs if reaches}

@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from gitopsmith.base.yaml.nodes import at, line_of, map_at, text_at
+from gitopsmith.base.trees import children
+from gitopsmith.base.yaml.nodes import at, line_of, map_at, text_at, texts_at
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.kube.chart import Chart
 from gitopsmith.kube.chart_template import ChartTemplate, operands
@@ -21,7 +22,7 @@ TTL = "spec.ttlSecondsAfterFinished"
 _HELM_FIELDS = ("Values", "Release", "Chart", "Capabilities", "Files", "Template", "Subcharts")
 # A chart may add fields to its root, or bind `$` to something else.
 _CHANGES_ROOT = re.compile(r"\b(set|(must)?[mM]erge(Overwrite)?)\s+(\.|\$\w*)\s|\$\s*:?=")
-_TAKES_NOTHING = ("default", "coalesce", "or", "and", "empty", "include", "ternary", "dict")
+_TAKE_NIL = ("default", "coalesce", "or", "and", "empty", "include", "ternary", "dict")
 _WRAP = "if it is meant for another program, wrap it: {{ `{{ ... }}` }}"
 
 
@@ -37,36 +38,36 @@ NUMBER_FOR_TEXT = Rule(
 
 
 def text_fields(objects: Iterable[Node]) -> Iterator[Finding]:
-    """Numbers and booleans where the API server takes only text."""
-    for each in objects:
-        version, kind = text_at(each, "apiVersion"), text_at(each, "kind")
+    """A finding for each number or boolean where the API server takes only text."""
+    for manifest in objects:
+        version = text_at(manifest, "apiVersion")
         # Below its own metadata, a custom resource may give these names another meaning.
-        keys = list(map_at(each)) if BUILT_IN_API.fullmatch(version) else ["metadata"]
-        for path, node in (x for key in keys for x in _numbers(each.get(key), (key,))):
-            if field := text_field(path, version == "v1"):
-                message = f"Kubernetes takes only text in {field}, not {describe(node.data)}"
-                finding = NUMBER_FOR_TEXT.at(node.place, message, "put it in quotes")
-                yield replace(finding, hides_line=kind == "Secret")
+        keys = list(map_at(manifest)) if BUILT_IN_API.fullmatch(version) else ["metadata"]
+        for key in keys:
+            for path, node in _numbers(manifest.get(key), (key,)):
+                if field := text_field(path, version == "v1"):
+                    message = f"Kubernetes takes only text in {field}, not {describe(node.data)}"
+                    finding = NUMBER_FOR_TEXT.at(node.place, message, "put it in quotes")
+                    yield replace(finding, hides_line=text_at(manifest, "kind") == "Secret")
 
 
 def _numbers(node: Node | None, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Node]]:
-    data = node.data if node else None
-    if isinstance(data, dict | list):
-        for key, child in data.items() if isinstance(data, dict) else enumerate(data):
-            if not isinstance(child.data, str):
-                yield from _numbers(child, (*path, str(key)))
-    elif node and isinstance(data, int | float):
+    """Each number and boolean at or below a node, with its path."""
+    if node and isinstance(node.data, int | float):
         yield path, node
+    for key, child in children(node).items():
+        if child and not isinstance(child.data, str):
+            yield from _numbers(child, (*path, key))
 
 
 def self_deleting_jobs(objects: Iterable[Node]) -> list[Node]:
     """The Jobs with a `TTL`, less Helm's hooks, which no engine expects to stay."""
     return [
-        each
-        for each in objects
-        if (text_at(each, "apiVersion"), text_at(each, "kind")) == ("batch/v1", "Job")
-        and at(each, TTL)
-        and HELM_HOOK not in map_at(each, "metadata.annotations")
+        job
+        for job in objects
+        if texts_at(job, "apiVersion", "kind") == ["batch/v1", "Job"]
+        and at(job, TTL)
+        and HELM_HOOK not in map_at(job, "metadata.annotations")
     ]
 
 
@@ -79,12 +80,13 @@ FOREIGN_BRACES = Rule(
 
 
 def foreign_braces(chart: Chart, templates: list[ChartTemplate]) -> Iterator[Finding]:
-    """Helm runs every `{{ }}` under templates/, also those meant for another program."""
+    """A finding for each `{{ }}` that seems meant for another program, though Helm runs it."""
     # What a library chart does to the root is out of sight.
     has_library = "dependencies" in chart.metadata
     is_root_known = not any(_CHANGES_ROOT.search(template.file.text) for template in templates)
     for template in templates:
-        file, failure = template.file, template.failure
+        file = template.file
+        failure = template.failure
         if isinstance(failure, TemplateError) and failure.kind == "undefined":
             message = f"Helm runs these braces, and fails: {failure.name} is not defined"
             yield FOREIGN_BRACES.at(template.place_of_action(failure.offset), message, _WRAP)
@@ -114,19 +116,20 @@ def _unknown_fields(template: ChartTemplate) -> Iterator[Finding]:
 def _printed_from_root(
     parts: list[str | Action], roots: tuple[str, ...]
 ) -> Iterator[tuple[Action, Operand]]:
-    """`roots` are the variables that hold Helm's context here."""
+    """Each field of Helm's context that an action prints. The variables `roots` hold it."""
     for action in parts:
         if isinstance(action, str) or action.keyword == "define":
             continue
         terms = list(operands(action.pipeline))
-        reads = [x for x in terms if x.kind == "variable" and x.value in roots and x.fields]
-        if action.keyword == "print" and not (action.pipeline.variables or _accepts_nothing(terms)):
+        variables = (term for term in terms if term.kind == "variable")
+        reads = [term for term in variables if term.value in roots and term.fields]
+        if action.keyword == "print" and not (action.pipeline.variables or _accepts_nil(terms)):
             yield from ((action, term) for term in reads)
         if all(term.fields[0] in _HELM_FIELDS for term in reads):  # or else the body never runs
             yield from _printed_from_root(action.body, roots if action.keyword == "if" else ("$",))
         yield from _printed_from_root(action.otherwise, roots)
 
 
-def _accepts_nothing(terms: list[Operand]) -> bool:
+def _accepts_nil(terms: list[Operand]) -> bool:
     """Whether a pipeline has a function to which a missing field does no harm."""
-    return any(term.kind == "function" and term.value in _TAKES_NOTHING for term in terms)
+    return any(term.kind == "function" and term.value in _TAKE_NIL for term in terms)

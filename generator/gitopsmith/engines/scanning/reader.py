@@ -1,7 +1,5 @@
 """Read a repo that may be broken."""
 
-from __future__ import annotations
-
 import json
 import posixpath
 import re
@@ -46,28 +44,28 @@ class RepoReader:
 
     def __init__(self, source: Source) -> None:
         self.source = source
-        self.mentioning, self._files = cache(self._mentioning), cache(self._walk)
-        self.kind, self.entries = cache(self._kind), cache(self._list)
-        self._real_paths = cache(self._real)
-        self._manifest, self._parsed = cache(source.read), cache(self._parse)
+        self.kind = cache(self._kind)
+        self.entries = cache(self._entries)
+        self.files = cache(self._files)
+        self.mentioning = cache(self._mentioning)
         self.template = cache(self._template)
+        self.real = cache(self._real)
+        self._manifest = cache(source.read)
+        self._parsed = cache(self._parse)
 
     def _kind(self, path: str) -> Kind | None:
-        """None also for what lies outside the repo."""
+        """Whether a path is a file or a folder. None if it is neither, or outside the repo."""
         with suppress(GitopsmithError):
             return self.source.kind(path)
         return None
 
-    def real(self, path: str) -> str:
-        """The path with its symlinks resolved."""
-        return self._real_paths(path)
-
     def _real(self, path: str) -> str:
+        """The path with its symlinks resolved."""
         with suppress(GitopsmithError):
             return self.source.real(path)
         return path
 
-    def _list(self, folder: str) -> dict[str, Kind | None]:
+    def _entries(self, folder: str) -> dict[str, Kind | None]:
         """What lies directly in a folder, sorted by name."""
         with suppress(GitopsmithError):
             return {name: self.kind(join(folder, name)) for name in self.source.names(folder)}
@@ -90,32 +88,31 @@ class RepoReader:
     def templates(self, chart_folder: str) -> list[ChartTemplate]:
         """The files in a chart's templates/, less those that the `helm` program ignores."""
         ignore = HelmIgnore(self.content(join(chart_folder, ".helmignore")))
-        paths = self.files(join(chart_folder, "templates"))
-        names = {path: posixpath.relpath(path, chart_folder) for path in paths}
-        kept = (
-            path for path, name in names.items() if "/." not in name and not ignore.covers(name)
-        )
-        return list(map(self.template, kept))
+        templates = []
+        for path in self.files(join(chart_folder, "templates")):
+            name = posixpath.relpath(path, chart_folder)
+            if "/." not in name and not ignore.covers(name):
+                templates.append(self.template(path))
+        return templates
 
     def _template(self, path: str) -> ChartTemplate:
         return ChartTemplate(File.decode(self.real(path), self.content(path)))
 
     def children(self, folder: str, kind: Kind) -> list[str]:
-        return [join(folder, name) for name, each in self.entries(folder).items() if each == kind]
+        entries = self.entries(folder)
+        return [join(folder, name) for name in entries if entries[name] == kind]
 
-    def files(self, folder: str = ".") -> list[str]:
+    def _files(self, folder: str = ".") -> list[str]:
         """Every file below a folder. As in Go's walk, a symlink to a folder is not followed."""
-        return self._files(folder)
-
-    def _walk(self, folder: str) -> list[str]:
-        real, found = self.real(folder), []
+        real = self.real(folder)
+        paths = []
         for name, kind in self.entries(folder).items():
             path = join(folder, name)
             if kind == "file":
-                found.append(path)
+                paths.append(path)
             elif kind and self.real(path) == join(real, name):
-                found += self.files(path)
-        return found
+                paths += self.files(path)
+        return paths
 
     def _mentioning(self, mark: bytes) -> list[str]:
         """The real paths of the YAML and JSON files that hold some text."""
@@ -133,16 +130,17 @@ class RepoReader:
         return self._manifest(path) if path.endswith(MANIFEST_SUFFIXES) else self.source.read(path)
 
     def parse(self, path: str) -> Parsed:
-        """Places name the real file, so that one fault behind many symlinks is one finding."""
+        """A YAML file. Places name the real file, so a fault behind symlinks is one finding."""
         return self._parsed(self.real(path))
 
     def parse_objects(self, path: str) -> Parsed:
-        """The engines end a manifest's last line, which shows where a block of text ends it."""
+        """A manifest with its last line ended, as the engines do. A block of text shows that."""
         is_ended = self.content(path)[-1:] in (b"\n", b"")
         return self.parse(path) if is_ended else self._parsed(self.real(path), b"\n")
 
     def _parse(self, path: str, ending: bytes = b"") -> Parsed:
-        problems, file = Problems(), File(path)
+        problems = Problems()
+        file = File(path)
         try:
             content = self._read(path) + ending
             file = File.decode(path, content)
@@ -156,5 +154,5 @@ class RepoReader:
 
 @lru_cache(maxsize=256)  # Applications share most of their paths
 def join(*parts: str) -> str:
-    """As Go's filepath.Join: a later part that starts with a slash does not start afresh."""
+    """A path, as Go's filepath.Join makes it: a part that starts with / does not start afresh."""
     return posixpath.normpath("/".join(filter(None, parts)))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from gitopsmith.base.yaml.nodes import Trail, line_of, with_data
+from gitopsmith.base.yaml.nodes import Trail, line_of, plain_map, with_data
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.base.yaml.scalars import loses_spelling, spell
 from gitopsmith.base.yaml.write import double_quoted
@@ -61,7 +61,8 @@ class Decoder:
     dropped: str  # what comes of an unknown key, which stands for {}
 
     def __init__(self, root: FieldShape, *, any_case: bool = False) -> None:
-        self._root, self._any_case = root, any_case
+        self._root = root
+        self._any_case = any_case
         self.mistakes: list[Finding] = []
 
     def decode(self, document: Node) -> Node:
@@ -90,7 +91,8 @@ class Decoder:
                 message = f"{node.text} is read as {spell(node.data)}"
                 self.note(RETYPED_SCALAR, node, message, f"write {double_quoted(node.text)}")
             return with_data(node, spell(node.data))
-        wanted = str if shape is LooseText else shape if isinstance(shape, type) else type(shape)
+        shape = str if shape is LooseText else shape
+        wanted = shape if isinstance(shape, type) else type(shape)
         self.wrong_type(node, wanted, trail)
         return with_data(node, node.text) if wanted is str and is_scalar else None
 
@@ -110,15 +112,17 @@ class Decoder:
         for typed, child in node.data.items():
             name = typed
             if self._any_case and typed not in shape:
-                name = next((each for each in shape if each.lower() == typed.lower()), typed)
+                name = next((known for known in shape if known.lower() == typed.lower()), typed)
             field = shape.get(name, shape.get(ANY_KEY))
             if field is None:
                 self._stray(node.keys[typed], shape, trail)
             elif value := self._value(child, field, (*trail, name)):
-                kept.data[name], kept.keys[name] = value, node.keys[typed]
+                kept.data[name] = value
+                kept.keys[name] = node.keys[typed]
         return kept
 
     def _stray(self, key: Node, shape: dict[str, FieldShape], trail: Trail) -> None:
+        """Note a key that its map does not have, as misspelt or as belonging elsewhere."""
         if key.text.startswith(("x-", ".", "_", "$")) or ": &" in line_of(key.place):
             return  # a place for anchors, or a directive in a patch
         dropped = self.dropped.format(".".join((*trail, key.text)))
@@ -140,7 +144,9 @@ def _nearest_home(key: str, trail: Trail, root: FieldShape) -> Trail | None:
     """A map that has the field: above the trail's end, below it, beside it, or of its name."""
 
     def shared(home: Trail) -> int:
-        return next((n for n in range(len(trail), 0, -1) if home[:n] == trail[:n]), 0)
+        return next(
+            (depth for depth in range(len(trail), 0, -1) if home[:depth] == trail[:depth]), 0
+        )
 
     def is_near(home: Trail) -> bool:
         in_line = shared(home) == min(len(home), len(trail))
@@ -153,6 +159,6 @@ def _nearest_home(key: str, trail: Trail, root: FieldShape) -> Trail | None:
 def fields_of(shape: FieldShape, trail: Trail = ()) -> Iterator[tuple[Trail, str, FieldShape]]:
     """Every field at any depth: the trail to its map, its name and its shape."""
     shape = shape[0] if isinstance(shape, list) else shape
-    for name, child in shape.items() if isinstance(shape, dict) else ():
+    for name, child in plain_map(shape).items():
         yield trail, name, child
         yield from fields_of(child, (*trail, name))
