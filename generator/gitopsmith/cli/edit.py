@@ -1,16 +1,41 @@
-"""`gitopsmith add`, `set`, `unset`, `remove` and `rename`."""
+"""The commands that edit a spec: `add`, `set`, `unset`, `remove`, `rename`, `promote`, `rollback`.
+
+Each imports its work only when it runs, which keeps `--help` quick.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from gitopsmith.cli.editing import LAYER, allows_partial, edits_spec, run
-from gitopsmith.cli.options import complete_cluster, complete_group, complete_service
-from gitopsmith.commands.edit.allowances import Allowances
+from gitopsmith.cli.generate import print_change
+from gitopsmith.cli.options import (
+    Command,
+    complete_cluster,
+    complete_group,
+    complete_layer,
+    complete_service,
+    reads_spec,
+    writes_repo,
+)
+from gitopsmith.cli.progress import progress
+from gitopsmith.cli.terminal import paint, report, say
+from gitopsmith.problems.problem import printable, some
 
-_on = click.option("--on", multiple=True, help="Only there. Repeatable.", **LAYER)
+if TYPE_CHECKING:
+    from gitopsmith.commands.edit.draft import Effect
+    from gitopsmith.output.change import Change
+
+_LAYER: dict[str, Any] = {"metavar": "GROUP_OR_CLUSTER", "shell_complete": complete_layer}
+
+_on = click.option("--on", multiple=True, help="Only there. Repeatable.", **_LAYER)
+_allows_partial = click.option(
+    "--allow-partial", is_flag=True, help="Accept that a part of the change does not take effect."
+)
 _keeps_rules = click.option(
     "--keep-rules", is_flag=True, help="Leave the spec's rules as they are: they fit the new name."
 )
@@ -26,14 +51,23 @@ _allows_mistakes = click.option(
 )
 
 
+def _edits_spec(command: Command) -> Command:
+    """Adds the options that every edit has."""
+    help = "Say what would change, and write nothing."
+    return reads_spec(writes_repo(click.option("--dry-run", is_flag=True, help=help)(command)))
+
+
 def _takes_values(command: Callable[..., None]) -> Callable[..., None]:
     """Adds the options about values, which the command gets as one argument, `allow`."""
 
     @wraps(command)
     def with_allow(
-        literal: bool, allow_unused: bool, mistakes: tuple[str, ...], **rest: Any
+        literal: bool, allow_unused: bool, mistakes: tuple[str, ...], **options: Any
     ) -> None:
-        command(allow=Allowances(unused=allow_unused, literal=literal, mistakes=mistakes), **rest)
+        from gitopsmith.commands.edit.allowances import Allowances
+
+        partial = options.pop("allow_partial", False)  # only `set` has it
+        command(allow=Allowances(partial, allow_unused, literal, mistakes), **options)
 
     help = "Write << … >> in a value as plain text, not as a reference."
     literal = click.option("--literal", is_flag=True, help=help)
@@ -60,19 +94,12 @@ def add() -> None:
 @click.option("--shared", multiple=True, metavar="KEY=VALUE", help="A shared value. Repeatable.")
 @click.option("--target", metavar="NAME", help="The engine's name for it. Default: NAME.")
 @_takes_values
-@edits_spec
-def _add_cluster(
-    name: str,
-    groups: tuple[str, ...],
-    shared: tuple[str, ...],
-    target: str | None,
-    allow: Allowances,
-    **options: Any,
-) -> None:
+@_edits_spec
+def _add_cluster(**options: Any) -> None:
     """Add a cluster, and regenerate."""
     from gitopsmith.commands.edit.add import add_cluster
 
-    run(lambda draft: add_cluster(draft, name, groups, shared, target, allow), **options)
+    _run(add_cluster, **options)
 
 
 @add.command("service")
@@ -84,18 +111,10 @@ def _add_cluster(
     help="https://host/repo/NAME, oci://host/repo/NAME, GIT_URL//FOLDER, or a folder in this repo.",
 )
 @click.option("--version", metavar="VERSION", help="The chart's version, or its git ref.")
-@click.option("--only", multiple=True, help="Deploy it only there. Repeatable.", **LAYER)
+@click.option("--only", multiple=True, help="Deploy it only there. Repeatable.", **_LAYER)
 @_takes_values
-@edits_spec
-def _add_service(
-    name: str,
-    settings: tuple[str, ...],
-    chart: str | None,
-    version: str | None,
-    only: tuple[str, ...],
-    allow: Allowances,
-    **options: Any,
-) -> None:
+@_edits_spec
+def _add_service(**options: Any) -> None:
     """Add a service, and regenerate.
 
     Without --chart, it uses the starter chart in charts/app, which is written if it is missing.
@@ -103,7 +122,7 @@ def _add_service(
     """
     from gitopsmith.commands.edit.add import add_service
 
-    run(lambda draft: add_service(draft, name, settings, chart, version, only, allow), **options)
+    _run(add_service, **options)
 
 
 @click.command("set")
@@ -111,16 +130,9 @@ def _add_service(
 @click.argument("settings", nargs=-1, metavar="KEY=VALUE...")
 @_on
 @_takes_values
-@allows_partial
-@edits_spec
-def set_(
-    service: str,
-    settings: tuple[str, ...],
-    on: tuple[str, ...],
-    allow: Allowances,
-    allow_partial: bool,
-    **options: Any,
-) -> None:
+@_allows_partial
+@_edits_spec
+def set_(service: str, settings: tuple[str, ...], **options: Any) -> None:
     """Change a service's settings, or a shared value, and regenerate.
 
     KEY is a path such as values.image.tag or chart.version or, without SERVICE, shared.domain.
@@ -128,16 +140,10 @@ def set_(
     """
     from gitopsmith.commands.edit.set import set_shared, set_values
 
-    allow = allow._replace(partial=allow_partial)
     if "=" in service:
-        settings = service, *settings
-        run(lambda draft: set_shared(draft, settings, on, allow), **options)
+        _run(set_shared, settings=(service, *settings), **options)
     elif settings:
-        run(
-            lambda draft: set_values(draft, service, settings, on, allow),
-            service=service,
-            **options,
-        )
+        _run(set_values, only_service=service, name=service, settings=settings, **options)
     else:
         raise click.UsageError("Missing argument 'KEY=VALUE...'.")
 
@@ -146,18 +152,18 @@ def set_(
 @click.argument("service", metavar="[SERVICE]", shell_complete=complete_service)
 @click.argument("keys", nargs=-1, metavar="KEY...")
 @_on
-@edits_spec
-def unset(service: str, keys: tuple[str, ...], on: tuple[str, ...], **options: Any) -> None:
+@_edits_spec
+def unset(service: str, keys: tuple[str, ...], **options: Any) -> None:
     """Take a service's setting, or a shared value, out of one layer, and regenerate.
 
     What lower layers say of the key then holds again.
     """
-    from gitopsmith.commands.edit.unset import unset_shared, unset_values
+    from gitopsmith.commands.edit.set import unset_shared, unset_values
 
     if service.startswith(("shared.", "shared[")):
-        run(lambda draft: unset_shared(draft, (service, *keys), on), **options)
+        _run(unset_shared, keys=(service, *keys), **options)
     elif keys:
-        run(lambda draft: unset_values(draft, service, keys, on), service=service, **options)
+        _run(unset_values, only_service=service, name=service, keys=keys, **options)
     else:
         raise click.UsageError("Missing argument 'KEY...'.")
 
@@ -169,22 +175,22 @@ def remove() -> None:
 
 @remove.command("cluster")
 @click.argument("name", shell_complete=complete_cluster)
-@edits_spec
-def _remove_cluster(name: str, **options: Any) -> None:
+@_edits_spec
+def _remove_cluster(**options: Any) -> None:
     """Remove a cluster with its overrides, and regenerate. It needs --allow-removal."""
     from gitopsmith.commands.edit.remove import remove_cluster
 
-    run(lambda draft: remove_cluster(draft, name), **options)
+    _run(remove_cluster, **options)
 
 
 @remove.command("service")
 @click.argument("name", shell_complete=complete_service)
-@edits_spec
-def _remove_service(name: str, **options: Any) -> None:
+@_edits_spec
+def _remove_service(**options: Any) -> None:
     """Remove a service, and regenerate. It needs --allow-removal."""
     from gitopsmith.commands.edit.remove import remove_service
 
-    run(lambda draft: remove_service(draft, name), **options)
+    _run(remove_service, **options)
 
 
 @click.group()
@@ -196,21 +202,125 @@ def rename() -> None:
 @click.argument("old", shell_complete=complete_cluster)
 @click.argument("new")
 @_keeps_rules
-@edits_spec
-def _rename_cluster(old: str, new: str, keep_rules: bool, **options: Any) -> None:
+@_edits_spec
+def _rename_cluster(**options: Any) -> None:
     """Rename a cluster in every file of the spec."""
     from gitopsmith.commands.edit.rename import rename_cluster
 
-    run(lambda draft: rename_cluster(draft, old, new, keep_rules), **options)
+    _run(rename_cluster, **options)
 
 
 @rename.command("service")
 @click.argument("old", shell_complete=complete_service)
 @click.argument("new")
 @_keeps_rules
-@edits_spec
-def _rename_service(old: str, new: str, keep_rules: bool, **options: Any) -> None:
+@_edits_spec
+def _rename_service(**options: Any) -> None:
     """Rename a service in every file and reference."""
     from gitopsmith.commands.edit.rename import rename_service
 
-    run(lambda draft: rename_service(draft, old, new, keep_rules), **options)
+    _run(rename_service, **options)
+
+
+@click.command()
+@click.argument("service", required=False, shell_complete=complete_service)
+@click.option("--from", "origin", help="Where the versions run now.", **_LAYER)
+@click.option("--to", "goal", help="Where they should run too.", **_LAYER)
+@click.option("--key", "keys", multiple=True, metavar="KEY", help="Copy this too. Repeatable.")
+@click.option(
+    "--allow-downgrade",
+    is_flag=True,
+    help="Accept a move to a lower version, or to one that was left.",
+)
+@_allows_partial
+@_edits_spec
+def promote(service: str | None, **options: Any) -> None:
+    """Copy chart and image versions to another environment, and regenerate.
+
+    Without SERVICE, it covers every service that is on both. With `stages` in the spec, --to alone
+    takes from the stage before, and --from alone goes to the next.
+    """
+    from gitopsmith.commands.edit.promote import promote
+
+    _run(promote, name=service, progress=progress, **options)
+
+
+@click.command()
+@click.argument("service", shell_complete=complete_service)
+@click.option("--on", required=True, help="The stage, group or cluster to take back.", **_LAYER)
+@click.option("--to", "revision", metavar="REV", help="The commit whose versions it should run.")
+@_allows_partial
+@_edits_spec
+def rollback(service: str, **options: Any) -> None:
+    """Give a service the versions that it ran before its last release, and regenerate.
+
+    They are read from git's history, and a second rollback goes further back. Other changes since
+    then stay, and are listed.
+    """
+    from gitopsmith.commands.edit.rollback import rollback
+
+    _run(rollback, name=service, progress=progress, **options)
+
+
+def _run(
+    edit: Callable[..., None],
+    spec: Path | None,
+    output: Path | None,
+    engine: str | None,
+    force: bool,
+    allow_removal: bool,
+    dry_run: bool,
+    only_service: str | None = None,
+    **arguments: Any,
+) -> None:
+    """Call `edit` with a draft and the command's own `arguments`, regenerate, and print it all."""
+    from gitopsmith.commands.edit.draft import apply
+    from gitopsmith.pipeline import find_spec
+
+    path = find_spec(spec)
+    draft, change = apply(
+        lambda draft: edit(draft, **arguments),
+        path,
+        output,
+        engine=engine,
+        force=force,
+        allow_removal=allow_removal,
+        dry_run=dry_run,
+        service=only_service,
+    )
+    report(draft.warnings)
+    for effect in draft.effects:
+        click.echo(_describe(effect))
+    if draft.summary:
+        click.echo("\n".join(map(printable, draft.summary.split("\n"))))
+    for note in draft.notes:
+        say(f"note: {note}")
+    verb = "would write" if dry_run else "wrote"
+    say("\n".join(f"{verb} {name}" for name in draft.files) or draft.if_unchanged)
+    if dry_run:
+        _print_dry_run(change)
+    else:
+        print_change(change, path, output, listed=False)
+
+
+def _print_dry_run(change: Change) -> None:
+    for line in change.verdict.removals:
+        say(f"{paint('would uninstall', fg='red', bold=True)} {line}")
+    counts = len(change.added), len(change.updated), len(change.stale)
+    say("{}/ would have {:,} added, {:,} updated, {:,} removed".format(change.folder.name, *counts))
+    say("This was a dry run: nothing was written.")
+
+
+def _describe(effect: Effect) -> str:
+    from gitopsmith.base.yaml.write import flow
+    from gitopsmith.commands.edit.patch import ABSENT
+    from gitopsmith.problems.secrecy.text import HIDDEN
+
+    def shown(data: object) -> str:
+        if data is ABSENT:
+            return "(not set)"
+        return HIDDEN if data == HIDDEN else flow(data)
+
+    old, new = paint(shown(effect.old), fg="red"), paint(shown(effect.new), fg="green")
+    clusters = some(pair.cluster for pair in effect.pairs)
+    return f"{paint(effect.service, bold=True)} on {clusters}: {effect.key}: {old} -> {new}"

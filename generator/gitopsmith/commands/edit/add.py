@@ -1,26 +1,30 @@
-"""`add`: a new cluster, or a new service."""
+"""`add`: a new cluster, or a new service. Services without a chart share the starter chart."""
 
 import re
 from collections.abc import Mapping, Sequence
 
+from gitopsmith.base.resources import TEMPLATES
+from gitopsmith.base.yaml.nodes import text_at
 from gitopsmith.base.yaml.read import Node
-from gitopsmith.commands.edit import starter_chart
-from gitopsmith.commands.edit.allowances import NO_ALLOWANCES, Allowances
-from gitopsmith.commands.edit.assignments import parse_all, setting_shape
+from gitopsmith.commands.edit.allowances import Allowances, try_out_values
+from gitopsmith.commands.edit.assignments import parse_assignments, setting_shape
 from gitopsmith.commands.edit.draft import Draft
 from gitopsmith.commands.edit.fragments import EMPTY, SpecText
-from gitopsmith.commands.edit.meant import try_out_values
 from gitopsmith.commands.edit.no_effect import refuse_unread_shared
-from gitopsmith.commands.edit.patch import Patch, descend
-from gitopsmith.commands.edit.proof import prove_new
+from gitopsmith.commands.edit.patch import Patch, data_at, has_list_at
+from gitopsmith.commands.edit.proof import prove_others_unchanged
 from gitopsmith.engines import spec_format
-from gitopsmith.problems.problem import error, some, suggest
+from gitopsmith.problems.documents import read_document
+from gitopsmith.problems.problem import GitopsmithError, Problems, error, some, suggest
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.spec.model import Entry
 from gitopsmith.spec.references import KeyPath
-from gitopsmith.system.source import inside
+from gitopsmith.system.source import Source, WorkTree, inside
 
 _REPO_CHART = re.compile(r"(?P<repo>(https?|oci)://.+)/(?P<name>\w[\w.-]*)/?")
+# The second is for a repo that has something else in the first.
+_STARTER_FOLDERS = ("charts/app", "charts/shared-app")
+_SAMPLE_IMAGE = {"repository": "nginxinc/nginx-unprivileged", "tag": "1.28.0"}
 
 
 def add_cluster(
@@ -29,10 +33,10 @@ def add_cluster(
     groups: Sequence[str],
     shared: Sequence[str],
     target: str | None,
-    allow: Allowances = NO_ALLOWANCES,
+    allow: Allowances,
 ) -> None:
     spec = draft.before.spec
-    check_name("clusters", name, spec.groups | spec.clusters)
+    refuse_bad_name("clusters", name, spec.groups | spec.clusters)
     for group in groups:
         if group not in spec.groups:
             help = suggest(group, spec.groups) or "define it under `groups`"
@@ -42,57 +46,57 @@ def add_cluster(
         entry["groups"] = list(dict.fromkeys(groups))
     if target is not None:
         entry["target"] = target
-    known = [node.get("shared") for node in (spec.node, *(each.node for each in spec.scopes))]
-    assignments = parse_all(shared, allow.literal)
+    bodies = [spec.node, *(scope.node for scope in spec.scopes)]
+    existing = [body.get("shared") for body in bodies]
+    assignments = parse_assignments(shared, allow.literal)
     for assignment in assignments:
         path = assignment.path
-        for depth in range(1, len(path)):
-            found = (descend(each, path[:depth]) for each in known)
-            if any(each and isinstance(each.data, list) for each in found):
-                help = "lists do not merge: give the whole list, as KEY:='[a, b]'"
-                raise error(f"{path} is inside a list", help=help)
-        entry.put(("shared", *path), assignment.data(known))
-    after = _add(draft, "clusters", name, entry, allow)
-    for path in (each.path for each in assignments):
-        is_new = not any(descend(each, path) for each in known)
-        if is_new and not allow.unused:
-            refuse_unread_shared(KeyPath(("shared", *path)), [name], after)
+        if any(has_list_at(existing, path[:depth]) for depth in range(1, len(path))):
+            help = "lists do not merge: give the whole list, as KEY:='[a, b]'"
+            raise error(f"{path} is inside a list", help=help)
+        entry.put(("shared", *path), assignment.data(existing))
+    after = _add_entry(draft, "clusters", name, entry, allow)
+    for assignment in assignments:
+        is_new_key = not data_at(existing, assignment.path)
+        if is_new_key and not allow.unused:
+            refuse_unread_shared(KeyPath(("shared", *assignment.path)), [name], after)
     draft.summary = f"{name} gets {some(after.clusters[name], 12) or 'no service yet'}"
 
 
 def add_service(
     draft: Draft,
     name: str,
-    arguments: Sequence[str],
+    settings: Sequence[str],
     chart: str | None,
     version: str | None,
     only: Sequence[str],
-    allow: Allowances = NO_ALLOWANCES,
+    allow: Allowances,
 ) -> None:
-    spec, assignments = draft.before.spec, parse_all(arguments, allow.literal)
-    check_name("services", name, spec.services | spec.definitions)
+    spec = draft.before.spec
+    assignments = parse_assignments(settings, allow.literal)
+    refuse_bad_name("services", name, spec.services | spec.definitions)
     entry = Patch(only=list(only)) if only else Patch()
     given = {assignment.path[0] for assignment in assignments}
     if chart is not None:
         if "chart" in given:
             raise error("the chart is given twice", help="keep --chart, or the chart.… settings")
-        entry["chart"] = _chart(chart, version)
+        entry["chart"] = _chart_setting(chart, version)
     elif version is not None:
         raise error("--version needs --chart", help="for an image, give values.image.tag=…")
     elif given.isdisjoint(["chart", "kustomize", "manifests"]):
-        entry["chart"] = {"path": starter_chart.find_or_add(draft)}
-    defaults = starter_chart.default_values(draft.result, entry.get("chart", {}))
+        entry["chart"] = {"path": _find_or_add_starter_chart(draft)}
+    defaults = _starter_values(draft.result, entry.get("chart", {}))
     known = [Node({"values": defaults}, defaults.file)] if defaults else []
     for assignment in assignments:
         entry.put(assignment.path, assignment.data((), known, setting_shape(assignment.path)))
     if defaults:
-        starter_chart.state_image(entry, defaults)
-    after = _add(draft, "services", name, entry, allow)
-    clusters = (each.cluster.name for each in after.deployments_of(name))
+        _state_image(entry, defaults)
+    after = _add_entry(draft, "services", name, entry, allow)
+    clusters = (deployment.cluster.name for deployment in after.deployments_of(name))
     draft.summary = f"{name} goes to {some(clusters, 12) or 'no cluster yet'}"
 
 
-def check_name(section: str, name: str, taken: Mapping[str, Entry]) -> None:
+def refuse_bad_name(section: str, name: str, taken: Mapping[str, Entry]) -> None:
     shape = spec_format().sections[section].key
     if not shape.accepts(name):
         raise error(f"{name!r} cannot be a name in {section}", help=shape.rule)
@@ -100,33 +104,92 @@ def check_name(section: str, name: str, taken: Mapping[str, Entry]) -> None:
         raise error(f"{name} is defined already", taken[name].place)
 
 
-def _add(draft: Draft, section: str, name: str, entry: Patch, allow: Allowances) -> Estate:
-    """It goes into the one file that holds all entries of its kind, or else the spec itself."""
+def _add_entry(draft: Draft, section: str, name: str, entry: Patch, allow: Allowances) -> Estate:
+    """Write an entry into the one file that holds all of its kind, or else into the spec itself."""
     spec = draft.before.spec
     entries = spec.definitions if section == "services" else spec.clusters
-    files = {each.place.file.name for each in entries.values()}
+    files = {other.place.file.name for other in entries.values()}
     home = files.pop() if len(files) == 1 and section not in spec.node.data else spec.file_name
     patch = Patch({section: Patch({name: entry or EMPTY})})
-    after = try_out_values(draft, {home: patch}, allow.comments)
-    prove_new(draft.before, after, [name] if section == "services" else [])
+    after = try_out_values(draft, {home: patch}, allow)
+    prove_others_unchanged(draft, [name] if section == "services" else [])
     return after
 
 
-def _chart(reference: str, version: str | None) -> dict[str, str]:
+def _chart_setting(reference: str, version: str | None) -> dict[str, str]:
+    """The `chart` setting that `--chart` and `--version` stand for."""
     if "://" not in reference and "@" not in reference:
         if version is not None:
             help = "for a remote chart, give its whole address: https://host/repo/NAME"
             raise error(f"{reference} is a folder in this repo, and has no --version", help=help)
         return {"path": inside(reference)}
-    scheme = len(reference.partition("://")[0]) + 3 if "://" in reference else 0
-    address, is_split, folder = reference[scheme:].partition("//")
-    if is_split or address.endswith(".git"):
-        chart, key = {"git": reference[:scheme] + address, "path": folder or "."}, "ref"
-    elif (found := _REPO_CHART.fullmatch(reference)) and not reference.endswith(".tgz"):
-        chart, key = {"repo": found["repo"], "name": found["name"]}, "version"
+    scheme = reference.partition("://")[0] + "://" if "://" in reference else ""
+    address, has_folder, folder = reference.removeprefix(scheme).partition("//")
+    if has_folder or address.endswith(".git"):
+        chart = {"git": scheme + address, "path": folder or "."}
+        key = "ref"
+    elif (match := _REPO_CHART.fullmatch(reference)) and not reference.endswith(".tgz"):
+        chart = {"repo": match["repo"], "name": match["name"]}
+        key = "version"
     else:
         help = "write https://host/repo/NAME, oci://host/repo/NAME, GIT_URL//FOLDER or a folder"
         raise error("--chart does not name a chart", help=f"{help}, and add --version")
     if version is None:
         raise error("a remote chart needs --version", help=f"it pins the chart's {key}")
     return chart | {key: SpecText(version)}
+
+
+def _find_or_add_starter_chart(draft: Draft) -> str:
+    """The folder of the repo's starter chart. If there is none, it is added to the draft."""
+    for folder in _STARTER_FOLDERS:
+        if _is_starter_chart(draft.source, folder):
+            return folder
+
+    free_folders = [folder for folder in _STARTER_FOLDERS if draft.source.kind(folder) is None]
+    if not free_folders:
+        message = f"the starter chart has no place: {some(_STARTER_FOLDERS)} hold something else"
+        raise error(message, help="move one of them, or name a chart with --chart")
+    template = WorkTree(TEMPLATES / "chart")
+    for path in template.walk("."):
+        draft.files[f"{free_folders[0]}/{path}"] = template.read(path)
+    return free_folders[0]
+
+
+def _is_starter_chart(source: Source, folder: str) -> bool:
+    """Whether a folder holds the starter chart, edited or not. An annotation says so."""
+    try:
+        metadata = _read(source, f"{folder}/Chart.yaml")
+    except GitopsmithError:
+        return False
+    return text_at(metadata, "annotations.starter-chart") == "shared"
+
+
+def _starter_values(source: Source, chart: Mapping[str, str]) -> Node | None:
+    """The values.yaml, with the user's edits, of a `chart` setting that names a starter chart."""
+    if chart.keys() != {"path"} or not _is_starter_chart(source, chart["path"]):
+        return None
+    path = f"{chart['path']}/values.yaml"
+    return _read(source, path) if source.kind(path) else None
+
+
+def _state_image(service: Patch, defaults: Node) -> None:
+    """Make sure that a new service names its image in the spec, where `promote` finds it.
+
+    A service that names none gets the chart's default image, or else a sample.
+    """
+    default_image = defaults.get("image")
+    if default_image is None or default_image.get("repository") is None:
+        return  # the user has changed how the chart takes its image
+
+    values = service.setdefault("values", Patch())
+    image = values.setdefault("image", Patch()) if isinstance(values, dict) else None
+    if image == {}:
+        default = {key: text_at(default_image, key) for key in _SAMPLE_IMAGE}
+        image.update(default if all(default.values()) else _SAMPLE_IMAGE)
+    if not (isinstance(image, dict) and "repository" in image and image.keys() & {"tag", "digest"}):
+        help = "give values.image.repository=… and values.image.tag=…, or nothing of values.image"
+        raise error("the starter chart's image needs a repository and a tag", help=help)
+
+
+def _read(source: Source, path: str) -> Node:
+    return read_document(source.read(path), path, Problems())

@@ -12,7 +12,7 @@ from gitopsmith.base.yaml.ambiguity import is_ambiguous, is_long_identifier
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.base.yaml.scalars import loses_spelling, meaning, spell
 from gitopsmith.commands.edit.fragments import QuotedSpecText, SpecText
-from gitopsmith.commands.edit.patch import descend
+from gitopsmith.commands.edit.patch import data_at, descend, has_list_at, is_index
 from gitopsmith.engines import spec_format
 from gitopsmith.kube.image import is_image_version
 from gitopsmith.problems.documents import read_document
@@ -31,57 +31,62 @@ Roots = Sequence[Node | Value | None]  # in which a key may have a value now
 
 @dataclass(frozen=True)
 class Assignment:
+    """One argument of the command line. `key` is `path` as it was typed."""
+
     key: str
     path: KeyPath
     text: str
-    is_yaml: bool
+    is_yaml: bool  # it was given with `:=`
     literal: bool  # whether << … >> in the text is plain text, and no reference
 
     @classmethod
-    def parse(cls, argument: str, literal: bool = False) -> Assignment:
-        found = _ASSIGNMENT.fullmatch(argument)
-        if not found:
+    def parse(cls, argument: str, literal: bool) -> Assignment:
+        match = _ASSIGNMENT.fullmatch(argument)
+        if not match:
             raise error(f"{argument} is not KEY=VALUE", help="write it like values.image.tag=1.2.3")
         if re.search("[\ud800-\udfff]", argument):
             raise error("an argument's encoding is not UTF-8")
-        path = parse_path(found[1])
+        key, colon, text = match.groups()
+        path = parse_path(key)
         if not literal and any(map(has_reference, path)):
-            raise _reference_in_key(found[1])
-        return cls(found[1], path, found[3], bool(found[2]), literal)
+            raise _reference_in_key(key)
+        return cls(key, path, text, bool(colon), literal)
 
     def data(self, here: Roots, elsewhere: Roots = (), shape: Shape | None = None) -> object:
-        """The key keeps the type that it has `here`. If it is new there, `elsewhere` counts."""
-        self._check_parents(here, elsewhere)
-        now = _data_at(here, self.path) or _data_at(elsewhere, self.path)
+        """The value to write, of the type that the key has `here` or, if it is new, `elsewhere`."""
+        self._refuse_bad_parents(here, elsewhere)
+        now = data_at(here, self.path) or data_at(elsewhere, self.path)
         parents = (descend(root, self.path[:-1]) for root in (*here, *elsewhere))
         is_tag = is_image_version(self.path, parents) and not _is_number_on_purpose(here, self.path)
         if self.is_yaml:
-            return self._yaml(as_text=isinstance(shape, Text), is_tag=is_tag)
+            return self._read_yaml(as_text=isinstance(shape, Text), is_tag=is_tag)
         is_in_text_map = _TEXT_MAP.fullmatch("".join(self.path[-2:-1]))
         if has_reference(self.text) and not self.literal:
             return QuotedSpecText(self.text) if is_in_text_map else SpecText(self.text)
-        for each in now:
-            if isinstance(each, dict | list):
+        for old in now:
+            if isinstance(old, dict | list):
                 help = f"name a key or an item in it, or give all of it as {self.key}:=YAML"
-                raise error(f"{self.key} is {describe(each)}", help=help)
+                raise error(f"{self.key} is {describe(old)}", help=help)
         if isinstance(shape, Flag | Count):
             return meaning(self.text) if self.text else ""
         if is_tag:
             return self._image_version()
         if isinstance(shape, Text) or is_in_text_map:
             return self.text
-        return self._like(now)
+        return self._typed_like(now)
 
     def _image_version(self) -> str:
-        """What a pipeline's unset variable, or a file with CRLF, makes of a tag is no tag."""
+        """The text as a tag or digest. Raises for what an unset variable or a CRLF makes of one."""
         if re.search(r"\s", self.text):
             raise error(f"{self.key} cannot be {self.text!r}", help="leave out the white space")
         if not self.text and self.path[-1].lower().endswith("tag"):
             raise error(f"{self.key} is empty", help=f"""if it should be, write {self.key}:='""'""")
         return self.text
 
-    def _like(self, now: Sequence[object]) -> object:
-        bare, types = meaning(self.text), set(map(type, now))
+    def _typed_like(self, now: Sequence[object]) -> object:
+        """The text, or the number or boolean that it spells, going by the key's values `now`."""
+        bare = meaning(self.text)  # as YAML would read it without quotes
+        types = set(map(type, now))
         if not self.text or str in types or (isinstance(bare, float) and not math.isfinite(bare)):
             return self.text
         key = self.path[-1]
@@ -91,7 +96,7 @@ class Assignment:
         if not loses_spelling(self.text, bare) or _has_one_meaning(key, self.text, types):
             return bare
         if types & {int, float} and not isinstance(bare, bool):
-            if is_password(self.path[-1], self.text):
+            if is_password(key, self.text):
                 message = f"{self.key} is a number, and as one this value would change"
                 raise error(message, help=f"""for text, write {self.key}:='"TEXT"'""")
             message = f"{self.key} is a number, and as one {self.text} would turn into {bare}"
@@ -99,7 +104,7 @@ class Assignment:
             raise error(message, help=help)
         return self.text
 
-    def _yaml(self, as_text: bool, is_tag: bool) -> object:
+    def _read_yaml(self, as_text: bool, is_tag: bool) -> object:
         problems = Problems()
         try:
             node = read_document(self.text.encode(), "", problems)
@@ -113,18 +118,20 @@ class Assignment:
             return None
         if as_text and node.text and not has_reference(node.text):
             return node.text
-        return self._plain(node, self.path, is_tag)
+        return self._as_data(node, self.path, is_tag)
 
-    def _plain(self, node: Node, path: tuple[str, ...], is_tag: bool = False) -> object:
+    def _as_data(self, node: Node, path: tuple[str, ...], is_tag: bool = False) -> object:
         """A node as data, in which scalars and references mean what they would in the spec."""
         if isinstance(node.data, dict):
             entries = {}
             for key, item in node.data.items():
-                below = (*path, self._key(key))
-                entries[key] = self._plain(item, below, is_image_version(below, [node]))
+                if has_reference(key) and not self.literal:
+                    raise _reference_in_key(key)
+                below = (*path, key)
+                entries[key] = self._as_data(item, below, is_image_version(below, [node]))
             return entries
         if isinstance(node.data, list):
-            return [self._plain(item, path) for item in node.data]
+            return [self._as_data(item, path) for item in node.data]
         if is_tag and _is_number(node.data):
             return node.text
         if is_ambiguous(path[-1], node.text, node.data):
@@ -133,24 +140,18 @@ class Assignment:
             return SpecText(node.text) if node.bare else QuotedSpecText(node.text)
         return node.data
 
-    def _key(self, key: str) -> str:
-        if has_reference(key) and not self.literal:
-            raise _reference_in_key(key)
-        return key
-
-    def _check_parents(self, here: Roots, elsewhere: Roots) -> None:
+    def _refuse_bad_parents(self, here: Roots, elsewhere: Roots) -> None:
+        """Raise if the path leads through a scalar, or to an item of a list that is not there."""
         for depth, step in enumerate(self.path):
             parent = KeyPath(self.path[:depth])
-            now = _data_at(here, parent)
-            is_meant = f"[{step}]" in self.key or list in map(type, _data_at(elsewhere, parent))
-            is_index = step.removeprefix("-").isdecimal() and is_meant
-            if is_index and list not in map(type, now):
+            means_list = f"[{step}]" in self.key or has_list_at(elsewhere, parent)
+            if is_index(step) and means_list and not has_list_at(here, parent):
                 help = f"give the whole list: {parent}:='[a, b]'"
                 raise error(f"{parent} is not a list yet", help=help)
-            for each in now:
-                if each not in (None, "") and not isinstance(each, dict | list):
+            for old in data_at(here, parent):
+                if old not in (None, "") and not isinstance(old, dict | list):
                     help = f"replace it whole with {parent}:='{{{step}: …}}'"
-                    raise error(f"{parent} is {describe(each)}, not a map", help=help)
+                    raise error(f"{parent} is {describe(old)}, not a map", help=help)
 
 
 def _is_number(data: object) -> bool:
@@ -186,13 +187,9 @@ def _reference_in_key(key: str) -> GitopsmithError:
     return error(f"the key {key} holds a reference", help=help)
 
 
-def _data_at(roots: Roots, path: KeyPath) -> list[object]:
-    return [found.data for root in roots if (found := descend(root, path))]
-
-
-def parse_all(arguments: Sequence[str], literal: bool = False) -> list[Assignment]:
+def parse_assignments(arguments: Sequence[str], literal: bool) -> list[Assignment]:
     assignments = [Assignment.parse(argument, literal) for argument in arguments]
-    paths = sorted(each.path for each in assignments)
+    paths = sorted(assignment.path for assignment in assignments)
     for path, following in pairwise(paths):
         if following[: len(path)] == path:
             raise error(f"{path} is given twice", help="keep one")
@@ -200,7 +197,7 @@ def parse_all(arguments: Sequence[str], literal: bool = False) -> list[Assignmen
 
 
 def setting_shape(path: KeyPath) -> Shape | None:
-    """None where anything goes, as inside `values`."""
+    """The shape of a setting, or None where anything goes. Raises if it is not a setting."""
     shape: Shape = spec_format().settings
     for depth, step in enumerate(path):
         if isinstance(shape, Record) and step not in shape.fields:

@@ -1,13 +1,14 @@
 """An edit in the making. It reaches the disk only once it is proved, and can be generated."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from gitopsmith import pipeline
+from gitopsmith.analysis.compare.pairs import DeploymentPair
 from gitopsmith.base.yaml.read import Node
-from gitopsmith.commands.edit.effects import Move
 from gitopsmith.commands.edit.patch import Patch
 from gitopsmith.commands.edit.splice import rewrite, splice
 from gitopsmith.output import losses
@@ -17,12 +18,13 @@ from gitopsmith.output.repo import Destination
 from gitopsmith.problems.problem import GitopsmithError, Problem, Problems
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.resolve.narrowing import may_differ
+from gitopsmith.spec.references import KeyPath
 from gitopsmith.system.source import Memory, WorkTree
 from gitopsmith.system.transaction import Transaction
 
 
 class _Snapshot(WorkTree):
-    """Each file stays as it was first read, so that an edit is made and proved on one state."""
+    """A work tree whose files stay as first read, so an edit is made and proved on one state."""
 
     def __init__(self, root: Path) -> None:
         super().__init__(root)
@@ -39,78 +41,104 @@ class _Snapshot(WorkTree):
 
 
 class _Edited(Memory):
-    """A file that is edited changes under each name that a symlink gives it."""
+    """The files after an edit. An edited file changes under each name that a symlink gives it."""
 
     def _read(self, path: str, most: int) -> bytes:
         return super()._read(self._real(path), most)
 
 
+class Effect(NamedTuple):
+    """One key's change as it is shown, with secrets hidden. `old` or `new` may be ABSENT."""
+
+    service: str
+    key: KeyPath
+    old: object
+    new: object
+    pairs: list[DeploymentPair]  # one for each cluster on which it changes so
+
+
 @dataclass
 class Draft:
-    """`before` may leave out the services that the edit is not for."""
+    """The new content of the files that an edit changes, and what to tell the user about it."""
 
     source: WorkTree
     file_name: str
     engine: str | None
-    before: Estate
+    service: str | None  # for speed, `before` then has only this service and what it waits for
     files: dict[str, bytes] = field(default_factory=dict)
-    moves: list[Move] = field(default_factory=list)
+    effects: list[Effect] = field(default_factory=list)
     summary: str = ""
     notes: list[str] = field(default_factory=list)
     if_unchanged: str = "the spec needs no change"
     warnings: Problems = field(default_factory=Problems)
-    _tried: tuple[dict[str, bytes], Estate, Problems] | None = None
+    _resolved: tuple[dict[str, bytes], Estate, Problems] | None = None
+
+    def __post_init__(self) -> None:
+        self.before = self._resolve_unedited(None if self.service is None else [self.service])
+
+    @property
+    def result(self) -> Memory:
+        return _Edited(self.files, self.source)
 
     def try_out(self, patches: Mapping[str, Patch]) -> Estate:
-        """Splice the patches into their files, and see what the result means."""
+        """Splice the patches into their files, and return the estate that results."""
         self.splice(patches)
-        return self.after()[0]
+        return self.after()
 
     def splice(self, patches: Mapping[str, Patch]) -> None:
         for name, patch in patches.items():
             self.put(name, splice(self.result.read(name), name, patch))
 
     def rewrite(self, texts: Mapping[Node, str]) -> None:
-        """The nodes are those of `before`, so this must be the first change to their files."""
+        """Give new texts to scalars of `before`. This must be the first change to their files."""
         for name in dict.fromkeys(node.file.name for node in texts):
-            own = {node: text for node, text in texts.items() if node.file.name == name}
-            self.put(name, rewrite(self.result.read(name), name, own))
+            in_file = {node: text for node, text in texts.items() if node.file.name == name}
+            self.put(name, rewrite(self.result.read(name), name, in_file))
 
     def put(self, name: str, content: bytes) -> None:
         self.files[self.source.real(name)] = content
         if content == self.source.read(name):
             del self.files[self.source.real(name)]
 
-    def after(self) -> tuple[Estate, Problems]:
-        """The estate as the draft leaves it, and its warnings."""
-        if self._tried is None or self._tried[0] != self.files:
+    def after(self) -> Estate:
+        return self.after_with_warnings()[0]
+
+    def after_with_warnings(self) -> tuple[Estate, Problems]:
+        """The estate as the draft leaves it. It is resolved anew only if a file has changed."""
+        if self._resolved is None or self._resolved[0] != self.files:
             warnings = Problems()
             estate = pipeline.resolve(self.result, self.file_name, warnings, self.engine)
-            self._tried = dict(self.files), estate, warnings
-        return self._tried[1:]
+            self._resolved = dict(self.files), estate, warnings
+        return self._resolved[1:]
 
     @cached_property
     def all_before(self) -> Estate:
-        if not self.before.left_out:
-            return self.before
-        return pipeline.resolve(self.source, self.file_name, _lenient(), self.engine)
+        """The estate before the edit, with every service."""
+        is_whole = self._before_has(self.before.spec.definitions)
+        return self.before if is_whole else self._resolve_unedited(None)
 
     def to_compare_with(self, after: Estate) -> Estate:
         """The estate before the edit, with every service that the edit may have changed."""
-        spec, left_out = self.before.spec, self.before.left_out
-        definitions = {self.source.real(each.place.file.name) for each in spec.definitions.values()}
-        names = may_differ(spec, after) if left_out and self.files.keys() <= definitions else None
-        if names is None:
+        spec = self.before.spec
+        homes = {self.source.real(service.place.file.name) for service in spec.definitions.values()}
+        can_narrow = not self._before_has(spec.definitions) and self.files.keys() <= homes
+        changed = may_differ(spec, after) if can_narrow else None
+        if changed is None:
             return self.all_before
-        if all(left_out.isdisjoint(spec.made_by[name]) for name in names):
-            return self.before
-        return pipeline.resolve(
-            self.source, self.file_name, _lenient(), self.engine, lambda spec: names
-        )
+        return self.before if self._before_has(changed) else self._resolve_unedited(changed)
 
-    @property
-    def result(self) -> Memory:
-        return _Edited(self.files, self.source)
+    def _before_has(self, definitions: Collection[str]) -> bool:
+        """Whether `before` is sure to have all deployments of these services."""
+        made_by = self.before.spec.made_by
+        others = (name for key in definitions if key != self.service for name in made_by[key])
+        return self.service is None or all(map(self.before.deployments_of, others))
+
+    def _resolve_unedited(self, definitions: Collection[str] | None) -> Estate:
+        """Resolve the spec as it is on disk, for some services or, with None, for all."""
+        problems = Problems()
+        problems.tolerate_secrets()  # it may hold the very secret that the edit removes
+        choose = None if definitions is None else lambda spec: definitions
+        return pipeline.resolve(self.source, self.file_name, problems, self.engine, choose)
 
 
 def apply(
@@ -125,15 +153,14 @@ def apply(
     service: str | None = None,
 ) -> tuple[Draft, Change]:
     """Make an edit and regenerate, or raise and write nothing. It may be for one `service`."""
-    choose = None if service is None else lambda spec: [service]
     while True:
         source = _Snapshot(spec.parent)
-        before = pipeline.resolve(source, spec.name, _lenient(), engine, choose)
-        draft = Draft(source, spec.name, engine, before)
+        draft = Draft(source, spec.name, engine, service)
+        warnings = draft.warnings
         try:
             edit(draft)
-            (after, of_spec), warnings = draft.after(), draft.warnings
-            warnings.absorb(GitopsmithError(*of_spec))
+            after, spec_warnings = draft.after_with_warnings()
+            warnings.absorb(GitopsmithError(*spec_warnings))
             repo = Destination(spec.parent, output)
             with pipeline.prepare(draft.result, spec.name, repo, warnings, engine, after) as change:
                 if source.is_stale():
@@ -146,7 +173,7 @@ def apply(
                     change.apply_with(Transaction(source.root, dict(draft.files)))
                 return draft, change
         except GitopsmithError as failure:
-            quotes_lines = any(each.place and each.place.line for each in failure.problems)
+            quotes_lines = any(problem.place and problem.place.line for problem in failure.problems)
             if not draft.files or not quotes_lines:
                 raise
             note = Problem("nothing was written: lines are quoted as the edit would leave them")
@@ -155,20 +182,14 @@ def apply(
 
 def _refuse_earlier_losses(draft: Draft, repo: Destination, verdict: GuardResult) -> None:
     """Raise if --allow-removal would accept more than the edit itself removes."""
-    source, name, engine = draft.source, draft.file_name, draft.engine
-    with pipeline.prepare(source, name, repo, Problems(), engine, draft.all_before) as unedited:
+    with pipeline.prepare(
+        draft.source, draft.file_name, repo, Problems(), draft.engine, draft.all_before
+    ) as unedited:
         earlier = unedited.verdict
     if earlier.steps_before_push and verdict.steps_before_push:
         raise GitopsmithError(*earlier.refusals)
     earlier_keys = {loss.key for loss in earlier.losses}
     if others := [loss for loss in verdict.losses if loss.key in earlier_keys]:
         heading = "apart from this edit, the spec would uninstall:"
-        way = "undo that, or first accept it with `gitopsmith generate --allow-removal`"
-        raise GitopsmithError(losses.refusal(others, heading, way))
-
-
-def _lenient() -> Problems:
-    """For the spec before an edit, which may hold the very secret that the edit removes."""
-    problems = Problems()
-    problems.tolerate_secrets()
-    return problems
+        help = "undo that, or first accept it with `gitopsmith generate --allow-removal`"
+        raise GitopsmithError(losses.refusal(others, heading, help))

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from gitopsmith import pipeline
@@ -27,13 +27,15 @@ class History:
     """The commits that led to HEAD. Those within a merged branch are left out: they never ran."""
 
     def __init__(self, draft: Draft, deployments: Sequence[Deployment]) -> None:
-        self._draft, self._deployments = draft, deployments
-        self._root, self._spec = draft.source.root, draft.before.spec
-        self._first_mentions: dict[str, int] = {}
+        self._draft = draft
+        self._deployments = deployments
+        self._root = draft.source.root
+        self._spec = draft.before.spec
+        self._reach_of_word = cache(self._commits_since_first_mention)
 
     @cached_property
     def commits(self) -> list[str]:
-        """Newest first, less those that change only generated files."""
+        """The commits, newest first, less those that change only generated files."""
         paths = ".", f":(exclude){self._spec.project.path}"
         return git.ask(self._root, "rev-list", "--first-parent", self._head, "--", *paths).split()
 
@@ -73,9 +75,7 @@ class History:
         word = max(re.findall(r"[\w.-]+", version, re.ASCII), key=len, default="")
         if not word or not self._holds_generated_files:
             return len(self.commits)  # a spec may build a version from pieces
-        if word not in self._first_mentions:
-            self._first_mentions[word] = self._commits_since_first_mention(word)
-        return self._first_mentions[word]
+        return self._reach_of_word(word)
 
     def _commits_since_first_mention(self, word: str) -> int:
         search = "--first-parent", "-m", "--root", "--text", "--no-renames", f"-S{word}"
@@ -97,8 +97,8 @@ class History:
             return source.kind(f"{self._spec.project.path}/{LOCK}") is not None
 
 
-class _Move(NamedTuple):
-    """`deployment` is as it was before the promotion."""
+class _SuspectMove(NamedTuple):
+    """A version's move that may be a step back. `deployment` is as it was before the promotion."""
 
     deployment: Deployment
     gap: Gap
@@ -107,52 +107,55 @@ class _Move(NamedTuple):
         return f"{self.gap.what} goes from {self.gap.first} to {self.gap.second}"
 
 
-def check_downgrades(draft: Draft, after: Estate, is_allowed: bool, progress: Progress) -> None:
+def check_downgrades(draft: Draft, is_allowed: bool, progress: Progress) -> None:
     """Raise if the draft goes to a lower version or to one that was left, unless `is_allowed`."""
-    refusals, unordered = Problems(), []
-    for move in _moves(draft, after):
+    moves = list(_suspect_moves(draft))
+    refusals = Problems()
+    for move in moves:
         if move.gap.direction >= 0:
-            unordered.append(move)
             continue
-        service, cluster = move.deployment.service, move.deployment.cluster.name
+        service = move.deployment.service
         message = f"this is a downgrade of {service.name}: {move}"
         if is_allowed:
-            draft.warnings.warn(message, cluster=cluster)
+            draft.warnings.warn(message, cluster=move.deployment.cluster.name)
         else:
             help = "--allow-downgrade accepts this; to undo a release, use `gitopsmith rollback`"
-            refusals.error(message, service.place, help, cluster=cluster)
-    if not is_allowed:
-        for move, commit in _returns(draft, unordered, progress).items():
-            service, cluster = move.deployment.service, move.deployment.cluster.name
-            message = f"this takes {service.name} back to what it ran at {commit[:8]}: {move}"
-            help = "if that was a hotfix, bring it to the source first; "
-            help += "--allow-downgrade accepts this"
-            refusals.error(message, service.place, help, cluster=cluster)
+            refusals.error(message, service.place, help, cluster=move.deployment.cluster.name)
+    if is_allowed:
+        return
+    unordered = [move for move in moves if move.gap.direction >= 0]
+    for move, commit in _returning_moves(draft, unordered, progress).items():
+        service = move.deployment.service
+        message = f"this takes {service.name} back to what it ran at {commit[:8]}: {move}"
+        help = "if that was a hotfix, bring it to the source first; --allow-downgrade accepts this"
+        refusals.error(message, service.place, help, cluster=move.deployment.cluster.name)
     refusals.raise_errors()
 
 
-def _moves(draft: Draft, after: Estate) -> Iterator[_Move]:
+def _suspect_moves(draft: Draft) -> Iterator[_SuspectMove]:
     """The moves to a lower version, and those of which only history can tell."""
-    moved = {(move.service, name): None for move in draft.moves for name in move.clusters}
-    for service, cluster in moved:
-        old = draft.before.clusters[cluster].get(service)
-        new = after.clusters[cluster].get(service)
+    pairs = dict.fromkeys(pair for effect in draft.effects for pair in effect.pairs)
+    for _, _, old, new in pairs:
         if not (old and new):
             continue
         by_name = {gap.what: gap for gap in gaps(old, new)}
         for gap in by_name.values():
-            tag = by_name.get(re.sub("Digest$", "Tag", re.sub("digest$", "tag", gap.what)), gap)
+            # A digest has no order, so it goes by the tag beside it.
+            tag_key = re.sub("Digest$", "Tag", re.sub("digest$", "tag", gap.what))
+            tag = by_name.get(tag_key, gap)
             if gap.direction < 0 or (gap.second and not _is_newer_release(tag)):
-                yield _Move(old, gap)
+                yield _SuspectMove(old, gap)
 
 
 def _is_newer_release(gap: Gap) -> bool:
-    """Suffixes prove nothing, since `1.4.0` is above `1.4.0-hotfix`."""
+    """Whether the version's numbers rise. Suffixes prove nothing: `1.4.0` is above `1.4.0-fix`."""
     first, second = gap.first.partition("@")[0], gap.second.partition("@")[0]
     return gap.direction > 0 and not is_same_release(first, second)
 
 
-def _returns(draft: Draft, moves: list[_Move], progress: Progress) -> dict[_Move, str]:
+def _returning_moves(
+    draft: Draft, moves: list[_SuspectMove], progress: Progress
+) -> dict[_SuspectMove, str]:
     """The moves to a version that the deployment has run before, each with its last commit."""
     root = draft.source.root
     if not moves or not git.top_of(root) or not git.attempt(root, "rev-parse", "HEAD")[1]:
@@ -163,7 +166,7 @@ def _returns(draft: Draft, moves: list[_Move], progress: Progress) -> dict[_Move
 
     history = History(draft, list(dict.fromkeys(move.deployment for move in moves)))
     reach = max(history.reach_of(move.gap.second) for move in moves)
-    returns: dict[_Move, str] = {}
+    returns: dict[_SuspectMove, str] = {}
     with progress("Reading the history", reach) as advance:
         for commit in history.commits[:reach]:
             advance()

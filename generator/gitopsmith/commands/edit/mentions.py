@@ -11,7 +11,7 @@ from gitopsmith.spec.model import Entry, Spec
 
 _STRING = r"""[rR]?(?:"[^"\n]*"|'[^'\n]*')"""
 _LIST = rf"\[\s*(?:{_STRING}\s*,?\s*)*\]"
-_TOKEN = re.compile(r"""//[^\n]*|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'""")
+_STRING_OR_COMMENT = re.compile(r"""//[^\n]*|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'""")
 
 # What may stand around a name. A `+` or a `.` beside a text would make it part of something else.
 _COMPARED_AFTER = re.compile(rf"\s*(?:[=!]=\s*({_STRING})|in\s*({_LIST}))(?!\s*[+.\[])")
@@ -19,21 +19,19 @@ _COMPARED_BEFORE = re.compile(rf"(?:^|[(,&|?:])\s*({_STRING})\s*[=!]=\s*\Z")
 _TESTED = re.compile(rf"\s*\.(startsWith|endsWith|contains|matches)\(\s*({_STRING})\s*\)")
 
 
-class Mention(NamedTuple):
-    """`node` is the name, which `path` leads to within `holder`. `start` leads to that."""
+class Mentions(NamedTuple):
+    """The places at which one entry of a spec, or its top level, names a cluster."""
 
     file: str
-    start: tuple[str, ...]
+    path_in_file: tuple[str, ...]  # to the holder
     holder: Node
-    path: tuple[str, ...]
-    node: Node
+    nodes: dict[tuple[str, str], Node]  # by their paths within the holder
 
 
-def cluster_mentions(spec: Spec, name: str) -> Iterator[Mention]:
-    """As the key of an override, and as an item of `only`, `except` or `stages`."""
-    for at, item in enumerate(list_at(spec.node, "stages")):
-        if item.text == name:
-            yield Mention(spec.file_name, (), spec.node, ("stages", str(at)), item)
+def cluster_mentions(spec: Spec, name: str) -> Iterator[Mentions]:
+    """Where a cluster is the key of an override, or an item of `only`, `except` or `stages`."""
+    if nodes := _items_named(name, spec.node, "stages"):
+        yield Mentions(spec.file_name, (), spec.node, nodes)
     sections: dict[str, Mapping[str, Entry]] = {
         "templates": spec.templates,
         "services": spec.definitions,
@@ -41,34 +39,36 @@ def cluster_mentions(spec: Spec, name: str) -> Iterator[Mention]:
     }
     for section, entries in sections.items():
         for entry in entries.values():
-            for path, node in _in_entry(entry, name):
-                yield Mention(entry.place.file.name, (section, entry.name), entry.node, path, node)
+            nodes = {}
+            if name in map_at(entry.node, "overrides"):
+                nodes["overrides", name] = entry.node.data["overrides"].keys[name]
+            nodes |= _items_named(name, entry.node, "only", "except")
+            if nodes:
+                yield Mentions(entry.place.file.name, (section, entry.name), entry.node, nodes)
 
 
-def _in_entry(entry: Entry, name: str) -> Iterator[tuple[tuple[str, ...], Node]]:
-    if name in map_at(entry.node, "overrides"):
-        yield ("overrides", name), entry.node.data["overrides"].keys[name]
-    for key in ("only", "except"):
-        for at, item in enumerate(list_at(entry.node, key)):
-            if item.text == name:
-                yield (key, str(at)), item
+def _items_named(name: str, holder: Node, *list_keys: str) -> dict[tuple[str, str], Node]:
+    return {
+        (key, str(index)): item
+        for key in list_keys
+        for index, item in enumerate(list_at(holder, key))
+        if item.text == name
+    }
 
 
 def dependencies(spec: Spec) -> Iterator[tuple[Entry | None, Node]]:
-    """Each item of any `dependsOn`, with the entry that holds it."""
-    layers: list[tuple[Entry | None, Node | None]] = [(None, spec.node.get("defaults"))]
-    layers += [(each, each.node.get("defaults")) for each in spec.scopes]
+    """Each item of any `dependsOn`, with the entry that holds it: None for the top level."""
+    for item in list_at(spec.node, "defaults.dependsOn"):
+        yield None, item
+    for scope in spec.scopes:
+        yield from ((scope, item) for item in list_at(scope.node, "defaults.dependsOn"))
     for entry in (*spec.templates.values(), *spec.definitions.values()):
-        layers += [
-            (entry, node) for node in (entry.node, *map_at(entry.node, "overrides").values())
-        ]
-    for holder, layer in layers:
-        for item in list_at(layer, "dependsOn"):
-            yield holder, item
+        for layer in (entry.node, *map_at(entry.node, "overrides").values()):
+            yield from ((entry, item) for item in list_at(layer, "dependsOn"))
 
 
 def names_service(text: str, spec: Spec, name: str) -> bool:
-    """Whether a name is that of a definition, or of one of its instances."""
+    """Whether a text is the name of the definition `name`, or of one of its instances."""
     if text in spec.services or text in spec.definitions:
         return text == name or text in spec.made_by[name]
     return spec.definitions[name].makes_instances and text.startswith(f"{name}-")
@@ -79,9 +79,10 @@ def renamed_assertions(spec: Spec, variable: str, names: Mapping[str, str]) -> d
 
     `names` has each old name with its new one. Raises where a rule's answer could still change.
     """
-    texts, problems = {}, Problems()
+    texts = {}
+    problems = Problems()
     for rule in spec.rules.values():
-        text = _renamed(rule.assertion.text, variable, names)
+        text = _renamed_assertion(rule.assertion.text, variable, names)
         if text is None:
             old, new = next(iter(names.items()))
             message = f"the rule {rule.name} reads {variable}.name, which goes from {old} to {new}"
@@ -93,9 +94,9 @@ def renamed_assertions(spec: Spec, variable: str, names: Mapping[str, str]) -> d
     return texts
 
 
-def _renamed(assertion: str, variable: str, names: Mapping[str, str]) -> str | None:
+def _renamed_assertion(assertion: str, variable: str, names: Mapping[str, str]) -> str | None:
     """The assertion with the new names. None if it reads a name in a way that is not understood."""
-    code = _TOKEN.sub(lambda token: " " * len(token[0]), assertion)
+    code = _STRING_OR_COMMENT.sub(lambda token: " " * len(token[0]), assertion)
     compared: list[tuple[int, int]] = []  # where the texts stand that the name is compared with
     for use in re.finditer(rf"(?<![\w.?]){variable}\b(?:\s*\.\??(\w+))?", code):
         if use[1] is None:
@@ -124,7 +125,7 @@ def _renamed(assertion: str, variable: str, names: Mapping[str, str]) -> str | N
 
 
 def _with_new_names(texts: str, names: Mapping[str, str]) -> str | None:
-    """A quoted text, or a list of them. None if it has a new name without the old one."""
+    """Rename within quoted texts. None if they have a new name already, without the old one."""
     listed = {_unquoted(string) for string in re.findall(_STRING, texts)}
     if any(new in listed and old not in listed for old, new in names.items()):
         return None
@@ -138,6 +139,7 @@ def _with_new_names(texts: str, names: Mapping[str, str]) -> str | None:
 
 
 def _answers_alike(function: str, string: str, old: str, new: str) -> bool:
+    """Whether CEL's `name.FUNCTION(string)` surely gives the same for the old and the new name."""
     argument = _unquoted(string)
     if function == "matches":
         pattern = argument if string[0] in "rR" else argument.replace("\\\\", "\\")

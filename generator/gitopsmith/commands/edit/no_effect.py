@@ -4,14 +4,14 @@ Such an edit would succeed and deploy nothing new.
 """
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 
 from gitopsmith.analysis.trace.users import usage
 from gitopsmith.analysis.versions.running import engine_parameters, versions
 from gitopsmith.commands.edit.allowances import ALLOW_PARTIAL
 from gitopsmith.commands.edit.draft import Draft
 from gitopsmith.commands.edit.patch import descend
-from gitopsmith.commands.edit.value_edit import deployed, plain, value_at, whole
+from gitopsmith.commands.edit.value_edit import ValueEdit, plain, settings_tree, value_at
 from gitopsmith.kube.image import digest_key, image_under, is_image_version
 from gitopsmith.problems.problem import Problems, error, nearest, some
 from gitopsmith.resolve.estate import Deployment, Estate
@@ -19,14 +19,14 @@ from gitopsmith.resolve.value import Value
 from gitopsmith.spec.references import KeyPath, may_overlap
 
 _ALLOW_UNUSED = "--allow-unused writes it all the same"
-_FOR_A_CHART = ("values", "valuesFiles", "valuesFrom")
+_CHART_INPUTS = ("values", "valuesFiles", "valuesFrom")
 
 
-def refuse_unread_value(after: Estate, name: str, clusters: Sequence[str], path: KeyPath) -> None:
-    """Raise unless a chart or a reference reads a service's value on one of the clusters."""
-    service = after.spec.definitions[name]
-    deployments = deployed(after, service, clusters)
-    if path[0] not in _FOR_A_CHART or not deployments:
+def refuse_unread_value(edit: ValueEdit, after: Estate) -> None:
+    """Raise unless a chart or a reference reads a service's value on one of the edit's clusters."""
+    path = edit.path
+    deployments = edit.deployments(after)
+    if path[0] not in _CHART_INPUTS or not deployments:
         return
     for deployment in deployments:
         if deployment.settings.chart or _is_referred_to(deployment, path, after):
@@ -38,10 +38,10 @@ def refuse_unread_value(after: Estate, name: str, clusters: Sequence[str], path:
         reason = f"what it deploys is written out under `{settings.engine}`"
         help = "make the change there, or in the files that it names"
     else:
-        place = service.place
+        place = after.spec.definitions[edit.service.name].place
         reason = "it has no chart"
         help = "make the change in its manifests or its kustomization"
-    message = f"nothing reads {path} of {name}: {reason}"
+    message = f"nothing reads {path} of {edit.service.name}: {reason}"
     raise error(message, place, f"{help}; {_ALLOW_UNUSED}")
 
 
@@ -72,39 +72,27 @@ def _is_referred_to(deployment: Deployment, path: KeyPath, estate: Estate) -> bo
     return any(may_overlap(key, wanted) for key in estate.layers.compiler.referenced)
 
 
-def refuse_outranked(draft: Draft, after: Estate, given: Collection[KeyPath]) -> None:
+def refuse_outranked(draft: Draft, given: Collection[KeyPath]) -> None:
     """Raise if a parameter or a digest outranks a changed value. The user has set the `given`."""
     problems = Problems()
-    for move in draft.moves:
-        for cluster in move.clusters:
-            old = draft.before.clusters[cluster].get(move.service)
-            if old is None and move.service in draft.before.left_out:
-                old = draft.all_before.clusters[cluster].get(move.service)
-            new = after.clusters[cluster].get(move.service)
-            if not (old and new):
+    for effect in draft.effects:
+        for _, _, old, new in effect.pairs:
+            if not (old and new and (changed := descend(settings_tree(new), effect.key))):
                 continue
-            for path, value in _changed_values(old, new, move.key):
+            old_tree = settings_tree(old)
+            for path, value in changed.leaves(effect.key):
+                previous = descend(old_tree, path)
+                if previous and previous.same(value):
+                    continue
                 _check_parameter(new, path, problems)
                 _check_digest_key(old, new, path, given, problems)
-                if not _is_given(path, given):
-                    _check_digest_in_image(old, new, path, value, problems)
+                if not any(path[: len(key)] == key for key in given):
+                    _check_digest_in_image(new, path, previous, value, problems)
     problems.raise_errors()
 
 
-def _changed_values(
-    old: Deployment, new: Deployment, key: KeyPath
-) -> Iterator[tuple[KeyPath, Value]]:
-    """The scalars at or below a key that are new or different."""
-    before, changed = whole(old), descend(whole(new), key)
-    if changed is None:
-        return
-    for path, value in changed.leaves(key):
-        previous = descend(before, path)
-        if previous is None or not previous.same(value):
-            yield path, value
-
-
 def _check_parameter(deployment: Deployment, path: KeyPath, problems: Problems) -> None:
+    """Report a parameter in the engine's own options that gives the key another value."""
     if path[0] != "values":
         return
     parameter = engine_parameters(deployment.settings).get(".".join(path[1:]))
@@ -117,7 +105,7 @@ def _check_parameter(deployment: Deployment, path: KeyPath, problems: Problems) 
 def _check_digest_key(
     old: Deployment, new: Deployment, path: KeyPath, given: Collection[KeyPath], problems: Problems
 ) -> None:
-    """With a new tag and the old digest beside it, the old image goes on running."""
+    """Report a new tag that has the old digest beside it: the old image would go on running."""
     if path[0] != "values" or len(path) < 2 or path[-1].lower().endswith("digest"):
         return
     if not is_image_version(path, [value_at(new, path[:-1])]):
@@ -127,8 +115,9 @@ def _check_digest_key(
     if digest_path in given or plain(digest) != plain(value_at(old, digest_path)):
         return
     if digest and digest.data:
-        message, place = f"this digest outranks the new {path}", digest.place
-    elif digest is None and str(digest_path) in _pinned_by_chart(new):
+        message = f"this digest outranks the new {path}"
+        place = digest.place
+    elif digest is None and str(digest_path) in _keys_with_versions(new):
         message = f"the digest in this chart's values.yaml outranks the new {path}"
         place = new.settings.value.at("chart").place
     else:
@@ -137,22 +126,19 @@ def _check_digest_key(
     problems.error(message, place, help, **new.on)
 
 
-def _pinned_by_chart(deployment: Deployment) -> set[str]:
+def _keys_with_versions(deployment: Deployment) -> set[str]:
     return {slot.label for slot in versions(deployment) if slot.version}
 
 
 def _check_digest_in_image(
-    old: Deployment, new: Deployment, path: KeyPath, value: Value, problems: Problems
+    deployment: Deployment, path: KeyPath, previous: Value | None, value: Value, problems: Problems
 ) -> None:
-    """In `api:<< shared.tag >>@sha256:…`, the tag follows a reference and the digest does not."""
-    old_image = image_under(path, plain(descend(whole(old), path)))
+    """Report an image like `api:<< shared.tag >>@sha256:…` whose tag moves without its digest."""
+    old_image = image_under(path, plain(previous))
     new_image = image_under(path, value.data)
     if not (old_image and new_image and new_image.digest and value.sources):
         return
     if old_image.digest == new_image.digest and old_image.tag != new_image.tag:
         help = f"change the digest too; {ALLOW_PARTIAL}"
-        problems.error("this image's digest outranks its new tag", value.place, help, **new.on)
-
-
-def _is_given(path: KeyPath, given: Collection[KeyPath]) -> bool:
-    return any(path[: len(key)] == key for key in given)
+        message = "this image's digest outranks its new tag"
+        problems.error(message, value.place, help, **deployment.on)

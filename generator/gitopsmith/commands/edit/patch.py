@@ -1,6 +1,6 @@
-"""Changes to one file, as a tree of keys."""
+"""Changes to one file as a tree of keys, and how to follow a key path through nodes or values."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import reduce
 from typing import Any, TypeVar
 
@@ -13,7 +13,7 @@ from gitopsmith.resolve.value import Value
 from gitopsmith.spec.references import from_start, has_reference
 from gitopsmith.spec.shape import describe
 
-Tree = TypeVar("Tree", bound=Node | Value)
+NodeOrValue = TypeVar("NodeOrValue", bound=Node | Value)
 ABSENT = object()  # no such key
 
 
@@ -27,7 +27,7 @@ class Patch(dict[str, Any]):
         patch[path[-1]] = new
 
     def below(self, step: str, new: "Patch") -> "Patch":
-        """The patch that a step leads to. `new` becomes that if there is none yet."""
+        """The patch that a step leads to. If there is none yet, `new` is put there."""
         deeper = self.setdefault(step, new)
         if not isinstance(deeper, Patch):
             raise error(f"{step} is given both whole and in part", help="give one of the two")
@@ -35,44 +35,59 @@ class Patch(dict[str, Any]):
 
 
 class ByName(Patch):
-    """For a list with `!merge`: each key is the name of an item, which it may not have yet."""
+    """Changes to a list with `!merge`. Each key is the name of an item, which may be a new one."""
 
 
 class Copied(Patch):
-    """For a lower layer's list, which is written anew with these changes."""
+    """Changes to a lower layer's list, which is then written anew in the edited layer."""
 
     def __init__(self, node: Node) -> None:
         self.node = node
 
 
-def without(node: Node, paths: Sequence[Sequence[str]]) -> Patch:
-    """Removes some keys and items below a node, and each map that this leaves empty."""
-    patch = Patch()
-    for step in dict.fromkeys(path[0] for path in paths):
-        below, rests = child(node, step), [path[1:] for path in paths if path[0] == step]
-        assert below
-        inner = without(below, rests) if all(rests) else None
-        # An item keeps its place, and a tag says something even of nothing.
-        is_emptied = inner == dict.fromkeys(below.keys, ABSENT) and node.keys and not below.tag
-        key = step if node.keys else from_start(step, len(node.data))
-        patch[key] = ABSENT if inner is None or is_emptied else inner
-    return patch
-
-
-def child(parent: Tree | None, step: str) -> Tree | None:
-    data: dict[str, Tree] | list[Tree] | None = parent.data if parent else None
+def child(parent: NodeOrValue | None, step: str) -> NodeOrValue | None:
+    """A map's entry or a list's item, if there is one. The index `-1` is the last item."""
+    data: dict[str, NodeOrValue] | list[NodeOrValue] | None = parent.data if parent else None
     if isinstance(data, list):
         index = from_start(step, len(data))
         return data[int(index)] if index.isdecimal() and int(index) < len(data) else None
     return data.get(step) if isinstance(data, dict) else None
 
 
-def descend(parent: Tree | None, path: Sequence[str]) -> Tree | None:
+def descend(parent: NodeOrValue | None, path: Sequence[str]) -> NodeOrValue | None:
     return reduce(child, path, parent)
 
 
-def check_takes(node: Node, patch: Patch) -> None:
-    """Putting a map in place of something else would drop that, or undo a `null`."""
+def data_at(roots: Iterable[Node | Value | None], path: Sequence[str]) -> list[object]:
+    """The data at a path, in each of the trees that has that path."""
+    return [leaf.data for root in roots if (leaf := descend(root, path))]
+
+
+def has_list_at(roots: Iterable[Node | Value | None], path: Sequence[str]) -> bool:
+    return any(isinstance(data, list) for data in data_at(roots, path))
+
+
+def is_index(step: str) -> bool:
+    return step.removeprefix("-").isdecimal()
+
+
+def without(node: Node, paths: Sequence[Sequence[str]]) -> Patch:
+    """A patch that removes the paths below a node, and each map that this leaves empty."""
+    patch = Patch()
+    for step in dict.fromkeys(path[0] for path in paths):
+        below = child(node, step)
+        assert below
+        rests = [path[1:] for path in paths if path[0] == step]
+        inner = without(below, rests) if all(rests) else ABSENT
+        # An item keeps its place, and a tag says something even of nothing.
+        is_emptied = inner == dict.fromkeys(below.keys, ABSENT) and node.keys and not below.tag
+        key = step if node.keys else from_start(step, len(node.data))
+        patch[key] = ABSENT if is_emptied else inner
+    return patch
+
+
+def refuse_unless_applicable(node: Node, patch: Patch) -> None:
+    """Raise if a patch leads into a scalar, into a file's content or to a missing list item."""
     first = next(iter(patch))
     if node.tag in OF_FILES:
         help = f"change {node.text}, or set it above that with --on"
@@ -88,45 +103,47 @@ def check_takes(node: Node, patch: Patch) -> None:
 
 
 def patched(node: Node | None, new: object) -> object:
-    """Data for `fragment`: what stays is a Node, and so are the keys that were there."""
+    """A node's data after a change, for `to_fragment`. Keys and values that stay remain nodes."""
     if not isinstance(new, Patch):
         return new
     if isinstance(new, Copied):
-        return _inside(new.node, new)
+        return _patched_children(new.node, new)
     if isinstance(new, ByName):
-        own, added = by_position(node, new)
-        return Tagged(MERGE, [*(_inside(node, own) if node and own else list_at(node)), *added])
-    data = _inside(node, new)
+        changes, added = by_position(node, new)
+        items = _patched_children(node, changes) if node and changes else list_at(node)
+        return Tagged(MERGE, [*items, *added])
+    data = _patched_children(node, new)
     tag = REPLACE if node and node.tag == UNSET else node and node.tag  # lower keys stay out
     return Tagged(tag, data) if tag else data
 
 
-def _inside(node: Node | None, patch: Patch) -> Any:
-    if node is not None:
-        check_takes(node, patch)
-    if node is not None and isinstance(node.data, list):
-        items = ((item, patch.get(str(at), item)) for at, item in enumerate(node.data))
+def _patched_children(node: Node | None, patch: Patch) -> Any:
+    if node is None:
+        return {key: patched(None, item) for key, item in patch.items() if item is not ABSENT}
+    refuse_unless_applicable(node, patch)
+    if isinstance(node.data, list):
+        items = ((item, patch.get(str(index), item)) for index, item in enumerate(node.data))
         return [patched(item, new) for item, new in items if new is not ABSENT]
-    old, keys = (node.data or {}, node.keys) if node else ({}, {})
+    old = node.data or {}
     return {
-        keys.get(key, key): patched(old.get(key), item)
+        node.keys.get(key, key): patched(old.get(key), item)
         for key, item in (old | patch).items()
         if item is not ABSENT
     }
 
 
-def position_of(name: str, items: Node | None) -> int | None:
-    """Of the last item with a name, as it is typed."""
-    named = (at for at, item in enumerate(list_at(items)) if text_at(item, "name") == name)
-    return max(named, default=None)
+def index_of_name(name: str, items: Node | None) -> str:
+    """The index of a list's last item with this `name`, as a step of a path. Empty if none."""
+    indexes = {text_at(item, "name"): str(index) for index, item in enumerate(list_at(items))}
+    return indexes.get(name, "")
 
 
 def by_position(items: Node | None, patch: ByName) -> tuple[Patch, list[object]]:
-    """The changes to the items that a list has, and the items that it needs besides."""
-    own, added = Patch(), []
+    """The changes to the items that a list has, by index, and the items that it needs besides."""
+    changes, added = Patch(), []
     for name, new in patch.items():
-        if (at := position_of(name, items)) is not None:
-            own[str(at)] = new
+        if index := index_of_name(name, items):
+            changes[index] = new
         else:
             added.append(patched(None, Patch(name=name, **new)) if type(new) is Patch else new)
-    return own, added
+    return changes, added

@@ -3,25 +3,33 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import product
 
-from gitopsmith.analysis.compare.estates import Field
+from gitopsmith.analysis.compare.estates import Field, Fields
+from gitopsmith.analysis.compare.pairs import DeploymentPair, deployment_pairs
+from gitopsmith.analysis.hiding import Hider, passwords_of
 from gitopsmith.base.yaml.read import Node
-from gitopsmith.commands.edit.draft import Draft
-from gitopsmith.commands.edit.effects import Effects, compare, moves
+from gitopsmith.commands.edit.draft import Draft, Effect
 from gitopsmith.commands.edit.patch import ABSENT
-from gitopsmith.commands.edit.shared import SharedEdit
-from gitopsmith.commands.edit.value_edit import ValueEdit, value_at
-from gitopsmith.problems.problem import Problems, some
+from gitopsmith.commands.edit.value_edit import (
+    BY_HAND,
+    SharedEdit,
+    ValueEdit,
+    plain,
+    settings_tree,
+    value_at,
+)
+from gitopsmith.problems.problem import Problems, error, some
 from gitopsmith.resolve.estate import Deployment, Estate
-from gitopsmith.resolve.value import Value
-from gitopsmith.spec.model import Spec
+from gitopsmith.resolve.value import DEFAULT, Value
 from gitopsmith.spec.references import KeyPath, paths_in
 
 # Every layer's files count, so no layer hides another's.
 _FILE_LISTS = ("valuesFiles", "manifests", "manifestsBefore")
 
 Edit = ValueEdit | SharedEdit
+ChangedFields = dict[DeploymentPair, list[Field]]
 
 
 @dataclass
@@ -32,62 +40,93 @@ class _Asked:
     nodes: set[Node] = field(default_factory=set)
 
     def covers(self, path: KeyPath, value: Value) -> bool:
-        """The service's own aliases follow, as its author has meant them to."""
-        return value.node in self.nodes or any(_may_change(each, path) for each in self.paths)
+        """Whether a change is asked for. The service's own aliases follow, as they are meant to."""
+        return value.node in self.nodes or any(_may_change(key, path) for key in self.paths)
+
+
+_AskedByCluster = dict[str, dict[str, _Asked]]  # and then by service
 
 
 def _may_change(asked: KeyPath, path: KeyPath) -> bool:
+    """Whether an edit of the key `asked` may rightly show at `path` of the same deployment."""
     if asked[0] == "values":
         return path[: len(asked)] == asked[: len(path)]
     # Any other setting, such as a namespace or a values file, may show anywhere.
     return path[0] == "chart" or asked[0] != "chart"
 
 
-def prove(
-    draft: Draft,
-    edits: Sequence[Edit],
-    after: Estate,
-    also: Iterable[Deployment] = (),
-    allow_partial: bool = False,
-) -> None:
-    """Raise unless each value arrives and nothing else changes, but the objects of `also`."""
+def prove_arrival(draft: Draft, edits: Sequence[Edit], allow_partial: bool = False) -> None:
+    """Raise unless each new value arrives on the clusters that it is for."""
+    after = draft.after()
     problems = Problems()
     for edit in edits:
-        # An edit that names no cluster is for those that have no value of their own.
-        accepted = draft.warnings if allow_partial or not edit.layer else None
         if isinstance(edit, ValueEdit):
             _check_deployed(edit, after, problems)
         if edit.path[0] not in _FILE_LISTS:
-            _check_arrival(edit, after, problems, accepted)
+            # An edit that names no cluster is for those that have no value of their own.
+            warnings = draft.warnings if allow_partial or not edit.layer else None
+            _check_arrival(edit, after, problems, warnings)
     problems.raise_errors()
-    prove_alone(draft, edits, after, also)
 
 
-def prove_alone(
-    draft: Draft, edits: Sequence[Edit], after: Estate, also: Iterable[Deployment] = ()
+def prove_no_side_effects(
+    draft: Draft, edits: Sequence[Edit], with_new_objects: Iterable[Deployment] = ()
 ) -> None:
     """Raise if anything changes that the edits are not for. Note what does change in the draft."""
-    problems, before = Problems(), draft.to_compare_with(after)
-    effects = compare(before, after)
-    asked = _asked([edit for edit in edits if isinstance(edit, ValueEdit)], before, after)
-    for each in also:
-        own = asked[each.cluster.name].setdefault(each.service.name, _Asked())
-        own.paths.append(KeyPath(["manifests"]))
+    after = draft.after()
+    before = draft.to_compare_with(after)
+    changes = changed_fields(before, after)
     if shared_layers := [edit.layer for edit in edits if isinstance(edit, SharedEdit)]:
-        _check_other_clusters(effects, shared_layers, before.spec, problems)
+        meant = {cluster for layer in shared_layers for cluster in before.spec.members(layer)}
+        _refuse_other_clusters(changes, meant)
     else:
-        _check_side_effects(effects, asked, problems)
-    problems.raise_errors()
-    draft.moves = moves(effects, before, after)
+        asked = _asked_keys([edit for edit in edits if isinstance(edit, ValueEdit)], before, after)
+        for deployment in with_new_objects:
+            keys = asked[deployment.cluster.name].setdefault(deployment.service.name, _Asked())
+            keys.paths.append(KeyPath(["manifests"]))
+        _refuse_unasked(changes, asked)
+    draft.effects = _effects(changes, before, after)
 
 
-def prove_new(before: Estate, after: Estate, services: Iterable[str]) -> None:
-    """A cluster that comes or goes changes no other. Such `services`, only what refers to them."""
-    problems = Problems()
+def prove_others_unchanged(draft: Draft, services: Iterable[str]) -> None:
+    """Raise if adding or removing a cluster or `services` changes more than what refers to them."""
     switched = dict.fromkeys(services, _Asked([KeyPath(["enabled"])]))
-    asked = dict.fromkeys(before.clusters, switched)
-    _check_side_effects(compare(before, after), asked, problems)
-    problems.raise_errors()
+    asked = dict.fromkeys(draft.before.clusters, switched)
+    _refuse_unasked(changed_fields(draft.before, draft.after()), asked)
+
+
+def changed_fields(before: Estate, after: Estate) -> ChangedFields:
+    """What differs in each deployment, service by service, but for clusters that come or go."""
+    compare = Fields()
+    services = before.spec.services | after.spec.services
+    rank = {name: index for index, name in enumerate(services)}
+    changes = {}
+    for pair in sorted(deployment_pairs(before, after), key=lambda pair: rank[pair.service]):
+        if pair.cluster not in before.clusters or pair.cluster not in after.clusters:
+            continue
+        if not (pair.old and pair.new):
+            key = services[pair.service].key
+            was, now = (Value(bool(side), key, DEFAULT) for side in (pair.old, pair.new))
+            changes[pair] = [Field(KeyPath(["enabled"]), was, now)]
+        elif fields := compare(settings_tree(pair.old), settings_tree(pair.new)):
+            changes[pair] = fields
+    return changes
+
+
+def _effects(changes: ChangedFields, before: Estate, after: Estate) -> list[Effect]:
+    """The changes as they are shown: one effect for all clusters on which a key changes alike."""
+    hider = cache(lambda service: Hider(passwords_of(service, before, after)))
+    effects = {}
+    for pair, fields in changes.items():
+        for path, old, new in fields:
+            key = pair.service, path, repr((plain(old), plain(new)))
+            if key not in effects:
+                if pair.old and pair.new:
+                    trees = settings_tree(pair.old), settings_tree(pair.new)
+                    old, new = hider(pair.service).sides(path, *trees)
+                effects[key] = Effect(pair.service, path, plain(old), plain(new), [])
+            effects[key].pairs.append(pair)
+    return list(effects.values())
 
 
 def _check_deployed(edit: ValueEdit, after: Estate, problems: Problems) -> None:
@@ -102,9 +141,9 @@ def _switches_off(edit: Edit) -> bool:
 
 
 def _check_arrival(
-    edit: Edit, after: Estate, problems: Problems, accepted: Problems | None
+    edit: Edit, after: Estate, problems: Problems, warnings: Problems | None
 ) -> None:
-    """Report each miss. If others get the value, one that a layer hides may go to `accepted`."""
+    """Report each miss. If others get the value, one that a layer hides may go to `warnings`."""
     misses = edit.misses(after)
     if isinstance(edit, ValueEdit) and not _switches_off(edit):
         reaches_others = len(misses) < len(edit.deployments(after))
@@ -113,8 +152,8 @@ def _check_arrival(
         reaches_others = len(missed_clusters) < len(after.spec.members(edit.layer))
 
     for place, hidden_by, on in misses:
-        if hidden_by and reaches_others and accepted is not None:
-            accepted.warn(f"{hidden_by} overrides {edit.path}", place, **on)
+        if hidden_by and reaches_others and warnings is not None:
+            warnings.warn(f"{hidden_by} overrides {edit.path}", place, **on)
         elif hidden_by:
             step = "add" if edit.layer else "first run this with"
             help = f"to change it there too, {step} --on {hidden_by}"
@@ -125,58 +164,52 @@ def _check_arrival(
             help = f"run `gitopsmith set {edit.service.name} {edit.path}:=null --on {edit.layer}`"
             problems.error(f"{edit.path} must go, but others use this line", place, help, **on)
         else:
-            help = "make the change by hand"
-            problems.error(f"the new {edit.path} would not arrive", place, help, **on)
+            problems.error(f"the new {edit.path} would not arrive", place, BY_HAND, **on)
 
 
-def _check_other_clusters(
-    effects: Effects, layers: list[str], spec: Spec, problems: Problems
-) -> None:
-    """A shared value may change anything on the clusters of its layers, and nothing elsewhere."""
-    meant = {cluster for layer in layers for cluster in spec.members(layer)}
-    if others := dict.fromkeys(cluster for _, cluster in effects if cluster not in meant):
+def _refuse_other_clusters(changes: ChangedFields, meant: set[str]) -> None:
+    """Raise if a cluster changes that is not `meant`. On those, a shared value may change all."""
+    if others := dict.fromkeys(pair.cluster for pair in changes if pair.cluster not in meant):
         message = f"this edit would also change {some(others)}, through an alias"
-        problems.error(message, help="give them a copy in place of their alias, or edit it by hand")
+        raise error(message, help="give them a copy in place of their alias, or edit it by hand")
 
 
-def _asked(
-    edits: Sequence[ValueEdit], before: Estate, after: Estate
-) -> dict[str, dict[str, _Asked]]:
-    """By cluster and service."""
-    found: dict[str, dict[str, _Asked]] = defaultdict(dict)
+def _asked_keys(edits: Sequence[ValueEdit], before: Estate, after: Estate) -> _AskedByCluster:
+    asked: _AskedByCluster = defaultdict(dict)
     for edit in edits:
         for cluster, name in product(edit.clusters, before.spec.made_by[edit.service.name]):
-            asked = found[cluster].setdefault(name, _Asked())
-            asked.paths.append(edit.path)
+            keys = asked[cluster].setdefault(name, _Asked())
+            keys.paths.append(edit.path)
             for estate in (before, after):
                 if value := value_at(estate.clusters[cluster].get(name), edit.path):
-                    asked.nodes.update(leaf.node for _, leaf in value.leaves())
-    return found
+                    keys.nodes.update(leaf.node for _, leaf in value.leaves())
+    return asked
 
 
-def _check_side_effects(
-    effects: Effects, asked: dict[str, dict[str, _Asked]], problems: Problems
-) -> None:
-    """A value may change if the edit is for it, or if it refers to a service that it is for."""
-    for (service, cluster), fields in effects.items():
-        own, on = asked[cluster].get(service, _Asked()), {"service": service, "cluster": cluster}
+def _refuse_unasked(changes: ChangedFields, asked: _AskedByCluster) -> None:
+    """Raise for each changed value that is not asked for, and refers to no edited service."""
+    problems = Problems()
+    for (cluster, service, _, _), fields in changes.items():
+        edited = asked[cluster]
+        keys = edited.get(service, _Asked())
         for path, sides in _changed_leaves(fields):
-            if any(own.covers(path, each) or _follows(each, asked[cluster]) for each in sides):
+            if any(keys.covers(path, side) or _refers_to(side, edited) for side in sides):
                 continue
             value = sides[-1]
-            if own.paths and not any(value.node in each.nodes for each in asked[cluster].values()):
-                help = "make the change by hand"
-                problems.error(f"this edit would also change {path}", value.place, help, **on)
+            if keys.paths and not any(value.node in other.nodes for other in edited.values()):
+                message = f"this edit would also change {path}"
+                help = BY_HAND
             else:
                 message = "this edit would also change what others get, since they share this text"
                 help = "give them a copy in place of their alias or merge key, or edit it by hand"
-                problems.error(message, value.place, help, **on)
+            problems.error(message, value.place, help, service=service, cluster=cluster)
+    problems.raise_errors()
 
 
 def _changed_leaves(fields: Sequence[Field]) -> Iterator[tuple[KeyPath, list[Value]]]:
-    """Each with its old and its new value, less the one that is absent."""
+    """The path of each leaf that differs, with its old and its new value, if it has them."""
     for key, *sides in fields:
-        old, new = (dict(each.leaves(key)) if each else {} for each in sides)
+        old, new = (dict(side.leaves(key)) if side else {} for side in sides)
         for path in old | new:
             if not (path in old and path in new and old[path].same(new[path])):
                 yield path, [side[path] for side in (old, new) if path in side]
@@ -187,14 +220,15 @@ def services_named_by(value: Value) -> list[str]:
     return [path[1] for path in paths_in(value.node) if path[0] == "services" and path[1:]]
 
 
-def _follows(value: Value, services: Collection[str]) -> bool:
-    """Whether references lead from it to one of the services, in however many steps."""
-    pending, seen = [value], {value}
+def _refers_to(value: Value, services: Collection[str]) -> bool:
+    """Whether references lead from a value to one of the services, in however many steps."""
+    pending = [value]
+    seen = {value}
     while pending:
-        each = pending.pop()
-        if any(name in services for name in services_named_by(each)):
+        step = pending.pop()
+        if any(name in services for name in services_named_by(step)):
             return True
-        unseen = {source for _, leaf in each.leaves() for source in (leaf, *leaf.sources)} - seen
+        unseen = {source for _, leaf in step.leaves() for source in (leaf, *leaf.sources)} - seen
         pending += unseen
         seen |= unseen
     return False

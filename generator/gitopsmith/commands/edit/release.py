@@ -3,27 +3,28 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import product
 
 from gitopsmith.analysis.versions.gaps import gaps
 from gitopsmith.commands.edit.allowances import ALLOW_PARTIAL
 from gitopsmith.commands.edit.draft import Draft
 from gitopsmith.commands.edit.fragments import SpecText
-from gitopsmith.commands.edit.image_edits import ImageEdits, Moves, image_moves
+from gitopsmith.commands.edit.image_edits import ImageEdits, ImageMoves, image_moves
 from gitopsmith.commands.edit.patch import ABSENT
-from gitopsmith.commands.edit.placement import patches_for
-from gitopsmith.commands.edit.proof import prove, services_named_by
+from gitopsmith.commands.edit.placement import value_patches
+from gitopsmith.commands.edit.proof import prove_arrival, prove_no_side_effects, services_named_by
 from gitopsmith.commands.edit.value_edit import (
+    BY_HAND,
     ValueEdit,
     deployed,
+    help_for_instance,
     holds,
-    home_of_values,
     nearest_value,
     override_above,
     plain,
     value_at,
 )
 from gitopsmith.commands.edit.versions import (
-    BY_HAND,
     STAYS,
     ReleaseOrigin,
     VersionComparison,
@@ -38,56 +39,58 @@ from gitopsmith.spec.model import Service
 from gitopsmith.spec.references import KeyPath, has_reference
 
 Wanted = dict[Deployment, Versions]  # of one definition
-_EACH = re.compile(r"<<[^<>]*\beach\.")
+_REFERS_TO_EACH = re.compile(r"<<[^<>]*\beach\.")
 
 
 class VersionMove:
-    """`goal` is the group or the cluster in whose override the versions go."""
+    """Collects what targets should run, and writes that into the override of `goal`, if it can."""
 
     def __init__(
         self, draft: Draft, goal: str, origin: ReleaseOrigin, keys: Sequence[KeyPath] = ()
     ) -> None:
-        self._draft, self._goal, self._origin, self._keys = draft, goal, origin, keys
+        self._draft = draft
+        self._goal = goal  # a group or a cluster
+        self._origin = origin
+        self._keys = keys  # to be copied besides the versions
         self.wanted: list[Wanted] = []
-        self._images: Moves = {}
-        self._followed: dict[Deployment, Deployment] = {}
+        self._images: ImageMoves = {}
+        self._source_of: dict[Deployment, Deployment] = {}
 
     def add(self, followed: dict[Deployment, list[Deployment]]) -> None:
-        """The deployments of one definition, each with its sources, which must agree."""
+        """Add the targets of one definition, each with its sources, which must agree."""
         wanted = {}
         for target, sources in followed.items():
-            wanted[target], self._followed[target] = self._agreed(sources, target), sources[0]
+            wanted[target] = self._agreed_versions(sources, target)
             self._images[target] = image_moves(sources, target, self._origin)
+            self._source_of[target] = sources[0]
         self.wanted.append(wanted)
 
     def carry_out(self) -> Estate:
-        draft, before = self._draft, self._draft.before
-        images = ImageEdits(draft, self._goal, self._origin, self._images)
+        """Write all versions into the draft, prove the result, and return the new estate."""
+        images = ImageEdits(self._draft, self._goal, self._origin, self._images)
+        edits: list[ValueEdit] = []
         for wanted in self.wanted:
             for target, versions in wanted.items():
                 versions |= images.settings.get(target, {})
-        edits = [edit for wanted in self.wanted for edit in self._edits(wanted)]
-        # What follows another version, by an alias or a reference, needs no line of its own.
-        leaders = _leaders(before, edits)
+            edits += self._edits(wanted)
         images.write()
-        start = dict(draft.files)
-        after = draft.try_out(patches_for(draft, [edit for edit in edits if edit in leaders]))
-        while behind := {edit for edit in edits if edit not in leaders and edit.misses(after)}:
-            draft.files, leaders = dict(start), leaders | behind
-            after = draft.try_out(patches_for(draft, [edit for edit in edits if edit in leaders]))
-        prove(draft, edits, after, also=images.changed)
-        images.check(after)
+        after = _write_fewest_lines(self._draft, edits)
+        prove_arrival(self._draft, edits)
+        prove_no_side_effects(self._draft, edits, with_new_objects=images.moved)
+        images.prove_arrival(after)
         for wanted in self.wanted:
-            _check_result(wanted, after, draft.warnings)
-        self._name_what_still_differs(after)
+            _check_result(wanted, after, self._draft.warnings)
+        self._warn_of_remaining_gaps(after)
         return after
 
-    def _name_what_still_differs(self, after: Estate) -> None:
+    def _warn_of_remaining_gaps(self, after: Estate) -> None:
         """Warn of each slot that differs in the result, whatever has kept it from moving."""
-        named = {(x, y) for each in self.leftovers for x in each.services for y in each.clusters}
-        for target, source in self._followed.items():
+        warned: set[tuple[str, str]] = set()
+        for warning in self.leftovers:
+            warned.update(product(warning.services, warning.clusters))
+        for target, source in self._source_of.items():
             result = after.clusters[target.cluster.name].get(target.service.name)
-            if result is None or (target.service.name, target.cluster.name) in named:
+            if result is None or (target.service.name, target.cluster.name) in warned:
                 continue
             if not self._origin.revision:  # it may have moved along, by a reference
                 source = after.clusters[source.cluster.name][source.service.name]
@@ -113,7 +116,7 @@ class VersionMove:
         errors = [replace(leftover, severity="error") for leftover in self.leftovers]
         raise GitopsmithError(*errors, Problem(message, help=help))
 
-    def _agreed(self, sources: list[Deployment], target: Deployment) -> Versions:
+    def _agreed_versions(self, sources: list[Deployment], target: Deployment) -> Versions:
         source, *others = sources
         first = VersionComparison(source, target, self._origin).wanted(self._keys)
         for other in others:
@@ -137,7 +140,7 @@ class VersionMove:
         """One edit for each override and new value. Data is compared by repr, so 1 is not true."""
         now = {target: value_at(target, path) for target in (*wanted, *held)}
         new = {target: wanted.get(target, {}).get(path, plain(now[target])) for target in now}
-        spelling = {target: _with_references(now[target], path, new[target]) for target in now}
+        spelling = {target: _keeping_references(now[target], path, new[target]) for target in now}
         moving = [target for target in wanted if repr(new[target]) != repr(plain(now[target]))]
         texts = {target: repr(spelling[target] or data) for target, data in new.items()}
         batches: dict[tuple[str, str], list[Deployment]] = {}
@@ -187,45 +190,53 @@ def _choose_overrides(
 
 
 def _refuse_one_instance(target: Deployment, path: KeyPath, new: dict[Deployment, object]) -> None:
-    """An override reaches all instances on its cluster, and would hide what each has of its own."""
+    """Raise if instances differ at a path: an override reaches all of them on its cluster."""
     if not target.service.item:
         return
     value = nearest_value(target, path)
-    neighbours = (data for each, data in new.items() if each.cluster is target.cluster)
-    if _EACH.search(value.node.text) or len(set(map(repr, neighbours))) > 1:
+    neighbours = (data for other, data in new.items() if other.cluster is target.cluster)
+    if _REFERS_TO_EACH.search(value.node.text) or len(set(map(repr, neighbours))) > 1:
         message = f"{path} of {target.service.name} is not the same for all instances"
-        raise error(message, value.place, f"{BY_HAND}. {home_of_values(target.service)}")
+        raise error(message, value.place, f"{BY_HAND}. {help_for_instance(target.service)}")
 
 
-def _with_references(now: Value | None, path: KeyPath, new: object) -> str | None:
-    """`<< shared.registry >>/api:1.2` keeps its reference when only its tag moves."""
+def _keeping_references(now: Value | None, path: KeyPath, new: object) -> str | None:
+    """The old text with the new tag, if it is like `<< shared.registry >>/api:1.2`. Else None."""
     old_image, new_image = image_under(path, plain(now)), image_under(path, new)
     if not (now and old_image and new_image and has_reference(now.node.text)):
         return None
     head = now.node.text.removesuffix(old_image.version)
-    is_split = old_image.name == new_image.name and head != now.node.text
-    return SpecText(head + new_image.version) if is_split else None
+    only_tag_moves = old_image.name == new_image.name and head != now.node.text
+    return SpecText(head + new_image.version) if only_tag_moves else None
 
 
-def _leaders(estate: Estate, edits: list[ValueEdit]) -> set[ValueEdit]:
-    """Of those that share a node, the first. None that refers to a service."""
-    by_node = {}
+def _write_fewest_lines(draft: Draft, edits: list[ValueEdit]) -> Estate:
+    """Write the edits, but for those whose value follows another by an alias or a reference."""
+    first_by_node = {}
     for edit in reversed(edits):
-        value = nearest_value(edit.deployments(estate)[0], edit.path)
+        value = nearest_value(edit.deployments(draft.before)[0], edit.path)
         if not services_named_by(value):
-            by_node[value.node] = edit
-    return set(by_node.values())
+            first_by_node[value.node] = edit
+    needed = set(first_by_node.values())
+    files_at_start = draft.files
+    while True:
+        draft.files = dict(files_at_start)
+        after = draft.try_out(value_patches(draft, [edit for edit in edits if edit in needed]))
+        left_behind = {edit for edit in edits if edit not in needed and edit.misses(after)}
+        if not left_behind:
+            return after
+        needed |= left_behind
 
 
 def _check_result(wanted: Wanted, after: Estate, warnings: Problems) -> None:
+    """Raise if a target ends with another version than it wants. Warn of each reference it loses."""
     for target, versions in wanted.items():
         result = after.clusters[target.cluster.name].get(target.service.name)
         for path, data in versions.items():
             old, new = nearest_value(target, path), value_at(result, path)
             if result and not holds(new, data):
-                message = (
-                    f"{path} of {target.service.name} would follow this, and so get another version"
-                )
+                what = f"{path} of {target.service.name}"
+                message = f"{what} would follow this, and so get another version"
                 raise error(message, (new or old).place, "give it a value of its own first")
             if old.sources and new and not new.sources:
                 help = "it has a value of its own now"

@@ -2,14 +2,16 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache
 
 from gitopsmith.analysis.compare.estates import Comparer
 from gitopsmith.analysis.compare.text import lines_of
-from gitopsmith.base.yaml.nodes import at, map_at, text_at
+from gitopsmith.base.yaml.nodes import map_at, text_at
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.base.yaml.tags import TAGS
-from gitopsmith.commands.edit.add import check_name
+from gitopsmith.commands.edit.add import refuse_bad_name
 from gitopsmith.commands.edit.draft import Draft
 from gitopsmith.commands.edit.fragments import SpecText
 from gitopsmith.commands.edit.mentions import (
@@ -18,79 +20,93 @@ from gitopsmith.commands.edit.mentions import (
     names_service,
     renamed_assertions,
 )
-from gitopsmith.commands.edit.named_files import check_named_files
 from gitopsmith.commands.edit.patch import ABSENT, Patch, descend
 from gitopsmith.commands.edit.value_edit import cluster_named, service_named
 from gitopsmith.problems.documents import read_document
 from gitopsmith.problems.problem import GitopsmithError, Problem, Problems, some
 from gitopsmith.resolve.estate import Deployment, Estate
-from gitopsmith.spec.model import Cluster, Entry, Spec
+from gitopsmith.resolve.files import FileList
+from gitopsmith.resolve.filters import InvalidReference
+from gitopsmith.resolve.scope import ServiceScope
+from gitopsmith.resolve.terms import Undefined
+from gitopsmith.spec.model import Cluster, Entry, Service, Spec
 
 _REFERENCE = re.compile(r"(?<!\\)<<.*?>>")
+_SERVICE_IN_PATH = re.compile(r"""(\bservices(?:\.|\[\s*\\?["']))([\w-]+)""")
 _IDENTITY = ("namespace", "release")  # to change one of these is to uninstall
-_EXPECTED = [("service", "name"), ("cluster", "name"), ("dependsOn",)]
+_EXPECTED_CHANGES = [("service", "name"), ("cluster", "name"), ("dependsOn",)]
 
-_Pins = dict[tuple[str, ...], str]  # texts by their paths, which start at a service's name
+_Lines = dict[tuple[str, ...], str]  # texts by their paths, which start at a service's name
 
 
-def rename_service(draft: Draft, old: str, new: str, keep_rules: bool = False) -> None:
+def rename_service(draft: Draft, old: str, new: str, keep_rules: bool) -> None:
     estate, spec = draft.before, draft.before.spec
     service = service_named(spec, old)
-    check_name("services", new, spec.services | spec.definitions)
-    named = (item.get("name") or item for _, item in dependencies(spec))
-    waits = (x.value.at("name") for each in estate.deployments for x in each.settings.dependencies)
-    nodes = [service.key, *named, *((each.sources or [each])[0].node for each in waits)]
-    texts = {x: new + x.text.removeprefix(old) for x in nodes if names_service(x.text, spec, old)}
-    names = {name: new + name.removeprefix(old) for name in spec.made_by[old]}
+    refuse_bad_name("services", new, spec.services | spec.definitions)
+    nodes = [service.key, *(item.get("name") or item for _, item in dependencies(spec))]
+    for deployment in estate.deployments:
+        for dependency in deployment.settings.dependencies:
+            value = dependency.value.at("name")  # it may come through a reference
+            nodes.append(value.sources[0].node if value.sources else value.node)
+    nodes = [node for node in nodes if names_service(node.text, spec, old)]
+    texts = {node: new + node.text.removeprefix(old) for node in nodes}
+    new_names = {name: new + name.removeprefix(old) for name in spec.made_by[old]}
     if not keep_rules:
-        texts |= renamed_assertions(spec, "service", names or {old: new})
+        texts |= renamed_assertions(spec, "service", new_names or {old: new})
     draft.rewrite(texts)
-    for file in {each.file.name for each in estate.layers.compiler.references_to(names)}:
-        draft.put(file, _with_references(draft.result.read(file).decode(), names).encode())
-    _finish(draft, "services", service, new, Patch())
+    for file in {node.file.name for node in estate.layers.compiler.references_to(new_names)}:
+        draft.put(file, _renamed_references(draft.result.read(file).decode(), new_names).encode())
+    _keep_deployments(draft, "services", service, new, Patch())
 
 
-def rename_cluster(draft: Draft, old: str, new: str, keep_rules: bool = False) -> None:
-    estate, spec = draft.before, draft.before.spec
+def rename_cluster(draft: Draft, old: str, new: str, keep_rules: bool) -> None:
+    spec = draft.before.spec
     cluster = cluster_named(spec, old)
-    check_name("clusters", new, spec.groups | spec.clusters)
-    nodes: list[Node | None] = [cluster.key, *(each.node for each in cluster_mentions(spec, old))]
-    nodes += [at(item, "entry") for _, item in dependencies(spec)]
-    for dependency in (x for each in estate.deployments for x in each.settings.dependencies):
-        entry = dependency.value.at("entry")
-        nodes += [each.node for each in entry.sources] if dependency.entry else []
+    refuse_bad_name("clusters", new, spec.groups | spec.clusters)
+    nodes: list[Node | None] = [cluster.key]
+    for mentions in cluster_mentions(spec, old):
+        nodes += mentions.nodes.values()
+    nodes += [item.get("entry") for _, item in dependencies(spec)]
+    for deployment in draft.before.deployments:
+        for dependency in deployment.settings.dependencies:
+            if dependency.entry:  # it may come through a reference
+                nodes += [source.node for source in dependency.value.at("entry").sources]
     texts = {node: new for node in nodes if node and node.text == old}
     if not keep_rules:
         texts |= renamed_assertions(spec, "cluster", {old: new})
     draft.rewrite(texts)
-    is_implied = cluster.target and not cluster.node.get("target")
-    _finish(draft, "clusters", cluster, new, Patch(target=old) if is_implied else Patch())
+    name_is_target = cluster.target and not cluster.node.get("target")
+    _keep_deployments(
+        draft, "clusters", cluster, new, Patch(target=old) if name_is_target else Patch()
+    )
 
 
-def _with_references(text: str, names: dict[str, str]) -> str:
-    step = re.compile(r"""(\bservices(?:\.|\[\s*\\?["']))([\w-]+)""")
+def _renamed_references(text: str, new_names: dict[str, str]) -> str:
+    """A file's text with the new names of services in each `<< services.NAME… >>`."""
 
-    def renamed(reference: re.Match[str]) -> str:
-        return step.sub(lambda found: found[1] + names.get(found[2], found[2]), reference[0])
+    def renamed(step: re.Match[str]) -> str:
+        return step[1] + new_names.get(step[2], step[2])
 
-    return _REFERENCE.sub(renamed, text)
+    return _REFERENCE.sub(lambda reference: _SERVICE_IN_PATH.sub(renamed, reference[0]), text)
 
 
-def _finish(draft: Draft, section: str, entry: Entry, new: str, pins: Patch) -> None:
-    """Pin all that was made from the old name, and prove that nothing else differs."""
-    before = draft.before
-    pins["installedAs"] = ABSENT if entry.installed_as == new else entry.installed_as
-    draft.splice({entry.place.file.name: Patch({section: Patch({new: pins})})})
+def _keep_deployments(draft: Draft, section: str, entry: Entry, new: str, patch: Patch) -> None:
+    """Write out all that was made from the old name, and prove that no deployment differs.
+
+    `patch` has what the renamed entry needs besides `installedAs`.
+    """
+    patch["installedAs"] = ABSENT if entry.installed_as == new else entry.installed_as
+    draft.splice({entry.place.file.name: Patch({section: Patch({new: patch})})})
     _restore_heirs(draft, section, entry, new)
     try:
-        after = draft.after()[0]
+        after = draft.after()
     except GitopsmithError as failure:
         help = "if a path is made from the name, first copy what it leads to, to the new path"
         summary = Problem(f"the spec does not work with the name {new}", help=help)
         raise GitopsmithError(*failure.problems, summary) from None
-    after = _pin_identities(draft, after)
-    unread = check_named_files(before, after, entry.name, new)
-    _refuse_differences(before, after)
+    _keep_identities(draft, after)
+    unread = _check_listed_files(draft.before, draft.after(), entry.name, new)
+    _refuse_differences(draft.before, draft.after())
     if unread:
         draft.notes.append(f"nothing reads {some(unread, 12)} any more: delete the old copy")
     draft.summary = f"{entry.name} is now {new}, and nothing changes on any cluster"
@@ -98,7 +114,8 @@ def _finish(draft: Draft, section: str, entry: Entry, new: str, pins: Patch) -> 
 
 def _restore_heirs(draft: Draft, section: str, renamed: Entry, new: str) -> None:
     """Give its own names back to each entry that gets another's through an alias or a merge key."""
-    spec, file = draft.before.spec, renamed.place.file.name
+    spec = draft.before.spec
+    file = renamed.place.file.name
     entries: Mapping[str, Entry] = spec.definitions if section == "services" else spec.clusters
     patch = Patch()
     for name, node in _entries_in(draft, file, section).items():
@@ -117,88 +134,159 @@ def _entries_in(draft: Draft, file: str, section: str) -> dict[str, Node]:
     return map_at(read_document(draft.result.read(file), file, Problems(), TAGS), section)
 
 
-def _pairs(before: Estate, after: Estate) -> Iterator[tuple[Deployment | None, Deployment | None]]:
-    sides = [
-        {(each.cluster.installed_as, each.service.installed_as): each for each in side.deployments}
-        for side in (before, after)
-    ]
-    for key in sides[0] | sides[1]:
-        yield sides[0].get(key), sides[1].get(key)
+def _pairs(before: Estate, after: Estate) -> list[tuple[Deployment | None, Deployment | None]]:
+    """Each deployment before and after, matched by the names that it is installed as."""
+
+    def installed_as(deployment: Deployment) -> tuple[str, str]:
+        return deployment.cluster.installed_as, deployment.service.installed_as
+
+    old = {installed_as(deployment): deployment for deployment in before.deployments}
+    new = {installed_as(deployment): deployment for deployment in after.deployments}
+    return [(old.get(key), new.get(key)) for key in old | new]
 
 
-def _pin_identities(draft: Draft, after: Estate) -> Estate:
+def _keep_identities(draft: Draft, after: Estate) -> None:
     """Write out each namespace and release that the new name would change."""
-    pairs = [(old, new) for old, new in _pairs(draft.before, after) if old and new]
+    earlier = {new: old for old, new in _pairs(draft.before, after) if old and new}
     for key in _IDENTITY:
-        moved = [
-            new for old, new in pairs if getattr(old.settings, key) != getattr(new.settings, key)
-        ]
-        if not moved:
+        was = {new: getattr(old.settings, key) for new, old in earlier.items()}
+        changed = [new for new in earlier if getattr(new.settings, key) != was[new]]
+        if not changed:
             continue
-        pins = _pins(key, pairs, moved)
-        _write_pins(draft, after.spec, pins)
-        heirs = _heirs(draft, after.spec, pins)
-        inheriting = [new for _, new in pairs if new.service.definition in heirs]
-        _write_pins(draft, after.spec, _pins(key, pairs, inheriting))
-    return draft.after()[0]
+        texts = {new: _for_all_instances(was[new], old.service) for new, old in earlier.items()}
+        lines = _lines_that_keep(key, texts, changed)
+        _write_lines(draft, after.spec, lines)
+        heirs = _heirs_of(lines, draft, after.spec)
+        inheriting = [new for new in earlier if new.service.definition in heirs]
+        _write_lines(draft, after.spec, _lines_that_keep(key, texts, inheriting))
 
 
-def _pins(key: str, pairs: list[tuple[Deployment, Deployment]], moved: list[Deployment]) -> _Pins:
-    """One line in the service where all its clusters agree and no override differs."""
-    texts: dict[str, dict[Deployment, str]] = defaultdict(dict)
-    for old, new in pairs:
-        texts[new.service.definition][new] = _spelt(getattr(old.settings, key), old)
-    pins = {}
-    for deployment in moved:
+def _for_all_instances(text: str, service: Service) -> str:
+    """The text with a reference in place of an instance's key, so that one line serves them all."""
+    if not service.item or service.name not in text:
+        return text
+    return SpecText(text.replace(service.name, f"{service.definition}-<< each.key >>"))
+
+
+def _lines_that_keep(key: str, texts: dict[Deployment, str], changed: list[Deployment]) -> _Lines:
+    """The lines that give each changed deployment its text for a setting.
+
+    One line in the service will do if all its clusters agree, and no override sets the key.
+    """
+    texts_by_service = defaultdict(set)
+    for deployment, text in texts.items():
+        texts_by_service[deployment.service.definition].add(text)
+    lines = {}
+    for deployment in changed:
         name = deployment.service.definition
         given = deployment.settings.value.data.get(key)
         is_overridden = given and given.layer.kind != "defaults" and given.layer.name
-        is_common = len(set(texts[name].values())) == 1 and not is_overridden
+        is_common = len(texts_by_service[name]) == 1 and not is_overridden
         layer = () if is_common else ("overrides", deployment.cluster.name)
-        pins[name, *layer, key] = texts[name][deployment]
-    return pins
+        lines[name, *layer, key] = texts[deployment]
+    return lines
 
 
-def _write_pins(draft: Draft, spec: Spec, pins: _Pins) -> None:
+def _write_lines(draft: Draft, spec: Spec, lines: _Lines) -> None:
     patches: dict[str, Patch] = defaultdict(Patch)
-    for path, text in pins.items():
+    for path, text in lines.items():
         patches[spec.definitions[path[0]].place.file.name].put(("services", *path), text)
     draft.splice(patches)
 
 
-def _heirs(draft: Draft, spec: Spec, pins: _Pins) -> set[str]:
-    """The services that get another one's pin through an alias or a merge key."""
-    files = {name: spec.definitions[name].place.file.name for name, *_ in pins}
-    sections = {file: _entries_in(draft, file, "services") for file in set(files.values())}
+def _heirs_of(lines: _Lines, draft: Draft, spec: Spec) -> set[str]:
+    """The services that get one of another service's lines through an alias or a merge key."""
+    services_in = cache(lambda file: _entries_in(draft, file, "services"))
     heirs = set()
-    for name, *path in pins:
-        services = sections[files[name]]
-        pin = descend(services[name], path)
-        heirs |= {other for other, node in services.items() if descend(node, path) is pin} - {name}
+    for name, *path in lines:
+        services = services_in(spec.definitions[name].place.file.name)
+        line = descend(services[name], path)
+        heirs |= {other for other in services if descend(services[other], path) is line} - {name}
     return heirs
 
 
-def _spelt(name: str, deployment: Deployment) -> str:
-    """So that one line serves all instances of a definition."""
-    service = deployment.service
-    if not service.item or service.name not in name:
-        return name
-    return SpecText(name.replace(service.name, f"{service.definition}-<< each.key >>"))
-
-
 def _refuse_differences(before: Estate, after: Estate) -> None:
-    comparer, problems = Comparer(before, after), Problems()
+    comparer = Comparer(before, after)
+    problems = Problems()
     for old, new in _pairs(before, after):
         if not (old and new):
-            each = old or new
-            assert each
-            problems.error("the rename would switch this on or off", each.service.place, **each.on)
+            either = old or new
+            assert either
+            message = "the rename would switch this on or off"
+            problems.error(message, either.service.place, **either.on)
             continue
         for field in comparer.fields(old, new):
-            is_expected = field.key in _EXPECTED and len(old.waits_for) == len(new.waits_for)
+            is_expected = field.key in _EXPECTED_CHANGES and len(old.waits_for) == len(
+                new.waits_for
+            )
             if not is_expected and (value := field.new or field.old):
                 change = "\n".join(lines_of(field)).strip()
                 problems.error(f"the rename would change {change}", value.place, **new.on)
     if problems.failed:
         help = "write the old name out there, or let it come from a shared value, and rename then"
         raise GitopsmithError(*problems, Problem("a rename must change no deployment", help=help))
+
+
+def _check_listed_files(before: Estate, after: Estate, old: str, new: str) -> list[str]:
+    """Raise unless each file that a service stops reading has a copy that it reads instead.
+
+    A path with the name in it may lead to other files now. That may change no value today, but the
+    next edit to the old file would reach no cluster.
+    Returns the files that no service reads any more. Services that are switched off count too.
+    """
+    read = before.spec.source.read
+    problems = Problems()
+    old_scopes, new_scopes = _scopes(before), _scopes(after)
+    dropped_anywhere: set[str] = set()
+    read_anywhere: set[str] = set()
+    for key, scope in new_scopes.items():
+        if key not in old_scopes:
+            continue
+        old_files, new_files = _listed_files(before, old_scopes[key]), _listed_files(after, scope)
+        dropped = [path for path in old_files if path not in new_files]
+        gained = [path for path in new_files if path not in old_files]
+        dropped_anywhere.update(dropped)
+        read_anywhere.update(new_files)
+        if list(map(read, dropped)) == list(map(read, gained)):
+            continue
+        if dropped:
+            message = f"{some(dropped)} would no longer be read, since the path has the name in it"
+            old_name = re.compile(rf"(?<![a-z0-9]){re.escape(old)}(?![a-z0-9])")
+            copies = some(old_name.sub(new, path) for path in dropped)
+            help = f"first make a copy as {copies}, or write the old name out in the path"
+        else:
+            message = f"{some(gained)} would be read too, since the path has the name in it"
+            help = "move it away first, or choose another name"
+        service = old_scopes[key].service
+        cluster = old_scopes[key].parent.cluster.name
+        problems.error(message, service.place, help, service=service.name, cluster=cluster)
+    problems.raise_errors()
+    return sorted(dropped_anywhere - read_anywhere)
+
+
+def _scopes(estate: Estate) -> dict[tuple[str, str], ServiceScope]:
+    """Each service on each cluster, by the names they are installed as, which no rename changes."""
+    scopes = {}
+    for cluster in estate.spec.clusters.values():
+        cluster_scope = estate.scope(cluster.name)
+        for service in estate.spec.services.values():
+            if scope := cluster_scope.service(service.name):
+                scopes[cluster.installed_as, service.installed_as] = scope
+    return scopes
+
+
+def _listed_files(estate: Estate, scope: ServiceScope) -> list[str]:
+    """The values files and manifests that a service lists, in their order."""
+    plan = scope.plan
+    files = estate.layers.files
+    paths: list[str] = []
+    for listing in (*plan.values, *plan.manifests, *plan.manifests_before):
+        if not isinstance(listing, FileList):
+            continue
+        with suppress(GitopsmithError, InvalidReference, Undefined):  # it is switched off
+            if listing.key == "valuesFiles":
+                paths += [term.open(scope).node.file.name for term in files.values(listing, scope)]
+            else:
+                objects = files.objects(listing.key, listing.term.evaluate(scope))
+                paths += [slot.rpartition("#")[0] for slot, _ in objects if slot]
+    return list(dict.fromkeys(paths))

@@ -1,97 +1,201 @@
-"""`set`: give new values to some of a service's settings, or to shared keys."""
+"""`set` and `unset`: change a service's settings, or shared values, in some layers."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gitopsmith.commands.edit.allowances import NO_ALLOWANCES, Allowances
-from gitopsmith.commands.edit.assignments import parse_all, setting_shape
+from gitopsmith.base.yaml.read import Node
+from gitopsmith.commands.edit.allowances import NO_ALLOWANCES, Allowances, try_out_values
+from gitopsmith.commands.edit.assignments import parse_assignments, setting_shape
 from gitopsmith.commands.edit.draft import Draft
-from gitopsmith.commands.edit.meant import try_out_values
 from gitopsmith.commands.edit.no_effect import (
     refuse_outranked,
     refuse_unread_shared,
     refuse_unread_value,
 )
-from gitopsmith.commands.edit.patch import Patch
-from gitopsmith.commands.edit.placement import patches_for
-from gitopsmith.commands.edit.proof import Edit, prove
-from gitopsmith.commands.edit.shared import (
-    SharedEdit,
-    below_shared,
-    bodies_up_to,
-    refuse_other_list,
-    shared_layers_named,
+from gitopsmith.commands.edit.patch import ABSENT, Patch, descend, has_list_at, is_index, without
+from gitopsmith.commands.edit.placement import (
+    SettingLine,
+    ValuesFiles,
+    removal_patches,
     shared_patches,
+    value_patches,
 )
+from gitopsmith.commands.edit.proof import Edit, prove_arrival, prove_no_side_effects
 from gitopsmith.commands.edit.value_edit import (
+    BY_HAND,
+    SharedEdit,
     ValueEdit,
+    bodies_up_to,
+    body_of,
     deployed,
-    layers_named,
     service_named,
-    whole,
+    settings_tree,
 )
+from gitopsmith.problems.problem import GitopsmithError, error, some
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.resolve.pins import as_committed
+from gitopsmith.spec.model import Intersection, Spec, layer_name
+from gitopsmith.spec.references import KeyPath, parse_path
 
 
 def set_values(
     draft: Draft,
     name: str,
-    arguments: Sequence[str],
+    settings: Sequence[str],
     on: Sequence[str],
     allow: Allowances = NO_ALLOWANCES,
 ) -> None:
+    """Set each `KEY=VALUE` in a service or, with `on`, in its overrides for those layers."""
     estate = draft.before
-    service, assignments = service_named(estate.spec, name), parse_all(arguments, allow.literal)
-    everywhere, edits = list(map(whole, deployed(estate, service, list(estate.clusters)))), []
-    for layer in layers_named(on):
+    service = service_named(estate.spec, name)
+    assignments = parse_assignments(settings, allow.literal)
+    everywhere = list(map(settings_tree, deployed(estate, service, estate.clusters)))
+    edits = []
+    for layer in _layers_named(on):
         clusters = estate.spec.members(layer)
-        here = list(map(whole, deployed(estate, service, clusters)))
+        here = list(map(settings_tree, deployed(estate, service, clusters)))
         for assignment in assignments:
             data = assignment.data(here, everywhere, setting_shape(assignment.path))
             edit = ValueEdit(service, layer, clusters, assignment.path, data)
             edits.append(_with_lasting_pin(edit, estate))
-    _write_and_prove(draft, edits, patches_for(draft, edits), allow)
+    _write_and_prove(draft, edits, value_patches(draft, edits), allow)
 
 
-def set_shared(
-    draft: Draft, arguments: Sequence[str], on: Sequence[str], allow: Allowances
-) -> None:
-    spec, edits = draft.before.spec, []
+def set_shared(draft: Draft, settings: Sequence[str], on: Sequence[str], allow: Allowances) -> None:
+    """Set each `shared.KEY=VALUE` at the top level or, with `on`, in those groups or clusters."""
+    spec = draft.before.spec
     everywhere = [spec.node, *(scope.node for scope in spec.scopes)]
-    for layer in shared_layers_named(spec, on):
+    edits = []
+    for layer in _shared_layers_named(spec, on):
         bodies = bodies_up_to(spec, layer)
-        for assignment in parse_all(arguments, allow.literal):
-            refuse_other_list(bodies, below_shared(assignment.path))
+        for assignment in parse_assignments(settings, allow.literal):
+            _refuse_inherited_list(bodies, _below_shared(assignment.path))
             data = assignment.data(bodies[-1:], everywhere)
             edits.append(SharedEdit(layer, assignment.path, data))
-    _write_and_prove(draft, edits, shared_patches(draft.before, edits), allow)
+    _write_and_prove(draft, edits, shared_patches(spec, edits), allow)
+
+
+def unset_values(draft: Draft, name: str, keys: Sequence[str], on: Sequence[str]) -> None:
+    """Take keys out of a service or its overrides, or out of the values files that those list."""
+    spec = draft.before.spec
+    service = service_named(spec, name)
+    paths = list(map(parse_path, keys))
+    values_files = ValuesFiles(draft)
+    edits, lines = [], []
+    in_files: dict[str, tuple[Node, list[Sequence[str]]]] = {}  # each file's root, and what goes
+    for layer in _layers_named(on):
+        for path in paths:
+            setting_shape(path)  # raises if it is not a setting
+            edit = ValueEdit(service, layer, spec.members(layer), path, ABSENT)
+            edits.append(edit)
+            if (line := SettingLine(name, layer, path)).find(spec):
+                lines.append(line)
+            elif roots := values_files.to_edit_in_layer(edit):
+                for file, root in roots.items():
+                    in_files.setdefault(file, (root, []))[1].append(path[1:])
+            else:
+                layers = ["", *service.bodies[-1].overrides]
+                holders = [other for other in layers if SettingLine(name, other, path).find(spec)]
+                raise _not_set(path, layer, holders)
+    file_patches = {file: without(root, going) for file, (root, going) in in_files.items()}
+    after = draft.try_out(removal_patches(spec, lines) | file_patches)
+    for line in lines:
+        if not is_index(line.path[-1]):  # in a list, the next item takes the place
+            _refuse_if_still_set(line.path, line.find(after.spec))
+    prove_no_side_effects(draft, edits)
+
+
+def unset_shared(draft: Draft, keys: Sequence[str], on: Sequence[str]) -> None:
+    spec = draft.before.spec
+    paths = [_below_shared(parse_path(key)) for key in keys]
+    layers = _shared_layers_named(spec, on)
+    edits = [SharedEdit(layer, path, ABSENT) for layer in layers for path in paths]
+    for layer, path, _ in edits:
+        if not descend(body_of(spec, layer), path):
+            names = ["", *(scope.name for scope in spec.scopes)]
+            holders = [name for name in names if descend(body_of(spec, name), path)]
+            raise _not_set(path, layer, holders)
+    after = draft.try_out(shared_patches(spec, edits))
+    prove_no_side_effects(draft, edits)
+    for layer, path, _ in edits:
+        _refuse_if_still_set(path, descend(body_of(after.spec, layer), path))
 
 
 def _write_and_prove(
     draft: Draft, edits: Sequence[Edit], patches: dict[str, Patch], allow: Allowances
 ) -> None:
     """Put the patches into the draft. Raise unless each value arrives, is read and takes effect."""
-    after = try_out_values(draft, patches, allow.comments)
-    prove(draft, edits, after, allow_partial=allow.partial)
+    after = try_out_values(draft, patches, allow)
+    prove_arrival(draft, edits, allow.partial)
+    prove_no_side_effects(draft, edits)
     if not allow.unused:
         for edit in edits:
             if isinstance(edit, SharedEdit):
                 refuse_unread_shared(edit.path, after.spec.members(edit.layer), after)
             else:
-                refuse_unread_value(after, edit.service.name, edit.clusters, edit.path)
+                refuse_unread_value(edit, after)
     if not allow.partial:
-        refuse_outranked(draft, after, [edit.path for edit in edits])
+        refuse_outranked(draft, [edit.path for edit in edits])
 
 
 def _with_lasting_pin(edit: ValueEdit, estate: Estate) -> ValueEdit:
-    """For a chart of this repo, `chart.ref=HEAD` stands for what is committed now."""
-    charts = {each.settings.local_chart: each for each in edit.deployments(estate)}
-    paths = {each and each.path for each in charts}
-    if (edit.path, edit.data) != (("chart", "ref"), "HEAD") or len(paths) != 1:
+    """The edit, with `chart.ref=HEAD` of a chart in this repo turned into what is committed now."""
+    if edit.path != ("chart", "ref") or edit.data != "HEAD":
         return edit
-    chart, deployment = charts.popitem()
+    by_chart = {target.settings.local_chart: target for target in edit.deployments(estate)}
+    if len({chart and chart.path for chart in by_chart}) != 1:
+        return edit
+    chart, deployment = by_chart.popitem()
     if chart is None:
         return edit
     place = deployment.settings.value.at("chart").place
     return replace(edit, data=as_committed(estate.spec, chart.path, "HEAD", place).ref)
+
+
+def _layers_named(on: Sequence[str]) -> list[str]:
+    """The layers that `--on` names. Without any, that is "", the layer of all clusters."""
+    if "" in on:
+        raise error("--on is empty", help="name a group or a cluster, or leave it out")
+    return list(dict.fromkeys(map(layer_name, on or [""])))
+
+
+def _shared_layers_named(spec: Spec, on: Sequence[str]) -> list[str]:
+    """The layers that `--on` names. Raises for one that cannot have shared values."""
+    layers = _layers_named(on)
+    for layer in layers:
+        spec.members(layer)  # raises for an unknown name
+        if isinstance(layer, Intersection):
+            raise error(f"{layer} has no shared values", help="name one group, or a cluster")
+    return layers
+
+
+def _below_shared(path: KeyPath) -> KeyPath:
+    """The path itself. Raises unless it leads to a key below `shared`."""
+    if path[0] != "shared" or not path[1:]:
+        help = "for a service's setting, give the service's name first"
+        raise error(f"{path} is not a key below shared", help=help)
+    return path
+
+
+def _refuse_inherited_list(bodies: list[Node], path: KeyPath) -> None:
+    """Raise if the path leads into a list of which the edited layer, the last, lacks items."""
+    for depth in range(2, len(path)):
+        parent = KeyPath(path[:depth])
+        in_layer = descend(bodies[-1], parent)
+        has_whole_list = in_layer and isinstance(in_layer.data, list) and not in_layer.tag
+        if not has_whole_list and has_list_at(bodies, parent):
+            help = f"lists do not merge: give the whole list, as {parent}:='[a, b]'"
+            raise error(f"{path} is inside a list", help=help)
+
+
+def _not_set(path: KeyPath, layer: str, holders: list[str]) -> GitopsmithError:
+    """The error for a key that `layer` does not have. `holders` are the layers that have it."""
+    ways = [f"with --on {name}" if name else "without --on" for name in holders]
+    help = f"unset it {some(ways, 6).replace(' and ', ' or ')}" if ways else ""
+    where = f"on {layer}" if layer else "for all clusters"
+    return error(f"{path} is not set {where}", help=help or "`gitopsmith explain` finds its line")
+
+
+def _refuse_if_still_set(path: KeyPath, node: Node | None) -> None:
+    if node:
+        raise error(f"{path} comes through a merge key", node.place, BY_HAND)

@@ -1,18 +1,23 @@
-"""A value that a service should get, and how to find what a deployment has at its key."""
+"""New values for a service or for `shared`, and how to find what a deployment has at a key."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from gitopsmith.analysis.trace.definitions import shared_layer_above
 from gitopsmith.analysis.versions.slots import in_kustomization
+from gitopsmith.base import trees
 from gitopsmith.base.place import Place
+from gitopsmith.base.yaml.read import Node
 from gitopsmith.commands.edit.fragments import SpecText
 from gitopsmith.commands.edit.patch import ABSENT, descend
 from gitopsmith.problems.problem import error, suggest
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.value import Value, build
-from gitopsmith.spec.model import Cluster, Service, Spec, layer_name
+from gitopsmith.spec.model import Cluster, Service, Spec
 from gitopsmith.spec.references import KeyPath, Reference, parse
+
+BY_HAND = "make the change by hand"
 
 
 class Miss(NamedTuple):
@@ -20,15 +25,15 @@ class Miss(NamedTuple):
 
     place: Place  # of what it gets instead
     hidden_by: str | None  # the higher layer that sets the key too
-    on: dict[str, str]
+    on: dict[str, str]  # whom it hits, as `Problems.error` takes that
 
 
 @dataclass(frozen=True, eq=False)
 class ValueEdit:
-    """`layer` is a group or cluster, or "" for the service itself. `clusters` should get `data`."""
+    """New `data` for one key of a service, which its deployments on `clusters` should get."""
 
     service: Service
-    layer: str
+    layer: str  # the group or cluster of an override, or "" for the service itself
     clusters: Sequence[str]
     path: KeyPath
     data: object
@@ -38,9 +43,12 @@ class ValueEdit:
         return deployed(estate, self.service, self.clusters)
 
     def reached(self, estate: Estate) -> list[Deployment]:
-        """Those of the deployments where no higher override stands in the way."""
-        found = self.deployments(estate)
-        return [each for each in found if not override_above(each, self.path, self.layer)]
+        """The deployments on which no higher override hides the edit."""
+        return [
+            deployment
+            for deployment in self.deployments(estate)
+            if not override_above(deployment, self.path, self.layer)
+        ]
 
     def misses(self, estate: Estate) -> list[Miss]:
         """The deployments that have something else."""
@@ -53,15 +61,48 @@ class ValueEdit:
         return misses
 
 
+class SharedEdit(NamedTuple):
+    """New `data` for a key whose `path` starts with `shared`."""
+
+    layer: str  # a group or a cluster, or "" for the top level
+    path: KeyPath
+    data: object
+
+    def misses(self, estate: Estate) -> list[Miss]:
+        """The clusters on which a higher layer has something else."""
+        misses = []
+        for cluster in estate.spec.members(self.layer):
+            if above := shared_layer_above(estate, cluster, self.layer, self.path, self.data):
+                body = body_of(estate.spec, above)
+                higher = descend(body, self.path)
+                if not higher or repr(higher.plain()) != repr(self.data):
+                    nearest, _ = trees.descend(body, self.path, trees.children)
+                    misses.append(Miss(nearest.place, above, {"cluster": cluster}))
+        return misses
+
+
+def body_of(spec: Spec, layer: str) -> Node:
+    """The node that holds a layer's `shared`."""
+    return (spec.groups.get(layer) or spec.clusters[layer]).node if layer else spec.node
+
+
+def bodies_up_to(spec: Spec, layer: str) -> list[Node]:
+    """The bodies of a layer and of those below it on its first cluster, lowest first."""
+    if not layer:
+        return [spec.node]
+    names = ["", *spec.clusters[spec.members(layer)[0]].layers]
+    return [body_of(spec, name) for name in names[: names.index(layer) + 1]]
+
+
 def service_named(spec: Spec, name: str) -> Service:
-    """Its definition."""
+    """The definition with this name. Raises for an unknown name, and for that of an instance."""
     if name in spec.definitions:
         return spec.definitions[name]
     if name not in spec.services:
         raise error(f"{name} is not a service", help=suggest(name, spec.definitions))
     instance = spec.services[name]
     assert instance.for_each
-    help = f"to change all of them, name {instance.definition}. {home_of_values(instance)}"
+    help = f"to change all of them, name {instance.definition}. {help_for_instance(instance)}"
     message = f"{name} is an instance of {instance.definition}"
     raise error(message, instance.for_each.place, help)
 
@@ -73,8 +114,8 @@ def cluster_named(spec: Spec, name: str) -> Cluster:
     return spec.clusters[name]
 
 
-def home_of_values(instance: Service) -> str:
-    """Where to put what one instance has of its own."""
+def help_for_instance(instance: Service) -> str:
+    """A sentence that tells where to put a value that only one instance should have."""
     assert instance.for_each
     parts = parse(instance.for_each)
     holder = parts[0].path if parts and isinstance(parts[0], Reference) else ("forEach",)
@@ -82,18 +123,11 @@ def home_of_values(instance: Service) -> str:
     return f"A value of its own belongs under {path}, where << each.value.… >> finds it"
 
 
-def layers_named(on: Sequence[str]) -> list[str]:
-    """Those of `--on`. Without any, it is "", the layer of all clusters."""
-    if "" in on:
-        raise error("--on is empty", help="name a group or a cluster, or leave it out")
-    return list(dict.fromkeys(map(layer_name, on or [""])))
-
-
-def deployed(estate: Estate, service: Service, clusters: Sequence[str]) -> list[Deployment]:
-    """Of a definition: with `forEach`, those of all its instances."""
+def deployed(estate: Estate, service: Service, clusters: Iterable[str]) -> list[Deployment]:
+    """The deployments of a definition on some clusters: with `forEach`, of all its instances."""
     names = estate.spec.made_by[service.definition]
-    found = (estate.clusters[cluster].get(name) for cluster in clusters for name in names)
-    return [each for each in found if each]
+    candidates = (estate.clusters[cluster].get(name) for cluster in clusters for name in names)
+    return list(filter(None, candidates))
 
 
 def override_above(deployment: Deployment, path: KeyPath, layer: str) -> str | None:
@@ -109,20 +143,19 @@ def override_above(deployment: Deployment, path: KeyPath, layer: str) -> str | N
 
 def nearest_value(deployment: Deployment, path: KeyPath) -> Value:
     """The key's value, or else the last one on the way to it."""
-    found = (value_at(deployment, path[:depth]) for depth in range(len(path), 0, -1))
-    return next(filter(None, found), deployment.settings.value)
+    values = (value_at(deployment, path[:depth]) for depth in range(len(path), 0, -1))
+    return next(filter(None, values), deployment.settings.value)
 
 
-def whole(deployment: Deployment) -> Value:
+def settings_tree(deployment: Deployment) -> Value:
     """The settings, with the values and the objects in place of the files that hold them."""
     settings = deployment.settings.value
     data = settings.data | {"values": deployment.values}
     lists = {"manifests": deployment.manifests, "manifestsBefore": deployment.manifests_before}
     for key, manifests in lists.items():
         if manifests:
-            data[key] = Value(
-                [manifest.body for manifest in manifests], settings.node, settings.layer
-            )
+            bodies = [manifest.body for manifest in manifests]
+            data[key] = Value(bodies, settings.node, settings.layer)
     if kustomization := deployment.settings.kustomization:
         images = {slot.name: str(slot.image) for slot in in_kustomization(kustomization)}
         data["kustomizeImages"] = build(images, settings.at("kustomize").node, settings.layer)
@@ -141,13 +174,13 @@ def plain(value: Value | None) -> object:
     return ABSENT if value is None else value.plain()
 
 
-def holds(found: Value | None, wanted: object) -> bool:
-    """Equal in data and in type. A map may have more keys, from lower layers."""
-    if found is None or wanted is ABSENT:
-        return found is None and wanted is ABSENT
+def holds(value: Value | None, wanted: object) -> bool:
+    """Whether a value has the wanted data and type. A map may have more keys, from lower layers."""
+    if value is None or wanted is ABSENT:
+        return value is None and wanted is ABSENT
     if isinstance(wanted, SpecText):  # whatever it comes to
-        return found.node.text.replace("| typed >>", ">>") == wanted.replace("| typed >>", ">>")
-    data = found.data
+        return value.node.text.replace("| typed >>", ">>") == wanted.replace("| typed >>", ">>")
+    data = value.data
     if isinstance(wanted, dict) and isinstance(data, dict):
         return all(holds(data.get(key), item) for key, item in wanted.items())
     if isinstance(wanted, list) and isinstance(data, list):

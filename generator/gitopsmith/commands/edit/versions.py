@@ -8,7 +8,7 @@ from gitopsmith.analysis.versions.running import CHART_VERSION_KEYS, versions
 from gitopsmith.analysis.versions.slots import version_at
 from gitopsmith.base.place import Place
 from gitopsmith.commands.edit.patch import ABSENT, child
-from gitopsmith.commands.edit.value_edit import plain, value_at
+from gitopsmith.commands.edit.value_edit import BY_HAND, plain, value_at
 from gitopsmith.kube.image import image_name, is_image_version, item_name, names_an_image
 from gitopsmith.problems.problem import GitopsmithError, Problem, Problems, error
 from gitopsmith.resolve.estate import Deployment
@@ -20,7 +20,6 @@ from gitopsmith.spec.model import Spec
 from gitopsmith.spec.references import KeyPath
 
 Versions = dict[KeyPath, object]
-BY_HAND = "make the change by hand"
 STAYS = "stays"  # the kind of a warning that names what cannot be moved
 
 
@@ -28,10 +27,13 @@ class ReleaseOrigin:
     """Where versions come from: other clusters or, with a `revision`, that commit."""
 
     def __init__(self, spec: Spec, warnings: Problems, revision: str = "") -> None:
-        self._spec, self.warnings, self.revision = spec, warnings, revision
+        self._spec = spec
+        self._warnings = warnings
+        self.revision = revision
         self._committed: dict[str, LocalChart] = {}
 
     def name_of(self, source: Deployment) -> str:
+        """What a message calls a source: its commit, or else its cluster."""
         return self.revision[:8] or source.cluster.name
 
     def pinned(self, chart: LocalChart, place: Place) -> LocalChart:
@@ -39,17 +41,18 @@ class ReleaseOrigin:
         if chart.ref:
             return chart
         if chart.path not in self._committed:
-            found = as_committed(self._spec, chart.path, self.revision or "HEAD", place)
-            self._committed[chart.path] = found
-            if found.files != chart.files and not self.revision:
+            committed = as_committed(self._spec, chart.path, self.revision or "HEAD", place)
+            self._committed[chart.path] = committed
+            if committed.files != chart.files and not self.revision:
                 message = f"{chart.path} has changes that are not committed, and those stay behind"
                 help = "commit and push them, and then promote again"
-                self.warnings.add(Problem(message, place, help, "warning", STAYS))
+                self._warnings.add(Problem(message, place, help, "warning", STAYS))
         return self._committed[chart.path]
 
     def leave(self, what: object, target: Deployment, place: Place, reason: str, help: str) -> None:
+        """Warn that something of a target differs from its source, and cannot be moved."""
         problem = Problem(f"{what} stays: {reason}", place, help, "warning", STAYS)
-        self.warnings.add(problem, **target.on)
+        self._warnings.add(problem, **target.on)
 
 
 class VersionComparison:
@@ -61,19 +64,19 @@ class VersionComparison:
         self._wanted: Versions = {}
 
     def wanted(self, keys: Sequence[KeyPath]) -> Versions:
-        """By the target's own paths. ABSENT stands for a key that must go."""
-        self._chart()
-        self._images(self._source.values, self._target.values, ("values",))
+        """The versions and `keys` that the target should have, by its paths. ABSENT ones must go."""
+        self._compare_charts()
+        self._compare_images(self._source.values, self._target.values, ("values",))
         for path in keys:
             if new := value_at(self._source, path):
-                self._whole(new, value_at(self._target, path), path)
+                self._copy_whole(new, value_at(self._target, path), path)
         return self._wanted
 
-    def _chart(self) -> None:
+    def _compare_charts(self) -> None:
         new, old = self._source.settings.chart or {}, self._target.settings.chart or {}
-        ours, theirs = self._source.settings.local_chart, self._target.settings.local_chart
-        if ours and theirs:
-            self._local_chart(ours, theirs)
+        new_local, old_local = self._source.settings.local_chart, self._target.settings.local_chart
+        if new_local and old_local:
+            self._compare_local_charts(new_local, old_local)
             return
         # The repo may be each environment's own mirror.
         is_same = chart_form(new) == chart_form(old) and new.get("name") == old.get("name")
@@ -83,7 +86,8 @@ class VersionComparison:
             elif new.get(key) != old.get(key) or (key in new and not is_same):
                 self._leave_chart()
 
-    def _local_chart(self, new: LocalChart, old: LocalChart) -> None:
+    def _compare_local_charts(self, new: LocalChart, old: LocalChart) -> None:
+        """Want a ref for a chart of this repo, if one side is pinned or the past ran another."""
         if new.path != old.path:
             if new.files != old.files:
                 self._leave_chart()
@@ -97,7 +101,8 @@ class VersionComparison:
         chart = self._target.settings.value.at("chart")
         self._leave(["chart"], chart, f"{self._source_name} has another one")
 
-    def _images(self, new: Value | None, old: Value | None, path: tuple[str, ...]) -> None:
+    def _compare_images(self, new: Value | None, old: Value | None, path: tuple[str, ...]) -> None:
+        """Walk two maps or lists of values in step, and compare each image version in them."""
         if not (new and old) and names_an_image(new or old):
             return  # an image that only one side runs belongs to that environment
         if old and _are_other_images(new, old):
@@ -106,34 +111,34 @@ class VersionComparison:
         if old and not new and self._origin.revision and _holds_only_versions(old, path):
             self._wanted[KeyPath(path)] = ABSENT  # or an empty map would be left
             return
-        for step, new_item, old_item in _pairs(new, old):
+        for step, new_item, old_item in _paired_children(new, old):
             item_path = KeyPath((*path, step))
             if (either := new_item or old_item) and isinstance(either.data, dict | list):
-                self._images(new_item, old_item, item_path)
+                self._compare_images(new_item, old_item, item_path)
             else:
-                self._scalar(new_item, old_item, item_path, parents=(new, old))
+                self._compare_scalars(new_item, old_item, item_path, parents=(new, old))
 
-    def _scalar(
+    def _compare_scalars(
         self, new: Value | None, old: Value | None, path: KeyPath, parents: Sequence[Value | None]
     ) -> None:
         new_image, old_image = version_at(path, new, parents), version_at(path, old, parents)
         if not (new_image and old_image):
             return
         if not new_image.name:
-            self._lone_version(new, old, path, new_parent=parents[0])
+            self._compare_lone_versions(new, old, path, new_parent=parents[0])
         elif new and old and new_image.version != old_image.version:
             if new_image.short_name != old_image.short_name:
                 self._leave(path, old, f"{self._source_name} runs another image")
-            elif self._source_name in new_image.version and self._is_of_its_cluster(new):
+            elif self._source_name in new_image.version and self._comes_from_source_cluster(new):
                 self._leave(path, new, f"it is made from the name or labels of {self._source_name}")
             else:
                 self._wanted[path] = old_image.name + new_image.version
 
-    def _lone_version(
+    def _compare_lone_versions(
         self, new: Value | None, old: Value | None, path: KeyPath, new_parent: Value | None
     ) -> None:
-        """Move a tag or a digest that has a key of its own."""
-        if new and self._is_of_its_cluster(new) and not self._origin.revision:
+        """Compare a tag or a digest that has a key of its own."""
+        if new and self._comes_from_source_cluster(new) and not self._origin.revision:
             self._leave(path, new, f"it is made from the name or labels of {self._source_name}")
         elif new:
             self._wanted[path] = new.plain()
@@ -144,21 +149,22 @@ class VersionComparison:
             else:
                 self._leave(path, old, f"{self._source_name} does not set it")
 
-    def _whole(self, new: Value | None, old: Value | None, path: KeyPath) -> None:
+    def _copy_whole(self, new: Value | None, old: Value | None, path: KeyPath) -> None:
+        """Want all that the source has at a path, in place of any versions that lie within it."""
         if new and old and isinstance(new.data, dict) and isinstance(old.data, dict):
-            for step, ours, theirs in _pairs(new, old):
-                self._whole(ours, theirs, KeyPath((*path, step)))
+            for step, new_item, old_item in _paired_children(new, old):
+                self._copy_whole(new_item, old_item, KeyPath((*path, step)))
         elif new and new.varies_by & LIVE:
             raise error(f"{path} holds a live value", new.place, "copy it by hand")
         elif not any(path[:depth] in self._wanted for depth in range(1, len(path))):
-            inside = [each for each in self._wanted if each[: len(path)] == path]
-            for each in inside:
-                del self._wanted[each]
+            for inner_path in [key for key in self._wanted if key[: len(path)] == path]:
+                del self._wanted[inner_path]
             self._wanted[path] = plain(new)
 
-    def _is_of_its_cluster(self, value: Value) -> bool:
-        own = value.layer.kind == "cluster" and value.layer.name == self._source.cluster.name
-        return own or any(map(self._is_of_its_cluster, value.sources))
+    def _comes_from_source_cluster(self, value: Value) -> bool:
+        if value.layer.kind == "cluster" and value.layer.name == self._source.cluster.name:
+            return True
+        return any(map(self._comes_from_source_cluster, value.sources))
 
     def _leave(self, path: Sequence[str], value: Value, reason: str) -> None:
         help = "use `gitopsmith set` if it should change"
@@ -168,6 +174,7 @@ class VersionComparison:
 def disagreement(
     source: Deployment, other: Deployment, target: Deployment, what: object
 ) -> GitopsmithError:
+    """The error for two sources of one target that differ in `what`."""
     if source.service is not other.service:
         message = f"{source.service.name} and {other.service.name} differ in {what}"
         return error(f"{message}, so {target.service.name} has none to follow", help=BY_HAND)
@@ -176,10 +183,10 @@ def disagreement(
     return error(message, help="name one of them with --from")
 
 
-def distinct(sources: list[Deployment], keys: Sequence[KeyPath] = ()) -> list[Deployment]:
+def distinct_sources(sources: list[Deployment], keys: Sequence[KeyPath] = ()) -> list[Deployment]:
     """One source for each set of versions and `keys`, so that only that one need be compared."""
 
-    def offer(source: Deployment) -> str:
+    def fingerprint(source: Deployment) -> str:
         chart = {key: text for key, text in (source.settings.chart or {}).items() if key != "repo"}
         slots = [
             (slot.label, slot.image.short_name, slot.version, slot.value is None)
@@ -187,31 +194,31 @@ def distinct(sources: list[Deployment], keys: Sequence[KeyPath] = ()) -> list[De
         ]
         return repr((chart, slots, [plain(value_at(source, path)) for path in keys]))
 
-    return list({offer(source): source for source in sources}.values())
+    return list({fingerprint(source): source for source in sources}.values())
 
 
 def _are_other_images(one: Value | None, other: Value) -> bool:
-    """`api-staging` and `api` may well be one image, in each environment's own repository."""
+    """Whether two maps name images with no word in common. `api-staging` may well be `api`."""
     if not (child(one, "repository") and child(other, "repository")):
         return False
-    first, second = (set(re.findall("[a-z0-9]+", image_name(each))) for each in (one, other))
+    first, second = (set(re.findall("[a-z0-9]+", image_name(side))) for side in (one, other))
     return bool(first and second and first.isdisjoint(second))
 
 
 def _holds_only_versions(value: Value, path: tuple[str, ...]) -> bool:
-    return all(is_image_version(at, []) for at, _ in value.leaves(path))
+    return all(is_image_version(leaf_path, []) for leaf_path, _ in value.leaves(path))
 
 
-def _pairs(
+def _paired_children(
     new: Value | None, old: Value | None
 ) -> Iterator[tuple[str, Value | None, Value | None]]:
     """The entries of two maps, or the items that two lists have in common, by name or by place."""
-    ours = new.data if new else {}
-    theirs = old.data if old else {}
-    if isinstance(ours, dict) and isinstance(theirs, dict):
-        yield from ((key, ours.get(key), theirs.get(key)) for key in ours | theirs)
-    elif isinstance(ours, list) and isinstance(theirs, list):
-        named = {item_name(item) or index: item for index, item in enumerate(ours)}
-        for index, item in enumerate(theirs):
+    new_data = new.data if new else {}
+    old_data = old.data if old else {}
+    if isinstance(new_data, dict) and isinstance(old_data, dict):
+        yield from ((key, new_data.get(key), old_data.get(key)) for key in new_data | old_data)
+    elif isinstance(new_data, list) and isinstance(old_data, list):
+        named = {item_name(item) or index: item for index, item in enumerate(new_data)}
+        for index, item in enumerate(old_data):
             if counterpart := named.get(item_name(item) or index):
                 yield str(index), counterpart, item
