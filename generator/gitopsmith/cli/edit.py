@@ -3,34 +3,20 @@
 Each imports its work only when it runs, which keeps `--help` quick.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from functools import wraps
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from functools import partial, wraps
+from typing import Any
 
 import click
 
+from gitopsmith.cli import options
 from gitopsmith.cli.generate import print_change
-from gitopsmith.cli.options import (
-    Command,
-    complete_cluster,
-    complete_group,
-    complete_layer,
-    complete_service,
-    reads_spec,
-    writes_repo,
-)
 from gitopsmith.cli.progress import progress
 from gitopsmith.cli.terminal import paint, report, say
 from gitopsmith.problems.problem import printable, some
 
-if TYPE_CHECKING:
-    from gitopsmith.commands.edit.draft import Effect
-    from gitopsmith.output.change import Change
-
-_LAYER: dict[str, Any] = {"metavar": "GROUP_OR_CLUSTER", "shell_complete": complete_layer}
+_COMMON_OPTIONS = ("output", "engine", "force", "allow_removal", "dry_run")
+_LAYER: dict[str, Any] = {"metavar": "GROUP_OR_CLUSTER", "shell_complete": options.complete_layer}
 
 _on = click.option("--on", multiple=True, help="Only there. Repeatable.", **_LAYER)
 _allows_partial = click.option(
@@ -39,22 +25,13 @@ _allows_partial = click.option(
 _keeps_rules = click.option(
     "--keep-rules", is_flag=True, help="Leave the spec's rules as they are: they fit the new name."
 )
-_allows_unused = click.option(
-    "--allow-unused", is_flag=True, help="Accept a value that nothing reads yet."
-)
-_allows_mistakes = click.option(
-    "--allow",
-    "mistakes",
-    multiple=True,
-    metavar="NAME",
-    help="Write the comment `# gitopsmith: allow-NAME` where a new value needs it. Repeatable.",
-)
 
 
-def _edits_spec(command: Command) -> Command:
+def _edits_spec(command: options.Command) -> options.Command:
     """Adds the options that every edit has."""
     help = "Say what would change, and write nothing."
-    return reads_spec(writes_repo(click.option("--dry-run", is_flag=True, help=help)(command)))
+    command = click.option("--dry-run", is_flag=True, help=help)(command)
+    return options.reads_spec(options.writes_repo(command))
 
 
 def _takes_values(command: Callable[..., None]) -> Callable[..., None]:
@@ -62,18 +39,22 @@ def _takes_values(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def with_allow(
-        literal: bool, allow_unused: bool, mistakes: tuple[str, ...], **options: Any
+        literal: bool, allow_unused: bool, mistakes: tuple[str, ...], **arguments: Any
     ) -> None:
-        from gitopsmith.commands.edit.allowances import Allowances
+        from gitopsmith.commands.edit.draft import Allowances
 
-        partial = options.pop("allow_partial", False)  # only `set` has it
-        command(allow=Allowances(partial, allow_unused, literal, mistakes), **options)
+        allow_partial = arguments.pop("allow_partial", False)  # only `set` has it
+        command(allow=Allowances(allow_partial, allow_unused, literal, mistakes), **arguments)
 
+    help = "Write the comment `# gitopsmith: allow-NAME` where a new value needs it. Repeatable."
+    mistakes = click.option("--allow", "mistakes", multiple=True, metavar="NAME", help=help)
+    help = "Accept a value that nothing reads yet."
+    unused = click.option("--allow-unused", is_flag=True, help=help)
     help = "Write << … >> in a value as plain text, not as a reference."
     literal = click.option("--literal", is_flag=True, help=help)
     # This is the default, and scripts may still say so.
     references = click.option("--references", is_flag=True, hidden=True, expose_value=False)
-    return literal(references(_allows_unused(_allows_mistakes(with_allow))))
+    return literal(references(unused(mistakes(with_allow))))
 
 
 @click.group()
@@ -88,18 +69,18 @@ def add() -> None:
     "groups",
     multiple=True,
     metavar="GROUP",
-    shell_complete=complete_group,
+    shell_complete=options.complete_group,
     help="A group that it is in. Repeat it, lowest first.",
 )
 @click.option("--shared", multiple=True, metavar="KEY=VALUE", help="A shared value. Repeatable.")
 @click.option("--target", metavar="NAME", help="The engine's name for it. Default: NAME.")
 @_takes_values
 @_edits_spec
-def _add_cluster(**options: Any) -> None:
+def _add_cluster(**arguments: Any) -> None:
     """Add a cluster, and regenerate."""
-    from gitopsmith.commands.edit.add import add_cluster
+    from gitopsmith.commands.edit.add_remove import add_cluster
 
-    _run(add_cluster, **options)
+    _run(add_cluster, **arguments)
 
 
 @add.command("service")
@@ -114,25 +95,25 @@ def _add_cluster(**options: Any) -> None:
 @click.option("--only", multiple=True, help="Deploy it only there. Repeatable.", **_LAYER)
 @_takes_values
 @_edits_spec
-def _add_service(**options: Any) -> None:
+def _add_service(**arguments: Any) -> None:
     """Add a service, and regenerate.
 
     Without --chart, it uses the starter chart in charts/app, which is written if it is missing.
     Each KEY=VALUE is a setting, as for `gitopsmith set`.
     """
-    from gitopsmith.commands.edit.add import add_service
+    from gitopsmith.commands.edit.add_remove import add_service
 
-    _run(add_service, **options)
+    _run(add_service, **arguments)
 
 
 @click.command("set")
-@click.argument("service", metavar="[SERVICE]", shell_complete=complete_service)
+@click.argument("service", metavar="[SERVICE]", shell_complete=options.complete_service)
 @click.argument("settings", nargs=-1, metavar="KEY=VALUE...")
 @_on
 @_takes_values
 @_allows_partial
 @_edits_spec
-def set_(service: str, settings: tuple[str, ...], **options: Any) -> None:
+def set_(service: str, settings: tuple[str, ...], **arguments: Any) -> None:
     """Change a service's settings, or a shared value, and regenerate.
 
     KEY is a path such as values.image.tag or chart.version or, without SERVICE, shared.domain.
@@ -141,19 +122,19 @@ def set_(service: str, settings: tuple[str, ...], **options: Any) -> None:
     from gitopsmith.commands.edit.set import set_shared, set_values
 
     if "=" in service:
-        _run(set_shared, settings=(service, *settings), **options)
+        _run(set_shared, settings=(service, *settings), **arguments)
     elif settings:
-        _run(set_values, only_service=service, name=service, settings=settings, **options)
+        _run(set_values, only_service=service, name=service, settings=settings, **arguments)
     else:
         raise click.UsageError("Missing argument 'KEY=VALUE...'.")
 
 
 @click.command()
-@click.argument("service", metavar="[SERVICE]", shell_complete=complete_service)
+@click.argument("service", metavar="[SERVICE]", shell_complete=options.complete_service)
 @click.argument("keys", nargs=-1, metavar="KEY...")
 @_on
 @_edits_spec
-def unset(service: str, keys: tuple[str, ...], **options: Any) -> None:
+def unset(service: str, keys: tuple[str, ...], **arguments: Any) -> None:
     """Take a service's setting, or a shared value, out of one layer, and regenerate.
 
     What lower layers say of the key then holds again.
@@ -161,9 +142,9 @@ def unset(service: str, keys: tuple[str, ...], **options: Any) -> None:
     from gitopsmith.commands.edit.set import unset_shared, unset_values
 
     if service.startswith(("shared.", "shared[")):
-        _run(unset_shared, keys=(service, *keys), **options)
+        _run(unset_shared, keys=(service, *keys), **arguments)
     elif keys:
-        _run(unset_values, only_service=service, name=service, keys=keys, **options)
+        _run(unset_values, only_service=service, name=service, keys=keys, **arguments)
     else:
         raise click.UsageError("Missing argument 'KEY...'.")
 
@@ -174,23 +155,23 @@ def remove() -> None:
 
 
 @remove.command("cluster")
-@click.argument("name", shell_complete=complete_cluster)
+@click.argument("name", shell_complete=options.complete_cluster)
 @_edits_spec
-def _remove_cluster(**options: Any) -> None:
+def _remove_cluster(**arguments: Any) -> None:
     """Remove a cluster with its overrides, and regenerate. It needs --allow-removal."""
-    from gitopsmith.commands.edit.remove import remove_cluster
+    from gitopsmith.commands.edit.add_remove import remove_cluster
 
-    _run(remove_cluster, **options)
+    _run(remove_cluster, **arguments)
 
 
 @remove.command("service")
-@click.argument("name", shell_complete=complete_service)
+@click.argument("name", shell_complete=options.complete_service)
 @_edits_spec
-def _remove_service(**options: Any) -> None:
+def _remove_service(**arguments: Any) -> None:
     """Remove a service, and regenerate. It needs --allow-removal."""
-    from gitopsmith.commands.edit.remove import remove_service
+    from gitopsmith.commands.edit.add_remove import remove_service
 
-    _run(remove_service, **options)
+    _run(remove_service, **arguments)
 
 
 @click.group()
@@ -199,31 +180,31 @@ def rename() -> None:
 
 
 @rename.command("cluster")
-@click.argument("old", shell_complete=complete_cluster)
+@click.argument("old", shell_complete=options.complete_cluster)
 @click.argument("new")
 @_keeps_rules
 @_edits_spec
-def _rename_cluster(**options: Any) -> None:
+def _rename_cluster(**arguments: Any) -> None:
     """Rename a cluster in every file of the spec."""
     from gitopsmith.commands.edit.rename import rename_cluster
 
-    _run(rename_cluster, **options)
+    _run(rename_cluster, **arguments)
 
 
 @rename.command("service")
-@click.argument("old", shell_complete=complete_service)
+@click.argument("old", shell_complete=options.complete_service)
 @click.argument("new")
 @_keeps_rules
 @_edits_spec
-def _rename_service(**options: Any) -> None:
+def _rename_service(**arguments: Any) -> None:
     """Rename a service in every file and reference."""
     from gitopsmith.commands.edit.rename import rename_service
 
-    _run(rename_service, **options)
+    _run(rename_service, **arguments)
 
 
 @click.command()
-@click.argument("service", required=False, shell_complete=complete_service)
+@click.argument("service", required=False, shell_complete=options.complete_service)
 @click.option("--from", "origin", help="Where the versions run now.", **_LAYER)
 @click.option("--to", "goal", help="Where they should run too.", **_LAYER)
 @click.option("--key", "keys", multiple=True, metavar="KEY", help="Copy this too. Repeatable.")
@@ -234,7 +215,7 @@ def _rename_service(**options: Any) -> None:
 )
 @_allows_partial
 @_edits_spec
-def promote(service: str | None, **options: Any) -> None:
+def promote(service: str | None, **arguments: Any) -> None:
     """Copy chart and image versions to another environment, and regenerate.
 
     Without SERVICE, it covers every service that is on both. With `stages` in the spec, --to alone
@@ -242,16 +223,16 @@ def promote(service: str | None, **options: Any) -> None:
     """
     from gitopsmith.commands.edit.promote import promote
 
-    _run(promote, name=service, progress=progress, **options)
+    _run(promote, name=service, progress=progress, **arguments)
 
 
 @click.command()
-@click.argument("service", shell_complete=complete_service)
+@click.argument("service", shell_complete=options.complete_service)
 @click.option("--on", required=True, help="The stage, group or cluster to take back.", **_LAYER)
 @click.option("--to", "revision", metavar="REV", help="The commit whose versions it should run.")
 @_allows_partial
 @_edits_spec
-def rollback(service: str, **options: Any) -> None:
+def rollback(service: str, **arguments: Any) -> None:
     """Give a service the versions that it ran before its last release, and regenerate.
 
     They are read from git's history, and a second rollback goes further back. Other changes since
@@ -259,68 +240,32 @@ def rollback(service: str, **options: Any) -> None:
     """
     from gitopsmith.commands.edit.rollback import rollback
 
-    _run(rollback, name=service, progress=progress, **options)
+    _run(rollback, name=service, progress=progress, **arguments)
 
 
-def _run(
-    edit: Callable[..., None],
-    spec: Path | None,
-    output: Path | None,
-    engine: str | None,
-    force: bool,
-    allow_removal: bool,
-    dry_run: bool,
-    only_service: str | None = None,
-    **arguments: Any,
-) -> None:
-    """Call `edit` with a draft and the command's own `arguments`, regenerate, and print it all."""
+def _run(edit: Callable[..., None], only_service: str | None = None, **arguments: Any) -> None:
+    """Call `edit` with a draft and the command's own arguments, regenerate, and print it all."""
     from gitopsmith.commands.edit.draft import apply
     from gitopsmith.pipeline import find_spec
 
-    path = find_spec(spec)
-    draft, change = apply(
-        lambda draft: edit(draft, **arguments),
-        path,
-        output,
-        engine=engine,
-        force=force,
-        allow_removal=allow_removal,
-        dry_run=dry_run,
-        service=only_service,
-    )
+    path = find_spec(arguments.pop("spec"))
+    common = {name: arguments.pop(name) for name in _COMMON_OPTIONS}
+    draft, change = apply(partial(edit, **arguments), path, service=only_service, **common)
     report(draft.warnings)
-    for effect in draft.effects:
-        click.echo(_describe(effect))
+    for key, old, new, pairs in draft.effects:
+        where = f"{paint(pairs[0].service, bold=True)} on {some(pair.cluster for pair in pairs)}"
+        click.echo(f"{where}: {key}: {paint(old, fg='red')} -> {paint(new, fg='green')}")
     if draft.summary:
         click.echo("\n".join(map(printable, draft.summary.split("\n"))))
     for note in draft.notes:
         say(f"note: {note}")
-    verb = "would write" if dry_run else "wrote"
+    verb = "would write" if common["dry_run"] else "wrote"
     say("\n".join(f"{verb} {name}" for name in draft.files) or draft.if_unchanged)
-    if dry_run:
-        _print_dry_run(change)
-    else:
-        print_change(change, path, output, listed=False)
-
-
-def _print_dry_run(change: Change) -> None:
+    if not common["dry_run"]:
+        print_change(change, path, common["output"], listed=False)
+        return
     for line in change.verdict.removals:
         say(f"{paint('would uninstall', fg='red', bold=True)} {line}")
     counts = len(change.added), len(change.updated), len(change.stale)
     say("{}/ would have {:,} added, {:,} updated, {:,} removed".format(change.folder.name, *counts))
     say("This was a dry run: nothing was written.")
-
-
-def _describe(effect: Effect) -> str:
-    from gitopsmith.base.yaml.write import flow
-    from gitopsmith.commands.edit.patch import ABSENT
-    from gitopsmith.problems.secrecy.text import HIDDEN
-
-    def shown(data: object) -> str:
-        if data is ABSENT:
-            return "(not set)"
-        return HIDDEN if data == HIDDEN else flow(data)
-
-    old, new = paint(shown(effect.old), fg="red"), paint(shown(effect.new), fg="green")
-    clusters = some(pair.cluster for pair in effect.pairs)
-    return f"{paint(effect.service, bold=True)} on {clusters}: {effect.key}: {old} -> {new}"

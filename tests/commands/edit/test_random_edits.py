@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from gitopsmith.commands.edit.draft import apply
+from gitopsmith.commands.edit.draft import Allowances, apply
 from gitopsmith.commands.edit.set import set_values
 from gitopsmith.problems.problem import GitopsmithError
 from support import run, tree
@@ -29,7 +29,11 @@ def try_set(root, service, path, cluster):
     key = "".join(f"[{json.dumps(step)}]" for step in path)
     files, spec = tree(root), root / "gitopsmith.yaml"
     try:
-        apply(lambda draft: set_values(draft, service, [f"{key}=new"], [cluster]), spec, root)
+        apply(
+            lambda draft: set_values(draft, service, [f"{key}=new"], [cluster], Allowances()),
+            spec,
+            root,
+        )
     except GitopsmithError:
         assert tree(root) == files
         return False

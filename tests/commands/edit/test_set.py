@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from gitopsmith.commands.edit.draft import apply
+from gitopsmith.commands.edit.draft import Allowances, apply
 from gitopsmith.commands.edit.set import set_values
 from support import copy_case, edit, run, write
 from support.editing import HEAD, Repo
@@ -301,7 +301,7 @@ def test_edits_at_the_same_time_all_arrive(repo):
 def test_an_edit_starts_again_if_the_spec_is_saved_under_it(repo):
     def overtaken(draft):
         repo.spec.write_text(repo.spec.read_text().replace("debug: false", "debug: true"))
-        set_values(draft, "api", ["values.id=8"], [])
+        set_values(draft, "api", ["values.id=8"], [], Allowances())
 
     apply(overtaken, repo.spec, repo.root)
     assert repo.gets("api")["staging"].items() >= {"debug": True, "id": "8"}.items()

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from gitopsmith.commands.edit.patch import ABSENT, Patch
+from gitopsmith.commands.edit.patching import ABSENT, Patch
 from gitopsmith.commands.edit.splice import splice
 from gitopsmith.problems.documents import read_document
 from gitopsmith.problems.problem import GitopsmithError, Problems

@@ -1,7 +1,5 @@
 """`KEY=VALUE` and `KEY:=YAML`, and the type that such a value gets."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Sequence
@@ -11,8 +9,8 @@ from itertools import pairwise
 from gitopsmith.base.yaml.ambiguity import is_ambiguous, is_long_identifier
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.base.yaml.scalars import loses_spelling, meaning, spell
-from gitopsmith.commands.edit.fragments import QuotedSpecText, SpecText
-from gitopsmith.commands.edit.patch import data_at, descend, has_list_at, is_index
+from gitopsmith.commands.edit import patching
+from gitopsmith.commands.edit.patching import QuotedSpecText, SpecText, descend
 from gitopsmith.engines import spec_format
 from gitopsmith.kube.image import is_image_version
 from gitopsmith.problems.documents import read_document
@@ -39,23 +37,10 @@ class Assignment:
     is_yaml: bool  # it was given with `:=`
     literal: bool  # whether << … >> in the text is plain text, and no reference
 
-    @classmethod
-    def parse(cls, argument: str, literal: bool) -> Assignment:
-        match = _ASSIGNMENT.fullmatch(argument)
-        if not match:
-            raise error(f"{argument} is not KEY=VALUE", help="write it like values.image.tag=1.2.3")
-        if re.search("[\ud800-\udfff]", argument):
-            raise error("an argument's encoding is not UTF-8")
-        key, colon, text = match.groups()
-        path = parse_path(key)
-        if not literal and any(map(has_reference, path)):
-            raise _reference_in_key(key)
-        return cls(key, path, text, bool(colon), literal)
-
     def data(self, here: Roots, elsewhere: Roots = (), shape: Shape | None = None) -> object:
         """The value to write, of the type that the key has `here` or, if it is new, `elsewhere`."""
         self._refuse_bad_parents(here, elsewhere)
-        now = data_at(here, self.path) or data_at(elsewhere, self.path)
+        now = patching.data_at(here, self.path) or patching.data_at(elsewhere, self.path)
         parents = (descend(root, self.path[:-1]) for root in (*here, *elsewhere))
         is_tag = is_image_version(self.path, parents) and not _is_number_on_purpose(here, self.path)
         if self.is_yaml:
@@ -125,8 +110,7 @@ class Assignment:
         if isinstance(node.data, dict):
             entries = {}
             for key, item in node.data.items():
-                if has_reference(key) and not self.literal:
-                    raise _reference_in_key(key)
+                _refuse_reference(key, [key], self.literal)
                 below = (*path, key)
                 entries[key] = self._as_data(item, below, is_image_version(below, [node]))
             return entries
@@ -135,7 +119,7 @@ class Assignment:
         if is_tag and _is_number(node.data):
             return node.text
         if is_ambiguous(path[-1], node.text, node.data):
-            raise _ambiguous(self.key, path[-1], node)
+            raise _ambiguity_error(self.key, path[-1], node)
         if has_reference(node.data) and not self.literal:
             return SpecText(node.text) if node.bare else QuotedSpecText(node.text)
         return node.data
@@ -144,51 +128,27 @@ class Assignment:
         """Raise if the path leads through a scalar, or to an item of a list that is not there."""
         for depth, step in enumerate(self.path):
             parent = KeyPath(self.path[:depth])
-            means_list = f"[{step}]" in self.key or has_list_at(elsewhere, parent)
-            if is_index(step) and means_list and not has_list_at(here, parent):
+            means_list = f"[{step}]" in self.key or patching.has_list_at(elsewhere, parent)
+            if patching.is_index(step) and means_list and not patching.has_list_at(here, parent):
                 help = f"give the whole list: {parent}:='[a, b]'"
                 raise error(f"{parent} is not a list yet", help=help)
-            for old in data_at(here, parent):
+            for old in patching.data_at(here, parent):
                 if old not in (None, "") and not isinstance(old, dict | list):
                     help = f"replace it whole with {parent}:='{{{step}: …}}'"
                     raise error(f"{parent} is {describe(old)}, not a map", help=help)
 
 
-def _is_number(data: object) -> bool:
-    return type(data) in (int, float)
-
-
-def _is_number_on_purpose(roots: Roots, path: KeyPath) -> bool:
-    """Whether an image's tag resolves to a number, which takes a comment that says so."""
-    values = (descend(root, path) for root in roots if isinstance(root, Value))
-    return any(value and _is_number(value.data) for value in values)
-
-
-def _has_one_meaning(key: str, text: str, types_now: set[type]) -> bool:
-    """Whether a word such as `no` is surely a boolean, or `0644` surely a file's mode."""
-    bare = meaning(text)
-    if isinstance(bare, bool):
-        is_switch = not is_ambiguous(key, "NO", False)  # under any other key, that may be Norway
-        return bool in types_now or is_switch
-    return bool(re.fullmatch("0[0-7]{3,4}", text)) and not is_ambiguous(key, text, bare)
-
-
-def _ambiguous(argument: str, key: str, node: Node) -> GitopsmithError:
-    if is_password(key, node.text):
-        message = f"the value of {argument}: YAML would change {key}"
-        return error(message, help="put it in quotes")
-    reading = spell(node.data)
-    message = f"the value of {argument}: YAML reads {node.text} as {reading}"
-    return error(message, help=f'write "{node.text}" for text, or {reading} if that is meant')
-
-
-def _reference_in_key(key: str) -> GitopsmithError:
-    help = "write such a key into the spec by hand, or add --literal if it is plain text"
-    return error(f"the key {key} holds a reference", help=help)
-
-
 def parse_assignments(arguments: Sequence[str], literal: bool) -> list[Assignment]:
-    assignments = [Assignment.parse(argument, literal) for argument in arguments]
+    assignments = []
+    for argument in arguments:
+        if not (match := _ASSIGNMENT.fullmatch(argument)):
+            raise error(f"{argument} is not KEY=VALUE", help="write it like values.image.tag=1.2.3")
+        if re.search("[\ud800-\udfff]", argument):
+            raise error("an argument's encoding is not UTF-8")
+        key, colon, text = match.groups()
+        path = parse_path(key)
+        _refuse_reference(key, path, literal)
+        assignments.append(Assignment(key, path, text, bool(colon), literal))
     paths = sorted(assignment.path for assignment in assignments)
     for path, following in pairwise(paths):
         if following[: len(path)] == path:
@@ -213,3 +173,37 @@ def setting_shape(path: KeyPath) -> Shape | None:
             return None
         shape = shape.fields[step] if isinstance(shape, Record) else shape.item
     return None if isinstance(shape, OneOf) else shape
+
+
+def _is_number(data: object) -> bool:
+    return type(data) in (int, float)
+
+
+def _is_number_on_purpose(roots: Roots, path: KeyPath) -> bool:
+    """Whether an image's tag resolves to a number, which takes a comment that says so."""
+    values = (descend(root, path) for root in roots if isinstance(root, Value))
+    return any(value and _is_number(value.data) for value in values)
+
+
+def _has_one_meaning(key: str, text: str, types_now: set[type]) -> bool:
+    """Whether a word such as `no` is surely a boolean, or `0644` surely a file's mode."""
+    bare = meaning(text)
+    if isinstance(bare, bool):
+        is_switch = not is_ambiguous(key, "NO", False)  # under any other key, that may be Norway
+        return bool in types_now or is_switch
+    return bool(re.fullmatch("0[0-7]{3,4}", text)) and not is_ambiguous(key, text, bare)
+
+
+def _ambiguity_error(argument: str, key: str, node: Node) -> GitopsmithError:
+    if is_password(key, node.text):
+        message = f"the value of {argument}: YAML would change {key}"
+        return error(message, help="put it in quotes")
+    reading = spell(node.data)
+    message = f"the value of {argument}: YAML reads {node.text} as {reading}"
+    return error(message, help=f'write "{node.text}" for text, or {reading} if that is meant')
+
+
+def _refuse_reference(key: str, steps: Sequence[str], literal: bool) -> None:
+    if not literal and any(map(has_reference, steps)):
+        help = "write such a key into the spec by hand, or add --literal if it is plain text"
+        raise error(f"the key {key} holds a reference", help=help)

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 from gitopsmith import pipeline
 from gitopsmith.analysis.compare.pairs import DeploymentPair
+from gitopsmith.base.place import File
 from gitopsmith.base.yaml.read import Node
-from gitopsmith.commands.edit.patch import Patch
-from gitopsmith.commands.edit.splice import rewrite, splice
+from gitopsmith.commands.edit.patching import Patch
+from gitopsmith.commands.edit.splice import document_spans, rewrite, scalars_in, splice
 from gitopsmith.output import losses
 from gitopsmith.output.change import Change
 from gitopsmith.output.guard import GuardResult
@@ -18,9 +19,22 @@ from gitopsmith.output.repo import Destination
 from gitopsmith.problems.problem import GitopsmithError, Problem, Problems
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.resolve.narrowing import may_differ
+from gitopsmith.spec.mistakes import allow_comment
 from gitopsmith.spec.references import KeyPath
 from gitopsmith.system.source import Memory, WorkTree
 from gitopsmith.system.transaction import Transaction
+
+ALLOW_PARTIAL = "--allow-partial accepts this"
+_OPTIONS = {"literal": "--literal", "unused": "--allow-unused"}  # other mistakes: --allow NAME
+
+
+class Allowances(NamedTuple):
+    """The options of `set` and `add` that accept what would be refused."""
+
+    partial: bool = False  # the change does not take effect everywhere
+    unused: bool = False  # nothing reads the value yet
+    literal: bool = False  # << … >> in a value is plain text
+    mistakes: tuple[str, ...] = ()  # by the names that `# gitopsmith: allow-NAME` gives them
 
 
 class _Snapshot(WorkTree):
@@ -48,12 +62,11 @@ class _Edited(Memory):
 
 
 class Effect(NamedTuple):
-    """One key's change as it is shown, with secrets hidden. `old` or `new` may be ABSENT."""
+    """The change of one key of one service as it is shown, with secrets hidden."""
 
-    service: str
     key: KeyPath
-    old: object
-    new: object
+    old: str
+    new: str
     pairs: list[DeploymentPair]  # one for each cluster on which it changes so
 
 
@@ -71,7 +84,8 @@ class Draft:
     notes: list[str] = field(default_factory=list)
     if_unchanged: str = "the spec needs no change"
     warnings: Problems = field(default_factory=Problems)
-    _resolved: tuple[dict[str, bytes], Estate, Problems] | None = None
+    spec_warnings: Problems = field(default_factory=Problems)  # those of the latest `after()`
+    _resolved: tuple[dict[str, bytes], Estate] | None = None
 
     def __post_init__(self) -> None:
         self.before = self._resolve_unedited(None if self.service is None else [self.service])
@@ -101,15 +115,13 @@ class Draft:
             del self.files[self.source.real(name)]
 
     def after(self) -> Estate:
-        return self.after_with_warnings()[0]
-
-    def after_with_warnings(self) -> tuple[Estate, Problems]:
         """The estate as the draft leaves it. It is resolved anew only if a file has changed."""
         if self._resolved is None or self._resolved[0] != self.files:
             warnings = Problems()
             estate = pipeline.resolve(self.result, self.file_name, warnings, self.engine)
-            self._resolved = dict(self.files), estate, warnings
-        return self._resolved[1:]
+            self._resolved = dict(self.files), estate
+            self.spec_warnings = warnings
+        return self._resolved[1]
 
     @cached_property
     def all_before(self) -> Estate:
@@ -159,8 +171,8 @@ def apply(
         warnings = draft.warnings
         try:
             edit(draft)
-            after, spec_warnings = draft.after_with_warnings()
-            warnings.absorb(GitopsmithError(*spec_warnings))
+            after = draft.after()
+            warnings.absorb(GitopsmithError(*draft.spec_warnings))
             repo = Destination(spec.parent, output)
             with pipeline.prepare(draft.result, spec.name, repo, warnings, engine, after) as change:
                 if source.is_stale():
@@ -182,10 +194,9 @@ def apply(
 
 def _refuse_earlier_losses(draft: Draft, repo: Destination, verdict: GuardResult) -> None:
     """Raise if --allow-removal would accept more than the edit itself removes."""
-    with pipeline.prepare(
-        draft.source, draft.file_name, repo, Problems(), draft.engine, draft.all_before
-    ) as unedited:
-        earlier = unedited.verdict
+    unedited = draft.source, draft.file_name
+    with pipeline.prepare(*unedited, repo, Problems(), draft.engine, draft.all_before) as change:
+        earlier = change.verdict
     if earlier.steps_before_push and verdict.steps_before_push:
         raise GitopsmithError(*earlier.refusals)
     earlier_keys = {loss.key for loss in earlier.losses}
@@ -193,3 +204,54 @@ def _refuse_earlier_losses(draft: Draft, repo: Destination, verdict: GuardResult
         heading = "apart from this edit, the spec would uninstall:"
         help = "undo that, or first accept it with `gitopsmith generate --allow-removal`"
         raise GitopsmithError(losses.refusal(others, heading, help))
+
+
+def try_out_values(draft: Draft, patches: dict[str, Patch], allow: Allowances) -> Estate:
+    """Splice the patches and return the estate, with a comment at each mistake that is allowed."""
+    implied = {"unused": allow.unused, "literal": allow.literal}
+    meant = {*allow.mistakes, *(name for name, is_given in implied.items() if is_given)}
+    draft.splice(patches)
+    while True:
+        try:
+            return draft.after()
+        except GitopsmithError as failure:
+            mistakes = [problem for problem in failure.problems if _takes_comment(problem, draft)]
+            allowed = [problem for problem in mistakes if problem.kind in meant]
+            # One comment at a time, since the problems' places are those of the text before it.
+            if not any(_add_comment(problem, draft) for problem in allowed):
+                for mistake in mistakes:
+                    option = _OPTIONS.get(mistake.kind, f"--allow {mistake.kind}")
+                    mistake.help += f"\n        {option} writes that comment"
+                raise
+
+
+def _takes_comment(problem: Problem, draft: Draft) -> bool:
+    """Whether a comment would allow a problem, and it is on a line that the edit has written."""
+    place = problem.place
+    if not (place and place.line and allow_comment(problem.kind) in problem.help):
+        return False
+    name = place.file.name
+    if draft.source.real(name) not in draft.files or not draft.source.kind(name):
+        return False
+    old_lines = File(name, draft.source.read(name).decode()).lines
+    new_lines = File(name, draft.result.read(name).decode()).lines
+    line = new_lines[place.line - 1]
+    return new_lines.count(line) > old_lines.count(line)
+
+
+def _add_comment(problem: Problem, draft: Draft) -> bool:
+    """Add the allowing comment to the line on which the value starts. False if it cannot be."""
+    assert problem.place
+    name = problem.place.file.name
+    comment = allow_comment(problem.kind)
+    text = draft.result.read(name).decode()
+    start = sum(len(line) + 1 for line in text.split("\n")[: problem.place.line - 1])
+    scalars = scalars_in(document_spans(File(name, text)))
+    start = next((span.start for span in scalars if span.start < start < span.end), start)
+    line = text[start:].partition("\n")[0].removesuffix("\r")
+    end = start + len(line)
+    is_in_text = any(span.start < end < span.end and not span.is_block_scalar for span in scalars)
+    if is_in_text or comment in line:
+        return False
+    draft.put(name, f"{text[:end]}  {comment}{text[end:]}".encode())
+    return True

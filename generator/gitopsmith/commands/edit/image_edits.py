@@ -13,48 +13,42 @@ from gitopsmith.analysis.versions.slots import UNKNOWN, VersionSlot
 from gitopsmith.base.place import Place
 from gitopsmith.base.yaml.nodes import text_at
 from gitopsmith.base.yaml.read import Node
-from gitopsmith.commands.edit.draft import Draft
-from gitopsmith.commands.edit.patch import ABSENT, ByName, Patch
+from gitopsmith.commands.edit.patching import ABSENT, BY_HAND, ByName, Patch
 from gitopsmith.commands.edit.placement import fewest_shared_edits, shared_patches
-from gitopsmith.commands.edit.value_edit import BY_HAND, SharedEdit
-from gitopsmith.commands.edit.versions import ReleaseOrigin, Versions, disagreement
-from gitopsmith.kube.image import ImageReference
+from gitopsmith.commands.edit.value_edit import SharedEdit
+from gitopsmith.commands.edit.versions import Rollout, Versions, disagreement
 from gitopsmith.kube.kustomization import KUSTOMIZATIONS
 from gitopsmith.problems.problem import error, some
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.spec.references import KeyPath, Reference, has_reference, parse
 
 # For each slot of a target that must move, the source's slot that it follows.
-ImageMoves = dict[Deployment, dict[VersionSlot, VersionSlot]]
+SlotMoves = dict[VersionSlot, VersionSlot]
 # Where an image is written: a manifest's text, or a kustomization's folder and the image's name.
 _ImageLine = Node | tuple[str, str]
 
 
-class _SharedNeed(NamedTuple):
-    """The text that a shared value must get, so that one slot of a target moves."""
+class _ImageMove(NamedTuple):
+    """One slot of a target, and the slot of its source whose version it should get."""
 
     target: Deployment
     slot: VersionSlot
-    text: str
+    source: VersionSlot
 
 
-def image_moves(
-    sources: list[Deployment], target: Deployment, origin: ReleaseOrigin
-) -> dict[VersionSlot, VersionSlot]:
+def image_moves(sources: list[Deployment], target: Deployment, rollout: Rollout) -> SlotMoves:
     """Map each slot of the target that must move to the slot it follows. Sources must agree."""
     source, *others = sources
-    moves = _moves_from(source, target, origin)
+    moves = _moves_from(source, target, rollout)
     for other in others:
-        other_moves = _moves_from(other, target, origin)
+        other_moves = _moves_from(other, target, rollout)
         for slot in moves | other_moves:
             if moves.get(slot, slot).version != other_moves.get(slot, slot).version:
                 raise disagreement(source, other, target, slot.label)
     return moves
 
 
-def _moves_from(
-    source: Deployment, target: Deployment, origin: ReleaseOrigin
-) -> dict[VersionSlot, VersionSlot]:
+def _moves_from(source: Deployment, target: Deployment, rollout: Rollout) -> SlotMoves:
     """The moves by one source. An image that only one side runs belongs to that environment."""
     of_source, of_target = _slots_by_name(source), _slots_by_name(target)
     only_in_source = [name for name in of_source if name not in of_target]
@@ -65,7 +59,7 @@ def _moves_from(
             if name not in of_source:
                 if not only_in_source:
                     continue
-                reason = f"{origin.name_of(source)} runs {some(only_in_source)} instead"
+                reason = f"{rollout.name_of(source)} runs {some(only_in_source)} instead"
             elif UNKNOWN in (slot.version, *candidates):
                 reason = "a kustomization's `replacements` may set it"
             elif slot.version in candidates:
@@ -73,11 +67,11 @@ def _moves_from(
             elif len(candidates) != 1:
                 reason = "it runs in several versions, and nothing says which follows which"
             elif "" in candidates:
-                reason = f"{origin.name_of(source)} gives it no tag"
+                reason = f"{rollout.name_of(source)} gives it no tag"
             else:
                 moves[slot] = next(iter(candidates.values()))
                 continue
-            origin.leave(slot.label, target, _place_of(slot, target), reason, BY_HAND)
+            rollout.leave(slot.label, target, _place_of(slot, target), reason, BY_HAND)
     return moves
 
 
@@ -107,21 +101,20 @@ def _place_of(slot: VersionSlot, deployment: Deployment) -> Place:
 class ImageEdits:
     """Plans where each image's new version is written, and warns of those that must stay."""
 
-    def __init__(self, draft: Draft, goal: str, origin: ReleaseOrigin, moves: ImageMoves) -> None:
-        self._draft = draft
-        self._goal = goal
-        self._origin = origin
+    def __init__(self, rollout: Rollout, moves: dict[Deployment, SlotMoves]) -> None:
+        self._rollout = rollout
+        self._draft = rollout.draft
         self._moves = moves
         self.settings: dict[Deployment, Versions] = {}  # for the caller to write into overrides
-        self.moved: dict[Deployment, list[VersionSlot]] = defaultdict(list)
+        self.moved: list[_ImageMove] = []
         self._manifest_texts: dict[Node, str] = {}
         self._kustomization_patches: dict[str, Patch] = defaultdict(Patch)
-        self._shared_needs: dict[KeyPath, list[_SharedNeed]] = defaultdict(list)
+        self._shared_texts: dict[KeyPath, dict[_ImageMove, str]] = defaultdict(dict)
         self._shared_edits: list[SharedEdit] = []
         for target, slots in moves.items():
             for slot, source in slots.items():
-                self._plan(target, slot, source)
-        for key, needs in self._shared_needs.items():
+                self._plan(_ImageMove(target, slot, source))
+        for key, needs in self._shared_texts.items():
             self._plan_shared(key, needs)
 
     def write(self) -> None:
@@ -131,34 +124,34 @@ class ImageEdits:
         self._draft.splice(shared_patches(self._draft.before.spec, self._shared_edits))
 
     def prove_arrival(self, after: Estate) -> None:
-        for target, slots in self.moved.items():
+        for target, slot, source in self.moved:
             result = after.clusters[target.cluster.name][target.service.name]
-            arrived = {(slot.name, slot.version) for slot in object_versions(result)}
-            for slot in slots:
-                if (slot.name, self._moves[target][slot].version) not in arrived:
-                    message = f"the new version of {slot.label} would not arrive"
-                    raise error(message, _place_of(slot, target), BY_HAND)
+            arrived = {(other.name, other.version) for other in object_versions(result)}
+            if (slot.name, source.version) not in arrived:
+                message = f"the new version of {slot.label} would not arrive"
+                raise error(message, _place_of(slot, target), BY_HAND)
 
-    def _plan(self, target: Deployment, slot: VersionSlot, source: VersionSlot) -> None:
+    def _plan(self, move: _ImageMove) -> None:
+        target, slot, source = move
         list_path, _ = engine_images(target)
         can_follow_into_list = slot.home != "manifest" and source.home == "engine" and list_path
         if slot.home == "engine" or can_follow_into_list:
-            self._plan_in_engine_list(target, slot, source)
+            self._plan_in_engine_list(move)
         elif slot.home == "transformer":
-            self._leave(target, slot, "one of the kustomization's `transformers` sets it")
+            self._leave(move, "one of the kustomization's `transformers` sets it")
         elif slot.value and not slot.value.node.text.endswith(slot.image.version):
-            self._plan_through_reference(target, slot, source)
+            self._plan_through_reference(move)
         elif others := self._other_readers(_line_of(slot, target), source):
             reason = f"{some(others)} would get it too"
             help = "give each stage a file of its own, or take the tag from a shared value"
-            self._leave(target, slot, reason, help)
+            self._leave(move, reason, help)
         else:
-            self.moved[target].append(slot)
+            self.moved.append(move)
             if slot.value:
                 head = slot.value.node.text.removesuffix(slot.image.version)
                 self._manifest_texts[slot.value.node] = head + source.image.version
             else:
-                self._plan_in_kustomization(target, slot, source.image)
+                self._plan_in_kustomization(move)
 
     def _other_readers(self, line: _ImageLine, source: VersionSlot) -> list[str]:
         """The clusters that read a line, and are not meant to get this version."""
@@ -182,17 +175,16 @@ class ImageEdits:
                             readers[folder, slot.name].append((reader, slot))
         return readers
 
-    def _plan_in_kustomization(
-        self, target: Deployment, slot: VersionSlot, new: ImageReference
-    ) -> None:
+    def _plan_in_kustomization(self, move: _ImageMove) -> None:
         """Set the version in the top kustomization's `images`, which outrank bases and patches."""
+        target, slot, source = move
         assert target.settings.kustomization
         # The spec's own copy of the file is renamed to the one spelling that Fleet knows.
         folder = target.settings.kustomization.path
         paths = (f"{folder}/{name}" for name in KUSTOMIZATIONS)
         patch = self._kustomization_patches[next(filter(self._draft.source.kind, paths))]
         entries = target.settings.kustomization.root.listed("images")
-        fields = {"newTag": new.tag, "digest": new.digest}
+        fields = {"newTag": source.image.tag, "digest": source.image.digest}
         if any(text_at(entry, "name") == slot.position for entry in entries):
             change = Patch({key: text or ABSENT for key, text in fields.items()})
         else:
@@ -204,12 +196,11 @@ class ImageEdits:
         if (new_entry := {"name": slot.position, **change}) not in new_entries:
             new_entries.append(new_entry)
 
-    def _plan_in_engine_list(
-        self, target: Deployment, slot: VersionSlot, source: VersionSlot
-    ) -> None:
+    def _plan_in_engine_list(self, move: _ImageMove) -> None:
+        target, slot, source = move
         path, items = engine_images(target)
         settings = self.settings.setdefault(target, {})
-        self.moved[target].append(slot)
+        self.moved.append(move)
         if slot.value:
             new_item = slot.value.data.removesuffix(slot.image.version) + source.image.version
         else:
@@ -227,50 +218,46 @@ class ImageEdits:
         else:
             whole_list.append(new_item)
 
-    def _plan_through_reference(
-        self, target: Deployment, slot: VersionSlot, source: VersionSlot
-    ) -> None:
+    def _plan_through_reference(self, move: _ImageMove) -> None:
         """Note what the shared value must become that an image's text ends with, if it has one."""
+        _, slot, source = move
         assert slot.value
         last = parse(slot.value.node)[-1] if has_reference(slot.value.node.text) else None
         if isinstance(last, Reference) and last.path[0] == "services":
             return  # it follows that service's values
         if not isinstance(last, Reference) or last.path[0] != "shared" or last.filters:
-            self._leave(target, slot, "its version is built from references")
+            self._leave(move, "its version is built from references")
             return
         shared = slot.value.sources[-1]
         head = str(slot.image).removesuffix(shared.text or str(shared.data))
         new = slot.image.name + source.image.version
         if new.startswith(head):
-            self._shared_needs[last.path].append(_SharedNeed(target, slot, new.removeprefix(head)))
+            self._shared_texts[last.path][move] = new.removeprefix(head)
         else:
-            self._leave(target, slot, f"more of it must change than {last.path}")
+            self._leave(move, f"more of it must change than {last.path}")
 
-    def _plan_shared(self, key: KeyPath, needs: list[_SharedNeed]) -> None:
+    def _plan_shared(self, key: KeyPath, needs: dict[_ImageMove, str]) -> None:
         """Change a shared value on each cluster where nothing but these images depends on it."""
-        by_cluster = defaultdict(list)
-        for need in needs:
-            by_cluster[need.target.cluster.name].append(need)
-        users = usage(self._draft.before, key, list(by_cluster)).users
+        goal = self._rollout.goal
+        clusters = list(dict.fromkeys(move.target.cluster.name for move in needs))
+        users = usage(self._draft.before, key, clusters).users
         texts = {}
-        for cluster, needs_here in by_cluster.items():
-            wanted = {need.text for need in needs_here}
-            moving_uses = Counter(need.target.service.name for need in needs_here)
-            all_uses = {service: len(uses) for service, uses in users[cluster].items()}
-            if len(wanted) == 1 and moving_uses == all_uses:
+        for cluster in clusters:
+            moves = [move for move in needs if move.target.cluster.name == cluster]
+            wanted = {needs[move] for move in moves}
+            uses = {service: len(values) for service, values in users[cluster].items()}
+            if len(wanted) == 1 and Counter(move.target.service.name for move in moves) == uses:
                 texts[cluster] = wanted.pop()
-                for target, slot, _ in needs_here:
-                    self.moved[target].append(slot)
+                self.moved += moves
                 continue
-            help = f"to move them all, run `gitopsmith set {key}={min(wanted)} --on {self._goal}`"
-            for target, slot, _ in needs_here:
-                self._leave(target, slot, f"other values depend on {key} too", help)
-        self._shared_edits += fewest_shared_edits(self._draft.before, key, texts, self._goal)
+            help = f"to move them all, run `gitopsmith set {key}={min(wanted)} --on {goal}`"
+            for move in moves:
+                self._leave(move, f"other values depend on {key} too", help)
+        self._shared_edits += fewest_shared_edits(self._draft.before, key, texts, goal)
 
-    def _leave(
-        self, target: Deployment, slot: VersionSlot, reason: str, help: str = BY_HAND
-    ) -> None:
-        self._origin.leave(slot.label, target, _place_of(slot, target), reason, help)
+    def _leave(self, move: _ImageMove, reason: str, help: str = BY_HAND) -> None:
+        target, slot, _ = move
+        self._rollout.leave(slot.label, target, _place_of(slot, target), reason, help)
 
 
 def _line_of(slot: VersionSlot, deployment: Deployment) -> _ImageLine:

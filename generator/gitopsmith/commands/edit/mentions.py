@@ -58,8 +58,7 @@ def _items_named(name: str, holder: Node, *list_keys: str) -> dict[tuple[str, st
 
 def dependencies(spec: Spec) -> Iterator[tuple[Entry | None, Node]]:
     """Each item of any `dependsOn`, with the entry that holds it: None for the top level."""
-    for item in list_at(spec.node, "defaults.dependsOn"):
-        yield None, item
+    yield from ((None, item) for item in list_at(spec.node, "defaults.dependsOn"))
     for scope in spec.scopes:
         yield from ((scope, item) for item in list_at(scope.node, "defaults.dependsOn"))
     for entry in (*spec.templates.values(), *spec.definitions.values()):

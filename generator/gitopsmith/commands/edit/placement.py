@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
-from typing import NamedTuple
 
 from gitopsmith.analysis.trace.definitions import shared_layer_above
 from gitopsmith.base.trees import children
@@ -11,19 +10,9 @@ from gitopsmith.base.trees import descend as walk_down
 from gitopsmith.base.yaml.nodes import plain_map
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.base.yaml.tags import MERGE, REPLACE
+from gitopsmith.commands.edit import patching
 from gitopsmith.commands.edit.draft import Draft
-from gitopsmith.commands.edit.fragments import Tagged
-from gitopsmith.commands.edit.patch import (
-    ABSENT,
-    ByName,
-    Copied,
-    Patch,
-    child,
-    descend,
-    index_of_name,
-    is_index,
-    without,
-)
+from gitopsmith.commands.edit.patching import ABSENT, ByName, Copied, Patch, child, descend
 from gitopsmith.commands.edit.value_edit import SharedEdit, ValueEdit, bodies_up_to, value_at
 from gitopsmith.problems.problem import GitopsmithError, error
 from gitopsmith.resolve.estate import Deployment, Estate
@@ -44,22 +33,12 @@ def value_patches(draft: Draft, edits: Sequence[ValueEdit]) -> dict[str, Patch]:
             for name, root in roots.items():
                 _put(edit, draft.before, patches[name], root, start=1)  # past the step `values`
             continue
-        body = edit.service.bodies[-1]
-        patch = patches[body.place.file.name].below("services", Patch()).below(body.name, Patch())
-        node: Node | None = body.node
-        if edit.layer:
-            new_key = _override_key(edit.layer, draft.before.spec)
-            key, node = body.overrides.get(edit.layer, (new_key, None))
-            patch = patch.below("overrides", Patch()).below(key, Patch())
-        _put(edit, draft.before, patch, node, start=0)
+        path_to_layer = edit.path_to_layer(draft.before.spec)
+        patch = patches[edit.service.place.file.name]
+        for step in ("services", edit.service.name, *path_to_layer):
+            patch = patch.below(step, Patch())
+        _put(edit, draft.before, patch, descend(edit.service.node, path_to_layer), start=0)
     return patches
-
-
-def _override_key(layer: str, spec: Spec) -> str:
-    """The key for a new override. `GROUP+GROUP` is written in the order of the spec's groups."""
-    if not isinstance(layer, Intersection):
-        return layer
-    return "+".join(name for name in spec.groups if name in layer.groups)
 
 
 class ValuesFiles:
@@ -102,7 +81,7 @@ class ValuesFiles:
 
     @cached_property
     def _readers(self) -> dict[str, set[Deployment]]:
-        """For each file, the deployments that get values from it or have it in their chart."""
+        """The deployments that get values from each file, or have it in their chart."""
 
         @cache
         def files_of(value: Value) -> set[str]:
@@ -123,7 +102,8 @@ def _put(edit: ValueEdit, estate: Estate, patch: Patch, node: Node | None, start
     """Add an edit to the patch for a layer's `node`, by following its path from step `start` on."""
     step = edit.path[start]
     for depth in range(start + 1, len(edit.path)):
-        node = child(node, index_of_name(step, node) if isinstance(patch, ByName) else step)
+        key = patching.index_of_name(step, node) if isinstance(patch, ByName) else step
+        node = child(node, key)
         needed, next_step = _way_in(edit, estate, depth, node)
         patch = patch.below(step, needed)
         if type(patch) is not type(needed):
@@ -133,7 +113,7 @@ def _put(edit: ValueEdit, estate: Estate, patch: Patch, node: Node | None, start
             node = patch.node
         step = next_step
     new = edit.spelling or edit.data
-    patch[step] = Tagged(REPLACE, new) if isinstance(patch, ByName) else new
+    patch[step] = patching.Tagged(REPLACE, new) if isinstance(patch, ByName) else new
 
 
 def _way_in(edit: ValueEdit, estate: Estate, depth: int, node: Node | None) -> tuple[Patch, str]:
@@ -142,14 +122,15 @@ def _way_in(edit: ValueEdit, estate: Estate, depth: int, node: Node | None) -> t
     `node` is what the edited layer has there. Lists do not merge, so an item is changed in that
     layer's own list, or by its name through `!merge`, or else in a copy of a lower layer's list.
     """
-    path, step = KeyPath(edit.path[:depth]), edit.path[depth]
+    path = KeyPath(edit.path[:depth])
+    step = edit.path[depth]
     reached = edit.reached(estate)
     lists = _lists_at(reached, path)
     layer_list = node if node and isinstance(node.data, list) else None
     if not lists:
         if layer_list:
             return Patch(), from_start(step, len(layer_list.data))
-        if is_index(step) and _lists_at(edit.deployments(estate), path):
+        if patching.is_index(step) and _lists_at(edit.deployments(estate), path):
             raise _lists_differ(path)  # only clusters that override the edit have a list there
         return Patch(), step
 
@@ -159,7 +140,7 @@ def _way_in(edit: ValueEdit, estate: Estate, depth: int, node: Node | None) -> t
         return ByName(), name
     if layer_list:
         return Patch(), _index_in_layer(layer_list, lists[0], step, name)
-    if not is_list_everywhere and is_index(step):
+    if not is_list_everywhere and patching.is_index(step):
         raise _lists_differ(path)
     return Copied(_list_to_copy(lists, path)), from_start(step, len(lists[0].data))
 
@@ -186,7 +167,7 @@ def _lists_differ(path: KeyPath) -> GitopsmithError:
 
 
 def _item_name(lists: list[Value], edit: ValueEdit, depth: int) -> str:
-    """The name by which `!merge` finds the edited item in all the lists, before and after, or ""."""
+    """The name by which `!merge` finds the item in all lists, before and after the edit, or ""."""
     items = (child(resolved, edit.path[depth]) for resolved in lists)
     names = {name_of(item) if item else None for item in items}
     name = names.pop() if len(names) == 1 else None
@@ -201,7 +182,7 @@ def _item_name(lists: list[Value], edit: ValueEdit, depth: int) -> str:
 
 def _index_in_layer(layer_list: Node, resolved: Value, step: str, name: str) -> str:
     """The index in a layer's own list of the item that the resolved list has at `step`."""
-    if name and (index := index_of_name(name, layer_list)):
+    if name and (index := patching.index_of_name(name, layer_list)):
         return index
     item = child(resolved, step)
     if item and item.node in layer_list.data and (layer_list.tag or resolved.node.tag):
@@ -212,30 +193,15 @@ def _index_in_layer(layer_list: Node, resolved: Value, step: str, name: str) -> 
     return from_start(step, len(layer_list.data))
 
 
-class SettingLine(NamedTuple):
-    """A key that a service has itself or, with a `layer`, in that override."""
-
-    service: str
-    layer: str
-    path: KeyPath
-
-    def path_in_service(self, spec: Spec) -> tuple[str, ...]:
-        if not self.layer:
-            return self.path
-        override = spec.definitions[self.service].bodies[-1].overrides.get(self.layer)
-        return "overrides", override.key if override else self.layer, *self.path
-
-    def find(self, spec: Spec) -> Node | None:
-        return descend(spec.definitions[self.service].node, self.path_in_service(spec))
-
-
-def removal_patches(spec: Spec, lines: Sequence[SettingLine]) -> dict[str, Patch]:
-    """The changes that take lines out of their services, by file."""
+def removal_patches(spec: Spec, edits: Sequence[ValueEdit]) -> dict[str, Patch]:
+    """The changes that take the edits' keys out of their services, by file."""
     patches: dict[str, Patch] = defaultdict(Patch)
-    for name in dict.fromkeys(line.service for line in lines):
+    for name in dict.fromkeys(edit.service.name for edit in edits):
         service = spec.definitions[name]
-        paths = [line.path_in_service(spec) for line in lines if line.service == name]
-        patches[service.place.file.name].put(("services", name), without(service.node, paths))
+        of_service = [edit for edit in edits if edit.service.name == name]
+        paths = [(*edit.path_to_layer(spec), *edit.path) for edit in of_service]
+        patch = patching.without(service.node, paths)
+        patches[service.place.file.name].put(("services", name), patch)
     return patches
 
 
@@ -246,7 +212,7 @@ def shared_patches(spec: Spec, edits: Sequence[SharedEdit]) -> dict[str, Patch]:
         by_home[_home_of_shared(spec, edit)].append(edit)
     patches: dict[str, Patch] = defaultdict(Patch)
     for (file, path_in_file, body), edits_here in by_home.items():
-        patch = without(body, [edit.path for edit in edits_here if edit.data is ABSENT])
+        patch = patching.without(body, [edit.path for edit in edits_here if edit.data is ABSENT])
         for edit in edits_here:
             if edit.data is not ABSENT:
                 patch.put(edit.path, edit.data)

@@ -1,24 +1,27 @@
 """`promote`: make one environment run the versions that another runs."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
 from typing import NamedTuple
 
-from gitopsmith.analysis.versions.gaps import gaps
+from gitopsmith.analysis.versions.gaps import Gap, gaps
+from gitopsmith.base.semver import is_same_release
 from gitopsmith.commands.edit.assignments import setting_shape
 from gitopsmith.commands.edit.draft import Draft
-from gitopsmith.commands.edit.history import Progress, check_downgrades
-from gitopsmith.commands.edit.patch import descend
-from gitopsmith.commands.edit.placement import SettingLine, removal_patches
+from gitopsmith.commands.edit.patching import ABSENT
+from gitopsmith.commands.edit.placement import removal_patches
 from gitopsmith.commands.edit.proof import changed_fields
 from gitopsmith.commands.edit.release import VersionMove, Wanted
-from gitopsmith.commands.edit.value_edit import deployed, service_named, value_at
-from gitopsmith.commands.edit.versions import STAYS, ReleaseOrigin, distinct_sources
-from gitopsmith.problems.problem import GitopsmithError, Problem, error, some, suggest
+from gitopsmith.commands.edit.rollback import History, Progress
+from gitopsmith.commands.edit.value_edit import ValueEdit, deployed, service_named, value_at
+from gitopsmith.commands.edit.versions import STAYS, Rollout, distinct_sources
+from gitopsmith.problems.problem import GitopsmithError, Problem, Problems, error, some, suggest
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.spec.model import Service, Spec, layer_name
 from gitopsmith.spec.references import KeyPath, parse_path
+from gitopsmith.system import git
 
 
 class Route(NamedTuple):
@@ -28,6 +31,16 @@ class Route(NamedTuple):
     goal: str
     sources: list[str]
     targets: list[str]
+
+
+class _SuspectMove(NamedTuple):
+    """A version's move that may be a step back. `deployment` is as it was before the promotion."""
+
+    deployment: Deployment
+    gap: Gap
+
+    def __str__(self) -> str:
+        return f"{self.gap.what} goes from {self.gap.first} to {self.gap.second}"
 
 
 def promote(
@@ -40,43 +53,37 @@ def promote(
     allow_partial: bool,
     progress: Progress,
 ) -> None:
-    estate, spec = draft.before, draft.before.spec
+    spec = draft.before.spec
     route = _route(spec, origin, goal)
     paths = list(map(parse_path, keys))
     for path in paths:
         setting_shape(path)  # raises if it is not a setting
     services = spec.definitions.values() if name is None else [service_named(spec, name)]
-    release = VersionMove(draft, route.goal, ReleaseOrigin(spec, draft.warnings), paths)
+    rollout = Rollout(draft, route.goal, keys=paths)
+    release = VersionMove(rollout)
     promoted: list[Deployment] = []
     for service in services:
-        sources = deployed(estate, service, route.sources)
-        targets = deployed(estate, service, route.targets)
+        sources = deployed(draft.before, service, route.sources)
+        targets = deployed(draft.before, service, route.targets)
         if sources and targets:
             promoted += sources
             release.add(_sources_by_target(sources, targets, paths))
         elif targets and origin is None:
             _warn_of_skipped_service(draft, service, route, targets)
-    _refuse_empty_promotion(draft, name, route, promoted, paths)
-    release.carry_out()
-    release.refuse_leftovers(allow_partial)
-    check_downgrades(draft, allow_downgrade, progress)
-    _remove_canary_lines(draft, route, release.wanted)
-    if release.leftovers:
-        draft.if_unchanged = f"nothing has moved, though {route.goal} differs: see the warnings"
-
-
-def _refuse_empty_promotion(
-    draft: Draft, name: str | None, route: Route, sources: list[Deployment], keys: list[KeyPath]
-) -> None:
-    """Raise if there is no source, or if no source has one of the keys."""
-    if not sources:
+    if not promoted:
         subject = f"{name} is not" if name else "no service is"
         help = next((warning.help for warning in draft.warnings), "")
         raise error(f"{subject} on both {route.origin} and {route.goal}", help=help)
-    for path in keys:
-        if not any(value_at(source, path) for source in sources):
+    for path in paths:
+        if not any(value_at(source, path) for source in promoted):
             help = "`gitopsmith show` lists the keys"
             raise error(f"{path} is not set on {route.origin}", help=help)
+    release.carry_out()
+    rollout.refuse_leftovers(allow_partial)
+    _check_downgrades(draft, allow_downgrade, progress)
+    _remove_canary_lines(draft, route, release.wanted)
+    if rollout.leftovers:
+        draft.if_unchanged = f"nothing has moved, though {route.goal} differs: see the warnings"
 
 
 def _sources_by_target(
@@ -122,20 +129,19 @@ def _route(spec: Spec, origin: str | None, goal: str | None) -> Route:
         between = order[order.index(origin) + 1 : order.index(goal)]
         skipped = (name for stage in between for name in spec.stages[stage])
         targets = [name for name in skipped if spec.clusters[name].is_in(goal)] + targets
-    return _without_overlap(Route(origin, goal, sources, targets))
+    return Route(origin, goal, *_without_overlap(sources, targets))
 
 
-def _without_overlap(route: Route) -> Route:
-    """The route in which a side that holds the other stands for its other clusters."""
-    _, _, sources, targets = route
+def _without_overlap(sources: list[str], targets: list[str]) -> tuple[list[str], list[str]]:
+    """The sources and the targets. A side that holds the other stands for its other clusters."""
     if set(sources) < set(targets):
-        return route._replace(targets=[name for name in targets if name not in sources])
+        return sources, [name for name in targets if name not in sources]
     if set(targets) < set(sources):
-        return route._replace(sources=[name for name in sources if name not in targets])
+        return [name for name in sources if name not in targets], targets
     if both := [name for name in sources if name in targets]:
         help = "one side may hold the other, and then stands for its other clusters"
         raise error(f"{both[0]} is on both sides", help=help)
-    return route
+    return sources, targets
 
 
 def _next_stage(spec: Spec, given: str | None, step: int) -> str:
@@ -155,6 +161,79 @@ def _next_stage(spec: Spec, given: str | None, step: int) -> str:
     return order[index]
 
 
+def _check_downgrades(draft: Draft, is_allowed: bool, progress: Progress) -> None:
+    """Raise if the draft goes to a lower version or to one that was left, unless `is_allowed`."""
+    refusals = Problems()
+    unordered = []
+    for move in _suspect_moves(draft):
+        service = move.deployment.service
+        message = f"this is a downgrade of {service.name}: {move}"
+        if move.gap.direction >= 0:
+            unordered.append(move)
+        elif is_allowed:
+            draft.warnings.warn(message, cluster=move.deployment.cluster.name)
+        else:
+            help = "--allow-downgrade accepts this; to undo a release, use `gitopsmith rollback`"
+            refusals.error(message, service.place, help, cluster=move.deployment.cluster.name)
+    if is_allowed:
+        return
+    for move, commit in _returning_moves(draft, unordered, progress).items():
+        service = move.deployment.service
+        message = f"this takes {service.name} back to what it ran at {commit[:8]}: {move}"
+        help = "if that was a hotfix, bring it to the source first; --allow-downgrade accepts this"
+        refusals.error(message, service.place, help, cluster=move.deployment.cluster.name)
+    refusals.raise_errors()
+
+
+def _suspect_moves(draft: Draft) -> Iterator[_SuspectMove]:
+    """The moves to a lower version, and those of which only history can tell."""
+    pairs = dict.fromkeys(pair for effect in draft.effects for pair in effect.pairs)
+    for _, _, old, new in pairs:
+        if not (old and new):
+            continue
+        by_name = {gap.what: gap for gap in gaps(old, new)}
+        for gap in by_name.values():
+            # A digest has no order, so it goes by the tag beside it.
+            tag_key = re.sub("Digest$", "Tag", re.sub("digest$", "tag", gap.what))
+            tag = by_name.get(tag_key, gap)
+            if gap.direction < 0 or (gap.second and not _is_newer_release(tag)):
+                yield _SuspectMove(old, gap)
+
+
+def _is_newer_release(gap: Gap) -> bool:
+    """Whether the version's numbers rise. Suffixes prove nothing: `1.4.0` is above `1.4.0-fix`."""
+    first, second = gap.first.partition("@")[0], gap.second.partition("@")[0]
+    return gap.direction > 0 and not is_same_release(first, second)
+
+
+def _returning_moves(
+    draft: Draft, moves: list[_SuspectMove], progress: Progress
+) -> dict[_SuspectMove, str]:
+    """The moves to a version that the deployment has run before, each with its last commit."""
+    root = draft.source.root
+    if not moves or not git.top_of(root) or not git.attempt(root, "rev-parse", "HEAD")[1]:
+        return {}
+    if git.is_shallow(root):
+        message = f"this clone is too shallow to tell whether this undoes a hotfix: {moves[0]}"
+        raise error(message, help="run `git fetch --unshallow`, or add --allow-downgrade")
+
+    history = History(draft, list(dict.fromkeys(move.deployment for move in moves)))
+    reach = max(history.reach_of(move.gap.second) for move in moves)
+    returns: dict[_SuspectMove, str] = {}
+    with progress("Reading the history", reach) as advance:
+        for commit in history.commits[:reach]:
+            advance()
+            try:
+                earlier = history.earlier(history.estate_at(commit))
+            except GitopsmithError:
+                continue  # nothing was generated from a broken spec, so it never ran
+            for move in moves:
+                then = earlier.get(move.deployment)
+                if then and move.gap in gaps(move.deployment, then):
+                    returns.setdefault(move, commit)
+    return returns
+
+
 def _remove_canary_lines(draft: Draft, route: Route, wanted: list[Wanted]) -> None:
     """Remove a canary's own lines, once the rest of its group runs what it does.
 
@@ -171,30 +250,30 @@ def _remove_canary_lines(draft: Draft, route: Route, wanted: list[Wanted]) -> No
             _try_to_remove(draft, lines)
 
 
-def _redundant_lines(route: Route, wanted: Wanted, spec: Spec) -> Iterator[SettingLine]:
-    """The canary's lines in one service that say what the goal's override says."""
+def _redundant_lines(route: Route, wanted: Wanted, spec: Spec) -> Iterator[ValueEdit]:
+    """Edits that remove those of the canary's lines in a service which the goal has too."""
     service = spec.definitions[next(iter(wanted)).service.definition]
-    overrides = {layer: override.node for layer, override in service.bodies[-1].overrides.items()}
     for path in dict.fromkeys(chain.from_iterable(wanted.values())):
-        in_goal = descend(overrides.get(route.goal), path)
+        in_goal = ValueEdit(service, route.goal, (), path, ABSENT).node_in(spec)
         if in_goal is None or any(map(str.isdecimal, path)):
             continue
         for layer in dict.fromkeys([route.origin, *route.sources]):
-            in_canary = descend(overrides.get(layer), path)
-            if in_canary and repr(in_canary.plain()) == repr(in_goal.plain()):
-                yield SettingLine(service.name, layer, path)
+            removal = ValueEdit(service, layer, (), path, ABSENT)
+            if (node := removal.node_in(spec)) and repr(node.plain()) == repr(in_goal.plain()):
+                yield removal
 
 
-def _try_to_remove(draft: Draft, lines: list[SettingLine]) -> bool:
-    """Remove lines and say True, unless that changes anything, by an anchor or a layer between."""
+def _try_to_remove(draft: Draft, lines: list[ValueEdit]) -> bool:
+    """Remove the lines and return True, unless that changes anything, as an anchor may."""
     if not lines:
         return True
     before = draft.after()
     files_before = dict(draft.files)
     with suppress(GitopsmithError):
         if not changed_fields(before, draft.try_out(removal_patches(before.spec, lines))):
-            for service, layer, path in lines:
-                draft.notes.append(f"{layer} no longer needs its {path} in {service}")
+            for line in lines:
+                where = f"{line.path} in {line.service.name}"
+                draft.notes.append(f"{line.layer} no longer needs its {where}")
             return True
     draft.files = files_before
     return False

@@ -1,5 +1,6 @@
-"""Prove that new values arrive, and that nothing changes with them that should not."""
+"""Prove that new values arrive and take effect, and that nothing else changes with them."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -9,27 +10,28 @@ from itertools import product
 from gitopsmith.analysis.compare.estates import Field, Fields
 from gitopsmith.analysis.compare.pairs import DeploymentPair, deployment_pairs
 from gitopsmith.analysis.hiding import Hider, passwords_of
+from gitopsmith.analysis.trace.users import usage
+from gitopsmith.analysis.versions.running import engine_parameters, versions
 from gitopsmith.base.yaml.read import Node
-from gitopsmith.commands.edit.draft import Draft, Effect
-from gitopsmith.commands.edit.patch import ABSENT
-from gitopsmith.commands.edit.value_edit import (
-    BY_HAND,
-    SharedEdit,
-    ValueEdit,
-    plain,
-    settings_tree,
-    value_at,
-)
-from gitopsmith.problems.problem import Problems, error, some
+from gitopsmith.base.yaml.write import flow
+from gitopsmith.commands.edit.draft import ALLOW_PARTIAL, Draft, Effect
+from gitopsmith.commands.edit.patching import ABSENT, BY_HAND, descend, plain
+from gitopsmith.commands.edit.value_edit import SharedEdit, ValueEdit, settings_tree, value_at
+from gitopsmith.kube.image import digest_key, image_under, is_image_version
+from gitopsmith.problems.problem import Problems, error, nearest, some
+from gitopsmith.problems.secrecy.text import HIDDEN
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.value import DEFAULT, Value
-from gitopsmith.spec.references import KeyPath, paths_in
+from gitopsmith.spec.references import KeyPath, may_overlap, paths_in
 
 # Every layer's files count, so no layer hides another's.
 _FILE_LISTS = ("valuesFiles", "manifests", "manifestsBefore")
+_ALLOW_UNUSED = "--allow-unused writes it all the same"
+_CHART_INPUTS = ("values", "valuesFiles", "valuesFrom")
 
 Edit = ValueEdit | SharedEdit
 ChangedFields = dict[DeploymentPair, list[Field]]
+_AskedByCluster = dict[str, dict[str, "_Asked"]]  # and then by service
 
 
 @dataclass
@@ -42,9 +44,6 @@ class _Asked:
     def covers(self, path: KeyPath, value: Value) -> bool:
         """Whether a change is asked for. The service's own aliases follow, as they are meant to."""
         return value.node in self.nodes or any(_may_change(key, path) for key in self.paths)
-
-
-_AskedByCluster = dict[str, dict[str, _Asked]]  # and then by service
 
 
 def _may_change(asked: KeyPath, path: KeyPath) -> bool:
@@ -78,7 +77,10 @@ def prove_no_side_effects(
     changes = changed_fields(before, after)
     if shared_layers := [edit.layer for edit in edits if isinstance(edit, SharedEdit)]:
         meant = {cluster for layer in shared_layers for cluster in before.spec.members(layer)}
-        _refuse_other_clusters(changes, meant)
+        # A shared value may change anything on the clusters of its layers, and nothing elsewhere.
+        if others := dict.fromkeys(pair.cluster for pair in changes if pair.cluster not in meant):
+            help = "give them a copy in place of their alias, or edit it by hand"
+            raise error(f"this edit would also change {some(others)}, through an alias", help=help)
     else:
         asked = _asked_keys([edit for edit in edits if isinstance(edit, ValueEdit)], before, after)
         for deployment in with_new_objects:
@@ -124,9 +126,15 @@ def _effects(changes: ChangedFields, before: Estate, after: Estate) -> list[Effe
                 if pair.old and pair.new:
                     trees = settings_tree(pair.old), settings_tree(pair.new)
                     old, new = hider(pair.service).sides(path, *trees)
-                effects[key] = Effect(pair.service, path, plain(old), plain(new), [])
+                effects[key] = Effect(path, _shown(old), _shown(new), [])
             effects[key].pairs.append(pair)
     return list(effects.values())
+
+
+def _shown(value: Value | None) -> str:
+    if value is None:
+        return "(not set)"
+    return HIDDEN if value.data == HIDDEN else flow(value.plain())
 
 
 def _check_deployed(edit: ValueEdit, after: Estate, problems: Problems) -> None:
@@ -165,13 +173,6 @@ def _check_arrival(
             problems.error(f"{edit.path} must go, but others use this line", place, help, **on)
         else:
             problems.error(f"the new {edit.path} would not arrive", place, BY_HAND, **on)
-
-
-def _refuse_other_clusters(changes: ChangedFields, meant: set[str]) -> None:
-    """Raise if a cluster changes that is not `meant`. On those, a shared value may change all."""
-    if others := dict.fromkeys(pair.cluster for pair in changes if pair.cluster not in meant):
-        message = f"this edit would also change {some(others)}, through an alias"
-        raise error(message, help="give them a copy in place of their alias, or edit it by hand")
 
 
 def _asked_keys(edits: Sequence[ValueEdit], before: Estate, after: Estate) -> _AskedByCluster:
@@ -232,3 +233,121 @@ def _refers_to(value: Value, services: Collection[str]) -> bool:
         pending += unseen
         seen |= unseen
     return False
+
+
+def refuse_unread_value(edit: ValueEdit, after: Estate) -> None:
+    """Raise unless a chart or a reference reads a service's value on one of the edit's clusters."""
+    path = edit.path
+    deployments = edit.deployments(after)
+    if path[0] not in _CHART_INPUTS or not deployments:
+        return
+    if any(reader.settings.chart or _is_referred_to(reader, path, after) for reader in deployments):
+        return
+
+    settings = deployments[0].settings
+    if settings.has_own_source:
+        place = settings.value.at(settings.engine).place
+        reason = f"what it deploys is written out under `{settings.engine}`"
+        help = "make the change there, or in the files that it names"
+    else:
+        place = after.spec.definitions[edit.service.name].place
+        reason = "it has no chart"
+        help = "make the change in its manifests or its kustomization"
+    message = f"nothing reads {path} of {edit.service.name}: {reason}"
+    raise error(message, place, f"{help}; {_ALLOW_UNUSED}")
+
+
+def refuse_unread_shared(path: KeyPath, clusters: Sequence[str], after: Estate) -> None:
+    """Raise unless a service on one of the clusters, or a rule, reads the shared value."""
+    referenced = [key for key in after.layers.compiler.referenced if key[0] == "shared"]
+    is_referenced = any(may_overlap(path, key) for key in referenced)
+    has_services = any(after.clusters[cluster] for cluster in clusters)
+    if is_referenced and (not has_services or usage(after, path, list(clusters)).users):
+        return
+    for rule in after.spec.rules.values():
+        if {"shared", path[1]} <= set(re.findall(r"[\w-]+", rule.assertion.text)):
+            return
+
+    help = "a service gets it only through a reference"
+    if not is_referenced and (match := nearest(str(path), map(str, referenced), 0.8)):
+        help = f"did you mean {match}?"
+    where = f" on {some(clusters)}" if is_referenced else ""
+    raise error(f"nothing{where} reads {path}", help=f"{help}\n        {_ALLOW_UNUSED}")
+
+
+def _is_referred_to(deployment: Deployment, path: KeyPath, estate: Estate) -> bool:
+    """Whether a reference names the deployment's value."""
+    if path[0] == "valuesFrom":
+        return False
+    in_values = path[1:] if path[0] == "values" else ()
+    wanted = "services", deployment.service.name, "values", *in_values
+    return any(may_overlap(key, wanted) for key in estate.layers.compiler.referenced)
+
+
+def refuse_outranked(draft: Draft, given: Collection[KeyPath]) -> None:
+    """Raise if a parameter or a digest outranks a changed value. The user has set the `given`."""
+    problems = Problems()
+    for effect in draft.effects:
+        for _, _, old, new in effect.pairs:
+            if not (old and new and (changed := descend(settings_tree(new), effect.key))):
+                continue
+            old_tree = settings_tree(old)
+            for path, value in changed.leaves(effect.key):
+                previous = descend(old_tree, path)
+                if previous and previous.same(value):
+                    continue
+                _check_parameter(new, path, problems)
+                _check_digest_key(old, new, path, given, problems)
+                if not any(path[: len(key)] == key for key in given):
+                    _check_digest_in_image(new, path, previous, value, problems)
+    problems.raise_errors()
+
+
+def _check_parameter(deployment: Deployment, path: KeyPath, problems: Problems) -> None:
+    """Report a parameter in the engine's own options that gives the key another value."""
+    if path[0] != "values":
+        return
+    parameter = engine_parameters(deployment.settings).get(".".join(path[1:]))
+    value = value_at(deployment, path)
+    if parameter and value and (parameter.text or parameter.data) != (value.text or value.data):
+        help = f"take this parameter out, or change it too; {ALLOW_PARTIAL}"
+        problems.error(f"this outranks the new {path}", parameter.place, help, **deployment.on)
+
+
+def _check_digest_key(
+    old: Deployment, new: Deployment, path: KeyPath, given: Collection[KeyPath], problems: Problems
+) -> None:
+    """Report a new tag that has the old digest beside it: the old image would go on running."""
+    if path[0] != "values" or len(path) < 2 or path[-1].lower().endswith("digest"):
+        return
+    if not is_image_version(path, [value_at(new, path[:-1])]):
+        return
+    digest_path = KeyPath((*path[:-1], digest_key(path[-1])))
+    digest = value_at(new, digest_path)
+    label = str(digest_path)
+    if digest_path in given or plain(digest) != plain(value_at(old, digest_path)):
+        return
+    if digest and digest.data:
+        message = f"this digest outranks the new {path}"
+        place = digest.place
+    elif digest is None and any(slot.version for slot in versions(new) if slot.label == label):
+        message = f"the digest in this chart's values.yaml outranks the new {path}"
+        place = new.settings.value.at("chart").place
+    else:
+        return
+    help = f"set {digest_path} too, to the new image's digest or to nothing; {ALLOW_PARTIAL}"
+    problems.error(message, place, help, **new.on)
+
+
+def _check_digest_in_image(
+    deployment: Deployment, path: KeyPath, previous: Value | None, value: Value, problems: Problems
+) -> None:
+    """Report an image like `api:<< shared.tag >>@sha256:…` whose tag moves without its digest."""
+    old_image = image_under(path, plain(previous))
+    new_image = image_under(path, value.data)
+    if not (old_image and new_image and new_image.digest and value.sources):
+        return
+    if old_image.digest == new_image.digest and old_image.tag != new_image.tag:
+        help = f"change the digest too; {ALLOW_PARTIAL}"
+        message = "this image's digest outranks its new tag"
+        problems.error(message, value.place, help, **deployment.on)

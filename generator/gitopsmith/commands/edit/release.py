@@ -1,38 +1,20 @@
 """Make deployments run the versions of their sources. `promote` and `rollback` choose those."""
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator
 from itertools import product
 
 from gitopsmith.analysis.versions.gaps import gaps
-from gitopsmith.commands.edit.allowances import ALLOW_PARTIAL
+from gitopsmith.commands.edit import value_edit
 from gitopsmith.commands.edit.draft import Draft
-from gitopsmith.commands.edit.fragments import SpecText
-from gitopsmith.commands.edit.image_edits import ImageEdits, ImageMoves, image_moves
-from gitopsmith.commands.edit.patch import ABSENT
+from gitopsmith.commands.edit.image_edits import ImageEdits, SlotMoves, image_moves
+from gitopsmith.commands.edit.patching import ABSENT, BY_HAND, SpecText, plain
 from gitopsmith.commands.edit.placement import value_patches
 from gitopsmith.commands.edit.proof import prove_arrival, prove_no_side_effects, services_named_by
-from gitopsmith.commands.edit.value_edit import (
-    BY_HAND,
-    ValueEdit,
-    deployed,
-    help_for_instance,
-    holds,
-    nearest_value,
-    override_above,
-    plain,
-    value_at,
-)
-from gitopsmith.commands.edit.versions import (
-    STAYS,
-    ReleaseOrigin,
-    VersionComparison,
-    Versions,
-    disagreement,
-)
+from gitopsmith.commands.edit.value_edit import ValueEdit, nearest_value, override_above, value_at
+from gitopsmith.commands.edit.versions import Rollout, VersionComparison, Versions, disagreement
 from gitopsmith.kube.image import image_under
-from gitopsmith.problems.problem import GitopsmithError, Problem, Problems, error
+from gitopsmith.problems.problem import Problems, error
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.value import Value
 from gitopsmith.spec.model import Service
@@ -43,17 +25,13 @@ _REFERS_TO_EACH = re.compile(r"<<[^<>]*\beach\.")
 
 
 class VersionMove:
-    """Collects what targets should run, and writes that into the override of `goal`, if it can."""
+    """Collects what the targets of a rollout should run, and writes that into the draft."""
 
-    def __init__(
-        self, draft: Draft, goal: str, origin: ReleaseOrigin, keys: Sequence[KeyPath] = ()
-    ) -> None:
-        self._draft = draft
-        self._goal = goal  # a group or a cluster
-        self._origin = origin
-        self._keys = keys  # to be copied besides the versions
+    def __init__(self, rollout: Rollout) -> None:
+        self._rollout = rollout
+        self._draft = rollout.draft
         self.wanted: list[Wanted] = []
-        self._images: ImageMoves = {}
+        self._images: dict[Deployment, SlotMoves] = {}
         self._source_of: dict[Deployment, Deployment] = {}
 
     def add(self, followed: dict[Deployment, list[Deployment]]) -> None:
@@ -61,13 +39,13 @@ class VersionMove:
         wanted = {}
         for target, sources in followed.items():
             wanted[target] = self._agreed_versions(sources, target)
-            self._images[target] = image_moves(sources, target, self._origin)
+            self._images[target] = image_moves(sources, target, self._rollout)
             self._source_of[target] = sources[0]
         self.wanted.append(wanted)
 
     def carry_out(self) -> Estate:
         """Write all versions into the draft, prove the result, and return the new estate."""
-        images = ImageEdits(self._draft, self._goal, self._origin, self._images)
+        images = ImageEdits(self._rollout, self._images)
         edits: list[ValueEdit] = []
         for wanted in self.wanted:
             for target, versions in wanted.items():
@@ -76,7 +54,7 @@ class VersionMove:
         images.write()
         after = _write_fewest_lines(self._draft, edits)
         prove_arrival(self._draft, edits)
-        prove_no_side_effects(self._draft, edits, with_new_objects=images.moved)
+        prove_no_side_effects(self._draft, edits, [move.target for move in images.moved])
         images.prove_arrival(after)
         for wanted in self.wanted:
             _check_result(wanted, after, self._draft.warnings)
@@ -86,41 +64,23 @@ class VersionMove:
     def _warn_of_remaining_gaps(self, after: Estate) -> None:
         """Warn of each slot that differs in the result, whatever has kept it from moving."""
         warned: set[tuple[str, str]] = set()
-        for warning in self.leftovers:
+        for warning in self._rollout.leftovers:
             warned.update(product(warning.services, warning.clusters))
         for target, source in self._source_of.items():
             result = after.clusters[target.cluster.name].get(target.service.name)
             if result is None or (target.service.name, target.cluster.name) in warned:
                 continue
-            if not self._origin.revision:  # it may have moved along, by a reference
+            if not self._rollout.revision:  # it may have moved along, by a reference
                 source = after.clusters[source.cluster.name][source.service.name]
             for gap in gaps(source, result):
-                reason = f"{self._origin.name_of(source)} has {gap.first or 'none'}"
-                self._origin.leave(gap.what, target, target.service.place, reason, BY_HAND)
-
-    @property
-    def leftovers(self) -> list[Problem]:
-        """The warnings that each name a version that differs and cannot move."""
-        return [warning for warning in self._draft.warnings if warning.kind == STAYS]
-
-    def refuse_leftovers(self, is_allowed: bool) -> None:
-        """Raise if a version differs and cannot move, unless a partial release `is_allowed`."""
-        if is_allowed or not self.leftovers:
-            return
-        if self._draft.files:
-            message = f"{self._goal} would get only some of the versions"
-            help = "mend that, or add --allow-partial to move the others"
-        else:
-            message = f"nothing can move, though {self._goal} differs"
-            help = f"mend that; {ALLOW_PARTIAL}"
-        errors = [replace(leftover, severity="error") for leftover in self.leftovers]
-        raise GitopsmithError(*errors, Problem(message, help=help))
+                reason = f"{self._rollout.name_of(source)} has {gap.first or 'none'}"
+                self._rollout.leave(gap.what, target, target.service.place, reason, BY_HAND)
 
     def _agreed_versions(self, sources: list[Deployment], target: Deployment) -> Versions:
         source, *others = sources
-        first = VersionComparison(source, target, self._origin).wanted(self._keys)
+        first = VersionComparison(source, target, self._rollout).wanted()
         for other in others:
-            versions = VersionComparison(other, target, self._origin).wanted(self._keys)
+            versions = VersionComparison(other, target, self._rollout).wanted()
             for path in first | versions:
                 if repr(first.get(path, ABSENT)) != repr(versions.get(path, ABSENT)):
                     raise disagreement(source, other, target, path)
@@ -129,7 +89,7 @@ class VersionMove:
     def _edits(self, wanted: Wanted) -> Iterator[ValueEdit]:
         estate = self._draft.before
         definition = estate.spec.definitions[next(iter(wanted)).service.definition]
-        in_goal = deployed(estate, definition, estate.spec.members(self._goal))
+        in_goal = value_edit.deployed(estate, definition, estate.spec.members(self._rollout.goal))
         held = [deployment for deployment in in_goal if deployment not in wanted]
         for path in dict.fromkeys(path for versions in wanted.values() for path in versions):
             yield from self._edits_at(path, definition, wanted, held)
@@ -144,7 +104,8 @@ class VersionMove:
         moving = [target for target in wanted if repr(new[target]) != repr(plain(now[target]))]
         texts = {target: repr(spelling[target] or data) for target, data in new.items()}
         batches: dict[tuple[str, str], list[Deployment]] = {}
-        for target, layer in _choose_overrides(moving, held, path, self._goal, new, texts).items():
+        overrides = _choose_overrides(moving, held, path, self._rollout.goal, new, texts)
+        for target, layer in overrides.items():
             _refuse_one_instance(target, path, new)
             batches.setdefault((layer, repr(new[target])), []).append(target)
         for (layer, _), batch in batches.items():
@@ -197,7 +158,8 @@ def _refuse_one_instance(target: Deployment, path: KeyPath, new: dict[Deployment
     neighbours = (data for other, data in new.items() if other.cluster is target.cluster)
     if _REFERS_TO_EACH.search(value.node.text) or len(set(map(repr, neighbours))) > 1:
         message = f"{path} of {target.service.name} is not the same for all instances"
-        raise error(message, value.place, f"{BY_HAND}. {help_for_instance(target.service)}")
+        help = f"{BY_HAND}. {value_edit.help_for_instance(target.service)}"
+        raise error(message, value.place, help)
 
 
 def _keeping_references(now: Value | None, path: KeyPath, new: object) -> str | None:
@@ -229,12 +191,12 @@ def _write_fewest_lines(draft: Draft, edits: list[ValueEdit]) -> Estate:
 
 
 def _check_result(wanted: Wanted, after: Estate, warnings: Problems) -> None:
-    """Raise if a target ends with another version than it wants. Warn of each reference it loses."""
+    """Raise if a target does not get what it wants, and warn of each reference that it loses."""
     for target, versions in wanted.items():
         result = after.clusters[target.cluster.name].get(target.service.name)
         for path, data in versions.items():
             old, new = nearest_value(target, path), value_at(result, path)
-            if result and not holds(new, data):
+            if result and not value_edit.holds(new, data):
                 what = f"{path} of {target.service.name}"
                 message = f"{what} would follow this, and so get another version"
                 raise error(message, (new or old).place, "give it a value of its own first")

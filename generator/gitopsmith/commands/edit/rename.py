@@ -11,16 +11,10 @@ from gitopsmith.analysis.compare.text import lines_of
 from gitopsmith.base.yaml.nodes import map_at, text_at
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.base.yaml.tags import TAGS
-from gitopsmith.commands.edit.add import refuse_bad_name
+from gitopsmith.commands.edit import mentions
+from gitopsmith.commands.edit.add_remove import refuse_bad_name
 from gitopsmith.commands.edit.draft import Draft
-from gitopsmith.commands.edit.fragments import SpecText
-from gitopsmith.commands.edit.mentions import (
-    cluster_mentions,
-    dependencies,
-    names_service,
-    renamed_assertions,
-)
-from gitopsmith.commands.edit.patch import ABSENT, Patch, descend
+from gitopsmith.commands.edit.patching import ABSENT, Patch, SpecText, descend
 from gitopsmith.commands.edit.value_edit import cluster_named, service_named
 from gitopsmith.problems.documents import read_document
 from gitopsmith.problems.problem import GitopsmithError, Problem, Problems, some
@@ -34,29 +28,29 @@ from gitopsmith.spec.model import Cluster, Entry, Service, Spec
 _REFERENCE = re.compile(r"(?<!\\)<<.*?>>")
 _SERVICE_IN_PATH = re.compile(r"""(\bservices(?:\.|\[\s*\\?["']))([\w-]+)""")
 _IDENTITY = ("namespace", "release")  # to change one of these is to uninstall
-_EXPECTED_CHANGES = [("service", "name"), ("cluster", "name"), ("dependsOn",)]
+_EXPECTED = [("service", "name"), ("cluster", "name"), ("dependsOn",)]  # to show the new name
 
 _Lines = dict[tuple[str, ...], str]  # texts by their paths, which start at a service's name
 
 
 def rename_service(draft: Draft, old: str, new: str, keep_rules: bool) -> None:
-    estate, spec = draft.before, draft.before.spec
+    spec = draft.before.spec
     service = service_named(spec, old)
     refuse_bad_name("services", new, spec.services | spec.definitions)
-    nodes = [service.key, *(item.get("name") or item for _, item in dependencies(spec))]
-    for deployment in estate.deployments:
+    nodes = [service.key, *(item.get("name") or item for _, item in mentions.dependencies(spec))]
+    for deployment in draft.before.deployments:
         for dependency in deployment.settings.dependencies:
             value = dependency.value.at("name")  # it may come through a reference
             nodes.append(value.sources[0].node if value.sources else value.node)
-    nodes = [node for node in nodes if names_service(node.text, spec, old)]
+    nodes = [node for node in nodes if mentions.names_service(node.text, spec, old)]
     texts = {node: new + node.text.removeprefix(old) for node in nodes}
     new_names = {name: new + name.removeprefix(old) for name in spec.made_by[old]}
     if not keep_rules:
-        texts |= renamed_assertions(spec, "service", new_names or {old: new})
+        texts |= mentions.renamed_assertions(spec, "service", new_names or {old: new})
     draft.rewrite(texts)
-    for file in {node.file.name for node in estate.layers.compiler.references_to(new_names)}:
+    for file in {node.file.name for node in draft.before.layers.compiler.references_to(new_names)}:
         draft.put(file, _renamed_references(draft.result.read(file).decode(), new_names).encode())
-    _keep_deployments(draft, "services", service, new, Patch())
+    _keep_deployments(draft, "services", service, new)
 
 
 def rename_cluster(draft: Draft, old: str, new: str, keep_rules: bool) -> None:
@@ -64,21 +58,18 @@ def rename_cluster(draft: Draft, old: str, new: str, keep_rules: bool) -> None:
     cluster = cluster_named(spec, old)
     refuse_bad_name("clusters", new, spec.groups | spec.clusters)
     nodes: list[Node | None] = [cluster.key]
-    for mentions in cluster_mentions(spec, old):
-        nodes += mentions.nodes.values()
-    nodes += [item.get("entry") for _, item in dependencies(spec)]
+    for in_entry in mentions.cluster_mentions(spec, old):
+        nodes += in_entry.nodes.values()
+    nodes += [item.get("entry") for _, item in mentions.dependencies(spec)]
     for deployment in draft.before.deployments:
         for dependency in deployment.settings.dependencies:
             if dependency.entry:  # it may come through a reference
                 nodes += [source.node for source in dependency.value.at("entry").sources]
     texts = {node: new for node in nodes if node and node.text == old}
     if not keep_rules:
-        texts |= renamed_assertions(spec, "cluster", {old: new})
+        texts |= mentions.renamed_assertions(spec, "cluster", {old: new})
     draft.rewrite(texts)
-    name_is_target = cluster.target and not cluster.node.get("target")
-    _keep_deployments(
-        draft, "clusters", cluster, new, Patch(target=old) if name_is_target else Patch()
-    )
+    _keep_deployments(draft, "clusters", cluster, new)
 
 
 def _renamed_references(text: str, new_names: dict[str, str]) -> str:
@@ -90,11 +81,10 @@ def _renamed_references(text: str, new_names: dict[str, str]) -> str:
     return _REFERENCE.sub(lambda reference: _SERVICE_IN_PATH.sub(renamed, reference[0]), text)
 
 
-def _keep_deployments(draft: Draft, section: str, entry: Entry, new: str, patch: Patch) -> None:
-    """Write out all that was made from the old name, and prove that no deployment differs.
-
-    `patch` has what the renamed entry needs besides `installedAs`.
-    """
+def _keep_deployments(draft: Draft, section: str, entry: Entry, new: str) -> None:
+    """Write out all that was made from the old name, and prove that no deployment differs."""
+    name_is_target = isinstance(entry, Cluster) and entry.target and not entry.node.get("target")
+    patch = Patch(target=entry.name) if name_is_target else Patch()
     patch["installedAs"] = ABSENT if entry.installed_as == new else entry.installed_as
     draft.splice({entry.place.file.name: Patch({section: Patch({new: patch})})})
     _restore_heirs(draft, section, entry, new)
@@ -216,9 +206,7 @@ def _refuse_differences(before: Estate, after: Estate) -> None:
             problems.error(message, either.service.place, **either.on)
             continue
         for field in comparer.fields(old, new):
-            is_expected = field.key in _EXPECTED_CHANGES and len(old.waits_for) == len(
-                new.waits_for
-            )
+            is_expected = field.key in _EXPECTED and len(old.waits_for) == len(new.waits_for)
             if not is_expected and (value := field.new or field.old):
                 change = "\n".join(lines_of(field)).strip()
                 problems.error(f"the rename would change {change}", value.place, **new.on)
@@ -277,10 +265,9 @@ def _scopes(estate: Estate) -> dict[tuple[str, str], ServiceScope]:
 
 def _listed_files(estate: Estate, scope: ServiceScope) -> list[str]:
     """The values files and manifests that a service lists, in their order."""
-    plan = scope.plan
     files = estate.layers.files
     paths: list[str] = []
-    for listing in (*plan.values, *plan.manifests, *plan.manifests_before):
+    for listing in (*scope.plan.values, *scope.plan.manifests, *scope.plan.manifests_before):
         if not isinstance(listing, FileList):
             continue
         with suppress(GitopsmithError, InvalidReference, Undefined):  # it is switched off

@@ -4,33 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from gitopsmith.base.yaml.read import Node
-from gitopsmith.commands.edit.allowances import NO_ALLOWANCES, Allowances, try_out_values
+from gitopsmith.commands.edit import patching, placement, proof, value_edit
 from gitopsmith.commands.edit.assignments import parse_assignments, setting_shape
-from gitopsmith.commands.edit.draft import Draft
-from gitopsmith.commands.edit.no_effect import (
-    refuse_outranked,
-    refuse_unread_shared,
-    refuse_unread_value,
-)
-from gitopsmith.commands.edit.patch import ABSENT, Patch, descend, has_list_at, is_index, without
-from gitopsmith.commands.edit.placement import (
-    SettingLine,
-    ValuesFiles,
-    removal_patches,
-    shared_patches,
-    value_patches,
-)
-from gitopsmith.commands.edit.proof import Edit, prove_arrival, prove_no_side_effects
-from gitopsmith.commands.edit.value_edit import (
-    BY_HAND,
-    SharedEdit,
-    ValueEdit,
-    bodies_up_to,
-    body_of,
-    deployed,
-    service_named,
-    settings_tree,
-)
+from gitopsmith.commands.edit.draft import Allowances, Draft, try_out_values
+from gitopsmith.commands.edit.patching import ABSENT, BY_HAND, Patch, descend
+from gitopsmith.commands.edit.value_edit import SharedEdit, ValueEdit, body_of, deployed
 from gitopsmith.problems.problem import GitopsmithError, error, some
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.resolve.pins import as_committed
@@ -39,26 +17,22 @@ from gitopsmith.spec.references import KeyPath, parse_path
 
 
 def set_values(
-    draft: Draft,
-    name: str,
-    settings: Sequence[str],
-    on: Sequence[str],
-    allow: Allowances = NO_ALLOWANCES,
+    draft: Draft, name: str, settings: Sequence[str], on: Sequence[str], allow: Allowances
 ) -> None:
     """Set each `KEY=VALUE` in a service or, with `on`, in its overrides for those layers."""
     estate = draft.before
-    service = service_named(estate.spec, name)
+    service = value_edit.service_named(estate.spec, name)
     assignments = parse_assignments(settings, allow.literal)
-    everywhere = list(map(settings_tree, deployed(estate, service, estate.clusters)))
+    everywhere = list(map(value_edit.settings_tree, deployed(estate, service, estate.clusters)))
     edits = []
     for layer in _layers_named(on):
         clusters = estate.spec.members(layer)
-        here = list(map(settings_tree, deployed(estate, service, clusters)))
+        here = list(map(value_edit.settings_tree, deployed(estate, service, clusters)))
         for assignment in assignments:
             data = assignment.data(here, everywhere, setting_shape(assignment.path))
             edit = ValueEdit(service, layer, clusters, assignment.path, data)
             edits.append(_with_lasting_pin(edit, estate))
-    _write_and_prove(draft, edits, value_patches(draft, edits), allow)
+    _write_and_prove(draft, edits, placement.value_patches(draft, edits), allow)
 
 
 def set_shared(draft: Draft, settings: Sequence[str], on: Sequence[str], allow: Allowances) -> None:
@@ -67,42 +41,43 @@ def set_shared(draft: Draft, settings: Sequence[str], on: Sequence[str], allow: 
     everywhere = [spec.node, *(scope.node for scope in spec.scopes)]
     edits = []
     for layer in _shared_layers_named(spec, on):
-        bodies = bodies_up_to(spec, layer)
+        bodies = value_edit.bodies_up_to(spec, layer)
         for assignment in parse_assignments(settings, allow.literal):
             _refuse_inherited_list(bodies, _below_shared(assignment.path))
             data = assignment.data(bodies[-1:], everywhere)
             edits.append(SharedEdit(layer, assignment.path, data))
-    _write_and_prove(draft, edits, shared_patches(spec, edits), allow)
+    _write_and_prove(draft, edits, placement.shared_patches(spec, edits), allow)
 
 
 def unset_values(draft: Draft, name: str, keys: Sequence[str], on: Sequence[str]) -> None:
     """Take keys out of a service or its overrides, or out of the values files that those list."""
     spec = draft.before.spec
-    service = service_named(spec, name)
+    service = value_edit.service_named(spec, name)
     paths = list(map(parse_path, keys))
-    values_files = ValuesFiles(draft)
-    edits, lines = [], []
+    values_files = placement.ValuesFiles(draft)
+    edits = []
     in_files: dict[str, tuple[Node, list[Sequence[str]]]] = {}  # each file's root, and what goes
     for layer in _layers_named(on):
         for path in paths:
             setting_shape(path)  # raises if it is not a setting
             edit = ValueEdit(service, layer, spec.members(layer), path, ABSENT)
             edits.append(edit)
-            if (line := SettingLine(name, layer, path)).find(spec):
-                lines.append(line)
-            elif roots := values_files.to_edit_in_layer(edit):
-                for file, root in roots.items():
-                    in_files.setdefault(file, (root, []))[1].append(path[1:])
-            else:
+            if edit.node_in(spec):
+                continue
+            if not (roots := values_files.to_edit_in_layer(edit)):
                 layers = ["", *service.bodies[-1].overrides]
-                holders = [other for other in layers if SettingLine(name, other, path).find(spec)]
+                holders = [other for other in layers if replace(edit, layer=other).node_in(spec)]
                 raise _not_set(path, layer, holders)
-    file_patches = {file: without(root, going) for file, (root, going) in in_files.items()}
-    after = draft.try_out(removal_patches(spec, lines) | file_patches)
-    for line in lines:
-        if not is_index(line.path[-1]):  # in a list, the next item takes the place
-            _refuse_if_still_set(line.path, line.find(after.spec))
-    prove_no_side_effects(draft, edits)
+            for file, root in roots.items():
+                in_files.setdefault(file, (root, []))[1].append(path[1:])
+    in_spec = [edit for edit in edits if edit.node_in(spec)]
+    file_patches = {file: patching.without(root, going) for file, (root, going) in in_files.items()}
+    after = draft.try_out(placement.removal_patches(spec, in_spec) | file_patches)
+    for edit in in_spec:
+        is_item = patching.is_index(edit.path[-1])  # the next one takes its place
+        if not is_item and (left := edit.node_in(after.spec)):
+            raise error(f"{edit.path} comes through a merge key", left.place, BY_HAND)
+    proof.prove_no_side_effects(draft, edits)
 
 
 def unset_shared(draft: Draft, keys: Sequence[str], on: Sequence[str]) -> None:
@@ -115,27 +90,28 @@ def unset_shared(draft: Draft, keys: Sequence[str], on: Sequence[str]) -> None:
             names = ["", *(scope.name for scope in spec.scopes)]
             holders = [name for name in names if descend(body_of(spec, name), path)]
             raise _not_set(path, layer, holders)
-    after = draft.try_out(shared_patches(spec, edits))
-    prove_no_side_effects(draft, edits)
+    after = draft.try_out(placement.shared_patches(spec, edits))
+    proof.prove_no_side_effects(draft, edits)
     for layer, path, _ in edits:
-        _refuse_if_still_set(path, descend(body_of(after.spec, layer), path))
+        if left := descend(body_of(after.spec, layer), path):
+            raise error(f"{path} comes through a merge key", left.place, BY_HAND)
 
 
 def _write_and_prove(
-    draft: Draft, edits: Sequence[Edit], patches: dict[str, Patch], allow: Allowances
+    draft: Draft, edits: Sequence[proof.Edit], patches: dict[str, Patch], allow: Allowances
 ) -> None:
     """Put the patches into the draft. Raise unless each value arrives, is read and takes effect."""
     after = try_out_values(draft, patches, allow)
-    prove_arrival(draft, edits, allow.partial)
-    prove_no_side_effects(draft, edits)
+    proof.prove_arrival(draft, edits, allow.partial)
+    proof.prove_no_side_effects(draft, edits)
     if not allow.unused:
         for edit in edits:
             if isinstance(edit, SharedEdit):
-                refuse_unread_shared(edit.path, after.spec.members(edit.layer), after)
+                proof.refuse_unread_shared(edit.path, after.spec.members(edit.layer), after)
             else:
-                refuse_unread_value(edit, after)
+                proof.refuse_unread_value(edit, after)
     if not allow.partial:
-        refuse_outranked(draft, [edit.path for edit in edits])
+        proof.refuse_outranked(draft, [edit.path for edit in edits])
 
 
 def _with_lasting_pin(edit: ValueEdit, estate: Estate) -> ValueEdit:
@@ -178,12 +154,12 @@ def _below_shared(path: KeyPath) -> KeyPath:
 
 
 def _refuse_inherited_list(bodies: list[Node], path: KeyPath) -> None:
-    """Raise if the path leads into a list of which the edited layer, the last, lacks items."""
+    """Raise if the path leads into a list that the last of the bodies does not hold whole."""
     for depth in range(2, len(path)):
         parent = KeyPath(path[:depth])
         in_layer = descend(bodies[-1], parent)
         has_whole_list = in_layer and isinstance(in_layer.data, list) and not in_layer.tag
-        if not has_whole_list and has_list_at(bodies, parent):
+        if not has_whole_list and patching.has_list_at(bodies, parent):
             help = f"lists do not merge: give the whole list, as {parent}:='[a, b]'"
             raise error(f"{path} is inside a list", help=help)
 
@@ -194,8 +170,3 @@ def _not_set(path: KeyPath, layer: str, holders: list[str]) -> GitopsmithError:
     help = f"unset it {some(ways, 6).replace(' and ', ' or ')}" if ways else ""
     where = f"on {layer}" if layer else "for all clusters"
     return error(f"{path} is not set {where}", help=help or "`gitopsmith explain` finds its line")
-
-
-def _refuse_if_still_set(path: KeyPath, node: Node | None) -> None:
-    if node:
-        raise error(f"{path} comes through a merge key", node.place, BY_HAND)

@@ -1,32 +1,67 @@
 """Change values in a YAML file, and leave every other character as it is."""
 
+from __future__ import annotations
+
 import re
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import yaml
 
 from gitopsmith.base.place import File
 from gitopsmith.base.yaml.read import Node
-from gitopsmith.base.yaml.tags import REPLACE, TAGS
+from gitopsmith.base.yaml.tags import REPLACE, TAGS, UNSET, parsable
 from gitopsmith.base.yaml.write import dump
-from gitopsmith.commands.edit import fragments
-from gitopsmith.commands.edit.fragments import Fragment, fits_a_line, inline, to_fragment
-from gitopsmith.commands.edit.patch import (
+from gitopsmith.commands.edit import patching
+from gitopsmith.commands.edit.patching import (
     ABSENT,
-    ByName,
-    Copied,
+    Fragment,
     Patch,
-    by_position,
-    patched,
-    refuse_unless_applicable,
+    fits_a_line,
+    inline,
+    to_fragment,
 )
-from gitopsmith.commands.edit.spans import NodeSpan, after_colon, document_spans, scalar_spans
 from gitopsmith.problems.documents import read_document
 from gitopsmith.problems.problem import Problems
 from gitopsmith.spec.references import has_reference
 
 
+@dataclass
+class NodeSpan:
+    """Offsets into the text. A span starts at its anchor or tag, and ends before any comment."""
+
+    kind: Literal["scalar", "alias", "map", "list"]
+    start: int
+    end: int
+    line: int = 0  # line and column count from 0
+    column: int = 0
+    anchor: str = ""
+    style: str = ""  # a scalar's quote, | or >; `flow` for a collection in brackets
+    text: str = ""
+    children: list[NodeSpan] = field(default_factory=list)  # a map's keys and values take turns
+    key: NodeSpan | None = None  # of a map's value
+    in_flow: bool = False  # the map or list around it is in brackets
+
+    @property
+    def needs_one_line(self) -> bool:
+        return self.in_flow or self.key is None
+
+    @property
+    def entries(self) -> list[tuple[NodeSpan, NodeSpan]]:
+        return list(zip(self.children[::2], self.children[1::2], strict=True))
+
+    @property
+    def is_block_scalar(self) -> bool:
+        return self.style in ("|", ">")
+
+    @property
+    def last(self) -> NodeSpan:
+        """The scalar, alias or collection in brackets that this span ends with."""
+        return self.children[-1].last if self.children and not self.style else self
+
+
 def splice(content: bytes, name: str, patch: Patch) -> bytes:
-    """A file's content with a patch applied."""
     root = read_document(content, name, Problems(), TAGS)
     return _Splicer(File(name, content.decode())).apply(root, patch).encode()
 
@@ -38,14 +73,14 @@ def rewrite(content: bytes, name: str, texts: Mapping[Node, str]) -> bytes:
     """
     text = content.decode()
     wanted = {(node.line - 1, node.column - 1): new for node, new in texts.items()}
-    for span in reversed(scalar_spans(File(name, text))):
+    for span in reversed(scalars_in(document_spans(File(name, text)))):
         if (new := wanted.get((span.line, span.column))) is None:
             continue
         if span.is_block_scalar and len(new.split()) == len(span.text.split()):
             spelt = _with_words(text[span.start : span.end], new.split())
         else:
             is_bare = not span.style and has_reference(new)  # as it was, so it keeps its type
-            spelt = _anchor(span) + (new if is_bare else fragments.spell_text(new, span.style))
+            spelt = _anchor(span) + (new if is_bare else patching.spell_text(new, span.style))
         text = text[: span.start] + spelt + text[span.end :]
     return text.encode()
 
@@ -55,18 +90,6 @@ def _with_words(block_scalar: str, words: list[str]) -> str:
     header, line_break, body = block_scalar.partition("\n")
     new_words = iter(words)
     return header + line_break + re.sub(r"\S+", lambda _: next(new_words), body)
-
-
-class _Position(NamedTuple):
-    """Where a value stands in the text."""
-
-    key: NodeSpan | None  # None for an item of a list
-    span: NodeSpan
-    in_flow: bool  # the map or list around it is in brackets
-
-    @property
-    def needs_one_line(self) -> bool:
-        return self.in_flow or self.key is None
 
 
 class _Splicer:
@@ -93,45 +116,42 @@ class _Splicer:
             copied_up_to = max(copied_up_to, end)
         return "".join(result) + self._text[copied_up_to:]
 
-    def _change(self, position: _Position, node: Node, new: object) -> None:
+    def _change(self, span: NodeSpan, node: Node, new: object) -> None:
         """Change one value. `new` is a patch for its inside, or the data that replaces it."""
         if not isinstance(new, Patch):
-            self._change_whole(position, node, new)
-        elif isinstance(new, ByName) and position.span.kind == "list" and position.span.children:
-            changes, added = by_position(node, new)
-            self._add_items(position.span, added)
-            self._change(position, node, changes)
-        elif isinstance(new, ByName | Copied):
-            self._replace(position, to_fragment(patched(node, new), position.needs_one_line))
+            self._change_whole(span, node, new)
+        elif isinstance(new, patching.ByName) and span.kind == "list" and span.children:
+            changes, added = patching.by_position(node, new)
+            self._add_items(span, added)
+            self._change(span, node, changes)
+        elif isinstance(new, patching.ByName | patching.Copied):
+            self._replace(span, to_fragment(patching.patched(node, new), span.needs_one_line))
         elif new:
-            self._change_inside(position, node, new)
+            self._change_inside(span, node, new)
 
-    def _change_whole(self, position: _Position, node: Node, new: object) -> None:
+    def _change_whole(self, span: NodeSpan, node: Node, new: object) -> None:
         if node.tag == REPLACE and isinstance(new, dict):
-            new = fragments.Tagged(REPLACE, new)
-        if isinstance(new, fragments.SpecText) and fragments.is_lone_reference(new):
-            self._replace(position, to_fragment(new, position.in_flow))
-        elif isinstance(new, str) and position.span.kind == "scalar" and not node.tag:
-            self._change_text(position, node, fragments.as_spec_text(new))
+            new = patching.Tagged(REPLACE, new)
+        if isinstance(new, patching.SpecText) and patching.is_lone_reference(new):
+            self._replace(span, to_fragment(new, span.in_flow))
+        elif isinstance(new, str) and span.kind == "scalar" and not node.tag:
+            self._change_text(span, node, patching.as_spec_text(new))
         elif node.tag or type(new) is not type(node.data) or new != node.data:
-            self._replace(
-                position, to_fragment(new, position.needs_one_line or bool(position.span.style))
-            )
+            self._replace(span, to_fragment(new, span.needs_one_line or bool(span.style)))
 
-    def _change_inside(self, position: _Position, node: Node, patch: Patch) -> None:
+    def _change_inside(self, span: NodeSpan, node: Node, patch: Patch) -> None:
         """Edit a map or list in place, extend an alias by a merge key, or else write it anew."""
-        refuse_unless_applicable(node, patch)
-        span = position.span
-        removals = list(patch.values()).count(ABSENT)
-        if span.kind == "list" and removals < len(span.children):
+        patching.refuse_unless_applicable(node, patch)
+        gone = {step for step, new in patch.items() if new is ABSENT}
+        if span.kind == "list" and len(gone) < len(span.children):
             self._patch_list(span, node, patch)
-        elif span.kind == "map" and node.data and _keeps_a_key(node, patch):
+        elif span.kind == "map" and node.data and (node.data | patch).keys() - gone:
             self._patch_map(span, node, patch)
-        elif span.kind == "alias" and node.keys and not node.tag and not removals:
-            entries = _new_entries(node, patch, position.needs_one_line)
-            self._replace(position, {"<<": f"*{span.anchor}", **entries})
+        elif span.kind == "alias" and node.keys and not node.tag and not gone:
+            entries = _new_entries(node, patch, span.needs_one_line)
+            self._replace(span, {"<<": f"*{span.anchor}", **entries})
         else:
-            self._replace(position, to_fragment(patched(node, patch), position.needs_one_line))
+            self._replace(span, to_fragment(patching.patched(node, patch), span.needs_one_line))
 
     def _patch_list(self, span: NodeSpan, node: Node, patch: Patch) -> None:
         gone = [int(step) for step, new in patch.items() if new is ABSENT]
@@ -140,11 +160,9 @@ class _Splicer:
             if index in gone:
                 self._remove(span, index, gone, is_growing=False)
             else:
-                position = _Position(None, span.children[index], bool(span.style))
-                self._change(position, node.data[index], new)
+                self._change(span.children[index], node.data[index], new)
 
     def _patch_map(self, span: NodeSpan, node: Node, patch: Patch) -> None:
-        in_flow = bool(span.style)
         pending = Patch(patch)
         gone = []
         for index, (key, value) in enumerate(span.entries):
@@ -154,37 +172,36 @@ class _Splicer:
             if (new := pending.pop(key.text)) is ABSENT:
                 gone.append(index)
             else:
-                self._change(_Position(key, value, in_flow), node.data[key.text], new)
-        added = _new_entries(node, pending, in_flow)
+                self._change(value, node.data[key.text], new)
+        added = _new_entries(node, pending, in_flow=bool(span.style))
         for index in gone:
             self._remove(span, index, gone, is_growing=bool(added))
         if added:
             self._add_entries(span, added, follows_others=len(gone) < len(span.entries))
 
-    def _change_text(self, position: _Position, node: Node, text: str) -> None:
+    def _change_text(self, span: NodeSpan, node: Node, text: str) -> None:
         """Give a scalar another text, in the same style if that can hold it."""
         if text == (node.data if node.bare else node.text):
             return
-        span = position.span
         header, *lines = dump([text]).removeprefix("- ").removesuffix("\n").split("\n")
         old_indent = re.search(r"\n( +)\S", self._text[span.start : span.end])
         if span.is_block_scalar and lines and old_indent and span.end < len(self._text):
             body = "".join(f"\n{line and old_indent[1] + line[2:]}" for line in lines)
             self._cut(span.start, span.end, _anchor(span) + header + self._comment_in(span) + body)
         else:
-            self._replace(position, fragments.spell_text(text, span.style))
+            self._replace(span, patching.spell_text(text, span.style))
 
-    def _replace(self, position: _Position, new: Fragment) -> None:
+    def _replace(self, span: NodeSpan, new: Fragment) -> None:
         """Put a fragment in a value's place. The anchor and the comment after the key stay."""
-        key, span, _ = position
+        key = span.key
         was_in_brackets = span.style == "flow" and span.children
-        is_inline = position.needs_one_line or was_in_brackets or fits_a_line(new)
+        is_inline = span.needs_one_line or was_in_brackets or fits_a_line(new)
         head = _anchor(span) + (inline(new) if is_inline else "")
         was_one_token = span.start < span.end and (span.style or span.last is span)
         if key is None or (is_inline and was_one_token):
             self._cut(span.start, span.end, head + self._comment_in(span))
             return
-        comment = self._match(r"([ \t]+#[^\r\n]*)?", after_colon(key, self._text))
+        comment = self._match(r"([ \t]+#[^\r\n]*)?", _after_colon(key, self._text))
         kept = comment[0] if comment.end() <= span.start else self._comment_in(span)
         self._cut(key.end, span.end, f": {head}".rstrip() + kept)
         if not is_inline:
@@ -199,10 +216,9 @@ class _Splicer:
         key = span.entries[-1][0]
         if span.last.is_block_scalar and span.last.end == len(self._text):
             # A line after it would add a line break to its text, so the new entries go before it.
-            lines = fragments.block_lines(new, self._indent)
-            self._cut(
-                key.start, key.start, "".join(f"{line}\n{' ' * key.column}" for line in lines)
-            )
+            lines = patching.block_lines(new, self._indent)
+            lead = "".join(f"{line}\n{' ' * key.column}" for line in lines)
+            self._cut(key.start, key.start, lead)
             return
         end = self._entry_end(key, span.end)
         previous_end = span.entries[-2][1].end if len(span.entries) > 1 else key.start
@@ -220,7 +236,7 @@ class _Splicer:
             if span.style:
                 self._cut(last.end, last.end, f", {new}")
             else:
-                lines = f"- {new}" if isinstance(new, str) else [new]
+                lines: Fragment = f"- {new}" if isinstance(new, str) else [new]
                 self._add_lines(self._line_end(last.end), self._dash(last).column, lines)
 
     def _remove(self, span: NodeSpan, index: int, gone: list[int], is_growing: bool) -> None:
@@ -245,7 +261,7 @@ class _Splicer:
             self._cut(entries[index - 1][1].end if index else key.start, value.end, "")
 
     def _add_lines(self, offset: int, column: int, new: Fragment) -> None:
-        lines = fragments.block_lines(new, self._indent)
+        lines = patching.block_lines(new, self._indent)
         self._cut(offset, offset, "".join(f"\n{' ' * column}{line}" for line in lines))
 
     def _cut(self, start: int, end: int, text: str) -> None:
@@ -276,19 +292,75 @@ class _Splicer:
         return comment[0] if comment and span.is_block_scalar else ""
 
 
-def _keeps_a_key(node: Node, patch: Patch) -> bool:
-    return any(item is not ABSENT for item in (node.data | patch).values())
-
-
 def _anchor(span: NodeSpan) -> str:
     return f"&{span.anchor} " if span.anchor and span.kind != "alias" else ""
 
 
 def _new_entries(node: Node, patch: Patch, in_flow: bool) -> dict[str, Fragment]:
     """The entries to add to a map's text. Merge keys are shallow, so each is written whole."""
-    entries = {
-        node.keys.get(key, key): patched(node.data.get(key), new)
-        for key, new in patch.items()
-        if new is not ABSENT
-    }
-    return fragments.map_fragment(entries, in_flow)
+    entries = {}
+    for key, new in patch.items():
+        if new is not ABSENT:
+            spelt_key = str(to_fragment(node.keys.get(key, key), in_flow))
+            entries[spelt_key] = to_fragment(patching.patched(node.data.get(key), new), in_flow)
+    return entries
+
+
+def document_spans(file: File) -> list[NodeSpan]:
+    """The span of each document of a file, which has been read without errors before."""
+    text = parsable(file.text)
+    events = yaml.parse(text, yaml.CSafeLoader)
+    starts = (event for event in events if isinstance(event, yaml.CollectionStartEvent))
+    return [_read_span(start, events, text) for start in starts]
+
+
+def scalars_in(spans: list[NodeSpan]) -> list[NodeSpan]:
+    scalars = []
+    for span in spans:
+        scalars += [span] if span.kind == "scalar" else scalars_in(span.children)
+    return scalars
+
+
+def _after_colon(key: NodeSpan, text: str) -> int:
+    """The offset after the colon that follows a key, or the key's end if it has no colon."""
+    colon = re.compile(r"\s*:").match(text, key.end)
+    return colon.end() if colon else key.end
+
+
+def _read_span(event: Any, events: Iterator[Any], text: str) -> NodeSpan:
+    """The span of the node that starts with `event`. Its children are taken from `events`."""
+    shift = 1 if text.startswith("\ufeff") else 0  # the parser does not count a byte order mark
+    start, end = event.start_mark, event.end_mark
+    span = NodeSpan("alias", start.index + shift, end.index + shift, start.line, start.column)
+    span.anchor = event.anchor or ""
+    if isinstance(event, yaml.ScalarEvent):
+        span.kind = "scalar"
+        span.style = event.style or ""
+        span.text = event.value
+        if event.tag and not span.text and not span.style:
+            span.end = span.start + len(UNSET)  # whatever `parsable` has made of it
+        # The blank lines after a block scalar are not its own, unless it keeps them.
+        if span.is_block_scalar:
+            blank = r"\r?\n *\Z" if span.text.endswith("\n\n") else r"(\r?\n *)+\Z"
+            span.end = span.start + len(re.sub(blank, "", text[span.start : span.end]))
+    elif isinstance(event, yaml.CollectionStartEvent):
+        span.kind = "map" if isinstance(event, yaml.MappingStartEvent) else "list"
+        span.style = "flow" if event.flow_style else ""
+        while not isinstance(inner := next(events), yaml.CollectionEndEvent):
+            span.children.append(_read_span(inner, events, text))
+            span.children[-1].in_flow = bool(span.style)
+        if span.kind == "map":
+            _complete_entries(span, text)
+        assert inner.end_mark
+        span.end = inner.end_mark.index + shift if span.style else span.children[-1].end
+    return span
+
+
+def _complete_entries(span: NodeSpan, text: str) -> None:
+    for key, value in span.entries:
+        value.key = key
+        if value.start == value.end:  # an empty value is put just after its colon
+            offset = _after_colon(key, text)
+            if span.style and text.startswith(" ", offset):
+                offset += 1  # in brackets, the colon needs its space
+            value.start = value.end = offset

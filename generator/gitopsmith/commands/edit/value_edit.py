@@ -9,15 +9,12 @@ from gitopsmith.analysis.versions.slots import in_kustomization
 from gitopsmith.base import trees
 from gitopsmith.base.place import Place
 from gitopsmith.base.yaml.read import Node
-from gitopsmith.commands.edit.fragments import SpecText
-from gitopsmith.commands.edit.patch import ABSENT, descend
+from gitopsmith.commands.edit.patching import ABSENT, SpecText, descend
 from gitopsmith.problems.problem import error, suggest
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.value import Value, build
-from gitopsmith.spec.model import Cluster, Service, Spec
+from gitopsmith.spec.model import Cluster, Intersection, Service, Spec
 from gitopsmith.spec.references import KeyPath, Reference, parse
-
-BY_HAND = "make the change by hand"
 
 
 class Miss(NamedTuple):
@@ -44,11 +41,21 @@ class ValueEdit:
 
     def reached(self, estate: Estate) -> list[Deployment]:
         """The deployments on which no higher override hides the edit."""
-        return [
-            deployment
-            for deployment in self.deployments(estate)
-            if not override_above(deployment, self.path, self.layer)
-        ]
+        targets = self.deployments(estate)
+        return [target for target in targets if not override_above(target, self.path, self.layer)]
+
+    def path_to_layer(self, spec: Spec) -> tuple[str, ...]:
+        """The keys that lead from the service's node to the edited override, which may be new."""
+        if override := spec.definitions[self.service.name].bodies[-1].overrides.get(self.layer):
+            return "overrides", override.key
+        if isinstance(self.layer, Intersection):  # written in the order of the spec's groups
+            return "overrides", "+".join(name for name in spec.groups if name in self.layer.groups)
+        return ("overrides", self.layer) if self.layer else ()
+
+    def node_in(self, spec: Spec) -> Node | None:
+        """What the edited layer itself says at the key, in a spec from before or after the edit."""
+        service = spec.definitions[self.service.name]
+        return descend(service.node, (*self.path_to_layer(spec), *self.path))
 
     def misses(self, estate: Estate) -> list[Miss]:
         """The deployments that have something else."""
@@ -168,10 +175,6 @@ def value_at(deployment: Deployment | None, path: Sequence[str]) -> Value | None
     if path[0] == "values":
         return descend(deployment.values, path[1:])
     return descend(deployment.settings.value, path)
-
-
-def plain(value: Value | None) -> object:
-    return ABSENT if value is None else value.plain()
 
 
 def holds(value: Value | None, wanted: object) -> bool:

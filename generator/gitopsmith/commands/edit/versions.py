@@ -2,35 +2,37 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 from gitopsmith.analysis.versions.gaps import is_other_release
 from gitopsmith.analysis.versions.running import CHART_VERSION_KEYS, versions
 from gitopsmith.analysis.versions.slots import version_at
 from gitopsmith.base.place import Place
-from gitopsmith.commands.edit.patch import ABSENT, child
-from gitopsmith.commands.edit.value_edit import BY_HAND, plain, value_at
+from gitopsmith.commands.edit.draft import ALLOW_PARTIAL, Draft
+from gitopsmith.commands.edit.patching import ABSENT, BY_HAND, child, plain
+from gitopsmith.commands.edit.value_edit import value_at
 from gitopsmith.kube.image import image_name, is_image_version, item_name, names_an_image
-from gitopsmith.problems.problem import GitopsmithError, Problem, Problems, error
+from gitopsmith.problems.problem import GitopsmithError, Problem, error
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.resolve.folders import LocalChart
 from gitopsmith.resolve.pins import as_committed
 from gitopsmith.resolve.plan import chart_form
 from gitopsmith.resolve.value import LIVE, Value
-from gitopsmith.spec.model import Spec
 from gitopsmith.spec.references import KeyPath
 
 Versions = dict[KeyPath, object]
 STAYS = "stays"  # the kind of a warning that names what cannot be moved
 
 
-class ReleaseOrigin:
-    """Where versions come from: other clusters or, with a `revision`, that commit."""
+@dataclass
+class Rollout:
+    """Where the versions of one `promote` or `rollback` come from, and where they go."""
 
-    def __init__(self, spec: Spec, warnings: Problems, revision: str = "") -> None:
-        self._spec = spec
-        self._warnings = warnings
-        self.revision = revision
-        self._committed: dict[str, LocalChart] = {}
+    draft: Draft
+    goal: str  # the group or the cluster in whose override they go
+    revision: str = ""  # the commit that they come from; empty if they come from other clusters
+    keys: Sequence[KeyPath] = ()  # to be copied besides the versions
+    _committed: dict[str, LocalChart] = field(default_factory=dict)
 
     def name_of(self, source: Deployment) -> str:
         """What a message calls a source: its commit, or else its cluster."""
@@ -41,43 +43,63 @@ class ReleaseOrigin:
         if chart.ref:
             return chart
         if chart.path not in self._committed:
-            committed = as_committed(self._spec, chart.path, self.revision or "HEAD", place)
+            spec = self.draft.before.spec
+            committed = as_committed(spec, chart.path, self.revision or "HEAD", place)
             self._committed[chart.path] = committed
             if committed.files != chart.files and not self.revision:
                 message = f"{chart.path} has changes that are not committed, and those stay behind"
                 help = "commit and push them, and then promote again"
-                self._warnings.add(Problem(message, place, help, "warning", STAYS))
+                self.draft.warnings.add(Problem(message, place, help, "warning", STAYS))
         return self._committed[chart.path]
 
     def leave(self, what: object, target: Deployment, place: Place, reason: str, help: str) -> None:
         """Warn that something of a target differs from its source, and cannot be moved."""
         problem = Problem(f"{what} stays: {reason}", place, help, "warning", STAYS)
-        self._warnings.add(problem, **target.on)
+        self.draft.warnings.add(problem, **target.on)
+
+    @property
+    def leftovers(self) -> list[Problem]:
+        """The warnings that each name a version that differs and cannot move."""
+        return [warning for warning in self.draft.warnings if warning.kind == STAYS]
+
+    def refuse_leftovers(self, is_allowed: bool) -> None:
+        """Raise if a version differs and cannot move, unless a partial release `is_allowed`."""
+        if is_allowed or not self.leftovers:
+            return
+        if self.draft.files:
+            message = f"{self.goal} would get only some of the versions"
+            help = "mend that, or add --allow-partial to move the others"
+        else:
+            message = f"nothing can move, though {self.goal} differs"
+            help = f"mend that; {ALLOW_PARTIAL}"
+        errors = [replace(leftover, severity="error") for leftover in self.leftovers]
+        raise GitopsmithError(*errors, Problem(message, help=help))
 
 
 class VersionComparison:
     """Pairs the chart and values of a source, which are `new`, with its target's `old` ones."""
 
-    def __init__(self, source: Deployment, target: Deployment, origin: ReleaseOrigin) -> None:
-        self._source, self._target, self._origin = source, target, origin
-        self._source_name = origin.name_of(source)
+    def __init__(self, source: Deployment, target: Deployment, rollout: Rollout) -> None:
+        self._source, self._target = source, target
+        self._rollout = rollout
+        self._source_name = rollout.name_of(source)
         self._wanted: Versions = {}
 
-    def wanted(self, keys: Sequence[KeyPath]) -> Versions:
-        """The versions and `keys` that the target should have, by its paths. ABSENT ones must go."""
+    def wanted(self) -> Versions:
+        """What the target should have, by its own paths. ABSENT stands for a key that must go."""
         self._compare_charts()
         self._compare_images(self._source.values, self._target.values, ("values",))
-        for path in keys:
+        for path in self._rollout.keys:
             if new := value_at(self._source, path):
                 self._copy_whole(new, value_at(self._target, path), path)
         return self._wanted
 
     def _compare_charts(self) -> None:
-        new, old = self._source.settings.chart or {}, self._target.settings.chart or {}
-        new_local, old_local = self._source.settings.local_chart, self._target.settings.local_chart
-        if new_local and old_local:
-            self._compare_local_charts(new_local, old_local)
+        source, target = self._source.settings, self._target.settings
+        if source.local_chart and target.local_chart:
+            self._compare_local_charts(source.local_chart, target.local_chart)
             return
+        new, old = source.chart or {}, target.chart or {}
         # The repo may be each environment's own mirror.
         is_same = chart_form(new) == chart_form(old) and new.get("name") == old.get("name")
         for key in CHART_VERSION_KEYS:
@@ -91,9 +113,9 @@ class VersionComparison:
         if new.path != old.path:
             if new.files != old.files:
                 self._leave_chart()
-        elif new.ref or old.ref or (self._origin.revision and is_other_release(new, old)):
+        elif new.ref or old.ref or (self._rollout.revision and is_other_release(new, old)):
             if new.files != old.files:
-                new = self._origin.pinned(new, self._target.settings.value.at("chart").place)
+                new = self._rollout.pinned(new, self._target.settings.value.at("chart").place)
             if new.files != old.files or (new.ref and not old.ref):
                 self._wanted[KeyPath(("chart", "ref"))] = new.ref
 
@@ -108,7 +130,7 @@ class VersionComparison:
         if old and _are_other_images(new, old):
             self._leave(path, old, f"{self._source_name} runs another image")
             return
-        if old and not new and self._origin.revision and _holds_only_versions(old, path):
+        if old and not new and self._rollout.revision and _holds_only_versions(old, path):
             self._wanted[KeyPath(path)] = ABSENT  # or an empty map would be left
             return
         for step, new_item, old_item in _paired_children(new, old):
@@ -138,13 +160,13 @@ class VersionComparison:
         self, new: Value | None, old: Value | None, path: KeyPath, new_parent: Value | None
     ) -> None:
         """Compare a tag or a digest that has a key of its own."""
-        if new and self._comes_from_source_cluster(new) and not self._origin.revision:
+        if new and self._comes_from_source_cluster(new) and not self._rollout.revision:
             self._leave(path, new, f"it is made from the name or labels of {self._source_name}")
         elif new:
             self._wanted[path] = new.plain()
         elif old and old.data:
             # An old digest would outrank the new tag, and a past without a tag ran the default.
-            if child(new_parent, "tag") or child(new_parent, "digest") or self._origin.revision:
+            if child(new_parent, "tag") or child(new_parent, "digest") or self._rollout.revision:
                 self._wanted[path] = ABSENT
             else:
                 self._leave(path, old, f"{self._source_name} does not set it")
@@ -168,13 +190,12 @@ class VersionComparison:
 
     def _leave(self, path: Sequence[str], value: Value, reason: str) -> None:
         help = "use `gitopsmith set` if it should change"
-        self._origin.leave(KeyPath(path), self._target, value.place, reason, help)
+        self._rollout.leave(KeyPath(path), self._target, value.place, reason, help)
 
 
 def disagreement(
     source: Deployment, other: Deployment, target: Deployment, what: object
 ) -> GitopsmithError:
-    """The error for two sources of one target that differ in `what`."""
     if source.service is not other.service:
         message = f"{source.service.name} and {other.service.name} differ in {what}"
         return error(f"{message}, so {target.service.name} has none to follow", help=BY_HAND)

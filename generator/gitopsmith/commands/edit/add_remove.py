@@ -1,18 +1,19 @@
-"""`add`: a new cluster, or a new service. Services without a chart share the starter chart."""
+"""`add` and `remove`: a cluster or a service comes, or goes with each line that is only for it."""
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from gitopsmith.base.resources import TEMPLATES
-from gitopsmith.base.yaml.nodes import text_at
+from gitopsmith.base.yaml.nodes import text_at, walk
 from gitopsmith.base.yaml.read import Node
-from gitopsmith.commands.edit.allowances import Allowances, try_out_values
+from gitopsmith.commands.edit import patching
 from gitopsmith.commands.edit.assignments import parse_assignments, setting_shape
-from gitopsmith.commands.edit.draft import Draft
-from gitopsmith.commands.edit.fragments import EMPTY, SpecText
-from gitopsmith.commands.edit.no_effect import refuse_unread_shared
-from gitopsmith.commands.edit.patch import Patch, data_at, has_list_at
-from gitopsmith.commands.edit.proof import prove_others_unchanged
+from gitopsmith.commands.edit.draft import Allowances, Draft, try_out_values
+from gitopsmith.commands.edit.mentions import cluster_mentions, dependencies, names_service
+from gitopsmith.commands.edit.patching import ABSENT, EMPTY, Patch, SpecText
+from gitopsmith.commands.edit.proof import prove_others_unchanged, refuse_unread_shared
+from gitopsmith.commands.edit.value_edit import cluster_named, deployed, service_named
 from gitopsmith.engines import spec_format
 from gitopsmith.problems.documents import read_document
 from gitopsmith.problems.problem import GitopsmithError, Problems, error, some, suggest
@@ -46,18 +47,17 @@ def add_cluster(
         entry["groups"] = list(dict.fromkeys(groups))
     if target is not None:
         entry["target"] = target
-    bodies = [spec.node, *(scope.node for scope in spec.scopes)]
-    existing = [body.get("shared") for body in bodies]
+    existing = [spec.node.get("shared"), *(scope.node.get("shared") for scope in spec.scopes)]
     assignments = parse_assignments(shared, allow.literal)
     for assignment in assignments:
         path = assignment.path
-        if any(has_list_at(existing, path[:depth]) for depth in range(1, len(path))):
+        if any(patching.has_list_at(existing, path[:depth]) for depth in range(1, len(path))):
             help = "lists do not merge: give the whole list, as KEY:='[a, b]'"
             raise error(f"{path} is inside a list", help=help)
         entry.put(("shared", *path), assignment.data(existing))
     after = _add_entry(draft, "clusters", name, entry, allow)
     for assignment in assignments:
-        is_new_key = not data_at(existing, assignment.path)
+        is_new_key = not patching.data_at(existing, assignment.path)
         if is_new_key and not allow.unused:
             refuse_unread_shared(KeyPath(("shared", *assignment.path)), [name], after)
     draft.summary = f"{name} gets {some(after.clusters[name], 12) or 'no service yet'}"
@@ -94,6 +94,44 @@ def add_service(
     after = _add_entry(draft, "services", name, entry, allow)
     clusters = (deployment.cluster.name for deployment in after.deployments_of(name))
     draft.summary = f"{name} goes to {some(clusters, 12) or 'no cluster yet'}"
+
+
+def remove_service(draft: Draft, name: str) -> None:
+    estate = draft.before
+    service = service_named(estate.spec, name)
+    _refuse_if_needed(estate, name)
+    going = deployed(estate, service, estate.clusters)
+    clusters = {deployment.cluster.name: None for deployment in going}
+    after = draft.try_out({service.place.file.name: Patch(services=Patch({name: ABSENT}))})
+    if name in after.spec.definitions:
+        raise error(f"{name} comes through a merge key", service.place, "remove it by hand")
+    prove_others_unchanged(draft, estate.spec.made_by[name])
+    draft.summary = f"{name} leaves {some(clusters, 12) or 'the spec'}"
+
+
+def remove_cluster(draft: Draft, name: str) -> None:
+    estate = draft.before
+    cluster = cluster_named(estate.spec, name)
+    problems = Problems()
+    for deployment in estate.deployments:
+        for awaited, depends_on in deployment.waits_for.items():
+            if awaited.cluster is cluster and deployment.cluster is not cluster:
+                message = f"this waits for {awaited.service.name} of {name}"
+                problems.error(message, depends_on.place, "take it out first", **deployment.on)
+    problems.raise_errors()
+    # A list that is left empty stays, since without `only` a service would go everywhere.
+    patches: dict[str, Patch] = defaultdict(Patch)
+    for file, path_in_file, holder, mentions in cluster_mentions(estate.spec, name):
+        for key, change in patching.without(holder, list(mentions)).items():
+            patches[file].put((*path_in_file, key), change)
+    patches[cluster.place.file.name].put(("clusters", name), ABSENT)
+    after = draft.try_out(patches)
+    prove_others_unchanged(draft, ())
+    for service in estate.spec.definitions.values():
+        if deployed(estate, service, [name]) and not deployed(after, service, after.clusters):
+            help = f"run `gitopsmith remove service {service.name}`, or give it another cluster"
+            draft.warnings.warn(f"{service.name} is now deployed nowhere", help=help)
+    draft.summary = f"{name} loses {some(estate.clusters[name], 12) or 'no service'}"
 
 
 def refuse_bad_name(section: str, name: str, taken: Mapping[str, Entry]) -> None:
@@ -157,8 +195,9 @@ def _find_or_add_starter_chart(draft: Draft) -> str:
 
 def _is_starter_chart(source: Source, folder: str) -> bool:
     """Whether a folder holds the starter chart, edited or not. An annotation says so."""
+    path = f"{folder}/Chart.yaml"
     try:
-        metadata = _read(source, f"{folder}/Chart.yaml")
+        metadata = read_document(source.read(path), path, Problems())
     except GitopsmithError:
         return False
     return text_at(metadata, "annotations.starter-chart") == "shared"
@@ -169,7 +208,7 @@ def _starter_values(source: Source, chart: Mapping[str, str]) -> Node | None:
     if chart.keys() != {"path"} or not _is_starter_chart(source, chart["path"]):
         return None
     path = f"{chart['path']}/values.yaml"
-    return _read(source, path) if source.kind(path) else None
+    return read_document(source.read(path), path, Problems()) if source.kind(path) else None
 
 
 def _state_image(service: Patch, defaults: Node) -> None:
@@ -191,5 +230,17 @@ def _state_image(service: Patch, defaults: Node) -> None:
         raise error("the starter chart's image needs a repository and a tag", help=help)
 
 
-def _read(source: Source, path: str) -> Node:
-    return read_document(source.read(path), path, Problems())
+def _refuse_if_needed(estate: Estate, name: str) -> None:
+    """Raise if another service depends on this one, or refers to it."""
+    spec = estate.spec
+    problems = Problems()
+    service = spec.definitions[name]
+    for holder, item in dependencies(spec):
+        if holder is not service and names_service(item.text or text_at(item, "name"), spec, name):
+            who = holder.name if holder else "defaults"
+            problems.error(f"{who} depends on {name}", item.place, "take this out first")
+    nodes_of_service = {node for _, node in walk(service.node)}
+    for node in estate.layers.compiler.references_to(spec.made_by[name]):
+        if node not in nodes_of_service:
+            problems.error(f"this refers to {name}", node.place, "take the reference out first")
+    problems.raise_errors()

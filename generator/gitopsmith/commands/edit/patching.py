@@ -1,20 +1,29 @@
-"""Changes to one file as a tree of keys, and how to follow a key path through nodes or values."""
+"""A change to one file as a tree of keys, and the YAML text that its new data is spelt as."""
 
+import re
 from collections.abc import Iterable, Sequence
 from functools import reduce
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from gitopsmith.base.yaml.nodes import list_at, text_at
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.base.yaml.tags import MERGE, OF_FILES, REPLACE, UNSET
-from gitopsmith.commands.edit.fragments import Tagged
+from gitopsmith.base.yaml.write import double_quoted, flow, quoted
 from gitopsmith.problems.problem import error
 from gitopsmith.resolve.value import Value
-from gitopsmith.spec.references import from_start, has_reference
+from gitopsmith.spec.references import from_start, has_reference, literal
 from gitopsmith.spec.shape import describe
 
 NodeOrValue = TypeVar("NodeOrValue", bound=Node | Value)
+# Maps and lists around scalars that are spelt as YAML already.
+Fragment: TypeAlias = "str | list[Fragment] | dict[str, Fragment]"
+
 ABSENT = object()  # no such key
+EMPTY = object()  # nothing after the key
+BY_HAND = "make the change by hand"
+
+_FLOW_SYNTAX = re.compile(r"[][{},?]")  # what bare text cannot hold inside brackets
+_VERSION = re.compile(r"[0-9]+\.[0-9]+\.[0-9][\w.+-]*", re.ASCII)
 
 
 class Patch(dict[str, Any]):
@@ -45,6 +54,19 @@ class Copied(Patch):
         self.node = node
 
 
+class SpecText(str):
+    """Text whose references are meant. All other text is written so that it stays text."""
+
+
+class QuotedSpecText(SpecText):
+    """Text with references that is written in quotes, so that even a lone one gives text."""
+
+
+class Tagged(NamedTuple):
+    tag: str
+    data: object
+
+
 def child(parent: NodeOrValue | None, step: str) -> NodeOrValue | None:
     """A map's entry or a list's item, if there is one. The index `-1` is the last item."""
     data: dict[str, NodeOrValue] | list[NodeOrValue] | None = parent.data if parent else None
@@ -56,6 +78,10 @@ def child(parent: NodeOrValue | None, step: str) -> NodeOrValue | None:
 
 def descend(parent: NodeOrValue | None, path: Sequence[str]) -> NodeOrValue | None:
     return reduce(child, path, parent)
+
+
+def plain(value: Value | None) -> object:
+    return ABSENT if value is None else value.plain()
 
 
 def data_at(roots: Iterable[Node | Value | None], path: Sequence[str]) -> list[object]:
@@ -140,10 +166,103 @@ def index_of_name(name: str, items: Node | None) -> str:
 
 def by_position(items: Node | None, patch: ByName) -> tuple[Patch, list[object]]:
     """The changes to the items that a list has, by index, and the items that it needs besides."""
-    changes, added = Patch(), []
+    changes = Patch()
+    added = []
     for name, new in patch.items():
         if index := index_of_name(name, items):
             changes[index] = new
         else:
             added.append(patched(None, Patch(name=name, **new)) if type(new) is Patch else new)
     return changes, added
+
+
+def as_spec_text(text: str) -> str:
+    return text if isinstance(text, SpecText) else literal(text)
+
+
+def spell_text(text: str, style: str = "") -> str:
+    """The text as a YAML scalar on one line, in the quotes of `style` if those can hold it."""
+    if style == "'" and text.isprintable():
+        return "'" + text.replace("'", "''") + "'"
+    if style == '"':
+        return double_quoted(text)
+    return text if _VERSION.fullmatch(text) else quoted(text)
+
+
+def to_fragment(data: object, in_flow: bool = False) -> Fragment:
+    """The data with each scalar spelt as YAML. Nodes stay as they were typed."""
+    if data is EMPTY:
+        return ""
+    if isinstance(data, Tagged):
+        return f"{data.tag} {inline(to_fragment(data.data, in_flow=True))}"
+    if isinstance(data, Node) and data.tag:
+        return f"{data.tag} {'' if data.data is None else inline(_as_typed(data, in_flow=True))}"
+    if isinstance(data, Node):
+        return _as_typed(data, in_flow)
+    if isinstance(data, dict):
+        return {str(to_fragment(key, in_flow)): to_fragment(data[key], in_flow) for key in data}
+    if isinstance(data, list):
+        return [to_fragment(item, in_flow) for item in data]
+    return _spell_new_text(data, in_flow) if isinstance(data, str) else flow(data)
+
+
+def _spell_new_text(text: str, in_flow: bool) -> str:
+    if isinstance(text, QuotedSpecText):
+        return double_quoted(text)
+    if not (isinstance(text, SpecText) and is_lone_reference(text)):
+        return spell_text(as_spec_text(text))
+    needs_quotes = re.search(": | #", text) or (in_flow and _FLOW_SYNTAX.search(text))
+    return _in_quotes(text) if needs_quotes else text
+
+
+def _as_typed(node: Node, in_flow: bool) -> Fragment:
+    if isinstance(node.data, dict):
+        return to_fragment({node.keys[key]: item for key, item in node.data.items()}, in_flow)
+    if isinstance(node.data, list):
+        return to_fragment(node.data, in_flow)
+    if not node.bare or "\n" in node.text:
+        return double_quoted(node.text)
+    if in_flow and _FLOW_SYNTAX.search(node.text):
+        return _in_quotes(node.text)
+    return node.text or "null"
+
+
+def is_lone_reference(text: str) -> bool:
+    return has_reference(text) and bool(re.fullmatch(r"<<((?!>>).)*>>", text))
+
+
+def _in_quotes(text: str) -> str:
+    """Bare text in quotes. A lone reference gets the filter `typed`, or it would turn into text."""
+    return double_quoted(f"{text[:-2]}| typed >>" if is_lone_reference(text) else text)
+
+
+def inline(fragment: Fragment) -> str:
+    """The fragment on one line, with brackets around its maps and lists."""
+    if isinstance(fragment, dict):
+        return "{" + ", ".join(f"{key}: {inline(item)}" for key, item in fragment.items()) + "}"
+    return "[" + ", ".join(map(inline, fragment)) + "]" if isinstance(fragment, list) else fragment
+
+
+def fits_a_line(fragment: Fragment) -> bool:
+    """Whether a fragment is a scalar, an empty map, or a list of single words."""
+    if isinstance(fragment, list):
+        return all(isinstance(item, str) and re.fullmatch(r'[\w."/-]+', item) for item in fragment)
+    return isinstance(fragment, str) or not fragment
+
+
+def block_lines(fragment: Fragment, step: int) -> list[str]:
+    """Lines in block style, nested by `step` spaces."""
+    if isinstance(fragment, str) or fits_a_line(fragment):
+        return [inline(fragment)]
+    lines = []
+    if isinstance(fragment, list):
+        for item in fragment:
+            first, *rest = block_lines(item, step)
+            lines += [f"- {first}", *(f"  {line}" for line in rest)]
+        return lines
+    for key, item in fragment.items():
+        if fits_a_line(item):
+            lines.append(f"{key}: {inline(item)}".rstrip())
+        else:
+            lines += [f"{key}:", *(" " * step + line for line in block_lines(item, step))]
+    return lines
