@@ -219,7 +219,7 @@ class ImageEdits:
             whole_list.append(new_item)
 
     def _plan_through_reference(self, move: _ImageMove) -> None:
-        """Note what the shared value must become that an image's text ends with, if it has one."""
+        """Note the new text for the shared value in which an image ends, or leave the image."""
         _, slot, source = move
         assert slot.value
         last = parse(slot.value.node)[-1] if has_reference(slot.value.node.text) else None

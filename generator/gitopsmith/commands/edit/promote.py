@@ -251,7 +251,7 @@ def _remove_canary_lines(draft: Draft, route: Route, wanted: list[Wanted]) -> No
 
 
 def _redundant_lines(route: Route, wanted: Wanted, spec: Spec) -> Iterator[ValueEdit]:
-    """Edits that remove those of the canary's lines in a service which the goal has too."""
+    """An edit that removes each of a canary's lines that says what the goal's override says."""
     service = spec.definitions[next(iter(wanted)).service.definition]
     for path in dict.fromkeys(chain.from_iterable(wanted.values())):
         in_goal = ValueEdit(service, route.goal, (), path, ABSENT).node_in(spec)

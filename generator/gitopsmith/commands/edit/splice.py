@@ -14,14 +14,7 @@ from gitopsmith.base.yaml.read import Node
 from gitopsmith.base.yaml.tags import REPLACE, TAGS, UNSET, parsable
 from gitopsmith.base.yaml.write import dump
 from gitopsmith.commands.edit import patching
-from gitopsmith.commands.edit.patching import (
-    ABSENT,
-    Fragment,
-    Patch,
-    fits_a_line,
-    inline,
-    to_fragment,
-)
+from gitopsmith.commands.edit.patching import ABSENT, Fragment, Patch, inline, to_fragment
 from gitopsmith.problems.documents import read_document
 from gitopsmith.problems.problem import Problems
 from gitopsmith.spec.references import has_reference
@@ -195,7 +188,7 @@ class _Splicer:
         """Put a fragment in a value's place. The anchor and the comment after the key stay."""
         key = span.key
         was_in_brackets = span.style == "flow" and span.children
-        is_inline = span.needs_one_line or was_in_brackets or fits_a_line(new)
+        is_inline = span.needs_one_line or was_in_brackets or patching.fits_a_line(new)
         head = _anchor(span) + (inline(new) if is_inline else "")
         was_one_token = span.start < span.end and (span.style or span.last is span)
         if key is None or (is_inline and was_one_token):
@@ -223,7 +216,8 @@ class _Splicer:
         end = self._entry_end(key, span.end)
         previous_end = span.entries[-2][1].end if len(span.entries) > 1 else key.start
         is_spaced = re.search(r"\n[ \t\r]*\n", self._text[previous_end : key.start])
-        if is_spaced and not span.last.is_block_scalar and not all(map(fits_a_line, new.values())):
+        is_short = all(map(patching.fits_a_line, new.values()))
+        if is_spaced and not span.last.is_block_scalar and not is_short:
             self._cut(end, end, "\n")
         self._add_lines(end, key.column, new)
 
@@ -334,15 +328,7 @@ def _read_span(event: Any, events: Iterator[Any], text: str) -> NodeSpan:
     span = NodeSpan("alias", start.index + shift, end.index + shift, start.line, start.column)
     span.anchor = event.anchor or ""
     if isinstance(event, yaml.ScalarEvent):
-        span.kind = "scalar"
-        span.style = event.style or ""
-        span.text = event.value
-        if event.tag and not span.text and not span.style:
-            span.end = span.start + len(UNSET)  # whatever `parsable` has made of it
-        # The blank lines after a block scalar are not its own, unless it keeps them.
-        if span.is_block_scalar:
-            blank = r"\r?\n *\Z" if span.text.endswith("\n\n") else r"(\r?\n *)+\Z"
-            span.end = span.start + len(re.sub(blank, "", text[span.start : span.end]))
+        _complete_scalar(span, event, text)
     elif isinstance(event, yaml.CollectionStartEvent):
         span.kind = "map" if isinstance(event, yaml.MappingStartEvent) else "list"
         span.style = "flow" if event.flow_style else ""
@@ -356,10 +342,23 @@ def _read_span(event: Any, events: Iterator[Any], text: str) -> NodeSpan:
     return span
 
 
+def _complete_scalar(span: NodeSpan, event: yaml.ScalarEvent, text: str) -> None:
+    span.kind = "scalar"
+    span.style = event.style or ""
+    span.text = event.value
+    if event.tag and not span.text and not span.style:
+        span.end = span.start + len(UNSET)  # whatever `parsable` has made of it
+    # The blank lines after a block scalar are not its own, unless it keeps them.
+    if span.is_block_scalar:
+        blank = r"\r?\n *\Z" if span.text.endswith("\n\n") else r"(\r?\n *)+\Z"
+        span.end = span.start + len(re.sub(blank, "", text[span.start : span.end]))
+
+
 def _complete_entries(span: NodeSpan, text: str) -> None:
+    """Tell each value of a map its key, and put an empty value just after its colon."""
     for key, value in span.entries:
         value.key = key
-        if value.start == value.end:  # an empty value is put just after its colon
+        if value.start == value.end:
             offset = _after_colon(key, text)
             if span.style and text.startswith(" ", offset):
                 offset += 1  # in brackets, the colon needs its space
