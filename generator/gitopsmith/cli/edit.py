@@ -1,29 +1,37 @@
-"""`gitopsmith add`, `set`, `unset`, `remove` and `rename`."""
+"""The commands that edit a spec: `add`, `set`, `unset`, `remove`, `rename`, `promote`, `rollback`.
+
+Each imports its work only when it runs, which keeps `--help` quick.
+"""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
 import click
 
-from gitopsmith.cli.editing import LAYER, allows_partial, edits_spec, run
-from gitopsmith.cli.options import complete_cluster, complete_group, complete_service
-from gitopsmith.commands.edit.allowances import Allowances
+from gitopsmith.cli import options
+from gitopsmith.cli.generate import print_change
+from gitopsmith.cli.progress import progress
+from gitopsmith.cli.terminal import paint, report, say
+from gitopsmith.problems.problem import printable, some
 
-_on = click.option("--on", multiple=True, help="Only there. Repeatable.", **LAYER)
+_COMMON_OPTIONS = ("output", "engine", "force", "allow_removal", "dry_run")
+_LAYER: dict[str, Any] = {"metavar": "GROUP_OR_CLUSTER", "shell_complete": options.complete_layer}
+
+_on = click.option("--on", multiple=True, help="Only there. Repeatable.", **_LAYER)
+_allows_partial = click.option(
+    "--allow-partial", is_flag=True, help="Accept that a part of the change does not take effect."
+)
 _keeps_rules = click.option(
     "--keep-rules", is_flag=True, help="Leave the spec's rules as they are: they fit the new name."
 )
-_allows_unused = click.option(
-    "--allow-unused", is_flag=True, help="Accept a value that nothing reads yet."
-)
-_allows_mistakes = click.option(
-    "--allow",
-    "mistakes",
-    multiple=True,
-    metavar="NAME",
-    help="Write the comment `# gitopsmith: allow-NAME` where a new value needs it. Repeatable.",
-)
+
+
+def _edits_spec(command: options.Command) -> options.Command:
+    """Adds the options that every edit has."""
+    help = "Say what would change, and write nothing."
+    command = click.option("--dry-run", is_flag=True, help=help)(command)
+    return options.reads_spec(options.writes_repo(command))
 
 
 def _takes_values(command: Callable[..., None]) -> Callable[..., None]:
@@ -31,15 +39,22 @@ def _takes_values(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def with_allow(
-        literal: bool, allow_unused: bool, mistakes: tuple[str, ...], **rest: Any
+        literal: bool, allow_unused: bool, mistakes: tuple[str, ...], **arguments: Any
     ) -> None:
-        command(allow=Allowances(unused=allow_unused, literal=literal, mistakes=mistakes), **rest)
+        from gitopsmith.commands.edit.draft import Allowances
 
+        allow_partial = arguments.pop("allow_partial", False)  # only `set` has it
+        command(allow=Allowances(allow_partial, allow_unused, literal, mistakes), **arguments)
+
+    help = "Write the comment `# gitopsmith: allow-NAME` where a new value needs it. Repeatable."
+    mistakes = click.option("--allow", "mistakes", multiple=True, metavar="NAME", help=help)
+    help = "Accept a value that nothing reads yet."
+    unused = click.option("--allow-unused", is_flag=True, help=help)
     help = "Write << … >> in a value as plain text, not as a reference."
     literal = click.option("--literal", is_flag=True, help=help)
     # This is the default, and scripts may still say so.
     references = click.option("--references", is_flag=True, hidden=True, expose_value=False)
-    return literal(references(_allows_unused(_allows_mistakes(with_allow))))
+    return literal(references(unused(mistakes(with_allow))))
 
 
 @click.group()
@@ -54,25 +69,18 @@ def add() -> None:
     "groups",
     multiple=True,
     metavar="GROUP",
-    shell_complete=complete_group,
+    shell_complete=options.complete_group,
     help="A group that it is in. Repeat it, lowest first.",
 )
 @click.option("--shared", multiple=True, metavar="KEY=VALUE", help="A shared value. Repeatable.")
 @click.option("--target", metavar="NAME", help="The engine's name for it. Default: NAME.")
 @_takes_values
-@edits_spec
-def _add_cluster(
-    name: str,
-    groups: tuple[str, ...],
-    shared: tuple[str, ...],
-    target: str | None,
-    allow: Allowances,
-    **options: Any,
-) -> None:
+@_edits_spec
+def _add_cluster(**arguments: Any) -> None:
     """Add a cluster, and regenerate."""
-    from gitopsmith.commands.edit.add import add_cluster
+    from gitopsmith.commands.edit.add_remove import add_cluster
 
-    run(lambda draft: add_cluster(draft, name, groups, shared, target, allow), **options)
+    _run(add_cluster, **arguments)
 
 
 @add.command("service")
@@ -84,43 +92,28 @@ def _add_cluster(
     help="https://host/repo/NAME, oci://host/repo/NAME, GIT_URL//FOLDER, or a folder in this repo.",
 )
 @click.option("--version", metavar="VERSION", help="The chart's version, or its git ref.")
-@click.option("--only", multiple=True, help="Deploy it only there. Repeatable.", **LAYER)
+@click.option("--only", multiple=True, help="Deploy it only there. Repeatable.", **_LAYER)
 @_takes_values
-@edits_spec
-def _add_service(
-    name: str,
-    settings: tuple[str, ...],
-    chart: str | None,
-    version: str | None,
-    only: tuple[str, ...],
-    allow: Allowances,
-    **options: Any,
-) -> None:
+@_edits_spec
+def _add_service(**arguments: Any) -> None:
     """Add a service, and regenerate.
 
     Without --chart, it uses the starter chart in charts/app, which is written if it is missing.
     Each KEY=VALUE is a setting, as for `gitopsmith set`.
     """
-    from gitopsmith.commands.edit.add import add_service
+    from gitopsmith.commands.edit.add_remove import add_service
 
-    run(lambda draft: add_service(draft, name, settings, chart, version, only, allow), **options)
+    _run(add_service, **arguments)
 
 
 @click.command("set")
-@click.argument("service", metavar="[SERVICE]", shell_complete=complete_service)
+@click.argument("service", metavar="[SERVICE]", shell_complete=options.complete_service)
 @click.argument("settings", nargs=-1, metavar="KEY=VALUE...")
 @_on
 @_takes_values
-@allows_partial
-@edits_spec
-def set_(
-    service: str,
-    settings: tuple[str, ...],
-    on: tuple[str, ...],
-    allow: Allowances,
-    allow_partial: bool,
-    **options: Any,
-) -> None:
+@_allows_partial
+@_edits_spec
+def set_(service: str, settings: tuple[str, ...], **arguments: Any) -> None:
     """Change a service's settings, or a shared value, and regenerate.
 
     KEY is a path such as values.image.tag or chart.version or, without SERVICE, shared.domain.
@@ -128,36 +121,30 @@ def set_(
     """
     from gitopsmith.commands.edit.set import set_shared, set_values
 
-    allow = allow._replace(partial=allow_partial)
     if "=" in service:
-        settings = service, *settings
-        run(lambda draft: set_shared(draft, settings, on, allow), **options)
+        _run(set_shared, settings=(service, *settings), **arguments)
     elif settings:
-        run(
-            lambda draft: set_values(draft, service, settings, on, allow),
-            service=service,
-            **options,
-        )
+        _run(set_values, only_service=service, name=service, settings=settings, **arguments)
     else:
         raise click.UsageError("Missing argument 'KEY=VALUE...'.")
 
 
 @click.command()
-@click.argument("service", metavar="[SERVICE]", shell_complete=complete_service)
+@click.argument("service", metavar="[SERVICE]", shell_complete=options.complete_service)
 @click.argument("keys", nargs=-1, metavar="KEY...")
 @_on
-@edits_spec
-def unset(service: str, keys: tuple[str, ...], on: tuple[str, ...], **options: Any) -> None:
+@_edits_spec
+def unset(service: str, keys: tuple[str, ...], **arguments: Any) -> None:
     """Take a service's setting, or a shared value, out of one layer, and regenerate.
 
     What lower layers say of the key then holds again.
     """
-    from gitopsmith.commands.edit.unset import unset_shared, unset_values
+    from gitopsmith.commands.edit.set import unset_shared, unset_values
 
     if service.startswith(("shared.", "shared[")):
-        run(lambda draft: unset_shared(draft, (service, *keys), on), **options)
+        _run(unset_shared, keys=(service, *keys), **arguments)
     elif keys:
-        run(lambda draft: unset_values(draft, service, keys, on), service=service, **options)
+        _run(unset_values, only_service=service, name=service, keys=keys, **arguments)
     else:
         raise click.UsageError("Missing argument 'KEY...'.")
 
@@ -168,23 +155,23 @@ def remove() -> None:
 
 
 @remove.command("cluster")
-@click.argument("name", shell_complete=complete_cluster)
-@edits_spec
-def _remove_cluster(name: str, **options: Any) -> None:
+@click.argument("name", shell_complete=options.complete_cluster)
+@_edits_spec
+def _remove_cluster(**arguments: Any) -> None:
     """Remove a cluster with its overrides, and regenerate. It needs --allow-removal."""
-    from gitopsmith.commands.edit.remove import remove_cluster
+    from gitopsmith.commands.edit.add_remove import remove_cluster
 
-    run(lambda draft: remove_cluster(draft, name), **options)
+    _run(remove_cluster, **arguments)
 
 
 @remove.command("service")
-@click.argument("name", shell_complete=complete_service)
-@edits_spec
-def _remove_service(name: str, **options: Any) -> None:
+@click.argument("name", shell_complete=options.complete_service)
+@_edits_spec
+def _remove_service(**arguments: Any) -> None:
     """Remove a service, and regenerate. It needs --allow-removal."""
-    from gitopsmith.commands.edit.remove import remove_service
+    from gitopsmith.commands.edit.add_remove import remove_service
 
-    run(lambda draft: remove_service(draft, name), **options)
+    _run(remove_service, **arguments)
 
 
 @click.group()
@@ -193,24 +180,92 @@ def rename() -> None:
 
 
 @rename.command("cluster")
-@click.argument("old", shell_complete=complete_cluster)
+@click.argument("old", shell_complete=options.complete_cluster)
 @click.argument("new")
 @_keeps_rules
-@edits_spec
-def _rename_cluster(old: str, new: str, keep_rules: bool, **options: Any) -> None:
+@_edits_spec
+def _rename_cluster(**arguments: Any) -> None:
     """Rename a cluster in every file of the spec."""
     from gitopsmith.commands.edit.rename import rename_cluster
 
-    run(lambda draft: rename_cluster(draft, old, new, keep_rules), **options)
+    _run(rename_cluster, **arguments)
 
 
 @rename.command("service")
-@click.argument("old", shell_complete=complete_service)
+@click.argument("old", shell_complete=options.complete_service)
 @click.argument("new")
 @_keeps_rules
-@edits_spec
-def _rename_service(old: str, new: str, keep_rules: bool, **options: Any) -> None:
+@_edits_spec
+def _rename_service(**arguments: Any) -> None:
     """Rename a service in every file and reference."""
     from gitopsmith.commands.edit.rename import rename_service
 
-    run(lambda draft: rename_service(draft, old, new, keep_rules), **options)
+    _run(rename_service, **arguments)
+
+
+@click.command()
+@click.argument("service", required=False, shell_complete=options.complete_service)
+@click.option("--from", "origin", help="Where the versions run now.", **_LAYER)
+@click.option("--to", "goal", help="Where they should run too.", **_LAYER)
+@click.option("--key", "keys", multiple=True, metavar="KEY", help="Copy this too. Repeatable.")
+@click.option(
+    "--allow-downgrade",
+    is_flag=True,
+    help="Accept a move to a lower version, or to one that was left.",
+)
+@_allows_partial
+@_edits_spec
+def promote(service: str | None, **arguments: Any) -> None:
+    """Copy chart and image versions to another environment, and regenerate.
+
+    Without SERVICE, it covers every service that is on both. With `stages` in the spec, --to alone
+    takes from the stage before, and --from alone goes to the next.
+    """
+    from gitopsmith.commands.edit.promote import promote
+
+    _run(promote, name=service, progress=progress, **arguments)
+
+
+@click.command()
+@click.argument("service", shell_complete=options.complete_service)
+@click.option("--on", required=True, help="The stage, group or cluster to take back.", **_LAYER)
+@click.option("--to", "revision", metavar="REV", help="The commit whose versions it should run.")
+@_allows_partial
+@_edits_spec
+def rollback(service: str, **arguments: Any) -> None:
+    """Give a service the versions that it ran before its last release, and regenerate.
+
+    They are read from git's history, and a second rollback goes further back. Other changes since
+    then stay, and are listed.
+    """
+    from gitopsmith.commands.edit.rollback import rollback
+
+    _run(rollback, name=service, progress=progress, **arguments)
+
+
+def _run(edit: Callable[..., None], only_service: str | None = None, **arguments: Any) -> None:
+    """Call `edit` with a draft and the command's own arguments, regenerate, and print it all."""
+    from gitopsmith.commands.edit.draft import apply
+    from gitopsmith.pipeline import find_spec
+
+    path = find_spec(arguments.pop("spec"))
+    common = {name: arguments.pop(name) for name in _COMMON_OPTIONS}
+    draft, change = apply(partial(edit, **arguments), path, service=only_service, **common)
+    report(draft.warnings)
+    for key, old, new, pairs in draft.effects:
+        where = f"{paint(pairs[0].service, bold=True)} on {some(pair.cluster for pair in pairs)}"
+        click.echo(f"{where}: {key}: {paint(old, fg='red')} -> {paint(new, fg='green')}")
+    if draft.summary:
+        click.echo("\n".join(map(printable, draft.summary.split("\n"))))
+    for note in draft.notes:
+        say(f"note: {note}")
+    verb = "would write" if common["dry_run"] else "wrote"
+    say("\n".join(f"{verb} {name}" for name in draft.files) or draft.if_unchanged)
+    if not common["dry_run"]:
+        print_change(change, path, common["output"], listed=False)
+        return
+    for line in change.verdict.removals:
+        say(f"{paint('would uninstall', fg='red', bold=True)} {line}")
+    counts = len(change.added), len(change.updated), len(change.stale)
+    say("{}/ would have {:,} added, {:,} updated, {:,} removed".format(change.folder.name, *counts))
+    say("This was a dry run: nothing was written.")
