@@ -4,7 +4,6 @@ import posixpath
 import re
 from collections.abc import Iterator, Mapping
 
-from gitopsmith.base import meter
 from gitopsmith.base.place import File, Place
 from gitopsmith.base.yaml.nodes import list_at
 from gitopsmith.base.yaml.read import Node
@@ -35,7 +34,7 @@ _TELLING_TEXTS += ["ghu_", "ghr_", "gldt-", "xox", "k_live_", "hooks.slack", "/w
 
 
 class FolderLeaks:
-    """`named_at` is where the spec names the folder. A comment there allows all that is in it."""
+    """Judges each file once. A comment at `named_at`, in the spec, allows the whole folder."""
 
     def __init__(self, problems: Problems) -> None:
         self._problems = problems
@@ -77,7 +76,6 @@ class FolderLeaks:
         if path in self._judged or b"\0" in content:
             return None
         self._judged.add(path)
-        meter.charge(len(content) // 64)
         return File.decode(path, content)
 
     def _check_yaml(self, file: File, named_at: Place) -> list[Node]:
@@ -92,7 +90,7 @@ class FolderLeaks:
         return documents
 
     def _check_json(self, file: File, named_at: Place) -> None:
-        """JSON takes no comment, so the errors stand in the spec."""
+        """Judge a JSON file as YAML. It takes no comment, so the errors stand in the spec."""
         in_file = Problems()
         for document in readable_documents(file.text.encode(), file.name):
             Leaks(in_file).check(document)
@@ -102,7 +100,7 @@ class FolderLeaks:
             self._problems.add(refusal(message, named_at, problem.secret))
 
     def _check_shapes(self, file: File, named_at: Place) -> None:
-        """Such a file may take no comment, so the error stands in the spec."""
+        """Refuse a key or token of a known shape. The error stands in the spec, as for JSON."""
         if not any(text in file.text for text in _TELLING_TEXTS):
             return
         if what := known_shape(file.text):
@@ -112,7 +110,7 @@ class FolderLeaks:
             self._problems.add(refusal(f"{file.name} holds {what}", named_at, secret))
 
     def _check_template(self, file: File) -> None:
-        """No parser takes a template, so only a Secret's entries that are written out count."""
+        """Refuse a Secret's entries that a template writes out. No parser takes a template."""
         offset = 0
         for document in _DOCUMENT.split(file.text):
             if _IS_SECRET.search(document):
@@ -151,10 +149,10 @@ def _generated_secrets(
         key, _, text = literal.text.partition("=")
         if is_secret_entry(key, text.strip("\"'")):
             file, spans = secret_text([literal])
-            start, end = spans[0][0], spans[-1][1]
+            start = spans[0][0]
             if file.text.startswith(f"{key}=", start):  # kustomize needs the key
                 start += len(key) + 1
-            yield literal, SecretText(file, [(start, end)])
+            yield literal, SecretText(file, [(start, spans[-1][1])])
     for source, path in kustomization.generator_files(generator):
         file = File.decode(path, kustomization.files.content(path))
         if source in list_at(generator, "files"):
@@ -170,12 +168,11 @@ def _generated_secrets(
 def generator_inputs(files: Mapping[str, bytes]) -> set[str]:
     """The files of which kustomize makes a Secret's data."""
     with_generator = [path for path in files if b"secretGenerator" in files[path]]
-    return {
-        named.path
-        for kustomization in kustomizations_among(FilesInMemory(files), with_generator)
-        for generator in kustomization.listed("secretGenerator")
-        for named in kustomization.generator_files(generator)
-    }
+    paths: set[str] = set()
+    for kustomization in kustomizations_among(FilesInMemory(files), with_generator):
+        for generator in kustomization.listed("secretGenerator"):
+            paths.update(path for _, path in kustomization.generator_files(generator))
+    return paths
 
 
 def _may_hold_secret(text: str) -> bool:

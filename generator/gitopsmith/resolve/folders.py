@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -40,6 +41,14 @@ _CLUTTER = re.compile(
 _REFERENCE = re.compile(rf"(?<!\\)<< *({'|'.join(ROOTS)})\.\w[^\n<]*>>".encode())
 _LITERAL = "literal"  # the kind of mistake that such a reference is
 _SUBCHART_ARCHIVE = re.compile(r"/charts/[^/]+\.tgz$")
+_HELP_FOR_ARCHIVE = (
+    "a subchart is then deployed only if Chart.yaml gives a `repository` for it; "
+    "to carry the archive, commit it or list its folder in `project.buildProducts`"
+)
+_HELP_FOR_IGNORED = (
+    "to deploy a file, commit it or list it in `project.buildProducts`; "
+    "to end this warning, list it in .helmignore"
+)
 _SOPS = re.compile(rb"""\b(sops_)?mac["']? *[:=] *["']?ENC\[AES256_GCM,""")
 _SOPS_OPERATOR = re.compile(rb"""kind["']?: *["']?SopsSecret""")
 
@@ -65,7 +74,9 @@ class LocalKustomization:
     @cached_property
     def root(self) -> Kustomization:
         files = FilesInMemory(self.files)
-        return Kustomization.load(files, self.path) or _empty(files, self.path)
+        path = f"{self.path}/{KUSTOMIZATION}"
+        empty = Kustomization(files, path, Node({}, File(path)))
+        return Kustomization.load(files, self.path) or empty
 
     @cached_property
     def remote(self) -> list[str]:
@@ -74,14 +85,10 @@ class LocalKustomization:
         return list(filter(is_remote, addresses))
 
 
-def _empty(files: FilesInMemory, folder: str) -> Kustomization:
-    path = f"{folder}/{KUSTOMIZATION}"
-    return Kustomization(files, path, Node({}, File(path)))
-
-
 def own_path(spec: Spec, path: str, place: Place) -> str:
     """The normal form of a path to the user's own files, which lie apart from generated ones."""
-    path, generated = inside(path, place), spec.project.path
+    path = inside(path, place)
+    generated = spec.project.path
     if path == "." or f"{path}/".startswith(f"{generated}/") or generated.startswith(f"{path}/"):
         help = "keep your own files in a folder beside it, or change project.path"
         raise error(f"{path} overlaps the generated folder {generated}", place, help)
@@ -94,7 +101,7 @@ def own_path(spec: Spec, path: str, place: Place) -> str:
 
 def refuse_sops(path: str, content: bytes) -> None:
     documents = re.split(rb"(?m)^---\s", content) if b"ENC[" in content else []
-    if any(_SOPS.search(each) and not _SOPS_OPERATOR.search(each) for each in documents):
+    if any(_SOPS.search(text) and not _SOPS_OPERATOR.search(text) for text in documents):
         message = "this file is encrypted with SOPS, which neither Fleet nor Argo CD decrypts"
         help = "use `secrets` for External Secrets, or list a SealedSecret or a SopsSecret"
         help += " in `manifestsBefore`"
@@ -104,15 +111,17 @@ def refuse_sops(path: str, content: bytes) -> None:
 class RepoFolders:
     """The folders of any repo, with or without a spec."""
 
-    def __init__(self, source: Source, problems: Problems) -> None:
+    def __init__(self, source: Source, problems: Problems, products: Sequence[str] = ()) -> None:
         self._source, self._problems = source, problems
-        self._inputs, self._mistakes = Inputs(source, problems), Mistakes(source, problems)
+        self._inputs = Inputs(source, problems, products)
+        self._mistakes = Mistakes(source, problems)
 
-    def _own(self, path: str, place: Place) -> str:
+    def _normal_path(self, path: str, place: Place) -> str:
         return inside(path, place)
 
     def chart(self, path: str, place: Place, users: tuple[str, ...] = ()) -> LocalChart:
-        path = self._own(path, place)
+        """A chart with its file:// dependencies under charts/. `users` are the charts above it."""
+        path = self._normal_path(path, place)
         files, ignored = self._files(path, place)
         self._warn_left_out(ignored, place)
         if "Chart.yaml" not in files:
@@ -128,31 +137,29 @@ class RepoFolders:
             for dependency in chart.dependencies()
             if dependency.name and dependency.repository and not chart.has_subchart(dependency.name)
         ]
-        repos = {
-            dependency.repository: None for dependency in lacking if dependency.local_path is None
-        }
+        repos = [dependency.repository for dependency in lacking if dependency.local_path is None]
         for dependency in lacking:
             if dependency.local_path is None:
                 continue
-            name, repo = dependency.entry.data["name"], dependency.entry.data["repository"]
-            at = posixpath.join(path, dependency.local_path)
-            subchart = self.chart(at, repo.place, (*users, path))
+            name = dependency.entry.data["name"]
+            at = dependency.entry.data["repository"].place
+            subchart = self.chart(posixpath.join(path, dependency.local_path), at, (*users, path))
             if subchart.repos:
                 message = f"no engine fetches what {name.text} needs from {subchart.repos[0]}"
                 help = f"run `helm dependency build {subchart.path}`, and commit charts/"
-                self._mistakes.refuse_unless_allowed("missing-subchart", message, repo.place, help)
+                self._mistakes.refuse_unless_allowed("missing-subchart", message, at, help)
             if repos:
                 message = "a chart cannot have both file:// and remote dependencies"
-                raise error(message, repo.place, "run `helm dependency build`, and commit charts/")
+                raise error(message, at, "run `helm dependency build`, and commit charts/")
             folder = inside(f"charts/{name.text.replace('/', '-')}", name.place)
             if not folder.startswith("charts/"):
                 raise error(f"{name.text} cannot be the name of a chart", name.place)
             meter.charge(len(subchart.files) * (10 + len(folder) // 4))
             files |= {f"{folder}/{file}": content for file, content in subchart.files.items()}
-        return LocalChart(path, files, tuple(repos))
+        return LocalChart(path, files, tuple(dict.fromkeys(repos)))
 
     def kustomization(self, path: str, place: Place) -> LocalKustomization:
-        root = self._own(path, place)
+        root = self._normal_path(path, place)
         files: dict[str, bytes] = {}
         left_out: set[str] = set()
         folders = [root]
@@ -160,7 +167,7 @@ class RepoFolders:
         for entry in self._add_folder(root, place, files, left_out).walk(BASE_FIELDS):
             if is_remote(entry.node.text):
                 continue
-            base = self._own(entry.path, entry.node.place)
+            base = self._normal_path(entry.path, entry.node.place)
             if self._source.kind(base, entry.node.place) == "file":
                 files[base] = self._read(base, entry.node.place)
             elif not base.endswith("/fleet-manifests.yaml"):
@@ -229,17 +236,9 @@ class RepoFolders:
 
     def _warn_left_out(self, paths: list[str], place: Place) -> None:
         archives = [path for path in paths if _SUBCHART_ARCHIVE.search(path)]
-        help = (
-            "a subchart is then deployed only if Chart.yaml gives a `repository` for it; "
-            "to carry the archive, commit it or list its folder in `project.buildProducts`"
-        )
-        self._inputs.warn_left_out(archives, place, help)
         others = [path for path in paths if not _SUBCHART_ARCHIVE.search(path)]
-        help = (
-            "to deploy a file, commit it or list it in `project.buildProducts`; "
-            "to end this warning, list it in .helmignore"
-        )
-        self._inputs.warn_left_out(others, place, help)
+        self._inputs.warn_left_out(archives, place, _HELP_FOR_ARCHIVE)
+        self._inputs.warn_left_out(others, place, _HELP_FOR_IGNORED)
 
     def _read(self, path: str, place: Place) -> bytes:
         content = with_unix_newlines(self._source.read(path, place))
@@ -251,9 +250,8 @@ class Folders(RepoFolders):
     """The folders that a spec may name."""
 
     def __init__(self, spec: Spec, problems: Problems) -> None:
-        super().__init__(spec.source, problems)
+        super().__init__(spec.source, problems, build_products(spec.project.node))
         self._spec = spec
-        self._inputs = Inputs(spec.source, problems, build_products(spec.project.node))
 
     @cached_property
     def _leaks(self) -> FolderLeaks:
@@ -271,7 +269,7 @@ class Folders(RepoFolders):
         self._leaks.check_kustomization(kustomization.files, place)
         return kustomization
 
-    def _own(self, path: str, place: Place) -> str:
+    def _normal_path(self, path: str, place: Place) -> str:
         return own_path(self._spec, path, place)
 
     def _read(self, path: str, place: Place) -> bytes:
@@ -284,7 +282,7 @@ class Folders(RepoFolders):
         return content
 
     def _refuse_references(self, path: str, content: bytes, named_at: Place) -> None:
-        """Not every file takes a comment, so one may also stand where the folder is named."""
+        """Refuse a reference in a copied file. A comment at `named_at` may also allow it."""
         for reference in _REFERENCE.finditer(content):
             meter.charge(len(content) // 64)
             line = content.count(b"\n", 0, reference.start()) + 1

@@ -47,9 +47,7 @@ def refusal(message: str, place: Place, secret: SecretText, help: str = _HELP) -
 
 def secret_text(nodes: Sequence[Node]) -> SecretText:
     """Where the secrets of these scalars stand in their file."""
-    from gitopsmith.problems.secrecy.files import (
-        spans_in_scalar,  # a run without problems never needs it
-    )
+    from gitopsmith.problems.secrecy.files import spans_in_scalar  # needed only for a problem
 
     return SecretText(nodes[0].file, [span for node in nodes for span in spans_in_scalar(node)])
 
@@ -87,7 +85,7 @@ class Leaks:
         self._used_as: dict[str, str] = {}  # shared values that a key such as `password` takes
 
     def check(self, node: Node, keys: tuple[Node, ...] = (), name: str = "") -> None:
-        """`keys` lead to the node, and `name` says what it holds."""
+        """Refuse the secrets in a node. `keys` lead to it, and `name` says what it holds."""
         if node in self._seen or name == PUBLIC:
             return
         if isinstance(node.data, list):
@@ -102,7 +100,11 @@ class Leaks:
                 self.check(node.data[key], (*keys, node.keys[key]), holds)
         elif node.tag in OF_FILES:
             self._tags[node] = keys, name
-        elif what := looks_secret(name, node.text):
+        else:
+            self._check_scalar(node, keys, name)
+
+    def _check_scalar(self, node: Node, keys: tuple[Node, ...], name: str) -> None:
+        if what := looks_secret(name, node.text):
             self._seen.add(node)  # only now, since an alias may give it a more telling name
             self._mark(node, name)
             if not are_allowed([*keys, node]):
@@ -141,7 +143,7 @@ class Leaks:
             self._problems.add(refusal(message, tag.place, secret))
 
     def _check_items(self, items: list[Node], keys: tuple[Node, ...], name: str) -> None:
-        """A scalar holds what the list's key says, or the flag before it, as after --password."""
+        """Check a list. A scalar is named by the list's key, or by a flag such as --password."""
         flag = ""
         for item in items:
             is_argument = not isinstance(item.data, dict | list) and not item.text.startswith("-")
@@ -173,19 +175,16 @@ class Leaks:
 
     @staticmethod
     def _mark(scalar: Node, name: str) -> None:
-        """So that it is hidden wherever a reference or an alias takes it."""
+        """Note a password's place, so that it is hidden wherever a reference or alias takes it."""
         if is_password(name, scalar.text):
             scalar.file.passwords.add((scalar.line, scalar.column))
 
 
-def _is_secret_entry(
-    key: str, text: str, is_base64: bool = False, holds_settings: bool = False
-) -> bool:
-    from gitopsmith.problems.secrecy.secret_data import (  # most specs have no Secret
-        decoded,
-        is_secret_entry,
-    )
+def _is_secret_entry(key: str, text: str, is_base64: bool, holds_settings: bool = False) -> bool:
+    from gitopsmith.problems.secrecy import secret_data  # most specs have no Secret
 
     if is_base64:
-        text = decoded(text)
-    return bool(looks_secret(key, text)) if holds_settings else is_secret_entry(key, text)
+        text = secret_data.decoded(text)
+    if holds_settings:
+        return bool(looks_secret(key, text))
+    return secret_data.is_secret_entry(key, text)

@@ -5,94 +5,96 @@ import re
 
 from gitopsmith.base import meter
 from gitopsmith.base.place import Place
+from gitopsmith.base.yaml.read import Node
+from gitopsmith.problems.documents import read_document
 from gitopsmith.problems.memo import Memo
-from gitopsmith.problems.problem import GitopsmithError, Problems, error
+from gitopsmith.problems.problem import Problems, error
 from gitopsmith.resolve.folders import own_path, refuse_sops
 from gitopsmith.resolve.value import LIVE, Value
 from gitopsmith.spec.inputs import Inputs, build_products, refuse_conflict
-from gitopsmith.spec.mistakes import Mistakes
 from gitopsmith.spec.model import Spec
 from gitopsmith.spec.references import has_reference, parse
-from gitopsmith.system.source import is_glob
+from gitopsmith.system.source import is_glob, with_final_newline
 
 _ONLY_STAR = "only a * that the spec writes in the path itself makes a glob"
 
 
-class Paths:
+class Paths(Inputs):
+    """Finds and reads the files that a spec names."""
+
     def __init__(self, spec: Spec, problems: Problems) -> None:
-        self._spec, self._source = spec, spec.source
-        self.inputs = Inputs(spec.source, problems, build_products(spec.project.node))
-        self._mistakes, self._once = Mistakes(spec.source, problems), Memo()
+        super().__init__(spec.source, problems, build_products(spec.project.node))
+        self._spec = spec
+        self._once = Memo()
 
     def find(self, path: Value, optional: bool = False) -> tuple[str, list[str] | None]:
-        """Its normal form and, unless that is a file or a folder, the files that it matches."""
+        """A path's normal form and, unless that is a file or a folder, the files that match."""
+        place = path.place
         if path.varies_by & LIVE:
-            raise error("a path cannot hold a live value", path.place)
-        name = own_path(self._spec, path.text or path.data, path.place)
-        if self._source.kind(name, path.place):
+            raise error("a path cannot hold a live value", place)
+        name = own_path(self._spec, path.text or path.data, place)
+        if self.source.kind(name, place):
             return name, None
         stars = _written_stars(path)
         if stars and stars < name.count("*"):
-            raise error(f"a reference puts a further * into {name}", path.place, _ONLY_STAR)
-        matches = self._once(name, self._matches, name, path.place) if stars else []
-        if not matches and not optional:
-            raise self._missing(name, bool(stars), path.place)
+            raise error(f"a reference puts a further * into {name}", place, _ONLY_STAR)
+        if stars and (matches := self._once(name, self._matches, name, place)):
+            return name, matches
+        if not optional:
+            if stars:
+                help = "a glob matches files, not folders, and ** crosses folders"
+                raise error(f"{name} matches no file", place, help)
+            if is_glob(name):
+                raise error(f"{name} does not exist", place, _ONLY_STAR)
+            raise self.source.missing(name, place)
         has_other_wildcard = is_glob(name.replace("*", ""))
-        if not matches and has_other_wildcard and self._as_glob(name, path.place):
+        if has_other_wildcard and self._once(("glob", name), self._glob, name, place):
             message = f"{name} is taken as it is, and finds nothing, though as a glob it would"
-            self._mistakes.refuse_unless_allowed("absent-path", message, path.place, _ONLY_STAR)
-        return name, matches
+            self.mistakes.refuse_unless_allowed("absent-path", message, place, _ONLY_STAR)
+        return name, []
 
     def read(self, path: str, place: Place) -> bytes:
-        content = self._source.read(path, place)
-        self.inputs.refuse_private(path, place)
-        self.inputs.refuse_locked(path, content, place)
+        content = self.source.read(path, place)
+        self.refuse_private(path, place)
+        self.refuse_locked(path, content, place)
         refuse_sops(path, content)
         refuse_conflict(path, content)
         return content
 
+    def document(self, path: str, place: Place, tags: tuple[str, ...]) -> Node:
+        return read_document(with_final_newline(self.read(path, place)), path, self.problems, tags)
+
     def _matches(self, pattern: str, place: Place) -> list[str]:
         only_stars = re.sub(r"[?\[]", r"[\g<0>]", pattern)
-        found = self._source.glob(only_stars, place, self._spec.project.path)
-        files = self.inputs.readable(found, place)
-        ignored = self.inputs.ignored(files)
-        self.inputs.warn_left_out(ignored, place)
-        return sorted(set(files) - set(ignored))
+        return self.without_ignored(self.readable(self._glob(only_stars, place), place), place)
 
-    def _as_glob(self, name: str, place: Place) -> list[str]:
-        """What a path would match if each of its wildcards counted."""
-        return self._once(("glob", name), self._source.glob, name, place, self._spec.project.path)
-
-    def _missing(self, name: str, is_pattern: bool, place: Place) -> GitopsmithError:
-        if is_pattern:
-            help = "a glob matches files, not folders, and ** crosses folders"
-            return error(f"{name} matches no file", place, help)
-        if is_glob(name):
-            return error(f"{name} does not exist", place, _ONLY_STAR)
-        return self._source.missing(name, place)
+    def _glob(self, pattern: str, place: Place) -> list[str]:
+        return self.source.glob(pattern, place, self._spec.project.path)
 
     def check_absent(self, path: str, listed: Value, place: Place) -> None:
-        """An optional path is skipped in silence, unless it looks meant to find something."""
-        for found in self._spelt_like(path):
-            if found == path:
-                self.inputs.refuse_dangling(path, place)
-            elif not any(str(leaf.data).rstrip("/").endswith(found) for _, leaf in listed.leaves()):
-                message = f"{found} is not read: this asks for {path}"
-                self._mistakes.refuse_unless_allowed("absent-path", message, place, "rename it")
+        """Refuse an absent optional path if it is a dangling link, or an unlisted file is alike."""
+        for alike in self._spelt_like(path):
+            if alike == path:
+                self.refuse_dangling(path, place)
+            elif not any(str(leaf.data).rstrip("/").endswith(alike) for _, leaf in listed.leaves()):
+                message = f"{alike} is not read: this asks for {path}"
+                self.mistakes.refuse_unless_allowed("absent-path", message, place, "rename it")
 
     def _spelt_like(self, path: str) -> list[str]:
         """The paths that differ at most in letter case, or in .yml for .yaml."""
-        found = ["."]
+        paths = ["."]
         for step in map(_loosely, path.split("/")):
-            listings = [self._once(("spellings", each), self._spellings, each) for each in found]
-            found = [each for listing in listings for each in listing.get(step, ())]
-            meter.charge(len(found))
-        return found
+            listings = [self._once(("names", folder), self._listing, folder) for folder in paths]
+            paths = [alike for listing in listings for alike in listing.get(step, ())]
+            meter.charge(len(paths))
+        return paths
 
-    def _spellings(self, folder: str) -> dict[str, list[str]]:
+    def _listing(self, folder: str) -> dict[str, list[str]]:
+        """The paths in a folder, by the loose spelling of their names."""
         paths: dict[str, list[str]] = {}
-        for name in self._source.names(folder) if self._source.kind(folder) == "folder" else []:
-            paths.setdefault(_loosely(name), []).append(posixpath.normpath(f"{folder}/{name}"))
+        if self.source.kind(folder) == "folder":
+            for name in self.source.names(folder):
+                paths.setdefault(_loosely(name), []).append(posixpath.normpath(f"{folder}/{name}"))
         return paths
 
 
@@ -101,7 +103,7 @@ def _loosely(path: str) -> str:
 
 
 def _written_stars(path: Value) -> int:
-    """One that a reference brings into a path, as with `*.example.com`, is no wildcard."""
+    """How many * the spec writes in a path. One that a reference brings in is no wildcard."""
     if not has_reference(path.node.data):
         return path.node.text.count("*")
     parts = parse(path.node)

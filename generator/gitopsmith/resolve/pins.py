@@ -17,9 +17,9 @@ _FETCH = (
 
 
 def pinned_chart(spec: Spec, path: str, ref: str, place: Place) -> LocalChart:
-    """Its warnings are left out, since nobody can mend the past."""
-    path, checkout = own_path(spec, path, place), spec.source.checkout
-    if checkout is None:
+    """A local chart as it was at a tag or commit. Nobody can mend the past, so nothing warns."""
+    path = own_path(spec, path, place)
+    if (checkout := spec.source.checkout) is None:
         raise error("a chart with `ref` and no `git` needs this repo's history", place)
     try:
         with at_pin(checkout, ref, path) as past:
@@ -44,18 +44,14 @@ def as_committed(spec: Spec, path: str, revision: str, place: Place) -> LocalCha
         with at_revision(checkout, revision) as past:
             files = RepoFolders(past, Problems()).chart(path, place).files
     except GitopsmithError as failure:
-        reason = failure.problems[0].message
-        raise error(
-            f"cannot pin {path} at {revision}: {reason}", place, "commit it first"
-        ) from None
-    listing = git.ask(
-        checkout, "ls-tree", "-r", "-t", "-z", revision, "--", spec.project.path, path
-    )
+        message = f"cannot pin {path} at {revision}: {failure.problems[0].message}"
+        raise error(message, place, "commit it first") from None
+    listing = git.ask(checkout, "ls-tree", "-rtz", revision, "--", spec.project.path, path)
     entries = (line.partition("\t") for line in listing.split("\0") if line)
     ids = {name: head.split()[2] for head, _, name in entries}
     metadata = ids.get(f"{path}/Chart.yaml")
     folders = [posixpath.dirname(name) for name, id in ids.items() if id == metadata]
-    for folder in sorted(folders, key=lambda each: each == path):
+    for folder in sorted(folders, key=lambda folder: folder == path):  # generated copies first
         try:
             chart = pinned_chart(spec, path, ids[folder], place)
         except GitopsmithError:

@@ -1,33 +1,28 @@
 """Resolve each service on each cluster."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
-from typing import Any
 
 from gitopsmith.base import limits, meter
 from gitopsmith.problems.problem import GitopsmithError, Problems, error
-from gitopsmith.resolve import checks, typos
-from gitopsmith.resolve.chart_defaults import ChartDefaults
-from gitopsmith.resolve.dependencies import Dependencies
+from gitopsmith.resolve import typos
 from gitopsmith.resolve.estate import Deployment, Estate
-from gitopsmith.resolve.files import FileList, Manifest
 from gitopsmith.resolve.folders import Folders
-from gitopsmith.resolve.layers import Layers
-from gitopsmith.resolve.objects import Objects
+from gitopsmith.resolve.layers import Layers, SettingsLayer
+from gitopsmith.resolve.neighbours import Neighbours
 from gitopsmith.resolve.scope import ClusterScope, ServiceScope
-from gitopsmith.resolve.set_syntax import DottedKeys, ListEdits
 from gitopsmith.resolve.settings import Settings, SettingsReader
+from gitopsmith.resolve.typos import SetSyntax
 from gitopsmith.resolve.value import Value
-from gitopsmith.spec.model import Service, Spec
-from gitopsmith.spec.references import KeyPath
+from gitopsmith.spec.model import Entry, Service, Spec
+from gitopsmith.spec.shape import Reading
 
+_GIVE_IT = "give it `chart`, `kustomize`, `manifests` or `secrets`, or `enabled: false`"
 _TOO_DEEP = f"references nest past the limit of {limits.NESTING} levels"
 
 
 class Resolver:
-    """`check` raises where the engine could not even be asked for a deployment.
+    """Makes a spec's estate. `check` raises for a deployment that the engine cannot be asked for.
 
     With `only`, it leaves out every service but those of these definitions and what they wait for.
     """
@@ -41,94 +36,71 @@ class Resolver:
     ) -> None:
         self.spec, self._problems, self._check, self._only = spec, problems, check, only
         self._layers = Layers(spec, problems, on_demand=only is not None)
-        self._settings = SettingsReader(
-            spec, Folders(spec, problems), self._layers.compiler.scalars
-        )
-        self._mistakes = self._layers.compiler.mistakes
-        self._scalars = self._layers.compiler.scalars
-        self._objects = Objects(self._scalars, self._mistakes, problems)
-        self._list_edits = ListEdits(self._mistakes)
-        self._dotted_keys = DottedKeys(self._mistakes)
-        self._chart_defaults = ChartDefaults(self._mistakes)
-        self._size, self._largest_size = 0, limits.ESTATE_SIZE * spec.limit_factor
+        self._compiler = self._layers.compiler
+        self._mistakes = self._compiler.paths.mistakes
+        self._settings = SettingsReader(spec, Folders(spec, problems), self._compiler.scalars)
+        self._set_syntax = SetSyntax(self._mistakes, self._layers.merge)
+        self._size = 0  # of all deployments so far
 
     def estate(self) -> Estate:
-        """Deployments with errors are left out, and the errors go to the problems."""
+        """The deployments that have no errors. The errors go to the problems."""
         meter.set_limit(limits.WORK * self.spec.limit_factor)
         clusters = self._expand()
         estate = Estate(self.spec, self._layers, {name: {} for name in self.spec.clusters})
         # Service by service, as the engines read them: that keeps the processor's cache warm.
-        for service in self._needed(estate):
+        for service in _services_to_resolve(estate, self._only):
             for cluster in clusters:
                 if deployment := self._attempt(cluster, service):
                     estate.clusters[cluster.cluster.name][service.name] = deployment
-            if self._layers.is_overspent:
+            if self._layers.spent > self._layers.most_spent:
                 self._problems.raise_errors()
         self._check_without_chart(estate, clusters)
         for cluster in clusters:
             cluster.close()
-        failed = {each.cluster.name: each.failed for each in clusters}
-        Dependencies(estate, failed, self._problems).settle()
-        checks.across_entries(estate, self._problems, self._mistakes)
+        failed = {scope.cluster.name: scope.failed for scope in clusters}
+        Neighbours(estate, failed, self._problems).settle()
         if self._only is None:  # a service that is left out may be the one that uses a value
-            typos.check_shared(self.spec, self._layers.compiler.referenced, self._mistakes)
-            typos.check_defaults(self.spec, self._layers.compiler, self._mistakes)
+            typos.check_shared(self.spec, self._compiler.referenced, self._mistakes)
+            typos.check_defaults(self.spec, self._compiler, self._mistakes)
         shared = [layer.node for layer in self._layers.shared.values()]
-        self._layers.compiler.leaks.check_referenced(shared)
+        self._compiler.leaks.check_referenced(shared)
         typos.check_overrides(self.spec, self._mistakes)
         typos.check_selectors(self.spec, self._mistakes)
         typos.check_stages(self.spec, self._mistakes, self._problems)
         return estate
 
-    def _check_without_chart(self, estate: Estate, clusters: list[ClusterScope]) -> None:
-        chartless: list[Deployment] = []
-        referenced: set[Deployment] = set()
-        for cluster in clusters:
-            for name, deployment in estate.clusters[cluster.cluster.name].items():
-                if deployment.settings.chart is None and (scope := cluster.service(name)):
-                    if checks.deploys_something(self.spec, deployment, self._problems):
-                        chartless.append(deployment)
-                    if scope.values_are_read:
-                        referenced.add(deployment)
-        if self._only is None:  # a service that is left out may be the one that reads them
-            checks.unread_values(estate, chartless, referenced, self._mistakes)
-
-    def _needed(self, estate: Estate) -> Iterator[Service]:
-        """What a service waits for is known once the caller has added its deployments."""
-        if self._only is None:
-            yield from self.spec.services.values()
-            return
-        spec, pending = self.spec, sorted(self._only, reverse=True)
-        estate.left_out.update(spec.services)
-        while pending:
-            name = pending.pop()
-            for each in spec.made_by.get(name, [name]):
-                if each in estate.left_out:
-                    estate.left_out.remove(each)
-                    yield spec.services[each]
-                    settings = dict.fromkeys(x.settings for x in estate.deployments_of(each))
-                    pending += (other.name for x in settings for other in x.dependencies)
-
     def _expand(self) -> list[ClusterScope]:
         """Find each cluster's instances. From here on, the spec's services include them."""
         try:
-            clusters = [ClusterScope(self._layers, each) for each in self.spec.clusters.values()]
+            clusters = [ClusterScope(self._layers, entry) for entry in self.spec.clusters.values()]
         except RecursionError:
             raise error(_TOO_DEEP, next(iter(self._layers.for_each)).place) from None
         for cluster in clusters:
             for name, failure in cluster.faults.items():
                 self._problems.absorb(failure, name, cluster.cluster.name)
-                cluster.failed.add(name)
-        self.spec = replace(self.spec, services=self._layers.instances.with_the_others())
+        self.spec = replace(self.spec, services=self._layers.instances.all_services())
         self.spec.check_size()
-        checks.installed_names(self.spec, self._problems)
+        self._check_installed_names(self.spec.clusters.values())
+        self._check_installed_names(self.spec.services.values())
         factor = self.spec.limit_factor
         meter.set_limit(limits.WORK * factor)
         self._layers.most_spent = limits.REFERENCE_EXPANSION * factor
         self._largest_size = limits.ESTATE_SIZE * factor
         return clusters
 
+    def _check_installed_names(self, entries: Iterable[Entry]) -> None:
+        """Raise if two entries are installed under one name: their files would be the same."""
+        taken: dict[str, Entry] = {}
+        for entry in entries:
+            name = entry.installed_as
+            if (first := taken.setdefault(name, entry)) is not entry:
+                message = f"{first.name} and {entry.name} are both installed as {name}"
+                help = "a name stays taken while it is an `installedAs`: choose another"
+                self._problems.error(message, entry.place, help)
+                self._problems.raise_errors()
+
     def _attempt(self, cluster: ClusterScope, service: Service) -> Deployment | None:
+        """A service's deployment on a cluster, or None if it is not deployed there or fails."""
         scope = cluster.service(service.name)
         try:
             if scope is None or not scope.enabled:
@@ -142,57 +114,45 @@ class Resolver:
         except RecursionError:
             self._problems.error(_TOO_DEEP, service.place)
             raise GitopsmithError(*self._problems) from None
-        if self._layers.compiler.has_index_keys:
-            shared = [each.term for each in cluster.shared_layers]
-            self._list_edits.check(shared, self._layers.fold, scope)
-            self._list_edits.check(scope.value_layers(), self._layers.fold, scope)
-        if deployment.settings.external_secret:
-            checks.external_secret(deployment, self._mistakes)
-        if deployment.settings.chart and self._layers.compiler.has_dotted_keys:
-            self._dotted_keys.check(deployment.values, **deployment.on)
-        if deployment.settings.local_chart:
-            self._chart_defaults.check(deployment)
+        self._check_mistakes(deployment, scope)
         self._count(deployment)
         return deployment
 
     def _deployment(self, scope: ServiceScope) -> Deployment:
-        plan, name = scope.plan, scope.service.name
-        on = {"service": name, "cluster": scope.parent.cluster.name}
-        failures: list[GitopsmithError] = []
-
-        def attempt(work: Callable[[], object]) -> Any:
-            try:
-                return work()
-            except GitopsmithError as failure:
-                failures.append(failure)
-
-        def manifests(lists: tuple[FileList, ...]) -> tuple[Manifest, ...]:
-            namespace = scope.lookup(KeyPath(("service", "namespace"))).data
-            listed = self._layers.files.manifests(lists, scope, namespace)
-            return tuple(Manifest(slot, self._objects.checked(body, **on)) for slot, body in listed)
-
-        settings = attempt(lambda: self._settings.read(plan.options.evaluate(scope), scope, name))
-        deployment = Deployment(
-            scope.parent.cluster,
-            scope.service,
-            plan.layers,
-            settings,
-            attempt(lambda: self._values(scope, settings, on)),
-            attempt(lambda: manifests(plan.manifests)) if plan.manifests else (),
-            attempt(lambda: manifests(plan.manifests_before)) if plan.manifests_before else (),
-        )
-        if failures:
-            raise GitopsmithError(*(problem for each in failures for problem in each.problems))
-        return deployment
+        """Resolve settings, values and manifests. Each is tried, to find all errors at once."""
+        plan = scope.plan
+        cluster = scope.parent.cluster
+        on = {"service": scope.service.name, "cluster": cluster.name}
+        reading = Reading()
+        settings = reading.attempt(self._settings.read, plan.options, scope, scope.service.name)
+        values = reading.attempt(self._values, scope, settings, on)
+        after = reading.attempt(self._layers.files.manifests, plan.manifests, scope, on)
+        before = reading.attempt(self._layers.files.manifests, plan.manifests_before, scope, on)
+        reading.raise_problems()
+        return Deployment(cluster, scope.service, plan.layers, settings, values, after, before)
 
     def _values(self, scope: ServiceScope, settings: Settings | None, on: dict[str, str]) -> Value:
         """The final values. Without a chart they reach no cluster, so no scalar is refused."""
         values = scope.values.evaluate(scope)
         if settings and not settings.chart:
-            return self._scalars.settle(values).value
-        return self._scalars.checked(values, **on)
+            return self._compiler.scalars.settle(values).value
+        return self._compiler.scalars.checked(values, **on)
+
+    def _check_mistakes(self, deployment: Deployment, scope: ServiceScope) -> None:
+        settings = deployment.settings
+        if self._compiler.has_index_keys:
+            shared = [layer.term for layer in scope.parent.shared_layers]
+            self._set_syntax.check_indexes(shared, scope)
+            self._set_syntax.check_indexes(scope.value_layers(), scope)
+        if secret := settings.external_secret:
+            typos.check_secret_fetches(secret.body, deployment, self._mistakes)
+        if settings.chart and self._compiler.has_dotted_keys:
+            self._set_syntax.check_dots(deployment.values, **deployment.on)
+        if (chart := settings.local_chart) and not chart.ref:  # nobody can mend a pinned chart
+            self._compiler.scalars.check_chart_defaults(chart, deployment.values, **deployment.on)
 
     def _count(self, deployment: Deployment) -> None:
+        """Allow the work for one more deployment, and raise if all together are too large."""
         meter.charge(-limits.WORK_PER_DEPLOYMENT)
         self._size += deployment.values.size + deployment.settings.value.size
         for manifest in deployment.manifests + deployment.manifests_before:
@@ -202,3 +162,41 @@ class Resolver:
             message = f"all deployments together are over the limit of {limit}"
             self._problems.error(message, deployment.service.place, "use `selector` entries")
             self._problems.raise_errors()
+
+    def _check_without_chart(self, estate: Estate, clusters: list[ClusterScope]) -> None:
+        """Refuse a deployment that has nothing to deploy, and values that nothing reads."""
+        chartless: list[Deployment] = []
+        referenced: set[SettingsLayer] = set()
+        for cluster in clusters:
+            for name, deployment in estate.clusters[cluster.cluster.name].items():
+                if deployment.settings.chart or not (scope := cluster.service(name)):
+                    continue
+                if deployment.has_content or deployment.settings.has_own_source:
+                    chartless.append(deployment)
+                elif not (scope.service.flawed or deployment.cluster.flawed or self.spec.flawed):
+                    message = "there is nothing to deploy"
+                    self._problems.error(message, scope.service.place, _GIVE_IT, **deployment.on)
+                if scope.values_are_read:
+                    referenced.update(deployment.layers)
+        if chartless and self._only is None:  # a service that is left out may read the values
+            typos.check_unread_values(estate, chartless, referenced, self._mistakes)
+
+
+def _services_to_resolve(estate: Estate, only: Collection[str] | None) -> Iterator[Service]:
+    """Every service, or those of `only` and all that they wait for. The rest are `left_out`.
+
+    What a service waits for is known once the caller has added its deployments to the estate.
+    """
+    if only is None:
+        yield from estate.spec.services.values()
+        return
+    estate.left_out.update(estate.spec.services)
+    pending = sorted(only, reverse=True)
+    while pending:
+        wanted = pending.pop()
+        for name in estate.spec.made_by.get(wanted, [wanted]):
+            if name in estate.left_out:
+                estate.left_out.remove(name)
+                yield estate.spec.services[name]
+                distinct = dict.fromkeys(made.settings for made in estate.deployments_of(name))
+                pending += (other.name for settings in distinct for other in settings.dependencies)

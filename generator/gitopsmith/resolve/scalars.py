@@ -5,13 +5,14 @@ than was probably meant is an error. This looks at merged and evaluated values, 
 scalar ends up, and never sees one that is overridden, unused, or only spliced into a text.
 """
 
-from __future__ import annotations
-
+import re
 from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
 from gitopsmith.base import meter
 from gitopsmith.base.place import Place
+from gitopsmith.base.trees import descend, entries
 from gitopsmith.base.yaml.ambiguity import (
     is_ambiguous,
     is_long_identifier,
@@ -20,13 +21,20 @@ from gitopsmith.base.yaml.ambiguity import (
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.base.yaml.scalars import loses_spelling, spell
 from gitopsmith.kube.image import is_image_parameter, is_image_version, may_hold_image_version
+from gitopsmith.problems.documents import read_document
+from gitopsmith.problems.problem import GitopsmithError, Problems
+from gitopsmith.resolve.folders import LocalChart
 from gitopsmith.resolve.value import Value
 from gitopsmith.spec.mistakes import Mistakes, allow_comment, is_allowed
 
-AMBIGUOUS_SCALAR, AMBIGUOUS_KEY, NUMBER = "ambiguous-scalar", "ambiguous-key", "number"
+AMBIGUOUS_SCALAR = "ambiguous-scalar"
+AMBIGUOUS_KEY = "ambiguous-key"
+NUMBER = "number"
 
-Trail = tuple[str, ...]  # the last keys on the way to a value; a step into a list is ""
-_TRAIL_LENGTH = 3  # enough to tell `images.api.tag`
+# Most charts have no such line in their values.yaml, which then need not be parsed.
+_BARE_NUMBER = re.compile(rb"(?i)(tag|version|digest): +(&\S+ +)?\d[\d_e]*+\.?\d*+[\s,}]")
+_Steps = tuple[str, ...]  # the last keys on the way to a value; a step into a list is ""
+_STEPS_KEPT = 3  # enough to tell `images.api.tag`
 
 
 class RetypedKey(str):
@@ -36,12 +44,6 @@ class RetypedKey(str):
     """
 
     node: Node
-
-    @classmethod
-    def of(cls, node: Node) -> RetypedKey:
-        key = cls(spell(node.data))
-        key.node = node
-        return key
 
 
 class Misreading(NamedTuple):
@@ -60,22 +62,24 @@ class Settled(NamedTuple):
 
 
 class Scalars:
-    """Looks at each map and list once, however many clusters and services share it."""
+    """Settles each map and list once, however many clusters and services share it."""
 
     def __init__(self, mistakes: Mistakes) -> None:
         self._mistakes = mistakes
-        self._settled: dict[tuple[Value, Trail], Settled] = {}
+        self._settled_collection = cache(self._settle_items)
         self._plain: set[Value] = set()
-        self._tags: dict[Value, Value] = {}
+        # One text for each tag, since the engines tell by identity what clusters share.
+        self._as_text = cache(lambda leaf: leaf.with_data(leaf.text))
+        self._misread_defaults = cache(_misread_defaults)
 
-    def checked(self, value: Value, path: Trail = (), /, **on: str) -> Value:
+    def checked(self, value: Value, path: _Steps = (), /, **on: str) -> Value:
         """The value with its image tags as text. Each misreading in it is reported."""
         value, misreadings = self.settle(value, path)
         for misreading in misreadings:
             self.report(misreading, **on)
         return value
 
-    def check_words(self, value: Value, path: Trail) -> None:
+    def check_words(self, value: Value, path: _Steps) -> None:
         """Report each word such as NO in what a reference takes, since it goes on as `false`."""
         if type(value.data) in (bool, dict, list):
             for misreading in self.settle(value, path).misreadings:
@@ -84,32 +88,44 @@ class Scalars:
 
     def check_keys(self, value: Value, **on: str) -> None:
         """Report the misread keys of one map, and nothing below them."""
-        for key in value.data if isinstance(value.data, dict) else ():
+        for key in entries(value):
             if type(key) is RetypedKey:
                 self.report(_misread_key(key), **on)
+
+    def check_chart_defaults(self, chart: LocalChart, values: Value, **on: str) -> None:
+        """Refuse a misread tag in a chart's own values.yaml, which is copied and not settled."""
+        for path, tag in self._misread_defaults(chart):
+            last, rest = descend(values, path)
+            if rest and isinstance(last.data, dict):  # no value of the spec replaces it
+                message = f"Helm reads the tag {tag.text} as a number, so another image would run"
+                help = f'write "{tag.text}"'
+                self._mistakes.refuse_unless_allowed(NUMBER, message, tag.place, help, **on)
 
     def report(self, misreading: Misreading, **on: str) -> None:
         kind, message, place, help, _ = misreading
         self._mistakes.refuse(kind, message, place, help, **on)
 
-    def settle(self, value: Value, path: Trail = ()) -> Settled:
+    def settle(self, value: Value, path: _Steps = (), parent: Value | None = None) -> Settled:
         """The value with its image tags as text, and its misreadings. `path` leads to it."""
-        if not isinstance(value.data, dict | list):
-            return self._scalar(value, path, None)
-        if self._is_plain(value):
+        if value.data is None or isinstance(value.data, str):
             return Settled(value, ())
-        trail = path[-_TRAIL_LENGTH:]
-        if (value, trail) not in self._settled:
-            self._settled[value, trail] = self._collection(value, trail)
-        return self._settled[value, trail]
+        if isinstance(value.data, dict | list):
+            if self._is_plain(value):
+                return Settled(value, ())
+            return self._settled_collection(value, path[-_STEPS_KEPT:])
+        if _is_tag(value, path, parent):
+            return Settled(self._as_text(value), ())
+        key = next((step for step in reversed(path) if step), "")
+        return Settled(value, tuple(_misread_scalar(value, key)))
 
     def _is_plain(self, parent: Value) -> bool:
         """Whether a map or list has nothing to settle, wherever it stands. Most have not."""
-        data, plain = parent.data, self._plain
+        plain = self._plain
         if parent in plain:
             return True
-        meter.charge(len(data) // 4)
-        for key, item in data.items() if type(data) is dict else enumerate(data):
+        meter.charge(len(parent.data) // 4)
+        items = parent.data.items() if type(parent.data) is dict else enumerate(parent.data)
+        for key, item in items:
             if type(key) is RetypedKey:
                 return False
             if type(item.data) is str or item in plain:
@@ -120,35 +136,21 @@ class Scalars:
             plain.add(item)
         return True
 
-    def _collection(self, parent: Value, trail: Trail) -> Settled:
+    def _settle_items(self, parent: Value, steps: _Steps) -> Settled:
         meter.charge(len(parent.data))
-        is_map = isinstance(parent.data, dict)
         misreadings: list[Misreading] = []
-        changed = {}
-        for key, item in parent.data.items() if is_map else enumerate(parent.data):
+        data = parent.data.copy()
+        items = parent.data.items() if isinstance(data, dict) else enumerate(parent.data)
+        for key, item in items:
             if type(key) is RetypedKey:
                 misreadings.append(_misread_key(key))
             if item.data is None or isinstance(item.data, str):
                 continue
-            path = (*trail, key if isinstance(key, str) else "")
-            if isinstance(item.data, dict | list):
-                settled = self.settle(item, path)
-            else:
-                settled = self._scalar(item, path, parent)
-            misreadings += settled.misreadings
-            if settled.value is not item:
-                changed[key] = settled.value
-        return Settled(_with_items(parent, changed), tuple(dict.fromkeys(misreadings)))
-
-    def _scalar(self, leaf: Value, path: Trail, parent: Value | None) -> Settled:
-        if leaf.data is None or isinstance(leaf.data, str):
-            return Settled(leaf, ())
-        if _is_tag(leaf, path, parent):
-            if leaf not in self._tags:  # the engines tell by identity what clusters share
-                self._tags[leaf] = Value(leaf.text, leaf.node, leaf.layer, "", leaf.sources)
-            return Settled(self._tags[leaf], ())
-        key = next((step for step in reversed(path) if step), "")
-        return Settled(leaf, tuple(_misread_scalar(leaf, key)))
+            path = (*steps, key if isinstance(key, str) else "")
+            data[key], below = self.settle(item, path, parent)
+            misreadings += below
+        settled = parent if data == parent.data else parent.with_data(data)
+        return Settled(settled, tuple(dict.fromkeys(misreadings)))
 
 
 def _is_plain_scalar(leaf: Value, key: str) -> bool:
@@ -162,7 +164,7 @@ def _is_plain_scalar(leaf: Value, key: str) -> bool:
     return not loses_spelling(written.text, leaf.data)
 
 
-def _is_tag(leaf: Value, path: Trail, parent: Value | None) -> bool:
+def _is_tag(leaf: Value, path: _Steps, parent: Value | None) -> bool:
     """Whether a number or boolean is an image's version, and so is meant as text."""
     if not path:
         return False
@@ -182,11 +184,8 @@ def _misread_scalar(leaf: Value, key: str) -> Iterator[Misreading]:
     typed = written.text
     as_text = f'write "{typed}" to keep it as text'
     if is_ambiguous(key, typed, leaf.data):
-        reading = spell(leaf.data)
-        message, help = (
-            f"Helm reads {typed} as {reading}",
-            f"{as_text}, or {reading} if that is meant",
-        )
+        message = f"Helm reads {typed} as {spell(leaf.data)}"
+        help = f"{as_text}, or {spell(leaf.data)} if that is meant"
         yield Misreading(AMBIGUOUS_SCALAR, message, written.place, help, leaf)
     elif is_long_identifier(key, leaf.data) and not _is_meant_as_number(leaf):
         message = f"Helm reads {typed} as a number, which a chart prints with an exponent"
@@ -210,11 +209,23 @@ def _as_written(leaf: Value) -> Value:
     return leaf
 
 
-def _with_items(parent: Value, changed: dict[str | int, Value]) -> Value:
-    """A map or list with some of its items replaced, or the very same one if none is."""
-    if not changed:
-        return parent
-    data = parent.data.copy()
-    for key, item in changed.items():
-        data[key] = item
-    return Value(data, parent.node, parent.layer, "", parent.sources)
+def _misread_defaults(chart: LocalChart) -> list[tuple[_Steps, Node]]:
+    """Each image tag in a chart's values.yaml that Helm would turn into another, with its keys."""
+    content = chart.files.get("values.yaml", b"")
+    if not _BARE_NUMBER.search(content + b"\n"):
+        return []
+    try:
+        root = read_document(content, f"{chart.path}/values.yaml", Problems())
+    except GitopsmithError:
+        return []  # Helm will say what is wrong with it
+    return list(_misread_tags(root, ()))
+
+
+def _misread_tags(parent: Node, path: _Steps) -> Iterator[tuple[_Steps, Node]]:
+    for key, node in entries(parent).items():
+        if isinstance(node.data, dict):
+            yield from _misread_tags(node, (*path, key))
+        elif type(node.data) in (int, float):
+            is_misread = loses_spelling(node.text, node.data) or is_printed_with_exponent(node.data)
+            if is_misread and is_image_version((*path, key), [parent]):
+                yield (*path, key), node

@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from functools import cached_property
 
 from gitopsmith.base import limits, meter
 from gitopsmith.base.yaml.scalars import meaning, spell
 from gitopsmith.problems.problem import GitopsmithError
 from gitopsmith.resolve.files import FileList
-from gitopsmith.resolve.filters import InvalidReference
-from gitopsmith.resolve.layers import Layers
-from gitopsmith.resolve.plan import Plan
-from gitopsmith.resolve.terms import Term, Undefined
+from gitopsmith.resolve.layers import Layers, Plan
+from gitopsmith.resolve.terms import InvalidReference, Term, Undefined
 from gitopsmith.resolve.value import CLUSTER, LIVE, Layer, Live, LiveField, Value
 from gitopsmith.spec.model import Cluster, Service
 from gitopsmith.spec.references import KeyPath
 from gitopsmith.spec.shape import Reading, describe
 
-Outcome = Value | Undefined | InvalidReference | GitopsmithError
+_LookupResult = Value | Undefined | InvalidReference | GitopsmithError
+_RELEASE = KeyPath(("service", "release"))
 _SERVICE_FIELDS = ("name", "namespace", "release", "secret")
 
 
@@ -26,15 +26,14 @@ class ClusterScope:
 
     def __init__(self, layers: Layers, cluster: Cluster) -> None:
         self.layers, self.cluster = layers, cluster
-        self.names = cluster.layers
-        meter.charge(len(self.names) * len(layers.spec.definitions), cluster)
-        self.shared_layers = [layers.shared[n] for n in ("", *self.names) if n in layers.shared]
-        self.shared = layers.fold(each.term for each in self.shared_layers)
-        self.known: dict[KeyPath, Outcome] = {}
+        meter.charge(len(cluster.layers) * len(layers.spec.definitions), cluster)
+        names = "", *cluster.layers
+        self.shared_layers = [layers.shared[name] for name in names if name in layers.shared]
+        self.shared = layers.fold(shared.term for shared in self.shared_layers)
+        self.known: dict[KeyPath, _LookupResult] = {}
         self.pending: dict[tuple[str, KeyPath], None] = {}
-        self.failed: set[str] = set()  # the services that have errors here
         self._defaults = layers.empty_plan
-        for name in ("", *self.names):
+        for name in names:
             if name in layers.defaults:
                 self._defaults = self._defaults.then(layers.defaults[name])
         self._services: dict[str, ServiceScope | None] = {}
@@ -42,9 +41,10 @@ class ClusterScope:
         self.faults: dict[str, GitopsmithError] = {}  # of a definition's `forEach`
         self.items: dict[str, Value] | None = None  # by instance; None until all are known
         self.items = self._items()
+        self.failed = set(self.faults)  # the services and definitions that have errors here
 
     def service(self, name: str) -> ServiceScope | None:
-        """None where `only`, `except` or `forEach` leaves the service out."""
+        """A service's scope, or None where `only`, `except` or `forEach` leaves it out."""
         if name not in self._services:
             service = self.layers.spec.definitions.get(name)
             if self.items and name in self.items:
@@ -58,15 +58,17 @@ class ClusterScope:
     def _scope(self, service: Service) -> ServiceScope:
         if service.item:
             return ServiceScope(self, service, self._plans[service.definition])
-        own, plan = self.layers.of_service(service.name), self._defaults
+        layers = self.layers.of_service(service.name)
+        plan = self._defaults
         for name in ("", *service.layers_on(self.cluster)):
-            for layer in own.get(name, ()):
+            for layer in layers.get(name, ()):
                 plan = plan.then(layer)
         if service.for_each:
             self._plans[service.name] = plan
         return ServiceScope(self, service, plan)
 
     def _items(self) -> dict[str, Value]:
+        """Each instance's `each.value` on this cluster, by the instance's name."""
         items: dict[str, Value] = {}
         for definition, term in self.layers.for_each.items():
             if definition.goes_to(self.cluster) and not (scope := self._scope(definition)).is_off:
@@ -74,6 +76,7 @@ class ClusterScope:
                     listed = term.evaluate(scope)
                     self.layers.compiler.scalars.check_keys(listed, service=definition.name)
                     items |= self.layers.instances.of(definition, listed)
+                    meter.charge(len(listed.data), listed)
                 except GitopsmithError as failure:
                     self.faults[definition.name] = failure
         self.known.clear()  # what has failed for want of an instance may now succeed
@@ -81,7 +84,7 @@ class ClusterScope:
         return items
 
     def close(self) -> None:
-        """Scopes point at each other, which would keep them in memory."""
+        """Drop the services' scopes, which point back here and so would stay in memory."""
         self._services.clear()
 
 
@@ -90,28 +93,25 @@ class ServiceScope:
         self.parent, self.service, self.plan = parent, service, plan
         self.values_are_read = False  # by a reference
         self._layers = parent.layers
-        self._known: dict[KeyPath, Outcome] = {}
-        self._own_lookups = 0
-        self._values: Term | None = None
-
-    def spend(self, size: int) -> None:
-        self._layers.spend(size)
+        self._known: dict[KeyPath, _LookupResult] = {}
+        self._own_lookups = 0  # counts the lookups whose result may differ for another service
+        self.spend = parent.layers.spend
 
     def lookup(self, path: KeyPath) -> Value:
-        found = self.parent.known.get(path)
-        if found is None:
+        result = self.parent.known.get(path)
+        if result is None:
             before = self._own_lookups
-            found = self._known.get(path)
-            if found is None:
-                found = self._attempt(path)
+            result = self._known.get(path)
+            if result is None:
+                result = self._attempt(path)
             else:
                 self._own_lookups += 1
             # What did not depend on this service holds for all others on the cluster.
-            (self.parent.known if self._own_lookups == before else self._known)[path] = found
-        if type(found) is Value:
-            return found
-        assert isinstance(found, Exception)
-        raise found.with_traceback(None)
+            (self.parent.known if self._own_lookups == before else self._known)[path] = result
+        if type(result) is Value:
+            return result
+        assert isinstance(result, Exception)
+        raise result.with_traceback(None)
 
     def try_lookup(self, path: KeyPath) -> Value | None:
         """The value at a path, or None where a reference to it would fail."""
@@ -123,12 +123,12 @@ class ServiceScope:
     def enabled(self) -> bool:
         if "enabled" not in self.plan.options.data:
             return True
-        found = self._setting("enabled")
-        return found is None or found.data is True
+        setting = self._setting("enabled")
+        return setting is None or setting.data is True
 
     @property
     def is_off(self) -> bool:
-        """Of a definition with `forEach`: whether no instance could be enabled here."""
+        """Whether a definition with `forEach` is disabled here, whatever its instances are."""
         with suppress(GitopsmithError):  # it depends on `each`, or else the instances will say
             before = self._own_lookups
             return not self.enabled and self._own_lookups == before
@@ -137,21 +137,21 @@ class ServiceScope:
     def value_layers(self) -> list[Term]:
         """Each file and each `values`, lowest first."""
         layers: list[Term] = []
-        for piece in self.plan.values:
-            if type(piece) is FileList:
-                layers += self._layers.files.values(piece, self)
+        for stacked in self.plan.values:
+            if type(stacked) is FileList:
+                layers += self._layers.files.values(stacked, self)
             else:
-                layers.append(piece.term)
+                layers.append(stacked.term)
         return layers
 
-    @property
+    @cached_property
     def values(self) -> Term:
-        if self._values is None:
-            self._values = self._layers.fold(self.value_layers())
-        return self._values
+        return self._layers.fold(self.value_layers())
 
-    def _attempt(self, path: KeyPath) -> Outcome:
-        pending, key = self.parent.pending, (self.service.name, path)
+    def _attempt(self, path: KeyPath) -> _LookupResult:
+        """A path's value, or its failure. A cycle or too long a chain raises, and is not kept."""
+        pending = self.parent.pending
+        key = self.service.name, path
         if key in pending:
             chain = [str(step) for _, step in list(pending)[list(pending).index(key) :]]
             raise InvalidReference(f"references form a cycle: {' -> '.join([*chain, str(path)])}")
@@ -173,10 +173,8 @@ class ServiceScope:
             return self._walk(self.parent.shared, path, 1)
         if root == "project":
             return self._walk(self._layers.project, path, 1)
-        if root == "cluster":
-            return self._walk(self._cluster(path), path, 1)
-        if root == "live":
-            return self._live(path)
+        if root in ("cluster", "live"):
+            return self._cluster(path)
         if root == "service":
             self._own_lookups += 1
             return self._field(path, 1, _SERVICE_FIELDS)
@@ -191,24 +189,27 @@ class ServiceScope:
         if not self.service.item:
             raise Undefined(0, (), "`each` is known only to the instances that `forEach` makes")
         assert self.parent.items
-        key, item = self._layers.key_of(self.service), self.parent.items[self.service.name]
-        return self._walk(Value({"key": key, "value": item}, key.node, key.layer), path, 1)
+        key = self._layers.key_of(self.service)
+        fields = {"key": key, "value": self.parent.items[self.service.name]}
+        return self._walk(Value(fields, key.node, key.layer), path, 1)
 
     def _of_another(self, path: KeyPath) -> Value:
+        """The value at `services.NAME.…`."""
         services = self._layers.spec.definitions
         if len(path) < 2:
             raise Undefined(1, services, "name a service after `services.`")
-        name, items = path[1], self.parent.items
+        name = path[1]
         if name in services and services[name].makes_instances:
             raise InvalidReference(f"{name} has instances", f"name one, as {name}-KEY")
-        may_be_instance = (name.startswith(f"{each.name}-") for each in self._layers.for_each)
-        if name not in services and items is None and any(may_be_instance):
-            raise InvalidReference(f"forEach cannot depend on the instance {name}")
-        if name not in services and name not in (items or ()):
-            raise Undefined(1, [*services, *(items or ())])
+        instances = self.parent.items
+        if name not in services and name not in (instances or ()):
+            prefixes = tuple(f"{definition.name}-" for definition in self._layers.for_each)
+            if instances is None and name.startswith(prefixes):
+                raise InvalidReference(f"forEach cannot depend on the instance {name}")
+            raise Undefined(1, [*services, *(instances or ())])
         other = self.parent.service(name)
         if other is None or not other.enabled:
-            raise Undefined(1, (), f"{path[1]} is not deployed there; `| default(…)` allows that")
+            raise Undefined(1, (), f"{name} is not deployed there; `| default(…)` allows that")
         before = self._own_lookups
         try:
             return other._field(path, 2, (*_SERVICE_FIELDS, "values"))
@@ -216,8 +217,10 @@ class ServiceScope:
             self._own_lookups = before
 
     def _walk(self, term: Term, path: KeyPath, start: int) -> Value:
+        """The value that a path's steps from `start` on lead to, opening only what they pass."""
         for depth in range(start, len(path)):
-            step, data = path[depth], term.open(self).data
+            step = path[depth]
+            data = term.open(self).data
             if isinstance(data, dict):
                 # `shared.on` finds the key `on`, which Helm has read as `true`.
                 key = step if step in data or not step else spell(meaning(step))
@@ -235,28 +238,21 @@ class ServiceScope:
         return term.evaluate(self)
 
     def _cluster(self, path: KeyPath) -> Value:
+        """The value at `cluster.…` or `live.…`."""
         cluster = self.parent.cluster
         layer = Layer("cluster", cluster.name, f"clusters.{cluster.name}", CLUSTER)
+        if path[0] == "live":
+            return Value(_live_text(path, cluster), cluster.key, layer.varying_by(CLUSTER | LIVE))
         fields = {"name": Value(cluster.name, cluster.key, layer)}
         if cluster.target:
             node = cluster.node.get("target") or cluster.key
             fields["target"] = Value(cluster.target, node, layer)
         elif path[1:] == ("target",):
             raise Undefined(1, (), "a selector has no one target: use live.name")
-        return Value(fields, cluster.key, layer)
-
-    def _live(self, path: KeyPath) -> Value:
-        cluster = self.parent.cluster
-        if path[1:] != ("name",) and (len(path) != 3 or path[1] not in ("labels", "annotations")):
-            help = 'use live.name, live.labels.KEY or live.annotations["example.com/key"]'
-            raise InvalidReference(f"{path} is not a live value", help)
-        if cluster.selector is None:
-            help = "put it in a shared value, and let the named clusters override that"
-            raise InvalidReference(f"{path} works only on a cluster entry with a `selector`", help)
-        layer = Layer("cluster", cluster.name, f"clusters.{cluster.name}", CLUSTER | LIVE)
-        return Value(Live([LiveField(*path[1:])]), cluster.key, layer)
+        return self._walk(Value(fields, cluster.key, layer), path, 1)
 
     def _field(self, path: KeyPath, depth: int, fields: tuple[str, ...]) -> Value:
+        """The value at a path whose step at `depth` names one of this service's `fields`."""
         if depth >= len(path):
             raise Undefined(depth, fields, f"add one of {', '.join(fields)}")
         if (field := path[depth]) not in fields:
@@ -266,29 +262,34 @@ class ServiceScope:
             return self._walk(self.values, path, depth + 1)
         name = self._layers.name_of(self.service)
         if field == "namespace":
-            found = self._setting(field)
-            name = found or self._layers.project.data["name"]
+            name = self._setting(field) or self._layers.project.data["name"]
         elif field == "release":
             name = self._setting(field) or name
         elif field == "secret":
-            name = self._setting("secrets", "name") or self._default_secret()
+            given = self._setting("secrets", "name")
+            name = given or self._layers.secret_name(self.lookup(_RELEASE))
         if not isinstance(name.data, str):
-            name = Value(name.text, name.node, name.layer, "", name.sources)
+            name = name.with_data(name.text)
         return self._walk(name, path, depth + 1)
-
-    def _default_secret(self) -> Value:
-        release = self.lookup(KeyPath(("service", "release")))
-        return self._layers.secret_name(release)
 
     def _setting(self, *keys: str) -> Value | None:
         """One setting alone, since the others may refer to it."""
         try:
-            found = self._walk(self.plan.options, KeyPath(keys), 0)
+            value = self._walk(self.plan.options, KeyPath(keys), 0)
         except Undefined:
             return None
         reading = Reading()
         if len(keys) == 1:  # a nested one is checked with the rest
-            self._layers.spec.format.settings.fields[keys[0]].read(found, keys[0], reading)
-        if reading.problems:
-            raise GitopsmithError(*reading.problems)
-        return None if found.data is None else found
+            self._layers.spec.format.settings.fields[keys[0]].read(value, keys[0], reading)
+        reading.raise_problems()
+        return None if value.data is None else value
+
+
+def _live_text(path: KeyPath, cluster: Cluster) -> Live:
+    if path[1:] != ("name",) and (len(path) != 3 or path[1] not in ("labels", "annotations")):
+        help = 'use live.name, live.labels.KEY or live.annotations["example.com/key"]'
+        raise InvalidReference(f"{path} is not a live value", help)
+    if cluster.selector is None:
+        help = "put it in a shared value, and let the named clusters override that"
+        raise InvalidReference(f"{path} works only on a cluster entry with a `selector`", help)
+    return Live([LiveField(*path[1:])])

@@ -1,30 +1,27 @@
-"""Read a deployment's merged settings, and check what only the whole of them shows."""
+"""Read a deployment's merged settings, check them as a whole, and make its ExternalSecret."""
 
-from __future__ import annotations
-
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from gitopsmith.base import meter
-from gitopsmith.base.trees import Map, find
+from gitopsmith.base.trees import Map, add_to, find
+from gitopsmith.base.yaml.nodes import plain_list, plain_map
 from gitopsmith.problems.memo import Memo
-from gitopsmith.problems.problem import GitopsmithError, Problem, error, some
-from gitopsmith.resolve.external_secret import external_secret
+from gitopsmith.problems.problem import Problem, error, some
 from gitopsmith.resolve.files import Manifest
 from gitopsmith.resolve.folders import Folders, LocalChart, LocalKustomization
-from gitopsmith.resolve.plan import chart_form
+from gitopsmith.resolve.layers import chart_form
 from gitopsmith.resolve.scalars import Scalars
-from gitopsmith.resolve.terms import Scope
-from gitopsmith.resolve.value import LIVE, Value
+from gitopsmith.resolve.terms import Scope, Term
+from gitopsmith.resolve.value import LIVE, Value, build
 from gitopsmith.spec.model import Spec
-from gitopsmith.spec.settings import SettingsTable
+from gitopsmith.spec.references import KeyPath
+from gitopsmith.spec.settings import SettingsTable, fields_from, shown
 from gitopsmith.spec.shape import Reading
-from gitopsmith.spec.table import fields_from, shown
 
-T = TypeVar("T")
-
+_SECRET_NAME = KeyPath(("service", "secret"))
 # For each form of chart: the keys that it needs, and the others that it may have.
 _CHART_KEYS = {
     "repo": (("repo", "name", "version"), ()),
@@ -32,8 +29,6 @@ _CHART_KEYS = {
     "path": (("path",), ("ref",)),
     "url": (("url",), ()),
 }
-
-
 ALWAYS_LISTED = ("namespace", "release", "chart", "dependsOn", "values", "manifests", "sync")
 _LISTED_FIRST = (*ALWAYS_LISTED, "manifestsBefore", "externalSecret")
 
@@ -61,7 +56,7 @@ class Settings(SettingsTable):
 
     @cached_property
     def listed(self) -> Map:
-        """As the commands list them, less what only a deployment has."""
+        """The settings as the commands list them, less what only a deployment has."""
         given = dict.fromkeys(_LISTED_FIRST) | shown(self) | self.options_by_engine
         return given | {
             "dependsOn": [],
@@ -76,60 +71,49 @@ class Settings(SettingsTable):
 
 class SettingsReader:
     def __init__(self, spec: Spec, folders: Folders, scalars: Scalars) -> None:
-        self._spec, self._folders, self._once = spec, folders, Memo()
-        self._scalars = scalars
+        self._spec, self._folders, self._scalars = spec, folders, scalars
+        self._once = Memo()
 
-    def read(self, value: Value, scope: Scope, service: str) -> Settings:
+    def read(self, options: Term, scope: Scope, service: str) -> Settings:
+        value = options.evaluate(scope)
         return self._once((value, service), self._read, value, scope, service)
 
     def _read(self, value: Value, scope: Scope, service: str) -> Settings:
         meter.charge(value.size // 32, value)
         value = self._with_settled_data(value, service)
-        format, project, reading = self._spec.format, self._spec.project, Reading()
+        format = self._spec.format
+        project = self._spec.project
+        reading = Reading()
         data = format.settings.read(value, "", reading)
         if value.varies_by & LIVE:
             reading.problems = _live_settings(value) or reading.problems
-        if reading.problems:
-            raise GitopsmithError(*reading.problems)
+        reading.raise_problems()
 
-        def attempt(work: Callable[..., T], *arguments: object) -> T | None:
-            try:
-                return work(*arguments)
-            except GitopsmithError as failure:
-                reading.problems += failure.problems
-                return None
-
-        chart, kustomize = data.get("chart"), data.get("kustomize")
-        form = None if chart is None else attempt(_check_chart, chart, value.at("chart"))
         local_chart = kustomization = None
-        if form == "path":
-            key: tuple[object, ...] = "chart", chart["path"], chart.get("ref")
-            local_chart = attempt(self._once, key, self._local_chart, chart, value.at("chart"))
-        if kustomize:
-            key, place = ("kustomize", kustomize), value.at("kustomize").place
-            kustomization = attempt(self._once, key, self._folders.kustomization, kustomize, place)
+        if "chart" in data:
+            local_chart = reading.attempt(self._local_chart, data["chart"], value.at("chart"))
+        if folder := data.get("kustomize"):
+            kustomization = reading.attempt(self._kustomization, folder, value.at("kustomize"))
         _check_values_from(data.get("valuesFrom", []), value, reading)
-
         for key in data.get("labels", ()):
             if key.startswith("gitopsmith/"):
                 reading.refuse(f"the label {key} is generated", value.at("labels", key).place)
-        settings = Settings(
+        secret = reading.attempt(_external_secret, data.get("secrets", {}), value, scope)
+        reading.raise_problems()
+
+        options = data.get(project.engine, {})
+        return Settings(
             **fields_from(SettingsTable, {"namespace": project.name, "release": service} | data),
             value=value,
             local_chart=local_chart,
             kustomization=kustomization,
-            external_secret=attempt(external_secret, data.get("secrets", {}), value, scope),
-            dependencies=_dependencies(data.get("dependsOn", []), value.at("dependsOn")),
+            external_secret=secret,
+            dependencies=tuple(_dependencies(data.get("dependsOn", []), value.at("dependsOn"))),
             engine=project.engine,
-            engine_options=data.get(project.engine, {}),
-            has_own_source=format.engines[project.engine].has_own_source(
-                data.get(project.engine, {})
-            ),
+            engine_options=options,
+            has_own_source=format.engines[project.engine].has_own_source(options),
             options_by_engine={name: data.get(name, {}) for name in format.engines},
         )
-        if reading.problems:
-            raise GitopsmithError(*reading.problems)
-        return settings
 
     def _with_settled_data(self, settings: Value, service: str) -> Value:
         """Settle the scalars of the settings that hold free data. All others have a shape."""
@@ -141,12 +125,20 @@ class SettingsReader:
         options = self._scalars.checked(settings.data[engine], service=service)
         return Value(settings.data | {engine: options}, settings.node, settings.layer)
 
-    def _local_chart(self, chart: dict[str, str], given: Value) -> LocalChart:
+    def _local_chart(self, chart: dict[str, str], given: Value) -> LocalChart | None:
+        """Check a chart of any form, and read it if it lies in this repo."""
+        if _checked_form(chart, given) != "path":
+            return None
+        path = chart["path"]
         if "ref" not in chart:
-            return self._folders.chart(chart["path"], given.at("path").place)
+            return self._once(("chart", path), self._folders.chart, path, given.at("path").place)
         from gitopsmith.resolve.pins import pinned_chart  # most specs never start git
 
-        return pinned_chart(self._spec, chart["path"], chart["ref"], given.at("ref").place)
+        key = "pin", path, chart["ref"]
+        return self._once(key, pinned_chart, self._spec, path, chart["ref"], given.at("ref").place)
+
+    def _kustomization(self, folder: str, given: Value) -> LocalKustomization:
+        return self._once(("kustomize", folder), self._folders.kustomization, folder, given.place)
 
 
 def _check_values_from(sources: list[dict[str, str]], settings: Value, reading: Reading) -> None:
@@ -169,7 +161,7 @@ def _live_settings(value: Value) -> list[Problem]:
     ]
 
 
-def _check_chart(chart: dict[str, str], value: Value) -> str:
+def _checked_form(chart: dict[str, str], value: Value) -> str:
     form = chart_form(chart)
     help = "a chart is {repo, name, version}, {git, path, ref} or {path}"
     if form is None:
@@ -188,9 +180,66 @@ def _check_chart(chart: dict[str, str], value: Value) -> str:
     return form
 
 
-def _dependencies(entries: list[str | Map], value: Value) -> tuple[Dependency, ...]:
-    given: list[Map] = [each if isinstance(each, dict) else {"name": each} for each in entries]
-    return tuple(
-        Dependency(each["name"], each.get("optional", False), each.get("entry", ""), value.data[at])
-        for at, each in enumerate(given)
-    )
+def _dependencies(entries: list[str | Map], value: Value) -> Iterator[Dependency]:
+    for entry, item in zip(entries, value.data, strict=False):
+        given: Map = entry if isinstance(entry, dict) else {"name": entry}
+        yield Dependency(given["name"], given.get("optional", False), given.get("entry", ""), item)
+
+
+def _external_secret(secrets: Map, settings: Value, scope: Scope) -> Manifest | None:
+    """The ExternalSecret that a service's `secrets` stands for, if it asks for one."""
+    value = settings.at("secrets")
+    if not _wants_secret(secrets, value):
+        return None
+
+    def text(*keys: str) -> Value:
+        leaf = value.at(*keys)
+        as_typed = Value(leaf.text, leaf.node, leaf.layer, "", (leaf,))
+        return leaf if isinstance(leaf.data, str) else as_typed
+
+    def remote(name: str, entry: str | dict[str, str]) -> dict[str, Value]:
+        if isinstance(entry, str):
+            return {"key": text("keys", name)}
+        return {field: text("keys", name, field) for field in entry}
+
+    name = scope.lookup(_SECRET_NAME)
+    spec: Map = {}
+    if "store" in secrets:
+        spec["secretStoreRef"] = {"kind": "ClusterSecretStore", "name": text("store")}
+    spec["target"] = {"name": name}
+    if keys := secrets.get("keys"):
+        spec["data"] = [{"secretKey": key, "remoteRef": remote(key, keys[key])} for key in keys]
+    if secrets.get("spec"):
+        spec = add_to(spec, _unwrapped(value.at("spec")))
+    if "secretStoreRef" not in spec and _needs_store(spec):
+        help = "set secrets.store to a ClusterSecretStore, here or in `defaults`"
+        raise error("these secrets have no store", value.at("keys").place, help)
+    other = plain_map(spec.get("target")).get("name")
+    if isinstance(other, Value) and not other.same(name):
+        message = f"<< service.secret >> would name {name.data}, and not this Secret"
+        raise error(message, other.place, "use secrets.name")
+    api = text("apiVersion") if "apiVersion" in secrets else "external-secrets.io/v1"
+    body = {"apiVersion": api, "kind": "ExternalSecret", "metadata": {"name": name}, "spec": spec}
+    return Manifest("external-secret#0", build(body, value.node, value.layer.varying_by(0)))
+
+
+def _wants_secret(secrets: Map, value: Value) -> bool:
+    """Whether a service gets a Secret. An inherited `spec` that fetches nothing gives none."""
+    spec = secrets.get("spec") or {}
+    is_own = value.at("spec").layer.kind in ("service", "override")
+    return any((secrets.get("keys"), spec.get("data"), spec.get("dataFrom"), spec and is_own))
+
+
+def _needs_store(spec: Map) -> bool:
+    """Whether an entry lacks a `sourceRef`, which names a store or a generator of its own."""
+    entries = [*plain_list(spec.get("data")), *plain_list(spec.get("dataFrom"))]
+    return any(isinstance(entry, dict) and "sourceRef" not in entry for entry in entries)
+
+
+def _unwrapped(value: Value) -> object:
+    """Plain maps and lists, around leaves that stay Values and so know what they vary by."""
+    if isinstance(value.data, dict):
+        return {key: _unwrapped(item) for key, item in value.data.items()}
+    if isinstance(value.data, list):
+        return [_unwrapped(item) for item in value.data]
+    return None if value.data is None else value

@@ -7,11 +7,12 @@ remembers its results by their inputs, so clusters that agree share the very sam
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 from gitopsmith.base import meter
 from gitopsmith.base.trees import merge_maps
 from gitopsmith.base.yaml.read import Node
+from gitopsmith.base.yaml.tags import APPEND
 from gitopsmith.problems.problem import GitopsmithError, Problem, error
 from gitopsmith.resolve.value import LIVE, Layer, Value
 from gitopsmith.spec.references import KeyPath
@@ -24,11 +25,19 @@ class Scope(Protocol):
     def spend(self, size: int) -> None: ...
 
 
-class Term(Protocol):
+class Unresolved:
+    """A term that needs a scope to become a Value. Each kind defines one method here, or both."""
+
     def open(self, scope: Scope) -> Value | MapTerm:
         """Evaluate no more than it takes to see a map's keys: its entries may refer to others."""
+        return self.evaluate(scope)
 
-    def evaluate(self, scope: Scope) -> Value: ...
+    def evaluate(self, scope: Scope) -> Value:
+        return self.open(scope).evaluate(scope)
+
+
+Term: TypeAlias = Value | Unresolved
+Replaces = Callable[[Mapping[str, Term], Mapping[str, Term]], bool]  # of a low and a high map
 
 
 class Undefined(Exception):
@@ -36,6 +45,10 @@ class Undefined(Exception):
 
     def __init__(self, depth: int, known: Iterable[str], help: str = "") -> None:
         self.depth, self.known, self.help = depth, known, help
+
+
+class InvalidReference(Exception):
+    """The failure of a reference. Its arguments are a message and, perhaps, help."""
 
 
 def evaluate_all(terms: Collection[Term], scope: Scope, at: Node | None) -> tuple[Value, ...]:
@@ -54,7 +67,7 @@ def evaluate_all(terms: Collection[Term], scope: Scope, at: Node | None) -> tupl
     return tuple(values)
 
 
-class ListTerm:
+class ListTerm(Unresolved):
     def __init__(self, items: list[Term], node: Node, layer: Layer) -> None:
         self.items, self.node, self.layer = items, node, layer
         self._results: dict[tuple[Value, ...], Value] = {}
@@ -65,10 +78,8 @@ class ListTerm:
             self._results[items] = Value(list(items), self.node, self.layer)
         return self._results[items]
 
-    open = evaluate
 
-
-class Unset:
+class Unset(Unresolved):
     """`key: !unset`. The map around it takes it out, and so it is never evaluated there."""
 
     def __init__(self, node: Node) -> None:
@@ -78,30 +89,36 @@ class Unset:
         help = "write `key: !unset`, or `!unset {name: NAME}` as an item of !merge"
         raise error("!unset cannot stand here", self.node.place, help)
 
-    open = evaluate
+
+class Removal(Unset):
+    """The item `!unset {name: NAME}`."""
+
+    def __init__(self, node: Node, item: Term) -> None:
+        super().__init__(node)
+        self.item = item
 
 
-class MapTerm:
-    """`unset` are the keys that it takes from the map below."""
+class MapTerm(Unresolved):
+    """A map with unresolved entries. `unset` are the keys that it removes from the map below."""
 
     def __init__(self, data: dict[str, Term], node: Node, layer: Layer) -> None:
         self.data, self.node, self.layer = data, node, layer
-        self._open = {key: term for key, term in data.items() if type(term) is not Value}
-        self.unset = {key: term for key, term in self._open.items() if type(term) is Unset}
+        self._unresolved = {key: term for key, term in data.items() if type(term) is not Value}
+        self.unset = {key: term for key, term in self._unresolved.items() if type(term) is Unset}
         for key in self.unset:
-            del self.data[key], self._open[key]
+            del self.data[key], self._unresolved[key]
         self._results: dict[tuple[Value, ...], Value] = {}
 
     def open(self, scope: Scope) -> MapTerm:
         return self
 
     def evaluate(self, scope: Scope) -> Value:
-        values = evaluate_all(self._open.values(), scope, self.node)
+        values = evaluate_all(self._unresolved.values(), scope, self.node)
         result = self._results.get(values)
         if result is None:
             meter.charge(10 + len(self.data) * 2)
             data = self.data.copy()
-            data.update(zip(self._open, values, strict=True))
+            data.update(zip(self._unresolved, values, strict=True))
             result = self._results[values] = Value(data, self.node, self.layer)
         return result
 
@@ -112,25 +129,21 @@ def map_term(data: dict[str, Term], node: Node, layer: Layer) -> Value | MapTerm
     return MapTerm(data, node, layer)
 
 
-class KeyedMapTerm:
+class KeyedMapTerm(Unresolved):
     """A map with references in its keys. `compile` makes an entry's term for a layer."""
 
     def __init__(
-        self,
-        entries: list[tuple[Term, Node]],
-        node: Node,
-        layer: Layer,
-        compile: Callable[[Node, Layer], Term],
+        self, keys: list[Term], node: Node, layer: Layer, compile: Callable[[Node, Layer], Term]
     ) -> None:
-        self.entries, self.node, self.layer, self._compile = entries, node, layer, compile
+        self._keys, self.node, self.layer, self._compile = keys, node, layer, compile
         self._results: dict[tuple[Value, ...], Value | MapTerm] = {}
 
     def open(self, scope: Scope) -> Value | MapTerm:
-        keys = evaluate_all([key for key, _ in self.entries], scope, self.node)
+        keys = evaluate_all(self._keys, scope, self.node)
         if keys not in self._results:
             meter.charge(20 * len(keys))
             data: dict[str, Term] = {}
-            for key, (_, node) in zip(keys, self.entries, strict=True):
+            for key, node in zip(keys, self.node.data.values(), strict=False):
                 if key.varies_by & LIVE:
                     raise error("a key cannot hold a live value", key.place)
                 if not isinstance(key.data, str):
@@ -142,11 +155,8 @@ class KeyedMapTerm:
             self._results[keys] = map_term(data, self.node, self.layer)
         return self._results[keys]
 
-    def evaluate(self, scope: Scope) -> Value:
-        return self.open(scope).evaluate(scope)
 
-
-class Broken:
+class Broken(Unresolved):
     """A term that could not be made. It fails wherever it is used."""
 
     def __init__(self, failure: GitopsmithError) -> None:
@@ -155,10 +165,8 @@ class Broken:
     def evaluate(self, scope: Scope) -> Value:
         raise GitopsmithError(*self._problems)
 
-    open = evaluate
 
-
-class MapOnly:
+class MapOnly(Unresolved):
     """A whole layer of values, which must turn out to be a map or nothing."""
 
     def __init__(self, term: Term, what: str) -> None:
@@ -169,43 +177,64 @@ class MapOnly:
         return term if is_map(term) or type(term) is Replace else cls(term, what)
 
     def open(self, scope: Scope) -> Value | MapTerm:
-        found = self._term.open(scope)
-        if is_map(found):
-            return found
-        if found.data is None:
-            return Value({}, found.node, found.layer)
-        raise error(f"{self._what} must be a map, not {describe(found.data)}", found.node.place)
-
-    def evaluate(self, scope: Scope) -> Value:
-        return self.open(scope).evaluate(scope)
+        opened = self._term.open(scope)
+        if is_map(opened):
+            return opened
+        if opened.data is None:
+            return Value({}, opened.node, opened.layer)
+        raise error(f"{self._what} must be a map, not {describe(opened.data)}", opened.node.place)
 
 
-class Edit:
-    """A term with a tag, which says what becomes of the term below. Alone, it has none below."""
+class Replace(Unresolved):
+    """`!replace`: a map that drops the map below it."""
 
-    def over(self, low: Term) -> Term:
-        raise NotImplementedError
-
-
-class Replace(Edit):
-    def __init__(self, own: Term) -> None:
-        self._own = MapOnly.of(own, "what follows !replace")
+    def __init__(self, term: Term) -> None:
+        self.term = MapOnly.of(term, "what follows !replace")
 
     def open(self, scope: Scope) -> Value | MapTerm:
-        return self._own.open(scope)
+        return self.term.open(scope)
+
+
+class ListEdit(Unresolved):
+    """`!append` or `!merge`: a list that builds on `low`, the list of the lower layers."""
+
+    def __init__(self, listed: Term, node: Node, layer: Layer, low: Term | None = None) -> None:
+        self.listed, self.node, self.layer, self._low = listed, node, layer, low
+        self._results: dict[tuple[object, ...], ListTerm] = {}
 
     def evaluate(self, scope: Scope) -> Value:
-        return self._own.evaluate(scope)
+        low = self._low.evaluate(scope) if self._low else None
+        # The items stay terms, so that tags inside them meet the lower items.
+        listed = self.listed if type(self.listed) is ListTerm else self.listed.evaluate(scope)
+        items = listed.items if isinstance(listed, ListTerm) else listed.data
+        if not isinstance(items, list):
+            raise error(f"{self.node.tag} takes a list, not {describe(items)}", self.node.place)
+        names = [] if self.node.tag == APPEND else [_required_name(item, scope) for item in items]
+        meter.charge(1 + 4 * len(names), self.node)
+        if (key := (low, listed, *names)) not in self._results:
+            below = self._lower_items(low)
+            result = _merged_by_name(below, items, names) if names else [*below, *items]
+            self._results[key] = ListTerm(result, self.node, self.layer)
+        return self._results[key].evaluate(scope)
 
-    def over(self, low: Term) -> Term:
-        return self._own
+    def without_base(self) -> Node | None:
+        """The lowest edit of this list, if no layer sets anything below that."""
+        if isinstance(self._low, ListEdit):
+            return self._low.without_base()
+        return None if self._low else self.node
+
+    def _lower_items(self, low: Value | None) -> list[Value]:
+        if low is None or low.data is None:
+            return []
+        if not isinstance(low.data, list):
+            message = f"{self.node.tag} needs a list below it, and there is {describe(low.data)}"
+            raise error(message, self.node.place, f"that is set at {low.place}")
+        meter.charge(2 * len(low.data))
+        return low.data
 
 
-Replaces = Callable[[Mapping[str, Term], Mapping[str, Term]], bool]
-
-
-class Overlay:
-    """Two terms, of which it is not yet known whether both are maps."""
+class Overlay(Unresolved):
+    """Two terms to merge, of which it is not yet known whether both are maps."""
 
     def __init__(self, low: Term, high: Term, replaces: Replaces | None = None) -> None:
         self._low, self._high, self._replaces = low, high, replaces
@@ -221,9 +250,6 @@ class Overlay:
             self._results[pair] = merge(*pair, self._replaces)
         return self._results[pair].open(scope)
 
-    def evaluate(self, scope: Scope) -> Value:
-        return self.open(scope).evaluate(scope)
-
 
 def is_map(term: Term) -> bool:
     return type(term) is MapTerm or (type(term) is Value and type(term.data) is dict)
@@ -234,9 +260,11 @@ def _is_no_map(term: Term) -> bool:
 
 
 def merge(low: Term, high: Term, replaces: Replaces | None = None) -> Term:
-    """Maps merge key by key, unless `replaces` says so of their keys. All else replaces."""
-    if isinstance(high, Edit):
-        return high.over(low)
+    """Two layers as one. Maps merge key by key, unless `replaces` says no. All else replaces."""
+    if type(high) is Replace:
+        return high.term
+    if type(high) is ListEdit:
+        return ListEdit(high.listed, high.node, high.layer, low)
     if _is_no_map(low) or _is_no_map(high):
         return high
     if not isinstance(low, Value | MapTerm) or not isinstance(high, Value | MapTerm):
@@ -245,8 +273,43 @@ def merge(low: Term, high: Term, replaces: Replaces | None = None) -> Term:
         return high
     meter.charge(10 + 2 * (len(low.data) + len(high.data)), high.node)
     data = merge_maps(low.data, high.data, merge)
-    for key in high.unset if type(high) is MapTerm else ():
-        data.pop(key, None)
-    # The entries know their own varies_by. The map itself has only those that both sides have.
+    if type(high) is MapTerm:
+        for key in high.unset:
+            data.pop(key, None)
+    # Each entry knows what it varies by. The map itself varies only by what both sides do.
     layer = high.layer.varying_by(high.layer.varies_by & low.layer.varies_by)
     return map_term(data, high.node, layer)
+
+
+def name_of(item: Value) -> object:
+    """What `!merge` knows an item by, or None."""
+    name = item.data.get("name") if isinstance(item.data, dict) else None
+    return None if name is None or isinstance(name.data, dict | list) else name.data
+
+
+def _required_name(item: Term, scope: Scope) -> object:
+    opened = (item.item if isinstance(item, Removal) else item).open(scope)
+    name = opened.data.get("name") if isinstance(opened.data, dict) else None
+    name_data = name and name.evaluate(scope).data
+    if name_data is None or isinstance(name_data, dict | list):
+        help = "give it `name: …`, or use !append"
+        raise error("this item of !merge has no name", opened.node.place, help)
+    return name_data
+
+
+def _merged_by_name(below: list[Value], items: list[Term], names: list[object]) -> list[Term]:
+    """The lower list after `!merge`: each item changes or removes its namesakes, or is added."""
+    result: dict[int, Term] = dict(enumerate(below))
+    indexes: dict[object, list[int]] = {}
+    for index, lower in enumerate(below):
+        indexes.setdefault(name_of(lower), []).append(index)
+    for end, (name, item) in enumerate(zip(names, items, strict=True), len(below)):
+        if isinstance(item, Removal):
+            for index in indexes.pop(name, ()):
+                del result[index]
+        elif name in indexes:
+            result.update((index, merge(result[index], item)) for index in indexes[name])
+        else:
+            result[end] = item
+            indexes[name] = [end]
+    return list(result.values())

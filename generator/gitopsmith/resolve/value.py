@@ -17,7 +17,6 @@ LIVE = 1
 CLUSTER = 2
 FIRST_GROUP = 4  # and a higher bit for each further group
 
-
 LayerKind = Literal[
     "shared", "defaults", "template", "service", "override", "cluster", "project", "unset"
 ]
@@ -32,11 +31,9 @@ class Layer(NamedTuple):
     varies_by: int = 0
 
     def varying_by(self, varies_by: int) -> Layer:
-        return (
-            self
-            if varies_by == self.varies_by
-            else Layer(self.kind, self.name, self.origin, varies_by)
-        )
+        if varies_by == self.varies_by:
+            return self
+        return Layer(self.kind, self.name, self.origin, varies_by)
 
 
 DEFAULT = Layer("unset", "", "default")  # of what nobody has set
@@ -68,7 +65,7 @@ class Live(str):
 
 
 class Value:
-    """`data` is a scalar, a `list[Value]` or a `dict[str, Value]`. Values are never changed.
+    """Resolved data: a scalar, a `list[Value]` or a `dict[str, Value]`. It is never changed.
 
     `text` is how a number or boolean was typed. `sources` are the values that references led to.
     """
@@ -80,7 +77,8 @@ class Value:
         self, data: Any, node: Node, layer: Layer, text: str = "", sources: tuple[Value, ...] = ()
     ) -> None:
         self.data, self.node, self.layer, self.text, self.sources = data, node, layer, text, sources
-        varies_by, size = layer.varies_by, limits.NODE_SIZE
+        varies_by = layer.varies_by
+        size = limits.NODE_SIZE
         for source in sources:
             varies_by |= source.varies_by
         if isinstance(data, str):
@@ -107,17 +105,22 @@ class Value:
             return {str(key): item.plain() for key, item in data.items()}
         return [item.plain() for item in data] if type(data) is list else data
 
+    def with_data(self, data: object) -> Value:
+        """Other data with the same place, layer and sources."""
+        return Value(data, self.node, self.layer, "", self.sources)
+
     def as_node(self) -> Node:
-        """As if it had been written out in one piece. For the engines' own checks."""
-        data, source = self.data, self.node
-        node = Node(data, source.file, source.line, source.column)
-        node.text, node.length = data if isinstance(data, str) else self.text, source.length
+        """The node that this would be if it were written out whole, for the engines' own checks."""
+        data = self.data
+        node = Node(data, self.node.file, self.node.line, self.node.column)
+        node.text = data if isinstance(data, str) else self.text
+        node.length = self.node.length
         if isinstance(data, list):
             node.data = [item.as_node() for item in data]
         elif isinstance(data, dict):
             node.data = {key: item.as_node() for key, item in data.items()}
-            named = {key: Value(key, item.node, item.layer) for key, item in data.items()}
-            node.keys = {key: source.keys.get(key) or named[key].as_node() for key in data}
+            keys = self.node.keys
+            node.keys = {key: keys.get(key) or data[key].with_data(key).as_node() for key in data}
         return node
 
     def at(self, *keys: str) -> Value:
@@ -134,17 +137,18 @@ class Value:
             yield from item.leaves((*path, str(key)))
 
     def same(self, other: Value) -> bool:
-        """Equal in data and in type: `1` is not `true`."""
-        mine, theirs = self.data, other.data
-        if mine is theirs:
+        """Whether two values are equal in data and in type: `1` is not `true`."""
+        left = self.data
+        right = other.data
+        if left is right:
             return True
-        if type(mine) is not type(theirs):
+        if type(left) is not type(right):
             return False
-        if type(mine) is dict:
-            return mine.keys() == theirs.keys() and all(mine[k].same(theirs[k]) for k in mine)
-        if type(mine) is list:
-            return len(mine) == len(theirs) and all(map(Value.same, mine, theirs))
-        return bool(mine.parts == theirs.parts if type(mine) is Live else mine == theirs)
+        if type(left) is dict:
+            return left.keys() == right.keys() and all(left[key].same(right[key]) for key in left)
+        if type(left) is list:
+            return len(left) == len(right) and all(map(Value.same, left, right))
+        return bool(left.parts == right.parts if type(left) is Live else left == right)
 
     # A value is also the simplest of terms: see terms.py.
     def open(self, scope: object) -> Value:

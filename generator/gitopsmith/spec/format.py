@@ -6,7 +6,7 @@ from typing import ClassVar, Protocol
 
 from gitopsmith.base.trees import Json, Map
 from gitopsmith.spec import names
-from gitopsmith.spec.settings import SettingsTable
+from gitopsmith.spec.settings import SettingsTable, shapes_of
 from gitopsmith.spec.shape import (
     Count,
     Layered,
@@ -19,7 +19,6 @@ from gitopsmith.spec.shape import (
     SharedData,
     Text,
 )
-from gitopsmith.spec.table import shapes_of
 
 VERSION = 1
 
@@ -32,7 +31,7 @@ class EngineFormat(Protocol):
     settings_shape: PassThrough = PassThrough()
 
     def workspace(self, options: Map, target: str | None, given: str | None) -> str:
-        """Of a cluster entry. Entries in different workspaces never stand for one cluster."""
+        """A cluster entry's workspace. Entries in different ones never stand for one cluster."""
         return ""
 
     def has_own_source(self, options: Map) -> bool:
@@ -58,26 +57,18 @@ _PATH = Text(
     r"(\./)?[A-Za-z0-9_][A-Za-z0-9_.-]*(/[A-Za-z0-9_][A-Za-z0-9_.-]*)*/?",
     "name a folder of its own inside the repo, in letters, digits and - _ . /",
 )
+_REPO_URL = Text("", f"{names.CHART_REPO.pattern}|{names.GIT_URL.pattern}", names.CHART_REPO.rule)
+_CHART_CREDENTIALS = Record(
+    "The Secret for private charts, and the repos that may receive it.",
+    {
+        "secret": names.OBJECT_NAME.about("The Secret's name."),
+        "repos": ListOf("The URLs that may receive the credentials.", _REPO_URL),
+    },
+    ("secret", "repos"),
+)
 _CREDENTIALS = Record(
     "The names of Secrets for private repos.",
-    {
-        "git": names.OBJECT_NAME.about("The Secret for this repo."),
-        "charts": Record(
-            "The Secret for private charts, and the repos that may receive it.",
-            {
-                "secret": names.OBJECT_NAME.about("The Secret's name."),
-                "repos": ListOf(
-                    "The URLs that may receive the credentials.",
-                    Text(
-                        "",
-                        f"{names.CHART_REPO.pattern}|{names.GIT_URL.pattern}",
-                        names.CHART_REPO.rule,
-                    ),
-                ),
-            },
-            ("secret", "repos"),
-        ),
-    },
+    {"git": names.OBJECT_NAME.about("The Secret for this repo."), "charts": _CHART_CREDENTIALS},
 )
 _ADDRESSING = {
     "target": Text(
@@ -139,28 +130,24 @@ class Format:
     """The whole format, for some engines by name. The first is the default."""
 
     def __init__(self, engines: Mapping[str, EngineFormat]) -> None:
-        self.engines, self.default_engine = engines, next(iter(engines))
-        own = {name: each.settings_shape for name, each in engines.items()}
+        self.engines = engines
+        self.default_engine = next(iter(engines))
+        engine_settings = {name: engine.settings_shape for name, engine in engines.items()}
         self.settings = Record(
-            fields=shapes_of(SettingsTable) | own,
+            fields=shapes_of(SettingsTable) | engine_settings,
             extensible=True,
             elsewhere="Helm values go under `values`",
         )
         layer = Layered("", self.settings, "settings")
-        self._service = replace(
-            self.settings,
-            fields={
-                **self.settings.fields,
-                "only": ListOf("The groups and clusters that get the service, as a list."),
-                "except": ListOf("The groups and clusters that do not, as a list."),
-                "overrides": MapOf("Settings by group, by cluster, or by GROUP+GROUP.", layer),
-                "extends": OneOf(
-                    "A template, or a list of them, lowest first.", (Text(), ListOf())
-                ),
-                "forEach": Shape("A map, or a list of names: each key makes the service NAME-KEY."),
-                "installedAs": names.DNS_LABEL.about(_INSTALLED_AS),
-            },
-        )
+        service_keys = {
+            "only": ListOf("The groups and clusters that get the service, as a list."),
+            "except": ListOf("The groups and clusters that do not, as a list."),
+            "overrides": MapOf("Settings by group, by cluster, or by GROUP+GROUP.", layer),
+            "extends": OneOf("A template, or a list of them, lowest first.", (Text(), ListOf())),
+            "forEach": Shape("A map, or a list of names: each key makes the service NAME-KEY."),
+            "installedAs": names.DNS_LABEL.about(_INSTALLED_AS),
+        }
+        self._service = replace(self.settings, fields={**self.settings.fields, **service_keys})
         scope: dict[str, Shape] = {
             "shared": SharedData("Values for << shared.… >>."),
             "defaults": layer.about("Settings that every service starts from."),
@@ -189,7 +176,7 @@ class Format:
         self.root = Record(
             fields={
                 "version": Count(f"Start the spec with `version: {VERSION}`."),
-                "project": self._project(),
+                "project": self._project_shape(),
                 "include": ListOf("Globs of more spec files, as a list."),
                 "stages": ListOf("The groups and clusters that a release goes through, as a list."),
                 **scope,
@@ -199,7 +186,7 @@ class Format:
             extensible=True,
         )
 
-    def _project(self) -> Record:
+    def _project_shape(self) -> Record:
         fields = {
             "name": names.DNS_LABEL.about("It starts the name of every bundle and Application."),
             "repo": names.GIT_URL.about("The URL that the engine pulls this repo from."),
@@ -211,7 +198,7 @@ class Format:
             "check": _CHECK,
             "data": _DATA,
             "buildProducts": _BUILD_PRODUCTS,
-            **{name: each.project_shape for name, each in self.engines.items()},
+            **{name: engine.project_shape for name, engine in self.engines.items()},
         }
         return Record("The name and the address of the GitOps repo.", fields, ("name", "repo"))
 

@@ -24,12 +24,11 @@ from gitopsmith.problems.documents import read_document
 from gitopsmith.problems.problem import GitopsmithError, Problems, error, suggest
 from gitopsmith.spec.format import VERSION, Format
 from gitopsmith.spec.inputs import Inputs, build_products, refuse_conflict
-from gitopsmith.spec.mistakes import Mistakes
 from gitopsmith.spec.model import Cluster, Entry, Policy, Project, Spec
 from gitopsmith.spec.names import LABEL_VALUE
 from gitopsmith.spec.references import has_reference
-from gitopsmith.spec.services import ServiceReader, read_stages
-from gitopsmith.spec.shape import WHERE_TAGS_WORK, Reading, Record, Shape
+from gitopsmith.spec.services import ServiceReader, refuse_tags, scalars_in
+from gitopsmith.spec.shape import Reading, Record, Shape
 from gitopsmith.system.source import Source, inside, is_glob, with_final_newline
 
 # Stands in for a broken `project`, so that the other errors are found in the same run.
@@ -52,18 +51,21 @@ class _Loader:
         self._format, self._source, self._problems = format, source, problems
         self._inputs = Inputs(source, problems)
         self._selector_ranks = count(1)
+        self._layers: dict[str, Entry] = {}  # the groups and the clusters
 
     def spec(self, file_name: str, engine: str | None) -> Spec:
         root = self._document(file_name)
-        _check_version(root)
-        self._read(self._format.root, root)
+        version = root.get("version")
+        if version and type(version.data) is int and version.data > VERSION:
+            message = f"this spec has format version {version.data}: upgrade gitopsmith"
+            raise error(message, version.place, f"this one reads up to version {VERSION}")
+        self._check_shape(self._format.root, root)
         if not isinstance(root.data, dict):
             raise GitopsmithError(*self._problems)
         project = self._project(root, engine)
         self._inputs = Inputs(self._source, self._problems, build_products(project.node))
         self._inputs.refuse_encrypted(file_name, Place(File(file_name)))
         files = [root, *self._included(root, project.path)]
-        self._layers: dict[str, Entry] = {}
         groups = {entry.name: entry for entry, _ in self._entries(files, "groups", self._layers)}
         if len(groups) > limits.GROUPS:
             message = f"there are more groups than the limit of {limits.GROUPS:,}"
@@ -74,19 +76,20 @@ class _Loader:
         }
         reader = ServiceReader(groups, self._layers, self._problems)
         reader.add_templates([entry for entry, _ in self._entries(files, "templates", {})])
-        services = {x.name: reader.service(x) for x, _ in self._entries(files, "services", {})}
-        _, flawed = _quietly(self._format.root.fields["defaults"], root.get("defaults"))
+        entries = self._entries(files, "services", {})
+        services = {entry.name: reader.service(entry) for entry, _ in entries}
+        _, flawed = _read_quietly(self._format.root.fields["defaults"], root.get("defaults"))
         if shared := self._shared(files):
             root = with_entry(root, "shared", shared)
-        rules = {each.name: each for each in self._policies(files, reader)}
-        stages = read_stages(root.get("stages"), clusters, reader, self._problems)
+        rules = self._policies(files, reader)
+        stages = reader.stages(root.get("stages"), clusters)
         sections = groups, clusters, reader.templates, services, services, rules, stages
         spec = Spec(self._format, self._source, root, files, flawed, project, *sections)
         spec.check_size()
         return spec
 
     def _shared(self, files: list[Node]) -> Node | None:
-        """That of all files together. No file is a layer above another, so none may overlap."""
+        """The `shared` of all files together. No file is above another, so none may overlap."""
 
         def joined(first: Node, second: Node) -> Node:
             if first.tag or second.tag or not type(first.data) is type(second.data) is dict:
@@ -106,21 +109,18 @@ class _Loader:
         refuse_conflict(path, content)
         return read_document(with_final_newline(content), path, self._problems, TAGS)
 
-    def _read(self, shape: Record, node: Node) -> None:
+    def _check_shape(self, shape: Record, node: Node) -> None:
         reading = Reading()
         shape.read(node, "", reading)
         self._problems.absorb(GitopsmithError(*reading.problems))
 
     def _included(self, root: Node, generated: str) -> Iterator[Node]:
+        """The document of each file that `include` leads to."""
         seen = {root.file.name}
-        patterns = _scalars(root.get("include"))
-        named = {posixpath.normpath(each.text) for each in patterns} | seen
+        patterns = scalars_in(root.get("include"))
+        named = {posixpath.normpath(pattern.text) for pattern in patterns} | seen
         for pattern in patterns:
-            if is_glob(pattern.text):
-                paths = self._matches(pattern, generated, named)
-            else:
-                paths = self._named(inside(pattern.text, pattern.place), pattern.place)
-            for path in paths:
+            for path in self._paths_of(pattern, generated, named):
                 if path in seen:
                     continue
                 seen.add(path)
@@ -130,55 +130,52 @@ class _Loader:
                 except GitopsmithError as failure:
                     self._problems.absorb(failure)
                     continue
-                self._read(self._format.included, node)
+                self._check_shape(self._format.included, node)
                 yield node
 
-    def _named(self, path: str, place: Place) -> list[str]:
-        if self._source.kind(path, place) is None:
-            self._problems.absorb(self._source.missing(path, place))
-            return []
-        if self._source.kind(path, place) == "folder":
-            self._problems.error(f"{path} is a folder", place, f"write {path}/*.yaml")
-            return []
-        return [path]
-
-    def _matches(self, pattern: Node, generated: str, named: set[str]) -> list[str]:
+    def _paths_of(self, pattern: Node, generated: str, named: set[str]) -> list[str]:
+        """The files that one entry of `include` stands for."""
         place = pattern.place
-        paths = self._inputs.readable(self._source.glob(pattern.text, place, generated), place)
-        if not paths:
-            self._report_no_match(pattern, generated)
-        ignored = self._inputs.ignored([path for path in paths if path not in named])
-        self._inputs.warn_left_out(ignored, place)
-        return sorted(set(paths) - set(ignored))
+        if is_glob(pattern.text):
+            paths = self._inputs.readable(self._source.glob(pattern.text, place, generated), place)
+            if not paths:
+                self._report_no_match(pattern.text, place, generated)
+            return self._inputs.without_ignored(paths, place, named)
+        path = inside(pattern.text, place)
+        kind = self._source.kind(path, place)
+        if kind is None:
+            self._problems.absorb(self._source.missing(path, place))
+        elif kind == "folder":
+            self._problems.error(f"{path} is a folder", place, f"write {path}/*.yaml")
+        return [path] if kind == "file" else []
 
-    def _report_no_match(self, pattern: Node, generated: str) -> None:
-        """A folder may be empty for now. But files with the other suffix were meant to count."""
-        message, place = f"{pattern.text} matches no file", pattern.place
-        stem, suffix = posixpath.splitext(pattern.text)
+    def _report_no_match(self, glob: str, place: Place, generated: str) -> None:
+        """Warn of a glob without files. Refuse it if files with the other suffix would match."""
+        message = f"{glob} matches no file"
+        stem, suffix = posixpath.splitext(glob)
         other = stem + {".yaml": ".yml", ".yml": ".yaml"}.get(suffix, suffix)
-        if other != pattern.text and self._source.glob(other, place, generated):
-            mistakes = Mistakes(self._source, self._problems)
-            mistakes.refuse_unless_allowed("absent-path", message, place, f"write {other}")
+        if other != glob and self._source.glob(other, place, generated):
+            help = f"write {other}"
+            self._inputs.mistakes.refuse_unless_allowed("absent-path", message, place, help)
         else:
             self._problems.warn(message, place)
 
     def _project(self, root: Node, engine: str | None) -> Project:
         node = root.get("project") or root
-        data = _quietly(self._format.root.fields["project"], root.get("project"))[0] or _STAND_IN
-        for _, each in scalars(root.get("project")):
-            if has_reference(each.data):
-                self._problems.error("`project` cannot hold references", each.place, "write it out")
-        for _, each in walk(root.get("project")):
-            if each.tag:
-                self._problems.error(f"{each.tag} cannot stand here", each.place, WHERE_TAGS_WORK)
-        for entry in _scalars(node.get("buildProducts")):
+        checked, _ = _read_quietly(self._format.root.fields["project"], root.get("project"))
+        data = checked or _STAND_IN
+        for _, leaf in scalars(root.get("project")):
+            if has_reference(leaf.data):
+                self._problems.error("`project` cannot hold references", leaf.place, "write it out")
+        refuse_tags((part for _, part in walk(root.get("project"))), self._problems)
+        for entry in scalars_in(node.get("buildProducts")):
             self._check_build_product(entry)
         charts = (node.get("credentials") or node).get("charts")
         if charts and (repos := charts.get("repos")) and repos.data == []:
             self._problems.error("no repo would get these credentials", repos.place, "list its URL")
         engine = engine or data.get("engine", self._format.default_engine)
-        own = self._format.engines[engine]
-        options = {**own.project_defaults, **data.get(engine, {})}
+        engine_format = self._format.engines[engine]
+        options = {**engine_format.project_defaults, **data.get(engine, {})}
         return Project(
             name=data["name"],
             repo=data["repo"],
@@ -188,7 +185,7 @@ class _Loader:
             root_name=data.get("rootName"),
             credentials=data.get("credentials", {}),
             engine_options=options,
-            target_label=own.target_label(options),
+            target_label=engine_format.target_label(options),
             node=node,
         )
 
@@ -204,20 +201,18 @@ class _Loader:
     def _entries(
         self, files: list[Node], section: str, taken: dict[str, Entry]
     ) -> Iterator[tuple[Entry, Map]]:
+        """Each entry of a section, with its checked data. Each is also added to `taken`."""
         shape = self._format.sections[section]
         for file in files:
-            parent = file.get(section)
-            if parent is None or not isinstance(parent.data, dict):
-                continue
-            for name, node in parent.data.items():
-                key = parent.keys[name]
+            for name, node in map_at(file, section).items():
+                key = file.data[section].keys[name]
                 if name in taken:
                     help = f"it is first defined at {taken[name].place}"
                     if taken is self._layers:
                         help += "; groups and clusters share one set of names"
                     self._problems.error(f"{name} is defined twice", key.place, help)
                     continue
-                data, flawed = _quietly(shape.item, node)
+                data, flawed = _read_quietly(shape.item, node)
                 taken[name] = Entry(name, key, node, flawed)
                 yield taken[name], data or {}
 
@@ -225,7 +220,7 @@ class _Loader:
         self, entry: Entry, data: Map, project: Project, groups: dict[str, Entry]
     ) -> Cluster:
         selector = data.get("selector")
-        if isinstance(entry.node.data, dict) and "selector" in entry.node.data:
+        if "selector" in map_at(entry.node):
             self._check_selector(entry, selector, "target" in data)
         target = None if selector is not None else data.get("target", entry.name)
         if target and project.target_label and not LABEL_VALUE.accepts(target):
@@ -233,9 +228,9 @@ class _Loader:
             place = (entry.node.get("target") or entry.key).place
             self._problems.error(message, place, LABEL_VALUE.rule)
         engine = self._format.engines[project.engine]
-        own_groups = self._groups(_scalars(entry.node.get("groups")), groups)
+        own_groups = self._known_groups(scalars_in(entry.node.get("groups")), groups)
         highest_first = [entry, *(groups[name] for name in reversed(own_groups))]
-        versions = (text_at(each.node, "kubernetes") for each in highest_first)
+        versions = (text_at(layer.node, "kubernetes") for layer in highest_first)
         return Cluster(
             **vars(entry),
             groups=own_groups,
@@ -246,38 +241,38 @@ class _Loader:
             workspace=engine.workspace(project.engine_options, target, data.get("workspace")),
         )
 
-    def _policies(self, files: list[Node], reader: ServiceReader) -> Iterator[Policy]:
+    def _policies(self, files: list[Node], reader: ServiceReader) -> dict[str, Policy]:
+        policies = {}
         for entry, data in self._entries(files, "rules", {}):
-            if data:
-                yield self._policy(entry, data, reader)
-            elif not entry.flawed:
-                self._problems.error(f"rules.{entry.name} needs assert", entry.place)
+            node = entry.node
+            if not data:
+                if not entry.flawed:
+                    self._problems.error(f"rules.{entry.name} needs assert", entry.place)
+                continue
+            if "kinds" in node.data and not list_at(node, "kinds"):
+                help = "list some, or remove it to run the rule once for each deployment"
+                self._problems.error("`kinds` lists no kind", node.keys["kinds"].place, help)
+            policies[entry.name] = Policy(
+                **vars(entry),
+                only=reader.layers_in(node.get("only")) if node.get("only") else None,
+                excluded=reader.layers_in(node.get("except")),
+                kinds=tuple(data.get("kinds", ())),
+                assertion=node.data["assert"],
+                message=data.get("message", "").strip(),
+                severity=data.get("severity", "error"),
+            )
+        return policies
 
-    def _policy(self, entry: Entry, data: Map, reader: ServiceReader) -> Policy:
-        node, only = entry.node, entry.node.get("only")
-        if "kinds" in node.data and not list_at(node, "kinds"):
-            help = "list some, or remove it to run the rule once for each deployment"
-            self._problems.error("`kinds` lists no kind", node.keys["kinds"].place, help)
-        return Policy(
-            **vars(entry),
-            only=reader.layers_in(only) if only else None,
-            excluded=reader.layers_in(node.get("except")),
-            kinds=tuple(data.get("kinds", ())),
-            assertion=node.data["assert"],
-            message=data.get("message", "").strip(),
-            severity=data.get("severity", "error"),
-        )
-
-    def _groups(self, names: list[Node], known: dict[str, Entry]) -> tuple[str, ...]:
+    def _known_groups(self, names: list[Node], known: dict[str, Entry]) -> tuple[str, ...]:
         for node in names:
             if node.text not in known:
                 help = suggest(node.text, known) or "define it under `groups` or `clusters`"
                 self._problems.error(f"{node.text} is not a group", node.place, help)
         return tuple(dict.fromkeys(node.text for node in names if node.text in known))
 
-    def _check_selector(self, entry: Entry, selector: Map | None, named: bool) -> None:
+    def _check_selector(self, entry: Entry, selector: Map | None, has_target: bool) -> None:
         node = entry.node.data["selector"]
-        if named:
+        if has_target:
             self._problems.error("a cluster has `target` or `selector`, not both", node.place)
         if node.data is None:
             self._problems.error("this selector is empty", node.place, "write {} to match all")
@@ -290,18 +285,7 @@ class _Loader:
                 self._problems.error(f"{flow(term)} is not a valid requirement", node.place, help)
 
 
-def _check_version(root: Node) -> None:
-    version = root.get("version")
-    if version and type(version.data) is int and version.data > VERSION:
-        message = f"this spec has format version {version.data}: upgrade gitopsmith"
-        raise error(message, version.place, f"this one reads up to version {VERSION}")
-
-
-def _quietly(shape: Shape, node: Node | None) -> tuple[Map | None, bool]:
-    """A part whose errors have been reported with its file, and whether it has any."""
+def _read_quietly(shape: Shape, node: Node | None) -> tuple[Map | None, bool]:
+    """A node's checked data, and whether it has errors. Those were reported with its file."""
     reading = Reading()
     return shape.read(node, "", reading) if node else None, bool(reading.problems)
-
-
-def _scalars(node: Node | None) -> list[Node]:
-    return [item for item in list_at(node) if item.text]

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 
 from gitopsmith.base.place import Place
-from gitopsmith.problems.problem import Problem, Problems
+from gitopsmith.problems.problem import Problem, Problems, Severity
 from gitopsmith.system.source import Source
 
 _DIRECTIVE = re.compile(r"(?:^|\s)#.*?\bgitopsmith:(.*)")
@@ -22,10 +22,8 @@ class Mistakes:
 
     def refuse(self, kind: str, message: str, place: Place, help: str, **on: str) -> None:
         """Report a mistake whose `help` already gives every way to write what is meant."""
-        problem = Problem(message, place, help, kind=kind)
-        if self._source.is_past:
-            problem.severity = "warning"
-        self._problems.add(problem, **on)
+        severity: Severity = "warning" if self._source.is_past else "error"
+        self._problems.add(Problem(message, place, help, severity, kind), **on)
 
     def refuse_unless_allowed(
         self,

@@ -19,7 +19,7 @@ from gitopsmith.system.source import Source
 
 @dataclass(frozen=True, eq=False)
 class Project:
-    """`credentials` and `engine_options` are checked, and have the spec's own keys."""
+    """The `project` section. `credentials` and `engine_options` have the spec's own keys."""
 
     name: str
     repo: str
@@ -78,7 +78,7 @@ class Cluster(Entry):
 
     @cached_property
     def site(self) -> tuple[str, str]:
-        """Equal for entries that deploy to the same cluster."""
+        """The workspace and the target: equal for entries that deploy to the same cluster."""
         return self.workspace, self.target or f"<{self.name}>"
 
 
@@ -112,7 +112,7 @@ class Override(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Body(Entry):
+class ServiceBody(Entry):
     """A template, or what a service says itself."""
 
     section: Literal["templates", "services"]
@@ -121,11 +121,12 @@ class Body(Entry):
 
 @dataclass(frozen=True, eq=False)
 class Targeted(Entry):
+    """An entry that `only` and `except` direct to some clusters."""
+
     only: frozenset[str] | None
     excluded: frozenset[str]
 
     def goes_to(self, cluster: Cluster) -> bool:
-        """Whether `only` and `except` allow it."""
         if self.excluded and any(map(cluster.is_in, self.excluded)):
             return False
         return self.only is None or any(map(cluster.is_in, self.only))
@@ -143,9 +144,9 @@ class Policy(Targeted):
 
 @dataclass(frozen=True, eq=False)
 class Service(Targeted):
-    """As it is defined under `services`, or one instance of that."""
+    """A service as it is defined under `services`, or one instance of that."""
 
-    bodies: tuple[Body, ...]  # its templates, lowest first, then its own
+    bodies: tuple[ServiceBody, ...]  # its templates, lowest first, then its own
     for_each: Node | None
     definition: str  # its name under `services`
     item: str = ""  # an instance's key
@@ -174,14 +175,14 @@ class Service(Targeted):
         return *cluster.groups, *sorted(met, key=lambda layer: len(layer.groups)), cluster.name
 
 
-def last_to_set(key: str, bodies: Sequence[Body]) -> Node:
+def last_to_set(key: str, bodies: Sequence[ServiceBody]) -> Node:
     """The body whose `only`, `except` or `forEach` counts. If none has it, the last."""
-    return next((each.node for each in reversed(bodies) if key in each.node.keys), bodies[-1].node)
+    return next((body.node for body in reversed(bodies) if key in body.node.keys), bodies[-1].node)
 
 
 @dataclass(frozen=True, eq=False)
 class Spec:
-    """In an Estate's, `services` has the instances in place of each definition with `forEach`."""
+    """A loaded spec. In an Estate's, `services` has the instances that `forEach` makes."""
 
     format: Format
     source: Source
@@ -191,7 +192,7 @@ class Spec:
     project: Project
     groups: dict[str, Entry]
     clusters: dict[str, Cluster]
-    templates: dict[str, Body]
+    templates: dict[str, ServiceBody]
     definitions: dict[str, Service]
     services: dict[str, Service]
     rules: dict[str, Policy]
@@ -199,7 +200,7 @@ class Spec:
 
     @cached_property
     def stage_of(self) -> dict[str, str]:
-        """By cluster, in the order of the stages. Those that are in none come last, with ""."""
+        """Each cluster's stage, in the order of the stages. Those in none come last, with ""."""
         staged = {name: stage for stage, names in self.stages.items() for name in names}
         return staged | {name: "" for name in self.clusters if name not in staged}
 
@@ -213,24 +214,24 @@ class Spec:
         elif layer and layer not in self.groups and layer not in self.clusters:
             help = suggest(layer, [*self.groups, *self.clusters])
             raise error(f"{layer} is not a group or a cluster", help=help)
-        found = [name for name, each in self.clusters.items() if not layer or each.is_in(layer)]
-        if layer and not found:
+        names = [name for name, entry in self.clusters.items() if not layer or entry.is_in(layer)]
+        if layer and not names:
             group = self.groups.get(layer)
             raise error(f"no cluster is in the group {layer}", group.place if group else None)
-        return found
+        return names
 
     def clusters_of(self, layer: str) -> list[str]:
-        """As `members`, but of a stage only those that no earlier stage holds."""
+        """A layer's `members`, but for a stage only the clusters that no earlier stage holds."""
         return self.stages.get(layer) or self.members(layer)
 
     def outranking(self, entry: Cluster) -> list[Cluster]:
         """The entries that a cluster goes to before this one, in that order."""
-        ahead = (each for each in self.clusters.values() if each.outranks(entry))
-        return sorted(ahead, key=lambda each: each.rank)
+        ahead = (rival for rival in self.clusters.values() if rival.outranks(entry))
+        return sorted(ahead, key=lambda rival: rival.rank)
 
     @cached_property
     def made_by(self) -> dict[str, list[str]]:
-        """For each definition, the names of its services: its own, or those of its instances."""
+        """The names of each definition's services: its own name, or those of its instances."""
         names: dict[str, list[str]] = {name: [] for name in self.definitions}
         for service in self.services.values():
             names[service.definition].append(service.name)
@@ -246,6 +247,12 @@ class Spec:
     def scopes(self) -> list[Entry]:
         """What can have `shared` and `defaults` of its own."""
         return [*self.groups.values(), *self.clusters.values()]
+
+    @property
+    def bodies(self) -> list[ServiceBody]:
+        """Every template, and what each service says itself."""
+        services = self.definitions.values()
+        return [*self.templates.values(), *(service.bodies[-1] for service in services)]
 
     @property
     def file_name(self) -> str:

@@ -1,4 +1,4 @@
-"""The syntax of `<< path | filter(argument) >>`."""
+"""The syntax of `<< path | filter(argument) >>`, and text that only looks like it."""
 
 import re
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ from gitopsmith.base.place import Place
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.base.yaml.scalars import Scalar, meaning
 from gitopsmith.problems.problem import error
+from gitopsmith.spec.mistakes import Mistakes
 
 # Even `<< shared[` opens a reference. A further root cannot, since that may be some spec's text.
 _OPENERS = ("shared", "project", "cluster", "service", "services", "live")
@@ -26,6 +27,17 @@ _CONSTANTS = {"true": True, "false": False, "none": None, "null": None}
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "\\": "\\", '"': '"', "'": "'"}
 
 
+# What tells a mistyped reference from other text in brackets.
+_BRACKETED = re.compile(r"(?<!\\)<<([^<>]{1,200}+)>>")
+_OTHER_BRACKETS = re.compile(r"(\{\{|\$\{|«|(?<!<)<) ?shared\.\w[^\n<>{}»]{0,200}+(\}\}?|»|>>?)")
+_FROM_ROOT = re.compile(rf"[-.$]?\s*({'|'.join(ROOTS)}) *[./:\[]", re.IGNORECASE)
+_CALL_WITH_TEXT = re.compile(rf"""\w+ ?\( *(["']|({"|".join(ROOTS)})\.)""")
+_BARE_NAME = re.compile(r"(?!(end|else)$)[A-Za-z_][\w-]*(\(.*\)|\[.+\][\w.]*)?( *\|.+)?")
+_FILTERED_TEXT = re.compile(r"""("[^"]*"|'[^']*') *\| *\w.*""")
+_ENDS_IN_OPERAND = re.compile(r"(\S[ \t]+|[\w)\]<])\Z")
+_STARTS_WITH_OPERAND = re.compile(r"""[\w$"'(/~]|[ \t]+\S""")
+
+
 class KeyPath(tuple[str, ...]):
     """Keys and list indexes. It prints as it would be typed."""
 
@@ -36,9 +48,17 @@ class KeyPath(tuple[str, ...]):
         return "".join(steps).removeprefix(".")
 
 
+@dataclass(frozen=True)
+class Number:
+    """A number in an argument, which keeps its spelling like any other."""
+
+    data: Scalar
+    text: str
+
+
 @dataclass(frozen=True, eq=False)
 class Reference:
-    """A filter's argument is a KeyPath or plain data."""
+    """One `<< … >>`. Each filter is a name with its arguments: KeyPaths or plain data."""
 
     path: KeyPath
     filters: tuple[tuple[str, tuple[Any, ...]], ...]
@@ -51,7 +71,7 @@ class Reference:
 
     @property
     def paths(self) -> list[KeyPath]:
-        """Its own path, and then those among its filters' arguments."""
+        """The reference's own path, and then the paths among its filters' arguments."""
         arguments = (argument for _, given in self.filters for argument in given)
         return [self.path, *(path for path in arguments if type(path) is KeyPath)]
 
@@ -66,24 +86,24 @@ def has_reference(text: object) -> bool:
 
 def literal(text: str) -> str:
     """What to write in a spec so that it stands for this very text."""
-    return _OPENING.sub(lambda found: f"{found[1] * 2}\\<<", text)
+    return _OPENING.sub(lambda match: f"{match[1] * 2}\\<<", text)
 
 
 def parse(node: Node) -> list[str | Reference]:
-    """A string as its literal pieces and its references."""
-    text, at = node.text, 0
+    """A string as its literal segments and its references."""
     parts: list[str | Reference] = []
-    while found := _OPENING.search(text, at):
-        backslashes, escaped = divmod(len(found[1]), 2)
-        parts.append(text[at : found.start()] + "\\" * backslashes)
-        at = found.end()
-        if escaped:
-            parts[-1] = f"{parts[-1]}<<"
+    at = 0
+    while match := _OPENING.search(node.text, at):
+        backslashes, is_escaped = divmod(len(match[1]), 2)
+        before = node.text[at : match.start()] + "\\" * backslashes
+        if is_escaped:
+            parts.append(f"{before}<<")
+            at = match.end()
         else:
-            parser = _Parser(node, at)
-            parts.append(parser.reference())
+            parser = _Parser(node, match.end())
+            parts += before, parser.reference()
             at = parser.at
-    return [part for part in (*parts, text[at:]) if part]
+    return [part for part in (*parts, node.text[at:]) if part]
 
 
 def paths_in(node: Node) -> list[KeyPath]:
@@ -101,12 +121,9 @@ def may_overlap(one: Sequence[str], other: Sequence[str]) -> bool:
 
 def parse_path(text: str) -> KeyPath:
     """A path from the command line, such as `values.hosts[0]` or `values["a.b/c"]`."""
-    steps, at = [], 0
     dotted = text if text.startswith("[") else f".{text}"
-    while found := _STEP.match(dotted, at):
-        steps.append(_step(found))
-        at = found.end()
-    if at < len(dotted):
+    steps, end = _read_steps(dotted, 0)
+    if end < len(dotted):
         raise error(f"{text} is not a path", help='write it like values.hosts[0] or a["b.c/d"]')
     return KeyPath(steps)
 
@@ -123,32 +140,43 @@ def _escape(key: str) -> str:
 
 
 def _unquote(string: str) -> str:
-    def unescape(found: re.Match[str]) -> str:
-        return chr(int(found[1], 16)) if found[1] else _ESCAPES.get(found[2], found[0])
+    def unescape(match: re.Match[str]) -> str:
+        return chr(int(match[1], 16)) if match[1] else _ESCAPES.get(match[2], match[0])
 
     return re.sub(r"\\(?:u(?![dD][89a-fA-F])([0-9a-fA-F]{4})|(.))", unescape, string[1:-1])
 
 
-def _step(found: re.Match[str]) -> str:
-    return found[1] or (_unquote(found[2]) if found[2][0] in "\"'" else found[2])
+def _read_steps(text: str, at: int) -> tuple[list[str], int]:
+    """The steps such as `.key` and `[0]` that start at an offset, and the offset after them."""
+    steps = []
+    while match := _STEP.match(text, at):
+        step = match[1] or match[2]
+        steps.append(_unquote(step) if step[0] in "\"'" else step)
+        at = match.end()
+    return steps, at
 
 
-def locate(node: Node, piece: str) -> Place:
-    """Where a piece of a scalar stands, which may be many lines into it."""
-    lines, start = node.file.lines, node.column - 1
+def locate(node: Node, fragment: str) -> Place:
+    """Where a fragment of a scalar stands, which may be many lines into it."""
+    lines = node.file.lines
+    start = node.column - 1
     for number in range(max(node.line, 1), min(node.line + len(node.text), len(lines)) + 1):
         meter.charge(1 + len(lines[number - 1]) // 1024)
-        if (column := lines[number - 1].find(piece, start)) >= 0:
-            return Place(node.file, number, column + 1, len(piece))
-        if '"' in piece and not node.bare and "<<" in lines[number - 1]:
+        if (column := lines[number - 1].find(fragment, start)) >= 0:
+            return Place(node.file, number, column + 1, len(fragment))
+        if '"' in fragment and not node.bare and "<<" in lines[number - 1]:
             break  # YAML's escapes hide it
         start = 0
     return node.place
 
 
 class _Parser:
+    """Reads one reference. `at` starts after its `<<`, and moves on with each token."""
+
     def __init__(self, node: Node, at: int) -> None:
-        self._node, self._text, self._start, self.at = node, node.text, at - 2, at
+        self._node, self.at = node, at
+        self._text = node.text
+        self._start = at - len("<<")
 
     def reference(self) -> Reference:
         path = self._path(self._expect(_NAME, "a path"))
@@ -161,26 +189,23 @@ class _Parser:
 
     def _take(self, pattern: str) -> str:
         meter.charge(6, self._node)
-        found = re.compile(rf"{_BLANK}*({pattern})").match(self._text, self.at)
-        self.at = found.end() if found else self.at
-        return found[1] if found else ""
+        match = re.compile(rf"{_BLANK}*({pattern})").match(self._text, self.at)
+        self.at = match.end() if match else self.at
+        return match[1] if match else ""
 
     def _expect(self, pattern: str, what: str) -> str:
         return self._take(pattern) or self._fail(f"expected {what}")
 
     def _fail(self, reason: str) -> NoReturn:
-        piece = self._text[self._start : self.at + 80].partition("\n")[0]
-        place = locate(self._node, "".join(piece.partition(">>")[:2]))
+        fragment = self._text[self._start : self.at + 80].partition("\n")[0]
+        place = locate(self._node, "".join(fragment.partition(">>")[:2]))
         help = "write << path | filter(argument) >> on one line, or \\<< for a literal <<"
         raise error(f"this reference is not complete: {reason}", place, help)
 
     def _path(self, root: str) -> KeyPath:
-        steps = [root]
-        while found := _STEP.match(self._text, self.at):
-            steps.append(_step(found))
-            self.at = found.end()
-        meter.charge(4 * len(steps))
-        return KeyPath(steps)
+        steps, self.at = _read_steps(self._text, self.at)
+        meter.charge(4 + 4 * len(steps))
+        return KeyPath([root, *steps])
 
     def _items(self, closing: str, depth: int) -> list[Any]:
         items = []
@@ -216,9 +241,39 @@ class _Parser:
         return self._path(word)
 
 
-@dataclass(frozen=True)
-class Number:
-    """A number in an argument, which keeps its spelling like any other."""
+def check_lookalikes(node: Node, mistakes: Mistakes, tag: Node | None = None) -> None:
+    """Refuse text that looks like a reference and is none, so would be deployed as it stands.
 
-    data: Scalar
-    text: str
+    Heredocs, shifts, Erlang's `<<"text">>` and prometheus-adapter's `<<.Series>>` are meant so.
+    For the text of a whole file, `tag` is its `!template`.
+    """
+    text = node.text
+    if "<<" not in text and "shared." not in text:
+        return
+    bracketed = next(filter(_is_meant_as_reference, _BRACKETED.finditer(text)), None)
+    if match := bracketed or _OTHER_BRACKETS.search(text):
+        message = "this looks like a reference, but it would be deployed as the text that it is"
+        help = f"a reference is a path such as << shared.port >>, from {', '.join(ROOTS)}"
+        place = locate(node, match[0].partition("\n")[0])
+        mistakes.refuse_unless_allowed("literal", message, place, help, (tag or node).place)
+
+
+def _is_meant_as_reference(match: re.Match[str]) -> bool:
+    meter.charge(10)
+    inner = match[1].strip()
+    if has_reference(match[0]):
+        return False
+    if _FROM_ROOT.match(inner) or _CALL_WITH_TEXT.match(inner):
+        return True
+    if not (_BARE_NAME.fullmatch(inner) or _FILTERED_TEXT.fullmatch(inner)):
+        return False
+    if match[0] == match.string.strip():
+        return True
+    return match[1].startswith(" ") and "\n" not in match[1] and not _is_operator(match)
+
+
+def _is_operator(match: re.Match[str]) -> bool:
+    """Whether `<<` is a shift between two operands, or a heredoc between a command and a file."""
+    before = match.string[max(0, match.start() - 80) : match.start()]
+    has_left_side = _ENDS_IN_OPERAND.search(before) or match[1].isupper()
+    return bool(has_left_side and _STARTS_WITH_OPERAND.match(match.string, match.end()))

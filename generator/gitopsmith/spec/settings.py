@@ -1,6 +1,13 @@
-"""The table of settings. A row drives checking, merging, the JSON Schema, `show` and `diff`."""
+"""The table of settings. A row drives checking, merging, the JSON Schema, `show` and `diff`.
 
-from dataclasses import dataclass
+A table is a dataclass: the field `skip_crds` is the row of the key `skipCrds`.
+"""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from functools import cache
+from typing import Any, NamedTuple, TypeVar
 
 from gitopsmith.base.trees import Map
 from gitopsmith.spec.names import (
@@ -15,15 +22,71 @@ from gitopsmith.spec.names import (
     OBJECT_NAME,
     RELEASE,
 )
-from gitopsmith.spec.shape import Count, Data, Flag, ListOf, MapOf, OneOf, Record, Text
-from gitopsmith.spec.table import fields_from, setting, shapes_of, stacked
+from gitopsmith.spec.shape import AnyMap, Count, Flag, ListOf, MapOf, OneOf, Record, Shape, Text
 
-_FILE = OneOf(
-    "",
-    (
-        Text(),
-        Record("", {"path": Text(), "optional": Flag("Skip it if it is missing.")}, ("path",)),
-    ),
+T = TypeVar("T")
+
+
+class SettingRow(NamedTuple):
+    shape: Shape
+    convert: Callable[[Any], object] | None = None  # from the checked data to the field's type
+    is_shown: bool = True
+    is_merged: bool = True
+    attribute: str = ""
+
+
+def setting(
+    shape: Shape, default: T, *, convert: Callable[[Any], T] | None = None, is_shown: bool = True
+) -> T:
+    """A setting whose layers merge: maps key by key, and all else replaces."""
+    return field(
+        default_factory=lambda: default, metadata={SettingRow: SettingRow(shape, convert, is_shown)}
+    )
+
+
+def stacked(shape: Shape) -> object:
+    """A setting whose layers add up. The result is a deployment's, so the field is never set."""
+    row = SettingRow(shape, is_shown=False, is_merged=False)
+    return field(init=False, repr=False, metadata={SettingRow: row})
+
+
+@cache
+def rows_of(table: type) -> dict[str, SettingRow]:
+    rows = {}
+    for member in fields(table):
+        if SettingRow in member.metadata:
+            key = re.sub("_(.)", lambda match: match[1].upper(), member.name)
+            rows[key] = member.metadata[SettingRow]._replace(attribute=member.name)
+    return rows
+
+
+def shapes_of(table: type) -> dict[str, Shape]:
+    return {key: row.shape for key, row in rows_of(table).items()}
+
+
+def fields_from(table: type, checked: Map) -> Map:
+    """The arguments for a table's dataclass, from checked data under the spec's keys."""
+    return {
+        row.attribute: row.convert(checked[key]) if row.convert else checked[key]
+        for key, row in rows_of(table).items()
+        if key in checked
+    }
+
+
+def shown(instance: object) -> Map:
+    """The settings that commands show, by the spec's keys, with every default filled in."""
+    table: type = type(instance)
+    rows = rows_of(table).items()
+    return {key: getattr(instance, row.attribute) for key, row in rows if row.is_shown}
+
+
+def _text_or_map(short: Text, keys: dict[str, Shape], *required: str) -> OneOf:
+    """The shape of an entry that is one text, or else a map with these keys."""
+    return OneOf("", (short, Record("", keys, required)))
+
+
+_FILE = _text_or_map(
+    Text(), {"path": Text(), "optional": Flag("Skip it if it is missing.")}, "path"
 )
 FILES = OneOf("", (Text(), ListOf("", _FILE)))
 CHART = Record(
@@ -48,12 +111,12 @@ _SECRETS = Record(
         "store": OBJECT_NAME.about("The ClusterSecretStore to read."),
         "keys": MapOf(
             "Each key of the Secret, with its remote key or {key, property}.",
-            OneOf("", (Text(), Record("", {"key": Text(), "property": Text()}, ("key",)))),
+            _text_or_map(Text(), {"key": Text(), "property": Text()}, "key"),
             DATA_KEY,
         ),
         "name": OBJECT_NAME.about("The Secret's name. Default: <release>-secrets."),
         "apiVersion": Text("Default: external-secrets.io/v1."),
-        "spec": Data("Merged into the ExternalSecret's spec."),
+        "spec": AnyMap("Merged into the ExternalSecret's spec."),
     },
 )
 _DRIFT = Record(
@@ -79,30 +142,21 @@ _VALUES_FROM = Record(
         "namespace": DNS_LABEL.about("Default: the service's."),
     },
 )
-_DEPENDENCY = OneOf(
-    "",
-    (
-        Text(),
-        Record(
-            "",
-            {
-                "name": Text(),
-                "optional": Flag("Only where it is deployed."),
-                "entry": Text("Another cluster entry with the same target, which has the service."),
-            },
-            ("name",),
-        ),
-    ),
-)
+_DEPENDENCY_KEYS = {
+    "name": Text(),
+    "optional": Flag("Only where it is deployed."),
+    "entry": Text("Another cluster entry with the same target, which has the service."),
+}
+_DEPENDENCY = _text_or_map(Text(), _DEPENDENCY_KEYS, "name")
 _NAME_PATTERN = Text(
     "", OBJECT_NAME.pattern.replace("a-z", "*a-z"), f"{OBJECT_NAME.rule}; * is the cluster's name"
 )
-_KEPT_NAME = OneOf("", (_NAME_PATTERN, Record("", {"name": _NAME_PATTERN, "release": RELEASE})))
+_KEPT_NAME = _text_or_map(_NAME_PATTERN, {"name": _NAME_PATTERN, "release": RELEASE})
 _NAMES = Record(
     "Names of bundles or Applications that exist already, by part.",
     {
         # The chart's release is `release`, which references and `show` give.
-        "chart": OneOf("", (_NAME_PATTERN, Record("", {"name": _NAME_PATTERN}))),
+        "chart": _text_or_map(_NAME_PATTERN, {"name": _NAME_PATTERN}),
         **dict.fromkeys(("manifests", "manifestsBefore", "secrets"), _KEPT_NAME),
         "gitRepo": _NAME_PATTERN.about("Another GitRepo than the project's, on Fleet."),
     },
@@ -136,7 +190,7 @@ class SettingsTable:
         FILES.about("Kubernetes objects, deployed before the chart.")
     )
     kustomize: str | None = setting(Text("A folder with a kustomization."), None)
-    values: object = stacked(Data("Helm values."))
+    values: object = stacked(AnyMap("Helm values."))
     values_files: object = stacked(
         FILES.about("Files of Helm values, below this layer's `values`.")
     )

@@ -1,7 +1,7 @@
 """Shapes describe the spec once: for checking files, for reading results, and for editors."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
@@ -11,7 +11,7 @@ from gitopsmith.base.trees import Json, Map
 from gitopsmith.base.yaml.read import Located, Node
 from gitopsmith.base.yaml.scalars import meaning
 from gitopsmith.base.yaml.tags import INCLUDE, OF_FILES, REPLACE
-from gitopsmith.problems.problem import Problem, suggest
+from gitopsmith.problems.problem import GitopsmithError, Problem, suggest
 from gitopsmith.spec.references import has_reference
 
 _REFERENCE: dict[str, Json] = {"type": "string", "pattern": "<<.*>>"}
@@ -31,6 +31,18 @@ class Reading:
         meter.charge(20, place)
         self.problems.append(Problem(message, place, help))
 
+    def attempt(self, work: Callable[..., Any], *arguments: object) -> Any:
+        """The result of `work`, or None if it fails. Its problems are then kept."""
+        try:
+            return work(*arguments)
+        except GitopsmithError as failure:
+            self.problems += failure.problems
+            return None
+
+    def raise_problems(self) -> None:
+        if self.problems:
+            raise GitopsmithError(*self.problems)
+
 
 def describe(data: object) -> str:
     if isinstance(data, dict | list):
@@ -41,7 +53,7 @@ def describe(data: object) -> str:
 
 
 def quotable(scalar: Located) -> str:
-    """Its text for a message. It may hold a secret that a reference has brought from elsewhere."""
+    """A scalar's text for a message, with any secret hidden that a reference has brought."""
     from gitopsmith.problems.secrecy.trees import Finder  # a run without problems never needs it
 
     return Finder().shown(scalar)
@@ -51,7 +63,8 @@ def quotable(scalar: Located) -> str:
 class Shape:
     doc: str = ""
 
-    wanted, json_type = "anything", ""
+    wanted = "anything"
+    json_type = ""
     holds: ClassVar[type] = object
     tags: ClassVar[tuple[str, ...]] = ()  # those that it takes outside a layer of settings
 
@@ -89,13 +102,15 @@ class Shape:
         return [{"type": self.json_type} if self.json_type else {}]
 
 
-class Data(Shape):
+class AnyMap(Shape):
     """A map of anything."""
 
-    wanted, holds, json_type = "a map", dict, "object"
+    wanted = "a map"
+    holds = dict
+    json_type = "object"
 
 
-class SharedData(Data):
+class SharedData(AnyMap):
     tags = REPLACE, INCLUDE
 
     def _schemas(self, partial: bool) -> list[dict[str, Json]]:
@@ -103,7 +118,9 @@ class SharedData(Data):
 
 
 class Flag(Shape):
-    wanted, holds, json_type = "true or false", bool, "boolean"
+    wanted = "true or false"
+    holds = bool
+    json_type = "boolean"
 
 
 class Count(Shape):
@@ -154,7 +171,8 @@ class Text(Shape):
 class ListOf(Shape):
     item: Shape = field(default_factory=Text)
 
-    wanted, holds = "a list", list
+    wanted = "a list"
+    holds = list
 
     def _read(self, node: Located, name: str, reading: Reading) -> object:
         for item in node.data:
@@ -168,57 +186,60 @@ class ListOf(Shape):
 
 
 def _key_place(node: Located, key: str) -> Place:
+    """Where a map's key stands. A resolved value keeps no keys, so there it is the entry."""
     place: Place = (node.keys[key] if isinstance(node, Node) else node.data[key]).place
     return place
 
 
-def _child(name: str, key: str) -> str:
+def _child_name(name: str, key: str) -> str:
     return f"{name}.{key}" if name and " " not in name else key
 
 
 @dataclass(frozen=True)
-class MapOf(Data):
+class MapOf(AnyMap):
     item: Shape = field(default_factory=Text)
     key: Text = field(default_factory=Text)
 
     def _read(self, node: Located, name: str, reading: Reading) -> object:
-        found = {}
+        checked = {}
         for key, child in node.data.items():
             if not self.key.accepts(key) and not (reading.partial and has_reference(key)):
                 message = f"{key[:80]!r} cannot be a name in {name}"
                 reading.refuse(message, _key_place(node, key), self.key.rule)
-            elif (item := self.item.read(child, _child(name, key), reading)) is not None:
-                found[key] = item
-        return found
+            elif (item := self.item.read(child, _child_name(name, key), reading)) is not None:
+                checked[key] = item
+        return checked
 
     def _schemas(self, partial: bool) -> list[dict[str, Json]]:
         return [{"type": "object", "additionalProperties": self.item.schema(partial)}]
 
 
 @dataclass(frozen=True)
-class Record(Data):
+class Record(AnyMap):
     fields: Mapping[str, Shape] = field(default_factory=dict)
     required: tuple[str, ...] = ()
     extensible: bool = False  # takes x-… keys
     elsewhere: str = ""  # where the keys belong that are often put here by mistake
 
     def _read(self, node: Located, name: str, reading: Reading) -> object:
-        found = {}
+        checked = {}
         for key, child in node.data.items():
             if key in self.fields:
-                if (item := self.fields[key].read(child, _child(name, key), reading)) is not None:
-                    found[key] = item
+                item = self.fields[key].read(child, _child_name(name, key), reading)
+                if item is not None:
+                    checked[key] = item
             elif reading.partial and name and has_reference(key):
                 continue
             elif not (self.extensible and key.startswith("x-")):
                 help = "\n        ".join(filter(None, [suggest(key, self.fields), self.elsewhere]))
                 reading.refuse(f"unknown key {key}", _key_place(node, key), help)
-        missing = [] if reading.partial else [key for key in self.required if key not in found]
-        for key in missing:
+        if reading.partial or checked.keys() >= set(self.required):
+            return checked
+        for key in self.required:
             if key not in node.data or node.data[key].data is None:
                 message = f"{name or 'the spec'} needs {key}"
                 reading.refuse(message, node.place, self.fields[key].doc)
-        return None if missing else found
+        return None
 
     def _schemas(self, partial: bool) -> list[Map]:
         schema = {
@@ -232,7 +253,7 @@ class Record(Data):
 
 
 @dataclass(frozen=True)
-class PassThrough(Data):
+class PassThrough(AnyMap):
     """An engine's own options, kept as they are. `fields` are those that we merge ours with."""
 
     fields: Mapping[str, Shape] = field(default_factory=dict)
@@ -240,7 +261,7 @@ class PassThrough(Data):
     def _read(self, node: Located, name: str, reading: Reading) -> object:
         for key, child in node.data.items():
             if key in self.fields:
-                self.fields[key].read(child, _child(name, key), reading)
+                self.fields[key].read(child, _child_name(name, key), reading)
             elif "." in key and not has_reference(key):
                 help = "nest it: the engine reads no key with a dot here"
                 reading.refuse(f"unknown key {key}", _key_place(node, key), help)
@@ -271,7 +292,7 @@ class OneOf(Shape):
 
 
 @dataclass(frozen=True)
-class Layered(Data):
+class Layered(AnyMap):
     """One layer of settings. It is checked here, and read once all layers are merged."""
 
     record: Record = field(default_factory=Record)
@@ -286,4 +307,6 @@ class Layered(Data):
 
 
 # For the fields of a PassThrough.
-ANY_LIST, ANY_SCALAR = ListOf("", Shape()), Text("", r"[\s\S]*")
+ANY_LIST = ListOf("", Shape())
+ANY_SCALAR = Text("", r"[\s\S]*")
+Data = AnyMap  # old name
