@@ -28,7 +28,8 @@ def generate(
     from gitopsmith import pipeline
     from gitopsmith.system.source import WorkTree
 
-    path, problems = pipeline.find_spec(Path(spec)), Problems()
+    path = pipeline.find_spec(Path(spec))
+    problems = Problems()
     change = pipeline.generate(
         WorkTree(path.parent),
         path.name,

@@ -1,4 +1,4 @@
-"""Deployments as plain data: the shape of `show --format json`."""
+"""Select deployments, and give them as plain data in the shape of `show --format json`."""
 
 from collections.abc import Callable
 
@@ -11,8 +11,8 @@ from gitopsmith.resolve.settings import ALWAYS_LISTED
 from gitopsmith.resolve.value import Value
 from gitopsmith.spec.model import Cluster, Spec, last_to_set
 
-Selection = dict[str, dict[str, Deployment]]
-_OF_SYNC = ("auto", "prune", "selfHeal")  # always shown
+Selection = dict[str, dict[str, Deployment]]  # by cluster and service
+_ALWAYS_IN_SYNC = ("auto", "prune", "selfHeal")
 
 
 def select(estate: Estate, service: str | None = None, cluster: str | None = None) -> Selection:
@@ -25,39 +25,35 @@ def select(estate: Estate, service: str | None = None, cluster: str | None = Non
         raise error(f"{service} is not a service", help=_service_help(spec, service))
     if cluster is not None and cluster not in spec.clusters:
         raise error(f"{cluster} is not a cluster", help=_cluster_help(spec, cluster))
-    chosen = estate.clusters if cluster is None else {cluster: estate.clusters[cluster]}
     if service is None:
-        return chosen
+        return estate.clusters if cluster is None else {cluster: estate.clusters[cluster]}
     names = set(spec.made_by.get(service, [service]))
-    chosen = _where(chosen, lambda each: each.service.name in names)
-    if cluster is not None and not chosen:
-        elsewhere = some(_where(estate.clusters, lambda each: each.service.name in names))
-        reason = _why_not(estate, service, spec.clusters[cluster])
+    everywhere = _filtered(estate.clusters, lambda deployment: deployment.service.name in names)
+    if cluster is not None and cluster not in everywhere:
+        reason = _why_not_deployed(estate, service, spec.clusters[cluster])
         message = f"{service} is not deployed on {cluster}: {reason}"
-        raise error(message, help=f"it is on {elsewhere or 'none'}")
-    return chosen
+        raise error(message, help=f"it is on {some(everywhere) or 'none'}")
+    return everywhere if cluster is None else {cluster: everywhere[cluster]}
 
 
 def labelled(selection: Selection, selector: Selector) -> Selection:
-    return _where(selection, lambda each: selector.matches(each.settings.labels))
+    return _filtered(selection, lambda deployment: selector.matches(deployment.settings.labels))
 
 
 def none_labelled(selector: Selector, *estates: Estate) -> GitopsmithError:
-    """An empty answer would pass for "nothing changes"."""
-    pairs = (
-        x for estate in estates for each in estate.deployments for x in each.settings.labels.items()
-    )
-    known = sorted({f"{key}={text}" for key, text in pairs})
+    """The error for labels that match nothing. An empty answer would pass for "no change"."""
+    labels = [deployment.settings.labels for estate in estates for deployment in estate.deployments]
+    known = sorted({f"{key}={text}" for given in labels for key, text in given.items()})
     help = suggest(str(selector), known) or "give services `labels`"
     return error(f"no deployment here has labels that match {selector}", help=help)
 
 
-def _where(selection: Selection, test: Callable[[Deployment], bool]) -> Selection:
-    kept = (
-        (cluster, {name: each for name, each in here.items() if test(each)})
-        for cluster, here in selection.items()
-    )
-    return {cluster: here for cluster, here in kept if here}
+def _filtered(selection: Selection, test: Callable[[Deployment], bool]) -> Selection:
+    kept = {}
+    for cluster, deployments in selection.items():
+        if passing := {name: item for name, item in deployments.items() if test(item)}:
+            kept[cluster] = passing
+    return kept
 
 
 def _service_help(spec: Spec, typed: str) -> str:
@@ -70,11 +66,11 @@ def _service_help(spec: Spec, typed: str) -> str:
 
 
 def _cluster_help(spec: Spec, typed: str) -> str:
-    members = [name for name, each in spec.clusters.items() if typed in each.groups]
+    members = [name for name, cluster in spec.clusters.items() if typed in cluster.groups]
     return f"it is a group, of {some(members, 12)}" if members else suggest(typed, spec.clusters)
 
 
-def _why_not(estate: Estate, name: str, cluster: Cluster) -> str:
+def _why_not_deployed(estate: Estate, name: str, cluster: Cluster) -> str:
     service = estate.spec.services.get(name) or estate.spec.definitions[name]
 
     def place(key: str) -> Place:
@@ -90,15 +86,15 @@ def _why_not(estate: Estate, name: str, cluster: Cluster) -> str:
 
 
 def as_data(selection: Selection, shared: bool = False) -> dict[str, dict[str, Map]]:
-    """With `shared`, equal parts are one object: far quicker, but not for a caller to change."""
-    plain = _Plain().__getitem__ if shared else Value.plain
+    """Deployments as data. `shared` makes equal parts one object: quick, but not to be changed."""
+    plain = _PlainCache().__getitem__ if shared else Value.plain
     return {
-        cluster: {name: deployment_data(each, plain) for name, each in deployments.items()}
-        for cluster, deployments in selection.items()
+        cluster: {name: deployment_data(deployment, plain) for name, deployment in here.items()}
+        for cluster, here in selection.items()
     }
 
 
-class _Plain(dict[Value, Json]):
+class _PlainCache(dict[Value, Json]):
     def __missing__(self, value: Value) -> Json:
         data: Json = value.data
         if type(data) is dict:
@@ -111,13 +107,14 @@ class _Plain(dict[Value, Json]):
 
 def deployment_data(deployment: Deployment, plain: Callable[[Value], Json] = Value.plain) -> Map:
     """The keys that every deployment has, then the settings that are set to something."""
-    settings, listed = deployment.settings, deployment.settings.listed
-    data = listed | {
+    settings = deployment.settings
+    sync = settings.listed["sync"]
+    data = settings.listed | {
         "chart": settings.chart and dict(settings.chart),
         "dependsOn": deployment.listed_waits,
         "values": plain(deployment.values),
         "manifests": [plain(manifest.body) for manifest in deployment.manifests],
-        "sync": {key: item for key, item in listed["sync"].items() if item or key in _OF_SYNC},
+        "sync": {key: item for key, item in sync.items() if item or key in _ALWAYS_IN_SYNC},
         "manifestsBefore": [plain(manifest.body) for manifest in deployment.manifests_before],
         "externalSecret": settings.external_secret and plain(settings.external_secret.body),
         "namespaceLabels": deployment.namespace_labels,

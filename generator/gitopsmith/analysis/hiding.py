@@ -15,46 +15,48 @@ from gitopsmith.resolve.value import Value
 
 CHANGED = "(hidden, changed)"
 
-Named = tuple[Value, str]  # a value and its name, as in secrecy/trees.py
+_NamedValue = tuple[Value, str]  # a value and its name, as in secrecy/trees.py
+_OldAndNew = tuple[Value | None, Value | None]
 
 
 class Hider:
+    """Takes the secrets out of values. `known` are secrets that may have been copied anywhere."""
+
     def __init__(self, known: frozenset[str] = frozenset()) -> None:
-        self._finder = Finder(known)
-        self._pair = cache(self._hide_pair)
-        self._children = lru_cache(maxsize=64)(self._finder.children)
+        self.finder = Finder(known)
+        self._hidden_pair = cache(self._hide_pair)
+        self._children = lru_cache(maxsize=64)(self.finder.children)
 
-    def sides(
-        self, path: Sequence[str], old: Value, new: Value
-    ) -> tuple[Value | None, Value | None]:
+    def sides(self, path: Sequence[str], old: Value, new: Value) -> _OldAndNew:
         """What two trees hold at a path, without its secrets. None where one holds nothing."""
-        return self._pair(self._at(old, path), self._at(new, path))
+        return self._hidden_pair(self._at(old, path), self._at(new, path))
 
-    def _at(self, tree: Value, path: Sequence[str]) -> Named | None:
+    def hidden(self, value: Value, name: str, earlier: Collection[str] | None = None) -> Value:
+        """A value without its secrets. Given the `earlier` ones, others are marked as changed."""
+        if not self.finder.secrets(value, name):
+            return value
+        if not isinstance(value.data, dict | list):
+            text = replaced(scalar_text(value), self.finder.spans(value, name), _label(earlier))
+            return Value(text, value.node, value.layer)
+        children = self._children(value, name)
+        entries = {key: self.hidden(*child, earlier) for key, child in children.items()}
+        data = entries if isinstance(value.data, dict) else list(entries.values())
+        return Value(data, value.node, value.layer)
+
+    def _at(self, tree: Value, path: Sequence[str]) -> _NamedValue | None:
         return find((tree, ""), path, lambda named: self._children(*named))
 
-    def _hide_pair(self, old: Named | None, new: Named | None) -> tuple[Value | None, Value | None]:
-        label = _marking(self._finder.secrets(*old) if old else None)
-        before = self._hidden(*old, _marking(None)) if old else None
-        after = self._hidden(*new, label) if new else None
+    def _hide_pair(self, old: _NamedValue | None, new: _NamedValue | None) -> _OldAndNew:
+        old_secrets = self.finder.secrets(*old) if old else None
+        before = self.hidden(*old) if old else None
+        after = self.hidden(*new, old_secrets) if new else None
         if after and after.data == CHANGED:  # alone, it is in a diff only because it has changed
             after = Value(HIDDEN, after.node, after.layer)
         return before, after
 
-    def _hidden(self, value: Value, name: str, label: Label) -> Value:
-        if not self._finder.secrets(value, name):
-            return value
-        if not isinstance(value.data, dict | list):
-            text = replaced(scalar_text(value), self._finder.spans(value, name), label)
-            return Value(text, value.node, value.layer)
-        children = self._children(value, name).items()
-        entries = {key: self._hidden(item, below, label) for key, (item, below) in children}
-        data = entries if isinstance(value.data, dict) else list(entries.values())
-        return Value(data, value.node, value.layer)
 
-
-def _marking(earlier: Collection[str] | None) -> Label:
-    """Within a longer text or a list, a changed secret must not look like the same line."""
+def _label(earlier: Collection[str] | None) -> Label:
+    """What replaces a secret. In a longer text or a list, a changed one must not look the same."""
     return lambda secret: HIDDEN if earlier is None or secret in earlier else CHANGED
 
 
@@ -68,20 +70,21 @@ def file_sides(
 
     before = after = earlier = None
     if old is not None:
-        found = spans(old)
-        before, earlier = replaced(old, found), {old[start:end] for start, end in found}
+        old_spans = spans(old)
+        before = replaced(old, old_spans)
+        earlier = {old[start:end] for start, end in old_spans}
     if new is not None:
-        after = replaced(new, spans(new), _marking(None if is_secret else earlier))
+        after = replaced(new, spans(new), _label(None if is_secret else earlier))
     return before, after
 
 
 def passwords_of(service: str, *estates: Estate) -> frozenset[str]:
-    """Its secrets on any cluster, to know a copy by. `password: postgres` must hide no host."""
+    """A service's random secrets, to know a copy by. `password: postgres` must hide no host."""
     finder = Finder()
-    found: set[str] = set()
+    secrets: set[str] = set()
     for estate in estates:
         for deployment in estate.deployments_of(service):
-            objects = (each.body for each in deployment.manifests + deployment.manifests_before)
+            objects = (body for _, body in deployment.manifests + deployment.manifests_before)
             for tree in deployment.values, deployment.settings.value, *objects:
-                found |= finder.secrets(tree, "")
-    return frozenset(filter(is_random, found))
+                secrets |= finder.secrets(tree, "")
+    return frozenset(filter(is_random, secrets))

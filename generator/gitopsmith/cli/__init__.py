@@ -14,16 +14,16 @@ from gitopsmith.problems.problem import GitopsmithError, Problem, suggest
 # A command's module is imported only when it runs, which keeps start-up quick.
 _MODULES = {
     "generate": "generate",
-    "show": "show",
-    "explain": "explain",
+    "show": "views",
+    "explain": "views",
     "diff": "diff",
     "render": "render",
     "check": "check",
-    "comment": "comment",
-    "report": "report",
-    "init": "init",
-    "update": "init",
-    "eject": "eject",
+    "comment": "diff",
+    "report": "views",
+    "init": "scaffold",
+    "update": "scaffold",
+    "eject": "scaffold",
     "add": "edit",
     "set": "edit",
     "unset": "edit",
@@ -32,11 +32,11 @@ _MODULES = {
     "promote": "release",
     "rollback": "release",
     "status": "status",
-    "outdated": "outdated",
-    "lint": "lint",
-    "inspect": "inspect",
+    "outdated": "views",
+    "lint": "existing",
+    "inspect": "existing",
     "import": "importing",
-    "schema": "schema",
+    "schema": "views",
 }
 
 atexit.register(gc.freeze)  # or Python would search all objects for cycles, just before it ends
@@ -72,10 +72,11 @@ class _Commands(click.Group):
                 return None
             ctx.fail(f"No such command {cmd_name!r}: {suggest(cmd_name, _MODULES)}")
         module = import_module(f"gitopsmith.cli.{_MODULES[cmd_name]}")
-        commands = (found for found in vars(module).values() if isinstance(found, click.Command))
-        command = next(each for each in commands if each.name == cmd_name)
-        for each in command, *getattr(command, "commands", {}).values():
-            each.context_class = _Context
+        members = vars(module).values()
+        commands = {member.name: member for member in members if isinstance(member, click.Command)}
+        command = commands[cmd_name]
+        for command_or_child in command, *getattr(command, "commands", {}).values():
+            command_or_child.context_class = _Context
         return command
 
     def invoke(self, ctx: click.Context) -> Any:

@@ -1,15 +1,17 @@
-"""`gitopsmith diff`."""
+"""`gitopsmith diff`, and `gitopsmith comment`, which posts its result."""
 
+import os
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import click
 
-from gitopsmith.cli.options import by_labels, reads_spec
+from gitopsmith.cli.options import by_labels, output_format, reads_spec
 from gitopsmith.cli.progress import progress
 from gitopsmith.cli.terminal import paint, print_json, report, say
 from gitopsmith.kube.selector import Selector
-from gitopsmith.problems.problem import Problems
+from gitopsmith.problems.problem import GitopsmithError, Problems
 
 _ALARM = {"fg": "red", "bold": True}
 _STYLES: dict[str, dict[str, Any]] = {
@@ -26,13 +28,7 @@ _STYLES: dict[str, dict[str, Any]] = {
 @click.command()
 @reads_spec
 @click.argument("revision", metavar="[REV]", default="HEAD")
-@click.option(
-    "--format",
-    "form",
-    type=click.Choice(["text", "markdown", "json"]),
-    default="text",
-    help="Default: text.",
-)
+@output_format("markdown", "json")
 @click.option("--manifests", is_flag=True, help="Compare the rendered Kubernetes objects.")
 @by_labels
 def diff(
@@ -45,32 +41,52 @@ def diff(
 ) -> None:
     """Show what changes on which cluster, against a git revision (default: HEAD)."""
     from gitopsmith import pipeline
-    from gitopsmith.analysis.compare import sides
-    from gitopsmith.analysis.compare import text as diff_text
+    from gitopsmith.analysis.compare import sides, text
     from gitopsmith.analysis.compare.estates import compare, narrowed
     from gitopsmith.system.revision import at_revision
     from gitopsmith.system.source import WorkTree
 
-    path, problems = pipeline.find_spec(spec), Problems()
+    path = pipeline.find_spec(spec)
+    problems = Problems()
     problems.tolerate_secrets()  # they are hidden in what is printed
     with at_revision(path.parent, revision) as past:
         old, new = sides.sides(past, WorkTree(path.parent), path.name, revision, problems, engine)
-    found = compare(old, new)
+    changes = compare(old, new)
     if selector:
-        found = narrowed(found, selector)
+        changes = narrowed(changes, selector)
     if manifests:
         from gitopsmith.commands.views.diff_objects import renders_needed, with_objects
 
-        with progress("Rendering", renders_needed(found)) as advance:
-            found = with_objects(found, revision, advance)
-    report([*problems, *found.warnings])
+        with progress("Rendering", renders_needed(changes)) as advance:
+            changes = with_objects(changes, revision, advance)
+    report([*problems, *changes.warnings])
     if old is None:
         say(f"note: {revision} has no {path.name} in this folder, so everything is new")
     if form == "json":
-        print_json([each.as_data() for each in found.differences])
+        print_json([difference.as_data() for difference in changes.differences])
     elif form == "markdown":
-        click.echo(diff_text.as_markdown(found, revision))
+        click.echo(text.as_markdown(changes, revision))
     else:
-        lines = diff_text.as_text(found, revision)
+        lines = text.as_text(changes, revision)
         painted = (paint(line, **_STYLES[kind]) if kind else line for kind, line in lines)
         click.echo("\n".join(painted))
+
+
+@click.command()
+@click.argument("file", type=click.File(encoding="utf-8-sig", errors="replace"))
+def comment(file: TextIO) -> None:
+    """In CI: keep FILE as our one comment on the pull or merge request.
+
+    It also goes to the job's summary, or else its log. So the exit code is 0 without a comment too.
+    """
+    from gitopsmith.system.forge import keep_comment
+
+    text = file.read()
+    with click.open_file(os.environ.get("GITHUB_STEP_SUMMARY") or "-", "a", "utf-8") as summary:
+        summary.write(text)
+    try:
+        say(keep_comment(text))
+    except GitopsmithError as failure:
+        (problem,) = failure.problems
+        message = f"only the job has the report, and no comment does: {problem.message}"
+        report([replace(problem, message=message, severity="warning")])

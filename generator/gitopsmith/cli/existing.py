@@ -1,4 +1,4 @@
-"""What the commands that read an existing repo share."""
+"""`gitopsmith lint` and `inspect`, and what all commands share that read an existing repo."""
 
 from __future__ import annotations
 
@@ -18,14 +18,11 @@ if TYPE_CHECKING:
     from gitopsmith.engines.scanning.repo import ExistingRepo
     from gitopsmith.engines.scanning.scanner import Scanned
 
-_EXISTING = click.Path(exists=True, file_okay=False, path_type=Path)
-_repo_argument = click.argument("folder", metavar="DIR", type=_EXISTING)
-_clusters_option = click.option(
-    "--clusters",
-    type=click.File("rb"),
-    metavar="FILE",
-    help="Your clusters, as `kubectl get -o yaml` prints them; - reads standard input.",
-)
+from typing import Any
+
+from gitopsmith.cli.options import ignore_option, ignored_rules, output_format
+from gitopsmith.cli.progress import stages
+from gitopsmith.cli.terminal import highlighted, print_json
 
 
 def reads_repo(command: Command) -> Command:
@@ -34,7 +31,10 @@ def reads_repo(command: Command) -> Command:
     command = click.option("--values", multiple=True, metavar="FILE", help=help)(command)
     help = "Where an installation starts: a file, a folder, a kustomization or a chart in DIR."
     command = click.option("--root", metavar="PATH", help=help)(command)
-    return _repo_argument(_clusters_option(command))
+    help = "Your clusters, as `kubectl get -o yaml` prints them; - reads standard input."
+    command = click.option("--clusters", type=click.File("rb"), metavar="FILE", help=help)(command)
+    folder = click.Path(exists=True, file_okay=False, path_type=Path)
+    return click.argument("folder", metavar="DIR", type=folder)(command)
 
 
 def opened(
@@ -46,26 +46,33 @@ def opened(
     name: str | None = None,
     sees_ignored: bool = True,
 ) -> tuple[ExistingRepo, Inventory]:
-    """`command` has the words before the options. `name` is a GitRepo, an Application or a file."""
+    """The repo and the clusters that the options name.
+
+    `command` has the words before the options. `name` is a GitRepo, an Application or a file.
+    """
     from gitopsmith.engines.inventory import Inventory, read_inventory
     from gitopsmith.engines.scanning.repo import ExistingRepo
     from gitopsmith.engines.scanning.root import Root
     from gitopsmith.render.offline import Offline
     from gitopsmith.system.source import WorkTree
 
-    _check_root(root, name, values)
-    inventory, export = Inventory(), getattr(clusters, "name", "-")
+    if "" in (root, name) or (root and name) or (values and not root):
+        raise click.UsageError("give one --root PATH, and --values only with that")
+    inventory = Inventory()
     if clusters:
+        export = getattr(clusters, "name", "-")
         inventory = read_inventory(clusters.read(), export)
         command = [*command, "--clusters", "-" if export == "<stdin>" else export]
+    start = Root(root or "", values, name or "", shlex.join(["gitopsmith", *command]))
     given = root or name or ""
-    inside, top = Path(os.path.abspath(folder / given)), os.path.abspath(folder)
+    top = os.path.abspath(folder)
+    inside = Path(os.path.abspath(folder / given))
     if inside.is_relative_to(top) and (inside.exists() if root else inside.is_file()):
-        root, name = inside.relative_to(top).as_posix(), None
+        start = start._replace(path=inside.relative_to(top).as_posix(), name="")
     elif Path(given).is_file():  # the GitRepos of a repo may lie in another
         outside = read_inventory(Path(given).read_bytes(), given).gitrepos
-        inventory, root, name = replace(inventory, gitrepos=outside), None, given
-    start = Root(root or "", values, name or "", shlex.join(["gitopsmith", *command]))
+        inventory = replace(inventory, gitrepos=outside)
+        start = start._replace(path="", name=given)
     if sees_ignored:
         return ExistingRepo(WorkTree(folder), start, Offline()), inventory
     from gitopsmith.commands.importing.provenance import WithoutIgnored
@@ -73,12 +80,58 @@ def opened(
     return ExistingRepo(WithoutIgnored(folder, (start.path, *values)), start, Offline()), inventory
 
 
-def _check_root(root: str | None, name: str | None, values: tuple[str, ...]) -> None:
-    if "" in (root, name) or (root and name) or (values and not root):
-        raise click.UsageError("give one --root PATH, and --values only with that")
+@click.command()
+@reads_repo
+@ignore_option
+@output_format("json", "sarif")
+def lint(folder: Path, ignore: tuple[str, ...], form: str, **where: Any) -> None:
+    """Check any Fleet or Argo CD repo for what will go wrong."""
+    from gitopsmith.commands import lint as run
+    from gitopsmith.problems import formats
+
+    ignored = ignored_rules(ignore, (rule.name for rule in run.all_rules()))
+    with stages() as begin:
+        begin("Reading the repo")
+        scanned = run.scan_all(*opened(["lint", str(folder)], folder, **where))
+        begin("Checking the rules")
+        findings = run.findings(scanned, ignored)
+    if form == "text":
+        for finding in findings:
+            click.echo(highlighted(formats.as_problem(finding)))
+            click.echo(f"  {formats.manual_line(finding)}\n")
+    elif form == "json":
+        print_json(formats.as_json(findings))
+    else:
+        print_json(formats.as_sarif(findings, folder))
+    _say_notes(scanned)
+    if form == "text" and (note := formats.drowning_out(findings)):
+        say(f"note: {note}")
+    is_whole = all(scan.is_whole for scan in scanned.values())
+    say(formats.tally(findings) + ("." if is_whole else " in what could be read."))
+    if findings:
+        raise SystemExit(1)
 
 
-def say_notes(scanned: dict[str, Scanned]) -> None:
+@click.command()
+@reads_repo
+@output_format("json")
+def inspect(folder: Path, form: str, **where: Any) -> None:
+    """Describe what any Fleet or Argo CD repo deploys."""
+    from gitopsmith.commands.lint import scan_all, scanners
+    from gitopsmith.problems.problem import printable
+    from gitopsmith.problems.secrecy.text import hide
+
+    scanned = scan_all(*opened(["inspect", str(folder)], folder, **where))
+    scans = scanned.items()
+    if form == "json":
+        print_json({engine: scanners()[engine].describe(scan) for engine, scan in scans})
+    else:
+        text = "\n\n".join(scanners()[engine].as_text(scan) for engine, scan in scans)
+        click.echo("\n".join(map(printable, hide(text).split("\n"))))
+    _say_notes(scanned)
+
+
+def _say_notes(scanned: dict[str, Scanned]) -> None:
     for scan in scanned.values():
         for note in scan.notes:
             say(f"note: {note}")

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from gitopsmith.system.source import WorkTree
 
 _COLOURS = {"add": "green", "update": "yellow", "remove": "red"}
-_LISTED = 20
+_MOST_LISTED = 20
 
 
 @click.command()
@@ -49,9 +49,9 @@ def _run(source: WorkTree, spec: Path, output: Path | None, options: dict[str, A
     report(problems)
     refusals = change.refusals(options["force"], options["allow_removal"])
     if options["check"] and (refusals or not change.is_empty):
-        _list(change, most=None)
+        _list_files(change, most=None)
         report(refusals)
-        say(f"{_folder(change, output)}/ is out of date: run gitopsmith generate")
+        say(f"{_folder_name(change, output)}/ is out of date: run gitopsmith generate")
         raise SystemExit(1)
     print_change(change, spec, output)
 
@@ -70,15 +70,15 @@ def _watch(spec: Path, output: Path | None, options: dict[str, object]) -> None:
 
 
 def print_change(change: Change, spec: Path, output: Path | None, listed: bool = True) -> None:
-    """What a run has written, and the manual step if it needs one."""
+    """Print what a run has written, and the manual steps that it needs."""
     from gitopsmith.pipeline import REPORT_NAME
 
-    name = _folder(change, output)
+    name = _folder_name(change, output)
     if change.is_empty and not change.verdict.removals:
         say(f"{name}/ is up to date")
         return
     if listed and change.past.local.lock_files:
-        _list(change, _LISTED)
+        _list_files(change, _MOST_LISTED)
     for line in change.verdict.removals:
         say(f"{paint('uninstalls', fg='red', bold=True)} {line}")
     counts = len(change.added), len(change.updated), len(change.stale)
@@ -86,8 +86,8 @@ def print_change(change: Change, spec: Path, output: Path | None, listed: bool =
     for step in change.verdict.steps_before_push:
         say(paint(f"BEFORE you push, or all is uninstalled, run: {step}", fg="red", bold=True))
     changed = change.added + change.updated
-    manual = change.tree.manual_steps
-    steps = [manual[path] for path in manual if any(each.startswith(path) for each in changed)]
+    manual = change.tree.manual_steps  # by the start of the paths that need one
+    steps = [manual[start] for start in manual if any(path.startswith(start) for path in changed)]
     if steps and spec.with_name(REPORT_NAME).is_file():
         say(f"Before you push, follow the steps in {spec.with_name(REPORT_NAME)}")
         return
@@ -95,11 +95,11 @@ def print_change(change: Change, spec: Path, output: Path | None, listed: bool =
         say(f"After you push, run: {step}")
 
 
-def _folder(change: Change, output: Path | None) -> str:
+def _folder_name(change: Change, output: Path | None) -> str:
     return Path(output or "", change.folder.name).as_posix()
 
 
-def _list(change: Change, most: int | None) -> None:
+def _list_files(change: Change, most: int | None) -> None:
     listing = change.listing()
     lines = [f"{paint(f'{kind:6}', fg=_COLOURS[kind])} {path}" for kind, path in listing[:most]]
     if rest := len(listing) - len(lines):

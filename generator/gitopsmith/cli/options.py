@@ -1,4 +1,4 @@
-"""The options of every command that reads a spec."""
+"""The options that commands share, and the estate that they name."""
 
 from __future__ import annotations
 
@@ -16,6 +16,16 @@ from gitopsmith.problems.problem import GitopsmithError, Problems
 
 if TYPE_CHECKING:
     from gitopsmith.resolve.estate import Estate
+
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from gitopsmith.resolve.estate import Estate
+
+from collections.abc import Iterable
+
+from gitopsmith.problems.problem import suggest
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -52,7 +62,13 @@ def output_folder(
     return click.option("-o", "--output", type=FOLDER, metavar=name, help=help, required=required)
 
 
-def _selector(
+def output_format(*formats: str) -> Callable[[Command], Command]:
+    """Adds the argument `form`: "text", or one of the other formats."""
+    choice = click.Choice(["text", *formats])
+    return click.option("--format", "form", type=choice, default="text", help="Default: text.")
+
+
+def _parse_selector(
     ctx: click.Context, param: click.Parameter, given: tuple[str, ...]
 ) -> Selector | None:
     try:
@@ -66,7 +82,7 @@ by_labels = click.option(
     "--selector",
     multiple=True,
     metavar="KEY=VALUE",
-    callback=_selector,
+    callback=_parse_selector,
     help="Only services with these `labels`. Also KEY!=VALUE, KEY and !KEY.",
 )
 
@@ -98,11 +114,38 @@ complete_group = _completer("groups")
 complete_layer = _completer("groups", "clusters")
 
 
+ignore_option = click.option(
+    "--ignore", multiple=True, metavar="RULE", help="Switch a rule off. May be repeated."
+)
+
+
+def ignored_rules(given: Iterable[str], rules: Iterable[str]) -> list[str]:
+    """The names that were given to --ignore. One that is not among the `rules` is an error."""
+    ignored = [name.strip() for names in given for name in names.split(",")]
+    known = dict.fromkeys(rules)
+    for name in ignored:
+        if name not in known:
+            message = f"no rule is named {name!r}: {suggest(name, known)}"
+            raise click.BadParameter(message, param_hint="--ignore")
+    return ignored
+
+
 def load_estate(spec: Path | None, engine: str | None) -> Estate:
     """The resolved spec, with its warnings printed."""
     from gitopsmith import pipeline
 
     problems = Problems()
     estate = pipeline.resolve_file(pipeline.find_spec(spec), problems, engine)
+    report(problems)
+    return estate
+
+
+def load_concealed(spec: Path | None, engine: str | None) -> Estate:
+    """The resolved spec less the secrets that `generate` refuses, with its warnings printed."""
+    from gitopsmith.commands.views.concealed import resolve_concealed
+    from gitopsmith.pipeline import find_spec
+
+    problems = Problems()
+    estate = resolve_concealed(find_spec(spec), problems, engine)
     report(problems)
     return estate

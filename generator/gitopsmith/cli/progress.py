@@ -20,7 +20,8 @@ def progress(label: str, length: int) -> Iterator[Callable[[], None]]:
             yield lambda: bar.update(1)
             bar.update(length - bar.pos)
         return
-    done, said = 0, time.monotonic()
+    done = 0
+    said = time.monotonic()
 
     def advance() -> None:
         nonlocal done, said
@@ -34,10 +35,12 @@ def progress(label: str, length: int) -> Iterator[Callable[[], None]]:
 
 @contextmanager
 def stages() -> Iterator[Callable[[str], None]]:
-    """For work that cannot be counted. Gives the function that says which stage has begun."""
+    """Gives the function that says which stage has begun, for work that cannot be counted."""
     from threading import Event, Thread
 
-    stage, start, is_done = "Starting", time.monotonic(), Event()
+    stage = "Starting"
+    start = time.monotonic()
+    is_done = Event()
 
     def begin(name: str) -> None:
         nonlocal stage

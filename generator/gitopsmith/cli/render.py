@@ -1,13 +1,20 @@
 """`gitopsmith render`."""
 
+from functools import partial
 from pathlib import Path
 
 import click
 
-from gitopsmith.cli.options import complete_cluster, complete_service, output_folder, reads_spec
+from gitopsmith import engines
+from gitopsmith.cli.options import (
+    complete_cluster,
+    complete_service,
+    load_concealed,
+    output_folder,
+    reads_spec,
+)
 from gitopsmith.cli.progress import progress
 from gitopsmith.cli.terminal import report, say
-from gitopsmith.cli.viewing import load_concealed
 from gitopsmith.problems.problem import Problems
 
 
@@ -15,7 +22,10 @@ def _pairs(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -
     for text in given:
         if text.find("=") < 1:
             raise click.BadParameter(f"write {text!r} as KEY=VALUE")
-    return {key: value for key, _, value in (text.partition("=") for text in given)}
+    return dict(text.split("=", 1) for text in given)
+
+
+_takes_pairs = partial(click.option, metavar="KEY=VALUE", multiple=True, callback=_pairs)
 
 
 @click.command()
@@ -30,21 +40,9 @@ def _pairs(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -
 )
 @output_folder("Write DIR/SERVICE.yaml for each service, instead of printing.")
 @click.option("--name", metavar="NAME", help="For a selector entry: the cluster's name.")
-@click.option(
-    "--label",
-    "labels",
-    metavar="KEY=VALUE",
-    multiple=True,
-    callback=_pairs,
-    help="For a selector entry: one of the cluster's labels.",
-)
-@click.option(
-    "--annotation",
-    "annotations",
-    metavar="KEY=VALUE",
-    multiple=True,
-    callback=_pairs,
-    help="For a selector entry: one of the cluster's annotations.",
+@_takes_pairs("--label", "labels", help="For a selector entry: one of the cluster's labels.")
+@_takes_pairs(
+    "--annotation", "annotations", help="For a selector entry: one of the cluster's annotations."
 )
 @click.option("--kube-version", metavar="VERSION", help="Instead of the cluster's `kubernetes`.")
 @click.option(
@@ -63,20 +61,20 @@ def render(
     api_versions: tuple[str, ...],
 ) -> None:
     """Print the Kubernetes objects that a cluster gets."""
-    from gitopsmith import engines
     from gitopsmith.analysis.data import select
-    from gitopsmith.analysis.words import count
-    from gitopsmith.commands.views.order import waves
+    from gitopsmith.analysis.tables import count
+    from gitopsmith.commands.views.graph import waves
     from gitopsmith.render import in_order, render_all
     from gitopsmith.render.files import as_yaml, save
     from gitopsmith.render.live import live_cluster, unfilled
 
-    estate, problems = load_concealed(spec, engine), Problems()
+    estate = load_concealed(spec, engine)
+    problems = Problems()
     engines.build(estate, problems)  # no cluster gets what generate would refuse
     problems.raise_errors()
     chosen = select(estate, service, cluster)[cluster]
     live = live_cluster(estate.spec, estate.spec.clusters[cluster], name, labels, annotations)
-    order = waves({key: each.depends_on for key, each in chosen.items()})
+    order = waves({key: deployment.depends_on for key, deployment in chosen.items()})
     deployments = [chosen[key] for wave in order for key in wave]
     for deployment in deployments:
         for problem in unfilled(deployment, live):
@@ -92,8 +90,11 @@ def render(
             on_done=advance,
         )
     report(problems)
-    objects = {each: in_order(parts) for each, parts in rendered.items()}
-    texts = {each.service.name: as_yaml(each, objects[each]) for each in deployments}
+    objects = {deployment: in_order(rendered[deployment]) for deployment in deployments}
+    texts = {
+        deployment.service.name: as_yaml(deployment, its_objects)
+        for deployment, its_objects in objects.items()
+    }
     if output is None:
         click.echo("---\n".join(texts.values()), nl=False)
     else:

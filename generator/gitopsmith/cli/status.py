@@ -4,8 +4,14 @@ from pathlib import Path
 
 import click
 
-from gitopsmith.cli.options import complete_layer, complete_service, output_folder, reads_spec
-from gitopsmith.cli.terminal import paint, print_json, report, say
+from gitopsmith.cli.options import (
+    complete_layer,
+    complete_service,
+    output_folder,
+    output_format,
+    reads_spec,
+)
+from gitopsmith.cli.terminal import print_json, print_table, report, say, table_width
 from gitopsmith.problems.problem import Problems
 
 
@@ -27,9 +33,7 @@ from gitopsmith.problems.problem import Problems
     metavar="SECONDS",
     help="How long to wait. Default: 600.",
 )
-@click.option(
-    "--format", "form", type=click.Choice(["text", "json"]), default="text", help="Default: text."
-)
+@output_format("json")
 @output_folder("The GitOps repo's root, if `generate` is given one.")
 def status(
     spec: Path | None,
@@ -46,10 +50,7 @@ def status(
 
     It only reads, through your own kubectl.
     """
-    from shutil import get_terminal_size
-
-    from gitopsmith.commands.status import text, waiting
-    from gitopsmith.commands.status.run import chosen, watching
+    from gitopsmith.commands.status import as_text, chosen, is_ready, row_data, wait_for, watching
     from gitopsmith.engines.observing import StatusRow
     from gitopsmith.pipeline import find_spec
 
@@ -60,12 +61,9 @@ def status(
         def look() -> list[StatusRow]:
             return chosen(watch.look(), watch.spec, service, cluster)
 
-        rows = waiting.wait(look, timeout, say) if wait else look()
+        rows = wait_for(look, timeout, say) if wait else look()
     if form == "json":
-        print_json(text.as_data(rows))
+        print_json(list(map(row_data, rows)))
     else:
-        head, *lines = text.as_text(
-            rows, watch.spec, watch.commit, get_terminal_size((120, 0)).columns
-        )
-        click.echo("\n".join([paint(head, bold=True), *lines]))
-    raise SystemExit(0 if waiting.is_ready(rows) else 1)
+        print_table(as_text(rows, watch.spec, watch.commit, table_width()))
+    raise SystemExit(0 if is_ready(rows) else 1)

@@ -15,7 +15,7 @@ _LONGEST_INDENTED = 100_000
 
 
 def use_utf8() -> None:
-    """Results are YAML and JSON, which are UTF-8 also where a pipe would be cp1252."""
+    """Make stdout UTF-8, as YAML and JSON are, also where a pipe would be cp1252."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
 
@@ -40,8 +40,19 @@ def report(problems: Iterable[Problem]) -> None:
         say("")
 
 
+def print_table(lines: list[str]) -> None:
+    head, *rows = lines
+    click.echo("\n".join([paint(head, bold=True), *rows]))
+
+
+def table_width() -> int:
+    from shutil import get_terminal_size
+
+    return get_terminal_size((120, 0)).columns
+
+
 def print_json(data: object) -> None:
-    """Indented, unless it is too long for anyone to read: before Python 3.14 that is slow."""
+    """Print data as JSON. What is too long to read is not indented: before 3.14 that is slow."""
     import json
 
     text = json.dumps(data, separators=(",", ":"), check_circular=False)

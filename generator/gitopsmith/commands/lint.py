@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from functools import cache
+from itertools import chain
 from typing import Any
 
 from gitopsmith import engines
@@ -15,7 +16,8 @@ from gitopsmith.problems.silencing import select
 
 @cache
 def scanners() -> dict[str, Scanner[Any]]:
-    return {name: found for name, each in engines.every().items() if (found := each.scanner())}
+    every = engines.every()
+    return {name: scanner for name, engine in every.items() if (scanner := engine.scanner())}
 
 
 def all_rules() -> list[Rule]:
@@ -26,7 +28,7 @@ def all_rules() -> list[Rule]:
 
 def scan_all(repo: ExistingRepo, inventory: Inventory) -> dict[str, Scanned]:
     """The scan of each engine that the repo holds something of."""
-    scans = {engine: each.scan(repo, inventory) for engine, each in scanners().items()}
+    scans = {engine: scanner.scan(repo, inventory) for engine, scanner in scanners().items()}
     if not any(scans.values()) and repo.root.path:
         help = "a chart may need --values, for the file that switches them on"
         raise error(f"{repo.root.path} gives no GitRepo, Application or ApplicationSet", help=help)
@@ -38,5 +40,5 @@ def scan_all(repo: ExistingRepo, inventory: Inventory) -> dict[str, Scanned]:
 
 
 def findings(scans: Mapping[str, Scanned], ignored: Collection[str] = ()) -> list[Finding]:
-    found = (each for engine, scan in scans.items() for each in scanners()[engine].check(scan))
-    return select(found, ignored)
+    by_engine = (scanners()[engine].check(scan) for engine, scan in scans.items())
+    return select(chain.from_iterable(by_engine), ignored)

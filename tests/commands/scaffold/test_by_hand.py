@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from gitopsmith.commands.scaffold.merge_keys import merge_keys
+from gitopsmith.commands.scaffold.merge import merge_keys
 from support import CASES, edit, run, tree, write
 from support.deployed import on_fleet
 from support.starters import init

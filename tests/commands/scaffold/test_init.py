@@ -7,7 +7,7 @@ import pexpect
 import pytest
 import yaml
 
-from gitopsmith.commands.scaffold import answers, starter
+from gitopsmith.commands.scaffold import starter
 from support import ROOT, run, tree, write
 from support.deployed import on_fleet, shown
 from support.starters import BLOCKS, GITOPSMITH, commit, init, shell
@@ -145,7 +145,7 @@ def test_an_installation_from_git_suggests_itself_for_ci(tmp_path, monkeypatch):
     files = {"METADATA": "Name: gitopsmith", "direct_url.json": json.dumps(origin)}
     write(tmp_path / "gitopsmith-1.dist-info", files)
     monkeypatch.syspath_prepend(tmp_path)
-    assert answers.suggested(tmp_path) == {"install": f"git+{origin['url']}@ab12"}
+    assert starter.suggested_answers(tmp_path) == {"install": f"git+{origin['url']}@ab12"}
 
 
 def test_an_example_url_and_a_folder_inside_a_repo_get_a_warning(tmp_path):

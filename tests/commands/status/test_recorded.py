@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from gitopsmith.commands.status import waiting
+from gitopsmith.commands import status as waiting
 from support import edit, run
 from support.preview import commit, git
 from support.release_stories import every_state

@@ -18,7 +18,7 @@ from gitopsmith.spec.model import Spec
 from gitopsmith.system.source import Source, WorkTree
 
 
-class Side(NamedTuple):
+class DiffSide(NamedTuple):
     """An estate, what its engine makes of it, and what is stored beside it, if anything."""
 
     estate: Estate
@@ -28,11 +28,15 @@ class Side(NamedTuple):
     @property
     def is_stale(self) -> bool:
         """Whether the stored lock is not the tree's. Services that are left out do not count."""
-        stored, made, estate = self.stored.blocks, blocks_of(self.tree), self.estate
-        if not estate.left_out:
+        stored = self.stored.blocks
+        made = blocks_of(self.tree)
+        if not self.estate.left_out:
             return bool(self.stored.lock_files) and stored != made
-        services = (x for x in estate.spec.services.values() if x.name not in estate.left_out)
-        return any(stored.get(x.installed_as) != made.get(x.installed_as) for x in services)
+        return any(
+            stored.get(service.installed_as) != made.get(service.installed_as)
+            for service in self.estate.spec.services.values()
+            if service.name not in self.estate.left_out
+        )
 
 
 def sides(
@@ -42,44 +46,47 @@ def sides(
     revision: str,
     problems: Problems,
     engine: str | None,
-) -> tuple[Side | None, Side]:
-    """The old side is None where the revision has no spec. Its warnings are history.
+) -> tuple[DiffSide | None, DiffSide]:
+    """The old and the new side of a diff. The old is None where the revision has no spec.
 
-    It leaves out the services that are sure to be the same.
+    It leaves out the services that are sure to be the same, and its warnings are history.
     """
     estate = pipeline.resolve(present, file_name, problems, engine)
-    prefix = _prefix(present, estate.spec.project.path)
+    prefix = _path_prefix(present, estate.spec.project.path)
 
-    def old_side(choose: pipeline.ServiceChoice | None = None) -> Side:
+    def old_side(choose: pipeline.ServiceChoice | None = None) -> DiffSide:
         with blamed_on(revision):
             earlier = pipeline.resolve(past, file_name, Problems(), engine, choose)
-            return _side(earlier, Problems(), prefix, {})
+            return _build_side(earlier, Problems(), prefix, {})
 
-    has_past, old = past.kind(file_name), None
+    has_past = past.kind(file_name)
+    old = None
     if has_past and not present.kind(f"{estate.spec.project.path}/{LOCK}"):
         old = old_side()  # its naming_choices stand in for those of the lock
-    new = _side(estate, problems, prefix, old.tree.naming_choices if old else {})
+    new = _build_side(estate, problems, prefix, old.tree.naming_choices if old else {})
     problems.raise_errors()
     if has_past and not old:
-        old = old_side(lambda spec: _changed(spec, new))
+        old = old_side(lambda spec: _changed_definitions(spec, new))
         if old.estate.left_out and old.is_stale:
             old = old_side()
     return old, new
 
 
-def _changed(old: Spec, new: Side) -> set[str] | None:
+def _changed_definitions(old: Spec, new: DiffSide) -> set[str] | None:
     """The definitions that differ in the spec, or in what was generated. None for all."""
-    before, after = Snapshot.within(old.source, old.project.path).blocks, blocks_of(new.tree)
+    before = Snapshot.within(old.source, old.project.path).blocks
+    after = blocks_of(new.tree)
     owners = {owner for owner in before | after if before.get(owner) != after.get(owner)}
-    definitions = {x.installed_as: x.definition for x in new.estate.spec.services.values()}
-    typed = may_differ(old, new.estate)
-    if typed is None or not owners <= definitions.keys():
+    services = new.estate.spec.services.values()
+    definitions = {service.installed_as: service.definition for service in services}
+    edited = may_differ(old, new.estate)
+    if edited is None or not owners <= definitions.keys():
         return None
-    return typed | {definitions[owner] for owner in owners}
+    return edited | {definitions[owner] for owner in owners}
 
 
-def _prefix(present: Source, path: str) -> str:
-    """The way from the repo's top to the spec. None is used if `generate -o .` wrote the folder."""
+def _path_prefix(present: Source, path: str) -> str:
+    """The way from the repo's top to the spec, or nothing if `generate -o .` wrote the folder."""
     prefix = Destination(present.root, None).prefix if isinstance(present, WorkTree) else ""
     if not prefix:
         return ""
@@ -88,21 +95,23 @@ def _prefix(present: Source, path: str) -> str:
     return "" if is_bare else prefix
 
 
-def _side(estate: Estate, problems: Problems, prefix: str, old_choices: dict[str, str]) -> Side:
-    """Names may depend on what the lock remembers. With `generate -o`, that lies elsewhere."""
+def _build_side(
+    estate: Estate, problems: Problems, prefix: str, old_choices: dict[str, str]
+) -> DiffSide:
+    """An estate's side. `old_choices` stand in for a lock that `generate -o` has put elsewhere."""
     stored = Snapshot.within(estate.spec.source, estate.spec.project.path)
     naming_choices = stored.naming_choices if stored.lock_files else old_choices
-    return Side(estate, engines.build(estate, problems, naming_choices, prefix), stored)
+    return DiffSide(estate, engines.build(estate, problems, naming_choices, prefix), stored)
 
 
 @contextmanager
 def blamed_on(revision: str) -> Iterator[None]:
-    """An error in an old file must not send anyone looking through today's."""
+    """Mark a block's errors with a revision, so that nobody looks for them in today's files."""
     try:
         yield
     except GitopsmithError as failure:
-        errors = (each for each in failure.problems if each.severity == "error")
-        marked = (replace(each, message=f"at {revision}: {each.message}") for each in errors)
+        errors = (problem for problem in failure.problems if problem.severity == "error")
+        marked = (replace(error, message=f"at {revision}: {error.message}") for error in errors)
         help = "name a commit without these errors"
         summary = Problem(f"cannot compare with {revision}", help=help)
         raise GitopsmithError(*marked, summary) from None

@@ -1,20 +1,20 @@
 """A diff for people: for a terminal, and for a comment on a pull request."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import replace
 from difflib import unified_diff
 from functools import cache
 from typing import NamedTuple
 
 from gitopsmith.analysis.compare.estates import Diff, Difference, Field
-from gitopsmith.analysis.words import ClusterNames, chart_name, count
+from gitopsmith.analysis.tables import ClusterNames, chart_name, count, grouped
 from gitopsmith.base.yaml.write import dump, flow
 from gitopsmith.problems.markdown import COMMENT_SIZE, code, fenced
 from gitopsmith.problems.problem import printable, some
 from gitopsmith.problems.secrecy.text import hide
 from gitopsmith.resolve.value import Value
 
-_LINE = 100
+_LINE_WIDTH = 100
 _LONGEST_COMPARED = 5_000  # lines; difflib takes quadratic time
 _LABELS = {
     "removed": "REMOVED",
@@ -35,13 +35,13 @@ class ChangeGroup(NamedTuple):
 
 
 def as_text(diff: Diff, revision: str) -> list[tuple[str, str]]:
-    """Each line with its kind: that of a Section, `-`, `+` or nothing."""
-    names, selectors = ClusterNames(diff.new.spec), _selectors(diff)
+    """Each line with its style: the kind of a ChangeGroup, `-`, `+` or nothing."""
+    names = ClusterNames(diff.new.spec)
     lines: list[tuple[str, str]] = []
-    for section in _sections(diff):
-        where = f" on {_where(section, names, selectors)}" if section.clusters else ""
-        lines.append((section.kind, f"{_LABELS[section.kind]} {section.subject}{where}"))
-        lines += [(line[0].strip(), printable(line)) for line in section.lines]
+    for group in _change_groups(diff):
+        where = f" on {_where(group, diff, names)}" if group.clusters else ""
+        lines.append((group.kind, f"{_LABELS[group.kind]} {group.subject}{where}"))
+        lines += [(line[0].strip(), printable(line)) for line in group.lines]
         lines.append(("", ""))
     if diff.removals:
         lines.append(("removed", "This change UNINSTALLS:"))
@@ -51,20 +51,21 @@ def as_text(diff: Diff, revision: str) -> list[tuple[str, str]]:
 
 
 def as_markdown(diff: Diff, revision: str) -> str:
-    """The gravest comes first, so that what a size limit cuts off is the least of it."""
-    names, selectors = ClusterNames(diff.new.spec, most=20), _selectors(diff)
-    blocks = ["### gitopsmith diff", _summary(diff, code(revision[:_LINE]))]
+    """A comment with the gravest changes first, so that the size limit cuts off the least grave."""
+    names = ClusterNames(diff.new.spec, most=20)
+    blocks = ["### gitopsmith diff", _summary(diff, code(revision[:_LINE_WIDTH]))]
     if diff.removals:
         blocks.append("> [!CAUTION]\n> This change **uninstalls**:")
         blocks.append(fenced([f"- {hide(line)}" for line in diff.removals]))
-    if warnings := [str(replace(each, place=None)) for each in diff.warnings]:
+    if warnings := [str(replace(warning, place=None)) for warning in diff.warnings]:
         blocks.append("> [!WARNING]\n> Clusters may get more than is shown here:")
         blocks.append(fenced("\n".join(warnings).split("\n")))
-    room, left_out = COMMENT_SIZE - sum(len(block.encode()) + 2 for block in blocks) - 200, 0
-    for section in _sections(diff):
-        where = f" on {code(_where(section, names, selectors))}" if section.clusters else ""
-        block = f"**{_LABELS[section.kind]}** {code(section.subject)}{where}"
-        block += f"\n\n{fenced(section.lines)}" if section.lines else ""
+    room = COMMENT_SIZE - sum(len(block.encode()) + 2 for block in blocks) - 200
+    left_out = 0
+    for group in _change_groups(diff):
+        where = f" on {code(_where(group, diff, names))}" if group.clusters else ""
+        block = f"**{_LABELS[group.kind]}** {code(group.subject)}{where}"
+        block += f"\n\n{fenced(group.lines)}" if group.lines else ""
         if (size := len(block.encode()) + 2) <= room:
             blocks.append(block)
             room -= size
@@ -76,68 +77,71 @@ def as_markdown(diff: Diff, revision: str) -> str:
 
 
 def _summary(diff: Diff, revision: str) -> str:
-    deployments = [each for each in diff.differences if each.cluster]
-    if not deployments:
+    of_deployments = [difference for difference in diff.differences if difference.cluster]
+    if not of_deployments:
         nothing = "No rendered object" if diff.rendered else "No deployment"
         return f"{'Only the project' if diff.differences else nothing} changes against {revision}."
-    changes = [each.change for each in deployments]
+    changes = [difference.change for difference in of_deployments]
     tally = (f"{changes.count(kind):,} {kind}" for kind in ("added", "changed", "removed"))
-    entries = {each.cluster for each in deployments}
-    selectors = [name for name in _selectors(diff) if name in entries]
-    where = [count(len(entries) - len(selectors), "cluster")] if entries - set(selectors) else []
+    entries = {difference.cluster for difference in of_deployments}
+    selectors = _selectors_among(entries, diff)
+    single_clusters = len(entries) - len(selectors)
+    where = [count(single_clusters, "cluster")] if single_clusters else []
     if selectors:
         verb = "selects" if len(selectors) == 1 else "select"
         where.append(f"every cluster that {some(selectors)} {verb}")
     return f"Against {revision}: {', '.join(tally)}, on {' and '.join(where)}."
 
 
-def _selectors(diff: Diff) -> list[str]:
-    """The entries that stand for any number of clusters."""
+def _selectors_among(names: Container[str | None], diff: Diff) -> list[str]:
+    """The named cluster entries that stand for any number of clusters."""
     entries = (diff.old.spec.clusters if diff.old else {}) | diff.new.spec.clusters
-    return [name for name, each in entries.items() if each.selector is not None]
+    return [name for name, entry in entries.items() if entry.selector is not None and name in names]
 
 
-def _where(section: ChangeGroup, names: ClusterNames, selectors: list[str]) -> str:
-    many = [name for name in selectors if name in section.clusters]
-    if not many:
-        return names(section.clusters)
-    verb = "is a selector" if len(many) == 1 else "are selectors"
-    return f"{names(section.clusters)} ({some(many)} {verb}, for many clusters)"
+def _where(group: ChangeGroup, diff: Diff, names: ClusterNames) -> str:
+    """The clusters of a change in words, with a remark on selectors."""
+    selectors = _selectors_among(group.clusters, diff)
+    if not selectors:
+        return names(group.clusters)
+    verb = "is a selector" if len(selectors) == 1 else "are selectors"
+    return f"{names(group.clusters)} ({some(selectors)} {verb}, for many clusters)"
 
 
-def _sections(diff: Diff) -> list[ChangeGroup]:
-    """Each piece of a service's change is given once, with all the clusters that get it."""
-    cached_lines = cache(lines_of)
-    successors = {each.renamed_to for each in diff.differences}
-    reach: dict[tuple[str, str, tuple[str, ...]], list[str]] = {}
-    for each in diff.differences:
-        kind, subject = _heading(each)
-        pieces = list(map(cached_lines, each.fields))
-        if kind == "added" and each.new and each.new not in successors:
-            chart = each.new.settings.chart or {}
-            what = f"{chart_name(each.new)} {chart.get('version') or chart.get('ref', '')}".strip()
-            what = what or ("sources" if each.new.is_left_to_engine else "manifests")
-            pieces.insert(0, (f"+ {hide(what)}, in {each.new.settings.namespace}",))
-        elif kind != "added":
-            pieces = pieces or [()]
-        for piece in pieces:
-            reach.setdefault((kind, subject, piece), []).extend(filter(None, [each.cluster]))
-    sections: dict[tuple[str, ...], ChangeGroup] = {}
-    for (kind, subject, piece), clusters in reach.items():
+def _change_groups(diff: Diff) -> list[ChangeGroup]:
+    """Each passage of a service's change once, with all the clusters that get it, gravest first."""
+    groups: dict[tuple[str, ...], ChangeGroup] = {}
+    for (kind, subject, passage), entries in grouped(_passages(diff)).items():
+        clusters = list(filter(None, entries))  # the project has none
         key = kind, subject, *clusters
-        sections.setdefault(key, ChangeGroup(kind, subject, clusters, [])).lines.extend(piece)
-    services = {name: at for at, name in enumerate(diff.new.spec.services)}
-    return sorted(
-        sections.values(),
-        key=lambda each: (
-            list(_LABELS).index(each.kind),
-            services.get(each.subject, -1),
-            -len(each.clusters),
-        ),
-    )
+        groups.setdefault(key, ChangeGroup(kind, subject, clusters, [])).lines.extend(passage)
+    positions = {name: index for index, name in enumerate(diff.new.spec.services)}
+
+    def rank(group: ChangeGroup) -> tuple[int, int, int]:
+        gravity = list(_LABELS).index(group.kind)
+        return gravity, positions.get(group.subject, -1), -len(group.clusters)
+
+    return sorted(groups.values(), key=rank)
 
 
-def _heading(difference: Difference) -> tuple[str, str]:
+def _passages(diff: Diff) -> Iterator[tuple[tuple[str, str, tuple[str, ...]], str | None]]:
+    """The kind, the subject and the lines of each changed field, paired with its cluster."""
+    cached_lines = cache(lines_of)
+    renamed = {difference.renamed_to for difference in diff.differences}
+    for difference in diff.differences:
+        kind, subject = _kind_and_subject(difference)
+        passages = list(map(cached_lines, difference.fields))
+        if kind != "added":
+            passages = passages or [()]  # the heading alone says it
+        elif (new := difference.new) and new not in renamed:
+            chart = new.settings.chart or {}
+            what = f"{chart_name(new)} {chart.get('version') or chart.get('ref', '')}".strip()
+            what = what or ("sources" if new.is_left_to_engine else "manifests")
+            passages.insert(0, (f"+ {hide(what)}, in {new.settings.namespace}",))
+        yield from (((kind, subject, passage), difference.cluster) for passage in passages)
+
+
+def _kind_and_subject(difference: Difference) -> tuple[str, str]:
     subject = difference.service or "the project"
     if difference.renamed_to:
         return "renamed", f"{subject} to {difference.renamed_to.service.name}"
@@ -147,26 +151,27 @@ def _heading(difference: Difference) -> tuple[str, str]:
 
 
 def lines_of(field: Field) -> tuple[str, ...]:
+    """A changed field on one line or, if that is too long, as a block below its key."""
     key, old, new = field
+    sides = [side for side in (old, new) if side]
     mark = " " if old and new else "+" if new else "-"
-    line = f"{mark} {key}: " + " -> ".join(flow(side.plain()) for side in (old, new) if side)
-    if len(line) <= _LINE and "\\n" not in line:
+    line = f"{mark} {key}: " + " -> ".join(flow(side.plain()) for side in sides)
+    if len(line) <= _LINE_WIDTH and "\\n" not in line:
         return (line,)
-    if not (old and new):
-        return (f"{mark} {key}:", *(f"{mark}   {each}" for each in _block(old or new)))
-    changes = list(_changed_lines(_block(old), _block(new)))
+    if len(sides) == 1:
+        return (f"{mark} {key}:", *(f"{mark}   {text}" for text in _as_lines(sides[0])))
+    changes = list(_changed_lines(*map(_as_lines, sides)))
     # Text may differ only in what its lines do not show: its type, or its last line break.
     return (f"  {key}:", *changes) if changes else (line,)
 
 
-def _block(value: Value | None) -> list[str]:
-    if value is None:
-        return []
+def _as_lines(value: Value) -> list[str]:
     is_text = isinstance(value.data, str) and "\n" in value.data
     return (value.data if is_text else dump(value.plain())).removesuffix("\n").split("\n")
 
 
 def _changed_lines(old: list[str], new: list[str]) -> Iterator[str]:
+    """The lines that differ, with two of context. The common start and end are cut off first."""
     start = 0
     while start < min(len(old), len(new)) and old[start] == new[start]:
         start += 1

@@ -4,7 +4,7 @@ The estate holds only what won. What lost is worked out here on demand, from the
 terms and with its own `merge`, so that `generate` pays nothing for it.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import reduce
 from itertools import dropwhile
@@ -23,49 +23,55 @@ from gitopsmith.resolve.value import DEFAULT, Layer, Value, build
 from gitopsmith.spec.references import KeyPath
 
 Position = tuple[str, int, int, str]  # a file, a line, a column and a layer
-Stack = list[tuple[Layer, Term]]  # lowest first
+LayerTerms = list[tuple[Layer, Term]]  # lowest first
 _PROBE_KEY = "\0"  # no YAML file can hold it unescaped
 
 
-def stack_of(root: str, scope: ServiceScope) -> Stack:
+def position(value: Value) -> Position:
+    """Where a value is defined: equal for values of the same text in the same layer."""
+    node = value.node
+    return node.file.name, node.line, node.column, value.layer.origin
+
+
+def layer_terms(root: str, scope: ServiceScope) -> LayerTerms:
     """What each layer gives for `shared`, for `values` or for another setting."""
     if root == "shared":
-        return [(each.layer, each.term) for each in scope.parent.shared_layers]
-    stack: Stack = []
-    for each in scope.plan.layers:
-        terms = [each.options[root]] if root in each.options else []
-        for piece in each.pieces:
-            if piece.key == root:
-                terms.append(piece.term)
-            elif root == "values" and isinstance(piece, FileList) and piece.key == "valuesFiles":
+        return [(shared.layer, shared.term) for shared in scope.parent.shared_layers]
+    stack: LayerTerms = []
+    for settings in scope.plan.layers:
+        terms = [settings.options[root]] if root in settings.options else []
+        for part in settings.pieces:
+            if part.key == root:
+                terms.append(part.term)
+            elif root == "values" and isinstance(part, FileList) and part.key == "valuesFiles":
                 with suppress(GitopsmithError):  # only in a list that a higher layer has reset
-                    terms += scope.parent.layers.files.values(piece, scope)
-        stack += [(each.layer, term) for term in terms]
+                    terms += scope.parent.layers.files.values(part, scope)
+        stack += [(settings.layer, term) for term in terms]
     return stack
 
 
-def objects_like(body: Value, root: str, scope: ServiceScope) -> Stack:
-    """The objects of `manifests` or `manifestsBefore` that compete with this one."""
-    files, namespace = scope.parent.layers.files, scope.lookup(KeyPath(("service", "namespace")))
-    stack: Stack = []
-    for layer, listed in stack_of(root, scope):
+def rival_objects(body: Value, root: str, scope: ServiceScope) -> LayerTerms:
+    """The objects in `manifests` or `manifestsBefore` with the identity of `body`, itself too."""
+    namespace = scope.lookup(KeyPath(("service", "namespace"))).data
+    stack: LayerTerms = []
+    for layer, listed in layer_terms(root, scope):
         with suppress(GitopsmithError):
-            for _, term in files.objects(root, listed.evaluate(scope)):
+            for _, term in scope.parent.layers.files.objects(root, listed.evaluate(scope)):
                 other = term.evaluate(scope)
-                if identify(other, namespace.data) == identify(body, namespace.data):
+                if identify(other, namespace) == identify(body, namespace):
                     stack.append((layer, other))
     return stack
 
 
 def overridden(
-    stack: Stack, path: Sequence[str], scope: ServiceScope, winner: Value
+    stack: LayerTerms, path: Sequence[str], scope: ServiceScope, winner: Value
 ) -> list[Value]:
     """The definitions of a key that have lost, highest first. Maps that merge do not lose."""
     tag = tag_on_the_way(stack, path, scope)
     if tag and tag.tag in (APPEND, MERGE):  # the lower list goes on, and only its scalars can lose
-        earlier = () if children(winner) else _before_each_layer(stack, path, scope)
+        earlier = [] if children(winner) else _states_in_list(stack, path, scope)
         return [value for value in earlier if position(value) != position(winner)]
-    rivals = list(definitions(stack, path, scope))
+    rivals = definitions(stack, path, scope)
     for index, rival in enumerate(rivals):
         if _contains(rival, winner):
             lower = rivals[index + 1 :]
@@ -78,6 +84,67 @@ def overridden(
 def _contains(value: Value, part: Value) -> bool:
     items = children(value).values()
     return position(value) == position(part) or any(_contains(item, part) for item in items)
+
+
+def definitions(stack: LayerTerms, path: Sequence[str], scope: ServiceScope) -> list[Value]:
+    """Each layer's value at a path, highest first. A list or scalar on the way stands in for it."""
+    given = [(layer, term) for layer, term in reversed(stack) if type(term) is not Unset]
+    return [value for layer, term in given if (value := _value_at(layer, term, path, scope))]
+
+
+def _value_at(layer: Layer, term: Term, path: Sequence[str], scope: ServiceScope) -> Value | None:
+    try:
+        for step in path:
+            opened = term.open(scope)
+            if not isinstance(opened, MapTerm) and not isinstance(opened.data, dict):
+                return opened
+            if step not in opened.data:
+                return None
+            term = opened.data[step]
+        return term.evaluate(scope)
+    except GitopsmithError:
+        # What is overridden is never evaluated, so its references need not lead anywhere.
+        node: Node | None = getattr(term, "node", None)
+        return build(node.plain(), node, layer) if node else None
+
+
+def tag_on_the_way(stack: LayerTerms, path: Sequence[str], scope: ServiceScope) -> Node | None:
+    """The highest tag that decides what becomes of a key, or of the list that holds it."""
+    for _, term in reversed(stack):
+        with suppress(GitopsmithError):
+            for step in (*path, None):
+                if isinstance(term, Unset | ListEdit):
+                    return term.node
+                opened = term.open(scope)
+                if isinstance(term, Replace) and step is not None and step not in opened.data:
+                    return opened.node
+                below = opened.data | opened.unset if isinstance(opened, MapTerm) else {}
+                if step not in below:
+                    break
+                term = below[step]
+    return None
+
+
+def _states_in_list(stack: LayerTerms, path: Sequence[str], scope: ServiceScope) -> list[Value]:
+    """The values that a key inside a list has had as the layers changed it, the last one first.
+
+    An item is known by its name, since `!merge` may move it.
+    """
+    states = []
+    for end in range(len(stack), 0, -1):
+        with suppress(GitopsmithError):
+            states.append(reduce(merge, (term for _, term in stack[:end])).evaluate(scope))
+    for step in path:
+        final = children(states[0]).get(step) if states else None
+        name = name_of(final) if final and isinstance(states[0].data, list) else None
+        states = [child for state in states if (child := _child_by_name_or_step(state, name, step))]
+    return list({position(state): state for state in states}.values())
+
+
+def _child_by_name_or_step(parent: Value, name: object, step: str) -> Value | None:
+    if name and isinstance(parent.data, list):
+        return next((item for item in parent.data if name_of(item) == name), None)
+    return children(parent).get(step)
 
 
 def shared_layer_above(
@@ -101,6 +168,7 @@ def shared_layer_above(
 
 
 def _lets_through(shared: SharedLayer, steps: Sequence[str], scope: Scope) -> bool:
+    """Whether a lower layer's value at a path is still there after a merge with this layer."""
     probe = lower = Value(None, shared.node, DEFAULT)
     for step in reversed(steps):
         lower = Value({step: lower}, shared.node, DEFAULT)
@@ -121,72 +189,3 @@ class _NoService:
 
     def spend(self, size: int) -> None:
         pass
-
-
-def definitions(stack: Stack, path: Sequence[str], scope: ServiceScope) -> Iterator[Value]:
-    """Highest first. A list or a scalar on the way to the key counts, since it replaces it."""
-    for layer, term in reversed(stack):
-        if type(term) is not Unset and (found := _definition(layer, term, path, scope)):
-            yield found
-
-
-def tag_on_the_way(stack: Stack, path: Sequence[str], scope: ServiceScope) -> Node | None:
-    """The highest tag that decides what becomes of a key, or of the list that holds it."""
-    for _, term in reversed(stack):
-        with suppress(GitopsmithError):
-            for step in (*path, None):
-                if isinstance(term, Unset | ListEdit):
-                    return term.node
-                opened = term.open(scope)
-                if isinstance(term, Replace) and step is not None and step not in opened.data:
-                    return opened.node
-                below = opened.data | opened.unset if isinstance(opened, MapTerm) else {}
-                if step not in below:
-                    break
-                term = below[step]
-    return None
-
-
-def _before_each_layer(stack: Stack, path: Sequence[str], scope: ServiceScope) -> Iterator[Value]:
-    """What a key in a list was before each layer changed that, highest first.
-
-    An item is known by its name, since `!merge` may move it.
-    """
-    states = []
-    for end in range(len(stack), 0, -1):
-        with suppress(GitopsmithError):
-            states.append(reduce(merge, (term for _, term in stack[:end])).evaluate(scope))
-    for step in path:
-        final = children(states[0]).get(step) if states else None
-        name = final and isinstance(states[0].data, list) and name_of(final)
-        found = (_counterpart(each, step, name) for each in states)
-        states = [each for each in found if each]
-    yield from {position(each): each for each in states}.values()
-
-
-def _counterpart(parent: Value, step: str, name: object) -> Value | None:
-    if name and isinstance(parent.data, list):
-        return next((item for item in parent.data if name_of(item) == name), None)
-    return children(parent).get(step)
-
-
-def _definition(layer: Layer, term: Term, path: Sequence[str], scope: ServiceScope) -> Value | None:
-    try:
-        for step in path:
-            opened = term.open(scope)
-            if not isinstance(opened, MapTerm) and not isinstance(opened.data, dict):
-                return opened
-            if step not in opened.data:
-                return None
-            term = opened.data[step]
-        return term.evaluate(scope)
-    except GitopsmithError:
-        # What is overridden is never evaluated, so its references need not lead anywhere.
-        node: Node | None = getattr(term, "node", None)
-        return build(node.plain(), node, layer) if node else None
-
-
-def position(value: Value) -> Position:
-    """Equal for values that the same text defines, in the same layer."""
-    node = value.node
-    return node.file.name, node.line, node.column, value.layer.origin

@@ -7,21 +7,22 @@ from contextlib import suppress
 from functools import cache, cached_property
 from typing import NamedTuple
 
+from gitopsmith.analysis.tables import grouped
 from gitopsmith.analysis.trace.definitions import (
     Position,
     definitions,
-    objects_like,
+    layer_terms,
     overridden,
     position,
-    stack_of,
+    rival_objects,
     tag_on_the_way,
 )
 from gitopsmith.analysis.trace.origins import (
     OBJECT_LISTS,
-    Origin,
-    Trees,
+    DeploymentTrees,
+    by_name,
+    origin_data,
     sources,
-    with_named_objects,
 )
 from gitopsmith.base.place import Place
 from gitopsmith.base.trees import Json, children, find
@@ -31,11 +32,12 @@ from gitopsmith.problems.documents import read_document
 from gitopsmith.problems.problem import GitopsmithError, Problems, error, nearest, some
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.scope import ClusterScope, ServiceScope
-from gitopsmith.resolve.value import DEFAULT, Value
+from gitopsmith.resolve.value import DEFAULT, Value, build
 from gitopsmith.spec.references import KeyPath, from_start, paths_in
 from gitopsmith.spec.shape import describe
 
-_Address = tuple[KeyPath, ServiceScope]  # a path, and whose it is
+_Address = tuple[KeyPath, ServiceScope]  # a path, and the service in whose scope it is looked up
+_KeyedLeaf = tuple[KeyPath, Value]
 
 
 class Trace(NamedTuple):
@@ -57,73 +59,83 @@ class Trace(NamedTuple):
 
     def as_data(self, parts: Sequence[Trace] = ()) -> dict[str, Json]:
         """The trace as JSON. `parts` are a map's or a list's leaves, which each have a layer."""
-        origins = [Origin(self.value).as_data()]
+        origins = [origin_data(self.value)]
         for source in self.references():
-            way: dict[str, Json] = {
-                "key": str(source.key),
-                "overridden": _origins_data(source.overridden),
-            }
-            origins.append(Origin(source.value).as_data() | way)
+            lost = list(map(origin_data, source.overridden))
+            origins.append(
+                {**origin_data(source.value), "key": str(source.key), "overridden": lost}
+            )
         data: dict[str, Json] = {
             "value": self.value.plain(),
             "origins": origins,
-            "overridden": _origins_data(self.overridden),
+            "overridden": list(map(origin_data, self.overridden)),
         }
         if parts:
             data["leaves"] = {str(part.key): part.as_data() for part in parts}
         return data
 
 
-def _origins_data(values: list[Value]) -> list[dict[str, Json]]:
-    return [Origin(value).as_data() for value in values]
-
-
 class Explainer:
+    """Traces the keys of one deployment. Explainers that share `trees` and `cluster` save work."""
+
     def __init__(
         self,
         estate: Estate,
         deployment: Deployment,
-        trees: Trees | None = None,
+        trees: DeploymentTrees | None = None,
         cluster: ClusterScope | None = None,
     ) -> None:
-        """To pass the last two saves work where many deployments are explained."""
         self.deployment = deployment
         scope = (cluster or estate.scope(deployment.cluster.name)).service(deployment.service.name)
         assert scope
         self.scope = scope
-        self._stack, self._objects_like = cache(stack_of), cache(objects_like)
-        self._reachable = cache(_reachable)
-        self.tree = with_named_objects((trees or Trees(estate)).of(deployment))
+        self._layer_terms = cache(layer_terms)
+        self._rival_objects = cache(rival_objects)
+        self._referenced_leaves = cache(_referenced_leaves)
+        tree = (trees or DeploymentTrees(estate)).of(deployment)
+        named = {key: by_name(objects) for key in OBJECT_LISTS if (objects := tree.data[key].data)}
+        self.tree = build(tree.data | named, tree.node, DEFAULT) if named else tree
 
     @cached_property
-    def _inputs(self) -> dict[str, Value]:
-        return _inputs(self.deployment, self.scope)
+    def _input_settings(self) -> dict[str, Value]:
+        """The settings that only lead to others. They can be asked for, but are not listed."""
+        node = self.deployment.service.key
+        given = self.deployment.settings.value.data
+        inputs = {
+            key: given[key] if key in given and given[key].data else Value(unset, node, DEFAULT)
+            for key, unset in (("enabled", True), ("secrets", {}))
+        }
+        files = Value([], node, DEFAULT)
+        for key, term in self.scope.plan.values:
+            if key == "valuesFiles":  # the lists add up, and stand at the place of the last
+                listed = term.evaluate(self.scope)
+                paths = listed.data if isinstance(listed.data, list) else [listed]
+                files = Value(files.data + paths, listed.node, listed.layer)
+        return inputs | {"valuesFiles": files}
 
     def everything(self) -> list[Trace]:
         return [self.trace(key, leaf) for key, leaf in self.tree.leaves()]
 
     def explain(self, key: KeyPath) -> Trace:
-        return self.trace(*self._find(key))
-
-    def parts(self, whole: Trace) -> list[Trace]:
-        """Each leaf of a map or a list."""
-        leaves = whole.value.leaves(whole.key)
-        return [self.trace(key, leaf) for key, leaf in leaves if leaf is not whole.value]
-
-    def _find(self, key: KeyPath) -> tuple[KeyPath, Value]:
-        found = Value(self.tree.data | self._inputs, self.tree.node, DEFAULT)
+        """The trace of a key as a user types it. A key that is not set is an error."""
+        value = Value(self.tree.data | self._input_settings, self.tree.node, DEFAULT)
         steps: list[str] = []
         for step in key:
-            entries = children(found)
+            entries = children(value)
             if len(steps) == 1 and steps[0] in OBJECT_LISTS:  # `show` numbers the objects
-                step = {str(at): name for at, name in enumerate(entries)}.get(step, step)
-            if isinstance(found.data, list):
+                step = {str(index): name for index, name in enumerate(entries)}.get(step, step)
+            if isinstance(value.data, list):
                 step = from_start(step, len(entries))
             if step not in entries:
-                raise self._not_set(key, KeyPath(steps), found)
-            found = entries[step]
+                raise self._not_set(key, KeyPath(steps), value)
+            value = entries[step]
             steps.append(step)
-        return KeyPath(steps), found
+        return self.trace(KeyPath(steps), value)
+
+    def parts(self, whole: Trace) -> list[Trace]:
+        """The trace of each leaf of a map or a list."""
+        leaves = whole.value.leaves(whole.key)
+        return [self.trace(key, leaf) for key, leaf in leaves if leaf is not whole.value]
 
     def trace(self, key: KeyPath, value: Value) -> Trace:
         """The trace of one of the deployment's keys, which has that value."""
@@ -148,7 +160,7 @@ class Explainer:
         key, scope = address
         if value.node.tag in OF_FILES and source.node.file is not value.node.file:
             return KeyPath(), scope  # the file's own references are the same service's
-        candidates = self._reachable(value.node, scope).get(position(source), [])
+        candidates = self._referenced_leaves(value.node, scope).get(position(source), [])
         paths = [path for path, leaf in candidates if leaf.same(source)]
         if not paths:
             return None
@@ -164,19 +176,20 @@ class Explainer:
 
     def _overridden(self, key: KeyPath, value: Value) -> list[Value]:
         root, path = key[0], key[1:]
-        if root == "externalSecret":
-            inputs = self._inputs["secrets"].leaves(("secrets",))
+        if root == "externalSecret":  # made from `secrets`, so that is where anything has lost
+            inputs = self._input_settings["secrets"].leaves(("secrets",))
             given = next((path for path, leaf in inputs if position(leaf) == position(value)), None)
             return self._overridden(given, value) if given else []
         if root in OBJECT_LISTS and path:
             body = self.tree.at(*key[:2])
-            replaced = self._objects_like(body, root, self.scope)[:-1]  # the last wins whole
-            return list(definitions(replaced, path[1:], self.scope))
-        if root in (*OBJECT_LISTS, "valuesFiles"):  # every layer's count
+            replaced = self._rival_objects(body, root, self.scope)[:-1]  # the last wins whole
+            return definitions(replaced, path[1:], self.scope)
+        if root in (*OBJECT_LISTS, "valuesFiles"):  # the items of all layers add up
             return []
-        return overridden(self._stack(root, self.scope), path, self.scope, value)
+        return overridden(self._layer_terms(root, self.scope), path, self.scope, value)
 
     def _overridden_in_reference(self, address: _Address, value: Value) -> list[Value]:
+        """The definitions that have lost at the path which a reference names."""
         path, scope = address
         if not path:
             return []
@@ -186,31 +199,33 @@ class Explainer:
             return []
         if path[0] == "secret":
             path = KeyPath(("secrets", "name"))
-        return overridden(self._stack(path[0], scope), path[1:], scope, value)
+        return overridden(self._layer_terms(path[0], scope), path[1:], scope, value)
 
     def _not_set(self, key: KeyPath, reached: KeyPath, last: Value) -> GitopsmithError:
+        """The error for a key that leads only as far as `reached`, whose value is `last`."""
         on = f"{self.deployment.service.name} on {self.deployment.cluster.name}"
-        lines = [f"{key} is not set for {on}"]
+        message = f"{key} is not set for {on}"
         place = None
-        if not isinstance(last.data, dict) and last.layer != DEFAULT:
+        tagged = tag_on_the_way(self._layer_terms(key[0], self.scope), key[1:], self.scope)
+        if tagged and tagged.tag in (UNSET, REPLACE):
+            place = tagged.place
+            message += f": {tagged.tag} has left it out"
+        elif not isinstance(last.data, dict) and last.layer != DEFAULT:
             place = last.place
             size = f" of length {len(last.data)}" if isinstance(last.data, list) else ""
-            lines[0] += f": {reached} is {describe(last.data)}{size}"
-        tag = tag_on_the_way(self._stack(key[0], self.scope), key[1:], self.scope)
-        if tag and tag.tag in (UNSET, REPLACE):
-            lines[0], place = f"{key} is not set for {on}: {tag.tag} has left it out", tag.place
-        lines.append(f"  searched, highest first: {', '.join(self._searched(key[0]))}")
+            message += f": {reached} is {describe(last.data)}{size}"
+        message += f"\n  searched, highest first: {', '.join(self._searched_layers(key[0]))}"
         if key[0] == "shared":
             help = f"for a shared value, write: gitopsmith explain {key}"
-        elif default := self._chart_default(key):
+        elif default := self._place_of_chart_default(key):
             help = f"the chart's own default is at {default.file.name}:{default.line}"
-        elif match := self._nearest(key, reached, last):
+        elif match := self._similar_key(key, reached, last):
             help = f"did you mean {match}?"
         else:
             help = f"{reached or 'a service'} has {some(children(last), 24) or 'no keys'}"
-        return error("\n".join(lines), place, help)
+        return error(message, place, help)
 
-    def _nearest(self, key: KeyPath, reached: KeyPath, last: Value) -> KeyPath | None:
+    def _similar_key(self, key: KeyPath, reached: KeyPath, last: Value) -> KeyPath | None:
         """A key that ends the same way, one whose name holds the dots, or a misspelt step."""
         known = {path[: at + 1]: None for path, _ in self.tree.leaves() for at in range(len(path))}
         typed = ".".join(key)
@@ -222,15 +237,17 @@ class Explainer:
             return KeyPath(whole if whole in known else (*reached, step))
         return next((KeyPath(p) for p in known if (p[0], p[-1]) == (key[0], key[-1])), None)
 
-    def _searched(self, root: str) -> Iterator[str]:
-        stack = self._stack(root, self.scope)
-        for each in reversed(self.deployment.layers):
-            given = definitions([pair for pair in stack if pair[0] == each.layer], (), self.scope)
-            files = [top.node.file.name for top in given if top.node.file is not each.node.file]
-            origin = each.layer.origin
-            yield f"{origin} (with {some(files, len(files))})" if files else origin
+    def _searched_layers(self, root: str) -> Iterator[str]:
+        """The name of each layer, highest first, with the other files that it reads."""
+        terms_by_layer = self._layer_terms(root, self.scope)
+        for settings in reversed(self.deployment.layers):
+            stack = [(layer, term) for layer, term in terms_by_layer if layer == settings.layer]
+            files = [value.node.file for value in definitions(stack, (), self.scope)]
+            others = [file.name for file in files if file is not settings.node.file]
+            name = settings.layer.origin
+            yield f"{name} (with {some(others, len(others))})" if others else name
 
-    def _chart_default(self, key: KeyPath) -> Place | None:
+    def _place_of_chart_default(self, key: KeyPath) -> Place | None:
         chart = self.deployment.settings.local_chart
         if key[0] != "values" or not chart or "values.yaml" not in chart.files:
             return None
@@ -242,28 +259,8 @@ class Explainer:
         return None
 
 
-def _inputs(deployment: Deployment, scope: ServiceScope) -> dict[str, Value]:
-    """These settings only lead to others, so they can be asked for but are not listed."""
-    node, given = deployment.service.key, deployment.settings.value.data
-    inputs = {
-        key: given[key] if key in given and given[key].data else Value(unset, node, DEFAULT)
-        for key, unset in (("enabled", True), ("secrets", {}))
-    }
-    lists = [term.evaluate(scope) for key, term in scope.plan.values if key == "valuesFiles"]
-    paths = [path for each in lists for path in _items(each)]
-    place = (lists[-1].node, lists[-1].layer) if lists else (node, DEFAULT)
-    return inputs | {"valuesFiles": Value(paths, *place)}
-
-
-def _reachable(node: Node, scope: ServiceScope) -> dict[Position, list[tuple[KeyPath, Value]]]:
+def _referenced_leaves(node: Node, scope: ServiceScope) -> dict[Position, list[_KeyedLeaf]]:
     """Every leaf that the references of a scalar lead to, by its position."""
-    found: dict[Position, list[tuple[KeyPath, Value]]] = {}
-    for reference in paths_in(node):
-        if value := scope.try_lookup(reference):
-            for path, leaf in value.leaves(reference):
-                found.setdefault(position(leaf), []).append((path, leaf))
-    return found
-
-
-def _items(value: Value) -> list[Value]:
-    return value.data if isinstance(value.data, list) else [value]
+    values = {path: scope.try_lookup(path) for path in paths_in(node)}
+    leaves = (keyed for path, value in values.items() if value for keyed in value.leaves(path))
+    return grouped((position(leaf), (path, leaf)) for path, leaf in leaves)

@@ -3,14 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator
 from functools import cache
-from typing import NamedTuple
 
 from gitopsmith.base.trees import Json, entries
-from gitopsmith.base.yaml.read import Node
 from gitopsmith.base.yaml.tags import OF_FILES, UNSET
 from gitopsmith.kube.object import KubeObject
 from gitopsmith.resolve.estate import Deployment, Estate
-from gitopsmith.resolve.files import Manifest
 from gitopsmith.resolve.settings import Settings
 from gitopsmith.resolve.value import DEFAULT, Value, build
 from gitopsmith.spec.model import Service
@@ -19,33 +16,28 @@ from gitopsmith.spec.references import has_reference
 OBJECT_LISTS = ("manifests", "manifestsBefore")
 
 
-class Origin(NamedTuple):
-    """Where and how a value is defined, as that is shown."""
+def location(value: Value) -> str:
+    return f"{value.node.file.name}:{value.node.line}"
 
-    value: Value
 
-    @property
-    def location(self) -> str:
-        return f"{self.value.node.file.name}:{self.value.node.line}"
+def template_of(value: Value) -> str | None:
+    """A value's text as it was typed, if that holds references or names a file."""
+    node = value.node
+    if node.tag in (*OF_FILES, UNSET) and not isinstance(node.data, dict):
+        return f"{node.tag} {node.text}".rstrip()
+    return node.text if has_reference(node.data) else None
 
-    @property
-    def layer(self) -> str:
-        return self.value.layer.origin
 
-    @property
-    def template(self) -> str | None:
-        """The text as it was typed, if that holds references or names a file."""
-        node = self.value.node
-        if node.tag in (*OF_FILES, UNSET) and not isinstance(node.data, dict):
-            return f"{node.tag} {node.text}".rstrip()
-        return node.text if has_reference(node.data) else None
-
-    def as_data(self) -> dict[str, Json]:
-        node = self.value.node
-        data = {"file": node.file.name, "line": node.line, "layer": self.layer}
-        template = {"template": self.template} if self.template else {}
-        tag = {"tag": node.tag} if node.tag else {}
-        return {**data, "value": self.value.plain(), **template, **tag}
+def origin_data(value: Value) -> dict[str, Json]:
+    """Where and how a value is defined, as JSON."""
+    node = value.node
+    place = {"file": node.file.name, "line": node.line, "layer": value.layer.origin}
+    optional = {"template": template_of(value), "tag": node.tag}
+    return {
+        **place,
+        "value": value.plain(),
+        **{key: text for key, text in optional.items() if text},
+    }
 
 
 def sources(value: Value) -> Iterator[Value]:
@@ -57,94 +49,94 @@ def sources(value: Value) -> Iterator[Value]:
             yield source
 
 
-class Trees:
+class DeploymentTrees:
     """Deployments as Values in the shape of `show --format json`, with every default filled in."""
 
     def __init__(self, estate: Estate) -> None:
-        self._estate, self._project = estate, estate.spec.project
+        self._estate = estate
         self._labels = cache(self._labels_by_namespace)
-        self._settings = cache(self._of_settings)
+        self._settings = cache(self._settings_with_places)
 
     def of(self, deployment: Deployment) -> Value:
-        settings, key = deployment.settings, deployment.service.key
+        settings = deployment.settings
         data = self._settings(settings, deployment.service).copy()
         if settings.dependencies:
             pairs = zip(deployment.listed_waits, deployment.waits_for.values(), strict=True)
             waits = [
-                _located(x, given.at("name") if type(x) is str else given) for x, given in pairs
+                _with_places(wait, given.at("name") if type(wait) is str else given)
+                for wait, given in pairs
             ]
-            data["dependsOn"] = _located(waits, settings.value.at("dependsOn"))
+            data["dependsOn"] = _with_places(waits, settings.value.at("dependsOn"))
         if deployment.values is not self._estate.layers.nothing:
             data["values"] = deployment.values
-        if deployment.manifests:
-            data["manifests"] = bodies(deployment.manifests, key)
-        if deployment.manifests_before:
-            data["manifestsBefore"] = bodies(deployment.manifests_before, key)
+        for setting, bodies in object_lists(deployment).items():
+            if bodies:
+                data[setting] = Value(bodies, deployment.service.key, DEFAULT)
         if deployment.namespace_labels:
-            own = data["namespaceLabels"]
-            labels = self._labels(deployment.cluster.site)[settings.namespace] | own.data
-            data["namespaceLabels"] = Value(labels, own.node, own.layer)
-        return Value(data, key, DEFAULT)
+            given = data["namespaceLabels"]
+            labels = self._labels(deployment.cluster.site)[settings.namespace] | given.data
+            data["namespaceLabels"] = Value(labels, given.node, given.layer)
+        return Value(data, deployment.service.key, DEFAULT)
 
     def _labels_by_namespace(self, site: tuple[str, str]) -> dict[str, dict[str, Value]]:
-        """A service lists the labels that others give its namespace too."""
+        """The labels that all services of one real cluster give each namespace."""
         labels: dict[str, dict[str, Value]] = {}
         for name, cluster in self._estate.spec.clusters.items():
-            for each in self._estate.clusters[name].values() if cluster.site == site else ():
-                given = self._settings(each.settings, each.service)["namespaceLabels"]
-                labels.setdefault(each.settings.namespace, {}).update(given.data)
+            if cluster.site == site:
+                for deployment in self._estate.clusters[name].values():
+                    settings = deployment.settings
+                    given = self._settings(settings, deployment.service)["namespaceLabels"]
+                    labels.setdefault(settings.namespace, {}).update(given.data)
         return labels
 
-    def _of_settings(self, settings: Settings, service: Service) -> dict[str, Value]:
+    def _settings_with_places(self, settings: Settings, service: Service) -> dict[str, Value]:
         unset = Value(None, service.key, DEFAULT)
-        project_name = Value(None, self._project.node.data["name"], DEFAULT)
+        project_name = Value(None, self._estate.spec.project.node.data["name"], DEFAULT)
         given = {"namespace": project_name, **settings.value.data}
         return {
-            key: _located(data, given.get(key, unset), unset)
+            key: _with_places(data, given.get(key, unset), unset)
             for key, data in settings.listed.items()
         }
 
 
-def _located(data: object, given: Value, unset: Value | None = None) -> Value:
-    """Checked data, each part at the place of what was given for it."""
+def _with_places(data: object, given: Value, unset: Value | None = None) -> Value:
+    """Checked data as a Value, each part at the place of what was `given` for it, or of `unset`."""
     if isinstance(data, Value):
         return data
-    if isinstance(data, dict) and isinstance(given.data, dict):
+    if isinstance(data, dict):
         absent = unset or Value(None, given.node, DEFAULT)
-        data = {k: _located(item, given.data.get(k, absent), unset) for k, item in data.items()}
-    elif isinstance(data, dict):
-        data = {key: _located(item, given, unset) for key, item in data.items()}
+        fallback = absent if isinstance(given.data, dict) else given  # a scalar stands for all keys
+        parts = entries(given)
+        data = {key: _with_places(data[key], parts.get(key, fallback), unset) for key in data}
     elif isinstance(data, list) and isinstance(given.data, list):
-        data = [_located(item, each, unset) for item, each in zip(data, given.data, strict=False)]
+        data = [_with_places(*pair, unset) for pair in zip(data, given.data, strict=False)]
     else:
         data = build(data, given.node, given.layer).data
     return Value(data, given.node, given.layer, given.text, given.sources)
 
 
-def bodies(manifests: tuple[Manifest, ...], node: Node) -> Value:
-    return Value([each.body for each in manifests], node, DEFAULT)
+def object_lists(deployment: Deployment) -> dict[str, list[Value]]:
+    """A deployment's objects, by the setting that lists them."""
+    return {
+        "manifests": [manifest.body for manifest in deployment.manifests],
+        "manifestsBefore": [manifest.body for manifest in deployment.manifests_before],
+    }
 
 
-def with_named_objects(tree: Value) -> Value:
-    """Objects go by name, since their order may differ between clusters."""
-    named = {key: by_name(tree.data[key]) for key in OBJECT_LISTS if tree.data[key].data}
-    return Value(tree.data | named, tree.node, tree.layer) if named else tree
-
-
-def by_name(objects: Value) -> Value:
-    """A list of objects as a map, with keys such as `Deployment/api`.
+def by_name(objects: list[Value]) -> dict[str, Value]:
+    """Objects by keys such as `Deployment/api`, since their order may differ between clusters.
 
     A namespace or an API group joins the key only where two objects would share it.
     """
-    names = [_short_and_full_name(body) for body in objects.data]
+    names = [_short_and_full_name(body) for body in objects]
     counts = Counter(short for short, _ in names)
     named: dict[str, Value] = {}
-    for body, (short, full) in zip(objects.data, names, strict=True):
+    for body, (short, full) in zip(objects, names, strict=True):
         name = full if counts[short] > 1 else short
         while name in named:  # a chart may render one object twice
             name += "+"
         named[name] = body
-    return Value(named, objects.node, objects.layer)
+    return named
 
 
 def _short_and_full_name(body: Value) -> tuple[str, str]:

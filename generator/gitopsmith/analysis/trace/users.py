@@ -1,11 +1,12 @@
 """Who depends on a shared value, directly or through any chain of references."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cache, partial
-from itertools import chain, islice
+from functools import cache
+from itertools import chain
 from typing import NamedTuple
 
-from gitopsmith.analysis.trace.origins import OBJECT_LISTS, Origin, bodies, by_name
+from gitopsmith.analysis.tables import grouped
+from gitopsmith.analysis.trace.origins import OBJECT_LISTS, by_name, object_lists, origin_data
 from gitopsmith.base.trees import Json, children, descend
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.base.yaml.tags import INCLUDE
@@ -19,261 +20,276 @@ from gitopsmith.resolve.value import Value, build
 from gitopsmith.spec.model import Service
 from gitopsmith.spec.references import KeyPath, may_overlap, paths_in
 
-Keys = tuple[str, ...]
-# References here choose what is deployed, and leave no trace in the values.
-_CHOOSERS = ("enabled", "valuesFiles", *OBJECT_LISTS)
+DependentKeys = tuple[str, ...]  # of one deployment, such as `values.image.tag`
+Users = dict[str, dict[str, DependentKeys]]  # by cluster and service
+# A reference that chooses what is deployed, and so leaves no trace in the values: the setting in
+# which it stands, and the path that it names.
+_Choice = tuple[str, KeyPath]
+_CHOOSING_SETTINGS = ("enabled", "valuesFiles", *OBJECT_LISTS)
 
 
 class Usage(NamedTuple):
-    """`users` holds the keys that depend on it, by cluster and service."""
-
     key: KeyPath
-    definitions: list[Origin]
-    users: dict[str, dict[str, Keys]]
+    definitions: list[Value]
+    users: Users
 
     def as_data(self) -> dict[str, Json]:
-        return {
-            "definitions": [each.as_data() for each in self.definitions],
-            "users": self.users,
-        }
+        return {"definitions": list(map(origin_data, self.definitions)), "users": self.users}
 
 
 def usage(estate: Estate, key: KeyPath, clusters: list[str]) -> Usage:
+    """The definitions and the users of a shared key on some clusters. It must have either."""
     spec = estate.spec
-    finder = _Finder(estate, key)
-    users = {name: found for name in clusters if (found := finder.on(name, spec.services))}
+    finder = _UserFinder(_ReferenceIndex(estate), key)
+    users = {name: here for name in clusters if (here := finder.users_on(name, spec.services))}
     groups = {group for name in clusters for group in spec.clusters[name].groups}
-    scopes = ["", *filter(groups.__contains__, spec.groups), *clusters]
-    layers = [estate.layers.shared[name] for name in scopes if name in estate.layers.shared]
-    definitions = list(_definitions(key, layers))
+    layer_names = ["", *(group for group in spec.groups if group in groups), *clusters]
+    layers = [estate.layers.shared[name] for name in layer_names if name in estate.layers.shared]
+    definitions = list(_definitions_as_typed(key, layers))
     if not users and not definitions:
-        raise _undefined(key, layers)
+        raise _not_defined(key, layers)
     return Usage(key, definitions, users)
 
 
-def users_of_all(estate: Estate) -> Iterator[tuple[KeyPath, dict[str, dict[str, Keys]]]]:
-    """`usage().users` of each shared key. Only those who name it or a relative are asked."""
-    finder = _Finder(estate, KeyPath(("shared",)))
-    naming = finder.naming()
-    paths = {*naming, *_shared_paths(estate)}
-    for key in sorted({path[:end] for path in paths for end in range(2, len(path) + 1)}):
-        asked: dict[str, set[str]] = {}
-        for path in filter(partial(may_overlap, key), naming):
-            for cluster, service in naming[path]:
-                asked.setdefault(cluster, set()).add(service)
-        if asked:
-            finder.look_for(KeyPath(key))
-        yield KeyPath(key), {name: finder.on(name, sorted(asked[name])) for name in sorted(asked)}
+def users_of_all(estate: Estate) -> Iterator[tuple[KeyPath, Users]]:
+    """Each shared key with its users. For speed, only services that name it are searched."""
+    index = _ReferenceIndex(estate)
+    named_by = grouped(index.shared_references())
+    paths = {*named_by, *_shared_paths(estate)}
+    for key in sorted({KeyPath(path[:end]) for path in paths for end in range(2, len(path) + 1)}):
+        candidates = {
+            pair for path in named_by if may_overlap(key, path) for pair in named_by[path]
+        }
+        if not candidates:
+            yield key, {}
+            continue
+        finder = _UserFinder(index, key)
+        services_on = grouped(sorted(candidates))
+        yield key, {name: finder.users_on(name, services) for name, services in services_on.items()}
 
 
-def _shared_paths(estate: Estate) -> Iterator[Keys]:
-    """Of each leaf on any cluster, those that come by a reference or from a file too."""
+def clusters_by_use(users: Users) -> dict[tuple[str, DependentKeys], list[str]]:
+    """The clusters on which a service has the same dependent keys, by that service and keys."""
+    return grouped((use, cluster) for cluster, here in users.items() for use in here.items())
+
+
+def _shared_paths(estate: Estate) -> Iterator[KeyPath]:
+    """The path of each shared leaf on any cluster, even one from a reference or a file."""
     for name, deployments in estate.clusters.items():
         cluster = estate.scope(name)
-        tops = {top for each in cluster.shared_layers for top in children(each.node)}
-        for scope in islice(filter(None, map(cluster.service, deployments)), 1):
-            for key in (KeyPath(("shared", top)) for top in tops):
-                yield key
-                if value := scope.try_lookup(key):
-                    yield from (path for path, _ in value.leaves(key))
+        any_service = next(filter(None, map(cluster.service, deployments)), None)
+        if not any_service:
+            continue
+        for top_key in {key for layer in cluster.shared_layers for key in children(layer.node)}:
+            key = KeyPath(("shared", top_key))
+            yield key
+            if value := any_service.try_lookup(key):
+                yield from (path for path, _ in value.leaves(key))
 
 
-def _definitions(key: KeyPath, layers: list[SharedLayer]) -> Iterator[Origin]:
-    """As they were typed. A reference on the way to the key may stand for a map that has it."""
+def _definitions_as_typed(key: KeyPath, layers: list[SharedLayer]) -> Iterator[Value]:
+    """What each layer has at a key. A reference on the way counts, since its map may have it."""
     for shared in layers:
-        node, rest = descend(shared.node, key[1:], _from_both_ends)
+        node, missing_steps = descend(shared.node, key[1:], _children_with_negative_indexes)
         is_reference = node.bare and node.text.startswith("<<") and node.text.endswith(">>")
-        if not rest or is_reference or node.tag == INCLUDE:
-            yield Origin(build(node.plain(), node, shared.layer))
+        if not missing_steps or is_reference or node.tag == INCLUDE:
+            yield build(node.plain(), node, shared.layer)
 
 
-def _from_both_ends(node: Node) -> Mapping[str, Node]:
+def _children_with_negative_indexes(node: Node) -> Mapping[str, Node]:
     items = node.data if isinstance(node.data, list) else []
-    return {**children(node), **{str(at): x for at, x in enumerate(items, -len(items))}}
+    return {**children(node), **{str(index): item for index, item in enumerate(items, -len(items))}}
 
 
-def _undefined(key: KeyPath, layers: list[SharedLayer]) -> GitopsmithError:
-    def paths(node: Node, path: Keys) -> Iterator[str]:
+def _not_defined(key: KeyPath, layers: list[SharedLayer]) -> GitopsmithError:
+    def paths(node: Node, path: tuple[str, ...]) -> Iterator[str]:
         for step, child in children(node).items():
             yield str(KeyPath((*path, step)))
             yield from paths(child, (*path, step))
 
-    match = nearest(str(key), {p for each in layers for p in paths(each.node, ("shared",))})
-    searched = some((each.layer.origin for each in layers), 12)
+    defined = {path for shared in layers for path in paths(shared.node, ("shared",))}
+    match = nearest(str(key), defined)
+    searched = some((shared.layer.origin for shared in layers), 12)
     message = f"{key} is not defined" + (f"\n  searched: {searched}" if searched else "")
     return error(message, help=f"did you mean {match}?" if match else "")
 
 
-class _Finder:
-    """Clusters share most of their values, so each is searched once."""
+class _ReferenceIndex:
+    """The paths that references name. Clusters share most values, so each is searched once."""
 
-    def __init__(self, estate: Estate, key: KeyPath) -> None:
-        self._estate, self._scope = estate, cache(estate.scope)
+    def __init__(self, estate: Estate) -> None:
+        self.estate = estate
+        self.cluster_scope = cache(estate.scope)
+        self.paths_in_text_and_keys = cache(_paths_in_text_and_keys)
+        self.spelt = cache(_spelt)
+        self._paths_behind = cache(self._find_paths_behind)
+        self._layer_choices = cache(self._find_layer_choices)
         self._paths_in_keys = cache(self._find_paths_in_keys)
-        self._choices = cache(self._find_choices)
-        self._named = cache(self._find_named)
-        self._paths_of = cache(_paths_of)
-        self._spelt = cache(_spelt)
-        defaults = list(estate.layers.defaults.values())
-        self._choosing_services = {
-            name
-            for name in estate.spec.definitions
-            if any(map(self._may_choose, chain(defaults, *estate.layers.of_service(name).values())))
-        }
-        self.look_for(key)
+        self.choosing_definitions = set(filter(self._may_choose, estate.spec.definitions))
 
-    def look_for(self, key: KeyPath) -> None:
-        """Turn to another key, and keep what holds for any."""
-        self._key = key
-        self._wanted: dict[Node, set[tuple[Node, ...]]] = {}  # the signatures of the key's leaves
-        self._dependent_paths = cache(self._find_dependent_paths)
-        self._depends = cache(self._find_dependence)
-        self._names_key = cache(self._find_key_named)
-        for cluster in self._estate.spec.clusters:
-            self._want(self._scope(cluster))
+    def shared_references(self) -> Iterator[tuple[KeyPath, tuple[str, str]]]:
+        """Each shared path that a reference names, with a cluster and a service that reach it."""
+        for cluster, deployments in self.estate.clusters.items():
+            for name in self.estate.spec.services:
+                if scope := self.cluster_scope(cluster).service(name):
+                    paths = self._paths_of_service(scope, deployments.get(name))
+                    yield from ((path, (cluster, name)) for path in paths if path[0] == "shared")
 
-    def on(self, cluster: str, services: Iterable[str]) -> dict[str, Keys]:
-        deployments = self._estate.clusters[cluster]
-        scope = self._scope(cluster)
-        found = {}
-        for name in services:
-            each, deployment = self._estate.spec.services[name], deployments.get(name)
-            keys = self._in_deployment(deployment) if deployment else ()
-            if deployment and self._makes(deployment.service):
-                keys = ("forEach", *keys)
-            if each.definition in self._choosing_services and (service := scope.service(name)):
-                keys = tuple(dict.fromkeys((*keys, *self._chosen(service, deployment))))
-            if keys:
-                found[name] = keys
-        return found
+    def choices(self, scope: ServiceScope, deployment: Deployment | None) -> list[_Choice]:
+        """A service's choices on a cluster. Where it is not deployed, only `enabled` counts."""
+        choices = [choice for layer in scope.plan.layers for choice in self._layer_choices(layer)]
+        if deployment is None:
+            return [(setting, path) for setting, path in choices if setting == "enabled"]
+        trees = [("values", term.open(scope).node) for term in scope.value_layers()]
+        for setting, bodies in object_lists(deployment).items():
+            trees += [(setting, body.node) for body in bodies]
+        return choices + [(key, path) for key, node in trees for path in self._paths_in_keys(node)]
 
-    def naming(self) -> dict[Keys, list[tuple[str, str]]]:
-        """Each shared path that a reference names, with the clusters and services that reach it."""
-        found: dict[Keys, list[tuple[str, str]]] = {}
-        for cluster, deployments in self._estate.clusters.items():
-            for name in self._estate.spec.services:
-                if scope := self._scope(cluster).service(name):
-                    for path in self._named_by(scope, deployments.get(name)):
-                        found.setdefault(path, []).append((cluster, name))
-        return {path: users for path, users in found.items() if path[0] == "shared"}
-
-    def _named_by(self, scope: ServiceScope, deployment: Deployment | None) -> set[KeyPath]:
-        service, values = scope.service, []
-        paths = _paths_anywhere(service.for_each) if service.for_each else []
+    def _paths_of_service(self, scope: ServiceScope, deployment: Deployment | None) -> set[KeyPath]:
+        paths = _paths_in_for_each(scope.service)
+        values = []
         if deployment:
-            objects = deployment.manifests + deployment.manifests_before
-            values = [deployment.settings.value, deployment.values, *(x.body for x in objects)]
+            values += [deployment.settings.value, deployment.values]
+            values += chain(*object_lists(deployment).values())
             if secret := deployment.settings.external_secret:
                 values.append(secret.body)
-        if service.definition in self._choosing_services:
-            for _, path in self._choices_of(scope, deployment):
-                paths.append(path)
-                if value := scope.try_lookup(path):
-                    values.append(value)
-        return set(paths).union(*map(self._named, values))
+        if scope.service.definition in self.choosing_definitions:
+            chosen_by = [path for _, path in self.choices(scope, deployment)]
+            paths += chosen_by
+            values += filter(None, map(scope.try_lookup, chosen_by))
+        return set(paths).union(*map(self._paths_behind, values))
 
-    def _find_named(self, value: Value) -> frozenset[KeyPath]:
+    def _find_paths_behind(self, value: Value) -> frozenset[KeyPath]:
+        """The paths that are named in a value, or in anything that it was built from."""
         parts = (*value.sources, *children(value).values())
-        return self._paths_of(value.node).union(*map(self._named, parts))
+        return self.paths_in_text_and_keys(value.node).union(*map(self._paths_behind, parts))
 
-    def _makes(self, service: Service) -> bool:
-        """Whether the key is an instance's entry in the map of its `forEach`, or holds that."""
-        paths = _paths_anywhere(service.for_each) if service.for_each else []
-        return any((*path, service.item)[: len(self._key)] == self._key for path in paths)
+    def _may_choose(self, definition: str) -> bool:
+        """Whether a service's layers hold a choice, or list files, whose keys may hold one."""
+        layers = self.estate.layers
+        return any(
+            self._layer_choices(layer) or any(type(part) is FileList for part in layer.pieces)
+            for layer in chain(layers.defaults.values(), *layers.of_service(definition).values())
+        )
 
-    def _want(self, cluster: ClusterScope) -> None:
-        """Note the key's leaves, to know them when they come inside a map that holds them."""
-        services = self._estate.clusters[cluster.cluster.name]
+    def _find_layer_choices(self, layer: SettingsLayer) -> list[_Choice]:
+        """The references in a layer's file paths, in its `enabled` and in the keys of its maps."""
+        choices = []
+        for setting, node in children(layer.node).items():
+            if setting in self.estate.spec.format.settings.fields:
+                search = _paths_anywhere if setting in _CHOOSING_SETTINGS else self._paths_in_keys
+                choices += [(setting, path) for path in search(node)]
+        return choices
+
+    def _find_paths_in_keys(self, node: Node) -> list[KeyPath]:
+        """The paths that are named in a tree's keys, or after `!include`, at any depth."""
+        includes = (part for part in (node, *children(node).values()) if part.tag == INCLUDE)
+        paths = [path for text in (*node.keys.values(), *includes) for path in paths_in(text)]
+        nested = (child for child in children(node).values() if type(child.data) in (dict, list))
+        return paths + [path for child in nested for path in self._paths_in_keys(child)]
+
+
+class _UserFinder:
+    """Finds what depends on one shared key."""
+
+    def __init__(self, index: _ReferenceIndex, key: KeyPath) -> None:
+        self._index, self._key = index, key
+        self._dependent_paths = cache(self._find_dependent_paths)
+        self._depends = cache(self._find_whether_depends)
+        self._names_key = cache(self._find_whether_names_key)
+        # These tell the key's leaves when a reference brings them inside a map that holds them.
+        self._signatures: dict[Node, set[tuple[Node, ...]]] = {}
+        for cluster in index.estate.spec.clusters:
+            for leaf in self._leaves_of_key(index.cluster_scope(cluster)):
+                self._signatures.setdefault(leaf.node, set()).add(_signature(leaf))
+
+    def users_on(self, cluster: str, services: Iterable[str]) -> dict[str, DependentKeys]:
+        """The dependent keys of each of these services that has any on a cluster."""
+        index = self._index
+        users = {}
+        for name in services:
+            deployment = index.estate.clusters[cluster].get(name)
+            keys = self._dependent_keys(deployment) if deployment else ()
+            may_choose = index.estate.spec.services[name].definition in index.choosing_definitions
+            if may_choose and (scope := index.cluster_scope(cluster).service(name)):
+                keys = tuple(dict.fromkeys((*keys, *self._dependent_choices(scope, deployment))))
+            if keys:
+                users[name] = keys
+        return users
+
+    def _leaves_of_key(self, cluster: ClusterScope) -> Iterator[Value]:
+        services = self._index.estate.clusters[cluster.cluster.name]
         for scope in filter(None, map(cluster.service, services)):
             if value := scope.try_lookup(self._key):
-                for _, leaf in value.leaves():
-                    self._wanted.setdefault(leaf.node, set()).add(_signature(leaf))
+                yield from (leaf for _, leaf in value.leaves())
             if self._key in cluster.known:  # then it is the same for all services
                 break
 
-    def _in_deployment(self, deployment: Deployment) -> Keys:
-        def below(value: Value, *root: str) -> Keys:
-            return self._spelt(root, self._dependent_paths(value))
+    def _dependent_keys(self, deployment: Deployment) -> DependentKeys:
+        def keys_in(value: Value, *root: str) -> DependentKeys:
+            return self._index.spelt(root, self._dependent_paths(value))
 
-        keys = below(deployment.settings.value) + below(deployment.values, "values")
+        service = deployment.service
+        keys = keys_in(deployment.settings.value) + keys_in(deployment.values, "values")
+        if any(self._is_in_key((*path, service.item)) for path in _paths_in_for_each(service)):
+            keys = ("forEach", *keys)  # the key is the entry that makes this instance, or holds it
         if secret := deployment.settings.external_secret:
-            keys += below(secret.body.at("metadata"), "externalSecret", "metadata")
-        lists = deployment.manifests, deployment.manifests_before
-        for root, manifests in zip(OBJECT_LISTS, lists, strict=True):
-            if any(self._dependent_paths(each.body) for each in manifests):
-                keys += below(by_name(bodies(manifests, deployment.service.key)), root)
+            keys += keys_in(secret.body.at("metadata"), "externalSecret", "metadata")
+        for setting, bodies in object_lists(deployment).items():
+            if any(map(self._dependent_paths, bodies)):  # to name the objects is slow
+                for name, body in by_name(bodies).items():
+                    keys += keys_in(body, setting, name)
         return keys
 
-    def _find_dependent_paths(self, value: Value) -> tuple[Keys, ...]:
+    def _dependent_choices(
+        self, scope: ServiceScope, deployment: Deployment | None
+    ) -> Iterator[str]:
+        """The settings in which a choice depends on the key."""
+        for setting, path in self._index.choices(scope, deployment):
+            value = scope.try_lookup(path)
+            if self._is_in_key(path) or (value and self._depends(value)):
+                yield setting
+
+    def _find_dependent_paths(self, value: Value) -> tuple[tuple[str, ...], ...]:
         """The path to each leaf of a value that depends on the key."""
         if not (items := children(value)):
             return ((),) if self._depends(value) else ()
         below = self._dependent_paths
         return tuple([(key, *path) for key, item in items.items() for path in below(item)])
 
-    def _find_dependence(self, value: Value) -> bool:
-        if value.node in self._wanted and _signature(value) in self._wanted[value.node]:
+    def _find_whether_depends(self, value: Value) -> bool:
+        if value.node in self._signatures and _signature(value) in self._signatures[value.node]:
             return True
         parts = (*value.sources, *children(value).values())
         return self._names_key(value.node) or any(map(self._depends, parts))
 
-    def _find_key_named(self, node: Node) -> bool:
-        """Also where the key is undefined, and a `default` stands in."""
-        return any(path[: len(self._key)] == self._key for path in self._paths_of(node))
+    def _find_whether_names_key(self, node: Node) -> bool:
+        """Whether a node names the key. It may, where the key is undefined, with a `default`."""
+        return any(map(self._is_in_key, self._index.paths_in_text_and_keys(node)))
 
-    def _may_choose(self, layer: SettingsLayer) -> bool:
-        return bool(self._choices(layer)) or any(type(p) is FileList for p in layer.pieces)
-
-    def _find_choices(self, layer: SettingsLayer) -> list[tuple[str, KeyPath]]:
-        """The references in a layer's paths, in its `enabled` and in the keys of its maps."""
-        return [
-            (key, path)
-            for key, node in children(layer.node).items()
-            if key in self._estate.spec.format.settings.fields
-            for path in (_paths_anywhere(node) if key in _CHOOSERS else self._paths_in_keys(node))
-        ]
-
-    def _find_paths_in_keys(self, node: Node) -> list[KeyPath]:
-        """Those in the path after `!include` too, which leave no trace either."""
-        included = (each for each in (node, *children(node).values()) if each.tag == INCLUDE)
-        own = [path for each in (*node.keys.values(), *included) for path in paths_in(each)]
-        nested = (child for child in children(node).values() if type(child.data) in (dict, list))
-        return own + [path for child in nested for path in self._paths_in_keys(child)]
-
-    def _choices_of(
-        self, scope: ServiceScope, deployment: Deployment | None
-    ) -> list[tuple[str, KeyPath]]:
-        choices = [choice for layer in scope.plan.layers for choice in self._choices(layer)]
-        if deployment is None:
-            choices = [(key, path) for key, path in choices if key == "enabled"]
-        else:
-            files = [("values", term.open(scope).node) for term in scope.value_layers()]
-            files += [("manifests", each.body.node) for each in deployment.manifests]
-            files += [("manifestsBefore", each.body.node) for each in deployment.manifests_before]
-            choices += [(key, path) for key, node in files for path in self._paths_in_keys(node)]
-        return choices
-
-    def _chosen(self, scope: ServiceScope, deployment: Deployment | None) -> Iterator[str]:
-        for key, path in self._choices_of(scope, deployment):
-            value = scope.try_lookup(path)
-            if path[: len(self._key)] == self._key or (value and self._depends(value)):
-                yield key
+    def _is_in_key(self, path: tuple[object, ...]) -> bool:
+        return path[: len(self._key)] == self._key
 
 
-def _spelt(root: Keys, paths: tuple[Keys, ...]) -> Keys:
+def _spelt(root: tuple[str, ...], paths: tuple[tuple[str, ...], ...]) -> DependentKeys:
+    """Paths below a root, as a user types them."""
     return tuple(str(KeyPath((*root, *path))) for path in paths)
 
 
-def _paths_of(node: Node) -> frozenset[KeyPath]:
-    """What its own text and its keys name."""
+def _paths_in_text_and_keys(node: Node) -> frozenset[KeyPath]:
     return frozenset(path for text in (node, *node.keys.values()) for path in paths_in(text))
 
 
+def _paths_in_for_each(service: Service) -> list[KeyPath]:
+    return _paths_anywhere(service.for_each) if service.for_each else []
+
+
 def _paths_anywhere(node: Node) -> list[KeyPath]:
-    return paths_in(node) + [p for item in children(node).values() for p in _paths_anywhere(item)]
+    below = [path for child in children(node).values() for path in _paths_anywhere(child)]
+    return paths_in(node) + below
 
 
 def _signature(value: Value) -> tuple[Node, ...]:
-    """Tells apart the leaves of a map that is a reference, which all have that one node."""
-    sources = [each for each in value.sources if each.layer.kind == "shared"]
-    return (value.node, *(_signature(sources[0]) if sources else ()))
+    """The nodes on the way to a shared leaf. All leaves of a referenced map share the first."""
+    shared = [source for source in value.sources if source.layer.kind == "shared"]
+    return (value.node, *(_signature(shared[0]) if shared else ()))

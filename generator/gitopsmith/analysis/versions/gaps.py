@@ -4,8 +4,8 @@ from collections import defaultdict
 from itertools import combinations
 from typing import Literal, NamedTuple
 
-from gitopsmith.analysis.versions.running import chart_defaults, chart_version, versions
-from gitopsmith.analysis.versions.slots import VersionSlot
+from gitopsmith.analysis.tables import grouped
+from gitopsmith.analysis.versions.slots import VersionSlot, chart_defaults, chart_version, versions
 from gitopsmith.base.semver import is_below
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.folders import LocalChart
@@ -34,34 +34,31 @@ def gaps(first: Deployment, second: Deployment) -> list[Gap]:
     An image that only one of them runs is no gap, and nor is an edit to a chart's templates.
     """
     first_slots, second_slots = _by_label(first), _by_label(second)
-    charts = first.settings.local_chart, second.settings.local_chart
+    first_chart, second_chart = first.settings.local_chart, second.settings.local_chart
     differences = []
     ref_counts = True
-    if charts[0] and charts[1]:  # whatever their refs say, charts of this repo go by their files
-        chart_gap = Gap("the chart", chart_version(charts[0]), chart_version(charts[1]))
+    if first_chart and second_chart:  # whatever their refs say, local charts go by their files
+        chart_gap = Gap("the chart", chart_version(first_chart), chart_version(second_chart))
         if chart_gap.first != chart_gap.second:
             differences.append(chart_gap)
-        ref_counts = not differences and charts[0].files != charts[1].files
+        ref_counts = not differences and first_chart.files != second_chart.files
     for label, slots in (first_slots | second_slots).items():
         is_one_sided = label not in first_slots or label not in second_slots
         if (is_one_sided and slots[0].is_named) or (slots[0].home == "chart" and not ref_counts):
             continue
-        gap = Gap(label, _listed(first_slots.get(label, [])), _listed(second_slots.get(label, [])))
+        gap = Gap(label, _joined(first_slots.get(label, [])), _joined(second_slots.get(label, [])))
         if gap.first != gap.second:
             differences.append(gap)
     return differences
 
 
 def _by_label(deployment: Deployment) -> dict[str, list[VersionSlot]]:
-    """A slot that names neither an image nor a version says nothing, and is left out."""
-    slots: dict[str, list[VersionSlot]] = {}
-    for slot in versions(deployment):
-        if slot.version or slot.is_named:
-            slots.setdefault(slot.label, []).append(slot)
-    return slots
+    """A deployment's slots by label, less those that name neither an image nor a version."""
+    slots = versions(deployment)
+    return grouped((slot.label, slot) for slot in slots if slot.version or slot.is_named)
 
 
-def _listed(slots: list[VersionSlot]) -> str:
+def _joined(slots: list[VersionSlot]) -> str:
     return ", ".join(sorted({slot.version for slot in slots}))
 
 
@@ -76,7 +73,7 @@ def is_other_release(one: LocalChart, other: LocalChart) -> bool:
 
 
 def standings(estate: Estate, service: str) -> dict[str, Standing]:
-    """By cluster, in the order of the stages. Empty if all run the same.
+    """How a service's versions stand on each cluster, in stage order. Empty if all are the same.
 
     Where versions have no order, an earlier stage is ahead. Within one stage they only differ.
     """
@@ -103,7 +100,7 @@ def _compare_all(
         directions = {gap.direction for gap in gaps(one, other)}
         stages = stage_of[one.cluster.name], stage_of[other.cluster.name]
         if directions == {0} and all(stages) and stages[0] != stages[1]:
-            directions = {-1}
+            directions = {-1}  # `one` is of the earlier stage
         if directions - {0} in ({1}, {-1}):
             lower, higher = (one, other) if 1 in directions else (other, one)
             verdicts[lower].add("behind")

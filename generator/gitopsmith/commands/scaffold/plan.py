@@ -3,7 +3,9 @@
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
-from gitopsmith.commands.scaffold.starter import Files
+from gitopsmith.commands.scaffold.merge import as_written
+from gitopsmith.commands.scaffold.starter import FileContents
+from gitopsmith.output.change import Change
 from gitopsmith.pipeline import file_errors
 from gitopsmith.problems.problem import GitopsmithError, error
 from gitopsmith.system.source import WorkTree
@@ -19,10 +21,10 @@ _RENOVATE = [
 
 @dataclass
 class FileChanges:
-    """`kept` has the user's files that ours would have replaced, each with where ours goes."""
+    """Planned changes. `kept` has the user's files that stay, each with where our version goes."""
 
     repo: WorkTree
-    written: Files = field(default_factory=dict)
+    written: FileContents = field(default_factory=dict)
     removed: list[str] = field(default_factory=list)
     kept: dict[str, str] = field(default_factory=dict)
 
@@ -46,15 +48,24 @@ class FileChanges:
 
     def offer(self, path: str, content: bytes) -> None:
         """Create a file, unless the user has one for the same job."""
-        for theirs in _RENOVATE if path in _RENOVATE else [path]:
-            if self.read(theirs) not in (None, content):
-                self.put_beside(theirs, path, content)
+        rivals = _RENOVATE if path in _RENOVATE else [path]
+        for users_file in rivals:
+            if self.read(users_file) not in (None, content):
+                self.put_beside(users_file, path, content)
                 return
         self.write(path, content)
 
-    def put_beside(self, theirs: str, path: str, content: bytes) -> None:
-        self.kept[theirs] = f"{path}.new"
-        self.create(self.kept[theirs], content)
+    def put_beside(self, users_file: str, path: str, content: bytes) -> None:
+        self.kept[users_file] = f"{path}.new"
+        self.create(self.kept[users_file], content)
+
+    def retire(self, files: FileContents) -> list[str]:
+        """Remove the files that are still as we wrote them. Returns the paths of edited ones."""
+        edited: list[str] = []
+        for path, content in sorted(files.items()):
+            if (on_disk := self.read(path)) is not None:
+                (self.removed if as_written(on_disk) == content else edited).append(path)
+        return edited
 
     @property
     def transaction(self) -> Transaction:
@@ -70,3 +81,11 @@ class FileChanges:
 
 def _in_the_way(path: str) -> GitopsmithError:
     return error(f"{path} is in the way", help="move it; nothing was written")
+
+
+def refuse_files_in_the_way(change: Change, help: str) -> None:
+    """Raise an error if the generated folder would replace files that are not ours."""
+    for problem in change.in_the_way:
+        problem.help = help
+    if change.in_the_way:
+        raise GitopsmithError(*change.in_the_way)

@@ -25,15 +25,11 @@ def resolve_concealed(spec: Path, problems: Problems, engine: str | None = None)
 
 
 def _files_without(secrets: list[SecretText]) -> dict[str, bytes]:
-    from gitopsmith.problems.secrecy.text import (  # most specs have no secret
-        HIDDEN,
-        joined,
-        replaced,
-    )
+    # Imported late, since most specs have no secret.
+    from gitopsmith.problems.secrecy.text import HIDDEN, joined, replaced
 
     def same_lines(secret: str) -> str:
-        """`explain` gives line numbers, so they must stay."""
-        return HIDDEN + "\n" * secret.count("\n")
+        return HIDDEN + "\n" * secret.count("\n")  # `explain` gives line numbers, so they must stay
 
     by_name: dict[str, SecretText] = {}
     for file, spans in secrets:

@@ -1,11 +1,10 @@
 """Each remote chart's versions on the clusters, beside the newest that its repo has."""
 
 import re
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from gitopsmith.analysis.words import chart_name, columns, count
+from gitopsmith.analysis.tables import ABSENT, chart_name, columns, count, grouped
 from gitopsmith.base.place import Place
 from gitopsmith.base.semver import Rank, is_below, rank
 from gitopsmith.base.trees import Json
@@ -34,8 +33,8 @@ class ChartUse:
 
     @property
     def is_outdated(self) -> bool:
-        newest = _split(self.newest or "")[1]
-        return any(is_below(_split(each)[1], newest) for each in self.versions.values())
+        newest = _version_in(self.newest or "")
+        return any(is_below(_version_in(tag), newest) for tag in self.versions.values())
 
     def as_data(self) -> dict[str, Json]:
         data = {"service": self.service, "chart": self.name}
@@ -44,34 +43,33 @@ class ChartUse:
 
 
 def remote_charts(estate: Estate) -> list[ChartUse]:
-    found: dict[tuple[object, ...], ChartUse] = {}
+    uses: dict[tuple[object, ...], ChartUse] = {}
     for service in estate.spec.services:
         for cluster in estate.spec.stage_of:
-            each = estate.clusters[cluster].get(service)
-            chart = each.settings.chart if each else None
-            if each and chart and ("repo" in chart or "git" in chart):
+            deployment = estate.clusters[cluster].get(service)
+            chart = deployment.settings.chart if deployment else None
+            if deployment and chart and ("repo" in chart or "git" in chart):
                 key = service, *map(chart.get, ("repo", "name", "git", "path"))
-                place = each.settings.value.at("chart").place
-                found.setdefault(key, ChartUse(service, chart_name(each), chart, place))
-                found[key].versions[cluster] = chart.get("version") or chart["ref"]
-    return list(found.values())
+                place = deployment.settings.value.at("chart").place
+                use = uses.setdefault(key, ChartUse(service, chart_name(deployment), chart, place))
+                use.versions[cluster] = chart.get("version") or chart["ref"]
+    return list(uses.values())
 
 
 def look_up(charts: list[ChartUse], problems: Problems, advance: Callable[[], None]) -> None:
-    """Fills in `newest`. A repo that fails goes to the problems, and the others are still asked."""
+    """Fill in `newest`. A repo that fails goes to the problems, and the others are still asked."""
     with working(seconds=120) as work:
         downloads = Downloads(work)
 
+        def published(source: dict[str, str], place: Place) -> list[str]:
+            if "git" in source:
+                return work.once(downloads.git_tags, source["git"], place=place)
+            return work.once(downloads.versions, source["repo"], source["name"], place=place)
+
         def find_newest(chart: ChartUse) -> None:
-            source, place = chart.source, chart.place
             try:
-                if "git" in source:
-                    known = work.once(downloads.git_tags, source["git"], place=place)
-                else:
-                    known = work.once(
-                        downloads.versions, source["repo"], source["name"], place=place
-                    )
-                chart.newest = _newest(known, list(chart.versions.values()))
+                tags = published(chart.source, chart.place)
+                chart.newest = _newest(tags, list(chart.versions.values()))
             except GitopsmithError as failure:
                 chart.failure = failure.problems[0]
 
@@ -81,37 +79,39 @@ def look_up(charts: list[ChartUse], problems: Problems, advance: Callable[[], No
             problems.add(chart.failure, chart.service)
 
 
-def _newest(known: list[str], in_use: list[str]) -> str | None:
-    """A pre-release counts only if one is in use."""
-    prefixes = {_split(each)[0] for each in in_use}
-    takes_pre_releases = any((own := rank(_split(x)[1])) and not own.is_release for x in in_use)
+def _newest(published: list[str], in_use: list[str]) -> str | None:
+    """The highest tag with a prefix that is in use. A pre-release counts only if one is in use."""
+    prefixes = set(map(_prefix_of, in_use))
+    ranks_in_use = filter(None, (rank(_version_in(tag)) for tag in in_use))
+    takes_pre_releases = not all(ranked.is_release for ranked in ranks_in_use)
     ranks: dict[str, Rank] = {}
-    for tag in known:
-        prefix, version = _split(tag)
-        found = rank(version) if prefix in prefixes and "." in version else None
-        if found and (found.is_release or takes_pre_releases):
-            ranks[tag] = found
+    for tag in published:
+        version = _version_in(tag)
+        ranked = rank(version) if _prefix_of(tag) in prefixes and "." in version else None
+        if ranked and (ranked.is_release or takes_pre_releases):
+            ranks[tag] = ranked
     return max(ranks, key=ranks.__getitem__, default=None)
 
 
-def _split(tag: str) -> tuple[str, str]:
-    found = _PREFIX.match(tag)
-    return (found[0], tag[found.end() :]) if found else ("", tag)
+def _prefix_of(tag: str) -> str:
+    return match[0] if (match := _PREFIX.match(tag)) else ""
+
+
+def _version_in(tag: str) -> str:
+    return tag.removeprefix(_prefix_of(tag))
 
 
 def as_text(charts: list[ChartUse], spec: Spec) -> list[str]:
-    """A column for each stage. The clusters that are in none share one."""
+    """A table of the charts, with a column for each stage and one for the clusters in none."""
     if not charts:
         return ["No service has a remote chart."]
     stages = list(dict.fromkeys(spec.stage_of.values()))
     heads = [stage or ("OTHERS" if spec.stages else "IN USE") for stage in stages]
     rows = [["SERVICE", "CHART", *heads, "NEWEST", ""]]
     for chart in charts:
-        on: dict[str, dict[str, None]] = defaultdict(dict)
-        for cluster, version in chart.versions.items():
-            on[spec.stage_of[cluster]][version] = None
-        cells = [", ".join(on[stage]) or "-" for stage in stages]
+        tags = grouped((spec.stage_of[cluster], tag) for cluster, tag in chart.versions.items())
+        cells = [", ".join(dict.fromkeys(tags.get(stage, ()))) or ABSENT for stage in stages]
         note = "failed" if chart.failure else "outdated" if chart.is_outdated else ""
         rows.append([chart.service, chart.name, *cells, chart.newest or "?", note])
-    outdated = sum(each.is_outdated for each in charts)
+    outdated = sum(chart.is_outdated for chart in charts)
     return [*columns(rows), "", f"{count(len(charts), 'remote chart')}: {outdated:,} outdated."]

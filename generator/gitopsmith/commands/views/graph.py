@@ -1,19 +1,23 @@
-"""The dependency graph, laid out from left to right in the order of deploying."""
+"""The order in which services are deployed, and its graph, laid out from left to right."""
 
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from graphlib import CycleError
+from graphlib import CycleError, TopologicalSorter
 from itertools import accumulate, pairwise
 from statistics import fmean
 from typing import NamedTuple
 
-from gitopsmith.commands.views.order import waves
 from gitopsmith.resolve.estate import Deployment, Estate
 
-_BOX_HEIGHT, _ROW_GAP, _COLUMN_GAP, _MARGIN = 28, 10, 72, 8
-_LETTER, _PADDING = 7.3, 28  # for a 12px monospaced font
+_BOX_HEIGHT = 28
+_ROW_GAP = 10
+_COLUMN_GAP = 72
+_MARGIN = 8
+_PADDING = 28
+_LETTER = 7.3  # the width of one, in a 12px monospaced font
 _SWEEPS = 4  # each moves every box level with its neighbours, which untangles the edges
 
 
@@ -34,7 +38,7 @@ class Edge(NamedTuple):
     need: str
     service: str
     path: str
-    is_everywhere: bool
+    is_everywhere: bool  # every deployment of the service has this need
 
 
 class Graph(NamedTuple):
@@ -42,25 +46,37 @@ class Graph(NamedTuple):
     height: int
     boxes: list[Box]
     edges: list[Edge]
-    alone: list[str]
+    alone: list[str]  # the services without an edge
+
+
+def waves(needs: Mapping[str, Iterable[str]]) -> list[list[str]]:
+    """The services in waves, each in the first wave after all that it needs, in the order given."""
+    position = {name: index for index, name in enumerate(needs)}
+    sorter = TopologicalSorter({name: filter(needs.__contains__, needs[name]) for name in needs})
+    sorter.prepare()
+    order = []
+    while ready := sorter.get_ready():
+        order.append(sorted(ready, key=position.__getitem__))
+        sorter.done(*ready)
+    return order
 
 
 def draw(estate: Estate) -> Graph:
-    deployments = estate.deployments
-    reach = Counter(each.service.name for each in deployments)
-    pairs = Counter((need, each.service.name) for each in deployments for need in _needs(each))
+    """Lay out the dependencies of all clusters, with a column for each wave."""
+    pairs = Counter(pair for deployment in estate.deployments for pair in _waits(deployment))
+    reach = Counter(deployment.service.name for deployment in estate.deployments)
     linked = {name for pair in pairs for name in pair}
     needs: dict[str, list[str]] = {name: [] for name in estate.spec.services if name in linked}
     for need, service in pairs:
         needs[service].append(need)
-    order = _waves(needs)
+    order = _waves_without_cycles(needs)
     wave_of = {name: index for index, wave in enumerate(order) for name in wave}
     columns = [{name: Box(name, _BOX_HEIGHT) for name in wave} for wave in order]
 
     routes = {pair: _route(*pair, columns, wave_of) for pair in pairs}
-    width, height = _place([list(column.values()) for column in columns])
+    width, height = _place_boxes([list(column.values()) for column in columns])
     edges = [
-        Edge(need, service, _path(route), pairs[need, service] == reach[service])
+        Edge(need, service, _svg_path(route), pairs[need, service] == reach[service])
         for (need, service), route in routes.items()
     ]
     boxes = [columns[wave_of[name]][name] for name in wave_of]
@@ -68,10 +84,11 @@ def draw(estate: Estate) -> Graph:
     return Graph(width, height, boxes, edges, alone)
 
 
-def _needs(deployment: Deployment) -> list[str]:
-    """A box stands for a service of any entry, so no edge leads back to it."""
-    names = dict.fromkeys(each.service.name for each in deployment.waits_for)
-    return [name for name in names if name != deployment.service.name]
+def _waits(deployment: Deployment) -> list[tuple[str, str]]:
+    """Pairs of a needed service and this one. A box is for all entries, so none needs itself."""
+    service = deployment.service.name
+    needs = dict.fromkeys(need.service.name for need in deployment.waits_for)
+    return [(need, service) for need in needs if need != service]
 
 
 def _route(
@@ -87,8 +104,8 @@ def _route(
     return route
 
 
-def _waves(needs: dict[str, list[str]]) -> list[list[str]]:
-    """No cluster has a cycle, but two may order the same services in opposite ways."""
+def _waves_without_cycles(needs: dict[str, list[str]]) -> list[list[str]]:
+    """Waves, less an edge of each cycle. Two clusters may order services in opposite ways."""
     while True:
         try:
             return waves(needs)
@@ -97,34 +114,37 @@ def _waves(needs: dict[str, list[str]]) -> list[list[str]]:
             needs[service].remove(need)
 
 
-def _place(columns: list[list[Box]]) -> tuple[int, int]:
-    x = _MARGIN
+def _place_boxes(columns: list[list[Box]]) -> tuple[int, int]:
+    """Give each box its position and width. Returns the width and the height of the graph."""
+    left_edge = _MARGIN
     for column in columns:
         width = round(max(len(box.service) for box in column if box.height) * _LETTER) + _PADDING
         for box in column:
-            box.x, box.width = x, width
-        x += width + _COLUMN_GAP
+            box.x, box.width = left_edge, width
+        left_edge += width + _COLUMN_GAP
     _untangle(columns)
     boxes = [box for column in columns for box in column]
     top = min((box.y for box in boxes), default=0) - _BOX_HEIGHT // 2 - _MARGIN
     for box in boxes:
         box.y -= top
     lowest = max((box.y for box in boxes), default=0)
-    return x - _COLUMN_GAP + _MARGIN, lowest + _BOX_HEIGHT // 2 + _MARGIN
+    return left_edge - _COLUMN_GAP + _MARGIN, lowest + _BOX_HEIGHT // 2 + _MARGIN
 
 
 def _untangle(columns: list[list[Box]]) -> None:
     for _ in range(_SWEEPS):
         for column in columns:
-            _level({box: fmean(each.y for each in box.left or [box]) for box in column})
+            _stack({box: fmean(neighbour.y for neighbour in box.left or [box]) for box in column})
         for column in reversed(columns):
-            _level({box: fmean(each.y for each in box.left + box.right) for box in column})
+            _stack(
+                {box: fmean(neighbour.y for neighbour in box.left + box.right) for box in column}
+            )
     # An edge that is off by a pixel or two looks like a flaw, so the last column follows the rest.
     for column in columns[-1:]:
-        _level({box: fmean(each.y for each in box.left or [box]) for box in column})
+        _stack({box: fmean(neighbour.y for neighbour in box.left or [box]) for box in column})
 
 
-def _level(wanted: dict[Box, float]) -> None:
+def _stack(wanted: dict[Box, float]) -> None:
     """Stack a column's boxes as near to the heights that they want as they fit."""
     boxes = sorted(wanted, key=wanted.__getitem__)
     gaps = ((above.height + below.height) / 2 + _ROW_GAP for above, below in pairwise(boxes))
@@ -144,10 +164,11 @@ def _level(wanted: dict[Box, float]) -> None:
             box.y = round(top + offsets[box])
 
 
-def _path(route: list[Box]) -> str:
+def _svg_path(route: list[Box]) -> str:
+    bend = _COLUMN_GAP // 2
     steps = [f"M{route[0].x + route[0].width} {route[0].y}"]
     for earlier, later in pairwise(route):
-        start, bend = earlier.x + earlier.width, _COLUMN_GAP // 2
+        start = earlier.x + earlier.width
         curve = f"{start + bend} {earlier.y} {later.x - bend} {later.y} {later.x - 6} {later.y}"
         steps.append(f"C{curve}")
         steps.append(f"H{later.x if later.height else later.x + later.width}")

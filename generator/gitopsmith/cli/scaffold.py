@@ -1,4 +1,4 @@
-"""`gitopsmith init` and `gitopsmith update`."""
+"""`gitopsmith init`, `update` and `eject`."""
 
 from __future__ import annotations
 
@@ -14,6 +14,11 @@ from gitopsmith.problems.problem import Problems
 
 if TYPE_CHECKING:
     from gitopsmith.commands.scaffold.plan import FileChanges
+
+import os
+import shlex
+
+from gitopsmith.cli.options import output_folder, reads_spec
 
 
 def _pairs(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
@@ -39,16 +44,16 @@ _takes_answers = click.option(
 @_takes_answers
 def init(folder: Path, defaults: bool, data: dict[str, str]) -> None:
     """Start a GitOps repo from a few questions."""
-    from gitopsmith.commands.scaffold.answers import typed
     from gitopsmith.commands.scaffold.start import start
+    from gitopsmith.commands.scaffold.starter import parse_answers
 
     has_terminal = all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout))
     if not (has_terminal or defaults or data):
         raise click.UsageError("there is no terminal to ask on: give --defaults or --data")
     problems = Problems()
-    plan = start(folder, typed(data), has_terminal and not defaults, problems)
+    plan = start(folder, parse_answers(data), has_terminal and not defaults, problems)
     report(problems)
-    print_plan(plan)
+    _print_plan(plan)
     readme = folder / plan.kept.get("README.md", "README.md")
     say(f"Generated {folder / 'deploy'}/. The next steps are in {readme}")
 
@@ -58,23 +63,42 @@ def init(folder: Path, defaults: bool, data: dict[str, str]) -> None:
 def update(data: dict[str, str]) -> None:
     """Bring the files around the spec up to date."""
     from gitopsmith import pipeline
-    from gitopsmith.commands.scaffold import update as scaffolding
-    from gitopsmith.commands.scaffold.answers import typed
+    from gitopsmith.commands.scaffold import start, starter
 
     problems = Problems()
-    plan = scaffolding.update(pipeline.find_spec().parent, typed(data), problems)
+    plan = start.update(pipeline.find_spec().parent, starter.parse_answers(data), problems)
     report(problems)
-    print_plan(plan)
+    _print_plan(plan)
     if plan.kept:
         raise SystemExit(1)
     if not (plan.written or plan.removed):
         say("The scaffolding is up to date")
 
 
-def print_plan(plan: FileChanges) -> None:
+@click.command()
+@reads_spec
+@output_folder("As for generate.")
+def eject(spec: Path | None, engine: str | None, output: Path | None) -> None:
+    """Leave a tree to keep by hand, with the same services."""
+    from gitopsmith import pipeline
+    from gitopsmith.commands.scaffold import eject as scaffolding
+
+    path = pipeline.find_spec(spec)
+    problems = Problems()
+    change, plan, unused = scaffolding.eject(path, output, problems, engine)
+    report(problems)
+    _print_plan(plan)
+    say(f"{change.folder.name}/ is yours to edit now, and holds all that is deployed.")
+    if unused:
+        say("An edit to these files no longer deploys anything. Unless you need them, run:")
+        say(f"  rm -r {shlex.join(os.path.relpath(path.parent / name) for name in unused)}")
+    say(f"After you push, run: {change.tree.manual_steps['bootstrap/']}")
+
+
+def _print_plan(plan: FileChanges) -> None:
     for path in sorted(plan.written):
         click.echo(f"{paint('write ', fg='green')} {path}")
     for path in plan.removed:
         click.echo(f"{paint('remove', fg='red')} {path}")
-    for theirs, ours in plan.kept.items():
-        say(f"Kept your {theirs}: take what you want from {ours}, then delete that")
+    for kept, offered in plan.kept.items():
+        say(f"Kept your {kept}: take what you want from {offered}, then delete that")

@@ -1,0 +1,197 @@
+"""The fields in which two values, two deployments or two projects differ."""
+
+import hashlib
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+from gitopsmith.analysis.hiding import Hider, file_sides, passwords_of
+from gitopsmith.analysis.trace.origins import OBJECT_LISTS, DeploymentTrees, by_name
+from gitopsmith.base.differences import TreeDiff
+from gitopsmith.base.trees import Json, Map, children, find
+from gitopsmith.engines.addresses import address, paired, rivals_of, unordered
+from gitopsmith.kube.selector import Selector
+from gitopsmith.resolve.estate import Deployment, Estate
+from gitopsmith.resolve.folder_leaks import generator_inputs
+from gitopsmith.resolve.settings import Settings
+from gitopsmith.resolve.value import DEFAULT, Value, build
+from gitopsmith.spec.model import Cluster, Service, Spec
+from gitopsmith.spec.references import KeyPath
+
+
+class Field(NamedTuple):
+    """A key that differs, with its two values. A side is None where the key is absent."""
+
+    key: KeyPath
+    old: Value | None
+    new: Value | None
+
+    def as_data(self) -> dict[str, Json]:
+        data: Map = {"key": str(self.key)}
+        for side, value in ("old", self.old), ("new", self.new):
+            data[side] = value and value.plain()
+            # In values, null is not the same as absent: it deletes the chart's default.
+            if value and value.data is None and self.key[0] == "values":
+                data["null"] = side
+        return data
+
+
+class Fields:
+    """The smallest parts in which two values differ. Clusters share values, and so the work."""
+
+    def __init__(self) -> None:
+        self._diff = TreeDiff(_are_paired, Value.same)
+
+    def __call__(self, old: Value, new: Value) -> list[Field]:
+        fields: list[Field] = []
+        for path in self._diff.paths(old, new):
+            fields += _split(KeyPath(path), find(old, path, children), find(new, path, children))
+        return fields
+
+
+def _are_paired(old: Value, new: Value) -> bool:
+    """Whether to compare child by child: two maps, or lists of maps that pair like with like."""
+    if type(old.data) is list and type(new.data) is list:
+        return len(old.data) == len(new.data) and all(map(_are_like_maps, old.data, new.data))
+    return type(old.data) is dict and type(new.data) is dict
+
+
+def _are_like_maps(old: Value, new: Value) -> bool:
+    are_maps = type(old.data) is dict and type(new.data) is dict
+    return are_maps and ("name" not in old.data or old.at("name").same(new.at("name")))
+
+
+def _split(key: KeyPath, old: Value | None, new: Value | None) -> Iterator[Field]:
+    """One field or, for a map that comes or goes, one for each leaf. An object stays whole."""
+    value = old or new
+    assert value
+    is_plain_map = type(value.data) is dict and value.data and "apiVersion" not in value.data
+    if (old and new) or not is_plain_map:
+        yield Field(key, old, new)
+        return
+    for name, item in value.data.items():
+        yield from _split(KeyPath((*key, name)), old and item, new and item)
+
+
+def hidden_fields(old: Value, new: Value, known: frozenset[str] = frozenset()) -> list[Field]:
+    """The differing fields without their secrets. A secret that has changed is among them."""
+    hider = Hider(known)
+    return [Field(key, *hider.sides(key, old, new)) for key, _, _ in Fields()(old, new)]
+
+
+class Comparer:
+    """Finds the fields, without their secrets, in which deployments of two estates differ."""
+
+    def __init__(self, old: Estate, new: Estate) -> None:
+        self._trees = DeploymentTrees(old), DeploymentTrees(new)
+        self._engines = old.spec.project.engine, new.spec.project.engine
+        self._fields = Fields()
+        self._hider = cache(lambda service: Hider(passwords_of(service, old, new)))
+        self._of_clusters = cache(self._cluster_fields)
+        self._of_files = cache(_file_fields)
+
+    def fields(self, old: Deployment, new: Deployment) -> list[Field]:
+        before, after = map(_comparable_tree, self._trees, (old, new), self._engines)
+        keys = (field.key for field in self._fields(before, after))
+        return [
+            *self._of_clusters(old.cluster, new.cluster),
+            *_name_fields(old.service, new.service),
+            *(Field(key, *self._hider(new.service.name).sides(key, before, after)) for key in keys),
+            *self._of_files(old.settings, new.settings),
+        ]
+
+    def _cluster_fields(self, old: Cluster, new: Cluster) -> list[Field]:
+        def entry(cluster: Cluster) -> Value:
+            data = {"name": cluster.name, **address(cluster)}
+            if len(set(self._engines)) > 1:  # not every engine has workspaces
+                del data["workspace"]
+            return build({"cluster": data}, cluster.key, DEFAULT)
+
+        return hidden_fields(entry(old), entry(new))
+
+
+def _name_fields(old: Service, new: Service) -> list[Field]:
+    """A service's new name, if `rename` gave it. Any other is a removal, and is shown as one."""
+    if old.name == new.name or old.installed_as != new.installed_as:
+        return []
+    names = (Value(service.name, service.key, DEFAULT) for service in (old, new))
+    return [Field(KeyPath(("service", "name")), *names)]
+
+
+def _comparable_tree(trees: DeploymentTrees, deployment: Deployment, engine: str) -> Value:
+    """A tree less what has no effect: order, values with no chart, other engines' options."""
+    tree = trees.of(deployment)
+    changes: Map = {key: by_name(tree.data[key].data) for key in OBJECT_LISTS}
+    changes["dependsOn"] = sorted(deployment.listed_waits, key=str)
+    changes |= {other: {} for other in deployment.settings.options_by_engine if other != engine}
+    if not deployment.settings.chart:
+        changes["values"] = {}
+    return Value(tree.data | build(changes, tree.node, DEFAULT).data, tree.node, DEFAULT)
+
+
+def _file_fields(old: Settings, new: Settings) -> list[Field]:
+    """A field for each changed file of a local chart or a kustomization that both sides have."""
+    folders = {
+        "chartFiles": (old.local_chart, new.local_chart),
+        "kustomizeFiles": (old.kustomization, new.kustomization),
+    }
+    node = new.value.node
+    fields = []
+    for key, (was, now) in folders.items():
+        if not was or not now or was.files == now.files:
+            continue
+        secret_files = generator_inputs(was.files) | generator_inputs(now.files)
+        for path in sorted(was.files | now.files):
+            before, after = was.files.get(path), now.files.get(path)
+            if before != after:
+                texts = file_sides(path, _as_text(before), _as_text(after), path in secret_files)
+                sides = (None if text is None else Value(text, node, DEFAULT) for text in texts)
+                fields.append(Field(KeyPath((key, path)), *sides))
+    return fields
+
+
+def _as_text(content: bytes | None) -> str | None:
+    if content is None:
+        return None
+    if b"\0" in content:
+        return f"binary, sha256 {hashlib.sha256(content).hexdigest()[:16]}"
+    return content.decode(errors="backslashreplace")
+
+
+def project_fields(old: Estate, new: Estate) -> list[Field]:
+    """The changes that can reach a cluster while every deployment stays the same."""
+    old_entries: Map = {}
+    new_entries: Map = {}
+    for old_name, new_name in paired(old.spec, new.spec):
+        has_deployments = old.clusters.get(old_name) or new.clusters.get(new_name)
+        sides = (old.spec, old_name, old_entries), (new.spec, new_name, new_entries)
+        for spec, name, entries in sides:
+            cluster = spec.clusters.get(name)
+            if cluster and not has_deployments:  # then no deployment shows its address
+                parts = address(cluster)
+                entries[name] = {key: part for key, part in parts.items() if part is not None}
+            elif cluster and cluster.selector is not None and old_name and new_name:
+                entries[new_name] = {"outrankedBy": _outranking(cluster, spec)}
+
+    def tree(spec: Spec, entries: Map) -> Value:
+        project = spec.project
+        options: Map = {
+            "name": project.name,
+            "repo": project.repo,
+            "branch": project.branch,
+            "path": project.path,
+            "engine": project.engine,
+            "rootName": project.root_name,
+            "credentials": project.credentials,
+        }
+        if old.spec.project.engine == new.spec.project.engine:
+            options[project.engine] = project.engine_options
+        return build({"project": options, "clusters": entries}, project.node, DEFAULT)
+
+    return hidden_fields(tree(old.spec, old_entries), tree(new.spec, new_entries))
+
+
+def _outranking(entry: Cluster, spec: Spec) -> list[str]:
+    """The targets and selectors whose clusters a selector entry does not get."""
+    rivals = rivals_of(entry, spec)
+    return sorted({rival.target or str(Selector.of(unordered(rival.selector))) for rival in rivals})
