@@ -3,6 +3,7 @@
 These three names are the public API. All modules of the package are private.
 """
 
+import warnings
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -57,7 +58,5 @@ def show(spec: str | PathLike[str]) -> dict[str, dict[str, dict[str, Any]]]:
 
 
 def _warn(problems: Problems) -> None:
-    import warnings
-
     for problem in problems:
         warnings.warn(str(problem), stacklevel=3)

@@ -8,8 +8,7 @@ from itertools import pairwise
 
 import pytest
 
-from gitopsmith.analysis.compare.estates import compare
-from gitopsmith.analysis.compare.sides import sides
+from gitopsmith.analysis.compare.estates import compare, sides
 from gitopsmith.engines import spec_format
 from gitopsmith.problems.problem import GitopsmithError, Problems
 from gitopsmith.system.source import Memory

@@ -8,8 +8,7 @@ from typing import Any, TextIO
 import click
 
 from gitopsmith.cli.options import by_labels, output_format, reads_spec
-from gitopsmith.cli.progress import progress
-from gitopsmith.cli.terminal import paint, print_json, report, say
+from gitopsmith.cli.terminal import paint, print_json, progress, report, say
 from gitopsmith.kube.selector import Selector
 from gitopsmith.problems.problem import GitopsmithError, Problems
 
@@ -41,8 +40,8 @@ def diff(
 ) -> None:
     """Show what changes on which cluster, against a git revision (default: HEAD)."""
     from gitopsmith import pipeline
-    from gitopsmith.analysis.compare import sides, text
-    from gitopsmith.analysis.compare.estates import compare, narrowed
+    from gitopsmith.analysis.compare import text
+    from gitopsmith.analysis.compare.estates import compare, narrowed, sides
     from gitopsmith.system.revision import at_revision
     from gitopsmith.system.source import WorkTree
 
@@ -50,7 +49,7 @@ def diff(
     problems = Problems()
     problems.tolerate_secrets()  # they are hidden in what is printed
     with at_revision(path.parent, revision) as past:
-        old, new = sides.sides(past, WorkTree(path.parent), path.name, revision, problems, engine)
+        old, new = sides(past, WorkTree(path.parent), path.name, revision, problems, engine)
     changes = compare(old, new)
     if selector:
         changes = narrowed(changes, selector)

@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 from typing import Any
 
 from gitopsmith.cli.options import ignore_option, ignored_rules, output_format
-from gitopsmith.cli.progress import stages
-from gitopsmith.cli.terminal import highlighted, print_json
+from gitopsmith.cli.terminal import highlighted, print_json, stages
+from gitopsmith.problems.problem import printable
 
 
 def reads_repo(command: Command) -> Command:
@@ -56,8 +56,7 @@ def opened(
     from gitopsmith.render.offline import Offline
     from gitopsmith.system.source import WorkTree
 
-    if "" in (root, name) or (root and name) or (values and not root):
-        raise click.UsageError("give one --root PATH, and --values only with that")
+    _check_root(root, name, values)
     inventory = Inventory()
     if clusters:
         export = getattr(clusters, "name", "-")
@@ -78,6 +77,11 @@ def opened(
     from gitopsmith.commands.importing.provenance import WithoutIgnored
 
     return ExistingRepo(WithoutIgnored(folder, (start.path, *values)), start, Offline()), inventory
+
+
+def _check_root(root: str | None, name: str | None, values: tuple[str, ...]) -> None:
+    if "" in (root, name) or (root and name) or (values and not root):
+        raise click.UsageError("give one --root PATH, and --values only with that")
 
 
 @click.command()
@@ -118,15 +122,13 @@ def lint(folder: Path, ignore: tuple[str, ...], form: str, **where: Any) -> None
 def inspect(folder: Path, form: str, **where: Any) -> None:
     """Describe what any Fleet or Argo CD repo deploys."""
     from gitopsmith.commands.lint import scan_all, scanners
-    from gitopsmith.problems.problem import printable
     from gitopsmith.problems.secrecy.text import hide
 
     scanned = scan_all(*opened(["inspect", str(folder)], folder, **where))
-    scans = scanned.items()
     if form == "json":
-        print_json({engine: scanners()[engine].describe(scan) for engine, scan in scans})
+        print_json({engine: scanners()[engine].describe(scan) for engine, scan in scanned.items()})
     else:
-        text = "\n\n".join(scanners()[engine].as_text(scan) for engine, scan in scans)
+        text = "\n\n".join(scanners()[engine].as_text(scan) for engine, scan in scanned.items())
         click.echo("\n".join(map(printable, hide(text).split("\n"))))
     _say_notes(scanned)
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -12,20 +13,10 @@ import click
 from gitopsmith import engines
 from gitopsmith.cli.terminal import report
 from gitopsmith.kube.selector import Selector
-from gitopsmith.problems.problem import GitopsmithError, Problems
+from gitopsmith.problems.problem import GitopsmithError, Problems, suggest
 
 if TYPE_CHECKING:
     from gitopsmith.resolve.estate import Estate
-
-
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from gitopsmith.resolve.estate import Estate
-
-from collections.abc import Iterable
-
-from gitopsmith.problems.problem import suggest
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -37,14 +28,9 @@ def reads_spec(command: Command) -> Command:
     """Adds the arguments `spec` and `engine`."""
     names = click.Choice(list(engines.REGISTRY))
     command = click.option("--engine", type=names, help="Instead of project.engine.")(command)
-    return click.option(
-        "-f",
-        "--file",
-        "spec",
-        type=click.Path(path_type=Path),
-        metavar="SPEC",
-        help="The spec. Default: gitopsmith.yaml, here or in a parent folder.",
-    )(command)
+    help = "The spec. Default: gitopsmith.yaml, here or in a parent folder."
+    path = click.Path(path_type=Path)
+    return click.option("-f", "--file", "spec", type=path, metavar="SPEC", help=help)(command)
 
 
 def writes_repo(command: Command) -> Command:
@@ -113,6 +99,9 @@ complete_cluster = _completer("clusters")
 complete_group = _completer("groups")
 complete_layer = _completer("groups", "clusters")
 
+cluster_option = partial(click.option, "--cluster", metavar="C", shell_complete=complete_cluster)
+optional_service = click.argument("service", required=False, shell_complete=complete_service)
+
 
 ignore_option = click.option(
     "--ignore", multiple=True, metavar="RULE", help="Switch a rule off. May be repeated."
@@ -130,11 +119,13 @@ def ignored_rules(given: Iterable[str], rules: Iterable[str]) -> list[str]:
     return ignored
 
 
-def load_estate(spec: Path | None, engine: str | None) -> Estate:
+def load_estate(spec: Path | None, engine: str | None, tolerates_secrets: bool = False) -> Estate:
     """The resolved spec, with its warnings printed."""
     from gitopsmith import pipeline
 
     problems = Problems()
+    if tolerates_secrets:
+        problems.tolerate_secrets()
     estate = pipeline.resolve_file(pipeline.find_spec(spec), problems, engine)
     report(problems)
     return estate

@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
+import os
+import shlex
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from gitopsmith.cli.options import FOLDER
+from gitopsmith.cli.options import FOLDER, output_folder, reads_spec
 from gitopsmith.cli.terminal import paint, report, say
 from gitopsmith.problems.problem import Problems
 
 if TYPE_CHECKING:
-    from gitopsmith.commands.scaffold.plan import FileChanges
-
-import os
-import shlex
-
-from gitopsmith.cli.options import output_folder, reads_spec
+    from gitopsmith.commands.scaffold.scaffolding import FileChanges
 
 
 def _pairs(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
@@ -44,7 +41,7 @@ _takes_answers = click.option(
 @_takes_answers
 def init(folder: Path, defaults: bool, data: dict[str, str]) -> None:
     """Start a GitOps repo from a few questions."""
-    from gitopsmith.commands.scaffold.start import start
+    from gitopsmith.commands.scaffold.scaffolding import start
     from gitopsmith.commands.scaffold.starter import parse_answers
 
     has_terminal = all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout))
@@ -63,10 +60,10 @@ def init(folder: Path, defaults: bool, data: dict[str, str]) -> None:
 def update(data: dict[str, str]) -> None:
     """Bring the files around the spec up to date."""
     from gitopsmith import pipeline
-    from gitopsmith.commands.scaffold import start, starter
+    from gitopsmith.commands.scaffold import scaffolding, starter
 
     problems = Problems()
-    plan = start.update(pipeline.find_spec().parent, starter.parse_answers(data), problems)
+    plan = scaffolding.update(pipeline.find_spec().parent, starter.parse_answers(data), problems)
     report(problems)
     _print_plan(plan)
     if plan.kept:
@@ -81,11 +78,11 @@ def update(data: dict[str, str]) -> None:
 def eject(spec: Path | None, engine: str | None, output: Path | None) -> None:
     """Leave a tree to keep by hand, with the same services."""
     from gitopsmith import pipeline
-    from gitopsmith.commands.scaffold import eject as scaffolding
+    from gitopsmith.commands.scaffold import eject as ejecting
 
     path = pipeline.find_spec(spec)
     problems = Problems()
-    change, plan, unused = scaffolding.eject(path, output, problems, engine)
+    change, plan, unused = ejecting.eject(path, output, problems, engine)
     report(problems)
     _print_plan(plan)
     say(f"{change.folder.name}/ is yours to edit now, and holds all that is deployed.")

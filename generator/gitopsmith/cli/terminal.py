@@ -1,9 +1,11 @@
-"""Results go to stdout and all else to stderr, in colour only on a terminal."""
+"""What commands print: results to stdout and all else to stderr, in colour only on a terminal."""
 
 import io
 import os
 import sys
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import click
@@ -12,6 +14,7 @@ from gitopsmith.problems.problem import Problem
 
 _COLOURS = {"error": "red", "warning": "yellow"}
 _LONGEST_INDENTED = 100_000
+SECONDS_BETWEEN_LINES = 10.0
 
 
 def use_utf8() -> None:
@@ -57,3 +60,48 @@ def print_json(data: object) -> None:
 
     text = json.dumps(data, separators=(",", ":"), check_circular=False)
     print(json.dumps(data, indent=2) if len(text) < _LONGEST_INDENTED else text, flush=True)
+
+
+@contextmanager
+def progress(label: str, length: int) -> Iterator[Callable[[], None]]:
+    """Gives the function that counts one step: on a bar or, in CI, on a line now and then."""
+    if sys.stderr.isatty():
+        with click.progressbar(length=length, label=label, file=sys.stderr) as bar:
+            yield lambda: bar.update(1)
+            bar.update(length - bar.pos)
+        return
+    done = 0
+    said = time.monotonic()
+
+    def advance() -> None:
+        nonlocal done, said
+        done += 1
+        if time.monotonic() - said >= SECONDS_BETWEEN_LINES:
+            say(f"{label}: {done:,} of {length:,}")
+            said = time.monotonic()
+
+    yield advance
+
+
+@contextmanager
+def stages() -> Iterator[Callable[[str], None]]:
+    """Gives the function that says which stage has begun, for work that cannot be counted."""
+    from threading import Event, Thread
+
+    stage = "Starting"
+    start = time.monotonic()
+    is_done = Event()
+
+    def begin(name: str) -> None:
+        nonlocal stage
+        stage = name
+
+    def keep_saying() -> None:
+        while not is_done.wait(SECONDS_BETWEEN_LINES / 2):
+            say(f"{stage}, after {time.monotonic() - start:.0f} s")
+
+    Thread(target=keep_saying, daemon=True).start()
+    try:
+        yield begin
+    finally:
+        is_done.set()

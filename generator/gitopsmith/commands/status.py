@@ -8,7 +8,7 @@ from pathlib import Path
 from time import monotonic, sleep
 
 from gitopsmith import engines, pipeline
-from gitopsmith.analysis.compare.sides import blamed_on
+from gitopsmith.analysis.compare.estates import blamed_on
 from gitopsmith.analysis.tables import MOST_NAMES, Cells, ClusterNames, grouped, matrix
 from gitopsmith.base.trees import Map
 from gitopsmith.engines.installed_names import names_in

@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 
-from gitopsmith.cli import progress
+from gitopsmith.cli import terminal
 from gitopsmith.commands.check.rules import BUILT_IN
 from support import ROOT, copy_case_for_fleet, edit, run, write
 from support.checking import brief, chart, config_map, findings, spec
@@ -198,7 +198,7 @@ def test_a_damaged_cache_is_filled_again_and_only_its_owner_may_read_it(root, tm
 
 
 def test_a_long_run_says_how_far_it_is_without_a_terminal_too(root, monkeypatch):
-    monkeypatch.setattr(progress, "SECONDS_BETWEEN_LINES", 0)
+    monkeypatch.setattr(terminal, "SECONDS_BETWEEN_LINES", 0)
     assert "Rendering: 1 of 2\n" in run("check", "-f", spec(root, TYPO, FILES)).stderr
 
 

@@ -6,7 +6,6 @@ import time
 
 import pytest
 
-from gitopsmith.commands import status as waiting
 from support import edit, run
 from support.preview import commit, git
 from support.release_stories import every_state
@@ -15,7 +14,7 @@ from support.releasing import Replayed
 
 @pytest.fixture(params=["fleet", "argocd"])
 def shop(request, tmp_path, monkeypatch):
-    monkeypatch.setattr(waiting, "PAUSE", 0)
+    monkeypatch.setattr("gitopsmith.commands.status.PAUSE", 0)
     shop = Replayed(tmp_path, request.param, monkeypatch)
     shop.answer("ready")
     return shop
@@ -114,7 +113,7 @@ def test_waiting_ends_when_it_has_arrived_or_the_time_is_up(shop, monkeypatch):
         lambda: (shop.folder / "answers").rename(shop.folder / "lost"),
         lambda: shop.answer("arrived"),
     ]
-    monkeypatch.setattr(waiting, "sleep", lambda seconds: steps.pop(0)())
+    monkeypatch.setattr("gitopsmith.commands.status.sleep", lambda seconds: steps.pop(0)())
     said = status(shop, "--wait", code=0).stderr
     assert "3 ready, 1 behind" in said
     assert "cannot reach the cluster" in said

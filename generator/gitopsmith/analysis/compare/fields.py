@@ -6,7 +6,7 @@ from functools import cache
 from typing import NamedTuple
 
 from gitopsmith.analysis.hiding import Hider, file_sides, passwords_of
-from gitopsmith.analysis.trace.origins import OBJECT_LISTS, DeploymentTrees, by_name
+from gitopsmith.analysis.trace.definitions import OBJECT_LISTS, DeploymentTrees, by_name
 from gitopsmith.base.differences import TreeDiff
 from gitopsmith.base.trees import Json, Map, children, find
 from gitopsmith.engines.addresses import address, paired, rivals_of, unordered

@@ -1,3 +1,3 @@
-from gitopsmith.analysis.compare.estates import deployment_pairs
+from gitopsmith.analysis.compare.estates import DeploymentPair, deployment_pairs
 
-__all__ = ["deployment_pairs"]
+__all__ = ["DeploymentPair", "deployment_pairs"]

@@ -1,28 +1,27 @@
-"""Why a key of one deployment has its value: what won, what it refers to, and what lost."""
+"""Why the keys of a deployment have their values: what won, what that refers to, and what lost."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
 from typing import NamedTuple
 
 from gitopsmith.analysis.tables import grouped
 from gitopsmith.analysis.trace.definitions import (
+    OBJECT_LISTS,
+    DeploymentTrees,
+    LayerTerms,
     Position,
+    by_name,
     definitions,
     layer_terms,
+    origin_data,
     overridden,
     position,
     rival_objects,
-    tag_on_the_way,
-)
-from gitopsmith.analysis.trace.origins import (
-    OBJECT_LISTS,
-    DeploymentTrees,
-    by_name,
-    origin_data,
     sources,
+    tag_on_the_way,
 )
 from gitopsmith.base.place import Place
 from gitopsmith.base.trees import Json, children, find
@@ -32,12 +31,14 @@ from gitopsmith.problems.documents import read_document
 from gitopsmith.problems.problem import GitopsmithError, Problems, error, nearest, some
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.scope import ClusterScope, ServiceScope
+from gitopsmith.resolve.terms import MapTerm
 from gitopsmith.resolve.value import DEFAULT, Value, build
 from gitopsmith.spec.references import KeyPath, from_start, paths_in
 from gitopsmith.spec.shape import describe
 
 _Address = tuple[KeyPath, ServiceScope]  # a path, and the service in whose scope it is looked up
 _KeyedLeaf = tuple[KeyPath, Value]
+_SAME_FOR_ALL_SERVICES = ("shared", "cluster", "project")
 
 
 class Trace(NamedTuple):
@@ -61,10 +62,8 @@ class Trace(NamedTuple):
         """The trace as JSON. `parts` are a map's or a list's leaves, which each have a layer."""
         origins = [origin_data(self.value)]
         for source in self.references():
-            lost = list(map(origin_data, source.overridden))
-            origins.append(
-                {**origin_data(source.value), "key": str(source.key), "overridden": lost}
-            )
+            way = {"key": str(source.key), "overridden": list(map(origin_data, source.overridden))}
+            origins.append(origin_data(source.value) | way)
         data: dict[str, Json] = {
             "value": self.value.plain(),
             "origins": origins,
@@ -175,7 +174,7 @@ class Explainer:
         return path, owner or scope
 
     def _overridden(self, key: KeyPath, value: Value) -> list[Value]:
-        root, path = key[0], key[1:]
+        root, *path = key
         if root == "externalSecret":  # made from `secrets`, so that is where anything has lost
             inputs = self._input_settings["secrets"].leaves(("secrets",))
             given = next((path for path, leaf in inputs if position(leaf) == position(value)), None)
@@ -235,7 +234,8 @@ class Explainer:
         if step := nearest(key[len(reached)], children(last)):
             whole = (*reached, step, *key[len(reached) + 1 :])
             return KeyPath(whole if whole in known else (*reached, step))
-        return next((KeyPath(p) for p in known if (p[0], p[-1]) == (key[0], key[-1])), None)
+        same_ends = (path for path in known if (path[0], path[-1]) == (key[0], key[-1]))
+        return next(map(KeyPath, same_ends), None)
 
     def _searched_layers(self, root: str) -> Iterator[str]:
         """The name of each layer, highest first, with the other files that it reads."""
@@ -264,3 +264,104 @@ def _referenced_leaves(node: Node, scope: ServiceScope) -> dict[Position, list[_
     values = {path: scope.try_lookup(path) for path in paths_in(node)}
     leaves = (keyed for path, value in values.items() if value for keyed in value.leaves(path))
     return grouped((position(leaf), (path, leaf)) for path, leaf in leaves)
+
+
+class Overridden(NamedTuple):
+    """What a value has overridden. `below` is by key for a map or list, by source for a leaf."""
+
+    values: tuple[Value, ...] = ()
+    below: tuple[tuple[Hashable, Overridden], ...] = ()
+
+
+NOTHING = Overridden()
+
+
+class OverrideFinder:
+    """Finds what each value has overridden, without a trace of the leaves that have no rival."""
+
+    def __init__(self, estate: Estate) -> None:
+        self._estate = estate
+        self._trees = DeploymentTrees(estate)
+        self._scope = cache(estate.scope)
+        self._has_references = cache(self._find_whether_has_references)
+        self._paths = cache(lambda node: tuple(paths_in(node)))
+        self._of_references: dict[Hashable, Overridden] = {}
+
+    def of(self, deployment: Deployment) -> tuple[Value, Overridden]:
+        """A deployment's tree, and what has lost in it."""
+        cluster = self._scope(deployment.cluster.name)
+        explainer = Explainer(self._estate, deployment, self._trees, cluster)
+        written = {key for layer in explainer.scope.plan.layers for key in layer.options}
+        below = {}
+        for root, value in explainer.tree.data.items():
+            rivals: LayerTerms | None = []
+            if root in ("externalSecret", *OBJECT_LISTS):  # their layers have another shape
+                rivals = None if value.data else []
+            elif root == "values" or root in written:
+                rivals = layer_terms(root, explainer.scope)
+            below[root] = self._of_tree(explainer, (root,), value, rivals)
+        return explainer.tree, _pruned((), below.items())
+
+    def _of_tree(
+        self, explainer: Explainer, path: tuple[str, ...], value: Value, rivals: LayerTerms | None
+    ) -> Overridden:
+        """What has lost in a value. `rivals` are the layers that define its path, if known."""
+        if rivals and len(rivals) == 1 and rivals[0][0].origin == value.layer.origin:
+            rivals = []  # the only layer is the winner's own
+        if rivals == [] and not self._has_references(value):
+            return NOTHING
+        if not (items := children(value)):
+            return self._of_leaf(explainer, KeyPath(path), value, rivals != [])
+        below = {
+            key: self._of_tree(explainer, (*path, key), item, rivals and _rivals_below(rivals, key))
+            for key, item in items.items()
+            if rivals != [] or self._has_references(item)
+        }
+        return _pruned((), below.items())
+
+    def _of_leaf(
+        self, explainer: Explainer, key: KeyPath, leaf: Value, has_rivals: bool
+    ) -> Overridden:
+        if has_rivals:
+            return _of_trace(explainer.trace(key, leaf))
+        # Most references are to shared values, which lose alike for all services of a cluster.
+        cache_key = explainer.scope.parent, self._paths(leaf.node), leaf.sources
+        if cache_key in self._of_references:
+            return self._of_references[cache_key]
+        trace = explainer.trace(key, leaf)
+        lost = _of_trace(trace)
+        if not lost.values and all(map(_is_same_for_all_services, trace.references())):
+            self._of_references[cache_key] = lost
+        return lost
+
+    def _find_whether_has_references(self, value: Value) -> bool:
+        return bool(value.sources) or any(map(self._has_references, children(value).values()))
+
+
+def _is_same_for_all_services(source: Trace) -> bool:
+    has_references = any(leaf.sources for loser in source.overridden for _, leaf in loser.leaves())
+    return not has_references and bool(source.key) and source.key[0] in _SAME_FOR_ALL_SERVICES
+
+
+def _rivals_below(rivals: LayerTerms, key: str) -> LayerTerms | None:
+    """What each layer gives for a key. None if one is no plain map: then `explain` must tell."""
+    below: LayerTerms = []
+    for layer, term in rivals:
+        if not isinstance(term, MapTerm | Value) or not isinstance(term.data, dict):
+            return None
+        if key in term.data:
+            below.append((layer, term.data[key]))
+    return below
+
+
+def _of_trace(trace: Trace) -> Overridden:
+    """A trace without its keys, and without the branches in which nothing is overridden."""
+    below = [(source.value, _of_trace(source)) for source in trace.sources]
+    return _pruned(tuple(trace.overridden), below)
+
+
+def _pruned(
+    overridden: tuple[Value, ...], below: Iterable[tuple[Hashable, Overridden]]
+) -> Overridden:
+    kept = tuple([(key, lost) for key, lost in below if lost is not NOTHING])
+    return Overridden(overridden, kept) if overridden or kept else NOTHING

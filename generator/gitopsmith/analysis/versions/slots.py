@@ -63,14 +63,10 @@ class VersionSlot(NamedTuple):
         return self.image.version.removeprefix(":")
 
     @property
-    def is_in_object(self) -> bool:
-        """Whether it is an image of a manifest or of what a kustomization builds."""
-        return self.home not in ("chart", "values", "remote")
-
-    @property
     def label(self) -> str:
         """What a message calls it, such as `values.image.tag` or `the image api`."""
-        return f"the image {self.name}" if self.is_in_object else self.name
+        is_in_object = self.home not in ("chart", "values", "remote")
+        return f"the image {self.name}" if is_in_object else self.name
 
 
 Slots = list[VersionSlot]

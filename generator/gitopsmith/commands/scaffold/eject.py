@@ -11,8 +11,7 @@ from gitopsmith.base.place import File, Place
 from gitopsmith.base.resources import TEMPLATES
 from gitopsmith.commands.scaffold import starter
 from gitopsmith.commands.scaffold.merge import as_written, is_yaml, merge, merge_keys
-from gitopsmith.commands.scaffold.plan import FileChanges, refuse_files_in_the_way
-from gitopsmith.commands.scaffold.start import HOOKS
+from gitopsmith.commands.scaffold.scaffolding import HOOKS, FileChanges, refuse_files_in_the_way
 from gitopsmith.engines.tree import Tree
 from gitopsmith.output.change import Change
 from gitopsmith.output.past import Past
@@ -154,7 +153,7 @@ def _retire_scaffolding(plan: FileChanges, problems: Problems) -> starter.FileCo
     ejected = starter.render(starter.VERSION, answers | {"ejected": True, "install": ""})
 
     files = dict(old.scaffolding)
-    is_readme_done = _rewrite_readme(plan, files.pop(_README), ejected.scaffolding[_README])
+    readme_conflict = plan.merge(_README, files.pop(_README), ejected.scaffolding[_README])
     _remove_lines(plan, _ATTRIBUTES, files.pop(_ATTRIBUTES))
     edited = plan.retire(files)
     if HOOKS in plan.removed and git.top_of(plan.repo.root):
@@ -162,23 +161,12 @@ def _retire_scaffolding(plan: FileChanges, problems: Problems) -> starter.FileCo
         plan.write(HOOKS, _NO_HOOKS)
     plan.removed += filter(plan.repo.kind, old.records)
 
-    if not is_readme_done:
+    if readme_conflict is not None:
         edited.append(_README)
     if edited:
         help = "take out what is there for gitopsmith"
         problems.warn(f"kept for your edits: {some(edited, len(edited))}", help=help)
     return old.spec
-
-
-def _rewrite_readme(plan: FileChanges, old: bytes, new: bytes) -> bool:
-    """Plan the README's change. Returns False if the user's edits conflict with it."""
-    on_disk = plan.read(_README)
-    if on_disk is None:
-        return True
-    merged = merge(old, on_disk, new)
-    if merged.is_clean:
-        plan.write(_README, merged.content)
-    return merged.is_clean
 
 
 def _remove_lines(plan: FileChanges, path: str, written: bytes) -> None:

@@ -4,11 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 
-from gitopsmith.analysis.compare.estates import Diff, Difference
+from gitopsmith.analysis.compare.estates import Diff, Difference, blamed_on
 from gitopsmith.analysis.compare.fields import hidden_fields
-from gitopsmith.analysis.compare.sides import blamed_on
 from gitopsmith.analysis.hiding import passwords_of
-from gitopsmith.analysis.trace.origins import OBJECT_LISTS, by_name
+from gitopsmith.analysis.trace.definitions import OBJECT_LISTS, by_name
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.problems.problem import Problems, some
 from gitopsmith.problems.secrecy.trees import Finder

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from gitopsmith.analysis.tables import ClusterNames, columns, count
+from gitopsmith.analysis.trace.definitions import location, template_of
 from gitopsmith.analysis.trace.explain import Trace
-from gitopsmith.analysis.trace.origins import location, template_of
 from gitopsmith.analysis.trace.users import Usage, clusters_by_use
 from gitopsmith.base.yaml.tags import OF_LAYERS
 from gitopsmith.base.yaml.write import dump, flow

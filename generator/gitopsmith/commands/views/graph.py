@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise
 from statistics import fmean
 from typing import NamedTuple
 
@@ -64,24 +64,20 @@ def waves(needs: Mapping[str, Iterable[str]]) -> list[list[str]]:
 def draw(estate: Estate) -> Graph:
     """Lay out the dependencies of all clusters, with a column for each wave."""
     pairs = Counter(pair for deployment in estate.deployments for pair in _waits(deployment))
-    reach = Counter(deployment.service.name for deployment in estate.deployments)
-    linked = {name for pair in pairs for name in pair}
-    needs: dict[str, list[str]] = {name: [] for name in estate.spec.services if name in linked}
-    for need, service in pairs:
-        needs[service].append(need)
-    order = _waves_without_cycles(needs)
+    linked = set(chain.from_iterable(pairs))
+    order = _waves_without_cycles([name for name in estate.spec.services if name in linked], pairs)
     wave_of = {name: index for index, wave in enumerate(order) for name in wave}
-    columns = [{name: Box(name, _BOX_HEIGHT) for name in wave} for wave in order]
+    boxes = {name: Box(name, _BOX_HEIGHT) for name in wave_of}
+    columns = [{name: boxes[name] for name in wave} for wave in order]
 
     routes = {pair: _route(*pair, columns, wave_of) for pair in pairs}
     width, height = _place_boxes([list(column.values()) for column in columns])
-    edges = [
-        Edge(need, service, _svg_path(route), pairs[need, service] == reach[service])
-        for (need, service), route in routes.items()
-    ]
-    boxes = [columns[wave_of[name]][name] for name in wave_of]
-    alone = [name for name in estate.spec.services if name not in linked]
-    return Graph(width, height, boxes, edges, alone)
+    edges = []
+    for (need, service), route in routes.items():
+        is_everywhere = pairs[need, service] == len(estate.deployments_of(service))
+        edges.append(Edge(need, service, _svg_path(route), is_everywhere))
+    alone = [name for name in estate.spec.services if name not in boxes]
+    return Graph(width, height, list(boxes.values()), edges, alone)
 
 
 def _waits(deployment: Deployment) -> list[tuple[str, str]]:
@@ -104,8 +100,11 @@ def _route(
     return route
 
 
-def _waves_without_cycles(needs: dict[str, list[str]]) -> list[list[str]]:
+def _waves_without_cycles(services: list[str], pairs: Iterable[tuple[str, str]]) -> list[list[str]]:
     """Waves, less an edge of each cycle. Two clusters may order services in opposite ways."""
+    needs: dict[str, list[str]] = {name: [] for name in services}
+    for need, service in pairs:
+        needs[service].append(need)
     while True:
         try:
             return waves(needs)

@@ -9,8 +9,8 @@ from typing import TypeVar
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from gitopsmith.analysis.hiding import Hider, passwords_of
-from gitopsmith.analysis.trace.origins import location, sources, template_of
-from gitopsmith.analysis.trace.overridden import NOTHING, Overridden, OverrideFinder
+from gitopsmith.analysis.trace.definitions import location, sources, template_of
+from gitopsmith.analysis.trace.explain import NOTHING, Overridden, OverrideFinder
 from gitopsmith.analysis.trace.users import clusters_by_use, users_of_all
 from gitopsmith.analysis.versions.gaps import standings
 from gitopsmith.analysis.versions.slots import version_of
@@ -31,7 +31,6 @@ from gitopsmith.spec.references import KeyPath
 
 _FOLDER = TEMPLATES / "report"
 _SCRIPTS = ("estate.js", "search.js", "labels.js", "matrix.js", "details.js", "page.js")
-
 
 _Entry = TypeVar("_Entry")
 

@@ -11,7 +11,7 @@ from gitopsmith.analysis.tables import (
     grouped,
     matrix,
 )
-from gitopsmith.analysis.trace.origins import by_name, object_lists
+from gitopsmith.analysis.trace.definitions import by_name, object_lists
 from gitopsmith.analysis.versions.gaps import standings
 from gitopsmith.analysis.versions.slots import version_of
 from gitopsmith.base.yaml.write import dump
