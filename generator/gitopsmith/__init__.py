@@ -3,6 +3,7 @@
 These three names are the public API. All modules of the package are private.
 """
 
+import warnings
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -28,7 +29,8 @@ def generate(
     from gitopsmith import pipeline
     from gitopsmith.system.source import WorkTree
 
-    path, problems = pipeline.find_spec(Path(spec)), Problems()
+    path = pipeline.find_spec(Path(spec))
+    problems = Problems()
     change = pipeline.generate(
         WorkTree(path.parent),
         path.name,
@@ -56,7 +58,5 @@ def show(spec: str | PathLike[str]) -> dict[str, dict[str, dict[str, Any]]]:
 
 
 def _warn(problems: Problems) -> None:
-    import warnings
-
     for problem in problems:
         warnings.warn(str(problem), stacklevel=3)

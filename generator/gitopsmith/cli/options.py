@@ -1,9 +1,10 @@
-"""The options of every command that reads a spec."""
+"""The options that commands share, and the estate that they name."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -12,7 +13,7 @@ import click
 from gitopsmith import engines
 from gitopsmith.cli.terminal import report
 from gitopsmith.kube.selector import Selector
-from gitopsmith.problems.problem import GitopsmithError, Problems
+from gitopsmith.problems.problem import GitopsmithError, Problems, suggest
 
 if TYPE_CHECKING:
     from gitopsmith.resolve.estate import Estate
@@ -27,14 +28,9 @@ def reads_spec(command: Command) -> Command:
     """Adds the arguments `spec` and `engine`."""
     names = click.Choice(list(engines.REGISTRY))
     command = click.option("--engine", type=names, help="Instead of project.engine.")(command)
-    return click.option(
-        "-f",
-        "--file",
-        "spec",
-        type=click.Path(path_type=Path),
-        metavar="SPEC",
-        help="The spec. Default: gitopsmith.yaml, here or in a parent folder.",
-    )(command)
+    help = "The spec. Default: gitopsmith.yaml, here or in a parent folder."
+    path = click.Path(path_type=Path)
+    return click.option("-f", "--file", "spec", type=path, metavar="SPEC", help=help)(command)
 
 
 def writes_repo(command: Command) -> Command:
@@ -52,7 +48,13 @@ def output_folder(
     return click.option("-o", "--output", type=FOLDER, metavar=name, help=help, required=required)
 
 
-def _selector(
+def output_format(*formats: str) -> Callable[[Command], Command]:
+    """Adds the argument `form`: "text", or one of the other formats."""
+    choice = click.Choice(["text", *formats])
+    return click.option("--format", "form", type=choice, default="text", help="Default: text.")
+
+
+def _parse_selector(
     ctx: click.Context, param: click.Parameter, given: tuple[str, ...]
 ) -> Selector | None:
     try:
@@ -66,7 +68,7 @@ by_labels = click.option(
     "--selector",
     multiple=True,
     metavar="KEY=VALUE",
-    callback=_selector,
+    callback=_parse_selector,
     help="Only services with these `labels`. Also KEY!=VALUE, KEY and !KEY.",
 )
 
@@ -97,12 +99,44 @@ complete_cluster = _completer("clusters")
 complete_group = _completer("groups")
 complete_layer = _completer("groups", "clusters")
 
+cluster_option = partial(click.option, "--cluster", metavar="C", shell_complete=complete_cluster)
+optional_service = click.argument("service", required=False, shell_complete=complete_service)
 
-def load_estate(spec: Path | None, engine: str | None) -> Estate:
+
+ignore_option = click.option(
+    "--ignore", multiple=True, metavar="RULE", help="Switch a rule off. May be repeated."
+)
+
+
+def ignored_rules(given: Iterable[str], rules: Iterable[str]) -> list[str]:
+    """The names that were given to --ignore. One that is not among the `rules` is an error."""
+    ignored = [name.strip() for names in given for name in names.split(",")]
+    known = dict.fromkeys(rules)
+    for name in ignored:
+        if name not in known:
+            message = f"no rule is named {name!r}: {suggest(name, known)}"
+            raise click.BadParameter(message, param_hint="--ignore")
+    return ignored
+
+
+def load_estate(spec: Path | None, engine: str | None, tolerates_secrets: bool = False) -> Estate:
     """The resolved spec, with its warnings printed."""
     from gitopsmith import pipeline
 
     problems = Problems()
+    if tolerates_secrets:
+        problems.tolerate_secrets()
     estate = pipeline.resolve_file(pipeline.find_spec(spec), problems, engine)
+    report(problems)
+    return estate
+
+
+def load_concealed(spec: Path | None, engine: str | None) -> Estate:
+    """The resolved spec less the secrets that `generate` refuses, with its warnings printed."""
+    from gitopsmith.commands.views.concealed import resolve_concealed
+    from gitopsmith.pipeline import find_spec
+
+    problems = Problems()
+    estate = resolve_concealed(find_spec(spec), problems, engine)
     report(problems)
     return estate

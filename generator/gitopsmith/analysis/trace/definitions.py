@@ -1,71 +1,215 @@
-"""Every definition of a key, layer by layer, and which of them lose.
+"""Where each value of a deployment is defined, layer by layer, and which definitions lose.
 
 The estate holds only what won. What lost is worked out here on demand, from the resolver's own
 terms and with its own `merge`, so that `generate` pays nothing for it.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import reduce
+from functools import cache, reduce
 from itertools import dropwhile
 
-from gitopsmith.base.trees import children, entries
+from gitopsmith.base.trees import Map, children, entries
 from gitopsmith.base.yaml.read import Node
-from gitopsmith.base.yaml.tags import APPEND, MERGE
+from gitopsmith.base.yaml.tags import APPEND, MERGE, OF_FILES, UNSET
+from gitopsmith.kube.object import KubeObject
 from gitopsmith.problems.problem import GitopsmithError
-from gitopsmith.resolve.estate import Estate
+from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.files import FileList, identify
 from gitopsmith.resolve.layers import SharedLayer
 from gitopsmith.resolve.list_tags import ListEdit, name_of
 from gitopsmith.resolve.scope import ServiceScope
+from gitopsmith.resolve.settings import Settings
 from gitopsmith.resolve.terms import MapTerm, Replace, Scope, Term, Undefined, Unset, merge
 from gitopsmith.resolve.value import DEFAULT, Layer, Value, build
-from gitopsmith.spec.references import KeyPath
+from gitopsmith.spec.model import Service
+from gitopsmith.spec.references import KeyPath, has_reference
 
 Position = tuple[str, int, int, str]  # a file, a line, a column and a layer
-Stack = list[tuple[Layer, Term]]  # lowest first
+LayerTerms = list[tuple[Layer, Term]]  # lowest first
 _PROBE_KEY = "\0"  # no YAML file can hold it unescaped
 
 
-def stack_of(root: str, scope: ServiceScope) -> Stack:
+OBJECT_LISTS = ("manifests", "manifestsBefore")
+
+
+class DeploymentTrees:
+    """Deployments as Values in the shape of `show --format json`, with every default filled in."""
+
+    def __init__(self, estate: Estate) -> None:
+        self._estate = estate
+        self._labels = cache(self._labels_by_namespace)
+        self._settings = cache(self._settings_with_places)
+
+    def of(self, deployment: Deployment) -> Value:
+        settings = deployment.settings
+        data = self._settings(settings, deployment.service).copy()
+        if settings.dependencies:
+            pairs = zip(deployment.listed_waits, deployment.waits_for.values(), strict=True)
+            waits = [
+                _with_places(wait, given.at("name") if type(wait) is str else given)
+                for wait, given in pairs
+            ]
+            data["dependsOn"] = _with_places(waits, settings.value.at("dependsOn"))
+        if deployment.values is not self._estate.layers.nothing:
+            data["values"] = deployment.values
+        for setting, bodies in object_lists(deployment).items():
+            if bodies:
+                data[setting] = Value(bodies, deployment.service.key, DEFAULT)
+        if deployment.namespace_labels:
+            given = data["namespaceLabels"]
+            labels = self._labels(deployment.cluster.site)[settings.namespace] | given.data
+            data["namespaceLabels"] = Value(labels, given.node, given.layer)
+        return Value(data, deployment.service.key, DEFAULT)
+
+    def _labels_by_namespace(self, site: tuple[str, str]) -> dict[str, dict[str, Value]]:
+        """The labels that all services of one real cluster give each namespace."""
+        labels: dict[str, dict[str, Value]] = {}
+        for name, cluster in self._estate.spec.clusters.items():
+            if cluster.site == site:
+                for deployment in self._estate.clusters[name].values():
+                    settings = deployment.settings
+                    given = self._settings(settings, deployment.service)["namespaceLabels"]
+                    labels.setdefault(settings.namespace, {}).update(given.data)
+        return labels
+
+    def _settings_with_places(self, settings: Settings, service: Service) -> dict[str, Value]:
+        unset = Value(None, service.key, DEFAULT)
+        project_name = Value(None, self._estate.spec.project.node.data["name"], DEFAULT)
+        given = {"namespace": project_name, **settings.value.data}
+        return {
+            key: _with_places(data, given.get(key, unset), unset)
+            for key, data in settings.listed.items()
+        }
+
+
+def _with_places(data: object, given: Value, unset: Value | None = None) -> Value:
+    """Checked data as a Value, each part at the place of what was `given` for it, or of `unset`."""
+    if isinstance(data, Value):
+        return data
+    if isinstance(data, dict):
+        absent = unset or Value(None, given.node, DEFAULT)
+        fallback = absent if isinstance(given.data, dict) else given  # a scalar stands for all keys
+        parts = entries(given)
+        data = {key: _with_places(data[key], parts.get(key, fallback), unset) for key in data}
+    elif isinstance(data, list) and isinstance(given.data, list):
+        data = [_with_places(*pair, unset) for pair in zip(data, given.data, strict=False)]
+    else:
+        data = build(data, given.node, given.layer).data
+    return Value(data, given.node, given.layer, given.text, given.sources)
+
+
+def object_lists(deployment: Deployment) -> dict[str, list[Value]]:
+    """A deployment's objects, by the setting that lists them."""
+    return {
+        "manifests": [manifest.body for manifest in deployment.manifests],
+        "manifestsBefore": [manifest.body for manifest in deployment.manifests_before],
+    }
+
+
+def by_name(objects: list[Value]) -> dict[str, Value]:
+    """Objects by keys such as `Deployment/api`, since their order may differ between clusters.
+
+    A namespace or an API group joins the key only where two objects would share it.
+    """
+    names = [_short_and_full_name(body) for body in objects]
+    counts = Counter(short for short, _ in names)
+    named: dict[str, Value] = {}
+    for body, (short, full) in zip(objects, names, strict=True):
+        name = full if counts[short] > 1 else short
+        while name in named:  # a chart may render one object twice
+            name += "+"
+        named[name] = body
+    return named
+
+
+def _short_and_full_name(body: Value) -> tuple[str, str]:
+    identifying = (key for key in ("apiVersion", "kind", "metadata") if key in entries(body))
+    head = KubeObject({key: body.data[key].plain() for key in identifying})
+    name = head.name or head.text("metadata", "generateName")
+    full_kind = ".".join(filter(None, [head.kind, head.group]))
+    return f"{head.kind}/{name}", "/".join(filter(None, [full_kind, head.namespace, name]))
+
+
+def position(value: Value) -> Position:
+    """Where a value is defined: equal for values of the same text in the same layer."""
+    node = value.node
+    return node.file.name, node.line, node.column, value.layer.origin
+
+
+def location(value: Value) -> str:
+    return f"{value.node.file.name}:{value.node.line}"
+
+
+def template_of(value: Value) -> str | None:
+    """A value's text as it was typed, if that holds references or names a file."""
+    node = value.node
+    if node.tag in (*OF_FILES, UNSET) and not isinstance(node.data, dict):
+        return f"{node.tag} {node.text}".rstrip()
+    return node.text if has_reference(node.data) else None
+
+
+def origin_data(value: Value) -> Map:
+    """Where and how a value is defined, as JSON."""
+    node = value.node
+    place = {"file": node.file.name, "line": node.line, "layer": value.layer.origin}
+    optional = {"template": template_of(value), "tag": node.tag}
+    return {
+        **place,
+        "value": value.plain(),
+        **{key: text for key, text in optional.items() if text},
+    }
+
+
+def sources(value: Value) -> Iterator[Value]:
+    """The leaves that a value's references led to, less the steps that stay at one position."""
+    for source in (leaf for whole in value.sources for _, leaf in whole.leaves()):
+        if source.node is value.node and source.layer.origin == value.layer.origin:
+            yield from sources(source)
+        else:
+            yield source
+
+
+def layer_terms(root: str, scope: ServiceScope) -> LayerTerms:
     """What each layer gives for `shared`, for `values` or for another setting."""
     if root == "shared":
-        return [(each.layer, each.term) for each in scope.parent.shared_layers]
-    stack: Stack = []
-    for each in scope.plan.layers:
-        terms = [each.options[root]] if root in each.options else []
-        for piece in each.pieces:
-            if piece.key == root:
-                terms.append(piece.term)
-            elif root == "values" and isinstance(piece, FileList) and piece.key == "valuesFiles":
+        return [(shared.layer, shared.term) for shared in scope.parent.shared_layers]
+    stack: LayerTerms = []
+    for settings in scope.plan.layers:
+        terms = [settings.options[root]] if root in settings.options else []
+        for part in settings.pieces:
+            if part.key == root:
+                terms.append(part.term)
+            elif root == "values" and isinstance(part, FileList) and part.key == "valuesFiles":
                 with suppress(GitopsmithError):  # only in a list that a higher layer has reset
-                    terms += scope.parent.layers.files.values(piece, scope)
-        stack += [(each.layer, term) for term in terms]
+                    terms += scope.parent.layers.files.values(part, scope)
+        stack += [(settings.layer, term) for term in terms]
     return stack
 
 
-def objects_like(body: Value, root: str, scope: ServiceScope) -> Stack:
-    """The objects of `manifests` or `manifestsBefore` that compete with this one."""
-    files, namespace = scope.parent.layers.files, scope.lookup(KeyPath(("service", "namespace")))
-    stack: Stack = []
-    for layer, listed in stack_of(root, scope):
+def rival_objects(body: Value, root: str, scope: ServiceScope) -> LayerTerms:
+    """The objects in `manifests` or `manifestsBefore` with the identity of `body`, itself too."""
+    namespace = scope.lookup(KeyPath(("service", "namespace"))).data
+    stack: LayerTerms = []
+    for layer, listed in layer_terms(root, scope):
         with suppress(GitopsmithError):
-            for _, term in files.objects(root, listed.evaluate(scope)):
+            for _, term in scope.parent.layers.files.objects(root, listed.evaluate(scope)):
                 other = term.evaluate(scope)
-                if identify(other, namespace.data) == identify(body, namespace.data):
+                if identify(other, namespace) == identify(body, namespace):
                     stack.append((layer, other))
     return stack
 
 
 def overridden(
-    stack: Stack, path: Sequence[str], scope: ServiceScope, winner: Value
+    stack: LayerTerms, path: Sequence[str], scope: ServiceScope, winner: Value
 ) -> list[Value]:
     """The definitions of a key that have lost, highest first. Maps that merge do not lose."""
     tag = tag_on_the_way(stack, path, scope)
     if tag and tag.tag in (APPEND, MERGE):  # the lower list goes on, and only its scalars can lose
-        earlier = () if children(winner) else _before_each_layer(stack, path, scope)
+        earlier = [] if children(winner) else _states_in_list(stack, path, scope)
         return [value for value in earlier if position(value) != position(winner)]
-    rivals = list(definitions(stack, path, scope))
+    rivals = definitions(stack, path, scope)
     for index, rival in enumerate(rivals):
         if _contains(rival, winner):
             lower = rivals[index + 1 :]
@@ -78,6 +222,67 @@ def overridden(
 def _contains(value: Value, part: Value) -> bool:
     items = children(value).values()
     return position(value) == position(part) or any(_contains(item, part) for item in items)
+
+
+def definitions(stack: LayerTerms, path: Sequence[str], scope: ServiceScope) -> list[Value]:
+    """Each layer's value at a path, highest first. A list or scalar on the way stands in for it."""
+    given = [(layer, term) for layer, term in reversed(stack) if type(term) is not Unset]
+    return [value for layer, term in given if (value := _value_at(layer, term, path, scope))]
+
+
+def _value_at(layer: Layer, term: Term, path: Sequence[str], scope: ServiceScope) -> Value | None:
+    try:
+        for step in path:
+            opened = term.open(scope)
+            if not isinstance(opened, MapTerm) and not isinstance(opened.data, dict):
+                return opened
+            if step not in opened.data:
+                return None
+            term = opened.data[step]
+        return term.evaluate(scope)
+    except GitopsmithError:
+        # What is overridden is never evaluated, so its references need not lead anywhere.
+        node: Node | None = getattr(term, "node", None)
+        return build(node.plain(), node, layer) if node else None
+
+
+def tag_on_the_way(stack: LayerTerms, path: Sequence[str], scope: ServiceScope) -> Node | None:
+    """The highest tag that decides what becomes of a key, or of the list that holds it."""
+    for _, term in reversed(stack):
+        with suppress(GitopsmithError):
+            for step in (*path, None):
+                if isinstance(term, Unset | ListEdit):
+                    return term.node
+                opened = term.open(scope)
+                if isinstance(term, Replace) and step is not None and step not in opened.data:
+                    return opened.node
+                below = opened.data | opened.unset if isinstance(opened, MapTerm) else {}
+                if step not in below:
+                    break
+                term = below[step]
+    return None
+
+
+def _states_in_list(stack: LayerTerms, path: Sequence[str], scope: ServiceScope) -> list[Value]:
+    """The values that a key inside a list has had as the layers changed it, the last one first.
+
+    An item is known by its name, since `!merge` may move it.
+    """
+    states = []
+    for end in range(len(stack), 0, -1):
+        with suppress(GitopsmithError):
+            states.append(reduce(merge, (term for _, term in stack[:end])).evaluate(scope))
+    for step in path:
+        final = children(states[0]).get(step) if states else None
+        name = name_of(final) if final and isinstance(states[0].data, list) else None
+        states = [child for state in states if (child := _child_by_name_or_step(state, name, step))]
+    return list({position(state): state for state in states}.values())
+
+
+def _child_by_name_or_step(parent: Value, name: object, step: str) -> Value | None:
+    if name and isinstance(parent.data, list):
+        return next((item for item in parent.data if name_of(item) == name), None)
+    return children(parent).get(step)
 
 
 def shared_layer_above(
@@ -101,6 +306,7 @@ def shared_layer_above(
 
 
 def _lets_through(shared: SharedLayer, steps: Sequence[str], scope: Scope) -> bool:
+    """Whether a lower layer's value at a path is still there after a merge with this layer."""
     probe = lower = Value(None, shared.node, DEFAULT)
     for step in reversed(steps):
         lower = Value({step: lower}, shared.node, DEFAULT)
@@ -121,72 +327,3 @@ class _NoService:
 
     def spend(self, size: int) -> None:
         pass
-
-
-def definitions(stack: Stack, path: Sequence[str], scope: ServiceScope) -> Iterator[Value]:
-    """Highest first. A list or a scalar on the way to the key counts, since it replaces it."""
-    for layer, term in reversed(stack):
-        if type(term) is not Unset and (found := _definition(layer, term, path, scope)):
-            yield found
-
-
-def tag_on_the_way(stack: Stack, path: Sequence[str], scope: ServiceScope) -> Node | None:
-    """The highest tag that decides what becomes of a key, or of the list that holds it."""
-    for _, term in reversed(stack):
-        with suppress(GitopsmithError):
-            for step in (*path, None):
-                if isinstance(term, Unset | ListEdit):
-                    return term.node
-                opened = term.open(scope)
-                if isinstance(term, Replace) and step is not None and step not in opened.data:
-                    return opened.node
-                below = opened.data | opened.unset if isinstance(opened, MapTerm) else {}
-                if step not in below:
-                    break
-                term = below[step]
-    return None
-
-
-def _before_each_layer(stack: Stack, path: Sequence[str], scope: ServiceScope) -> Iterator[Value]:
-    """What a key in a list was before each layer changed that, highest first.
-
-    An item is known by its name, since `!merge` may move it.
-    """
-    states = []
-    for end in range(len(stack), 0, -1):
-        with suppress(GitopsmithError):
-            states.append(reduce(merge, (term for _, term in stack[:end])).evaluate(scope))
-    for step in path:
-        final = children(states[0]).get(step) if states else None
-        name = final and isinstance(states[0].data, list) and name_of(final)
-        found = (_counterpart(each, step, name) for each in states)
-        states = [each for each in found if each]
-    yield from {position(each): each for each in states}.values()
-
-
-def _counterpart(parent: Value, step: str, name: object) -> Value | None:
-    if name and isinstance(parent.data, list):
-        return next((item for item in parent.data if name_of(item) == name), None)
-    return children(parent).get(step)
-
-
-def _definition(layer: Layer, term: Term, path: Sequence[str], scope: ServiceScope) -> Value | None:
-    try:
-        for step in path:
-            opened = term.open(scope)
-            if not isinstance(opened, MapTerm) and not isinstance(opened.data, dict):
-                return opened
-            if step not in opened.data:
-                return None
-            term = opened.data[step]
-        return term.evaluate(scope)
-    except GitopsmithError:
-        # What is overridden is never evaluated, so its references need not lead anywhere.
-        node: Node | None = getattr(term, "node", None)
-        return build(node.plain(), node, layer) if node else None
-
-
-def position(value: Value) -> Position:
-    """Equal for values that the same text defines, in the same layer."""
-    node = value.node
-    return node.file.name, node.line, node.column, value.layer.origin
