@@ -51,7 +51,9 @@ _SETTINGS = PassThrough(
 
 
 class Fleet(Engine):
-    title, root_kind, part_kind = "Fleet", "GitRepo", "bundle"
+    title = "Fleet"
+    root_kind = "GitRepo"
+    part_kind = "bundle"
     root_folders = "spec.paths"
     honours = (
         *("chart", "kustomize", "manifests", "manifestsBefore", "secrets", "values", "valuesFrom"),
@@ -86,14 +88,17 @@ class Fleet(Engine):
     def removal_warnings(
         self, before: list[InstalledRelease], after: list[InstalledRelease]
     ) -> list[Problem]:
-        """The agent finds what it has missed in a sweep, which a kept release brings to an end."""
-        protected = [each for each in before if each.protected and each.engine == "fleet"]
-        going_on = {(x.namespace, x.release, x.where) for x in after} if protected else ()
-        leaving = (x for x in protected if (x.namespace, x.release, x.where) not in going_on)
-        kept = [each for each in leaving if each.release != each.name.rpartition("/")[2]]
+        """Warn when a protected release leaves its Helm record behind.
+
+        An agent that was offline catches up in a periodic clean-up, which stops at such a record.
+        """
+        protected = [old for old in before if old.protected and old.engine == "fleet"]
+        staying = {(new.namespace, new.release, new.where) for new in after} if protected else ()
+        gone = (old for old in protected if (old.namespace, old.release, old.where) not in staying)
+        kept = [old for old in gone if old.release != old.name.rpartition("/")[2]]
         if not kept:
             return []
-        releases = some(dict.fromkeys(each.release for each in kept))
+        releases = some(dict.fromkeys(old.release for old in kept))
         message = (
             f"Fleet keeps Helm's record of {releases}. While that is there, an agent that was "
             "offline during any removal may never carry it out"
@@ -104,9 +109,9 @@ class Fleet(Engine):
         return [Problem(message, None, help, "warning")]
 
     def faults_in(self, settings: Settings, spec: Spec) -> list[Problem]:
-        from gitopsmith.engines.fleet.write.unsupported import unsupported
+        from gitopsmith.engines.fleet.write.unsupported import faults_in
 
-        return unsupported(settings, spec.source)
+        return faults_in(settings, spec.source)
 
     def write(
         self, estate: Estate, tree: Tree, naming_choices: Mapping[str, str], problems: Problems
@@ -121,7 +126,7 @@ class Fleet(Engine):
         return FleetRendering()
 
     def observer(self, spec: Spec, tree: Tree, history: CommitJudge) -> Observer:
-        from gitopsmith.engines.fleet.status.observer import FleetObserver
+        from gitopsmith.engines.fleet.status import FleetObserver
 
         return FleetObserver(spec, tree, history)
 
@@ -129,13 +134,6 @@ class Fleet(Engine):
         from gitopsmith.engines.fleet.lint import SCANNER
 
         return SCANNER
-
-
-def is_hidden(field: str, key: str) -> bool:
-    """Whether Fleet keeps one of a cluster's `labels` or `annotations` from templates."""
-    if field == "labels" and key.startswith(("fleet.cattle.io/", "management.cattle.io/")):
-        return False
-    return "cattle.io/" in key or key.startswith("kubectl.kubernetes.io/")
 
 
 ENGINE = Fleet()

@@ -53,6 +53,13 @@ def has_dot_name(path: str) -> bool:
     return "/." in f"/{path}"
 
 
+def is_hidden(field: str, key: str) -> bool:
+    """Whether Fleet keeps one of a cluster's `labels` or `annotations` from templates."""
+    if field == "labels" and key.startswith(("fleet.cattle.io/", "management.cattle.io/")):
+        return False
+    return "cattle.io/" in key or key.startswith("kubectl.kubernetes.io/")
+
+
 def ignore_patterns(fleetignore: File) -> Iterator[tuple[str, Place]]:
     """The patterns of a .fleetignore, each with its place. They hold in its folder and below."""
     for number, line in enumerate(fleetignore.lines, 1):

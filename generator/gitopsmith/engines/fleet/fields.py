@@ -3,19 +3,11 @@
 from gitopsmith.base.yaml.nodes import Trail
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.scanning import shapes
-from gitopsmith.engines.scanning.shapes import (
-    ANY_KEY,
-    TEXT_MAP,
-    UNKNOWN_KEY,
-    FieldShape,
-    LooseText,
-    keys,
-    selector,
-)
+from gitopsmith.engines.scanning.shapes import ANY_KEY, TEXT_MAP, FieldShape, LooseText, keys
 
 
 def _target(text: type) -> dict[str, FieldShape]:
-    selectors = keys(selector(text), "clusterSelector clusterGroupSelector")
+    selectors = keys(shapes.selector(text), "clusterSelector clusterGroupSelector")
     return keys(text, "name clusterName clusterGroup") | selectors
 
 
@@ -59,7 +51,7 @@ FLEET_YAML = {
     **keys(str, "name targetCustomizationMode"),
     **keys(TEXT_MAP, "labels annotations"),
     "paused": bool,
-    "dependsOn": [{"name": str, "selector": selector(str), "acceptedStates": [str]}],
+    "dependsOn": [{"name": str, "selector": shapes.selector(str), "acceptedStates": [str]}],
     "targetCustomizations": [_CUSTOMIZATION],
     "targets": [OPTIONS | _target(str) | {"doNotDeploy": bool}],
     "overrideTargets": [_target(LooseText)],
@@ -92,6 +84,6 @@ class FleetDecoder(shapes.Decoder):
         if key.text == "targetNamespace" and "defaultNamespace" in shape:
             message = f"{self.dropped.format(key.text)}: the key is a GitRepo's"
             help = "write defaultNamespace, or namespace to force it on every object"
-            self.note(UNKNOWN_KEY, key, message, help)
+            self.note(shapes.UNKNOWN_KEY, key, message, help)
         else:
             super()._stray(key, shape, trail)

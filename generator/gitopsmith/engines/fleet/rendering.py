@@ -6,13 +6,7 @@ from collections.abc import Iterator
 
 from gitopsmith.base.place import File
 from gitopsmith.base.yaml.read import Node
-from gitopsmith.engines.fleet.behaviour import (
-    has_dot_name,
-    ignore_patterns,
-    raw_manifests,
-    raw_objects,
-    why_not_carried,
-)
+from gitopsmith.engines.fleet import behaviour
 from gitopsmith.engines.rendering import Content, Rendering
 from gitopsmith.problems.documents import read_documents
 from gitopsmith.problems.problem import GitopsmithError, Problems, error
@@ -29,14 +23,16 @@ class FleetRendering(Rendering):
     dependency_lists = ("Chart.yaml", "requirements.yaml")  # it resolves a range anew
 
     def carried(self, files: dict[str, bytes]) -> dict[str, bytes]:
-        return {name: content for name, content in files.items() if not has_dot_name(name)}
+        return {
+            name: content for name, content in files.items() if not behaviour.has_dot_name(name)
+        }
 
     def installs_crds(self, settings: Settings) -> bool:
-        """It can skip only those of a chart in this repo."""
+        """Whether crds/ is installed. Fleet can skip only that of a chart in this repo."""
         return not (settings.skip_crds and settings.local_chart)
 
     def git_folder(self, source: Source, path: str, settings: Settings) -> Content:
-        """Fleet takes only this folder, and the last chart at its top or one level down."""
+        """The last chart at the folder's top or one level down, or else its raw objects."""
         place = settings.value.at("chart").place
         top = "" if path == "." else f"{path}/"
         names = sorted(set(_downloaded(source, path, [])) - {f"{top}fleet.yaml"})
@@ -58,9 +54,9 @@ class FleetRendering(Rendering):
 def _as_raw_bundle(source: Source, paths: list[str]) -> list[Node]:
     """The objects of downloaded files, which Fleet keeps in a subfolder of the bundle."""
     in_bundle = {f".chart/{path}": path for path in paths}
-    manifests = (in_bundle[name] for name in raw_manifests(in_bundle))
+    manifests = (in_bundle[name] for name in behaviour.raw_manifests(in_bundle))
     files = (read_documents(source.read(path), path, Problems()) for path in manifests)
-    return [member for documents in files for member in raw_objects(documents)]
+    return [member for documents in files for member in behaviour.raw_objects(documents)]
 
 
 def _downloaded(source: Source, folder: str, patterns: list[str]) -> Iterator[str]:
@@ -68,13 +64,13 @@ def _downloaded(source: Source, folder: str, patterns: list[str]) -> Iterator[st
     names = source.names(folder)
     if ".fleetignore" in names:
         file = File.decode(".fleetignore", source.read(f"{folder}/.fleetignore"))
-        patterns = patterns + [pattern for pattern, _ in ignore_patterns(file)]
+        patterns = patterns + [pattern for pattern, _ in behaviour.ignore_patterns(file)]
     for name in names:
         path = posixpath.normpath(f"{folder}/{name}")
-        if why_not_carried(name, False, patterns):
+        if behaviour.why_not_carried(name, False, patterns):
             continue  # before asking what it is, which fails for a link out of the repo
         kind = source.kind(path)
         if kind == "file":
             yield path
-        elif kind and not why_not_carried(name, True, patterns):
+        elif kind and not behaviour.why_not_carried(name, True, patterns):
             yield from _downloaded(source, path, patterns)

@@ -4,46 +4,50 @@ from collections.abc import Iterator
 from dataclasses import replace
 from types import ModuleType
 
-from gitopsmith.base.yaml.nodes import is_set
 from gitopsmith.engines.fleet.lint import (
     cluster_templates,
     drift,
     duplicates,
-    ignored,
     manifests,
     options,
     order,
     targets,
-    templates,
-    undeployed,
     values,
-    values_from,
 )
 from gitopsmith.engines.fleet.lint.reach import Reach
-from gitopsmith.engines.fleet.scan import FleetScan, ScannedBundle, as_text, describe, folders, scan
+from gitopsmith.engines.fleet.scan import folders
+from gitopsmith.engines.fleet.scan.folders import names_chart
+from gitopsmith.engines.fleet.scan.model import ScannedBundle
+from gitopsmith.engines.fleet.scan.repo import FleetScan, scan
+from gitopsmith.engines.fleet.scan.views import as_text, describe
 from gitopsmith.engines.inventory import Inventory
 from gitopsmith.engines.scanning import checks, shapes
 from gitopsmith.engines.scanning import manifests as shared_manifests
 from gitopsmith.engines.scanning.scanner import Scanner
 from gitopsmith.problems.rule import Finding, rules_in
 
-_OF_OPTIONS = (options, ignored, values, cluster_templates, drift)
-_OF_ONE_BUNDLE = (*_OF_OPTIONS, manifests, templates, undeployed)
-_OF_ALL = (*_OF_ONE_BUNDLE, values_from, targets, duplicates, order)
-RULES = rules_in(checks, shapes, shared_manifests, folders, *_OF_ALL)
+_OF_OPTIONS = (options, values, cluster_templates, drift)
+_OF_ONE_BUNDLE = (*_OF_OPTIONS, manifests)
+_ACROSS_BUNDLES = (targets, duplicates, order)
+RULES = rules_in(checks, shapes, shared_manifests, folders, *_OF_ONE_BUNDLE, *_ACROSS_BUNDLES)
 
 
 def check(scan: FleetScan) -> Iterator[Finding]:
-    """A fault that several bundles or clusters share may come more than once."""
+    """Every finding. A fault that several bundles or clusters share may come more than once."""
     yield from scan.mistakes
     for gitrepo in scan.gitrepos + scan.foreign:
         yield from gitrepo.mistakes
 
     bundles = Reach(scan)
-    yield from _findings(bundles, _OF_ALL)
+    yield from _findings(bundles, _OF_ONE_BUNDLE)
+    yield from values.check_values_from(bundles)
+    for topic in _ACROSS_BUNDLES:
+        yield from topic.check(bundles)
     yield from options.check_targets(bundles)
 
-    helm_ops = Reach(replace(scan, gitrepos=[], bundles=list(filter(_names_chart, scan.helm_ops))))
+    # A HelmOp that names no chart is a patch for another.
+    with_chart = [helm_op for helm_op in scan.helm_ops if names_chart(helm_op.folder.options)]
+    helm_ops = Reach(replace(scan, gitrepos=[], bundles=with_chart))
     yield from _findings(helm_ops, _OF_OPTIONS)
     yield from targets.check_shadowed(helm_ops)
 
@@ -57,22 +61,17 @@ def _findings(reach: Reach, topics: tuple[ModuleType, ...]) -> Iterator[Finding]
         yield from topic.check(reach)
 
 
-def _names_chart(helm_op: ScannedBundle) -> bool:
-    """One that does not is a patch for another."""
-    return any(is_set(helm_op.folder.options, key) for key in ("helm.chart", "helm.repo"))
-
-
 def _unread(scan: FleetScan) -> FleetScan:
     """The bundles that no GitRepo here reads. Which clusters get them is not known."""
     rest = scan.apart()
-    read = {each.folder.config.file for each in scan.bundles if each.folder.config}
+    read = {bundle.folder.config.file for bundle in scan.bundles if bundle.folder.config}
 
     def is_bundle(bundle: ScannedBundle) -> bool:
-        """A manifest, a chart's template or another bundle's options may have the name too."""
+        """Whether its fleet.yaml is no manifest, chart's template or other bundle's options."""
         config = bundle.folder.config
         if not config or config.file in read or "templates" in bundle.path.split("/"):
             return False
-        return not any(each.get("kind") for each in config.documents)
+        return not any(document.get("kind") for document in config.documents)
 
     return replace(rest, inventory=Inventory(), bundles=list(filter(is_bundle, rest.bundles)))
 

@@ -5,14 +5,13 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
-from gitopsmith.base.yaml.nodes import at, is_set, place_in, scalars
+from gitopsmith.base.yaml.nodes import at, is_set, list_at, map_at, place_in, scalars
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.base.yaml.scalars import loses_spelling, meaning, spell
 from gitopsmith.engines.fleet.behaviour import CHART_OPTIONS
 from gitopsmith.engines.fleet.lint.reach import Reach
-from gitopsmith.engines.fleet.scan.deployments import BundleDeployment
-from gitopsmith.engines.fleet.scan.options import settings_of
-from gitopsmith.engines.fleet.scan.templates import DIALECT, context, render
+from gitopsmith.engines.fleet.scan.deployments import BundleDeployment, options_in
+from gitopsmith.engines.fleet.scan.final import DIALECT, run_template, template_context
 from gitopsmith.engines.inventory import LiveCluster
 from gitopsmith.engines.scanning.checks import RETYPED_SCALAR
 from gitopsmith.kube import gotemplate
@@ -35,11 +34,11 @@ _ANY_CLUSTER = LiveCluster("fleet", "name")
 def check(reach: Reach) -> Iterator[Finding]:
     for folder, deployments in reach.by_folder.items():
         for block in folder.blocks:
-            yield from _in_options(block)
+            yield from _templates_in_options(block)
         for deployment in deployments:
-            yield from _chart_defaults(deployment)
+            yield from _templates_in_chart_defaults(deployment)
             yield from _wrong_braces(deployment)
-            yield from filter(None, map(_fails_anywhere, _run_texts(deployment)))
+            yield from filter(None, map(_fails_everywhere, _texts_that_run(deployment)))
     yield from _templates_on_clusters(reach)
 
 
@@ -48,8 +47,8 @@ UNEXPANDED_TEMPLATE = Rule(
 )
 
 
-def _in_options(block: Node) -> Iterator[Finding]:
-    for path, node in settings_of(block):
+def _templates_in_options(block: Node) -> Iterator[Finding]:
+    for path, node in options_in(block):
         if path in _NEVER_TEMPLATED and BRACES.search(node.text):
             message = f"Fleet runs templates only in helm.values, so {path} is this very text"
             help = "write the value out, in a customization for each cluster"
@@ -57,14 +56,14 @@ def _in_options(block: Node) -> Iterator[Finding]:
 
 
 def unexpanded_in(text: Node, where: str) -> Iterator[Finding]:
-    """A template of Fleet's in a text that it does not run. `where` names the kind of file."""
+    """The finding for a template in a text that Fleet does not run. `where` is a kind of file."""
     if action := _FLEET.search(text.text):
         message = f"Fleet runs no templates in {where}, so {action[0]} stays as text"
         help = "set a value under helm.values in fleet.yaml, and use that in a chart"
         yield UNEXPANDED_TEMPLATE.at(place_in(text, action[0]), message, help)
 
 
-def _chart_defaults(deployment: BundleDeployment) -> Iterator[Finding]:
+def _templates_in_chart_defaults(deployment: BundleDeployment) -> Iterator[Finding]:
     def unreplaced(defaults: Node, given: Node | None) -> Iterator[Finding]:
         if isinstance(defaults.data, dict) and (not given or isinstance(given.data, dict)):
             for key, child in defaults.data.items():
@@ -84,22 +83,20 @@ def _wrong_braces(deployment: BundleDeployment) -> Iterator[Finding]:
     if is_set(deployment.options, "helm.disablePreProcess"):
         return
     for node in _texts(deployment.values):
-        if found := _WRONG_BRACES.search(node.text):
+        if braces := _WRONG_BRACES.search(node.text):
             message = "Fleet's templates are written ${ }, so the chart gets these braces as text"
-            help = f"write ${{ .Cluster{found[1]} ... }}"
-            yield UNEXPANDED_TEMPLATE.at(place_in(node, found[0]), message, help)
+            help = f"write ${{ .Cluster{braces[1]} ... }}"
+            yield UNEXPANDED_TEMPLATE.at(place_in(node, braces[0]), message, help)
 
 
-def _texts(node: Node | None) -> Iterator[Node]:
+def _texts(node: Node) -> Iterator[Node]:
     """The keys and strings below a node, in the order in which Fleet writes them out."""
-    if node and isinstance(node.data, dict):
-        for key in sorted(node.data):
-            yield node.keys[key]
-            yield from _texts(node.data[key])
-    elif node and isinstance(node.data, list):
-        for item in node.data:
-            yield from _texts(item)
-    elif node and isinstance(node.data, str):
+    for key in sorted(map_at(node)):
+        yield node.keys[key]
+        yield from _texts(node.data[key])
+    for item in list_at(node):
+        yield from _texts(item)
+    if isinstance(node.data, str):
         yield node
 
 
@@ -108,13 +105,14 @@ FAILING_TEMPLATE = Rule(
 )
 
 
-def _run_texts(deployment: BundleDeployment) -> list[Node]:
+def _texts_that_run(deployment: BundleDeployment) -> list[Node]:
     """The texts that Fleet runs, unless they are templates only when taken together."""
     if is_set(deployment.options, "helm.disablePreProcess"):
         return []
     texts = [node for node in _texts(deployment.values) if "${" in node.text]
-    if any(_failure(node.text) for node in texts):
-        texts = texts if _failure("\n".join(node.text for node in texts)) else []
+    fails_alone = any(_failure(node.text) for node in texts)
+    if fails_alone and not _failure("\n".join(node.text for node in texts)):
+        texts = []
     extra = scalars(at(deployment.options, "helm.templateValues"))
     return [*texts, *(node for _, node in extra if "${" in node.text)]
 
@@ -123,13 +121,13 @@ def _failure(text: str, cluster: LiveCluster | None = None) -> gotemplate.Templa
     """Why the text does not parse or, given a cluster, run."""
     try:
         with suppress(gotemplate.Unsupported):
-            render(text, cluster) if cluster else gotemplate.parse(text, DIALECT)
+            run_template(text, cluster) if cluster else gotemplate.parse(text, DIALECT)
     except gotemplate.TemplateError as failure:
         return failure
     return None
 
 
-def _fails_anywhere(node: Node) -> Finding | None:
+def _fails_everywhere(node: Node) -> Finding | None:
     if failure := _failure(node.text):
         action = re.match(r"[^}\n]{0,60}\}?", node.text[max(failure.offset, 0) :])
         shown = action[0] if action else "${"
@@ -139,7 +137,7 @@ def _fails_anywhere(node: Node) -> Finding | None:
     failure = _failure(node.text, _ANY_CLUSTER)
     if failure and failure.kind == "key" and re.search(rf"[\s({{]\.{failure.name}\b", node.text):
         message = f"Fleet's templates have no .{failure.name}, {_STOPS}"
-        help = suggest(failure.name, context(_ANY_CLUSTER), ".")
+        help = suggest(failure.name, template_context(_ANY_CLUSTER), ".")
         return FAILING_TEMPLATE.at(place_in(node, f".{failure.name}"), message, help)
     return None
 
@@ -147,19 +145,20 @@ def _fails_anywhere(node: Node) -> Finding | None:
 def _templates_on_clusters(reach: Reach) -> Iterator[Finding]:
     clusters: dict[Finding, dict[str, None]] = {}
     for exported in reach.exported.values():
-        texts = {each: _run_texts(each) for each in dict.fromkeys(each for _, each in exported)}
-        sound = {node for nodes in texts.values() for node in nodes if not _fails_anywhere(node)}
+        distinct = dict.fromkeys(deployment for _, deployment in exported)
+        texts = {deployment: _texts_that_run(deployment) for deployment in distinct}
+        sound = {node for nodes in texts.values() for node in nodes if not _fails_everywhere(node)}
         for cluster, deployment in exported:
             for node in texts[deployment]:
-                if node in sound and (finding := _on_cluster(node, cluster)):
+                if node in sound and (finding := _fails_on(node, cluster)):
                     clusters.setdefault(finding, {})[cluster.name] = None
-    for each, names in clusters.items():
-        yield each.rule.at(each.place, f"on {some(names)}, {each.message}", each.help)
+    for finding, names in clusters.items():
+        yield finding.rule.at(finding.place, f"on {some(names)}, {finding.message}", finding.help)
 
 
-def _on_cluster(node: Node, cluster: LiveCluster) -> Finding | None:
+def _fails_on(node: Node, cluster: LiveCluster) -> Finding | None:
     place = place_in(node, "${")
-    if not context(cluster)["ClusterLabels"]:
+    if not template_context(cluster)["ClusterLabels"]:
         message = "the chart gets this as text: Fleet skips templates for a cluster with no labels"
         return UNEXPANDED_TEMPLATE.at(place, message, "give the cluster a label")
     if failure := _failure(node.text, cluster):
@@ -168,7 +167,7 @@ def _on_cluster(node: Node, cluster: LiveCluster) -> Finding | None:
         return FAILING_TEMPLATE.at(place, f"this template fails ({failure}), {_STOPS}", help)
     with suppress(gotemplate.Unsupported):
         is_whole = re.fullmatch(r"\$\{[^}|]*\.Cluster(Labels|Annotations)[^}|]*\}", node.text)
-        if is_whole and loses_spelling(text := render(node.text, cluster), meaning(text)):
+        if is_whole and loses_spelling(text := run_template(node.text, cluster), meaning(text)):
             message = f"this gives {text}, which is read as {spell(meaning(text))}, quoted or not"
             return RETYPED_SCALAR.at(place, message, "end the template with | quote")
     return None

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 
 from gitopsmith.base.place import Place
 from gitopsmith.base.yaml.nodes import list_at, place_of, text_at, texts_at
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.fleet.lint.reach import Reach, objects_of
-from gitopsmith.engines.fleet.scan import BundleDeployment
+from gitopsmith.engines.fleet.scan.deployments import BundleDeployment
 from gitopsmith.engines.scanning.manifests import TTL, self_deleting_jobs
 from gitopsmith.kube.object import CLUSTER_SCOPED, WrittenObject
 from gitopsmith.problems.rule import Finding, Rule
@@ -24,19 +25,22 @@ _NAMESPACED = {
     "PersistentVolumeClaim": "v1",
 }
 _SPLIT_KEY = re.compile("/metadata/(labels|annotations)/[^/]+/.")
+# A patch may make a Job a hook, or take its TTL away.
+_SAVES_JOB = re.compile(rb"helm\.sh.{1,2}hook|/ttlSeconds|Finished: *(null|~)")
 _STAYS = "so the drift stays"
 _KEEP_THE_JOB = "drop the TTL, make it a Helm hook, or add a comparePatches entry with op: ignore"
 
 
 def check(reach: Reach) -> Iterator[Finding]:
     for folder, deployments in reach.by_folder.items():
-        for patch in (x for block in folder.blocks for x in list_at(block, "diff.comparePatches")):
-            yield from _pointers(patch)
-            if fault := _wrong_type(patch) or _wrong_identity(patch):
-                yield DRIFT_RULE_NOOP.at(patch.place, f"{fault[0]}, {_STAYS}", fault[1])
-        paths = {path for each in deployments for path in each.paths}
+        for patch in folder.listed("diff.comparePatches"):
+            yield from _bad_pointers(patch)
+            if fault := _why_matches_nothing(patch):
+                message, help = fault
+                yield DRIFT_RULE_NOOP.at(patch.place, f"{message}, {_STAYS}", help)
+        paths = {path for deployment in deployments for path in deployment.paths}
         if any(b"ttlSecondsAfterFinished" in reach.reader.content(path) for path in paths):
-            yield from (finding for each in deployments for finding in _jobs(each))
+            yield from chain.from_iterable(map(_vanishing_jobs, deployments))
 
 
 DRIFT_RULE_NOOP = Rule(
@@ -48,12 +52,12 @@ DRIFT_RULE_NOOP = Rule(
 )
 
 
-def _edits(patch: Node) -> list[Node]:
-    return [each for each in list_at(patch, "operations") if text_at(each, "op") != "ignore"]
+def _editing_operations(patch: Node) -> list[Node]:
+    return [step for step in list_at(patch, "operations") if text_at(step, "op") != "ignore"]
 
 
-def _pointers(patch: Node) -> Iterator[Finding]:
-    paths = filter(None, (each.get("path") for each in _edits(patch)))
+def _bad_pointers(patch: Node) -> Iterator[Finding]:
+    paths = filter(None, (step.get("path") for step in _editing_operations(patch)))
     for node in (*list_at(patch, "jsonPointers"), *paths):
         if node.text and not node.text.startswith("/"):
             message = f"{node.text} is no JSON pointer, {_STAYS}"
@@ -63,9 +67,9 @@ def _pointers(patch: Node) -> Iterator[Finding]:
             yield DRIFT_RULE_NOOP.at(node.place, message, "write ~1 for the slash in the key")
 
 
-def _wrong_type(patch: Node) -> tuple[str, str] | None:
-    """Why the entry's kind is that of no object, and the help."""
-    version, kind = texts_at(patch, "apiVersion", "kind")
+def _why_matches_nothing(patch: Node) -> tuple[str, str] | None:
+    """Why an entry of `comparePatches` fits no object, and the help."""
+    version, kind, name, namespace = texts_at(patch, "apiVersion", "kind", "name", "namespace")
     if not kind:
         return "an entry with no kind matches nothing", "add kind and apiVersion"
     usual = _NAMESPACED.get(kind, "")
@@ -73,15 +77,10 @@ def _wrong_type(patch: Node) -> tuple[str, str] | None:
         return f"this names a {kind} of the core group", f"write apiVersion: {usual}"
     if not version and not list_at(patch, "jsonPointers"):
         return "operations with no apiVersion match nothing", "add apiVersion"
-    return None
-
-
-def _wrong_identity(patch: Node) -> tuple[str, str] | None:
-    """`jsonPointers` take an absent name or namespace for any, but `operations` do not."""
-    kind, name, namespace = texts_at(patch, "kind", "name", "namespace")
     if namespace and CLUSTER_SCOPED.fullmatch(kind):
         return f"a {kind} has no namespace, and this entry names one", "remove namespace"
-    if _edits(patch) and not name:
+    # `jsonPointers` take an absent name or namespace for any, but `operations` do not.
+    if _editing_operations(patch) and not name:
         return "operations with no name match nothing", "add name, or use jsonPointers"
     if list_at(patch, "operations") and not namespace and kind in _NAMESPACED:
         return f"operations with no namespace match no {kind}", "add namespace"
@@ -93,44 +92,39 @@ TTL_JOB_DRIFT = Rule(
 )
 
 
-def _jobs(deployment: BundleDeployment) -> Iterator[Finding]:
-    reader = deployment.reader
-    # A patch may take the TTL away, or make the Job a hook.
-    patches = [path for each in deployment.files for path in each.patches]
-    patches += [each.path for each in deployment.files if each.role == "kustomize"]
-    texts = (reader.content(path) for path in patches)
-    if any(re.search(rb"helm\.sh.{1,2}hook|/ttlSeconds|Finished: *(null|~)", x) for x in texts):
+def _vanishing_jobs(deployment: BundleDeployment) -> Iterator[Finding]:
+    patches = [path for file in deployment.files for path in file.patches]
+    patches += deployment.paths_of("kustomize")
+    if any(_SAVES_JOB.search(deployment.reader.content(path)) for path in patches):
         return
-    for each in objects_of(deployment):
-        if each.kind == "Job" and (place := _ttl(each)) and not _is_ignored(each, deployment):
+    for job in objects_of(deployment):
+        if job.kind == "Job" and (place := _place_of_ttl(job)) and not _is_ignored(job, deployment):
             message = "Kubernetes deletes the finished Job, so the bundle stays Modified"
             yield TTL_JOB_DRIFT.at(place, message, f"{_KEEP_THE_JOB} and the Job's namespace")
 
 
-def _ttl(job: WrittenObject) -> Place | None:
+def _place_of_ttl(job: WrittenObject) -> Place | None:
     if job.node:
         return place_of(job.node, TTL) if self_deleting_jobs([job.node]) else None
     # In a template, only where no condition or helper can have a say.
     file = job.place.file
     document = "\n".join(file.lines[job.place.line :]).partition("\n---")[0]
-    found = re.search(r"^  ttlSecondsAfterFinished: *\d", document, re.MULTILINE)
-    before = document[: found.start()] if found else ""
-    if found and job.is_certain and not re.search(r"annotations|\{\{-?\s*(if|with)\b", before):
+    ttl = re.search(r"^  ttlSecondsAfterFinished: *\d", document, re.MULTILINE)
+    before = document[: ttl.start()] if ttl else ""
+    if ttl and job.is_certain and not re.search(r"annotations|\{\{-?\s*(if|with)\b", before):
         return Place(file, job.place.line + before.count("\n") + 1, 3, len(TTL) - len("spec."))
     return None
 
 
 def _is_ignored(job: WrittenObject, deployment: BundleDeployment) -> bool:
+    """Whether an `ignore` operation of `comparePatches` may cover a Job."""
     is_final = job.node and deployment.mode == "raw"  # or else its name may be another
-    namespace = text_at(deployment.options, "namespace") or job.namespace or deployment.namespace
     for patch in list_at(deployment.options, "diff.comparePatches"):
-        if text_at(patch, "kind") == "Job" and _edits(patch) != list_at(patch, "operations"):
-            is_here = text_at(patch, "namespace") in ("", namespace)  # none has its own finding
-            if not is_final or (is_here and _may_match(text_at(patch, "name"), job.name)):
+        kind, name, namespace = texts_at(patch, "kind", "name", "namespace")
+        if kind == "Job" and _editing_operations(patch) != list_at(patch, "operations"):
+            is_here = namespace in ("", deployment.namespace_of(job))  # none has its own finding
+            # Fleet takes the name for a regular expression, which is not run here.
+            may_match = name in job.name or not re.fullmatch(r"[\w-]+", name)
+            if not is_final or (is_here and may_match):
                 return True
     return False
-
-
-def _may_match(pattern: str, name: str) -> bool:
-    """Fleet takes the name for a regular expression, which is not run here."""
-    return pattern in name or not re.fullmatch(r"[\w-]+", pattern)

@@ -2,21 +2,18 @@
 
 import posixpath
 from collections.abc import Iterator, Mapping
+from itertools import chain
+from typing import Any
 
 from gitopsmith.base.yaml.nodes import is_set, text_at
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.fleet.lint.reach import Reach, objects_of
-from gitopsmith.engines.fleet.scan import BundleDeployment, ScannedBundle
-from gitopsmith.engines.fleet.scan.model import Customization
+from gitopsmith.engines.fleet.scan.deployments import BundleDeployment
+from gitopsmith.engines.fleet.scan.model import ScannedBundle
 from gitopsmith.engines.fleet.scan.targets import BundleTarget
 from gitopsmith.engines.scanning.checks import installation
 from gitopsmith.engines.scanning.reader import join
-from gitopsmith.kube.kustomization import (
-    RESOURCE_FIELDS,
-    Kustomization,
-    NamedPath,
-    kustomizations_among,
-)
+from gitopsmith.kube.kustomization import RESOURCE_FIELDS, Kustomization, kustomizations_among
 from gitopsmith.kube.object import CLUSTER_SCOPED, WrittenObject
 from gitopsmith.problems.rule import Finding, Rule
 
@@ -25,9 +22,9 @@ _RENAMES = ("namePrefix", "nameSuffix", "replacements", "transformers")
 
 def check(reach: Reach) -> Iterator[Finding]:
     for bundle in reach.bundles:
-        yield from _target_names(bundle, {each.namesake for _, each in reach.exported[bundle]})
-    yield from _bundle_names(reach)
-    yield from _shared_objects(reach)
+        yield from _duplicate_target_names(reach, bundle)
+    yield from _duplicate_bundle_names(reach)
+    yield from _duplicate_objects(reach)
     yield from _nested_bundles(reach)
 
 
@@ -36,39 +33,39 @@ DUPLICATE_TARGET_NAME = Rule(
 )
 
 
-def _target_names(bundle: ScannedBundle, lenders: set[Customization | None]) -> Iterator[Finding]:
-    """`lenders` are known from the export to give their values to a target of their name."""
-    customizations = bundle.folder.customizations
-    for each in customizations:
-        if not each.has_values:
+def _duplicate_target_names(reach: Reach, bundle: ScannedBundle) -> Iterator[Finding]:
+    # The export shows that these give their values to a target of their name.
+    lenders = {deployment.namesake for _, deployment in reach.exported[bundle]}
+    deploying = [custom for custom in bundle.folder.customizations if custom.deploys]
+    for custom in bundle.folder.customizations:
+        if not custom.has_values:
             continue
-        twins = [x for x in customizations if x.name == each.name and x is not each and x.deploys]
-        lends = each in lenders and not bundle.folder.merges_all_matches
-        if twins or lends or _has_wider_namesake(bundle, each.target):
-            other = "another customization" if twins else "one of the bundle's targets"
-            message = f"{other} is named {each.name} too, and Fleet stores values by that name"
-            yield DUPLICATE_TARGET_NAME.at(each.place_of_name, message, "rename one of them")
+        has_twin = any(twin.name == custom.name and twin is not custom for twin in deploying)
+        lends = custom in lenders and not bundle.folder.merges_all_matches
+        if has_twin or lends or _has_wider_namesake(bundle, custom.target):
+            other = "another customization" if has_twin else "one of the bundle's targets"
+            message = f"{other} is named {custom.name} too, and Fleet stores values by that name"
+            yield DUPLICATE_TARGET_NAME.at(custom.place_of_name, message, "rename one of them")
 
 
-def _has_wider_namesake(bundle: ScannedBundle, own: BundleTarget) -> bool:
-    """A target's values go to its clusters only where no customization matches them."""
-    wider = [x for x in bundle.targets if x.name == own.name and not own.covers(x)]
-    return any(_reaches_more(x, own) for x in wider if not bundle.folder.covering(x))
-
-
-def _reaches_more(target: BundleTarget, customization: BundleTarget) -> bool:
-    """A name and a selector may well stand for the same cluster, so those are not compared."""
-    return (
-        target.covers(customization)
-        or bool(target.cluster_name and customization.cluster_name)
-        or bool(target.cluster_selector and customization.cluster_selector)
-    )
+def _has_wider_namesake(bundle: ScannedBundle, custom: BundleTarget) -> bool:
+    """Whether a target has a customization's name, and clusters that no customization matches."""
+    index = bundle.folder.index
+    for target in bundle.targets:
+        if target.name != custom.name or custom.covers(target) or index.covering(target):
+            continue
+        # A name and a selector may well stand for the same cluster, so those are not compared.
+        both_name = target.cluster_name and custom.cluster_name
+        both_select = target.cluster_selector and custom.cluster_selector
+        if target.covers(custom) or both_name or both_select:
+            return True
+    return False
 
 
 DUPLICATE_BUNDLE_NAME = Rule("duplicate-bundle-name", "error", "Two bundles have one name.")
 
 
-def _bundle_names(reach: Reach) -> Iterator[Finding]:
+def _duplicate_bundle_names(reach: Reach) -> Iterator[Finding]:
     first: dict[tuple[str, ...], ScannedBundle] = {}
     for bundle in reach.bundles:
         gitrepo = bundle.gitrepo
@@ -90,48 +87,47 @@ DUPLICATE_OBJECT = Rule(
 )
 
 
-def _shared_objects(reach: Reach) -> Iterator[Finding]:
+def _duplicate_objects(reach: Reach) -> Iterator[Finding]:
     owners: dict[tuple[object, ...], tuple[ScannedBundle, WrittenObject]] = {}
-    for bundle in (each for each in reach.bundles if each.folder.files):
-        for cluster, deployment in _destinations(reach, bundle).items():
-            for identity, each in _owned_objects(deployment):
-                owner, twin = owners.setdefault((bundle.gitrepo, cluster, identity), (bundle, each))
+    for bundle in (bundle for bundle in reach.bundles if bundle.folder.files):
+        for destination, deployment in _destinations(reach, bundle).items():
+            for member in _owned_objects(deployment):
+                identity = member.group, member.kind, deployment.namespace_of(member), member.name
+                key = bundle.gitrepo, destination, identity
+                owner, twin = owners.setdefault(key, (bundle, member))
                 if owner is not bundle:
                     where = f"{twin.place.file.name}:{twin.place.line}"
-                    message = f"{each.kind} {each.name} is also at {where}: one bundle will fail"
-                    help = "deploy it from one bundle"
-                    yield DUPLICATE_OBJECT.at(each.place, message, help)
+                    message = f"{twin.kind} {twin.name} is also at {where}: one bundle will fail"
+                    yield DUPLICATE_OBJECT.at(member.place, message, "deploy it from one bundle")
 
 
-def _destinations(
-    reach: Reach, bundle: ScannedBundle
-) -> Mapping[str, BundleDeployment] | Mapping[BundleTarget, BundleDeployment]:
-    """By cluster if those are known, else by target if all its clusters get the same."""
+def _destinations(reach: Reach, bundle: ScannedBundle) -> Mapping[Any, BundleDeployment]:
+    """What each cluster gets if those are known, or else each target if all get the same."""
     if on_clusters := reach.on_clusters(bundle):
         return on_clusters
-    is_uniform = bundle.gitrepo.name and not bundle.folder.customizations
-    variants = reach.variants[bundle] if is_uniform else []
-    return {target: each for target in bundle.targets for each in variants}
+    if not bundle.gitrepo.name or bundle.folder.customizations:
+        return {}
+    return {target: variant for target in bundle.targets for variant in reach.variants[bundle]}
 
 
-def _owned_objects(deployment: BundleDeployment) -> Iterator[tuple[tuple[str, ...], WrittenObject]]:
+def _owned_objects(deployment: BundleDeployment) -> list[WrittenObject]:
+    """The objects whose names are certain, and which a bundle would not take from another."""
     if deployment.mode != "raw" or is_set(deployment.options, "helm.takeOwnership"):
-        return
-    forced = text_at(deployment.options, "namespace")
-    for each in objects_of(deployment):
-        if each.node and each.name:
-            namespace = forced or each.namespace or deployment.namespace
-            yield (each.group, each.kind, namespace, each.name), each
+        return []
+    return [member for member in objects_of(deployment) if member.node and member.name]
 
 
 def _nested_bundles(reach: Reach) -> Iterator[Finding]:
-    """A kustomization that deploys the files of a bundle below it, which Fleet deploys as well."""
-    bundles = {(each.gitrepo, each.folder.path): each for each in reach.bundles}
-    for outer in (x for variants in reach.variants.values() for x in variants if x.kustomization):
-        for entry, path in _resources(outer):
+    """Findings for kustomizations that deploy the files of a bundle below them, as Fleet does."""
+    bundles = {(bundle.gitrepo, bundle.folder.path): bundle for bundle in reach.bundles}
+    for outer in chain.from_iterable(reach.variants.values()):
+        if not outer.kustomization:
+            continue
+        resources = (built.entries(*RESOURCE_FIELDS) for built in _kustomizations(outer))
+        for entry, path in chain.from_iterable(resources):
             while path and path != outer.folder.path and not path.startswith(("..", "/")):
                 if inner := bundles.get((outer.bundle.gitrepo, path)):
-                    yield from _twice(reach, outer, inner, entry)
+                    yield from _deployed_twice(reach, outer, inner, entry)
                     break
                 path = posixpath.dirname(path)
 
@@ -140,22 +136,20 @@ def _kustomizations(deployment: BundleDeployment) -> list[Kustomization]:
     return kustomizations_among(deployment.reader, [file.path for file in deployment.files])
 
 
-def _resources(deployment: BundleDeployment) -> Iterator[NamedPath]:
-    for kustomization in _kustomizations(deployment):
-        yield from kustomization.entries(*RESOURCE_FIELDS)
-
-
-def _twice(
+def _deployed_twice(
     reach: Reach, outer: BundleDeployment, inner: ScannedBundle, entry: Node
 ) -> Iterator[Finding]:
+    """The finding for a kustomization's `entry`, if it names an object of the inner bundle."""
     if entry.file.name.startswith(f"{inner.folder.path}/"):
         return  # the entry that leads into the inner bundle is the one at fault
     named = f"{join('.', posixpath.dirname(entry.file.name), entry.text)}/"
-    shared = [_shared(outer, each) for each in _beside(reach, outer, inner)]
-    for each in shared[0] if shared and all(shared) else []:
-        if f"{each.place.file.name}/".startswith(named):
+    clashes = [_common_objects(outer, variant) for variant in _beside(reach, outer, inner)]
+    if not clashes or not all(clashes):
+        return
+    for member in clashes[0]:
+        if f"{member.place.file.name}/".startswith(named):
             other = f"the bundle {inner.folder.path}"
-            message = f"{other} deploys {each.kind} {each.name} too: one bundle will fail"
+            message = f"{other} deploys {member.kind} {member.name} too: one bundle will fail"
             help = "remove this entry, or that folder's fleet.yaml"
             yield DUPLICATE_OBJECT.at(entry.place, message, help)
             return
@@ -163,35 +157,33 @@ def _twice(
 
 def _beside(reach: Reach, outer: BundleDeployment, inner: ScannedBundle) -> list[BundleDeployment]:
     """What the inner bundle may come to on the clusters that get the outer one."""
-    mine, theirs = reach.on_clusters(outer.bundle), reach.on_clusters(inner)
-    if mine is not None and theirs is not None:
-        both = (x for x in mine if x in theirs and mine[x].customizations == outer.customizations)
-        return list(dict.fromkeys(theirs[name] for name in both))
-    is_everywhere = all(each.deploys for each in inner.folder.customizations)
-    return reach.variants[inner] if is_everywhere and inner.targets == outer.bundle.targets else []
+    of_outer = reach.on_clusters(outer.bundle)
+    of_inner = reach.on_clusters(inner)
+    if of_outer is not None and of_inner is not None:
+        names = (name for name in of_outer if of_outer[name].customizations == outer.customizations)
+        return list(dict.fromkeys(of_inner[name] for name in names if name in of_inner))
+    has_same_clusters = inner.folder.deploys_everywhere and inner.targets == outer.bundle.targets
+    return reach.variants[inner] if has_same_clusters else []
 
 
-def _shared(outer: BundleDeployment, inner: BundleDeployment) -> list[WrittenObject]:
+def _common_objects(outer: BundleDeployment, inner: BundleDeployment) -> list[WrittenObject]:
     """The objects that both take from one file, and put under one name in one namespace."""
-    if any(is_set(each.options, "helm.takeOwnership") for each in (outer, inner)):
+    if any(is_set(side.options, "helm.takeOwnership") for side in (outer, inner)):
         return []
-    outer_documents = {kustomization.document for kustomization in _kustomizations(outer)}
-    own = outer_documents ^ {kustomization.document for kustomization in _kustomizations(inner)}
-    if any(is_set(node, key) for node in own for key in _RENAMES):
+    of_outer = {kustomization.document for kustomization in _kustomizations(outer)}
+    of_inner = {kustomization.document for kustomization in _kustomizations(inner)}
+    if any(is_set(document, key) for document in of_outer ^ of_inner for key in _RENAMES):
         return []
-    theirs = {each.node for each in objects_of(inner) if each.node}
-    return [
-        each
-        for each in objects_of(outer)
-        if each.node in theirs and len(_namespaces(each, outer) | _namespaces(each, inner)) <= 1
-    ]
+    inner_nodes = {member.node for member in objects_of(inner) if member.node}
+    in_both = (member for member in objects_of(outer) if member.node in inner_nodes)
+    return [member for member in in_both if len(_homes(member, outer) | _homes(member, inner)) <= 1]
 
 
-def _namespaces(found: WrittenObject, deployment: BundleDeployment) -> set[str]:
-    """Those that the object may land in."""
-    if CLUSTER_SCOPED.fullmatch(found.kind):
+def _homes(member: WrittenObject, deployment: BundleDeployment) -> set[str]:
+    """The namespaces that an object may land in."""
+    if CLUSTER_SCOPED.fullmatch(member.kind):
         return set()
     if forced := text_at(deployment.options, "namespace"):
         return {forced}
-    named = {text_at(each.document, "namespace") for each in _kustomizations(deployment)}
-    return named - {""} or {found.namespace or deployment.namespace}
+    named = {text_at(built.document, "namespace") for built in _kustomizations(deployment)}
+    return named - {""} or {deployment.namespace_of(member)}

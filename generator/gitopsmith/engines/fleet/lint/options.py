@@ -1,4 +1,4 @@
-"""Options in fleet.yaml that Fleet refuses, or that do harm."""
+"""Options in fleet.yaml that Fleet refuses or ignores, or that do harm."""
 
 import gzip
 import re
@@ -6,25 +6,22 @@ from collections.abc import Iterator
 
 from gitopsmith.base.limits import MIB
 from gitopsmith.base.place import File, Place
-from gitopsmith.base.yaml.nodes import at, is_set, list_at, map_at, place_of, text_at
+from gitopsmith.base.yaml.nodes import as_go, at, is_set, list_at, map_at, place_of, text_at
 from gitopsmith.base.yaml.read import Node
+from gitopsmith.engines.fleet.behaviour import FOR_ALL_CLUSTERS, NOT_PER_CLUSTER, ONLY_SWITCHED_ON
 from gitopsmith.engines.fleet.lint.cluster_templates import BRACES
-from gitopsmith.engines.fleet.lint.ignored import chart_beside_oci_repo
 from gitopsmith.engines.fleet.lint.reach import Reach
-from gitopsmith.engines.fleet.scan import BundleDeployment
-from gitopsmith.engines.fleet.scan.deployments import BundleChart, files_of_build
+from gitopsmith.engines.fleet.scan.deployments import (
+    BundleChart,
+    BundleDeployment,
+    files_of_build,
+    options_in,
+)
 from gitopsmith.engines.fleet.scan.folders import PATH_LEAVES_BUNDLE
 from gitopsmith.engines.fleet.scan.model import BundleFolder, ScannedBundle
 from gitopsmith.engines.fleet.write.namespaces import POD_SECURITY
-from gitopsmith.engines.scanning.checks import (
-    LABEL_LIMIT,
-    MISSING_PATH,
-    RELEASE_LIMIT,
-    UNPINNED_CHART,
-    long_name,
-    missing_path,
-    unpinned_chart,
-)
+from gitopsmith.engines.scanning import checks
+from gitopsmith.engines.scanning.checks import IGNORED_OPTION, LABEL_LIMIT, MISSING_PATH
 from gitopsmith.engines.scanning.reader import RepoReader, join
 from gitopsmith.kube.kustomization import KUSTOMIZATION, KUSTOMIZATIONS
 from gitopsmith.kube.selector import OPERATORS
@@ -35,7 +32,7 @@ _LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _SUBDOMAIN = rf"{_LABEL}(\.{_LABEL})*"
 _NAMES = {
     "name": ("bundle name", _SUBDOMAIN, LABEL_LIMIT),
-    "helm.releaseName": ("release name", _SUBDOMAIN, RELEASE_LIMIT),
+    "helm.releaseName": ("release name", _SUBDOMAIN, checks.RELEASE_LIMIT),
     "namespace": ("namespace", _LABEL, LABEL_LIMIT),
     "defaultNamespace": ("namespace", _LABEL, LABEL_LIMIT),
 }
@@ -47,18 +44,19 @@ def check(reach: Reach) -> Iterator[Finding]:
     for bundle in reach.bundles:
         yield from _empty_bundle(bundle)
     for gitrepo in reach.scan.gitrepos:
-        yield from long_name("GitRepo name", gitrepo.name, LABEL_LIMIT, gitrepo.place)
+        yield from checks.long_name("GitRepo name", gitrepo.name, LABEL_LIMIT, gitrepo.place)
     for folder, deployments in reach.by_folder.items():
-        yield from _top_level(folder.options)
-        yield from _size(reach.reader, folder)
+        yield from _invalid_mode_or_dependencies(folder.options)
+        yield from _too_large(reach.reader, folder)
         for block in folder.blocks:
-            yield from _namespace(block)
+            yield from _namespace_options(block)
         for deployment in deployments:
-            yield from _names(deployment)
-            yield from list(_chart_source(deployment)) or _chart(deployment)
-            yield from _kustomize(deployment)
+            yield from _invalid_names(deployment)
+            yield from list(_path_in_helm_repo(deployment)) or _chart_faults(deployment)
+            yield from _kustomize_faults(deployment)
             if deployment.mode == "raw":
-                yield from _overlays(deployment)
+                yield from _overlay_faults(deployment)
+    yield from _ignored_options(reach)
 
 
 EMPTY_BUNDLE = Rule("empty-bundle", "warning", "A bundle carries no file, so Fleet skips it.")
@@ -74,7 +72,7 @@ def _empty_bundle(bundle: ScannedBundle) -> Iterator[Finding]:
 BUNDLE_TOO_LARGE = Rule("bundle-too-large", "warning", "A bundle is over 1 MiB when compressed.")
 
 
-def _size(reader: RepoReader, folder: BundleFolder) -> Iterator[Finding]:
+def _too_large(reader: RepoReader, folder: BundleFolder) -> Iterator[Finding]:
     contents = [reader.content(path) for path in folder.files.values()]
     if sum(map(len, contents)) > MIB and (size := len(gzip.compress(b"".join(contents), 6))) > MIB:
         message = f"this bundle is {size / MIB:.1f} MiB compressed, and etcd may refuse it"
@@ -94,7 +92,7 @@ IGNORED_POD_SECURITY = Rule(
 )
 
 
-def _namespace(block: Node) -> Iterator[Finding]:
+def _namespace_options(block: Node) -> Iterator[Finding]:
     help = "deploy a Namespace object from an earlier bundle, with helm.takeOwnership"
     for option, what in (("namespaceLabels", "labels"), ("namespaceAnnotations", "annotations")):
         if is_set(block, option):
@@ -109,26 +107,26 @@ def _namespace(block: Node) -> Iterator[Finding]:
 INVALID_VALUE = Rule("invalid-value", "error", "A name, operator or state is not a valid one.")
 
 
-def _one_of(node: Node | None, known: tuple[str, ...], what: str) -> Iterator[Finding]:
+def _unknown_word(node: Node | None, known: tuple[str, ...], what: str) -> Iterator[Finding]:
     if node and node.data not in known:
         message = f"Fleet does not know the {what} {node.data}, and refuses the bundle"
         yield INVALID_VALUE.at(node.place, message, suggest(node.data, known))
 
 
-def _top_level(options: Node) -> Iterator[Finding]:
+def _invalid_mode_or_dependencies(options: Node) -> Iterator[Finding]:
     mode = options.get("targetCustomizationMode")
-    yield from _one_of(mode, ("FirstMatch", "AllMatches"), "mode")
+    yield from _unknown_word(mode, ("FirstMatch", "AllMatches"), "mode")
     for entry in list_at(options, "dependsOn"):
         if not (is_set(entry, "name") or entry.get("selector")):
             message = "a dependency with no name or selector fails the GitRepo"
             yield INVALID_VALUE.at(entry.place, message, "give it a name or a selector")
         for state in list_at(entry, "acceptedStates"):
-            yield from _one_of(state, _STATES, "state")
+            yield from _unknown_word(state, _STATES, "state")
 
 
 def check_targets(reach: Reach) -> Iterator[Finding]:
-    """Selectors, and names of customizations, that are not valid."""
-    entries = [entry for each in reach.scan.gitrepos for entry in list_at(each.spec, "targets")]
+    """Findings for selectors, and names of customizations, that are not valid."""
+    entries = [entry for repo in reach.scan.gitrepos for entry in list_at(repo.spec, "targets")]
     for folder in reach.by_folder:
         for key in ("targets", "targetCustomizations", "overrideTargets", "dependsOn"):
             entries += list_at(folder.options, key)
@@ -141,12 +139,13 @@ def check_targets(reach: Reach) -> Iterator[Finding]:
     for entry in entries:
         for key in ("clusterSelector", "clusterGroupSelector", "selector"):
             for expression in list_at(entry.get(key), "matchExpressions"):
-                yield from _expression(expression)
+                yield from _invalid_expression(expression)
 
 
-def _expression(expression: Node) -> Iterator[Finding]:
-    yield from _one_of(expression.get("operator"), OPERATORS, "operator")
-    operator, has_values = text_at(expression, "operator"), is_set(expression, "values")
+def _invalid_expression(expression: Node) -> Iterator[Finding]:
+    yield from _unknown_word(expression.get("operator"), OPERATORS, "operator")
+    operator = text_at(expression, "operator")
+    has_values = is_set(expression, "values")
     if operator in OPERATORS and has_values != (operator in ("In", "NotIn")):
         verb = "takes no" if has_values else "needs"
         message = f"{operator} {verb} values, so the selector fails"
@@ -154,70 +153,46 @@ def _expression(expression: Node) -> Iterator[Finding]:
         yield INVALID_VALUE.at(expression.place, message, help)
 
 
-def _names(deployment: BundleDeployment) -> Iterator[Finding]:
+def _invalid_names(deployment: BundleDeployment) -> Iterator[Finding]:
     for path, (what, pattern, limit) in _NAMES.items():
         node = at(deployment.folder.options if path == "name" else deployment.options, path)
         if not node or not node.data or BRACES.search(node.data):
             continue
-        yield from long_name(what, node.data, limit, node.place)
+        yield from checks.long_name(what, node.data, limit, node.place)
         if not re.fullmatch(pattern, node.data):
             message = f"{node.data} is not a valid {what}, so the bundle is refused"
             help = "use lowercase letters, digits and inner dashes"
             yield INVALID_VALUE.at(node.place, message, help)
 
 
-def _chart_source(deployment: BundleDeployment) -> Iterator[Finding]:
-    """With a Helm repo, the chart is a name in its index, even if it is also a path."""
-    folder, options = deployment.folder, deployment.options
-    repo, chart = at(options, "helm.repo"), at(options, "helm.chart")
+def _path_in_helm_repo(deployment: BundleDeployment) -> Iterator[Finding]:
+    """The finding for a path beside `helm.repo`, where Fleet takes it for a name in the index."""
+    folder = deployment.folder
+    repo = at(deployment.options, "helm.repo")
+    chart = at(deployment.options, "helm.chart")
     if not (repo and chart and repo.text.startswith("http")) or BRACES.search(chart.text):
         return
-    inherits = [x is at(folder.options, f"helm.{k}") for k, x in (("repo", repo), ("chart", chart))]
-    is_local = inherits == [True, False] and join(".", chart.text, "Chart.yaml") in folder.files
-    if is_local or "/" in chart.text or chart.text == ".":
+    inherits_repo = repo is at(folder.options, "helm.repo")
+    inherits_chart = chart is at(folder.options, "helm.chart")
+    is_carried = join(".", chart.text, "Chart.yaml") in folder.files
+    is_meant_locally = is_carried and inherits_repo and not inherits_chart
+    if is_meant_locally or "/" in chart.text or chart.text == ".":
         message = f"Fleet looks for a chart called {chart.text} in helm.repo, and fails"
         help = "remove helm.repo, or write the chart's bare name"
-        if any(inherits) and not all(inherits):
+        if inherits_repo != inherits_chart:
             help = "a customization inherits repo, chart and version: move them from the top level"
             help += " to a last customization, for all other clusters"
         yield INVALID_VALUE.at(chart.place, message, help)
 
 
-def _chart(deployment: BundleDeployment) -> Iterator[Finding]:
-    options, chart = deployment.options, deployment.chart
-    node = at(options, "helm.chart") or at(options, "helm.repo")
+def _chart_faults(deployment: BundleDeployment) -> Iterator[Finding]:
+    node = at(deployment.options, "helm.chart") or at(deployment.options, "helm.repo")
     if not node or not node.data or BRACES.search(node.data):
         return
-    if not chart:
-        yield from _not_carried(deployment, node)
-    elif not chart.path:
-        yield from _remote_chart(deployment, chart, node)
-
-
-def _remote_chart(
-    deployment: BundleDeployment, chart: BundleChart, node: Node
-) -> Iterator[Finding]:
-    if chart.repo and not chart.chart and not chart.repo.startswith("oci://"):
-        message = "helm.repo needs a helm.chart, so the GitRepo fails for all its bundles"
-        yield INVALID_VALUE.at(node.place, message, "name the chart")
-    elif finding := chart_beside_oci_repo(chart, node.place):
-        yield finding
-    elif chart.repo or chart.chart.startswith("oci://"):
-        yield from _unpinned(deployment, node.data)
-    elif not _DOWNLOADED_CHART.match(chart.chart):
-        outcome = "the GitRepo fails for all its bundles"
-        fault = missing_path(
-            deployment.reader, deployment.folder.locate(node.data), node.place, outcome
-        )
-        yield MISSING_PATH.at(node.place, fault.message, f"{fault.help} (or set helm.repo)")
-    elif re.match(r"git::|git@|.*\.git\b|github\.com/", node.data) and "ref=" not in node.data:
-        message = f"chart {node.data} has no ref, so it can change with no change to this repo"
-        yield UNPINNED_CHART.at(node.place, message, "add ?ref= with a tag or a commit")
-
-
-def _not_carried(deployment: BundleDeployment, node: Node) -> Iterator[Finding]:
-    """`node` is a `helm.chart` that names a path at which the bundle carries no chart."""
-    if join(".", node.data).startswith(".."):
+    if deployment.chart:
+        if not deployment.chart.path:
+            yield from _remote_faults(deployment, deployment.chart, node)
+    elif join(".", node.data).startswith(".."):
         message = f"{node.data} is outside the bundle, so the chart is not deployed"
         help = "copy the chart into the bundle, or depend on it with repository: file://"
         yield PATH_LEAVES_BUNDLE.at(node.place, message, help)
@@ -226,28 +201,58 @@ def _not_carried(deployment: BundleDeployment, node: Node) -> Iterator[Finding]:
         yield MISSING_PATH.at(node.place, message, "name the folder that holds Chart.yaml")
 
 
+def _remote_faults(
+    deployment: BundleDeployment, chart: BundleChart, node: Node
+) -> Iterator[Finding]:
+    """Findings for a chart that Fleet downloads. `node` is `helm.chart`, else `helm.repo`."""
+    is_oci_repo = chart.repo.startswith("oci://")
+    address = chart.repo.rstrip("/")
+    pulled = address.rpartition("/")[2].partition(":")[0]
+    named = chart.chart.rpartition("/")[2]
+    if chart.repo and not chart.chart and not is_oci_repo:
+        message = "helm.repo needs a helm.chart, so the GitRepo fails for all its bundles"
+        yield INVALID_VALUE.at(node.place, message, "name the chart")
+    elif is_oci_repo and named not in ("", pulled):
+        message = f"with oci://, Fleet ignores helm.chart and pulls {address} itself"
+        help = "if that is the chart, remove helm.chart. If it only holds the chart, "
+        help += f"remove helm.repo and write chart: {address}/{named}"
+        yield IGNORED_OPTION.at(node.place, message, help)
+    elif chart.repo or chart.chart.startswith("oci://"):
+        yield from _unpinned(deployment, node.data)
+    elif not _DOWNLOADED_CHART.match(chart.chart):
+        outcome = "the GitRepo fails for all its bundles"
+        path = deployment.folder.locate(node.data)
+        fault = checks.missing_path(deployment.reader, path, node.place, outcome)
+        yield MISSING_PATH.at(node.place, fault.message, f"{fault.help} (or set helm.repo)")
+    elif re.match(r"git::|git@|.*\.git\b|github\.com/", node.data) and "ref=" not in node.data:
+        message = f"chart {node.data} has no ref, so it can change with no change to this repo"
+        yield checks.UNPINNED_CHART.at(node.place, message, "add ?ref= with a tag or a commit")
+
+
 def _unpinned(deployment: BundleDeployment, address: str) -> Iterator[Finding]:
-    version, tag = at(deployment.options, "helm.version"), re.search(r"[:@]([^/@]+)$", address)
+    version = at(deployment.options, "helm.version")
+    tag = re.search(r"[:@]([^/@]+)$", address)
     pin = (version.text if version else "") or (tag[1] if tag else "")
     if not BRACES.search(pin):
         # The key's place, since a chart's name is often an alias of a value elsewhere.
         place = version.place if version else place_of(deployment.options, "helm.chart")
-        yield from unpinned_chart(address, pin, place)
+        yield from checks.unpinned_chart(address, pin, place)
 
 
-def _kustomize(deployment: BundleDeployment) -> Iterator[Finding]:
-    folder, reader = deployment.folder, deployment.reader
+def _kustomize_faults(deployment: BundleDeployment) -> Iterator[Finding]:
+    folder = deployment.folder
     if deployment.kustomization:
-        for node, name in files_of_build(reader, folder, deployment.kustomization).lacking:
+        build = files_of_build(deployment.reader, folder, deployment.kustomization)
+        for node, name in build.lacking:
             if name.startswith(".."):
-                yield _outside(node)
+                yield _base_outside_bundle(node)
             elif name != "fleet-manifests.yaml" or not deployment.chart:
                 why = f" ({folder.ignored[name]})" if name in folder.ignored else ""
                 message = f"the bundle does not carry {name}{why}, so the kustomize build fails"
                 yield MISSING_PATH.at(node.place, message, "add it, or correct the path")
     elif (named := at(deployment.options, "kustomize.dir")) and named.data not in ("", "."):
         if join(".", named.data).startswith(".."):
-            yield _outside(named)
+            yield _base_outside_bundle(named)
         elif not BRACES.search(named.data):
             others = [name for name in KUSTOMIZATIONS if join(named.data, name) in folder.files]
             wanted = join(named.data, KUSTOMIZATION)
@@ -256,16 +261,15 @@ def _kustomize(deployment: BundleDeployment) -> Iterator[Finding]:
             yield MISSING_PATH.at(named.place, message, help)
 
 
-def _outside(node: Node) -> Finding:
+def _base_outside_bundle(node: Node) -> Finding:
     message = f"{node.data} is outside the bundle, and kustomize sees only the bundle's files"
     help = "put fleet.yaml in a folder above both, and set kustomize.dir"
     return PATH_LEAVES_BUNDLE.at(node.place, message, help)
 
 
-def _overlays(deployment: BundleDeployment) -> Iterator[Finding]:
+def _overlay_faults(deployment: BundleDeployment) -> Iterator[Finding]:
     files = deployment.folder.files
-    overlays = list_at(deployment.options, "yaml.overlays")
-    for node in overlays:
+    for node in list_at(deployment.options, "yaml.overlays"):
         if not any(name.startswith(f"overlays/{node.data}/") for name in files):
             there = {name.split("/")[1] for name in files if re.match("overlays/.+/", name)}
             message = f"the bundle carries nothing in overlays/{node.data}, so it changes nothing"
@@ -278,3 +282,47 @@ def _overlays(deployment: BundleDeployment) -> Iterator[Finding]:
             place = Place(deployment.reader.parse(path).file)
             yield MISSING_PATH.at(place, message, "name the patch after the file that it changes")
         present.add(name)
+
+
+def _ignored_options(reach: Reach) -> Iterator[Finding]:
+    """Findings for valid options that Fleet does not follow where they stand."""
+    for gitrepo in reach.scan.gitrepos:
+        if list_at(gitrepo.spec, "bundles") and (paths := gitrepo.spec.get("paths")):
+            message = "Fleet ignores paths, because bundles is set"
+            yield IGNORED_OPTION.at(paths.place, message, "list these under bundles")
+    for folder, deployments in reach.by_folder.items():
+        if "fleet.yml" in folder.files and folder.ignored.get("fleet.yaml"):
+            message = "Fleet ignores fleet.yml, because fleet.yaml is beside it"
+            place = Place(reach.reader.parse(folder.files["fleet.yml"]).file)
+            yield IGNORED_OPTION.at(place, message, "keep one of them")
+        yield from _ignored_in_customizations(folder)
+        for deployment in deployments:
+            yield from _ignored_for_other_options(deployment)
+
+
+def _ignored_in_customizations(folder: BundleFolder) -> Iterator[Finding]:
+    for custom in folder.customizations:
+        for path, node in options_in(custom.options):
+            top = at(folder.options, path)
+            if path in NOT_PER_CLUSTER and (node.plain() or None) != (as_go(top) or None):
+                message = f"Fleet ignores {path} in a customization"
+                yield IGNORED_OPTION.at(node.place, message, "move it to the top level")
+            elif path in ONLY_SWITCHED_ON and top and top.data and not node.data:
+                message = f"{path} stays true: a customization can only switch it on"
+                help = "set it in the customizations that need it, not at the top level"
+                yield IGNORED_OPTION.at(node.place, message, help)
+            elif path in FOR_ALL_CLUSTERS and node.data:
+                message = f"a customization's {path} land on every cluster, matched or not"
+                help = "move them to the top level, or deploy a Namespace manifest"
+                yield IGNORED_OPTION.at(place_of(custom.options, path), message, help)
+
+
+def _ignored_for_other_options(deployment: BundleDeployment) -> Iterator[Finding]:
+    if deployment.mode != "raw":
+        for overlay in list_at(deployment.options, "yaml.overlays"):
+            message = f"overlays apply only to raw YAML, and this bundle is {deployment.mode}"
+            yield IGNORED_OPTION.at(overlay.place, message, "use values or a kustomization")
+    templates = at(deployment.options, "helm.templateValues")
+    if templates and templates.data and is_set(deployment.options, "helm.disablePreProcess"):
+        message = "disablePreProcess discards templateValues"
+        yield IGNORED_OPTION.at(templates.place, message, "keep one of them")

@@ -1,13 +1,12 @@
 """Bundles that wait for ever."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from functools import cache
 
 from gitopsmith.engines.fleet.lint.reach import Reach
-from gitopsmith.engines.fleet.scan import ScannedBundle
-from gitopsmith.engines.fleet.scan.model import BundleDependency, BundleFolder
-from gitopsmith.engines.fleet.scan.names import bundle_name
+from gitopsmith.engines.fleet.scan.deployments import bundle_name
+from gitopsmith.engines.fleet.scan.model import BundleDependency, BundleFolder, ScannedBundle
 from gitopsmith.kube.selector import Selector
 from gitopsmith.problems.problem import nearest, some
 from gitopsmith.problems.rule import Finding, Rule
@@ -15,7 +14,7 @@ from gitopsmith.problems.rule import Finding, Rule
 
 def check(reach: Reach) -> Iterator[Finding]:
     graph = _Graph(reach)
-    if reach.is_complete:
+    if len(reach.bundles) == len(reach.scan.bundles):  # one that is unreadable may be any match
         yield from graph.missing()
     yield from graph.cycles()
 
@@ -25,78 +24,78 @@ MISSING_DEPENDENCY = Rule(
 )
 DEPENDENCY_CYCLE = Rule("dependency-cycle", "error", "Bundles wait for each other.")
 
+_Matches = tuple[ScannedBundle, ...]
+
 
 class _Graph:
+    """Each bundle's dependencies, with the bundles that match them."""
+
     def __init__(self, reach: Reach) -> None:
-        self._reach = reach
-        self._bundles = [each for each in reach.bundles if not each.skipped]
+        self._scan = reach.scan
+        self._bundles = [bundle for bundle in reach.bundles if not bundle.skipped]
         self._clusters = reach.on_clusters
-        self._matches = cache(self._find)
+        matching = cache(self._matching)
         self._edges = {
             bundle: [
-                (each, self._matches(bundle.gitrepo.workspace, each.name, each.selector))
-                for each in bundle.folder.depends_on
+                (needed, matching(bundle.gitrepo.workspace, needed.name, needed.selector))
+                for needed in bundle.folder.depends_on
             ]
             for bundle in self._bundles
         }
 
-    def _find(
-        self, workspace: str, name: str, selector: Selector | None
-    ) -> tuple[ScannedBundle, ...]:
-        found = [each for each in self._bundles if each.gitrepo.workspace == workspace]
+    def _matching(self, workspace: str, name: str, selector: Selector | None) -> _Matches:
+        peers = [peer for peer in self._bundles if peer.gitrepo.workspace == workspace]
         if name:
-            known = [each for each in found if each.name_is_known and each.name == name]
-            guessed = [each for each in found if not each.name_is_known and _may_be(each, name)]
-            found = known or sorted(guessed, key=lambda each: len(each.path))[-1:]
-        return tuple(each for each in found if not selector or selector.matches(each.labels))
+            known = [peer for peer in peers if peer.name_is_known and peer.name == name]
+            guessed = [peer for peer in peers if not peer.name_is_known and _may_be(peer, name)]
+            peers = known or sorted(guessed, key=lambda peer: len(peer.path))[-1:]
+        return tuple(peer for peer in peers if not selector or selector.matches(peer.labels))
 
     def missing(self) -> Iterator[Finding]:
-        absent: dict[BundleDependency, dict[str, None]] = {}
-        covered = cache(self._covered)
+        absent: dict[BundleDependency, list[str]] = defaultdict(list)
+        reached = cache(self._clusters_of)
         for bundle, edges in self._edges.items():
             for dependency, matches in edges:
                 if self._may_be_elsewhere(bundle, dependency):
                     continue
                 if not matches:
                     yield self._unmatched(dependency)
-                elif (mine := self._clusters(bundle)) and (theirs := covered(matches)) is not None:
-                    lacking = (name for name in mine if name not in theirs)
-                    absent.setdefault(dependency, {}).update(dict.fromkeys(lacking))
+                elif (wanted := self._clusters(bundle)) and (given := reached(matches)) is not None:
+                    absent[dependency] += (name for name in wanted if name not in given)
                 else:
-                    absent.setdefault(dependency, {}).update(dict.fromkeys(_skips(bundle, matches)))
+                    absent[dependency] += _switched_off(bundle, matches)
         for dependency, clusters in absent.items():
-            if clusters:
-                where = some(clusters)
+            if where := some(dict.fromkeys(clusters)):
                 message = f"{dependency} is not deployed on {where}, so this waits for ever"
                 help = "deploy both there, or neither"
-                yield MISSING_DEPENDENCY.at(dependency.place, message, help)
+                yield MISSING_DEPENDENCY.at(dependency.node.place, message, help)
 
-    def _covered(self, bundles: tuple[ScannedBundle, ...]) -> set[str] | None:
+    def _clusters_of(self, bundles: _Matches) -> set[str] | None:
         """The clusters that get any of the bundles, if those are known."""
-        found = [self._clusters(each) for each in bundles]
-        return None if None in found else {name for each in found for name in each or ()}
+        by_bundle = list(map(self._clusters, bundles))
+        return None if None in by_bundle else set().union(*filter(None, by_bundle))
 
     def _unmatched(self, dependency: BundleDependency) -> Finding:
         message = f"no bundle here matches {dependency}, so this waits for ever"
-        names = [each.name for each in self._bundles if each.name_is_known]
+        names = [bundle.name for bundle in self._bundles if bundle.name_is_known]
         help = "correct it, or switch this finding off if another repo has that bundle"
         if dependency.name and (match := nearest(dependency.name, names)):
             help = f"did you mean {match}? It takes a bundle's full name"
         elif dependency.name:
             help = f"a bundle is named GITREPO-PATH unless it sets name; {help}"
-        return MISSING_DEPENDENCY.at(dependency.place, message, help)
+        return MISSING_DEPENDENCY.at(dependency.node.place, message, help)
 
     def _may_be_elsewhere(self, bundle: ScannedBundle, dependency: BundleDependency) -> bool:
         selector = dependency.selector or Selector()
-        for each in self._reach.scan.helm_ops:
-            if dependency.name in ("", each.name) and selector.matches(each.labels):
+        for helm_op in self._scan.helm_ops:
+            if dependency.name in ("", helm_op.name) and selector.matches(helm_op.labels):
                 return True
         if not bundle.gitrepo.name and self._needs_gitrepo_name(dependency):
             return True
         return any(
             bundle.gitrepo.workspace in ("", other.workspace)
             and (not dependency.name or dependency.name.startswith(other.name))
-            for other in self._reach.scan.foreign
+            for other in self._scan.foreign
         )
 
     def _needs_gitrepo_name(self, dependency: BundleDependency) -> bool:
@@ -104,8 +103,8 @@ class _Graph:
         requirements = dependency.selector.requirements if dependency.selector else ()
         if any("cattle.io/" in requirement.key for requirement in requirements):
             return True
-        has_unnamed_root = any(x.path == "." and not x.name_is_known for x in self._bundles)
-        return bool(dependency.name) and has_unnamed_root
+        unnamed_root = any(peer.path == "." and not peer.name_is_known for peer in self._bundles)
+        return bool(dependency.name) and unnamed_root
 
     def cycles(self) -> Iterator[Finding]:
         waits = {bundle: list(self._waits(bundle)) for bundle in self._bundles}
@@ -116,21 +115,21 @@ class _Graph:
             while trails and start.folder not in reported:
                 first, trail = trails.popleft()
                 if trail[-1] is start:
-                    reported.update(each.folder for each in trail)
-                    path = " -> ".join(each.folder.path for each in trail)
+                    reported.update(bundle.folder for bundle in trail)
+                    path = " -> ".join(bundle.folder.path for bundle in trail)
                     message = f"these bundles wait for ever: {path}"
-                    yield DEPENDENCY_CYCLE.at(first.place, message, "remove one dependency")
+                    yield DEPENDENCY_CYCLE.at(first.node.place, message, "remove one dependency")
                 elif trail[-1] not in seen:
                     seen.add(trail[-1])
                     trails += [(first, [*trail, other]) for _, other in waits[trail[-1]]]
 
     def _waits(self, bundle: ScannedBundle) -> Iterator[tuple[BundleDependency, ScannedBundle]]:
-        """Only for bundles that wait in turn, since no other can be part of a cycle."""
+        """The bundles that one waits for and that wait in turn. No other can be in a cycle."""
         for dependency, matches in self._edges[bundle]:
-            own = [each for each in matches if each.gitrepo is bundle.gitrepo]
-            for other in (each for each in own or matches if self._edges[each]):
-                mine, theirs = self._clusters(bundle), self._clusters(other)
-                if mine is None or theirs is None or mine.keys() & theirs.keys():
+            siblings = [match for match in matches if match.gitrepo is bundle.gitrepo]
+            for other in filter(self._edges.get, siblings or matches):
+                here, there = map(self._clusters, (bundle, other))
+                if here is None or there is None or here.keys() & there.keys():
                     yield dependency, other
 
 
@@ -140,10 +139,10 @@ def _may_be(bundle: ScannedBundle, name: str) -> bool:
     return any(bundle_name(prefix, bundle.path) == name for prefix in prefixes)
 
 
-def _skips(bundle: ScannedBundle, matches: tuple[ScannedBundle, ...]) -> Iterator[str]:
+def _switched_off(bundle: ScannedBundle, matches: _Matches) -> Iterator[str]:
     """Where the only match is switched off, though the bundle, with the same targets, never is."""
-    everywhere = all(each.deploys for each in bundle.folder.customizations)
-    if everywhere and len(matches) == 1 and matches[0].targets == bundle.targets:
-        for each in matches[0].folder.customizations:
-            if not each.deploys and any(target.covers(each.target) for target in bundle.targets):
-                yield f"the clusters of its customization {each.name}"
+    match, *others = matches
+    if bundle.folder.deploys_everywhere and not others and match.targets == bundle.targets:
+        for custom in match.folder.customizations:
+            if not custom.deploys and any(wide.covers(custom.target) for wide in bundle.targets):
+                yield f"the clusters of its customization {custom.name}"

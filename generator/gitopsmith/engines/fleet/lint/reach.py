@@ -5,8 +5,9 @@ from functools import cache
 
 from gitopsmith.base.yaml.nodes import is_set
 from gitopsmith.engines.fleet.behaviour import raw_objects
-from gitopsmith.engines.fleet.scan import BundleDeployment, FleetScan, ScannedBundle
-from gitopsmith.engines.fleet.scan.model import BundleFolder, Customization
+from gitopsmith.engines.fleet.scan.deployments import BundleDeployment
+from gitopsmith.engines.fleet.scan.model import BundleFolder, ScannedBundle
+from gitopsmith.engines.fleet.scan.repo import FleetScan
 from gitopsmith.engines.inventory import LiveCluster
 from gitopsmith.engines.scanning.reader import join
 from gitopsmith.kube.object import ParsedObject, WrittenObject
@@ -15,66 +16,66 @@ _DECISIVE = ("kustomize.dir", "helm.chart", "helm.version", "helm.disablePreProc
 
 
 class Reach:
+    """A scan's bundles, each with its `exported` clusters and its `variants` on any cluster."""
+
     def __init__(self, scan: FleetScan) -> None:
-        self.scan, self.reader = scan, scan.reader
+        self.scan = scan
+        self.reader = scan.reader
         # A bundle whose fleet.yaml cannot be read has that one fault; all else would be a guess.
-        self.bundles = [each for each in scan.bundles if not each.folder.is_unreadable]
-        self.is_complete = len(self.bundles) == len(scan.bundles)
+        self.bundles = [bundle for bundle in scan.bundles if not bundle.folder.is_unreadable]
         self.on_clusters = cache(self._on_clusters)
         self.exported = {bundle: self._exported(bundle) for bundle in self.bundles}
         self.variants = {bundle: self._variants(bundle) for bundle in self.bundles}
-        self.by_folder: dict[BundleFolder, list[BundleDeployment]] = {
-            x.folder: [] for x in scan.bundles
-        }
+        self.bundles_in: dict[BundleFolder, list[ScannedBundle]] = {}
+        # The variants of each folder. Of those that its bundles have in common, one is enough.
+        self.by_folder = {bundle.folder: list[BundleDeployment]() for bundle in scan.bundles}
         seen = set()
-        for each in (each for variants in self.variants.values() for each in variants):
-            forced = each.bundle.gitrepo.spec.get("targetNamespace")
-            if (key := (each.folder, each.customizations, forced)) not in seen:
-                seen.add(key)
-                self.by_folder[each.folder].append(each)
+        for bundle, variants in self.variants.items():
+            self.bundles_in.setdefault(bundle.folder, []).append(bundle)
+            forced = bundle.gitrepo.spec.get("targetNamespace")
+            for variant in variants:
+                if (key := (bundle.folder, variant.customizations, forced)) not in seen:
+                    seen.add(key)
+                    self.by_folder[bundle.folder].append(variant)
 
     def _on_clusters(self, bundle: ScannedBundle) -> dict[str, BundleDeployment] | None:
-        """By cluster name: from the export, else from the targets if they name every cluster."""
-        if self.scan.clusters(bundle.gitrepo) and not self.scan.lacks_groups(bundle):
-            return {cluster.name: each for cluster, each in self.exported[bundle]}
-        named = all(target.cluster_name and target.by_name_only for target in bundle.targets)
-        if not named or not all(x.target.by_name_only for x in bundle.folder.customizations):
+        """What each cluster gets, by its name, if the export or the targets name them all."""
+        if self.scan.knows_clusters(bundle):
+            return {cluster.name: deployment for cluster, deployment in self.exported[bundle]}
+        names = [target.cluster_name for target in bundle.targets]
+        if not all(names) or not all(target.by_name_only for target in bundle.all_targets):
             return None
-        workspace = bundle.gitrepo.workspace
-        clusters = (
-            LiveCluster("fleet", target.cluster_name, workspace) for target in bundle.targets
-        )
-        return {x.name: each for x in clusters if (each := self.scan.deployment(bundle, x))}
+        clusters = (LiveCluster("fleet", name, bundle.gitrepo.workspace) for name in names)
+        deployments = {cluster.name: self.scan.deployment(bundle, cluster) for cluster in clusters}
+        return {name: deployment for name, deployment in deployments.items() if deployment}
 
     def _exported(self, bundle: ScannedBundle) -> list[tuple[LiveCluster, BundleDeployment]]:
         if self.scan.lacks_groups(bundle):
             return []
-        found = []
-        alike: dict[
-            object, BundleDeployment
-        ] = {}  # so that their options and values are merged once
-        for cluster in self.scan.clusters(bundle.gitrepo):
-            if each := self.scan.deployment(bundle, cluster):
-                shared = alike.setdefault((each.customizations, each.namesake), each)
-                found.append((cluster, shared))
-        return found
+        alike: dict[object, BundleDeployment] = {}  # so that their options are merged once
+        exported = []
+        for cluster, deployment in self.scan.exported(bundle):
+            key = deployment.customizations, deployment.namesake
+            exported.append((cluster, alike.setdefault(key, deployment)))
+        return exported
 
     def _variants(self, bundle: ScannedBundle) -> list[BundleDeployment]:
-        choices: list[Customization | None] = list(bundle.folder.customizations)
+        variants = [self.scan.variant(bundle, custom) for custom in bundle.folder.customizations]
         if _goes_uncustomized(bundle):
-            choices.append(None)
-        found = [self.scan.variant(bundle, each) for each in choices]
-        found += [each for _, each in self.exported[bundle]]
-        return list({each.customizations: each for each in found if each}.values())
+            variants.append(self.scan.variant(bundle, None))
+        variants += [deployment for _, deployment in self.exported[bundle]]
+        return list({variant.customizations: variant for variant in variants if variant}.values())
 
 
 def _goes_uncustomized(bundle: ScannedBundle) -> bool:
-    """Not if each customization supplies, say, the version: the top level is then only a base."""
-    customizations = bundle.folder.customizations
-    if all(map(bundle.folder.covering, bundle.targets)):
+    """Whether some cluster is meant to get the top-level options alone.
+
+    None is if each customization supplies, say, the version: the top level is then only a base.
+    """
+    if all(map(bundle.folder.index.covering, bundle.targets)):
         return False
-    deploying = [each.options for each in customizations if each.deploys]
-    return not deploying or not any(all(is_set(x, key) for x in deploying) for key in _DECISIVE)
+    blocks = [custom.options for custom in bundle.folder.customizations if custom.deploys]
+    return not blocks or not any(all(is_set(block, key) for block in blocks) for key in _DECISIVE)
 
 
 def objects_of(deployment: BundleDeployment) -> Iterator[WrittenObject]:

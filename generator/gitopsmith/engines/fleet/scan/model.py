@@ -5,7 +5,7 @@ values have the right type.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from gitopsmith.base.place import Place
@@ -13,7 +13,6 @@ from gitopsmith.base.yaml.nodes import is_set, list_at, text_at
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.fleet.behaviour import FOR_ALL_CLUSTERS
 from gitopsmith.engines.fleet.scan.targets import BundleTarget, TargetIndex, selector_at
-from gitopsmith.engines.inventory import ClusterGroup, LiveCluster
 from gitopsmith.engines.scanning.reader import Parsed, join
 from gitopsmith.kube.selector import Selector
 from gitopsmith.problems.rule import Finding
@@ -57,10 +56,6 @@ class BundleDependency:
     selector: Selector | None
     node: Node
 
-    @property
-    def place(self) -> Place:
-        return self.node.place
-
     def __str__(self) -> str:
         labels = f"the selector {self.selector}" if self.selector else ""
         return " with ".join(filter(None, [self.name, labels]))
@@ -74,10 +69,10 @@ class BundleFolder:
     config: Parsed | None  # its fleet.yaml
     options: Node  # the whole fleet.yaml
     layers: tuple[ValuesSource, ...]
-    customizations: tuple[Customization, ...]
-    files: Mapping[str, str]  # what it carries: name in the bundle to path in the repo
-    ignored: Mapping[str, str]  # name to why it is left out
-    mistakes: tuple[Finding, ...]
+    customizations: list[Customization]
+    mistakes: list[Finding]
+    files: dict[str, str] = field(default_factory=dict)  # name in the bundle to path in the repo
+    ignored: dict[str, str] = field(default_factory=dict)  # name to why it is not carried
 
     @property
     def is_unreadable(self) -> bool:
@@ -86,7 +81,11 @@ class BundleFolder:
     @property
     def blocks(self) -> list[Node]:
         """The top-level options, then each customization's."""
-        return [self.options, *(each.options for each in self.customizations)]
+        return [self.options, *(customization.options for customization in self.customizations)]
+
+    def listed(self, path: str) -> list[Node]:
+        """The items of a list of options, from the top level and from every customization."""
+        return [item for block in self.blocks for item in list_at(block, path)]
 
     @cached_property
     def merges_all_matches(self) -> bool:
@@ -94,31 +93,34 @@ class BundleFolder:
 
     @cached_property
     def depends_on(self) -> list[BundleDependency]:
-        found = (
-            BundleDependency(text_at(each, "name"), selector_at(each, "selector"), each)
-            for each in list_at(self.options, "dependsOn")
-        )
-        return [each for each in found if each.name or each.selector]
+        return [
+            BundleDependency(text_at(entry, "name"), selector_at(entry, "selector"), entry)
+            for entry in list_at(self.options, "dependsOn")
+            if text_at(entry, "name") or entry.get("selector")
+        ]
 
     @cached_property
     def labelling_namespaces(self) -> list[Customization]:
-        return [x for x in self.customizations if any(map(x.options.get, FOR_ALL_CLUSTERS))]
+        """The customizations that set a namespace's labels or annotations."""
+        customs = self.customizations
+        return [custom for custom in customs if any(map(custom.options.get, FOR_ALL_CLUSTERS))]
 
     @cached_property
     def value_owners(self) -> dict[str, Customization]:
-        """Fleet stores values by target name, so every target of a name gets the last one's."""
-        return {each.name: each for each in self.customizations if each.has_values}
+        """The last customization with values of each name. Fleet stores values by that name."""
+        return {owner.name: owner for owner in self.customizations if owner.has_values}
+
+    @property
+    def deploys_everywhere(self) -> bool:
+        return all(customization.deploys for customization in self.customizations)
 
     @cached_property
-    def _index(self) -> TargetIndex:
-        return TargetIndex(each.target for each in self.customizations)
+    def customization_targets(self) -> tuple[BundleTarget, ...]:
+        return tuple(customization.target for customization in self.customizations)
 
-    def matching(self, cluster: LiveCluster, groups: Sequence[ClusterGroup]) -> list[Customization]:
-        return [self.customizations[each] for each in self._index.matching(cluster, groups)]
-
-    def covering(self, target: BundleTarget) -> list[Customization]:
-        """The customizations that match every cluster that the target can match."""
-        return [self.customizations[each] for each in self._index.covering(target)]
+    @cached_property
+    def index(self) -> TargetIndex[Customization]:
+        return TargetIndex(self.customizations, self.customization_targets)
 
     def locate(self, name: str) -> str:
         return join(self.path, name)
@@ -126,7 +128,7 @@ class BundleFolder:
 
 @dataclass(frozen=True, eq=False)
 class GitRepo:
-    """With no `name`, it stands in for a GitRepo that the repo does not hold."""
+    """A GitRepo. One with no `name` stands in for a GitRepo that the repo does not hold."""
 
     name: str
     workspace: str
@@ -134,7 +136,7 @@ class GitRepo:
     spec: Node
     targets: tuple[BundleTarget, ...]
     place: Place
-    mistakes: tuple[Finding, ...] = ()
+    mistakes: Sequence[Finding] = ()
     is_exported: bool = False  # its file is not one of the repo's
 
     @property
@@ -162,16 +164,12 @@ class ScannedBundle:
 
     @property
     def all_targets(self) -> list[BundleTarget]:
-        """Its own, then those of its customizations."""
-        return [*self.targets, *(each.target for each in self.folder.customizations)]
+        return [*self.targets, *self.folder.customization_targets]
 
     @property
     def name_is_known(self) -> bool:
         return bool(self.gitrepo.name) or is_set(self.folder.options, "name")
 
     @cached_property
-    def _index(self) -> TargetIndex:
-        return TargetIndex(self.targets)
-
-    def matching(self, cluster: LiveCluster, groups: Sequence[ClusterGroup]) -> list[BundleTarget]:
-        return [self.targets[each] for each in self._index.matching(cluster, groups)]
+    def index(self) -> TargetIndex[BundleTarget]:
+        return TargetIndex(self.targets, self.targets)

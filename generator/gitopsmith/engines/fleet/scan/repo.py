@@ -7,20 +7,17 @@ from dataclasses import dataclass, field, replace
 from gitopsmith.base.yaml.nodes import list_at, text_at, text_map
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.fleet.behaviour import has_dot_name
-from gitopsmith.engines.fleet.scan.deployments import BundleDeployment
-from gitopsmith.engines.fleet.scan.folders import read_folder
+from gitopsmith.engines.fleet.scan.deployments import BundleDeployment, bundle_name
+from gitopsmith.engines.fleet.scan.folders import FolderReader
 from gitopsmith.engines.fleet.scan.gitrepos import (
     UNKNOWN_GITREPO,
     bundle_paths,
     helm_op_bundles,
     is_link,
-    read_gitrepos,
-    reading_this_repo,
-    refuse_foreign,
+    split_gitrepos,
     unreadable_gitrepos,
 )
 from gitopsmith.engines.fleet.scan.model import BundleFolder, Customization, GitRepo, ScannedBundle
-from gitopsmith.engines.fleet.scan.names import bundle_name
 from gitopsmith.engines.fleet.scan.targets import DEFAULT_GROUP, BundleTarget
 from gitopsmith.engines.inventory import ClusterGroup, Inventory, LiveCluster, inventory_of
 from gitopsmith.engines.scanning.reader import RepoReader
@@ -34,6 +31,7 @@ from gitopsmith.system.source import Source
 
 # Fleet makes this group itself, for the management cluster.
 _LOCAL_GROUP = ClusterGroup("default", "fleet-local", {}, Selector())
+_Match = tuple[LiveCluster, list[BundleTarget], list[Customization]]
 
 
 @dataclass
@@ -57,21 +55,21 @@ class FleetScan:
         return True  # `apart` has the rest
 
     def apart(self) -> "FleetScan":
-        """The bundles that no GitRepo here reads, each as some GitRepo might."""
-        folders = [x for x in self.unread if not has_dot_name(x) and not self.reader.root.is_given]
+        """A scan of the bundles that no GitRepo here reads, each as some GitRepo might."""
         rest = replace(self, gitrepos=[UNKNOWN_GITREPO], bundles=[], helm_ops=[], mistakes=[])
-        rest.bundles += _bundles(rest, folders)
+        if not self.reader.root.is_given:
+            rest.bundles += _bundles(rest, [path for path in self.unread if not has_dot_name(path)])
         return rest
 
     @property
     def notes(self) -> list[str]:
         """What the scan left out or took for granted."""
-        others = [each.name for each in self.foreign if not self.reader.root.is_given]
-        linked = [each.path for each in self.bundles if is_link(self.reader, each.path)]
+        others = [gitrepo.name for gitrepo in self.foreign if not self.reader.root.is_given]
+        linked = [bundle.path for bundle in self.bundles if is_link(self.reader, bundle.path)]
         gitrepos = self.gitrepos if self.inventory.clusters else []
-        unexported = [each.name or "this repo" for each in gitrepos if not self.clusters(each)]
-        exported = (each for each in self.bundles if self.clusters(each.gitrepo))
-        ungrouped = [each.name for each in exported if self.lacks_groups(each)]
+        unexported = [repo.name or "this repo" for repo in gitrepos if not self.clusters(repo)]
+        exported = (bundle for bundle in self.bundles if self.clusters(bundle.gitrepo))
+        ungrouped = [bundle.name for bundle in exported if self.lacks_groups(bundle)]
         notes = {
             "no GitRepo in this repo reads {}": self.unread,
             "the paths of GitRepo {} are not here, so it is taken to read another repo": others,
@@ -83,37 +81,45 @@ class FleetScan:
         return [text.format(some(dict.fromkeys(names))) for text, names in notes.items() if names]
 
     def _never_matched(self) -> list[str]:
-        """No finding, since a selector may well be for clusters to come."""
+        """The selectors that match no exported cluster. They may well be for clusters to come."""
         matched: dict[BundleTarget, bool] = {}
-        for bundle in self.bundles:
-            if self.clusters(bundle.gitrepo) and not self.lacks_groups(bundle):
-                unmatched = self.unmatched(bundle)
-                for target in bundle.all_targets:
-                    matched[target] = matched.get(target) or target not in unmatched
-        unnamed = (each for each in matched if not (each.cluster_name or each.is_empty))
-        return [str(each) for each in unnamed if not matched[each]]
+        for bundle in filter(self.knows_clusters, self.bundles):
+            unmatched = self.unmatched(bundle)
+            for target in bundle.all_targets:
+                matched[target] = matched.get(target) or target not in unmatched
+        unnamed = (target for target in matched if not (target.cluster_name or target.is_empty))
+        return [str(target) for target in unnamed if not matched[target]]
+
+    def knows_clusters(self, bundle: ScannedBundle) -> bool:
+        return bool(self.clusters(bundle.gitrepo)) and not self.lacks_groups(bundle)
 
     def clusters(self, gitrepo: GitRepo) -> list[LiveCluster]:
         """The exported clusters in the GitRepo's workspace."""
         exported = self.inventory.of("fleet")
-        return [each for each in exported if gitrepo.workspace in ("", each.namespace)]
+        return [cluster for cluster in exported if gitrepo.workspace in ("", cluster.namespace)]
 
     def groups(self, gitrepo: GitRepo) -> list[ClusterGroup]:
-        return [each for each in self.inventory.groups if gitrepo.workspace in ("", each.namespace)]
+        groups = self.inventory.groups
+        return [group for group in groups if gitrepo.workspace in ("", group.namespace)]
 
     def lacks_groups(self, bundle: ScannedBundle) -> bool:
         """Whether groups that were not exported decide which cluster gets what."""
-        known = {each.name for each in self.groups(bundle.gitrepo)}
-        by_group = (each for each in bundle.all_targets if each.needs_group)
-        return not self.exports_groups and any(x.cluster_group not in known for x in by_group)
+        known = {group.name for group in self.groups(bundle.gitrepo)}
+        needed = {target.cluster_group for target in bundle.all_targets if target.needs_group}
+        return not self.exports_groups and not needed <= known
 
-    def unmatched(self, bundle: ScannedBundle) -> set[BundleTarget]:
-        """Its targets and customizations that match no exported cluster that gets it."""
-        left = set(bundle.all_targets)
+    def matches(self, bundle: ScannedBundle) -> Iterator[_Match]:
+        """Each exported cluster that a bundle targets, with the entries that match it."""
         for cluster in self.clusters(bundle.gitrepo):
             groups = self.inventory.groups_of(cluster)
-            if targets := bundle.matching(cluster, groups):
-                left -= {*targets, *(x.target for x in bundle.folder.matching(cluster, groups))}
+            if targets := bundle.index.matching(cluster, groups):
+                yield cluster, targets, bundle.folder.index.matching(cluster, groups)
+
+    def unmatched(self, bundle: ScannedBundle) -> set[BundleTarget]:
+        """A bundle's targets and customizations that match none of its exported clusters."""
+        left = set(bundle.all_targets)
+        for _, targets, customizations in self.matches(bundle):
+            left -= {*targets, *(customization.target for customization in customizations)}
         return left
 
     def bundles_of(self, gitrepo: GitRepo) -> list[ScannedBundle]:
@@ -121,21 +127,28 @@ class FleetScan:
 
     def deployments(self, gitrepo: GitRepo, cluster: LiveCluster) -> list[BundleDeployment]:
         """All that a GitRepo deploys to a cluster."""
-        found = (self.deployment(bundle, cluster) for bundle in self.bundles_of(gitrepo))
-        return [each for each in found if each]
+        deployments = (self.deployment(bundle, cluster) for bundle in self.bundles_of(gitrepo))
+        return list(filter(None, deployments))
+
+    def exported(self, bundle: ScannedBundle) -> Iterator[tuple[LiveCluster, BundleDeployment]]:
+        """Each exported cluster that gets a bundle, with what it gets."""
+        for cluster in self.clusters(bundle.gitrepo):
+            if deployment := self.deployment(bundle, cluster):
+                yield cluster, deployment
 
     def deployment(self, bundle: ScannedBundle, cluster: LiveCluster) -> BundleDeployment | None:
+        """What a cluster gets of a bundle, or None if it is not deployed there."""
         if bundle.skipped or bundle.gitrepo.workspace not in ("", cluster.namespace):
             return None
         groups = self.inventory.groups_of(cluster)
-        if not (targets := bundle.matching(cluster, groups)):
+        if not (targets := bundle.index.matching(cluster, groups)):
             return None
         folder = bundle.folder
-        matches = folder.matching(cluster, groups)
-        found = self._customized(bundle, matches)
-        if found and (folder.merges_all_matches or not matches):
-            return replace(found, namesake=folder.value_owners.get(targets[0].name))
-        return found
+        matches = folder.index.matching(cluster, groups)
+        deployment = self._customized(bundle, matches)
+        if deployment and (folder.merges_all_matches or not matches):
+            return replace(deployment, namesake=folder.value_owners.get(targets[0].name))
+        return deployment
 
     def variant(
         self, bundle: ScannedBundle, customization: Customization | None
@@ -143,104 +156,62 @@ class FleetScan:
         """What a cluster gets that matches this customization, and no other that it need not."""
         matches = [customization] if customization else []
         if customization and bundle.folder.merges_all_matches:
-            matches = bundle.folder.covering(customization.target) or matches
+            matches = bundle.folder.index.covering(customization.target) or matches
         return self._customized(bundle, matches)
 
     def _customized(
         self, bundle: ScannedBundle, matches: list[Customization]
     ) -> BundleDeployment | None:
         applied = tuple(matches if bundle.folder.merges_all_matches else matches[:1])
-        deploys = all(each.deploys for each in applied)
+        deploys = all(customization.deploys for customization in applied)
         return BundleDeployment(bundle, applied, self.reader) if deploys else None
 
 
 def scan(source: Source | ExistingRepo, inventory: Inventory | None = None) -> FleetScan:
-    """Where there are GitRepos for this repo, only their paths are read; else every bundle."""
-    reader, inventory = ExistingRepo.of(source), inventory or Inventory()
-    configured = _configured_folders(reader)
+    """Read a repo: the paths of its GitRepos if it has any, and else every bundle."""
+    reader = ExistingRepo.of(source)
+    inventory = inventory or Inventory()
+    files = map(posixpath.split, reader.files())
+    configured = sorted({folder or "." for folder, name in files if name in FLEET_NAMES})
     parsed = [reader.parse(path) for path in reader.mentioning(b"fleet.cattle.io/")]
-    declared = [node for each in parsed for node in objects(each.documents)]
-    gitrepos = _gitrepos(inventory, declared)
-    ours = _chosen(reader, gitrepos, inventory, bool(configured))
-    foreign = _foreign(gitrepos, ours, reader)
-    if not ours:  # .github/workflows/fleet.yaml is no bundle
+    declared = [node for file in parsed for node in objects(file.documents)]
+    chosen, foreign = split_gitrepos(reader, list(inventory.gitrepos), declared, bool(configured))
+    if not chosen:  # .github/workflows/fleet.yaml is no bundle
         configured = [path for path in configured if not has_dot_name(path) or path == "."]
-    if not ours and configured and not reader.root.path:
-        ours = [UNKNOWN_GITREPO]
+        if configured and not reader.root.path:
+            chosen = [UNKNOWN_GITREPO]
 
     with_groups = replace(inventory, groups=_groups(inventory, declared))
-    found = FleetScan(reader, with_groups, ours, foreign, exports_groups=bool(inventory.groups))
-    found.bundles += _bundles(found, configured)
+    result = FleetScan(reader, with_groups, chosen, foreign, exports_groups=bool(inventory.groups))
+    result.bundles += _bundles(result, configured)
     if reader.root.path:
-        found.helm_ops += helm_op_bundles(reader.builds.at_root(), reader)
-        return found
-    found.helm_ops += helm_op_bundles(declared, reader)
-    found.mistakes += unreadable_gitrepos(parsed)
-    found.unread += sorted(set(configured) - {bundle.folder.path for bundle in found.bundles})
-    return found
-
-
-def _foreign(gitrepos: list[GitRepo], ours: list[GitRepo], reader: ExistingRepo) -> list[GitRepo]:
-    """The GitRepos that read another repo. One that `--root` has built anew is not among them."""
-    names = {each.full_name for each in ours}
-    return [
-        x for x in gitrepos if x not in ours and not (reader.root.path and x.full_name in names)
-    ]
-
-
-def _chosen(
-    reader: ExistingRepo, gitrepos: list[GitRepo], inventory: Inventory, has_bundles: bool
-) -> list[GitRepo]:
-    """The GitRepos to read. An export says what is applied, so it outranks the repo's copy."""
-    root = reader.root
-    ours = reading_this_repo(reader, gitrepos, has_bundles)
-    if not root.is_given:
-        return ours
-    named = [x for x in gitrepos if root.name in (x.name, x.full_name, x.place.file.name)]
-    if root.path:
-        exported = {
-            each.full_name: each
-            for each in read_gitrepos(list(inventory.gitrepos), are_exported=True)
-        }
-        named = [exported.get(x.full_name, x) for x in read_gitrepos(reader.builds.at_root())]
-        ours = reading_this_repo(reader, [*gitrepos, *named], has_bundles)
-    if here := [each for each in named if each in ours]:
-        return here
-    for each in named:
-        refuse_foreign(reader, each)
-    return named
-
-
-def _configured_folders(reader: RepoReader) -> list[str]:
-    files = map(posixpath.split, reader.files())
-    return sorted({folder or "." for folder, name in files if name in FLEET_NAMES})
-
-
-def _gitrepos(inventory: Inventory, declared: list[Node]) -> list[GitRepo]:
-    """An export says what is applied, so it outranks the repo's copy."""
-    exported = read_gitrepos(list(inventory.gitrepos), are_exported=True)
-    names = {each.full_name for each in exported}
-    return exported + [each for each in read_gitrepos(declared) if each.full_name not in names]
+        result.helm_ops += helm_op_bundles(reader.builds.at_root(), reader)
+        return result
+    result.helm_ops += helm_op_bundles(declared, reader)
+    result.mistakes += unreadable_gitrepos(parsed)
+    result.unread += sorted(set(configured) - {bundle.folder.path for bundle in result.bundles})
+    return result
 
 
 def _groups(inventory: Inventory, declared: list[Node]) -> tuple[ClusterGroup, ...]:
-    in_repo = inventory_of(each for each in declared if text_at(each, "kind") == "ClusterGroup")
+    in_repo = inventory_of(node for node in declared if text_at(node, "kind") == "ClusterGroup")
     known = (_LOCAL_GROUP, *in_repo.groups, *inventory.groups)
     return tuple({(group.namespace, group.name): group for group in known}.values())
 
 
-def _bundles(found: FleetScan, configured: list[str]) -> Iterator[ScannedBundle]:
-    reader = found.reader
+def _bundles(result: FleetScan, configured: list[str]) -> Iterator[ScannedBundle]:
+    reader = result.reader
     folders: dict[tuple[str, str], BundleFolder] = {}
-    for gitrepo in found.gitrepos:
-        entries = bundle_paths(reader, gitrepo) if gitrepo.name else ((x, "") for x in configured)
+    every_folder = [(path, "") for path in configured]
+    for gitrepo in result.gitrepos:
+        entries = bundle_paths(reader, gitrepo) if gitrepo.name else every_folder
         for entry in dict.fromkeys(entries):
             if isinstance(entry, Finding):
-                found.mistakes.append(entry)
+                result.mistakes.append(entry)
                 continue
             path, options_file = entry
             if (key := (reader.real(path), options_file)) not in folders:
-                folders[key] = read_folder(reader, *key)
+                folders[key] = FolderReader(reader, *key).read()
             yield _bundle(reader, gitrepo, folders[key], path, options_file)
 
 
@@ -253,15 +224,14 @@ def _bundle(
     if options.get("overrideTargets"):
         targets = tuple(map(BundleTarget.of, list_at(options, "overrideTargets")))
         # With no restriction left, Fleet takes the customizations for the targets.
-        targets = targets or tuple(x.target for x in folder.customizations) or (DEFAULT_GROUP,)
+        targets = targets or folder.customization_targets or (DEFAULT_GROUP,)
     labels = {**gitrepo.labels, "fleet.cattle.io/repo-name": gitrepo.name}
-    labels |= text_map(own.plain()) if (own := options.get("labels")) else {}
+    labels |= text_map(given.plain()) if (given := options.get("labels")) else {}
     labels["fleet.cattle.io/bundle-name"] = name
     labels["fleet.cattle.io/bundle-namespace"] = gitrepo.workspace
     downloads = any(
         text_at(block, "helm.repo") or not reader.kind(folder.locate(text_at(block, "helm.chart")))
         for block in folder.blocks
     )
-    return ScannedBundle(
-        name, path, gitrepo, folder, targets, labels, not (folder.files or downloads)
-    )
+    skipped = not (folder.files or downloads)
+    return ScannedBundle(name, path, gitrepo, folder, targets, labels, skipped)

@@ -19,14 +19,15 @@ _FAILURES = (INVALID_YAML, WRONG_TYPE, MISSING_PATH, PATH_LEAVES_BUNDLE)
 
 
 def describe(scan: FleetScan) -> dict[str, Json]:
+    gitrepos = []
+    for gitrepo in scan.gitrepos:
+        bundles = [_bundle(scan, bundle) for bundle in scan.bundles_of(gitrepo)]
+        gitrepos.append(_gitrepo(gitrepo) | {"bundles": bundles})
     return {
-        "gitRepos": [
-            _gitrepo(each) | {"bundles": [_bundle(scan, x) for x in scan.bundles_of(each)]}
-            for each in scan.gitrepos
-        ],
-        "otherGitRepos": [_gitrepo(each) for each in scan.foreign],
+        "gitRepos": gitrepos,
+        "otherGitRepos": list(map(_gitrepo, scan.foreign)),
         "unread": scan.unread,
-        "errors": [each.message for each in _gitrepo_failures(scan)],
+        "errors": [failure.message for failure in _gitrepo_failures(scan)],
     }
 
 
@@ -51,26 +52,26 @@ def _gitrepo(gitrepo: GitRepo) -> dict[str, Json]:
 def _bundle(scan: FleetScan, bundle: ScannedBundle) -> dict[str, Json]:
     folder = bundle.folder
     customizations = [
-        {"name": each.name, "matches": str(each.target), "doNotDeploy": not each.deploys}
-        | (_deployment(variant) if (variant := scan.variant(bundle, each)) else {})
-        for each in folder.customizations
+        {"name": custom.name, "matches": str(custom.target), "doNotDeploy": not custom.deploys}
+        | (_deployment(variant) if (variant := scan.variant(bundle, custom)) else {})
+        for custom in folder.customizations
     ]
     clusters = {
-        name: {"customizations": [each.name for each in deployment.customizations]}
+        cluster.name: {"customizations": [custom.name for custom in deployment.customizations]}
         | _deployment(deployment)
         | {"values": deployment.values.plain()}
-        for name, deployment in _per_cluster(scan, bundle)
+        for cluster, deployment in scan.exported(bundle)
     }
     return {
         "name": bundle.name,
         "path": bundle.path,
         "skipped": bundle.skipped,
-        "errors": [each.message for each in _failures(folder.mistakes)],
+        "errors": [failure.message for failure in _failures(folder.mistakes)],
         **_deployment(BundleDeployment(bundle, (), scan.reader)),
         "targets": list(map(str, bundle.targets)),
         "dependsOn": [
-            {"name": each.name or None, "selector": each.selector and str(each.selector)}
-            for each in folder.depends_on
+            {"name": needed.name or None, "selector": needed.selector and str(needed.selector)}
+            for needed in folder.depends_on
         ],
         "carried": list(folder.files),
         "ignored": dict(folder.ignored),
@@ -92,78 +93,78 @@ def _deployment(deployment: BundleDeployment) -> Map:
     }
 
 
-def _per_cluster(scan: FleetScan, bundle: ScannedBundle) -> Iterator[tuple[str, BundleDeployment]]:
-    for cluster in scan.clusters(bundle.gitrepo):
-        if deployment := scan.deployment(bundle, cluster):
-            yield cluster.name, deployment
-
-
 def as_text(scan: FleetScan) -> str:
     lines = []
     for gitrepo in scan.gitrepos:
         if gitrepo.name:
-            lines += [f"GitRepo {gitrepo.workspace}/{gitrepo.name} ({gitrepo.place.file.name})", ""]
+            lines += [f"GitRepo {gitrepo.full_name} ({gitrepo.place.file.name})", ""]
         else:
             lines += ['No GitRepo here reads this repo; "gitrepo" stands for its name.', ""]
         for bundle in scan.bundles_of(gitrepo):
             lines.append(f"  bundle {bundle.name} ({bundle.path})")
             lines += [f"    {label:<11}{text}" for label, text in _rows(scan, bundle) if text]
             lines.append("")
-    lines += [f"GitRepo {x.workspace}/{x.name} reads another repo, {x.url}" for x in scan.foreign]
+    lines += [f"GitRepo {repo.full_name} reads another repo, {repo.url}" for repo in scan.foreign]
     lines += [f"No GitRepo here reads {path}" for path in scan.unread]
-    lines += [f"error: {each.message} ({each.place})" for each in _gitrepo_failures(scan)]
+    lines += [f"error: {fault.message} ({fault.place})" for fault in _gitrepo_failures(scan)]
     return "\n".join(lines).rstrip()
 
 
 def _rows(scan: FleetScan, bundle: ScannedBundle) -> Iterator[tuple[str, str]]:
-    folder, base = bundle.folder, BundleDeployment(bundle, (), scan.reader)
-    yield from (("error", f"{each.message} ({each.place})") for each in _failures(folder.mistakes))
+    """The label and the text of each line about a bundle. One with no text is not shown."""
+    folder = bundle.folder
+    for failure in _failures(folder.mistakes):
+        yield "error", f"{failure.message} ({failure.place})"
     if folder.is_unreadable:
         return
     if bundle.skipped:
         yield "skipped", "it carries no file"
-    yield from (facts := _facts(base)).items()
+    base = BundleDeployment(bundle, (), scan.reader)
+    facts = _facts(base)
+    yield from facts.items()
     yield "targets", "; ".join(map(str, bundle.targets))
     yield "depends on", "; ".join(map(str, folder.depends_on))
-    variants = {each: scan.variant(bundle, each) for each in folder.customizations}
-    used = {path for each in (base, *variants.values()) if each for path in each.paths}
-    unused = [name for name, path in folder.files.items() if path not in used]
-    if unused:
+    variants = {custom: scan.variant(bundle, custom) for custom in folder.customizations}
+    used = set(base.paths).union(*(variant.paths for variant in filter(None, variants.values())))
+    if unused := [name for name, path in folder.files.items() if path not in used]:
         yield "carries", f"{some(unused, _FILES_SHOWN)}, unused"
     for name, why in folder.ignored.items():
         yield "ignores", "" if name == "fleet.yaml" else f"{name}: {why}"
-    yield from _customization_rows(variants, facts)
+    for custom, variant in variants.items():
+        yield from _customization_rows(custom, variant, facts)
     yield from _cluster_rows(scan, bundle)
 
 
 def _customization_rows(
-    variants: dict[Customization, BundleDeployment | None], facts: dict[str, str]
+    customization: Customization, variant: BundleDeployment | None, facts: dict[str, str]
 ) -> Iterator[tuple[str, str]]:
-    """Each customization, with what it changes of the bundle's `facts`."""
-    for each, variant in variants.items():
-        yield "customizes", f"{each.name}, for {each.target}{'' if variant else ': not deployed'}"
-        for label, text in _facts(variant).items() if variant else ():
+    """The lines of a customization: whom it is for, and what it changes of the bundle's `facts`."""
+    title = f"{customization.name}, for {customization.target}"
+    yield "customizes", title if variant else f"{title}: not deployed"
+    if variant:
+        for label, text in _facts(variant).items():
             yield "", f"  {label}: {text}" if text != facts[label] else ""
 
 
 def _cluster_rows(scan: FleetScan, bundle: ScannedBundle) -> Iterator[tuple[str, str]]:
     clusters: dict[str, list[str]] = {}
-    for name, deployment in _per_cluster(scan, bundle):
-        gets = " + ".join(each.name for each in deployment.customizations)
-        clusters.setdefault(gets or "no customization", []).append(name)
+    for cluster, deployment in scan.exported(bundle):
+        gets = " + ".join(custom.name for custom in deployment.customizations)
+        clusters.setdefault(gets or "no customization", []).append(cluster.name)
     for gets, names in clusters.items():
         yield "on", f"{', '.join(names)}: {gets}"
     if scan.inventory.of("fleet") and not clusters:
         yield "on", "none of the exported clusters"
     elif clusters and (unmatched := scan.unmatched(bundle)):
-        listed = dict.fromkeys(str(each) for each in bundle.all_targets if each in unmatched)
+        listed = dict.fromkeys(str(target) for target in bundle.all_targets if target in unmatched)
         yield "unmatched", "; ".join(listed)
 
 
 def _facts(deployment: BundleDeployment) -> dict[str, str]:
     prefix = f"{deployment.folder.path}/"
     files = (path.removeprefix(prefix) for path in deployment.paths)
-    layers = (x.file.removeprefix(prefix) if x.file else "inline" for x in deployment.layers)
+    sources = (layer.file for layer in deployment.layers)
+    layers = (file.removeprefix(prefix) if file else "inline" for file in sources)
     return {
         "mode": f"{deployment.mode}, as {deployment.why}",
         "release": f"{deployment.release} in namespace {deployment.namespace}",

@@ -11,11 +11,10 @@ from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.fleet.write.bundles import Bundles
 from gitopsmith.engines.installed import InstalledRoot
 from gitopsmith.engines.refusals import refuse_unknown
-from gitopsmith.engines.tree import EntryPoint, Tree
+from gitopsmith.engines.tree import EntryPoint
 from gitopsmith.problems.problem import Problem, Problems, nearest
 from gitopsmith.resolve.estate import Estate
-from gitopsmith.spec.mistakes import Mistakes
-from gitopsmith.spec.model import Project, Spec
+from gitopsmith.spec.model import Project
 
 # Each bundle names its own clusters. Without targets, a GitRepo would mean the group `default`.
 _NO_CLUSTER = {
@@ -24,19 +23,16 @@ _NO_CLUSTER = {
 }
 
 
-def write_git_repos(spec: Spec, bundles: Bundles, tree: Tree, problems: Problems) -> None:
-    project = spec.project
-    used = dict.fromkeys((each.workspace, each.git_repo) for each in bundles.by_name.values())
+def write_git_repos(bundles: Bundles) -> None:
+    project = bundles.spec.project
+    tree = bundles.tree
+    used = dict.fromkeys((bundle.workspace, bundle.git_repo) for bundle in bundles.by_name.values())
     for workspace, other in used or [(project.engine_options["workspace"], "")]:
-        name, root = other or project.root_name or project.name, bundles.root(workspace, other)
+        name = other or project.root_name or project.name
+        root = bundles.folder_for(workspace, other)
         folder = f"{tree.location}/{root}"
-        generated = {
-            "repo": project.repo,
-            "branch": project.branch,
-            "paths": [folder],
-            **_credentials(project),
-            "targets": [_NO_CLUSTER],
-        }
+        source = {"repo": project.repo, "branch": project.branch, "paths": [folder]}
+        generated = {**source, **_credentials(project), "targets": [_NO_CLUSTER]}
         git_repo = {
             "apiVersion": "fleet.cattle.io/v1alpha1",
             "kind": "GitRepo",
@@ -46,29 +42,35 @@ def write_git_repos(spec: Spec, bundles: Bundles, tree: Tree, problems: Problems
         path = f"bootstrap/gitrepo{root.removeprefix('bundles')}.yaml"
         setting = f"gitRepos.{other}" if other else "gitRepo"
         tree.add_yaml(path, f"project.fleet.{setting} ({project.node.place})", git_repo)
-        tree.entry_points[path] = _entry_point(name, workspace, folder)
+        # While a GitRepo lists both folders, bundles can move between them, and nothing happens.
+        patch = json.dumps([{"op": "add", "path": "/spec/paths/-", "value": folder}])
+        command = ["kubectl", "patch", "gitrepo", name, "-n", workspace, "--type=json", "-p", patch]
+        title = f"the GitRepo {name} in {workspace}"
+        tree.entry_points[path] = EntryPoint(title, folder, shlex.join(command))
         if bundles.workspaces:
             tree.installed.append(InstalledRoot("fleet", name, workspace))
-    _check_options(spec, {other for _, other in used if other}, problems)
+    _check_options(bundles, {other for _, other in used if other})
 
 
-def _check_options(spec: Spec, further: set[str], problems: Problems) -> None:
+def _check_options(bundles: Bundles, further: set[str]) -> None:
     """Refuse options that would not reach the GitRepo that they are meant for."""
-    project, mistakes = spec.project, Mistakes(spec.source, problems)
+    project = bundles.spec.project
     given = map_at(project.node, "fleet.gitRepos")
-    for options in (at(project.node, "fleet.gitRepo"), *given.values()):
-        if options:
-            refuse_unknown(_unknown_fields(options), mistakes)
+    for options in filter(None, [at(project.node, "fleet.gitRepo"), *given.values()]):
+        refuse_unknown(_unknown_fields(options), bundles.mistakes)
     without_options = sorted(further - given.keys())
     for name in given.keys() - further:
-        message, place = f"no further GitRepo is called {name}", given[name].place
+        message = f"no further GitRepo is called {name}"
+        place = given[name].place
         if name == (project.root_name or project.name):
             help = "move the options of the project's own to project.fleet.gitRepo"
-            mistakes.refuse("unused-git-repo", message, place, help)
+            bundles.mistakes.refuse("unused-git-repo", message, place, help)
         elif match := nearest(name, without_options, 0.8):
-            mistakes.refuse("unused-git-repo", message, place, f"write {match}, or remove it")
+            help = f"write {match}, or remove it"
+            bundles.mistakes.refuse("unused-git-repo", message, place, help)
         else:
-            problems.warn(message, place, "name it in a service's `names.gitRepo`, or remove it")
+            help = "name it in a service's `names.gitRepo`, or remove it"
+            bundles.problems.warn(message, place, help)
 
 
 def _unknown_fields(options: Node) -> Sequence[Problem]:
@@ -84,26 +86,19 @@ def _options(project: Project, git_repo: str) -> Map:
     return (options.get("gitRepos", {}).get(git_repo) if git_repo else options.get("gitRepo")) or {}
 
 
-def _entry_point(name: str, workspace: str, folder: str) -> EntryPoint:
-    """While a GitRepo lists both folders, bundles can move between them, and nothing happens."""
-    patch = json.dumps([{"op": "add", "path": "/spec/paths/-", "value": folder}])
-    command = ["kubectl", "patch", "gitrepo", name, "-n", workspace, "--type=json", "-p", patch]
-    return EntryPoint(f"the GitRepo {name} in {workspace}", folder, shlex.join(command))
-
-
 def forced_namespace(project: Project, git_repo: str = "") -> str:
     """A GitRepo's `targetNamespace`, which outranks that of every bundle."""
     return str(_options(project, git_repo).get("targetNamespace") or "")
 
 
-def check_namespaces(bundles: Bundles, problems: Problems) -> None:
+def check_namespaces(bundles: Bundles) -> None:
     for bundle in bundles.by_name.values():
         forced = forced_namespace(bundles.spec.project, bundle.git_repo)
-        for deployment in (each.deployment for each in bundle.installs if forced):
-            if deployment.settings.namespace != forced:
+        for deployment in (install.deployment for install in bundle.installs):
+            if forced and deployment.settings.namespace != forced:
                 message = f"the GitRepo's targetNamespace would move this release to {forced}"
                 help = f"set `namespace: {forced}`"
-                problems.error(message, deployment.service.place, help, **deployment.on)
+                bundles.problems.error(message, deployment.service.place, help, **deployment.on)
 
 
 def _credentials(project: Project) -> dict[str, Json]:
@@ -117,16 +112,13 @@ def _credentials(project: Project) -> dict[str, Json]:
 
 
 def _url_pattern(repos: list[str]) -> str:
-    """Anchored at both ends, so that example.com.other.test and charts-other get nothing."""
-
-    def either_spelling(repo: str) -> str:
-        # After a bare host, `.git` would make it another host.
-        stem, suffix = repo.removesuffix(".git"), r"(\.git)?"
-        has_path = "/" in repo.rpartition("://")[2]
-        return re.escape(stem) + suffix if has_path else re.escape(repo)
-
-    choices = "|".join(either_spelling(repo.rstrip("/")) for repo in repos)
-    return f"^(git::)?({choices})([/?].*)?$"
+    """A pattern for the repos' URLs. It is anchored, so that example.com.other.test is not one."""
+    choices = []
+    for repo in (repo.rstrip("/") for repo in repos):
+        has_path = "/" in repo.rpartition("://")[2]  # after a bare host, `.git` is another host
+        with_optional_git = re.escape(repo.removesuffix(".git")) + r"(\.git)?"
+        choices.append(with_optional_git if has_path else re.escape(repo))
+    return f"^(git::)?({'|'.join(choices)})([/?].*)?$"
 
 
 def check_credentials(estate: Estate, problems: Problems) -> None:

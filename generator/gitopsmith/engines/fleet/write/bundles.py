@@ -1,4 +1,4 @@
-"""Which bundle each install belongs to, and where a bundle goes."""
+"""Which bundle each install belongs to, where a bundle goes, and how its fleet.yaml is written."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -6,27 +6,29 @@ from functools import cache, partial
 
 from gitopsmith.base.place import Place
 from gitopsmith.base.trees import Json, Map
-from gitopsmith.base.yaml.write import Sections
+from gitopsmith.base.yaml.write import Compact, Sections, compact
 from gitopsmith.engines.addresses import may_overlap, selector_of
-from gitopsmith.engines.fleet.write.layout import laid_out
-from gitopsmith.engines.fleet.write.live import VALUE_OPTIONS, stoppers
+from gitopsmith.engines.fleet.write.live import VALUE_OPTIONS, stops_for_missing_labels
 from gitopsmith.engines.fleet.write.sizes import is_too_large
 from gitopsmith.engines.live import may_be_lacking
 from gitopsmith.engines.parts import Install, Part
 from gitopsmith.engines.tree import Tree
 from gitopsmith.problems.problem import Problems
 from gitopsmith.resolve.estate import Deployment
+from gitopsmith.spec.mistakes import Mistakes
 from gitopsmith.spec.model import Cluster, Project, Spec
 
 VALUES_LABEL = "gitopsmith/values"
 _LONGEST_NAME = 63  # it becomes a label's value
 _CHART = "repo", "chart", "version"
 ALL_OTHERS = {"name": "all.others", "clusterSelector": {}}  # no entry's name has a dot
+_MOST_IN_A_LINE = 3  # targets
+ByCluster = Mapping[Cluster, Map]  # each entry that gets a bundle, with its options alone
 
 
 @dataclass(eq=False)
 class Bundle:
-    """`part` is None for the bundles that serve the others."""
+    """A generated bundle: of a service's `part`, or with None one that serves the others."""
 
     name: str
     workspace: str
@@ -41,12 +43,12 @@ class Bundle:
     waits_for_values: bool = False
 
     @property
-    def lock_piece(self) -> str:
+    def lock_block(self) -> str:
         return self.part.service.name if self.part else f"bundle.{self.name}"
 
     @property
     def full_name(self) -> str:
-        """A GitRepo uninstalls a bundle that leaves it, even if another then has that name."""
+        """The name with a further GitRepo's. A bundle that changes its GitRepo is uninstalled."""
         return f"{self.git_repo}/{self.name}" if self.git_repo else self.name
 
     @property
@@ -55,11 +57,14 @@ class Bundle:
 
     @property
     def chart_folder(self) -> str:
-        """When a bundle goes, Fleet upgrades each one with a like file at the same path."""
+        """The folder of the bundle's chart, named so that no two bundles share a file path.
+
+        When a bundle is deleted, Fleet upgrades every one with a similar file at the same path.
+        """
         return self.name
 
     def carry(self, tree: Tree, path: str, content: bytes, origin: str) -> None:
-        tree.add(f"{self.folder}/{path}", content, origin, self.lock_piece)
+        tree.add(f"{self.folder}/{path}", content, origin, self.lock_block)
         self.carried.append(content)
 
     def carry_chart(self, tree: Tree, files: dict[str, str]) -> None:
@@ -68,26 +73,28 @@ class Bundle:
 
 
 class Bundles:
+    """All generated bundles: it names them, and writes the fleet.yaml of each."""
+
     def __init__(
         self, spec: Spec, tree: Tree, naming_choices: Mapping[str, str], problems: Problems
     ) -> None:
-        self.spec, self.tree, self._problems = spec, tree, problems
+        self.spec, self.tree, self.problems = spec, tree, problems
+        self.mistakes = Mistakes(spec.source, problems)
         self.by_name: dict[tuple[str, str], Bundle] = {}
         self.of: dict[tuple[str, str, str], Bundle] = {}  # by entry, service and kind
         self._may_overlap = cache(partial(may_overlap, target_label=spec.project.target_label))
         self.workspaces: dict[str, list[Cluster]] = {}
         for cluster in spec.clusters.values():
             self.workspaces.setdefault(cluster.workspace, []).append(cluster)
-        tree.naming_choices = _bundle_pins(spec.clusters.values(), naming_choices)
-        tree.naming_choices |= _folder_pins(
-            self.workspaces, spec.project.engine_options["workspace"], naming_choices
-        )
+        tree.naming_choices = _bundle_naming_choices(spec.clusters.values(), naming_choices)
+        default = spec.project.engine_options["workspace"]
+        tree.naming_choices |= _folder_naming_choices(self.workspaces, default, naming_choices)
 
     def suffix(self, cluster: Cluster) -> str:
-        """A bundle reaches a cluster once, so further entries for it need names of their own."""
+        """What ends an entry's bundle names. A bundle reaches a cluster for only one entry."""
         return f"-{cluster.name}" if self.tree.naming_choices.get(cluster.name) == "own" else ""
 
-    def root(self, workspace: str, git_repo: str = "") -> str:
+    def folder_for(self, workspace: str, git_repo: str = "") -> str:
         is_own = self.tree.naming_choices.get(f"workspace/{workspace}") == "own"
         folder = f"bundles-{workspace}" if is_own else "bundles"
         return f"{folder}.{git_repo}" if git_repo else folder
@@ -95,179 +102,167 @@ class Bundles:
     def new(
         self, name: str, workspace: str, owner: str, origin: str, place: Place, git_repo: str = ""
     ) -> Bundle:
-        folder = f"{self.root(workspace, git_repo)}/{name}"
+        folder = f"{self.folder_for(workspace, git_repo)}/{name}"
         bundle = Bundle(name, workspace, folder, owner, origin, place, git_repo)
         first = self.by_name.setdefault((workspace, name), bundle)
         if first is not bundle:
             message = f"{owner} and {first.owner} would both have the bundle {name}"
-            self._problems.error(message, place, "rename one of them, or set `names`")
+            self.problems.error(message, place, "rename one of them, or set `names`")
         if len(name) > _LONGEST_NAME:
             message = f"the bundle name {name} is over Fleet's limit of {_LONGEST_NAME} characters"
-            self._problems.error(message, place, "shorten the project's or this name")
+            self.problems.error(message, place, "shorten the project's or this name")
         return bundle
 
-    def group(self, part: Part) -> list[Bundle]:
-        service, stem = part.service, f"{self.spec.project.name}-{part.name}"
+    def add_part(self, part: Part) -> list[Bundle]:
+        """Give each install of a part its bundle, and return those bundles."""
+        service = part.service
+        owner = f"the service {service.name}"
+        stem = f"{self.spec.project.name}-{part.name}"
         bundles: dict[tuple[str, str], Bundle] = {}
         reached: set[tuple[str, tuple[str, str]]] = set()
         for install in part.installs:
             cluster = install.deployment.cluster
+            workspace = cluster.workspace
             name = install.kept_name or stem + self.suffix(cluster)
-            bundle = bundles.get((cluster.workspace, name))
             git_repo = git_repo_of(install.deployment, self.spec.project)
-            if bundle is None:
-                owner = f"the service {service.name}"
-                bundle = self.new(
-                    name, cluster.workspace, owner, part.origin, service.place, git_repo
-                )
+            if not (bundle := bundles.get((workspace, name))):
+                bundle = self.new(name, workspace, owner, part.origin, service.place, git_repo)
                 bundle.part = part
-                bundles[cluster.workspace, name] = bundle
+                bundles[workspace, name] = bundle
             if git_repo != bundle.git_repo:
                 place = install.deployment.settings.value.at("names").place
                 message = f"the bundle {name} cannot belong to two GitRepos"
-                self._problems.error(message, place, "give it another name in each")
+                self.problems.error(message, place, "give it another name in each")
             if (name, cluster.site) in reached:
                 place = install.deployment.settings.value.at("names").place
                 message = f"the bundle {name} cannot reach {cluster.target} twice"
-                self._problems.error(message, place, "give each entry a name of its own")
+                self.problems.error(message, place, "give each entry a name of its own")
             reached.add((name, cluster.site))
             bundle.installs.append(install)
             self.of[cluster.name, service.name, part.kind] = bundle
         return list(bundles.values())
 
-    def write(self, bundle: Bundle, options: Map, own: Mapping[Cluster, dict[str, object]]) -> None:
-        """`own` has every entry that gets the bundle, with the options that are its alone."""
+    def write(self, bundle: Bundle, options: Map, by_cluster: ByCluster) -> None:
+        """Write a bundle's fleet.yaml, from its top-level options and those of each entry."""
         body: Map = {"name": bundle.name, **options}
-        customizations = self._customizations(bundle, own)
+        customizations = self._customizations(bundle, by_cluster)
         if customizations:
             body["targetCustomizations"] = customizations
-        targets = {cluster.site: self._matcher(cluster) for cluster in own}
+        targets = {cluster.site: self._target(cluster) for cluster in by_cluster}
         body["overrideTargets"] = list(targets.values())
-        self._add_file(bundle, body)
-        charts = _charts([options, *customizations])
-        self.tree.payloads.setdefault(bundle.full_name, []).append((bundle.carried, charts))
-        if is_too_large(self.tree.files[bundle.file], [options, *customizations], bundle.carried):
-            message = f"the bundle {bundle.name} is over Fleet's limit of about 1 MiB"
-            help = "publish a large chart to a repo, split the service, or use `selector` entries"
-            self._problems.error(message, bundle.place, help)
-
-    def _add_file(self, bundle: Bundle, body: Map) -> None:
-        helms = (options.get("helm", {}) for options in body.get("targetCustomizations", ()))
-        if any(isinstance(helm.get("values"), Sections) for helm in helms):
-            document = laid_out(body, values_in_block=True)
-            self.tree.add_sections(bundle.file, bundle.origin, bundle.lock_piece, document)
+        values = (custom.get("helm", {}).get("values") for custom in customizations)
+        if any(isinstance(given, Sections) for given in values):
+            document = _laid_out(body, values_in_block=True)
+            self.tree.add_sections(bundle.file, bundle.origin, bundle.lock_block, document)
         else:
             is_users_chart = bundle.part is not None and bundle.part.kind == "chart"
-            document = laid_out(body, values_in_block=is_users_chart)
-            self.tree.add_yaml(bundle.file, bundle.origin, document, owner=bundle.lock_piece)
+            document = _laid_out(body, values_in_block=is_users_chart)
+            self.tree.add_yaml(bundle.file, bundle.origin, document, owner=bundle.lock_block)
 
-    def _customizations(
-        self, bundle: Bundle, own: Mapping[Cluster, dict[str, object]]
-    ) -> list[Map]:
-        if not all(cluster.target for cluster in own):
-            return self._of_entries(self._in_order_of_rank(bundle, own), bundle, own)
-        if ordinary := _ordinary(bundle, own):
-            chosen = [cluster for cluster in own if cluster not in ordinary]
-            usual = own[next(iter(ordinary))]
-            return [*self._of_entries(chosen, bundle, own), ALL_OTHERS | usual]
-        return self._of_entries([cluster for cluster in own if own[cluster]], bundle, own)
+        blocks = [options, *customizations]
+        charts = _charts(blocks)
+        self.tree.payloads.setdefault(bundle.full_name, []).append((bundle.carried, charts))
+        if is_too_large(self.tree.files[bundle.file], blocks, bundle.carried):
+            message = f"the bundle {bundle.name} is over Fleet's limit of about 1 MiB"
+            help = "publish a large chart to a repo, split the service, or use `selector` entries"
+            self.problems.error(message, bundle.place, help)
 
-    def _in_order_of_rank(
-        self, bundle: Bundle, own: Mapping[Cluster, dict[str, object]]
-    ) -> list[Cluster]:
+    def _customizations(self, bundle: Bundle, by_cluster: ByCluster) -> list[Map]:
+        for_all_others = []
+        if not all(cluster.target for cluster in by_cluster):
+            entries = self._in_order_of_rank(bundle, by_cluster)
+        elif ordinary := _ordinary_clusters(bundle, by_cluster):
+            entries = [cluster for cluster in by_cluster if cluster not in ordinary]
+            for_all_others.append(ALL_OTHERS | by_cluster[next(iter(ordinary))])
+        else:
+            entries = [cluster for cluster in by_cluster if by_cluster[cluster]]
+
+        installs = {install.deployment.cluster: install for install in bundle.installs}
+        customizations = []
+        for cluster in entries:
+            options = by_cluster.get(cluster, {"doNotDeploy": True})
+            customization = {"name": cluster.name, **self._target(cluster), **options}
+            if cluster in installs and not cluster.target:
+                customizations += stops_for_missing_labels(installs[cluster], customization)
+            customizations.append(customization)
+        return customizations + for_all_others
+
+    def _in_order_of_rank(self, bundle: Bundle, by_cluster: ByCluster) -> list[Cluster]:
         """The entries that need a customization in a bundle with a selector.
 
         The first match wins. So an entry that outranks one of the bundle's selectors stands before
         it even if it does not get the bundle, unless no cluster can match both.
         """
-        selectors = [cluster for cluster in own if not cluster.target]
+        selectors = [cluster for cluster in by_cluster if not cluster.target]
         lowest = max(selectors, key=lambda cluster: cluster.rank)
         ahead = self.spec.outranking(lowest)
-        named = {cluster.site: cluster for cluster in (*ahead, *own) if cluster.target}
+        named = {cluster.site: cluster for cluster in (*ahead, *by_cluster) if cluster.target}
         entries = [*named.values(), *(entry for entry in ahead if not entry.target), lowest]
         chosen = []
         for entry in entries:
             outranked = (other for other in selectors if entry.outranks(other))
-            if entry in own or any(self._may_overlap(entry, other) for other in outranked):
+            if entry in by_cluster or any(self._may_overlap(entry, other) for other in outranked):
                 chosen.append(entry)
-        return _without_idle_end(chosen, bundle, own)
+        return _without_idle_end(chosen, bundle, by_cluster)
 
-    def _of_entries(
-        self, chosen: list[Cluster], bundle: Bundle, own: Mapping[Cluster, dict[str, object]]
-    ) -> list[Map]:
-        """The customizations of the chosen entries, in their order."""
-        installs = {install.deployment.cluster: install for install in bundle.installs}
-        customizations = []
-        for cluster in chosen:
-            options = own.get(cluster, {"doNotDeploy": True})
-            customization = {"name": cluster.name, **self._matcher(cluster), **options}
-            if cluster in installs and not cluster.target:
-                customizations += stoppers(installs[cluster], customization)
-            customizations.append(customization)
-        return customizations
-
-    def _matcher(self, cluster: Cluster) -> dict[str, Json]:
+    def _target(self, cluster: Cluster) -> dict[str, Json]:
         selector = selector_of(cluster, self.spec.project.target_label)
-        return (
-            {"clusterName": cluster.target} if selector is None else {"clusterSelector": selector}
-        )
+        if selector is None:
+            return {"clusterName": cluster.target}
+        return {"clusterSelector": selector}
 
 
 def git_repo_of(deployment: Deployment, project: Project) -> str:
-    """Empty for the project's own."""
+    """The name of the further GitRepo that a deployment belongs to. Empty for the project's own."""
     if "gitRepo" not in deployment.settings.names:
         return ""
     name = deployment.settings.names["gitRepo"]["name"].replace("*", deployment.cluster.name)
     return "" if name == (project.root_name or project.name) else name
 
 
-def _bundle_pins(clusters: Iterable[Cluster], naming_choices: Mapping[str, str]) -> dict[str, str]:
-    """One entry for each cluster uses the `shared` bundles. An entry keeps those that it had."""
+def _bundle_naming_choices(clusters: Iterable[Cluster], last: Mapping[str, str]) -> dict[str, str]:
+    """Choose each cluster's one entry with `shared` bundles. An entry keeps its `last` choice."""
     named = [cluster for cluster in clusters if cluster.target]
+    named.sort(key=lambda cluster: (cluster.name not in last, cluster.name != cluster.target))
     chosen: dict[str, str] = {}
     taken = set()
-    named.sort(key=lambda each: (each.name not in naming_choices, each.name != each.target))
     for cluster in named:
-        is_own = naming_choices.get(cluster.name) == "own" or cluster.site in taken
+        is_own = last.get(cluster.name) == "own" or cluster.site in taken
         chosen[cluster.name] = "own" if is_own else "shared"
         if not is_own:
             taken.add(cluster.site)
     return chosen
 
 
-def _folder_pins(
-    workspaces: Iterable[str], default: str, naming_choices: Mapping[str, str]
+def _folder_naming_choices(
+    workspaces: Iterable[str], default: str, last: Mapping[str, str]
 ) -> dict[str, str]:
-    """A workspace keeps its folder, since its GitRepo would uninstall all that leaves it."""
-    keys = [f"workspace/{each}" for each in workspaces]
-    chosen = {key: naming_choices.get(key, "own") for key in keys}
+    """Choose each workspace's folder. It keeps its `last`: a GitRepo uninstalls what leaves it."""
+    keys = [f"workspace/{workspace}" for workspace in workspaces]
+    chosen = {key: last.get(key, "own") for key in keys}
     first = f"workspace/{default}"
-    if first in chosen and first not in naming_choices and "shared" not in chosen.values():
+    if first in chosen and first not in last and "shared" not in chosen.values():
         chosen[first] = "shared"
     return chosen
 
 
-def _charts(options: list[Map]) -> set[tuple[str, ...]]:
-    """Fleet downloads each version that any cluster uses into the one bundle."""
-    top = options[0].get("helm", {})
-    helms = (each["helm"] for each in options if "helm" in each)
+def _charts(blocks: list[Map]) -> set[tuple[str, ...]]:
+    """Each chart version that any cluster uses. Fleet downloads all into the one bundle."""
+    top = blocks[0].get("helm", {})
+    helms = (block["helm"] for block in blocks if "helm" in block)
     return {tuple(map((top | helm).get, _CHART)) for helm in helms if helm.keys() & _CHART}
 
 
-def _without_idle_end(
-    entries: list[Cluster], bundle: Bundle, own: Mapping[Cluster, Map]
-) -> list[Cluster]:
+def _without_idle_end(entries: list[Cluster], bundle: Bundle, options: ByCluster) -> list[Cluster]:
     """The entries up to the last that changes or stops anything. Later ones need no match."""
-    may_stop = {
-        install.deployment.cluster for install in bundle.installs if may_be_lacking(install)
-    }
+    may_stop = {install.deployment.cluster for install in filter(may_be_lacking, bundle.installs)}
     needed = list(entries)
-    while needed and own.get(needed[-1]) == {} and needed[-1] not in may_stop:
+    while needed and options.get(needed[-1]) == {} and needed[-1] not in may_stop:
         needed.pop()
     return needed
 
 
-def _ordinary(bundle: Bundle, own: Mapping[Cluster, Map]) -> set[Cluster]:
+def _ordinary_clusters(bundle: Bundle, by_cluster: ByCluster) -> set[Cluster]:
     """The clusters that one last customization can serve, if there are several.
 
     No group or cluster changes their values, so no edit of a value sets them apart.
@@ -275,11 +270,52 @@ def _ordinary(bundle: Bundle, own: Mapping[Cluster, Map]) -> set[Cluster]:
     alike: dict[str, set[Cluster]] = {}
     for install in bundle.installs:
         cluster = install.deployment.cluster
-        if install.values and not install.values.varies_by and _has_only_values(own[cluster]):
-            alike.setdefault(repr(own[cluster]), set()).add(cluster)  # to Python, 1 equals true
+        options = by_cluster[cluster]
+        has_only_values = options.keys() == {"helm"} and options["helm"].keys() <= VALUE_OPTIONS
+        if has_only_values and install.values and not install.values.varies_by:
+            alike.setdefault(repr(options), set()).add(cluster)  # to Python, 1 equals true
     largest = max(alike.values(), key=len, default=set())
     return largest if len(largest) > 1 else set()
 
 
-def _has_only_values(options: Map) -> bool:
-    return options.keys() == {"helm"} and options["helm"].keys() <= set(VALUE_OPTIONS)
+def _laid_out(fleet_yaml: Map, values_in_block: bool) -> Map:
+    """A fleet.yaml, marked so that each short option and each short customization is one line.
+
+    With `values_in_block`, each value has a line to itself, so that a diff shows just that one.
+    """
+    body = _with_helm_opened(fleet_yaml, values_in_block)
+    if "dependsOn" in body:
+        needs = body["dependsOn"]
+        body["dependsOn"] = [_line_per_key(need) if type(need) is dict else need for need in needs]
+    if "targetCustomizations" in body:
+        body["targetCustomizations"] = [
+            _laid_out_customization(item, values_in_block) for item in body["targetCustomizations"]
+        ]
+    if len(targets := fleet_yaml["overrideTargets"]) > _MOST_IN_A_LINE:
+        body["overrideTargets"] = [
+            target if "clusterName" in target else _line_per_key(target) for target in targets
+        ]
+    return body
+
+
+def _laid_out_customization(options: Map, values_in_block: bool) -> Map:
+    helm = options.get("helm", ())
+    if values_in_block and "values" in helm:
+        return _with_helm_opened(options, values_in_block)
+    if "valuesFrom" in helm:  # that takes a line by itself
+        return _line_per_key(options)
+    return Compact(options)
+
+
+def _with_helm_opened(options: Map, values_in_block: bool) -> Map:
+    """Options with a line for each key, and for each key of `helm`."""
+    lines = _line_per_key(options)
+    if helm := options.get("helm"):
+        lines["helm"] = _line_per_key(helm)
+        if values_in_block and "values" in helm:
+            lines["helm"]["values"] = helm["values"]
+    return lines
+
+
+def _line_per_key(options: Map) -> Map:
+    return {key: item if type(item) is str else compact(item) for key, item in options.items()}

@@ -1,6 +1,6 @@
 """Move what a bundle's clusters share to the top of fleet.yaml, as far as Fleet's merging allows.
 
-A row is one cluster's options, with dotted keys such as `helm.version`.
+The options form a table, with a row for each cluster and a column for each option.
 """
 
 from collections import Counter
@@ -9,37 +9,32 @@ from itertools import chain
 from typing import Any
 
 from gitopsmith.base.trees import Json, Map
-from gitopsmith.engines.fleet.behaviour import (
-    APPENDED,
-    CHART_OPTIONS,
-    ONLY_ADDED,
-    REPLACED,
-    SECTIONS,
-)
-from gitopsmith.engines.fleet.write.bundles import Bundle
+from gitopsmith.engines.fleet import behaviour
+from gitopsmith.engines.fleet.write.bundles import Bundle, Bundles
 from gitopsmith.problems.problem import Problems
 from gitopsmith.spec.mistakes import Mistakes
 
-Row = Map
+FlatOptions = Map  # a bundle's options with dotted keys, such as `helm.version`
+Row = FlatOptions  # shim
 
 _SET_ALIKE = "set it alike for all of the service's clusters"
 
 
-def flattened(options: Mapping[str, object]) -> Row:
-    row: Row = {}
+def flattened(options: Mapping[str, object]) -> FlatOptions:
+    row: FlatOptions = {}
     for key, value in options.items():
-        if key in SECTIONS and isinstance(value, dict):
+        if key in behaviour.SECTIONS and isinstance(value, dict):
             row |= {f"{key}.{inner}": item for inner, item in value.items()}
         else:
             row[key] = value
     return row
 
 
-def nested(row: Row) -> Map:
+def nested(row: FlatOptions) -> Map:
     options: Map = {}
     for key, value in row.items():
         section, _, inner = key.partition(".")
-        if inner and section in SECTIONS:
+        if inner and section in behaviour.SECTIONS:
             options.setdefault(section, {})[inner] = value
         else:
             options[key] = value
@@ -47,37 +42,37 @@ def nested(row: Row) -> Map:
 
 
 def factor(
-    rows: list[Row], bundle: Bundle, problems: Problems, mistakes: Mistakes
-) -> tuple[Row, list[Row]]:
+    rows: list[FlatOptions], bundle: Bundle, bundles: Bundles
+) -> tuple[FlatOptions, list[FlatOptions]]:
     """The top-level options, and what is left for each cluster."""
-    top: Row = {}
-    own: list[Row] = [{} for _ in rows]
+    top: FlatOptions = {}
+    rests: list[FlatOptions] = [{} for _ in rows]
     chart = _usual_chart(rows)
     for key in dict.fromkeys(chain.from_iterable(rows)):
         column = [row.get(key) for row in rows]
-        if key in APPENDED or key == "helm.valuesFiles":
+        if key in behaviour.APPENDED or key == "helm.valuesFiles":
             apart = key == "helm.valuesFiles" and not can_share_files(rows)
-            top[key], *rests = _split_lists(column, apart)
-            _hand_out(own, key, rests)
-        elif key in REPLACED:
-            top[key] = chart.get(key) if key in CHART_OPTIONS else _most_common(column)
-            _hand_out(own, key, column, unless=top[key])
+            top[key], *tails = _split_lists(column, apart)
+            _hand_out(rests, key, tails)
+        elif key in behaviour.REPLACED:
+            top[key] = chart.get(key) if key in behaviour.CHART_OPTIONS else _most_common(column)
+            _hand_out(rests, key, column, unless=top[key])
         elif column.count(column[0]) == len(rows) and (key != "helm.values" or _values_agree(rows)):
             top[key] = column[0]
-        elif key in ONLY_ADDED:
-            _hand_out(own, key, column)
+        elif key in behaviour.ONLY_ADDED:
+            _hand_out(rests, key, column)
         elif key == "labels" and not _is_passed_through(key, bundle):
-            top[key] = _shared_labels(column, bundle, problems)
+            top[key] = _shared_labels(column, bundle, bundles.problems)
         else:
-            _refuse_varying(key, column, bundle, mistakes)
-    return _without_unset(top), own
+            _refuse_varying(key, column, bundle, bundles.mistakes)
+    return _without_unset(top), rests
 
 
-def _without_unset(row: Row) -> Row:
+def _without_unset(row: FlatOptions) -> FlatOptions:
     return {key: value for key, value in row.items() if value is not None}
 
 
-def can_share_files(rows: list[Row]) -> bool:
+def can_share_files(rows: list[FlatOptions]) -> bool:
     """Whether the `valuesFiles` that all rows start with may stand at the top.
 
     Fleet ignores those without a chart, and lets a customization's values outrank them.
@@ -85,15 +80,15 @@ def can_share_files(rows: list[Row]) -> bool:
     return bool(_usual_chart(rows)) and _values_agree(rows)
 
 
-def _hand_out(own: list[Row], key: str, column: Sequence[object], unless: object = None) -> None:
+def _hand_out(rests: list[FlatOptions], key: str, column: list[Any], unless: object = None) -> None:
     """Give each cluster its value, but for one that it inherits."""
-    for row, value in zip(own, column, strict=True):
+    for row, value in zip(rests, column, strict=True):
         if value is not None and value != unless:
             row[key] = value
 
 
 def _most_common(column: Sequence[object]) -> object:
-    """None if a cluster lacks the option, since a customization cannot unset one."""
+    """The most common value. None if a cluster lacks one, since a customization cannot unset it."""
     if None in column:
         return None
     if column.count(column[0]) == len(column):
@@ -102,18 +97,18 @@ def _most_common(column: Sequence[object]) -> object:
     return max(column, key=lambda value: counts[repr(value)])
 
 
-def _values_agree(rows: list[Row]) -> bool:
-    """Compared as text, since to Python 1 equals true."""
+def _values_agree(rows: list[FlatOptions]) -> bool:
+    """Whether all rows have the same `helm.values`, as text: to Python, 1 equals true."""
     return len({repr(row.get("helm.values")) for row in rows}) == 1
 
 
-def _usual_chart(rows: list[Row]) -> Row:
-    """A customization inherits each part of the top-level chart, and Fleet downloads that too."""
-    charts = Counter(tuple(map(row.get, CHART_OPTIONS)) for row in rows)
+def _usual_chart(rows: list[FlatOptions]) -> FlatOptions:
+    """The chart for the top level. Customizations inherit each part, and Fleet downloads it."""
+    charts = Counter(tuple(map(row.get, behaviour.CHART_OPTIONS)) for row in rows)
     if len({tuple(part is None for part in chart) for chart in charts}) > 1:
         return {}
     usual = charts.most_common(1)[0][0]
-    return {key: part for key, part in zip(CHART_OPTIONS, usual, strict=True) if part}
+    return {key: part for key, part in zip(behaviour.CHART_OPTIONS, usual, strict=True) if part}
 
 
 def _split_lists(lists: list[list[Json] | None], apart: bool) -> list[list[Json] | None]:
@@ -159,4 +154,4 @@ def _refuse_varying(key: str, column: list[Any], bundle: Bundle, mistakes: Mista
 
 
 def _is_passed_through(key: str, bundle: Bundle) -> bool:
-    return any(key in each.deployment.settings.engine_options for each in bundle.installs)
+    return any(key in install.deployment.settings.engine_options for install in bundle.installs)

@@ -1,7 +1,7 @@
 """Fleet's `${ }`: live values as actions, literal text kept from it, and missing labels."""
 
 from gitopsmith.base.trees import Map, add_to, rebuilt
-from gitopsmith.engines.fleet import is_hidden
+from gitopsmith.engines.fleet.behaviour import is_hidden
 from gitopsmith.engines.gotext import go_string
 from gitopsmith.engines.live import may_be_lacking, missing_name, selected_labels
 from gitopsmith.engines.parts import Install
@@ -10,7 +10,7 @@ from gitopsmith.resolve.value import Live, LiveField, Value, live_fields_in
 from gitopsmith.spec.mistakes import Mistakes
 from gitopsmith.spec.names import LABEL_KEY
 
-VALUE_OPTIONS = ("values", "valuesFiles", "valuesFrom")
+VALUE_OPTIONS = {"values", "valuesFiles", "valuesFrom"}
 
 
 def templated(values: Map) -> Map:
@@ -20,12 +20,13 @@ def templated(values: Map) -> Map:
 
 
 def _action(data: object) -> object:
+    """The action for a live value or for a text with `${`. Other data stays as it is."""
     if not isinstance(data, Live) and not (isinstance(data, str) and "${" in data):
         return data
     parts = data.parts if isinstance(data, Live) else [data]
     odd = dict.fromkeys(UNFIT_FOR_JSON.findall(data))
-    mends = (f' | replace {_literal(char)} "\\\\u{ord(char):04x}"' for char in odd)
-    return f"${{ print {' '.join(map(_operand, parts))} | toJson{''.join(mends)} }}"
+    escapes = (f' | replace {_literal(char)} "\\\\u{ord(char):04x}"' for char in odd)
+    return f"${{ print {' '.join(map(_operand, parts))} | toJson{''.join(escapes)} }}"
 
 
 def _literal(text: str) -> str:
@@ -72,7 +73,7 @@ def check_live_values(install: Install, values: Value, mistakes: Mistakes) -> No
         mistakes.refuse_unless_allowed("unlabelled-clusters", message, place, help, None, **on)
 
 
-def stoppers(install: Install, customization: Map) -> list[Map]:
+def stops_for_missing_labels(install: Install, customization: Map) -> list[Map]:
     """A customization for each label that a cluster may lack, to stand before the entry's own.
 
     Each reads a ConfigMap that does not exist, so the agent fails before it runs Helm. The other

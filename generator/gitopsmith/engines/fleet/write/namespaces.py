@@ -10,12 +10,10 @@ from gitopsmith.base.resources import TEMPLATES
 from gitopsmith.engines.contents import PartContents
 from gitopsmith.engines.fleet.write.bootstrap import forced_namespace
 from gitopsmith.engines.fleet.write.bundles import Bundle, Bundles
-from gitopsmith.engines.fleet.write.factor import Row, factor, nested
+from gitopsmith.engines.fleet.write.factor import FlatOptions, factor, nested
 from gitopsmith.engines.object_chart import chart_metadata
 from gitopsmith.engines.parts import Location, kinds_of, location_of
-from gitopsmith.problems.problem import Problems
-from gitopsmith.resolve.estate import Deployment, Estate
-from gitopsmith.spec.mistakes import Mistakes
+from gitopsmith.resolve.estate import Deployment
 
 NAMESPACE_LABEL = "gitopsmith/namespace"
 POD_SECURITY = "pod-security.kubernetes.io/"
@@ -24,38 +22,34 @@ _LONGEST_RELEASE = 53
 
 
 class Namespaces:
-    """The bundles are not recorded as installed: one that goes leaves its namespace as it is."""
+    """Writes the namespaces' bundles, unrecorded: one that goes leaves its namespace as it is."""
 
-    def __init__(
-        self, estate: Estate, bundles: Bundles, contents: PartContents, problems: Problems
-    ) -> None:
-        self._estate, self._bundles = estate, bundles
-        self._contents, self._problems = contents, problems
-        self._mistakes = Mistakes(estate.spec.source, problems)
+    def __init__(self, bundles: Bundles, contents: PartContents) -> None:
+        self._bundles, self._contents = bundles, contents
         self._by_location: dict[Location, Bundle] = {}
 
     def bundle_of(self, deployment: Deployment) -> Bundle | None:
         return self._by_location.get(location_of(deployment)) if self._by_location else None
 
-    def write(self) -> None:
-        everything = self._estate.deployments
-        labelling = [each for each in everything if each.namespace_labels]
+    def write(self, deployments: list[Deployment]) -> None:
+        labelling = [deployment for deployment in deployments if deployment.namespace_labels]
         if not labelling:
             return
-        owners = self._owners(everything)
-        synced = {location_of(each) for each in everything if each.settings.sync.auto}
+        owners = self._owners(deployments)
+        synced = {location_of(other) for other in deployments if other.settings.sync.auto}
         # By workspace and namespace. One deployment stands for all that share its location.
         members: dict[tuple[str, str], dict[Location, Deployment]] = defaultdict(dict)
-        for each in labelling:
-            location = location_of(each)
-            if forced_namespace(self._estate.spec.project):
+        for deployment in labelling:
+            location = location_of(deployment)
+            if forced_namespace(self._bundles.spec.project):
                 why = "the GitRepo's targetNamespace forbids a Namespace object"
-                self._report_fallback(each, why, "label the namespace outside this repo")
+                self._report_fallback(deployment, why, "label the namespace outside this repo")
             elif owner := owners.get(location):
                 why = f"the Namespace is deployed from {owner}"
-                self._report_fallback(each, why, "move the labels into that object")
+                self._report_fallback(deployment, why, "move the labels into that object")
             else:
-                members[each.cluster.workspace, each.settings.namespace].setdefault(location, each)
+                group = members[deployment.cluster.workspace, deployment.settings.namespace]
+                group.setdefault(location, deployment)
         for group in members.values():
             manual = [group[location] for location in group if location not in synced]
             is_paused = len(manual) == len(group)
@@ -71,10 +65,10 @@ class Namespaces:
             if not self._contents.may_hold(deployment, "Namespace"):
                 continue
             for part in kinds_of(deployment):
-                for each in self._contents.of(deployment, part):
-                    if each.is_certain and (each.group, each.kind) == ("", "Namespace"):
-                        name = each.name or deployment.settings.namespace
-                        owners[deployment.cluster.site, name] = each.place.file.name
+                for member in self._contents.of(deployment, part):
+                    if member.is_certain and (member.group, member.kind) == ("", "Namespace"):
+                        name = member.name or deployment.settings.namespace
+                        owners[deployment.cluster.site, name] = member.place.file.name
         return owners
 
     def _refuse_unasked(self, manual: list[Deployment]) -> None:
@@ -87,47 +81,47 @@ class Namespaces:
                 "into a Namespace object in `manifestsBefore`, with sync.takeOwnership"
             )
             place = deployment.settings.value.at("sync", "auto").place
-            self._mistakes.refuse("partly-paused", message, place, help, **deployment.on)
+            self._bundles.mistakes.refuse("partly-paused", message, place, help, **deployment.on)
 
     def _report_fallback(self, deployment: Deployment, why: str, help: str) -> None:
-        """Here only Fleet's own option is left."""
-        labels, on = deployment.settings.value.at("namespaceLabels"), deployment.on
+        """Report the harm of Fleet's own `namespaceLabels`, where no other way is left."""
+        labels = deployment.settings.value.at("namespaceLabels")
         message = f"Fleet would delete the namespace's other labels, since {why}"
-        refuse = self._mistakes.refuse_unless_allowed
-        refuse(NAMESPACE_RESET, message, labels.place, help, None, **on)
+        refuse = self._bundles.mistakes.refuse_unless_allowed
+        refuse(NAMESPACE_RESET, message, labels.place, help, None, **deployment.on)
         for key in deployment.settings.namespace_labels:
             if key.startswith(POD_SECURITY):
                 message = f"Fleet would ignore {key}, since {why}"
-                self._problems.error(message, labels.at(key).place, help, **on)
+                self._bundles.problems.error(message, labels.at(key).place, help, **deployment.on)
 
     def _write_bundle(self, deployments: list[Deployment], paused: bool) -> Bundle:
-        first, project = deployments[0], self._estate.spec.project.name
+        first = deployments[0]
+        project = self._bundles.spec.project.name
         namespace = first.settings.namespace
-        bundle = self._bundles.new(
-            _bundle_name(project, namespace),
-            first.cluster.workspace,
-            f"the namespace {namespace}",
-            f"`namespaceLabels` of the services in {namespace}",
-            first.service.place,
-        )
+        name = _bundle_name(project, namespace)
+        owner = f"the namespace {namespace}"
+        origin = f"`namespaceLabels` of the services in {namespace}"
+        place = first.service.place
+        bundle = self._bundles.new(name, first.cluster.workspace, owner, origin, place)
         template = (TEMPLATES / "generated/namespace.yaml").read_text()
         chart = {"Chart.yaml": chart_metadata("namespace"), "templates/namespace.yaml": template}
         bundle.carry_chart(self._bundles.tree, chart)
         options = _options(bundle, project, namespace)
         if paused:
             options["paused"] = True
-        if any(x.settings.engine_options.get("createNamespace") is False for x in deployments):
+        given = (deployment.settings.engine_options for deployment in deployments)
+        if any(extras.get("createNamespace") is False for extras in given):
             options["createNamespace"] = False
-        rows = [options | {"helm.values": _values(each)} for each in deployments]
-        common, own = factor(rows, bundle, self._problems, self._mistakes)
-        clusters = (each.cluster for each in deployments)
-        by_cluster = dict(zip(clusters, map(nested, own), strict=True))
-        self._bundles.write(bundle, nested(common), by_cluster)
+        rows = [options | {"helm.values": _values(deployment)} for deployment in deployments]
+        top, rests = factor(rows, bundle, self._bundles)
+        clusters = (deployment.cluster for deployment in deployments)
+        by_cluster = dict(zip(clusters, map(nested, rests), strict=True))
+        self._bundles.write(bundle, nested(top), by_cluster)
         return bundle
 
 
 def _bundle_name(project: str, namespace: str) -> str:
-    """No service has a dot in its name. The release has the same name, so that limit holds."""
+    """The name of a namespace's bundle and of its release. No service's name has a dot."""
     name = f"{project}-namespace.{namespace}"
     if len(name) <= _LONGEST_RELEASE:
         return name
@@ -136,12 +130,12 @@ def _bundle_name(project: str, namespace: str) -> str:
 
 
 def _values(deployment: Deployment) -> dict[str, list[str]]:
-    """KEY=VALUE in a list, since in a map Fleet may take a text for the name of a cluster label."""
+    """The labels as a list of KEY=VALUE. In a map, Fleet may take a text for a cluster label."""
     labels = deployment.namespace_labels or {}
     return {"labels": [f"{key}={labels[key]}" for key in sorted(labels)]}
 
 
-def _options(bundle: Bundle, project: str, namespace: str) -> Row:
+def _options(bundle: Bundle, project: str, namespace: str) -> FlatOptions:
     target = {"apiVersion": "v1", "kind": "Namespace", "name": namespace}
     return {
         "labels": {NAMESPACE_LABEL: project},

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 from gitopsmith.base.trees import Json, Map, add_to
+from gitopsmith.engines.fleet.behaviour import APPENDED
 from gitopsmith.engines.fleet.write.bundles import Bundle
-from gitopsmith.engines.fleet.write.factor import Row, flattened
-from gitopsmith.engines.fleet.write.folders import CRDS
+from gitopsmith.engines.fleet.write.factor import FlatOptions, flattened
 from gitopsmith.engines.fleet.write.namespaces import Namespaces
+from gitopsmith.engines.fleet.write.unsupported import CRDS
 from gitopsmith.engines.parts import Install
 from gitopsmith.engines.tree import Tree
 from gitopsmith.kube.object import CLUSTER_SCOPED
@@ -24,30 +25,34 @@ class BundleOptions:
     def __init__(self, bundle: Bundle, tree: Tree, namespaces: Namespaces) -> None:
         self._bundle, self._tree = bundle, tree
         self._namespaces = namespaces
-        self._known: dict[tuple[Settings, bool], Row] = {}
         self._charts: dict[tuple[LocalChart, bool], str] = {}
         self._kustomizations: set[LocalKustomization] = set()
         if bundle.part and bundle.part.chart:
             bundle.carry_chart(tree, bundle.part.chart)
 
-    def of(self, install: Install) -> Row:
-        deployment = install.deployment
-        settings = deployment.settings
-        key = settings, bool(settings.engine_options) and install.is_main
-        if key not in self._known:
-            self._known[key] = self._row(install, key[1])
-        row = self._known[key]
-        labels = deployment.namespace_labels
-        # Where fleet.namespaceLabels is set, Fleet would delete those that it does not list.
-        if labels and ("namespaceLabels" in row or not self._namespaces.bundle_of(deployment)):
-            row = add_to({"namespaceLabels": labels}, row)
-        return row.copy()
+    def of_installs(self) -> list[FlatOptions]:
+        """The options of each of the bundle's installs, in their order."""
+        rows = []
+        known: dict[tuple[Settings, bool], FlatOptions] = {}
+        for install in self._bundle.installs:
+            deployment = install.deployment
+            takes_all_extras = bool(deployment.settings.engine_options) and install.is_main
+            if (key := (deployment.settings, takes_all_extras)) not in known:
+                known[key] = self._options_of(install, takes_all_extras)
+            row = known[key]
+            labels = deployment.namespace_labels
+            # Where fleet.namespaceLabels is set, Fleet would delete those that it does not list.
+            if labels and ("namespaceLabels" in row or not self._namespaces.bundle_of(deployment)):
+                row = add_to({"namespaceLabels": labels}, row)
+            rows.append(row.copy())
+        return rows
 
-    def _row(self, install: Install, is_main: bool) -> Row:
+    def _options_of(self, install: Install, takes_all_extras: bool) -> FlatOptions:
         settings = install.deployment.settings
         sync = settings.sync
+        drift_patches = [_compare_patch(rule, settings) for rule in settings.ignore_drift]
         generated = {"helm.chart": self._bundle.chart_folder}
-        source = self._source(settings) if install.kind == "chart" else generated
+        source = self._source_options(settings) if install.kind == "chart" else generated
         row = {
             "labels": settings.labels,
             "defaultNamespace": settings.namespace,
@@ -59,11 +64,13 @@ class BundleOptions:
             "correctDrift": {"enabled": True} if sync.self_heal else None,
             "keepResources": settings.protect,
             "paused": not sync.auto,
-            "diff.comparePatches": [_compare_patch(x, settings) for x in settings.ignore_drift],
+            "diff.comparePatches": drift_patches,
         }
         if install.kind == "chart":
             row["helm.valuesFrom"] = list(map(_values_from, settings.values_from))
-        extras = settings.engine_options if is_main else of_every_part(settings.engine_options)
+        extras = settings.engine_options
+        if not takes_all_extras:
+            extras = {key: extras[key] for key in _OF_EVERY_PART if key in extras}
         if extras:
             options = flattened(extras)
             row = add_to(row, {key: options[key] for key in options if key not in _WRITTEN_LATER})
@@ -72,10 +79,12 @@ class BundleOptions:
         # Fleet takes false, 0 and nothing alike, and a customization could not switch back to them.
         return {key: value for key, value in row.items() if value or key in _SET_WHEN_FALSE}
 
-    def _source(self, settings: Settings) -> Row:
-        chart, row = settings.chart or {}, {}
+    def _source_options(self, settings: Settings) -> FlatOptions:
+        """The options that name the chart and the kustomization."""
+        chart = settings.chart or {}
+        row = {}
         if settings.local_chart:
-            row = {"helm.chart": self._local_chart(settings.local_chart, settings.skip_crds)}
+            row = {"helm.chart": self._carry_chart(settings.local_chart, settings.skip_crds)}
         elif "url" in chart:
             row = {"helm.chart": chart["url"]}
         elif "git" in chart:
@@ -88,13 +97,14 @@ class BundleOptions:
             address = f"{chart['repo'].rstrip('/')}/{chart['name']}"
             row = {"helm.chart": address, "helm.version": chart["version"]}
         elif chart:
-            row = {f"helm.{key}": chart[given] for key, given in _REPO_CHART}
+            row = {"helm.repo": chart["repo"], "helm.chart": chart["name"]}
+            row["helm.version"] = chart["version"]
         if settings.kustomization:
-            row["kustomize.dir"] = self._kustomization(settings.kustomization)
+            row["kustomize.dir"] = self._carry_kustomization(settings.kustomization)
         return row
 
-    def _local_chart(self, chart: LocalChart, skip_crds: bool) -> str:
-        """A copy in the bundle, since Fleet does not carry a chart that lies outside it."""
+    def _carry_chart(self, chart: LocalChart, skip_crds: bool) -> str:
+        """Copy a chart into the bundle, and return its folder. Fleet carries none from outside."""
         if (chart, skip_crds) not in self._charts:
             folder = self._bundle.chart_folder
             if self._charts:
@@ -106,20 +116,13 @@ class BundleOptions:
                     self._bundle.carry(self._tree, f"{folder}/{name}", content, origin)
         return self._charts[chart, skip_crds]
 
-    def _kustomization(self, kustomization: LocalKustomization) -> str:
+    def _carry_kustomization(self, kustomization: LocalKustomization) -> str:
         folder = f"{self._bundle.chart_folder}.kustomize"
         if kustomization not in self._kustomizations:
             self._kustomizations.add(kustomization)
             for path, content in kustomization.files.items():
                 self._bundle.carry(self._tree, f"{folder}/{path}", content, path)
         return f"{folder}/{kustomization.path}"
-
-
-_REPO_CHART = (("repo", "repo"), ("chart", "name"), ("version", "version"))
-
-
-def of_every_part(options: Map) -> Map:
-    return {key: options[key] for key in _OF_EVERY_PART if key in options}
 
 
 def _compare_patch(drift: Map, settings: Settings) -> Map:
@@ -132,10 +135,10 @@ def _compare_patch(drift: Map, settings: Settings) -> Map:
 
 
 def _one_per_object(patches: Sequence[object]) -> list[Json]:
-    """Fleet 0.16 keeps only one of a customization's patches for an object."""
+    """The patches, joined by object. Fleet 0.16 keeps only one of a customization's for each."""
+    keys = APPENDED["diff.comparePatches"]
     merged: dict[str, Json] = {}
     for patch in patches:
-        keys = ("apiVersion", "kind", "namespace", "name")
         identity = repr(list(map(patch.get, keys)) if isinstance(patch, dict) else patch)
         merged[identity] = add_to(merged.get(identity), patch)
     return list(merged.values())

@@ -3,7 +3,7 @@
 import zlib
 from collections import Counter
 from collections.abc import Sequence
-from functools import reduce
+from functools import cache, reduce
 from itertools import chain
 
 from gitopsmith.base import limits
@@ -15,14 +15,14 @@ _LARGEST_OBJECT = limits.MIB
 _LARGEST_VALUES = _LARGEST_OBJECT // 2  # a cluster's Secret holds them as staged and as deployed
 
 
-def is_too_large(fleet_yaml: bytes, options: list[Map], carried: list[bytes]) -> bool:
-    """Fleet compresses the files of a large bundle one by one."""
+def is_too_large(fleet_yaml: bytes, blocks: list[Map], carried: list[bytes]) -> bool:
+    """Whether a bundle is over the limit. Fleet compresses a large one's files one by one."""
     if len(fleet_yaml) + sum(map(len, carried)) < _LARGEST_OBJECT * 3 // 4:
         return False
     size = sum(len(zlib.compress(content)) * 4 // 3 + 100 for content in carried)
-    for each in options:
-        helm = each.get("helm", {}) | {"values": None, "valuesFiles": None}
-        size += json_size(each | {"helm": helm})
+    for block in blocks:
+        helm = block.get("helm", {}) | {"values": None, "valuesFiles": None}
+        size += json_size(block | {"helm": helm})
     return size > _LARGEST_OBJECT
 
 
@@ -38,31 +38,26 @@ def layers_fit(
     other_sizes = list(map(json_size, others))
     total = sum(sizes[layer] * (1 if layer in at_the_top else readers[layer]) for layer in sizes)
     largest = max(sum(map(sizes.__getitem__, stack)) for stack in set(stacks))
-    return (
-        largest + max(other_sizes, default=0) <= _LARGEST_VALUES
-        and total + sum(other_sizes) <= _LARGEST_OBJECT
-    )
+    each_cluster_fits = largest + max(other_sizes, default=0) <= _LARGEST_VALUES
+    return each_cluster_fits and total + sum(other_sizes) <= _LARGEST_OBJECT
 
 
 class ValueSizes:
-    """Rows are a bundle's options with dotted keys: the top level's, and each cluster's own."""
+    """Measures the values in a bundle's options, which have dotted keys, and in their files."""
 
     def __init__(self) -> None:
-        self._files: dict[str, tuple[object, int]] = {}
-
-    def note(self, path: str, data: object) -> None:
-        """What an entry of `valuesFiles` holds."""
-        if path not in self._files:
-            self._files[path] = data, json_size(data)
+        self.files: dict[str, Map] = {}  # what each entry of `valuesFiles` holds
+        self._size_of_file = cache(lambda path: json_size(self.files[path]))
 
     def surely_fit(self, files: list[str], yaml_size: int) -> bool:
         """A quick test for one cluster's values. JSON takes at most six bytes for one of YAML."""
         return self._size({"helm.valuesFiles": files}) + 6 * yaml_size < _LARGEST_VALUES
 
-    def excess(self, top: Map, own: list[Map]) -> str:
+    def excess(self, top: Map, rests: list[Map]) -> str:
         """What is over which limit, if anything is."""
-        shared, sizes = self._size(top), list(map(self._size, own))
-        for row, size in zip(own, sizes, strict=True):
+        shared = self._size(top)
+        sizes = list(map(self._size, rests))
+        for row, size in zip(rests, sizes, strict=True):
             if shared + size > _LARGEST_VALUES and self._merged_size(top, row) > _LARGEST_VALUES:
                 return "are over Fleet's 512 KiB for one cluster"
         if shared + sum(sizes) > _LARGEST_OBJECT:
@@ -71,13 +66,11 @@ class ValueSizes:
 
     def _size(self, row: Map) -> int:
         size = json_size(row["helm.values"]) if "helm.values" in row else 0
-        for path in row.get("helm.valuesFiles", ()):
-            size += self._files[path][1]
-        return size
+        return size + sum(map(self._size_of_file, row.get("helm.valuesFiles", ())))
 
     def _merged_size(self, *rows: Map) -> int:
         layers = []
         for row in rows:
             layers.append(row.get("helm.values", {}))
-            layers += [self._files[path][0] for path in row.get("helm.valuesFiles", ())]
+            layers += [self.files[path] for path in row.get("helm.valuesFiles", ())]
         return json_size(reduce(merged, layers))

@@ -1,24 +1,28 @@
-"""The values and combinations of settings that Fleet cannot honour.
+"""The values, files and combinations of settings that Fleet cannot honour.
 
 One is refused if Fleet would then apply, delete or deploy something that the spec does not want.
 """
 
+import io
+import posixpath
 import re
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import combinations_with_replacement
 
-from gitopsmith.base import meter
+from gitopsmith.base import globs, meter
 from gitopsmith.base.yaml.nodes import plain_map
 from gitopsmith.engines.contents import PartContents
+from gitopsmith.engines.fleet.behaviour import has_dot_name
 from gitopsmith.engines.fleet.write.factor import flattened
-from gitopsmith.engines.fleet.write.folders import check_folders, may_install_crds
 from gitopsmith.engines.fleet.write.namespaces import NAMESPACE_RESET, POD_SECURITY
 from gitopsmith.engines.parts import PLAIN_PARTS, kinds_of, objects_of
 from gitopsmith.engines.refusals import refuse_unknown
+from gitopsmith.kube.kustomization import KUSTOMIZATIONS
 from gitopsmith.kube.object import CRD, with_their_crds
-from gitopsmith.problems.problem import Problem, Problems
-from gitopsmith.resolve.estate import Deployment, Estate
+from gitopsmith.problems.problem import Problem, Problems, some
+from gitopsmith.resolve.estate import Deployment
+from gitopsmith.resolve.folders import FLEET_NAMES, LocalChart, LocalKustomization
 from gitopsmith.resolve.settings import Settings
 from gitopsmith.resolve.value import Value
 from gitopsmith.spec.mistakes import Mistakes
@@ -41,13 +45,21 @@ _RESERVED = {
 # Kustomize downloads a single file by itself. For a folder it needs git, which Fleet's agent lacks.
 _FILE_URL = re.compile(r"https?://(?!.*(//|\.git/))[^?]+\.(ya?ml|json)")
 _KEEP = "helm.sh/resource-policy"
+CRDS = re.compile(r"(charts/[^/]+/)*crds/")
+_PACKED_SUBCHART = re.compile(r"(charts/[^/]+/)*charts/[^/]+\.tgz")
+_SUBCHART = re.compile(r"(charts/[^/]+/)*")
+_TEMPLATE = re.compile(r"(charts/[^/]+/)*templates/")
+# Helm itself passes over a dot file at the top of templates/, such as an editor's.
+_APPLIED = re.compile(r"(crds/|templates/.+/).*\.(ya?ml|json|tpl)")
+# The group is the path or glob, unless the template computes it.
+_FILES_READ = re.compile(rb'\.Files\b(?:\.(?:Get|GetBytes|Lines|Glob) +"([^"]+)")?')
 
 
-def unsupported(settings: Settings, source: Source) -> list[Problem]:
+def faults_in(settings: Settings, source: Source) -> list[Problem]:
     """What is wrong with the settings on Fleet, whichever cluster has them."""
     problems = Problems()
     mistakes = Mistakes(source, problems)
-    if settings.skip_crds and may_install_crds(settings):
+    if settings.skip_crds and _may_install_crds(settings):
         message = "Fleet cannot skip the crds/ of a remote or packed chart, and would install them"
         help = (
             "remove `skipCrds` if the chart has no crds/ or they may be installed; "
@@ -58,11 +70,12 @@ def unsupported(settings: Settings, source: Source) -> list[Problem]:
         if key.startswith("fleet.cattle.io/"):
             place = settings.value.at("labels", key).place
             problems.error(f"the label {key} is Fleet's own", place, "choose another key")
-    for base in settings.kustomization.remote if settings.kustomization else ():
+    remote_bases = settings.kustomization.remote if settings.kustomization else ()
+    for base in remote_bases:
         if not _FILE_URL.fullmatch(base):
             message = f"Fleet cannot fetch the remote base {base}"
             problems.error(message, settings.value.at("kustomize").place, "copy it into this repo")
-    check_folders(settings, problems, mistakes)
+    _check_folders(settings, problems, mistakes)
     _check_drift(settings, problems, mistakes)
     if settings.engine_options:
         refuse_unknown(_unknown_options(settings.value.at("fleet")), mistakes)
@@ -111,7 +124,8 @@ def _check_drift(settings: Settings, problems: Problems, mistakes: Mistakes) -> 
 
 def _check_options(settings: Settings, problems: Problems, mistakes: Mistakes) -> None:
     """Refuse the options under `fleet` that clash with generated ones."""
-    options, given = flattened(settings.engine_options), settings.value.at("fleet")
+    options = flattened(settings.engine_options)
+    given = settings.value.at("fleet")
     if options.get("helm.templateValues") and options.get("helm.disablePreProcess") is not False:
         message = "Fleet would discard templateValues, since its templating is switched off"
         help = "use `values` with references, or set fleet.helm.disablePreProcess: false"
@@ -155,26 +169,21 @@ def _check_namespace_options(settings: Settings, mistakes: Mistakes) -> None:
         mistakes.refuse_unless_allowed(NAMESPACE_RESET, message, place, help)
 
 
-def check_crds(estate: Estate, contents: PartContents, problems: Problems) -> None:
+def check_crds(deployment: Deployment, contents: PartContents, problems: Problems) -> None:
     """Refuse an object whose CRD comes too late: Helm looks up a release's kinds at its start."""
-    for deployment in estate.deployments:
-        if contents.may_hold(deployment, CRD):
-            _check_crds_of(deployment, contents, problems)
-
-
-def _check_crds_of(deployment: Deployment, contents: PartContents, problems: Problems) -> None:
+    if not contents.may_hold(deployment, CRD):
+        return
     parts = {part: contents.of(deployment, part) for part in kinds_of(deployment)}
     meter.charge(sum(map(len, parts.values())), deployment.service)
     for part, crd_part in combinations_with_replacement(parts, 2):
         if (part, crd_part) == ("secrets", "manifestsBefore"):
             continue  # the CRD does not wait for the secrets, so a retry succeeds
-        for each, crd in with_their_crds(parts[part], parts[crd_part]):
-            when = "in the same release" if part == crd_part else "in a release that waits for it"
-            message = (
-                f"Fleet would never install this {each.kind}: "
-                f"its CRD ({crd.place.file.name}:{crd.place.line}) is {when}"
-            )
-            problems.error(message, each.place, _help_for_late_crd(part, crd_part), **deployment.on)
+        when = "in the same release" if part == crd_part else "in a release that waits for it"
+        for member, crd in with_their_crds(parts[part], parts[crd_part]):
+            its_crd = f"its CRD ({crd.place.file.name}:{crd.place.line})"
+            message = f"Fleet would never install this {member.kind}: {its_crd} is {when}"
+            help = _help_for_late_crd(part, crd_part)
+            problems.error(message, member.place, help, **deployment.on)
 
 
 def _help_for_late_crd(part: str, crd_part: str) -> str:
@@ -184,3 +193,70 @@ def _help_for_late_crd(part: str, crd_part: str) -> str:
     if part != "manifestsBefore" or crd_part == "manifests":
         moves.append("the CRD to `manifestsBefore`")
     return f"move {' and '.join(moves)}; set sync.takeOwnership if that is installed already"
+
+
+def _check_folders(settings: Settings, problems: Problems, mistakes: Mistakes) -> None:
+    """Refuse the files that are needed, and that Fleet would not carry as they are."""
+    for key, folder in ("chart", settings.local_chart), ("kustomize", settings.kustomization):
+        if folder is None:
+            continue
+        place = settings.value.at(key).place
+        if needed := _needed_dot_files(folder):
+            message = f"Fleet would leave out {some(needed)}, as it does all names with a dot first"
+            help = "rename what is needed"
+            if key == "chart":
+                help += ", and list the rest in the chart's .helmignore"
+            mistakes.refuse("dot-file", message, place, help)
+        for name in folder.files:
+            if posixpath.basename(name) in FLEET_NAMES:
+                message = f"Fleet would take {name} for a bundle of its own"
+                problems.error(message, place, "rename it")
+
+
+def _may_install_crds(settings: Settings) -> bool:
+    """Whether the chart may have a crds/ that cannot be left out of the bundle."""
+    chart = settings.local_chart
+    if chart is None:
+        return bool(settings.chart)
+    archives = (chart.files[name] for name in chart.files if _PACKED_SUBCHART.fullmatch(name))
+    return bool(chart.repos) or any(map(_may_hold_crds, archives))
+
+
+@lru_cache(maxsize=16)
+def _may_hold_crds(archive: bytes) -> bool:
+    import tarfile
+
+    try:
+        with tarfile.open(fileobj=io.BytesIO(archive)) as packed:
+            names = [name.partition("/")[2] for name in packed.getnames()]
+    except (tarfile.TarError, EOFError):
+        return False  # Helm cannot read it either, and installs nothing
+    return any(CRDS.match(name) or _PACKED_SUBCHART.fullmatch(name) for name in names)
+
+
+@lru_cache(maxsize=256)
+def _needed_dot_files(folder: LocalChart | LocalKustomization) -> list[str]:
+    """The files below a name with a dot first, less those that nothing reads."""
+    hidden = [name for name in folder.files if has_dot_name(name)]
+    if hidden and isinstance(folder, LocalChart):
+        return _read_by_chart(folder, hidden)
+    if not hidden or has_dot_name(folder.path):
+        return hidden
+    words: set[str] = set()  # kustomize reads only the files and folders that it names
+    for path, content in folder.files.items():
+        if posixpath.basename(path) in KUSTOMIZATIONS:
+            words.update(re.findall(r"[\w.-]+", content.decode(errors="replace")))
+    return [path for path in hidden if words.issuperset(re.findall(r"(?<![^/])\.[^/]+", path))]
+
+
+def _read_by_chart(chart: LocalChart, names: list[str]) -> list[str]:
+    """The named files that Helm applies, or that a template reads. A computed path may be any."""
+    templates = (content for name, content in chart.files.items() if _TEMPLATE.match(name))
+    paths = (path for template in templates for path in _FILES_READ.findall(template))
+    patterns = {path.decode(errors="replace") or "*" for path in paths}
+    read = []
+    for name in names:
+        path = _SUBCHART.sub("", name, count=1)
+        if _APPLIED.fullmatch(path) or any(globs.any_choice(glob, path) for glob in patterns):
+            read.append(name)
+    return read

@@ -1,1 +1,0 @@
-"""How far Fleet has got with each deployment."""
