@@ -64,7 +64,9 @@ _SETTINGS = PassThrough(
 
 
 class ArgoCD(Engine):
-    title, root_kind, part_kind = "Argo CD", "root Application", "Application"
+    title = "Argo CD"
+    root_kind = "root Application"
+    part_kind = "Application"
     root_folders = "spec.source.path"
     honours = (
         *("chart", "kustomize", "manifests", "manifestsBefore", "secrets", "values"),
@@ -92,8 +94,9 @@ class ArgoCD(Engine):
         return bool(options.get("sources"))
 
     def check(self, deployment: Deployment) -> None:
-        """A null removes what is generated, and an Application cannot do without these."""
-        settings, options = deployment.settings, deployment.settings.engine_options
+        """Refuse a null that would remove a generated field which an Application needs."""
+        settings = deployment.settings
+        options = settings.engine_options
         for key in ("destination", "sources"):
             if key in options and options[key] is None:
                 place = settings.value.at("argocd", key).place

@@ -1,7 +1,12 @@
 """The fields of Argo CD's objects, as in its CRDs, and the settings that do not fit them."""
 
-from gitopsmith.base.yaml.nodes import Trail
+import re
+from collections.abc import Iterator
+
+from gitopsmith.base.yaml.nodes import Trail, line_of
 from gitopsmith.base.yaml.read import Node
+from gitopsmith.engines.scanning import checks
+from gitopsmith.engines.scanning.reader import Parsed
 from gitopsmith.engines.scanning.shapes import (
     ANY_KEY,
     TEXT_MAP,
@@ -124,7 +129,8 @@ SHAPES = {
     "ApplicationSet": _OBJECT | {"spec": _SET_SPEC},
     "AppProject": _OBJECT | {"spec": _PROJECT_SPEC},
 }
-FLAGS = frozenset(name for _, name, shape in fields_of(_SPEC) if shape is bool)
+_BARE_PLACEHOLDER = re.compile(r"(\w+): *\{\{")
+_FLAGS = frozenset(name for _, name, shape in fields_of(_SPEC) if shape is bool)
 
 
 PLACEHOLDER_IN_BOOLEAN = Rule(
@@ -155,5 +161,28 @@ def field_faults(node: Node, kind: str) -> list[Finding]:
     return decoder.mistakes
 
 
-def is_refused(misfit: Finding) -> bool:
-    return misfit.rule in (WRONG_TYPE, PLACEHOLDER_IN_BOOLEAN)
+def is_refused(fault: Finding) -> bool:
+    return fault.rule in (WRONG_TYPE, PLACEHOLDER_IN_BOOLEAN)
+
+
+def yaml_faults(parsed: Parsed) -> Iterator[Finding]:
+    """The faults in a file's YAML. A bare placeholder for a boolean gets its own help."""
+    failure = parsed.failure
+    if failure and failure.place and "ApplicationSet" in parsed.file.text:
+        bare = _BARE_PLACEHOLDER.search(line_of(failure.place))
+        if bare and bare[1] in _FLAGS:
+            message = f"a bare placeholder is not YAML, and in quotes it is text, but {bare[1]}"
+            message += " must be true or false"
+            yield PLACEHOLDER_IN_BOOLEAN.at(failure.place, message, "set it in templatePatch")
+            return
+    if not parsed.is_beyond_us:
+        yield from checks.yaml_faults(parsed)
+
+
+def written_field_faults(node: Node, kind: str) -> Iterator[Finding]:
+    """An object's faulty fields, less those that envsubst, Terraform or the like fills in first."""
+    for fault in field_faults(node, kind):
+        is_variable = fault.rule is WRONG_TYPE and "${" in line_of(fault.place)
+        is_template = fault.rule is PLACEHOLDER_IN_BOOLEAN and kind != "ApplicationSet"
+        if not is_variable and not is_template:
+            yield fault

@@ -6,17 +6,8 @@ from functools import partial
 from gitopsmith.base.trees import Map
 from gitopsmith.base.yaml.nodes import plain_list, plain_map
 from gitopsmith.base.yaml.read import Node
-from gitopsmith.engines.argocd import SYNC_OPTIONS, drops_helm
-from gitopsmith.engines.argocd.behaviour import (
-    HOOK,
-    chosen_tools,
-    detected_tool,
-    is_hook,
-    is_rendered,
-    is_selected,
-)
+from gitopsmith.engines.argocd import SYNC_OPTIONS, behaviour, drops_helm
 from gitopsmith.engines.argocd.write import large
-from gitopsmith.engines.argocd.write.server_side import sync_options
 from gitopsmith.engines.parts import Install
 from gitopsmith.engines.rendering import (
     HELM_HOOK_POLICY,
@@ -52,38 +43,39 @@ class ArgoCDRendering(Rendering):
     skip_schema_option = "source.helm.skipSchemaValidation"
 
     def is_hook(self, annotations: dict[str, str]) -> bool:
-        return is_hook(annotations)
+        return behaviour.is_hook(annotations)
 
     def recreates(self, settings: Settings, annotations: dict[str, str]) -> bool:
-        options = [annotations.get(SYNC_OPTIONS, ""), *sync_options(settings)]
-        return any("Force=true" in each for each in options)
+        options = behaviour.sync_options(settings.engine_options)
+        return any("Force=true" in text for text in [annotations.get(SYNC_OPTIONS, ""), *options])
 
     def why_deleted_each_time(self, settings: Settings, member: KubeObject) -> Recreation | None:
-        events = member.annotation_items(HOOK) or member.annotation_items(HELM_HOOK)
+        events = member.annotation_items(behaviour.HOOK) or member.annotation_items(HELM_HOOK)
         policies = member.annotation_items(_HOOK_POLICY) | member.annotation_items(HELM_HOOK_POLICY)
         if (events := events & _AT_EVERY_SYNC) and is_deleted_before_next_run(policies):
             return Recreation("at every sync", f"it is a {min(events)} hook", HOOK_HELP)
-        options = member.annotation_items(SYNC_OPTIONS).union(sync_options(settings))
-        if {"Replace=true", "Force=true"} <= options:
+        options = behaviour.sync_options(settings.engine_options)
+        if {"Replace=true", "Force=true"} <= member.annotation_items(SYNC_OPTIONS).union(options):
             why = "it has the sync options Replace=true and Force=true"
-            return Recreation(
-                "when it syncs it", why, "give those only to the objects that need them"
-            )
+            help = "give those only to the objects that need them"
+            return Recreation("when it syncs it", why, help)
         return None
 
     def ignores_drift(self, settings: Settings, kind: str) -> bool:
         entries = plain_list(settings.engine_options.get("ignoreDifferences"))
-        return any(plain_map(each).get("kind") in (kind, "*") for each in entries)
+        return any(plain_map(entry).get("kind") in (kind, "*") for entry in entries)
 
     def size_limit(self, deployment: Deployment, body: Map) -> tuple[str, str] | None:
-        settings, options = deployment.settings, sync_options(deployment.settings)
-        if not (found := large.measured(body, deployment.service.place, is_certain=True)):
+        settings = deployment.settings
+        options = behaviour.sync_options(settings.engine_options)
+        if not (excess := large.measured(body, deployment.service.place, is_certain=True)):
             return None
         limit = "256 KiB for a client-side apply"
-        if found.opts_out:
-            return limit, f"remove {large.OFF} from its annotation"
-        is_on = settings.sync.server_side or any(each in options for each in large.WITHOUT_LIMIT)
-        is_off = large.OFF in options or settings.value.at("sync", "serverSide").data is False
+        if excess.opts_out:
+            return limit, f"remove {large.CLIENT_SIDE} from its annotation"
+        is_on = settings.sync.server_side or large.lifts_limit(options)
+        setting = settings.value.at("sync", "serverSide")
+        is_off = large.CLIENT_SIDE in options or setting.data is False
         # `generate` turns it on by itself for what it can see without rendering.
         install = Install(deployment, "chart", settings.release, deployment.values)
         if is_on or (not is_off and large.in_source(install)):
@@ -91,28 +83,32 @@ class ArgoCDRendering(Rendering):
         return limit, "set sync.serverSide to true for this service"
 
     def git_folder(self, source: Source, path: str, settings: Settings) -> Content:
-        """Only without its `helm` block may an Application name something other than a chart."""
-        place, names = settings.value.at("chart").place, source.names(path)
+        """What a git source deploys. Only without its `helm` block can that be no chart."""
+        place = settings.value.at("chart").place
+        names = source.names(path)
         folders = RepoFolders(source, Problems())
         if not drops_helm(settings.engine_options):
             return folders.chart(path, place) if "Chart.yaml" in names else []
         written = settings.value.at("argocd", "source").as_node()
-        tool = "directory" if "directory" in chosen_tools(written) else detected_tool(names)
+        is_raw = "directory" in behaviour.chosen_tools(written)
+        tool = "directory" if is_raw else behaviour.detected_tool(names)
         if tool == "kustomize":
             return folders.kustomization(path, place)
         if tool == "helm":
             return folders.chart(path, place)
         options = written.get("directory")
         files = filter(source.kind, source.walk(path, place))  # it passes over a dangling symlink
-        selected = (file for file in files if is_selected(posixpath.relpath(file, path), options))
-        return [member for file in selected for member in _objects_in(file, source.read(file))]
+        members = []
+        for file in files:
+            if behaviour.is_selected(posixpath.relpath(file, path), options):
+                members += _objects_in(file, source.read(file))
+        return members
 
 
 def _objects_in(path: str, content: bytes) -> list[Node]:
     """The objects that a selected file gives. Jsonnet is not run. Raises where Argo CD fails."""
-    if path.endswith(".jsonnet") or not is_rendered(
-        path, content, partial(readable_documents, content)
-    ):
+    parse = partial(readable_documents, content)
+    if path.endswith(".jsonnet") or not behaviour.is_rendered(path, content, parse):
         return []
     documents = read_documents(content, path, Problems())
     for document in documents:

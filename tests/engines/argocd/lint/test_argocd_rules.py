@@ -404,6 +404,17 @@ def test_what_only_looks_wrong_is_accepted(name):
     assert [each.message for each in lint(ACCEPTED[name])] == []
 
 
+@pytest.mark.parametrize("field", ["patches", "Patches", "labels"])
+def test_an_object_is_judged_unless_a_patch_in_any_spelling_may_change_it(field):
+    files = {
+        "overlay/kustomization.yaml": f"resources: [map.yaml]\n{field}: [{{path: patch.yaml}}]",
+        "overlay/map.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\ndata: {b: 1}\n",
+        "overlay/patch.yaml": "kind: ConfigMap\nmetadata: {name: a}\ndata: {b: one}\n",
+    }
+    rules = [finding.rule.name for finding in lint(files)]
+    assert rules == (["number-for-text"] if field == "labels" else [])
+
+
 UNBUILT = {
     "a Helm template": {"chart/templates/a.yaml": APP.replace("web", "{{ .Values.name }}")},
     "a base that an overlay patches": {

@@ -8,7 +8,8 @@ import pytest
 import yaml
 
 from gitopsmith.engines.argocd.lint import check
-from gitopsmith.engines.argocd.scan import as_text, describe, generators, scan
+from gitopsmith.engines.argocd.scan import generators, scan
+from gitopsmith.engines.argocd.scan.describe import as_text, describe
 from gitopsmith.system.source import Memory, WorkTree
 
 URL = "https://git.example.com/gitops.git"

@@ -3,58 +3,45 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from gitopsmith.engines.argocd.lint import (
-    applications,
-    charts,
-    documents,
-    drift,
-    ignored,
-    objects,
-    order,
-    overrides,
-    projects,
-    refresh,
-    sets,
-    unexpanded,
-)
-from gitopsmith.engines.argocd.lint.contents import ApplicationContents
-from gitopsmith.engines.argocd.scan import (
-    ArgoScan,
-    as_text,
-    describe,
-    expand,
-    generators,
-    helm,
-    parents,
-    scan,
-)
+from gitopsmith.engines.argocd import fields
+from gitopsmith.engines.argocd.lint import applications, charts, no_effect, objects, projects, sets
+from gitopsmith.engines.argocd.scan import discover, expand, generators, placeholders, scan, sources
+from gitopsmith.engines.argocd.scan.describe import as_text, describe
+from gitopsmith.engines.argocd.scan.model import ArgoScan
 from gitopsmith.engines.scanning import checks, manifests, shapes
 from gitopsmith.engines.scanning.scanner import Scanner
 from gitopsmith.problems.rule import Finding, rules_in
 
-_OF_SETS = (sets, overrides, order)
-_OF_THE_SCAN = (documents, *_OF_SETS, applications, ignored, drift, charts, refresh)
-_OF_CONTENTS = (objects, projects, unexpanded)
-_NOTED_BY_THE_SCAN = (expand, generators, helm, parents)
-RULES = rules_in(checks, manifests, shapes, *_NOTED_BY_THE_SCAN, *_OF_THE_SCAN, *_OF_CONTENTS)
+_NOTED_BY_THE_SCAN = (fields, expand, generators, placeholders, sources, discover)
+_CHECKED_HERE = (applications, sets, no_effect, charts, objects, projects)
+RULES = rules_in(checks, manifests, shapes, *_NOTED_BY_THE_SCAN, *_CHECKED_HERE)
 
 
 def check(scan: ArgoScan) -> Iterable[Finding]:
     """One finding for each rule and place, however many of a set's rows run into it."""
     alike: dict[tuple[str, str], dict[str, Finding]] = {}
-    for each in _findings(scan):
-        alike.setdefault((each.rule.name, str(each.place)), {}).setdefault(each.message, each)
-    for first, *others in (found.values() for found in alike.values()):
+    for finding in _findings(scan):
+        by_message = alike.setdefault((finding.rule.name, str(finding.place)), {})
+        by_message.setdefault(finding.message, finding)
+    for first, *others in map(dict.values, alike.values()):
         more = f" (and {len(others)} more like it)" if others else ""
         yield replace(first, message=first.message + more)
 
 
 def _findings(scan: ArgoScan) -> Iterable[Finding]:
-    for topic in _OF_THE_SCAN:
-        yield from topic.check(scan)
-    contents = ApplicationContents(scan)
-    for topic in _OF_CONTENTS:
-        yield from topic.check(scan, contents)
+    yield from applications.check_files(scan)
+    yield from sets.check(scan)
+    yield from no_effect.check_sets(scan)
+    yield from applications.check(scan)
+    yield from no_effect.check_options(scan)
+    yield from charts.check(scan)
+    yield from no_effect.check_generate_paths(scan)
+    contents = objects.ApplicationContents(scan)
+    yield from objects.faults_of_single_objects(contents)
+    yield from objects.oversized(contents)
+    yield from applications.filled_in(objects.shared_objects(scan, contents))
+    yield from projects.check(scan, contents)
+    yield from sets.check_deployed_files(scan, contents)
 
 
 SCANNER = Scanner(scan, describe, as_text, RULES, check)

@@ -1,19 +1,18 @@
-"""Each Application, written or generated: its names, its cluster, its sources and its values."""
+"""Faults in Applications, written or generated, and in the files that Argo CD reads for them."""
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 
 from gitopsmith.base.yaml.nodes import at, list_at, map_at, place_of, text_at, walk, with_data
 from gitopsmith.base.yaml.read import Node
-from gitopsmith.engines.argocd.behaviour import chosen_tools, detected_tool
-from gitopsmith.engines.argocd.scan import Application, AppSource, ArgoScan
+from gitopsmith.engines.argocd.behaviour import HUB_NAME, HUB_SERVER, chosen_tools, detected_tool
+from gitopsmith.engines.argocd.fields import written_field_faults, yaml_faults
 from gitopsmith.engines.argocd.scan.discover import declared_clusters
 from gitopsmith.engines.argocd.scan.expand import DUPLICATE_APPLICATION
-from gitopsmith.engines.argocd.scan.helm import BUILD_VARIABLES, UNDEFINED_REF, VARIABLE
-from gitopsmith.engines.argocd.scan.home import RepoRevision
-from gitopsmith.engines.argocd.scan.model import HUB_NAME, HUB_SERVER
+from gitopsmith.engines.argocd.scan.model import Application, AppSource, ArgoScan, RepoRevision
+from gitopsmith.engines.argocd.scan.sources import BUILD_VARIABLES, UNDEFINED_REF, VARIABLE
 from gitopsmith.engines.scanning import checks
-from gitopsmith.engines.scanning.checks import exported_installations, installation, unknown_cluster
 from gitopsmith.engines.scanning.shapes import UNKNOWN_KEY
 from gitopsmith.problems.problem import suggest
 from gitopsmith.problems.rule import Finding, Rule
@@ -35,29 +34,29 @@ _NO_SYNC_OPTIONS = {
 
 
 def check(scan: ArgoScan) -> Iterator[Finding]:
-    sketches = {each.sketch for each in scan.sets}
-    for each in scan.with_sketches:
-        yield from _sync_options(each)
-        if not each.kustomized_by:
-            yield from filled_in(_whole(each, scan, each in sketches))
-            yield from _parameters(each, each in sketches)
-    for group in scan.together():
-        yield from filled_in(_duplicates(scan, group))
+    sketches = {app_set.sketch for app_set in scan.sets}
+    for application in scan.with_sketches:
+        yield from _unknown_sync_options(application)
+        if not application.kustomized_by:
+            is_sketch = application in sketches
+            yield from filled_in(_own_faults(application, scan, is_sketch))
+            yield from _mangled_parameters(application, is_sketch)
+    for applications in scan.together():
+        yield from filled_in(_duplicates(applications))
     yield from filled_in(_unknown_clusters(scan))
 
 
 def filled_in(findings: Iterator[Finding]) -> Iterator[Finding]:
-    """Less those about text that still holds a placeholder, and so may well be right later."""
+    """The findings that quote no placeholder. Text that holds one may well be right later."""
     return (finding for finding in findings if not _UNFILLED.search(finding.message))
 
 
-def _whole(application: Application, scan: ArgoScan, is_sketch: bool) -> Iterator[Finding]:
-    node = application.node
+def _own_faults(application: Application, scan: ArgoScan, is_sketch: bool) -> Iterator[Finding]:
     if application.blocked and (application.name or not is_sketch):
         yield application.blocked
-    for label in map_at(node, "metadata.labels").values():
+    for label in map_at(application.node, "metadata.labels").values():
         yield from checks.long_name("label value", label.text, checks.LABEL_LIMIT, label.place)
-    yield from _conflicts(application)
+    yield from _conflicting_settings(application)
     unsure = {checks.INVALID_YAML} if is_sketch else set()
     if any("{{" in source.ref for source in application.sources):
         unsure.add(UNDEFINED_REF)
@@ -66,7 +65,7 @@ def _whole(application: Application, scan: ArgoScan, is_sketch: bool) -> Iterato
         yield from _hidden_tool(source, scan)
         yield from _oci_address(source)
         if source.kind == "helm":
-            yield from _helm(source, application)
+            yield from _helm_faults(source, application)
 
 
 CONFLICTING_SETTINGS = Rule(
@@ -78,7 +77,7 @@ CONFLICTING_SETTINGS = Rule(
 )
 
 
-def _conflicts(application: Application) -> Iterator[Finding]:
+def _conflicting_settings(application: Application) -> Iterator[Finding]:
     if application.destination.name and application.destination.server:
         message = "a destination with both a name and a server is refused"
         place = place_of(application.node, "spec.destination")
@@ -102,14 +101,14 @@ DIRECTORY_HIDES_TOOL = Rule(
 
 
 def _hidden_tool(source: AppSource, scan: ArgoScan) -> Iterator[Finding]:
-    node, folder = source.node, source.path or "."
-    if source.local and chosen_tools(node) == ["directory"]:
+    folder = source.folder
+    if source.local and chosen_tools(source.node) == ["directory"]:
         tool = detected_tool(scan.reader.entries(folder))
         # Whoever picks files with include or exclude may mean to step around the tool.
-        picks = at(node, "directory.include") or at(node, "directory.exclude")
+        picks = at(source.node, "directory.include") or at(source.node, "directory.exclude")
         if tool != "directory" and not picks:
             message = f"with this block {tool} is not run on {folder}; its files are applied raw"
-            yield DIRECTORY_HIDES_TOOL.at(place_of(node, "directory"), message, "remove it")
+            yield DIRECTORY_HIDES_TOOL.at(place_of(source.node, "directory"), message, "remove it")
 
 
 OCI_ADDRESS = Rule(
@@ -131,12 +130,11 @@ def _oci_address(source: AppSource) -> Iterator[Finding]:
         yield OCI_ADDRESS.at(place_of(source.node, "repoURL"), message, help)
 
 
-def _helm(source: AppSource, application: Application) -> Iterator[Finding]:
-    node = source.node
+def _helm_faults(source: AppSource, application: Application) -> Iterator[Finding]:
     if source.chart:
-        place = place_of(node, "targetRevision")
+        place = place_of(source.node, "targetRevision")
         yield from checks.unpinned_chart(source.chart, source.revision, place)
-    named = at(node, "helm.releaseName")
+    named = at(source.node, "helm.releaseName")
     what = "release name" if named else "Application name, and so the release name,"
     place = named.place if named else application.place
     yield from checks.long_name(what, source.release, checks.RELEASE_LIMIT, place)
@@ -173,9 +171,10 @@ SPLIT_REVISION = Rule(
 
 def _split_revisions(source: AppSource, application: Application) -> Iterator[Finding]:
     borrowed = {entry.text.partition("/")[0] for entry in list_at(source.node, "helm.valueFiles")}
-    for lender in (each for each in application.sources if f"${each.ref}" in borrowed):
-        ours, theirs = (RepoRevision.of(each.repo, each.revision) for each in (source, lender))
-        if ours.repo == theirs.repo and ours.revision != theirs.revision:
+    chart = RepoRevision.of(source.repo, source.revision)
+    for lender in application.sources:
+        values = RepoRevision.of(lender.repo, lender.revision)
+        if f"${lender.ref}" in borrowed and chart.repo == values.repo and chart != values:
             message = (
                 f"the chart is at {source.revision or 'HEAD'} and its values are at"
                 f" {lender.revision or 'HEAD'} of one repo, which fails unless they are one commit"
@@ -192,17 +191,17 @@ MANGLED_PARAMETER = Rule(
 )
 
 
-def _parameters(application: Application, is_sketch: bool) -> Iterator[Finding]:
-    listed = (list_at(source.node, "helm.parameters") for source in application.sources)
-    for value in (each.get("value") for parameters in listed for each in parameters):
-        if not value or (is_sketch and "{{" in value.text):
-            continue
-        yield from _mangled(value)
+def _mangled_parameters(application: Application, is_sketch: bool) -> Iterator[Finding]:
+    for source in application.sources:
+        for parameter in list_at(source.node, "helm.parameters"):
+            value = parameter.get("value")
+            if value and not (is_sketch and "{{" in value.text):
+                yield from _mangling_of(value)
 
 
-def _mangled(value: Node) -> Iterator[Finding]:
+def _mangling_of(value: Node) -> Iterator[Finding]:
     # ${NAME} and $NAME in capitals are mostly for envsubst or a plugin, and are left alone.
-    names = (found[2] for found in VARIABLE.finditer(value.text) if found[2])
+    names = (match[2] for match in VARIABLE.finditer(value.text) if match[2])
     lost = [name for name in names if name != "$" and not name.isupper()]
     if lost and not lost[0].startswith(BUILD_VARIABLES):
         message = "what follows $ in this value is taken for a variable, and replaced by nothing"
@@ -215,38 +214,37 @@ def _mangled(value: Node) -> Iterator[Finding]:
         yield MANGLED_PARAMETER.at(value.place, message, "set it in valuesObject")
 
 
-def _sync_options(application: Application) -> Iterator[Finding]:
+def _unknown_sync_options(application: Application) -> Iterator[Finding]:
     for option in list_at(application.node, "spec.syncPolicy.syncOptions"):
         name, _, value = option.text.partition("=")
         if not name or value in _SYNC_OPTIONS.get(name, ()) or _UNFILLED.search(option.text):
             continue
         if name in _SYNC_OPTIONS:
-            help = f"write {' or '.join(f'{name}={each}' for each in _SYNC_OPTIONS[name])}"
+            help = f"write {' or '.join(f'{name}={choice}' for choice in _SYNC_OPTIONS[name])}"
         else:
             help = _NO_SYNC_OPTIONS.get(name) or suggest(name, _SYNC_OPTIONS)
         message = f"{option.text} is not a sync option, and is ignored"
         yield UNKNOWN_KEY.at(option.place, message, help)
 
 
-def _duplicates(scan: ArgoScan, applications: list[Application]) -> Iterator[Finding]:
-    """Only among files that are applied together: one repo may serve several installations."""
-    together: dict[str, set[str]] = {}
+def _duplicates(applications: list[Application]) -> Iterator[Finding]:
+    """Names that clash among files that are applied together: a repo may serve several hubs."""
+    batches: dict[str, set[str]] = {}  # the file itself, and each parent that deploys it
     for parent in applications:
         for path in (path for source in parent.sources for path in source.files):
-            together.setdefault(path, {path}).add(f"{parent.name} in {parent.node.file.name}")
+            batches.setdefault(path, {path}).add(f"{parent.name} in {parent.node.file.name}")
     first: dict[tuple[str, str, str], Application] = {}
-    files = {made: each.node for each in scan.sets for made in each.applications}
-    for each in applications:
-        if each.blocked or each.kustomized_by or not each.name:
+    for application in applications:
+        if application.blocked or application.kustomized_by or not application.name:
             continue
-        holder = files.get(each, each.node)
-        for group in sorted(together.get(holder.file.name, {holder.file.name})):
-            key = group, text_at(holder, "metadata.namespace"), each.name
-            other = first.setdefault(key, each)
-            if other is not each:
+        path = application.definition.file.name
+        namespace = text_at(application.definition, "metadata.namespace")
+        for batch in sorted(batches.get(path, {path})):
+            other = first.setdefault((batch, namespace, application.name), application)
+            if other is not application:
                 message = f"{other.place.file.name}:{other.place.line} also makes the Application"
-                message += f" {each.name}, and only one of them can hold"
-                yield DUPLICATE_APPLICATION.at(each.place, message, "rename one")
+                message += f" {application.name}, and only one of them can hold"
+                yield DUPLICATE_APPLICATION.at(application.place, message, "rename one")
                 break
 
 
@@ -254,14 +252,42 @@ def _unknown_clusters(scan: ArgoScan) -> Iterator[Finding]:
     if not scan.has_export:
         return
     clusters = scan.clusters + declared_clusters(scan.reader)
-    known = dict.fromkeys(x for each in clusters for x in (each.name, each.server.rstrip("/")))
+    addresses = ((cluster.name, cluster.server.rstrip("/")) for cluster in clusters)
+    known = dict.fromkeys(chain.from_iterable(addresses))
     remote = []  # every installation has the hub, so that tells nothing
-    for each in scan.applications:
-        node = at(each.node, f"spec.destination.{'name' if each.destination.name else 'server'}")
+    for application in scan.applications:
+        key = "name" if application.destination.name else "server"
+        node = at(application.node, f"spec.destination.{key}")
         cluster = node.text.rstrip("/") if node else ""
-        if node and cluster not in ("", HUB_NAME, HUB_SERVER) and not each.kustomized_by:
+        if node and cluster not in ("", HUB_NAME, HUB_SERVER) and not application.kustomized_by:
             remote.append(with_data(node, cluster))
-    exported = exported_installations((node.place, node.text in known) for node in remote)
+    exported = checks.exported_installations((node.place, node.text in known) for node in remote)
     for node in remote:
-        if installation(node.place) in exported:
-            yield from unknown_cluster("cluster", node, known, "this Application is not deployed")
+        if checks.installation(node.place) in exported:
+            outcome = "this Application is not deployed"
+            yield from checks.unknown_cluster("cluster", node, known, outcome)
+
+
+def check_files(scan: ArgoScan) -> Iterator[Finding]:
+    """Faults in the YAML of the files that Argo CD reads, and in the fields of its own objects."""
+    yield from scan.unbuilt
+    sources = [source for application in scan.with_sketches for source in application.sources]
+    for path in _yaml_files(scan, sources):
+        yield from yaml_faults(scan.reader.parse(path))
+    for values in dict.fromkeys(layer.node for source in sources for layer in source.layers):
+        yield from checks.retyped_scalars(values)
+    for application in scan.applications:
+        if not application.set_name:
+            yield from written_field_faults(application.node, "Application")
+    for app_set in scan.sets:
+        yield from written_field_faults(app_set.node, "ApplicationSet")
+    for node in scan.projects:
+        yield from written_field_faults(node, "AppProject")
+
+
+def _yaml_files(scan: ArgoScan, sources: list[AppSource]) -> list[str]:
+    paths = [parsed.file.name for parsed in scan.documents]
+    paths += [path for source in sources for path in source.files if not path.endswith(".jsonnet")]
+    paths += [layer.path for source in sources for layer in source.layers if layer.path]
+    paths += [path for app_set in scan.sets for path in app_set.files]
+    return list(dict.fromkeys(paths))

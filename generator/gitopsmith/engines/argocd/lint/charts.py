@@ -9,8 +9,7 @@ from typing import NamedTuple
 from gitopsmith.base.place import File, Place
 from gitopsmith.base.trees import Map, find, merged
 from gitopsmith.base.yaml.nodes import line_of, list_at, text_at
-from gitopsmith.engines.argocd.scan import ArgoScan
-from gitopsmith.engines.argocd.scan.model import Application, AppSource
+from gitopsmith.engines.argocd.scan.model import Application, AppSource, ArgoScan
 from gitopsmith.engines.scanning import manifests
 from gitopsmith.engines.scanning.reader import RepoReader, join
 from gitopsmith.kube.chart_template import TemplateBody, operands
@@ -23,8 +22,6 @@ _OUTCOMES = {
     "helm": "Helm refuses the folder",
     "directory": "Argo CD takes the folder for plain manifests, and runs no template",
 }
-
-
 _UNSTABLE = re.compile(
     r"(?<![\w.$])(rand(Alpha|AlphaNum|Ascii|Bytes|Int|Numeric)|uuidv4|now|shuffle|htpasswd|bcrypt"
     r"|gen(CA|PrivateKey|SelfSignedCert|SignedCert)|lookup)\b"
@@ -50,8 +47,9 @@ class _Call(NamedTuple):
 
 def check(scan: ArgoScan) -> Iterator[Finding]:
     reader = scan.reader
-    sources = (source for each in scan.unpatched for source in each.sources if source.local)
-    for folder, kind in dict.fromkeys((source.path or ".", source.kind) for source in sources):
+    sources = (source for application in scan.unpatched for source in application.sources)
+    uses = dict.fromkeys((source.folder, source.kind) for source in sources if source.local)
+    for folder, kind in uses:
         names = reader.entries(folder)
         if "templates" not in names or kind not in _OUTCOMES:
             continue
@@ -71,9 +69,10 @@ TEMPLATES_WITHOUT_CHART = Rule(
 
 
 def _without_chart(reader: RepoReader, folder: str, kind: str) -> Iterator[Finding]:
-    """Goes by a pattern, since these files need not be valid templates."""
-    paths = reader.files(join(folder, "templates"))
-    for path in (each for each in paths if each.endswith(MANIFEST_SUFFIXES)):
+    """A folder's first use of Helm's fields. A pattern finds it: the files may not be templates."""
+    for path in reader.files(join(folder, "templates")):
+        if not path.endswith(MANIFEST_SUFFIXES):
+            continue
         file = File.decode(path, reader.content(path))
         if action := _OF_HELM.search(file.text):
             message = f"{folder} has no Chart.yaml, so {_OUTCOMES[kind]}"
@@ -99,18 +98,17 @@ def _unstable_charts(scan: ArgoScan) -> Iterator[Finding]:
         for source in application.sources:
             if not source.local or source.kind != "helm":
                 continue
-            chart = source.path or "."
-            for call in calls(chart):
-                if _is_made(call, source, defaults(chart)) and not _is_ignored(call, application):
-                    yield _finding(call)
+            for call in calls(source.folder):
+                is_made = _is_made(call, source, defaults(source.folder))
+                if is_made and not _is_ignored(call, application):
+                    help = "take it from a value, or name an existing Secret"
+                    yield UNSTABLE_CHART.at(call.place, _what_goes_wrong(call.function), help)
 
 
-def _finding(call: _Call) -> Finding:
-    message = f"{call.function} gives another value each time that Argo CD renders the chart"
-    if call.function == "lookup":
-        message = "Argo CD renders the chart with no cluster to look at, so lookup finds nothing"
-    help = "take it from a value, or name an existing Secret"
-    return UNSTABLE_CHART.at(call.place, message, help)
+def _what_goes_wrong(function: str) -> str:
+    if function == "lookup":
+        return "Argo CD renders the chart with no cluster to look at, so lookup finds nothing"
+    return f"{function} gives another value each time that Argo CD renders the chart"
 
 
 def _is_made(call: _Call, source: AppSource, defaults: Map) -> bool:
@@ -123,39 +121,41 @@ def _is_made(call: _Call, source: AppSource, defaults: Map) -> bool:
 
 
 def _is_ignored(call: _Call, application: Application) -> bool:
-    """Whether a drift rule may be meant for it."""
-    kinds = (text_at(x, "kind") for x in list_at(application.node, "spec.ignoreDifferences"))
+    """Whether an entry of `ignoreDifferences` may be meant for the call's file."""
+    kinds = (text_at(rule, "kind") for rule in list_at(application.node, "spec.ignoreDifferences"))
     return any(kind == "*" or f"kind: {kind}" in call.place.file.text for kind in kinds)
 
 
 def _calls_in(chart: str, reader: RepoReader) -> Iterator[_Call]:
     for template in reader.templates(chart):
-        file, name = template.file, posixpath.basename(template.file.name)
-        is_manifest = name.endswith(MANIFEST_SUFFIXES) and not name.startswith("_")
+        file = template.file
+        is_partial = posixpath.basename(file.name).startswith("_")
+        is_manifest = file.name.endswith(MANIFEST_SUFFIXES) and not is_partial
         # A hook is not compared with the cluster.
         if is_manifest and _UNSTABLE.search(file.text) and not _HOOK.search(file.text):
-            yield from _calls(file, template.body, [])
+            yield from _calls_below(file, template.body, [])
 
 
-def _calls(file: File, body: TemplateBody, conditions: list[_Condition]) -> Iterator[_Call]:
+def _calls_below(file: File, body: TemplateBody, conditions: list[_Condition]) -> Iterator[_Call]:
     """The unstable calls of which the values alone tell whether they are made."""
     for action in body:
         if isinstance(action, str):
             continue
-        if function := next(filter(_UNSTABLE.fullmatch, _functions(action)), None):
+        if function := next(filter(_UNSTABLE.fullmatch, _functions_called(action)), None):
             place = file.place_at(action.offset, 2)
             within = [] if function == "lookup" else _conditions_within(action, file.text)
             if within is not None and not line_of(place).lstrip().startswith("#"):
                 yield _Call(function, place, conditions + within)
         if test := _plain_test(action):
             opposite = _Condition(test.path, not test.is_set)
-            yield from _calls(file, action.body, [*conditions, test])
-            yield from _calls(file, action.otherwise, [*conditions, opposite])
+            yield from _calls_below(file, action.body, [*conditions, test])
+            yield from _calls_below(file, action.otherwise, [*conditions, opposite])
 
 
 def _plain_test(action: Action) -> _Condition | None:
     """The condition of an `if` or a `with` that tests one value, perhaps after `not`."""
-    functions, values = _functions(action), _values(action)
+    functions = _functions_called(action)
+    values = _values_read(action)
     is_plain = len(list(operands(action.pipeline))) == 1 + len(functions)
     if action.keyword in ("if", "with") and is_plain and values and functions in ([], ["not"]):
         return _Condition(values[0], not functions)
@@ -168,17 +168,18 @@ def _conditions_within(action: Action, text: str) -> list[_Condition] | None:
         is_conditional = re.search(rf"{re.escape(variable[1])} *=|\{{\{{-? *if ", text)
         if is_conditional or _CHOICE.search(text):
             return None  # it may be a fallback that is not used
-    choices, values = list(filter(_CHOICE.fullmatch, _functions(action))), _values(action)
+    choices = list(filter(_CHOICE.fullmatch, _functions_called(action)))
+    values = _values_read(action)
     if choices == ["default"] and len(values) == 1:
         return [_Condition(values[0], is_set=False)]
     return None if choices else []
 
 
-def _functions(action: Action) -> list[str]:
+def _functions_called(action: Action) -> list[str]:
     return [term.value for term in operands(action.pipeline) if term.kind == "function"]
 
 
-def _values(action: Action) -> list[tuple[str, ...]]:
+def _values_read(action: Action) -> list[tuple[str, ...]]:
     """The path of each value that an action reads."""
     fields = (term.fields for term in operands(action.pipeline))
     return [path[1:] for path in fields if len(path) > 1 and path[0] == "Values"]

@@ -14,8 +14,8 @@ def describe(scan: ArgoScan) -> dict[str, Json]:
     return {
         "repo": scan.repo or None,
         "clusters": [cluster.name for cluster in scan.clusters],
-        "applications": [_application(each) for each in scan.applications],
-        "applicationSets": [_set(each) for each in scan.sets],
+        "applications": [_application_data(application) for application in scan.applications],
+        "applicationSets": [_set_data(app_set) for app_set in scan.sets],
         "projects": [
             {"name": text_at(node, "metadata.name"), **_where(node.place)} for node in scan.projects
         ],
@@ -33,11 +33,11 @@ def _errors(application: Application) -> list[str]:
     return [problem.message for problem in blocked + faults]
 
 
-def _generators(found: ApplicationSet) -> list[str]:
-    return [kind for each in list_at(found.node, "spec.generators") for kind in kinds_of(each)]
+def _generator_kinds(app_set: ApplicationSet) -> list[str]:
+    return [kind for entry in list_at(app_set.node, "spec.generators") for kind in kinds_of(entry)]
 
 
-def _application(application: Application) -> dict[str, Json]:
+def _application_data(application: Application) -> dict[str, Json]:
     destination = application.destination
     return {
         "name": application.name,
@@ -46,13 +46,13 @@ def _application(application: Application) -> dict[str, Json]:
         "project": application.project,
         "destination": {"cluster": destination.cluster, "namespace": destination.namespace},
         "syncPolicy": application.sync_policy,
-        "sources": [_source(source) for source in application.sources],
+        "sources": [_source_data(source) for source in application.sources],
         "errors": _errors(application),
         "unknown": application.unknown,
     }
 
 
-def _source(source: AppSource) -> dict[str, Json]:
+def _source_data(source: AppSource) -> dict[str, Json]:
     data: dict[str, Json] = {"kind": source.kind, "repo": source.repo, "revision": source.revision}
     named = {"chart": source.chart, "path": source.path, "ref": source.ref}
     data |= {key: value for key, value in named.items() if value}
@@ -62,14 +62,14 @@ def _source(source: AppSource) -> dict[str, Json]:
     return data | ({"files": source.files} if source.kind == "directory" else {})
 
 
-def _set(found: ApplicationSet) -> dict[str, Json]:
+def _set_data(app_set: ApplicationSet) -> dict[str, Json]:
     return {
-        "name": found.name,
-        **_where(found.place),
-        "generators": _generators(found),
-        "applications": [each.name for each in found.applications],
-        "errors": [found.failure.message] if found.failure else [],
-        "unknown": [reason.message for reason in found.unknown],
+        "name": app_set.name,
+        **_where(app_set.place),
+        "generators": _generator_kinds(app_set),
+        "applications": [application.name for application in app_set.applications],
+        "errors": [app_set.failure.message] if app_set.failure else [],
+        "unknown": [reason.message for reason in app_set.unknown],
     }
 
 
@@ -80,33 +80,34 @@ def as_text(scan: ArgoScan) -> str:
     if scan.repo:
         head.append(f"  this checkout is taken to be {scan.repo}")
     if scan.clusters:
-        head.append(f"  clusters: {some((each.name for each in scan.clusters), 8)}")
+        head.append(f"  clusters: {some((cluster.name for cluster in scan.clusters), 8)}")
     blocks = [head]
-    blocks += [list(_application_lines(each)) for each in scan.applications if not each.set_name]
-    blocks += [list(_set_lines(each)) for each in scan.sets]
+    blocks += [list(_application_lines(app)) for app in scan.applications if not app.set_name]
+    blocks += [list(_set_lines(app_set)) for app_set in scan.sets]
     blocks += [[f"Not read: {path}: {reason}" for path, reason in scan.unread.items()]]
     return "\n\n".join("\n".join(block) for block in blocks if block)
 
 
-def _set_lines(found: ApplicationSet) -> Iterator[str]:
-    yield f"ApplicationSet {found.name}  ({found.place.file.name}:{found.place.line})"
-    yield f"  generators: {', '.join(_generators(found)) or 'none'}"
-    if found.failure:
-        yield f"  error: {found.failure.message} ({found.failure.place})"
-    yield from dict.fromkeys(f"  not expanded: {reason.message}" for reason in found.unknown)
-    if not (found.applications or found.failure or found.unknown):
+def _set_lines(app_set: ApplicationSet) -> Iterator[str]:
+    yield f"ApplicationSet {app_set.name}  ({app_set.place.file.name}:{app_set.place.line})"
+    yield f"  generators: {', '.join(_generator_kinds(app_set)) or 'none'}"
+    if app_set.failure:
+        yield f"  error: {app_set.failure.message} ({app_set.failure.place})"
+    yield from dict.fromkeys(f"  not expanded: {reason.message}" for reason in app_set.unknown)
+    if not (app_set.applications or app_set.failure or app_set.unknown):
         yield "  gives no Applications"
-    for each in found.applications:
-        yield from (f"  {line}" for line in _application_lines(each))
+    for application in app_set.applications:
+        yield from (f"  {line}" for line in _application_lines(application))
 
 
 def _application_lines(application: Application) -> Iterator[str]:
-    place, destination = application.place, application.destination
+    place = application.place
+    destination = application.destination
     where = "" if application.set_name else f"  ({place.file.name}:{place.line})"
     yield f"Application {application.name}{where}"
     namespace = f", namespace {destination.namespace}" if destination.namespace else ""
     yield f"  to: {destination.cluster or 'no cluster'}{namespace}"
-    yield f"  sync: {_sync(application.sync_policy.get('automated'))}"
+    yield f"  sync: {_sync_mode(application.sync_policy.get('automated'))}"
     for source in application.sources:
         yield from _source_lines(source)
     yield from (f"  error: {message}" for message in _errors(application))
@@ -120,12 +121,12 @@ def _source_lines(source: AppSource) -> Iterator[str]:
     if source.release:
         yield f"    release: {source.release}"
     if source.layers:
-        yield f"    values: {', '.join(each.path or each.origin for each in source.layers)}"
+        yield f"    values: {', '.join(layer.path or layer.origin for layer in source.layers)}"
     if source.files:
         yield f"    files: {some(source.files, 6)}"
 
 
-def _sync(automated: object) -> str:
+def _sync_mode(automated: object) -> str:
     if not isinstance(automated, dict) or automated.get("enabled") is False:
         return "manual"
     return ", ".join(["automatic", *(key for key in ("prune", "selfHeal") if automated.get(key))])

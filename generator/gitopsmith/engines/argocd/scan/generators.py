@@ -2,11 +2,8 @@
 
 import math
 import posixpath
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from copy import deepcopy
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
 
 from gitopsmith.base import globs
 from gitopsmith.base.trees import Map
@@ -19,22 +16,15 @@ from gitopsmith.base.yaml.nodes import (
     place_of,
     scalars,
     text_at,
+    texts_at,
 )
 from gitopsmith.base.yaml.read import Node
-from gitopsmith.engines.argocd.scan.home import Ballot
-from gitopsmith.engines.argocd.scan.model import HUB_NAME, HUB_SERVER, ApplicationSet, Parameters
-from gitopsmith.engines.argocd.scan.placeholders import (
-    Filler,
-    Frozen,
-    Unknowable,
-    flatten,
-    frozen,
-    normalize,
-    read_embedded,
-)
+from gitopsmith.engines.argocd.behaviour import HUB_NAME, HUB_SERVER, normalize
+from gitopsmith.engines.argocd.scan import placeholders
+from gitopsmith.engines.argocd.scan.model import ApplicationSet, World
+from gitopsmith.engines.argocd.scan.placeholders import Unknowable, flatten, frozen
 from gitopsmith.engines.inventory import LiveCluster
 from gitopsmith.engines.scanning.checks import INVALID_YAML
-from gitopsmith.engines.scanning.reader import RepoReader
 from gitopsmith.kube.gotemplate import decoded
 from gitopsmith.kube.gotemplate.values import StringMap, to_json
 from gitopsmith.kube.selector import Selector
@@ -46,37 +36,16 @@ _OUTSIDE = ("clusterDecisionResource", "plugin", "pullRequest", "scmProvider")
 _KINDS = ("list", "clusters", "git", "matrix", "merge", *_OUTSIDE)
 
 
-@dataclass
-class World:
-    """What generators and sources look at."""
-
-    reader: RepoReader
-    files: list[str]
-    clusters: list[LiveCluster]
-    is_home: Callable[[str, str], bool] = lambda url, revision: True
-    ballot: Ballot = field(default_factory=Ballot)
-    values: dict[Node, Any] = field(default_factory=dict)  # of each values file, worked out once
-
-    @cached_property
-    def folders(self) -> list[str]:
-        """As git has them, less the hidden ones, which a directory generator passes over."""
-        found = set()
-        for path in self.files:
-            while path := posixpath.dirname(path):
-                found.add(path)
-        return sorted(path for path in found if "/." not in f"/{path}")
-
-
 def kinds_of(generator: Node) -> list[str]:
     return [kind for kind in _KINDS if generator.get(kind)]
 
 
 def generators_of(application_set: Node, kind: str) -> list[Node]:
-    """Those of one kind, also inside a matrix or a merge."""
+    """A set's generators of one kind, also those inside a matrix or a merge."""
     entries = list(list_at(application_set, "spec.generators"))
     for entry in entries:  # it grows as we go
         entries += list_at(entry, "matrix.generators") + list_at(entry, "merge.generators")
-    return [found for entry in entries if (found := entry.get(kind))]
+    return [generator for entry in entries if (generator := entry.get(kind))]
 
 
 UNMATCHED_GENERATOR = Rule(
@@ -104,19 +73,21 @@ MERGE_LEAK = Rule(
 
 
 class Generators:
-    def __init__(self, application_set: ApplicationSet, world: World) -> None:
-        self._set, self._world = application_set, world
-        self._filler = Filler(application_set.node)
+    def __init__(self, app_set: ApplicationSet, world: World) -> None:
+        self._set, self._world = app_set, world
 
-    def rows(self, generator: Node, kind: str, outer: Parameters | None = None) -> list[Parameters]:
-        """`outer` is the row of a matrix's first child, which its second child may use."""
-        filled = self._filler.tree(generator, outer, (kind, "values")) if outer else generator
+    def rows(self, generator: Node, kind: str, outer: Map | None = None) -> list[Map]:
+        """A generator's rows. The second child of a matrix may use the first's row, `outer`."""
+        filled = generator
+        if outer:
+            filled = placeholders.filled_tree(self._set, generator, outer, (kind, "values"))
         if kind in _OUTSIDE:
             message = f"a {kind} generator asks a service outside the repo"
             raise Unknowable(Problem(message, place_of(generator, kind)))
-        make = {"list": self._list, "clusters": self._clusters, "git": self._git}
-        make |= {"matrix": self._matrix, "merge": self._merge}
-        selector, rows = Selector.of(as_go(generator.get("selector"))), []
+        make = {"list": self._list_rows, "clusters": self._clusters_rows, "git": self._git_rows}
+        make |= {"matrix": self._matrix_rows, "merge": self._merge_rows}
+        selector = Selector.of(as_go(generator.get("selector")))
+        rows = []
         for count, row in enumerate(make[kind](filled.data[kind])):
             if count == MAX_ROWS:
                 message = f"this generator is over the limit of {MAX_ROWS:,} rows"
@@ -125,48 +96,49 @@ class Generators:
                 rows.append(row)
         return rows
 
-    def _child(self, generator: Node, outer: Parameters | None = None) -> list[Parameters]:
+    def _child_rows(self, generator: Node, outer: Map | None = None) -> list[Map]:
         if len(kinds := kinds_of(generator)) != 1:
             message = f"this entry holds {len(kinds)} generators"
             raise frozen(message, generator.place, "give each generator a list entry of its own")
         return self.rows(generator, kinds[0], outer)
 
-    def _list(self, generator: Node) -> Iterator[Parameters]:
+    def _list_rows(self, generator: Node) -> Iterator[Map]:
         for element in list_at(generator, "elements"):
-            row = _row(element, nulls=False)
-            yield row if self._filler.go else _old_style_row(element)
+            row = _row_of(element, nulls=False)
+            yield row if self._set.is_go else _old_style_row(element)
         if more := generator.get("elementsYaml"):
-            yield from map(_row, list_at(read_embedded(more.text, more)))
+            yield from map(_row_of, list_at(placeholders.read_embedded(more.text, more)))
 
-    def _clusters(self, generator: Node) -> Iterator[Parameters]:
+    def _clusters_rows(self, generator: Node) -> Iterator[Map]:
         if not self._world.clusters:
             message = "its clusters are not known: pass an export of them with --clusters"
             raise Unknowable(Problem(message, generator.place, kind="clusters"))
         selector = Selector.of(as_go(generator.get("selector")))
-        chosen = [each for each in self._world.clusters if selector.matches(each.labels)]
+        chosen = [cluster for cluster in self._world.clusters if selector.matches(cluster.labels)]
         rows = [self._cluster_row(cluster) for cluster in chosen]
-        if not selector.requirements and all(each.server != HUB_SERVER for each in chosen):
+        if not selector.requirements and all(cluster.server != HUB_SERVER for cluster in chosen):
             hub = {"name": HUB_NAME, "nameNormalized": HUB_NAME, "server": HUB_SERVER}
             rows.append(hub | {"project": ""})
         rows = [self._with_values(row, generator) for row in rows]
         yield from [{"clusters": rows}] if is_true(generator, "flatList") else rows
 
-    def _cluster_row(self, cluster: LiveCluster) -> Parameters:
-        row: Parameters = {"name": cluster.name, "nameNormalized": normalize(cluster.name)}
+    def _cluster_row(self, cluster: LiveCluster) -> Map:
+        row: Map = {"name": cluster.name, "nameNormalized": normalize(cluster.name)}
         row |= {"server": cluster.server, "project": cluster.project}
         parts = {"labels": cluster.labels, "annotations": cluster.annotations}
         row["metadata"] = {key: StringMap(part) for key, part in parts.items() if part}
-        return row if self._filler.go else flatten(row)
+        return row if self._set.is_go else flatten(row)
 
-    def _with_values(self, row: Parameters, generator: Node) -> Parameters:
+    def _with_values(self, row: Map, generator: Node) -> Map:
         given = map_at(generator, "values").items()
-        values = StringMap({key: self._filler.text(node, row) for key, node in given})
-        if not values:
+        if not given:
             return row
-        return row | ({"values": values} if self._filler.go else flatten(values, "values."))
+        texts = {key: placeholders.filled_text(self._set, node, row) for key, node in given}
+        values = {"values": StringMap(texts)}
+        return row | (values if self._set.is_go else flatten(values))
 
-    def _git(self, generator: Node) -> Iterator[Parameters]:
-        url, revision = text_at(generator, "repoURL"), text_at(generator, "revision")
+    def _git_rows(self, generator: Node) -> Iterator[Map]:
+        url, revision = texts_at(generator, "repoURL", "revision")
         of_folders = bool(list_at(generator, "directories"))
         patterns = list_at(generator, "directories" if of_folders else "files")
         if not patterns:
@@ -174,70 +146,75 @@ class Generators:
         if not self._world.is_home(url, revision):
             message = f"it reads {url} at {revision or 'HEAD'}, which is not this checkout"
             raise Unknowable(Problem(message, place_of(generator, "repoURL")))
-        chosen: dict[bool, set[str]] = {True: set(), False: set()}
-        for each in patterns:
-            pattern, excludes = text_at(each, "path"), is_true(each, "exclude")
+        included: set[str] = set()
+        excluded: set[str] = set()
+        for entry in patterns:
+            pattern = text_at(entry, "path")
             matched = self._matching(pattern, of_folders)
-            chosen[excludes].update(matched)
-            if not excludes:
+            if is_true(entry, "exclude"):
+                excluded.update(matched)
+            else:
+                included.update(matched)
                 self._world.ballot.add(url, revision, pattern, bool(matched))
-                self._check_match(each, matched, of_folders)
-        for path in sorted(chosen[False] - chosen[True]):
+                if not matched:
+                    self._note_unmatched(entry, of_folders)
+        for path in sorted(included - excluded):
             where = self._path_parameters(path, of_folders, text_at(generator, "pathParamPrefix"))
-            for row in [{}] if of_folders else self._file_rows(path, generator):
-                yield self._with_values(row | where, generator)
+            rows = [{}] if of_folders else self._file_rows(path, generator)
+            yield from (self._with_values(row | where, generator) for row in rows)
 
     def _matching(self, pattern: str, of_folders: bool) -> list[str]:
         if of_folders:
             return [path for path in self._world.folders if globs.by_folder(pattern, path)]
         pattern = posixpath.normpath(pattern)
-        below, files = f"{pattern}/", self._world.files
+        below = f"{pattern}/"
+        files = self._world.reader.files()
         return [path for path in files if globs.crossing(pattern, path) or path.startswith(below)]
 
-    def _check_match(self, entry: Node, matched: list[str], of_folders: bool) -> None:
+    def _note_unmatched(self, entry: Node, of_folders: bool) -> None:
         pattern = text_at(entry, "path")
-        # A pattern that was filled in from a row may well match for some rows only.
-        if matched or pattern not in entry.file.text:
-            return
-        if of_folders or not any(globs.double_star(pattern, path) for path in self._world.files):
+        if pattern not in entry.file.text:
+            return  # one that was filled in from a row may well match for some rows only
+        files = self._world.reader.files()
+        if of_folders or not any(globs.double_star(pattern, path) for path in files):
             message = f"{pattern} matches nothing, so it gives no Applications and no error"
             place = place_of(entry, "path")
             self._set.faults.append(UNMATCHED_GENERATOR.at(place, message, "correct the path"))
 
-    def _path_parameters(self, path: str, is_folder: bool, prefix: str) -> Parameters:
+    def _path_parameters(self, path: str, is_folder: bool, prefix: str) -> Map:
         folder = path if is_folder else posixpath.dirname(path) or "."
         names = {"basename": posixpath.basename(folder)}
         names |= {} if is_folder else {"filename": posixpath.basename(path)}
         names |= {f"{key}Normalized": normalize(name) for key, name in names.items()}
-        if self._filler.go:
-            found = {"path": {"path": folder, **names, "segments": folder.split("/")}}
-            return {prefix: found} if prefix else found
+        if self._set.is_go:
+            parameters = {"path": {"path": folder, **names, "segments": folder.split("/")}}
+            return {prefix: parameters} if prefix else parameters
         key = f"{prefix}.path" if prefix else "path"
         steps = {f"{key}[{depth}]": step for depth, step in enumerate(folder.split("/"))}
         return {key: folder} | flatten(names, f"{key}.") | steps
 
-    def _file_rows(self, path: str, generator: Node) -> list[Parameters]:
+    def _file_rows(self, path: str, generator: Node) -> list[Map]:
         parsed = self._world.reader.parse(path)
         self._set.files.append(path)
         if parsed.is_beyond_us:
             raise Unknowable(Problem(f"{path} cannot be read here", generator.place))
         if failure := parsed.failure:
             place = failure.place or generator.place
-            raise Frozen(INVALID_YAML.at(place, failure.message, failure.help))
+            raise placeholders.Frozen(INVALID_YAML.at(place, failure.message, failure.help))
         if not parsed.documents:
             return [{}]
         first = parsed.documents[0]
-        rows = [_row(each) for each in (first.data if isinstance(first.data, list) else [first])]
-        return rows if self._filler.go else [flatten(row) for row in rows]
+        rows = list(map(_row_of, first.data)) if isinstance(first.data, list) else [_row_of(first)]
+        return rows if self._set.is_go else [flatten(row) for row in rows]
 
-    def _matrix(self, generator: Node) -> Iterator[Parameters]:
+    def _matrix_rows(self, generator: Node) -> Iterator[Map]:
         children = list_at(generator, "generators")
         if len(children) != 2:
             message = f"a matrix takes two generators, and this has {len(children)}"
             raise frozen(message, generator.place, "nest a matrix in it to combine three")
-        for first in self._child(children[0]):
-            for second in self._child(children[1], first):
-                if self._filler.go:
+        for first in self._child_rows(children[0]):
+            for second in self._child_rows(children[1], first):
+                if self._set.is_go:
                     yield _overlay(dict(second), first)
                     continue
                 for key in first.keys() & second.keys():
@@ -247,13 +224,13 @@ class Generators:
                         raise frozen(message, generator.place, help)
                 yield first | second
 
-    def _merge(self, generator: Node) -> Iterator[Parameters]:
+    def _merge_rows(self, generator: Node) -> Iterator[Map]:
         children = list_at(generator, "generators")
         keys = [key.text for key in list_at(generator, "mergeKeys")]
         if len(children) < 2 or not keys:
             message = "a merge takes mergeKeys and at least two generators"
             raise frozen(message, generator.place, "add what is missing")
-        rows, *overrides = (_by_key(self._child(child), keys, child) for child in children)
+        rows, *overrides = (_by_key(self._child_rows(child), keys, child) for child in children)
         # Rows of a matrix share their nested maps, here as in Argo CD, so an override can leak.
         intended = {key: deepcopy(row) for key, row in rows.items()}
         for child, override in zip(children[1:], overrides, strict=True):
@@ -265,43 +242,45 @@ class Generators:
                     message = f"no row of the first generator has {key}, so its override is dropped"
                     help = "correct the key, or add the row"
                     self._set.faults.append(UNMATCHED_GENERATOR.at(child.place, message, help))
-        for key in (key for key in rows if rows[key] != intended[key]):
+        changed_unasked = [key for key in rows if rows[key] != intended[key]]
+        for key in changed_unasked:
             message = f"an override of a nested key for another row also changes the row {key}"
             help = "override top-level keys only: the rows of a matrix share their nested maps"
             self._set.faults.append(MERGE_LEAK.at(generator.place, message, help))
         yield from rows.values()
 
 
-def _row(element: Node, nulls: bool = True) -> Parameters:
+def _row_of(element: Node, nulls: bool = True) -> Map:
     if not isinstance(element.data, dict):
         raise frozen("a row must be a map", element.place, "write it as key: value")
     for _, node in scalars(element):
         if isinstance(node.data, float) and not math.isfinite(node.data):
             raise frozen(f"a row is JSON, which has no {node.text}", node.place, "put it in quotes")
-    row: Parameters = decoded(as_go(element, nulls))
+    row: Map = decoded(as_go(element, nulls))
     return row
 
 
-def _old_style_row(element: Node) -> Parameters:
+def _old_style_row(element: Node) -> Map:
     for key, node in map_at(element).items():
-        for each in map_at(node).values() if key == "values" else [node]:
-            if not isinstance(each.data, str | None):
+        values = map_at(node).values() if key == "values" else [node]
+        for value in values:
+            if not isinstance(value.data, str | None):
                 message = f"without goTemplate a row holds only text, and {key} is not text"
-                raise frozen(message, each.place, "put it in quotes, or set goTemplate: true")
+                raise frozen(message, value.place, "put it in quotes, or set goTemplate: true")
     return flatten(as_go(element, nulls=False))
 
 
-def _by_key(rows: list[Parameters], keys: list[str], generator: Node) -> dict[str, Parameters]:
-    found: dict[str, Parameters] = {}
+def _by_key(rows: list[Map], keys: list[str], generator: Node) -> dict[str, Map]:
+    keyed: dict[str, Map] = {}
     for row in rows:
         key = to_json({name: row.get(name) for name in keys}, raw=True)
-        if found.setdefault(key, row) is not row:
+        if keyed.setdefault(key, row) is not row:
             help = "use mergeKeys that tell the rows apart; with goTemplate they cannot be nested"
             raise frozen(f"two rows have the merge key {key}", generator.place, help)
-    return found
+    return keyed
 
 
-def _overlay(base: Map, top: Mapping[str, object]) -> Parameters:
+def _overlay(base: Map, top: Mapping[str, object]) -> Map:
     """Merge in place, as the library mergo does."""
     for key, value in list(top.items()):
         if isinstance(value, dict) and isinstance(base.get(key), dict) and base[key]:

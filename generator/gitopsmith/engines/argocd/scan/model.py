@@ -1,13 +1,15 @@
-"""What a scan holds.
+"""What a scan holds, and what it goes by while it is made.
 
 `faults` and `failure` are what Argo CD trips over.
 `unknown` is what the repo alone cannot tell. Whatever has neither is exact.
 Applications share the values of a file that they share, so copy before you change any.
 """
 
-from collections import Counter
+import posixpath
+from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property, lru_cache
 from typing import Literal, NamedTuple
 
 from gitopsmith.base.place import Place
@@ -15,6 +17,7 @@ from gitopsmith.base.trees import Map
 from gitopsmith.base.yaml.nodes import (
     as_go,
     at,
+    is_true,
     list_at,
     map_at,
     place_of,
@@ -23,18 +26,17 @@ from gitopsmith.base.yaml.nodes import (
     texts_at,
 )
 from gitopsmith.base.yaml.read import Node
-from gitopsmith.engines.argocd.behaviour import Tool
+from gitopsmith.engines.argocd.behaviour import HUB_NAME, HUB_SERVER, Tool
 from gitopsmith.engines.inventory import LiveCluster
-from gitopsmith.engines.scanning.reader import Parsed
+from gitopsmith.engines.scanning.reader import Parsed, RepoReader
 from gitopsmith.engines.scanning.repo import ExistingRepo
 from gitopsmith.problems.problem import Problem, some
 from gitopsmith.problems.rule import Finding
-
-HUB_NAME, HUB_SERVER = "in-cluster", "https://kubernetes.default.svc"
+from gitopsmith.system import git
 
 # `ref` only lends its files to other sources. `unknown` is a folder that is not in this repo.
 SourceKind = Tool | Literal["ref", "unknown"]
-Parameters = Map
+_DEFAULT_BRANCHES = ("", "HEAD", "main", "master")
 
 
 class ValuesLayer(NamedTuple):
@@ -63,6 +65,10 @@ class AppSource:
     unknown: list[str] = field(default_factory=list)
 
     @property
+    def folder(self) -> str:
+        return self.path or "."
+
+    @property
     def is_oci(self) -> bool:
         """Whether `repo` is an artefact's whole address. Argo CD then ignores `chart`."""
         return self.repo.startswith("oci://")
@@ -78,6 +84,14 @@ class Destination(NamedTuple):
     server: str
     namespace: str
     cluster: str  # the name, or that of the server where it is known, or else the server
+
+    @classmethod
+    def of(cls, application: Node, clusters: list[LiveCluster]) -> "Destination":
+        written = at(application, "spec.destination")
+        name, server, namespace = texts_at(written, "name", "server", "namespace")
+        known = (cluster.name for cluster in clusters if cluster.server == server.rstrip("/"))
+        cluster = name or next(known, HUB_NAME if server == HUB_SERVER else server)
+        return cls(name, server, namespace, cluster)
 
 
 @dataclass(eq=False)
@@ -98,7 +112,8 @@ class Application(_Named):
     destination: Destination
     sources: list[AppSource] = field(default_factory=list)
     set_name: str = ""
-    parameters: Parameters = field(default_factory=dict)  # the set's row
+    set_node: Node | None = None
+    parameters: Map = field(default_factory=dict)  # the set's row
     blocked: Finding | None = None  # why Argo CD does not create it
     kustomized_by: str = ""  # a kustomization that changes it, and could not be built
     contents: list[Node] | None = None  # all that it deploys, if Applications are among that
@@ -112,12 +127,17 @@ class Application(_Named):
 
     @cached_property
     def manifest(self) -> Map:
-        """Its `metadata` and `spec`, as plain data."""
+        """The Application's `metadata` and `spec`, as plain data."""
         return {key: as_go(at(self.node, key), nulls=False) for key in ("metadata", "spec")}
 
     def annotation(self, key: str) -> str:
-        found = map_at(self.node, "metadata.annotations").get(key)
-        return found.text if found else ""
+        value = map_at(self.node, "metadata.annotations").get(key)
+        return value.text if value else ""
+
+    @property
+    def definition(self) -> Node:
+        """The document in the repo that makes it: its set's, or else its own."""
+        return self.set_node or self.node
 
     @property
     def sync_policy(self) -> Map:
@@ -139,13 +159,22 @@ class Application(_Named):
 @dataclass(eq=False)
 class ApplicationSet(_Named):
     applications: list[Application] = field(default_factory=list)
-    rows: list[Parameters] = field(default_factory=list)
+    rows: list[Map] = field(default_factory=list)
     failure: Finding | None = None  # freezes the whole set
     faults: list[Finding] = field(default_factory=list)  # silent ones
     unknown: list[Problem] = field(default_factory=list)  # why Applications may be missing
     files: list[str] = field(default_factory=list)  # what its git generators read
     sketch: Application | None = None  # the template as written, if there are no Applications
     kustomized_by: str = ""
+
+    @cached_property
+    def is_go(self) -> bool:
+        """Whether its placeholders are Go templates, as opposed to the old `{{name}}`."""
+        return is_true(self.node, "spec.goTemplate")
+
+    @property
+    def applications_or_sketch(self) -> list[Application]:
+        return [self.sketch] if self.sketch else self.applications
 
 
 @dataclass
@@ -170,7 +199,7 @@ class ArgoScan:
     @property
     def notes(self) -> list[str]:
         """What the scan left out."""
-        reasons = [(each.name, reason.kind) for each in self.sets for reason in each.unknown]
+        reasons = [(app_set.name, why.kind) for app_set in self.sets for why in app_set.unknown]
         of_clusters = [name for name, kind in reasons if kind == "clusters"]
         others = [name for name, kind in reasons if kind != "clusters"]
         notes = {
@@ -185,46 +214,105 @@ class ArgoScan:
         return not self.notes
 
     def known_projects(self) -> dict[str, Node]:
-        """By name, those that the repo defines once."""
-        names = Counter(text_at(node, "metadata.name") for node in self.projects)
-        return {
-            name: node
-            for node in self.projects
-            if names[name := text_at(node, "metadata.name")] == 1
-            and node.file.name not in self.kustomized
-        }
+        """The AppProjects that the repo defines once and that nothing changes unseen, by name."""
+        counts = Counter(text_at(node, "metadata.name") for node in self.projects)
+        unchanged = (node for node in self.projects if node.file.name not in self.kustomized)
+        by_name = {text_at(node, "metadata.name"): node for node in unchanged}
+        return {name: node for name, node in by_name.items() if counts[name] == 1}
 
     def together(self) -> list[list[Application]]:
         """The Applications of each installation. Where no names clash, all are one."""
-        made_by = {made: each.node for each in self.sets for made in each.applications}
-        groups = [
-            [each for each in self.applications if made_by.get(each, each.node) in nodes]
+        if not self.are_several:
+            return [self.applications]
+        return [
+            [application for application in self.applications if application.definition in nodes]
             for nodes in self.installations.values()
         ]
-        return groups if self.are_several else [self.applications]
 
     @cached_property
     def are_several(self) -> bool:
         """Whether two installations have each their own Application or set of one name."""
         first: dict[tuple[str, ...], Node] = {}
         for nodes in self.installations.values():
-            named = {tuple(texts_at(x, "kind", "metadata.name")): x for x in nodes}
-            named = {key: x for key, x in named.items() if key[0] != "AppProject"}
-            if any(first.setdefault(key, node) is not node for key, node in named.items()):
-                return True
+            named = {tuple(texts_at(node, "kind", "metadata.name")): node for node in nodes}
+            for key, node in named.items():
+                if key[0] != "AppProject" and first.setdefault(key, node) is not node:
+                    return True
         return False
 
     @property
     def with_sketches(self) -> list[Application]:
-        return self.applications + [each.sketch for each in self.sets if each.sketch]
+        return self.applications + [app_set.sketch for app_set in self.sets if app_set.sketch]
 
     @property
     def unpatched(self) -> list[Application]:
         """The Applications and sketches that no kustomization changes unseen."""
-        return [each for each in self.with_sketches if not each.kustomized_by]
+        return [application for application in self.with_sketches if not application.kustomized_by]
 
 
-def source_nodes(application: Node) -> list[Node]:
-    """`sources` if there are any; only then `source`."""
-    single = at(application, "spec.source")
-    return list_at(application, "spec.sources") or ([single] if single else [])
+class RepoRevision(NamedTuple):
+    """A repo at a revision, however either is spelt."""
+
+    repo: str
+    revision: str
+
+    @classmethod
+    @lru_cache(maxsize=256)  # thousands of Applications name the same few
+    def of(cls, url: str, revision: str) -> "RepoRevision":
+        revision = revision.removeprefix("refs/heads/")
+        return cls(git.repo_at(url), "" if revision in _DEFAULT_BRANCHES else revision)
+
+
+class Ballot:
+    """Finds which repoURL means the scanned tree, by which of each origin's paths the tree has."""
+
+    def __init__(self) -> None:
+        self._paths: dict[RepoRevision, dict[str, bool]] = defaultdict(dict)
+        self.urls: dict[RepoRevision, str] = {}
+
+    def add(self, url: str, revision: str, path: str, present: bool) -> None:
+        if url and "{{" not in url + path and not url.startswith("oci://"):
+            origin = RepoRevision.of(url, revision)
+            self._paths[origin][path] = present
+            self.urls.setdefault(origin, url)
+
+    def origins_in(self, url: str) -> list[RepoRevision]:
+        return [origin for origin in self._paths if origin.repo == RepoRevision.of(url, "").repo]
+
+    def winner(self, repo: str = "") -> RepoRevision | None:
+        """The origin with most paths here, if at least half of its paths are. `repo` settles it."""
+
+        def score(origin: RepoRevision) -> tuple[int, int, bool]:
+            are_present = self._paths[origin].values()
+            return sum(are_present), -len(are_present), not origin.revision
+
+        if repo:
+            return max(self.origins_in(repo), key=score, default=RepoRevision.of(repo, ""))
+        votes = self._paths.items()
+        likely = [origin for origin, paths in votes if 2 * sum(paths.values()) >= len(paths)]
+        return max(likely, key=score, default=None)
+
+
+@dataclass
+class World:
+    """What generators and sources look at."""
+
+    reader: RepoReader
+    clusters: list[LiveCluster]
+    is_home: Callable[[str, str], bool] = lambda url, revision: True
+    ballot: Ballot = field(default_factory=Ballot)
+    expanded: dict[Node, ApplicationSet] = field(default_factory=dict)  # sets that are done
+    values_of: Callable[[Node], Map] = field(default_factory=lambda: cache(as_go))  # of a file
+
+    @cached_property
+    def folders(self) -> list[str]:
+        """The repo's folders, less the hidden ones, which a directory generator passes over."""
+        folders = set()
+        for path in self.reader.files():
+            while path := posixpath.dirname(path):
+                folders.add(path)
+        return sorted(path for path in folders if "/." not in f"/{path}")
+
+
+# SHIM: old names, until their importers are repointed.
+__all__ = ["HUB_NAME", "HUB_SERVER"]

@@ -3,15 +3,17 @@
 import re
 from functools import lru_cache
 from itertools import accumulate, chain
-from typing import Any, NamedTuple
+from typing import Any
 
 import yaml
 
 from gitopsmith.base.place import Place
-from gitopsmith.base.yaml.nodes import Trail, as_go, is_true, list_at, place_at, with_data
+from gitopsmith.base.trees import Map, children
+from gitopsmith.base.yaml.nodes import Trail, as_go, list_at, place_at, walk, with_data
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.base.yaml.scalars import meaning
-from gitopsmith.engines.argocd.scan.model import Parameters
+from gitopsmith.engines.argocd.behaviour import normalize
+from gitopsmith.engines.argocd.scan.model import ApplicationSet
 from gitopsmith.engines.scanning.checks import INVALID_YAML
 from gitopsmith.kube import gotemplate
 from gitopsmith.kube.gotemplate import TemplateError, Unsupported
@@ -49,16 +51,12 @@ def frozen(message: str, place: Place, help: str) -> Frozen:
     return Frozen(BROKEN_SET.at(place, message, help))
 
 
-def normalize(name: str) -> str:
-    return re.sub("[^-a-z0-9.]", "-", name.lower())[:253].strip("-.")
-
-
 def flatten(value: object, prefix: str = "") -> dict[str, str]:
     """A row as selectors and old-style placeholders see it: dotted keys, and text."""
     if not isinstance(value, dict | list):
         return {prefix[:-1]: show(value)}
     flat: dict[str, str] = {}
-    for key, child in value.items() if isinstance(value, dict) else enumerate(value):
+    for key, child in children(value).items():
         flat |= flatten(child, f"{prefix}{key}.")
     return flat
 
@@ -78,40 +76,34 @@ def read_embedded(text: str, host: Node) -> Node | None:
 
 
 def _moved_into(host: Node, root: Node) -> Node:
-    """The host may have been a template, so a line is found by its text, or else by its key."""
-    lines = _lines_of(host)
-    nodes = [root]
-    for node in nodes:  # it grows as we go
-        if isinstance(node.data, dict):
-            nodes += (*node.keys.values(), *node.data.values())
-        elif isinstance(node.data, list):
-            nodes += node.data
+    """Give each node the place of the host's line with its text, or else with its key.
+
+    Line numbers do not tell, since the host may have been a template.
+    """
+    texts, host_places = _lines_of(host)
+    nodes = {node for _, node in walk(root)}  # an alias comes twice
     written = root.file.lines
-    places, last = {}, 0
+    places = {}
+    last = 0
     for number in sorted({node.line for node in nodes}):
         line = "".join(written[number - 1 : number]).strip()
         key = line.partition(":")[0] + ":"
-        for index in chain(range(last, len(lines)), range(last)):
-            if lines[index].text == line or lines[index].text.startswith(key):
+        for index in chain(range(last, len(texts)), range(last)):
+            if texts[index] == line or texts[index].startswith(key):
                 last = index
                 break
-        places[number] = lines[last].place
-    for node in set(nodes):  # an alias comes twice
+        places[number] = host_places[last]
+    for node in nodes:
         node.file, node.line, node.column, node.length = places[node.line]
     return root
 
 
-class _Line(NamedTuple):
-    text: str
-    place: Place
-
-
 @lru_cache(maxsize=8)  # each row of a set renders the same patch
-def _lines_of(host: Node) -> list[_Line]:
+def _lines_of(host: Node) -> tuple[list[str], list[Place]]:
+    """The stripped lines of a string, and the place of each."""
     lines = host.text.split("\n")
     offsets = accumulate((len(line) + 1 for line in lines), initial=0)
-    places = (place_at(host, offset) for offset in offsets)
-    return list(map(_Line, map(str.strip, lines), places))
+    return [line.strip() for line in lines], [place_at(host, offset) for offset in offsets]
 
 
 def _slugify(*arguments: Any) -> str:
@@ -156,7 +148,7 @@ def _from_yaml(text: str, shape: type) -> object:
 
 
 DIALECT = gotemplate.Dialect(
-    functions={name: each for name, each in SPRIG.items() if name != "getHostByName"}
+    functions={name: sprig for name, sprig in SPRIG.items() if name != "getHostByName"}
     | {
         "normalize": Function("s", normalize),
         "slugify": Function("aa*", _slugify),
@@ -176,45 +168,40 @@ UNDEFINED_PARAMETER = Rule(
 )
 
 
-class Filler:
-    """One set's way with placeholders."""
-
-    def __init__(self, application_set: Node) -> None:
-        self.go = is_true(application_set, "spec.goTemplate")
-        options = [each.text for each in list_at(application_set, "spec.goTemplateOptions")]
-        self._strict = options[-1:] == ["missingkey=error"]
-
-    def text(self, node: Node, row: Parameters) -> str:
-        if not self.go:
-            return OLD_STYLE.sub(lambda tag: _old_style_value(tag, row), node.text)
-        try:
-            return gotemplate.render(node.text, row, DIALECT, strict=self._strict)
-        except Unsupported as failure:
-            raise Unknowable(Problem(str(failure), place_at(node, failure.offset))) from None
-        except TemplateError as failure:
-            place = place_at(node, failure.offset)
-            if failure.kind != "key":
-                raise frozen(str(failure), place, "correct the template") from None
-            match = nearest(failure.name, (key.split(".")[-1] for key in flatten(row)))
-            help = f"did you mean {match}?" if match else "give every row this key, or use `dig`"
-            message = f"a row has no {failure.name}"
-            raise Frozen(UNDEFINED_PARAMETER.at(place, message, help)) from None
-
-    def tree(self, node: Node, row: Parameters, spare: Trail = (), trail: Trail = ()) -> Node:
-        """Each string and key is a template of its own, but for those under `spare`."""
-        if isinstance(node.data, list):
-            return with_data(node, [self.tree(item, row, spare, trail) for item in node.data])
-        if not isinstance(node.data, dict):
-            return with_data(node, self.text(node, row)) if "{{" in node.text else node
-        data, keys = {}, {}
-        for name, child in node.data.items():
-            key = self.tree(node.keys[name], row)
-            spared = (*trail, name) == spare
-            keys[key.text] = key
-            data[key.text] = child if spared else self.tree(child, row, spare, (*trail, name))
-        return with_data(node, data, keys)
+def filled_text(app_set: ApplicationSet, node: Node, row: Map) -> str:
+    """A string of a set, with its placeholders filled in from a row."""
+    if not app_set.is_go:
+        return OLD_STYLE.sub(lambda tag: _old_style_value(tag, row), node.text)
+    options = list_at(app_set.node, "spec.goTemplateOptions")
+    is_strict = bool(options) and options[-1].text == "missingkey=error"
+    try:
+        return gotemplate.render(node.text, row, DIALECT, strict=is_strict)
+    except Unsupported as failure:
+        raise Unknowable(Problem(str(failure), place_at(node, failure.offset))) from None
+    except TemplateError as failure:
+        place = place_at(node, failure.offset)
+        if failure.kind != "key":
+            raise frozen(str(failure), place, "correct the template") from None
+        match = nearest(failure.name, (key.split(".")[-1] for key in flatten(row)))
+        help = f"did you mean {match}?" if match else "give every row this key, or use `dig`"
+        raise Frozen(UNDEFINED_PARAMETER.at(place, f"a row has no {failure.name}", help)) from None
 
 
-def _old_style_value(tag: re.Match[str], row: Parameters) -> str:
+def filled_tree(app_set: ApplicationSet, node: Node, row: Map, spare: Trail = ()) -> Node:
+    """A part of a set with each string and key filled in, but for those under the keys `spare`."""
+    if isinstance(node.data, list):
+        return with_data(node, [filled_tree(app_set, item, row, spare) for item in node.data])
+    if not isinstance(node.data, dict):
+        return with_data(node, filled_text(app_set, node, row)) if "{{" in node.text else node
+    data, keys = {}, {}
+    for name, child in node.data.items():
+        key = filled_tree(app_set, node.keys[name], row)
+        keys[key.text] = key
+        below = spare[1:] if spare[:1] == (name,) else ()
+        data[key.text] = child if spare == (name,) else filled_tree(app_set, child, row, below)
+    return with_data(node, data, keys)
+
+
+def _old_style_value(tag: re.Match[str], row: Map) -> str:
     value = row.get(tag[1].strip())
     return value if tag[2] and isinstance(value, str) else tag[0]

@@ -20,13 +20,12 @@ class Resource(LiveFields, frozen=True):
     health: _Health = _Health()
 
 
-class _Compared(LiveFields, frozen=True):
-    sources: list[Map] = []
-
-
 class Revisions(LiveFields, frozen=True):
+    """Sources, and the revision of each. A `_Sync` has its sources under `compared_to`."""
+
     revision: str = ""
     revisions: list[str] = []
+    sources: list[Map] = []
 
     def of_source(self, index: int) -> str:
         return self.revisions[index] if index < len(self.revisions) else self.revision
@@ -34,11 +33,7 @@ class Revisions(LiveFields, frozen=True):
 
 class _Sync(Revisions, frozen=True):
     status: str = ""
-    compared_to: _Compared = _Compared()
-
-
-class _SyncResult(Revisions, frozen=True):
-    sources: list[Map] = []
+    compared_to: Revisions = Revisions()
 
 
 class _Operation(LiveFields, frozen=True):
@@ -48,15 +43,14 @@ class _Operation(LiveFields, frozen=True):
     sync_result: msgspec.Raw = msgspec.Raw(b"{}")  # it is large, and seldom needed
 
     @property
-    def result(self) -> _SyncResult:
-        return msgspec.json.decode(self.sync_result, type=_SyncResult)
+    def result(self) -> Revisions:
+        return msgspec.json.decode(self.sync_result, type=Revisions)
 
     @property
     def has_failed(self) -> bool:
-        """Generated Applications retry for ever, so theirs never end in a failure."""
-        return self.phase in ("Failed", "Error") or (
-            self.phase == "Running" and self.retry_count > 0
-        )
+        """Whether it has ended in a failure, or is being tried again after one."""
+        is_retrying = self.phase == "Running" and self.retry_count > 0
+        return is_retrying or self.phase in ("Failed", "Error")
 
 
 class _Status(LiveFields, frozen=True):
@@ -75,45 +69,46 @@ class LiveApplication(LiveFields, frozen=True):
     @property
     def error(self) -> str:
         """Why it cannot be compared with git."""
-        errors = (x for x in self.status.conditions if x.type.endswith("Error"))
-        return "; ".join(each.message for each in errors if each.type != "SyncError")
+        errors = (state for state in self.status.conditions if state.type.endswith("Error"))
+        return "; ".join(error.message for error in errors if error.type != "SyncError")
 
     @property
     def owner(self) -> str:
-        return next(
-            (x.name for x in self.metadata.owner_references if x.kind == "ApplicationSet"), ""
-        )
+        owners = self.metadata.owner_references
+        return next((owner.name for owner in owners if owner.kind == "ApplicationSet"), "")
 
     def verdict(self, was_synced: bool) -> Progression:
-        """Given that it is compared with the right commit. `was_synced` says: with that one."""
-        status, operation = self.status, self.status.operation_state
+        """The state, once the right commit is compared. `was_synced` says it was synced too."""
+        operation = self.status.operation_state
         if operation.has_failed and was_synced:
             return Progression("failed", operation.message)
         if operation.phase in ("Running", "Terminating"):
             return Progression("progressing", operation.message or "it is being synced")
-        if status.sync.status != "Synced":
-            differing = (x for x in status.resources if x.status == "OutOfSync")
-            names = some(f"{each.kind} {each.name}" for each in differing)
-            refusals = [each.message for each in status.conditions if each.type == "SyncError"]
-            if was_synced:
-                return Progression("drifted", f"not as in git: {names}")
-            if refusals and not operation.has_failed:
-                return Progression("failed", refusals[0])
-            if "automated" in self.spec.get("syncPolicy", ()):
-                return Progression(
-                    "progressing", f"it is about to sync {names}; if not, sync it by hand"
-                )
-            return Progression("behind", f"it waits for a sync by hand, of {names}")
-        return self._health
+        if self.status.sync.status == "Synced":
+            return self._health
+        differing = (member for member in self.status.resources if member.status == "OutOfSync")
+        names = some(f"{member.kind} {member.name}" for member in differing)
+        refusals = [state.message for state in self.status.conditions if state.type == "SyncError"]
+        if was_synced:
+            return Progression("drifted", f"not as in git: {names}")
+        if refusals and not operation.has_failed:
+            return Progression("failed", refusals[0])
+        if "automated" in self.spec.get("syncPolicy", ()):
+            message = f"it is about to sync {names}; if not, sync it by hand"
+            return Progression("progressing", message)
+        return Progression("behind", f"it waits for a sync by hand, of {names}")
 
     @property
     def _health(self) -> Progression:
         health = self.status.health
         if health.status == "Healthy":
             return READY
-        unwell = (x for x in self.status.resources if x.health.status not in ("", "Healthy"))
-        said = some(f"{x.kind} {x.name}: {x.health.message or x.health.status}" for x in unwell)
-        message = said or health.message or f"its health is {health.status or 'unknown'}"
+        complaints = some(
+            f"{member.kind} {member.name}: {member.health.message or member.health.status}"
+            for member in self.status.resources
+            if member.health.status not in ("", "Healthy")
+        )
+        message = complaints or health.message or f"its health is {health.status or 'unknown'}"
         return Progression("failed" if health.status == "Degraded" else "progressing", message)
 
 
@@ -131,7 +126,7 @@ class LiveApplicationSet(LiveFields, frozen=True):
 
 
 class _Address(LiveFields, frozen=True):
-    """Of a cluster's Secret. Its credentials are not read."""
+    """The name and server in a cluster's Secret. Its credentials are not read."""
 
     name: bytes = b""
     server: bytes = b""
@@ -146,10 +141,9 @@ class ClusterSecret(LiveFields, frozen=True):
     data: _Address = _Address()
 
     @property
-    def known(self) -> RegisteredCluster:
-        name, server = (
-            each.decode(errors="replace") for each in (self.data.name, self.data.server)
-        )
+    def registered(self) -> RegisteredCluster:
+        name = self.data.name.decode(errors="replace")
+        server = self.data.server.decode(errors="replace")
         targets = name, server.rstrip("/"), f"{server.rstrip('/')}/"
         fields = self.metadata.labels, self.metadata.annotations
         return RegisteredCluster(name or server, "", tuple(filter(None, targets)), *fields)

@@ -1,72 +1,73 @@
-"""Find each deployment's Applications among those that Argo CD has."""
+"""How far Argo CD has got: each deployment's Applications, held against those of the spec."""
 
-import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import partial
 
+from gitopsmith.base.trees import Map, children, find, rebuilt
+from gitopsmith.base.yaml.nodes import as_go
+from gitopsmith.engines import observing
+from gitopsmith.engines.argocd.behaviour import HUB_NAME, HUB_SERVER, normalize
 from gitopsmith.engines.argocd.status.objects import (
     ClusterSecret,
     LiveApplication,
     LiveApplicationSet,
     Revisions,
 )
-from gitopsmith.engines.argocd.status.sources import difference, files_read, own_source
 from gitopsmith.engines.argocd.write.apps import CLUSTER_NAME, root_name
-from gitopsmith.engines.argocd.write.bootstrap import HUB
 from gitopsmith.engines.argocd.write.sets import set_name
-from gitopsmith.engines.observing import (
-    Changes,
-    CommitJudge,
-    Progression,
-    RegisteredCluster,
-    State,
-    StatusRow,
-    gravest,
-    no_root,
-    real_clusters,
-    unknown_cluster,
-)
+from gitopsmith.engines.argocd.write.unsupported import uses_sets
+from gitopsmith.engines.live import MISSING_PREFIX
+from gitopsmith.engines.observing import Progression, RegisteredCluster, StatusRow
 from gitopsmith.engines.tree import EngineUnit, Tree
-from gitopsmith.problems.problem import GitopsmithError
+from gitopsmith.problems.documents import read_document
+from gitopsmith.problems.problem import GitopsmithError, Problems
 from gitopsmith.resolve.estate import Deployment
+from gitopsmith.resolve.value import Live, LiveField
 from gitopsmith.spec.model import Cluster, Spec
 from gitopsmith.system.kubectl import NO_ACCESS, Kubectl
 
 _KINDS = ("Application", "ApplicationSet")
-_BUILT_IN = RegisteredCluster("in-cluster", "", ("in-cluster", HUB), {})
+_BUILT_IN = RegisteredCluster(HUB_NAME, "", (HUB_NAME, HUB_SERVER), {})
+_LIVE = ".helm.values"
+_STOPPING_FILE = f"$values/{MISSING_PREFIX}"
+_NAMESPACE_LABELS = "syncPolicy", "managedNamespaceMetadata"
 
 
 class ArgoCDObserver:
-    def __init__(self, spec: Spec, tree: Tree, history: CommitJudge) -> None:
-        self._spec, self._location, self._history = spec, tree.location, history
+    def __init__(self, spec: Spec, tree: Tree, history: observing.CommitJudge) -> None:
+        self._spec, self._tree, self._history = spec, tree, history
         self._namespace = spec.project.engine_options["namespace"]
-        self._has_sets = spec.project.engine_options["layout"] != "applications"
+        self._has_sets = uses_sets(spec.project)
         self._units: dict[Deployment, list[EngineUnit]] = defaultdict(list)
         for unit in tree.list_units():
             self._units[unit.deployment].append(unit)
 
     def look(self, kubectl: Kubectl) -> list[StatusRow]:
         apps = kubectl.get(LiveApplication, "applications.argoproj.io", self._namespace)
-        self._apps = {each.metadata.name: each for each in apps}
+        self._apps = {app.metadata.name: app for app in apps}
         name = root_name(self._spec.project)
         if name not in self._apps:
-            verdict = no_root(kubectl, f"Application {name} in {self._namespace}", self._spec)
-            return [
-                StatusRow(each.cluster.name, each.service.name, verdict) for each in self._units
-            ]
-        self._root, self._claimed = self._apps[name], {name}
+            root = f"Application {name} in {self._namespace}"
+            verdict = observing.no_root(kubectl, root, self._spec)
+            pairs = ((deployment.cluster, deployment.service) for deployment in self._units)
+            return [StatusRow(cluster.name, service.name, verdict) for cluster, service in pairs]
+        self._root = self._apps[name]
+        self._claimed = {name}
         resource = "applicationsets.argoproj.io"
         sets = kubectl.get(LiveApplicationSet, resource, self._namespace) if self._has_sets else []
-        self._set_errors = {each.metadata.name: each.error for each in sets}
-        self._known = self._clusters(kubectl)
-        self._real = real_clusters(self._spec, self._known or [])
-        return [row for each in self._units for row in self._rows(each)] + list(self._leftovers())
+        self._set_errors = {app_set.metadata.name: app_set.error for app_set in sets}
+        self._known = self._registered_clusters(kubectl)
+        self._real = observing.real_clusters(self._spec, self._known or [])
+        rows = [row for deployment in self._units for row in self._rows(deployment)]
+        return rows + list(self._leftovers())
 
-    def _clusters(self, kubectl: Kubectl) -> list[RegisteredCluster] | None:
-        """They are Secrets, so they are read only for a selector, or where something is amiss."""
-        has_selector = not all(each.target for each in self._spec.clusters.values())
+    def _registered_clusters(self, kubectl: Kubectl) -> list[RegisteredCluster] | None:
+        """The clusters, read only for a selector or where something is amiss: they are Secrets."""
+        has_selector = not all(entry.target for entry in self._spec.clusters.values())
         apps = (self._apps.get(unit.name) for units in self._units.values() for unit in units)
-        if not has_selector and all(each and not each.error for each in apps):
+        if not has_selector and all(app and not app.error for app in apps):
             return None
         labels = "argocd.argoproj.io/secret-type=cluster"
         try:
@@ -75,50 +76,47 @@ class ArgoCDObserver:
             if has_selector or failure.problems[0].kind != NO_ACCESS:
                 raise
             return None
-        return [each.known for each in secrets]
+        return [secret.registered for secret in secrets]
 
     def _rows(self, deployment: Deployment) -> Iterator[StatusRow]:
-        entry, service, units = deployment.cluster, deployment.service.name, self._units[deployment]
+        entry = deployment.cluster
+        service = deployment.service.name
+        units = self._units[deployment]
+        clusters = self._real[entry.name]
         if entry.target:
-            verdict = gravest([self._judge(unit, unit.name) for unit in units])
-            is_unknown = verdict.state != "ready" and self._is_unknown(entry)
-            yield StatusRow(entry.name, service, self._unknown(entry) if is_unknown else verdict)
+            verdict = observing.gravest([self._judge(unit, None) for unit in units])
+            is_registered = self._known is None or clusters or entry.target in _BUILT_IN.targets
+            if verdict.state != "ready" and not is_registered:
+                verdict = self._unknown_cluster(entry)
+            yield StatusRow(entry.name, service, verdict)
             return
-        if not self._real[entry.name]:
-            yield StatusRow(entry.name, service, self._unknown(entry))
-        for cluster in self._real[entry.name]:
-            normal = re.sub("[^-a-z0-9.]", "-", cluster.name.lower()).strip("-.")
-            verdicts = [
-                self._judge(x, x.name.replace(CLUSTER_NAME, normal), cluster) for x in units
-            ]
-            yield StatusRow(entry.name, service, gravest(verdicts), cluster.name)
+        if not clusters:
+            yield StatusRow(entry.name, service, self._unknown_cluster(entry))
+        for cluster in clusters:
+            verdicts = [self._judge(unit, cluster) for unit in units]
+            yield StatusRow(entry.name, service, observing.gravest(verdicts), cluster.name)
 
-    def _is_unknown(self, entry: Cluster) -> bool:
-        is_known = self._real[entry.name] or entry.target in _BUILT_IN.targets
-        return self._known is not None and not is_known
+    def _unknown_cluster(self, entry: Cluster) -> Progression:
+        clusters = [*(self._known or ()), _BUILT_IN]
+        names = [cluster._replace(targets=(cluster.name,)) for cluster in clusters]
+        return observing.unknown_cluster(entry, names, "Argo CD")
 
-    def _unknown(self, entry: Cluster) -> Progression:
-        names = [each._replace(targets=(each.name,)) for each in (*(self._known or ()), _BUILT_IN)]
-        return unknown_cluster(entry, names, "Argo CD")
-
-    def _judge(
-        self, unit: EngineUnit, name: str, cluster: RegisteredCluster | None = None
-    ) -> Progression:
-        """An Application's spec comes from the root, and its files straight from git."""
+    def _judge(self, unit: EngineUnit, cluster: RegisteredCluster | None) -> Progression:
+        """An Application's state. Its spec comes from the root, its files straight from git."""
+        name = unit.name.replace(CLUSTER_NAME, normalize(cluster.name)) if cluster else unit.name
         self._claimed.add(name)
         if not (app := self._apps.get(name)):
-            return self._not_made(unit) or Progression(
-                "missing", f"Argo CD has no Application {name}"
-            )
-        if field := difference(unit, app, cluster) or self._other_url(unit, app):
-            return self._not_made(unit) or Progression(
-                "behind", f"{name} still has another {field}"
-            )
+            missing = Progression("missing", f"Argo CD has no Application {name}")
+            return self._why_not_made(unit) or missing
+        if field := _difference(unit, app, cluster) or self._wrong_url(unit, app):
+            behind = Progression("behind", f"{name} still has another {field}")
+            return self._why_not_made(unit) or behind
         if app.error:
             return Progression("failed", app.error)
-        sync, sources = app.status.sync, app.spec["sources"]
+        sync = app.status.sync
+        sources = app.spec["sources"]
         if sync.compared_to.sources != sources:
-            state: State = "behind" if sync.status else "progressing"
+            state: observing.State = "behind" if sync.status else "progressing"
             return Progression(state, f"Argo CD has not yet compared {name} with git")
         if verdict := self._files_verdict(unit, sync):
             return verdict
@@ -130,25 +128,26 @@ class ArgoCDObserver:
         return app.verdict(was_synced=is_current or (operation.has_failed and not last.sources))
 
     def _files_verdict(self, unit: EngineUnit, revisions: Revisions) -> Progression | None:
+        """The verdict if the unit's generated files are not up to date at these revisions."""
         sources = (unit.spec or {})["sources"]
-        index = own_source(sources, self._spec.project.repo)
+        urls = [source.get("repoURL") for source in sources]
+        if self._spec.project.repo not in urls:
+            return None
+        revision = revisions.of_source(urls.index(self._spec.project.repo))
+        return self._history.verdict(revision, partial(_are_changed, sources, self._tree.location))
 
-        def matter(changes: Changes) -> bool:
-            return not changes.paths.isdisjoint(files_read(sources, self._location))
-
-        return None if index is None else self._history.verdict(revisions.of_source(index), matter)
-
-    def _other_url(self, unit: EngineUnit, app: LiveApplication) -> str:
-        """They are held against the committed file, which is what Argo CD reads."""
+    def _wrong_url(self, unit: EngineUnit, app: LiveApplication) -> str:
+        """`repoURL` if a live URL is not in the committed file, which is what Argo CD reads."""
         if app.spec["sources"] == (unit.spec or {})["sources"]:
             return ""
         text = self._history.read(self._history.head, unit.file)
-        urls = (str(each.get("repoURL")) for each in app.spec["sources"])
+        urls = (str(source.get("repoURL")) for source in app.spec["sources"])
         return "" if all(url.encode() in text for url in urls) else "repoURL"
 
-    def _not_made(self, unit: EngineUnit) -> Progression | None:
+    def _why_not_made(self, unit: EngineUnit) -> Progression | None:
         """Why an Application is absent or out of date, if the root or its set can tell."""
-        root, operation = self._root, self._root.status.operation_state
+        root = self._root
+        operation = root.status.operation_state
         if root.error:
             return Progression("failed", f"{root.metadata.name}: {root.error}")
         revision = root.status.sync.revision
@@ -172,20 +171,90 @@ class ArgoCDObserver:
         return {resource.name for resource in resources if resource.kind in _KINDS}
 
     def _leftovers(self) -> Iterator[StatusRow]:
-        """Ours is what the root or one of our sets made, or what stands alone in our project."""
+        """Applications that the spec lacks, of the root, of our sets, or loose in our project."""
         project = self._spec.project
-        ours = {each.name for each in self._root.status.resources}
-        ours |= {set_name(project, each.service.name) for each in self._units}
-        entries = {x.target: x.installed_as for x in reversed(self._spec.clusters.values())}
-        entries |= {each.name: name for name, own in self._real.items() for each in own}
-        unclaimed = [app for name, app in self._apps.items() if name not in self._claimed]
-        children = self._children() if unclaimed else set()
-        for app in unclaimed:
-            name, destination = app.metadata.name, app.spec.get("destination", {})
+        makers = {resource.name for resource in self._root.status.resources}
+        makers |= {set_name(project, deployment.service.name) for deployment in self._units}
+        last_first = reversed(self._spec.clusters.values())
+        entries = {cluster.target: cluster.installed_as for cluster in last_first}
+        entries |= {cluster.name: name for name, real in self._real.items() for cluster in real}
+        unclaimed = {name: app for name, app in self._apps.items() if name not in self._claimed}
+        foreign = self._children() if unclaimed else set()
+        for name, app in unclaimed.items():
             maker = app.owner or name
-            if maker in ours or (app.spec.get("project") == project.name and maker not in children):
+            is_loose = app.spec.get("project") == project.name and maker not in foreign
+            if maker in makers or is_loose:
+                destination = app.spec.get("destination", {})
                 target = destination.get("name") or destination.get("server", "")
                 entry = entries.get(target, target)
                 service = maker.removeprefix(f"{project.name}-").removesuffix(f"-{entry}")
                 message = f"Argo CD has the Application {name}, and the spec does not"
                 yield StatusRow(entry, service, Progression("leftover", message), target)
+
+
+def _difference(unit: EngineUnit, app: LiveApplication, cluster: RegisteredCluster | None) -> str:
+    """The first field that decides what is deployed, and is not as it should be. Less the URLs."""
+    wanted = unit.spec or {}
+    target = unit.deployment.cluster.target
+    destination = app.spec.get("destination", {})
+    if target and target not in (destination.get("name"), destination.get("server")):
+        return "destination"
+    for path in ("project",), ("destination", "namespace"), _NAMESPACE_LABELS:
+        if find(wanted, path) != find(app.spec, path):
+            return ".".join(path)
+    actual_sources = app.spec.get("sources", [])
+    if wanted["sources"] == actual_sources and not unit.live:
+        return ""
+    if len(wanted["sources"]) != len(actual_sources):
+        return "sources"
+    if any(file.startswith(_STOPPING_FILE) for file in _value_files(actual_sources[0])):
+        return ""  # its own error names the label that the cluster lacks
+    return _source_field(unit, actual_sources, cluster)
+
+
+def _source_field(unit: EngineUnit, sources: list[Map], cluster: RegisteredCluster | None) -> str:
+    """The first field in which the live sources are not the unit's, or empty text."""
+    for index, pair in enumerate(zip((unit.spec or {})["sources"], sources, strict=True)):
+        wanted, actual = (dict(_leaves(source, "")) for source in pair)
+        if unit.live and cluster and not index:
+            wanted[_LIVE] = rebuilt(unit.live, partial(_with_live_fields, cluster))
+            content = str(actual.get(_LIVE)).encode()
+            with suppress(GitopsmithError):
+                actual[_LIVE] = as_go(read_document(content, "", Problems()))
+        for key in wanted | actual:
+            if wanted.get(key) != actual.get(key) and key != ".repoURL":
+                return f"sources[{index}]{key}"
+    return ""
+
+
+def _with_live_fields(cluster: RegisteredCluster, data: object) -> object:
+    def text(part: str | LiveField) -> str:
+        if isinstance(part, str):
+            return part
+        if part.field == "name":
+            return cluster.name
+        fields = cluster.labels if part.field == "labels" else cluster.annotations
+        return fields.get(part.key, part.default or "")
+
+    return "".join(map(text, data.parts)) if isinstance(data, Live) else data
+
+
+def _leaves(data: object, path: str) -> Iterator[tuple[str, object]]:
+    """Each scalar by its dotted path, less the false and empty ones, which Argo CD leaves out."""
+    if isinstance(data, dict | list):
+        for key, item in children(data).items():
+            yield from _leaves(item, f"{path}.{key}")
+    elif data:
+        yield path, data
+
+
+def _are_changed(sources: list[Map], location: str, changes: observing.Changes) -> bool:
+    """Whether a generated folder or value file that the sources read is among the changes."""
+    paths = [source.get("path", "") for source in sources]
+    paths += (file.removeprefix("$values/") for source in sources for file in _value_files(source))
+    generated = (path for path in paths if path.startswith(f"{location}/"))
+    return any(path.removeprefix(f"{location}/") in changes.paths for path in generated)
+
+
+def _value_files(source: Map) -> Iterable[str]:
+    return find(source, ("helm", "valueFiles")) or ()

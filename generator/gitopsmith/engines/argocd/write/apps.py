@@ -2,34 +2,33 @@
 
 import posixpath
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
 from gitopsmith.base.trees import Json, Map, add_to
 from gitopsmith.base.yaml.nodes import plain_map
-from gitopsmith.engines.argocd.write.retry import retry_policy
-from gitopsmith.engines.argocd.write.server_side import with_sync_option
-from gitopsmith.engines.argocd.write.unsupported import NOT_IN_SPEC
-from gitopsmith.engines.layers import LayeredValues, ValueLayer
+from gitopsmith.engines.argocd import behaviour
+from gitopsmith.engines.argocd.behaviour import GENERATE_PATHS, WAVE, is_server
+from gitopsmith.engines.argocd.write.large import with_sync_option
+from gitopsmith.engines.argocd.write.unsupported import NOT_IN_SPEC, uses_sets
+from gitopsmith.engines.layers import ValueLayer, split
 from gitopsmith.engines.parts import SUFFIXES, Install, Part
 from gitopsmith.engines.tree import COPY, Tree
 from gitopsmith.problems.problem import Problems
+from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.folders import LocalChart
 from gitopsmith.resolve.settings import Settings
-from gitopsmith.spec.model import Project, Spec
+from gitopsmith.spec.model import Project
 
-FINALIZER = "resources-finalizer.argocd.argoproj.io"
-WAVE = "argocd.argoproj.io/sync-wave"
-GENERATE_PATHS = "argocd.argoproj.io/manifest-generate-paths"
 # They speak of the main part's place in the order, and of its images.
 _OF_MAIN_PART = (WAVE, "argocd-image-updater.argoproj.io/")
 CLUSTER_NAME = "{{ .nameNormalized }}"
 AS_SOURCE = "-source"  # ends the name of a stamp that is a folder
-CREATE_NAMESPACE = "CreateNamespace=true"
 
 _LONGEST_NAME = 63  # it becomes a label's value where Argo CD tracks by label
+_BACKOFF = {"duration": "10s", "factor": 2, "maxDuration": "3m"}
 
 
 class Stamp(NamedTuple):
@@ -49,10 +48,10 @@ class ChartFolder(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class App:
-    """`spec` lacks the destination's name, the layers and the stamp, so that clusters share it.
+    """One Application to be written. A selector's has CLUSTER_NAME in its `name`.
 
-    Apps with the very same `spec` have the same part and settings. A selector's app has
-    CLUSTER_NAME in its `name`.
+    `spec` lacks the destination's name, the layers and the stamp, so that clusters share it.
+    Apps with the very same `spec` have the same part and settings.
     """
 
     install: Install
@@ -89,34 +88,31 @@ class App:
 
     @property
     def metadata(self) -> Map:
-        """Its finalizers, labels and annotations."""
-        metadata = self._metadata_of_settings()
+        """The Application's finalizers, labels and annotations."""
+        settings = self.install.deployment.settings
+        metadata: Map = {} if settings.protect else {"finalizers": [behaviour.FINALIZER]}
+        extras = plain_map(_options_of(self.install).get("metadata"))
+        if settings.labels:
+            extras = extras | {"labels": add_to(settings.labels, extras.get("labels") or {})}
+        if extras:
+            metadata = add_to({}, metadata | extras)
         if self.generate_paths:
             annotations = plain_map(metadata.get("annotations"))
             metadata["annotations"] = annotations | {GENERATE_PATHS: self.generate_paths}
         return metadata
 
-    def _metadata_of_settings(self) -> Map:
-        settings = self.install.deployment.settings
-        generated: Map = {} if settings.protect else {"finalizers": [FINALIZER]}
-        if not (settings.engine_options or settings.labels):
-            return generated
-        extras = plain_map(_options_of(self.install).get("metadata"))
-        if settings.labels:
-            extras = extras | {"labels": add_to(settings.labels, extras.get("labels") or {})}
-        return dict(add_to({}, generated | extras)) if extras else generated
-
     @property
     def repos(self) -> list[str]:
-        """Those that its project must allow, with those of a local chart's dependencies."""
+        """The repos that its project must allow, with those of a local chart's dependencies."""
         chart = self.install.deployment.settings.local_chart
         needed = chart.repos if chart and self.install.kind == "chart" else ()
-        urls = (plain_map(each).get("repoURL") for each in self.spec["sources"])
-        return [*(x.removeprefix("oci://") for x in needed), *(x for x in urls if type(x) is str)]
+        urls = (plain_map(source).get("repoURL") for source in self.spec["sources"])
+        repos = [url.removeprefix("oci://") for url in needed]
+        return repos + [url for url in urls if type(url) is str]
 
     @property
     def cluster_name(self) -> str | None:
-        """Empty where the target is a server's URL, which is then in `spec`."""
+        """The destination's name. Empty where the target is a server's URL, which is in `spec`."""
         target = self.install.deployment.cluster.target
         return "" if is_server(target) else target
 
@@ -124,16 +120,16 @@ class App:
 class Apps:
     """Makes the apps, and adds the files that they read."""
 
-    def __init__(self, spec: Spec, tree: Tree, problems: Problems) -> None:
-        self._project, self._tree, self._problems = spec.project, tree, problems
-        self._in_sets = spec.project.engine_options["layout"] != "applications"
+    def __init__(self, project: Project, tree: Tree, problems: Problems) -> None:
+        self._project, self._tree, self._problems = project, tree, problems
         self._names: dict[str, Install] = {}
-        self._values_source = {**own_repo(spec.project), "ref": "values"}
+        self._values_source = {**own_repo(project), "ref": "values"}
 
-    def of(self, part: Part, stacks: dict[Install, LayeredValues]) -> list[App]:
+    def of(self, part: Part, estate: Estate) -> list[App]:
+        stacks = split(part.installs, estate.layers)
         for name, text in (part.chart or {}).items():
-            path, content = f"charts/{part.name}/{name}", self._tree.template(text)
-            self._tree.add(path, content, part.origin, part.service.name)
+            path = f"charts/{part.name}/{name}"
+            self._tree.add(path, self._tree.template(text), part.origin, part.service.name)
         known: dict[object, tuple[Map, ChartFolder | None]] = {}
         folder = f"$values/{self._tree.location}/values/{part.folder}"
         apps = []
@@ -144,13 +140,14 @@ class Apps:
             return layer.name
 
         for install in part.installs:
-            deployment, stack = install.deployment, stacks.get(install)
+            deployment = install.deployment
             settings = deployment.settings
             with_extras = bool(settings.engine_options) and install.is_main
             key = settings, with_extras, id(deployment.namespace_labels)
             if key not in known:
                 known[key] = self._spec(part, install), _chart_folder(part, settings)
             spec, chart = known[key]
+            stack = stacks.get(install)
             layers = list(map(add_layer, stack.layers)) if stack else []
             spec = with_sync_option(spec, install, self._problems)
             if is_server(server := deployment.cluster.target):
@@ -161,13 +158,12 @@ class Apps:
 
     def _name(self, install: Install) -> str:
         deployment = install.deployment
-        cluster, service = deployment.cluster, deployment.service
         pattern = name_pattern(self._project, install)
-        if cluster.target is None:
+        if deployment.cluster.target is None:
             return pattern.replace("*", CLUSTER_NAME)
-        name = pattern.replace("*", cluster.name)
-        first = self._names.setdefault(name, install).deployment
-        if first is not deployment or self._names[name] is not install:
+        name = pattern.replace("*", deployment.cluster.name)
+        if self._names.setdefault(name, install) is not install:
+            first = self._names[name].deployment
             fault = f"is taken by {first.service.name} on {first.cluster.name}"
         elif name == root_name(self._project):
             fault = "is taken by the root Application"
@@ -176,27 +172,30 @@ class Apps:
         else:
             return name
         help = f"rename the service or the cluster's entry, or set names.{install.kind}"
-        self._problems.error(f"the Application name {name} {fault}", service.place, help)
+        self._problems.error(f"the Application name {name} {fault}", deployment.service.place, help)
         return name
 
     def _spec(self, part: Part, install: Install) -> dict[str, Json]:
         settings = install.deployment.settings
         extras = {key: item for key, item in _options_of(install).items() if key not in NOT_IN_SPEC}
         # Beside `sources`, Argo CD ignores `source`. It is meant for the chart.
-        own, sources = extras.pop("source", None) or {}, []
+        source_extras = extras.pop("source", None) or {}
+        sources = []
         if not install.deployment.is_left_to_engine:
-            source = add_to(self._source(part, install), own)
+            source = add_to(self._source(part, install), source_extras)
             sources = [source, self._values_source] if "helm" in source else [source]
         spec: Map = {
             "destination": {"namespace": settings.namespace},
             "sources": sources,
-            "syncPolicy": _sync_policy(
-                settings, install.deployment.namespace_labels, self._in_sets
-            ),
+            "syncPolicy": _sync_policy(install.deployment, uses_sets(self._project)),
             "ignoreDifferences": _ignored_differences(settings) or None,
         }
         spec = {"project": self._project.name, **add_to(spec, extras)}  # null brings ours back
-        _keep_last_options(spec.get("syncPolicy"))
+        policy = plain_map(spec.get("syncPolicy"))
+        if isinstance(options := policy.get("syncOptions"), list):
+            # A user's `CreateNamespace=false` takes the place of the generated option.
+            last_by_name = {str(option).partition("=")[0]: option for option in options}
+            policy["syncOptions"] = list(last_by_name.values())
         return spec
 
     def _source(self, part: Part, install: Install) -> Map:
@@ -216,7 +215,7 @@ class Apps:
             return self._generated(f"sources/{settings.kustomization.path}")
         chart = settings.chart or {}
         if "url" in chart:
-            return {"repoURL": chart["url"], "helm": helm}  # refused as a misfit
+            return {"repoURL": chart["url"], "helm": helm}  # refused in unsupported.py
         if "git" in chart:
             place = {"path": chart.get("path", "."), "targetRevision": chart["ref"]}
             return {"repoURL": chart["git"], **place, "helm": helm}
@@ -229,9 +228,9 @@ class Apps:
         return {**own_repo(self._project), "path": f"{self._tree.location}/{folder}"}
 
     def _copy(self, path: str, content: bytes, folder: str) -> None:
-        """Services may share a folder, so it has its own piece of the lock."""
-        piece = COPY + re.sub("[^a-z0-9]+", "-", folder.lower())[-100:]
-        self._tree.add(f"sources/{path}", content, path, piece)
+        """Add a copied file. Services may share a folder, so it has its own section of the lock."""
+        section = COPY + re.sub("[^a-z0-9]+", "-", folder.lower())[-100:]
+        self._tree.add(f"sources/{path}", content, path, section)
 
 
 def by_spec(apps: list[App]) -> list[list[App]]:
@@ -242,13 +241,18 @@ def by_spec(apps: list[App]) -> list[list[App]]:
     return list(groups.values())
 
 
+def argo_object(kind: str, name: str, project: Project, spec: Mapping[str, object]) -> Map:
+    metadata = {"name": name, "namespace": project.engine_options["namespace"]}
+    return {"apiVersion": "argoproj.io/v1alpha1", "kind": kind, "metadata": metadata, "spec": spec}
+
+
 def name_pattern(project: Project, install: Install) -> str:
     """An Application's name, with `*` for the name of its cluster entry or selected cluster."""
-    deployment, kept = install.deployment, install.name_pattern
+    kept = install.name_pattern
     if not kept:
-        return f"{project.name}-{deployment.service.name}-*{SUFFIXES[install.kind]}"
+        return f"{project.name}-{install.deployment.service.name}-*{SUFFIXES[install.kind]}"
     # Each of a selector's clusters needs a name of its own.
-    return kept if "*" in kept or deployment.cluster.target else f"{kept}-*"
+    return kept if "*" in kept or install.deployment.cluster.target else f"{kept}-*"
 
 
 def _chart_folder(part: Part, settings: Settings) -> ChartFolder | None:
@@ -264,19 +268,17 @@ def _name_of_copy(chart: LocalChart) -> str:
     return f"{chart.path}@{chart.ref.replace('/', '~')}"  # no ref holds a tilde
 
 
-def of_every_part(options: Map) -> Map:
-    """The options that say who may deploy, and when."""
-    metadata = dict(plain_map(options.get("metadata")))
-    annotations = plain_map(metadata.pop("annotations", None))
-    if kept := {key: x for key, x in annotations.items() if not key.startswith(_OF_MAIN_PART)}:
-        metadata["annotations"] = kept
-    found = {"project": options.get("project"), "metadata": metadata}
-    return {key: item for key, item in found.items() if item}
-
-
 def _options_of(install: Install) -> Map:
+    """The `argocd` options of a part. Beside the main one, only who may deploy and when count."""
     options = install.deployment.settings.engine_options
-    return options if not options or install.is_main else of_every_part(options)
+    if not options or install.is_main:
+        return options
+    metadata = dict(plain_map(options.get("metadata")))
+    annotations = plain_map(metadata.pop("annotations", None)).items()
+    if kept := {key: text for key, text in annotations if not key.startswith(_OF_MAIN_PART)}:
+        metadata["annotations"] = kept
+    shared = {"project": options.get("project"), "metadata": metadata}
+    return {key: item for key, item in shared.items() if item}
 
 
 def own_repo(project: Project) -> dict[str, str]:
@@ -287,37 +289,46 @@ def root_name(project: Project) -> str:
     return project.root_name or f"{project.name}-root"
 
 
-def is_server(target: str | None) -> bool:
-    return "://" in (target or "")
-
-
-def _keep_last_options(policy: object) -> None:
-    """A user's `CreateNamespace=false` takes the place of the generated option."""
-    if isinstance(policy, dict) and isinstance(options := policy.get("syncOptions"), list):
-        by_name = {str(option).partition("=")[0]: option for option in options}
-        policy["syncOptions"] = list(by_name.values())
-
-
-def _sync_policy(
-    settings: Settings, labels: dict[str, str] | None, in_set: bool
-) -> dict[str, Json]:
-    sync, policy = settings.sync, {}
+def _sync_policy(deployment: Deployment, in_set: bool) -> Map:
+    sync = deployment.settings.sync
+    policy: Map = {}
     if sync.auto:
         policy["automated"] = {"prune": sync.prune, "selfHeal": sync.self_heal}
-    options = [CREATE_NAMESPACE]
+    policy["syncOptions"] = [behaviour.CREATE_NAMESPACE]
     if sync.server_side:
-        options.append("ServerSideApply=true")
-    if _ignored_differences(settings):
-        options.append("RespectIgnoreDifferences=true")
-    metadata = {"managedNamespaceMetadata": {"labels": labels}} if labels else {}
-    return {**policy, "syncOptions": options, **metadata, "retry": retry_policy(in_set, sync.auto)}
+        policy["syncOptions"].append(behaviour.SERVER_SIDE)
+    if _ignored_differences(deployment.settings):
+        policy["syncOptions"].append("RespectIgnoreDifferences=true")
+    if deployment.namespace_labels:
+        policy["managedNamespaceMetadata"] = {"labels": deployment.namespace_labels}
+    return policy | {"retry": retry_policy(in_set, sync.auto)}
 
 
 def _ignored_differences(settings: Settings) -> list[Json]:
-    return [_ignored(drift) for drift in settings.ignore_drift if "paths" in drift]
+    entries: list[Json] = []
+    for drift in settings.ignore_drift:
+        if "paths" in drift:
+            group = drift["apiVersion"].rpartition("/")[0]
+            entry = {"group": group} if group else {}
+            names = {key: name for key, name in drift.items() if key not in ("apiVersion", "paths")}
+            entries.append(entry | names | {"jsonPointers": drift["paths"]})
+    return entries
 
 
-def _ignored(drift: Map) -> dict[str, Json]:
-    names = {key: value for key, value in drift.items() if key not in ("apiVersion", "paths")}
-    group = drift["apiVersion"].rpartition("/")[0]
-    return {**({"group": group} if group else {}), **names, "jsonPointers": drift["paths"]}
+def retry_policy(in_set: bool, is_automated: bool = True) -> Map:
+    """How a failed sync is tried again. Argo CD waits 20, 40, 80, 160 and 180 seconds.
+
+    The tries are few, since they keep their commit: a fix that is pushed waits for the last one.
+    """
+    if not in_set:
+        # These are applied as written, and the CRD refuses `refresh` before Argo CD 3.2.
+        return {"limit": 4, "backoff": _BACKOFF}
+    # Sets cannot order their Applications, so one that is too early needs more time.
+    policy = {"limit": 5, "backoff": _BACKOFF}
+    # `refresh` gives each try the latest commit, which a sync by hand must not get unasked.
+    # In a set's patch, a version that does not know the field ignores it.
+    return policy | {"refresh": True} if is_automated else policy
+
+
+# SHIM: old names, until their importers are repointed.
+FINALIZER = behaviour.FINALIZER

@@ -6,41 +6,51 @@ Where the rows differ, a short value comes from the row. Anything else is a bran
 from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 from gitopsmith.base.trees import Map
 from gitopsmith.base.yaml.write import Verbatim, compact, dump
-from gitopsmith.engines.argocd.write.actions import (
+from gitopsmith.engines.argocd.write.apps import AS_SOURCE, own_repo
+from gitopsmith.engines.argocd.write.rows import (
     LiveText,
+    SetRow,
+    SetRows,
     action,
+    are_disjoint,
+    has_field,
+    live_values,
+    live_variables,
+    negated,
     text_with_actions,
     wrapped_action,
 )
-from gitopsmith.engines.argocd.write.patch_data import ValueFiles, patches_of
-from gitopsmith.engines.argocd.write.rows import (
-    SetRow,
-    SetRows,
-    are_disjoint,
-    condition_by_name,
-    negated,
-)
-from gitopsmith.engines.argocd.write.selectors import has_field, live_variables
 from gitopsmith.engines.gotext import escape_braces, go_string
 from gitopsmith.engines.layers import common_start
-from gitopsmith.engines.live import missing_name
+from gitopsmith.engines.live import may_be_lacking, missing_name
+from gitopsmith.resolve.value import LiveField
 from gitopsmith.spec.model import Project
 
 Lines = list[str]
-Keys = tuple[str, ...]  # from the top of the patch; a list's item counts as one
+PatchPath = tuple[str, ...]  # from the top of the patch; a list's item counts as one
 
 _DEPTH_IN_SET = 2
 _SHORT = 40  # characters of a value that a row may repeat
+_PART = action(".part")
+
+
+class ValueFiles(NamedTuple):
+    """A source's `valueFiles`, in their order. The row's layers are read from `folder`."""
+
+    lacking: tuple[LiveField, ...]  # each stops a cluster that does not have it
+    folder: tuple[str, str]  # the service's, and the template of the part's within that
+    others: tuple[Any, ...]  # those that the spec lists
+    stamp: tuple[str, ...]
 
 
 def template_patch(project: Project, location: str, rows: SetRows) -> str:
     variables, stamp = _stamp_of_row(rows)
     variables += live_variables([row.app for row in rows])
-    patches = patches_of(rows, project, location, stamp)
+    patches = _patches(rows, project, location, stamp)
     return "\n".join([*variables, *_Writer(rows).entries(rows, patches, ()), ""])
 
 
@@ -60,12 +70,12 @@ def _stamp_of_row(rows: SetRows) -> tuple[Lines, str]:
 
 
 class _Writer:
-    """Each method takes some rows and what each of them has at one place, and gives lines."""
+    """Writes the patch. Each method takes some rows, and a column of what each has at one path."""
 
     def __init__(self, rows: SetRows) -> None:
         self._rows = rows
 
-    def entries(self, rows: list[SetRow], maps: list[Map], path: Keys) -> Lines:
+    def entries(self, rows: list[SetRow], maps: list[Map], path: PatchPath) -> Lines:
         if _are_alike(maps):  # as most are, which saves a look at each row
             columns = {key: [item] * len(rows) for key, item in maps[0].items()}
         else:
@@ -76,45 +86,63 @@ class _Writer:
             lines += self._entry(rows, column, (*path, key))
         return lines
 
-    def _entry(self, rows: list[SetRow], column: list[Any], path: Keys) -> Lines:
+    def _entry(self, rows: list[SetRow], column: list[Any], path: PatchPath) -> Lines:
         """A key with its value. None in the column stands for a row that lacks the key."""
-        first, key, depth = column[0], path[-1], len(path) - 1
+        key = path[-1]
+        depth = len(path) - 1
         if path == ("spec", "sources"):
-            return [_key(key, depth), *self._sources(rows, column, path)]
+            return [_key_line(key, depth), *self._sources(rows, column, path)]
         if set(map(type, column)) == {ValueFiles}:
             return self._value_files(rows, column, path)
         if _are_alike(column):
-            if _needs_own_lines(first):
-                return [_key(key, depth), *self.entries(rows, column, path)]
-            return [] if first is None else _yaml({key: _printable(first)}, depth)
+            value = column[0]
+            if _needs_own_lines(value):
+                return [_key_line(key, depth), *self.entries(rows, column, path)]
+            if isinstance(value, LiveText):
+                return _yaml_lines({key: Verbatim(f"|\n{value.rstrip()}")}, depth)
+            return [] if value is None else _yaml_lines({key: compact(value)}, depth)
         are_maps = [type(item) is dict and bool(item) for item in column]
         if all(are_maps):
-            return [_key(key, depth), *self.entries(rows, column, path)]
+            return [_key_line(key, depth), *self.entries(rows, column, path)]
         if any(are_maps):
             # Each map is opened, but not under a key that would be null for the other rows.
             forms = [is_map or repr(item) for is_map, item in zip(are_maps, column, strict=True)]
             return self._branches(rows, column, forms, path, self._entry)
         texts = list(map(repr, column))
-        if _suits_rows(rows, column, texts):
-            return _yaml({key: self._lookup(rows, column, path)}, depth)
+        if self._suits_rows(rows, column, texts):
+            return _yaml_lines({key: self._lookup(rows, column, path)}, depth)
         forms = [type(item) is ValueFiles or text for item, text in zip(column, texts, strict=True)]
         return self._branches(rows, column, forms, path, self._entry)
 
-    def _lookup(self, rows: list[SetRow], column: list[Any], path: Keys) -> Verbatim:
+    def _suits_rows(self, rows: list[SetRow], column: list[Any], texts: list[str]) -> bool:
+        """Whether values that differ are better in the rows than in a branch each."""
+        if any(isinstance(item, Verbatim | LiveText | ValueFiles) for item in column):
+            return False
+        by_text: dict[str, list[SetRow]] = {}
+        for row, text in zip(rows, texts, strict=True):
+            by_text.setdefault(text, []).append(row)
+        groups = sorted(by_text.values(), key=len)
+        if are_disjoint([{row.part for row in group} for group in groups]):
+            return False
+        if len(groups) == 2 and None in column and self._rows.conditions_by_name(groups):
+            return False  # one value, which a few clusters have or lack
+        long_texts = [text for text in texts if len(text) > _SHORT]
+        return len(long_texts) == len(set(long_texts))
+
+    def _lookup(self, rows: list[SetRow], column: list[Any], path: PatchPath) -> Verbatim:
+        """The action that gives each row's item: a test of its names, or else a new field."""
         if all(type(item) is bool for item in column):
             on = [row for row, is_on in zip(rows, column, strict=True) if is_on]
             off = [row for row, is_on in zip(rows, column, strict=True) if not is_on]
-            condition = (
-                condition_by_name(on, off)
-                if len(on) <= len(off)
-                else negated(condition_by_name(off, on))
-            )
-            return action(condition or f".{self._rows.add_field(path, rows, column)}")
+            fewer, more = sorted([on, off], key=len)
+            if conditions := self._rows.conditions_by_name([fewer, more]):
+                return action(conditions[0] if fewer is on else negated(conditions[0]))
+            return action(f".{self._rows.add_field(path, rows, column)}")
         name = self._rows.add_field(path, rows, column)
         # A row without the field gives null, which a patch takes for "not set".
         return action(f'index . "{name}" | toJson' if None in column else f".{name} | toJson")
 
-    def _sources(self, rows: list[SetRow], column: list[list[Any]], path: Keys) -> Lines:
+    def _sources(self, rows: list[SetRow], column: list[list[Any]], path: PatchPath) -> Lines:
         lines = []
         for index in range(max(map(len, column))):
             sources = [listed[index] if index < len(listed) else None for listed in column]
@@ -123,31 +151,32 @@ class _Writer:
             lines += self._branches(rows, sources, forms, place, self._source, len(path))
         return lines
 
-    def _source(self, rows: list[SetRow], sources: list[Any], path: Keys) -> Lines:
-        first, depth = sources[0], len(path) - 1
-        if _are_alike(sources) and not _needs_own_lines(first):
-            return [] if first is None else _yaml([compact(first)], depth)
+    def _source(self, rows: list[SetRow], sources: list[Any], path: PatchPath) -> Lines:
+        depth = len(path) - 1
+        if _are_alike(sources) and not _needs_own_lines(sources[0]):
+            return [] if sources[0] is None else _yaml_lines([compact(sources[0])], depth)
         lines = self.entries(rows, sources, path)
         dash = "  " * depth + "-"
         if lines[0].lstrip().startswith("{{-"):
             return [dash, *lines]
         return [f"{dash} {lines[0].lstrip()}", *lines[1:]]
 
-    def _value_files(self, rows: list[SetRow], column: list[ValueFiles], path: Keys) -> Lines:
+    def _value_files(self, rows: list[SetRow], column: list[ValueFiles], path: PatchPath) -> Lines:
         depth = len(path)
         lacking, folders, others, stamps = zip(*column, strict=True)
-        lines = self._branches(rows, lacking, lacking, (*path[:-1], "lacking"), _stops, depth)
+        lines = self._branches(rows, lacking, lacking, (*path[:-1], "lacking"), _stop_files, depth)
         lines += self._branches(rows, folders, folders, path, self._layers, depth)
-        lines += self._branches(rows, others, others, (*path[:-1], "files"), _items, depth)
-        lines += self._branches(rows, stamps, stamps, (*path[:-1], "stamp"), _items, depth)
-        return [_key(path[-1], depth - 1), *lines] if lines else []
+        lines += self._branches(rows, others, others, (*path[:-1], "files"), _list_lines, depth)
+        lines += self._branches(rows, stamps, stamps, (*path[:-1], "stamp"), _list_lines, depth)
+        return [_key_line(path[-1], depth - 1), *lines] if lines else []
 
-    def _layers(self, rows: list[SetRow], folders: list[tuple[str, str]], path: Keys) -> Lines:
-        """First the layers that all rows have, then each row's further ones, then its own."""
-        depth, (folder, subfolder) = len(path), folders[0]
+    def _layers(self, rows: list[SetRow], folders: list[tuple[str, str]], path: PatchPath) -> Lines:
+        """The value files: the layers that all rows have, each row's further ones, then its own."""
+        depth = len(path)
+        folder, subfolder = folders[0]
 
         def item(layer: str) -> Lines:
-            return _yaml([text_with_actions(folder, f"{subfolder}{layer}.yaml")], depth)
+            return _yaml_lines([text_with_actions(folder, f"{subfolder}{layer}.yaml")], depth)
 
         stacks = [row.app.layers for row in rows]
         shared = common_start(stacks)
@@ -171,27 +200,26 @@ class _Writer:
         rows: list[SetRow],
         column: Sequence[Any],
         forms: Sequence[Hashable],
-        path: Keys,
-        write: Callable[[list[SetRow], list[Any], Keys], Lines],
+        path: PatchPath,
+        write: Callable[[list[SetRow], list[Any], PatchPath], Lines],
         depth: int | None = None,
     ) -> Lines:
         """What `write` gives for the rows of each form, in a branch each if there are several."""
         if _are_alike(forms):
             return write(rows, list(column), path)
-        groups: dict[Hashable, tuple[list[SetRow], list[Any]]] = {}
+        by_form: dict[Hashable, dict[SetRow, Any]] = {}
         for row, item, form in zip(rows, column, forms, strict=True):
-            members, items = groups.setdefault(form, ([], []))
-            members.append(row)
-            items.append(item)
+            by_form.setdefault(form, {})[row] = item
         # The largest group needs no condition. Of two alike, the service's own chart comes first.
-        ordered = sorted(groups.values(), key=lambda group: _rank(group[0]))
-        conditions = self._rows.conditions_for([members for members, _ in ordered], path)
-        bodies = [write(members, items, path) for members, items in ordered]
+        groups = sorted(by_form.values(), key=lambda group: next(iter(group)).part != "chart")
+        groups.sort(key=len)
+        conditions = self._rows.conditions_for(list(map(list, groups)), path)
+        bodies = [write(list(group), list(group.values()), path) for group in groups]
         return _if_else(conditions, bodies, len(path) - 1 if depth is None else depth)
 
 
 def _source_forms(rows: list[SetRow], sources: list[Any], is_first: bool) -> list[Hashable]:
-    """Sources of one form share their lines. A service's own chart is unlike the generated ones."""
+    """A key for each source; equal keys share their lines. A service's own chart stands apart."""
     if _are_alike(sources):
         return [None]
     return [
@@ -204,12 +232,8 @@ def _are_alike(column: Sequence[object]) -> bool:
     return column.count(column[0]) == len(column)
 
 
-def _rank(rows: list[SetRow]) -> tuple[int, bool]:
-    return len(rows), rows[0].part != "chart"
-
-
 def _if_else(conditions: list[str], bodies: list[Lines], depth: int) -> Lines:
-    """The last body is for the rows that pass no condition."""
+    """The bodies as one if/else. The last body is for the rows that pass no condition."""
     *conditional, otherwise = bodies
     if not any(bodies):
         return []
@@ -224,42 +248,24 @@ def _if_else(conditions: list[str], bodies: list[Lines], depth: int) -> Lines:
     return [*lines, _control("end", depth)]
 
 
-def _suits_rows(rows: list[SetRow], column: list[Any], texts: list[str]) -> bool:
-    """Whether values that differ are better in the rows than in a branch each."""
-    if any(isinstance(item, Verbatim | LiveText | ValueFiles) for item in column):
-        return False
-    groups: dict[str, list[SetRow]] = {}
-    for row, text in zip(rows, texts, strict=True):
-        groups.setdefault(text, []).append(row)
-    if are_disjoint([{row.part for row in group} for group in groups.values()]):
-        return False
-    if len(groups) == 2 and None in column and condition_by_name(*sorted(groups.values(), key=len)):
-        return False  # one value, which a few clusters have or lack
-    long_texts = [text for text in texts if len(text) > _SHORT]
-    return len(long_texts) == len(set(long_texts))
-
-
 def _needs_own_lines(data: object) -> bool:
     """Whether a map or list holds something that the emitter alone cannot write."""
     items = data.values() if type(data) is dict else data if type(data) is list else ()
     return any(type(item) in (ValueFiles, LiveText) or _needs_own_lines(item) for item in items)
 
 
-def _printable(item: object) -> object:
-    return Verbatim(f"|\n{item.rstrip()}") if isinstance(item, LiveText) else compact(item)
-
-
-def _stops(rows: list[SetRow], column: list[Any], path: Keys) -> Lines:
+def _stop_files(rows: list[SetRow], column: list[Any], path: PatchPath) -> Lines:
     """A value file that does not exist, for each label or annotation that the cluster lacks."""
-    lines, depth = [], len(path)
+    lines = []
+    depth = len(path)
     for live in column[0]:
         lines.append(_control(f"if not {has_field(live)}", depth))
-        lines += [*_yaml([f"$values/{missing_name(live)}"], depth), _control("end", depth)]
+        lines += [*_yaml_lines([f"$values/{missing_name(live)}"], depth), _control("end", depth)]
     return lines
 
 
-def _items(rows: list[SetRow], column: list[Any], path: Keys) -> Lines:
-    return _yaml(list(column[0]), len(path)) if column[0] else []
+def _list_lines(rows: list[SetRow], column: list[Any], path: PatchPath) -> Lines:
+    return _yaml_lines(list(column[0]), len(path)) if column[0] else []
 
 
 def _control(code: str, depth: int) -> str:
@@ -267,14 +273,70 @@ def _control(code: str, depth: int) -> str:
 
 
 @lru_cache(maxsize=256)
-def _key(key: str, depth: int) -> str:
-    return "\n".join(_yaml({key: None}, depth)).removesuffix(" null")
+def _key_line(key: str, depth: int) -> str:
+    return "\n".join(_yaml_lines({key: None}, depth)).removesuffix(" null")
 
 
-def _yaml(data: object, depth: int) -> Lines:
+def _yaml_lines(data: object, depth: int) -> Lines:
     """The data's lines. It is written as deep as it will stand, since that decides what fits."""
     levels = _DEPTH_IN_SET + depth
     for _ in range(levels):
         data = {"outer": data}
     lines = dump(data, escape_braces).split("\n")[levels:-1]
     return [line[2 * _DEPTH_IN_SET :] if line.strip() else "" for line in lines]
+
+
+def _patches(rows: SetRows, project: Project, location: str, stamp_name: str) -> list[Map]:
+    """What the patch must give for each row, with actions such as `stamp_name` that all share."""
+    # Where a service has several generated charts, one source stands for them all.
+    names_part = len({row.part for row in rows} - {"chart"}) > 1
+    patches: dict[object, Map] = {}
+    keys = [row if row.app.live else id(row.app.spec) for row in rows]
+    for key, row in zip(keys, rows, strict=True):
+        if key not in patches:
+            patches[key] = _patch(row, project, location, stamp_name, names_part)
+    return [patches[key] for key in keys]
+
+
+def _patch(row: SetRow, project: Project, location: str, stamp_name: str, names_part: bool) -> Map:
+    app = row.app
+    spec = {key: item for key, item in app.spec.items() if key != "project"}
+    if not app.install.deployment.is_left_to_engine:
+        first, *others = spec["sources"]
+        names_part = names_part and row.part != "chart"
+        if "helm" in first:
+            first = first | {"helm": _helm(row, first["helm"], location, stamp_name, names_part)}
+        if names_part and "path" in first:
+            first = first | {"path": _naming_part(first["path"], row)}
+        if app.stamp and not app.has_stamp_as_values:
+            path = text_with_actions(f"{app.stamp.folder}/", stamp_name + AS_SOURCE)
+            others.append({**own_repo(project), "path": path})
+        spec["sources"] = [first, *others]
+    return {"metadata": app.metadata or None, "spec": spec}
+
+
+def _helm(row: SetRow, helm: Map, location: str, stamp_name: str, names_part: bool) -> Map:
+    """A row's `helm` block, with its value files and its live values."""
+    app = row.app
+    lacking = tuple(may_be_lacking(app.install)) if app.live else ()
+    stamp: tuple[str, ...] = ()
+    if app.stamp and app.has_stamp_as_values:
+        stamp = (text_with_actions(f"$values/{app.stamp.folder}/", stamp_name),)
+    subfolder = "" if row.part == "chart" else f"{_PART if names_part else row.part}/"
+    folder = f"$values/{location}/values/{app.install.deployment.service.name}/"
+    files = ValueFiles(lacking, (folder, subfolder), tuple(helm.get("valueFiles", ())), stamp)
+    helm = helm | {"valueFiles": files}
+    if names_part:
+        helm["releaseName"] = _naming_part(helm["releaseName"], row)
+    if app.live:
+        helm["values"] = live_values(app.live)
+    if lacking and helm.get("ignoreMissingValueFiles"):
+        helm["ignoreMissingValueFiles"] = action(f"and {' '.join(map(has_field, lacking))}")
+    return helm
+
+
+def _naming_part(text: str, row: SetRow) -> str:
+    """A text that ends in the row's part, with an action in place of the part."""
+    if not text.endswith(f"-{row.part}"):
+        return text
+    return text_with_actions(text.removesuffix(row.part), _PART)

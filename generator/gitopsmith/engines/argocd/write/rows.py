@@ -1,14 +1,17 @@
-"""The rows of an ApplicationSet, one for each Application, and how to tell them apart."""
+"""The rows of an ApplicationSet, one for each Application, and the Go template actions on them."""
 
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from gitopsmith.base import meter
-from gitopsmith.base.trees import Map
+from gitopsmith.base.trees import Map, rebuilt
+from gitopsmith.base.yaml.write import WIDTH, Verbatim, double_quoted, dump, quoted
 from gitopsmith.engines.argocd.write.apps import App
-from gitopsmith.engines.gotext import go_string
+from gitopsmith.engines.gotext import escape_braces, go_string
 from gitopsmith.engines.parts import SUFFIXES
+from gitopsmith.resolve.value import Live, LiveField, live_fields_in
 
 APPLICATION = "application"  # the field for a name that follows no pattern
 TAKEN = "taken"  # the field that says whether a selected cluster belongs to another entry
@@ -24,7 +27,6 @@ class SetRow:
     cluster: str  # the name of its entry
     part: str  # chart, secrets, before or manifests
     is_selector: bool
-    is_kept_by_hand: bool
     fields: Map
 
 
@@ -32,6 +34,7 @@ class SetRows(list[SetRow]):
     """A service's rows. They start with the cluster and part alone, and gain fields as needed."""
 
     def __init__(self, apps: list[App], are_kept_by_hand: bool) -> None:
+        self._are_kept_by_hand = are_kept_by_hand
         self.has_parts = len({app.install.kind for app in apps}) > 1
         for app in apps:
             entry = app.install.deployment.cluster
@@ -39,9 +42,7 @@ class SetRows(list[SetRow]):
             fields = {"cluster": entry.name, "part": part}
             if not self.has_parts:
                 del fields["part"]
-            self.append(
-                SetRow(app, entry.name, part, entry.target is None, are_kept_by_hand, fields)
-            )
+            self.append(SetRow(app, entry.name, part, entry.target is None, fields))
         self.has_selectors = any(row.is_selector for row in self)
         self._names: dict[tuple[str, ...], str] = {}
         self._taken = {"cluster", "part", APPLICATION, TAKEN}
@@ -64,11 +65,11 @@ class SetRows(list[SetRow]):
         return name
 
     def conditions_for(self, groups: list[list[SetRow]], path: tuple[str, ...]) -> list[str]:
-        """For each group but the last, a condition that holds for the rows of that group.
+        """A condition for each group but the last, which holds for the rows of that group.
 
         It names their parts or clusters if it can. If not, the rows get a field to be known by.
         """
-        if conditions := _conditions_by_name(groups):
+        if conditions := self.conditions_by_name(groups):
             return conditions
         for group in groups[:-1]:
             first = group[0]
@@ -77,31 +78,24 @@ class SetRows(list[SetRow]):
             conditions.append(f'eq (get . "{field}") "{label}"')
         return conditions
 
-
-def condition_by_name(rows: list[SetRow], others: list[SetRow]) -> str:
-    """A condition that holds for the rows and not the others. Empty if names do not tell."""
-    return "".join(_conditions_by_name([rows, others]))
+    def conditions_by_name(self, groups: list[list[SetRow]]) -> list[str]:
+        """A condition on part or cluster for each group but the last. Empty if names fail."""
+        parts = [dict.fromkeys(row.part for row in group) for group in groups]
+        if are_disjoint(parts):
+            return [f"eq .part {_go_strings(names)}" for names in parts[:-1]]
+        if self._are_kept_by_hand:
+            return []  # a row that someone copies for a new cluster must bring its settings along
+        clusters = [dict.fromkeys(row.cluster for row in group) for group in groups]
+        lists = [_go_strings(names) for names in clusters[:-1]]
+        if are_disjoint(clusters) and max(map(len, lists)) <= _LONGEST_LIST_OF_NAMES:
+            return [f"eq .cluster {names}" for names in lists]
+        return []
 
 
 def negated(condition: str) -> str:
-    """The opposite of a condition. An empty one stays empty."""
     if re.fullmatch(r'eq \S+ "[^"]*"', condition):
         return f"ne{condition.removeprefix('eq')}"
-    return condition and f"not ({condition})"
-
-
-def _conditions_by_name(groups: list[list[SetRow]]) -> list[str]:
-    """A condition for each group but the last, or none at all."""
-    parts = [dict.fromkeys(row.part for row in group) for group in groups]
-    if are_disjoint(parts):
-        return [f"eq .part {_words(names)}" for names in parts[:-1]]
-    if groups[0][0].is_kept_by_hand:
-        return []  # a row that someone copies for a new cluster must bring its settings along
-    clusters = [dict.fromkeys(row.cluster for row in group) for group in groups]
-    lists = [_words(names) for names in clusters[:-1]]
-    if are_disjoint(clusters) and max(map(len, lists)) <= _LONGEST_LIST_OF_NAMES:
-        return [f"eq .cluster {names}" for names in lists]
-    return []
+    return f"not ({condition})"
 
 
 def are_disjoint(groups: Sequence[Iterable[str]]) -> bool:
@@ -109,5 +103,75 @@ def are_disjoint(groups: Sequence[Iterable[str]]) -> bool:
     return len(names) == len(set(names))
 
 
-def _words(names: Iterable[str]) -> str:
+def _go_strings(names: Iterable[str]) -> str:
     return " ".join(map(go_string, names))
+
+
+class LiveText(str):
+    """Helm values as YAML, with an action for each that is read from the cluster."""
+
+    __slots__ = ()
+
+
+def action(code: str) -> Verbatim:
+    return Verbatim(f"{{{{ {code} }}}}")
+
+
+@lru_cache(maxsize=256)
+def text_with_actions(start: str, template: str) -> Verbatim:
+    """A YAML string. `start` is any text, and `template` gives only what a name may hold."""
+    if quoted(f"{start}x") == f"{start}x" and ":" not in start:
+        return Verbatim(start + template)
+    return Verbatim(f'{escape_braces(double_quoted(start))[:-1]}{template}"')
+
+
+def wrapped_action(words: list[str], indent: int) -> list[str]:
+    """The lines of one action, which trims the space before it. It will stand at `indent`."""
+    lines = ["{{-"]
+    for word in words:
+        if indent + len(f"{lines[-1]} {word} }}}}") > WIDTH:
+            lines.append(" ")
+        lines[-1] += f" {word}"
+    lines[-1] += " }}"
+    return lines
+
+
+def live_variables(apps: list[App]) -> list[str]:
+    """The lines that define `$labels` and `$annotations`, where the apps' live values need them."""
+    values = (app.install.values for app in apps if app.live)
+    fields = {live.field for value in values if value for live, _ in live_fields_in(value)}
+    return [field_variable(field) for field in ("labels", "annotations") if field in fields]
+
+
+def field_variable(field: str) -> str:
+    """The line that defines `$labels` or `$annotations`."""
+    # They are maps of a type that the functions do not take, until they have been through JSON.
+    return f'{{{{- ${field} := dig "metadata" "{field}" (dict) (toJson . | fromJson) }}}}'
+
+
+def has_field(live: LiveField) -> str:
+    """A test of whether the cluster has a label or annotation."""
+    return f"(hasKey ${live.field} {go_string(live.key)})"
+
+
+def live_values(values: Map) -> LiveText:
+    """`helm.values`, which is one string. Unlike valuesObject, that keeps nulls."""
+
+    def filled_in(item: object) -> object:
+        if not isinstance(item, Live):
+            return item
+        operands = list(map(_go_operand, item.parts))
+        text = operands[0] if len(operands) == 1 else f"(print {' '.join(operands)})"
+        return action(f"toJson {text}")
+
+    return LiveText(dump(rebuilt(values, filled_in), escape_braces))
+
+
+def _go_operand(part: str | LiveField) -> str:
+    if isinstance(part, str):
+        return go_string(part)
+    if part.field == "name":
+        return ".name"
+    if part.default is None:  # a cluster that lacks the key is stopped
+        return f"(get ${part.field} {go_string(part.key)})"
+    return f"(dig {go_string(part.key)} {go_string(part.default)} ${part.field})"

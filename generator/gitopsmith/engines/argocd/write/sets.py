@@ -6,24 +6,35 @@ A template can hold only text. The patch is rendered first and parsed then, so i
 from collections.abc import Sequence
 from functools import lru_cache
 
-from gitopsmith.base import limits
-from gitopsmith.base.trees import Map, add_to, descend
+from gitopsmith.base import limits, meter
+from gitopsmith.base.trees import Map, add_to, descend, rebuilt
 from gitopsmith.base.yaml.write import compact
-from gitopsmith.engines.argocd.write.apps import App, name_pattern
+from gitopsmith.engines.addresses import rivals_of
+from gitopsmith.engines.argocd.behaviour import is_server
+from gitopsmith.engines.argocd.write.apps import App, argo_object, name_pattern
 from gitopsmith.engines.argocd.write.patch import template_patch
-from gitopsmith.engines.argocd.write.rows import APPLICATION, SetRow, SetRows
-from gitopsmith.engines.argocd.write.selectors import cluster_generator
+from gitopsmith.engines.argocd.write.rows import (
+    APPLICATION,
+    TAKEN,
+    SetRow,
+    SetRows,
+    field_variable,
+    wrapped_action,
+)
 from gitopsmith.engines.argocd.write.unsupported import unknown_fields
-from gitopsmith.engines.gotext import escape_braces
+from gitopsmith.engines.gotext import escape_braces, go_string
 from gitopsmith.engines.parts import SUFFIXES, origin_of
 from gitopsmith.engines.refusals import refuse_unknown
 from gitopsmith.engines.tree import Tree
 from gitopsmith.problems.problem import Problem, Problems
 from gitopsmith.resolve.value import Value
 from gitopsmith.spec.mistakes import Mistakes
-from gitopsmith.spec.model import Project, Spec
+from gitopsmith.spec.model import Cluster, Project, Spec
 
 _SUFFIX = '{{ if ne .part "chart" }}-{{ .part }}{{ end }}'
+# Leaves out the hub's built-in entry, which has no labels to read.
+_REGISTERED = {"matchLabels": {"argocd.argoproj.io/secret-type": "cluster"}}
+_INDENT_OF_TAKEN = 18
 _LARGEST_SET = limits.MIB * 3 // 2  # one object in etcd
 _STATUS_PER_APP = 200
 _GENERATED = (
@@ -37,28 +48,25 @@ def set_name(project: Project, service: str) -> str:
 
 
 def write_set(spec: Spec, apps: list[App], tree: Tree, problems: Problems) -> None:
-    project, service = spec.project, apps[0].install.deployment.service
+    service = apps[0].install.deployment.service
     rows = SetRows(apps, are_kept_by_hand=tree.is_kept_by_hand)
     # Both put into the rows what differs between them, so they come before the generators.
-    template = _template(project, rows)
-    patch = template_patch(project, tree.location, rows)
-    name, namespace = set_name(project, service.name), project.engine_options["namespace"]
-    application_set = {
-        "apiVersion": "argoproj.io/v1alpha1",
-        "kind": "ApplicationSet",
-        "metadata": compact({"name": name, "namespace": namespace}),
-        "spec": {
-            "goTemplate": True,
-            "goTemplateOptions": compact(["missingkey=error"]),
-            # The patch gives the finalizer back to every application that is not protected.
-            "syncPolicy": compact({"preserveResourcesOnDeletion": True}),
-            "generators": _generators(spec, rows),
-            "template": template,
-            "templatePatch": patch,
-        },
+    template = _template(spec.project, rows)
+    patch = template_patch(spec.project, tree.location, rows)
+    body = {
+        "goTemplate": True,
+        "goTemplateOptions": compact(["missingkey=error"]),
+        # The patch gives the finalizer back to every application that is not protected.
+        "syncPolicy": compact({"preserveResourcesOnDeletion": True}),
+        "generators": _generators(spec, rows),
+        "template": template,
+        "templatePatch": patch,
     }
-    if extras := _options(apps, problems, Mistakes(spec.source, problems)):
-        application_set["spec"] = add_to(application_set["spec"], extras)
+    if extras := _set_options(apps, problems, Mistakes(spec.source, problems)):
+        body = add_to(body, extras)
+    name = set_name(spec.project, service.name)
+    application_set = argo_object("ApplicationSet", name, spec.project, body)
+    application_set["metadata"] = compact(application_set["metadata"])
     path = f"apps/{service.name}.yaml"
     tree.add_yaml(path, origin_of(service), application_set, owner=service.name)
     if len(tree.files[path]) + _STATUS_PER_APP * len(apps) > _LARGEST_SET:
@@ -66,33 +74,30 @@ def write_set(spec: Spec, apps: list[App], tree: Tree, problems: Problems) -> No
         problems.error(message, service.place, "let a `selector` entry stand for similar clusters")
 
 
-def _options(apps: list[App], problems: Problems, mistakes: Mistakes) -> Map:
-    """`argocd.applicationSet`. A service has one set, so its clusters must agree."""
+def _set_options(apps: list[App], problems: Problems, mistakes: Mistakes) -> Map:
+    """`argocd.applicationSet`, checked. A service has one set, so its clusters must agree."""
     deployments = {app.install.deployment.settings: app.install.deployment for app in apps}
-    given = {x: x.engine_options.get("applicationSet") or {} for x in deployments}
-    options = next(filter(None, given.values()), {})
-    for settings, own in given.items() if options else ():
-        value, on = settings.value.at("argocd", "applicationSet"), deployments[settings].on
-        if own and any(other != own for other in given.values()):
+    given = [settings.engine_options.get("applicationSet") for settings in deployments]
+    for deployment, options in zip(deployments.values(), given, strict=True):
+        if not options:
+            continue
+        on = deployment.on
+        value = deployment.settings.value.at("argocd", "applicationSet")
+        if any(other != options for other in given):
             help = "a service has one ApplicationSet: set it alike for all of its clusters"
             problems.error("argocd.applicationSet cannot vary by cluster", value.place, help, **on)
-        if own:
-            refuse_unknown(_unknown_fields(value), mistakes, **on)
-            _refuse_generated(value, problems, on)
-    return options
+        refuse_unknown(_unknown_fields(value), mistakes, **on)
+        for key in _GENERATED:
+            last, rest = descend(value, key.split("."))
+            if not rest or last.data is None:
+                message = f"argocd.applicationSet.{key} is generated"
+                problems.error(message, last.place, "remove it", **on)
+    return next(filter(None, given), {})
 
 
 @lru_cache(maxsize=256)
 def _unknown_fields(options: Value) -> Sequence[Problem]:
     return unknown_fields("ApplicationSet", options.as_node())
-
-
-def _refuse_generated(options: Value, problems: Problems, on: dict[str, str]) -> None:
-    for key in _GENERATED:
-        last, rest = descend(options, key.split("."))
-        if not rest or last.data is None:
-            message = f"argocd.applicationSet.{key} is generated"
-            problems.error(message, last.place, "remove it", **on)
 
 
 def _generators(spec: Spec, rows: SetRows) -> list[Map]:
@@ -104,7 +109,7 @@ def _generators(spec: Spec, rows: SetRows) -> list[Map]:
             by_selector.setdefault(row.cluster, []).append(row)
     generators = [{"list": {"elements": named}}] if named else []
     for entry, members in by_selector.items():
-        generators.append(cluster_generator(spec, spec.clusters[entry], members))
+        generators.append(_cluster_generator(spec, spec.clusters[entry], members))
     return generators
 
 
@@ -114,14 +119,14 @@ def _template(project: Project, rows: SetRows) -> Map:
     app_project = escape_braces(str(projects[0]))
     if len(set(projects)) > 1:
         app_project = f"{{{{ .{rows.add_field(('project',), rows, projects)} }}}}"
-    destination = {"name": _destination(rows)}
+    destination = {"name": _destination_template(rows)}
     return {
-        "metadata": compact({"name": _name(project, rows)}),
+        "metadata": compact({"name": _name_template(project, rows)}),
         "spec": compact({"project": app_project, "destination": destination}),
     }
 
 
-def _name(project: Project, rows: SetRows) -> str:
+def _name_template(project: Project, rows: SetRows) -> str:
     """The template of the Applications' names. If they follow no one pattern, the rows get them."""
     patterns = set()
     for row in {(id(row.app.spec), row.is_selector): row for row in rows}.values():
@@ -138,7 +143,7 @@ def _name(project: Project, rows: SetRows) -> str:
     return f"{{{{ .{APPLICATION} }}}}"
 
 
-def _destination(rows: SetRows) -> str:
+def _destination_template(rows: SetRows) -> str:
     named = [row for row in rows if not row.is_selector]
     if all(row.app.cluster_name == row.cluster for row in named):
         return _by_kind_of_row(rows, "cluster", "name")
@@ -153,3 +158,76 @@ def _by_kind_of_row(rows: SetRows, field: str, parameter: str) -> str:
     if all(row.is_selector for row in rows):
         return f"{{{{ .{parameter} }}}}"
     return f'{{{{ or (index . "{parameter}") .{field} }}}}'
+
+
+def _cluster_generator(spec: Spec, entry: Cluster, rows: list[SetRow]) -> Map:
+    """A matrix that gives each of the entry's clusters these rows."""
+    clusters = {"selector": compact(add_to(_REGISTERED, entry.selector))}
+    elements = list(map(_matrix_element, rows))
+    untaken = {}
+    if taken := _taken_template(rivals_of(entry, spec)):
+        # Before Argo CD 3.4, a generator's `selector` sees neither a cluster's labels nor its
+        # `values`. It does see a list's row, which a matrix renders for each cluster.
+        clusters["values"] = {TAKEN: taken}
+        elements = [element | {TAKEN: f"{{{{ .values.{TAKEN} }}}}"} for element in elements]
+        untaken = {"selector": compact({"matchLabels": {TAKEN: "false"}})}
+    generators = [{"clusters": clusters}, {"list": {"elements": list(map(compact, elements))}}]
+    return {"matrix": {"generators": generators}, **untaken}
+
+
+def _matrix_element(row: SetRow) -> Map:
+    """A row's fields, escaped: a matrix runs each text, and only the name is meant to be run."""
+
+    def escaped(item: object) -> object:
+        return escape_braces(item) if isinstance(item, str) else item
+
+    return {
+        name: item if name == APPLICATION else rebuilt(item, escaped, keys=True)
+        for name, item in row.fields.items()
+    }
+
+
+def _taken_template(rivals: list[Cluster]) -> str:
+    """A template that says whether a cluster belongs to one of the rivals."""
+    targets = dict.fromkeys(rival.target for rival in rivals if rival.target)
+    words = []
+    if names := [target for target in targets if not is_server(target)]:
+        words += _is_among(".name", names)
+    # To Argo CD, a server is the same with or without a final slash.
+    if servers := [target.rstrip("/") for target in targets if is_server(target)]:
+        words += _is_among('(trimAll "/" .server)', servers)
+    selectors = [rival.selector for rival in rivals if rival.selector is not None]
+    for selector in selectors:
+        words += _selector_test(selector)
+    if not words:
+        return ""
+    meter.charge(sum(map(len, words)))
+    lines = wrapped_action(["or", *words], _INDENT_OF_TAKEN + len(f"{TAKEN}: ''"))
+    return "\n".join([field_variable("labels"), *lines] if selectors else lines)
+
+
+def _is_among(operand: str, texts: list[str]) -> list[str]:
+    """The words of a test for one of the texts. A line may end after any word."""
+    words = [f"(has {operand} (list", *map(go_string, texts)]
+    words[-1] += "))"
+    return words
+
+
+def _selector_test(selector: Map) -> list[str]:
+    terms = [(key, "In", [text]) for key, text in selector.get("matchLabels", {}).items()]
+    for term in selector.get("matchExpressions", ()):
+        terms.append((term["key"], term["operator"], term.get("values")))
+    words = []
+    for key, operator, texts in terms:
+        label = go_string(key)
+        test = [f"(hasKey $labels {label})"]
+        if texts:
+            test = _is_among(f"(index $labels {label})", texts)
+        words += test if operator in ("In", "Exists") else _wrapped_in_call("not", test)
+    return _wrapped_in_call("and", words) if len(terms) > 1 else words or ["true"]
+
+
+def _wrapped_in_call(function: str, words: list[str]) -> list[str]:
+    words = [f"({function} {words[0]}", *words[1:]]
+    words[-1] += ")"
+    return words

@@ -1,8 +1,8 @@
-"""Stamps: files that exist only in the commits in which an Application has a certain spec.
+"""Which commits an Application follows: its stamp, and its `manifest-generate-paths`.
 
 An Application reads a commit's files by itself, but gets that commit's spec through the root and
-its set, earlier or later. So it names a file whose name is a hash of the spec. With the files of
-a commit that has another spec it fails to render, and the cluster keeps what it runs.
+its set, earlier or later. So it names a stamp, a file whose name is a hash of the spec. With the
+files of a commit that has another spec it fails to render, and the cluster keeps what it runs.
 """
 
 import hashlib
@@ -11,14 +11,16 @@ import re
 
 from gitopsmith.base.trees import find
 from gitopsmith.base.yaml.nodes import plain_list, plain_map
+from gitopsmith.base.yaml.write import Verbatim
 from gitopsmith.engines.addresses import rivals_of
+from gitopsmith.engines.argocd.behaviour import GENERATE_PATHS
 from gitopsmith.engines.argocd.write.apps import AS_SOURCE, App, Stamp, by_spec
-from gitopsmith.engines.argocd.write.selectors import live_values
+from gitopsmith.engines.argocd.write.rows import live_values
 from gitopsmith.engines.live import may_be_lacking
 from gitopsmith.engines.parts import origin_of
 from gitopsmith.engines.tree import Tree
 from gitopsmith.resolve.estate import Estate
-from gitopsmith.spec.model import Spec
+from gitopsmith.spec.model import Project, Spec
 
 # Above this, the clusters of a group share a stamp, so that a new chart version is a short diff.
 _MOST_WITH_THEIR_OWN = 10
@@ -26,6 +28,11 @@ _NO_VALUES = b"{}\n"
 _UNGROUPED = "ungrouped"
 # A pointer or jq expression that covers the list of value files.
 _HOLDS_STAMP = re.compile(r"[./]spec([./]sources(/0|\[0?\])?([./]helm([./]valueFiles)?)?)?")
+# Git quotes other names in its list of changes, and then they match no path.
+_LISTED_AS_IT_IS = re.compile(r"[ !#-\[\]-~]*")
+_PLAIN_PATH = re.compile(r"[\w./@~+-]+", re.ASCII)
+_ROOM_BESIDE_KEY = 65
+_ROOM_BELOW_KEY = 105
 
 
 def add_stamps(estate: Estate, apps: list[App], tree: Tree) -> None:
@@ -64,12 +71,10 @@ def _is_updated(app: App) -> bool:
         return True
     if find(options, ("syncPolicy", "applicationsSync")) in ("create-only", "create-delete"):
         return False
-    return not any(
-        _HOLDS_STAMP.fullmatch(str(expression))
-        for rule in plain_list(options.get("ignoreApplicationDifferences"))
-        for key in ("jsonPointers", "jqPathExpressions")
-        for expression in plain_list(plain_map(rule).get(key))
-    )
+    ignored = []
+    for rule in map(plain_map, plain_list(options.get("ignoreApplicationDifferences"))):
+        ignored += plain_list(rule.get("jsonPointers")) + plain_list(rule.get("jqPathExpressions"))
+    return not any(_HOLDS_STAMP.fullmatch(str(expression)) for expression in ignored)
 
 
 def _by_holder(estate: Estate, apps: list[App]) -> dict[str, list[App]]:
@@ -85,7 +90,7 @@ def _by_holder(estate: Estate, apps: list[App]) -> dict[str, list[App]]:
     return holders
 
 
-def _description(app: App, spec: Spec) -> str:
+def _beyond_spec(app: App, spec: Spec) -> str:
     """What the Application says beyond `app.spec`, and which clusters get it."""
     cluster = app.install.deployment.cluster
     if cluster.target is not None:
@@ -104,7 +109,70 @@ def _digest(apps: list[App], spec: Spec) -> str:
     texts = []
     for alike in by_spec(apps):
         shared = hashlib.sha256(json.dumps(alike[0].spec, sort_keys=True).encode()).hexdigest()
-        texts += [f"{_description(app, spec)} {shared}" for app in alike]
+        texts += [f"{_beyond_spec(app, spec)} {shared}" for app in alike]
     charts = {app.chart.folder: app.chart.files for app in apps if app.chart}
     texts += [f"{folder}/{name}" for folder, files in charts.items() for name in files]
     return hashlib.sha256("\n".join(sorted(texts)).encode()).hexdigest()[:8]
+
+
+def add_generate_paths(apps: list[App], location: str, project: Project) -> None:
+    """Give a service's apps `manifest-generate-paths`: all the same, so that a set says them once.
+
+    Argo CD trusts these paths. So an app gets them only if all that it reads is known, and, unless
+    the project asks for more, only if they cannot make it skip a commit.
+    """
+    service = apps[0].install.deployment.service.name
+    charts = {app.chart.folder: app.chart.files for app in apps if app.chart}
+    paths = [f"/{location}/{folder}" for folder in (f"values/{service}", *charts)]
+    names = (name for files in charts.values() for name in files)
+    are_plain = all(map(_PLAIN_PATH.fullmatch, paths))
+    can_match = are_plain and all(map(_LISTED_AS_IT_IS.fullmatch, names))
+    wrapped = _wrapped(paths)
+    for alike in by_spec(apps):
+        app = alike[0]
+        text = ""
+        given = plain_map(app.metadata.get("annotations")).get(GENERATE_PATHS)
+        if given and app.stamp:
+            # The spec's own paths must not hide that the stamp has gone.
+            text = ";".join([str(given), *paths])
+        elif given is None and can_match and _reads_only_known_files(app):
+            text = wrapped if _may_have_paths(app, project) else ""
+        for app in alike:
+            app.generate_paths = text
+
+
+def _reads_only_known_files(app: App) -> bool:
+    """Whether an app reads only generated files and a published chart, and no source of the spec.
+
+    The paths would apply to a chart in another git repo too. And Argo CD 3.4.3 sees no change to a
+    kustomization in a repo whose Secret has no `type`.
+    """
+    options = app.install.deployment.settings.engine_options
+    if (options.get("source") or options.get("sources")) and app.install.is_main:
+        return False
+    return app.has_stamp_as_values and (app.chart is not None or "chart" in app.spec["sources"][0])
+
+
+def _may_have_paths(app: App, project: Project) -> bool:
+    """Whether an app is synced by hand, or its project accepts that a commit may be skipped.
+
+    With the paths, automated sync does not go back to a commit that it saw during another sync.
+    Even then, the fix for a failing sync must arrive with the next retry.
+    """
+    policy = plain_map(app.spec.get("syncPolicy"))
+    if "automated" not in policy:
+        return True
+    is_asked_for = project.engine_options.get("manifestGeneratePaths")
+    return bool(is_asked_for and find(policy, ("retry", "refresh")))
+
+
+def _wrapped(paths: list[str]) -> str:
+    """The paths as YAML. Lines end in a backslash: to Argo CD 2.12 a space is part of a path."""
+    lines = [paths[0]]
+    for path in paths[1:]:
+        room = _ROOM_BESIDE_KEY if len(lines) == 1 else _ROOM_BELOW_KEY
+        if len(lines[-1]) + len(path) < room:
+            lines[-1] += f";{path}"
+        else:
+            lines.append(path)
+    return Verbatim('"' + ";\\\n".join(lines) + '"')

@@ -3,13 +3,13 @@
 One is refused if Argo CD would then apply, delete or deploy something that the spec does not want.
 """
 
-import re
 from collections.abc import Sequence
 from functools import lru_cache
 
 from gitopsmith.base.trees import find
 from gitopsmith.base.yaml.nodes import plain_list, plain_map, with_data
 from gitopsmith.base.yaml.read import Node
+from gitopsmith.engines.argocd.behaviour import canonical_url
 from gitopsmith.engines.refusals import refuse_unknown
 from gitopsmith.problems.problem import Problem, Problems
 from gitopsmith.resolve.settings import Settings
@@ -40,8 +40,7 @@ def unsupported(settings: Settings, spec: Spec) -> list[Problem]:
         refuse_unknown(_unknown_options(settings.value.at("argocd")), mistakes)
         _check_reserved(settings, problems)
         _check_holding_back(settings, mistakes)
-    has_sets = spec.project.engine_options["layout"] != "applications"
-    if settings.engine_options.get("applicationSet") and not has_sets:
+    if settings.engine_options.get("applicationSet") and not uses_sets(spec.project):
         message = "argocd.applicationSet would do nothing, since the layout is `applications`"
         place = settings.value.at("argocd", "applicationSet").place
         mistakes.refuse("no-application-set", message, place, "remove it, or the layout")
@@ -49,22 +48,20 @@ def unsupported(settings: Settings, spec: Spec) -> list[Problem]:
 
 
 def _check_sources(settings: Settings, project: Project, problems: Problems) -> None:
-    chart, given = settings.chart or {}, settings.value
+    chart = settings.chart or {}
     if "url" in chart:
         help = "publish it to a repo, or unpack it here and use {path: …}"
-        problems.error("a chart by `url` works only on Fleet", given.at("chart", "url").place, help)
+        place = settings.value.at("chart", "url").place
+        problems.error("a chart by `url` works only on Fleet", place, help)
     if settings.kustomization and chart:
         message = "kustomize beside a chart works only on Fleet"
         help = "use the chart's values, or put whole objects in `manifests`"
-        problems.error(message, given.at("kustomize").place, help)
-    if _same_repo(chart.get("git", ""), project.repo) and chart["ref"] != project.branch:
+        problems.error(message, settings.value.at("kustomize").place, help)
+    is_in_own_repo = canonical_url(chart.get("git", "")) == canonical_url(project.repo)
+    if is_in_own_repo and chart["ref"] != project.branch:
         message = "Argo CD cannot read a chart and its values at two revisions of one repo"
         help = "use {path: …}, or publish the chart to a repo"
-        problems.error(message, given.at("chart", "ref").place, help)
-
-
-def _same_repo(one: str, other: str) -> bool:
-    return len({re.sub(r"(\.git)?/*$", "", url.lower(), count=1) for url in (one, other)}) == 1
+        problems.error(message, settings.value.at("chart", "ref").place, help)
 
 
 def _check_drift(settings: Settings, problems: Problems, mistakes: Mistakes) -> None:
@@ -100,9 +97,8 @@ def _unknown_options(options: Value) -> Sequence[Problem]:
     unknown = unknown_in("Application", spec)
     if "metadata" in options.data:
         # An exported Application may have any metadata. A set's template has just what is of use.
-        unknown += unknown_in(
-            "ApplicationSet", {"template": {"metadata": options.data["metadata"]}}
-        )
+        template = {"metadata": options.data["metadata"]}
+        unknown += unknown_in("ApplicationSet", {"template": template})
     return unknown
 
 
@@ -140,3 +136,8 @@ def _check_holding_back(settings: Settings, mistakes: Mistakes) -> None:
         place = settings.value.at("argocd", "source", "helm", "skipCrds").place
         message = "argocd.source.helm.skipCrds would undo `skipCrds: true`"
         mistakes.refuse("undone-setting", message, place, "remove one of the two")
+
+
+def uses_sets(project: Project) -> bool:
+    """Whether the layout is that of ApplicationSets, as opposed to plain Applications."""
+    return bool(project.engine_options["layout"] != "applications")
