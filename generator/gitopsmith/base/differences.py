@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
-from gitopsmith.base.trees import children
+from gitopsmith.base.trees import TreePath, children
 
 T = TypeVar("T")
 
@@ -20,9 +20,9 @@ class TreeDiff(Generic[T]):
         self._are_paired = are_paired
         self._are_same = are_same
         # Trees share parts, and so the work. The parts are held, so that no other gets their ids.
-        self._known: dict[tuple[int, int], tuple[T, T, list[tuple[str, ...]]]] = {}
+        self._known: dict[tuple[int, int], tuple[T, T, list[TreePath]]] = {}
 
-    def paths(self, old: T, new: T) -> list[tuple[str, ...]]:
+    def paths(self, old: T, new: T) -> list[TreePath]:
         """The paths of the parts that differ or that only one tree has, in the new tree's order."""
         if not self._are_paired(old, new):
             return [] if self._are_same(old, new) else [()]
@@ -31,9 +31,9 @@ class TreeDiff(Generic[T]):
             self._known[pair] = old, new, self._paths_in_children(old, new)
         return self._known[pair][-1]
 
-    def _paths_in_children(self, old: T, new: T) -> list[tuple[str, ...]]:
+    def _paths_in_children(self, old: T, new: T) -> list[TreePath]:
         before, after = children(old), children(new)
-        paths: list[tuple[str, ...]] = []
+        paths: list[TreePath] = []
         for key in {**after, **before}:
             if key not in before or key not in after:
                 paths.append((key,))

@@ -6,13 +6,16 @@ spec's control is charged here. A step stands for about half a microsecond, or 1
 kept. Steps are counted, not timed, so a spec passes or fails alike on every machine.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Protocol
 
 from gitopsmith.base import limits
 from gitopsmith.base.place import Place
+
+# Shows a user how work gets on. Given a label and a number of tasks, it gives what counts one.
+Progress = Callable[[str, int], AbstractContextManager[Callable[[], None]]]
 
 
 class _Placed(Protocol):
@@ -46,14 +49,14 @@ def running() -> Iterator[None]:
 
 
 def set_limit(steps: int) -> None:
-    """For the metered block, once the size of its estate is known. What is spent stays spent."""
+    """Change the metered block's limit, once its estate's size is known. Spent stays spent."""
     if meter := _current.get():
         meter.left += steps - meter.limit
         meter.limit = steps
 
 
 def charge(steps: int, at: Place | _Placed | None = None) -> None:
-    """`at` is what asks for the work."""
+    """Count some steps of work. `at` is what asks for them, and where an overrun is reported."""
     if meter := _current.get():
         meter.left -= steps
         if at is not None:

@@ -1,9 +1,10 @@
-"""Where something stands in a user's file."""
+"""Where something stands in a user's file, and where a file's repo starts."""
 
 from __future__ import annotations
 
 import re
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 LINE_BREAK = "\r\n|[\n\r\x85\u2028\u2029]"  # as YAML counts them
@@ -42,3 +43,8 @@ class Place(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.file.name}:{self.line}:{self.column}" if self.line else self.file.name
+
+
+def repo_top(folder: Path) -> Path | None:
+    """The nearest folder with a `.git`, from this one up. It runs no git, which CI may lack."""
+    return next((top for top in (folder, *folder.parents) if (top / ".git").exists()), None)

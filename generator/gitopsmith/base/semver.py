@@ -11,7 +11,7 @@ _ENDS_IN_COMMIT = re.compile(r"^[^+]*-(?:[^+]*[.-])?g?(?=\d*[a-f])[0-9a-f]{7,}$"
 
 
 class Rank(NamedTuple):
-    """It compares as the version does."""
+    """The parts of a version, in an order that compares as the version does."""
 
     numbers: tuple[int, ...]
     is_release: bool
@@ -19,18 +19,18 @@ class Rank(NamedTuple):
 
 
 def rank(version: str) -> Rank | None:
-    """None for what has no order, such as `latest` or a commit."""
-    found = _VERSION.fullmatch(version)
-    if not found or _MAY_BE_COMMIT.match(version):
+    """The rank of a version. None for a text that has no order, such as `latest` or a commit."""
+    match = _VERSION.fullmatch(version)
+    if not match or _MAY_BE_COMMIT.match(version):
         return None
-    numbers = [int(each) for each in found["numbers"].split(".")]
+    numbers = [int(number) for number in match["numbers"].split(".")]
     while numbers and not numbers[-1]:
         numbers.pop()
-    words = found["pre"].split(".") if found["pre"] else []
-    return Rank(tuple(numbers), not words, tuple(map(_word, words)))
+    words = match["pre"].split(".") if match["pre"] else []
+    return Rank(tuple(numbers), not words, tuple(map(_rank_of_word, words)))
 
 
-def _word(word: str) -> tuple[bool, int, str]:
+def _rank_of_word(word: str) -> tuple[bool, int, str]:
     """Numbers come before other words, and a longer number is a higher one."""
     if word.isdecimal():
         return False, len(word.lstrip("0")), word.lstrip("0")
@@ -44,10 +44,8 @@ def is_same_release(one: str, other: str) -> bool:
 
 
 def is_below(one: str, other: str) -> bool:
-    """Two builds of one release have no order if a commit tells them apart, as in `1.4-3f9a1c2`."""
-    if is_same_release(one, other) and (
-        _ENDS_IN_COMMIT.search(one) or _ENDS_IN_COMMIT.search(other)
-    ):
+    """Whether one version is lower. Builds of one release, as `1.4-3f9a1c2`, have no order."""
+    if is_same_release(one, other) and any(map(_ENDS_IN_COMMIT.search, (one, other))):
         return False
     first, second = rank(one), rank(other)
     return bool(first and second and first < second)

@@ -1,6 +1,6 @@
 """Walk and merge trees: plain data, or the nodes and values that hold theirs in `data`."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
@@ -12,10 +12,12 @@ T = TypeVar("T")
 Json: TypeAlias = "str | int | float | bool | Sequence[Json] | Mapping[str, Json] | None"
 # A map whose keys the user chooses: values, objects, and an engine's own options.
 Map: TypeAlias = dict[str, Any]
+# The keys and list indexes that lead to a part of a tree.
+TreePath: TypeAlias = tuple[str, ...]
 
 
 def entries(tree: T) -> Mapping[str, T]:
-    """Those of a map. Anything else has none."""
+    """The entries of a map. Anything else has none."""
     data = getattr(tree, "data", tree)
     return data if isinstance(data, dict) else {}
 
@@ -28,15 +30,24 @@ def children(tree: T) -> Mapping[str, T]:
     return data if isinstance(data, dict) else {}
 
 
+def descendants(
+    tree: T, below: Callable[[T], Mapping[str, T]] = children, path: TreePath = ()
+) -> Iterator[tuple[TreePath, T]]:
+    """Each part below the top of a tree, with its path. A part comes before its own parts."""
+    for key, child in below(tree).items():
+        yield (*path, key), child
+        yield from descendants(child, below, (*path, key))
+
+
 def descend(
     tree: T, path: Sequence[str], below: Callable[[T], Mapping[str, T]] = entries
 ) -> tuple[T, Sequence[str]]:
     """The last thing on the way along a key path, and the keys that lead no further."""
     for depth, key in enumerate(path):
-        found = below(tree)
-        if key not in found:
+        parts = below(tree)
+        if key not in parts:
             return tree, path[depth:]
-        tree = found[key]
+        tree = parts[key]
     return tree, ()
 
 
@@ -56,11 +67,10 @@ def merge_maps(
 
 
 def merged(low: Any, high: Any, *, lists_add: bool = False, null_removes: bool = False) -> Any:
-    """Without options, as Helm merges: maps key by key, and all else replaces, null too."""
+    """Two trees merged. By default as in Helm: maps key by key, and all else replaces."""
     if isinstance(low, dict) and isinstance(high, dict):
-        both = merge_maps(
-            low, high, partial(merged, lists_add=lists_add, null_removes=null_removes)
-        )
+        merge = partial(merged, lists_add=lists_add, null_removes=null_removes)
+        both = merge_maps(low, high, merge)
         if null_removes:
             return {key: item for key, item in both.items() if item is not None}
         return both
@@ -78,7 +88,10 @@ def add_to(generated: object, extra: object) -> Any:
 def rebuilt(data: object, change: Callable[[Any], object], *, keys: bool = False) -> Any:
     """A copy of plain data with each scalar changed and, if asked, each key."""
     if isinstance(data, dict):
-        return {change(k) if keys else k: rebuilt(v, change, keys=keys) for k, v in data.items()}
+        return {
+            change(key) if keys else key: rebuilt(item, change, keys=keys)
+            for key, item in data.items()
+        }
     if isinstance(data, list):
         return [rebuilt(item, change, keys=keys) for item in data]
     return change(data)

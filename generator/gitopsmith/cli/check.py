@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -25,8 +25,7 @@ from gitopsmith.problems.problem import GitopsmithError, plural, printable
 
 if TYPE_CHECKING:
     from gitopsmith.commands.check.run import CheckReport
-    from gitopsmith.output.accepted import Accepted
-    from gitopsmith.spec.model import Project
+    from gitopsmith.resolve.estate import Estate
 
 _TITLE = "gitopsmith check"
 
@@ -84,7 +83,6 @@ def check(
 ) -> None:
     """Find what a chart, the API server or your own rules would ignore or refuse."""
     from gitopsmith import pipeline
-    from gitopsmith.analysis.data import labelled, none_labelled, select
     from gitopsmith.commands.check import rules, run
     from gitopsmith.system.revision import at_revision
 
@@ -92,61 +90,35 @@ def check(
         raise click.UsageError("--since and --deployed each name a commit: choose one")
     if allow_removal and not deployed and since is None:
         raise click.UsageError("--allow-removal accepts a change, so give --since or --deployed")
-    with _failure_in(form), ExitStack() as stack:
-        folder, estate = pipeline.find_spec(spec).parent, load_estate(spec, engine)
-        ignored = ignored_rules(ignore, [*(x.name for x in rules.BUILT_IN), *estate.spec.rules])
-        selection = select(estate, service, cluster)
-        if selector and not (selection := labelled(selection, selector)):
-            raise none_labelled(selector, estate)
-        chosen = [each for services in selection.values() for each in services.values()]
+    with _printing_failure(form), ExitStack() as stack:
+        folder = pipeline.find_spec(spec).parent
+        estate = load_estate(spec, engine)
+        built_in = [rule.name for rule in rules.BUILT_IN]
+        ignored = ignored_rules(ignore, [*built_in, *estate.spec.rules])
+        chosen = run.choose(estate, service, cluster, selector)
         if deployed:
-            since = _deployed(folder, estate.spec.project)
-        past, accepted = None, None
+            since = run.deployed_revision(folder, estate.spec.project)
+        past = accepted = None
         if since is not None:
             source = stack.enter_context(at_revision(folder, since))
-            accepted = _accepted(folder, estate.spec.project, since)
+            accepted = run.accepted_since(folder, estate.spec.project, since)
             past = run.Baseline(since, source, accepted or ())
         options = run.CheckOptions(progress, timeout, engine, kube_version, ignored, allow_removal)
-        report = run.check(estate, chosen, past, options)
+        report = run.CheckRun(estate, chosen, options).report(past)
         if accepted and report.allowed:
-            _record(accepted, report.allowed)
-    _print(report, form, folder, len(chosen), estate.spec.rules)
-    if any(strict or each.rule.severity == "error" for each in report.findings):
+            for message in dict.fromkeys(report.allowed.values()):
+                say(f"accepted: {printable(message)}")
+            with pipeline.file_errors():
+                record = accepted.add_for_check(report.allowed.keys())
+                say(f"wrote {record}: commit it with the change")
+    _print(report, form, folder, len(chosen), estate)
+    if any(strict or finding.rule.severity == "error" for finding in report.findings):
         raise SystemExit(1)
 
 
-def _deployed(folder: Path, project: Project) -> str:
-    from gitopsmith.output.deployed import deployed_commit
-    from gitopsmith.system import git
-
-    commit = deployed_commit(folder, project) if git.top_of(folder) else None
-    return commit[:12] if commit else "HEAD"
-
-
-def _accepted(folder: Path, project: Project, revision: str) -> Accepted | None:
-    """The losses that were accepted since a revision. None in a repo without commits."""
-    from gitopsmith.output.accepted import Accepted
-    from gitopsmith.output.folder import GeneratedFolder
-    from gitopsmith.system import git
-    from gitopsmith.system.revision import commit_of
-
-    if not git.ask(folder, "rev-list", "--max-count=1", "--all"):
-        return None
-    return Accepted(folder, GeneratedFolder(folder, project.path), commit_of(folder, revision))
-
-
-def _record(accepted: Accepted, messages: dict[str, str]) -> None:
-    from gitopsmith.pipeline import file_errors
-
-    for message in dict.fromkeys(messages.values()):
-        say(f"accepted: {printable(message)}")
-    with file_errors():
-        say(f"wrote {accepted.add_for_check(messages.keys())}: commit it with the change")
-
-
 @contextmanager
-def _failure_in(form: str) -> Iterator[None]:
-    """A comment must say so too, or it would go on showing the last result."""
+def _printing_failure(form: str) -> Iterator[None]:
+    """Print a failure as Markdown too, or a comment would go on showing the last result."""
     from gitopsmith.problems.markdown import fenced_text
 
     try:
@@ -157,23 +129,24 @@ def _failure_in(form: str) -> Iterator[None]:
         raise
 
 
-def _print(report: CheckReport, form: str, folder: Path, chosen: int, own: Collection[str]) -> None:
+def _print(report: CheckReport, form: str, folder: Path, chosen: int, estate: Estate) -> None:
     from gitopsmith.problems import formats
 
     findings = report.findings
-    notes = [str(replace(x, place=None)).replace("warning", "note", 1) for x in report.notes]
+    own_rules = estate.spec.rules
+    notes = [str(replace(note, place=None)).replace("warning", "note", 1) for note in report.notes]
     share = f"{report.checked:,}" + (f" changed of {chosen:,}" if report.checked < chosen else "")
     summary = f"{formats.tally(findings)} in {share} {plural('deployment', chosen)}."
     if form == "text":
         for finding in findings:
             click.echo(highlighted(formats.as_problem(finding)))
-            click.echo(f"  {formats.manual_line(finding, own)}\n")
+            click.echo(f"  {formats.manual_line(finding, own_rules)}\n")
     elif form == "json":
-        print_json(formats.as_json_with_reach(findings, own))
+        print_json(formats.as_json_with_reach(findings, own_rules))
     elif form == "markdown":
-        click.echo(f"{formats.as_markdown(findings, _TITLE, summary, notes, own)}\n")
+        click.echo(f"{formats.as_markdown(findings, _TITLE, summary, notes, own_rules)}\n")
     else:
-        print_json(formats.as_sarif(findings, folder, own))
+        print_json(formats.as_sarif(findings, folder, own_rules))
     for note in notes:
         say(note)
     say(summary)

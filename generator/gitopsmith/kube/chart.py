@@ -39,7 +39,7 @@ class ChartDependency(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Chart:
-    """`path` is the chart's folder, and the names in `files` start there."""
+    """The files of a chart, by their names in its folder `path`."""
 
     path: str
     files: dict[str, bytes]
@@ -65,7 +65,7 @@ class Chart:
 
     @cached_property
     def defaults(self) -> Map:
-        """Its own values.yaml, without those of its subcharts."""
+        """The chart's own values.yaml, without those of its subcharts."""
         return self.data("values.yaml")
 
     def dependencies(self, listed_in: str = "Chart.yaml") -> list[ChartDependency]:

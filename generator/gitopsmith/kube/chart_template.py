@@ -25,7 +25,7 @@ _CRD_KIND = re.compile(r"""^ {1,4}names:\n(?: .*\n){0,40}? +kind: *["']?(\w+)"""
 
 
 class ChartTemplate:
-    """In its `body`, `template` is a call of `include`, and a `define`'s pipeline is its name."""
+    """A file of templates/. `template` reads as `include`, and a `define`'s pipeline is its name."""
 
     def __init__(self, file: File) -> None:
         self.file = File(file.name, file.text.replace("\r\n", "\n"))
@@ -37,7 +37,7 @@ class ChartTemplate:
 
     @property
     def body(self) -> TemplateBody:
-        """Its texts and actions. It is empty if there is a `failure`."""
+        """The template's texts and actions. There are none if there is a `failure`."""
         return self._parsed.parts
 
     @property
@@ -117,7 +117,8 @@ class _Outliner(Parser):
         return kind
 
     def _action(self, depth: int) -> Action:
-        start, keyword = self._start, self._take("define", "block", "template")
+        start = self._start
+        keyword = self._take("define", "block", "template")
         if not keyword:
             return super()._action(depth)
         if not self._tokens:

@@ -31,7 +31,7 @@ class ImageReference(NamedTuple):
 
     @classmethod
     def parse(cls, data: object) -> ImageReference | None:
-        """None unless the data is a text that is one whole reference."""
+        """The reference that a text is as a whole. None for any other data."""
         match = _REFERENCE.fullmatch(data) if isinstance(data, str) else None
         return cls(match[1], match[2]) if match else None
 

@@ -142,7 +142,7 @@ class Kustomization:
                     pending += base.entries(*fields)[::-1]
 
     def with_bases(self, fields: Collection[str] = OBJECT_FIELDS) -> list[Kustomization]:
-        """This kustomization, and each one that it builds on at any depth."""
+        """The kustomization itself, and each one that it builds on at any depth."""
         return [self, *filter(None, map(self.base, self.walk(fields)))]
 
     def resource_files(self) -> list[str]:
@@ -150,7 +150,7 @@ class Kustomization:
         return [entry.path for entry in self.walk() if self.files.is_file(entry.path)]
 
     def patches(self) -> list[KustomizePatch]:
-        """Its own patches of every kind, from files or inline."""
+        """The kustomization's own patches of every kind, from files or inline."""
         patches = []
         for entry in self.listed(*PATCH_FIELDS):
             written = entry.get("patch") or entry.get("path") or entry

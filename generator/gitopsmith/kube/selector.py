@@ -12,6 +12,7 @@ from gitopsmith.base.yaml.nodes import plain_list, plain_map, text_map
 from gitopsmith.base.yaml.scalars import spell
 
 OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
+_OPERATOR_OF = {"=": "In", "==": "In", "!=": "NotIn", "": "Exists", "!": "DoesNotExist"}
 _TERM = re.compile(r"(?P<not>!?)(?P<key>[\w./-]+)( *(?P<is>==?|!=) *(?P<value>[\w.-]*))?")
 
 
@@ -43,51 +44,49 @@ class Selector:
 
     @classmethod
     def of(cls, data: object) -> Selector:
-        """From plain `matchLabels` and `matchExpressions`. Parts of another shape are left out."""
+        """The selector in plain `matchLabels` and `matchExpressions`, less parts of another shape."""
         data = plain_map(data)
         labels = text_map(data.get("matchLabels")).items()
-        found = [Requirement(key, "In", frozenset([value])) for key, value in labels]
-        for each in plain_list(data.get("matchExpressions")):
-            if isinstance(each, dict):
-                values = frozenset(map(spell, plain_list(each.get("values"))))
-                found.append(Requirement(str(each.get("key")), str(each.get("operator")), values))
-        return cls(tuple(found))
+        requirements = [Requirement(key, "In", frozenset([value])) for key, value in labels]
+        for term in plain_list(data.get("matchExpressions")):
+            if isinstance(term, dict):
+                values = frozenset(map(spell, plain_list(term.get("values"))))
+                requirements.append(
+                    Requirement(str(term.get("key")), str(term.get("operator")), values)
+                )
+        return cls(tuple(requirements))
 
     @classmethod
     def parse(cls, text: str) -> Selector:
-        """As kubectl's `-l`, less its sets. Raises ValueError."""
-        found = []
+        """The selector in a text as for kubectl's `-l`, less its sets. Raises ValueError."""
+        requirements = []
         for term in text.split(","):
             if not (parts := _TERM.fullmatch(term.strip())) or (parts["not"] and parts["is"]):
                 raise ValueError(f"write {term!r} as KEY=VALUE, KEY!=VALUE, KEY or !KEY")
-            if parts["is"]:
-                operator = "NotIn" if parts["is"] == "!=" else "In"
-                found.append(Requirement(parts["key"], operator, frozenset([parts["value"]])))
-            else:
-                found.append(
-                    Requirement(parts["key"], "DoesNotExist" if parts["not"] else "Exists")
-                )
-        return cls(tuple(found))
+            operator = _OPERATOR_OF[parts["is"] or parts["not"]]
+            values = frozenset([parts["value"]] if parts["is"] else [])
+            requirements.append(Requirement(parts["key"], operator, values))
+        return cls(tuple(requirements))
 
     def matches(self, labels: Mapping[str, str]) -> bool:
-        return all(each.holds(labels.get(each.key)) for each in self.requirements)
+        return all(term.holds(labels.get(term.key)) for term in self.requirements)
 
     def covers(self, other: Selector) -> bool:
         """Whether this matches all that `other` matches, whatever labels there are."""
-        return all(all(other._outcomes(each)) for each in self.requirements)
+        return all(all(other._outcomes(term)) for term in self.requirements)
 
     def overlaps(self, other: Selector) -> bool:
         """Whether some labels would match both."""
         both = Selector(self.requirements + other.requirements)
-        return all(any(both._outcomes(each)) for each in both.requirements)
+        return all(any(both._outcomes(term)) for term in both.requirements)
 
     def _outcomes(self, requirement: Requirement) -> Iterator[bool]:
         """Whether the requirement holds, for each value of its label that this selector allows."""
-        asked = [each for each in self.requirements if each.key == requirement.key]
-        named = requirement.values.union(*(each.values for each in asked))
+        asked = [term for term in self.requirements if term.key == requirement.key]
+        named = requirement.values.union(*(term.values for term in asked))
         meter.charge(len(self.requirements) + (2 + len(named)) * (1 + len(asked)))
         for label in (None, "any other value", *named):
-            if all(each.holds(label) for each in asked):
+            if all(term.holds(label) for term in asked):
                 yield requirement.holds(label)
 
     def __str__(self) -> str:

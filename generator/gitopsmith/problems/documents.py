@@ -8,7 +8,7 @@ from gitopsmith.problems.problem import GitopsmithError, Problem, Problems, erro
 def read_documents(
     content: bytes, name: str, problems: Problems, tags: tuple[str, ...] = ()
 ) -> list[Node]:
-    """Raises what makes the file unreadable. A duplicate key only goes to `problems`."""
+    """A file's documents. An unreadable file raises; a duplicate key only goes to `problems`."""
     try:
         return compose(content, name, lambda fault: problems.add(_problem(fault)), tags)
     except YamlError as fault:

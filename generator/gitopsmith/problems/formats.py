@@ -1,4 +1,4 @@
-"""Findings for people, for scripts, and for code scanning. `own` names a spec's own rules."""
+"""Findings for people, for scripts, and for code scanning. `spec_rules` are a spec's own."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote
 
+from gitopsmith.base.place import repo_top
 from gitopsmith.base.trees import Json, Map
 from gitopsmith.problems.manual import of_rule
 from gitopsmith.problems.markdown import COMMENT_SIZE, code, fenced_text
@@ -22,8 +23,8 @@ def as_problem(finding: Finding) -> Problem:
     return replace(finding, message=message)
 
 
-def manual_line(finding: Finding, own: Collection[str] = ()) -> str:
-    return f"manual: {of_rule(finding.rule.name, own)}"
+def manual_line(finding: Finding, spec_rules: Collection[str] = ()) -> str:
+    return f"manual: {of_rule(finding.rule.name, spec_rules)}"
 
 
 def tally(findings: Sequence[Finding]) -> str:
@@ -35,32 +36,36 @@ def tally(findings: Sequence[Finding]) -> str:
 
 def drowning_out(findings: Sequence[Finding]) -> str:
     """A note, if one rule's warnings are so many that the other findings are hard to see."""
-    warnings = Counter(each.rule.name for each in findings if each.rule.severity == "warning")
+    warnings = Counter(
+        finding.rule.name for finding in findings if finding.rule.severity == "warning"
+    )
     for rule, count in warnings.most_common(1):
         if _MANY <= count < len(findings):
             return f"{count} of these are {rule}; to see the rest alone, add --ignore {rule}"
     return ""
 
 
-def as_json(findings: Sequence[Finding], own: Collection[str] = ()) -> list[dict[str, Json]]:
+def as_json(findings: Sequence[Finding], spec_rules: Collection[str] = ()) -> list[dict[str, Json]]:
     return [
         {
-            "rule": each.rule.name,
-            "severity": each.rule.severity,
-            "file": each.place.file.name,
-            "line": each.place.line or 1,
-            "message": hidden_message(each.message, each.place),
-            "help": hidden_message(each.help, each.place),
-            "manual": of_rule(each.rule.name, own),
+            "rule": finding.rule.name,
+            "severity": finding.rule.severity,
+            "file": finding.place.file.name,
+            "line": finding.place.line or 1,
+            "message": hidden_message(finding.message, finding.place),
+            "help": hidden_message(finding.help, finding.place),
+            "manual": of_rule(finding.rule.name, spec_rules),
         }
-        for each in findings
+        for finding in findings
     ]
 
 
-def as_json_with_reach(findings: Sequence[Finding], own: Collection[str]) -> list[dict[str, Json]]:
+def as_json_with_reach(
+    findings: Sequence[Finding], spec_rules: Collection[str]
+) -> list[dict[str, Json]]:
     return [
-        entry | {"service": each.service or None, "clusters": list(each.clusters)}
-        for entry, each in zip(as_json(findings, own), findings, strict=True)
+        entry | {"service": finding.service or None, "clusters": list(finding.clusters)}
+        for entry, finding in zip(as_json(findings, spec_rules), findings, strict=True)
     ]
 
 
@@ -69,16 +74,16 @@ def as_markdown(
     title: str,
     summary: str,
     notes: list[str],
-    own: Collection[str] = (),
+    spec_rules: Collection[str] = (),
 ) -> str:
-    """Errors come first, so that what the size limit cuts off is the least of it."""
+    """A comment for a pull request. Errors come first, since its end may be cut off."""
     blocks = [f"### {title}", summary]
     if notes:
         blocks += ["> [!NOTE]\n> This was not seen in full:", fenced_text(*notes)]
-    ranked = sorted(findings, key=lambda each: each.rule.severity != "error")
+    ranked = sorted(findings, key=lambda finding: finding.rule.severity != "error")
     room = COMMENT_SIZE // 2  # a diff follows
     for shown, finding in enumerate(ranked):
-        block = _paragraph(finding, own)
+        block = _paragraph(finding, spec_rules)
         if (room := room - len(block.encode())) < 0:
             blocks.append(f"**Left out for size: {len(ranked) - shown:,} more.** Run `{title}`.")
             break
@@ -86,7 +91,7 @@ def as_markdown(
     return "\n\n".join(blocks)
 
 
-def _paragraph(finding: Finding, own: Collection[str]) -> str:
+def _paragraph(finding: Finding, spec_rules: Collection[str]) -> str:
     place = finding.place
     heading = f"**{finding.rule.severity}** {code(finding.rule.name)}"
     heading += f" at {code(f'{place.file.name}:{place.line or 1}')}"
@@ -96,37 +101,39 @@ def _paragraph(finding: Finding, own: Collection[str]) -> str:
         heading += f" on {code(some(finding.clusters, 20))}"
     texts = [finding.message, f"help: {finding.help}"] if finding.help else [finding.message]
     texts = [hidden_message(text, place) for text in texts]
-    return f"{heading}\n\n{fenced_text(*texts, manual_line(finding, own))}"
+    return f"{heading}\n\n{fenced_text(*texts, manual_line(finding, spec_rules))}"
 
 
 def as_sarif(
-    findings: Sequence[Finding], folder: Path | None = None, own: Collection[str] = ()
+    findings: Sequence[Finding], folder: Path | None = None, spec_rules: Collection[str] = ()
 ) -> Map:
-    """`folder` is the one that was linted. Code scanning wants paths from its repo's root."""
+    """The findings in the linted `folder`, as the SARIF that code scanning reads."""
     from importlib.metadata import version
 
     rules = [
         {
             "id": rule.name,
             "shortDescription": {"text": rule.summary},
-            "help": {"text": f"See {of_rule(rule.name, own)} in the manual of gitopsmith."},
+            "help": {"text": f"See {of_rule(rule.name, spec_rules)} in the manual of gitopsmith."},
             "defaultConfiguration": {"level": rule.severity},
         }
-        for rule in {each.rule.name: each.rule for each in findings}.values()
+        for rule in {finding.rule.name: finding.rule for finding in findings}.values()
     ]
     driver = {"name": "gitopsmith", "version": version("gitopsmith"), "rules": rules}
-    run = {"tool": {"driver": driver}, "results": [_result(each, folder) for each in findings]}
+    run = {
+        "tool": {"driver": driver},
+        "results": [_result(finding, folder) for finding in findings],
+    }
     schema = "https://json.schemastore.org/sarif-2.1.0.json"
     return {"$schema": schema, "version": "2.1.0", "runs": [run]}
 
 
 def _from_repo_root(name: str, folder: Path | None) -> str:
-    """Without running git, which a container in CI may lack."""
+    """A file's path from the top of its repo, as code scanning wants it."""
     if folder is None or not (folder / name).exists():
         return name  # an export of clusters lies elsewhere
     folder = folder.resolve()
-    tops = (each for each in (folder, *folder.parents) if (each / ".git").exists())
-    return (folder.relative_to(next(tops, folder)) / name).as_posix()
+    return (folder.relative_to(repo_top(folder) or folder) / name).as_posix()
 
 
 def _result(finding: Finding, folder: Path | None) -> Map:

@@ -5,11 +5,11 @@ from collections.abc import Collection, Sequence
 _REFERENCE = "docs/reference"
 
 
-def of_rule(name: str, own: Collection[str] = ()) -> str:
-    """`own` names the rules that a spec defines."""
-    return f"{_REFERENCE}/rules.md#{'your-own-rules' if name in own else name}"
+def of_rule(name: str, spec_rules: Collection[str] = ()) -> str:
+    """The manual's section on a rule. `spec_rules` are those that a spec defines."""
+    return f"{_REFERENCE}/rules.md#{'your-own-rules' if name in spec_rules else name}"
 
 
 def of_command(words: Sequence[str]) -> str:
-    """`words` are those after `gitopsmith`, such as `add` and `service`."""
+    """The manual's section on a command, given its words, such as `add` and `service`."""
     return f"{_REFERENCE}/commands.md#{'-'.join(words) or 'commands'}"

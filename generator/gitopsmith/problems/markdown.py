@@ -5,7 +5,8 @@ import re
 from gitopsmith.problems.problem import plural, printable
 
 COMMENT_SIZE = 60_000  # GitHub takes 65,536 characters; the rest is for a bot's own words
-_MOST_LINES, _LONGEST_LINE = 200, 500  # of one block
+_MOST_LINES = 200  # of one block
+_LONGEST_LINE = 500
 
 
 def code(text: str) -> str:
@@ -19,7 +20,8 @@ def _ticks(text: str, fewest: int) -> str:
 
 
 def fenced(lines: list[str]) -> str:
-    shown, room = [], COMMENT_SIZE // 4
+    shown = []
+    room = COMMENT_SIZE // 4
     for line in map(printable, lines[:_MOST_LINES]):
         line = line if len(line) <= _LONGEST_LINE else f"{line[:_LONGEST_LINE]} ..."
         if (room := room - len(line.encode()) - 1) < 0:
@@ -32,5 +34,5 @@ def fenced(lines: list[str]) -> str:
 
 
 def fenced_text(*texts: str) -> str:
-    """Each line is set in, so that none looks added or removed, or like a command to the forge."""
+    """A block of texts, set in so that no line looks added, removed or like a forge's command."""
     return fenced([f"  {line}" for text in texts for line in text.split("\n")])

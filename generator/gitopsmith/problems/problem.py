@@ -59,13 +59,11 @@ class Problem:
 
 
 def _excerpt(place: Place) -> list[str]:
-    from gitopsmith.problems.secrecy.files import (
-        hidden_line,  # a run without problems never needs it
-    )
+    from gitopsmith.problems.secrecy import files  # a run without problems never needs it
 
     if not 0 < place.line <= len(place.file.lines):
         return []
-    line, first, last = hidden_line(place)
+    line, first, last = files.hidden_line(place)
     start = max(0, first + 1 - _EXCERPT_WIDTH // 2 - 20)
     text = line[start : start + _EXCERPT_WIDTH]
     text = "".join(char if char.isprintable() else " " for char in text).rstrip()
@@ -104,12 +102,12 @@ class Problems:
     """Collects a run's problems, each once, so that all of them are reported together."""
 
     def __init__(self) -> None:
-        self._found: dict[tuple[str, str], Problem] = {}
+        self._problems: dict[tuple[str, str], Problem] = {}
         self._errors = 0
         self._tolerates_secrets = False
 
     def tolerate_secrets(self) -> None:
-        """From now on a secret only warns. This is for a run that writes nothing to the repo."""
+        """Let a secret only warn from now on. This is for a run that writes nothing to the repo."""
         self._tolerates_secrets = True
 
     def __iter__(self) -> Iterator[Problem]:
@@ -118,14 +116,14 @@ class Problems:
             return problem.severity == "error", place.file.name, place.line, place.column
 
         # Errors come last, where a terminal leaves them in view.
-        return iter(sorted(self._found.values(), key=position))
+        return iter(sorted(self._problems.values(), key=position))
 
     def add(self, problem: Problem, service: str = "", cluster: str = "") -> None:
         if problem.kind == SECRET and self._tolerates_secrets:
             problem = replace(problem, severity="warning")
-        count = len(self._found)
-        known = self._found.setdefault((str(problem.place), problem.message), problem)
-        is_new = len(self._found) > count
+        count = len(self._problems)
+        known = self._problems.setdefault((str(problem.place), problem.message), problem)
+        is_new = len(self._problems) > count
         meter.charge(100 if is_new else 5, problem.place)
         self._errors += is_new and problem.severity == "error"
         if self._errors >= limits.ERRORS:
@@ -155,7 +153,7 @@ class Problems:
 
 
 def printable(line: str) -> str:
-    """A user's text cannot move the cursor, or start a line of its own."""
+    """A line with escapes, so that a user's text cannot move the cursor or start another."""
     if line.isprintable():
         return line
     return "".join(c if c.isprintable() or c == "\t" else ascii(c)[1:-1] for c in line)
@@ -185,8 +183,8 @@ def _nearest(word: str, known: tuple[str, ...], likeness: float) -> str | None:
 
     by_lowercase = {name.lower(): name for name in known if len(name) <= _LONGEST_GUESS}
     meter.charge(sum(map(len, by_lowercase)) * (2 + len(word) // 4))
-    found = get_close_matches(word, by_lowercase, n=1, cutoff=likeness)
-    return by_lowercase[found[0]] if found else None
+    matches = get_close_matches(word, by_lowercase, n=1, cutoff=likeness)
+    return by_lowercase[matches[0]] if matches else None
 
 
 def suggest(word: str, known: Iterable[str], prefix: str = "") -> str:

@@ -9,16 +9,17 @@ from gitopsmith.problems.rule import Finding
 _SWITCH = re.compile(r"(?:^|\s)#\s*gitopsmith:\s*ignore(-file)?\s+([\w-]+(?:\s*,\s*[\w-]+)*)")
 
 
-def select(found: Iterable[Finding], ignored: Collection[str] = ()) -> list[Finding]:
-    """Each once, in the order of the files."""
+def select(findings: Iterable[Finding], ignored: Collection[str] = ()) -> list[Finding]:
+    """The findings that are not switched off: each once, in the order of the files."""
     kept = {}
     switches: dict[File, set[tuple[str, int | None]]] = {}
-    for each in found:
-        rule, (file, line, column, _) = each.rule.name, each.place
+    for finding in findings:
+        rule = finding.rule.name
+        file, line, column, _ = finding.place
         if file not in switches:
             switches[file] = set(_switches(file))
         if rule not in ignored and not switches[file] & {(rule, None), (rule, line)}:
-            kept[file.name, line, column, rule, each.message, each.service] = each
+            kept[file.name, line, column, rule, finding.message, finding.service] = finding
     return [kept[key] for key in sorted(kept)]
 
 

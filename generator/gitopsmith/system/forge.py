@@ -13,7 +13,9 @@ from gitopsmith.base.trees import Map, find
 from gitopsmith.problems.problem import GitopsmithError, error
 
 MARK = "<!-- gitopsmith -->"
-_PAGE, _MOST_PAGES, _SECONDS = 100, 50, 30
+_PAGE = 100  # comments
+_MOST_PAGES = 50
+_SECONDS = 30
 _CUT = "**This is cut short for size. The job has all of it.**"
 
 
@@ -27,7 +29,7 @@ class Forge(NamedTuple):
 
 
 def keep_comment(text: str) -> str:
-    """Returns what it has done. Raises where the request has no comment with this text."""
+    """Add or update our comment, and say which. Raises if the request is left without it."""
     if os.environ.get("GITHUB_REPOSITORY"):
         forge = _github()
     elif os.environ.get("CI_API_V4_URL"):
@@ -47,7 +49,8 @@ def keep_comment(text: str) -> str:
 
 
 def _github() -> Forge:
-    repo, event_file = os.environ["GITHUB_REPOSITORY"], os.environ.get("GITHUB_EVENT_PATH")
+    repo = os.environ["GITHUB_REPOSITORY"]
+    event_file = os.environ.get("GITHUB_EVENT_PATH")
     event = json.loads(Path(event_file).read_bytes()) if event_file else {}
     if not (number := find(event, ("pull_request", "number"))):
         raise error("this job is not for a pull request")
@@ -55,7 +58,8 @@ def _github() -> Forge:
         raise error("a pull request from a fork gets no token that may write")
     if not (token := os.environ.get("GITHUB_TOKEN", "").strip()):
         raise error("GITHUB_TOKEN is not set")
-    api, issues = os.environ.get("GITHUB_API_URL", "https://api.github.com"), f"repos/{repo}/issues"
+    api = os.environ.get("GITHUB_API_URL", "https://api.github.com")
+    issues = f"repos/{repo}/issues"
     return Forge(api, token, f"{issues}/{number}/comments", f"{issues}/comments", "PATCH", 65_000)
 
 
@@ -71,7 +75,7 @@ def _gitlab() -> Forge:
 
 
 def _own_id(forge: Forge) -> object:
-    """None for the token of a GitHub job, which is no user."""
+    """The id of the token's user. None for the token of a GitHub job, which is no user."""
     try:
         return find(_ask(forge, "GET", "user"), ["id"])
     except GitopsmithError:
@@ -79,18 +83,18 @@ def _own_id(forge: Forge) -> object:
 
 
 def _is_ours(comment: Map, me: object) -> bool:
-    """Anyone can write the mark, and could later edit what we put into their comment."""
+    """Whether we wrote a comment. Anyone can write the mark, and later edit what we put there."""
     author = comment.get("user") or comment.get("author") or {}
     return bool(author.get("id") == me) if me else author.get("type") != "User"
 
 
 def _comments(forge: Forge) -> Iterator[Map]:
     for page in range(1, _MOST_PAGES + 1):
-        found = _ask(forge, "GET", f"{forge.comments}?per_page={_PAGE}&page={page}")
-        if not isinstance(found, list):
+        comments = _ask(forge, "GET", f"{forge.comments}?per_page={_PAGE}&page={page}")
+        if not isinstance(comments, list):
             raise error(f"{forge.api} did not answer with a list of comments")
-        yield from found
-        if len(found) < _PAGE:
+        yield from comments
+        if len(comments) < _PAGE:
             return
 
 
@@ -98,17 +102,15 @@ def _ask(forge: Forge, method: str, path: str, data: Map | None = None) -> Any:
     content = json.dumps(data).encode() if data else None
     if not forge.token.isprintable():  # or the library would quote it
         raise error("the token holds a line break")
-    request = Request(
-        f"{forge.api}/{path}", content, {"Content-Type": "application/json"}, method=method
-    )
+    headers = {"Content-Type": "application/json"}
+    request = Request(f"{forge.api}/{path}", content, headers, method=method)
     request.add_unredirected_header("Authorization", f"Bearer {forge.token}")
     try:
         with urlopen(request, timeout=_SECONDS) as response:
             return json.load(response)
     except HTTPError as failure:
-        help = (
-            "the token must be allowed to write comments" if failure.code in (401, 403, 404) else ""
-        )
+        is_refused = failure.code in (401, 403, 404)
+        help = "the token must be allowed to write comments" if is_refused else ""
         raise error(f"{forge.api} answered {failure.code} {failure.reason}", help=help) from None
     except (OSError, HTTPException, ValueError) as failure:
         raise error(f"cannot talk to {forge.api}: {failure}") from None

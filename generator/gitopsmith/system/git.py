@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gitopsmith.base.place import Place
+from gitopsmith.base.place import Place, repo_top
 from gitopsmith.problems.problem import error
 from gitopsmith.system import programs
 
@@ -19,9 +19,9 @@ if TYPE_CHECKING:
 def start(folder: Path, *arguments: str) -> Popen[bytes]:
     from subprocess import PIPE, Popen  # a run outside git never needs it
 
-    command, env = ["git", *arguments], programs.environment()
+    env = programs.environment()
     try:
-        return Popen(command, cwd=folder, env=env, stdin=PIPE, stdout=PIPE, stderr=PIPE)
+        return Popen(["git", *arguments], cwd=folder, env=env, stdin=PIPE, stdout=PIPE, stderr=PIPE)
     except FileNotFoundError:
         raise error("git is not installed", help="get it from https://git-scm.com") from None
 
@@ -43,7 +43,7 @@ def attempt(folder: Path, *arguments: str) -> tuple[bytes, bool]:
 
 
 def in_store(store: Path, failure: str, place: Place, *arguments: str) -> str:
-    """On a bare repo that another host fills: with no hook, no prompt and a limit on time."""
+    """Run git on a bare repo that another host fills: no hook, no prompt, and limited time."""
     command = ["git", f"--git-dir={store}", "-c", f"core.hooksPath={os.devnull}", *arguments]
     return programs.run(command, store, failure, place).decode(errors="replace")
 
@@ -51,7 +51,7 @@ def in_store(store: Path, failure: str, place: Place, *arguments: str) -> str:
 def top_of(folder: Path) -> Path | None:
     """The top of the repo that holds a folder. One that ignores the folder does not hold it."""
     folder = folder.resolve()
-    top = next((each for each in (folder, *folder.parents) if (each / ".git").exists()), None)
+    top = repo_top(folder)
     if top is None or top == folder:
         return top
     return None if ignored(top, [folder.relative_to(top).as_posix()]) else top

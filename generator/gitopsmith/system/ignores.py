@@ -3,9 +3,10 @@
 import re
 import shutil
 from fnmatch import fnmatch
-from functools import cached_property
+from functools import cache
 from pathlib import Path
 
+from gitopsmith.base.place import File, repo_top
 from gitopsmith.problems.memo import Memo
 from gitopsmith.problems.problem import error
 from gitopsmith.system import git
@@ -22,7 +23,10 @@ class Ignores:
     """
 
     def __init__(self, root: Path) -> None:
-        self._root, self._once = root, Memo()
+        self._root = root
+        self._once = Memo()
+        self._content = cache(_read)
+        self._has_git = shutil.which("git") is not None
 
     def covers(self, path: str) -> bool:
         steps = path.split("/")
@@ -51,10 +55,6 @@ class Ignores:
         filtered = self._once(("filtered", top), _filtered_in, top)
         return (self._root / path).relative_to(top).as_posix() in filtered
 
-    @cached_property
-    def _has_git(self) -> bool:
-        return shutil.which("git") is not None
-
     def _listed_by(self, name: str) -> set[str]:
         folder = self._root / name
         starts_repo = git.top_of(folder) if folder == self._root else (folder / ".git").exists()
@@ -77,7 +77,7 @@ class Ignores:
         return None
 
     def _refuse_if_a_rule_may_match(self, path: str) -> None:
-        """A CI job may have a checkout and no git. It can go on with files that no rule is near."""
+        """Refuse a file that a rule may cover. Without git, a CI job can go on with the others."""
         file = self._root / path
         folders = _up_to_top(file.parent)
         if not folders:
@@ -86,13 +86,10 @@ class Ignores:
         lists = [folder / ".gitignore" for folder in folders]
         lists.append(_store_of(folders[-1]) / "info/exclude")
         for rules in lists:
-            for rule in self._content(rules).decode("utf-8-sig", "replace").splitlines():
+            for rule in File.decode(rules.name, self._content(rules)).text.splitlines():
                 patterns = [pattern for pattern in rule.strip().split("/") if pattern]
                 if patterns and all(any(fnmatch(step, p) for step in steps) for p in patterns):
                     raise error(f"git is not installed, and the rule {rule} may match {path}")
-
-    def _content(self, file: Path) -> bytes:
-        return self._once(("content", file), _read, file)
 
 
 def _filtered_in(top: Path) -> set[str]:
@@ -105,11 +102,8 @@ def _filtered_in(top: Path) -> set[str]:
 
 def _up_to_top(folder: Path) -> list[Path]:
     """A folder and its parents, as far as the top of its repo. There are none outside a repo."""
-    folders = [folder, *folder.parents]
-    for index, parent in enumerate(folders):
-        if (parent / ".git").exists():
-            return folders[: index + 1]
-    return []
+    top = repo_top(folder)
+    return [step for step in (folder, *folder.parents) if top and step.is_relative_to(top)]
 
 
 def _store_of(top: Path) -> Path:

@@ -47,13 +47,15 @@ class _List(msgspec.Struct, Generic[T]):
 
 
 def message_of(conditions: Sequence[Condition] | None, type: str, status: str) -> str:
-    """Empty unless there is a condition of this type with this status."""
-    found = (each for each in conditions or () if (each.type, each.status) == (type, status))
-    return next((each.message or f"{type} is {status}" for each in found), "")
+    """The message of the condition with this type and status. Empty if there is none."""
+    for condition in conditions or ():
+        if (condition.type, condition.status) == (type, status):
+            return condition.message or f"{type} is {status}"
+    return ""
 
 
 class Kubectl:
-    """`engine` is the title of what should run on the cluster."""
+    """Reads the cluster of one context. `engine` is the title of what should run there."""
 
     def __init__(self, context: str | None, engine: str) -> None:
         self._flags = [] if context is None else [f"--context={context}"]
@@ -63,7 +65,7 @@ class Kubectl:
             raise error("--context is empty", help="name one, or leave it out")
 
     def get(self, shape: type[T], resource: str, namespace: str = "", labels: str = "") -> list[T]:
-        """Without a namespace, those of all."""
+        """The objects of a resource in one namespace, or else in all."""
         command = ["kubectl", "get", resource, *self._flags, "-o", "json"]
         command += ["-n", namespace] if namespace else ["--all-namespaces"]
         command += ["-l", labels] if labels else []

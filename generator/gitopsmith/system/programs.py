@@ -54,7 +54,9 @@ def run(
     """What a program prints. If it fails, the error is `failure` and the program's own words."""
     import subprocess  # `generate` outside git never needs it
 
-    program, seconds, most = command[0], seconds or SECONDS, most or OUTPUT_SIZE
+    program = command[0]
+    seconds = seconds or SECONDS
+    most = most or OUTPUT_SIZE
     env = environment()
     env |= {"GIT_TERMINAL_PROMPT": "0", "HELM_PLUGINS": str(folder / "no-plugins")}
     if program == "helm":
@@ -95,7 +97,7 @@ def quote(output: bytes) -> str:
 
 
 def lay_out(folder: Path, files: Mapping[str, bytes]) -> Path:
-    """Programs work on a copy: the files may come from a git revision, and links stay behind."""
+    """Write files for a program to work on. They may come from a commit, and hold no links."""
     for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content)

@@ -22,7 +22,8 @@ from gitopsmith.base.yaml.nodes import plain_map, text_map
 from gitopsmith.problems.problem import GitopsmithError, error
 from gitopsmith.system import programs
 
-_MOST_PAGES, _SECONDS = 1000, 30
+_MOST_PAGES = 1000
+_SECONDS = 30
 _PAUSES = (1, 2, 4)  # seconds, before each further try at a registry that is busy
 _DOCKER_HUB = ("docker.io", "registry-1.docker.io", "index.docker.io")
 
@@ -45,7 +46,9 @@ def tags(address: str) -> list[str]:
 
 
 def _all_pages(host: str, path: str) -> list[str]:
-    url, authorization, found = f"https://{host}/v2/{path}/tags/list", "", list[str]()
+    url = f"https://{host}/v2/{path}/tags/list"
+    authorization = ""
+    names: list[str] = []
     for _ in range(_MOST_PAGES):
         try:
             page, link = _ask(url, authorization)
@@ -54,9 +57,9 @@ def _all_pages(host: str, path: str) -> list[str]:
                 raise
             authorization = _authorize(host, path, failure.headers.get("WWW-Authenticate", ""))
             page, link = _ask(url, authorization)
-        found += map(str, find(page, ["tags"]) or ())
+        names += map(str, find(page, ["tags"]) or ())
         if not (following := re.search(r'<([^>]*)>\s*;\s*rel="?next', link)):
-            return found
+            return names
         url = urljoin(url, following[1])
         if urlsplit(url)[:2] != ("https", host):
             raise ValueError("its next page is on another host")

@@ -11,6 +11,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from gitopsmith.base.place import Place
+from gitopsmith.base.trees import TreePath
 from gitopsmith.problems.problem import GitopsmithError, error
 from gitopsmith.system import git
 from gitopsmith.system.source import Kind, Memory, Source, WorkTree
@@ -19,12 +20,10 @@ _FOLDER, _SYMLINK, _SUBMODULE = b"40000", b"120000", b"160000"
 _MOST_SYMLINKS = 40
 _OBJECT_ID = re.compile("[0-9a-f]{7,64}")
 
-Steps = tuple[str, ...]
-
 
 @contextmanager
 def at_revision(folder: Path, revision: str) -> Iterator[Source]:
-    """In a repo without commits, HEAD is empty."""
+    """A folder's files at a revision. In a repo without commits, HEAD is empty."""
     with ExitStack() as processes:
         objects, root = _open(folder, processes)
         if commit := objects.find(revision, "commit"):
@@ -65,7 +64,7 @@ def at_pin(folder: Path, ref: str, path: str) -> Iterator[Source | None]:
             yield None
 
 
-def _open(folder: Path, processes: ExitStack) -> tuple[_Objects, Steps]:
+def _open(folder: Path, processes: ExitStack) -> tuple[_Objects, TreePath]:
     """The objects of the repo that holds a folder, and the way from its top to there."""
     folder = Path(os.path.realpath(folder))
     try:
@@ -85,12 +84,12 @@ class _Objects:
         self._process = processes.enter_context(git.start(top, "cat-file", "--batch"))
 
     def find(self, name: str, kind: str) -> str | None:
-        """The name reaches git on stdin, where it cannot be taken for an option."""
+        """The id of a named commit or tree. On stdin, git cannot take the name for an option."""
         if not name.isprintable():
             return None
         try:
-            found, _ = self._ask(name, 0)
-            return self._ask(f"{found}^{{{kind}}}", 0)[0]
+            object_id, _ = self._ask(name, 0)
+            return self._ask(f"{object_id}^{{{kind}}}", 0)[0]
         except OSError:
             return None
 
@@ -98,14 +97,16 @@ class _Objects:
         return self._ask(id, most)[1]
 
     def entries(self, id: str) -> dict[str, _Entry]:
-        """Of a tree, or of a commit's tree."""
-        content, at, found = self.read(f"{id}^{{tree}}"), 0, {}
+        """The entries of a tree, or of a commit's tree."""
+        content = self.read(f"{id}^{{tree}}")
+        entries = {}
+        at = 0
         while at < len(content):
             end = content.index(b"\0", at)
             mode, _, name = content[at:end].partition(b" ")
             at = end + 1 + len(id) // 2
-            found[os.fsdecode(name)] = _Entry(self, mode, content[end + 1 : at].hex())
-        return found
+            entries[os.fsdecode(name)] = _Entry(self, mode, content[end + 1 : at].hex())
+        return entries
 
     def _ask(self, name: str, most: int | None) -> tuple[str, bytes]:
         requests, answers = self._process.stdin, self._process.stdout
@@ -131,8 +132,12 @@ class _Entry(NamedTuple):
 class _Revision(Source):
     """Steps count from the top of the git repo. Symlinks follow the rules of a WorkTree."""
 
-    def __init__(self, objects: _Objects, commit: str, root: Steps, processes: ExitStack) -> None:
-        self._top, self._root, self._processes = _Entry(objects, _FOLDER, commit), root, processes
+    def __init__(
+        self, objects: _Objects, commit: str, root: TreePath, processes: ExitStack
+    ) -> None:
+        self._top = _Entry(objects, _FOLDER, commit)
+        self._root = root
+        self._processes = processes
         self._children = cache(self._read_children)
         self._today = WorkTree(objects.top.joinpath(*root))
 
@@ -151,10 +156,10 @@ class _Revision(Source):
             return error(f"{path} is not in the commit, since git ignores it", place, help)
         return super().missing(path, place)
 
-    def _entry(self, steps: Steps) -> _Entry | None:
+    def _entry(self, steps: TreePath) -> _Entry | None:
         return self._children(steps[:-1]).get(steps[-1]) if steps else self._top
 
-    def _read_children(self, steps: Steps) -> dict[str, _Entry]:
+    def _read_children(self, steps: TreePath) -> dict[str, _Entry]:
         entry = self._entry(steps)
         if entry and entry.mode == _SUBMODULE:
             checkout = self._top.objects.top.joinpath(*steps)
@@ -163,9 +168,10 @@ class _Revision(Source):
             return _Objects(checkout, self._processes).entries(entry.id)
         return entry.objects.entries(entry.id) if entry and entry.mode == _FOLDER else {}
 
-    def _follow(self, steps: Steps) -> Steps:
-        real: Steps = ()
-        pending, followed = list(reversed(steps)), 0
+    def _follow(self, steps: TreePath) -> TreePath:
+        real: TreePath = ()
+        pending = list(reversed(steps))
+        followed = 0
         while pending:
             step = pending.pop()
             if step.startswith("/") or (step == ".." and not real):
@@ -174,13 +180,15 @@ class _Revision(Source):
             if (entry := self._entry(real)) and entry.mode == _SYMLINK:
                 if (followed := followed + 1) > _MOST_SYMLINKS:
                     raise OSError(0, "symlinks lead in a circle")
-                target, real = PurePosixPath(os.fsdecode(entry.objects.read(entry.id))), real[:-1]
+                target = PurePosixPath(os.fsdecode(entry.objects.read(entry.id)))
+                real = real[:-1]
                 if target.is_relative_to(top := self._top.objects.top):
-                    target, real = target.relative_to(top), ()
+                    target = target.relative_to(top)
+                    real = ()
                 pending += reversed(target.parts)
         return real
 
-    def _locate(self, path: str) -> Steps:
+    def _locate(self, path: str) -> TreePath:
         steps = (*self._root, *PurePosixPath(path).parts)
         root, real = self._follow(self._root), self._follow(steps)
         if real[: len(root)] != root:

@@ -8,18 +8,19 @@ import posixpath
 import re
 import stat
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
-from functools import cache, cached_property
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 from gitopsmith.base import globs, limits, meter
-from gitopsmith.base.place import Place
+from gitopsmith.base.place import Place, repo_top
 from gitopsmith.problems.problem import GitopsmithError, error, nearest
 
 if TYPE_CHECKING:
     from gitopsmith.system.ignores import Ignores
 
+T = TypeVar("T")
 Kind = Literal["file", "folder"]
 
 _MARK_OF_GENERATED = ".gitopsmith.lock"
@@ -60,7 +61,7 @@ def with_unix_newlines(content: bytes) -> bytes:
 
 
 def with_final_newline(content: bytes) -> bytes:
-    """Without one, a block of text at the end of a file would lose its last line break."""
+    """The content with a line break at its end, which a block of text there would else lose."""
     return content if content.endswith(b"\n") else content + b"\n"
 
 
@@ -107,28 +108,19 @@ class Source(ABC):
         return False
 
     def absent_submodules(self) -> list[str]:
-        """Those that are not checked out, and so look like empty folders."""
+        """The submodules that are not checked out, and so look like empty folders."""
         return []
 
     def real(self, path: str, place: Place | None = None) -> str:
         """The path with its symlinks resolved."""
-        try:
-            return self._real(inside(path, place))
-        except OSError as failure:
-            raise _unreadable(path, failure, place) from None
+        return _attempt(self._real, path, place)
 
     def kind(self, path: str, place: Place | None = None) -> Kind | None:
-        try:
-            return self._kind(inside(path, place))
-        except OSError as failure:
-            raise _unreadable(path, failure, place) from None
+        return _attempt(self._kind, path, place)
 
     def names(self, folder: str, place: Place | None = None) -> list[str]:
         """What lies directly in a folder, sorted."""
-        try:
-            names = self._list(inside(folder, place))
-        except OSError as failure:
-            raise _unreadable(folder, failure, place) from None
+        names = _attempt(self._list, folder, place)
         meter.charge(4 * len(names))
         return sorted(name for name in names if name != ".git")
 
@@ -136,10 +128,7 @@ class Source(ABC):
         kind = self.kind(path, place)
         if kind != "file":
             raise error(f"{path} is not a file", place) if kind else self.missing(path, place)
-        try:
-            content = self._read(inside(path), most + 1)
-        except OSError as failure:
-            raise _unreadable(path, failure, place) from None
+        content = _attempt(partial(self._read, most=most + 1), path, place)
         if len(content) > most:
             message = f"{path} is over the limit of {limits.spell(most)} for a file"
             raise error(message, place, "split it into several files")
@@ -149,16 +138,17 @@ class Source(ABC):
 
     def walk(self, folder: str, place: Place | None = None) -> list[str]:
         """Every file and dangling symlink below a folder, sorted."""
-        found: list[str] = []
-        pending, seen = [inside(folder, place)], 0
+        files: list[str] = []
+        pending = [inside(folder, place)]
+        seen = 0
         while pending:
             parent = pending.pop()
             for name in self.names(parent, place):
                 path = posixpath.normpath(f"{parent}/{name}")
-                (pending if self.kind(path, place) == "folder" else found).append(path)
+                (pending if self.kind(path, place) == "folder" else files).append(path)
                 if (seen := seen + 1) > limits.FOLDER_FILES:
                     raise error(f"{folder} is over the limit of {seen - 1:,} files", place)
-        return sorted(found)
+        return sorted(files)
 
     def glob(self, pattern: str, place: Place | None = None, generated: str = "") -> list[str]:
         """The files and dangling symlinks that match, sorted.
@@ -180,7 +170,7 @@ class Source(ABC):
         names = self.names(at, place)
         if at == generated or _MARK_OF_GENERATED in names:
             return
-        step, rest = steps[0], steps[1:]
+        step, *rest = steps
         if step == "**":
             yield from self._matches(at, rest, place, generated)
             rest = steps
@@ -200,8 +190,12 @@ class Source(ABC):
         return error(f"{path} does not exist", place, help or "paths start at the spec's folder")
 
 
-def _unreadable(path: str, failure: OSError, place: Place | None) -> GitopsmithError:
-    return error(f"cannot read {path}: {failure.strerror}", place)
+def _attempt(operation: Callable[[str], T], path: str, place: Place | None) -> T:
+    """Do something with a path that is inside the repo. The system's errors become ours."""
+    try:
+        return operation(inside(path, place))
+    except OSError as failure:
+        raise error(f"cannot read {path}: {failure.strerror}", place) from None
 
 
 class WorkTree(Source):
@@ -235,14 +229,14 @@ class WorkTree(Source):
 
     @cached_property
     def _absent_submodules(self) -> list[str]:
-        top = next((x for x in (self.root, *self.root.parents) if (x / ".git").exists()), self.root)
+        top = repo_top(self.root) or self.root
         listing = top / ".gitmodules"
         text = listing.read_text(errors="replace") if listing.is_file() else ""
         folders = (top / path for path in re.findall(r'(?m)^\s*path\s*=\s*"?(.*?)"?\s*$', text))
         return [
-            each.relative_to(self.root).as_posix()
-            for each in folders
-            if each.is_relative_to(self.root) and each.is_dir() and not os.listdir(each)
+            folder.relative_to(self.root).as_posix()
+            for folder in folders
+            if folder.is_relative_to(self.root) and folder.is_dir() and not os.listdir(folder)
         ]
 
     def _leads_through_no_link(self, folder: str) -> bool:

@@ -45,11 +45,11 @@ class Watched(WorkTree):
         return self._search(lambda tree: tree.walk(folder, place), folder)
 
     def _search(self, search: Search, where: str) -> list[str]:
-        """Only the result counts: a search may pass by other files, and editors' backups."""
+        """Run a search and remember only its result: it may pass other files, and backups."""
         self._searches[where] = search, None  # in case it fails
-        found = search(WorkTree(self.root))
-        self._searches[where] = search, _without_backups(found)
-        return found
+        paths = search(WorkTree(self.root))
+        self._searches[where] = search, _without_backups(paths)
+        return paths
 
     def _search_again(self, search: Search) -> list[str] | None:
         try:
@@ -59,20 +59,20 @@ class Watched(WorkTree):
 
     def changes(self) -> dict[str, object]:
         """The paths and patterns that now have another answer, each with that answer."""
-        found = {}
+        answers = {}
         for path, stamp in self._stamps.items():
             if (now := _stamp(self.root / path)) != stamp:
-                found[path] = now
+                answers[path] = now
         for where, (search, paths) in self._searches.items():
             if (now := self._search_again(search)) != paths:
-                found[where] = now
+                answers[where] = now
         # A new rule or `git add --force` changes what is used, and touches none of these files.
         tree = WorkTree(self.root)
         with suppress(GitopsmithError):
             for path, was_ignored in self._ignored.items():
                 if tree.is_ignored(path) != was_ignored:
-                    found.setdefault(path, not was_ignored)
-        return found
+                    answers.setdefault(path, not was_ignored)
+        return answers
 
     def wait(self) -> None:
         """Return once something has changed and then held still, as a save takes several steps."""
@@ -97,12 +97,12 @@ def runs(root: Path) -> Iterator[WorkTree]:
 
 def _stamp(path: Path) -> object:
     try:
-        found = os.stat(path)
+        status = os.stat(path)
     except OSError:
         return None
-    if stat.S_ISDIR(found.st_mode):
+    if stat.S_ISDIR(status.st_mode):
         return "folder"
-    return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def _without_backups(paths: list[str]) -> list[str]:

@@ -76,19 +76,14 @@ def is_printed_with_exponent(value: Scalar) -> bool:
 
 
 def _is_ambiguous_word(key: str, text: str) -> bool:
-    if text.lower() in ("on", "off") and _CHOICES.fullmatch("".join(_words(key))):
+    words = _words(key)
+    if text.lower() in ("on", "off") and _CHOICES.fullmatch("".join(words)):
         return True
-    if _is_switch(key):
+    if _ends_in(key, _SWITCH_ENDS) or (len(words) > 1 and _SWITCH_STARTS.fullmatch(words[0])):
         return False
     if text == "NO" or len(text) == 1:  # Norway, and the letters y and n
         return True
     return _ends_in(key, _IDENTIFIERS) or _ends_in(key, _TEXTS)
-
-
-def _is_switch(key: str) -> bool:
-    words = _words(key)
-    starts_with_verb = len(words) > 1 and _SWITCH_STARTS.fullmatch(words[0])
-    return bool(starts_with_verb) or _ends_in(key, _SWITCH_ENDS)
 
 
 def _ends_in(key: str, pattern: re.Pattern[str]) -> bool:

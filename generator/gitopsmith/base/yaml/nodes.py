@@ -16,7 +16,9 @@ Trail = tuple[str, ...]  # the keys that lead to a node, without list positions
 
 
 def at(node: Node | None, path: str) -> Node | None:
-    for key in path.split(".") if path else ():
+    """The node at a path, unless it is absent or null."""
+    keys = path.split(".") if path else ()
+    for key in keys:
         if node is None or type(node.data) is not dict:
             return None
         node = node.data.get(key)
@@ -25,8 +27,8 @@ def at(node: Node | None, path: str) -> Node | None:
 
 def text_at(node: Node | None, path: str) -> str:
     """A scalar as it was typed."""
-    found = at(node, path)
-    return found.text if found else ""
+    scalar = at(node, path)
+    return scalar.text if scalar else ""
 
 
 def texts_at(node: Node | None, *paths: str) -> list[str]:
@@ -34,28 +36,28 @@ def texts_at(node: Node | None, *paths: str) -> list[str]:
 
 
 def list_at(node: Node | None, path: str = "") -> list[Node]:
-    found = at(node, path)
-    return found.data if found and isinstance(found.data, list) else []
+    entry = at(node, path)
+    return entry.data if entry and isinstance(entry.data, list) else []
 
 
 def map_at(node: Node | None, path: str = "") -> dict[str, Node]:
-    found = at(node, path)
-    return found.data if found and isinstance(found.data, dict) else {}
+    entry = at(node, path)
+    return entry.data if entry and isinstance(entry.data, dict) else {}
 
 
 def is_set(node: Node | None, path: str) -> bool:
     """Whether it is neither false nor empty."""
-    found = at(node, path)
-    return bool(found and found.data)
+    entry = at(node, path)
+    return bool(entry and entry.data)
 
 
 def is_true(node: Node | None, path: str) -> bool:
-    found = at(node, path)
-    return found is not None and found.data is True
+    entry = at(node, path)
+    return entry is not None and entry.data is True
 
 
 def walk(node: Node | None) -> Iterator[tuple[Trail, Node]]:
-    """This node and every one below it, map keys included, in the order of the file."""
+    """Each node from this one down, map keys included, in the order of the file."""
     pending: list[tuple[Trail, Node]] = [((), node)] if node else []
     while pending:
         trail, node = pending.pop()
@@ -69,15 +71,13 @@ def walk(node: Node | None) -> Iterator[tuple[Trail, Node]]:
 
 def scalars(node: Node | None, key: str = "") -> Iterator[tuple[str, Node]]:
     """Each scalar value below a node, with the nearest key above it."""
-    if node is None:
-        return
-    if isinstance(node.data, dict):
+    if node and isinstance(node.data, dict):
         for name, child in node.data.items():
             yield from scalars(child, name)
-    elif isinstance(node.data, list):
+    elif node and isinstance(node.data, list):
         for child in node.data:
             yield from scalars(child, key)
-    else:
+    elif node:
         yield key, node
 
 
@@ -91,7 +91,7 @@ def as_go(node: Node | None, nulls: bool = True) -> Any:
             for key, child in node.data.items()
             if nulls or child.data is not None
         }
-    return [as_go(each, nulls) for each in node.data] if isinstance(node.data, list) else node.data
+    return [as_go(item, nulls) for item in node.data] if isinstance(node.data, list) else node.data
 
 
 def text_of(value: Any) -> str:
@@ -114,7 +114,8 @@ def text_map(data: object) -> dict[str, str]:
 def with_data(node: Node, data: object, keys: dict[str, Node] | None = None) -> Node:
     """Other data at the same place. Nodes are shared, so none is ever changed."""
     changed = Node(data, node.file, node.line, node.column)
-    changed.text, changed.length = text_of(data), node.length
+    changed.text = text_of(data)
+    changed.length = node.length
     changed.keys = node.keys if keys is None else keys
     return changed
 
@@ -130,12 +131,13 @@ def with_entry(node: Node, path: str, value: Node) -> Node:
 
 def place_of(node: Node, path: str) -> Place:
     """Where the path's last key is written, or else the nearest one above it."""
-    found = node
+    last_key = node
     for key in path.split("."):
         if key not in map_at(node):
             break
-        found, node = node.keys[key], node.data[key]
-    return found.place
+        last_key = node.keys[key]
+        node = node.data[key]
+    return last_key.place
 
 
 def place_in(node: Node, text: str) -> Place:

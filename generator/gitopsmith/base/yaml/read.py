@@ -51,7 +51,9 @@ class Node:
 
     def __init__(self, data: Any, file: File, line: int = 0, column: int = 1) -> None:
         self.data, self.file, self.line, self.column = data, file, line, column
-        self.text, self.tag, self.bare, self.length = "", "", False, 1
+        self.text = self.tag = ""
+        self.bare = False
+        self.length = 1
         self.keys: dict[str, Node] = _NO_KEYS
 
     @property
@@ -60,8 +62,8 @@ class Node:
 
     def get(self, key: str) -> Node | None:
         """A map's entry, unless it is absent or null."""
-        found = self.data.get(key) if isinstance(self.data, dict) else None
-        return None if found is None or found.data is None else found
+        entry = self.data.get(key) if isinstance(self.data, dict) else None
+        return None if entry is None or entry.data is None else entry
 
     def plain(self) -> Any:
         """The same tree as dicts, lists and scalars."""
@@ -103,11 +105,11 @@ def compose(
         raise YamlError(f"not valid YAML: {failure.reason}", Place(file, line), help) from None
 
 
-def _as_yaml_escape(found: re.Match[str]) -> str:
+def _as_yaml_escape(escape: re.Match[str]) -> str:
     """JSON spells a character beyond U+FFFF as two halves, which YAML refuses."""
-    if not found[1]:
-        return found[0]
-    return f"\\U{ord(bytes.fromhex(found[1] + found[2]).decode('utf-16-be')):08x}"
+    if not escape[1]:
+        return escape[0]
+    return f"\\U{ord(bytes.fromhex(escape[1] + escape[2]).decode('utf-16-be')):08x}"
 
 
 def _syntax_error(file: File, failure: yaml.MarkedYAMLError) -> YamlError:
@@ -116,13 +118,14 @@ def _syntax_error(file: File, failure: yaml.MarkedYAMLError) -> YamlError:
     if "nesting depth" in str(failure.problem):  # libyaml looks ahead, so it may get there first
         return _too_deep(place)
     line = "".join(file.lines[place.line - 1 : place.line])
-    message, help = f"not valid YAML: {failure.problem}", "check the indentation and the quotes"
     if re.match(r"[ -]*\t", line):
-        message, help = "not valid YAML: this line is indented with a tab", "indent with spaces"
-    elif re.search(r"(?m)^(<{7}|>{7})( |\r?$)", file.text):
+        message = "not valid YAML: this line is indented with a tab"
+        return YamlError(message, place, "indent with spaces")
+    help = "check the indentation and the quotes"
+    if re.search(r"(?m)^(<{7}|>{7})( |\r?$)", file.text):
         help = "resolve the merge conflict"
-    elif found := _NO_BREAK_SPACE.search(file.text):
-        number = file.text.count("\n", 0, found.start()) + 1
+    elif space := _NO_BREAK_SPACE.search(file.text):
+        number = file.text.count("\n", 0, space.start()) + 1
         help = f"line {number} has a no-break space: replace it with a plain one"
     elif line.startswith("```"):
         help = "remove the Markdown fence"
@@ -132,7 +135,7 @@ def _syntax_error(file: File, failure: yaml.MarkedYAMLError) -> YamlError:
         help = "put the value in quotes, and end the reference with `| typed` to keep its type"
     elif failure.context_mark and failure.context:
         help += f" ({failure.context}, from line {failure.context_mark.line + 1})"
-    return YamlError(message, place, help)
+    return YamlError(f"not valid YAML: {failure.problem}", place, help)
 
 
 class _Composer:
@@ -145,15 +148,16 @@ class _Composer:
         self._size = self._aliased = self._deepest = 0
 
     def documents(self) -> list[Node]:
-        found = []
+        roots = []
         while (event := self._next()) is not None:
             if type(event) is yaml.DocumentStartEvent:
-                found.append(self._node(self._next(), 0))
+                roots.append(self._node(self._next(), 0))
         meter.charge(self._size // 8, Place(self._file))
-        return found
+        return roots
 
     def _node(self, event: Any, depth: int) -> Node:
-        start, kind = event.start_mark, type(event)
+        kind = type(event)
+        start = event.start_mark
         node = Node(None, self._file, start.line + 1, start.column + 1)
         if kind is yaml.AliasEvent:
             return self._alias(event.anchor, node.place, depth)
@@ -226,7 +230,7 @@ class _Composer:
 
     def _map(self, node: Node, depth: int) -> None:
         node.data, node.keys = {}, {}
-        own: set[str] = set()
+        written_keys: set[str] = set()
         while type(event := self._next()) is not yaml.MappingEndEvent:
             key = self._node(event, depth)
             if isinstance(key.data, dict | list):
@@ -239,20 +243,21 @@ class _Composer:
             if key.text == "<<" and key.bare:
                 _inherit(node, value)
                 continue
-            if key.text in own:
+            if key.text in written_keys:
                 help = f"it is first set on line {node.keys[key.text].line}; keep one"
                 message = f"duplicate key {key.text}"
                 self._on_duplicate(YamlError(message, key.place, help, "duplicate-key"))
-            own.add(key.text)
+            written_keys.add(key.text)
             node.data[key.text], node.keys[key.text] = value, key
 
 
 def _inherit(node: Node, parents: Node) -> None:
-    for parent in parents.data if isinstance(parents.data, list) else [parents]:
+    """Give a map each key that it lacks from the maps that its `<<` names."""
+    maps = parents.data if isinstance(parents.data, list) else [parents]
+    for parent in maps:
         if tag := parents.tag or parent.tag:
-            raise YamlError(
-                f"<<: cannot take {tag}", parents.place, "put the tag on the map itself"
-            )
+            help = "put the tag on the map itself"
+            raise YamlError(f"<<: cannot take {tag}", parents.place, help)
         if not isinstance(parent.data, dict):
             raise YamlError("<<: takes a map, or a list of maps", parent.place)
         for name, value in parent.data.items():

@@ -7,17 +7,13 @@ from functools import lru_cache
 Scalar = str | int | float | bool | None
 
 _EXACT = 2**53  # Helm holds every number as a float64
+_TRUE = "y Y yes Yes YES on On ON true True TRUE"
+_FALSE = "n N no No NO off Off OFF false False FALSE"
 _WORDS: dict[str, Scalar] = {
-    spelling: meaning
-    for meaning, words in [
-        (True, "y yes on true"),
-        (False, "n no off false"),
-        (None, "~ null"),
-    ]
-    for word in words.split()
-    for spelling in (word, word.title(), word.upper())
+    **dict.fromkeys(_TRUE.split(), True),
+    **dict.fromkeys(_FALSE.split(), False),
+    **dict.fromkeys(["", "~", "null", "Null", "NULL"], None),
 }
-_WORDS[""] = None
 _NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
 _INTEGER = re.compile(r"[-+]?(0[xX][0-9a-fA-F]+|0[bB][01]+|0[oO]?[0-7]+|0|[1-9][0-9]{0,19})")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")

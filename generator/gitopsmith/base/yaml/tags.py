@@ -11,26 +11,27 @@ OF_FILES = (FILE, TEMPLATE, INCLUDE)
 TAGS = OF_LAYERS + OF_FILES
 
 _BEFORE_BRACKET = re.compile(rf"{UNSET}(?=[,}}\]])")
-SHORT_UNSET = "!~~~~"
+SHORT_UNSET = "!~~~~"  # one character shorter, which makes room for a space
 
 
 def parsable(text: str) -> str:
-    """Our parsers want a space in `{a: !unset}`. A shorter tag makes room, so no position moves."""
+    """The text with the space that our parsers want in `{a: !unset}`, and no position moved."""
     if not _BEFORE_BRACKET.search(text):
         return text
-    start = len(text) - len(text.removeprefix("\ufeff"))  # the parser does not count it
+    # The parser does not count a byte order mark, which the text of an edit keeps.
+    start = len(text) - len(text.removeprefix("\ufeff"))
     spaced = _BEFORE_BRACKET.sub(f"{SHORT_UNSET} ", text)
     try:
         tokens = yaml.scan(spaced, yaml.CSafeLoader)
-        marks = (each.start_mark for each in tokens if type(each) is yaml.TagToken)
+        marks = (token.start_mark for token in tokens if type(token) is yaml.TagToken)
         real = {start + mark.index for mark in marks if mark}
     except yaml.YAMLError:
         return spaced  # the parser will say what else is wrong
-    return _BEFORE_BRACKET.sub(lambda x: f"{SHORT_UNSET} " if x.start() in real else x[0], text)
+    return _BEFORE_BRACKET.sub(lambda at: f"{SHORT_UNSET} " if at.start() in real else at[0], text)
 
 
 def help_for(tag: str, allowed: tuple[str, ...]) -> str:
-    """For a tag that a file cannot have."""
+    """The help for a tag that a file cannot have."""
     from difflib import get_close_matches
 
     if allowed and tag in OF_LAYERS:

@@ -64,8 +64,8 @@ class CompactList(list[Any]):
 
 
 def double_quoted(text: str) -> str:
-    def escape(found: re.Match[str]) -> str:
-        return _ESCAPES.get(found[0]) or f"\\u{ord(found[0]):04x}"
+    def escape(match: re.Match[str]) -> str:
+        return _ESCAPES.get(match[0]) or f"\\u{ord(match[0]):04x}"
 
     return f'"{_ESCAPED.sub(escape, text)}"'
 
@@ -110,7 +110,7 @@ def _plain_flow(data: Any, spell_text: Callable[[str], str]) -> str:
 
 @lru_cache(maxsize=8192)
 def _quoted_in_flow(text: str) -> str:
-    """Between brackets, some readers end a bare text at a colon."""
+    """A text as it is written between brackets, where some readers end a bare one at a colon."""
     if _BARE_IN_FLOW.fullmatch(text) and text.lower() not in _KEYWORDS:
         return text
     return double_quoted(text) if quoted(text) == text else quoted(text)
@@ -171,7 +171,7 @@ class _Emitter:
         self._in_flow = (lambda text: escape(_quoted_in_flow(text))) if escape else _quoted_in_flow
 
     def collection(self, data: Any, lead: str, indent: str) -> None:
-        """`lead` starts the first line, which a list's dash may share; `indent` the others."""
+        """Write a map or list. `lead` starts the first line, and `indent` the others."""
         if isinstance(data, dict):
             self._map(data, lead, indent)
         elif type(data) is Sections:
@@ -195,7 +195,7 @@ class _Emitter:
             lead = indent
 
     def _map(self, data: Mapping[str, object], lead: str, indent: str) -> None:
-        lines, keys = self.lines, self._keys
+        lines, keys = self.lines, self._keys  # locals, since this is the hottest loop
         for name, item in data.items():
             key = keys[name] if name in keys else self._key(name, indent)
             if type(item) is str and "\n" not in item:
@@ -223,7 +223,7 @@ class _Emitter:
         return fits
 
     def _key(self, name: str, indent: str) -> str:
-        """With its colon."""
+        """A key as it is written, with its colon."""
         text = self._quoted(name)
         if len(text) >= LONGEST_KEY:
             return f"? {text}\n{indent}:"

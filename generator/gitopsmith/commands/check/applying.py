@@ -1,27 +1,140 @@
-"""What goes wrong as valid objects are applied: two owners, or too many bytes."""
+"""What goes wrong as valid objects are applied: a missing key, two owners, or too many bytes."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
 
 from gitopsmith.base import limits
-from gitopsmith.base.yaml.nodes import text_map
+from gitopsmith.base.trees import Map, TreePath, find
+from gitopsmith.base.yaml.nodes import plain_list, plain_map, text_map, text_of
 from gitopsmith.base.yaml.write import json_size
 from gitopsmith.commands.check import places
 from gitopsmith.commands.check.sites import Applied, Hit, RenderedCluster
 from gitopsmith.engines.parts import SUFFIXES
-from gitopsmith.problems.problem import some
+from gitopsmith.problems.problem import nearest, some
 from gitopsmith.problems.rule import Rule
 from gitopsmith.render.objects import RenderedObject
 
+_POD_SPECS = {
+    "Pod": ("spec",),
+    "CronJob": ("spec", "jobTemplate", "spec", "template", "spec"),
+    **dict.fromkeys(
+        ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "Job", "Rollout"),
+        ("spec", "template", "spec"),
+    ),
+}
+_IN_ENV = {"secretKeyRef": "Secret", "configMapKeyRef": "ConfigMap"}
+_IN_VOLUMES = {"secret": "Secret", "configMap": "ConfigMap"}
+_DATA_FIELDS = {"ConfigMap": ("data", "binaryData"), "Secret": ("stringData", "data")}
 _SMALL = 100 * 1024  # no limit is near, even if the annotations count twice
 _SHRINK = "split it, or keep the data outside Kubernetes"
+
+
+MISSING_KEY = Rule(
+    "missing-key",
+    "error",
+    "A pod reads a key that is not there.",
+    "It looks in each Secret, ExternalSecret, SealedSecret and ConfigMap that the spec deploys.",
+)
+
+
+def missing_keys(site: RenderedCluster) -> Iterator[Hit]:
+    """The pods that read a key which their Secret or ConfigMap lacks. Such a pod never starts."""
+    key_sets: dict[tuple[str, str, str], list[set[str] | None]] = {}
+    for applied in site.objects:
+        if made := _secret_or_config_map(applied.object):
+            kind, name, keys = made
+            key_sets.setdefault((kind, applied.namespace, name), []).append(keys)
+    for applied in site.objects:
+        for kind, name, key, path in _required_keys(applied.object):
+            known = key_sets.get((kind, applied.namespace, name), [None])
+            present = sorted(set[str]().union(*filter(None, known)))
+            if None not in known and key not in present:
+                message = f"{applied.object} reads the key {key}, which the {kind} {name} lacks"
+                if match := nearest(key, present):
+                    message += f": did you mean {match}?"
+                help = f"it has {some(present, 12) or 'no key'}"
+                finding = MISSING_KEY.at(places.of_field(applied, path), message, help)
+                yield Hit(applied.deployment, finding)
+
+
+def _secret_or_config_map(rendered: RenderedObject) -> tuple[str, str, set[str] | None] | None:
+    """The kind, name and keys of what an object makes. No keys (None) if the cluster adds some."""
+    body = rendered.body
+    match rendered.group, rendered.kind:
+        case "", "Secret" if rendered.text("type") == "kubernetes.io/service-account-token":
+            return "Secret", rendered.name, None
+        case "", "Secret":
+            return "Secret", rendered.name, _keys(body, *_DATA_FIELDS["Secret"]) or None
+        case "", "ConfigMap":
+            marks = _keys(plain_map(body.get("metadata")), "labels", "annotations")
+            is_injected = any("inject" in mark for mark in marks)  # with a CA's certificate
+            keys = None if is_injected else _keys(body, *_DATA_FIELDS["ConfigMap"])
+            return "ConfigMap", rendered.name, keys
+        case "external-secrets.io", "ExternalSecret":
+            name = rendered.text("spec", "target", "name") or rendered.name
+            return "Secret", name, _fetched_keys(plain_map(body.get("spec"))) or None
+        case "bitnami.com", "SealedSecret":
+            spec = plain_map(body.get("spec"))
+            keys = _keys(spec, "encryptedData") | _keys(plain_map(spec.get("template")), "data")
+            return "Secret", rendered.name, keys
+    return None
+
+
+def _keys(parent: Map, *fields: str) -> set[str]:
+    return {key for field in fields for key in plain_map(parent.get(field))}
+
+
+def _fetched_keys(spec: Map) -> set[str]:
+    """The keys of an ExternalSecret's Secret. There are none if only the cluster knows them."""
+    target = plain_map(spec.get("target"))
+    template = plain_map(target.get("template"))
+    if template.get("templateFrom") or target.get("creationPolicy") in ("Merge", "None"):
+        return set()
+    if template.get("data") and template.get("mergePolicy") != "Merge":
+        return _keys(template, "data")
+    if spec.get("dataFrom"):
+        return set()
+    named = {text_of(find(item, ["secretKey"])) for item in plain_list(spec.get("data"))}
+    return named | _keys(template, "data")
+
+
+def _required_keys(rendered: RenderedObject) -> Iterator[tuple[str, str, str, TreePath]]:
+    """The kind, name and key of each reference that is not optional, and where the key stands."""
+    if not (pod := _POD_SPECS.get(rendered.kind)):
+        return
+    spec = find(rendered.body, pod)
+    for at, container in [*_items(spec, pod, "containers"), *_items(spec, pod, "initContainers")]:
+        for path, variable in _items(container, at, "env"):
+            for field, source in plain_map(variable.get("valueFrom")).items():
+                if field in _IN_ENV and isinstance(source, dict) and not source.get("optional"):
+                    name, key = text_of(source.get("name")), text_of(source.get("key"))
+                    yield _IN_ENV[field], name, key, (*path, "valueFrom", field, "key")
+    for at, volume in _items(spec, pod, "volumes"):
+        yield from _mounted_keys(volume, at)
+        for path, source in _items(volume.get("projected"), (*at, "projected"), "sources"):
+            yield from _mounted_keys(source, path)
+
+
+def _mounted_keys(volume: Map, path: TreePath) -> Iterator[tuple[str, str, str, TreePath]]:
+    for field, kind in _IN_VOLUMES.items():
+        source = plain_map(volume.get(field))
+        name = text_of(source.get("secretName") or source.get("name"))
+        if not source.get("optional"):
+            for at, item in _items(source, (*path, field), "items"):
+                yield kind, name, text_of(item.get("key")), (*at, "key")
+
+
+def _items(parent: object, path: TreePath, field: str) -> list[tuple[TreePath, Map]]:
+    """The path and the map of each item in a list of the `parent` that lies at `path`."""
+    items = plain_list(find(parent, [field]))
+    return [((*path, field, str(index)), plain_map(item)) for index, item in enumerate(items)]
 
 
 OBJECT_CONFLICT = Rule("object-conflict", "error", "Two releases render the same object.")
 
 
 def conflicts(site: RenderedCluster) -> Iterator[list[Hit]]:
-    """For each object with several owners, that conflict as each of the owners sees it."""
+    """One list for each object with several owners. It has a hit for each of those owners."""
     owners: dict[tuple[str, ...], dict[tuple[object, str], Applied]] = {}
     for applied in site.objects:
         rendered = applied.object
@@ -30,22 +143,21 @@ def conflicts(site: RenderedCluster) -> Iterator[list[Hit]]:
             owners.setdefault(applied.identity, {})[applied.deployment, applied.part] = applied
     for rivals in owners.values():
         if len(rivals) > 1:
-            yield [_conflict(applied, rivals.values()) for applied in rivals.values()]
+            yield [_conflict(applied, [*rivals.values()]) for applied in rivals.values()]
 
 
-def _conflict(applied: Applied, rivals: Iterable[Applied]) -> Hit:
-    others = some(_owner(rival, applied) for rival in rivals if rival is not applied)
+def _conflict(applied: Applied, rivals: list[Applied]) -> Hit:
+    others = []
+    for rival in rivals:
+        name = rival.deployment.service.name
+        if rival.deployment.cluster is not applied.deployment.cluster:
+            others.append(f"{name} of {rival.deployment.cluster.name}")
+        elif rival is not applied:
+            others.append(f"the {rival.part} of {name}" if SUFFIXES[rival.part] else name)
     where = f" in the namespace {applied.namespace}" if applied.namespace else ""
-    message = f"{applied.object}{where} is also rendered by {others}"
+    message = f"{applied.object}{where} is also rendered by {some(others)}"
     help = "an object can have one owner: rename it, or leave it to one of them"
     return Hit(applied.deployment, OBJECT_CONFLICT.at(places.of_object(applied), message, help))
-
-
-def _owner(rival: Applied, applied: Applied) -> str:
-    name = rival.deployment.service.name
-    if rival.deployment.cluster is not applied.deployment.cluster:
-        return f"{name} of {rival.deployment.cluster.name}"
-    return f"the {rival.part} of {name}" if SUFFIXES[rival.part] else name
 
 
 OVERSIZED_OBJECT = Rule(
@@ -57,16 +169,17 @@ OVERSIZED_OBJECT = Rule(
 )
 
 
-def sizes(site: RenderedCluster) -> Iterator[Hit]:
+def oversized(site: RenderedCluster) -> Iterator[Hit]:
     for applied in site.objects:
         if _size(applied.object) < _SMALL:
             continue
-        found = _limit_of_kubernetes(applied.object)
-        if not found and applied.part == "chart":  # `generate` sees to the manifests
-            found = site.rendering.size_limit(applied.deployment, applied.object.body)
-        if found:
-            message = f"{applied.object} is over the limit of {found[0]}"
-            finding = OVERSIZED_OBJECT.at(places.of_object(applied), message, found[1])
+        exceeded = _exceeded_limit(applied.object)
+        if not exceeded and applied.part == "chart":  # `generate` sees to the manifests
+            exceeded = site.rendering.size_limit(applied.deployment, applied.object.body)
+        if exceeded:
+            limit, help = exceeded
+            message = f"{applied.object} is over the limit of {limit}"
+            finding = OVERSIZED_OBJECT.at(places.of_object(applied), message, help)
             yield Hit(applied.deployment, finding)
 
 
@@ -75,15 +188,14 @@ def _size(rendered: RenderedObject) -> int:
     return json_size(rendered.body)
 
 
-def _limit_of_kubernetes(rendered: RenderedObject) -> tuple[str, str] | None:
+def _exceeded_limit(rendered: RenderedObject) -> tuple[str, str] | None:
+    """The limit of Kubernetes itself that an object is over, and the help for that."""
     annotations = "".join([*rendered.annotations, *rendered.annotations.values()])
     if len(annotations.encode()) > 256 * 1024:
         return "256 KiB for annotations", "move the text into a ConfigMap"
-    if rendered.api_version == "v1" and rendered.kind in ("ConfigMap", "Secret"):
-        plain, encoded = (
-            ("data", "binaryData") if rendered.kind == "ConfigMap" else ("stringData", "data")
-        )
-        size = _bytes_in(rendered, plain) + _bytes_in(rendered, encoded) * 3 // 4
+    if rendered.api_version == "v1" and rendered.kind in _DATA_FIELDS:
+        plain, in_base64 = (_bytes_in(rendered, field) for field in _DATA_FIELDS[rendered.kind])
+        size = plain + in_base64 * 3 // 4
         return (f"1 MiB for a {rendered.kind}'s data", _SHRINK) if size > limits.MIB else None
     if _size(rendered) > limits.MIB * 3 // 2:
         return "1.5 MiB for an object in etcd", _SHRINK

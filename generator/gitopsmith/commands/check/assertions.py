@@ -13,7 +13,7 @@ _DECORATION = re.compile(r"^[A-Z_]+: (ERROR: <input>:\d+:\d+: )?| \(in container
 
 
 class Assertion:
-    """Raises ValueError, with the reason, where CEL cannot compile the text or give an answer."""
+    """A compiled assertion. Where CEL cannot compile or answer, ValueError gives the reason."""
 
     def __init__(self, text: str, with_object: bool) -> None:
         try:

@@ -1,20 +1,25 @@
-"""What goes wrong between the objects of two commits."""
+"""What goes wrong as a cluster's objects change: the API server refuses, or data is lost."""
 
+import operator
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
+from gitopsmith.base.differences import TreeDiff
 from gitopsmith.base.place import Place
-from gitopsmith.base.trees import children, find
+from gitopsmith.base.trees import TreePath, children, descendants, find
 from gitopsmith.base.yaml.nodes import text_of
 from gitopsmith.commands.check import places
-from gitopsmith.commands.check.places import Path
-from gitopsmith.commands.check.sites import Applied, Hit, RenderedCluster, Result
+from gitopsmith.commands.check.sites import Applied, Hit, RenderedCluster
+from gitopsmith.kube.data import DataKinds
+from gitopsmith.output import data_loss
+from gitopsmith.output.data_loss import Deleted, ReleaseObjects
 from gitopsmith.problems.problem import Problem
 from gitopsmith.problems.rule import Finding, Rule
 from gitopsmith.render.objects import RenderedObject
+from gitopsmith.resolve.estate import Deployment
 from gitopsmith.spec.references import KeyPath
 
 ACCEPT = "to accept that, run this again with --allow-removal, and commit the record that it writes"
@@ -62,7 +67,7 @@ _DEFAULTS = {
     "volumeBindingMode": "Immediate",
     "volumeMode": "Filesystem",
 }
-_USERS_MAPS = [(x,) for x in ("labels", "matchLabels", "annotations", "parameters", "data")]
+_USERS_MAPS = ("labels", "matchLabels", "annotations", "parameters", "data")  # have no defaults
 _UNITS = {"": Decimal(1), "m": Decimal("0.001")}
 _UNITS |= {unit: Decimal(1000) ** power for power, unit in enumerate("kMGTPE", 1)}
 _UNITS |= {f"{unit}i": Decimal(1024) ** power for power, unit in enumerate("KMGTPE", 1)}
@@ -83,39 +88,33 @@ def not_compared(revision: str, failure: Problem, place: Place) -> Finding:
 
 
 def check(old: RenderedCluster, new: RenderedCluster, revision: str) -> Iterator[Hit]:
-    successors = _successors(old, new)
-    for before, after in successors.items():
-        if after and before.failures and not after.failures:
-            service = after.deployment.service
-            finding = not_compared(revision, before.failures[0], service.place)
-            yield Hit(after.deployment, finding, loss_key=f"uncompared {service.installed_as}")
-    present = {(each.result, each.part, each.identity): each for each in new.objects}
+    """The deployments that cannot be compared with their past, and the refused changes."""
+    by_release = {_release_of(result.deployment): result for result in new.results}
+    by_service = {_service_of(result.deployment): result for result in new.results}
+    successors = {}  # what an old deployment has become: the same release, or else the same service
+    for before in old.results:
+        after = by_release.get(_release_of(before.deployment))
+        after = after or by_service.get(_service_of(before.deployment))
+        if after and not after.failures:
+            successors[before] = after
+            if before.failures:
+                service = after.deployment.service
+                finding = not_compared(revision, before.failures[0], service.place)
+                yield Hit(after.deployment, finding, loss_key=f"uncompared {service.installed_as}")
+    present = {(now.result, now.part, now.identity): now for now in new.objects}
     for was in old.objects:
-        after = successors[was.result]
-        if not after or after.failures or not was.object.name:
-            continue
-        if old.rendering.is_hook(was.object.annotations):
-            continue
-        if applied := present.get((after, was.part, was.identity)):
-            yield from _refused(was.object, applied, new)
+        if was.result in successors and was.object.name:
+            now = present.get((successors[was.result], was.part, was.identity))
+            if now and not old.rendering.is_hook(was.object.annotations):
+                yield from _refused_changes(was.object, now, new)
 
 
-def _successors(old: RenderedCluster, new: RenderedCluster) -> dict[Result, Result | None]:
-    """What each old deployment has become: the same release, or else the same service."""
-    by_release = {_release_of(result): result for result in new.results}
-    by_service = {_service_of(result): result for result in new.results}
-    return {
-        result: by_release.get(_release_of(result)) or by_service.get(_service_of(result))
-        for result in old.results
-    }
+def _service_of(deployment: Deployment) -> tuple[str, str]:
+    return deployment.cluster.name, deployment.service.name
 
 
-def _service_of(result: Result) -> tuple[str, str]:
-    return result.deployment.cluster.name, result.deployment.service.name
-
-
-def _release_of(result: Result) -> tuple[str, str]:
-    return result.deployment.settings.namespace, result.deployment.settings.release
+def _release_of(deployment: Deployment) -> tuple[str, str]:
+    return deployment.settings.namespace, deployment.settings.release
 
 
 IMMUTABLE_CHANGE = Rule(
@@ -127,28 +126,30 @@ IMMUTABLE_CHANGE = Rule(
 )
 
 
-def _refused(old: RenderedObject, applied: Applied, site: RenderedCluster) -> Iterator[Hit]:
+def _refused_changes(old: RenderedObject, applied: Applied, site: RenderedCluster) -> Iterator[Hit]:
     new = applied.object
     if old is new or _is_made_anew(old, applied, site):
         return
-    fields = _IMMUTABLE.get((new.group, new.kind), "")
+    fields = _IMMUTABLE.get((new.group, new.kind), "").split()
     if new.api_version == "v1" and old.body.get("immutable") is True:
-        fields += f" {_FROZEN_DATA}"
-    changes = [(f"{x} cannot change", at) for x in fields.split() if (at := _change(x, old, new))]
+        fields += _FROZEN_DATA.split()
+    changes = {f"{field} cannot change": _changed_path(field, old, new) for field in fields}
     if new.kind == "PersistentVolumeClaim":
-        sizes = [_amount(each.text(*_STORAGE)) for each in (new, old)]
-        if all(isinstance(each, Decimal) for each in sizes) and sizes[0] < sizes[1]:
-            changes.append(("a claim cannot shrink", _STORAGE))
-    for text, path in changes:
-        detail = "" if text.startswith(f"{KeyPath(path)} ") else f", and {KeyPath(path)} does"
-        help = "undo that, or give it a new name, or delete it on the cluster as you push"
-        place = places.of_field(applied, path)
-        finding = IMMUTABLE_CHANGE.at(place, f"{new}: {text}{detail}", help)
-        yield Hit(applied.deployment, finding)
+        old_size, new_size = _amount(old.text(*_STORAGE)), _amount(new.text(*_STORAGE))
+        if isinstance(old_size, Decimal) and isinstance(new_size, Decimal) and new_size < old_size:
+            changes["a claim cannot shrink"] = _STORAGE
+    for text, path in changes.items():
+        if path:
+            detail = "" if text.startswith(f"{KeyPath(path)} ") else f", and {KeyPath(path)} does"
+            help = "undo that, or give it a new name, or delete it on the cluster as you push"
+            place = places.of_field(applied, path)
+            finding = IMMUTABLE_CHANGE.at(place, f"{new}: {text}{detail}", help)
+            yield Hit(applied.deployment, finding)
 
 
 def _is_made_anew(old: RenderedObject, applied: Applied, site: RenderedCluster) -> bool:
-    new, facts = applied.object, applied.result.facts
+    """Whether the engine makes the object anew, or leaves it alone, and so never updates it."""
+    new = applied.object
     if site.rendering.is_hook(new.annotations):
         return True
     if site.rendering.recreates(applied.deployment.settings, new.annotations):
@@ -156,34 +157,46 @@ def _is_made_anew(old: RenderedObject, applied: Applied, site: RenderedCluster) 
     if new.is_in_crds:
         return site.rendering.makes_releases  # it is not touched at all
     # `helm template` always renders the first revision.
+    facts = applied.result.facts
     is_counted = facts and facts.counts_revisions and re.search(r"\D1(\D|$)", new.name)
     has_gone = old.text("spec", "ttlSecondsAfterFinished")
     return new.kind == "Job" and bool(has_gone or (is_counted and site.rendering.makes_releases))
 
 
-def _change(field: str, old: RenderedObject, new: RenderedObject) -> Path | None:
+def _changed_path(field: str, old: RenderedObject, new: RenderedObject) -> TreePath | None:
+    """The path of the first scalar within a field that the API server would see changed."""
     path = tuple(field.split("."))
-    before, after = (_as_stored(find(each.body, path), path) for each in (old, new))
+    before, after = (_as_stored(find(side.body, path), path) for side in (old, new))
     if field in _FILLED_IN and find(old.body, path) is None and after != "None":
         return None
     if field in ("spec.clusterIP", "spec.volumeName") and after is None:
         return None
-    return _first_difference(before, after, path)
+    if not (differences := TreeDiff(_are_like_collections, operator.eq).paths(before, after)):
+        return None
+    for side in (after, before):  # a whole map or list may have come or gone
+        for inner_path, part in descendants(find(side, differences[0], children)):
+            if part is not None and not children(part):
+                return *path, *differences[0], *inner_path
+    return *path, *differences[0]
 
 
-def _as_stored(data: Any, path: Path) -> Any:
-    """Without what is empty or the default, and with each quantity as a number."""
+def _are_like_collections(old: object, new: object) -> bool:
+    return isinstance(old, dict | list) and type(old) is type(new)
+
+
+def _as_stored(data: Any, path: TreePath) -> Any:
+    """The data without what is empty or the default, and with each quantity as a number."""
     if isinstance(data, list):
-        return [_as_stored(each, (*path, "")) for each in data] or None
+        return [_as_stored(item, (*path, "")) for item in data] or None
     if isinstance(data, dict):
         if data.get("imagePullPolicy") == _default_pull_policy(text_of(data.get("image"))):
             data = data | {"imagePullPolicy": None}
         stored = {key: _as_stored(item, (*path, key)) for key, item in data.items()}
         return {key: item for key, item in stored.items() if item is not None} or None
-    if path[-2:-1] in (("requests",), ("limits",)):
+    parent = path[-2] if len(path) > 1 else ""
+    if parent in ("requests", "limits"):
         return _amount(text_of(data))
-    is_users_map = path[-2:-1] in _USERS_MAPS
-    return None if not is_users_map and data in ("", _DEFAULTS.get(path[-1])) else data
+    return None if parent not in _USERS_MAPS and data in ("", _DEFAULTS.get(path[-1])) else data
 
 
 def _default_pull_policy(image: str) -> str:
@@ -191,18 +204,73 @@ def _default_pull_policy(image: str) -> str:
     return "Always" if ":" not in name or name.endswith(":latest") else "IfNotPresent"
 
 
-def _amount(text: str) -> Any:
+def _amount(text: str) -> Decimal | str:
+    """A quantity such as `1Gi` as a number. Any other text stays as it is."""
     number = text.rstrip("mkKMGTPEi")
     with suppress(InvalidOperation, KeyError):
         return Decimal(number) * _UNITS[text[len(number) :]]
     return text
 
 
-def _first_difference(old: Any, new: Any, path: Path) -> Path | None:
-    if old == new:
-        return None
-    before, after = children(old), children(new)
-    for key in [*after, *before]:
-        if found := _first_difference(before.get(key), after.get(key), (*path, key)):
-            return found
-    return path
+# `generate` judges alike, but cannot see into a remote chart.
+DATA_LOSS = Rule("data-loss", "error", "The engine will delete an object that holds data.")
+
+
+def recreated_data(site: RenderedCluster, kinds: DataKinds) -> Iterator[Hit]:
+    """The objects that hold data, and that the engine deletes time and again."""
+    for applied in site.objects:
+        release = ReleaseObjects(applied.deployment, applied.part, [applied.object])
+        for problem in data_loss.recreated(release, kinds):
+            finding = DATA_LOSS.at(places.of_object(applied), problem.message, problem.help)
+            yield Hit(applied.deployment, finding)
+
+
+def lost_data(
+    old: RenderedCluster, new: RenderedCluster, kinds: DataKinds, accepted: Container[str]
+) -> Iterator[Hit]:
+    """The data that the change from one state of a cluster to the next deletes."""
+    after = {release.address: release for release in _releases(new)}
+    going = [release for release in _releases(old) if release.address not in after]
+    protected = [release for release in going if release.deployment.settings.protect]
+    staying = [*after.values(), *protected]
+    broken = {result.deployment.service.installed_as for result in new.results if result.failures}
+    services = {_installed_as(result.deployment): result.deployment for result in new.results}
+
+    for release in _releases(old):
+        if release.deployment.service.installed_as in broken:
+            continue  # that is an error of its own
+        successor = after.get(release.address)
+        for gone in data_loss.deleted(release, successor, kinds):
+            if victims := data_loss.victims_of(gone, staying):
+                yield _collateral_loss(gone, victims, new)
+            if successor:
+                yield _loss(gone, successor.deployment)
+            # `generate` asks about a release that goes, and a service that goes is no surprise.
+            elif release.key not in accepted and _installed_as(release.deployment) in services:
+                yield _loss(gone, services[_installed_as(release.deployment)])
+
+
+def _releases(site: RenderedCluster) -> Iterator[ReleaseObjects]:
+    for result in site.results:
+        for part, objects in result.outcome.parts.items():
+            yield ReleaseObjects(result.deployment, part, objects)
+
+
+def _installed_as(deployment: Deployment) -> tuple[str, str]:
+    return deployment.cluster.installed_as, deployment.service.installed_as
+
+
+def _loss(gone: Deleted, deployment: Deployment) -> Hit:
+    message = f"this change deletes {gone.loss.what}, with all that it holds"
+    help = f"undo it, or {ACCEPT}. {gone.loss.way_to_keep}"
+    return Hit(deployment, DATA_LOSS.at(deployment.service.place, message, help), gone.loss.key)
+
+
+def _collateral_loss(gone: Deleted, victims: list[ReleaseObjects], site: RenderedCluster) -> Hit:
+    """The hit for a deleted object that takes the data of other releases with it."""
+    problem = data_loss.collateral(gone, victims)
+    # A protected service that leaves the spec has no deployment to carry the finding.
+    present = [result.deployment for result in site.results]
+    harmed = (victim.deployment for victim in victims if victim.deployment in present)
+    deployment = next(harmed, present[0])
+    return Hit(deployment, DATA_LOSS.at(deployment.service.place, problem.message, problem.help))

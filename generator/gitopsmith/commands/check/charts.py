@@ -10,7 +10,7 @@ from functools import cached_property, reduce
 from itertools import count
 
 from gitopsmith.base.place import File
-from gitopsmith.base.trees import Map, children, find, merged
+from gitopsmith.base.trees import Map, descendants, find, merged
 from gitopsmith.base.yaml.nodes import list_at, plain_map, text_at, text_of
 from gitopsmith.commands.check.reads import WHOLE, add_path, parsed, readable, reads_of
 from gitopsmith.kube.chart import Chart
@@ -31,7 +31,7 @@ _MOST_PROPERTIES = 100_000
 
 
 @dataclass(frozen=True, eq=False)
-class Facts:
+class ChartFacts:
     chart: ChartOnDisk
     defaults: Map
     declared: Map  # a tree of the keys in its values schema
@@ -44,22 +44,21 @@ class Facts:
     counts_revisions: bool
 
 
-def facts_of(chart: ChartOnDisk, cache: Cache) -> Facts:
+def facts_of(chart: ChartOnDisk, cache: Cache) -> ChartFacts:
     key = digest("facts", chart.digest)
-    if (known := cache.get(key)) is None:
-        if chart.path.is_file():
-            known = _study(ChartStudy(Chart.unpacked(*chart.files.values())))
-        else:
-            known = _study(ChartStudy(Chart(".", chart.files)))
-        cache.put(key, known)
-    fields: Map = {key: frozenset(x) if type(x) is list else x for key, x in known.items()}
-    return Facts(chart, **fields)
+    if (stored := cache.get(key)) is None:
+        is_packed = chart.path.is_file()
+        contents = Chart.unpacked(*chart.files.values()) if is_packed else Chart(".", chart.files)
+        stored = _facts_as_json(ChartStudy(contents))
+        cache.put(key, stored)
+    sets = {name: frozenset(items) for name, items in stored.items() if type(items) is list}
+    return ChartFacts(chart, **(stored | sets))
 
 
-def _study(top: ChartStudy) -> Map:
-    everything = list(top.with_all_below())
-    named = {name: body for each in reversed(everything) for name, body in each.named.items()}
-    templates = (pair for each in everything for pair in each.chart.templates.items())
+def _facts_as_json(top: ChartStudy) -> Map:
+    studies = list(top.with_all_below())
+    named = {name: body for study in reversed(studies) for name, body in study.named.items()}
+    templates = (pair for study in studies for pair in study.chart.templates.items())
     text = "\n".join(template.file.text for name, template in templates if "/tests/" not in name)
     asked = _apis_in("\n".join(_ASKING.findall(text)))
     mentioned = _apis_in(text + json.dumps(top.defaults)) if _ASKING_FOR_ANY.search(text) else []
@@ -67,7 +66,7 @@ def _study(top: ChartStudy) -> Map:
         "defaults": top.defaults,
         "declared": top.declared,
         "reads": top.reads(named),
-        "subcharts": [key for each in everything for key in each.subcharts],
+        "subcharts": [key for study in studies for key in study.subcharts],
         "words": sorted(set(re.findall(r"[\w-]+", text))),
         "asks_for": asked,
         "may_ask_for": asked + mentioned,
@@ -80,12 +79,9 @@ def _apis_in(text: str) -> list[str]:
     return sorted({quoted or bare for quoted, bare in _API.findall(text)})
 
 
-def templates_in(data: object) -> Iterator[str]:
+def templates_in(values: object) -> list[str]:
     """The texts among some values that a chart may run through `tpl`."""
-    if isinstance(data, str) and "{{" in data:
-        yield data
-    for item in children(data).values():
-        yield from templates_in(item)
+    return [text for _, text in descendants(values) if isinstance(text, str) and "{{" in text]
 
 
 class ChartStudy:
@@ -107,58 +103,49 @@ class ChartStudy:
 
     @cached_property
     def subcharts(self) -> dict[str, ChartStudy]:
-        """By the key under which each gets its values."""
+        """The study of each subchart, by the key under which it gets its values."""
         subcharts: dict[str, ChartStudy] = {}
         for subchart in self.chart.subcharts:
-            name = subchart.name
-            aliases = [
-                text_at(dependency.entry, "alias") or name
-                for dependency in self._dependencies
-                if dependency.name == name
-            ]
-            subcharts |= dict.fromkeys(aliases or [name], ChartStudy(subchart))
+            entries = [entry for entry, name, *_ in self._dependencies if name == subchart.name]
+            aliases = [text_at(entry, "alias") or subchart.name for entry in entries]
+            subcharts |= dict.fromkeys(aliases or [subchart.name], ChartStudy(subchart))
         return subcharts
 
     def with_all_below(self) -> Iterator[ChartStudy]:
         yield self
-        for each in dict.fromkeys(self.subcharts.values()):
-            yield from each.with_all_below()
-
-    def _with_subcharts(self, own: Map, below: dict[str, Map]) -> Map:
-        """A subchart's tree goes under its key, and what it has of `global` counts here too."""
-        shared = ({"global": tree["global"]} for tree in below.values() if tree.get("global"))
-        whole: Map = reduce(merged, [*shared, below, own])
-        return whole
+        for subchart in dict.fromkeys(self.subcharts.values()):
+            yield from subchart.with_all_below()
 
     @cached_property
     def defaults(self) -> Map:
-        below = {key: each.defaults for key, each in self.subcharts.items()}
-        return self._with_subcharts(self.chart.defaults, below)
+        below = {key: subchart.defaults for key, subchart in self.subcharts.items()}
+        return _with_subcharts(self.chart.defaults, below)
 
     @cached_property
     def declared(self) -> Map:
         schema = json.loads(self.chart.files.get("values.schema.json", b"").strip() or "{}")
-        below = {key: each.declared for key, each in self.subcharts.items()}
-        return self._with_subcharts(_properties(schema, schema, (), count()), below)
+        below = {key: subchart.declared for key, subchart in self.subcharts.items()}
+        return _with_subcharts(_declared_keys(schema, schema, (), count()), below)
 
     def reads(self, named: dict[str, TemplateBody]) -> Map:
-        texts = list(templates_in(self.chart.defaults))
+        """The tree of the keys that are read, given the named templates of the whole chart."""
+        texts = templates_in(self.chart.defaults)
         for name, content in self.chart.files.items():
             if not _NOT_FOR_TPL.match(name):
                 texts.append(File.decode(name, content).text)
         bodies = [template.body for template in self._templates]
         bodies += [parsed(text) for text in texts if "Values" in text]
-        libraries = [
-            x for x in self.subcharts.values() if x.chart.metadata.get("type") == "library"
-        ]
-        own = [name for each in (self, *libraries) for name in each.named]
-        tree = reads_of(bodies, named, own)
-        below = {key: each.reads(named) for key, each in self.subcharts.items()}
-        if any(WHOLE in each for each in below.values()):
+        defined_here = list(self.named)
+        for subchart in self.subcharts.values():
+            if subchart.chart.metadata.get("type") == "library":
+                defined_here += subchart.named
+        tree = reads_of(bodies, named, defined_here)
+        below = {key: subchart.reads(named) for key, subchart in self.subcharts.items()}
+        if any(WHOLE in subtree for subtree in below.values()):
             add_path(tree, ["global", WHOLE])
         for path in self._read_by_helm():
             add_path(tree, path)
-        return self._with_subcharts(tree, below)
+        return _with_subcharts(tree, below)
 
     def _read_by_helm(self) -> Iterator[list[str]]:
         for entry, name, *_ in self._dependencies:
@@ -170,13 +157,20 @@ class ChartStudy:
                 yield [text_at(entry, "alias") or name, WHOLE]
 
 
-def _properties(
+def _with_subcharts(tree: Map, below: dict[str, Map]) -> Map:
+    """A chart's tree, with each subchart's under its key, and with their `global` as its own."""
+    shared = ({"global": subtree["global"]} for subtree in below.values() if subtree.get("global"))
+    return plain_map(reduce(merged, [*shared, below, tree]))
+
+
+def _declared_keys(
     schema: object, root: object, followed: tuple[str, ...], steps: Iterator[int]
 ) -> Map:
-    """References can multiply without end, and a key that is missed here is only tried out."""
+    """The tree of the keys that a values schema declares."""
+    # References can multiply without end, and a key that is missed here is only tried out.
     schema = plain_map(schema) if next(steps) < _MOST_PROPERTIES else {}
     target = text_of(schema.get("$ref"))
     if target.startswith("#/") and target not in followed:
-        return _properties(find(root, target.split("/")[1:]), root, (*followed, target), steps)
+        return _declared_keys(find(root, target.split("/")[1:]), root, (*followed, target), steps)
     fields = plain_map(schema.get("properties"))
-    return {key: _properties(item, root, followed, steps) for key, item in fields.items()}
+    return {key: _declared_keys(item, root, followed, steps) for key, item in fields.items()}

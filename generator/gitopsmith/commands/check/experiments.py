@@ -1,62 +1,233 @@
-"""The rules that render a chart once more, to see what makes a difference."""
+"""The rules that render a chart once more, to see what makes a difference.
 
-from collections.abc import Collection, Iterator
+A key that the templates do not seem to read is a suspect, and a render without it decides.
+"""
+
+from __future__ import annotations
+
+import operator
+import re
+from collections.abc import Iterator
 from copy import deepcopy
-from functools import cache, cached_property
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, lru_cache, partial, reduce
+from string import ascii_letters
+from typing import Any, NamedTuple
 
-from gitopsmith.base.trees import Map, children, find, rebuilt
+from gitopsmith.base.differences import TreeDiff
+from gitopsmith.base.trees import (
+    Map,
+    TreePath,
+    children,
+    descendants,
+    entries,
+    find,
+    merged,
+    rebuilt,
+)
+from gitopsmith.base.yaml.nodes import line_of, plain_list, plain_map
 from gitopsmith.base.yaml.write import flow
-from gitopsmith.commands.check.charts import RANDOMNESS, Facts, templates_in
-from gitopsmith.commands.check.places import Path
-from gitopsmith.commands.check.sites import CheckedEstate, ClusterRenderer, Hit, Result
-from gitopsmith.commands.check.suspects import Suspect, Suspects
-from gitopsmith.engines import named
+from gitopsmith.commands.check import places
+from gitopsmith.commands.check.charts import RANDOMNESS, ChartFacts, templates_in
+from gitopsmith.commands.check.reads import ANY, WHOLE, parsed, reads_of
+from gitopsmith.commands.check.sites import CheckedEstate, ClusterRenderer, Hit, RenderedDeployment
 from gitopsmith.engines.rendering import Rendering
-from gitopsmith.problems.problem import some
-from gitopsmith.problems.rule import Rule
+from gitopsmith.problems.problem import nearest, some
+from gitopsmith.problems.rule import Finding, Rule
+from gitopsmith.problems.secrecy.signs import is_secret_key
 from gitopsmith.render.objects import RenderedObject
 from gitopsmith.render.renderer import Renderer
 from gitopsmith.render.steady import RANDOM, steady
 from gitopsmith.resolve.estate import Deployment
+from gitopsmith.resolve.value import Value
 from gitopsmith.spec.references import KeyPath
 
+_ANCHOR = re.compile(r": +&\S")
+_GUESSED_LENGTHS = range(4, 51)
+_Fields = list[tuple[RenderedObject, TreePath]]
 
-def check(results: list[Result], side: CheckedEstate, renderer: ClusterRenderer) -> Iterator[Hit]:
-    """Deployments that a chart cannot tell apart, such as by a host's name, share an experiment."""
-    engine = side.estate.spec.project.engine
-    rendering, suspects_in = named(engine).rendering(), cache(Suspects)
-    referenced = side.estate.layers.compiler.referenced
-    alike: dict[tuple[object, ...], tuple[_Experiment, list[Deployment]]] = {}
+
+UNKNOWN_VALUE = Rule(
+    "unknown-value",
+    "warning",
+    "The chart never reads a key.",
+    "It may be misspelt, or an upgrade may have renamed it.",
+)
+
+
+class Suspect(NamedTuple):
+    path: TreePath
+    meant: TreePath  # the near miss; empty if there is none
+    is_passed_on: bool  # it lies in a map that the chart may hand on as it is
+
+    def finding(self, values: Value) -> Finding:
+        message = f"the chart never reads {KeyPath(self.path)}"
+        help = "remove it, or look up its name in this version"
+        if self.meant:
+            message += f": did you mean {KeyPath(self.meant)}?"
+            help = "nest it: Helm reads no dot in a key" if "." in self.path[-1] else ""
+        finding = UNKNOWN_VALUE.at(places.at_path(values, self.path), message, help)
+        return replace(finding, hides_line=any(map(is_secret_key, self.meant)))
+
+
+class _KnownKeys(NamedTuple):
+    """What a chart knows at one place in the values."""
+
+    reads: tuple[Map, ...]
+    defaults: object
+    declared: Map
+    is_passed_on: bool
+
+    def below(self, key: str, is_item: bool) -> _KnownKeys:
+        reads = tuple(tree[name] for tree in self.reads for name in (key, ANY) if name in tree)
+        defaults = plain_map(self.defaults).get(key)
+        if is_item:
+            defaults = reduce(merged, plain_list(self.defaults), {})
+        # If no template seems to read a key that the chart has, we may have missed one.
+        is_passed_on = self.is_passed_on or not reads or any(WHOLE in tree for tree in reads)
+        return _KnownKeys(reads, defaults, self.declared.get(key, {}), is_passed_on)
+
+    @property
+    def keys(self) -> dict[str, None]:
+        trees = plain_map(self.defaults), self.declared, *self.reads
+        return {key: None for tree in trees for key in tree if key not in (ANY, WHOLE)}
+
+
+class _SuspectFinder:
+    """Finds the suspects for one chart. Clusters share most of their maps, and so the work."""
+
+    def __init__(self, facts: ChartFacts) -> None:
+        self._facts = facts
+        self._searched: dict[tuple[object, ...], list[Suspect]] = {}
+
+    def among(self, values: Value, plain: Map) -> list[Suspect]:
+        facts = self._facts
+        top = _KnownKeys((facts.reads,), facts.defaults, facts.declared, WHOLE in facts.reads)
+        templates = tuple(text for text in templates_in(plain) if "Values" in text)
+        suspects = self._search(values, (), top, templates)
+        return [suspect for suspect in suspects if _is_worth_a_warning(suspect, values)]
+
+    def _search(
+        self, value: Value, path: TreePath, known: _KnownKeys, templates: tuple[str, ...]
+    ) -> list[Suspect]:
+        """The suspects within a map or list. The `templates` among the values read keys too."""
+        if (value, path, templates) in self._searched:
+            return self._searched[value, path, templates]
+        if templates and (not path or path[-1] in self._facts.subcharts):
+            reads = _read_by(templates)
+            is_passed_on = known.is_passed_on or WHOLE in reads
+            known = known._replace(reads=(*known.reads, reads), is_passed_on=is_passed_on)
+        is_list = isinstance(value.data, list)
+        keys = known.keys
+        takes_any = known.is_passed_on or any(ANY in tree for tree in known.reads)
+        suspects = []
+        for key, child in children(value).items():
+            if not is_list and key not in keys:
+                if not takes_any:
+                    suspects.append(Suspect((*path, key), self._meant(path, key, (*keys,)), False))
+                    continue
+                if match := self._misspelt_for(key, tuple(keys)):
+                    suspects.append(Suspect((*path, key), (*path, match), True))
+            if isinstance(child.data, dict | list):
+                suspects += self._search(child, (*path, key), known.below(key, is_list), templates)
+        self._searched[value, path, templates] = suspects
+        return suspects
+
+    def _misspelt_for(self, key: str, siblings: tuple[str, ...]) -> str | None:
+        """The key that was meant. Where templates are not followed, any word of theirs may be."""
+        if key in self._facts.words:
+            return None
+        return _nearest(key, siblings, 0.75) or _one_letter_off(key, self._facts.words)
+
+    def _meant(self, parent: TreePath, key: str, siblings: tuple[str, ...]) -> TreePath:
+        """The path that an unknown key was probably meant for. Empty if there is none."""
+        if "." in key and key.split(".")[0] in siblings:
+            return *parent, *key.split(".")
+        if match := _nearest(key, siblings, 0.75):
+            return *parent, match
+        # It may be indented wrongly, or have moved in an upgrade.
+        paths = [path for path, _ in descendants(self._facts.defaults, entries) if path[-1] == key]
+        one_level_off = [path for path in paths if _is_one_level_off(path[:-1], parent)]
+        if len(one_level_off) == 1:
+            return one_level_off[0]
+        if match := _nearest(key, siblings, 0.6):
+            return *parent, match
+        return paths[0] if len(paths) == 1 else ()
+
+
+_nearest = lru_cache(maxsize=4096)(nearest)
+
+
+@lru_cache(maxsize=256)
+def _read_by(texts: tuple[str, ...]) -> Map:
+    return reads_of(map(parsed, texts), {})
+
+
+@lru_cache(maxsize=4096)
+def _one_letter_off(key: str, words: frozenset[str]) -> str | None:
+    if len(key) not in _GUESSED_LENGTHS:
+        return None
+    cuts = [(key[:at], key[at:]) for at in range(len(key) + 1)]
+    variants = {start + rest[1:] for start, rest in cuts}
+    variants |= {start + rest[1:2] + rest[:1] + rest[2:] for start, rest in cuts}
+    for letter in ascii_letters:
+        variants |= {start + letter + rest[skip:] for start, rest in cuts for skip in (0, 1)}
+    return min(variants & words, default=None)
+
+
+def _is_one_level_off(one: TreePath, other: TreePath) -> bool:
+    return one != other and (one[:-1] == other or other[:-1] == one)
+
+
+def _is_worth_a_warning(suspect: Suspect, values: Value) -> bool:
+    """Whether to report a suspect. Keys that are often set on purpose need a near miss."""
+    if suspect.meant and suspect.meant[:-1] == suspect.path[:-1]:
+        return True
+    is_for_anchors = _ANCHOR.search(line_of(places.at_path(values, suspect.path)))
+    return not (is_for_anchors or "global" in suspect.path[:2] or suspect.path[0].startswith("x-"))
+
+
+def check(
+    results: list[RenderedDeployment], checked: CheckedEstate, renderer: ClusterRenderer
+) -> Iterator[Hit]:
+    """The values that a chart ignores, and the fields that differ on each render."""
+    finder_for = cache(_SuspectFinder)
+    referenced = checked.estate.layers.compiler.referenced
+    # Deployments that a chart cannot tell apart, such as by a host's name, share an experiment.
+    groups: dict[tuple[object, ...], list[Deployment]] = {}
+    tasks = []
     for result in results:
         if not (facts := result.facts):
             continue
-        deployment, values = result.deployment, result.target.filled(result.deployment.values)
-        found = suspects_in(facts).among(deployment.values, values)
-        suspects = [x for x in found if not _is_referenced(x.path, deployment, referenced)]
-        may_vary = not rendering.makes_releases and _may_vary(facts, values)
-        if suspects or may_vary:
+        deployment = result.deployment
+        values = result.target.filled(deployment.values)
+        suspects = []
+        for suspect in finder_for(facts).among(deployment.values, values):
+            in_spec = "services", deployment.service.name, "values", *suspect.path
+            if not any(path[: len(in_spec)] == in_spec for path in referenced):  # the spec reads it
+                suspects.append(suspect)
+        seeks_randomness = not checked.rendering.makes_releases and _may_vary(facts, values)
+        if suspects or seeks_randomness:
             outline = _outline(values, facts), result.target[1:], *suspects
             key = facts, deployment.service.name, deployment.settings.kustomization, outline
-            experiment = _Experiment(
-                renderer.for_engine(engine), result, values, suspects, may_vary
-            )
-            alike.setdefault(key, (experiment, []))[1].append(deployment)
-    groups = list(alike.values())
-    answers = renderer.each("Trying values", lambda group: group[0].run(), groups)
-    for (_, deployments), (ignored, varying) in zip(groups, answers, strict=True):
+            if key not in groups:
+                experiment = _Experiment(renderer.for_engine(checked.engine), result, facts, values)
+                tasks.append(partial(experiment.run, suspects, seeks_randomness))
+            groups.setdefault(key, []).append(deployment)
+    answers = renderer.in_parallel("Trying values", tasks)
+    for deployments, (ignored, varying) in zip(groups.values(), answers, strict=True):
         for deployment in deployments:
             for suspect in ignored:
                 yield Hit(deployment, suspect.finding(deployment.values))
-            yield from _unstable(deployment, varying, rendering)
+            yield from _unstable(deployment, varying, checked.rendering)
 
 
-def _may_vary(facts: Facts, values: Map) -> bool:
+def _may_vary(facts: ChartFacts, values: Map) -> bool:
     return facts.may_vary or any(map(RANDOMNESS.search, templates_in(values)))
 
 
-def _outline(values: Map, facts: Facts) -> str:
-    """Of a text that the chart cannot compare with anything, it matters only that it is there."""
+def _outline(values: Map, facts: ChartFacts) -> str:
+    """The values on one line, with one word for every text that the chart cannot compare."""
 
     def outlined(data: object) -> object:
         is_free = isinstance(data, str) and data and data not in facts.words and "{{" not in data
@@ -65,110 +236,83 @@ def _outline(values: Map, facts: Facts) -> str:
     return flow(rebuilt(values, outlined))
 
 
-def _is_referenced(path: Path, deployment: Deployment, referenced: Collection[KeyPath]) -> bool:
-    """Then the spec itself reads it."""
-    start = "services", deployment.service.name, "values", *path
-    return any(each[: len(start)] == start for each in referenced)
-
-
+@dataclass
 class _Experiment:
-    def __init__(
-        self,
-        renderer: Renderer,
-        result: Result,
-        values: Map,
-        suspects: list[Suspect],
-        may_vary: bool,
-    ) -> None:
-        assert result.facts
-        self._renderer, self._result, self._facts = renderer, result, result.facts
-        self._values = values
-        self._suspects, self._may_vary = suspects, may_vary
+    """Further renders of one deployment's chart."""
 
-    def run(self) -> tuple[list[Suspect], list[tuple[RenderedObject, Path]]]:
-        """The keys that the chart ignores, and the fields that differ on each render."""
-        return self._ignored(), list(self._varying()) if self._may_vary else []
+    renderer: Renderer
+    result: RenderedDeployment
+    facts: ChartFacts
+    values: Map
+
+    def run(self, suspects: list[Suspect], seeks_randomness: bool) -> tuple[list[Suspect], _Fields]:
+        """The suspects that the chart ignores, and the fields that differ on each render."""
+        ignored = self._ignored(suspects) if suspects else []
+        return ignored, self._varying_fields() if seeks_randomness else []
 
     def _render(self, values: Map, attempt: int = 1) -> list[RenderedObject] | None:
-        settings, target = self._result.deployment.settings, self._result.target
-        return self._renderer.experiment(self._facts.chart, settings, values, target, attempt)
+        settings = self.result.deployment.settings
+        target = self.result.target
+        return self.renderer.experiment(self.facts.chart, settings, values, target, attempt)
 
     @cached_property
     def _baseline(self) -> list[RenderedObject] | None:
-        """If only the chart's schema has refused the values, they still render without that."""
-        if self._result.failures:
-            return self._render(self._values)
-        return self._result.outcome.parts["chart"]
+        """The objects of the unchanged values, even if the chart's schema has refused those."""
+        if self.result.failures:
+            return self._render(self.values)
+        return self.result.outcome.parts["chart"]
 
     @cached_property
     def _repeat(self) -> list[RenderedObject] | None:
-        if _may_vary(self._facts, self._values):
-            return self._render(self._values, attempt=2)
+        if _may_vary(self.facts, self.values):
+            return self._render(self.values, attempt=2)
         return self._baseline
 
-    def _changes(self, values: Map) -> bool:
-        """Whether other values give other objects, apart from what is random."""
-        first, other = _bodies(self._baseline), _bodies(self._render(values))
-        if first == other:
-            return False
-        noise = steady(first, _bodies(self._repeat))
-        return bool(noise == RANDOM or steady(first, other) != noise)
-
-    def _ignored(self) -> list[Suspect]:
-        sure = [each for each in self._suspects if not each.is_passed_on]
-        if not self._suspects or self._baseline is None:
-            # The misspelt key may be why it fails.
-            return [each for each in sure if each.path[-1] not in self._facts.words]
-        if sure and self._changes(self._moved(sure)):
-            sure = [each for each in sure if not self._changes(self._moved([each]))]
-        return sure + [x for x in self._suspects if x.is_passed_on and self._is_misspelt(x)]
+    def _ignored(self, suspects: list[Suspect]) -> list[Suspect]:
+        sure = [suspect for suspect in suspects if not suspect.is_passed_on]
+        if self._baseline is None:  # the misspelt key may be why it fails
+            return [suspect for suspect in sure if suspect.path[-1] not in self.facts.words]
+        if sure and self._matters(sure):
+            sure = [suspect for suspect in sure if not self._matters([suspect])]
+        passed_on = [suspect for suspect in suspects if suspect.is_passed_on]
+        return sure + list(filter(self._is_misspelt, passed_on))
 
     def _is_misspelt(self, suspect: Suspect) -> bool:
-        """In a map that may be passed on: it does nothing, and under the other name it would."""
-        if suspect.path[-1] in self._printed:
+        """Whether a key that may be passed on does nothing, and under the other name would."""
+        if suspect.path[-1] in self._printed_keys or self._matters([suspect]):
             return False
-        if self._changes(self._moved([suspect])):
-            return False
-        return self._changes(self._moved([suspect], to_what_is_meant=True))
+        return self._matters([suspect], rename=True)
 
     @cached_property
-    def _printed(self) -> set[str]:
-        return set(_keys_in(_bodies(self._baseline)))
+    def _printed_keys(self) -> set[str]:
+        return {path[-1] for path, _ in descendants(_bodies(self._baseline))}
 
-    def _moved(self, suspects: list[Suspect], to_what_is_meant: bool = False) -> Map:
-        values = deepcopy(self._values)
+    def _matters(self, suspects: list[Suspect], rename: bool = False) -> bool:
+        """Whether to remove or rename some keys gives other objects, apart from what is random."""
+        values = deepcopy(self.values)
         for path, meant, _ in suspects:
             parent: Any = find(values, path[:-1], children)
             data = parent.pop(path[-1])
-            if to_what_is_meant:
+            if rename:
                 parent.setdefault(meant[-1], data)
-        return values
+        before, after = _bodies(self._baseline), _bodies(self._render(values))
+        if before == after:
+            return False
+        noise = steady(before, _bodies(self._repeat))
+        return bool(noise == RANDOM or steady(before, after) != noise)
 
-    def _varying(self) -> Iterator[tuple[RenderedObject, Path]]:
-        first, second = self._baseline or [], self._repeat or []
-        for one, other in zip(first, second, strict=False):
-            if one is not other:
-                yield from ((one, path) for path in _differences(one.body, other.body, ()))
+    def _varying_fields(self) -> _Fields:
+        diff = TreeDiff(_have_same_keys, operator.eq)
+        pairs = zip(self._baseline or [], self._repeat or [], strict=False)
+        return [(one, path) for one, other in pairs for path in diff.paths(other.body, one.body)]
 
 
 def _bodies(objects: list[RenderedObject] | None) -> list[Map] | None:
-    return None if objects is None else [each.body for each in objects]
+    return None if objects is None else [rendered.body for rendered in objects]
 
 
-def _keys_in(data: object) -> Iterator[str]:
-    for key, item in children(data).items():
-        yield key
-        yield from _keys_in(item)
-
-
-def _differences(first: object, second: object, path: Path) -> Iterator[Path]:
-    if first != second:
-        one, other = children(first), children(second)
-        if not one or one.keys() != other.keys():
-            yield path
-        else:
-            for key in one:
-                yield from _differences(one[key], other[key], (*path, key))
+def _have_same_keys(one: object, other: object) -> bool:
+    return bool(children(one)) and children(one).keys() == children(other).keys()
 
 
 UNSTABLE_RENDER = Rule(
@@ -179,35 +323,28 @@ UNSTABLE_RENDER = Rule(
 )
 
 
-def _unstable(
-    deployment: Deployment, varying: list[tuple[RenderedObject, Path]], rendering: Rendering
-) -> Iterator[Hit]:
+def _unstable(deployment: Deployment, varying: _Fields, rendering: Rendering) -> Iterator[Hit]:
     fields: dict[str, list[str]] = {}
     for rendered, path in varying:
-        if not _is_excused(deployment, rendered, path, rendering):
+        if not _may_drift(deployment, rendered, path, rendering):
             # A message with a random name in it would be another one on each cluster.
             is_named = (rendered, ("metadata", "name")) not in varying
             subject = str(rendered) if is_named else rendered.kind
             fields.setdefault(subject, []).append(str(KeyPath(path)))
-    for subject, paths in fields.items():
-        message = (
-            f"{subject} differs on each render, in {some(paths)}, so it changes with each sync"
-        )
-        help = (
-            "give the chart a fixed value or an existing Secret, or list the field in ignoreDrift"
-        )
+    help = "give the chart a fixed value or an existing Secret, or list the field in ignoreDrift"
+    for name, paths in fields.items():
+        message = f"{name} differs on each render, in {some(paths)}, so it changes with each sync"
         yield Hit(deployment, UNSTABLE_RENDER.at(deployment.service.place, message, help))
 
 
-def _is_excused(
-    deployment: Deployment, rendered: RenderedObject, path: Path, rendering: Rendering
+def _may_drift(
+    deployment: Deployment, rendered: RenderedObject, path: TreePath, rendering: Rendering
 ) -> bool:
-    settings = deployment.settings
+    """Whether the engine passes over a difference in this field of an object."""
     pointer = "".join("/" + key.replace("~", "~0").replace("/", "~1") for key in path)
-    for drift in settings.ignore_drift:
+    for drift in deployment.settings.ignore_drift:
         is_meant = drift["kind"] == rendered.kind and drift.get("name") in (None, rendered.name)
-        if is_meant and any(f"{pointer}/".startswith(f"{x}/") for x in drift.get("paths", ())):
+        if is_meant and any(f"{pointer}/".startswith(f"{at}/") for at in drift.get("paths", ())):
             return True
-    return rendering.is_hook(rendered.annotations) or rendering.ignores_drift(
-        settings, rendered.kind
-    )
+    is_hook = rendering.is_hook(rendered.annotations)
+    return is_hook or rendering.ignores_drift(deployment.settings, rendered.kind)

@@ -5,20 +5,17 @@ from collections.abc import Iterator
 
 from gitopsmith import engines
 from gitopsmith.base.place import Place
-from gitopsmith.base.trees import Map, children, descend, entries
-from gitopsmith.base.yaml.nodes import plain_map
+from gitopsmith.base.trees import Map, children, descendants, entries, find
+from gitopsmith.base.yaml.nodes import plain_list
 from gitopsmith.base.yaml.tags import APPEND, MERGE
 from gitopsmith.commands.check import places
-from gitopsmith.commands.check.places import Path
-from gitopsmith.commands.check.sites import CheckedEstate, Hit, Result
-from gitopsmith.commands.check.suspects import UNKNOWN_VALUE
+from gitopsmith.commands.check.experiments import UNKNOWN_VALUE
+from gitopsmith.commands.check.sites import CheckedEstate, Hit, RenderedDeployment
 from gitopsmith.problems.problem import Problem, Problems
 from gitopsmith.problems.rule import Finding, Rule
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.list_tags import ListEdit
-from gitopsmith.resolve.scope import ServiceScope
 from gitopsmith.resolve.terms import Term
-from gitopsmith.resolve.value import Value
 from gitopsmith.spec.references import KeyPath
 
 # How Helm names a value: in a schema's complaint since 3.18 and before it, and in a template's.
@@ -43,8 +40,8 @@ def refusals(estate: Estate, chosen: list[Deployment]) -> Iterator[Finding]:
         if problem.severity == "error" and (reach or not problem.clusters):
             place = problem.place or estate.spec.node.place
             finding = CANNOT_GENERATE.at(place, problem.message, problem.help)
-            for service in services & problem.services.keys() if problem.services else [""]:
-                yield finding.reaching(service, reach)
+            about = services & problem.services.keys() if problem.services else {""}
+            yield from (finding.reaching(service, reach) for service in about)
 
 
 RENDER_FAILED = Rule(
@@ -56,7 +53,8 @@ RENDER_FAILED = Rule(
 )
 
 
-def check(results: list[Result], side: CheckedEstate) -> Iterator[Hit]:
+def check(results: list[RenderedDeployment], checked: CheckedEstate) -> Iterator[Hit]:
+    """The renders that fail, the lists that an edit replaces, and values that have no chart."""
     for result in results:
         deployment = result.deployment
         for problem in result.failures:
@@ -66,8 +64,7 @@ def check(results: list[Result], side: CheckedEstate) -> Iterator[Hit]:
             place = _place_of(problem, deployment)
             yield Hit(deployment, RENDER_FAILED.at(place, problem.message, help))
         if result.facts:
-            for path, default in _edited_lists(deployment.values, result.facts.defaults, ()):
-                yield from _replaced(deployment, side.scope(deployment), path, default)
+            yield from _replaced_defaults(deployment, result.facts.defaults, checked)
         elif deployment.settings.chart and not result.failures:
             for key in deployment.values.data:
                 message = f"nothing reads {KeyPath([key])}: this folder holds no chart"
@@ -76,32 +73,20 @@ def check(results: list[Result], side: CheckedEstate) -> Iterator[Hit]:
 
 
 def _place_of(problem: Problem, deployment: Deployment) -> Place:
-    """Services share a download, so the problem's own place may be another service's."""
+    """The line that a failed render leads back to: in a chart's file, a value or a setting."""
     settings = deployment.settings
-    name = problem.place.file.name if problem.place else ""
-    in_chart = settings.local_chart and name.startswith(f"{settings.local_chart.path}/")
-    if problem.place and (
-        in_chart or (settings.kustomization and name in settings.kustomization.files)
-    ):
-        return problem.place
+    if problem.place:  # services share a download, so this may be another service's place
+        name = problem.place.file.name
+        in_chart = settings.local_chart and name.startswith(f"{settings.local_chart.path}/")
+        if in_chart or (settings.kustomization and name in settings.kustomization.files):
+            return problem.place
     for pattern in _NAMED_VALUES:
-        if found := pattern.search(problem.message):
-            path = [*re.split("[/.]", found["path"] or ""), found["key"]]
-            path = list(filter(None, path))
-            if path and not descend(deployment.values, path, children)[1]:
+        if match := pattern.search(problem.message):
+            path = [key for key in (*re.split("[/.]", match["path"] or ""), match["key"]) if key]
+            if path and find(deployment.values, path, children) is not None:
                 return places.at_path(deployment.values, path)
     is_kustomize = not settings.chart or problem.message.startswith("kustomize")
     return places.at_path(settings.value, ["kustomize" if is_kustomize else "chart"])
-
-
-def _edited_lists(value: Value, defaults: Map, path: Path) -> Iterator[tuple[Path, list[object]]]:
-    """Those that have a tag, where the chart has a list of its own."""
-    for key, child in entries(value).items():
-        default = defaults.get(key)
-        if child.node.tag in (APPEND, MERGE) and default and isinstance(default, list):
-            yield (*path, key), default
-        elif default and isinstance(child.data, dict):
-            yield from _edited_lists(child, plain_map(default), (*path, key))
 
 
 REPLACED_DEFAULT = Rule(
@@ -112,16 +97,21 @@ REPLACED_DEFAULT = Rule(
 )
 
 
-def _replaced(
-    deployment: Deployment, scope: ServiceScope, path: Path, default: list[object]
+def _replaced_defaults(
+    deployment: Deployment, defaults: Map, checked: CheckedEstate
 ) -> Iterator[Hit]:
-    term: Term = scope.values
-    for key in path:
-        term = term.open(scope).data[key]
-    if isinstance(term, ListEdit) and (node := term.without_base()):
-        items = "item" if len(default) == 1 else f"{len(default)} items"
-        message = (
-            f"{node.tag} has no layer below it, so {KeyPath(path)} loses the chart's own {items}"
-        )
-        help = "copy them into the service's values, or remove the tag if that is meant"
-        yield Hit(deployment, REPLACED_DEFAULT.at(node.place, message, help))
+    for path, value in descendants(deployment.values, entries):
+        if value.node.tag not in (APPEND, MERGE):
+            continue
+        if not (default := plain_list(find(defaults, path))):
+            continue
+        scope = checked.scope(deployment)
+        term: Term = scope.values
+        for key in path:
+            term = term.open(scope).data[key]
+        if isinstance(term, ListEdit) and (node := term.without_base()):
+            items = "item" if len(default) == 1 else f"{len(default)} items"
+            loss = f"{KeyPath(path)} loses the chart's own {items}"
+            message = f"{node.tag} has no layer below it, so {loss}"
+            help = "copy them into the service's values, or remove the tag if that is meant"
+            yield Hit(deployment, REPLACED_DEFAULT.at(node.place, message, help))

@@ -1,16 +1,14 @@
 """Whether a cluster serves an object's kind in time, and accepts the object."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache
+from functools import lru_cache
 
 from gitopsmith.base.yaml.nodes import plain_map
 from gitopsmith.commands.check import places
-from gitopsmith.commands.check.crds import Crd
-from gitopsmith.commands.check.kubernetes import REMOVED_IN, Api
+from gitopsmith.commands.check.kubernetes import REMOVED_IN, beyond_the_schema
 from gitopsmith.commands.check.schemas import Schema, SchemaViolation
 from gitopsmith.commands.check.sites import Applied, Hit, RenderedCluster
-from gitopsmith.commands.check.stricter import beyond_the_schema
 from gitopsmith.engines.parts import SUFFIXES
 from gitopsmith.kube.object import HELM_HOOK
 from gitopsmith.problems.problem import Problems, nearest, some
@@ -19,92 +17,30 @@ from gitopsmith.render.objects import RenderedObject
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.spec.references import KeyPath
 
-_ORDER = list(SUFFIXES)
+_PART_ORDER = list(SUFFIXES)
 
 
-class Kinds:
-    """What cannot be checked goes to `notes`."""
-
-    def __init__(self, notes: Problems) -> None:
-        self._notes, self._faults = notes, cache(_faults)
-
-    def check(self, site: RenderedCluster) -> Iterator[Hit]:
-        aggregated = {x.object.text("spec", "group") for x in site.objects if _is_api_service(x)}
-        for applied in site.objects:
-            for finding in self._findings(applied, site, aggregated):
-                yield Hit(applied.deployment, finding)
-
-    def _findings(
-        self, applied: Applied, site: RenderedCluster, aggregated: set[str]
-    ) -> Iterable[Finding]:
-        rendered, api = applied.object, applied.result.api
-        if not rendered.api_version:
-            return [_invalid(applied, SchemaViolation((), "needs apiVersion"))]
-        if (rendered.api_version, rendered.kind) in api.served:
-            schema = api.schema(rendered.api_version, rendered.kind)
-            return [_invalid(applied, each) for each in self._faults(rendered, schema, None)]
-        if crd := site.crds.get((rendered.group, rendered.kind)):
-            return [*self._custom(applied, crd), *_order(applied, site)]
-        if rendered.group in api.groups:
-            return self._not_served(applied, site)
-        if site.elsewhere.provides(rendered.group) or rendered.group in aggregated:
-            return []
-        finding = _unknown(applied, [kind for group, kind in site.crds if group == rendered.group])
-        if failed := [each.deployment.service.name for each in site.results if each.failures]:
-            return [
-                replace(finding, help=f"its CRD may be in what does not render: {some(failed)}")
-            ]
-        return [finding]
-
-    def _custom(self, applied: Applied, crd: Crd) -> list[Finding]:
+def check(site: RenderedCluster, notes: Problems) -> Iterator[Hit]:
+    """The objects that a cluster would not take. What cannot be checked goes to `notes`."""
+    services = (applied.object for applied in site.objects if applied.object.kind == "APIService")
+    aggregated_groups = {service.text("spec", "group") for service in services}
+    for applied in site.objects:
         rendered = applied.object
-        if rendered.api_version not in crd.api_versions:
-            message = f"{rendered}: its CRD does not serve {rendered.api_version}"
-            return [_removed(applied, message, crd.api_versions)]
-        if not (schema := crd.schema(rendered.api_version)):
-            self._notes.warn(
-                f"{rendered.kind} is not checked: its CRD has no schema that we can use"
-            )
-        faults = self._faults(rendered, schema, applied.result.api.metadata)
-        return [_invalid(applied, each) for each in faults]
-
-    def _not_served(self, applied: Applied, site: RenderedCluster) -> list[Finding]:
-        rendered, api, facts = applied.object, applied.result.api, applied.result.facts
-        others = sorted(version for version, kind in api.served if kind == rendered.kind)
-        removal = REMOVED_IN.get((rendered.api_version, rendered.kind))
-        if not others and not removal:
-            return [_unknown(applied, _kinds_in(api, rendered.group))]
-        is_asked_for = rendered.template and facts and rendered.api_version in facts.asks_for
-        if is_asked_for and site.rendering.makes_releases:
-            # `helm template` claims every old version. On the cluster, the chart hears the truth.
-            message = f"{rendered} is not checked: its chart tests for {rendered.api_version}"
-            self._notes.warn(message, None, "", **applied.deployment.on)
-            return []
-        message = (
-            f"{rendered}: Kubernetes 1.{api.minor} does not serve it as {rendered.api_version}"
-        )
-        if removal:
-            message = f"{rendered}: {rendered.api_version} was removed in Kubernetes 1.{removal}"
-        return [_removed(applied, message, others)]
-
-
-def _faults(
-    rendered: RenderedObject, schema: Schema | None, metadata: Schema | None
-) -> list[SchemaViolation]:
-    body = {key: item for key, item in rendered.body.items() if key != "status"}
-    found = schema.faults(body) if schema else []
-    if metadata:
-        own = metadata.faults(plain_map(body.get("metadata")))
-        found += [each._replace(path=("metadata", *each.path)) for each in own]
-    return found + list(beyond_the_schema(rendered))
-
-
-def _is_api_service(applied: Applied) -> bool:
-    return applied.object.kind == "APIService"
-
-
-def _kinds_in(api: Api, group: str) -> list[str]:
-    return sorted(kind for version, kind in api.served if version.rpartition("/")[0] == group)
+        api = applied.result.api
+        if not rendered.api_version:
+            findings = [_invalid(applied, SchemaViolation((), "needs apiVersion"))]
+        elif (rendered.api_version, rendered.kind) in api.served:
+            schema = api.schema(rendered.api_version, rendered.kind)
+            findings = [_invalid(applied, fault) for fault in _faults(rendered, schema, None)]
+        elif (rendered.group, rendered.kind) in site.crds:
+            findings = _against_crd(applied, site, notes) + _too_early(applied, site)
+        elif rendered.group in api.groups:
+            findings = _not_served(applied, site, notes)
+        elif site.elsewhere.provides(rendered.group) or rendered.group in aggregated_groups:
+            findings = []
+        else:
+            findings = [_without_crd(applied, site)]
+        yield from (Hit(applied.deployment, finding) for finding in findings)
 
 
 INVALID_OBJECT = Rule(
@@ -122,7 +58,54 @@ def _invalid(applied: Applied, fault: SchemaViolation) -> Finding:
     return replace(finding, hides_line=applied.object.kind == "Secret")
 
 
+@lru_cache(maxsize=65_536)  # clusters share most of their objects
+def _faults(
+    rendered: RenderedObject, schema: Schema | None, metadata_schema: Schema | None
+) -> list[SchemaViolation]:
+    body = {key: item for key, item in rendered.body.items() if key != "status"}
+    faults = schema.faults(body) if schema else []
+    if metadata_schema:
+        for path, text in metadata_schema.faults(plain_map(body.get("metadata"))):
+            faults.append(SchemaViolation(("metadata", *path), text))
+    return [*faults, *beyond_the_schema(rendered)]
+
+
+def _against_crd(applied: Applied, site: RenderedCluster, notes: Problems) -> list[Finding]:
+    """The findings about an object's version and fields, by the CRD of its kind."""
+    rendered = applied.object
+    crd = site.crds[rendered.group, rendered.kind]
+    if rendered.api_version not in crd.served:
+        message = f"{rendered}: its CRD does not serve {rendered.api_version}"
+        return [_removed(applied, message, list(crd.served))]
+    if not (schema := crd.schema(rendered.api_version)):
+        notes.warn(f"{rendered.kind} is not checked: its CRD has no schema that we can use")
+    faults = _faults(rendered, schema, applied.result.api.metadata)
+    return [_invalid(applied, fault) for fault in faults]
+
+
 REMOVED_API = Rule("removed-api", "error", "The cluster does not serve an API version.")
+
+
+def _not_served(applied: Applied, site: RenderedCluster, notes: Problems) -> list[Finding]:
+    """The finding for an object that is of a built-in group, but of no version or kind in it."""
+    rendered = applied.object
+    version = rendered.api_version
+    api = applied.result.api
+    other_versions = sorted(served for served, kind in api.served if kind == rendered.kind)
+    removal = REMOVED_IN.get((version, rendered.kind))
+    if not other_versions and not removal:
+        kinds = [kind for served, kind in api.served if served.rpartition("/")[0] == rendered.group]
+        return [_unknown(applied, sorted(kinds))]
+    facts = applied.result.facts
+    if rendered.template and facts and version in facts.asks_for and site.rendering.makes_releases:
+        # `helm template` claims every old version. On the cluster, the chart hears the truth.
+        message = f"{rendered} is not checked: its chart tests for {version}"
+        notes.warn(message, None, "", **applied.deployment.on)
+        return []
+    message = f"{rendered}: Kubernetes 1.{api.minor} does not serve it as {version}"
+    if removal:
+        message = f"{rendered}: {version} was removed in Kubernetes 1.{removal}"
+    return [_removed(applied, message, other_versions)]
 
 
 def _removed(applied: Applied, message: str, served: list[str]) -> Finding:
@@ -134,15 +117,22 @@ def _removed(applied: Applied, message: str, served: list[str]) -> Finding:
 UNKNOWN_KIND = Rule("unknown-kind", "warning", "Nothing on the cluster installs a kind.")
 
 
-def _unknown(applied: Applied, in_its_group: list[str]) -> Finding:
+def _without_crd(applied: Applied, site: RenderedCluster) -> Finding:
+    kinds = [kind for group, kind in site.crds if group == applied.object.group]
+    finding = _unknown(applied, kinds)
+    if failed := [result.deployment.service.name for result in site.results if result.failures]:
+        return replace(finding, help=f"its CRD may be in what does not render: {some(failed)}")
+    return finding
+
+
+def _unknown(applied: Applied, kinds_of_group: list[str]) -> Finding:
     rendered = applied.object
     message = f"nothing on the cluster installs {rendered.kind} of {rendered.api_version}"
-    help = (
-        "deploy its CRD, or add it to project.check.schemas, or its group to project.check.provided"
-    )
-    if match := nearest(rendered.kind, in_its_group, 0.8):
-        message, help = f"{message}: did you mean {match}?", ""
-    return UNKNOWN_KIND.at(places.of_object(applied), message, help)
+    place = places.of_object(applied)
+    if match := nearest(rendered.kind, kinds_of_group, 0.8):
+        return UNKNOWN_KIND.at(place, f"{message}: did you mean {match}?", "")
+    settings = "add it to project.check.schemas, or its group to project.check.provided"
+    return UNKNOWN_KIND.at(place, message, f"deploy its CRD, or {settings}")
 
 
 CRD_ORDER = Rule(
@@ -153,29 +143,26 @@ CRD_ORDER = Rule(
 )
 
 
-def _order(applied: Applied, site: RenderedCluster) -> list[Finding]:
-    rendered, deployment = applied.object, applied.deployment
-    kind = rendered.group, rendered.kind
-    if kind in site.crds_from_elsewhere or site.elsewhere.provides(rendered.group):
+def _too_early(applied: Applied, site: RenderedCluster) -> list[Finding]:
+    """A finding, if an object may be applied before the CRD of its kind."""
+    group, kind = applied.object.group, applied.object.kind
+    if (group, kind) in site.crds_from_elsewhere or site.elsewhere.provides(group):
         return []
-    providers = site.providers[kind]
-    if any(_comes_first(each, applied, site) for each in providers):
+    providers = site.providers[group, kind]
+    if any(_comes_first(provider, applied, site) for provider in providers):
         return []
-    provider = providers[0]
-    if provider.deployment is not deployment:
-        name, entry = provider.deployment.service.name, provider.deployment.cluster
-        message = (
-            f"the CRD of {rendered.kind} comes from {name}, which this service does not wait for"
-        )
-        wait = name if entry is deployment.cluster else f"{{name: {name}, entry: {entry.name}}}"
-        help = f"add {wait} to its dependsOn"
-    elif provider.part == applied.part:
-        message = (
-            f"{rendered.kind} is in the same Helm release as its CRD, which Helm cannot install"
-        )
+    provider = providers[0].deployment
+    if provider is not applied.deployment:
+        name = provider.service.name
+        message = f"the CRD of {kind} comes from {name}, which this service does not wait for"
+        if provider.cluster is not applied.deployment.cluster:
+            name = f"{{name: {name}, entry: {provider.cluster.name}}}"
+        help = f"add {name} to its dependsOn"
+    elif providers[0].part == applied.part:
+        message = f"{kind} is in the same Helm release as its CRD, which Helm cannot install"
         help = "move the CRD to the chart's crds/, or the object to `manifests`"
     else:
-        message = f"{rendered.kind} is deployed before its CRD, which the same service brings"
+        message = f"{kind} is deployed before its CRD, which the same service brings"
         help = "move the object to `manifests`, or the CRD to a service that this one waits for"
     return [CRD_ORDER.at(places.of_object(applied), message, help)]
 
@@ -185,14 +172,15 @@ def _comes_first(crd: Applied, applied: Applied, site: RenderedCluster) -> bool:
         return _waits_for(applied.deployment, crd.deployment)
     if crd.part != applied.part:
         is_retried = (applied.part, crd.part) == ("secrets", "manifestsBefore")
-        return is_retried or _ORDER.index(crd.part) < _ORDER.index(applied.part)
+        return is_retried or _PART_ORDER.index(crd.part) < _PART_ORDER.index(applied.part)
     is_later = applied.object.annotations.get(HELM_HOOK, "").startswith("post-")
     return is_later or crd.object.is_in_crds or not site.rendering.makes_releases
 
 
 def _waits_for(deployment: Deployment, other: Deployment) -> bool:
-    """Directly, or through others."""
-    seen, pending = {deployment}, [deployment]
+    """Whether a deployment waits for another, directly or through further ones."""
+    seen = {deployment}
+    pending = [deployment]
     while pending and other not in seen:
         further = pending.pop().waits_for.keys() - seen
         seen |= further

@@ -2,17 +2,19 @@
 
 import shlex
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from gitopsmith.base.place import Place
 from gitopsmith.base.trees import Map
 from gitopsmith.base.yaml.nodes import list_at, plain_map
 from gitopsmith.commands.check import places, rules
-from gitopsmith.commands.check.sites import Applied, CheckedEstate, Hit, RenderedCluster, Result
+from gitopsmith.commands.check.kubernetes import api_of, newest_version
+from gitopsmith.commands.check.sites import Applied, CheckedEstate, Hit, RenderedCluster
 from gitopsmith.problems.problem import GitopsmithError, nearest
 from gitopsmith.problems.rule import Finding, Rule
+from gitopsmith.render.renderer import ClusterFacts
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.resolve.filters import InvalidReference
 from gitopsmith.resolve.scope import ServiceScope
@@ -26,26 +28,26 @@ if TYPE_CHECKING:
 
 
 class Policies:
-    """`broken` has a finding for each rule that cannot run at all."""
+    """The compiled rules of a spec. `broken` has a finding for each one that cannot run at all."""
 
-    def __init__(self, side: CheckedEstate) -> None:
-        self._side = side
+    def __init__(self, checked: CheckedEstate) -> None:
+        self._checked = checked
         self._assertions: dict[Policy, Assertion] = {}
-        self.broken: list[Finding] = []
-        for policy in side.estate.spec.rules.values():
-            if failure := self._compile(policy):
-                self.broken.append(failure)
+        failures = [self._compile(policy) for policy in checked.estate.spec.rules.values()]
+        self.broken = [failure for failure in failures if failure]
 
     def _compile(self, policy: Policy) -> Finding | None:
         """Get a rule ready to run, or give the reason why it cannot."""
         if policy.name in (rule.name for rule in rules.BUILT_IN):
             message = f"{policy.name} is the name of a built-in rule"
             return _failure(policy, policy.place, message, "choose another")
-        text, place = policy.assertion.text, policy.assertion.place
+        place = policy.assertion.place
         try:
             from gitopsmith.commands.check.assertions import Assertion
 
-            self._assertions[policy] = Assertion(text, with_object=bool(policy.kinds))
+            self._assertions[policy] = Assertion(
+                policy.assertion.text, with_object=bool(policy.kinds)
+            )
         except ImportError as failure:
             # Not `gitopsmith[rules]`: anyone may register our name on the public index.
             command = shlex.join([sys.executable, "-m", "pip", "install", "cel-expr-python"])
@@ -57,72 +59,72 @@ class Policies:
         return None
 
     def check(self, site: RenderedCluster, wanted: Collection[Deployment]) -> Iterator[Hit]:
-        objects: dict[Result, list[Applied]] = {result: [] for result in site.results}
+        objects: dict[Deployment, list[Applied]] = {}
         for applied in site.objects:
-            objects[applied.result].append(applied)
+            objects.setdefault(applied.deployment, []).append(applied)
         for result in site.results:
             deployment = result.deployment
-            policies = [each for each in self._assertions if each.goes_to(deployment.cluster)]
+            policies = [policy for policy in self._assertions if policy.goes_to(deployment.cluster)]
             if not policies or deployment not in wanted:
                 continue
-            data = self._variables(result, any(map(reads_shared, policies)))
+            variables = self._variables(deployment, result.target, any(map(reads_shared, policies)))
             for policy in policies:
-                for finding in self._findings(policy, result, objects[result], data):
-                    yield Hit(deployment, finding)
+                if not policy.kinds:
+                    yield from self._judge(policy, variables, deployment, None)
+                for applied in objects.get(deployment, []):
+                    if applied.object.kind in policy.kinds:
+                        with_object = variables | {"object": _as_admitted(applied)}
+                        yield from self._judge(policy, with_object, deployment, applied)
 
-    def misspelt_kinds(self, known: set[str]) -> Iterator[Finding]:
-        """Such a rule would pass for ever, since it never runs."""
+    def _judge(
+        self, policy: Policy, variables: Map, deployment: Deployment, applied: Applied | None
+    ) -> Iterator[Hit]:
+        """A hit, if a rule is false or fails on a deployment, or on one of its objects."""
+        try:
+            if not self._assertions[policy].holds(variables):
+                yield Hit(deployment, _violation(policy, deployment, applied))
+        except ValueError as failure:
+            yield Hit(deployment, _without_answer(policy, str(failure), applied))
+
+    def misspelt_kinds(self, sites: Iterable[RenderedCluster]) -> Iterator[Finding]:
+        """The rules whose `kinds` has a typo. Such a rule never runs, and so passes for ever."""
+        known = {kind for _, kind in api_of(newest_version()).served}
+        for site in sites:
+            known.update(kind for _, kind in site.crds)
+            known.update(applied.object.kind for applied in site.objects)
         for policy in self._assertions:
             for node in list_at(policy.node, "kinds"):
                 if node.text not in known and (match := nearest(node.text, sorted(known), 0.88)):
                     message = f"no object has the kind {node.text}: did you mean {match}?"
                     yield _failure(policy, node.place, message, "")
 
-    def _variables(self, result: Result, with_shared: bool) -> Map:
-        deployment = result.deployment
-        settings, cluster = deployment.settings, deployment.cluster
-        service = {
-            "name": deployment.service.name,
-            "namespace": settings.namespace,
-            "labels": settings.labels,
-            "chart": settings.chart or {},
-        }
-        shared = shared_in(self._side.scope(deployment)) if with_shared else None
+    def _variables(self, deployment: Deployment, target: ClusterFacts, with_shared: bool) -> Map:
+        shared = shared_in(self._checked.scope(deployment)) if with_shared else None
         return {
-            "values": result.target.filled(deployment.values),
-            "shared": result.target.filled(shared) if shared else {},
-            "service": service,
-            "cluster": {"name": cluster.name, "groups": list(cluster.groups)},
+            "values": target.filled(deployment.values),
+            "shared": target.filled(shared) if shared else {},
+            "service": {
+                "name": deployment.service.name,
+                "namespace": deployment.settings.namespace,
+                "labels": deployment.settings.labels,
+                "chart": deployment.settings.chart or {},
+            },
+            "cluster": {"name": deployment.cluster.name, "groups": list(deployment.cluster.groups)},
         }
-
-    def _findings(
-        self, policy: Policy, result: Result, objects: list[Applied], data: Map
-    ) -> Iterator[Finding]:
-        subjects: list[Applied | None] = [None]
-        if policy.kinds:
-            subjects = [each for each in objects if each.object.kind in policy.kinds]
-        for applied in subjects:
-            own = {"object": _as_admitted(applied)} if applied else {}
-            try:
-                if not self._assertions[policy].holds(data | own):
-                    yield _violation(policy, result.deployment, applied)
-            except ValueError as failure:
-                yield _without_answer(policy, str(failure), applied)
 
 
 def _without_answer(policy: Policy, reason: str, applied: Applied | None) -> Finding:
     if applied and applied.object.kind == "Secret":
         reason = reason.partition(":")[0].strip()  # the rest may quote a value
     message = f"this rule fails on {applied.object if applied else 'a deployment'}: {reason}"
-    help = (
-        "read each step that may be absent with .?, as in a.?b.?c" if "not found" in reason else ""
-    )
-    return _failure(policy, policy.assertion.place, message, help)
+    help = "read each step that may be absent with .?, as in a.?b.?c"
+    return _failure(policy, policy.assertion.place, message, help if "not found" in reason else "")
 
 
 def _violation(policy: Policy, deployment: Deployment, applied: Applied | None) -> Finding:
     text = policy.message or f"{' '.join(policy.assertion.text.split())} is false"
-    rule, help = Rule(policy.name, policy.severity, text), f"the rule is at {policy.place}"
+    rule = Rule(policy.name, policy.severity, text)
+    help = f"the rule is at {policy.place}"
     if applied:
         return rule.at(places.of_object(applied), f"{applied.object}: {text}", help)
     return rule.at(deployment.service.place, text, help)
@@ -130,11 +132,11 @@ def _violation(policy: Policy, deployment: Deployment, applied: Applied | None) 
 
 def shared_in(scope: ServiceScope) -> Value:
     """The cluster's shared values, less those that have no meaning for this service."""
-    found = {}
+    shared = {}
     for key in scope.parent.shared.open(scope).data:
         with suppress(GitopsmithError, InvalidReference, Undefined):
-            found[key] = scope.lookup(KeyPath(("shared", key)))
-    return Value(found, scope.service.node, DEFAULT)
+            shared[key] = scope.lookup(KeyPath(("shared", key)))
+    return Value(shared, scope.service.node, DEFAULT)
 
 
 def reads_shared(policy: Policy) -> bool:
@@ -142,22 +144,19 @@ def reads_shared(policy: Policy) -> bool:
 
 
 def _as_admitted(applied: Applied) -> Map:
-    """With the namespace that it lands in, and with no nulls, so that has() tells the truth."""
-    body = _without_nulls(applied.object.body)
+    """An object's body, with the namespace that it lands in. It has no nulls, for has()'s sake."""
+    body: Map = _without_nulls(applied.object.body)
     if applied.namespace:
         body["metadata"] = plain_map(body.get("metadata")) | {"namespace": applied.namespace}
     return body
 
 
-def _without_nulls(data: Map) -> Map:
-    def cleaned(item: object) -> object:
-        if isinstance(item, list):
-            return list(map(cleaned, item))
-        return _without_nulls(item) if isinstance(item, dict) else item
-
-    return {key: cleaned(item) for key, item in data.items() if item is not None}
+def _without_nulls(data: object) -> Any:
+    if isinstance(data, dict):
+        return {key: _without_nulls(item) for key, item in data.items() if item is not None}
+    return list(map(_without_nulls, data)) if isinstance(data, list) else data
 
 
 def _failure(policy: Policy, place: Place, message: str, help: str) -> Finding:
-    """An error, whatever the rule's own severity."""
+    """The finding for a rule that gives no answer. It is an error, whatever the rule's severity."""
     return Rule(policy.name, "error", policy.message or policy.name).at(place, message, help)

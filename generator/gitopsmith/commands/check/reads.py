@@ -10,23 +10,23 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from gitopsmith.base.place import File
-from gitopsmith.base.trees import Map
+from gitopsmith.base.trees import Map, TreePath
 from gitopsmith.kube.chart_template import ChartTemplate, TemplateBody
 from gitopsmith.kube.gotemplate.parse import Action, Operand, Pipeline
 
 ANY = "\0any"  # in the tree: each key or item
 WHOLE = "\0whole"  # in the tree: this is passed on with all that it holds
 
-Path = tuple[str, ...]
 # What an expression holds: pairs of a place inside its result, and the value that lies there.
 # `dict "a" .Values.b` holds (("a",), ("b",)).
-Holds = frozenset[tuple[Path, Path]]
-Variables = dict[str, set[tuple[Path, Path]]]
+Holds = frozenset[tuple[TreePath, TreePath]]
+Variables = dict[str, set[tuple[TreePath, TreePath]]]
 
 _NOTHING: Holds = frozenset()
 _VALUES: Holds = frozenset([((), ())])
 _CONTEXT: Holds = frozenset([(("Values",), ())])
-_DEEPEST, _MOST_STEPS = 16, 2_000_000
+_DEEPEST = 16
+_MOST_STEPS = 2_000_000
 _METHODS = ("YAML", "Table", "PathValue")
 _TESTS = {"not", "empty", "len", "eq", "ne", "kindIs", "kindOf", "typeIs", "typeIsLike", "typeOf"}
 _CHOICES = {"and", "or", "default", "coalesce", "ternary", "required"}
@@ -42,7 +42,7 @@ class _Argument(NamedTuple):
 
 
 class _TooLong(Exception):
-    pass
+    """The templates take more steps than the limit."""
 
 
 def readable(template: ChartTemplate) -> ChartTemplate:
@@ -59,14 +59,14 @@ def parsed(text: str) -> TemplateBody:
 
 
 def reads_of(
-    templates: Iterable[TemplateBody], named: dict[str, TemplateBody], own: Iterable[str] = ()
+    templates: Iterable[TemplateBody], named: dict[str, TemplateBody], also_run: Iterable[str] = ()
 ) -> Map:
-    """The `own` named templates count even without a call: its name may be computed."""
-    reader = _Reader(named)
+    """The tree of the keys that some templates read. A computed name may call any of `also_run`."""
+    reader = _ReadTracer(named)
     try:
         for body in templates:
             reader.run(body, _CONTEXT)
-        for name in set(own) - {name for name, _ in reader.calls}:
+        for name in set(also_run) - {name for name, _ in reader.calls}:
             reader.run(named[name], _NOTHING)
     except (_TooLong, RecursionError):
         reader.tree[WHOLE] = {}
@@ -78,16 +78,20 @@ def add_path(tree: Map, path: Iterable[str]) -> None:
         tree = tree.setdefault(key, {})
 
 
-class _Reader:
+class _ReadTracer:
+    """Follows templates, and notes each read in `tree`. A method gives what its part holds."""
+
     def __init__(self, named: dict[str, TemplateBody]) -> None:
         self.tree: Map = {}
         self.calls: set[tuple[str, Holds]] = set()
-        self._named, self._steps = named, 0
+        self._named = named
+        self._steps = 0
         self._running: list[str] = []
         self._walks_a_path = False
 
     def run(self, body: TemplateBody, dot: Holds) -> None:
-        outer, self._walks_a_path = self._walks_a_path, False
+        outer = self._walks_a_path
+        self._walks_a_path = False
         self._block(body, {".": set(dot), "$": set(dot)})
         self._walks_a_path = outer
 
@@ -98,17 +102,19 @@ class _Reader:
                 self._action(part, variables)
 
     def _action(self, action: Action, outer: Variables) -> None:
-        pipeline, variables = action.pipeline, outer if action.keyword == "print" else dict(outer)
+        pipeline = action.pipeline
+        variables = outer if action.keyword == "print" else dict(outer)
         holds = self._pipeline(pipeline, variables)
         if action.keyword == "range":
             holds = self._field(holds, ANY)
             variables |= {key: set() for key in pipeline.variables[:-1]}
         self._bind(pipeline, holds, variables)
-        if action.keyword == "print":
-            self._passed_on(_NOTHING if pipeline.variables else holds)
-            return
-        self._block(action.body, variables | ({} if action.keyword == "if" else {".": set(holds)}))
-        self._block(action.otherwise, variables)
+        if action.keyword != "print":
+            dot = {} if action.keyword == "if" else {".": set(holds)}
+            self._block(action.body, variables | dot)
+            self._block(action.otherwise, variables)
+        elif not pipeline.variables:
+            self._read_whole(holds)
 
     def _bind(self, pipeline: Pipeline, holds: Holds, variables: Variables) -> None:
         for name in pipeline.variables[-1:]:
@@ -119,7 +125,7 @@ class _Reader:
     def _pipeline(self, pipeline: Pipeline, variables: Variables) -> Holds:
         piped: list[_Argument] = []
         for head, *rest in pipeline.commands:
-            arguments = [self._argument(each, variables) for each in rest] + piped
+            arguments = [self._argument(term, variables) for term in rest] + piped
             piped = [_Argument(self._term(head, arguments, variables))]
         return piped[0].holds
 
@@ -137,7 +143,7 @@ class _Reader:
             self._bind(term.value, holds, variables)
         else:
             holds = frozenset(variables.get(term.value, ()) if term.kind == "variable" else ())
-            self._passed_on(_joined(arguments))  # to a method
+            self._read_whole(_joined(arguments))  # to a method
         for name in term.fields:
             holds = self._field(holds, name)
         self._steps += 1 + len(holds)
@@ -154,12 +160,12 @@ class _Reader:
         match name:
             case "split" | "splitList" if first.key == ".":
                 self._walks_a_path = True
-                self._passed_on(_joined(rest))
+                self._read_whole(_joined(rest))
             case "index" | "get" | "hasKey":
-                found = self._along(self._start(first, rest, variables), rest)
-                return _NOTHING if name == "hasKey" else found
+                holds = self._fields(self._looked_into(first, rest, variables), rest)
+                return _NOTHING if name == "hasKey" else holds
             case "dig" if len(arguments) > 2:
-                return self._along(arguments[-1].holds, arguments[:-2]) | arguments[-2].holds
+                return self._fields(arguments[-1].holds, arguments[:-2]) | arguments[-2].holds
             case "keys":
                 self._field(_joined(arguments), ANY)
             case "first" | "last":
@@ -167,15 +173,19 @@ class _Reader:
             case "dict" | "list" | "concat" | "append":
                 return self._collection(name, arguments)
             case "include" | "tpl" | "set":
-                return self._leaving(name, first, _joined(rest))
+                return self._call(name, first, _joined(rest))
             case _ if name in _MERGES:
-                return self._merge(first, _joined(rest), variables)
+                variables.get(first.variable, set()).update(_joined(rest))  # it changes that one
+                return _joined(arguments)
             case _:
-                self._passed_on(_joined(arguments))
+                self._read_whole(_joined(arguments))
         return _NOTHING
 
-    def _start(self, first: _Argument, keys: list[_Argument], variables: Variables) -> Holds:
-        """A helper that walks a dotted path is given that of a key which the chart has anyway."""
+    def _looked_into(self, first: _Argument, keys: list[_Argument], variables: Variables) -> Holds:
+        """What `index` or `get` looks into. A walk along a dotted path skips `.Values`.
+
+        The helper that walks is given the path of a key which the chart has anyway.
+        """
         if not (self._walks_a_path and keys and keys[0].key == ANY):
             return first.holds
         variables.get(first.variable, set()).difference_update(_VALUES)  # it has moved on
@@ -192,8 +202,8 @@ class _Reader:
             entries = [(name.key, item) for name, item in pairs]
         return _NOTHING.union(*(self._inside(key, item.holds) for key, item in entries))
 
-    def _leaving(self, function: str, first: _Argument, rest: Holds) -> Holds:
-        """A call that may take its other arguments where they cannot be followed."""
+    def _call(self, function: str, first: _Argument, rest: Holds) -> Holds:
+        """Follow `include`, `tpl` or `set`, which may take `rest` where it cannot be followed."""
         name = first.key
         if function == "include" and name in self._named and name not in self._running:
             if (name, rest) not in self.calls:
@@ -203,46 +213,41 @@ class _Reader:
                 self._running.pop()
             return _NOTHING
         # The context is left out: wherever it ends up, what is read from `.Values` is seen.
-        self._passed_on(frozenset(x for x in rest if x[1] or x[0][-1:] != ("Values",)))
+        self._read_whole((at, path) for at, path in rest if path or at[-1:] != ("Values",))
         if function == "set":
             return first.holds
-        self._passed_on(first.holds)
+        self._read_whole(first.holds)
         return _NOTHING
 
-    def _merge(self, first: _Argument, rest: Holds, variables: Variables) -> Holds:
-        """It changes its first argument."""
-        if first.variable in variables:
-            variables[first.variable].update(rest)
-        return first.holds | rest
-
-    def _along(self, holds: Holds, keys: list[_Argument]) -> Holds:
-        for each in keys:
-            holds = self._field(holds, each.key)
+    def _fields(self, holds: Holds, keys: list[_Argument]) -> Holds:
+        for key in keys:
+            holds = self._field(holds, key.key)
         return holds
 
     def _field(self, holds: Holds, name: str) -> Holds:
-        found = set(_VALUES if name == "Values" else ())
+        in_field = set(_VALUES if name == "Values" else ())
         for inside, path in holds:
             if inside:
                 if name == inside[0] or ANY in (name, inside[0]):
-                    found.add((inside[1:], path))
+                    in_field.add((inside[1:], path))
             elif name == "AsMap":
-                found.add((inside, path))
+                in_field.add((inside, path))
             elif name in _METHODS or len(path) > _DEEPEST:
                 add_path(self.tree, (*path, WHOLE))
             else:
                 add_path(self.tree, (*path, name))
-                found.add(((), (*path, name)))
-        return frozenset(found)
+                in_field.add(((), (*path, name)))
+        return frozenset(in_field)
 
     def _inside(self, key: str, holds: Holds) -> Holds:
-        self._passed_on(frozenset(each for each in holds if len(each[0]) > _DEEPEST))
+        """What a map or list holds, if `holds` is put into it under a key."""
+        self._read_whole((at, path) for at, path in holds if len(at) > _DEEPEST)
         return frozenset(((key, *at), path) for at, path in holds if len(at) <= _DEEPEST)
 
-    def _passed_on(self, holds: Holds) -> None:
+    def _read_whole(self, holds: Iterable[tuple[TreePath, TreePath]]) -> None:
         for _, path in holds:
             add_path(self.tree, (*path, WHOLE))
 
 
 def _joined(arguments: list[_Argument]) -> Holds:
-    return _NOTHING.union(*(each.holds for each in arguments))
+    return _NOTHING.union(*(argument.holds for argument in arguments))

@@ -1,6 +1,6 @@
 """The built-in rules. Each is defined above its check."""
 
-from gitopsmith.commands.check import applying, changes, data, experiments, inputs, keys, kinds
+from gitopsmith.commands.check import applying, changes, experiments, inputs, kinds
 from gitopsmith.problems.rule import rules_in
 
-BUILT_IN = rules_in(inputs, experiments, kinds, keys, applying, changes, data)
+BUILT_IN = rules_in(inputs, experiments, kinds, applying, changes)

@@ -1,33 +1,43 @@
-"""One run of `check`: choose the deployments, render their clusters, and apply the rules."""
-
-from __future__ import annotations
+"""One run of `check`: choose the deployments, keep those that changed, and apply the rules."""
 
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import replace
+from operator import attrgetter
+from pathlib import Path
 from typing import NamedTuple
 
 from gitopsmith import pipeline
-from gitopsmith.commands.check import applying, changes, data, experiments, inputs, keys, since
-from gitopsmith.commands.check.crds import Elsewhere
-from gitopsmith.commands.check.kinds import Kinds
-from gitopsmith.commands.check.kubernetes import api_of, newest_version
-from gitopsmith.commands.check.policies import Policies
+from gitopsmith.analysis.compare.pairs import deployment_pairs
+from gitopsmith.analysis.data import labelled, none_labelled, select
+from gitopsmith.base.meter import Progress
+from gitopsmith.commands.check import applying, changes, experiments, inputs, kinds
+from gitopsmith.commands.check.kubernetes import newest_version
+from gitopsmith.commands.check.policies import Policies, reads_shared, shared_in
 from gitopsmith.commands.check.sites import (
     CheckedEstate,
     ClusterRenderer,
     Hit,
-    Progress,
     RenderedCluster,
     SiteName,
 )
+from gitopsmith.engines.addresses import paired
 from gitopsmith.engines.holders import data_kinds
+from gitopsmith.engines.parts import PLAIN_PARTS, objects_of
+from gitopsmith.kube.selector import Selector
+from gitopsmith.output.accepted import Accepted
+from gitopsmith.output.deployed import deployed_commit
+from gitopsmith.output.folder import GeneratedFolder
+from gitopsmith.problems import silencing
 from gitopsmith.problems.problem import GitopsmithError, Problems
 from gitopsmith.problems.rule import Finding
 from gitopsmith.problems.secrecy.text import hide
 from gitopsmith.problems.secrecy.trees import Finder
-from gitopsmith.problems.silencing import select
 from gitopsmith.render.work import working
 from gitopsmith.resolve.estate import Deployment, Estate
+from gitopsmith.resolve.value import Value
+from gitopsmith.spec.model import Project
+from gitopsmith.system import git
+from gitopsmith.system.revision import commit_of
 from gitopsmith.system.source import Source
 
 
@@ -53,58 +63,104 @@ class CheckReport(NamedTuple):
     allowed: dict[str, str]  # each loss that `allow_removal` has accepted, by its key
 
 
-def check(
-    estate: Estate, chosen: list[Deployment], past: Baseline | None, options: CheckOptions
-) -> CheckReport:
-    return _Run(estate, chosen, options).report(past)
+def choose(
+    estate: Estate, service: str | None, cluster: str | None, selector: Selector | None
+) -> list[Deployment]:
+    selection = select(estate, service, cluster)
+    if selector and not (selection := labelled(selection, selector)):
+        raise none_labelled(selector, estate)
+    return [deployment for services in selection.values() for deployment in services.values()]
 
 
-class _Run:
+def deployed_revision(folder: Path, project: Project) -> str:
+    commit = deployed_commit(folder, project) if git.top_of(folder) else None
+    return commit[:12] if commit else "HEAD"
+
+
+def accepted_since(folder: Path, project: Project, revision: str) -> Accepted | None:
+    """The losses that were accepted since a revision. None in a repo without commits."""
+    if not git.ask(folder, "rev-list", "--max-count=1", "--all"):
+        return None
+    return Accepted(folder, GeneratedFolder(folder, project.path), commit_of(folder, revision))
+
+
+class CheckRun:
+    """One run on the `chosen` deployments. With a baseline, only those that changed are wanted."""
+
     def __init__(self, estate: Estate, chosen: list[Deployment], options: CheckOptions) -> None:
-        self._estate, self._chosen, self._options = estate, set(chosen), options
-        clusters = estate.spec.clusters.values()
+        self._options = options
+        self._chosen = set(chosen)
+        self._wanted = set(chosen)
         versions = {
-            x.name: options.kube_version or x.kubernetes or newest_version() for x in clusters
+            cluster.name: options.kube_version or cluster.kubernetes or newest_version()
+            for cluster in estate.spec.clusters.values()
         }
-        self._side = CheckedEstate(estate, Elsewhere(estate.spec), versions)
-        self._policies, self._notes = Policies(self._side), Problems()
-        self._kinds = Kinds(self._notes)
+        self._now = CheckedEstate(estate, versions)
+        self._policies = Policies(self._now)
         self._data_kinds = data_kinds(estate.spec.project)
+        self._notes = Problems()
         self._allowed: dict[str, str] = {}
         # Those that belong to no one deployment.
         self._findings = [*self._policies.broken, *inputs.refusals(estate, chosen)]
 
     def report(self, past: Baseline | None) -> CheckReport:
-        old = self._old_side(past) if past else None
-        wanted, names = self._chosen, {each.cluster.site for each in self._chosen}
+        names = {deployment.cluster.site for deployment in self._chosen}
+        old = self._estate_at(past) if past else None
         if old:
-            changed, touched = since.changes(old, self._side)
-            wanted, names = wanted & changed, names & touched
-        with working(self._options.seconds) as work:
-            renderer = ClusterRenderer(work, self._options.progress)
-            sites = renderer.sites("Rendering", self._side, names)
-            before = self._past_sites(old, names, renderer) if old else {}
-            results = [x for site in sites.values() for x in site.results if x.deployment in wanted]
-            hits = [*inputs.check(results, self._side)]
-            hits += experiments.check(results, self._side, renderer)
+            changed, touched = _changed(old, self._now)
+            self._wanted &= changed
+            names &= touched
+        before = {}  # the past of each site, by the name that it has today
+        with working(self._options.seconds) as pool:
+            renderer = ClusterRenderer(pool, self._options.progress)
+            sites = renderer.render_sites("Rendering", self._now, names)
+            if old:
+                earlier = _earlier_sites(old, self._now)
+                old_names = {earlier[name] for name in names}
+                old_sites = renderer.render_sites("Rendering the past", old, old_names)
+                before = {name: old_sites.get(earlier[name]) for name in names}
+            results = [result for site in sites.values() for result in site.results]
+            results = [result for result in results if result.deployment in self._wanted]
+            hits = list(inputs.check(results, self._now))
+            hits += experiments.check(results, self._now, renderer)
         for name, site in sites.items():
-            hits += self._policies.check(site, wanted)
-            hits += (x for x in data.recreated(site, self._data_kinds) if x.deployment in wanted)
-            hits += self._across(site, before.get(name), wanted)
-            if past and name in before:
-                hits += self._of_change(before[name], site, past, wanted)
-            self._note_gaps(site, wanted)
-        self._findings += self._policies.misspelt_kinds(_known_kinds(sites.values()))
-        findings = select([*self._findings, *_gathered(hits, self._estate)], self._options.ignored)
-        return CheckReport(findings, self._notes, len(wanted), self._allowed)
+            old_site = before.get(name)
+            hits += self._policies.check(site, self._wanted)
+            hits += _among(changes.recreated_data(site, self._data_kinds), self._wanted)
+            hits += self._faults_to_blame(site, old_site)
+            if past and old_site:
+                hits += self._faults_of_change(old_site, site, past)
+            self._note_gaps(site)
+        self._findings += self._policies.misspelt_kinds(sites.values())
+        self._findings += _gathered(hits, self._now.estate)
+        findings = silencing.select(self._findings, self._options.ignored)
+        return CheckReport(findings, self._notes, len(self._wanted), self._allowed)
 
-    def _of_change(
-        self, old: RenderedCluster, new: RenderedCluster, past: Baseline, wanted: set[Deployment]
+    def _estate_at(self, past: Baseline) -> CheckedEstate | None:
+        """The estate of an earlier commit. None if there is none, and then all is checked."""
+        spec = self._now.estate.spec
+        if not past.source.kind(spec.file_name):
+            self._notes.warn(f"{past.revision} has no {spec.file_name}, so everything is new")
+            return None
+        try:
+            estate = pipeline.resolve(past.source, spec.file_name, Problems(), self._options.engine)
+            unstated = self._options.kube_version or newest_version()
+            clusters = estate.spec.clusters.values()
+            versions = {cluster.name: cluster.kubernetes or unstated for cluster in clusters}
+            return CheckedEstate(estate, versions)
+        except GitopsmithError as failure:
+            first = next(problem for problem in failure.problems if problem.severity == "error")
+            finding = changes.not_compared(past.revision, first, spec.node.place)
+            if not self._accepts("uncompared", finding, past):
+                self._findings.append(finding)
+            return None
+
+    def _faults_of_change(
+        self, old: RenderedCluster, new: RenderedCluster, past: Baseline
     ) -> list[Hit]:
         """What goes wrong on the way from one state of a cluster to the next."""
-        hits = [hit for hit in changes.check(old, new, past.revision) if hit.deployment in wanted]
-        losses = data.lost(old, new, self._data_kinds, past.accepted)
-        hits += (hit for hit in losses if hit.deployment in self._chosen)
+        hits = _among(changes.check(old, new, past.revision), self._wanted)
+        hits += _among(changes.lost_data(old, new, self._data_kinds, past.accepted), self._chosen)
         return [hit for hit in hits if not self._accepts(hit.loss_key, hit.finding, past)]
 
     def _accepts(self, key: str, finding: Finding, past: Baseline) -> bool:
@@ -113,53 +169,25 @@ class _Run:
             self._allowed[key] = finding.message
         return key in past.accepted or key in self._allowed
 
-    def _old_side(self, past: Baseline) -> CheckedEstate | None:
-        """None where there is nothing to compare with. Then all is checked."""
-        spec = self._estate.spec
-        if not past.source.kind(spec.file_name):
-            self._notes.warn(f"{past.revision} has no {spec.file_name}, so everything is new")
-            return None
-        try:
-            estate = pipeline.resolve(past.source, spec.file_name, Problems(), self._options.engine)
-            elsewhere = Elsewhere(estate.spec)
-        except GitopsmithError as failure:
-            first = next(each for each in failure.problems if each.severity == "error")
-            finding = changes.not_compared(past.revision, first, spec.node.place)
-            if not self._accepts("uncompared", finding, past):
-                self._findings.append(finding)
-            return None
-        unstated = self._options.kube_version or newest_version()
-        versions = {x.name: x.kubernetes or unstated for x in estate.spec.clusters.values()}
-        return CheckedEstate(estate, elsewhere, versions)
-
-    def _past_sites(
-        self, old: CheckedEstate, names: set[SiteName], renderer: ClusterRenderer
-    ) -> dict[SiteName, RenderedCluster]:
-        """By the names that they have today."""
-        earlier = since.earlier_sites(old, self._side)
-        sites = renderer.sites("Rendering the past", old, {earlier[name] for name in names})
-        return {name: sites[earlier[name]] for name in names if earlier[name] in sites}
-
-    def _across(
-        self, site: RenderedCluster, before: RenderedCluster | None, wanted: set[Deployment]
-    ) -> Iterator[Hit]:
+    def _faults_to_blame(self, site: RenderedCluster, old: RenderedCluster | None) -> Iterator[Hit]:
         """One hit for each fault of a whole cluster, where a change may break what it leaves alone.
 
         A deployment that has changed takes the blame. Another takes it only for a new fault.
         """
-        old_faults = _on_site(before, Kinds(Problems())) if before else []
-        known = {_sign(hit) for hits in old_faults for hit in hits}
-        for hits in _on_site(site, self._kinds):
-            on_changed = [hit for hit in hits if hit.deployment in wanted]
-            on_chosen = [hit for hit in hits if hit.deployment in self._chosen]
-            if blamed := on_changed or [hit for hit in on_chosen if _sign(hit) not in known]:
+        old_faults = _faults_of(old, Problems()) if old else []
+        known = {_identity(hit) for hits in old_faults for hit in hits}
+        for hits in _faults_of(site, self._notes):
+            new_hits = (hit for hit in hits if _identity(hit) not in known)
+            if blamed := _among(hits, self._wanted) or _among(new_hits, self._chosen):
                 yield blamed[-1]
 
-    def _note_gaps(self, site: RenderedCluster, wanted: set[Deployment]) -> None:
+    def _note_gaps(self, site: RenderedCluster) -> None:
+        """Add a note for each thing on a cluster that could not be seen, or had to be assumed."""
         for result in site.results:
-            deployment, api = result.deployment, result.api
+            deployment = result.deployment
+            api = result.api
             cluster = deployment.cluster.name
-            if deployment in wanted:
+            if deployment in self._wanted:
                 for problem in result.outcome.problems:
                     if problem.severity == "warning":
                         self._notes.add(problem, **deployment.on)
@@ -168,29 +196,26 @@ class _Run:
                 self._notes.warn(message, cluster=cluster)
             if not (self._options.kube_version or deployment.cluster.kubernetes):
                 message = f"the spec does not say which Kubernetes, so 1.{api.minor} is assumed"
-                self._notes.warn(
-                    message, None, "set `kubernetes` in a cluster or group", cluster=cluster
-                )
+                help = "set `kubernetes` in a cluster or group"
+                self._notes.warn(message, help=help, cluster=cluster)
             elif api.minor != api.schemas_minor:
                 message = f"1.{api.minor} is checked with the schemas of 1.{api.schemas_minor}"
                 self._notes.warn(f"Kubernetes {message}", cluster=cluster)
 
 
-def _on_site(site: RenderedCluster, kinds: Kinds) -> list[list[Hit]]:
+def _among(hits: Iterable[Hit], deployments: set[Deployment]) -> list[Hit]:
+    return [hit for hit in hits if hit.deployment in deployments]
+
+
+def _faults_of(site: RenderedCluster, notes: Problems) -> list[list[Hit]]:
     """Each fault of a cluster, with a hit for each deployment that has a part in it."""
-    lone_hits = [*kinds.check(site), *keys.check(site), *applying.sizes(site)]
-    return [*([hit] for hit in lone_hits), *applying.conflicts(site)]
+    lone = [*kinds.check(site, notes), *applying.missing_keys(site), *applying.oversized(site)]
+    return [*([hit] for hit in lone), *applying.conflicts(site)]
 
 
-def _sign(hit: Hit) -> tuple[object, ...]:
-    return since.name_of(hit.deployment), hit.finding.rule, hit.finding.message
-
-
-def _known_kinds(sites: Iterable[RenderedCluster]) -> set[str]:
-    kinds = {kind for _, kind in api_of(newest_version()).served}
-    for site in sites:
-        kinds |= {kind for _, kind in site.crds} | {each.object.kind for each in site.objects}
-    return kinds
+def _identity(hit: Hit) -> tuple[object, ...]:
+    """What stays the same about a hit from one commit to the next."""
+    return _name_of(hit.deployment), hit.finding.rule, hit.finding.message
 
 
 def _gathered(hits: list[Hit], estate: Estate) -> Iterator[Finding]:
@@ -200,9 +225,66 @@ def _gathered(hits: list[Hit], estate: Estate) -> Iterator[Finding]:
         reach.setdefault((finding, deployment.service.definition), []).append(deployment)
     finder = Finder()
     for (finding, definition), deployments in reach.items():
-        services = {each.service.name for each in deployments}
-        clusters = {each.cluster.name for each in deployments}
+        services = {deployment.service.name for deployment in deployments}
+        clusters = {deployment.cluster.name for deployment in deployments}
         message = hide(finding.message, finder.secrets(deployments[0].values, ""))
         service = services.pop() if len(services) == 1 else definition
         in_order = (name for name in estate.clusters if name in clusters)
         yield replace(finding, message=message).reaching(service, in_order)
+
+
+def _changed(old: CheckedEstate, new: CheckedEstate) -> tuple[set[Deployment], set[SiteName]]:
+    """The new and changed deployments, and the clusters where any comes, changes or goes."""
+    is_alike = old.engine == new.engine and old.elsewhere.contents == new.elsewhere.contents
+    changed: set[Deployment] = set()
+    sites: set[SiteName] = set()
+    for _, _, was, now in deployment_pairs(old.estate, new.estate):
+        if is_alike and was and now and _are_same(_inputs(was, old), _inputs(now, new)):
+            continue
+        sites.update(side.cluster.site for side in (was, now) if side)
+        if now:
+            changed.add(now)
+    return changed, sites
+
+
+def _earlier_sites(old: CheckedEstate, new: CheckedEstate) -> dict[SiteName, SiteName]:
+    """The earlier name of each site. A selector stands for the same clusters under any name."""
+    before, now = old.estate.spec, new.estate.spec
+    names = {cluster.site: cluster.site for cluster in now.clusters.values()}
+    for was, name in paired(before, now):
+        if was and name and was != name:
+            names[now.clusters[name].site] = before.clusters[was].site
+    return names
+
+
+def _inputs(deployment: Deployment, checked: CheckedEstate) -> list[object]:
+    """All that the findings about a deployment depend on."""
+    settings = deployment.settings
+    cluster = deployment.cluster
+    rules = [rule for rule in checked.estate.spec.rules.values() if rule.goes_to(cluster)]
+    parts = [objects_of(deployment, part) for part in PLAIN_PARTS]
+    return [
+        _name_of(deployment),
+        checked.versions[cluster.name],
+        settings.namespace,
+        settings.value,
+        deployment.values,
+        settings.local_chart and settings.local_chart.files,
+        settings.kustomization and settings.kustomization.files,
+        list(map(len, parts)),
+        list(map(attrgetter("name", "kinds", "assertion.text", "message", "severity"), rules)),
+        rules and cluster.groups,
+        any(map(reads_shared, rules)) and shared_in(checked.scope(deployment)),
+        *(manifest.body for manifests in parts for manifest in manifests),
+    ]
+
+
+def _are_same(old: list[object], new: list[object]) -> bool:
+    return len(old) == len(new) and all(
+        was.same(now) if isinstance(was, Value) and isinstance(now, Value) else was == now
+        for was, now in zip(old, new, strict=True)
+    )
+
+
+def _name_of(deployment: Deployment) -> tuple[SiteName, str, str]:
+    return deployment.cluster.site, deployment.cluster.name, deployment.service.name

@@ -1,16 +1,24 @@
-"""Hold an object to a schema as the API server does, after its nulls go and defaults come."""
+"""Hold an object to a schema as the API server does, and get such schemas from CRDs."""
 
 import base64
-from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
 from typing import Any, NamedTuple
 
 import jsonschema_rs
 
-from gitopsmith.base.trees import Map
-from gitopsmith.base.yaml.nodes import plain_map
+from gitopsmith.base import globs
+from gitopsmith.base.trees import Map, TreePath, children, find
+from gitopsmith.base.yaml.nodes import list_at, plain_list, plain_map, text_at, text_of
+from gitopsmith.base.yaml.read import Node
 from gitopsmith.base.yaml.scalars import spell
-from gitopsmith.problems.problem import nearest, some
+from gitopsmith.kube.object import CRD, MANIFEST_SUFFIXES, objects
+from gitopsmith.problems.documents import read_documents
+from gitopsmith.problems.problem import Problems, error, nearest, some
+from gitopsmith.render.objects import RenderedObject
+from gitopsmith.spec.model import Spec
 from gitopsmith.spec.shape import describe
+from gitopsmith.system.source import Source, inside, is_glob
 
 _TYPES = {
     "string": "text",
@@ -20,20 +28,28 @@ _TYPES = {
     "array": "a list",
     "object": "a map",
 }
+# No `$ref`: Kubernetes refuses it, and a validator would fetch what it names.
+_KEYWORDS = {
+    *("type", "enum", "pattern", "default", "nullable", "required", "multipleOf"),
+    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"),
+    *("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"),
+}
+_OF_ANY_OBJECT: Map = {"apiVersion": {}, "kind": {}, "metadata": {}}
 
 
 class SchemaViolation(NamedTuple):
     """A wrong field of an object. It gets its place, as a finding, where the object is deployed."""
 
-    path: tuple[str, ...]
+    path: TreePath
     text: str  # it follows the path in a sentence, and quotes no value: that may be a secret
 
 
 class Schema:
-    """`meanings` has words for some patterns. Raises ValueError for a schema that is not valid."""
+    """A JSON Schema; an invalid one raises ValueError. `meanings` says some patterns in words."""
 
     def __init__(self, root: Map, meanings: dict[str, str] | None = None) -> None:
-        self._root, self._meanings = root, meanings or {}
+        self._root = root
+        self._meanings = meanings or {}
         self._validator = jsonschema_rs.Draft4Validator(
             root, validate_formats=True, formats={"byte": _is_base64}, mask="it"
         )
@@ -41,58 +57,51 @@ class Schema:
     def faults(self, data: Map) -> list[SchemaViolation]:
         if self._validator.is_valid(data):
             return []
-        found: list[SchemaViolation] = []
-        stored = self._stored(data, self._root, (), found)
+        faults: list[SchemaViolation] = []
+        stored = self._stored(data, self._root, (), faults)
         for failure in self._validator.iter_errors(stored):
-            found.append(
-                SchemaViolation(tuple(map(str, failure.instance_path)), self._words(failure))
-            )
-        return found
+            path = tuple(map(str, failure.instance_path))
+            faults.append(SchemaViolation(path, self._in_words(failure)))
+        return faults
 
-    def _stored(
-        self, data: Any, schema: Map, path: tuple[str, ...], unknown: list[SchemaViolation]
-    ) -> Any:
+    def _stored(self, data: Any, schema: Map, path: TreePath, faults: list[SchemaViolation]) -> Any:
+        """The data with its defaults, and less its nulls. An unknown field goes to `faults`."""
         if "$ref" in schema:
             schema = self._root["$defs"][schema["$ref"].rpartition("/")[2]]
         if isinstance(data, list):
-            item = plain_map(schema.get("items"))
-            return [self._stored(x, item, (*path, str(at)), unknown) for at, x in enumerate(data)]
+            item_schema = plain_map(schema.get("items"))
+            items = children(data).items()
+            return [self._stored(item, item_schema, (*path, at), faults) for at, item in items]
         if not isinstance(data, dict):
             return data
-        fields, other = schema.get("properties", {}), schema.get("additionalProperties")
-        kept = {key: each["default"] for key, each in fields.items() if "default" in each}
+        fields = schema.get("properties", {})
+        other_fields = schema.get("additionalProperties")
+        kept = {key: field["default"] for key, field in fields.items() if "default" in field}
         for key, item in data.items():
-            own = plain_map(fields.get(key, other))
-            if key not in fields and other is False:
-                unknown.append(SchemaViolation((*path, key), _not_a_field(key, fields)))
-            elif item is not None or own.get("nullable"):
-                kept[key] = self._stored(item, own, (*path, key), unknown)
+            item_schema = plain_map(fields.get(key, other_fields))
+            if key not in fields and other_fields is False:
+                guess = f": did you mean {match}?" if (match := nearest(key, fields)) else ""
+                faults.append(SchemaViolation((*path, key), f"is not a field{guess}"))
+            elif item is not None or item_schema.get("nullable"):
+                kept[key] = self._stored(item, item_schema, (*path, key), faults)
         return kept
 
-    def _words(self, failure: jsonschema_rs.ValidationError) -> str:
+    def _in_words(self, failure: jsonschema_rs.ValidationError) -> str:
         kinds = jsonschema_rs.ValidationErrorKind
         match failure.kind:
             case kinds.Type(types=types):
-                wanted = " or ".join(_TYPES[each] for each in types if each in _TYPES)
+                wanted = " or ".join(_TYPES[name] for name in types if name in _TYPES)
                 return f"must be {wanted}, not {describe(failure.instance)}"
             case kinds.Required(property=name):
                 return f"needs {name}"
             case kinds.Enum(options=options):
-                return f"must be one of {some(_spelt(options), 12)}"
+                spelt = (spell(item) for item in plain_list(options) if item not in ("", None))
+                return f"must be one of {some(spelt, 12)}"
             case kinds.Pattern(pattern=pattern):
                 return f"must {self._meanings.get(pattern) or f'match {pattern}'}"
             case kinds.Format(format="byte"):
                 return "must be base64"
         return f"is refused: {failure.message}"
-
-
-def _not_a_field(key: str, fields: Map) -> str:
-    match = nearest(key, fields)
-    return "is not a field" + (f": did you mean {match}?" if match else "")
-
-
-def _spelt(options: list[Any]) -> Iterator[str]:
-    return (spell(each) for each in options if each not in ("", None))
 
 
 def _is_base64(text: str) -> bool:
@@ -101,3 +110,110 @@ def _is_base64(text: str) -> bool:
     except ValueError:
         return False
     return True
+
+
+class Crd:
+    def __init__(self, rendered: RenderedObject) -> None:
+        assert rendered.defined_kind
+        self.body = rendered.body
+        self.defined_kind = rendered.defined_kind
+        self.is_namespaced = rendered.text("spec", "scope") != "Cluster"
+        group, kind = self.defined_kind
+        self.served: dict[str, Map] = {}  # each entry of its `versions`, by apiVersion
+        for version in map(plain_map, plain_list(find(self.body, ("spec", "versions")))):
+            if version.get("served"):
+                self.served[f"{group}/{text_of(version.get('name'))}"] = version
+        if only := rendered.text("spec", "version"):  # as before Kubernetes 1.22
+            self.served.setdefault(f"{group}/{only}", {})
+        self.capabilities = {*self.served, *(f"{version}/{kind}" for version in self.served)}
+        self.schema = cache(self._schema)
+
+    def _schema(self, api_version: str) -> Schema | None:
+        """The schema of a served version, or None if it has none that can be used."""
+        given = find(self.served[api_version], ("schema", "openAPIV3Schema"))
+        if isinstance(given, dict):
+            with suppress(ValueError):
+                return Schema(_as_json_schema(given | {"x-kubernetes-embedded-resource": True}))
+        return None
+
+
+def _as_json_schema(given: Map, closes: bool = True) -> Map:
+    """A CRD's schema as JSON Schema. With `closes`, a map takes only the fields that it names."""
+    schema = _conditions(given)
+    schema["properties"] = {}
+    for key, field in plain_map(given.get("properties")).items():
+        schema["properties"][key] = _as_json_schema(plain_map(field), closes)
+    if given.get("x-kubernetes-embedded-resource"):
+        schema["properties"] |= _OF_ANY_OBJECT
+    is_open = given.get("x-kubernetes-preserve-unknown-fields") or given.get("additionalProperties")
+    if closes and given.get("type") == "object" and not is_open:
+        schema["additionalProperties"] = False
+    for key in ("items", "additionalProperties", "not"):
+        if isinstance(given.get(key), dict):
+            schema[key] = _as_json_schema(given[key], closes and key != "not")
+    for key in ("allOf", "anyOf", "oneOf"):  # their branches add conditions, and name no fields
+        if branches := plain_list(given.get(key)):
+            schema[key] = [_as_json_schema(plain_map(branch), closes=False) for branch in branches]
+    return schema
+
+
+def _conditions(given: Map) -> Map:
+    """The conditions that a schema puts on the value itself, and not on its parts."""
+    schema = {key: given[key] for key in given.keys() & _KEYWORDS if given[key] is not None}
+    if not schema.get("required"):
+        schema.pop("required", None)
+    if "pattern" in schema and not _is_usable_pattern(str(schema["pattern"])):
+        del schema["pattern"]
+    if given.get("x-kubernetes-int-or-string"):
+        schema["type"] = ["integer", "string"]
+    if given.get("nullable") and "type" in schema:
+        schema["type"] = [*(plain_list(schema["type"]) or [schema["type"]]), "null"]
+    return schema
+
+
+@cache
+def _is_usable_pattern(pattern: str) -> bool:
+    """Whether JSON Schema has this pattern. Go's dialect has more, such as (?i)."""
+    try:
+        Schema({"pattern": pattern})
+    except ValueError:
+        return False
+    return True
+
+
+class Elsewhere:
+    """What `project.check` says that all clusters have."""
+
+    def __init__(self, spec: Spec) -> None:
+        self.groups = [node.text for node in list_at(spec.project.node, "check.provided")]
+        entries = list_at(spec.project.node, "check.schemas")
+        self.crds = [crd for entry in entries for crd in _crds_at(spec.source, entry)]
+        self.contents = self.groups, [crd.body for crd in self.crds]  # to compare two commits
+
+    def provides(self, group: str) -> bool:
+        return any(globs.any_choice(pattern, group) for pattern in self.groups)
+
+    def serves(self, api: str) -> bool:
+        """Whether all clusters have an API, given as `GROUP/VERSION` or `GROUP/VERSION/KIND`."""
+        group = api.partition("/")[0]
+        return self.provides(group) or any(api in crd.capabilities for crd in self.crds)
+
+
+def _crds_at(source: Source, entry: Node) -> list[Crd]:
+    """The CRDs in the file, folder or glob that an entry of `check.schemas` names."""
+    if is_glob(entry.text):
+        paths = source.glob(entry.text, entry.place)
+    elif source.kind(named := inside(entry.text, entry.place), entry.place) == "folder":
+        paths = [path for path in source.walk(named) if path.endswith(MANIFEST_SUFFIXES)]
+    else:
+        paths = [named]
+    crds = [
+        Crd(RenderedObject(node.plain()))
+        for path in paths
+        for node in objects(read_documents(source.read(path, entry.place), path, Problems()))
+        if text_at(node, "kind") == CRD
+    ]
+    if not crds:
+        help = "export them with `kubectl get crd NAME -o yaml`, or list the group under `provided`"
+        raise error(f"{entry.text} holds no CRD", entry.place, help)
+    return crds

@@ -1,18 +1,17 @@
 """All that one cluster gets, rendered. Several entries of the spec may stand for that cluster."""
 
-from __future__ import annotations
-
+import operator
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, partial
 from typing import NamedTuple, TypeVar
 
 from gitopsmith import engines
-from gitopsmith.commands.check.charts import Facts, facts_of
-from gitopsmith.commands.check.crds import Crd, Elsewhere
-from gitopsmith.commands.check.kubernetes import Api, api_of
-from gitopsmith.kube.object import CLUSTER_SCOPED, CRD
+from gitopsmith.base.meter import Progress
+from gitopsmith.commands.check.charts import ChartFacts, facts_of
+from gitopsmith.commands.check.kubernetes import KubernetesApi, api_of
+from gitopsmith.commands.check.schemas import Crd, Elsewhere
+from gitopsmith.kube.object import CLUSTER_SCOPED
 from gitopsmith.problems.problem import Problem
 from gitopsmith.problems.rule import Finding
 from gitopsmith.render.cache import Cache
@@ -21,48 +20,44 @@ from gitopsmith.render.objects import RenderedObject
 from gitopsmith.render.renderer import ClusterFacts, Renderer, RenderResult
 from gitopsmith.render.work import RenderPool
 from gitopsmith.resolve.estate import Deployment, Estate
-from gitopsmith.resolve.scope import ClusterScope, ServiceScope
+from gitopsmith.resolve.scope import ServiceScope
 
 T = TypeVar("T")
-Item = TypeVar("Item")
 SiteName = tuple[str, str]
-# Takes a label and a number of steps, and gives the function that counts one.
-Progress = Callable[[str, int], AbstractContextManager[Callable[[], None]]]
 
 
-@dataclass(frozen=True, eq=False)
 class CheckedEstate:
-    """A spec at one commit, with each entry's version of Kubernetes."""
+    """A spec at one commit. `versions` has the version of Kubernetes of each cluster entry."""
 
-    estate: Estate
-    elsewhere: Elsewhere
-    versions: dict[str, str]
-    _scopes: dict[str, ClusterScope] = field(default_factory=dict)
+    def __init__(self, estate: Estate, versions: dict[str, str]) -> None:
+        self.estate = estate
+        self.versions = versions
+        self.elsewhere = Elsewhere(estate.spec)
+        self.engine = estate.spec.project.engine
+        self.rendering = engines.named(self.engine).rendering()
+        self._cluster_scope = cache(estate.scope)
 
     def scope(self, deployment: Deployment) -> ServiceScope:
-        """For what a deployment no longer knows: its layers, and values that it does not use."""
-        cluster = deployment.cluster.name
-        if cluster not in self._scopes:
-            self._scopes[cluster] = self.estate.scope(cluster)
-        scope = self._scopes[cluster].service(deployment.service.name)
+        """The scope that a deployment was resolved in. It still has layers and unused values."""
+        scope = self._cluster_scope(deployment.cluster.name).service(deployment.service.name)
         assert scope
         return scope
 
 
 @dataclass(frozen=True, eq=False)
-class Result:
+class RenderedDeployment:
     deployment: Deployment
     target: ClusterFacts
-    facts: Facts | None  # of its chart
+    facts: ChartFacts | None
     outcome: RenderResult
 
     @property
-    def api(self) -> Api:
+    def api(self) -> KubernetesApi:
         return api_of(self.target.kube_version)
 
     @property
     def failures(self) -> list[Problem]:
-        return [each for each in self.outcome.problems if each.severity == "error"]
+        return [problem for problem in self.outcome.problems if problem.severity == "error"]
 
 
 class Hit(NamedTuple):
@@ -76,7 +71,7 @@ class Hit(NamedTuple):
 class Applied(NamedTuple):
     """An object on a cluster."""
 
-    result: Result
+    result: RenderedDeployment
     part: str
     object: RenderedObject
     namespace: str  # empty if its kind has none
@@ -91,93 +86,104 @@ class Applied(NamedTuple):
 
 
 class RenderedCluster:
+    """The objects of one cluster, its CRDs by group and kind, and the `providers` of those."""
+
     def __init__(
-        self, side: CheckedEstate, results: list[Result], crd_of: Callable[[RenderedObject], Crd]
+        self,
+        checked: CheckedEstate,
+        results: list[RenderedDeployment],
+        crd_of: Callable[[RenderedObject], Crd],
     ) -> None:
-        self.results, self.elsewhere = results, side.elsewhere
-        self.engine = engines.named(side.estate.spec.project.engine)
-        self.rendering = self.engine.rendering()
-        self.crds = {(each.group, each.kind): each for each in side.elsewhere.crds}
+        self.results = results
+        self.elsewhere = checked.elsewhere
+        self.rendering = checked.rendering
+        self.crds = {crd.defined_kind: crd for crd in self.elsewhere.crds}
         self.crds_from_elsewhere = set(self.crds)
         self.providers: dict[tuple[str, str], list[Applied]] = {}
-        everything = [
-            (result, part, rendered)
+        unplaced = [
+            Applied(result, part, rendered, namespace="")
             for result in results
             for part, objects in result.outcome.parts.items()
             for rendered in objects
         ]
-        for result, part, rendered in everything:
-            if rendered.kind == CRD:
-                crd = crd_of(rendered)
-                self.crds[crd.group, crd.kind] = crd
-                provider = Applied(result, part, rendered, "")
-                self.providers.setdefault((crd.group, crd.kind), []).append(provider)
-        self.objects = [
-            Applied(result, part, rendered, self._namespace(result, rendered))
-            for result, part, rendered in everything
-        ]
+        for applied in unplaced:
+            if kind := applied.object.defined_kind:
+                self.crds[kind] = crd_of(applied.object)
+                self.providers.setdefault(kind, []).append(applied)
+        self.objects = list(map(self._in_its_namespace, unplaced))
 
-    def _namespace(self, result: Result, rendered: RenderedObject) -> str:
+    def _in_its_namespace(self, applied: Applied) -> Applied:
+        rendered = applied.object
         crd = self.crds.get((rendered.group, rendered.kind))
         is_namespaced = crd.is_namespaced if crd else not CLUSTER_SCOPED.fullmatch(rendered.kind)
-        if not is_namespaced:
-            return ""
-        return rendered.namespace or result.deployment.settings.namespace
+        namespace = rendered.namespace or applied.deployment.settings.namespace
+        return applied._replace(namespace=namespace) if is_namespaced else applied
 
-    def capabilities_for(self, result: Result) -> set[str]:
-        """The APIs that its chart may test for, and that other services bring."""
-        asked = result.facts.may_ask_for if result.facts else frozenset()
-        found: set[str] = set()
-        for kind, providers in self.providers.items() if asked else ():
-            if any(each.result is not result for each in providers):
-                found |= self.crds[kind].capabilities & asked
-        return found
+    def apis_from_others(self, result: RenderedDeployment) -> set[str]:
+        """The APIs that a deployment's chart may test for, and that other services bring."""
+        if not result.facts or not result.facts.may_ask_for:
+            return set()
+        apis: set[str] = set()
+        for kind, providers in self.providers.items():
+            if any(provider.result is not result for provider in providers):
+                apis |= self.crds[kind].capabilities & result.facts.may_ask_for
+        return apis
 
 
 class ClusterRenderer:
     """Renders whole clusters for one run of `check`, in parallel and through the cache."""
 
-    def __init__(self, work: RenderPool, progress: Progress) -> None:
-        self._work, self._progress, self._cache = work, progress, Cache()
-        self.for_engine = cache(lambda engine: Renderer(engine, work, self._cache))
+    def __init__(self, pool: RenderPool, progress: Progress) -> None:
+        self._pool = pool
+        self._progress = progress
+        self._cache = Cache()
+        self.for_engine = cache(lambda engine: Renderer(engine, pool, self._cache))
         self._crd_of = cache(Crd)
 
-    def each(self, label: str, task: Callable[[Item], T], items: Sequence[Item]) -> list[T]:
-        if not items:
+    def in_parallel(self, label: str, tasks: Sequence[Callable[[], T]]) -> list[T]:
+        if not tasks:
             return []
-        with self._progress(label, len(items)) as advance:
-            return self._work.each(task, items, advance)
+        with self._progress(label, len(tasks)) as advance:
+            return self._pool.each(operator.call, tasks, advance)
 
-    def sites(
-        self, label: str, side: CheckedEstate, names: set[SiteName]
+    def render_sites(
+        self, label: str, checked: CheckedEstate, names: set[SiteName]
     ) -> dict[SiteName, RenderedCluster]:
-        deployments = [each for each in side.estate.deployments if each.cluster.site in names]
-        results = self.each(label, lambda each: self._render(side, each, set()), deployments)
-        sites = self._sites(side, results)
+        tasks = [
+            partial(self._render, checked, deployment, set())
+            for deployment in checked.estate.deployments
+            if deployment.cluster.site in names
+        ]
+        results = self.in_parallel(label, tasks)
+        sites = self._by_site(checked, results)
         # Only now is it known which CRDs a chart would find.
-        further = {x: sites[x.deployment.cluster.site].capabilities_for(x) for x in results}
-        asking = [x for x in results if further[x] - set(x.target.api_versions)]
-        again = self.each(label, lambda x: self._render(side, x.deployment, further[x]), asking)
-        better = dict(zip(asking, again, strict=True))
-        return self._sites(side, [better.get(x, x) for x in results]) if better else sites
-
-    def _sites(self, side: CheckedEstate, results: list[Result]) -> dict[SiteName, RenderedCluster]:
-        by_site: dict[SiteName, list[Result]] = {}
+        retries = {}
         for result in results:
-            by_site.setdefault(result.deployment.cluster.site, []).append(result)
-        return {name: RenderedCluster(side, own, self._crd_of) for name, own in by_site.items()}
+            apis = sites[result.deployment.cluster.site].apis_from_others(result)
+            if not apis.issubset(result.target.api_versions):
+                retries[result] = partial(self._render, checked, result.deployment, apis)
+        if not retries:
+            return sites
+        redone = dict(zip(retries, self.in_parallel(label, [*retries.values()]), strict=True))
+        return self._by_site(checked, [redone.get(result, result) for result in results])
 
-    def _render(self, side: CheckedEstate, deployment: Deployment, further: set[str]) -> Result:
-        renderer = self.for_engine(side.estate.spec.project.engine)
+    def _by_site(
+        self, checked: CheckedEstate, results: list[RenderedDeployment]
+    ) -> dict[SiteName, RenderedCluster]:
+        groups: dict[SiteName, list[RenderedDeployment]] = {}
+        for result in results:
+            groups.setdefault(result.deployment.cluster.site, []).append(result)
+        return {name: RenderedCluster(checked, groups[name], self._crd_of) for name in groups}
+
+    def _render(
+        self, checked: CheckedEstate, deployment: Deployment, custom_apis: set[str]
+    ) -> RenderedDeployment:
+        renderer = self.for_engine(checked.engine)
         chart = renderer.chart_of(deployment.settings)
-        facts = self._work.once(facts_of, chart, cache=self._cache) if chart else None
-        version, elsewhere = side.versions[deployment.cluster.name], side.elsewhere
-        present = further | {
-            api
-            for api in (facts.may_ask_for if facts else ())
-            if elsewhere.provides(api.partition("/")[0])
-            or any(api in crd.capabilities for crd in elsewhere.crds)
-        }
-        apis = self._work.once(api_of, version).capabilities, *sorted(present)
+        facts = self._pool.once(facts_of, chart, cache=self._cache) if chart else None
+        if facts:
+            custom_apis = custom_apis.union(filter(checked.elsewhere.serves, facts.may_ask_for))
+        version = checked.versions[deployment.cluster.name]
+        apis = self._pool.once(api_of, version).capabilities, *sorted(custom_apis)
         target = ClusterFacts(stand_in(deployment.cluster), version, apis)
-        return Result(deployment, target, facts, renderer.render(deployment, target))
+        return RenderedDeployment(deployment, target, facts, renderer.render(deployment, target))

@@ -4,15 +4,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from gitopsmith.base import limits
+from gitopsmith.kube.gotemplate import values
 from gitopsmith.kube.gotemplate.parse import Action, Dialect, Operand, Pipeline, parse
-from gitopsmith.kube.gotemplate.values import (
-    Failure,
-    TemplateError,
-    Unsupported,
-    fit,
-    show,
-    type_name,
-)
+from gitopsmith.kube.gotemplate.values import Failure, TemplateError, Unsupported
 
 MAX_STEPS = 200_000
 _CHARACTERS_A_STEP = 64
@@ -38,13 +32,14 @@ def render(text: str, data: object, dialect: Dialect = _GO, *, strict: bool = Fa
 
 class _Run:
     def __init__(self, dialect: Dialect, data: object, strict: bool) -> None:
-        self._functions, self._strict = dialect.functions, strict
+        self._functions = dialect.functions
+        self._strict = strict
         self._variables: list[tuple[str, object]] = [("$", data)]
         self.output: list[str] = []
         self.offset = self._steps = self._size = 0
 
     def body(self, parts: list[str | Action], dot: object) -> str:
-        """Returns `break` or `continue` if one cut it short."""
+        """Run some parts. Gives `break` or `continue` if one cut them short."""
         self._spend(1 + len(parts))
         for part in parts:
             if isinstance(part, str):
@@ -55,7 +50,7 @@ class _Run:
 
     def _write(self, text: str) -> None:
         self._size += len(text)
-        fit(self._size)
+        values.fit(self._size)
         self.output.append(text)
 
     def _spend(self, steps: int) -> None:
@@ -69,11 +64,13 @@ class _Run:
             raise Unsupported(f"a value is nested past the limit of {limits.NESTING} levels")
         self._spend(1 + (len(value) // _CHARACTERS_A_STEP if isinstance(value, str) else 0))
         if isinstance(value, dict | list):
-            for item in [*value, *value.values()] if isinstance(value, dict) else value:
+            items = [*value, *value.values()] if isinstance(value, dict) else value
+            for item in items:
                 self._weigh(item, depth + 1)
 
     def _action(self, action: Action, dot: object) -> str:
-        self.offset, known = action.offset, len(self._variables)
+        self.offset = action.offset
+        known = len(self._variables)
         if action.keyword in ("break", "continue"):
             return action.keyword
         if action.keyword == "template":
@@ -82,7 +79,7 @@ class _Run:
         if action.keyword == "print":
             if not action.pipeline.variables:
                 self._weigh(value)
-                self._write("<no value>" if value is None else show(value))
+                self._write("<no value>" if value is None else values.show(value))
             return ""
         if action.keyword == "range":
             jump = self._range(action, value, dot)
@@ -101,13 +98,13 @@ class _Run:
         elif isinstance(value, list) or type(value) is int or value is None:
             pairs = enumerate(range(value) if isinstance(value, int) else value or [])
         else:
-            raise TemplateError(f"range can't iterate over a {type_name(value)}")
+            raise TemplateError(f"range can't iterate over a {values.type_name(value)}")
         if not value:
             return self.body(action.otherwise, dot)
         known = len(self._variables)
         for key, item in pairs:
-            for name, each in zip(action.pipeline.variables[::-1], (item, key), strict=False):
-                self._variables[self._find(name)] = name, each
+            for name, bound in zip(action.pipeline.variables[::-1], (item, key), strict=False):
+                self._variables[self._find(name)] = name, bound
             jump = self.body(action.body, item)
             del self._variables[known:]
             if jump == "break":
@@ -160,7 +157,9 @@ class _Run:
             if isinstance(value, dict) and name in value:
                 value = value[name]
             elif not isinstance(value, dict) and (value is not None or position):
-                raise TemplateError(f"can't evaluate field {name} in type {type_name(value)}")
+                raise TemplateError(
+                    f"can't evaluate field {name} in type {values.type_name(value)}"
+                )
             elif self._strict:
                 raise TemplateError(f'map has no entry for key "{name}"', "key", name)
             else:

@@ -13,25 +13,22 @@ from typing import Any, NamedTuple
 
 from gitopsmith.base.trees import Map
 from gitopsmith.kube.gotemplate import regex
+from gitopsmith.kube.gotemplate import values as go
 from gitopsmith.kube.gotemplate.values import (
     StringMap,
     TemplateError,
     Unsupported,
     fit,
-    quote,
     show,
-    sprint,
-    sprintf,
-    to_json,
     type_name,
 )
 
-_TYPES: dict[str, object] = {"s": "", "i": 0, "b": False, "m": {}, "l": []}
+_TYPES: dict[str, object] = {"s": "", "i": 0, "b": False, "m": {}, "l": []}  # `a` takes any
 _LONGEST_LIST = 100_000
 
 
 class Function(NamedTuple):
-    """`signature` has a letter a parameter: string, int, bool, map, list or any. `*` repeats."""
+    """A function. `signature` has a letter for each parameter, as in _TYPES or `a`; `*` repeats."""
 
     signature: str
     run: Callable[..., object] | None  # None: Go has it, and we do not
@@ -199,10 +196,6 @@ def _dict(*items: object) -> Map:
     return dict(zip(map(show, items[::2]), [*items[1::2], ""], strict=False))
 
 
-def _without(mapping: Mapping[str, object], *keys: str) -> Map:
-    return {key: value for key, value in mapping.items() if key not in keys}
-
-
 def _set(mapping: dict[str, object], key: str, value: object) -> Map:
     mapping[key] = value
     return mapping
@@ -213,13 +206,8 @@ def _unset(mapping: dict[str, object], key: str) -> Map:
     return mapping
 
 
-def _keys(mapping: Mapping[str, object]) -> list[str]:
-    """Go's order is random, so a template that is of any use sorts them."""
-    return sorted(mapping)
-
-
 def _identity(value: object) -> tuple[type, str]:
-    return type(value), to_json(value)
+    return type(value), go.to_json(value)
 
 
 def _kind(value: object) -> str:
@@ -246,8 +234,8 @@ _SUPPORTED: dict[str, tuple[str, Callable[..., object]]] = {
     **{name: ("aa", _compare(getattr(operator, name))) for name in ("lt", "le", "gt", "ge")},
     "index": ("aa*", _index),
     "len": ("a", _length),
-    "print": ("a*", sprint),
-    "printf": ("sa*", sprintf),
+    "print": ("a*", go.sprint),
+    "printf": ("sa*", go.sprintf),
     "println": ("a*", lambda *values: " ".join(map(show, values)) + "\n"),
     # Choices
     "default": ("aa*", lambda default, *given: (given and given[0]) or default),
@@ -259,7 +247,7 @@ _SUPPORTED: dict[str, tuple[str, Callable[..., object]]] = {
     "kindIs": ("sa", lambda kind, value: _kind(value) == kind),
     # Text
     "toString": ("a", show),
-    "quote": ("a*", _quoted(quote)),
+    "quote": ("a*", _quoted(go.quote)),
     "squote": ("a*", _quoted("'{}'".format)),
     "cat": ("a*", _quoted(str)),
     "lower": ("s", _recase(str.lower)),
@@ -290,9 +278,9 @@ _SUPPORTED: dict[str, tuple[str, Callable[..., object]]] = {
     "regexReplaceAll": ("sss", regex.replace),
     "regexReplaceAllLiteral": ("sss", lambda old, text, new: regex.replace(old, text, new, True)),
     # Encodings
-    "toJson": ("a", to_json),
-    "mustToJson": ("a", to_json),
-    "toRawJson": ("a", lambda value: to_json(value, raw=True)),
+    "toJson": ("a", go.to_json),
+    "mustToJson": ("a", go.to_json),
+    "toRawJson": ("a", lambda value: go.to_json(value, raw=True)),
     "fromJson": ("s", _from_json),
     "b64enc": ("s", lambda text: base64.b64encode(text.encode()).decode()),
     "b64dec": ("s", lambda text: base64.b64decode(text, validate=True).decode()),
@@ -330,9 +318,12 @@ _SUPPORTED: dict[str, tuple[str, Callable[..., object]]] = {
     "dig": ("aaaa*", _dig),
     "set": ("msa", _set),
     "unset": ("ms", _unset),
-    "keys": ("m", _keys),
+    "keys": ("m", sorted),  # Go's order is random, so a template that is of any use sorts them
     "pick": ("ms*", lambda mapping, *keys: {key: mapping[key] for key in keys if key in mapping}),
-    "omit": ("ms*", _without),
+    "omit": (
+        "ms*",
+        lambda mapping, *keys: {key: mapping[key] for key in mapping if key not in keys},
+    ),
     "deepCopy": ("a", copy.deepcopy),
     "merge": ("mm*", lambda *maps: _merge(False, *maps)),
     "mergeOverwrite": ("mm*", lambda *maps: _merge(True, *maps)),

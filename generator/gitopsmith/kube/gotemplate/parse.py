@@ -67,7 +67,7 @@ class _Token(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def parse(text: str, dialect: Dialect) -> list[str | Action]:
-    """Raises what Go would before it reads any data."""
+    """The texts and actions of a template. Raises what Go would before it reads any data."""
     return Parser(text, dialect).whole()
 
 
@@ -92,7 +92,8 @@ class Parser:
         """The parts up to `end`, `else` or the end of the text, and which of those came."""
         parts: list[str | Action] = []
         while (start := self._text.find(self._dialect.left, self._at)) >= 0:
-            before, self._start = self._text[self._at : start], start
+            before = self._text[self._at : start]
+            self._start = start
             parts.append(before.rstrip(_SPACE) if self._open() else before)
             if self._read_action() == "comment":
                 continue
@@ -111,7 +112,8 @@ class Parser:
         return trims
 
     def _read_action(self) -> str:
-        text, tokens = self._text, []
+        text = self._text
+        tokens = []
         comment = text.startswith("/*", self._at)
         if comment:
             if (end := text.find("*/", self._at + 2)) < 0:
@@ -119,19 +121,19 @@ class Parser:
             self._at = end + 2
         while not (closer := self._closer.match(text, self._at)):
             start = self._after_spaces(self._at)
-            found = _TOKEN.match(text, start)
-            if comment or not found:
+            token = _TOKEN.match(text, start)
+            if comment or not token:
                 what = f"unexpected {text[start]!r} in an action" if text[start:] else ""
                 raise self.fail(what or "unclosed action")
-            tokens.append(_Token(found.lastgroup or "", found[0], start, start > self._at))
-            self._at = found.end()
+            tokens.append(_Token(token.lastgroup or "", token[0], start, start > self._at))
+            self._at = token.end()
         self._at = self._after_spaces(closer.end()) if "-" in closer[1] else closer.end()
         self._tokens = tokens[::-1]
         return "comment" if comment else "action"
 
     def _after_spaces(self, at: int) -> int:
-        found = _SPACES.match(self._text, at)
-        return found.end() if found else at
+        spaces = _SPACES.match(self._text, at)
+        return spaces.end() if spaces else at
 
     def _take(self, *texts: str) -> str:
         return self._tokens.pop().text if self._tokens and self._tokens[-1].text in texts else ""
@@ -148,7 +150,8 @@ class Parser:
             if word != "template" and not self._loops:
                 raise self.fail(f"{word} outside range")
             return Action(word, Pipeline([], [], False), [], [], start)
-        keyword, known = self._take("if", "with", "range") or "print", len(self._variables)
+        keyword = self._take("if", "with", "range") or "print"
+        known = len(self._variables)
         pipeline = self._pipeline(depth)
         self._finish("an action")
         if keyword == "print":
@@ -158,7 +161,8 @@ class Parser:
         self._loops -= keyword == "range"
         otherwise: list[str | Action] = []
         if closer == "else" and keyword != "range" and self._next_is(keyword):
-            otherwise, closer = [self._action(depth + 1)], "end"
+            otherwise = [self._action(depth + 1)]
+            closer = "end"
         elif closer == "else":
             self._finish("else")
             otherwise, closer = self.body(depth + 1)
@@ -173,11 +177,13 @@ class Parser:
     def _pipeline(self, depth: int) -> Pipeline:
         if depth > _DEEPEST:
             raise Unsupported(f"nested past the limit of {_DEEPEST} levels", offset=self._start)
-        variables, assigns = [], False
+        variables = []
+        assigns = False
         ahead = [token.text for token in self._tokens[:-5:-1]]
         count = 4 if ahead[1:2] == [","] else 2
         if len(ahead) >= count and ahead[0][0] == "$" and ahead[count - 1] in (":=", "="):
-            variables, assigns = ahead[:count:2], ahead[count - 1] == "="
+            variables = ahead[:count:2]
+            assigns = ahead[count - 1] == "="
             del self._tokens[-count:]
             self._variables += variables
         commands = [self._command(depth)]
@@ -203,7 +209,8 @@ class Parser:
         if kind in ("string", "number", "character") or text in _CONSTANTS:
             return Operand("constant", self._constant(kind, text), (), offset)
         if text == "(":
-            kind, value = "pipeline", self._pipeline(depth + 1)
+            kind = "pipeline"
+            value = self._pipeline(depth + 1)
             if not self._take(")"):
                 raise self.fail("unclosed left paren")
         elif kind == "mark":
@@ -234,13 +241,13 @@ class Parser:
             return float(text)
         raise Unsupported(f"the constant {text} is not supported", offset=self._start)
 
-    def _unescape(self, found: re.Match[str]) -> str:
-        code = found[1]
+    def _unescape(self, escape: re.Match[str]) -> str:
+        code = escape[1]
         if code in _ESCAPED:
             return _ESCAPED[code]
         if code in "xuU23":
             raise Unsupported(f"the escape \\{code} is not supported here", offset=self._start)
         number = int(code, 8) if code[1:] and code[0] in "01" else int(code[1:] or "d800", 16)
         if 0xD800 <= number < 0xE000:
-            raise self.fail(f"invalid escape {found[0]} in a string")
+            raise self.fail(f"invalid escape {escape[0]} in a string")
         return chr(number)

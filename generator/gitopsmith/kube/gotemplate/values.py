@@ -99,7 +99,7 @@ def to_json(value: object, raw: bool = False) -> str:
         return f"[{','.join(to_json(item, raw) for item in value)}]"
     unsafe = "[\u2028\u2029]" if raw else "[<>&\u2028\u2029]"
     text = json.dumps(value, ensure_ascii=False)
-    return re.sub(unsafe, lambda found: f"\\u{ord(found[0]):04x}", text)
+    return re.sub(unsafe, lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 def sprint(*values: object) -> str:
@@ -114,28 +114,28 @@ def sprint(*values: object) -> str:
 
 def sprintf(layout: str, *values: object) -> str:
     remaining = iter(values)
-    fit(sum(int(found[2] or 0) + int(found[3] or 0) for found in _VERB.finditer(layout)))
-    text = _VERB.sub(lambda found: _format(found, remaining), layout)
+    fit(sum(int(match[2] or 0) + int(match[3] or 0) for match in _VERB.finditer(layout)))
+    text = _VERB.sub(lambda match: _format(match, remaining), layout)
     extra = list(map(_with_type, remaining))
     return f"{text}%!(EXTRA {', '.join(extra)})" if extra else text
 
 
-def _format(found: re.Match[str], remaining: Iterator[object]) -> str:
-    flags, _, _, verb = found.groups()
+def _format(directive: re.Match[str], remaining: Iterator[object]) -> str:
+    flags, _, _, verb = directive.groups()
     if verb == "%":
         return "%"
-    unsupported = Unsupported(f"printf {found[0]} is not supported for this value")
+    unsupported = Unsupported(f"printf {directive[0]} is not supported for this value")
     if not verb or verb not in "vsqdft" or flags not in ("", "-", "0"):
         raise unsupported
-    value = next(remaining, found)
-    if value is found:
+    value = next(remaining, directive)
+    if value is directive:
         return f"%!{verb}(MISSING)"
     suits = {"s": str, "q": str, "d": int, "f": float, "t": bool}.get(verb, type(value))
     if type(value) is not suits:
-        if isinstance(value, dict | list) or len(found[0]) > 2:
+        if isinstance(value, dict | list) or len(directive[0]) > 2:
             raise unsupported
         return f"%!{verb}({_with_type(value)})"
-    return _formatted(value, found, unsupported)
+    return _formatted(value, directive, unsupported)
 
 
 def _formatted(value: object, directive: re.Match[str], unsupported: Unsupported) -> str:
@@ -146,13 +146,10 @@ def _formatted(value: object, directive: re.Match[str], unsupported: Unsupported
     if (precision and verb != "s") or (width and (flags == "0" or isinstance(value, dict | list))):
         raise unsupported
     text = quote(show(value)) if verb == "q" else show(value)
-    return _padded(text[: int(precision)] if precision else text, width, flags)
-
-
-def _padded(text: str, width: str, flags: str) -> str:
+    text = text[: int(precision)] if precision else text
     return text.ljust(int(width or 0)) if flags == "-" else text.rjust(int(width or 0))
 
 
 def _with_type(value: object) -> str:
-    """As Go reports an operand that does not suit."""
+    """An operand with its type, as Go reports one that does not suit its verb."""
     return show(value) if value is None else f"{type_name(value)}={show(value)}"

@@ -12,9 +12,8 @@ from gitopsmith.base.yaml.read import Node, YamlError, compose
 from gitopsmith.base.yaml.scalars import meaning, spell
 from gitopsmith.base.yaml.tags import TAGS, parsable
 from gitopsmith.problems.secrecy.lines import Span
-from gitopsmith.problems.secrecy.randomness import random_spans
 from gitopsmith.problems.secrecy.signs import is_random
-from gitopsmith.problems.secrecy.text import HIDDEN, hide, joined, replaced, spans_in
+from gitopsmith.problems.secrecy.text import HIDDEN, hide, joined, random_spans, replaced, spans_in
 from gitopsmith.problems.secrecy.trees import Finder, named_children
 
 LONE_REFERENCE = re.compile(r"""<<[^<>"']*>>""")  # it holds no text that could be a secret
@@ -22,7 +21,7 @@ LONE_REFERENCE = re.compile(r"""<<[^<>"']*>>""")  # it holds no text that could 
 
 @lru_cache(maxsize=64)
 def spans_in_file(file: File) -> list[Span]:
-    """In order. What the parser does not give, such as comments, is judged as plain text."""
+    """Where a file's secrets stand, in order. Comments and the like are judged as plain text."""
     guessed = joined([*spans_in(file.text), *random_spans(file.text)])
     duplicates: list[YamlError] = []
     try:
@@ -31,21 +30,22 @@ def spans_in_file(file: File) -> list[Span]:
         return guessed
     for document in documents:  # these nodes have a File of their own
         document.file.passwords = file.passwords
-    scalars = list(_scalars([each for each in documents if isinstance(each.data, dict | list)]))
+    scalars = list(_scalars([root for root in documents if isinstance(root.data, dict | list)]))
     finder = Finder()
     holders = [(node, secrets) for node, name in scalars if (secrets := finder.secrets(node, name))]
     if not holders and not guessed:
         return []
-    extents, found = _extents(file), []
+    extents = _extents(file)
+    spans = []
     for node, secrets in holders:
         if not LONE_REFERENCE.fullmatch(node.text):
-            found += _as_typed(secrets, file.text, extents[node.line, node.column])
+            spans += _as_typed(secrets, file.text, extents[node.line, node.column])
     judged = joined(extents[node.line, node.column] for node, _ in scalars)
     for start, end in guessed:
         is_parsed = _overlapping(judged, start, end) or file.text[start] == "*"  # an alias
         if not is_parsed or duplicates:  # the parser drops a repeated key's first value
-            found.append((start, end))
-    return joined(found)
+            spans.append((start, end))
+    return joined(spans)
 
 
 def spans_in_scalar(scalar: Node) -> list[Span]:
@@ -61,7 +61,7 @@ def spans_in_scalar(scalar: Node) -> list[Span]:
 
 def hidden_line(place: Place) -> tuple[str, int, int]:
     """The line of a place without its secrets, and where the place starts and ends in that."""
-    line, spans = _line_of(place)
+    line, spans = _line_and_spans(place)
 
     def moved(position: int) -> int:
         before = [(start, min(end, position)) for start, end in spans if start < position]
@@ -74,10 +74,10 @@ def hidden_line(place: Place) -> tuple[str, int, int]:
 
 
 def hidden_message(message: str, place: Place | None) -> str:
-    """A message about a secret may quote it, or the number, alias or tag that YAML takes it for."""
+    """A message without the secret at its place, also as a number, an alias or a tag."""
     if not place or not 0 < place.line <= len(place.file.lines):
         return hide(message)
-    line, spans = _line_of(place)
+    line, spans = _line_and_spans(place)
     for start, end in _overlapping(spans, place.column - 1, place.column - 1 + place.length):
         secret = line[start:end].strip("\"'")
         words = secret, secret.lstrip("*!").partition(" ")[0], spell(meaning(secret))
@@ -87,8 +87,9 @@ def hidden_message(message: str, place: Place | None) -> str:
     return hide(message, frozenset(filter(is_random, nearby)))
 
 
-def _line_of(place: Place) -> tuple[str, list[Span]]:
-    line, offset = place.file.lines[place.line - 1], _line_starts(place.file)[place.line - 1]
+def _line_and_spans(place: Place) -> tuple[str, list[Span]]:
+    line = place.file.lines[place.line - 1]
+    offset = _line_starts(place.file)[place.line - 1]
     indent = len(line) - len(line.lstrip())
     spans = _overlapping(spans_in_file(place.file), offset + indent, offset + len(line))
     on_line = ((start - offset, end - offset) for start, end in spans)
@@ -102,12 +103,12 @@ def _overlapping(spans: list[Span], start: int, end: int) -> list[Span]:
 
 @lru_cache(maxsize=64)
 def _line_starts(file: File) -> list[int]:
-    first = 1 if file.text.startswith("\ufeff") else 0
-    return [first, *(found.end() for found in re.finditer(LINE_BREAK, file.text))]
+    first = 1 if file.text.startswith("\ufeff") else 0  # which the parser does not count
+    return [first, *(match.end() for match in re.finditer(LINE_BREAK, file.text))]
 
 
 def _scalars(documents: list[Node]) -> Iterator[tuple[Node, str]]:
-    """Each with every name that it has: an alias may give it another."""
+    """Each scalar, once with every name that it has: an alias may give it another."""
     pending = [(document, "") for document in documents]
     seen = set(pending)
     while pending:
@@ -121,8 +122,9 @@ def _scalars(documents: list[Node]) -> Iterator[tuple[Node, str]]:
 
 @lru_cache(maxsize=64)
 def _extents(file: File) -> dict[tuple[int, int], Span]:
-    """Of each scalar, by its line and column. A node does not know where it ends."""
-    starts, extents = _line_starts(file), {}
+    """The span of each scalar, by its line and column. A node does not know where it ends."""
+    starts = _line_starts(file)
+    extents = {}
     for event in yaml.parse(parsable(file.text), yaml.CSafeLoader):
         start, end = event.start_mark, event.end_mark
         if isinstance(event, yaml.ScalarEvent) and start and end:
@@ -137,5 +139,5 @@ def _as_typed(secrets: frozenset[str], text: str, extent: Span) -> list[Span]:
     typed = text[start:end].rstrip()
     if not all(secret and secret in typed for secret in secrets):
         return [(start, start + len(typed))]
-    copies = (found for secret in secrets for found in re.finditer(re.escape(secret), typed))
-    return [(start + found.start(), start + found.end()) for found in copies]
+    copies = (copy for secret in secrets for copy in re.finditer(re.escape(secret), typed))
+    return [(start + copy.start(), start + copy.end()) for copy in copies]

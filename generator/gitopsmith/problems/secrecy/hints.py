@@ -7,14 +7,7 @@ import re
 from enum import IntEnum
 from functools import lru_cache
 
-from gitopsmith.problems.secrecy.signs import (
-    SHORTEST,
-    VARIABLE,
-    is_name,
-    is_object_name,
-    is_password,
-    words_of,
-)
+from gitopsmith.problems.secrecy import signs
 
 
 class Hint(IntEnum):
@@ -70,7 +63,7 @@ _NUMBERS = re.compile(r"[\d.:]{1,7}|\d++([.:]\d++)++|(\d++[smhd])++")
 
 @lru_cache(maxsize=4096)
 def hint_of(key: str) -> Hint:
-    words = _SAYS_NOTHING.sub("", words_of(key[-200:]))
+    words = _SAYS_NOTHING.sub("", signs.words_of(key[-200:]))
     if _DESCRIBES.search(words):
         return Hint.NONE
     for pattern, hint in (_STRONG, Hint.STRONG), (_MEDIUM, Hint.MEDIUM), (_WEAK, Hint.WEAK):
@@ -81,27 +74,31 @@ def hint_of(key: str) -> Hint:
 
 def may_be_secret(key: str, text: str) -> bool:
     """Whether all of a text is to be hidden, because of its key."""
-    if is_password(key, text):
+    if signs.is_password(key, text):
         return True
-    hint, text = hint_of(key), text.strip()
+    hint = hint_of(key)
+    text = text.strip()
     if not hint or _NO_VALUE.fullmatch(text) or is_filled_in_later(text):
         return False
-    if hint is Hint.STRONG:
-        return True
-    if len(text) < SHORTEST or _NAMES_A_KEY.fullmatch(text) or _NUMBERS.fullmatch(text):
+    return hint is Hint.STRONG or _reads_as_secret(text, hint)
+
+
+def _reads_as_secret(text: str, hint: Hint) -> bool:
+    """Whether a text is no name, number or prose, under a key that only hints at a secret."""
+    if len(text) < signs.SHORTEST or _NAMES_A_KEY.fullmatch(text) or _NUMBERS.fullmatch(text):
         return False
     if text.isalnum():
         return hint is Hint.MEDIUM or not (len(text) < 24 and (text.isalpha() or text.isdigit()))
-    is_prose = all(map(is_name, text.split())) or (hint is Hint.WEAK and " " in text)
-    return not (is_prose or is_object_name(text) or is_name(text.lstrip("/.")))
+    is_prose = all(map(signs.is_name, text.split())) or (hint is Hint.WEAK and " " in text)
+    return not (is_prose or signs.is_object_name(text) or signs.is_name(text.lstrip("/.")))
 
 
 def is_filled_in_later(text: str) -> bool:
     """Whether it holds variables, and no more than names around them. `Tr0$(x)b` does not."""
     rest, count = _EMBEDDED.subn("0", text)
     if count:
-        return all(is_name(word) for word in re.split(r"""[\s:@"',]""", rest) if word)
-    return bool(VARIABLE.search(text))
+        return all(signs.is_name(word) for word in re.split(r"""[\s:@"',]""", rest) if word)
+    return bool(signs.VARIABLE.search(text))
 
 
 @lru_cache(maxsize=4096)
@@ -111,9 +108,9 @@ def name_within(parent: str, key: str) -> str:
     In `passwords: {alice: …}` that is a password, and in `password: {secretName: …}` it is not.
     """
     hint = hint_of(parent)
-    if hint < Hint.MEDIUM and not _HOLDS_SECRETS.search(words_of(parent)):
+    if hint < Hint.MEDIUM and not _HOLDS_SECRETS.search(signs.words_of(parent)):
         return key
-    if hint_of(key) or _DESCRIBES.search(words_of(key)):
+    if hint_of(key) or _DESCRIBES.search(signs.words_of(key)):
         return key
     return "passwords" if hint is Hint.STRONG else "credentials"
 
@@ -128,4 +125,4 @@ def name_of_argument(flag: str) -> str:
 @lru_cache(maxsize=4096)
 def identifies(key: str) -> bool:
     """Whether a random value under this key is a version, a checksum or the like."""
-    return bool(_IDENTIFIES.search(words_of(key))) and not hint_of(key)
+    return bool(_IDENTIFIES.search(signs.words_of(key))) and not hint_of(key)

@@ -15,9 +15,7 @@ _KEY = re.compile(r"""(?<![\w./-])["']?([\w./-]++)["']?[ \t]*+(=|:(?![^\s"'{]))[
 _QUOTED = re.compile(r"""(?:"((?:\\.|[^"\\])*+)"|'((?:''|[^'])*+)')(?![^\s,;}\])/>])""")
 _TO_COMMENT = re.compile(r"(?:[^ ]| (?!#))*+")
 _IN_FLOW = re.compile(r"[^,}]*+")
-_WORD = re.compile(
-    r"""(?:[^\s"';&]|[;&](?![\w ]{1,40}=|$))*+"""
-)  # up to the next key of an address
+_WORD = re.compile(r"""(?:[^\s"';&]|[;&](?![\w ]{1,40}=|$))*+""")  # up to an address's next key
 _CODE = re.compile(r"[\w.]++[(\[].*[)\]]|[\w.]++[(\[]$|`|\$[({]?\w++$")
 # Punctuation, the head of a block of text, or a part of a template.
 _NO_DATA = re.compile(r"""[\W_]*+$|[|>][-+\d]*$|["']?(\{\{|<<)|>{7}""")
@@ -26,14 +24,14 @@ _MAP = re.compile(r"\{.*\},?")
 
 def spans_by_key(text: str) -> Iterator[Span]:
     for document in _DOCUMENT.finditer(text):
-        reader = _Reader(is_secret_object=bool(_IS_SECRET_OBJECT.search(document[0])))
+        scanner = _LineScanner(is_secret_object=bool(_IS_SECRET_OBJECT.search(document[0])))
         for line in _LINE.finditer(text, *document.span()):
             offset = line.start(1)
-            for start, end in reader.spans(line[1], offset - line.start()):
+            for start, end in scanner.spans(line[1], offset - line.start()):
                 yield offset + start, offset + end
 
 
-class _Reader:
+class _LineScanner:
     """Takes the lines of one document in order, each less its indent."""
 
     def __init__(self, is_secret_object: bool) -> None:
@@ -41,7 +39,8 @@ class _Reader:
         if is_secret_object:
             self._data_keys += "data", LAST_APPLIED
         self._data_indent: int | None = None  # while in a Secret's data
-        self._key, self._key_indent = "", 0  # whose value may go on in deeper lines
+        self._key = ""  # whose value may go on in deeper lines
+        self._key_indent = 0
         self._name = ""  # for a `value` that follows
         self._maps: list[tuple[str, int]] = []  # the name and the indent of each that is open
 
@@ -54,14 +53,15 @@ class _Reader:
         self._data_indent = None
         if entry:
             self._maps = [opened for opened in self._maps if opened[1] < indent]
-            self._key, self._key_indent = self._meant(entry[1]), indent
+            self._key = self._name_for(entry[1])
+            self._key_indent = indent
             if entry.end() == len(line):
                 self._maps.append((self._key, indent))
         elif indent > self._key_indent and line[0] != "#" and may_be_secret(self._key, line):
             yield 0, len(line)
         yield from self._values(line, indent)
 
-    def _meant(self, key: str) -> str:
+    def _name_for(self, key: str) -> str:
         if key == "value":
             return self._name
         return name_within(self._maps[-1][0], key) if self._maps else key
@@ -69,7 +69,8 @@ class _Reader:
     def _values(self, line: str, indent: int) -> Iterator[Span]:
         done = 0
         while pair := _KEY.search(line, done):
-            key, done = self._meant(pair[1]), pair.end()
+            key = self._name_for(pair[1])
+            done = pair.end()
             if key in self._data_keys and pair[2] == ":":
                 self._data_indent = indent
                 yield from _all_from(done, line)
@@ -99,15 +100,19 @@ def _all_from(start: int, line: str) -> Iterator[Span]:
 
 def _value(pair: re.Match[str]) -> tuple[Span, bool]:
     """Where a key's value stands, and whether that may as well be code or prose."""
-    line, is_yaml = pair.string, pair[2] == ":"
+    line = pair.string
+    is_yaml = pair[2] == ":"
     if quoted := _QUOTED.match(line, pair.end()):
         return quoted.span(quoted.lastindex or 0), False
     if pair.start() == 0:
-        pattern, may_be_code = _TO_COMMENT, not is_yaml and " " in pair[0]
-    elif is_yaml and line.endswith(("{", "{ ", ",", ", "), 0, pair.start()):
-        pattern, may_be_code = _IN_FLOW, False
-    else:
-        pattern, may_be_code = _WORD, True
-    found = pattern.match(line, pair.end())
-    assert found
-    return found.span(), may_be_code
+        return span_after(pair, _TO_COMMENT), not is_yaml and " " in pair[0]
+    if is_yaml and line.endswith(("{", "{ ", ",", ", "), 0, pair.start()):
+        return span_after(pair, _IN_FLOW), False
+    return span_after(pair, _WORD), True
+
+
+def span_after(before: re.Match[str], pattern: re.Pattern[str]) -> Span:
+    """What a pattern that may be empty matches right after another match."""
+    match = pattern.match(before.string, before.end())
+    assert match
+    return match.span()

@@ -3,14 +3,7 @@
 import base64
 import re
 
-from gitopsmith.problems.secrecy.signs import (
-    VARIABLE,
-    is_name,
-    is_password,
-    is_placeholder,
-    looks_secret,
-    words_of,
-)
+from gitopsmith.problems.secrecy import signs
 
 # An entry that says where to log in, or as whom.
 _PLAIN_KEY = re.compile(
@@ -34,11 +27,11 @@ _LONG_WORD = re.compile(r"[A-Za-z0-9]{12,}")
 def is_secret_entry(key: str, text: str) -> bool:
     """Whether this entry of a Secret must stay out of git."""
     text = text.strip()
-    if looks_secret(key, text):
+    if signs.looks_secret(key, text):
         return True
-    if _PLAIN_KEY.search(words_of(key)) or _SWITCH.fullmatch(text):
+    if _PLAIN_KEY.search(signs.words_of(key)) or _SWITCH.fullmatch(text):
         return False
-    if VARIABLE.match(text) and "<<" not in text and "\n" not in text:
+    if signs.VARIABLE.match(text) and "<<" not in text and "\n" not in text:
         return False
     has_name = bool(_REFERENCE_TO_NAME.search(text))
     text = _PUBLIC_MATERIAL.sub("", _REFERENCE_TO_NAME.sub("name", text)).strip()
@@ -47,21 +40,21 @@ def is_secret_entry(key: str, text: str) -> bool:
     if "<<" in text:
         return True  # it takes one of the spec's values, and that is in git
     if address := _ADDRESS.fullmatch(text):
-        return bool(address["path"]) and not is_name(address["path"])  # a webhook's is random
-    return bool(text) and not is_placeholder(text) and not (has_name and is_name(text))
+        return bool(address["path"]) and not signs.is_name(address["path"])  # a webhook's is random
+    return bool(text) and not signs.is_placeholder(text) and not (has_name and signs.is_name(text))
 
 
 def _config_holds_secret(text: str) -> bool:
     """A config file or a chart's values are often kept in a Secret though they hold none."""
-    text = VARIABLE.sub("", text)
-    if any(is_password(key, value) for key, value in _SETTING.findall(text)):
+    text = signs.VARIABLE.sub("", text)
+    if any(signs.is_password(key, value) for key, value in _SETTING.findall(text)):
         return True
-    return any(not is_name(word) for word in _LONG_WORD.findall(text))
+    return any(not signs.is_name(word) for word in _LONG_WORD.findall(text))
 
 
 def decoded(data: str) -> str:
     """The text of an entry of `data`. What is not base64, such as a placeholder, stays as it is."""
-    if is_name(data) and is_placeholder(data):  # `changeme` happens to be base64
+    if signs.is_name(data) and signs.is_placeholder(data):  # `changeme` happens to be base64
         return data
     try:
         return base64.b64decode("".join(data.split()), validate=True).decode(errors="replace")

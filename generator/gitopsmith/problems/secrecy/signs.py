@@ -103,7 +103,8 @@ def passwords_in(text: str) -> Iterator[re.Match[str]]:
         if _is_real(login[1]) and not re.match("[$<{%]", login[1]):
             yield login
     header = _IN_HEADER.fullmatch(text)
-    for assignment in [header] if header else _IN_TEXT.finditer(text):
+    assignments = [header] if header else _IN_TEXT.finditer(text)
+    for assignment in assignments:
         value = assignment[1]
         if _is_real(value) and is_no_code(value) and not _QUANTITY.fullmatch(value):
             yield assignment
@@ -121,7 +122,8 @@ def is_password(key: str, text: str) -> bool:
     """Whether the key says that all of the text is a secret, and the text is fit to be one."""
     if not is_secret_key(key):
         return False
-    text, words = text.strip(), words_of(key)
+    text = text.strip()
+    words = words_of(key)
     if "\n" in text or not _is_real(text):
         return False
     if _PASSWORD_KEY.search(words):
@@ -153,7 +155,7 @@ def is_random(text: str) -> bool:
 
 
 def is_no_code(word: str) -> bool:
-    """In scripts and config files, `token = x` mostly names a variable or calls a function."""
+    """Whether a word is no name and no call. In a script, `token = x` mostly has one of those."""
     return not is_name(word) and not re.search(r"^[$@`\\%/.-]|[(\[{<]", word)
 
 
