@@ -3,6 +3,7 @@
 import json
 import re
 import runpy
+from dataclasses import replace
 
 import click
 import pytest
@@ -11,6 +12,7 @@ from gitopsmith.cli import main
 from gitopsmith.commands.check.rules import BUILT_IN
 from gitopsmith.commands.lint import all_rules
 from gitopsmith.problems.manual import of_rule
+from gitopsmith.problems.rule import Rule
 from support import ROOT, run
 
 
@@ -41,13 +43,14 @@ def test_help_ends_with_the_commands_own_section(words):
 
 
 def test_each_rule_has_a_section():
-    assert [x.name for x in (*all_rules(), *BUILT_IN) if not exists(of_rule(x.name))] == []
+    assert [x.name for x in (*all_rules(), *BUILT_IN) if not exists(of_rule(x))] == []
 
 
 def test_a_specs_own_rule_is_not_taken_for_ours_of_that_name():
-    reference = of_rule("unpinned-chart", own=["unpinned-chart"])
+    ours = Rule("unpinned-chart", "warning", "A chart has no version.")
+    reference = of_rule(replace(ours, is_from_spec=True))
     assert exists(reference)
-    assert reference != of_rule("unpinned-chart")
+    assert reference != of_rule(ours)
 
 
 def test_a_finding_names_its_section_in_each_format(tmp_path):

@@ -1,6 +1,7 @@
 """The one diff of two trees: plain data, or the nodes and values that hold theirs in `data`."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from gitopsmith.base.trees import TreePath, children
@@ -8,24 +9,22 @@ from gitopsmith.base.trees import TreePath, children
 T = TypeVar("T")
 
 
+@dataclass
 class TreeDiff(Generic[T]):
     """Finds the smallest parts in which two trees differ.
 
     Two parts are compared child by child if `are_paired` says so, and else as wholes by `are_same`.
     """
 
-    def __init__(
-        self, are_paired: Callable[[T, T], bool], are_same: Callable[[T, T], bool]
-    ) -> None:
-        self._are_paired = are_paired
-        self._are_same = are_same
-        # Trees share parts, and so the work. The parts are held, so that no other gets their ids.
-        self._known: dict[tuple[int, int], tuple[T, T, list[TreePath]]] = {}
+    are_paired: Callable[[T, T], bool]
+    are_same: Callable[[T, T], bool]
+    # Trees share parts, and so the work. The parts are held, so that no other gets their ids.
+    _known: dict[tuple[int, int], tuple[T, T, list[TreePath]]] = field(default_factory=dict)
 
     def paths(self, old: T, new: T) -> list[TreePath]:
         """The paths of the parts that differ or that only one tree has, in the new tree's order."""
-        if not self._are_paired(old, new):
-            return [] if self._are_same(old, new) else [()]
+        if not self.are_paired(old, new):
+            return [] if self.are_same(old, new) else [()]
         pair = id(old), id(new)
         if pair not in self._known:
             self._known[pair] = old, new, self._paths_in_children(old, new)

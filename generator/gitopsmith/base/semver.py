@@ -45,7 +45,6 @@ def is_same_release(one: str, other: str) -> bool:
 
 def is_below(one: str, other: str) -> bool:
     """Whether one version is lower. Builds of one release, as `1.4-3f9a1c2`, have no order."""
-    if is_same_release(one, other) and any(map(_ENDS_IN_COMMIT.search, (one, other))):
-        return False
     first, second = rank(one), rank(other)
-    return bool(first and second and first < second)
+    are_builds = is_same_release(one, other) and any(map(_ENDS_IN_COMMIT.search, (one, other)))
+    return bool(first and second and first < second) and not are_builds

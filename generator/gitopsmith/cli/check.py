@@ -25,7 +25,6 @@ from gitopsmith.problems.problem import GitopsmithError, plural, printable
 
 if TYPE_CHECKING:
     from gitopsmith.commands.check.run import CheckReport
-    from gitopsmith.resolve.estate import Estate
 
 _TITLE = "gitopsmith check"
 
@@ -111,7 +110,7 @@ def check(
             with pipeline.file_errors():
                 record = accepted.add_for_check(report.allowed.keys())
                 say(f"wrote {record}: commit it with the change")
-    _print(report, form, folder, len(chosen), estate)
+    _print(report, form, folder, len(chosen))
     if any(strict or finding.rule.severity == "error" for finding in report.findings):
         raise SystemExit(1)
 
@@ -119,7 +118,7 @@ def check(
 @contextmanager
 def _printing_failure(form: str) -> Iterator[None]:
     """Print a failure as Markdown too, or a comment would go on showing the last result."""
-    from gitopsmith.problems.markdown import fenced_text
+    from gitopsmith.problems.formats import fenced_text
 
     try:
         yield
@@ -129,24 +128,23 @@ def _printing_failure(form: str) -> Iterator[None]:
         raise
 
 
-def _print(report: CheckReport, form: str, folder: Path, chosen: int, estate: Estate) -> None:
+def _print(report: CheckReport, form: str, folder: Path, chosen: int) -> None:
     from gitopsmith.problems import formats
 
     findings = report.findings
-    own_rules = estate.spec.rules
     notes = [str(replace(note, place=None)).replace("warning", "note", 1) for note in report.notes]
     share = f"{report.checked:,}" + (f" changed of {chosen:,}" if report.checked < chosen else "")
     summary = f"{formats.tally(findings)} in {share} {plural('deployment', chosen)}."
     if form == "text":
         for finding in findings:
             click.echo(highlighted(formats.as_problem(finding)))
-            click.echo(f"  {formats.manual_line(finding, own_rules)}\n")
+            click.echo(f"  {formats.manual_line(finding)}\n")
     elif form == "json":
-        print_json(formats.as_json_with_reach(findings, own_rules))
+        print_json(formats.as_json_with_reach(findings))
     elif form == "markdown":
-        click.echo(f"{formats.as_markdown(findings, _TITLE, summary, notes, own_rules)}\n")
+        click.echo(f"{formats.as_markdown(findings, _TITLE, summary, notes)}\n")
     else:
-        print_json(formats.as_sarif(findings, folder, own_rules))
+        print_json(formats.as_sarif(findings, folder))
     for note in notes:
         say(note)
     say(summary)

@@ -15,7 +15,6 @@ from gitopsmith.kube.object import CRD, HELM_HOOK, WrittenObject
 
 TemplateBody = list[str | Action]
 
-_HELM = Dialect()
 # A template is not YAML yet, so these find what identifies an object where it is written out.
 _KIND = re.compile(r"""^kind: *["']?(\w+)""", re.MULTILINE)
 _API_VERSION = re.compile(r"""^apiVersion: *["']?([\w.-]+/\w*)""", re.MULTILINE)
@@ -25,7 +24,7 @@ _CRD_KIND = re.compile(r"""^ {1,4}names:\n(?: .*\n){0,40}? +kind: *["']?(\w+)"""
 
 
 class ChartTemplate:
-    """A file of templates/. `template` reads as `include`, and a `define`'s pipeline is its name."""
+    """A chart's template. `template` reads as `include`; a `define`'s pipeline is its name."""
 
     def __init__(self, file: File) -> None:
         self.file = File(file.name, file.text.replace("\r\n", "\n"))
@@ -74,11 +73,9 @@ class ChartTemplate:
                 names = {"kind": _first(_CRD_KIND, above + below)}
                 identity["spec"] = {"group": _first(_CRD_GROUP, above + below), "names": names}
             place = self.file.place_at(kind.start(), len(kind[0]))
-            is_certain = self._is_always_printed(kind.start()) and HELM_HOOK not in text
+            is_optional = any(kind.start() in span for span in self._parsed.optional_spans)
+            is_certain = not (self.failure or is_optional or HELM_HOOK in text)
             yield WrittenObject(identity, place, None, is_certain)
-
-    def _is_always_printed(self, offset: int) -> bool:
-        return not self.failure and not any(offset in span for span in self._parsed.optional_spans)
 
 
 def operands(pipeline: Pipeline) -> Iterator[Operand]:
@@ -95,7 +92,7 @@ def _first(pattern: re.Pattern[str], text: str) -> str:
 
 class _Outliner(Parser):
     def __init__(self, text: str) -> None:
-        super().__init__(text, _HELM)
+        super().__init__(text, Dialect())
         self.parts: TemplateBody = []
         self.failure: TemplateError | Unsupported | None = None
         self.optional_spans: list[range] = []  # of the text: within a block or an action

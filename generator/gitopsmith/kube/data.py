@@ -65,7 +65,8 @@ class DataKinds:
         if _is_listed(group, kind, self.excepted):
             return False
         is_built_in = kind in _BUILT_IN or kind == "StatefulSet"
-        return is_built_in or _is_custom(group) or _is_listed(group, kind, self.added)
+        is_custom = "." in group and not group.endswith((".k8s.io", *_WITHOUT_DATA))
+        return is_built_in or is_custom or _is_listed(group, kind, self.added)
 
     def stores_in(self, kube_object: KubeObject) -> list[str]:
         """The object's stores of data: the name of each claim template, or "" for the whole."""
@@ -88,9 +89,8 @@ class DataKinds:
     @cached_property
     def _sure_signs(self) -> re.Pattern[bytes]:
         kinds = {*_BUILT_IN, *(name.partition(".")[0] for name in self.added)} - self.excepted
-        return re.compile(
-            f"{_KIND_KEY}({'|'.join(sorted(kinds))})\\b|volumeClaimTemplates".encode()
-        )
+        any_kind = "|".join(sorted(kinds))
+        return re.compile(f"{_KIND_KEY}({any_kind})\\b|volumeClaimTemplates".encode())
 
 
 _KIND_KEY = r"""kind["']? *:[^\n,]*?\b"""  # a template may choose among several
@@ -107,10 +107,6 @@ _SIGNS_OF_OPERATORS = re.compile(
 
 def _is_listed(group: str, kind: str, names: frozenset[str]) -> bool:
     return bool(names) and (kind in names or f"{kind}.{group}" in names)
-
-
-def _is_custom(group: str) -> bool:
-    return "." in group and not group.endswith((".k8s.io", *_WITHOUT_DATA))
 
 
 def _holds_data(kube_object: KubeObject) -> bool:

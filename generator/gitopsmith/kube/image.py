@@ -4,20 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple
 
 from gitopsmith.base.trees import entries
+from gitopsmith.base.yaml.read import Located
 
 _REFERENCE = re.compile(r"([\w.-]++(?::[0-9]+(?=/))?[\w./-]*+)((?::\w[\w.+-]*)?(?:@\w+:\w+)?)")
 _IMAGE_KEY = re.compile(r"(.*[_.-])?images?|.*Images?")
 _VERSION_KEY = re.compile(r".*image[_-]?(tag|digest)", re.IGNORECASE)
 _NAMING_KEYS = ("repository", "registry", "image")
-
-
-class _HoldsData(Protocol):
-    """A node of a file, or a resolved value."""
-
-    data: Any
 
 
 class ImageReference(NamedTuple):
@@ -55,7 +50,7 @@ def image_under(path: Sequence[str], data: object) -> ImageReference | None:
     return ImageReference.parse(data) if is_image_key else None
 
 
-def image_name(parent: _HoldsData | None) -> str:
+def image_name(parent: Located | None) -> str:
     """The short name of the image that a map, or its `image`, names. Empty if it names none."""
     naming = entries(parent).get("repository") or entries(parent).get("image")
     if naming is None:
@@ -66,7 +61,7 @@ def image_name(parent: _HoldsData | None) -> str:
     return image.short_name if image else ""
 
 
-def item_name(item: _HoldsData) -> str:
+def item_name(item: Located) -> str:
     """The name of a list's item, or else of its image: what finds it wherever it stands."""
     name = entries(item).get("name")
     return name.data if name and isinstance(name.data, str) else image_name(item)
@@ -77,7 +72,7 @@ def digest_key(tag_key: str) -> str:
     return re.sub("Tag$", "Digest", re.sub("(tag|version)$", "digest", tag_key))
 
 
-def is_image_version(path: Sequence[str], parents: Iterable[_HoldsData | None]) -> bool:
+def is_image_version(path: Sequence[str], parents: Iterable[Located | None]) -> bool:
     """`image.tag`, `images.api.digest`, `imageTag`, or a `tag` beside a `repository`."""
     if path[-1] == "version":
         return any(map(_IMAGE_KEY.fullmatch, path[-2:-1]))
@@ -88,13 +83,13 @@ def is_image_version(path: Sequence[str], parents: Iterable[_HoldsData | None]) 
     return any(map(names_an_image, parents))
 
 
-def names_an_image(parent: _HoldsData | None) -> bool:
+def names_an_image(parent: Located | None) -> bool:
     """Whether a map has a key such as `repository`, which says what image it is about."""
     naming = map(entries(parent).get, _NAMING_KEYS)
     return any(item and isinstance(item.data, str) for item in naming)
 
 
-def is_image_parameter(key: str, parent: _HoldsData) -> bool:
+def is_image_parameter(key: str, parent: Located) -> bool:
     """Whether this is the `value` of an item such as `{name: image.tag, value: 1.2}`."""
     name = entries(parent).get("name")
     if key != "value" or name is None or not isinstance(name.data, str):

@@ -23,7 +23,6 @@ CLUSTER_SCOPED = re.compile(
     "|Cluster(Role|RoleBinding|Issuer|SecretStore|ExternalSecret|Policy)"
 )
 
-
 _BY_GROUP = {
     "": """Binding ComponentStatus ConfigMap Endpoints Event LimitRange Namespace Node
         PersistentVolume PersistentVolumeClaim Pod PodTemplate ReplicationController

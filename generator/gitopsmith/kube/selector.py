@@ -44,7 +44,7 @@ class Selector:
 
     @classmethod
     def of(cls, data: object) -> Selector:
-        """The selector in plain `matchLabels` and `matchExpressions`, less parts of another shape."""
+        """The selector in `matchLabels` and `matchExpressions`, less parts of another shape."""
         data = plain_map(data)
         labels = text_map(data.get("matchLabels")).items()
         requirements = [Requirement(key, "In", frozenset([value])) for key, value in labels]

@@ -1,7 +1,8 @@
-"""Findings for people, for scripts, and for code scanning. `spec_rules` are a spec's own."""
+"""Findings for people, for scripts and for code scanning, and text for a pull request's comment."""
 
+import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote
@@ -9,12 +10,14 @@ from urllib.parse import quote
 from gitopsmith.base.place import repo_top
 from gitopsmith.base.trees import Json, Map
 from gitopsmith.problems.manual import of_rule
-from gitopsmith.problems.markdown import COMMENT_SIZE, code, fenced_text
-from gitopsmith.problems.problem import Problem, plural, some
+from gitopsmith.problems.problem import Problem, plural, printable, some
 from gitopsmith.problems.rule import Finding
-from gitopsmith.problems.secrecy.files import hidden_message
+from gitopsmith.problems.secrecy.finder import hidden_message
 
 _MANY = 20
+COMMENT_SIZE = 60_000  # GitHub takes 65,536 characters; the rest is for a bot's own words
+_MOST_LINES = 200  # of one block
+_LONGEST_LINE = 500
 
 
 def as_problem(finding: Finding) -> Problem:
@@ -23,8 +26,8 @@ def as_problem(finding: Finding) -> Problem:
     return replace(finding, message=message)
 
 
-def manual_line(finding: Finding, spec_rules: Collection[str] = ()) -> str:
-    return f"manual: {of_rule(finding.rule.name, spec_rules)}"
+def manual_line(finding: Finding) -> str:
+    return f"manual: {of_rule(finding.rule)}"
 
 
 def tally(findings: Sequence[Finding]) -> str:
@@ -36,16 +39,15 @@ def tally(findings: Sequence[Finding]) -> str:
 
 def drowning_out(findings: Sequence[Finding]) -> str:
     """A note, if one rule's warnings are so many that the other findings are hard to see."""
-    warnings = Counter(
-        finding.rule.name for finding in findings if finding.rule.severity == "warning"
-    )
+    rules = (finding.rule for finding in findings)
+    warnings = Counter(rule.name for rule in rules if rule.severity == "warning")
     for rule, count in warnings.most_common(1):
         if _MANY <= count < len(findings):
             return f"{count} of these are {rule}; to see the rest alone, add --ignore {rule}"
     return ""
 
 
-def as_json(findings: Sequence[Finding], spec_rules: Collection[str] = ()) -> list[dict[str, Json]]:
+def as_json(findings: Sequence[Finding]) -> list[dict[str, Json]]:
     return [
         {
             "rule": finding.rule.name,
@@ -54,28 +56,20 @@ def as_json(findings: Sequence[Finding], spec_rules: Collection[str] = ()) -> li
             "line": finding.place.line or 1,
             "message": hidden_message(finding.message, finding.place),
             "help": hidden_message(finding.help, finding.place),
-            "manual": of_rule(finding.rule.name, spec_rules),
+            "manual": of_rule(finding.rule),
         }
         for finding in findings
     ]
 
 
-def as_json_with_reach(
-    findings: Sequence[Finding], spec_rules: Collection[str]
-) -> list[dict[str, Json]]:
+def as_json_with_reach(findings: Sequence[Finding]) -> list[dict[str, Json]]:
     return [
         entry | {"service": finding.service or None, "clusters": list(finding.clusters)}
-        for entry, finding in zip(as_json(findings, spec_rules), findings, strict=True)
+        for entry, finding in zip(as_json(findings), findings, strict=True)
     ]
 
 
-def as_markdown(
-    findings: Sequence[Finding],
-    title: str,
-    summary: str,
-    notes: list[str],
-    spec_rules: Collection[str] = (),
-) -> str:
+def as_markdown(findings: Sequence[Finding], title: str, summary: str, notes: list[str]) -> str:
     """A comment for a pull request. Errors come first, since its end may be cut off."""
     blocks = [f"### {title}", summary]
     if notes:
@@ -83,7 +77,7 @@ def as_markdown(
     ranked = sorted(findings, key=lambda finding: finding.rule.severity != "error")
     room = COMMENT_SIZE // 2  # a diff follows
     for shown, finding in enumerate(ranked):
-        block = _paragraph(finding, spec_rules)
+        block = _paragraph(finding)
         if (room := room - len(block.encode())) < 0:
             blocks.append(f"**Left out for size: {len(ranked) - shown:,} more.** Run `{title}`.")
             break
@@ -91,7 +85,7 @@ def as_markdown(
     return "\n\n".join(blocks)
 
 
-def _paragraph(finding: Finding, spec_rules: Collection[str]) -> str:
+def _paragraph(finding: Finding) -> str:
     place = finding.place
     heading = f"**{finding.rule.severity}** {code(finding.rule.name)}"
     heading += f" at {code(f'{place.file.name}:{place.line or 1}')}"
@@ -101,12 +95,10 @@ def _paragraph(finding: Finding, spec_rules: Collection[str]) -> str:
         heading += f" on {code(some(finding.clusters, 20))}"
     texts = [finding.message, f"help: {finding.help}"] if finding.help else [finding.message]
     texts = [hidden_message(text, place) for text in texts]
-    return f"{heading}\n\n{fenced_text(*texts, manual_line(finding, spec_rules))}"
+    return f"{heading}\n\n{fenced_text(*texts, manual_line(finding))}"
 
 
-def as_sarif(
-    findings: Sequence[Finding], folder: Path | None = None, spec_rules: Collection[str] = ()
-) -> Map:
+def as_sarif(findings: Sequence[Finding], folder: Path | None = None) -> Map:
     """The findings in the linted `folder`, as the SARIF that code scanning reads."""
     from importlib.metadata import version
 
@@ -114,16 +106,14 @@ def as_sarif(
         {
             "id": rule.name,
             "shortDescription": {"text": rule.summary},
-            "help": {"text": f"See {of_rule(rule.name, spec_rules)} in the manual of gitopsmith."},
+            "help": {"text": f"See {of_rule(rule)} in the manual of gitopsmith."},
             "defaultConfiguration": {"level": rule.severity},
         }
         for rule in {finding.rule.name: finding.rule for finding in findings}.values()
     ]
     driver = {"name": "gitopsmith", "version": version("gitopsmith"), "rules": rules}
-    run = {
-        "tool": {"driver": driver},
-        "results": [_result(finding, folder) for finding in findings],
-    }
+    results = [_result(finding, folder) for finding in findings]
+    run = {"tool": {"driver": driver}, "results": results}
     schema = "https://json.schemastore.org/sarif-2.1.0.json"
     return {"$schema": schema, "version": "2.1.0", "runs": [run]}
 
@@ -153,3 +143,33 @@ def _result(finding: Finding, folder: Path | None) -> Map:
         "message": {"text": hidden_message(text, place)},
         "locations": [{"physicalLocation": location}],
     }
+
+
+def code(text: str) -> str:
+    """A user's text as inline code in Markdown, where it must stay text."""
+    ticks = _ticks(text, 1)
+    space = " " if "`" in text else ""
+    return f"{ticks}{space}{printable(text)}{space}{ticks}"
+
+
+def _ticks(text: str, fewest: int) -> str:
+    return "`" * max([fewest, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def fenced(lines: list[str]) -> str:
+    shown = []
+    room = COMMENT_SIZE // 4
+    for line in map(printable, lines[:_MOST_LINES]):
+        line = line if len(line) <= _LONGEST_LINE else f"{line[:_LONGEST_LINE]} ..."
+        if (room := room - len(line.encode()) - 1) < 0:
+            break
+        shown.append(line)
+    if rest := len(lines) - len(shown):
+        shown.append(f"  ... and {rest:,} {plural('more line', rest)}")
+    body = "\n".join(shown)
+    return f"{_ticks(body, 3)}diff\n{body}\n{_ticks(body, 3)}"
+
+
+def fenced_text(*texts: str) -> str:
+    """A block of texts, set in so that no line looks added, removed or like a forge's command."""
+    return fenced([f"  {line}" for text in texts for line in text.split("\n")])

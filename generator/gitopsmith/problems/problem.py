@@ -1,10 +1,10 @@
 """What went wrong, where, and the way out."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar, cast
 
 from gitopsmith.base import limits, meter
 from gitopsmith.base.place import File, Place
@@ -13,6 +13,7 @@ _EXCERPT_WIDTH = 120
 _LONGEST_GUESS = 100
 _VISIBLE = {code: f"\\x{code:02x}" for code in (*range(9), *range(11, 32), *range(127, 160))}
 
+T = TypeVar("T")
 Severity = Literal["error", "warning"]
 
 SECRET = "secret"  # the kind of problem that a secret in the user's files is
@@ -40,7 +41,7 @@ class Problem:
     hides_line: bool = False  # its line may hold a secret under a key that does not say so
 
     def __str__(self) -> str:
-        from gitopsmith.problems.secrecy.files import hidden_message
+        from gitopsmith.problems.secrecy.finder import hidden_message
 
         where = f"{self.place}: " if self.place else ""
         lines = [f"{where}{self.severity}: {hidden_message(self.message, self.place)}"]
@@ -59,11 +60,11 @@ class Problem:
 
 
 def _excerpt(place: Place) -> list[str]:
-    from gitopsmith.problems.secrecy import files  # a run without problems never needs it
+    from gitopsmith.problems.secrecy import finder  # a run without problems never needs it
 
     if not 0 < place.line <= len(place.file.lines):
         return []
-    line, first, last = files.hidden_line(place)
+    line, first, last = finder.hidden_line(place)
     start = max(0, first + 1 - _EXCERPT_WIDTH // 2 - 20)
     text = line[start : start + _EXCERPT_WIDTH]
     text = "".join(char if char.isprintable() else " " for char in text).rstrip()
@@ -150,6 +151,24 @@ class Problems:
     def raise_errors(self) -> None:
         if self.failed:
             raise GitopsmithError(*self)
+
+
+class Memo:
+    """Does a piece of work once, even if it fails on every one of a thousand clusters."""
+
+    def __init__(self) -> None:
+        self._done: dict[Hashable, object] = {}
+
+    def __call__(self, key: Hashable, work: Callable[..., T], *arguments: object) -> T:
+        if key not in self._done:
+            try:
+                self._done[key] = work(*arguments)
+            except GitopsmithError as failure:
+                self._done[key] = failure
+        result = self._done[key]
+        if type(result) is GitopsmithError:
+            raise GitopsmithError(*result.problems)
+        return cast(T, result)
 
 
 def printable(line: str) -> str:

@@ -1,13 +1,16 @@
-"""A rule names a kind of fault. A finding is a problem that a rule has found."""
+"""Rules, which each name a kind of fault, their findings, and how a user switches those off."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import re
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from types import ModuleType
 
-from gitopsmith.base.place import Place
+from gitopsmith.base.place import File, Place
 from gitopsmith.problems.problem import Problem, Severity
+
+_SWITCH = re.compile(r"(?:^|\s)#\s*gitopsmith:\s*ignore(-file)?\s+([\w-]+(?:\s*,\s*[\w-]+)*)")
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,7 @@ class Rule:
     severity: Severity
     summary: str  # one sentence
     explanation: str = ""  # what else a user must know, as Markdown
+    is_from_spec: bool = False  # and not built in
 
     def at(self, place: Place, message: str, help: str) -> Finding:
         """A finding of this rule. The message says what will go wrong on the cluster."""
@@ -49,3 +53,32 @@ def rules_in(*modules: ModuleType) -> list[Rule]:
     """The rules that some modules define or import, each once."""
     members = (member for module in modules for member in vars(module).values())
     return list(dict.fromkeys(member for member in members if isinstance(member, Rule)))
+
+
+def select(findings: Iterable[Finding], ignored: Collection[str] = ()) -> list[Finding]:
+    """The findings that are not switched off: each once, in the order of the files."""
+    kept = {}
+    switches: dict[File, set[tuple[str, int | None]]] = {}
+    for finding in findings:
+        rule = finding.rule.name
+        file, line, column, _ = finding.place
+        if file not in switches:
+            switches[file] = set(_switches(file))
+        if rule not in ignored and not switches[file] & {(rule, None), (rule, line)}:
+            kept[file.name, line, column, rule, finding.message, finding.service] = finding
+    return [kept[key] for key in sorted(kept)]
+
+
+def _switches(file: File) -> Iterator[tuple[str, int | None]]:
+    """Each rule that a comment switches off, and on which line; None is the whole file."""
+    waiting: list[str] = []
+    for number, line in enumerate(file.lines if "gitopsmith:" in file.text else [], 1):
+        if comment := _SWITCH.search(line):
+            names = re.split(r"\s*,\s*", comment[2])
+            if comment[1]:
+                yield from ((name, None) for name in names)
+            else:
+                waiting += names
+        if line.strip() and not line.lstrip().startswith("#"):
+            yield from ((name, number) for name in waiting)
+            waiting = []

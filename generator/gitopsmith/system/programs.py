@@ -20,7 +20,6 @@ _INSTALL = {
     "git": "https://git-scm.com/downloads",
 }
 
-
 # A hook sets these for its own repo, and elsewhere they would point git at the wrong place.
 _SET_BY_HOOKS = (
     "GIT_DIR",

@@ -201,8 +201,7 @@ class _Revision(Source):
         return "/".join(self._locate(path)[len(self._follow(self._root)) :]) or "."
 
     def _kind(self, path: str) -> Kind | None:
-        entry = self._entry(self._locate(path))
-        if entry is None:
+        if not (entry := self._entry(self._locate(path))):
             return None
         return "folder" if entry.mode in (_FOLDER, _SUBMODULE) else "file"
 

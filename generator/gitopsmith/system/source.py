@@ -11,14 +11,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, TypeVar
+from typing import Literal, TypeVar
 
 from gitopsmith.base import globs, limits, meter
 from gitopsmith.base.place import Place, repo_top
 from gitopsmith.problems.problem import GitopsmithError, error, nearest
-
-if TYPE_CHECKING:
-    from gitopsmith.system.ignores import Ignores
 
 T = TypeVar("T")
 Kind = Literal["file", "folder"]
@@ -182,12 +179,12 @@ class Source(ABC):
     def missing(self, path: str, place: Place | None) -> GitopsmithError:
         folder, name = posixpath.split(inside(path))
         siblings = self.names(folder or ".") if self.kind(folder or ".") == "folder" else []
+        help = "paths start at the spec's folder"
         if name in siblings:
             help = "it is a dangling symlink, or a special file"
-            return error(f"{path} does not exist", place, help)
-        match = nearest(name, siblings)
-        help = f"did you mean {posixpath.join(folder, match)}?" if match else ""
-        return error(f"{path} does not exist", place, help or "paths start at the spec's folder")
+        elif match := nearest(name, siblings):
+            help = f"did you mean {posixpath.join(folder, match)}?"
+        return error(f"{path} does not exist", place, help)
 
 
 def _attempt(operation: Callable[[str], T], path: str, place: Place | None) -> T:
@@ -202,18 +199,15 @@ class WorkTree(Source):
     """A folder on disk."""
 
     def __init__(self, root: Path) -> None:
+        from gitopsmith.system.git import Ignores  # --help never needs it
+
         self.root = Path(os.path.realpath(root))
+        self._ignores = Ignores(self.root)
         self._is_direct = cache(self._leads_through_no_link)
 
     @property
     def checkout(self) -> Path:
         return self.root
-
-    @cached_property
-    def _ignores(self) -> Ignores:
-        from gitopsmith.system.ignores import Ignores  # --help never needs it
-
-        return Ignores(self.root)
 
     def is_ignored(self, path: str) -> bool:
         return self._ignores.covers(path) or self._ignores.covers(self.real(path))

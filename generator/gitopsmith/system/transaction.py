@@ -5,8 +5,6 @@ the steps joins them, and renames put the files in place. As long as that list e
 is unfinished: whoever locks the repo next takes it back.
 """
 
-from __future__ import annotations
-
 import errno
 import hashlib
 import json
@@ -228,9 +226,8 @@ class _Staging:
                 is_plain = inside(step.path) == step.path and step.number == number
                 if not is_plain or not set(step.new_folders) <= set(_folders_of(step.path)):
                     raise foreign
-                for staged in self._new_file(step), self._old_file(step):
-                    if staged.is_symlink():  # a later step could lead through it
-                        raise foreign
+                if self._new_file(step).is_symlink() or self._old_file(step).is_symlink():
+                    raise foreign  # a later step could lead through it
         except (ValueError, TypeError, GitopsmithError):
             raise foreign from None
         return steps
@@ -302,11 +299,9 @@ def _changed_lines(old: bytes, new: bytes) -> tuple[dict[str, int], dict[str, in
     """How often each line that comes or goes occurs in the old content, and in the new."""
     old_counts = Counter(old.splitlines())
     new_counts = Counter(new.splitlines())
-    old_lines, new_lines = {}, {}
-    for line in (old_counts - new_counts) + (new_counts - old_counts):
-        digest = str(_digest(line))
-        old_lines[digest] = old_counts[line]
-        new_lines[digest] = new_counts[line]
+    changed = (old_counts - new_counts) + (new_counts - old_counts)
+    old_lines = {str(_digest(line)): old_counts[line] for line in changed}
+    new_lines = {str(_digest(line)): new_counts[line] for line in changed}
     return old_lines, new_lines
 
 

@@ -4,8 +4,6 @@ A string is left bare only if it is on an allow-list, because YAML libraries lea
 that Go's tools would retype (`y`, `1e3`, `0X1F`).
 """
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -63,6 +61,9 @@ class CompactList(list[Any]):
     """Likewise, a list."""
 
 
+_COMPACT = (Compact, CompactList)
+
+
 def double_quoted(text: str) -> str:
     def escape(match: re.Match[str]) -> str:
         return _ESCAPES.get(match[0]) or f"\\u{ord(match[0]):04x}"
@@ -80,32 +81,18 @@ def quoted(text: str) -> str:
     return double_quoted(text)
 
 
-def flow(data: Any) -> str:
+def flow(data: Any, spell_text: Callable[[str], str] = double_quoted) -> str:
     """Any data on one line, safe inside brackets too."""
     if isinstance(data, str):
-        return double_quoted(data)
+        return data if isinstance(data, Verbatim) else spell_text(data)
     if isinstance(data, dict):
-        return "{" + ", ".join(f"{flow(key)}: {flow(item)}" for key, item in data.items()) + "}"
+        pairs = [f"{spell_text(key)}: {flow(item, spell_text)}" for key, item in data.items()]
+        return "{" + ", ".join(pairs) + "}"
     if isinstance(data, list):
-        return "[" + ", ".join(map(flow, data)) + "]"
+        return "[" + ", ".join([flow(item, spell_text) for item in data]) + "]"
     text = spell(data)
     # Some YAML 1.1 readers take an exponent for a number only after a dot.
     return text.replace("e", ".0e") if isinstance(data, float) and "." not in text else text
-
-
-def _plain_flow(data: Any, spell_text: Callable[[str], str]) -> str:
-    """Data on one line, with quotes only where they are needed."""
-    if isinstance(data, dict):
-        pairs = []
-        for key, item in data.items():
-            text = spell_text(item) if type(item) is str else _plain_flow(item, spell_text)
-            pairs.append(f"{spell_text(key)}: {text}")
-        return "{" + ", ".join(pairs) + "}"
-    if isinstance(data, str):
-        return data if isinstance(data, Verbatim) else spell_text(data)
-    if isinstance(data, list):
-        return "[" + ", ".join([_plain_flow(item, spell_text) for item in data]) + "]"
-    return flow(data)
 
 
 @lru_cache(maxsize=8192)
@@ -141,9 +128,6 @@ def dump_sections(data: object, owner: str) -> list[tuple[str, str]]:
     emitter.collection(data, "", "")
     emitter.end_stretch()
     return emitter.stretches
-
-
-_COMPACT = (Compact, CompactList)
 
 
 def compact(data: Any) -> Any:
@@ -216,7 +200,7 @@ class _Emitter:
 
     def _add_if_short(self, start: str, data: object) -> bool:
         """Add a line with the data in flow style. Gives false if that would be hard to read."""
-        line = start + _plain_flow(data, self._in_flow)
+        line = start + flow(data, self._in_flow)
         fits = len(line) <= WIDTH and "\n" not in line and "\\n" not in line
         if fits:
             self.lines.append(line)

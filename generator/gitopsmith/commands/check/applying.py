@@ -7,7 +7,6 @@ from gitopsmith.base import limits
 from gitopsmith.base.trees import Map, TreePath, find
 from gitopsmith.base.yaml.nodes import plain_list, plain_map, text_map, text_of
 from gitopsmith.base.yaml.write import json_size
-from gitopsmith.commands.check import places
 from gitopsmith.commands.check.sites import Applied, Hit, RenderedCluster
 from gitopsmith.engines.parts import SUFFIXES
 from gitopsmith.problems.problem import nearest, some
@@ -53,8 +52,7 @@ def missing_keys(site: RenderedCluster) -> Iterator[Hit]:
                 if match := nearest(key, present):
                     message += f": did you mean {match}?"
                 help = f"it has {some(present, 12) or 'no key'}"
-                finding = MISSING_KEY.at(places.of_field(applied, path), message, help)
-                yield Hit(applied.deployment, finding)
+                yield Hit(applied.deployment, MISSING_KEY.at(applied.place_of(path), message, help))
 
 
 def _secret_or_config_map(rendered: RenderedObject) -> tuple[str, str, set[str] | None] | None:
@@ -157,7 +155,7 @@ def _conflict(applied: Applied, rivals: list[Applied]) -> Hit:
     where = f" in the namespace {applied.namespace}" if applied.namespace else ""
     message = f"{applied.object}{where} is also rendered by {some(others)}"
     help = "an object can have one owner: rename it, or leave it to one of them"
-    return Hit(applied.deployment, OBJECT_CONFLICT.at(places.of_object(applied), message, help))
+    return Hit(applied.deployment, OBJECT_CONFLICT.at(applied.place, message, help))
 
 
 OVERSIZED_OBJECT = Rule(
@@ -179,8 +177,7 @@ def oversized(site: RenderedCluster) -> Iterator[Hit]:
         if exceeded:
             limit, help = exceeded
             message = f"{applied.object} is over the limit of {limit}"
-            finding = OVERSIZED_OBJECT.at(places.of_object(applied), message, help)
-            yield Hit(applied.deployment, finding)
+            yield Hit(applied.deployment, OVERSIZED_OBJECT.at(applied.place, message, help))
 
 
 @lru_cache(maxsize=4096)

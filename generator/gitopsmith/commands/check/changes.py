@@ -11,7 +11,6 @@ from gitopsmith.base.differences import TreeDiff
 from gitopsmith.base.place import Place
 from gitopsmith.base.trees import TreePath, children, descendants, find
 from gitopsmith.base.yaml.nodes import text_of
-from gitopsmith.commands.check import places
 from gitopsmith.commands.check.sites import Applied, Hit, RenderedCluster
 from gitopsmith.kube.data import DataKinds
 from gitopsmith.output import data_loss
@@ -142,8 +141,7 @@ def _refused_changes(old: RenderedObject, applied: Applied, site: RenderedCluste
         if path:
             detail = "" if text.startswith(f"{KeyPath(path)} ") else f", and {KeyPath(path)} does"
             help = "undo that, or give it a new name, or delete it on the cluster as you push"
-            place = places.of_field(applied, path)
-            finding = IMMUTABLE_CHANGE.at(place, f"{new}: {text}{detail}", help)
+            finding = IMMUTABLE_CHANGE.at(applied.place_of(path), f"{new}: {text}{detail}", help)
             yield Hit(applied.deployment, finding)
 
 
@@ -221,7 +219,7 @@ def recreated_data(site: RenderedCluster, kinds: DataKinds) -> Iterator[Hit]:
     for applied in site.objects:
         release = ReleaseObjects(applied.deployment, applied.part, [applied.object])
         for problem in data_loss.recreated(release, kinds):
-            finding = DATA_LOSS.at(places.of_object(applied), problem.message, problem.help)
+            finding = DATA_LOSS.at(applied.place, problem.message, problem.help)
             yield Hit(applied.deployment, finding)
 
 

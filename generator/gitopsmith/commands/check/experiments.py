@@ -14,23 +14,20 @@ from functools import cache, cached_property, lru_cache, partial, reduce
 from string import ascii_letters
 from typing import Any, NamedTuple
 
+from gitopsmith.base import trees
 from gitopsmith.base.differences import TreeDiff
-from gitopsmith.base.trees import (
-    Map,
-    TreePath,
-    children,
-    descendants,
-    entries,
-    find,
-    merged,
-    rebuilt,
-)
+from gitopsmith.base.trees import Map, TreePath, children, descendants, find
 from gitopsmith.base.yaml.nodes import line_of, plain_list, plain_map
 from gitopsmith.base.yaml.write import flow
-from gitopsmith.commands.check import places
 from gitopsmith.commands.check.charts import RANDOMNESS, ChartFacts, templates_in
 from gitopsmith.commands.check.reads import ANY, WHOLE, parsed, reads_of
-from gitopsmith.commands.check.sites import CheckedEstate, ClusterRenderer, Hit, RenderedDeployment
+from gitopsmith.commands.check.sites import (
+    CheckedEstate,
+    ClusterRenderer,
+    Hit,
+    RenderedDeployment,
+    key_place,
+)
 from gitopsmith.engines.rendering import Rendering
 from gitopsmith.problems.problem import nearest, some
 from gitopsmith.problems.rule import Finding, Rule
@@ -66,7 +63,7 @@ class Suspect(NamedTuple):
         if self.meant:
             message += f": did you mean {KeyPath(self.meant)}?"
             help = "nest it: Helm reads no dot in a key" if "." in self.path[-1] else ""
-        finding = UNKNOWN_VALUE.at(places.at_path(values, self.path), message, help)
+        finding = UNKNOWN_VALUE.at(key_place(values, self.path), message, help)
         return replace(finding, hides_line=any(map(is_secret_key, self.meant)))
 
 
@@ -82,15 +79,10 @@ class _KnownKeys(NamedTuple):
         reads = tuple(tree[name] for tree in self.reads for name in (key, ANY) if name in tree)
         defaults = plain_map(self.defaults).get(key)
         if is_item:
-            defaults = reduce(merged, plain_list(self.defaults), {})
+            defaults = reduce(trees.merged, plain_list(self.defaults), {})
         # If no template seems to read a key that the chart has, we may have missed one.
         is_passed_on = self.is_passed_on or not reads or any(WHOLE in tree for tree in reads)
         return _KnownKeys(reads, defaults, self.declared.get(key, {}), is_passed_on)
-
-    @property
-    def keys(self) -> dict[str, None]:
-        trees = plain_map(self.defaults), self.declared, *self.reads
-        return {key: None for tree in trees for key in tree if key not in (ANY, WHOLE)}
 
 
 class _SuspectFinder:
@@ -118,7 +110,8 @@ class _SuspectFinder:
             is_passed_on = known.is_passed_on or WHOLE in reads
             known = known._replace(reads=(*known.reads, reads), is_passed_on=is_passed_on)
         is_list = isinstance(value.data, list)
-        keys = known.keys
+        sources = plain_map(known.defaults), known.declared, *known.reads
+        keys = {key: None for tree in sources for key in tree if key not in (ANY, WHOLE)}
         takes_any = known.is_passed_on or any(ANY in tree for tree in known.reads)
         suspects = []
         for key, child in children(value).items():
@@ -146,7 +139,9 @@ class _SuspectFinder:
         if match := _nearest(key, siblings, 0.75):
             return *parent, match
         # It may be indented wrongly, or have moved in an upgrade.
-        paths = [path for path, _ in descendants(self._facts.defaults, entries) if path[-1] == key]
+        paths = [
+            path for path, _ in descendants(self._facts.defaults, trees.entries) if path[-1] == key
+        ]
         one_level_off = [path for path in paths if _is_one_level_off(path[:-1], parent)]
         if len(one_level_off) == 1:
             return one_level_off[0]
@@ -183,7 +178,7 @@ def _is_worth_a_warning(suspect: Suspect, values: Value) -> bool:
     """Whether to report a suspect. Keys that are often set on purpose need a near miss."""
     if suspect.meant and suspect.meant[:-1] == suspect.path[:-1]:
         return True
-    is_for_anchors = _ANCHOR.search(line_of(places.at_path(values, suspect.path)))
+    is_for_anchors = _ANCHOR.search(line_of(key_place(values, suspect.path)))
     return not (is_for_anchors or "global" in suspect.path[:2] or suspect.path[0].startswith("x-"))
 
 
@@ -233,7 +228,7 @@ def _outline(values: Map, facts: ChartFacts) -> str:
         is_free = isinstance(data, str) and data and data not in facts.words and "{{" not in data
         return "text" if is_free else data
 
-    return flow(rebuilt(values, outlined))
+    return flow(trees.rebuilt(values, outlined))
 
 
 @dataclass

@@ -8,9 +8,8 @@ from gitopsmith.base.place import Place
 from gitopsmith.base.trees import Map, children, descendants, entries, find
 from gitopsmith.base.yaml.nodes import plain_list
 from gitopsmith.base.yaml.tags import APPEND, MERGE
-from gitopsmith.commands.check import places
 from gitopsmith.commands.check.experiments import UNKNOWN_VALUE
-from gitopsmith.commands.check.sites import CheckedEstate, Hit, RenderedDeployment
+from gitopsmith.commands.check.sites import CheckedEstate, Hit, RenderedDeployment, key_place
 from gitopsmith.problems.problem import Problem, Problems
 from gitopsmith.problems.rule import Finding, Rule
 from gitopsmith.resolve.estate import Deployment, Estate
@@ -68,7 +67,7 @@ def check(results: list[RenderedDeployment], checked: CheckedEstate) -> Iterator
         elif deployment.settings.chart and not result.failures:
             for key in deployment.values.data:
                 message = f"nothing reads {KeyPath([key])}: this folder holds no chart"
-                place = places.at_path(deployment.values, [key])
+                place = key_place(deployment.values, [key])
                 yield Hit(deployment, UNKNOWN_VALUE.at(place, message, "remove the values"))
 
 
@@ -84,9 +83,9 @@ def _place_of(problem: Problem, deployment: Deployment) -> Place:
         if match := pattern.search(problem.message):
             path = [key for key in (*re.split("[/.]", match["path"] or ""), match["key"]) if key]
             if path and find(deployment.values, path, children) is not None:
-                return places.at_path(deployment.values, path)
+                return key_place(deployment.values, path)
     is_kustomize = not settings.chart or problem.message.startswith("kustomize")
-    return places.at_path(settings.value, ["kustomize" if is_kustomize else "chart"])
+    return key_place(settings.value, ["kustomize" if is_kustomize else "chart"])
 
 
 REPLACED_DEFAULT = Rule(

@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import lru_cache
 
 from gitopsmith.base.yaml.nodes import plain_map
-from gitopsmith.commands.check import places
 from gitopsmith.commands.check.kubernetes import REMOVED_IN, beyond_the_schema
 from gitopsmith.commands.check.schemas import Schema, SchemaViolation
 from gitopsmith.commands.check.sites import Applied, Hit, RenderedCluster
@@ -53,8 +52,8 @@ INVALID_OBJECT = Rule(
 
 def _invalid(applied: Applied, fault: SchemaViolation) -> Finding:
     subject = f"{applied.object}: {KeyPath(fault.path)}" if fault.path else applied.object
-    place = places.of_field(applied, fault.path)
-    finding = INVALID_OBJECT.at(place, f"{subject} {fault.text}", places.origin(applied))
+    place = applied.place_of(fault.path)
+    finding = INVALID_OBJECT.at(place, f"{subject} {fault.text}", applied.origin)
     return replace(finding, hides_line=applied.object.kind == "Secret")
 
 
@@ -110,8 +109,8 @@ def _not_served(applied: Applied, site: RenderedCluster, notes: Problems) -> lis
 
 def _removed(applied: Applied, message: str, served: list[str]) -> Finding:
     help = f"it is served as {some(served)}" if served else "no other version has this kind"
-    help = "; ".join(filter(None, [help, places.origin(applied)]))
-    return REMOVED_API.at(places.of_field(applied, ("apiVersion",)), message, help)
+    help = "; ".join(filter(None, [help, applied.origin]))
+    return REMOVED_API.at(applied.place_of(("apiVersion",)), message, help)
 
 
 UNKNOWN_KIND = Rule("unknown-kind", "warning", "Nothing on the cluster installs a kind.")
@@ -128,11 +127,10 @@ def _without_crd(applied: Applied, site: RenderedCluster) -> Finding:
 def _unknown(applied: Applied, kinds_of_group: list[str]) -> Finding:
     rendered = applied.object
     message = f"nothing on the cluster installs {rendered.kind} of {rendered.api_version}"
-    place = places.of_object(applied)
     if match := nearest(rendered.kind, kinds_of_group, 0.8):
-        return UNKNOWN_KIND.at(place, f"{message}: did you mean {match}?", "")
+        return UNKNOWN_KIND.at(applied.place, f"{message}: did you mean {match}?", "")
     settings = "add it to project.check.schemas, or its group to project.check.provided"
-    return UNKNOWN_KIND.at(place, message, f"deploy its CRD, or {settings}")
+    return UNKNOWN_KIND.at(applied.place, message, f"deploy its CRD, or {settings}")
 
 
 CRD_ORDER = Rule(
@@ -164,7 +162,7 @@ def _too_early(applied: Applied, site: RenderedCluster) -> list[Finding]:
     else:
         message = f"{kind} is deployed before its CRD, which the same service brings"
         help = "move the object to `manifests`, or the CRD to a service that this one waits for"
-    return [CRD_ORDER.at(places.of_object(applied), message, help)]
+    return [CRD_ORDER.at(applied.place, message, help)]
 
 
 def _comes_first(crd: Applied, applied: Applied, site: RenderedCluster) -> bool:

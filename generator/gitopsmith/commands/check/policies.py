@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from gitopsmith.base.place import Place
 from gitopsmith.base.trees import Map
 from gitopsmith.base.yaml.nodes import list_at, plain_map
-from gitopsmith.commands.check import places, rules
+from gitopsmith.commands.check import rules
 from gitopsmith.commands.check.kubernetes import api_of, newest_version
 from gitopsmith.commands.check.sites import Applied, CheckedEstate, Hit, RenderedCluster
 from gitopsmith.problems.problem import GitopsmithError, nearest
@@ -41,13 +41,12 @@ class Policies:
         if policy.name in (rule.name for rule in rules.BUILT_IN):
             message = f"{policy.name} is the name of a built-in rule"
             return _failure(policy, policy.place, message, "choose another")
+        text = policy.assertion.text
         place = policy.assertion.place
         try:
             from gitopsmith.commands.check.assertions import Assertion
 
-            self._assertions[policy] = Assertion(
-                policy.assertion.text, with_object=bool(policy.kinds)
-            )
+            self._assertions[policy] = Assertion(text, with_object=bool(policy.kinds))
         except ImportError as failure:
             # Not `gitopsmith[rules]`: anyone may register our name on the public index.
             command = shlex.join([sys.executable, "-m", "pip", "install", "cel-expr-python"])
@@ -81,10 +80,16 @@ class Policies:
     ) -> Iterator[Hit]:
         """A hit, if a rule is false or fails on a deployment, or on one of its objects."""
         try:
-            if not self._assertions[policy].holds(variables):
-                yield Hit(deployment, _violation(policy, deployment, applied))
+            if self._assertions[policy].holds(variables):
+                return
         except ValueError as failure:
             yield Hit(deployment, _without_answer(policy, str(failure), applied))
+            return
+        text = policy.message or f"{' '.join(policy.assertion.text.split())} is false"
+        rule = Rule(policy.name, policy.severity, text, is_from_spec=True)
+        place = applied.place if applied else deployment.service.place
+        message = f"{applied.object}: {text}" if applied else text
+        yield Hit(deployment, rule.at(place, message, f"the rule is at {policy.place}"))
 
     def misspelt_kinds(self, sites: Iterable[RenderedCluster]) -> Iterator[Finding]:
         """The rules whose `kinds` has a typo. Such a rule never runs, and so passes for ever."""
@@ -121,15 +126,6 @@ def _without_answer(policy: Policy, reason: str, applied: Applied | None) -> Fin
     return _failure(policy, policy.assertion.place, message, help if "not found" in reason else "")
 
 
-def _violation(policy: Policy, deployment: Deployment, applied: Applied | None) -> Finding:
-    text = policy.message or f"{' '.join(policy.assertion.text.split())} is false"
-    rule = Rule(policy.name, policy.severity, text)
-    help = f"the rule is at {policy.place}"
-    if applied:
-        return rule.at(places.of_object(applied), f"{applied.object}: {text}", help)
-    return rule.at(deployment.service.place, text, help)
-
-
 def shared_in(scope: ServiceScope) -> Value:
     """The cluster's shared values, less those that have no meaning for this service."""
     shared = {}
@@ -159,4 +155,5 @@ def _without_nulls(data: object) -> Any:
 
 def _failure(policy: Policy, place: Place, message: str, help: str) -> Finding:
     """The finding for a rule that gives no answer. It is an error, whatever the rule's severity."""
-    return Rule(policy.name, "error", policy.message or policy.name).at(place, message, help)
+    rule = Rule(policy.name, "error", policy.message or policy.name, is_from_spec=True)
+    return rule.at(place, message, help)

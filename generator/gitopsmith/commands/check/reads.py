@@ -7,6 +7,7 @@ all that lies below it counts as read.
 
 import re
 from collections.abc import Iterable
+from functools import reduce
 from typing import NamedTuple
 
 from gitopsmith.base.place import File
@@ -220,9 +221,7 @@ class _ReadTracer:
         return _NOTHING
 
     def _fields(self, holds: Holds, keys: list[_Argument]) -> Holds:
-        for key in keys:
-            holds = self._field(holds, key.key)
-        return holds
+        return reduce(self._field, (argument.key for argument in keys), holds)
 
     def _field(self, holds: Holds, name: str) -> Holds:
         in_field = set(_VALUES if name == "Values" else ())

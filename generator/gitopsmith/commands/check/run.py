@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gitopsmith import pipeline
+from gitopsmith.analysis import data
 from gitopsmith.analysis.compare.pairs import deployment_pairs
-from gitopsmith.analysis.data import labelled, none_labelled, select
 from gitopsmith.base.meter import Progress
 from gitopsmith.commands.check import applying, changes, experiments, inputs, kinds
 from gitopsmith.commands.check.kubernetes import newest_version
@@ -27,11 +27,10 @@ from gitopsmith.kube.selector import Selector
 from gitopsmith.output.accepted import Accepted
 from gitopsmith.output.deployed import deployed_commit
 from gitopsmith.output.folder import GeneratedFolder
-from gitopsmith.problems import silencing
 from gitopsmith.problems.problem import GitopsmithError, Problems
-from gitopsmith.problems.rule import Finding
+from gitopsmith.problems.rule import Finding, select
+from gitopsmith.problems.secrecy.finder import Finder
 from gitopsmith.problems.secrecy.text import hide
-from gitopsmith.problems.secrecy.trees import Finder
 from gitopsmith.render.work import working
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.value import Value
@@ -66,9 +65,9 @@ class CheckReport(NamedTuple):
 def choose(
     estate: Estate, service: str | None, cluster: str | None, selector: Selector | None
 ) -> list[Deployment]:
-    selection = select(estate, service, cluster)
-    if selector and not (selection := labelled(selection, selector)):
-        raise none_labelled(selector, estate)
+    selection = data.select(estate, service, cluster)
+    if selector and not (selection := data.labelled(selection, selector)):
+        raise data.none_labelled(selector, estate)
     return [deployment for services in selection.values() for deployment in services.values()]
 
 
@@ -133,7 +132,7 @@ class CheckRun:
             self._note_gaps(site)
         self._findings += self._policies.misspelt_kinds(sites.values())
         self._findings += _gathered(hits, self._now.estate)
-        findings = silencing.select(self._findings, self._options.ignored)
+        findings = select(self._findings, self._options.ignored)
         return CheckReport(findings, self._notes, len(self._wanted), self._allowed)
 
     def _estate_at(self, past: Baseline) -> CheckedEstate | None:

@@ -1,18 +1,29 @@
-"""All that one cluster gets, rendered. Several entries of the spec may stand for that cluster."""
+"""All that one cluster gets, rendered, and the user's own lines that each object leads back to.
+
+A site is one cluster, for which several entries of the spec may stand.
+"""
 
 import operator
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, lru_cache, partial
+from itertools import takewhile
 from typing import NamedTuple, TypeVar
 
 from gitopsmith import engines
 from gitopsmith.base.meter import Progress
+from gitopsmith.base.place import File, Place
+from gitopsmith.base.trees import TreePath, children, descend, descendants, find
+from gitopsmith.base.yaml.nodes import map_at, text_of, walk
+from gitopsmith.base.yaml.tags import TAGS
 from gitopsmith.commands.check.charts import ChartFacts, facts_of
 from gitopsmith.commands.check.kubernetes import KubernetesApi, api_of
 from gitopsmith.commands.check.schemas import Crd, Elsewhere
+from gitopsmith.engines.contents import in_kustomization
 from gitopsmith.kube.object import CLUSTER_SCOPED
-from gitopsmith.problems.problem import Problem
+from gitopsmith.problems.documents import read_documents
+from gitopsmith.problems.problem import GitopsmithError, Problem, Problems
 from gitopsmith.problems.rule import Finding
 from gitopsmith.render.cache import Cache
 from gitopsmith.render.live import stand_in
@@ -21,9 +32,12 @@ from gitopsmith.render.renderer import ClusterFacts, Renderer, RenderResult
 from gitopsmith.render.work import RenderPool
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.scope import ServiceScope
+from gitopsmith.resolve.value import Value
 
 T = TypeVar("T")
 SiteName = tuple[str, str]
+_crd_of = lru_cache(maxsize=4096)(Crd)  # clusters share most of their CRDs
+_resources_of = lru_cache(maxsize=16)(in_kustomization)
 
 
 class CheckedEstate:
@@ -47,13 +61,10 @@ class CheckedEstate:
 @dataclass(frozen=True, eq=False)
 class RenderedDeployment:
     deployment: Deployment
+    api: KubernetesApi
     target: ClusterFacts
     facts: ChartFacts | None
     outcome: RenderResult
-
-    @property
-    def api(self) -> KubernetesApi:
-        return api_of(self.target.kube_version)
 
     @property
     def failures(self) -> list[Problem]:
@@ -84,16 +95,27 @@ class Applied(NamedTuple):
     def identity(self) -> tuple[str, str, str, str]:
         return self.object.group, self.object.kind, self.namespace, self.object.name
 
+    @property
+    def place(self) -> Place:
+        manifest = self.object.manifest
+        return key_place(manifest, ["kind"]) if manifest else self.deployment.service.place
+
+    def place_of(self, path: TreePath) -> Place:
+        """The place of a field or, in a chart's object, of the value that is most likely in it."""
+        if manifest := self.object.manifest:
+            return key_place(manifest, path)
+        return _in_kustomization(self, path) or _in_values(self, path) or self.place
+
+    @property
+    def origin(self) -> str:
+        """Help that names the object's template, since a chart's file is no place of the user's."""
+        return f"it comes from {self.object.template}" if self.object.template else ""
+
 
 class RenderedCluster:
     """The objects of one cluster, its CRDs by group and kind, and the `providers` of those."""
 
-    def __init__(
-        self,
-        checked: CheckedEstate,
-        results: list[RenderedDeployment],
-        crd_of: Callable[[RenderedObject], Crd],
-    ) -> None:
+    def __init__(self, checked: CheckedEstate, results: list[RenderedDeployment]) -> None:
         self.results = results
         self.elsewhere = checked.elsewhere
         self.rendering = checked.rendering
@@ -108,7 +130,7 @@ class RenderedCluster:
         ]
         for applied in unplaced:
             if kind := applied.object.defined_kind:
-                self.crds[kind] = crd_of(applied.object)
+                self.crds[kind] = _crd_of(applied.object)
                 self.providers.setdefault(kind, []).append(applied)
         self.objects = list(map(self._in_its_namespace, unplaced))
 
@@ -138,7 +160,6 @@ class ClusterRenderer:
         self._progress = progress
         self._cache = Cache()
         self.for_engine = cache(lambda engine: Renderer(engine, pool, self._cache))
-        self._crd_of = cache(Crd)
 
     def in_parallel(self, label: str, tasks: Sequence[Callable[[], T]]) -> list[T]:
         if not tasks:
@@ -155,7 +176,7 @@ class ClusterRenderer:
             if deployment.cluster.site in names
         ]
         results = self.in_parallel(label, tasks)
-        sites = self._by_site(checked, results)
+        sites = _by_site(checked, results)
         # Only now is it known which CRDs a chart would find.
         retries = {}
         for result in results:
@@ -165,15 +186,7 @@ class ClusterRenderer:
         if not retries:
             return sites
         redone = dict(zip(retries, self.in_parallel(label, [*retries.values()]), strict=True))
-        return self._by_site(checked, [redone.get(result, result) for result in results])
-
-    def _by_site(
-        self, checked: CheckedEstate, results: list[RenderedDeployment]
-    ) -> dict[SiteName, RenderedCluster]:
-        groups: dict[SiteName, list[RenderedDeployment]] = {}
-        for result in results:
-            groups.setdefault(result.deployment.cluster.site, []).append(result)
-        return {name: RenderedCluster(checked, groups[name], self._crd_of) for name in groups}
+        return _by_site(checked, [redone.get(result, result) for result in results])
 
     def _render(
         self, checked: CheckedEstate, deployment: Deployment, custom_apis: set[str]
@@ -184,6 +197,84 @@ class ClusterRenderer:
         if facts:
             custom_apis = custom_apis.union(filter(checked.elsewhere.serves, facts.may_ask_for))
         version = checked.versions[deployment.cluster.name]
-        apis = self._pool.once(api_of, version).capabilities, *sorted(custom_apis)
+        api = self._pool.once(api_of, version)
+        apis = api.capabilities, *sorted(custom_apis)
         target = ClusterFacts(stand_in(deployment.cluster), version, apis)
-        return RenderedDeployment(deployment, target, facts, renderer.render(deployment, target))
+        outcome = renderer.render(deployment, target)
+        return RenderedDeployment(deployment, api, target, facts, outcome)
+
+
+def _by_site(
+    checked: CheckedEstate, results: list[RenderedDeployment]
+) -> dict[SiteName, RenderedCluster]:
+    groups: dict[SiteName, list[RenderedDeployment]] = {}
+    for result in results:
+        groups.setdefault(result.deployment.cluster.site, []).append(result)
+    return {name: RenderedCluster(checked, group) for name, group in groups.items()}
+
+
+def key_place(top: Value, path: Sequence[str]) -> Place:
+    """The place of a path's last key, or else of the last key on the way that is written."""
+    value, rest = descend(top, path, children)
+    reached = path[: len(path) - len(rest)]
+    # Inside a map that a reference has brought, the key stands where that map is defined.
+    source: Value | None = value
+    while source is not None:
+        node = source.node
+        if place := _places_of_keys(node.file).get((*reached[-1:], node.line, node.column)):
+            return place
+        source = source.sources[0] if source.sources else None
+    return value.place
+
+
+@lru_cache(maxsize=16)
+def _places_of_keys(file: File) -> dict[tuple[object, ...], Place]:
+    """Each key's place, by its text and its value's start. A merged map has lost some of those."""
+    places: dict[tuple[object, ...], Place] = {}
+    with suppress(GitopsmithError):  # it is the text of a `!file`
+        for document in read_documents(file.text.encode(), file.name, Problems(), TAGS):
+            for _, node in walk(document):
+                for key, child in map_at(node).items():
+                    places[key, child.line, child.column] = node.keys[key].place._replace(file=file)
+    return places
+
+
+def _in_kustomization(applied: Applied, path: TreePath) -> Place | None:
+    kustomization = applied.deployment.settings.kustomization
+    if not kustomization or not path:
+        return None
+    resources, may_drop_any = _resources_of(kustomization)
+    if may_drop_any:
+        return None
+    for resource in resources:
+        # kustomize may have added to the object's name.
+        if resource.kind == applied.object.kind and resource.name in applied.object.name:
+            parent = find(resource.node, path[:-1], children)
+            if parent and path[-1] in parent.keys:
+                return parent.keys[path[-1]].place
+    return None
+
+
+def _in_values(applied: Applied, path: TreePath) -> Place | None:
+    """The place of the value that equals an object's field, and whose path ends most like it."""
+    data, rest = descend(applied.object.body, path, children)
+    if rest:
+        return None
+
+    def common_end(value_path: TreePath) -> int:
+        pairs = zip(reversed(value_path), reversed(path), strict=False)
+        return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
+
+    values = applied.deployment.values
+    equal = [value_path for value_path, value in descendants(values) if _is_equal(value, data)]
+    best = max(equal, key=common_end, default=())
+    # A lone match may have another name, unless it is too common a value to tell by.
+    if common_end(best) or (len(equal) == 1 and data not in (0, 1, "", {}, [])):
+        return key_place(values, best)
+    return None
+
+
+def _is_equal(value: Value, data: object) -> bool:
+    if isinstance(data, dict | list):
+        return type(value.data) is type(data) and bool(value.plain() == data)
+    return not isinstance(value.data, dict | list) and text_of(value.data) == text_of(data)

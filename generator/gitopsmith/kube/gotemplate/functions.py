@@ -9,22 +9,18 @@ import operator
 import posixpath
 import re
 from collections.abc import Callable, Mapping
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from gitopsmith.base.trees import Map
-from gitopsmith.kube.gotemplate import regex
 from gitopsmith.kube.gotemplate import values as go
-from gitopsmith.kube.gotemplate.values import (
-    StringMap,
-    TemplateError,
-    Unsupported,
-    fit,
-    show,
-    type_name,
-)
+from gitopsmith.kube.gotemplate.values import StringMap, TemplateError, Unsupported, show, type_name
 
 _TYPES: dict[str, object] = {"s": "", "i": 0, "b": False, "m": {}, "l": []}  # `a` takes any
 _LONGEST_LIST = 100_000
+_MOST_ATTEMPTS = 20_000_000
+_ATOM = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\(\?(?::|P<\w+>)|.", re.DOTALL)
+_DIALECTS_DIFFER = re.compile(r"\[\[|\[:|\\[0-9Z]|\(\?(?!:|P<)|\{,|[*+?}]\+|--|&&|\|\||~~")
 
 
 class Function(NamedTuple):
@@ -127,12 +123,12 @@ def _divide(left: object, right: object) -> int:
 def _repeat(count: int, text: str) -> str:
     if count < 0:
         raise TemplateError("negative repeat count")
-    fit(count * len(text))
+    go.fit(count * len(text))
     return text * count
 
 
 def _replace(old: str, new: str, text: str) -> str:
-    fit(text.count(old) * len(new))
+    go.fit(text.count(old) * len(new))
     return text.replace(old, new)
 
 
@@ -142,7 +138,7 @@ def _indent(width: int, text: str) -> str:
 
 def _join(separator: str, items: object) -> str:
     items = items if isinstance(items, list) else [items]
-    fit(len(separator) * len(items))
+    go.fit(len(separator) * len(items))
     return separator.join(show(item) for item in items if item is not None)
 
 
@@ -156,6 +152,44 @@ def _substring(start: int, end: int, text: str) -> str:
     if not max(start, 0) <= stop <= len(content):
         raise TemplateError("substr: bounds out of range")
     return content[max(start, 0) : stop].decode()
+
+
+def _regex(pattern: str, text: str) -> re.Pattern[str]:
+    """A pattern of Go's, if Python's agrees with it and cannot backtrack for long on the text."""
+    atoms = _ATOM.findall(pattern)
+    shape = "".join(atom[0] if atom[0] in "()|*+?{" else "x" for atom in atoms)
+    repeats = sum(map(shape.count, "*+{"))
+    choices = sum(map(shape.count, "?|"))
+    if _DIALECTS_DIFFER.search(pattern) or len(pattern) > 500:
+        raise Unsupported(f"the regular expression {pattern[:80]} is not supported")
+    attempts = math.comb(len(text) + repeats + 1, repeats + 1) * 2**choices
+    if re.search(r"[|*+?{].*\)[*+{]", shape) or attempts > _MOST_ATTEMPTS:
+        raise Unsupported(f"the regular expression {pattern} could take too long")
+    try:
+        return re.compile("".join(r"\Z" if atom == "$" else atom for atom in atoms), re.ASCII)
+    except (re.error, OverflowError):
+        raise Unsupported(f"the regular expression {pattern} is not supported") from None
+
+
+def _regex_replace(pattern: str, text: str, new: str, literal: bool = False) -> str:
+    compiled = _regex(pattern, text)
+    end = -1
+    go.fit((len(text) + 1) * (len(new) + new.count("$")))
+
+    def expand(match: re.Match[str]) -> str:
+        nonlocal end
+        follows = match.end() == end
+        end = match.end()
+        if follows:  # Go skips an empty match right after another match
+            return ""
+        if literal:
+            return new
+        groups = {str(number): match[number] for number in range(compiled.groups + 1)}
+        groups |= match.groupdict() | {"$": "$"}
+        reference = r"\$(?:(\$|\w+)|\{(\w+)\})"
+        return re.sub(reference, lambda at: groups.get(at[1] or at[2]) or "", new)
+
+    return compiled.sub(expand, text)
 
 
 def _recase(change: Callable[[str], str]) -> Callable[[str], str]:
@@ -192,10 +226,6 @@ def _until(count: int) -> list[int]:
     return list(range(0, count, -1 if count < 0 else 1))
 
 
-def _dict(*items: object) -> Map:
-    return dict(zip(map(show, items[::2]), [*items[1::2], ""], strict=False))
-
-
 def _set(mapping: dict[str, object], key: str, value: object) -> Map:
     mapping[key] = value
     return mapping
@@ -218,10 +248,6 @@ def _kind(value: object) -> str:
 
 def _quoted(wrap: Callable[[str], str]) -> Callable[..., str]:
     return lambda *values: " ".join(wrap(show(value)) for value in values if value is not None)
-
-
-def _digest(name: str) -> Callable[[str], str]:
-    return lambda text: hashlib.new(name, text.encode()).hexdigest()
 
 
 _SUPPORTED: dict[str, tuple[str, Callable[..., object]]] = {
@@ -273,10 +299,10 @@ _SUPPORTED: dict[str, tuple[str, Callable[..., object]]] = {
     "dir": ("s", lambda path: posixpath.normpath(posixpath.dirname(path))),
     "clean": ("s", posixpath.normpath),
     "ext": ("s", lambda path: "".join(re.findall(r"\.[^./]*\Z", path))),
-    "regexMatch": ("ss", lambda pattern, text: bool(regex.search(pattern, text))),
-    "regexFind": ("ss", lambda pattern, text: at[0] if (at := regex.search(pattern, text)) else ""),
-    "regexReplaceAll": ("sss", regex.replace),
-    "regexReplaceAllLiteral": ("sss", lambda old, text, new: regex.replace(old, text, new, True)),
+    "regexMatch": ("ss", lambda pattern, text: bool(_regex(pattern, text).search(text))),
+    "regexFind": ("ss", lambda pattern, text: (_regex(pattern, text).search(text) or [""])[0]),
+    "regexReplaceAll": ("sss", _regex_replace),
+    "regexReplaceAllLiteral": ("sss", lambda old, text, new: _regex_replace(old, text, new, True)),
     # Encodings
     "toJson": ("a", go.to_json),
     "mustToJson": ("a", go.to_json),
@@ -284,8 +310,8 @@ _SUPPORTED: dict[str, tuple[str, Callable[..., object]]] = {
     "fromJson": ("s", _from_json),
     "b64enc": ("s", lambda text: base64.b64encode(text.encode()).decode()),
     "b64dec": ("s", lambda text: base64.b64decode(text, validate=True).decode()),
-    "sha1sum": ("s", _digest("sha1")),
-    "sha256sum": ("s", _digest("sha256")),
+    "sha1sum": ("s", lambda text: hashlib.sha1(text.encode()).hexdigest()),
+    "sha256sum": ("s", lambda text: hashlib.sha256(text.encode()).hexdigest()),
     # Numbers
     "int": ("a", _integer),
     "int64": ("a", _integer),
@@ -312,7 +338,10 @@ _SUPPORTED: dict[str, tuple[str, Callable[..., object]]] = {
     "sortAlpha": ("l", lambda items: sorted(show(item) for item in items if item is not None)),
     "has": ("aa", lambda item, items: _identity(item) in map(_identity, items or [])),
     # Maps
-    "dict": ("a*", _dict),
+    "dict": (
+        "a*",
+        lambda *items: dict(zip_longest(map(show, items[::2]), items[1::2], fillvalue="")),
+    ),
     "get": ("ms", lambda mapping, key: mapping.get(key, "")),
     "hasKey": ("ms", operator.contains),
     "dig": ("aaaa*", _dig),

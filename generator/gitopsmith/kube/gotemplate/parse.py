@@ -94,7 +94,11 @@ class Parser:
         while (start := self._text.find(self._dialect.left, self._at)) >= 0:
             before = self._text[self._at : start]
             self._start = start
-            parts.append(before.rstrip(_SPACE) if self._open() else before)
+            self._at = start + len(self._dialect.left)
+            if re.match(f"-[{_SPACE}]", self._text[self._at : self._at + 2]):
+                before = before.rstrip(_SPACE)
+                self._at += 2
+            parts.append(before)
             if self._read_action() == "comment":
                 continue
             if closer := self._take("end", "else"):
@@ -103,13 +107,6 @@ class Parser:
                 return parts, closer
             parts.append(self._action(depth))
         return [*parts, self._text[self._at :]], ""
-
-    def _open(self) -> bool:
-        """Step over the left delimiter, and tell whether it trims."""
-        self._at = self._start + len(self._dialect.left)
-        trims = bool(re.match(f"-[{_SPACE}]", self._text[self._at : self._at + 2]))
-        self._at += 2 if trims else 0
-        return trims
 
     def _read_action(self) -> str:
         text = self._text
@@ -136,7 +133,8 @@ class Parser:
         return spaces.end() if spaces else at
 
     def _take(self, *texts: str) -> str:
-        return self._tokens.pop().text if self._tokens and self._tokens[-1].text in texts else ""
+        """Consume the next token and give its text, if that is one of these."""
+        return self._tokens.pop().text if self._next_is(*texts) else ""
 
     def _finish(self, what: str) -> None:
         if self._tokens:

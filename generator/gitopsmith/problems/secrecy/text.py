@@ -7,9 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from urllib.parse import quote, quote_plus
 
-from gitopsmith.problems.secrecy import signs
-from gitopsmith.problems.secrecy.hints import Hint, hint_of, is_filled_in_later, may_be_secret
-from gitopsmith.problems.secrecy.lines import Span, span_after, spans_by_key
+from gitopsmith.problems.secrecy import hints, signs
+from gitopsmith.problems.secrecy.hints import Hint, Span, hint_of
 
 HIDDEN = "(hidden)"
 
@@ -99,7 +98,7 @@ def spans_in(text: str, known: frozenset[str] = frozenset()) -> list[Span]:
     spans = [*spans_by_shape(text), *_copies(text, known)]
     if ":" in text or "=" in text:  # most values have neither
         spans += (password.span(1) for password in signs.passwords_in(text))
-        spans += [*_logins(text), *spans_by_key(text)]
+        spans += [*_logins(text), *hints.spans_by_key(text)]
     if not _ONE_NAME.fullmatch(text):
         spans += _spans_in_commands(text)
     return joined(spans)
@@ -130,7 +129,7 @@ def spans_by_shape(text: str) -> Iterator[Span]:
     for sign in signs.PRIVATE_KEY, signs.TOKEN:
         end = 0
         while match := sign.search(text, end):
-            _, end = span_after(match, _rest_after(match[0]))
+            _, end = hints.span_after(match, _rest_after(match[0]))
             yield match.start(), end
 
 
@@ -144,7 +143,7 @@ def _logins(text: str) -> Iterator[Span]:
     for login in _LOGIN.finditer(text):
         user, _, password = login[1].partition(":")
         start, end = login.span(1)
-        if is_filled_in_later(password or user) or (password or user).startswith("<<"):
+        if hints.is_filled_in_later(password or user) or (password or user).startswith("<<"):
             continue
         if user and text.endswith(_TAKES_TOKENS, 0, login.start()):
             yield start, end
@@ -185,7 +184,7 @@ def _spans_in_commands(text: str) -> Iterator[Span]:
     """The secrets in commands, headers and config files, where no `:` or `=` follows a key."""
     for pattern in _PAIRS:
         for pair in pattern.finditer(text):
-            if may_be_secret(pair["key"], pair["value"]):
+            if hints.may_be_secret(pair["key"], pair["value"]):
                 yield pair.span("value")
     for directive in _DIRECTIVE.finditer(text):
         if hint_of(directive["key"]) >= Hint.MEDIUM and _sets_secret(directive):
@@ -200,7 +199,7 @@ def _sets_secret(directive: re.Match[str]) -> bool:
     """Whether two words are a key and its secret, and not part of a sentence."""
     text = directive.string
     value = directive["value"]
-    if _is_variable(value) or not may_be_secret(directive["key"], value.rstrip(";")):
+    if _is_variable(value) or not hints.may_be_secret(directive["key"], value.rstrip(";")):
         return False
     if re.search(r"\d", value) and re.search("[A-Za-z]", value) and not signs.is_name(value):
         return True
@@ -214,7 +213,7 @@ def _sets_secret(directive: re.Match[str]) -> bool:
 
 def _is_variable(value: str) -> bool:
     """Whether a word is a variable, or only the start of one such as `{{ .password }}`."""
-    return is_filled_in_later(value) or bool(re.match(r"<<$|\$\(\w++$|\$[a-z_]++;?$", value))
+    return hints.is_filled_in_later(value) or bool(re.match(r"<<$|\$\(\w++$|\$[a-z_]++;?$", value))
 
 
 def random_spans(text: str) -> Iterator[Span]:
