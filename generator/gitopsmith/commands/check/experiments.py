@@ -3,8 +3,6 @@
 A key that the templates do not seem to read is a suspect, and a render without it decides.
 """
 
-from __future__ import annotations
-
 import operator
 import re
 from collections.abc import Iterator
@@ -75,7 +73,7 @@ class _KnownKeys(NamedTuple):
     declared: Map
     is_passed_on: bool
 
-    def below(self, key: str, is_item: bool) -> _KnownKeys:
+    def below(self, key: str, is_item: bool) -> "_KnownKeys":
         reads = tuple(tree[name] for tree in self.reads for name in (key, ANY) if name in tree)
         defaults = plain_map(self.defaults).get(key)
         if is_item:
@@ -83,6 +81,10 @@ class _KnownKeys(NamedTuple):
         # If no template seems to read a key that the chart has, we may have missed one.
         is_passed_on = self.is_passed_on or not reads or any(WHOLE in tree for tree in reads)
         return _KnownKeys(reads, defaults, self.declared.get(key, {}), is_passed_on)
+
+    def keys(self) -> dict[str, None]:
+        sources = plain_map(self.defaults), self.declared, *self.reads
+        return {key: None for tree in sources for key in tree if key not in (ANY, WHOLE)}
 
 
 class _SuspectFinder:
@@ -110,8 +112,7 @@ class _SuspectFinder:
             is_passed_on = known.is_passed_on or WHOLE in reads
             known = known._replace(reads=(*known.reads, reads), is_passed_on=is_passed_on)
         is_list = isinstance(value.data, list)
-        sources = plain_map(known.defaults), known.declared, *known.reads
-        keys = {key: None for tree in sources for key in tree if key not in (ANY, WHOLE)}
+        keys = known.keys()
         takes_any = known.is_passed_on or any(ANY in tree for tree in known.reads)
         suspects = []
         for key, child in children(value).items():
