@@ -1,10 +1,10 @@
 """What went wrong, where, and the way out."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar, cast
 
 from gitopsmith.base import limits, meter
 from gitopsmith.base.place import File, Place
@@ -13,6 +13,7 @@ _EXCERPT_WIDTH = 120
 _LONGEST_GUESS = 100
 _VISIBLE = {code: f"\\x{code:02x}" for code in (*range(9), *range(11, 32), *range(127, 160))}
 
+T = TypeVar("T")
 Severity = Literal["error", "warning"]
 
 SECRET = "secret"  # the kind of problem that a secret in the user's files is
@@ -40,7 +41,7 @@ class Problem:
     hides_line: bool = False  # its line may hold a secret under a key that does not say so
 
     def __str__(self) -> str:
-        from gitopsmith.problems.secrecy.files import hidden_message
+        from gitopsmith.problems.secrecy.finder import hidden_message
 
         where = f"{self.place}: " if self.place else ""
         lines = [f"{where}{self.severity}: {hidden_message(self.message, self.place)}"]
@@ -59,13 +60,11 @@ class Problem:
 
 
 def _excerpt(place: Place) -> list[str]:
-    from gitopsmith.problems.secrecy.files import (
-        hidden_line,  # a run without problems never needs it
-    )
+    from gitopsmith.problems.secrecy import finder  # a run without problems never needs it
 
     if not 0 < place.line <= len(place.file.lines):
         return []
-    line, first, last = hidden_line(place)
+    line, first, last = finder.hidden_line(place)
     start = max(0, first + 1 - _EXCERPT_WIDTH // 2 - 20)
     text = line[start : start + _EXCERPT_WIDTH]
     text = "".join(char if char.isprintable() else " " for char in text).rstrip()
@@ -104,12 +103,12 @@ class Problems:
     """Collects a run's problems, each once, so that all of them are reported together."""
 
     def __init__(self) -> None:
-        self._found: dict[tuple[str, str], Problem] = {}
+        self._problems: dict[tuple[str, str], Problem] = {}
         self._errors = 0
         self._tolerates_secrets = False
 
     def tolerate_secrets(self) -> None:
-        """From now on a secret only warns. This is for a run that writes nothing to the repo."""
+        """Let a secret only warn from now on. This is for a run that writes nothing to the repo."""
         self._tolerates_secrets = True
 
     def __iter__(self) -> Iterator[Problem]:
@@ -118,14 +117,14 @@ class Problems:
             return problem.severity == "error", place.file.name, place.line, place.column
 
         # Errors come last, where a terminal leaves them in view.
-        return iter(sorted(self._found.values(), key=position))
+        return iter(sorted(self._problems.values(), key=position))
 
     def add(self, problem: Problem, service: str = "", cluster: str = "") -> None:
         if problem.kind == SECRET and self._tolerates_secrets:
             problem = replace(problem, severity="warning")
-        count = len(self._found)
-        known = self._found.setdefault((str(problem.place), problem.message), problem)
-        is_new = len(self._found) > count
+        count = len(self._problems)
+        known = self._problems.setdefault((str(problem.place), problem.message), problem)
+        is_new = len(self._problems) > count
         meter.charge(100 if is_new else 5, problem.place)
         self._errors += is_new and problem.severity == "error"
         if self._errors >= limits.ERRORS:
@@ -154,8 +153,26 @@ class Problems:
             raise GitopsmithError(*self)
 
 
+class Memo:
+    """Does a piece of work once, even if it fails on every one of a thousand clusters."""
+
+    def __init__(self) -> None:
+        self._done: dict[Hashable, object] = {}
+
+    def __call__(self, key: Hashable, work: Callable[..., T], *arguments: object) -> T:
+        if key not in self._done:
+            try:
+                self._done[key] = work(*arguments)
+            except GitopsmithError as failure:
+                self._done[key] = failure
+        result = self._done[key]
+        if type(result) is GitopsmithError:
+            raise GitopsmithError(*result.problems)
+        return cast(T, result)
+
+
 def printable(line: str) -> str:
-    """A user's text cannot move the cursor, or start a line of its own."""
+    """A line with escapes, so that a user's text cannot move the cursor or start another."""
     if line.isprintable():
         return line
     return "".join(c if c.isprintable() or c == "\t" else ascii(c)[1:-1] for c in line)
@@ -185,8 +202,8 @@ def _nearest(word: str, known: tuple[str, ...], likeness: float) -> str | None:
 
     by_lowercase = {name.lower(): name for name in known if len(name) <= _LONGEST_GUESS}
     meter.charge(sum(map(len, by_lowercase)) * (2 + len(word) // 4))
-    found = get_close_matches(word, by_lowercase, n=1, cutoff=likeness)
-    return by_lowercase[found[0]] if found else None
+    matches = get_close_matches(word, by_lowercase, n=1, cutoff=likeness)
+    return by_lowercase[matches[0]] if matches else None
 
 
 def suggest(word: str, known: Iterable[str], prefix: str = "") -> str:

@@ -4,8 +4,6 @@ A string is left bare only if it is on an allow-list, because YAML libraries lea
 that Go's tools would retype (`y`, `1e3`, `0X1F`).
 """
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -63,9 +61,12 @@ class CompactList(list[Any]):
     """Likewise, a list."""
 
 
+_COMPACT = (Compact, CompactList)
+
+
 def double_quoted(text: str) -> str:
-    def escape(found: re.Match[str]) -> str:
-        return _ESCAPES.get(found[0]) or f"\\u{ord(found[0]):04x}"
+    def escape(match: re.Match[str]) -> str:
+        return _ESCAPES.get(match[0]) or f"\\u{ord(match[0]):04x}"
 
     return f'"{_ESCAPED.sub(escape, text)}"'
 
@@ -80,37 +81,23 @@ def quoted(text: str) -> str:
     return double_quoted(text)
 
 
-def flow(data: Any) -> str:
+def flow(data: Any, spell_text: Callable[[str], str] = double_quoted) -> str:
     """Any data on one line, safe inside brackets too."""
     if isinstance(data, str):
-        return double_quoted(data)
+        return data if isinstance(data, Verbatim) else spell_text(data)
     if isinstance(data, dict):
-        return "{" + ", ".join(f"{flow(key)}: {flow(item)}" for key, item in data.items()) + "}"
+        pairs = [f"{spell_text(key)}: {flow(item, spell_text)}" for key, item in data.items()]
+        return "{" + ", ".join(pairs) + "}"
     if isinstance(data, list):
-        return "[" + ", ".join(map(flow, data)) + "]"
+        return "[" + ", ".join([flow(item, spell_text) for item in data]) + "]"
     text = spell(data)
     # Some YAML 1.1 readers take an exponent for a number only after a dot.
     return text.replace("e", ".0e") if isinstance(data, float) and "." not in text else text
 
 
-def _plain_flow(data: Any, spell_text: Callable[[str], str]) -> str:
-    """Data on one line, with quotes only where they are needed."""
-    if isinstance(data, dict):
-        pairs = []
-        for key, item in data.items():
-            text = spell_text(item) if type(item) is str else _plain_flow(item, spell_text)
-            pairs.append(f"{spell_text(key)}: {text}")
-        return "{" + ", ".join(pairs) + "}"
-    if isinstance(data, str):
-        return data if isinstance(data, Verbatim) else spell_text(data)
-    if isinstance(data, list):
-        return "[" + ", ".join([_plain_flow(item, spell_text) for item in data]) + "]"
-    return flow(data)
-
-
 @lru_cache(maxsize=8192)
 def _quoted_in_flow(text: str) -> str:
-    """Between brackets, some readers end a bare text at a colon."""
+    """A text as it is written between brackets, where some readers end a bare one at a colon."""
     if _BARE_IN_FLOW.fullmatch(text) and text.lower() not in _KEYWORDS:
         return text
     return double_quoted(text) if quoted(text) == text else quoted(text)
@@ -143,9 +130,6 @@ def dump_sections(data: object, owner: str) -> list[tuple[str, str]]:
     return emitter.stretches
 
 
-_COMPACT = (Compact, CompactList)
-
-
 def compact(data: Any) -> Any:
     """A map or a list, marked so that each short part of it is written on one line."""
     if type(data) is dict:
@@ -171,7 +155,7 @@ class _Emitter:
         self._in_flow = (lambda text: escape(_quoted_in_flow(text))) if escape else _quoted_in_flow
 
     def collection(self, data: Any, lead: str, indent: str) -> None:
-        """`lead` starts the first line, which a list's dash may share; `indent` the others."""
+        """Write a map or list. `lead` starts the first line, and `indent` the others."""
         if isinstance(data, dict):
             self._map(data, lead, indent)
         elif type(data) is Sections:
@@ -195,7 +179,7 @@ class _Emitter:
             lead = indent
 
     def _map(self, data: Mapping[str, object], lead: str, indent: str) -> None:
-        lines, keys = self.lines, self._keys
+        lines, keys = self.lines, self._keys  # locals, since this is the hottest loop
         for name, item in data.items():
             key = keys[name] if name in keys else self._key(name, indent)
             if type(item) is str and "\n" not in item:
@@ -216,14 +200,14 @@ class _Emitter:
 
     def _add_if_short(self, start: str, data: object) -> bool:
         """Add a line with the data in flow style. Gives false if that would be hard to read."""
-        line = start + _plain_flow(data, self._in_flow)
+        line = start + flow(data, self._in_flow)
         fits = len(line) <= WIDTH and "\n" not in line and "\\n" not in line
         if fits:
             self.lines.append(line)
         return fits
 
     def _key(self, name: str, indent: str) -> str:
-        """With its colon."""
+        """A key as it is written, with its colon."""
         text = self._quoted(name)
         if len(text) >= LONGEST_KEY:
             return f"? {text}\n{indent}:"

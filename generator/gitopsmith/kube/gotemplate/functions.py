@@ -9,29 +9,22 @@ import operator
 import posixpath
 import re
 from collections.abc import Callable, Mapping
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from gitopsmith.base.trees import Map
-from gitopsmith.kube.gotemplate import regex
-from gitopsmith.kube.gotemplate.values import (
-    StringMap,
-    TemplateError,
-    Unsupported,
-    fit,
-    quote,
-    show,
-    sprint,
-    sprintf,
-    to_json,
-    type_name,
-)
+from gitopsmith.kube.gotemplate import values as go
+from gitopsmith.kube.gotemplate.values import StringMap, TemplateError, Unsupported, show, type_name
 
-_TYPES: dict[str, object] = {"s": "", "i": 0, "b": False, "m": {}, "l": []}
+_TYPES: dict[str, object] = {"s": "", "i": 0, "b": False, "m": {}, "l": []}  # `a` takes any
 _LONGEST_LIST = 100_000
+_MOST_ATTEMPTS = 20_000_000
+_ATOM = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\(\?(?::|P<\w+>)|.", re.DOTALL)
+_DIALECTS_DIFFER = re.compile(r"\[\[|\[:|\\[0-9Z]|\(\?(?!:|P<)|\{,|[*+?}]\+|--|&&|\|\||~~")
 
 
 class Function(NamedTuple):
-    """`signature` has a letter a parameter: string, int, bool, map, list or any. `*` repeats."""
+    """A function. `signature` has a letter for each parameter, as in _TYPES or `a`; `*` repeats."""
 
     signature: str
     run: Callable[..., object] | None  # None: Go has it, and we do not
@@ -130,12 +123,12 @@ def _divide(left: object, right: object) -> int:
 def _repeat(count: int, text: str) -> str:
     if count < 0:
         raise TemplateError("negative repeat count")
-    fit(count * len(text))
+    go.fit(count * len(text))
     return text * count
 
 
 def _replace(old: str, new: str, text: str) -> str:
-    fit(text.count(old) * len(new))
+    go.fit(text.count(old) * len(new))
     return text.replace(old, new)
 
 
@@ -145,7 +138,7 @@ def _indent(width: int, text: str) -> str:
 
 def _join(separator: str, items: object) -> str:
     items = items if isinstance(items, list) else [items]
-    fit(len(separator) * len(items))
+    go.fit(len(separator) * len(items))
     return separator.join(show(item) for item in items if item is not None)
 
 
@@ -159,6 +152,44 @@ def _substring(start: int, end: int, text: str) -> str:
     if not max(start, 0) <= stop <= len(content):
         raise TemplateError("substr: bounds out of range")
     return content[max(start, 0) : stop].decode()
+
+
+def _regex(pattern: str, text: str) -> re.Pattern[str]:
+    """A pattern of Go's, if Python's agrees with it and cannot backtrack for long on the text."""
+    atoms = _ATOM.findall(pattern)
+    shape = "".join(atom[0] if atom[0] in "()|*+?{" else "x" for atom in atoms)
+    repeats = sum(map(shape.count, "*+{"))
+    choices = sum(map(shape.count, "?|"))
+    if _DIALECTS_DIFFER.search(pattern) or len(pattern) > 500:
+        raise Unsupported(f"the regular expression {pattern[:80]} is not supported")
+    attempts = math.comb(len(text) + repeats + 1, repeats + 1) * 2**choices
+    if re.search(r"[|*+?{].*\)[*+{]", shape) or attempts > _MOST_ATTEMPTS:
+        raise Unsupported(f"the regular expression {pattern} could take too long")
+    try:
+        return re.compile("".join(r"\Z" if atom == "$" else atom for atom in atoms), re.ASCII)
+    except (re.error, OverflowError):
+        raise Unsupported(f"the regular expression {pattern} is not supported") from None
+
+
+def _regex_replace(pattern: str, text: str, new: str, literal: bool = False) -> str:
+    compiled = _regex(pattern, text)
+    end = -1
+    go.fit((len(text) + 1) * (len(new) + new.count("$")))
+
+    def expand(match: re.Match[str]) -> str:
+        nonlocal end
+        follows = match.end() == end
+        end = match.end()
+        if follows:  # Go skips an empty match right after another match
+            return ""
+        if literal:
+            return new
+        groups = {str(number): match[number] for number in range(compiled.groups + 1)}
+        groups |= match.groupdict() | {"$": "$"}
+        reference = r"\$(?:(\$|\w+)|\{(\w+)\})"
+        return re.sub(reference, lambda at: groups.get(at[1] or at[2]) or "", new)
+
+    return compiled.sub(expand, text)
 
 
 def _recase(change: Callable[[str], str]) -> Callable[[str], str]:
@@ -195,14 +226,6 @@ def _until(count: int) -> list[int]:
     return list(range(0, count, -1 if count < 0 else 1))
 
 
-def _dict(*items: object) -> Map:
-    return dict(zip(map(show, items[::2]), [*items[1::2], ""], strict=False))
-
-
-def _without(mapping: Mapping[str, object], *keys: str) -> Map:
-    return {key: value for key, value in mapping.items() if key not in keys}
-
-
 def _set(mapping: dict[str, object], key: str, value: object) -> Map:
     mapping[key] = value
     return mapping
@@ -213,13 +236,8 @@ def _unset(mapping: dict[str, object], key: str) -> Map:
     return mapping
 
 
-def _keys(mapping: Mapping[str, object]) -> list[str]:
-    """Go's order is random, so a template that is of any use sorts them."""
-    return sorted(mapping)
-
-
 def _identity(value: object) -> tuple[type, str]:
-    return type(value), to_json(value)
+    return type(value), go.to_json(value)
 
 
 def _kind(value: object) -> str:
@@ -232,10 +250,6 @@ def _quoted(wrap: Callable[[str], str]) -> Callable[..., str]:
     return lambda *values: " ".join(wrap(show(value)) for value in values if value is not None)
 
 
-def _digest(name: str) -> Callable[[str], str]:
-    return lambda text: hashlib.new(name, text.encode()).hexdigest()
-
-
 _SUPPORTED: dict[str, tuple[str, Callable[..., object]]] = {
     # Go's own. The evaluator stops `and` and `or` early, so only the last operand is left.
     "and": ("aa*", lambda *values: values[-1]),
@@ -246,8 +260,8 @@ _SUPPORTED: dict[str, tuple[str, Callable[..., object]]] = {
     **{name: ("aa", _compare(getattr(operator, name))) for name in ("lt", "le", "gt", "ge")},
     "index": ("aa*", _index),
     "len": ("a", _length),
-    "print": ("a*", sprint),
-    "printf": ("sa*", sprintf),
+    "print": ("a*", go.sprint),
+    "printf": ("sa*", go.sprintf),
     "println": ("a*", lambda *values: " ".join(map(show, values)) + "\n"),
     # Choices
     "default": ("aa*", lambda default, *given: (given and given[0]) or default),
@@ -259,7 +273,7 @@ _SUPPORTED: dict[str, tuple[str, Callable[..., object]]] = {
     "kindIs": ("sa", lambda kind, value: _kind(value) == kind),
     # Text
     "toString": ("a", show),
-    "quote": ("a*", _quoted(quote)),
+    "quote": ("a*", _quoted(go.quote)),
     "squote": ("a*", _quoted("'{}'".format)),
     "cat": ("a*", _quoted(str)),
     "lower": ("s", _recase(str.lower)),
@@ -285,19 +299,19 @@ _SUPPORTED: dict[str, tuple[str, Callable[..., object]]] = {
     "dir": ("s", lambda path: posixpath.normpath(posixpath.dirname(path))),
     "clean": ("s", posixpath.normpath),
     "ext": ("s", lambda path: "".join(re.findall(r"\.[^./]*\Z", path))),
-    "regexMatch": ("ss", lambda pattern, text: bool(regex.search(pattern, text))),
-    "regexFind": ("ss", lambda pattern, text: at[0] if (at := regex.search(pattern, text)) else ""),
-    "regexReplaceAll": ("sss", regex.replace),
-    "regexReplaceAllLiteral": ("sss", lambda old, text, new: regex.replace(old, text, new, True)),
+    "regexMatch": ("ss", lambda pattern, text: bool(_regex(pattern, text).search(text))),
+    "regexFind": ("ss", lambda pattern, text: (_regex(pattern, text).search(text) or [""])[0]),
+    "regexReplaceAll": ("sss", _regex_replace),
+    "regexReplaceAllLiteral": ("sss", lambda old, text, new: _regex_replace(old, text, new, True)),
     # Encodings
-    "toJson": ("a", to_json),
-    "mustToJson": ("a", to_json),
-    "toRawJson": ("a", lambda value: to_json(value, raw=True)),
+    "toJson": ("a", go.to_json),
+    "mustToJson": ("a", go.to_json),
+    "toRawJson": ("a", lambda value: go.to_json(value, raw=True)),
     "fromJson": ("s", _from_json),
     "b64enc": ("s", lambda text: base64.b64encode(text.encode()).decode()),
     "b64dec": ("s", lambda text: base64.b64decode(text, validate=True).decode()),
-    "sha1sum": ("s", _digest("sha1")),
-    "sha256sum": ("s", _digest("sha256")),
+    "sha1sum": ("s", lambda text: hashlib.sha1(text.encode()).hexdigest()),
+    "sha256sum": ("s", lambda text: hashlib.sha256(text.encode()).hexdigest()),
     # Numbers
     "int": ("a", _integer),
     "int64": ("a", _integer),
@@ -324,15 +338,21 @@ _SUPPORTED: dict[str, tuple[str, Callable[..., object]]] = {
     "sortAlpha": ("l", lambda items: sorted(show(item) for item in items if item is not None)),
     "has": ("aa", lambda item, items: _identity(item) in map(_identity, items or [])),
     # Maps
-    "dict": ("a*", _dict),
+    "dict": (
+        "a*",
+        lambda *items: dict(zip_longest(map(show, items[::2]), items[1::2], fillvalue="")),
+    ),
     "get": ("ms", lambda mapping, key: mapping.get(key, "")),
     "hasKey": ("ms", operator.contains),
     "dig": ("aaaa*", _dig),
     "set": ("msa", _set),
     "unset": ("ms", _unset),
-    "keys": ("m", _keys),
+    "keys": ("m", sorted),  # Go's order is random, so a template that is of any use sorts them
     "pick": ("ms*", lambda mapping, *keys: {key: mapping[key] for key in keys if key in mapping}),
-    "omit": ("ms*", _without),
+    "omit": (
+        "ms*",
+        lambda mapping, *keys: {key: mapping[key] for key in mapping if key not in keys},
+    ),
     "deepCopy": ("a", copy.deepcopy),
     "merge": ("mm*", lambda *maps: _merge(False, *maps)),
     "mergeOverwrite": ("mm*", lambda *maps: _merge(True, *maps)),
