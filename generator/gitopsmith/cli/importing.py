@@ -34,7 +34,7 @@ def adopt(
         if output.resolve().is_relative_to(folder.resolve()):
             help = "use -o ../new"
             raise error(f"{output} is inside {folder}, which is never changed", help=help)
-        if output.is_dir() and any(each.name != ".git" for each in output.iterdir()):
+        if output.is_dir() and any(path.name != ".git" for path in output.iterdir()):
             raise error(f"{output} is not empty", help="name a new folder")
     command = ["import", str(folder), "-o", str(output), *(["--engine", engine] if engine else [])]
     with stages() as begin:
@@ -48,10 +48,7 @@ def adopt(
     report(adoption.warnings)
     for line in adoption.report.note_lines():
         say(line)
-    for line in adoption.report.lines(str(output / SPEC_NAME), _painted):
+    spec = str(output / SPEC_NAME)
+    for line in adoption.report.lines(spec, lambda state: paint(state, fg=_COLOURS[state])):
         click.echo(line)
     raise SystemExit(0 if adoption.report.is_identical else 1)
-
-
-def _painted(state: str) -> str:
-    return paint(state, fg=_COLOURS[state])

@@ -16,39 +16,40 @@ from gitopsmith.base.yaml.tags import TAGS
 from gitopsmith.problems.documents import read_document
 from gitopsmith.problems.problem import Problems
 
-Steps = tuple[str | int, ...]  # keys and list positions
+ValuePath = tuple[str | int, ...]  # keys and list positions
 CommentPosition = Literal["above", "beside", "below"]
 
 _START = re.compile(r"(?<!\S)#")
 
 
 class Comment(NamedTuple):
-    steps: Steps
+    path: ValuePath
     side: CommentPosition
     text: str
 
 
 def comments_in(layers: list[Node]) -> list[Comment]:
-    """Of values as they are written, lowest first. A value that is overridden loses its own."""
-    found: list[Comment] = []
-    replaced: set[Steps] = set()
+    """The comments in layers of values, lowest first, less those on a value that is overridden."""
+    comments: list[Comment] = []
+    replaced: set[ValuePath] = set()
     for layer in reversed(layers):
         by_line = dict(_by_line(layer.file.text))
         entries = list(_entries(layer))
-        own = []
-        for steps, line, _ in entries if by_line else ():
-            comments = by_line.pop(line, ())  # of several entries on a line, the outermost has them
-            if not any(steps[:end] in replaced for end in range(1, len(steps) + 1)):
-                own += [Comment(steps, side, text) for side, text in comments]
-        replaced |= {steps for steps, _, node in entries if not isinstance(node.data, dict)}
-        found[:0] = own
-    return found
+        of_layer = []
+        for path, line, _ in entries:
+            on_line = by_line.pop(line, ())  # of several entries on a line, the outermost has them
+            if on_line and not any(path[:end] in replaced for end in range(1, len(path) + 1)):
+                of_layer += [Comment(path, side, text) for side, text in on_line]
+        replaced |= {path for path, _, node in entries if not isinstance(node.data, dict)}
+        comments = of_layer + comments
+    return comments
 
 
-def holds(data: Any, steps: Steps) -> bool:
+def has_entry(data: Any, path: ValuePath) -> bool:
     """Whether plain values have the entry that a comment is about."""
-    for step in steps:
-        if step not in (range(len(data)) if isinstance(data, list) else plain_map(data)):
+    for step in path:
+        steps = range(len(data)) if isinstance(data, list) else plain_map(data)
+        if step not in steps:
             return False
         data = data[step]
     return True
@@ -60,12 +61,12 @@ def commented(text: str, comments: list[Comment]) -> str:
         return text
     lines = text.split("\n")
     root = read_document(text.encode(), "", Problems(), TAGS)
-    positions = {steps: line - 1 for steps, line, _ in _entries(root)}
+    positions = {path: line - 1 for path, line, _ in _entries(root)}
     above: dict[int, list[str]] = defaultdict(list)
     beside: dict[int, str] = {}
     below: dict[int, list[str]] = defaultdict(list)
-    for steps, side, comment in comments:
-        at = positions[steps]
+    for path, side, comment in comments:
+        at = positions[path]
         indent = " " * _indent(lines[at])
         if side == "beside" and at not in beside:
             beside[at] = f"  {comment}"
@@ -79,19 +80,20 @@ def commented(text: str, comments: list[Comment]) -> str:
 
 def texts_of(files: Iterable[str]) -> set[str]:
     """What the comments of some YAML files say."""
-    return {text for each in files for line in _by_line(each).values() for _, text in line}
+    return {text for file in files for line in _by_line(file).values() for _, text in line}
 
 
-def _entries(node: Node, steps: Steps = ()) -> Iterator[tuple[Steps, int, Node]]:
+def _entries(node: Node, path: ValuePath = ()) -> Iterator[tuple[ValuePath, int, Node]]:
     """Each map entry and list item below a node, with its first line and its value."""
     children: list[tuple[str | int, int, Node]] = []
     if isinstance(node.data, dict):
-        children = [(spell(node.keys[x].data), node.keys[x].line, y) for x, y in node.data.items()]
+        pairs = ((node.keys[key], child) for key, child in node.data.items())
+        children = [(spell(key.data), key.line, child) for key, child in pairs]
     elif isinstance(node.data, list):
         children = [(at, item.line, item) for at, item in enumerate(node.data)]
     for step, line, child in children:
-        yield (*steps, step), line, child
-        yield from _entries(child, (*steps, step))
+        yield (*path, step), line, child
+        yield from _entries(child, (*path, step))
 
 
 @lru_cache(maxsize=1024)
@@ -100,31 +102,33 @@ def _by_line(text: str) -> dict[int, list[tuple[CommentPosition, str]]]:
     if "#" not in text:
         return {}
     lines = File("", text).lines
-    found: dict[int, list[tuple[CommentPosition, str]]] = defaultdict(list)
+    about: dict[int, list[tuple[CommentPosition, str]]] = defaultdict(list)
     previous = 0
     waiting: list[tuple[int, str]] = []  # comments on lines of their own, with their indents
 
-    def settle(following: int, indent: int) -> None:
-        """What is indented past the following line still belongs to the previous one."""
+    def assign_waiting(following: int, indent: int) -> None:
+        """Give the waiting comments to the next line or, if indented past it, the previous one."""
         is_below = bool(previous)
         for column, comment in waiting:
-            if is_below := is_below and column > indent:
-                found[previous].append(("below", comment))
+            is_below = is_below and column > indent
+            if is_below:
+                about[previous].append(("below", comment))
             else:
-                found[following].append(("above", comment))
+                about[following].append(("above", comment))
         waiting.clear()
 
     for number, line in enumerate(_without_scalars(text, lines), 1):
         start = match.start() if (match := _START.search(line)) else len(line)
         comment = lines[number - 1][start:].rstrip()
         if line[:start].strip() not in ("", "---"):
-            settle(number, _indent(line))
+            assign_waiting(number, _indent(line))
             previous = number
-            found[number] += [("beside", comment)] if comment else []
+            if comment:
+                about[number].append(("beside", comment))
         elif comment:
             waiting.append((start, comment))
-    settle(0, -1)
-    return {number: comments for number, comments in found.items() if comments}
+    assign_waiting(0, -1)
+    return dict(about)
 
 
 def _without_scalars(text: str, lines: list[str]) -> list[str]:

@@ -1,34 +1,35 @@
-"""From units to a spec and its files."""
+"""Write releases as a spec and its files."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
-from gitopsmith.base.yaml.write import Verbatim, dump, quoted
-from gitopsmith.commands.importing.comments import Comment, commented, comments_in, holds
+from gitopsmith.base.trees import Map
+from gitopsmith.base.yaml.write import Verbatim, dump, flow, quoted
+from gitopsmith.commands.importing import comments, layers, lift
+from gitopsmith.commands.importing.comments import Comment, ValuePath
 from gitopsmith.commands.importing.files import NewFiles
-from gitopsmith.commands.importing.layers import BASE, Column, Groups, Path, agreeing, columns, put
-from gitopsmith.commands.importing.lift import (
-    ServiceDraft,
-    lift_cluster_names,
-    lift_defaults,
-    lift_shared,
-)
-from gitopsmith.commands.importing.lists import on_a_base
+from gitopsmith.commands.importing.layers import BASE, Column, Groups, put
+from gitopsmith.commands.importing.lift import ServiceColumns, ServiceLayers
 from gitopsmith.commands.importing.model import (
-    Data,
     ImportedCluster,
     ImportedRelease,
-    Written,
     by_service,
+    grouped,
 )
-from gitopsmith.commands.importing.templates import Definition, join_instances, lift_templates
-from gitopsmith.commands.importing.text import compact, escaped, fingerprint, tidied
+from gitopsmith.commands.importing.spelling import (
+    SpecText,
+    escaped,
+    fingerprint,
+    with_bare_references,
+)
 from gitopsmith.engines.parts import SUFFIXES
 from gitopsmith.pipeline import SPEC_NAME
 from gitopsmith.spec.format import VERSION
 from gitopsmith.system.source import Source
 
 _LONGEST_INLINE_VALUES = 20  # lines
+_MOST_ON_A_LINE = 4
+_LONGEST_LINE = 70
 _ORDER = (
     *("extends", "forEach", "only", "namespace", "release", "chart", "kustomize", "secrets"),
     *("manifestsBefore", "manifests", "dependsOn", "sync"),
@@ -40,176 +41,217 @@ _NAMES_ARE_KEPT = "# `names` keeps what is installed under its old names. A chan
 
 
 def factor(
-    project: Data, entries: list[ImportedCluster], units: list[ImportedRelease], old: Source
+    project: Map, entries: list[ImportedCluster], releases: list[ImportedRelease], old: Source
 ) -> dict[str, bytes]:
-    """The new repo's files, by path. Units without a `name` get the generated one."""
-    files, groups = NewFiles(old), Groups(entries)
-    members = by_service(files.carried(units))
-    services = {
-        name: ServiceDraft([x.entry for x in own], dict(columns({x.entry: _row(x) for x in own})))
-        for name, own in sorted(members.items())
-    }
-    lift_cluster_names(services)
-    everywhere = [each.name for each in entries]
-    scopes: dict[str, Data] = defaultdict(dict)
-    for path, column in lift_shared(services).items():
-        _spread(scopes, groups, ("shared", *path), column, list(column))
-    for path, column in lift_defaults(services).items():
-        among = list(column) if path[0] == "names" else list({each.entry for each in units})
-        _spread(scopes, groups, ("defaults", *path), column, among)
+    """The new repo's files, by path. Releases without a `name` get the generated one."""
+    files = NewFiles(old)
+    groups = Groups(entries)
+    members = dict(sorted(by_service(files.add_sources(releases)).items()))
+    services = {name: _columns_of(members[name]) for name in members}
+    scopes = _lift_to_scopes(services, groups)
 
-    definitions = {}
+    everywhere = [entry.name for entry in entries]
+    layered = {}
     for name, service in services.items():
-        definitions[name] = each = _definition(name, service, members[name], groups, files)
+        layered[name] = _layers_of(service, members[name], groups, files)
         if len(service.entries) < len(everywhere):
-            each.layers[BASE]["only"] = groups.cover(service.entries, everywhere)
-    definitions = join_instances(definitions)
-    sections = {"templates": lift_templates(definitions), "services": definitions}
+            layered[name].layers[BASE]["only"] = groups.cover(service.entries, everywhere)
+    layered = lift.join_instances(layered)
+    sections = {"templates": lift.lift_templates(layered), "services": layered}
 
-    comments: list[Comment] = []
-    bodies: dict[str, Data] = defaultdict(dict)
-    for section, named in sections.items():
-        for name, each in named.items():
-            comments += _place_values(each, section, name, files)
-            bodies[section][name] = _body(each, [*groups.used.values(), *everywhere])
-    spec = {
+    spec_comments: list[Comment] = []
+    bodies: dict[str, Map] = defaultdict(dict)
+    for section, definitions in sections.items():
+        for name, definition in definitions.items():
+            spec_comments += _place_values(definition, section, name, files)
+            bodies[section][name] = _body(definition.layers, [*groups.used.values(), *everywhere])
+    head = {
         "version": VERSION,
         "project": project,
         **scopes[BASE],
         "groups": {name: scopes[name] for name in groups.used.values()},
-        "clusters": {x.name: _cluster(x, groups.of(x.name)) | scopes[x.name] for x in entries},
+        "clusters": {
+            entry.name: _entry_keys(entry, groups) | scopes[entry.name] for entry in entries
+        },
     }
-    return {SPEC_NAME: commented(_text(_present(spec), bodies), comments).encode(), **files.content}
+    text = comments.commented(_spec_text(_not_empty(head), bodies), spec_comments)
+    return {SPEC_NAME: text.encode(), **files.content}
 
 
-def _definition(
-    name: str, service: ServiceDraft, units: list[ImportedRelease], groups: Groups, files: NewFiles
-) -> Definition:
-    found = Definition()
-    comments = {each.entry: comments_in(each.layers) for each in units}
+def _columns_of(releases: list[ImportedRelease]) -> ServiceColumns:
+    rows = {release.entry: _settings_of(release) for release in releases}
+    return ServiceColumns([release.entry for release in releases], dict(layers.columns(rows)))
+
+
+def _settings_of(release: ImportedRelease) -> Map:
+    """A release's settings, escaped, with its values and the `names` that keep its old names."""
+    settings = dict(release.settings)
+    names: Map = {} if release.name in release.names[1:] else {"chart": release.name}
+    if release.objects:  # their release has a suffix, unless `names` says otherwise
+        reference = SpecText("<< service.release >>") if settings.get("release") else ""
+        name = reference if reference and release.name == settings["release"] else release.name
+        names = {"manifests": _not_empty({"name": name, "release": reference})}
+    for kind, part in release.parts.items():
+        is_usual = part.release == settings.get("release", release.service) + SUFFIXES[kind]
+        both = _not_empty({"name": part.name, "release": part.release})
+        names[kind] = part.name if is_usual else both
+    names |= settings.pop("names", {})
+    settings |= _not_empty({"names": _not_empty(names), "values": release.values})
+    return dict(escaped(settings))
+
+
+def _lift_to_scopes(services: dict[str, ServiceColumns], groups: Groups) -> dict[str, Map]:
+    """Take `shared` and `defaults` out of the services. Gives them by base, group and entry."""
+    lift.lift_cluster_names(services)
+    scopes: dict[str, Map] = defaultdict(dict)
+    for path, column in lift.lift_shared(services).items():
+        for layer, value in groups.spread(column, column):
+            put(scopes[layer], ("shared", *path), value)
+    in_use = {entry for service in services.values() for entry in service.entries}
+    for path, column in lift.lift_defaults(services).items():
+        for layer, value in groups.spread(column, column if path[0] == "names" else in_use):
+            put(scopes[layer], ("defaults", *path), value)
+    return scopes
+
+
+def _layers_of(
+    service: ServiceColumns, releases: list[ImportedRelease], groups: Groups, files: NewFiles
+) -> ServiceLayers:
+    """Spread a service's columns, manifests and comments over layers."""
+    by_layer: dict[str, Map] = defaultdict(dict)
+    by_entry = {release.entry: comments.comments_in(release.layers) for release in releases}
     # A comment goes by its item's position, which a tag would change.
-    commented_on = {x.steps[:-1] for own in comments.values() for x in own}
-    commented_on = {steps[:end] for steps in commented_on for end in range(len(steps) + 1)}
+    commented = {comment.path for of_entry in by_entry.values() for comment in of_entry}
+    above_comments = {path[:end] for path in commented for end in range(len(path))}
     for path, column in service.columns.items():
-        takes_tags = path[0] == "values" and path[1:] not in commented_on
-        if takes_tags and len(column) == len(units) and (based := on_a_base(column)):
-            put(found.layers[BASE], path, based[0])
-            column = based[1]
-            for members in agreeing(column):
-                for layer in groups.cover(members, service.entries):
-                    put(found.layers[layer], path, column[members[0]])
+        takes_tags = path[0] == "values" and path[1:] not in above_comments
+        is_everywhere = len(column) == len(releases)
+        if takes_tags and is_everywhere and (split := layers.as_base_and_changes(column)):
+            base, changes = split
+            placed = [(BASE, base), *groups.spread_without_base(changes, service.entries)]
         else:
-            _spread(found.layers, groups, path, column, service.entries)
+            placed = groups.spread(column, service.entries)
+        for layer, value in placed:
+            put(by_layer[layer], path, value)
     for key in ("manifestsBefore", "manifests"):
-        _add_manifests(found.layers, key, name, units, groups, files)
-    found.comments = _comments_by_layer(found.layers, comments, groups)
-    return found
+        for layer, folder in _place_manifests(key, releases, groups, files).items():
+            by_layer[layer][key] = folder
+    return ServiceLayers(by_layer, _comments_by_layer(by_layer, by_entry, groups))
 
 
-def _body(definition: Definition, order: list[str]) -> Data:
-    layers = definition.layers
-    overrides = {name: _ordered(layers[name]) for name in order if layers.get(name)}
-    return _ordered(layers.get(BASE, {}) | _present({"overrides": overrides}))
-
-
-def _cluster(entry: ImportedCluster, groups: list[str]) -> Data:
-    return _present(escaped(entry.keys)) | ({"groups": _on_one_line(groups)} if groups else {})
-
-
-def _row(unit: ImportedRelease) -> Data:
-    row = dict(unit.settings)
-    names: Data = {} if unit.name in unit.names[1:] else {"chart": unit.name}
-    if unit.objects:  # their release has a suffix, unless `names` says otherwise
-        release = Written("<< service.release >>") if row.get("release") else ""
-        name = release if release and unit.name == row["release"] else unit.name
-        names = {"manifests": _present({"name": name, "release": release})}
-    for kind, part in unit.parts.items():
-        is_usual = part.release == row.get("release", unit.service) + SUFFIXES[kind]
-        kept = _present({"name": part.name, "release": part.release})
-        names[kind] = part.name if is_usual else kept
-    names |= row.pop("names", {})
-    return dict(escaped(row | _present({"names": _present(names), "values": unit.values})))
-
-
-def _spread(
-    layers: dict[str, Data], groups: Groups, path: Path, column: Column, among: list[str]
-) -> None:
-    for layer, value in groups.spread(column, among):
-        put(layers[layer], path, value)
-
-
-def _add_manifests(
-    layers: dict[str, Data],
-    key: str,
-    service: str,
-    units: list[ImportedRelease],
-    groups: Groups,
-    files: NewFiles,
-) -> None:
-    having: dict[str, Column] = defaultdict(dict)
-    for unit in units:
-        plain = unit.objects if key == "manifests" else []
-        for body in unit.parts[key].objects if key in unit.parts else plain:
-            having[fingerprint(body)][unit.entry] = body
-    objects: dict[str, list[Data]] = defaultdict(list)
-    entries = [each.entry for each in units]
-    for column in having.values():
-        for layer, body in groups.spread(column, entries):
-            objects[layer].append(body)
-    originals = {path: data for each in units if each.objects for path, data in each.files.items()}
-    stem = service if key == "manifests" else f"{service}.before"
+def _place_manifests(
+    key: str, releases: list[ImportedRelease], groups: Groups, files: NewFiles
+) -> dict[str, str]:
+    """Write a service's `manifests` or `manifestsBefore` to files. Gives each layer's folder."""
+    columns: dict[str, Column] = defaultdict(dict)  # one for each distinct object
+    originals: dict[str, bytes] = {}
+    for release in releases:
+        bodies = release.objects if key == "manifests" else []
+        if key in release.parts:
+            bodies = release.parts[key].objects
+        for body in bodies:
+            columns[fingerprint(body)][release.entry] = body
+        if release.objects:
+            originals |= release.files
+    entries = [release.entry for release in releases]
+    objects = grouped(
+        pair for column in columns.values() for pair in groups.spread(column, entries)
+    )
+    stem = releases[0].service + ("" if key == "manifests" else ".before")
+    folders = {}
     for layer, bodies in objects.items():
-        folder = stem if list(objects) == [BASE] else f"{stem}/{layer or 'base'}"
-        layers[layer][key] = files.manifests(folder, bodies, originals)
+        name = stem if list(objects) == [BASE] else f"{stem}/{layer or 'base'}"
+        folders[layer] = files.add_manifests(name, bodies, originals)
+    return folders
+
+
+def _comments_by_layer(
+    by_layer: dict[str, Map], by_entry: dict[str, list[Comment]], groups: Groups
+) -> dict[str, list[Comment]]:
+    """The comments of each layer: in the base if all entries have one, else in their highest."""
+    having: dict[tuple[Comment, int], list[str]] = defaultdict(list)
+    for entry, of_entry in by_entry.items():
+        repeats: Counter[Comment] = Counter()  # a paragraph may have the same line twice
+        for comment in of_entry:
+            repeats[comment] += 1
+            having[comment, repeats[comment]].append(entry)
+    values = {layer: settings.get("values") for layer, settings in by_layer.items()}
+    placed: dict[str, list[Comment]] = defaultdict(list)
+    for (comment, _), entries in having.items():
+        fitting = {layer for layer in values if comments.has_entry(values[layer], comment.path)}
+        stacks = [[entry, *groups.of(entry), BASE] for entry in entries]
+        if len(entries) == len(by_entry) and BASE in fitting:
+            stacks = [[BASE]]
+        highest = {next((layer for layer in stack if layer in fitting), None) for stack in stacks}
+        for layer in fitting & highest:
+            placed[layer].append(comment)
+    return placed
 
 
 def _place_values(
-    definition: Definition, section: str, name: str, files: NewFiles
+    service: ServiceLayers, section: str, name: str, files: NewFiles
 ) -> list[Comment]:
     """Move long values to files. Gives the comments of those that stay in the spec."""
     staying = []
     folder = name if section == "services" else f"{name}.template"
-    for layer, settings in definition.layers.items():
-        comments = definition.comments[layer]
+    for layer, settings in service.layers.items():
+        of_layer = service.comments[layer]
         if "values" in settings:
-            settings["values"] = compact(settings["values"], {each.steps for each in comments})
-        text = commented(dump(tidied(settings.get("values", {}))), comments)
+            settings["values"] = _compact(settings["values"], {path for path, _, _ in of_layer})
+        text = comments.commented(dump(with_bare_references(settings.get("values", {}))), of_layer)
         if text.count("\n") > _LONGEST_INLINE_VALUES:
             del settings["values"]
-            settings["valuesFiles"] = [files.values(f"{folder}/{layer or 'base'}", text)]
+            settings["valuesFiles"] = [files.add_values(f"{folder}/{layer or 'base'}", text)]
         else:
-            start = (section, name, *(("overrides", layer) if layer else ()), "values")
-            staying += [each._replace(steps=start + each.steps) for each in comments]
+            scope = (section, name, "overrides", layer) if layer else (section, name)
+            staying += [Comment((*scope, "values", *at), side, line) for at, side, line in of_layer]
     return staying
 
 
-def _comments_by_layer(
-    layers: dict[str, Data], by_entry: dict[str, list[Comment]], groups: Groups
-) -> dict[str, list[Comment]]:
-    """A comment that all entries have goes to the base, and any other to their highest layer."""
-    having: dict[tuple[Comment, int], list[str]] = defaultdict(list)
-    for entry, comments in by_entry.items():
-        repeats: Counter[Comment] = Counter()  # a paragraph may have the same line twice
-        for comment in comments:
-            repeats[comment] += 1
-            having[comment, repeats[comment]].append(entry)
-    placed: dict[str, list[Comment]] = defaultdict(list)
-    for (comment, _), entries in having.items():
-        fit = {x for x, settings in layers.items() if holds(settings.get("values"), comment.steps)}
-        stacks = [[entry, *groups.of(entry), BASE] for entry in entries]
-        if len(entries) == len(by_entry) and BASE in fit:
-            stacks = [[BASE]]
-        for layer in {next((x for x in stack if x in fit), None) for stack in stacks}:
-            if layer is not None:
-                placed[layer].append(comment)
-    return placed
+def _compact(data: object, commented: Container[ValuePath], path: ValuePath = ()) -> object:
+    """Values in which a few short words share a line, unless one of them has a comment."""
+    if not isinstance(data, dict | list):
+        return data
+    items = dict(data.items() if isinstance(data, dict) else enumerate(data))
+    is_small = len(path) > 1 and 1 < len(items) <= _MOST_ON_A_LINE
+    has_comment = any((*path, key) in commented for key in items)
+    if is_small and not has_comment and (line := _short_line(data)):
+        return Verbatim(line)
+    inner = {key: _compact(item, commented, (*path, key)) for key, item in items.items()}
+    return inner if isinstance(data, dict) else list(inner.values())
 
 
-def _present(data: Data) -> Data:
+def _short_line(data: Map | list[object]) -> str:
+    """A map or a list on one line, or nothing if that would be hard to read."""
+    items = data.values() if isinstance(data, dict) else data
+    words = []
+    for item in items:
+        if isinstance(item, dict | list | Verbatim) or "\n" in str(item):
+            return ""
+        words.append(quoted(item) if isinstance(item, str) and ":" not in item else flow(item))
+    if isinstance(data, dict):
+        words = [f"{quoted(key)}: {word}" for key, word in zip(data, words, strict=True)]
+    line = ("{%s}" if isinstance(data, dict) else "[%s]") % ", ".join(words)
+    return line if len(line) <= _LONGEST_LINE else ""
+
+
+def _body(by_layer: dict[str, Map], order: list[str]) -> Map:
+    """A service or a template as the spec has it: the base, and the other layers as `overrides`."""
+    overrides = {name: _in_usual_order(by_layer[name]) for name in order if by_layer.get(name)}
+    return _in_usual_order(by_layer.get(BASE, {}) | _not_empty({"overrides": overrides}))
+
+
+def _entry_keys(entry: ImportedCluster, groups: Groups) -> Map:
+    names = groups.of(entry.name)
+    return _not_empty(escaped(entry.keys)) | ({"groups": _on_one_line(names)} if names else {})
+
+
+def _not_empty(data: Map) -> Map:
+    """A map without its empty entries. An empty selector stays, since it matches every cluster."""
     return {key: value for key, value in data.items() if value or key == "selector"}
 
 
-def _ordered(settings: Data) -> Data:
+def _in_usual_order(settings: Map) -> Map:
     known = {key: settings[key] for key in _ORDER if key in settings}
     lists = {key: _on_one_line(known[key]) for key in _LISTS_OF_NAMES if key in known}
     return known | settings | lists
@@ -223,16 +265,20 @@ def _on_one_line(names: Sequence[object]) -> object:
     return Verbatim(f"[{', '.join(map(quoted, names))}]")
 
 
-def _text(spec: Data, bodies: dict[str, Data]) -> str:
-    """A blank line goes between sections, and around each service that takes several lines."""
-    sections = [dump({key: tidied(value)}) for key, value in spec.items()]
+def _spec_text(head: Map, bodies: dict[str, Map]) -> str:
+    """The spec's YAML, with blank lines between sections and around services of several lines."""
+    sections = [dump({key: with_bare_references(value)}) for key, value in head.items()]
     for section, named in bodies.items():
-        text, was_short = f"{section}:\n", None
+        text = heading = f"{section}:\n"
+        was_short = False
         for name, body in named.items():
             is_short = body.keys() == {"extends"}
-            written = Verbatim(f"{{extends: {body['extends']}}}") if is_short else tidied(body)
-            text += "" if was_short is None or (was_short and is_short) else "\n"
-            text += dump({section: {name: written}}).removeprefix(f"{section}:\n")
+            if text != heading and not (was_short and is_short):
+                text += "\n"
+            written = with_bare_references(body)
+            if is_short:
+                written = Verbatim(f"{{extends: {body['extends']}}}")
+            text += dump({section: {name: written}}).removeprefix(heading)
             was_short = is_short
         sections.append(text)
     text = "\n".join(sections)

@@ -5,17 +5,16 @@ The old .gitignore must not hide any, since that one would never be pushed.
 
 import posixpath
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import PurePosixPath
 
+from gitopsmith.base.trees import Map
+from gitopsmith.base.yaml.nodes import plain_map
 from gitopsmith.base.yaml.write import dump
-from gitopsmith.commands.importing.model import Data, ImportedRelease
-from gitopsmith.commands.importing.names import slug, unused
-from gitopsmith.commands.importing.objects import metadata_of
-from gitopsmith.commands.importing.text import escaped, fingerprint
+from gitopsmith.commands.importing.model import ImportedRelease, grouped
+from gitopsmith.commands.importing.spelling import escaped, fingerprint, slug, unused
 from gitopsmith.engines.scanning.reader import join
 from gitopsmith.output.lock import LOCK
 from gitopsmith.problems.documents import read_documents
@@ -25,109 +24,105 @@ from gitopsmith.system.source import Source, with_final_newline
 
 GITIGNORE = ".gitignore"
 
-ChartContent = frozenset[tuple[str, bytes]]  # its files, named from its folder
-
 
 class NewFiles:
-    """They can be copied over the old repo: a file that has an old path is the old file."""
+    """The files so far. They can be copied over the old repo: one at an old path is unchanged."""
 
     def __init__(self, old: Source) -> None:
         self.content: dict[str, bytes] = {}
-        self._old = old
-        self._folders: dict[str, str] = {}
+        self._old_names = old.names(".")
 
-    def folder(self, name: str) -> str:
-        """A top-level folder."""
-        if name not in self._folders:
-            taken = self._old.names(".")
-            self._folders[name] = unused(f"imported-{name}" if name in taken else name, taken)
-        return self._folders[name]
+    def _top_folder(self, name: str) -> str:
+        """A name for a top-level folder, which nothing in the old repo has."""
+        return unused(f"imported-{name}" if name in self._old_names else name, self._old_names)
 
-    def carried(self, units: list[ImportedRelease]) -> list[ImportedRelease]:
-        """The units, with their charts and kustomizations moved here."""
-        built = [each for each in units if "kustomize" in each.settings]
-        roots = [posixpath.dirname(each.settings["kustomize"]) for each in built]
-        folders = [posixpath.dirname(path) for each in built for path in _built_from(each)]
-        common = posixpath.commonpath([*roots, *folders]) if built else ""
+    def add_sources(self, releases: list[ImportedRelease]) -> list[ImportedRelease]:
+        """Copy the charts and kustomizations here. Gives the releases with the new paths."""
+        built = [release for release in releases if "kustomize" in release.settings]
+        paths = [release.settings["kustomize"] for release in built]
+        paths += [path for release in built for path in _kustomize_paths(release)]
+        common = posixpath.commonpath(map(posixpath.dirname, paths)) if built else ""
 
         def moved(path: str) -> str:
-            return join(self.folder("kustomize"), posixpath.relpath(path, common or "."))
+            return join(self._top_folder("kustomize"), posixpath.relpath(path, common or "."))
 
-        charts, result = self._charts(units), []
-        for each in units:
-            settings = dict(each.settings)
-            if each.carried:
-                self.content |= each.files
-            if each.chart_folder:
-                settings["chart"] = {"path": charts[_chart_of(each)]}
+        charts = self._add_charts(releases)
+        relocated = []
+        for release in releases:
+            settings = dict(release.settings)
+            if release.why_as_written:
+                self.content |= release.files
+            if release in charts:
+                settings["chart"] = {"path": charts[release]}
             if "kustomize" in settings:
                 settings["kustomize"] = moved(settings["kustomize"])
-                self.content |= {moved(path): each.files[path] for path in _built_from(each)}
-            result.append(replace(each, settings=settings))
-        return result
+                for path in _kustomize_paths(release):
+                    self.content[moved(path)] = release.files[path]
+            relocated.append(replace(release, settings=settings))
+        return relocated
 
-    def _charts(self, units: list[ImportedRelease]) -> dict[ChartContent, str]:
-        """Copies of a chart become one. It is named after its service, unless several share it."""
-        users: dict[ChartContent, dict[str, None]] = defaultdict(dict)
-        for unit in units:
-            if unit.chart_folder:
-                users[_chart_of(unit)][unit.service] = None
-        folders: dict[ChartContent, str] = {}
-        for chart, (name, *others) in users.items():
-            if others:
+    def _add_charts(self, releases: list[ImportedRelease]) -> dict[ImportedRelease, str]:
+        """Copy each distinct chart here once. Gives the new folder of each release's chart."""
+        users_by_chart = grouped(
+            (frozenset(user.chart_files().items()), user) for user in releases if user.chart_folder
+        )
+        folders: dict[ImportedRelease, str] = {}
+        for chart, users in users_by_chart.items():
+            name = users[0].service
+            if any(user.service != name for user in users):  # a shared chart keeps its own name
                 with suppress(GitopsmithError, LookupError, TypeError):
                     name = slug(str(_documents(dict(chart)["Chart.yaml"])[0]["name"]))
-            folders[chart] = unused(f"{self.folder('charts')}/{name}", folders.values())
-            self.content |= {f"{folders[chart]}/{file}": data for file, data in sorted(chart)}
+            folder = unused(f"{self._top_folder('charts')}/{name}", folders.values())
+            folders |= dict.fromkeys(users, folder)
+            self.content |= {f"{folder}/{file}": data for file, data in sorted(chart)}
         return folders
 
-    def values(self, name: str, text: str) -> str:
-        path = f"{self.folder('values')}/{name}.yaml"
+    def add_values(self, name: str, text: str) -> str:
+        """Add a values file, and give its path."""
+        path = f"{self._top_folder('values')}/{name}.yaml"
         self.content[path] = text.encode()
         return path
 
-    def manifests(self, name: str, objects: list[Data], originals: dict[str, bytes]) -> str:
-        """A file of the old repo is kept, comments and all, if all its objects belong here."""
-        folder = f"{self.folder('manifests')}/{name}"
-        stems: list[str] = []
-        for stem, content in _files_of(objects, originals):
-            stems.append(unused(slug(stem), [*stems, "fleet", "kustomization"]))
-            self.content[f"{folder}/{stems[-1]}.yaml"] = content
+    def add_manifests(self, name: str, objects: list[Map], originals: dict[str, bytes]) -> str:
+        """Add a folder of files that hold the objects, and give its path."""
+        folder = f"{self._top_folder('manifests')}/{name}"
+        taken = ["fleet", "kustomization"]
+        for wanted, content in _manifest_files(objects, originals):
+            stem = unused(slug(wanted), taken)
+            taken.append(stem)
+            self.content[f"{folder}/{stem}.yaml"] = content
         return folder
 
 
-def _chart_of(unit: ImportedRelease) -> ChartContent:
-    named = ((posixpath.relpath(path, unit.chart_folder), x) for path, x in unit.files.items())
-    return frozenset((name, data) for name, data in named if not name.startswith("../"))
-
-
-def _built_from(unit: ImportedRelease) -> list[str]:
+def _kustomize_paths(release: ImportedRelease) -> list[str]:
     """A kustomization's files, without those of a chart that lies beside it."""
-    beside = f"{unit.chart_folder}/"
-    if not unit.chart_folder or f"{unit.settings['kustomize']}/".startswith(beside):
-        return list(unit.files)
-    return [path for path in unit.files if not path.startswith(beside)]
+    chart = f"{release.chart_folder}/"
+    if not release.chart_folder or f"{release.settings['kustomize']}/".startswith(chart):
+        return list(release.files)
+    return [path for path in release.files if not path.startswith(chart)]
 
 
-def _files_of(objects: list[Data], originals: dict[str, bytes]) -> Iterator[tuple[str, bytes]]:
-    left = {fingerprint(each): each for each in objects}
+def _manifest_files(objects: list[Map], originals: dict[str, bytes]) -> Iterator[tuple[str, bytes]]:
+    """A stem and the content for each file. An old file is kept if all its objects belong here."""
+    left = {fingerprint(body): body for body in objects}
     for path, content in originals.items():
         with suppress(GitopsmithError):
             documents = _documents(with_final_newline(content))
             held = set(map(fingerprint, documents))
             if held and held <= left.keys() and escaped(documents) == documents:
-                left = {key: each for key, each in left.items() if key not in held}
+                left = {key: body for key, body in left.items() if key not in held}
                 yield posixpath.splitext(posixpath.basename(path))[0], content
-    for each in left.values():
-        name = metadata_of(each).get("name", "")
-        yield f"{name}-{each.get('kind')}", dump(escaped(each)).encode()
+    for body in left.values():
+        name = plain_map(body.get("metadata")).get("name", "")
+        yield f"{name}-{body.get('kind')}", dump(escaped(body)).encode()
 
 
-def _documents(content: bytes) -> list[Data]:
-    """Raises for a duplicate key too, which the engines let pass and a spec does not."""
-    documents = read_documents(content, "", problems := Problems())
+def _documents(content: bytes) -> list[Map]:
+    """A file's documents. Raises for a duplicate key, which the engines let pass and a spec not."""
+    problems = Problems()
+    documents = read_documents(content, "", problems)
     problems.raise_errors()
-    return [each.plain() for each in documents]
+    return [document.plain() for document in documents]
 
 
 def gitignore_for(
@@ -153,11 +148,8 @@ def gitignore_for(
 
 
 def _ignored(old: Source, paths: Iterable[str]) -> list[str]:
-    """Those of some paths that git would ignore in the old repo."""
-    if old.checkout is None:
-        return []
-    top = git.top_of(old.checkout)
-    if top is None:
+    """The paths, of those given, that git would ignore in the old repo."""
+    if old.checkout is None or (top := git.top_of(old.checkout)) is None:
         return []
     prefix = "".join(f"{step}/" for step in old.checkout.relative_to(top).parts)
     ignored = git.ignored(top, [prefix + path for path in paths])

@@ -1,28 +1,30 @@
 """Spread what each entry has over the layers of a spec: a base, then groups, then entries.
 
 A *column* is one key's value on each entry that has it. A group gets a value only if all its
-members want just that, so the order of groups never matters.
+members want just that, so the order of groups never matters. Lists that differ a little between
+entries become one base, with `!append` or `!merge` on top.
 """
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from itertools import takewhile
+from os.path import commonprefix
 from typing import Any
 
-from gitopsmith.commands.importing.model import Data, ImportedCluster
-from gitopsmith.commands.importing.names import slug, unused
-from gitopsmith.commands.importing.text import fingerprint
+from gitopsmith.base.trees import Map, merged
+from gitopsmith.base.yaml.write import Verbatim, dump
+from gitopsmith.commands.importing import spelling
+from gitopsmith.commands.importing.model import ImportedCluster, grouped
+from gitopsmith.commands.importing.spelling import fingerprint, line_count, slug, unused
 
-Path = tuple[str, ...]
+SettingPath = tuple[str, ...]
 Column = dict[str, Any]
 BASE = ""
 
-_REVISIONS = ("version", "ref")
+_LEAST_SAVED = 4  # lines, by a base for lists
 
 
-def columns(rows: dict[str, Data], path: Path = ()) -> Iterator[tuple[Path, Column]]:
-    """Maps are opened as far as they are maps on every entry."""
-    for key in {key: None for row in rows.values() for key in row}:
+def columns(rows: dict[str, Map], path: SettingPath = ()) -> Iterator[tuple[SettingPath, Column]]:
+    """The columns of each entry's settings. Maps are opened as far as every entry has a map."""
+    for key in dict.fromkeys(key for row in rows.values() for key in row):
         column = {entry: row[key] for entry, row in rows.items() if key in row}
         are_maps = all(isinstance(value, dict) and value for value in column.values())
         if are_maps and ((*path, key) != ("chart",) or _is_one_chart(column.values())):
@@ -31,21 +33,19 @@ def columns(rows: dict[str, Data], path: Path = ()) -> Iterator[tuple[Path, Colu
             yield (*path, key), column
 
 
-def _is_one_chart(charts: Iterable[Data]) -> bool:
-    """A layer can change a chart's version alone, but no other part of it."""
-    places = ({key: chart[key] for key in chart if key not in _REVISIONS} for chart in charts)
+def _is_one_chart(charts: Iterable[Map]) -> bool:
+    """Whether charts differ only in their version, the one part that a layer can change alone."""
+    places = ({key: chart[key] for key in chart.keys() - {"version", "ref"}} for chart in charts)
     return len(set(map(fingerprint, places))) == 1
 
 
 def agreeing(column: Column) -> list[list[str]]:
     """The entries that have each value, the commonest value first."""
-    members = defaultdict(list)
-    for entry, value in column.items():
-        members[fingerprint(value)].append(entry)
-    return sorted(members.values(), key=len, reverse=True)
+    by_value = grouped((fingerprint(value), entry) for entry, value in column.items())
+    return sorted(by_value.values(), key=len, reverse=True)
 
 
-def put(data: Data, path: Path, value: object) -> None:
+def put(data: Map, path: SettingPath, value: object) -> None:
     for key in path[:-1]:
         data = data.setdefault(key, {})
     data[path[-1]] = value
@@ -55,39 +55,43 @@ class Groups:
     """Sets of entries that a label or a common start of their names gives a name."""
 
     def __init__(self, entries: list[ImportedCluster]) -> None:
-        self._entries = [each.name for each in entries]
+        self._entries = [entry.name for entry in entries]
         self._labelled: dict[frozenset[str], str] = {}
-        self.used: dict[frozenset[str], str] = {}
-        labels = defaultdict(list)
-        for entry in entries:
-            for label in entry.labels.items():
-                labels[label].append(entry.name)
+        self.used: dict[frozenset[str], str] = {}  # the groups that the spec needs so far
+        labels = grouped((label, entry.name) for entry in entries for label in entry.labels.items())
         # Labels with a prefix are mostly a tool's own, so the user's come first.
         for key, value in sorted(labels, key=lambda label: ("/" in label[0], label[0])):
             word = key.rpartition("/")[2]
             name = {"true": word, "false": f"no-{word}", "": word}.get(value, value)
             self._labelled.setdefault(frozenset(labels[key, value]), slug(name))
 
-    def spread(self, column: Column, among: Collection[str]) -> Iterator[tuple[str, Any]]:
-        """The layers that give a column to a service whose entries are `among`."""
+    def spread(self, column: Column, among: Collection[str]) -> list[tuple[str, Any]]:
+        """The layers, each with its value, that give a column to a service on entries `among`."""
         sets = agreeing(column)
         # A map would merge with the base's, which is harmless only if it has all the same keys.
-        shapes = {frozenset(x) if isinstance(x, dict) else None for x in column.values()}
-        merges = len(shapes) > 1
-        is_usual = len(sets) <= 1 or (not merges and len(sets[0]) > len(column) / 2)
-        if len(column) == len(among) and is_usual:
-            yield BASE, column[sets.pop(0)[0]]
-        for members in sets:
-            yield from ((layer, column[members[0]]) for layer in self.cover(members, among))
+        shapes = {frozenset(item) if isinstance(item, dict) else None for item in column.values()}
+        has_majority = len(shapes) == 1 and len(sets[0]) > len(column) / 2
+        if len(column) == len(among) and has_majority:
+            rest = {entry: column[entry] for members in sets[1:] for entry in members}
+            return [(BASE, column[sets[0][0]]), *self.spread_without_base(rest, among)]
+        return self.spread_without_base(column, among)
+
+    def spread_without_base(self, column: Column, among: Collection[str]) -> list[tuple[str, Any]]:
+        return [
+            (layer, column[members[0]])
+            for members in agreeing(column)
+            for layer in self.cover(members, among)
+        ]
 
     def cover(self, members: list[str], among: Collection[str]) -> list[str]:
         """Groups and entries that stand for just these members, of the entries `among`."""
         if len(members) < 2:
             return members
-        left, names = set(members), []
-        candidates = self._by_name(members) | self._labelled
+        left = set(members)
+        names = []
+        candidates = self._group_by_name(members) | self._labelled
         reach = {group: group.intersection(among) for group in candidates}
-        for group in sorted(candidates, key=lambda each: (-len(reach[each]), len(each))):
+        for group in sorted(candidates, key=lambda group: (-len(reach[group]), len(group))):
             if len(reach[group]) > 1 and reach[group] <= left:
                 if group not in self.used:
                     name = candidates[group]
@@ -97,11 +101,64 @@ class Groups:
                 left -= group
         return names + [entry for entry in members if entry in left]
 
-    def _by_name(self, members: list[str]) -> dict[frozenset[str], str]:
-        words = zip(*(entry.split("-")[:-1] for entry in members), strict=False)
-        start = "".join(f"{x[0]}-" for x in takewhile(lambda x: len(set(x)) == 1, words))
-        group = frozenset(entry for entry in self._entries if entry.startswith(start))
-        return {group: slug(start)} if start else {}
+    def _group_by_name(self, members: list[str]) -> dict[frozenset[str], str]:
+        """All entries that start with the words that the members start with, if there are any."""
+        words, dash, _ = commonprefix(members).rpartition("-")
+        group = frozenset(entry for entry in self._entries if entry.startswith(words + dash))
+        return {group: slug(words)} if dash else {}
 
     def of(self, entry: str) -> list[str]:
         return [name for group, name in self.used.items() if entry in group]
+
+
+def as_base_and_changes(column: Column) -> tuple[list[object], Column] | None:
+    """A base for a column of lists, and each entry's change to it, if that is clearly shorter."""
+    lists = [column[members[0]] for members in agreeing(column)]
+    if len(lists) < 2 or not all(isinstance(items, list) and items for items in lists):
+        return None
+    shortest = min(lists, key=len)
+    common_start = shortest[: _shared_length(*lists)]
+
+    def cost(base: list[object]) -> int:
+        changes = (_change(base, items) for items in lists if items is not base)
+        return line_count(base) + sum(map(line_count, changes))
+
+    base = min(filter(None, (lists[0], shortest, common_start)), key=cost)
+    if cost(base) + _LEAST_SAVED > sum(map(line_count, lists)):
+        return None
+    others = (entry for entry in column if fingerprint(column[entry]) != fingerprint(base))
+    return base, {entry: _change(base, column[entry]) for entry in others}
+
+
+def _shared_length(*lists: list[object]) -> int:
+    """How many items the lists have in common at their start."""
+    return len(commonprefix([list(map(fingerprint, items)) for items in lists]))
+
+
+def _change(base: list[object], wanted: list[object]) -> object:
+    """What a layer says to turn the base into `wanted`: `!append`, `!merge`, or the whole list."""
+    added = wanted[len(base) :]
+    if added and _shared_length(base, wanted) == len(base):
+        return _tagged("!append", added)
+    old, new = _by_name(base), _by_name(wanted)
+    if not old or list(old) != list(new)[: len(old)]:
+        return wanted
+    if any(fingerprint(merged(old[name], new[name])) != fingerprint(new[name]) for name in old):
+        return wanted  # a merge cannot take a key away
+    patches = []
+    for name, item in new.items():
+        before = {key: fingerprint(value) for key, value in old.get(name, {}).items()}
+        if changed := {key: item[key] for key in item if before.get(key) != fingerprint(item[key])}:
+            patches.append({"name": name} | changed)
+    return _tagged("!merge", patches)
+
+
+def _by_name(items: list[object]) -> dict[str, Map]:
+    """A list's items by their `name`, or nothing unless each has a plain name of its own."""
+    maps = (item for item in items if isinstance(item, dict) and isinstance(item.get("name"), str))
+    named = {item["name"]: item for item in maps if "<<" not in item["name"]}
+    return named if len(named) == len(items) else {}
+
+
+def _tagged(tag: str, items: object) -> Verbatim:
+    return Verbatim(f"{tag}\n{dump(spelling.with_bare_references(items))}".removesuffix("\n"))

@@ -1,13 +1,26 @@
-"""Say once what services or clusters repeat, where it can hardly be a coincidence."""
+"""Say once what services or clusters repeat, where it can hardly be a coincidence.
+
+First, in columns: clusters' names, `shared` and `defaults`. Then, in layers: `forEach` and
+templates. A template takes whole leaves, each at the scope where the service had it. So no leaf is
+set twice, and the order of a service's layers and its templates' never matters.
+"""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from gitopsmith.commands.importing.layers import Column, Path, agreeing
-from gitopsmith.commands.importing.names import unused
-from gitopsmith.commands.importing.text import fingerprint, referring
+from gitopsmith.base.trees import Map
+from gitopsmith.commands.importing.comments import Comment, has_entry
+from gitopsmith.commands.importing.layers import BASE, Column, SettingPath, agreeing, put
+from gitopsmith.commands.importing.spelling import (
+    fingerprint,
+    line_count,
+    slug,
+    unused,
+    with_reference,
+)
 
 # What a service may inherit. The rest says what the service is.
 _INHERITED = (
@@ -19,130 +32,280 @@ _WORD = re.compile(r"(?!v?\d)[A-Za-z][\w./:@-]*")  # not a version, an amount or
 _ADDRESS = re.compile(r"[a-z]\.[a-z]{2,}(:\d+)?(/|$)")
 _FILE_NAME = re.compile(r"\.(ya?ml|json|crt|key|pem|conf|txt)$")
 _VAGUE_KEYS = ("name", "type", "value", "url", "host", "key", "mode")
+_LEAST_SAVED = 12  # lines, by a template
+_MOST_TEMPLATES = 3  # for one service
+_FEWEST_INSTANCES = 3
+
+
+@dataclass(eq=False)
+class ServiceColumns:
+    """A service's settings on each of its entries, before they are spread over layers."""
+
+    entries: list[str]
+    columns: dict[SettingPath, Column]
 
 
 @dataclass
-class ServiceDraft:
-    entries: list[str]
-    columns: dict[Path, Column]
+class ServiceLayers:
+    """A service or a template: its settings, and the comments of its values, by layer."""
+
+    layers: dict[str, Map] = field(default_factory=lambda: defaultdict(dict))
+    comments: dict[str, list[Comment]] = field(default_factory=lambda: defaultdict(list))
 
 
-_Leaf = tuple[ServiceDraft, Path, Column]
+class _WordColumn(NamedTuple):
+    service: ServiceColumns
+    path: SettingPath
+    words: Column
 
 
-def lift_cluster_names(services: dict[str, ServiceDraft]) -> None:
-    """Text that differs between entries only in their names."""
+class _Leaf(NamedTuple):
+    path: SettingPath  # it starts with the layer
+    fingerprint: str
+
+
+def lift_cluster_names(services: dict[str, ServiceColumns]) -> None:
+    """Put `<< cluster.name >>` in each text that differs between entries only in their names."""
     for service in services.values():
         for path, column in service.columns.items():
-            general = {x: referring(value, x, "cluster.name") for x, value in column.items()}
-            if len(agreeing(general)) == 1 < len(column) and path[0] != "chart":
+            general = {name: with_reference(column[name], name, "cluster.name") for name in column}
+            if len(column) > 1 and len(agreeing(general)) == 1 and path[0] != "chart":
                 service.columns[path] = general
 
 
-def lift_shared(services: dict[str, ServiceDraft]) -> dict[Path, Column]:
-    """Words that vary alike in two services, and addresses that three services have."""
-    shared: dict[Path, Column] = {}
-    for name, users in _alike_words(services):
-        widest = users[0][2]
-        varying = {id(service) for service, _, column in users if len(set(column.values())) > 1}
-        is_address = all(_ADDRESS.search(x) and not _FILE_NAME.search(x) for x in widest.values())
-        if len(varying) > 1 or (is_address and len({id(each[0]) for each in users}) > 2):
+def lift_shared(services: dict[str, ServiceColumns]) -> dict[SettingPath, Column]:
+    """Take out, for `shared`, words that vary alike in two services and addresses used by three."""
+    shared: dict[SettingPath, Column] = {}
+    for name, uses in _agreeing_words(services):
+        widest = uses[0].words
+        varying = {use.service for use in uses if len(set(use.words.values())) > 1}
+        is_address = all(
+            _ADDRESS.search(word) and not _FILE_NAME.search(word) for word in widest.values()
+        )
+        if len(varying) > 1 or (is_address and len({use.service for use in uses}) > 2):
             key = unused(name, [path[0] for path in shared])
             shared[key,] = widest
-            for service, path, column in users:
-                service.columns[path] = dict.fromkeys(column, f"<< shared.{key} >>")
+            for service, path, words in uses:
+                service.columns[path] = dict.fromkeys(words, f"<< shared.{key} >>")
     return shared
 
 
-def _alike_words(services: dict[str, ServiceDraft]) -> list[tuple[str, list[_Leaf]]]:
-    """The values that have one name and agree, with that name."""
-    leaves = [
-        (service, path, column)
+def _agreeing_words(services: dict[str, ServiceColumns]) -> list[tuple[str, list[_WordColumn]]]:
+    """Sets of one-word values that agree and would have one name in `shared`, with that name."""
+    uses = [
+        _WordColumn(service, path, column)
         for service in services.values()
         for path, column in service.columns.items()
-        if path[0] == "values" and path[1:] and _name(path)
+        if path[0] == "values" and path[1:] and _shared_name(path)
         if all(isinstance(word, str) and _WORD.fullmatch(word) for word in column.values())
     ]
     # A service that is on fewer entries joins the widest column that it agrees with.
-    alike: dict[str, list[list[_Leaf]]] = defaultdict(list)
-    for leaf in sorted(leaves, key=lambda each: -len(each[2])):
-        known = alike[_name(leaf[1])]
-        if wider := next((x for x in known if leaf[2].items() <= x[0][2].items()), None):
-            wider.append(leaf)
+    by_name: dict[str, list[list[_WordColumn]]] = defaultdict(list)
+    for use in sorted(uses, key=lambda use: -len(use.words)):
+        sets = by_name[_shared_name(use.path)]
+        for members in sets:
+            if use.words.items() <= members[0].words.items():
+                members.append(use)
+                break
         else:
-            known.append([leaf])
-    return [(name, users) for name, known in alike.items() for users in known]
+            sets.append([use])
+    return [(name, members) for name, sets in by_name.items() for members in sets]
 
 
-def _name(path: Path) -> str:
+def _shared_name(path: SettingPath) -> str:
+    """A value's name in `shared`, such as `dbHost` for values.db.host, or nothing if none fits."""
     name = path[-2] + path[-1].title() if path[-1] in _VAGUE_KEYS and path[2:] else path[-1]
     return name if re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) else ""
 
 
-def lift_defaults(services: dict[str, ServiceDraft]) -> dict[Path, Column]:
-    """Settings that every service of an entry has, and most of them alike."""
-    defaults = {}
-    for path in {path: None for each in services.values() for path in each.columns}:
-        if path[0] not in _INHERITED:
-            continue
-        having = {name: each.columns.get(path, {}) for name, each in services.items()}
-        # Names are kept by part, and do nothing for a service without that part.
-        lacking = set() if path[0] == "names" else set(_gaps(services, path, having))
-        plain = {
-            name: {entry: value for entry, value in column.items() if entry not in lacking}
-            for name, column in having.items()
-            if column.keys() - lacking
-        }
-        general = {
-            name: {x: referring(value, name, "service.name") for x, value in column.items()}
-            for name, column in plain.items()
-        }
-        usual, followers = max(_usual(plain), _usual(general), key=lambda each: len(each[1]))
-        if len(followers) > max(1, len(plain) / 2):
-            defaults[path] = usual
-            for name in followers:
-                rest = {entry: value for entry, value in having[name].items() if entry in lacking}
-                services[name].columns[path] = rest
-    _drop_default_releases(defaults, services)
+def lift_defaults(services: dict[str, ServiceColumns]) -> dict[SettingPath, Column]:
+    """Take out, for `defaults`, the settings that all services of an entry have, most alike."""
+    paths = dict.fromkeys(path for service in services.values() for path in service.columns)
+    inherited = (path for path in paths if path[0] in _INHERITED)
+    defaults = {path: usual for path in inherited if (usual := _lift_default(services, path))}
+    # A release that has its service's name goes without saying.
+    if set(defaults.get(_RELEASE, {}).values()) <= {"<< service.name >>"}:
+        defaults.pop(_RELEASE, None)
+        for name, service in services.items():
+            if set(service.columns.get(_RELEASE, {}).values()) == {name}:
+                del service.columns[_RELEASE]
     return defaults
 
 
-def _drop_default_releases(defaults: dict[Path, Column], services: dict[str, ServiceDraft]) -> None:
-    """A release that has its service's name goes without saying."""
-    if set(defaults.get(_RELEASE, {}).values()) <= {"<< service.name >>"}:
-        defaults.pop(_RELEASE, None)
-        for name, each in services.items():
-            if set(each.columns.get(_RELEASE, {}).values()) == {name}:
-                del each.columns[_RELEASE]
+def _lift_default(services: dict[str, ServiceColumns], path: SettingPath) -> Column:
+    """Take one setting out of the services that agree on it, if most do, and give its column."""
+    columns = {name: service.columns.get(path, {}) for name, service in services.items()}
+    # Names are kept by part, and do nothing for a service without that part.
+    gaps = set() if path[0] == "names" else set(_entries_lacking(services, path))
+    plain = {
+        name: {entry: value for entry, value in column.items() if entry not in gaps}
+        for name, column in columns.items()
+        if column.keys() - gaps
+    }
+    general = {
+        name: {entry: with_reference(column[entry], name, "service.name") for entry in column}
+        for name, column in plain.items()
+    }
+    usual, followers = max(_usual(plain), _usual(general), key=lambda choice: len(choice[1]))
+    if len(followers) <= max(1, len(plain) / 2):
+        return {}
+    for name in followers:
+        rest = {entry: value for entry, value in columns[name].items() if entry in gaps}
+        services[name].columns[path] = rest
+    return usual
 
 
-def _gaps(
-    services: dict[str, ServiceDraft], path: Path, having: dict[str, Column]
-) -> Iterator[str]:
-    """The entries on which some service does without the setting."""
-    for name, each in services.items():
-        for entry in each.entries:
-            if entry not in having[name] and not _replaces_null(each, entry, path, having):
-                yield entry
+def _entries_lacking(services: dict[str, ServiceColumns], path: SettingPath) -> Iterator[str]:
+    """The entries on which some service does without a setting, and must not inherit it."""
+    columns = (service.columns.get(path, {}) for service in services.values())
+    is_null = all(value is None for column in columns for value in column.values())
+    for service in services.values():
+        having = set(service.columns.get(path, {}))
+        if is_null:  # a service that has a map there would not inherit the null
+            having.update(
+                *(service.columns[at] for at in service.columns if at[: len(path)] == path)
+            )
+        yield from set(service.entries) - having
 
 
-def _replaces_null(
-    service: ServiceDraft, entry: str, path: Path, having: dict[str, Column]
-) -> bool:
-    """Whether it has a map where the others have null, and so would not inherit that."""
-    is_null = all(value is None for column in having.values() for value in column.values())
-    columns = service.columns.items()
-    return is_null and any(at[: len(path)] == path and entry in column for at, column in columns)
-
-
-def _usual(by_service: dict[str, Column]) -> tuple[Column, list[str]]:
-    """The commonest value on each entry, and the services that have just those."""
+def _usual(columns: dict[str, Column]) -> tuple[Column, list[str]]:
+    """The commonest value among services on each entry, and the services that have just those."""
     usual = {}
-    for entry in {entry: None for column in by_service.values() for entry in column}:
-        row = {name: column[entry] for name, column in by_service.items() if entry in column}
+    for entry in dict.fromkeys(entry for column in columns.values() for entry in column):
+        row = {name: column[entry] for name, column in columns.items() if entry in column}
         usual[entry] = row[agreeing(row)[0][0]]
     return usual, [
         name
-        for name, column in by_service.items()
+        for name, column in columns.items()
         if fingerprint(column) == fingerprint({entry: usual[entry] for entry in column})
     ]
+
+
+def join_instances(services: dict[str, ServiceLayers]) -> dict[str, ServiceLayers]:
+    """The services, with one `forEach` for those that differ in nothing but their name's end."""
+    families: dict[tuple[str, str], dict[str, ServiceLayers]] = defaultdict(dict)
+    for name, service in services.items():
+        words = name.split("-")
+        for at in range(1, len(words)):
+            stem = "-".join(words[:at])
+            key = "-".join(words[at:])
+            general = ServiceLayers(comments=service.comments)
+            for path, value in _leaves(service.layers):
+                put(general.layers, path, _generalized(path, value, key, "each.key"))
+            families[stem, fingerprint([general.layers, service.comments])][key] = general
+    joined = dict(services)
+    for (stem, _), family in sorted(families.items(), key=lambda item: -len(item[1])):
+        names = {f"{stem}-{key}" for key in family}
+        is_free = stem not in services | joined and names <= joined.keys()
+        if len(family) >= _FEWEST_INSTANCES and is_free:
+            for name in names:
+                del joined[name]
+            joined[stem] = next(iter(family.values()))
+            joined[stem].layers[BASE]["forEach"] = list(family)
+    return dict(sorted(joined.items()))
+
+
+def lift_templates(services: dict[str, ServiceLayers]) -> dict[str, ServiceLayers]:
+    """Take what services have in common out of them, and give the templates that they extend."""
+    left = {name: dict(_leaves(service.layers)) for name, service in services.items()}
+    users, values = _common_leaves(left)
+    templates: dict[str, ServiceLayers] = {}
+    extends: dict[str, list[str]] = defaultdict(list)
+    while members := _best_members(users, values):
+        common = {leaf.path: values[leaf] for leaf, having in users.items() if members <= having}
+        template = ServiceLayers()
+        for path, value in common.items():
+            put(template.layers, path, value)
+        name = unused(_template_name(template, members), templates)
+        templates[name] = template
+        for member in members:
+            extends[member].append(name)
+            for path in common:
+                del left[member][path]
+        full = {member for member in members if len(extends[member]) == _MOST_TEMPLATES}
+        for leaf in users:
+            users[leaf] -= members if leaf.path in common else full
+    for name, names in extends.items():
+        service = services[name]
+        service.layers = defaultdict(dict, {BASE: {"extends": names if names[1:] else names[0]}})
+        for path, value in left[name].items():
+            put(service.layers, path, value)
+        _move_comments(service, [templates[extended] for extended in names])
+    return templates
+
+
+def _leaves(data: Map, path: SettingPath = ()) -> Iterator[tuple[SettingPath, object]]:
+    """Each leaf of some layers, with its path. A chart is a leaf, as a layer names it whole."""
+    for key, item in data.items():
+        is_chart = len(path) == 1 and key == "chart"
+        if isinstance(item, dict) and (item or not path) and not is_chart:
+            yield from _leaves(item, (*path, key))
+        else:
+            yield (*path, key), item
+
+
+def _generalized(path: SettingPath, value: object, word: str, reference: str) -> object:
+    """A leaf with a reference in place of a word, if its setting can hold a reference."""
+    is_remote_chart = path[1] == "chart" and isinstance(value, dict) and value.keys() != {"path"}
+    if is_remote_chart or path[1] in ("only", "dependsOn"):
+        return value
+    return with_reference(value, word, reference)
+
+
+def _common_leaves(
+    services: dict[str, dict[SettingPath, object]],
+) -> tuple[dict[_Leaf, frozenset[str]], dict[_Leaf, object]]:
+    """The users and the value of each leaf that several have, as it is or with their name in it."""
+    users: dict[_Leaf, set[str]] = defaultdict(set)
+    values = {}
+    for name, leaves in services.items():
+        has_instances = (BASE, "forEach") in leaves
+        for path, value in leaves.items():
+            general = value if has_instances else _generalized(path, value, name, "service.name")
+            for form in (value, general):
+                leaf = _Leaf(path, fingerprint(form))
+                users[leaf].add(name)
+                values[leaf] = form
+    return {leaf: frozenset(names) for leaf, names in users.items() if len(names) > 1}, values
+
+
+def _best_members(
+    users: dict[_Leaf, frozenset[str]], values: dict[_Leaf, object]
+) -> frozenset[str] | None:
+    """The services for which a template saves most lines, or None if none saves enough."""
+    lines: Counter[frozenset[str]] = Counter()
+    for leaf, having in users.items():
+        if len(having) > 1:
+            lines[having] += line_count(values[leaf]) + isinstance(values[leaf], dict | list)
+
+    def saved(members: frozenset[str]) -> int:
+        common = sum(count for having, count in lines.items() if members <= having)
+        return (len(members) - 1) * common - len(members)
+
+    members = max(lines, key=saved, default=None)
+    return members if members and saved(members) >= _LEAST_SAVED else None
+
+
+def _template_name(template: ServiceLayers, members: frozenset[str]) -> str:
+    """The name of a template's chart, or a word in each member's name, or else what it sets."""
+    chart = template.layers.get(BASE, {}).get("chart", {})
+    named = chart.get("name") or chart.get("path", "").rpartition("/")[2]
+    if named and "<<" not in named:
+        return slug(named)
+    if words := set.intersection(*(set(name.split("-")) for name in members)):
+        return max(sorted(words), key=len)
+    paths = [path for path, _ in _leaves(template.layers)]
+    keys = {path[2] if path[1] == "values" and path[2:] else path[1] for path in paths}
+    return slug(keys.pop()) if len(keys) == 1 else "common"
+
+
+def _move_comments(service: ServiceLayers, templates: list[ServiceLayers]) -> None:
+    """Move each of a service's comments to the template that has taken its value, if one has."""
+    for layer, comments in service.comments.items():
+        service.comments[layer] = []
+        for comment in comments:
+            for home in (service, *templates):
+                if has_entry(home.layers.get(layer, {}).get("values"), comment.path):
+                    if home is service or comment not in home.comments[layer]:
+                        home.comments[layer].append(comment)
+                    break

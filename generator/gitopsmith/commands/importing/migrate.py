@@ -1,20 +1,20 @@
-"""The outline of a repo, for the other engine."""
+"""The outline of a repo for the other engine, and the comparison across engines."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 
 from gitopsmith import engines
+from gitopsmith.base.trees import Map, find
 from gitopsmith.commands.importing import proof
 from gitopsmith.commands.importing.model import (
-    Data,
     ImportedCluster,
     ImportedRelease,
     Observed,
     Outline,
     Skipped,
+    grouped,
 )
-from gitopsmith.commands.importing.objects import metadata_of
 from gitopsmith.engines.inventory import Inventory, LiveCluster
 from gitopsmith.problems.problem import error
 
@@ -26,47 +26,48 @@ _ARGO_CD_ONLY = re.compile(r"argocd\.argoproj\.io/(?:hook|sync-wave|sync-options
 _LOOKUP = re.compile(rb"\{\{[^{}]*\blookup +[\"$.(]")
 
 
-def less_remainders(outline: Outline) -> Outline:
-    """They are mostly the old engine's own objects."""
-    names = [each.name for each in outline.remainders]
+def without_remainders(outline: Outline) -> Outline:
+    """Skip what old roots deploy besides services, which is mostly the old engine's own objects."""
+    names = [remainder.name for remainder in outline.remainders]
     why = "it would hold what an old root deploys besides Applications"
     skipped = outline.skipped + [Skipped(name, why) for name in names]
-    units = [each for each in outline.units if each.name not in names]
-    idle = {each.entry for each in outline.units} - {each.entry for each in units}
-    entries = [each for each in outline.entries if each.name not in idle]
-    return replace(outline, entries=entries, units=units, skipped=skipped, remainders=[])
+    kept = [release for release in outline.releases if release.name not in names]
+    idle = {release.entry for release in outline.releases} - {release.entry for release in kept}
+    entries = [entry for entry in outline.entries if entry.name not in idle]
+    return replace(outline, entries=entries, releases=kept, skipped=skipped, remainders=[])
 
 
 def migrated(
     outline: Outline, observed: list[Observed], old: str, new: str
 ) -> tuple[Outline, list[Observed]]:
-    """Also gives what was observed, under the clusters' new names."""
-    known = outline.inventory.clusters
-    if len({each.name for each in known}) < len(known):  # they would become one cluster
+    """The outline for the engine `new`, and what was observed under the clusters' new names."""
+    clusters = outline.inventory.clusters
+    if len({cluster.name for cluster in clusters}) < len(clusters):  # they would become one
         help = "import one workspace at a time, with --gitrepo WORKSPACE/NAME"
         raise error("two workspaces have a cluster of the same name", help=help)
-    entries, names = _entries(outline.entries, old, new)
-    clusters = (_cluster(x, names.get(x.name, x.name), new) for x in known)
-    project = {x: outline.project[x] for x in ("name", "repo", "branch") if x in outline.project}
+    entries, names = _entries_for(outline.entries, old, new)
+    registered = (_cluster_for(live, names.get(live.name, live.name), new) for live in clusters)
+    settings = outline.project
+    project = {key: settings[key] for key in ("name", "repo", "branch") if key in settings}
     if project.get("branch") == "HEAD":  # Fleet would take it for a branch's name
         del project["branch"]
-    gitrepo = outline.project.get("fleet", {}).get("gitRepo", {})
-    lost = [key for key in gitrepo if key != "paused"]
+    gitrepo = settings.get("fleet", {}).get("gitRepo", {})
+    lost = [f"the GitRepo's {key} does not carry over" for key in gitrepo if key != "paused"]
     title = engines.named(new).title
     register = f"Register each cluster with {title}, under the spec's name or labels."
     return Outline(
         project | {"engine": new},
-        Inventory(tuple(clusters)),
+        Inventory(tuple(registered)),
         entries,
-        [_unit(each, old, new, bool(gitrepo.get("paused"))) for each in outline.units],
-        notes=outline.notes + [f"the GitRepo's {key} does not carry over" for key in lost],
+        [_release_for(release, old, new, gitrepo) for release in outline.releases],
+        notes=outline.notes + lost,
         precautions=[register, *outline.letting_go],
         steps=[f"Start {title} on the repo:\nkubectl apply -f deploy/bootstrap/"],
-        regenerates=outline.regenerates,
-    ), [replace(each, cluster=names.get(each.cluster, each.cluster)) for each in observed]
+        was_generated=outline.was_generated,
+    ), [replace(seen, cluster=names.get(seen.cluster, seen.cluster)) for seen in observed]
 
 
-def _entries(
+def _entries_for(
     old_entries: list[ImportedCluster], old: str, new: str
 ) -> tuple[list[ImportedCluster], dict[str, str]]:
     """The cluster entries for the new engine, and each cluster's new name by its old one."""
@@ -74,7 +75,7 @@ def _entries(
     entries = []
     for entry in old_entries:
         if "selector" in entry.keys:
-            keys: Data = {"selector": entry.keys["selector"]}
+            keys: Map = {"selector": entry.keys["selector"]}
         else:
             target = entry.keys.get("target", entry.name)
             # A server's URL and Rancher's c-xxxxx mean nothing to the other engine.
@@ -85,28 +86,74 @@ def _entries(
     return entries, names
 
 
+def _cluster_for(cluster: LiveCluster, name: str, engine: str) -> LiveCluster:
+    """A cluster as it would be registered with another engine."""
+    namespace = "fleet-local" if name == "local" else "fleet-default"
+    labels = dict(cluster.labels) or {"stand-in": "sample"}
+    if engine == "argocd":
+        namespace = "argocd"
+        labels["argocd.argoproj.io/secret-type"] = "cluster"
+    server = "https://kubernetes.default.svc" if name == "in-cluster" else f"https://{name}"
+    return LiveCluster(engine, name, namespace, labels, cluster.annotations, server=server)
+
+
+def _release_for(release: ImportedRelease, old: str, new: str, gitrepo: Map) -> ImportedRelease:
+    """A release for the new engine, under generated names, with a caveat for each lost option."""
+    settings = {key: value for key, value in release.settings.items() if key not in (old, "names")}
+    if release.objects:
+        settings.pop("release", None)
+    lost = _options_with_effect(release.settings.get(old, {}))
+    caveats = release.caveats + [f"{old}.{key} does not carry over" for key in lost]
+    if gitrepo.get("paused"):
+        settings["sync"] = settings.get("sync", {}) | {"auto": False}
+    if new == "fleet":  # Helm refuses objects that it did not install
+        settings["sync"] = settings.get("sync", {}) | {"takeOwnership": True}
+        if settings["sync"].pop("prune", True) is False:
+            caveats.append("Fleet always prunes: it deletes an object that leaves the service")
+        if not release.chart_folder and settings.pop("skipCrds", False):
+            caveats.append("Fleet cannot skip the CRDs of a remote chart, and installs them")
+    parts = {kind: part._replace(name="") for kind, part in release.parts.items()}
+    return replace(
+        release, name="", settings=settings, caveats=caveats, parts=parts, as_written=None
+    )
+
+
+def _options_with_effect(options: Map) -> Iterator[str]:
+    """The paths of an engine's own options that change what is deployed."""
+    for key, value in options.items():
+        if key in (*_HARMLESS, "namespace"):  # a forced namespace changes only some objects
+            continue
+        if isinstance(value, dict) and value:
+            names = (f"{key}.{inner}" for inner, item in value.items() if item not in _ABSENCES)
+            yield from (name for name in names if name != _OCI_SPELLING)
+        else:
+            yield key
+
+
 def compare(old: list[Observed], new: list[Observed]) -> Iterator[tuple[Observed, list[str]]]:
-    """Engines share no names and no options, so a unit is paired with the one most like it."""
-    left: dict[tuple[str, str], list[Observed]] = {}
-    for each in new:
-        left.setdefault((each.cluster, each.namespace), []).append(each)
-    for each in old:
-        others = left.get((each.cluster, each.namespace or "default"), [])
-        tried = []
-        for other in others:
-            release = other.release if each.chart is not None else each.release
-            alike = replace(other, release=release, options=each.options, after=each.after)
-            tried.append(proof.differences(replace(each, written={}), alike))
+    """Each release of either side, with how it differs from the one most like it on the other.
+
+    Engines share no names and no options, so those neither pair releases nor count as differences.
+    """
+    unpaired = grouped(((seen.cluster, seen.namespace), seen) for seen in new)
+    for seen in old:
+        candidates = unpaired.get((seen.cluster, seen.namespace or "default"), [])
+        tried = []  # the differences from each candidate, up to the first that has none
+        for candidate in candidates:
+            release = candidate.release if seen.chart is not None else seen.release
+            alike = replace(candidate, release=release, options=seen.options, after=seen.after)
+            tried.append(proof.differences(replace(seen, written={}), alike))
             if not tried[-1]:
                 break
+        fewest = min(tried, key=len, default=[proof.GONE])
         if tried:
-            del others[tried.index(min(tried, key=len))]
-        yield each, [*min(tried, key=len, default=[proof.GONE]), *_read_otherwise(each)]
-    yield from ((each, [proof.ADDED]) for others in left.values() for each in others)
+            del candidates[tried.index(fewest)]
+        yield seen, [*fewest, *_read_otherwise(seen)]
+    yield from ((seen, [proof.ADDED]) for left in unpaired.values() for seen in left)
 
 
 def _read_otherwise(old: Observed) -> Iterator[str]:
-    """What the other engine is given just the same, but takes in another way."""
+    """A difference for what the other engine is given just the same, but takes in another way."""
     # Argo CD orders by rank, which does not say what a service needs.
     if re.search("sync-wave|RollingSync", repr(old.options)):
         yield "its place in the order does not carry over: write dependsOn"
@@ -116,53 +163,6 @@ def _read_otherwise(old: Observed) -> Iterator[str]:
     if any(map(_LOOKUP.search, old.files.values())):
         yield "its chart calls lookup, which finds objects on Fleet and none on Argo CD"
     if "namespace" in old.options:
-        own = {metadata_of(body).get("namespace") or old.namespace for body in old.objects}
-        if own != {old.namespace}:
+        named = {find(body, ("metadata", "namespace")) or old.namespace for body in old.objects}
+        if named != {old.namespace}:
             yield f"an object that names a namespace is no longer forced into {old.namespace}"
-
-
-def _unit(unit: ImportedRelease, old: str, new: str, is_paused: bool) -> ImportedRelease:
-    settings = {key: value for key, value in unit.settings.items() if key != old}
-    if new == "fleet":  # Helm refuses objects that it did not install
-        settings["sync"] = settings.get("sync", {}) | {"takeOwnership": True}
-    if is_paused:
-        settings["sync"] = settings.get("sync", {}) | {"auto": False}
-    settings.pop("names", None)
-    if unit.objects:
-        settings.pop("release", None)
-    lost = [f"{old}.{key} does not carry over" for key in _own_options(unit.settings.get(old, {}))]
-    parts = {kind: each._replace(name="") for kind, each in unit.parts.items()}
-    caveats = unit.caveats + lost + (_drop_what_fleet_refuses(settings) if new == "fleet" else [])
-    return replace(unit, name="", settings=settings, caveats=caveats, parts=parts, as_written=None)
-
-
-def _drop_what_fleet_refuses(settings: Data) -> list[str]:
-    """Take out the settings that Fleet cannot honour. Gives a difference for each."""
-    differences = []
-    if settings["sync"].pop("prune", True) is False:
-        differences.append("Fleet always prunes: it deletes an object that leaves the service")
-    is_remote = settings.get("chart", {}).keys() != {"path"}
-    if is_remote and settings.pop("skipCrds", False):
-        differences.append("Fleet cannot skip the CRDs of a remote chart, and installs them")
-    return differences
-
-
-def _own_options(options: Data) -> Iterator[str]:
-    """Those with an effect. A forced namespace has one only on some objects."""
-    for key, value in options.items():
-        if key in (*_HARMLESS, "namespace"):
-            continue
-        if isinstance(value, dict) and value:
-            names = (f"{key}.{inner}" for inner, item in value.items() if item not in _ABSENCES)
-            yield from (name for name in names if name != _OCI_SPELLING)
-        else:
-            yield key
-
-
-def _cluster(cluster: LiveCluster, name: str, engine: str) -> LiveCluster:
-    workspace = "fleet-local" if name == "local" else "fleet-default"
-    namespace = workspace if engine == "fleet" else "argocd"
-    labels = dict(cluster.labels) or {"stand-in": "sample"}
-    labels |= {"argocd.argoproj.io/secret-type": "cluster"} if engine == "argocd" else {}
-    server = "https://kubernetes.default.svc" if name == "in-cluster" else f"https://{name}"
-    return LiveCluster(engine, name, namespace, labels, cluster.annotations, server=server)

@@ -1,34 +1,36 @@
 """An existing repo in the spec's terms, and what an engine must offer to be imported from.
 
-A *unit* is one bundle or one Application on one cluster. `translate` says how to write each in a
-spec. `observe` says what each one really installs; the proof calls it on the old repo and on the
-new one. So `observe` must not lean on `translate`: what one drops, the other has to notice.
+A *release* is one bundle or one Application on one cluster. An *entry* is one of the spec's
+`clusters`. `translate` says how to write each release in a spec. `observe` says what each one
+really installs; the proof calls it on the old repo and on the new one. So `observe` must not lean
+on `translate`: what one drops, the other has to notice.
 """
 
+import posixpath
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any, NamedTuple, Protocol, cast
+from typing import NamedTuple, Protocol, TypeVar, cast
 
+from gitopsmith.base.trees import Map
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.inventory import Inventory
 from gitopsmith.engines.scanning.repo import ExistingRepo
 from gitopsmith.problems.problem import error
 
-Data = dict[str, Any]
+K = TypeVar("K")
+V = TypeVar("V")
+
 NO_GITREPO = "no-gitrepo"  # the kind of the problem that a repo's bundles have no GitRepo
-
-
-class Written(str):
-    """Text in the spec's own syntax, such as `<< live.name >>`. All other text stays literal."""
 
 
 @dataclass
 class ImportedCluster:
-    """One of the spec's `clusters`."""
+    """An entry of the spec's `clusters`."""
 
-    name: str  # valid in a spec: see `names.slug`
-    keys: Data  # `target` or `selector`, and `workspace`, where they are not the default
+    name: str  # valid in a spec: see `spelling.slug`
+    keys: Map  # `target` or `selector`, and `workspace`, where they are not the default
     labels: dict[str, str] = field(default_factory=dict)  # groups may be named after them
     workspace: str = ""  # on Fleet, even if it is the default
 
@@ -38,12 +40,12 @@ class ImportedPart(NamedTuple):
 
     name: str
     release: str
-    objects: list[Data]
+    objects: list[Map]
 
 
-@dataclass
+@dataclass(eq=False)
 class ImportedRelease:
-    """A unit on an entry. Units of one `service` must be on different entries.
+    """A release on an entry. The releases of one `service` must be on different entries.
 
     `settings` has the spec's keys and final values: always `namespace`, and `release` where it
     matters; `chart` or `kustomize` unless there are `objects`; `sync`, `fleet`, `argocd` and so on
@@ -54,21 +56,26 @@ class ImportedRelease:
     name: str  # of the bundle or Application; it is kept
     service: str  # valid in a spec
     entry: str
-    settings: Data
-    values: Data = field(default_factory=dict)
-    objects: list[Data] = field(default_factory=list)  # plain manifests
+    settings: Map
+    values: Map = field(default_factory=dict)
+    objects: list[Map] = field(default_factory=list)  # plain manifests
     # By path: a chart's or a kustomization's, or those that hold the objects, for their comments.
     files: dict[str, bytes] = field(default_factory=dict)
     layers: list[Node] = field(default_factory=list)  # its values as written, lowest first
     origins: list[str] = field(default_factory=list)  # the other files that are written anew
     caveats: list[str] = field(default_factory=list)  # differences that the proof cannot see
     parts: dict[str, ImportedPart] = field(default_factory=dict)  # by their key in `names`
-    carried: str = ""  # why its sources stay as written. Its `files` then keep their paths.
+    why_as_written: str = ""  # set if its sources stay as written. Its `files` keep their paths.
     as_written: "ImportedRelease | None" = None  # takes its place if a spec cannot hold it
 
     @property
     def names(self) -> list[str]:
-        return [self.name, *(each.name for each in self.parts.values())]
+        return [self.name, *(part.name for part in self.parts.values())]
+
+    @property
+    def forms(self) -> "list[ImportedRelease]":
+        """This release and, if there is one, the form as written that may take its place."""
+        return [self, self.as_written] if self.as_written else [self]
 
     @property
     def inputs(self) -> list[str]:
@@ -77,96 +84,110 @@ class ImportedRelease:
 
     @property
     def chart_folder(self) -> str:
-        """Empty unless its chart is in this repo."""
+        """The folder of the release's chart in this repo, or empty if it has none there."""
         chart = self.settings.get("chart", {})
         return str(chart["path"]) if chart.keys() == {"path"} else ""
 
-
-def by_service(units: list[ImportedRelease]) -> dict[str, list[ImportedRelease]]:
-    services: dict[str, list[ImportedRelease]] = {}
-    for each in units:
-        services.setdefault(each.service, []).append(each)
-    return services
+    def chart_files(self) -> dict[str, bytes]:
+        """The files in `chart_folder`, named from that folder."""
+        folder = self.chart_folder
+        named = {posixpath.relpath(path, folder): data for path, data in self.files.items()}
+        return {name: data for name, data in named.items() if not name.startswith("../")}
 
 
 class Skipped(NamedTuple):
-    """Something that is not imported. `name` is the unit's, or else that of a set or a folder."""
+    """Something that is not imported. `name` is a release's, or else that of a set or a folder."""
 
     name: str
     why: str
 
 
 @dataclass
-class Outline:
-    """`inventory` has the clusters that the proof tries: real ones, or a stand-in for each entry.
-
-    A cluster's name there is the `target` of its entry, or its labels match the entry's selector.
-    """
-
-    project: Data  # the spec's `project`, with `rootName` if there is a root to keep
-    inventory: Inventory
-    entries: list[ImportedCluster] = field(
-        default_factory=list
-    )  # selectors in the order of matching
-    units: list[ImportedRelease] = field(default_factory=list)
-    skipped: list[Skipped] = field(default_factory=list)
-    # What the old roots deploy besides services, under the names of the units that take it over.
-    remainders: list["Observed"] = field(default_factory=list)
-    commands: list[str] = field(default_factory=list)  # they import it without the other engine's
-    notes: list[str] = field(default_factory=list)  # what was taken for granted
-    switch_notes: list[str] = field(default_factory=list)  # they hold only on the same engine
-    steps: list[str] = field(default_factory=list)  # to switch over, once the new repo is pushed
-    precautions: list[str] = field(default_factory=list)  # steps to take before it is pushed
-    letting_go: list[str] = field(default_factory=list)  # steps that leave it to another engine
-    pin: str = ""  # the tag or commit that the engine reads in place of the project's branch
-    regenerates: bool = False  # it is what gitopsmith generated in `deploy/`
-    # By a unit's name: what to add to `project` so that it keeps running if it is not imported.
-    fallbacks: dict[str, Data] = field(default_factory=dict)
-    # By a unit's name, where no fallback can do that: the steps that keep its objects, unmanaged.
-    rescues: dict[str, list[str]] = field(default_factory=dict)
-
-
-@dataclass
 class Observed:
-    """What a unit installs. Fields are compared as they are, so leave defaults out of `options`.
+    """What a release installs. Fields are compared as they are, so leave defaults out of `options`.
 
     A chart in the repo has `chart={}` and its `files`, named from the chart's folder. A
     kustomization has `chart=None` and its `files`, named from the kustomization's folder. Plain
-    manifests have `objects`; where the old unit has those, the proof renders the new one's chart.
+    manifests have `objects`; where the old release has those, the proof renders the new chart.
     """
 
     name: str
     cluster: str
     namespace: str
     release: str = ""  # empty where the engine keeps none
-    chart: Data | None = None  # a remote one in the spec's form
-    values: Data = field(default_factory=dict)
+    chart: Map | None = None  # a remote one in the spec's form
+    values: Map = field(default_factory=dict)
     files: dict[str, bytes] = field(default_factory=dict)
-    objects: list[Data] = field(default_factory=list)
-    options: Data = field(default_factory=dict)  # all else that has an effect, in the engine's keys
-    after: frozenset[str] = frozenset()  # the names of the units that it waits for
+    objects: list[Map] = field(default_factory=list)
+    options: Map = field(default_factory=dict)  # all else that has an effect, in the engine's keys
+    after: frozenset[str] = frozenset()  # the names of the releases that it waits for
     unknown: str = ""  # why this cannot be told in full; it then never counts as identical
     # All that it is, if it names its sources by address. It counts where the rest is unknown.
-    written: Data = field(default_factory=dict, compare=False)
+    written: Map = field(default_factory=dict, compare=False)
+
+
+@dataclass
+class Outline:
+    """A translated repo: all that the spec and the report are made from.
+
+    `inventory` has the clusters that the proof tries: real ones, or a stand-in for each entry.
+    A cluster's name there is the `target` of its entry, or its labels match the entry's selector.
+    """
+
+    project: Map  # the spec's `project`, with `rootName` if there is a root to keep
+    inventory: Inventory
+    entries: list[ImportedCluster] = field(default_factory=list)  # selectors in matching order
+    releases: list[ImportedRelease] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+    # What the old roots deploy besides services, under the names of the releases that take it over.
+    remainders: list[Observed] = field(default_factory=list)
+    commands: list[str] = field(default_factory=list)  # they import it without the other engine's
+    notes: list[str] = field(default_factory=list)  # what was taken for granted
+    switch_notes: list[str] = field(default_factory=list)  # they hold only on the same engine
+    steps: list[str] = field(default_factory=list)  # to switch over, once the new repo is pushed
+    precautions: list[str] = field(default_factory=list)  # steps to take before it is pushed
+    letting_go: list[str] = field(default_factory=list)  # steps that leave it to another engine
+    revision: str = ""  # the tag or commit that the engine reads in place of the project's branch
+    was_generated: bool = False  # the old repo is what gitopsmith generated in `deploy/`
+    # By a release's name: what to add to `project` so that it keeps running if it is not imported.
+    fallbacks: dict[str, Map] = field(default_factory=dict)
+    # By a release's name, where no fallback can do that: steps that keep its objects, unmanaged.
+    rescues: dict[str, list[str]] = field(default_factory=dict)
+
+    @property
+    def branch(self) -> str:
+        return str(self.project.get("branch", "main"))
 
 
 class Importer(Protocol):
     """The package `importing.NAME`."""
 
     def translate(self, repo: ExistingRepo, inventory: Inventory) -> Outline:
-        """Raises GitopsmithError where nothing can be imported, or the user has to choose."""
+        """The repo's outline. Raises where nothing can be imported, or the user has to choose."""
 
     def observe(self, repo: ExistingRepo, inventory: Inventory) -> list[Observed]:
-        """Every unit that deploys a service, on `Outline.inventory`; no root or app of apps.
+        """Every release that deploys a service, on `Outline.inventory`; no root or app of apps.
 
         The new repo holds only the generated folder.
         """
 
 
 def importer(engine: str) -> Importer:
-    """Raises GitopsmithError for an engine that has none."""
+    """An engine's importer. Raises GitopsmithError for an engine that has none."""
     package = f"gitopsmith.commands.importing.{engine}"
     if not find_spec(package):
         message = f"import cannot read a repo for {engine}, so it cannot prove a move to it"
         raise error(message, help="import without --engine, and then change project.engine")
     return cast(Importer, import_module(package))
+
+
+def grouped(pairs: Iterable[tuple[K, V]]) -> dict[K, list[V]]:
+    """The values that each key is paired with. Keys and values keep their order."""
+    groups: dict[K, list[V]] = {}
+    for key, value in pairs:
+        groups.setdefault(key, []).append(value)
+    return groups
+
+
+def by_service(releases: Iterable[ImportedRelease]) -> dict[str, list[ImportedRelease]]:
+    return grouped((release.service, release) for release in releases)

@@ -1,52 +1,57 @@
-"""Compare what the old repo installs with what the new one does."""
+"""How the new repo differs from the old one: in what it installs, and in the files it copies."""
 
+import posixpath
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
 
-from gitopsmith.base.trees import merged
+from gitopsmith.base.differences import TreeDiff
+from gitopsmith.base.trees import Map, descend, merged
 from gitopsmith.base.yaml.nodes import as_go, plain_map
 from gitopsmith.base.yaml.write import flow
-from gitopsmith.commands.importing.model import Data, Observed
-from gitopsmith.commands.importing.objects import generated_part, rendered, title
-from gitopsmith.commands.importing.text import fingerprint
+from gitopsmith.commands.importing.model import ImportedRelease, Observed, grouped
+from gitopsmith.commands.importing.parts import generated_for, object_title, rendered
+from gitopsmith.commands.importing.spelling import fingerprint
+from gitopsmith.engines.scanning.reader import RepoReader
 from gitopsmith.kube import gotemplate
-from gitopsmith.problems.documents import read_documents
-from gitopsmith.problems.problem import GitopsmithError, Problems
+from gitopsmith.kube.kustomization import KUSTOMIZATIONS, kustomizations_among
+from gitopsmith.problems.documents import readable_documents
+from gitopsmith.resolve.folders import FLEET_NAMES
 from gitopsmith.spec.references import KeyPath
 from gitopsmith.system.source import with_unix_newlines
 
-GONE, ADDED = "it is no longer deployed", "it was not deployed before"
-_ABSENT = object()
+GONE = "it is no longer deployed"
+ADDED = "it was not deployed before"
 _ALLOWANCE = re.compile(rb"(?m)^ *# gitopsmith: allow-number\n")
 _LONGEST_SHOWN = 60
+_MAIN_FILES = ("Chart.yaml", *KUSTOMIZATIONS)
+_READ_AS_TEXT = (".yaml", ".yml", ".json", ".tpl", ".md", ".lock", "NOTES.txt", "LICENSE")
 
 
 def compare(old: list[Observed], new: list[Observed]) -> Iterator[tuple[Observed, list[str]]]:
-    """Each unit of either side, with how it differs."""
-    left = {(each.cluster, each.name): each for each in new}
-    for each in old:
-        other = left.pop((each.cluster, each.name), None)
-        yield each, differences(each, other) if other else [GONE]
-    yield from ((each, [ADDED]) for each in left.values())
+    """Each release of either side, with how it differs from its namesake on the other."""
+    unpaired = {(seen.cluster, seen.name): seen for seen in new}
+    for seen in old:
+        namesake = unpaired.pop((seen.cluster, seen.name), None)
+        yield seen, differences(seen, namesake) if namesake else [GONE]
+    yield from ((seen, [ADDED]) for seen in unpaired.values())
 
 
 def differences(old: Observed, new: Observed) -> list[str]:
     if unknown := old.unknown or new.unknown:
         # Sources that stay as written read the old files, which the new repo is seen without.
-        is_carried = old.written and old.written["sources"] == new.written.get("sources")
-        if is_carried:
-            return list(_changes(old.written, new.written, ()))
+        if old.written and old.written["sources"] == new.written.get("sources"):
+            return list(_changes(old.written, new.written))
         return [f"it cannot be compared: {unknown}"]
     try:
-        if generated_part(old.files) and old.files != new.files:
+        if generated_for(old.files) and old.files != new.files:
             old = _as_objects(old, old.release)
         if old.objects and new.chart == {}:
             new = _as_objects(new, new.release if old.release else "")
     except gotemplate.Failure as failure:
         return [f"it cannot be compared: {failure}"]
-    return list(_changes(_facts(old), _facts(new), ()))
+    return list(_changes(_comparable(old), _comparable(new)))
 
 
 def _as_objects(seen: Observed, release: str) -> Observed:
@@ -54,53 +59,83 @@ def _as_objects(seen: Observed, release: str) -> Observed:
     return replace(seen, chart=None, files={}, values={}, objects=objects, release=release)
 
 
-@lru_cache(maxsize=256)
-def _defaults(values_yaml: bytes) -> Data:
-    try:
-        documents = read_documents(values_yaml, "values.yaml", Problems())
-    except GitopsmithError:
-        return {}
-    return plain_map(as_go(documents[0])) if len(documents) == 1 else {}
-
-
-def _facts(seen: Observed) -> Data:
-    objects: Data = {}
-    for body in seen.objects:
-        objects.setdefault(title(body), []).append(body)
-    defaults = _defaults(seen.files.get("values.yaml", b"")) if seen.chart == {} else {}
+def _comparable(seen: Observed) -> Map:
+    """What a release installs, as one tree from which all that has no effect is gone."""
+    objects = {
+        title: bodies[0] if len(bodies) == 1 else sorted(bodies, key=fingerprint)
+        for title, bodies in grouped((object_title(body), body) for body in seen.objects).items()
+    }
+    files = {name: with_unix_newlines(content) for name, content in seen.files.items()}
+    if "values.yaml" in files:  # `import` may have added comments to a chart's own values
+        files["values.yaml"] = _ALLOWANCE.sub(b"", files["values.yaml"])
+    defaults = _chart_defaults(seen.files.get("values.yaml", b"")) if seen.chart == {} else {}
     return {
         "namespace": seen.namespace,
         "release": seen.release,
         "chart": seen.chart,
         "values": merged(defaults, seen.values),
-        "files": {name: _as_deployed(name, content) for name, content in seen.files.items()},
-        "objects": {k: sorted(x, key=fingerprint) if x[1:] else x[0] for k, x in objects.items()},
+        "files": files,
+        "objects": objects,
         "options": seen.options,
         "order": sorted(seen.after),
     }
 
 
-def _as_deployed(name: str, content: bytes) -> bytes:
-    """A file, less the comments that `import` may have added to a chart's own values."""
-    content = with_unix_newlines(content)
-    return _ALLOWANCE.sub(b"", content) if name == "values.yaml" else content
+@lru_cache(maxsize=256)
+def _chart_defaults(values_yaml: bytes) -> Map:
+    documents = readable_documents(values_yaml, "values.yaml")
+    return plain_map(as_go(documents[0])) if len(documents) == 1 else {}
 
 
-def _changes(old: object, new: object, path: tuple[str, ...]) -> Iterator[str]:
-    if old is new:
-        return
-    if isinstance(old, dict) and isinstance(new, dict):
-        for key in old | new:
-            yield from _changes(old.get(key, _ABSENT), new.get(key, _ABSENT), (*path, key))
-    elif old is _ABSENT or new is _ABSENT:
-        yield f"{KeyPath(path)} is {'new' if old is _ABSENT else 'gone'}"
-    elif old != new if isinstance(old, bytes) else fingerprint(old) != fingerprint(new):
-        # Values and objects may hold secrets.
-        is_shown = path[0] not in ("values", "objects", "files")
-        change = f": {_short(old)} -> {_short(new)}" if is_shown else " differs"
-        yield f"{KeyPath(path)}{change}"
+def _changes(old: Map, new: Map) -> Iterator[str]:
+    """A sentence for each place in which two trees differ, in the old tree's order."""
+    diff = TreeDiff[object](lambda a, b: isinstance(a, dict) and isinstance(b, dict), _are_same)
+    for path in map(KeyPath, diff.paths(new, old)):  # it follows its second tree
+        before, lacking_before = descend(old, path)
+        after, lacking_after = descend(new, path)
+        if lacking_before or lacking_after:
+            yield f"{path} is {'new' if lacking_before else 'gone'}"
+        elif path[0] in ("values", "objects", "files"):  # these may hold secrets
+            yield f"{path} differs"
+        else:
+            yield f"{path}: {_shortened(before)} -> {_shortened(after)}"
 
 
-def _short(data: object) -> str:
+def _are_same(one: object, other: object) -> bool:
+    return one == other if isinstance(one, bytes) else fingerprint(one) == fingerprint(other)
+
+
+def _shortened(data: object) -> str:
     text = flow(data)
     return text if len(text) <= _LONGEST_SHOWN else f"{text[:_LONGEST_SHOWN]}..."
+
+
+def copying_losses(release: ImportedRelease, old: RepoReader) -> Iterator[str]:
+    """How the copy of a chart or a kustomization differs from the original.
+
+    `compare` reads both in the same way, so it would not notice.
+    """
+    if release.objects or release.why_as_written:
+        return
+    for path in dict.fromkeys(_files_that_may_be_missed(release, old)):
+        if path not in release.files and old.kind(path) == "file":
+            yield f"{path} is not carried"
+    with_crlf = [path for path in release.files if b"\r\n" in old.content(path)]
+    # If the main files have them too, they come from the checkout and are not in git.
+    if not any(posixpath.basename(path) in _MAIN_FILES for path in with_crlf):
+        for path in with_crlf:
+            if release.files[path] != old.content(path) and not path.endswith(_READ_AS_TEXT):
+                yield f"the line ends of {path} change from CRLF to LF"
+
+
+def _files_that_may_be_missed(release: ImportedRelease, old: RepoReader) -> Iterator[str]:
+    if "kustomize" in release.settings:  # all that it, or one of its plugins, may mean for a path
+        for kustomization in kustomizations_among(old, release.files):
+            yield from (named.path for named in kustomization.possible_paths())
+    if chart := release.chart_folder:
+        # A spec never copies a fleet.yaml, though deep in a chart it may be one of its objects.
+        for path in old.files(chart):
+            folder, name = posixpath.split(path)
+            is_deep = name in FLEET_NAMES and (folder or ".") != chart
+            if is_deep and any(document.get("kind") for document in old.parse(path).documents):
+                yield path

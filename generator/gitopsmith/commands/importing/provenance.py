@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gitopsmith.base.place import Place
 from gitopsmith.commands.importing.model import ImportedRelease, Outline
-from gitopsmith.commands.importing.text import fingerprint
+from gitopsmith.commands.importing.spelling import fingerprint
 from gitopsmith.engines.inventory import Inventory
 from gitopsmith.engines.scanning.reader import RepoReader, join
 from gitopsmith.engines.scanning.repo import ExistingRepo
@@ -60,27 +60,27 @@ def why_private(path: str, source: Source) -> str:
     return f"git ignores {path}, and a copy would be in git" if source.is_ignored(path) else ""
 
 
-def why_unit_is_private(unit: ImportedRelease, repo: ExistingRepo) -> str:
-    """Why a unit's files or values must not be copied, or nothing."""
-    reasons = (why_private(path, repo.source) for path in unit.inputs if repo.kind(path))
-    return next(filter(None, reasons), "")
+def private_services(releases: list[ImportedRelease], repo: ExistingRepo) -> dict[str, str]:
+    """The services whose files or values must not be copied, each with the reason."""
+    services = {}
+    for release in releases:
+        reasons = (why_private(path, repo.source) for path in release.inputs if repo.kind(path))
+        if why := next(filter(None, reasons), ""):
+            services[release.service] = why
+    return services
 
 
 def note_other_revision(outline: Outline, repo: ExistingRepo) -> None:
-    """Add a difference to each unit whose files are not those of the revision that is deployed."""
-    branch = outline.project.get("branch", "main")
-    if outline.pin:
-        changed = _changed_since(repo, outline.pin)
-    elif branch not in DEFAULT_BRANCHES:
-        changed = _changed_since(repo, f"origin/{branch}")
-    else:
+    """Add a difference to each release whose files are not those of the deployed revision."""
+    if not outline.revision and outline.branch in DEFAULT_BRANCHES:
         return
-    deployed = outline.pin or branch
-    for unit in outline.units:
-        if changed is None and outline.pin:
-            unit.caveats.append(f"it runs {deployed}, which this checkout lacks: fetch that")
-        elif changed and not changed.isdisjoint(unit.inputs):
-            unit.caveats.append(f"it runs {deployed}, where its files differ: check that out")
+    changed = _changed_since(repo, outline.revision or f"origin/{outline.branch}")
+    deployed = outline.revision or outline.branch
+    for release in outline.releases:
+        if changed is None and outline.revision:
+            release.caveats.append(f"it runs {deployed}, which this checkout lacks: fetch that")
+        elif changed and not changed.isdisjoint(release.inputs):
+            release.caveats.append(f"it runs {deployed}, where its files differ: check that out")
 
 
 def _changed_since(repo: ExistingRepo, revision: str) -> set[str] | None:
@@ -93,18 +93,19 @@ def _changed_since(repo: ExistingRepo, revision: str) -> set[str] | None:
     return set(os.fsdecode(listing).split("\0")) if is_known else None
 
 
-class Committed:
+class LastCommit:
     """The text of the old repo's last commit, in which an encrypted file is still encrypted."""
 
     def __init__(self, repo: ExistingRepo, export: Inventory) -> None:
-        self._checkout, self._export = repo.source.checkout, export
+        self._checkout = repo.source.checkout
+        self._export = export
 
     def holds(self, secret: SecretText) -> bool:
         """Whether a secret was in git already, and does not come from the export of clusters."""
-        exported = _bare(repr(self._export.clusters))
-        pieces = _pieces(secret)
-        is_in_commit = bool(pieces) and all(piece in self._text for piece in pieces)
-        return is_in_commit and not any(piece in exported for piece in pieces)
+        exported = _without_spelling(repr(self._export.clusters))
+        fragments = _search_texts(secret)
+        is_in_commit = bool(fragments) and all(fragment in self._text for fragment in fragments)
+        return is_in_commit and not any(fragment in exported for fragment in fragments)
 
     @cached_property
     def _text(self) -> str:
@@ -116,24 +117,24 @@ class Committed:
                 contents = [reader.content(path) for path in reader.files()]
         except GitopsmithError:  # it is no git repo
             return ""
-        return _bare(b"\0".join(contents).decode(errors="replace"))
+        return _without_spelling(b"\0".join(contents).decode(errors="replace"))
 
 
-def holds_secret(unit: ImportedRelease, secret: SecretText) -> bool:
-    """Whether a secret of the new files comes from this unit."""
-    parts = [part.objects for part in unit.parts.values()]
-    data = fingerprint([unit.settings, unit.values, unit.objects, parts])
-    text = _bare(data + b"\0".join(unit.files.values()).decode(errors="replace"))
-    return any(piece in text for piece in _pieces(secret))
+def holds_secret(release: ImportedRelease, secret: SecretText) -> bool:
+    """Whether a secret of the new files comes from this release."""
+    parts = [part.objects for part in release.parts.values()]
+    data = fingerprint([release.settings, release.values, release.objects, parts])
+    text = _without_spelling(data + b"\0".join(release.files.values()).decode(errors="replace"))
+    return any(fragment in text for fragment in _search_texts(secret))
 
 
-def _pieces(secret: SecretText) -> list[str]:
+def _search_texts(secret: SecretText) -> list[str]:
     """The secret's text in a form to search for, less the references that `import` has put in."""
     texts = (secret.file.text[start:end] for start, end in secret.spans)
     without_headers = (re.sub(r"\A[|>][-+\d]*( +#.*)?\n", "", text) for text in texts)
-    pieces = (_bare(piece) for text in without_headers for piece in _REFERENCE.split(text))
-    return list(filter(None, pieces))
+    fragments = (fragment for text in without_headers for fragment in _REFERENCE.split(text))
+    return list(filter(None, map(_without_spelling, fragments)))
 
 
-def _bare(text: str) -> str:
+def _without_spelling(text: str) -> str:
     return _SPELLING.sub("", text)

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from gitopsmith.commands.importing.model import Observed
-from gitopsmith.commands.importing.objects import rendered
+from gitopsmith.commands.importing.parts import rendered
 from gitopsmith.commands.importing.proof import differences
 from gitopsmith.engines.argocd.scan import scan
 from gitopsmith.system.source import WorkTree

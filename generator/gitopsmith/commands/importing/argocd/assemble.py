@@ -1,81 +1,200 @@
-"""A unit for each Application that a spec can describe, and a reason for the rest."""
+"""Translate Applications into an outline: a release for each, or a reason why there is none."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator
 
-from gitopsmith.base.trees import find
-from gitopsmith.base.yaml.nodes import text_at
-from gitopsmith.commands.importing.argocd import clusters, content, naming, project
-from gitopsmith.commands.importing.argocd.family import Family
-from gitopsmith.commands.importing.argocd.handover import hand_over
-from gitopsmith.commands.importing.argocd.observe import observe_remainder
-from gitopsmith.commands.importing.argocd.remainders import remainders
-from gitopsmith.commands.importing.argocd.settings import unit_of
+from gitopsmith.base.trees import Map, find
+from gitopsmith.base.yaml.nodes import as_go, at, map_at, text_at
+from gitopsmith.base.yaml.read import Node
+from gitopsmith.commands.importing.argocd import clusters, handover, installed, naming, settings
+from gitopsmith.commands.importing.argocd.clusters import StandIns
+from gitopsmith.commands.importing.argocd.family import Family, is_parent
 from gitopsmith.commands.importing.model import (
-    ImportedCluster,
     ImportedRelease,
     Outline,
     Skipped,
     by_service,
+    grouped,
 )
-from gitopsmith.commands.importing.names import slug, unused
-from gitopsmith.commands.importing.text import fingerprint
-from gitopsmith.engines.argocd.scan import Application, ApplicationSet, ArgoScan, scan
+from gitopsmith.commands.importing.spelling import fingerprint, slug, unused
+from gitopsmith.engines.argocd.scan import Application, ApplicationSet, ArgoScan
+from gitopsmith.engines.argocd.scan import scan as scan_repo
 from gitopsmith.engines.argocd.scan.discover import chart_of
+from gitopsmith.engines.argocd.scan.home import RepoRevision
 from gitopsmith.engines.argocd.scan.model import HUB_NAME, HUB_SERVER
 from gitopsmith.engines.argocd.scan.parents import commands_for
-from gitopsmith.engines.inventory import Inventory, LiveCluster
+from gitopsmith.engines.inventory import Inventory
 from gitopsmith.engines.scanning.repo import ExistingRepo
 from gitopsmith.problems.problem import GitopsmithError, error, some
+from gitopsmith.spec.names import DNS_LABEL
 
-Selectors = dict[str, tuple[ImportedCluster, LiveCluster]]
 _MOST_REASONS = 10
 _EXPORT = "kubectl get secrets -A -l argocd.argoproj.io/secret-type=cluster -o yaml"
+_UNKNOWN_REPO = "https://git.example.com/change-me.git"
+_LONGEST_NAME = 24  # of the project: it starts the name of each set and of each later Application
 
 
 def translate(repo: ExistingRepo, inventory: Inventory) -> Outline:
-    family, selectors = _survey(repo, inventory)
-    _refuse_several(family)
-    homes = Counter(filter(None, (project.home_of(each, family) for each in family.leaves)))
+    family, stand_ins = _family_of(repo, inventory)
+    commands = [family.scan.reader.root.suggest(start) for start in family.scan.installations]
+    _refuse_several_installations(family, commands)
+    homes = Counter(filter(None, map(family.home_of, family.leaves)))
     namespace = max(homes, key=homes.__getitem__, default="argocd")
-    skipped = list(dict.fromkeys(_unreadable(family)))
-    imported, units = _units(family, namespace, skipped)
-    if not units:
-        reasons = [f"{name}: {why}" for why, name in {x.why: x.name for x in skipped}.items()]
-        help = "\n".join(reasons[:_MOST_REASONS]).replace("\n", "\n    ")
-        raise error("no Application can be imported", help=help)
-    outline = Outline(project.project_of(family.scan, imported, namespace), Inventory())
-    outline.skipped, outline.commands = skipped, _commands(family.scan)
-    _add_caveats(units, imported, family, outline.project.get("branch", "main"))
-    rest = list(remainders(family, imported, outline.project))
-    outline.units = units + [each.unit(family) for each in rest]
-    outline.remainders = [observe_remainder(each, family) for each in rest]
-    for each in (x for unit in outline.units for x in (unit, unit.as_written) if x):
-        extras = each.settings.pop("argocd")
-        if extras.get("project") == outline.project["name"]:
-            del extras["project"]
-        each.settings |= {"argocd": extras} if extras else {}
-    places = naming.place(imported, [each.application for each in rest])
-    _place(outline, places, imported, family.scan, selectors)
-    _settle_set_options(units, imported)
-    hand_over(outline, imported, rest, family)
-    outline.notes += _notes_on_clusters(family, imported, selectors, bool(inventory.of("argocd")))
+    releases, skipped = _releases_of(family, namespace)
+    imported = list(releases)
+    project = _project(family.scan, imported, namespace)
+    outline = Outline(project, Inventory(), skipped=skipped, commands=commands)
+    for application, release in releases.items():
+        release.caveats += _branch_caveats(application, release, outline.branch)
+        for form in release.forms:
+            form.caveats += _root_caveats(application, family)
+
+    remainders = handover.remainders(family, imported, project)
+    outline.releases = list(releases.values())
+    for parent, objects in remainders.items():
+        outline.releases.append(settings.remainder_release(parent, objects, family))
+        outline.remainders.append(installed.observe_remainder(parent, objects, family))
+    for release in outline.releases:
+        _drop_default_project(release, project["name"])
+    naming.assign_places(outline, imported, list(remainders), family.scan, stand_ins)
+    _settle_set_options(releases)
+    handover.plan(outline, imported, remainders, family)
+    outline.notes += _notes_on_clusters(family, imported, stand_ins, bool(inventory.of("argocd")))
+    outline.notes += _notes_on_hub(family, imported, bool(inventory.of("argocd")))
     outline.notes += _notes_on_content(imported)
     return outline
 
 
-def _add_caveats(
-    units: list[ImportedRelease], imported: list[Application], family: Family, branch: str
-) -> None:
-    for unit, application in zip(units, imported, strict=True):
-        others = (name for name in project.branches_of(application) if name not in (branch, "HEAD"))
-        moves = [f"it read the branch {name}, and now reads {branch}" for name in others]
-        unit.caveats += [] if unit.carried else moves
-        for form in filter(None, (unit, unit.as_written)):
-            form.caveats += _assumptions(application, family)
+def _family_of(repo: ExistingRepo, inventory: Inventory) -> tuple[Family, StandIns]:
+    """Scan with the real clusters or, if none is known and that says the same, with stand-ins."""
+    family = Family(scan_repo(repo, inventory))
+    sets = [member for member in family.members if isinstance(member, ApplicationSet)]
+    if not family.scan.clusters and (stand_ins := clusters.stand_ins_for(sets)):
+        supposed = Family(scan_repo(repo, Inventory(tuple(live for _, live in stand_ins.values()))))
+        parents = filter(is_parent, supposed.scan.applications)
+        has_parents_there = any(parent.destination.cluster in stand_ins for parent in parents)
+        if clusters.stand_ins_suffice(supposed.scan, supposed.leaves) and not has_parents_there:
+            return supposed, stand_ins
+    return family, {}
 
 
-def _assumptions(application: Application, family: Family) -> list[str]:
+def _refuse_several_installations(family: Family, commands: list[str]) -> None:
+    root = family.scan.reader.root
+    tops = [member.name for member in family.members if not family.makers(member)]
+    is_chosen = root.path or (root.name and tops.count(root.name) == 1)
+    if family.scan.are_several and not is_chosen:
+        message = f"a spec stands for one Argo CD, and this repo has {len(commands)} starts"
+        raise error(message, help="\n    ".join(["run one of these for each:", *commands]))
+
+
+def _releases_of(
+    family: Family, namespace: str
+) -> tuple[dict[Application, ImportedRelease], list[Skipped]]:
+    """The release of each leaf that can be imported, and all that is skipped. Raises if none can."""
+    skipped = list(dict.fromkeys(_unreadable(family)))
+    releases = {}
+    versions = Counter(leaf.name for leaf in family.distinct_leaves())
+    owners: dict[tuple[str, str, str], str] = {}  # of each Helm release
+    for name, leaf in {leaf.name: leaf for leaf in family.leaves}.items():
+        cluster = leaf.destination.cluster
+        try:
+            if versions[name] > 1:
+                raise error(f"the repo has {versions[name]} different Applications of this name")
+            if (home := family.home_of(leaf)) not in ("", namespace):
+                raise error(f"it is in the namespace {home}, and the others are in {namespace}")
+            release = settings.release_of(leaf, family)
+            if release.why_as_written and clusters.mentions_stand_in(release.settings):
+                raise error("its sources stay as written, but name each cluster: pass --clusters")
+            if helm_name := release.settings.get("release"):
+                owner = owners.setdefault((cluster, release.settings["namespace"], helm_name), name)
+                if owner != name:
+                    raise error(f"{owner} has the same release in the same namespace")
+            releases[leaf] = release
+        except GitopsmithError as failure:
+            skipped.append(Skipped(clusters.with_star(name, cluster), failure.problems[0].message))
+    if not releases:
+        examples = {why: f"{name}: {why}" for name, why in skipped}  # one for each reason
+        help = "\n".join(list(examples.values())[:_MOST_REASONS]).replace("\n", "\n    ")
+        raise error("no Application can be imported", help=help)
+    return releases, skipped
+
+
+def _unreadable(family: Family) -> Iterator[Skipped]:
+    """The sets, parents and files whose Applications are not known."""
+    for member in family.members:
+        if isinstance(member, ApplicationSet):
+            problems = [member.failure] if member.failure else member.unknown
+            yield from (Skipped(member.name, problem.message) for problem in problems)
+            if not problems and not member.applications:
+                yield Skipped(member.name, "it makes no Application for these clusters and files")
+        elif why := member.unbuilt:
+            yield Skipped(member.name, f"the Applications that it makes are not known: {why}")
+    reader = family.scan.reader
+    if reader.root.is_given:
+        return
+    for path, why in family.scan.unread.items():
+        if chart := chart_of(reader, path):
+            start = "no Application renders this chart. To start from it:\n"
+            yield Skipped(chart, start + "\n".join(commands_for(reader, chart)))
+        else:
+            yield Skipped(path, why)
+
+
+def _project(scan: ArgoScan, imported: list[Application], namespace: str) -> Map:
+    """The spec's `project`, which takes over an AppProject if the repo has one that fits."""
+    # These count as one revision, and a name says more than HEAD.
+    branches = Counter(name for app in scan.applications for name in _branches_of(app))
+    branch = max(branches, key=lambda name: (name != "HEAD", branches[name]), default="main")
+    argocd: Map = {} if namespace == "argocd" else {"namespace": namespace}
+    if not any(application.set_name for application in imported):
+        argocd["layout"] = "applications"
+    if taken_over := _app_project_to_take_over(scan, imported):
+        name = text_at(taken_over, "metadata.name")
+        # What it does not allow would otherwise be left open.
+        rules = as_go(at(taken_over, "spec"), nulls=False)
+        argocd["appProject"] = {"destinations": [], "clusterResourceWhitelist": []} | rules
+    else:
+        name = _new_project_name(scan)
+    project: Map = {"name": name, "repo": scan.repo or _UNKNOWN_REPO}
+    if branch != "main":
+        project["branch"] = branch
+    return project | {"engine": "argocd"} | ({"argocd": argocd} if argocd else {})
+
+
+def _app_project_to_take_over(scan: ArgoScan, imported: list[Application]) -> Node | None:
+    """The AppProject with most members, of those that this repo defines once and for all."""
+    members = Counter(application.project for application in imported)
+    known = scan.known_projects()
+    for name, _ in members.most_common():
+        is_free = name != "default" and DNS_LABEL.accepts(name) and f"{name}-root" not in members
+        if is_free and map_at(known.get(name), "spec"):
+            return known[name]
+    return None
+
+
+def _new_project_name(scan: ArgoScan) -> str:
+    """A name after the repo that is free for both AppProjects of a spec: NAME and NAME-root."""
+    taken = {"default", *(application.project for application in scan.applications)}
+    taken |= {text_at(node, "metadata.name") for node in scan.projects}
+    taken |= {name.removesuffix("-root") for name in taken}
+    repo_name = RepoRevision.of(scan.repo, "").repo.rpartition("/")[2]
+    return unused(slug(repo_name if 0 < len(repo_name) <= _LONGEST_NAME else "gitops"), taken)
+
+
+def _branches_of(application: Application) -> list[str]:
+    """The branches at which an Application reads this repo."""
+    revisions = (source.revision for source in application.sources if source.local)
+    return list(dict.fromkeys(name.removeprefix("refs/heads/") or "HEAD" for name in revisions))
+
+
+def _branch_caveats(application: Application, release: ImportedRelease, branch: str) -> list[str]:
+    if release.why_as_written:
+        return []
+    others = (name for name in _branches_of(application) if name not in (branch, "HEAD"))
+    return [f"it read the branch {name}, and now reads {branch}" for name in others]
+
+
+def _root_caveats(application: Application, family: Family) -> list[str]:
     """A difference for each root that may deploy an Application otherwise than it is written."""
     return [
         f"the root {parent.name} may change it, since {parent.assumed}: "
@@ -85,195 +204,65 @@ def _assumptions(application: Application, family: Family) -> list[str]:
     ]
 
 
-def _refuse_several(family: Family) -> None:
-    found, root = family.scan, family.scan.reader.root
-    names = Counter(each.name for each in family.members if not family.above(each))
-    if found.are_several and not root.path and (not root.name or names[root.name] != 1):
-        commands = _commands(found)
-        message = f"a spec stands for one Argo CD, and this repo has {len(commands)} starts"
-        raise error(message, help="\n    ".join(["run one of these for each:", *commands]))
+def _drop_default_project(release: ImportedRelease, project: str) -> None:
+    for form in release.forms:
+        if form.settings["argocd"].get("project") == project:
+            del form.settings["argocd"]["project"]
+        if extras := form.settings.pop("argocd"):  # it goes last
+            form.settings["argocd"] = extras
 
 
-def _commands(found: ArgoScan) -> list[str]:
-    return [found.reader.root.suggest(start) for start in found.installations]
-
-
-def _survey(repo: ExistingRepo, inventory: Inventory) -> tuple[Family, Selectors]:
-    """With the real clusters or, where none is known and it says the same, with stand-ins."""
-    family = Family(scan(repo, inventory))
-    sets = [each for each in family.members if isinstance(each, ApplicationSet)]
-    if not family.scan.clusters and (selectors := clusters.stand_ins(sets)):
-        supposed = Inventory(tuple(cluster for _, cluster in selectors.values()))
-        trial = Family(scan(repo, supposed))
-        parents = (each for each in trial.scan.applications if trial.is_parent(each))
-        has_parents_there = any(each.destination.cluster in selectors for each in parents)
-        if clusters.holds_for_all(trial.scan, trial.leaves) and not has_parents_there:
-            return trial, selectors
-    return family, {}
-
-
-def _unreadable(family: Family) -> Iterator[Skipped]:
-    for each in family.members:
-        if isinstance(each, ApplicationSet):
-            problems = [each.failure] if each.failure else each.unknown
-            reasons = dict.fromkeys(problem.message for problem in problems)
-            if not reasons and not each.applications:
-                reasons = {"it makes no Application for these clusters and files": None}
-            yield from (Skipped(each.name, why) for why in reasons)
-        elif each.unbuilt:
-            yield Skipped(
-                each.name, f"the Applications that it makes are not known: {each.unbuilt}"
-            )
-    reader = family.scan.reader
-    for path, why in {} if reader.root.is_given else family.scan.unread.items():
-        if chart := chart_of(reader, path):
-            commands = "\n".join(commands_for(reader, chart))
-            yield Skipped(
-                chart, f"no Application renders this chart. To start from it:\n{commands}"
-            )
-        else:
-            yield Skipped(path, why)
-
-
-def _units(
-    family: Family, namespace: str, skipped: list[Skipped]
-) -> tuple[list[Application], list[ImportedRelease]]:
-    imported, units = [], []
-    versions = Counter(each.name for each in family.distinct_leaves())
-    releases: dict[tuple[str, str, str], str] = {}
-    for name, each in {each.name: each for each in family.leaves}.items():
-        try:
-            if versions[name] > 1:
-                raise error(f"the repo has {versions[name]} different Applications of this name")
-            if (home := project.home_of(each, family)) not in ("", namespace):
-                raise error(f"it is in the namespace {home}, and the others are in {namespace}")
-            unit = unit_of(each, family)
-            if unit.carried and clusters.mentions_stand_in(unit.settings):
-                raise error("its sources stay as written, but name each cluster: pass --clusters")
-            if release := unit.settings.get("release"):
-                key = each.destination.cluster, unit.settings["namespace"], release
-                if (first := releases.setdefault(key, name)) != name:
-                    raise error(f"{first} has the same release in the same namespace")
-        except GitopsmithError as failure:
-            shown = clusters.with_star(name, each.destination.cluster)
-            skipped.append(Skipped(shown, failure.problems[0].message))
-            continue
-        imported.append(each)
-        units.append(unit)
-    return imported, units
-
-
-def _place(
-    outline: Outline,
-    places: list[naming.Placed],
-    imported: list[Application],
-    found: ArgoScan,
-    selectors: Selectors,
-) -> None:
-    """Give each unit its service and its entry."""
-    known = {cluster.name: cluster for cluster in found.clusters}
-    entries = {(name, ""): entry for name, (entry, _) in selectors.items()}
-    taken = {entry.name for entry in entries.values()}
-    # A service's set must not take the name, and so the place, of a set that stays.
-    staying = {each.name for each in found.sets} - {each.set_name for each in imported}
-    for unit, (service, cluster, environment) in zip(outline.units, places, strict=True):
-        if f"{outline.project['name']}-{service}" in staying:
-            service = unused(service, {each.service for each in places})
-        if cluster in selectors:
-            # A cluster gets only one selector's services, so the entry cannot be split.
-            service, environment = "-".join(filter(None, (service, environment))), ""
-            _for_each_cluster(unit, cluster)
-        if (cluster, environment) not in entries:
-            name = _entry_name(cluster, environment, taken)
-            labels = dict(known.setdefault(cluster, LiveCluster("argocd", cluster)).labels)
-            keys = {} if name == cluster else {"target": cluster}
-            entries[cluster, environment] = ImportedCluster(name, keys, labels)
-            taken.add(name)
-        unit.service, unit.entry = service, entries[cluster, environment].name
-
-    _name_releases(outline.units, places)
-    outline.entries = sorted(entries.values(), key=lambda each: "selector" in each.keys)
-    outline.inventory = Inventory(tuple(known.values()))
-
-
-def _entry_name(cluster: str, environment: str, taken: set[str]) -> str:
-    name = slug(environment or cluster.partition("://")[2] or cluster)
-    wanted = slug(f"{cluster}-{name}") if environment and name in taken else name
-    return unused(wanted, taken)
-
-
-def _name_releases(units: list[ImportedRelease], places: list[naming.Placed]) -> None:
-    """Name the units' releases. Argo CD keeps none, but in a spec no two services share one."""
-    releases: dict[tuple[str, str], set[str]] = defaultdict(set)
-    for unit, place in zip(units, places, strict=True):
-        releases[place.cluster, unit.settings["namespace"]].add(unit.settings.get("release", ""))
-    for unit, place in zip(units, places, strict=True):
-        if "release" not in unit.settings:
-            used = releases[place.cluster, unit.settings["namespace"]]
-            release = unused(unit.service, used)
-            used.add(release)
-            if release != unit.service:
-                unit.settings["release"] = release
-
-
-def _for_each_cluster(unit: ImportedRelease, stand_in: str) -> None:
-    unit.name = clusters.with_star(unit.name, stand_in)
-    unit.values = clusters.with_live_name(unit.values, stand_in)
-    if unit.as_written and clusters.mentions_stand_in(unit.as_written.settings):
-        unit.as_written = None  # `live` works only in values
-
-
-def _settle_set_options(units: list[ImportedRelease], imported: list[Application]) -> None:
-    """Each service gets a set of its own, which has one value of each option."""
-    members: dict[str, set[str]] = defaultdict(set)
-    for unit, application in zip(units, imported, strict=True):
-        members[application.set_name].add(unit.service)
-    for unit, application in zip(units, imported, strict=True):
-        rolls = find(unit.settings, ("argocd", "applicationSet", "strategy", "rollingSync"))
-        if rolls and len(members[application.set_name]) > 1:
-            unit.caveats.append("RollingSync now orders its clusters, but not the set's services")
-    for own in by_service(units).values():
-        if len({fingerprint(find(x.settings, ("argocd", "applicationSet"))) for x in own}) > 1:
-            for each in (x for unit in own for x in (unit, unit.as_written) if x):
-                each.settings.get("argocd", {}).pop("applicationSet", None)  # the proof says so
+def _settle_set_options(releases: dict[Application, ImportedRelease]) -> None:
+    """Drop or flag the old sets' options that a set for each service cannot keep."""
+    by_set = grouped((application.set_name, release) for application, release in releases.items())
+    for members in by_set.values():
+        has_several_services = len(by_service(members)) > 1
+        for release in members:
+            rolls = find(release.settings, ("argocd", "applicationSet", "strategy", "rollingSync"))
+            if rolls and has_several_services:
+                caveat = "RollingSync now orders its clusters, but not the set's services"
+                release.caveats.append(caveat)
+    for members in by_service(releases.values()).values():
+        options = (find(release.settings, ("argocd", "applicationSet")) for release in members)
+        if len(set(map(fingerprint, options))) > 1:  # a set has one value of each
+            for form in (form for release in members for form in release.forms):
+                form.settings.get("argocd", {}).pop("applicationSet", None)  # the proof says so
 
 
 def _notes_on_clusters(
-    family: Family, imported: list[Application], selectors: Selectors, exported: bool
+    family: Family, imported: list[Application], stand_ins: Collection[str], has_export: bool
 ) -> Iterator[str]:
-    found = family.scan
-    if not found.repo:
+    scan = family.scan
+    if not scan.repo:
         yield "no Application names this repo: set project.repo, then run `gitopsmith generate`"
-    if selectors:
+    if stand_ins:
         yield f"{HUB_NAME} is taken to have no cluster Secret, and so to match no label"
-    elif found.clusters and not exported:
+    elif scan.clusters and not has_export:
         yield "the clusters are taken to be those whose Secrets are in the repo"
-    if not exported and not all(each.applications for each in found.sets):
+    if not has_export and not all(app_set.applications for app_set in scan.sets):
         yield f"for the sets that go by clusters, pass --clusters with the output of `{_EXPORT}`"
-    if not selectors and any("nameNormalized" in each.parameters for each in imported):
+    if not stand_ins and any("nameNormalized" in app.parameters for app in imported):
         yield "clusters are listed by name: add a new one to `clusters`, as its labels do nothing"
-    hubs = _names_of_hub(found)
-    if not exported and any(each.destination.server == HUB_SERVER for each in imported):
-        yield f"the cluster at {HUB_SERVER} is taken to be named {min(hubs, key=HUB_NAME.__eq__)}"
-    yield from _notes_on_roots(family, imported, hubs)
 
 
-def _names_of_hub(scan: ArgoScan) -> set[str]:
-    return {HUB_NAME, *(cluster.name for cluster in scan.clusters if cluster.server == HUB_SERVER)}
-
-
-def _notes_on_roots(family: Family, imported: list[Application], hubs: set[str]) -> Iterator[str]:
+def _notes_on_hub(family: Family, imported: list[Application], has_export: bool) -> Iterator[str]:
+    hubs = {HUB_NAME, *(live.name for live in family.scan.clusters if live.server == HUB_SERVER)}
+    if not has_export and any(app.destination.server == HUB_SERVER for app in imported):
+        name = min(hubs - {HUB_NAME}, default=HUB_NAME)
+        yield f"the cluster at {HUB_SERVER} is taken to be named {name}"
     parents = family.parents(imported)
-    if away := sorted({each.name for each in parents if each.destination.cluster not in hubs}):
+    if away := sorted(
+        {parent.name for parent in parents if parent.destination.cluster not in hubs}
+    ):
         yield f"{some(away)} may feed another Argo CD: a spec and these steps serve only one"
 
 
 def _notes_on_content(imported: list[Application]) -> Iterator[str]:
-    sources = (source for each in imported for source in each.sources)
-    numbers = [x for source in sources for x in content.number_parameters(source)]
-    if small := {text_at(x, "name"): None for x in numbers if not content.is_large(x)}:
+    sources = (source for application in imported for source in application.sources)
+    numbers = [node for source in sources for node in installed.number_parameters(source)]
+    if small := {text_at(node, "name"): None for node in numbers if not installed.is_large(node)}:
         yield f"as values, a chart sees floats where these parameters gave integers: {some(small)}"
-    if large := {text_at(x, "name"): None for x in numbers if content.is_large(x)}:
+    if large := {text_at(node, "name"): None for node in numbers if installed.is_large(node)}:
         yield f"these stay parameters under `argocd` too, which outrank `values`: {some(large)}"
-    if any(each.annotation(content.OLD_PATHS) for each in imported):
-        yield f"the annotation {content.OLD_PATHS} is left out: it names the old paths"
+    if any(application.annotation(installed.OLD_PATHS) for application in imported):
+        yield f"the annotation {installed.OLD_PATHS} is left out: it names the old paths"

@@ -3,78 +3,86 @@
 from collections.abc import Iterable
 
 from gitopsmith.base.yaml.nodes import text_at
-from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.argocd.scan import Application, ApplicationSet, ArgoScan
 from gitopsmith.problems.problem import Problems, error, suggest
 from gitopsmith.resolve.folders import RepoFolders
 
-Member = Application | ApplicationSet
+AppOrSet = Application | ApplicationSet
+
+
+def is_parent(application: Application) -> bool:
+    return application.contents is not None or bool(application.unbuilt)
+
+
+def applications_among(members: Iterable[AppOrSet]) -> list[Application]:
+    return [member for member in members if isinstance(member, Application)]
 
 
 class Family:
-    """`members` are those below the Application that `--gitrepo` names, or else all."""
+    """A scan's Applications and sets: all, or those below the one that `--gitrepo` names."""
 
     def __init__(self, scan: ArgoScan) -> None:
-        self.scan, self.folders = scan, RepoFolders(scan.reader.source, Problems())
-        self._above: dict[Member, list[Member]] = {}
-        self._relate()
-        self.members: list[Member] = [*scan.sets, *scan.applications]
+        self.scan = scan
+        self.folders = RepoFolders(scan.reader.source, Problems())
+        self._makers = _makers_in(scan)
+        self.members: list[AppOrSet] = [*scan.sets, *scan.applications]
         if root := scan.reader.root.name:
-            roots = dict.fromkeys(each.name for each in scan.applications if self.is_parent(each))
+            roots = dict.fromkeys(parent.name for parent in filter(is_parent, scan.applications))
             if root not in roots:
                 help = suggest(root, roots) or "leave out --gitrepo"
                 raise error(f"no Application {root} deploys others from this repo", help=help)
-            lines = {each: [each, *self.ancestors([each])] for each in self.members}
-            self.members = [x for x in lines if any(each.name == root for each in lines[x])]
-
-    @property
-    def leaves(self) -> list[Application]:
-        applications = (each for each in self.members if isinstance(each, Application))
-        return [each for each in applications if not self.is_parent(each)]
+            lines = {member: [member, *self.ancestors([member])] for member in self.members}
+            self.members = [last for last in lines if any(up.name == root for up in lines[last])]
+        self.leaves = [app for app in applications_among(self.members) if not is_parent(app)]
 
     def distinct_leaves(self) -> list[Application]:
-        """Equal copies of an Application count once."""
-        return list({(each.name, repr(each.manifest)): each for each in self.leaves}.values())
+        """The leaves, with equal copies of an Application counted once."""
+        return list({(leaf.name, repr(leaf.manifest)): leaf for leaf in self.leaves}.values())
 
-    def is_parent(self, application: Application) -> bool:
-        return application.contents is not None or bool(application.unbuilt)
-
-    def contents(self, parent: Member) -> list[Node]:
-        """All the objects that a parent deploys, as far as they can be read."""
-        found = parent.contents if isinstance(parent, Application) else None
-        return [each for each in found or () if text_at(each, "metadata.name")]
-
-    def above(self, member: Member) -> list[Member]:
-        return [each for each in self._above.get(member, ()) if each is not member]
+    def makers(self, member: AppOrSet) -> list[AppOrSet]:
+        """The set or the parents that make a member directly."""
+        return [maker for maker in self._makers.get(member, ()) if maker is not member]
 
     def set_of(self, application: Application) -> ApplicationSet | None:
-        return next((x for x in self.above(application) if isinstance(x, ApplicationSet)), None)
+        sets = (maker for maker in self.makers(application) if isinstance(maker, ApplicationSet))
+        return next(sets, None)
 
-    def ancestors(self, members: Iterable[Member]) -> list[Member]:
-        """The sets and parents that these come from, each after those that it comes from."""
-        seen: set[Member] = set()
-        ordered: list[Member] = []
+    def ancestors(self, members: Iterable[AppOrSet]) -> list[AppOrSet]:
+        """The sets and parents that the members come from, each after those that it comes from."""
+        seen: set[AppOrSet] = set()
+        ordered: list[AppOrSet] = []
 
-        def visit(member: Member) -> None:
-            for each in self.above(member):
-                if each not in seen:
-                    seen.add(each)
-                    visit(each)
-                    ordered.append(each)
+        def visit(member: AppOrSet) -> None:
+            for maker in self.makers(member):
+                if maker not in seen:
+                    seen.add(maker)
+                    visit(maker)
+                    ordered.append(maker)
 
         for member in members:
             visit(member)
         return ordered
 
-    def parents(self, members: Iterable[Member]) -> list[Application]:
-        return [each for each in self.ancestors(members) if isinstance(each, Application)]
+    def parents(self, members: Iterable[AppOrSet]) -> list[Application]:
+        return applications_among(self.ancestors(members))
 
-    def _relate(self) -> None:
-        scan = self.scan
-        written: list[Member] = [*scan.sets, *(x for x in scan.applications if not x.set_name)]
-        by_node = {each.node: each for each in written}
-        for each_set in scan.sets:
-            self._above |= {made: [each_set] for made in each_set.applications}
-        for each in scan.applications:
-            for child in filter(None, map(by_node.get, each.contents or ())):
-                self._above.setdefault(child, []).append(each)
+    def home_of(self, member: AppOrSet) -> str:
+        """The namespace that a member is in, or nothing if that is up to whoever applies it."""
+        written = text_at(member.node, "metadata.namespace")
+        if not (makers := self.makers(member)):
+            return written
+        if isinstance(makers[0], Application):
+            return written or makers[0].destination.namespace
+        return self.home_of(makers[0])
+
+
+def _makers_in(scan: ArgoScan) -> dict[AppOrSet, list[AppOrSet]]:
+    makers: dict[AppOrSet, list[AppOrSet]] = {
+        made: [app_set] for app_set in scan.sets for made in app_set.applications
+    }
+    written: list[AppOrSet] = [*scan.sets, *(app for app in scan.applications if not app.set_name)]
+    by_node = {member.node: member for member in written}
+    for parent in scan.applications:
+        for child in filter(None, map(by_node.get, parent.contents or ())):
+            makers.setdefault(child, []).append(parent)
+    return makers

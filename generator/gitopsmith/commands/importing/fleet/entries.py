@@ -1,13 +1,26 @@
-"""The spec's clusters: those of an export, or else what the old targets single out."""
+"""The spec's `clusters`: those of an export, or else what the old targets single out.
 
-from collections import defaultdict
+Folders that are copies of one service, one for each environment, become that service. Where the
+copies share a cluster, each environment gets an entry of its own.
+"""
+
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
-from gitopsmith.commands.importing.fleet.live import sample_keys
-from gitopsmith.commands.importing.model import ImportedCluster
-from gitopsmith.commands.importing.names import slug, unused
-from gitopsmith.commands.importing.selectors import as_data, is_label, with_samples
+from gitopsmith.commands.importing import spelling
+from gitopsmith.commands.importing.fleet.releases import live_keys
+from gitopsmith.commands.importing.model import (
+    ImportedCluster,
+    ImportedRelease,
+    Outline,
+    by_service,
+    grouped,
+)
+from gitopsmith.commands.importing.selectors import sample_labels
+from gitopsmith.commands.importing.spelling import ENVIRONMENTS, slug, unused
 from gitopsmith.engines.fleet.scan import FleetScan, ScannedBundle
 from gitopsmith.engines.fleet.scan.targets import DISPLAY_NAME, BundleTarget
 from gitopsmith.engines.inventory import LiveCluster
@@ -19,159 +32,231 @@ EXPORT = (
     " clusters.fleet.cattle.io,clustergroups.fleet.cattle.io,gitrepos -A -o yaml`"
 )
 
+_Destinations = dict[ImportedRelease, tuple[str, str]]  # each release's new service and entry
 
-@dataclass(frozen=True)
-class Member:
-    """A cluster with its entry. Of a stand-in, only what the entry requires is known."""
+
+class EntryCluster(NamedTuple):
+    """An entry with its cluster: a real one, or a stand-in that has what the entry requires."""
 
     entry: ImportedCluster
     cluster: LiveCluster
-    is_stand_in: bool
 
 
-def what_can_be_told(found: FleetScan) -> tuple[FleetScan, dict[str, str]]:
+def without_unplaceable(scan: FleetScan) -> tuple[FleetScan, dict[str, str]]:
     """The scan less the bundles that only an export could place beside the rest, and why each."""
-    workspaces = {each.workspace for each in found.gitrepos}
-    if found.inventory.of("fleet") or not any(_doubt(found, each) for each in workspaces):
-        return found, {}
-    alike: dict[tuple[str, frozenset[BundleTarget]], list[ScannedBundle]] = defaultdict(list)
-    for each in found.bundles:
-        alike[each.gitrepo.workspace, frozenset(each.all_targets)].append(each)
-    kept: list[ScannedBundle] = []
-    untold: dict[str, str] = {}
+    workspaces = {gitrepo.workspace for gitrepo in scan.gitrepos}
+    if scan.inventory.of("fleet") or not any(_ambiguity(scan, name) for name in workspaces):
+        return scan, {}
+    alike = grouped(
+        ((bundle.gitrepo.workspace, frozenset(bundle.all_targets)), bundle)
+        for bundle in scan.bundles
+    )
+    kept: list[ScannedBundle] = []  # one for each set of targets, the commonest first
+    reasons: dict[str, str] = {}
     failures = []
-    for (workspace, _), bundles in sorted(alike.items(), key=lambda each: -len(each[1])):
-        if failure := _doubt(replace(found, bundles=[*kept, bundles[0]]), workspace):
-            untold |= {each.name: failure.problems[0].message for each in bundles}
+    for (workspace, _), bundles in sorted(alike.items(), key=lambda item: -len(item[1])):
+        if failure := _ambiguity(replace(scan, bundles=[*kept, bundles[0]]), workspace):
+            reasons |= {bundle.name: failure.problems[0].message for bundle in bundles}
             failures.append(failure)
         else:
             kept.append(bundles[0])
     if failures and not kept:
         raise failures[0]
-    return replace(found, bundles=[x for x in found.bundles if x.name not in untold]), untold
+    placeable = [bundle for bundle in scan.bundles if bundle.name not in reasons]
+    return replace(scan, bundles=placeable), reasons
 
 
-def _doubt(found: FleetScan, workspace: str) -> GitopsmithError | None:
+def _ambiguity(scan: FleetScan, workspace: str) -> GitopsmithError | None:
+    """The error that a workspace's targets do not tell its clusters apart, or None if they do."""
     try:
-        _singled_out(found, workspace)
+        _stand_ins(scan, workspace)
     except GitopsmithError as failure:
         return failure
     return None
 
 
-def members(found: FleetScan, default_workspace: str) -> list[Member]:
+def entry_clusters(scan: FleetScan, default_workspace: str) -> list[EntryCluster]:
     """Every cluster that gets something, and each entry that keeps one from a wider selector."""
-    listed: list[Member] = []
-    exported = found.inventory.of("fleet")
-    for workspace in dict.fromkeys(each.workspace for each in found.gitrepos):
-        real = (each for each in exported if each.namespace == workspace)
-        candidates = map(_exported, real) if exported else _stand_ins(found, workspace)
-        for member in candidates:
-            entry, cluster = member.entry, member.cluster
-            if member.is_stand_in or _is_reached(found, cluster):
-                member = _named(member, listed)
-                entry.workspace = workspace
-                if workspace != ("fleet-local" if cluster.name == "local" else default_workspace):
-                    entry.keys["workspace"] = workspace
-                listed.append(member)
-    while listed and not _is_reached(found, listed[-1].cluster):
+    listed: list[EntryCluster] = []
+    has_export = bool(scan.inventory.of("fleet"))
+    for workspace in dict.fromkeys(gitrepo.workspace for gitrepo in scan.gitrepos):
+        candidates = _exported(scan, workspace) if has_export else _stand_ins(scan, workspace)
+        for entry, cluster in candidates:
+            entry.name = unused(entry.name, {other.entry.name for other in listed})
+            entry.workspace = workspace
+            usual = "fleet-local" if cluster.name == "local" else default_workspace
+            if "selector" in entry.keys:
+                cluster = replace(cluster, name=entry.name)
+            elif entry.name != cluster.name:
+                entry.keys["target"] = cluster.name
+            if workspace != usual:
+                entry.keys["workspace"] = workspace
+            listed.append(EntryCluster(entry, cluster))
+    while listed and not _is_reached(scan, listed[-1].cluster):
         listed.pop()
     return listed
 
 
-def _named(member: Member, listed: list[Member]) -> Member:
-    """The member, once its entry has a name that none of the `listed` has."""
-    entry, cluster = member.entry, member.cluster
-    entry.name = unused(entry.name, {other.entry.name for other in listed})
-    if "selector" in entry.keys:
-        return replace(member, cluster=replace(cluster, name=entry.name))
-    if entry.name != cluster.name:
-        entry.keys["target"] = cluster.name
-    return member
+def _is_reached(scan: FleetScan, cluster: LiveCluster) -> bool:
+    return any(scan.deployment(bundle, cluster) for bundle in scan.bundles)
 
 
-def _is_reached(found: FleetScan, cluster: LiveCluster) -> bool:
-    return any(found.deployment(bundle, cluster) for bundle in found.bundles)
+def _exported(scan: FleetScan, workspace: str) -> Iterator[EntryCluster]:
+    for cluster in scan.inventory.of("fleet"):
+        if cluster.namespace == workspace and _is_reached(scan, cluster):
+            name = slug(cluster.labels.get(DISPLAY_NAME, cluster.name))
+            yield EntryCluster(ImportedCluster(name, {}, dict(cluster.labels)), cluster)
 
 
-def _exported(cluster: LiveCluster) -> Member:
-    name = slug(cluster.labels.get(DISPLAY_NAME, cluster.name))
-    return Member(ImportedCluster(name, {}, dict(cluster.labels)), cluster, False)
-
-
-def _singled_out(
-    found: FleetScan, workspace: str
-) -> tuple[list[str], dict[Selector, str], dict[Selector, dict[str, str]]]:
-    """The clusters that targets name, their selectors with a name, and those with a sample."""
-    targets = _targets([each for each in found.bundles if each.gitrepo.workspace == workspace])
-    selectors = _distinct_selectors(found, workspace, targets)
-    names = list(dict.fromkeys(each.cluster_name for each in targets if each.cluster_name))
-    if workspace == "fleet-local":
-        names = ["local"]
-    if names and (by_label := [str(each) for each in selectors if each.requirements]):
-        raise _unknown(f"whether {some(names)} would match {some(by_label, 2)}")
+def _stand_ins(scan: FleetScan, workspace: str) -> list[EntryCluster]:
+    """A stand-in for each name or selector of the targets. Raises where two may be one cluster."""
+    bundles = [bundle for bundle in scan.bundles if bundle.gitrepo.workspace == workspace]
+    names, selectors = _names_and_selectors(scan, workspace, bundles)
     try:
-        sampled = with_samples(selectors if workspace != "fleet-local" else ())
+        sampled = sample_labels(selectors if workspace != "fleet-local" else ())
     except GitopsmithError as failure:
-        raise _unknown(failure.problems[0].message) from None
-    return names, selectors, sampled
+        raise _needs_export(failure.problems[0].message) from None
+    labels, annotations = live_keys(bundles)
+    decisive = {term.key for selector in selectors for term in selector.requirements}
+    filler = {key: "sample" for key in ("stand-in", *labels) if key not in decisive}
+    blank = LiveCluster("fleet", "", workspace, filler, dict.fromkeys(annotations, "sample"))
+    listed = [
+        EntryCluster(ImportedCluster(slug(name), {}), replace(blank, name=name)) for name in names
+    ]
+    for position, (selector, sample) in enumerate(sampled.items()):
+        name = _entry_name(selector, selectors[selector], position)
+        entry = ImportedCluster(name, {"selector": spelling.selector_as_data(selector)}, sample)
+        listed.append(EntryCluster(entry, replace(blank, labels=filler | sample)))
+    return listed
 
 
-def _stand_ins(found: FleetScan, workspace: str) -> Iterator[Member]:
-    names, selectors, sampled = _singled_out(found, workspace)
-    bundles = [each for each in found.bundles if each.gitrepo.workspace == workspace]
-    labels, annotations = sample_keys(bundles)
-    decisive = {each.key for selector in selectors for each in selector.requirements}
-    samples = {key: "sample" for key in ("stand-in", *labels) if key not in decisive}
-    stand_in = LiveCluster("fleet", "", workspace, samples, dict.fromkeys(annotations, "sample"))
-    for name in names:
-        yield Member(ImportedCluster(slug(name), {}), replace(stand_in, name=name), True)
-    for at, (selector, own) in enumerate(sampled.items()):
-        name = _name(selector, selectors[selector], at)
-        entry = ImportedCluster(name, {"selector": as_data(selector)}, own)
-        yield Member(entry, replace(stand_in, labels=samples | own), True)
-
-
-def _targets(bundles: list[ScannedBundle]) -> list[BundleTarget]:
-    """Those of the customizations come first, since they have the more telling names."""
-    targets = [each.target for bundle in bundles for each in bundle.folder.customizations]
-    targets += [each for bundle in bundles for each in bundle.targets]
-    return [each for each in targets if not each.is_empty]
-
-
-def _distinct_selectors(
-    found: FleetScan, workspace: str, targets: list[BundleTarget]
-) -> dict[Selector, str]:
-    """Each with the name of the first target that has it."""
+def _names_and_selectors(
+    scan: FleetScan, workspace: str, bundles: list[ScannedBundle]
+) -> tuple[list[str], dict[Selector, str]]:
+    """The clusters that targets name, and each distinct selector with its first target's name."""
+    # Those of the customizations come first, since they have the more telling names.
+    targets = [custom.target for bundle in bundles for custom in bundle.folder.customizations]
+    targets += [target for bundle in bundles for target in bundle.targets]
+    targets = [target for target in dict.fromkeys(targets) if not target.is_empty]
     selectors: dict[Selector, str] = {}
-    for target in dict.fromkeys(targets):
-        selector = _selector(found, workspace, target)
-        is_known = any(selector.covers(each) and each.covers(selector) for each in selectors)
+    for target in targets:
+        selector = _selector_of(scan, workspace, target)
+        is_known = any(selector.covers(known) and known.covers(selector) for known in selectors)
         if not is_known and (selector.requirements or not target.cluster_name):
             selectors[selector] = target.name
-    return selectors
+    names = list(dict.fromkeys(target.cluster_name for target in targets if target.cluster_name))
+    if workspace == "fleet-local":
+        names = ["local"]
+    if names and (by_label := [str(selector) for selector in selectors if selector.requirements]):
+        raise _needs_export(f"whether {some(names)} would match {some(by_label, 2)}")
+    return names, selectors
 
 
-def _unknown(what: str) -> GitopsmithError:
-    return error(f"the repo alone does not tell {what}", help=EXPORT)
-
-
-def _selector(found: FleetScan, workspace: str, target: BundleTarget) -> Selector:
+def _selector_of(scan: FleetScan, workspace: str, target: BundleTarget) -> Selector:
+    """All that a target requires of a cluster's labels, through its cluster group too."""
     requirements = (target.cluster_selector or Selector()).requirements
     if not target.needs_group:
         return Selector(requirements)
-    for group in found.inventory.groups:
-        is_it = (group.namespace, group.name) == (workspace, target.cluster_group)
-        if is_it and group.selector and not target.group_selector:
+    for group in scan.inventory.groups:
+        is_named = (group.namespace, group.name) == (workspace, target.cluster_group)
+        if is_named and group.selector and not target.group_selector:
             return Selector(requirements + group.selector.requirements)
-    raise _unknown(f"which clusters are in the {target}")
+    raise _needs_export(f"which clusters are in the {target}")
 
 
-def _name(selector: Selector, given: str, position: int) -> str:
+def _needs_export(what: str) -> GitopsmithError:
+    return error(f"the repo alone does not tell {what}", help=EXPORT)
+
+
+def _entry_name(selector: Selector, of_target: str, position: int) -> str:
     if not selector.requirements:
         return "others" if position else "all"
-    if all(map(is_label, selector.requirements)):
+    if all(map(spelling.is_plain_label, selector.requirements)):
         values = [value for term in selector.requirements for value in term.values]
         if not {"true", "false", ""} & set(values):
             return slug("-".join(values))
-    return slug(given if given and not given.startswith("target0") else str(selector))
+    return slug(of_target if of_target and not of_target.startswith("target0") else str(selector))
+
+
+def join_copies(outline: Outline) -> None:
+    """Make one service of each set of copies, with new entries if that works, and else without."""
+    if not _move(outline, *_plan_joins(outline, may_add_entries=True)):
+        _move(outline, *_plan_joins(outline, may_add_entries=False))
+
+
+def _plan_joins(
+    outline: Outline, may_add_entries: bool
+) -> tuple[_Destinations, dict[str, ImportedCluster]]:
+    """Where each release would go, and the new entries that this takes."""
+    entries = {entry.name: entry for entry in outline.entries}
+    moves = {release: (release.service, release.entry) for release in outline.releases}
+    added: dict[str, ImportedCluster] = {}
+    for service, copies in _sets_of_copies(outline.releases, entries):
+        old_names = {copy.service for copy in copies}
+        if len(old_names) < 2 or service in {name for name, _ in moves.values()} - old_names:
+            continue
+        counts = Counter(copy.entry for copy in copies)
+        crowded = {name for name in counts if counts[name] > 1}
+        if any(not may_add_entries or "selector" in entries[name].keys for name in crowded):
+            continue
+        for copy, environment in copies.items():
+            entry = entries[copy.entry]
+            if entry.name in crowded and environment:
+                entry = _environment_entry(entry, environment, is_only_entry=len(entries) == 1)
+                added.setdefault(entry.name, entry)
+            moves[copy] = service, entry.name
+    return moves, added
+
+
+def _sets_of_copies(
+    releases: list[ImportedRelease], entries: dict[str, ImportedCluster]
+) -> Iterator[tuple[str, dict[ImportedRelease, str]]]:
+    """A name for each set of releases that may be one service, and each release's environment."""
+    sets: dict[tuple[str, str], dict[ImportedRelease, str]] = defaultdict(dict)
+    for service, members in by_service(releases).items():
+        stem, environment = _split_name(service, [entries[member.entry] for member in members])
+        chart = members[0].settings.get("chart", {})
+        kind = chart.get("name") or str([bool(chart), "kustomize" in members[0].settings])
+        sets[stem, kind] |= dict.fromkeys(members, environment)
+    for (stem, _), copies in sets.items():
+        yield stem or slug(next(iter(copies)).settings.get("chart", {}).get("name", "app")), copies
+
+
+def _split_name(service: str, entries: list[ImportedCluster]) -> tuple[str, str]:
+    """A service's name without the words that say where it runs, and those words."""
+    texts = (" ".join([entry.name, *entry.labels.values()]).lower() for entry in entries)
+    of_all_entries = set.intersection(*(set(re.split("[^a-z0-9]", text)) for text in texts))
+    places = of_all_entries.union(ENVIRONMENTS)
+    words = service.split("-")
+    stem = "-".join(word for word in words if word not in places)
+    return stem, "-".join(word for word in words if word in places)
+
+
+def _environment_entry(
+    entry: ImportedCluster, environment: str, *, is_only_entry: bool
+) -> ImportedCluster:
+    """An entry for one environment on the cluster of another entry."""
+    name = environment if is_only_entry else f"{entry.name}-{environment}"
+    keys = {"target": entry.name} | entry.keys
+    return ImportedCluster(name, keys, {"env": environment}, entry.workspace)
+
+
+def _move(outline: Outline, moves: _Destinations, added: dict[str, ImportedCluster]) -> bool:
+    """Carry out the moves and give true, unless names clash or a release would leave one it needs."""
+    taken = set(moves.values())
+    if len(taken) < len(moves) or any(entry.name in added for entry in outline.entries):
+        return False
+    renamed = {release.service: service for release, (service, _) in moves.items()}
+    needs = {}
+    for release, (_, entry) in moves.items():
+        needs[release] = [renamed[name] for name in release.settings.get("dependsOn", ())]
+        if any((name, entry) not in taken for name in needs[release]):
+            return False
+    emptied = {release.entry for release in moves} - {entry for _, entry in taken}
+    for release in moves:
+        release.service, release.entry = moves[release]
+        if needs[release]:
+            release.settings["dependsOn"] = needs[release]
+    staying = [entry for entry in outline.entries if entry.name not in emptied]
+    outline.entries = [*added.values(), *staying]
+    return True

@@ -1,24 +1,18 @@
-"""The GitRepos of one installation as a spec."""
+"""Translate the GitRepos of one installation into an outline."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
+from gitopsmith.base.trees import Map
 from gitopsmith.base.yaml.nodes import text_at
-from gitopsmith.commands.importing.fleet import switch
-from gitopsmith.commands.importing.fleet.choice import (
-    command_for,
-    commands_for,
-    installation,
-    origin,
-)
-from gitopsmith.commands.importing.fleet.copies import join_copies
-from gitopsmith.commands.importing.fleet.entries import EXPORT, members, what_can_be_told
+from gitopsmith.commands.importing.fleet import choice, entries, releases, switch
+from gitopsmith.commands.importing.fleet.choice import command_for, origin
 from gitopsmith.commands.importing.fleet.installed import FATAL, InstalledBundles
-from gitopsmith.commands.importing.fleet.units import add_order, service_names, unit
-from gitopsmith.commands.importing.model import Data, ImportedRelease, Outline, Skipped
-from gitopsmith.commands.importing.names import slug
-from gitopsmith.engines.fleet.scan import FleetScan, GitRepo, ScannedBundle, scan
+from gitopsmith.commands.importing.model import ImportedRelease, Outline, Skipped
+from gitopsmith.commands.importing.spelling import slug
+from gitopsmith.engines.fleet.scan import FleetScan, GitRepo
+from gitopsmith.engines.fleet.scan import scan as scan_repo
 from gitopsmith.engines.fleet.scan.gitrepos import is_link
 from gitopsmith.engines.fleet.write.bundles import VALUES_LABEL
 from gitopsmith.engines.inventory import Inventory
@@ -34,164 +28,160 @@ _REPLACED = (
 
 
 def translate(repo: ExistingRepo, inventory: Inventory) -> Outline:
-    everything = scan(repo, inventory)
-    whole = installation(everything)
-    project = _project(whole)
-    found, untold = what_can_be_told(whole)
-    listed = members(found, project["fleet"].get("workspace", "fleet-default"))
+    everything = scan_repo(repo, inventory)
+    installation = choice.one_installation(everything)
+    project = _project(installation)
+    scan, unplaceable = entries.without_unplaceable(installation)
+    listed = entries.entry_clusters(scan, project["fleet"].get("workspace", "fleet-default"))
     if not listed:
-        names = some(dict.fromkeys(each.name for each in found.gitrepos))
+        names = some(dict.fromkeys(gitrepo.name for gitrepo in scan.gitrepos))
         help = "check its paths and targets with `gitopsmith inspect`"
         raise error(f"the GitRepo {names} deploys nothing to any cluster", help=help)
-    inventory = replace(inventory, clusters=tuple(each.cluster for each in listed))
-    outline = Outline(project, inventory, [each.entry for each in listed])
-    outline.pin = origin(whole.gitrepos[0])[2]
-    outline.commands = commands_for(whole, can_be_one=True)
-    sites = {each.entry.name: InstalledBundles(found, each.cluster) for each in listed}
+    inventory = replace(inventory, clusters=tuple(cluster for _, cluster in listed))
+    outline = Outline(project, inventory, [entry for entry, _ in listed])
+    outline.revision = origin(installation.gitrepos[0]).revision
+    outline.commands = choice.commands_for(installation, can_be_one=True)
 
-    services = service_names(found.bundles, project["name"], list(sites.values()))
-    reasons = dict(untold)
-    for member, site in zip(listed, sites.values(), strict=True):
-        for name, seen in site.services.items():
-            try:
-                outline.units.append(unit(site, member, seen, services[name]))
-            except GitopsmithError as failure:
-                reasons.setdefault(name, failure.problems[0].message)
-    reasons.update(_left_out(found, outline.units, list(sites.values())))
-    outline.units = [each for each in outline.units if each.name not in reasons]
-    outline.skipped = [Skipped(*each) for each in reasons.items()]
+    sites = {entry.name: InstalledBundles(scan, cluster) for entry, cluster in listed}
+    _add_releases(outline, scan, sites, dict(unplaceable))
     _settle_gitrepos(outline)
-    add_order(outline.units, sites)
-    join_copies(outline)
-    outline.notes = _notes(found, list(sites.values()), listed[0].is_stand_in)
-    outline.notes += [f"for the bundles whose clusters are not known, {EXPORT}"] if untold else []
-    is_generated = any(each.path.startswith("deploy/") for each in found.bundles)
-    outline.regenerates = is_generated and bool(repo.kind(f"deploy/{LOCK}"))
-    switch.plan(outline, whole)
-    outline.skipped += _of_other_revisions(everything, whole)
+    releases.add_order(outline.releases, sites)
+    entries.join_copies(outline)
+    outline.notes = [*_notes_on_bundles(scan, sites.values()), *_notes_on_scan(scan, unplaceable)]
+    is_in_deploy = any(bundle.path.startswith("deploy/") for bundle in scan.bundles)
+    outline.was_generated = is_in_deploy and bool(repo.kind(f"deploy/{LOCK}"))
+    switch.plan(outline, installation)
+    for gitrepo in everything.gitrepos:
+        if gitrepo not in installation.gitrepos:
+            address, branch, revision = origin(gitrepo)
+            why = f"this GitRepo reads {revision or branch} of {address}. On a checkout of that:"
+            command = command_for(installation, gitrepo)
+            outline.skipped.append(Skipped(gitrepo.full_name, f"{why}\n{command}"))
     return outline
 
 
-def _of_other_revisions(everything: FleetScan, imported: FleetScan) -> Iterator[Skipped]:
-    for gitrepo in everything.gitrepos:
-        if gitrepo not in imported.gitrepos:
-            address, branch, revision = origin(gitrepo)
-            why = f"this GitRepo reads {revision or branch} of {address}. On a checkout of that:"
-            yield Skipped(gitrepo.full_name, f"{why}\n{command_for(imported, gitrepo)}")
+def _add_releases(
+    outline: Outline, scan: FleetScan, sites: dict[str, InstalledBundles], reasons: dict[str, str]
+) -> None:
+    """Add each bundle's releases, or skip all of them if one fails or `reasons` has the bundle."""
+    services = releases.service_names(scan.bundles, outline.project["name"], sites.values())
+    is_stand_in = not scan.inventory.of("fleet")
+    made: list[ImportedRelease] = []
+    for entry, site in zip(outline.entries, sites.values(), strict=True):
+        for name in site.services:
+            try:
+                made.append(releases.release_of(name, services[name], site, entry, is_stand_in))
+            except GitopsmithError as failure:
+                reasons.setdefault(name, failure.problems[0].message)
+    plain = {release.name for release in made if release.objects}
+    for release in made:
+        if release.name in plain and not release.objects:
+            reasons[release.name] = "it is plain manifests on only some of its clusters"
+    reached = {name for site in sites.values() for name in site.deployments}
+    for bundle in scan.bundles:
+        if bundle.name not in reached and not bundle.skipped:
+            reasons[bundle.name] = "it reaches no cluster"
+    outline.releases = [release for release in made if release.name not in reasons]
+    outline.skipped = [Skipped(name, why) for name, why in reasons.items()]
 
 
 def _settle_gitrepos(outline: Outline) -> None:
-    """Name a unit's GitRepo only where there are others, and drop those that keep no unit."""
-    project, fleet = outline.project, outline.project["fleet"]
-    used = {each.settings["names"]["gitRepo"] for each in outline.units}
-    if others := {name: x for name, x in fleet.pop("gitRepos").items() if name in used and x}:
-        fleet["gitRepos"] = others
+    """Name a release's GitRepo only where there are others, and drop those with no release."""
+    project = outline.project
+    used = {release.settings["names"]["gitRepo"] for release in outline.releases}
+    options = project["fleet"].pop("gitRepos")
+    if needed := {name: keys for name, keys in options.items() if name in used and keys}:
+        project["fleet"]["gitRepos"] = needed
     if used == {project.get("rootName", project["name"])}:
-        for each in outline.units:
-            del each.settings["names"]
+        for release in outline.releases:
+            del release.settings["names"]
 
 
-def _left_out(
-    found: FleetScan, units: list[ImportedRelease], sites: list[InstalledBundles]
-) -> Iterator[Skipped]:
-    """For reasons that no one cluster shows."""
-    plain = {each.name for each in units if each.objects}
-    for each in units:
-        if each.name in plain and not each.objects:
-            yield Skipped(each.name, "it is plain manifests on only some of its clusters")
-    reached = {name for site in sites for name in site.deployments}
-    for bundle in found.bundles:
-        if bundle.name not in reached and not bundle.skipped:
-            yield Skipped(bundle.name, "it reaches no cluster")
-
-
-def _kept(gitrepo: GitRepo) -> Data:
-    return {key: item for key, item in gitrepo.spec.plain().items() if key not in _REPLACED}
-
-
-def _project(found: FleetScan) -> Data:
+def _project(scan: FleetScan) -> Map:
+    """The spec's `project`, after the GitRepo that has most bundles."""
     # A repo that gitopsmith generated keeps its way of delivering values, under the same names.
-    of_values = [each for each in found.bundles if VALUES_LABEL in each.labels]
-    sizes = Counter(each.gitrepo for each in of_values or found.bundles)
-    main = max(found.gitrepos, key=lambda each: sizes[each])
-    generated = of_values[0].labels[VALUES_LABEL] if of_values else ""
-    is_alone = all(each.name == main.name for each in found.gitrepos)
-    name = generated or slug(main.name if is_alone else origin(main)[0].rpartition("/")[2][:24])
-    project: Data = {"name": name, "repo": main.url}
-    if (branch := origin(main)[1]) != "main":
+    of_values = [bundle for bundle in scan.bundles if VALUES_LABEL in bundle.labels]
+    generated_name = of_values[0].labels[VALUES_LABEL] if of_values else ""
+    sizes = Counter(bundle.gitrepo for bundle in of_values or scan.bundles)
+    main = max(scan.gitrepos, key=lambda gitrepo: sizes[gitrepo])
+    address, branch, _ = origin(main)
+    is_alone = all(gitrepo.name == main.name for gitrepo in scan.gitrepos)
+    name = generated_name or slug(main.name if is_alone else address.rpartition("/")[2][:24])
+    project: Map = {"name": name, "repo": main.url}
+    if branch != "main":
         project["branch"] = branch
     if name != main.name:
         project["rootName"] = main.name
     if secret := text_at(main.spec, "clientSecretName"):
         project["credentials"] = {"git": secret}
-    return project | {"fleet": _fleet_options(found, main, is_generated=bool(generated))}
+    return project | {"fleet": _fleet_options(scan, main, is_generated=bool(generated_name))}
 
 
-def _fleet_options(found: FleetScan, main: GitRepo, *, is_generated: bool) -> Data:
-    """The spec's `project.fleet`."""
-    fleet: Data = {"values": "configmap" if is_generated else "inline"}
-    workspaces = {each.workspace for each in found.gitrepos} - {"fleet-local"}
+def _fleet_options(scan: FleetScan, main: GitRepo, *, is_generated: bool) -> Map:
+    """The spec's `project.fleet`, with what each GitRepo has beyond a generated one."""
+    fleet: Map = {"values": "configmap" if is_generated else "inline"}
+    workspaces = {gitrepo.workspace for gitrepo in scan.gitrepos} - {"fleet-local"}
     if workspaces and "fleet-default" not in workspaces:
         fleet["workspace"] = min(workspaces)
-    options = _options(found, main)
-    if kept := options.pop(main.name):
-        fleet["gitRepo"] = kept
+    options: dict[str, Map] = {}
+    for gitrepo in scan.gitrepos:
+        kept = {key: item for key, item in gitrepo.spec.plain().items() if key not in _REPLACED}
+        for key in ("repo", "clientSecretName"):
+            if text_at(gitrepo.spec, key) != text_at(main.spec, key):
+                kept[key] = text_at(gitrepo.spec, key) or None
+        if options.setdefault(gitrepo.name, kept) != kept:
+            commands = [
+                command_for(scan, twin) for twin in scan.gitrepos if twin.name == gitrepo.name
+            ]
+            help = "\n    ".join(["run one of these for each:", *commands])
+            raise error(f"the GitRepo {gitrepo.name} differs between workspaces", help=help)
+    if of_main := options.pop(main.name):
+        fleet["gitRepo"] = of_main
     return fleet | {"gitRepos": options}
 
 
-def _options(found: FleetScan, main: GitRepo) -> dict[str, Data]:
-    """By each GitRepo's name, what it has beyond the generated spec."""
-    options: dict[str, Data] = {}
-    for each in found.gitrepos:
-        kept = _kept(each)
-        for key in ("repo", "clientSecretName"):
-            if text_at(each.spec, key) != text_at(main.spec, key):
-                kept[key] = text_at(each.spec, key) or None
-        if options.setdefault(each.name, kept) != kept:
-            commands = [command_for(found, x) for x in found.gitrepos if x.name == each.name]
-            help = "\n    ".join(["run one of these for each:", *commands])
-            raise error(f"the GitRepo {each.name} differs between workspaces", help=help)
-    return options
+def _notes_on_scan(scan: FleetScan, unplaceable: Collection[str]) -> Iterator[str]:
+    yield from (f"{mistake.place}: {mistake.message}" for mistake in scan.mistakes)
+    if scan.inventory.of("fleet"):
+        yield "the spec names the exported clusters: any other gets nothing, or loses it"
+    if unplaceable:
+        yield f"for the bundles whose clusters are not known, {entries.EXPORT}"
 
 
-def _notes(found: FleetScan, sites: list[InstalledBundles], are_stand_ins: bool) -> list[str]:
-    def given(key: str) -> dict[str, None]:
-        return {text: None for each in found.gitrepos if (text := text_at(each.spec, key))}
+def _notes_on_bundles(scan: FleetScan, sites: Collection[InstalledBundles]) -> list[str]:
+    def given(key: str) -> Iterator[str]:
+        return filter(None, (text_at(gitrepo.spec, key) for gitrepo in scan.gitrepos))
 
-    bundles = found.bundles
-    idle = _idle_customizations(bundles, sites)
-    pins, secrets = given("revision"), given("helmSecretNameForPaths")
-    ignoring = _files_with_ignored_parts(bundles)
+    bundles = scan.bundles
+    idle = _idle_customizations(scan, sites)
+    mistakes = (mistake for bundle in bundles for mistake in bundle.folder.mistakes)
+    ignoring = {mistake.place.file.name: None for mistake in mistakes if mistake.rule not in FATAL}
     empty = {name: None for site in sites for name in site.empty}
-    bare = [each.path for each in bundles if each.skipped]
-    of_values = [each.name for each in bundles if VALUES_LABEL in each.labels]
-    links = [each.path for each in bundles if is_link(found.reader, each.path)]
-    others = {each.name: None for each in switch.siblings(found)}
+    bare = [bundle.path for bundle in bundles if bundle.skipped]
+    revisions = dict.fromkeys(given("revision"))
+    secrets = dict.fromkeys(given("helmSecretNameForPaths"))
+    of_values = [bundle.name for bundle in bundles if VALUES_LABEL in bundle.labels]
+    links = [bundle.path for bundle in bundles if is_link(scan.reader, bundle.path)]
+    others = {gitrepo.name: None for gitrepo in switch.siblings(scan)}
     notes = {
-        "these folders have a fleet.yaml, but no imported GitRepo reads them: {}": found.unread,
+        "these folders have a fleet.yaml, but no imported GitRepo reads them: {}": scan.unread,
         "these customizations apply to none of the clusters, and are left out: {}": idle,
         "what Fleet ignores in {} is left out: `gitopsmith lint` says what": ignoring,
         "these bundles install nothing on some clusters, and are left out there: {}": empty,
         "Fleet makes no bundle of these folders, which carry no file: {}": bare,
-        "the GitRepo is pinned to {}: the pin goes": pins,
+        "the GitRepo is pinned to {}: the pin goes": revisions,
         "the Secret {} lists bundles by path: add those of the generated ones": secrets,
         "the bundles of values ({}) are made anew, named after the new entries": of_values,
         "these bundles are symlinks, whose files Fleet 0.16.1 drops and the spec keeps: {}": links,
         "other GitRepos read this repo ({}): copy these files in before the next import": others,
     }
-    lines = [text.format(some(names)) for text, names in notes.items() if names]
-    lines += [f"{each.place}: {each.message}" for each in found.mistakes]
-    if not are_stand_ins:
-        lines.append("the spec names the exported clusters: any other gets nothing, or loses it")
-    return lines
+    return [text.format(some(names)) for text, names in notes.items() if names]
 
 
-def _files_with_ignored_parts(bundles: list[ScannedBundle]) -> dict[str, None]:
-    mistakes = (mistake for bundle in bundles for mistake in bundle.folder.mistakes)
-    return {mistake.place.file.name: None for mistake in mistakes if mistake.rule not in FATAL}
-
-
-def _idle_customizations(bundles: list[ScannedBundle], sites: list[InstalledBundles]) -> list[str]:
-    applied = {x for site in sites for y in site.deployments.values() for x in y.customizations}
-    every = (each for bundle in bundles for each in bundle.folder.customizations)
-    return list(dict.fromkeys(x.name for x in every if x not in applied and x.deploys))
+def _idle_customizations(scan: FleetScan, sites: Collection[InstalledBundles]) -> list[str]:
+    """The names of the target customizations that would deploy, but apply on no cluster."""
+    deployments = (deployment for site in sites for deployment in site.deployments.values())
+    applied = {custom for deployment in deployments for custom in deployment.customizations}
+    every = (custom for bundle in scan.bundles for custom in bundle.folder.customizations)
+    idle = (custom.name for custom in every if custom not in applied and custom.deploys)
+    return list(dict.fromkeys(idle))

@@ -1,120 +1,136 @@
 """What the bundles install on a cluster, however they are written."""
 
 import posixpath
+import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import lru_cache, reduce
-from itertools import filterfalse
+from urllib.parse import unquote
 
-from gitopsmith.base.trees import merged
+from gitopsmith.base.trees import Map, merged
 from gitopsmith.base.yaml.nodes import as_go, list_at, map_at, plain_map
-from gitopsmith.commands.importing.fleet.choice import installation
-from gitopsmith.commands.importing.fleet.sources import chart_files, kustomize_files, remote_chart
-from gitopsmith.commands.importing.model import Data, Observed
-from gitopsmith.engines.fleet.behaviour import FOR_ALL_CLUSTERS
-from gitopsmith.engines.fleet.scan import BundleDeployment, FleetScan, scan
+from gitopsmith.commands.importing.fleet.choice import one_installation
+from gitopsmith.commands.importing.model import Observed
+from gitopsmith.engines.fleet.behaviour import FOR_ALL_CLUSTERS, has_dot_name
+from gitopsmith.engines.fleet.scan import BundleDeployment, FleetScan
+from gitopsmith.engines.fleet.scan import scan as scan_repo
+from gitopsmith.engines.fleet.scan.deployments import BundleChart
 from gitopsmith.engines.fleet.scan.folders import PATH_LEAVES_REPO
 from gitopsmith.engines.fleet.scan.model import BundleDependency
 from gitopsmith.engines.fleet.scan.raw import final_objects
 from gitopsmith.engines.fleet.scan.templates import values_on
 from gitopsmith.engines.fleet.write import config_map
 from gitopsmith.engines.fleet.write.bundles import VALUES_LABEL
-from gitopsmith.engines.fleet.write.factor import Row, flattened
+from gitopsmith.engines.fleet.write.factor import flattened
 from gitopsmith.engines.fleet.write.namespaces import NAMESPACE_LABEL
 from gitopsmith.engines.inventory import Inventory, LiveCluster
 from gitopsmith.engines.scanning.checks import INVALID_YAML, MISSING_PATH
+from gitopsmith.engines.scanning.reader import RepoReader, join
 from gitopsmith.engines.scanning.repo import ExistingRepo
 from gitopsmith.engines.scanning.shapes import WRONG_TYPE
+from gitopsmith.kube.chart import Chart
 from gitopsmith.problems.documents import read_document
 from gitopsmith.problems.problem import GitopsmithError, Problems, error
+from gitopsmith.resolve.folders import FLEET_NAMES
+from gitopsmith.system.source import with_unix_newlines
 
-# These show in the other fields of an Observed.
+FATAL = (INVALID_YAML, WRONG_TYPE, MISSING_PATH, PATH_LEAVES_REPO)
+# These options show in the other fields of an Observed.
 _SEEN = (
     *("defaultNamespace", "kustomize.dir", "yaml.overlays", "helm.templateValues"),
     *("helm.releaseName", "helm.repo", "helm.chart", "helm.version", "helm.disablePreProcess"),
 )
 _OF_THE_BUNDLE = ("paused", "annotations", "rolloutStrategy")
-FATAL = (INVALID_YAML, WRONG_TYPE, MISSING_PATH, PATH_LEAVES_REPO)
+_GIT = re.compile(r"git::(.+?)(?:(?<!:)//([^?]*))?(?:\?ref=([^&]+))?")
 
 
 def observe(repo: ExistingRepo, inventory: Inventory) -> list[Observed]:
-    found = installation(scan(repo, inventory))
-    clusters, observed = inventory.of("fleet"), list[Observed]()
-    names = Counter(each.name for each in clusters)
-    for cluster in clusters:
+    scan = one_installation(scan_repo(repo, inventory))
+    names = Counter(cluster.name for cluster in inventory.of("fleet"))
+    observed: list[Observed] = []
+    for cluster in inventory.of("fleet"):
         name = f"{cluster.namespace}/{cluster.name}" if names[cluster.name] > 1 else cluster.name
-        observed += (
-            replace(x, cluster=name) for x in InstalledBundles(found, cluster).services.values()
-        )
+        services = InstalledBundles(scan, cluster).services
+        observed += (replace(seen, cluster=name) for seen in services.values())
     return observed
 
 
 class InstalledBundles:
-    """One cluster. A bundle that installs nothing, or only gitopsmith's values, is no service."""
+    """The bundles of a cluster. One that installs nothing, or only our values, is no service."""
 
-    def __init__(self, found: FleetScan, cluster: LiveCluster) -> None:
+    def __init__(self, scan: FleetScan, cluster: LiveCluster) -> None:
         self.cluster = cluster
-        reaching = (x for gitrepo in found.gitrepos for x in found.deployments(gitrepo, cluster))
-        self.deployments = {each.bundle.name: each for each in reaching}
+        self.deployments = {
+            deployment.bundle.name: deployment
+            for gitrepo in scan.gitrepos
+            for deployment in scan.deployments(gitrepo, cluster)
+        }
         self._stored = _stored_values(self.deployments.values())
         # What gitopsmith's bundle for a namespace sets counts as an option of each service in it.
-        self.namespace_labels = {
-            each.namespace: dict(x.text.split("=", 1) for x in list_at(each.values, "labels"))
-            for each in filter(_labels_namespace, self.deployments.values())
-        }
-        others = filterfalse(_labels_namespace, self.deployments.values())
-        observed = list(map(self._observed, filterfalse(_stores_values, others)))
-        self.empty = [each.name for each in observed if _is_idle(each)]
-        self._unseen = self.deployments.keys() - {x.name for x in observed if not _is_idle(x)}
-        self.services = {each.name: each for each in observed if each.name not in self.empty}
+        self.namespace_labels: dict[str, dict[str, str]] = {}
+        observed = {}
+        for name, deployment in self.deployments.items():
+            if NAMESPACE_LABEL in deployment.bundle.labels:
+                pairs = (label.text.split("=", 1) for label in list_at(deployment.values, "labels"))
+                self.namespace_labels[deployment.namespace] = dict(pairs)
+            elif VALUES_LABEL not in deployment.bundle.labels:
+                observed[name] = self._observe(deployment)
+        self.empty = [name for name, seen in observed.items() if _is_idle(seen)]
+        self.services = {name: seen for name, seen in observed.items() if name not in self.empty}
         for name, seen in self.services.items():
-            seen.after = self._after(self.deployments[name])
+            seen.after = self._awaited_by(self.deployments[name])
             if labels := self.namespace_labels.get(seen.namespace):
                 seen.options["namespaceLabels"] = labels | seen.options.get("namespaceLabels", {})
 
     def matches(self, dependency: BundleDependency) -> list[str]:
+        """The names of the bundles here that an entry of `dependsOn` stands for."""
         names = [dependency.name] if dependency.name else self.deployments
         bundles = (self.deployments[name].bundle for name in names if name in self.deployments)
         selector = dependency.selector
-        return [each.name for each in bundles if not selector or selector.matches(each.labels)]
+        return [
+            bundle.name for bundle in bundles if not selector or selector.matches(bundle.labels)
+        ]
 
-    def with_stored(self, deployment: BundleDeployment, inline: Data) -> Data:
-        """Values with those on top that come through gitopsmith's own ConfigMap."""
-        texts = filter(None, map(self._text, _values_from(deployment)))
+    def with_stored(self, deployment: BundleDeployment, inline: Map) -> Map:
+        """Inline values, with those on top that come through gitopsmith's own ConfigMap."""
+        texts = filter(None, map(self._stored_text, _values_from(deployment)))
         return dict(reduce(merged, map(_parsed, texts), inline))
 
-    def _text(self, source: Data) -> str | None:
+    def _stored_text(self, source: Map) -> str | None:
         at = source.get("configMapKeyRef", {})
         return self._stored.get((at.get("namespace"), at.get("name"), at.get("key")))
 
-    def _after(self, deployment: BundleDeployment) -> frozenset[str]:
-        """What matches nothing here may be a bundle of another GitRepo."""
-        waits = (self.matches(each) or [str(each)] for each in deployment.folder.depends_on)
-        return frozenset(name for names in waits for name in names) - self._unseen
+    def _awaited_by(self, deployment: BundleDeployment) -> frozenset[str]:
+        """The services that a bundle waits for. What matches none may be another GitRepo's."""
+        waits = (self.matches(entry) or [str(entry)] for entry in deployment.folder.depends_on)
+        no_services = self.deployments.keys() - self.services.keys()
+        return frozenset(name for names in waits for name in names) - no_services
 
-    def _observed(self, deployment: BundleDeployment) -> Observed:
-        name, options = deployment.bundle.name, _options(deployment)
+    def _observe(self, deployment: BundleDeployment) -> Observed:
+        name = deployment.bundle.name
         seen = Observed(name, self.cluster.name, deployment.namespace, deployment.release)
+        options = _options(deployment)
         try:
-            _check(deployment)
+            _refuse_unreadable(deployment)
             if chart := deployment.chart:
-                seen.chart = {} if chart.path else remote_chart(chart)
+                seen.chart = {} if chart.path else _remote_chart(chart)
                 seen.files = chart_files(deployment, chart.path) if chart.path else {}
                 seen.values = self.with_stored(deployment, values_on(deployment, self.cluster))
-                sources = _values_from(deployment)
-                options["helm.valuesFrom"] = [each for each in sources if not self._text(each)]
+                others = (at for at in _values_from(deployment) if not self._stored_text(at))
+                options["helm.valuesFrom"] = list(others)
             if deployment.kustomization:
                 folder, files = kustomize_files(deployment)
                 prefix = "kustomize: " if chart else ""
-                seen.files |= {prefix + posixpath.relpath(x, folder): files[x] for x in files}
+                for path, content in files.items():
+                    seen.files[prefix + posixpath.relpath(path, folder)] = content
             if deployment.mode == "raw":
                 seen.objects = list(final_objects(deployment))
         except GitopsmithError as failure:
             first = failure.problems[0]
             seen.unknown = f"{first.place}: {first.message}" if first.place else first.message
         if has_no_objects(seen):
-            seen.chart, seen.files, seen.values = None, {}, {}
+            seen = replace(seen, chart=None, files={}, values={})
         seen.options = {key: item for key, item in options.items() if _has_effect(key, item)}
         return seen
 
@@ -122,8 +138,8 @@ class InstalledBundles:
 def _stored_values(deployments: Iterable[BundleDeployment]) -> dict[tuple[str, str, str], str]:
     """The texts in gitopsmith's ConfigMaps of values, by namespace, ConfigMap and key."""
     stored = {}
-    for deployment in filter(_stores_values, deployments):
-        values = deployment.values.plain()
+    for deployment in deployments:
+        values = deployment.values.plain() if VALUES_LABEL in deployment.bundle.labels else {}
         if config_map.NAME in values:
             for key, text in config_map.contents(values).items():
                 stored[deployment.namespace, values[config_map.NAME], key] = text
@@ -134,25 +150,17 @@ def _stored_values(deployments: Iterable[BundleDeployment]) -> dict[tuple[str, s
 
 
 @lru_cache(maxsize=4096)  # clusters share most layers, and each is read for the proof too
-def _parsed(text: str) -> Data:
+def _parsed(text: str) -> Map:
     return plain_map(as_go(read_document(text.encode(), "values", Problems())))
 
 
-def _stores_values(deployment: BundleDeployment) -> bool:
-    return VALUES_LABEL in deployment.bundle.labels
-
-
-def is_wait_for_values(dependency: Data) -> bool:
+def is_wait_for_values(dependency: Map) -> bool:
     """Whether an entry of `dependsOn` is gitopsmith's own, for the bundle of the ConfigMap."""
     return VALUES_LABEL in plain_map(plain_map(dependency.get("selector")).get("matchLabels"))
 
 
-def _labels_namespace(deployment: BundleDeployment) -> bool:
-    return NAMESPACE_LABEL in deployment.bundle.labels
-
-
 def _is_idle(seen: Observed) -> bool:
-    return has_no_objects(seen) and not seen.options.keys() & set(FOR_ALL_CLUSTERS)
+    return has_no_objects(seen) and seen.options.keys().isdisjoint(FOR_ALL_CLUSTERS)
 
 
 def has_no_objects(seen: Observed) -> bool:
@@ -160,7 +168,7 @@ def has_no_objects(seen: Observed) -> bool:
     return is_bare or not (seen.unknown or seen.chart or seen.files or seen.objects)
 
 
-def _check(deployment: BundleDeployment) -> None:
+def _refuse_unreadable(deployment: BundleDeployment) -> None:
     for mistake in deployment.folder.mistakes:
         if mistake.rule in FATAL:
             raise GitopsmithError(mistake)
@@ -168,17 +176,18 @@ def _check(deployment: BundleDeployment) -> None:
         raise error("its imageScans write to files in git, which would be generated")
 
 
-def _values_from(deployment: BundleDeployment) -> list[Data]:
-    """One source to an entry. Within one of Fleet's, the Secret outranks the ConfigMap."""
-    entries = (each.plain() for each in list_at(deployment.options, "helm.valuesFrom"))
+def _values_from(deployment: BundleDeployment) -> list[Map]:
+    """`valuesFrom`, with one source to an entry. In one of Fleet's, the Secret ranks higher."""
+    entries = (node.plain() for node in list_at(deployment.options, "helm.valuesFrom"))
     kinds = ("configMapKeyRef", "secretKeyRef")
     return [{kind: entry[kind]} for entry in entries for kind in kinds if kind in entry]
 
 
-def _options(deployment: BundleDeployment) -> Row:
+def _options(deployment: BundleDeployment) -> Map:
+    """The options of a deployment and of its bundle, by their dotted paths."""
     written = map_at(deployment.folder.options)  # not all of it: it lists every cluster
     top = {key: written[key].plain() for key in (*_OF_THE_BUNDLE, "dependsOn") if key in written}
-    row: Data = flattened(deployment.options.plain())
+    row: Map = flattened(deployment.options.plain())
     row |= {key: top.get(key) for key in _OF_THE_BUNDLE}
     labels = deployment.bundle.labels.items()
     row["gitRepo"] = deployment.bundle.gitrepo.name  # a bundle that leaves it is uninstalled
@@ -190,4 +199,66 @@ def _options(deployment: BundleDeployment) -> Row:
 
 
 def _has_effect(key: str, value: object) -> bool:
-    return value is False if key == "createNamespace" else bool(value) or key == "helm.maxHistory"
+    if key == "createNamespace":
+        return value is False
+    return bool(value) or key == "helm.maxHistory"
+
+
+def _remote_chart(chart: BundleChart) -> Map:
+    """A chart's address in the spec's form. With no version, Fleet takes the newest."""
+    version = chart.version or "*"
+    # An OCI `helm.repo` is the chart's whole address: Fleet does not add `helm.chart` to it.
+    address = (chart.repo or chart.chart).rstrip("/")
+    if address.startswith("oci://"):
+        repo, _, name = address.rpartition("/")
+        tag = ""
+        if "@" not in name:  # a digest has a colon too
+            name, _, tag = name.partition(":")
+        return {"repo": repo, "name": name, "version": tag or version}
+    if chart.repo and chart.chart.startswith("oci://"):
+        raise error(f"Fleet looks for {chart.chart} in the index of helm.repo: remove that")
+    if chart.repo:
+        return {"repo": chart.repo, "name": chart.chart, "version": version}
+    if git := _GIT.fullmatch(chart.chart):
+        return {"git": git[1], "path": git[2] or ".", "ref": unquote(git[3] or "HEAD")}
+    if chart.chart.startswith(("https://", "http://")):
+        return {"url": chart.chart}
+    raise error(f"the chart {chart.chart} is neither in the bundle nor at an address that is known")
+
+
+def chart_files(deployment: BundleDeployment, path: str) -> dict[str, bytes]:
+    """A chart's files, named from its folder, with `file://` dependencies packed in as by Fleet."""
+    used = [file.path for file in deployment.files if file.role == "chart"]
+    return _with_dependencies(deployment.reader, path, used, ())
+
+
+def _with_dependencies(
+    reader: RepoReader, chart: str, paths: list[str], users: tuple[str, ...]
+) -> dict[str, bytes]:
+    named = {posixpath.relpath(path, chart): path for path in paths}
+    files = {
+        name: read_file(reader, path)
+        for name, path in named.items()
+        if not has_dot_name(name)
+        if posixpath.basename(name) not in FLEET_NAMES or name.startswith("templates/")
+    }
+    as_read = Chart(chart, files)
+    for dependency in as_read.dependencies():
+        if dependency.local_path is not None and not as_read.has_subchart(dependency.name):
+            at = join(chart, dependency.local_path)
+            if at in users or not reader.kind(join(at, "Chart.yaml")):
+                raise error(f"its chart depends on {dependency.repository}, which Helm cannot load")
+            inner = _with_dependencies(reader, at, list(reader.files(at)), (*users, chart))
+            files |= {f"charts/{dependency.name}/{file}": data for file, data in inner.items()}
+    return files
+
+
+def kustomize_files(deployment: BundleDeployment) -> tuple[str, dict[str, bytes]]:
+    """The kustomization's folder, and what its build reads. Paths are the repo's."""
+    folder = posixpath.dirname(deployment.folder.locate(deployment.kustomization or ""))
+    used = (file.path for file in deployment.files if file.role == "kustomize")
+    return folder or ".", {path: read_file(deployment.reader, path) for path in used}
+
+
+def read_file(reader: RepoReader, path: str) -> bytes:
+    return with_unix_newlines(reader.source.read(path))
