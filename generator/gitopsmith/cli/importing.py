@@ -51,4 +51,4 @@ def adopt(
     spec = str(output / SPEC_NAME)
     for line in adoption.report.lines(spec, lambda state: paint(state, fg=_COLOURS[state])):
         click.echo(line)
-    raise SystemExit(0 if adoption.report.is_identical else 1)
+    raise SystemExit(1 if adoption.report.shortfall else 0)

@@ -80,7 +80,8 @@ def commented(text: str, comments: list[Comment]) -> str:
 
 def texts_of(files: Iterable[str]) -> set[str]:
     """What the comments of some YAML files say."""
-    return {text for file in files for line in _by_line(file).values() for _, text in line}
+    lines = (line for file in files for line in _by_line(file).values())
+    return {text for line in lines for _, text in line}
 
 
 def _entries(node: Node, path: ValuePath = ()) -> Iterator[tuple[ValuePath, int, Node]]:
@@ -131,23 +132,27 @@ def _by_line(text: str) -> dict[int, list[tuple[CommentPosition, str]]]:
     return dict(about)
 
 
+def scalar_spans(text: str) -> Iterator[tuple[yaml.ScalarToken, Any, Any]]:
+    """Each scalar of a YAML text, with the marks of its start and end. Raises yaml.YAMLError."""
+    for token in yaml.scan(text, yaml.CSafeLoader):
+        if isinstance(token, yaml.ScalarToken):
+            yield token, token.start_mark, token.end_mark
+
+
 def _without_scalars(text: str, lines: list[str]) -> list[str]:
     """The lines with each `#` inside a scalar struck out. What is not YAML has no lines."""
-    struck = list(lines)
     try:
-        for token in yaml.scan(text, yaml.CSafeLoader):
-            if not isinstance(token, yaml.ScalarToken) or "#" not in token.value:
-                continue
-            start, end = token.start_mark, token.end_mark
-            assert start and end
-            is_block = token.style in ("|", ">")  # its first line may end in a comment
-            for at in range(start.line + is_block, min(end.line + 1, len(lines))):
-                line = struck[at]
-                left = start.column if at == start.line else 0
-                right = end.column if at == end.line else len(line)
-                struck[at] = line[:left] + line[left:right].replace("#", "x") + line[right:]
+        spans = [span for span in scalar_spans(text) if "#" in span[0].value]
     except yaml.YAMLError:
         return []
+    struck = list(lines)
+    for token, start, end in spans:
+        is_block = token.style in ("|", ">")  # its first line may end in a comment
+        for at in range(start.line + is_block, min(end.line + 1, len(lines))):
+            line = struck[at]
+            left = start.column if at == start.line else 0
+            right = end.column if at == end.line else len(line)
+            struck[at] = line[:left] + line[left:right].replace("#", "x") + line[right:]
     return struck
 
 

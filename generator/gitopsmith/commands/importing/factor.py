@@ -1,27 +1,17 @@
 """Write releases as a spec and its files."""
 
 from collections import Counter, defaultdict
-from collections.abc import Container, Sequence
+from collections.abc import Container
 
 from gitopsmith.base.trees import Map
 from gitopsmith.base.yaml.write import Verbatim, dump, flow, quoted
-from gitopsmith.commands.importing import comments, layers, lift
+from gitopsmith.commands.importing import comments, layers, lift, model, spelling
 from gitopsmith.commands.importing.comments import Comment, ValuePath
 from gitopsmith.commands.importing.files import NewFiles
 from gitopsmith.commands.importing.layers import BASE, Column, Groups, put
 from gitopsmith.commands.importing.lift import ServiceColumns, ServiceLayers
-from gitopsmith.commands.importing.model import (
-    ImportedCluster,
-    ImportedRelease,
-    by_service,
-    grouped,
-)
-from gitopsmith.commands.importing.spelling import (
-    SpecText,
-    escaped,
-    fingerprint,
-    with_bare_references,
-)
+from gitopsmith.commands.importing.model import ImportedCluster, ImportedRelease
+from gitopsmith.commands.importing.spelling import escaped, with_bare_references
 from gitopsmith.engines.parts import SUFFIXES
 from gitopsmith.pipeline import SPEC_NAME
 from gitopsmith.spec.format import VERSION
@@ -46,8 +36,12 @@ def factor(
     """The new repo's files, by path. Releases without a `name` get the generated one."""
     files = NewFiles(old)
     groups = Groups(entries)
-    members = dict(sorted(by_service(files.add_sources(releases)).items()))
-    services = {name: _columns_of(members[name]) for name in members}
+    members = dict(sorted(model.by_service(files.add_sources(releases)).items()))
+    services = {}
+    for name, of_service in members.items():
+        rows = {release.entry: _settings_of(release) for release in of_service}
+        its_entries = [release.entry for release in of_service]
+        services[name] = ServiceColumns(its_entries, dict(layers.columns(rows)))
     scopes = _lift_to_scopes(services, groups)
 
     everywhere = [entry.name for entry in entries]
@@ -70,17 +64,10 @@ def factor(
         "project": project,
         **scopes[BASE],
         "groups": {name: scopes[name] for name in groups.used.values()},
-        "clusters": {
-            entry.name: _entry_keys(entry, groups) | scopes[entry.name] for entry in entries
-        },
+        "clusters": {entry.name: _entry_body(entry, groups, scopes) for entry in entries},
     }
     text = comments.commented(_spec_text(_not_empty(head), bodies), spec_comments)
     return {SPEC_NAME: text.encode(), **files.content}
-
-
-def _columns_of(releases: list[ImportedRelease]) -> ServiceColumns:
-    rows = {release.entry: _settings_of(release) for release in releases}
-    return ServiceColumns([release.entry for release in releases], dict(layers.columns(rows)))
 
 
 def _settings_of(release: ImportedRelease) -> Map:
@@ -88,7 +75,7 @@ def _settings_of(release: ImportedRelease) -> Map:
     settings = dict(release.settings)
     names: Map = {} if release.name in release.names[1:] else {"chart": release.name}
     if release.objects:  # their release has a suffix, unless `names` says otherwise
-        reference = SpecText("<< service.release >>") if settings.get("release") else ""
+        reference = spelling.SpecText("<< service.release >>") if settings.get("release") else ""
         name = reference if reference and release.name == settings["release"] else release.name
         names = {"manifests": _not_empty({"name": name, "release": reference})}
     for kind, part in release.parts.items():
@@ -150,13 +137,12 @@ def _place_manifests(
         if key in release.parts:
             bodies = release.parts[key].objects
         for body in bodies:
-            columns[fingerprint(body)][release.entry] = body
+            columns[spelling.fingerprint(body)][release.entry] = body
         if release.objects:
             originals |= release.files
     entries = [release.entry for release in releases]
-    objects = grouped(
-        pair for column in columns.values() for pair in groups.spread(column, entries)
-    )
+    placed = (pair for column in columns.values() for pair in groups.spread(column, entries))
+    objects = model.grouped(placed)
     stem = releases[0].service + ("" if key == "manifests" else ".before")
     folders = {}
     for layer, bodies in objects.items():
@@ -241,9 +227,10 @@ def _body(by_layer: dict[str, Map], order: list[str]) -> Map:
     return _in_usual_order(by_layer.get(BASE, {}) | _not_empty({"overrides": overrides}))
 
 
-def _entry_keys(entry: ImportedCluster, groups: Groups) -> Map:
+def _entry_body(entry: ImportedCluster, groups: Groups, scopes: dict[str, Map]) -> Map:
     names = groups.of(entry.name)
-    return _not_empty(escaped(entry.keys)) | ({"groups": _on_one_line(names)} if names else {})
+    keys = escaped(entry.keys) | {"groups": names and _on_one_line(names)}
+    return _not_empty(keys) | scopes[entry.name]
 
 
 def _not_empty(data: Map) -> Map:
@@ -257,11 +244,9 @@ def _in_usual_order(settings: Map) -> Map:
     return known | settings | lists
 
 
-def _on_one_line(names: Sequence[object]) -> object:
+def _on_one_line(names: str | list[str]) -> Verbatim:
     if isinstance(names, str):
         return Verbatim(quoted(names))
-    if not all(isinstance(name, str) for name in names):
-        return names
     return Verbatim(f"[{', '.join(map(quoted, names))}]")
 
 

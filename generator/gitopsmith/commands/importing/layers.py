@@ -6,7 +6,7 @@ entries become one base, with `!append` or `!merge` on top.
 """
 
 from collections.abc import Collection, Iterable, Iterator
-from os.path import commonprefix
+from itertools import takewhile
 from typing import Any
 
 from gitopsmith.base.trees import Map, merged
@@ -77,11 +77,8 @@ class Groups:
         return self.spread_without_base(column, among)
 
     def spread_without_base(self, column: Column, among: Collection[str]) -> list[tuple[str, Any]]:
-        return [
-            (layer, column[members[0]])
-            for members in agreeing(column)
-            for layer in self.cover(members, among)
-        ]
+        sets = agreeing(column)
+        return [(layer, column[same[0]]) for same in sets for layer in self.cover(same, among)]
 
     def cover(self, members: list[str], among: Collection[str]) -> list[str]:
         """Groups and entries that stand for just these members, of the entries `among`."""
@@ -103,9 +100,10 @@ class Groups:
 
     def _group_by_name(self, members: list[str]) -> dict[frozenset[str], str]:
         """All entries that start with the words that the members start with, if there are any."""
-        words, dash, _ = commonprefix(members).rpartition("-")
-        group = frozenset(entry for entry in self._entries if entry.startswith(words + dash))
-        return {group: slug(words)} if dash else {}
+        words = _common_start(*(member.split("-")[:-1] for member in members))
+        start = "-".join(words) + "-"
+        group = frozenset(entry for entry in self._entries if entry.startswith(start))
+        return {group: slug(start)} if words else {}
 
     def of(self, entry: str) -> list[str]:
         return [name for group, name in self.used.items() if entry in group]
@@ -117,28 +115,27 @@ def as_base_and_changes(column: Column) -> tuple[list[object], Column] | None:
     if len(lists) < 2 or not all(isinstance(items, list) and items for items in lists):
         return None
     shortest = min(lists, key=len)
-    common_start = shortest[: _shared_length(*lists)]
 
     def cost(base: list[object]) -> int:
         changes = (_change(base, items) for items in lists if items is not base)
         return line_count(base) + sum(map(line_count, changes))
 
-    base = min(filter(None, (lists[0], shortest, common_start)), key=cost)
+    base = min(filter(None, (lists[0], shortest, _common_start(shortest, *lists))), key=cost)
     if cost(base) + _LEAST_SAVED > sum(map(line_count, lists)):
         return None
     others = (entry for entry in column if fingerprint(column[entry]) != fingerprint(base))
     return base, {entry: _change(base, column[entry]) for entry in others}
 
 
-def _shared_length(*lists: list[object]) -> int:
-    """How many items the lists have in common at their start."""
-    return len(commonprefix([list(map(fingerprint, items)) for items in lists]))
+def _common_start(*lists: list[Any]) -> list[Any]:
+    rows = zip(*lists, strict=False)
+    return [row[0] for row in takewhile(lambda row: len(set(map(fingerprint, row))) == 1, rows)]
 
 
 def _change(base: list[object], wanted: list[object]) -> object:
     """What a layer says to turn the base into `wanted`: `!append`, `!merge`, or the whole list."""
     added = wanted[len(base) :]
-    if added and _shared_length(base, wanted) == len(base):
+    if added and len(_common_start(base, wanted)) == len(base):
         return _tagged("!append", added)
     old, new = _by_name(base), _by_name(wanted)
     if not old or list(old) != list(new)[: len(old)]:

@@ -12,15 +12,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gitopsmith.base.trees import Map
+from gitopsmith.commands.importing import spelling
 from gitopsmith.commands.importing.comments import Comment, has_entry
 from gitopsmith.commands.importing.layers import BASE, Column, SettingPath, agreeing, put
-from gitopsmith.commands.importing.spelling import (
-    fingerprint,
-    line_count,
-    slug,
-    unused,
-    with_reference,
-)
+from gitopsmith.commands.importing.spelling import fingerprint, with_reference
 
 # What a service may inherit. The rest says what the service is.
 _INHERITED = (
@@ -79,11 +74,10 @@ def lift_shared(services: dict[str, ServiceColumns]) -> dict[SettingPath, Column
     for name, uses in _agreeing_words(services):
         widest = uses[0].words
         varying = {use.service for use in uses if len(set(use.words.values())) > 1}
-        is_address = all(
-            _ADDRESS.search(word) and not _FILE_NAME.search(word) for word in widest.values()
-        )
+        is_address = all(map(_ADDRESS.search, widest.values()))
+        is_address &= not any(map(_FILE_NAME.search, widest.values()))
         if len(varying) > 1 or (is_address and len({use.service for use in uses}) > 2):
-            key = unused(name, [path[0] for path in shared])
+            key = spelling.unused(name, [path[0] for path in shared])
             shared[key,] = widest
             for service, path, words in uses:
                 service.columns[path] = dict.fromkeys(words, f"<< shared.{key} >>")
@@ -160,12 +154,9 @@ def _entries_lacking(services: dict[str, ServiceColumns], path: SettingPath) -> 
     columns = (service.columns.get(path, {}) for service in services.values())
     is_null = all(value is None for column in columns for value in column.values())
     for service in services.values():
-        having = set(service.columns.get(path, {}))
-        if is_null:  # a service that has a map there would not inherit the null
-            having.update(
-                *(service.columns[at] for at in service.columns if at[: len(path)] == path)
-            )
-        yield from set(service.entries) - having
+        # A service that has a map where the others have null would not inherit that.
+        paths = [at for at in service.columns if at[: len(path)] == path] if is_null else [path]
+        yield from set(service.entries).difference(*(service.columns.get(at, {}) for at in paths))
 
 
 def _usual(columns: dict[str, Column]) -> tuple[Column, list[str]]:
@@ -174,11 +165,9 @@ def _usual(columns: dict[str, Column]) -> tuple[Column, list[str]]:
     for entry in dict.fromkeys(entry for column in columns.values() for entry in column):
         row = {name: column[entry] for name, column in columns.items() if entry in column}
         usual[entry] = row[agreeing(row)[0][0]]
-    return usual, [
-        name
-        for name, column in columns.items()
-        if fingerprint(column) == fingerprint({entry: usual[entry] for entry in column})
-    ]
+    # A service has the usual values if writing its own over them changes nothing.
+    expected = fingerprint(usual)
+    return usual, [name for name in columns if fingerprint(usual | columns[name]) == expected]
 
 
 def join_instances(services: dict[str, ServiceLayers]) -> dict[str, ServiceLayers]:
@@ -216,7 +205,7 @@ def lift_templates(services: dict[str, ServiceLayers]) -> dict[str, ServiceLayer
         template = ServiceLayers()
         for path, value in common.items():
             put(template.layers, path, value)
-        name = unused(_template_name(template, members), templates)
+        name = spelling.unused(_template_name(template, members), templates)
         templates[name] = template
         for member in members:
             extends[member].append(name)
@@ -276,7 +265,9 @@ def _best_members(
     lines: Counter[frozenset[str]] = Counter()
     for leaf, having in users.items():
         if len(having) > 1:
-            lines[having] += line_count(values[leaf]) + isinstance(values[leaf], dict | list)
+            lines[having] += spelling.line_count(values[leaf]) + isinstance(
+                values[leaf], dict | list
+            )
 
     def saved(members: frozenset[str]) -> int:
         common = sum(count for having, count in lines.items() if members <= having)
@@ -291,12 +282,12 @@ def _template_name(template: ServiceLayers, members: frozenset[str]) -> str:
     chart = template.layers.get(BASE, {}).get("chart", {})
     named = chart.get("name") or chart.get("path", "").rpartition("/")[2]
     if named and "<<" not in named:
-        return slug(named)
+        return spelling.slug(named)
     if words := set.intersection(*(set(name.split("-")) for name in members)):
         return max(sorted(words), key=len)
     paths = [path for path, _ in _leaves(template.layers)]
     keys = {path[2] if path[1] == "values" and path[2:] else path[1] for path in paths}
-    return slug(keys.pop()) if len(keys) == 1 else "common"
+    return spelling.slug(keys.pop()) if len(keys) == 1 else "common"
 
 
 def _move_comments(service: ServiceLayers, templates: list[ServiceLayers]) -> None:

@@ -6,15 +6,8 @@ from dataclasses import replace
 
 from gitopsmith import engines
 from gitopsmith.base.trees import Map, find
-from gitopsmith.commands.importing import proof
-from gitopsmith.commands.importing.model import (
-    ImportedCluster,
-    ImportedRelease,
-    Observed,
-    Outline,
-    Skipped,
-    grouped,
-)
+from gitopsmith.commands.importing import model, proof
+from gitopsmith.commands.importing.model import ImportedCluster, ImportedRelease, Observed, Outline
 from gitopsmith.engines.inventory import Inventory, LiveCluster
 from gitopsmith.problems.problem import error
 
@@ -30,7 +23,7 @@ def without_remainders(outline: Outline) -> Outline:
     """Skip what old roots deploy besides services, which is mostly the old engine's own objects."""
     names = [remainder.name for remainder in outline.remainders]
     why = "it would hold what an old root deploys besides Applications"
-    skipped = outline.skipped + [Skipped(name, why) for name in names]
+    skipped = outline.skipped + [model.Skipped(name, why) for name in names]
     kept = [release for release in outline.releases if release.name not in names]
     idle = {release.entry for release in outline.releases} - {release.entry for release in kept}
     entries = [entry for entry in outline.entries if entry.name not in idle]
@@ -113,9 +106,8 @@ def _release_for(release: ImportedRelease, old: str, new: str, gitrepo: Map) -> 
         if not release.chart_folder and settings.pop("skipCrds", False):
             caveats.append("Fleet cannot skip the CRDs of a remote chart, and installs them")
     parts = {kind: part._replace(name="") for kind, part in release.parts.items()}
-    return replace(
-        release, name="", settings=settings, caveats=caveats, parts=parts, as_written=None
-    )
+    unnamed = replace(release, name="", parts=parts, as_written=None)
+    return replace(unnamed, settings=settings, caveats=caveats)
 
 
 def _options_with_effect(options: Map) -> Iterator[str]:
@@ -130,12 +122,12 @@ def _options_with_effect(options: Map) -> Iterator[str]:
             yield key
 
 
-def compare(old: list[Observed], new: list[Observed]) -> Iterator[tuple[Observed, list[str]]]:
+def compare(old: list[Observed], new: list[Observed]) -> proof.Comparison:
     """Each release of either side, with how it differs from the one most like it on the other.
 
     Engines share no names and no options, so those neither pair releases nor count as differences.
     """
-    unpaired = grouped(((seen.cluster, seen.namespace), seen) for seen in new)
+    unpaired = model.grouped(((seen.cluster, seen.namespace), seen) for seen in new)
     for seen in old:
         candidates = unpaired.get((seen.cluster, seen.namespace or "default"), [])
         tried = []  # the differences from each candidate, up to the first that has none

@@ -7,11 +7,11 @@ on `translate`: what one drops, the other has to notice.
 """
 
 import posixpath
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from importlib import import_module
 from importlib.util import find_spec
-from typing import NamedTuple, Protocol, TypeVar, cast
+from typing import NamedTuple, TypeVar
 
 from gitopsmith.base.trees import Map
 from gitopsmith.base.yaml.read import Node
@@ -74,7 +74,7 @@ class ImportedRelease:
 
     @property
     def forms(self) -> "list[ImportedRelease]":
-        """This release and, if there is one, the form as written that may take its place."""
+        """The release, and the form as written that may take its place if there is one."""
         return [self, self.as_written] if self.as_written else [self]
 
     @property
@@ -159,17 +159,14 @@ class Outline:
         return str(self.project.get("branch", "main"))
 
 
-class Importer(Protocol):
-    """The package `importing.NAME`."""
+class Importer(NamedTuple):
+    """The functions that the package `importing.NAME` has in `translate.py` and `installed.py`."""
 
-    def translate(self, repo: ExistingRepo, inventory: Inventory) -> Outline:
-        """The repo's outline. Raises where nothing can be imported, or the user has to choose."""
-
-    def observe(self, repo: ExistingRepo, inventory: Inventory) -> list[Observed]:
-        """Every release that deploys a service, on `Outline.inventory`; no root or app of apps.
-
-        The new repo holds only the generated folder.
-        """
+    # Raises GitopsmithError where nothing can be imported, or the user has to choose.
+    translate: Callable[[ExistingRepo, Inventory], Outline]
+    # Gives every release that deploys a service, on `Outline.inventory`; no root or app of apps.
+    # The new repo holds only the generated folder.
+    observe: Callable[[ExistingRepo, Inventory], list[Observed]]
 
 
 def importer(engine: str) -> Importer:
@@ -178,7 +175,8 @@ def importer(engine: str) -> Importer:
     if not find_spec(package):
         message = f"import cannot read a repo for {engine}, so it cannot prove a move to it"
         raise error(message, help="import without --engine, and then change project.engine")
-    return cast(Importer, import_module(package))
+    translate = import_module(f"{package}.translate").translate
+    return Importer(translate, import_module(f"{package}.installed").observe)
 
 
 def grouped(pairs: Iterable[tuple[K, V]]) -> dict[K, list[V]]:

@@ -20,6 +20,7 @@ from gitopsmith.problems.problem import Problems
 from gitopsmith.resolve.objects import hooks_in
 
 _WAVE = ("argocd", "metadata", "annotations", "argocd.argoproj.io/sync-wave")
+_REMOTE_KEYS = {"key", "property"}
 
 
 class _GeneratedPart(NamedTuple):
@@ -75,10 +76,8 @@ def with_parts_joined(releases: list[ImportedRelease]) -> list[ImportedRelease]:
         if kind in family:
             return releases
         family[kind] = release
-    by_last_wave = grouped(
-        ((entry, max(map(_wave, family.values()))), service)
-        for (service, entry), family in families.items()
-    )
+    waves = {key: list(map(_wave, family.values())) for key, family in families.items()}
+    by_last_wave = grouped(((entry, max(waves[name, entry])), name) for name, entry in waves)
 
     joined = []
     for (service, entry), family in families.items():
@@ -86,7 +85,7 @@ def with_parts_joined(releases: list[ImportedRelease]) -> list[ImportedRelease]:
         needs = [name for part in family.values() for name in part.settings.get("dependsOn", ())]
         needs = [renamed.get(name, name) for name in needs]
         # Waves tell only that a service follows those which end just before it starts.
-        needs += by_last_wave.get((entry, min(map(_wave, family.values())) - 1), [])
+        needs += by_last_wave.get((entry, min(waves[service, entry]) - 1), [])
         settings = _without(_without(whole.settings, ("dependsOn",)), _WAVE)
         if needs := [name for name in dict.fromkeys(needs) if name != service]:
             settings["dependsOn"] = needs
@@ -174,17 +173,12 @@ def _secrets_setting(body: Map) -> Map:
     if store.get("kind") == "ClusterSecretStore":
         secrets["store"] = store["name"]
         spec = add_to(spec, {"secretStoreRef": None})
-    data = spec.get("data", [])
-    if data and all(map(_is_plain_key, data)):
-        remotes = {entry["secretKey"]: entry["remoteRef"] for entry in data}
-        secrets["keys"] = {
-            key: remote if "property" in remote else remote["key"]
-            for key, remote in remotes.items()
-        }
+    data = spec.get("data") or []
+    plain = [entry for entry in data if entry.keys() == {"secretKey", "remoteRef"}]
+    if data and plain == data and all(entry["remoteRef"].keys() <= _REMOTE_KEYS for entry in data):
+        secrets["keys"] = {}
+        for entry in data:
+            remote = entry["remoteRef"]
+            secrets["keys"][entry["secretKey"]] = remote if "property" in remote else remote["key"]
         spec = add_to(spec, {"data": None})
     return secrets | ({"spec": spec} if spec else {})
-
-
-def _is_plain_key(entry: Map) -> bool:
-    is_plain = entry.keys() == {"secretKey", "remoteRef"}
-    return is_plain and entry["remoteRef"].keys() <= {"key", "property"}

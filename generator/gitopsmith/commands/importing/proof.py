@@ -21,6 +21,8 @@ from gitopsmith.resolve.folders import FLEET_NAMES
 from gitopsmith.spec.references import KeyPath
 from gitopsmith.system.source import with_unix_newlines
 
+Comparison = Iterator[tuple[Observed, list[str]]]  # releases, each with its differences
+
 GONE = "it is no longer deployed"
 ADDED = "it was not deployed before"
 _ALLOWANCE = re.compile(rb"(?m)^ *# gitopsmith: allow-number\n")
@@ -29,7 +31,7 @@ _MAIN_FILES = ("Chart.yaml", *KUSTOMIZATIONS)
 _READ_AS_TEXT = (".yaml", ".yml", ".json", ".tpl", ".md", ".lock", "NOTES.txt", "LICENSE")
 
 
-def compare(old: list[Observed], new: list[Observed]) -> Iterator[tuple[Observed, list[str]]]:
+def compare(old: list[Observed], new: list[Observed]) -> Comparison:
     """Each release of either side, with how it differs from its namesake on the other."""
     unpaired = {(seen.cluster, seen.name): seen for seen in new}
     for seen in old:
@@ -61,10 +63,9 @@ def _as_objects(seen: Observed, release: str) -> Observed:
 
 def _comparable(seen: Observed) -> Map:
     """What a release installs, as one tree from which all that has no effect is gone."""
-    objects = {
-        title: bodies[0] if len(bodies) == 1 else sorted(bodies, key=fingerprint)
-        for title, bodies in grouped((object_title(body), body) for body in seen.objects).items()
-    }
+    objects: Map = {}
+    for title, bodies in grouped((object_title(body), body) for body in seen.objects).items():
+        objects[title] = bodies[0] if len(bodies) == 1 else sorted(bodies, key=fingerprint)
     files = {name: with_unix_newlines(content) for name, content in seen.files.items()}
     if "values.yaml" in files:  # `import` may have added comments to a chart's own values
         files["values.yaml"] = _ALLOWANCE.sub(b"", files["values.yaml"])

@@ -7,14 +7,15 @@ from statistics import fmean
 from typing import Literal, get_args
 
 from gitopsmith.commands.importing.comments import texts_of
-from gitopsmith.commands.importing.model import ImportedRelease, Observed, Outline, grouped
+from gitopsmith.commands.importing.model import ImportedRelease, Outline, grouped
+from gitopsmith.commands.importing.proof import Comparison
 from gitopsmith.commands.importing.provenance import DEFAULT_BRANCHES
 from gitopsmith.commands.importing.trial import Trial
 from gitopsmith.engines.scanning.repo import ExistingRepo
 from gitopsmith.pipeline import REPORT_NAME, SPEC_NAME
 from gitopsmith.problems.problem import SECRET, printable, some
 from gitopsmith.spec.mistakes import allow_comment
-from gitopsmith.system.source import with_unix_newlines
+from gitopsmith.system.source import Source, with_unix_newlines
 
 ImportState = Literal["identical", "different", "not imported"]
 
@@ -48,10 +49,6 @@ class ImportReport:
     steps: list[str]  # a step's commands follow it on lines of their own
 
     @property
-    def is_identical(self) -> bool:
-        return all(verdict.state == "identical" for verdict in self.verdicts.values())
-
-    @property
     def shortfall(self) -> float:
         """The share of the services that are not identical."""
         return fmean(verdict.state != "identical" for verdict in self.verdicts.values())
@@ -75,16 +72,12 @@ class ImportReport:
 
 
 def verdicts_on(
-    old: Outline,
-    new: Outline,
-    imported: list[ImportedRelease],
-    refused: dict[str, str],
-    compared: Iterable[tuple[Observed, list[str]]],
+    old: Outline, new: Outline, trial: Trial, refused: dict[str, str], compared: Comparison
 ) -> dict[str, ServiceVerdict]:
     """The verdict on each service, from the proof's differences, the caveats and the refusals."""
     services = {name: release.service for release in old.releases for name in release.names}
     rows = [(services.get(seen.name, seen.name), seen.cluster, texts) for seen, texts in compared]
-    rows += [(release.service, release.entry, release.caveats) for release in imported]
+    rows += [(release.service, release.entry, release.caveats) for release in trial.releases]
     verdicts: dict[str, ServiceVerdict] = defaultdict(ServiceVerdict)
     for service, cluster, differences in rows:
         verdict = verdicts[service]
@@ -127,7 +120,7 @@ def _notes_on_sources_as_written(releases: list[ImportedRelease]) -> Iterator[st
 def _files_with_lost_comments(trial: Trial, old: ExistingRepo) -> list[str]:
     """The old files that say something in a comment which no new file says."""
     new_contents = set(trial.files.values())
-    copies = set()  # new files that are old ones, whose comments count for no other file
+    copies: set[bytes] = set()  # new files that are old ones, whose comments count for no other
     rewritten = set()  # each old file that is written anew, with its text
     for release in trial.releases:
         copies.update(release.files.values())
@@ -141,15 +134,13 @@ def _files_with_lost_comments(trial: Trial, old: ExistingRepo) -> list[str]:
     return sorted({path for path, text in rewritten if texts_of([text]) - kept})
 
 
-def steps_for(
-    outline: Outline, refused: Iterable[str], folder: str, old: ExistingRepo
-) -> list[str]:
+def steps_for(outline: Outline, refused: Iterable[str], folder: str, old: Source) -> list[str]:
     """The steps to switch over to what the spec generates in `folder`."""
     copy = "Copy the new files into the repo's root"
     generate = "gitopsmith generate"
     if outline.was_generated:
         copy = "Delete deploy/ and its old spec, copy the new files into the repo's root"
-    elif old.source.kind(SPEC_NAME):
+    elif old.kind(SPEC_NAME):
         name = f"gitopsmith-{folder}.yaml"  # no other spec has that folder
         copy = f"The repo has a {SPEC_NAME}, so rename the new one to {name}. {copy}"
         generate += f" -f {name}"

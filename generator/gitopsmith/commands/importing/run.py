@@ -1,20 +1,14 @@
 """The stages of an import, in order. Nothing here writes to disk."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import replace
 from typing import NamedTuple
 
 from gitopsmith.base.trees import Map, add_to, find
-from gitopsmith.commands.importing import migrate, proof, provenance
+from gitopsmith.commands.importing import migrate, model, proof, provenance
 from gitopsmith.commands.importing.factor import factor
 from gitopsmith.commands.importing.files import GITIGNORE, gitignore_for
-from gitopsmith.commands.importing.model import (
-    NO_GITREPO,
-    ImportedRelease,
-    Outline,
-    grouped,
-    importer,
-)
+from gitopsmith.commands.importing.model import ImportedRelease, Outline
 from gitopsmith.commands.importing.parts import with_parts_joined
 from gitopsmith.commands.importing.report import ImportReport, notes_on, steps_for, verdicts_on
 from gitopsmith.commands.importing.spelling import unused
@@ -26,6 +20,8 @@ from gitopsmith.engines.scanning.root import Root
 from gitopsmith.pipeline import REPORT_NAME, SPEC_NAME
 from gitopsmith.problems.problem import GitopsmithError, Problem, error
 from gitopsmith.system.source import Memory
+
+_NEW_GITIGNORE = f"the new {GITIGNORE} replaces yours, which would hide some of the new files"
 
 
 class Adoption(NamedTuple):
@@ -39,7 +35,7 @@ def adopt(
 ) -> Adoption:
     """Import a repo, for `engine` or else for its own. `begin` is told of each stage."""
     if engine:
-        importer(engine)  # refuses an engine that has none, before any work
+        model.importer(engine)  # refuses an engine that has none, before any work
     begin("Reading the repo")
     for path in filter(repo.kind, repo.root.values):
         if why := provenance.why_private(path, repo.source):
@@ -52,7 +48,7 @@ def adopt(
         release.caveats += proof.copying_losses(release, repo)
     provenance.note_other_revision(outline, repo)
     begin("Working out what it deploys")
-    observed = importer(old_engine).observe(repo, outline.inventory) + outline.remainders
+    observed = model.importer(old_engine).observe(repo, outline.inventory) + outline.remainders
     commit = provenance.LastCommit(repo, inventory)
 
     def write_and_prove(old: Outline) -> Adoption:
@@ -67,16 +63,22 @@ def adopt(
         before = [seen for seen in before if seen.name not in refused]
         generated = ExistingRepo(Memory(trial.generated), Root(f"{folder}/bootstrap"))
         generated.url = new.project["repo"]
-        after = importer(new_engine).observe(generated, replace(new.inventory, gitrepos=()))
+        after = model.importer(new_engine).observe(generated, replace(new.inventory, gitrepos=()))
         compare = proof.compare if new_engine == old_engine else migrate.compare
-        verdicts = verdicts_on(old, new, trial.releases, refused, compare(before, after))
-        steps = steps_for(new, refused, folder, repo)
-        report = ImportReport(verdicts, notes_on(new, trial, repo), steps)
-        return _adoption(trial, report, repo, folder)
+        verdicts = verdicts_on(old, new, trial, refused, compare(before, after))
+        notes = notes_on(new, trial, repo)
+        files = dict(trial.files)
+        if gitignore := gitignore_for(repo.source, files, trial.generated, folder):
+            files[GITIGNORE] = gitignore
+            notes.append(_NEW_GITIGNORE)
+        report = ImportReport(verdicts, notes, steps_for(new, refused, folder, repo.source))
+        lines = [*report.note_lines(), *report.lines(SPEC_NAME), ""]
+        files[REPORT_NAME] = "\n".join(lines).encode()
+        return Adoption(files, trial.warnings, report)
 
     joined = with_parts_joined(outline.releases)
     adoption = write_and_prove(replace(outline, releases=joined))
-    if joined is outline.releases or adoption.report.is_identical:
+    if joined is outline.releases or not adoption.report.shortfall:
         return adoption
     # Each part as a service of its own may come closer.
     return min(adoption, write_and_prove(outline), key=lambda tried: tried.report.shortfall)
@@ -88,14 +90,14 @@ def _translate(repo: ExistingRepo, inventory: Inventory) -> tuple[str, Outline]:
     failures: list[Problem] = []
     for engine in scan_all(repo, inventory):
         try:
-            outlines[engine] = importer(engine).translate(repo, inventory)
+            outlines[engine] = model.importer(engine).translate(repo, inventory)
         except GitopsmithError as failure:
             failures += failure.problems
     if not outlines:
         raise GitopsmithError(*failures)
     # Choosing in silence would leave the other engine's services out.
     unexplained = [] if repo.root.is_given else failures
-    if len(outlines) > 1 or any(problem.kind != NO_GITREPO for problem in unexplained):
+    if len(outlines) > 1 or any(problem.kind != model.NO_GITREPO for problem in unexplained):
         commands = [command for outline in outlines.values() for command in outline.commands]
         help = "\n    ".join(["say where one of them starts:", *commands])
         both = Problem("this repo holds both Fleet and Argo CD", help=help)
@@ -113,10 +115,10 @@ def _write_spec(
 
     A service that a spec cannot hold is kept as written or left out. Then we try again.
     """
-    refused = {name: "; ".join(reasons) for name, reasons in grouped(old.skipped).items()}
+    refused = {name: "; ".join(reasons) for name, reasons in model.grouped(old.skipped).items()}
     failed: dict[str, str] = {}  # why, by service
     candidates = new.releases
-    while releases := _without_failed_services(candidates, failed):
+    while releases := _drop_failed(candidates, failed):
         blamed = provenance.private_services(releases, repo)
         if not blamed:
             files = _factor(new, releases, refused, folder, repo)
@@ -134,9 +136,7 @@ def _write_spec(
     raise GitopsmithError(*reasons, Problem("there is no service to import"))
 
 
-def _without_failed_services(
-    releases: list[ImportedRelease], failed: dict[str, str]
-) -> list[ImportedRelease]:
+def _drop_failed(releases: list[ImportedRelease], failed: Container[str]) -> list[ImportedRelease]:
     """Drop the services that could not be imported, and the `dependsOn` entries that name them.
 
     The comparison reports the lost ordering later.
@@ -189,14 +189,3 @@ def _as_written(release: ImportedRelease, why: str | None) -> ImportedRelease:
         return release
     form = replace(release.as_written, why_as_written=why)
     return replace(form, name=release.name, service=release.service, entry=release.entry)
-
-
-def _adoption(trial: Trial, report: ImportReport, repo: ExistingRepo, folder: str) -> Adoption:
-    """The trial's files with the report, and with a .gitignore if the old one would hide any."""
-    files = dict(trial.files)
-    if gitignore := gitignore_for(repo.source, files, trial.generated, folder):
-        files[GITIGNORE] = gitignore
-        why = "which would hide some of the new files"
-        report.notes.append(f"the new {GITIGNORE} replaces yours, {why}")
-    files[REPORT_NAME] = "\n".join([*report.note_lines(), *report.lines(SPEC_NAME), ""]).encode()
-    return Adoption(files, trial.warnings, report)

@@ -9,13 +9,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-import yaml
-
 from gitopsmith import engines, pipeline
 from gitopsmith.base.place import LINE_BREAK, File, Place
 from gitopsmith.base.yaml.nodes import as_go, place_of
 from gitopsmith.base.yaml.tags import TAGS
 from gitopsmith.base.yaml.write import dump
+from gitopsmith.commands.importing.comments import scalar_spans
 from gitopsmith.commands.importing.model import ImportedRelease, grouped
 from gitopsmith.commands.importing.provenance import LastCommit, holds_secret
 from gitopsmith.commands.importing.spelling import escaped
@@ -67,7 +66,8 @@ def try_out(files: dict[str, bytes], releases: list[ImportedRelease], commit: La
                 raise
         else:
             secrets = [problem for problem in problems if problem.kind == SECRET]
-            _refuse_uncommitted(secrets, releases, commit)
+            if refusals := list(_uncommitted(secrets, commit)):
+                raise _error_of_holders(refusals, releases)
             needed = list(_allowances_for_numbers(estate))
             for secret in secrets:
                 needed += _allowances_for_secret(secret, estate)
@@ -82,17 +82,12 @@ def try_out(files: dict[str, bytes], releases: list[ImportedRelease], commit: La
         files = revised
 
 
-def _refuse_uncommitted(
-    secrets: list[Problem], releases: list[ImportedRelease], commit: LastCommit
-) -> None:
+def _uncommitted(secrets: list[Problem], commit: LastCommit) -> Iterator[Problem]:
+    """A refusal for each secret that was not in git before."""
     help = "if it may be in git, commit it in the old repo first"
-    refusals = [
-        replace(problem, message=_NOT_COMMITTED, place=None, help=help)
-        for problem in secrets
-        if not (problem.secret and commit.holds(problem.secret))
-    ]
-    if refusals:
-        raise _error_of_holders(refusals, releases)
+    for problem in secrets:
+        if not (problem.secret and commit.holds(problem.secret)):
+            yield replace(problem, message=_NOT_COMMITTED, place=None, help=help)
 
 
 def _error_of_holders(secrets: list[Problem], releases: list[ImportedRelease]) -> GitopsmithError:
@@ -167,7 +162,10 @@ def _with_allowances(files: dict[str, bytes], allowances: list[Allowance]) -> di
 def _commented(content: bytes, kinds_at_lines: list[tuple[int, str]]) -> bytes:
     """A file with an allowing comment above each of some lines that does not have it yet."""
     file = File.decode("", content)
-    starts = _starts_of_texts(file.text)
+    starts: dict[int, int] = {}  # a comment inside a text would be text, so it goes to the start
+    for _, start, end in scalar_spans(file.text):
+        last = end.line + 1 if end.column else end.line  # a block ends where the next starts
+        starts |= dict.fromkeys(range(start.line + 2, last + 1), start.line + 1)
     wanted = {(starts.get(line, line), kind) for line, kind in kinds_at_lines}
     lacking = [(line, kind) for line, kind in wanted if not is_allowed(kind, Place(file, line))]
     if not lacking:
@@ -180,15 +178,3 @@ def _commented(content: bytes, kinds_at_lines: list[tuple[int, str]]) -> bytes:
         offset = offsets[number - 1]
         text = f"{text[:offset]}{indent}{allow_comment(kind)}\n{text[offset:]}"
     return text.encode()
-
-
-def _starts_of_texts(text: str) -> dict[int, int]:
-    """The first line of a YAML text, by each later line of it, where a comment would be text."""
-    starts: dict[int, int] = {}
-    for token in yaml.scan(text, yaml.CSafeLoader):
-        if isinstance(token, yaml.ScalarToken):
-            start, end = token.start_mark, token.end_mark
-            assert start and end
-            last = end.line + 1 if end.column else end.line  # a block ends where the next starts
-            starts |= dict.fromkeys(range(start.line + 2, last + 1), start.line + 1)
-    return starts

@@ -7,7 +7,7 @@ import re
 import pytest
 import yaml
 
-from gitopsmith.commands.importing.argocd import observe
+from gitopsmith.commands.importing.argocd.installed import observe
 from gitopsmith.engines.argocd.scan import scan
 from gitopsmith.engines.inventory import Inventory
 from gitopsmith.engines.scanning.repo import ExistingRepo

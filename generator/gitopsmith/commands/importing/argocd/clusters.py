@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from gitopsmith.base.trees import Map, rebuilt
 from gitopsmith.base.yaml.nodes import as_go, at, list_at, walk
 from gitopsmith.base.yaml.read import Node
+from gitopsmith.commands.importing import spelling
 from gitopsmith.commands.importing.model import ImportedCluster, ImportedRelease
-from gitopsmith.commands.importing.selectors import sample_labels
-from gitopsmith.commands.importing.spelling import SpecText, selector_as_data, slug, unused
+from gitopsmith.commands.importing.spelling import SpecText, slug, unused
 from gitopsmith.engines.argocd.scan import Application, ApplicationSet, ArgoScan
 from gitopsmith.engines.argocd.scan.model import HUB_NAME
 from gitopsmith.engines.inventory import LiveCluster
@@ -21,14 +21,10 @@ from gitopsmith.problems.problem import GitopsmithError
 
 StandIns = dict[str, tuple[ImportedCluster, LiveCluster]]  # by the stand-in's name
 
-_TYPE = "argocd.argoproj.io/secret-type"
+SECRET_TYPE = "argocd.argoproj.io/secret-type"
+_NOT_GENERATORS = {"elements", "template", "values"}
 _STAND_IN = re.compile(r"each-[a-z0-9-]+-cluster")
 _LOOKUP = re.compile(r"\{\{-? *\.?(?!metadata\.)[\w\[\]][\w.\[\]-]* *-?\}\}")
-
-
-def is_registered(cluster: LiveCluster) -> bool:
-    """Whether cluster generators see it. One that is known only as a destination has no labels."""
-    return _TYPE in cluster.labels
 
 
 def with_star(name: str, cluster: str) -> str:
@@ -50,7 +46,7 @@ def stand_ins_for(sets: list[ApplicationSet]) -> StandIns:
                 return {}
             selectors |= dict.fromkeys(map(_selector_of, nodes))
     try:
-        sampled = sample_labels(selectors)
+        sampled = spelling.sample_labels(selectors)
     except GitopsmithError:
         return {}
     entries: StandIns = {}
@@ -58,10 +54,11 @@ def stand_ins_for(sets: list[ApplicationSet]) -> StandIns:
         taken = {HUB_NAME, *(entry.name for entry, _ in entries.values())}
         name = unused(_entry_name(selector), taken)
         stand_in = f"each-{name}-cluster"
-        labels[_TYPE] = "cluster"
+        labels[SECRET_TYPE] = "cluster"
         server = f"https://{stand_in}:443"
         live = LiveCluster("argocd", stand_in, "", labels, {}, {}, server, stand_in)
-        entries[stand_in] = ImportedCluster(name, {"selector": selector_as_data(selector)}), live
+        entry = ImportedCluster(name, {"selector": spelling.selector_as_data(selector)})
+        entries[stand_in] = entry, live
     return entries
 
 
@@ -115,11 +112,8 @@ def _fragile_texts(data: object, cluster: str) -> Iterator[str]:
 
 def _maps_in(generator: Node) -> list[tuple[tuple[str, ...], Node]]:
     """The maps that make up a generator, less its rows and templates, each with its keys."""
-    return [
-        (trail, node)
-        for trail, node in walk(generator)
-        if isinstance(node.data, dict) and not {"elements", "template", "values"} & set(trail)
-    ]
+    maps = ((trail, node) for trail, node in walk(generator) if isinstance(node.data, dict))
+    return [(trail, node) for trail, node in maps if _NOT_GENERATORS.isdisjoint(trail)]
 
 
 def _only_prints_names(made_by: ApplicationSet, generator: Node) -> bool:
@@ -141,7 +135,7 @@ def _only_prints_names(made_by: ApplicationSet, generator: Node) -> bool:
 
 def _selector_of(generator: Node) -> Selector:
     terms = Selector.of(as_go(generator.get("selector"))).requirements
-    return Selector(tuple(sorted({term for term in terms if term.key != _TYPE}, key=str)))
+    return Selector(tuple(sorted({term for term in terms if term.key != SECRET_TYPE}, key=str)))
 
 
 def _entry_name(selector: Selector) -> str:

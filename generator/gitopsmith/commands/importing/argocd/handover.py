@@ -14,7 +14,7 @@ from gitopsmith.base.trees import Map
 from gitopsmith.base.yaml.nodes import at, is_true, list_at, text_at, with_data, with_entry
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.commands.importing.argocd.clusters import with_star
-from gitopsmith.commands.importing.argocd.family import AppOrSet, Family, applications_among
+from gitopsmith.commands.importing.argocd.installed import AppOrSet, Family, applications_among
 from gitopsmith.commands.importing.model import Outline, Skipped
 from gitopsmith.commands.importing.spelling import slug, unused
 from gitopsmith.engines.argocd.scan import Application
@@ -156,15 +156,12 @@ def _orphans(
 def _rootless_step(family: Family, imported: list[Application]) -> Iterator[str]:
     """A step to check what lies beside a root: it may be applied by hand, or may be retired."""
     parents = family.parents(imported)
-    names = {
-        (family.set_of(app) or app).name: None for app in imported if not family.parents([app])
-    }
+    loose = (family.set_of(app) or app for app in imported if not family.parents([app]))
+    names = {member.name: None for member in loose}
     if parents and names:
         files = {root.node.file.name: None for root in parents if not family.parents([root])}
-        what = (
-            f"Make sure that these are running, since no root deploys them and the new one will: "
-            f"{', '.join(names)}. If they are retired, import again from the root:"
-        )
+        what = "Make sure that these are running, since no root deploys them and the new one will"
+        what += f": {', '.join(names)}. If they are retired, import again from the root:"
         yield "\n".join([what, *map(family.scan.reader.root.suggest, files)])
 
 

@@ -1,23 +1,27 @@
-"""What each Application installs, in a form that does not depend on how it is written."""
+"""Who deploys whom in a repo, and what each Application installs, however it is written.
+
+*Parents* are the roots and apps of apps, and the other Applications are *leaves*.
+"""
 
 import posixpath
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from gitopsmith.base.trees import Map
 from gitopsmith.base.yaml.nodes import as_go, at, is_set, list_at, text_at
 from gitopsmith.base.yaml.read import Node
-from gitopsmith.commands.importing.argocd.clusters import is_registered, with_star
-from gitopsmith.commands.importing.argocd.family import Family
-from gitopsmith.commands.importing.model import Observed
+from gitopsmith.commands.importing.argocd.clusters import SECRET_TYPE, with_star
+from gitopsmith.commands.importing.model import Observed, grouped
 from gitopsmith.engines.argocd.fields import field_faults, is_refused
-from gitopsmith.engines.argocd.scan import Application, ApplicationSet, AppSource, scan
+from gitopsmith.engines.argocd.scan import Application, ApplicationSet, AppSource, ArgoScan, scan
 from gitopsmith.engines.argocd.scan.home import RepoRevision
 from gitopsmith.engines.inventory import Inventory
 from gitopsmith.engines.scanning.reader import RepoReader
 from gitopsmith.engines.scanning.repo import ExistingRepo
 from gitopsmith.kube.object import objects
-from gitopsmith.problems.problem import GitopsmithError
+from gitopsmith.problems.problem import GitopsmithError, Problems, error, suggest
+from gitopsmith.resolve.folders import RepoFolders
 from gitopsmith.spec.names import DNS_LABEL
 
 # `helm` keys that only say how the values are put together, or that a spec has a setting for.
@@ -40,11 +44,88 @@ _FIRST_SOURCE = {
 }
 _CLUSTER = re.compile(r"\w[^\x00-\x1f<>]*")
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
+AppOrSet = Application | ApplicationSet
+
+
+def is_parent(application: Application) -> bool:
+    return application.contents is not None or bool(application.unbuilt)
+
+
+def applications_among(members: Iterable[AppOrSet]) -> list[Application]:
+    return [member for member in members if isinstance(member, Application)]
+
+
+class Family:
+    """A scan's Applications and sets: all, or those below the one that `--gitrepo` names."""
+
+    def __init__(self, scan: ArgoScan) -> None:
+        self.scan = scan
+        self.folders = RepoFolders(scan.reader.source, Problems())
+        self._makers = grouped(_makings(scan))
+        self.members: list[AppOrSet] = [*scan.sets, *scan.applications]
+        if root := scan.reader.root.name:
+            roots = dict.fromkeys(parent.name for parent in filter(is_parent, scan.applications))
+            if root not in roots:
+                help = suggest(root, roots) or "leave out --gitrepo"
+                raise error(f"no Application {root} deploys others from this repo", help=help)
+            lines = {member: [member, *self.ancestors([member])] for member in self.members}
+            self.members = [last for last in lines if any(up.name == root for up in lines[last])]
+        self.leaves = [app for app in applications_among(self.members) if not is_parent(app)]
+
+    def distinct_leaves(self) -> list[Application]:
+        """The leaves, with equal copies of an Application counted once."""
+        return list({(leaf.name, repr(leaf.manifest)): leaf for leaf in self.leaves}.values())
+
+    def makers(self, member: AppOrSet) -> list[AppOrSet]:
+        """The set or the parents that make a member directly."""
+        return [maker for maker in self._makers.get(member, ()) if maker is not member]
+
+    def set_of(self, application: Application) -> ApplicationSet | None:
+        sets = (maker for maker in self.makers(application) if isinstance(maker, ApplicationSet))
+        return next(sets, None)
+
+    def ancestors(self, members: Iterable[AppOrSet]) -> list[AppOrSet]:
+        """The sets and parents that the members come from, each after those that it comes from."""
+        seen: set[AppOrSet] = set()
+        ordered: list[AppOrSet] = []
+
+        def visit(member: AppOrSet) -> None:
+            for maker in self.makers(member):
+                if maker not in seen:
+                    seen.add(maker)
+                    visit(maker)
+                    ordered.append(maker)
+
+        for member in members:
+            visit(member)
+        return ordered
+
+    def parents(self, members: Iterable[AppOrSet]) -> list[Application]:
+        return applications_among(self.ancestors(members))
+
+    def home_of(self, member: AppOrSet) -> str:
+        """The namespace that a member is in, or nothing if that is up to whoever applies it."""
+        written = text_at(member.node, "metadata.namespace")
+        if not (makers := self.makers(member)):
+            return written
+        if isinstance(makers[0], Application):
+            return written or makers[0].destination.namespace
+        return self.home_of(makers[0])
+
+
+def _makings(scan: ArgoScan) -> Iterator[tuple[AppOrSet, AppOrSet]]:
+    """Each Application or set that another makes, with that maker."""
+    yield from ((made, app_set) for app_set in scan.sets for made in app_set.applications)
+    written: list[AppOrSet] = [*scan.sets, *(app for app in scan.applications if not app.set_name)]
+    by_node = {member.node: member for member in written}
+    for parent in scan.applications:
+        yield from ((by_node[node], parent) for node in parent.contents or () if node in by_node)
 
 
 def observe(repo: ExistingRepo, inventory: Inventory) -> list[Observed]:
-    registered = Inventory(tuple(filter(is_registered, inventory.clusters)))
-    family = Family(scan(repo, registered))
+    # Cluster generators do not see one that is known only as a destination, and has no labels.
+    registered = tuple(cluster for cluster in inventory.clusters if SECRET_TYPE in cluster.labels)
+    family = Family(scan(repo, Inventory(registered)))
     return [_observe_leaf(leaf, family) for leaf in family.distinct_leaves()]
 
 
@@ -199,20 +280,14 @@ def remote_chart(source: AppSource) -> Map:
 
 def source_options(source: AppSource) -> Map:
     """The keys of a source that have an effect, and that the spec's own settings do not give."""
-    # A spec's chart is generated without `oci://`. Repository Secrets and AppProjects match the
-    # address as it is spelt, so they would no longer cover it.
-    address = {"repoURL": source.repo} if source.is_oci else {}
-    return address | _tool_options(source)
-
-
-def _tool_options(source: AppSource) -> Map:
-    """The `helm` or `kustomize` block, less what has no effect or is among the values."""
-    if source.kind not in ("helm", "kustomize"):
-        return {}
     options = {key: item for key, item in source.options.items() if item and key not in _FOLDED}
     if numbers := [as_go(node) for node in number_parameters(source) if is_large(node)]:
         options["parameters"] = numbers
-    return {source.kind: options} if options else {}
+    has_options = options and source.kind in ("helm", "kustomize")
+    of_tool: Map = {source.kind: options} if has_options else {}
+    # A spec's chart is generated without `oci://`. Repository Secrets and AppProjects match the
+    # address as it is spelt, so they would no longer cover it.
+    return {"repoURL": source.repo, **of_tool} if source.is_oci else of_tool
 
 
 def number_parameters(source: AppSource) -> list[Node]:
@@ -230,11 +305,8 @@ def is_large(parameter: Node) -> bool:
 def metadata_of(application: Application) -> Map:
     """An Application's labels, annotations and finalizers, less those without an effect."""
     given = application.manifest["metadata"] or {}
-    annotations = {
-        key: item
-        for key, item in given.get("annotations", {}).items()
-        if key not in _MARKS and (key, item) != (_WAVE, "0")
-    }
+    pairs = given.get("annotations", {}).items()
+    annotations = dict(pair for pair in pairs if pair[0] not in _MARKS and pair != (_WAVE, "0"))
     finalizers = list(filter(None, given.get("finalizers", ())))
     metadata = {"labels": given.get("labels"), "annotations": annotations, "finalizers": finalizers}
     return {key: item for key, item in metadata.items() if item}

@@ -23,17 +23,13 @@ class _AppPlace(NamedTuple):
 
 
 def assign_places(
-    outline: Outline,
-    imported: list[Application],
-    remainders: list[Application],
-    scan: ArgoScan,
-    stand_ins: clusters.StandIns,
+    outline: Outline, imported: list[Application], scan: ArgoScan, stand_ins: clusters.StandIns
 ) -> None:
-    """Give each release its service and entry. The releases are in the Applications' order."""
+    """Give each release its service and entry. The remainders' follow those of `imported`."""
     places = _places_of(imported)
-    for parent in remainders:  # each is a service of its own name
-        service = unused(parent.name, {place.service for place in places})
-        places.append(_AppPlace(service, parent.destination.cluster, ""))
+    for remainder in outline.remainders:  # each is a service of its own name
+        service = unused(remainder.name, {place.service for place in places})
+        places.append(_AppPlace(service, remainder.cluster, ""))
     known = {cluster.name: cluster for cluster in scan.clusters}
     entries = {(name, ""): entry for name, (entry, _) in stand_ins.items()}
     # A service's set must not take the name, and so the place, of a set that stays.
@@ -48,7 +44,8 @@ def assign_places(
             clusters.generalize(release, cluster)
         if (cluster, environment) not in entries:
             live = known.setdefault(cluster, LiveCluster("argocd", cluster))
-            entries[cluster, environment] = _new_entry(live, environment, list(entries.values()))
+            taken = {entry.name for entry in entries.values()}
+            entries[cluster, environment] = _new_entry(live, environment, taken)
         release.service = service
         release.entry = entries[cluster, environment].name
     _name_helm_releases(outline.releases, places)
@@ -56,10 +53,7 @@ def assign_places(
     outline.inventory = Inventory(tuple(known.values()))
 
 
-def _new_entry(
-    live: LiveCluster, environment: str, others: list[ImportedCluster]
-) -> ImportedCluster:
-    taken = {entry.name for entry in others}
+def _new_entry(live: LiveCluster, environment: str, taken: set[str]) -> ImportedCluster:
     name = slug(environment or live.name.partition("://")[2] or live.name)
     if environment and name in taken:
         name = slug(f"{live.name}-{name}")
@@ -75,7 +69,7 @@ def _name_helm_releases(releases: list[ImportedRelease], places: list[_AppPlace]
         for release, place in zip(releases, places, strict=True)
     )
     for neighbours in by_namespace.values():
-        taken = {release.settings.get("release") for release in neighbours}
+        taken = {release.settings.get("release", "") for release in neighbours}
         for release in neighbours:
             if "release" not in release.settings:
                 name = unused(release.service, taken)
@@ -90,11 +84,10 @@ def _places_of(applications: list[Application]) -> list[_AppPlace]:
     joint = _joint_names(applications)
     names = [joint.get(app) or _name_less_cluster(app) for app in applications]
     environments, shared = _environments(names, targets)
-    split = [_split_environment(name) for name in names]
-    split = [
-        (stem, word) if word in environments else (name, "")
-        for name, (stem, word) in zip(names, split, strict=True)
-    ]
+    split = []
+    for name in names:
+        stem, word = _split_environment(name)
+        split.append((stem, word) if word in environments else (name, ""))
     stems = _without_common_start([stem for stem, _ in split])
     taken: dict[tuple[str, str], set[str]] = defaultdict(set)
     places = []

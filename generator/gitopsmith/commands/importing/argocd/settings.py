@@ -1,18 +1,16 @@
 """One Application as a release: in the spec's settings where they say the same, else `argocd`."""
 
 import re
-from collections.abc import Iterator
 from functools import reduce
 
 from gitopsmith.base.trees import Map, merged
 from gitopsmith.base.yaml.nodes import as_go, text_at
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.commands.importing.argocd import installed
-from gitopsmith.commands.importing.argocd.family import Family
+from gitopsmith.commands.importing.argocd.installed import Family
 from gitopsmith.commands.importing.model import ImportedRelease
 from gitopsmith.commands.importing.parts import helm_hooks, object_title
 from gitopsmith.engines.argocd.scan import Application, AppSource
-from gitopsmith.engines.argocd.scan.model import ValuesLayer
 from gitopsmith.engines.argocd.write.apps import FINALIZER
 from gitopsmith.engines.argocd.write.retry import retry_policy
 from gitopsmith.engines.scanning.reader import join
@@ -86,9 +84,8 @@ def _in_settings(application: Application, family: Family) -> ImportedRelease:
 def _as_written(application: Application, family: Family) -> ImportedRelease | None:
     """The release with its old sources and files, or None if gitopsmith generated those files."""
     reader = family.scan.reader
-    release = _bare_release(
-        application, family, {"sources": installed.written_sources(application)}
-    )
+    sources = installed.written_sources(application)
+    release = _bare_release(application, family, {"sources": sources})
     for source in application.sources:
         paths = [layer.path for layer in source.layers if layer.path]
         if source.local and source.kind != "ref":
@@ -153,8 +150,7 @@ def _add_content(release: ImportedRelease, source: AppSource, family: Family) ->
                 raise error(f"only the Application names the component {component}")
         return
     release.settings["release"] = source.release
-    release.values = _given_values(source)
-    release.layers = list(_written_values(source))
+    _add_values(release, source)
     if source.local:
         files = family.folders.chart(source.path, source.node.place).files
         release.files = {f"{source.path}/{name}": data for name, data in files.items()}
@@ -163,16 +159,20 @@ def _add_content(release: ImportedRelease, source: AppSource, family: Family) ->
         release.settings["chart"] = installed.remote_chart(source)
 
 
-def _is_chart_defaults(layer: ValuesLayer, source: AppSource) -> bool:
-    return source.local and layer.path == join(source.path, "values.yaml")
-
-
-def _given_values(source: AppSource) -> Map:
-    """A source's values, less what comes only from the chart's values.yaml, which some list."""
-    given = [layer.values or {} for layer in source.layers if not _is_chart_defaults(layer, source)]
-    if len(given) == len(source.layers):
-        return source.values
-    return _also_in(source.values, reduce(merged, given, {}))
+def _add_values(release: ImportedRelease, source: AppSource) -> None:
+    """Give a release a source's values, less what comes only from the chart's own values.yaml."""
+    defaults = [join(source.path, "values.yaml")] if source.local else []  # some list that file
+    layers = [layer for layer in source.layers if layer.path not in defaults]
+    release.values = source.values
+    if len(layers) < len(source.layers):
+        given: Map = reduce(merged, (layer.values or {} for layer in layers), {})
+        release.values = _also_in(source.values, given)
+    for layer in layers:
+        if layer.origin == "values" and not layer.path:  # its comments are inside a string
+            text = text_at(source.node, "helm.values")
+            release.layers += read_documents(text.encode(), source.node.file.name, Problems())[:1]
+        elif layer.node:
+            release.layers.append(layer.node)
 
 
 def _also_in(values: Map, given: Map) -> Map:
@@ -186,17 +186,6 @@ def _also_in(values: Map, given: Map) -> Map:
         elif key in given or item is None:
             kept[key] = item
     return kept
-
-
-def _written_values(source: AppSource) -> Iterator[Node]:
-    for layer in source.layers:
-        if _is_chart_defaults(layer, source):
-            continue
-        if layer.origin == "values" and not layer.path:  # its comments are inside a string
-            text = text_at(source.node, "helm.values")
-            yield from read_documents(text.encode(), source.node.file.name, Problems())[:1]
-        elif layer.node:
-            yield layer.node
 
 
 def _sync(application: Application, in_set: bool) -> tuple[Map, Map]:

@@ -6,20 +6,12 @@ copies share a cluster, each environment gets an entry of its own.
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import NamedTuple
 
-from gitopsmith.commands.importing import spelling
+from gitopsmith.commands.importing import model, spelling
 from gitopsmith.commands.importing.fleet.releases import live_keys
-from gitopsmith.commands.importing.model import (
-    ImportedCluster,
-    ImportedRelease,
-    Outline,
-    by_service,
-    grouped,
-)
-from gitopsmith.commands.importing.selectors import sample_labels
+from gitopsmith.commands.importing.model import ImportedCluster, ImportedRelease, Outline
 from gitopsmith.commands.importing.spelling import ENVIRONMENTS, slug, unused
 from gitopsmith.engines.fleet.scan import FleetScan, ScannedBundle
 from gitopsmith.engines.fleet.scan.targets import DISPLAY_NAME, BundleTarget
@@ -32,14 +24,8 @@ EXPORT = (
     " clusters.fleet.cattle.io,clustergroups.fleet.cattle.io,gitrepos -A -o yaml`"
 )
 
+EntryCluster = tuple[ImportedCluster, LiveCluster]  # the cluster is a real one, or a stand-in
 _Destinations = dict[ImportedRelease, tuple[str, str]]  # each release's new service and entry
-
-
-class EntryCluster(NamedTuple):
-    """An entry with its cluster: a real one, or a stand-in that has what the entry requires."""
-
-    entry: ImportedCluster
-    cluster: LiveCluster
 
 
 def without_unplaceable(scan: FleetScan) -> tuple[FleetScan, dict[str, str]]:
@@ -47,7 +33,7 @@ def without_unplaceable(scan: FleetScan) -> tuple[FleetScan, dict[str, str]]:
     workspaces = {gitrepo.workspace for gitrepo in scan.gitrepos}
     if scan.inventory.of("fleet") or not any(_ambiguity(scan, name) for name in workspaces):
         return scan, {}
-    alike = grouped(
+    alike = model.grouped(
         ((bundle.gitrepo.workspace, frozenset(bundle.all_targets)), bundle)
         for bundle in scan.bundles
     )
@@ -82,7 +68,7 @@ def entry_clusters(scan: FleetScan, default_workspace: str) -> list[EntryCluster
     for workspace in dict.fromkeys(gitrepo.workspace for gitrepo in scan.gitrepos):
         candidates = _exported(scan, workspace) if has_export else _stand_ins(scan, workspace)
         for entry, cluster in candidates:
-            entry.name = unused(entry.name, {other.entry.name for other in listed})
+            entry.name = unused(entry.name, {other.name for other, _ in listed})
             entry.workspace = workspace
             usual = "fleet-local" if cluster.name == "local" else default_workspace
             if "selector" in entry.keys:
@@ -91,8 +77,8 @@ def entry_clusters(scan: FleetScan, default_workspace: str) -> list[EntryCluster
                 entry.keys["target"] = cluster.name
             if workspace != usual:
                 entry.keys["workspace"] = workspace
-            listed.append(EntryCluster(entry, cluster))
-    while listed and not _is_reached(scan, listed[-1].cluster):
+            listed.append((entry, cluster))
+    while listed and not _is_reached(scan, listed[-1][1]):
         listed.pop()
     return listed
 
@@ -105,38 +91,36 @@ def _exported(scan: FleetScan, workspace: str) -> Iterator[EntryCluster]:
     for cluster in scan.inventory.of("fleet"):
         if cluster.namespace == workspace and _is_reached(scan, cluster):
             name = slug(cluster.labels.get(DISPLAY_NAME, cluster.name))
-            yield EntryCluster(ImportedCluster(name, {}, dict(cluster.labels)), cluster)
+            yield ImportedCluster(name, {}, dict(cluster.labels)), cluster
 
 
 def _stand_ins(scan: FleetScan, workspace: str) -> list[EntryCluster]:
     """A stand-in for each name or selector of the targets. Raises where two may be one cluster."""
     bundles = [bundle for bundle in scan.bundles if bundle.gitrepo.workspace == workspace]
-    names, selectors = _names_and_selectors(scan, workspace, bundles)
+    # Those of the customizations come first, since they have the more telling names.
+    targets = [custom.target for bundle in bundles for custom in bundle.folder.customizations]
+    targets += [target for bundle in bundles for target in bundle.targets]
+    names, selectors = _names_and_selectors(scan, workspace, targets)
     try:
-        sampled = sample_labels(selectors if workspace != "fleet-local" else ())
+        sampled = spelling.sample_labels(selectors if workspace != "fleet-local" else ())
     except GitopsmithError as failure:
         raise _needs_export(failure.problems[0].message) from None
     labels, annotations = live_keys(bundles)
     decisive = {term.key for selector in selectors for term in selector.requirements}
     filler = {key: "sample" for key in ("stand-in", *labels) if key not in decisive}
     blank = LiveCluster("fleet", "", workspace, filler, dict.fromkeys(annotations, "sample"))
-    listed = [
-        EntryCluster(ImportedCluster(slug(name), {}), replace(blank, name=name)) for name in names
-    ]
+    listed = [(ImportedCluster(slug(name), {}), replace(blank, name=name)) for name in names]
     for position, (selector, sample) in enumerate(sampled.items()):
         name = _entry_name(selector, selectors[selector], position)
         entry = ImportedCluster(name, {"selector": spelling.selector_as_data(selector)}, sample)
-        listed.append(EntryCluster(entry, replace(blank, labels=filler | sample)))
+        listed.append((entry, replace(blank, labels=filler | sample)))
     return listed
 
 
 def _names_and_selectors(
-    scan: FleetScan, workspace: str, bundles: list[ScannedBundle]
+    scan: FleetScan, workspace: str, targets: list[BundleTarget]
 ) -> tuple[list[str], dict[Selector, str]]:
     """The clusters that targets name, and each distinct selector with its first target's name."""
-    # Those of the customizations come first, since they have the more telling names.
-    targets = [custom.target for bundle in bundles for custom in bundle.folder.customizations]
-    targets += [target for bundle in bundles for target in bundle.targets]
     targets = [target for target in dict.fromkeys(targets) if not target.is_empty]
     selectors: dict[Selector, str] = {}
     for target in targets:
@@ -195,17 +179,20 @@ def _plan_joins(
         old_names = {copy.service for copy in copies}
         if len(old_names) < 2 or service in {name for name, _ in moves.values()} - old_names:
             continue
-        counts = Counter(copy.entry for copy in copies)
-        crowded = {name for name in counts if counts[name] > 1}
+        crowded = _crowded_entries(copies)
         if any(not may_add_entries or "selector" in entries[name].keys for name in crowded):
             continue
         for copy, environment in copies.items():
             entry = entries[copy.entry]
             if entry.name in crowded and environment:
-                entry = _environment_entry(entry, environment, is_only_entry=len(entries) == 1)
+                entry = _split_off(entry, environment, is_only_entry=len(entries) == 1)
                 added.setdefault(entry.name, entry)
             moves[copy] = service, entry.name
     return moves, added
+
+
+def _crowded_entries(copies: Iterable[ImportedRelease]) -> set[str]:
+    return {entry for entry, count in Counter(copy.entry for copy in copies).items() if count > 1}
 
 
 def _sets_of_copies(
@@ -213,7 +200,7 @@ def _sets_of_copies(
 ) -> Iterator[tuple[str, dict[ImportedRelease, str]]]:
     """A name for each set of releases that may be one service, and each release's environment."""
     sets: dict[tuple[str, str], dict[ImportedRelease, str]] = defaultdict(dict)
-    for service, members in by_service(releases).items():
+    for service, members in model.by_service(releases).items():
         stem, environment = _split_name(service, [entries[member.entry] for member in members])
         chart = members[0].settings.get("chart", {})
         kind = chart.get("name") or str([bool(chart), "kustomize" in members[0].settings])
@@ -232,9 +219,7 @@ def _split_name(service: str, entries: list[ImportedCluster]) -> tuple[str, str]
     return stem, "-".join(word for word in words if word in places)
 
 
-def _environment_entry(
-    entry: ImportedCluster, environment: str, *, is_only_entry: bool
-) -> ImportedCluster:
+def _split_off(entry: ImportedCluster, environment: str, is_only_entry: bool) -> ImportedCluster:
     """An entry for one environment on the cluster of another entry."""
     name = environment if is_only_entry else f"{entry.name}-{environment}"
     keys = {"target": entry.name} | entry.keys
@@ -242,7 +227,7 @@ def _environment_entry(
 
 
 def _move(outline: Outline, moves: _Destinations, added: dict[str, ImportedCluster]) -> bool:
-    """Carry out the moves and give true, unless names clash or a release would leave one it needs."""
+    """Do the moves and give true, unless names clash or a release would leave one it needs."""
     taken = set(moves.values())
     if len(taken) < len(moves) or any(entry.name in added for entry in outline.entries):
         return False

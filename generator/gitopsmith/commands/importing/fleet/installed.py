@@ -1,4 +1,4 @@
-"""What the bundles install on a cluster, however they are written."""
+"""Which GitRepos are one installation, and what their bundles install on each cluster."""
 
 import posixpath
 import re
@@ -6,17 +6,18 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import lru_cache, reduce
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from gitopsmith.base.trees import Map, merged
-from gitopsmith.base.yaml.nodes import as_go, list_at, map_at, plain_map
-from gitopsmith.commands.importing.fleet.choice import one_installation
-from gitopsmith.commands.importing.model import Observed
+from gitopsmith.base.yaml.nodes import as_go, list_at, map_at, plain_map, text_at
+from gitopsmith.commands.importing.model import NO_GITREPO, Observed, grouped
 from gitopsmith.engines.fleet.behaviour import FOR_ALL_CLUSTERS, has_dot_name
-from gitopsmith.engines.fleet.scan import BundleDeployment, FleetScan
+from gitopsmith.engines.fleet.scan import BundleDeployment, FleetScan, GitRepo
 from gitopsmith.engines.fleet.scan import scan as scan_repo
 from gitopsmith.engines.fleet.scan.deployments import BundleChart
 from gitopsmith.engines.fleet.scan.folders import PATH_LEAVES_REPO
+from gitopsmith.engines.fleet.scan.gitrepos import address_of, clone_of, import_command
 from gitopsmith.engines.fleet.scan.model import BundleDependency
 from gitopsmith.engines.fleet.scan.raw import final_objects
 from gitopsmith.engines.fleet.scan.templates import values_on
@@ -30,8 +31,9 @@ from gitopsmith.engines.scanning.reader import RepoReader, join
 from gitopsmith.engines.scanning.repo import ExistingRepo
 from gitopsmith.engines.scanning.shapes import WRONG_TYPE
 from gitopsmith.kube.chart import Chart
+from gitopsmith.kube.kustomization import KUSTOMIZATIONS
 from gitopsmith.problems.documents import read_document
-from gitopsmith.problems.problem import GitopsmithError, Problems, error
+from gitopsmith.problems.problem import GitopsmithError, Problem, Problems, error, some
 from gitopsmith.resolve.folders import FLEET_NAMES
 from gitopsmith.system.source import with_unix_newlines
 
@@ -45,6 +47,12 @@ _OF_THE_BUNDLE = ("paused", "annotations", "rolloutStrategy")
 _GIT = re.compile(r"git::(.+?)(?:(?<!:)//([^?]*))?(?:\?ref=([^&]+))?")
 
 
+class GitRepoOrigin(NamedTuple):
+    address: str
+    branch: str
+    revision: str
+
+
 def observe(repo: ExistingRepo, inventory: Inventory) -> list[Observed]:
     scan = one_installation(scan_repo(repo, inventory))
     names = Counter(cluster.name for cluster in inventory.of("fleet"))
@@ -54,6 +62,73 @@ def observe(repo: ExistingRepo, inventory: Inventory) -> list[Observed]:
         services = InstalledBundles(scan, cluster).services
         observed += (replace(seen, cluster=name) for seen in services.values())
     return observed
+
+
+def origin(gitrepo: GitRepo) -> GitRepoOrigin:
+    branch = text_at(gitrepo.spec, "branch") or "master"
+    return GitRepoOrigin(address_of(gitrepo.url), branch, text_at(gitrepo.spec, "revision"))
+
+
+def one_installation(scan: FleetScan) -> FleetScan:
+    """The scan, less the GitRepos that read another revision than most do."""
+    if not any(gitrepo.name for gitrepo in scan.gitrepos):
+        raise GitopsmithError(_no_gitrepo(scan))
+    if len({gitrepo.full_name for gitrepo in scan.gitrepos}) < len(scan.gitrepos):
+        raise _not_one_spec(scan, "some have the same name")
+    # In a tie, the head of a main branch wins.
+    ranks = {
+        read: (count, read.branch in ("main", "master") and not read.revision)
+        for read, count in Counter(map(origin, scan.gitrepos)).items()
+    }
+    chosen, *tied = (read for read in ranks if ranks[read] == max(ranks.values()))
+    if tied:
+        raise _not_one_spec(scan, "they read different branches or addresses")
+    gitrepos = [gitrepo for gitrepo in scan.gitrepos if origin(gitrepo) == chosen]
+    bundles = [bundle for bundle in scan.bundles if origin(bundle.gitrepo) == chosen]
+    rest = [gitrepo for gitrepo in scan.gitrepos if origin(gitrepo) != chosen]
+    return replace(scan, gitrepos=gitrepos, bundles=bundles, foreign=[*scan.foreign, *rest])
+
+
+def _no_gitrepo(scan: FleetScan) -> Problem:
+    help = ["pass --clusters with the output of `kubectl get gitrepos -A -o yaml` in it"]
+    if names := sorted({gitrepo.name for gitrepo in scan.foreign}):
+        help[0] += f", or name one of {some(names, 24)}"
+    # Some keep the clones of several repos side by side, with all the GitRepos in one of them.
+    clones = (other for other in scan.foreign if scan.reader.kind(clone_of(other)) == "folder")
+    if commands := [import_command(clone) for clone in clones if not clone.is_exported]:
+        help += ["or, if these folders are repos of their own, run:", *dict.fromkeys(commands)]
+    message = f"there is no GitRepo {scan.reader.root.name or 'for this repo'}"
+    return Problem(message, help="\n    ".join(help), kind=NO_GITREPO)
+
+
+def _not_one_spec(scan: FleetScan, why: str) -> GitopsmithError:
+    commands = commands_for(scan, can_be_one=False)
+    message = f"these {len(scan.gitrepos)} GitRepos cannot be one spec, since {why}"
+    return error(message, help="\n    ".join(["run one of these for each:", *commands]))
+
+
+def command_for(scan: FleetScan, gitrepo: GitRepo) -> str:
+    return f"{scan.reader.root.command} --gitrepo {gitrepo.full_name}"
+
+
+def commands_for(scan: FleetScan, can_be_one: bool) -> list[str]:
+    """The commands that import the GitRepos: by folder if possible, else by file or singly."""
+    by_folder = grouped(
+        (posixpath.dirname(gitrepo.place.file.name) or ".", gitrepo) for gitrepo in scan.gitrepos
+    )
+    commands = []
+    for folder, gitrepos in by_folder.items():
+        files = {gitrepo.place.file.name for gitrepo in gitrepos}
+        is_built = scan.reader.entries(folder).keys() & KUSTOMIZATIONS
+        names_differ = len({gitrepo.full_name for gitrepo in gitrepos}) == len(gitrepos)
+        is_one = names_differ and (can_be_one or len(by_folder) > 1)
+        if is_one and (is_built or len(files) > 1) and not gitrepos[0].is_exported:
+            commands.append(scan.reader.root.suggest(folder))
+        elif len(files) == len(gitrepos) and not gitrepos[0].is_exported:
+            commands += map(scan.reader.root.suggest, sorted(files))
+        else:
+            commands += (command_for(scan, gitrepo) for gitrepo in gitrepos)
+    return commands
 
 
 class InstalledBundles:
@@ -76,7 +151,8 @@ class InstalledBundles:
                 self.namespace_labels[deployment.namespace] = dict(pairs)
             elif VALUES_LABEL not in deployment.bundle.labels:
                 observed[name] = self._observe(deployment)
-        self.empty = [name for name, seen in observed.items() if _is_idle(seen)]
+        bare = {name: seen.options for name, seen in observed.items() if has_no_objects(seen)}
+        self.empty = [name for name in bare if bare[name].keys().isdisjoint(FOR_ALL_CLUSTERS)]
         self.services = {name: seen for name, seen in observed.items() if name not in self.empty}
         for name, seen in self.services.items():
             seen.after = self._awaited_by(self.deployments[name])
@@ -88,9 +164,8 @@ class InstalledBundles:
         names = [dependency.name] if dependency.name else self.deployments
         bundles = (self.deployments[name].bundle for name in names if name in self.deployments)
         selector = dependency.selector
-        return [
-            bundle.name for bundle in bundles if not selector or selector.matches(bundle.labels)
-        ]
+        matching = (bundle for bundle in bundles if not selector or selector.matches(bundle.labels))
+        return [bundle.name for bundle in matching]
 
     def with_stored(self, deployment: BundleDeployment, inline: Map) -> Map:
         """Inline values, with those on top that come through gitopsmith's own ConfigMap."""
@@ -157,10 +232,6 @@ def _parsed(text: str) -> Map:
 def is_wait_for_values(dependency: Map) -> bool:
     """Whether an entry of `dependsOn` is gitopsmith's own, for the bundle of the ConfigMap."""
     return VALUES_LABEL in plain_map(plain_map(dependency.get("selector")).get("matchLabels"))
-
-
-def _is_idle(seen: Observed) -> bool:
-    return has_no_objects(seen) and seen.options.keys().isdisjoint(FOR_ALL_CLUSTERS)
 
 
 def has_no_objects(seen: Observed) -> bool:

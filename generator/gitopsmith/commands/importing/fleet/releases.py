@@ -18,7 +18,7 @@ from gitopsmith.commands.importing.model import ImportedCluster, ImportedRelease
 from gitopsmith.commands.importing.parts import helm_hooks, object_title
 from gitopsmith.commands.importing.spelling import SpecText, slug, unused
 from gitopsmith.engines.fleet.scan import BundleDeployment, ScannedBundle
-from gitopsmith.engines.fleet.scan.model import BundleDependency
+from gitopsmith.engines.fleet.scan.model import BundleDependency, ValuesSource
 from gitopsmith.engines.fleet.write.factor import nested
 from gitopsmith.engines.fleet.write.namespaces import POD_SECURITY
 from gitopsmith.engines.object_chart import FLEET_LABEL_PREFIX, chart_metadata
@@ -113,11 +113,10 @@ def _add_content(release: ImportedRelease, deployment: BundleDeployment, seen: O
         release.settings["kustomize"], files = installed.kustomize_files(deployment)
         release.files |= files
     if seen.objects:
-        paths = [file.path for file in deployment.files]
-        release.files = {path: installed.read_file(deployment.reader, path) for path in paths}
-        release.origins += [
-            path for file in deployment.files for path in (file.path, *file.patches)
-        ]
+        release.files = {}
+        for file in deployment.files:
+            release.files[file.path] = installed.read_file(deployment.reader, file.path)
+            release.origins += [file.path, *file.patches]
 
 
 def _add_options(release: ImportedRelease, site: InstalledBundles, seen: Observed) -> None:
@@ -153,13 +152,16 @@ def _as_settings(row: Map) -> Map:
     for option, key in (("timeoutSeconds", "timeout"), ("takeOwnership", "takeOwnership")):
         if f"helm.{option}" in row:
             sync[key] = row.pop(f"helm.{option}")
+    drift = []
     patches = row.get("diff.comparePatches", [])
-    fit = all(patch.keys() - {"name", "namespace"} == _DRIFT_KEYS for patch in patches)
+    if all(patch.keys() - {"name", "namespace"} == _DRIFT_KEYS for patch in patches):
+        for patch in row.pop("diff.comparePatches", ()):
+            drift.append({"paths" if key == "jsonPointers" else key: patch[key] for key in patch})
     settings = {
         "valuesFrom": list(map(_as_values_from, row.pop("helm.valuesFrom", ()))),
         "sync": sync,
         "protect": row.pop("keepResources", False),
-        "ignoreDrift": list(map(_as_drift, row.pop("diff.comparePatches", ()))) if fit else [],
+        "ignoreDrift": drift,
         "fleet": nested(row),
     }
     return {key: value for key, value in settings.items() if value}
@@ -169,10 +171,6 @@ def _as_values_from(source: Map) -> Map:
     [(kind, at)] = source.items()
     rest = {key: at[key] for key in ("key", "namespace") if key in at}
     return {kind.removesuffix("KeyRef"): at.get("name"), **rest}
-
-
-def _as_drift(patch: Map) -> Map:
-    return {"paths" if key == "jsonPointers" else key: value for key, value in patch.items()}
 
 
 def add_order(releases: list[ImportedRelease], sites: dict[str, InstalledBundles]) -> None:
@@ -204,7 +202,7 @@ def add_order(releases: list[ImportedRelease], sites: dict[str, InstalledBundles
 
 def live_keys(bundles: list[ScannedBundle]) -> tuple[list[str], list[str]]:
     """The labels and annotations that values read, which a stand-in for a cluster needs."""
-    layers = []
+    layers: list[ValuesSource] = []
     for folder in dict.fromkeys(bundle.folder for bundle in bundles):
         layers += folder.layers
         layers += [layer for custom in folder.customizations for layer in custom.layers]

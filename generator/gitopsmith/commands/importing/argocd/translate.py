@@ -1,21 +1,17 @@
 """Translate Applications into an outline: a release for each, or a reason why there is none."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
+from itertools import product
 
 from gitopsmith.base.trees import Map, find
 from gitopsmith.base.yaml.nodes import as_go, at, map_at, text_at
 from gitopsmith.base.yaml.read import Node
+from gitopsmith.commands.importing import model
 from gitopsmith.commands.importing.argocd import clusters, handover, installed, naming, settings
 from gitopsmith.commands.importing.argocd.clusters import StandIns
-from gitopsmith.commands.importing.argocd.family import Family, is_parent
-from gitopsmith.commands.importing.model import (
-    ImportedRelease,
-    Outline,
-    Skipped,
-    by_service,
-    grouped,
-)
+from gitopsmith.commands.importing.argocd.installed import Family, is_parent
+from gitopsmith.commands.importing.model import ImportedRelease, Outline, Skipped
 from gitopsmith.commands.importing.spelling import fingerprint, slug, unused
 from gitopsmith.engines.argocd.scan import Application, ApplicationSet, ArgoScan
 from gitopsmith.engines.argocd.scan import scan as scan_repo
@@ -36,8 +32,14 @@ _LONGEST_NAME = 24  # of the project: it starts the name of each set and of each
 
 def translate(repo: ExistingRepo, inventory: Inventory) -> Outline:
     family, stand_ins = _family_of(repo, inventory)
-    commands = [family.scan.reader.root.suggest(start) for start in family.scan.installations]
-    _refuse_several_installations(family, commands)
+    root = family.scan.reader.root
+    commands = [root.suggest(start) for start in family.scan.installations]
+    tops = [member.name for member in family.members if not family.makers(member)]
+    is_chosen = root.path or (root.name and tops.count(root.name) == 1)
+    if family.scan.are_several and not is_chosen:
+        message = f"a spec stands for one Argo CD, and this repo has {len(commands)} starts"
+        raise error(message, help="\n    ".join(["run one of these for each:", *commands]))
+
     homes = Counter(filter(None, map(family.home_of, family.leaves)))
     namespace = max(homes, key=homes.__getitem__, default="argocd")
     releases, skipped = _releases_of(family, namespace)
@@ -45,22 +47,20 @@ def translate(repo: ExistingRepo, inventory: Inventory) -> Outline:
     project = _project(family.scan, imported, namespace)
     outline = Outline(project, Inventory(), skipped=skipped, commands=commands)
     for application, release in releases.items():
-        release.caveats += _branch_caveats(application, release, outline.branch)
-        for form in release.forms:
-            form.caveats += _root_caveats(application, family)
+        _add_caveats(application, release, family, outline.branch)
 
     remainders = handover.remainders(family, imported, project)
     outline.releases = list(releases.values())
     for parent, objects in remainders.items():
         outline.releases.append(settings.remainder_release(parent, objects, family))
         outline.remainders.append(installed.observe_remainder(parent, objects, family))
-    for release in outline.releases:
-        _drop_default_project(release, project["name"])
-    naming.assign_places(outline, imported, list(remainders), family.scan, stand_ins)
+    _drop_default_project(outline)
+    naming.assign_places(outline, imported, family.scan, stand_ins)
     _settle_set_options(releases)
     handover.plan(outline, imported, remainders, family)
-    outline.notes += _notes_on_clusters(family, imported, stand_ins, bool(inventory.of("argocd")))
-    outline.notes += _notes_on_hub(family, imported, bool(inventory.of("argocd")))
+    has_export = bool(inventory.of("argocd"))
+    outline.notes += _notes_on_clusters(family.scan, imported, stand_ins, has_export)
+    outline.notes += _notes_on_hub(family, imported, has_export)
     outline.notes += _notes_on_content(imported)
     return outline
 
@@ -78,19 +78,10 @@ def _family_of(repo: ExistingRepo, inventory: Inventory) -> tuple[Family, StandI
     return family, {}
 
 
-def _refuse_several_installations(family: Family, commands: list[str]) -> None:
-    root = family.scan.reader.root
-    tops = [member.name for member in family.members if not family.makers(member)]
-    is_chosen = root.path or (root.name and tops.count(root.name) == 1)
-    if family.scan.are_several and not is_chosen:
-        message = f"a spec stands for one Argo CD, and this repo has {len(commands)} starts"
-        raise error(message, help="\n    ".join(["run one of these for each:", *commands]))
-
-
 def _releases_of(
     family: Family, namespace: str
 ) -> tuple[dict[Application, ImportedRelease], list[Skipped]]:
-    """The release of each leaf that can be imported, and all that is skipped. Raises if none can."""
+    """The release of each leaf that can be imported, and what is skipped. Raises if none can."""
     skipped = list(dict.fromkeys(_unreadable(family)))
     releases = {}
     versions = Counter(leaf.name for leaf in family.distinct_leaves())
@@ -187,26 +178,20 @@ def _branches_of(application: Application) -> list[str]:
     return list(dict.fromkeys(name.removeprefix("refs/heads/") or "HEAD" for name in revisions))
 
 
-def _branch_caveats(application: Application, release: ImportedRelease, branch: str) -> list[str]:
-    if release.why_as_written:
-        return []
-    others = (name for name in _branches_of(application) if name not in (branch, "HEAD"))
-    return [f"it read the branch {name}, and now reads {branch}" for name in others]
+def _add_caveats(app: Application, release: ImportedRelease, family: Family, branch: str) -> None:
+    """Add a caveat for each other branch that was read, and each root that may change the app."""
+    for old in _branches_of(app):
+        if old not in (branch, "HEAD") and not release.why_as_written:
+            release.caveats.append(f"it read the branch {old}, and now reads {branch}")
+    for form, parent in product(release.forms, family.parents([app])):
+        if parent.assumed:
+            what = f"the root {parent.name} may change it, since {parent.assumed}"
+            form.caveats.append(f"{what}: compare the running Application with the generated one")
 
 
-def _root_caveats(application: Application, family: Family) -> list[str]:
-    """A difference for each root that may deploy an Application otherwise than it is written."""
-    return [
-        f"the root {parent.name} may change it, since {parent.assumed}: "
-        "compare the running Application with the generated one"
-        for parent in family.parents([application])
-        if parent.assumed
-    ]
-
-
-def _drop_default_project(release: ImportedRelease, project: str) -> None:
-    for form in release.forms:
-        if form.settings["argocd"].get("project") == project:
+def _drop_default_project(outline: Outline) -> None:
+    for form in (form for release in outline.releases for form in release.forms):
+        if form.settings["argocd"].get("project") == outline.project["name"]:
             del form.settings["argocd"]["project"]
         if extras := form.settings.pop("argocd"):  # it goes last
             form.settings["argocd"] = extras
@@ -214,15 +199,17 @@ def _drop_default_project(release: ImportedRelease, project: str) -> None:
 
 def _settle_set_options(releases: dict[Application, ImportedRelease]) -> None:
     """Drop or flag the old sets' options that a set for each service cannot keep."""
-    by_set = grouped((application.set_name, release) for application, release in releases.items())
+    by_set = model.grouped(
+        (application.set_name, release) for application, release in releases.items()
+    )
     for members in by_set.values():
-        has_several_services = len(by_service(members)) > 1
+        has_several_services = len(model.by_service(members)) > 1
         for release in members:
             rolls = find(release.settings, ("argocd", "applicationSet", "strategy", "rollingSync"))
             if rolls and has_several_services:
                 caveat = "RollingSync now orders its clusters, but not the set's services"
                 release.caveats.append(caveat)
-    for members in by_service(releases.values()).values():
+    for members in model.by_service(releases.values()).values():
         options = (find(release.settings, ("argocd", "applicationSet")) for release in members)
         if len(set(map(fingerprint, options))) > 1:  # a set has one value of each
             for form in (form for release in members for form in release.forms):
@@ -230,9 +217,8 @@ def _settle_set_options(releases: dict[Application, ImportedRelease]) -> None:
 
 
 def _notes_on_clusters(
-    family: Family, imported: list[Application], stand_ins: Collection[str], has_export: bool
+    scan: ArgoScan, imported: list[Application], stand_ins: StandIns, has_export: bool
 ) -> Iterator[str]:
-    scan = family.scan
     if not scan.repo:
         yield "no Application names this repo: set project.repo, then run `gitopsmith generate`"
     if stand_ins:
@@ -250,10 +236,8 @@ def _notes_on_hub(family: Family, imported: list[Application], has_export: bool)
     if not has_export and any(app.destination.server == HUB_SERVER for app in imported):
         name = min(hubs - {HUB_NAME}, default=HUB_NAME)
         yield f"the cluster at {HUB_SERVER} is taken to be named {name}"
-    parents = family.parents(imported)
-    if away := sorted(
-        {parent.name for parent in parents if parent.destination.cluster not in hubs}
-    ):
+    roots = family.parents(imported)
+    if away := sorted({root.name for root in roots if root.destination.cluster not in hubs}):
         yield f"{some(away)} may feed another Argo CD: a spec and these steps serve only one"
 
 
