@@ -117,6 +117,12 @@ def test_values_may_merge_as_yq_writes_it(tmp_path):
     assert Import(tmp_path, files).spec["services"]["a"]["values"]["c"] == {"b": 1}
 
 
+def test_a_chart_may_lie_at_the_top_of_the_repo(tmp_path):
+    chart = {path.removeprefix("a/"): content for path, content in echo("a").items()}
+    files = {**chart, "gitrepo.yaml": gitrepo("paths: [.]"), ".fleetignore": "gitrepo.yaml\n"}
+    assert Import(tmp_path, files).spec["services"]["shop"]["chart"] == {"path": "charts/shop"}
+
+
 def environment(name):
     """Three copies of one service that differ in a word, beside one whose lists grow."""
     files = {

@@ -75,7 +75,7 @@ def _settings_of(release: ImportedRelease) -> Map:
     settings = dict(release.settings)
     names: Map = {} if release.name in release.names[1:] else {"chart": release.name}
     if release.objects:  # their release has a suffix, unless `names` says otherwise
-        reference = spelling.SpecText("<< service.release >>") if settings.get("release") else ""
+        reference = spelling.SpecSyntax("<< service.release >>") if settings.get("release") else ""
         name = reference if reference and release.name == settings["release"] else release.name
         names = {"manifests": _not_empty({"name": name, "release": reference})}
     for kind, part in release.parts.items():

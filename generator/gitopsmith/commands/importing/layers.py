@@ -106,6 +106,7 @@ class Groups:
         return {group: slug(start)} if words else {}
 
     def of(self, entry: str) -> list[str]:
+        """The names of the groups in use that have an entry."""
         return [name for group, name in self.used.items() if entry in group]
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from gitopsmith.base.trees import Map, add_to, find, rebuilt
 from gitopsmith.commands.importing.model import ImportedPart, ImportedRelease, grouped
-from gitopsmith.commands.importing.spelling import SpecText
+from gitopsmith.commands.importing.spelling import SpecSyntax
 from gitopsmith.engines.object_chart import chart_metadata
 from gitopsmith.engines.parts import PLAIN_PARTS, SUFFIXES
 from gitopsmith.kube import gotemplate
@@ -105,8 +105,8 @@ def _as_part(release: ImportedRelease) -> _GeneratedPart | None:
     # Rendering makes plain text of the references among the values, so they are marked again.
     leaves: list[object] = []
     rebuilt(release.values, leaves.append)
-    references = [leaf for leaf in leaves if isinstance(leaf, SpecText)]
-    objects = rebuilt(objects, lambda text: SpecText(text) if text in references else text)
+    references = [leaf for leaf in leaves if isinstance(leaf, SpecSyntax)]
+    objects = rebuilt(objects, lambda text: SpecSyntax(text) if text in references else text)
     content = ImportedPart(release.name, release.settings["release"], objects)
     return _GeneratedPart(*service_and_kind, content)
 

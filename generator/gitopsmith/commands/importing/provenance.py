@@ -137,4 +137,5 @@ def _search_texts(secret: SecretText) -> list[str]:
 
 
 def _without_spelling(text: str) -> str:
+    """A text without its quotes, escapes, white space and characters beyond ASCII."""
     return _SPELLING.sub("", text)

@@ -57,6 +57,7 @@ class ImportReport:
         return [printable(f"note: {note}") for note in self.notes]
 
     def lines(self, spec: str, paint: Callable[[ImportState], str] = str) -> Iterator[str]:
+        """The verdicts, their tally under the `spec`'s name, and the numbered steps."""
         for name, verdict in sorted(self.verdicts.items()):
             padding = " " * (len("not imported") - len(verdict.state))
             yield f"{paint(verdict.state)}{padding}  {printable(name)}"

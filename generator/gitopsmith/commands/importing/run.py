@@ -4,7 +4,7 @@ from collections.abc import Callable, Container
 from dataclasses import replace
 from typing import NamedTuple
 
-from gitopsmith.base.trees import Map, add_to, find
+from gitopsmith.base.trees import add_to, find
 from gitopsmith.commands.importing import migrate, model, proof, provenance
 from gitopsmith.commands.importing.factor import factor
 from gitopsmith.commands.importing.files import GITIGNORE, gitignore_for
@@ -19,7 +19,7 @@ from gitopsmith.engines.scanning.repo import ExistingRepo
 from gitopsmith.engines.scanning.root import Root
 from gitopsmith.pipeline import REPORT_NAME, SPEC_NAME
 from gitopsmith.problems.problem import GitopsmithError, Problem, error
-from gitopsmith.system.source import Memory
+from gitopsmith.system.source import Memory, Source
 
 _NEW_GITIGNORE = f"the new {GITIGNORE} replaces yours, which would hide some of the new files"
 
@@ -111,7 +111,7 @@ def _translate(repo: ExistingRepo, inventory: Inventory) -> tuple[str, Outline]:
 def _write_spec(
     old: Outline, new: Outline, folder: str, repo: ExistingRepo, commit: provenance.LastCommit
 ) -> tuple[Trial, dict[str, str]]:
-    """A spec that generates, and why it lacks each release that it lacks, by the old name.
+    """A spec that generates, and the reason for each old release that is not in it, by name.
 
     A service that a spec cannot hold is kept as written or left out. Then we try again.
     """
@@ -121,7 +121,7 @@ def _write_spec(
     while releases := _drop_failed(candidates, failed):
         blamed = provenance.private_services(releases, repo)
         if not blamed:
-            files = _factor(new, releases, refused, folder, repo)
+            files = _factor(new, releases, list(refused), folder, repo.source)
             try:
                 return try_out(files, releases, commit), refused
             except GitopsmithError as failure:
@@ -152,7 +152,7 @@ def _drop_failed(releases: list[ImportedRelease], failed: Container[str]) -> lis
 
 
 def _factor(
-    outline: Outline, releases: list[ImportedRelease], refused: Map, folder: str, repo: ExistingRepo
+    outline: Outline, releases: list[ImportedRelease], refused: list[str], folder: str, old: Source
 ) -> dict[str, bytes]:
     """The new files for some of an outline's releases, which leave the refused ones running."""
     project = outline.project | ({"path": folder} if folder != "deploy" else {})
@@ -166,7 +166,7 @@ def _factor(
     used = {release.entry for release in releases}
     workspaces = {entry.workspace for entry in outline.entries if entry.name in used}
     entries = [entry for entry in outline.entries if entry.workspace in workspaces]
-    return factor(project, entries, releases, repo.source)
+    return factor(project, entries, releases, old)
 
 
 def _services_at_fault(failure: GitopsmithError, releases: list[ImportedRelease]) -> dict[str, str]:

@@ -24,7 +24,7 @@ _NEEDS_NO_QUOTES = re.compile(rf"(?=\w|<|/)(?=.*<<)({_REFERENCE}|[\w./:@-])+(?<!
 _MOST_TRIES = 10_000
 
 
-class SpecText(str):
+class SpecSyntax(str):
     """Text in the spec's own syntax, such as `<< live.name >>`. All other text stays literal."""
 
 
@@ -55,10 +55,10 @@ def line_count(data: object) -> int:
 
 
 def escaped(data: object) -> Any:
-    """The data with all that looks like a reference escaped, except in `SpecText`."""
+    """The data with all that looks like a reference escaped, except in `SpecSyntax`."""
 
     def escape(item: object) -> object:
-        return literal(item) if isinstance(item, str) and not isinstance(item, SpecText) else item
+        return literal(item) if isinstance(item, str) and not isinstance(item, SpecSyntax) else item
 
     return rebuilt(data, escape, keys=True)
 

@@ -12,7 +12,7 @@ from gitopsmith.base.yaml.nodes import as_go, at, list_at, walk
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.commands.importing import spelling
 from gitopsmith.commands.importing.model import ImportedCluster, ImportedRelease
-from gitopsmith.commands.importing.spelling import SpecText, slug, unused
+from gitopsmith.commands.importing.spelling import SpecSyntax, slug, unused
 from gitopsmith.engines.argocd.scan import Application, ApplicationSet, ArgoScan
 from gitopsmith.engines.argocd.scan.model import HUB_NAME
 from gitopsmith.engines.inventory import LiveCluster
@@ -90,7 +90,7 @@ def generalize(release: ImportedRelease, cluster: str) -> None:
 
     def live(data: object) -> object:
         has_name = isinstance(data, str) and cluster in data
-        return SpecText(str(data).replace(cluster, "<< live.name >>")) if has_name else data
+        return SpecSyntax(str(data).replace(cluster, "<< live.name >>")) if has_name else data
 
     release.name = with_star(release.name, cluster)
     release.values = rebuilt(release.values, live)

@@ -25,7 +25,7 @@ from gitopsmith.resolve.folders import RepoFolders
 from gitopsmith.spec.names import DNS_LABEL
 
 # `helm` keys that only say how the values are put together, or that a spec has a setting for.
-_FOLDED = (
+_IN_SPEC = (
     *("valueFiles", "values", "valuesObject", "parameters", "fileParameters"),
     *("ignoreMissingValueFiles", "releaseName"),
 )
@@ -37,13 +37,14 @@ _MARKS = (
     OLD_PATHS,
 )
 _WAVE = "argocd.argoproj.io/sync-wave"
-_SET_POWERS = ("strategy", "ignoreApplicationDifferences", "preservedFields")
+_SET_OPTIONS = ("strategy", "ignoreApplicationDifferences", "preservedFields")
 _FIRST_SOURCE = {
     "jsonPointers": (r"^/spec/source\b", "/spec/sources/0"),
     "jqPathExpressions": (r"\.spec\.source\b", ".spec.sources[0]"),
 }
 _CLUSTER = re.compile(r"\w[^\x00-\x1f<>]*")
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
+
 AppOrSet = Application | ApplicationSet
 
 
@@ -68,9 +69,11 @@ class Family:
             if root not in roots:
                 help = suggest(root, roots) or "leave out --gitrepo"
                 raise error(f"no Application {root} deploys others from this repo", help=help)
-            lines = {member: [member, *self.ancestors([member])] for member in self.members}
-            self.members = [last for last in lines if any(up.name == root for up in lines[last])]
+            self.members = [member for member in self.members if self._is_under(root, member)]
         self.leaves = [app for app in applications_among(self.members) if not is_parent(app)]
+
+    def _is_under(self, root: str, member: AppOrSet) -> bool:
+        return any(ancestor.name == root for ancestor in [member, *self.ancestors([member])])
 
     def distinct_leaves(self) -> list[Application]:
         """The leaves, with equal copies of an Application counted once."""
@@ -241,7 +244,7 @@ def written_sources(application: Application) -> list[Map]:
 
 def set_options(made_by: ApplicationSet) -> Map:
     """What a set does to its Applications, beyond making them."""
-    spec = {key: as_go(at(made_by.node, f"spec.{key}"), nulls=False) for key in _SET_POWERS}
+    spec = {key: as_go(at(made_by.node, f"spec.{key}"), nulls=False) for key in _SET_OPTIONS}
     if syncs := text_at(made_by.node, "spec.syncPolicy.applicationsSync"):
         spec["syncPolicy"] = {"applicationsSync": syncs}
     for rule in spec["ignoreApplicationDifferences"] or ():
@@ -280,7 +283,7 @@ def remote_chart(source: AppSource) -> Map:
 
 def source_options(source: AppSource) -> Map:
     """The keys of a source that have an effect, and that the spec's own settings do not give."""
-    options = {key: item for key, item in source.options.items() if item and key not in _FOLDED}
+    options = {key: item for key, item in source.options.items() if item and key not in _IN_SPEC}
     if numbers := [as_go(node) for node in number_parameters(source) if is_large(node)]:
         options["parameters"] = numbers
     has_options = options and source.kind in ("helm", "kustomize")

@@ -16,7 +16,7 @@ from gitopsmith.commands.importing.fleet import installed
 from gitopsmith.commands.importing.fleet.installed import InstalledBundles, has_no_objects
 from gitopsmith.commands.importing.model import ImportedCluster, ImportedRelease, Observed
 from gitopsmith.commands.importing.parts import helm_hooks, object_title
-from gitopsmith.commands.importing.spelling import SpecText, slug, unused
+from gitopsmith.commands.importing.spelling import SpecSyntax, slug, unused
 from gitopsmith.engines.fleet.scan import BundleDeployment, ScannedBundle
 from gitopsmith.engines.fleet.scan.model import BundleDependency, ValuesSource
 from gitopsmith.engines.fleet.write.factor import nested
@@ -125,7 +125,7 @@ def _add_options(release: ImportedRelease, site: InstalledBundles, seen: Observe
         if is_set(site.deployments[seen.name].bundle.gitrepo.spec, key):
             row.pop(option, None)
     if "namespace" in row:  # it is forced on every object
-        row["namespace"] = SpecText("<< service.namespace >>")
+        row["namespace"] = SpecSyntax("<< service.namespace >>")
     if not has_no_objects(seen) and _labels_fit_the_setting(site, seen):
         release.settings["namespaceLabels"] = row.pop("namespaceLabels")
     release.settings |= _as_settings(row)
@@ -230,7 +230,7 @@ def _live_values(deployment: BundleDeployment, for_selector: bool) -> Map:
             return [translated(item) for item in data]
         if in_map and isinstance(data, str) and data.startswith(FLEET_LABEL_PREFIX):
             path = "labels", data.removeprefix(FLEET_LABEL_PREFIX)
-            return SpecText(_live_reference(path, for_selector, may_lack=True))
+            return SpecSyntax(_live_reference(path, for_selector, may_lack=True))
         if is_template and isinstance(data, str) and "${" in data:
             return _live_text(data, for_selector)
         return data
@@ -255,7 +255,7 @@ def _live_text(template: str, for_selector: bool) -> str:
             written += literal(plain) + _live_reference(path, for_selector, bool(action["lookup"]))
             plain = ""
     plain += template[position:]
-    return SpecText(written + literal(plain)) if written else plain
+    return SpecSyntax(written + literal(plain)) if written else plain
 
 
 def _live_reference(path: tuple[str, ...], for_selector: bool, may_lack: bool) -> str:
