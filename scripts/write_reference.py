@@ -14,8 +14,7 @@ from gitopsmith.commands.check.rules import BUILT_IN
 from gitopsmith.commands.lint import scanners
 from gitopsmith.problems.rule import Rule
 from gitopsmith.spec import shape as shapes
-from gitopsmith.spec.settings import SettingsTable, Sync
-from gitopsmith.spec.table import rows_of
+from gitopsmith.spec.settings import SettingsTable, Sync, rows_of
 
 FOLDER = Path(__file__).parents[1] / "docs/reference"
 NOTICE = "<!-- Written by scripts/write_reference.py. Change the code, and run that again. -->"

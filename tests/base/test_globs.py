@@ -1,6 +1,7 @@
 import pytest
 
 from gitopsmith.base.globs import any_choice, as_go, by_folder, crossing, double_star, helm_ignores
+from gitopsmith.engines.fleet.behaviour import why_not_carried
 
 
 @pytest.mark.parametrize("rule", ["[^k]*.yaml", "templates/[^k]*.yaml"])
@@ -23,3 +24,8 @@ def test_to_go_an_exclamation_mark_in_a_set_is_a_character(matches):
 def test_to_git_and_argo_cds_own_globs_an_exclamation_mark_negates_a_set(matches):
     assert matches("[!k]*.yaml", "other.yaml")
     assert not matches("[!k]*.yaml", "kept.yaml")
+
+
+def test_a_fleetignore_takes_an_exclamation_mark_in_a_set_for_a_character():
+    assert why_not_carried("kept.yaml", False, ["[!k]*.yaml"])
+    assert not why_not_carried("other.yaml", False, ["[!k]*.yaml"])

@@ -3,9 +3,9 @@
 import json
 
 from gitopsmith.engines.fleet import lint
-from gitopsmith.engines.fleet.scan import scan
+from gitopsmith.engines.fleet.scan.repo import scan
 from gitopsmith.engines.inventory import read_inventory
-from gitopsmith.problems.silencing import select
+from gitopsmith.problems.rule import select
 from gitopsmith.system.source import WorkTree
 from support import write
 

@@ -5,17 +5,16 @@ from functools import cache, lru_cache
 
 from gitopsmith.base.place import File
 from gitopsmith.base.trees import find
-from gitopsmith.problems.secrecy.files import spans_in_file
-from gitopsmith.problems.secrecy.lines import Span
+from gitopsmith.problems.secrecy.finder import Finder, spans_in_file
+from gitopsmith.problems.secrecy.hints import Span
 from gitopsmith.problems.secrecy.signs import is_random, scalar_text
 from gitopsmith.problems.secrecy.text import HIDDEN, Label, replaced
-from gitopsmith.problems.secrecy.trees import Finder
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.resolve.value import Value
 
 CHANGED = "(hidden, changed)"
 
-_NamedValue = tuple[Value, str]  # a value and its name, as in secrecy/trees.py
+_NamedValue = tuple[Value, str]  # a value and its name, as in secrecy/finder.py
 _OldAndNew = tuple[Value | None, Value | None]
 
 

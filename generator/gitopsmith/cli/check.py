@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING
 
 import click
 
-from gitopsmith.cli.findings import ignore_option, ignored_rules
 from gitopsmith.cli.options import (
     by_labels,
     complete_cluster,
     complete_service,
+    ignore_option,
+    ignored_rules,
     load_estate,
     reads_spec,
 )
-from gitopsmith.cli.progress import progress
-from gitopsmith.cli.terminal import highlighted, print_json, say
+from gitopsmith.cli.terminal import highlighted, print_json, progress, say
 from gitopsmith.kube.selector import Selector
 from gitopsmith.problems.problem import GitopsmithError, plural, printable
 

@@ -11,8 +11,7 @@ import click
 
 from gitopsmith.cli import options
 from gitopsmith.cli.generate import print_change
-from gitopsmith.cli.progress import progress
-from gitopsmith.cli.terminal import paint, report, say
+from gitopsmith.cli.terminal import paint, progress, report, say
 from gitopsmith.problems.problem import printable, some
 
 _COMMON_OPTIONS = ("output", "engine", "force", "allow_removal", "dry_run")

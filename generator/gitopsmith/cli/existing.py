@@ -15,8 +15,7 @@ from gitopsmith.cli.terminal import say
 
 if TYPE_CHECKING:
     from gitopsmith.engines.inventory import Inventory
-    from gitopsmith.engines.scanning.repo import ExistingRepo
-    from gitopsmith.engines.scanning.scanner import Scanned
+    from gitopsmith.engines.scanning.repo import ExistingRepo, Scanned
 
 from typing import Any
 
@@ -51,9 +50,8 @@ def opened(
     `command` has the words before the options. `name` is a GitRepo, an Application or a file.
     """
     from gitopsmith.engines.inventory import Inventory, read_inventory
-    from gitopsmith.engines.scanning.repo import ExistingRepo
-    from gitopsmith.engines.scanning.root import Root
-    from gitopsmith.render.offline import Offline
+    from gitopsmith.engines.scanning.repo import ExistingRepo, Root
+    from gitopsmith.render.kustomize import Offline
     from gitopsmith.system.source import WorkTree
 
     _check_root(root, name, values)

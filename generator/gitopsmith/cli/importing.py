@@ -8,8 +8,7 @@ import click
 from gitopsmith import engines
 from gitopsmith.cli.existing import opened, reads_repo
 from gitopsmith.cli.options import output_folder
-from gitopsmith.cli.progress import stages
-from gitopsmith.cli.terminal import paint, report, say
+from gitopsmith.cli.terminal import paint, report, say, stages
 from gitopsmith.problems.problem import error
 
 _COLOURS = {"identical": "green", "different": "yellow", "not imported": "red"}

@@ -182,9 +182,9 @@ def render(
     from gitopsmith.analysis.data import select
     from gitopsmith.analysis.tables import count
     from gitopsmith.commands.views.graph import waves
-    from gitopsmith.render import in_order, render_all
-    from gitopsmith.render.files import as_yaml, save
     from gitopsmith.render.live import live_cluster, unfilled
+    from gitopsmith.render.objects import as_yaml, save
+    from gitopsmith.render.renderer import in_order, render_all
 
     estate = options.load_concealed(spec, engine)
     problems = Problems()

@@ -7,11 +7,9 @@ from typing import Any
 
 from gitopsmith import engines
 from gitopsmith.engines.inventory import Inventory
-from gitopsmith.engines.scanning.repo import ExistingRepo
-from gitopsmith.engines.scanning.scanner import Scanned, Scanner
+from gitopsmith.engines.scanning.repo import ExistingRepo, Scanned, Scanner
 from gitopsmith.problems.problem import error
-from gitopsmith.problems.rule import Finding, Rule
-from gitopsmith.problems.silencing import select
+from gitopsmith.problems.rule import Finding, Rule, select
 
 
 @cache

@@ -11,8 +11,8 @@ from gitopsmith import engines, pipeline
 from gitopsmith.analysis.compare.estates import blamed_on
 from gitopsmith.analysis.tables import MOST_NAMES, Cells, ClusterNames, grouped, matrix
 from gitopsmith.base.trees import Map
-from gitopsmith.engines.installed_names import names_in
-from gitopsmith.engines.observing import STATES, CommitJudge, Progression, State, StatusRow
+from gitopsmith.engines.installed import names_in
+from gitopsmith.engines.observing import STATES, CommitJudge, Progression, RolloutState, StatusRow
 from gitopsmith.engines.tree import Tree
 from gitopsmith.output.lock import LOCK, blocks_of
 from gitopsmith.output.past import Snapshot
@@ -200,7 +200,7 @@ def tally(rows: list[StatusRow]) -> str:
     return ", ".join(f"{counts[state]:,} {state}" for state in reversed(STATES) if counts[state])
 
 
-def _cell(states: list[State]) -> str:
+def _cell(states: list[RolloutState]) -> str:
     """The gravest state of a deployment. A selector has one on each of its clusters."""
     state = min(states, key=STATES.index)
     return f"{state} {states.count(state)}/{len(states)}" if len(states) > 1 else state

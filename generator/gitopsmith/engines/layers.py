@@ -41,10 +41,6 @@ class LayeredValues(NamedTuple):
     of_cluster: ValueLayer | None
     live: Map
 
-    @property  # shim
-    def own(self) -> ValueLayer | None:  # shim
-        return self.of_cluster  # shim
-
     @property
     def layers(self) -> tuple[ValueLayer, ...]:
         return (*self.shared, self.of_cluster) if self.of_cluster else self.shared

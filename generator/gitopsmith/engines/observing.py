@@ -156,6 +156,3 @@ class CommitJudge:
         command = "diff-tree", "-r", "-t", "-z", "--name-only", "--no-renames", old, new
         names = git.ask(self._top, *command, "--", f":(literal){self._folder}").split("\0")
         return Changes(old, new, frozenset(name.removeprefix(f"{self._folder}/") for name in names))
-
-
-State = RolloutState

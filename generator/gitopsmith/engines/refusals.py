@@ -11,8 +11,7 @@ from gitopsmith.problems.problem import Problem, Problems
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.resolve.settings import Settings
 from gitopsmith.spec.mistakes import Mistakes
-from gitopsmith.spec.settings import SettingsTable
-from gitopsmith.spec.table import SettingRow, rows_of
+from gitopsmith.spec.settings import SettingRow, SettingsTable, rows_of
 
 _DEFAULTS = SettingsTable()
 _OF_THE_RESOLVER = ("enabled", "valuesFiles")  # an engine gets only their results
@@ -35,7 +34,7 @@ def check_settings(engine: Engine, estate: Estate, problems: Problems) -> None:
             problems.add(problem, **deployment.on)
         if stacked:  # such as `manifests`, whose layers add up and so are not in `Settings`
             for layer in deployment.layers:
-                for key in stacked.intersection(fragment.key for fragment in layer.pieces):
+                for key in stacked.intersection(fragment.key for fragment in layer.stacked):
                     problems.add(_refusal(engine, key, layer.node.data[key].place), **deployment.on)
 
 

@@ -13,9 +13,8 @@ from gitopsmith.base.yaml.write import dump
 from gitopsmith.engines.parts import kinds_of, objects_of
 from gitopsmith.kube.object import CRD
 from gitopsmith.problems.problem import GitopsmithError, Problem, Problems
-from gitopsmith.problems.secrecy.files import spans_in_file
+from gitopsmith.problems.secrecy.finder import Finder, spans_in_file
 from gitopsmith.problems.secrecy.text import hide
-from gitopsmith.problems.secrecy.trees import Finder
 from gitopsmith.render import kustomize
 from gitopsmith.render.charts import ChartOnDisk, Charts
 from gitopsmith.render.live import LiveValues

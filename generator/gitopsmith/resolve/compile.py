@@ -16,8 +16,7 @@ from gitopsmith.base.yaml.nodes import with_data
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.base.yaml.scalars import spell
 from gitopsmith.base.yaml.tags import INCLUDE, OF_FILES, REPLACE, TEMPLATE, UNSET
-from gitopsmith.problems.memo import Memo
-from gitopsmith.problems.problem import GitopsmithError, Problem, error
+from gitopsmith.problems.problem import GitopsmithError, Memo, Problem, error
 from gitopsmith.resolve.leaks import Leaks
 from gitopsmith.resolve.paths import Paths
 from gitopsmith.resolve.scalars import RetypedKey, Scalars

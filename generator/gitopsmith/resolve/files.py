@@ -15,8 +15,7 @@ from gitopsmith.base.yaml.tags import OF_FILES, TAGS
 from gitopsmith.kube.kustomization import KUSTOMIZATIONS
 from gitopsmith.kube.object import HELM_HOOK, MANIFEST_SUFFIXES, ObjectId
 from gitopsmith.problems.documents import read_documents
-from gitopsmith.problems.memo import Memo
-from gitopsmith.problems.problem import GitopsmithError, Problem, error, some
+from gitopsmith.problems.problem import GitopsmithError, Memo, Problem, error, some
 from gitopsmith.resolve.compile import Compiler
 from gitopsmith.resolve.folders import FLEET_NAMES
 from gitopsmith.resolve.scalars import NUMBER

@@ -164,7 +164,6 @@ class SettingsLayer:
         if "chart" in given:
             compiler.leaks.check(given["chart"])
         self.stacked: list[StackedSetting] = []
-        self.pieces = self.stacked  # old name
         self.resets: set[str] = set()
         for key in _STACKED:
             if (child := given.get(key)) is None:

@@ -47,7 +47,7 @@ def refusal(message: str, place: Place, secret: SecretText, help: str = _HELP) -
 
 def secret_text(nodes: Sequence[Node]) -> SecretText:
     """Where the secrets of these scalars stand in their file."""
-    from gitopsmith.problems.secrecy.files import spans_in_scalar  # needed only for a problem
+    from gitopsmith.problems.secrecy.finder import spans_in_scalar  # needed only for a problem
 
     return SecretText(nodes[0].file, [span for node in nodes for span in spans_in_scalar(node)])
 

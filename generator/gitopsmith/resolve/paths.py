@@ -7,8 +7,7 @@ from gitopsmith.base import meter
 from gitopsmith.base.place import Place
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.problems.documents import read_document
-from gitopsmith.problems.memo import Memo
-from gitopsmith.problems.problem import Problems, error
+from gitopsmith.problems.problem import Memo, Problems, error
 from gitopsmith.resolve.folders import own_path, refuse_sops
 from gitopsmith.resolve.value import LIVE, Value
 from gitopsmith.spec.inputs import Inputs, build_products, refuse_conflict

@@ -13,13 +13,14 @@ from typing import NamedTuple
 from gitopsmith.base import meter
 from gitopsmith.base.place import Place
 from gitopsmith.base.trees import descend, entries
-from gitopsmith.base.yaml.ambiguity import (
+from gitopsmith.base.yaml.read import Node
+from gitopsmith.base.yaml.scalars import (
     is_ambiguous,
     is_long_identifier,
     is_printed_with_exponent,
+    loses_spelling,
+    spell,
 )
-from gitopsmith.base.yaml.read import Node
-from gitopsmith.base.yaml.scalars import loses_spelling, spell
 from gitopsmith.kube.image import is_image_parameter, is_image_version, may_hold_image_version
 from gitopsmith.problems.documents import read_document
 from gitopsmith.problems.problem import GitopsmithError, Problems

@@ -8,8 +8,7 @@ from typing import NamedTuple
 from gitopsmith.base import meter
 from gitopsmith.base.trees import Map, add_to, find
 from gitopsmith.base.yaml.nodes import plain_list, plain_map
-from gitopsmith.problems.memo import Memo
-from gitopsmith.problems.problem import Problem, error, some
+from gitopsmith.problems.problem import Memo, Problem, error, some
 from gitopsmith.resolve.files import Manifest
 from gitopsmith.resolve.folders import Folders, LocalChart, LocalKustomization
 from gitopsmith.resolve.layers import chart_form

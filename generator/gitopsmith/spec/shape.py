@@ -54,7 +54,7 @@ def describe(data: object) -> str:
 
 def quotable(scalar: Located) -> str:
     """A scalar's text for a message, with any secret hidden that a reference has brought."""
-    from gitopsmith.problems.secrecy.trees import Finder  # a run without problems never needs it
+    from gitopsmith.problems.secrecy.finder import Finder  # a run without problems never needs it
 
     return Finder().shown(scalar)
 
@@ -309,4 +309,3 @@ class Layered(AnyMap):
 # For the fields of a PassThrough.
 ANY_LIST = ListOf("", Shape())
 ANY_SCALAR = Text("", r"[\s\S]*")
-Data = AnyMap  # old name

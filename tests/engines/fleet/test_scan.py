@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from gitopsmith.engines.fleet.scan import scan
+from gitopsmith.engines.fleet.scan.repo import scan
 from gitopsmith.engines.inventory import read_inventory
 from gitopsmith.system.source import Memory, WorkTree
 from support import write

@@ -15,7 +15,7 @@ from gitopsmith.base.yaml.read import Node
 from gitopsmith.output.lock import LOCK, Lock, blocks_of, text_of
 from gitopsmith.output.migrate import current_lines
 from gitopsmith.problems.problem import GitopsmithError, Problems
-from gitopsmith.resolve.filters import FILTERS
+from gitopsmith.resolve.template import FILTERS
 from gitopsmith.spec import references
 from gitopsmith.system.source import Memory
 from support import CASES, tree

@@ -16,16 +16,25 @@ from gitopsmith.engines.addresses import paired, renamed_services
 from gitopsmith.engines.installed import InstalledRelease, objects_in, releases_in
 from gitopsmith.engines.tree import Tree
 from gitopsmith.kube.selector import Selector
-from gitopsmith.output import local_objects, moves, takeovers
+from gitopsmith.output import data_loss
 from gitopsmith.output.lock import LOCK, blocks_of, ranks_of
-from gitopsmith.output.losses import NOWHERE, Loss, describe, leaving, removed
+from gitopsmith.output.losses import (
+    NOWHERE,
+    Loss,
+    describe,
+    describe_move,
+    find_handovers,
+    leaving,
+    lost_services,
+    moved_roots,
+    removed,
+)
 from gitopsmith.output.migrate import predates_prefixes
 from gitopsmith.output.past import Snapshot
 from gitopsmith.output.repo import Destination
 from gitopsmith.problems.problem import GitopsmithError, Problem, Problems, metered, some
 from gitopsmith.problems.secrecy.text import hide
-from gitopsmith.resolve.estate import Deployment, Estate
-from gitopsmith.resolve.narrowing import may_differ
+from gitopsmith.resolve.estate import Deployment, Estate, may_differ
 from gitopsmith.spec.model import Service, Spec
 from gitopsmith.system.source import Source, WorkTree
 
@@ -200,8 +209,8 @@ def compare(old: DiffSide | None, new: DiffSide) -> Diff:
     losses = _losses(old, new, warnings)
     direct_losses = [loss for loss in losses if not loss.where]
     by_deployment = grouped(((loss.entry, loss.service), loss) for loss in direct_losses)
-    moved = moves.moved(old.stored.bootstrap or old.tree.files, new.tree)
-    taken = describe(loss for loss in losses if loss.where) + list(map(moves.describe, moved))
+    moved = moved_roots(old.stored.bootstrap or old.tree.files, new.tree)
+    taken = describe(loss for loss in losses if loss.where) + list(map(describe_move, moved))
     project = Difference(None, None, fields=project_fields(old.estate, new.estate))
     uninstalls = {key: describe(group) for key, group in by_deployment.items()}
     project.uninstalls = uninstalls.get((NOWHERE, NOWHERE), []) + taken
@@ -290,14 +299,14 @@ def _losses(old: DiffSide, new: DiffSide, warnings: Problems) -> list[Loss]:
     """What `generate` would ask about. Objects that cannot be compared get a warning."""
     before, after = old.tree.installed, new.tree.installed
     with metered():
-        handovers = takeovers.handovers(ranks_of(old.tree), new.tree)
-        losses = [*removed(before, after), *takeovers.lost_services(handovers, before, new.tree)]
+        handovers = find_handovers(ranks_of(old.tree), new.tree)
+        losses = [*removed(before, after), *lost_services(handovers, before, new.tree)]
     services = old.tree.rendered | {item.service for item in objects_in(leaving(before, after))}
     if not services:
         return losses
     try:
         uninstalled = {loss.key for loss in losses}
-        objects = local_objects.compare(old.estate, new.estate, services, uninstalled, handovers)
+        objects = data_loss.compare(old.estate, new.estate, services, uninstalled, handovers)
     except GitopsmithError as failure:
         warnings.warn(failure.problems[0].message, help=failure.problems[0].help)
         return losses
@@ -338,8 +347,3 @@ def _warn_of_unlisted_effects(
 
 def _changed_keys(before: Mapping[Any, object], after: Mapping[Any, object]) -> set[object]:
     return {key for key in before.keys() & after.keys() if before[key] != after[key]}
-
-
-from gitopsmith.analysis.compare.fields import Fields  # noqa: E402  # shim
-
-__all__ = ["Comparer", "Field", "Fields"]  # shim

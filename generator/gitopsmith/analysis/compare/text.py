@@ -6,10 +6,11 @@ from difflib import unified_diff
 from functools import cache
 from typing import NamedTuple
 
-from gitopsmith.analysis.compare.estates import Diff, Difference, Field
+from gitopsmith.analysis.compare.estates import Diff, Difference
+from gitopsmith.analysis.compare.fields import Field
 from gitopsmith.analysis.tables import ClusterNames, chart_name, count, grouped
 from gitopsmith.base.yaml.write import dump, flow
-from gitopsmith.problems.markdown import COMMENT_SIZE, code, fenced
+from gitopsmith.problems.formats import COMMENT_SIZE, code, fenced
 from gitopsmith.problems.problem import printable, some
 from gitopsmith.problems.secrecy.text import hide
 from gitopsmith.resolve.value import Value

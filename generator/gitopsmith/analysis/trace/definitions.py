@@ -18,10 +18,19 @@ from gitopsmith.problems.problem import GitopsmithError
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.files import FileList, identify
 from gitopsmith.resolve.layers import SharedLayer
-from gitopsmith.resolve.list_tags import ListEdit, name_of
 from gitopsmith.resolve.scope import ServiceScope
 from gitopsmith.resolve.settings import Settings
-from gitopsmith.resolve.terms import MapTerm, Replace, Scope, Term, Undefined, Unset, merge
+from gitopsmith.resolve.terms import (
+    ListEdit,
+    MapTerm,
+    Replace,
+    Scope,
+    Term,
+    Undefined,
+    Unset,
+    merge,
+    name_of,
+)
 from gitopsmith.resolve.value import DEFAULT, Layer, Value, build
 from gitopsmith.spec.model import Service
 from gitopsmith.spec.references import KeyPath, has_reference
@@ -178,7 +187,7 @@ def layer_terms(root: str, scope: ServiceScope) -> LayerTerms:
     stack: LayerTerms = []
     for settings in scope.plan.layers:
         terms = [settings.options[root]] if root in settings.options else []
-        for part in settings.pieces:
+        for part in settings.stacked:
             if part.key == root:
                 terms.append(part.term)
             elif root == "values" and isinstance(part, FileList) and part.key == "valuesFiles":

@@ -13,8 +13,7 @@ from gitopsmith.base.yaml.tags import INCLUDE
 from gitopsmith.problems.problem import GitopsmithError, error, nearest, some
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.files import FileList
-from gitopsmith.resolve.layers import SharedLayer
-from gitopsmith.resolve.plan import SettingsLayer
+from gitopsmith.resolve.layers import SettingsLayer, SharedLayer
 from gitopsmith.resolve.scope import ClusterScope, ServiceScope
 from gitopsmith.resolve.value import Value, build
 from gitopsmith.spec.model import Service
@@ -168,7 +167,7 @@ class _ReferenceIndex:
         """Whether a service's layers hold a choice, or list files, whose keys may hold one."""
         layers = self.estate.layers
         return any(
-            self._layer_choices(layer) or any(type(part) is FileList for part in layer.pieces)
+            self._layer_choices(layer) or any(type(part) is FileList for part in layer.stacked)
             for layer in chain(layers.defaults.values(), *layers.of_service(definition).values())
         )
 

@@ -16,8 +16,8 @@ from gitopsmith.commands.check.reads import WHOLE, add_path, parsed, readable, r
 from gitopsmith.kube.chart import Chart
 from gitopsmith.kube.chart_template import TemplateBody
 from gitopsmith.problems.problem import GitopsmithError
-from gitopsmith.render.cache import Cache, digest
 from gitopsmith.render.charts import ChartOnDisk
+from gitopsmith.render.work import Cache, digest
 
 RANDOMNESS = re.compile(
     r"\b(rand[A-Z]|gen(CA|Private|Self|Signed)|uuidv4|htpasswd|bcrypt|shuffle|encryptAES)"

@@ -30,9 +30,8 @@ from gitopsmith.engines.rendering import Rendering
 from gitopsmith.problems.problem import nearest, some
 from gitopsmith.problems.rule import Finding, Rule
 from gitopsmith.problems.secrecy.signs import is_secret_key
-from gitopsmith.render.objects import RenderedObject
+from gitopsmith.render.objects import RANDOM, RenderedObject, steady
 from gitopsmith.render.renderer import Renderer
-from gitopsmith.render.steady import RANDOM, steady
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.resolve.value import Value
 from gitopsmith.spec.references import KeyPath

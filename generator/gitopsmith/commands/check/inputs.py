@@ -13,8 +13,7 @@ from gitopsmith.commands.check.sites import CheckedEstate, Hit, RenderedDeployme
 from gitopsmith.problems.problem import Problem, Problems
 from gitopsmith.problems.rule import Finding, Rule
 from gitopsmith.resolve.estate import Deployment, Estate
-from gitopsmith.resolve.list_tags import ListEdit
-from gitopsmith.resolve.terms import Term
+from gitopsmith.resolve.terms import ListEdit, Term
 from gitopsmith.spec.references import KeyPath
 
 # How Helm names a value: in a schema's complaint since 3.18 and before it, and in a template's.

@@ -16,9 +16,8 @@ from gitopsmith.problems.problem import GitopsmithError, nearest
 from gitopsmith.problems.rule import Finding, Rule
 from gitopsmith.render.renderer import ClusterFacts
 from gitopsmith.resolve.estate import Deployment
-from gitopsmith.resolve.filters import InvalidReference
 from gitopsmith.resolve.scope import ServiceScope
-from gitopsmith.resolve.terms import Undefined
+from gitopsmith.resolve.terms import InvalidReference, Undefined
 from gitopsmith.resolve.value import DEFAULT, Value
 from gitopsmith.spec.model import Policy
 from gitopsmith.spec.references import KeyPath

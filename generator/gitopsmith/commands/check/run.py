@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gitopsmith import pipeline
 from gitopsmith.analysis import data
-from gitopsmith.analysis.compare.pairs import deployment_pairs
+from gitopsmith.analysis.compare.estates import deployment_pairs
 from gitopsmith.base.meter import Progress
 from gitopsmith.commands.check import applying, changes, experiments, inputs, kinds
 from gitopsmith.commands.check.kubernetes import newest_version
@@ -21,12 +21,12 @@ from gitopsmith.commands.check.sites import (
     SiteName,
 )
 from gitopsmith.engines.addresses import paired
-from gitopsmith.engines.holders import data_kinds
+from gitopsmith.engines.contents import data_kinds
 from gitopsmith.engines.parts import PLAIN_PARTS, objects_of
 from gitopsmith.kube.selector import Selector
 from gitopsmith.output.accepted import Accepted
-from gitopsmith.output.deployed import deployed_commit
 from gitopsmith.output.folder import GeneratedFolder
+from gitopsmith.output.repo import deployed_commit
 from gitopsmith.problems.problem import GitopsmithError, Problems
 from gitopsmith.problems.rule import Finding, select
 from gitopsmith.problems.secrecy.finder import Finder

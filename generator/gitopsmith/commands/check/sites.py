@@ -25,11 +25,10 @@ from gitopsmith.kube.object import CLUSTER_SCOPED
 from gitopsmith.problems.documents import read_documents
 from gitopsmith.problems.problem import GitopsmithError, Problem, Problems
 from gitopsmith.problems.rule import Finding
-from gitopsmith.render.cache import Cache
 from gitopsmith.render.live import stand_in
 from gitopsmith.render.objects import RenderedObject
 from gitopsmith.render.renderer import ClusterFacts, Renderer, RenderResult
-from gitopsmith.render.work import RenderPool
+from gitopsmith.render.work import Cache, RenderPool
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.scope import ServiceScope
 from gitopsmith.resolve.value import Value

@@ -6,9 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from gitopsmith.base.yaml.ambiguity import is_ambiguous, is_long_identifier
 from gitopsmith.base.yaml.read import Node
-from gitopsmith.base.yaml.scalars import loses_spelling, meaning, spell
+from gitopsmith.base.yaml.scalars import (
+    is_ambiguous,
+    is_long_identifier,
+    loses_spelling,
+    meaning,
+    spell,
+)
 from gitopsmith.commands.edit import patching
 from gitopsmith.commands.edit.patching import QuotedSpecText, SpecText, descend
 from gitopsmith.engines import spec_format

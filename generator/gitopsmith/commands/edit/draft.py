@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gitopsmith import pipeline
-from gitopsmith.analysis.compare.pairs import DeploymentPair
+from gitopsmith.analysis.compare.estates import DeploymentPair
 from gitopsmith.base.place import File
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.commands.edit.patching import Patch
@@ -17,8 +17,7 @@ from gitopsmith.output.change import Change
 from gitopsmith.output.guard import GuardResult
 from gitopsmith.output.repo import Destination
 from gitopsmith.problems.problem import GitopsmithError, Problem, Problems
-from gitopsmith.resolve.estate import Estate
-from gitopsmith.resolve.narrowing import may_differ
+from gitopsmith.resolve.estate import Estate, may_differ
 from gitopsmith.spec.mistakes import allow_comment
 from gitopsmith.spec.references import KeyPath
 from gitopsmith.system.source import Memory, WorkTree

@@ -8,8 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from gitopsmith.analysis.trace.users import usage
-from gitopsmith.analysis.versions.running import engine_images, object_versions
-from gitopsmith.analysis.versions.slots import UNKNOWN, VersionSlot
+from gitopsmith.analysis.versions.slots import UNKNOWN, VersionSlot, engine_images, object_versions
 from gitopsmith.base.place import Place
 from gitopsmith.base.yaml.nodes import text_at
 from gitopsmith.base.yaml.read import Node

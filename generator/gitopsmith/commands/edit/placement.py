@@ -16,7 +16,7 @@ from gitopsmith.commands.edit.patching import ABSENT, ByName, Copied, Patch, chi
 from gitopsmith.commands.edit.value_edit import SharedEdit, ValueEdit, bodies_up_to, value_at
 from gitopsmith.problems.problem import GitopsmithError, error
 from gitopsmith.resolve.estate import Deployment, Estate
-from gitopsmith.resolve.list_tags import name_of
+from gitopsmith.resolve.terms import name_of
 from gitopsmith.resolve.value import Value
 from gitopsmith.spec.model import Intersection, Spec
 from gitopsmith.spec.references import KeyPath, from_start

@@ -7,6 +7,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from gitopsmith.analysis.versions.gaps import Gap, gaps
+from gitopsmith.base.meter import Progress
 from gitopsmith.base.semver import is_same_release
 from gitopsmith.commands.edit.assignments import setting_shape
 from gitopsmith.commands.edit.draft import Draft
@@ -14,7 +15,7 @@ from gitopsmith.commands.edit.patching import ABSENT
 from gitopsmith.commands.edit.placement import removal_patches
 from gitopsmith.commands.edit.proof import changed_fields
 from gitopsmith.commands.edit.release import VersionMove, Wanted
-from gitopsmith.commands.edit.rollback import History, Progress
+from gitopsmith.commands.edit.rollback import History
 from gitopsmith.commands.edit.value_edit import ValueEdit, deployed, service_named, value_at
 from gitopsmith.commands.edit.versions import STAYS, Rollout, distinct_sources
 from gitopsmith.problems.problem import GitopsmithError, Problem, Problems, error, some, suggest

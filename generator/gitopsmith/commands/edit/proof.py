@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from functools import cache
 from itertools import product
 
-from gitopsmith.analysis.compare.estates import Field, Fields
-from gitopsmith.analysis.compare.pairs import DeploymentPair, deployment_pairs
+from gitopsmith.analysis.compare.estates import DeploymentPair, deployment_pairs
+from gitopsmith.analysis.compare.fields import Field, Fields
 from gitopsmith.analysis.hiding import Hider, passwords_of
 from gitopsmith.analysis.trace.users import usage
-from gitopsmith.analysis.versions.running import engine_parameters, versions
+from gitopsmith.analysis.versions.slots import engine_parameters, versions
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.base.yaml.write import flow
 from gitopsmith.commands.edit.draft import ALLOW_PARTIAL, Draft, Effect

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
 
-from gitopsmith.analysis.compare.estates import Comparer
+from gitopsmith.analysis.compare.fields import Comparer
 from gitopsmith.analysis.compare.text import lines_of
 from gitopsmith.base.yaml.nodes import map_at, text_at
 from gitopsmith.base.yaml.read import Node
@@ -20,9 +20,8 @@ from gitopsmith.problems.documents import read_document
 from gitopsmith.problems.problem import GitopsmithError, Problem, Problems, some
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.files import FileList
-from gitopsmith.resolve.filters import InvalidReference
 from gitopsmith.resolve.scope import ServiceScope
-from gitopsmith.resolve.terms import Undefined
+from gitopsmith.resolve.terms import InvalidReference, Undefined
 from gitopsmith.spec.model import Cluster, Entry, Service, Spec
 
 _REFERENCE = re.compile(r"(?<!\\)<<.*?>>")

@@ -5,17 +5,17 @@ earlier one takes off all above it. Those are withdrawn, and a rollback never br
 """
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
 from gitopsmith import pipeline
-from gitopsmith.analysis.compare.estates import Comparer
-from gitopsmith.analysis.compare.sides import blamed_on
+from gitopsmith.analysis.compare.estates import blamed_on
+from gitopsmith.analysis.compare.fields import Comparer
 from gitopsmith.analysis.compare.text import lines_of
 from gitopsmith.analysis.versions.gaps import Gap, gaps
+from gitopsmith.base.meter import Progress
 from gitopsmith.commands.edit.draft import Draft
 from gitopsmith.commands.edit.release import VersionMove
 from gitopsmith.commands.edit.value_edit import deployed, service_named
@@ -31,7 +31,6 @@ from gitopsmith.system.revision import at_revision, commit_of
 _CHART_FILES = "the chart's files"
 _NAMES = [("service", "name"), ("cluster", "name")]  # a rename changes nothing that runs
 
-Progress = Callable[[str, int], AbstractContextManager[Callable[[], None]]]
 # Each of today's deployments, and what it was in a commit.
 EarlierDeployments = dict[Deployment, Deployment]
 _Stacks = dict[tuple[Deployment, str], list[object]]  # each with its oldest version first

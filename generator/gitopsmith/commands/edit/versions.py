@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from gitopsmith.analysis.versions.gaps import is_other_release
-from gitopsmith.analysis.versions.running import CHART_VERSION_KEYS, versions
-from gitopsmith.analysis.versions.slots import version_at
+from gitopsmith.analysis.versions.slots import CHART_VERSION_KEYS, version_at, versions
 from gitopsmith.base.place import Place
 from gitopsmith.commands.edit.draft import ALLOW_PARTIAL, Draft
 from gitopsmith.commands.edit.patching import ABSENT, BY_HAND, child, plain
@@ -15,8 +14,8 @@ from gitopsmith.kube.image import image_name, is_image_version, item_name, names
 from gitopsmith.problems.problem import GitopsmithError, Problem, error
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.resolve.folders import LocalChart
+from gitopsmith.resolve.layers import chart_form
 from gitopsmith.resolve.pins import as_committed
-from gitopsmith.resolve.plan import chart_form
 from gitopsmith.resolve.value import LIVE, Value
 from gitopsmith.spec.references import KeyPath
 

@@ -17,7 +17,7 @@ from gitopsmith.kube import gotemplate
 from gitopsmith.kube.object import HELM_HOOK, KubeObject
 from gitopsmith.problems.documents import read_documents
 from gitopsmith.problems.problem import Problems
-from gitopsmith.resolve.objects import hooks_in
+from gitopsmith.resolve.files import hooks_in
 
 _WAVE = ("argocd", "metadata", "annotations", "argocd.argoproj.io/sync-wave")
 _REMOTE_KEYS = {"key", "property"}

@@ -15,8 +15,7 @@ from gitopsmith.commands.importing.spelling import unused
 from gitopsmith.commands.importing.trial import Trial, try_out
 from gitopsmith.commands.lint import scan_all
 from gitopsmith.engines.inventory import Inventory
-from gitopsmith.engines.scanning.repo import ExistingRepo
-from gitopsmith.engines.scanning.root import Root
+from gitopsmith.engines.scanning.repo import ExistingRepo, Root
 from gitopsmith.pipeline import REPORT_NAME, SPEC_NAME
 from gitopsmith.problems.problem import GitopsmithError, Problem, error
 from gitopsmith.system.source import Memory, Source

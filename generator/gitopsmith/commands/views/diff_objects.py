@@ -10,9 +10,9 @@ from gitopsmith.analysis.hiding import passwords_of
 from gitopsmith.analysis.trace.definitions import OBJECT_LISTS, by_name
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.problems.problem import Problems, some
-from gitopsmith.problems.secrecy.trees import Finder
-from gitopsmith.render import Parts, render_all
-from gitopsmith.render.steady import RANDOM, await_next_second, steady
+from gitopsmith.problems.secrecy.finder import Finder
+from gitopsmith.render.objects import RANDOM, await_next_second, steady
+from gitopsmith.render.renderer import Parts, render_all
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.resolve.value import DEFAULT, Value, build
 

@@ -10,7 +10,7 @@ from gitopsmith.base.semver import Rank, is_below, rank
 from gitopsmith.base.trees import Json
 from gitopsmith.problems.problem import GitopsmithError, Problem, Problems
 from gitopsmith.problems.secrecy.text import hide
-from gitopsmith.render.downloads import Downloads
+from gitopsmith.render.charts import Downloads
 from gitopsmith.render.work import working
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.spec.model import Spec

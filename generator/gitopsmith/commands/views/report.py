@@ -20,10 +20,9 @@ from gitopsmith.base.yaml.scalars import meaning
 from gitopsmith.base.yaml.write import double_quoted, flow
 from gitopsmith.commands.views.graph import draw
 from gitopsmith.kube.selector import Selector
-from gitopsmith.problems.secrecy.files import LONE_REFERENCE
+from gitopsmith.problems.secrecy.finder import LONE_REFERENCE, SECRET
 from gitopsmith.problems.secrecy.signs import scalar_text
 from gitopsmith.problems.secrecy.text import HIDDEN, hide
-from gitopsmith.problems.secrecy.trees import SECRET
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.resolve.value import DEFAULT, Value
 from gitopsmith.spec.model import Cluster
@@ -71,7 +70,7 @@ class _ValueStore:
     ) -> int:
         """The number of a value's node, which is stored if it is new.
 
-        `name` says what the value holds, as in secrecy/trees.py. `used_as` is the name of the
+        `name` says what the value holds, as in secrecy/finder.py. `used_as` is the name of the
         value that refers to it.
         """
         key = value, name, lost, used_as

@@ -13,7 +13,7 @@ from gitopsmith.spec.names import DNS_LABEL, OBJECT_NAME
 from gitopsmith.spec.shape import (
     ANY_LIST,
     ANY_SCALAR,
-    Data,
+    AnyMap,
     Flag,
     ListOf,
     MapOf,
@@ -25,7 +25,7 @@ from gitopsmith.spec.shape import (
 if TYPE_CHECKING:
     from gitopsmith.engines.observing import CommitJudge, Observer
     from gitopsmith.engines.rendering import Rendering
-    from gitopsmith.engines.scanning.scanner import Scanner
+    from gitopsmith.engines.scanning.repo import Scanner
     from gitopsmith.engines.tree import Tree
     from gitopsmith.resolve.estate import Deployment, Estate
     from gitopsmith.resolve.settings import Settings
@@ -44,7 +44,7 @@ _PROJECT = Record(
         "manifestGeneratePaths": Flag(
             "Give automated Applications that annotation too. Argo CD may then skip a commit."
         ),
-        "appProject": Data("Merged into the AppProject's spec."),
+        "appProject": AnyMap("Merged into the AppProject's spec."),
         "appProjects": MapOf(
             "More AppProjects: each name with its spec.", _APP_PROJECT, OBJECT_NAME
         ),
@@ -53,12 +53,12 @@ _PROJECT = Record(
 _SETTINGS = PassThrough(
     "Merged into the spec of the main Application.",
     {
-        "metadata": PassThrough("", dict.fromkeys(("labels", "annotations"), Data())),
+        "metadata": PassThrough("", dict.fromkeys(("labels", "annotations"), AnyMap())),
         "project": ANY_SCALAR.about("One of project.argocd.appProjects, or one that exists."),
-        "applicationSet": Data("Merged into the ApplicationSet's spec."),
-        "destination": Data(),
+        "applicationSet": AnyMap("Merged into the ApplicationSet's spec."),
+        "destination": AnyMap(),
         "source": PassThrough("", {"helm": PassThrough("", {"valueFiles": ANY_LIST})}),
-        "sources": ListOf("", Data()),
+        "sources": ListOf("", AnyMap()),
     },
 )
 

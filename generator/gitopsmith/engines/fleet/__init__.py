@@ -10,13 +10,13 @@ from gitopsmith.engines.engine import Engine
 from gitopsmith.kube.object import CRD, KubeObject
 from gitopsmith.problems.problem import Problem, Problems, some
 from gitopsmith.spec.names import DNS_LABEL, LABEL_KEY, OBJECT_NAME
-from gitopsmith.spec.shape import ANY_LIST, ANY_SCALAR, Data, MapOf, PassThrough, Record, Text
+from gitopsmith.spec.shape import ANY_LIST, ANY_SCALAR, AnyMap, MapOf, PassThrough, Record, Text
 
 if TYPE_CHECKING:
     from gitopsmith.engines.installed import InstalledRelease
     from gitopsmith.engines.observing import CommitJudge, Observer
     from gitopsmith.engines.rendering import Rendering
-    from gitopsmith.engines.scanning.scanner import Scanner
+    from gitopsmith.engines.scanning.repo import Scanner
     from gitopsmith.engines.tree import Tree
     from gitopsmith.resolve.estate import Estate
     from gitopsmith.resolve.settings import Settings
@@ -26,21 +26,21 @@ _PROJECT = Record(
     fields={
         "values": Text("Default: configmap.", choices=("configmap", "inline")),
         "workspace": DNS_LABEL.about("Default: fleet-default."),
-        "gitRepo": Data("Merged into the GitRepo's spec."),
-        "gitRepos": MapOf("The same, for each that `names.gitRepo` names.", Data(), OBJECT_NAME),
+        "gitRepo": AnyMap("Merged into the GitRepo's spec."),
+        "gitRepos": MapOf("The same, for each that `names.gitRepo` names.", AnyMap(), OBJECT_NAME),
         "targetLabel": LABEL_KEY.about("Match `target` by this label, not by name."),
     }
 )
 _HELM = {
     **dict.fromkeys(("repo", "chart", "version"), ANY_SCALAR),
     **dict.fromkeys(("valuesFrom", "valuesFiles"), ANY_LIST),
-    "values": Data(),
+    "values": AnyMap(),
 }
 _SETTINGS = PassThrough(
     "Merged into the options of the main bundle.",
     {
         "helm": PassThrough("", _HELM),
-        "kustomize": Data(),
+        "kustomize": AnyMap(),
         "diff": PassThrough("", {"comparePatches": ANY_LIST}),
         "yaml": PassThrough("", {"overlays": ANY_LIST}),
         "dependsOn": ANY_LIST,

@@ -80,7 +80,7 @@ def why_not_carried(base_name: str, is_folder: bool, patterns: Iterable[str]) ->
 def _ignores(pattern: str, base_name: str, is_folder: bool) -> bool:
     if "/*" in pattern[1:]:
         return is_folder and base_name == pattern.removesuffix("/*")
-    return globs.crossing(pattern, base_name)
+    return globs.as_go(pattern, base_name)
 
 
 def foreign_folders(names: Iterable[str]) -> list[tuple[str, str]]:

@@ -19,7 +19,7 @@ from gitopsmith.engines.observing import (
     CommitJudge,
     Progression,
     RegisteredCluster,
-    State,
+    RolloutState,
     StatusRow,
     gravest,
     no_root,
@@ -121,7 +121,9 @@ class LiveBundleDeployment(Labelled, frozen=True):
             return Progression("behind", "it is paused, or waits for its turn in a rollout")
         if status.id != self.spec.id:
             error = message_of(status.conditions, "Deployed", "False")
-            state: State = "failed" if error and not _WAITING.search(error) else "progressing"
+            state: RolloutState = (
+                "failed" if error and not _WAITING.search(error) else "progressing"
+            )
             return Progression(state, error or "the cluster's agent has not applied it yet")
         if error := message_of(status.conditions, "Installed", "False"):
             return Progression("failed", error)

@@ -5,9 +5,8 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 
 from gitopsmith.base.place import Place
-from gitopsmith.base.yaml.ambiguity import is_ambiguous
 from gitopsmith.base.yaml.read import Node
-from gitopsmith.base.yaml.scalars import loses_spelling, spell
+from gitopsmith.base.yaml.scalars import is_ambiguous, loses_spelling, spell
 from gitopsmith.base.yaml.write import double_quoted
 from gitopsmith.engines.scanning.reader import Parsed, RepoReader, join
 from gitopsmith.problems.problem import nearest

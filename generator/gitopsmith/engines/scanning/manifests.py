@@ -14,7 +14,7 @@ from gitopsmith.kube.gotemplate import TemplateError
 from gitopsmith.kube.gotemplate.parse import Action, Operand
 from gitopsmith.kube.object import HELM_HOOK
 from gitopsmith.problems.rule import Finding, Rule
-from gitopsmith.resolve.objects import BUILT_IN_API, text_field
+from gitopsmith.resolve.files import BUILT_IN_API, text_field
 from gitopsmith.spec.shape import describe
 
 TTL = "spec.ttlSecondsAfterFinished"

@@ -15,7 +15,7 @@ from gitopsmith.kube.kustomization import Kustomization
 from gitopsmith.kube.object import MANIFEST_SUFFIXES
 from gitopsmith.problems.documents import read_documents
 from gitopsmith.problems.problem import GitopsmithError, Problem, Problems
-from gitopsmith.problems.secrecy.files import hidden_message
+from gitopsmith.problems.secrecy.finder import hidden_message
 from gitopsmith.system.source import Kind, Source
 
 

@@ -19,8 +19,7 @@ from gitopsmith.kube.chart import by_template
 from gitopsmith.kube.kustomization import KUSTOMIZATIONS
 from gitopsmith.kube.object import MANIFEST_SUFFIXES, objects
 from gitopsmith.problems.documents import read_documents
-from gitopsmith.problems.memo import Memo
-from gitopsmith.problems.problem import GitopsmithError, Problems, error, suggest
+from gitopsmith.problems.problem import GitopsmithError, Memo, Problems, error, suggest
 from gitopsmith.problems.rule import Finding, Rule
 from gitopsmith.resolve.folders import LocalChart, LocalKustomization, RepoFolders
 from gitopsmith.system import git

@@ -13,8 +13,8 @@ from gitopsmith.base.yaml.read import Node
 from gitopsmith.commands.importing import spelling
 from gitopsmith.commands.importing.model import ImportedCluster, ImportedRelease
 from gitopsmith.commands.importing.spelling import SpecSyntax, slug, unused
-from gitopsmith.engines.argocd.scan import Application, ApplicationSet, ArgoScan
-from gitopsmith.engines.argocd.scan.model import HUB_NAME
+from gitopsmith.engines.argocd.behaviour import HUB_NAME
+from gitopsmith.engines.argocd.scan.model import Application, ApplicationSet, ArgoScan
 from gitopsmith.engines.inventory import LiveCluster
 from gitopsmith.kube.selector import Selector
 from gitopsmith.problems.problem import GitopsmithError

@@ -17,8 +17,8 @@ from gitopsmith.commands.importing.argocd.clusters import with_star
 from gitopsmith.commands.importing.argocd.installed import AppOrSet, Family, applications_among
 from gitopsmith.commands.importing.model import Outline, Skipped
 from gitopsmith.commands.importing.spelling import slug, unused
-from gitopsmith.engines.argocd.scan import Application
 from gitopsmith.engines.argocd.scan.discover import kind_of
+from gitopsmith.engines.argocd.scan.model import Application
 from gitopsmith.output.lock import LOCK
 from gitopsmith.problems.problem import some
 from gitopsmith.spec.names import RELEASE

@@ -14,8 +14,14 @@ from gitopsmith.base.yaml.read import Node
 from gitopsmith.commands.importing.argocd.clusters import SECRET_TYPE, with_star
 from gitopsmith.commands.importing.model import Observed, grouped
 from gitopsmith.engines.argocd.fields import field_faults, is_refused
-from gitopsmith.engines.argocd.scan import Application, ApplicationSet, AppSource, ArgoScan, scan
-from gitopsmith.engines.argocd.scan.home import RepoRevision
+from gitopsmith.engines.argocd.scan import scan
+from gitopsmith.engines.argocd.scan.model import (
+    Application,
+    ApplicationSet,
+    AppSource,
+    ArgoScan,
+    RepoRevision,
+)
 from gitopsmith.engines.inventory import Inventory
 from gitopsmith.engines.scanning.reader import RepoReader
 from gitopsmith.engines.scanning.repo import ExistingRepo

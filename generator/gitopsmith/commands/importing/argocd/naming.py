@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gitopsmith.commands.importing.argocd import clusters
 from gitopsmith.commands.importing.model import ImportedCluster, ImportedRelease, Outline, grouped
 from gitopsmith.commands.importing.spelling import ENVIRONMENTS, slug, unused
-from gitopsmith.engines.argocd.scan import Application, ArgoScan
+from gitopsmith.engines.argocd.scan.model import Application, ArgoScan
 from gitopsmith.engines.inventory import Inventory, LiveCluster
 
 _ENVIRONMENT = re.compile(

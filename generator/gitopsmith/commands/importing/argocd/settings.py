@@ -10,14 +10,14 @@ from gitopsmith.commands.importing.argocd import installed
 from gitopsmith.commands.importing.argocd.installed import Family
 from gitopsmith.commands.importing.model import ImportedRelease
 from gitopsmith.commands.importing.parts import helm_hooks, object_title
-from gitopsmith.engines.argocd.scan import Application, AppSource
-from gitopsmith.engines.argocd.write.apps import FINALIZER
-from gitopsmith.engines.argocd.write.retry import retry_policy
+from gitopsmith.engines.argocd.behaviour import FINALIZER
+from gitopsmith.engines.argocd.scan.model import Application, AppSource
+from gitopsmith.engines.argocd.write.apps import retry_policy
 from gitopsmith.engines.scanning.reader import join
 from gitopsmith.output.lock import LOCK
 from gitopsmith.problems.documents import read_documents
 from gitopsmith.problems.problem import GitopsmithError, Problems, error
-from gitopsmith.resolve.objects import KNOWN_HOOKS
+from gitopsmith.resolve.files import KNOWN_HOOKS
 
 _CREATES = "CreateNamespace=true"
 _SERVER_SIDE = "ServerSideApply=true"

@@ -13,12 +13,10 @@ from gitopsmith.commands.importing.argocd.clusters import StandIns
 from gitopsmith.commands.importing.argocd.installed import Family, is_parent
 from gitopsmith.commands.importing.model import ImportedRelease, Outline, Skipped
 from gitopsmith.commands.importing.spelling import fingerprint, slug, unused
-from gitopsmith.engines.argocd.scan import Application, ApplicationSet, ArgoScan
+from gitopsmith.engines.argocd.behaviour import HUB_NAME, HUB_SERVER
 from gitopsmith.engines.argocd.scan import scan as scan_repo
-from gitopsmith.engines.argocd.scan.discover import chart_of
-from gitopsmith.engines.argocd.scan.home import RepoRevision
-from gitopsmith.engines.argocd.scan.model import HUB_NAME, HUB_SERVER
-from gitopsmith.engines.argocd.scan.parents import commands_for
+from gitopsmith.engines.argocd.scan.discover import chart_of, commands_for
+from gitopsmith.engines.argocd.scan.model import Application, ApplicationSet, ArgoScan, RepoRevision
 from gitopsmith.engines.inventory import Inventory
 from gitopsmith.engines.scanning.repo import ExistingRepo
 from gitopsmith.problems.problem import GitopsmithError, error, some

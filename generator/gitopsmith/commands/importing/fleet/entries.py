@@ -13,7 +13,8 @@ from gitopsmith.commands.importing import model, spelling
 from gitopsmith.commands.importing.fleet.releases import live_keys
 from gitopsmith.commands.importing.model import ImportedCluster, ImportedRelease, Outline
 from gitopsmith.commands.importing.spelling import ENVIRONMENTS, slug, unused
-from gitopsmith.engines.fleet.scan import FleetScan, ScannedBundle
+from gitopsmith.engines.fleet.scan.model import ScannedBundle
+from gitopsmith.engines.fleet.scan.repo import FleetScan
 from gitopsmith.engines.fleet.scan.targets import DISPLAY_NAME, BundleTarget
 from gitopsmith.engines.inventory import LiveCluster
 from gitopsmith.kube.selector import Selector

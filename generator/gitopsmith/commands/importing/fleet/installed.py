@@ -13,14 +13,13 @@ from gitopsmith.base.trees import Map, merged
 from gitopsmith.base.yaml.nodes import as_go, list_at, map_at, plain_map, text_at
 from gitopsmith.commands.importing.model import NO_GITREPO, Observed, grouped
 from gitopsmith.engines.fleet.behaviour import FOR_ALL_CLUSTERS, has_dot_name
-from gitopsmith.engines.fleet.scan import BundleDeployment, FleetScan, GitRepo
-from gitopsmith.engines.fleet.scan import scan as scan_repo
-from gitopsmith.engines.fleet.scan.deployments import BundleChart
+from gitopsmith.engines.fleet.scan.deployments import BundleChart, BundleDeployment
+from gitopsmith.engines.fleet.scan.final import final_objects, values_on
 from gitopsmith.engines.fleet.scan.folders import PATH_LEAVES_REPO
 from gitopsmith.engines.fleet.scan.gitrepos import address_of, clone_of, import_command
-from gitopsmith.engines.fleet.scan.model import BundleDependency
-from gitopsmith.engines.fleet.scan.raw import final_objects
-from gitopsmith.engines.fleet.scan.templates import values_on
+from gitopsmith.engines.fleet.scan.model import BundleDependency, GitRepo
+from gitopsmith.engines.fleet.scan.repo import FleetScan
+from gitopsmith.engines.fleet.scan.repo import scan as scan_repo
 from gitopsmith.engines.fleet.write import config_map
 from gitopsmith.engines.fleet.write.bundles import VALUES_LABEL
 from gitopsmith.engines.fleet.write.factor import flattened

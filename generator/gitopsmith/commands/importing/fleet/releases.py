@@ -17,8 +17,8 @@ from gitopsmith.commands.importing.fleet.installed import InstalledBundles, has_
 from gitopsmith.commands.importing.model import ImportedCluster, ImportedRelease, Observed
 from gitopsmith.commands.importing.parts import helm_hooks, object_title
 from gitopsmith.commands.importing.spelling import SpecSyntax, slug, unused
-from gitopsmith.engines.fleet.scan import BundleDeployment, ScannedBundle
-from gitopsmith.engines.fleet.scan.model import BundleDependency, ValuesSource
+from gitopsmith.engines.fleet.scan.deployments import BundleDeployment
+from gitopsmith.engines.fleet.scan.model import BundleDependency, ScannedBundle, ValuesSource
 from gitopsmith.engines.fleet.write.factor import nested
 from gitopsmith.engines.fleet.write.namespaces import POD_SECURITY
 from gitopsmith.engines.object_chart import FLEET_LABEL_PREFIX, chart_metadata

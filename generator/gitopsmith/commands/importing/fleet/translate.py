@@ -13,9 +13,10 @@ from gitopsmith.commands.importing.fleet import entries, installed, releases
 from gitopsmith.commands.importing.fleet.installed import FATAL, InstalledBundles, origin
 from gitopsmith.commands.importing.model import ImportedRelease, Outline, Skipped
 from gitopsmith.commands.importing.spelling import slug
-from gitopsmith.engines.fleet.scan import FleetScan, GitRepo
-from gitopsmith.engines.fleet.scan import scan as scan_repo
 from gitopsmith.engines.fleet.scan.gitrepos import is_link, read_gitrepos
+from gitopsmith.engines.fleet.scan.model import GitRepo
+from gitopsmith.engines.fleet.scan.repo import FleetScan
+from gitopsmith.engines.fleet.scan.repo import scan as scan_repo
 from gitopsmith.engines.fleet.write.bundles import VALUES_LABEL
 from gitopsmith.engines.inventory import Inventory
 from gitopsmith.engines.scanning.reader import join

@@ -9,7 +9,7 @@ from gitopsmith.engines.argocd.scan import discover, expand, generators, placeho
 from gitopsmith.engines.argocd.scan.describe import as_text, describe
 from gitopsmith.engines.argocd.scan.model import ArgoScan
 from gitopsmith.engines.scanning import checks, manifests, shapes
-from gitopsmith.engines.scanning.scanner import Scanner
+from gitopsmith.engines.scanning.repo import Scanner
 from gitopsmith.problems.rule import Finding, rules_in
 
 _NOTED_BY_THE_SCAN = (fields, expand, generators, placeholders, sources, discover)

@@ -145,11 +145,3 @@ def _installations(scan: ArgoScan, starts: dict[str, list[Node]]) -> dict[str, s
             key = (posixpath.dirname(start) or ".") if is_alone else start
             installations.setdefault(key, set()).update(reached[start])
     return dict(sorted(installations.items()))
-
-
-# SHIM: old names, until their importers are repointed.
-# isort: off
-from gitopsmith.engines.argocd.scan.model import ApplicationSet  # noqa: E402
-from gitopsmith.engines.argocd.scan.model import AppSource  # noqa: E402
-
-__all__ = ["AppSource", "Application", "ApplicationSet", "ArgoScan", "scan"]

@@ -312,7 +312,3 @@ class World:
             while path := posixpath.dirname(path):
                 folders.add(path)
         return sorted(path for path in folders if "/." not in f"/{path}")
-
-
-# SHIM: old names, until their importers are repointed.
-__all__ = ["HUB_NAME", "HUB_SERVER"]

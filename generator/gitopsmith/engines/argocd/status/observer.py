@@ -8,6 +8,7 @@ from functools import partial
 from gitopsmith.base.trees import Map, children, find, rebuilt
 from gitopsmith.base.yaml.nodes import as_go
 from gitopsmith.engines import observing
+from gitopsmith.engines.addresses import MISSING_PREFIX
 from gitopsmith.engines.argocd.behaviour import HUB_NAME, HUB_SERVER, normalize
 from gitopsmith.engines.argocd.status.objects import (
     ClusterSecret,
@@ -18,7 +19,6 @@ from gitopsmith.engines.argocd.status.objects import (
 from gitopsmith.engines.argocd.write.apps import CLUSTER_NAME, root_name
 from gitopsmith.engines.argocd.write.sets import set_name
 from gitopsmith.engines.argocd.write.unsupported import uses_sets
-from gitopsmith.engines.live import MISSING_PREFIX
 from gitopsmith.engines.observing import Progression, RegisteredCluster, StatusRow
 from gitopsmith.engines.tree import EngineUnit, Tree
 from gitopsmith.problems.documents import read_document
@@ -116,7 +116,7 @@ class ArgoCDObserver:
         sync = app.status.sync
         sources = app.spec["sources"]
         if sync.compared_to.sources != sources:
-            state: observing.State = "behind" if sync.status else "progressing"
+            state: observing.RolloutState = "behind" if sync.status else "progressing"
             return Progression(state, f"Argo CD has not yet compared {name} with git")
         if verdict := self._files_verdict(unit, sync):
             return verdict

@@ -328,7 +328,3 @@ def retry_policy(in_set: bool, is_automated: bool = True) -> Map:
     # `refresh` gives each try the latest commit, which a sync by hand must not get unasked.
     # In a set's patch, a version that does not know the field ignores it.
     return policy | {"refresh": True} if is_automated else policy
-
-
-# SHIM: old names, until their importers are repointed.
-FINALIZER = behaviour.FINALIZER

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from gitopsmith.base.trees import Map
 from gitopsmith.base.yaml.write import Verbatim, compact, dump
+from gitopsmith.engines.addresses import may_be_lacking, missing_name
 from gitopsmith.engines.argocd.write.apps import AS_SOURCE, own_repo
 from gitopsmith.engines.argocd.write.rows import (
     LiveText,
@@ -26,7 +27,6 @@ from gitopsmith.engines.argocd.write.rows import (
 )
 from gitopsmith.engines.gotext import escape_braces, go_string
 from gitopsmith.engines.layers import common_start
-from gitopsmith.engines.live import may_be_lacking, missing_name
 from gitopsmith.resolve.value import LiveField
 from gitopsmith.spec.model import Project
 

@@ -12,11 +12,10 @@ import re
 from gitopsmith.base.trees import find
 from gitopsmith.base.yaml.nodes import plain_list, plain_map
 from gitopsmith.base.yaml.write import Verbatim
-from gitopsmith.engines.addresses import rivals_of
+from gitopsmith.engines.addresses import may_be_lacking, rivals_of
 from gitopsmith.engines.argocd.behaviour import GENERATE_PATHS
 from gitopsmith.engines.argocd.write.apps import AS_SOURCE, App, Stamp, by_spec
 from gitopsmith.engines.argocd.write.rows import live_values
-from gitopsmith.engines.live import may_be_lacking
 from gitopsmith.engines.parts import origin_of
 from gitopsmith.engines.tree import Tree
 from gitopsmith.resolve.estate import Estate

@@ -23,7 +23,7 @@ from gitopsmith.engines.fleet.scan.views import as_text, describe
 from gitopsmith.engines.inventory import Inventory
 from gitopsmith.engines.scanning import checks, shapes
 from gitopsmith.engines.scanning import manifests as shared_manifests
-from gitopsmith.engines.scanning.scanner import Scanner
+from gitopsmith.engines.scanning.repo import Scanner
 from gitopsmith.problems.rule import Finding, rules_in
 
 _OF_OPTIONS = (options, values, cluster_templates, drift)

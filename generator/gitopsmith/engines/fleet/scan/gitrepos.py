@@ -224,7 +224,7 @@ def _folders_matching(reader: RepoReader, pattern: str) -> list[str]:
         return folders
     for step in pattern.split("/"):
         below = (path for folder in folders for path in reader.children(folder, "folder"))
-        folders = [path for path in below if globs.crossing(step, posixpath.basename(path))]
+        folders = [path for path in below if globs.as_go(step, posixpath.basename(path))]
     return folders
 
 

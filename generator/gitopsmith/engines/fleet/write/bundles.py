@@ -7,10 +7,9 @@ from functools import cache, partial
 from gitopsmith.base.place import Place
 from gitopsmith.base.trees import Json, Map
 from gitopsmith.base.yaml.write import Compact, Sections, compact
-from gitopsmith.engines.addresses import may_overlap, selector_of
+from gitopsmith.engines.addresses import may_be_lacking, may_overlap, selector_of
 from gitopsmith.engines.fleet.write.live import VALUE_OPTIONS, stops_for_missing_labels
 from gitopsmith.engines.fleet.write.sizes import is_too_large
-from gitopsmith.engines.live import may_be_lacking
 from gitopsmith.engines.parts import Install, Part
 from gitopsmith.engines.tree import Tree
 from gitopsmith.problems.problem import Problems

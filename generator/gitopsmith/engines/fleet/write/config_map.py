@@ -93,12 +93,12 @@ class ValuesBundles:
         # is small, however many they are.
         named: dict[ValueLayer, str] = {}
         for install, stack in stacks.items():
-            if not stack.own:
+            if not stack.of_cluster:
                 named.setdefault(stack.shared[-1], keys[install])
         for install, stack in stacks.items():
-            if stack.own or named[stack.shared[-1]] != keys[install]:
+            if stack.of_cluster or named[stack.shared[-1]] != keys[install]:
                 entries = self._of_cluster[install.deployment.cluster]
-                entries[part.service.name][name] = _entry(keys[install], stack.own)
+                entries[part.service.name][name] = _entry(keys[install], stack.of_cluster)
         layers = {layer: None for stack in stacks.values() for layer in stack.shared}
         return {layer: {name: _entry(named.get(layer), layer)} for layer in layers}
 

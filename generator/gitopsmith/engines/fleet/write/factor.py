@@ -15,7 +15,6 @@ from gitopsmith.problems.problem import Problems
 from gitopsmith.spec.mistakes import Mistakes
 
 FlatOptions = Map  # a bundle's options with dotted keys, such as `helm.version`
-Row = FlatOptions  # shim
 
 _SET_ALIKE = "set it alike for all of the service's clusters"
 

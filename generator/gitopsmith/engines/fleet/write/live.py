@@ -1,9 +1,9 @@
 """Fleet's `${ }`: live values as actions, literal text kept from it, and missing labels."""
 
 from gitopsmith.base.trees import Map, add_to, rebuilt
+from gitopsmith.engines.addresses import may_be_lacking, missing_name, selected_labels
 from gitopsmith.engines.fleet.behaviour import is_hidden
 from gitopsmith.engines.gotext import go_string
-from gitopsmith.engines.live import may_be_lacking, missing_name, selected_labels
 from gitopsmith.engines.parts import Install
 from gitopsmith.resolve.template import UNFIT_FOR_JSON
 from gitopsmith.resolve.value import Live, LiveField, Value, live_fields_in

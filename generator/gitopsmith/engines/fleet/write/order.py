@@ -9,7 +9,7 @@ from gitopsmith.engines.fleet.write.bundles import Bundle, Bundles
 from gitopsmith.engines.fleet.write.namespaces import Namespaces
 from gitopsmith.engines.object_chart import chart_metadata
 from gitopsmith.engines.parts import waits_for
-from gitopsmith.resolve.dependencies import find_cycle
+from gitopsmith.resolve.neighbours import find_cycle
 from gitopsmith.spec.model import Cluster
 
 _NAME_LABEL = "fleet.cattle.io/bundle-name"

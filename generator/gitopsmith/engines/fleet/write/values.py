@@ -170,7 +170,7 @@ class BundleValues:
         if self._base:
             top["helm.values"] = merged(self._base.data, top.get("helm.values", {}))
         for install, row in zip(bundle.installs, rests, strict=True):
-            layer = self._stacks[install].own
+            layer = self._stacks[install].of_cluster
             if layer is None:
                 continue
             # Within a customization, the files outrank the values.

@@ -1,3 +1,0 @@
-from gitopsmith.cli.options import ignore_option, ignored_rules
-
-__all__ = ["ignore_option", "ignored_rules"]

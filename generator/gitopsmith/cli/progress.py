@@ -1,3 +1,0 @@
-from gitopsmith.cli.terminal import progress, stages
-
-__all__ = ["progress", "stages"]

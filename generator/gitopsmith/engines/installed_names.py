@@ -1,5 +1,0 @@
-"""Moved to engines.installed."""
-
-from gitopsmith.engines.installed import names_in
-
-__all__ = ["names_in"]

@@ -1,5 +1,0 @@
-"""Moved to engines.scanning.repo."""
-
-from gitopsmith.engines.scanning.repo import Root
-
-__all__ = ["Root"]

@@ -1,5 +1,0 @@
-"""This has moved."""
-
-from gitopsmith.problems.problem import Memo
-
-__all__ = ["Memo"]

@@ -1,5 +1,0 @@
-"""This has moved."""
-
-from gitopsmith.problems.rule import select
-
-__all__ = ["select"]

@@ -1,5 +1,0 @@
-"""Moved to render.work."""
-
-from gitopsmith.render.work import Cache, digest
-
-__all__ = ["Cache", "digest"]

@@ -1,5 +1,0 @@
-"""Moved to render.kustomize."""
-
-from gitopsmith.render.kustomize import Offline
-
-__all__ = ["Offline"]
