@@ -1,9 +1,9 @@
 """What the text views share: columns, a table of services by clusters, and short names."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from itertools import zip_longest
-from typing import TypeVar
 
+from gitopsmith.base.groups import grouped
 from gitopsmith.problems.problem import plural, printable, some
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.spec.model import Spec
@@ -14,16 +14,6 @@ MOST_NAMES = 6  # in one cell or line of a table
 ABSENT = "-"
 
 Cells = dict[str, dict[str, str]]  # by cluster and service
-K = TypeVar("K")
-V = TypeVar("V")
-
-
-def grouped(pairs: Iterable[tuple[K, V]]) -> dict[K, list[V]]:
-    """The items of each key, from pairs of a key and an item. Both keep their order."""
-    groups: dict[K, list[V]] = {}
-    for key, item in pairs:
-        groups.setdefault(key, []).append(item)
-    return groups
 
 
 def columns(rows: Sequence[Sequence[str]], indent: str = "") -> list[str]:

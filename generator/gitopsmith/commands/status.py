@@ -9,7 +9,8 @@ from time import monotonic, sleep
 
 from gitopsmith import engines, pipeline
 from gitopsmith.analysis.compare.estates import blamed_on
-from gitopsmith.analysis.tables import MOST_NAMES, Cells, ClusterNames, grouped, matrix
+from gitopsmith.analysis.tables import MOST_NAMES, Cells, ClusterNames, matrix
+from gitopsmith.base.groups import grouped
 from gitopsmith.base.trees import Map
 from gitopsmith.engines.installed import names_in
 from gitopsmith.engines.observing import STATES, CommitJudge, Progression, RolloutState, StatusRow

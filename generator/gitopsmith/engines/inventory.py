@@ -22,7 +22,7 @@ _EXPORT_HELP = (
     "export them with `kubectl get clusters.fleet.cattle.io,clustergroups.fleet.cattle.io -A"
     " -o yaml` or `kubectl get secrets -n argocd -l argocd.argoproj.io/secret-type=cluster -o yaml`"
 )
-_SECRET_TYPE = "argocd.argoproj.io/secret-type"
+SECRET_TYPE = "argocd.argoproj.io/secret-type"
 # kubectl copies the whole object, credentials included, into this annotation.
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
@@ -100,7 +100,7 @@ def inventory_of(documents: Iterable[Node]) -> Inventory:
         elif is_fleet and member.kind == "Cluster":
             values = plain_map(spec.get("templateValues"))
             cluster = LiveCluster("fleet", member.name, workspace, labels, annotations, values)
-        elif member.kind == "Secret" and labels.get(_SECRET_TYPE) == "cluster":
+        elif member.kind == "Secret" and labels.get(SECRET_TYPE) == "cluster":
             name, server, project = (_text_in(node, key) for key in ("name", "server", "project"))
             cluster = LiveCluster(
                 "argocd", name or server, member.namespace, labels, annotations, {}, server, project

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
+from gitopsmith.base.groups import grouped
 from gitopsmith.problems.problem import Problem, some
 from gitopsmith.spec.model import Project
 from gitopsmith.system import git
@@ -34,9 +35,8 @@ class Destination:
     def hidden(self, folder: str, paths: list[str]) -> list[Problem]:
         """An error for each rule that would keep some of a folder's files from being pushed."""
         start = self.prefix + folder
-        by_rule: dict[str, list[str]] = {}
-        for path, rule in self.ignored(folder, paths).items():
-            by_rule.setdefault(rule, []).append(f"{start}/{path}")
+        ignored = self.ignored(folder, paths)
+        by_rule = grouped((rule, f"{start}/{path}") for path, rule in ignored.items())
         help = f"narrow that rule, or end the repo's top .gitignore with `!/{start}/**`"
         return [
             Problem(f"git would never push {some(hidden)}, because of {rule}", help=help)

@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import cast
 
+from gitopsmith.base.groups import grouped
 from gitopsmith.base.place import Place
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.rendering import Rendering
@@ -144,10 +145,8 @@ class Downloads:
             add = ["helm", "repo", "add", *flags, "--", alias, repo]
             self._work.run(add, folder, failure, place, help)
         search = ["helm", "search", "repo", "--versions", "--devel", "--output=json", *flags]
-        versions: dict[str, list[str]] = {}
-        for row in json.loads(self._work.run(search, folder, failure, place)):
-            versions.setdefault(row["name"].removeprefix(f"{alias}/"), []).append(row["version"])
-        return versions
+        rows = json.loads(self._work.run(search, folder, failure, place))
+        return grouped((row["name"].removeprefix(f"{alias}/"), row["version"]) for row in rows)
 
     def _pull_arguments(self, repo: str, name: str, place: Place) -> list[str]:
         if not repo:  # the name is the archive's own URL

@@ -8,6 +8,7 @@ from functools import cache
 from graphlib import CycleError, TopologicalSorter
 
 from gitopsmith.base import meter
+from gitopsmith.base.groups import grouped
 from gitopsmith.kube.object import ObjectId
 from gitopsmith.problems.problem import GitopsmithError, Problems, error, suggest
 from gitopsmith.resolve.estate import Deployment, Estate
@@ -30,9 +31,7 @@ class Neighbours:
         self._failed = failed  # the services and definitions with errors, by entry
         self._mistakes = Mistakes(estate.spec.source, problems)
         self._identify = cache(identify)
-        self._sites: dict[tuple[str, str], list[Cluster]] = {}
-        for cluster in estate.spec.clusters.values():
-            self._sites.setdefault(cluster.site, []).append(cluster)
+        self._sites = grouped((entry.site, entry) for entry in self._spec.clusters.values())
 
     def settle(self) -> None:
         for entries in self._sites.values():

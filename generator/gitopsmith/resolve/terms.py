@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Protocol, TypeAlias
 
 from gitopsmith.base import meter
+from gitopsmith.base.groups import grouped
 from gitopsmith.base.trees import merge_maps
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.base.yaml.tags import APPEND
@@ -300,9 +301,7 @@ def _required_name(item: Term, scope: Scope) -> object:
 def _merged_by_name(below: list[Value], items: list[Term], names: list[object]) -> list[Term]:
     """The lower list after `!merge`: each item changes or removes its namesakes, or is added."""
     result: dict[int, Term] = dict(enumerate(below))
-    indexes: dict[object, list[int]] = {}
-    for index, lower in enumerate(below):
-        indexes.setdefault(name_of(lower), []).append(index)
+    indexes = grouped((name_of(lower), index) for index, lower in enumerate(below))
     for end, (name, item) in enumerate(zip(names, items, strict=True), len(below)):
         if isinstance(item, Removal):
             for index in indexes.pop(name, ()):

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 from gitopsmith import engines, pipeline
 from gitopsmith.analysis.compare.fields import Comparer, Field, project_fields
 from gitopsmith.analysis.data import labelled, none_labelled
-from gitopsmith.analysis.tables import grouped
+from gitopsmith.base.groups import grouped
 from gitopsmith.base.trees import Json
 from gitopsmith.engines.addresses import paired, renamed_services
 from gitopsmith.engines.installed import InstalledRelease, objects_in, releases_in

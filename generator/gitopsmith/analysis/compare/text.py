@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from gitopsmith.analysis.compare.estates import Diff, Difference
 from gitopsmith.analysis.compare.fields import Field
-from gitopsmith.analysis.tables import ClusterNames, chart_name, count, grouped
+from gitopsmith.analysis.tables import ClusterNames, chart_name, count
+from gitopsmith.base.groups import grouped
 from gitopsmith.base.yaml.write import dump, flow
 from gitopsmith.problems.formats import COMMENT_SIZE, code, fenced
 from gitopsmith.problems.problem import printable, some

@@ -7,7 +7,6 @@ from contextlib import suppress
 from functools import cache, cached_property
 from typing import NamedTuple
 
-from gitopsmith.analysis.tables import grouped
 from gitopsmith.analysis.trace.definitions import (
     OBJECT_LISTS,
     DeploymentTrees,
@@ -23,6 +22,7 @@ from gitopsmith.analysis.trace.definitions import (
     sources,
     tag_on_the_way,
 )
+from gitopsmith.base.groups import grouped
 from gitopsmith.base.place import Place
 from gitopsmith.base.trees import Json, children, find
 from gitopsmith.base.yaml.read import Node

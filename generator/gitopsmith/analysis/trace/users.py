@@ -5,8 +5,8 @@ from functools import cache
 from itertools import chain
 from typing import NamedTuple
 
-from gitopsmith.analysis.tables import grouped
 from gitopsmith.analysis.trace.definitions import OBJECT_LISTS, by_name, object_lists, origin_data
+from gitopsmith.base.groups import grouped
 from gitopsmith.base.trees import Json, children, descend
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.base.yaml.tags import INCLUDE

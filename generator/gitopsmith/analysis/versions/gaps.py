@@ -4,8 +4,8 @@ from collections import defaultdict
 from itertools import combinations
 from typing import Literal, NamedTuple
 
-from gitopsmith.analysis.tables import grouped
 from gitopsmith.analysis.versions.slots import VersionSlot, chart_defaults, chart_version, versions
+from gitopsmith.base.groups import grouped
 from gitopsmith.base.semver import is_below
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.folders import LocalChart

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from gitopsmith.base.groups import grouped
 from gitopsmith.base.place import Place
 from gitopsmith.base.trees import Map
 from gitopsmith.base.yaml.nodes import list_at, plain_map
@@ -57,9 +58,7 @@ class Policies:
         return None
 
     def check(self, site: RenderedCluster, wanted: Collection[Deployment]) -> Iterator[Hit]:
-        objects: dict[Deployment, list[Applied]] = {}
-        for applied in site.objects:
-            objects.setdefault(applied.deployment, []).append(applied)
+        objects = grouped((applied.deployment, applied) for applied in site.objects)
         for result in site.results:
             deployment = result.deployment
             policies = [policy for policy in self._assertions if policy.goes_to(deployment.cluster)]

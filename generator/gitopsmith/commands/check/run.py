@@ -9,6 +9,7 @@ from typing import NamedTuple
 from gitopsmith import pipeline
 from gitopsmith.analysis import data
 from gitopsmith.analysis.compare.estates import deployment_pairs
+from gitopsmith.base.groups import grouped
 from gitopsmith.base.meter import Progress
 from gitopsmith.commands.check import applying, changes, experiments, inputs, kinds
 from gitopsmith.commands.check.kubernetes import newest_version
@@ -219,9 +220,9 @@ def _identity(hit: Hit) -> tuple[object, ...]:
 
 def _gathered(hits: list[Hit], estate: Estate) -> Iterator[Finding]:
     """Each finding once, with all its clusters. The instances of a definition count as one."""
-    reach: dict[tuple[Finding, str], list[Deployment]] = {}
-    for deployment, finding, _ in hits:
-        reach.setdefault((finding, deployment.service.definition), []).append(deployment)
+    reach = grouped(
+        ((hit.finding, hit.deployment.service.definition), hit.deployment) for hit in hits
+    )
     finder = Finder()
     for (finding, definition), deployments in reach.items():
         services = {deployment.service.name for deployment in deployments}

@@ -12,6 +12,7 @@ from itertools import takewhile
 from typing import NamedTuple, TypeVar
 
 from gitopsmith import engines
+from gitopsmith.base.groups import grouped
 from gitopsmith.base.meter import Progress
 from gitopsmith.base.place import File, Place
 from gitopsmith.base.trees import TreePath, children, descend, descendants, find
@@ -206,9 +207,7 @@ class ClusterRenderer:
 def _by_site(
     checked: CheckedEstate, results: list[RenderedDeployment]
 ) -> dict[SiteName, RenderedCluster]:
-    groups: dict[SiteName, list[RenderedDeployment]] = {}
-    for result in results:
-        groups.setdefault(result.deployment.cluster.site, []).append(result)
+    groups = grouped((result.deployment.cluster.site, result) for result in results)
     return {name: RenderedCluster(checked, group) for name, group in groups.items()}
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from gitopsmith.analysis.trace.users import usage
 from gitopsmith.analysis.versions.slots import UNKNOWN, VersionSlot, engine_images, object_versions
+from gitopsmith.base.groups import grouped
 from gitopsmith.base.place import Place
 from gitopsmith.base.yaml.nodes import text_at
 from gitopsmith.base.yaml.read import Node
@@ -75,10 +76,7 @@ def _moves_from(source: Deployment, target: Deployment, rollout: Rollout) -> Slo
 
 
 def _slots_by_name(deployment: Deployment) -> dict[str, list[VersionSlot]]:
-    slots: dict[str, list[VersionSlot]] = {}
-    for slot in object_versions(deployment):
-        slots.setdefault(slot.name, []).append(slot)
-    return slots
+    return grouped((slot.name, slot) for slot in object_versions(deployment))
 
 
 def _counterparts(

@@ -7,6 +7,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from gitopsmith.analysis.versions.gaps import Gap, gaps
+from gitopsmith.base.groups import grouped
 from gitopsmith.base.meter import Progress
 from gitopsmith.base.semver import is_same_release
 from gitopsmith.commands.edit.assignments import setting_shape
@@ -91,9 +92,7 @@ def _sources_by_target(
     sources: list[Deployment], targets: list[Deployment], keys: list[KeyPath]
 ) -> dict[Deployment, list[Deployment]]:
     """The sources of each target: the instances of its name or, if there are none, all of them."""
-    by_name: dict[str, list[Deployment]] = {}
-    for source in sources:
-        by_name.setdefault(source.service.name, []).append(source)
+    by_name = grouped((source.service.name, source) for source in sources)
     by_name = {name: distinct_sources(namesakes, keys) for name, namesakes in by_name.items()}
     of_any_name = distinct_sources(list(chain.from_iterable(by_name.values())), keys)
     return {target: by_name.get(target.service.name, of_any_name) for target in targets}

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Container
 
+from gitopsmith.base.groups import grouped
 from gitopsmith.base.trees import Map
 from gitopsmith.base.yaml.write import Verbatim, dump, flow, quoted
 from gitopsmith.commands.importing import comments, layers, lift, model, spelling
@@ -142,7 +143,7 @@ def _place_manifests(
             originals |= release.files
     entries = [release.entry for release in releases]
     placed = (pair for column in columns.values() for pair in groups.spread(column, entries))
-    objects = model.grouped(placed)
+    objects = grouped(placed)
     stem = releases[0].service + ("" if key == "manifests" else ".before")
     folders = {}
     for layer, bodies in objects.items():

@@ -10,10 +10,11 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import PurePosixPath
 
+from gitopsmith.base.groups import grouped
 from gitopsmith.base.trees import Map
 from gitopsmith.base.yaml.nodes import plain_map
 from gitopsmith.base.yaml.write import dump
-from gitopsmith.commands.importing.model import ImportedRelease, grouped
+from gitopsmith.commands.importing.model import ImportedRelease
 from gitopsmith.commands.importing.spelling import escaped, fingerprint, slug, unused
 from gitopsmith.engines.scanning.reader import join
 from gitopsmith.output.lock import LOCK

@@ -9,10 +9,11 @@ from collections.abc import Collection, Iterable, Iterator
 from itertools import takewhile
 from typing import Any
 
+from gitopsmith.base.groups import grouped
 from gitopsmith.base.trees import Map, merged
 from gitopsmith.base.yaml.write import Verbatim, dump
 from gitopsmith.commands.importing import spelling
-from gitopsmith.commands.importing.model import ImportedCluster, grouped
+from gitopsmith.commands.importing.model import ImportedCluster
 from gitopsmith.commands.importing.spelling import fingerprint, line_count, slug, unused
 
 SettingPath = tuple[str, ...]

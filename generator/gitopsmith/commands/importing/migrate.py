@@ -5,13 +5,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from gitopsmith import engines
+from gitopsmith.base.groups import grouped
 from gitopsmith.base.trees import Map, find
 from gitopsmith.commands.importing import model, proof
 from gitopsmith.commands.importing.model import ImportedCluster, ImportedRelease, Observed, Outline
-from gitopsmith.engines.inventory import Inventory, LiveCluster
+from gitopsmith.engines.argocd.behaviour import HUB_NAME, HUB_SERVER
+from gitopsmith.engines.inventory import SECRET_TYPE, Inventory, LiveCluster
 from gitopsmith.problems.problem import error
 
-_HUBS = {"fleet": "local", "argocd": "in-cluster"}
+_HUBS = {"fleet": "local", "argocd": HUB_NAME}
 _ABSENCES = (None, ["CreateNamespace=false"])  # they only take back a generated option
 _HARMLESS = ("labels", "annotations", "metadata", "project")  # of the bundle or Application itself
 _OCI_SPELLING = "source.repoURL"  # `chart` has the same address
@@ -85,8 +87,8 @@ def _cluster_for(cluster: LiveCluster, name: str, engine: str) -> LiveCluster:
     labels = dict(cluster.labels) or {"stand-in": "sample"}
     if engine == "argocd":
         namespace = "argocd"
-        labels["argocd.argoproj.io/secret-type"] = "cluster"
-    server = "https://kubernetes.default.svc" if name == "in-cluster" else f"https://{name}"
+        labels[SECRET_TYPE] = "cluster"
+    server = HUB_SERVER if name == HUB_NAME else f"https://{name}"
     return LiveCluster(engine, name, namespace, labels, cluster.annotations, server=server)
 
 
@@ -127,7 +129,7 @@ def compare(old: list[Observed], new: list[Observed]) -> proof.Comparison:
 
     Engines share no names and no options, so those neither pair releases nor count as differences.
     """
-    unpaired = model.grouped(((seen.cluster, seen.namespace), seen) for seen in new)
+    unpaired = grouped(((seen.cluster, seen.namespace), seen) for seen in new)
     for seen in old:
         candidates = unpaired.get((seen.cluster, seen.namespace or "default"), [])
         tried = []  # the differences from each candidate, up to the first that has none

@@ -11,16 +11,14 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from importlib import import_module
 from importlib.util import find_spec
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
+from gitopsmith.base.groups import grouped
 from gitopsmith.base.trees import Map
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.inventory import Inventory
 from gitopsmith.engines.scanning.repo import ExistingRepo
 from gitopsmith.problems.problem import error
-
-K = TypeVar("K")
-V = TypeVar("V")
 
 NO_GITREPO = "no-gitrepo"  # the kind of the problem that a repo's bundles have no GitRepo
 
@@ -177,14 +175,6 @@ def importer(engine: str) -> Importer:
         raise error(message, help="import without --engine, and then change project.engine")
     translate = import_module(f"{package}.translate").translate
     return Importer(translate, import_module(f"{package}.installed").observe)
-
-
-def grouped(pairs: Iterable[tuple[K, V]]) -> dict[K, list[V]]:
-    """The values that each key is paired with. Keys and values keep their order."""
-    groups: dict[K, list[V]] = {}
-    for key, value in pairs:
-        groups.setdefault(key, []).append(value)
-    return groups
 
 
 def by_service(releases: Iterable[ImportedRelease]) -> dict[str, list[ImportedRelease]]:

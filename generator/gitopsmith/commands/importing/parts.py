@@ -8,9 +8,11 @@ import re
 from dataclasses import replace
 from typing import NamedTuple
 
+from gitopsmith.base.groups import grouped
 from gitopsmith.base.trees import Map, add_to, find, rebuilt
-from gitopsmith.commands.importing.model import ImportedPart, ImportedRelease, grouped
+from gitopsmith.commands.importing.model import ImportedPart, ImportedRelease
 from gitopsmith.commands.importing.spelling import SpecSyntax
+from gitopsmith.engines.argocd.behaviour import WAVE
 from gitopsmith.engines.object_chart import chart_metadata
 from gitopsmith.engines.parts import PLAIN_PARTS, SUFFIXES
 from gitopsmith.kube import gotemplate
@@ -19,7 +21,7 @@ from gitopsmith.problems.documents import read_documents
 from gitopsmith.problems.problem import Problems
 from gitopsmith.resolve.files import hooks_in
 
-_WAVE = ("argocd", "metadata", "annotations", "argocd.argoproj.io/sync-wave")
+_WAVE = ("argocd", "metadata", "annotations", WAVE)
 _REMOTE_KEYS = {"key", "property"}
 
 

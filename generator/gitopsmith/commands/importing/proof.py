@@ -7,10 +7,11 @@ from dataclasses import replace
 from functools import lru_cache
 
 from gitopsmith.base.differences import TreeDiff
+from gitopsmith.base.groups import grouped
 from gitopsmith.base.trees import Map, descend, merged
 from gitopsmith.base.yaml.nodes import as_go, plain_map
 from gitopsmith.base.yaml.write import flow
-from gitopsmith.commands.importing.model import ImportedRelease, Observed, grouped
+from gitopsmith.commands.importing.model import ImportedRelease, Observed
 from gitopsmith.commands.importing.parts import generated_for, object_title, rendered
 from gitopsmith.commands.importing.spelling import fingerprint
 from gitopsmith.engines.scanning.reader import RepoReader

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Literal, get_args
 
+from gitopsmith.base.groups import grouped
 from gitopsmith.commands.importing.comments import texts_of
-from gitopsmith.commands.importing.model import ImportedRelease, Outline, grouped
+from gitopsmith.commands.importing.model import ImportedRelease, Outline
 from gitopsmith.commands.importing.proof import Comparison
 from gitopsmith.commands.importing.provenance import DEFAULT_BRANCHES
 from gitopsmith.commands.importing.trial import Trial

@@ -4,6 +4,7 @@ from collections.abc import Callable, Container
 from dataclasses import replace
 from typing import NamedTuple
 
+from gitopsmith.base.groups import grouped
 from gitopsmith.base.trees import add_to, find
 from gitopsmith.commands.importing import migrate, model, proof, provenance
 from gitopsmith.commands.importing.factor import factor
@@ -114,7 +115,7 @@ def _write_spec(
 
     A service that a spec cannot hold is kept as written or left out. Then we try again.
     """
-    refused = {name: "; ".join(reasons) for name, reasons in model.grouped(old.skipped).items()}
+    refused = {name: "; ".join(reasons) for name, reasons in grouped(old.skipped).items()}
     failed: dict[str, str] = {}  # why, by service
     candidates = new.releases
     while releases := _drop_failed(candidates, failed):

@@ -7,9 +7,9 @@ from itertools import combinations, count, islice, product
 from math import prod
 from typing import Any
 
+from gitopsmith.base.groups import grouped
 from gitopsmith.base.trees import Map, rebuilt
 from gitopsmith.base.yaml.write import Verbatim
-from gitopsmith.commands.importing.model import grouped
 from gitopsmith.kube.selector import Requirement, Selector
 from gitopsmith.problems.problem import error
 from gitopsmith.spec.references import literal

@@ -10,12 +10,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gitopsmith import engines, pipeline
+from gitopsmith.base.groups import grouped
 from gitopsmith.base.place import LINE_BREAK, File, Place
 from gitopsmith.base.yaml.nodes import as_go, place_of
 from gitopsmith.base.yaml.tags import TAGS
 from gitopsmith.base.yaml.write import dump
 from gitopsmith.commands.importing.comments import scalar_spans
-from gitopsmith.commands.importing.model import ImportedRelease, grouped
+from gitopsmith.commands.importing.model import ImportedRelease
 from gitopsmith.commands.importing.provenance import LastCommit, holds_secret
 from gitopsmith.commands.importing.spelling import escaped
 from gitopsmith.pipeline import SPEC_NAME

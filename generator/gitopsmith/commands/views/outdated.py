@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from gitopsmith.analysis.tables import ABSENT, chart_name, columns, count, grouped
+from gitopsmith.analysis.tables import ABSENT, chart_name, columns, count
+from gitopsmith.base.groups import grouped
 from gitopsmith.base.place import Place
 from gitopsmith.base.semver import Rank, is_below, rank
 from gitopsmith.base.trees import Json

@@ -8,12 +8,12 @@ from gitopsmith.analysis.tables import (
     chart_name,
     columns,
     count,
-    grouped,
     matrix,
 )
 from gitopsmith.analysis.trace.definitions import by_name, object_lists
 from gitopsmith.analysis.versions.gaps import standings
 from gitopsmith.analysis.versions.slots import version_of
+from gitopsmith.base.groups import grouped
 from gitopsmith.base.yaml.write import dump
 from gitopsmith.problems.problem import some
 from gitopsmith.resolve.estate import Deployment, Estate

@@ -9,6 +9,7 @@ from functools import cached_property, reduce
 from itertools import chain, repeat
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
+from gitopsmith.base.groups import grouped
 from gitopsmith.base.place import File, Place
 from gitopsmith.base.trees import Json, Map, merged
 from gitopsmith.base.yaml.nodes import as_go, list_at, map_at, texts_at, with_data
@@ -172,9 +173,7 @@ class Builds:
     def _build_kustomization(self, folder: str, more: Map) -> list[Node]:
         inputs = self.inputs(folder)
         output = self._run().kustomize(inputs, more)
-        by_name: dict[tuple[str, ...], list[Node]] = {}
-        for node in self._in_manifests(inputs.files):
-            by_name.setdefault(_identity(node), []).append(node)
+        by_name = grouped((_identity(node), node) for node in self._in_manifests(inputs.files))
         candidates = (join(folder, name) for name in KUSTOMIZATIONS)
         home = self._reader.parse(next(filter(self._reader.kind, candidates))).file
         built = []

@@ -15,13 +15,12 @@ from gitopsmith.commands.importing.model import ImportedCluster, ImportedRelease
 from gitopsmith.commands.importing.spelling import SpecSyntax, slug, unused
 from gitopsmith.engines.argocd.behaviour import HUB_NAME
 from gitopsmith.engines.argocd.scan.model import Application, ApplicationSet, ArgoScan
-from gitopsmith.engines.inventory import LiveCluster
+from gitopsmith.engines.inventory import SECRET_TYPE, LiveCluster
 from gitopsmith.kube.selector import Selector
 from gitopsmith.problems.problem import GitopsmithError
 
 StandIns = dict[str, tuple[ImportedCluster, LiveCluster]]  # by the stand-in's name
 
-SECRET_TYPE = "argocd.argoproj.io/secret-type"
 _NOT_GENERATORS = {"elements", "template", "values"}
 _STAND_IN = re.compile(r"each-[a-z0-9-]+-cluster")
 _LOOKUP = re.compile(r"\{\{-? *\.?(?!metadata\.)[\w\[\]][\w.\[\]-]* *-?\}\}")

@@ -8,11 +8,13 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from gitopsmith.base.groups import grouped
 from gitopsmith.base.trees import Map
 from gitopsmith.base.yaml.nodes import as_go, at, is_set, list_at, text_at
 from gitopsmith.base.yaml.read import Node
-from gitopsmith.commands.importing.argocd.clusters import SECRET_TYPE, with_star
-from gitopsmith.commands.importing.model import Observed, grouped
+from gitopsmith.commands.importing.argocd.clusters import with_star
+from gitopsmith.commands.importing.model import Observed
+from gitopsmith.engines.argocd.behaviour import GENERATE_PATHS, WAVE
 from gitopsmith.engines.argocd.fields import field_faults, is_refused
 from gitopsmith.engines.argocd.scan import scan
 from gitopsmith.engines.argocd.scan.model import (
@@ -22,7 +24,7 @@ from gitopsmith.engines.argocd.scan.model import (
     ArgoScan,
     RepoRevision,
 )
-from gitopsmith.engines.inventory import Inventory
+from gitopsmith.engines.inventory import SECRET_TYPE, Inventory
 from gitopsmith.engines.scanning.reader import RepoReader
 from gitopsmith.engines.scanning.repo import ExistingRepo
 from gitopsmith.kube.object import objects
@@ -36,13 +38,11 @@ _IN_SPEC = (
     *("ignoreMissingValueFiles", "releaseName"),
 )
 # Marks that a tool leaves, and one that names paths of the old repo.
-OLD_PATHS = "argocd.argoproj.io/manifest-generate-paths"
 _MARKS = (
     "kubectl.kubernetes.io/last-applied-configuration",
     "argocd.argoproj.io/tracking-id",
-    OLD_PATHS,
+    GENERATE_PATHS,
 )
-_WAVE = "argocd.argoproj.io/sync-wave"
 _SET_OPTIONS = ("strategy", "ignoreApplicationDifferences", "preservedFields")
 _FIRST_SOURCE = {
     "jsonPointers": (r"^/spec/source\b", "/spec/sources/0"),
@@ -315,7 +315,7 @@ def metadata_of(application: Application) -> Map:
     """An Application's labels, annotations and finalizers, less those without an effect."""
     given = application.manifest["metadata"] or {}
     pairs = given.get("annotations", {}).items()
-    annotations = dict(pair for pair in pairs if pair[0] not in _MARKS and pair != (_WAVE, "0"))
+    annotations = dict(pair for pair in pairs if pair[0] not in _MARKS and pair != (WAVE, "0"))
     finalizers = list(filter(None, given.get("finalizers", ())))
     metadata = {"labels": given.get("labels"), "annotations": annotations, "finalizers": finalizers}
     return {key: item for key, item in metadata.items() if item}

@@ -4,8 +4,9 @@ import re
 from collections import defaultdict
 from typing import NamedTuple
 
+from gitopsmith.base.groups import grouped
 from gitopsmith.commands.importing.argocd import clusters
-from gitopsmith.commands.importing.model import ImportedCluster, ImportedRelease, Outline, grouped
+from gitopsmith.commands.importing.model import ImportedCluster, ImportedRelease, Outline
 from gitopsmith.commands.importing.spelling import ENVIRONMENTS, slug, unused
 from gitopsmith.engines.argocd.scan.model import Application, ArgoScan
 from gitopsmith.engines.inventory import Inventory, LiveCluster

@@ -10,7 +10,7 @@ from gitopsmith.commands.importing.argocd import installed
 from gitopsmith.commands.importing.argocd.installed import Family
 from gitopsmith.commands.importing.model import ImportedRelease
 from gitopsmith.commands.importing.parts import helm_hooks, object_title
-from gitopsmith.engines.argocd.behaviour import FINALIZER
+from gitopsmith.engines.argocd.behaviour import CREATE_NAMESPACE, FINALIZER, SERVER_SIDE
 from gitopsmith.engines.argocd.scan.model import Application, AppSource
 from gitopsmith.engines.argocd.write.apps import retry_policy
 from gitopsmith.engines.scanning.reader import join
@@ -19,8 +19,6 @@ from gitopsmith.problems.documents import read_documents
 from gitopsmith.problems.problem import GitopsmithError, Problems, error
 from gitopsmith.resolve.files import KNOWN_HOOKS
 
-_CREATES = "CreateNamespace=true"
-_SERVER_SIDE = "ServerSideApply=true"
 # What goes wrong in silence with a float. A comparison such as `eq` fails, and deploys nothing.
 _NEEDS_INTEGER = re.compile(rb'printf "[^"]*%\d*d|(kind|type)Is "int')
 _WRITE_BACK = "argocd-image-updater.argoproj.io/write-back-method"
@@ -200,9 +198,9 @@ def _sync(application: Application, in_set: bool) -> tuple[Map, Map]:
         sync |= {"selfHeal": True} if automated.get("selfHeal") else {}
         policy |= {"automated": {"allowEmpty": True}} if automated.get("allowEmpty") else {}
     options = policy.pop("syncOptions", [])
-    sync |= {"serverSide": True} if _SERVER_SIDE in options else {}
-    extra = [option for option in options if option not in (_CREATES, _SERVER_SIDE)]
-    if not {_CREATES, "CreateNamespace=false"} & set(options):
+    sync |= {"serverSide": True} if SERVER_SIDE in options else {}
+    extra = [option for option in options if option not in (CREATE_NAMESPACE, SERVER_SIDE)]
+    if not {CREATE_NAMESPACE, "CreateNamespace=false"} & set(options):
         extra.append("CreateNamespace=false")
     policy |= {"syncOptions": extra} if extra else {}
     generated = retry_policy(in_set, sync.get("auto", True))

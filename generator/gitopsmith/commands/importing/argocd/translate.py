@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import product
 
+from gitopsmith.base.groups import grouped
 from gitopsmith.base.trees import Map, find
 from gitopsmith.base.yaml.nodes import as_go, at, map_at, text_at
 from gitopsmith.base.yaml.read import Node
@@ -13,7 +14,7 @@ from gitopsmith.commands.importing.argocd.clusters import StandIns
 from gitopsmith.commands.importing.argocd.installed import Family, is_parent
 from gitopsmith.commands.importing.model import ImportedRelease, Outline, Skipped
 from gitopsmith.commands.importing.spelling import fingerprint, slug, unused
-from gitopsmith.engines.argocd.behaviour import HUB_NAME, HUB_SERVER
+from gitopsmith.engines.argocd.behaviour import GENERATE_PATHS, HUB_NAME, HUB_SERVER
 from gitopsmith.engines.argocd.scan import scan as scan_repo
 from gitopsmith.engines.argocd.scan.discover import chart_of, commands_for
 from gitopsmith.engines.argocd.scan.model import Application, ApplicationSet, ArgoScan, RepoRevision
@@ -197,9 +198,7 @@ def _drop_default_project(outline: Outline) -> None:
 
 def _settle_set_options(releases: dict[Application, ImportedRelease]) -> None:
     """Drop or flag the old sets' options that a set for each service cannot keep."""
-    by_set = model.grouped(
-        (application.set_name, release) for application, release in releases.items()
-    )
+    by_set = grouped((application.set_name, release) for application, release in releases.items())
     for members in by_set.values():
         has_several_services = len(model.by_service(members)) > 1
         for release in members:
@@ -246,5 +245,5 @@ def _notes_on_content(imported: list[Application]) -> Iterator[str]:
         yield f"as values, a chart sees floats where these parameters gave integers: {some(small)}"
     if large := {text_at(node, "name"): None for node in numbers if installed.is_large(node)}:
         yield f"these stay parameters under `argocd` too, which outrank `values`: {some(large)}"
-    if any(application.annotation(installed.OLD_PATHS) for application in imported):
-        yield f"the annotation {installed.OLD_PATHS} is left out: it names the old paths"
+    if any(application.annotation(GENERATE_PATHS) for application in imported):
+        yield f"the annotation {GENERATE_PATHS} is left out: it names the old paths"

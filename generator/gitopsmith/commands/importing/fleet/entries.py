@@ -9,6 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from gitopsmith.base.groups import grouped
 from gitopsmith.commands.importing import model, spelling
 from gitopsmith.commands.importing.fleet.releases import live_keys
 from gitopsmith.commands.importing.model import ImportedCluster, ImportedRelease, Outline
@@ -34,7 +35,7 @@ def without_unplaceable(scan: FleetScan) -> tuple[FleetScan, dict[str, str]]:
     workspaces = {gitrepo.workspace for gitrepo in scan.gitrepos}
     if scan.inventory.of("fleet") or not any(_ambiguity(scan, name) for name in workspaces):
         return scan, {}
-    alike = model.grouped(
+    alike = grouped(
         ((bundle.gitrepo.workspace, frozenset(bundle.all_targets)), bundle)
         for bundle in scan.bundles
     )

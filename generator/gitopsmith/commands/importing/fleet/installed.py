@@ -9,9 +9,10 @@ from functools import lru_cache, reduce
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from gitopsmith.base.groups import grouped
 from gitopsmith.base.trees import Map, merged
 from gitopsmith.base.yaml.nodes import as_go, list_at, map_at, plain_map, text_at
-from gitopsmith.commands.importing.model import NO_GITREPO, Observed, grouped
+from gitopsmith.commands.importing.model import NO_GITREPO, Observed
 from gitopsmith.engines.fleet.behaviour import FOR_ALL_CLUSTERS, has_dot_name
 from gitopsmith.engines.fleet.scan.deployments import BundleChart, BundleDeployment
 from gitopsmith.engines.fleet.scan.final import final_objects, values_on

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from functools import cache
 
+from gitopsmith.base.groups import grouped
 from gitopsmith.base.place import File, Place
 from gitopsmith.base.yaml.nodes import at, map_at, text_at
 from gitopsmith.base.yaml.read import Node
@@ -146,10 +147,8 @@ class Parents:
             return {root.path: _argo_objects(self._builds.at_root())}
         folders = list(filter(self._lists_objects, self._kustomizations))
         listed = {path for top in folders for path in self._listed_below(top) if path != top}
-        of_files: dict[str, list[Node]] = {}
-        for node in self._written:
-            if node.file.name not in listed:
-                of_files.setdefault(node.file.name, []).append(node)
+        unlisted = (node for node in self._written if node.file.name not in listed)
+        of_files = grouped((node.file.name, node) for node in unlisted)
         tops = (folder for folder in folders if folder not in listed)
         return of_files | {top: _argo_objects(self._of_kustomization(top, {})) for top in tops}
 

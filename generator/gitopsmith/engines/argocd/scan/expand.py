@@ -12,7 +12,7 @@ from gitopsmith.engines.argocd.behaviour import FINALIZER
 from gitopsmith.engines.argocd.fields import field_faults, is_refused
 from gitopsmith.engines.argocd.scan import placeholders
 from gitopsmith.engines.argocd.scan.generators import Generators, bare_generators, kinds_of
-from gitopsmith.engines.argocd.scan.model import Application, ApplicationSet, Destination, World
+from gitopsmith.engines.argocd.scan.model import AppDestination, Application, ApplicationSet, World
 from gitopsmith.engines.argocd.scan.placeholders import Frozen, Unknowable, frozen, read_embedded
 from gitopsmith.engines.inventory import LiveCluster
 from gitopsmith.engines.scanning.checks import IGNORED_OPTION
@@ -39,7 +39,7 @@ INVALID_NAME = Rule(
 
 def read_application(node: Node, clusters: list[LiveCluster]) -> Application:
     """An Application, before its sources are looked at."""
-    app = Application(node, Destination.of(node, clusters))
+    app = Application(node, AppDestination.of(node, clusters))
     is_valid = all(map(_LABEL.fullmatch, app.name.split("."))) and len(app.name) <= _NAME_LIMIT
     if not is_valid and not at(node, "metadata.generateName"):
         message = f"{app.name or 'nothing'} is not a valid name, so the Application is refused"

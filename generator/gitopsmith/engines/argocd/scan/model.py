@@ -79,14 +79,14 @@ class AppSource:
         return plain_map(as_go(at(self.node, self.kind), nulls=False))
 
 
-class Destination(NamedTuple):
+class AppDestination(NamedTuple):
     name: str
     server: str
     namespace: str
     cluster: str  # the name, or that of the server where it is known, or else the server
 
     @classmethod
-    def of(cls, application: Node, clusters: list[LiveCluster]) -> "Destination":
+    def of(cls, application: Node, clusters: list[LiveCluster]) -> "AppDestination":
         written = at(application, "spec.destination")
         name, server, namespace = texts_at(written, "name", "server", "namespace")
         known = (cluster.name for cluster in clusters if cluster.server == server.rstrip("/"))
@@ -109,7 +109,7 @@ class _Named:
 
 @dataclass(eq=False)
 class Application(_Named):
-    destination: Destination
+    destination: AppDestination
     sources: list[AppSource] = field(default_factory=list)
     set_name: str = ""
     set_node: Node | None = None

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
+from gitopsmith.base.groups import grouped
 from gitopsmith.base.trees import Json, Map, add_to
 from gitopsmith.base.yaml.nodes import plain_map
 from gitopsmith.engines.argocd import behaviour
@@ -235,10 +236,7 @@ class Apps:
 
 def by_spec(apps: list[App]) -> list[list[App]]:
     """The apps that share each spec. What follows from it is worked out once for all of them."""
-    groups: dict[int, list[App]] = {}
-    for app in apps:
-        groups.setdefault(id(app.spec), []).append(app)
-    return list(groups.values())
+    return list(grouped((id(app.spec), app) for app in apps).values())
 
 
 def argo_object(kind: str, name: str, project: Project, spec: Mapping[str, object]) -> Map:

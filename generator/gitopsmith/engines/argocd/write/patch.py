@@ -8,6 +8,7 @@ from functools import lru_cache
 from itertools import chain
 from typing import Any, NamedTuple
 
+from gitopsmith.base.groups import grouped
 from gitopsmith.base.trees import Map
 from gitopsmith.base.yaml.write import Verbatim, compact, dump
 from gitopsmith.engines.addresses import may_be_lacking, missing_name
@@ -118,9 +119,7 @@ class _Writer:
         """Whether values that differ are better in the rows than in a branch each."""
         if any(isinstance(item, Verbatim | LiveText | ValueFiles) for item in column):
             return False
-        by_text: dict[str, list[SetRow]] = {}
-        for row, text in zip(rows, texts, strict=True):
-            by_text.setdefault(text, []).append(row)
+        by_text = grouped(zip(texts, rows, strict=True))
         groups = sorted(by_text.values(), key=len)
         if are_disjoint([{row.part for row in group} for group in groups]):
             return False

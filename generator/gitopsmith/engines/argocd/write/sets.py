@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from gitopsmith.base import limits, meter
+from gitopsmith.base.groups import grouped
 from gitopsmith.base.trees import Map, add_to, descend, rebuilt
 from gitopsmith.base.yaml.write import compact
 from gitopsmith.engines.addresses import rivals_of
@@ -103,10 +104,7 @@ def _unknown_fields(options: Value) -> Sequence[Problem]:
 def _generators(spec: Spec, rows: SetRows) -> list[Map]:
     """One list for the clusters that have a name, and a generator for each selector entry."""
     named = [compact(row.fields) for row in rows if not row.is_selector]
-    by_selector: dict[str, list[SetRow]] = {}
-    for row in rows:
-        if row.is_selector:
-            by_selector.setdefault(row.cluster, []).append(row)
+    by_selector = grouped((row.cluster, row) for row in rows if row.is_selector)
     generators = [{"list": {"elements": named}}] if named else []
     for entry, members in by_selector.items():
         generators.append(_cluster_generator(spec, spec.clusters[entry], members))

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache, partial
 
+from gitopsmith.base.groups import grouped
 from gitopsmith.base.place import Place
 from gitopsmith.base.trees import Json, Map
 from gitopsmith.base.yaml.write import Compact, Sections, compact
@@ -82,9 +83,7 @@ class Bundles:
         self.by_name: dict[tuple[str, str], Bundle] = {}
         self.of: dict[tuple[str, str, str], Bundle] = {}  # by entry, service and kind
         self._may_overlap = cache(partial(may_overlap, target_label=spec.project.target_label))
-        self.workspaces: dict[str, list[Cluster]] = {}
-        for cluster in spec.clusters.values():
-            self.workspaces.setdefault(cluster.workspace, []).append(cluster)
+        self.workspaces = grouped((entry.workspace, entry) for entry in spec.clusters.values())
         tree.naming_choices = _bundle_naming_choices(spec.clusters.values(), naming_choices)
         default = spec.project.engine_options["workspace"]
         tree.naming_choices |= _folder_naming_choices(self.workspaces, default, naming_choices)
