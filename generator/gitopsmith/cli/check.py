@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 from gitopsmith.cli.options import (
-    by_labels,
+    by_service_labels,
     complete_cluster,
     complete_service,
     ignore_option,
@@ -41,7 +41,7 @@ def _version(ctx: click.Context, param: click.Parameter, given: str | None) -> s
 @reads_spec
 @click.argument("service", required=False, shell_complete=complete_service)
 @click.option("--cluster", metavar="C", shell_complete=complete_cluster, help="Only this entry.")
-@by_labels
+@by_service_labels
 @click.option("--since", metavar="REV", help="Only what has changed since, and the change itself.")
 @click.option("--deployed", is_flag=True, help="Like --since, for the commit that is deployed.")
 @click.option("--allow-removal", is_flag=True, help="Accept the loss of data, and record that.")
@@ -70,7 +70,7 @@ def check(
     engine: str | None,
     service: str | None,
     cluster: str | None,
-    selector: Selector | None,
+    service_labels: Selector | None,
     since: str | None,
     deployed: bool,
     allow_removal: bool,
@@ -94,7 +94,7 @@ def check(
         estate = load_estate(spec, engine)
         built_in = [rule.name for rule in rules.BUILT_IN]
         ignored = ignored_rules(ignore, [*built_in, *estate.spec.rules])
-        chosen = run.choose(estate, service, cluster, selector)
+        chosen = run.choose(estate, service, cluster, service_labels)
         if deployed:
             since = run.deployed_revision(folder, estate.spec.project)
         past = accepted = None

@@ -7,7 +7,7 @@ from typing import Any, TextIO
 
 import click
 
-from gitopsmith.cli.options import by_labels, output_format, reads_spec
+from gitopsmith.cli.options import by_service_labels, output_format, reads_spec
 from gitopsmith.cli.terminal import paint, print_json, progress, report, say
 from gitopsmith.kube.selector import Selector
 from gitopsmith.problems.problem import GitopsmithError, Problems
@@ -29,14 +29,14 @@ _STYLES: dict[str, dict[str, Any]] = {
 @click.argument("revision", metavar="[REV]", default="HEAD")
 @output_format("markdown", "json")
 @click.option("--manifests", is_flag=True, help="Compare the rendered Kubernetes objects.")
-@by_labels
+@by_service_labels
 def diff(
     spec: Path | None,
     engine: str | None,
     revision: str,
     form: str,
     manifests: bool,
-    selector: Selector | None,
+    service_labels: Selector | None,
 ) -> None:
     """Show what changes on which cluster, against a git revision (default: HEAD)."""
     from gitopsmith import pipeline
@@ -51,8 +51,8 @@ def diff(
     with at_revision(path.parent, revision) as past:
         old, new = sides(past, WorkTree(path.parent), path.name, revision, problems, engine)
     changes = compare(old, new)
-    if selector:
-        changes = narrowed(changes, selector)
+    if service_labels:
+        changes = narrowed(changes, service_labels)
     if manifests:
         from gitopsmith.commands.views.diff_objects import renders_needed, with_objects
 

@@ -63,9 +63,10 @@ def _parse_selector(
         raise click.BadParameter(str(failure)) from None
 
 
-by_labels = click.option(
+by_service_labels = click.option(
     "-l",
     "--selector",
+    "service_labels",
     multiple=True,
     metavar="KEY=VALUE",
     callback=_parse_selector,

@@ -23,14 +23,14 @@ if TYPE_CHECKING:
 @options.optional_service
 @options.cluster_option(help="Only this cluster.")
 @options.output_format("json")
-@options.by_labels
+@options.by_service_labels
 def show(
     spec: Path | None,
     engine: str | None,
     service: str | None,
     cluster: str | None,
     form: str,
-    selector: Selector | None,
+    service_labels: Selector | None,
 ) -> None:
     """Show what each cluster gets. With a service and a cluster: the final values."""
     from gitopsmith.analysis.data import as_data, labelled, none_labelled, select
@@ -38,8 +38,8 @@ def show(
 
     estate = options.load_concealed(spec, engine)
     chosen = select(estate, service, cluster)
-    if selector and not (chosen := labelled(chosen, selector)):
-        raise none_labelled(selector, estate)
+    if service_labels and not (chosen := labelled(chosen, service_labels)):
+        raise none_labelled(service_labels, estate)
     if form == "json":
         terminal.print_json(as_data(chosen, shared=True))
     elif service and cluster and service in chosen[cluster]:
@@ -47,7 +47,7 @@ def show(
     elif cluster or service in estate.spec.services:
         terminal.print_table(views.overview(estate.spec, chosen, by_service=bool(cluster)))
     else:
-        part = chosen if service or selector else None
+        part = chosen if service or service_labels else None
         terminal.print_table(views.version_matrix(estate, terminal.table_width(), part))
 
 
@@ -160,7 +160,9 @@ _takes_pairs = partial(click.option, metavar="KEY=VALUE", multiple=True, callbac
 @click.option("--name", metavar="NAME", help="For a selector entry: the cluster's name.")
 @_takes_pairs("--label", "labels", help="For a selector entry: one of the cluster's labels.")
 @_takes_pairs(
-    "--annotation", "annotations", help="For a selector entry: one of the cluster's annotations."
+    "--annotation",
+    "annotations",
+    help="For a selector entry: one of the cluster's annotations.",
 )
 @click.option("--kube-version", metavar="VERSION", help="Instead of the cluster's `kubernetes`.")
 @click.option(

@@ -41,6 +41,10 @@ class GuardResult:
     warnings: list[Problem] = field(default_factory=list)
 
     @property
+    def moves_folder(self) -> bool:
+        return bool(self.steps_before_push)
+
+    @property
     def removals(self) -> list[str]:
         return losses.describe(self.losses)
 

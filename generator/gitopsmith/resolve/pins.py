@@ -17,7 +17,7 @@ _FETCH = (
 
 
 def pinned_chart(spec: Spec, path: str, ref: str, place: Place) -> LocalChart:
-    """A local chart as it was at a tag or commit. Nobody can mend the past, so nothing warns."""
+    """A local chart at a tag, a commit or the id of a folder. The past gets no warning."""
     path = own_path(spec, path, place)
     if (checkout := spec.source.checkout) is None:
         raise error("a chart with `ref` and no `git` needs this repo's history", place)
@@ -43,15 +43,16 @@ def as_committed(spec: Spec, path: str, revision: str, place: Place) -> LocalCha
     try:
         with at_revision(checkout, revision) as past:
             files = RepoFolders(past, Problems()).chart(path, place).files
+            real = past.real(path)  # git lists nothing through a symlink
     except GitopsmithError as failure:
         message = f"cannot pin {path} at {revision}: {failure.problems[0].message}"
         raise error(message, place, "commit it first") from None
-    listing = git.ask(checkout, "ls-tree", "-rtz", revision, "--", spec.project.path, path)
+    listing = git.ask(checkout, "ls-tree", "-rtz", revision, "--", spec.project.path, real)
     entries = (line.partition("\t") for line in listing.split("\0") if line)
     ids = {name: head.split()[2] for head, _, name in entries}
-    metadata = ids.get(f"{path}/Chart.yaml")
+    metadata = ids.get(f"{real}/Chart.yaml")
     folders = [posixpath.dirname(name) for name, id in ids.items() if id == metadata]
-    for folder in sorted(folders, key=lambda folder: folder == path):  # generated copies first
+    for folder in sorted(folders, key=lambda folder: folder == real):  # generated copies first
         try:
             chart = pinned_chart(spec, path, ids[folder], place)
         except GitopsmithError:

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from gitopsmith.commands.edit.draft import apply
 from support import edit, run, write
 from support.editing import STAGES, Repo
 from support.preview import git
@@ -85,6 +86,29 @@ def test_a_chart_is_pinned_with_the_local_charts_that_it_needs(tmp_path):
     repo.edit("set", "api", "chart.ref=HEAD", "--on", "production")
     edit(tmp_path / "charts/lib/templates/a.yaml", "first", "second")
     assert editions(repo) == ["second", "first", "first"]
+
+
+def test_a_chart_behind_a_symlink_is_pinned(tmp_path):
+    (tmp_path / "charts").mkdir()
+    (tmp_path / "charts/app").symlink_to("../real/app")
+    repo = start(tmp_path, files={x.replace("charts/", "real/"): CHART[x] for x in CHART})
+    repo.edit("set", "api", "chart.ref=HEAD", "--on", "production")
+    change_chart(repo, "second")
+    assert editions(repo) == ["second", "first", "first"]
+
+
+def test_an_edit_starts_again_if_a_file_that_it_read_has_gone(tmp_path):
+    values = {"values/api/a.yaml": "a: 1", "values/api/b.yaml": "b: 1"}
+    repo = start(tmp_path, files=CHART | values)
+    edit(repo.spec, "    chart:", "    valuesFiles: values/api/*.yaml\n    chart:")
+    attempts = []
+
+    def delete_a_file(draft):
+        attempts.append(draft.after().clusters["staging"]["api"].values.plain())
+        (tmp_path / "values/api/b.yaml").unlink(missing_ok=True)
+
+    apply(delete_a_file, repo.spec, None)
+    assert attempts == [{"a": 1, "b": 1}, {"a": 1}]
 
 
 @pytest.mark.parametrize("drop", ["{ref: null}", "{path: charts/app}"])

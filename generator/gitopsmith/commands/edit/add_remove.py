@@ -9,7 +9,7 @@ from gitopsmith.base.yaml.nodes import text_at, walk
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.commands.edit import patching
 from gitopsmith.commands.edit.assignments import parse_assignments, setting_shape
-from gitopsmith.commands.edit.draft import Allowances, Draft, try_out_values
+from gitopsmith.commands.edit.draft import Allowances, Draft, splice_values
 from gitopsmith.commands.edit.mentions import cluster_mentions, dependencies, names_service
 from gitopsmith.commands.edit.patching import ABSENT, EMPTY, Patch, SpecText
 from gitopsmith.commands.edit.proof import prove_others_unchanged, refuse_unread_shared
@@ -102,7 +102,9 @@ def remove_service(draft: Draft, name: str) -> None:
     _refuse_if_needed(estate, name)
     going = deployed(estate, service, estate.clusters)
     clusters = {deployment.cluster.name: None for deployment in going}
-    after = draft.try_out({service.place.file.name: Patch(services=Patch({name: ABSENT}))})
+    after = draft.splice_and_resolve(
+        {service.place.file.name: Patch(services=Patch({name: ABSENT}))}
+    )
     if name in after.spec.definitions:
         raise error(f"{name} comes through a merge key", service.place, "remove it by hand")
     prove_others_unchanged(draft, estate.spec.made_by[name])
@@ -125,7 +127,7 @@ def remove_cluster(draft: Draft, name: str) -> None:
         for key, change in patching.without(holder, list(mentions)).items():
             patches[file].put((*path_in_file, key), change)
     patches[cluster.place.file.name].put(("clusters", name), ABSENT)
-    after = draft.try_out(patches)
+    after = draft.splice_and_resolve(patches)
     prove_others_unchanged(draft, ())
     for service in estate.spec.definitions.values():
         if deployed(estate, service, [name]) and not deployed(after, service, after.clusters):
@@ -149,7 +151,7 @@ def _add_entry(draft: Draft, section: str, name: str, entry: Patch, allow: Allow
     files = {other.place.file.name for other in entries.values()}
     home = files.pop() if len(files) == 1 and section not in spec.node.data else spec.file_name
     patch = Patch({section: Patch({name: entry or EMPTY})})
-    after = try_out_values(draft, {home: patch}, allow)
+    after = splice_values(draft, {home: patch}, allow)
     prove_others_unchanged(draft, [name] if section == "services" else [])
     return after
 

@@ -49,8 +49,10 @@ class _Snapshot(WorkTree):
         return self._contents[path]
 
     def is_stale(self) -> bool:
+        """Whether a file has changed or gone since it was read."""
         now = WorkTree(self.root)
-        return any(now.read(path) != content for path, content in self._contents.items())
+        read = self._contents.items()
+        return any(now.kind(path) != "file" or now.read(path) != content for path, content in read)
 
 
 class _Edited(Memory):
@@ -84,6 +86,7 @@ class Draft:
     if_unchanged: str = "the spec needs no change"
     warnings: Problems = field(default_factory=Problems)
     spec_warnings: Problems = field(default_factory=Problems)  # those of the latest `after()`
+    before: Estate = field(init=False)
     _resolved: tuple[dict[str, bytes], Estate] | None = None
 
     def __post_init__(self) -> None:
@@ -93,7 +96,7 @@ class Draft:
     def result(self) -> Memory:
         return _Edited(self.files, self.source)
 
-    def try_out(self, patches: Mapping[str, Patch]) -> Estate:
+    def splice_and_resolve(self, patches: Mapping[str, Patch]) -> Estate:
         """Splice the patches into their files, and return the estate that results."""
         self.splice(patches)
         return self.after()
@@ -109,6 +112,7 @@ class Draft:
             self.put(name, rewrite(self.result.read(name), name, in_file))
 
     def put(self, name: str, content: bytes) -> None:
+        """Replace the content of a file that exists. Content that equals the disk's is no edit."""
         self.files[self.source.real(name)] = content
         if content == self.source.read(name):
             del self.files[self.source.real(name)]
@@ -139,7 +143,7 @@ class Draft:
         return self.before if self._before_has(changed) else self._resolve_unedited(changed)
 
     def _before_has(self, definitions: Collection[str]) -> bool:
-        """Whether `before` is sure to have all deployments of these services."""
+        """Whether `before` is sure to have all deployments of these definitions and instances."""
         made_by = self.before.spec.made_by
         others = (name for key in definitions if key != self.service for name in made_by[key])
         return self.service is None or all(map(self.before.deployments_of, others))
@@ -196,7 +200,7 @@ def _refuse_earlier_losses(draft: Draft, repo: Destination, verdict: GuardResult
     unedited = draft.source, draft.file_name
     with pipeline.prepare(*unedited, repo, Problems(), draft.engine, draft.all_before) as change:
         earlier = change.verdict
-    if earlier.steps_before_push and verdict.steps_before_push:
+    if earlier.moves_folder and verdict.moves_folder:
         raise GitopsmithError(*earlier.refusals)
     earlier_keys = {loss.key for loss in earlier.losses}
     if others := [loss for loss in verdict.losses if loss.key in earlier_keys]:
@@ -205,7 +209,7 @@ def _refuse_earlier_losses(draft: Draft, repo: Destination, verdict: GuardResult
         raise GitopsmithError(losses.refusal(others, heading, help))
 
 
-def try_out_values(draft: Draft, patches: dict[str, Patch], allow: Allowances) -> Estate:
+def splice_values(draft: Draft, patches: dict[str, Patch], allow: Allowances) -> Estate:
     """Splice the patches and return the estate, with a comment at each mistake that is allowed."""
     implied = {"unused": allow.unused, "literal": allow.literal}
     meant = {*allow.mistakes, *(name for name, is_given in implied.items() if is_given)}

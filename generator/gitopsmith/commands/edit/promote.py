@@ -270,7 +270,9 @@ def _try_to_remove(draft: Draft, lines: list[ValueEdit]) -> bool:
     before = draft.after()
     files_before = dict(draft.files)
     with suppress(GitopsmithError):
-        if not changed_fields(before, draft.try_out(removal_patches(before.spec, lines))):
+        if not changed_fields(
+            before, draft.splice_and_resolve(removal_patches(before.spec, lines))
+        ):
             for line in lines:
                 where = f"{line.path} in {line.service.name}"
                 draft.notes.append(f"{line.layer} no longer needs its {where}")

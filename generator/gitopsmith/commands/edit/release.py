@@ -183,7 +183,9 @@ def _write_fewest_lines(draft: Draft, edits: list[ValueEdit]) -> Estate:
     files_at_start = draft.files
     while True:
         draft.files = dict(files_at_start)
-        after = draft.try_out(value_patches(draft, [edit for edit in edits if edit in needed]))
+        after = draft.splice_and_resolve(
+            value_patches(draft, [edit for edit in edits if edit in needed])
+        )
         left_behind = {edit for edit in edits if edit not in needed and edit.misses(after)}
         if not left_behind:
             return after

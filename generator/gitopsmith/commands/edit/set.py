@@ -6,7 +6,7 @@ from dataclasses import replace
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.commands.edit import patching, placement, proof, value_edit
 from gitopsmith.commands.edit.assignments import parse_assignments, setting_shape
-from gitopsmith.commands.edit.draft import Allowances, Draft, try_out_values
+from gitopsmith.commands.edit.draft import Allowances, Draft, splice_values
 from gitopsmith.commands.edit.patching import ABSENT, BY_HAND, Patch, descend
 from gitopsmith.commands.edit.value_edit import SharedEdit, ValueEdit, body_of, deployed
 from gitopsmith.problems.problem import GitopsmithError, error, some
@@ -72,7 +72,7 @@ def unset_values(draft: Draft, name: str, keys: Sequence[str], on: Sequence[str]
                 in_files.setdefault(file, (root, []))[1].append(path[1:])
     in_spec = [edit for edit in edits if edit.node_in(spec)]
     file_patches = {file: patching.without(root, going) for file, (root, going) in in_files.items()}
-    after = draft.try_out(placement.removal_patches(spec, in_spec) | file_patches)
+    after = draft.splice_and_resolve(placement.removal_patches(spec, in_spec) | file_patches)
     for edit in in_spec:
         is_item = patching.is_index(edit.path[-1])  # the next one takes its place
         if not is_item and (left := edit.node_in(after.spec)):
@@ -90,7 +90,7 @@ def unset_shared(draft: Draft, keys: Sequence[str], on: Sequence[str]) -> None:
             names = ["", *(scope.name for scope in spec.scopes)]
             holders = [name for name in names if descend(body_of(spec, name), path)]
             raise _not_set(path, layer, holders)
-    after = draft.try_out(placement.shared_patches(spec, edits))
+    after = draft.splice_and_resolve(placement.shared_patches(spec, edits))
     proof.prove_no_side_effects(draft, edits)
     for layer, path, _ in edits:
         if left := descend(body_of(after.spec, layer), path):
@@ -101,7 +101,7 @@ def _write_and_prove(
     draft: Draft, edits: Sequence[proof.Edit], patches: dict[str, Patch], allow: Allowances
 ) -> None:
     """Put the patches into the draft. Raise unless each value arrives, is read and takes effect."""
-    after = try_out_values(draft, patches, allow)
+    after = splice_values(draft, patches, allow)
     proof.prove_arrival(draft, edits, allow.partial)
     proof.prove_no_side_effects(draft, edits)
     if not allow.unused:

@@ -130,7 +130,7 @@ IGNORED_OPTION = Rule(
 
 
 def installation(place: Place) -> str:
-    """The installation that an object serves, of a repo's several: its folder stands for that."""
+    """An object's folder, which tells its installation of the engine from the repo's others."""
     return posixpath.dirname(place.file.name)
 
 

@@ -72,15 +72,18 @@ def _naming_path(bundle: ScannedBundle, project: str) -> tuple[str, ...]:
 def release_of(
     bundle: str, service: str, site: InstalledBundles, entry: ImportedCluster, is_stand_in: bool
 ) -> ImportedRelease:
-    """A bundle's release, but for its `dependsOn`. Raises if it cannot be imported."""
+    """A bundle's release, but for its `dependsOn`. Raises if it cannot be imported.
+
+    `site` has the bundles of the entry's cluster, which without an export `is_stand_in`: made up.
+    """
     seen = site.services[bundle]
     deployment = site.deployments[bundle]
     release = ImportedRelease(bundle, service, entry.name, {}, seen.values, seen.objects)
     if deployment.chart and is_stand_in:
-        inline = _live_values(deployment, for_selector="selector" in entry.keys)
+        inline = _live_values(deployment, is_selector_entry="selector" in entry.keys)
         release.values = site.with_stored(deployment, inline)
-        known_labels = entry.keys.get("selector", {}).get("matchLabels", {})
-        release.caveats += dict.fromkeys(_retyping_caveats(deployment, known_labels))
+        selected_labels = entry.keys.get("selector", {}).get("matchLabels", {})
+        release.caveats += dict.fromkeys(_retyping_caveats(deployment, selected_labels))
     if seen.unknown:
         raise error(seen.unknown)
     for body in seen.objects:
@@ -215,7 +218,7 @@ def live_keys(bundles: list[ScannedBundle]) -> tuple[list[str], list[str]]:
     return keys["Labels"], keys["Annotations"]
 
 
-def _live_values(deployment: BundleDeployment, for_selector: bool) -> Map:
+def _live_values(deployment: BundleDeployment, is_selector_entry: bool) -> Map:
     """Inline values with `<< live... >>` for `${ }`. Raises where only real clusters can tell."""
     is_template = not is_set(deployment.options, "helm.disablePreProcess")
     if is_template and is_set(deployment.options, "helm.templateValues"):
@@ -230,15 +233,15 @@ def _live_values(deployment: BundleDeployment, for_selector: bool) -> Map:
             return [translated(item) for item in data]
         if in_map and isinstance(data, str) and data.startswith(FLEET_LABEL_PREFIX):
             path = "labels", data.removeprefix(FLEET_LABEL_PREFIX)
-            return SpecSyntax(_live_reference(path, for_selector, may_lack=True))
+            return SpecSyntax(_live_reference(path, is_selector_entry, may_lack=True))
         if is_template and isinstance(data, str) and "${" in data:
-            return _live_text(data, for_selector)
+            return _live_text(data, is_selector_entry)
         return data
 
     return dict(translated(as_go(deployment.values)))
 
 
-def _live_text(template: str, for_selector: bool) -> str:
+def _live_text(template: str, is_selector_entry: bool) -> str:
     """A text with a reference for each `${ }` that reads the cluster; plain text if none does."""
     if unknown := re.search(r"\$\{[^}\n]{0,60}\}?", _ACTION.sub("", template)):
         raise _needs_clusters(unknown[0])
@@ -252,15 +255,17 @@ def _live_text(template: str, for_selector: bool) -> str:
         position = action.end()
         if action["text"] is None:
             path = (action["map"].lower(), action["key"]) if action["map"] else ("name",)
-            written += literal(plain) + _live_reference(path, for_selector, bool(action["lookup"]))
+            written += literal(plain) + _live_reference(
+                path, is_selector_entry, bool(action["lookup"])
+            )
             plain = ""
     plain += template[position:]
     return SpecSyntax(written + literal(plain)) if written else plain
 
 
-def _live_reference(path: tuple[str, ...], for_selector: bool, may_lack: bool) -> str:
+def _live_reference(path: tuple[str, ...], is_selector_entry: bool, may_lack: bool) -> str:
     """A `<< live... >>`, with a default where Fleet gave empty text for a key that is missing."""
-    if not for_selector:
+    if not is_selector_entry:
         raise _needs_clusters(f"the cluster's {path[0]}")
     if path[0] == "annotations" and not may_lack:  # a spec cannot make Fleet fail without one
         raise _needs_clusters(f"the annotation {path[1]}")
@@ -268,13 +273,20 @@ def _live_reference(path: tuple[str, ...], for_selector: bool, may_lack: bool) -
     return f"<< {KeyPath(('live', *path))}{default} >>"
 
 
-def _retyping_caveats(deployment: BundleDeployment, known_labels: Container[str]) -> Iterator[str]:
-    """A caveat for each bare `${ }`, which Fleet reads as YAML where a live value is text."""
+def _retyping_caveats(
+    deployment: BundleDeployment, selected_labels: Container[str]
+) -> Iterator[str]:
+    """A caveat for each bare `${ }`, which Fleet reads as YAML where a live value is text.
+
+    A label that the entry's selector fixes needs none: its one value has been compared.
+    """
     if is_set(deployment.options, "helm.disablePreProcess"):
         return
     for key, node in scalars(deployment.values):
         bare = [read for read in _ACTION.finditer(node.text) if read["map"] and not read["quoted"]]
-        is_open = any(read["map"] != "Labels" or read["key"] not in known_labels for read in bare)
+        is_open = any(
+            read["map"] != "Labels" or read["key"] not in selected_labels for read in bare
+        )
         if is_open and not isinstance(meaning(_ACTION.sub("1", node.text)), str):
             yield f"{key} is now text, even if the label is 3 or false: pass --clusters"
 

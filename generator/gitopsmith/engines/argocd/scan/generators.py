@@ -76,31 +76,34 @@ class Generators:
     def __init__(self, app_set: ApplicationSet, world: World) -> None:
         self._set, self._world = app_set, world
 
-    def rows(self, generator: Node, kind: str, outer: Map | None = None) -> list[Map]:
-        """A generator's rows. The second child of a matrix may use the first's row, `outer`."""
-        filled = generator
+    def rows(self, entry: Node, kind: str, outer: Map | None = None) -> list[Map]:
+        """The rows of an entry of `generators`, which holds its generator under `kind`.
+
+        The second child of a matrix may use the first's row, `outer`.
+        """
+        filled = entry
         if outer:
-            filled = placeholders.filled_tree(self._set, generator, outer, (kind, "values"))
+            filled = placeholders.filled_tree(self._set, entry, outer, (kind, "values"))
         if kind in _OUTSIDE:
             message = f"a {kind} generator asks a service outside the repo"
-            raise Unknowable(Problem(message, place_of(generator, kind)))
+            raise Unknowable(Problem(message, place_of(entry, kind)))
         make = {"list": self._list_rows, "clusters": self._clusters_rows, "git": self._git_rows}
         make |= {"matrix": self._matrix_rows, "merge": self._merge_rows}
-        selector = Selector.of(as_go(generator.get("selector")))
+        selector = Selector.of(as_go(entry.get("selector")))
         rows = []
         for count, row in enumerate(make[kind](filled.data[kind])):
             if count == MAX_ROWS:
                 message = f"this generator is over the limit of {MAX_ROWS:,} rows"
-                raise Unknowable(Problem(message, generator.place))
+                raise Unknowable(Problem(message, entry.place))
             if not selector.requirements or selector.matches(flatten(row)):
                 rows.append(row)
         return rows
 
-    def _child_rows(self, generator: Node, outer: Map | None = None) -> list[Map]:
-        if len(kinds := kinds_of(generator)) != 1:
+    def _child_rows(self, entry: Node, outer: Map | None = None) -> list[Map]:
+        if len(kinds := kinds_of(entry)) != 1:
             message = f"this entry holds {len(kinds)} generators"
-            raise frozen(message, generator.place, "give each generator a list entry of its own")
-        return self.rows(generator, kinds[0], outer)
+            raise frozen(message, entry.place, "give each generator a list entry of its own")
+        return self.rows(entry, kinds[0], outer)
 
     def _list_rows(self, generator: Node) -> Iterator[Map]:
         for element in list_at(generator, "elements"):
@@ -155,6 +158,7 @@ class Generators:
                 excluded.update(matched)
             else:
                 included.update(matched)
+                # A match is a sign that this address means the checkout.
                 self._world.ballot.add(url, revision, pattern, bool(matched))
                 if not matched:
                     self._note_unmatched(entry, of_folders)
@@ -176,6 +180,7 @@ class Generators:
         if pattern not in entry.file.text:
             return  # one that was filled in from a row may well match for some rows only
         files = self._world.reader.files()
+        # Argo CD can be switched to a newer globbing of files, under which it may match.
         if of_folders or not any(globs.double_star(pattern, path) for path in files):
             message = f"{pattern} matches nothing, so it gives no Applications and no error"
             place = place_of(entry, "path")

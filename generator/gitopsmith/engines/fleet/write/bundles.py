@@ -88,8 +88,8 @@ class Bundles:
         default = spec.project.engine_options["workspace"]
         tree.naming_choices |= _folder_naming_choices(self.workspaces, default, naming_choices)
 
-    def suffix(self, cluster: Cluster) -> str:
-        """What ends an entry's bundle names. A bundle reaches a cluster for only one entry."""
+    def suffix_if_sharing_cluster(self, cluster: Cluster) -> str:
+        """`-ENTRY` for a further entry of one cluster, since a bundle reaches a cluster once."""
         return f"-{cluster.name}" if self.tree.naming_choices.get(cluster.name) == "own" else ""
 
     def folder_for(self, workspace: str, git_repo: str = "") -> str:
@@ -121,7 +121,7 @@ class Bundles:
         for install in part.installs:
             cluster = install.deployment.cluster
             workspace = cluster.workspace
-            name = install.kept_name or stem + self.suffix(cluster)
+            name = install.kept_name or stem + self.suffix_if_sharing_cluster(cluster)
             git_repo = git_repo_of(install.deployment, self.spec.project)
             if not (bundle := bundles.get((workspace, name))):
                 bundle = self.new(name, workspace, owner, part.origin, service.place, git_repo)

@@ -36,6 +36,7 @@ NAME = "configMapName"  # no part's name has a capital
 
 _NULL = "gitopsmith:null"
 _CHARACTER = "gitopsmith:u"
+# The template turns this into `? `, since YAML looks only 1,024 characters ahead for a colon.
 _LONG_KEY = "gitopsmith:key:"
 _FRAGILE = re.compile(
     rf"{UNFIT_FOR_JSON.pattern}|g(?=itopsmith:)|\A(?={re.escape(FLEET_LABEL_PREFIX)})g"
@@ -103,7 +104,7 @@ class ValuesBundles:
         return {layer: {name: _entry(named.get(layer), layer)} for layer in layers}
 
     def add_references(self, bundle: Bundle, rows: list[FlatOptions]) -> list[Json]:
-        """Let each install read its key. Returns what the bundle must then wait for."""
+        """Add each install's key to its row and to the tree. Returns what the bundle waits for."""
         for install, row in zip(bundle.installs, rows, strict=True):
             cluster = install.deployment.cluster
             key = self._keys.get(install)
@@ -119,7 +120,7 @@ class ValuesBundles:
         return [{"selector": selector, "acceptedStates": _ACCEPTED_STATES}]
 
     def _config_map_name(self, cluster: Cluster) -> str:
-        return f"{self._project}-values{self._bundles.suffix(cluster)}"
+        return f"{self._project}-values{self._bundles.suffix_if_sharing_cluster(cluster)}"
 
     def write(self) -> None:
         """Write the shared files and the bundles, once all parts are stored."""
@@ -216,7 +217,7 @@ def _packed_text(text: str) -> str:
 
 
 def contents(values: Map) -> dict[str, str]:
-    """The ConfigMap's data, as the chart's template makes it of the merged values."""
+    """The values under each key of the ConfigMap: YAML that means what the template's JSON does."""
     data = {}
     for part in (part for name, part in values.items() if name != NAME):
         text = json.dumps(part["values"]).replace(f'"{_NULL}"', "null").replace(_LONG_KEY, "")
