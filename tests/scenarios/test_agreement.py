@@ -8,6 +8,7 @@ import pytest
 from support import helm, run, write
 from support.applications import app, own
 from support.fleet_repos import gitrepo
+from support.preview import commit
 from support.rendering import chart, config_map, names, render, repo
 
 home, root, server = helm.home, helm.root, helm.server  # fixtures
@@ -142,3 +143,34 @@ def test_render_and_inspect_find_the_same_files_in_random_folders(server, root, 
     deployed = scanned(tmp_path / "old", engine, folders, files)
     assert len(folders) < len(deployed) < len(files) / 2
     assert rendered(server, root, engine, folders) == deployed
+
+
+def test_a_folder_with_an_at_sign_is_no_remote_base(tmp_path):
+    files = {
+        "k/kustomization.yaml": "resources: [app@v2/overlay]",
+        "k/app@v2/overlay/kustomization.yaml": "resources: [a.yaml]",
+        "k/app@v2/overlay/a.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}",
+    }
+    spec = repo(tmp_path, {"web": {"kustomize": "k"}}, files)
+    run("generate", "-f", spec)
+    assert list(spec.glob("deploy/**/app@v2/overlay/a.yaml"))
+
+
+def test_diff_hides_what_a_spare_kustomization_file_makes_a_secret_of(tmp_path):
+    files = {
+        "gitopsmith.yaml": """
+            version: 1
+            project: {name: p, repo: "https://git.example.com/p.git"}
+            clusters: {a: }
+            services:
+              web: {kustomize: k}  # gitopsmith: allow-secret
+        """,
+        "k/kustomization.yaml": "resources: []",
+        "k/kustomization.prod.yaml": "secretGenerator: [{name: db, files: [db.txt]}]",
+        "k/db.txt": "horse-battery",
+    }
+    commit(write(tmp_path, files))
+    write(tmp_path, {"k/db.txt": "other-staple"})
+    shown = run("diff", "-f", tmp_path).stdout
+    assert "db.txt" in shown
+    assert "horse" not in shown and "staple" not in shown

@@ -25,7 +25,9 @@ PATCH_FIELDS = ("patches", "patchesStrategicMerge", "patchesJson6902")
 # A kustomization with this text may drop any of its objects.
 DELETING_PATCH = re.compile(rb"""\$patch["']?: *["']?delete""")
 
-_REMOTE = re.compile(r"[\w+]+://|git::|[A-Za-z][\w-]*@[\w.-]+[:/]|(github|gitlab)\.com[:/]")
+_REMOTE = re.compile(
+    r"[\w+]+://|git::|[A-Za-z][\w-]*@[\w.-]+(:|\.[a-z]{2,}/)|(github|gitlab)\.com[:/]"
+)
 _NEVER_PATHS = ("namespace", "namePrefix", "nameSuffix", "name", "kind", "apiVersion", "literals")
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from gitopsmith.base.place import File, Place
 from gitopsmith.base.yaml.nodes import list_at
 from gitopsmith.base.yaml.read import Node
-from gitopsmith.kube.kustomization import FilesInMemory, Kustomization, kustomizations_among
+from gitopsmith.kube.kustomization import FilesInMemory, Kustomization
 from gitopsmith.problems.documents import readable_documents
 from gitopsmith.problems.problem import SECRET, Problems, SecretText
 from gitopsmith.problems.secrecy.secret_data import decoded, is_secret_entry
@@ -166,12 +166,14 @@ def _generated_secrets(
 
 
 def generator_inputs(files: Mapping[str, bytes]) -> set[str]:
-    """The files of which kustomize makes a Secret's data."""
-    with_generator = [path for path in files if b"secretGenerator" in files[path]]
+    """The files that a `secretGenerator` names, be it in a file that no build reads today."""
+    readable = FilesInMemory(files)
     paths: set[str] = set()
-    for kustomization in kustomizations_among(FilesInMemory(files), with_generator):
-        for generator in kustomization.listed("secretGenerator"):
-            paths.update(path for _, path in kustomization.generator_files(generator))
+    for name in [name for name in files if b"secretGenerator" in files[name]]:
+        for document in readable.documents(name):
+            kustomization = Kustomization(readable, name, document)
+            for generator in kustomization.listed("secretGenerator"):
+                paths.update(path for _, path in kustomization.generator_files(generator))
     return paths
 
 

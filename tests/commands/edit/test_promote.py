@@ -229,3 +229,18 @@ def test_a_charts_own_files_stay_and_its_default_tag_counts(tmp_path):
     assert "values.image.tag goes from 3.0 to 2.0" in repo.refuses(*PROMOTE)
     repo.edit(*PROMOTE, "--allow-downgrade")
     assert list(repo.diff) == ["gitopsmith.yaml"]
+
+
+def test_sources_that_differ_below_a_parameter_are_refused(tmp_path):
+    services = """
+    services:
+      api:
+        values: {image: {repository: r/api, tag: "1.0.0"}}
+        argocd: {source: {helm: {parameters: [{name: image.tag, value: "5.0.0"}]}}}
+        overrides:
+          prod-eu: {values: {image: {tag: "2.0.0"}}}
+          prod-us: {values: {image: {tag: "3.0.0"}}}
+    """
+    repo = Repo(tmp_path, services)
+    said = repo.refuses("promote", "api", "--from=production", "--to=staging", "--engine=argocd")
+    assert "prod-eu and prod-us differ" in said

@@ -98,3 +98,17 @@ def test_a_reference_is_a_reference_unless_it_is_literal(tmp_path, key):
     ]:
         repo.edit("set", "api", key + text)
         assert repo.gets("api")["staging"][name] == wanted
+
+
+def test_a_map_is_hidden_by_a_higher_layer_that_includes_one_of_its_keys(tmp_path):
+    repo = Repo(tmp_path, SPEC, {"pin.yaml": "host: pinned"})
+    edit(repo.spec, "  eu:", "  eu: {shared: {mqtt: !include pin.yaml}}")
+    assert "eu overrides shared.mqtt" in repo.refuses("set", "shared.mqtt:={host: b, port: 1}")
+
+
+def test_a_higher_reference_that_only_some_services_can_follow_hides_no_other_key(tmp_path):
+    instances = "  job: {forEach: {a: {extra: {tls: true}}}, values: {mqtt: << shared.jobs >>}}\n"
+    repo = Repo(tmp_path, SPEC.replace("  hosts:", "  jobs: {port: 1}\n  hosts:") + instances)
+    edit(repo.spec, "  eu:", "  eu: {shared: {jobs: << each.value.extra >>}}")
+    repo.edit("set", "shared.jobs.port=2")
+    assert repo.gets("job-a")["prod-eu"] == {"mqtt": {"port": 2, "tls": True}}

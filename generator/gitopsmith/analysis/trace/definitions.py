@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import cache, reduce
 from itertools import dropwhile
 
-from gitopsmith.base.trees import Map, children, entries
+from gitopsmith.base.trees import Map, children, descendants, entries
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.base.yaml.tags import APPEND, MERGE, OF_FILES, UNSET
 from gitopsmith.kube.object import KubeObject
@@ -305,27 +305,30 @@ def shared_layer_above(
     higher = [name for name in names[names.index(layer) + 1 :] if name in estate.layers.shared]
     if not higher:
         return None
-    services = map(estate.scope(cluster).service, estate.spec.services)
-    scope: Scope = next(filter(None, services), None) or _NoService()
-    steps = [*path[1:], _PROBE_KEY] if isinstance(data, dict) else path[1:]  # maps merge
+    scopes = list(filter(None, map(estate.scope(cluster).service, estate.spec.services)))
+    # Maps merge, so each key of one is probed.
+    probes = [path[1:]]
+    if isinstance(data, dict):
+        below = [at for at, item in descendants(data, entries) if not entries(item)]
+        probes = [(*path[1:], *at) for at in below or [(_PROBE_KEY,)]]
     for name in reversed(higher):
-        if not _lets_through(estate.layers.shared[name], steps, scope):
+        if any(_hides(estate.layers.shared[name], steps, scopes) for steps in probes):
             return name
     return None
 
 
-def _lets_through(shared: SharedLayer, steps: Sequence[str], scope: Scope) -> bool:
-    """Whether a lower layer's value at a path is still there after a merge with this layer."""
+def _hides(shared: SharedLayer, steps: Sequence[str], scopes: Sequence[Scope]) -> bool:
+    """Whether a lower layer's value at a path is gone after a merge with this layer."""
     probe = lower = Value(None, shared.node, DEFAULT)
     for step in reversed(steps):
         lower = Value({step: lower}, shared.node, DEFAULT)
-    term: Term | None = merge(lower, shared.term)
-    try:
-        for step in steps:
-            term = entries(term.open(scope)).get(step) if term else None
-    except GitopsmithError:
-        return False  # such as an !append, which stands for a list
-    return term is probe
+    for scope in scopes or [_NoService()]:
+        with suppress(GitopsmithError):  # a reference may hold only for some of the services
+            term: Term | None = merge(lower, shared.term)
+            for step in steps:
+                term = entries(term.open(scope)).get(step) if term else None
+            return term is not probe
+    return bool(scopes)  # it fails for all, as an !append does on the way to a list's item
 
 
 class _NoService:

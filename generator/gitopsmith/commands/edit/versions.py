@@ -5,7 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from gitopsmith.analysis.versions.gaps import is_other_release
-from gitopsmith.analysis.versions.slots import CHART_VERSION_KEYS, version_at, versions
+from gitopsmith.analysis.versions.slots import (
+    CHART_VERSION_KEYS,
+    engine_parameters,
+    version_at,
+    versions,
+)
 from gitopsmith.base.place import Place
 from gitopsmith.commands.edit.draft import ALLOW_PARTIAL, Draft
 from gitopsmith.commands.edit.patching import ABSENT, BY_HAND, child, plain
@@ -212,7 +217,9 @@ def distinct_sources(sources: list[Deployment], keys: Sequence[KeyPath] = ()) ->
             (slot.label, slot.image.short_name, slot.version, slot.value is None)
             for slot in versions(source)
         ]
-        return repr((chart, slots, [plain(value_at(source, path)) for path in keys]))
+        # An engine's parameter hides a version in the values, which is promoted all the same.
+        hidden = engine_parameters(source.settings) and source.values.plain()
+        return repr((chart, slots, hidden, [plain(value_at(source, path)) for path in keys]))
 
     return list({fingerprint(source): source for source in sources}.values())
 
