@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from gitopsmith import engines
 from gitopsmith.problems.problem import GitopsmithError, Problems, error, metered
-from gitopsmith.resolve.estate import Estate
+from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.resolver import Resolver
 from gitopsmith.spec.load import load
 from gitopsmith.spec.model import Spec
@@ -62,7 +62,12 @@ def _gathering(problems: Problems) -> Iterator[None]:
 
 
 def _estate_of(spec: Spec, problems: Problems, only: Collection[str] | None = None) -> Estate:
-    return Resolver(spec, problems, engines.named(spec.project.engine).check, only).estate()
+    checks = {name: engine.check for name, engine in engines.every().items()}
+
+    def check(deployment: Deployment) -> None:
+        checks[deployment.settings.engine](deployment)
+
+    return Resolver(spec, problems, check, only).estate()
 
 
 def resolve(

@@ -16,6 +16,7 @@ REFERENCE_RESULT = 8 * MIB  # per reference, filter or text
 REFERENCE_EXPANSION = 128 * MIB  # per run
 SETTING_LENGTH = 2_048  # a name, path or address
 GROUPS = 2_000
+VARIANTS = 256  # of one service on one cluster entry
 DEPLOYMENTS = 250_000
 ESTATE_SIZE = 1024 * MIB  # the values and objects of all deployments
 OUTPUT_SIZE = 512 * MIB

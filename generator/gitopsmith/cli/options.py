@@ -100,7 +100,13 @@ complete_cluster = _completer("clusters")
 complete_group = _completer("groups")
 complete_layer = _completer("groups", "clusters")
 
-cluster_option = partial(click.option, "--cluster", metavar="C", shell_complete=complete_cluster)
+cluster_option = partial(click.option, "--cluster", metavar="C", shell_complete=complete_layer)
+by_installation = click.option(
+    "--installation",
+    metavar="NAME",
+    shell_complete=_completer("installations"),
+    help="Only this installation.",
+)
 optional_service = click.argument("service", required=False, shell_complete=complete_service)
 
 

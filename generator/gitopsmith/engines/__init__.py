@@ -46,7 +46,7 @@ def build(
     prefix: str = "",
     is_kept_by_hand: bool = False,
 ) -> Tree:
-    """The generated folder, as the project's engine writes it.
+    """The generated folder of one of `Estate.installations`, as its engine writes it.
 
     `prefix` leads from the top of the git repo to where `project.path` starts.
     """
@@ -56,7 +56,9 @@ def build(
 
     project = estate.spec.project
     engine = named(project.engine)
-    installed = as_installed(estate)
+    assert project in estate.spec.installations.values()
+    # A group that changes nothing but a hold gets no files.
+    installed = as_installed(estate.joined(but_for=["hold"]))
     tree = Tree(installed.spec, prefix + project.path, is_kept_by_hand)
     engine_problems = Problems()
     with metered():

@@ -28,7 +28,7 @@ def may_overlap(entry: Cluster, other: Cluster, target_label: str | None = None)
 
 def rivals_of(entry: Cluster, spec: Spec) -> list[Cluster]:
     """The entries that outrank a selector entry, and may have a cluster that it matches."""
-    meter.charge(2 * len(spec.clusters), entry)
+    meter.charge(2 * len(spec.entries), entry)
     return [rival for rival in spec.outranking(entry) if rival.target or may_overlap(entry, rival)]
 
 
@@ -55,11 +55,11 @@ def address(cluster: Cluster) -> Map:
 
 def paired(old: Spec, new: Spec) -> list[tuple[str, str]]:
     """Each entry's old and new name, or "". A new name for the same cluster is no new cluster."""
-    gone = {name: address(old.clusters[name]) for name in old.clusters if name not in new.clusters}
+    gone = {name: address(old.entries[name]) for name in old.entries if name not in new.entries}
     pairs = []
-    for name, cluster in new.clusters.items():
+    for name, cluster in new.entries.items():
         old_name = name
-        if name not in old.clusters:
+        if name not in old.entries:
             wanted = address(cluster)
             old_name = next((former for former in gone if gone[former] == wanted), "")
             gone.pop(old_name, None)

@@ -86,10 +86,11 @@ def store_name(holder: KubeObject, template: str) -> str:
 def as_installed(estate: Estate) -> Estate:
     """The estate with the installed names. It is copied only if one differs from the spec's."""
     spec = estate.spec
-    entries = (*spec.clusters.values(), *spec.services.values())
-    if all(entry.installed_as == entry.name for entry in entries):
+    written = (*spec.entries.values(), *spec.services.values())
+    if all(entry.installed_as == entry.name for entry in written):
         return estate
-    clusters = {name: replace(old, name=old.installed_as) for name, old in spec.clusters.items()}
+    entries = {old: replace(old, name=old.installed_as) for old in spec.entries.values()}
+    clusters = {name: entries[old.entry].variant(old.chosen) for name, old in spec.clusters.items()}
     services = {name: replace(old, name=old.installed_as) for name, old in spec.services.items()}
     copies = {
         old: replace(old, cluster=clusters[old.cluster.name], service=services[old.service.name])
@@ -116,8 +117,14 @@ def names_in(entries: dict[str, Cluster] | dict[str, Service]) -> dict[str, str]
 def report_by_name(engine_problems: Problems, spec: Spec, problems: Problems) -> None:
     """Pass an engine's problems on, with the names that the spec has."""
     services = names_in(spec.services)
-    clusters = names_in(spec.clusters)
+    clusters = names_in(spec.entries)
     for problem in engine_problems:
         hit = dict.fromkeys(services[name] for name in problem.services)
-        where = dict.fromkeys(clusters[name] for name in problem.clusters)
+        where = dict.fromkeys(_by_name(name, clusters) for name in problem.clusters)
         problems.add(replace(problem, services=hit, clusters=where))
+
+
+def _by_name(installed: str, entries: dict[str, str]) -> str:
+    """The spec's name of an entry, or of a variant of one."""
+    entry, plus, groups = installed.partition("+")
+    return entries[entry] + plus + groups

@@ -70,9 +70,9 @@ def real_clusters(spec: Spec, known: list[RegisteredCluster]) -> dict[str, list[
             by_site.setdefault((cluster.workspace, target), []).append(cluster)
     by_entry = {}
     taken: set[tuple[str, str]] = set()
-    for entry in sorted(spec.clusters.values(), key=attrgetter("rank")):
+    for entry in sorted(spec.entries.values(), key=attrgetter("rank")):
         if entry.target:
-            members = by_site.get(entry.site, [])
+            members = by_site.get((entry.workspace, entry.target), [])
         else:
             selector = Selector.of(entry.selector)
             nearby = (cluster for cluster in known if cluster.workspace == entry.workspace)

@@ -11,7 +11,7 @@ from gitopsmith.problems.problem import GitopsmithError, Problems
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.files import Manifest
 from gitopsmith.resolve.value import Value
-from gitopsmith.spec.model import Service
+from gitopsmith.spec.model import Service, Site
 from gitopsmith.spec.names import RELEASE
 
 PartKind = Literal["secrets", "manifestsBefore", "chart", "manifests"]  # in the order of installing
@@ -29,7 +29,7 @@ SUFFIXES = {
 PLAIN_PARTS: tuple[PartKind, ...] = ("secrets", "manifestsBefore", "manifests")
 _EARLY = ("secrets", "manifestsBefore")
 
-Location = tuple[tuple[str, str], str]  # a cluster's site, and a namespace on it
+Location = tuple[Site, str]  # a cluster's site, and a namespace on it
 
 
 @dataclass(eq=False, slots=True)

@@ -14,7 +14,7 @@ from gitopsmith.spec.mistakes import Mistakes
 from gitopsmith.spec.settings import SettingRow, SettingsTable, rows_of
 
 _DEFAULTS = SettingsTable()
-_OF_THE_RESOLVER = ("enabled", "valuesFiles")  # an engine gets only their results
+_OF_THE_RESOLVER = ("enabled", "valuesFiles", "byChartVersion", "hold")  # no engine sees these
 
 
 def check_settings(engine: Engine, estate: Estate, problems: Problems) -> None:

@@ -64,6 +64,12 @@ class Chart:
         return self.data("Chart.yaml")
 
     @cached_property
+    def version(self) -> str:
+        """The version in Chart.yaml as it is typed. Empty if it has none."""
+        documents = readable_documents(self.files.get("Chart.yaml", b""), self.locate("Chart.yaml"))
+        return text_at(documents[0], "version") if documents else ""
+
+    @cached_property
     def defaults(self) -> Map:
         """The chart's own values.yaml, without those of its subcharts."""
         return self.data("values.yaml")

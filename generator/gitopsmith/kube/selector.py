@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from gitopsmith.base import meter
+from gitopsmith.base.trees import Map
 from gitopsmith.base.yaml.nodes import plain_list, plain_map, text_map
 from gitopsmith.base.yaml.scalars import spell
 
@@ -26,6 +28,11 @@ class Requirement(NamedTuple):
         if self.operator in ("Exists", "DoesNotExist"):
             return (label is not None) == (self.operator == "Exists")
         return self.operator == ("In" if label in self.values else "NotIn")
+
+    @property
+    def is_plain_label(self) -> bool:
+        """Whether `matchLabels` can say it."""
+        return self.operator == "In" and len(self.values) == 1
 
     def __str__(self) -> str:
         if self.operator in ("Exists", "DoesNotExist"):
@@ -73,21 +80,101 @@ class Selector:
 
     def covers(self, other: Selector) -> bool:
         """Whether this matches all that `other` matches, whatever labels there are."""
-        return all(all(other._outcomes(term)) for term in self.requirements)
+        meter.charge(self._size + other._size)
+        given = other._allowed
+        return not any(given.get(key, _ANY) & ~values for key, values in self._allowed.items())
 
     def overlaps(self, other: Selector) -> bool:
         """Whether some labels would match both."""
-        both = Selector(self.requirements + other.requirements)
-        return all(any(both._outcomes(term)) for term in both.requirements)
+        return can_match([self, other])
 
-    def _outcomes(self, requirement: Requirement) -> Iterator[bool]:
-        """Whether the requirement holds, for each value of its label that this selector allows."""
-        asked = [term for term in self.requirements if term.key == requirement.key]
-        named = requirement.values.union(*(term.values for term in asked))
-        meter.charge(len(self.requirements) + (2 + len(named)) * (1 + len(asked)))
-        for label in (None, "any other value", *named):
-            if all(term.holds(label) for term in asked):
-                yield requirement.holds(label)
+    @classmethod
+    def all_of(cls, selectors: Iterable[Selector]) -> Selector:
+        """The selector that matches what each of them matches."""
+        return cls(tuple(term for selector in selectors for term in selector.requirements))
+
+    def as_data(self) -> Map:
+        """The selector as Kubernetes writes it."""
+        data: Map = {}
+        for term in dict.fromkeys(self.requirements):
+            if term.is_plain_label and term.key not in data.get("matchLabels", ()):
+                data.setdefault("matchLabels", {})[term.key] = min(term.values)
+            else:
+                values = {"values": sorted(term.values)} if term.values else {}
+                expression = {"key": term.key, "operator": term.operator, **values}
+                data.setdefault("matchExpressions", []).append(expression)
+        return data
+
+    @cached_property
+    def _allowed(self) -> _Allowed:
+        allowed: _Allowed = {}
+        for term in self.requirements:
+            allowed[term.key] = allowed.get(term.key, _ANY) & _LabelValues.of(term)
+        return allowed
+
+    @cached_property
+    def _size(self) -> int:
+        return sum(4 + len(term.values) for term in self.requirements)
 
     def __str__(self) -> str:
         return ",".join(map(str, self.requirements)) or "{}"
+
+
+def can_match(inside: Iterable[Selector], outside: Sequence[Selector] = ()) -> bool:
+    """Whether some labels match all the selectors `inside`, and none of those `outside`."""
+    allowed: _Allowed = {}
+    for selector in inside:
+        meter.charge(1 + selector._size)
+        for key, values in selector._allowed.items():
+            allowed[key] = allowed[key] & values if key in allowed else values
+    if not all(allowed.values()):
+        return False
+    # To escape a selector, labels must fail it in one key. Each choice of a key is tried.
+    pending = [(allowed, 0)]
+    while pending:
+        allowed, escaped = pending.pop()
+        if escaped == len(outside):
+            return True
+        meter.charge(1 + outside[escaped]._size + len(allowed) // 8)
+        asked = outside[escaped]._allowed
+        if not all(allowed.get(key, _ANY) & asked[key] for key in asked):
+            pending.append((allowed, escaped + 1))  # these labels fail it as they are
+            continue
+        for key, values in asked.items():
+            if others := allowed.get(key, _ANY) & ~values:
+                pending.append((allowed | {key: others}, escaped + 1))
+    return False
+
+
+@dataclass(frozen=True, slots=True)
+class _LabelValues:
+    """A set of values of one label, where None stands for its absence: these, or all but these."""
+
+    values: frozenset[str | None]
+    is_all_but: bool
+
+    @classmethod
+    def of(cls, term: Requirement) -> _LabelValues:
+        if term.operator in ("Exists", "DoesNotExist"):
+            return cls(frozenset([None]), term.operator == "Exists")
+        return cls(
+            term.values if term.operator in OPERATORS else frozenset(), term.operator == "NotIn"
+        )
+
+    def __and__(self, other: _LabelValues) -> _LabelValues:
+        if self.is_all_but and other.is_all_but:
+            return _LabelValues(self.values | other.values, True)
+        if self.is_all_but:
+            return _LabelValues(other.values - self.values, False)
+        kept = self.values - other.values if other.is_all_but else self.values & other.values
+        return _LabelValues(kept, False)
+
+    def __invert__(self) -> _LabelValues:
+        return _LabelValues(self.values, not self.is_all_but)
+
+    def __bool__(self) -> bool:
+        return self.is_all_but or bool(self.values)
+
+
+_ANY = _LabelValues(frozenset(), True)
+_Allowed = dict[str, _LabelValues]  # by the label's key

@@ -49,7 +49,7 @@ def digest(content: bytes) -> str:
 
 def ranks_of(tree: Tree) -> dict[str, int]:
     """The rank of each cluster entry. Without a selector none can take another's cluster."""
-    ranks = {entry.name: entry.rank for entry in tree.spec.clusters.values()}
+    ranks = {entry.name: entry.rank for entry in tree.spec.entries.values()}
     return ranks if any(ranks.values()) else {}
 
 
@@ -113,7 +113,7 @@ def _project_lines(tree: Tree) -> Iterator[str]:
     """The lines for the clusters' addresses, the naming choices, the ranks and the roots."""
     releases = (item for item in tree.installed if isinstance(item, InstalledRelease))
     addresses = {release.entry: release.where for release in releases}
-    for entry in tree.spec.clusters:
+    for entry in tree.spec.entries:
         if entry in addresses:
             yield f"cluster {entry} {addresses[entry]}"
     yield from choice_lines(tree.naming_choices)

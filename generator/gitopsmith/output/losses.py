@@ -195,7 +195,7 @@ def _what_changes(old: InstalledRelease, successors: list[InstalledRelease]) -> 
 
 def find_handovers(old_ranks: dict[str, int], tree: Tree) -> list[Handover]:
     """The pairs of entries between which clusters may change hands since the ranks were these."""
-    entries = list(tree.spec.clusters.values())
+    entries = list(tree.spec.entries.values())
     losers = [entry for entry in entries if entry.rank and old_ranks.get(entry.name)]
     selectors = {entry: Selector.of(entry.selector) for entry in entries} if losers else {}
     pairs = []
@@ -226,7 +226,7 @@ def lost_services(moving: list[Handover], before: list[Installed], tree: Tree) -
     """The services that clusters lose as they change hands: a part does not keep its names."""
     if not moving:
         return
-    sites = {entry.name: entry.site for entry in tree.spec.clusters.values()}
+    sites = {entry.name: entry.site for entry in tree.spec.entries.values()}
     old_by_entry = defaultdict(list)
     for old in before:
         if not isinstance(old, InstalledRoot):

@@ -2,20 +2,38 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
+from gitopsmith.base.groups import grouped
 from gitopsmith.base.yaml.read import Node
+from gitopsmith.problems.problem import error, suggest
 from gitopsmith.resolve.files import Manifest
 from gitopsmith.resolve.layers import Layers, SettingsLayer
 from gitopsmith.resolve.scope import ClusterScope
 from gitopsmith.resolve.settings import Settings
 from gitopsmith.resolve.value import Value
 from gitopsmith.spec.model import Cluster, Service, Spec
+from gitopsmith.spec.variants import (
+    Axes,
+    axes_on,
+    completed,
+    in_order,
+    is_possible,
+    telling_axes,
+    variants_by,
+    within,
+)
 
 
 @dataclass(eq=False, slots=True)
 class Deployment:
-    """A service on a cluster. The checks across services fill in the last two fields."""
+    """A service on a cluster entry, or on one variant of that.
+
+    It is for the entry's clusters that are in the variant's label groups, and in no other of its
+    `axes`. The checks across services fill in `waits_for` and `namespace_labels`.
+    """
 
     cluster: Cluster
     service: Service
@@ -26,6 +44,35 @@ class Deployment:
     manifests_before: tuple[Manifest, ...]
     waits_for: dict[Deployment, Value] = field(default_factory=dict)  # each with its `dependsOn`
     namespace_labels: dict[str, str] | None = None  # from all services in the namespace
+    axes: Axes = ()  # the label groups that change the service on this entry
+
+    @property
+    def outside(self) -> Axes:
+        """The label groups that none of its clusters is in."""
+        return tuple(name for name in self.axes if name not in self.cluster.chosen)
+
+    @property
+    def case(self) -> Cluster:
+        """A variant whose clusters all get this, and that says what they get of every service."""
+        return completed(self.cluster, self.outside) if self.cluster.label_groups else self.cluster
+
+    def is_like(self, other: Deployment, but_for: Collection[str] = ()) -> bool:
+        """Whether another variant of the service has the same, but for some settings."""
+        settings, others = self.settings.value.data, other.settings.value.data
+        keys = (settings.keys() | others.keys()) - {"enabled", *but_for}
+        if not all(key in settings and key in others for key in keys):
+            return False
+        pairs = [(settings[key], others[key]) for key in keys] + [(self.values, other.values)]
+        for mine, theirs in zip(self._object_lists, other._object_lists, strict=True):
+            if len(mine) != len(theirs):
+                return False
+            pairs += [(one.body, twin.body) for one, twin in zip(mine, theirs, strict=True)]
+        same_labels = self.namespace_labels == other.namespace_labels
+        return same_labels and all(one.same(twin) for one, twin in pairs)
+
+    @property
+    def _object_lists(self) -> tuple[tuple[Manifest, ...], ...]:
+        return self.manifests, self.manifests_before
 
     @property
     def has_content(self) -> bool:
@@ -41,17 +88,21 @@ class Deployment:
     @property
     def depends_on(self) -> tuple[str, ...]:
         """The services of its own cluster entry that it waits for."""
-        return tuple(peer.service.name for peer in self.waits_for if peer.cluster is self.cluster)
+        return tuple(wait for wait in self.listed_waits if isinstance(wait, str))
 
     @property
     def listed_waits(self) -> list[str | dict[str, str]]:
         """All that it waits for, as `dependsOn` would say it."""
         return [
-            other.service.name
-            if other.cluster is self.cluster
-            else {"name": other.service.name, "entry": other.cluster.name}
-            for other in self.waits_for
+            service if entry is self.cluster.entry else {"name": service, "entry": entry.name}
+            for entry, service in self.awaited
         ]
+
+    @property
+    def awaited(self) -> dict[tuple[Cluster, str], Value]:
+        """The entry and the service of all that it waits for, each with its `dependsOn`."""
+        pairs = self.waits_for.items()
+        return {(other.cluster.entry, other.service.name): given for other, given in pairs}
 
     @property
     def on(self) -> dict[str, str]:
@@ -61,7 +112,11 @@ class Deployment:
 
 @dataclass(frozen=True, eq=False)
 class Estate:
-    """The deployments, by cluster and service. Services in `left_out` were not resolved."""
+    """The deployments, by cluster and service. Services in `left_out` were not resolved.
+
+    Each stands once, under its own variant. So a variant's row has only the services that its label
+    groups change: `on` gives all that a cluster gets.
+    """
 
     spec: Spec
     layers: Layers
@@ -78,6 +133,123 @@ class Estate:
 
     def deployments_of(self, service: str) -> list[Deployment]:
         return [services[service] for services in self.clusters.values() if service in services]
+
+    @cached_property
+    def installations(self) -> dict[str, Estate]:
+        """The part of the estate that each installation has, whose `spec.project` is its own."""
+        if list(self.spec.installations.values()) == [self.spec.project]:
+            return {self.spec.project.installation: self}
+        parts = {}
+        for name, project in self.spec.installations.items():
+            every = self.spec.clusters.items()
+            clusters = {key: cluster for key, cluster in every if cluster.project is project}
+            spec = replace(self.spec, project=project, installations={name: project})
+            rows = {key: self.clusters[key] for key in clusters}
+            parts[name] = replace(self, spec=replace(spec, clusters=clusters), clusters=rows)
+        return parts
+
+    def within(self, installation: str | None) -> Estate:
+        """The part of the installation that a user has named, or all for None."""
+        if installation is None:
+            return self
+        if not installation or installation not in self.installations:
+            help = suggest(installation, filter(None, self.installations))
+            raise error(f"{installation} is not an installation", help=help)
+        return self.installations[installation]
+
+    @cached_property
+    def axes(self) -> dict[tuple[Cluster, str], Axes]:
+        """The axes of each service that has variants, by its entry and its name."""
+        rows = (self.clusters[name] for name, row in self.spec.clusters.items() if row.label_groups)
+        varying = (deployment for row in rows for deployment in row.values() if deployment.axes)
+        return {(made.cluster.entry, made.service.name): made.axes for made in varying}
+
+    def variants_of(self, entry: Cluster, service: str) -> dict[Cluster, Deployment | None]:
+        """Each variant of a service on an entry, the plainest first. None where it is not there."""
+        variants = variants_by(entry, self.axes.get((entry, service), ()))
+        return {variant: self.clusters.get(variant.name, {}).get(service) for variant in variants}
+
+    def meeting(
+        self, deployment: Deployment, entry: Cluster, service: str
+    ) -> list[Deployment | None]:
+        """What a deployment's clusters may have of a service of an entry. None if some lack it."""
+        if not (axes := self.axes.get((entry, service))):
+            return [self.clusters[entry.name].get(service)]
+        met = []
+        for variant, other in self.variants_of(entry, service).items():
+            inside = [*deployment.cluster.chosen, *variant.chosen]
+            outside = [*deployment.outside, *(name for name in axes if name not in variant.chosen)]
+            if is_possible(entry, inside, outside):
+                met.append(other)
+        return list(dict.fromkeys(met))
+
+    def deployment_on(self, cluster: Cluster, service: str) -> Deployment | None:
+        """A service on the clusters of a variant, which must settle all the service's axes."""
+        variant = within(cluster, self.axes.get((cluster.entry, service), ()))
+        return self.clusters.get(variant.name, {}).get(service)
+
+    def on(self, cluster: Cluster) -> dict[str, Deployment]:
+        """All that a cluster gets which is in just a variant's label groups, or in none."""
+        if not cluster.label_groups:
+            return self.clusters[cluster.name]
+        case = completed(cluster)
+        deployments = (self.deployment_on(case, service) for service in self.spec.services)
+        return {deployment.service.name: deployment for deployment in filter(None, deployments)}
+
+    def with_variants(self, deployments: Iterable[Deployment]) -> Estate:
+        """The estate that has these deployments. Its spec lists their variants, and the stages'."""
+        rows = grouped((deployment.cluster, deployment) for deployment in deployments)
+        variants = grouped((cluster.entry, cluster) for cluster in rows)
+        staged = self.spec.label_groups_in(self.spec.stage_layers)
+        clusters: dict[str, Cluster] = {}
+        for entry in self.spec.entries.values():
+            known = {entry, *variants.get(entry, ()), *variants_by(entry, axes_on(entry, staged))}
+            clusters |= {variant.name: variant for variant in in_order(entry, known)}
+        by_name = {
+            name: {deployment.service.name: deployment for deployment in rows.get(cluster, ())}
+            for name, cluster in clusters.items()
+        }
+        return replace(self, spec=replace(self.spec, clusters=clusters), clusters=by_name)
+
+    def split_by(self, groups: Collection[str]) -> Estate:
+        """The same estate, with each service told apart by some further label groups too."""
+        if not any(axes_on(entry, groups) for entry in self.spec.entries.values()):
+            return self
+        return self.by_axes(lambda entry, _, axes: axes_on(entry, {*axes, *groups}))
+
+    def joined(self, but_for: Collection[str] = ()) -> Estate:
+        """The same estate, without the axes that change nothing in a service but some settings."""
+
+        def are_same(one: Deployment | None, other: Deployment | None) -> bool:
+            return one.is_like(other, but_for) if one and other else one is other
+
+        def needed(entry: Cluster, service: str, axes: Axes) -> Axes:
+            return telling_axes(axes, self.variants_of(entry, service), are_same)
+
+        return self.by_axes(needed) if self.axes else self
+
+    def by_axes(self, choose: Callable[[Cluster, str, Axes], Axes]) -> Estate:
+        """The estate with more axes or with fewer, as chosen by entry, service and present axes."""
+        copies: list[Deployment] = []
+        for service in self.spec.services:
+            for entry in self.spec.entries.values():
+                axes = self.axes.get((entry, service), ())
+                wanted = choose(entry, service, axes)
+                finest = max(axes, wanted, key=len)
+                by_variant: dict[Cluster, Deployment | None] = {}
+                for variant in variants_by(entry, finest):
+                    deployment = self.deployment_on(variant, service)
+                    by_variant.setdefault(within(variant, wanted), deployment)
+                for variant, deployment in by_variant.items():
+                    if deployment:
+                        copies.append(replace(deployment, cluster=variant, axes=wanted))
+        estate = self.with_variants(copies)
+        for copy in copies:
+            awaited, copy.waits_for = copy.awaited, {}
+            for (entry, service), given in awaited.items():
+                met = filter(None, estate.meeting(copy, entry, service))
+                copy.waits_for |= dict.fromkeys(met, given)
+        return estate
 
 
 def may_differ(old: Spec, new: Estate) -> set[str] | None:
@@ -103,7 +275,9 @@ def may_differ(old: Spec, new: Estate) -> set[str] | None:
 
 def _common_part(spec: Spec) -> object:
     """All that reaches every service, in a form to compare."""
-    parts = [(key, spec.node.get(key)) for key in ("project", "shared", "defaults")]
+    parts = [
+        (key, spec.node.get(key)) for key in ("project", "installations", "shared", "defaults")
+    ]
     parts += [(entry.name, entry.node) for entry in (*spec.scopes, *spec.templates.values())]
     return [(name, node and _meaning(node)) for name, node in parts]
 

@@ -88,10 +88,14 @@ class LocalKustomization:
 def own_path(spec: Spec, path: str, place: Place) -> str:
     """The normal form of a path to the user's own files, which lie apart from generated ones."""
     path = inside(path, place)
-    generated = spec.project.path
-    if path == "." or f"{path}/".startswith(f"{generated}/") or generated.startswith(f"{path}/"):
-        help = "keep your own files in a folder beside it, or change project.path"
-        raise error(f"{path} overlaps the generated folder {generated}", place, help)
+    for generated in spec.generated_folders:
+        if (
+            path == "."
+            or f"{path}/".startswith(f"{generated}/")
+            or generated.startswith(f"{path}/")
+        ):
+            help = "keep your own files in a folder beside it, or change project.path"
+            raise error(f"{path} overlaps the generated folder {generated}", place, help)
     for folder in spec.source.absent_submodules():
         if f"{path}/".startswith(f"{folder}/") or folder.startswith(f"{path}/"):
             message = f"the submodule {folder} is not checked out, so its files would be dropped"

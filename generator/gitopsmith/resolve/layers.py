@@ -8,20 +8,25 @@ from functools import cache, partial, reduce
 from typing import NamedTuple
 
 from gitopsmith.base import limits, meter
+from gitopsmith.base.ranges import Release, VersionRange
 from gitopsmith.base.yaml.nodes import map_at, with_data
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.base.yaml.tags import INCLUDE, REPLACE, UNSET
 from gitopsmith.problems.problem import Problems, error
+from gitopsmith.resolve.charts import Charts, chart_form
 from gitopsmith.resolve.compile import Compiler
 from gitopsmith.resolve.files import FileList, ListedFiles, StackedSetting
+from gitopsmith.resolve.folders import Folders
 from gitopsmith.resolve.paths import Paths
 from gitopsmith.resolve.terms import InvalidReference, MapOnly, MapTerm, Term, map_term, merge
 from gitopsmith.resolve.value import CLUSTER, FIRST_GROUP, Layer, LayerKind, Value
 from gitopsmith.spec.model import Cluster, Intersection, Service, ServiceBody, Spec, last_to_set
 from gitopsmith.spec.names import DNS_LABEL
-from gitopsmith.spec.settings import SettingsTable, rows_of
+from gitopsmith.spec.references import KeyPath, has_reference
+from gitopsmith.spec.settings import VERSIONED, SettingsTable, rows_of
 from gitopsmith.spec.shape import Record, describe, quotable
 
+BY_VERSION = "byChartVersion"
 _STACKED = [key for key, row in rows_of(SettingsTable).items() if not row.is_merged]
 _STACKED.sort(key=lambda key: key == "values")  # last, since they outrank the layer's files
 
@@ -39,6 +44,8 @@ class Layers:
         self.spec = spec
         self.compiler = Compiler(Paths(spec, problems))
         self.files = ListedFiles(self.compiler)
+        self.folders = Folders(spec, problems)
+        self.charts = Charts(spec, self.folders)
         self.instances = Instances(spec.definitions)
         self.spent = 0  # the size of all that references have given
         self.most_spent = limits.REFERENCE_EXPANSION * spec.limit_factor
@@ -53,11 +60,14 @@ class Layers:
         self._settings = partial(SettingsLayer, shape=spec.format.settings, compiler=self.compiler)
 
         overridden = {name for body in spec.bodies for name in body.overrides}
-        self._intersections = sorted(name for name in overridden if isinstance(name, Intersection))
+        joined = {name for name in overridden if isinstance(name, Intersection)}
+        of_one_entry = {name for name in joined if not spec.groups.keys() >= set(name.groups)}
+        self._intersections = sorted(joined - of_one_entry)
         groups = [*spec.groups, *self._intersections]
         meter.charge(len(self._intersections) * (len(spec.clusters) + len(groups) // 8))
         self.group_bits = {name: FIRST_GROUP << index for index, name in enumerate(groups)}
         self._varies_by = {"": 0, **self.group_bits, **dict.fromkeys(spec.clusters, CLUSTER)}
+        self._varies_by |= dict.fromkeys(of_one_entry, CLUSTER)
         self.shared: dict[str, SharedLayer] = {}
         self.defaults: dict[str, SettingsLayer] = {}
         self._add_scope("", "", spec.node)
@@ -74,11 +84,13 @@ class Layers:
         }
         if repo := spec.project.node.get("repo"):
             self.compiler.leaks.check(repo, name="project.repo")
-        if options := spec.project.node.get(spec.project.engine):
-            self.compiler.leaks.check(options)
+        for project in spec.installations.values():
+            if options := project.node.get(project.engine):
+                self.compiler.leaks.check(options)
         self.project = _project_fields(spec)
         self.nothing = Value({}, spec.node, Layer("unset", "", ""))
         self.empty_plan = Plan((), self.nothing, [])
+        self.plan_for_version = cache(self._plan_for_version)
 
     def _add_scope(self, name: str, prefix: str, node: Node) -> None:
         if (shared := node.get("shared")) and (type(shared.data) is dict or shared.tag == INCLUDE):
@@ -126,6 +138,17 @@ class Layers:
         """A cluster's groups, and each `GROUP+GROUP` it is in: to an engine, one more group."""
         return *cluster.groups, *filter(cluster.is_in, self._intersections)
 
+    def _plan_for_version(self, plan: Plan, release: Release) -> Plan:
+        """The plan with each range that holds a chart's version, just above its own layer."""
+        in_force = plan.ranges
+        with_ranges = self.empty_plan
+        for layer in plan.layers:
+            with_ranges = with_ranges.then(layer)
+            for versions, ranged in layer.ranges:
+                if ranged in in_force and versions.holds(release):
+                    with_ranges = with_ranges.then(ranged)
+        return with_ranges
+
     def fold(self, terms: Iterable[Term]) -> Term:
         """Merge layers one at a time, lowest first."""
         lowest: Term = self.nothing
@@ -151,6 +174,7 @@ class SettingsLayer:
     """The settings of one layer, such as `defaults` or an override.
 
     `options` merge with those below. `stacked` are added to those below, less the keys in `resets`.
+    Each range of `byChartVersion` is a layer of its own, in `ranges`.
     """
 
     def __init__(self, node: Node, layer: Layer, shape: Record, compiler: Compiler) -> None:
@@ -165,13 +189,16 @@ class SettingsLayer:
             compiler.leaks.check(given["chart"])
         self.stacked: list[StackedSetting] = []
         self.resets: set[str] = set()
+        self.ranges: list[tuple[VersionRange, SettingsLayer]] = []
         for key in _STACKED:
-            if (child := given.get(key)) is None:
+            if key not in shape.fields or (child := given.get(key)) is None:
                 continue
             if child.data is None and child.tag in ("", UNSET):
                 # A key with all its entries commented out should not drop the lower layers.
                 if child.text or child.tag:
                     self.resets.add(key)
+            elif key == BY_VERSION:
+                self._add_ranges(child, compiler)
             elif key == "values":
                 term = MapOnly.of(compiler.data(child, layer), key)
                 self.stacked.append(StackedSetting(key, term))
@@ -181,6 +208,32 @@ class SettingsLayer:
             else:
                 self.stacked.append(FileList(key, compiler.term(child, layer)))
 
+    def _add_ranges(self, ranges: Node, compiler: Compiler) -> None:
+        problems = compiler.paths.problems
+        if ranges.tag == REPLACE:
+            self.resets.add(BY_VERSION)
+        written = [ranges, *map_at(ranges).values()]
+        for node in written:
+            if has_reference(node.data) or (node.tag and (node, node.tag) != (ranges, REPLACE)):
+                help = "references and tags work inside its `values` and `valuesFiles`"
+                problems.error(f"{BY_VERSION} must be written out", node.place, help)
+        for typed, node in map_at(ranges).items():
+            place = ranges.keys[typed].place
+            try:
+                versions = VersionRange(typed)
+            except ValueError:
+                help = 'write it as Helm does, such as ">=41", "~1.2" or ">=1.4, <2"'
+                problems.error(f"{typed!r} is not a range of versions", place, help)
+                continue
+            if versions.is_empty:
+                help = (
+                    "a comma means `and`, `||` means `or`, and a pre-release counts as its release"
+                )
+                problems.error(f"no version is in the range {typed!r}", place, help)
+            origin = f"{self.layer.origin}.{KeyPath((BY_VERSION, typed))}"
+            layer = SettingsLayer(node, self.layer._replace(origin=origin), VERSIONED, compiler)
+            self.ranges.append((versions, layer))
+
 
 @dataclass(eq=False)
 class Plan:
@@ -189,6 +242,7 @@ class Plan:
     layers: tuple[SettingsLayer, ...]
     options: Value | MapTerm
     stacked: list[StackedSetting]
+    ranges: tuple[SettingsLayer, ...] = ()  # those of `byChartVersion` that no layer has dropped
 
     def __post_init__(self) -> None:
         self.values = [part for part in self.stacked if part.key in ("values", "valuesFiles")]
@@ -202,7 +256,9 @@ class Plan:
             meter.charge(30 + len(self.stacked) + len(self.layers), layer.node)
             kept = [part for part in self.stacked if part.key not in layer.resets]
             options = self._options_with(layer) if layer.options else self.options
-            self._next[layer] = Plan((*self.layers, layer), options, kept + layer.stacked)
+            ranges = () if BY_VERSION in layer.resets else self.ranges
+            ranges += tuple(ranged for _, ranged in layer.ranges)
+            self._next[layer] = Plan((*self.layers, layer), options, kept + layer.stacked, ranges)
         return self._next[layer]
 
     def _options_with(self, layer: SettingsLayer) -> Value | MapTerm:
@@ -211,15 +267,6 @@ class Plan:
             replaces = _is_another_chart if key == "chart" else None
             options[key] = merge(options[key], term, replaces) if key in options else term
         return map_term(options, layer.node, layer.layer.varying_by(0))
-
-
-def chart_form(keys: Mapping[str, object]) -> str | None:
-    """A chart's form: `repo`, `git`, `url` or `path`. None for a lone version or ref."""
-    if "git" in keys:
-        return "git"
-    if "repo" in keys or "name" in keys:
-        return "repo"
-    return next((form for form in ("url", "path") if form in keys), None)
 
 
 def _is_another_chart(low: Mapping[str, Term], high: Mapping[str, Term]) -> bool:

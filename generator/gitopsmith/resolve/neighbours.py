@@ -17,6 +17,7 @@ from gitopsmith.resolve.settings import Dependency
 from gitopsmith.resolve.value import Value
 from gitopsmith.spec.mistakes import Mistakes, is_allowed
 from gitopsmith.spec.model import Cluster
+from gitopsmith.spec.variants import Axes, axes_on, telling_axes, within
 
 _SHARED_OBJECT = "shared-object"
 _KEEP_IN_ONE = "keep it in one: Fleet refuses the second, and on Argo CD they overwrite each other"
@@ -31,17 +32,31 @@ class Neighbours:
         self._failed = failed  # the services and definitions with errors, by entry
         self._mistakes = Mistakes(estate.spec.source, problems)
         self._identify = cache(identify)
-        self._sites = grouped((entry.site, entry) for entry in self._spec.clusters.values())
+        self._sites = grouped((entry.site, entry) for entry in self._spec.entries.values())
+        self._label_axes = _axes_of_namespace_labels(estate)
 
-    def settle(self) -> None:
-        for entries in self._sites.values():
+    def settle(self) -> Estate:
+        """The estate with each deployment's waits and namespace labels filled in."""
+        if self._label_axes:
+            self._estate = self._estate.by_axes(self._with_label_axes)
+        clusters = self._estate.spec.clusters.values()
+        for members in grouped((cluster.site, cluster) for cluster in clusters).values():
             deployments: list[Deployment] = []
-            for entry in entries:
-                deployments += self._estate.clusters[entry.name].values()
+            for cluster in members:
+                deployments += self._estate.clusters[cluster.name].values()
             self._settle_order(deployments)
             self._check_objects(deployments)
             self._check_releases(deployments)
             self._share_labels(deployments)
+        return self._estate
+
+    def _with_label_axes(self, entry: Cluster, service: str, axes: Axes) -> Axes:
+        """A service's axes, and those of the labels that it sets together with its neighbours."""
+        groups = set(axes)
+        for deployment in self._estate.variants_of(entry, service).values():
+            if deployment and deployment.settings.namespace_labels:
+                groups.update(self._label_axes.get((entry, deployment.settings.namespace), ()))
+        return axes_on(entry, groups)
 
     def _settle_order(self, deployments: list[Deployment]) -> None:
         waiting = [deployment for deployment in deployments if deployment.settings.dependencies]
@@ -61,13 +76,20 @@ class Neighbours:
         """The deployments that one item of `dependsOn` stands for."""
         name = dependency.name
         entry = self._entry(deployment, dependency)
-        if awaited := self._deployed(entry, name):
+        met = self._met(deployment, entry, name)
+        awaited = [other for variants in met for other in variants if other]
+        # Of a definition's instances it waits for those that are there, whichever they are.
+        if any(map(all, met)) or (awaited and (dependency.optional or len(met) > 1)):
             return awaited
         if any(f"{name}-".startswith(f"{failed}-") for failed in self._failed[entry.name]):
             return []  # it, or its definition, has errors of its own
         if name not in self._spec.services and name not in self._spec.definitions:
             help = suggest(name, self._spec.services)
             raise error(f"{name} is not a service", dependency.value.place, help)
+        if not dependency.optional and any(self._estate.variants_of(entry, name).values()):
+            message = f"{name} is not on every cluster that this service is on, since labels differ"
+            help = f"tie both to the same groups, or write {{name: {name}, optional: true}}"
+            raise error(message, dependency.value.place, help)
         self._check_absent(deployment, dependency, entry)
         return []
 
@@ -76,7 +98,10 @@ class Neighbours:
         name = dependency.name
         place = dependency.value.place
         meter.charge(len(self._sites[entry.site]))
-        beside = [other.name for other in self._sites[entry.site] if self._deployed(other, name)]
+        others = (other for other in self._sites[entry.site] if other is not entry)
+        beside = [
+            other.name for other in others if any(map(any, self._met(deployment, other, name)))
+        ]
         definition = self._spec.definitions.get(name)
         if definition and definition.makes_instances and definition.goes_to(entry) and not beside:
             return  # all of no instances are ready
@@ -94,20 +119,21 @@ class Neighbours:
 
     def _entry(self, deployment: Deployment, dependency: Dependency) -> Cluster:
         if not (name := dependency.entry):
-            return deployment.cluster
+            return deployment.cluster.entry
         place = dependency.value.at("entry").place
-        if name not in self._spec.clusters:
-            raise error(f"{name} is not a cluster", place, suggest(name, self._spec.clusters))
-        if self._spec.clusters[name].site != deployment.cluster.site:
+        if name not in self._spec.entries:
+            raise error(f"{name} is not a cluster", place, suggest(name, self._spec.entries))
+        if self._spec.entries[name].site != deployment.cluster.site:
             help = "no engine can wait for another cluster: give `entry` a shared value for each"
             raise error(f"{name} has another target than this service's entry", place, help)
-        return self._spec.clusters[name]
+        return self._spec.entries[name]
 
-    def _deployed(self, entry: Cluster, name: str) -> list[Deployment]:
-        """An entry's deployment of a service, or of all instances of a definition."""
-        deployments = self._estate.clusters[entry.name]
+    def _met(
+        self, deployment: Deployment, entry: Cluster, name: str
+    ) -> list[list[Deployment | None]]:
+        """What a deployment's clusters may have of a service, or of each of its instances."""
         services = self._spec.made_by.get(name, [name])
-        return [deployments[service] for service in services if service in deployments]
+        return [self._estate.meeting(deployment, entry, service) for service in services]
 
     def _break_cycles(self, deployments: list[Deployment]) -> None:
         by_label = {_label(deployment): deployment for deployment in deployments}
@@ -115,7 +141,7 @@ class Neighbours:
         while cycle := find_cycle(graph):
             meter.charge(sum(4 + len(others) for others in graph.values()))
             first = by_label[cycle[0]]
-            if all(by_label[label].cluster is first.cluster for label in cycle):
+            if all(by_label[label].cluster.entry is first.cluster.entry for label in cycle):
                 cycle = [by_label[label].service.name for label in cycle]
             message = f"dependsOn forms a cycle: {' -> '.join(cycle)}"
             self._problems.error(message, first.settings.value.at("dependsOn").place, **first.on)
@@ -136,9 +162,13 @@ class Neighbours:
                     owners[identity] = deployment, body
                     continue
                 first, first_body = owners[identity]
-                if is_allowed(_SHARED_OBJECT, first_body.place):
+                if _are_variants(first, deployment) or is_allowed(_SHARED_OBJECT, first_body.place):
                     continue
-                owner = first.service.name if first.cluster is deployment.cluster else _label(first)
+                owner = (
+                    first.service.name
+                    if first.cluster.entry is deployment.cluster.entry
+                    else _label(first)
+                )
                 message = f"{owner} deploys the {identity.kind} {identity.name} too"
                 self._mistakes.refuse_unless_allowed(
                     _SHARED_OBJECT, message, body.place, _KEEP_IN_ONE, **deployment.on
@@ -151,10 +181,10 @@ class Neighbours:
             namespace = deployment.settings.namespace
             release = deployment.settings.release
             first = owners.setdefault((namespace, release), deployment)
-            if first is deployment:
+            if first is deployment or _are_variants(first, deployment):
                 continue
             message = f"the release {release} in the namespace {namespace} is taken"
-            if first.cluster is deployment.cluster:
+            if first.cluster.entry is deployment.cluster.entry:
                 message += f" by {first.service.name}"
                 help = "give one of them another `release` or `namespace`"
             else:
@@ -165,17 +195,51 @@ class Neighbours:
 
     def _share_labels(self, deployments: list[Deployment]) -> None:
         """Give each labelling deployment all its namespace's labels: engines remove the others."""
-        by_namespace: dict[str, dict[str, str]] = {}
+        by_namespace: dict[tuple[str, Axes], dict[str, str]] = {}
         for deployment in deployments:
             settings = deployment.settings
             if not settings.namespace_labels:
                 continue
-            labels = deployment.namespace_labels = by_namespace.setdefault(settings.namespace, {})
+            axes = self._label_axes.get((deployment.cluster.entry, settings.namespace), ())
+            case = settings.namespace, within(deployment.cluster, axes).chosen
+            labels = deployment.namespace_labels = by_namespace.setdefault(case, {})
             for key, text in settings.namespace_labels.items():
                 if labels.setdefault(key, text) != text:
                     place = settings.value.at("namespaceLabels", key).place
                     message = f"another service in this namespace sets {key} to {labels[key]!r}"
                     self._problems.error(message, place, "let them agree", **deployment.on)
+
+
+def _are_variants(one: Deployment, other: Deployment) -> bool:
+    """Whether two deployments are of one service and entry, so that no cluster has both."""
+    is_same_entry = one.cluster.entry is other.cluster.entry
+    return one is not other and one.service is other.service and is_same_entry
+
+
+def _axes_of_namespace_labels(estate: Estate) -> dict[tuple[Cluster, str], Axes]:
+    """The label groups that change which labels a namespace gets, by entry and namespace."""
+    if not estate.axes:
+        return {}
+    labelling = (made for made in estate.deployments if made.settings.namespace_labels)
+    by_namespace = grouped(
+        ((made.cluster.entry, made.settings.namespace), made) for made in labelling
+    )
+    axes_by_namespace = {}
+    for (entry, namespace), members in by_namespace.items():
+        first = members[0].settings.namespace_labels
+        if all(member.settings.namespace_labels == first for member in members):
+            continue
+        groups: set[str] = set()
+        for service, axes in {member.service.name: member.axes for member in members}.items():
+            variants = estate.variants_of(entry, service).items()
+            labels = {
+                variant: made.settings.namespace_labels if made else {}
+                for variant, made in variants
+            }
+            groups.update(telling_axes(axes, labels))
+        if groups:
+            axes_by_namespace[entry, namespace] = axes_on(entry, groups)
+    return axes_by_namespace
 
 
 def find_cycle(waits_for: Mapping[str, Sequence[str]]) -> list[str]:

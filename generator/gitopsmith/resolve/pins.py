@@ -47,7 +47,7 @@ def as_committed(spec: Spec, path: str, revision: str, place: Place) -> LocalCha
     except GitopsmithError as failure:
         message = f"cannot pin {path} at {revision}: {failure.problems[0].message}"
         raise error(message, place, "commit it first") from None
-    listing = git.ask(checkout, "ls-tree", "-rtz", revision, "--", spec.project.path, real)
+    listing = git.ask(checkout, "ls-tree", "-rtz", revision, "--", *spec.generated_folders, real)
     entries = (line.partition("\t") for line in listing.split("\0") if line)
     ids = {name: head.split()[2] for head, _, name in entries}
     metadata = ids.get(f"{real}/Chart.yaml")

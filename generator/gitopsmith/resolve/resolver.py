@@ -1,20 +1,22 @@
 """Resolve each service on each cluster."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 from gitopsmith.base import limits, meter
 from gitopsmith.problems.problem import GitopsmithError, Problems, error
-from gitopsmith.resolve import typos
+from gitopsmith.resolve import relabelling, typos
 from gitopsmith.resolve.estate import Deployment, Estate
-from gitopsmith.resolve.folders import Folders
+from gitopsmith.resolve.labelled import LabelledEntry
 from gitopsmith.resolve.layers import Layers, SettingsLayer
 from gitopsmith.resolve.neighbours import Neighbours
 from gitopsmith.resolve.scope import ClusterScope, ServiceScope
 from gitopsmith.resolve.settings import Settings, SettingsReader
 from gitopsmith.resolve.typos import SetSyntax
 from gitopsmith.resolve.value import Value
-from gitopsmith.spec.model import Entry, Service, Spec
+from gitopsmith.spec.model import Cluster, Entry, Service, Spec
 from gitopsmith.spec.shape import Reading
 
 _GIVE_IT = "give it `chart`, `kustomize`, `manifests` or `secrets`, or `enabled: false`"
@@ -38,46 +40,58 @@ class Resolver:
         self._layers = Layers(spec, problems, on_demand=only is not None)
         self._compiler = self._layers.compiler
         self._mistakes = self._compiler.paths.mistakes
-        self._settings = SettingsReader(spec, Folders(spec, problems), self._compiler.scalars)
+        self._settings = SettingsReader(self._layers)
         self._set_syntax = SetSyntax(self._mistakes, self._layers.merge)
         self._size = 0  # of all deployments so far
+        self._variants = 0  # the deployments so far that are variants
+        self._explored: dict[ServiceScope, Deployment] = {}
+        self._failed: dict[str, set[str]] = defaultdict(set)  # services and definitions, by entry
 
     def estate(self) -> Estate:
         """The deployments that have no errors. The errors go to the problems."""
         meter.set_limit(limits.WORK * self.spec.limit_factor)
-        clusters = self._expand()
-        estate = Estate(self.spec, self._layers, {name: {} for name in self.spec.clusters})
-        # Service by service, as the engines read them: that keeps the processor's cache warm.
-        for service in _services_to_resolve(estate, self._only):
-            for cluster in clusters:
-                if deployment := self._attempt(cluster, service):
-                    estate.clusters[cluster.cluster.name][service.name] = deployment
-            if self._layers.spent > self._layers.most_spent:
-                self._problems.raise_errors()
-        self._check_without_chart(estate, clusters)
-        for cluster in clusters:
-            cluster.close()
-        failed = {scope.cluster.name: scope.failed for scope in clusters}
-        Neighbours(estate, failed, self._problems).settle()
+        entries = self._expand()
+        estate = self._resolve_services(entries)
+        scopes = [scope for entry in entries for scope in _scopes_of(entry)]
+        self._check_without_chart(estate, scopes)
+        for scope in scopes:
+            scope.close()
+        relabelling.check_names(estate, self._problems)
+        estate = Neighbours(estate, self._failed, self._problems).settle()
+        if not self._problems.failed:  # a service with errors is missing, but not lost
+            relabelling.check_crossing(estate, self._mistakes)
         if self._only is None:  # a service that is left out may be the one that uses a value
             typos.check_shared(self.spec, self._compiler.referenced, self._mistakes)
             typos.check_defaults(self.spec, self._compiler, self._mistakes)
         shared = [layer.node for layer in self._layers.shared.values()]
         self._compiler.leaks.check_referenced(shared)
-        typos.check_overrides(self.spec, self._mistakes)
+        typos.check_overrides(estate.spec, self._mistakes)
         typos.check_selectors(self.spec, self._mistakes)
-        typos.check_stages(self.spec, self._mistakes, self._problems)
+        typos.check_stages(estate.spec, self._mistakes, self._problems)
         return estate
 
-    def _expand(self) -> list[ClusterScope]:
-        """Find each cluster's instances. From here on, the spec's services include them."""
+    def _resolve_services(self, entries: list[ClusterScope | LabelledEntry]) -> Estate:
+        estate = Estate(self.spec, self._layers, {name: {} for name in self.spec.clusters})
+        # Service by service, as the engines read them: that keeps the processor's cache warm.
+        for service in _services_to_resolve(estate, self._only):
+            for entry in entries:
+                if isinstance(entry, LabelledEntry):
+                    for variant in self._attempt_variants(entry, service):
+                        estate.clusters.setdefault(variant.cluster.name, {})[service.name] = variant
+                elif deployment := self._attempt(entry, service):
+                    estate.clusters[entry.cluster.name][service.name] = deployment
+            if self._layers.spent > self._layers.most_spent:
+                self._problems.raise_errors()
+        if any(isinstance(entry, LabelledEntry) for entry in entries):
+            return estate.with_variants(estate.deployments)
+        return estate
+
+    def _expand(self) -> list[ClusterScope | LabelledEntry]:
+        """Find each entry's instances. From here on, the spec's services include them."""
         try:
-            clusters = [ClusterScope(self._layers, entry) for entry in self.spec.clusters.values()]
+            entries = list(map(self._with_instances, self.spec.entries.values()))
         except RecursionError:
             raise error(_TOO_DEEP, next(iter(self._layers.for_each)).place) from None
-        for cluster in clusters:
-            for name, failure in cluster.faults.items():
-                self._problems.absorb(failure, name, cluster.cluster.name)
         self.spec = replace(self.spec, services=self._layers.instances.all_services())
         self.spec.check_size()
         self._check_installed_names(self.spec.clusters.values())
@@ -86,7 +100,27 @@ class Resolver:
         meter.set_limit(limits.WORK * factor)
         self._layers.most_spent = limits.REFERENCE_EXPANSION * factor
         self._largest_size = limits.ESTATE_SIZE * factor
-        return clusters
+        return entries
+
+    def _with_instances(self, entry: Cluster) -> ClusterScope | LabelledEntry:
+        """An entry's scope, or those of its variants. Each `forEach` has been evaluated there."""
+        if not entry.label_groups:
+            scope = ClusterScope(self._layers, entry)
+            for name, failure in scope.faults.items():
+                self._fail(failure, name, entry)
+            return scope
+        labelled = LabelledEntry(self._layers, entry)
+        for definition in self._layers.for_each:
+            _, scopes = labelled.explore(definition, visit=lambda _: None)
+            relabelling.check_instances(definition, scopes, self._problems)
+            for variant in scopes:
+                if definition.name in variant.faults:
+                    self._fail(variant.faults[definition.name], definition.name, variant.cluster)
+        return labelled
+
+    def _fail(self, failure: GitopsmithError, service: str, cluster: Cluster) -> None:
+        self._problems.absorb(failure, service, cluster.name)
+        self._failed[cluster.entry.name].add(service)
 
     def _check_installed_names(self, entries: Iterable[Entry]) -> None:
         """Raise if two entries are installed under one name: their files would be the same."""
@@ -99,17 +133,40 @@ class Resolver:
                 self._problems.error(message, entry.place, help)
                 self._problems.raise_errors()
 
+    def _attempt_variants(self, entry: LabelledEntry, service: Service) -> Iterator[Deployment]:
+        """A service's deployment on each variant where it is deployed and does not fail."""
+
+        def visit(cluster: ClusterScope) -> None:
+            # No cluster may be in just these groups, so a failure counts only once all are known.
+            with suppress(GitopsmithError, RecursionError):
+                if (scope := cluster.service(service.name)) and scope.enabled:
+                    self._explored[scope] = self._deployment(scope)
+
+        try:
+            axes, scopes = entry.explore(service, visit)
+        except GitopsmithError as failure:
+            self._fail(failure, service.name, entry.cluster)
+            return
+        self._variants += len(scopes)
+        if self._variants > limits.DEPLOYMENTS:
+            message = f"all services' variants are over the limit of {limits.DEPLOYMENTS:,}"
+            raise error(message, service.place, "let fewer groups change each service")
+        for scope in scopes:
+            if deployment := self._attempt(scope, service):
+                deployment.axes = axes
+                yield deployment
+        self._explored.clear()
+
     def _attempt(self, cluster: ClusterScope, service: Service) -> Deployment | None:
         """A service's deployment on a cluster, or None if it is not deployed there or fails."""
         scope = cluster.service(service.name)
         try:
             if scope is None or not scope.enabled:
                 return None
-            deployment = self._deployment(scope)
+            deployment = self._explored.get(scope) or self._deployment(scope)
             self._check(deployment)
         except GitopsmithError as failure:
-            self._problems.absorb(failure, service.name, cluster.cluster.name)
-            cluster.failed.add(service.name)
+            self._fail(failure, service.name, cluster.cluster)
             return None
         except RecursionError:
             self._problems.error(_TOO_DEEP, service.place)
@@ -124,7 +181,10 @@ class Resolver:
         cluster = scope.parent.cluster
         on = {"service": scope.service.name, "cluster": cluster.name}
         reading = Reading()
-        settings = reading.attempt(self._settings.read, plan.options, scope, scope.service.name)
+        name, engine = scope.service.name, cluster.project.engine
+        settings = reading.attempt(self._settings.read, plan.options, scope, name, engine)
+        if settings and plan.ranges:
+            reading.attempt(scope.chart_release)
         values = reading.attempt(self._values, scope, settings, on)
         after = reading.attempt(self._layers.files.manifests, plan.manifests, scope, on)
         before = reading.attempt(self._layers.files.manifests, plan.manifests_before, scope, on)
@@ -168,7 +228,7 @@ class Resolver:
         chartless: list[Deployment] = []
         referenced: set[SettingsLayer] = set()
         for cluster in clusters:
-            for name, deployment in estate.clusters[cluster.cluster.name].items():
+            for name, deployment in estate.clusters.get(cluster.cluster.name, {}).items():
                 if deployment.settings.chart or not (scope := cluster.service(name)):
                     continue
                 if deployment.has_content or deployment.settings.has_own_source:
@@ -180,6 +240,10 @@ class Resolver:
                     referenced.update(deployment.layers)
         if chartless and self._only is None:  # a service that is left out may read the values
             typos.check_unread_values(estate, chartless, referenced, self._mistakes)
+
+
+def _scopes_of(entry: ClusterScope | LabelledEntry) -> Iterable[ClusterScope]:
+    return entry.scopes.values() if isinstance(entry, LabelledEntry) else [entry]
 
 
 def _services_to_resolve(estate: Estate, only: Collection[str] | None) -> Iterator[Service]:

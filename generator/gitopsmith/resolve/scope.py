@@ -6,14 +6,16 @@ from contextlib import suppress
 from functools import cached_property
 
 from gitopsmith.base import limits, meter
+from gitopsmith.base.ranges import Release
 from gitopsmith.base.yaml.scalars import meaning, spell
-from gitopsmith.problems.problem import GitopsmithError
+from gitopsmith.problems.problem import GitopsmithError, error
 from gitopsmith.resolve.files import FileList
-from gitopsmith.resolve.layers import Layers, Plan
+from gitopsmith.resolve.layers import BY_VERSION, Layers, Plan
 from gitopsmith.resolve.terms import InvalidReference, Term, Undefined
 from gitopsmith.resolve.value import CLUSTER, LIVE, Layer, Live, LiveField, Value
 from gitopsmith.spec.model import Cluster, Service
 from gitopsmith.spec.references import KeyPath
+from gitopsmith.spec.settings import CHART
 from gitopsmith.spec.shape import Reading, describe
 
 _LookupResult = Value | Undefined | InvalidReference | GitopsmithError
@@ -26,7 +28,8 @@ class ClusterScope:
 
     def __init__(self, layers: Layers, cluster: Cluster) -> None:
         self.layers, self.cluster = layers, cluster
-        meter.charge(len(cluster.layers) * len(layers.spec.definitions), cluster)
+        services = 1 if cluster.chosen else len(layers.spec.definitions)  # few have each variant
+        meter.charge(len(cluster.layers) * services, cluster)
         names = "", *cluster.layers
         self.shared_layers = [layers.shared[name] for name in names if name in layers.shared]
         self.shared = layers.fold(shared.term for shared in self.shared_layers)
@@ -41,7 +44,6 @@ class ClusterScope:
         self.faults: dict[str, GitopsmithError] = {}  # of a definition's `forEach`
         self.items: dict[str, Value] | None = None  # by instance; None until all are known
         self.items = self._items()
-        self.failed = set(self.faults)  # the services and definitions that have errors here
 
     def service(self, name: str) -> ServiceScope | None:
         """A service's scope, or None where `only`, `except` or `forEach` leaves it out."""
@@ -57,7 +59,7 @@ class ClusterScope:
 
     def _scope(self, service: Service) -> ServiceScope:
         if service.item:
-            return ServiceScope(self, service, self._plans[service.definition])
+            return self._new_scope(service, self._plans[service.definition])
         layers = self.layers.of_service(service.name)
         plan = self._defaults
         for name in ("", *service.layers_on(self.cluster)):
@@ -65,23 +67,33 @@ class ClusterScope:
                 plan = plan.then(layer)
         if service.for_each:
             self._plans[service.name] = plan
+        return self._new_scope(service, plan)
+
+    def _new_scope(self, service: Service, plan: Plan) -> ServiceScope:
         return ServiceScope(self, service, plan)
 
     def _items(self) -> dict[str, Value]:
         """Each instance's `each.value` on this cluster, by the instance's name."""
         items: dict[str, Value] = {}
         for definition, term in self.layers.for_each.items():
-            if definition.goes_to(self.cluster) and not (scope := self._scope(definition)).is_off:
-                try:
-                    listed = term.evaluate(scope)
-                    self.layers.compiler.scalars.check_keys(listed, service=definition.name)
-                    items |= self.layers.instances.of(definition, listed)
-                    meter.charge(len(listed.data), listed)
-                except GitopsmithError as failure:
-                    self.faults[definition.name] = failure
+            items |= self._items_of(definition, term) or {}
         self.known.clear()  # what has failed for want of an instance may now succeed
         self._services.clear()
         return items
+
+    def _items_of(self, definition: Service, for_each: Term) -> dict[str, Value] | None:
+        """The `each.value` of a definition's instances. None where it is off, or has a fault."""
+        if not definition.goes_to(self.cluster) or (scope := self._scope(definition)).is_off:
+            return None
+        try:
+            listed = for_each.evaluate(scope)
+            self.layers.compiler.scalars.check_keys(listed, service=definition.name)
+            items = self.layers.instances.of(definition, listed)
+            meter.charge(len(listed.data), listed)
+            return items
+        except GitopsmithError as failure:
+            self.faults[definition.name] = failure
+            return None
 
     def close(self) -> None:
         """Drop the services' scopes, which point back here and so would stay in memory."""
@@ -90,12 +102,35 @@ class ClusterScope:
 
 class ServiceScope:
     def __init__(self, parent: ClusterScope, service: Service, plan: Plan) -> None:
-        self.parent, self.service, self.plan = parent, service, plan
+        self.parent, self.service = parent, service
+        self.written_plan = plan  # without the layers of `byChartVersion`
+        if not plan.ranges:
+            self.plan = plan
         self.values_are_read = False  # by a reference
         self._layers = parent.layers
         self._known: dict[KeyPath, _LookupResult] = {}
         self._own_lookups = 0  # counts the lookups whose result may differ for another service
         self.spend = parent.layers.spend
+
+    @cached_property
+    def plan(self) -> Plan:
+        """All layers. Those of `byChartVersion` wait for the version, which may be a reference."""
+        with suppress(GitopsmithError):  # the resolver reports it, where the service is deployed
+            if release := self.chart_release():
+                return self._layers.plan_for_version(self.written_plan, release)
+        return self.written_plan
+
+    def chart_release(self) -> Release | None:
+        """The numbers of the chart's version, or None without a chart. Raises if it is unknown."""
+        if not (given := self._setting("chart")):
+            return None
+        if release := self._layers.charts.release(CHART.read(given, "chart", Reading()), given):
+            return release
+        message = f"{BY_VERSION} needs the chart's exact version, and that is not known"
+        help = (
+            "give chart.version as three numbers, such as 1.2.3; a chart from git or a URL has none"
+        )
+        raise error(message, self.written_plan.ranges[-1].node.place, help)
 
     def lookup(self, path: KeyPath) -> Value:
         result = self.parent.known.get(path)
@@ -121,7 +156,7 @@ class ServiceScope:
 
     @property
     def enabled(self) -> bool:
-        if "enabled" not in self.plan.options.data:
+        if "enabled" not in self.written_plan.options.data:
             return True
         setting = self._setting("enabled")
         return setting is None or setting.data is True
@@ -239,10 +274,10 @@ class ServiceScope:
 
     def _cluster(self, path: KeyPath) -> Value:
         """The value at `cluster.…` or `live.…`."""
-        cluster = self.parent.cluster
+        cluster = self.parent.cluster.entry
         layer = Layer("cluster", cluster.name, f"clusters.{cluster.name}", CLUSTER)
         if path[0] == "live":
-            return Value(_live_text(path, cluster), cluster.key, layer.varying_by(CLUSTER | LIVE))
+            return Value(_live_text(path), cluster.key, layer.varying_by(CLUSTER | LIVE))
         fields = {"name": Value(cluster.name, cluster.key, layer)}
         if cluster.target:
             node = cluster.node.get("target") or cluster.key
@@ -275,7 +310,7 @@ class ServiceScope:
     def _setting(self, *keys: str) -> Value | None:
         """One setting alone, since the others may refer to it."""
         try:
-            value = self._walk(self.plan.options, KeyPath(keys), 0)
+            value = self._walk(self.written_plan.options, KeyPath(keys), 0)
         except Undefined:
             return None
         reading = Reading()
@@ -285,11 +320,8 @@ class ServiceScope:
         return None if value.data is None else value
 
 
-def _live_text(path: KeyPath, cluster: Cluster) -> Live:
+def _live_text(path: KeyPath) -> Live:
     if path[1:] != ("name",) and (len(path) != 3 or path[1] not in ("labels", "annotations")):
         help = 'use live.name, live.labels.KEY or live.annotations["example.com/key"]'
         raise InvalidReference(f"{path} is not a live value", help)
-    if cluster.selector is None:
-        help = "put it in a shared value, and let the named clusters override that"
-        raise InvalidReference(f"{path} works only on a cluster entry with a `selector`", help)
     return Live([LiveField(*path[1:])])

@@ -8,26 +8,17 @@ from typing import NamedTuple
 from gitopsmith.base import meter
 from gitopsmith.base.trees import Map, add_to, find
 from gitopsmith.base.yaml.nodes import plain_list, plain_map
-from gitopsmith.problems.problem import Memo, Problem, error, some
+from gitopsmith.problems.problem import Memo, Problem, error
 from gitopsmith.resolve.files import Manifest
-from gitopsmith.resolve.folders import Folders, LocalChart, LocalKustomization
-from gitopsmith.resolve.layers import chart_form
-from gitopsmith.resolve.scalars import Scalars
+from gitopsmith.resolve.folders import LocalChart, LocalKustomization
+from gitopsmith.resolve.layers import Layers
 from gitopsmith.resolve.terms import Scope, Term
 from gitopsmith.resolve.value import LIVE, Value, build
-from gitopsmith.spec.model import Spec
 from gitopsmith.spec.references import KeyPath
 from gitopsmith.spec.settings import SettingsTable, fields_from, shown
 from gitopsmith.spec.shape import Reading
 
 _SECRET_NAME = KeyPath(("service", "secret"))
-# For each form of chart: the keys that it needs, and the others that it may have.
-_CHART_KEYS = {
-    "repo": (("repo", "name", "version"), ()),
-    "git": (("git", "ref"), ("path",)),
-    "path": (("path",), ("ref",)),
-    "url": (("url",), ()),
-}
 ALWAYS_LISTED = ("namespace", "release", "chart", "dependsOn", "values", "manifests", "sync")
 _LISTED_FIRST = (*ALWAYS_LISTED, "manifestsBefore", "externalSecret")
 
@@ -48,7 +39,7 @@ class Settings(SettingsTable):
     kustomization: LocalKustomization | None
     external_secret: Manifest | None
     dependencies: tuple[Dependency, ...]
-    engine: str  # the project's
+    engine: str  # that of the cluster's installation
     engine_options: Map  # under that name
     options_by_engine: dict[str, Map]
     has_own_source: bool  # those options say what to deploy, should there be nothing else
@@ -69,17 +60,18 @@ class Settings(SettingsTable):
 
 
 class SettingsReader:
-    def __init__(self, spec: Spec, folders: Folders, scalars: Scalars) -> None:
-        self._spec, self._folders, self._scalars = spec, folders, scalars
+    def __init__(self, layers: Layers) -> None:
+        self._spec, self._folders, self._charts = layers.spec, layers.folders, layers.charts
+        self._scalars = layers.compiler.scalars
         self._once = Memo()
 
-    def read(self, options: Term, scope: Scope, service: str) -> Settings:
+    def read(self, options: Term, scope: Scope, service: str, engine: str) -> Settings:
         value = options.evaluate(scope)
-        return self._once((value, service), self._read, value, scope, service)
+        return self._once((value, service, engine), self._read, value, scope, service, engine)
 
-    def _read(self, value: Value, scope: Scope, service: str) -> Settings:
+    def _read(self, value: Value, scope: Scope, service: str, engine: str) -> Settings:
         meter.charge(value.size // 32, value)
-        value = self._with_settled_data(value, service)
+        value = self._with_settled_data(value, service, engine)
         format = self._spec.format
         project = self._spec.project
         reading = Reading()
@@ -90,7 +82,7 @@ class SettingsReader:
 
         local_chart = kustomization = None
         if "chart" in data:
-            local_chart = reading.attempt(self._local_chart, data["chart"], value.at("chart"))
+            local_chart = reading.attempt(self._charts.local, data["chart"], value.at("chart"))
         if folder := data.get("kustomize"):
             kustomization = reading.attempt(self._kustomization, folder, value.at("kustomize"))
         _check_values_from(data.get("valuesFrom", []), value, reading)
@@ -100,7 +92,7 @@ class SettingsReader:
         secret = reading.attempt(_external_secret, data.get("secrets", {}), value, scope)
         reading.raise_problems()
 
-        options = data.get(project.engine, {})
+        options = data.get(engine, {})
         return Settings(
             **fields_from(SettingsTable, {"namespace": project.name, "release": service} | data),
             value=value,
@@ -108,33 +100,20 @@ class SettingsReader:
             kustomization=kustomization,
             external_secret=secret,
             dependencies=tuple(_dependencies(data.get("dependsOn", []), value.at("dependsOn"))),
-            engine=project.engine,
+            engine=engine,
             engine_options=options,
-            has_own_source=format.engines[project.engine].has_own_source(options),
+            has_own_source=format.engines[engine].has_own_source(options),
             options_by_engine={name: data.get(name, {}) for name in format.engines},
         )
 
-    def _with_settled_data(self, settings: Value, service: str) -> Value:
+    def _with_settled_data(self, settings: Value, service: str, engine: str) -> Value:
         """Settle the scalars of the settings that hold free data. All others have a shape."""
         if spec := find(settings, ("secrets", "spec")):
             self._scalars.checked(spec, service=service)
-        engine = self._spec.project.engine
         if engine not in settings.data:
             return settings
         options = self._scalars.checked(settings.data[engine], service=service)
         return Value(settings.data | {engine: options}, settings.node, settings.layer)
-
-    def _local_chart(self, chart: dict[str, str], given: Value) -> LocalChart | None:
-        """Check a chart of any form, and read it if it lies in this repo."""
-        if _checked_form(chart, given) != "path":
-            return None
-        path = chart["path"]
-        if "ref" not in chart:
-            return self._once(("chart", path), self._folders.chart, path, given.at("path").place)
-        from gitopsmith.resolve.pins import pinned_chart  # most specs never start git
-
-        key = "pin", path, chart["ref"]
-        return self._once(key, pinned_chart, self._spec, path, chart["ref"], given.at("ref").place)
 
     def _kustomization(self, folder: str, given: Value) -> LocalKustomization:
         return self._once(("kustomize", folder), self._folders.kustomization, folder, given.place)
@@ -158,25 +137,6 @@ def _live_settings(value: Value) -> list[Problem]:
         for path, leaf in value.leaves()
         if leaf.varies_by & LIVE and path[:2] not in (("secrets", "keys"), ("secrets", "spec"))
     ]
-
-
-def _checked_form(chart: dict[str, str], value: Value) -> str:
-    form = chart_form(chart)
-    help = "a chart is {repo, name, version}, {git, path, ref} or {path}"
-    if form is None:
-        raise error("this chart does not say where it comes from", value.place, help)
-    needed, optional = _CHART_KEYS[form]
-    if missing := [key for key in needed if key not in chart]:
-        raise error(f"this chart needs {some(missing)}", value.place, help)
-    for key in chart:
-        if key not in needed + optional:
-            raise error(f"a chart with `{form}` has no {key}", value.at(key).place, help)
-    if form == "repo" and "/" in chart["name"] and not chart["repo"].startswith("oci://"):
-        help = f"write {chart['name'].rpartition('/')[2]}, without your alias for the repo"
-        raise error("a chart's name has no slash", value.at("name").place, help)
-    if form == "git" and {"..", ""} & set(chart.get("path", ".").rstrip("/").split("/")):
-        raise error("this path must stay inside the chart's repo", value.at("path").place)
-    return form
 
 
 def _dependencies(entries: list[str | Map], value: Value) -> Iterator[Dependency]:

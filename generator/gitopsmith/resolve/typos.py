@@ -25,7 +25,7 @@ from gitopsmith.spec.references import KeyPath, has_reference
 _Keys = dict[str | None, "_Keys"]
 _WHOLE = None  # in a tree of keys: all that lies below is used
 _MOST_COMPARED = 100_000
-_KEYS_OF_VALUES = ["values", "valuesFiles", "valuesFrom"]
+_KEYS_OF_VALUES = ["values", "valuesFiles", "valuesFrom", "byChartVersion"]
 _NO_CHART = "only a chart reads values: remove them, or for manifests use << shared.KEY >>"
 _HELP = "lists are replaced whole, unless you write !merge [{name: …}] or !append […]"
 _ALIKE = 0.7  # how like a used key an unused one must be
@@ -167,7 +167,7 @@ def _own_layers(deployment: Deployment) -> Iterator[SettingsLayer]:
 def check_selectors(spec: Spec, mistakes: Mistakes) -> None:
     """Refuse a selector that no cluster can reach."""
     earlier: dict[Cluster, Selector] = {}
-    for entry in spec.clusters.values():
+    for entry in spec.entries.values():
         if entry.selector is None or entry.flawed:
             continue
         selector = Selector.of(entry.selector)

@@ -52,6 +52,7 @@ _REQUIREMENT = Record(
     },
     ("key", "operator"),
 )
+_SELECTOR = Record("", {"matchLabels": names.LABELS, "matchExpressions": ListOf("", _REQUIREMENT)})
 _PATH = Text(
     "The generated folder. Default: deploy.",
     r"(\./)?[A-Za-z0-9_][A-Za-z0-9_.-]*(/[A-Za-z0-9_][A-Za-z0-9_.-]*)*/?",
@@ -76,10 +77,10 @@ _ADDRESSING = {
         r"\w[^\x00-\x1f<>]*",
         "give the cluster's name as the engine shows it",
     ),
-    "selector": Record(
-        "A label selector: the entry stands for every cluster that matches.",
-        {"matchLabels": names.LABELS, "matchExpressions": ListOf("", _REQUIREMENT)},
+    "selector": _SELECTOR.about(
+        "A label selector: the entry stands for every cluster that matches."
     ),
+    "yieldsTo": ListOf("Earlier selector entries that may take its clusters, as a list."),
     "workspace": names.DNS_LABEL.about("The Fleet workspace that it is in."),
 }
 
@@ -123,6 +124,8 @@ _RULE = Record(
     extensible=True,
 )
 _INSTALLED_AS = "The name in its generated files, bundles and Applications. `rename` sets it."
+_INSTALLATION = Text("The name of the installation that it belongs to.")
+_CONTEXT = Text("The kubectl context that `status` uses.", r"\w[^\x00-\x1f]*", "name a context")
 _RULE_NAME = Text("", "[A-Za-z0-9][A-Za-z0-9_-]{0,62}", "use letters, digits and - _")
 
 
@@ -152,12 +155,21 @@ class Format:
             "shared": SharedData("Values for << shared.… >>."),
             "defaults": layer.about("Settings that every service starts from."),
         }
-        group = Record(fields={**scope, "kubernetes": names.KUBERNETES}, extensible=True)
+        group = Record(
+            fields={
+                "selector": _SELECTOR.about("It holds each selected cluster whose labels match."),
+                **scope,
+                "installation": _INSTALLATION,
+                "kubernetes": names.KUBERNETES,
+            },
+            extensible=True,
+        )
         cluster = Record(
             fields={
                 "groups": ListOf("Its groups as a list, lowest first."),
                 **scope,
                 **_ADDRESSING,
+                "installation": _INSTALLATION,
                 "installedAs": names.CLUSTER_NAME.about(_INSTALLED_AS),
                 "kubernetes": names.KUBERNETES,
             },
@@ -173,10 +185,21 @@ class Format:
             "rules": MapOf("Your own rules for `check`, by name.", _RULE, _RULE_NAME),
         }
         self.included = Record(fields={"shared": scope["shared"], **self.sections}, extensible=True)
+        project = self._project_shape()
+        of_project = ("engine", "path", "rootName", "credentials", *engines)
+        installation = Record(
+            fields={key: project.fields[key] for key in of_project} | {"context": _CONTEXT},
+            extensible=True,
+        )
         self.root = Record(
             fields={
                 "version": Count(f"Start the spec with `version: {VERSION}`."),
-                "project": self._project_shape(),
+                "project": project,
+                "installations": MapOf(
+                    "Several installations of an engine, by name. Each has a folder of its own.",
+                    installation,
+                    names.DNS_LABEL,
+                ),
                 "include": ListOf("Globs of more spec files, as a list."),
                 "stages": ListOf("The groups and clusters that a release goes through, as a list."),
                 **scope,

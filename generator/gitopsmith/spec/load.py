@@ -3,36 +3,23 @@
 import posixpath
 from collections.abc import Iterator
 from functools import reduce
-from itertools import count
 
 from gitopsmith.base import limits, meter
 from gitopsmith.base.place import File, Place
 from gitopsmith.base.trees import Map, merge_maps
-from gitopsmith.base.yaml.nodes import (
-    list_at,
-    map_at,
-    scalars,
-    text_at,
-    walk,
-    with_data,
-    with_entry,
-)
+from gitopsmith.base.yaml.nodes import list_at, map_at, with_data, with_entry
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.base.yaml.tags import TAGS
-from gitopsmith.base.yaml.write import flow
 from gitopsmith.problems.documents import read_document
 from gitopsmith.problems.problem import GitopsmithError, Problems, error, suggest
+from gitopsmith.spec.clusters import ClusterReader
 from gitopsmith.spec.format import VERSION, Format
 from gitopsmith.spec.inputs import Inputs, build_products, refuse_conflict
-from gitopsmith.spec.model import Cluster, Entry, Policy, Project, Spec
-from gitopsmith.spec.names import LABEL_VALUE
-from gitopsmith.spec.references import has_reference
-from gitopsmith.spec.services import ServiceReader, refuse_tags, scalars_in
-from gitopsmith.spec.shape import Reading, Record, Shape
+from gitopsmith.spec.model import Entry, Policy, Spec
+from gitopsmith.spec.projects import ProjectReader
+from gitopsmith.spec.services import ServiceReader, scalars_in
+from gitopsmith.spec.shape import Reading, Record, read_quietly
 from gitopsmith.system.source import Source, inside, is_glob, with_final_newline
-
-# Stands in for a broken `project`, so that the other errors are found in the same run.
-_STAND_IN: Map = {"name": "project", "repo": "https://example.invalid/repo.git"}
 
 
 def load(
@@ -50,7 +37,6 @@ class _Loader:
     def __init__(self, format: Format, source: Source, problems: Problems) -> None:
         self._format, self._source, self._problems = format, source, problems
         self._inputs = Inputs(source, problems)
-        self._selector_ranks = count(1)
         self._layers: dict[str, Entry] = {}  # the groups and the clusters
 
     def spec(self, file_name: str, engine: str | None) -> Spec:
@@ -62,28 +48,37 @@ class _Loader:
         self._check_shape(self._format.root, root)
         if not isinstance(root.data, dict):
             raise GitopsmithError(*self._problems)
-        project = self._project(root, engine)
+        projects = ProjectReader(self._format, self._problems)
+        project = projects.project(root, engine)
+        installations = projects.installations(root, project, engine)
         self._inputs = Inputs(self._source, self._problems, build_products(project.node))
         self._inputs.refuse_encrypted(file_name, Place(File(file_name)))
         files = [root, *self._included(root, project.path)]
-        groups = {entry.name: entry for entry, _ in self._entries(files, "groups", self._layers)}
+        entries = ClusterReader(self._format, installations, self._problems)
+        groups = entries.groups(self._entries(files, "groups", self._layers))
         if len(groups) > limits.GROUPS:
             message = f"there are more groups than the limit of {limits.GROUPS:,}"
             raise error(message, list(groups.values())[limits.GROUPS].place)
-        clusters = {
-            entry.name: self._cluster(entry, data, project, groups)
-            for entry, data in self._entries(files, "clusters", self._layers)
-        }
-        reader = ServiceReader(groups, self._layers, self._problems)
+        clusters = entries.clusters(self._entries(files, "clusters", self._layers))
+        reader = ServiceReader(groups, clusters, self._problems)
         reader.add_templates([entry for entry, _ in self._entries(files, "templates", {})])
-        entries = self._entries(files, "services", {})
-        services = {entry.name: reader.service(entry) for entry, _ in entries}
-        _, flawed = _read_quietly(self._format.root.fields["defaults"], root.get("defaults"))
+        written = self._entries(files, "services", {})
+        services = {entry.name: reader.service(entry) for entry, _ in written}
+        _, flawed = read_quietly(self._format.root.fields["defaults"], root.get("defaults"))
         if shared := self._shared(files):
             root = with_entry(root, "shared", shared)
         rules = self._policies(files, reader)
-        stages = reader.stages(root.get("stages"), clusters)
-        sections = groups, clusters, reader.templates, services, services, rules, stages
+        stages = reader.stages(root.get("stages"))
+        sections = (
+            installations,
+            groups,
+            clusters,
+            reader.templates,
+            services,
+            services,
+            rules,
+            stages,
+        )
         spec = Spec(self._format, self._source, root, files, flawed, project, *sections)
         spec.check_size()
         return spec
@@ -160,44 +155,6 @@ class _Loader:
         else:
             self._problems.warn(message, place)
 
-    def _project(self, root: Node, engine: str | None) -> Project:
-        node = root.get("project") or root
-        checked, _ = _read_quietly(self._format.root.fields["project"], root.get("project"))
-        data = checked or _STAND_IN
-        for _, leaf in scalars(root.get("project")):
-            if has_reference(leaf.data):
-                self._problems.error("`project` cannot hold references", leaf.place, "write it out")
-        refuse_tags((part for _, part in walk(root.get("project"))), self._problems)
-        for entry in scalars_in(node.get("buildProducts")):
-            self._check_build_product(entry)
-        charts = (node.get("credentials") or node).get("charts")
-        if charts and (repos := charts.get("repos")) and repos.data == []:
-            self._problems.error("no repo would get these credentials", repos.place, "list its URL")
-        engine = engine or data.get("engine", self._format.default_engine)
-        engine_format = self._format.engines[engine]
-        options = {**engine_format.project_defaults, **data.get(engine, {})}
-        return Project(
-            name=data["name"],
-            repo=data["repo"],
-            branch=data.get("branch", "main"),
-            path=posixpath.normpath(data.get("path", "deploy")),
-            engine=engine,
-            root_name=data.get("rootName"),
-            credentials=data.get("credentials", {}),
-            engine_options=options,
-            target_label=engine_format.target_label(options),
-            node=node,
-        )
-
-    def _check_build_product(self, entry: Node) -> None:
-        try:
-            inside(entry.text, entry.place)
-        except GitopsmithError as failure:
-            self._problems.absorb(failure)
-        if "*" in entry.text:
-            message = "a build product is a file or a folder, and not a glob"
-            self._problems.error(message, entry.place, "name the folder")
-
     def _entries(
         self, files: list[Node], section: str, taken: dict[str, Entry]
     ) -> Iterator[tuple[Entry, Map]]:
@@ -212,34 +169,9 @@ class _Loader:
                         help += "; groups and clusters share one set of names"
                     self._problems.error(f"{name} is defined twice", key.place, help)
                     continue
-                data, flawed = _read_quietly(shape.item, node)
+                data, flawed = read_quietly(shape.item, node)
                 taken[name] = Entry(name, key, node, flawed)
                 yield taken[name], data or {}
-
-    def _cluster(
-        self, entry: Entry, data: Map, project: Project, groups: dict[str, Entry]
-    ) -> Cluster:
-        selector = data.get("selector")
-        if "selector" in map_at(entry.node):
-            self._check_selector(entry, selector, "target" in data)
-        target = None if selector is not None else data.get("target", entry.name)
-        if target and project.target_label and not LABEL_VALUE.accepts(target):
-            message = f"{target} cannot be a value of the label {project.target_label}"
-            place = (entry.node.get("target") or entry.key).place
-            self._problems.error(message, place, LABEL_VALUE.rule)
-        engine = self._format.engines[project.engine]
-        own_groups = self._known_groups(scalars_in(entry.node.get("groups")), groups)
-        highest_first = [entry, *(groups[name] for name in reversed(own_groups))]
-        versions = (text_at(layer.node, "kubernetes") for layer in highest_first)
-        return Cluster(
-            **vars(entry),
-            groups=own_groups,
-            kubernetes=next(filter(None, versions), ""),
-            target=target,
-            selector=selector,
-            rank=0 if selector is None else next(self._selector_ranks),
-            workspace=engine.workspace(project.engine_options, target, data.get("workspace")),
-        )
 
     def _policies(self, files: list[Node], reader: ServiceReader) -> dict[str, Policy]:
         policies = {}
@@ -262,30 +194,3 @@ class _Loader:
                 severity=data.get("severity", "error"),
             )
         return policies
-
-    def _known_groups(self, names: list[Node], known: dict[str, Entry]) -> tuple[str, ...]:
-        for node in names:
-            if node.text not in known:
-                help = suggest(node.text, known) or "define it under `groups` or `clusters`"
-                self._problems.error(f"{node.text} is not a group", node.place, help)
-        return tuple(dict.fromkeys(node.text for node in names if node.text in known))
-
-    def _check_selector(self, entry: Entry, selector: Map | None, has_target: bool) -> None:
-        node = entry.node.data["selector"]
-        if has_target:
-            self._problems.error("a cluster has `target` or `selector`, not both", node.place)
-        if node.data is None:
-            self._problems.error("this selector is empty", node.place, "write {} to match all")
-        for key, value in map_at(node, "matchLabels").items():
-            if value.data is None:
-                self._problems.error(f"the label {key} has no value", value.place, 'write ""')
-        for term in (selector or {}).get("matchExpressions", ()):
-            if bool(term.get("values")) != (term["operator"] in ("In", "NotIn")):
-                help = "In and NotIn need values; Exists and DoesNotExist take none"
-                self._problems.error(f"{flow(term)} is not a valid requirement", node.place, help)
-
-
-def _read_quietly(shape: Shape, node: Node | None) -> tuple[Map | None, bool]:
-    """A node's checked data, and whether it has errors. Those were reported with its file."""
-    reading = Reading()
-    return shape.read(node, "", reading) if node else None, bool(reading.problems)

@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 from gitopsmith.base import limits
 from gitopsmith.base.place import Place
 from gitopsmith.base.trees import Map
-from gitopsmith.base.yaml.nodes import text_at
+from gitopsmith.base.yaml.nodes import list_at, text_at
 from gitopsmith.base.yaml.read import Node
-from gitopsmith.problems.problem import error, suggest
+from gitopsmith.kube.selector import Selector
+from gitopsmith.problems.problem import Memo, error, suggest
 from gitopsmith.spec.format import Format
 from gitopsmith.system.source import Source
 
 
 @dataclass(frozen=True, eq=False)
 class Project:
-    """The `project` section. `credentials` and `engine_options` have the spec's own keys."""
+    """The `project` section, or an installation's keys over those.
+
+    `credentials` and `engine_options` have the spec's own keys.
+    """
 
     name: str
     repo: str
@@ -31,6 +35,8 @@ class Project:
     engine_options: Map  # under the name of `engine`, with its defaults
     target_label: str | None  # the cluster label that holds a target, if it is not matched by name
     node: Node
+    installation: str = ""  # empty if the spec has no `installations`
+    context: str | None = None  # of kubectl
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,38 +59,111 @@ class Entry:
 
 
 @dataclass(frozen=True, eq=False)
+class Group(Entry):
+    """A group. One with a `selector` is a *label group*: a cluster's labels put it in there."""
+
+    selector: Selector | None
+
+
+class Site(NamedTuple):
+    """One real cluster, or all those of a selector entry. Several entries may share a target."""
+
+    workspace: str
+    target: str
+    installation: str = ""
+
+
+@dataclass(frozen=True, eq=False)
 class Cluster(Entry):
-    groups: tuple[str, ...]
+    """An entry of `clusters`, or a *variant* of a selector entry, such as `shops+pi+early`.
+
+    A variant stands for the entry's clusters that are in the label groups `chosen`. Which other
+    label groups they must not be in, each service says for itself: see `Deployment.axes`.
+    """
+
+    groups: tuple[str, ...]  # those that it lists, and then those that are `chosen`
     target: str | None  # None for a selector
-    selector: Map | None
-    rank: int  # 0 if it is named, then each selector in turn
+    selector: Map | None  # a variant's has the requirements of its label groups too
+    rank: int  # 0 if it is named, then each selector of its installation in turn
     workspace: str  # empty where the engine has none
     kubernetes: str  # its version; empty if the spec does not say
+    project: Project  # as its installation has it
+    label_groups: Mapping[str, Group]  # those that can hold one of the entry's clusters
+    chosen: tuple[str, ...] = ()
+    variant_of: Cluster | None = None
+
+    @property
+    def entry(self) -> Cluster:
+        """The entry as the spec has it. Every name on a cluster is made from this alone."""
+        return self.variant_of or self
+
+    @property
+    def installed_as(self) -> str:
+        if self.variant_of:
+            return "+".join([self.variant_of.installed_as, *self.chosen])
+        return super().installed_as
 
     def outranks(self, other: Cluster) -> bool:
         """Whether a cluster that both entries stand for goes to this one."""
-        return self.rank < other.rank and self.workspace == other.workspace
+        is_nearby = self.workspace == other.workspace and self.project is other.project
+        return self.rank < other.rank and is_nearby
+
+    @property
+    def yields_to(self) -> list[str]:
+        return [node.text for node in list_at(self.node, "yieldsTo")]
 
     @cached_property
     def layers(self) -> tuple[str, ...]:
-        """The names under which it gets overrides, lowest first."""
-        return *self.groups, self.name
+        """The names under which it gets overrides, lowest first. The narrower one wins."""
+        return *self.entry.groups, self.entry.name, *self.chosen
 
     def is_in(self, layer: str) -> bool:
         """Whether a cluster's name, a group or `GROUP+GROUP` stands for it."""
         if isinstance(layer, Intersection):
-            return all(group in self.groups for group in layer.groups)
+            return all(group in self.layers for group in layer.groups)
         return layer in self.layers
 
     @cached_property
-    def site(self) -> tuple[str, str]:
-        """The workspace and the target: equal for entries that deploy to the same cluster."""
-        return self.workspace, self.target or f"<{self.name}>"
+    def site(self) -> Site:
+        """What is equal for entries that deploy to the same cluster, and for their variants."""
+        target = self.target or f"<{self.entry.name}>"
+        return Site(self.workspace, target, self.project.installation)
+
+    def variant(self, groups: Collection[str]) -> Cluster:
+        """The entry's variant for some label groups. Those that cannot hold it are passed over."""
+        entry = self.entry
+        chosen = tuple(name for name in entry.label_groups if name in groups)
+        return entry.once(chosen, entry._new_variant, chosen) if chosen else entry
+
+    @cached_property
+    def once(self) -> Memo:
+        """Keeps what is worked out about an entry's variants, for all services."""
+        return Memo()
+
+    @cached_property
+    def labels_asked(self) -> Selector:
+        """Its `selector`, to reason with. That of a named entry matches everything."""
+        return Selector.of(self.selector)
+
+    def _new_variant(self, chosen: tuple[str, ...]) -> Cluster:
+        groups = [self.label_groups[name] for name in chosen]
+        selectors = (group.selector for group in groups if group.selector)
+        versions = (text_at(group.node, "kubernetes") for group in reversed(groups))
+        return replace(
+            self,
+            name="+".join([self.name, *chosen]),
+            groups=self.groups + chosen,
+            selector=Selector.all_of([self.labels_asked, *selectors]).as_data(),
+            kubernetes=next(filter(None, versions), self.kubernetes),
+            chosen=chosen,
+            variant_of=self,
+        )
 
 
 class Intersection(str):
     """The layer `GROUP+GROUP`: the clusters that are in all of some groups. Made by `layer_name`.
 
+    Beside a label group, one of the names may be a selector entry's, as in `shops+pi`.
     Like the name of any other layer it is text, since it is printed and names files.
     """
 
@@ -172,7 +251,11 @@ class Service(Targeted):
             return cluster.layers
         known = dict.fromkeys([*self.intersections, *further])
         met = [layer for layer in known if isinstance(layer, Intersection) and cluster.is_in(layer)]
-        return *cluster.groups, *sorted(met, key=lambda layer: len(layer.groups)), cluster.name
+        met.sort(key=lambda layer: len(layer.groups))
+        by_label = [layer for layer in met if set(layer.groups) & set(cluster.chosen)]
+        listed = [layer for layer in met if layer not in by_label]
+        entry = cluster.entry
+        return *entry.groups, *listed, entry.name, *cluster.chosen, *by_label
 
 
 def last_to_set(key: str, bodies: Sequence[ServiceBody]) -> Node:
@@ -182,7 +265,11 @@ def last_to_set(key: str, bodies: Sequence[ServiceBody]) -> Node:
 
 @dataclass(frozen=True, eq=False)
 class Spec:
-    """A loaded spec. In an Estate's, `services` has the instances that `forEach` makes."""
+    """A loaded spec.
+
+    In an Estate's, `services` has the instances that `forEach` makes, and `clusters` has each
+    entry's variants after it. `definitions` and `entries` are always as they are written.
+    """
 
     format: Format
     source: Source
@@ -190,13 +277,34 @@ class Spec:
     files: list[Node]  # its own, then those that it includes
     flawed: bool  # its top-level settings have errors
     project: Project
-    groups: dict[str, Entry]
+    installations: dict[str, Project]  # without `installations`, the project under ""
+    groups: dict[str, Group]
     clusters: dict[str, Cluster]
     templates: dict[str, ServiceBody]
     definitions: dict[str, Service]
     services: dict[str, Service]
     rules: dict[str, Policy]
-    stages: dict[str, list[str]]  # in order, each with the clusters that no earlier one holds
+    stage_layers: list[str]  # as `stages` lists them
+
+    @cached_property
+    def entries(self) -> dict[str, Cluster]:
+        return {name: cluster for name, cluster in self.clusters.items() if not cluster.chosen}
+
+    @cached_property
+    def stages(self) -> dict[str, list[str]]:
+        """The stages that have clusters, in order. A cluster belongs to the first that holds it."""
+        stages = {}
+        free = list(self.clusters.values())
+        for layer in self.stage_layers:
+            if members := [cluster.name for cluster in free if cluster.is_in(layer)]:
+                stages[layer] = members
+                free = [cluster for cluster in free if not cluster.is_in(layer)]
+        return stages
+
+    def label_groups_in(self, layers: Iterable[str]) -> set[str]:
+        """The label groups that some layers name, alone or joined with `+`."""
+        names = (name for layer in layers for name in names_in(layer))
+        return {name for name in names if name in self.groups and self.groups[name].selector}
 
     @cached_property
     def stage_of(self) -> dict[str, str]:
@@ -208,7 +316,7 @@ class Spec:
         """The clusters that a group, `GROUP+GROUP` or a cluster stands for; all of them for ""."""
         if isinstance(layer, Intersection):
             for name in layer.groups:
-                if name not in self.groups:
+                if name not in self.groups and not self._joins_entry(name, layer):
                     help = suggest(name, self.groups)
                     raise error(f"{name or 'nothing'} is not a group", help=help)
         elif layer and layer not in self.groups and layer not in self.clusters:
@@ -220,13 +328,17 @@ class Spec:
             raise error(f"no cluster is in the group {layer}", group.place if group else None)
         return names
 
+    def _joins_entry(self, name: str, layer: Intersection) -> bool:
+        is_selector_entry = name in self.entries and not self.entries[name].target
+        return is_selector_entry and bool(self.label_groups_in([layer]))
+
     def clusters_of(self, layer: str) -> list[str]:
         """A layer's `members`, but for a stage only the clusters that no earlier stage holds."""
         return self.stages.get(layer) or self.members(layer)
 
     def outranking(self, entry: Cluster) -> list[Cluster]:
         """The entries that a cluster goes to before this one, in that order."""
-        ahead = (rival for rival in self.clusters.values() if rival.outranks(entry))
+        ahead = (rival for rival in self.entries.values() if rival.outranks(entry))
         return sorted(ahead, key=lambda rival: rival.rank)
 
     @cached_property
@@ -238,7 +350,7 @@ class Spec:
         return names
 
     def check_size(self) -> None:
-        if len(self.clusters) * len(self.services) > limits.DEPLOYMENTS:
+        if len(self.entries) * len(self.services) > limits.DEPLOYMENTS:
             message = f"clusters times services is over the limit of {limits.DEPLOYMENTS:,}"
             help = "let a `selector` entry stand for similar clusters"
             raise error(message, self.node.place, help)
@@ -246,7 +358,7 @@ class Spec:
     @property
     def scopes(self) -> list[Entry]:
         """What can have `shared` and `defaults` of its own."""
-        return [*self.groups.values(), *self.clusters.values()]
+        return [*self.groups.values(), *self.entries.values()]
 
     @property
     def bodies(self) -> list[ServiceBody]:
@@ -255,9 +367,13 @@ class Spec:
         return [*self.templates.values(), *(service.bodies[-1] for service in services)]
 
     @property
+    def generated_folders(self) -> list[str]:
+        return [project.path for project in self.installations.values()]
+
+    @property
     def file_name(self) -> str:
         return self.node.file.name
 
     @property
     def limit_factor(self) -> int:
-        return limits.factor(len(self.clusters) * len(self.services))
+        return limits.factor(len(self.entries) * len(self.services))

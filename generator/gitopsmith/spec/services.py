@@ -1,6 +1,6 @@
 """Read services, templates and stages: all that says which layers there are."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Literal
 
@@ -12,6 +12,7 @@ from gitopsmith.problems.problem import Problems, suggest
 from gitopsmith.spec.model import (
     Cluster,
     Entry,
+    Group,
     Override,
     Service,
     ServiceBody,
@@ -30,12 +31,13 @@ _IF_EMPTY = {
 
 
 class ServiceReader:
-    """Checks each name of a layer against `groups`, or `layers`: all groups and clusters."""
+    """Checks each name of a layer against the groups and the clusters."""
 
     def __init__(
-        self, groups: Collection[str], layers: Collection[str], problems: Problems
+        self, groups: dict[str, Group], clusters: dict[str, Cluster], problems: Problems
     ) -> None:
-        self._groups, self._layers, self._problems = groups, layers, problems
+        self._groups, self._clusters, self._problems = groups, clusters, problems
+        self._layers = groups | clusters
         self.templates: dict[str, ServiceBody] = {}
         self._stacks: dict[str, tuple[ServiceBody, ...]] = {}
 
@@ -130,20 +132,16 @@ class ServiceReader:
         known = filter(self._check_layer, scalars_in(names))
         return frozenset(layer_name(node.text) for node in known)
 
-    def stages(self, listed: Node | None, clusters: dict[str, Cluster]) -> dict[str, list[str]]:
-        """The stages that have clusters. A cluster belongs to the first stage that holds it."""
+    def stages(self, listed: Node | None) -> list[str]:
+        """The layer of each stage, in order."""
         refuse_tags((node for _, node in walk(listed)), self._problems)
-        stages: dict[str, list[str]] = {}
-        free = list(clusters.values())
+        stages: dict[str, None] = {}
         for node in filter(self._check_layer, scalars_in(listed)):
-            name = layer_name(node.text)
-            if name in stages:
+            if (name := layer_name(node.text)) in stages:
                 message = f"the stage {node.text} is listed twice"
                 self._problems.error(message, node.place, "keep one")
-                continue
-            stages[name] = [cluster.name for cluster in free if cluster.is_in(name)]
-            free = [cluster for cluster in free if not cluster.is_in(name)]
-        return {name: members for name, members in stages.items() if members}
+            stages[name] = None
+        return list(stages)
 
     def _check_layer(self, node: Node) -> bool:
         """Whether a text names a group, a cluster or `GROUP+GROUP`. If not, that is reported."""
@@ -152,12 +150,21 @@ class ServiceReader:
         known = self._groups if is_joined else self._layers
         kind = "a group" if is_joined else "a group or a cluster"
         unknown = [name for name in names if name not in known]
+        if is_joined and len(unknown) == 1 and self._is_split_by_labels(unknown[0], names):
+            return True
         for name in unknown:
             help = suggest(name, known) or "define it under `groups` or `clusters`"
             if name in self._layers:
                 help = "+ joins groups: for one cluster, write its name alone"
             self._problems.error(f"{name or 'nothing'} is not {kind}", node.place, help)
         return not unknown
+
+    def _is_split_by_labels(self, name: str, joined: list[str]) -> bool:
+        """Whether a name is a selector entry's, and is joined with a label group."""
+        is_selector_entry = name in self._clusters and not self._clusters[name].target
+        return is_selector_entry and any(
+            self._groups[key].selector for key in joined if key != name
+        )
 
 
 def scalars_in(listed: Node | None) -> list[Node]:

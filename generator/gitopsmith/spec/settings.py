@@ -119,6 +119,12 @@ _SECRETS = Record(
         "spec": AnyMap("Merged into the ExternalSecret's spec."),
     },
 )
+VERSIONED = Record(
+    "",
+    {"values": AnyMap("Helm values."), "valuesFiles": FILES.about("Files of Helm values.")},
+    elsewhere="only values can follow the chart's version",
+)
+_BY_CHART_VERSION = MapOf("More values for each range of the chart's versions.", VERSIONED)
 _DRIFT = Record(
     "",
     {
@@ -194,6 +200,7 @@ class SettingsTable:
     values_files: object = stacked(
         FILES.about("Files of Helm values, below this layer's `values`.")
     )
+    by_chart_version: object = stacked(_BY_CHART_VERSION)
     values_from: list[dict[str, str]] = setting(
         ListOf("Values read on the cluster. Fleet only.", _VALUES_FROM), []
     )
@@ -213,3 +220,4 @@ class SettingsTable:
     namespace_labels: dict[str, str] = setting(LABELS.about("Labels for the namespace."), {})
     names: dict[str, dict[str, str]] = setting(_NAMES, {}, convert=_as_maps)
     labels: dict[str, str] = setting(LABELS.about("For each bundle or Application."), {})
+    hold: str | None = setting(Text("Why `promote` must leave it as it is."), None)

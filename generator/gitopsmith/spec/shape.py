@@ -309,3 +309,9 @@ class Layered(AnyMap):
 # For the fields of a PassThrough.
 ANY_LIST = ListOf("", Shape())
 ANY_SCALAR = Text("", r"[\s\S]*")
+
+
+def read_quietly(shape: Shape, node: Node | None) -> tuple[Map | None, bool]:
+    """A node's checked data, and whether it has errors. Those were reported with its file."""
+    reading = Reading()
+    return shape.read(node, "", reading) if node else None, bool(reading.problems)

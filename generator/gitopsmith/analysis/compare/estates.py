@@ -35,7 +35,8 @@ from gitopsmith.output.repo import Destination
 from gitopsmith.problems.problem import GitopsmithError, Problem, Problems, metered, some
 from gitopsmith.problems.secrecy.text import hide
 from gitopsmith.resolve.estate import Deployment, Estate, may_differ
-from gitopsmith.spec.model import Service, Spec
+from gitopsmith.spec.model import Cluster, Service, Spec
+from gitopsmith.spec.variants import axes_on, variants_by
 from gitopsmith.system.source import Source, WorkTree
 
 
@@ -241,16 +242,52 @@ def deployment_pairs(old: Estate, new: Estate) -> Iterator[DeploymentPair]:
     For speed, `old` may leave out services that are known to be the same. They are passed over.
     """
     new_names = renamed_services(old.spec, new.spec)
-    for old_entry, new_entry in paired(old.spec, new.spec):
+    old_names = {new_name: old_name for old_name, new_name in new_names.items()}
+    for old_name, new_name in paired(old.spec, new.spec):
+        was, now = old.spec.entries.get(old_name), new.spec.entries.get(new_name)
+        if (was and was.label_groups) or (now and now.label_groups):
+            yield from _variant_pairs(old, was, new, now, old_names)
+            continue
         before = {
             new_names.get(service, service): deployment
-            for service, deployment in old.clusters.get(old_entry, {}).items()
+            for service, deployment in old.clusters.get(old_name, {}).items()
         }
-        after = new.clusters.get(new_entry, {})
+        after = new.clusters.get(new_name, {})
         for service in after | before:
             if service not in old.left_out:
-                entry = new_entry or old_entry
+                entry = new_name or old_name
                 yield DeploymentPair(entry, service, before.get(service), after.get(service))
+
+
+def _variant_pairs(
+    old: Estate, was: Cluster | None, new: Estate, now: Cluster | None, old_names: dict[str, str]
+) -> list[DeploymentPair]:
+    """The pairs of an entry's variants, by the groups that change a service on either side."""
+    latest = now or was
+    assert latest
+    services = {name: old_names.get(name, name) for name in new.spec.services}
+    services |= {name: name for name in old.spec.services if name not in services.values()}
+    pairs = []
+    for service, old_service in services.items():
+        sides = [(old, was, old_service), (new, now, service)]
+        groups = {
+            name
+            for estate, entry, key in sides
+            if entry
+            for name in estate.axes.get((entry, key), ())
+        }
+        entries = filter(None, (now, was))
+        variants = (one for entry in entries for one in variants_by(entry, axes_on(entry, groups)))
+        for chosen in {frozenset(variant.chosen): variant.chosen for variant in variants}.values():
+            before, after = (
+                estate.deployment_on(entry.variant(chosen), key) if entry else None
+                for estate, entry, key in sides
+            )
+            if (before or after) and service not in old.left_out:
+                pairs.append(
+                    DeploymentPair("+".join([latest.name, *chosen]), service, before, after)
+                )
+    return sorted(pairs, key=lambda pair: (pair.cluster.count("+"), pair.cluster))
 
 
 def _deployment_differences(

@@ -32,7 +32,7 @@ from gitopsmith.resolve.terms import (
     name_of,
 )
 from gitopsmith.resolve.value import DEFAULT, Layer, Value, build
-from gitopsmith.spec.model import Service
+from gitopsmith.spec.model import Service, Site
 from gitopsmith.spec.references import KeyPath, has_reference
 
 Position = tuple[str, int, int, str]  # a file, a line, a column and a layer
@@ -55,7 +55,7 @@ class DeploymentTrees:
         settings = deployment.settings
         data = self._settings(settings, deployment.service).copy()
         if settings.dependencies:
-            pairs = zip(deployment.listed_waits, deployment.waits_for.values(), strict=True)
+            pairs = zip(deployment.listed_waits, deployment.awaited.values(), strict=True)
             waits = [
                 _with_places(wait, given.at("name") if type(wait) is str else given)
                 for wait, given in pairs
@@ -72,7 +72,7 @@ class DeploymentTrees:
             data["namespaceLabels"] = Value(labels, given.node, given.layer)
         return Value(data, deployment.service.key, DEFAULT)
 
-    def _labels_by_namespace(self, site: tuple[str, str]) -> dict[str, dict[str, Value]]:
+    def _labels_by_namespace(self, site: Site) -> dict[str, dict[str, Value]]:
         """The labels that all services of one real cluster give each namespace."""
         labels: dict[str, dict[str, Value]] = {}
         for name, cluster in self._estate.spec.clusters.items():

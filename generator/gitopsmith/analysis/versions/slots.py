@@ -185,8 +185,7 @@ def chart_defaults(chart: LocalChart) -> dict[str, VersionSlot]:
 
 @lru_cache(maxsize=1024)
 def chart_version(chart: LocalChart) -> str:
-    version = read_document(chart.files["Chart.yaml"], chart.path, Problems()).get("version")
-    return version.text if version else "local"
+    return chart.version or "local"
 
 
 def engine_parameters(settings: Settings) -> dict[str, Value]:

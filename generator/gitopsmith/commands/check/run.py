@@ -14,13 +14,7 @@ from gitopsmith.base.meter import Progress
 from gitopsmith.commands.check import applying, changes, experiments, inputs, kinds
 from gitopsmith.commands.check.kubernetes import newest_version
 from gitopsmith.commands.check.policies import Policies, reads_shared, shared_in
-from gitopsmith.commands.check.sites import (
-    CheckedEstate,
-    ClusterRenderer,
-    Hit,
-    RenderedCluster,
-    SiteName,
-)
+from gitopsmith.commands.check.sites import CheckedEstate, ClusterRenderer, Hit, RenderedCluster
 from gitopsmith.engines.addresses import paired
 from gitopsmith.engines.contents import data_kinds
 from gitopsmith.engines.parts import PLAIN_PARTS, objects_of
@@ -35,7 +29,7 @@ from gitopsmith.problems.secrecy.text import hide
 from gitopsmith.render.work import working
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.value import Value
-from gitopsmith.spec.model import Project
+from gitopsmith.spec.model import Project, Site
 from gitopsmith.system import git
 from gitopsmith.system.revision import commit_of
 from gitopsmith.system.source import Source
@@ -233,11 +227,11 @@ def _gathered(hits: list[Hit], estate: Estate) -> Iterator[Finding]:
         yield replace(finding, message=message).reaching(service, in_order)
 
 
-def _changed(old: CheckedEstate, new: CheckedEstate) -> tuple[set[Deployment], set[SiteName]]:
+def _changed(old: CheckedEstate, new: CheckedEstate) -> tuple[set[Deployment], set[Site]]:
     """The new and changed deployments, and the clusters where any comes, changes or goes."""
     is_alike = old.engine == new.engine and old.elsewhere.contents == new.elsewhere.contents
     changed: set[Deployment] = set()
-    sites: set[SiteName] = set()
+    sites: set[Site] = set()
     for _, _, was, now in deployment_pairs(old.estate, new.estate):
         if is_alike and was and now and _are_same(_inputs(was, old), _inputs(now, new)):
             continue
@@ -247,7 +241,7 @@ def _changed(old: CheckedEstate, new: CheckedEstate) -> tuple[set[Deployment], s
     return changed, sites
 
 
-def _earlier_sites(old: CheckedEstate, new: CheckedEstate) -> dict[SiteName, SiteName]:
+def _earlier_sites(old: CheckedEstate, new: CheckedEstate) -> dict[Site, Site]:
     """The earlier name of each site. A selector stands for the same clusters under any name."""
     before, now = old.estate.spec, new.estate.spec
     names = {cluster.site: cluster.site for cluster in now.clusters.values()}
@@ -286,5 +280,5 @@ def _are_same(old: list[object], new: list[object]) -> bool:
     )
 
 
-def _name_of(deployment: Deployment) -> tuple[SiteName, str, str]:
+def _name_of(deployment: Deployment) -> tuple[Site, str, str]:
     return deployment.cluster.site, deployment.cluster.name, deployment.service.name

@@ -33,9 +33,9 @@ from gitopsmith.render.work import Cache, RenderPool
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.scope import ServiceScope
 from gitopsmith.resolve.value import Value
+from gitopsmith.spec.model import Site
 
 T = TypeVar("T")
-SiteName = tuple[str, str]
 _crd_of = lru_cache(maxsize=4096)(Crd)  # clusters share most of their CRDs
 _resources_of = lru_cache(maxsize=16)(in_kustomization)
 
@@ -168,8 +168,8 @@ class ClusterRenderer:
             return self._pool.each(operator.call, tasks, advance)
 
     def render_sites(
-        self, label: str, checked: CheckedEstate, names: set[SiteName]
-    ) -> dict[SiteName, RenderedCluster]:
+        self, label: str, checked: CheckedEstate, names: set[Site]
+    ) -> dict[Site, RenderedCluster]:
         tasks = [
             partial(self._render, checked, deployment, set())
             for deployment in checked.estate.deployments
@@ -206,7 +206,7 @@ class ClusterRenderer:
 
 def _by_site(
     checked: CheckedEstate, results: list[RenderedDeployment]
-) -> dict[SiteName, RenderedCluster]:
+) -> dict[Site, RenderedCluster]:
     groups = grouped((result.deployment.cluster.site, result) for result in results)
     return {name: RenderedCluster(checked, group) for name, group in groups.items()}
 

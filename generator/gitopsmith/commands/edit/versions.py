@@ -17,9 +17,9 @@ from gitopsmith.commands.edit.patching import ABSENT, BY_HAND, child, plain
 from gitopsmith.commands.edit.value_edit import value_at
 from gitopsmith.kube.image import image_name, is_image_version, item_name, names_an_image
 from gitopsmith.problems.problem import GitopsmithError, Problem, error
+from gitopsmith.resolve.charts import chart_form
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.resolve.folders import LocalChart
-from gitopsmith.resolve.layers import chart_form
 from gitopsmith.resolve.pins import as_committed
 from gitopsmith.resolve.value import LIVE, Value
 from gitopsmith.spec.references import KeyPath

@@ -8,9 +8,9 @@ from math import prod
 from typing import Any
 
 from gitopsmith.base.groups import grouped
-from gitopsmith.base.trees import Map, rebuilt
+from gitopsmith.base.trees import rebuilt
 from gitopsmith.base.yaml.write import Verbatim
-from gitopsmith.kube.selector import Requirement, Selector
+from gitopsmith.kube.selector import Selector
 from gitopsmith.problems.problem import error
 from gitopsmith.spec.references import literal
 
@@ -88,22 +88,6 @@ def with_bare_references(data: object) -> object:
         return Verbatim(item) if is_bare else item
 
     return rebuilt(data, mark)
-
-
-def is_plain_label(term: Requirement) -> bool:
-    return term.operator == "In" and len(term.values) == 1
-
-
-def selector_as_data(selector: Selector) -> Map:
-    data: Map = {}
-    for term in selector.requirements:
-        if is_plain_label(term):
-            data.setdefault("matchLabels", {})[term.key] = min(term.values)
-        else:
-            values = {"values": sorted(term.values)} if term.values else {}
-            expression = {"key": term.key, "operator": term.operator, **values}
-            data.setdefault("matchExpressions", []).append(expression)
-    return data
 
 
 def sample_labels(selectors: Collection[Selector]) -> dict[Selector, dict[str, str]]:

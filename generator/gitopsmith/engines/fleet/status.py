@@ -228,7 +228,7 @@ class FleetObserver:
         entries: dict[tuple[str, str], str] = {}  # the first entry of each cluster
         for entry_name, clusters in reversed(real.items()):
             entries |= {(cluster.workspace, cluster.name): entry_name for cluster in clusters}
-        workspaces = {entry.workspace for entry in self._spec.clusters.values()}
+        workspaces = {entry.workspace for entry in self._spec.entries.values()}
         units = (unit for by_name in self._units.values() for unit in by_name.values())
         services = {unit.name: unit.deployment.service.name for unit in units}
         for workspace, cluster, name in sorted(self._deployed.keys() - claimed):

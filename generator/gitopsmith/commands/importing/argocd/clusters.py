@@ -56,7 +56,7 @@ def stand_ins_for(sets: list[ApplicationSet]) -> StandIns:
         labels[SECRET_TYPE] = "cluster"
         server = f"https://{stand_in}:443"
         live = LiveCluster("argocd", stand_in, "", labels, {}, {}, server, stand_in)
-        entry = ImportedCluster(name, {"selector": spelling.selector_as_data(selector)})
+        entry = ImportedCluster(name, {"selector": selector.as_data()})
         entries[stand_in] = entry, live
     return entries
 

@@ -114,7 +114,7 @@ def _stand_ins(scan: FleetScan, workspace: str) -> list[EntryCluster]:
     listed = [(ImportedCluster(slug(name), {}), replace(blank, name=name)) for name in names]
     for position, (selector, sample) in enumerate(sampled.items()):
         name = _entry_name(selector, selectors[selector], position)
-        entry = ImportedCluster(name, {"selector": spelling.selector_as_data(selector)}, sample)
+        entry = ImportedCluster(name, {"selector": selector.as_data()}, sample)
         listed.append((entry, replace(blank, labels=filler | sample)))
     return listed
 
@@ -157,7 +157,7 @@ def _needs_export(what: str) -> GitopsmithError:
 def _entry_name(selector: Selector, of_target: str, position: int) -> str:
     if not selector.requirements:
         return "others" if position else "all"
-    if all(map(spelling.is_plain_label, selector.requirements)):
+    if all(term.is_plain_label for term in selector.requirements):
         values = [value for term in selector.requirements for value in term.values]
         if not {"true", "false", ""} & set(values):
             return slug("-".join(values))

@@ -65,7 +65,7 @@ class ArgoCDObserver:
 
     def _registered_clusters(self, kubectl: Kubectl) -> list[RegisteredCluster] | None:
         """The clusters, read only for a selector or where something is amiss: they are Secrets."""
-        has_selector = not all(entry.target for entry in self._spec.clusters.values())
+        has_selector = not all(entry.target for entry in self._spec.entries.values())
         apps = (self._apps.get(unit.name) for units in self._units.values() for unit in units)
         if not has_selector and all(app and not app.error for app in apps):
             return None
@@ -175,7 +175,7 @@ class ArgoCDObserver:
         project = self._spec.project
         makers = {resource.name for resource in self._root.status.resources}
         makers |= {set_name(project, deployment.service.name) for deployment in self._units}
-        last_first = reversed(self._spec.clusters.values())
+        last_first = reversed(self._spec.entries.values())
         entries = {cluster.target: cluster.installed_as for cluster in last_first}
         entries |= {cluster.name: name for name, real in self._real.items() for cluster in real}
         unclaimed = {name: app for name, app in self._apps.items() if name not in self._claimed}

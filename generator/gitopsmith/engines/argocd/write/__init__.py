@@ -73,7 +73,7 @@ def _write_applications(
     spec: Spec, services: dict[str, list[App]], tree: Tree, problems: Problems
 ) -> None:
     """Write the `applications` layout: plain Applications, in waves that follow `dependsOn`."""
-    for cluster in spec.clusters.values():
+    for cluster in spec.entries.values():
         if cluster.selector is not None:
             message = "a selector needs an ApplicationSet, and the layout is `applications`"
             problems.error(message, cluster.place, "name the clusters, or use the default layout")

@@ -107,7 +107,7 @@ def _generators(spec: Spec, rows: SetRows) -> list[Map]:
     by_selector = grouped((row.cluster, row) for row in rows if row.is_selector)
     generators = [{"list": {"elements": named}}] if named else []
     for entry, members in by_selector.items():
-        generators.append(_cluster_generator(spec, spec.clusters[entry], members))
+        generators.append(_cluster_generator(spec, spec.entries[entry], members))
     return generators
 
 

@@ -16,7 +16,7 @@ from gitopsmith.engines.tree import Tree
 from gitopsmith.problems.problem import Problems
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.spec.mistakes import Mistakes
-from gitopsmith.spec.model import Cluster, Project, Spec
+from gitopsmith.spec.model import Cluster, Project, Site, Spec
 
 VALUES_LABEL = "gitopsmith/values"
 _LONGEST_NAME = 63  # it becomes a label's value
@@ -83,8 +83,8 @@ class Bundles:
         self.by_name: dict[tuple[str, str], Bundle] = {}
         self.of: dict[tuple[str, str, str], Bundle] = {}  # by entry, service and kind
         self._may_overlap = cache(partial(may_overlap, target_label=spec.project.target_label))
-        self.workspaces = grouped((entry.workspace, entry) for entry in spec.clusters.values())
-        tree.naming_choices = _bundle_naming_choices(spec.clusters.values(), naming_choices)
+        self.workspaces = grouped((entry.workspace, entry) for entry in spec.entries.values())
+        tree.naming_choices = _bundle_naming_choices(spec.entries.values(), naming_choices)
         default = spec.project.engine_options["workspace"]
         tree.naming_choices |= _folder_naming_choices(self.workspaces, default, naming_choices)
 
@@ -117,7 +117,7 @@ class Bundles:
         owner = f"the service {service.name}"
         stem = f"{self.spec.project.name}-{part.name}"
         bundles: dict[tuple[str, str], Bundle] = {}
-        reached: set[tuple[str, tuple[str, str]]] = set()
+        reached: set[tuple[str, Site]] = set()
         for install in part.installs:
             cluster = install.deployment.cluster
             workspace = cluster.workspace

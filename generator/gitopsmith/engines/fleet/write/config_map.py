@@ -132,7 +132,7 @@ class ValuesBundles:
         files = {group: self._write_file(group) for group in groups}
         template = (TEMPLATES / "generated/values-configmap.yaml").read_text()
         chart = {"Chart.yaml": chart_metadata("values"), "templates/configmap.yaml": template}
-        for cluster in self._spec.clusters.values():
+        for cluster in self._spec.entries.values():
             listed = [files[group] for group in ("", *cluster.groups) if group in files]
             self._write_bundle(cluster, chart, listed + self._files_of_large_parts[cluster])
 
@@ -264,7 +264,7 @@ def _readers_of_files(spec: Spec, layers: Layers) -> dict[str, list[Cluster]]:
     One has a file if it has `shared` and several clusters. No change to a service alters that.
     """
     readers: dict[str, list[Cluster]] = defaultdict(list)
-    for cluster in spec.clusters.values():
+    for cluster in spec.entries.values():
         for group in ("", *cluster.groups):
             if group in layers.shared:
                 readers[group].append(cluster)

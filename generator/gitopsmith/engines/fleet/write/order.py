@@ -10,7 +10,7 @@ from gitopsmith.engines.fleet.write.namespaces import Namespaces
 from gitopsmith.engines.object_chart import chart_metadata
 from gitopsmith.engines.parts import waits_for
 from gitopsmith.resolve.neighbours import find_cycle
-from gitopsmith.spec.model import Cluster
+from gitopsmith.spec.model import Cluster, Site
 
 _NAME_LABEL = "fleet.cattle.io/bundle-name"
 
@@ -21,7 +21,7 @@ class Order:
         self._start = f"{bundles.spec.project.name}-start"
         self._need_start: set[str] = set()  # workspaces
         self._needs: dict[Bundle, list[Bundle]] = {}
-        self._waiting_too_much: dict[tuple[str, str], Bundle] = {}  # one such bundle of each site
+        self._waiting_too_much: dict[Site, Bundle] = {}  # one such bundle of each site
 
     def depends_on(self, bundle: Bundle) -> list[dict[str, Json]]:
         awaited = (map(self._bundles.of.get, waits_for(install)) for install in bundle.installs)
@@ -74,7 +74,7 @@ class Order:
                 self._write_start(workspace, clusters)
 
     def _refuse_cycles(self) -> None:
-        graphs: dict[tuple[str, str], dict[str, list[str]]] = defaultdict(dict)  # by site
+        graphs: dict[Site, dict[str, list[str]]] = defaultdict(dict)  # by site
         for bundle, needs in self._needs.items():
             names = [other.name for other in needs]
             for install in bundle.installs:
