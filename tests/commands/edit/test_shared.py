@@ -103,7 +103,7 @@ def test_a_reference_is_a_reference_unless_it_is_literal(tmp_path, key):
 def test_a_map_is_hidden_by_a_higher_layer_that_includes_one_of_its_keys(tmp_path):
     repo = Repo(tmp_path, SPEC, {"pin.yaml": "host: pinned"})
     edit(repo.spec, "  eu:", "  eu: {shared: {mqtt: !include pin.yaml}}")
-    assert "eu overrides shared.mqtt" in repo.refuses("set", "shared.mqtt:={host: b, port: 1}")
+    assert "eu overrides shared.mqtt" in repo.edit("set", "shared.mqtt:={host: b, port: 1}").stderr
 
 
 def test_a_higher_reference_that_only_some_services_can_follow_hides_no_other_key(tmp_path):
