@@ -174,6 +174,8 @@ def settings() -> Iterator[str]:
     )
     sections: dict[str, list] = {"The top level": []}
     for row in keys(form.root):
+        if re.match(r"installations\.NAME\.\w+\.", row[0]):
+            continue  # these keys are listed under `project`
         top, dot, _ = row[0].partition(".")
         sections.setdefault(f"Keys under `{top}`" if dot else "The top level", []).append(row)
     for title, rows in sections.items():

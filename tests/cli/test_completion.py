@@ -26,7 +26,7 @@ def offered(line):
         ("show a", ["api"]),
         ("explain a", ["api"]),
         ("render a", ["api"]),
-        ("show --cluster p", ["prod-eu", "prod-us"]),
+        ("show --cluster p", ["production", "prod-eu", "prod-us"]),
         ("explain api --cluster s", ["staging"]),
         ("render --cluster s", ["staging"]),
         ("set api a=b --on p", ["production", "prod-eu", "prod-us"]),

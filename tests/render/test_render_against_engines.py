@@ -39,7 +39,7 @@ def assert_renders_as_deployed(estate, deployed):
 def test_render_gives_what_the_fleet_model_deploys(name, tmp_path):
     root, estate = generated(name, tmp_path, "fleet")
     sites = {each.site for each in estate.spec.clusters.values()}
-    clusters = [fleet_cluster(target, workspace=workspace) for workspace, target in sites]
+    clusters = [fleet_cluster(target, workspace=workspace) for workspace, target, _ in sites]
     assert_renders_as_deployed(estate, on_fleet(root, clusters, helm=3))
 
 

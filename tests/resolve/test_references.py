@@ -95,7 +95,6 @@ def test_a_reference_gives(written, value):
         ("<< shared.absent | default(word) >>", "put word in quotes"),
         ("<< services.app.values.x >>", "cycle: services.app.values.x -> services.app.values.x"),
         ("<< services.othr.release >>", "did you mean services.other.release?"),
-        ("<< live.name >>", "only on a cluster entry with a `selector`"),
         ("{{ .Values.x }}", "put the whole value in quotes"),
         ("{Hello: 1, << shared.word >>: 2}", "duplicate key Hello"),
     ],

@@ -34,7 +34,7 @@ def rivals_of(entry: Cluster, spec: Spec) -> list[Cluster]:
 
 def address_of(cluster: Cluster, label: str | None = None) -> str:
     """The clusters that an entry stands for. `label` holds the target, if that is not a name."""
-    where = cluster.target or flow(unordered(cluster.selector))
+    where = cluster.target or flow(unordered(cluster.entry.selector))
     if label and cluster.target:
         where = f"{label}={where}"
     return f"{cluster.workspace}/{where}" if cluster.workspace else where

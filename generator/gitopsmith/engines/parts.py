@@ -51,7 +51,7 @@ class Install:
         """The name of the bundle or Application, if the spec gives one."""
         if not self.deployment.settings.names:
             return None
-        return self.name_pattern.replace("*", self.deployment.cluster.name) or None
+        return self.name_pattern.replace("*", self.deployment.cluster.entry.name) or None
 
     @property
     def is_main(self) -> bool:

@@ -70,10 +70,12 @@ def render_all(
     """
     deployments = list(deployments)
     with working() as work:
-        renderer = Renderer(estate.spec.project.engine, work)
+        engines_in_use = {project.engine for project in estate.spec.installations.values()}
+        renderers = {engine: Renderer(engine, work) for engine in engines_in_use}
 
         def render(deployment: Deployment) -> RenderResult:
             version = kube_version or deployment.cluster.kubernetes
+            renderer = renderers[deployment.settings.engine]
             return renderer.render(deployment, ClusterFacts(live, version, tuple(api_versions)))
 
         results = work.each(render, deployments, on_done)

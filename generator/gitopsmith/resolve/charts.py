@@ -17,7 +17,7 @@ _CHART_KEYS = {
 }
 
 
-class Charts:
+class ChartReader:
     """Reads each local chart once. `chart` is a checked setting, and `given` has its places."""
 
     def __init__(self, spec: Spec, folders: Folders) -> None:

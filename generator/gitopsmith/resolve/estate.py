@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -55,6 +55,10 @@ class Deployment:
     def case(self) -> Cluster:
         """A variant whose clusters all get this, and that says what they get of every service."""
         return completed(self.cluster, self.outside) if self.cluster.label_groups else self.cluster
+
+    def reaches(self, labels: Mapping[str, str]) -> bool:
+        """Whether this variant is the one for a cluster of its entry that has these labels."""
+        return within(self.cluster.variant_for(labels), self.axes) is self.cluster
 
     def is_like(self, other: Deployment, but_for: Collection[str] = ()) -> bool:
         """Whether another variant of the service has the same, but for some settings."""

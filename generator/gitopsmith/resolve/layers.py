@@ -13,7 +13,7 @@ from gitopsmith.base.yaml.nodes import map_at, with_data
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.base.yaml.tags import INCLUDE, REPLACE, UNSET
 from gitopsmith.problems.problem import Problems, error
-from gitopsmith.resolve.charts import Charts, chart_form
+from gitopsmith.resolve.charts import ChartReader, chart_form
 from gitopsmith.resolve.compile import Compiler
 from gitopsmith.resolve.files import FileList, ListedFiles, StackedSetting
 from gitopsmith.resolve.folders import Folders
@@ -45,7 +45,7 @@ class Layers:
         self.compiler = Compiler(Paths(spec, problems))
         self.files = ListedFiles(self.compiler)
         self.folders = Folders(spec, problems)
-        self.charts = Charts(spec, self.folders)
+        self.charts = ChartReader(spec, self.folders)
         self.instances = Instances(spec.definitions)
         self.spent = 0  # the size of all that references have given
         self.most_spent = limits.REFERENCE_EXPANSION * spec.limit_factor

@@ -186,11 +186,7 @@ class Format:
         }
         self.included = Record(fields={"shared": scope["shared"], **self.sections}, extensible=True)
         project = self._project_shape()
-        of_project = ("engine", "path", "rootName", "credentials", *engines)
-        installation = Record(
-            fields={key: project.fields[key] for key in of_project} | {"context": _CONTEXT},
-            extensible=True,
-        )
+        installation = self._installation_shape(project)
         self.root = Record(
             fields={
                 "version": Count(f"Start the spec with `version: {VERSION}`."),
@@ -224,6 +220,16 @@ class Format:
             **{name: engine.project_shape for name, engine in self.engines.items()},
         }
         return Record("The name and the address of the GitOps repo.", fields, ("name", "repo"))
+
+    def _installation_shape(self, project: Record) -> Record:
+        docs = {
+            "engine": "Its engine. Default: the project's.",
+            "path": "Its generated folder. Default: NAME below the project's.",
+            "rootName": "The name of its GitRepo or root Application. Default: the project's.",
+            **{key: f"Merged over project.{key}." for key in ("credentials", *self.engines)},
+        }
+        fields = {key: project.fields[key].about(doc) for key, doc in docs.items()}
+        return Record(fields=fields | {"context": _CONTEXT}, extensible=True)
 
     def json_schema(self) -> Json:
         return {

@@ -64,6 +64,9 @@ class Group(Entry):
 
     selector: Selector | None
 
+    def holds(self, labels: Mapping[str, str]) -> bool:
+        return self.selector is not None and self.selector.matches(labels)
+
 
 class Site(NamedTuple):
     """One real cluster, or all those of a selector entry. Several entries may share a target."""
@@ -134,6 +137,11 @@ class Cluster(Entry):
         entry = self.entry
         chosen = tuple(name for name in entry.label_groups if name in groups)
         return entry.once(chosen, entry._new_variant, chosen) if chosen else entry
+
+    def variant_for(self, labels: Mapping[str, str]) -> Cluster:
+        """The entry's variant for a real cluster: it has every group that these labels match."""
+        groups = self.label_groups.values()
+        return self.variant([group.name for group in groups if group.holds(labels)])
 
     @cached_property
     def once(self) -> Memo:
