@@ -102,4 +102,4 @@ def may_be_lacking(install: Install) -> list[LiveField]:
 def missing_name(live: LiveField) -> str:
     """The name of the values that do not exist. An operator reads it in the engine's error."""
     key = re.sub(r"[^A-Za-z0-9.-]", "_", live.key)
-    return f"{MISSING_PREFIX}{live.field.removesuffix('s')}-{key}"
+    return MISSING_PREFIX + live.field.removesuffix("s") + (f"-{key}" if key else "")

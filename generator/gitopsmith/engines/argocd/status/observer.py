@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 
+from gitopsmith.base.groups import grouped
 from gitopsmith.base.trees import Map, children, find, rebuilt
 from gitopsmith.base.yaml.nodes import as_go
 from gitopsmith.engines import observing
@@ -26,6 +27,7 @@ from gitopsmith.problems.problem import GitopsmithError, Problems
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.resolve.value import Live, LiveField
 from gitopsmith.spec.model import Cluster, Spec
+from gitopsmith.spec.variants import Axes, variants_by, within
 from gitopsmith.system.kubectl import NO_ACCESS, Kubectl
 
 _KINDS = ("Application", "ApplicationSet")
@@ -43,6 +45,10 @@ class ArgoCDObserver:
         self._units: dict[Deployment, list[EngineUnit]] = defaultdict(list)
         for unit in tree.list_units():
             self._units[unit.deployment].append(unit)
+        self._variants = grouped(
+            ((deployment.cluster.entry, deployment.service.name), deployment)
+            for deployment in self._units
+        )
 
     def look(self, kubectl: Kubectl) -> list[StatusRow]:
         apps = kubectl.get(LiveApplication, "applications.argoproj.io", self._namespace)
@@ -51,8 +57,7 @@ class ArgoCDObserver:
         if name not in self._apps:
             root = f"Application {name} in {self._namespace}"
             verdict = observing.no_root(kubectl, root, self._spec)
-            pairs = ((deployment.cluster, deployment.service) for deployment in self._units)
-            return [StatusRow(cluster.name, service.name, verdict) for cluster, service in pairs]
+            return [StatusRow(entry.name, service, verdict) for entry, service in self._variants]
         self._root = self._apps[name]
         self._claimed = {name}
         resource = "applicationsets.argoproj.io"
@@ -60,41 +65,65 @@ class ArgoCDObserver:
         self._set_errors = {app_set.metadata.name: app_set.error for app_set in sets}
         self._known = self._registered_clusters(kubectl)
         self._real = observing.real_clusters(self._spec, self._known or [])
+        self._clusters_by_variant = cache(self._sort_into_variants)
         rows = [row for deployment in self._units for row in self._rows(deployment)]
-        return rows + list(self._leftovers())
+        return [*rows, *self._unmatched_selectors(), *self._leftovers()]
 
     def _registered_clusters(self, kubectl: Kubectl) -> list[RegisteredCluster] | None:
-        """The clusters, read only for a selector or where something is amiss: they are Secrets."""
+        """The clusters. They are Secrets, so they are read only for labels, or after a fault."""
+        units = [unit for units in self._units.values() for unit in units]
         has_selector = not all(entry.target for entry in self._spec.entries.values())
-        apps = (self._apps.get(unit.name) for units in self._units.values() for unit in units)
-        if not has_selector and all(app and not app.error for app in apps):
+        needs_labels = has_selector or any(unit.live for unit in units)
+        apps = (self._apps.get(unit.name) for unit in units)
+        if not needs_labels and all(app and not app.error for app in apps):
             return None
         labels = "argocd.argoproj.io/secret-type=cluster"
         try:
             secrets = kubectl.get(ClusterSecret, "secrets", self._namespace, labels)
         except GitopsmithError as failure:
-            if has_selector or failure.problems[0].kind != NO_ACCESS:
+            if needs_labels or failure.problems[0].kind != NO_ACCESS:
                 raise
             return None
         return [secret.registered for secret in secrets]
 
     def _rows(self, deployment: Deployment) -> Iterator[StatusRow]:
-        entry = deployment.cluster
+        """A named entry's row, or one for each real cluster whose labels choose this variant."""
+        entry = deployment.cluster.entry
         service = deployment.service.name
         units = self._units[deployment]
-        clusters = self._real[entry.name]
         if entry.target:
-            verdict = observing.gravest([self._judge(unit, None) for unit in units])
-            is_registered = self._known is None or clusters or entry.target in _BUILT_IN.targets
-            if verdict.state != "ready" and not is_registered:
+            built_in = _BUILT_IN if entry.target in _BUILT_IN.targets else None
+            registered = next(iter(self._real[entry.name]), built_in)
+            verdict = observing.gravest([self._judge(unit, registered) for unit in units])
+            if verdict.state != "ready" and self._known is not None and not registered:
                 verdict = self._unknown_cluster(entry)
             yield StatusRow(entry.name, service, verdict)
             return
-        if not clusters:
-            yield StatusRow(entry.name, service, self._unknown_cluster(entry))
-        for cluster in clusters:
+        variant = deployment.cluster
+        for cluster in self._clusters_by_variant(entry, deployment.axes).get(variant, ()):
             verdicts = [self._judge(unit, cluster) for unit in units]
-            yield StatusRow(entry.name, service, observing.gravest(verdicts), cluster.name)
+            yield StatusRow(variant.name, service, observing.gravest(verdicts), cluster.name)
+
+    def _sort_into_variants(
+        self, entry: Cluster, axes: Axes
+    ) -> dict[Cluster, list[RegisteredCluster]]:
+        """The real clusters of a selector entry, by their variant on some axes."""
+        return grouped(
+            (within(entry.variant_for(cluster.labels), axes), cluster)
+            for cluster in self._real[entry.name]
+        )
+
+    def _unmatched_selectors(self) -> Iterator[StatusRow]:
+        """Rows for each selector entry without a cluster, for the services that all would get.
+
+        An entry that has nothing but add-ons gets rows for those, or the fault would not show.
+        """
+        for entry, services in grouped(self._variants).items():
+            if entry.target or self._real[entry.name]:
+                continue
+            everywhere = [name for name in services if _reach_all(self._variants[entry, name])]
+            for service in everywhere or services:
+                yield StatusRow(entry.name, service, self._unknown_cluster(entry))
 
     def _unknown_cluster(self, entry: Cluster) -> Progression:
         clusters = [*(self._known or ()), _BUILT_IN]
@@ -190,6 +219,11 @@ class ArgoCDObserver:
                 service = maker.removeprefix(f"{project.name}-").removesuffix(f"-{entry}")
                 message = f"Argo CD has the Application {name}, and the spec does not"
                 yield StatusRow(entry, service, Progression("leftover", message), target)
+
+
+def _reach_all(variants: list[Deployment]) -> bool:
+    """Whether a service's variants are for every cluster of their entry, whatever its labels."""
+    return len(variants) == len(variants_by(variants[0].cluster.entry, variants[0].axes))
 
 
 def _difference(unit: EngineUnit, app: LiveApplication, cluster: RegisteredCluster | None) -> str:

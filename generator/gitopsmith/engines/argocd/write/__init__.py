@@ -25,6 +25,7 @@ from gitopsmith.engines.parts import Part, origin_of, parts_of, waits_for
 from gitopsmith.engines.tree import EngineUnit, EntryPoint, Tree
 from gitopsmith.problems.problem import Problems
 from gitopsmith.resolve.estate import Estate
+from gitopsmith.resolve.value import live_fields_in
 from gitopsmith.spec.mistakes import Mistakes
 from gitopsmith.spec.model import Project, Spec
 
@@ -45,6 +46,10 @@ def write(estate: Estate, tree: Tree, problems: Problems) -> None:
         apps = [app for part in parts for app in maker.of(part, estate)]
         apps_by_service[name] = apps
         projects.admit(name, apps)
+        if any(app.install.deployment.axes for app in apps):
+            from gitopsmith.engines.argocd.write.in_place import check_updates_in_place
+
+            check_updates_in_place(spec, apps, problems)
         if not tree.is_kept_by_hand:
             add_stamps(estate, apps, tree)
             add_generate_paths(apps, tree.location, project)
@@ -77,7 +82,9 @@ def _write_applications(
         if cluster.selector is not None:
             message = "a selector needs an ApplicationSet, and the layout is `applications`"
             problems.error(message, cluster.place, "name the clusters, or use the default layout")
-    waves = _sync_waves([app for apps in services.values() for app in apps])
+    every_app = [app for apps in services.values() for app in apps]
+    _refuse_live_values(every_app, problems)
+    waves = _sync_waves(every_app)
     for name, apps in services.items():
         documents = (_plain_application(app, spec.project, waves[app]) for app in apps)
         tree.add_yaml(f"apps/{name}.yaml", origin_of(spec.services[name]), *documents, owner=name)
@@ -89,6 +96,17 @@ def _write_applications(
         f"kubectl patch configmap argocd-cm -n {spec.project.engine_options['namespace']} "
         f"--patch-file {spec.project.path}/{_HEALTH_CHECK}"
     )
+
+
+def _refuse_live_values(apps: list[App], problems: Problems) -> None:
+    """Refuse the live values of named entries, which nothing fills in without a set."""
+    message = "a live value needs an ApplicationSet, and the layout is `applications`"
+    help = "write the value under the cluster's `shared`, or use the default layout"
+    for app in apps:
+        deployment = app.install.deployment
+        if app.live and app.install.values and deployment.cluster.target:
+            for _, value in live_fields_in(app.install.values):
+                problems.error(message, value.place, help, **deployment.on)
 
 
 def _sync_waves(apps: list[App]) -> dict[App, int]:

@@ -1,17 +1,25 @@
 """What each setting becomes in an Application, whichever layout then writes it."""
 
+import hashlib
 import posixpath
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
 
 from gitopsmith.base.groups import grouped
 from gitopsmith.base.trees import Json, Map, add_to
 from gitopsmith.base.yaml.nodes import plain_map
+from gitopsmith.engines.addresses import may_be_lacking
 from gitopsmith.engines.argocd import behaviour
-from gitopsmith.engines.argocd.behaviour import GENERATE_PATHS, WAVE, is_server
+from gitopsmith.engines.argocd.behaviour import (
+    GENERATE_PATHS,
+    HUB_NAME,
+    HUB_SERVER,
+    WAVE,
+    is_server,
+)
 from gitopsmith.engines.argocd.write.large import with_sync_option
 from gitopsmith.engines.argocd.write.unsupported import NOT_IN_SPEC, uses_sets
 from gitopsmith.engines.layers import ValueLayer, split
@@ -21,14 +29,17 @@ from gitopsmith.problems.problem import Problems
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.folders import LocalChart
 from gitopsmith.resolve.settings import Settings
-from gitopsmith.spec.model import Project
+from gitopsmith.resolve.value import LiveField
+from gitopsmith.spec.model import Cluster, Project
 
 # They speak of the main part's place in the order, and of its images.
 _OF_MAIN_PART = (WAVE, "argocd-image-updater.argoproj.io/")
 CLUSTER_NAME = "{{ .nameNormalized }}"
 AS_SOURCE = "-source"  # ends the name of a stamp that is a folder
+SECRET = LiveField("secret")  # stands for the cluster's Secret, which holds all its live fields
 
 _LONGEST_NAME = 63  # it becomes a label's value where Argo CD tracks by label
+_LONGEST_OWNER = 200  # of a layer, whose file may have a name of 255 bytes
 _BACKOFF = {"duration": "10s", "factor": 2, "maxDuration": "3m"}
 
 
@@ -36,7 +47,7 @@ class Stamp(NamedTuple):
     """A file or folder that exists only while the apps of `holder` have their present specs."""
 
     folder: str  # from the top of the repo
-    holder: str  # a cluster entry, or a group
+    holder: str  # a cluster entry, a variant or a group
     name: str
 
 
@@ -88,6 +99,18 @@ class App:
         return self.spec | {"sources": [first, *others]}
 
     @property
+    def may_lack(self) -> tuple[LiveField, ...]:
+        """What its live values need, and its cluster may not have."""
+        if not self.live:
+            return ()
+        fields = may_be_lacking(self.install)
+        target = self.install.deployment.cluster.target
+        # The hub needs no Secret, and then really has no labels. Of others nothing would be known.
+        if target and target.rstrip("/") not in (HUB_NAME, HUB_SERVER):
+            return SECRET, *fields
+        return tuple(fields)
+
+    @property
     def metadata(self) -> Map:
         """The Application's finalizers, labels and annotations."""
         settings = self.install.deployment.settings
@@ -134,6 +157,7 @@ class Apps:
         known: dict[object, tuple[Map, ChartFolder | None]] = {}
         folder = f"$values/{self._tree.location}/values/{part.folder}"
         apps = []
+        of_variants: dict[tuple[Cluster, str], ValueLayer] = {}
 
         @cache  # clusters share most layers
         def add_layer(layer: ValueLayer) -> str:
@@ -149,6 +173,11 @@ class Apps:
                 known[key] = self._spec(part, install), _chart_folder(part, settings)
             spec, chart = known[key]
             stack = stacks.get(install)
+            if stack and stack.of_cluster and deployment.axes:
+                # Variants whose own values are alike share the file of the plainest.
+                content = deployment.cluster.entry, repr(stack.of_cluster.data)
+                layer = of_variants.setdefault(content, _with_short_name(stack.of_cluster))
+                stack = stack._replace(of_cluster=layer)
             layers = list(map(add_layer, stack.layers)) if stack else []
             spec = with_sync_option(spec, install, self._problems)
             if is_server(server := deployment.cluster.target):
@@ -251,6 +280,14 @@ def name_pattern(project: Project, install: Install) -> str:
         return f"{project.name}-{install.deployment.service.name}-*{SUFFIXES[install.kind]}"
     # Each of a selector's clusters needs a name of its own.
     return kept if "*" in kept or install.deployment.cluster.target else f"{kept}-*"
+
+
+def _with_short_name(layer: ValueLayer) -> ValueLayer:
+    """The layer of a variant, with a name that fits a file however many groups that joins."""
+    if len(layer.owner) <= _LONGEST_OWNER:
+        return layer
+    digest = hashlib.sha256(layer.owner.encode()).hexdigest()[:16]
+    return replace(layer, owner=f"{layer.owner[:_LONGEST_OWNER]}-{digest}")
 
 
 def _chart_folder(part: Part, settings: Settings) -> ChartFolder | None:

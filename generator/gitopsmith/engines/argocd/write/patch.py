@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 from gitopsmith.base.groups import grouped
 from gitopsmith.base.trees import Map
-from gitopsmith.base.yaml.write import Verbatim, compact, dump
-from gitopsmith.engines.addresses import may_be_lacking, missing_name
+from gitopsmith.base.yaml.write import Verbatim, compact
+from gitopsmith.engines.addresses import missing_name
 from gitopsmith.engines.argocd.write.apps import AS_SOURCE, own_repo
 from gitopsmith.engines.argocd.write.rows import (
     LiveText,
@@ -25,8 +25,9 @@ from gitopsmith.engines.argocd.write.rows import (
     negated,
     text_with_actions,
     wrapped_action,
+    yaml_lines,
 )
-from gitopsmith.engines.gotext import escape_braces, go_string
+from gitopsmith.engines.gotext import go_string
 from gitopsmith.engines.layers import common_start
 from gitopsmith.resolve.value import LiveField
 from gitopsmith.spec.model import Project
@@ -254,7 +255,7 @@ def _needs_own_lines(data: object) -> bool:
 
 
 def _stop_files(rows: list[SetRow], column: list[Any], path: PatchPath) -> Lines:
-    """A value file that does not exist, for each label or annotation that the cluster lacks."""
+    """A value file that does not exist, for each thing that the cluster lacks."""
     lines = []
     depth = len(path)
     for live in column[0]:
@@ -277,12 +278,9 @@ def _key_line(key: str, depth: int) -> str:
 
 
 def _yaml_lines(data: object, depth: int) -> Lines:
-    """The data's lines. It is written as deep as it will stand, since that decides what fits."""
-    levels = _DEPTH_IN_SET + depth
-    for _ in range(levels):
-        data = {"outer": data}
-    lines = dump(data, escape_braces).split("\n")[levels:-1]
-    return [line[2 * _DEPTH_IN_SET :] if line.strip() else "" for line in lines]
+    """The data's lines, indented for a depth in the patch."""
+    lines = yaml_lines(data, _DEPTH_IN_SET + depth)
+    return ["  " * depth + line if line else "" for line in lines]
 
 
 def _patches(rows: SetRows, project: Project, location: str, stamp_name: str) -> list[Map]:
@@ -317,7 +315,7 @@ def _patch(row: SetRow, project: Project, location: str, stamp_name: str, names_
 def _helm(row: SetRow, helm: Map, location: str, stamp_name: str, names_part: bool) -> Map:
     """A row's `helm` block, with its value files and its live values."""
     app = row.app
-    lacking = tuple(may_be_lacking(app.install)) if app.live else ()
+    lacking = app.may_lack
     stamp: tuple[str, ...] = ()
     if app.stamp and app.has_stamp_as_values:
         stamp = (text_with_actions(f"$values/{app.stamp.folder}/", stamp_name),)

@@ -1,6 +1,7 @@
 """The AppProjects. The root syncs them, so a service with a new source needs no manual step."""
 
 from gitopsmith.base import meter
+from gitopsmith.base.groups import grouped
 from gitopsmith.base.place import Place
 from gitopsmith.base.trees import Map, add_to
 from gitopsmith.base.yaml.nodes import at, map_at, place_of, plain_list, text_of
@@ -15,9 +16,11 @@ from gitopsmith.engines.refusals import refuse_unknown
 from gitopsmith.engines.tree import PROJECT, Tree
 from gitopsmith.kube.object import CLUSTER_SCOPED
 from gitopsmith.problems.problem import Problems, nearest
+from gitopsmith.resolve.estate import Deployment
 from gitopsmith.resolve.files import identify
 from gitopsmith.spec.mistakes import Mistakes
 from gitopsmith.spec.model import Project, Spec
+from gitopsmith.spec.variants import is_possible
 
 # Open unless the user narrows it. An app that loses its destination keeps its workloads.
 # Old versions match a destination that is a server's URL only by `server`.
@@ -182,14 +185,24 @@ def _leave_namespace_alone(app: App) -> None:
     app.spec = app.spec | {"syncPolicy": policy}
 
 
+def _may_share_cluster(one: Deployment, other: Deployment) -> bool:
+    """Whether one cluster can get two deployments of a site."""
+    inside = *one.cluster.chosen, *other.cluster.chosen
+    return not one.axes or is_possible(one.cluster.entry, inside, one.outside + other.outside)
+
+
 def check_namespace_labels(apps: list[App], mistakes: Mistakes) -> None:
     """Refuse `namespaceLabels` that no Application in that namespace would set."""
     labelling = [app for app in apps if app.install.deployment.namespace_labels]
-    makers = (app for app in labelling if CREATE_NAMESPACE in sync_options(app.spec))
-    labelled = {location_of(app.install.deployment) for app in makers}
+    making = (app for app in labelling if CREATE_NAMESPACE in sync_options(app.spec))
+    makers = {app.install.deployment for app in making}
+    makers_in = grouped((location_of(maker), maker) for maker in makers)
     for app in labelling:
         deployment = app.install.deployment
-        if location_of(deployment) not in labelled:
+        neighbours = makers_in.get(location_of(deployment), ())
+        if deployment not in makers and not any(
+            _may_share_cluster(deployment, maker) for maker in neighbours
+        ):
             message = "Argo CD would not set these labels, since it may not make the namespace"
             help = (
                 "allow Namespace in the AppProject's clusterResourceWhitelist, and remove any "

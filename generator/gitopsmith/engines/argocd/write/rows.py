@@ -8,13 +8,18 @@ from functools import lru_cache
 from gitopsmith.base import meter
 from gitopsmith.base.trees import Map, rebuilt
 from gitopsmith.base.yaml.write import WIDTH, Verbatim, double_quoted, dump, quoted
-from gitopsmith.engines.argocd.write.apps import App
+from gitopsmith.engines.argocd.write.apps import SECRET, App
 from gitopsmith.engines.gotext import escape_braces, go_string
 from gitopsmith.engines.parts import SUFFIXES
 from gitopsmith.resolve.value import Live, LiveField, live_fields_in
 
 APPLICATION = "application"  # the field for a name that follows no pattern
 TAKEN = "taken"  # the field that says whether a selected cluster belongs to another entry
+ADDRESS = "address"  # the field by which a named entry's row finds the Secret of its cluster
+# Leaves out the hub's built-in entry, which has no labels to read.
+REGISTERED = {"matchLabels": {"argocd.argoproj.io/secret-type": "cluster"}}
+# To Argo CD, a server is the same with or without a final slash.
+SERVER_OF_CLUSTER = '(trimAll "/" .server)'
 
 # A cluster generator's own parameters outrank a row's.
 _OF_A_CLUSTER = ("name", "nameNormalized", "server", "project", "metadata", "values")
@@ -24,10 +29,15 @@ _LONGEST_LIST_OF_NAMES = 60  # characters in a condition
 @dataclass(eq=False, slots=True)
 class SetRow:
     app: App
-    cluster: str  # the name of its entry
+    cluster: str  # the name of its entry, or of its variant
     part: str  # chart, secrets, before or manifests
     is_selector: bool
     fields: Map
+
+    @property
+    def needs_lookup(self) -> bool:
+        """Whether it is a named entry's, and has values that come from the cluster's Secret."""
+        return not self.is_selector and bool(self.app.live)
 
 
 class SetRows(list[SetRow]):
@@ -44,10 +54,13 @@ class SetRows(list[SetRow]):
                 del fields["part"]
             self.append(SetRow(app, entry.name, part, entry.target is None, fields))
         self.has_selectors = any(row.is_selector for row in self)
+        self.has_lookups = any(row.needs_lookup for row in self)
         self._names: dict[tuple[str, ...], str] = {}
         self._taken = {"cluster", "part", APPLICATION, TAKEN}
         if self.has_selectors:
             self._taken.update(_OF_A_CLUSTER)
+        if self.has_lookups:
+            self._taken.update([ADDRESS, *_OF_A_CLUSTER])
 
     def add_field(self, path: tuple[str, ...], rows: list[SetRow], column: Sequence[object]) -> str:
         """Give each row its item of the column, unless that is None. Returns the field's name."""
@@ -136,6 +149,14 @@ def wrapped_action(words: list[str], indent: int) -> list[str]:
     return lines
 
 
+def yaml_lines(data: object, levels: int) -> list[str]:
+    """The data's lines in a template. They will stand `levels` deep, which decides what fits."""
+    for _ in range(levels):
+        data = {"outer": data}
+    lines = dump(data, escape_braces).split("\n")[levels:-1]
+    return [line[2 * levels :] if line.strip() else "" for line in lines]
+
+
 def live_variables(apps: list[App]) -> list[str]:
     """The lines that define `$labels` and `$annotations`, where the apps' live values need them."""
     values = (app.install.values for app in apps if app.live)
@@ -149,8 +170,38 @@ def field_variable(field: str) -> str:
     return f'{{{{- ${field} := dig "metadata" "{field}" (dict) (toJson . | fromJson) }}}}'
 
 
+def is_among(operand: str, texts: list[str]) -> list[str]:
+    """The words of a test for one of the texts. A line may end after any word."""
+    words = [f"(has {operand} (list", *map(go_string, texts)]
+    words[-1] += "))"
+    return words
+
+
+def selector_test(selector: Map) -> list[str]:
+    """The words of a test of whether `$labels` match a label selector."""
+    terms = [(key, "In", [text]) for key, text in selector.get("matchLabels", {}).items()]
+    for term in selector.get("matchExpressions", ()):
+        terms.append((term["key"], term["operator"], term.get("values")))
+    words = []
+    for key, operator, texts in terms:
+        label = go_string(key)
+        test = [f"(hasKey $labels {label})"]
+        if texts:
+            test = is_among(f"(index $labels {label})", texts)
+        words += test if operator in ("In", "Exists") else _wrapped_in_call("not", test)
+    return _wrapped_in_call("and", words) if len(terms) > 1 else words or ["true"]
+
+
+def _wrapped_in_call(function: str, words: list[str]) -> list[str]:
+    words = [f"({function} {words[0]}", *words[1:]]
+    words[-1] += ")"
+    return words
+
+
 def has_field(live: LiveField) -> str:
-    """A test of whether the cluster has a label or annotation."""
+    """A test of whether the cluster has a label, an annotation or a Secret."""
+    if live == SECRET:
+        return '(hasKey . "metadata")'
     return f"(hasKey ${live.field} {go_string(live.key)})"
 
 

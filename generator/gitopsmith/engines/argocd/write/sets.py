@@ -15,15 +15,20 @@ from gitopsmith.engines.argocd.behaviour import is_server
 from gitopsmith.engines.argocd.write.apps import App, argo_object, name_pattern
 from gitopsmith.engines.argocd.write.patch import template_patch
 from gitopsmith.engines.argocd.write.rows import (
+    ADDRESS,
     APPLICATION,
+    REGISTERED,
+    SERVER_OF_CLUSTER,
     TAKEN,
     SetRow,
     SetRows,
     field_variable,
+    is_among,
+    selector_test,
     wrapped_action,
 )
 from gitopsmith.engines.argocd.write.unsupported import unknown_fields
-from gitopsmith.engines.gotext import escape_braces, go_string
+from gitopsmith.engines.gotext import escape_braces
 from gitopsmith.engines.parts import SUFFIXES, origin_of
 from gitopsmith.engines.refusals import refuse_unknown
 from gitopsmith.engines.tree import Tree
@@ -33,8 +38,6 @@ from gitopsmith.spec.mistakes import Mistakes
 from gitopsmith.spec.model import Cluster, Project, Spec
 
 _SUFFIX = '{{ if ne .part "chart" }}-{{ .part }}{{ end }}'
-# Leaves out the hub's built-in entry, which has no labels to read.
-_REGISTERED = {"matchLabels": {"argocd.argoproj.io/secret-type": "cluster"}}
 _INDENT_OF_TAKEN = 18
 _LARGEST_SET = limits.MIB * 3 // 2  # one object in etcd
 _STATUS_PER_APP = 200
@@ -103,11 +106,16 @@ def _unknown_fields(options: Value) -> Sequence[Problem]:
 
 def _generators(spec: Spec, rows: SetRows) -> list[Map]:
     """One list for the clusters that have a name, and a generator for each selector entry."""
-    named = [compact(row.fields) for row in rows if not row.is_selector]
-    by_selector = grouped((row.cluster, row) for row in rows if row.is_selector)
+    named = [compact(row.fields) for row in rows if not (row.is_selector or row.needs_lookup)]
     generators = [{"list": {"elements": named}}] if named else []
-    for entry, members in by_selector.items():
-        generators.append(_cluster_generator(spec, spec.entries[entry], members))
+    if rows.has_lookups:
+        from gitopsmith.engines.argocd.write.lookups import merges_for
+
+        generators += merges_for([row for row in rows if row.needs_lookup])
+    selected = (row for row in rows if row.is_selector)
+    by_entry = grouped((row.app.install.deployment.cluster.entry, row) for row in selected)
+    for entry, members in by_entry.items():
+        generators.append(_cluster_generator(spec, entry, members))
     return generators
 
 
@@ -155,15 +163,27 @@ def _by_kind_of_row(rows: SetRows, field: str, parameter: str) -> str:
         return f"{{{{ .{field} }}}}"
     if all(row.is_selector for row in rows):
         return f"{{{{ .{parameter} }}}}"
-    return f'{{{{ or (index . "{parameter}") .{field} }}}}'
+    either = f'{{{{ or (index . "{parameter}") .{field} }}}}'
+    if not rows.has_lookups:
+        return either
+    # A row that has found its cluster has that cluster's parameters too, which must rename nothing.
+    return f'{{{{ if hasKey . "{ADDRESS}" }}}}{{{{ .{field} }}}}{{{{ else }}}}{either}{{{{ end }}}}'
 
 
 def _cluster_generator(spec: Spec, entry: Cluster, rows: list[SetRow]) -> Map:
-    """A matrix that gives each of the entry's clusters these rows."""
-    clusters = {"selector": compact(add_to(_REGISTERED, entry.selector))}
+    """A matrix that gives each of the entry's clusters its rows among these."""
+    taken = _taken_template(rivals_of(entry, spec))
+    selector = entry.selector
+    if rows[0].app.install.deployment.axes:
+        from gitopsmith.engines.argocd.write.by_label import plain_selector, variant_matrix
+
+        selector = plain_selector(rows)
+        if selector is None:
+            return variant_matrix(compact(add_to(REGISTERED, entry.selector)), taken, rows)
+    clusters = {"selector": compact(add_to(REGISTERED, selector))}
     elements = list(map(_matrix_element, rows))
     untaken = {}
-    if taken := _taken_template(rivals_of(entry, spec)):
+    if taken:
         # Before Argo CD 3.4, a generator's `selector` sees neither a cluster's labels nor its
         # `values`. It does see a list's row, which a matrix renders for each cluster.
         clusters["values"] = {TAKEN: taken}
@@ -190,42 +210,14 @@ def _taken_template(rivals: list[Cluster]) -> str:
     targets = dict.fromkeys(rival.target for rival in rivals if rival.target)
     words = []
     if names := [target for target in targets if not is_server(target)]:
-        words += _is_among(".name", names)
-    # To Argo CD, a server is the same with or without a final slash.
+        words += is_among(".name", names)
     if servers := [target.rstrip("/") for target in targets if is_server(target)]:
-        words += _is_among('(trimAll "/" .server)', servers)
+        words += is_among(SERVER_OF_CLUSTER, servers)
     selectors = [rival.selector for rival in rivals if rival.selector is not None]
     for selector in selectors:
-        words += _selector_test(selector)
+        words += selector_test(selector)
     if not words:
         return ""
     meter.charge(sum(map(len, words)))
     lines = wrapped_action(["or", *words], _INDENT_OF_TAKEN + len(f"{TAKEN}: ''"))
     return "\n".join([field_variable("labels"), *lines] if selectors else lines)
-
-
-def _is_among(operand: str, texts: list[str]) -> list[str]:
-    """The words of a test for one of the texts. A line may end after any word."""
-    words = [f"(has {operand} (list", *map(go_string, texts)]
-    words[-1] += "))"
-    return words
-
-
-def _selector_test(selector: Map) -> list[str]:
-    terms = [(key, "In", [text]) for key, text in selector.get("matchLabels", {}).items()]
-    for term in selector.get("matchExpressions", ()):
-        terms.append((term["key"], term["operator"], term.get("values")))
-    words = []
-    for key, operator, texts in terms:
-        label = go_string(key)
-        test = [f"(hasKey $labels {label})"]
-        if texts:
-            test = _is_among(f"(index $labels {label})", texts)
-        words += test if operator in ("In", "Exists") else _wrapped_in_call("not", test)
-    return _wrapped_in_call("and", words) if len(terms) > 1 else words or ["true"]
-
-
-def _wrapped_in_call(function: str, words: list[str]) -> list[str]:
-    words = [f"({function} {words[0]}", *words[1:]]
-    words[-1] += ")"
-    return words

@@ -8,11 +8,12 @@ files of a commit that has another spec it fails to render, and the cluster keep
 import hashlib
 import json
 import re
+from collections import Counter
 
 from gitopsmith.base.trees import find
 from gitopsmith.base.yaml.nodes import plain_list, plain_map
 from gitopsmith.base.yaml.write import Verbatim
-from gitopsmith.engines.addresses import may_be_lacking, rivals_of
+from gitopsmith.engines.addresses import rivals_of
 from gitopsmith.engines.argocd.behaviour import GENERATE_PATHS
 from gitopsmith.engines.argocd.write.apps import AS_SOURCE, App, Stamp, by_spec
 from gitopsmith.engines.argocd.write.rows import live_values
@@ -20,8 +21,10 @@ from gitopsmith.engines.parts import origin_of
 from gitopsmith.engines.tree import Tree
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.spec.model import Project, Spec
+from gitopsmith.spec.variants import selectors_of
 
-# Above this, the clusters of a group share a stamp, so that a new chart version is a short diff.
+# Above this, the clusters of a group share a stamp, and so do the variants of an entry. Then a new
+# chart version is a short diff.
 _MOST_WITH_THEIR_OWN = 10
 _NO_VALUES = b"{}\n"
 _UNGROUPED = "ungrouped"
@@ -77,26 +80,35 @@ def _is_updated(app: App) -> bool:
 
 
 def _by_holder(estate: Estate, apps: list[App]) -> dict[str, list[App]]:
-    """The apps that share each stamp, by the name of their cluster entry or of their group."""
-    entries = {app.install.deployment.cluster.name for app in apps}
+    """The apps that share each stamp, by the name of their variant, their entry or their group."""
+    clusters = {app.install.deployment.cluster for app in apps}
+    variants_per_entry = Counter(cluster.entry for cluster in clusters)
     holders: dict[str, list[App]] = {}
     for app in apps:
         cluster = app.install.deployment.cluster
         holder = cluster.name
-        if len(entries) > _MOST_WITH_THEIR_OWN:
-            holder = next(iter(estate.layers.groups_of(cluster)), _UNGROUPED)
+        if len(variants_per_entry) > _MOST_WITH_THEIR_OWN:
+            holder = next(iter(estate.layers.groups_of(cluster.entry)), _UNGROUPED)
+        elif variants_per_entry[cluster.entry] > _MOST_WITH_THEIR_OWN:
+            holder = cluster.entry.name
         holders.setdefault(holder, []).append(app)
     return holders
 
 
 def _beyond_spec(app: App, spec: Spec) -> str:
     """What the Application says beyond `app.spec`, and which clusters get it."""
-    cluster = app.install.deployment.cluster
+    deployment = app.install.deployment
+    cluster = deployment.cluster
     if cluster.target is not None:
-        return " ".join([app.name, cluster.target, *app.layers])
-    rivals = [rival.target or rival.selector for rival in rivals_of(cluster, spec)]
-    live = live_values(app.live), may_be_lacking(app.install)
-    return json.dumps([app.name, cluster.selector, rivals, app.layers, live], sort_keys=True)
+        live = [live_values(app.live), *map(str, app.may_lack)] if app.live else []
+        return " ".join([app.name, cluster.target, *app.layers, *live])
+    rivals = [rival.target or rival.selector for rival in rivals_of(cluster.entry, spec)]
+    live_text = live_values(app.live) if app.live else _NO_VALUES.decode()
+    said = [app.name, cluster.selector, rivals, app.layers, (live_text, app.may_lack)]
+    if deployment.outside:
+        # A commit that moves a cluster to another variant must stop the Application that it had.
+        said.append(list(map(str, selectors_of(cluster, deployment.outside))))
+    return json.dumps(said, sort_keys=True)
 
 
 def _digest(apps: list[App], spec: Spec) -> str:
