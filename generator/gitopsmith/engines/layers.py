@@ -5,6 +5,7 @@ clusters read holds only keys that all of them have, and never anything but a ma
 has a map. The cluster's own layer holds the rest. Then every grouping gives the final values.
 """
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -21,6 +22,7 @@ from gitopsmith.spec.model import Cluster
 ValueTree = dict[str, "ValueTree | Value"]
 Rest = tuple[Map, Map]  # what the shared layers miss, and what is live
 LayerOrName = TypeVar("LayerOrName")
+_LONGEST_NAME = 240  # a file's name may have 255 characters
 
 
 @dataclass(eq=False, slots=True)
@@ -31,7 +33,15 @@ class ValueLayer:
 
     @property
     def name(self) -> str:
-        return f"{self.kind}-{self.owner}" if self.owner else self.kind
+        name = f"{self.kind}-{self.owner}" if self.owner else self.kind
+        if len(name) > _LONGEST_NAME:  # a variant's has all its label groups
+            return f"{name[: _LONGEST_NAME - 9]}.{digest_of(name)}"
+        return name
+
+
+def digest_of(name: str) -> str:
+    """Eight characters that keep a name unique when it is cut or respelt."""
+    return hashlib.sha256(name.encode()).hexdigest()[:8]
 
 
 class LayeredValues(NamedTuple):

@@ -3,16 +3,19 @@
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache, partial
 
 import yaml
 from msgspec import field
 
+from gitopsmith.base.groups import grouped
 from gitopsmith.base.trees import Map, merged
 from gitopsmith.base.yaml.nodes import plain_list, plain_map
+from gitopsmith.engines.addresses import MISSING_PREFIX
 from gitopsmith.engines.fleet.scan.targets import DISPLAY_NAME
-from gitopsmith.engines.fleet.write.bundles import ALL_OTHERS, VALUES_LABEL, git_repo_of
+from gitopsmith.engines.fleet.write.bundles import VALUES_LABEL, git_repo_of
+from gitopsmith.engines.fleet.write.targets import ALL_OTHERS
 from gitopsmith.engines.observing import (
     READY,
     Changes,
@@ -27,9 +30,11 @@ from gitopsmith.engines.observing import (
     unknown_cluster,
 )
 from gitopsmith.engines.tree import EngineUnit, Tree
+from gitopsmith.kube.selector import Selector
 from gitopsmith.problems.problem import some
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.spec.model import Spec
+from gitopsmith.spec.variants import completed, within
 from gitopsmith.system.kubectl import Condition, Kubectl, LiveFields, Metadata, message_of
 
 # The agent retries these by itself: a dependency, and the values that another bundle brings.
@@ -159,19 +164,24 @@ class FleetObserver:
         rows = []
         claimed: set[tuple[str, str, str]] = set()
         for deployment, units in self._units.items():
-            entry = deployment.cluster
-            row = partial(StatusRow, entry.name, deployment.service.name)
+            entry = deployment.cluster.entry
+            row = partial(StatusRow, deployment.cluster.name, deployment.service.name)
+            clusters = real[entry.name]
+            if clusters and deployment.axes:
+                clusters = [cluster for cluster in clusters if deployment.reaches(cluster.labels)]
+                if not clusters:
+                    continue  # no cluster's labels ask for this variant
             name = self._git_repo(deployment)
             if not (repo := self._repos.get((entry.workspace, name))):
                 what = f"GitRepo {name} in {entry.workspace}"
                 rows.append(row(no_root(kubectl, what, self._spec)))
                 continue
-            if not (clusters := real[entry.name]):
+            if not clusters and _needs_no_label(deployment):
                 rows.append(row(unknown_cluster(entry, self._known, "Fleet")))
             for cluster in clusters:
                 site = cluster.workspace, cluster.name
                 claimed.update((*site, bundle) for bundle in units)
-                verdicts = [self._judge(unit, repo, site) for unit in units.values()]
+                verdicts = [self._judge(unit, repo, cluster) for unit in units.values()]
                 if any(unit.waits_for_values for unit in units.values()):
                     verdicts += self._values_failures[site]
                 is_one = entry.target and len(clusters) == 1
@@ -207,11 +217,13 @@ class FleetObserver:
         targets = tuple(filter(None, names))
         return RegisteredCluster(cluster.metadata.name, cluster.metadata.namespace, targets, labels)
 
-    def _judge(self, unit: EngineUnit, repo: LiveGitRepo, site: tuple[str, str]) -> Progression:
-        entry = unit.deployment.cluster
-        matter = partial(self._changes.reach, unit.file, entry.name)
+    def _judge(
+        self, unit: EngineUnit, repo: LiveGitRepo, cluster: RegisteredCluster
+    ) -> Progression:
+        entry = unit.deployment.cluster.entry
+        matter = partial(self._changes.reach, unit.file, entry.name, labels=cluster.labels)
         bundle = self._bundles.get((entry.workspace, unit.name))
-        if deployed := self._deployed.get((*site, unit.name)):
+        if deployed := self._deployed.get((cluster.workspace, cluster.name, unit.name)):
             verdict = self._history.verdict(deployed.label("commit"), matter)
             if verdict is None:
                 return deployed.verdict
@@ -241,6 +253,13 @@ class FleetObserver:
                 yield StatusRow(entry or cluster, service, verdict, cluster)
 
 
+def _needs_no_label(deployment: Deployment) -> bool:
+    """Whether a deployment is for the plainest cluster that its entry can have."""
+    if not deployment.axes:
+        return True
+    return within(completed(deployment.cluster.entry), deployment.axes) is deployment.cluster
+
+
 def _absent(unit: EngineUnit, repo: LiveGitRepo, bundle: LiveBundle | None) -> Progression:
     is_reading = repo.status.git_job_status == "InProgress"
     if is_reading or (bundle and bundle.status.observed_generation != bundle.metadata.generation):
@@ -258,22 +277,33 @@ class BundleChanges:
         self._history = history
         self._data = cache(self._parse)
         self._customizations = cache(self._customizations_by_name)
+        self._by_label = cache(self._customizations_by_label)
         self._changes_carried_file = cache(_changes_carried_file)
 
-    def reach(self, file: str, entry: str, changes: Changes) -> bool:
-        """Whether the changes affect what the cluster `entry` gets from the fleet.yaml `file`."""
+    def reach(self, file: str, entry: str, changes: Changes, labels: Mapping[str, str]) -> bool:
+        """Whether the changes affect what a cluster of `entry` gets from the fleet.yaml `file`."""
         if self._changes_carried_file(changes, file):
             return True
         # The search only saves parsing a bundle that lists no values file. The options decide.
         text = self._history.read(changes.new, file) if "values" in changes.paths else b""
         if file not in changes.paths and b"valuesFiles:" not in text:
             return False
-        return self._options(changes.new, file, entry) != self._options(changes.old, file, entry)
+        new = self._options(changes.new, file, entry, labels)
+        return new != self._options(changes.old, file, entry, labels)
 
-    def _options(self, commit: str, file: str, entry: str) -> tuple[Map, str]:
-        """What decides whether Fleet runs Helm for an entry: its options, and its final values."""
+    def _customization(self, commit: str, file: str, entry: str, labels: Mapping[str, str]) -> Map:
+        """What a commit has for a cluster: the first that its labels match, or else its entry's."""
+        for selector, customization in self._by_label(commit, file).get(entry, ()):
+            if selector.matches(labels):
+                return customization
         by_name = self._customizations(commit, file)
-        customization = by_name.get(entry, by_name.get(ALL_OTHERS["name"], {}))
+        return by_name.get(entry, by_name.get(ALL_OTHERS["name"], {}))
+
+    def _options(
+        self, commit: str, file: str, entry: str, labels: Mapping[str, str]
+    ) -> tuple[Map, str]:
+        """What decides whether Fleet runs Helm on a cluster: its options, and its final values."""
+        customization = self._customization(commit, file, entry, labels)
         options: Map = {}
         values: Map = {}
         for block in (self._data(commit, file), customization):
@@ -289,6 +319,17 @@ class BundleChanges:
     def _customizations_by_name(self, commit: str, file: str) -> dict[object, Map]:
         listed = plain_list(self._data(commit, file).get("targetCustomizations"))
         return {options.get("name"): options for options in map(plain_map, listed)}
+
+    def _customizations_by_label(
+        self, commit: str, file: str
+    ) -> dict[str, list[tuple[Selector, Map]]]:
+        """The customizations that stand before each entry's own, less those that stop a cluster."""
+        pairs = []
+        for name, options in self._customizations(commit, file).items():
+            entry, _, groups = str(name).partition("_")
+            if groups and f".{MISSING_PREFIX}" not in str(name):
+                pairs.append((entry, (Selector.of(options.get("clusterSelector")), options)))
+        return grouped(pairs)
 
     def _parse(self, commit: str, file: str) -> Map:
         try:

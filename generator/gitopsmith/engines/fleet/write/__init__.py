@@ -27,9 +27,9 @@ def write(
     bundles = Bundles(estate.spec, tree, naming_choices, problems)
     by_part = {part: bundles.add_part(part) for part in parts_of(estate, problems)}
     contents = PartContents()
-    namespaces = Namespaces(bundles, contents)
-    namespaces.write(estate.deployments)
-    order = Order(bundles, namespaces)
+    namespaces = Namespaces(estate, bundles, contents)
+    namespaces.write()
+    order = Order(estate, bundles, namespaces)
     has_config_maps = estate.spec.project.engine_options["values"] == "configmap"
     config_maps = ValuesBundles(bundles, estate.layers)
 
@@ -75,6 +75,9 @@ def _units(bundles: Bundles, namespaces: Namespaces) -> Iterator[EngineUnit]:
     for bundle in bundles.by_name.values():
         for install in bundle.installs:
             deployment = install.deployment
-            for needed in filter(None, [bundle, namespaces.bundle_of(deployment)]):
+            # Where only some clusters have the namespace's, it counts for the services that label.
+            is_everywhere = namespaces.is_everywhere(deployment)
+            of_namespace = namespaces.bundle_of(deployment) if is_everywhere else None
+            for needed in filter(None, [bundle, of_namespace]):
                 waits = needed.waits_for_values
                 yield EngineUnit(deployment, needed.name, needed.file, waits_for_values=waits)

@@ -1,4 +1,4 @@
-"""Which bundle each install belongs to, where a bundle goes, and how its fleet.yaml is written."""
+"""Which bundle each install belongs to, and how its fleet.yaml is written."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -6,11 +6,12 @@ from functools import cache, partial
 
 from gitopsmith.base.groups import grouped
 from gitopsmith.base.place import Place
-from gitopsmith.base.trees import Json, Map
+from gitopsmith.base.trees import Map
 from gitopsmith.base.yaml.write import Compact, Sections, compact
-from gitopsmith.engines.addresses import may_be_lacking, may_overlap, selector_of
-from gitopsmith.engines.fleet.write.live import VALUE_OPTIONS, stops_for_missing_labels
+from gitopsmith.engines.addresses import may_overlap
+from gitopsmith.engines.fleet.write.live import LabelDefaults
 from gitopsmith.engines.fleet.write.sizes import is_too_large
+from gitopsmith.engines.fleet.write.targets import BundleTargets, ByCluster
 from gitopsmith.engines.parts import Install, Part
 from gitopsmith.engines.tree import Tree
 from gitopsmith.problems.problem import Problems
@@ -21,9 +22,7 @@ from gitopsmith.spec.model import Cluster, Project, Site, Spec
 VALUES_LABEL = "gitopsmith/values"
 _LONGEST_NAME = 63  # it becomes a label's value
 _CHART = "repo", "chart", "version"
-ALL_OTHERS = {"name": "all.others", "clusterSelector": {}}  # no entry's name has a dot
 _MOST_IN_A_LINE = 3  # targets
-ByCluster = Mapping[Cluster, Map]  # each entry that gets a bundle, with its options alone
 
 
 @dataclass(eq=False)
@@ -41,6 +40,7 @@ class Bundle:
     installs: list[Install] = field(default_factory=list)
     carried: list[bytes] = field(default_factory=list)
     waits_for_values: bool = False
+    label_defaults: dict[Cluster, LabelDefaults] = field(default_factory=dict)
 
     @property
     def lock_block(self) -> str:
@@ -81,7 +81,7 @@ class Bundles:
         self.spec, self.tree, self.problems = spec, tree, problems
         self.mistakes = Mistakes(spec.source, problems)
         self.by_name: dict[tuple[str, str], Bundle] = {}
-        self.of: dict[tuple[str, str, str], Bundle] = {}  # by entry, service and kind
+        self.of: dict[tuple[str, str, str], Bundle] = {}  # by variant, service and kind
         self._may_overlap = cache(partial(may_overlap, target_label=spec.project.target_label))
         self.workspaces = grouped((entry.workspace, entry) for entry in spec.entries.values())
         tree.naming_choices = _bundle_naming_choices(spec.entries.values(), naming_choices)
@@ -117,7 +117,7 @@ class Bundles:
         owner = f"the service {service.name}"
         stem = f"{self.spec.project.name}-{part.name}"
         bundles: dict[tuple[str, str], Bundle] = {}
-        reached: set[tuple[str, Site]] = set()
+        reached: dict[tuple[str, Site], Cluster] = {}  # the entry, whose variants share a bundle
         for install in part.installs:
             cluster = install.deployment.cluster
             workspace = cluster.workspace
@@ -131,11 +131,10 @@ class Bundles:
                 place = install.deployment.settings.value.at("names").place
                 message = f"the bundle {name} cannot belong to two GitRepos"
                 self.problems.error(message, place, "give it another name in each")
-            if (name, cluster.site) in reached:
+            if reached.setdefault((name, cluster.site), cluster.entry) is not cluster.entry:
                 place = install.deployment.settings.value.at("names").place
                 message = f"the bundle {name} cannot reach {cluster.target} twice"
                 self.problems.error(message, place, "give each entry a name of its own")
-            reached.add((name, cluster.site))
             bundle.installs.append(install)
             self.of[cluster.name, service.name, part.kind] = bundle
         return list(bundles.values())
@@ -143,11 +142,13 @@ class Bundles:
     def write(self, bundle: Bundle, options: Map, by_cluster: ByCluster) -> None:
         """Write a bundle's fleet.yaml, from its top-level options and those of each entry."""
         body: Map = {"name": bundle.name, **options}
-        customizations = self._customizations(bundle, by_cluster)
+        targets = BundleTargets(
+            self.spec, by_cluster, bundle.installs, bundle.label_defaults, self._may_overlap
+        )
+        customizations = targets.customizations()
         if customizations:
             body["targetCustomizations"] = customizations
-        targets = {cluster.site: self._target(cluster) for cluster in by_cluster}
-        body["overrideTargets"] = list(targets.values())
+        body["overrideTargets"] = targets.targets()
         values = (custom.get("helm", {}).get("values") for custom in customizations)
         if any(isinstance(given, Sections) for given in values):
             document = _laid_out(body, values_in_block=True)
@@ -165,56 +166,12 @@ class Bundles:
             help = "publish a large chart to a repo, split the service, or use `selector` entries"
             self.problems.error(message, bundle.place, help)
 
-    def _customizations(self, bundle: Bundle, by_cluster: ByCluster) -> list[Map]:
-        for_all_others = []
-        if not all(cluster.target for cluster in by_cluster):
-            entries = self._in_order_of_rank(bundle, by_cluster)
-        elif ordinary := _ordinary_clusters(bundle, by_cluster):
-            entries = [cluster for cluster in by_cluster if cluster not in ordinary]
-            for_all_others.append(ALL_OTHERS | by_cluster[next(iter(ordinary))])
-        else:
-            entries = [cluster for cluster in by_cluster if by_cluster[cluster]]
-
-        installs = {install.deployment.cluster: install for install in bundle.installs}
-        customizations = []
-        for cluster in entries:
-            options = by_cluster.get(cluster, {"doNotDeploy": True})
-            customization = {"name": cluster.name, **self._target(cluster), **options}
-            if cluster in installs and not cluster.target:
-                customizations += stops_for_missing_labels(installs[cluster], customization)
-            customizations.append(customization)
-        return customizations + for_all_others
-
-    def _in_order_of_rank(self, bundle: Bundle, by_cluster: ByCluster) -> list[Cluster]:
-        """The entries that need a customization in a bundle with a selector.
-
-        The first match wins. So an entry that outranks one of the bundle's selectors stands before
-        it even if it does not get the bundle, unless no cluster can match both.
-        """
-        selectors = [cluster for cluster in by_cluster if not cluster.target]
-        lowest = max(selectors, key=lambda cluster: cluster.rank)
-        ahead = self.spec.outranking(lowest)
-        named = {cluster.site: cluster for cluster in (*ahead, *by_cluster) if cluster.target}
-        entries = [*named.values(), *(entry for entry in ahead if not entry.target), lowest]
-        chosen = []
-        for entry in entries:
-            outranked = (other for other in selectors if entry.outranks(other))
-            if entry in by_cluster or any(self._may_overlap(entry, other) for other in outranked):
-                chosen.append(entry)
-        return _without_idle_end(chosen, bundle, by_cluster)
-
-    def _target(self, cluster: Cluster) -> dict[str, Json]:
-        selector = selector_of(cluster, self.spec.project.target_label)
-        if selector is None:
-            return {"clusterName": cluster.target}
-        return {"clusterSelector": selector}
-
 
 def git_repo_of(deployment: Deployment, project: Project) -> str:
     """The name of the further GitRepo that a deployment belongs to. Empty for the project's own."""
     if "gitRepo" not in deployment.settings.names:
         return ""
-    name = deployment.settings.names["gitRepo"]["name"].replace("*", deployment.cluster.name)
+    name = deployment.settings.names["gitRepo"]["name"].replace("*", deployment.cluster.entry.name)
     return "" if name == (project.root_name or project.name) else name
 
 
@@ -249,31 +206,6 @@ def _charts(blocks: list[Map]) -> set[tuple[str, ...]]:
     top = blocks[0].get("helm", {})
     helms = (block["helm"] for block in blocks if "helm" in block)
     return {tuple(map((top | helm).get, _CHART)) for helm in helms if helm.keys() & _CHART}
-
-
-def _without_idle_end(entries: list[Cluster], bundle: Bundle, options: ByCluster) -> list[Cluster]:
-    """The entries up to the last that changes or stops anything. Later ones need no match."""
-    may_stop = {install.deployment.cluster for install in filter(may_be_lacking, bundle.installs)}
-    needed = list(entries)
-    while needed and options.get(needed[-1]) == {} and needed[-1] not in may_stop:
-        needed.pop()
-    return needed
-
-
-def _ordinary_clusters(bundle: Bundle, by_cluster: ByCluster) -> set[Cluster]:
-    """The clusters that one last customization can serve, if there are several.
-
-    No group or cluster changes their values, so no edit of a value sets them apart.
-    """
-    alike: dict[str, set[Cluster]] = {}
-    for install in bundle.installs:
-        cluster = install.deployment.cluster
-        options = by_cluster[cluster]
-        has_only_values = options.keys() == {"helm"} and options["helm"].keys() <= VALUE_OPTIONS
-        if has_only_values and install.values and not install.values.varies_by:
-            alike.setdefault(repr(options), set()).add(cluster)  # to Python, 1 equals true
-    largest = max(alike.values(), key=len, default=set())
-    return largest if len(largest) > 1 else set()
 
 
 def _laid_out(fleet_yaml: Map, values_in_block: bool) -> Map:

@@ -6,6 +6,9 @@ stay the same keeps its key, and is not touched.
 
 The values of its chart (see templates/generated) hold `NAME: {key, values}` for each part, in
 layers that Fleet merges. The ConfigMap gets the merged values as JSON, under that key.
+
+All clusters of a selector entry get the same ConfigMap, with a key for each distinct variant. So a
+new label only changes which key a service reads.
 """
 
 import hashlib
@@ -22,6 +25,7 @@ from gitopsmith.engines.fleet.write.bootstrap import forced_namespace
 from gitopsmith.engines.fleet.write.bundles import VALUES_LABEL, Bundle, Bundles
 from gitopsmith.engines.fleet.write.factor import FlatOptions
 from gitopsmith.engines.fleet.write.sizes import ValueSizes
+from gitopsmith.engines.fleet.write.targets import customization_name
 from gitopsmith.engines.layers import LayeredValues, ValueLayer, split_among, split_values
 from gitopsmith.engines.object_chart import FLEET_LABEL_PREFIX, chart_metadata
 from gitopsmith.engines.parts import Install, Part
@@ -67,13 +71,13 @@ class ValuesBundles:
 
     def store(self, part: Part, values: Mapping[Install, Value]) -> None:
         """Add a part's values. Their shared layers join those of the other services."""
-        stacks = split_among(values, self._layers, self._readers)
+        stacks = split_among(_without_variants(values), self._layers, self._readers)
         for layer, entry in self._add_entries(part, values, stacks).items():
             self._shared[layer.owner][part.service.name] |= entry
 
     def store_large(self, part: Part, values: Mapping[Install, Value]) -> None:
         """Add values that are too large to repeat. Each shared layer is a file of its own."""
-        stacks = split_values(values, self._layers)
+        stacks = split_values(_without_variants(values), self._layers)
         paths = {}
         for layer, entry in self._add_entries(part, values, stacks).items():
             paths[layer] = f"../../{self._tree.add_values(part, layer, entry)}"
@@ -100,8 +104,24 @@ class ValuesBundles:
             if stack.of_cluster or named[stack.shared[-1]] != keys[install]:
                 entries = self._of_cluster[install.deployment.cluster]
                 entries[part.service.name][name] = _entry(keys[install], stack.of_cluster)
+        if len(stacks) < len(values):
+            self._add_variants(part, values)
         layers = {layer: None for stack in stacks.values() for layer in stack.shared}
         return {layer: {name: _entry(named.get(layer), layer)} for layer in layers}
+
+    def _add_variants(self, part: Part, values: Mapping[Install, Value]) -> None:
+        """Give each entry the whole values of its variants, once for each key that it lacks."""
+        added: set[tuple[Cluster, str]] = set()
+        for install, stored in values.items():  # an entry comes before its variants
+            variant = install.deployment.cluster
+            key = self._keys[install]
+            if variant.chosen and (variant.entry, key) not in added:
+                # No part's name has an underscore.
+                groups = customization_name(variant).removeprefix(variant.entry.name)
+                entries = self._of_cluster[variant.entry][part.service.name]
+                entry = {"key": key, "values": _packed(stored.plain())}
+                entries[key.rpartition(".")[0] + groups] = entry
+            added.add((variant.entry, key))
 
     def add_references(self, bundle: Bundle, rows: list[FlatOptions]) -> list[Json]:
         """Add each install's key to its row and to the tree. Returns what the bundle waits for."""
@@ -190,6 +210,12 @@ class ValuesBundles:
             elif self._layers.shared:
                 sections.append(Section(service, {}, f"{service}\nneeds nothing here"))
         return sections
+
+
+def _without_variants(values: Mapping[Install, Value]) -> dict[Install, Value]:
+    """The values that are split into layers. An entry reads no layer of a label group."""
+    pairs = values.items()
+    return {install: stored for install, stored in pairs if not install.deployment.cluster.chosen}
 
 
 def _packed(data: object) -> object:

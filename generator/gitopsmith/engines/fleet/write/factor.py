@@ -8,15 +8,23 @@ from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any
 
+from gitopsmith.base.groups import grouped
 from gitopsmith.base.trees import Json, Map
 from gitopsmith.engines.fleet import behaviour
 from gitopsmith.engines.fleet.write.bundles import Bundle, Bundles
+from gitopsmith.engines.parts import Install
 from gitopsmith.problems.problem import Problems
 from gitopsmith.spec.mistakes import Mistakes
 
 FlatOptions = Map  # a bundle's options with dotted keys, such as `helm.version`
 
 _SET_ALIKE = "set it alike for all of the service's clusters"
+# The setting behind each option of a whole bundle that is not only passed through.
+_SETTING_OF = {
+    "paused": ["sync", "auto"],
+    "labels": ["labels"],
+    "namespaceLabels": ["namespaceLabels"],
+}
 
 
 def flattened(options: Mapping[str, object]) -> FlatOptions:
@@ -60,6 +68,8 @@ def factor(
             top[key] = column[0]
         elif key in behaviour.ONLY_ADDED:
             _hand_out(rests, key, column)
+        elif varying := _differing_by_label(column, bundle):
+            _refuse_by_label(key, varying, bundle, bundles.mistakes)
         elif key == "labels" and not _is_passed_through(key, bundle):
             top[key] = _shared_labels(column, bundle, bundles.problems)
         else:
@@ -129,6 +139,34 @@ def _shared_labels(column: list[Any], bundle: Bundle, problems: Problems) -> Map
             place = install.deployment.settings.value.at("labels").place
             problems.warn(message, place, _SET_ALIKE, **install.deployment.on)
     return shared
+
+
+def _differing_by_label(column: list[Any], bundle: Bundle) -> list[Install]:
+    """The installs that set an option otherwise than the plainest variant of their entry does."""
+    pairs = zip(bundle.installs, column, strict=True)
+    by_entry = grouped(
+        (install.deployment.cluster.entry, (install, given)) for install, given in pairs
+    )
+    differing = []
+    for (plainest, usual), *others in by_entry.values():
+        for install, given in others:
+            if given != usual:
+                differing.append(plainest if given is None else install)
+    return differing
+
+
+def _refuse_by_label(key: str, installs: list[Install], bundle: Bundle, mistakes: Mistakes) -> None:
+    """Refuse an option that a label changes, though Fleet has it only for the whole bundle."""
+    keys = ["fleet", *key.split(".")]
+    if key in _SETTING_OF and not _is_passed_through(key, bundle):
+        keys = _SETTING_OF[key]
+    message = f"`{'.'.join(keys)}` cannot depend on a label: Fleet has it for a whole bundle"
+    help = _SET_ALIKE
+    if key == "paused":
+        help += ", and hold one back with spec.paused on its Fleet Cluster"
+    for install in installs:
+        place = install.deployment.settings.value.at(*keys).place
+        mistakes.refuse("varying-option", message, place, help, **install.deployment.on)
 
 
 def _refuse_varying(key: str, column: list[Any], bundle: Bundle, mistakes: Mistakes) -> None:

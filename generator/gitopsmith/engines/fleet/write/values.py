@@ -14,7 +14,14 @@ from gitopsmith.base.trees import Map, children, merged
 from gitopsmith.engines.fleet.write.bundles import Bundle
 from gitopsmith.engines.fleet.write.config_map import LONGEST_JSON_KEY, ValuesBundles
 from gitopsmith.engines.fleet.write.factor import FlatOptions, can_share_files
-from gitopsmith.engines.fleet.write.live import check_live_values, templated
+from gitopsmith.engines.fleet.write.live import (
+    LabelDefaults,
+    check_live_values,
+    may_have_no_labels,
+    refuse_unlabelled,
+    templated,
+    with_defaults,
+)
 from gitopsmith.engines.fleet.write.sizes import ValueSizes, layers_fit
 from gitopsmith.engines.layers import LayeredValues, ValueLayer, common_start, split_values
 from gitopsmith.engines.object_chart import FLEET_LABEL_PREFIX
@@ -23,8 +30,9 @@ from gitopsmith.engines.tree import Tree
 from gitopsmith.problems.problem import Problems
 from gitopsmith.resolve.layers import Layers
 from gitopsmith.resolve.template import UNFIT_FOR_JSON
-from gitopsmith.resolve.value import LIVE, Value
+from gitopsmith.resolve.value import LIVE, Value, live_fields_in
 from gitopsmith.spec.mistakes import Mistakes
+from gitopsmith.spec.model import Cluster
 
 _LONGEST_IN_PLACE = 5  # lines of a cluster's own or live values; more go into a file
 _NO_VALUES = LayeredValues((), None, {})
@@ -103,6 +111,7 @@ class BundleValues:
         self._part, self._rows, self._tree = part, rows, tree
         self._sizes = ValueSizes()
         self._live_layers: dict[str, ValueLayer] = {}  # by their data, as text
+        self._variant_layers: dict[tuple[Cluster, str], ValueLayer] = {}  # by entry and data
         self._stacks = {
             install: _safe_from_templating(stacks.get(install, _NO_VALUES), row)
             for bundle in rows
@@ -141,12 +150,29 @@ class BundleValues:
         for install, row in zip(bundle.installs, self._rows[bundle], strict=True):
             stack = self._stacks[install]
             layers = list(stack.shared[1:] if self._base else stack.shared)
-            if stack.live:
-                layers += self._add_live(install, row, stack.live)
             if install.values and install.values.varies_by & LIVE:
                 check_live_values(install, install.values, mistakes)
+                if may_have_no_labels(install) and not self._add_defaults(bundle, install, row):
+                    refuse_unlabelled(install, install.values, mistakes)
+            if stack.live:
+                layers += self._add_live(install, row, stack.live)
             if layers:
                 row["helm.valuesFiles"] = list(map(self._add_file, layers))
+
+    def _add_defaults(self, bundle: Bundle, install: Install, row: FlatOptions) -> bool:
+        """Give a named cluster its live labels' defaults as plain values. False if that fails."""
+        cluster = install.deployment.cluster
+        has_own_templates = "helm.disablePreProcess" not in row
+        needs_escaping = "${" in repr(row.get("helm.values"))
+        if not cluster.target or not install.values or has_own_templates or needs_escaping:
+            return False
+        defaults = with_defaults(self._stacks[install].live, install.values)
+        if not defaults:
+            return False
+        keys = sorted({live.key for live, _ in live_fields_in(install.values)})
+        layer = ValueLayer("live", f"{cluster.name}_defaults", defaults)
+        bundle.label_defaults[cluster] = LabelDefaults(keys, self._add_file(layer))
+        return True
 
     def _add_live(self, install: Install, row: FlatOptions, live: Map) -> list[ValueLayer]:
         """Turn Fleet's templating on for one entry, and add the values that need it to its row.
@@ -173,6 +199,9 @@ class BundleValues:
             layer = self._stacks[install].of_cluster
             if layer is None:
                 continue
+            if install.deployment.axes:  # variants that add the same values share one file
+                identity = install.deployment.cluster.entry, repr(layer.data)
+                layer = self._variant_layers.setdefault(identity, layer)
             # Within a customization, the files outrank the values.
             files = row.get("helm.valuesFiles", [])
             is_outranked = any(_overlap(layer.data, self._sizes.files[path]) for path in files)
