@@ -7,6 +7,7 @@ import shutil
 import pytest
 import yaml
 
+from gitopsmith.engines.argocd.lint import check
 from gitopsmith.engines.argocd.scan import scan
 from gitopsmith.engines.inventory import Inventory, LiveCluster
 from gitopsmith.system.source import WorkTree
@@ -263,3 +264,26 @@ def test_plain_applications_refuse_a_live_value(tmp_path):
     assert "a live value needs an ApplicationSet" in result.stderr
     assert "gitopsmith.yaml:6:" in result.stderr
     assert not (tmp_path / "deploy").exists()
+
+
+def test_the_most_variants_with_the_longest_names_lint_clean(tmp_path):
+    names = [f"group-{index}-{'x' * 40}" for index in range(8)]
+    groups = {name: {"selector": {"matchLabels": {name: "1"}}} for name in names}
+    # Only the variant in all groups has this value, and only its entry's own layer can hold it.
+    overrides = {name: {"values": {name: 1}} for name in names}
+    overrides["+".join(["shops", *names])] = {"values": {"all": True}}
+    body = {"groups": groups, "clusters": {"shops": {"selector": {}}}}
+    generate(tmp_path, yaml.safe_dump(body | {"services": {"app": {"overrides": overrides}}}))
+    clusters = export(one=dict.fromkeys(names, "1"))
+    wanted = dict.fromkeys(names, 1) | {"all": True}
+    assert values_by_name(tmp_path, clusters) == {"p-app-one": wanted}
+    assert list(check(scan(WorkTree(tmp_path), Inventory(tuple(clusters))))) == []
+
+
+def test_the_names_that_rows_carry_are_filled_in_for_each_variant(tmp_path):
+    body = GROUPS.replace("clusters:\n", "clusters:\n  lab:\n")
+    overrides = "{lab: {names: {chart: {name: old}}}, pi: {values: {a: 1}}}"
+    generate(tmp_path, f"{body}  app: {{overrides: {overrides}}}\n")
+    clusters = export(lab=SHOPS["pi"], Big_One=SHOPS["pi"], two=SHOPS["plain"])
+    wanted = {"old": {}, "p-app-big-one": {"a": 1}, "p-app-two": {}}
+    assert values_by_name(tmp_path, clusters) == wanted

@@ -25,6 +25,7 @@ groups:
   with-logs: {{selector: {{matchLabels: {{logs: "true"}}}}}}
 clusters:
   depot: {{target: big-depot}}
+  annex: {{target: "https://annex.example.com"}}
   hub: {{target: in-cluster}}
   stores: {{selector: {{matchLabels: {{role: store}}}}}}
 services:
@@ -37,7 +38,11 @@ services:
   logs: {{only: [with-logs]}}
   steady: {{only: [stores], except: [pi+with-logs]}}
 """
-CLUSTERS = ["one:role=store,hardware=pi,dns=true", "big-depot:role=store,zone=007"]
+CLUSTERS = [
+    "one:role=store,hardware=pi,dns=true",
+    "big-depot:role=store,zone=007",
+    "far:zone=west",
+]
 STORY = r"""
     holds() {
       kubectl get -n $1 configmap till-echo -o jsonpath='{.data.values\.json}' |
@@ -45,7 +50,7 @@ STORY = r"""
     }
     uids() {
       local columns=:.metadata.name,:.metadata.uid,:.metadata.deletionTimestamp
-      for namespace in stores depot hub argocd; do
+      for namespace in stores depot annex hub argocd; do
         kubectl get -n $namespace configmaps,applications,applicationsets -o custom-columns=$columns
       done | grep -v 'dns\|logs'
     }
@@ -53,6 +58,7 @@ STORY = r"""
     kubectl annotate -n argocd $ours argocd.argoproj.io/skip-reconcile-
     eventually 'holds stores small main'
     eventually 'holds depot any 007'
+    eventually 'holds annex any west'
     eventually 'holds hub any main'
     eventually 'kubectl get -n stores configmap dns-echo steady-echo'
     uids > ~/before
@@ -103,6 +109,7 @@ def test_a_new_label_changes_values_in_place_and_swaps_an_add_on(tmp_path, versi
     ]
 
     flags = ["--apply", "random-root.yaml", "--mirror", f"{TWIN_URL}={labelled}"]
+    flags += ["--server", "far=https://annex.example.com"]
     flags += ["--sync", "in-cluster", "--exec", "bash check.sh"]
     report = argocd_lab(repo, URL, CLUSTERS + registered, *flags, version=version)
     assert_deploys(from_lab(report)["p"], shown(twin))

@@ -52,10 +52,10 @@ def variant_matrix(selector: Map, taken: str, rows: list[SetRow]) -> Map:
     """
     values = {_VARIANT: _variant_template(rows[0].app.install.deployment)}
     lines = []
-    for variant, members in grouped((row.cluster, row) for row in rows).items():
-        lines.append(f"{{{{- if eq .values.{_VARIANT} {go_string(variant)} }}}}")
-        lines += yaml_lines(list(map(_element, members)), _INDENT_OF_TEMPLATES // 2)
-        lines.append("{{- end }}")
+    by_variant = grouped(zip((row.cluster for row in rows), _list_items(rows), strict=True))
+    for variant, items in by_variant.items():
+        condition = f"{{{{- if eq .values.{_VARIANT} {go_string(variant)} }}}}"
+        lines += [condition, *items, "{{- end }}"]
     if taken:
         values[TAKEN] = taken
         lines = [f'{{{{- if eq .values.{TAKEN} "false" }}}}', *lines, "{{- end }}"]
@@ -72,6 +72,17 @@ def _variant_template(deployment: Deployment) -> str:
         lines += wrapped_action(["if", *selector_test(selector.as_data())], _INDENT_OF_TEMPLATES)
         lines[-1] += f"+{group}{{{{ end }}}}"
     return "\n".join(lines)
+
+
+def _list_items(rows: list[SetRow]) -> list[str]:
+    """Each row as the text of an item in a YAML list."""
+    items = []
+    for line in yaml_lines(list(map(_element, rows)), _INDENT_OF_TEMPLATES // 2):
+        if line.startswith("-"):
+            items.append(line)
+        else:
+            items[-1] += f"\n{line}"
+    return items
 
 
 def _element(row: SetRow) -> object:

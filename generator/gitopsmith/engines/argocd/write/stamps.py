@@ -9,6 +9,7 @@ import hashlib
 import json
 import re
 from collections import Counter
+from functools import lru_cache
 
 from gitopsmith.base.trees import find
 from gitopsmith.base.yaml.nodes import plain_list, plain_map
@@ -20,8 +21,8 @@ from gitopsmith.engines.argocd.write.rows import live_values
 from gitopsmith.engines.parts import origin_of
 from gitopsmith.engines.tree import Tree
 from gitopsmith.resolve.estate import Estate
-from gitopsmith.spec.model import Project, Spec
-from gitopsmith.spec.variants import selectors_of
+from gitopsmith.spec.model import Cluster, Project, Spec
+from gitopsmith.spec.variants import Axes, selectors_of
 
 # Above this, the clusters of a group share a stamp, and so do the variants of an entry. Then a new
 # chart version is a short diff.
@@ -102,13 +103,25 @@ def _beyond_spec(app: App, spec: Spec) -> str:
     if cluster.target is not None:
         live = [live_values(app.live), *map(str, app.may_lack)] if app.live else []
         return " ".join([app.name, cluster.target, *app.layers, *live])
-    rivals = [rival.target or rival.selector for rival in rivals_of(cluster.entry, spec)]
     live_text = live_values(app.live) if app.live else _NO_VALUES.decode()
-    said = [app.name, cluster.selector, rivals, app.layers, (live_text, app.may_lack)]
-    if deployment.outside:
+    if deployment.axes:
         # A commit that moves a cluster to another variant must stop the Application that it had.
-        said.append(list(map(str, selectors_of(cluster, deployment.outside))))
-    return json.dumps(said, sort_keys=True)
+        choice = _choice_of_variant(cluster.entry, deployment.axes, spec)
+        said = [app.name, cluster.name, choice, *app.layers, live_text, *map(str, app.may_lack)]
+        return " ".join(said)
+    selection = cluster.selector, _rival_addresses(cluster, spec)
+    return json.dumps([app.name, *selection, app.layers, (live_text, app.may_lack)], sort_keys=True)
+
+
+@lru_cache(maxsize=16)  # a service's variants all ask for the same
+def _choice_of_variant(entry: Cluster, axes: Axes, spec: Spec) -> str:
+    """All that decides which clusters are in each of an entry's variants, as text."""
+    groups = [selector.as_data() for selector in selectors_of(entry, axes)]
+    return json.dumps([entry.selector, _rival_addresses(entry, spec), axes, groups], sort_keys=True)
+
+
+def _rival_addresses(entry: Cluster, spec: Spec) -> list[object]:
+    return [rival.target or rival.selector for rival in rivals_of(entry, spec)]
 
 
 def _digest(apps: list[App], spec: Spec) -> str:
