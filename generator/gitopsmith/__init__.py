@@ -21,6 +21,7 @@ def generate(
     check: bool = False,
     force: bool = False,
     allow_removal: bool = False,
+    installation: str | None = None,
 ) -> list[str]:
     """Do what `gitopsmith generate` does. Returns the paths that changed or, with `check`, would.
 
@@ -40,6 +41,7 @@ def generate(
         check=check,
         force=force,
         allow_removal=allow_removal,
+        installation=installation,
     )
     _warn(problems)
     return [path for _, path in change.listing()]

@@ -107,13 +107,16 @@ def prepare(
     problems: Problems,
     engine: str | None = None,
     estate: Estate | None = None,
+    installation: str | None = None,
 ) -> Iterator[Change]:
     """What a run would change in a repo. No other run starts on it until the block ends.
 
-    `estate` is that of the source, if the caller has it already.
+    `estate` is that of the source, if the caller has it already. It has all installations, even
+    if the run is narrowed to one `installation`.
     """
     from gitopsmith.output.change import Change
-    from gitopsmith.output.lock import LOCK
+    from gitopsmith.output.installations import check_roots
+    from gitopsmith.output.other_folders import OtherFolders
     from gitopsmith.output.past import Past
 
     with file_errors(), _made_if_missing(repo.root), exclusive(repo.root):
@@ -121,12 +124,19 @@ def prepare(
             if not estate:
                 spec = load(engines.spec_format(), source, file_name, problems, engine)
                 estate = _estate_of(spec, problems)
-            past = Past(repo, estate.spec, partial(_resolve_installed, engine))
-            tree = engines.build(estate, problems, past.naming_choices, repo.prefix)
+            check_roots(estate.spec, problems)
+            others = OtherFolders(repo, estate.spec)
+            pasts = {
+                name: Past(others, project, partial(_resolve_installed, engine))
+                for name, project in estate.spec.installations.items()
+            }
+            trees = {
+                name: engines.build(part, problems, pasts[name].naming_choices, repo.prefix)
+                for name, part in estate.within(installation).installations.items()
+            }
         with _gathering(problems):
-            change = Change(past, estate, tree)
-            hidden = repo.hidden(past.folder.name, [*tree.files, LOCK])
-            for problem in change.warnings + change.verdict.errors + hidden:
+            change = Change.of(estate, pasts, trees)
+            for problem in change.problems():
                 problems.add(problem)
         yield change
 
@@ -141,11 +151,12 @@ def generate(
     check: bool = False,
     force: bool = False,
     allow_removal: bool = False,
+    installation: str | None = None,
 ) -> Change:
     from gitopsmith.output.repo import Destination
 
     repo = Destination(source.root, output)
-    with prepare(source, file_name, repo, problems, engine) as change:
+    with prepare(source, file_name, repo, problems, engine, installation=installation) as change:
         if not check:
             with _gathering(problems):
                 problems.absorb(GitopsmithError(*change.refusals(force, allow_removal)))

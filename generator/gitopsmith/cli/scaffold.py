@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from gitopsmith.cli.generate import after_push
 from gitopsmith.cli.options import FOLDER, output_folder, reads_spec
 from gitopsmith.cli.terminal import paint, report, say
 from gitopsmith.problems.problem import Problems
@@ -85,11 +86,15 @@ def eject(spec: Path | None, engine: str | None, output: Path | None) -> None:
     change, plan, unused = ejecting.eject(path, output, problems, engine)
     report(problems)
     _print_plan(plan)
-    say(f"{change.folder.name}/ is yours to edit now, and holds all that is deployed.")
+    for folder in change.folders:
+        installation = folder.tree.spec.project.installation
+        deployed = f"{installation} deploys" if installation else "is deployed"
+        say(f"{folder.folder.name}/ is yours to edit now, and holds all that {deployed}.")
     if unused:
         say("An edit to these files no longer deploys anything. Unless you need them, run:")
         say(f"  rm -r {shlex.join(os.path.relpath(path.parent / name) for name in unused)}")
-    say(f"After you push, run: {change.tree.manual_steps['bootstrap/']}")
+    for folder in change.folders:
+        say(after_push(folder.tree.spec.project, folder.tree.manual_steps["bootstrap/"]))
 
 
 def _print_plan(plan: FileChanges) -> None:

@@ -64,6 +64,7 @@ def build(
     with metered():
         meter.set_limit(limits.WORK * estate.spec.limit_factor)
         engine.write(installed, tree, naming_choices or {}, engine_problems)
+        tree.finish()
         check_settings(engine, installed, engine_problems)
         report_by_name(engine_problems, estate.spec, problems)
     return tree

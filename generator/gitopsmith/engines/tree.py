@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import shlex
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
@@ -119,6 +120,21 @@ class Tree:
         folders = (entry_point.folder for entry_point in self.entry_points.values())
         return any(f"{self.location}/{path}".startswith(f"{folder}/") for folder in folders)
 
+    def in_context(self, command: str) -> str:
+        """A command of kubectl, with the installation's `context` if that has one."""
+        context = self.spec.project.context
+        if context is None or not command.startswith("kubectl ") or " --context" in command:
+            return command
+        return f"kubectl --context {shlex.quote(context)} {command.removeprefix('kubectl ')}"
+
+    def finish(self) -> None:
+        """Complete what the engine has added, once that is all."""
+        for path, step in self.manual_steps.items():
+            self.manual_steps[path] = self.in_context(step)
+        for path, entry_point in self.entry_points.items():
+            command = self.in_context(entry_point.prepare_move)
+            self.entry_points[path] = entry_point._replace(prepare_move=command)
+
     def template(self, text: str) -> bytes:
         """A file of a generated chart."""
         return (escape_braces(self.header) + text).encode()
@@ -136,7 +152,7 @@ class Tree:
         deployment = install.deployment
         release = InstalledRelease(
             deployment.service.name,
-            deployment.cluster.name,
+            deployment.cluster.entry.name,
             deployment.settings.protect,
             self.spec.project.engine,
             layout,

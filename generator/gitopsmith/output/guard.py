@@ -1,5 +1,7 @@
 """Find what a run would delete from the clusters, and that nobody has accepted yet."""
 
+from __future__ import annotations
+
 import hashlib
 import json
 from base64 import b64decode, b64encode
@@ -12,9 +14,10 @@ from typing import NamedTuple
 from gitopsmith import engines
 from gitopsmith.engines.installed import Installed, objects_in, releases_in
 from gitopsmith.engines.tree import COPY, PROJECT, EntryPoint, Tree
-from gitopsmith.output import losses, migrate
+from gitopsmith.output import installations, losses, migrate
 from gitopsmith.output.lock import LOCK, Blocks, blocks_of, digest
 from gitopsmith.output.losses import NOWHERE, Handover, Loss
+from gitopsmith.output.other_folders import DroppedFolder
 from gitopsmith.output.past import Past
 from gitopsmith.problems.problem import GitopsmithError, Problem, Problems, error
 from gitopsmith.resolve.estate import Estate
@@ -39,6 +42,21 @@ class GuardResult:
     steps_before_push: list[str] = field(default_factory=list)
     refusals: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
+    steps_for_dropped: list[str] = field(default_factory=list)  # folders, once that is accepted
+
+    @classmethod
+    def of_all(cls, verdicts: list[GuardResult]) -> GuardResult:
+        """The verdicts on several folders as one."""
+        whole = cls([], set(), [])
+        for verdict in verdicts:
+            whole.losses += verdict.losses
+            whole.all_keys |= verdict.all_keys
+            whole.errors += verdict.errors
+            whole.steps_before_push += verdict.steps_before_push
+            whole.refusals += verdict.refusals
+            whole.warnings += verdict.warnings
+            whole.steps_for_dropped += verdict.steps_for_dropped
+        return whole
 
     @property
     def moves_folder(self) -> bool:
@@ -67,24 +85,44 @@ def judge(past: Past, estate: Estate, tree: Tree, blocks: Blocks) -> GuardResult
         *losses.lost_services(handovers, before, tree),
         *data.losses,
     ]
+    every_loss = installations.with_moved_entries(every_loss, estate.spec.project, past.others.spec)
     unaccepted = [loss for loss in every_loss if loss.key not in (past.accepted or ())]
     verdict = GuardResult(unaccepted, {loss.key for loss in every_loss}, list(data.errors))
     if unaccepted:
         verdict.refusals.append(losses.refusal(unaccepted))
-        verdict.warnings = _engine_warnings(before, tree, unaccepted)
+        verdict.warnings = _engine_warnings(before, tree.installed, unaccepted)
     if entry_points := _unaccepted_moves(past, tree):
         verdict.steps_before_push = losses.steps_before_push(entry_points, past.left_behind)
         verdict.refusals.append(losses.move_refusal(tree, entry_points, past.left_behind))
     return verdict
 
 
-def _engine_warnings(before: list[Installed], tree: Tree, asked: list[Loss]) -> list[Problem]:
+def judge_dropped(past: Past, dropped: DroppedFolder) -> GuardResult:
+    """What goes with a dropped folder. `past` is that of the folder that keeps the consent."""
+    every_loss = installations.losses_of(dropped)
+    unaccepted = [loss for loss in every_loss if loss.key not in (past.accepted or ())]
+    verdict = GuardResult(unaccepted, {loss.key for loss in every_loss}, [])
+    if unaccepted:
+        verdict.refusals.append(installations.refusal(dropped, unaccepted, past.others.spec))
+        verdict.warnings = _engine_warnings(dropped.snapshot.lock.installed, [], unaccepted)
+        verdict.steps_for_dropped = list(installations.steps_left(dropped))
+    elif dropped.leftovers:
+        message = f"{dropped.name}/ is no longer generated, and its engine still deploys it"
+        verdict.warnings.append(
+            Problem(message, None, next(installations.steps_left(dropped)), "warning")
+        )
+    return verdict
+
+
+def _engine_warnings(
+    before: list[Installed], after: list[Installed], asked: list[Loss]
+) -> list[Problem]:
     """What the engines have to add about the services whose losses a user is asked to accept."""
     services = {loss.service for loss in asked}
     concerned = [old for old in releases_in(before) if old.service in services]
     warnings = []
     for engine in engines.every().values():
-        warnings += engine.removal_warnings(concerned, releases_in(tree.installed))
+        warnings += engine.removal_warnings(concerned, releases_in(after))
     return warnings
 
 
@@ -186,7 +224,8 @@ def _earlier_estate(past: Past, spec: Spec, services: Collection[str]) -> _Earli
     failure = error("no commit has the spec from which the deployed files were generated")
     for source in _candidates(past, spec):
         try:
-            estate = past.resolve(source, installed.spec_name or spec.file_name, services)
+            whole = past.resolve(source, installed.spec_name or spec.file_name, services)
+            estate = _part_installed(whole, past)
         except GitopsmithError as refused:
             failure = refused
             continue
@@ -198,6 +237,16 @@ def _earlier_estate(past: Past, spec: Spec, services: Collection[str]) -> _Earli
     if likeliest and _is_committed_beside(past, spec):
         return _EarlierEstate(likeliest, is_exact=False)  # a merge may have changed the bytes
     raise failure
+
+
+def _part_installed(estate: Estate, past: Past) -> Estate:
+    """The installation of an earlier estate that had the installed folder."""
+    parts = list(estate.installations.values())
+    for part in parts:
+        path = part.spec.project.path
+        if len(parts) == 1 or past.installed.folder in (path, past.repo.from_top + path):
+            return part
+    raise error(f"the earlier spec has no installation in {past.installed.folder}")
 
 
 def keep_copy(past: Past, spec: Spec, lock: bytes) -> None:

@@ -25,7 +25,7 @@ from gitopsmith.spec.model import Cluster
 NOWHERE = "-"  # the entry of a loss that is on no cluster, and the service of a root's
 _SHOWN = 40
 _KEEP_RELEASE = "To keep the workloads, first push `protect: true` to the deployed branch"
-_GONE = "it is no longer deployed there"
+GONE = "it is no longer deployed there"
 _RENAMED = "it is gone, or has a new name"
 _CLUSTER_NAME = re.compile(r"\{\{.*?\}\}")  # in the name of a selector's Application
 _OTHER_NAMES = "a cluster keeps only what its new entry deploys under the same names"
@@ -149,11 +149,15 @@ def object_loss(old: InstalledObject) -> Loss:
     return Loss(key_of(old), old.service, old.entry, what, reason, way_to_keep)
 
 
+def title_of(root: InstalledRoot) -> str:
+    engine = engines.every().get(root.engine)  # a lock may name any
+    return f"the {engine.root_kind if engine else 'root'} {root.name} in {root.namespace}"
+
+
 def _root_loss(old: InstalledRoot, roots: list[InstalledRoot]) -> Loss:
-    engine = engines.every().get(old.engine)  # a lock may name any
-    what = f"the {engine.root_kind if engine else 'root'} {old.name} in {old.namespace}"
+    what = title_of(old)
     if not roots:
-        reason = _GONE
+        reason = GONE
     elif roots[0].engine != old.engine:
         reason = f"the engine or layout changes from {old.engine} to {roots[0].engine}"
     else:
@@ -165,7 +169,7 @@ def _release_loss(
     old: InstalledRelease, successors: list[InstalledRelease], is_pushed: bool
 ) -> Loss:
     what = f"{old.service} (release {old.release} in {old.namespace})"
-    reason = _what_changes(old, successors) if successors else _GONE
+    reason = _what_changes(old, successors) if successors else GONE
     if not old.protected:
         return Loss(key_of(old), old.service, old.entry, what, reason, _KEEP_RELEASE)
     reason += "; it is protected, so its workloads stay"
@@ -281,12 +285,12 @@ def describe_move(entry_point: EntryPoint) -> str:
     return f"all that {title} deploys, unless it reads {folder} before the push"
 
 
-def steps_before_push(entry_points: list[EntryPoint], left_behind: str | None) -> list[str]:
-    removal = [f"git rm -r {left_behind}"] if left_behind else []
+def steps_before_push(entry_points: list[EntryPoint], left_behind: list[str]) -> list[str]:
+    removal = [f"git rm -r {' '.join(left_behind)}"] if left_behind else []
     return [entry_point.prepare_move for entry_point in entry_points] + removal
 
 
-def move_refusal(tree: Tree, entry_points: list[EntryPoint], left_behind: str | None) -> Problem:
+def move_refusal(tree: Tree, entry_points: list[EntryPoint], left_behind: list[str]) -> Problem:
     lines = [f"the generated folder moves to {tree.location}, and a push would uninstall:"]
     lines += [f"  - {describe_move(entry_point)}" for entry_point in entry_points]
     steps = [
@@ -297,6 +301,9 @@ def move_refusal(tree: Tree, entry_points: list[EntryPoint], left_behind: str | 
     ]
     help = ["these steps, in this order, uninstall nothing:"]
     help += [f"    {number}. {step}" for number, step in enumerate(steps, 1)]
-    if left_behind:
-        help.append(f"    If another spec generates {left_behind}, change project.name instead.")
+    if installation := tree.spec.project.installation:
+        help.append(f"    They hold only if {installation} is what reads the old folder today.")
+        help.append("    To move nothing, give the installation that does that folder as `path`.")
+    elif left_behind:
+        help.append(f"    If another spec generates {left_behind[0]}, change project.name instead.")
     return Problem("\n".join(lines), help="\n".join(help), kind="removal")

@@ -14,6 +14,7 @@ from gitopsmith.commands.scaffold.merge import as_written, is_yaml, merge, merge
 from gitopsmith.commands.scaffold.scaffolding import HOOKS, FileChanges, refuse_files_in_the_way
 from gitopsmith.engines.tree import Tree
 from gitopsmith.output.change import Change
+from gitopsmith.output.folder_change import FolderChange
 from gitopsmith.output.past import Past
 from gitopsmith.output.repo import Destination
 from gitopsmith.problems.problem import Problems, error, some
@@ -22,7 +23,7 @@ from gitopsmith.spec.model import Spec
 from gitopsmith.system import git
 from gitopsmith.system.revision import at_revision
 from gitopsmith.system.source import WorkTree
-from gitopsmith.system.transaction import commit
+from gitopsmith.system.transaction import Transaction, commit
 
 _WAY_OUT = "move the edit into the spec, or drop it, then run `gitopsmith generate --force`"
 _RESTORE_FIRST = "run `gitopsmith generate` to restore it; if that is meant, delete it after eject"
@@ -38,7 +39,7 @@ repos: []
 
 
 class Ejected(NamedTuple):
-    change: Change  # to the generated folder
+    change: Change  # to the generated folders
     plan: FileChanges  # for the files around it
     unused: list[str]  # the spec's files and charts that are left, and no longer deploy anything
 
@@ -48,44 +49,62 @@ def eject(spec: Path, output: Path | None, problems: Problems, engine: str | Non
     source = WorkTree(spec.parent)
     repo = Destination(spec.parent, output)
     with pipeline.prepare(source, spec.name, repo, problems, engine) as pending:
-        past = pending.past
-        if conflict := past.on_disk.conflict:
-            raise error("this is a merge conflict", conflict, "generate mends it")
-        estate = _to_keep_by_hand(pipeline.resolve(source, spec.name, problems, engine))
-        tree = engines.build(
-            estate, problems, past.naming_choices, repo.prefix, is_kept_by_hand=True
-        )
+        for folder in pending.folders:
+            if conflict := folder.past.on_disk.conflict:
+                raise error("this is a merge conflict", conflict, "generate mends it")
+        estate = pipeline.resolve(source, spec.name, problems, engine)
         for refusal in pending.verdict.refusals:
             refusal.help = "if the spec is right, run `gitopsmith generate --allow-removal` first"
             problems.add(refusal)
-        carried = _carry_edits(pending, tree, problems)
-        problems.raise_errors()
-        change = Change(past, estate, tree, frozenset(carried))
-        is_locked = past.local.lock_files or past.journal
-        help = "move it" if is_locked else "has this folder been ejected already?"
-        refuse_files_in_the_way(change, help)
+        ejected = [
+            _eject_folder(folder, part, problems)
+            for folder, part in zip(pending.folders, estate.installations.values(), strict=True)
+        ]
+        change = Change([folder for folder, _ in ejected])
 
         plan = FileChanges(WorkTree(spec.parent))
         from_init = _retire_scaffolding(plan, problems)
         sources: list[str] = []
         if output is None:  # otherwise the spec is another repo's
-            sources = _sources_to_remove(plan.repo, estate.spec, from_init, tree.files.values())
-        records = [*past.local.lock_files, *(past.accepted.paths if past.accepted else [])]
-        commit(plan.transaction, change.transaction(dict.fromkeys(records) | carried))
+            copies = (text for folder in change.folders for text in folder.tree.files.values())
+            sources = _sources_to_remove(plan.repo, estate.spec, from_init, copies)
+        if _README in plan.written and "" not in estate.installations:
+            message = f"{_README} describes one folder, deploy/, and one engine"
+            problems.warn(message, help=f"say there that {change.folder.name}/ are deployed")
+        commit(plan.transaction, *(transaction for _, transaction in ejected))
         # The spec goes last, since the next run finds an interrupted change by way of it.
         FileChanges(plan.repo, removed=sources).apply()
         plan.removed += sources
     return Ejected(change, plan, _sources_left(estate.spec, sources))
 
 
+def _eject_folder(
+    pending: FolderChange, estate: Estate, problems: Problems
+) -> tuple[FolderChange, Transaction]:
+    """The change that ejects one installation's folder, and its writes. Raises if it cannot."""
+    past = pending.past
+    estate = _to_keep_by_hand(estate)
+    choices = past.naming_choices
+    tree = engines.build(estate, problems, choices, past.repo.prefix, is_kept_by_hand=True)
+    carried = _carry_edits(pending, tree, problems)
+    problems.raise_errors()
+    change = FolderChange(past, estate, tree, frozenset(carried))
+    is_locked = past.local.lock_files or past.journal
+    help = "move it" if is_locked else "has this folder been ejected already?"
+    refuse_files_in_the_way(Change([change]), help)
+    records = [*past.local.lock_files, *(past.accepted.paths if past.accepted else [])]
+    return change, change.transaction(dict.fromkeys(records) | carried)
+
+
 def _to_keep_by_hand(estate: Estate) -> Estate:
     project = estate.spec.project
     options = {**project.engine_options, **engines.named(project.engine).options_by_hand}
     project = replace(project, engine_options=options)
-    return replace(estate, spec=replace(estate.spec, project=project))
+    spec = replace(estate.spec, project=project, installations={project.installation: project})
+    return replace(estate, spec=spec)
 
 
-def _carry_edits(pending: Change, tree: Tree, problems: Problems) -> dict[str, bytes | None]:
+def _carry_edits(pending: FolderChange, tree: Tree, problems: Problems) -> dict[str, bytes | None]:
     """Take each file that was edited out of `tree`. Returns its merged form, None if deleted."""
     past = pending.past
     lock = past.on_disk
@@ -218,7 +237,8 @@ def _sources_left(spec: Spec, removed: list[str]) -> list[str]:
 
 
 def _files_read(spec: Spec) -> list[str]:
-    return [path for path in spec.source.files_read if not _is_in(path, spec.project.path)]
+    generated = tuple(f"{folder}/" for folder in spec.generated_folders)
+    return [path for path in spec.source.files_read if not path.startswith(generated)]
 
 
 def _is_starter_chart(repo: WorkTree, folder: str) -> bool:

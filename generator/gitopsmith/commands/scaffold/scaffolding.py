@@ -14,6 +14,7 @@ from gitopsmith.commands.scaffold import starter
 from gitopsmith.commands.scaffold.merge import as_written, merge
 from gitopsmith.commands.scaffold.starter import FileContents
 from gitopsmith.output.change import Change
+from gitopsmith.output.lock import LOCK
 from gitopsmith.output.repo import Destination
 from gitopsmith.pipeline import SPEC_NAME, file_errors
 from gitopsmith.problems.problem import GitopsmithError, Problems, error, some
@@ -108,10 +109,11 @@ def _in_the_way(path: str) -> GitopsmithError:
 
 def refuse_files_in_the_way(change: Change, help: str) -> None:
     """Raise an error if the generated folder would replace files that are not ours."""
-    for problem in change.in_the_way:
+    in_the_way = change.refusals(force=False, allow_removal=True)
+    for problem in in_the_way:
         problem.help = help
-    if change.in_the_way:
-        raise GitopsmithError(*change.in_the_way)
+    if in_the_way:
+        raise GitopsmithError(*in_the_way)
 
 
 def start(
@@ -131,7 +133,8 @@ def start(
         plan.create(path, content)
     repo = Destination(root, None)
     with pipeline.prepare(Memory(new.spec, plan.repo), SPEC_NAME, repo, problems) as change:
-        if change.past.on_disk.files:
+        has_installations = any(root.glob(f"{change.folder.name}/*/{LOCK}"))
+        if change.folders[0].past.on_disk.files or has_installations:
             raise error(f"{change.folder.name}/ was generated from another spec", help="move it")
         refuse_files_in_the_way(change, help="move it; nothing was written")
         change.apply_with(plan.transaction)
