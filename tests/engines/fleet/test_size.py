@@ -92,7 +92,7 @@ def test_a_selector_is_guarded_against_just_those_that_can_overlap_it(tmp_path):
     selectors = {
         "labs": "{matchLabels: {kind: lab}}",
         "canaries": "{matchExpressions: [{key: canary, operator: Exists}]}",
-        "shops": "{matchLabels: {kind: shop}}",
+        "shops": "{matchLabels: {kind: shop}}, yieldsTo: [canaries]",
     }
     files = generated(with_selectors(tmp_path, selectors, "{only: [shops]}"))
     assert b"labs" not in files["bundles/p-app/fleet.yaml"]
