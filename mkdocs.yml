@@ -20,6 +20,8 @@ nav:
       - guides/connect-clusters.md
       - guides/edit.md
       - guides/say-it-once.md
+      - guides/labels.md
+      - guides/installations.md
       - guides/secrets.md
       - guides/recipes.md
       - guides/preview.md
@@ -30,6 +32,7 @@ nav:
       - guides/regenerate.md
       - guides/release.md
       - guides/status.md
+      - guides/history.md
       - guides/lint.md
       - guides/adopt.md
       - guides/adopt-argocd.md
