@@ -55,7 +55,7 @@ def _label_group(label: str, value: str) -> Values:
 
 
 def _service(name: str, read: list[str]) -> Values:
-    """A service of the workload that refers to the shared values `read`, and spells out the rest."""
+    """A service of the workload that refers only to the shared values `read`."""
     values = workload.values(
         name, lambda key: f"<< shared.{key} >>" if key in read else _SHARED[key]
     )
