@@ -53,11 +53,13 @@ def _check_names(first: App, other: App, problems: Problems) -> None:
 
 def _names_in(app: App) -> Map:
     """The fields that say where an Application's objects go, less those that settings decide."""
-    names = {"destination.namespace": "namespace" in app.spec["destination"]}
+    names: Map = {"destination.namespace": "namespace" in app.spec["destination"]}
     for source in map(plain_map, plain_list(app.spec.get("sources"))):
         for path in _NAMING:
-            if (name := find(source, path)) not in (None, app.install.release):
+            if name := find(source, path):
                 names.setdefault(".".join(path), name)
+    if not app.install.deployment.is_left_to_engine:
+        names.pop("helm.releaseName", None)  # that is `release`, which a kustomization lacks
     return names
 
 
