@@ -1,39 +1,92 @@
 """Select deployments, and give them as plain data in the shape of `show --format json`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
+from gitopsmith.analysis.cluster_choice import ClusterChoice, choose_clusters, variant_named
 from gitopsmith.base.place import Place
 from gitopsmith.base.trees import Json, Map
 from gitopsmith.kube.selector import Selector
 from gitopsmith.problems.problem import GitopsmithError, error, some, suggest
 from gitopsmith.resolve.estate import Deployment, Estate
+from gitopsmith.resolve.scope import ClusterScope
 from gitopsmith.resolve.settings import ALWAYS_LISTED
 from gitopsmith.resolve.value import Value
-from gitopsmith.spec.model import Cluster, Spec, last_to_set
+from gitopsmith.spec.model import Cluster, Spec, last_to_set, names_in
+from gitopsmith.spec.variants import axes_on, completed
 
 Selection = dict[str, dict[str, Deployment]]  # by cluster and service
 _ALWAYS_IN_SYNC = ("auto", "prune", "selfHeal")
 
 
 def select(estate: Estate, service: str | None = None, cluster: str | None = None) -> Selection:
-    """The deployments of one service, of one cluster, of both or of all.
+    """The deployments of one service, of what `--cluster` names, of both or of all.
 
-    A definition with `forEach` stands for its instances.
+    A definition with `forEach` stands for its instances. The deployments are the estate's own, and
+    each stands once, under the variant that names the chosen clusters among those that get it.
     """
     spec = estate.spec
     if service is not None and service not in spec.services and service not in spec.definitions:
         raise error(f"{service} is not a service", help=_service_help(spec, service))
-    if cluster is not None and cluster not in spec.clusters:
-        raise error(f"{cluster} is not a cluster", help=_cluster_help(spec, cluster))
+    choice = None if cluster is None else choose_clusters(spec, cluster)
     if service is None:
-        return estate.clusters if cluster is None else {cluster: estate.clusters[cluster]}
+        return _on_chosen(estate.clusters, choice) if choice else estate.clusters
     names = set(spec.made_by.get(service, [service]))
     everywhere = _filtered(estate.clusters, lambda deployment: deployment.service.name in names)
-    if cluster is not None and cluster not in everywhere:
-        reason = _why_not_deployed(estate, service, spec.clusters[cluster])
-        message = f"{service} is not deployed on {cluster}: {reason}"
-        raise error(message, help=f"it is on {some(everywhere) or 'none'}")
-    return everywhere if cluster is None else {cluster: everywhere[cluster]}
+    if choice is None:
+        return everywhere
+    if selection := {name: row for name, row in _on_chosen(everywhere, choice).items() if row}:
+        return selection
+    cases = (completed(share.variant) for share in choice.shares.values())
+    reasons = dict.fromkeys(_why_not_deployed(estate, service, case) for case in cases)
+    message = f"{service} is not deployed on {cluster}: {'; '.join(reasons)}"
+    raise error(message, help=f"it is on {some(everywhere) or 'none'}")
+
+
+def _on_chosen(selection: Selection, choice: ClusterChoice) -> Selection:
+    """The deployments that a chosen cluster can get. Each chosen entry has a row, even if empty."""
+    rows: Selection = {share.variant.name: {} for share in choice.shares.values()}
+    for deployments in selection.values():
+        for service, deployment in deployments.items():
+            if choice.meets(deployment.cluster, deployment.outside):
+                rows.setdefault(choice.narrowed(deployment.cluster).name, {})[service] = deployment
+    return rows
+
+
+def cluster_filter(typed: str, *estates: Estate) -> Callable[[str, str], bool]:
+    """A test of whether a row of a comparison, by its cluster and service, concerns `--cluster`.
+
+    The row's cluster is an entry, or a variant by the service's axes in all the estates. A cluster
+    that is chosen in any estate counts. If none knows the name, the last one's error is raised.
+    """
+    choices = []
+    failures = []
+    for estate in estates:
+        try:
+            choices.append((estate.spec, choose_clusters(estate.spec, typed)))
+        except GitopsmithError as failure:
+            failures.append(failure)
+    if not choices:
+        raise failures[-1]
+
+    def is_chosen(cluster: str, service: str) -> bool:
+        entry_name, *inside = names_in(cluster)
+        outside = _axes_in(estates, entry_name, service).difference(inside)
+        variants = ((variant_named(spec, cluster), choice) for spec, choice in choices)
+        return any(
+            variant and choice.meets(variant, axes_on(variant.entry, outside))
+            for variant, choice in variants
+        )
+
+    return is_chosen
+
+
+def _axes_in(estates: Iterable[Estate], entry_name: str, service: str) -> set[str]:
+    """The label groups that change a service on an entry, in any of some estates."""
+    axes: set[str] = set()
+    for estate in estates:
+        if entry := estate.spec.entries.get(entry_name):
+            axes.update(estate.axes.get((entry, service), ()))
+    return axes
 
 
 def labelled(selection: Selection, selector: Selector) -> Selection:
@@ -57,17 +110,12 @@ def _filtered(selection: Selection, test: Callable[[Deployment], bool]) -> Selec
 
 
 def _service_help(spec: Spec, typed: str) -> str:
-    if typed in spec.clusters:
+    if names_in(typed)[0] in spec.entries:
         return f"it is a cluster: write --cluster {typed}"
     name, _, key = typed.removeprefix("services.").partition(".")
     if name in spec.services and key:
         return f"for one key, write: gitopsmith explain {name} {key}"
     return suggest(typed, spec.services)
-
-
-def _cluster_help(spec: Spec, typed: str) -> str:
-    members = [name for name, cluster in spec.clusters.items() if typed in cluster.groups]
-    return f"it is a group, of {some(members, 12)}" if members else suggest(typed, spec.clusters)
 
 
 def _why_not_deployed(estate: Estate, name: str, cluster: Cluster) -> str:
@@ -80,7 +128,7 @@ def _why_not_deployed(estate: Estate, name: str, cluster: Cluster) -> str:
         return f"`only` leaves it out, at {place('only')}"
     if not service.goes_to(cluster):
         return f"`except` leaves it out, at {place('except')}"
-    if service.for_each and not estate.scope(cluster.name).service(name):
+    if service.for_each and not ClusterScope(estate.layers, cluster).service(name):
         return f"`forEach` makes no such instance there, at {place('forEach')}"
     return "`enabled` is false there"
 

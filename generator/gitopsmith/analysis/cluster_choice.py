@@ -1,0 +1,106 @@
+"""What `--cluster` stands for: a cluster entry, a variant, a group or a stage."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from gitopsmith.base.yaml.nodes import map_at
+from gitopsmith.kube.selector import Selector, can_match
+from gitopsmith.problems.problem import GitopsmithError, error, suggest
+from gitopsmith.spec.model import Cluster, Spec, layer_name, names_in
+from gitopsmith.spec.variants import completed, named_variant, selectors_of
+
+
+class EntryShare(NamedTuple):
+    """Some clusters of one entry: those that have a variant's labels, and match no `excluded`."""
+
+    variant: Cluster
+    excluded: tuple[Selector, ...] = ()
+
+
+@dataclass(frozen=True)
+class ClusterChoice:
+    """The clusters that a user has named.
+
+    An entry stands for all its clusters, whatever their labels, even if it is also a stage.
+    A variant such as `shops+pi` stands for those that are in just its label groups.
+    """
+
+    shares: dict[Cluster, EntryShare]  # by entry
+    named: Cluster | None = None  # the entry or the variant, unless a group was named
+    is_exact: bool = False  # its clusters all get the same
+
+    def meets(self, variant: Cluster, outside: Collection[str] = ()) -> bool:
+        """Whether a chosen cluster can be in a variant's label groups, and in none `outside`."""
+        entry = variant.entry
+        if (share := self.shares.get(entry)) is None:
+            return False
+        if not entry.label_groups:
+            return True
+        if self.is_exact:
+            groups = set(completed(share.variant).chosen)
+            return groups.issuperset(variant.chosen) and groups.isdisjoint(outside)
+        required = [share.variant.labels_asked, variant.labels_asked]
+        return can_match(required, [*share.excluded, *selectors_of(entry, outside)])
+
+    def narrowed(self, variant: Cluster) -> Cluster:
+        """The variant that names the chosen clusters among those of a variant that it `meets`."""
+        chosen = self.shares[variant.entry].variant
+        return chosen if self.is_exact else chosen.variant([*chosen.chosen, *variant.chosen])
+
+
+def choose_clusters(spec: Spec, typed: str) -> ClusterChoice:
+    """The clusters that a text names. A name that leads to none is an error."""
+    if not typed:
+        raise error("--cluster is empty", help="name a cluster, a stage or a group")
+    layer = layer_name(typed)
+    if entry := spec.entries.get(layer):
+        return ClusterChoice({entry: EntryShare(entry)}, entry, is_exact=not entry.label_groups)
+    variant = named_variant(spec, typed)
+    if variant and layer not in spec.stages:
+        return ClusterChoice({variant.entry: EntryShare(variant)}, variant, is_exact=True)
+    for name in names_in(layer):
+        if name not in spec.groups and name not in spec.entries:
+            raise _unknown(spec, name)
+    # A cluster belongs to the first stage that holds it.
+    earlier = spec.stage_layers[: spec.stage_layers.index(layer)] if layer in spec.stages else []
+    every_share = (_share_of(entry, layer, earlier) for entry in spec.entries.values())
+    shares = {share.variant.entry: share for share in every_share if share}
+    if not shares:
+        group = spec.groups.get(layer)
+        raise error(f"no cluster is in the group {layer}", group.place if group else None)
+    return ClusterChoice(shares, variant)
+
+
+def variant_named(spec: Spec, name: str) -> Cluster | None:
+    """The entry or variant of a name that we have made, even if no service tells it apart."""
+    entry_name, *groups = names_in(name)
+    entry = spec.entries.get(entry_name)
+    return entry.variant(groups) if entry else None
+
+
+def _share_of(entry: Cluster, layer: str, earlier_layers: list[str]) -> EntryShare | None:
+    """The clusters of an entry that are in a layer, and in none of some others."""
+    variant = _variant_in(entry, layer)
+    taken = list(filter(None, (_variant_in(entry, earlier) for earlier in earlier_layers)))
+    if variant is None or entry in taken:
+        return None
+    excluded = tuple(other.labels_asked for other in taken)
+    if entry.label_groups and not can_match([variant.labels_asked], excluded):
+        return None
+    return EntryShare(variant, excluded)
+
+
+def _variant_in(entry: Cluster, layer: str) -> Cluster | None:
+    """The widest variant of an entry that is in a layer. None if no label can put one there."""
+    variant = entry.variant(names_in(layer))
+    return variant if variant.is_in(layer) else None
+
+
+def _unknown(spec: Spec, name: str) -> GitopsmithError:
+    if name in map_at(spec.node, "clusters"):  # the spec is narrowed to one installation
+        return error(f"{name} is not in the installation {spec.project.installation}")
+    help = suggest(name, [*spec.entries, *spec.groups])
+    return error(f"{name or 'nothing'} is not a cluster, a group or a stage", help=help)
