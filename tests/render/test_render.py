@@ -19,7 +19,7 @@ LOCAL = {"chart": {"path": "app"}}
 SHOPS = {
     "flagship": None,
     "kiosks": {"selector": {"matchLabels": {"size": "small"}}},
-    "shops": {"selector": {"matchLabels": {"kind": "shop"}}},
+    "shops": {"selector": {"matchLabels": {"kind": "shop"}}, "yieldsTo": ["kiosks"]},
 }
 
 
@@ -206,7 +206,7 @@ def test_a_key_that_fleet_hides_is_refused_there(root):
         ("shops", "--label=kind=depot", 1, "its selector requires kind=shop"),
         ("shops", "--label=size=small", 1, "this cluster belongs to kiosks"),
         ("shops", "--name=flagship", 1, "this cluster belongs to flagship"),
-        ("flagship", "--label=id=1", 1, "flagship has no live values"),
+        ("flagship", "--name=other", 1, "flagship is the cluster flagship, and not other"),
         ("shops", "--label=id", 2, "KEY=VALUE"),
         ("shop", "--name=a", 1, "did you mean shops?"),
     ],

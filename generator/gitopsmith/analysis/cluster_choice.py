@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 from gitopsmith.base.yaml.nodes import map_at
@@ -28,9 +29,15 @@ class ClusterChoice:
     A variant such as `shops+pi` stands for those that are in just its label groups.
     """
 
+    typed: str | None  # None for all
     shares: dict[Cluster, EntryShare]  # by entry
     named: Cluster | None = None  # the entry or the variant, unless a group was named
     is_exact: bool = False  # its clusters all get the same
+
+    @classmethod
+    def exactly(cls, variant: Cluster) -> ClusterChoice:
+        """The clusters that are in just a variant's label groups: for an entry, in none."""
+        return cls(variant.name, {variant.entry: EntryShare(variant)}, variant, is_exact=True)
 
     def meets(self, variant: Cluster, outside: Collection[str] = ()) -> bool:
         """Whether a chosen cluster can be in a variant's label groups, and in none `outside`."""
@@ -48,30 +55,43 @@ class ClusterChoice:
     def narrowed(self, variant: Cluster) -> Cluster:
         """The variant that names the chosen clusters among those of a variant that it `meets`."""
         chosen = self.shares[variant.entry].variant
-        return chosen if self.is_exact else chosen.variant([*chosen.chosen, *variant.chosen])
+        if self.is_exact or not variant.chosen:
+            return chosen
+        return chosen.variant([*chosen.chosen, *variant.chosen])
 
 
-def choose_clusters(spec: Spec, typed: str) -> ClusterChoice:
-    """The clusters that a text names. A name that leads to none is an error."""
+def choose_clusters(spec: Spec, typed: str | None) -> ClusterChoice:
+    """The clusters that a text names, or all for None. A name that leads to none is an error."""
+    if typed is None:
+        return ClusterChoice(None, {entry: EntryShare(entry) for entry in spec.entries.values()})
     if not typed:
         raise error("--cluster is empty", help="name a cluster, a stage or a group")
     layer = layer_name(typed)
     if entry := spec.entries.get(layer):
-        return ClusterChoice({entry: EntryShare(entry)}, entry, is_exact=not entry.label_groups)
-    variant = named_variant(spec, typed)
-    if variant and layer not in spec.stages:
-        return ClusterChoice({variant.entry: EntryShare(variant)}, variant, is_exact=True)
+        return ClusterChoice(typed, {entry: EntryShare(entry)}, entry, not entry.label_groups)
     for name in names_in(layer):
         if name not in spec.groups and name not in spec.entries:
             raise _unknown(spec, name)
-    # A cluster belongs to the first stage that holds it.
-    earlier = spec.stage_layers[: spec.stage_layers.index(layer)] if layer in spec.stages else []
-    every_share = (_share_of(entry, layer, earlier) for entry in spec.entries.values())
-    shares = {share.variant.entry: share for share in every_share if share}
-    if not shares:
-        group = spec.groups.get(layer)
-        raise error(f"no cluster is in the group {layer}", group.place if group else None)
-    return ClusterChoice(shares, variant)
+    variant = named_variant(spec, typed)
+    if stage := stage_choices(spec).get(layer):
+        return ClusterChoice(typed, stage.shares, variant)
+    if variant:
+        return ClusterChoice.exactly(variant)
+    if shares := _shares_in(spec, layer, []):
+        return ClusterChoice(typed, shares)
+    group = spec.groups.get(layer)
+    raise error(f"no cluster is in the group {layer}", group.place if group else None)
+
+
+@lru_cache(maxsize=4)
+def stage_choices(spec: Spec) -> dict[str, ClusterChoice]:
+    """The clusters of each stage that has any, in order. Those in none come last, under ""."""
+    choices = {}
+    for index, layer in enumerate([*spec.stage_layers, ""]):
+        # A cluster belongs to the first stage that holds it.
+        if shares := _shares_in(spec, layer, spec.stage_layers[:index]):
+            choices[layer] = ClusterChoice(layer, shares)
+    return choices
 
 
 def variant_named(spec: Spec, name: str) -> Cluster | None:
@@ -81,9 +101,14 @@ def variant_named(spec: Spec, name: str) -> Cluster | None:
     return entry.variant(groups) if entry else None
 
 
+def _shares_in(spec: Spec, layer: str, earlier_layers: list[str]) -> dict[Cluster, EntryShare]:
+    shares = (_share_of(entry, layer, earlier_layers) for entry in spec.entries.values())
+    return {share.variant.entry: share for share in shares if share}
+
+
 def _share_of(entry: Cluster, layer: str, earlier_layers: list[str]) -> EntryShare | None:
     """The clusters of an entry that are in a layer, and in none of some others."""
-    variant = _variant_in(entry, layer)
+    variant = _variant_in(entry, layer) if layer else entry
     taken = list(filter(None, (_variant_in(entry, earlier) for earlier in earlier_layers)))
     if variant is None or entry in taken:
         return None
@@ -95,7 +120,7 @@ def _share_of(entry: Cluster, layer: str, earlier_layers: list[str]) -> EntrySha
 
 def _variant_in(entry: Cluster, layer: str) -> Cluster | None:
     """The widest variant of an entry that is in a layer. None if no label can put one there."""
-    variant = entry.variant(names_in(layer))
+    variant = entry.variant(names_in(layer)) if entry.label_groups else entry
     return variant if variant.is_in(layer) else None
 
 

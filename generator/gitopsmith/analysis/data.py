@@ -1,8 +1,10 @@
 """Select deployments, and give them as plain data in the shape of `show --format json`."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 from gitopsmith.analysis.cluster_choice import ClusterChoice, choose_clusters, variant_named
+from gitopsmith.analysis.variants import chosen_variants, is_as_plain
 from gitopsmith.base.place import Place
 from gitopsmith.base.trees import Json, Map
 from gitopsmith.kube.selector import Selector
@@ -24,32 +26,51 @@ def select(estate: Estate, service: str | None = None, cluster: str | None = Non
     A definition with `forEach` stands for its instances. The deployments are the estate's own, and
     each stands once, under the variant that names the chosen clusters among those that get it.
     """
+    return select_chosen(estate, service, choose_clusters(estate.spec, cluster))
+
+
+def select_chosen(estate: Estate, service: str | None, choice: ClusterChoice) -> Selection:
     spec = estate.spec
-    if service is not None and service not in spec.services and service not in spec.definitions:
-        raise error(f"{service} is not a service", help=_service_help(spec, service))
-    choice = None if cluster is None else choose_clusters(spec, cluster)
     if service is None:
-        return _on_chosen(estate.clusters, choice) if choice else estate.clusters
+        return _on_chosen(estate.clusters, choice)
+    if service not in spec.services and service not in spec.definitions:
+        raise error(f"{service} is not a service", help=_service_help(spec, service))
     names = set(spec.made_by.get(service, [service]))
     everywhere = _filtered(estate.clusters, lambda deployment: deployment.service.name in names)
-    if choice is None:
-        return everywhere
-    if selection := {name: row for name, row in _on_chosen(everywhere, choice).items() if row}:
+    selection = {name: row for name, row in _on_chosen(everywhere, choice).items() if row}
+    if selection or choice.typed is None:
         return selection
     cases = (completed(share.variant) for share in choice.shares.values())
     reasons = dict.fromkeys(_why_not_deployed(estate, service, case) for case in cases)
-    message = f"{service} is not deployed on {cluster}: {'; '.join(reasons)}"
+    message = f"{service} is not deployed on {choice.typed}: {'; '.join(reasons)}"
     raise error(message, help=f"it is on {some(everywhere) or 'none'}")
 
 
 def _on_chosen(selection: Selection, choice: ClusterChoice) -> Selection:
     """The deployments that a chosen cluster can get. Each chosen entry has a row, even if empty."""
-    rows: Selection = {share.variant.name: {} for share in choice.shares.values()}
+    rows: dict[Cluster, Selection] = {
+        entry: {share.variant.name: {}} for entry, share in choice.shares.items()
+    }
     for deployments in selection.values():
         for service, deployment in deployments.items():
-            if choice.meets(deployment.cluster, deployment.outside):
-                rows.setdefault(choice.narrowed(deployment.cluster).name, {})[service] = deployment
-    return rows
+            variant = deployment.cluster
+            if choice.meets(variant, deployment.outside if deployment.axes else ()):
+                row = rows[variant.entry].setdefault(choice.narrowed(variant).name, {})
+                row[service] = deployment
+    return {name: row for of_entry in rows.values() for name, row in of_entry.items()}
+
+
+def waiting_on_chosen(deployment: Deployment, choice: ClusterChoice) -> Deployment:
+    """A deployment without its optional waits for services that no chosen cluster gets."""
+    entry = deployment.cluster.entry
+    if not entry.label_groups:
+        return deployment
+    waits = {
+        other: given
+        for other, given in deployment.waits_for.items()
+        if other.cluster.entry is not entry or choice.meets(other.cluster, other.outside)
+    }
+    return replace(deployment, waits_for=waits)
 
 
 def cluster_filter(typed: str, *estates: Estate) -> Callable[[str, str], bool]:
@@ -140,6 +161,34 @@ def as_data(selection: Selection, shared: bool = False) -> dict[str, dict[str, M
         cluster: {name: deployment_data(deployment, plain) for name, deployment in here.items()}
         for cluster, here in selection.items()
     }
+
+
+def shown_data(
+    estate: Estate, selection: Selection, choice: ClusterChoice, shared: bool = False
+) -> dict[str, dict[str, Map]]:
+    """The data of `show --format json`.
+
+    A service is for every cluster that has at least the label groups of its row, unless a row with
+    more of them has it too. So `notOn` names the variants with more groups that lack it.
+    """
+    data = as_data(selection, shared)
+    lacking = {pair: _lacking(estate, choice, *pair) for pair in estate.axes}
+    for cluster, row in selection.items():
+        for service, deployment in row.items():
+            variant = deployment.cluster
+            if not variant.label_groups:
+                continue
+            shown = data[cluster][service]
+            shown["dependsOn"] = waiting_on_chosen(deployment, choice).listed_waits
+            without = lacking.get((variant.entry, service), ())
+            if finer := [other for other in without if is_as_plain(variant, other)]:
+                shown["notOn"] = [choice.narrowed(other).name for other in finer]
+    return data
+
+
+def _lacking(estate: Estate, choice: ClusterChoice, entry: Cluster, service: str) -> list[Cluster]:
+    variants = chosen_variants(estate, choice, entry, service)
+    return [variant for variant, deployment in variants.items() if deployment is None]
 
 
 class _PlainCache(dict[Value, Json]):

@@ -1,12 +1,12 @@
 """What the text views share: columns, a table of services by clusters, and short names."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from itertools import zip_longest
 
 from gitopsmith.base.groups import grouped
 from gitopsmith.problems.problem import plural, printable, some
 from gitopsmith.resolve.estate import Deployment
-from gitopsmith.spec.model import Spec
+from gitopsmith.spec.model import Spec, names_in
 
 _WIDEST_COLUMN = 80
 _NAMED_IN_FULL = 4
@@ -43,12 +43,15 @@ class ClusterNames:
     def __init__(self, spec: Spec, most: int | None = None) -> None:
         self._most = most
         self._members: dict[str, list[str]] = {name: [] for name in ("", *spec.groups)}
-        for cluster in spec.clusters.values():
+        self._varied = {cluster.entry.name for cluster in spec.clusters.values() if cluster.chosen}
+        for cluster in spec.entries.values():
             for group in ("", *cluster.groups):
                 self._members[group].append(cluster.name)
 
     def __call__(self, names: Collection[str]) -> str:
-        if len(names) > _NAMED_IN_FULL:
+        # A variant is only a part of its entry, so no count of entries would be true of it.
+        has_variants = any("+" in name or name in self._varied for name in names)
+        if len(names) > _NAMED_IN_FULL and not has_variants:
             wanted = set(names)
             for group, members in sorted(self._members.items(), key=lambda item: len(item[1])):
                 if wanted.issubset(members) and len(members) - len(wanted) < len(wanted) / 2:
@@ -63,7 +66,7 @@ def matrix(spec: Spec, services: list[str], cells: Cells, width: int, title: str
 
     The clusters of a stage that agree share a column. Columns that exceed `width` become rows.
     """
-    clusters = [name for name in dict.fromkeys([*spec.stage_of, *cells]) if name in cells]
+    clusters = in_stage_order(spec, cells)
     alike: dict[tuple[str, tuple[str, ...]], list[str]] = {}  # clusters, by their stage and column
     for cluster in clusters:
         column = tuple([cells[cluster].get(service, ABSENT) for service in services])
@@ -77,13 +80,25 @@ def matrix(spec: Spec, services: list[str], cells: Cells, width: int, title: str
         if members != [head]:
             legend.append(f"{head}: {names(members)}")
     if sum(max(map(len, column)) + 2 for column in table) - 2 > width:
-        return _narrow_table(services, {name: cells[name] for name in clusters}, title, names)
+        return narrow_table(spec, services, cells, title)
     lines = columns(list(zip(*table, strict=True)))
     return [*lines, "", *legend] if legend else lines
 
 
-def _narrow_table(services: list[str], cells: Cells, title: str, names: ClusterNames) -> list[str]:
+def in_stage_order(spec: Spec, clusters: Iterable[str]) -> list[str]:
+    """Names in the order of the stages. A variant that the spec does not list follows its entry."""
+    position = {name: index for index, name in enumerate(spec.stage_of)}
+
+    def place(name: str) -> int:
+        return position.get(name, position.get(names_in(name)[0], len(position)))
+
+    return sorted(clusters, key=place)
+
+
+def narrow_table(spec: Spec, services: list[str], cells: Cells, title: str) -> list[str]:
     """A row for each distinct cell of a service, with the clusters that have it."""
+    names = ClusterNames(spec, MOST_NAMES)
+    cells = {name: cells[name] for name in in_stage_order(spec, cells)}
     rows = [["SERVICE", title, "CLUSTERS"]]
     for service in services:
         reach = grouped((here[service], name) for name, here in cells.items() if service in here)

@@ -6,10 +6,14 @@ from contextlib import ExitStack, contextmanager
 from math import inf
 from pathlib import Path
 from time import monotonic, sleep
+from typing import NamedTuple
 
 from gitopsmith import engines, pipeline
+from gitopsmith.analysis.cluster_choice import ClusterChoice, choose_clusters, variant_named
 from gitopsmith.analysis.compare.estates import blamed_on
-from gitopsmith.analysis.tables import MOST_NAMES, Cells, ClusterNames, matrix
+from gitopsmith.analysis.data import select_chosen
+from gitopsmith.analysis.holds import Hold, hold_lines, holds_in
+from gitopsmith.analysis.tables import MOST_NAMES, Cells, ClusterNames, in_stage_order, matrix
 from gitopsmith.base.groups import grouped
 from gitopsmith.base.trees import Map
 from gitopsmith.engines.installed import names_in
@@ -21,7 +25,7 @@ from gitopsmith.output.repo import Destination
 from gitopsmith.problems.problem import GitopsmithError, Problems, error, printable, some, suggest
 from gitopsmith.problems.secrecy.text import hide
 from gitopsmith.resolve.estate import Estate
-from gitopsmith.spec.model import Spec, layer_name
+from gitopsmith.spec.model import Cluster, Spec
 from gitopsmith.system import git
 from gitopsmith.system.kubectl import Kubectl
 from gitopsmith.system.revision import at_revision
@@ -34,19 +38,20 @@ PAUSE = 2.0  # seconds, or as long as a look has taken
 _SECONDS_BETWEEN_LINES = 30
 
 
-class CommitWatch:
-    """Asks an engine about the commit that is checked out. `processes` ends what git starts."""
+class InstallationWatch:
+    """Asks one installation's engine about the checked-out commit. `processes` ends git's."""
 
     def __init__(
         self, estate: Estate, repo: Destination, context: str | None, processes: ExitStack
     ) -> None:
         assert repo.top
-        self.spec = spec = estate.spec
+        self._estate = estate
+        spec = estate.spec
         folder = repo.from_top + spec.project.path
         engine = engines.named(spec.project.engine)
         history = CommitJudge(repo.top, folder, processes)
         self.commit = history.head
-        self._kubectl = Kubectl(context, engine.title)
+        self._kubectl = Kubectl(spec.project.context if context is None else context, engine.title)
         stored = Snapshot.within(history.source(history.head), folder)
         if LOCK not in stored.lock_files:
             message = f"the checked-out commit has no {folder}/"
@@ -60,27 +65,99 @@ class CommitWatch:
         self._observer = observer
 
     def look(self) -> list[StatusRow]:
-        """The present states, by the spec's names, in the order of its stages and services."""
-        spec = self.spec
-        clusters, services = names_in(spec.clusters), names_in(spec.services)
+        """The present states, by the spec's names."""
+        spec = self._estate.spec
+        entries, services = names_in(spec.entries), names_in(spec.services)
         rows = []
-        for cluster, service, verdict, target in self._observer.look(self._kubectl):
-            if service in self._stale and verdict.state not in ("ahead", "leftover"):
+        for row in self._observer.look(self._kubectl):
+            verdict = row.verdict
+            if row.service in self._stale and verdict.state not in ("ahead", "leftover"):
                 verdict = Progression("behind", NOT_GENERATED)
-            names = clusters.get(cluster, cluster), services.get(service, service)
-            rows.append(StatusRow(*names, verdict, target))
-        for_cluster = {name: index for index, name in enumerate(spec.stage_of)}
+            entry, plus, groups = row.cluster.partition("+")
+            cluster = entries.get(entry, entry) + plus + groups
+            service = services.get(row.service, row.service)
+            rows.append(row._replace(cluster=cluster, service=service, verdict=verdict))
+        return rows
+
+    def look_or_fail(self) -> list[StatusRow]:
+        """As `look`, but if the engine cannot be asked, all that it should deploy has failed."""
+        try:
+            return self.look()
+        except GitopsmithError as failure:
+            if not (deployments := self._estate.deployments):
+                raise  # no row could say so
+            installation = self._estate.spec.project.installation
+            message = f"the installation {installation} was not seen: {failure.problems[0].message}"
+            pairs = dict.fromkeys((one.cluster.entry.name, one.service.name) for one in deployments)
+            return [StatusRow(*pair, Progression("failed", message)) for pair in pairs]
+
+
+class StatusRequest(NamedTuple):
+    """What the user asks about. None stands for all, or for each installation's own `context`."""
+
+    service: str | None
+    cluster: str | None
+    installation: str | None
+    context: str | None
+
+
+class CommitWatch:
+    """Asks each installation that has one of the wanted clusters, and no other."""
+
+    def __init__(
+        self, estate: Estate, repo: Destination, request: StatusRequest, processes: ExitStack
+    ) -> None:
+        self.estate = estate = estate.within(request.installation)
+        self.choice = choose_clusters(estate.spec, request.cluster)
+        self._service = request.service
+        wanted = {entry.project.installation for entry in self.choice.shares}
+        parts = {
+            name: part
+            for name, part in estate.installations.items()
+            if name in wanted or request.cluster is None
+        }
+        if request.context is not None and len(parts) > 1:
+            message = f"--context cannot stand for the installations {some(parts, 12)}"
+            raise error(message, help="add --installation NAME, or give each its own `context`")
+        self.without_context = [name for name in parts if not parts[name].spec.project.context]
+        self._watches = [
+            InstallationWatch(part, repo, request.context, processes) for part in parts.values()
+        ]
+        self.commit = self._watches[0].commit
+
+    def look(self) -> list[StatusRow]:
+        """The rows that were asked for, in the order of the stages and services."""
+        spec = self.estate.spec
+        if len(self._watches) == 1:
+            rows = self._watches[0].look()
+        else:  # one that cannot be reached must not hide how the others are
+            rows = [row for watch in self._watches for row in watch.look_or_fail()]
+        clusters = in_stage_order(spec, dict.fromkeys(row.cluster for row in rows))
+        for_cluster = {name: index for index, name in enumerate(clusters)}
         for_service = {name: index for index, name in enumerate(spec.services)}
 
-        def position(row: StatusRow) -> tuple[float, float]:
-            return for_cluster.get(row.cluster, inf), for_service.get(row.service, inf)
+        def position(row: StatusRow) -> tuple[int, float]:
+            known = for_cluster[row.cluster] if variant_named(spec, row.cluster) else len(clusters)
+            return known, for_service.get(row.service, inf)
 
-        return sorted(rows, key=position)
+        return chosen(sorted(rows, key=position), spec, self._service, self.choice)
+
+    def hold_on(self, row: StatusRow) -> str | None:
+        """Why a row's deployment is held, if it is."""
+        variant, _ = _groups_of(row, self.estate.spec)
+        deployment = variant and self.estate.deployment_on(variant, row.service)
+        return deployment.settings.hold if deployment else None
+
+    def holds_among(self, rows: list[StatusRow]) -> list[Hold]:
+        services = {row.service for row in rows}
+        selection = select_chosen(self.estate, None, self.choice).values()
+        shown = [here[name] for here in selection for name in here if name in services]
+        return holds_in(self.estate, self.choice, shown)
 
 
 @contextmanager
 def watching(
-    spec: Path, output: Path | None, engine: str | None, context: str | None, warnings: Problems
+    spec: Path, output: Path | None, engine: str | None, request: StatusRequest, warnings: Problems
 ) -> Iterator[CommitWatch]:
     """Watch the spec's last commit or, with an `output`, that repo's and the spec on disk."""
     repo = Destination(spec.parent, output)
@@ -97,7 +174,11 @@ def watching(
             raise error(f"{spec.name} is not committed yet", help="commit and push it first")
         with blamed_on("HEAD"):
             estate = pipeline.resolve(source, spec.name, Problems(), engine)
-        yield CommitWatch(estate, repo, context, processes)
+        watch = CommitWatch(estate, repo, request, processes)
+        if len(watch.without_context) > 1:
+            message = f"{some(watch.without_context, 12)} are all looked for in the current context"
+            warnings.warn(message, help="give each installation a `context`")
+        yield watch
 
 
 def _stale_services(estate: Estate, tree: Tree, stored: Snapshot, history: CommitJudge) -> set[str]:
@@ -114,17 +195,17 @@ def _stale_services(estate: Estate, tree: Tree, stored: Snapshot, history: Commi
 
 
 def chosen(
-    rows: list[StatusRow], spec: Spec, service: str | None, layer: str | None
+    rows: list[StatusRow], spec: Spec, service: str | None, choice: ClusterChoice
 ) -> list[StatusRow]:
     """The rows that were asked for. A name that leads to none is an error, never an empty answer.
 
     A service that the spec no longer has may be asked for as long as it is left over.
     """
-    if layer == "":
-        raise error("--cluster is empty", help="name a cluster, a stage or a group")
-    if layer is not None:
-        clusters = set(spec.clusters_of(layer_name(layer)))
-        rows = [row for row in rows if row.cluster in clusters]
+    if choice.typed is not None:
+        placed = ((row, *_groups_of(row, spec)) for row in rows)
+        rows = [
+            row for row, variant, outside in placed if variant and choice.meets(variant, outside)
+        ]
     if service is not None:
         names = spec.made_by.get(service, [service])
         rows = [row for row in rows if row.service in names]
@@ -133,7 +214,12 @@ def chosen(
     if service is not None and service not in spec.services | spec.definitions:
         raise error(f"{service} is not a service", help=suggest(service, spec.services))
     subject = f"{service} is not" if service else "nothing is"
-    raise error(f"{subject} deployed {f'on {layer}' if layer else 'anywhere'}")
+    raise error(f"{subject} deployed {f'on {choice.typed}' if choice.typed else 'anywhere'}")
+
+
+def _groups_of(row: StatusRow, spec: Spec) -> tuple[Cluster | None, list[str]]:
+    """The variant of a row's cluster, and the label groups that it is known not to be in."""
+    return variant_named(spec, row.cluster), []
 
 
 def is_ready(rows: list[StatusRow]) -> bool:
@@ -177,23 +263,32 @@ def _is_hopeless(row: StatusRow) -> bool:
     return row.verdict.state == "ahead" or row.verdict.message == NOT_GENERATED
 
 
-def row_data(row: StatusRow) -> Map:
-    cluster, service, (state, message), target = row
-    data = {"cluster": cluster, "service": service, "state": state, "message": hide(message)}
-    return {**data, "target": target} if target else data
+def row_data(row: StatusRow, hold: str | None) -> Map:
+    state, message = row.verdict
+    data = {
+        "cluster": row.cluster,
+        "service": row.service,
+        "state": state,
+        "message": hide(message),
+    }
+    optional = {"target": row.target, "hold": hold and hide(hold)}
+    return {**data, **{key: text for key, text in optional.items() if text}}
 
 
-def as_text(rows: list[StatusRow], spec: Spec, commit: str, width: int) -> list[str]:
-    states = grouped(((row.cluster, row.service), row.verdict.state) for row in rows)
+def as_text(rows: list[StatusRow], watch: CommitWatch, width: int) -> list[str]:
+    """A table with a column for each entry, which counts the clusters of all its variants."""
+    spec = watch.estate.spec
+    by_cell = grouped(((row.cluster.partition("+")[0], row.service), row) for row in rows)
     cells: Cells = {}
-    for cluster, service in states:
-        cells.setdefault(cluster, {})[service] = _cell(states[cluster, service])
+    for (entry, service), in_cell in by_cell.items():
+        mark = " held" if any(map(watch.hold_on, in_cell)) else ""
+        cells.setdefault(entry, {})[service] = _cell([row.verdict.state for row in in_cell]) + mark
     present = {row.service: None for row in rows}
     services = [name for name in dict.fromkeys([*spec.services, *present]) if name in present]
     lines = matrix(spec, services, cells, width, "STATE")
-    if messages := _messages(rows, spec):
-        lines += ["", *messages]
-    return [*lines, "", f"Against {commit[:8]}: {tally(rows)}."]
+    for paragraph in _messages(rows, spec), hold_lines(spec, watch.holds_among(rows)):
+        lines += ["", *paragraph] if paragraph else []
+    return [*lines, "", f"Against {watch.commit[:8]}: {tally(rows)}."]
 
 
 def tally(rows: list[StatusRow]) -> str:

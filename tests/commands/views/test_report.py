@@ -10,6 +10,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from support import CASES, expected, run
 from support.estates import hundred_by_hundred
+from support.preview import spec
 from support.programs import need
 from support.random_specs import random_spec
 from support.rendering import repo
@@ -414,3 +415,19 @@ def test_a_wrong_output_is_refused_and_costs_no_file(tmp_path):
     assert "must end in .html" in run("report", "-f", spec, "-o", spec, code=2).stderr
     assert "cannot write" in run("report", "-f", spec, "-o", spec / "a.html", code=1).stderr
     assert spec.read_text() == before
+
+
+def test_a_variant_has_all_that_it_gets_and_a_hold_is_marked(visit, tmp_path):
+    body = """
+        groups: {pi: {selector: {matchLabels: {hardware: pi}}}}
+        clusters: {shops: {selector: {}}}
+        services: {plain: , till: {overrides: {pi: {hold: "<b>INC-123"}}}}
+    """
+    page = visit(spec(tmp_path, body), "#till/shops+pi")
+    assert cell(page, "plain", "shops+pi").inner_text() == "1.0.0"
+    assert page.locator("#holds pre").inner_text() == "held: till on shops+pi\n  <b>INC-123"
+    assert leaf(page, "hold").locator(".value").inner_text() == "<b>INC-123"
+    page.get_by_label("Search").fill("till")
+    expect(page.locator("td.held")).to_have_attribute(
+        "aria-label", "till on shops+pi: 1.0.0, held: <b>INC-123"
+    )

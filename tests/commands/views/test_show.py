@@ -105,9 +105,10 @@ def test_a_cluster_in_place_of_the_service_is_pointed_to_its_option():
     assert "write --cluster prod-us" in refusal(CASES / "iot", "show", "prod-us")
 
 
-def test_a_group_in_place_of_a_cluster_names_its_clusters():
-    said = refusal(CASES / "iot", "show", "--cluster", "production")
-    assert "it is a group, of prod-eu and prod-us" in said
+def test_a_group_stands_for_its_clusters():
+    whole = data(CASES / "iot", "show")
+    shown = data(CASES / "iot", "show", "--cluster", "production")
+    assert shown == {name: whole[name] for name in ("prod-eu", "prod-us")}
 
 
 def test_an_empty_table_is_a_sentence(tmp_path):

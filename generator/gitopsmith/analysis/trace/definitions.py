@@ -10,6 +10,7 @@ from contextlib import suppress
 from functools import cache, reduce
 from itertools import dropwhile
 
+from gitopsmith.analysis.cluster_choice import variant_named
 from gitopsmith.base.trees import Map, children, descendants, entries
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.base.yaml.tags import APPEND, MERGE, OF_FILES, UNSET
@@ -18,7 +19,7 @@ from gitopsmith.problems.problem import GitopsmithError
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.files import FileList, identify
 from gitopsmith.resolve.layers import SharedLayer
-from gitopsmith.resolve.scope import ServiceScope
+from gitopsmith.resolve.scope import ClusterScope, ServiceScope
 from gitopsmith.resolve.settings import Settings
 from gitopsmith.resolve.terms import (
     ListEdit,
@@ -32,7 +33,7 @@ from gitopsmith.resolve.terms import (
     name_of,
 )
 from gitopsmith.resolve.value import DEFAULT, Layer, Value, build
-from gitopsmith.spec.model import Service, Site
+from gitopsmith.spec.model import Cluster, Service, Site
 from gitopsmith.spec.references import KeyPath, has_reference
 
 Position = tuple[str, int, int, str]  # a file, a line, a column and a layer
@@ -68,19 +69,23 @@ class DeploymentTrees:
                 data[setting] = Value(bodies, deployment.service.key, DEFAULT)
         if deployment.namespace_labels:
             given = data["namespaceLabels"]
-            labels = self._labels(deployment.cluster.site)[settings.namespace] | given.data
+            case = deployment.case if deployment.cluster.label_groups else None
+            labels = self._labels(deployment.cluster.site, case)[settings.namespace] | given.data
             data["namespaceLabels"] = Value(labels, given.node, given.layer)
         return Value(data, deployment.service.key, DEFAULT)
 
-    def _labels_by_namespace(self, site: Site) -> dict[str, dict[str, Value]]:
-        """The labels that all services of one real cluster give each namespace."""
+    def _labels_by_namespace(self, site: Site, case: Cluster | None) -> dict[str, dict[str, Value]]:
+        """The labels that all services of one real cluster give each namespace.
+
+        `case` has the cluster's label groups, if its entry has any.
+        """
+        entries = (entry for entry in self._estate.spec.entries.values() if entry.site == site)
         labels: dict[str, dict[str, Value]] = {}
-        for name, cluster in self._estate.spec.clusters.items():
-            if cluster.site == site:
-                for deployment in self._estate.clusters[name].values():
-                    settings = deployment.settings
-                    given = self._settings(settings, deployment.service)["namespaceLabels"]
-                    labels.setdefault(settings.namespace, {}).update(given.data)
+        for cluster in [case] if case else entries:
+            for deployment in self._estate.on(cluster).values():
+                settings = deployment.settings
+                given = self._settings(settings, deployment.service)["namespaceLabels"]
+                labels.setdefault(settings.namespace, {}).update(given.data)
         return labels
 
     def _settings_with_places(self, settings: Settings, service: Service) -> dict[str, Value]:
@@ -301,11 +306,14 @@ def shared_layer_above(
 
     Each higher layer is merged over a probe at that key, to see whether the probe survives.
     """
-    names = ["", *estate.spec.clusters[cluster].layers]
+    variant = variant_named(estate.spec, cluster)
+    assert variant
+    names = ["", *variant.layers]
     higher = [name for name in names[names.index(layer) + 1 :] if name in estate.layers.shared]
     if not higher:
         return None
-    scopes = list(filter(None, map(estate.scope(cluster).service, estate.spec.services)))
+    cluster_scope = ClusterScope(estate.layers, variant)
+    scopes = list(filter(None, map(cluster_scope.service, estate.spec.services)))
     # Maps merge, so each key of one is probed.
     probes = [path[1:]]
     if isinstance(data, dict):

@@ -5,7 +5,9 @@ from functools import cache
 from itertools import chain
 from typing import NamedTuple
 
+from gitopsmith.analysis.cluster_choice import ClusterChoice, variant_named
 from gitopsmith.analysis.trace.definitions import OBJECT_LISTS, by_name, object_lists, origin_data
+from gitopsmith.analysis.variants import chosen_variants, told_apart
 from gitopsmith.base.groups import grouped
 from gitopsmith.base.trees import Json, children, descend
 from gitopsmith.base.yaml.read import Node
@@ -16,8 +18,9 @@ from gitopsmith.resolve.files import FileList
 from gitopsmith.resolve.layers import SettingsLayer, SharedLayer
 from gitopsmith.resolve.scope import ClusterScope, ServiceScope
 from gitopsmith.resolve.value import Value, build
-from gitopsmith.spec.model import Service
+from gitopsmith.spec.model import Cluster, Service
 from gitopsmith.spec.references import KeyPath, may_overlap, paths_in
+from gitopsmith.spec.variants import within
 
 DependentKeys = tuple[str, ...]  # of one deployment, such as `values.image.tag`
 Users = dict[str, dict[str, DependentKeys]]  # by cluster and service
@@ -31,6 +34,8 @@ class Usage(NamedTuple):
     key: KeyPath
     definitions: list[Value]
     users: Users
+    # As `users`, with one name for variants that agree. One that is an exception has no keys.
+    users_in_brief: Users
 
     def as_data(self) -> dict[str, Json]:
         return {"definitions": list(map(origin_data, self.definitions)), "users": self.users}
@@ -41,13 +46,48 @@ def usage(estate: Estate, key: KeyPath, clusters: list[str]) -> Usage:
     spec = estate.spec
     finder = _UserFinder(_ReferenceIndex(estate), key)
     users = {name: here for name in clusters if (here := finder.users_on(name, spec.services))}
-    groups = {group for name in clusters for group in spec.clusters[name].groups}
-    layer_names = ["", *(group for group in spec.groups if group in groups), *clusters]
-    layers = [estate.layers.shared[name] for name in layer_names if name in estate.layers.shared]
+    variants = filter(None, (variant_named(spec, name) for name in clusters))
+    layers = {layer for variant in variants for layer in variant.layers}
+    return Usage(key, _definitions_in(estate, key, layers, users), users, users)
+
+
+def usage_on_chosen(estate: Estate, key: KeyPath, choice: ClusterChoice) -> Usage:
+    """As `usage`, for what `--cluster` names. It covers the variants in which a service is off."""
+    services = estate.spec.services
+    finder = _UserFinder(_ReferenceIndex(estate), key)
+    users: Users = {}
+    in_brief: Users = {}
+    layers: set[str] = set()
+    for entry in choice.shares:
+        layers.update(entry.layers)
+        layers.update(name for name in entry.label_groups if choice.meets(entry.variant([name])))
+        if not entry.label_groups:
+            if here := finder.users_on(entry.name, services):
+                users[entry.name] = in_brief[entry.name] = here
+            continue
+        for service in services:
+            variants = chosen_variants(estate, choice, entry, service)
+            uses = {one: finder.users_on(one.name, [service]).get(service) for one in variants}
+            for variant, keys in uses.items():
+                if keys:
+                    users.setdefault(choice.narrowed(variant).name, {})[service] = keys
+            for name, keys in told_apart(uses, choice).items():
+                in_brief.setdefault(name, {})[service] = keys or ()
+    return Usage(key, _definitions_in(estate, key, layers, users), users, in_brief)
+
+
+def _definitions_in(estate: Estate, key: KeyPath, names: set[str], users: Users) -> list[Value]:
+    """A key's definitions in some layers, lowest first. Without users, none is an error."""
+    spec = estate.spec
+    by_label = {name for entry in spec.entries.values() for name in entry.label_groups}
+    listed = [name for name in spec.groups if name not in by_label]
+    ordered = [*listed, *spec.entries, *(name for name in spec.groups if name in by_label)]
+    wanted = ["", *(name for name in ordered if name in names)]
+    layers = [estate.layers.shared[name] for name in wanted if name in estate.layers.shared]
     definitions = list(_definitions_as_typed(key, layers))
     if not users and not definitions:
         raise _not_defined(key, layers)
-    return Usage(key, definitions, users)
+    return definitions
 
 
 def users_of_all(estate: Estate) -> Iterator[tuple[KeyPath, Users]]:
@@ -118,7 +158,7 @@ class _ReferenceIndex:
 
     def __init__(self, estate: Estate) -> None:
         self.estate = estate
-        self.cluster_scope = cache(estate.scope)
+        self.cluster_scope = cache(self._scope_of)
         self.paths_in_text_and_keys = cache(_paths_in_text_and_keys)
         self.spelt = cache(_spelt)
         self._paths_behind = cache(self._find_paths_behind)
@@ -126,10 +166,25 @@ class _ReferenceIndex:
         self._paths_in_keys = cache(self._find_paths_in_keys)
         self.choosing_definitions = set(filter(self._may_choose, estate.spec.definitions))
 
+    def _scope_of(self, cluster: str) -> ClusterScope:
+        variant = variant_named(self.estate.spec, cluster)
+        assert variant
+        return ClusterScope(self.estate.layers, variant)
+
+    def services_under(self, cluster: str, services: Iterable[str]) -> Iterable[str]:
+        """Those of some services of which a name is a variant. The others have a plainer one."""
+        variant = self.cluster_scope(cluster).cluster
+        if not variant.chosen:
+            return services
+        return [name for name in services if within(variant, self._axes(variant, name)) is variant]
+
+    def _axes(self, variant: Cluster, service: str) -> tuple[str, ...]:
+        return self.estate.axes.get((variant.entry, service), ())
+
     def shared_references(self) -> Iterator[tuple[KeyPath, tuple[str, str]]]:
         """Each shared path that a reference names, with a cluster and a service that reach it."""
         for cluster, deployments in self.estate.clusters.items():
-            for name in self.estate.spec.services:
+            for name in self.services_under(cluster, self.estate.spec.services):
                 if scope := self.cluster_scope(cluster).service(name):
                     paths = self._paths_of_service(scope, deployments.get(name))
                     yield from ((path, (cluster, name)) for path in paths if path[0] == "shared")
@@ -166,9 +221,11 @@ class _ReferenceIndex:
     def _may_choose(self, definition: str) -> bool:
         """Whether a service's layers hold a choice, or list files, whose keys may hold one."""
         layers = self.estate.layers
+        written = list(chain(layers.defaults.values(), *layers.of_service(definition).values()))
+        ranged = [layer for parent in written for _, layer in parent.ranges]
         return any(
             self._layer_choices(layer) or any(type(part) is FileList for part in layer.stacked)
-            for layer in chain(layers.defaults.values(), *layers.of_service(definition).values())
+            for layer in written + ranged
         )
 
     def _find_layer_choices(self, layer: SettingsLayer) -> list[_Choice]:
@@ -206,8 +263,8 @@ class _UserFinder:
         """The dependent keys of each of these services that has any on a cluster."""
         index = self._index
         users = {}
-        for name in services:
-            deployment = index.estate.clusters[cluster].get(name)
+        for name in index.services_under(cluster, services):
+            deployment = index.estate.clusters.get(cluster, {}).get(name)
             keys = self._dependent_keys(deployment) if deployment else ()
             may_choose = index.estate.spec.services[name].definition in index.choosing_definitions
             if may_choose and (scope := index.cluster_scope(cluster).service(name)):

@@ -1,9 +1,11 @@
 """Pair the version slots of deployments: where two differ, and which clusters are ahead."""
 
 from collections import defaultdict
+from functools import cache
 from itertools import combinations
 from typing import Literal, NamedTuple
 
+from gitopsmith.analysis.variants import StagedDeployment, by_stage
 from gitopsmith.analysis.versions.slots import VersionSlot, chart_defaults, chart_version, versions
 from gitopsmith.base.groups import grouped
 from gitopsmith.base.semver import is_below
@@ -73,33 +75,38 @@ def is_other_release(one: LocalChart, other: LocalChart) -> bool:
 
 
 def standings(estate: Estate, service: str) -> dict[str, Standing]:
-    """How a service's versions stand on each cluster, in stage order. Empty if all are the same.
+    """How a service's versions stand on each cluster, in stage order. Empty if all are the same."""
+    return standings_among(by_stage(estate, service))
+
+
+def standings_among(staged: list[StagedDeployment]) -> dict[str, Standing]:
+    """The standing on each cluster of some deployments of a service, which are in stage order.
 
     Where versions have no order, an earlier stage is ahead. Within one stage they only differ.
     """
-    stage_of = estate.spec.stage_of
-    first_with: dict[object, Deployment] = {}  # by a set of versions
-    stands_for: dict[str, Deployment] = {}  # by cluster, the first deployment with its versions
-    for cluster in stage_of:
-        if deployment := estate.clusters[cluster].get(service):
-            running = {(slot.label, slot.version, slot.is_named) for slot in versions(deployment)}
-            key = repr(deployment.settings.chart), frozenset(running)
-            stands_for[cluster] = first_with.setdefault(key, deployment)
-    verdicts = _compare_all(list(first_with.values())[:_MOST_COMPARED], stage_of)
+    versions_of = cache(_version_set)
+    first_with: dict[object, StagedDeployment] = {}  # by a set of versions
+    stands_for = {  # by cluster, the first deployment with its versions
+        one.cluster: first_with.setdefault(versions_of(one.deployment), one).deployment
+        for one in staged
+    }
+    verdicts = _compare_all(list(first_with.values())[:_MOST_COMPARED])
     if not verdicts:
         return {}
     return {cluster: _gravest(verdicts[first]) for cluster, first in stands_for.items()}
 
 
-def _compare_all(
-    deployments: list[Deployment], stage_of: dict[str, str]
-) -> dict[Deployment, set[Standing]]:
+def _version_set(deployment: Deployment) -> object:
+    running = {(slot.label, slot.version, slot.is_named) for slot in versions(deployment)}
+    return repr(deployment.settings.chart), frozenset(running)
+
+
+def _compare_all(staged: list[StagedDeployment]) -> dict[Deployment, set[Standing]]:
     """How each deployment stands against the others. Empty if none differs."""
     verdicts: dict[Deployment, set[Standing]] = defaultdict(set)
-    for one, other in combinations(deployments, 2):
+    for (_, stage, one), (_, other_stage, other) in combinations(staged, 2):
         directions = {gap.direction for gap in gaps(one, other)}
-        stages = stage_of[one.cluster.name], stage_of[other.cluster.name]
-        if directions == {0} and all(stages) and stages[0] != stages[1]:
+        if directions == {0} and stage and other_stage and stage != other_stage:
             directions = {-1}  # `one` is of the earlier stage
         if directions - {0} in ({1}, {-1}):
             lower, higher = (one, other) if 1 in directions else (other, one)

@@ -11,7 +11,7 @@ from gitopsmith.base.yaml.write import dump, flow
 from gitopsmith.problems.problem import printable
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.resolve.value import DEFAULT, Value
-from gitopsmith.spec.model import Spec
+from gitopsmith.spec.model import Spec, names_in
 
 _LONGEST_VALUE = 48
 
@@ -49,13 +49,15 @@ def shared_key(usage: Usage, spec: Spec) -> list[str]:
     if not usage.users:
         return [*lines, "Nothing uses it."]
     names = ClusterNames(spec)
-    uses = clusters_by_use(usage.users)
+    uses = clusters_by_use(usage.users_in_brief)
     positions = {service: index for index, service in enumerate(spec.services)}
     for service, keys in sorted(uses, key=lambda use: positions[use[0]]):
-        lines.append(f"{service} on {names(uses[service, keys])}")
+        where = names(uses[service, keys])
+        lines.append(f"{service} on {where}" if keys else f"{service} does not use it on {where}")
         lines += (printable(f"  {key}") for key in keys)
     services = count(len({service for service, _ in uses}), "service")
-    return [*lines, "", f"Used by {services} on {count(len(usage.users), 'cluster')}."]
+    entries = count(len({names_in(cluster)[0] for cluster in usage.users}), "cluster")
+    return [*lines, "", f"Used by {services} on {entries}."]
 
 
 def notes(deployment: Deployment, trace: Trace | None) -> Iterator[str]:

@@ -74,7 +74,10 @@ def draw(estate: Estate) -> Graph:
     width, height = _place_boxes([list(column.values()) for column in columns])
     edges = []
     for (need, service), route in routes.items():
-        is_everywhere = pairs[need, service] == len(estate.deployments_of(service))
+        deployments = estate.deployments_of(service)
+        is_everywhere = pairs[need, service] == len(deployments) and not any(
+            _may_lack(estate, deployment, need) for deployment in deployments
+        )
         edges.append(Edge(need, service, _svg_path(route), is_everywhere))
     alone = [name for name in estate.spec.services if name not in boxes]
     return Graph(width, height, list(boxes.values()), edges, alone)
@@ -85,6 +88,12 @@ def _waits(deployment: Deployment) -> list[tuple[str, str]]:
     service = deployment.service.name
     needs = dict.fromkeys(need.service.name for need in deployment.waits_for)
     return [(need, service) for need in needs if need != service]
+
+
+def _may_lack(estate: Estate, deployment: Deployment, need: str) -> bool:
+    """Whether labels leave some of a deployment's clusters without a service that it waits for."""
+    entries = (entry for entry, service in deployment.awaited if service == need)
+    return any(None in estate.meeting(deployment, entry, need) for entry in entries)
 
 
 def _route(

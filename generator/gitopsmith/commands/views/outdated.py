@@ -4,7 +4,9 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from gitopsmith.analysis.cluster_choice import stage_choices
 from gitopsmith.analysis.tables import ABSENT, chart_name, columns, count
+from gitopsmith.analysis.variants import by_stage
 from gitopsmith.base.groups import grouped
 from gitopsmith.base.place import Place
 from gitopsmith.base.semver import Rank, is_below, rank
@@ -22,13 +24,14 @@ _PREFIX = re.compile(r"(.*?[-/_](?=v?\d+\.))??(?=v?\d+\.)")
 
 @dataclass
 class ChartUse:
-    """One service's use of one remote chart. `versions` go by cluster."""
+    """One service's use of one remote chart. `versions` and `stages` go by cluster."""
 
     service: str
     name: str
     source: dict[str, str]
     place: Place
     versions: dict[str, str] = field(default_factory=dict)
+    stages: dict[str, str] = field(default_factory=dict)
     newest: str | None = None
     failure: Problem | None = None
 
@@ -46,14 +49,14 @@ class ChartUse:
 def remote_charts(estate: Estate) -> list[ChartUse]:
     uses: dict[tuple[object, ...], ChartUse] = {}
     for service in estate.spec.services:
-        for cluster in estate.spec.stage_of:
-            deployment = estate.clusters[cluster].get(service)
-            chart = deployment.settings.chart if deployment else None
-            if deployment and chart and ("repo" in chart or "git" in chart):
+        for cluster, stage, deployment in by_stage(estate, service):
+            chart = deployment.settings.chart
+            if chart and ("repo" in chart or "git" in chart):
                 key = service, *map(chart.get, ("repo", "name", "git", "path"))
                 place = deployment.settings.value.at("chart").place
                 use = uses.setdefault(key, ChartUse(service, chart_name(deployment), chart, place))
                 use.versions[cluster] = chart.get("version") or chart["ref"]
+                use.stages[cluster] = stage
     return list(uses.values())
 
 
@@ -106,11 +109,11 @@ def as_text(charts: list[ChartUse], spec: Spec) -> list[str]:
     """A table of the charts, with a column for each stage and one for the clusters in none."""
     if not charts:
         return ["No service has a remote chart."]
-    stages = list(dict.fromkeys(spec.stage_of.values()))
+    stages = list(stage_choices(spec))
     heads = [stage or ("OTHERS" if spec.stages else "IN USE") for stage in stages]
     rows = [["SERVICE", "CHART", *heads, "NEWEST", ""]]
     for chart in charts:
-        tags = grouped((spec.stage_of[cluster], tag) for cluster, tag in chart.versions.items())
+        tags = grouped((chart.stages[cluster], tag) for cluster, tag in chart.versions.items())
         cells = [", ".join(dict.fromkeys(tags.get(stage, ()))) or ABSENT for stage in stages]
         note = "failed" if chart.failure else "outdated" if chart.is_outdated else ""
         rows.append([chart.service, chart.name, *cells, chart.newest or "?", note])

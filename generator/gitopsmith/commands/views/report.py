@@ -8,29 +8,35 @@ from typing import TypeVar
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from gitopsmith import engines
+from gitopsmith.analysis.cluster_choice import choose_clusters, stage_choices
 from gitopsmith.analysis.hiding import Hider, passwords_of
+from gitopsmith.analysis.holds import hold_lines, holds_in
 from gitopsmith.analysis.trace.definitions import location, sources, template_of
 from gitopsmith.analysis.trace.explain import NOTHING, Overridden, OverrideFinder
 from gitopsmith.analysis.trace.users import clusters_by_use, users_of_all
-from gitopsmith.analysis.versions.gaps import standings
+from gitopsmith.analysis.variants import StagedDeployment, stage_of_case, telling_cases
+from gitopsmith.analysis.versions.gaps import standings_among
 from gitopsmith.analysis.versions.slots import version_of
+from gitopsmith.base.groups import grouped
 from gitopsmith.base.resources import TEMPLATES
 from gitopsmith.base.trees import Json, Map
 from gitopsmith.base.yaml.scalars import meaning
 from gitopsmith.base.yaml.write import double_quoted, flow
 from gitopsmith.commands.views.graph import draw
-from gitopsmith.kube.selector import Selector
 from gitopsmith.problems.secrecy.finder import LONE_REFERENCE, SECRET
 from gitopsmith.problems.secrecy.signs import scalar_text
 from gitopsmith.problems.secrecy.text import HIDDEN, hide
-from gitopsmith.resolve.estate import Estate
+from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.value import DEFAULT, Value
-from gitopsmith.spec.model import Cluster
+from gitopsmith.spec.model import Cluster, Spec
 from gitopsmith.spec.references import KeyPath
+from gitopsmith.spec.variants import within
 
 _FOLDER = TEMPLATES / "report"
 _SCRIPTS = ("estate.js", "search.js", "labels.js", "matrix.js", "details.js", "page.js")
 
+Columns = dict[Cluster, str]  # the entries, or their variants, each with its stage
 _Entry = TypeVar("_Entry")
 
 
@@ -133,17 +139,28 @@ def page(estate: Estate) -> str:
     )
     pages.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     pages.filters["sha256"] = _sha256
+    spec = estate.spec
     data = _page_data(estate)
+    holds = hold_lines(spec, holds_in(estate, choose_clusters(spec, None), estate.deployments))
     return pages.get_template("page.html").render(
-        project=estate.spec.project,
-        repo=hide(estate.spec.project.repo),
+        project=spec.project,
+        repo=hide(spec.project.repo),
+        engines=_engines_text(spec),
+        entries=len(spec.entries),
+        holds=holds,
         data=data,
         deployments=len(estate.deployments),
         skewed=sum(any(service["standings"]) for service in data["services"]),
         graph=draw(estate),
-        style=_read("page.css"),
-        script="\n".join(map(_read, _SCRIPTS)),
+        style=_read("page.css") + (_read("holds.css") if holds else ""),
+        script="\n".join(map(_read, [*_SCRIPTS, "holds.js"] if holds else _SCRIPTS)),
     )
+
+
+def _engines_text(spec: Spec) -> str:
+    """The engine's title, or each installation with that of its own."""
+    titles = {name: engines.named(one.engine).title for name, one in spec.installations.items()}
+    return ", ".join(f"{name} on {title}" if name else title for name, title in titles.items())
 
 
 def _read(name: str) -> str:
@@ -160,8 +177,9 @@ def _page_data(estate: Estate) -> Map:
     spec = estate.spec
     overrides = OverrideFinder(estate)
     store = _ValueStore()
-    services = [_service_data(estate, name, overrides, store) for name in spec.services]
-    clusters = [_cluster_data(spec.clusters[name], stage) for name, stage in spec.stage_of.items()]
+    columns = _columns(estate)
+    services = [_service_data(estate, name, columns, overrides, store) for name in spec.services]
+    clusters = [_cluster_data(cluster, stage) for cluster, stage in columns.items()]
     return {
         "clusters": clusters,
         "services": services,
@@ -169,49 +187,91 @@ def _page_data(estate: Estate) -> Map:
         "shapes": list(store.shapes),
         "sites": list(store.sites),
         "hidden": store.hidden,
-        **_usage_data(estate),
+        **_usage_data(estate, columns),
     }
 
 
-def _service_data(estate: Estate, name: str, overrides: OverrideFinder, store: _ValueStore) -> Map:
+def _columns(estate: Estate) -> Columns:
+    """The columns in stage order. That of a variant has all that a cluster in its groups gets."""
+    stages = {case: stage_of_case(estate.spec, case) for case in telling_cases(estate)}
+    order = list(stage_choices(estate.spec))
+    return dict(sorted(stages.items(), key=lambda column: order.index(column[1])))
+
+
+def _service_data(
+    estate: Estate, name: str, columns: Columns, overrides: OverrideFinder, store: _ValueStore
+) -> Map:
     """A row of the matrix. Each of its `cells` is null, or the numbers of a version and a node."""
     passwords = passwords_of(name, estate)
     store.look_for(passwords)
+    row = [estate.deployment_on(cluster, name) for cluster in columns]
     versions = {deployment: version_of(deployment) for deployment in estate.deployments_of(name)}
-    counted = Counter(versions.values()).most_common()
+    counts = Counter(dict.fromkeys(versions.values(), 0))
+    counts.update(versions[deployment] for deployment in row if deployment)
+    counted = counts.most_common()
     rank = {version: index for index, (version, _) in enumerate(counted)}
     cells = {
-        deployment.cluster.name: (rank[version], store.add(*overrides.of(deployment)))
+        deployment: (rank[version], store.add(*overrides.of(deployment)))
         for deployment, version in versions.items()
     }
     labels = [
         {"chart": chart, "image": hide(image, passwords), "count": clusters}
         for (chart, image), clusters in counted
     ]
-    row = list(map(cells.get, estate.spec.stage_of))
-    marks = list(map(standings(estate, name).get, estate.spec.stage_of))
-    return {"name": name, "versions": labels, "cells": row, "standings": marks}
+    return {
+        "name": name,
+        "versions": labels,
+        "cells": [deployment and cells[deployment] for deployment in row],
+        **_marks(columns, row),
+    }
+
+
+def _marks(columns: Columns, row: list[Deployment | None]) -> Map:
+    """The standing of each cell of a row and, if any is held, the reasons."""
+    staged = [
+        StagedDeployment(cluster.name, stage, deployment)
+        for (cluster, stage), deployment in zip(columns.items(), row, strict=True)
+        if deployment
+    ]
+    standings = standings_among(staged)
+    marks: Map = {"standings": [standings.get(cluster.name) for cluster in columns]}
+    reasons = [deployment and deployment.settings.hold for deployment in row]
+    if any(reasons):
+        marks["holds"] = [reason and hide(reason) for reason in reasons]
+    return marks
 
 
 def _cluster_data(cluster: Cluster, stage: str) -> dict[str, Json]:
     if cluster.target is None:
-        reach = f"every cluster with {Selector.of(cluster.selector)}"
+        reach = f"every cluster with {cluster.labels_asked}"
+        if cluster.label_groups:
+            reach += f", in no {'other ' if cluster.chosen else ''}label group"
     else:
         reach = f"target {hide(cluster.target)}" if cluster.target != cluster.name else ""
+    if installation := cluster.project.installation:
+        reach = " · ".join(filter(None, [f"installation {installation}", reach]))
     return {"name": cluster.name, "groups": cluster.groups, "reach": reach, "stage": stage}
 
 
-def _usage_data(estate: Estate) -> Map:
+def _usage_data(estate: Estate, columns: Columns) -> Map:
     """The uses of each shared key, as (service, clusters, keys). The last two number `lists`."""
     row = {name: index for index, name in enumerate(estate.spec.services)}
-    column = {name: index for index, name in enumerate(estate.spec.stage_of)}
+
+    @cache
+    def columns_of(service: str) -> dict[str, list[int]]:
+        """The columns that show each variant of a service, by that variant's name."""
+        return grouped(
+            (within(case, estate.axes.get((case.entry, service), ())).name, index)
+            for index, case in enumerate(columns)
+        )
+
     lists: _Numbering[tuple[int | str, ...]] = _Numbering()
-    uses = {}
+    uses: dict[str, list[tuple[int, int, int]]] = {}
     for key, users in users_of_all(estate):
-        uses[str(key)] = [
-            (row[service], lists[tuple(column[name] for name in clusters)], lists[keys])
-            for (service, keys), clusters in clusters_by_use(users).items()
-        ]
+        uses[str(key)] = []
+        for (service, keys), clusters in clusters_by_use(users).items():
+            shown = (index for name in clusters for index in columns_of(service).get(name, ()))
+            uses[str(key)].append((row[service], lists[tuple(shown)], lists[keys]))
     return {"uses": uses, "lists": list(lists)}
 
 
