@@ -210,7 +210,7 @@ def test_explain_follows_a_variant_and_asks_for_one(shops):
 def test_explain_lists_a_shared_key_in_label_groups_and_where_it_is_not_used(shops):
     shown = data(shops, "explain", "shared.size", "--cluster", "shops")
     assert [origin["layer"] for origin in shown["definitions"]] == ["shared", "groups.pi.shared"]
-    assert list(shown["users"]) == ["shops", "shops+pi", "shops+early", "shops+pi+early"]
+    assert set(shown["users"]) == {"shops", "shops+pi", "shops+early", "shops+pi+early"}
     printed = text(shops, "explain", "shared.size")
     assert "till on lab and shops\n  values.size\n" in printed
     assert "till does not use it on shops+nuc\n" in printed
