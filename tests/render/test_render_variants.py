@@ -27,7 +27,9 @@ FILES = {
     "till.yaml": _CONFIG_MAP.format(
         "till", '{size: "<< shared.size >>", board: "<< live.labels.hardware | default(\'pc\') >>"}'
     ),
-    "probe.yaml": _CONFIG_MAP.format("probe", '{store: "<< live.annotations.store >>"}'),
+    "probe.yaml": _CONFIG_MAP.format(
+        "probe", '{store: "<< live.annotations.store | default(0) >>"}'
+    ),
 }
 
 
@@ -56,7 +58,8 @@ def test_a_label_brings_a_service_beside_those_that_it_does_not_change(root):
 def test_what_a_variants_name_does_not_tell_stays_a_placeholder(root):
     result = run("render", "-f", root, "probe", "--cluster", "early")
     assert "for shops+early" in result.stdout
-    assert "live.annotations.store stays a placeholder" in result.stderr
+    assert yaml.safe_load(result.stdout)["data"]["store"].startswith("<< live.annotations.store")
+    assert "stays a placeholder" in result.stderr
 
 
 def test_an_entry_alone_is_a_cluster_in_no_group_and_names_the_others(root):

@@ -222,7 +222,7 @@ def render(
     engines.build(estate, problems)  # no cluster gets what generate would refuse
     problems.raise_errors()
     deployments = deployments_in_order(estate, case, service)
-    if not labels and not choice.is_exact and (others := other_variants(estate, case, service)):
+    if not labels and (others := other_variants(estate, choice, case, service)):
         _say_notes([f"this is for {case.name}, and labels make further variants: {some(others)}"])
     for deployment in deployments:
         for problem in unfilled(deployment, live):

@@ -92,17 +92,20 @@ class Explainer:
         self._rival_objects = cache(rival_objects)
         self._referenced_leaves = cache(_referenced_leaves)
         tree = (trees or DeploymentTrees(estate)).of(deployment)
+        if tree.data["hold"].layer is DEFAULT:  # a hold is listed only where a layer names one
+            listed = {key: item for key, item in tree.data.items() if key != "hold"}
+            tree = Value(listed, tree.node, DEFAULT)
         named = {key: by_name(objects) for key in OBJECT_LISTS if (objects := tree.data[key].data)}
         self.tree = build(tree.data | named, tree.node, DEFAULT) if named else tree
 
     @cached_property
     def _input_settings(self) -> dict[str, Value]:
-        """The settings that only lead to others. They can be asked for, but are not listed."""
+        """The settings that can be asked for, but are not listed. Most only lead to others."""
         node = self.deployment.service.key
         given = self.deployment.settings.value.data
         inputs = {
             key: given[key] if key in given and given[key].data else Value(unset, node, DEFAULT)
-            for key, unset in (("enabled", True), ("secrets", {}))
+            for key, unset in (("enabled", True), ("secrets", {}), ("hold", None))
         }
         files = Value([], node, DEFAULT)
         for key, term in self.scope.plan.values:

@@ -97,7 +97,8 @@ def _chain_rows(trace: Trace, indent: str = "") -> Iterator[list[str]]:
 
 def _overridden_row(value: Value, indent: str = "") -> list[str]:
     """The row of a definition that lost. Its references are not followed: their result is given."""
-    result = f" = {_short(value)}" if value.sources else ""
+    has_result = value.sources and value.data != template_of(value)  # a live value has none
+    result = f" = {_short(value)}" if has_result else ""
     return _row(f"{indent}overrides {_as_typed(value)}{result}", value)
 
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from gitopsmith.analysis.cluster_choice import ClusterChoice
 from gitopsmith.analysis.data import select_chosen
+from gitopsmith.analysis.variants import chosen_variants, is_as_plain
 from gitopsmith.commands.views.graph import waves
 from gitopsmith.problems.problem import error, some
 from gitopsmith.render.live import LiveValues, live_cluster
@@ -40,11 +41,15 @@ def deployments_in_order(estate: Estate, case: Cluster, service: str | None) -> 
     return [replace(chosen[name], cluster=case) for wave in order for name in wave]
 
 
-def other_variants(estate: Estate, case: Cluster, service: str | None) -> list[str]:
-    """The names of the variants in which an entry's clusters get something else."""
-    names = estate.spec.made_by.get(service or "", [service])
-    pairs = [
-        pair for pair in estate.axes if pair[0] is case.entry and (not service or pair[1] in names)
-    ]
-    variants = (variant for pair in pairs for variant in estate.variants_of(*pair))
-    return list(dict.fromkeys(variant.name for variant in variants if variant is not case))
+def other_variants(
+    estate: Estate, choice: ClusterChoice, case: Cluster, service: str | None
+) -> list[str]:
+    """The names of the chosen variants that have a label group which the cluster lacks."""
+    services = estate.spec.made_by.get(service, [service]) if service else estate.spec.services
+    names = (
+        choice.narrowed(variant).name
+        for name in services
+        for variant in chosen_variants(estate, choice, case.entry, name)
+        if not is_as_plain(variant, case)
+    )
+    return list(dict.fromkeys(names))
