@@ -9,6 +9,7 @@ import yaml
 
 from gitopsmith import pipeline
 from gitopsmith.analysis.data import cluster_filter
+from gitopsmith.commands.views import outdated
 from gitopsmith.problems.problem import Problems
 from support import ROOT, edit, run
 from support.labelled import GROUPS, labelled_estate
@@ -142,6 +143,17 @@ def test_a_stage_covers_the_services_that_it_does_not_change_and_no_earlier_stag
 
 def test_a_version_is_behind_in_every_stage_that_its_variant_reaches():
     assert "till: early is ahead; middle and shops are behind" in text(EXAMPLE, "show")
+
+
+def test_outdated_has_a_variants_version_in_each_stage_that_it_reaches(shops):
+    estate = pipeline.resolve_file(shops / "gitopsmith.yaml", Problems())
+    lines = outdated.as_text(outdated.remote_charts(estate), estate.spec)
+    assert [line.split()[:5] for line in lines[:4]] == [
+        ["SERVICE", "CHART", "lab", "early", "shops"],
+        ["everywhere", "app", "1.0.0", "1.0.0", "1.0.0"],
+        ["heavy", "app", "-", "1.0.0", "1.0.0"],
+        ["till", "app", "2.0.0", "2.0.0", "1.0.0"],
+    ]
 
 
 def test_fifty_add_ons_take_a_line_each(tmp_path):
