@@ -74,10 +74,8 @@ def draw(estate: Estate) -> Graph:
     width, height = _place_boxes([list(column.values()) for column in columns])
     edges = []
     for (need, service), route in routes.items():
-        deployments = estate.deployments_of(service)
-        is_everywhere = pairs[need, service] == len(deployments) and not any(
-            _may_lack(estate, deployment, need) for deployment in deployments
-        )
+        is_listed_by_all = pairs[need, service] == len(estate.deployments_of(service))
+        is_everywhere = is_listed_by_all and not _may_lack(estate, service, need)
         edges.append(Edge(need, service, _svg_path(route), is_everywhere))
     alone = [name for name in estate.spec.services if name not in boxes]
     return Graph(width, height, list(boxes.values()), edges, alone)
@@ -90,10 +88,14 @@ def _waits(deployment: Deployment) -> list[tuple[str, str]]:
     return [(need, service) for need in needs if need != service]
 
 
-def _may_lack(estate: Estate, deployment: Deployment, need: str) -> bool:
-    """Whether labels leave some of a deployment's clusters without a service that it waits for."""
-    entries = (entry for entry, service in deployment.awaited if service == need)
-    return any(None in estate.meeting(deployment, entry, need) for entry in entries)
+def _may_lack(estate: Estate, service: str, need: str) -> bool:
+    """Whether labels leave some of a service's clusters without another that it waits for."""
+    return any(
+        None in estate.meeting(deployment, entry, need)
+        for deployment in estate.deployments_of(service)
+        for entry, awaited in deployment.awaited
+        if awaited == need
+    )
 
 
 def _route(

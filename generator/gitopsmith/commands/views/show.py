@@ -37,37 +37,49 @@ _HOW_TO_READ = "A cluster follows the row that names the most of its label group
 def version_matrix(subject: Subject, width: int, lists_all: bool) -> list[str]:
     """The versions of the deployments, with who is ahead and who is behind.
 
-    With `lists_all`, a service that is deployed nowhere has a row too. Services whose version or
-    presence goes by labels get a table of their own: a column for each variant would be unreadable.
+    With `lists_all`, a service that is deployed nowhere has a row too.
     """
     estate = subject.estate
-    spec = estate.spec
-    present = {name for row in subject.selection.values() for name in row}
-    services = [name for name in spec.services if lists_all or name in present]
+    present = {deployment.service.name for deployment in subject.deployments}
+    services = [name for name in estate.spec.services if lists_all or name in present]
+    entries = _entries_shown(subject, lists_all)
     versions = _described(subject, _version_cell)
+    skews = [_skew(estate, name) for name in services] if estate.spec.stages else []
+    totals = f"{count(len(services), 'service')} on {count(len(entries), 'cluster')}"
+    return _joined(
+        *_version_tables(subject, services, entries, versions, width),
+        _unlisted_variants(subject, versions),
+        list(filter(None, skews)),
+        *_footnotes(subject, entries),
+        [f"{totals}: {count(len(subject.deployments), 'deployment')}."],
+    )
+
+
+def _version_tables(
+    subject: Subject,
+    services: list[str],
+    entries: list[Cluster],
+    versions: dict[str, dict[str, str | None]],
+    width: int,
+) -> list[list[str]]:
+    """A table by entries, and one for the services whose version or presence goes by labels.
+
+    The second has rows for its variants, since a column for each would be unreadable.
+    """
+    spec = subject.estate.spec
     by_label = [name for name in services if _goes_by_label(subject, versions.get(name, {}))]
     by_entry = [name for name in services if name not in by_label]
-
-    entries = _entries_shown(subject, lists_all)
-    cells: Cells = {subject.choice.narrowed(entry).name: {} for entry in entries}
+    entry_cells: Cells = {subject.choice.narrowed(entry).name: {} for entry in entries}
+    cells = dict(entry_cells)  # the same rows, and those of the variants
     for service, by_cluster in versions.items():
         for cluster, version in by_cluster.items():
             cells.setdefault(cluster, {})[service] = version or ABSENT
-    paragraphs = []
+    tables = []
     if by_entry or not by_label:
-        heads = (subject.choice.narrowed(entry).name for entry in entries)
-        paragraphs.append(
-            matrix(spec, by_entry, {head: cells[head] for head in heads}, width, "VERSION")
-        )
+        tables.append(matrix(spec, by_entry, entry_cells, width, "VERSION"))
     if by_label:
-        paragraphs.append(narrow_table(spec, by_label, cells, "VERSION"))
-        paragraphs.append([_HOW_TO_READ])
-    paragraphs.append(_unlisted_variants(subject, versions))
-    if spec.stages:
-        paragraphs.append([line for name in services if (line := _skew(estate, name))])
-    deployments = count(sum(map(len, subject.selection.values())), "deployment")
-    totals = f"{count(len(services), 'service')} on {count(len(entries), 'cluster')}"
-    return _joined(*paragraphs, *_footnotes(subject, entries), [f"{totals}: {deployments}."])
+        tables += [narrow_table(spec, by_label, cells, "VERSION"), [_HOW_TO_READ]]
+    return tables
 
 
 def _version_cell(deployment: Deployment) -> str:
