@@ -1,5 +1,6 @@
 """Groups by label on Fleet, judged by what the Fleet model deploys."""
 
+import json
 import os
 import textwrap
 
@@ -144,6 +145,23 @@ def test_the_config_map_has_one_key_for_each_distinct_variant(tmp_path):
     [config_map] = deployed["one"]["p-values-shops"]["manifests"]
     assert sorted(config_map["data"].values()) == ['{"size":1}', '{"size":2}']
     assert deployed["one"]["p-app"]["values"] == {"size": 2, "mesh": True}
+
+
+def test_variants_that_the_config_map_has_no_room_for_keep_their_values_in_the_bundle(tmp_path):
+    axes = "abcd"
+    shared = dict.fromkeys(axes, "off") | {"text": "x" * 15_000}
+    groups = {
+        axis: {"selector": {"matchLabels": {axis: "x"}}, "shared": {axis: "on"}} for axis in axes
+    }
+    service = {"values": {key: f"<< shared.{key} >>" for key in shared}}
+    body = {"shared": shared, "groups": groups, "services": dict.fromkeys("pqr", service)}
+    body["clusters"] = {"shops": {"selector": {"matchLabels": {"kind": "shop"}}}}
+    repo = spec(tmp_path, *(f"{key}: {json.dumps(body[key])}\n" for key in body))
+    bundles = bundles_on(repo, one={"a": "x", "c": "x"})["one"]
+    for name in "pqr":
+        assert bundles[f"p-{name}"]["values"] == shared | {"a": "on", "c": "on"}
+    [config_map] = bundles["p-values-shops"]["manifests"]
+    assert {key.partition(".")[0] for key in config_map["data"]} == {"p"}
 
 
 def test_groups_with_long_or_confusable_names_keep_their_values_apart(tmp_path):

@@ -24,7 +24,7 @@ from gitopsmith.base.yaml.write import LONGEST_KEY, Section, Sections, compact, 
 from gitopsmith.engines.fleet.write.bootstrap import forced_namespace
 from gitopsmith.engines.fleet.write.bundles import VALUES_LABEL, Bundle, Bundles
 from gitopsmith.engines.fleet.write.factor import FlatOptions
-from gitopsmith.engines.fleet.write.sizes import ValueSizes
+from gitopsmith.engines.fleet.write.sizes import RoomForVariants, ValueSizes
 from gitopsmith.engines.fleet.write.targets import customization_name
 from gitopsmith.engines.layers import LayeredValues, ValueLayer, split_among, split_values
 from gitopsmith.engines.object_chart import FLEET_LABEL_PREFIX, chart_metadata
@@ -63,6 +63,7 @@ class ValuesBundles:
         self._project = bundles.spec.project.name
         self._namespace = forced_namespace(bundles.spec.project) or f"{self._project}-values"
         self._sizes = ValueSizes()
+        self.room = RoomForVariants()
         self._keys: dict[Install, str] = {}
         self._readers = _readers_of_files(self._spec, layers)
         self._shared: dict[str, Entries] = {group: defaultdict(dict) for group in self._readers}

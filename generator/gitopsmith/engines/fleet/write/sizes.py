@@ -2,7 +2,7 @@
 
 import zlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache, reduce
 from itertools import chain
 
@@ -10,9 +10,14 @@ from gitopsmith.base import limits
 from gitopsmith.base.trees import Map, merged
 from gitopsmith.base.yaml.write import json_size
 from gitopsmith.engines.layers import ValueLayer
+from gitopsmith.engines.parts import Install, Part
+from gitopsmith.resolve.value import Value
+from gitopsmith.spec.model import Cluster
 
 _LARGEST_OBJECT = limits.MIB
 _LARGEST_VALUES = _LARGEST_OBJECT // 2  # a cluster's Secret holds them as staged and as deployed
+_MOST_FOR_VARIANTS = _LARGEST_VALUES * 3 // 4  # of one ConfigMap
+_AROUND_A_KEY = 32  # bytes of its hash, and of the JSON that holds it
 
 
 def is_too_large(fleet_yaml: bytes, blocks: list[Map], carried: list[bytes]) -> bool:
@@ -40,6 +45,32 @@ def layers_fit(
     largest = max(sum(map(sizes.__getitem__, stack)) for stack in set(stacks))
     each_cluster_fits = largest + max(other_sizes, default=0) <= _LARGEST_VALUES
     return each_cluster_fits and total + sum(other_sizes) <= _LARGEST_OBJECT
+
+
+class RoomForVariants:
+    """Counts what variants take of each entry's ConfigMap, which holds the whole values of each."""
+
+    def __init__(self) -> None:
+        self._taken: Counter[Cluster] = Counter()
+
+    def reserve(self, part: Part, values: Mapping[Install, Value]) -> bool:
+        """Take the room for a part's distinct variants. False if an entry has too little left."""
+        sizes: dict[tuple[Cluster, str], int] = {}
+        for install, stored in values.items():
+            variant = install.deployment.cluster
+            if variant.chosen:
+                data = stored.plain()
+                names = 2 * len(part.name) + len(variant.name) + _AROUND_A_KEY
+                sizes.setdefault((variant.entry, repr(data)), names + json_size(data))
+        if not sizes:
+            return True
+        taken = self._taken.copy()
+        for (entry, _), size in sizes.items():
+            taken[entry] += size
+        if max(taken.values()) > _MOST_FOR_VARIANTS:
+            return False
+        self._taken = taken
+        return True
 
 
 class ValueSizes:

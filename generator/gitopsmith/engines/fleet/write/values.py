@@ -68,17 +68,13 @@ def store_shared(
     part: Part, rows: OptionsByBundle, layers: Layers, tree: Tree, config_maps: ValuesBundles
 ) -> "BundleValues":
     """Give the ConfigMaps their share of a part's values, and return the rest."""
-    usual = _Divider(stores_shared=part.kind == "chart", is_templated=False).divide
-    for_templating = _Divider(stores_shared=part.kind == "chart", is_templated=True).divide
-    dividers: dict[Install, Callable[[Value], Division]] = dict.fromkeys(part.installs, usual)
-    for bundle in rows:
-        for install, row in zip(bundle.installs, rows[bundle], strict=True):
-            has_live_values = install.values and install.values.varies_by & LIVE
-            if has_live_values or "helm.disablePreProcess" not in row:  # Fleet runs its `${ }`
-                # Each of `templateValues` would replace a whole key of the bundle's values.
-                stores_all = "helm.templateValues" in row
-                dividers[install] = _store_unless_live if stores_all else for_templating
+    dividers = _dividers(part, rows, stores_shared=part.kind == "chart")
     inline, stored = _divide_all(dividers)
+    if not config_maps.room.reserve(part, stored):
+        # Variants then keep what is built from `shared`: in a bundle, they share its layers.
+        sparing = _dividers(part, rows, stores_shared=False)
+        dividers |= {install: sparing[install] for install in sparing if install.deployment.axes}
+        inline, stored = _divide_all(dividers)
     values = BundleValues(part, split_values(inline, layers), rows, tree)
     if all(map(values.fits_in, rows)):
         config_maps.store(part, stored)
@@ -87,6 +83,23 @@ def store_shared(
     inline, stored = _divide_all(dict.fromkeys(dividers, _store_unless_live))
     config_maps.store_large(part, stored)
     return BundleValues(part, split_values(inline, layers), rows, tree)
+
+
+def _dividers(
+    part: Part, rows: OptionsByBundle, stores_shared: bool
+) -> dict[Install, Callable[[Value], Division]]:
+    """What divides each install's values. That depends on whether Fleet templates them."""
+    usual = _Divider(stores_shared=stores_shared, is_templated=False).divide
+    for_templating = _Divider(stores_shared=stores_shared, is_templated=True).divide
+    dividers: dict[Install, Callable[[Value], Division]] = dict.fromkeys(part.installs, usual)
+    for bundle in rows:
+        for install, row in zip(bundle.installs, rows[bundle], strict=True):
+            has_live_values = install.values and install.values.varies_by & LIVE
+            if has_live_values or "helm.disablePreProcess" not in row:  # Fleet runs its `${ }`
+                # Each of `templateValues` would replace a whole key of the bundle's values.
+                stores_all = "helm.templateValues" in row
+                dividers[install] = _store_unless_live if stores_all else for_templating
+    return dividers
 
 
 def _divide_all(dividers: Mapping[Install, Callable[[Value], Division]]) -> tuple[Values, Values]:
