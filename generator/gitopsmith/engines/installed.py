@@ -7,7 +7,9 @@ cluster under the name that it is installed as, so a rename in the spec changes 
 from dataclasses import replace
 from typing import NamedTuple
 
+from gitopsmith.engines.coverage import ANY_LABELS
 from gitopsmith.kube.object import CRD, KubeObject
+from gitopsmith.kube.selector import Selector
 from gitopsmith.problems.problem import Problems
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.spec.model import Cluster, Service, Spec
@@ -26,7 +28,7 @@ class InstalledRoot(NamedTuple):
 
 
 class InstalledRelease(NamedTuple):
-    """One part of a service on one cluster entry."""
+    """One part of a service on one cluster entry. It is listed once for each of its `labels`."""
 
     service: str
     entry: str
@@ -37,6 +39,7 @@ class InstalledRelease(NamedTuple):
     namespace: str
     release: str
     where: str  # the entry's address
+    labels: Selector = ANY_LABELS  # of the entry's clusters that have it
 
     @property
     def installer(self) -> str:
@@ -58,6 +61,7 @@ class InstalledObject(NamedTuple):
     namespace: str
     release: str
     where: str
+    labels: Selector = ANY_LABELS
 
     @property
     def identity(self) -> tuple[str, ...]:

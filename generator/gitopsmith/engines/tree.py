@@ -11,8 +11,15 @@ from gitopsmith.base.trees import Map
 from gitopsmith.base.yaml.write import dump, dump_sections
 from gitopsmith.engines.addresses import address_of
 from gitopsmith.engines.contents import Holders, data_kinds
+from gitopsmith.engines.coverage import labels_of
 from gitopsmith.engines.gotext import escape_braces
-from gitopsmith.engines.installed import Installed, InstalledObject, InstalledRelease, store_name
+from gitopsmith.engines.installed import (
+    Installed,
+    InstalledObject,
+    InstalledRelease,
+    InstalledRoot,
+    store_name,
+)
 from gitopsmith.engines.layers import ValueLayer
 from gitopsmith.engines.parts import Install, Part
 from gitopsmith.kube.object import KubeObject
@@ -79,6 +86,9 @@ class Tree:
         self.installed: list[Installed] = []
         self.rendered: set[str] = set()  # the services whose data shows only in a render
         self.recreating: set[str] = set()  # the services whose data may be in a hook
+        self.varying: set[str] = set()  # the services that have variants, and may have data
+        # The variants that have each release or object, until `finish` turns them into labels.
+        self._variants: dict[InstalledRelease | InstalledObject, list[Deployment]] = {}
 
         # For `diff`: a change to these upgrades a release, even if its values stay the same.
         self.payloads: dict[str, list[object]] = {}  # by bundle: what reaches all its clusters
@@ -134,6 +144,14 @@ class Tree:
         for path, entry_point in self.entry_points.items():
             command = self.in_context(entry_point.prepare_move)
             self.entry_points[path] = entry_point._replace(prepare_move=command)
+        if self._variants:
+            self.installed = [known for item in self.installed for known in self._by_labels(item)]
+
+    def _by_labels(self, item: Installed) -> list[Installed]:
+        """Something that is installed, once for each selector of the clusters that have it."""
+        if isinstance(item, InstalledRoot) or item not in self._variants:
+            return [item]
+        return [item._replace(labels=labels) for labels in labels_of(self._variants[item])]
 
     def template(self, text: str) -> bytes:
         """A file of a generated chart."""
@@ -161,11 +179,13 @@ class Tree:
             install.release,
             address_of(deployment.cluster, self.spec.project.target_label),
         )
-        self.installed.append(release)
+        self._note(release, deployment)
         if install.kind != "chart":
             self._record_objects(install, release, keeps)
         elif self._holders.may_render(deployment):
             self.rendered.add(release.service)
+            if deployment.axes:
+                self.varying.add(release.service)
             if self._holders.may_recreate(deployment):
                 self.recreating.add(release.service)
 
@@ -184,7 +204,18 @@ class Tree:
                     release=release.release,
                     where=release.where,
                 )
-                self.installed.append(store)
+                self._note(store, install.deployment)
+                if install.deployment.axes:
+                    self.varying.add(release.service)
+
+    def _note(self, item: InstalledRelease | InstalledObject, deployment: Deployment) -> None:
+        """Add to `installed`. What several variants of an entry have is added once."""
+        if not deployment.axes:
+            self.installed.append(item)
+            return
+        if item not in self._variants:
+            self.installed.append(item)
+        self._variants.setdefault(item, []).append(deployment)
 
 
 def paragraph_digests(path: str, text: str) -> list[str]:

@@ -5,46 +5,27 @@ guard, through `compare`, sees just this repo's own manifests, charts and kustom
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import product
 from typing import NamedTuple
 
 from gitopsmith import engines
-from gitopsmith.base.trees import find
-from gitopsmith.base.yaml.nodes import plain_map
+from gitopsmith.base.groups import grouped
 from gitopsmith.engines.addresses import address_of
 from gitopsmith.engines.contents import Holders, data_kinds
+from gitopsmith.engines.coverage import ANY_LABELS, without
 from gitopsmith.engines.installed import InstalledObject, store_name
-from gitopsmith.engines.parts import kinds_of, objects_of, release_of
+from gitopsmith.engines.parts import kinds_of
 from gitopsmith.kube.data import DataKinds
 from gitopsmith.kube.object import CRD, KubeObject, ObjectId
+from gitopsmith.kube.selector import Selector, can_match
 from gitopsmith.output import losses
 from gitopsmith.output.losses import Handover, Loss
-from gitopsmith.problems.problem import GitopsmithError, Problem, Problems, some
-from gitopsmith.render.live import stand_in
-from gitopsmith.render.renderer import ClusterFacts, Renderer, RenderResult
-from gitopsmith.render.work import working
-from gitopsmith.resolve.estate import Deployment, Estate
-from gitopsmith.resolve.settings import Settings
-from gitopsmith.system import programs
-
-
-class ReleaseObjects:
-    """One part of a deployment, under its installed names, with the objects that are known."""
-
-    def __init__(self, deployment: Deployment, part: str, objects: Sequence[KubeObject]) -> None:
-        self.deployment = deployment
-        self.part = part
-        self.objects = objects
-        self.service = deployment.service.installed_as
-        self.entry = deployment.cluster.installed_as
-        self.clusters = address_of(deployment.cluster)
-        self.namespace = deployment.settings.namespace
-        self.name = release_of(deployment, part)
-        # A release goes on if a later one has the same address.
-        self.address = self.clusters, self.namespace, self.name
-        self.key = losses.release_key(self.service, self.entry, self.namespace, self.name)
-
+from gitopsmith.output.release_objects import Contents, renders_alike, why_render_misses
+from gitopsmith.output.release_objects import ReleaseObjects as ReleaseObjects
+from gitopsmith.problems.problem import Problem, Problems, some
+from gitopsmith.resolve.estate import Estate
 
 _Releases = list[ReleaseObjects]
 
@@ -78,11 +59,20 @@ class _Step(NamedTuple):
 
     old: ReleaseObjects
     new: ReleaseObjects | None
+    labels: list[Selector]  # of the entry's clusters on which that happens
     handover: Handover | None = None
 
     @property
     def releases(self) -> list[ReleaseObjects]:
         return [self.old, self.new] if self.new else [self.old]
+
+    def shares_clusters_with(self, neighbour: ReleaseObjects) -> bool:
+        return not neighbour.deployment.axes or bool(_common(self.labels, neighbour))
+
+    def losses_of(self, gone: "Deleted") -> list[Loss]:
+        """The loss of some data, for each selector of the clusters that it hits."""
+        partial = [gone.loss._replace(labels=labels) for labels in self.labels]
+        return list(map(self.handover.narrow, partial)) if self.handover else partial
 
 
 def deleted(old: ReleaseObjects, new: ReleaseObjects | None, kinds: DataKinds) -> Iterator[Deleted]:
@@ -180,22 +170,23 @@ def compare(
     concerned = [release for release in before if release.service in services]
     all_steps = _steps(concerned, after, uninstalled, handovers)
     steps = [step for step in all_steps if _may_lose(step, holders)]
-    contents = _Contents(release for step in steps for release in step.releases)
+    contents = Contents(release for step in steps for release in step.releases)
     by_cluster = _staying(before, after)
     comparison = ObjectComparison()
     for step in steps:
-        if reason := contents.first_error(step.releases) or _why_render_misses(step):
+        if reason := contents.first_error(step.releases) or why_render_misses(step.old, step.new):
             comparison.unknown.setdefault(step.old.service, reason)
             continue
         successor = step.new and contents.of(step.new)
         for gone in deleted(contents.of(step.old), successor, holders.kinds):
-            staying = () if step.handover else by_cluster[step.old.clusters]
+            neighbours = [] if step.handover else by_cluster[step.old.clusters]
+            staying = filter(step.shares_clusters_with, neighbours)
             if victims := victims_of(gone, map(contents.of, staying)):
                 cluster = step.old.deployment.cluster.name
                 comparison.errors.add(collateral(gone, victims), cluster=cluster)
             if step.new:
-                loss = step.handover.narrow(gone.loss) if step.handover else gone.loss
-                comparison.losses.append(loss)
+                comparison.losses += step.losses_of(gone)
+    comparison.losses = _joined(comparison.losses, before)
     return comparison
 
 
@@ -208,7 +199,7 @@ def recreation_errors(estate: Estate, services: Collection[str]) -> Problems:
             for part in kinds_of(deployment):
                 if part != "chart" or holders.may_recreate(deployment):
                     releases.append(ReleaseObjects(deployment, part, ()))
-    contents = _Contents(releases)
+    contents = Contents(releases)
     errors = Problems()
     for release in releases:
         for problem in recreated(contents.of(release), holders.kinds):
@@ -226,26 +217,67 @@ def _steps(
     before: _Releases, after: _Releases, uninstalled: Collection[str], handovers: Iterable[Handover]
 ) -> list[_Step]:
     """What becomes of each old release: on its own entry, and on each that takes its clusters."""
-    by_address = {release.address: release for release in after}
+    by_address = grouped((release.address, release) for release in after)
     steps = []
     for old in before:
-        steps.append(_Step(old, None if old.key in uninstalled else by_address.get(old.address)))
+        successors = [] if old.key in uninstalled else by_address.get(old.address, [])
+        steps += _steps_on_entry(old, successors)
     for handover in handovers:
-        for old in before:
-            new = by_address.get((address_of(handover.taker), old.namespace, old.name))
-            if new and old.entry == handover.loser.name:
-                steps.append(_Step(old, new, handover))
+        for old in (release for release in before if release.entry == handover.loser.name):
+            for new in by_address.get((address_of(handover.taker), old.namespace, old.name), []):
+                if labels := _common(old.labels, new, handover.loser.labels_asked):
+                    steps.append(_Step(old, new, labels, handover))
     return steps
+
+
+def _steps_on_entry(old: ReleaseObjects, successors: _Releases) -> list[_Step]:
+    """A step to each variant that some of a release's clusters get, and one for those with none.
+
+    Variants are paired by their labels, since a group may have a new selector or a new name.
+    """
+    if same := [new for new in successors if new.labels == old.labels]:
+        return [_Step(old, same[-1], old.labels)]
+    steps = [_Step(old, new, labels) for new in successors if (labels := _common(old.labels, new))]
+    entry = old.deployment.cluster.entry.labels_asked
+    staying = [labels for step in steps for labels in step.labels]
+    if left := [rest for labels in old.labels for rest in without(labels, staying, entry)]:
+        steps.append(_Step(old, None, left))
+    return steps
+
+
+def _common(
+    selectors: list[Selector], release: ReleaseObjects, within: Selector = ANY_LABELS
+) -> list[Selector]:
+    """Selectors for the clusters that match one of some selectors, and have a release."""
+    entry = Selector.all_of([within, release.deployment.cluster.entry.labels_asked])
+    pairs = (Selector.all_of(pair) for pair in product(selectors, release.labels))
+    return [common for both in pairs for common in without(both, [], entry)]
+
+
+def _joined(object_losses: list[Loss], before: _Releases) -> list[Loss]:
+    """The losses, with one for the whole entry in the place of several that together cover it."""
+    entries = {release.entry: release.deployment.cluster.entry for release in before}
+    joined = []
+    for first, *others in grouped((loss.key, loss) for loss in object_losses).values():
+        hit = [loss.labels for loss in (first, *others)]
+        if ANY_LABELS in hit or not can_match([entries[first.entry].labels_asked], hit):
+            joined.append(first._replace(labels=ANY_LABELS))
+        else:
+            joined += [first, *others]
+    return joined
 
 
 def _staying(before: _Releases, after: _Releases) -> dict[str, _Releases]:
     """The releases whose workloads are there after the change, by their clusters."""
-    addresses = {release.address for release in after}
-    protected = (release for release in before if release.deployment.settings.protect)
-    abandoned = [release for release in protected if release.address not in addresses]
+    by_address = grouped((release.address, release) for release in after)
     by_cluster = defaultdict(list)
-    for release in after + abandoned:
+    for release in after:
         by_cluster[release.clusters].append(release)
+    for old in before:
+        if old.deployment.settings.protect:
+            steps = _steps_on_entry(old, by_address.get(old.address, []))
+            if any(step.new is None for step in steps):
+                by_cluster[old.clusters].append(old)
     return by_cluster
 
 
@@ -258,83 +290,4 @@ def _may_lose(step: _Step, holders: Holders) -> bool:
         return False
     if step.new is None:  # the user is asked about the release, so only its neighbours matter
         return not old.settings.protect and holders.may_render_namespace(old)
-    return step.new.part != "chart" or not _renders_alike(old, step.new.deployment)
-
-
-def _renders_alike(old: Deployment, new: Deployment) -> bool:
-    def inputs(settings: Settings) -> list[object]:
-        kustomization = settings.kustomization
-        return [
-            settings.local_chart.files if settings.local_chart else settings.chart,
-            kustomization and (kustomization.path, kustomization.files),
-            settings.skip_crds,
-            _left_to_engine(settings),
-        ]
-
-    return old.values.same(new.values) and inputs(old.settings) == inputs(new.settings)
-
-
-def _left_to_engine(settings: Settings) -> dict[str, object]:
-    """The settings that change a chart's objects, and that only the engine can apply."""
-    options: dict[str, object] = {"valuesFrom": settings.values_from or None}
-    for key in engines.named(settings.engine).rendering().not_applied:
-        option = find(settings.engine_options, key.split("."))
-        if key.endswith("kustomize"):  # a new image deletes nothing
-            option = {name: item for name, item in plain_map(option).items() if name != "images"}
-        options[f"{settings.engine}.{key}"] = option or None
-    return options
-
-
-def _why_render_misses(step: _Step) -> str:
-    """Why a render does not show all that changes, if it does not."""
-    if step.new is None or step.old.part != "chart":
-        return ""
-    old, new = (_left_to_engine(side.deployment.settings) for side in (step.old, step.new))
-    changed = [key for key in old if old[key] != new.get(key)]
-    return f"{changed[0]} changes, and only the engine can apply that" if changed else ""
-
-
-class _Contents:
-    """The objects of releases. Only the charts and kustomizations of `to_render` are rendered."""
-
-    def __init__(self, to_render: Iterable[ReleaseObjects]) -> None:
-        charts = [release.deployment for release in to_render if release.part == "chart"]
-        self._results = _render(list(dict.fromkeys(charts))) if charts else {}
-
-    def of(self, release: ReleaseObjects) -> ReleaseObjects:
-        """The release with its objects. A chart that was not rendered has none."""
-        objects: Sequence[KubeObject] = ()
-        if release.part != "chart":
-            manifests = objects_of(release.deployment, release.part)
-            objects = [KubeObject(manifest.body.plain()) for manifest in manifests]
-        elif result := self._results.get(release.deployment):
-            objects = result.parts.get("chart", ())
-        return ReleaseObjects(release.deployment, release.part, objects)
-
-    def first_error(self, releases: list[ReleaseObjects]) -> str:
-        """The message of the first error from rendering some releases, or empty text."""
-        charts = (release.deployment for release in releases if release.part == "chart")
-        problems = (problem for chart in charts for problem in self._results[chart].problems)
-        return next((problem.message for problem in problems if problem.severity == "error"), "")
-
-
-def _render(deployments: list[Deployment]) -> dict[Deployment, RenderResult]:
-    """Render each deployment for its own engine. Raises if Helm or kustomize is missing."""
-    with working() as work:
-        engine_names = {deployment.settings.engine for deployment in deployments}
-        renderers = {name: Renderer(name, work) for name in engine_names}
-
-        def render(deployment: Deployment) -> RenderResult:
-            target = ClusterFacts(stand_in(deployment.cluster), deployment.cluster.kubernetes)
-            return renderers[deployment.settings.engine].render(deployment, target)
-
-        results = dict(zip(deployments, work.each(render, deployments, lambda: None), strict=True))
-    for deployment, result in results.items():
-        for problem in result.problems:
-            if problem.kind == programs.MISSING:
-                message = (
-                    f"{deployment.service.name} can hold data, so its objects before and after "
-                    f"this change must be compared: {problem.message}"
-                )
-                raise GitopsmithError(Problem(message, help=problem.help, kind=problem.kind))
-    return results
+    return step.new.part != "chart" or not renders_alike(old, step.new.deployment)

@@ -17,6 +17,7 @@ from gitopsmith.engines.tree import COPY, PROJECT, EntryPoint, Tree
 from gitopsmith.output import installations, losses, migrate
 from gitopsmith.output.lock import LOCK, Blocks, blocks_of, digest
 from gitopsmith.output.losses import NOWHERE, Handover, Loss
+from gitopsmith.output.narrowing import narrowed
 from gitopsmith.output.other_folders import DroppedFolder
 from gitopsmith.output.past import Past
 from gitopsmith.problems.problem import GitopsmithError, Problem, Problems, error
@@ -160,9 +161,11 @@ class _DataGuard:
             from gitopsmith.output.data_loss import recreation_errors
 
             self.errors = recreation_errors(self._estate, recreating)
+        if varying := changed & self._tree.varying:
+            self._compare_variants(varying, blocks)
 
         deployed = self._past.installed
-        leaving_objects = objects_in(self._gone)
+        leaving_objects = objects_in([*self._gone, *narrowed(self.before, self._tree.installed)])
         namespaces = (old for old in leaving_objects if old.name.startswith("Namespace/"))
         must_compare = (changed & deployed.lock.rendered) | {old.service for old in namespaces}
         reached = must_compare | {old.service for old in leaving_objects}
@@ -172,18 +175,31 @@ class _DataGuard:
 
         unknown = self._compare(reached, handovers) if reached else {}
         for service in sorted(must_compare & unknown.keys()):
-            # Nobody can rule out a loss. Consent to it covers only this state of the files.
-            key = f"uncompared {service} {digest(blocks.get(service, '').encode())}"
-            what = f"perhaps data of {service}"
             reason = f"its objects cannot be compared, since {unknown[service]}"
-            self.losses.append(Loss(key, service, NOWHERE, what, reason, _BY_HAND))
+            self._add_uncompared(service, reason, blocks)
+
+    def _compare_variants(self, services: set[str], blocks: Blocks) -> None:
+        """Add the errors for data that a cluster would lose by a new label."""
+        from gitopsmith.output.relabelled import compare_variants
+
+        comparison = compare_variants(self._estate, services)
+        self.errors.absorb(GitopsmithError(*comparison.errors))
+        for service, cause in comparison.unknown.items():
+            reason = f"a new label changes it, and its variants cannot be compared, since {cause}"
+            self._add_uncompared(service, reason, blocks)
+
+    def _add_uncompared(self, service: str, reason: str, blocks: Blocks) -> None:
+        """Add a loss that nobody can rule out. Consent covers only this state of the files."""
+        key = f"uncompared {service} {digest(blocks.get(service, '').encode())}"
+        what = f"perhaps data of {service}"
+        self.losses.append(Loss(key, service, NOWHERE, what, reason, _BY_HAND))
 
     def _changed_services(self, new: Blocks) -> set[str]:
         """The services whose generated files differ from the deployed ones."""
         old = self._past.installed.blocks
         changed = {owner for owner in old.keys() | new.keys() if old.get(owner) != new.get(owner)}
         if any(owner.startswith(COPY) for owner in changed):  # any service may use that chart
-            return self._past.installed.lock.rendered | self._tree.recreating
+            return self._past.installed.lock.rendered | self._tree.recreating | self._tree.varying
         return changed
 
     def _compare(self, reached: set[str], handovers: list[Handover]) -> dict[str, str]:

@@ -99,5 +99,4 @@ def steps_left(dropped: DroppedFolder) -> Iterator[str]:
     yield "commit and push"
     roots = (old for old in dropped.snapshot.lock.installed if isinstance(old, InstalledRoot))
     if titles := [losses.title_of(root) for root in roots]:
-        # Argo CD prunes nothing while the root's folder is missing, so that is said for all.
         yield f"where {dropped.name}/ was applied, delete {some(titles, 10)}, with what it has made"

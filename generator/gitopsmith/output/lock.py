@@ -16,8 +16,10 @@ from urllib.parse import quote, unquote
 from gitopsmith.base import limits
 from gitopsmith.base.place import Place
 from gitopsmith.base.yaml.write import WIDTH
+from gitopsmith.engines.coverage import ANY_LABELS
 from gitopsmith.engines.installed import Installed, InstalledObject, InstalledRelease, InstalledRoot
 from gitopsmith.engines.tree import DIGEST_LENGTH, PROJECT, Tree, paragraph_digests
+from gitopsmith.kube.selector import Requirement, Selector
 from gitopsmith.problems.problem import error
 from gitopsmith.system.source import with_unix_newlines
 
@@ -35,6 +37,7 @@ _ENTRY = "@"  # in the name of something installed, this stands for the name of 
 _SERVICE = "~"  # and this for the name of its service
 _NONE = "-"  # for a root's service, entry and release
 _OBJECT = "object"  # for an object's engine
+_TERM = re.compile(r"(?P<absent>!?)(?P<key>[\w./%~-]+)((?P<is>!?=)(?P<values>[\w./%~|-]*))?")
 _CONFLICT = re.compile(r"<{7}|={7}|>{7}|\|{7}")
 # Nothing in a lock file may lead out of the generated folder, whoever wrote it.
 _UNSAFE_PATH = re.compile(r"(^|/)(\.{0,2}|\.git)(/|$)|[\\\x00-\x1f]|^[a-z]:", re.IGNORECASE)
@@ -130,11 +133,44 @@ def _install_lines(installed: list[InstalledRelease | InstalledObject]) -> Itera
         entry = item.entry
         installer = item.installer if isinstance(item, InstalledRelease) else _OBJECT
         patterns = [_as_pattern(name, entry) for name in (item.name, item.namespace, item.release)]
-        entries[item.protected, item.service, installer, " ".join(patterns)].append(entry)
-    for (is_protected, service, installer, names), names_of_entries in entries.items():
+        condition = f" if {labels_text(item.labels)}" if item.labels.requirements else ""
+        entries[item.protected, item.service, installer, " ".join(patterns), condition].append(
+            entry
+        )
+    for (is_protected, service, installer, names, condition), names_of_entries in entries.items():
         names = re.sub(rf"(?<![a-z0-9]){re.escape(service)}(?![a-z0-9])", _SERVICE, names)
         keyword = "protected" if is_protected else "removable"
-        yield from _wrapped(f"{keyword} {service} {installer} {names} on", names_of_entries)
+        yield from _wrapped(
+            f"{keyword} {service} {installer} {names}{condition} on", names_of_entries
+        )
+
+
+def labels_text(labels: Selector) -> str:
+    """A selector as one word, such as `gpu,!legacy,wave=1|2,zone!=eu`."""
+    terms = []
+    for key, operator, values in labels.requirements:
+        if operator in ("Exists", "DoesNotExist"):
+            terms.append(quote(key) if operator == "Exists" else f"!{quote(key)}")
+        else:
+            choices = "|".join(map(quote, sorted(values)))
+            terms.append(f"{quote(key)}{'=' if operator == 'In' else '!='}{choices}")
+    return ",".join(terms)
+
+
+def _labels_in(text: str) -> Selector | None:
+    """The selector that `labels_text` has written. None for any other text."""
+    requirements = []
+    for term in map(_TERM.fullmatch, text.split(",")):
+        if term is None or (term["absent"] and term["is"]):
+            return None
+        if term["is"]:
+            operator = "In" if term["is"] == "=" else "NotIn"
+            values = frozenset(map(unquote, term["values"].split("|")))
+        else:
+            operator = "DoesNotExist" if term["absent"] else "Exists"
+            values = frozenset()
+        requirements.append(Requirement(unquote(term["key"]), operator, values))
+    return Selector(tuple(requirements))
 
 
 def _as_pattern(name: str, entry: str) -> str:
@@ -176,7 +212,7 @@ class Lock:
     ranks: dict[str, int] = field(default_factory=dict)
     conflict: Place | None = None
     _addresses: dict[str, list[str]] = field(default_factory=dict)
-    _install_words: list[list[str]] = field(default_factory=list)
+    _install_words: list[tuple[list[str], Selector]] = field(default_factory=list)
 
     @classmethod
     def parse(cls, lines: Iterable[tuple[Place, str]]) -> Lock:
@@ -196,9 +232,9 @@ class Lock:
 
     @property
     def installed(self) -> list[Installed]:
-        return [item for words in self._install_words for item in self._installed_by(words)]
+        return [item for line in self._install_words for item in self._installed_by(*line)]
 
-    def _installed_by(self, words: list[str]) -> Iterator[Installed]:
+    def _installed_by(self, words: list[str], labels: Selector) -> Iterator[Installed]:
         """What one `removable` or `protected` line lists."""
         keyword, service, installer, name, namespace, release, _, *entries = words
         engine, _, layout = installer.partition("-")
@@ -210,7 +246,7 @@ class Lock:
         for entry in entries:
             name, namespace, release = patterns.replace(_ENTRY, entry).split(" ")
             for where in self._addresses.get(entry, [_NONE]):
-                identity = name, namespace, release, where
+                identity = name, namespace, release, where, labels
                 if installer == _OBJECT:
                     yield InstalledObject(service, entry, is_protected, *identity)
                 else:
@@ -240,7 +276,7 @@ class Lock:
             case "files":
                 return self._read_files(words[0], words[1:])
             case "removable" | "protected" if len(words) > 6:
-                self._install_words.append([keyword, *words])
+                return self._read_installed([keyword, *words])
             case "cluster" if len(words) > 1:
                 addresses = self._addresses.setdefault(words[0], [])
                 if (address := rest.partition(" ")[2]) not in addresses:
@@ -256,6 +292,17 @@ class Lock:
                 self.ranks = {entry: int(rank) for entry, rank in pairs} | self.ranks
             case _:
                 return (keyword, rest) == ("version", str(VERSION))
+        return True
+
+    def _read_installed(self, words: list[str]) -> bool:
+        """Take in a `removable` or `protected` line, and give whether its labels are valid."""
+        if words[6] != "if":
+            self._install_words.append((words, ANY_LABELS))
+            return True
+        labels = _labels_in(words[7])
+        if labels is None or len(words) < 10:
+            return False
+        self._install_words.append((words[:6] + words[8:], labels))
         return True
 
     def _read_files(self, folder: str, items: list[str]) -> bool:

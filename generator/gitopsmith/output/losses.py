@@ -1,8 +1,9 @@
-"""The three ways in which a push uninstalls something, and how a user is asked about each.
+"""The four ways in which a push uninstalls something, and how a user is asked about each.
 
 1. A root, a release or an object is no longer in the lock, or has another identity there.
 2. An entry newly outranks a selector and takes clusters from it, though both entries stay whole.
-3. The folder moves. A root is applied by hand, and reads the old one until it is applied again.
+3. A release or an object stays on its entry, but for fewer labels.
+4. The folder moves. A root is applied by hand, and reads the old one until it is applied again.
 """
 
 import math
@@ -14,10 +15,14 @@ from typing import NamedTuple
 
 from gitopsmith import engines
 from gitopsmith.base import meter
+from gitopsmith.base.groups import grouped
 from gitopsmith.base.yaml.nodes import list_at, text_at
+from gitopsmith.engines.coverage import ANY_LABELS, without
 from gitopsmith.engines.installed import Installed, InstalledObject, InstalledRelease, InstalledRoot
 from gitopsmith.engines.tree import EntryPoint, Tree
 from gitopsmith.kube.selector import Selector
+from gitopsmith.output.lock import labels_text
+from gitopsmith.output.narrowing import OnEntry, keeps_its_release, narrowed
 from gitopsmith.problems.documents import readable_documents
 from gitopsmith.problems.problem import Problem, some
 from gitopsmith.spec.model import Cluster
@@ -42,6 +47,18 @@ class Loss(NamedTuple):
     reason: str
     way_to_keep: str = ""
     where: str = ""  # if that is not the whole entry
+    labels: Selector = ANY_LABELS  # of the clusters there that lose it
+
+    @property
+    def clusters(self) -> str:
+        """The clusters that lose it, as a user is told."""
+        clusters = self.where or self.entry
+        return f"{clusters} where {self.labels}" if self.labels.requirements else clusters
+
+    def only_on(self, labels: Selector) -> "Loss":
+        """The loss on some of an entry's clusters. Consent to it covers no others."""
+        key = f"{self.key} if {labels_text(labels)}" if labels.requirements else self.key
+        return self._replace(key=key, where=self.entry, labels=labels)
 
 
 class Handover(NamedTuple):
@@ -66,7 +83,7 @@ def describe(losses: Iterable[Loss]) -> list[str]:
     """One line for each thing that goes, with the clusters that lose it."""
     clusters: dict[tuple[str, str], dict[str, None]] = {}
     for loss in losses:
-        clusters.setdefault((loss.what, loss.reason), {})[loss.where or loss.entry] = None
+        clusters.setdefault((loss.what, loss.reason), {})[loss.clusters] = None
     lines = []
     for (what, reason), names in clusters.items():
         where = "" if NOWHERE in names else f", on {some(names)}"
@@ -92,6 +109,22 @@ def removed(before: list[Installed], after: list[Installed], is_pushed: bool = T
 
     `is_pushed` says that `before` is known to have reached the clusters.
     """
+    return _gone(before, after, is_pushed) + _narrowed(before, after, is_pushed)
+
+
+def _narrowed(before: list[Installed], after: list[Installed], is_pushed: bool) -> list[Loss]:
+    """The losses of what stays on other clusters of its entry."""
+    losses = []
+    for old in narrowed(before, after):
+        if isinstance(old, InstalledRelease):
+            losses.append(_release_loss(old, [], is_pushed).only_on(old.labels))
+        elif not old.protected and keeps_its_release(old, after):
+            losses.append(object_loss(old).only_on(old.labels))
+    return losses
+
+
+def _gone(before: list[Installed], after: list[Installed], is_pushed: bool) -> list[Loss]:
+    """The losses of what leaves all clusters of its entry."""
     gone = leaving(before, after)
     if not gone:
         return []
@@ -146,7 +179,7 @@ def object_loss(old: InstalledObject) -> Loss:
         if engine.keeping_annotation
     )
     way_to_keep = f"To keep an object, first push it to the deployed branch with {annotations}"
-    return Loss(key_of(old), old.service, old.entry, what, reason, way_to_keep)
+    return Loss(key_of(old), old.service, old.entry, what, reason, way_to_keep, labels=old.labels)
 
 
 def title_of(root: InstalledRoot) -> str:
@@ -170,12 +203,13 @@ def _release_loss(
 ) -> Loss:
     what = f"{old.service} (release {old.release} in {old.namespace})"
     reason = _what_changes(old, successors) if successors else GONE
+    loss = Loss(key_of(old), old.service, old.entry, what, reason, labels=old.labels)
     if not old.protected:
-        return Loss(key_of(old), old.service, old.entry, what, reason, _KEEP_RELEASE)
+        return loss._replace(way_to_keep=_KEEP_RELEASE)
     reason += "; it is protected, so its workloads stay"
     if not is_pushed:
         reason += ", if `protect` has been pushed"
-    return Loss(key_of(old), old.service, old.entry, what, reason)
+    return loss._replace(reason=reason)
 
 
 def _what_changes(old: InstalledRelease, successors: list[InstalledRelease]) -> str:
@@ -244,11 +278,24 @@ def lost_services(moving: list[Handover], before: list[Installed], tree: Tree) -
         taker, loser = handover
         had, has = old_by_entry[loser.name], new_by_site[taker.site]
         meter.charge(4 * (len(had) + len(has)))
-        staying = {_names_on(taker, new) for new in has}
-        services = (old.service for old in had if _names_on(taker, old) not in staying)
-        for service in dict.fromkeys(services):
-            key = f"service {service} {loser.name}"
-            yield handover.narrow(Loss(key, service, loser.name, service, _OTHER_NAMES))
+        for service, labels in dict.fromkeys(_not_carried_on(handover, had, has)):
+            loss = Loss(
+                f"service {service} {loser.name}", service, loser.name, service, _OTHER_NAMES
+            )
+            yield handover.narrow(loss.only_on(labels))
+
+
+def _not_carried_on(
+    handover: Handover, had: list[OnEntry], has: list[OnEntry]
+) -> Iterator[tuple[str, Selector]]:
+    """Each service of which the taker lacks something, with the labels for which it does."""
+    taker, loser = handover
+    both = Selector.all_of([taker.labels_asked, loser.labels_asked])
+    staying = grouped((_names_on(taker, new), new.labels) for new in has)
+    for old in had:
+        new_labels = staying.get(_names_on(taker, old), [])
+        if ANY_LABELS not in new_labels:
+            yield from ((old.service, labels) for labels in without(old.labels, new_labels, both))
 
 
 def _names_on(entry: Cluster, installed: InstalledRelease | InstalledObject) -> tuple[str, ...]:

@@ -139,7 +139,7 @@ class OtherFolders:
 
     def _may_have_dropped(self) -> bool:
         """Whether there is a trace of installations. Without one, no commit need be searched."""
-        if self._has_installations or self._deployed_installations or self._by_commit:
+        if self._has_installations or self._deployed_installations or any(self._by_commit.values()):
             return True
         path = escape(self.spec.project.path)
         return bool(self._locked_folders([f"{path}/*", f"{path}-*"]))
