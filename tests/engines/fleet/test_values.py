@@ -216,12 +216,16 @@ def test_shared_values_may_come_before_any_service(services, tmp_path):
 
 def test_the_manual_shows_the_files_that_its_example_gives(tmp_path):
     page = (ROOT / "docs/explanations/fleet.md").read_text()
-    spec, bundle, _, shared, *_ = re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)
+    blocks = re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)
+    spec, bundle, labelled_spec, end_of_bundle, _, shared, *_ = blocks
     project = 'version: 1\nproject: {name: shop, repo: "https://git.example.com/shop.git"}\n'
     run("generate", "-f", write(tmp_path, {"gitopsmith.yaml": project + spec}))
     files = tree(tmp_path / "deploy")
     assert files["bundles/shop-api/fleet.yaml"].decode().partition("\n")[2] == bundle
     assert files["values/shared.yaml"].decode().partition("\n")[2] == shared
+    repo = write(tmp_path / "labelled", {"gitopsmith.yaml": project + labelled_spec})
+    run("generate", "-f", repo)
+    assert (repo / "deploy/bundles/shop-logs/fleet.yaml").read_text().endswith(end_of_bundle)
 
 
 @pytest.mark.parametrize(

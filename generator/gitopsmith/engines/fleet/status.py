@@ -166,11 +166,9 @@ class FleetObserver:
         for deployment, units in self._units.items():
             entry = deployment.cluster.entry
             row = partial(StatusRow, deployment.cluster.name, deployment.service.name)
-            clusters = real[entry.name]
-            if clusters and deployment.axes:
-                clusters = [cluster for cluster in clusters if deployment.reaches(cluster.labels)]
-                if not clusters:
-                    continue  # no cluster's labels ask for this variant
+            clusters = _reached(deployment, real[entry.name])
+            if real[entry.name] and not clusters:
+                continue  # no cluster's labels ask for this variant
             name = self._git_repo(deployment)
             if not (repo := self._repos.get((entry.workspace, name))):
                 what = f"GitRepo {name} in {entry.workspace}"
@@ -251,6 +249,13 @@ class FleetObserver:
                 message = f"Fleet has the bundle {name}, and the spec does not"
                 verdict = Progression("leftover", message)
                 yield StatusRow(entry or cluster, service, verdict, cluster)
+
+
+def _reached(deployment: Deployment, clusters: list[RegisteredCluster]) -> list[RegisteredCluster]:
+    """Those of its entry's clusters whose labels give them a deployment's variant."""
+    if not deployment.axes:
+        return clusters
+    return [cluster for cluster in clusters if deployment.reaches(cluster.labels)]
 
 
 def _needs_no_label(deployment: Deployment) -> bool:

@@ -31,9 +31,7 @@ class Order:
         by_install = [list(filter(None, bundles)) for bundles in awaited]
         needs = self._needs[bundle] = list(dict.fromkeys(chain.from_iterable(by_install)))
         meter.charge(len(needs) * len(by_install) * (1 + len(needs) // 16), bundle)
-        everywhere = [other for other in needs if all(other in needed for needed in by_install)]
-        if self._estate.axes:
-            everywhere = [other for other in everywhere if self._is_always_beside(other, bundle)]
+        everywhere = self._needed_everywhere(bundle, by_install)
         somewhere = [other for other in needs if other not in everywhere]
         self._warn_of_extra_waits(bundle, by_install, somewhere)
         # No pod may start before its namespace has its Pod Security labels.
@@ -53,6 +51,14 @@ class Order:
             term = {"key": _NAME_LABEL, "operator": "In", "values": names}
             entries.append({"selector": {"matchExpressions": [term]}})
         return entries
+
+    def _needed_everywhere(self, bundle: Bundle, by_install: list[list[Bundle]]) -> list[Bundle]:
+        """The bundles that all of a bundle's clusters wait for, and have whatever their labels."""
+        needs = self._needs[bundle]
+        of_all = [other for other in needs if all(other in needed for needed in by_install)]
+        if not self._estate.axes:
+            return of_all
+        return [other for other in of_all if self._is_always_beside(other, bundle)]
 
     def _find_partly_reached(self, bundle: Bundle) -> set[Cluster]:
         """The entries on which a cluster's labels decide whether it gets a service's bundle."""
