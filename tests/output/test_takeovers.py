@@ -56,9 +56,10 @@ def test_a_selector_that_moves_up_is_a_removal_too(generate):
 )
 def test_where_labels_decide_the_change_needs_the_flag_once(generate, entry, clusters):
     generate(SHOPS)
-    assert f"- till, on {clusters}:" in generate(entry, SHOPS, code=1)
-    generate(entry, SHOPS, flags=["--allow-removal"])
-    assert "till" not in generate(entry, SHOPS, "depot: {selector: {matchLabels: {a: b}}}")
+    yielding = SHOPS.replace("groups:", f"yieldsTo: [{entry.partition(':')[0]}], groups:")
+    assert f"- till, on {clusters}:" in generate(entry, yielding, code=1)
+    generate(entry, yielding, flags=["--allow-removal"])
+    assert "till" not in generate(entry, yielding, "depot: {selector: {matchLabels: {a: b}}}")
 
 
 @pytest.mark.parametrize(
