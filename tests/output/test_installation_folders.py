@@ -194,6 +194,9 @@ def test_a_dropped_installation_is_a_removal_and_is_asked_once(
 def test_a_dropped_installation_is_noticed_outside_git_and_in_another_repo(tmp_path):
     source, target = tmp_path / "source", tmp_path / "target"
     generate(lay_out(source))
+    generate(lay_out(tmp_path / "named", "{test: {rootName: mine}, live: }"))
+    said = refused(lay_out(tmp_path / "named", "{live: }", "{prod: {installation: live}}"))
+    assert "no longer generates deploy/test/" in said
     generate(source, "-o", target)
     shutil.rmtree(commit(target) / "deploy/test")
     lay_out(source, "{live: }", "{prod: {installation: live}}")
@@ -219,6 +222,15 @@ def test_the_installations_of_another_spec_are_left_alone(tmp_path):
     assert "no longer" not in generate(lay_out(tmp_path))
     shutil.rmtree(commit(tmp_path) / "team")
     generate(tmp_path, "--check")
+
+
+def test_a_folder_that_goes_with_another_project_is_not_a_new_installations(tmp_path):
+    deployed(tmp_path, "{test: }", "{staging: {installation: test}}")
+    other = lay_out(tmp_path / "team", "", "{prod: }")
+    edit(other / "gitopsmith.yaml", "name: p", "name: other")
+    generate(other)
+    shutil.rmtree(commit(tmp_path) / "team")
+    assert "uninstall" not in generate(lay_out(tmp_path))
 
 
 def test_data_is_compared_with_the_same_installation_of_the_earlier_spec(tmp_path):
@@ -248,6 +260,14 @@ def test_two_installations_may_not_share_a_workspace(tmp_path):
     same = "{test: {context: hub}, live: {context: hub}}"
     assert "in fleet-default on hub" in refused(lay_out(tmp_path, same, engine="fleet"))
     generate(lay_out(tmp_path, same, APART.replace("live}", "live, workspace: two}"), "fleet"))
+
+
+def test_init_does_not_write_over_the_folders_of_installations(tmp_path):
+    generate(lay_out(tmp_path))
+    (tmp_path / "gitopsmith.yaml").unlink()
+    before = files(tmp_path)
+    assert "generated from another spec" in run("init", tmp_path, "--defaults", code=1).stderr
+    assert files(tmp_path) == before
 
 
 def test_eject_leaves_every_folder_or_none(tmp_path):

@@ -115,7 +115,9 @@ def test_consent_to_one_narrowing_covers_no_other(tmp_path):
 
 def test_a_part_that_leaves_some_labels_is_a_removal(tmp_path):
     generate(lay_out(tmp_path, "till: {manifests: [map.yaml]}"))
-    said = changed(tmp_path, "manifests: [map.yaml]", "overrides: {pi: {manifests: map.yaml}}", code=1)
+    said = changed(
+        tmp_path, "manifests: [map.yaml]", "overrides: {pi: {manifests: map.yaml}}", code=1
+    )
     assert "till (release till-manifests in p), on shops where hardware!=pi" in said
 
 
@@ -182,6 +184,15 @@ def test_a_namespace_may_leave_only_the_clusters_where_nothing_stays_in_it(
     edit(commit(tmp_path) / "gitopsmith.yaml", "[shops]", "[early]")
     said = generate(tmp_path, "--allow-removal", code=int(is_harmed))
     assert ("and with it the objects of tenant" in said) == is_harmed
+
+
+def test_data_is_compared_for_the_labels_of_clusters_that_change_hands(tmp_path):
+    overrides = "{pi: {values: {tag: small}}, shops: {values: {persist: true}}}"
+    service = f"db: {{chart: {{path: db}}, only: [early], overrides: {overrides}}}"
+    generate(lay_out(tmp_path, service, defaults="{}"))
+    canary = "canary: {selector: {matchLabels: {kind: shop, ring: first}}}"
+    said = changed(commit(tmp_path), SHOPS, f"{canary}, {SHOPS}", code=1)
+    assert "data of db (release db), on the clusters that canary now takes from shops where" in said
 
 
 def test_a_lock_with_labels_that_cannot_be_read_is_refused(tmp_path):

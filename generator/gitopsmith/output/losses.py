@@ -350,7 +350,7 @@ def move_refusal(tree: Tree, entry_points: list[EntryPoint], left_behind: list[s
     help += [f"    {number}. {step}" for number, step in enumerate(steps, 1)]
     if installation := tree.spec.project.installation:
         help.append(f"    They hold only if {installation} is what reads the old folder today.")
-        help.append("    To move nothing, give the installation that does that folder as `path`.")
+        help.append("    To move nothing, keep the old folder as that installation's `path`.")
     elif left_behind:
         help.append(f"    If another spec generates {left_behind[0]}, change project.name instead.")
     return Problem("\n".join(lines), help="\n".join(help), kind="removal")

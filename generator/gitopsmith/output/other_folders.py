@@ -10,7 +10,6 @@ import posixpath
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from functools import cached_property
-from glob import escape
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -47,6 +46,8 @@ class OtherFolders:
         self.top = repo.top or repo.root
         self._named = {repo.from_top + path for path in spec.generated_folders}
         self._has_installations = "" not in spec.installations
+        # With `-o`, a folder may come from a spec that cannot be seen from here.
+        self._sees_all_specs = repo.root.resolve() == spec.source.checkout
         self._by_commit: dict[str, list[Snapshot]] = {}
 
     @cached_property
@@ -65,11 +66,11 @@ class OtherFolders:
     @cached_property
     def on_disk(self) -> list[Snapshot]:
         """The folders on disk that lie where this spec is likely to have put one."""
-        path = escape(self.spec.project.path)
+        path = self.spec.project.path
         patterns = ["*", f"{path}/*", f"{path}-*"]
         if self._has_installations:
             parents = (posixpath.dirname(folder) for folder in self.spec.generated_folders)
-            patterns += [path, "*/*", *(f"{escape(parent)}/*" for parent in parents if parent)]
+            patterns += [path, "*/*", *(f"{parent}/*" for parent in parents if parent)]
         return self._read(WorkTree(self.top), self._locked_folders(patterns))
 
     def before_move(self, project: Project, folders: list[Snapshot]) -> Snapshot | None:
@@ -139,9 +140,9 @@ class OtherFolders:
 
     def _may_have_dropped(self) -> bool:
         """Whether there is a trace of installations. Without one, no commit need be searched."""
-        if self._has_installations or self._deployed_installations or any(self._by_commit.values()):
+        if self._has_installations or self._deployed_folders or any(self._by_commit.values()):
             return True
-        path = escape(self.spec.project.path)
+        path = self.spec.project.path
         return bool(self._locked_folders([f"{path}/*", f"{path}-*"]))
 
     def _dropped_since_deployed(self, moved: Collection[str]) -> list[Snapshot]:
@@ -160,32 +161,41 @@ class OtherFolders:
         """Whether a folder was one of this spec's installations, or has given way to them."""
         if not self._is_of_installations(old.folder) or self._is_named_elsewhere(old):
             return False
-        if old.folder in self._deployed_installations:
+        if old.folder in self._deployed_folders:
             return True
         is_from_here = old.spec_name == self.spec.file_name and self._is_beside(old)
-        return is_from_here and self._has_our_name(old)
+        # Its `rootName` has gone with the installation, but a default path still tells.
+        is_in_our_path = self._sees_all_specs and self._is_in_project_path(old.folder)
+        return is_from_here and (
+            (self._has_installations and is_in_our_path) or self._has_our_name(old)
+        )
+
+    def _is_in_project_path(self, folder: str) -> bool:
+        return posixpath.dirname(folder) == self.repo.from_top + self.spec.project.path
 
     def _is_of_installations(self, folder: str) -> bool:
         """Whether the spec has installations, or seems to have had one in this folder."""
-        if self._has_installations or folder in self._deployed_installations:
+        if self._has_installations or folder in self._deployed_folders:
             return True
         path = self.repo.from_top + self.spec.project.path
-        # With `-o`, a folder beside ours may come from a spec that cannot be seen from here.
-        is_alone = not self.repo.top and self.repo.root == self.spec.source.checkout
-        return posixpath.dirname(folder) == path or (is_alone and folder.startswith(f"{path}-"))
+        is_alone = not self.repo.top and self._sees_all_specs
+        return self._is_in_project_path(folder) or (is_alone and folder.startswith(f"{path}-"))
 
     @cached_property
-    def _deployed_installations(self) -> set[str]:
-        """The folders of the installations that the spec has in the deployed commit."""
+    def _deployed_folders(self) -> set[str]:
+        """The spec's folders in the deployed commit, if it has or had installations."""
         if self.commit is None:
             return set()
         path = self.repo.from_top + self.spec.file_name
         content, is_there = git.attempt(self.top, "cat-file", "blob", f"{self.commit}:{path}")
-        if not is_there or b"installations" not in content:
+        if not is_there or not (self._has_installations or b"installations" in content):
             return set()
-        documents = readable_documents(content, path)
-        folders = (folder for document in documents for folder in _installation_folders(document))
-        return {self.repo.from_top + folder for folder in folders}
+        return {
+            self.repo.from_top + folder
+            for document in readable_documents(content, path)
+            if self._has_installations or map_at(document, "installations")
+            for folder in _folders_named_by(document)
+        }
 
     def _heir_of(self, old: Snapshot) -> Project | None:
         """The installation that carries an old folder on: by its name, or by all of its entries."""
@@ -208,8 +218,10 @@ class OtherFolders:
         """
         if self._is_named_elsewhere(old):
             return False
-        if old.folder in self._deployed_installations:
+        if old.folder in self._deployed_folders:
             return True
+        if self._deployed_folders and not self._has_our_name(old):
+            return False  # the deployed spec says which were ours
         return sum([self._is_gone(old.folder), self._is_beside(old), self._has_our_name(old)]) >= 2
 
     def _is_gone(self, folder: str) -> bool:
@@ -228,8 +240,7 @@ class OtherFolders:
                 continue
             with suppress(GitopsmithError):  # there is no such file, or it is no spec
                 document = read_document(top.read(path), path, Problems())
-                only_folder = text_at(document, "project.path") or "deploy"
-                for folder in _installation_folders(document) or [only_folder]:
+                for folder in _folders_named_by(document):
                     if posixpath.normpath(f"{parent}/{folder}") == old.folder:
                         return True
         return False
@@ -249,10 +260,10 @@ class OtherFolders:
         return not names.isdisjoint(roots)
 
 
-def _installation_folders(document: Node) -> list[str]:
-    """The folders of the `installations` of a spec that is not loaded, and may have errors."""
+def _folders_named_by(document: Node) -> list[str]:
+    """The generated folders of a spec that is not loaded, and may have errors."""
     if not map_at(document, "installations"):
-        return []
+        return [posixpath.normpath(text_at(document, "project.path") or "deploy")]
     reader = ProjectReader(engines.spec_format(), Problems())
     installations = reader.installations(document, reader.project(document, None), None)
     return [project.path for project in installations.values()]
