@@ -50,13 +50,15 @@ def generate(
 def show(spec: str | PathLike[str]) -> dict[str, dict[str, dict[str, Any]]]:
     """The data of `gitopsmith show --format json`: each deployment, by cluster and service."""
     from gitopsmith import pipeline
-    from gitopsmith.analysis.data import as_data
+    from gitopsmith.analysis.cluster_choice import choose_clusters
+    from gitopsmith.analysis.data import select, shown_data
     from gitopsmith.commands.views.concealed import resolve_concealed
 
     problems = Problems()
     estate = resolve_concealed(pipeline.find_spec(Path(spec)), problems)
     _warn(problems)
-    return as_data(estate.clusters)
+    estate = estate.joined()
+    return shown_data(estate, select(estate), choose_clusters(estate.spec, None))
 
 
 def _warn(problems: Problems) -> None:

@@ -219,7 +219,11 @@ def chosen(
 
 def _groups_of(row: StatusRow, spec: Spec) -> tuple[Cluster | None, list[str]]:
     """The variant of a row's cluster, and the label groups that it is known not to be in."""
-    return variant_named(spec, row.cluster), []
+    variant = variant_named(spec, row.cluster)
+    if variant is None or row.labels is None:
+        return variant, []
+    case = variant.variant_for(row.labels)
+    return case, [group for group in case.label_groups if group not in case.chosen]
 
 
 def is_ready(rows: list[StatusRow]) -> bool:

@@ -12,7 +12,6 @@ from gitopsmith.resolve.estate import Deployment
 from gitopsmith.spec.variants import selectors_of, variants_by
 
 ANY_LABELS = Selector()
-_OPPOSITES = {"In": "NotIn", "NotIn": "In", "Exists": "DoesNotExist", "DoesNotExist": "Exists"}
 
 
 def without(selector: Selector, others: Iterable[Selector], entry: Selector) -> list[Selector]:
@@ -30,7 +29,7 @@ def _without_one(selector: Selector, other: Selector, entry: Selector) -> list[S
     escapes = []
     met = selector.requirements
     for term in other.requirements:
-        escape = Selector((*met, term._replace(operator=_OPPOSITES[term.operator])))
+        escape = Selector((*met, term.opposite))
         if can_match([entry, escape]):
             escapes.append(escape)
             met = (*met, term)

@@ -38,6 +38,7 @@ class StatusRow(NamedTuple):
     service: str
     verdict: Progression
     target: str = ""  # the real cluster, where an entry stands for several
+    labels: Mapping[str, str] | None = None  # of that cluster, which put it in groups
 
 
 class Observer(Protocol):

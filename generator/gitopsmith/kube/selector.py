@@ -15,6 +15,7 @@ from gitopsmith.base.yaml.scalars import spell
 
 OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
 _OPERATOR_OF = {"=": "In", "==": "In", "!=": "NotIn", "": "Exists", "!": "DoesNotExist"}
+_OPPOSITE = {"In": "NotIn", "NotIn": "In", "Exists": "DoesNotExist", "DoesNotExist": "Exists"}
 _TERM = re.compile(r"(?P<not>!?)(?P<key>[\w./-]+)( *(?P<is>==?|!=) *(?P<value>[\w.-]*))?")
 
 
@@ -28,6 +29,11 @@ class Requirement(NamedTuple):
         if self.operator in ("Exists", "DoesNotExist"):
             return (label is not None) == (self.operator == "Exists")
         return self.operator == ("In" if label in self.values else "NotIn")
+
+    @property
+    def opposite(self) -> Requirement:
+        """The requirement that holds wherever this one does not."""
+        return self._replace(operator=_OPPOSITE[self.operator])
 
     @property
     def is_plain_label(self) -> bool:

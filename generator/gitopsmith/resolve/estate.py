@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from gitopsmith.base.groups import grouped
+from gitopsmith.base.yaml.nodes import map_at
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.problems.problem import error, suggest
 from gitopsmith.resolve.files import Manifest
@@ -14,7 +15,7 @@ from gitopsmith.resolve.layers import Layers, SettingsLayer
 from gitopsmith.resolve.scope import ClusterScope
 from gitopsmith.resolve.settings import Settings
 from gitopsmith.resolve.value import Value
-from gitopsmith.spec.model import Cluster, Service, Spec
+from gitopsmith.spec.model import Cluster, Service, Spec, names_in
 from gitopsmith.spec.variants import (
     Axes,
     axes_on,
@@ -72,7 +73,8 @@ class Deployment:
                 return False
             pairs += [(one.body, twin.body) for one, twin in zip(mine, theirs, strict=True)]
         same_labels = self.namespace_labels == other.namespace_labels
-        return same_labels and all(one.same(twin) for one, twin in pairs)
+        same_waits = self.awaited.keys() == other.awaited.keys()
+        return same_labels and same_waits and all(one.same(twin) for one, twin in pairs)
 
     @property
     def _object_lists(self) -> tuple[tuple[Manifest, ...], ...]:
@@ -228,7 +230,11 @@ class Estate:
             return one.is_like(other, but_for) if one and other else one is other
 
         def needed(entry: Cluster, service: str, axes: Axes) -> Axes:
-            return telling_axes(axes, self.variants_of(entry, service), are_same)
+            variants = self.variants_of(entry, service)
+            # Of two groups that exclude each other one is enough, and it must be the one at work.
+            idle = _named_only_for(but_for, variants.values())
+            idle_first = tuple(sorted(axes, key=lambda group: group not in idle))
+            return axes_on(entry, telling_axes(idle_first, variants, are_same))
 
         return self.by_axes(needed) if self.axes else self
 
@@ -254,6 +260,16 @@ class Estate:
                 met = filter(None, estate.meeting(copy, entry, service))
                 copy.waits_for |= dict.fromkeys(met, given)
         return estate
+
+
+def _named_only_for(settings: Collection[str], variants: Iterable[Deployment | None]) -> set[str]:
+    """The groups whose layers in some variants hold nothing but these settings."""
+    idle: set[str] = set()
+    at_work: set[str] = set()
+    for layer in {layer for variant in variants if variant for layer in variant.layers}:
+        is_idle = map_at(layer.node).keys() <= set(settings)
+        (idle if is_idle else at_work).update(names_in(layer.layer.name))
+    return idle - at_work
 
 
 def may_differ(old: Spec, new: Estate) -> set[str] | None:

@@ -77,3 +77,8 @@ def test_waiting_asks_each_installation_again(shop, monkeypatch):
     clock = iter(range(100))
     monkeypatch.setattr("gitopsmith.commands.status.monotonic", lambda: next(clock))
     assert states(shop, "--wait", "--timeout", "4", code=1)["remote"] == "missing"
+
+
+def test_a_label_group_keeps_the_clusters_that_have_its_label(shop):
+    assert states(shop, "--cluster", "any-shop", code=0) == {"shops": "ready"}
+    assert "nothing is deployed on pi" in status(shop, "--cluster", "pi", code=1).stderr

@@ -7,6 +7,7 @@ import shutil
 import pytest
 import yaml
 
+import gitopsmith
 from gitopsmith import pipeline
 from gitopsmith.analysis.data import cluster_filter
 from gitopsmith.commands.views import outdated
@@ -295,3 +296,19 @@ def test_the_report_crosses_installations_and_hides_a_secret_in_a_hold(tmp_path)
     [(_, columns, _)] = page["uses"]["shared.memory"]
     assert len(page["lists"][columns]) == sum(name.startswith("shops") for name in heads)
     assert "hunter2" not in (tmp_path / "report.html").read_text()
+
+
+def test_variants_that_differ_only_in_an_optional_wait_stay_apart(tmp_path):
+    body = """
+        groups: {pi: {selector: {matchLabels: {hardware: pi}}}}
+        clusters: {shops: {selector: {}}}
+        services:
+          db: {only: [pi]}
+          app:
+            dependsOn: [{name: db, optional: true}]
+            values: {a: 1}
+            overrides: {pi: {values: {a: 1}}}
+    """
+    shown = data(spec(tmp_path, body), "show")
+    assert shown["shops+pi"]["app"]["dependsOn"] == ["db"]
+    assert gitopsmith.show(tmp_path) == shown

@@ -2,6 +2,7 @@
 
 import shutil
 from collections import Counter
+from itertools import pairwise
 
 import pytest
 
@@ -23,7 +24,7 @@ def test_it_is_short_and_says_nothing_twice():
     lines = (EXAMPLE / "gitopsmith.yaml").read_text().splitlines()
     assert len(lines) < 200
     said = [line.strip() for line in lines if line.strip()]
-    assert max(Counter(zip(said, said[1:], strict=False)).values()) == 1
+    assert max(Counter(pairwise(said)).values()) == 1
 
 
 def test_each_installation_has_its_own_folder(estate):

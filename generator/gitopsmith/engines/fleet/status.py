@@ -183,7 +183,7 @@ class FleetObserver:
                 if any(unit.waits_for_values for unit in units.values()):
                     verdicts += self._values_failures[site]
                 is_one = entry.target and len(clusters) == 1
-                rows.append(row(gravest(verdicts), "" if is_one else cluster.name))
+                rows.append(row(gravest(verdicts), "" if is_one else cluster.name, cluster.labels))
         return rows + list(self._leftovers(claimed, real))
 
     def _fetch(self, kubectl: Kubectl) -> None:

@@ -102,7 +102,9 @@ class ArgoCDObserver:
         variant = deployment.cluster
         for cluster in self._clusters_by_variant(entry, deployment.axes).get(variant, ()):
             verdicts = [self._judge(unit, cluster) for unit in units]
-            yield StatusRow(variant.name, service, observing.gravest(verdicts), cluster.name)
+            yield StatusRow(
+                variant.name, service, observing.gravest(verdicts), cluster.name, cluster.labels
+            )
 
     def _sort_into_variants(
         self, entry: Cluster, axes: Axes

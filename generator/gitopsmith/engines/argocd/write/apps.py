@@ -1,10 +1,9 @@
 """What each setting becomes in an Application, whichever layout then writes it."""
 
-import hashlib
 import posixpath
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
@@ -39,7 +38,6 @@ AS_SOURCE = "-source"  # ends the name of a stamp that is a folder
 SECRET = LiveField("secret")  # stands for the cluster's Secret, which holds all its live fields
 
 _LONGEST_NAME = 63  # it becomes a label's value where Argo CD tracks by label
-_LONGEST_OWNER = 200  # of a layer, whose file may have a name of 255 bytes
 _BACKOFF = {"duration": "10s", "factor": 2, "maxDuration": "3m"}
 
 
@@ -176,7 +174,7 @@ class Apps:
             if stack and stack.of_cluster and deployment.axes:
                 # Variants whose own values are alike share the file of the plainest.
                 content = deployment.cluster.entry, repr(stack.of_cluster.data)
-                layer = of_variants.setdefault(content, _with_short_name(stack.of_cluster))
+                layer = of_variants.setdefault(content, stack.of_cluster)
                 stack = stack._replace(of_cluster=layer)
             layers = list(map(add_layer, stack.layers)) if stack else []
             spec = with_sync_option(spec, install, self._problems)
@@ -280,14 +278,6 @@ def name_pattern(project: Project, install: Install) -> str:
         return f"{project.name}-{install.deployment.service.name}-*{SUFFIXES[install.kind]}"
     # Each of a selector's clusters needs a name of its own.
     return kept if "*" in kept or install.deployment.cluster.target else f"{kept}-*"
-
-
-def _with_short_name(layer: ValueLayer) -> ValueLayer:
-    """The layer of a variant, with a name that fits a file however many groups that joins."""
-    if len(layer.owner) <= _LONGEST_OWNER:
-        return layer
-    digest = hashlib.sha256(layer.owner.encode()).hexdigest()[:16]
-    return replace(layer, owner=f"{layer.owner[:_LONGEST_OWNER]}-{digest}")
 
 
 def _chart_folder(part: Part, settings: Settings) -> ChartFolder | None:

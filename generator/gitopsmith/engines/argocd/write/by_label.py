@@ -18,12 +18,11 @@ from gitopsmith.engines.argocd.write.rows import (
     yaml_lines,
 )
 from gitopsmith.engines.gotext import go_string
-from gitopsmith.kube.selector import Requirement, Selector
+from gitopsmith.kube.selector import Selector
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.spec.variants import selectors_of
 
 _VARIANT = "variant"
-_OPPOSITE = {"In": "NotIn", "NotIn": "In", "Exists": "DoesNotExist", "DoesNotExist": "Exists"}
 _INDENT_OF_TEMPLATES = 16
 
 
@@ -39,8 +38,7 @@ def plain_selector(rows: list[SetRow]) -> Map | None:
         undecided = [term for term in excluded.requirements if not Selector((term,)).covers(asked)]
         if len(undecided) != 1:
             return None  # a selector cannot say "fails this or fails that"
-        key, operator, values = undecided[0]
-        asked = Selector((*asked.requirements, Requirement(key, _OPPOSITE[operator], values)))
+        asked = Selector((*asked.requirements, undecided[0].opposite))
     return asked.as_data()
 
 

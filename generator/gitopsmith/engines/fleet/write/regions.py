@@ -7,13 +7,13 @@ would be too many, so each service adds selectors of its own, which may overlap 
 from collections.abc import Iterator
 from dataclasses import replace
 
+from gitopsmith.engines.coverage import ANY_LABELS, without
 from gitopsmith.kube.selector import Selector, can_match
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.spec.model import Cluster
 from gitopsmith.spec.variants import selectors_of, telling_axes, within
 
 Labels = dict[str, str]  # of a namespace
-_OPPOSITE = {"In": "NotIn", "NotIn": "In", "Exists": "DoesNotExist", "DoesNotExist": "Exists"}
 
 
 def labelled_regions(estate: Estate, labelling: list[Deployment]) -> dict[Cluster, Labels]:
@@ -54,17 +54,6 @@ def _regions_of(estate: Estate, entry: Cluster, service: str) -> Iterator[tuple[
     axes = telling_axes(estate.axes.get((entry, service), ()), labels_on)
     coarser = {within(variant, axes): labels for variant, labels in labels_on.items() if labels}
     for variant, labels in coarser.items():
-        selectors = [variant.labels_asked]
-        for group in selectors_of(entry, (name for name in axes if name not in variant.chosen)):
-            selectors = [rest for selector in selectors for rest in _without(selector, group)]
-        for selector in selectors:
+        outside = selectors_of(entry, (name for name in axes if name not in variant.chosen))
+        for selector in without(variant.labels_asked, outside, ANY_LABELS):
             yield selector, labels
-
-
-def _without(selector: Selector, excluded: Selector) -> list[Selector]:
-    """Selectors that together match all that one does, less what another matches."""
-    if not selector.overlaps(excluded):
-        return [selector]
-    opposites = (term._replace(operator=_OPPOSITE[term.operator]) for term in excluded.requirements)
-    narrower = (Selector((*selector.requirements, opposite)) for opposite in opposites)
-    return [candidate for candidate in narrower if can_match([candidate])]
