@@ -234,3 +234,18 @@ def test_a_hold_changes_no_generated_byte(tmp_path, mode):
         file.write_text(text.replace(old, new))
         run("generate", "-f", file)
         assert generated(tmp_path / "deploy") == files, new
+
+
+def test_a_hold_on_the_opposite_of_a_group_at_work_changes_no_generated_byte(tmp_path):
+    body = """
+    groups:
+      early: {selector: {matchLabels: {wave: "1"}}}
+      late: {selector: {matchExpressions: [{key: wave, operator: NotIn, values: ["1"]}]}}
+    clusters: {shops: {selector: {}}}
+    services:
+      app: {overrides: {early: {values: {a: 1}}}}
+    """
+    file = spec(tmp_path, body) / "gitopsmith.yaml"
+    run("generate", "-f", file)
+    edit(file, "overrides: {", "overrides: {late: {hold: INC-1}, ")
+    run("generate", "-f", file, "--check")

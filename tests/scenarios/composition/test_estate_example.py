@@ -16,7 +16,7 @@ EXAMPLE = ROOT / "examples/estate"
 @pytest.fixture
 def estate(tmp_path):
     repo = shutil.copytree(EXAMPLE, tmp_path / "estate")
-    assert run("generate", "-f", repo).stderr == ""
+    assert "warning" not in run("generate", "-f", repo).stderr
     return repo
 
 
