@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING
 import click
 
 from gitopsmith.cli.options import (
+    by_installation,
     by_service_labels,
-    complete_cluster,
+    cluster_option,
     complete_service,
     ignore_option,
     ignored_rules,
@@ -25,6 +26,7 @@ from gitopsmith.problems.problem import GitopsmithError, plural, printable
 
 if TYPE_CHECKING:
     from gitopsmith.commands.check.run import CheckReport
+    from gitopsmith.output.accepted import Accepted
 
 _TITLE = "gitopsmith check"
 
@@ -40,7 +42,8 @@ def _version(ctx: click.Context, param: click.Parameter, given: str | None) -> s
 @click.command()
 @reads_spec
 @click.argument("service", required=False, shell_complete=complete_service)
-@click.option("--cluster", metavar="C", shell_complete=complete_cluster, help="Only this entry.")
+@cluster_option(help="Only this entry, variant, group or stage.")
+@by_installation
 @by_service_labels
 @click.option("--since", metavar="REV", help="Only what has changed since, and the change itself.")
 @click.option("--deployed", is_flag=True, help="Like --since, for the commit that is deployed.")
@@ -70,6 +73,7 @@ def check(
     engine: str | None,
     service: str | None,
     cluster: str | None,
+    installation: str | None,
     service_labels: Selector | None,
     since: str | None,
     deployed: bool,
@@ -94,25 +98,36 @@ def check(
         estate = load_estate(spec, engine)
         built_in = [rule.name for rule in rules.BUILT_IN]
         ignored = ignored_rules(ignore, [*built_in, *estate.spec.rules])
-        chosen = run.choose(estate, service, cluster, service_labels)
+        chosen = run.choose(estate.within(installation), service, cluster, service_labels)
         if deployed:
             since = run.deployed_revision(folder, estate.spec.project)
-        past = accepted = None
+        past = None
+        accepted = {}
         if since is not None:
             source = stack.enter_context(at_revision(folder, since))
-            accepted = run.accepted_since(folder, estate.spec.project, since)
-            past = run.Baseline(since, source, accepted or ())
-        options = run.CheckOptions(progress, timeout, engine, kube_version, ignored, allow_removal)
+            accepted = run.accepted_since(folder, estate.spec, since)
+            past = run.Baseline(since, source, accepted)
+        options = run.CheckOptions(
+            progress, timeout, engine, kube_version, ignored, allow_removal, cluster, installation
+        )
         report = run.CheckRun(estate, chosen, options).report(past)
-        if accepted and report.allowed:
-            for message in dict.fromkeys(report.allowed.values()):
-                say(f"accepted: {printable(message)}")
-            with pipeline.file_errors():
-                record = accepted.add_for_check(report.allowed.keys())
-                say(f"wrote {record}: commit it with the change")
+        if accepted:
+            _record(report, accepted)
     _print(report, form, folder, len(chosen))
     if any(strict or finding.rule.severity == "error" for finding in report.findings):
         raise SystemExit(1)
+
+
+def _record(report: CheckReport, accepted: dict[str, Accepted]) -> None:
+    """Write the losses that this run has accepted into the folders of their installations."""
+    from gitopsmith import pipeline
+
+    for installation, losses in report.allowed.items():
+        for message in dict.fromkeys(losses.values()):
+            say(f"accepted: {printable(message)}")
+        with pipeline.file_errors():
+            record = accepted[installation].add_for_check(losses.keys())
+            say(f"wrote {record}: commit it with the change")
 
 
 @contextmanager

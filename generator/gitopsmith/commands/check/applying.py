@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from gitopsmith.base import limits
+from gitopsmith.base.groups import grouped
 from gitopsmith.base.trees import Map, TreePath, find
 from gitopsmith.base.yaml.nodes import plain_list, plain_map, text_map, text_of
 from gitopsmith.base.yaml.write import json_size
+from gitopsmith.commands.check.reach import Reach, shared_but_for
 from gitopsmith.commands.check.sites import Applied, Hit, RenderedCluster
 from gitopsmith.engines.parts import SUFFIXES
 from gitopsmith.problems.problem import nearest, some
@@ -27,6 +29,8 @@ _DATA_FIELDS = {"ConfigMap": ("data", "binaryData"), "Secret": ("stringData", "d
 _SMALL = 100 * 1024  # no limit is near, even if the annotations count twice
 _SHRINK = "split it, or keep the data outside Kubernetes"
 
+_Maker = tuple[Reach, set[str] | None]  # where a Secret or a ConfigMap is made, and with which keys
+
 
 MISSING_KEY = Rule(
     "missing-key",
@@ -38,21 +42,31 @@ MISSING_KEY = Rule(
 
 def missing_keys(site: RenderedCluster) -> Iterator[Hit]:
     """The pods that read a key which their Secret or ConfigMap lacks. Such a pod never starts."""
-    key_sets: dict[tuple[str, str, str], list[set[str] | None]] = {}
+    makers: dict[tuple[str, str, str], list[_Maker]] = {}
     for applied in site.objects:
         if made := _secret_or_config_map(applied.object):
             kind, name, keys = made
-            key_sets.setdefault((kind, applied.namespace, name), []).append(keys)
+            makers.setdefault((kind, applied.namespace, name), []).append((applied.reach, keys))
     for applied in site.objects:
         for kind, name, key, path in _required_keys(applied.object):
-            known = key_sets.get((kind, applied.namespace, name), [None])
-            present = sorted(set[str]().union(*filter(None, known)))
-            if None not in known and key not in present:
-                message = f"{applied.object} reads the key {key}, which the {kind} {name} lacks"
-                if match := nearest(key, present):
-                    message += f": did you mean {match}?"
-                help = f"it has {some(present, 12) or 'no key'}"
-                yield Hit(applied.deployment, MISSING_KEY.at(applied.place_of(path), message, help))
+            known = makers.get((kind, applied.namespace, name), [])
+            if not (lacking := _clusters_lacking(key, applied.reach, known)):
+                continue
+            there = (keys for reach, keys in known if any(map(reach.meets, lacking)))
+            present = sorted(set[str]().union(*filter(None, there)))
+            message = f"{applied.object} reads the key {key}, which the {kind} {name} lacks"
+            if match := nearest(key, present):
+                message += f": did you mean {match}?"
+            help = f"it has {some(present, 12) or 'no key'}"
+            finding = MISSING_KEY.at(applied.place_of(path), message, help)
+            yield Hit(applied.result, finding, reaches=lacking)
+
+
+def _clusters_lacking(key: str, reader: Reach, makers: list[_Maker]) -> list[Reach]:
+    """The reader's clusters that get a Secret or a ConfigMap, but not one of its keys."""
+    having = [reach for reach, keys in makers if keys is None or key in keys]
+    others = (reach for reach, keys in makers if keys is not None and key not in keys)
+    return [part for reach in others for part in shared_but_for(reader, reach, having)]
 
 
 def _secret_or_config_map(rendered: RenderedObject) -> tuple[str, str, set[str] | None] | None:
@@ -138,24 +152,40 @@ def conflicts(site: RenderedCluster) -> Iterator[list[Hit]]:
         rendered = applied.object
         is_unowned = rendered.is_in_crds and site.rendering.makes_releases
         if rendered.name and not is_unowned and not site.rendering.is_hook(rendered.annotations):
-            owners.setdefault(applied.identity, {})[applied.deployment, applied.part] = applied
+            owners.setdefault(applied.identity, {})[applied.result, applied.part] = applied
     for rivals in owners.values():
         if len(rivals) > 1:
-            yield [_conflict(applied, [*rivals.values()]) for applied in rivals.values()]
+            yield from _conflicts_among([*rivals.values()])
+
+
+def _conflicts_among(rivals: list[Applied]) -> Iterator[list[Hit]]:
+    """The conflicts between the owners of one object, where a cluster can have several of them."""
+    if not any(rival.reach.conditions for rival in rivals):
+        yield [_conflict(applied, rivals) for applied in rivals]
+        return
+    # Each owner is held against those before it, so that a conflict is said once.
+    by_owner = grouped(((rival.deployment.service, rival.part), rival) for rival in rivals)
+    earlier: list[Applied] = []
+    for owner in sorted(by_owner, key=lambda owner: (owner[0].name, owner[1])):
+        for applied in by_owner[owner]:
+            if met := [rival for rival in earlier if rival.reach.meets(applied.reach)]:
+                yield [*(_conflict(rival, [applied]) for rival in met), _conflict(applied, met)]
+        earlier += by_owner[owner]
 
 
 def _conflict(applied: Applied, rivals: list[Applied]) -> Hit:
     others = []
     for rival in rivals:
         name = rival.deployment.service.name
-        if rival.deployment.cluster is not applied.deployment.cluster:
-            others.append(f"{name} of {rival.deployment.cluster.name}")
+        if rival.reach.entry is not applied.reach.entry:
+            others.append(f"{name} of {rival.reach.entry.name}")
         elif rival is not applied:
             others.append(f"the {rival.part} of {name}" if SUFFIXES[rival.part] else name)
     where = f" in the namespace {applied.namespace}" if applied.namespace else ""
-    message = f"{applied.object}{where} is also rendered by {some(others)}"
+    message = f"{applied.object}{where} is also rendered by {some(dict.fromkeys(others))}"
     help = "an object can have one owner: rename it, or leave it to one of them"
-    return Hit(applied.deployment, OBJECT_CONFLICT.at(applied.place, message, help))
+    shared = list(filter(None, (applied.reach.shared_with(rival.reach) for rival in rivals)))
+    return Hit(applied.result, OBJECT_CONFLICT.at(applied.place, message, help), reaches=shared)
 
 
 OVERSIZED_OBJECT = Rule(
@@ -177,7 +207,7 @@ def oversized(site: RenderedCluster) -> Iterator[Hit]:
         if exceeded:
             limit, help = exceeded
             message = f"{applied.object} is over the limit of {limit}"
-            yield Hit(applied.deployment, OVERSIZED_OBJECT.at(applied.place, message, help))
+            yield Hit(applied.result, OVERSIZED_OBJECT.at(applied.place, message, help))
 
 
 @lru_cache(maxsize=4096)

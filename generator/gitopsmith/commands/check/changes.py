@@ -5,13 +5,16 @@ import re
 from collections.abc import Container, Iterator
 from contextlib import suppress
 from decimal import Decimal, InvalidOperation
-from typing import Any
+from itertools import product
+from typing import Any, NamedTuple
 
 from gitopsmith.base.differences import TreeDiff
+from gitopsmith.base.groups import grouped
 from gitopsmith.base.place import Place
 from gitopsmith.base.trees import TreePath, children, descendants, find
 from gitopsmith.base.yaml.nodes import text_of
-from gitopsmith.commands.check.sites import Applied, Hit, RenderedCluster
+from gitopsmith.commands.check.reach import Reach
+from gitopsmith.commands.check.sites import Applied, Hit, RenderedCluster, RenderedDeployment
 from gitopsmith.kube.data import DataKinds
 from gitopsmith.output import data_loss
 from gitopsmith.output.data_loss import Deleted, ReleaseObjects
@@ -88,28 +91,37 @@ def not_compared(revision: str, failure: Problem, place: Place) -> Finding:
 
 def check(old: RenderedCluster, new: RenderedCluster, revision: str) -> Iterator[Hit]:
     """The deployments that cannot be compared with their past, and the refused changes."""
-    by_release = {_release_of(result.deployment): result for result in new.results}
-    by_service = {_service_of(result.deployment): result for result in new.results}
-    successors = {}  # what an old deployment has become: the same release, or else the same service
-    for before in old.results:
-        after = by_release.get(_release_of(before.deployment))
-        after = after or by_service.get(_service_of(before.deployment))
-        if after and not after.failures:
-            successors[before] = after
-            if before.failures:
-                service = after.deployment.service
-                finding = not_compared(revision, before.failures[0], service.place)
-                yield Hit(after.deployment, finding, loss_key=f"uncompared {service.installed_as}")
     present = {(now.result, now.part, now.identity): now for now in new.objects}
-    for was in old.objects:
-        if was.result in successors and was.object.name:
-            now = present.get((successors[was.result], was.part, was.identity))
+    earlier = grouped((was.result, was) for was in old.objects if was.object.name)
+    for before, after, reach in _successions(old, new):
+        if after.failures:
+            continue
+        if before.failures:
+            service = after.deployment.service
+            finding = not_compared(revision, before.failures[0], service.place)
+            yield Hit(after, finding, f"uncompared {service.installed_as}", [reach])
+        for was in earlier.get(before, ()):
+            now = present.get((after, was.part, was.identity))
             if now and not old.rendering.is_hook(was.object.annotations):
-                yield from _refused_changes(was.object, now, new)
+                for finding in _refused_changes(was.object, now, new):
+                    yield Hit(after, finding, reaches=[reach])
+
+
+def _successions(
+    old: RenderedCluster, new: RenderedCluster
+) -> Iterator[tuple[RenderedDeployment, RenderedDeployment, Reach]]:
+    """What each old deployment becomes, and where: the same release, or else the same service."""
+    by_release = grouped((_release_of(result.deployment), result) for result in new.results)
+    by_service = grouped((_service_of(result.deployment), result) for result in new.results)
+    for before in old.results:
+        successors = by_release.get(_release_of(before.deployment), [])
+        for after in successors or by_service.get(_service_of(before.deployment), []):
+            if reach := after.reach.shared_with(before.reach):
+                yield before, after, reach
 
 
 def _service_of(deployment: Deployment) -> tuple[str, str]:
-    return deployment.cluster.name, deployment.service.name
+    return deployment.cluster.entry.name, deployment.service.name
 
 
 def _release_of(deployment: Deployment) -> tuple[str, str]:
@@ -120,15 +132,28 @@ IMMUTABLE_CHANGE = Rule(
     "immutable-change",
     "error",
     "The API server will refuse a change.",
-    "With `--since`, it finds a change to a selector, a Job's template and the like. It passes "
-    "over a hook, a Job with `ttlSecondsAfterFinished`, and what Argo CD replaces by force.",
+    "It finds a selector, a Job's template and the like that differ between a service's variants "
+    "or, with `--since`, between two commits. It passes over a hook, a Job with "
+    "`ttlSecondsAfterFinished`, and what Argo CD replaces by force.",
 )
 
 
-def _refused_changes(old: RenderedObject, applied: Applied, site: RenderedCluster) -> Iterator[Hit]:
+def _refused_changes(
+    old: RenderedObject, applied: Applied, site: RenderedCluster
+) -> Iterator[Finding]:
+    help = "undo that, or give it a new name, or delete it on the cluster as you push"
+    for text, path in refused_fields(old, applied, site).items():
+        detail = "" if text.startswith(f"{KeyPath(path)} ") else f", and {KeyPath(path)} does"
+        yield IMMUTABLE_CHANGE.at(applied.place_of(path), f"{applied.object}: {text}{detail}", help)
+
+
+def refused_fields(
+    old: RenderedObject, applied: Applied, site: RenderedCluster
+) -> dict[str, TreePath]:
+    """Each reason why the API server would refuse an object's update, with the changed field."""
     new = applied.object
     if old is new or _is_made_anew(old, applied, site):
-        return
+        return {}
     fields = _IMMUTABLE.get((new.group, new.kind), "").split()
     if new.api_version == "v1" and old.body.get("immutable") is True:
         fields += _FROZEN_DATA.split()
@@ -137,12 +162,7 @@ def _refused_changes(old: RenderedObject, applied: Applied, site: RenderedCluste
         old_size, new_size = _amount(old.text(*_STORAGE)), _amount(new.text(*_STORAGE))
         if isinstance(old_size, Decimal) and isinstance(new_size, Decimal) and new_size < old_size:
             changes["a claim cannot shrink"] = _STORAGE
-    for text, path in changes.items():
-        if path:
-            detail = "" if text.startswith(f"{KeyPath(path)} ") else f", and {KeyPath(path)} does"
-            help = "undo that, or give it a new name, or delete it on the cluster as you push"
-            finding = IMMUTABLE_CHANGE.at(applied.place_of(path), f"{new}: {text}{detail}", help)
-            yield Hit(applied.deployment, finding)
+    return {text: path for text, path in changes.items() if path}
 
 
 def _is_made_anew(old: RenderedObject, applied: Applied, site: RenderedCluster) -> bool:
@@ -220,55 +240,93 @@ def recreated_data(site: RenderedCluster, kinds: DataKinds) -> Iterator[Hit]:
         release = ReleaseObjects(applied.deployment, applied.part, [applied.object])
         for problem in data_loss.recreated(release, kinds):
             finding = DATA_LOSS.at(applied.place, problem.message, problem.help)
-            yield Hit(applied.deployment, finding)
+            yield Hit(applied.result, finding)
+
+
+class _Release(NamedTuple):
+    result: RenderedDeployment
+    contents: ReleaseObjects
+
+
+class _Step(NamedTuple):
+    """What becomes of a release on some clusters. `new` is None where it is uninstalled."""
+
+    old: ReleaseObjects
+    new: _Release | None
+    reach: Reach
 
 
 def lost_data(
     old: RenderedCluster, new: RenderedCluster, kinds: DataKinds, accepted: Container[str]
 ) -> Iterator[Hit]:
     """The data that the change from one state of a cluster to the next deletes."""
-    after = {release.address: release for release in _releases(new)}
-    going = [release for release in _releases(old) if release.address not in after]
-    protected = [release for release in going if release.deployment.settings.protect]
-    staying = [*after.values(), *protected]
-    broken = {result.deployment.service.installed_as for result in new.results if result.failures}
-    services = {_installed_as(result.deployment): result.deployment for result in new.results}
+    steps = list(_steps(old, new))
+    staying = [(release.contents, release.result.reach) for release in _releases(new)]
+    for step in steps:
+        if not step.new and step.old.deployment.settings.protect:
+            staying.append((step.old, step.reach))
+    failed = (result for result in new.results if result.failures)
+    broken = grouped((result.deployment.service.installed_as, result.reach) for result in failed)
+    services = grouped((_installed_as(result.deployment), result) for result in new.results)
 
-    for release in _releases(old):
-        if release.deployment.service.installed_as in broken:
-            continue  # that is an error of its own
-        successor = after.get(release.address)
-        for gone in data_loss.deleted(release, successor, kinds):
-            if victims := data_loss.victims_of(gone, staying):
-                yield _collateral_loss(gone, victims, new)
+    for release, successor, whole_reach in steps:
+        deleted = list(data_loss.deleted(release, successor and successor.contents, kinds))
+        # A service that does not render is an error of its own.
+        reaches = whole_reach.without(broken.get(release.service, ())) if deleted else []
+        for gone, reach in product(deleted, reaches):
+            yield from _collateral_loss(gone, reach, staying, new)
             if successor:
-                yield _loss(gone, successor.deployment)
+                yield from _losses(gone, reach, [successor.result])
             # `generate` asks about a release that goes, and a service that goes is no surprise.
-            elif release.key not in accepted and _installed_as(release.deployment) in services:
-                yield _loss(gone, services[_installed_as(release.deployment)])
+            elif release.key not in accepted:
+                yield from _losses(gone, reach, services.get(_installed_as(release.deployment), []))
 
 
-def _releases(site: RenderedCluster) -> Iterator[ReleaseObjects]:
+def _steps(old: RenderedCluster, new: RenderedCluster) -> Iterator[_Step]:
+    after = grouped((release.contents.address, release) for release in _releases(new))
+    for result, contents in _releases(old):
+        successors = after.get(contents.address, [])
+        for successor in successors:
+            if reach := successor.result.reach.shared_with(result.reach):
+                yield _Step(contents, successor, reach)
+        for reach in result.reach.without(successor.result.reach for successor in successors):
+            yield _Step(contents, None, reach)
+
+
+def _releases(site: RenderedCluster) -> Iterator[_Release]:
     for result in site.results:
         for part, objects in result.outcome.parts.items():
-            yield ReleaseObjects(result.deployment, part, objects)
+            yield _Release(result, ReleaseObjects(result.deployment, part, objects))
 
 
 def _installed_as(deployment: Deployment) -> tuple[str, str]:
-    return deployment.cluster.installed_as, deployment.service.installed_as
+    return deployment.cluster.entry.installed_as, deployment.service.installed_as
 
 
-def _loss(gone: Deleted, deployment: Deployment) -> Hit:
+def _losses(gone: Deleted, reach: Reach, results: list[RenderedDeployment]) -> Iterator[Hit]:
+    """A hit for each of a service's variants that has some of the clusters that lose data."""
     message = f"this change deletes {gone.loss.what}, with all that it holds"
     help = f"undo it, or {ACCEPT}. {gone.loss.way_to_keep}"
-    return Hit(deployment, DATA_LOSS.at(deployment.service.place, message, help), gone.loss.key)
+    for result in results:
+        if both := result.reach.shared_with(reach):
+            finding = DATA_LOSS.at(result.deployment.service.place, message, help)
+            yield Hit(result, finding, gone.loss.key, [both])
 
 
-def _collateral_loss(gone: Deleted, victims: list[ReleaseObjects], site: RenderedCluster) -> Hit:
+def _collateral_loss(
+    gone: Deleted, reach: Reach, staying: list[tuple[ReleaseObjects, Reach]], site: RenderedCluster
+) -> Iterator[Hit]:
     """The hit for a deleted object that takes the data of other releases with it."""
+    neighbours = (release for release, where in staying if reach.meets(where))
+    if not (victims := data_loss.victims_of(gone, neighbours)):
+        return
     problem = data_loss.collateral(gone, victims)
     # A protected service that leaves the spec has no deployment to carry the finding.
-    present = [result.deployment for result in site.results]
-    harmed = (victim.deployment for victim in victims if victim.deployment in present)
-    deployment = next(harmed, present[0])
-    return Hit(deployment, DATA_LOSS.at(deployment.service.place, problem.message, problem.help))
+    present = [result for result in site.results if result.reach.meets(reach)] or site.results
+    deployments = {victim.deployment for victim in victims}
+    harmed = [result for result in present if result.deployment in deployments]
+    first = (harmed or present)[0]
+    finding = DATA_LOSS.at(first.deployment.service.place, problem.message, problem.help)
+    here = Reach(first.reach.entry, reach.conditions)
+    places = (here.shared_with(where) for release, where in staying if release in victims)
+    yield Hit(first, finding, reaches=list(filter(None, places)))

@@ -18,14 +18,9 @@ from gitopsmith.base.trees import Map, TreePath, children, descendants, find
 from gitopsmith.base.yaml.nodes import line_of, plain_list, plain_map
 from gitopsmith.base.yaml.write import flow
 from gitopsmith.commands.check.charts import RANDOMNESS, ChartFacts, templates_in
+from gitopsmith.commands.check.cluster_renderer import ClusterRenderer
 from gitopsmith.commands.check.reads import ANY, WHOLE, parsed, reads_of
-from gitopsmith.commands.check.sites import (
-    CheckedEstate,
-    ClusterRenderer,
-    Hit,
-    RenderedDeployment,
-    key_place,
-)
+from gitopsmith.commands.check.sites import CheckedEstate, Hit, RenderedDeployment, key_place
 from gitopsmith.engines.rendering import Rendering
 from gitopsmith.problems.problem import nearest, some
 from gitopsmith.problems.rule import Finding, Rule
@@ -189,7 +184,7 @@ def check(
     finder_for = cache(_SuspectFinder)
     referenced = checked.estate.layers.compiler.referenced
     # Deployments that a chart cannot tell apart, such as by a host's name, share an experiment.
-    groups: dict[tuple[object, ...], list[Deployment]] = {}
+    groups: dict[tuple[object, ...], list[RenderedDeployment]] = {}
     tasks = []
     for result in results:
         if not (facts := result.facts):
@@ -201,20 +196,21 @@ def check(
             in_spec = "services", deployment.service.name, "values", *suspect.path
             if not any(path[: len(in_spec)] == in_spec for path in referenced):  # the spec reads it
                 suspects.append(suspect)
-        seeks_randomness = not checked.rendering.makes_releases and _may_vary(facts, values)
+        seeks_randomness = not result.rendering.makes_releases and _may_vary(facts, values)
         if suspects or seeks_randomness:
-            outline = _outline(values, facts), result.target[1:], *suspects
+            engine = deployment.settings.engine
+            outline = engine, _outline(values, facts), result.target[1:], *suspects
             key = facts, deployment.service.name, deployment.settings.kustomization, outline
             if key not in groups:
-                experiment = _Experiment(renderer.for_engine(checked.engine), result, facts, values)
+                experiment = _Experiment(renderer.for_engine(engine), result, facts, values)
                 tasks.append(partial(experiment.run, suspects, seeks_randomness))
-            groups.setdefault(key, []).append(deployment)
+            groups.setdefault(key, []).append(result)
     answers = renderer.in_parallel("Trying values", tasks)
-    for deployments, (ignored, varying) in zip(groups.values(), answers, strict=True):
-        for deployment in deployments:
+    for alike, (ignored, varying) in zip(groups.values(), answers, strict=True):
+        for result in alike:
             for suspect in ignored:
-                yield Hit(deployment, suspect.finding(deployment.values))
-            yield from _unstable(deployment, varying, checked.rendering)
+                yield Hit(result, suspect.finding(result.deployment.values))
+            yield from _unstable(result, varying)
 
 
 def _may_vary(facts: ChartFacts, values: Map) -> bool:
@@ -318,10 +314,11 @@ UNSTABLE_RENDER = Rule(
 )
 
 
-def _unstable(deployment: Deployment, varying: _Fields, rendering: Rendering) -> Iterator[Hit]:
+def _unstable(result: RenderedDeployment, varying: _Fields) -> Iterator[Hit]:
+    deployment = result.deployment
     fields: dict[str, list[str]] = {}
     for rendered, path in varying:
-        if not _may_drift(deployment, rendered, path, rendering):
+        if not _may_drift(deployment, rendered, path, result.rendering):
             # A message with a random name in it would be another one on each cluster.
             is_named = (rendered, ("metadata", "name")) not in varying
             subject = str(rendered) if is_named else rendered.kind
@@ -329,7 +326,7 @@ def _unstable(deployment: Deployment, varying: _Fields, rendering: Rendering) ->
     help = "give the chart a fixed value or an existing Secret, or list the field in ignoreDrift"
     for name, paths in fields.items():
         message = f"{name} differs on each render, in {some(paths)}, so it changes with each sync"
-        yield Hit(deployment, UNSTABLE_RENDER.at(deployment.service.place, message, help))
+        yield Hit(result, UNSTABLE_RENDER.at(deployment.service.place, message, help))
 
 
 def _may_drift(

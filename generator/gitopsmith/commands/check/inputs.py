@@ -1,9 +1,10 @@
 """What is wrong with a deployment's own inputs: they do not render, or they miss the chart."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from gitopsmith import engines
+from gitopsmith.base.groups import grouped
 from gitopsmith.base.place import Place
 from gitopsmith.base.trees import Map, children, descendants, entries, find
 from gitopsmith.base.yaml.nodes import plain_list
@@ -14,6 +15,7 @@ from gitopsmith.problems.problem import Problem, Problems
 from gitopsmith.problems.rule import Finding, Rule
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.terms import ListEdit, Term
+from gitopsmith.spec.model import names_in
 from gitopsmith.spec.references import KeyPath
 
 # How Helm names a value: in a schema's complaint since 3.18 and before it, and in a template's.
@@ -27,16 +29,23 @@ _NAMED_VALUES = (
 CANNOT_GENERATE = Rule("cannot-generate", "error", "`generate` refuses the spec.")
 
 
-def refusals(estate: Estate, chosen: list[Deployment]) -> Iterator[Finding]:
+def refusals(installations: Iterable[Estate], chosen: list[Deployment]) -> Iterator[Finding]:
     """The errors that `generate` would give for the chosen deployments."""
+    findings = (finding for part in installations for finding in _refusals_in(part, chosen))
+    alike = grouped(((finding, finding.service), finding) for finding in findings)
+    for (finding, service), copies in alike.items():
+        yield finding.reaching(service, (name for copy in copies for name in copy.clusters))
+
+
+def _refusals_in(installation: Estate, chosen: list[Deployment]) -> Iterator[Finding]:
     problems = Problems()
-    engines.build(estate, problems)
+    engines.build(installation, problems)
     services = {deployment.service.name for deployment in chosen}
-    clusters = {deployment.cluster.name for deployment in chosen}
+    entries = {deployment.cluster.entry.name for deployment in chosen}
     for problem in problems:
-        reach = [name for name in problem.clusters if name in clusters]
+        reach = [name for name in problem.clusters if names_in(name)[0] in entries]
         if problem.severity == "error" and (reach or not problem.clusters):
-            place = problem.place or estate.spec.node.place
+            place = problem.place or installation.spec.node.place
             finding = CANNOT_GENERATE.at(place, problem.message, problem.help)
             about = services & problem.services.keys() if problem.services else {""}
             yield from (finding.reaching(service, reach) for service in about)
@@ -60,14 +69,14 @@ def check(results: list[RenderedDeployment], checked: CheckedEstate) -> Iterator
             if deployment.settings.values_from and not help:
                 help = "this is rendered without valuesFrom, which is read on the cluster"
             place = _place_of(problem, deployment)
-            yield Hit(deployment, RENDER_FAILED.at(place, problem.message, help))
+            yield Hit(result, RENDER_FAILED.at(place, problem.message, help))
         if result.facts:
-            yield from _replaced_defaults(deployment, result.facts.defaults, checked)
+            yield from _replaced_defaults(result, result.facts.defaults, checked)
         elif deployment.settings.chart and not result.failures:
             for key in deployment.values.data:
                 message = f"nothing reads {KeyPath([key])}: this folder holds no chart"
                 place = key_place(deployment.values, [key])
-                yield Hit(deployment, UNKNOWN_VALUE.at(place, message, "remove the values"))
+                yield Hit(result, UNKNOWN_VALUE.at(place, message, "remove the values"))
 
 
 def _place_of(problem: Problem, deployment: Deployment) -> Place:
@@ -96,8 +105,9 @@ REPLACED_DEFAULT = Rule(
 
 
 def _replaced_defaults(
-    deployment: Deployment, defaults: Map, checked: CheckedEstate
+    result: RenderedDeployment, defaults: Map, checked: CheckedEstate
 ) -> Iterator[Hit]:
+    deployment = result.deployment
     for path, value in descendants(deployment.values, entries):
         if value.node.tag not in (APPEND, MERGE):
             continue
@@ -112,4 +122,4 @@ def _replaced_defaults(
             loss = f"{KeyPath(path)} loses the chart's own {items}"
             message = f"{node.tag} has no layer below it, so {loss}"
             help = "copy them into the service's values, or remove the tag if that is meant"
-            yield Hit(deployment, REPLACED_DEFAULT.at(node.place, message, help))
+            yield Hit(result, REPLACED_DEFAULT.at(node.place, message, help))

@@ -1,13 +1,17 @@
 """Whether a cluster serves an object's kind in time, and accepts the object."""
 
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
 
+from gitopsmith.base import limits
+from gitopsmith.base.groups import grouped
 from gitopsmith.base.yaml.nodes import plain_map
 from gitopsmith.commands.check.kubernetes import REMOVED_IN, beyond_the_schema
-from gitopsmith.commands.check.schemas import Schema, SchemaViolation
-from gitopsmith.commands.check.sites import Applied, Hit, RenderedCluster
+from gitopsmith.commands.check.reach import Reach, shared_but_for
+from gitopsmith.commands.check.schemas import Crd, Schema, SchemaViolation
+from gitopsmith.commands.check.sites import Applied, Hit, RenderedCluster, crd_of
 from gitopsmith.engines.parts import SUFFIXES
 from gitopsmith.kube.object import HELM_HOOK
 from gitopsmith.problems.problem import Problems, nearest, some
@@ -21,25 +25,51 @@ _PART_ORDER = list(SUFFIXES)
 
 def check(site: RenderedCluster, notes: Problems) -> Iterator[Hit]:
     """The objects that a cluster would not take. What cannot be checked goes to `notes`."""
-    services = (applied.object for applied in site.objects if applied.object.kind == "APIService")
-    aggregated_groups = {service.text("spec", "group") for service in services}
+    services = (applied for applied in site.objects if applied.object.kind == "APIService")
+    aggregated = grouped((one.object.text("spec", "group"), one.reach) for one in services)
     for applied in site.objects:
         rendered = applied.object
         api = applied.result.api
         if not rendered.api_version:
-            findings = [_invalid(applied, SchemaViolation((), "needs apiVersion"))]
+            yield Hit(applied.result, _invalid(applied, SchemaViolation((), "needs apiVersion")))
         elif (rendered.api_version, rendered.kind) in api.served:
-            schema = api.schema(rendered.api_version, rendered.kind)
-            findings = [_invalid(applied, fault) for fault in _faults(rendered, schema, None)]
-        elif (rendered.group, rendered.kind) in site.crds:
-            findings = _against_crd(applied, site, notes) + _too_early(applied, site)
-        elif rendered.group in api.groups:
-            findings = _not_served(applied, site, notes)
-        elif site.elsewhere.provides(rendered.group) or rendered.group in aggregated_groups:
-            findings = []
+            faults = _faults(rendered, api.schema(rendered.api_version, rendered.kind), None)
+            yield from (Hit(applied.result, _invalid(applied, fault)) for fault in faults)
         else:
-            findings = [_without_crd(applied, site)]
-        yield from (Hit(applied.deployment, finding) for finding in findings)
+            yield from _of_custom_kind(applied, site, aggregated.get(rendered.group, []), notes)
+
+
+def _of_custom_kind(
+    applied: Applied, site: RenderedCluster, aggregated: list[Reach], notes: Problems
+) -> Iterator[Hit]:
+    """The hits for an object that Kubernetes does not know. Labels may decide which CRD it finds.
+
+    `aggregated` has the clusters where an APIService serves the object's group.
+    """
+    rendered = applied.object
+    kind = rendered.group, rendered.kind
+    providers = [one for one in site.providers.get(kind, ()) if one.reach.meets(applied.reach)]
+    covered: list[Reach] = []
+    by_crd = grouped((crd_of(provider.object), provider.reach) for provider in reversed(providers))
+    for crd, reaches in by_crd.items():  # of several on one cluster, the last counts
+        parts = [part for one in reaches for part in shared_but_for(applied.reach, one, covered)]
+        if parts:
+            findings = _against_crd(applied, crd, notes)
+            yield from (Hit(applied.result, finding, reaches=parts) for finding in findings)
+        covered += reaches
+    yield from _too_early(applied, providers, site)
+
+    if not (lacking := applied.reach.without(covered)):
+        return
+    if kind in site.crds_from_elsewhere:
+        findings = _against_crd(applied, site.crds_from_elsewhere[kind], notes)
+    elif rendered.group in applied.result.api.groups:
+        findings = _not_served(applied, site, notes)
+    else:
+        lacking = applied.reach.without([*covered, *aggregated])
+        is_known = site.elsewhere.provides(rendered.group) or not lacking
+        findings = [] if is_known else [_without_crd(applied, site, lacking)]
+    yield from (Hit(applied.result, finding, reaches=lacking) for finding in findings)
 
 
 INVALID_OBJECT = Rule(
@@ -69,10 +99,9 @@ def _faults(
     return [*faults, *beyond_the_schema(rendered)]
 
 
-def _against_crd(applied: Applied, site: RenderedCluster, notes: Problems) -> list[Finding]:
+def _against_crd(applied: Applied, crd: Crd, notes: Problems) -> list[Finding]:
     """The findings about an object's version and fields, by the CRD of its kind."""
     rendered = applied.object
-    crd = site.crds[rendered.group, rendered.kind]
     if rendered.api_version not in crd.served:
         message = f"{rendered}: its CRD does not serve {rendered.api_version}"
         return [_removed(applied, message, list(crd.served))]
@@ -116,11 +145,18 @@ def _removed(applied: Applied, message: str, served: list[str]) -> Finding:
 UNKNOWN_KIND = Rule("unknown-kind", "warning", "Nothing on the cluster installs a kind.")
 
 
-def _without_crd(applied: Applied, site: RenderedCluster) -> Finding:
-    kinds = [kind for group, kind in site.crds if group == applied.object.group]
-    finding = _unknown(applied, kinds)
-    if failed := [result.deployment.service.name for result in site.results if result.failures]:
+def _without_crd(applied: Applied, site: RenderedCluster, lacking: list[Reach]) -> Finding:
+    rendered = applied.object
+    kinds = [kind for group, kind in site.crds if group == rendered.group and kind != rendered.kind]
+    providers = site.providers.get((rendered.group, rendered.kind), [])
+    finding = _unknown(applied, [] if providers else kinds)
+    failing = (result for result in site.results if result.failures)
+    there = (result for result in failing if any(map(result.reach.meets, lacking)))
+    if failed := dict.fromkeys(result.deployment.service.name for result in there):
         return replace(finding, help=f"its CRD may be in what does not render: {some(failed)}")
+    if names := dict.fromkeys(provider.deployment.service.name for provider in providers):
+        help = f"only clusters with other labels get its CRD, from {some(names)}"
+        return replace(finding, help=f"{help}: tie the object to the same groups")
     return finding
 
 
@@ -141,33 +177,48 @@ CRD_ORDER = Rule(
 )
 
 
-def _too_early(applied: Applied, site: RenderedCluster) -> list[Finding]:
-    """A finding, if an object may be applied before the CRD of its kind."""
+def _too_early(applied: Applied, providers: list[Applied], site: RenderedCluster) -> Iterator[Hit]:
+    """A hit for the clusters where an object may be applied before the CRD of its kind."""
     group, kind = applied.object.group, applied.object.kind
     if (group, kind) in site.crds_from_elsewhere or site.elsewhere.provides(group):
-        return []
-    providers = site.providers[group, kind]
-    if any(_comes_first(provider, applied, site) for provider in providers):
-        return []
-    provider = providers[0].deployment
+        return
+    settled: list[Reach] = []
+    for provider in providers:
+        settled += _where_first(provider, applied, site)
+    for provider in providers:
+        if parts := shared_but_for(applied.reach, provider.reach, settled):
+            yield Hit(applied.result, _wrong_order(applied, provider), reaches=parts)
+            settled.append(provider.reach)
+
+
+def _wrong_order(applied: Applied, crd: Applied) -> Finding:
+    kind = applied.object.kind
+    provider = crd.deployment
     if provider is not applied.deployment:
         name = provider.service.name
         message = f"the CRD of {kind} comes from {name}, which this service does not wait for"
-        if provider.cluster is not applied.deployment.cluster:
-            name = f"{{name: {name}, entry: {provider.cluster.name}}}"
+        if crd.reach.entry is not applied.reach.entry:
+            name = f"{{name: {name}, entry: {crd.reach.entry.name}}}"
         help = f"add {name} to its dependsOn"
-    elif providers[0].part == applied.part:
+    elif crd.part == applied.part:
         message = f"{kind} is in the same Helm release as its CRD, which Helm cannot install"
         help = "move the CRD to the chart's crds/, or the object to `manifests`"
     else:
         message = f"{kind} is deployed before its CRD, which the same service brings"
         help = "move the object to `manifests`, or the CRD to a service that this one waits for"
-    return [CRD_ORDER.at(applied.place, message, help)]
+    return CRD_ORDER.at(applied.place, message, help)
+
+
+def _where_first(crd: Applied, applied: Applied, site: RenderedCluster) -> list[Reach]:
+    """The clusters that get a CRD before an object."""
+    if crd.deployment is applied.deployment:
+        return [crd.reach] if _comes_first(crd, applied, site) else []
+    waiting = _where_waiting(applied, crd.deployment)
+    return list(filter(None, (reach.shared_with(crd.reach) for reach in waiting)))
 
 
 def _comes_first(crd: Applied, applied: Applied, site: RenderedCluster) -> bool:
-    if crd.deployment is not applied.deployment:
-        return _waits_for(applied.deployment, crd.deployment)
+    """Whether a CRD is installed before an object of the same deployment."""
     if crd.part != applied.part:
         is_retried = (applied.part, crd.part) == ("secrets", "manifestsBefore")
         return is_retried or _PART_ORDER.index(crd.part) < _PART_ORDER.index(applied.part)
@@ -175,12 +226,17 @@ def _comes_first(crd: Applied, applied: Applied, site: RenderedCluster) -> bool:
     return is_later or crd.object.is_in_crds or not site.rendering.makes_releases
 
 
-def _waits_for(deployment: Deployment, other: Deployment) -> bool:
-    """Whether a deployment waits for another, directly or through further ones."""
-    seen = {deployment}
-    pending = [deployment]
-    while pending and other not in seen:
-        further = pending.pop().waits_for.keys() - seen
-        seen |= further
-        pending += further
-    return other in seen
+def _where_waiting(applied: Applied, other: Deployment) -> list[Reach]:
+    """The clusters on which an object waits for a deployment, directly or through further ones."""
+    reached = {applied.deployment: [applied.reach]}
+    pending = deque([(applied.deployment, applied.reach)])
+    while pending:
+        deployment, reach = pending.popleft()
+        for awaited in deployment.waits_for:
+            both = reach.shared_with(Reach.of(awaited))
+            known = reached.setdefault(awaited, [])
+            # Optional dependencies can make very many ways, of which the shortest come first.
+            if both and len(known) < limits.VARIANTS and not both.lies_within(known):
+                known.append(both)
+                pending.append((awaited, both))
+    return reached.get(other, [])

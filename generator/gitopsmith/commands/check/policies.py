@@ -2,8 +2,8 @@
 
 import shlex
 import sys
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from gitopsmith.base.groups import grouped
@@ -12,16 +12,19 @@ from gitopsmith.base.trees import Map
 from gitopsmith.base.yaml.nodes import list_at, plain_map
 from gitopsmith.commands.check import rules
 from gitopsmith.commands.check.kubernetes import api_of, newest_version
-from gitopsmith.commands.check.sites import Applied, CheckedEstate, Hit, RenderedCluster
-from gitopsmith.problems.problem import GitopsmithError, nearest
+from gitopsmith.commands.check.reach import Reach
+from gitopsmith.commands.check.rule_cases import reads_shared, shared_in
+from gitopsmith.commands.check.sites import (
+    Applied,
+    CheckedEstate,
+    Hit,
+    RenderedCluster,
+    RenderedDeployment,
+)
+from gitopsmith.problems.problem import nearest
 from gitopsmith.problems.rule import Finding, Rule
-from gitopsmith.render.renderer import ClusterFacts
 from gitopsmith.resolve.estate import Deployment
-from gitopsmith.resolve.scope import ServiceScope
-from gitopsmith.resolve.terms import InvalidReference, Undefined
-from gitopsmith.resolve.value import DEFAULT, Value
 from gitopsmith.spec.model import Policy
-from gitopsmith.spec.references import KeyPath
 
 if TYPE_CHECKING:
     from gitopsmith.commands.check.assertions import Assertion
@@ -58,36 +61,42 @@ class Policies:
         return None
 
     def check(self, site: RenderedCluster, wanted: Collection[Deployment]) -> Iterator[Hit]:
-        objects = grouped((applied.deployment, applied) for applied in site.objects)
+        objects = grouped((applied.result, applied) for applied in site.objects)
         for result in site.results:
-            deployment = result.deployment
-            policies = [policy for policy in self._assertions if policy.goes_to(deployment.cluster)]
-            if not policies or deployment not in wanted:
+            if result.deployment in wanted:
+                yield from self._check_result(result, objects.get(result, []))
+
+    def _check_result(self, result: RenderedDeployment, objects: list[Applied]) -> Iterator[Hit]:
+        deployment = result.deployment
+        variables_for = cache(partial(self._variables, result))
+        for policy in self._assertions:
+            subjects: Sequence[Applied | None] = [None]
+            if policy.kinds:
+                subjects = [applied for applied in objects if applied.object.kind in policy.kinds]
+            if not subjects:
                 continue
-            variables = self._variables(deployment, result.target, any(map(reads_shared, policies)))
-            for policy in policies:
-                if not policy.kinds:
-                    yield from self._judge(policy, variables, deployment, None)
-                for applied in objects.get(deployment, []):
-                    if applied.object.kind in policy.kinds:
-                        with_object = variables | {"object": _as_admitted(applied)}
-                        yield from self._judge(policy, with_object, deployment, applied)
+            for case in self._checked.rule_cases.of(policy, deployment, result.reach):
+                variables = variables_for(case, reads_shared(policy))
+                for applied in subjects:
+                    if finding := self._judge(policy, variables, deployment, applied):
+                        yield Hit(result, finding, reaches=[case])
 
     def _judge(
         self, policy: Policy, variables: Map, deployment: Deployment, applied: Applied | None
-    ) -> Iterator[Hit]:
-        """A hit, if a rule is false or fails on a deployment, or on one of its objects."""
+    ) -> Finding | None:
+        """A finding, if a rule is false or fails on a deployment, or on one of its objects."""
+        if applied:
+            variables = variables | {"object": _as_admitted(applied)}
         try:
             if self._assertions[policy].holds(variables):
-                return
+                return None
         except ValueError as failure:
-            yield Hit(deployment, _without_answer(policy, str(failure), applied))
-            return
+            return _without_answer(policy, str(failure), applied)
         text = policy.message or f"{' '.join(policy.assertion.text.split())} is false"
         rule = Rule(policy.name, policy.severity, text, is_from_spec=True)
         place = applied.place if applied else deployment.service.place
         message = f"{applied.object}: {text}" if applied else text
-        yield Hit(deployment, rule.at(place, message, f"the rule is at {policy.place}"))
+        return rule.at(place, message, f"the rule is at {policy.place}")
 
     def misspelt_kinds(self, sites: Iterable[RenderedCluster]) -> Iterator[Finding]:
         """The rules whose `kinds` has a typo. Such a rule never runs, and so passes for ever."""
@@ -101,8 +110,10 @@ class Policies:
                     message = f"no object has the kind {node.text}: did you mean {match}?"
                     yield _failure(policy, node.place, message, "")
 
-    def _variables(self, deployment: Deployment, target: ClusterFacts, with_shared: bool) -> Map:
-        shared = shared_in(self._checked.scope(deployment)) if with_shared else None
+    def _variables(self, result: RenderedDeployment, case: Reach, with_shared: bool) -> Map:
+        deployment = result.deployment
+        target = result.target
+        shared = shared_in(self._checked.scope(deployment, case)) if with_shared else None
         return {
             "values": target.filled(deployment.values),
             "shared": target.filled(shared) if shared else {},
@@ -112,7 +123,7 @@ class Policies:
                 "labels": deployment.settings.labels,
                 "chart": deployment.settings.chart or {},
             },
-            "cluster": {"name": deployment.cluster.name, "groups": list(deployment.cluster.groups)},
+            "cluster": {"name": case.entry.name, "groups": list(case.case.groups)},
         }
 
 
@@ -122,19 +133,6 @@ def _without_answer(policy: Policy, reason: str, applied: Applied | None) -> Fin
     message = f"this rule fails on {applied.object if applied else 'a deployment'}: {reason}"
     help = "read each step that may be absent with .?, as in a.?b.?c"
     return _failure(policy, policy.assertion.place, message, help if "not found" in reason else "")
-
-
-def shared_in(scope: ServiceScope) -> Value:
-    """The cluster's shared values, less those that have no meaning for this service."""
-    shared = {}
-    for key in scope.parent.shared.open(scope).data:
-        with suppress(GitopsmithError, InvalidReference, Undefined):
-            shared[key] = scope.lookup(KeyPath(("shared", key)))
-    return Value(shared, scope.service.node, DEFAULT)
-
-
-def reads_shared(policy: Policy) -> bool:
-    return "shared" in policy.assertion.text
 
 
 def _as_admitted(applied: Applied) -> Map:

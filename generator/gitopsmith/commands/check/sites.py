@@ -1,70 +1,106 @@
 """All that one cluster gets, rendered, and the user's own lines that each object leads back to.
 
-A site is one cluster, for which several entries of the spec may stand.
+A site is one cluster, for which several entries of the spec may stand, or all the clusters of a
+selector entry. Those differ by their labels, so each render has the `Reach` that it is for.
 """
 
-import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
 from itertools import takewhile
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from gitopsmith import engines
 from gitopsmith.base.groups import grouped
-from gitopsmith.base.meter import Progress
 from gitopsmith.base.place import File, Place
 from gitopsmith.base.trees import TreePath, children, descend, descendants, find
-from gitopsmith.base.yaml.nodes import map_at, text_of, walk
+from gitopsmith.base.yaml.nodes import map_at, text_at, text_of, walk
 from gitopsmith.base.yaml.tags import TAGS
-from gitopsmith.commands.check.charts import ChartFacts, facts_of
-from gitopsmith.commands.check.kubernetes import KubernetesApi, api_of
+from gitopsmith.commands.check.charts import ChartFacts
+from gitopsmith.commands.check.kubernetes import KubernetesApi, newest_version
+from gitopsmith.commands.check.reach import Reach
+from gitopsmith.commands.check.rule_cases import RuleCases
 from gitopsmith.commands.check.schemas import Crd, Elsewhere
 from gitopsmith.engines.contents import in_kustomization
+from gitopsmith.engines.rendering import Rendering
 from gitopsmith.kube.object import CLUSTER_SCOPED
 from gitopsmith.problems.documents import read_documents
 from gitopsmith.problems.problem import GitopsmithError, Problem, Problems
 from gitopsmith.problems.rule import Finding
-from gitopsmith.render.live import stand_in
 from gitopsmith.render.objects import RenderedObject
-from gitopsmith.render.renderer import ClusterFacts, Renderer, RenderResult
-from gitopsmith.render.work import Cache, RenderPool
+from gitopsmith.render.renderer import ClusterFacts, RenderResult
 from gitopsmith.resolve.estate import Deployment, Estate
-from gitopsmith.resolve.scope import ServiceScope
+from gitopsmith.resolve.scope import ClusterScope, ServiceScope
 from gitopsmith.resolve.value import Value
-from gitopsmith.spec.model import Site
+from gitopsmith.spec.model import Cluster, Site
 
-T = TypeVar("T")
-_crd_of = lru_cache(maxsize=4096)(Crd)  # clusters share most of their CRDs
+crd_of = lru_cache(maxsize=4096)(Crd)  # clusters share most of their CRDs
 _resources_of = lru_cache(maxsize=16)(in_kustomization)
 
 
+@cache
+def rendering_of(engine: str) -> Rendering:
+    return engines.named(engine).rendering()
+
+
 class CheckedEstate:
-    """A spec at one commit. `versions` has the version of Kubernetes of each cluster entry."""
+    """A spec at one commit.
 
-    def __init__(self, estate: Estate, versions: dict[str, str]) -> None:
+    `forced` replaces each cluster's version of Kubernetes, and `unstated` fills a missing one.
+    """
+
+    def __init__(self, estate: Estate, forced: str | None, unstated: str | None = None) -> None:
         self.estate = estate
-        self.versions = versions
         self.elsewhere = Elsewhere(estate.spec)
-        self.engine = estate.spec.project.engine
-        self.rendering = engines.named(self.engine).rendering()
-        self._cluster_scope = cache(estate.scope)
+        self.rule_cases = RuleCases(estate)
+        self._forced = forced
+        self._unstated = unstated or newest_version()
+        self._cluster_scope = cache(partial(ClusterScope, estate.layers))
 
-    def scope(self, deployment: Deployment) -> ServiceScope:
-        """The scope that a deployment was resolved in. It still has layers and unused values."""
-        scope = self._cluster_scope(deployment.cluster.name).service(deployment.service.name)
+    def scope(self, deployment: Deployment, reach: Reach | None = None) -> ServiceScope:
+        """The scope of a deployment, or of some of its clusters, with layers and unused values."""
+        cluster = reach.case if reach else deployment.cluster
+        scope = self._cluster_scope(cluster).service(deployment.service.name)
+        scope = scope or self._cluster_scope(deployment.cluster).service(deployment.service.name)
         assert scope
         return scope
+
+    def versions_in(self, reach: Reach) -> Iterator[tuple[Reach, str]]:
+        """The parts of a reach that each have one version of Kubernetes, with that version."""
+        if self._forced:
+            yield reach, self._forced
+            return
+        for name, version in reversed(versions_by_label(reach.entry).items()):
+            if inside := reach.in_group(name):
+                yield inside, version
+                if not (outside := reach.not_in_group(name)):
+                    return
+                reach = outside
+        yield reach, reach.entry.kubernetes or self._unstated
+
+
+def versions_by_label(entry: Cluster) -> dict[str, str]:
+    """The `kubernetes` of each label group that has one. The last that holds a cluster counts."""
+    groups = entry.label_groups.items()
+    return {name: text for name, group in groups if (text := text_at(group.node, "kubernetes"))}
 
 
 @dataclass(frozen=True, eq=False)
 class RenderedDeployment:
+    """A deployment's objects on those of its clusters that agree in Kubernetes and its APIs."""
+
     deployment: Deployment
+    reach: Reach
     api: KubernetesApi
     target: ClusterFacts
     facts: ChartFacts | None
     outcome: RenderResult
+    is_sampled: bool = False  # some of its clusters have further APIs that its chart asks for
+
+    @property
+    def rendering(self) -> Rendering:
+        return rendering_of(self.deployment.settings.engine)
 
     @property
     def failures(self) -> list[Problem]:
@@ -74,9 +110,18 @@ class RenderedDeployment:
 class Hit(NamedTuple):
     """A finding, and the deployment that has it. Equal findings are joined in the report."""
 
-    deployment: Deployment
+    result: RenderedDeployment
     finding: Finding
     loss_key: str = ""  # if --allow-removal can accept it
+    reaches: Sequence[Reach] = ()  # if it hits other clusters than just the result's
+
+    @property
+    def deployment(self) -> Deployment:
+        return self.result.deployment
+
+    @property
+    def clusters(self) -> Sequence[Reach]:
+        return self.reaches or [self.result.reach]
 
 
 class Applied(NamedTuple):
@@ -90,6 +135,10 @@ class Applied(NamedTuple):
     @property
     def deployment(self) -> Deployment:
         return self.result.deployment
+
+    @property
+    def reach(self) -> Reach:
+        return self.result.reach
 
     @property
     def identity(self) -> tuple[str, str, str, str]:
@@ -113,14 +162,17 @@ class Applied(NamedTuple):
 
 
 class RenderedCluster:
-    """The objects of one cluster, its CRDs by group and kind, and the `providers` of those."""
+    """The objects of one site, its CRDs by group and kind, and the `providers` of those.
+
+    Two objects are on one cluster only where their reaches meet.
+    """
 
     def __init__(self, checked: CheckedEstate, results: list[RenderedDeployment]) -> None:
         self.results = results
         self.elsewhere = checked.elsewhere
-        self.rendering = checked.rendering
-        self.crds = {crd.defined_kind: crd for crd in self.elsewhere.crds}
-        self.crds_from_elsewhere = set(self.crds)
+        self.rendering = results[0].rendering
+        self.crds_from_elsewhere = {crd.defined_kind: crd for crd in self.elsewhere.crds}
+        self.crds = dict(self.crds_from_elsewhere)
         self.providers: dict[tuple[str, str], list[Applied]] = {}
         unplaced = [
             Applied(result, part, rendered, namespace="")
@@ -130,7 +182,7 @@ class RenderedCluster:
         ]
         for applied in unplaced:
             if kind := applied.object.defined_kind:
-                self.crds[kind] = _crd_of(applied.object)
+                self.crds[kind] = crd_of(applied.object)
                 self.providers.setdefault(kind, []).append(applied)
         self.objects = list(map(self._in_its_namespace, unplaced))
 
@@ -141,71 +193,23 @@ class RenderedCluster:
         namespace = rendered.namespace or applied.deployment.settings.namespace
         return applied._replace(namespace=namespace) if is_namespaced else applied
 
-    def apis_from_others(self, result: RenderedDeployment) -> set[str]:
-        """The APIs that a deployment's chart may test for, and that other services bring."""
+    def apis_from_others(self, result: RenderedDeployment) -> dict[frozenset[str], list[Reach]]:
+        """The APIs that a deployment's chart may test for, and where other services bring them."""
         if not result.facts or not result.facts.may_ask_for:
-            return set()
-        apis: set[str] = set()
-        for kind, providers in self.providers.items():
-            if any(provider.result is not result for provider in providers):
-                apis |= self.crds[kind].capabilities & result.facts.may_ask_for
-        return apis
+            return {}
+        brought: dict[frozenset[str], list[Reach]] = {}
+        for providers in self.providers.values():
+            for provider in providers:
+                apis = result.facts.may_ask_for & crd_of(provider.object).capabilities
+                is_new = not apis.issubset(result.target.api_versions)
+                if is_new and provider.result is not result and result.reach.meets(provider.reach):
+                    reach = Reach(result.reach.entry, provider.reach.conditions)
+                    brought.setdefault(apis, []).append(reach)
+        return brought
 
 
-class ClusterRenderer:
-    """Renders whole clusters for one run of `check`, in parallel and through the cache."""
-
-    def __init__(self, pool: RenderPool, progress: Progress) -> None:
-        self._pool = pool
-        self._progress = progress
-        self._cache = Cache()
-        self.for_engine = cache(lambda engine: Renderer(engine, pool, self._cache))
-
-    def in_parallel(self, label: str, tasks: Sequence[Callable[[], T]]) -> list[T]:
-        if not tasks:
-            return []
-        with self._progress(label, len(tasks)) as advance:
-            return self._pool.each(operator.call, tasks, advance)
-
-    def render_sites(
-        self, label: str, checked: CheckedEstate, names: set[Site]
-    ) -> dict[Site, RenderedCluster]:
-        tasks = [
-            partial(self._render, checked, deployment, set())
-            for deployment in checked.estate.deployments
-            if deployment.cluster.site in names
-        ]
-        results = self.in_parallel(label, tasks)
-        sites = _by_site(checked, results)
-        # Only now is it known which CRDs a chart would find.
-        retries = {}
-        for result in results:
-            apis = sites[result.deployment.cluster.site].apis_from_others(result)
-            if not apis.issubset(result.target.api_versions):
-                retries[result] = partial(self._render, checked, result.deployment, apis)
-        if not retries:
-            return sites
-        redone = dict(zip(retries, self.in_parallel(label, [*retries.values()]), strict=True))
-        return _by_site(checked, [redone.get(result, result) for result in results])
-
-    def _render(
-        self, checked: CheckedEstate, deployment: Deployment, custom_apis: set[str]
-    ) -> RenderedDeployment:
-        renderer = self.for_engine(checked.engine)
-        chart = renderer.chart_of(deployment.settings)
-        facts = self._pool.once(facts_of, chart, cache=self._cache) if chart else None
-        if facts:
-            custom_apis = custom_apis.union(filter(checked.elsewhere.serves, facts.may_ask_for))
-        version = checked.versions[deployment.cluster.name]
-        api = self._pool.once(api_of, version)
-        apis = api.capabilities, *sorted(custom_apis)
-        target = ClusterFacts(stand_in(deployment.cluster), version, apis)
-        outcome = renderer.render(deployment, target)
-        return RenderedDeployment(deployment, api, target, facts, outcome)
-
-
-def _by_site(
-    checked: CheckedEstate, results: list[RenderedDeployment]
+def by_site(
+    checked: CheckedEstate, results: Collection[RenderedDeployment]
 ) -> dict[Site, RenderedCluster]:
     groups = grouped((result.deployment.cluster.site, result) for result in results)
     return {name: RenderedCluster(checked, group) for name, group in groups.items()}

@@ -1,0 +1,173 @@
+"""What has changed since an earlier commit, and which of its clusters became which of today's."""
+
+from collections.abc import Iterator
+from operator import attrgetter
+
+from gitopsmith.analysis.compare.estates import deployment_pairs
+from gitopsmith.base.groups import grouped
+from gitopsmith.commands.check.reach import Reach
+from gitopsmith.commands.check.rule_cases import reads_shared, shared_in
+from gitopsmith.commands.check.sites import CheckedEstate
+from gitopsmith.engines.addresses import paired, renamed_services
+from gitopsmith.engines.argocd.behaviour import HUB_NAME
+from gitopsmith.engines.parts import PLAIN_PARTS, objects_of
+from gitopsmith.resolve.estate import Deployment, Estate
+from gitopsmith.resolve.value import Value
+from gitopsmith.spec.model import Cluster, Site
+
+_Pair = tuple[Deployment | None, Deployment | None, Reach]  # old, new, and the clusters with both
+_RULE_FIELDS = attrgetter("name", "kinds", "assertion.text", "message", "severity")
+
+
+class EstateChange:
+    """An estate at two commits."""
+
+    def __init__(self, old: CheckedEstate, new: CheckedEstate) -> None:
+        self.old = old
+        self.new = new
+        before, now = old.estate.spec, new.estate.spec
+        pairs = paired(before, now)
+        self._heirs = {
+            before.entries[was]: now.entries[name] for was, name in pairs if was and name
+        }
+        self._by_site = grouped((self._site_today(was), was) for was in before.entries.values())
+
+    def changed(self) -> tuple[set[Deployment], set[Site]]:
+        """The new and changed deployments, and the clusters where any comes, changes or goes."""
+        is_alike = self.old.elsewhere.contents == self.new.elsewhere.contents
+        changed: set[Deployment] = set()
+        sites: set[Site] = set()
+        for was, now, reach in self._pairs():
+            if is_alike and was and now and self._are_same(was, now, reach):
+                continue
+            if was:
+                sites.add(self._site_today(was.cluster.entry))
+            if now:
+                sites.add(now.cluster.site)
+                changed.add(now)
+        return changed, sites
+
+    def earlier_entries(self, site: Site) -> list[Cluster]:
+        """The old entries that deployed to what is a site today."""
+        return self._by_site.get(site, [])
+
+    def _site_today(self, entry: Cluster) -> Site:
+        """Today's name for the site of an old entry."""
+        heir = self._heirs.get(entry)
+        if heir and _are_same_clusters(entry, heir):
+            return heir.site
+        projects = self.new.estate.spec.installations
+        if entry.project.installation not in projects:  # it has another name now, or its first
+            for name, project in projects.items():
+                if project.path == entry.project.path:
+                    return entry.site._replace(installation=name)
+        return entry.site
+
+    def _pairs(self) -> Iterator[_Pair]:
+        """What each kind of cluster had of a service, with what it gets now."""
+        labelled = {
+            entry
+            for was, now in self._heirs.items()
+            if was.label_groups or now.label_groups
+            for entry in (was, now)
+        }
+        old, new = self.old.estate, self.new.estate
+        for _, _, was, now in deployment_pairs(_less(old, labelled), _less(new, labelled)):
+            if side := now or was:
+                yield was, now, Reach.of(side)
+        new_names = renamed_services(old.spec, new.spec)
+        before: dict[tuple[Cluster, str], list[Deployment]] = {}
+        for was in old.deployments:
+            if was.cluster.entry in labelled:
+                service = new_names.get(was.service.name, was.service.name)
+                before.setdefault((self._heirs[was.cluster.entry], service), []).append(was)
+        after = grouped(
+            ((now.cluster.entry, now.service.name), now)
+            for now in new.deployments
+            if now.cluster.entry in labelled
+        )
+        for key in before | after:
+            yield from _variant_pairs(key[0], before.get(key, []), after.get(key, []))
+
+    def _are_same(self, was: Deployment, now: Deployment, reach: Reach) -> bool:
+        old_project, new_project = was.cluster.project, now.cluster.project
+        has_moved = old_project.installation != new_project.installation
+        if has_moved and old_project.path != new_project.path:
+            return False
+        old_reach = Reach(was.cluster.entry, reach.conditions)
+        old, new = _inputs(was, old_reach, self.old), _inputs(now, reach, self.new)
+        return len(old) == len(new) and all(map(_is_same, old, new))
+
+
+def _less(estate: Estate, entries: set[Cluster]) -> Estate:
+    """An estate without the deployments of some entries."""
+    if not entries:
+        return estate
+    kept = (made for made in estate.deployments if made.cluster.entry not in entries)
+    return estate.with_variants(kept)
+
+
+def _are_same_clusters(was: Cluster, now: Cluster) -> bool:
+    """Whether an entry, perhaps renamed or in another installation, has the same clusters."""
+    if was.target != now.target:
+        return False
+    if was.project.installation == now.project.installation:
+        return was.workspace == now.workspace
+    # Each installation runs on a cluster of its own, and all call that by the same name.
+    is_hub = was.target == HUB_NAME or was.workspace == "fleet-local"
+    return not is_hub or was.project.path == now.project.path
+
+
+def _variant_pairs(
+    entry: Cluster, before: list[Deployment], after: list[Deployment]
+) -> Iterator[_Pair]:
+    """Each old and new variant that one cluster can be in, whatever became of the selectors."""
+    old = {was: Reach(entry, Reach.of(was).conditions) for was in before}
+    new = {now: Reach.of(now) for now in after}
+    twins = {reach: was for was, reach in old.items()}
+    for now, reach in new.items():
+        if twin := twins.get(reach):  # it meets no other, so there is no need to try them
+            del old[twin]
+            yield twin, now, reach
+    rest = {now: reach for now, reach in new.items() if reach not in twins}
+    for now, reach in rest.items():
+        for was, old_reach in old.items():
+            if both := reach.shared_with(old_reach):
+                yield was, now, both
+        yield from ((None, now, gained) for gained in reach.without(old.values()))
+    for was, reach in old.items():
+        yield from ((was, None, lost) for lost in reach.without(rest.values()))
+
+
+def _inputs(deployment: Deployment, reach: Reach, checked: CheckedEstate) -> list[object]:
+    """All that the findings about a deployment depend on, on some of its clusters."""
+    settings = deployment.settings
+    entry = deployment.cluster.entry
+    parts = [objects_of(deployment, part) for part in PLAIN_PARTS]
+    return [
+        (entry.workspace, entry.target, entry.name, deployment.service.name),
+        settings.engine,
+        [(part.conditions, version) for part, version in checked.versions_in(reach)],
+        settings.namespace,
+        settings.value,
+        deployment.values,
+        settings.local_chart and settings.local_chart.files,
+        settings.kustomization and settings.kustomization.files,
+        list(map(len, parts)),
+        *(manifest.body for manifests in parts for manifest in manifests),
+        *_inputs_of_rules(deployment, reach, checked),
+    ]
+
+
+def _inputs_of_rules(
+    deployment: Deployment, reach: Reach, checked: CheckedEstate
+) -> Iterator[object]:
+    for rule in checked.estate.spec.rules.values():
+        for case in checked.rule_cases.of(rule, deployment, reach):
+            yield _RULE_FIELDS(rule), case.conditions, reach.entry.groups
+            if reads_shared(rule):
+                yield shared_in(checked.scope(deployment, case))
+
+
+def _is_same(was: object, now: object) -> bool:
+    return was.same(now) if isinstance(was, Value) and isinstance(now, Value) else was == now
