@@ -39,7 +39,7 @@ def test_each_is_rendered_by_its_own_engine(root):
 
 
 def test_each_engine_refuses_for_its_own_clusters(root):
-    service = "{chart: {path: chart}, valuesFrom: [{secretKeyRef: {name: s, key: k}}]}"
+    service = "{chart: {path: chart}, valuesFrom: [{secret: s, key: k}]}"
     spec(root, INSTALLATIONS + CLUSTERS + f"services: {{app: {service}}}", chart(""))
     assert found(root) == [("cannot-generate", "a")]
     assert found(root, "--installation=edge") == []

@@ -64,9 +64,9 @@ def renders(monkeypatch):
 def test_only_services_that_one_cluster_can_have_conflict(root):
     body = """
 services:
-  a: {only: [pi], chart: {path: chart}, namespace: n, overrides: {early: {values: {x: 1}}}}
-  b: {only: [server], chart: {path: chart}, namespace: n}
-  c: {only: [extra], except: [server], chart: {path: chart}, namespace: n}
+  a: {only: [pi], chart: {path: chart}, namespace: one, overrides: {early: {values: {x: 1}}}}
+  b: {only: [server], chart: {path: chart}, namespace: one}
+  c: {only: [extra], except: [server], chart: {path: chart}, namespace: one}
 """
     shops(root, body, chart(config_map('x: "{{ .Values.x }}"', name="same")))
     assert found(root) == [("object-conflict", "c", "shops+pi+extra")]
@@ -91,12 +91,12 @@ services:
 
 
 def test_a_crd_that_a_label_brings_is_missing_elsewhere(root):
-    body = f"""
+    body = """
 services:
-  crds: {{only: [extra], manifests: [crd.json]}}
-  app: {{manifests: [{WIDGET}], dependsOn: [{{name: crds, optional: true}}]}}
+  crds: {only: [extra], manifests: [crd.json]}
+  app: {manifests: [widget.yaml], dependsOn: [{name: crds, optional: true}]}
 """
-    shops(root, body, {"crd.json": crd()})
+    shops(root, body, {"crd.json": crd(), "widget.yaml": WIDGET})
     [finding] = findings(root)
     assert (finding["rule"], finding["clusters"]) == ("unknown-kind", ["shops"])
     assert "outside extra" in finding["help"]
@@ -120,8 +120,11 @@ def test_fifty_add_ons_are_each_rendered_once(root, renders):
     files = {f"{name}.json": crd(name.title()) for name in names}
     services = {name: {"only": [name], "manifests": [f"{name}.json"]} for name in names}
     users = [{"apiVersion": "example.com/v1", "kind": name.title()} for name in names]
+    files["app.yaml"] = "\n---\n".join(
+        json.dumps(user | {"metadata": {"name": "a"}}) for user in users
+    )
     services["app"] = {
-        "manifests": [user | {"metadata": {"name": "a"}} for user in users],
+        "manifests": ["app.yaml"],
         "dependsOn": [{"name": name, "optional": True} for name in names],
     }
     body = f"groups: {json.dumps(groups)}\nservices: {json.dumps(services)}\n"
@@ -152,7 +155,7 @@ def test_a_group_sets_the_kubernetes_of_a_service_that_it_does_not_change(root):
         "{apiVersion: flowcontrol.apiserver.k8s.io/v1beta3, kind: FlowSchema, metadata: {name: a}}"
     )
     head = HEAD.replace("1.34", "1.31").replace('"1"}}', '"1"}}, kubernetes: "1.34"')
-    shops(root, f"services: {{app: {{manifests: [{job}]}}}}", head=head)
+    shops(root, "services: {app: {manifests: [old.yaml]}}", {"old.yaml": job}, head)
     assert found(root) == [("removed-api", "app", "shops+early")]
 
 
@@ -225,13 +228,13 @@ def test_a_changed_selector_moves_clusters_between_variants(root):
 
 
 def test_a_selector_that_takes_a_crd_away_breaks_what_has_not_changed(root):
-    body = f"""
+    body = """
 services:
-  crds: {{only: [extra], manifests: [crd.json]}}
-  app: {{only: [pi], manifests: [{WIDGET}], dependsOn: [{{name: crds, optional: true}}]}}
+  crds: {only: [extra], manifests: [crd.json]}
+  app: {only: [pi], manifests: [widget.yaml], dependsOn: [{name: crds, optional: true}]}
 """
     head = HEAD.replace('{extra: "yes"}', "{hardware: pi}")
-    commit(shops(root, body, {"crd.json": crd()}, head))
+    commit(shops(root, body, {"crd.json": crd(), "widget.yaml": WIDGET}, head))
     shops(root, body)
     assert ("unknown-kind", "app", "shops+pi") in found(root, SINCE)
 
@@ -239,36 +242,41 @@ services:
 GROUPS = ["pi", "server", "early", "extra"]
 
 
-def random_object(dice, service):
-    key = {"secretKeyRef": {"name": "keys", "key": dice.choice("ab")}}
-    container = {"name": "c", "image": "i", "env": [{"name": "E", "valueFrom": key}]}
-    pod = {"apiVersion": "v1", "kind": "Pod", "spec": {"containers": [container]}}
-    widget = {"apiVersion": "example.com/v1", "kind": "Widget", "spec": {"size": 1}}
-    return dice.choice([pod, widget]) | {"metadata": {"name": service}}
-
-
-def random_services(dice):
-    """Two providers, of a CRD and of a Secret's keys, and services that may use them."""
-
+def files_to_choose_from():
     def secret(key):
         fetched = [{"secretKey": key, "remoteRef": {"key": "k"}}]
         body = {"apiVersion": "external-secrets.io/v1", "kind": "ExternalSecret"}
         return body | {"metadata": {"name": "keys"}, "spec": {"data": fetched}}
 
-    strict = json.loads(crd(schema={"type": "string"}))
+    def pod(key):
+        source = {"secretKeyRef": {"name": "keys", "key": key}}
+        container = {"name": "c", "image": "i", "env": [{"name": "E", "valueFrom": source}]}
+        return {"apiVersion": "v1", "kind": "Pod", "spec": {"containers": [container]}} | named
+
+    named = {"metadata": {"name": "<< service.name >>"}}
+    widget = {"apiVersion": "example.com/v1", "kind": "Widget", "spec": {"size": 1}} | named
+    bodies = {"widget": widget, "pod-a": pod("a"), "pod-b": pod("b")}
+    bodies |= {"keys-a": secret("a"), "keys-b": secret("b")}
+    files = {f"{name}.json": json.dumps(body) for name, body in bodies.items()}
+    return files | {"crd.json": crd(), "strict.json": crd(schema={"type": "string"})}
+
+
+def random_services(dice):
+    """Two providers, of a CRD and of a Secret's keys, and services that may use them."""
     services = {
         "crds": {
-            "manifests": [json.loads(crd())],
-            "overrides": {dice.choice(GROUPS): {"manifests": [strict]}},
+            "manifests": ["crd.json"],
+            "overrides": {dice.choice(GROUPS): {"manifests": ["strict.json"]}},
         },
         "keys": {
-            "manifests": [secret("a")],
-            "overrides": {dice.choice(GROUPS): {"manifests": [secret("b")]}},
+            "manifests": ["keys-a.json"],
+            "overrides": {dice.choice(GROUPS): {"manifests": ["keys-b.json"]}},
         },
     }
     for name in ("one", "two", "three"):
         needs = [{"name": other, "optional": True} for other in services if dice.random() < 0.5]
-        services[name] = {"manifests": [random_object(dice, name)], "dependsOn": needs}
+        file = dice.choice(["widget.json", "widget.json", "pod-a.json", "pod-b.json"])
+        services[name] = {"manifests": [file], "dependsOn": needs}
     for service in services.values():
         service["namespace"] = "all"
         if key := dice.choice(["only", "except", None]):
@@ -285,9 +293,17 @@ def test_variants_have_the_findings_of_a_twin_with_named_clusters(root, seed):
 
     def faults(*args):
         listed = findings(root, "--ignore=immutable-change", *args)
-        return {(one["rule"], one["service"], one["message"]): one["clusters"] for one in listed}
+        return {
+            (one["rule"], one["service"], one["file"], one["message"]): one["clusters"]
+            for one in listed
+        }
 
-    shops(root, services, head=HEAD.split("clusters:")[0] + f"clusters: {json.dumps(named)}\n")
+    shops(
+        root,
+        services,
+        files_to_choose_from(),
+        HEAD.split("clusters:")[0] + f"clusters: {json.dumps(named)}\n",
+    )
     twin = faults()
     shops(root, services)
     labelled = faults()

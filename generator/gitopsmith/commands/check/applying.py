@@ -169,7 +169,8 @@ def _conflicts_among(rivals: list[Applied]) -> Iterator[list[Hit]]:
     for owner in sorted(by_owner, key=lambda owner: (owner[0].name, owner[1])):
         for applied in by_owner[owner]:
             if met := [rival for rival in earlier if rival.reach.meets(applied.reach)]:
-                yield [*(_conflict(rival, [applied]) for rival in met), _conflict(applied, met)]
+                latest = _conflict(applied, met)
+                yield from ([_conflict(rival, [applied]), latest] for rival in met)
         earlier += by_owner[owner]
 
 

@@ -11,6 +11,7 @@ from gitopsmith.commands.importing import model, proof
 from gitopsmith.commands.importing.model import ImportedCluster, ImportedRelease, Observed, Outline
 from gitopsmith.engines.argocd.behaviour import HUB_NAME, HUB_SERVER
 from gitopsmith.engines.inventory import SECRET_TYPE, Inventory, LiveCluster
+from gitopsmith.kube.selector import Selector
 from gitopsmith.problems.problem import error
 
 _HUBS = {"fleet": "local", "argocd": HUB_NAME}
@@ -55,7 +56,7 @@ def migrated(
         Inventory(tuple(registered)),
         entries,
         [_release_for(release, old, new, gitrepo) for release in outline.releases],
-        notes=outline.notes + lost,
+        notes=[*outline.notes, *lost, *_notes_on_crossing(entries)],
         precautions=[register, *outline.letting_go],
         steps=[f"Start {title} on the repo:\nkubectl apply -f deploy/bootstrap/"],
         was_generated=outline.was_generated,
@@ -67,10 +68,13 @@ def _entries_for(
 ) -> tuple[list[ImportedCluster], dict[str, str]]:
     """The cluster entries for the new engine, and each cluster's new name by its old one."""
     names = {_HUBS[old]: _HUBS[new]}
-    entries = []
+    entries: list[ImportedCluster] = []
     for entry in old_entries:
         if "selector" in entry.keys:
             keys: Map = {"selector": entry.keys["selector"]}
+            # The selectors of one workspace never cross, but those of two now meet.
+            if crossing := [earlier.name for earlier in entries if _cross(earlier, entry)]:
+                keys["yieldsTo"] = crossing
         else:
             target = entry.keys.get("target", entry.name)
             # A server's URL and Rancher's c-xxxxx mean nothing to the other engine.
@@ -79,6 +83,21 @@ def _entries_for(
             keys = {"target": target} if target != entry.name else {}
         entries.append(ImportedCluster(entry.name, keys, entry.labels))
     return entries, names
+
+
+def _cross(earlier: ImportedCluster, later: ImportedCluster) -> bool:
+    """Whether a cluster can match both entries, though neither lies within the other."""
+    if "selector" not in earlier.keys:
+        return False
+    first, second = (Selector.of(entry.keys["selector"]) for entry in (earlier, later))
+    return first.overlaps(second) and not first.covers(second) and not second.covers(first)
+
+
+def _notes_on_crossing(entries: list[ImportedCluster]) -> Iterator[str]:
+    for entry in entries:
+        for earlier in entry.keys.get("yieldsTo", ()):
+            both = f"a cluster that matches both {earlier} and {entry.name} belongs to {earlier}"
+            yield f"no workspace keeps clusters apart any more, so {both}"
 
 
 def _cluster_for(cluster: LiveCluster, name: str, engine: str) -> LiveCluster:
