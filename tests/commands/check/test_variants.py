@@ -211,12 +211,42 @@ def test_a_relabelling_must_not_fail_or_lose_data(root, values, on_pi, wanted):
     assert found(root) == [(rule, "app", "shops+pi") for rule in wanted]
 
 
+@pytest.mark.parametrize(
+    ("of_owner", "of_app", "wanted"),
+    [
+        ("", "", [("data-loss", "owner", "shops+extra")]),
+        ("protect: true", "", []),
+        ("", "only: [extra]", []),
+    ],
+)
+def test_a_label_must_not_take_a_neighbour_s_namespace(root, of_owner, of_app, wanted):
+    body = f"""
+services:
+  owner: {{only: [extra], manifests: [home.yaml], {of_owner}}}
+  app: {{namespace: home, chart: {{path: chart}}, {of_app}}}
+"""
+    home = "{apiVersion: v1, kind: Namespace, metadata: {name: home}}"
+    shops(root, body, chart(config_map("x: a")) | {"home.yaml": home})
+    assert found(root) == wanted
+
+
 def test_a_new_group_is_compared_with_what_its_clusters_had(root):
     commit(claims(root, "{size: 1Gi}", "{}"))
     edit(root / "gitopsmith.yaml", "overrides: {}", "overrides: {pi: {values: {size: 0}}}")
     ours = [one for one in findings(root, SINCE) if one["message"].startswith("this change")]
     assert [(one["rule"], one["clusters"]) for one in ours] == [("data-loss", ["shops+pi"])]
     assert "in 1 changed of 2 deployments" in run("check", "-f", root, SINCE, code=1).stderr
+
+
+def test_a_loss_is_accepted_only_for_the_clusters_that_have_it(root):
+    quiet = "--ignore=immutable-change"
+    commit(claims(root, "{size: 1Gi}", "{pi: {values: {size: 2Gi}}, early: {values: {class: b}}}"))
+    edit(root / "chart/templates/a.yaml", "if .Values.size", "if false")
+    assert found(root, SINCE, quiet, "--cluster=pi", "--allow-removal") == []
+    assert found(root, SINCE, quiet, "--cluster=shops+pi+early") == []
+    [finding] = [one for one in findings(root, SINCE, quiet) if one["rule"] == "data-loss"]
+    assert finding["clusters"] == ["shops"]
+    assert "outside pi" in finding["help"]
 
 
 def test_a_changed_selector_moves_clusters_between_variants(root):

@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 from itertools import product
@@ -13,6 +13,7 @@ from gitopsmith.base.groups import grouped
 from gitopsmith.base.place import Place
 from gitopsmith.base.trees import TreePath, children, descendants, find
 from gitopsmith.base.yaml.nodes import text_of
+from gitopsmith.commands.check.consent import Consent
 from gitopsmith.commands.check.reach import Reach
 from gitopsmith.commands.check.sites import Applied, Hit, RenderedCluster, RenderedDeployment
 from gitopsmith.kube.data import DataKinds
@@ -257,7 +258,7 @@ class _Step(NamedTuple):
 
 
 def lost_data(
-    old: RenderedCluster, new: RenderedCluster, kinds: DataKinds, accepted: Container[str]
+    old: RenderedCluster, new: RenderedCluster, kinds: DataKinds, consent: Consent
 ) -> Iterator[Hit]:
     """The data that the change from one state of a cluster to the next deletes."""
     steps = list(_steps(old, new))
@@ -278,7 +279,7 @@ def lost_data(
             if successor:
                 yield from _losses(gone, reach, [successor.result])
             # `generate` asks about a release that goes, and a service that goes is no surprise.
-            elif release.key not in accepted:
+            elif not consent.covers(release.key, reach):
                 yield from _losses(gone, reach, services.get(_installed_as(release.deployment), []))
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from gitopsmith.base.groups import grouped
 from gitopsmith.commands.check.changes import DATA_LOSS, IMMUTABLE_CHANGE, refused_fields
+from gitopsmith.commands.check.reach import Reach
 from gitopsmith.commands.check.sites import Applied, Hit, RenderedCluster, RenderedDeployment
 from gitopsmith.kube.data import DataKinds
 from gitopsmith.output import data_loss
@@ -17,7 +18,7 @@ _MAKE_ALIKE = "make it the same in all variants, or give the object another name
 
 
 def check(site: RenderedCluster, kinds: DataKinds) -> Iterator[list[Hit]]:
-    """One list for each fault, with a hit for each of the two variants that have a part in it."""
+    """One list for each fault, with a hit for each of the two deployments that have a part in it."""
     varying = (result for result in site.results if result.reach.conditions)
     by_service = grouped((result.deployment.service, result) for result in varying)
     objects = grouped((applied.result, applied) for applied in site.objects) if by_service else {}
@@ -27,6 +28,7 @@ def check(site: RenderedCluster, kinds: DataKinds) -> Iterator[list[Hit]]:
             members = [applied for result in variants for applied in objects.get(result, ())]
             yield from _immutable_differences(members, site)
             yield from _lost_data(variants, kinds)
+        yield from _lost_namespaces(results, site, kinds)
 
 
 def _fault(result: RenderedDeployment, other: RenderedDeployment, finding: Finding) -> list[Hit]:
@@ -65,6 +67,38 @@ def _lost_data(variants: list[RenderedDeployment], kinds: DataKinds) -> Iterator
                     if gone not in reported:
                         reported.add(gone)
                         yield _fault(result, other, _loss(gone, other))
+
+
+def _lost_namespaces(
+    variants: list[RenderedDeployment], site: RenderedCluster, kinds: DataKinds
+) -> Iterator[list[Hit]]:
+    """The Namespaces that go when a label takes a service away, with those that live in them."""
+    for result in variants:
+        for release in _holders_by_part(result, kinds).values():
+            for gone in data_loss.deleted(release, None, kinds):
+                if gone.holder.kind == "Namespace":
+                    lacking = Reach(result.reach.entry).without(one.reach for one in variants)
+                    yield from _evictions(gone, result, lacking, site)
+
+
+def _evictions(
+    gone: data_loss.Deleted, owner: RenderedDeployment, lacking: list[Reach], site: RenderedCluster
+) -> Iterator[list[Hit]]:
+    """A fault for each service in a Namespace that stays on the clusters `lacking` its owner."""
+    remaining = (result for result in site.results if any(map(result.reach.meets, lacking)))
+    staying = {result.deployment.service for result in remaining}
+    for result in site.results:
+        service = result.deployment.service
+        parts = result.outcome.parts.items()
+        releases = (ReleaseObjects(result.deployment, part, objects) for part, objects in parts)
+        both = owner.reach.shared_with(result.reach)
+        if both and service in staying and data_loss.victims_of(gone, releases):
+            name = owner.deployment.service.name
+            message = f"a label that takes {name} away would delete its {gone.holder},"
+            message += f" and with it the objects of {service.name}"
+            help = f"give {name} `protect: true`, or leave the Namespace to a service that stays"
+            finding = DATA_LOSS.at(owner.deployment.service.place, message, help)
+            yield [Hit(result, finding, reaches=[both]), Hit(owner, finding, reaches=[both])]
 
 
 def _holders_by_part(result: RenderedDeployment, kinds: DataKinds) -> dict[str, ReleaseObjects]:

@@ -1,6 +1,6 @@
 """One run of `check`: choose the deployments, keep those that changed, and apply the rules."""
 
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from gitopsmith.base.groups import grouped
 from gitopsmith.base.meter import Progress
 from gitopsmith.commands.check import applying, changes, experiments, inputs, kinds, relabelling
 from gitopsmith.commands.check.cluster_renderer import ClusterRenderer
+from gitopsmith.commands.check.consent import Consent, Records, keys_for
 from gitopsmith.commands.check.gathering import gathered
 from gitopsmith.commands.check.past import EstateChange
 from gitopsmith.commands.check.policies import Policies
@@ -25,7 +26,6 @@ from gitopsmith.commands.check.sites import (
 )
 from gitopsmith.engines.contents import data_kinds
 from gitopsmith.kube.selector import Selector
-from gitopsmith.output.accepted import Accepted
 from gitopsmith.output.folder import GeneratedFolder
 from gitopsmith.output.repo import deployed_commit
 from gitopsmith.problems.problem import GitopsmithError, Problems, error
@@ -37,11 +37,13 @@ from gitopsmith.system import git
 from gitopsmith.system.revision import commit_of
 from gitopsmith.system.source import Source
 
+_UNCOMPARED = "uncompared"  # the key that accepts an earlier commit which does not resolve
+
 
 class Baseline(NamedTuple):
     revision: str
     source: Source
-    accepted: Mapping[str, Container[str]]  # by installation, the losses that were accepted since
+    accepted: Mapping[str, Iterable[str]]  # by installation, the losses that were accepted since
 
 
 class CheckOptions(NamedTuple):
@@ -79,13 +81,13 @@ def deployed_revision(folder: Path, project: Project) -> str:
     return commit[:12] if commit else "HEAD"
 
 
-def accepted_since(folder: Path, spec: Spec, revision: str) -> dict[str, Accepted]:
+def accepted_since(folder: Path, spec: Spec, revision: str) -> dict[str, Records]:
     """Each installation's losses that were accepted since a revision. Empty without commits."""
     if not git.ask(folder, "rev-list", "--max-count=1", "--all"):
         return {}
     commit = commit_of(folder, revision)
     return {
-        name: Accepted(folder, GeneratedFolder(folder, project.path), commit)
+        name: Records(folder, GeneratedFolder(folder, project.path), commit)
         for name, project in spec.installations.items()
     }
 
@@ -158,37 +160,38 @@ class CheckRun:
         except GitopsmithError as failure:
             first = next(problem for problem in failure.problems if problem.severity == "error")
             finding = changes.not_compared(past.revision, first, spec.node.place)
-            answers = [
-                self._accepts("uncompared", finding, past, [name]) for name in self._installations
-            ]
-            if not all(answers):
-                self._findings.append(finding)
+            self._report_uncompared(finding, past)
             return None
+
+    def _report_uncompared(self, finding: Finding, past: Baseline) -> None:
+        """Report that nothing can be compared, unless each installation accepts that."""
+        for name in self._installations:
+            if _UNCOMPARED in past.accepted.get(name, ()):
+                continue
+            if self._options.allow_removal:
+                self._allowed[name] = {_UNCOMPARED: finding.message}
+            else:
+                self._findings.append(finding)
 
     def _faults_of_change(
         self, old: RenderedCluster, new: RenderedCluster, past: Baseline
     ) -> list[Hit]:
         """What goes wrong on the way from one state of a cluster to the next."""
+        before, now = (side.results[0].reach.entry.project.installation for side in (old, new))
         # If the entry has moved, `generate` has recorded its removal where it was.
-        installations = [side.results[0].reach.entry.project.installation for side in (new, old)]
-        accepted = _AnyOf(past.accepted.get(name, ()) for name in installations)
+        consent = Consent(key for name in (before, now) for key in past.accepted.get(name, ()))
         hits = _among(changes.check(old, new, past.revision), self._wanted)
-        hits += _among(changes.lost_data(old, new, self._data_kinds, accepted), self._chosen)
-        return [
-            hit for hit in hits if not self._accepts(hit.loss_key, hit.finding, past, installations)
-        ]
-
-    def _accepts(
-        self, key: str, finding: Finding, past: Baseline, installations: list[str]
-    ) -> bool:
-        """Whether one of some installations has accepted a loss, or the first does so now."""
-        if not key:
-            return False
-        if any(key in past.accepted.get(name, ()) for name in installations):
-            return True
-        if self._options.allow_removal:
-            self._allowed.setdefault(installations[0], {})[key] = finding.message
-        return self._options.allow_removal
+        hits += _among(changes.lost_data(old, new, self._data_kinds, consent), self._chosen)
+        hits = [hit for hit in hits if not _is_accepted(hit, consent)]
+        if not self._options.allow_removal:
+            return hits
+        losses = grouped(
+            ((hit.loss_key, hit.result.reach.entry), hit) for hit in hits if hit.loss_key
+        )
+        for (loss, _), alike in losses.items():
+            keys = keys_for(loss, [reach for hit in alike for reach in hit.clusters])
+            self._allowed.setdefault(now, {}).update(dict.fromkeys(keys, alike[0].finding.message))
+        return [hit for hit in hits if not hit.loss_key]
 
     def _faults_to_blame(
         self, site: RenderedCluster, old_sites: list[RenderedCluster]
@@ -241,14 +244,8 @@ class CheckRun:
             self._notes.warn(f"Kubernetes {message}", cluster=versioned.name)
 
 
-class _AnyOf:
-    """The keys that are in one of several containers."""
-
-    def __init__(self, containers: Iterable[Container[str]]) -> None:
-        self._containers = list(containers)
-
-    def __contains__(self, key: object) -> bool:
-        return any(key in container for container in self._containers)
+def _is_accepted(hit: Hit, consent: Consent) -> bool:
+    return bool(hit.loss_key) and all(consent.covers(hit.loss_key, reach) for reach in hit.clusters)
 
 
 def _rendered_past(

@@ -1,0 +1,43 @@
+"""The losses that were accepted with --allow-removal, each for the clusters that had it then."""
+
+from collections.abc import Iterable, Iterator
+
+from gitopsmith.commands.check.reach import Condition, Reach, simplified
+from gitopsmith.engines.coverage import without
+from gitopsmith.kube.selector import Selector
+from gitopsmith.output.accepted import Accepted
+from gitopsmith.output.lock import _labels_in, labels_text
+
+_IF = " if "  # in a key, before the labels of the clusters that it is limited to
+
+
+class Records(Accepted):
+    """The records of one generated folder, whose keys can be listed."""
+
+    def __iter__(self) -> Iterator[str]:
+        return (key for keys in self._unspent.values() for key in keys)
+
+
+class Consent:
+    """What some keys of records accept."""
+
+    def __init__(self, keys: Iterable[str]) -> None:
+        self._conditions: dict[str, list[Condition]] = {}
+        for key in keys:
+            loss, _, text = key.partition(_IF)
+            if labels := _labels_in(text) if text else Selector():
+                self._conditions.setdefault(loss, []).append(Condition("", labels, is_inside=True))
+
+    def covers(self, loss: str, reach: Reach) -> bool:
+        """Whether the loss with a key was accepted for all of some clusters."""
+        accepted = [Reach(reach.entry, (labels,)) for labels in self._conditions.get(loss, ())]
+        return reach.lies_within(accepted)
+
+
+def keys_for(loss: str, reaches: list[Reach]) -> Iterator[str]:
+    """The keys that accept a loss for some clusters of one entry, and for no others."""
+    for reach in simplified(reaches):
+        inside = (condition.selector for condition in reach.conditions if condition.is_inside)
+        outside = (condition.selector for condition in reach.conditions if not condition.is_inside)
+        for labels in without(Selector.all_of(inside), outside, reach.entry.labels_asked):
+            yield f"{loss}{_IF}{labels_text(labels)}" if labels.requirements else loss
