@@ -9,13 +9,14 @@ from gitopsmith.commands.check.reach import Reach
 from gitopsmith.commands.check.rule_cases import reads_shared, shared_in
 from gitopsmith.commands.check.sites import CheckedEstate
 from gitopsmith.engines.addresses import paired, renamed_services
-from gitopsmith.engines.argocd.behaviour import HUB_NAME
 from gitopsmith.engines.parts import PLAIN_PARTS, objects_of
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.value import Value
 from gitopsmith.spec.model import Cluster, Site
 
 _Pair = tuple[Deployment | None, Deployment | None, Reach]  # old, new, and the clusters with both
+# The cluster that the engine itself runs on, which is another one in each installation.
+_HUB_TARGETS = ("local", "in-cluster", "https://kubernetes.default.svc")
 _RULE_FIELDS = attrgetter("name", "kinds", "assertion.text", "message", "severity")
 
 
@@ -113,9 +114,7 @@ def _are_same_clusters(was: Cluster, now: Cluster) -> bool:
         return False
     if was.project.installation == now.project.installation:
         return was.workspace == now.workspace
-    # Each installation runs on a cluster of its own, and all call that by the same name.
-    is_hub = was.target == HUB_NAME or was.workspace == "fleet-local"
-    return not is_hub or was.project.path == now.project.path
+    return was.target not in _HUB_TARGETS or was.project.path == now.project.path
 
 
 def _variant_pairs(

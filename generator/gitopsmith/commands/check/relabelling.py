@@ -18,7 +18,7 @@ _MAKE_ALIKE = "make it the same in all variants, or give the object another name
 
 
 def check(site: RenderedCluster, kinds: DataKinds) -> Iterator[list[Hit]]:
-    """One list for each fault, with a hit for each of the two deployments that have a part in it."""
+    """One list for each fault, with a hit for each deployment that has a part in it."""
     varying = (result for result in site.results if result.reach.conditions)
     by_service = grouped((result.deployment.service, result) for result in varying)
     objects = grouped((applied.result, applied) for applied in site.objects) if by_service else {}
