@@ -25,8 +25,8 @@ from gitopsmith.kube.selector import Selector
 from gitopsmith.problems.problem import GitopsmithError, plural, printable
 
 if TYPE_CHECKING:
-    from gitopsmith.commands.check.consent import Records
     from gitopsmith.commands.check.run import CheckReport
+    from gitopsmith.output.accepted import Accepted
 
 _TITLE = "gitopsmith check"
 
@@ -118,7 +118,7 @@ def check(
         raise SystemExit(1)
 
 
-def _record(report: CheckReport, accepted: dict[str, Records]) -> None:
+def _record(report: CheckReport, accepted: dict[str, Accepted]) -> None:
     """Write the losses that this run has accepted into the folders of their installations."""
     from gitopsmith import pipeline
 

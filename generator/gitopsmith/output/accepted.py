@@ -7,7 +7,7 @@ A record is spent once the deployed branch has had it. That is why `git revert` 
 consent back to life.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from pathlib import Path
 
@@ -32,6 +32,10 @@ class Accepted:
     def __contains__(self, key: object) -> bool:
         """Whether a record that is not yet spent accepts the loss with this key."""
         return any(key in keys for keys in self._unspent.values())
+
+    def __iter__(self) -> Iterator[str]:
+        """The keys of all losses that are accepted."""
+        return (key for keys in self._unspent.values() for key in keys)
 
     def add_for_check(self, keys: Collection[str]) -> str:
         """Write a new record. Gives its path from the root."""

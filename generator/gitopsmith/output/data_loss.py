@@ -263,7 +263,10 @@ def _joined(object_losses: list[Loss], before: _Releases) -> list[Loss]:
         if ANY_LABELS in hit or not can_match([entries[first.entry].labels_asked], hit):
             joined.append(first._replace(labels=ANY_LABELS))
         else:
-            joined += [first, *others]
+            # Consent to a loss on some clusters covers no others.
+            joined += (
+                loss._replace(key=loss.only_on(loss.labels).key) for loss in (first, *others)
+            )
     return joined
 
 

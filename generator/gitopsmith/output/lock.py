@@ -157,7 +157,7 @@ def labels_text(labels: Selector) -> str:
     return ",".join(terms)
 
 
-def _labels_in(text: str) -> Selector | None:
+def labels_in(text: str) -> Selector | None:
     """The selector that `labels_text` has written. None for any other text."""
     requirements = []
     for term in map(_TERM.fullmatch, text.split(",")):
@@ -299,7 +299,7 @@ class Lock:
         if words[6] != "if":
             self._install_words.append((words, ANY_LABELS))
             return True
-        labels = _labels_in(words[7])
+        labels = labels_in(words[7])
         if labels is None or len(words) < 10:
             return False
         self._install_words.append((words[:6] + words[8:], labels))

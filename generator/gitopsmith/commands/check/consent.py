@@ -5,17 +5,9 @@ from collections.abc import Iterable, Iterator
 from gitopsmith.commands.check.reach import Condition, Reach, simplified
 from gitopsmith.engines.coverage import without
 from gitopsmith.kube.selector import Selector
-from gitopsmith.output.accepted import Accepted
-from gitopsmith.output.lock import _labels_in, labels_text
+from gitopsmith.output.lock import labels_in, labels_text
 
 _IF = " if "  # in a key, before the labels of the clusters that it is limited to
-
-
-class Records(Accepted):
-    """The records of one generated folder, whose keys can be listed."""
-
-    def __iter__(self) -> Iterator[str]:
-        return (key for keys in self._unspent.values() for key in keys)
 
 
 class Consent:
@@ -25,7 +17,7 @@ class Consent:
         self._conditions: dict[str, list[Condition]] = {}
         for key in keys:
             loss, _, text = key.partition(_IF)
-            if labels := _labels_in(text) if text else Selector():
+            if labels := labels_in(text) if text else Selector():
                 self._conditions.setdefault(loss, []).append(Condition("", labels, is_inside=True))
 
     def covers(self, loss: str, reach: Reach) -> bool:

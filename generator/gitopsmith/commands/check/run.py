@@ -11,7 +11,7 @@ from gitopsmith.base.groups import grouped
 from gitopsmith.base.meter import Progress
 from gitopsmith.commands.check import applying, changes, experiments, inputs, kinds, relabelling
 from gitopsmith.commands.check.cluster_renderer import ClusterRenderer
-from gitopsmith.commands.check.consent import Consent, Records, keys_for
+from gitopsmith.commands.check.consent import Consent, keys_for
 from gitopsmith.commands.check.gathering import gathered
 from gitopsmith.commands.check.past import EstateChange
 from gitopsmith.commands.check.policies import Policies
@@ -26,6 +26,7 @@ from gitopsmith.commands.check.sites import (
 )
 from gitopsmith.engines.contents import data_kinds
 from gitopsmith.kube.selector import Selector
+from gitopsmith.output.accepted import Accepted
 from gitopsmith.output.folder import GeneratedFolder
 from gitopsmith.output.repo import deployed_commit
 from gitopsmith.problems.problem import GitopsmithError, Problems, error
@@ -81,13 +82,13 @@ def deployed_revision(folder: Path, project: Project) -> str:
     return commit[:12] if commit else "HEAD"
 
 
-def accepted_since(folder: Path, spec: Spec, revision: str) -> dict[str, Records]:
+def accepted_since(folder: Path, spec: Spec, revision: str) -> dict[str, Accepted]:
     """Each installation's losses that were accepted since a revision. Empty without commits."""
     if not git.ask(folder, "rev-list", "--max-count=1", "--all"):
         return {}
     commit = commit_of(folder, revision)
     return {
-        name: Records(folder, GeneratedFolder(folder, project.path), commit)
+        name: Accepted(folder, GeneratedFolder(folder, project.path), commit)
         for name, project in spec.installations.items()
     }
 
