@@ -3,9 +3,11 @@
 Each imports its work only when it runs, which keeps `--help` quick.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from functools import partial, wraps
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -14,6 +16,11 @@ from gitopsmith.cli.generate import print_change
 from gitopsmith.cli.terminal import paint, progress, report, say
 from gitopsmith.problems.problem import printable, some
 
+if TYPE_CHECKING:
+    from gitopsmith.problems.rule import Finding
+    from gitopsmith.resolve.estate import Deployment, Estate
+
+_SECONDS_TO_RENDER = 120
 _COMMON_OPTIONS = ("output", "engine", "force", "allow_removal", "dry_run")
 _LAYER: dict[str, Any] = {"metavar": "GROUP_OR_CLUSTER", "shell_complete": options.complete_layer}
 
@@ -31,6 +38,27 @@ def _edits_spec(command: options.Command) -> options.Command:
     help = "Say what would change, and write nothing."
     command = click.option("--dry-run", is_flag=True, help=help)(command)
     return options.reads_spec(options.writes_repo(command))
+
+
+def _releases(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the options of `promote` and `rollback`. --no-check becomes the argument `checker`."""
+
+    @wraps(command)
+    def with_checker(no_check: bool, **arguments: Any) -> None:
+        checker = None if no_check else partial(_findings, arguments["engine"])
+        command(checker=checker, **arguments)
+
+    help = "Do not render the charts whose version moves."
+    no_check = click.option("--no-check", is_flag=True, help=help)
+    return options.by_installation(no_check(_allows_partial(with_checker)))
+
+
+def _findings(engine: str | None, estate: Estate, chosen: list[Deployment]) -> list[Finding]:
+    """What `gitopsmith check` finds in some deployments."""
+    from gitopsmith.commands.check.run import CheckOptions, CheckRun
+
+    check_options = CheckOptions(progress, _SECONDS_TO_RENDER, engine, None, [], False)
+    return CheckRun(estate, chosen, check_options).report(None).findings
 
 
 def _takes_values(command: Callable[..., None]) -> Callable[..., None]:
@@ -73,6 +101,7 @@ def add() -> None:
 )
 @click.option("--shared", multiple=True, metavar="KEY=VALUE", help="A shared value. Repeatable.")
 @click.option("--target", metavar="NAME", help="The engine's name for it. Default: NAME.")
+@click.option("--installation", metavar="NAME", help="Its installation. Default: that of a group.")
 @_takes_values
 @_edits_spec
 def _add_cluster(**arguments: Any) -> None:
@@ -117,6 +146,7 @@ def set_(service: str, settings: tuple[str, ...], **arguments: Any) -> None:
 
     KEY is a path such as values.image.tag or chart.version or, without SERVICE, shared.domain.
     A value that is text stays text. KEY:=YAML forces a type: replicas:=3, hosts:='[a, b]'.
+    KEY:='!unset' takes out what lower layers say of the key.
     """
     from gitopsmith.commands.edit.set import set_shared, set_values
 
@@ -212,7 +242,7 @@ def _rename_service(**arguments: Any) -> None:
     is_flag=True,
     help="Accept a move to a lower version, or to one that was left.",
 )
-@_allows_partial
+@_releases
 @_edits_spec
 def promote(service: str | None, **arguments: Any) -> None:
     """Copy chart and image versions to another environment, and regenerate.
@@ -229,7 +259,7 @@ def promote(service: str | None, **arguments: Any) -> None:
 @click.argument("service", shell_complete=options.complete_service)
 @click.option("--on", required=True, help="The stage, group or cluster to take back.", **_LAYER)
 @click.option("--to", "revision", metavar="REV", help="The commit whose versions it should run.")
-@_allows_partial
+@_releases
 @_edits_spec
 def rollback(service: str, **arguments: Any) -> None:
     """Give a service the versions that it ran before its last release, and regenerate.
@@ -251,8 +281,8 @@ def _run(edit: Callable[..., None], only_service: str | None = None, **arguments
     common = {name: arguments.pop(name) for name in _COMMON_OPTIONS}
     draft, change = apply(partial(edit, **arguments), path, service=only_service, **common)
     report(draft.warnings)
-    for key, old, new, pairs in draft.effects:
-        where = f"{paint(pairs[0].service, bold=True)} on {some(pair.cluster for pair in pairs)}"
+    for key, old, new, pairs, clusters in draft.effects:
+        where = f"{paint(pairs[0].service, bold=True)} on {some(clusters)}"
         click.echo(f"{where}: {key}: {paint(old, fg='red')} -> {paint(new, fg='green')}")
     if draft.summary:
         click.echo("\n".join(map(printable, draft.summary.split("\n"))))

@@ -13,12 +13,13 @@ from gitopsmith.commands.edit.draft import Allowances, Draft, splice_values
 from gitopsmith.commands.edit.mentions import cluster_mentions, dependencies, names_service
 from gitopsmith.commands.edit.patching import ABSENT, EMPTY, Patch, SpecText
 from gitopsmith.commands.edit.proof import prove_others_unchanged, refuse_unread_shared
+from gitopsmith.commands.edit.regions import Region, deployed_in, short_names
 from gitopsmith.commands.edit.value_edit import cluster_named, deployed, service_named
 from gitopsmith.engines import spec_format
 from gitopsmith.problems.documents import read_document
 from gitopsmith.problems.problem import GitopsmithError, Problems, error, some, suggest
 from gitopsmith.resolve.estate import Estate
-from gitopsmith.spec.model import Entry
+from gitopsmith.spec.model import Entry, Service
 from gitopsmith.spec.references import KeyPath
 from gitopsmith.system.source import Source, WorkTree, inside
 
@@ -35,6 +36,7 @@ def add_cluster(
     shared: Sequence[str],
     target: str | None,
     allow: Allowances,
+    installation: str | None = None,
 ) -> None:
     spec = draft.before.spec
     refuse_bad_name("clusters", name, spec.groups | spec.clusters)
@@ -42,7 +44,8 @@ def add_cluster(
         if group not in spec.groups:
             help = suggest(group, spec.groups) or "define it under `groups`"
             raise error(f"{group} is not a group", help=help)
-    entry = Patch()
+    _check_installation(draft.before, name, groups, installation)
+    entry = Patch() if installation is None else Patch(installation=installation)
     if groups:
         entry["groups"] = list(dict.fromkeys(groups))
     if target is not None:
@@ -92,7 +95,7 @@ def add_service(
     if defaults:
         _state_image(entry, defaults)
     after = _add_entry(draft, "services", name, entry, allow)
-    clusters = (deployment.cluster.name for deployment in after.deployments_of(name))
+    clusters = _clusters_with(after, after.spec.definitions[name])
     draft.summary = f"{name} goes to {some(clusters, 12) or 'no cluster yet'}"
 
 
@@ -100,8 +103,7 @@ def remove_service(draft: Draft, name: str) -> None:
     estate = draft.before
     service = service_named(estate.spec, name)
     _refuse_if_needed(estate, name)
-    going = deployed(estate, service, estate.clusters)
-    clusters = {deployment.cluster.name: None for deployment in going}
+    clusters = _clusters_with(estate, service)
     after = draft.splice_and_resolve(
         {service.place.file.name: Patch(services=Patch({name: ABSENT}))}
     )
@@ -117,7 +119,7 @@ def remove_cluster(draft: Draft, name: str) -> None:
     problems = Problems()
     for deployment in estate.deployments:
         for awaited, depends_on in deployment.waits_for.items():
-            if awaited.cluster is cluster and deployment.cluster is not cluster:
+            if awaited.cluster.entry is cluster and deployment.cluster.entry is not cluster:
                 message = f"this waits for {awaited.service.name} of {name}"
                 problems.error(message, depends_on.place, "take it out first", **deployment.on)
     problems.raise_errors()
@@ -130,10 +132,36 @@ def remove_cluster(draft: Draft, name: str) -> None:
     after = draft.splice_and_resolve(patches)
     prove_others_unchanged(draft, ())
     for service in estate.spec.definitions.values():
-        if deployed(estate, service, [name]) and not deployed(after, service, after.clusters):
+        was_there = deployed_in(estate, service, [Region(name)])
+        if was_there and not deployed(after, service, after.clusters):
             help = f"run `gitopsmith remove service {service.name}`, or give it another cluster"
             draft.warnings.warn(f"{service.name} is now deployed nowhere", help=help)
-    draft.summary = f"{name} loses {some(estate.clusters[name], 12) or 'no service'}"
+    lost = {one.service.name: None for one in estate.deployments if one.cluster.entry is cluster}
+    draft.summary = f"{name} loses {some(lost, 12) or 'no service'}"
+
+
+def _check_installation(
+    estate: Estate, name: str, groups: Sequence[str], given: str | None
+) -> None:
+    """Raise unless a new cluster entry is in an installation, where the spec has any."""
+    spec = estate.spec
+    estate.within(given)  # raises for an unknown name
+    from_group = any(text_at(spec.groups[group].node, "installation") for group in groups)
+    if given is None and not from_group and "" not in spec.installations:
+        help = f"add --installation with one of {', '.join(spec.installations)}"
+        raise error(f"{name} would be in no installation", help=help)
+
+
+def _clusters_with(estate: Estate, service: Service) -> list[str]:
+    """The short names of the clusters that have a definition, or any of its instances."""
+    names = []
+    for name in estate.spec.made_by[service.name]:
+        having = [deployment.cluster for deployment in estate.deployments_of(name)]
+        entries = dict.fromkeys(cluster.entry for cluster in having)
+        among = [variant for entry in entries for variant in estate.variants_of(entry, name)]
+        names += short_names(having, among)
+    order = {name: index for index, name in enumerate(estate.spec.entries)}
+    return sorted(dict.fromkeys(names), key=lambda name: order[re.split("[+ ]", name)[0]])
 
 
 def refuse_bad_name(section: str, name: str, taken: Mapping[str, Entry]) -> None:

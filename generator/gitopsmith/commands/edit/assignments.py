@@ -14,6 +14,7 @@ from gitopsmith.base.yaml.scalars import (
     meaning,
     spell,
 )
+from gitopsmith.base.yaml.tags import UNSET
 from gitopsmith.commands.edit import patching
 from gitopsmith.commands.edit.patching import QuotedSpecText, SpecText, descend
 from gitopsmith.engines import spec_format
@@ -97,21 +98,25 @@ class Assignment:
     def _read_yaml(self, as_text: bool, is_tag: bool) -> object:
         problems = Problems()
         try:
-            node = read_document(self.text.encode(), "", problems)
+            node = read_document(self.text.encode(), "", problems, (UNSET,))
             problems.raise_errors()
         except GitopsmithError as failure:
             is_secret = is_password(self.path[-1], self.text)
             reason = "not valid YAML" if is_secret else failure.problems[0].message
             message = f"the value of {self.key}: {reason}"
             raise error(message, help=f"for text, write {self.key}=TEXT") from None
-        if not node.line:
+        if not node.line and not node.tag:
             return None
-        if as_text and node.text and not has_reference(node.text):
+        if as_text and node.text and not node.tag and not has_reference(node.text):
             return node.text
         return self._as_data(node, self.path, is_tag)
 
     def _as_data(self, node: Node, path: tuple[str, ...], is_tag: bool = False) -> object:
         """A node as data, in which scalars and references mean what they would in the spec."""
+        if node.tag == UNSET:
+            if node.text or node.data is not None:
+                raise error(f"the value of {self.key}: nothing can follow {UNSET}")
+            return patching.UNSET_KEY
         if isinstance(node.data, dict):
             entries = {}
             for key, item in node.data.items():

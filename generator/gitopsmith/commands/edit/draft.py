@@ -1,6 +1,7 @@
 """An edit in the making. It reaches the disk only once it is proved, and can be generated."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +12,7 @@ from gitopsmith.analysis.compare.estates import DeploymentPair
 from gitopsmith.base.place import File
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.commands.edit.patching import Patch
+from gitopsmith.commands.edit.regions import told_apart
 from gitopsmith.commands.edit.splice import document_spans, rewrite, scalars_in, splice
 from gitopsmith.output import losses
 from gitopsmith.output.change import Change
@@ -69,6 +71,7 @@ class Effect(NamedTuple):
     old: str
     new: str
     pairs: list[DeploymentPair]  # one for each cluster on which it changes so
+    where: list[str]  # those clusters, with variants that change alike under one name
 
 
 @dataclass
@@ -87,6 +90,7 @@ class Draft:
     warnings: Problems = field(default_factory=Problems)
     spec_warnings: Problems = field(default_factory=Problems)  # those of the latest `after()`
     before: Estate = field(init=False)
+    _label_groups: set[str] = field(default_factory=set)  # by which `before` is split
     _resolved: tuple[dict[str, bytes], Estate] | None = None
 
     def __post_init__(self) -> None:
@@ -95,6 +99,35 @@ class Draft:
     @property
     def result(self) -> Memory:
         return _Edited(self.files, self.source)
+
+    @property
+    def is_split(self) -> bool:
+        return bool(self._label_groups)
+
+    def tell_apart(self, layers: Iterable[str]) -> None:
+        """Split `before`, so that each deployment is wholly in or outside each of these layers."""
+        if groups := self.before.spec.label_groups_in(layers) - self._label_groups:
+            self._label_groups |= groups
+            self._start_from(self.before)
+
+    def told_apart(self, estate: Estate) -> Estate:
+        """An estate that is split by the same label groups as `before`."""
+        return told_apart(estate, self._label_groups)
+
+    @contextmanager
+    def next_step(self) -> Iterator[None]:
+        """A block in which `before` is the estate as the draft has left it so far."""
+        assert self.service is None
+        unedited = self.before
+        self._start_from(self.after())
+        try:
+            yield
+        finally:
+            self._start_from(unedited)
+
+    def _start_from(self, estate: Estate) -> None:
+        self.before = self.told_apart(estate)
+        vars(self).pop("all_before", None)
 
     def splice_and_resolve(self, patches: Mapping[str, Patch]) -> Estate:
         """Splice the patches into their files, and return the estate that results."""
@@ -153,7 +186,8 @@ class Draft:
         problems = Problems()
         problems.tolerate_secrets()  # it may hold the very secret that the edit removes
         choose = None if definitions is None else lambda spec: definitions
-        return pipeline.resolve(self.source, self.file_name, problems, self.engine, choose)
+        estate = pipeline.resolve(self.source, self.file_name, problems, self.engine, choose)
+        return self.told_apart(estate)
 
 
 def apply(
@@ -198,7 +232,8 @@ def apply(
 def _refuse_earlier_losses(draft: Draft, repo: Destination, verdict: GuardResult) -> None:
     """Raise if --allow-removal would accept more than the edit itself removes."""
     unedited = draft.source, draft.file_name
-    with pipeline.prepare(*unedited, repo, Problems(), draft.engine, draft.all_before) as change:
+    estate = None if draft.is_split else draft.all_before  # a split one would generate other files
+    with pipeline.prepare(*unedited, repo, Problems(), draft.engine, estate) as change:
         earlier = change.verdict
     if earlier.moves_folder and verdict.moves_folder:
         raise GitopsmithError(*earlier.refusals)

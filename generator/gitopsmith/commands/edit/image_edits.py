@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from functools import cached_property
 from typing import NamedTuple
 
+from gitopsmith.analysis.trace.definitions import shared_layer_above
 from gitopsmith.analysis.trace.users import usage
 from gitopsmith.analysis.versions.slots import UNKNOWN, VersionSlot, engine_images, object_versions
 from gitopsmith.base.groups import grouped
@@ -15,11 +16,13 @@ from gitopsmith.base.yaml.nodes import text_at
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.commands.edit.patching import ABSENT, BY_HAND, ByName, Patch
 from gitopsmith.commands.edit.placement import fewest_shared_edits, shared_patches
+from gitopsmith.commands.edit.regions import successors
 from gitopsmith.commands.edit.value_edit import SharedEdit
 from gitopsmith.commands.edit.versions import Rollout, Versions, disagreement
 from gitopsmith.kube.kustomization import KUSTOMIZATIONS
 from gitopsmith.problems.problem import error, some
 from gitopsmith.resolve.estate import Deployment, Estate
+from gitopsmith.spec.model import Intersection
 from gitopsmith.spec.references import KeyPath, Reference, has_reference, parse
 
 # For each slot of a target that must move, the source's slot that it follows.
@@ -111,8 +114,12 @@ class ImageEdits:
         for target, slots in moves.items():
             for slot, source in slots.items():
                 self._plan(_ImageMove(target, slot, source))
+        spec = self._draft.before.spec
         for key, needs in self._shared_texts.items():
-            self._plan_shared(key, needs)
+            if any(spec.clusters[name].label_groups for name in spec.members(rollout.goal)):
+                self._plan_shared_by_label(key, needs)
+            else:
+                self._plan_shared(key, needs)
 
     def write(self) -> None:
         """Put all moves into the draft, but for those in `settings`."""
@@ -122,11 +129,11 @@ class ImageEdits:
 
     def prove_arrival(self, after: Estate) -> None:
         for target, slot, source in self.moved:
-            result = after.clusters[target.cluster.name][target.service.name]
-            arrived = {(other.name, other.version) for other in object_versions(result)}
-            if (slot.name, source.version) not in arrived:
-                message = f"the new version of {slot.label} would not arrive"
-                raise error(message, _place_of(slot, target), BY_HAND)
+            for result in successors(target, after):
+                arrived = {(other.name, other.version) for other in object_versions(result)}
+                if (slot.name, source.version) not in arrived:
+                    message = f"the new version of {slot.label} would not arrive"
+                    raise error(message, _place_of(slot, target), BY_HAND)
 
     def _plan(self, move: _ImageMove) -> None:
         target, slot, source = move
@@ -251,6 +258,37 @@ class ImageEdits:
             for move in moves:
                 self._leave(move, f"other values depend on {key} too", help)
         self._shared_edits += fewest_shared_edits(self._draft.before, key, texts, goal)
+
+    def _plan_shared_by_label(self, key: KeyPath, needs: dict[_ImageMove, str]) -> None:
+        """Change the goal's shared value, if just these images then change.
+
+        A combination of groups has no shared values, so nothing can be pinned.
+        """
+        estate = self._draft.before
+        goal = self._rollout.goal
+        texts = set(needs.values())
+        if len(texts) == 1 and not isinstance(goal, Intersection):
+            members = estate.spec.members(goal)
+            reached = [
+                name for name in members if not shared_layer_above(estate, name, goal, key, "")
+            ]
+            users = usage(estate, key, reached).users if reached else {}
+            uses = Counter(
+                {
+                    (name, service): len(keys)
+                    for name in users
+                    for service, keys in users[name].items()
+                }
+            )
+            if uses == Counter(
+                (move.target.cluster.name, move.target.service.name) for move in needs
+            ):
+                self._shared_edits.append(SharedEdit(goal, key, texts.pop()))
+                self.moved += needs
+                return
+        help = "take the tag from the service's values, as << service.values.tag >>"
+        for move in needs:
+            self._leave(move, f"no layer gives {key} to just these images", help)
 
     def _leave(self, move: _ImageMove, reason: str, help: str = BY_HAND) -> None:
         target, slot, _ = move

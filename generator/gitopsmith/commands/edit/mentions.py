@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gitopsmith.base.yaml.nodes import list_at, map_at
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.problems.problem import Problems
-from gitopsmith.spec.model import Entry, Spec
+from gitopsmith.spec.model import Entry, Spec, names_in
 
 _STRING = r"""[rR]?(?:"[^"\n]*"|'[^'\n]*')"""
 _LIST = rf"\[\s*(?:{_STRING}\s*,?\s*)*\]"
@@ -29,10 +29,14 @@ class Mentions(NamedTuple):
 
 
 def cluster_mentions(spec: Spec, name: str) -> Iterator[Mentions]:
-    """Where a cluster is the key of an override, or an item of `only`, `except` or `stages`."""
+    """Where a cluster is the key of an override, or an item of a list such as `only`.
+
+    It may be joined with label groups there, as in `shops+pi`.
+    """
     if nodes := _items_named(name, spec.node, "stages"):
         yield Mentions(spec.file_name, (), spec.node, nodes)
     sections: dict[str, Mapping[str, Entry]] = {
+        "clusters": spec.entries,
         "templates": spec.templates,
         "services": spec.definitions,
         "rules": spec.rules,
@@ -40,9 +44,10 @@ def cluster_mentions(spec: Spec, name: str) -> Iterator[Mentions]:
     for section, entries in sections.items():
         for entry in entries.values():
             nodes = {}
-            if name in map_at(entry.node, "overrides"):
-                nodes["overrides", name] = entry.node.data["overrides"].keys[name]
-            nodes |= _items_named(name, entry.node, "only", "except")
+            for layer in map_at(entry.node, "overrides"):
+                if name in names_in(layer):
+                    nodes["overrides", layer] = entry.node.data["overrides"].keys[layer]
+            nodes |= _items_named(name, entry.node, "only", "except", "yieldsTo")
             if nodes:
                 yield Mentions(entry.place.file.name, (section, entry.name), entry.node, nodes)
 
@@ -52,7 +57,7 @@ def _items_named(name: str, holder: Node, *list_keys: str) -> dict[tuple[str, st
         (key, str(index)): item
         for key in list_keys
         for index, item in enumerate(list_at(holder, key))
-        if item.text == name
+        if name in names_in(item.text)
     }
 
 

@@ -1,7 +1,7 @@
 """A change to one file as a tree of keys, and the YAML text that its new data is spelt as."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import reduce
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
@@ -67,6 +67,9 @@ class Tagged(NamedTuple):
     data: object
 
 
+UNSET_KEY = Tagged(UNSET, EMPTY)  # `key: !unset`, which takes out what lower layers say
+
+
 def child(parent: NodeOrValue | None, step: str) -> NodeOrValue | None:
     """A map's entry or a list's item, if there is one. The index `-1` is the last item."""
     data: dict[str, NodeOrValue] | list[NodeOrValue] | None = parent.data if parent else None
@@ -97,18 +100,18 @@ def is_index(step: str) -> bool:
     return step.removeprefix("-").isdecimal()
 
 
-def without(node: Node, paths: Sequence[Sequence[str]]) -> Patch:
-    """A patch that removes the paths below a node, and each map that this leaves empty."""
+def without(node: Node, paths: Sequence[Sequence[str]], kept: Collection[Node] = ()) -> Patch:
+    """A patch that removes the paths below a node, and each map left empty that is not `kept`."""
     patch = Patch()
     for step in dict.fromkeys(path[0] for path in paths):
         below = child(node, step)
         assert below
         rests = [path[1:] for path in paths if path[0] == step]
-        inner = without(below, rests) if all(rests) else ABSENT
+        inner = without(below, rests, kept) if all(rests) else ABSENT
         # An item keeps its place, and a tag says something even of nothing.
         is_emptied = inner == dict.fromkeys(below.keys, ABSENT) and node.keys and not below.tag
         key = step if node.keys else from_start(step, len(node.data))
-        patch[key] = ABSENT if is_emptied else inner
+        patch[key] = ABSENT if is_emptied and below not in kept else inner
     return patch
 
 
@@ -194,7 +197,7 @@ def to_fragment(data: object, in_flow: bool = False) -> Fragment:
     if data is EMPTY:
         return ""
     if isinstance(data, Tagged):
-        return f"{data.tag} {inline(to_fragment(data.data, in_flow=True))}"
+        return f"{data.tag} {inline(to_fragment(data.data, in_flow=True))}".rstrip()
     if isinstance(data, Node) and data.tag:
         return f"{data.tag} {'' if data.data is None else inline(_as_typed(data, in_flow=True))}"
     if isinstance(data, Node):

@@ -1,7 +1,7 @@
 """Turn edits into patches: decide where in the spec, or in which values file, each one goes."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cache, cached_property
 
 from gitopsmith.analysis.trace.definitions import shared_layer_above
@@ -51,7 +51,7 @@ class ValuesFiles:
 
     def to_edit(self, edit: ValueEdit) -> dict[str, Node]:
         """The values files that define the key, if they serve nobody else. Each with its root."""
-        if edit.path[0] != "values":
+        if edit.path[0] != "values" or not edit.may_go_in_file or edit.data is patching.UNSET_KEY:
             return {}
         files = {}
         for deployment in edit.reached(self._draft.before):
@@ -193,26 +193,31 @@ def _index_in_layer(layer_list: Node, resolved: Value, step: str, name: str) -> 
     return from_start(step, len(layer_list.data))
 
 
-def removal_patches(spec: Spec, edits: Sequence[ValueEdit]) -> dict[str, Patch]:
+def removal_patches(
+    spec: Spec, edits: Sequence[ValueEdit], kept: Collection[Node] = ()
+) -> dict[str, Patch]:
     """The changes that take the edits' keys out of their services, by file."""
     patches: dict[str, Patch] = defaultdict(Patch)
     for name in dict.fromkeys(edit.service.name for edit in edits):
         service = spec.definitions[name]
         of_service = [edit for edit in edits if edit.service.name == name]
         paths = [(*edit.path_to_layer(spec), *edit.path) for edit in of_service]
-        patch = patching.without(service.node, paths)
+        patch = patching.without(service.node, paths, kept)
         patches[service.place.file.name].put(("services", name), patch)
     return patches
 
 
-def shared_patches(spec: Spec, edits: Sequence[SharedEdit]) -> dict[str, Patch]:
+def shared_patches(
+    spec: Spec, edits: Sequence[SharedEdit], kept: Collection[Node] = ()
+) -> dict[str, Patch]:
     """The changes that edits of shared values come to, by file."""
     by_home = defaultdict(list)
     for edit in edits:
         by_home[_home_of_shared(spec, edit)].append(edit)
     patches: dict[str, Patch] = defaultdict(Patch)
     for (file, path_in_file, body), edits_here in by_home.items():
-        patch = patching.without(body, [edit.path for edit in edits_here if edit.data is ABSENT])
+        going = [edit.path for edit in edits_here if edit.data is ABSENT]
+        patch = patching.without(body, going, kept)
         for edit in edits_here:
             if edit.data is not ABSENT:
                 patch.put(edit.path, edit.data)

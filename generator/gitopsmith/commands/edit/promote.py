@@ -10,15 +10,17 @@ from gitopsmith.analysis.versions.gaps import Gap, gaps
 from gitopsmith.base.groups import grouped
 from gitopsmith.base.meter import Progress
 from gitopsmith.base.semver import is_same_release
+from gitopsmith.commands.edit import holds
 from gitopsmith.commands.edit.assignments import setting_shape
 from gitopsmith.commands.edit.draft import Draft
+from gitopsmith.commands.edit.effects import changed_fields
 from gitopsmith.commands.edit.patching import ABSENT
 from gitopsmith.commands.edit.placement import removal_patches
-from gitopsmith.commands.edit.proof import changed_fields
-from gitopsmith.commands.edit.release import VersionMove, Wanted
+from gitopsmith.commands.edit.release import Followed, Wanted, move_versions
 from gitopsmith.commands.edit.rollback import History
+from gitopsmith.commands.edit.upgrades import Checker, check_upgrades
 from gitopsmith.commands.edit.value_edit import ValueEdit, deployed, service_named, value_at
-from gitopsmith.commands.edit.versions import STAYS, Rollout, distinct_sources
+from gitopsmith.commands.edit.versions import STAYS, Rollout, distinct_sources, in_installation
 from gitopsmith.problems.problem import GitopsmithError, Problem, Problems, error, some, suggest
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.spec.model import Service, Spec, layer_name
@@ -54,38 +56,63 @@ def promote(
     allow_downgrade: bool,
     allow_partial: bool,
     progress: Progress,
+    installation: str | None = None,
+    checker: Checker | None = None,
 ) -> None:
+    """Give the goal the origin's versions. A `checker` renders the charts that move."""
+    draft.tell_apart([*draft.before.spec.stage_layers, origin or "", goal or ""])
     spec = draft.before.spec
     route = _route(spec, origin, goal)
+    route = route._replace(
+        targets=in_installation(draft.before, route.goal, route.targets, installation)
+    )
     paths = list(map(parse_path, keys))
     for path in paths:
         setting_shape(path)  # raises if it is not a setting
     services = spec.definitions.values() if name is None else [service_named(spec, name)]
-    rollout = Rollout(draft, route.goal, keys=paths)
-    release = VersionMove(rollout)
+    rollout = Rollout(draft, route.goal, keys=paths, installation=installation)
+    followed: list[Followed] = []
     promoted: list[Deployment] = []
     for service in services:
         sources = deployed(draft.before, service, route.sources)
         targets = deployed(draft.before, service, route.targets)
         if sources and targets:
             promoted += sources
-            release.add(_sources_by_target(sources, targets, paths))
+            by_target = _sources_by_target(sources, targets, paths)
+            followed.append(holds.without_held(draft, by_target, paths))
         elif targets and origin is None:
             _warn_of_skipped_service(draft, service, route, targets)
     if not promoted:
         subject = f"{name} is not" if name else "no service is"
         help = next((warning.help for warning in draft.warnings), "")
         raise error(f"{subject} on both {route.origin} and {route.goal}", help=help)
-    for path in paths:
-        if not any(value_at(source, path) for source in promoted):
-            help = "`gitopsmith show` lists the keys"
-            raise error(f"{path} is not set on {route.origin}", help=help)
-    release.carry_out()
+    _refuse_unset_keys(paths, promoted, followed, route)
+    wanted = move_versions(rollout, followed)
     rollout.refuse_leftovers(allow_partial)
+    holds.refuse_changes_to_held(draft)
+    holds.refuse_if_only_holds(draft)
     _check_downgrades(draft, allow_downgrade, progress)
-    _remove_canary_lines(draft, route, release.wanted)
+    if checker:
+        check_upgrades(draft, checker)
+    _remove_canary_lines(draft, route, wanted)
     if rollout.leftovers:
         draft.if_unchanged = f"nothing has moved, though {route.goal} differs: see the warnings"
+
+
+def _refuse_unset_keys(
+    paths: list[KeyPath], sources: list[Deployment], followed: list[Followed], route: Route
+) -> None:
+    """Raise for a `--key` that no source has."""
+    for path in paths:
+        if any(value_at(source, path) for source in sources):
+            continue
+        help = "`gitopsmith show` lists the keys"
+        if any(value_at(target, path) for targets in followed for target in targets):
+            help = (
+                "--key takes no key away. If the new chart has dropped this one, give it `!unset`"
+                " under `byChartVersion`, and promote without --key"
+            )
+        raise error(f"{path} is not set on {route.origin}", help=help)
 
 
 def _sources_by_target(
@@ -239,11 +266,13 @@ def _remove_canary_lines(draft: Draft, route: Route, wanted: list[Wanted]) -> No
 
     The first stage keeps its lines, since those are what Renovate raises.
     """
-    spec = draft.after().spec
+    spec = draft.told_apart(draft.after()).spec
     first_stage = next(iter(spec.stages.values()), [])
     is_canary = set(route.sources) <= set(spec.members(route.goal))
     if not is_canary or not set(route.sources).isdisjoint(first_stage):
         return
+    if any(spec.entries[name.partition("+")[0]].label_groups for name in route.sources):
+        return  # a label group's override reaches other stages too
     by_service = [list(_redundant_lines(route, of_service, spec)) for of_service in wanted]
     if not _try_to_remove(draft, list(chain.from_iterable(by_service))):
         for lines in by_service:

@@ -4,34 +4,34 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from itertools import product
 
-from gitopsmith.analysis.compare.estates import DeploymentPair, deployment_pairs
-from gitopsmith.analysis.compare.fields import Field, Fields
-from gitopsmith.analysis.hiding import Hider, passwords_of
+from gitopsmith.analysis.compare.fields import Field
 from gitopsmith.analysis.trace.users import usage
 from gitopsmith.analysis.versions.slots import engine_parameters, versions
+from gitopsmith.base.groups import grouped
 from gitopsmith.base.yaml.read import Node
-from gitopsmith.base.yaml.write import flow
-from gitopsmith.commands.edit.draft import ALLOW_PARTIAL, Draft, Effect
+from gitopsmith.commands.edit.draft import ALLOW_PARTIAL, Draft
+from gitopsmith.commands.edit.effects import ChangedFields, changed_fields, note_effects
 from gitopsmith.commands.edit.patching import ABSENT, BY_HAND, descend, plain
+from gitopsmith.commands.edit.ranges import ranges_in_force
+from gitopsmith.commands.edit.regions import Region, deployed_in, regions_of
 from gitopsmith.commands.edit.value_edit import SharedEdit, ValueEdit, settings_tree, value_at
 from gitopsmith.kube.image import digest_key, image_under, is_image_version
 from gitopsmith.problems.problem import Problems, error, nearest, some
-from gitopsmith.problems.secrecy.text import HIDDEN
 from gitopsmith.resolve.estate import Deployment, Estate
-from gitopsmith.resolve.value import DEFAULT, Value
+from gitopsmith.resolve.layers import BY_VERSION
+from gitopsmith.resolve.value import Value
+from gitopsmith.spec.model import Spec
 from gitopsmith.spec.references import KeyPath, may_overlap, paths_in
 
 # Every layer's files count, so no layer hides another's.
-_FILE_LISTS = ("valuesFiles", "manifests", "manifestsBefore")
+_FILE_LISTS = ("valuesFiles", "manifests", "manifestsBefore", BY_VERSION)
 _ALLOW_UNUSED = "--allow-unused writes it all the same"
 _CHART_INPUTS = ("values", "valuesFiles", "valuesFrom")
 
 Edit = ValueEdit | SharedEdit
-ChangedFields = dict[DeploymentPair, list[Field]]
-_AskedByCluster = dict[str, dict[str, "_Asked"]]  # and then by service
+_AskedByEntry = dict[str, dict[Region, dict[str, "_Asked"]]]  # and lastly by service
 
 
 @dataclass
@@ -57,6 +57,8 @@ def _may_change(asked: KeyPath, path: KeyPath) -> bool:
 def prove_arrival(draft: Draft, edits: Sequence[Edit], allow_partial: bool = False) -> None:
     """Raise unless each new value arrives on the clusters that it is for."""
     after = draft.after()
+    if any(isinstance(edit, SharedEdit) for edit in edits):
+        after = draft.told_apart(after)
     problems = Problems()
     for edit in edits:
         if isinstance(edit, ValueEdit):
@@ -76,69 +78,36 @@ def prove_no_side_effects(
     before = draft.to_compare_with(after)
     changes = changed_fields(before, after)
     if shared_layers := [edit.layer for edit in edits if isinstance(edit, SharedEdit)]:
-        meant = {cluster for layer in shared_layers for cluster in before.spec.members(layer)}
+        meant = [region for layer in shared_layers for region in regions_of(before.spec, layer)]
+        by_entry = grouped((region.entry, region) for region in meant)
+        others = {}
+        for pair in changes:
+            changed = Region.of_pair(pair)
+            if not any(changed.meets(one, after.spec) for one in by_entry.get(changed.entry, ())):
+                others[pair.cluster] = None
         # A shared value may change anything on the clusters of its layers, and nothing elsewhere.
-        if others := dict.fromkeys(pair.cluster for pair in changes if pair.cluster not in meant):
+        if others:
             help = "give them a copy in place of their alias, or edit it by hand"
             raise error(f"this edit would also change {some(others)}, through an alias", help=help)
     else:
         asked = _asked_keys([edit for edit in edits if isinstance(edit, ValueEdit)], before, after)
         for deployment in with_new_objects:
-            keys = asked[deployment.cluster.name].setdefault(deployment.service.name, _Asked())
+            keys = _asked_of(asked, Region.of(deployment), deployment.service.name)
             keys.paths.append(KeyPath(["manifests"]))
-        _refuse_unasked(changes, asked)
-    draft.effects = _effects(changes, before, after)
+        _refuse_unasked(changes, asked, after.spec)
+    note_effects(draft, changes, before, after)
 
 
 def prove_others_unchanged(draft: Draft, services: Iterable[str]) -> None:
     """Raise if adding or removing a cluster or `services` changes more than what refers to them."""
     switched = dict.fromkeys(services, _Asked([KeyPath(["enabled"])]))
-    asked = dict.fromkeys(draft.before.clusters, switched)
-    _refuse_unasked(changed_fields(draft.before, draft.after()), asked)
-
-
-def changed_fields(before: Estate, after: Estate) -> ChangedFields:
-    """What differs in each deployment, service by service, but for clusters that come or go."""
-    compare = Fields()
-    services = before.spec.services | after.spec.services
-    rank = {name: index for index, name in enumerate(services)}
-    changes = {}
-    for pair in sorted(deployment_pairs(before, after), key=lambda pair: rank[pair.service]):
-        if pair.cluster not in before.clusters or pair.cluster not in after.clusters:
-            continue
-        if not (pair.old and pair.new):
-            key = services[pair.service].key
-            was, now = (Value(bool(side), key, DEFAULT) for side in (pair.old, pair.new))
-            changes[pair] = [Field(KeyPath(["enabled"]), was, now)]
-        elif fields := compare(settings_tree(pair.old), settings_tree(pair.new)):
-            changes[pair] = fields
-    return changes
-
-
-def _effects(changes: ChangedFields, before: Estate, after: Estate) -> list[Effect]:
-    """The changes as they are shown: one effect for all clusters on which a key changes alike."""
-    hider = cache(lambda service: Hider(passwords_of(service, before, after)))
-    effects = {}
-    for pair, fields in changes.items():
-        for path, old, new in fields:
-            key = pair.service, path, repr((plain(old), plain(new)))
-            if key not in effects:
-                if pair.old and pair.new:
-                    trees = settings_tree(pair.old), settings_tree(pair.new)
-                    old, new = hider(pair.service).sides(path, *trees)
-                effects[key] = Effect(path, _shown(old), _shown(new), [])
-            effects[key].pairs.append(pair)
-    return list(effects.values())
-
-
-def _shown(value: Value | None) -> str:
-    if value is None:
-        return "(not set)"
-    return HIDDEN if value.data == HIDDEN else flow(value.plain())
+    asked = {name: {Region(name): switched} for name in draft.before.spec.entries}
+    _refuse_unasked(changed_fields(draft.before, draft.after()), asked, draft.before.spec)
 
 
 def _check_deployed(edit: ValueEdit, after: Estate, problems: Problems) -> None:
-    if edit.clusters and not edit.deployments(after) and not _switches_off(edit):
+    is_deployed = deployed_in(after, edit.service, edit.regions)
+    if edit.regions and not is_deployed and not _switches_off(edit):
         where = f"on {edit.layer}" if edit.layer else "anywhere"
         help = "see its `only`, `except` and `enabled`"
         problems.error(f"{edit.service.name} is not deployed {where}", edit.service.place, help)
@@ -159,8 +128,15 @@ def _check_arrival(
         missed_clusters = {miss.on["cluster"] for miss in misses}
         reaches_others = len(missed_clusters) < len(after.spec.members(edit.layer))
 
-    for place, hidden_by, on in misses:
-        if hidden_by and reaches_others and warnings is not None:
+    for place, hidden_by, on, in_range in misses:
+        if in_range:
+            message = f"the range {in_range} overrides {edit.path}"
+            if reaches_others and warnings is not None:
+                warnings.warn(message, place, **on)
+            else:
+                help = f"to change it there, set '{KeyPath((BY_VERSION, in_range, *edit.path))}'"
+                problems.error(message, place, help, **on)
+        elif hidden_by and reaches_others and warnings is not None:
             warnings.warn(f"{hidden_by} overrides {edit.path}", place, **on)
         elif hidden_by:
             step = "add" if edit.layer else "first run this with"
@@ -175,24 +151,49 @@ def _check_arrival(
             problems.error(f"the new {edit.path} would not arrive", place, BY_HAND, **on)
 
 
-def _asked_keys(edits: Sequence[ValueEdit], before: Estate, after: Estate) -> _AskedByCluster:
-    asked: _AskedByCluster = defaultdict(dict)
+def _asked_keys(edits: Sequence[ValueEdit], before: Estate, after: Estate) -> _AskedByEntry:
+    asked: _AskedByEntry = {}
     for edit in edits:
-        for cluster, name in product(edit.clusters, before.spec.made_by[edit.service.name]):
-            keys = asked[cluster].setdefault(name, _Asked())
+        for region, name in product(edit.regions, before.spec.made_by[edit.service.name]):
+            keys = _asked_of(asked, region, name)
             keys.paths.append(edit.path)
-            for estate in (before, after):
-                if value := value_at(estate.clusters[cluster].get(name), edit.path):
+            for deployment in region.deployments(before, name) + region.deployments(after, name):
+                if value := value_at(deployment, edit.path):
                     keys.nodes.update(leaf.node for _, leaf in value.leaves())
     return asked
 
 
-def _refuse_unasked(changes: ChangedFields, asked: _AskedByCluster) -> None:
+def _asked_of(asked: _AskedByEntry, region: Region, service: str) -> _Asked:
+    return asked.setdefault(region.entry, {}).setdefault(region, {}).setdefault(service, _Asked())
+
+
+def _asked_in(changed: Region, asked: _AskedByEntry, spec: Spec) -> dict[str, _Asked]:
+    """What is asked of each service on the clusters of a region."""
+    meeting = [
+        by_service
+        for region, by_service in asked.get(changed.entry, {}).items()
+        if region.meets(changed, spec)
+    ]
+    if len(meeting) == 1:
+        return meeting[0]
+    together: dict[str, _Asked] = defaultdict(_Asked)
+    for by_service in meeting:
+        for service, keys in by_service.items():
+            together[service].paths += keys.paths
+            together[service].nodes |= keys.nodes
+    return together
+
+
+def _refuse_unasked(changes: ChangedFields, asked: _AskedByEntry, spec: Spec) -> None:
     """Raise for each changed value that is not asked for, and refers to no edited service."""
     problems = Problems()
-    for (cluster, service, _, _), fields in changes.items():
-        edited = asked[cluster]
+    for pair, fields in changes.items():
+        cluster, service, old, new = pair
+        edited = _asked_in(Region.of_pair(pair), asked, spec)
         keys = edited.get(service, _Asked())
+        moves_chart = any(path[0] == "chart" for path in keys.paths)
+        if moves_chart and old and new and ranges_in_force(old) != ranges_in_force(new):
+            continue  # its values follow the chart's version, as they are meant to
         for path, sides in _changed_leaves(fields):
             if any(keys.covers(path, side) or _refers_to(side, edited) for side in sides):
                 continue
@@ -261,7 +262,7 @@ def refuse_unread_shared(path: KeyPath, clusters: Sequence[str], after: Estate) 
     """Raise unless a service on one of the clusters, or a rule, reads the shared value."""
     referenced = [key for key in after.layers.compiler.referenced if key[0] == "shared"]
     is_referenced = any(may_overlap(path, key) for key in referenced)
-    has_services = any(after.clusters[cluster] for cluster in clusters)
+    has_services = any(after.on(after.spec.clusters[cluster]) for cluster in clusters)
     if is_referenced and (not has_services or usage(after, path, list(clusters)).users):
         return
     for rule in after.spec.rules.values():
@@ -271,7 +272,8 @@ def refuse_unread_shared(path: KeyPath, clusters: Sequence[str], after: Estate) 
     help = "a service gets it only through a reference"
     if not is_referenced and (match := nearest(str(path), map(str, referenced), 0.8)):
         help = f"did you mean {match}?"
-    where = f" on {some(clusters)}" if is_referenced else ""
+    entries = dict.fromkeys(after.spec.clusters[cluster].entry.name for cluster in clusters)
+    where = f" on {some(entries)}" if is_referenced else ""
     raise error(f"nothing{where} reads {path}", help=f"{help}\n        {_ALLOW_UNUSED}")
 
 

@@ -22,7 +22,7 @@ from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.files import FileList
 from gitopsmith.resolve.scope import ServiceScope
 from gitopsmith.resolve.terms import InvalidReference, Undefined
-from gitopsmith.spec.model import Cluster, Entry, Service, Spec
+from gitopsmith.spec.model import Cluster, Entry, Service, Spec, names_in
 
 _REFERENCE = re.compile(r"(?<!\\)<<.*?>>")
 _SERVICE_IN_PATH = re.compile(r"""(\bservices(?:\.|\[\s*\\?["']))([\w-]+)""")
@@ -64,7 +64,11 @@ def rename_cluster(draft: Draft, old: str, new: str, keep_rules: bool) -> None:
         for dependency in deployment.settings.dependencies:
             if dependency.entry:  # it may come through a reference
                 nodes += [source.node for source in dependency.value.at("entry").sources]
-    texts = {node: new for node in nodes if node and node.text == old}
+    texts = {
+        node: "+".join(new if name == old else name for name in names_in(node.text))
+        for node in nodes
+        if node and old in names_in(node.text)
+    }
     if not keep_rules:
         texts |= mentions.renamed_assertions(spec, "cluster", {old: new})
     draft.rewrite(texts)
@@ -171,7 +175,7 @@ def _lines_that_keep(key: str, texts: dict[Deployment, str], changed: list[Deplo
         given = deployment.settings.value.data.get(key)
         is_overridden = given and given.layer.kind != "defaults" and given.layer.name
         is_common = len(texts_by_service[name]) == 1 and not is_overridden
-        layer = () if is_common else ("overrides", deployment.cluster.name)
+        layer = () if is_common else ("overrides", deployment.cluster.entry.name)
         lines[name, *layer, key] = texts[deployment]
     return lines
 
@@ -257,6 +261,8 @@ def _scopes(estate: Estate) -> dict[tuple[str, str], ServiceScope]:
     for cluster in estate.spec.clusters.values():
         cluster_scope = estate.scope(cluster.name)
         for service in estate.spec.services.values():
+            if cluster.chosen and service.name not in estate.clusters[cluster.name]:
+                continue  # another variant stands for it
             if scope := cluster_scope.service(service.name):
                 scopes[cluster.installed_as, service.installed_as] = scope
     return scopes

@@ -17,9 +17,11 @@ from gitopsmith.analysis.compare.text import lines_of
 from gitopsmith.analysis.versions.gaps import Gap, gaps
 from gitopsmith.base.meter import Progress
 from gitopsmith.commands.edit.draft import Draft
-from gitopsmith.commands.edit.release import VersionMove
+from gitopsmith.commands.edit.regions import successors, where
+from gitopsmith.commands.edit.release import move_versions
+from gitopsmith.commands.edit.upgrades import Checker, check_upgrades
 from gitopsmith.commands.edit.value_edit import deployed, service_named
-from gitopsmith.commands.edit.versions import Rollout, distinct_sources
+from gitopsmith.commands.edit.versions import Rollout, distinct_sources, in_installation
 from gitopsmith.engines.addresses import paired
 from gitopsmith.output.lock import LOCK
 from gitopsmith.problems.problem import GitopsmithError, Problem, Problems, error, some
@@ -44,12 +46,14 @@ class History:
         self.deployments = deployments
         self.root = draft.source.root
         self._spec = draft.before.spec
+        # The label groups by which a commit told apart what is one deployment today.
+        self.further_axes: set[str] = set()
         self._reach_of_word = cache(self._commits_since_first_mention)
 
     @cached_property
     def commits(self) -> list[str]:
         """The commits, newest first, less those that change only generated files."""
-        paths = ".", f":(exclude){self._spec.project.path}"
+        paths = ".", *(f":(exclude){folder}" for folder in self._spec.generated_folders)
         return git.ask(self.root, "rev-list", "--first-parent", self._head, "--", *paths).split()
 
     def estate_at(self, commit: str) -> Estate | None:
@@ -71,12 +75,18 @@ class History:
         if past is None:
             return {}
         old_names = {now: was for was, now in paired(past.spec, self._spec)}
-        then = {(old.cluster.name, old.service.installed_as): old for old in past.deployments}
+        services = {old.installed_as: name for name, old in past.spec.services.items()}
         earlier = {}
         for deployment in self.deployments:
-            key = old_names[deployment.cluster.name], deployment.service.installed_as
-            if key in then:
-                earlier[deployment] = then[key]
+            cluster = deployment.cluster
+            entry = past.spec.entries.get(old_names[cluster.entry.name])
+            service = services.get(deployment.service.installed_as)
+            if not (entry and service):
+                continue
+            old_axes = cluster.label_groups.keys() & past.axes.get((entry, service), ())
+            self.further_axes |= old_axes.difference(deployment.axes)
+            if old := past.deployment_on(entry.variant(cluster.chosen), service):
+                earlier[deployment] = old
         return earlier
 
     def reach_of(self, version: str) -> int:
@@ -106,7 +116,7 @@ class History:
     @cached_property
     def _holds_generated_files(self) -> bool:
         with at_revision(self.root, self._head) as source:
-            return source.kind(f"{self._spec.project.path}/{LOCK}") is not None
+            return all(source.kind(f"{folder}/{LOCK}") for folder in self._spec.generated_folders)
 
 
 class _CommitState(NamedTuple):
@@ -126,57 +136,88 @@ class _StackChange(NamedTuple):
 
 
 def rollback(
-    draft: Draft, name: str, on: str, revision: str | None, allow_partial: bool, progress: Progress
+    draft: Draft,
+    name: str,
+    on: str,
+    revision: str | None,
+    allow_partial: bool,
+    progress: Progress,
+    installation: str | None = None,
+    checker: Checker | None = None,
 ) -> None:
-    estate = draft.before
+    """Give a service the versions of an earlier commit. A `checker` renders the charts that move."""
     if not on:
         raise error("--on is empty", help="name a stage, a group or a cluster")
-    service = service_named(estate.spec, name)
     goal = layer_name(on)
-    targets = deployed(estate, service, estate.spec.clusters_of(goal))
-    if not targets:
+    draft.tell_apart([*draft.before.spec.stage_layers, goal])
+    while True:
+        history = History(draft, _targets(draft.before, name, on, installation))
+        try:
+            commit, past, earlier = _past_to_restore(history, revision, progress)
+        except GitopsmithError:
+            if not history.further_axes:
+                raise
+        if not history.further_axes:
+            break
+        draft.tell_apart(history.further_axes)
+    if not (past and earlier):
+        raise error(f"{name} was not on {on} at {revision}")
+    rollout = Rollout(draft, goal, commit, installation=installation)
+    others = distinct_sources(list(earlier.values()))  # for clusters that have joined since
+    followed = {one: [earlier[one]] if one in earlier else others for one in history.deployments}
+    move_versions(rollout, [followed])
+    if rollout.leftovers and not draft.files:
+        message = f"nothing of {name} can be rolled back by itself"
+        raise GitopsmithError(*draft.warnings, Problem(message, help="use `git revert`"))
+    rollout.refuse_leftovers(allow_partial)
+    if checker:
+        check_upgrades(draft, checker)
+    title = git.ask(history.root, "log", "-1", "--format=%h (%s)", commit).strip()
+    other_changes = _describe_other_changes(past, draft, earlier)
+    draft.summary = "\n".join([f"These are the versions of {title}.", *other_changes])
+
+
+def _targets(estate: Estate, name: str, on: str, installation: str | None) -> list[Deployment]:
+    service = service_named(estate.spec, name)
+    clusters = in_installation(estate, on, estate.spec.clusters_of(layer_name(on)), installation)
+    if not (targets := deployed(estate, service, clusters)):
         raise error(f"{name} is not deployed on {on}", service.place)
-    history = History(draft, targets)
+    return targets
+
+
+def _past_to_restore(
+    history: History, revision: str | None, progress: Progress
+) -> tuple[str, Estate | None, EarlierDeployments]:
+    """The commit to go back to, its estate, and what each of today's deployments was in it."""
     if revision is None:
         commit = _commit_before_release(history, progress)
     else:
         commit = commit_of(history.root, revision)
     with blamed_on(revision or commit[:8]):
         past = history.estate_at(commit)
-    earlier = history.earlier(past)
-    if not (past and earlier):
-        raise error(f"{name} was not on {on} at {revision}")
-    rollout = Rollout(draft, goal, commit)
-    release = VersionMove(rollout)
-    others = distinct_sources(list(earlier.values()))  # for clusters that have joined since
-    release.add({target: [earlier[target]] if target in earlier else others for target in targets})
-    after = release.carry_out()
-    if rollout.leftovers and not draft.files:
-        message = f"nothing of {name} can be rolled back by itself"
-        raise GitopsmithError(*draft.warnings, Problem(message, help="use `git revert`"))
-    rollout.refuse_leftovers(allow_partial)
-    title = git.ask(history.root, "log", "-1", "--format=%h (%s)", commit).strip()
-    other_changes = _describe_other_changes(past, after, earlier)
-    draft.summary = "\n".join([f"These are the versions of {title}.", *other_changes])
+    return commit, past, history.earlier(past)
 
 
 def _describe_other_changes(
-    past: Estate, after: Estate, earlier: EarlierDeployments
+    past: Estate, draft: Draft, earlier: EarlierDeployments
 ) -> Iterator[str]:
     """Lines that list what still differs from the past, grouped by the clusters that it is on."""
+    after = draft.after()
     comparer = Comparer(past, after)
-    clusters_by_lines: dict[tuple[str, ...], dict[str, None]] = {}
+    targets_by_lines: dict[tuple[str, ...], dict[Deployment, None]] = {}
     for target, source in earlier.items():
-        result = after.clusters[target.cluster.name][target.service.name]
+        result = successors(target, after)[0]
+        are_other_variants = source.cluster.chosen != result.cluster.chosen
         for field in comparer.fields(source, result):
             is_only_pinned = field.key == ("chart", "ref") and not gaps(source, result)
-            if not is_only_pinned and field.key not in _NAMES:
-                clusters_by_lines.setdefault(lines_of(field), {})[target.cluster.name] = None
+            is_of_variant = field.key[0] == "cluster" and are_other_variants
+            if not (is_only_pinned or is_of_variant or field.key in _NAMES):
+                targets_by_lines.setdefault(lines_of(field), {})[target] = None
     by_clusters: dict[str, list[str]] = {}
-    for lines, clusters in clusters_by_lines.items():
-        by_clusters.setdefault(some(clusters), []).extend(lines)
-    for where, changes in by_clusters.items():
-        yield f"Other changes since then stay, on {where}:"
+    for lines, targets in targets_by_lines.items():
+        by_clusters.setdefault(some(where(targets, draft.before)), []).extend(lines)
+    for clusters, changes in by_clusters.items():
+        yield f"Other changes since then stay, on {clusters}:"
         yield from changes
 
 
@@ -289,13 +330,13 @@ def _reach_of_returns(states: list[_CommitState], history: History) -> int:
 
 def _why_no_way_back(history: History, states: list[_CommitState]) -> Problem:
     service = history.deployments[0].service.definition
-    where = some(dict.fromkeys(deployment.cluster.name for deployment in history.deployments))
+    clusters = some(where(history.deployments, history.draft.before))
     if git.is_shallow(history.root):
-        message = f"this clone is too shallow to tell what {service} ran before on {where}"
+        message = f"this clone is too shallow to tell what {service} ran before on {clusters}"
         return Problem(message, help="run `git fetch --unshallow`, or name a commit with --to")
     for state in states[1:]:
         if any(change.gap for change in _changes(states[0], state)):
             help = f"to run the last of them again, add --to {state.commit[:8]}"
-            message = f"all other versions of {service} on {where} have been rolled back"
+            message = f"all other versions of {service} on {clusters} have been rolled back"
             return Problem(message, help=help)
-    return Problem(f"no commit has other versions of {service} on {where}")
+    return Problem(f"no commit has other versions of {service} on {clusters}")

@@ -1,42 +1,51 @@
 """`set` and `unset`: change a service's settings, or shared values, in some layers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
+from gitopsmith.base.yaml.nodes import map_at
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.commands.edit import patching, placement, proof, value_edit
 from gitopsmith.commands.edit.assignments import parse_assignments, setting_shape
 from gitopsmith.commands.edit.draft import Allowances, Draft, splice_values
 from gitopsmith.commands.edit.patching import ABSENT, BY_HAND, Patch, descend
+from gitopsmith.commands.edit.ranges import into_ranges, split_range
+from gitopsmith.commands.edit.regions import deployed_in, regions_of, where
 from gitopsmith.commands.edit.value_edit import SharedEdit, ValueEdit, body_of, deployed
 from gitopsmith.problems.problem import GitopsmithError, error, some
 from gitopsmith.resolve.estate import Estate
+from gitopsmith.resolve.layers import BY_VERSION
 from gitopsmith.resolve.pins import as_committed
 from gitopsmith.spec.model import Intersection, Spec, layer_name
-from gitopsmith.spec.references import KeyPath, parse_path
+from gitopsmith.spec.references import KeyPath, parse_path, paths_in
 
 
 def set_values(
     draft: Draft, name: str, settings: Sequence[str], on: Sequence[str], allow: Allowances
 ) -> None:
     """Set each `KEY=VALUE` in a service or, with `on`, in its overrides for those layers."""
+    draft.tell_apart(on)
     estate = draft.before
     service = value_edit.service_named(estate.spec, name)
     assignments = parse_assignments(settings, allow.literal)
     everywhere = list(map(value_edit.settings_tree, deployed(estate, service, estate.clusters)))
     edits = []
     for layer in _layers_named(on):
-        clusters = estate.spec.members(layer)
-        here = list(map(value_edit.settings_tree, deployed(estate, service, clusters)))
+        regions = regions_of(estate.spec, layer)
+        here = list(map(value_edit.settings_tree, deployed_in(estate, service, regions)))
         for assignment in assignments:
-            data = assignment.data(here, everywhere, setting_shape(assignment.path))
-            edit = ValueEdit(service, layer, clusters, assignment.path, data)
-            edits.append(_with_lasting_pin(edit, estate))
+            shape = setting_shape(assignment.path)
+            version_range, path = split_range(assignment.path)
+            data = replace(assignment, path=path).data(here, everywhere, shape)
+            edit = ValueEdit(service, layer, regions, path, data, version_range=version_range)
+            edits += _with_ranges(_with_lasting_pin(edit, estate), draft)
     _write_and_prove(draft, edits, placement.value_patches(draft, edits), allow)
 
 
 def set_shared(draft: Draft, settings: Sequence[str], on: Sequence[str], allow: Allowances) -> None:
     """Set each `shared.KEY=VALUE` at the top level or, with `on`, in those groups or clusters."""
+    draft.tell_apart(on)
     spec = draft.before.spec
     everywhere = [spec.node, *(scope.node for scope in spec.scopes)]
     edits = []
@@ -51,6 +60,7 @@ def set_shared(draft: Draft, settings: Sequence[str], on: Sequence[str], allow: 
 
 def unset_values(draft: Draft, name: str, keys: Sequence[str], on: Sequence[str]) -> None:
     """Take keys out of a service or its overrides, or out of the values files that those list."""
+    draft.tell_apart(on)
     spec = draft.before.spec
     service = value_edit.service_named(spec, name)
     paths = list(map(parse_path, keys))
@@ -60,19 +70,21 @@ def unset_values(draft: Draft, name: str, keys: Sequence[str], on: Sequence[str]
     for layer in _layers_named(on):
         for path in paths:
             setting_shape(path)  # raises if it is not a setting
-            edit = ValueEdit(service, layer, spec.members(layer), path, ABSENT)
-            edits.append(edit)
-            if edit.node_in(spec):
+            edit = ValueEdit(service, layer, regions_of(spec, layer), path, ABSENT)
+            in_ranges = [one for one in into_ranges(edit, draft.before) if one.version_range]
+            edits += [edit, *in_ranges]
+            if any(one.node_in(spec) for one in (edit, *in_ranges)):
                 continue
             if not (roots := values_files.to_edit_in_layer(edit)):
-                layers = ["", *service.bodies[-1].overrides]
-                holders = [other for other in layers if replace(edit, layer=other).node_in(spec)]
-                raise _not_set(path, layer, holders)
+                raise _not_in_service(edit, spec)
             for file, root in roots.items():
                 in_files.setdefault(file, (root, []))[1].append(path[1:])
     in_spec = [edit for edit in edits if edit.node_in(spec)]
     file_patches = {file: patching.without(root, going) for file, (root, going) in in_files.items()}
-    after = draft.splice_and_resolve(placement.removal_patches(spec, in_spec) | file_patches)
+    parents = [descend(service.node, (*one.path_to_layer(spec), *one.path[:-1])) for one in in_spec]
+    after = _remove(
+        draft, lambda kept: placement.removal_patches(spec, in_spec, kept) | file_patches, parents
+    )
     for edit in in_spec:
         is_item = patching.is_index(edit.path[-1])  # the next one takes its place
         if not is_item and (left := edit.node_in(after.spec)):
@@ -81,6 +93,7 @@ def unset_values(draft: Draft, name: str, keys: Sequence[str], on: Sequence[str]
 
 
 def unset_shared(draft: Draft, keys: Sequence[str], on: Sequence[str]) -> None:
+    draft.tell_apart(on)
     spec = draft.before.spec
     paths = [_below_shared(parse_path(key)) for key in keys]
     layers = _shared_layers_named(spec, on)
@@ -90,11 +103,54 @@ def unset_shared(draft: Draft, keys: Sequence[str], on: Sequence[str]) -> None:
             names = ["", *(scope.name for scope in spec.scopes)]
             holders = [name for name in names if descend(body_of(spec, name), path)]
             raise _not_set(path, layer, holders)
-    after = draft.splice_and_resolve(placement.shared_patches(spec, edits))
+    items = set(_for_each_items(spec))
+    parents = [descend(root, edit.path[:-1]) for edit in edits for root in _homes(spec, edit.layer)]
+    after = _remove(
+        draft, lambda kept: placement.shared_patches(spec, edits, {*kept, *items}), parents
+    )
     proof.prove_no_side_effects(draft, edits)
     for layer, path, _ in edits:
         if left := descend(body_of(after.spec, layer), path):
             raise error(f"{path} comes through a merge key", left.place, BY_HAND)
+
+
+def _remove(
+    draft: Draft,
+    patches_keeping: Callable[[Collection[Node]], dict[str, Patch]],
+    parents: list[Node | None],
+) -> Estate:
+    """Take keys out, and return the estate. Their `parents` stay, empty, if the spec needs them."""
+    with suppress(GitopsmithError):
+        return draft.splice_and_resolve(patches_keeping(()))
+    draft.files = {}
+    return draft.splice_and_resolve(patches_keeping(list(filter(None, parents))))
+
+
+def _homes(spec: Spec, layer: str) -> list[Node]:
+    """The nodes that may hold a layer's `shared`. That of the top level may lie in any file."""
+    return [body_of(spec, layer)] if layer else spec.files
+
+
+def _for_each_items(spec: Spec) -> Iterator[Node]:
+    """The shared values that each make an instance, which they do even when they are empty."""
+    roots = [*spec.files, *(scope.node for scope in spec.scopes)]
+    for service in spec.definitions.values():
+        for path in paths_in(service.for_each) if service.for_each else ():
+            for root in roots:
+                yield from map_at(descend(root, path)).values()
+
+
+def _with_ranges(edit: ValueEdit, draft: Draft) -> list[ValueEdit]:
+    """The edits that `into_ranges` makes of one. A note names the clusters that they leave out."""
+    estate = draft.before
+    edits = into_ranges(edit, estate)
+    if edits != [edit]:
+        covered = {deployment for one in edits for deployment in one.deployments(estate)}
+        if left_out := [one for one in edit.deployments(estate) if one not in covered]:
+            ranges = some(one.version_range for one in edits if one.version_range)
+            clusters = some(where(left_out, estate))
+            draft.notes.append(f"{edit.path} is for the range {ranges}, so not for {clusters}")
+    return edits
 
 
 def _write_and_prove(
@@ -107,7 +163,8 @@ def _write_and_prove(
     if not allow.unused:
         for edit in edits:
             if isinstance(edit, SharedEdit):
-                proof.refuse_unread_shared(edit.path, after.spec.members(edit.layer), after)
+                split = draft.told_apart(after)
+                proof.refuse_unread_shared(edit.path, split.spec.members(edit.layer), split)
             else:
                 proof.refuse_unread_value(edit, after)
     if not allow.partial:
@@ -162,6 +219,18 @@ def _refuse_inherited_list(bodies: list[Node], path: KeyPath) -> None:
         if not has_whole_list and patching.has_list_at(bodies, parent):
             help = f"lists do not merge: give the whole list, as {parent}:='[a, b]'"
             raise error(f"{path} is inside a list", help=help)
+
+
+def _not_in_service(edit: ValueEdit, spec: Spec) -> GitopsmithError:
+    """The error for a key that the edited layer of a service does not have."""
+    for version_range in edit.ranges(spec):
+        if node := replace(edit, version_range=version_range).node_in(spec):
+            key = KeyPath((BY_VERSION, version_range, *edit.path))
+            message = f"{edit.path} is set only for the range {version_range}"
+            return error(message, node.place, f"to take it out there, unset '{key}'")
+    layers = ["", *edit.service.bodies[-1].overrides]
+    holders = [other for other in layers if replace(edit, layer=other).node_in(spec)]
+    return _not_set(edit.path, edit.layer, holders)
 
 
 def _not_set(path: KeyPath, layer: str, holders: list[str]) -> GitopsmithError:

@@ -8,10 +8,14 @@ from gitopsmith.analysis.trace.definitions import shared_layer_above
 from gitopsmith.analysis.versions.slots import in_kustomization
 from gitopsmith.base import trees
 from gitopsmith.base.place import Place
+from gitopsmith.base.yaml.nodes import map_at
 from gitopsmith.base.yaml.read import Node
-from gitopsmith.commands.edit.patching import ABSENT, SpecText, descend
+from gitopsmith.base.yaml.tags import UNSET
+from gitopsmith.commands.edit.patching import ABSENT, UNSET_KEY, SpecText, descend
+from gitopsmith.commands.edit.regions import Region, deployed_in
 from gitopsmith.problems.problem import error, suggest
 from gitopsmith.resolve.estate import Deployment, Estate
+from gitopsmith.resolve.layers import BY_VERSION, SettingsLayer
 from gitopsmith.resolve.value import Value, build
 from gitopsmith.spec.model import Cluster, Intersection, Service, Spec
 from gitopsmith.spec.references import KeyPath, Reference, parse
@@ -23,21 +27,28 @@ class Miss(NamedTuple):
     place: Place  # of what it gets instead
     hidden_by: str | None  # the higher layer that sets the key too
     on: dict[str, str]  # whom it hits, as `Problems.error` takes that
+    in_range: str = ""  # the range of the edited layer's `byChartVersion` that sets the key too
 
 
 @dataclass(frozen=True, eq=False)
 class ValueEdit:
-    """New `data` for one key of a service, which its deployments on `clusters` should get."""
+    """New `data` for one key of a service, which its deployments in `regions` should get."""
 
     service: Service
     layer: str  # the group or cluster of an override, or "" for the service itself
-    clusters: Sequence[str]
+    regions: Sequence[Region]
     path: KeyPath
     data: object
     spelling: str | None = None  # what to write, if that holds references
+    version_range: str = ""  # the key in the layer's `byChartVersion`, if the edit goes there
+    may_go_in_file: bool = True  # in a values file, if the key is defined there
 
     def deployments(self, estate: Estate) -> list[Deployment]:
-        return deployed(estate, self.service, self.clusters)
+        deployments = deployed_in(estate, self.service, self.regions)
+        if not self.version_range:
+            return deployments
+        node = self.ranges(estate.spec).get(self.version_range)
+        return [one for one in deployments if any(layer.node is node for layer in one.layers)]
 
     def reached(self, estate: Estate) -> list[Deployment]:
         """The deployments on which no higher override hides the edit."""
@@ -46,11 +57,33 @@ class ValueEdit:
 
     def path_to_layer(self, spec: Spec) -> tuple[str, ...]:
         """The keys that lead from the service's node to the edited override, which may be new."""
-        if override := spec.definitions[self.service.name].bodies[-1].overrides.get(self.layer):
+        in_range = (BY_VERSION, self.version_range) if self.version_range else ()
+        return *self._path_to_override(spec.definitions[self.service.name], spec), *in_range
+
+    def _path_to_override(self, service: Service, spec: Spec) -> tuple[str, ...]:
+        if override := service.bodies[-1].overrides.get(self.layer):
             return "overrides", override.key
         if isinstance(self.layer, Intersection):  # written in the order of the spec's groups
-            return "overrides", "+".join(name for name in spec.groups if name in self.layer.groups)
+            names = (name for name in (*spec.entries, *spec.groups) if name in self.layer.groups)
+            return "overrides", "+".join(names)
         return ("overrides", self.layer) if self.layer else ()
+
+    def ranges(self, spec: Spec) -> dict[str, Node]:
+        """The `byChartVersion` of the edited service or override."""
+        return self._ranges_in(spec.definitions[self.service.name])
+
+    def _ranges_in(self, service: Service) -> dict[str, Node]:
+        if not self.layer:
+            return map_at(service.node, BY_VERSION)
+        override = service.bodies[-1].overrides.get(self.layer)
+        return map_at(override.node, BY_VERSION) if override else {}
+
+    def range_above(self, deployment: Deployment) -> str:
+        """The range of the edited layer that decides the key for a deployment, or ""."""
+        if not (ranges := self._ranges_in(deployment.service)):
+            return ""
+        layer = _deciding_layer(deployment, self.path)
+        return next((key for key, node in ranges.items() if layer and layer.node is node), "")
 
     def node_in(self, spec: Spec) -> Node | None:
         """What the edited layer itself says at the key, in a spec from before or after the edit."""
@@ -64,7 +97,13 @@ class ValueEdit:
             if not holds(value_at(deployment, self.path), self.data):
                 place = nearest_value(deployment, self.path).place
                 above = override_above(deployment, self.path, self.layer)
-                misses.append(Miss(place, above, deployment.on))
+                in_range = self.range_above(deployment)
+                if in_range == self.version_range:
+                    in_range = ""
+                elif in_range:
+                    written = self._ranges_in(deployment.service)[in_range]
+                    place = trees.descend(written, self.path, trees.children)[0].place
+                misses.append(Miss(place, above, deployment.on, in_range))
         return misses
 
 
@@ -115,10 +154,10 @@ def service_named(spec: Spec, name: str) -> Service:
 
 
 def cluster_named(spec: Spec, name: str) -> Cluster:
-    if name not in spec.clusters:
-        help = "it is a group" if name in spec.groups else suggest(name, spec.clusters)
+    if name not in spec.entries:
+        help = "it is a group" if name in spec.groups else suggest(name, spec.entries)
         raise error(f"{name} is not a cluster", help=help)
-    return spec.clusters[name]
+    return spec.entries[name]
 
 
 def help_for_instance(instance: Service) -> str:
@@ -139,13 +178,27 @@ def deployed(estate: Estate, service: Service, clusters: Iterable[str]) -> list[
 
 def override_above(deployment: Deployment, path: KeyPath, layer: str) -> str | None:
     """The override that would hide what `layer` says of a key, if there is one."""
-    value = nearest_value(deployment, path)
-    if isinstance(value.data, dict) and value is not value_at(deployment, path):
-        return None  # maps merge, so one that lacks the key hides nothing
     stack = ["", *deployment.service.layers_on(deployment.cluster, layer)]
-    higher = stack[stack.index(layer) + 1 :]
-    is_above = value.layer.kind in ("override", "template") and value.layer.name in higher
-    return value.layer.name if is_above else None
+    deciding = deciding_override(deployment, path)
+    return deciding if deciding in stack[stack.index(layer) + 1 :] else None
+
+
+def deciding_override(deployment: Deployment, path: KeyPath) -> str:
+    """The name of the override that gives a key its value or takes it out, or "" if none does."""
+    layer = _deciding_layer(deployment, path)
+    return layer.layer.name if layer and layer.layer.kind in ("override", "template") else ""
+
+
+def _deciding_layer(deployment: Deployment, path: KeyPath) -> SettingsLayer | None:
+    value = nearest_value(deployment, path)
+    highest_first = reversed(deployment.layers)
+    if not isinstance(value.data, dict) or value is value_at(deployment, path):
+        return next((one for one in highest_first if one.layer.origin == value.layer.origin), None)
+    # Maps merge, so one that lacks the key hides nothing, unless it says `!unset`.
+    for layer in highest_first:
+        if trees.descend(layer.node, path, trees.children)[0].tag == UNSET:
+            return layer
+    return None
 
 
 def nearest_value(deployment: Deployment, path: KeyPath) -> Value:
@@ -179,8 +232,9 @@ def value_at(deployment: Deployment | None, path: Sequence[str]) -> Value | None
 
 def holds(value: Value | None, wanted: object) -> bool:
     """Whether a value has the wanted data and type. A map may have more keys, from lower layers."""
-    if value is None or wanted is ABSENT:
-        return value is None and wanted is ABSENT
+    must_be_absent = wanted is ABSENT or wanted is UNSET_KEY
+    if value is None or must_be_absent:
+        return value is None and must_be_absent
     if isinstance(wanted, SpecText):  # whatever it comes to
         return value.node.text.replace("| typed >>", ">>") == wanted.replace("| typed >>", ">>")
     data = value.data

@@ -1,7 +1,7 @@
 """What a target deployment must take from its source to run the same versions."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from gitopsmith.analysis.versions.gaps import is_other_release
@@ -18,7 +18,7 @@ from gitopsmith.commands.edit.value_edit import value_at
 from gitopsmith.kube.image import image_name, is_image_version, item_name, names_an_image
 from gitopsmith.problems.problem import GitopsmithError, Problem, error
 from gitopsmith.resolve.charts import chart_form
-from gitopsmith.resolve.estate import Deployment
+from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.folders import LocalChart
 from gitopsmith.resolve.pins import as_committed
 from gitopsmith.resolve.value import LIVE, Value
@@ -36,7 +36,12 @@ class Rollout:
     goal: str  # the group or the cluster in whose override they go
     revision: str = ""  # the commit that they come from; empty if they come from other clusters
     keys: Sequence[KeyPath] = ()  # to be copied besides the versions
+    installation: str | None = None  # the only one that may change
     _committed: dict[str, LocalChart] = field(default_factory=dict)
+
+    def covers(self, deployment: Deployment) -> bool:
+        """Whether a deployment is of an installation that may change."""
+        return self.installation in (None, deployment.cluster.project.installation)
 
     def name_of(self, source: Deployment) -> str:
         """What a message calls a source: its commit, or else its cluster."""
@@ -89,12 +94,18 @@ class VersionComparison:
         self._source_name = rollout.name_of(source)
         self._wanted: Versions = {}
 
-    def wanted(self) -> Versions:
-        """What the target should have, by its own paths. ABSENT stands for a key that must go."""
-        self._compare_charts()
-        self._compare_images(self._source.values, self._target.values, ("values",))
+    def wanted(self, parts: Collection[str]) -> Versions:
+        """What the target should have of its "chart", its "values" or both, by its own paths.
+
+        ABSENT stands for a key that must go.
+        """
+        if "chart" in parts:
+            self._compare_charts()
+        if "values" in parts:
+            self._compare_images(self._source.values, self._target.values, ("values",))
         for path in self._rollout.keys:
-            if new := value_at(self._source, path):
+            part = "chart" if path[0] == "chart" else "values"
+            if part in parts and (new := value_at(self._source, path)):
                 self._copy_whole(new, value_at(self._target, path), path)
         return self._wanted
 
@@ -155,7 +166,9 @@ class VersionComparison:
         elif new and old and new_image.version != old_image.version:
             if new_image.short_name != old_image.short_name:
                 self._leave(path, old, f"{self._source_name} runs another image")
-            elif self._source_name in new_image.version and self._comes_from_source_cluster(new):
+            elif self._source_name.partition("+")[
+                0
+            ] in new_image.version and self._comes_from_source_cluster(new):
                 self._leave(path, new, f"it is made from the name or labels of {self._source_name}")
             else:
                 self._wanted[path] = old_image.name + new_image.version
@@ -188,13 +201,21 @@ class VersionComparison:
             self._wanted[path] = plain(new)
 
     def _comes_from_source_cluster(self, value: Value) -> bool:
-        if value.layer.kind == "cluster" and value.layer.name == self._source.cluster.name:
+        if value.layer.kind == "cluster" and value.layer.name == self._source.cluster.entry.name:
             return True
         return any(map(self._comes_from_source_cluster, value.sources))
 
     def _leave(self, path: Sequence[str], value: Value, reason: str) -> None:
         help = "use `gitopsmith set` if it should change"
         self._rollout.leave(KeyPath(path), self._target, value.place, reason, help)
+
+
+def in_installation(estate: Estate, goal: str, clusters: list[str], name: str | None) -> list[str]:
+    """Those of the goal's clusters that `--installation` leaves. Raises if it leaves none."""
+    known = estate.within(name).clusters
+    if not (narrowed := [cluster for cluster in clusters if cluster in known]):
+        raise error(f"{goal} has no cluster in the installation {name}")
+    return narrowed
 
 
 def disagreement(
@@ -221,7 +242,12 @@ def distinct_sources(sources: list[Deployment], keys: Sequence[KeyPath] = ()) ->
         hidden = engine_parameters(source.settings) and source.values.plain()
         return repr((chart, slots, hidden, [plain(value_at(source, path)) for path in keys]))
 
-    return list({fingerprint(source): source for source in sources}.values())
+    distinct = {}
+    for source in sources:
+        key = fingerprint(source)
+        if key not in distinct or not source.cluster.chosen:  # the plainest variant names the rest
+            distinct[key] = source
+    return list(distinct.values())
 
 
 def _are_other_images(one: Value | None, other: Value) -> bool:
