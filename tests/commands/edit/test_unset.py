@@ -64,3 +64,24 @@ def test_a_replace_tag_stays_when_its_map_is_emptied(tmp_path):
 )
 def test_a_key_that_the_layer_does_not_hold_is_refused(tmp_path, args, said):
     assert said in Repo(tmp_path, SPEC, FILES).refuses("unset", "api", *args.split())
+
+
+TENANTS = """
+shared:
+  tenants:
+    a: {size: 1}
+services:
+  site:
+    forEach: << shared.tenants >>
+    values: {size: << each.value.size | default(0) >>}
+  api:
+"""
+
+
+def test_an_instance_and_the_map_of_for_each_outlast_their_last_key(tmp_path):
+    repo = Repo(tmp_path, TENANTS)
+    assert "values.size: 1 -> 0" in repo.edit("unset", "shared.tenants.a.size").stdout
+    repo.edit("unset", "shared.tenants.a", "--allow-removal")
+    assert "tenants: {}" in repo.spec.read_text()
+    said = repo.edit("set", "shared.tenants.b.size=3").stdout
+    assert "site-b on staging, prod-eu and prod-us: values.size: (not set) -> 3" in said

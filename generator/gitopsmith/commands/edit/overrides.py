@@ -100,7 +100,7 @@ class OverridePlan:
         return overrides | pins if goal in overrides.values() else overrides
 
     def _is_worth_pins(self, reached: Collection[Deployment], at_risk: list[Deployment]) -> bool:
-        """Whether to write the goal's line, though the deployments `at_risk` then need their own."""
+        """Whether to write the goal's line, though those `at_risk` then need their own."""
         for deployment in at_risk:
             if self._new[deployment] is ABSENT or not self._rollout.covers(deployment):
                 return False
@@ -174,7 +174,7 @@ class OverridePlan:
         return list(dict.fromkeys(layers))
 
     def _winner(self, deployment: Deployment, lines: _Lines) -> str | None:
-        """The highest of the lines that reach a deployment. None if it keeps the one that it has."""
+        """The highest of the lines that reach a deployment. None if it keeps its present one."""
         for layer in reversed(deployment.service.layers_on(deployment.cluster, *lines)):
             if layer in lines:
                 return layer

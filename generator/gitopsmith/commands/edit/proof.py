@@ -80,7 +80,7 @@ def prove_no_side_effects(
     if shared_layers := [edit.layer for edit in edits if isinstance(edit, SharedEdit)]:
         meant = [region for layer in shared_layers for region in regions_of(before.spec, layer)]
         by_entry = grouped((region.entry, region) for region in meant)
-        others = {}
+        others: dict[str, None] = {}
         for pair in changes:
             changed = Region.of_pair(pair)
             if not any(changed.meets(one, after.spec) for one in by_entry.get(changed.entry, ())):

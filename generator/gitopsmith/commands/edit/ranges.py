@@ -11,7 +11,7 @@ from gitopsmith.spec.references import KeyPath
 
 
 def split_range(path: KeyPath) -> tuple[str, KeyPath]:
-    """The range and the rest of a key like `byChartVersion[">=41"].values.log`. "" if it has none."""
+    """The range, or "", and the rest of a key like `byChartVersion[">=41"].values.log`."""
     if path[0] == BY_VERSION and path[2:3] == ("values",):
         return path[1], KeyPath(path[2:])
     return "", path

@@ -77,7 +77,7 @@ def successors(deployment: Deployment, after: Estate) -> list[Deployment]:
 
 
 def told_apart(estate: Estate, groups: Collection[str]) -> Estate:
-    """The estate split by some label groups. It lists their variants, even those without services."""
+    """The estate split by some label groups. It lists even their variants without services."""
     if not groups:
         return estate
     estate = estate.split_by(groups)

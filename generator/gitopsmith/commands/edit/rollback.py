@@ -145,7 +145,7 @@ def rollback(
     installation: str | None = None,
     checker: Checker | None = None,
 ) -> None:
-    """Give a service the versions of an earlier commit. A `checker` renders the charts that move."""
+    """Give a service an earlier commit's versions. A `checker` renders the charts that move."""
     if not on:
         raise error("--on is empty", help="name a stage, a group or a cluster")
     goal = layer_name(on)

@@ -17,7 +17,7 @@ from gitopsmith.problems.problem import error, suggest
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.layers import BY_VERSION, SettingsLayer
 from gitopsmith.resolve.value import Value, build
-from gitopsmith.spec.model import Cluster, Intersection, Service, Spec
+from gitopsmith.spec.model import Cluster, Intersection, Service, Spec, names_in
 from gitopsmith.spec.references import KeyPath, Reference, parse
 
 
@@ -178,7 +178,10 @@ def deployed(estate: Estate, service: Service, clusters: Iterable[str]) -> list[
 
 def override_above(deployment: Deployment, path: KeyPath, layer: str) -> str | None:
     """The override that would hide what `layer` says of a key, if there is one."""
-    stack = ["", *deployment.service.layers_on(deployment.cluster, layer)]
+    cluster = deployment.cluster
+    if cluster.label_groups:  # until the layer is written, its groups may not be among the axes
+        cluster = cluster.variant([*cluster.chosen, *names_in(layer)])
+    stack = ["", *deployment.service.layers_on(cluster, layer)]
     deciding = deciding_override(deployment, path)
     return deciding if deciding in stack[stack.index(layer) + 1 :] else None
 
