@@ -41,6 +41,16 @@ def test_in_a_large_group_the_held_one_is_pinned(tmp_path):
     assert "prod-0" not in "".join(repo.diff["gitopsmith.yaml"])
 
 
+def test_a_held_deployment_keeps_a_digest_that_the_others_lose(tmp_path):
+    text = API.replace(
+        "production: {values: {image: {tag: v1", "production: {values: {image: {digest: old"
+    )
+    repo = Repo(tmp_path, text + "      prod-eu: {hold: INC-123}\n")
+    repo.edit(*PROMOTE)
+    images = [values["image"] for values in repo.gets("api").values()]
+    assert images == [{"tag": "v2"}, {"tag": "v1", "digest": "old"}, {"tag": "v2"}]
+
+
 def test_a_hold_on_what_is_up_to_date_is_no_failure(tmp_path):
     repo = Repo(tmp_path, API.replace("v2", "v1") + "    hold: frozen\n")
     assert "held" not in repo.edit(*PROMOTE).stderr

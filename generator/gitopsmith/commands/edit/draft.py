@@ -12,7 +12,7 @@ from gitopsmith.analysis.compare.estates import DeploymentPair
 from gitopsmith.base.place import File
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.commands.edit.patching import Patch
-from gitopsmith.commands.edit.regions import told_apart
+from gitopsmith.commands.edit.regions import name_variants_once, told_apart
 from gitopsmith.commands.edit.splice import document_spans, rewrite, scalars_in, splice
 from gitopsmith.output import losses
 from gitopsmith.output.change import Change
@@ -220,8 +220,10 @@ def apply(
                     _refuse_earlier_losses(draft, repo, change.verdict)
                 if not dry_run:
                     change.apply_with(Transaction(source.root, dict(draft.files)))
+                name_variants_once(warnings)
                 return draft, change
         except GitopsmithError as failure:
+            name_variants_once(failure.problems)
             quotes_lines = any(problem.place and problem.place.line for problem in failure.problems)
             if not draft.files or not quotes_lines:
                 raise

@@ -47,6 +47,13 @@ class OverridePlan:
         # Data is compared by repr, so 1 is not true.
         self._texts = {one: repr(spelling[one] or data) for one, data in new.items()}
         self._present = {one: deciding_override(one, path) for one in new}
+        self._named = [one for one in new if not one.cluster.label_groups]
+        # The overrides whose line a held deployment needs, or one of another installation.
+        self._frozen = {
+            self._present[one]
+            for one in new
+            if one not in targets and (one.settings.hold or not rollout.covers(one))
+        }
         self.overrides = self._for_named_entries()
         if variants := [deployment for deployment in new if deployment.cluster.label_groups]:
             self.overrides |= self._for_variants(variants)
@@ -66,6 +73,8 @@ class OverridePlan:
                     edit = replace(edit, data=UNSET_KEY)
                 # A lower layer's file would not outrank the other new lines.
                 edit = replace(edit, may_go_in_file=is_set_there or layer == self._rollout.goal)
+            elif data is ABSENT and self._present[first] in self._frozen:
+                edit = replace(edit, data=UNSET_KEY)
             yield edit
 
     def _is_set_once(self, deployment: Deployment) -> bool:
@@ -78,8 +87,7 @@ class OverridePlan:
         Where that line would change a deployment that must stay, a line of its own pins that.
         """
         goal = self._rollout.goal
-        named = [one for one in self._new if not one.cluster.label_groups]
-        in_goal = [one for one in named if one.cluster.is_in(goal)]
+        in_goal = [one for one in self._named if one.cluster.is_in(goal)]
         reached = {one: None for one in in_goal if not override_above(one, self._path, goal)}
         wanted_texts = {self._texts[one] for one in reached if one in self._targets}
         staying = [one for one in reached if one not in self._targets]
@@ -87,20 +95,30 @@ class OverridePlan:
         pins = {one: one.cluster.name for one in at_risk if self._new[one] is not ABSENT}
         one_line_serves_all = len(wanted_texts) == 1 and self._is_worth_pins(reached, at_risk)
 
+        overrides = self._for_moving_entries(reached if one_line_serves_all else ())
+        return overrides | pins if goal in overrides.values() else overrides
+
+    def _for_moving_entries(self, served_by_goal: Collection[Deployment]) -> dict[Deployment, str]:
+        goal = self._rollout.goal
         overrides = {}
-        for deployment in self._moving:
-            if deployment.cluster.label_groups:
+        for deployment in self._named:
+            if deployment not in self._moving:
                 continue
             if self._new[deployment] is ABSENT:  # remove the key from the override that holds it
-                overrides[deployment] = override_above(deployment, self._path, goal) or goal
-            elif one_line_serves_all and deployment in reached:
+                holder = override_above(deployment, self._path, goal) or goal
+                overrides[deployment] = (
+                    deployment.cluster.name if holder in self._frozen else holder
+                )
+            elif deployment in served_by_goal:
                 overrides[deployment] = goal
             else:
                 overrides[deployment] = deployment.cluster.name
-        return overrides | pins if goal in overrides.values() else overrides
+        return overrides
 
     def _is_worth_pins(self, reached: Collection[Deployment], at_risk: list[Deployment]) -> bool:
         """Whether to write the goal's line, though those `at_risk` then need their own."""
+        if any(map(self._is_out_of_bounds, self._new)):
+            return False
         for deployment in at_risk:
             if self._new[deployment] is ABSENT or not self._rollout.covers(deployment):
                 return False
@@ -108,6 +126,14 @@ class OverridePlan:
             return True
         # A held deployment's lines are left alone, unless that takes more lines than pinning it.
         return sum(deployment in self._moving for deployment in reached) > 1 + len(at_risk)
+
+    def _is_out_of_bounds(self, deployment: Deployment) -> bool:
+        """Whether the goal reaches another installation's variant, or by label another stage's."""
+        goal = self._rollout.goal
+        cluster = deployment.cluster
+        if not cluster.label_groups or deployment in self._targets or not cluster.is_in(goal):
+            return False
+        return not self._rollout.covers(deployment) or bool(self._spec.label_groups_in([goal]))
 
     def _for_variants(self, variants: list[Deployment]) -> dict[Deployment, str]:
         """The override from which each variant gets the key, if that is one of the new lines.

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from gitopsmith.analysis.compare.estates import DeploymentPair
 from gitopsmith.base.groups import grouped
+from gitopsmith.problems.problem import Problem, some
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.spec.model import Cluster, Service, Spec, names_in
 from gitopsmith.spec.variants import (
@@ -104,7 +105,8 @@ def short_names(meant: Iterable[Cluster], among: Iterable[Cluster]) -> list[str]
         others = {within(variant, axes) for variant in is_meant if not is_meant[variant]}
         for variant in dict.fromkeys(within(variant, axes) for variant in variants):
             but = [name for name in axes if variant.variant([*variant.chosen, name]) in others]
-            names.append(f"{variant.name} (not {' or '.join(but)})" if but else variant.name)
+            listed = some(but, len(but)).replace(" and ", " or ")
+            names.append(f"{variant.name} (not {listed})" if but else variant.name)
     return names
 
 
@@ -115,3 +117,14 @@ def where(deployments: Iterable[Deployment], estate: Estate) -> list[str]:
         among = (other.cluster for other in estate.deployments_of(service))
         names += short_names((deployment.cluster for deployment in of_service), among)
     return list(dict.fromkeys(names))
+
+
+def name_variants_once(problems: Iterable[Problem]) -> None:
+    """Take out of each problem's clusters the variants that lie within another of them."""
+    for problem in problems:
+        if not any("+" in name for name in problem.clusters):
+            continue
+        listed = {name: set(names_in(name)) for name in problem.clusters}
+        for name, groups in listed.items():
+            if any(other < groups for other in listed.values()):
+                del problem.clusters[name]

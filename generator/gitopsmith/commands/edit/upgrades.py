@@ -36,39 +36,48 @@ def check_upgrades(draft: Draft, checker: Checker) -> None:
     definitions = {pair.new.service.definition for pair in pairs if pair.new}
     if not definitions:
         return
-    # Other services are left out, since a check fetches every chart that a cluster has.
+    try:
+        # Other services are left out at first, since a check fetches each chart of a cluster.
+        refusals, has_failure = _new_faults(draft, checker, definitions)
+        if has_failure and len(definitions) < len(draft.before.spec.definitions):
+            # The chart may only lack an API that another service brings.
+            refusals, _ = _new_faults(draft, checker, None)
+    except GitopsmithError as failure:  # such as a cache that cannot be written
+        message = f"nothing was checked: {failure.problems[0].message}"
+        draft.warnings.warn(message, help=_HOW_TO_CHECK)
+        return
+    if refusals:
+        raise GitopsmithError(*refusals)
+
+
+def _new_faults(
+    draft: Draft, checker: Checker, definitions: Collection[str] | None
+) -> tuple[list[Problem], bool]:
+    """The errors for what the moves break, and whether a render fails. None stands for all."""
     before = _resolve(draft, draft.source, definitions)
     after = _resolve(draft, draft.result, definitions)
-    moves = {
-        (pair.old, pair.new): None
-        for pair in deployment_pairs(before, after)
-        if pair.old and pair.new and _moves_chart(pair)
-    }
-    new_side = list(dict.fromkeys(new for _, new in moves))
-    missing = _missing_charts(new_side)
+    pairs = filter(_moves_chart, deployment_pairs(before, after))
+    moves = [(pair.old, pair.new) for pair in pairs if pair.old and pair.new]
+    missing = _missing_charts([new for _, new in moves])
     for reason, unchecked in grouped((why, new) for new, why in missing.items()).items():
         _warn_unchecked(draft, unchecked, after, reason)
-    new_side = [new for new in new_side if new not in missing]
-    faults = _faults(checker, after, new_side)
-    if any(finding.rule.name == _RENDER_FAILED for finding in faults.values()):
-        # The chart may only lack an API that another service brings.
-        whole = draft.after()
-        twins = [whole.clusters[new.cluster.name][new.service.name] for new in new_side]
-        faults = _faults(checker, whole, twins)
-    if faults:
-        checked = [(old, new) for old, new in moves if new not in missing]
-        _refuse_new_faults(draft, faults, checked, partial(_faults, checker, before))
+    moves = [(old, new) for old, new in moves if new not in missing]
+    faults = _faults(checker, after, [new for _, new in moves])
+    if not faults:
+        return [], False
+    refusals = _refusals(draft, faults, moves, partial(_faults, checker, before))
+    return refusals, any(problem.kind == _RENDER_FAILED for problem in refusals)
 
 
-def _refuse_new_faults(
+def _refusals(
     draft: Draft,
     faults: _Faults,
     moves: list[tuple[Deployment, Deployment]],
     faults_before: Callable[[list[Deployment]], _Faults],
-) -> None:
-    """Raise for each of the faults that the old chart did not have."""
+) -> list[Problem]:
+    """An error for each of the faults that the old chart did not have, and then the way out."""
     move_of = {_whose(new): (old, new) for old, new in moves}
-    old_side = list(dict.fromkeys(old for old, _ in moves))
+    old_side = [old for old, _ in moves]
     missing = _missing_charts(old_side)
     known = faults_before([old for old in old_side if old not in missing])
     problems = Problems()
@@ -84,19 +93,23 @@ def _refuse_new_faults(
         elif not is_failure and old in missing:  # the old chart may have ignored it too
             draft.warnings.warn(finding.message, finding.place, finding.help, **on)
         else:
-            problem = Problem(finding.message, finding.place, hides_line=finding.hides_line)
+            problem = Problem(
+                finding.message,
+                finding.place,
+                kind=finding.rule.name,
+                hides_line=finding.hides_line,
+            )
             problems.add(problem, **on)
             message = f"the values of {definition} do not fit {_version(new)} of its chart"
             summaries[message] = Problem(message, help=_help(old, new))
-    if problems.failed:
-        raise GitopsmithError(*problems, *summaries.values())
+    return [*problems, *summaries.values()]
 
 
 def _moves_chart(pair: DeploymentPair) -> bool:
     return bool(pair.old and pair.new and pair.old.settings.chart != pair.new.settings.chart)
 
 
-def _resolve(draft: Draft, source: Source, definitions: Collection[str]) -> Estate:
+def _resolve(draft: Draft, source: Source, definitions: Collection[str] | None) -> Estate:
     problems = Problems()
     problems.tolerate_secrets()
     return pipeline.resolve(source, draft.file_name, problems, draft.engine, lambda _: definitions)
