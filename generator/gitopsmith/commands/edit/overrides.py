@@ -106,9 +106,8 @@ class OverridePlan:
                 continue
             if self._new[deployment] is ABSENT:  # remove the key from the override that holds it
                 holder = override_above(deployment, self._path, goal) or goal
-                overrides[deployment] = (
-                    deployment.cluster.name if holder in self._frozen else holder
-                )
+                is_frozen = self._present[deployment] in self._frozen
+                overrides[deployment] = deployment.cluster.name if is_frozen else holder
             elif deployment in served_by_goal:
                 overrides[deployment] = goal
             else:
