@@ -3,8 +3,12 @@
 import os
 import sys
 from collections import Counter
+from urllib.parse import urlsplit
 
 import pytest
+
+from gitopsmith.commands.edit import upgrades
+from gitopsmith.problems.problem import error
 
 pytest.register_assert_rewrite("support")
 
@@ -29,6 +33,20 @@ SLOW = [
 @pytest.fixture(autouse=True, scope="session")
 def _cache_apart_from_the_users(tmp_path_factory):
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def _releases_fetch_only_from_loopback(monkeypatch):
+    """`promote` and `rollback` fetch the charts that they move, and the cases name real repos."""
+
+    class ChartsOnLoopback(upgrades.Charts):
+        def of(self, settings):
+            for address in filter(None, map((settings.chart or {}).get, ("repo", "git", "url"))):
+                if urlsplit(address).hostname != "127.0.0.1":
+                    raise error(f"tests fetch nothing from {address}")
+            return super().of(settings)
+
+    monkeypatch.setattr(upgrades, "Charts", ChartsOnLoopback)
 
 
 def pytest_addoption(parser):
