@@ -193,8 +193,8 @@ def _help(old: Deployment, new: Deployment) -> str:
         "  byChartVersion:",
         f'    "{">=" if now > was else "<"}{bound}":',
         "      values:",
-        "        IGNORED_KEY: !unset",
-        "        KEY_IN_THIS_VERSION: VALUE",
+        "        OLD_NAME: !unset",
+        "        NEW_NAME: VALUE",
         skip,
     ]
     return "\n        ".join(lines)
