@@ -17,6 +17,7 @@ _MODULES = {
     "show": "views",
     "explain": "views",
     "diff": "diff",
+    "log": "diff",
     "render": "views",
     "check": "check",
     "comment": "diff",

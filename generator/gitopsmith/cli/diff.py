@@ -1,13 +1,21 @@
-"""`gitopsmith diff`, and `gitopsmith comment`, which posts its result."""
+"""`gitopsmith diff`, `gitopsmith comment`, which posts its result, and `gitopsmith log`."""
 
 import os
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TextIO
 
 import click
 
-from gitopsmith.cli.options import by_service_labels, output_format, reads_spec
+from gitopsmith.cli.options import (
+    by_installation,
+    by_service_labels,
+    cluster_option,
+    optional_service,
+    output_format,
+    reads_spec,
+)
 from gitopsmith.cli.terminal import paint, print_json, progress, report, say
 from gitopsmith.kube.selector import Selector
 from gitopsmith.problems.problem import GitopsmithError, Problems
@@ -19,16 +27,22 @@ _STYLES: dict[str, dict[str, Any]] = {
     "uninstalls": _ALARM,
     "added": {"fg": "green", "bold": True},
     "changed": {"bold": True},
+    "hold": {"bold": True},
+    "commit": {"fg": "yellow", "bold": True},
+    "note": {"fg": "yellow"},
     "-": {"fg": "red"},
     "+": {"fg": "green"},
 }
+_by_cluster = cluster_option(help="Only this cluster entry, variant, group or stage.")
 
 
 @click.command()
 @reads_spec
-@click.argument("revision", metavar="[REV]", default="HEAD")
+@click.argument("revision", metavar="[REV|A..B]", default="HEAD")
 @output_format("markdown", "json")
 @click.option("--manifests", is_flag=True, help="Compare the rendered Kubernetes objects.")
+@_by_cluster
+@by_installation
 @by_service_labels
 def diff(
     spec: Path | None,
@@ -36,39 +50,96 @@ def diff(
     revision: str,
     form: str,
     manifests: bool,
+    cluster: str | None,
+    installation: str | None,
     service_labels: Selector | None,
 ) -> None:
-    """Show what changes on which cluster, against a git revision (default: HEAD)."""
+    """Show what changes on which cluster, against a git revision (default: HEAD).
+
+    A..B compares two commits, and A...B shows what B has changed since it branched off from A.
+    """
     from gitopsmith import pipeline
     from gitopsmith.analysis.compare import text
-    from gitopsmith.analysis.compare.estates import compare, narrowed, sides
+    from gitopsmith.analysis.compare.differences import narrowed
+    from gitopsmith.analysis.compare.effects import compare
+    from gitopsmith.analysis.compare.focus import Focus
+    from gitopsmith.analysis.compare.revisions import revisions_in
+    from gitopsmith.analysis.compare.sides import sides
     from gitopsmith.system.revision import at_revision
     from gitopsmith.system.source import WorkTree
 
     path = pipeline.find_spec(spec)
     problems = Problems()
     problems.tolerate_secrets()  # they are hidden in what is printed
-    with at_revision(path.parent, revision) as past:
-        old, new = sides(past, WorkTree(path.parent), path.name, revision, problems, engine)
-    changes = compare(old, new)
+    earlier, later = revisions_in(revision, path.parent)
+    files = at_revision(path.parent, later) if later else nullcontext(WorkTree(path.parent))
+    with at_revision(path.parent, earlier) as past, files as present:
+        old, new = sides(past, present, path.name, earlier, problems, engine, later)
+    focus = Focus.of_options(old.estate if old else None, new.estate, cluster, installation)
+    changes = compare(old, new, focus)
     if service_labels:
         changes = narrowed(changes, service_labels)
     if manifests:
         from gitopsmith.commands.views.diff_objects import renders_needed, with_objects
 
         with progress("Rendering", renders_needed(changes)) as advance:
-            changes = with_objects(changes, revision, advance)
-    report([*problems, *changes.warnings])
+            changes = with_objects(changes, earlier, advance)
+    # The warnings about a commit's spec would point to lines of today's files.
+    report(changes.warnings if later else [*problems, *changes.warnings])
     if old is None:
-        say(f"note: {revision} has no {path.name} in this folder, so everything is new")
+        say(f"note: {earlier} has no {path.name} in this folder, so everything is new")
     if form == "json":
-        print_json([difference.as_data() for difference in changes.differences])
+        print_json(changes.as_data())
     elif form == "markdown":
-        click.echo(text.as_markdown(changes, revision))
+        click.echo(text.as_markdown(changes, earlier, later))
     else:
-        lines = text.as_text(changes, revision)
-        painted = (paint(line, **_STYLES[kind]) if kind else line for kind, line in lines)
-        click.echo("\n".join(painted))
+        _print_styled(text.as_text(changes, earlier, later))
+
+
+def _print_styled(lines: list[tuple[str, str]]) -> None:
+    click.echo("\n".join(paint(line, **_STYLES[kind]) if kind else line for kind, line in lines))
+
+
+@click.command()
+@reads_spec
+@optional_service
+@_by_cluster
+@by_installation
+@click.option("--since", metavar="DATE|REV", help="Such as tuesday, 3d, 2026-03-01 or a tag.")
+@click.option(
+    "-n",
+    "--limit",
+    type=click.IntRange(min=0),
+    default=20,
+    metavar="N",
+    help="List at most N commits, or all for 0. Default: 20.",
+)
+@output_format("json")
+def log(
+    spec: Path | None,
+    engine: str | None,
+    service: str | None,
+    cluster: str | None,
+    installation: str | None,
+    since: str | None,
+    limit: int,
+    form: str,
+) -> None:
+    """List the commits of the deployed branch that changed what clusters get, newest first."""
+    from gitopsmith import pipeline
+    from gitopsmith.commands.views.log import Log, LogQuery
+
+    query = LogQuery(service, cluster, installation, since, limit)
+    history = Log(pipeline.find_spec(spec), engine, query)
+    with progress("Reading commits", history.commits_to_read) as advance:
+        entries = history.entries(advance)
+    if form == "json":
+        print_json([entry.as_data() for entry in entries])
+    else:
+        lines = [line for entry in entries for line in entry.as_text()]
+        _print_styled([*lines, ("", history.summary(len(entries)))])
+    for note in history.notes:
+        say(f"note: {note}")
 
 
 @click.command()

@@ -1,21 +1,21 @@
-"""The fields in which two values, two deployments or two projects differ."""
+"""The fields in which two values or two deployments differ."""
 
 import hashlib
 from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
+from gitopsmith.analysis.compare.installations import has_moved
 from gitopsmith.analysis.hiding import Hider, file_sides, passwords_of
 from gitopsmith.analysis.trace.definitions import OBJECT_LISTS, DeploymentTrees, by_name
 from gitopsmith.base.differences import TreeDiff
 from gitopsmith.base.trees import Json, Map, children, find
-from gitopsmith.engines.addresses import address, paired, rivals_of, unordered
-from gitopsmith.kube.selector import Selector
+from gitopsmith.engines.addresses import address
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.folder_leaks import generator_inputs
 from gitopsmith.resolve.settings import Settings
 from gitopsmith.resolve.value import DEFAULT, Value, build
-from gitopsmith.spec.model import Cluster, Service, Spec
+from gitopsmith.spec.model import Cluster, Service
 from gitopsmith.spec.references import KeyPath
 
 
@@ -84,27 +84,40 @@ class Comparer:
 
     def __init__(self, old: Estate, new: Estate) -> None:
         self._trees = DeploymentTrees(old), DeploymentTrees(new)
-        self._engines = old.spec.project.engine, new.spec.project.engine
+        self._specs = old.spec, new.spec
         self._fields = Fields()
         self._hider = cache(lambda service: Hider(passwords_of(service, old, new)))
         self._of_clusters = cache(self._cluster_fields)
         self._of_files = cache(_file_fields)
 
     def fields(self, old: Deployment, new: Deployment) -> list[Field]:
-        before, after = map(_comparable_tree, self._trees, (old, new), self._engines)
+        before, after = map(_comparable_tree, self._trees, (old, new))
         keys = (field.key for field in self._fields(before, after))
         return [
-            *self._of_clusters(old.cluster, new.cluster),
+            *self._of_clusters(old.cluster.entry, new.cluster.entry),
             *_name_fields(old.service, new.service),
             *(Field(key, *self._hider(new.service.name).sides(key, before, after)) for key in keys),
             *self._of_files(old.settings, new.settings),
         ]
 
+    def contents(self, new: Deployment) -> list[Field]:
+        """A new deployment's values or, without a chart, its objects, as fields that come."""
+        after = _comparable_tree(self._trees[1], new)
+        emptied: Map = {key: {} for key in (["values"] if new.settings.chart else OBJECT_LISTS)}
+        before = Value(after.data | build(emptied, after.node, DEFAULT).data, after.node, DEFAULT)
+        hider = self._hider(new.service.name)
+        keys = (field.key for field in self._fields(before, after))
+        return [Field(key, *hider.sides(key, before, after)) for key in keys]
+
     def _cluster_fields(self, old: Cluster, new: Cluster) -> list[Field]:
+        is_moved = has_moved(old, new, *self._specs)
+
         def entry(cluster: Cluster) -> Value:
             data = {"name": cluster.name, **address(cluster)}
-            if len(set(self._engines)) > 1:  # not every engine has workspaces
+            if old.project.engine != new.project.engine:  # not every engine has workspaces
                 del data["workspace"]
+            if is_moved and cluster.project.installation:
+                data["installation"] = cluster.project.installation
             return build({"cluster": data}, cluster.key, DEFAULT)
 
         return hidden_fields(entry(old), entry(new))
@@ -118,14 +131,17 @@ def _name_fields(old: Service, new: Service) -> list[Field]:
     return [Field(KeyPath(("service", "name")), *names)]
 
 
-def _comparable_tree(trees: DeploymentTrees, deployment: Deployment, engine: str) -> Value:
+def _comparable_tree(trees: DeploymentTrees, deployment: Deployment) -> Value:
     """A tree less what has no effect: order, values with no chart, other engines' options."""
     tree = trees.of(deployment)
+    engine = deployment.settings.engine
     changes: Map = {key: by_name(tree.data[key].data) for key in OBJECT_LISTS}
     changes["dependsOn"] = sorted(deployment.listed_waits, key=str)
     changes |= {other: {} for other in deployment.settings.options_by_engine if other != engine}
     if not deployment.settings.chart:
         changes["values"] = {}
+    if deployment.cluster.label_groups:  # its neighbours, and so their labels, go by the variant
+        changes["namespaceLabels"] = deployment.namespace_labels or {}
     return Value(tree.data | build(changes, tree.node, DEFAULT).data, tree.node, DEFAULT)
 
 
@@ -156,42 +172,3 @@ def _as_text(content: bytes | None) -> str | None:
     if b"\0" in content:
         return f"binary, sha256 {hashlib.sha256(content).hexdigest()[:16]}"
     return content.decode(errors="backslashreplace")
-
-
-def project_fields(old: Estate, new: Estate) -> list[Field]:
-    """The changes that can reach a cluster while every deployment stays the same."""
-    old_entries: Map = {}
-    new_entries: Map = {}
-    for old_name, new_name in paired(old.spec, new.spec):
-        has_deployments = old.clusters.get(old_name) or new.clusters.get(new_name)
-        sides = (old.spec, old_name, old_entries), (new.spec, new_name, new_entries)
-        for spec, name, entries in sides:
-            cluster = spec.clusters.get(name)
-            if cluster and not has_deployments:  # then no deployment shows its address
-                parts = address(cluster)
-                entries[name] = {key: part for key, part in parts.items() if part is not None}
-            elif cluster and cluster.selector is not None and old_name and new_name:
-                entries[new_name] = {"outrankedBy": _outranking(cluster, spec)}
-
-    def tree(spec: Spec, entries: Map) -> Value:
-        project = spec.project
-        options: Map = {
-            "name": project.name,
-            "repo": project.repo,
-            "branch": project.branch,
-            "path": project.path,
-            "engine": project.engine,
-            "rootName": project.root_name,
-            "credentials": project.credentials,
-        }
-        if old.spec.project.engine == new.spec.project.engine:
-            options[project.engine] = project.engine_options
-        return build({"project": options, "clusters": entries}, project.node, DEFAULT)
-
-    return hidden_fields(tree(old.spec, old_entries), tree(new.spec, new_entries))
-
-
-def _outranking(entry: Cluster, spec: Spec) -> list[str]:
-    """The targets and selectors whose clusters a selector entry does not get."""
-    rivals = rivals_of(entry, spec)
-    return sorted({rival.target or str(Selector.of(unordered(rival.selector))) for rival in rivals})

@@ -6,8 +6,9 @@ from difflib import unified_diff
 from functools import cache
 from typing import NamedTuple
 
-from gitopsmith.analysis.compare.estates import Diff, Difference
+from gitopsmith.analysis.compare.differences import Diff, Difference
 from gitopsmith.analysis.compare.fields import Field
+from gitopsmith.analysis.compare.slices import Slice, widest
 from gitopsmith.analysis.tables import ClusterNames, chart_name, count
 from gitopsmith.base.groups import grouped
 from gitopsmith.base.yaml.write import dump, flow
@@ -24,6 +25,7 @@ _LABELS = {
     "uninstalls": "CHANGED WITH A REMOVAL:",
     "added": "added",
     "changed": "changed",
+    "hold": "changed only the hold of",
 }
 
 
@@ -32,13 +34,18 @@ class ChangeGroup(NamedTuple):
 
     kind: str
     subject: str
-    clusters: list[str]
+    clusters: list[Slice]
     lines: list[str]
 
 
-def as_text(diff: Diff, revision: str) -> list[tuple[str, str]]:
+def as_text(diff: Diff, revision: str, later: str | None = None) -> list[tuple[str, str]]:
+    """The `change_lines` and a summary. `later` names the new side, if that is a commit."""
+    return [*change_lines(diff), ("", _summary(diff, revision, later))]
+
+
+def change_lines(diff: Diff) -> list[tuple[str, str]]:
     """Each line with its style: the kind of a ChangeGroup, `-`, `+` or nothing."""
-    names = ClusterNames(diff.new.spec)
+    names = _entry_names(diff)
     lines: list[tuple[str, str]] = []
     for group in _change_groups(diff):
         where = f" on {_where(group, diff, names)}" if group.clusters else ""
@@ -49,13 +56,14 @@ def as_text(diff: Diff, revision: str) -> list[tuple[str, str]]:
         lines.append(("removed", "This change UNINSTALLS:"))
         lines += [("-", printable(f"- {hide(line)}")) for line in diff.removals]
         lines.append(("", ""))
-    return [*lines, ("", _summary(diff, revision))]
+    return lines
 
 
-def as_markdown(diff: Diff, revision: str) -> str:
+def as_markdown(diff: Diff, revision: str, later: str | None = None) -> str:
     """A comment with the gravest changes first, so that the size limit cuts off the least grave."""
-    names = ClusterNames(diff.new.spec, most=20)
-    blocks = ["### gitopsmith diff", _summary(diff, code(revision[:_LINE_WIDTH]))]
+    names = _entry_names(diff, most=20)
+    summary = _summary(diff, code(revision[:_LINE_WIDTH]), later and code(later[:_LINE_WIDTH]))
+    blocks = ["### gitopsmith diff", summary]
     if diff.removals:
         blocks.append("> [!CAUTION]\n> This change **uninstalls**:")
         blocks.append(fenced([f"- {hide(line)}" for line in diff.removals]))
@@ -78,78 +86,114 @@ def as_markdown(diff: Diff, revision: str) -> str:
     return "\n\n".join(blocks)
 
 
-def _summary(diff: Diff, revision: str) -> str:
-    of_deployments = [difference for difference in diff.differences if difference.cluster]
-    if not of_deployments:
+def _summary(diff: Diff, revision: str, later: str | None) -> str:
+    against = f"from {revision} to {later}" if later else f"against {revision}"
+    of_deployments = [difference for difference in diff.joined if difference.service]
+    upgrades = [difference for difference in of_deployments if not difference.changes_only_hold]
+    holds = len(of_deployments) - len(upgrades)
+    verb = "changes" if holds == 1 else "change"
+    of_holds = f" {count(holds, 'hold')} {verb}, which upgrades nothing." if holds else ""
+    if not upgrades:
         nothing = "No rendered object" if diff.rendered else "No deployment"
-        return f"{'Only the project' if diff.differences else nothing} changes against {revision}."
-    changes = [difference.change for difference in of_deployments]
+        subject = "Only the project" if len(diff.joined) > holds else nothing
+        return f"{subject} changes {against}.{of_holds}"
+    changes = [difference.change for difference in upgrades]
     tally = (f"{changes.count(kind):,} {kind}" for kind in ("added", "changed", "removed"))
-    entries = {difference.cluster for difference in of_deployments}
+    reach = _reach([difference.clusters for difference in upgrades if difference.clusters], diff)
+    return f"{against[0].upper()}{against[1:]}: {', '.join(tally)}, on {reach}.{of_holds}"
+
+
+def _reach(slices: list[Slice], diff: Diff) -> str:
+    """How many clusters some slices hold, in words."""
+    entries = {clusters.entry for clusters in slices}
     selectors = _selectors_among(entries, diff)
     single_clusters = len(entries) - len(selectors)
     where = [count(single_clusters, "cluster")] if single_clusters else []
-    if selectors:
-        verb = "selects" if len(selectors) == 1 else "select"
-        where.append(f"every cluster that {some(selectors)} {verb}")
-    return f"Against {revision}: {', '.join(tally)}, on {' and '.join(where)}."
+    whole = {clusters.entry for clusters in slices if clusters.is_whole}
+    if in_full := [name for name in selectors if name in whole]:
+        verb = "selects" if len(in_full) == 1 else "select"
+        where.append(f"every cluster that {some(in_full)} {verb}")
+    if in_part := [name for name in selectors if name not in whole]:
+        where.append(f"clusters of {some(in_part)}")
+    return " and ".join(where)
+
+
+def _entry_names(diff: Diff, most: int | None = None) -> ClusterNames:
+    """Names sets of whole entries. In a diff, an entry's name stands for all of its variants."""
+    return ClusterNames(replace(diff.new.spec, clusters=diff.new.spec.entries), most)
 
 
 def _selectors_among(names: Container[str | None], diff: Diff) -> list[str]:
     """The named cluster entries that stand for any number of clusters."""
-    entries = (diff.old.spec.clusters if diff.old else {}) | diff.new.spec.clusters
+    entries = (diff.old.spec.entries if diff.old else {}) | diff.new.spec.entries
     return [name for name, entry in entries.items() if entry.selector is not None and name in names]
 
 
 def _where(group: ChangeGroup, diff: Diff, names: ClusterNames) -> str:
     """The clusters of a change in words, with a remark on selectors."""
-    selectors = _selectors_among(group.clusters, diff)
+    entries = [clusters.entry for clusters in group.clusters if clusters.is_whole]
+    variants = [str(clusters) for clusters in group.clusters if not clusters.is_whole]
+    if variants:
+        return some([*entries, *variants], len(group.clusters))
+    selectors = _selectors_among(entries, diff)
     if not selectors:
-        return names(group.clusters)
+        return names(entries)
     verb = "is a selector" if len(selectors) == 1 else "are selectors"
-    return f"{names(group.clusters)} ({some(selectors)} {verb}, for many clusters)"
+    return f"{names(entries)} ({some(selectors)} {verb}, for many clusters)"
 
 
 def _change_groups(diff: Diff) -> list[ChangeGroup]:
     """Each passage of a service's change once, with all the clusters that get it, gravest first."""
-    groups: dict[tuple[str, ...], ChangeGroup] = {}
-    for (kind, subject, passage), entries in grouped(_passages(diff)).items():
-        clusters = list(filter(None, entries))  # the project has none
+    groups: dict[tuple[str | Slice, ...], ChangeGroup] = {}
+    for (kind, subject, passage), slices in grouped(_passages(diff)).items():
+        clusters = _joined(list(filter(None, slices)))  # the project has none
         key = kind, subject, *clusters
         groups.setdefault(key, ChangeGroup(kind, subject, clusters, [])).lines.extend(passage)
     positions = {name: index for index, name in enumerate(diff.new.spec.services)}
 
-    def rank(group: ChangeGroup) -> tuple[int, int, int]:
+    def rank(group: ChangeGroup) -> tuple[int, int, int, int]:
         gravity = list(_LABELS).index(group.kind)
-        return gravity, positions.get(group.subject, -1), -len(group.clusters)
+        entries = {clusters.entry for clusters in group.clusters}
+        narrowness = sum(len(it.inside) + len(it.outside) for it in group.clusters)
+        return gravity, positions.get(group.subject, -1), -len(entries), narrowness
 
     return sorted(groups.values(), key=rank)
 
 
-def _passages(diff: Diff) -> Iterator[tuple[tuple[str, str, tuple[str, ...]], str | None]]:
-    """The kind, the subject and the lines of each changed field, paired with its cluster."""
+def _joined(slices: list[Slice]) -> list[Slice]:
+    """The same clusters of one service, in as few slices as is easily done."""
+    joined = []
+    for peers in grouped((clusters.entry, clusters) for clusters in slices).values():
+        joined += peers if peers[0].is_whole else widest(peers)
+    return joined
+
+
+def _passages(diff: Diff) -> Iterator[tuple[tuple[str, str, tuple[str, ...]], Slice | None]]:
+    """The kind, the subject and the lines of each changed field, paired with its clusters."""
     cached_lines = cache(lines_of)
     renamed = {difference.renamed_to for difference in diff.differences}
     for difference in diff.differences:
         kind, subject = _kind_and_subject(difference)
         passages = list(map(cached_lines, difference.fields))
-        if kind != "added":
+        if kind != "added" or not difference.new:
             passages = passages or [()]  # the heading alone says it
-        elif (new := difference.new) and new not in renamed:
+        elif (new := difference.new) not in renamed:
             chart = new.settings.chart or {}
             what = f"{chart_name(new)} {chart.get('version') or chart.get('ref', '')}".strip()
             what = what or ("sources" if new.is_left_to_engine else "manifests")
             passages.insert(0, (f"+ {hide(what)}, in {new.settings.namespace}",))
-        yield from (((kind, subject, passage), difference.cluster) for passage in passages)
+        yield from (((kind, subject, passage), difference.clusters) for passage in passages)
 
 
 def _kind_and_subject(difference: Difference) -> tuple[str, str]:
     subject = difference.service or "the project"
+    if difference.installation:
+        subject = f"the installation {difference.installation.name}"
     if difference.renamed_to:
         return "renamed", f"{subject} to {difference.renamed_to.service.name}"
     if difference.change == "changed" and difference.uninstalls:
         return "uninstalls", subject
-    return difference.change, subject
+    return "hold" if difference.changes_only_hold else difference.change, subject
 
 
 def lines_of(field: Field) -> tuple[str, ...]:

@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 
-from gitopsmith.analysis.compare.estates import Diff, Difference, blamed_on
+from gitopsmith.analysis.compare.differences import Diff, Difference
+from gitopsmith.analysis.compare.estates import blamed_on
 from gitopsmith.analysis.compare.fields import hidden_fields
 from gitopsmith.analysis.hiding import passwords_of
 from gitopsmith.analysis.trace.definitions import OBJECT_LISTS, by_name
