@@ -329,7 +329,7 @@ def test_leaving_out_the_same_services_changes_no_answer(
     run("generate", "-f", spec(tmp_path, body, {"web.yaml": "a: 1"}), "--engine", engine)
     edit(commit(tmp_path) / file, old, new)
     quick = run("diff", "-f", tmp_path, "--engine", engine).output
-    monkeypatch.setattr("gitopsmith.analysis.compare.estates.may_differ", lambda old, new: None)
+    monkeypatch.setattr("gitopsmith.analysis.compare.sides.may_differ", lambda old, new: None)
     assert quick == run("diff", "-f", tmp_path, "--engine", engine).output
     assert "No deployment" not in quick
 

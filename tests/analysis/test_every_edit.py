@@ -8,7 +8,8 @@ from itertools import pairwise
 
 import pytest
 
-from gitopsmith.analysis.compare.estates import compare, sides
+from gitopsmith.analysis.compare.effects import compare
+from gitopsmith.analysis.compare.sides import sides
 from gitopsmith.engines import spec_format
 from gitopsmith.problems.problem import GitopsmithError, Problems
 from gitopsmith.system.source import Memory
@@ -28,6 +29,8 @@ SETTING_CHOICES = {
     "kustomize": ["k"],
     "values": [{"v": each} for each in (1, "1", True, None, [], {}, {"w": 1}, "<< shared.s >>")],
     "valuesFiles": ["v.yaml"],
+    "byChartVersion": [{">=0.0.1": {"values": {"v": each}}} for each in (1, 2)],
+    "hold": ["INC-1", "INC-2"],
     "valuesFrom": [[{"secret": "s"}], [{"configMap": "s", "key": "k"}]],
     "namespace": ["n1", "n2"],
     "release": ["<< service.name >>-x"],
@@ -85,6 +88,16 @@ CLUSTER_CHOICES = {
     "selector": SELECTORS,
     "workspace": ["w"],
 }
+MOVE_CHOICES = {"installation": ["two", "one"]}
+GROUP_CHOICES = {
+    "selector": SELECTORS,
+    "shared": [{"s": "other"}],
+    "defaults": [{"enabled": False}, {"values": {"v": 1}}],
+}
+INSTALLATION_CHOICES = {
+    key: PROJECT_CHOICES[key]
+    for key in ("engine", "path", "rootName", "credentials", "fleet", "argocd")
+}
 FILES = {
     **chart("one"),
     **chart("two", "other"),
@@ -102,53 +115,79 @@ START = {
     "clusters": {"a": {}, "b": {}, "idle": {"defaults": {"enabled": False}}},
     "services": {"app": {"overrides": {"b": {}}}, "db": {}},
 }
-SHOPS = {"shops": {"selector": {"matchLabels": {"kind": "shop"}}}}
+SHOPS = {"clusters": {"shops": {"selector": {"matchLabels": {"kind": "shop"}}}}}
+INSTALLATIONS = {
+    "installations": {"one": {}, "two": {}},
+    "groups": {"in-one": {"installation": "one"}},
+    "clusters": {name: entry | {"groups": ["in-one"]} for name, entry in START["clusters"].items()},
+}
 
 
-def source(engine, more_clusters, path, value):
-    """START, with a value at a path unless that is None."""
-    spec = deepcopy(START)
+def source(engine, more, path, value):
+    """START with `more` entries in its sections, and a value at a path unless that is None."""
+    spec = deepcopy(START | {key: START.get(key, {}) | more[key] for key in more})
     spec["project"]["engine"] = engine
-    spec["clusters"] |= more_clusters
     if value is not None:
         reduce(dict.get, path[:-1], spec)[path[-1]] = value
     files = {"gitopsmith.yaml": json.dumps(spec), **FILES}
     return Memory({name: text.encode() for name, text in files.items()})
 
 
+def files_of(side):
+    return {project.path: built.tree.files for project, built in side.installations.items()}
+
+
 def test_the_edits_cover_every_key():
-    """All but those for `check`, which deploy nothing."""
+    """All but those that deploy nothing, such as the ones for `check`."""
     assert SETTING_CHOICES.keys() == spec_format().settings.fields.keys()
     assert {*PROJECT_CHOICES, "check", "data", "buildProducts"} == spec_format().root.fields[
         "project"
     ].fields.keys()
-    assert {*CLUSTER_CHOICES, "kubernetes", "installedAs"} == spec_format().sections[
-        "clusters"
-    ].item.fields.keys()
+    installation = spec_format().root.fields["installations"].item
+    assert {*INSTALLATION_CHOICES, "context"} == installation.fields.keys()
+    assert {
+        *CLUSTER_CHOICES,
+        *MOVE_CHOICES,
+        "yieldsTo",
+        "kubernetes",
+        "installedAs",
+    } == spec_format().sections["clusters"].item.fields.keys()
 
 
 @pytest.mark.parametrize("engine", ["fleet", "argocd"])
 @pytest.mark.parametrize(
-    ("owner", "choices", "more_clusters"),
+    ("owner", "choices", "more"),
     [
         (("project",), PROJECT_CHOICES, {}),
         (("services", "app", "overrides", "b"), SETTING_CHOICES, {}),
         (("clusters", "b"), CLUSTER_CHOICES, SHOPS),
         (("clusters", "idle"), CLUSTER_CHOICES, SHOPS),
         (("clusters",), {"new": [{"defaults": {"enabled": False}}, {}]}, SHOPS),
+        (("groups", "g"), GROUP_CHOICES, SHOPS),
+        (("installations", "one"), INSTALLATION_CHOICES, INSTALLATIONS),
+        (("clusters", "b"), MOVE_CHOICES, INSTALLATIONS),
+        (("clusters",), {"new": [{"installation": "two"}]}, INSTALLATIONS),
     ],
-    ids=["project", "setting", "cluster", "idle cluster", "new cluster"],
+    ids=[
+        "project",
+        "setting",
+        "cluster",
+        "idle cluster",
+        "new cluster",
+        "group",
+        "installation",
+        "moved cluster",
+        "first cluster",
+    ],
 )
-def test_no_edit_that_changes_the_generated_files_goes_unsaid(
-    engine, owner, choices, more_clusters
-):
+def test_no_edit_that_changes_the_generated_files_goes_unsaid(engine, owner, choices, more):
     said = {}
     for key, values in choices.items():
         for pair in pairwise([None, *values]):
-            sources = (source(engine, more_clusters, (*owner, key), each) for each in pair)
+            sources = (source(engine, more, (*owner, key), each) for each in pair)
             with suppress(GitopsmithError):  # what only the other engine takes
                 old, new = sides(*sources, "gitopsmith.yaml", "HEAD", Problems(), None)
-                if old.tree.files != new.tree.files:
+                if files_of(old) != files_of(new):
                     said[key, repr(pair)] = bool(compare(old, new).differences)
     assert len({key for key, _ in said}) >= len(choices) / 3
     assert [edit for edit in said if not said[edit]] == []

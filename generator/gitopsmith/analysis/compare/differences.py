@@ -90,7 +90,7 @@ class Diff:
                 return difference
             return difference.clusters.entry, repr(difference.outcome())
 
-        joined = []
+        joined: list[Difference] = []
         for alike in grouped((likeness(one), one) for one in self.differences).values():
             slices = [one.clusters for one in alike if one.clusters and not one.clusters.is_whole]
             if slices:

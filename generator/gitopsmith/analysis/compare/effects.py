@@ -1,6 +1,6 @@
 """A whole diff: the differences, with what they uninstall and what else a push brings about."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -27,7 +27,6 @@ from gitopsmith.output.losses import (
 )
 from gitopsmith.output.narrowing import narrowed
 from gitopsmith.problems.problem import GitopsmithError, Problem, Problems, metered, some
-from gitopsmith.spec.model import names_in
 
 STALE = "stale"  # the kind of the warning that a commit's generated folder is out of date
 
@@ -55,9 +54,7 @@ def compare(old: DiffSide | None, new: DiffSide, focus: Focus = EVERYTHING) -> D
         )
         removals += _mark_removals(differences, losses, moves, pair, focus)
         if after:
-            changes = [difference for difference in differences if difference.matters]
-            is_asked_about = _test_of_releases(after, focus)
-            _warn_of_unlisted_effects(before.tree, after.tree, changes, is_asked_about, warnings)
+            _warn_of_unlisted_upgrades(before.tree, after, differences, focus, warnings)
     differences = [difference for difference in differences if difference.matters]
     return Diff(old.estate, new.estate, differences, removals, all_warnings)
 
@@ -74,8 +71,7 @@ def _losses(
     with metered():
         handovers = find_handovers(ranks_of(old.tree), new.tree)
         losses = [*removed(before, after), *lost_services(handovers, before, new.tree)]
-    gone = leaving(before, after)
-    leaving_objects = objects_in([*gone, *narrowed(before, after)])
+    leaving_objects = objects_in([*leaving(before, after), *narrowed(before, after)])
     services = old.tree.rendered | {item.service for item in leaving_objects}
     if not services:
         return losses
@@ -150,28 +146,38 @@ def _warn_if_stale(
             warnings.add(Problem(message, None, help, "warning", STALE))
 
 
-def _test_of_releases(built: BuiltInstallation, focus: Focus) -> Callable[[InstalledRelease], bool]:
-    """A test of whether a release is of a service and on a cluster entry that are in focus."""
-    spec = built.estate.spec
-    services = {it.installed_as for it in spec.services.values() if focus.has_service(it)}
-    chosen = focus.clusters[1].entries if focus.clusters else spec.entries
-    entries = {entry.installed_as for entry in spec.entries.values() if entry.name in chosen}
-    return lambda release: release.service in services and names_in(release.entry)[0] in entries
+def _unlisted_releases(
+    built: BuiltInstallation, differences: list[Difference], focus: Focus
+) -> list[InstalledRelease]:
+    """The releases in focus that no difference upgrades, each with a variant as its entry."""
+    upgrades = (it for it in differences if it.matters and not it.changes_only_hold)
+    changed = (side for difference in upgrades for side in difference.sides)
+    listed = {(side.service.installed_as, side.cluster.installed_as) for side in changed}
+    entries = focus.clusters[1].entries if focus.clusters else built.estate.spec.entries
+    variants = grouped(
+        ((used.service.installed_as, used.cluster.entry.installed_as), used.cluster.installed_as)
+        for used in built.estate.deployments
+        if focus.has_service(used.service) and used.cluster.entry.name in entries
+    )
+    return [
+        release._replace(entry=variant)
+        for release in releases_in(built.tree.installed)
+        for variant in variants.get((release.service, release.entry), ())
+        if (release.service, variant) not in listed
+    ]
 
 
-def _warn_of_unlisted_effects(
+def _warn_of_unlisted_upgrades(
     old: Tree,
-    new: Tree,
+    new: BuiltInstallation,
     differences: list[Difference],
-    is_asked_about: Callable[[InstalledRelease], bool],
+    focus: Focus,
     warnings: Problems,
 ) -> None:
     """Warn where a push does more to clusters than the differences show."""
-    upgrades = (difference for difference in differences if not difference.changes_only_hold)
-    changed = (side for difference in upgrades for side in difference.sides)
-    listed = {(side.service.installed_as, side.cluster.installed_as) for side in changed}
-    releases = (release for release in releases_in(new.installed) if is_asked_about(release))
-    unlisted = [release for release in releases if (release.service, release.entry) not in listed]
+    payloads = _changed_keys(old.payloads, new.tree.payloads)
+    keys = _changed_keys(old.values_keys, new.tree.values_keys)
+    unlisted = _unlisted_releases(new, differences, focus) if payloads or keys else []
 
     def warn_of(upgraded: Iterable[InstalledRelease], help: str) -> None:
         entries = grouped((release.service, release.entry) for release in upgraded)
@@ -180,11 +186,9 @@ def _warn_of_unlisted_effects(
             message = f"{service} stays the same on {where}, and yet is upgraded there"
             warnings.warn(message, help=help)
 
-    payloads = _changed_keys(old.payloads, new.payloads)
     help = "a bundle's charts reach all its clusters, so Helm runs on each, with its hooks"
     warn_of((release for release in unlisted if release.name in payloads), help)
 
-    keys = _changed_keys(old.values_keys, new.values_keys)
     help = "a value moves into or out of the ConfigMap, so Helm runs, with its hooks"
     warn_of((release for release in unlisted if (release.name, release.entry) in keys), help)
 

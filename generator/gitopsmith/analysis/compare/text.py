@@ -144,7 +144,7 @@ def _where(group: ChangeGroup, diff: Diff, names: ClusterNames) -> str:
 
 def _change_groups(diff: Diff) -> list[ChangeGroup]:
     """Each passage of a service's change once, with all the clusters that get it, gravest first."""
-    groups: dict[tuple[str | Slice, ...], ChangeGroup] = {}
+    groups: dict[tuple[object, ...], ChangeGroup] = {}
     for (kind, subject, passage), slices in grouped(_passages(diff)).items():
         clusters = _joined(list(filter(None, slices)))  # the project has none
         key = kind, subject, *clusters

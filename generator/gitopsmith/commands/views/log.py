@@ -120,7 +120,7 @@ class Log:
             notes = self._notes_without_estate(index, new, old)
         if not notes and not (diff and diff.differences):
             return None
-        estates = [diff.old, diff.new] if diff else [state and state.estate for state in (old, new)]
+        estates = [diff.old, diff.new] if diff else [old.estate if old else None, new.estate]
         return LogEntry.of(commit, diff, notes, list(filter(None, estates)))
 
     def _notes_without_estate(self, index: int, new: SpecState, old: SpecState | None) -> list[str]:
@@ -177,9 +177,8 @@ class Log:
             after = self._state(index).estate
             assert after
             changes = [it for it in possible_differences(before, after, focus) if it.matters]
-            reason = _brief(first_error(failure))
-            note = f"what it uninstalls is not known, since it or the spec before it has: {reason}"
-            return Diff(before, after, changes), [note]
+            note = "what it uninstalls is not known, since it or the commit before has an error"
+            return Diff(before, after, changes), [f"{note}: {_brief(first_error(failure))}"]
         # Another release of gitopsmith may have written the folder, so that says nothing here.
         return diff, [_brief(warning) for warning in diff.warnings if warning.kind != STALE]
 
@@ -207,7 +206,7 @@ class Log:
 
     def _notes_on_generated_files(self, index: int, old: Estate | None, new: Estate) -> list[str]:
         """A note if a commit changes generated files, and the spec does not say why."""
-        paths = [file.path for file in self._branch.changed_files(index)]
+        paths = [file.path for file in self._branch.changed_files(index) if not file.is_folder]
         generated = [path for path in paths if _lies_in(path, self._subject.folders_in(new))]
         if not generated:
             return []

@@ -14,6 +14,7 @@ from gitopsmith.system import git
 from gitopsmith.system.revision import commit_of
 
 _BATCH = 200  # commits whose files git is asked for at once
+_FOLDER_MODE = "040000"
 _LINK_MODES = {"120000", "160000"}  # a symlink and a submodule
 _LAST_SECOND = 253_370_000_000  # of the year 9998; a commit may claim any time
 # Git reads all else between these braces as a date, whatever it says.
@@ -28,8 +29,11 @@ class Commit(NamedTuple):
 
 
 class ChangedFile(NamedTuple):
+    """A file that a commit changes, or a folder that it adds or deletes."""
+
     path: str  # from the spec's folder
     comes_or_goes: bool
+    is_folder: bool
     is_link: bool  # so any path may lead elsewhere now
 
 
@@ -98,7 +102,15 @@ class DeployedBranch:
     def _read_changes(self, start: int) -> dict[str, list[ChangedFile]]:
         ids = [commit.id for commit in self.commits[start : start + _BATCH + 1]]
         feed = "".join(" ".join(ids[at : at + 2]) + "\n" for at in range(len(ids[:_BATCH])))
-        options = "-r", "-z", "--root", "--relative", "--no-renames", "--ignore-submodules=none"
+        options = (
+            "-r",
+            "-t",
+            "-z",
+            "--root",
+            "--relative",
+            "--no-renames",
+            "--ignore-submodules=none",
+        )
         listing = git.ask(self._folder, "diff-tree", "--stdin", *options, feed=feed)
         changed: dict[str, list[ChangedFile]] = {id: [] for id in ids[:_BATCH]}
         files: list[ChangedFile] = []
@@ -107,7 +119,10 @@ class DeployedBranch:
             if field.startswith(":"):
                 old_mode, new_mode, _, _, status = field[1:].split()
                 is_link = not _LINK_MODES.isdisjoint([old_mode, new_mode])
-                files.append(ChangedFile(next(fields), status != "M", is_link))
+                is_folder = _FOLDER_MODE in (old_mode, new_mode)
+                file = ChangedFile(next(fields), status != "M", is_folder, is_link)
+                if file.comes_or_goes or not is_folder:
+                    files.append(file)
             else:
                 files = changed[field]
         return changed

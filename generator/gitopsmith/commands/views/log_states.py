@@ -1,7 +1,8 @@
 """The spec as each commit of a branch has it. Commits that agree on its files share one state."""
 
+import posixpath
 from collections.abc import Collection, Iterable
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from gitopsmith import pipeline
 from gitopsmith.analysis.compare.sides import DiffSide, build_side, path_prefix
@@ -55,8 +56,7 @@ class SpecState:
         for file in files:
             if file.is_link or file.path in self._paths_seen:
                 return True
-            folders = map(str, PurePosixPath(file.path).parents)
-            if file.comes_or_goes and not self._paths_seen.isdisjoint(folders):
+            if file.comes_or_goes and (posixpath.dirname(file.path) or ".") in self._paths_seen:
                 return True
         return False
 
