@@ -107,3 +107,10 @@ def test_ranges_are_read_as_git_reads_them(tmp_path):
     assert "From HEAD to topic: 0 added, 1 changed" in text(tmp_path, "diff", "..topic")
     assert "'nope' is not a revision" in refusal(tmp_path, "diff", "trunk..nope")
     assert "error: at HEAD: shared.no" in refusal(commit(tmp_path), "diff", "topic..")
+
+
+def test_an_estate_that_is_split_and_keeps_no_folder_loses_its_root(tmp_path):
+    run("generate", "-f", spec(tmp_path, "clusters: {a: , b: , shop: }"))
+    removals = text(spec(commit(tmp_path), ESTATE), "diff").partition("UNINSTALLS:")[2]
+    assert "\n- the GitRepo" in removals
+    assert "on a, b and shop: it is no longer deployed there" in removals

@@ -79,7 +79,10 @@ PROJECT_CHOICES = {
         {"appProjects": {"t": {}}},
     ],
 }
-SELECTORS = [{"matchLabels": each} for each in ({"k": "1"}, {"k": "2"}, {"l": "1"})]
+# Each lies within that of `shops`, since selectors that cross are refused.
+SELECTORS = [
+    {"matchLabels": {"kind": "shop"} | each} for each in ({"k": "1"}, {"k": "2"}, {"l": "1"})
+]
 CLUSTER_CHOICES = {
     "groups": [["g"]],
     "shared": [{"s": "own"}],

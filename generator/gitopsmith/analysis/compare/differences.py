@@ -144,11 +144,17 @@ def _project_differences(old: Estate, new: Estate, focus: Focus) -> Iterator[Dif
     fields = project_fields(old, new)
     if fields and not focus.is_everything:
         names = focus.names_in(old, new)
-        fields = [it for it in fields if it.key[0] not in names or it.key[1] in names[it.key[0]]]
+        fields = [field for field in fields if _is_about(field, names)]
     yield Difference(fields=fields)
     for pair in paired_installations(old.spec, new.spec):
         if pair.name and focus.has_installation(pair) and _has_services(pair, old, new, focus):
             yield Difference(fields=installation_fields(pair), installation=pair)
+
+
+def _is_about(field: Field, names: dict[str, set[str]]) -> bool:
+    """Whether a field has one of the names of its section, or is in another section."""
+    section, name, *_ = field.key
+    return section not in names or name in names[section]
 
 
 def _has_services(pair: InstallationPair, old: Estate, new: Estate, focus: Focus) -> bool:

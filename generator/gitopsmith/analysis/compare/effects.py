@@ -48,7 +48,8 @@ def compare(old: DiffSide | None, new: DiffSide, focus: Focus = EVERYTHING) -> D
         if before is None:
             continue
         losses = _losses(before, after, warnings)
-        losses = with_moved_entries(losses, pair.latest, new.estate.spec)
+        if pair.latest.installation:
+            losses = with_moved_entries(losses, pair.latest, new.estate.spec)
         moves = (
             moved_roots(before.stored.bootstrap or before.tree.files, after.tree) if after else []
         )
@@ -85,7 +86,7 @@ def _losses(
         warnings.warn(f"{service} may lose data: its objects cannot be compared, since {cause}")
     for problem in objects.errors:
         warnings.add(replace(problem, severity="warning"))
-    return list({loss.key: loss for loss in losses + objects.losses}.values())
+    return list({(loss.key, loss.labels): loss for loss in losses + objects.losses}.values())
 
 
 def _mark_removals(
@@ -100,15 +101,20 @@ def _mark_removals(
     handed_over = [loss for loss in losses if loss.where not in ("", loss.entry)]
     in_focus = _mark_deployments(differences, direct, pair)
     indirect = []
-    installation = pair if pair.name else None  # without `installations`, it is the project
-    owners = (it for it in differences if not it.service and it.installation == installation)
-    if owner := next(owners, None):
+    if owner := _difference_of(pair, differences):
         of_roots = [loss for loss in direct if loss.entry == NOWHERE]
-        taken = (it for it in handed_over if focus.services is None or it.service in focus.services)
+        taken = (loss for loss in handed_over if focus.services is None or loss.service in focus.services)
         indirect = describe(taken) + list(map(describe_move, moves))
         owner.uninstalls = describe(of_roots) + indirect
         in_focus.update(of_roots)
     return describe(loss for loss in direct if focus.is_everything or loss in in_focus) + indirect
+
+
+def _difference_of(pair: InstallationPair, differences: list[Difference]) -> Difference | None:
+    """An installation's own difference, if it is in focus. Without a name, it is the project's."""
+    installation = pair if pair.name else None
+    of_projects = (difference for difference in differences if not difference.service)
+    return next((one for one in of_projects if one.installation == installation), None)
 
 
 def _mark_deployments(
@@ -124,11 +130,11 @@ def _mark_deployments(
     placed = set()
     for key in by_deployment.keys() & variants.keys():
         # A variant that stays the same loses nothing, unless the cause lies in the project.
-        changing = [(variant, it) for variant, it in variants[key] if it.matters]
+        changing = [(variant, change) for variant, change in variants[key] if change.matters]
         for variant, difference in changing or variants[key]:
             assert difference.clusters
             meets = difference.clusters.meets
-            hits = [it for it in by_deployment[key] if meets([variant.labels_asked, it.labels])]
+            hits = [loss for loss in by_deployment[key] if meets([variant.labels_asked, loss.labels])]
             difference.uninstalls = describe(hits)
             difference.changes_only_hold &= not hits
             placed.update(hits)
@@ -150,7 +156,7 @@ def _unlisted_releases(
     built: BuiltInstallation, differences: list[Difference], focus: Focus
 ) -> list[InstalledRelease]:
     """The releases in focus that no difference upgrades, each with a variant as its entry."""
-    upgrades = (it for it in differences if it.matters and not it.changes_only_hold)
+    upgrades = (change for change in differences if change.matters and not change.changes_only_hold)
     changed = (side for difference in upgrades for side in difference.sides)
     listed = {(side.service.installed_as, side.cluster.installed_as) for side in changed}
     entries = focus.clusters[1].entries if focus.clusters else built.estate.spec.entries

@@ -69,12 +69,7 @@ def _selectors(spec: Spec, names: set[str]) -> Map:
 
 def _entries(old: Estate, new: Estate) -> tuple[Map, Map]:
     """What no deployment shows of the cluster entries, in the old and in the new estate."""
-    in_use = {
-        estate.spec.clusters[name].entry
-        for estate in (old, new)
-        for name, deployments in estate.clusters.items()
-        if deployments
-    }
+    in_use = _entries_in_use(old) | _entries_in_use(new)
     old_entries: Map = {}
     new_entries: Map = {}
     for old_name, new_name in paired(old.spec, new.spec):
@@ -82,13 +77,23 @@ def _entries(old: Estate, new: Estate) -> tuple[Map, Map]:
         is_idle = was not in in_use and now not in in_use
         for spec, cluster, entries in (old.spec, was, old_entries), (new.spec, now, new_entries):
             if cluster and is_idle:  # then no deployment shows its address
-                parts = address(cluster)
-                if not (was and now) or has_moved(was, now, old.spec, new.spec):
-                    parts["installation"] = cluster.project.installation or None
-                entries[cluster.name] = {key: it for key, it in parts.items() if it is not None}
+                stays = was and now and not has_moved(was, now, old.spec, new.spec)
+                entries[cluster.name] = _whereabouts(cluster, with_installation=not stays)
             elif cluster and cluster.selector is not None and was and now:
                 entries[new_name] = {"outrankedBy": _outranking(cluster, spec)}
     return old_entries, new_entries
+
+
+def _entries_in_use(estate: Estate) -> set[Cluster]:
+    rows = estate.clusters.items()
+    return {estate.spec.clusters[name].entry for name, deployments in rows if deployments}
+
+
+def _whereabouts(entry: Cluster, with_installation: bool) -> Map:
+    parts = {key: part for key, part in address(entry).items() if part is not None}
+    if with_installation and entry.project.installation:
+        parts["installation"] = entry.project.installation
+    return parts
 
 
 def _outranking(entry: Cluster, spec: Spec) -> list[str]:

@@ -45,7 +45,7 @@ class SpecState:
         if self._services is None:
             return None
         names = self._services
-        return [key for key, it in spec.definitions.items() if may_make(it, names)]
+        return [key for key, definition in spec.definitions.items() if may_make(definition, names)]
 
     @property
     def generated_folders(self) -> list[str]:
