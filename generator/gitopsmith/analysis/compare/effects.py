@@ -103,7 +103,9 @@ def _mark_removals(
     indirect = []
     if owner := _difference_of(pair, differences):
         of_roots = [loss for loss in direct if loss.entry == NOWHERE]
-        taken = (loss for loss in handed_over if focus.services is None or loss.service in focus.services)
+        taken = (
+            loss for loss in handed_over if focus.services is None or loss.service in focus.services
+        )
         indirect = describe(taken) + list(map(describe_move, moves))
         owner.uninstalls = describe(of_roots) + indirect
         in_focus.update(of_roots)
@@ -134,7 +136,9 @@ def _mark_deployments(
         for variant, difference in changing or variants[key]:
             assert difference.clusters
             meets = difference.clusters.meets
-            hits = [loss for loss in by_deployment[key] if meets([variant.labels_asked, loss.labels])]
+            hits = [
+                loss for loss in by_deployment[key] if meets([variant.labels_asked, loss.labels])
+            ]
             difference.uninstalls = describe(hits)
             difference.changes_only_hold &= not hits
             placed.update(hits)

@@ -126,7 +126,9 @@ class EntryPair:
 
     def slices(self, old_axes: Axes, new_axes: Axes) -> list[Slice]:
         """The slices by some groups of each spec that labels can match, the plainest first."""
-        tests = (test for test in self._tests if test.old_name in old_axes or test.new_name in new_axes)
+        tests = (
+            test for test in self._tests if test.old_name in old_axes or test.new_name in new_axes
+        )
         return self._slices_by(tuple(tests))
 
     def _cut(self, tests: tuple[LabelTest, ...]) -> list[Slice]:

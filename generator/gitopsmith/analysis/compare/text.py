@@ -154,7 +154,9 @@ def _change_groups(diff: Diff) -> list[ChangeGroup]:
     def rank(group: ChangeGroup) -> tuple[int, int, int, int]:
         gravity = list(_LABELS).index(group.kind)
         entries = {clusters.entry for clusters in group.clusters}
-        narrowness = sum(len(clusters.inside) + len(clusters.outside) for clusters in group.clusters)
+        narrowness = sum(
+            len(clusters.inside) + len(clusters.outside) for clusters in group.clusters
+        )
         return gravity, positions.get(group.subject, -1), -len(entries), narrowness
 
     return sorted(groups.values(), key=rank)

@@ -103,7 +103,9 @@ class Log:
     def _touches(self, index: int, state: SpecState) -> bool:
         """Whether a commit has changed a file that a state was made from."""
         files = self._branch.changed_files(index)
-        return state.depends_on(file for file in files if not _lies_in(file.path, state.generated_folders))
+        return state.depends_on(
+            file for file in files if not _lies_in(file.path, state.generated_folders)
+        )
 
     def _entry(self, index: int) -> LogEntry | None:
         """The entry of a commit, or None if there is nothing to say about it."""
@@ -129,7 +131,9 @@ class Log:
             had_spec = old and (old.estate or old.failure)
             return [f"it takes {self._path.name} out of this folder"] if had_spec else []
         files = self._branch.changed_files(index)
-        if old is new and not any(_lies_in(file.path, self._today.generated_folders) for file in files):
+        if old is new and not any(
+            _lies_in(file.path, self._today.generated_folders) for file in files
+        ):
             return []
         return [f"its spec does not resolve, so its changes are not known: {_brief(new.failure)}"]
 
@@ -176,7 +180,9 @@ class Log:
             before = None if earlier is None else self._state(earlier).estate
             after = self._state(index).estate
             assert after
-            changes = [change for change in possible_differences(before, after, focus) if change.matters]
+            changes = [
+                change for change in possible_differences(before, after, focus) if change.matters
+            ]
             note = "what it uninstalls is not known, since it or the commit before has an error"
             return Diff(before, after, changes), [f"{note}: {_brief(first_error(failure))}"]
         # Another release of gitopsmith may have written the folder, so that says nothing here.
@@ -199,7 +205,9 @@ class Log:
         folders = diff.new.spec.generated_folders
         if any(_lies_in(file.path, folders) for file in self._branch.changed_files(index)):
             return []
-        is_upgrade = any(change.service and not change.changes_only_hold for change in diff.differences)
+        is_upgrade = any(
+            change.service and not change.changes_only_hold for change in diff.differences
+        )
         if not is_upgrade or not self._state(index).holds_generated_files():
             return []
         return ["it changes no generated file, so clusters get this only once `generate` has run"]
