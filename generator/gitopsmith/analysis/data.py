@@ -1,9 +1,9 @@
 """Select deployments, and give them as plain data in the shape of `show --format json`."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 
-from gitopsmith.analysis.cluster_choice import ClusterChoice, choose_clusters, variant_named
+from gitopsmith.analysis.cluster_choice import ClusterChoice, choose_clusters
 from gitopsmith.analysis.variants import chosen_variants, is_as_plain
 from gitopsmith.base.place import Place
 from gitopsmith.base.trees import Json, Map
@@ -14,7 +14,7 @@ from gitopsmith.resolve.scope import ClusterScope
 from gitopsmith.resolve.settings import ALWAYS_LISTED
 from gitopsmith.resolve.value import Value
 from gitopsmith.spec.model import Cluster, Spec, last_to_set, names_in
-from gitopsmith.spec.variants import axes_on, completed
+from gitopsmith.spec.variants import completed
 
 Selection = dict[str, dict[str, Deployment]]  # by cluster and service
 _ALWAYS_IN_SYNC = ("auto", "prune", "selfHeal")
@@ -71,43 +71,6 @@ def waiting_on_chosen(deployment: Deployment, choice: ClusterChoice) -> Deployme
         if other.cluster.entry is not entry or choice.meets(other.cluster, other.outside)
     }
     return replace(deployment, waits_for=waits)
-
-
-def cluster_filter(typed: str, *estates: Estate) -> Callable[[str, str], bool]:
-    """A test of whether a row of a comparison, by its cluster and service, concerns `--cluster`.
-
-    The row's cluster is an entry, or a variant by the service's axes in all the estates. A cluster
-    that is chosen in any estate counts. If none knows the name, the last one's error is raised.
-    """
-    choices = []
-    failures = []
-    for estate in estates:
-        try:
-            choices.append((estate.spec, choose_clusters(estate.spec, typed)))
-        except GitopsmithError as failure:
-            failures.append(failure)
-    if not choices:
-        raise failures[-1]
-
-    def is_chosen(cluster: str, service: str) -> bool:
-        entry_name, *inside = names_in(cluster)
-        outside = _axes_in(estates, entry_name, service).difference(inside)
-        variants = ((variant_named(spec, cluster), choice) for spec, choice in choices)
-        return any(
-            variant and choice.meets(variant, axes_on(variant.entry, outside))
-            for variant, choice in variants
-        )
-
-    return is_chosen
-
-
-def _axes_in(estates: Iterable[Estate], entry_name: str, service: str) -> set[str]:
-    """The label groups that change a service on an entry, in any of some estates."""
-    axes: set[str] = set()
-    for estate in estates:
-        if entry := estate.spec.entries.get(entry_name):
-            axes.update(estate.axes.get((entry, service), ()))
-    return axes
 
 
 def labelled(selection: Selection, selector: Selector) -> Selection:

@@ -74,6 +74,15 @@ def deployed_commit(folder: Path, project: Project) -> str | None:
     return output.decode().strip() if is_found else tip.commit  # a shallow clone may lack the way
 
 
+def deployed_branch(folder: Path, project: Project) -> tuple[str, str] | None:
+    """The short name and the last commit of the branch that the clusters follow, if it is here."""
+    local = f"refs/heads/{project.branch}"
+    branches = _branches_by_ref(folder, local, f"refs/remotes/*/{project.branch}")
+    tip = _followed(folder, project, branches) or branches.get(local)
+    refs = (ref for ref, branch in branches.items() if branch is tip)
+    return (next(refs).split("/", 2)[2], tip.commit) if tip else None
+
+
 def _branches_by_ref(folder: Path, *patterns: str) -> dict[str, _Branch]:
     form = "--format=%(refname) %(objectname) %(upstream) %(HEAD)"
     branches = {}

@@ -77,6 +77,7 @@ def test_a_release_with_renamed_values_goes_through_two_installations_and_back(t
     refusal = repo.refuses("promote", "--to", "early")
     assert "helm cannot render this chart" in refusal
     assert 'byChartVersion:\n            ">=41.0.0":' in refusal
+    assert "OLD_NAME: !unset" in refusal
     edit(repo.spec, "    overrides:", RANGE + "    overrides:")
     repo.edit("generate")
 

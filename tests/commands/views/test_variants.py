@@ -9,7 +9,6 @@ import yaml
 
 import gitopsmith
 from gitopsmith import pipeline
-from gitopsmith.analysis.data import cluster_filter
 from gitopsmith.commands.views import outdated
 from gitopsmith.problems.problem import Problems
 from support import ROOT, edit, run
@@ -195,20 +194,6 @@ def test_an_installation_narrows_and_is_named():
     assert "Installation edge (Fleet): shops" in text(EXAMPLE, "show")
     said = refusal(EXAMPLE, "show", "--cluster", "shops", "--installation", "test")
     assert "shops is not in the installation test" in said
-
-
-def test_a_comparison_keeps_the_rows_that_a_chosen_cluster_can_get(shops):
-    estate = pipeline.resolve_file(shops / "gitopsmith.yaml", Problems())
-    pairs = [("shops", "everywhere"), ("shops", "till"), ("shops+pi", "till"), ("lab", "till")]
-    pairs.append(("shops+pi+early", "till"))
-
-    def kept(typed):
-        is_chosen = cluster_filter(typed, estate, estate)
-        return [index for index, pair in enumerate(pairs) if is_chosen(*pair)]
-
-    assert kept("shops+pi") == [0, 2]
-    assert kept("pi") == [0, 2, 3, 4]
-    assert kept("shops") == [0, 1, 2, 4]
 
 
 def test_explain_follows_a_variant_and_asks_for_one(shops):

@@ -97,6 +97,17 @@ PAST = {
         "more groups than the limit of 2,000",
         lambda: spec("groups: " + mapped("g#: {}", 2001)),
     ),
+    "VARIANTS": (
+        "more than 256 variants",
+        lambda: (
+            spec(
+                "groups: " + mapped("g#: {selector: {matchLabels: {k#: a}}}", 2000),
+                "clusters: {all: {selector: {}}}",
+                services(LOCAL + ", overrides: " + mapped("g#: {values: {a: #}}", 2000)),
+            )
+            | chart("c0")
+        ),
+    ),
     "DEPLOYMENTS": ("over the limit of 250,000", lambda: spec(clusters(501), services(count=500))),
     "ESTATE_SIZE": (
         "all deployments together are over the limit of 1024 MiB",

@@ -6,35 +6,31 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from gitopsmith.analysis.cluster_choice import EntryShare, choose_clusters
+from gitopsmith.analysis.cluster_choice import choose_clusters
 from gitopsmith.analysis.compare.estates import DeploymentPair
 from gitopsmith.analysis.compare.installations import InstallationPair, paired_installations
 from gitopsmith.analysis.compare.slices import Slice
+from gitopsmith.analysis.reach import Reach, reaches_of
 from gitopsmith.engines.addresses import paired
-from gitopsmith.kube.selector import Selector
 from gitopsmith.problems.problem import GitopsmithError, error, suggest
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.spec.model import Service, Spec
-from gitopsmith.spec.variants import completed, selectors_of
-
-
-class LabelBounds(NamedTuple):
-    """The clusters whose labels match all the selectors `inside`, and none of those `outside`."""
-
-    inside: tuple[Selector, ...] = ()
-    outside: tuple[Selector, ...] = ()
 
 
 class ChosenClusters(NamedTuple):
     """What `--cluster` and `--installation` stand for in one spec."""
 
-    entries: dict[str, LabelBounds]
+    entries: dict[str, Reach]
     installations: frozenset[str]
 
     def meets(self, deployment: Deployment | None, clusters: Slice) -> bool:
         """Whether one of them is in a slice of a deployment's entry."""
-        bounds = self.entries.get(deployment.cluster.entry.name) if deployment else None
-        return bounds is not None and clusters.meets(*bounds)
+        reach = self.entries.get(deployment.cluster.entry.name) if deployment else None
+        if reach is None:
+            return False
+        inside = reach.selectors(is_inside=True)
+        required = [reach.entry.labels_asked, *inside] if reach.conditions else []
+        return clusters.meets(required, reach.selectors(is_inside=False))
 
     def traced_back(self, old: Spec, new: Spec) -> ChosenClusters:
         """The same clusters of the new spec, under the names that the old one has for them."""
@@ -58,26 +54,15 @@ def chosen_in(spec: Spec, cluster: str | None, installation: str | None) -> Chos
     if installation is not None and (not installation or installation not in spec.installations):
         help = suggest(installation, filter(None, spec.installations))
         raise error(f"{installation} is not an installation", help=help)
-    bounds = dict.fromkeys(spec.entries.values(), LabelBounds())
-    if cluster is not None:
-        choice = choose_clusters(spec, cluster)
-        bounds = {entry: _bounds(share, choice.is_exact) for entry, share in choice.shares.items()}
+    reaches = reaches_of(choose_clusters(spec, cluster))
     if installation is None:
-        installations = frozenset(entry.project.installation for entry in bounds)
+        installations = frozenset(entry.project.installation for entry in reaches)
     else:
         installations = frozenset([installation])
-    entries = [entry for entry in bounds if entry.project.installation in installations]
+    entries = [entry for entry in reaches if entry.project.installation in installations]
     if cluster is not None and not entries:
         raise error(f"{cluster} is not in the installation {installation}")
-    return ChosenClusters({entry.name: bounds[entry] for entry in entries}, installations)
-
-
-def _bounds(share: EntryShare, is_exact: bool) -> LabelBounds:
-    if not is_exact:
-        return LabelBounds((share.variant.labels_asked,), share.excluded)
-    case = completed(share.variant)
-    others = (name for name in case.label_groups if name not in case.chosen)
-    return LabelBounds((case.labels_asked,), tuple(selectors_of(case.entry, others)))
+    return ChosenClusters({entry.name: reaches[entry] for entry in entries}, installations)
 
 
 @dataclass(frozen=True)

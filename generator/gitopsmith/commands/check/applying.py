@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from functools import lru_cache
 
+from gitopsmith.analysis.reach import Reach, shared_but_for
 from gitopsmith.base import limits
 from gitopsmith.base.groups import grouped
 from gitopsmith.base.trees import Map, TreePath, find
 from gitopsmith.base.yaml.nodes import plain_list, plain_map, text_map, text_of
 from gitopsmith.base.yaml.write import json_size
-from gitopsmith.commands.check.reach import Reach, shared_but_for
 from gitopsmith.commands.check.sites import Applied, Hit, RenderedCluster
 from gitopsmith.engines.parts import SUFFIXES
 from gitopsmith.problems.problem import nearest, some

@@ -8,13 +8,13 @@ from decimal import Decimal, InvalidOperation
 from itertools import product
 from typing import Any, NamedTuple
 
+from gitopsmith.analysis.reach import Reach
 from gitopsmith.base.differences import TreeDiff
 from gitopsmith.base.groups import grouped
 from gitopsmith.base.place import Place
 from gitopsmith.base.trees import TreePath, children, descendants, find
 from gitopsmith.base.yaml.nodes import text_of
 from gitopsmith.commands.check.consent import Consent
-from gitopsmith.commands.check.reach import Reach
 from gitopsmith.commands.check.sites import Applied, Hit, RenderedCluster, RenderedDeployment
 from gitopsmith.kube.data import DataKinds
 from gitopsmith.output import data_loss

@@ -6,11 +6,11 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import NamedTuple, TypeVar
 
+from gitopsmith.analysis.reach import Reach, simplified
 from gitopsmith.base.groups import grouped
 from gitopsmith.base.meter import Progress
 from gitopsmith.commands.check.charts import facts_of
 from gitopsmith.commands.check.kubernetes import api_of
-from gitopsmith.commands.check.reach import Reach, simplified
 from gitopsmith.commands.check.sites import CheckedEstate, RenderedDeployment, by_site
 from gitopsmith.render.live import stand_in
 from gitopsmith.render.renderer import ClusterFacts, Renderer

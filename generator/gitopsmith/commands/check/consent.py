@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from gitopsmith.commands.check.reach import Condition, Reach, simplified
+from gitopsmith.analysis.reach import GroupCondition, Reach, simplified
 from gitopsmith.engines.coverage import without
 from gitopsmith.kube.selector import Selector
 from gitopsmith.output.lock import labels_in, labels_text
@@ -14,11 +14,13 @@ class Consent:
     """What some keys of records accept."""
 
     def __init__(self, keys: Iterable[str]) -> None:
-        self._conditions: dict[str, list[Condition]] = {}
+        self._conditions: dict[str, list[GroupCondition]] = {}
         for key in keys:
             loss, _, text = key.partition(_IF)
             if labels := labels_in(text) if text else Selector():
-                self._conditions.setdefault(loss, []).append(Condition("", labels, is_inside=True))
+                self._conditions.setdefault(loss, []).append(
+                    GroupCondition("", labels, is_inside=True)
+                )
 
     def covers(self, loss: str, reach: Reach) -> bool:
         """Whether the loss with a key was accepted for all of some clusters."""
@@ -29,7 +31,6 @@ class Consent:
 def keys_for(loss: str, reaches: list[Reach]) -> Iterator[str]:
     """The keys that accept a loss for some clusters of one entry, and for no others."""
     for reach in simplified(reaches):
-        inside = (condition.selector for condition in reach.conditions if condition.is_inside)
-        outside = (condition.selector for condition in reach.conditions if not condition.is_inside)
-        for labels in without(Selector.all_of(inside), outside, reach.entry.labels_asked):
+        inside = Selector.all_of(reach.selectors(is_inside=True))
+        for labels in without(inside, reach.selectors(is_inside=False), reach.entry.labels_asked):
             yield f"{loss}{_IF}{labels_text(labels)}" if labels.requirements else loss

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from gitopsmith.analysis.reach import Reach, simplified
 from gitopsmith.base.groups import grouped
-from gitopsmith.commands.check.reach import Reach, simplified
 from gitopsmith.commands.check.sites import Hit
 from gitopsmith.problems.problem import some
 from gitopsmith.problems.rule import Finding

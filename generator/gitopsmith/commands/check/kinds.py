@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
 
+from gitopsmith.analysis.reach import Reach, shared_but_for
 from gitopsmith.base import limits
 from gitopsmith.base.groups import grouped
 from gitopsmith.base.yaml.nodes import plain_map
 from gitopsmith.commands.check.kubernetes import REMOVED_IN, beyond_the_schema
-from gitopsmith.commands.check.reach import Reach, shared_but_for
 from gitopsmith.commands.check.schemas import Crd, Schema, SchemaViolation
 from gitopsmith.commands.check.sites import Applied, Hit, RenderedCluster, crd_of
 from gitopsmith.engines.parts import SUFFIXES

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from operator import attrgetter
 
 from gitopsmith.analysis.compare.estates import deployment_pairs
+from gitopsmith.analysis.reach import Reach
 from gitopsmith.base.groups import grouped
-from gitopsmith.commands.check.reach import Reach
 from gitopsmith.commands.check.rule_cases import reads_shared, shared_in
 from gitopsmith.commands.check.sites import CheckedEstate
 from gitopsmith.engines.addresses import paired, renamed_services

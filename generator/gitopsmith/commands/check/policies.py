@@ -6,13 +6,13 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
+from gitopsmith.analysis.reach import Reach
 from gitopsmith.base.groups import grouped
 from gitopsmith.base.place import Place
 from gitopsmith.base.trees import Map
 from gitopsmith.base.yaml.nodes import list_at, plain_map
 from gitopsmith.commands.check import rules
 from gitopsmith.commands.check.kubernetes import api_of, newest_version
-from gitopsmith.commands.check.reach import Reach
 from gitopsmith.commands.check.rule_cases import reads_shared, shared_in
 from gitopsmith.commands.check.sites import (
     Applied,

@@ -5,9 +5,9 @@ That takes no commit, so it is judged on every run, as if each variant were the 
 
 from collections.abc import Iterator
 
+from gitopsmith.analysis.reach import Reach
 from gitopsmith.base.groups import grouped
 from gitopsmith.commands.check.changes import DATA_LOSS, IMMUTABLE_CHANGE, refused_fields
-from gitopsmith.commands.check.reach import Reach
 from gitopsmith.commands.check.sites import Applied, Hit, RenderedCluster, RenderedDeployment
 from gitopsmith.kube.data import DataKinds
 from gitopsmith.output import data_loss

@@ -7,8 +7,8 @@ import re
 from contextlib import suppress
 from functools import cache
 
+from gitopsmith.analysis.reach import Reach
 from gitopsmith.base import limits
-from gitopsmith.commands.check.reach import Reach
 from gitopsmith.problems.problem import GitopsmithError
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.resolve.labelled import LabelledEntry

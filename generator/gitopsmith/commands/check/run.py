@@ -7,6 +7,7 @@ from typing import NamedTuple
 from gitopsmith import pipeline
 from gitopsmith.analysis import data
 from gitopsmith.analysis.cluster_choice import choose_clusters
+from gitopsmith.analysis.reach import Reach, reaches_of
 from gitopsmith.base.groups import grouped
 from gitopsmith.base.meter import Progress
 from gitopsmith.commands.check import applying, changes, experiments, inputs, kinds, relabelling
@@ -15,7 +16,6 @@ from gitopsmith.commands.check.consent import Consent, keys_for
 from gitopsmith.commands.check.gathering import gathered
 from gitopsmith.commands.check.past import EstateChange
 from gitopsmith.commands.check.policies import Policies
-from gitopsmith.commands.check.reach import Reach, reaches_of
 from gitopsmith.commands.check.sites import (
     CheckedEstate,
     Hit,

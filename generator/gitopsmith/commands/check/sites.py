@@ -12,6 +12,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from gitopsmith import engines
+from gitopsmith.analysis.reach import Reach
 from gitopsmith.base.groups import grouped
 from gitopsmith.base.place import File, Place
 from gitopsmith.base.trees import TreePath, children, descend, descendants, find
@@ -19,7 +20,6 @@ from gitopsmith.base.yaml.nodes import map_at, text_at, text_of, walk
 from gitopsmith.base.yaml.tags import TAGS
 from gitopsmith.commands.check.charts import ChartFacts
 from gitopsmith.commands.check.kubernetes import KubernetesApi, newest_version
-from gitopsmith.commands.check.reach import Reach
 from gitopsmith.commands.check.rule_cases import RuleCases
 from gitopsmith.commands.check.schemas import Crd, Elsewhere
 from gitopsmith.engines.contents import in_kustomization

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gitopsmith.commands.views.log_dates import FORMS, moment_in
-from gitopsmith.output.repo import _branches_by_ref, _followed
+from gitopsmith.output.repo import deployed_branch
 from gitopsmith.problems.problem import GitopsmithError, error
 from gitopsmith.spec.model import Project
 from gitopsmith.system import git
@@ -132,13 +132,7 @@ def _deployed_branch(folder: Path, project: Project) -> tuple[str, str]:
     """The name and the last commit of the branch that the clusters follow."""
     if git.top_of(folder) is None:
         raise error(f"{folder} is in no git repo", help="log reads the commits of the spec's repo")
-    local = f"refs/heads/{project.branch}"
-    branches = _branches_by_ref(folder, local, f"refs/remotes/*/{project.branch}")
-    tip = _followed(folder, project, branches) or branches.get(local)
-    if tip is None:
-        return "HEAD", commit_of(folder, "HEAD")
-    ref = next(ref for ref, branch in branches.items() if branch is tip)
-    return ref.split("/", 2)[2], tip.commit
+    return deployed_branch(folder, project) or ("HEAD", commit_of(folder, "HEAD"))
 
 
 def _moment(seconds: str) -> datetime:

@@ -14,7 +14,7 @@ from gitopsmith.engines.fleet.lint import (
     targets,
     values,
 )
-from gitopsmith.engines.fleet.lint.reach import Reach
+from gitopsmith.engines.fleet.lint.reach import BundleReach
 from gitopsmith.engines.fleet.scan import folders
 from gitopsmith.engines.fleet.scan.folders import names_chart
 from gitopsmith.engines.fleet.scan.model import ScannedBundle
@@ -38,7 +38,7 @@ def check(scan: FleetScan) -> Iterator[Finding]:
     for gitrepo in scan.gitrepos + scan.foreign:
         yield from gitrepo.mistakes
 
-    bundles = Reach(scan)
+    bundles = BundleReach(scan)
     yield from _findings(bundles, _OF_ONE_BUNDLE)
     yield from values.check_values_from(bundles)
     for topic in _ACROSS_BUNDLES:
@@ -47,14 +47,14 @@ def check(scan: FleetScan) -> Iterator[Finding]:
 
     # A HelmOp that names no chart is a patch for another.
     with_chart = [helm_op for helm_op in scan.helm_ops if names_chart(helm_op.folder.options)]
-    helm_ops = Reach(replace(scan, gitrepos=[], bundles=with_chart))
+    helm_ops = BundleReach(replace(scan, gitrepos=[], bundles=with_chart))
     yield from _findings(helm_ops, _OF_OPTIONS)
     yield from targets.check_shadowed(helm_ops)
 
-    yield from _findings(Reach(_unread(scan)), _OF_ONE_BUNDLE)
+    yield from _findings(BundleReach(_unread(scan)), _OF_ONE_BUNDLE)
 
 
-def _findings(reach: Reach, topics: tuple[ModuleType, ...]) -> Iterator[Finding]:
+def _findings(reach: BundleReach, topics: tuple[ModuleType, ...]) -> Iterator[Finding]:
     for folder in reach.by_folder:
         yield from folder.mistakes
     for topic in topics:

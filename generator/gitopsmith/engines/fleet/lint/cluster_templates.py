@@ -9,7 +9,7 @@ from gitopsmith.base.yaml.nodes import at, is_set, list_at, map_at, place_in, sc
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.base.yaml.scalars import loses_spelling, meaning, spell
 from gitopsmith.engines.fleet.behaviour import CHART_OPTIONS
-from gitopsmith.engines.fleet.lint.reach import Reach
+from gitopsmith.engines.fleet.lint.reach import BundleReach
 from gitopsmith.engines.fleet.scan.deployments import BundleDeployment, options_in
 from gitopsmith.engines.fleet.scan.final import DIALECT, run_template, template_context
 from gitopsmith.engines.inventory import LiveCluster
@@ -31,7 +31,7 @@ _WRONG_BRACES = re.compile(r"\{\{-?\s*\.Cluster(Name|Namespace|Labels|Annotation
 _ANY_CLUSTER = LiveCluster("fleet", "name")
 
 
-def check(reach: Reach) -> Iterator[Finding]:
+def check(reach: BundleReach) -> Iterator[Finding]:
     for folder, deployments in reach.by_folder.items():
         for block in folder.blocks:
             yield from _templates_in_options(block)
@@ -142,7 +142,7 @@ def _fails_everywhere(node: Node) -> Finding | None:
     return None
 
 
-def _templates_on_clusters(reach: Reach) -> Iterator[Finding]:
+def _templates_on_clusters(reach: BundleReach) -> Iterator[Finding]:
     clusters: dict[Finding, dict[str, None]] = {}
     for exported in reach.exported.values():
         distinct = dict.fromkeys(deployment for _, deployment in exported)

@@ -7,7 +7,7 @@ from itertools import chain
 from gitopsmith.base.place import Place
 from gitopsmith.base.yaml.nodes import list_at, place_of, text_at, texts_at
 from gitopsmith.base.yaml.read import Node
-from gitopsmith.engines.fleet.lint.reach import Reach, objects_of
+from gitopsmith.engines.fleet.lint.reach import BundleReach, objects_of
 from gitopsmith.engines.fleet.scan.deployments import BundleDeployment
 from gitopsmith.engines.scanning.manifests import TTL, self_deleting_jobs
 from gitopsmith.kube.object import CLUSTER_SCOPED, WrittenObject
@@ -31,7 +31,7 @@ _STAYS = "so the drift stays"
 _KEEP_THE_JOB = "drop the TTL, make it a Helm hook, or add a comparePatches entry with op: ignore"
 
 
-def check(reach: Reach) -> Iterator[Finding]:
+def check(reach: BundleReach) -> Iterator[Finding]:
     for folder, deployments in reach.by_folder.items():
         for patch in folder.listed("diff.comparePatches"):
             yield from _bad_pointers(patch)

@@ -7,7 +7,7 @@ from typing import Any
 
 from gitopsmith.base.yaml.nodes import is_set, text_at
 from gitopsmith.base.yaml.read import Node
-from gitopsmith.engines.fleet.lint.reach import Reach, objects_of
+from gitopsmith.engines.fleet.lint.reach import BundleReach, objects_of
 from gitopsmith.engines.fleet.scan.deployments import BundleDeployment
 from gitopsmith.engines.fleet.scan.model import ScannedBundle
 from gitopsmith.engines.fleet.scan.targets import BundleTarget
@@ -20,7 +20,7 @@ from gitopsmith.problems.rule import Finding, Rule
 _RENAMES = ("namePrefix", "nameSuffix", "replacements", "transformers")
 
 
-def check(reach: Reach) -> Iterator[Finding]:
+def check(reach: BundleReach) -> Iterator[Finding]:
     for bundle in reach.bundles:
         yield from _duplicate_target_names(reach, bundle)
     yield from _duplicate_bundle_names(reach)
@@ -33,7 +33,7 @@ DUPLICATE_TARGET_NAME = Rule(
 )
 
 
-def _duplicate_target_names(reach: Reach, bundle: ScannedBundle) -> Iterator[Finding]:
+def _duplicate_target_names(reach: BundleReach, bundle: ScannedBundle) -> Iterator[Finding]:
     # The export shows that these give their values to a target of their name.
     lenders = {deployment.namesake for _, deployment in reach.exported[bundle]}
     deploying = [custom for custom in bundle.folder.customizations if custom.deploys]
@@ -65,7 +65,7 @@ def _has_wider_namesake(bundle: ScannedBundle, custom: BundleTarget) -> bool:
 DUPLICATE_BUNDLE_NAME = Rule("duplicate-bundle-name", "error", "Two bundles have one name.")
 
 
-def _duplicate_bundle_names(reach: Reach) -> Iterator[Finding]:
+def _duplicate_bundle_names(reach: BundleReach) -> Iterator[Finding]:
     first: dict[tuple[str, ...], ScannedBundle] = {}
     for bundle in reach.bundles:
         gitrepo = bundle.gitrepo
@@ -87,7 +87,7 @@ DUPLICATE_OBJECT = Rule(
 )
 
 
-def _duplicate_objects(reach: Reach) -> Iterator[Finding]:
+def _duplicate_objects(reach: BundleReach) -> Iterator[Finding]:
     owners: dict[tuple[object, ...], tuple[ScannedBundle, WrittenObject]] = {}
     for bundle in (bundle for bundle in reach.bundles if bundle.folder.files):
         for destination, deployment in _destinations(reach, bundle).items():
@@ -101,7 +101,7 @@ def _duplicate_objects(reach: Reach) -> Iterator[Finding]:
                     yield DUPLICATE_OBJECT.at(member.place, message, "deploy it from one bundle")
 
 
-def _destinations(reach: Reach, bundle: ScannedBundle) -> Mapping[Any, BundleDeployment]:
+def _destinations(reach: BundleReach, bundle: ScannedBundle) -> Mapping[Any, BundleDeployment]:
     """What each cluster gets if those are known, or else each target if all get the same."""
     if on_clusters := reach.on_clusters(bundle):
         return on_clusters
@@ -117,7 +117,7 @@ def _owned_objects(deployment: BundleDeployment) -> list[WrittenObject]:
     return [member for member in objects_of(deployment) if member.node and member.name]
 
 
-def _nested_bundles(reach: Reach) -> Iterator[Finding]:
+def _nested_bundles(reach: BundleReach) -> Iterator[Finding]:
     """Findings for kustomizations that deploy the files of a bundle below them, as Fleet does."""
     bundles = {(bundle.gitrepo, bundle.folder.path): bundle for bundle in reach.bundles}
     for outer in chain.from_iterable(reach.variants.values()):
@@ -137,7 +137,7 @@ def _kustomizations(deployment: BundleDeployment) -> list[Kustomization]:
 
 
 def _deployed_twice(
-    reach: Reach, outer: BundleDeployment, inner: ScannedBundle, entry: Node
+    reach: BundleReach, outer: BundleDeployment, inner: ScannedBundle, entry: Node
 ) -> Iterator[Finding]:
     """The finding for a kustomization's `entry`, if it names an object of the inner bundle."""
     if entry.file.name.startswith(f"{inner.folder.path}/"):
@@ -155,7 +155,9 @@ def _deployed_twice(
             return
 
 
-def _beside(reach: Reach, outer: BundleDeployment, inner: ScannedBundle) -> list[BundleDeployment]:
+def _beside(
+    reach: BundleReach, outer: BundleDeployment, inner: ScannedBundle
+) -> list[BundleDeployment]:
     """What the inner bundle may come to on the clusters that get the outer one."""
     of_outer = reach.on_clusters(outer.bundle)
     of_inner = reach.on_clusters(inner)

@@ -19,7 +19,7 @@ from gitopsmith.base.yaml.nodes import (
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.fleet.behaviour import foreign_folders, raw_objects
 from gitopsmith.engines.fleet.lint.cluster_templates import unexpanded_in
-from gitopsmith.engines.fleet.lint.reach import Reach, objects_of
+from gitopsmith.engines.fleet.lint.reach import BundleReach, objects_of
 from gitopsmith.engines.fleet.scan.deployments import BundleDeployment, UsedFile, files_of_build
 from gitopsmith.engines.fleet.scan.gitrepos import is_fleet
 from gitopsmith.engines.fleet.scan.model import BundleFolder
@@ -53,7 +53,7 @@ _HELPER = re.compile(r'\{\{[^{}]*?\b((?:include|template) +"([^"]+)")')
 _OF_THE_CHART = ("Chart.", "values")  # how the names of a chart's own files start
 
 
-def check(reach: Reach) -> Iterator[Finding]:
+def check(reach: BundleReach) -> Iterator[Finding]:
     for deployments in reach.by_folder.values():
         for file in dict.fromkeys(file for variant in deployments for file in variant.files):
             yield from _used_file_faults(reach.reader, file)
@@ -196,7 +196,7 @@ def _stray_objects(deployment: BundleDeployment) -> Iterator[Finding]:
             yield STRAY_MANIFEST.at(member.place, message, help)
 
 
-def _template_faults(reach: Reach) -> Iterator[Finding]:
+def _template_faults(reach: BundleReach) -> Iterator[Finding]:
     reader = reach.reader
     charts: dict[tuple[str, tuple[str, ...]], None] = {}  # each folder with its templates
     for folder, deployments in reach.by_folder.items():
@@ -252,7 +252,7 @@ def _lost_values(deployment: BundleDeployment) -> set[str]:
 UNDEPLOYED_FILE = Rule("undeployed-file", "warning", "A bundle carries a manifest but skips it.")
 
 
-def _undeployed_files(reach: Reach) -> Iterator[Finding]:
+def _undeployed_files(reach: BundleReach) -> Iterator[Finding]:
     for folder, variants in reach.by_folder.items():
         if variants:
             yield from _orphan_charts(folder, variants)

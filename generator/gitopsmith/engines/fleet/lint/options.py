@@ -10,7 +10,7 @@ from gitopsmith.base.yaml.nodes import as_go, at, is_set, list_at, map_at, place
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.engines.fleet.behaviour import FOR_ALL_CLUSTERS, NOT_PER_CLUSTER, ONLY_SWITCHED_ON
 from gitopsmith.engines.fleet.lint.cluster_templates import BRACES
-from gitopsmith.engines.fleet.lint.reach import Reach
+from gitopsmith.engines.fleet.lint.reach import BundleReach
 from gitopsmith.engines.fleet.scan.deployments import (
     BundleChart,
     BundleDeployment,
@@ -40,7 +40,7 @@ _STATES = ("Ready", "NotReady", "Pending", "OutOfSync", "Modified", "WaitApplied
 _DOWNLOADED_CHART = re.compile(r".*(://|::)|[\w.-]+@|[\w-]+(\.[\w-]+)+/")  # as go-getter has it
 
 
-def check(reach: Reach) -> Iterator[Finding]:
+def check(reach: BundleReach) -> Iterator[Finding]:
     for bundle in reach.bundles:
         yield from _empty_bundle(bundle)
     for gitrepo in reach.scan.gitrepos:
@@ -124,7 +124,7 @@ def _invalid_mode_or_dependencies(options: Node) -> Iterator[Finding]:
             yield from _unknown_word(state, _STATES, "state")
 
 
-def check_targets(reach: Reach) -> Iterator[Finding]:
+def check_targets(reach: BundleReach) -> Iterator[Finding]:
     """Findings for selectors, and names of customizations, that are not valid."""
     entries = [entry for repo in reach.scan.gitrepos for entry in list_at(repo.spec, "targets")]
     for folder in reach.by_folder:
@@ -284,7 +284,7 @@ def _overlay_faults(deployment: BundleDeployment) -> Iterator[Finding]:
         present.add(name)
 
 
-def _ignored_options(reach: Reach) -> Iterator[Finding]:
+def _ignored_options(reach: BundleReach) -> Iterator[Finding]:
     """Findings for valid options that Fleet does not follow where they stand."""
     for gitrepo in reach.scan.gitrepos:
         if list_at(gitrepo.spec, "bundles") and (paths := gitrepo.spec.get("paths")):

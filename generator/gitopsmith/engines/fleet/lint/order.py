@@ -4,7 +4,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterator
 from functools import cache
 
-from gitopsmith.engines.fleet.lint.reach import Reach
+from gitopsmith.engines.fleet.lint.reach import BundleReach
 from gitopsmith.engines.fleet.scan.deployments import bundle_name
 from gitopsmith.engines.fleet.scan.model import BundleDependency, BundleFolder, ScannedBundle
 from gitopsmith.kube.selector import Selector
@@ -12,7 +12,7 @@ from gitopsmith.problems.problem import nearest, some
 from gitopsmith.problems.rule import Finding, Rule
 
 
-def check(reach: Reach) -> Iterator[Finding]:
+def check(reach: BundleReach) -> Iterator[Finding]:
     graph = _Graph(reach)
     if len(reach.bundles) == len(reach.scan.bundles):  # one that is unreadable may be any match
         yield from graph.missing()
@@ -30,7 +30,7 @@ _Matches = tuple[ScannedBundle, ...]
 class _Graph:
     """Each bundle's dependencies, with the bundles that match them."""
 
-    def __init__(self, reach: Reach) -> None:
+    def __init__(self, reach: BundleReach) -> None:
         self._scan = reach.scan
         self._bundles = [bundle for bundle in reach.bundles if not bundle.skipped]
         self._clusters = reach.on_clusters

@@ -15,7 +15,7 @@ from gitopsmith.kube.object import ParsedObject, WrittenObject
 _DECISIVE = ("kustomize.dir", "helm.chart", "helm.version", "helm.disablePreProcess")
 
 
-class Reach:
+class BundleReach:
     """A scan's bundles, each with its `exported` clusters and its `variants` on any cluster."""
 
     def __init__(self, scan: FleetScan) -> None:

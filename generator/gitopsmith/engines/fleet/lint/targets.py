@@ -6,7 +6,7 @@ from itertools import chain
 
 from gitopsmith.base.yaml.nodes import list_at
 from gitopsmith.base.yaml.read import Node
-from gitopsmith.engines.fleet.lint.reach import Reach
+from gitopsmith.engines.fleet.lint.reach import BundleReach
 from gitopsmith.engines.fleet.scan.model import BundleFolder, Customization, GitRepo
 from gitopsmith.engines.fleet.scan.repo import FleetScan
 from gitopsmith.engines.fleet.scan.targets import BundleTarget, names_of
@@ -19,7 +19,7 @@ _NOT_DEPLOYED = "nothing is deployed for this target"
 _NOT_APPLIED = "this customization is never applied"
 
 
-def check(reach: Reach) -> Iterator[Finding]:
+def check(reach: BundleReach) -> Iterator[Finding]:
     for gitrepo in reach.scan.gitrepos:
         if _uses_its_targets(reach.scan, gitrepo):
             yield from _empty_targets(list_at(gitrepo.spec, "targets"))
@@ -46,7 +46,7 @@ def _empty_targets(entries: list[Node]) -> Iterator[Finding]:
             yield EMPTY_TARGET.at(entry.place, message, _NO_CRITERIA)
 
 
-def _not_in_export(reach: Reach) -> Iterator[Finding]:
+def _not_in_export(reach: BundleReach) -> Iterator[Finding]:
     scan = reach.scan
     covered = _covered_by_export(reach)
     for gitrepo in covered:
@@ -68,7 +68,7 @@ def _not_in_export(reach: Reach) -> Iterator[Finding]:
             yield from _unknown_names(scan, entries, gitrepos, _NOT_APPLIED)
 
 
-def _covered_by_export(reach: Reach) -> set[GitRepo]:
+def _covered_by_export(reach: BundleReach) -> set[GitRepo]:
     """The GitRepos whose clusters are the exported ones, and not another installation's."""
     gitrepos = [repo for repo in reach.scan.gitrepos if reach.scan.clusters(repo)]
     reaching = {bundle.gitrepo for bundle in reach.bundles if reach.exported[bundle]}
@@ -122,7 +122,7 @@ def _never_wins(loser: Customization, winner: Customization, clusters: str) -> F
     return UNREACHABLE_CUSTOMIZATION.at(loser.options.place, message, help)
 
 
-def check_shadowed(reach: Reach) -> Iterator[Finding]:
+def check_shadowed(reach: BundleReach) -> Iterator[Finding]:
     """Findings for customizations whose exported clusters all go to an earlier one."""
     for folder, bundles in reach.bundles_in.items():
         if folder.merges_all_matches or any(map(reach.scan.lacks_groups, bundles)):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from gitopsmith.base.yaml.nodes import is_set, list_at, map_at, place_of, text_at
 from gitopsmith.base.yaml.read import Node
-from gitopsmith.engines.fleet.lint.reach import Reach, objects_of
+from gitopsmith.engines.fleet.lint.reach import BundleReach, objects_of
 from gitopsmith.engines.fleet.scan.deployments import BundleDeployment
 from gitopsmith.engines.fleet.scan.folders import names_chart
 from gitopsmith.engines.fleet.scan.model import BundleFolder, ValuesSource
@@ -22,7 +22,7 @@ _KINDS = {"configMapKeyRef": "ConfigMap", "secretKeyRef": "Secret"}
 _CONTENT_HASH = re.compile(r"[-._][0-9a-f]{8,}(\.ya?ml)?$")
 
 
-def check(reach: Reach) -> Iterator[Finding]:
+def check(reach: BundleReach) -> Iterator[Finding]:
     for folder, deployments in reach.by_folder.items():
         yield from _unread_files(folder, deployments)
         for layers in (folder.layers, *(custom.layers for custom in folder.customizations)):
@@ -128,7 +128,7 @@ class _Made(NamedTuple):
     is_final: bool  # it has keys, no patch, and no annotation that may have it filled or copied
 
 
-def check_values_from(reach: Reach) -> Iterator[Finding]:
+def check_values_from(reach: BundleReach) -> Iterator[Finding]:
     """Findings for a `valuesFrom` that is read too early, only once, or in the wrong place."""
     deployments = list(chain.from_iterable(reach.by_folder.values()))
     references = list(chain.from_iterable(map(_references, deployments)))

@@ -1,7 +1,7 @@
-"""Sets of one entry's clusters, told apart by their labels: whom a render or a finding is for.
+"""Sets of one entry's clusters, told apart by their labels: whom a finding or a diff is for.
 
-Fifty add-ons make 2^50 kinds of cluster, so no rule goes through those. Each takes the few objects
-that it is about, and works out where they meet.
+Fifty add-ons make 2^50 kinds of cluster, so nothing goes through those one by one. A rule takes the
+few objects that it is about, and works out where they meet.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from gitopsmith.spec.model import Cluster
 from gitopsmith.spec.variants import completed, selectors_of
 
 
-class Condition(NamedTuple):
+class GroupCondition(NamedTuple):
     """That a cluster is in a label group, or is not.
 
     It has the group's selector, so that the conditions of two commits can be joined.
@@ -30,22 +30,24 @@ class Condition(NamedTuple):
     is_inside: bool
 
     @property
-    def opposite(self) -> Condition:
-        return Condition(self.group, self.selector, not self.is_inside)
+    def opposite(self) -> GroupCondition:
+        return GroupCondition(self.group, self.selector, not self.is_inside)
 
 
 class Reach(NamedTuple):
     """The clusters of an entry that meet some conditions. Without any, it is the whole entry."""
 
     entry: Cluster
-    conditions: tuple[Condition, ...] = ()
+    conditions: tuple[GroupCondition, ...] = ()
 
     @classmethod
     def of_variant(cls, variant: Cluster, axes: Iterable[str]) -> Reach:
         """The clusters that are in just those of some label groups that a variant is in."""
         names = list(axes)
         pairs = zip(names, selectors_of(variant.entry, names), strict=True)
-        conditions = (Condition(name, selector, name in variant.chosen) for name, selector in pairs)
+        conditions = (
+            GroupCondition(name, selector, name in variant.chosen) for name, selector in pairs
+        )
         return cls(variant.entry, tuple(conditions))
 
     @classmethod
@@ -60,6 +62,10 @@ class Reach(NamedTuple):
             for group, selector, side in self.conditions
             if side == is_inside and group in known and known[group].selector == selector
         ]
+
+    def selectors(self, is_inside: bool) -> list[Selector]:
+        """The selectors that all these clusters match, beside their entry's, or that none does."""
+        return [selector for _, selector, side in self.conditions if side == is_inside]
 
     @property
     def variant(self) -> Cluster:
@@ -135,9 +141,8 @@ class Reach(NamedTuple):
 
 @lru_cache(maxsize=65_536)
 def _is_possible(reach: Reach) -> bool:
-    inside = [condition.selector for condition in reach.conditions if condition.is_inside]
-    outside = [condition.selector for condition in reach.conditions if not condition.is_inside]
-    return can_match([reach.entry.labels_asked, *inside], outside)
+    inside = reach.selectors(is_inside=True)
+    return can_match([reach.entry.labels_asked, *inside], reach.selectors(is_inside=False))
 
 
 def shared_but_for(reach: Reach, other: Reach, excluded: Iterable[Reach]) -> list[Reach]:
@@ -154,7 +159,7 @@ def reaches_of(choice: ClusterChoice) -> dict[Cluster, Reach]:
             reaches[entry] = Reach.of_variant(completed(variant), entry.label_groups)
         else:
             inside = Reach.of_variant(variant, variant.chosen).conditions
-            outside = (Condition("", selector, is_inside=False) for selector in excluded)
+            outside = (GroupCondition("", selector, is_inside=False) for selector in excluded)
             reaches[entry] = Reach(entry, (*inside, *outside))
     return reaches
 
