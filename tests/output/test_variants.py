@@ -11,7 +11,7 @@ from gitopsmith.output.lock import LOCK, blocks_of, text_of
 from gitopsmith.output.past import Snapshot
 from gitopsmith.problems.problem import Problems
 from gitopsmith.system.source import Memory
-from support import edit, run, tree
+from support import edit, run, tree, write
 from support.guarded import CHARTS
 from support.losing import KEEP, claim
 from support.objects import documents, named
@@ -256,3 +256,29 @@ def test_the_losses_name_just_the_labels_that_lose_a_service():
         stored = Memory({f"deploy/{LOCK}": text_of(blocks_of(output))})
         before, had = Snapshot.within(stored, "deploy").lock.installed, has
     assert 20 < total < 59
+
+
+@ENGINES
+def test_no_label_may_take_away_a_namespace_in_which_a_service_stays(engine, tmp_path):
+    owner = "base: {only: [pi], manifests: namespace.yaml}"
+    root = lay_out(tmp_path, f"{owner}, db: {{only: [pi], namespace: shared}}", engine)
+    generate(root)
+    said = changed(root, "db: {only: [pi], ", "db: {", code=1)
+    assert "a label that takes base away would delete its Namespace shared" in said
+    assert "and with it the objects of db" in said
+    changed(root, "base: {", "base: {protect: true, ")
+
+
+@ENGINES
+def test_a_live_label_may_name_only_data_that_is_kept(engine, tmp_path):
+    root = lay_out(tmp_path, "db: {manifests: live.yaml}", engine)
+    write(root, {"live.yaml": claim("data-<< live.labels.store >>")})
+    assert "would rename this PersistentVolumeClaim" in generate(root, code=1)
+    for harmless in claim("data-<< live.labels.store >>", KEEP), claim("data-<< live.name >>"):
+        write(root, {"live.yaml": harmless})
+        generate(root, "--allow-removal")
+
+
+def test_a_group_that_contradicts_every_entry_is_refused(tmp_path):
+    root = lay_out(tmp_path, "app: {}")
+    assert "pi gets no cluster" in changed(root, "hardware: pi", "kind: kiosk", code=1)

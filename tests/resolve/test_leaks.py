@@ -72,6 +72,7 @@ def kustomization(text, other=""):
         f"storage: AccountName=a;AccountKey={RANDOM}",
         f"auth: {{adminPassword: {RANDOM}}}",
         f"clientSecret: {RANDOM}",
+        f"password: << shared.pw | default('{RANDOM}') >>",
         f"AWS_SECRET_ACCESS_KEY: {RANDOM}",
         f"env: [{{name: API_KEY, value: {RANDOM}}}]",
         f"note: {TOKEN}",

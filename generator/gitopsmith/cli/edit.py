@@ -53,12 +53,14 @@ def _releases(command: Callable[..., None]) -> Callable[..., None]:
     return options.by_installation(no_check(_allows_partial(with_checker)))
 
 
-def _findings(engine: str | None, estate: Estate, chosen: list[Deployment]) -> list[Finding]:
-    """What `gitopsmith check` finds in some deployments."""
+def _findings(
+    engine: str | None, estate: Estate, chosen: list[Deployment]
+) -> dict[Deployment, list[Finding]]:
+    """What `gitopsmith check` finds in each of some deployments."""
     from gitopsmith.commands.check.run import CheckOptions, CheckRun
 
     check_options = CheckOptions(progress, _SECONDS_TO_RENDER, engine, None, [], False)
-    return CheckRun(estate, chosen, check_options).report(None).findings
+    return CheckRun(estate, chosen, check_options).findings_by_deployment()
 
 
 def _takes_values(command: Callable[..., None]) -> Callable[..., None]:

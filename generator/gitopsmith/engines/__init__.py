@@ -51,7 +51,7 @@ def build(
     `prefix` leads from the top of the git repo to where `project.path` starts.
     """
     from gitopsmith.engines.installed import as_installed, report_by_name
-    from gitopsmith.engines.refusals import check_settings
+    from gitopsmith.engines.refusals import check_live_names, check_settings
     from gitopsmith.engines.tree import Tree
 
     project = estate.spec.project
@@ -66,5 +66,6 @@ def build(
         engine.write(installed, tree, naming_choices or {}, engine_problems)
         tree.finish()
         check_settings(engine, installed, engine_problems)
+        check_live_names(engine, installed, engine_problems)
         report_by_name(engine_problems, estate.spec, problems)
     return tree

@@ -60,7 +60,7 @@ class Holders:
 
     def __init__(self, kinds: DataKinds) -> None:
         self.kinds = kinds
-        self._holder = cache(self._read_holder)
+        self.holder_in = cache(self._read_holder)
         self._texts_with_data = cache(self._find_texts_with_data)
         self._passes_objects_on = cache(_passes_objects_on)
         self._mentions = cache(self._find_mention)
@@ -68,7 +68,7 @@ class Holders:
 
     def in_manifests(self, deployment: Deployment, part: str) -> list[KubeObject]:
         """The objects that hold data, in a part whose objects the spec has."""
-        holders = (self._holder(manifest.body) for manifest in objects_of(deployment, part))
+        holders = (self.holder_in(manifest.body) for manifest in objects_of(deployment, part))
         return [holder for holder in holders if holder]
 
     def may_render(self, deployment: Deployment) -> bool:
@@ -108,7 +108,7 @@ class Holders:
         """Whether some values have an object that holds data, as data or as text."""
         if isinstance(value.data, str):
             return "kind" in value.data and self.kinds.may_come_from(value.data.encode())
-        if "kind" in entries(value) and self._holder(value):
+        if "kind" in entries(value) and self.holder_in(value):
             return True
         return any(map(self._has_holder, children(value).values()))
 

@@ -6,10 +6,12 @@ from operator import attrgetter
 
 from gitopsmith.base.place import Place
 from gitopsmith.base.trees import find
+from gitopsmith.engines.contents import Holders, data_kinds
 from gitopsmith.engines.engine import Engine
 from gitopsmith.problems.problem import Problem, Problems
 from gitopsmith.resolve.estate import Estate
 from gitopsmith.resolve.settings import Settings
+from gitopsmith.resolve.value import LIVE, live_fields_in
 from gitopsmith.spec.mistakes import Mistakes
 from gitopsmith.spec.settings import SettingRow, SettingsTable, rows_of
 
@@ -77,3 +79,26 @@ def refuse_unknown(unknown: Iterable[Problem], mistakes: Mistakes, **on: str) ->
         mistakes.refuse_unless_allowed(
             "unknown-option", problem.message, problem.place, problem.help, None, **on
         )
+
+
+def check_live_names(engine: Engine, estate: Estate, problems: Problems) -> None:
+    """Refuse a manifest that holds data, and that a new label or annotation would rename."""
+    holders = Holders(data_kinds(estate.spec.project))
+    mistakes = Mistakes(estate.spec.source, problems)
+    for deployment in estate.deployments:
+        for manifest in deployment.manifests + deployment.manifests_before:
+            if not manifest.body.varies_by & LIVE:
+                continue
+            holder = holders.holder_in(manifest.body)
+            if not holder or engine.keeps(deployment.settings, holder):
+                continue
+            for key in ("name", "namespace"):
+                for live, leaf in live_fields_in(manifest.body.at("metadata", key)):
+                    if live.field != "name":
+                        message = (
+                            f"a new {live} would rename this {holder.kind}, and delete its data"
+                        )
+                        help = f"use << live.name >>, or keep it with `{engine.keeping_annotation}`"
+                        mistakes.refuse_unless_allowed(
+                            "live-name", message, leaf.place, help, **deployment.on
+                        )

@@ -161,7 +161,7 @@ class _DataGuard:
             from gitopsmith.output.data_loss import recreation_errors
 
             self.errors = recreation_errors(self._estate, recreating)
-        if varying := changed & self._tree.varying:
+        if varying := self._tree.varying & (changed | self._namespaces_by_label()):
             self._compare_variants(varying, blocks)
 
         deployed = self._past.installed
@@ -177,6 +177,12 @@ class _DataGuard:
         for service in sorted(must_compare & unknown.keys()):
             reason = f"its objects cannot be compared, since {unknown[service]}"
             self._add_uncompared(service, reason, blocks)
+
+    def _namespaces_by_label(self) -> set[str]:
+        """The services with a Namespace that only some labels get. Any service may move into it."""
+        installed = objects_in(self._tree.installed) if self._tree.varying else ()
+        by_label = (new for new in installed if new.labels.requirements)
+        return {new.service for new in by_label if new.name.startswith("Namespace/")}
 
     def _compare_variants(self, services: set[str], blocks: Blocks) -> None:
         """Add the errors for data that a cluster would lose by a new label."""

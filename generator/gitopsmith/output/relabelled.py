@@ -10,9 +10,15 @@ from gitopsmith import engines
 from gitopsmith.engines.contents import Holders, data_kinds
 from gitopsmith.engines.parts import kinds_of
 from gitopsmith.kube.data import DataKinds
-from gitopsmith.output.data_loss import Deleted, ObjectComparison, ReleaseObjects, deleted
+from gitopsmith.output.data_loss import (
+    Deleted,
+    ObjectComparison,
+    ReleaseObjects,
+    deleted,
+    victims_of,
+)
 from gitopsmith.output.release_objects import Contents, renders_alike, why_render_misses
-from gitopsmith.problems.problem import Problem
+from gitopsmith.problems.problem import Problem, some
 from gitopsmith.resolve.estate import Deployment, Estate
 
 
@@ -26,7 +32,43 @@ def compare_variants(estate: Estate, services: Collection[str]) -> ObjectCompari
             variants = list(filter(None, estate.variants_of(entry, name).values()))
             for part in dict.fromkeys(part for variant in variants for part in kinds_of(variant)):
                 _compare_part(variants, part, holders, comparison)
+            if None in estate.variants_of(entry, name).values():
+                for problem, owner in _evictions(estate, variants, holders):
+                    comparison.errors.add(problem, **owner.on)
     return comparison
+
+
+def _evictions(
+    estate: Estate, variants: list[Deployment], holders: Holders
+) -> Iterator[tuple[Problem, Deployment]]:
+    """An error for each Namespace or CRD that goes with a service, while another still needs it."""
+    releases = [
+        ReleaseObjects(variant, part, ())
+        for variant in variants
+        for part in kinds_of(variant)
+        if part != "chart" or holders.may_render_namespace(variant)
+    ]
+    contents = Contents(releases)
+    for release in map(contents.of, releases):
+        owner = release.deployment
+        for gone in deleted(release, None, holders.kinds):
+            if victims := victims_of(gone, map(contents.of, _left_behind(estate, owner))):
+                services = some(dict.fromkeys(victim.deployment.service.name for victim in victims))
+                message = f"a label that takes {owner.service.name} away would delete its"
+                message += f" {gone.holder}, and with it the objects of {services}"
+                help = f"give {owner.service.name} `protect: true`, or leave the {gone.holder.kind}"
+                help += " to a service that stays"
+                yield Problem(message, owner.service.place, help), owner
+
+
+def _left_behind(estate: Estate, owner: Deployment) -> Iterator[ReleaseObjects]:
+    """The releases beside a deployment whose services can stay on a cluster when its own goes."""
+    entry = owner.cluster.entry
+    for service in estate.spec.services:
+        variants = filter(None, estate.variants_of(entry, service).values())
+        if any(None in estate.meeting(variant, entry, owner.service.name) for variant in variants):
+            for neighbour in filter(None, estate.meeting(owner, entry, service)):
+                yield from (ReleaseObjects(neighbour, part, ()) for part in kinds_of(neighbour))
 
 
 def _compare_part(

@@ -35,6 +35,7 @@ _HELP_FOR_REPO = f"""remove the login from the address. If it was pushed, change
 # Argo CD keeps the settings of a repo or a cluster in a Secret, whether or not they hold a login.
 _HOLDS_SETTINGS = "argocd.argoproj.io/secret-type"
 _SHARED_VALUE = re.compile(r"<<\s*+shared\.([\w.-]++)\s*+(?:>>$|\|)")
+_DEFAULT = re.compile(r"""<<[^<>|]*+\|\s*+default\(\s*+(["'])(?P<text>.*?)\1\s*+\)""")
 
 
 def refusal(message: str, place: Place, secret: SecretText, help: str = _HELP) -> Problem:
@@ -104,7 +105,8 @@ class Leaks:
             self._check_scalar(node, keys, name)
 
     def _check_scalar(self, node: Node, keys: tuple[Node, ...], name: str) -> None:
-        if what := looks_secret(name, node.text):
+        what = looks_secret(name, node.text) or looks_secret(name, _default_in(node))
+        if what:
             self._seen.add(node)  # only now, since an alias may give it a more telling name
             self._mark(node, name)
             if not are_allowed([*keys, node]):
@@ -176,8 +178,14 @@ class Leaks:
     @staticmethod
     def _mark(scalar: Node, name: str) -> None:
         """Note a password's place, so that it is hidden wherever a reference or alias takes it."""
-        if is_password(name, scalar.text):
+        if is_password(name, scalar.text) or is_password(name, _default_in(scalar)):
             scalar.file.passwords.add((scalar.line, scalar.column))
+
+
+def _default_in(scalar: Node) -> str:
+    """The text in `<< path | default("text") >>`, which stands in git like any other. Or ""."""
+    default = _DEFAULT.match(scalar.text)
+    return default["text"] if default else ""
 
 
 def _is_secret_entry(key: str, text: str, is_base64: bool, holds_settings: bool = False) -> bool:

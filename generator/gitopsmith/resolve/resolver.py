@@ -67,6 +67,7 @@ class Resolver:
         self._compiler.leaks.check_referenced(shared)
         typos.check_overrides(estate.spec, self._mistakes)
         typos.check_selectors(self.spec, self._mistakes)
+        typos.check_label_groups(self.spec, self._mistakes)
         typos.check_stages(estate.spec, self._mistakes, self._problems)
         return estate
 

@@ -11,7 +11,7 @@ from gitopsmith.base.yaml.nodes import is_set, list_at, map_at
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.base.yaml.tags import INCLUDE
 from gitopsmith.kube.image import is_image_version
-from gitopsmith.kube.selector import Selector
+from gitopsmith.kube.selector import Selector, can_match
 from gitopsmith.problems.problem import GitopsmithError, Problems, nearest
 from gitopsmith.resolve.compile import INDEX, Compiler, is_dotted
 from gitopsmith.resolve.estate import Deployment, Estate
@@ -183,6 +183,21 @@ def check_selectors(spec: Spec, mistakes: Mistakes) -> None:
                 mistakes.refuse_unless_allowed("no-cluster", message, entry.place, help)
                 break
         earlier[entry] = selector
+
+
+def check_label_groups(spec: Spec, mistakes: Mistakes) -> None:
+    """Refuse a group whose selector contradicts that of every selector entry."""
+    entries = spec.entries.values()
+    if all(entry.target for entry in entries) or any(entry.flawed for entry in entries):
+        return
+    in_use = {name for entry in entries for name in (*entry.groups, *entry.label_groups)}
+    for name, group in spec.groups.items():
+        if group.selector and can_match([group.selector]) and name not in in_use:
+            message = f"{name} gets no cluster: its selector contradicts that of every entry"
+            help = (
+                "a group adds no cluster to the estate: widen an entry's selector, or add an entry"
+            )
+            mistakes.refuse_unless_allowed("no-cluster", message, group.place, help)
 
 
 def check_stages(spec: Spec, mistakes: Mistakes, problems: Problems) -> None:

@@ -132,3 +132,12 @@ def test_installation_narrows_a_promotion_and_places_a_new_cluster(tmp_path):
     assert "add --installation" in repo.refuses("add", "cluster", "depot")
     repo.edit("add", "cluster", "depot", "--installation", "edge")
     assert tree(tmp_path / "deploy/edge") != edge
+
+
+def test_an_old_fault_of_one_variant_hides_no_new_one_of_another(tmp_path, server):  # noqa: F811
+    spec = published(server, tmp_path / "charts", is_strict=True)
+    spec = spec.replace("  all:\n", "  all:\n  pi: {selector: {matchLabels: {hardware: pi}}}\n")
+    spec += "    overrides: {staging: {chart: {version: 41.0.0}}, pi: {values: {stray: 1}}}\n"
+    refusal = repo_with(tmp_path / "repo", spec).refuses("promote", "--to", "early")
+    assert "helm cannot render this chart" in refusal
+    assert "on shops+early" in refusal

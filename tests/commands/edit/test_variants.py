@@ -47,7 +47,8 @@ def resolved(repo):
 def images(repo):
     """The image of a plain shop, one with a pi, an early one, and an early one with a pi."""
     estate = resolved(repo)
-    variants = map(estate.spec.entries["shops"].variant_for, KINDS.values())
+    entry = estate.spec.entries["shops"]
+    variants = (entry.variant_for({"kind": "shop"} | labels) for labels in KINDS.values())
     return [estate.on(variant)["till"].values.plain()["image"] for variant in variants]
 
 
@@ -277,3 +278,51 @@ def test_a_rollback_takes_back_each_cluster_of_its_stage_and_no_other(tmp_path, 
         for cluster in going:
             wanted[cluster]["s0"] = past[cluster]["s0"]
         assert running(repo) == wanted
+
+
+@pytest.mark.parametrize("selector", ['{wave: "1"}', '{wave: "1", kind: shop}'])
+def test_a_rollback_follows_a_group_through_its_rename(tmp_path, selector):
+    repo = shops(tmp_path, tag("early", "v2"))
+    repo.commit()
+    repo.edit("set", "till", "values.image.tag=v3", "--on", "early")
+    repo.commit()
+    repo.spec.write_text(repo.spec.read_text().replace("early", "canary"))
+    edit(repo.spec, '{wave: "1"}', selector)
+    repo.edit("generate")
+    repo.commit()
+    repo.edit("rollback", "till", "--on", "canary")
+    assert tags(repo) == ["v1", "v1", "v2", "v2"]
+
+
+def test_a_service_is_switched_off_for_a_label_group_that_is_no_stage(tmp_path):
+    repo = shops(tmp_path, tag("lab", "v2"))
+    repo.edit("set", "till", "enabled=false", "--on", "pi", "--allow-removal")
+    assert overrides(repo)["pi"] == {"enabled": False}
+
+
+def test_the_pin_for_a_held_variant_reaches_no_other_entry(tmp_path):
+    body = """\
+groups:
+  prod:
+  pi: {selector: {matchLabels: {hardware: pi}}}
+clusters:
+  eu: {groups: [prod], selector: {matchLabels: {region: eu}}}
+  us: {groups: [prod], selector: {matchLabels: {region: us}}}
+stages: [eu, prod]
+services:
+  till:
+    values: {image: {tag: v1}}
+    overrides:
+      eu: {values: {image: {tag: v2}}}
+      us+pi: {hold: INC-1}
+"""
+    write(tmp_path, {"gitopsmith.yaml": HEAD.partition("groups:")[0] + body})
+    repo = Repo(tmp_path)
+    repo.edit("promote", "--to", "prod")
+    estate = resolved(repo)
+    got = [
+        estate.on(entry.variant(groups))["till"].values.plain()["image"]["tag"]
+        for entry in estate.spec.entries.values()
+        for groups in ([], ["pi"])
+    ]
+    assert got == ["v2", "v2", "v2", "v1"]

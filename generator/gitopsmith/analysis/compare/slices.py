@@ -154,6 +154,12 @@ class EntryPair:
         return old, new
 
 
+def renamed_groups(old: Cluster, new: Cluster) -> dict[str, str]:
+    """The new name of each label group that holds the same clusters of an entry in both specs."""
+    tests = label_tests(_selectors_by_group(old), _selectors_by_group(new))
+    return {test.old_name: test.new_name for test in tests if test.old_name and test.new_name}
+
+
 def _selectors_by_group(entry: Cluster | None) -> dict[str, Selector]:
     groups = entry.label_groups.values() if entry else ()
     return {group.name: group.selector for group in groups if group.selector}

@@ -116,6 +116,19 @@ class CheckRun:
         self._findings = [*self._policies.broken, *refusals]
 
     def report(self, past: Baseline | None) -> CheckReport:
+        hits = self._hits(past)
+        findings = select([*self._findings, *gathered(hits, self._reaches)], self._options.ignored)
+        return CheckReport(findings, self._notes, len(self._wanted), self._allowed)
+
+    def findings_by_deployment(self) -> dict[Deployment, list[Finding]]:
+        """What each deployment has by itself, where a report would join those that agree."""
+        by_deployment = grouped((hit.deployment, hit) for hit in self._hits(None)).items()
+        return {
+            deployment: list(gathered(hits, self._reaches)) for deployment, hits in by_deployment
+        }
+
+    def _hits(self, past: Baseline | None) -> list[Hit]:
+        """The hits of all rules. The findings that belong to no deployment go to `_findings`."""
         names = {deployment.cluster.site for deployment in self._chosen}
         old = self._estate_at(past) if past else None
         change = EstateChange(old, self._now) if old else None
@@ -145,9 +158,7 @@ class CheckRun:
             message = f"the rule {policy.name} reads too many groups to try all their combinations"
             self._notes.warn(message, help='ask for each by name, as in "pi" in cluster.groups')
         self._findings += self._policies.misspelt_kinds(sites.values())
-        self._findings += gathered(hits, self._reaches)
-        findings = select(self._findings, self._options.ignored)
-        return CheckReport(findings, self._notes, len(self._wanted), self._allowed)
+        return hits
 
     def _estate_at(self, past: Baseline) -> CheckedEstate | None:
         """The estate of an earlier commit. None if there is none, and then all is checked."""

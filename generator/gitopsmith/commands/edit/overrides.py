@@ -17,6 +17,7 @@ from gitopsmith.problems.problem import error
 from gitopsmith.resolve.estate import Deployment
 from gitopsmith.spec.model import Intersection, layer_name, names_in
 from gitopsmith.spec.references import KeyPath
+from gitopsmith.spec.variants import axes_of_layers
 
 _Lines = dict[str, str]  # the text that each override gets
 
@@ -159,7 +160,7 @@ class OverridePlan:
         needing_pins = []
         for layer in self._candidates(variant, lines):
             tried = lines | {layer: text}
-            if layer in lines or not self._is_right(variant, tried):
+            if layer in lines or self._splits_any(layer) or not self._is_right(variant, tried):
                 continue
             if all(one in welcome for one in self._new if self._winner(one, tried) == layer):
                 return layer
@@ -170,6 +171,13 @@ class OverridePlan:
             message = f"no override gives {variant.cluster.name} alone its {self._path}"
             raise error(message, nearest_value(variant, self._path).place, BY_HAND)
         return needing_pins[0]
+
+    def _splits_any(self, layer: str) -> bool:
+        """Whether an override reaches only some clusters of a deployment, by a further label."""
+        return any(
+            axes_of_layers(deployment.cluster.entry, [layer]).difference(deployment.axes)
+            for deployment in self._new
+        )
 
     def _candidates(self, variant: Deployment, lines: _Lines) -> list[str]:
         """The overrides within a variant's stage that hold it, widest first.

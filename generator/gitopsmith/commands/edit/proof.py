@@ -57,7 +57,7 @@ def _may_change(asked: KeyPath, path: KeyPath) -> bool:
 def prove_arrival(draft: Draft, edits: Sequence[Edit], allow_partial: bool = False) -> None:
     """Raise unless each new value arrives on the clusters that it is for."""
     after = draft.after()
-    if any(isinstance(edit, SharedEdit) for edit in edits):
+    if any(isinstance(edit, SharedEdit) or _switches_off(edit) for edit in edits):
         after = draft.told_apart(after)
     problems = Problems()
     for edit in edits:

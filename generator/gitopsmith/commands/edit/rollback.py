@@ -13,6 +13,7 @@ from typing import NamedTuple
 from gitopsmith import pipeline
 from gitopsmith.analysis.compare.estates import blamed_on
 from gitopsmith.analysis.compare.fields import Comparer
+from gitopsmith.analysis.compare.slices import renamed_groups
 from gitopsmith.analysis.compare.text import lines_of
 from gitopsmith.analysis.versions.gaps import Gap, gaps
 from gitopsmith.base.meter import Progress
@@ -23,10 +24,12 @@ from gitopsmith.commands.edit.upgrades import Checker, check_upgrades
 from gitopsmith.commands.edit.value_edit import deployed, service_named
 from gitopsmith.commands.edit.versions import Rollout, distinct_sources, in_installation
 from gitopsmith.engines.addresses import paired
+from gitopsmith.kube.selector import can_match
 from gitopsmith.output.lock import LOCK
 from gitopsmith.problems.problem import GitopsmithError, Problem, Problems, error, some
 from gitopsmith.resolve.estate import Deployment, Estate
-from gitopsmith.spec.model import Spec, layer_name
+from gitopsmith.spec.model import Cluster, Spec, layer_name
+from gitopsmith.spec.variants import Axes, selectors_of
 from gitopsmith.system import git
 from gitopsmith.system.revision import at_revision, commit_of
 
@@ -78,16 +81,33 @@ class History:
         services = {old.installed_as: name for name, old in past.spec.services.items()}
         earlier = {}
         for deployment in self.deployments:
-            cluster = deployment.cluster
-            entry = past.spec.entries.get(old_names[cluster.entry.name])
+            entry = past.spec.entries.get(old_names[deployment.cluster.entry.name])
             service = services.get(deployment.service.installed_as)
             if not (entry and service):
                 continue
-            old_axes = cluster.label_groups.keys() & past.axes.get((entry, service), ())
-            self.further_axes |= old_axes.difference(deployment.axes)
-            if old := past.deployment_on(entry.variant(cluster.chosen), service):
+            variant = self._earlier_variant(deployment, entry, past.axes.get((entry, service), ()))
+            if old := past.deployment_on(variant, service):
                 earlier[deployment] = old
         return earlier
+
+    def _earlier_variant(self, deployment: Deployment, old_entry: Cluster, axes: Axes) -> Cluster:
+        """The variant of a past entry that a deployment's clusters were in."""
+        cluster = deployment.cluster
+        heirs = renamed_groups(old_entry, cluster.entry)
+        inside = []
+        for group in axes:
+            heir = heirs.get(group, group)
+            if heir in cluster.label_groups:
+                if heir not in deployment.axes:
+                    self.further_axes.add(heir)
+                if heir in cluster.chosen:
+                    inside.append(group)
+            else:  # the group is gone, so only its selector can tell
+                outside = selectors_of(cluster, deployment.outside)
+                outside += selectors_of(old_entry, [group])
+                if not can_match([cluster.labels_asked], outside):
+                    inside.append(group)
+        return old_entry.variant(inside)
 
     def reach_of(self, version: str) -> int:
         """How many of the newest commits may have run a version. No older one holds its text.

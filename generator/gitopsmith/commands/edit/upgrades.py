@@ -1,7 +1,7 @@
 """Render the deployments whose chart a release moves, and refuse what the move would break."""
 
 import shutil
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from functools import partial
 
 from gitopsmith import engines, pipeline
@@ -15,19 +15,17 @@ from gitopsmith.problems.rule import Finding
 from gitopsmith.render.charts import Charts
 from gitopsmith.render.work import working
 from gitopsmith.resolve.estate import Deployment, Estate
-from gitopsmith.spec.model import names_in
 from gitopsmith.system.source import Source
 
-# Gives what `gitopsmith check` finds in some deployments of an estate.
-Checker = Callable[[Estate, list[Deployment]], list[Finding]]
+# Gives what `gitopsmith check` finds in each of some deployments of an estate.
+Checker = Callable[[Estate, list[Deployment]], dict[Deployment, list[Finding]]]
 
 _RENDER_FAILED = "render-failed"
 _UNKNOWN_VALUE = "unknown-value"
 _SECONDS_TO_FETCH = 60
 _HOW_TO_CHECK = "run `gitopsmith check` where Helm and the chart can be had, before you push"
 
-# Each finding by its definition, its cluster entry, and what is wrong.
-_Faults = dict[tuple[str, str, str], Finding]
+_Faults = dict[Deployment, dict[str, Finding]]  # each finding by what is wrong
 
 
 def check_upgrades(draft: Draft, checker: Checker) -> None:
@@ -76,32 +74,35 @@ def _refusals(
     faults_before: Callable[[list[Deployment]], _Faults],
 ) -> list[Problem]:
     """An error for each of the faults that the old chart did not have, and then the way out."""
-    move_of = {_whose(new): (old, new) for old, new in moves}
     old_side = [old for old, _ in moves]
     missing = _missing_charts(old_side)
     known = faults_before([old for old in old_side if old not in missing])
     problems = Problems()
     summaries: dict[str, Problem] = {}
-    for (definition, entry, fault), finding in faults.items():
-        old, new = move_of[definition, entry]
-        on = {"service": definition, "cluster": entry}
-        is_failure = fault == _RENDER_FAILED
-        if (definition, entry, fault) in known:
-            if is_failure:
-                message = f"{definition} was not checked: it renders with neither version"
-                draft.warnings.warn(message, help="`gitopsmith check` says why", cluster=entry)
-        elif not is_failure and old in missing:  # the old chart may have ignored it too
-            draft.warnings.warn(finding.message, finding.place, finding.help, **on)
-        else:
-            problem = Problem(
-                finding.message,
-                finding.place,
-                kind=finding.rule.name,
-                hides_line=finding.hides_line,
-            )
-            problems.add(problem, **on)
-            message = f"the values of {definition} do not fit {_version(new)} of its chart"
-            summaries[message] = Problem(message, help=_help(old, new))
+    for old, new in moves:
+        definition = new.service.definition
+        cluster = new.cluster.name
+        for fault, finding in faults.get(new, {}).items():
+            is_failure = fault == _RENDER_FAILED
+            if fault in known.get(old, {}):
+                if is_failure:
+                    message = f"{definition} was not checked: it renders with neither version"
+                    draft.warnings.warn(
+                        message, help="`gitopsmith check` says why", cluster=cluster
+                    )
+            elif not is_failure and old in missing:  # the old chart may have ignored it too
+                warning = Problem(finding.message, finding.place, finding.help, "warning")
+                draft.warnings.add(warning, service=definition, cluster=cluster)
+            else:
+                problem = Problem(
+                    finding.message,
+                    finding.place,
+                    kind=finding.rule.name,
+                    hides_line=finding.hides_line,
+                )
+                problems.add(problem, service=definition, cluster=cluster)
+                message = f"the values of {definition} do not fit {_version(new)} of its chart"
+                summaries[message] = Problem(message, help=_help(old, new))
     return [*problems, *summaries.values()]
 
 
@@ -147,30 +148,17 @@ def _faults(checker: Checker, estate: Estate, deployments: list[Deployment]) -> 
     """The failed renders and the ignored values of some deployments."""
     if not deployments:
         return {}
-    faults = {}
-    for finding in checker(estate, deployments):
-        if finding.rule.name == _RENDER_FAILED:
-            fault = _RENDER_FAILED  # Helm's words differ from one version of a chart to the next
-        elif finding.rule.name == _UNKNOWN_VALUE:
-            fault = finding.message.partition(": did you mean")[0]
-        else:
-            continue
-        for definition, entry in _reach(finding, deployments):
-            faults[definition, entry, fault] = finding
+    faults: _Faults = {}
+    for deployment, findings in checker(estate, deployments).items():
+        for finding in findings:
+            if finding.rule.name == _RENDER_FAILED:
+                fault = _RENDER_FAILED  # Helm's words differ between the versions of a chart
+            elif finding.rule.name == _UNKNOWN_VALUE:
+                fault = finding.message.partition(": did you mean")[0]
+            else:
+                continue
+            faults.setdefault(deployment, {})[fault] = finding
     return faults
-
-
-def _reach(finding: Finding, deployments: list[Deployment]) -> Iterator[tuple[str, str]]:
-    """The definition and the cluster entry of each of the deployments that a finding is about."""
-    entries = {names_in(name)[0] for name in finding.clusters}
-    for deployment in deployments:
-        is_about = finding.service in (deployment.service.name, deployment.service.definition)
-        if is_about and deployment.cluster.entry.name in entries:
-            yield _whose(deployment)
-
-
-def _whose(deployment: Deployment) -> tuple[str, str]:
-    return deployment.service.definition, deployment.cluster.entry.name
 
 
 def _version(deployment: Deployment) -> str:
