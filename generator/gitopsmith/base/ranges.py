@@ -3,16 +3,18 @@
 import re
 from typing import NamedTuple
 
+from gitopsmith.base.patterns import lazy_pattern
+
 Release = tuple[int, ...]  # major, minor and patch
 
 _NUMBER = r"(?:\d{1,18}|[xX*])"
 _SUFFIX = r"(?P<pre>-[\w.-]+)?(?:\+[\w.-]+)?"
-_COMPARISON = re.compile(
+_COMPARISON = lazy_pattern(
     rf"(?P<operator>!=|>=|=>|<=|=<|~>|[=><~^]|) *v?(?P<numbers>{_NUMBER}(?:\.{_NUMBER}){{0,2}})"
     rf"{_SUFFIX}(?: *, *(?=.)| +|$)",
     re.ASCII,
 )
-_EXACT = re.compile(rf"=? *v?(\d{{1,18}})\.(\d{{1,18}})\.(\d{{1,18}}){_SUFFIX}", re.ASCII)
+_EXACT = lazy_pattern(rf"=? *v?(\d{{1,18}})\.(\d{{1,18}})\.(\d{{1,18}}){_SUFFIX}", re.ASCII)
 _SYNONYMS = {"": "=", "=>": ">=", "=<": "<=", "~>": "~"}
 _LOWEST: Release = (0, 0, 0)
 _BEYOND_ALL: Release = (10**18,)

@@ -10,6 +10,7 @@ from functools import cache
 from io import BytesIO
 
 from gitopsmith.base import limits
+from gitopsmith.base.patterns import lazy_pattern
 from gitopsmith.base.trees import children, entries
 from gitopsmith.base.yaml.nodes import list_at, text_at
 from gitopsmith.engines.parts import objects_of
@@ -22,10 +23,10 @@ from gitopsmith.resolve.settings import Settings
 from gitopsmith.resolve.value import Value
 from gitopsmith.spec.model import Project
 
-_TEMPLATE = re.compile(r"(^|/)templates/(.*/)?[^_/][^/]*\.ya?ml$")
-_FIXED_KIND = re.compile(rb"^kind: *[\"']?\w", re.MULTILINE)
-_NAMESPACE = re.compile(rb"kind[\"']? *: *[\"']?Namespace\b")
-_RECREATING = re.compile(rb"/hook\b|Replace=true")
+_TEMPLATE = lazy_pattern(r"(^|/)templates/(.*/)?[^_/][^/]*\.ya?ml$")
+_FIXED_KIND = lazy_pattern(rb"^kind: *[\"']?\w", re.MULTILINE)
+_NAMESPACE = lazy_pattern(rb"kind[\"']? *: *[\"']?Namespace\b")
+_RECREATING = lazy_pattern(rb"/hook\b|Replace=true")
 
 
 class PartContents:

@@ -8,6 +8,7 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
+from gitopsmith.base.patterns import lazy_pattern
 from gitopsmith.base.trees import children, find
 from gitopsmith.base.yaml.nodes import plain_list, text_of
 from gitopsmith.kube.object import CRD, KubeObject
@@ -43,7 +44,7 @@ _KNOWN = {(group, kind) for group, kinds in _OF_OPERATORS.items() for kind in ki
 
 # The end of the name of a kind such as KafkaTopic, ObjectBucketClaim or SQLInstance.
 _STORE = "Database|Bucket|BucketClaim|Volume|File[Ss]ystem|Topic|(?:DB|SQL|RDS)(?:Instance|Cluster)"
-_STORE_KIND = re.compile(rf"\w*(?:{_STORE})")
+_STORE_KIND = lazy_pattern(rf"\w*(?:{_STORE})")
 _STORAGE_KEYS = (
     *("volumeClaimTemplate", "volumeClaimTemplates", "volumeClaimSpec", "dataVolumeClaimSpec"),
     *("dataVolumeTemplates", "pvcTemplate", "persistence", "storage", "storageSize"),
@@ -94,10 +95,10 @@ class DataKinds:
 
 
 _KIND_KEY = r"""kind["']? *:[^\n,]*?\b"""  # a template may choose among several
-_CUSTOM_API = re.compile(
+_CUSTOM_API = lazy_pattern(
     rb"""apiVersion["']? *: *["']?([\w.-]+\.[\w-]+(?<!\.k8s\.io)/|\{\{)"""  # or a template's choice
 )
-_SIGNS_OF_OPERATORS = re.compile(
+_SIGNS_OF_OPERATORS = lazy_pattern(
     (
         f"{_KIND_KEY}({'|'.join(sorted(kind for _, kind in _KNOWN))}|{_STORE_KIND.pattern})\\b"
         f"""|\\b({"|".join(_STORAGE_KEYS)})["']? *:"""

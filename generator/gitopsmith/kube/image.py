@@ -6,12 +6,13 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from gitopsmith.base.patterns import lazy_pattern
 from gitopsmith.base.trees import entries
 from gitopsmith.base.yaml.read import Located
 
-_REFERENCE = re.compile(r"([\w.-]++(?::[0-9]+(?=/))?[\w./-]*+)((?::\w[\w.+-]*)?(?:@\w+:\w+)?)")
-_IMAGE_KEY = re.compile(r"(.*[_.-])?images?|.*Images?")
-_VERSION_KEY = re.compile(r".*image[_-]?(tag|digest)", re.IGNORECASE)
+_REFERENCE = lazy_pattern(r"([\w.-]++(?::[0-9]+(?=/))?[\w./-]*+)((?::\w[\w.+-]*)?(?:@\w+:\w+)?)")
+_IMAGE_KEY = lazy_pattern(r"(.*[_.-])?images?|.*Images?")
+_VERSION_KEY = lazy_pattern(r".*image[_-]?(tag|digest)", re.IGNORECASE)
 _NAMING_KEYS = ("repository", "registry", "image")
 
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
+from gitopsmith.base.patterns import lazy_pattern
 from gitopsmith.base.place import Place
 from gitopsmith.base.trees import Map, find
 from gitopsmith.base.yaml.nodes import map_at, text_at, text_map, text_of
@@ -16,7 +16,7 @@ from gitopsmith.base.yaml.read import Node
 CRD = "CustomResourceDefinition"
 HELM_HOOK = "helm.sh/hook"
 MANIFEST_SUFFIXES = (".yaml", ".yml", ".json")
-CLUSTER_SCOPED = re.compile(
+CLUSTER_SCOPED = lazy_pattern(
     "Namespace|Node|PersistentVolume|CustomResourceDefinition|APIService|CSIDriver"
     "|(Storage|Priority|Ingress|Runtime|Gateway|VolumeSnapshot)Class|PodSecurityPolicy|FlowSchema"
     "|(Mutating|Validating)(WebhookConfiguration|AdmissionPolicy(Binding)?)"

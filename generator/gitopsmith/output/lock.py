@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from urllib.parse import quote, unquote
 
 from gitopsmith.base import limits
+from gitopsmith.base.patterns import lazy_pattern
 from gitopsmith.base.place import Place
 from gitopsmith.base.yaml.write import WIDTH
 from gitopsmith.engines.coverage import ANY_LABELS
@@ -37,11 +38,11 @@ _ENTRY = "@"  # in the name of something installed, this stands for the name of 
 _SERVICE = "~"  # and this for the name of its service
 _NONE = "-"  # for a root's service, entry and release
 _OBJECT = "object"  # for an object's engine
-_TERM = re.compile(r"(?P<absent>!?)(?P<key>[\w./%~-]+)((?P<is>!?=)(?P<values>[\w./%~|-]*))?")
-_CONFLICT = re.compile(r"<{7}|={7}|>{7}|\|{7}")
+_TERM = lazy_pattern(r"(?P<absent>!?)(?P<key>[\w./%~-]+)((?P<is>!?=)(?P<values>[\w./%~|-]*))?")
+_CONFLICT = lazy_pattern(r"<{7}|={7}|>{7}|\|{7}")
 # Nothing in a lock file may lead out of the generated folder, whoever wrote it.
-_UNSAFE_PATH = re.compile(r"(^|/)(\.{0,2}|\.git)(/|$)|[\\\x00-\x1f]|^[a-z]:", re.IGNORECASE)
-_ESCAPED_IN_PATH = re.compile(r"[\s%]")
+_UNSAFE_PATH = lazy_pattern(r"(^|/)(\.{0,2}|\.git)(/|$)|[\\\x00-\x1f]|^[a-z]:", re.IGNORECASE)
+_ESCAPED_IN_PATH = lazy_pattern(r"[\s%]")
 _DEEPEST = 3 * limits.NESTING  # a chart's folder, the charts that it holds, and their files
 _MOST_DIGESTS = 100
 

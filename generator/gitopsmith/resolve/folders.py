@@ -11,6 +11,7 @@ from itertools import product
 from typing import TYPE_CHECKING
 
 from gitopsmith.base import limits, meter
+from gitopsmith.base.patterns import lazy_pattern
 from gitopsmith.base.place import File, Place
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.kube.chart import Chart, HelmIgnore
@@ -35,12 +36,12 @@ if TYPE_CHECKING:
 
 FLEET_NAMES = ("fleet.yaml", "fleet.yml")
 
-_CLUTTER = re.compile(
+_CLUTTER = lazy_pattern(
     r"(^|/)\.(git(ignore|attributes|modules|keep)?|DS_Store|(helm|fleet)ignore|argocd-source.*)$"
 )
-_REFERENCE = re.compile(rf"(?<!\\)<< *({'|'.join(ROOTS)})\.\w[^\n<]*>>".encode())
+_REFERENCE = lazy_pattern(rf"(?<!\\)<< *({'|'.join(ROOTS)})\.\w[^\n<]*>>".encode())
 _LITERAL = "literal"  # the kind of mistake that such a reference is
-_SUBCHART_ARCHIVE = re.compile(r"/charts/[^/]+\.tgz$")
+_SUBCHART_ARCHIVE = lazy_pattern(r"/charts/[^/]+\.tgz$")
 _HELP_FOR_ARCHIVE = (
     "a subchart is then deployed only if Chart.yaml gives a `repository` for it; "
     "to carry the archive, commit it or list its folder in `project.buildProducts`"
@@ -49,8 +50,8 @@ _HELP_FOR_IGNORED = (
     "to deploy a file, commit it or list it in `project.buildProducts`; "
     "to end this warning, list it in .helmignore"
 )
-_SOPS = re.compile(rb"""\b(sops_)?mac["']? *[:=] *["']?ENC\[AES256_GCM,""")
-_SOPS_OPERATOR = re.compile(rb"""kind["']?: *["']?SopsSecret""")
+_SOPS = lazy_pattern(rb"""\b(sops_)?mac["']? *[:=] *["']?ENC\[AES256_GCM,""")
+_SOPS_OPERATOR = lazy_pattern(rb"""kind["']?: *["']?SopsSecret""")
 
 
 @dataclass(frozen=True, eq=False)

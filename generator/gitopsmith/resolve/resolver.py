@@ -187,8 +187,10 @@ class Resolver:
         if settings and plan.ranges:
             reading.attempt(scope.chart_release)
         values = reading.attempt(self._values, scope, settings, on)
-        after = reading.attempt(self._layers.files.manifests, plan.manifests, scope, on)
-        before = reading.attempt(self._layers.files.manifests, plan.manifests_before, scope, on)
+        after = before = ()
+        if plan.manifests or plan.manifests_before:
+            after = reading.attempt(self._layers.files.manifests, plan.manifests, scope, on)
+            before = reading.attempt(self._layers.files.manifests, plan.manifests_before, scope, on)
         reading.raise_problems()
         return Deployment(cluster, scope.service, plan.layers, settings, values, after, before)
 

@@ -75,6 +75,8 @@ class Scalars:
 
     def checked(self, value: Value, path: _Steps = (), /, **on: str) -> Value:
         """The value with its image tags as text. Each misreading in it is reported."""
+        if type(value.data) is dict and self._is_plain(value):
+            return value
         value, misreadings = self.settle(value, path)
         for misreading in misreadings:
             self.report(misreading, **on)
@@ -129,9 +131,9 @@ class Scalars:
         for key, item in items:
             if type(key) is RetypedKey:
                 return False
-            if type(item.data) is str or item in plain:
+            if item in plain or type(item.data) is str:
                 continue
-            is_collection = isinstance(item.data, dict | list)
+            is_collection = type(item.data) in (dict, list)
             if not (self._is_plain(item) if is_collection else _is_plain_scalar(item, str(key))):
                 return False
             plain.add(item)

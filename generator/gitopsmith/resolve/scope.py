@@ -109,6 +109,7 @@ class ServiceScope:
         self.values_are_read = False  # by a reference
         self._layers = parent.layers
         self._known: dict[KeyPath, _LookupResult] = {}
+        self._values: Term | None = None
         self._own_lookups = 0  # counts the lookups whose result may differ for another service
         self.spend = parent.layers.spend
 
@@ -179,9 +180,11 @@ class ServiceScope:
                 layers.append(stacked.term)
         return layers
 
-    @cached_property
+    @property
     def values(self) -> Term:
-        return self._layers.fold(self.value_layers())
+        if self._values is None:  # before Python 3.12, `cached_property` takes a lock each time
+            self._values = self._layers.fold(self.value_layers())
+        return self._values
 
     def _attempt(self, path: KeyPath) -> _LookupResult:
         """A path's value, or its failure. A cycle or too long a chain raises, and is not kept."""

@@ -47,11 +47,12 @@ class Template(Unresolved):
         self.paths = [path for path, _ in self._uses]
         self._names_file = any(path[0] == "file" for path in self.paths)
         self._length = sum(len(reference.text) for reference in self.references)
+        self._steps = len(self.paths) + self._length // 32  # of work, for each evaluation
         self._results: dict[tuple[Value | None, ...], Value] = {}
         self._problems: dict[tuple[Reference, str], Problem] = {}
 
     def evaluate(self, scope: Scope) -> Value:
-        meter.charge(len(self.paths) + self._length // 32, self.node)
+        meter.charge(self._steps, self.node)
         lookup = partial(self._look_up_in_file, scope) if self._names_file else scope.lookup
         inputs: tuple[Value | None, ...]
         try:

@@ -119,7 +119,8 @@ class MapTerm(Unresolved):
         if result is None:
             meter.charge(10 + len(self.data) * 2)
             data = self.data.copy()
-            data.update(zip(self._unresolved, values, strict=True))
+            for position, key in enumerate(self._unresolved):
+                data[key] = values[position]
             result = self._results[values] = Value(data, self.node, self.layer)
         return result
 

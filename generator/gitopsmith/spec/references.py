@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from gitopsmith.base import limits, meter
+from gitopsmith.base.patterns import lazy_pattern
 from gitopsmith.base.place import Place
 from gitopsmith.base.yaml.read import Node
 from gitopsmith.base.yaml.scalars import Scalar, meaning
@@ -17,25 +18,25 @@ _OPENERS = ("shared", "project", "cluster", "service", "services", "live")
 ROOTS = (*_OPENERS, "each", "file")
 
 _BLANK = r"[ \t\xa0\u202f\u3000]"  # also those that look like a space
-_OPENING = re.compile(
+_OPENING = lazy_pattern(
     rf"(?<!\\)(\\*+)<<(?={_BLANK}*+(?:[A-Za-z_][\w-]*+\.[\w\[]|(?:{'|'.join(_OPENERS)})[.\[]))"
 )
 _STRING = r""""(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'"""
 _NAME = r"\w[\w-]*"
-_STEP = re.compile(rf"\.({_NAME})|\[{_BLANK}*(-?[0-9]{{1,9}}|{_STRING}){_BLANK}*\]")
+_STEP = lazy_pattern(rf"\.({_NAME})|\[{_BLANK}*(-?[0-9]{{1,9}}|{_STRING}){_BLANK}*\]")
 _CONSTANTS = {"true": True, "false": False, "none": None, "null": None}
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "\\": "\\", '"': '"', "'": "'"}
 
 
 # What tells a mistyped reference from other text in brackets.
-_BRACKETED = re.compile(r"(?<!\\)<<([^<>]{1,200}+)>>")
-_OTHER_BRACKETS = re.compile(r"(\{\{|\$\{|«|(?<!<)<) ?shared\.\w[^\n<>{}»]{0,200}+(\}\}?|»|>>?)")
-_FROM_ROOT = re.compile(rf"[-.$]?\s*({'|'.join(ROOTS)}) *[./:\[]", re.IGNORECASE)
-_CALL_WITH_TEXT = re.compile(rf"""\w+ ?\( *(["']|({"|".join(ROOTS)})\.)""")
-_BARE_NAME = re.compile(r"(?!(end|else)$)[A-Za-z_][\w-]*(\(.*\)|\[.+\][\w.]*)?( *\|.+)?")
-_FILTERED_TEXT = re.compile(r"""("[^"]*"|'[^']*') *\| *\w.*""")
-_ENDS_IN_OPERAND = re.compile(r"(\S[ \t]+|[\w)\]<])\Z")
-_STARTS_WITH_OPERAND = re.compile(r"""[\w$"'(/~]|[ \t]+\S""")
+_BRACKETED = lazy_pattern(r"(?<!\\)<<([^<>]{1,200}+)>>")
+_OTHER_BRACKETS = lazy_pattern(r"(\{\{|\$\{|«|(?<!<)<) ?shared\.\w[^\n<>{}»]{0,200}+(\}\}?|»|>>?)")
+_FROM_ROOT = lazy_pattern(rf"[-.$]?\s*({'|'.join(ROOTS)}) *[./:\[]", re.IGNORECASE)
+_CALL_WITH_TEXT = lazy_pattern(rf"""\w+ ?\( *(["']|({"|".join(ROOTS)})\.)""")
+_BARE_NAME = lazy_pattern(r"(?!(end|else)$)[A-Za-z_][\w-]*(\(.*\)|\[.+\][\w.]*)?( *\|.+)?")
+_FILTERED_TEXT = lazy_pattern(r"""("[^"]*"|'[^']*') *\| *\w.*""")
+_ENDS_IN_OPERAND = lazy_pattern(r"(\S[ \t]+|[\w)\]<])\Z")
+_STARTS_WITH_OPERAND = lazy_pattern(r"""[\w$"'(/~]|[ \t]+\S""")
 
 
 class KeyPath(tuple[str, ...]):

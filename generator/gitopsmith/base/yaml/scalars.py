@@ -7,6 +7,8 @@ import math
 import re
 from functools import lru_cache
 
+from gitopsmith.base.patterns import lazy_pattern
+
 Scalar = str | int | float | bool | None
 
 _EXACT = 2**53  # Helm holds every number as a float64
@@ -17,32 +19,32 @@ _WORDS: dict[str, Scalar] = {
     **dict.fromkeys(_FALSE.split(), False),
     **dict.fromkeys(["", "~", "null", "Null", "NULL"], None),
 }
-_NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
-_INTEGER = re.compile(r"[-+]?(0[xX][0-9a-fA-F]+|0[bB][01]+|0[oO]?[0-7]+|0|[1-9][0-9]{0,19})")
-_FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
-_WORD_OF_KEY = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_NOT_FINITE = lazy_pattern(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
+_INTEGER = lazy_pattern(r"[-+]?(0[xX][0-9a-fA-F]+|0[bB][01]+|0[oO]?[0-7]+|0|[1-9][0-9]{0,19})")
+_FLOAT = lazy_pattern(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+_WORD_OF_KEY = lazy_pattern(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
 # What the words of a key say about its value. Each is in the singular.
-_SWITCH_STARTS = re.compile(
+_SWITCH_STARTS = lazy_pattern(
     "use|is|has|enable|disable|allow|skip|show|hide|check|verify|require|force|ignore|auto"
     "|create|add|append|include|pin|resolve|set|update|generate|print|log"
 )
-_SWITCH_ENDS = re.compile("enabled?|disabled?|create|install|required|debug")
-_IDENTIFIERS = re.compile("tag|version|revision|commit|sha|hash|build|account|accountid")
-_TEXTS = re.compile(
+_SWITCH_ENDS = lazy_pattern("enabled?|disabled?|create|install|required|debug")
+_IDENTIFIERS = lazy_pattern("tag|version|revision|commit|sha|hash|build|account|accountid")
+_TEXTS = lazy_pattern(
     "name|id|ref|branch|release|code|zip|pin|phone|password|token"
     "|country|region|locale|lang|language"
 )
-_CHOICES = re.compile("mode|updatemode|sslmode|(log)?level|.*policy")  # `off` is one of several
-_MODES = re.compile("mode|perm|permission")
-_QUANTITIES = re.compile(
+_CHOICES = lazy_pattern("mode|updatemode|sslmode|(log)?level|.*policy")  # `off` is one of several
+_MODES = lazy_pattern("mode|perm|permission")
+_QUANTITIES = lazy_pattern(
     "cpu|memory|limit|request|size|byte|ratio|rate|factor|multiplier|weight|percent|percentage"
     "|threshold|target|utilization|bucket|quantile|price|cost|amount|min|max|scale|timeout"
     "|interval|delay|second|latitude|longitude|lat|lon|lng"
 )
 
-_OCTAL = re.compile("0[0-7]{3,4}")
-_PLAIN_NUMBER = re.compile(
+_OCTAL = lazy_pattern("0[0-7]{3,4}")
+_PLAIN_NUMBER = lazy_pattern(
     r"""0[oO][0-7]+ | 0[xX]\w+ | 0[bB][01]+     # the base is spelt out
     | [-+]?(0|[1-9]\d*)\.0* | [-+]?0?\.\d+      # 1.0, 0.50 and .5, but not 1.10
     | [-+]?[1-9]\d*\.\d*[1-9]                   # more digits than a float holds
@@ -53,7 +55,7 @@ _PLAIN_NUMBER = re.compile(
     """,
     re.VERBOSE,
 )
-_DECIMAL = re.compile(r"[-+]?[1-9]\d*\.\d+")
+_DECIMAL = lazy_pattern(r"[-+]?[1-9]\d*\.\d+")
 _PRINTED_WITH_EXPONENT = 1_000_000
 
 

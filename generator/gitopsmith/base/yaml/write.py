@@ -12,20 +12,21 @@ from functools import lru_cache
 from typing import Any
 
 from gitopsmith.base import meter
+from gitopsmith.base.patterns import lazy_pattern
 from gitopsmith.base.trees import Map
 from gitopsmith.base.yaml.scalars import spell
 
 _WORD = r"[\w./@+=$:-]*[\w./@+=$-]"
-_BARE = re.compile(rf"(?=[A-Za-z/$]|\.\.?/){_WORD}(?: {_WORD})*", re.ASCII)
-_BARE_IN_FLOW = re.compile(r"(?=[A-Za-z/$]|\.\.?/)[\w./@+=$-]+(?: [\w./@+=$-]+)*", re.ASCII)
+_BARE = lazy_pattern(rf"(?=[A-Za-z/$]|\.\.?/){_WORD}(?: {_WORD})*", re.ASCII)
+_BARE_IN_FLOW = lazy_pattern(r"(?=[A-Za-z/$]|\.\.?/)[\w./@+=$-]+(?: [\w./@+=$-]+)*", re.ASCII)
 _KEYWORDS = frozenset(["y", "n", "yes", "no", "on", "off", "true", "false", "null"])
 # Helm deletes the text "<no value>" from whatever a chart renders, so it is escaped too.
 _UNPRINTABLE = r"[\x00-\x08\x0b-\x1f\x7f-\xa0\u2028\u2029\ufeff\ufffe\uffff]|<(?=no value>)"
-_NEEDS_ESCAPES = re.compile(rf"[\t\n]|{_UNPRINTABLE}")
-_ESCAPED = re.compile(rf'["\\\t\n]|{_UNPRINTABLE}')
+_NEEDS_ESCAPES = lazy_pattern(rf"[\t\n]|{_UNPRINTABLE}")
+_ESCAPED = lazy_pattern(rf'["\\\t\n]|{_UNPRINTABLE}')
 _ESCAPES = {'"': '\\"', "\\": "\\\\", "\n": "\\n", "\t": "\\t", "\r": "\\r"}
 # Editors strip trailing blanks, and Helm trims the end of each document.
-_UNFIT_FOR_BLOCK = re.compile(rf"\A\s|[^\S\n]$|\n\n\Z|{_UNPRINTABLE}", re.MULTILINE)
+_UNFIT_FOR_BLOCK = lazy_pattern(rf"\A\s|[^\S\n]$|\n\n\Z|{_UNPRINTABLE}", re.MULTILINE)
 _COLLECTIONS = (dict, list)
 WIDTH = 119  # of a generated line, unless a user's own text is longer
 LONGEST_KEY = 1000  # parsers look only 1024 characters ahead for a key's colon
@@ -83,11 +84,14 @@ def quoted(text: str) -> str:
 
 def flow(data: Any, spell_text: Callable[[str], str] = double_quoted) -> str:
     """Any data on one line, safe inside brackets too."""
+    if isinstance(data, dict):
+        pairs = []
+        for key, item in data.items():  # most items are text, which spares a call
+            text = spell_text(item) if type(item) is str else flow(item, spell_text)
+            pairs.append(f"{spell_text(key)}: {text}")
+        return "{" + ", ".join(pairs) + "}"
     if isinstance(data, str):
         return data if isinstance(data, Verbatim) else spell_text(data)
-    if isinstance(data, dict):
-        pairs = [f"{spell_text(key)}: {flow(item, spell_text)}" for key, item in data.items()]
-        return "{" + ", ".join(pairs) + "}"
     if isinstance(data, list):
         return "[" + ", ".join([flow(item, spell_text) for item in data]) + "]"
     text = spell(data)

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
+from gitopsmith.base.patterns import lazy_pattern
 from gitopsmith.base.yaml.read import Located
 
 # In place of a key's name: no key below this one says that its value is a secret.
@@ -16,12 +17,12 @@ PUBLIC = "(public)"
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 SHORTEST = 6
-PRIVATE_KEY = re.compile(
+PRIVATE_KEY = lazy_pattern(
     r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:(?!-----END)[\s\S]){0,200}?[A-Za-z0-9+/]{40}"
     r"|AGE-SECRET-KEY-1[0-9A-Z]{50}"
     r"|LS0tLS1CRUdJTi(?:BQUklWQVRF|BSU0EgUFJJVkFURS|BFQyBQUklWQVRF|BPUEVOU1NIIFBSSVZBVEU)"  # base64
 )
-TOKEN = re.compile(
+TOKEN = lazy_pattern(
     r"\b(?:gh[pousr]_[A-Za-z0-9]{36}|github_pat_\w{60}|gl(?:pat|rt|dt)-[\w-]{20}"
     r"|xox[abprs]-[0-9]{8}[\w-]{12}|[rs]k_live_\w{20}|AIza[\w-]{35}"
     r"|hvs\.[\w-]{24}|npm_[A-Za-z0-9]{36}|SG\.[\w-]{22}\.[\w-]{43}|glsa_\w{32}"
@@ -29,34 +30,34 @@ TOKEN = re.compile(
     r"|hooks\.slack\.com/services/T\w{8,12}/B\w{8,12}/\w{20}"
     r"|discord(?:app)?\.com/api/webhooks/\d{17,20}/[\w-]{60})"
 )
-_IN_ADDRESS = re.compile(r"://[^\s/:@]{0,100}:([^\s/@]{1,200})@")
-_IN_TEXT = re.compile(
+_IN_ADDRESS = lazy_pattern(r"://[^\s/:@]{0,100}:([^\s/@]{1,200})@")
+_IN_TEXT = lazy_pattern(
     r"""(?i:(?:passw(?:or)?d|token|api[_-]?key|accountkey|client_?secret)["']? *+[=:] *+["']?"""
     r"""|--password ++["']?|authorization["']?: *+["']?(?:bearer|basic) )([^\s"';,&]+)"""
 )
-_IN_HEADER = re.compile(r"(?:Bearer|Basic) ([\w.+/=-]{12,})")
+_IN_HEADER = lazy_pattern(r"(?:Bearer|Basic) ([\w.+/=-]{12,})")
 
-_PASSWORD_KEY = re.compile(r"(password|passwd|passphrase)s?$")
-_TOKEN_KEY = re.compile(
+_PASSWORD_KEY = lazy_pattern(r"(password|passwd|passphrase)s?$")
+_TOKEN_KEY = lazy_pattern(
     r"((^|_)(pass|pwd|pw)|tokens?|secret"
     r"|(api|secret|secret_?access|private|encryption|license|signing|master)_?key|api_?keys)$"
 )
 # These keys hold the name of a Secret, or of one of its keys, as often as a secret.
-_AMBIGUOUS_KEY = re.compile(r"secret$|secret_?key$|token$")
+_AMBIGUOUS_KEY = lazy_pattern(r"secret$|secret_?key$|token$")
 # These hold a switch or a name, whatever their last word.
-_OTHER_KEY = re.compile(
+_OTHER_KEY = lazy_pattern(
     r"(^|_)(existing|checksum)|^(use|enable|disable|allow|require|show|is|has|max|min)_"
 )
-_NAMES_KEYS = re.compile("(?i)existing|secret_?keys|ref$")
+_NAMES_KEYS = lazy_pattern("(?i)existing|secret_?keys|ref$")
 
-_NAME = re.compile(r"(?:(?:[A-Za-z]++(?:[0-9]{1,2}[a-z]?)?|[0-9]{1,4})(?:[._/-]|$))++")
-_OBJECT_NAME = re.compile(r"[a-z0-9]{1,15}+(?:[./-][a-z0-9]{1,15}+)++|[a-z]++[0-9]{0,2}")
-_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-_QUANTITY = re.compile(r"\d{1,7}|(?:\d++[smhd])++")
-_SPEAKS_OF_SECRETS = re.compile(r"(?i)(?<![a-z])(passw(or)?d|secret|credential|token|key)s?\b")
+_NAME = lazy_pattern(r"(?:(?:[A-Za-z]++(?:[0-9]{1,2}[a-z]?)?|[0-9]{1,4})(?:[._/-]|$))++")
+_OBJECT_NAME = lazy_pattern(r"[a-z0-9]{1,15}+(?:[./-][a-z0-9]{1,15}+)++|[a-z]++[0-9]{0,2}")
+_UUID = lazy_pattern(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_QUANTITY = lazy_pattern(r"\d{1,7}|(?:\d++[smhd])++")
+_SPEAKS_OF_SECRETS = lazy_pattern(r"(?i)(?<![a-z])(passw(or)?d|secret|credential|token|key)s?\b")
 
 # Something fills these in later. `$(` alone is none: a password may hold it.
-VARIABLE = re.compile(
+VARIABLE = lazy_pattern(
     r"\$\{[^{}\n]{1,200}\}|\$\((?:[A-Za-z_][\w.-]*+|[a-z][\w-]*+ [^\n]{1,200})\)|\{\{.{1,500}?\}\}"
     r"|^\{\{|%\{[\w.:-]++\}|%\(\w++\)s|<<\s*+[\w-]++[.\[]|^\$[A-Z_][A-Z0-9_]*$|^\$__"
     r"|^\$[a-z][A-Za-z-]*+(?:[.:_][A-Za-z][\w-]*+)++$"  # Argo CD's $dex.github.clientSecret
@@ -64,7 +65,7 @@ VARIABLE = re.compile(
     r"|^(?:ENC[\[(]|ref\+|!secret |os\.environ/|\{cipher\})"
     r"|(?i:^(?:vault|env|file|arn|secret|op|ssm|azurekeyvault):)"
 )
-_PLACEHOLDER = re.compile(
+_PLACEHOLDER = lazy_pattern(
     r"^[A-Z]+(_[A-Z0-9]+)+$|^\.{0,2}(?:/[\w.-]++){2,}$|^projects/[\w-]+/secrets/|^\w+://"
     r"|^(\$(2[abxy]?|[156y]|apr1|argon2\w*|pbkdf2[\w-]*|scrypt)\$|\{S?SHA\d*\})"  # a hash
     r"|(?P<same>.)(?P=same){4}|\.\.\.|…|\(hidden\)"

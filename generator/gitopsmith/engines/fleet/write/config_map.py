@@ -18,6 +18,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from functools import lru_cache
 
+from gitopsmith.base.patterns import lazy_pattern
 from gitopsmith.base.resources import TEMPLATES
 from gitopsmith.base.trees import Json, Map
 from gitopsmith.base.yaml.write import LONGEST_KEY, Section, Sections, compact, dump, flow
@@ -42,7 +43,7 @@ _NULL = "gitopsmith:null"
 _CHARACTER = "gitopsmith:u"
 # The template turns this into `? `, since YAML looks only 1,024 characters ahead for a colon.
 _LONG_KEY = "gitopsmith:key:"
-_FRAGILE = re.compile(
+_FRAGILE = lazy_pattern(
     rf"{UNFIT_FOR_JSON.pattern}|g(?=itopsmith:)|\A(?={re.escape(FLEET_LABEL_PREFIX)})g"
 )
 _SHORT = 128  # a longer text is replaced by its digest

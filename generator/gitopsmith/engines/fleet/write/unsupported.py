@@ -11,6 +11,7 @@ from functools import lru_cache
 from itertools import combinations_with_replacement
 
 from gitopsmith.base import globs, meter
+from gitopsmith.base.patterns import lazy_pattern
 from gitopsmith.base.yaml.nodes import plain_map
 from gitopsmith.engines.contents import PartContents
 from gitopsmith.engines.fleet.behaviour import has_dot_name
@@ -43,16 +44,16 @@ _RESERVED = {
     "targetCustomizations": "overrides",
 }
 # Kustomize downloads a single file by itself. For a folder it needs git, which Fleet's agent lacks.
-_FILE_URL = re.compile(r"https?://(?!.*(//|\.git/))[^?]+\.(ya?ml|json)")
+_FILE_URL = lazy_pattern(r"https?://(?!.*(//|\.git/))[^?]+\.(ya?ml|json)")
 _KEEP = "helm.sh/resource-policy"
-CRDS = re.compile(r"(charts/[^/]+/)*crds/")
-_PACKED_SUBCHART = re.compile(r"(charts/[^/]+/)*charts/[^/]+\.tgz")
-_SUBCHART = re.compile(r"(charts/[^/]+/)*")
-_TEMPLATE = re.compile(r"(charts/[^/]+/)*templates/")
+CRDS = lazy_pattern(r"(charts/[^/]+/)*crds/")
+_PACKED_SUBCHART = lazy_pattern(r"(charts/[^/]+/)*charts/[^/]+\.tgz")
+_SUBCHART = lazy_pattern(r"(charts/[^/]+/)*")
+_TEMPLATE = lazy_pattern(r"(charts/[^/]+/)*templates/")
 # Helm itself passes over a dot file at the top of templates/, such as an editor's.
-_APPLIED = re.compile(r"(crds/|templates/.+/).*\.(ya?ml|json|tpl)")
+_APPLIED = lazy_pattern(r"(crds/|templates/.+/).*\.(ya?ml|json|tpl)")
 # The group is the path or glob, unless the template computes it.
-_FILES_READ = re.compile(rb'\.Files\b(?:\.(?:Get|GetBytes|Lines|Glob) +"([^"]+)")?')
+_FILES_READ = lazy_pattern(rb'\.Files\b(?:\.(?:Get|GetBytes|Lines|Glob) +"([^"]+)")?')
 
 
 def faults_in(settings: Settings, source: Source) -> list[Problem]:
