@@ -133,11 +133,11 @@ def _install_lines(installed: list[InstalledRelease | InstalledObject]) -> Itera
     for item in installed:
         entry = item.entry
         installer = item.installer if isinstance(item, InstalledRelease) else _OBJECT
-        patterns = [_as_pattern(name, entry) for name in (item.name, item.namespace, item.release)]
+        names = f"{item.name} {item.namespace} {item.release}"
+        if entry in names:
+            names = " ".join([_as_pattern(name, entry) for name in names.split(" ")])
         condition = f" if {labels_text(item.labels)}" if item.labels.requirements else ""
-        entries[item.protected, item.service, installer, " ".join(patterns), condition].append(
-            entry
-        )
+        entries[item.protected, item.service, installer, names, condition].append(entry)
     for (is_protected, service, installer, names, condition), names_of_entries in entries.items():
         names = re.sub(rf"(?<![a-z0-9]){re.escape(service)}(?![a-z0-9])", _SERVICE, names)
         keyword = "protected" if is_protected else "removable"

@@ -56,7 +56,9 @@ class Template(Unresolved):
         lookup = partial(self._look_up_in_file, scope) if self._names_file else scope.lookup
         inputs: tuple[Value | None, ...]
         try:
-            inputs = tuple(map(lookup, self.paths))
+            # Most texts have one reference, and this is the hottest place of a large run.
+            paths = self.paths
+            inputs = (lookup(paths[0]),) if len(paths) == 1 else tuple(map(lookup, paths))
         except (Undefined, InvalidReference, GitopsmithError):
             inputs = self._look_up_one_by_one(lookup)
         result = self._results.get(inputs)
@@ -100,7 +102,7 @@ class Template(Unresolved):
         sources = tuple(filter(None, inputs))
         by_path = dict(zip(self.paths, inputs, strict=True))
         for path, source in by_path.items():
-            if source is not None:
+            if source is not None and type(source.data) is not str:
                 self._scalars.check_words(source, path)
         segments: list[str] = []
         size = 0

@@ -81,13 +81,12 @@ class Value:
         size = limits.NODE_SIZE
         for source in sources:
             varies_by |= source.varies_by
-        if isinstance(data, str):
-            size += len(data)
-        elif type(data) is dict:
-            size += sum(map(len, data))
-            for item in data.values():
+        if type(data) is dict:
+            for key, item in data.items():
                 varies_by |= item.varies_by
-                size += item.size
+                size += len(key) + item.size
+        elif isinstance(data, str):
+            size += len(data)
         elif type(data) is list:
             for item in data:
                 varies_by |= item.varies_by

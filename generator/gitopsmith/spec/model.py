@@ -95,7 +95,7 @@ class Cluster(Entry):
     chosen: tuple[str, ...] = ()
     variant_of: Cluster | None = None
 
-    @property
+    @cached_property
     def entry(self) -> Cluster:
         """The entry as the spec has it. Every name on a cluster is made from this alone."""
         return self.variant_of or self

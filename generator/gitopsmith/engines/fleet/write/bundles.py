@@ -205,7 +205,8 @@ def _charts(blocks: list[Map]) -> set[tuple[str, ...]]:
     """Each chart version that any cluster uses. Fleet downloads all into the one bundle."""
     top = blocks[0].get("helm", {})
     helms = (block["helm"] for block in blocks if "helm" in block)
-    return {tuple(map((top | helm).get, _CHART)) for helm in helms if helm.keys() & _CHART}
+    with_chart = (helm for helm in helms if not helm.keys().isdisjoint(_CHART))
+    return {tuple(map((top | helm).get, _CHART)) for helm in with_chart}
 
 
 def _laid_out(fleet_yaml: Map, values_in_block: bool) -> Map:

@@ -8,7 +8,7 @@ stood in a bundle. A list is one leaf. Live values stay in the bundle, where Fle
 """
 
 from collections.abc import Callable, Mapping
-from functools import cache, partial, reduce
+from functools import cache, reduce
 
 from gitopsmith.base.trees import Map, children, merged
 from gitopsmith.engines.fleet.write.bundles import Bundle
@@ -274,7 +274,7 @@ class _Divider:
         self._stores_shared = stores_shared  # also the leaves that are built from `shared`
         self._is_templated = is_templated
         self._divisions: dict[Value, Division] = {}
-        self._is_fragile_key = cache(partial(_is_fragile_key, is_templated=is_templated))
+        self._fragile_among = cache(self._find_fragile_keys)
         self._from_shared: dict[Value, bool] = {}
         self._inline_maps: dict[tuple[object, ...], Value] = {}
 
@@ -295,14 +295,16 @@ class _Divider:
 
     def _divide_entries(self, parent: Value) -> Division:
         inline, stored = {}, {}
+        divisions = self._divisions
+        fragile_keys = self._fragile_among(tuple(parent.data))
         for key, item in parent.data.items():
-            if self._is_fragile_key(key):
+            if key in fragile_keys:
                 inline_item, stored_item = _store_unless_live(item)
             else:
-                inline_item, stored_item = self._divisions.get(item) or self.divide(item)
-            if inline_item:
+                inline_item, stored_item = divisions.get(item) or self.divide(item)
+            if inline_item is not None:
                 inline[key] = inline_item
-            if stored_item:
+            if stored_item is not None:
                 stored[key] = stored_item
         if not stored:
             return parent, None
@@ -313,6 +315,9 @@ class _Divider:
         if identity not in self._inline_maps:
             self._inline_maps[identity] = Value(inline, parent.node, parent.layer)
         return self._inline_maps[identity], Value(stored, parent.node, parent.layer)
+
+    def _find_fragile_keys(self, keys: tuple[str, ...]) -> set[str]:
+        return {key for key in keys if _is_fragile_key(key, self._is_templated)}
 
     def _holds_shared(self, value: Value) -> bool:
         """Whether anything in a value comes from `shared`, through however many references."""
