@@ -75,7 +75,17 @@ def test_nothing_in_the_repo_is_touched(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["--output=out", "-h", "nope", "HEAD\nHEAD", "HEAD:gitopsmith.yaml", "HEAD..HEAD", ""]
+    "name",
+    [
+        "--output=out",
+        "-h",
+        "nope",
+        "HEAD\nHEAD",
+        "HEAD:gitopsmith.yaml",
+        "HEAD..--output=out",
+        "-h...HEAD",
+        "",
+    ],
 )
 def test_a_name_is_a_commit_or_an_error_and_never_an_option(tmp_path, name):
     root = commit(spec(tmp_path, ""))
