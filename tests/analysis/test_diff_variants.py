@@ -264,3 +264,12 @@ def holds(row, entry, was, now, groups_today):
         and set(was.chosen).issuperset(row.get("wasIn", ()))
         and set(was.chosen).isdisjoint(row.get("wasNotIn", ()))
     )
+
+
+def test_a_narrowed_diff_does_not_say_that_another_variant_stays_the_same(tmp_path):
+    body = "    shared: {size: 1}" + SHOPS.replace("all: 1", "all: << shared.size >>")
+    body = body.replace("tag: two", "tag: 'of << shared.size >>'")
+    root = change(commit(spec(tmp_path, body)), "size: 1", "size: 2")
+    result = run("diff", "-f", root, "--cluster", "shops+pi")
+    assert "values.all: 1 -> 2" in result.stdout
+    assert result.stderr == ""

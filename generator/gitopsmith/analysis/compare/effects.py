@@ -163,11 +163,10 @@ def _unlisted_releases(
     upgrades = (change for change in differences if change.matters and not change.changes_only_hold)
     changed = (side for difference in upgrades for side in difference.sides)
     listed = {(side.service.installed_as, side.cluster.installed_as) for side in changed}
-    entries = focus.clusters[1].entries if focus.clusters else built.estate.spec.entries
     variants = grouped(
         ((used.service.installed_as, used.cluster.entry.installed_as), used.cluster.installed_as)
         for used in built.estate.deployments
-        if focus.has_service(used.service) and used.cluster.entry.name in entries
+        if focus.has_deployment(used)
     )
     return [
         release._replace(entry=variant)

@@ -98,6 +98,15 @@ class Focus:
         names = service.name, service.definition, service.installed_as
         return self.services is None or not self.services.isdisjoint(names)
 
+    def has_deployment(self, new: Deployment) -> bool:
+        """Whether a deployment of the new estate is of a chosen service, on a chosen cluster."""
+        if not self.has_service(new.service):
+            return False
+        if self.clusters is None:
+            return True
+        reach = self.clusters[1].entries.get(new.cluster.entry.name)
+        return reach is not None and reach.meets(Reach.of(new))
+
     def has_pair(self, pair: DeploymentPair, clusters: Slice) -> bool:
         if not any(self.has_service(side.service) for side in (pair.old, pair.new) if side):
             return False
