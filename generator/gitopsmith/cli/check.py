@@ -20,7 +20,7 @@ from gitopsmith.cli.options import (
     load_estate,
     reads_spec,
 )
-from gitopsmith.cli.terminal import highlighted, print_json, progress, say
+from gitopsmith.cli.terminal import print_findings, print_json, progress, say
 from gitopsmith.kube.selector import Selector
 from gitopsmith.problems.problem import GitopsmithError, plural, printable
 
@@ -151,9 +151,7 @@ def _print(report: CheckReport, form: str, folder: Path, chosen: int) -> None:
     share = f"{report.checked:,}" + (f" changed of {chosen:,}" if report.checked < chosen else "")
     summary = f"{formats.tally(findings)} in {share} {plural('deployment', chosen)}."
     if form == "text":
-        for finding in findings:
-            click.echo(highlighted(formats.as_problem(finding)))
-            click.echo(f"  {formats.manual_line(finding)}\n")
+        print_findings(findings)
     elif form == "json":
         print_json(formats.as_json_with_reach(findings))
     elif form == "markdown":

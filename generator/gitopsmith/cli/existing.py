@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, BinaryIO
 import click
 
 from gitopsmith.cli.options import Command
-from gitopsmith.cli.terminal import say
+from gitopsmith.cli.terminal import print_findings, say
 
 if TYPE_CHECKING:
     from gitopsmith.engines.inventory import Inventory
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 from typing import Any
 
 from gitopsmith.cli.options import ignore_option, ignored_rules, output_format
-from gitopsmith.cli.terminal import highlighted, print_json, stages
+from gitopsmith.cli.terminal import print_json, stages
 from gitopsmith.problems.problem import printable
 
 
@@ -98,9 +98,7 @@ def lint(folder: Path, ignore: tuple[str, ...], form: str, **where: Any) -> None
         begin("Checking the rules")
         findings = run.findings(scanned, ignored)
     if form == "text":
-        for finding in findings:
-            click.echo(highlighted(formats.as_problem(finding)))
-            click.echo(f"  {formats.manual_line(finding)}\n")
+        print_findings(findings)
     elif form == "json":
         print_json(formats.as_json(findings))
     else:

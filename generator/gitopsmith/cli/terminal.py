@@ -1,16 +1,21 @@
 """What commands print: results to stdout and all else to stderr, in colour only on a terminal."""
 
+from __future__ import annotations
+
 import io
 import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from gitopsmith.problems.problem import Problem
+
+if TYPE_CHECKING:
+    from gitopsmith.problems.rule import Finding
 
 _COLOURS = {"error": "red", "warning": "yellow"}
 _LONGEST_INDENTED = 100_000
@@ -35,6 +40,15 @@ def say(text: str) -> None:
 def highlighted(problem: Problem) -> str:
     label = f"{problem.severity}:"
     return str(problem).replace(label, paint(label, fg=_COLOURS[problem.severity], bold=True), 1)
+
+
+def print_findings(findings: Iterable[Finding]) -> None:
+    """Print each finding as text, with its place in the manual."""
+    from gitopsmith.problems import formats
+
+    for finding in findings:
+        click.echo(highlighted(formats.as_problem(finding)))
+        click.echo(f"  {formats.manual_line(finding)}\n")
 
 
 def report(problems: Iterable[Problem]) -> None:

@@ -9,7 +9,6 @@ from functools import cached_property
 from gitopsmith.base.groups import grouped
 from gitopsmith.base.yaml.nodes import map_at
 from gitopsmith.base.yaml.read import Node
-from gitopsmith.problems.problem import error, suggest
 from gitopsmith.resolve.files import Manifest
 from gitopsmith.resolve.layers import Layers, SettingsLayer
 from gitopsmith.resolve.scope import ClusterScope
@@ -158,9 +157,7 @@ class Estate:
         """The part of the installation that a user has named, or all for None."""
         if installation is None:
             return self
-        if not installation or installation not in self.installations:
-            help = suggest(installation, filter(None, self.installations))
-            raise error(f"{installation} is not an installation", help=help)
+        self.spec.check_installation(installation)
         return self.installations[installation]
 
     @cached_property

@@ -320,6 +320,12 @@ class Spec:
         staged = {name: stage for stage, names in self.stages.items() for name in names}
         return staged | {name: "" for name in self.clusters if name not in staged}
 
+    def check_installation(self, typed: str) -> None:
+        """Raise unless a user's text names one of the installations."""
+        if not typed or typed not in self.installations:
+            help = suggest(typed, filter(None, self.installations))
+            raise error(f"{typed} is not an installation", help=help)
+
     def members(self, layer: str) -> list[str]:
         """The clusters that a group, `GROUP+GROUP` or a cluster stands for; all of them for ""."""
         if isinstance(layer, Intersection):

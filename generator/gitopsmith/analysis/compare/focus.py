@@ -12,7 +12,7 @@ from gitopsmith.analysis.compare.installations import InstallationPair, paired_i
 from gitopsmith.analysis.compare.slices import Slice
 from gitopsmith.analysis.reach import Reach, reaches_of
 from gitopsmith.engines.addresses import paired
-from gitopsmith.problems.problem import GitopsmithError, error, suggest
+from gitopsmith.problems.problem import GitopsmithError, error
 from gitopsmith.resolve.estate import Deployment, Estate
 from gitopsmith.spec.model import Service, Spec
 
@@ -51,9 +51,8 @@ NO_CLUSTERS = ChosenClusters({}, frozenset())
 
 def chosen_in(spec: Spec, cluster: str | None, installation: str | None) -> ChosenClusters:
     """The clusters that the two options name. Raises if the spec does not know a name."""
-    if installation is not None and (not installation or installation not in spec.installations):
-        help = suggest(installation, filter(None, spec.installations))
-        raise error(f"{installation} is not an installation", help=help)
+    if installation is not None:
+        spec.check_installation(installation)
     reaches = reaches_of(choose_clusters(spec, cluster))
     if installation is None:
         installations = frozenset(entry.project.installation for entry in reaches)

@@ -83,8 +83,7 @@ class BundleTargets:
             options = by_cluster.get(cluster, _NOT_THERE)
             name = customization_name(cluster)
             customization = {"name": name, **self._target(cluster), **options}
-            install = self._installs.get(cluster)
-            if install and may_be_lacking(install):
+            if install := self._installs.get(cluster):
                 customizations += stops_for_missing_labels(install, customization)
             if cluster in self._label_defaults:
                 customizations.append(self._label_defaults[cluster].added_to(customization))
